@@ -1,0 +1,38 @@
+# Every target sets up what it needs: a Python 3.11+ is all that must be there.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint format proto pins clean
+
+demo: $(READY)  ## Review a folder with a team, an approval and a timeline: make demo [FOLDER=path]
+	@$(BIN)/python examples/demo/demo.py "$(or $(FOLDER),.)"
+
+test: lint  ## Everything that CI runs
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(READY)
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+proto: $(READY)  ## Write proto/ again from the contracts
+	$(BIN)/python proto/generate.py
+
+pins: $(READY)  ## Pin the dependencies of pyproject.toml again
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev \
+		--custom-compile-command "make pins" pyproject.toml -o requirements.txt
+
+clean:
+	rm -rf .venv .mypy_cache .ruff_cache .pytest_cache .import_linter_cache .hypothesis
+
+$(READY): pyproject.toml requirements.txt
+	@echo "Setting up .venv"
+	@test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet --disable-pip-version-check uv; }
+	@$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements.txt -e .
+	@touch $@
