@@ -1,0 +1,31 @@
+"""How the stack reports to a person: one error, and a line for whatever is slow."""
+
+import textwrap
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Say = Callable[[str], None]
+
+
+class StackError(Exception):
+    """A server could not be found, installed, started or stopped. The message says why, and what to do."""
+
+
+def say_nothing(_: str) -> None:
+    pass
+
+
+def tail(output: str) -> str:
+    """The end of a program's output, indented to stand under a message."""
+    return textwrap.indent("\n".join(output.strip().splitlines()[-15:]) or "(no output)", "    ")
+
+
+@contextmanager
+def explaining(what: str) -> Iterator[None]:
+    """Turn the system's refusals (a read-only folder, a full disk) into a StackError."""
+    try:
+        yield
+    except OSError as error:
+        raise StackError(
+            f"Could not {what}: {error}. Check that the folder is yours and that its disk has room."
+        ) from error
