@@ -1,0 +1,34 @@
+"""Roundel's SDK: clients of the HTTP API, and `@tool` for your own tools."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from roundel.async_client import AsyncClient, AsyncRun
+    from roundel.client import Client, Run
+    from roundel.errors import ApiError, RoundelError, RunFailed, Unreachable
+    from roundel.tools import NOT_DONE, UNKNOWN, ToolContext, ToolError, tool
+
+__all__ = [
+    "NOT_DONE",
+    "UNKNOWN",
+    "ApiError",
+    "AsyncClient",
+    "AsyncRun",
+    "Client",
+    "RoundelError",
+    "Run",
+    "RunFailed",
+    "ToolContext",
+    "ToolError",
+    "Unreachable",
+    "tool",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that a file of tools does not pay for an HTTP client."""
+    for module in ("errors", "tools", "client", "async_client") if name in __all__ else ():
+        if (found := getattr(import_module(f"roundel.{module}"), name, None)) is not None:
+            return found
+    raise AttributeError(f"module 'roundel' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""What every service shares: settings, lifecycle, health, metrics, logs and trace context."""

@@ -13,9 +13,7 @@ Command = Sequence[str | Path]
 def run(command: Command, *, failure: str, timeout: float = 300, input: str = "", **options: Any) -> str:
     """Return what `command` prints, or raise a StackError that begins with `failure`."""
     try:
-        done = subprocess.run(
-            command, input=input, capture_output=True, errors="replace", timeout=timeout, **options
-        )
+        done = subprocess.run(command, input=input, capture_output=True, errors="replace", timeout=timeout, **options)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise StackError(f"{failure}\n{tail(str(error))}") from error
     if done.returncode != 0:

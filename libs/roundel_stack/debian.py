@@ -9,9 +9,7 @@ from roundel_stack.commands import run
 from roundel_stack.errors import StackError
 
 # These hooks maintain the system's own state, which a private update must leave alone.
-_NO_HOOKS = "".join(
-    f"#clear APT::Update::{hook};\n" for hook in ("Pre-Invoke", "Post-Invoke", "Post-Invoke-Success")
-)
+_NO_HOOKS = "".join(f"#clear APT::Update::{hook};\n" for hook in ("Pre-Invoke", "Post-Invoke", "Post-Invoke-Success"))
 
 
 def unpack_debian_package(name: str, *libraries: str) -> Path:

@@ -21,9 +21,7 @@ class Stack:
     `say` is told of anything slow, such as an installation. It is called from other threads.
     """
 
-    def __init__(
-        self, folder: Path, *, postgres: bool = True, nats: bool = True, say: Say = say_nothing
-    ) -> None:
+    def __init__(self, folder: Path, *, postgres: bool = True, nats: bool = True, say: Say = say_nothing) -> None:
         self.folder = folder.resolve()
         self.postgres = Postgres(self.folder / "postgres", say=say) if postgres else None
         self.nats = Nats(self.folder / "nats", say=say) if nats else None

@@ -1,0 +1,1 @@
+"""Postgres, the only truth: the event log, leases, migrations and projections."""

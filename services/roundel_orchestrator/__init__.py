@@ -1,0 +1,1 @@
+"""Owns runs and definitions, and makes the model calls."""

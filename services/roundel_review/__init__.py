@@ -1,0 +1,1 @@
+"""The inbox of questions for people. It takes their votes, keeps time, and sends each run one verdict."""

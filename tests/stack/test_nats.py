@@ -46,9 +46,7 @@ def test_the_password_is_required_and_private(bus):
         client.sendall(b"CONNECT {}\r\nPING\r\n")
         assert b"Authorization Violation" in client.makefile("rb").read()
     assert not any(address.password in process.command for process in living())
-    holders = [
-        path for path in bus.folder.iterdir() if path.is_file() and address.password in path.read_text()
-    ]
+    holders = [path for path in bus.folder.iterdir() if path.is_file() and address.password in path.read_text()]
     assert {mode(path) for path in holders} == {0o600}
 
 

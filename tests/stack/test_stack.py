@@ -62,9 +62,7 @@ def test_a_folder_that_cannot_be_made_is_explained(tmp_path):
         pass
 
 
-async def test_a_start_after_the_owner_was_killed_finds_its_data_and_ends_its_orphans(
-    tmp_path, postgres, bus
-):
+async def test_a_start_after_the_owner_was_killed_finds_its_data_and_ends_its_orphans(tmp_path, postgres, bus):
     command = [sys.executable, "-c", OWNER, tmp_path]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as owner:
         orphans = [int(pid) for pid in owner.stdout.readline().split()]

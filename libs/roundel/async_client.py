@@ -1,0 +1,199 @@
+"""The client for asyncio: `client.py`, line for line, with `await`."""
+
+from asyncio import sleep
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import aclosing
+from pathlib import Path
+from time import monotonic
+from typing import Self, TypeVar
+
+import httpx2
+from pydantic import BaseModel
+
+from roundel import calls
+from roundel.connecting import Patience, http_options
+from roundel.errors import ApiError, RunFailed
+from roundel.following import RECONNECT_SECONDS, Follower
+from roundel_contracts.base import Json
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.records import CloudEvent
+from roundel_contracts.reviews import Decision, Review
+from roundel_contracts.views import ENDED, Applied, Frame, Page, RunSummary, RunView, StoredDefinition
+
+T = TypeVar("T", bound=BaseModel)
+
+
+class AsyncClient:
+    """What is left out comes from `ROUNDEL_*` variables, or from the `roundel dev` of the project at `near`."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        workspace: str | None = None,
+        *,
+        retry_seconds: float = 20,
+        near: Path | None = None,
+    ) -> None:
+        self._http = httpx2.AsyncClient(**http_options(url, api_key, workspace, near))
+        self._retry_seconds = retry_seconds
+        self.url = str(self._http.base_url).rstrip("/")
+        self.runs = AsyncRuns(self)
+        self.reviews = AsyncReviews(self)
+        self.definitions = AsyncDefinitions(self)
+
+    def events(self, after: int | str = 0, *, type: str | None = None) -> AsyncIterator[CloudEvent]:
+        """The workspace's whole log after a position, and then live. `type` may be a glob."""
+        return self.follow(Follower("/v1/events", after, type, ends=False))
+
+    def tools(self) -> AsyncIterator[ToolSpec]:
+        return self.pages(calls.list_tools())
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def send(self, call: calls.Call[T], after: str | None = None, retry_seconds: float | None = None) -> T:
+        patience = Patience(retry_seconds or self._retry_seconds, self.url)
+        while True:
+            try:
+                return call.read(await self._http.send(call.request(self._http, after)))
+            except (httpx2.TransportError, ApiError) as error:
+                await sleep(patience.delay_after(error, repeatable=call.repeatable))
+
+    async def pages(self, call: calls.Call[Page[T]]) -> AsyncIterator[T]:
+        page = await self.send(call)
+        for item in page.items:
+            yield item
+        while page.next:
+            page = await self.send(call, page.next)
+            for item in page.items:
+                yield item
+
+    async def follow(self, follower: Follower) -> AsyncIterator[CloudEvent]:
+        patience = Patience(RECONNECT_SECONDS, self.url)
+        while not follower.done:
+            try:
+                async with aclosing(await self._http.send(follower.request(self._http), stream=True)) as response:
+                    if not response.is_success:
+                        await response.aread()
+                    calls.check(response)
+                    follower.done = response.status_code == httpx2.codes.NO_CONTENT
+                    patience.reset()
+                    async for chunk in response.aiter_bytes():
+                        for event in follower.take(chunk):
+                            yield event
+            except (httpx2.TransportError, ApiError) as error:
+                await sleep(patience.delay_after(error))
+
+
+class AsyncRun(RunView):
+    """A run as it was when it was fetched, and the means to follow it."""
+
+    _client: AsyncClient
+
+    def events(self, after: int = 0) -> AsyncIterator[CloudEvent]:
+        """Its events, stored and then live, until it ends. Reconnects by itself, with no gap and no repeat."""
+        return self._client.follow(Follower(calls.path("runs", self.id, "/events"), after, ends=True))
+
+    def timeline(self, *, step: str | None = None, type: str | None = None) -> AsyncIterator[Frame]:
+        return self._client.pages(calls.timeline(self.id, step, type))
+
+    async def wait(self, timeout: float | None = None) -> "AsyncRun":
+        """The run once it has ended or waits for a person. Raises `TimeoutError`."""
+        give_up = None if timeout is None else monotonic() + timeout
+        while True:
+            left = calls.LONGEST_WAIT_SECONDS if give_up is None else max(0, give_up - monotonic())
+            call = calls.get_run(self.id, wait=min(left, calls.LONGEST_WAIT_SECONDS))
+            view = await self._client.send(call, retry_seconds=min(left, RECONNECT_SECONDS))
+            if view.status in ENDED or view.status == "waiting":
+                return _run(self._client, view)
+            if not left:
+                raise TimeoutError(f"The run {self.id} is still {view.status}.")
+
+    async def result(self, timeout: float | None = None) -> Json:
+        """Its output, once it has ended; a wait for a person included. Raises `RunFailed` or `TimeoutError`."""
+        give_up = None if timeout is None else monotonic() + timeout
+        while (run := await self.wait(give_up and give_up - monotonic())).status not in ENDED:
+            if give_up and monotonic() >= give_up:
+                raise TimeoutError(f"The run {self.id} still waits for a person.")
+            await sleep(calls.REVIEW_POLL_SECONDS)
+        if run.status != "succeeded":
+            raise RunFailed(run)
+        return run.output
+
+    async def cancel(self) -> "AsyncRun":
+        return _run(self._client, await self._client.send(calls.cancel_run(self.id)))
+
+
+def _run(client: AsyncClient, view: RunView) -> AsyncRun:
+    run = AsyncRun.model_construct(**dict(view))
+    run._client = client
+    return run
+
+
+class AsyncRuns:
+    def __init__(self, client: AsyncClient) -> None:
+        self._client = client
+
+    async def start(
+        self,
+        target: str | Mapping[str, Json],
+        input: Json = None,
+        *,
+        metadata: Mapping[str, Json] | None = None,
+        idempotency_key: str | None = None,
+    ) -> AsyncRun:
+        """Start a stored definition by name, or one that is given as a mapping."""
+        return _run(self._client, await self._client.send(calls.start_run(target, input, metadata, idempotency_key)))
+
+    async def get(self, id: str, *, at: int | None = None) -> AsyncRun:
+        """The run now, or as it was after the event `at`."""
+        return _run(self._client, await self._client.send(calls.get_run(id, at)))
+
+    def list(self, *, status: str | None = None, target: str | None = None) -> AsyncIterator[RunSummary]:
+        """Newest first."""
+        return self._client.pages(calls.list_runs(status, target))
+
+
+class AsyncReviews:
+    def __init__(self, client: AsyncClient) -> None:
+        self._client = client
+
+    def list(self, *, status: str | None = None, run: str | None = None) -> AsyncIterator[Review]:
+        """Oldest first."""
+        return self._client.pages(calls.list_reviews(status, run))
+
+    async def get(self, id: str) -> Review:
+        return await self._client.send(calls.get_review(id))
+
+    async def decide(
+        self,
+        id: str,
+        decision: Decision,
+        *,
+        feedback: str | None = None,
+        value: Json = None,
+        digest: str | None = None,
+    ) -> Review:
+        return await self._client.send(calls.decide(id, decision, feedback, value, digest))
+
+
+class AsyncDefinitions:
+    def __init__(self, client: AsyncClient) -> None:
+        self._client = client
+
+    def list(self) -> AsyncIterator[StoredDefinition]:
+        return self._client.pages(calls.list_definitions())
+
+    async def get(self, name: str) -> StoredDefinition:
+        return await self._client.send(calls.get_definition(name))
+
+    async def apply(self, definitions: Sequence[Mapping[str, Json]]) -> Sequence[Applied]:
+        """Store all of them, or none."""
+        return (await self._client.send(calls.apply_definitions(definitions))).items

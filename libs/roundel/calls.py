@@ -1,0 +1,118 @@
+"""Each request of the HTTP API as data, with how to read its answer. Both clients send these."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+from urllib.parse import quote
+from uuid import uuid4
+
+import httpx2
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
+
+from roundel.errors import ApiError
+from roundel_contracts.base import Json
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.problems import Problem
+from roundel_contracts.reviews import Decision, Review
+from roundel_contracts.views import Applied, Frame, Page, RunSummary, RunView, StoredDefinition
+
+T = TypeVar("T", bound=BaseModel)
+
+LONGEST_WAIT_SECONDS = 60.0
+REVIEW_POLL_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Call(Generic[T]):
+    method: str
+    path: str
+    reply: type[T]
+    query: Mapping[str, Any] = field(default_factory=dict)
+    body: Json = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether sending it twice does no more than sending it once."""
+        return self.method in ("GET", "PUT") or "Idempotency-Key" in self.headers
+
+    def request(self, http: httpx2.Client | httpx2.AsyncClient, after: str | None = None) -> httpx2.Request:
+        query = {name: value for name, value in {**self.query, "after": after}.items() if value is not None}
+        content = None if self.body is None else json.dumps(self.body, default=to_jsonable_python)
+        headers = {"Content-Type": "application/json", **self.headers}
+        return http.build_request(self.method, self.path, params=query, content=content, headers=headers)
+
+    def read(self, response: httpx2.Response) -> T:
+        check(response)
+        return self.reply.model_validate_json(response.content)
+
+
+def check(response: httpx2.Response) -> None:
+    if response.is_success:
+        return
+    try:
+        problem = Problem.model_validate_json(response.content)
+    except ValidationError:
+        detail = f"{response.url.host} answered {response.status_code}, and not as Roundel does. Check the URL."
+        problem = Problem(title=response.reason_phrase, status=response.status_code, code="http", detail=detail)
+    raise ApiError(problem)
+
+
+def path(collection: str, name: str, rest: str = "") -> str:
+    return f"/v1/{collection}/{quote(name, safe='').replace('.', '%2E')}{rest}"
+
+
+def start_run(
+    target: str | Mapping[str, Json], input: Json, metadata: Mapping[str, Json] | None, key: str | None
+) -> Call[RunView]:
+    """Always with an idempotency key, so that a start whose answer was lost can be sent again."""
+    what = {"target": target} if isinstance(target, str) else {"definition": dict(target)}
+    body = {**what, "input": input, "metadata": dict(metadata or {})}
+    return Call("POST", "/v1/runs", RunView, body=body, headers={"Idempotency-Key": quote(key or uuid4().hex)})
+
+
+def get_run(id: str, at: int | None = None, wait: float | None = None) -> Call[RunView]:
+    return Call("GET", path("runs", id), RunView, {"at": at, "wait": wait})
+
+
+def list_runs(status: str | None, target: str | None) -> Call[Page[RunSummary]]:
+    return Call("GET", "/v1/runs", Page[RunSummary], {"status": status, "target": target})
+
+
+def cancel_run(id: str) -> Call[RunView]:
+    return Call("POST", path("runs", id, "/cancel"), RunView)
+
+
+def timeline(id: str, step: str | None, type: str | None) -> Call[Page[Frame]]:
+    return Call("GET", path("runs", id, "/timeline"), Page[Frame], {"step": step, "type": type, "limit": 5000})
+
+
+def list_reviews(status: str | None, run: str | None) -> Call[Page[Review]]:
+    return Call("GET", "/v1/reviews", Page[Review], {"status": status, "run": run})
+
+
+def get_review(id: str) -> Call[Review]:
+    return Call("GET", path("reviews", id), Review)
+
+
+def decide(id: str, decision: Decision, feedback: str | None, value: Json, digest: str | None) -> Call[Review]:
+    body = {"decision": decision, "feedback": feedback, "value": value, "digest": digest}
+    return Call("POST", path("reviews", id, "/decision"), Review, body=body)
+
+
+def list_tools() -> Call[Page[ToolSpec]]:
+    return Call("GET", "/v1/tools", Page[ToolSpec])
+
+
+def list_definitions() -> Call[Page[StoredDefinition]]:
+    return Call("GET", "/v1/definitions", Page[StoredDefinition])
+
+
+def get_definition(name: str) -> Call[StoredDefinition]:
+    return Call("GET", path("definitions", name), StoredDefinition)
+
+
+def apply_definitions(definitions: Sequence[Mapping[str, Json]]) -> Call[Page[Applied]]:
+    return Call("PUT", "/v1/definitions", Page[Applied], body={"definitions": list(definitions)})

@@ -1,0 +1,195 @@
+"""The synchronous client. `async_client.py` is its twin, line for line."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from time import monotonic, sleep
+from typing import Self, TypeVar
+
+import httpx2
+from pydantic import BaseModel
+
+from roundel import calls
+from roundel.connecting import Patience, http_options
+from roundel.errors import ApiError, RunFailed
+from roundel.following import RECONNECT_SECONDS, Follower
+from roundel_contracts.base import Json
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.records import CloudEvent
+from roundel_contracts.reviews import Decision, Review
+from roundel_contracts.views import ENDED, Applied, Frame, Page, RunSummary, RunView, StoredDefinition
+
+T = TypeVar("T", bound=BaseModel)
+
+
+class Client:
+    """What is left out comes from `ROUNDEL_*` variables, or from the `roundel dev` of the project at `near`."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        workspace: str | None = None,
+        *,
+        retry_seconds: float = 20,
+        near: Path | None = None,
+    ) -> None:
+        self._http = httpx2.Client(**http_options(url, api_key, workspace, near))
+        self._retry_seconds = retry_seconds
+        self.url = str(self._http.base_url).rstrip("/")
+        self.runs = Runs(self)
+        self.reviews = Reviews(self)
+        self.definitions = Definitions(self)
+
+    def events(self, after: int | str = 0, *, type: str | None = None) -> Iterator[CloudEvent]:
+        """The workspace's whole log after a position, and then live. `type` may be a glob."""
+        return self.follow(Follower("/v1/events", after, type, ends=False))
+
+    def tools(self) -> Iterator[ToolSpec]:
+        return self.pages(calls.list_tools())
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def send(self, call: calls.Call[T], after: str | None = None, retry_seconds: float | None = None) -> T:
+        patience = Patience(retry_seconds or self._retry_seconds, self.url)
+        while True:
+            try:
+                return call.read(self._http.send(call.request(self._http, after)))
+            except (httpx2.TransportError, ApiError) as error:
+                sleep(patience.delay_after(error, repeatable=call.repeatable))
+
+    def pages(self, call: calls.Call[Page[T]]) -> Iterator[T]:
+        page = self.send(call)
+        yield from page.items
+        while page.next:
+            page = self.send(call, page.next)
+            yield from page.items
+
+    def follow(self, follower: Follower) -> Iterator[CloudEvent]:
+        patience = Patience(RECONNECT_SECONDS, self.url)
+        while not follower.done:
+            try:
+                with closing(self._http.send(follower.request(self._http), stream=True)) as response:
+                    if not response.is_success:
+                        response.read()
+                    calls.check(response)
+                    follower.done = response.status_code == httpx2.codes.NO_CONTENT
+                    patience.reset()
+                    for chunk in response.iter_bytes():
+                        yield from follower.take(chunk)
+            except (httpx2.TransportError, ApiError) as error:
+                sleep(patience.delay_after(error))
+
+
+class Run(RunView):
+    """A run as it was when it was fetched, and the means to follow it."""
+
+    _client: Client
+
+    def events(self, after: int = 0) -> Iterator[CloudEvent]:
+        """Its events, stored and then live, until it ends. Reconnects by itself, with no gap and no repeat."""
+        return self._client.follow(Follower(calls.path("runs", self.id, "/events"), after, ends=True))
+
+    def timeline(self, *, step: str | None = None, type: str | None = None) -> Iterator[Frame]:
+        return self._client.pages(calls.timeline(self.id, step, type))
+
+    def wait(self, timeout: float | None = None) -> "Run":
+        """The run once it has ended or waits for a person. Raises `TimeoutError`."""
+        give_up = None if timeout is None else monotonic() + timeout
+        while True:
+            left = calls.LONGEST_WAIT_SECONDS if give_up is None else max(0, give_up - monotonic())
+            call = calls.get_run(self.id, wait=min(left, calls.LONGEST_WAIT_SECONDS))
+            view = self._client.send(call, retry_seconds=min(left, RECONNECT_SECONDS))
+            if view.status in ENDED or view.status == "waiting":
+                return _run(self._client, view)
+            if not left:
+                raise TimeoutError(f"The run {self.id} is still {view.status}.")
+
+    def result(self, timeout: float | None = None) -> Json:
+        """Its output, once it has ended; a wait for a person included. Raises `RunFailed` or `TimeoutError`."""
+        give_up = None if timeout is None else monotonic() + timeout
+        while (run := self.wait(give_up and give_up - monotonic())).status not in ENDED:
+            if give_up and monotonic() >= give_up:
+                raise TimeoutError(f"The run {self.id} still waits for a person.")
+            sleep(calls.REVIEW_POLL_SECONDS)
+        if run.status != "succeeded":
+            raise RunFailed(run)
+        return run.output
+
+    def cancel(self) -> "Run":
+        return _run(self._client, self._client.send(calls.cancel_run(self.id)))
+
+
+def _run(client: Client, view: RunView) -> Run:
+    run = Run.model_construct(**dict(view))
+    run._client = client
+    return run
+
+
+class Runs:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def start(
+        self,
+        target: str | Mapping[str, Json],
+        input: Json = None,
+        *,
+        metadata: Mapping[str, Json] | None = None,
+        idempotency_key: str | None = None,
+    ) -> Run:
+        """Start a stored definition by name, or one that is given as a mapping."""
+        return _run(self._client, self._client.send(calls.start_run(target, input, metadata, idempotency_key)))
+
+    def get(self, id: str, *, at: int | None = None) -> Run:
+        """The run now, or as it was after the event `at`."""
+        return _run(self._client, self._client.send(calls.get_run(id, at)))
+
+    def list(self, *, status: str | None = None, target: str | None = None) -> Iterator[RunSummary]:
+        """Newest first."""
+        return self._client.pages(calls.list_runs(status, target))
+
+
+class Reviews:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def list(self, *, status: str | None = None, run: str | None = None) -> Iterator[Review]:
+        """Oldest first."""
+        return self._client.pages(calls.list_reviews(status, run))
+
+    def get(self, id: str) -> Review:
+        return self._client.send(calls.get_review(id))
+
+    def decide(
+        self,
+        id: str,
+        decision: Decision,
+        *,
+        feedback: str | None = None,
+        value: Json = None,
+        digest: str | None = None,
+    ) -> Review:
+        return self._client.send(calls.decide(id, decision, feedback, value, digest))
+
+
+class Definitions:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def list(self) -> Iterator[StoredDefinition]:
+        return self._client.pages(calls.list_definitions())
+
+    def get(self, name: str) -> StoredDefinition:
+        return self._client.send(calls.get_definition(name))
+
+    def apply(self, definitions: Sequence[Mapping[str, Json]]) -> Sequence[Applied]:
+        """Store all of them, or none."""
+        return self._client.send(calls.apply_definitions(definitions)).items

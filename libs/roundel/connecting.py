@@ -1,0 +1,83 @@
+"""Finds the gateway and the key, and says when a failed request is worth sending again."""
+
+import json
+import os
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import httpx2
+
+from roundel.calls import LONGEST_WAIT_SECONDS
+from roundel.errors import ApiError, RoundelError, Unreachable
+from roundel_contracts.local import CLIENT_FILE, DATA_FOLDER
+
+DEFAULT_URL = "http://127.0.0.1:7420"
+
+
+def http_options(url: str | None, api_key: str | None, workspace: str | None, near: Path | None) -> dict[str, Any]:
+    """What is not given comes from the environment, or else from the nearest `roundel dev`."""
+    dev = _dev_server(near or Path.cwd())
+    url = (url or os.environ.get("ROUNDEL_URL") or dev.get("url") or DEFAULT_URL).rstrip("/")
+    if not url.startswith(("http://", "https://")):
+        raise RoundelError(f"{url!r} is not a URL of a gateway. Begin it with http:// or https://.")
+    its_key = dev.get("key") if dev.get("url") == url.replace("//localhost:", "//127.0.0.1:") else None
+    key = (api_key or os.environ.get("ROUNDEL_API_KEY") or its_key or "").strip()
+    if not key:
+        raise RoundelError(
+            "No Roundel was found. Start `roundel dev` in your project folder and run this from there, "
+            "or set ROUNDEL_URL and ROUNDEL_API_KEY."
+        )
+    headers = {"Authorization": f"Bearer {key}"}
+    if workspace := workspace or os.environ.get("ROUNDEL_WORKSPACE"):
+        headers["X-Workspace-Id"] = workspace
+    if not all(value.isascii() and value.isprintable() for value in headers.values()):
+        raise RoundelError("The key or the workspace holds a character that cannot be in one. Copy it again.")
+    return {
+        "base_url": url,
+        "headers": headers,
+        "timeout": httpx2.Timeout(LONGEST_WAIT_SECONDS + 30, connect=5),
+        "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=100),
+    }
+
+
+def _dev_server(near: Path) -> dict[str, str]:
+    named = os.environ.get("ROUNDEL_DATA")
+    near = near.resolve()
+    for folder in [Path(named)] if named else [above / DATA_FOLDER for above in (near, *near.parents)]:
+        try:
+            if (folder / CLIENT_FILE).stat().st_uid == os.getuid():  # Not one that another user left in /tmp.
+                return dict(json.loads((folder / CLIENT_FILE).read_bytes()))
+        except (OSError, ValueError):
+            continue
+    return {}
+
+
+class Patience:
+    """Backs off through a spell of failures that may pass, for so many seconds."""
+
+    def __init__(self, seconds: float, url: object) -> None:
+        self._seconds = seconds
+        self._url = url
+        self.reset()
+
+    def reset(self) -> None:
+        self._since: float | None = None
+        self._delay = 0.05
+
+    def delay_after(self, error: httpx2.TransportError | ApiError, *, repeatable: bool = True) -> float:
+        """How long to wait before trying again. Raises if that is no use."""
+        self._since = self._since or monotonic()
+        if isinstance(error, ApiError):
+            passing = error.status == 429 or (repeatable and error.status in (502, 503, 504))
+        else:
+            passing = repeatable or isinstance(error, httpx2.ConnectError)
+        if passing and monotonic() - self._since < self._seconds:
+            self._delay = min(self._delay * 2, 1.0)
+            return self._delay
+        if isinstance(error, ApiError):
+            raise error
+        raise Unreachable(
+            f"Roundel does not answer at {self._url} ({str(error) or type(error).__name__}). "
+            "Start it with `roundel dev`, or set ROUNDEL_URL."
+        ) from error

@@ -1,0 +1,35 @@
+"""What the clients raise."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from roundel_contracts.problems import Problem
+    from roundel_contracts.views import RunView
+
+
+class RoundelError(Exception):
+    """The base of all errors of the clients."""
+
+
+class Unreachable(RoundelError):
+    """The gateway did not answer."""
+
+
+class ApiError(RoundelError):
+    """The gateway refused a request."""
+
+    def __init__(self, problem: "Problem") -> None:
+        super().__init__(problem.detail)
+        self.problem = problem
+        self.status = problem.status
+        self.code = problem.code
+
+
+class RunFailed(RoundelError):
+    """The run failed or was cancelled, so it has no result."""
+
+    def __init__(self, run: "RunView") -> None:
+        error = run.error
+        how = f"failed in {error.step} ({error.code}): {error.message}" if error else "was cancelled."
+        super().__init__(f"The run {run.id} {how}")
+        self.run = run

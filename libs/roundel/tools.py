@@ -1,0 +1,137 @@
+"""`@tool`: makes a function, sync or async, something that agents and teams can call."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import update_wrapper
+from pathlib import Path
+from typing import Annotated, Any, Generic, ParamSpec, Protocol, TypeVar, get_args, get_type_hints, overload
+
+from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic.json_schema import GenerateJsonSchema
+
+from roundel_contracts.base import NAME_PATTERN
+from roundel_contracts.conversation import Effect, ToolSpec
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Reconciled(Enum):
+    NOT_DONE = "not_done"
+    UNKNOWN = "unknown"
+
+
+NOT_DONE = Reconciled.NOT_DONE
+"""From a `reconcile` hook: the call certainly had no effect, so it may run."""
+UNKNOWN = Reconciled.UNKNOWN
+"""From a `reconcile` hook: it cannot be told, so a person is asked."""
+
+
+class ToolError(Exception):
+    """Raise it to fail a call with a message for the model, and no traceback in the log."""
+
+
+class Surroundings(Protocol):
+    def secret(self, name: str) -> str: ...
+    def path(self, workspace: str, name: str, *, write: bool) -> Path: ...
+
+
+@dataclass(slots=True)
+class ToolContext:
+    """Given to a tool that has a parameter of this type."""
+
+    idempotency_key: str
+    """The same for every execution of this call. Pass it on to the system that you change."""
+    run_id: str
+    step: str
+    workspace: str
+    started_by: str
+    metadata: Mapping[str, Any]
+    _surroundings: Surroundings = field(repr=False)
+    cancelled: bool = False
+    """Becomes true when the run is cancelled or the call's time is up. Long work should look at it."""
+
+    def secret(self, name: str) -> str:
+        """An environment variable that `secrets` in `roundel.yaml` lists."""
+        return self._surroundings.secret(name)
+
+    def path(self, name: str, *, write: bool = False) -> Path:
+        """A path under the workspace's file root, refused as the built-in file tools would refuse it."""
+        return self._surroundings.path(self.workspace, name, write=write)
+
+
+class Tool(Generic[P, R]):
+    """Still callable as the function that it was, for your own tests."""
+
+    def __init__(self, function: Callable[P, R], effect: Effect, name: str | None) -> None:
+        update_wrapper(self, function)
+        name = name or function.__name__
+        if effect not in get_args(Effect):
+            raise ValueError(f'The effect of {name} is {effect!r}. Use "read", "idempotent" or "write".')
+        if not re.fullmatch(NAME_PATTERN, name):
+            raise ValueError(f"{name!r} cannot name a tool. Use up to 64 ASCII letters, digits, '_' and '-'.")
+        self.function = function
+        self.reconciler: Callable[..., Any] | None = None
+        self.context_parameter = _context_parameter(function)
+        self.reconciler_context_parameter: str | None = None
+        self.arguments = _arguments_model(function, self.context_parameter)
+        parameters = self.arguments.model_json_schema(schema_generator=_Untitled)
+        parameters.pop("title", None)
+        description = inspect.getdoc(function) or ""
+        self.spec = ToolSpec(name=name, description=description, parameters=parameters, effect=effect)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def reconcile(self, function: F) -> F:
+        """Mark what finds out about a call whose worker died. It gives the result, `NOT_DONE` or `UNKNOWN`."""
+        self.reconciler, self.reconciler_context_parameter = function, _context_parameter(function)
+        return function
+
+
+@overload
+def tool(function: Callable[P, R], /) -> Tool[P, R]: ...
+@overload
+def tool(*, effect: Effect = "write", name: str | None = None) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(function: Any = None, /, *, effect: Effect = "write", name: str | None = None) -> Any:
+    """Mark a function as a tool. Its signature is the schema, and its docstring tells the model what it does.
+
+    A `read` or `idempotent` call whose worker dies is simply tried again. A `write` never is.
+    """
+    if function is None:
+        return lambda function: Tool(function, effect, name)
+    if not callable(function):
+        raise TypeError(f"Write @tool(effect={function!r}).")
+    return Tool(function, effect, name)
+
+
+def _context_parameter(function: Callable[..., Any]) -> str | None:
+    hints = get_type_hints(function)
+    for name in inspect.signature(function).parameters:
+        hint = hints.get(name)
+        if ToolContext in (hint, *get_args(hint)) or (name == "ctx" and hint is None):
+            return name
+    return None
+
+
+def _arguments_model(function: Callable[..., Any], context: str | None) -> type[BaseModel]:
+    """Fields go by alias, so that a parameter may be called `json` or `schema`."""
+    hints = get_type_hints(function, include_extras=True)
+    fields: dict[str, Any] = {}
+    for nth, (name, parameter) in enumerate(inspect.signature(function).parameters.items()):
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise TypeError(f"The tool {function.__name__} has the parameter {parameter}. Use named parameters.")
+        if name != context:
+            default = ... if parameter.default is parameter.empty else parameter.default
+            fields[f"field_{nth}"] = (Annotated[hints.get(name, Any), Field(alias=name)], default)
+    config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    return create_model(function.__name__, __config__=config, **fields)
+
+
+class _Untitled(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False

@@ -1,0 +1,24 @@
+"""Every subject in use. Each token is a validated name or an id that Roundel made."""
+
+EVENTS = "roundel.events"
+WORK = "roundel.work"
+
+PUBLISHED = "roundel.signals.published"
+CALLS_CANCELLED = "roundel.signals.calls-cancelled"
+
+
+def events(workspace: str = "*", stream: str = "*", type: str = ">") -> str:
+    return f"{EVENTS}.{workspace}.{stream}.{type}"
+
+
+def requests(address: str, name: str = ">") -> str:
+    return f"roundel.requests.{address}.{name}"
+
+
+def work(queue: str, key: str = "*") -> str:
+    return f"{WORK}.{queue}.{key}"
+
+
+def model_call(run: str, request_seq: int) -> str:
+    """Answered by an orchestrator that is still making this call for a shard that it gave away."""
+    return f"roundel.signals.model-call.{run}.{request_seq}"

@@ -1,0 +1,3 @@
+from roundel_cli.main import main
+
+main()

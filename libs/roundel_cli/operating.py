@@ -1,0 +1,73 @@
+"""The commands for a deployment: `serve` and `migrate`."""
+
+import asyncio
+import os
+import sys
+from io import StringIO
+from pathlib import Path
+from typing import Any, NoReturn
+
+import typer
+from dotenv import load_dotenv
+
+from roundel_cli.output import out, print_json
+from roundel_contracts.problems import unknown
+from roundel_project.configuration import load_configuration
+from roundel_project.findings import BadProject, Finding, Unreadable
+from roundel_project.sources import read_text
+from roundel_service import hosting, settings
+from roundel_service.services import load_services, service_names
+from roundel_store import migrating
+from roundel_store.database import Database
+from roundel_store.log import Log
+
+
+def load_settings(project: Path | None = None, **given: Any) -> settings.Settings:
+    """The project's `.env` fills in the variables that are not set."""
+    file = (project or Path(os.environ.get("ROUNDEL_PROJECT", ""))) / ".env"
+    try:
+        if file.is_file():
+            load_dotenv(stream=StringIO(read_text(file)), interpolate=False)
+    except Unreadable as error:
+        raise BadProject([Finding(".env", error.line, "", str(error))]) from None
+    return settings.load(project=project, **given)
+
+
+def serve(name: str) -> None:
+    if name not in service_names():
+        raise typer.BadParameter(unknown("service", name, service_names()), param_hint="SERVICE")
+    (service,) = load_services(name)
+    chosen = load_settings()
+    chosen.require("database_url", "nats_url", *service.needs)
+    configuration = load_configuration(chosen.project)
+    hosting.host([service], chosen, configuration, hosting.listen(chosen.listen or f"127.0.0.1:{service.port}"))
+    leave()
+
+
+def leave() -> NoReturn:
+    """Python would wait at exit for the thread of a tool that never returns."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)
+
+
+def migrate(restored: bool, as_json: bool) -> None:
+    chosen = load_settings()
+    chosen.require("database_url")
+    applied = asyncio.run(_migrate(chosen, restored))
+    if as_json:
+        print_json({"applied": applied})
+    else:
+        out.print("".join(f"Applied {name}\n" for name in applied) + "The schema is up to date.")
+
+
+async def _migrate(chosen: settings.Settings, restored: bool) -> list[str]:
+    assert chosen.database_url
+    database = Database(chosen.database_url.get_secret_value(), statement_cache=chosen.database_statement_cache)
+    await database.open()
+    try:
+        applied = await migrating.migrate(database, {each.name: each.migrations for each in load_services()})
+        await Log(database).check_epoch(restored=restored)
+        return applied
+    finally:
+        database.close()

@@ -1,0 +1,63 @@
+"""Prints for people and for programs. Text from runs stays text: it can move no cursor and hide nothing."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+from pydantic_core import to_jsonable_python
+from rich.console import Console
+from rich.text import Text
+
+from roundel_contracts.base import Json
+
+out = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+err = Console(highlight=False, markup=False, emoji=False, soft_wrap=True, stderr=True)
+
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def safe(text: str) -> str:
+    """With control characters, and those that turn or hide text, written as escapes."""
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def readable(value: Json) -> str:
+    return safe(value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(to_jsonable_python(value), indent=2))
+
+
+def print_result(value: Json) -> None:
+    """Exact when it is piped, since a program is reading."""
+    if sys.stdout.isatty():
+        print(readable(value))
+    else:
+        print(value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
+    """Never wrapped or cut, so that an id can always be copied."""
+    cells = [[safe(" ".join(str(cell).split())) for cell in row] for row in rows]
+    if not cells:
+        out.print(empty)
+        return
+    widths = [max(map(len, column)) for column in zip(heads, *cells, strict=True)]
+    for row in (heads, *cells):
+        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        out.print(line, style="bold" if row is heads else None)
+
+
+def say(message: str) -> None:
+    err.print(safe(message))
+
+
+def warn(message: str) -> None:
+    err.print(Text.assemble(("warning: ", "yellow"), safe(message)))
+
+
+def complain(message: str) -> None:
+    for line in message.splitlines():
+        err.print(Text.assemble(("error: ", "bold red"), safe(line)))

@@ -1,0 +1,80 @@
+"""The commands that work on a project folder: `init`, `validate` and `apply`."""
+
+import shlex
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import typer
+
+from roundel_cli.failing import Stop
+from roundel_cli.output import complain, out, print_json, print_table, warn
+from roundel_project import validating
+from roundel_project.definitions import read_definitions
+from roundel_project.findings import Finding
+
+_STARTER = Path(__file__).with_name("starter")
+
+
+def init(folder: Path) -> None:
+    """Never overwrites anything."""
+    names = [file.relative_to(_STARTER) for file in sorted(_STARTER.rglob("*.*")) if file.suffix != ".pyc"]
+    if there := [str(name) for name in names if (folder / name).exists()]:
+        raise Stop(f"{folder} has {', '.join(there)} already. Nothing was changed. Name an empty folder.")
+    try:
+        for name in names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes((_STARTER / name).read_bytes())
+            out.print(f"  {folder / name}")
+    except OSError as error:
+        raise Stop(f"Cannot write {error.filename}: {error.strerror}.") from None
+    go_there = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
+    out.print(f"\nNext:  {go_there}roundel dev")
+    out.print(f'Then, in another terminal:  {go_there}roundel run support "Refund order 1042"')
+
+
+def validate(folder: Path, as_json: bool) -> None:
+    with redirect_stdout(sys.stderr):  # A file of tools may print as it is imported.
+        report = validating.validate(folder)
+    if as_json:
+        print_json({"valid": not report.errors, **vars(report)})
+    else:
+        show(report.errors, report.warnings)
+        if not report.errors:
+            out.print(f"No problems. Definitions: {', '.join(report.definitions) or 'none'}.")
+    if report.errors:
+        raise typer.Exit(1)
+
+
+def apply(folder: Path, as_json: bool) -> None:
+    """The server checks them, since the tools and models that count are its own."""
+    from roundel import ApiError, Client
+
+    found = read_definitions(folder)
+    errors = found.errors
+    if not errors and not found.sources:
+        raise Stop(f"There are no agents/*.md or teams/*.yaml in {folder.resolve()}. Name the project folder.")
+    try:
+        applied = () if errors else Client(retry_seconds=3, near=folder).definitions.apply(found.documents)
+    except ApiError as error:
+        if error.code != "invalid_definition":
+            raise
+        errors = found.locate(error.problem.errors)
+    show(errors, found.warnings)
+    if errors:
+        if as_json:
+            print_json({"errors": errors})
+        raise Stop("Nothing was stored.")
+    if as_json:
+        print_json(applied)
+        return
+    rows = ((each.name, each.version, "stored" if each.changed else "unchanged") for each in applied)
+    print_table(("NAME", "VERSION", ""), rows, "")
+
+
+def show(errors: Sequence[Finding], warnings: Sequence[Finding] = ()) -> None:
+    for finding in warnings:
+        warn(str(finding))
+    for finding in errors:
+        complain(str(finding))

@@ -1,0 +1,108 @@
+"""The commands that list, show and change one kind of thing over HTTP."""
+
+from itertools import islice
+from typing import cast
+
+import yaml
+
+from roundel import Client
+from roundel_cli import frames, reviewing
+from roundel_cli.output import out, print_json, print_table, readable, safe
+from roundel_contracts.base import Instant
+from roundel_contracts.reviews import Decision
+from roundel_contracts.values import as_text, shorten
+from roundel_contracts.views import RunView
+
+
+def connect() -> Client:
+    return Client(retry_seconds=3)
+
+
+def timeline(id: str, step: str | None, type: str | None, as_json: bool) -> None:
+    run = connect().runs.get(id, at=1)
+    found = run.timeline(step=step, type=type)
+    if as_json:
+        print_json(list(found))
+        return
+    for frame in found:
+        out.print(frames.line(frame, run.created_at))
+
+
+def list_runs(status: str | None, target: str | None, limit: int, as_json: bool) -> None:
+    runs = list(islice(connect().runs.list(status=status, target=target), limit))
+    if as_json:
+        print_json(runs)
+        return
+    rows = ((run.id, run.target, run.status, _local(run.created_at), run.started_by) for run in runs)
+    print_table(("RUN", "TARGET", "STATUS", "STARTED", "BY"), rows, "No runs.")
+
+
+def show_run(id: str, at: int | None, as_json: bool) -> None:
+    _print_run(connect().runs.get(id, at=at), as_json)
+
+
+def cancel_run(id: str, as_json: bool) -> None:
+    _print_run(connect().runs.get(id, at=1).cancel(), as_json)
+
+
+def list_reviews(status: str | None, run: str | None, limit: int, as_json: bool) -> None:
+    reviews = list(islice(connect().reviews.list(status=status, run=run), limit))
+    if as_json:
+        print_json(reviews)
+        return
+    rows = (
+        (r.id, r.run, r.decision or r.status, shorten(f"{r.message} {as_text(r.context.get('arguments', ''))}", 90))
+        for r in reviews
+    )
+    print_table(("REVIEW", "RUN", "STATUS", "QUESTION"), rows, f"No {status + ' ' if status else ''}reviews.")
+
+
+def show_review(id: str, as_json: bool) -> None:
+    review = connect().reviews.get(id)
+    if as_json:
+        print_json(review)
+        return
+    reviewing.show(review, out)
+    votes = "".join(f"; {vote.decision} by {vote.principal}" for vote in review.votes)
+    out.print(safe(f"\n{review.status.capitalize()}{votes}. Options: {', '.join(review.options)}. Run: {review.run}"))
+
+
+def decide_review(id: str, decision: str, feedback: str | None, value: str | None, as_json: bool) -> None:
+    reviews = connect().reviews
+    changed = None if value is None else reviewing.value_for(reviews.get(id), value)
+    review = reviews.decide(id, cast(Decision, decision), feedback=feedback, value=changed)
+    print_json(review) if as_json else out.print(f"{review.id} is {review.status}: {review.decision}.")
+
+
+def list_definitions(as_json: bool) -> None:
+    stored = list(connect().definitions.list())
+    if as_json:
+        print_json(stored)
+        return
+    rows = ((each.name, each.kind, each.version, shorten(each.definition.description, 70)) for each in stored)
+    print_table(("NAME", "KIND", "VERSION", "DESCRIPTION"), rows, "No definitions. Store some with `roundel apply`.")
+
+
+def show_definition(name: str, as_json: bool) -> None:
+    stored = connect().definitions.get(name)
+    document = stored.definition.model_dump(mode="json", exclude_defaults=True)
+    print_json(stored) if as_json else print(
+        safe(yaml.safe_dump(document, sort_keys=False, allow_unicode=True)), end=""
+    )
+
+
+def _print_run(run: RunView, as_json: bool) -> None:
+    if as_json:
+        print_json(run)
+        return
+    out.print(
+        safe(f"{run.id} of {run.target} is {run.status}. {run.started_by} started it at {_local(run.created_at)}.\n")
+    )
+    rows = ((step.path, step.kind, step.status, step.error.message if step.error else "") for step in run.steps)
+    print_table(("STEP", "KIND", "STATUS", "ERROR"), rows, "No steps yet.")
+    if run.output is not None:
+        out.print(f"\n{readable(run.output)}")
+
+
+def _local(instant: Instant) -> str:
+    return f"{instant.astimezone():%F %T}"

@@ -1,0 +1,20 @@
+models:
+  # A stand-in that needs no key: it always looks up order 1042 and refunds it.
+  # For a real model, delete these lines and uncomment those below.
+  default:
+    provider: scripted
+    script:
+      - tool_calls: [{name: lookup_order, arguments: {order: "1042"}}]
+      - tool_calls: [{name: refund, arguments: {order: "1042", cents: 4999}}]
+      - text: That is all for order 1042. The timeline shows what became of the refund.
+
+  # default:
+  #   provider: openai-compatible        # llama.cpp, Ollama, vLLM, a gateway, …
+  #   base_url: http://127.0.0.1:8080/v1
+  #   model: qwen3
+  #   api_key_env: MY_KEY                # if the server wants one; export it, or put it in .env
+
+permissions:
+  # allow, ask or deny. Of the tools not listed, those that only read are allowed and all others ask.
+  tools:
+    refund: ask

@@ -1,0 +1,48 @@
+"""The vocabulary that every contract is written in."""
+
+from datetime import datetime, timedelta
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Json: TypeAlias = Any
+Instant: TypeAlias = datetime
+
+# Names become parts of NATS subjects, step paths and references, so they hold no dot, slash or space.
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
+Name = Annotated[str, Field(pattern=NAME_PATTERN)]
+
+PRINCIPAL_PATTERN = r"^[^\x00-\x1f\x7f]{1,200}$"
+Principal = Annotated[str, Field(pattern=PRINCIPAL_PATTERN)]
+
+Seconds = Annotated[float, Field(gt=0, le=10 * 365 * 86400, strict=True)]
+
+
+class Contract(BaseModel):
+    """Written by Roundel. A reader ignores keys that a later version added."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
+
+    def to_bytes(self) -> bytes:
+        return self.__pydantic_serializer__.to_json(self)
+
+
+class Authored(Contract):
+    """Written by a person. An unknown key is a mistake, and is refused."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Failure(Contract):
+    """Why a call, a step or a run did not succeed."""
+
+    code: str
+    message: str
+    step: str | None = None
+    """The step in which it began."""
+    retryable: bool = False
+    """Whether trying again could help. `retries` applies only if so."""
+
+
+def later(instant: Instant, seconds: float | None) -> Instant | None:
+    return None if seconds is None else instant + timedelta(seconds=seconds)

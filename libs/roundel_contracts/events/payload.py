@@ -1,0 +1,56 @@
+"""What all events share: a wire name, a version, and a way to read old versions."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, ClassVar
+
+from pydantic_core import from_json
+
+from roundel_contracts.base import Contract, Instant, Json
+
+PAYLOADS: dict[str, type["Payload"]] = {}
+
+
+class UnknownEvent(Exception):
+    """A later version of Roundel wrote this event."""
+
+
+class Payload(Contract):
+    """The `data` of an event. Declare one as `class RunStarted(Payload, type="run.started")`."""
+
+    TYPE: ClassVar[str]
+    VERSION: ClassVar[int]
+
+    def __init_subclass__(cls, type: str | None = None, version: int = 1, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if type is not None:
+            cls.TYPE, cls.VERSION = type, version
+            PAYLOADS[type] = cls
+
+    @classmethod
+    def upcast(cls, version: int, data: Json) -> Json:
+        """Turn the data of `version` into that of the next. A payload past version 1 overrides this."""
+        raise UnknownEvent(f"{cls.TYPE} has no version {version}")
+
+
+@dataclass(slots=True)
+class Event:
+    """An event as deciders see it. `seq` and `time` are set when it is put in order."""
+
+    data: Payload
+    step: str = ""
+    actor: str = ""
+    seq: int = 0
+    time: Instant = datetime.fromtimestamp(0, UTC)  # noqa: RUF009 - immutable
+
+
+def decode(type: str, version: int, payload: bytes) -> Payload:
+    model = PAYLOADS.get(type)
+    if model is None or version > model.VERSION:
+        raise UnknownEvent(f"This Roundel cannot read version {version} of {type}. Upgrade it.")
+    if version == model.VERSION:
+        return model.model_validate_json(payload)
+    data = from_json(payload)
+    for old in range(version, model.VERSION):
+        data = model.upcast(old, data)
+    return model.model_validate(data)

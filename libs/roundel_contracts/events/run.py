@@ -1,0 +1,241 @@
+"""The events of a run's stream."""
+
+from pydantic import Field
+
+from roundel_contracts.base import Contract, Failure, Instant, Json
+from roundel_contracts.conversation import AssistantMessage, Stage, ToolSpec, TotalUsage, Usage
+from roundel_contracts.definitions import Definition, StepKind
+from roundel_contracts.events.payload import Payload
+from roundel_contracts.reviews import Approval, Review, Verdict
+
+
+class RunStarted(Payload, type="run.started"):
+    """A run was accepted. It keeps these definitions, strategies and tool schemas to its end."""
+
+    target: str
+    input: Json = None
+    metadata: dict[str, Json] = Field(default_factory=dict)
+    definitions: dict[str, Definition]
+    versions: dict[str, int] = Field(default_factory=dict)
+    """Of the stored definitions. One that was given inline has none."""
+    strategies: dict[str, int] = Field(default_factory=dict)
+    tools: dict[str, ToolSpec] = Field(default_factory=dict)
+
+
+class RunRestored(Payload, type="run.restored"):
+    """The run was open when Postgres was restored. Its writes may have happened already, so each asks."""
+
+
+class RunEnded(Payload):
+    usage: TotalUsage
+
+
+class RunSucceeded(RunEnded, type="run.succeeded"):
+    """The run ended well."""
+
+    output: Json = None
+
+
+class RunFailed(RunEnded, type="run.failed"):
+    """The run ended in a failure."""
+
+    error: Failure
+
+
+class RunCancelled(RunEnded, type="run.cancelled"):
+    """The run was stopped, and each of its open writes is revoked, settled or recorded as unknown."""
+
+    reason: str
+
+
+class StepStarted(Payload, type="step.started"):
+    """An attempt at a step began."""
+
+    kind: StepKind
+    name: str
+    member: int | None = None
+    """Its index among its team's members. The root step has none."""
+    input: Json = None
+    """With references filled in. A tool's arguments; a review's message."""
+    given: tuple[str, ...] = ()
+    """The steps whose outputs it sees."""
+    attempt: int = 1
+    deadline: Instant | None = None
+
+
+class StepInterrupted(Payload, type="step.interrupted"):
+    """The step and all inside it were told to stop. They end once their open writes are accounted for."""
+
+    cause: Failure
+
+
+class StepSucceeded(Payload, type="step.succeeded"):
+    """The step gave its output."""
+
+    output: Json = None
+
+
+class StepFailed(Payload, type="step.failed"):
+    """The step failed, and has no attempts left."""
+
+    error: Failure
+
+
+class StepCancelled(Payload, type="step.cancelled"):
+    """The step stopped because it was told to."""
+
+
+class RetryScheduled(Payload, type="retry.scheduled"):
+    """An attempt failed, and the next begins at `due`."""
+
+    attempt: int
+    due: Instant
+    error: Failure
+
+
+class ModelRequested(Payload, type="model.requested"):
+    """A model is asked to continue the step's conversation."""
+
+    effect: str
+    model: str
+    messages: int
+    """How many of the conversation's messages the prompt holds."""
+
+
+class ModelOutcome(Payload):
+    request_seq: int
+    model: str
+    provider: str | None = None
+    usage: Usage = Field(default_factory=Usage)
+
+
+class ModelCompleted(ModelOutcome, type="model.completed"):
+    """The model answered."""
+
+    message: AssistantMessage
+
+
+class ModelFailed(ModelOutcome, type="model.failed"):
+    """The model gave no usable answer."""
+
+    error: Failure
+
+
+class ToolEvent(Payload):
+    effect: str
+    """The call's id, and its idempotency key."""
+    tool: str
+
+
+class ToolRequested(ToolEvent, type="tool.requested"):
+    """A call is sent to the tool pipeline. One that had to wait is requested again, as the same `effect`."""
+
+    arguments: Json
+    approval: Approval | None = None
+    check_only: bool = False
+    """Stop after the authorize stage: earlier calls of the turn must finish first."""
+
+
+class ToolHeld(ToolEvent, type="tool.held"):
+    """The call is allowed, and waits for the calls before it."""
+
+    request_seq: int
+
+
+class ToolOutcome(ToolEvent):
+    request_seq: int | None = None
+    """Null if the call never went to a worker: it was cancelled first, or the agent has no such tool."""
+    stages: tuple[Stage, ...] = ()
+    note: str | None = None
+    """What the agent is told besides, such as that a person changed the arguments."""
+
+
+class ToolCompleted(ToolOutcome, type="tool.completed"):
+    """The call gave its result."""
+
+    result: Json = None
+    excerpt: str | None = None
+    """What the model sees of a result that is too long for it."""
+
+
+class ToolFailed(ToolOutcome, type="tool.failed"):
+    """The call ended without a result."""
+
+    error: Failure
+
+
+class ReviewRequested(Payload, Review, type="review.requested"):
+    """A person is asked."""
+
+    effect: str | None = None
+    """The tool call that waits for the answer."""
+    request_seq: int | None = None
+    stages: tuple[Stage, ...] = ()
+
+    def review(self) -> Review:
+        return Review(**{name: getattr(self, name) for name in Review.model_fields})
+
+
+class ReviewDecided(Payload, Verdict, type="review.decided"):
+    """The run took a review's decision."""
+
+
+class ReviewWithdrawn(Payload, type="review.withdrawn"):
+    """The question no longer needs an answer."""
+
+    id: str
+    reason: str
+
+
+class Packet(Contract):
+    """What a member is handed, in short and with secrets masked."""
+
+    objective: str
+    summary: str
+    """Of the earlier outputs that it is given."""
+
+
+class HandoffEvent(Payload):
+    id: str
+
+
+class HandoffCreated(HandoffEvent, type="handoff.created"):
+    """Work passes from `source` to `target`, both step paths."""
+
+    source: str
+    target: str
+    reason: str
+    summary: str
+    packet: Packet
+
+
+class HandoffAccepted(HandoffEvent, type="handoff.accepted"):
+    """The target's input could be put together."""
+
+
+class HandoffRejected(HandoffEvent, type="handoff.rejected"):
+    """The target's input could not be put together."""
+
+    reason: str
+
+
+class HandoffStarted(HandoffEvent, type="handoff.started"):
+    """The target is at work, for the first time or again."""
+
+
+class HandoffBlocked(HandoffEvent, type="handoff.blocked"):
+    """The target waits for a person."""
+
+
+class HandoffRetryRequested(HandoffEvent, type="handoff.retry_requested"):
+    """The target failed, and will try again."""
+
+
+class HandoffCompleted(HandoffEvent, type="handoff.completed"):
+    """The target ended its work."""
+
+    success: bool
+
+
+class HandoffCancelled(HandoffEvent, type="handoff.cancelled"):
+    """The target was stopped."""

@@ -1,0 +1,55 @@
+"""The events of a workspace that belong to no run's stream."""
+
+from roundel_contracts.access import Role
+from roundel_contracts.base import Instant, Json
+from roundel_contracts.definitions import Definition
+from roundel_contracts.events.payload import Payload
+from roundel_contracts.reviews import Verdict, Vote
+
+
+class DefinitionStored(Payload, type="definition.stored"):
+    """A definition got a new version."""
+
+    version: int
+    definition: Definition
+
+
+class DefinitionDeleted(Payload, type="definition.deleted"):
+    """New runs can no longer use this definition."""
+
+    name: str
+
+
+class ReviewVoted(Payload, Vote, type="review.voted"):
+    """A person answered a review."""
+
+    id: str
+    run: str
+    digest: str
+    value: Json = None
+
+
+class InboxDecided(Payload, Verdict, type="inbox.decided"):
+    """Votes or time settled a review. The verdict is sent to the run until the run has recorded an end."""
+
+    run: str
+
+
+class WorkspaceCreated(Payload, type="workspace.created"):
+    """A workspace was made."""
+
+
+class KeyIssued(Payload, type="workspace.key_issued"):
+    """A principal got a key. Only the key's SHA-256 is kept."""
+
+    id: str
+    principal: str
+    role: Role
+    expires_at: Instant | None = None
+    sha256: str
+
+
+class KeyRevoked(Payload, type="workspace.key_revoked"):
+    """A key stopped working."""
+
+    id: str

@@ -1,0 +1,66 @@
+"""Turns pydantic's validation errors into flaws that say what to do."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, get_args
+
+from pydantic import BaseModel
+
+from roundel_contracts.base import NAME_PATTERN, PRINCIPAL_PATTERN
+from roundel_contracts.problems import Flaw, Path, unknown
+
+_A_MAPPING = "Give keys with values here."
+_WORDING = {
+    "missing": "This key is required. Add it.",
+    "string_type": "Give text here. Put it in quotes if it looks like a number or a truth value.",
+    "tuple_type": "Give a list here.",
+    "list_type": "Give a list here.",
+    "dict_type": _A_MAPPING,
+    "model_type": _A_MAPPING,
+    "model_attributes_type": _A_MAPPING,
+}
+_PATTERNS = {
+    NAME_PATTERN: "Use 1 to 64 letters, digits, '_' and '-', beginning with a letter or a digit.",
+    PRINCIPAL_PATTERN: "Use 1 to 200 characters, none of them a control character.",
+}
+
+
+def explain(errors: Iterable[Mapping[str, Any]], model: type[BaseModel] | None) -> list[Flaw]:
+    """One flaw for each error that validating against `model` gave."""
+    errors = list(errors)
+    # Pydantic does not count an item that failed, and would call a list of such items too short.
+    parents = {tuple(error["loc"][:n]) for error in errors for n in range(len(error["loc"]))}
+    return [
+        Flaw.at(tuple(part for part in error["loc"] if part != "[key]"), _message(error, model))
+        for error in errors
+        if not (error["type"] == "too_short" and tuple(error["loc"]) in parents)
+    ]
+
+
+def _message(error: Mapping[str, Any], model: type[BaseModel] | None) -> str:
+    kind, context = error["type"], error.get("ctx", {})
+    if kind == "extra_forbidden":
+        return unknown("key", str(error["loc"][-1]), _keys_at(model, error["loc"][:-1]))
+    if kind == "string_pattern_mismatch" and context["pattern"] in _PATTERNS:
+        return _PATTERNS[context["pattern"]]
+    if kind == "too_short":
+        return f"List at least {context['min_length']}."
+    if kind == "value_error":
+        return str(context["error"])
+    return _WORDING.get(kind) or f"{error['msg']}."
+
+
+def _keys_at(model: type[BaseModel] | None, path: Path) -> list[str]:
+    in_a_mapping = False
+    for part in path:
+        if model and isinstance(part, str) and not in_a_mapping and part in model.model_fields:
+            annotation = model.model_fields[part].annotation
+            model, in_a_mapping = _model_in(annotation), getattr(annotation, "__origin__", None) is dict
+        else:
+            in_a_mapping = False
+    return [field.alias or name for name, field in model.model_fields.items()] if model else []
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)

@@ -1,0 +1,24 @@
+"""How things are named, and which shard a run belongs to."""
+
+import re
+from hashlib import sha256
+
+SHARDS = 64
+"""Fixed for good: a run's id holds its shard."""
+
+RUN_ID = re.compile(r"run_[0-3][0-9a-f][0-9a-f]{22}")
+REVIEW_ID = re.compile(r"rev_[0-9a-f]{24}")
+
+
+def run_id(entropy: bytes) -> str:
+    """An id from 12 random bytes, the first of which picks the shard."""
+    return f"run_{entropy[0] % SHARDS:02x}{entropy[1:12].hex()}"
+
+
+def shard_of(run: str) -> int:
+    return int(run[4:6], 16)
+
+
+def derived_id(prefix: str, run: str, step: str, count: int) -> str:
+    """The id of a step's Nth effect, review or handoff. It is the same whoever works it out, and when."""
+    return f"{prefix}_{sha256(f'{prefix} {run} {step} {count}'.encode()).hexdigest()[:24]}"

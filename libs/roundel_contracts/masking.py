@@ -1,0 +1,24 @@
+"""Hides the values of fields that are named like secrets, in what people read."""
+
+import re
+from functools import lru_cache
+
+from roundel_contracts.base import Json
+
+MASK = "***"
+
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_SECRET = re.compile(r"\b(secrets?|token|passwords?|passwd|credentials?|api ?keys?|authorization)\b")
+
+
+def mask(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: MASK if _names_a_secret(key[:100]) else mask(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [mask(item) for item in value]
+    return value
+
+
+@lru_cache(maxsize=4096)
+def _names_a_secret(key: str) -> bool:
+    return bool(_SECRET.search(" ".join(_WORD.findall(key)).lower()))

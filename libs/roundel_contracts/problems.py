@@ -1,0 +1,89 @@
+"""Refusals, as RFC 9457 problem documents, and the flaws that they list."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from http import HTTPStatus
+
+from roundel_contracts.base import Contract
+from roundel_contracts.values import clean_text
+
+Path = tuple[str | int, ...]
+
+
+class Flaw(Contract):
+    """One thing that is wrong with a request or a definition."""
+
+    field: str
+    """Where, as in `members[0].agent`."""
+    message: str
+    """What is wrong, and the remedy."""
+    path: Path = ()
+    """The same place, as keys and indexes."""
+
+    @classmethod
+    def at(cls, path: Path, message: str) -> "Flaw":
+        field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
+        return cls(field=field.removeprefix("."), message=message, path=path)
+
+    def under(self, *prefix: str | int) -> "Flaw":
+        return Flaw.at((*prefix, *self.path), self.message)
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}" if self.field else self.message
+
+
+class Problem(Contract):
+    """Why a request was refused."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    code: str
+    """Stable: programs may branch on it."""
+    detail: str
+    errors: tuple[Flaw, ...] = ()
+
+
+class Refused(Exception):
+    """A request was refused. It crosses NATS and HTTP as its `problem`."""
+
+    def __init__(self, status: int, code: str, detail: str, errors: Sequence[Flaw] = ()) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.code = code
+        title = HTTPStatus(status).phrase
+        self.problem = Problem(title=title, status=status, code=code, detail=clean_text(detail), errors=tuple(errors))
+
+    @staticmethod
+    def of(problem: Problem) -> "Refused":
+        if problem.status == HTTPStatus.SERVICE_UNAVAILABLE:
+            return Unavailable(problem.detail, problem.code)
+        return Refused(problem.status, problem.code, problem.detail, problem.errors)
+
+
+class Unavailable(Refused):
+    """Something that the request needs is away. The same request may work later."""
+
+    def __init__(self, detail: str, code: str = "unavailable") -> None:
+        super().__init__(503, code, detail)
+
+
+def not_found(kind: str, name: str, known: Iterable[str] = ()) -> Refused:
+    return Refused(404, f"{kind}_not_found", unknown(kind, name, known))
+
+
+def invalid(code: str, flaws: Sequence[Flaw]) -> Refused:
+    more = f" And {len(flaws) - 5} more." if len(flaws) > 5 else ""
+    return Refused(422, code, " ".join(map(str, flaws[:5])) + more, flaws[:100])
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """Say that `name` is not known, with the nearest name or else the known ones."""
+    names = {each.lower(): each for each in sorted(known)}
+    sentence = f"There is no {kind} {name[:100]!r}."
+    if near := get_close_matches(name[:100].lower(), names, n=1, cutoff=0.7):
+        return f"{sentence} Did you mean {names[near[0]]!r}?"
+    if not names:
+        return sentence
+    listed = ", ".join(list(names.values())[:20])
+    return f"{sentence} Choose from: {listed}{', …' if len(names) > 20 else '.'}"

@@ -1,0 +1,132 @@
+"""Events as they are stored and sent: exact bytes in a hash chain, and CloudEvents on the wire."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Literal, NamedTuple
+
+from pydantic_core import to_json
+
+from roundel_contracts.base import Contract, Instant, Json
+from roundel_contracts.events import Event, decode
+
+
+class Head(NamedTuple):
+    """The end of a stream, onto which the next event is chained."""
+
+    seq: int = 0
+    hash: bytes = bytes(32)
+
+
+@dataclass(slots=True)
+class Record:
+    """A stored event. `hash` covers the envelope and `digest`, so the payload and its salt can be erased."""
+
+    position: int
+    workspace: str
+    stream: str
+    seq: int
+    type: str
+    version: int
+    time: Instant
+    step: str
+    actor: str
+    traceparent: str
+    salt: bytes | None
+    digest: bytes
+    hash: bytes
+    payload: bytes | None
+
+    @classmethod
+    def seal(cls, event: Event, workspace: str, stream: str, head: Head, trace: str, salt: bytes) -> "Record":
+        """Chain an event onto `head`. The store gives it its position."""
+        data = event.data
+        payload = data.to_bytes()
+        record = cls(
+            0, workspace, stream, head.seq + 1, data.TYPE, data.VERSION, event.time, event.step, event.actor,
+            trace, salt, sha256(salt + payload).digest(), b"", payload,
+        )  # fmt: skip
+        record.hash = record.link(head.hash)
+        return record
+
+    def link(self, previous: bytes) -> bytes:
+        """The hash that this event has when it follows `previous`. Changing this breaks every stored chain."""
+        time = self.time.isoformat(timespec="microseconds")
+        envelope = (
+            f"{self.workspace}\0{self.stream}\0{self.seq}\0{self.type}\0{self.version}\0"
+            f"{time}\0{self.step}\0{self.actor}\0{self.traceparent}"
+        )
+        return sha256(previous + self.digest + envelope.encode()).digest()
+
+    @property
+    def id(self) -> str:
+        """The salt goes into it, so an event that is written anew after a restore has another id."""
+        return self.hash[:16].hex()
+
+    @property
+    def head(self) -> Head:
+        return Head(self.seq, self.hash)
+
+    def event(self) -> Event:
+        if self.payload is None:
+            raise ValueError(f"Event {self.seq} of {self.stream} is erased.")
+        return Event(decode(self.type, self.version, self.payload), self.step, self.actor, self.seq, self.time)
+
+    def cloudevent(self, *, by_reference: bool = False) -> bytes:
+        """As `CloudEvent` describes. The payload's bytes go in as they are stored."""
+        envelope = {
+            "specversion": "1.0",
+            "id": self.id,
+            "source": f"/roundel/{self.workspace}/{self.stream}",
+            "type": self.type,
+            "time": self.time,
+            "workspace": self.workspace,
+            "stream": self.stream,
+            "seq": self.seq,
+            "position": str(self.position),
+            "step": self.step or None,
+            "actor": self.actor,
+            "dataversion": self.version,
+            "traceparent": self.traceparent or None,
+        }
+        if self.payload is None:
+            return to_json({**envelope, "erased": True, "data": None})
+        if by_reference:
+            return to_json({**envelope, "dataref": f"/v1/events/{self.position}", "data": None})
+        return b'%b,"data":%b}' % (to_json(envelope)[:-1], self.payload)
+
+
+def first_broken(records: Iterable[Record]) -> int | None:
+    """The `seq` at which a stream's chain fails to verify, if it does."""
+    head = Head()
+    for record in records:
+        intact = record.payload is None or (sha256((record.salt or b"") + record.payload).digest() == record.digest)
+        if not intact or record.seq != head.seq + 1 or record.link(head.hash) != record.hash:
+            return head.seq + 1
+        head = record.head
+    return None
+
+
+class CloudEvent(Contract):
+    """An event, as CloudEvents 1.0 structured JSON. It is the same over HTTP and NATS."""
+
+    specversion: Literal["1.0"]
+    id: str
+    source: str
+    type: str
+    time: Instant
+    workspace: str
+    stream: str
+    """For a run's events, the run's id."""
+    seq: int
+    """Counts the stream's events from 1, with no holes."""
+    position: str
+    """Its place in the whole log, as a decimal number. It rises in commit order, and may jump."""
+    step: str | None
+    actor: str
+    dataversion: int
+    traceparent: str | None
+    data: Json
+    dataref: str | None = None
+    """On NATS, in place of `data` that is over 256 KiB: the gateway's route to the whole event."""
+    erased: bool = False

@@ -1,0 +1,77 @@
+"""A tool call as it goes to a worker, and what the worker can answer."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Field
+
+from roundel_contracts.base import Contract, Failure, Json
+from roundel_contracts.conversation import Effect, Stage
+from roundel_contracts.reviews import Approval, Policy
+from roundel_contracts.values import digest
+
+QUEUE = "tools"
+"""The work queue on which calls wait for a worker."""
+
+
+class CallTool(Contract):
+    """One `tool.requested`, with all that a worker needs. It may arrive more than once."""
+
+    run: str
+    request_seq: int
+    effect: str
+    step: str
+    tool: str
+    arguments: Json
+    pinned_effect: Effect
+    """What kind of tool it was when the run started."""
+    approval: Approval | None = None
+    check_only: bool = False
+    doubtful: bool = False
+    """Postgres was restored under the run, so this write may have happened already."""
+    started_by: str
+    metadata: dict[str, Json]
+    workspace: str
+    traceparent: str
+    epoch: int
+
+
+class Returned(Contract):
+    answer: Literal["returned"] = "returned"
+    result: Json
+    excerpt: str | None = None
+    stages: tuple[Stage, ...] = ()
+
+
+class Errored(Contract):
+    answer: Literal["errored"] = "errored"
+    error: Failure
+    stages: tuple[Stage, ...] = ()
+
+
+class NeedsApproval(Contract):
+    answer: Literal["ask"] = "ask"
+    arguments: dict[str, Json]
+    """As validated: what the tool would be given."""
+    policy: Policy
+    stages: tuple[Stage, ...] = ()
+
+
+class Allowed(Contract):
+    """The answer to a `check_only` request that would have run."""
+
+    answer: Literal["allowed"] = "allowed"
+
+
+class OutcomeUnknown(Contract):
+    answer: Literal["unknown"] = "unknown"
+    reason: str
+    stages: tuple[Stage, ...] = ()
+
+
+Answer: TypeAlias = Annotated[
+    Returned | Errored | NeedsApproval | Allowed | OutcomeUnknown, Field(discriminator="answer")
+]
+
+
+def call_digest(tool: str, arguments: Json) -> str:
+    return digest({"tool": tool, "arguments": arguments})

@@ -1,0 +1,1 @@
+"""An agent: its conversation, and the loop of model calls and tool calls."""

@@ -1,0 +1,1 @@
+"""References and conditions: the two small languages of definitions and rules."""

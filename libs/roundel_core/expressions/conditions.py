@@ -1,0 +1,130 @@
+"""Conditions on JSON values, such as `{arguments.cents: {$gt: 10000}}`."""
+
+import operator
+from collections.abc import Callable, Iterator
+
+import regex
+
+from roundel_contracts.base import Json
+from roundel_contracts.problems import Flaw, Path, unknown
+from roundel_core.expressions.paths import MISSING, look_up, split
+
+_REGEX_SECONDS = 0.1
+
+
+def _is_number(value: Json) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _equal(left: Json, right: Json) -> bool:
+    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
+
+
+def _ordered(compare: Callable[[Json, Json], bool]) -> Callable[[Json, Json], bool]:
+    def test(value: Json, bound: Json) -> bool:
+        if isinstance(value, str) and _is_number(bound):
+            value = _number_in(value)  # A Decimal is text in JSON, and must not slip under a limit for that.
+        comparable = (_is_number(value) and _is_number(bound)) or type(value) is type(bound) is str
+        return comparable and compare(value, bound)
+
+    return test
+
+
+def _number_in(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
+
+
+def _contains(value: Json, part: Json) -> bool:
+    if isinstance(value, list):
+        return any(_equal(item, part) for item in value)
+    return isinstance(value, str | dict) and isinstance(part, str) and part in value
+
+
+_OPERATORS: dict[str, Callable[[Json, Json], bool]] = {
+    "$eq": _equal,
+    "$ne": lambda value, other: not _equal(value, other),
+    "$gt": _ordered(operator.gt),
+    "$gte": _ordered(operator.ge),
+    "$lt": _ordered(operator.lt),
+    "$lte": _ordered(operator.le),
+    "$in": lambda value, choices: _contains(choices, value),
+    "$nin": lambda value, choices: not _contains(choices, value),
+    "$exists": lambda value, wanted: (value is not None) == wanted,
+    "$contains": _contains,
+    "$regex": lambda value, pattern: (
+        isinstance(value, str) and bool(regex.search(pattern, value, timeout=_REGEX_SECONDS))
+    ),
+}
+
+
+def holds(condition: dict[str, Json], subject: Json) -> bool:
+    """Whether a condition without flaws holds. A `$regex` that backtracks raises `TimeoutError`."""
+    return all(_clause_holds(key, test, subject) for key, test in condition.items())
+
+
+def _clause_holds(key: str, test: Json, subject: Json) -> bool:
+    if key in ("$and", "$or"):
+        return (all if key == "$and" else any)(holds(each, subject) for each in test)
+    if key == "$not":
+        return not holds(test, subject)
+    found = look_up(subject, split(key))
+    value = None if found is MISSING else found
+    return all(_OPERATORS[name](value, operand) for name, operand in _operators(test).items())
+
+
+def _operators(test: Json) -> dict[str, Json]:
+    names_operators = isinstance(test, dict) and any(str(key).startswith("$") for key in test)
+    return test if names_operators else {"$eq": test}
+
+
+def flaws_in(condition: Json, path: Path = ()) -> Iterator[Flaw]:
+    if not isinstance(condition, dict):
+        yield Flaw.at(path, "Give a condition here, such as {arguments.cents: {$gt: 100}}.")
+        return
+    for key, test in condition.items():
+        here = (*path, key)
+        if key == "$not":
+            yield from flaws_in(test, here)
+        elif key in ("$and", "$or") and isinstance(test, list):
+            for index, each in enumerate(test):
+                yield from flaws_in(each, (*here, index))
+        elif key in ("$and", "$or"):
+            yield Flaw.at(here, "Give a list of conditions here.")
+        elif key.startswith("$"):
+            yield Flaw.at(here, unknown("way to join conditions", key, ["$and", "$or", "$not"]))
+        else:
+            for name, operand in _operators(test).items():
+                if message := _operand_flaw(name, operand):
+                    yield Flaw.at((*here, name), message)
+
+
+def _operand_flaw(name: str, operand: Json) -> str | None:
+    if name not in _OPERATORS:
+        return unknown("operator", name, _OPERATORS)
+    if name in ("$in", "$nin") and not isinstance(operand, list):
+        return "Give a list here."
+    if name == "$exists" and not isinstance(operand, bool):
+        return "Give true or false here."
+    if name in ("$gt", "$gte", "$lt", "$lte") and not (_is_number(operand) or isinstance(operand, str)):
+        return "Give a number or text here."
+    if name == "$regex":
+        try:
+            regex.compile(operand)
+        except (regex.error, TypeError) as error:
+            return f"This is not a regular expression: {error}."
+    return None
+
+
+def paths_in(condition: dict[str, Json], path: Path = ()) -> Iterator[tuple[Path, list[str]]]:
+    """Each path that a condition without flaws looks up, with its place."""
+    for key, test in condition.items():
+        if key == "$not":
+            yield from paths_in(test, (*path, key))
+        elif key in ("$and", "$or"):
+            for index, each in enumerate(test):
+                yield from paths_in(each, (*path, key, index))
+        else:
+            yield (*path, key), split(key)

@@ -1,0 +1,82 @@
+"""`${input…}` and `${steps.ID.output…}`. They are filled in once: what they insert is never read again."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from roundel_contracts.base import Json
+from roundel_contracts.problems import Path
+from roundel_contracts.values import as_text
+from roundel_core.expressions.paths import MISSING, look_up, split
+
+MAX_FILLED_CHARS = 64 * 1024 * 1024
+
+_REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*)\}")
+
+
+class BadReference(ValueError):
+    """A reference is malformed, or names something that is not there."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    text: str
+    step: str | None
+    """None for the input."""
+    parts: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> "Reference":
+        match split(text.strip()):
+            case ["input", *parts] if all(parts):
+                return cls(text, None, tuple(parts))
+            case ["steps", step, "output", *parts] if all(parts):
+                return cls(text, step, tuple(parts))
+        raise BadReference(
+            f"${{{text[:100]}}} is not a reference. Write ${{input…}} or ${{steps.ID.output…}}, "
+            "or $${ for the characters themselves."
+        )
+
+
+def fill(template: Json, source: Callable[[str | None], Json]) -> Json:
+    """Fill in a template. `source` gives a step's output, the input for None, or `MISSING`."""
+
+    room = MAX_FILLED_CHARS
+
+    def value_of(text: str) -> Json:
+        nonlocal room
+        reference = Reference.parse(text)
+        whole = source(reference.step)
+        if whole is MISSING:
+            raise BadReference(f"${{{text}}} names the step {reference.step!r}, which has not finished.")
+        value = look_up(whole, reference.parts)
+        if value is MISSING:
+            where = "the input" if reference.step is None else f"the output of {reference.step!r}"
+            raise BadReference(f"${{{text}}} finds nothing: {where} has no {'.'.join(reference.parts)!r}.")
+        room -= len(as_text(value))
+        if room < 0:
+            raise BadReference(f"With ${{{text}}}, the references come to more than 64 MiB. Pass on less.")
+        return value
+
+    return _fill(template, value_of)
+
+
+def _fill(template: Json, value_of: Callable[[str], Json]) -> Json:
+    if isinstance(template, dict):
+        return {key: _fill(item, value_of) for key, item in template.items()}
+    if isinstance(template, list):
+        return [_fill(item, value_of) for item in template]
+    if not isinstance(template, str):
+        return template
+    if (alone := _REFERENCE.fullmatch(template)) and alone[1] is not None:
+        return value_of(alone[1])
+    return _REFERENCE.sub(lambda found: "${" if found[1] is None else as_text(value_of(found[1])), template)
+
+
+def references_in(template: Json, path: Path = ()) -> Iterator[tuple[Path, str]]:
+    """The text of each reference, with its place."""
+    if isinstance(template, str):
+        yield from ((path, found[1]) for found in _REFERENCE.finditer(template) if found[1] is not None)
+    elif isinstance(template, dict | list):
+        for key, item in template.items() if isinstance(template, dict) else enumerate(template):
+            yield from references_in(item, (*path, key))

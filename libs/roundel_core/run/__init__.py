@@ -1,0 +1,1 @@
+"""A run: its state, the events that evolve it, and the decider."""

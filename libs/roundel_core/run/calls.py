@@ -1,0 +1,196 @@
+"""Tool calls: when each is requested, and what answers, verdicts and interruptions do to it.
+
+ready ──tool.requested──→ requested ──tool.completed, tool.failed──→ done
+  ↑ ↑                        │ │
+  │ └───────tool.held────────┘ └─review.requested─→ asking
+  └──────────────review.decided, review.withdrawn─────┘
+"""
+
+from roundel_contracts.base import Failure, Instant, Json
+from roundel_contracts.conversation import Stage
+from roundel_contracts.events import Payload
+from roundel_contracts.events import run as e
+from roundel_contracts.problems import unknown
+from roundel_contracts.reviews import Approval, Review
+from roundel_contracts.tool_calls import (
+    Allowed,
+    Answer,
+    CallTool,
+    Errored,
+    NeedsApproval,
+    OutcomeUnknown,
+    Returned,
+    call_digest,
+)
+from roundel_contracts.values import as_text
+from roundel_core.run import endings, reviews
+from roundel_core.run.state import CANCELLED, Call, Run, Step
+
+READS_AT_ONCE = 10
+
+
+def proceed(run: Run, step: Step) -> list[Payload]:
+    """Neighbouring reads run together. A write waits for the calls before it, and later calls for it."""
+    if step.interrupt:
+        return [event for call in step.calls for event in _stop(run, call, step.interrupt)]
+    events: list[Payload] = []
+    ahead = 0
+    write_ahead = person_ahead = False
+    for call in step.calls:
+        if call.status == "done":
+            continue
+        writes = call.kind in ("write", "idempotent")
+        if call.status == "ready":
+            if ending := _ending(run, step, call):
+                return [*events, ending]
+            if not (write_ahead or (writes and ahead) or ahead >= READS_AT_ONCE):
+                events.append(_request(run, call))
+            elif person_ahead and call.request_seq is None:
+                # Learn now whether this call needs a person too, so that they get all questions at once.
+                events.append(_request(run, call, check_only=True))
+        ahead += 1
+        write_ahead |= writes
+        person_ahead |= call.status == "asking"
+    return events
+
+
+def proceed_as_step(run: Run, step: Step, now: Instant) -> list[Payload]:
+    """A `tool:` member is a step of one call."""
+    match step.calls[0].outcome:
+        case None:
+            return proceed(run, step)
+        case e.ToolCompleted(result=result):
+            return [e.StepSucceeded(output=result)]
+        case e.ToolFailed(error=error) if step.interrupt and error.code == CANCELLED:
+            return endings.stop(step, step.interrupt, now)
+        case e.ToolFailed(error=error):
+            if not step.interrupt and (retry := endings.retry(step, error, now)):
+                return [retry]
+            # A write that raised may have half happened. Only its own `retries` repeat it, never its team's.
+            retryable = error.retryable and step.calls[0].kind != "write"
+            return [e.StepFailed(error=error.model_copy(update={"step": step.path, "retryable": retryable}))]
+
+
+def answered(run: Run, step: Step, call: Call, answer: Answer, now: Instant) -> Payload:
+    """The event for a worker's answer to an open request."""
+    assert call.request_seq
+    match answer:
+        case Returned():
+            return _completed(call, answer.result, answer.excerpt, answer.stages)
+        case Errored():
+            return _failed(call, answer.error, answer.stages)
+        case Allowed():
+            return e.ToolHeld(effect=call.effect, tool=call.tool, request_seq=call.request_seq)
+        case NeedsApproval() if step.interrupt:
+            return _failed(call, _cancelled(step.interrupt), answer.stages)
+        case NeedsApproval():
+            return reviews.approval(run, step, call, answer, now)
+        case OutcomeUnknown() if step.interrupt:
+            return _failed(call, _unknown(answer.reason), answer.stages)
+        case OutcomeUnknown():
+            return reviews.doubt(run, step, call, answer, now)
+
+
+def work_for(run: Run, step: Step, call: Call, *, workspace: str, traceparent: str, epoch: int) -> CallTool:
+    """An open request, as a worker gets it."""
+    assert call.request_seq and call.kind
+    return CallTool(
+        run=run.id,
+        request_seq=call.request_seq,
+        effect=call.effect,
+        step=step.path,
+        tool=call.tool,
+        arguments=call.arguments,
+        pinned_effect=call.kind,
+        approval=call.approval,
+        check_only=call.check_only,
+        doubtful=call.doubtful and call.kind == "write",
+        started_by=run.started_by,
+        metadata=run.start.metadata,
+        workspace=workspace,
+        traceparent=traceparent,
+        epoch=epoch,
+    )
+
+
+def _request(run: Run, call: Call, *, check_only: bool = False) -> Payload:
+    arguments, approval = call.arguments, call.approval
+    if call.review and (review := run.reviews[call.review]).kind == "tool_approval":
+        assert review.decision in ("approve", "modify")
+        arguments = review.value if review.decision == "modify" else review.context["arguments"]
+        approval = Approval(review=review.id, digest=call_digest(call.tool, arguments))
+    return e.ToolRequested(
+        effect=call.effect, tool=call.tool, arguments=arguments, approval=approval, check_only=check_only
+    )
+
+
+def _ending(run: Run, step: Step, call: Call) -> Payload | None:
+    """The event that ends a ready call without a worker, if one does."""
+    if call.kind is None:
+        message = unknown("tool", call.tool, [tool.name for tool in step.tools])
+        stage: Stage = {"stage": "discover", "status": "failed", "duration_ms": 0, "error": message}
+        return _failed(call, Failure(code="unknown_tool", message=message), (stage,))
+    return _by_verdict(call, run.reviews[call.review]) if call.review else None
+
+
+def _by_verdict(call: Call, review: Review) -> Payload | None:
+    match review.kind, review.decision:
+        case ("tool_approval", "approve" | "modify") | ("unknown_outcome", "retry"):
+            return None
+        case "unknown_outcome", "approve":
+            return _completed(call, "A person confirmed that this call took effect. Its result was lost.")
+        case "unknown_outcome", "modify":
+            return _completed(call, review.value)
+        case "unknown_outcome", _:
+            return _failed(call, _unknown(reviews.refusal(review, "running it again").message))
+        case _:
+            return _failed(call, reviews.refusal(review, "this call"))
+
+
+def _stop(run: Run, call: Call, cause: Failure) -> list[Payload]:
+    """A write that was sent stays open: only the tools service can say whether it began."""
+    if call.status == "done" or (call.status == "requested" and call.kind != "read" and not call.check_only):
+        return []
+    if call.status == "asking":
+        assert call.review
+        return [e.ReviewWithdrawn(id=call.review, reason=cause.message)]
+    if call.review and (review := run.reviews[call.review]).kind == "unknown_outcome":
+        return [_by_verdict(call, review) or _failed(call, _unknown(cause.message))]
+    return [_failed(call, _cancelled(cause))]
+
+
+def _completed(call: Call, result: Json, excerpt: str | None = None, stages: tuple[Stage, ...] = ()) -> Payload:
+    return e.ToolCompleted(
+        effect=call.effect,
+        tool=call.tool,
+        request_seq=call.request_seq,
+        stages=stages,
+        note=_note(call),
+        result=result,
+        excerpt=excerpt,
+    )
+
+
+def _failed(call: Call, error: Failure, stages: tuple[Stage, ...] = ()) -> Payload:
+    return e.ToolFailed(
+        effect=call.effect,
+        tool=call.tool,
+        request_seq=call.request_seq,
+        stages=stages,
+        note=_note(call),
+        error=error,
+    )
+
+
+def _note(call: Call) -> str | None:
+    if not call.modified or call.approval is None:
+        return None
+    return f"A reviewer changed the arguments of this call to {as_text(call.arguments)}."
+
+
+def _cancelled(cause: Failure) -> Failure:
+    return Failure(code=CANCELLED, message=f"The call was stopped. {cause.message}")
+
+
+def _unknown(reason: str) -> Failure:
+    return Failure(code="unknown_outcome", message=f"It is not known whether this call took effect. {reason}")

@@ -1,0 +1,60 @@
+"""Every passing of work to a member is a handoff, whose states follow that member's step."""
+
+from collections.abc import Sequence
+
+from roundel_contracts.base import Json
+from roundel_contracts.events import Payload
+from roundel_contracts.events import run as e
+from roundel_contracts.ids import derived_id
+from roundel_contracts.masking import mask
+from roundel_contracts.values import as_text, shorten
+from roundel_contracts.views import HandoffStatus, StepStatus
+from roundel_core.run.state import Run, Step
+
+_OBJECTIVE_CHARS = 500
+_OUTPUT_CHARS = 200
+_OUTPUTS = 3
+
+_FOLLOWS: dict[StepStatus, tuple[HandoffStatus, type[e.HandoffEvent]]] = {
+    "running": ("running", e.HandoffStarted),
+    "waiting": ("blocked", e.HandoffBlocked),
+    "retrying": ("retry_requested", e.HandoffRetryRequested),
+    "cancelled": ("cancelled", e.HandoffCancelled),
+}
+
+
+def create(run: Run, team: Step, target: str, input: Json, earlier: Sequence[str], reason: str) -> e.HandoffCreated:
+    outputs = [run.steps[path] for path in earlier[-_OUTPUTS:]]
+    objective = "" if input is None else shorten(as_text(mask(input)), _OBJECTIVE_CHARS)
+    summary = "\n".join(f"{step.key}: {shorten(as_text(mask(step.output)), _OUTPUT_CHARS)}" for step in outputs)
+    source = outputs[-1] if outputs else team
+    return e.HandoffCreated(
+        id=derived_id("hof", run.id, target, 1),
+        source=source.path,
+        target=target,
+        reason=reason,
+        summary=f"{source.key} hands over to {target.rpartition('/')[2]}",
+        packet=e.Packet(objective=objective, summary=summary),
+    )
+
+
+def follow(run: Run, step: Step) -> Payload | None:
+    """The event that brings a step's handoff up to date, if it is behind."""
+    handoff = run.handoffs.get(step.path)
+    if handoff is None or handoff.status == "rejected":
+        return None
+    id, status = handoff.created.id, shown_status(run, step)
+    if status not in _FOLLOWS:
+        return None if handoff.status == "completed" else e.HandoffCompleted(id=id, success=not step.error)
+    wanted, event = _FOLLOWS[status]
+    stopping = step.interrupt is not None and not step.ended
+    return None if handoff.status == wanted or stopping else event(id=id)
+
+
+def shown_status(run: Run, step: Step) -> StepStatus:
+    """A running step is `waiting` while only a person can move it."""
+    if step.status != "running" or not step.reviews:
+        return step.status
+    statuses = {call.status for call in step.calls}
+    asking = "asking" in statuses or step.review in run.progress.reviews
+    return "waiting" if asking and "requested" not in statuses else "running"

@@ -1,0 +1,34 @@
+"""What a run fixes at its start, so that no later edit or upgrade can strand it."""
+
+from collections.abc import Mapping, Sequence
+
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.definitions import Agent, Team, walk
+from roundel_contracts.events.run import RunStarted
+from roundel_core.checks import names_used
+from roundel_core.strategies import STRATEGIES
+
+
+def closure(root: Agent | Team, known: Mapping[str, Agent | Team]) -> list[Agent | Team]:
+    """The root, and then every known definition that it uses, however indirectly."""
+    used, seen = [root], {root.name}
+    for definition in used:
+        new = sorted(names_used(definition) - seen)
+        seen.update(new)
+        used.extend(known[name] for name in new if name in known)
+    return used
+
+
+def pin(used: Sequence[Agent | Team], tools: Mapping[str, ToolSpec], versions: Mapping[str, int]) -> RunStarted:
+    """The start of a run of the first of these checked definitions, but for its input."""
+    members = [member for definition in used for _, member in walk(definition)]
+    strategies = [each.strategy for each in (*used, *members) if not isinstance(each, Agent) and each.strategy]
+    wanted = {member.tool for member in members}
+    wanted.update(tool for each in used if isinstance(each, Agent) for tool in each.tools)
+    return RunStarted(
+        target=used[0].name,
+        definitions={definition.name: definition for definition in used},
+        versions=dict(versions),
+        strategies={name: max(STRATEGIES[name]) for name in strategies},
+        tools={name: tools[name] for name in sorted(tools) if name in wanted or "*" in wanted},
+    )

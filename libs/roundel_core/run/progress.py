@@ -1,0 +1,108 @@
+"""Where a run stands, in so little that it can be kept for every run there is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from roundel_contracts.base import Instant
+from roundel_contracts.conversation import TotalUsage
+from roundel_contracts.events import Event
+from roundel_contracts.events import run as e
+from roundel_contracts.views import RunStatus
+
+
+@dataclass(slots=True)
+class Progress:
+    seq: int = 0
+    ended: RunStatus | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float = 0.0
+    requests: set[int] = field(default_factory=set)
+    """The model and tool requests that have no answer yet, by `seq`."""
+    reviews: set[str] = field(default_factory=set)
+    retries: dict[str, Instant] = field(default_factory=dict)
+    deadlines: dict[str, Instant] = field(default_factory=dict)
+
+    @property
+    def status(self) -> RunStatus:
+        if self.ended:
+            return self.ended
+        return "waiting" if self.reviews and not self.requests and not self.retries else "running"
+
+    @property
+    def usage(self) -> TotalUsage:
+        cost = round(self.cost_usd, 10)
+        return TotalUsage(input_tokens=self.input_tokens, output_tokens=self.output_tokens, cost_usd=cost)
+
+    @property
+    def wake_at(self) -> Instant | None:
+        """When the next timer is due."""
+        if self.ended or not (self.retries or self.deadlines):
+            return None
+        return min((*self.retries.values(), *self.deadlines.values()))
+
+    def track(self, event: Event) -> None:
+        self.seq = event.seq
+        if handler := _HANDLERS.get(event.data.TYPE):
+            handler(self, event, event.data)
+
+
+def _requested(progress: Progress, event: Event, data: object) -> None:
+    progress.requests.add(event.seq)
+
+
+def _model_answered(progress: Progress, event: Event, data: e.ModelOutcome) -> None:
+    progress.requests.discard(data.request_seq)
+    progress.input_tokens += data.usage.input_tokens
+    progress.output_tokens += data.usage.output_tokens
+    progress.cost_usd += data.usage.cost_usd or 0.0
+
+
+def _tool_answered(progress: Progress, event: Event, data: e.ToolOutcome | e.ToolHeld) -> None:
+    progress.requests.discard(data.request_seq or 0)
+
+
+def _review_opened(progress: Progress, event: Event, data: e.ReviewRequested) -> None:
+    progress.requests.discard(data.request_seq or 0)
+    progress.reviews.add(data.id)
+
+
+def _review_closed(progress: Progress, event: Event, data: e.ReviewDecided | e.ReviewWithdrawn) -> None:
+    progress.reviews.discard(data.id)
+
+
+def _timers_changed(progress: Progress, event: Event, data: object) -> None:
+    progress.retries.pop(event.step, None)
+    progress.deadlines.pop(event.step, None)
+    if isinstance(data, e.RetryScheduled):
+        progress.retries[event.step] = data.due
+    elif isinstance(data, e.StepStarted) and data.deadline:
+        progress.deadlines[event.step] = data.deadline
+    elif isinstance(data, e.StepInterrupted):
+        inside = f"{event.step}/"
+        progress.deadlines = {k: due for k, due in progress.deadlines.items() if not k.startswith(inside)}
+
+
+def _ended(progress: Progress, event: Event, data: e.RunEnded) -> None:
+    progress.ended = ENDINGS[data.TYPE]
+    progress.input_tokens, progress.output_tokens = data.usage.input_tokens, data.usage.output_tokens
+    progress.cost_usd = data.usage.cost_usd
+
+
+ENDINGS: dict[str, RunStatus] = {
+    "run.succeeded": "succeeded",
+    "run.failed": "failed",
+    "run.cancelled": "cancelled",
+}
+
+_HANDLERS: dict[str, Callable[[Progress, Event, Any], None]] = {
+    **dict.fromkeys(("model.requested", "tool.requested"), _requested),
+    **dict.fromkeys(("model.completed", "model.failed"), _model_answered),
+    **dict.fromkeys(("tool.completed", "tool.failed", "tool.held"), _tool_answered),
+    "review.requested": _review_opened,
+    **dict.fromkeys(("review.decided", "review.withdrawn"), _review_closed),
+    **dict.fromkeys(("step.started", "step.interrupted", "retry.scheduled"), _timers_changed),
+    **dict.fromkeys(("step.succeeded", "step.failed", "step.cancelled"), _timers_changed),
+    **dict.fromkeys(ENDINGS, _ended),
+}

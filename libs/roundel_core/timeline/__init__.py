@@ -1,0 +1,1 @@
+"""The log told for readers: frames, and a run as it was at any event."""

@@ -1,0 +1,71 @@
+"""A run as a reader sees it, at any point of its log."""
+
+from collections.abc import Iterable
+
+from roundel_contracts.records import Record
+from roundel_contracts.views import HandoffView, RunView, StepView, Transition
+from roundel_core.run.evolve import evolve
+from roundel_core.run.handoffs import shown_status
+from roundel_core.run.progress import ENDINGS
+from roundel_core.run.state import Handoff, Run, Step
+
+
+class Replay:
+    """Folds a run for reading. Past an event that cannot be folded it takes only the run's ending."""
+
+    def __init__(self, id: str) -> None:
+        self.run = Run(id)
+        self._broken = False
+
+    def take(self, records: Iterable[Record]) -> None:
+        for record in records:
+            try:
+                if not self._broken or record.type in ENDINGS:
+                    evolve(self.run, record.event())
+            except Exception:
+                if record.seq == 1:
+                    raise
+                self._broken = True
+            self.run.progress.seq = record.seq
+
+
+def view(run: Run) -> RunView:
+    return RunView(
+        id=run.id,
+        target=run.start.target,
+        metadata=run.start.metadata,
+        started_by=run.started_by,
+        status=run.progress.status,
+        input=run.start.input,
+        output=run.output,
+        error=run.error,
+        seq=run.progress.seq,
+        usage=run.progress.usage,
+        created_at=run.created_at,
+        ended_at=run.ended_at,
+        steps=tuple(_step(run, step) for step in run.steps.values()),
+        handoffs=tuple(map(_handoff, run.handoffs.values())),
+        reviews=tuple(run.reviews.values()),
+        retries=tuple(run.retries),
+    )
+
+
+def _step(run: Run, step: Step) -> StepView:
+    return StepView(
+        path=step.path,
+        id=step.key,
+        kind=step.kind,
+        name=step.name,
+        status=shown_status(run, step),
+        attempt=step.attempt,
+        input=step.input,
+        output=step.output,
+        error=step.error,
+        started_at=step.started_at,
+        ended_at=step.ended_at,
+    )
+
+
+def _handoff(handoff: Handoff) -> HandoffView:
+    history = tuple(Transition(status=status, at=at) for status, at in handoff.history)
+    return HandoffView(**dict(handoff.created), status=handoff.status, history=history)

@@ -1,0 +1,91 @@
+"""Reads `roundel.yaml`."""
+
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from roundel_contracts.base import Json
+from roundel_contracts.configuration import Configuration
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.explaining import explain
+from roundel_contracts.problems import Flaw, unknown
+from roundel_core.expressions import conditions
+from roundel_project.findings import BadProject, Finding, Unreadable
+from roundel_project.sources import Source, entries, read_text
+from roundel_project.yaml_reading import Document, read_yaml
+
+_NEEDS = {"openai-compatible": ("base_url", "model"), "scripted": ("script",)}
+
+
+def load_configuration(project: Path) -> Configuration:
+    """Raises `BadProject`: half of a file of permissions must never be used."""
+    configuration, _, findings = read_configuration(project)
+    if findings:
+        raise BadProject(findings)
+    return configuration
+
+
+def read_configuration(project: Path) -> tuple[Configuration, Source, list[Finding]]:
+    """With findings, the configuration holds only the models' names, so that other files can still be checked."""
+    files = entries(project, "roundel.yaml", "roundel.yml")
+    source = Source(files[0].name if files else "roundel.yaml", Document())
+    if len(files) > 1:
+        return (
+            Configuration(),
+            source,
+            [Finding(files[1].name, 1, "", f"There is also {files[0].name}. Keep one.")],
+        )
+    try:
+        source = Source(source.file, read_yaml(read_text(files[0]))) if files else source
+    except Unreadable as error:
+        return Configuration(), source, [Finding(source.file, error.line, "", str(error))]
+    value = _without_empty_keys({} if source.document.value is None else source.document.value)
+    try:
+        configuration = Configuration.model_validate(value)
+    except ValidationError as error:
+        models = value.get("models") if isinstance(value, dict) else None
+        names = Configuration.model_construct(models=models if isinstance(models, dict) else {})
+        return names, source, source.locate(explain(error.errors(), Configuration))
+    return configuration, source, source.locate(_flaws(configuration, project))
+
+
+def _without_empty_keys(value: Json, levels: int = 2) -> Json:
+    """A section whose lines are all commented out is as good as none."""
+    if not isinstance(value, dict) or not levels:
+        return value
+    return {key: _without_empty_keys(item, levels - 1) for key, item in value.items() if item is not None}
+
+
+def _flaws(configuration: Configuration, project: Path) -> Iterator[Flaw]:
+    providers = entry_points(group="roundel.providers").names
+    for name, model in configuration.models.items():
+        if model.provider not in providers:
+            yield Flaw.at(("models", name, "provider"), unknown("provider", model.provider, providers))
+        for key in _NEEDS.get(model.provider, ()):
+            if not getattr(model, key):
+                yield Flaw.at(("models", name, key), f"The provider {model.provider} needs this key. Add it.")
+    for index, rule in enumerate(configuration.permissions.rules):
+        yield from conditions.flaws_in(rule.when, ("permissions", "rules", index, "when"))
+    if not (project / Path(configuration.files).expanduser()).is_dir():
+        yield Flaw.at(("files",), f"There is no folder {configuration.files!r}. Make it, or name another.")
+
+
+def permission_flaws(configuration: Configuration, tools: Mapping[str, ToolSpec]) -> Iterator[Flaw]:
+    """A misspelt tool or argument makes a rule match nothing, and lets through what it was meant to stop."""
+    permissions = configuration.permissions
+    for name in permissions.tools:
+        if not any(fnmatchcase(tool, name) for tool in tools):
+            yield Flaw.at(("permissions", "tools", name), unknown("tool", name, tools))
+    for index, rule in enumerate(permissions.rules):
+        here = ("permissions", "rules", index)
+        matched = [spec for tool, spec in tools.items() if fnmatchcase(tool, rule.tool)]
+        if not matched:
+            yield Flaw.at((*here, "tool"), unknown("tool", rule.tool, tools))
+            continue
+        known = {f"arguments.{name}" for spec in matched for name in spec.parameters.get("properties", {})}
+        for place, parts in conditions.paths_in(rule.when, (*here, "when")):
+            if (start := ".".join(parts[:2])) not in known and parts != ["arguments"]:
+                yield Flaw.at(place, unknown("path", start, known))

@@ -1,0 +1,49 @@
+"""Reads the agents and teams of a project."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from roundel_contracts.base import Json
+from roundel_contracts.problems import Flaw
+from roundel_project.findings import Finding, Unreadable
+from roundel_project.sources import MARKDOWN, YAML, Source, files_in, read_agent, read_team
+
+
+@dataclass
+class Definitions:
+    sources: list[Source] = field(default_factory=list)
+    errors: list[Finding] = field(default_factory=list)
+    """Files that could not be read at all."""
+    warnings: list[Finding] = field(default_factory=list)
+
+    @property
+    def documents(self) -> tuple[Json, ...]:
+        return tuple(source.document.value for source in self.sources)
+
+    def locate(self, flaws: Iterable[Flaw]) -> list[Finding]:
+        """The flaws that a server found in `documents`, whose places begin with `definitions` and an index."""
+        inside = ((self.sources[int(flaw.path[1])], Flaw.at(flaw.path[2:], flaw.message)) for flaw in flaws)
+        return [finding for source, flaw in inside for finding in source.locate([flaw])]
+
+
+def read_definitions(project: Path) -> Definitions:
+    found = Definitions()
+    for folder, endings, read in (("agents", MARKDOWN, read_agent), ("teams", YAML, read_team)):
+        for file in files_in(project, folder, MARKDOWN + YAML):
+            name = file.relative_to(project).as_posix()
+            if file.suffix.lower() not in endings:
+                if file.stem.lower() != "readme":
+                    found.warnings.append(Finding(name, 1, "", f"Skipped: {folder} are {endings[0]} files."))
+                continue
+            try:
+                document = read(file)
+            except Unreadable as error:
+                found.errors.append(Finding(name, error.line, "", str(error)))
+                continue
+            if document:
+                found.sources.append(Source(name, document))
+            else:
+                message = "Skipped: an agent begins with front matter, between two lines of ---."
+                found.warnings.append(Finding(name, 1, "", message))
+    return found

@@ -1,0 +1,83 @@
+"""The files of a project, and what each says."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from roundel_contracts.problems import Flaw
+from roundel_project.findings import Finding, Unreadable
+from roundel_project.text import NotText, decode
+from roundel_project.yaml_reading import MAX_BYTES, Document, read_yaml
+
+YAML = (".yaml", ".yml")
+MARKDOWN = (".md", ".markdown")
+
+_FRONT_MATTER = re.compile(r"(\s*---[ \t]*\n)(.*?)^(?:---|\.\.\.)[ \t]*$\n?(.*)", re.DOTALL | re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Source:
+    file: str
+    document: Document
+
+    def locate(self, flaws: Iterable[Flaw]) -> list[Finding]:
+        return [Finding(self.file, self.document.line_of(flaw.path), flaw.field, flaw.message) for flaw in flaws]
+
+
+def entries(folder: Path, *names: str) -> list[Path]:
+    """What is in a folder under any of these names, in any letter case."""
+    return sorted(entry for entry in folder.iterdir() if entry.name.lower() in names)
+
+
+def files_in(project: Path, folder: str, endings: tuple[str, ...]) -> list[Path]:
+    """Subfolders too. Hidden files, such as those that editors and macOS leave, are passed over."""
+    return sorted(
+        file
+        for root in entries(project, folder)
+        for file in root.rglob("*")
+        if file.suffix.lower() in endings
+        and file.is_file()
+        and not any(part.startswith((".", "~$")) for part in file.relative_to(root).parts)
+    )
+
+
+def read_text(file: Path) -> str:
+    try:
+        if file.stat().st_size > 2 * MAX_BYTES:  # UTF-16 takes two bytes for one.
+            raise Unreadable("This file is over 1 MiB. Split it.")
+        text, _ = decode(file.read_bytes())
+    except NotText as error:
+        raise Unreadable(f"{error} Save it as UTF-8.") from None
+    except OSError as error:
+        raise Unreadable(f"This file cannot be read: {error.strerror}.") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_team(file: Path) -> Document:
+    return _named(read_yaml(read_text(file)), file, "team")
+
+
+def read_agent(file: Path) -> Document | None:
+    """None if the file has no front matter, and so is not an agent."""
+    text = read_text(file)
+    parts = _FRONT_MATTER.match(text)
+    if parts is None:
+        if re.match(r"\s*---[ \t]*\n", text):
+            raise Unreadable("The front matter never ends. Put a line of --- after it.")
+        return None
+    opening, front_matter, prompt = parts.groups()
+    document = read_yaml(front_matter, first_line=opening.count("\n") + 1)
+    document.value = {} if document.value is None else document.value
+    document = _named(document, file, "agent")
+    if prompt.strip() and "prompt" in document.value:
+        raise Unreadable("The prompt is both here and below. Keep one.", document.line_of(("prompt",)))
+    document.value.setdefault("prompt", prompt.strip())
+    return document
+
+
+def _named(document: Document, file: Path, kind: str) -> Document:
+    if not isinstance(document.value, dict):
+        raise Unreadable("Give keys with values here, such as `name: support`.", document.line_of(()))
+    document.value = {"kind": kind, "name": file.stem, **document.value}
+    return document

@@ -1,0 +1,36 @@
+"""Text files, however they were saved."""
+
+import codecs
+
+_MARKS = (
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+class NotText(ValueError):
+    """The bytes are not text in any encoding that is tried."""
+
+
+def decode(content: bytes) -> tuple[str, str]:
+    """The text and its encoding: by its byte order mark, else UTF-16 by its zeros, UTF-8 or Windows-1252."""
+    marked = next((encoding for mark, encoding in _MARKS if content.startswith(mark)), None)
+    for encoding in [marked] if marked else _guesses(content):
+        try:
+            return content.decode(encoding), encoding
+        except UnicodeDecodeError:
+            continue
+    raise NotText("It is not text in UTF-8, UTF-16 or Windows-1252.")
+
+
+def _guesses(content: bytes) -> list[str]:
+    start = content[:2000]
+    even, odd = start[::2].count(0), start[1::2].count(0)
+    if not even and not odd:
+        return ["utf-8", "cp1252"]
+    if max(even, odd) * 4 > len(start) and min(even, odd) * 20 < len(start):
+        return ["utf-16-be" if even > odd else "utf-16-le"]
+    return ["utf-8"] if (even + odd) * 10 < len(start) else []

@@ -1,0 +1,34 @@
+"""Checks a whole project, with no server."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from roundel_core.checks import Surroundings, check_all
+from roundel_project.configuration import permission_flaws, read_configuration
+from roundel_project.definitions import read_definitions
+from roundel_project.findings import Finding
+from roundel_project.tools import load_tools
+
+
+@dataclass(frozen=True)
+class Report:
+    definitions: list[str]
+    tools: list[str]
+    errors: list[Finding]
+    warnings: list[Finding]
+
+
+def validate(project: Path) -> Report:
+    """Imports the files in `tools/`, as the tools service would."""
+    configuration, source, errors = read_configuration(project)
+    tools, broken = load_tools(project)
+    specs = {name: tool.spec for name, tool in tools.items()}
+    if not errors:
+        errors += source.locate(permission_flaws(configuration, specs))
+    found = read_definitions(project)
+    around = Surroundings({}, specs, configuration.models)
+    checked = check_all(found.documents, around)
+    for each, (_, flaws) in zip(found.sources, checked, strict=True):
+        errors += each.locate(flaws)
+    names = [definition.name for definition, _ in checked if definition]
+    return Report(names, sorted(specs), sorted(errors + broken + found.errors), found.warnings)

@@ -1,0 +1,130 @@
+"""YAML as JSON values that remember their lines.
+
+Values are built from the parser's events, for three reasons: `on`, `no` and `007` must stay text; a repeated key
+must be an error; and nesting and aliases must be bounded before anything recurses or is copied.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import yaml
+
+from roundel_contracts.base import Json
+from roundel_contracts.problems import Path
+from roundel_contracts.values import MAX_DEPTH, BadValue, clean, clean_text
+from roundel_project.findings import Unreadable
+
+MAX_BYTES = 1024 * 1024
+
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,100})")
+_FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]*)\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+@dataclass
+class Document:
+    value: Json = None
+    lines: dict[Path, int] = field(default_factory=dict)
+
+    def line_of(self, path: Path) -> int:
+        """Of the key at `path`, or else of the nearest one above it."""
+        return next((self.lines[path[:n]] for n in range(len(path), -1, -1) if path[:n] in self.lines), 1)
+
+
+def read_yaml(text: str, first_line: int = 1) -> Document:
+    try:
+        return _Builder(yaml.parse(text, _LOADER), first_line).document()
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        raise Unreadable(_advice(error, text.split("\n")[line:]), line + first_line) from None
+    except (yaml.YAMLError, BadValue) as error:
+        raise Unreadable(f"This is not YAML: {str(error).splitlines()[0]}.", first_line) from None
+
+
+def _advice(error: yaml.MarkedYAMLError, lines: list[str]) -> str:
+    if lines and re.match(r" *\t", lines[0]):
+        return "This line is indented with a tab, which YAML does not allow. Use spaces."
+    remedy = "Check the indentation, and put quotes around text that holds ': ' or begins with *, {, [ or @."
+    return f"This is not YAML: {error.problem}. {remedy}"
+
+
+class _Builder:
+    def __init__(self, events: Iterator[yaml.Event], first_line: int) -> None:
+        self._events = events
+        self._first_line = first_line
+        self._lines: dict[Path, int] = {}
+        self._anchors: dict[str, tuple[Json, int]] = {}
+        self._size = 0
+
+    def document(self) -> Document:
+        values = []
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent) and (value := self._node(event, ())) is not None:
+                values.append(value)
+                if len(values) > 1:
+                    raise Unreadable("A second document begins here. Give it a file of its own.", self._line(event))
+        return Document(clean(values[0]) if values else None, self._lines)
+
+    def _node(self, event: yaml.Event, path: Path) -> Json:
+        self._lines.setdefault(path, self._line(event))
+        if len(path) > MAX_DEPTH:
+            raise Unreadable(f"This is nested more than {MAX_DEPTH} levels deep. Flatten it.", self._line(event))
+        before = self._size
+        self._size += 1
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise Unreadable(f"No &{event.anchor} comes before this. Quote it if it is text.", self._line(event))
+            value, size = self._anchors[event.anchor]
+            self._size += size
+        elif isinstance(event, yaml.ScalarEvent):
+            value = _scalar(event)
+            self._size += len(event.value)
+        else:
+            value = self._list(path) if isinstance(event, yaml.SequenceStartEvent) else self._mapping(path)
+        if self._size > MAX_BYTES:
+            raise Unreadable("With its aliases expanded, this file is over 1 MiB. Split it.", self._line(event))
+        if isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent) and event.anchor:
+            self._anchors[event.anchor] = value, self._size - before
+        return value
+
+    def _list(self, path: Path) -> list[Json]:
+        items: list[Json] = []
+        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+            items.append(self._node(event, (*path, len(items))))
+        return items
+
+    def _mapping(self, path: Path) -> dict[str, Json]:
+        members: dict[str, Json] = {}
+        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+            if not isinstance(event, yaml.ScalarEvent):
+                raise Unreadable("A key must be text. Quote a value that begins with { or [.", self._line(event))
+            key = clean_text(event.value)
+            if key in members:
+                message = f"The key {key!r} is also on line {self._lines[(*path, key)]}. Keep one of the two."
+                raise Unreadable(message, self._line(event))
+            self._lines[(*path, key)] = self._line(event)
+            self._size += len(key)
+            members[key] = self._node(next(self._events), (*path, key))
+        merged = members.pop("<<", [])
+        for other in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(other, dict):
+                raise Unreadable("`<<` takes an alias of keys with values.", self._lines[(*path, "<<")])
+            members = other | members
+        return members
+
+    def _line(self, event: yaml.Event) -> int:
+        return self._first_line + (event.start_mark.line if event.start_mark else 0)
+
+
+def _scalar(event: yaml.ScalarEvent) -> Json:
+    text = event.value
+    if event.style or event.tag:
+        return text
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return float(text) if _FLOAT.fullmatch(text) and math.isfinite(float(text)) else text

@@ -1,0 +1,123 @@
+"""Runs services in this process until a signal. The first signal drains them; a second stops them at once."""
+
+import asyncio
+import gc
+import resource
+import signal
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, suppress
+
+import structlog
+import uvicorn
+import uvloop
+
+from roundel_contracts.configuration import Configuration
+from roundel_service import logs
+from roundel_service.health import Front
+from roundel_service.runtime import Runtime
+from roundel_service.services import Service
+from roundel_service.settings import BadSettings, Settings
+
+Alongside = Callable[[Runtime], AbstractAsyncContextManager[None]]
+
+_OPEN_FILES = 65536
+
+logger = structlog.get_logger()
+
+
+def listen(address: str) -> socket.socket:
+    """Bound before anything else starts, so that a port in use is the first thing to be reported."""
+    host, _, port = address.rpartition(":")
+    host = host.strip("[]")
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, int(port)), family=family, backlog=4096)
+    except OSError as error:
+        remedy = "Stop what is using it, or choose another with ROUNDEL_LISTEN or --port."
+        raise BadSettings(f"Cannot listen on {address}: {error.strerror}. {remedy}") from None
+
+
+def host(
+    services: Sequence[Service],
+    settings: Settings,
+    configuration: Configuration,
+    listener: socket.socket,
+    alongside: Alongside | None = None,
+) -> None:
+    """`alongside` is entered once the services work, and before they say that they are ready."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # Each event stream holds a socket.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+    with suppress(asyncio.CancelledError):
+        uvloop.run(_host(services, settings, configuration, listener, alongside))
+
+
+async def _host(
+    services: Sequence[Service],
+    settings: Settings,
+    configuration: Configuration,
+    listener: socket.socket,
+    alongside: Alongside | None,
+) -> None:
+    name = services[0].name if len(services) == 1 else "dev"
+    runtime = Runtime(settings, configuration)
+
+    async def configure_logs() -> None:
+        logs.configure(name, settings.log_level, runtime.scrubber())
+
+    await configure_logs()
+    runtime.on_reload.append(configure_logs)
+    front = Front(runtime)
+    _stop_on_signals(runtime, front)
+    server = _Server(
+        uvicorn.Config(
+            front, lifespan="off", ws="none", log_config=None, access_log=False, proxy_headers=False,
+            server_header=False, timeout_keep_alive=75, timeout_graceful_shutdown=5, backlog=4096,
+        )
+    )  # fmt: skip
+    serving = asyncio.create_task(server.serve([listener]))
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(runtime.connected(name, {each.name: each.migrations for each in services}))
+        for service in services:
+            front.app = await stack.enter_async_context(service.serve(runtime)) or front.app
+        if alongside:
+            await stack.enter_async_context(alongside(runtime))
+        front.started = True
+        _calm_the_collector()
+        logger.info("ready", port=listener.getsockname()[1])
+        await runtime.draining.wait()
+        logger.info("draining")
+        if front.app:  # Requests in flight still need the services behind them.
+            server.should_exit = True
+            await serving
+    server.should_exit = True
+    await serving
+    logger.info("stopped")
+
+
+def _stop_on_signals(runtime: Runtime, front: Front) -> None:
+    main = asyncio.current_task()
+    assert main
+
+    def stop() -> None:
+        if runtime.draining.is_set() or not front.started:
+            runtime.settings.drain_seconds = 0
+            main.cancel()
+        runtime.draining.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, stop)
+
+
+def _calm_the_collector() -> None:
+    """What is loaded by now lives for ever, and most of what follows is freed by its reference count."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are the host's to handle."""
+        yield

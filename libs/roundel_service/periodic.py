@@ -1,0 +1,41 @@
+"""Chores that repeat for as long as a service runs."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+import structlog
+
+from roundel_contracts.problems import Refused
+
+Chore = Callable[[], Awaitable[object]]
+
+logger = structlog.get_logger()
+
+
+@asynccontextmanager
+async def periodically(*chores: tuple[float, Chore]) -> AsyncIterator[None]:
+    """Do each chore now, and again so many seconds after each time. A failure is logged, and it goes on."""
+    tasks = [asyncio.create_task(_repeat(seconds, chore)) for seconds, chore in chores]
+    try:
+        yield
+    finally:
+        while tasks:  # Again and again: a library's own `wait_for` can swallow one cancellation.
+            for task in tasks:
+                task.cancel()
+            tasks = list((await asyncio.wait(tasks, timeout=0.1))[1])
+
+
+async def _repeat(seconds: float, chore: Chore) -> None:
+    waiting = False
+    while True:
+        try:
+            await chore()
+            waiting = False
+        except Refused as refused:
+            if not waiting:
+                logger.warning("chore_waiting", chore=chore.__qualname__, error=str(refused))
+            waiting = True
+        except Exception:
+            logger.exception("chore_failed", chore=chore.__qualname__)
+        await asyncio.sleep(seconds)

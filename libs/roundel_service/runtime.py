@@ -1,0 +1,134 @@
+"""What a service is given: settings, the project, the log and the bus. Services in one process share one."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TypeVar
+
+import structlog
+
+from roundel_bus.answering import Answerer, Handlers
+from roundel_bus.asking import Asker
+from roundel_bus.connection import Connection
+from roundel_bus.publishing import Publisher
+from roundel_bus.streams import Streams
+from roundel_contracts.access import Caller
+from roundel_contracts.base import Instant
+from roundel_contracts.configuration import Configuration
+from roundel_contracts.events import Event, Payload
+from roundel_contracts.problems import Refused, Unavailable
+from roundel_contracts.records import Head
+from roundel_contracts.scrubbing import Scrubber
+from roundel_service.periodic import periodically
+from roundel_service.settings import Settings
+from roundel_store.appending import Conflict
+from roundel_store.database import Database
+from roundel_store.log import Log, Stream
+from roundel_store.migrating import migrate
+from roundel_store.parcels import Parcels
+
+T = TypeVar("T")
+
+_MAX_CONFLICTS = 50
+
+logger = structlog.get_logger()
+
+
+def now() -> Instant:
+    return datetime.now(UTC)
+
+
+class Runtime:
+    def __init__(self, settings: Settings, configuration: Configuration) -> None:
+        assert settings.database_url and settings.nats_url
+        self.settings = settings
+        self.configuration = configuration
+        self.on_reload: list[Callable[[], Awaitable[None]]] = []
+        self.draining = asyncio.Event()
+        self.database = Database(
+            settings.database_url.get_secret_value(),
+            connections=settings.database_connections,
+            statement_cache=settings.database_statement_cache,
+        )
+        self.log = Log(self.database)
+        self._parcels = Parcels(self.database)
+        self.bus = Connection(settings.nats_url.get_secret_value(), self._parcels)
+        self.streams = Streams(
+            self.bus, settings.nats_replicas, settings.nats_retention_seconds, settings.nats_retention_bytes
+        )
+        self.publisher = Publisher(self.bus)
+        self.asker = Asker(self.bus)
+
+    @asynccontextmanager
+    async def connected(self, name: str, migrations: Mapping[str, Path]) -> AsyncIterator[None]:
+        """Waits for Postgres and NATS for as long as it takes, and brings the schema up to date."""
+        await self.database.open()
+        try:
+            await self._reach_database(migrations)
+            await self.bus.open(f"roundel-{name}-{self.settings.instance}")
+            await self.publisher.open()
+            await self.asker.open()
+            async with periodically(
+                (0.25, self.publisher.report), (1, self.log.check_epoch), (600, self._parcels.drop_old)
+            ):
+                yield
+            await self.publisher.report()
+        finally:
+            self.log.close()
+            await self.bus.close()
+            self.database.close()
+
+    async def _reach_database(self, migrations: Mapping[str, Path]) -> None:
+        said = ""
+        while True:
+            try:
+                for name in await migrate(self.database, migrations):
+                    logger.info("migrated", migration=name)
+                await self.log.open()
+                return
+            except Unavailable as error:
+                if str(error) != said:
+                    logger.warning("waiting_for_postgres", error=(said := str(error)))
+                await asyncio.sleep(0.5)
+
+    @asynccontextmanager
+    async def answering(self, address: str, handlers: Handlers) -> AsyncIterator[None]:
+        answerer = Answerer(self.bus, handlers)
+        subscription = await answerer.listen(address)
+        try:
+            yield
+        finally:
+            await self.bus.stop(subscription)
+            await answerer.finish(5)
+
+    async def reload(self, configuration: Configuration) -> None:
+        """The operator's files have changed."""
+        self.configuration = configuration
+        for react in self.on_reload:
+            await react()
+
+    def scrubber(self) -> Scrubber:
+        named = [os.environ.get(name) for name in self.configuration.secret_names()]
+        return Scrubber([*named, *self.settings.secrets()])
+
+    async def transact(
+        self, stream: str, caller: Caller, decide: Callable[[Head], Awaitable[tuple[Sequence[Payload], T]]]
+    ) -> T:
+        """Append what `decide` makes of a stream at its head. If another replica gets in first, decide again."""
+        target = Stream(caller.workspace, stream)
+        for _ in range(_MAX_CONFLICTS):
+            head = await self.log.stream_head(target)
+            payloads, result = await decide(head)
+            if not payloads:
+                return result
+            events = [Event(data, actor=caller.principal, time=now()) for data in payloads]
+            try:
+                records = await self.log.append(target, head, events, trace=caller.traceparent)
+            except Conflict:
+                continue
+            await self.publisher.publish(records)
+            return result
+        raise Refused(429, "overloaded", "Too many changes to the same thing at once. Try again shortly.")

@@ -1,0 +1,36 @@
+"""What a service is, and how the installed ones are found."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
+    from roundel_service.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    port: int
+    """Its default."""
+    order: int
+    """In one process, lower ones start first and drain last."""
+    migrations: Path
+    serve: "Callable[[Runtime], AbstractAsyncContextManager[ASGIApp | None]]"
+    """Works while it is entered, and drains as it is left. It may give an app to serve over HTTP."""
+    needs: tuple[str, ...] = ()
+    """Settings that it cannot do without, besides the two servers."""
+
+
+def service_names() -> list[str]:
+    return sorted(entry_points(group="roundel.services").names)
+
+
+def load_services(*names: str) -> list[Service]:
+    found = entry_points(group="roundel.services")
+    return sorted((found[name].load() for name in names or found.names), key=lambda service: service.order)

@@ -1,0 +1,127 @@
+"""The services' settings. Each is an environment variable: `ROUNDEL_` and its name in capitals."""
+
+import re
+from pathlib import Path
+from secrets import token_hex
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    DirectoryPath,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+MIB = 1024 * 1024
+
+
+class BadSettings(Exception):
+    """Names each variable that is missing or malformed."""
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="ROUNDEL_", env_ignore_empty=True, use_attribute_docstrings=True)
+
+    database_url: SecretStr | None = None
+    """Postgres 15 or later. Without it, `roundel dev` starts its own."""
+    nats_url: SecretStr | None = None
+    """NATS 2.9 or later with JetStream; several servers with commas between. Without it, `dev` starts its own."""
+    project: DirectoryPath = Path()
+    """The folder that holds `roundel.yaml` and `tools/`."""
+    data: Path | None = None
+    """The data folder of `roundel dev`; by default `.roundel` in the project."""
+    admin_key: SecretStr | None = None
+    """The key that may do anything in any workspace. Without it, `roundel dev` makes one."""
+    listen: str | None = None
+    """`host:port`. By default loopback, with 7420 for the gateway and 7421 to 7423 for the others."""
+    instance: str = Field(default_factory=lambda: token_hex(6))
+    """Names this process. One that restarts under the same name takes its shards back at once."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least level that is logged."""
+    drain_seconds: Annotated[float, Field(ge=0)] = 130
+    """How long calls in flight get to finish after SIGTERM."""
+
+    database_connections: Annotated[int, Field(ge=3)] = 10
+    """The most connections that one process opens."""
+    database_statement_cache: bool = True
+    """Set it to false behind PgBouncer in transaction mode."""
+    nats_replicas: Annotated[int, Field(ge=1, le=5)] = 1
+    """Copies of each JetStream stream; 3 on a cluster. Used when a stream is made."""
+    nats_retention_seconds: PositiveFloat = 86400
+    """How long `ROUNDEL_EVENTS` keeps an event. Used when it is made."""
+    nats_retention_bytes: PositiveInt = 1024 * MIB
+    """How much `ROUNDEL_EVENTS` keeps. Used when it is made."""
+    lease_seconds: Annotated[float, Field(ge=1)] = 8
+    """How long an orchestrator's shards, and a worker's claims, outlast its silence."""
+    redelivery_seconds: Annotated[float, Field(ge=0.5)] = 8
+    """How long after a worker's silence its calls go to another."""
+
+    max_body_bytes: PositiveInt = 8 * MIB
+    """Of an HTTP request."""
+    max_depth: Annotated[int, Field(ge=8, le=64)] = 64
+    """Levels of nesting in a request or a tool's result."""
+    max_definition_bytes: PositiveInt = MIB
+    """Of one definition."""
+    max_nesting: PositiveInt = 3
+    """Levels of named teams inside each other."""
+    max_result_bytes: PositiveInt = 32 * MIB
+    """Of a tool's result."""
+    max_run_events: PositiveInt = 200_000
+    """In one run. A run that reaches it fails."""
+    max_active_runs: PositiveInt = 5000
+    """On one orchestrator, not counting those that wait for a person. Beyond it, new runs get 429."""
+    max_requests: PositiveInt = 10_000
+    """HTTP requests and event streams open on one gateway. Beyond it, 429."""
+    tool_slots: PositiveInt = 100
+    """Tool calls that one worker executes at once."""
+    tool_seconds: PositiveFloat = 120
+    """How long one tool call may take."""
+
+    @field_validator("database_url")
+    @classmethod
+    def _a_postgres_url(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not url.get_secret_value().startswith(("postgres://", "postgresql://")):
+            raise ValueError("give a URL that begins with postgresql://")
+        return url
+
+    @field_validator("nats_url")
+    @classmethod
+    def _a_nats_url(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not url.get_secret_value().startswith(("nats://", "tls://")):
+            raise ValueError("give a URL that begins with nats:// or tls://")
+        return url
+
+    @field_validator("listen")
+    @classmethod
+    def _host_and_port(cls, listen: str | None) -> str | None:
+        if listen and not (re.fullmatch(r".*:\d{1,5}", listen) and int(listen.rpartition(":")[2]) < 65536):
+            raise ValueError("give host:port, such as 0.0.0.0:7420")
+        return listen
+
+    @field_validator("log_level", mode="before")
+    @classmethod
+    def _in_any_case(cls, level: str) -> str:
+        return level.lower()
+
+    def require(self, *names: str) -> None:
+        if missing := [f"ROUNDEL_{name.upper()}" for name in names if getattr(self, name) is None]:
+            raise BadSettings(f"Set {' and '.join(missing)}.")
+
+    def secrets(self) -> list[str]:
+        return [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
+
+
+def load(**given: Any) -> Settings:
+    """From the environment, with `given` values, where not None, in their place."""
+    try:
+        return Settings(**{name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        lines = [
+            f"ROUNDEL_{str(each['loc'][0]).upper()}: {each['msg'].removeprefix('Value error, ')}."
+            for each in error.errors()
+        ]
+        raise BadSettings("\n".join(lines)) from None

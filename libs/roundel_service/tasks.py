@@ -1,0 +1,52 @@
+"""Background tasks that are kept hold of, and whose failures are logged."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+import structlog
+
+from roundel_contracts.problems import Refused
+
+T = TypeVar("T")
+
+logger = structlog.get_logger()
+
+
+class Tasks:
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[Any]] = set()
+
+    def __len__(self) -> int:
+        return len(self._running)
+
+    def start(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+        """A refusal is not logged: whatever starts a task this way starts it again if it is still needed."""
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    async def finish(self, seconds: float) -> None:
+        if self._running and seconds:
+            await asyncio.wait(self._running, timeout=seconds)
+        for task in self._running:
+            task.cancel()
+
+    def _finished(self, task: "asyncio.Task[Any]") -> None:
+        self._running.discard(task)
+        if not task.cancelled() and (error := task.exception()) and not isinstance(error, Refused):
+            logger.error("task_failed", exc_info=error)
+
+
+async def insist(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Try for as long as what it needs is away or busy. For results in hand, which must not be dropped."""
+    delay = 0.05
+    while True:
+        try:
+            return await attempt()
+        except Refused as refused:
+            if refused.status not in (429, 503):
+                raise
+        await asyncio.sleep(delay)
+        delay = min(delay * 2, 1)

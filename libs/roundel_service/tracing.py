@@ -1,0 +1,28 @@
+"""W3C trace context. A run keeps the trace of the request that began it, on every event, message and log line."""
+
+import os
+import re
+from contextvars import ContextVar
+
+_TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
+
+_current: ContextVar[tuple[str, str, str]] = ContextVar("trace", default=("", "", ""))
+
+
+def continued(traceparent: str | None) -> str:
+    """A new span of the caller's trace, or of a new trace if they sent none that is valid."""
+    if traceparent and _TRACEPARENT.fullmatch(traceparent):
+        return f"{traceparent[:36]}{os.urandom(8).hex()}{traceparent[52:]}"
+    ids = os.urandom(24).hex()
+    return f"00-{ids[:32]}-{ids[32:]}-01"
+
+
+def enter(traceparent: str, run: str = "", step: str = "") -> None:
+    """Say what the current task is working on."""
+    _current.set((traceparent, run, step))
+
+
+def log_fields() -> dict[str, str]:
+    traceparent, run, step = _current.get()
+    fields = {"trace_id": traceparent[3:35], "run": run, "step": step}
+    return {name: value for name, value in fields.items() if value}

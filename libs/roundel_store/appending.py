@@ -1,0 +1,212 @@
+"""Grouped appends. Whatever arrives while one commit is under way goes into the next, as one statement."""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Any, NamedTuple
+
+import asyncpg
+from prometheus_client import Counter, Histogram
+
+from roundel_contracts.problems import Refused, Unavailable
+from roundel_contracts.records import Head, Record
+from roundel_store.database import Connection, Database, Interrupted
+from roundel_store.leases import Lease
+from roundel_store.statements import SQL
+
+BLOB_BYTES = 64 * 1024
+"""Larger payloads are committed first, as blobs, so that the log's lock is never held for them."""
+
+GROUP_BYTES = 1024 * 1024
+GROUP_APPENDS = 256
+MAX_QUEUED = 20_000
+RESEND_SECONDS = 5
+"""How long an append whose outcome is unknown is sent again, before its writer is told so."""
+
+_LINGER_SECONDS = 1.0
+_BAD_DATA = (
+    ValueError,
+    asyncpg.DataError,
+    asyncpg.IntegrityConstraintViolationError,
+    asyncpg.ProgramLimitExceededError,
+)
+
+_COMMIT_SECONDS = Histogram("roundel_append_seconds", "Time of one grouped commit")
+_EVENTS = Counter("roundel_events_appended", "Events committed by this process")
+
+
+class Conflict(Exception):
+    """The stream has moved on. Read it again and decide again."""
+
+
+class LeaseLost(Exception):
+    """Someone else may write to this stream now."""
+
+
+class KeyTaken(Exception):
+    """Another stream began with this idempotency key."""
+
+
+_REFUSALS = {-1: Conflict, -2: LeaseLost, -3: KeyTaken}
+
+
+class StreamKey(NamedTuple):
+    key: bytes
+    digest: str
+
+
+@dataclass(slots=True)
+class _Append:
+    head: Head
+    records: Sequence[Record]
+    lease: Lease | None
+    key: StreamKey | None
+    size: int
+    done: "asyncio.Future[int]" = field(default_factory=asyncio.Future)
+    unknown_since: float | None = None
+
+
+class Appender:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._queue: deque[_Append] = deque()
+        self._arrived: asyncio.Future[None] | None = None
+        self._writer: asyncio.Task[None] | None = None
+
+    async def append(self, head: Head, records: Sequence[Record], lease: Lease | None, key: StreamKey | None) -> None:
+        """Commit the records and set their positions."""
+        if len(self._queue) >= MAX_QUEUED:
+            raise Refused(429, "overloaded", "Too many writes are waiting for Postgres. Try again shortly.")
+        blobs, size = [], 0
+        for record in records:
+            assert record.payload is not None
+            if len(record.payload) > BLOB_BYTES:
+                await self._database.rows(SQL["put_blob"], record.digest, record.payload)
+                blobs.append(record.digest)
+            else:
+                size += len(record.payload)
+        append = _Append(head, records, lease, key, size)
+        self._queue.append(append)
+        if self._writer is None or self._writer.done():
+            self._writer = asyncio.create_task(self._write())
+        self._wake()
+        first = await append.done
+        if first < 0:
+            if blobs:
+                await self._database.rows(SQL["drop_blobs"], blobs)
+            raise _REFUSALS[first]
+        for offset, record in enumerate(records):
+            record.position = first + offset
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.cancel()
+
+    async def _write(self) -> None:
+        while self._queue:
+            try:
+                async with self._database.connection() as connection:
+                    while self._queue or await self._linger():
+                        await self._commit(connection, self._next_group())
+            except Interrupted as error:
+                self._give_up(error, unsent_too=False)
+            except Exception as error:
+                self._give_up(error, unsent_too=True)
+                await asyncio.sleep(0.1)
+
+    async def _linger(self) -> bool:
+        """Keep the connection for a moment. Taking one from the pool costs as much as a commit."""
+        self._arrived = asyncio.Future()
+        timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._wake)
+        await self._arrived
+        timer.cancel()
+        return bool(self._queue)
+
+    def _wake(self) -> None:
+        if self._arrived and not self._arrived.done():
+            self._arrived.set_result(None)
+
+    def _next_group(self) -> list[_Append]:
+        group = [self._queue.popleft()]
+        size = group[0].size
+        while self._queue and len(group) < GROUP_APPENDS and size + self._queue[0].size <= GROUP_BYTES:
+            size += self._queue[0].size
+            group.append(self._queue.popleft())
+        return group
+
+    async def _commit(self, connection: Connection, group: list[_Append]) -> None:
+        if _is_closed(connection):
+            self._queue.extendleft(reversed(group))
+            raise Interrupted("The connection to Postgres closed.", "database_unavailable")
+        try:
+            await self._send(connection, group)
+        except BaseException:
+            # An error says nothing of whether it committed. The same bytes go again, and the hash will tell.
+            unanswered = [append for append in group if not append.done.done()]
+            for append in unanswered:
+                append.unknown_since = append.unknown_since or monotonic()
+            self._queue.extendleft(reversed(unanswered))
+            raise
+
+    async def _send(self, connection: Connection, group: list[_Append]) -> None:
+        began = monotonic()
+        try:
+            outcomes = await connection.fetchval(SQL["append"], *_arguments(group))
+        except _BAD_DATA as error:
+            if len(group) == 1:
+                _settle(group[0], error)
+                return
+            await self._send(connection, group[: len(group) // 2])
+            await self._send(connection, group[len(group) // 2 :])
+            return
+        _COMMIT_SECONDS.observe(monotonic() - began)
+        _EVENTS.inc(sum(len(append.records) for append, first in zip(group, outcomes, strict=True) if first > 0))
+        for append, outcome in zip(group, outcomes, strict=True):
+            _settle(append, outcome)
+
+    def _give_up(self, error: Exception, *, unsent_too: bool) -> None:
+        """What was never sent fails at once, and for certain. What was sent is tried for a while longer."""
+        for append in self._queue:
+            if append.unknown_since is None and unsent_too:
+                _settle(append, error)
+            elif append.unknown_since and monotonic() - append.unknown_since > RESEND_SECONDS:
+                _settle(append, Unavailable(_UNKNOWN, "outcome_unknown"))
+        self._queue = deque(append for append in self._queue if not append.done.done())
+
+
+_UNKNOWN = "Postgres stopped answering, and this may or may not have been stored. Send it again to be sure."
+
+
+def _is_closed(connection: Connection) -> bool:
+    try:
+        return connection.is_closed()
+    except asyncpg.InterfaceError:
+        return True  # The pool has taken it back.
+
+
+def _settle(append: _Append, outcome: int | Exception) -> None:
+    if append.done.done():
+        return
+    if isinstance(outcome, Exception):
+        append.done.set_exception(outcome)
+    else:
+        append.done.set_result(outcome)
+
+
+def _arguments(group: list[_Append]) -> tuple[list[tuple[Any, ...]], list[tuple[Any, ...]]]:
+    requests, events = [], []
+    for number, append in enumerate(group, 1):
+        records = append.records
+        requests.append(
+            (records[0].stream, *append.head, len(records), records[-1].hash,
+             *(append.lease or (None, None)), *(append.key or (None, None)))
+        )  # fmt: skip
+        for nth, r in enumerate(records):
+            size = len(r.payload or b"")
+            events.append(
+                (number, nth, r.time, r.seq, size, r.version, r.workspace, r.stream, r.type, r.step, r.actor,
+                 r.traceparent, r.salt, r.digest, r.hash, r.payload if size <= BLOB_BYTES else None)
+            )  # fmt: skip
+    return requests, events

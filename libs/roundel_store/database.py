@@ -1,0 +1,130 @@
+"""A pool of connections, on which every way for Postgres to be away is an `Unavailable`."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import asyncpg
+
+from roundel_contracts.problems import Unavailable
+
+if TYPE_CHECKING:
+    Connection: TypeAlias = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
+else:
+    Connection = asyncpg.Connection
+Row: TypeAlias = asyncpg.Record
+
+CONNECT_SECONDS = 5
+STATEMENT_SECONDS = 20
+
+_AWAY = (
+    OSError,  # TimeoutError too.
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.InsufficientResourcesError,
+    asyncpg.TransactionRollbackError,
+    asyncpg.IdleInTransactionSessionTimeoutError,
+    asyncpg.ReadOnlySQLTransactionError,
+    asyncpg.InvalidCatalogNameError,
+)
+
+
+class Unreachable(Unavailable):
+    """No connection could be had, so nothing was sent."""
+
+
+class Interrupted(Unavailable):
+    """A statement was sent and no answer came. It may have committed, or may yet."""
+
+
+class Database:
+    """Uses no session state, so it works through a pooler in transaction mode."""
+
+    def __init__(self, url: str, *, connections: int = 10, statement_cache: bool = True) -> None:
+        self.on_connect: Callable[[Connection], Awaitable[None]] | None = None
+        self._pool = asyncpg.create_pool(
+            url,
+            min_size=0,
+            max_size=connections,
+            statement_cache_size=100 if statement_cache else 0,
+            timeout=CONNECT_SECONDS,
+            command_timeout=STATEMENT_SECONDS,
+            init=self._init,
+            reset=_keep,
+        )
+
+    async def open(self) -> None:
+        await self._pool
+
+    def close(self) -> None:
+        self._pool.terminate()
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        try:
+            connection = await self._pool.acquire(timeout=CONNECT_SECONDS)
+        except ValueError:  # A malformed URL, which asyncpg calls an InterfaceError too.
+            raise
+        except _AWAY as error:
+            raise Unreachable(_advice(error), "database_unavailable") from error
+        try:
+            yield connection
+        except _AWAY as error:
+            if isinstance(error, ValueError):  # asyncpg's name for a bad argument is an InterfaceError too.
+                raise
+            _drop(connection)
+            raise Interrupted(_advice(error), "database_unavailable") from error
+        finally:
+            await self._pool.release(connection)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Connection]:
+        """Postgres ends it if this process stalls, so that a frozen replica holds no lock for long."""
+        async with self.connection() as connection:
+            try:
+                await connection.execute("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '3s'")
+                yield connection
+                await connection.execute("COMMIT")
+            except BaseException:
+                _drop(connection)
+                raise
+
+    async def rows(self, statement: str, *arguments: Any) -> list[Row]:
+        """Run a statement that is safe to repeat: an idle connection may turn out to have been dropped."""
+        try:
+            async with self.connection() as connection:
+                return await connection.fetch(statement, *arguments)
+        except Interrupted as error:
+            if isinstance(error.__cause__, TimeoutError):
+                raise
+        await self._pool.expire_connections()
+        async with self.connection() as connection:
+            return await connection.fetch(statement, *arguments)
+
+    async def row(self, statement: str, *arguments: Any) -> Row | None:
+        return next(iter(await self.rows(statement, *arguments)), None)
+
+    async def value(self, statement: str, *arguments: Any) -> Any:
+        row = await self.row(statement, *arguments)
+        return None if row is None else row[0]
+
+    async def _init(self, connection: Any) -> None:
+        if self.on_connect:
+            await self.on_connect(connection)
+
+
+async def _keep(connection: object) -> None:
+    """There is no session state to reset, which saves a round trip on every use."""
+
+
+def _drop(connection: Connection) -> None:
+    try:
+        connection.terminate()
+    except asyncpg.InterfaceError:
+        return  # The pool has already taken back a connection that closed.
+
+
+def _advice(error: Exception) -> str:
+    return f"Postgres is not answering ({str(error) or type(error).__name__}). Try again shortly."

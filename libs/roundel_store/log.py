@@ -1,0 +1,154 @@
+"""The event store: appends to streams, and reads of one stream or of everything."""
+
+import os
+from collections.abc import AsyncIterator, Sequence
+from typing import NamedTuple
+
+from roundel_contracts.events import Event
+from roundel_contracts.records import Head, Record
+from roundel_store.appending import Appender, StreamKey
+from roundel_store.database import Connection, Database, Row
+from roundel_store.leases import Lease
+from roundel_store.statements import SQL
+
+PAGE_EVENTS = 2000
+PAGE_BYTES = 8 * 1024 * 1024
+"""A page ends with the event that takes it past this."""
+
+LAST_SEQ = 2**31 - 1
+LAST_POSITION = 2**63 - 1
+
+
+class Stream(NamedTuple):
+    workspace: str
+    name: str
+
+
+class Batch(NamedTuple):
+    records: list[Record]
+    more: bool
+    """The page is full, so there may be more."""
+
+
+class Log:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.epoch = 0
+        """Changes when Postgres is found to have been restored. See `check_epoch`."""
+        self._seen = 0
+        self._appender = Appender(database)
+
+    async def open(self) -> None:
+        """Call once the schema is in place. A restore always breaks connections, so each new one checks."""
+        self.database.on_connect = self._check_epoch_on
+        await self.check_epoch()
+
+    def close(self) -> None:
+        self._appender.close()
+
+    async def append(
+        self,
+        stream: Stream,
+        head: Head,
+        events: Sequence[Event],
+        *,
+        trace: str = "",
+        lease: Lease | None = None,
+        key: StreamKey | None = None,
+    ) -> list[Record]:
+        """Commit events after `head`, all or none. Raises `Conflict`, `LeaseLost`, `KeyTaken` or `Refused`."""
+        salts = os.urandom(16 * len(events))
+        records, end = [], head
+        for nth, event in enumerate(events):
+            records.append(Record.seal(event, *stream, end, trace, salts[16 * nth : 16 * nth + 16]))
+            end = records[-1].head
+        await self._appender.append(head, records, lease, key)
+        self._seen = max(self._seen, records[-1].position)
+        return records
+
+    async def check_epoch(self, *, restored: bool = False) -> int:
+        """The current epoch; a new one if this database is a copy, has lost events, or is said to be restored."""
+        epoch: int = await self.database.value(SQL["current_epoch"], self._seen, restored)
+        self.epoch = max(self.epoch, epoch)
+        return self.epoch
+
+    async def _check_epoch_on(self, connection: Connection) -> None:
+        self.epoch = max(self.epoch, await connection.fetchval(SQL["current_epoch"], self._seen, False))
+
+    async def head(self) -> int:
+        """No event will ever be committed at or before this position that is not there now."""
+        position: int = await self.database.value(SQL["head"])
+        self._seen = max(self._seen, position)
+        return position
+
+    async def stream_head(self, stream: Stream) -> Head:
+        """An empty head if there is no such stream in that workspace."""
+        row = await self.database.row(SQL["stream_head"], stream.name)
+        return Head(row["seq"], row["hash"]) if row and row["workspace"] == stream.workspace else Head()
+
+    async def key_holder(self, key: bytes) -> tuple[str, str] | None:
+        """The stream that began with an idempotency key, and the digest of what began it."""
+        row = await self.database.row(SQL["key_holder"], key)
+        return (row["stream"], row["digest"]) if row else None
+
+    async def read_stream(
+        self,
+        stream: str,
+        after: int = 0,
+        until: int = LAST_SEQ,
+        *,
+        limit: int = PAGE_EVENTS,
+        types: Sequence[str] | None = None,
+        step: str | None = None,
+    ) -> Batch:
+        arguments = (stream, after, until, limit, _like(types), step, PAGE_BYTES)
+        return _batch(await self.database.rows(SQL["read_stream"], *arguments), limit)
+
+    async def pages(self, stream: str, after: int = 0, until: int = LAST_SEQ) -> AsyncIterator[list[Record]]:
+        """All of a stream, a page at a time."""
+        more = True
+        while more:
+            records, more = await self.read_stream(stream, after, until)
+            if records:
+                after = records[-1].seq
+                yield records
+
+    async def read_log(
+        self,
+        after: int,
+        until: int,
+        *,
+        limit: int = PAGE_EVENTS,
+        types: Sequence[str] | None = None,
+        workspace: str | None = None,
+    ) -> Batch:
+        arguments = (after, until, limit, _like(types), PAGE_BYTES)
+        if workspace is None:
+            return _batch(await self.database.rows(SQL["read_log"], *arguments), limit)
+        return _batch(await self.database.rows(SQL["read_workspace_log"], *arguments, workspace), limit)
+
+    async def read_each(self, places: Sequence[tuple[str, int]]) -> list[Record]:
+        """The events at these streams and `seq`s: as many of the first as fit in a page."""
+        streams, seqs = [stream for stream, _ in places], [seq for _, seq in places]
+        return [Record(*row) for row in await self.database.rows(SQL["read_each"], streams, seqs, PAGE_BYTES)]
+
+    async def last_position_before(self, seconds_ago: float) -> int:
+        return await self.database.value(SQL["last_position_before"], seconds_ago) or 0
+
+    async def cursor(self, name: str) -> tuple[int, str]:
+        row = await self.database.row(SQL["get_cursor"], name)
+        return (row["position"], row["tag"]) if row else (0, "")
+
+    async def set_cursor(self, name: str, position: int, tag: str) -> None:
+        await self.database.rows(SQL["set_cursor"], name, position, tag)
+
+
+def _batch(rows: list[Row], limit: int) -> Batch:
+    records = [Record(*row) for row in rows]
+    return Batch(records, len(records) == limit or sum(len(r.payload or b"") for r in records) >= PAGE_BYTES)
+
+
+def _like(types: Sequence[str] | None) -> list[str] | None:
+    """`review.*` as a LIKE pattern."""
+    escapes = str.maketrans({"\\": "\\\\", "_": "\\_", "%": "\\%", "*": "%"})
+    return [pattern.translate(escapes) for pattern in types] if types else None

@@ -1,0 +1,68 @@
+"""Versioned migrations. The store and each service keep their own, as `migrations/0001_what.sql`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import asyncpg
+
+from roundel_store.database import Connection, Database
+
+STORE = {"store": Path(__file__).with_name("migrations")}
+
+_LONGEST_SECONDS = 3600
+_PREPARE = """
+    SELECT pg_advisory_xact_lock(8245937404618237186);
+    CREATE SCHEMA IF NOT EXISTS roundel;
+    CREATE TABLE IF NOT EXISTS roundel.migrations (
+        owner text, version integer, applied_at timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (owner, version)
+    );
+"""
+
+
+class CannotMigrate(Exception):
+    """Waiting will not help: the database refuses this user, or a later Roundel has migrated it."""
+
+
+async def migrate(database: Database, owners: Mapping[str, Path]) -> list[str]:
+    """Apply what is pending, all or nothing, and name it. Any number of processes may do so at once."""
+    try:
+        return await _migrate(database, owners)
+    except ValueError:
+        raise CannotMigrate("ROUNDEL_DATABASE_URL is not a usable URL. Percent-encode its password.") from None
+    except asyncpg.PostgresError as error:
+        raise CannotMigrate(f"Postgres refuses: {error}. Check ROUNDEL_DATABASE_URL and its user's rights.") from None
+
+
+async def _migrate(database: Database, owners: Mapping[str, Path]) -> list[str]:
+    async with database.connection() as connection:
+        if not await pending(connection, owners):
+            return []
+    async with database.transaction() as connection:
+        await connection.execute(_PREPARE, timeout=_LONGEST_SECONDS)
+        todo = await pending(connection, owners)
+        for owner, file in todo:
+            await connection.execute(file.read_text(encoding="utf-8"), timeout=_LONGEST_SECONDS)
+            await connection.execute("INSERT INTO roundel.migrations VALUES ($1, $2)", owner, _version(file))
+    return [f"{owner}/{file.stem}" for owner, file in todo]
+
+
+async def pending(connection: Connection, owners: Mapping[str, Path]) -> list[tuple[str, Path]]:
+    applied: dict[str, int] = {}
+    if await connection.fetchval("SELECT to_regclass('roundel.migrations') IS NOT NULL"):
+        rows = await connection.fetch("SELECT owner, max(version) FROM roundel.migrations GROUP BY owner")
+        applied = {row[0]: row[1] for row in rows}
+    todo = []
+    for owner, folder in (STORE | dict(owners)).items():
+        files = sorted(folder.glob("*.sql"))
+        have, know = applied.get(owner, 0), max(map(_version, files), default=0)
+        if have > know:
+            raise CannotMigrate(
+                f"The database's {owner} tables are at version {have}, and this Roundel knows only {know}. "
+                "Nothing was changed. Upgrade Roundel."
+            )
+        todo += [(owner, file) for file in files if _version(file) > have]
+    return todo
+
+
+def _version(file: Path) -> int:
+    return int(file.name.partition("_")[0])

@@ -1,0 +1,49 @@
+"""Read models. Each stores its position with its rows, so any replica can bring it up to date."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+
+from roundel_contracts.records import Record
+from roundel_store.database import Connection
+from roundel_store.log import Log
+from roundel_store.statements import SQL
+
+Apply = Callable[[Connection, list[Record]], Awaitable[None]]
+
+
+class Projection:
+    """Gives `apply` each event of the wanted types (with none, of all) exactly once, in order, inside a transaction."""
+
+    def __init__(self, log: Log, name: str, types: Sequence[str], apply: Apply) -> None:
+        self._log = log
+        self._name = name
+        self._types = types
+        self._apply = apply
+        self._turn = asyncio.Lock()
+        self._reached = 0
+
+    async def catch_up(self) -> None:
+        """Take in all that was committed before this call."""
+        head = await self._log.head()
+        if self._reached >= head:
+            return
+        async with self._turn:
+            if self._reached < head:
+                head = await self._log.head()  # Go further, for the callers that are queueing behind.
+            while self._reached < head:
+                self._reached = await self._step(head)
+
+    async def _step(self, head: int) -> int:
+        position, _ = await self._log.cursor(self._name)
+        if position >= head:
+            return position
+        records, more = await self._log.read_log(position, head, types=self._types)
+        reached = records[-1].position if more else head
+        async with self._log.database.transaction() as connection:
+            stored: int = await connection.fetchval(SQL["lock_cursor"], self._name)
+            if not position <= stored < reached:
+                return stored  # Another replica was quicker.
+            if fresh := [record for record in records if record.position > stored]:
+                await self._apply(connection, fresh)
+            await connection.execute(SQL["set_cursor"], self._name, reached, "")
+        return reached

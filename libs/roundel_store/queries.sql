@@ -1,0 +1,114 @@
+-- name: append
+SELECT roundel.append($1, $2);
+
+-- name: put_blob
+INSERT INTO roundel.blobs VALUES ($1, $2) ON CONFLICT DO NOTHING;
+
+-- name: drop_blobs
+-- Of an append that was refused, so that no event refers to them.
+DELETE FROM roundel.blobs WHERE digest = ANY ($1);
+
+-- name: key_holder
+SELECT stream, digest FROM roundel.stream_keys WHERE key = $1;
+
+-- name: head
+SELECT roundel.head();
+
+-- name: current_epoch
+SELECT roundel.current_epoch($1, $2);
+
+-- name: stream_head
+SELECT seq, hash, workspace FROM roundel.events WHERE stream = $1 ORDER BY seq DESC LIMIT 1;
+
+-- name: read_stream
+-- A page of one stream, cut by count and by bytes. $5 are LIKE patterns; $6 is a step, with all inside it.
+SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash,
+       coalesce(payload, (SELECT content FROM roundel.blobs b WHERE b.digest = page.digest))
+FROM (
+    SELECT *, sum(size) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - size AS bytes_before
+    FROM roundel.events
+    WHERE stream = $1 AND seq > $2 AND seq <= $3
+      AND ($5::text[] IS NULL OR type LIKE ANY ($5))
+      AND ($6::text IS NULL OR step = $6 OR starts_with(step, $6 || '/'))
+    ORDER BY seq LIMIT $4
+) page
+WHERE bytes_before < $7 ORDER BY seq;
+
+-- name: read_log
+-- A page of the whole log, cut by count and by bytes.
+SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash,
+       coalesce(payload, (SELECT content FROM roundel.blobs b WHERE b.digest = page.digest))
+FROM (
+    SELECT *, sum(size) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) - size AS bytes_before
+    FROM roundel.events
+    WHERE position > $1 AND position <= $2 AND ($4::text[] IS NULL OR type LIKE ANY ($4))
+    ORDER BY position LIMIT $3
+) page
+WHERE bytes_before < $5 ORDER BY position;
+
+-- name: read_workspace_log
+-- The same for one workspace. A statement of its own, so that its plan uses that index.
+SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash,
+       coalesce(payload, (SELECT content FROM roundel.blobs b WHERE b.digest = page.digest))
+FROM (
+    SELECT *, sum(size) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) - size AS bytes_before
+    FROM roundel.events
+    WHERE workspace = $6 AND position > $1 AND position <= $2 AND ($4::text[] IS NULL OR type LIKE ANY ($4))
+    ORDER BY position LIMIT $3
+) page
+WHERE bytes_before < $5 ORDER BY position;
+
+-- name: read_each
+-- The events at these streams and seqs, in that order, cut by bytes.
+SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash,
+       coalesce(payload, (SELECT content FROM roundel.blobs b WHERE b.digest = page.digest))
+FROM (
+    SELECT e.*, nth, sum(size) OVER (ORDER BY nth ROWS UNBOUNDED PRECEDING) - size AS bytes_before
+    FROM unnest($1::text[], $2::integer[]) WITH ORDINALITY wanted (stream, seq, nth)
+    JOIN roundel.events e ON e.stream = wanted.stream AND e.seq = wanted.seq
+) page
+WHERE bytes_before < $3 ORDER BY nth;
+
+-- name: last_position_before
+SELECT position FROM roundel.events WHERE time < now() - make_interval(secs => $1)
+ORDER BY position DESC LIMIT 1;
+
+-- name: put_parcel
+INSERT INTO roundel.parcels VALUES ($1, $2, now() + interval '1 hour')
+ON CONFLICT (key) DO UPDATE SET expires_at = excluded.expires_at;
+
+-- name: get_parcel
+SELECT content FROM roundel.parcels WHERE key = $1;
+
+-- name: drop_old_parcels
+DELETE FROM roundel.parcels WHERE expires_at < now();
+
+-- name: take_leases
+SELECT name, token FROM roundel.take_leases($1, $2, $3, $4);
+
+-- name: renew_leases
+UPDATE roundel.leases l SET expires_at = clock_timestamp() + make_interval(secs => $3)
+FROM unnest($1::text[], $2::text[]) mine (name, token)
+WHERE l.name = mine.name AND l.token = mine.token
+RETURNING l.name, l.token;
+
+-- name: release_leases
+DELETE FROM roundel.leases l USING unnest($1::text[], $2::text[]) mine (name, token)
+WHERE l.name = mine.name AND l.token = mine.token;
+
+-- name: live_leases
+-- Also forgets those that expired long ago, such as the presence of a replica that died.
+WITH forgotten AS (DELETE FROM roundel.leases WHERE expires_at < now() - interval '1 day')
+SELECT name, holder FROM roundel.leases WHERE expires_at > clock_timestamp();
+
+-- name: get_cursor
+SELECT position, tag FROM roundel.cursors WHERE name = $1;
+
+-- name: lock_cursor
+INSERT INTO roundel.cursors (name) VALUES ($1)
+ON CONFLICT (name) DO UPDATE SET name = excluded.name
+RETURNING position;
+
+-- name: set_cursor
+INSERT INTO roundel.cursors VALUES ($1, $2, $3)
+ON CONFLICT (name) DO UPDATE SET position = excluded.position, tag = excluded.tag;

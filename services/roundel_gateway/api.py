@@ -1,0 +1,87 @@
+"""The FastAPI application: its routes, its problem documents and its OpenAPI document."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from roundel_contracts.explaining import explain
+from roundel_contracts.problems import Problem, Refused, invalid
+from roundel_gateway.door import INTERNAL_ERROR
+from roundel_gateway.routes import access, definitions, events, reviews, runs
+from roundel_service.health import problem_response
+
+_PROBLEM = "application/problem+json"
+_WORKSPACE = {
+    "name": "X-Workspace-Id",
+    "in": "header",
+    "description": "By default the key's own workspace, and `default` for the admin key.",
+    "schema": {"type": "string"},
+}
+
+
+class Api(FastAPI):
+    def __init__(self) -> None:
+        super().__init__(
+            title="Roundel",
+            version=version("roundel"),
+            summary="A self-hosted, event-sourced runtime for teams of LLM agents.",
+            redoc_url=None,
+            redirect_slashes=False,
+            separate_input_output_schemas=False,
+            generate_unique_id_function=lambda route: route.name,
+            responses={"default": {"model": Problem, "description": "A refusal."}},
+            telemetry={"tracing": False, "metrics": False, "logs": False, "operation_spans": False},
+            exception_handlers={
+                Refused: _refused,
+                RequestValidationError: _not_valid,
+                HTTPException: _no_route,
+                Exception: _failed,
+            },
+        )
+        for module in (runs, events, reviews, definitions, access):
+            self.include_router(module.router)
+
+    def openapi(self) -> dict[str, Any]:
+        """Adds what the door checks before any route is chosen."""
+        if self.openapi_schema:
+            return self.openapi_schema
+        document = super().openapi()
+        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"key": []}]
+        for path in document["paths"].values():
+            for operation in path.values():
+                operation["parameters"] = [*operation.get("parameters", ()), _WORKSPACE]
+                refusal = operation["responses"]["default"]
+                refusal["content"] = {_PROBLEM: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+        return document
+
+
+async def _refused(request: Request, refused: Refused) -> Response:
+    return problem_response(refused)
+
+
+async def _not_valid(request: Request, error: RequestValidationError) -> Response:
+    body = request.scope["route"].body_field
+    model = body.field_info.annotation if body else None
+    errors = [
+        {**each, "loc": each["loc"][1:] or (each["loc"] if each["type"] != "value_error" else ())}
+        for each in error.errors()
+    ]
+    flaws = explain(errors, model if isinstance(model, type) and issubclass(model, BaseModel) else None)
+    return problem_response(invalid("invalid_request", flaws))
+
+
+async def _no_route(request: Request, error: HTTPException) -> Response:
+    code = "method_not_allowed" if error.status_code == 405 else "route_not_found"
+    detail = f"There is no route {request.method} {request.scope['path'][:200]}. See /docs."
+    response = problem_response(Refused(error.status_code, code, detail))
+    response.headers.update(error.headers or {})
+    return response
+
+
+async def _failed(request: Request, error: Exception) -> Response:
+    return problem_response(INTERNAL_ERROR)

@@ -1,0 +1,102 @@
+"""What every request under /v1 passes first: a bound on their number, the key, and a body that is safe to parse."""
+
+import asyncio
+
+import structlog
+from prometheus_client import Counter, Gauge
+from pydantic_core import to_json
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from roundel_contracts.problems import Refused
+from roundel_contracts.values import BadValue, TooDeep, parse
+from roundel_gateway.visits import Gateway, identify
+from roundel_service.health import problem_response
+
+INTERNAL_ERROR = Refused(500, "internal_error", "The gateway failed. See its log.")
+
+_BODY_SECONDS = 120
+
+_REQUESTS = Counter("roundel_http_requests", "Requests under /v1", ["status"])
+_OPEN = Gauge("roundel_http_requests_open", "Requests and event streams that are open")
+
+logger = structlog.get_logger()
+
+
+class Door:
+    def __init__(self, gateway: Gateway, app: ASGIApp) -> None:
+        self._gateway = gateway
+        self._settings = gateway.runtime.settings
+        self._app = app
+        self._open = 0
+        _OPEN.set_function(lambda: self._open)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not scope["path"].startswith("/v1"):
+            await self._app(scope, receive, send)
+            return
+        answered = False
+
+        async def counting(message: Message) -> None:
+            nonlocal answered
+            if message["type"] == "http.response.start":
+                answered = True
+                _REQUESTS.labels(message["status"]).inc()
+            await send(message)
+
+        self._open += 1
+        try:
+            await self._app(scope, await self._admit(scope, receive), counting)
+        except Refused as refused:
+            if not answered:
+                await problem_response(refused)(scope, receive, counting)
+        except ClientDisconnect:
+            return
+        except Exception:
+            logger.exception("request_failed", path=scope["path"])
+            if not answered:
+                await problem_response(INTERNAL_ERROR)(scope, receive, counting)
+        finally:
+            self._open -= 1
+
+    async def _admit(self, scope: Scope, receive: Receive) -> Receive:
+        if self._open > self._settings.max_requests:
+            limit = f"{self._settings.max_requests} (ROUNDEL_MAX_REQUESTS)"
+            raise Refused(429, "overloaded", f"The gateway's limit of open requests is {limit}. Try again shortly.")
+        scope["visit"] = await identify(self._gateway, Headers(scope=scope))
+        if scope["method"] not in ("POST", "PUT"):
+            return receive
+        body = self._cleaned(await self._read(Request(scope, receive)))
+        # The body is JSON whatever it was called, since `curl -d` calls it a form.
+        others = [header for header in scope["headers"] if header[0] != b"content-type"]
+        scope["headers"] = [*others, (b"content-type", b"application/json")]
+        waiting: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def receive_again() -> Message:
+            return waiting.pop() if waiting else await receive()
+
+        return receive_again
+
+    async def _read(self, request: Request) -> bytes:
+        limit, body = self._settings.max_body_bytes, bytearray()
+        too_large = int(request.headers.get("content-length", 0)) > limit
+        try:
+            async with asyncio.timeout(_BODY_SECONDS):
+                chunks = request.stream()
+                while not too_large and (chunk := await anext(chunks)):
+                    body += chunk
+                    too_large = len(body) > limit
+        except TimeoutError:
+            raise Refused(408, "body_too_slow", f"The body did not arrive within {_BODY_SECONDS} s.") from None
+        if too_large:
+            raise Refused(413, "body_too_large", f"A body may have {limit} bytes (ROUNDEL_MAX_BODY_BYTES). Send less.")
+        return bytes(body)
+
+    def _cleaned(self, body: bytes) -> bytes:
+        try:
+            return to_json(parse(body, self._settings.max_depth)) if body else b""
+        except TooDeep as error:
+            raise Refused(400, "body_too_deep", f"The body is refused: {error}. Flatten it.") from None
+        except BadValue as error:
+            raise Refused(400, "malformed_json", f"The body is not JSON: {error}.") from None

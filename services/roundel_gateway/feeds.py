@@ -1,0 +1,102 @@
+"""Server-sent events: ordered, with no gap and no repeat, and at the reader's own pace."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing, suppress
+from time import monotonic
+
+from pydantic_core import from_json
+from starlette.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from roundel_bus import subjects
+from roundel_contracts.problems import Unavailable
+from roundel_contracts.records import Record
+from roundel_core.run.progress import ENDINGS
+from roundel_gateway.visits import Visit
+
+HEARTBEAT_SECONDS = 15
+
+_PAGE_EVENTS = 250
+_HEARTBEAT = b": heartbeat\n\n"
+
+Feed = AsyncGenerator[bytes, None]
+"""Gives b"" whenever it has looked and found nothing."""
+
+
+class EventStream(StreamingResponse):
+    def __init__(self, visit: Visit, feed: Feed) -> None:
+        headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+        super().__init__(_with_heartbeats(visit, feed), headers=headers, media_type="text/event-stream")
+        self._feed = feed
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with aclosing(self._feed):  # At once when the reader leaves, and not when the collector comes by.
+            await super().__call__(scope, receive, send)
+
+
+async def run_feed(visit: Visit, run: str, after: int) -> Feed:
+    """A run's `seq` has no holes, so an event from NATS can be passed on whenever it is the next one."""
+    log = visit.runtime.log
+    async with visit.gateway.watcher.events(subjects.events(visit.workspace, run), keep=True) as watch:
+        behind = True
+        while True:
+            chunks, last = [], ""
+            if behind:
+                behind = False
+                with suppress(Unavailable):
+                    records, behind = await log.read_stream(run, after, limit=_PAGE_EVENTS)
+                    for record in records:
+                        chunks.append(_message(record.seq, record.cloudevent()))
+                        after, last = record.seq, record.type
+            else:
+                messages = await watch.news()
+                behind = not messages
+                for message in messages:
+                    event = from_json(message)
+                    if event["seq"] > after + 1 or "dataref" in event or int(event["position"]) < log.epoch:
+                        behind = True
+                    elif event["seq"] == after + 1:
+                        chunks.append(_message(event["seq"], message))
+                        after, last = event["seq"], event["type"]
+            yield b"".join(chunks)
+            if last in ENDINGS:
+                return
+
+
+async def log_feed(visit: Visit, workspace: str | None, after: int, types: Sequence[str] | None) -> Feed:
+    """One workspace's positions have holes, so NATS only says when to read."""
+    log = visit.runtime.log
+    async with visit.gateway.watcher.events(subjects.events(workspace or "*"), keep=False) as watch:
+        while True:
+            records: list[Record] = []
+            more = False
+            with suppress(Unavailable):
+                head = await log.head()
+                if head > after:
+                    records, more = await log.read_log(
+                        after, head, limit=_PAGE_EVENTS, types=types, workspace=workspace
+                    )
+                    after = records[-1].position if more else head
+            yield b"".join(_message(record.position, record.cloudevent()) for record in records)
+            if not more:
+                await watch.news()
+
+
+async def _with_heartbeats(visit: Visit, feed: Feed) -> AsyncIterator[bytes]:
+    """Ends when the gateway drains, so that the reader moves to another, and when its key stops working."""
+    yield _HEARTBEAT
+    beat_at = monotonic() + HEARTBEAT_SECONDS
+    async for chunk in feed:
+        if monotonic() >= beat_at:
+            with suppress(Unavailable):
+                if not await visit.still_welcome():
+                    return
+            chunk, beat_at = chunk + _HEARTBEAT, monotonic() + HEARTBEAT_SECONDS
+        if chunk:
+            yield chunk
+        if visit.runtime.draining.is_set():
+            return
+
+
+def _message(id: int, event: bytes) -> bytes:
+    return b"id: %d\ndata: %b\n\n" % (id, event)

@@ -1,0 +1,48 @@
+"""Reads a run back from the log: as it is, as it was, or once it has come to rest."""
+
+from time import monotonic
+
+from roundel_contracts.problems import not_found
+from roundel_contracts.records import Head
+from roundel_core.run.state import Run
+from roundel_core.timeline.replay import Replay
+from roundel_gateway.visits import Visit
+from roundel_gateway.watching import POLL_SECONDS
+from roundel_store.log import LAST_SEQ, Stream
+
+_SETTLING_SECONDS = 0.05
+
+
+async def head_of(visit: Visit, id: str) -> Head:
+    head = await visit.runtime.log.stream_head(Stream(visit.workspace, id))
+    if not head.seq:
+        raise not_found("run", id)
+    return head
+
+
+async def replay(visit: Visit, id: str, until: int = LAST_SEQ) -> Run:
+    return await _read_on(visit, Replay(id), until)
+
+
+async def at_rest(visit: Visit, id: str, seconds: float) -> Run:
+    """The run once it has ended or waits for a person, or else after so many seconds."""
+    so_far, give_up = Replay(id), monotonic() + seconds
+    with visit.gateway.watcher.milestones(id) as watch:
+        while True:
+            run, left = await _read_on(visit, so_far), give_up - monotonic()
+            resting = run.ended or (run.progress.status == "waiting" and not run.root.interrupt)
+            if resting or left <= 0 or visit.runtime.draining.is_set():
+                return run
+            # With a review open, any outcome may be what leaves the run waiting, and no milestone tells of that.
+            await watch.news(min(left, _SETTLING_SECONDS if run.progress.reviews else 2 * POLL_SECONDS))
+
+
+async def _read_on(visit: Visit, so_far: Replay, until: int = LAST_SEQ) -> Run:
+    run = so_far.run
+    async for records in visit.runtime.log.pages(run.id, run.progress.seq, until):
+        if records[0].workspace != visit.workspace:
+            break
+        so_far.take(records)
+    if not run.progress.seq:
+        raise not_found("run", run.id)
+    return run

@@ -1,0 +1,84 @@
+"""Events, of one run or of the whole log, as pages of JSON or as a stream."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Header, Query, Request, Response
+
+from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.records import CloudEvent, Record
+from roundel_contracts.views import Page
+from roundel_core.run.progress import ENDINGS
+from roundel_gateway import replaying
+from roundel_gateway.feeds import EventStream, log_feed, run_feed
+from roundel_gateway.routes.parts import After, AfterSeq, EventLimit, Types, Viewer, named, types_of
+from roundel_store.log import LAST_POSITION, LAST_SEQ
+
+router = APIRouter(prefix="/v1", tags=["events"])
+
+_STREAMS: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {"schema": {"type": "string"}}}}}
+_ENDED = {204: {"description": "The run has ended, and a stream would have nothing more to give."}}
+
+
+@router.get("/runs/{id}/events", response_model=Page[CloudEvent], responses=_STREAMS | _ENDED)
+async def get_run_events(
+    request: Request,
+    visit: Viewer,
+    id: str,
+    limit: EventLimit = 1000,
+    after: AfterSeq = 0,
+    last_event_id: Annotated[int | None, Header(ge=0, le=LAST_SEQ)] = None,
+) -> Response:
+    """With `Accept: text/event-stream`: the history and then live, to the run's end. `Last-Event-ID` wins."""
+    log = visit.runtime.log
+    head = await replaying.head_of(visit, named("run", id))
+    after = after if last_event_id is None else last_event_id
+    if not _wants_a_stream(request):
+        records, more = await log.read_stream(id, after, limit=limit)
+        return _page(records, records[-1].seq if more and records[-1].seq < head.seq else None)
+    if after >= head.seq and (await log.read_stream(id, head.seq - 1, head.seq, types=list(ENDINGS))).records:
+        return Response(status_code=204)
+    if after > head.seq:
+        raise Refused(409, "cursor_ahead", f"The run has only {head.seq} events. Was the database restored?")
+    return EventStream(visit, run_feed(visit, id, after))
+
+
+@router.get("/events", response_model=Page[CloudEvent], responses=_STREAMS)
+async def get_events(
+    request: Request,
+    visit: Viewer,
+    type: Types = None,
+    workspace: Annotated[Literal["*"] | None, Query(description="All workspaces. For the admin key.")] = None,
+    limit: EventLimit = 1000,
+    after: After = 0,
+    last_event_id: Annotated[int | None, Header(ge=0, le=LAST_POSITION)] = None,
+) -> Response:
+    """The workspace's whole log after a position, as JSON or as a stream. `next` is never null."""
+    if workspace:
+        visit.require_admin_key()
+    log, scope = visit.runtime.log, None if workspace else visit.workspace
+    after = after if last_event_id is None else last_event_id
+    head = await log.head()
+    if _wants_a_stream(request):
+        return EventStream(visit, log_feed(visit, scope, after, types_of(type)))
+    records, more = await log.read_log(after, head, limit=limit, types=types_of(type), workspace=scope)
+    return _page(records, records[-1].position if more else max(head, after))
+
+
+@router.get("/events/{position}", response_model=CloudEvent)
+async def get_event(visit: Viewer, position: int) -> Response:
+    """One event. This is where the `dataref` of an event that was too large for NATS leads."""
+    scope = visit.workspace if visit.key else None
+    if 0 < position <= LAST_POSITION:
+        for record in (await visit.runtime.log.read_log(position - 1, position, workspace=scope)).records:
+            return Response(record.cloudevent(), media_type="application/json")
+    raise not_found("event", str(position))
+
+
+def _wants_a_stream(request: Request) -> bool:
+    return "text/event-stream" in request.headers.get("accept", "").lower()
+
+
+def _page(records: list[Record], next: int | None) -> Response:
+    items = b",".join(record.cloudevent() for record in records)
+    cursor = b"null" if next is None else b'"%d"' % next
+    return Response(b'{"items":[%b],"next":%b}' % (items, cursor), media_type="application/json")

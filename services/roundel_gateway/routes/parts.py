@@ -1,0 +1,67 @@
+"""What the routes are made of: the visit, common parameters, and replies."""
+
+import re
+from collections.abc import Awaitable, Callable
+from typing import Annotated, TypeVar
+
+from fastapi import Depends, Query, Request, Response
+
+from roundel_contracts import ids
+from roundel_contracts.access import Role
+from roundel_contracts.base import NAME_PATTERN, Contract
+from roundel_contracts.problems import not_found
+from roundel_contracts.requests import Request as BusRequest
+from roundel_gateway.visits import Visit
+from roundel_store.log import LAST_POSITION, LAST_SEQ
+
+R = TypeVar("R", bound=Contract)
+
+PATIENCE_SECONDS = 2
+"""How long a request waits for a service that is not listening, as while a shard moves."""
+
+
+def _as(role: Role) -> Callable[[Request], Awaitable[Visit]]:
+    async def visit(request: Request) -> Visit:
+        found: Visit = request.scope["visit"]
+        found.require(role)
+        return found
+
+    return visit
+
+
+Viewer = Annotated[Visit, Depends(_as("viewer"))]
+Reviewer = Annotated[Visit, Depends(_as("reviewer"))]
+Member = Annotated[Visit, Depends(_as("member"))]
+Admin = Annotated[Visit, Depends(_as("admin"))]
+
+Limit = Annotated[int, Query(ge=1, le=1000, description="The most items to give. A page may be shorter.")]
+EventLimit = Annotated[int, Query(ge=1, le=10_000, description="The most items to give. A page may be shorter.")]
+After = Annotated[int, Query(ge=0, le=LAST_POSITION, description="The `next` of the page before.")]
+AfterSeq = Annotated[int, Query(ge=0, le=LAST_SEQ, description="Begin after this `seq`.")]
+AfterName = Annotated[str, Query(pattern=r"^[\w-]{0,64}$", description="The `next` of the page before.")]
+Types = Annotated[
+    str | None,
+    Query(pattern=r"^[a-z_.*,]{1,500}$", description="Event types or globs, with commas between: `review.*`."),
+]
+
+_SHAPES = {"run": ids.RUN_ID, "review": ids.REVIEW_ID}
+
+
+def named(kind: str, name: str) -> str:
+    """A name from a path. One that could not exist is not found, and so never reaches a subject or a query."""
+    if not re.fullmatch(_SHAPES.get(kind, NAME_PATTERN), name):
+        raise not_found(kind, name)
+    return name
+
+
+def types_of(patterns: str | None) -> list[str] | None:
+    return patterns.split(",") if patterns else None
+
+
+async def ask(visit: Visit, request: BusRequest[R]) -> R:
+    return await visit.runtime.asker.ask(request, patience=PATIENCE_SECONDS)
+
+
+def reply(content: Contract, status: int = 200) -> Response:
+    """Serialised once, by the contract itself."""
+    return Response(content.to_bytes(), status, media_type="application/json")

@@ -1,0 +1,120 @@
+"""Starting, reading and cancelling runs."""
+
+import os
+from time import monotonic
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Response
+
+from roundel_bus.asking import NobodyListens
+from roundel_contracts import ids
+from roundel_contracts.base import NAME_PATTERN
+from roundel_contracts.conversation import Prompt
+from roundel_contracts.events.run import ModelRequested
+from roundel_contracts.problems import Flaw, Refused, Unavailable, invalid
+from roundel_contracts.requests import CancelRun, ListRuns, Started, StartRun
+from roundel_contracts.views import Frame, NewRun, Page, RunStatus, RunSummary, RunView
+from roundel_core.agent.conversation import prompt
+from roundel_core.timeline.frames import frame_of
+from roundel_core.timeline.replay import view
+from roundel_gateway import replaying
+from roundel_gateway.routes import parts
+from roundel_gateway.routes.parts import After, AfterSeq, EventLimit, Limit, Member, Types, Viewer, ask, named, reply
+from roundel_gateway.visits import Visit
+from roundel_store.log import LAST_SEQ
+
+router = APIRouter(prefix="/v1/runs", tags=["runs"])
+
+_CANCEL_SECONDS = 2
+
+
+@router.post("", status_code=201, response_model=RunView)
+async def start_run(
+    visit: Member, new: NewRun, idempotency_key: Annotated[str | None, Header(min_length=1, max_length=1000)] = None
+) -> Response:
+    """Start a run. A repeated `Idempotency-Key` gives the same run; with another body, 409."""
+    started = await _start(visit, new, idempotency_key)
+    response = reply(started.view or view(await replaying.replay(visit, started.run)), 201)
+    response.headers["Location"] = f"/v1/runs/{started.run}"
+    return response
+
+
+async def _start(visit: Visit, new: NewRun, key: str | None) -> Started:
+    """If a shard certainly did not take the run, it is offered to another, under another id."""
+    give_up = monotonic() + parts.PATIENCE_SECONDS
+    while True:
+        command = StartRun(run=ids.run_id(os.urandom(12)), caller=visit.caller, new=new, idempotency_key=key)
+        try:
+            return await visit.runtime.asker.ask(command, patience=0.01)
+        except Unavailable as error:
+            if monotonic() > give_up or not (isinstance(error, NobodyListens) or error.code == "draining"):
+                raise
+
+
+@router.get("", response_model=Page[RunSummary])
+async def list_runs(
+    visit: Viewer,
+    status: RunStatus | None = None,
+    target: Annotated[str | None, Query(pattern=NAME_PATTERN)] = None,
+    limit: Limit = 100,
+    after: After = 0,
+) -> Response:
+    """Runs, newest first."""
+    query = ListRuns(workspace=visit.workspace, status=status, target=target, limit=limit, after=after)
+    return reply(await ask(visit, query))
+
+
+@router.get("/{id}", response_model=RunView)
+async def get_run(
+    visit: Viewer,
+    id: str,
+    at: Annotated[int | None, Query(ge=1, le=LAST_SEQ, description="As it was after this event.")] = None,
+    wait: Annotated[float, Query(ge=0, le=3600, description="Seconds to wait until it ends or needs a person.")] = 0,
+) -> Response:
+    """A run, replayed from its events."""
+    if at is None:
+        return reply(view(await replaying.at_rest(visit, named("run", id), wait)))
+    run = await replaying.replay(visit, named("run", id), at)
+    if run.progress.seq < at:
+        raise invalid(
+            "invalid_request", [Flaw.at(("at",), f"The run has {run.progress.seq} events. Ask for one of those.")]
+        )
+    return reply(view(run))
+
+
+@router.post("/{id}/cancel", response_model=RunView)
+async def cancel_run(visit: Member, id: str) -> Response:
+    """Stop a run; 409 once it has ended. It is still `running` for as long as one of its writes is."""
+    await replaying.head_of(visit, named("run", id))
+    done = await ask(visit, CancelRun(run=id, caller=visit.caller))
+    run = await replaying.at_rest(visit, id, _CANCEL_SECONDS if done.changed else 0)
+    if run.ended and not done.changed:
+        raise Refused(409, "run_ended", f"The run has ended already, as {run.progress.status}.")
+    return reply(view(run))
+
+
+@router.get("/{id}/timeline", response_model=Page[Frame])
+async def get_timeline(
+    visit: Viewer,
+    id: str,
+    step: Annotated[str | None, Query(pattern=r"^[\w/-]{1,5000}$", description="A step and all inside it.")] = None,
+    type: Types = None,
+    limit: EventLimit = 500,
+    after: AfterSeq = 0,
+) -> Response:
+    """What happened, as one frame for each event."""
+    head = await replaying.head_of(visit, named("run", id))
+    records, more = await visit.runtime.log.read_stream(id, after, limit=limit, types=parts.types_of(type), step=step)
+    next = str(records[-1].seq) if more and records[-1].seq < head.seq else None
+    return reply(Page[Frame](items=tuple(map(frame_of, records)), next=next))
+
+
+@router.get("/{id}/prompts/{seq}", response_model=Prompt)
+async def get_prompt(visit: Viewer, id: str, seq: int) -> Response:
+    """The system prompt, messages and tools behind a `model.requested`."""
+    await replaying.head_of(visit, named("run", id))
+    found = await visit.runtime.log.read_each([(id, seq)]) if 0 < seq <= LAST_SEQ else []
+    if not found or not isinstance(request := found[0].event().data, ModelRequested):
+        raise Refused(404, "prompt_not_found", "That event is not a model.requested. The timeline shows which are.")
+    run = await replaying.replay(visit, id, seq)
+    return reply(prompt(run.steps[found[0].step], request.messages))

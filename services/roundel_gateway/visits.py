@@ -1,0 +1,77 @@
+"""Who a request is from, in which workspace, and what they may do there."""
+
+import hmac
+import re
+from dataclasses import dataclass
+from typing import get_args
+
+from starlette.datastructures import Headers
+
+from roundel_contracts.access import DEFAULT_WORKSPACE, Caller, Key, Role
+from roundel_contracts.base import NAME_PATTERN
+from roundel_contracts.problems import Refused, not_found
+from roundel_gateway.keyring import Keyring, works
+from roundel_gateway.watching import Watcher
+from roundel_service import tracing
+from roundel_service.runtime import Runtime
+
+ADMIN = "admin"
+"""The principal of the admin key."""
+
+_RANK = {role: rank for rank, role in enumerate(get_args(Role))}
+
+
+@dataclass(frozen=True)
+class Gateway:
+    runtime: Runtime
+    keyring: Keyring
+    watcher: Watcher
+
+
+@dataclass(frozen=True)
+class Visit:
+    gateway: Gateway
+    caller: Caller
+    key: Key | None
+    """None for the admin key."""
+
+    @property
+    def runtime(self) -> Runtime:
+        return self.gateway.runtime
+
+    @property
+    def workspace(self) -> str:
+        return self.caller.workspace
+
+    def require(self, role: Role) -> None:
+        if self.key and _RANK[self.key.role] < _RANK[role]:
+            raise Refused(403, "forbidden", f"This needs the role {role} or above, and the key has {self.key.role}.")
+
+    def require_admin_key(self) -> None:
+        if self.key:
+            raise Refused(403, "forbidden", "This needs the admin key (ROUNDEL_ADMIN_KEY).")
+
+    async def still_welcome(self) -> bool:
+        """For a stream, which may outlast its key."""
+        return self.key is None or works(await self.gateway.keyring.get(self.key.workspace, self.key.id))
+
+
+async def identify(gateway: Gateway, headers: Headers) -> Visit:
+    scheme, _, secret = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not (secret := secret.strip()):
+        raise Refused(401, "missing_key", "Send a key, as `Authorization: Bearer KEY`.")
+    admin_key = gateway.runtime.settings.admin_key
+    key = None
+    if not (admin_key and hmac.compare_digest(secret.encode(), admin_key.get_secret_value().strip().encode())):
+        key = await gateway.keyring.find(secret)
+        if key is None or not works(key):
+            raise Refused(401, "invalid_key", "This key is unknown, expired or revoked. Ask an admin for another.")
+    workspace = headers.get("x-workspace-id") or (key.workspace if key else DEFAULT_WORKSPACE)
+    if not re.fullmatch(NAME_PATTERN, workspace) or (key and key.workspace != workspace):
+        raise not_found("workspace", workspace)
+    if key is None:
+        await gateway.keyring.require_workspace(workspace)
+    traceparent = tracing.continued(headers.get("traceparent"))
+    tracing.enter(traceparent)
+    caller = Caller(workspace=workspace, principal=key.principal if key else ADMIN, traceparent=traceparent)
+    return Visit(gateway, caller, key)

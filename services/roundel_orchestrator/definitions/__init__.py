@@ -1,0 +1,1 @@
+"""Definitions: stored in versions, checked, and pinned for each new run."""

@@ -1,0 +1,37 @@
+"""What tools there are, as the tools service last said."""
+
+import asyncio
+from time import monotonic
+
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.problems import Refused
+from roundel_contracts.requests import ListTools
+from roundel_service.runtime import Runtime
+
+
+class Catalogue:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._tools: dict[str, ToolSpec] | None = None
+        self._asked_at = 0.0
+        self._turn = asyncio.Lock()
+
+    async def tools(self) -> dict[str, ToolSpec]:
+        """The same object for as long as nothing changes. Runs can start while the tools service is away."""
+        return self._tools or await self.refresh()
+
+    async def refresh(self) -> dict[str, ToolSpec]:
+        wanted_at = monotonic()
+        async with self._turn:
+            if self._tools is None or self._asked_at < wanted_at:
+                self._asked_at = monotonic()
+                try:
+                    page = await self._runtime.asker.ask(ListTools(), timeout=2)
+                except Refused:
+                    if self._tools is None:
+                        raise
+                else:
+                    if (tools := {tool.name: tool for tool in page.items}) != self._tools:
+                        self._tools = tools
+            assert self._tools is not None
+            return self._tools

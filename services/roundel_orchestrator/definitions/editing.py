@@ -1,0 +1,92 @@
+"""The commands that check, store and delete definitions."""
+
+from collections.abc import Mapping, Sequence
+
+from pydantic_core import to_json
+
+from roundel_contracts.base import Json
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.definitions import Agent, Team
+from roundel_contracts.events import Payload
+from roundel_contracts.events.workspace import DefinitionDeleted, DefinitionStored
+from roundel_contracts.problems import Flaw, Refused, invalid, not_found
+from roundel_contracts.records import Head
+from roundel_contracts.requests import ApplyDefinitions, DeleteDefinition, Done, ValidateDefinitions
+from roundel_contracts.views import Applied, Page, StoredDefinition, Validation
+from roundel_core.checks import Surroundings, check_all, names_used
+from roundel_orchestrator.definitions.catalogue import Catalogue
+from roundel_orchestrator.definitions.shelf import MAX_DEFINITIONS, Shelf, stream_of
+from roundel_service.runtime import Runtime
+
+
+class Editor:
+    def __init__(self, runtime: Runtime, shelf: Shelf, catalogue: Catalogue) -> None:
+        self._runtime = runtime
+        self._shelf = shelf
+        self._catalogue = catalogue
+
+    async def validate(self, query: ValidateDefinitions) -> Validation:
+        stored = await self.stored(query.workspace)
+        _, flaws = self.check(query.documents, stored, await self._catalogue.refresh())
+        return Validation(valid=not flaws, errors=tuple(flaws))
+
+    async def apply(self, command: ApplyDefinitions) -> Page[Applied]:
+        workspace = command.caller.workspace
+        tools = await self._catalogue.refresh()
+
+        async def decide(head: Head) -> tuple[list[Payload], list[Applied]]:
+            stored = await self.stored(workspace)
+            definitions, flaws = self.check(command.documents, stored, tools)
+            if flaws:
+                raise invalid("invalid_definition", flaws)
+            names = {definition.name for definition in definitions}
+            if len(names | stored.keys()) > MAX_DEFINITIONS:
+                raise Refused(409, "too_many_definitions", f"A workspace holds {MAX_DEFINITIONS}. Delete some.")
+            versions = await self._shelf.last_versions(workspace, names)
+            events: list[Payload] = []
+            applied = []
+            for definition in definitions:
+                old = stored.get(definition.name)
+                changed = old is None or old.definition.to_bytes() != definition.to_bytes()
+                version = versions.get(definition.name, 0) + changed
+                applied.append(Applied(name=definition.name, version=version, changed=changed))
+                if changed:
+                    events.append(DefinitionStored(version=version, definition=definition))
+            return events, applied
+
+        applied = await self._runtime.transact(stream_of(workspace), command.caller, decide)
+        return Page[Applied](items=tuple(applied))
+
+    async def delete(self, command: DeleteDefinition) -> Done:
+        workspace, name = command.caller.workspace, command.name
+
+        async def decide(head: Head) -> tuple[list[Payload], Done]:
+            stored = await self.stored(workspace)
+            if name not in stored:
+                raise not_found("definition", name, stored)
+            if users := [other for other, each in stored.items() if name in names_used(each.definition)]:
+                raise Refused(409, "definition_in_use", f"{name} is used by {', '.join(users)}. Change those first.")
+            return [DefinitionDeleted(name=name)], Done()
+
+        return await self._runtime.transact(stream_of(workspace), command.caller, decide)
+
+    def check(
+        self, documents: Sequence[Json], stored: Mapping[str, StoredDefinition], tools: Mapping[str, ToolSpec]
+    ) -> tuple[list[Agent | Team], list[Flaw]]:
+        """Each flaw's place begins with `definitions` and its document's index."""
+        settings = self._runtime.settings
+        for index, document in enumerate(documents):
+            if len(to_json(document)) > settings.max_definition_bytes:
+                limit = f"{settings.max_definition_bytes} bytes (ROUNDEL_MAX_DEFINITION_BYTES)"
+                return [], [Flaw.at(("definitions", index), f"A definition may have {limit}. Split it.")]
+        checked = check_all(documents, self.surroundings(stored, tools))
+        flaws = [flaw.under("definitions", index) for index, (_, found) in enumerate(checked) for flaw in found]
+        return [definition for definition, _ in checked if definition], flaws
+
+    def surroundings(self, stored: Mapping[str, StoredDefinition], tools: Mapping[str, ToolSpec]) -> Surroundings:
+        known = {name: each.definition for name, each in stored.items()}
+        return Surroundings(known, tools, self._runtime.configuration.models, self._runtime.settings.max_nesting)
+
+    async def stored(self, workspace: str) -> dict[str, StoredDefinition]:
+        await self._shelf.projection.catch_up()
+        return await self._shelf.latest(workspace)

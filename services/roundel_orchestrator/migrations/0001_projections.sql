@@ -1,0 +1,27 @@
+-- Every version of every definition. A deletion is a version with no definition.
+CREATE TABLE roundel.definitions (
+    workspace  text COLLATE "C" NOT NULL,
+    name       text COLLATE "C" NOT NULL,
+    seq        integer NOT NULL,
+    version    integer,
+    definition bytea,
+    stored_at  timestamptz NOT NULL,
+    stored_by  text NOT NULL,
+    PRIMARY KEY (workspace, name, seq)
+);
+
+-- Where each run stands. It holds no input or output, so erasing a run leaves nothing here.
+CREATE TABLE roundel.runs (
+    id        text COLLATE "C" PRIMARY KEY,
+    workspace text COLLATE "C" NOT NULL,
+    position  bigint NOT NULL,
+    shard     smallint NOT NULL,
+    target    text COLLATE "C" NOT NULL,
+    status    text COLLATE "C" NOT NULL,
+    wake_at   timestamptz,
+    progress  bytea NOT NULL
+);
+CREATE INDEX runs_newest ON roundel.runs (workspace, position);
+CREATE INDEX runs_by_status ON roundel.runs (status, workspace, position);
+CREATE INDEX runs_by_target ON roundel.runs (workspace, target, position);
+CREATE INDEX runs_with_timers ON roundel.runs (wake_at) WHERE wake_at IS NOT NULL;

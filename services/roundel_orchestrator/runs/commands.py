@@ -1,0 +1,86 @@
+"""The commands that come to a run's shard."""
+
+from hashlib import sha256
+
+from roundel_contracts.problems import Refused, Unavailable
+from roundel_contracts.requests import (
+    ApplyVerdict,
+    CancelRun,
+    Done,
+    RecordModelOutcome,
+    RecordToolAnswer,
+    Started,
+    StartRun,
+)
+from roundel_contracts.values import digest
+from roundel_core.run import inputs
+from roundel_core.timeline.replay import view
+from roundel_orchestrator.definitions.pinning import Pinner
+from roundel_orchestrator.runs.owner import Owner
+from roundel_service import tracing
+from roundel_service.runtime import Runtime
+from roundel_store.appending import Conflict, KeyTaken, StreamKey
+
+
+class Commands:
+    def __init__(self, runtime: Runtime, owner: Owner, pinner: Pinner) -> None:
+        self._runtime = runtime
+        self._owner = owner
+        self._pinner = pinner
+        self._starting = 0
+
+    async def start(self, command: StartRun) -> Started:
+        tracing.enter(command.caller.traceparent, command.run)
+        key = _key(command)
+        try:
+            return await self._start(command, key)
+        except Conflict:
+            return Started(run=command.run)
+        except (KeyTaken, Refused) as error:
+            # A repeat gets its run even if that could not be started today.
+            if (
+                key is None
+                or isinstance(error, Unavailable)
+                or not (holder := await self._runtime.log.key_holder(key.key))
+            ):
+                raise
+        if holder[1] != key.digest:
+            detail = f"This Idempotency-Key started {holder[0]} with another body. Use a new key for a new run."
+            raise Refused(409, "idempotency_key_reused", detail)
+        return Started(run=holder[0])
+
+    async def _start(self, command: StartRun, key: StreamKey | None) -> Started:
+        limit = self._runtime.settings.max_active_runs
+        if self._runtime.draining.is_set():
+            raise Unavailable("The orchestrator is shutting down. Try again shortly.", "draining")
+        if self._owner.runs.active + self._starting >= limit:
+            detail = f"{limit} runs are active, which is the limit (ROUNDEL_MAX_ACTIVE_RUNS). Try again shortly."
+            raise Refused(429, "overloaded", detail)
+        self._starting += 1
+        try:
+            start = await self._pinner.start_of(command.caller.workspace, command.new)
+        finally:
+            self._starting -= 1
+        input = inputs.Start(start, command.caller.principal)
+        return Started(run=command.run, view=await self._owner.start(command.run, input, command.caller, key, view))
+
+    async def cancel(self, command: CancelRun) -> Done:
+        return Done(changed=await self._owner.submit(command.run, inputs.Cancel(command.caller.principal)))
+
+    async def record_tool_answer(self, command: RecordToolAnswer) -> Done:
+        input = inputs.ToolAnswered(command.request_seq, command.answer)
+        return Done(changed=await self._owner.submit(command.run, input, epoch=command.epoch))
+
+    async def record_model_outcome(self, command: RecordModelOutcome) -> Done:
+        input = inputs.ModelAnswered(command.outcome)
+        return Done(changed=await self._owner.submit(command.run, input, epoch=command.epoch))
+
+    async def apply_verdict(self, command: ApplyVerdict) -> Done:
+        return Done(changed=await self._owner.submit(command.run, inputs.Decided(command.verdict), epoch=command.epoch))
+
+
+def _key(command: StartRun) -> StreamKey | None:
+    if command.idempotency_key is None:
+        return None
+    scoped = f"{command.caller.workspace} {command.idempotency_key}"
+    return StreamKey(sha256(scoped.encode()).digest(), digest(command.new.model_dump(exclude_defaults=True)))

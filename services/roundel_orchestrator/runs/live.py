@@ -1,0 +1,70 @@
+"""The runs that are folded in memory. Any of them can be dropped at any time, and read again."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from roundel_contracts.records import Head
+from roundel_core.run.state import Run
+from roundel_store.leases import Lease
+
+MAX_IDLE = 200
+"""How many runs that wait for a person are kept, in case the answer is quick."""
+
+
+@dataclass(slots=True)
+class Live:
+    id: str
+    workspace: str = ""
+    trace: str = ""
+    run: Run | None = None
+    """None until it is read. While `turn` is held, it may be ahead of what is committed."""
+    head: Head = field(default_factory=Head)
+    lease: Lease | None = None
+    epoch: int = 0
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    users: int = 0
+    timer: asyncio.TimerHandle | None = None
+    chases: dict[int, tuple[float, float]] = field(default_factory=dict)
+    """For each open tool request: when to send it again, and how long the last wait was."""
+
+
+class LiveRuns:
+    def __init__(self) -> None:
+        self._all: dict[str, Live] = {}
+        self._idle: dict[str, None] = {}
+
+    def __contains__(self, id: str) -> bool:
+        return id in self._all
+
+    def __iter__(self) -> Iterator[Live]:
+        return iter(list(self._all.values()))
+
+    @property
+    def active(self) -> int:
+        return len(self._all) - len(self._idle)
+
+    def borrow(self, id: str) -> Live:
+        live = self._all.get(id) or self._all.setdefault(id, Live(id))
+        live.users += 1
+        self._idle.pop(id, None)
+        return live
+
+    def give_back(self, live: Live) -> None:
+        live.users -= 1
+        if live.users:
+            return
+        if live.run is None or live.run.ended:
+            self.forget(live)
+        elif live.run.progress.status == "waiting":
+            self._idle[live.id] = None
+            if len(self._idle) > MAX_IDLE:
+                self.forget(self._all[next(iter(self._idle))])
+
+    def forget(self, live: Live) -> None:
+        live.run = None
+        if live.timer:
+            live.timer.cancel()
+        if not live.users:
+            del self._all[live.id]
+            self._idle.pop(live.id, None)

@@ -1,0 +1,206 @@
+"""The one writer of the runs on this orchestrator's shards: read, decide, commit, and only then act."""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from typing import Protocol, TypeVar
+
+import structlog
+from prometheus_client import Counter
+
+from roundel_contracts.access import Caller
+from roundel_contracts.base import Failure
+from roundel_contracts.events import Event, UnknownEvent
+from roundel_contracts.events.run import RunFailed
+from roundel_contracts.ids import shard_of
+from roundel_contracts.problems import Refused, Unavailable, not_found
+from roundel_contracts.records import Head
+from roundel_core.run import inputs
+from roundel_core.run.decide import RUNTIME, advance
+from roundel_core.run.evolve import evolve
+from roundel_core.run.progress import ENDINGS
+from roundel_core.run.state import Run
+from roundel_core.timeline.replay import Replay
+from roundel_orchestrator.runs.live import Live, LiveRuns
+from roundel_orchestrator.runs.shards import Shards
+from roundel_service import tracing
+from roundel_service.runtime import Runtime, now
+from roundel_service.tasks import Tasks
+from roundel_store.appending import Conflict, LeaseLost, StreamKey
+from roundel_store.log import Stream
+
+T = TypeVar("T")
+
+_READS_AT_ONCE = 4
+
+_ENDED = Counter("roundel_runs_ended", "Runs that ended on this orchestrator", ["status"])
+
+logger = structlog.get_logger()
+
+
+class Effects(Protocol):
+    """Carries out what a run has committed to. Called with the run's turn held, so it must not wait long."""
+
+    async def follow(self, live: Live, run: Run, events: list[Event]) -> None: ...
+    async def resume(self, live: Live, run: Run) -> None: ...
+
+
+class Owner:
+    def __init__(self, runtime: Runtime, shards: Shards) -> None:
+        self._runtime = runtime
+        self._shards = shards
+        self._reading = asyncio.Semaphore(_READS_AT_ONCE)
+        self.runs = LiveRuns()
+        self.effects: list[Effects] = []
+        self.tasks = Tasks()
+
+    async def start(
+        self, id: str, start: inputs.Start, caller: Caller, key: StreamKey | None, look: Callable[[Run], T]
+    ) -> T:
+        """Begin a run, and look at it as its first commit leaves it. Raises `Conflict` if it has begun before."""
+        live = self.runs.borrow(id)
+        try:
+            async with live.turn:
+                if live.run:
+                    raise Conflict
+                live.lease, live.epoch = self._shards.lease(shard_of(id)), self._runtime.log.epoch
+                live.workspace, live.trace, live.head = caller.workspace, caller.traceparent, Head()
+                run = live.run = Run(id)
+                await self._advance(live, run, start, key)
+                return look(run)
+        finally:
+            self.runs.give_back(live)
+
+    async def submit(self, id: str, input: inputs.Input, *, epoch: int | None = None) -> bool:
+        """Give a run an input, and say whether anything came of it. One from an earlier epoch is dropped."""
+        live = self.runs.borrow(id)
+        try:
+            async with live.turn:
+                try:
+                    run = await self._current(live)
+                    if epoch is not None and epoch > live.epoch:
+                        raise Conflict
+                    return (epoch is None or epoch == live.epoch) and await self._advance(live, run, input)
+                except Refused:
+                    raise
+                except Conflict:
+                    live.run = None
+                    raise Unavailable("The run moved on meanwhile. Try again.", "shard_moving") from None
+                except UnknownEvent as error:
+                    raise Unavailable(str(error), "upgrade_needed") from None
+                except Exception as error:
+                    await self._halt(live, error)
+                    return True
+        finally:
+            self.runs.give_back(live)
+
+    async def adopt(self, ids: Iterable[str]) -> None:
+        """Take up runs that have work open and are not in memory: after a takeover, or a failed commit."""
+        waiting = iter([id for id in ids if id not in self.runs])
+
+        async def take_up() -> None:
+            for id in waiting:
+                with suppress(Refused):
+                    await self.submit(id, inputs.Wake())
+
+        await asyncio.gather(*(take_up() for _ in range(_READS_AT_ONCE)))
+
+    def drop(self, shards: Collection[int]) -> None:
+        for live in self.runs:
+            if shard_of(live.id) in shards:
+                self.runs.forget(live)
+
+    async def _current(self, live: Live) -> Run:
+        lease = self._shards.lease(shard_of(live.id))
+        if live.run and live.lease == lease and live.epoch == self._runtime.log.epoch:
+            tracing.enter(live.trace, live.id)
+            return live.run
+        live.run, live.lease = None, lease
+        async with self._reading:
+            run, position = await self._read(live)
+        live.run = run
+        if not run.ended:
+            if position < live.epoch:
+                await self._commit(live, advance(run, inputs.Restored(), now()))
+            for effects in self.effects:
+                await effects.resume(live, run)
+            self._set_timer(live, run)
+        return run
+
+    async def _read(self, live: Live) -> tuple[Run, int]:
+        live.epoch = await self._runtime.log.check_epoch()
+        run, last = Run(live.id), None
+        async for records in self._runtime.log.pages(live.id):
+            last = records[-1]
+            live.workspace, live.trace, live.head = last.workspace, last.traceparent, last.head
+            tracing.enter(live.trace, live.id)
+            for record in records:
+                evolve(run, record.event())
+        if last is None:
+            raise not_found("run", live.id)
+        return run, last.position
+
+    async def _advance(self, live: Live, run: Run, input: inputs.Input, key: StreamKey | None = None) -> bool:
+        try:
+            events = advance(run, input, now(), self._runtime.settings.max_run_events)
+        except BaseException:
+            live.run = None
+            raise
+        if events:
+            await self._commit(live, events, key)
+            for effects in self.effects:
+                await effects.follow(live, run, events)
+        self._set_timer(live, run)
+        return bool(events)
+
+    async def _commit(self, live: Live, events: list[Event], key: StreamKey | None = None) -> None:
+        stream = Stream(live.workspace, live.id)
+        try:
+            records = await self._runtime.log.append(
+                stream, live.head, events, trace=live.trace, lease=live.lease, key=key
+            )
+        except BaseException as error:
+            live.run = None  # It is ahead of the log, or of what is known of the log.
+            if isinstance(error, LeaseLost):
+                raise Unavailable("The run has moved to another orchestrator. Try again.", "shard_moving") from None
+            raise
+        live.head = records[-1].head
+        if status := ENDINGS.get(records[-1].type):
+            _ENDED.labels(status).inc()
+        await self._runtime.publisher.publish(records)
+
+    def _set_timer(self, live: Live, run: Run) -> None:
+        if live.timer:
+            live.timer.cancel()
+            live.timer = None
+        if due := run.progress.wake_at:
+            seconds = max(0.005, (due - now()).total_seconds())
+            live.timer = asyncio.get_running_loop().call_later(seconds, self._wake, live)
+
+    def _wake(self, live: Live) -> None:
+        """Again in a second, unless the input gets through and sets the timer anew."""
+        live.timer = asyncio.get_running_loop().call_later(1, self._wake, live)
+        self.tasks.start(self.submit(live.id, inputs.Wake()))
+
+    async def _halt(self, live: Live, error: Exception) -> None:
+        """A fault of ours fails this run alone: in good order if it can be, and outright if not."""
+        logger.error("run_broken", exc_info=error)
+        message = f"Roundel could not go on with this run ({type(error).__name__}). See the orchestrator's log."
+        cause = Failure(code="internal_error", message=message)
+        live.run = None
+        try:
+            if await self._advance(live, await self._current(live), inputs.Halt(cause)):
+                return
+        except Refused:
+            raise
+        except Exception:
+            logger.exception("run_cannot_be_halted")
+        replay = Replay(live.id)
+        async for records in self._runtime.log.pages(live.id):
+            live.head = records[-1].head
+            with suppress(Exception):
+                replay.take(records)
+        live.run = None
+        if not replay.run.ended:
+            failed = RunFailed(error=cause, usage=replay.run.progress.usage)
+            await self._commit(live, [Event(failed, actor=RUNTIME, time=now())])

@@ -1,0 +1,103 @@
+"""Which shards this orchestrator holds. Those that are alive share them evenly, each working out its own part."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection
+from time import monotonic
+
+import structlog
+from nats.aio.subscription import Subscription
+from prometheus_client import Gauge
+
+from roundel_bus.answering import Answerer
+from roundel_contracts.ids import SHARDS
+from roundel_contracts.problems import Unavailable
+from roundel_contracts.requests import shard_address
+from roundel_service.runtime import Runtime
+from roundel_store.leases import Lease, Leases
+
+_PRESENCE = "orchestrator/"
+_NAMES = {shard_address(shard): shard for shard in range(SHARDS)}
+
+_HELD = Gauge("roundel_shards_held", "Shards that this orchestrator holds")
+
+logger = structlog.get_logger()
+
+
+class Shards:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._leases = Leases(runtime.database, runtime.settings.instance, runtime.settings.lease_seconds)
+        self._presence: list[Lease] = []
+        self._subscriptions: dict[int, Subscription] = {}
+        self._sure_until = 0.0
+        self._turn = asyncio.Lock()
+        self.held: dict[int, Lease] = {}
+        self.leaving = False
+        """It gives all its shards away, as soon as another orchestrator is there to take them."""
+
+    def attach(self, answerer: Answerer, on_lost: Callable[[Collection[int]], Awaitable[None]]) -> None:
+        self._answerer, self._on_lost = answerer, on_lost
+
+    def lease(self, shard: int) -> Lease:
+        """Appends are fenced by Postgres. This keeps a thawed orchestrator from answering out of a stale cache."""
+        if shard not in self.held:
+            raise Unavailable("The run is moving to another orchestrator. Try again shortly.", "shard_moving")
+        if monotonic() > self._sure_until:
+            raise Unavailable("The orchestrator has lost touch with Postgres. Try again.", "database_unavailable")
+        return self.held[shard]
+
+    async def balance(self) -> None:
+        async with self._turn:
+            await self._renew()
+            share = await self._share()
+            if len(self.held) > share:
+                await self._give_up(sorted(self.held)[share:])
+            elif len(self.held) < share:
+                await self._take(share - len(self.held))
+
+    async def release(self) -> None:
+        async with self._turn:
+            await self._give_up(list(self.held))
+            await self._leases.release(self._presence)
+
+    async def _renew(self) -> None:
+        asked_at = monotonic()
+        kept = await self._leases.renew([*self.held.values(), *self._presence])
+        await self._drop([shard for shard, lease in self.held.items() if lease not in kept])
+        self._sure_until = asked_at + self._leases.seconds
+        self._presence = [lease for lease in self._presence if lease in kept]
+        if self.leaving and self._presence:
+            await self._leases.release(self._presence)
+        elif not self.leaving and not self._presence:
+            self._presence = await self._leases.take([_PRESENCE + self._leases.holder], 1)
+
+    async def _share(self) -> int:
+        alive = sorted(who for name, who in (await self._leases.holders()).items() if name.startswith(_PRESENCE))
+        if self._leases.holder not in alive:
+            return 0 if alive and self.leaving else len(self.held)
+        return SHARDS // len(alive) + (alive.index(self._leases.holder) < SHARDS % len(alive))
+
+    async def _take(self, wanted: int) -> None:
+        taken = await self._leases.take([name for name, shard in _NAMES.items() if shard not in self.held], wanted)
+        for lease in taken:
+            self._subscriptions[_NAMES[lease.name]] = await self._answerer.listen(lease.name, shared=False)
+            self.held[_NAMES[lease.name]] = lease
+        if taken:
+            self._report()
+
+    async def _give_up(self, shards: list[int]) -> None:
+        leases = [self.held[shard] for shard in shards]
+        await self._drop(shards)
+        await self._leases.release(leases)
+
+    async def _drop(self, shards: list[int]) -> None:
+        for shard in shards:
+            del self.held[shard]
+            await self._runtime.bus.stop(self._subscriptions.pop(shard))
+        if shards:
+            await self._on_lost(set(shards))
+            self._report()
+
+    def _report(self) -> None:
+        _HELD.set(len(self.held))
+        logger.info("shards_changed", held=len(self.held))

@@ -1,0 +1,92 @@
+"""Wires the orchestrator together."""
+
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from prometheus_client import Gauge
+
+from roundel_bus import subjects
+from roundel_bus.answering import Answerer, Handlers
+from roundel_contracts import requests
+from roundel_contracts.problems import Refused
+from roundel_orchestrator.definitions.catalogue import Catalogue
+from roundel_orchestrator.definitions.editing import Editor
+from roundel_orchestrator.definitions.pinning import Pinner
+from roundel_orchestrator.definitions.shelf import Shelf
+from roundel_orchestrator.relay import Relay
+from roundel_orchestrator.runs.commands import Commands
+from roundel_orchestrator.runs.index import Index
+from roundel_orchestrator.runs.model_calls import ModelCalls
+from roundel_orchestrator.runs.owner import Owner
+from roundel_orchestrator.runs.shards import Shards
+from roundel_orchestrator.runs.tool_calls import ToolCalls
+from roundel_service.periodic import periodically
+from roundel_service.runtime import Runtime
+from roundel_service.services import Service
+
+_ACTIVE = Gauge("roundel_runs_active", "Runs in memory that are not waiting for a person")
+
+
+@asynccontextmanager
+async def serve(runtime: Runtime) -> AsyncIterator[None]:
+    shelf, catalogue, index, relay = Shelf(runtime.log), Catalogue(runtime), Index(runtime.log), Relay(runtime)
+    editor = Editor(runtime, shelf, catalogue)
+    shards = Shards(runtime)
+    owner = Owner(runtime, shards)
+    model_calls, tool_calls = ModelCalls(runtime, owner, shards), ToolCalls(runtime, owner)
+    owner.effects += [model_calls, tool_calls]
+    runtime.on_reload.append(model_calls.reload)
+    _ACTIVE.set_function(lambda: owner.runs.active)
+
+    commands = Commands(runtime, owner, Pinner(runtime, catalogue, editor))
+    for_shards: Handlers = {
+        requests.StartRun: commands.start,
+        requests.CancelRun: commands.cancel,
+        requests.RecordToolAnswer: commands.record_tool_answer,
+        requests.RecordModelOutcome: commands.record_model_outcome,
+        requests.ApplyVerdict: commands.apply_verdict,
+    }
+    for_any_replica: Handlers = {
+        requests.ListRuns: index.list,
+        requests.ApplyDefinitions: editor.apply,
+        requests.ValidateDefinitions: editor.validate,
+        requests.DeleteDefinition: editor.delete,
+        requests.GetDefinition: shelf.get,
+        requests.ListDefinitions: shelf.list,
+        requests.ListVersions: shelf.versions,
+    }
+
+    async def let_go(lost: Collection[int]) -> None:
+        owner.drop(lost)
+        await model_calls.announce(lost)
+
+    async def adopt() -> None:
+        await owner.adopt(await index.needing_an_owner(shards.held))
+
+    async def refresh_tools() -> None:
+        with suppress(Refused):  # Whoever needs them is told that no tools service is there.
+            await catalogue.refresh()
+
+    answerer = Answerer(runtime.bus, for_shards)
+    shards.attach(answerer, let_go)
+    await runtime.bus.listen(subjects.PUBLISHED, relay.take_report)
+    with suppress(Refused):  # So as to be ready when it says so. The chores try again.
+        await runtime.streams.ensure_work()
+        await relay.round()
+        await shards.balance()
+    beat = min(1, runtime.settings.lease_seconds / 4)
+    async with periodically((beat, shards.balance), (0.5, tool_calls.chase), (1, relay.round)):
+        async with runtime.answering("orchestrator", for_any_replica), periodically((0.5, adopt), (1, refresh_tools)):
+            yield
+        shards.leaving = True
+        with suppress(Refused):
+            await shards.balance()
+        await model_calls.finish(runtime.settings.drain_seconds)
+    with suppress(Refused):
+        await shards.release()
+    await answerer.finish(1)
+    await owner.tasks.finish(0)
+
+
+SERVICE = Service("orchestrator", 7421, 0, Path(__file__).with_name("migrations"), serve)

@@ -1,0 +1,5 @@
+"""This service's SQL."""
+
+from roundel_store.statements import statements
+
+SQL = statements(__file__)

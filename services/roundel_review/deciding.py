@@ -1,0 +1,71 @@
+"""Commits votes and expiries to each review's own stream, where only one can win, and tells the run."""
+
+import asyncio
+from contextlib import suppress
+
+from prometheus_client import Counter
+
+from roundel_contracts.access import Caller
+from roundel_contracts.events import Payload
+from roundel_contracts.problems import Refused
+from roundel_contracts.records import Head
+from roundel_contracts.requests import ApplyVerdict, DecideReview, GetReview
+from roundel_contracts.reviews import Review
+from roundel_core.run.decide import RUNTIME
+from roundel_review import voting
+from roundel_review.inbox import Inbox
+from roundel_service import tracing
+from roundel_service.runtime import Runtime, now
+
+_SEND_SECONDS = 3
+
+_DECISIONS = Counter("roundel_review_decisions", "Votes that this replica counted", ["decision"])
+
+
+class Desk:
+    def __init__(self, runtime: Runtime, inbox: Inbox) -> None:
+        self._runtime = runtime
+        self._inbox = inbox
+
+    async def decide(self, command: DecideReview) -> Review:
+        tracing.enter(command.caller.traceparent)
+        which = GetReview(workspace=command.caller.workspace, id=command.id)
+
+        async def decide(head: Head) -> tuple[list[Payload], None]:
+            review, at = await self._inbox.get(which), now()
+            if voting.expire(review, at):
+                await self._expire(which)
+                review = await self._inbox.get(which)
+            return voting.vote(review, command.ballot, command.caller.principal, at), None
+
+        await self._runtime.transact(command.id, command.caller, decide)
+        _DECISIONS.labels(command.ballot.decision).inc()
+        await self._send(which)
+        review = await self._inbox.get(which)
+        if review.status != "decided":
+            raise voting.closed(review)
+        return review
+
+    async def keep_time(self) -> None:
+        await self._inbox.projection.catch_up()
+        for which in await self._inbox.overdue(now()):
+            await self._expire(which)
+
+    async def send_unsent(self) -> None:
+        """A verdict is sent until the run's own stream says that it was applied, or is moot."""
+        await self._inbox.projection.catch_up()
+        await asyncio.gather(*map(self._send, await self._inbox.unsent()))
+
+    async def _expire(self, which: GetReview) -> None:
+        async def decide(head: Head) -> tuple[list[Payload], None]:
+            return voting.expire(await self._inbox.get(which), now()), None
+
+        await self._runtime.transact(which.id, Caller(workspace=which.workspace, principal=RUNTIME), decide)
+
+    async def _send(self, which: GetReview) -> None:
+        with suppress(Refused):
+            epoch = self._runtime.log.epoch
+            review = await self._inbox.get(which)
+            if review.decision:
+                command = ApplyVerdict(run=review.run, epoch=epoch, verdict=voting.verdict_of(review))
+                await self._runtime.asker.ask(command, timeout=_SEND_SECONDS)

@@ -1,0 +1,89 @@
+"""The projection of all reviews, and the queries on it."""
+
+from dataclasses import dataclass
+
+from roundel_contracts.base import Instant
+from roundel_contracts.events import Payload
+from roundel_contracts.events.run import ReviewDecided, ReviewRequested, ReviewWithdrawn, RunFailed
+from roundel_contracts.events.workspace import InboxDecided
+from roundel_contracts.problems import not_found
+from roundel_contracts.records import Record
+from roundel_contracts.requests import GetReview, ListReviews
+from roundel_contracts.reviews import Review, with_verdict
+from roundel_contracts.views import Page
+from roundel_store.database import Connection
+from roundel_store.log import Log
+from roundel_store.projections import Projection
+from roundel_store.statements import statements
+
+SQL = statements(__file__)
+
+_TYPES = ["review.requested", "review.decided", "review.withdrawn", "inbox.*", "run.failed"]
+
+
+class Inbox:
+    def __init__(self, log: Log) -> None:
+        self._database = log.database
+        self.projection = Projection(log, "reviews", _TYPES, _apply)
+
+    async def get(self, query: GetReview) -> Review:
+        await self.projection.catch_up()
+        stored = await self._database.value(SQL["get"], query.workspace, query.id)
+        if stored is None:
+            raise not_found("review", query.id)
+        return Review.model_validate_json(stored)
+
+    async def overdue(self, now: Instant) -> list[GetReview]:
+        return [GetReview(**row) for row in await self._database.rows(SQL["overdue"], now)]
+
+    async def unsent(self) -> list[GetReview]:
+        return [GetReview(**row) for row in await self._database.rows(SQL["unsent"])]
+
+    async def list(self, query: ListReviews) -> Page[Review]:
+        await self.projection.catch_up()
+        arguments = (query.workspace, query.after or 0, query.status, query.run, query.limit + 1)
+        rows = await self._database.rows(SQL["list"], *arguments)
+        items = tuple(Review.model_validate_json(row["review"]) for row in rows[: query.limit] if row["review"])
+        return Page[Review](items=items, next=str(rows[len(items) - 1]["position"]) if len(rows) > len(items) else None)
+
+
+@dataclass
+class _Entry:
+    workspace: str
+    position: int
+    review: Review
+    unsent: bool = False
+
+    def take(self, data: Payload) -> None:
+        """The run's stream has the last word: it may withdraw a review that was decided here."""
+        if isinstance(data, InboxDecided):
+            if self.review.status == "pending":
+                self.review, self.unsent = with_verdict(self.review, data), True
+        elif isinstance(data, ReviewDecided):
+            self.review, self.unsent = with_verdict(self.review, data), False
+        elif self.review.status == "pending" or self.unsent:
+            self.review, self.unsent = self.review.model_copy(update={"status": "withdrawn", "decision": None}), False
+
+
+async def _apply(connection: Connection, records: list[Record]) -> None:
+    events = [(record, record.event().data) for record in records]
+    ids = [data.id for _, data in events if isinstance(data, InboxDecided | ReviewDecided | ReviewWithdrawn)]
+    failed = [record.stream for record, data in events if isinstance(data, RunFailed)]
+    entries = {
+        row["id"]: _Entry(row["workspace"], row["position"], Review.model_validate_json(row["review"]), row["unsent"])
+        for row in await connection.fetch(SQL["touched"], ids, failed)
+    }
+    for record, data in events:
+        if isinstance(data, ReviewRequested):
+            entries[data.id] = _Entry(record.workspace, record.position, data.review())
+        elif isinstance(data, InboxDecided | ReviewDecided | ReviewWithdrawn):
+            entries[data.id].take(data)
+        else:  # A run that could not be read is failed outright, with its reviews left open.
+            for entry in entries.values():
+                if entry.review.run == record.stream:
+                    entry.take(data)
+    rows = [
+        (id, e.workspace, e.review.run, e.position, e.review.status, e.review.expires_at, e.unsent, e.review.to_bytes())
+        for id, e in entries.items()
+    ]
+    await connection.executemany(SQL["put"], rows)

@@ -1,0 +1,26 @@
+-- name: put
+INSERT INTO roundel.reviews VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+ON CONFLICT (id) DO UPDATE SET status = excluded.status, unsent = excluded.unsent, review = excluded.review;
+
+-- name: touched
+-- The reviews with these ids, and the open ones of these runs.
+SELECT * FROM roundel.reviews WHERE id = ANY ($1) OR (run = ANY ($2) AND (status = 'pending' OR unsent));
+
+-- name: get
+SELECT review FROM roundel.reviews WHERE workspace = $1 AND id = $2;
+
+-- name: list
+-- Cut by count and by bytes. A row past the bytes has no review, and only shows that there is more.
+SELECT position, CASE WHEN bytes_before < 8388608 THEN review END AS review FROM (
+    SELECT position, review, sum(length(review)) OVER (ORDER BY position) - length(review) AS bytes_before
+    FROM roundel.reviews
+    WHERE workspace = $1 AND position > $2 AND ($3::text IS NULL OR status = $3) AND ($4::text IS NULL OR run = $4)
+    ORDER BY position LIMIT $5
+) page ORDER BY position;
+
+-- name: overdue
+SELECT workspace, id FROM roundel.reviews WHERE status = 'pending' AND expires_at <= $1 ORDER BY expires_at LIMIT 200;
+
+-- name: unsent
+-- At random, so that those of a shard that has no owner do not keep the others waiting.
+SELECT workspace, id FROM roundel.reviews WHERE unsent ORDER BY random() LIMIT 200;

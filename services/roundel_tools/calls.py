@@ -1,0 +1,148 @@
+"""Takes each request to its one answer. A read simply runs; anything else goes through its claim."""
+
+import asyncio
+import random
+
+from nats.aio.msg import Msg
+from prometheus_client import Counter
+
+from roundel_bus.work import Job
+from roundel_contracts.problems import Refused
+from roundel_contracts.requests import CallsCancelled, RecordToolAnswer, RevokeCall, Revoked
+from roundel_contracts.tool_calls import Answer, CallTool, OutcomeUnknown, Returned
+from roundel_service import tracing
+from roundel_service.runtime import Runtime
+from roundel_service.tasks import Tasks, insist
+from roundel_tools.claims import Claim, Claims
+from roundel_tools.executing import Raised, TooLate
+from roundel_tools.pipeline import Passage, Workshop
+
+MAX_DELIVERIES = 8
+"""A call that has been handed out this often is taken to be what kills its workers."""
+
+_MAX_CANCELLED = 10_000
+_MAX_STARTS = 5
+_POLL_SECONDS = 0.5
+_LATE_SECONDS = 3600
+
+_ANSWERS = Counter("roundel_tool_answers", "Answers that this worker gave", ["answer"])
+
+
+class Calls:
+    def __init__(self, runtime: Runtime, workshop: Workshop, claims: Claims) -> None:
+        self.workshop = workshop
+        self.stragglers = Tasks()
+        """Wait for writes that have outrun their time."""
+        self._runtime = runtime
+        self._claims = claims
+        self._in_hand: dict[tuple[str, int], Passage] = {}
+        self._cancelled: dict[str, None] = {}
+
+    async def work(self, job: Job) -> None:
+        call = CallTool.model_validate_json(job.body)
+        tracing.enter(call.traceparent, call.run, call.step)
+        key = call.effect, call.request_seq
+        if key in self._in_hand:  # Sent again after the queue was lost. Keep its place until the first is done.
+            while key in self._in_hand:
+                await asyncio.sleep(_POLL_SECONDS)
+            return
+        passage = self._in_hand[key] = Passage(call, self.workshop)
+        try:
+            if job.deliveries > 2:  # Calls that die together come back together. Let the innocent ones finish.
+                await asyncio.sleep(random.random())
+            while call.epoch >= self._runtime.log.epoch:
+                if answer := await self._answer(passage, job.deliveries):
+                    await self._deliver(call, answer)
+                    return
+                await asyncio.sleep(_POLL_SECONDS)  # A live worker holds the claim. Stand by in case it dies.
+                passage = self._in_hand[key] = Passage(call, self.workshop)
+        finally:
+            del self._in_hand[key]
+
+    async def revoke(self, command: RevokeCall) -> Revoked:
+        passage = Passage(command.call, self.workshop)
+        passage.admit(())
+        passage.stages = ()
+        refusal = passage.fail("check_cancel", "cancelled", "The call was stopped before it began.")
+        return Revoked(answer=await self._claimed(passage, _RESTORED if command.call.doubtful else refusal))
+
+    async def take_cancellation(self, message: Msg) -> None:
+        """A read is stopped. A write is only told, since stopping it midway would leave its outcome unknown."""
+        effects = set(CallsCancelled.model_validate_json(await self._runtime.bus.body_of(message)).effects)
+        self._cancelled.update(dict.fromkeys(effects))
+        while len(self._cancelled) > _MAX_CANCELLED:
+            del self._cancelled[next(iter(self._cancelled))]
+        for passage in self._in_hand.values():
+            if passage.call.effect in effects:
+                passage.context.cancelled = True
+                if passage.execution and passage.call.pinned_effect == "read":
+                    passage.execution.cancel()
+
+    async def _answer(self, passage: Passage, deliveries: int) -> Answer | None:
+        call = passage.call
+        early = passage.admit(self._cancelled)
+        if early is None and deliveries > MAX_DELIVERIES:
+            early = passage.fail("execute", "worker_lost", f"Workers died {MAX_DELIVERIES} times on this call.")
+        if call.check_only or call.pinned_effect == "read":
+            return early or (passage.result() if await passage.execute() else self._timed_out(passage))
+        return await self._claimed(passage, early or (_RESTORED if call.doubtful else None))
+
+    async def _claimed(self, passage: Passage, early: Answer | None) -> Answer | None:
+        """With `early`, that is the answer unless an execution has begun. None while another worker is at it."""
+        with self._claims.attempt(passage.call) as claim:
+            await self._claims.take(claim, early)
+            if not claim.held:
+                return claim.answer
+            answer = early
+            if claim.inherited and (early or not passage.repeatable):
+                found = not passage.call.doubtful and await passage.reconcile()
+                if found is not True:
+                    answer = found or OutcomeUnknown(reason=_WORKER_DIED, stages=passage.stages)
+            answer = answer or await self._execute(passage, claim)
+            return answer and await self._claims.settle(passage.call, answer)
+
+    async def _execute(self, passage: Passage, claim: Claim) -> Answer | None:
+        for _ in range(_MAX_STARTS):
+            if not await passage.execute(claim.start_by):
+                return self._timed_out(passage) if passage.repeatable else await self._outran(passage)
+            assert passage.execution
+            if not (isinstance(outcome := passage.execution.result(), Raised) and isinstance(outcome.error, TooLate)):
+                return passage.result()
+            await self._claims.take(claim)  # This worker stalled. It may start only if the claim is still its own.
+            if not claim.held:
+                return claim.answer
+        return passage.fail("execute", "worker_busy", "The worker was too busy to begin the call.", retryable=True)
+
+    def _timed_out(self, passage: Passage) -> Answer:
+        assert passage.execution
+        passage.execution.cancel()
+        return passage.fail("execute", "tool_timeout", self._too_long(), retryable=True)
+
+    async def _outran(self, passage: Passage) -> Answer:
+        """It is still running, so the hook's "not done" proves nothing. Its result counts whenever it comes."""
+        if isinstance(found := await passage.reconcile(), Returned):
+            return found
+        self.stragglers.start(self._await_late(passage))
+        return OutcomeUnknown(reason=self._too_long(), stages=passage.stages)
+
+    async def _await_late(self, passage: Passage) -> None:
+        assert passage.execution
+        await asyncio.wait([passage.execution], timeout=_LATE_SECONDS)
+        if not passage.execution.cancel():
+            await self._deliver(passage.call, await self._claims.settle(passage.call, passage.result()))
+
+    def _too_long(self) -> str:
+        return f"It took longer than {self._runtime.settings.tool_seconds:g} s (ROUNDEL_TOOL_SECONDS)."
+
+    async def _deliver(self, call: CallTool, answer: Answer) -> None:
+        _ANSWERS.labels(answer.answer).inc()
+        command = RecordToolAnswer(run=call.run, request_seq=call.request_seq, epoch=call.epoch, answer=answer)
+        try:
+            await insist(lambda: self._runtime.asker.ask(command, timeout=3))
+        except Refused as refused:
+            if refused.code != "run_not_found":
+                raise
+
+
+_WORKER_DIED = "Its worker went silent after claiming it."
+_RESTORED = OutcomeUnknown(reason="Postgres was restored to an earlier moment, and it may have run since.")

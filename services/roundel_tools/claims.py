@@ -1,0 +1,84 @@
+"""Claims: what is committed before a write starts, and its answer after."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from secrets import token_hex
+from time import monotonic
+
+from pydantic import TypeAdapter
+
+from roundel_contracts.tool_calls import Answer, CallTool, OutcomeUnknown
+from roundel_service.tasks import insist
+from roundel_store.database import Database
+from roundel_store.statements import statements
+
+SQL = statements(__file__)
+
+_ANSWER = TypeAdapter[Answer](Answer)
+
+
+@dataclass(slots=True)
+class Claim:
+    call: CallTool
+    token: str = field(default_factory=lambda: token_hex(12))
+    held: bool = False
+    inherited: bool = False
+    """An earlier holder went silent, and may have executed the call."""
+    start_by: float = 0.0
+    """On the monotonic clock. Nobody takes the claim over until well after this."""
+    answer: Answer | None = None
+
+
+class Claims:
+    def __init__(self, database: Database, seconds: float) -> None:
+        self._database = database
+        self._seconds = seconds
+        self._mine: dict[str, Claim] = {}
+
+    @contextmanager
+    def attempt(self, call: CallTool) -> Iterator[Claim]:
+        """A claim, not yet taken, that is kept alive for as long as this is entered."""
+        claim = Claim(call)
+        self._mine[claim.token] = claim
+        try:
+            yield claim
+        finally:
+            del self._mine[claim.token]
+
+    async def take(self, claim: Claim, answer: Answer | None = None) -> None:
+        """Afterwards it is `held`, or has its `answer`, or neither, because a live worker holds it."""
+        call = claim.call
+
+        async def try_once() -> None:
+            asked_at = monotonic()
+            arguments = (call.run, call.request_seq, call.epoch, claim.token, self._seconds, *_columns(answer))
+            row = await self._database.row(SQL["claim"], *arguments)
+            claim.held = row is not None and row["answer"] is None
+            if row and claim.held:
+                claim.inherited, claim.start_by = row["inherited"], asked_at + self._seconds / 2
+            else:
+                claim.answer = answer if row else await self._stored(call)
+
+        await insist(try_once)
+
+    async def settle(self, call: CallTool, answer: Answer) -> Answer:
+        """The answer that stands."""
+
+        async def try_once() -> Answer:
+            won = await self._database.value(SQL["settle"], call.run, call.request_seq, call.epoch, *_columns(answer))
+            return answer if won else await self._stored(call) or answer
+
+        return await insist(try_once)
+
+    async def keep_alive(self) -> None:
+        if mine := [(c.call.run, c.call.request_seq, c.token) for c in self._mine.values() if c.held]:
+            await self._database.rows(SQL["keep_alive"], *zip(*mine, strict=True), self._seconds)
+
+    async def _stored(self, call: CallTool) -> Answer | None:
+        stored = await self._database.value(SQL["answer"], call.run, call.request_seq)
+        return _ANSWER.validate_json(stored) if stored else None
+
+
+def _columns(answer: Answer | None) -> tuple[bytes | None, bool]:
+    return answer.to_bytes() if answer else None, isinstance(answer, OutcomeUnknown)

@@ -1,0 +1,177 @@
+"""discover → validate → authorize → check_cancel → execute → format. A stage that fails gives the answer."""
+
+import asyncio
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass
+from math import inf
+from time import perf_counter
+from typing import Any
+
+import structlog
+from pydantic import BaseModel, ValidationError
+
+from roundel.tools import NOT_DONE, UNKNOWN, Tool, ToolContext, ToolError
+from roundel_contracts.base import Failure
+from roundel_contracts.configuration import Permissions
+from roundel_contracts.conversation import Stage, StageName
+from roundel_contracts.problems import unknown
+from roundel_contracts.scrubbing import Scrubber
+from roundel_contracts.tool_calls import Allowed, Answer, CallTool, Errored, NeedsApproval, Returned, call_digest
+from roundel_contracts.values import BadValue, clean_text, shorten
+from roundel_service.settings import Settings
+from roundel_tools import formatting
+from roundel_tools.arguments import as_json, complaints
+from roundel_tools.executing import Executor, Raised
+from roundel_tools.permissions import judge
+from roundel_tools.surroundings import Surroundings
+
+_MESSAGE_CHARS = 4000
+
+logger = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """All that the operator's files and settings give a worker. It is replaced whole when they change."""
+
+    tools: Mapping[str, Tool[..., Any]]
+    permissions: Permissions
+    surroundings: Surroundings
+    scrubber: Scrubber
+    settings: Settings
+    executor: Executor
+
+
+class Passage:
+    """One call on its way through the stages."""
+
+    def __init__(self, call: CallTool, workshop: Workshop) -> None:
+        self.call = call
+        self.context = ToolContext(
+            call.effect, call.run, call.step, call.workspace, call.started_by, call.metadata, workshop.surroundings
+        )
+        self.tool = workshop.tools.get(call.tool)
+        self.execution: asyncio.Future[Any] | None = None
+        self.stages: tuple[Stage, ...] = ()
+        self._workshop = workshop
+        self._arguments: BaseModel | None = None
+        self._mark = perf_counter()
+
+    @property
+    def repeatable(self) -> bool:
+        return self.call.pinned_effect != "write" and (self.tool is None or self.tool.spec.effect != "write")
+
+    def admit(self, cancelled: Container[str]) -> Answer | None:
+        """The four stages before execution. None means that the call may run."""
+        return self._discover() or self._validate() or self._authorize() or self._check_cancel(cancelled)
+
+    async def execute(self, start_by: float = inf) -> bool:
+        """Whether the function ended in time, or was cancelled. If not, it is told to stop, and may end yet."""
+        assert self.tool
+        self._mark = perf_counter()
+        self.execution = self._start(self.tool.function, self.tool.context_parameter, start_by)
+        await asyncio.wait([self.execution], timeout=self._workshop.settings.tool_seconds)
+        self.context.cancelled |= not self.execution.done()
+        return self.execution.done()
+
+    def result(self) -> Answer:
+        """The answer for an execution that has ended."""
+        assert self.execution
+        if self.execution.cancelled():
+            return self.fail("execute", "cancelled", "The call was cancelled.")
+        if not isinstance(outcome := self.execution.result(), Raised):
+            self._passed("execute")
+            return self._format(outcome)
+        if isinstance(outcome.error, ToolError):
+            return self.fail("execute", "tool_error", str(outcome.error), retryable=True)
+        logger.warning("tool_raised", tool=self.call.tool, exc_info=outcome.error)
+        return self.fail("execute", "tool_error", f"{type(outcome.error).__name__}: {outcome.error}", retryable=True)
+
+    async def reconcile(self) -> Answer | bool:
+        """What the tool's hook finds: the result; True if the call certainly had no effect; False if it cannot tell."""
+        if self.tool is None or self.tool.reconciler is None or self._arguments is None:
+            return False
+        finding = self._start(self.tool.reconciler, self.tool.reconciler_context_parameter, inf)
+        await asyncio.wait([finding], timeout=self._workshop.settings.tool_seconds)
+        found = UNKNOWN if finding.cancel() else finding.result()
+        if isinstance(found, Raised):
+            logger.warning("reconcile_raised", tool=self.call.tool, exc_info=found.error)
+        if found is None or isinstance(found, Raised) or found is UNKNOWN or found is NOT_DONE:
+            return found is NOT_DONE  # A hook that forgot to return anything has confirmed nothing.
+        self._note("execute", "skipped")
+        return self._format(found)
+
+    def fail(self, stage: StageName, code: str, message: str, *, retryable: bool = False) -> Errored:
+        message = clean_text(self._workshop.scrubber.text(message))[:_MESSAGE_CHARS]
+        self._note(stage, "failed")
+        self.stages[-1]["error"] = shorten(message, 200)
+        return Errored(error=Failure(code=code, message=message, retryable=retryable), stages=self.stages)
+
+    def _discover(self) -> Answer | None:
+        if self.tool is None:
+            return self.fail("discover", "unknown_tool", unknown("tool", self.call.tool, self._workshop.tools))
+        if self.call.pinned_effect == "read" and self.tool.spec.effect != "read":
+            message = f"{self.call.tool} only read when this run began, and now it writes. Start a new run."
+            return self.fail("discover", "tool_changed", message)
+        return self._passed("discover")
+
+    def _validate(self) -> Answer | None:
+        assert self.tool
+        if not isinstance(self.call.arguments, dict):
+            message = f"The arguments must be a JSON object, not {shorten(repr(self.call.arguments), 200)}."
+            return self.fail("validate", "invalid_arguments", message)
+        try:
+            self._arguments = self.tool.arguments.model_validate(self.call.arguments)
+        except ValidationError as error:
+            return self.fail("validate", "invalid_arguments", complaints(error, self.tool))
+        except Exception as error:  # From a validator of the user's.
+            return self.fail("validate", "invalid_arguments", f"{type(error).__name__}: {error}")
+        return self._passed("validate")
+
+    def _authorize(self) -> Answer | None:
+        assert self.tool and self._arguments
+        call, permissions = self.call, self._workshop.permissions
+        try:
+            seen = as_json(self._arguments, call.arguments, defaults=True) if permissions.rules else {}
+            action, policy = judge(permissions, self.tool.spec, seen)
+        except (TimeoutError, ValueError) as error:
+            return self.fail("authorize", "denied", f"The permission rules could not be applied: {error}.")
+        if action == "deny":
+            return self.fail("authorize", "denied", f"The operator does not permit this call of {call.tool}.")
+        if action == "ask" and not (call.approval and call.approval.digest == call_digest(call.tool, call.arguments)):
+            self._note("authorize", "ask")
+            shown = as_json(self._arguments, call.arguments, defaults=False)
+            return NeedsApproval(arguments=shown, policy=policy, stages=self.stages)
+        return Allowed() if call.check_only else self._passed("authorize")
+
+    def _check_cancel(self, cancelled: Container[str]) -> Answer | None:
+        if self.call.effect in cancelled:
+            return self.fail("check_cancel", "cancelled", "The call was stopped before it began.")
+        return self._passed("check_cancel")
+
+    def _format(self, result: object) -> Answer:
+        settings = self._workshop.settings
+        try:
+            value = formatting.to_value(result, settings.max_result_bytes, settings.max_depth)
+        except BadValue as error:
+            return self.fail("format", "bad_result", f"The call ran, but its result cannot be kept: {error}.")
+        value = self._workshop.scrubber.value(value)
+        excerpt = formatting.excerpt(value)
+        self._passed("format")
+        return Returned(result=value, excerpt=excerpt, stages=self.stages)
+
+    def _start(self, function: Callable[..., Any], context: str | None, start_by: float) -> "asyncio.Future[Any]":
+        assert self._arguments
+        fields = type(self._arguments).model_fields
+        arguments = {field.alias or name: getattr(self._arguments, name) for name, field in fields.items()}
+        if context:
+            arguments[context] = self.context
+        return self._workshop.executor.start(function, arguments, start_by)
+
+    def _passed(self, stage: StageName) -> Answer | None:
+        self._note(stage, "ok")
+        return None
+
+    def _note(self, stage: StageName, status: Any) -> None:
+        began, self._mark = self._mark, perf_counter()
+        self.stages += ({"stage": stage, "status": status, "duration_ms": round((self._mark - began) * 1000, 2)},)

@@ -1,0 +1,24 @@
+-- name: claim
+-- Take or refresh a claim. With an answer, a new row is settled at once. No row comes back if another holds it
+-- or it has its answer, or if the request is from an earlier epoch.
+INSERT INTO roundel.claims AS held (run, request_seq, token, alive_until, answer, unknown)
+SELECT $1, $2, $4, clock_timestamp() + make_interval(secs => $5), $6, $7 FROM roundel.epoch WHERE epoch = $3
+ON CONFLICT (run, request_seq) DO UPDATE
+SET token = excluded.token, alive_until = excluded.alive_until, inherited = held.inherited OR held.token <> $4
+WHERE held.answer IS NULL AND (held.token = $4 OR held.alive_until < clock_timestamp())
+RETURNING inherited, answer;
+
+-- name: answer
+SELECT answer FROM roundel.claims WHERE run = $1 AND request_seq = $2;
+
+-- name: settle
+-- The first answer stands, whoever holds the claim by now, except that a real one replaces "unknown".
+UPDATE roundel.claims SET answer = $4, unknown = $5
+WHERE run = $1 AND request_seq = $2 AND (SELECT epoch FROM roundel.epoch) = $3
+  AND (answer IS NULL OR (unknown AND NOT $5))
+RETURNING true;
+
+-- name: keep_alive
+UPDATE roundel.claims held SET alive_until = clock_timestamp() + make_interval(secs => $4)
+FROM unnest($1::text[], $2::integer[], $3::text[]) mine (run, request_seq, token)
+WHERE (held.run, held.request_seq, held.token) = (mine.run, mine.request_seq, mine.token) AND held.answer IS NULL;
