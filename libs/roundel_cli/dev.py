@@ -52,8 +52,10 @@ def run(project: Path | None, data: Path | None, port: int | None) -> None:
     with Stack(folder, postgres=not settings.database_url, nats=not settings.nats_url, say=say) as stack:
         if stack.postgres:
             settings.database_url = SecretStr(stack.postgres.url)
+            _write(folder / "postgres.url", stack.postgres.url)
         if stack.nats:
             settings.nats_url = SecretStr(stack.nats.url)
+            _write(folder / "nats.url", stack.nats.url)
         _keep(folder / ".gitignore", "*")
         # The folder has one owner at a time, so a restart may take its shards back without waiting.
         settings.instance = _keep(folder / "instance", f"dev-{token_hex(4)}")

@@ -30,7 +30,7 @@ class Contract(BaseModel):
 class Authored(Contract):
     """Written by a person. An unknown key is a mistake, and is refused."""
 
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", defer_build=False)
 
 
 class Failure(Contract):

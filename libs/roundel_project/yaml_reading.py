@@ -21,6 +21,7 @@ MAX_BYTES = 1024 * 1024
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,100})")
 _FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]*)\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_TOO_DEEP = f"This is nested more than {MAX_DEPTH} levels deep. Flatten it."
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -47,6 +48,8 @@ def read_yaml(text: str, first_line: int = 1) -> Document:
 def _advice(error: yaml.MarkedYAMLError, lines: list[str]) -> str:
     if lines and re.match(r" *\t", lines[0]):
         return "This line is indented with a tab, which YAML does not allow. Use spaces."
+    if "nesting" in (error.problem or ""):  # The parser has a far higher limit of its own, and may meet it first.
+        return _TOO_DEEP
     remedy = "Check the indentation, and put quotes around text that holds ': ' or begins with *, {, [ or @."
     return f"This is not YAML: {error.problem}. {remedy}"
 
@@ -71,7 +74,7 @@ class _Builder:
     def _node(self, event: yaml.Event, path: Path) -> Json:
         self._lines.setdefault(path, self._line(event))
         if len(path) > MAX_DEPTH:
-            raise Unreadable(f"This is nested more than {MAX_DEPTH} levels deep. Flatten it.", self._line(event))
+            raise Unreadable(_TOO_DEEP, self._line(event))
         before = self._size
         self._size += 1
         if isinstance(event, yaml.AliasEvent):

@@ -38,7 +38,7 @@ Limit = Annotated[int, Query(ge=1, le=1000, description="The most items to give.
 EventLimit = Annotated[int, Query(ge=1, le=10_000, description="The most items to give. A page may be shorter.")]
 After = Annotated[int, Query(ge=0, le=LAST_POSITION, description="The `next` of the page before.")]
 AfterSeq = Annotated[int, Query(ge=0, le=LAST_SEQ, description="Begin after this `seq`.")]
-AfterName = Annotated[str, Query(pattern=r"^[\w-]{0,64}$", description="The `next` of the page before.")]
+AfterName = Annotated[str, Query(pattern=r"^[A-Za-z0-9_-]{0,64}$", description="The `next` of the page before.")]
 Types = Annotated[
     str | None,
     Query(pattern=r"^[a-z_.*,]{1,500}$", description="Event types or globs, with commas between: `review.*`."),

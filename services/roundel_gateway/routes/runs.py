@@ -97,7 +97,7 @@ async def cancel_run(visit: Member, id: str) -> Response:
 async def get_timeline(
     visit: Viewer,
     id: str,
-    step: Annotated[str | None, Query(pattern=r"^[\w/-]{1,5000}$", description="A step and all inside it.")] = None,
+    step: Annotated[str | None, Query(pattern=r"^[A-Za-z0-9_/-]+$", description="A step and all inside it.")] = None,
     type: Types = None,
     limit: EventLimit = 500,
     after: AfterSeq = 0,

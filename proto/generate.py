@@ -1,0 +1,110 @@
+"""Writes this folder's documents from the contracts. Run it with `make proto`; a test fails if they drift."""
+
+import json
+from importlib.metadata import version
+from pathlib import Path
+
+from pydantic.json_schema import models_json_schema
+
+from roundel_bus import streams, subjects
+from roundel_contracts.configuration import Configuration
+from roundel_contracts.definitions import Agent, Team
+from roundel_contracts.events import PAYLOADS
+from roundel_contracts.records import CloudEvent
+from roundel_contracts.requests import REQUESTS, RunCommand
+from roundel_contracts.tool_calls import QUEUE, CallTool
+from roundel_gateway.api import Api
+
+DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+
+
+def documents() -> dict[str, str]:
+    made = {
+        "openapi.json": Api().openapi(),
+        "asyncapi.json": asyncapi(),
+        "events.schema.json": events(),
+        "agent.schema.json": DIALECT | file_schema(Agent),
+        "team.schema.json": DIALECT | file_schema(Team),
+        "roundel.schema.json": DIALECT | Configuration.model_json_schema(),
+    }
+    return {name: json.dumps(document, indent=1, ensure_ascii=False) + "\n" for name, document in made.items()}
+
+
+def file_schema(model: type[Agent] | type[Team]) -> dict:
+    schema = model.model_json_schema()
+    schema["required"].remove("name")  # In a file, it defaults to the file's.
+    return schema
+
+
+def schemas(models: list, prefix: str) -> tuple[dict, dict]:
+    """A reference for each model, and all that those refer to."""
+    references, found = models_json_schema([(each, "validation") for each in models], ref_template=prefix + "{model}")
+    return {model: reference for (model, _), reference in references.items()}, found["$defs"]
+
+
+def event_schema(type: str, references: dict) -> dict:
+    """`data` is null if it is erased, or too large for NATS."""
+    payload = PAYLOADS[type]
+    data = {"anyOf": [references[payload], {"type": "null"}]}
+    own = {"type": {"const": type}, "dataversion": {"const": payload.VERSION}, "data": data}
+    return {"title": type, "allOf": [references[CloudEvent], {"properties": own}]}
+
+
+def events() -> dict:
+    references, definitions = schemas([CloudEvent, *PAYLOADS.values()], "#/$defs/")
+    kinds = [event_schema(type, references) for type in sorted(PAYLOADS)]
+    return DIALECT | {"title": "A Roundel event", "oneOf": kinds, "$defs": definitions}
+
+
+def asyncapi() -> dict:
+    replies = [request.reply_model() for request in REQUESTS.values()]
+    models = [CloudEvent, CallTool, *PAYLOADS.values(), *REQUESTS.values(), *dict.fromkeys(replies)]
+    references, definitions = schemas(models, "#/components/schemas/")
+    channels = {
+        "events": {
+            "address": subjects.events("{workspace}", "{stream}", "{type}"),
+            "description": f"Every committed event, at least once, in the JetStream stream {streams.EVENTS}.",
+            "parameters": {"workspace": {}, "stream": {}, "type": {}},
+            "messages": {
+                type: {"contentType": "application/cloudevents+json", "payload": event_schema(type, references)}
+                for type in sorted(PAYLOADS)
+            },
+        },
+        "work": {
+            "address": subjects.work(QUEUE, "{request}"),
+            "description": f"Internal. Tool calls that wait for a worker, in the work queue {streams.WORK}.",
+            "parameters": {"request": {}},
+            "messages": {"call": {"payload": references[CallTool]}},
+        },
+    }
+    operations = {name: {"action": "send", "channel": {"$ref": f"#/channels/{name}"}} for name in channels}
+    for name, request in sorted(REQUESTS.items()):
+        by_shard = issubclass(request, RunCommand)
+        channels[name] = {
+            "address": subjects.requests("shard-{shard}" if by_shard else name.partition(".")[0], name),
+            "description": f"Internal. {request.__doc__}",
+            "parameters": {"shard": {}} if by_shard else {},
+            "messages": {"request": {"payload": references[request]}},
+        }
+        channels[f"{name}.reply"] = {
+            "address": None,
+            "messages": {"reply": {"payload": references[request.reply_model()]}},
+        }
+        operations[name] = {
+            "action": "receive",
+            "channel": {"$ref": f"#/channels/{name}"},
+            "reply": {"channel": {"$ref": f"#/channels/{name}.reply"}},
+        }
+    return {
+        "asyncapi": "3.0.0",
+        "info": {"title": "Roundel on NATS", "version": version("roundel")},
+        "defaultContentType": "application/json",
+        "channels": channels,
+        "operations": operations,
+        "components": {"schemas": definitions},
+    }
+
+
+if __name__ == "__main__":
+    for name, text in documents().items():
+        Path(__file__).with_name(name).write_text(text, encoding="utf-8")

@@ -1,0 +1,43 @@
+"""A command on a real terminal."""
+
+import os
+import pty
+import select
+import subprocess
+from contextlib import suppress
+
+from tests.support.waiting import until
+
+
+class Terminal:
+    def __init__(self, command, **options):
+        self._master, slave = pty.openpty()
+        self.process = subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave, **options)
+        os.close(slave)
+        self.screen, self._seen = "", 0
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.process.kill()
+        self.process.wait()
+        os.close(self._master)
+
+    def expect(self, text):
+        def appeared():
+            with suppress(OSError):
+                while select.select([self._master], [], [], 0)[0] and (chunk := os.read(self._master, 65536)):
+                    self.screen += chunk.decode(errors="replace")
+            return text in self.screen[self._seen :]
+
+        try:
+            until(appeared, 90)
+        except AssertionError:
+            raise AssertionError(f"{text!r} is not in:\n{self.screen}") from None
+        self._seen = self.screen.index(text, self._seen) + len(text)
+        return self
+
+    def type(self, line):
+        os.write(self._master, f"{line}\n".encode())
+        return self

@@ -1,0 +1,114 @@
+"""What a new user does, with the embedded servers: from the checkout, and from a wheel."""
+
+import json
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from roundel import Client
+from tests.support.deployment import ROUNDEL, clean_environment
+from tests.support.fake_openai import FakeOpenAI, calls, says
+from tests.support.terminal import Terminal
+from tests.support.waiting import until
+
+REPOSITORY = Path(__file__).parents[2]
+UV = Path(sys.executable).with_name("uv")
+
+
+def run(*command, cwd):
+    done = subprocess.run(
+        command, cwd=cwd, env=clean_environment(), stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@contextmanager
+def dev(roundel, project):
+    options = {"cwd": project, "env": clean_environment(), "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*roundel, "dev", "--port", "0"], **options) as process:
+        try:
+            assert "Roundel is ready" in process.stdout.readline()
+            yield process
+        finally:
+            process.terminate()
+
+
+def servers_of(project):
+    """The running Postgres and NATS of a project."""
+    listing = subprocess.check_output(["ps", "-eww", "-o", "stat=,args="], text=True).splitlines()
+    return [line for line in listing if str(project / ".roundel") in line and not line.startswith("Z")]
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """The `roundel` of a wheel, in an environment of its own."""
+    folder = tmp_path_factory.mktemp("installed")
+    run(UV, "build", "--quiet", "--wheel", "--out-dir", folder, cwd=REPOSITORY)
+    run(UV, "venv", "--quiet", "--python", sys.executable, cwd=folder)
+    pins = REPOSITORY / "requirements.txt"
+    run(UV, "pip", "install", "--quiet", "--python", ".venv/bin/python", "-c", pins, *folder.glob("*.whl"), cwd=folder)
+    return [folder / ".venv/bin/roundel"]
+
+
+def test_from_a_wheel_an_agent_uses_the_users_tool_and_outlives_kill_9_while_its_approval_waits(installed, tmp_path):
+    def model(body):
+        replies = [message["content"] for message in body["messages"] if message["role"] == "tool"]
+        return says(f"It said: {replies[0]}") if replies else calls("refund", order="1042", cents=4999)
+
+    run(*installed, "init", "shop", cwd=tmp_path)
+    project = tmp_path / "shop"
+    with FakeOpenAI(model, key="key-from-dotenv") as server:
+        default = {"provider": "openai-compatible", "base_url": server.url, "model": "m", "api_key_env": "MY_KEY"}
+        (project / "roundel.yaml").write_text(json.dumps({"models": {"default": default}}))
+        (project / ".env").write_bytes("MY_KEY=key-from-dotenv\r\n".encode("utf-16"))
+        with dev(installed, project) as process:
+            id = run(*installed, "run", "support", "Refund 1042", "--detach", cwd=project).strip()
+            (review,) = Client(near=project).runs.get(id).wait(60).reviews
+            process.kill()
+        assert len(servers_of(project)) == 2
+        with dev(installed, project) as process:
+            run(*installed, "reviews", "decide", review.id, "approve", cwd=project / "tools")
+            assert Client(near=project).runs.get(id).result(60) == "It said: Refunded 4999 cents of order 1042."
+            heard = run(sys.executable, REPOSITORY / "examples/subscribe.py", id, cwd=project)
+            assert [line.split()[2] for line in heard.splitlines()] == [
+                e.type for e in Client(near=project).runs.get(id).events()
+            ]
+    assert (len((project / "refunds.log").read_text().splitlines()), len(server.requests)) == (1, 2)
+    assert [tool["function"]["name"] for tool in server.requests[0]["tools"]] == ["lookup_order", "refund"]
+    assert (process.returncode, servers_of(project)) == (0, [])
+
+
+def test_init_overwrites_nothing(tmp_path):
+    (tmp_path / "roundel.yaml").write_text("# mine")
+    assert subprocess.run([*ROUNDEL, "init"], cwd=tmp_path, capture_output=True).returncode == 1
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("roundel.yaml", "# mine")]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "my code").mkdir()
+    (tmp_path / "my code/main.c").write_text("int x;\n// FIXME: name it\n")
+    return tmp_path / "my code"
+
+
+def test_with_no_terminal_the_demo_approves_as_its_reviewer_and_says_so(folder):
+    printed = run(sys.executable, REPOSITORY / "examples/demo/demo.py", folder, cwd=folder.parent)
+    assert re.search(
+        "approving as the demo's reviewer.*replayed over HTTP.*approved by demo-reviewer", printed, re.DOTALL
+    )
+    assert "- main.c:2:// FIXME: name it" in (folder.parent / "roundel-report.md").read_text()
+    assert [file.name for file in folder.iterdir()] == ["main.c"]
+
+
+def test_on_a_terminal_the_demo_writes_nothing_until_it_is_approved(folder):
+    with Terminal([sys.executable, REPOSITORY / "examples/demo/demo.py", folder], cwd=folder.parent) as terminal:
+        terminal.expect("or later? ")
+        assert not (folder.parent / "roundel-report.md").exists()
+        terminal.type("a").expect("replayed over HTTP").expect("Next:")
+        assert until(lambda: terminal.process.poll() is not None) and terminal.process.returncode == 0
+    assert (folder.parent / "roundel-report.md").exists()

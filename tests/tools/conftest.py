@@ -1,0 +1,42 @@
+import pytest
+
+from roundel_contracts.configuration import Configuration
+from roundel_contracts.scrubbing import Scrubber
+from roundel_contracts.tool_calls import CallTool
+from roundel_project.tools import load_tools
+from roundel_service.settings import Settings
+from roundel_tools.executing import Executor
+from roundel_tools.pipeline import Passage, Workshop
+from roundel_tools.surroundings import Surroundings
+
+ALLOW_ALL = {"tools": {"*": "allow"}}
+
+
+@pytest.fixture
+def root(tmp_path):
+    (tmp_path / "project").mkdir()
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def use(root):
+    """Takes a call of a built-in tool, by name, or of a given one through the pipeline."""
+    executor = Executor(4)
+
+    async def use(tool, arguments, permissions=ALLOW_ALL, cancelled=(), **fields):
+        settings = Settings(project=root, max_result_bytes=1_000_000)
+        configuration = Configuration(permissions=permissions)
+        tools = load_tools(root)[0] | ({} if isinstance(tool, str) else {tool.spec.name: tool})
+        surroundings = Surroundings(settings, configuration)
+        workshop = Workshop(tools, configuration.permissions, surroundings, Scrubber(["s3cret"]), settings, executor)
+        name = tool if isinstance(tool, str) else tool.spec.name
+        usual = {"run": "run_1", "request_seq": 1, "effect": "eff_1", "step": "a", "pinned_effect": "write", "epoch": 0}
+        usual |= {"started_by": "ada", "metadata": {}, "workspace": "default", "traceparent": ""}
+        passage = Passage(CallTool(**usual | fields, tool=name, arguments=arguments), workshop)
+        if early := passage.admit(cancelled):
+            return early
+        assert await passage.execute()
+        return passage.result()
+
+    yield use
+    executor.close()

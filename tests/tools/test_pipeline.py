@@ -1,0 +1,137 @@
+import sys
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+
+import pytest
+
+from roundel import ToolContext, tool
+from roundel_contracts.reviews import Approval
+from roundel_contracts.tool_calls import call_digest
+
+
+@tool
+def refund(order: str, cents: int = 20_000):
+    """Refund an order."""
+    return cents
+
+
+@tool(effect="read")
+async def whoami(ctx: ToolContext, json: bool = False):
+    return [ctx.idempotency_key, ctx.run_id, ctx.step, ctx.workspace, ctx.started_by, json]
+
+
+def stages(answer):
+    return [f"{stage['stage']} {stage['status']}" for stage in answer.stages]
+
+
+def test_a_tool_describes_itself_and_is_still_a_function():
+    assert (refund("7", 5), refund.spec.effect, refund.spec.description) == (5, "write", "Refund an order.")
+    assert refund.spec.parameters["properties"] == {
+        "order": {"type": "string"},
+        "cents": {"type": "integer", "default": 20_000},
+    }
+    assert list(whoami.spec.parameters["properties"]) == ["json"]
+
+
+async def test_a_call_passes_six_stages(use):
+    answer = await use(whoami, {"json": True})
+    assert answer.result == ["eff_1", "run_1", "a", "default", "ada", True]
+    assert stages(answer) == [
+        f"{name} ok" for name in ("discover", "validate", "authorize", "check_cancel", "execute", "format")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("which", "arguments", "options", "stage", "words"),
+    [
+        ("grepp", {}, {}, "discover", "Did you mean 'grep'?"),
+        (refund, {"order": "7"}, {"pinned_effect": "read"}, "discover", "now it writes"),
+        (refund, {"order": "7", "cent": 1}, {}, "validate", "Did you mean 'cents'?"),
+        (refund, '{"order": ', {}, "validate", "must be a JSON object"),
+        (refund, {"order": "7"}, {"permissions": {"tools": {"re*": "deny"}}}, "authorize", "does not permit"),
+        (refund, {"order": "7"}, {"cancelled": ["eff_1"]}, "check_cancel", "stopped"),
+    ],
+)
+async def test_a_stage_that_fails_gives_an_error_that_the_model_can_act_on(
+    use, which, arguments, options, stage, words
+):
+    answer = await use(which, arguments, **options)
+    assert (stages(answer)[-1], words in answer.error.message) == (f"{stage} failed", True)
+
+
+LARGE = {"tool": "refund", "when": {"arguments.cents": {"$gt": 10_000}}}
+
+
+@pytest.mark.parametrize(
+    ("permissions", "arguments", "expected"),
+    [
+        ({}, {"cents": 1}, "ask"),
+        ({"tools": {"refund": "allow"}}, {"cents": 1}, "returned"),
+        ({"tools": {"refund": "allow", "*": "ask"}}, {"cents": 1}, "returned"),
+        ({"tools": {"refund": "allow", "*": "deny"}}, {"cents": 1}, "errored"),
+        ({"tools": {"refund": "allow"}, "rules": [LARGE | {"action": "ask"}]}, {"cents": 10_000}, "returned"),
+        ({"tools": {"refund": "allow"}, "rules": [LARGE | {"action": "ask"}]}, {"cents": "10001"}, "ask"),
+        ({"tools": {"refund": "allow"}, "rules": [LARGE | {"action": "ask"}]}, {}, "ask"),
+        ({"rules": [LARGE | {"action": "allow"}, LARGE | {"action": "ask"}]}, {}, "ask"),
+        ({"tools": {"refund": "deny"}, "rules": [LARGE | {"action": "allow"}]}, {}, "errored"),
+    ],
+)
+async def test_permissions(use, permissions, arguments, expected):
+    assert (await use(refund, {"order": "7", **arguments}, permissions)).answer == expected
+
+
+async def test_a_read_is_allowed_unless_it_is_listed(use):
+    assert (await use(whoami, {}, {})).answer == "returned"
+
+
+async def test_an_approval_is_good_for_exactly_its_arguments_and_not_against_a_deny(use):
+    asked = await use(refund, {"order": "7", "cents": "50"}, {})
+    assert asked.arguments == {"order": "7", "cents": 50}
+    approval = Approval(review="rev_1", digest=call_digest("refund", asked.arguments))
+    assert (await use(refund, asked.arguments, {}, approval=approval)).result == 50
+    assert (await use(refund, {"order": "7", "cents": 500}, {}, approval=approval)).answer == "ask"
+    assert (await use(refund, asked.arguments, {"tools": {"refund": "deny"}}, approval=approval)).answer == "errored"
+
+
+@dataclass
+class Receipt:
+    amount: Decimal
+    day: date
+
+
+@pytest.mark.parametrize(
+    ("result", "kept"),
+    [
+        (Receipt(Decimal("1.10"), date(2030, 1, 2)), {"amount": "1.10", "day": "2030-01-02"}),
+        ({1: float("nan"), "s": {2}}, {"1": "nan", "s": [2]}),
+        (b"\xff\xfe", "[2 bytes of binary data]"),
+        ({"key": "the s3cret one"}, {"key": "the *** one"}),
+    ],
+)
+async def test_a_result_becomes_json_without_secrets(use, result, kept):
+    assert (await use(tool(name="give")(lambda: result), {})).result == kept
+
+
+async def test_a_long_result_is_kept_whole_and_shown_as_a_marked_excerpt(use):
+    answer = await use(tool(name="give")(lambda: "x" * 60_000), {})
+    assert (len(answer.result), answer.excerpt[-25:]) == (60_000, "000 of 60000 characters.]")
+
+
+CIRCULAR = []
+CIRCULAR.append(CIRCULAR)
+
+
+@pytest.mark.parametrize("result", ["x" * 1_000_001, CIRCULAR, [10**5000]], ids=["large", "circular", "huge number"])
+async def test_a_result_that_cannot_be_kept_says_that_the_call_ran(use, result):
+    error = (await use(tool(name="give")(lambda: result), {})).error
+    assert (error.message.startswith("The call ran"), error.retryable) == (True, False)
+
+
+async def test_a_tool_that_exits_fails_its_own_call(use):
+    @tool
+    async def leave():
+        sys.exit(3)
+
+    assert (await use(leave, {})).error.message == "SystemExit: 3"
+    assert (await use(whoami, {})).answer == "returned"
