@@ -79,6 +79,7 @@ class Tool(Generic[P, R]):
         self.context_parameter = _context_parameter(function)
         self.reconciler_context_parameter: str | None = None
         self.arguments = _arguments_model(function, self.context_parameter)
+        self.parameter_names = [field.alias or key for key, field in self.arguments.model_fields.items()]
         parameters = self.arguments.model_json_schema(schema_generator=_Untitled)
         parameters.pop("title", None)
         description = inspect.getdoc(function) or ""

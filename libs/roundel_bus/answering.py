@@ -6,12 +6,12 @@ from contextlib import suppress
 from typing import Any
 
 import structlog
-from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 from roundel_bus import subjects
 from roundel_bus.asking import PROBLEM
-from roundel_bus.connection import NATS_ERRORS, Connection
+from roundel_bus.connection import Connection
+from roundel_bus.wire import Message
 from roundel_contracts.base import Contract
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.requests import REQUESTS, Request
@@ -19,6 +19,9 @@ from roundel_contracts.requests import REQUESTS, Request
 Handlers = Mapping[type[Request[Any]], Callable[[Any], Awaitable[Contract]]]
 
 MAX_IN_HAND = 5000
+
+_BUSY = Refused(429, "overloaded", "The service is busy. Try again shortly.")
+_REFUSAL = f"{PROBLEM}: 1\r\n"
 
 logger = structlog.get_logger()
 
@@ -39,21 +42,21 @@ class Answerer:
         for task in self._in_hand:
             task.cancel()
 
-    async def _take(self, message: Msg) -> None:
+    def _take(self, message: Message) -> None:
         if len(self._in_hand) >= MAX_IN_HAND:
-            await self._refuse(message, Refused(429, "overloaded", "The service is busy. Try again shortly."))
+            self._connection.client.post(message.reply, _BUSY.problem.to_bytes(), headers=_REFUSAL)
             return
         task = asyncio.create_task(self._answer(message))
         self._in_hand.add(task)
         task.add_done_callback(self._in_hand.discard)
 
-    async def _answer(self, message: Msg) -> None:
+    async def _answer(self, message: Message) -> None:
         name = message.subject.split(".", 3)[3]
         try:
             model = REQUESTS.get(name)
             if model is None or model not in self._handlers:
                 raise Unavailable(f"This replica does not know the request {name}. Finish the upgrade.")
-            reply = await self._handlers[model](model.model_validate_json(await self._connection.body_of(message)))
+            reply = await self._handlers[model](model.from_bytes(await self._connection.body_of(message)))
             await self._connection.send(message.reply, reply.to_bytes())
         except Refused as refused:
             await self._refuse(message, refused)
@@ -61,6 +64,6 @@ class Answerer:
             logger.exception("request_failed", request=name)
             await self._refuse(message, Refused(500, "internal_error", f"{name} failed. See the service's log."))
 
-    async def _refuse(self, message: Msg, refused: Refused) -> None:
-        with suppress(Unavailable, *NATS_ERRORS):  # The asker's timeout covers a reply that cannot be sent.
-            await self._connection.send(message.reply, refused.problem.to_bytes(), headers={PROBLEM: "1"})
+    async def _refuse(self, message: Message, refused: Refused) -> None:
+        with suppress(Unavailable):  # The asker's timeout covers a reply that cannot be sent.
+            await self._connection.send(message.reply, refused.problem.to_bytes(), headers=_REFUSAL)

@@ -5,10 +5,9 @@ from itertools import count
 from time import monotonic
 from typing import TypeVar
 
-from nats.aio.msg import Msg
-
 from roundel_bus import subjects
 from roundel_bus.connection import Connection
+from roundel_bus.wire import Message
 from roundel_contracts.base import Contract
 from roundel_contracts.problems import Problem, Refused, Unavailable
 from roundel_contracts.requests import Request
@@ -30,7 +29,7 @@ class Asker:
         self._connection = connection
         self._inbox = connection.client.new_inbox()
         self._numbers = count()
-        self._waiting: dict[str, asyncio.Future[Msg | None]] = {}
+        self._waiting: dict[str, asyncio.Future[Message | None]] = {}
 
     async def open(self) -> None:
         await self._connection.listen(f"{self._inbox}.*", self._take)
@@ -48,11 +47,11 @@ class Asker:
                     raise
                 await asyncio.sleep(0.1)
         content = await self._connection.body_of(reply)
-        if reply.headers and PROBLEM in reply.headers:
+        if reply.headers and reply.header(PROBLEM):
             raise Refused.of(Problem.model_validate_json(content))
-        return request.reply_model().model_validate_json(content)
+        return request.reply_model().from_bytes(content)
 
-    async def exchange(self, subject: str, body: bytes, timeout: float) -> Msg:
+    async def exchange(self, subject: str, body: bytes, timeout: float) -> Message:
         loop = asyncio.get_running_loop()
         address = f"{self._inbox}.{next(self._numbers)}"
         self._waiting[address] = loop.create_future()
@@ -66,15 +65,15 @@ class Asker:
         if reply is None:
             detail = f"The {_service(subject)} service did not answer in time. The request may have taken effect."
             raise Unavailable(detail, "outcome_unknown")
-        if reply.headers and reply.headers.get("Status") == "503":
+        if reply.headers and reply.status == b"503":
             detail = f"No {_service(subject)} service is listening. Start one, or try again shortly."
             raise NobodyListens(detail, "service_unavailable")
         return reply
 
-    async def _take(self, message: Msg) -> None:
+    def _take(self, message: Message) -> None:
         self._settle(message.subject, message)
 
-    def _settle(self, address: str, message: Msg | None) -> None:
+    def _settle(self, address: str, message: Message | None) -> None:
         if (answer := self._waiting.get(address)) and not answer.done():
             answer.set_result(message)
 

@@ -1,16 +1,15 @@
 """One connection to NATS, which reconnects for ever and never sends a message that is too large for it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
 
 import structlog
 from nats import errors
-from nats.aio.client import Client
-from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
+from roundel_bus.wire import Message, Take, Wire
 from roundel_contracts.problems import Unavailable
 
 MAX_INLINE_BYTES = 256 * 1024
@@ -18,9 +17,8 @@ MAX_INLINE_BYTES = 256 * 1024
 
 NATS_ERRORS = (errors.Error, OSError)
 
-_HEADROOM_BYTES = 8 * 1024
+_HEADROOM_BYTES = 16 * 1024
 _PARCEL = "Roundel-Parcel"
-_PENDING_BYTES = 32 * 1024 * 1024
 
 logger = structlog.get_logger()
 
@@ -32,13 +30,18 @@ class ParcelStore(Protocol):
 
 class Connection:
     def __init__(self, url: str, parcels: ParcelStore) -> None:
-        self.client = Client()
+        self.client = Wire()
         self.last_error = ""
+        self.inline_bytes = MAX_INLINE_BYTES
         self._servers = [server.strip() for server in url.split(",")]
         self._parcels = parcels
 
-    async def open(self, name: str) -> None:
-        """Waits for as long as it takes."""
+    async def open(self, name: str, on_closed: Callable[[], None]) -> None:
+        """Waits for as long as it takes. Only an error that the server calls fatal ends it before `close` does."""
+
+        async def closed() -> None:
+            on_closed()
+
         await self.client.connect(
             self._servers,
             name=name,
@@ -48,8 +51,10 @@ class Connection:
             pending_size=0,  # What cannot be sent now must fail now, and not arrive after its sender gave up.
             skip_subject_validation=True,
             error_cb=self._note_error,
+            closed_cb=closed,
             reconnected_cb=self._note_recovery,
         )
+        self.inline_bytes = min(MAX_INLINE_BYTES, self.client.max_payload - _HEADROOM_BYTES)
 
     async def close(self) -> None:
         with suppress(*NATS_ERRORS):
@@ -59,32 +64,28 @@ class Connection:
     def up(self) -> bool:
         return self.client.is_connected
 
-    @property
-    def inline_bytes(self) -> int:
-        return min(MAX_INLINE_BYTES, self.client.max_payload - _HEADROOM_BYTES)
-
     def require(self) -> None:
         if not self.up:
-            raise Unavailable("NATS is not answering. Try again shortly.", "bus_unavailable")
+            raise _away()
 
-    async def send(self, subject: str, body: bytes, reply: str = "", headers: dict[str, str] | None = None) -> None:
-        """Publish a body of any size."""
+    async def send(self, subject: str, body: bytes, reply: str = "", headers: str = "") -> None:
+        """Publish a body of any size. Raises `Unavailable` if it certainly was not sent."""
         if len(body) > self.inline_bytes:
-            body, headers = b"", {**(headers or {}), _PARCEL: await self._parcels.put(body)}
-        self.require()
-        await self.client.publish(subject, body, reply, headers)
+            body, headers = b"", f"{headers}{_PARCEL}: {await self._parcels.put(body)}\r\n"
+        if not self.client.post(subject, body, reply, headers):
+            raise _away()
 
-    async def tell(self, subject: str, body: bytes = b"") -> None:
-        """Publish a hint that may be lost."""
-        with suppress(Unavailable, *NATS_ERRORS):
-            await self.send(subject, body)
+    def tell(self, subject: str, body: bytes = b"", reply: str = "") -> None:
+        """Publish a small message that may be lost."""
+        assert len(body) <= self.inline_bytes
+        self.client.post(subject, body, reply)
 
-    async def body_of(self, message: Msg) -> bytes:
-        key = message.headers and message.headers.get(_PARCEL)
+    async def body_of(self, message: Message) -> bytes:
+        key = message.headers and message.header(_PARCEL)
         return await self._parcels.get(key) if key else message.data
 
-    async def listen(self, subject: str, take: Callable[[Msg], Awaitable[None]], queue: str = "") -> Subscription:
-        return await self.client.subscribe(subject, queue, cb=take, pending_bytes_limit=_PENDING_BYTES)
+    async def listen(self, subject: str, take: Take, queue: str = "") -> Subscription:
+        return await self.client.listen(subject, take, queue)
 
     async def stop(self, subscription: Subscription) -> None:
         with suppress(*NATS_ERRORS):
@@ -99,3 +100,7 @@ class Connection:
     async def _note_recovery(self) -> None:
         self.last_error = ""
         logger.info("nats_reconnected")
+
+
+def _away() -> Unavailable:
+    return Unavailable("NATS is not answering. Try again shortly.", "bus_unavailable")

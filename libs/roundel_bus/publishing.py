@@ -1,17 +1,15 @@
 """Publishes committed events, and tells the relay which of them JetStream confirmed."""
 
 from collections.abc import Iterable
-from contextlib import suppress
-
-from nats.aio.msg import Msg
 
 from roundel_bus import subjects
-from roundel_bus.connection import NATS_ERRORS, Connection
+from roundel_bus.connection import Connection
+from roundel_bus.wire import Message
 from roundel_contracts.records import Record
 from roundel_contracts.requests import Published
 
-_ENVELOPE_BYTES = 8 * 1024
 _MAX_UNREPORTED = 100_000
+_RANGES_A_REPORT = 1000
 
 
 class Publisher:
@@ -23,30 +21,30 @@ class Publisher:
     async def open(self) -> None:
         await self._connection.listen(f"{self._inbox}.*", self._take_ack)
 
-    async def publish(self, records: Iterable[Record]) -> None:
+    def publish(self, records: Iterable[Record]) -> None:
         """Never waits for the broker and never fails: the relay publishes whatever is not confirmed."""
-        client = self._connection.client
-        room = min(self._connection.inline_bytes, client.max_payload - 2 * _ENVELOPE_BYTES)
-        with suppress(*NATS_ERRORS):
-            for record in records:
-                await client.publish(
-                    subjects.events(record.workspace, record.stream, record.type),
-                    record.cloudevent(by_reference=len(record.payload or b"") > room),
-                    f"{self._inbox}.{record.position}",
-                    {"Nats-Msg-Id": record.id, "Content-Type": "application/cloudevents+json"},
-                )
+        for record in records:
+            self._connection.client.post(
+                subjects.events(record.workspace, record.stream, record.type),
+                record.cloudevent(by_reference=len(record.payload or b"") > self._connection.inline_bytes),
+                f"{self._inbox}.{record.position}",
+                f"Nats-Msg-Id: {record.id}\r\nContent-Type: application/cloudevents+json\r\n",
+            )
 
     async def report(self) -> None:
         confirmed, self._confirmed = sorted(self._confirmed), []
         ranges: list[tuple[int, int]] = []
+        first = last = confirmed[0] if confirmed else 0
         for position in confirmed:
-            if ranges and position <= ranges[-1][1] + 1:
-                ranges[-1] = ranges[-1][0], position
-            else:
-                ranges.append((position, position))
-        if ranges:
-            await self._connection.tell(subjects.PUBLISHED, Published(ranges=tuple(ranges)).to_bytes())
+            if position > last + 1:
+                ranges.append((first, last))
+                first = position
+            last = position
+        ranges += [(first, last)] if confirmed else []
+        for start in range(0, len(ranges), _RANGES_A_REPORT):
+            report = Published(ranges=tuple(ranges[start : start + _RANGES_A_REPORT]))
+            self._connection.tell(subjects.PUBLISHED, report.to_bytes())
 
-    async def _take_ack(self, message: Msg) -> None:
+    def _take_ack(self, message: Message) -> None:
         if message.data.startswith(b'{"stream"') and len(self._confirmed) < _MAX_UNREPORTED:
             self._confirmed.append(int(message.subject.rpartition(".")[2]))

@@ -3,17 +3,17 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from time import monotonic
+from typing import NamedTuple
 
 import structlog
-from nats.aio.msg import Msg
 from nats.js.api import AckPolicy, ConsumerConfig
 from nats.js.errors import NotFoundError
 
 from roundel_bus import subjects
 from roundel_bus.connection import NATS_ERRORS, Connection
 from roundel_bus.streams import API_SECONDS, WORK, Streams
+from roundel_bus.wire import Message
 from roundel_contracts.problems import Refused
 
 ROUND_SECONDS = 1.0
@@ -22,8 +22,7 @@ ROUND_SECONDS = 1.0
 logger = structlog.get_logger()
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
+class Job(NamedTuple):
     body: bytes
     deliveries: int
 
@@ -72,38 +71,37 @@ class Worker:
     async def _rounds(self) -> None:
         while True:
             self._credit, self._round_ends, self._heard = 0, monotonic() + ROUND_SECONDS, False
-            await self._pull()
+            self._pull()
             await asyncio.sleep(ROUND_SECONDS)
             if not self._heard:  # A consumer that has vanished only looks idle.
                 await self._ensure_consumer()
 
-    async def _pull(self) -> None:
+    def _pull(self) -> None:
         room = self._slots - len(self._in_hand) - self._credit
         left = self._round_ends - monotonic()
         if room > 0 and room >= self._credit and left > 0.002:
             self._credit += room
-            with suppress(Refused, *NATS_ERRORS):
-                request = b'{"batch":%d,"expires":%d}' % (room, left * 1e9)
-                await self._connection.send(f"$JS.API.CONSUMER.MSG.NEXT.{WORK}.{self._queue}", request, self._inbox)
+            request = b'{"batch":%d,"expires":%d}' % (room, left * 1e9)
+            self._connection.tell(f"$JS.API.CONSUMER.MSG.NEXT.{WORK}.{self._queue}", request, self._inbox)
 
     async def _heartbeats(self) -> None:
         while True:
             await asyncio.sleep(self._redelivery_seconds / 4)
             for reply in list(self._in_hand.values()):
-                await self._connection.tell(reply, b"+WPI")
+                self._connection.tell(reply, b"+WPI")
 
-    async def _take(self, message: Msg) -> None:
+    def _take(self, message: Message) -> None:
         if not message.reply:  # A status: the pull expired, or nobody serves it.
-            self._heard |= bool(message.headers and message.headers.get("Status") == "408")
+            self._heard |= message.status == b"408"
             return
         self._heard = True
         self._credit = max(0, self._credit - 1)
         if len(self._in_hand) >= self._slots:
-            await self._connection.tell(message.reply, b"-NAK")
+            self._connection.tell(message.reply, b"-NAK")
             return
         self._in_hand[asyncio.create_task(self._work(message))] = message.reply
 
-    async def _work(self, message: Msg) -> None:
+    async def _work(self, message: Message) -> None:
         verdict = b'-NAK {"delay":1000000000}'
         try:
             tokens = message.reply.split(".")
@@ -119,8 +117,8 @@ class Worker:
             task = asyncio.current_task()
             assert task
             del self._in_hand[task]
-        await self._connection.tell(message.reply, verdict)
-        await self._pull()
+        self._connection.tell(message.reply, verdict)
+        self._pull()
 
     async def _ensure_consumer(self) -> None:
         jetstream = self._connection.client.jsm(timeout=API_SECONDS)

@@ -1,7 +1,7 @@
 """The vocabulary that every contract is written in."""
 
 from datetime import datetime, timedelta
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -22,6 +22,11 @@ class Contract(BaseModel):
     """Written by Roundel. A reader ignores keys that a later version added."""
 
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        made: Self = cls.__pydantic_validator__.validate_json(content)
+        return made
 
     def to_bytes(self) -> bytes:
         return self.__pydantic_serializer__.to_json(self)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, NotRequired, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, SkipValidation
 from typing_extensions import TypedDict
 
 from roundel_contracts.base import Contract, Json
@@ -61,8 +61,8 @@ class Prompt(Contract):
 
     model: str
     system: str
-    messages: tuple[Message, ...]
-    tools: tuple[ToolSpec, ...]
+    messages: SkipValidation[tuple[Message, ...]]  # Which would walk every message again on every turn.
+    tools: SkipValidation[tuple[ToolSpec, ...]]
 
 
 class Usage(Contract):

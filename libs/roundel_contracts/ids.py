@@ -6,13 +6,13 @@ from hashlib import sha256
 SHARDS = 64
 """Fixed for good: a run's id holds its shard."""
 
-RUN_ID = re.compile(r"run_[0-3][0-9a-f][0-9a-f]{22}")
+RUN_ID = re.compile(r"run_[0-3][0-9a-f][0-9a-f]{20}")
 REVIEW_ID = re.compile(r"rev_[0-9a-f]{24}")
 
 
 def run_id(entropy: bytes) -> str:
-    """An id from 12 random bytes, the first of which picks the shard."""
-    return f"run_{entropy[0] % SHARDS:02x}{entropy[1:12].hex()}"
+    """An id from 11 random bytes, the first of which picks the shard."""
+    return f"run_{entropy[0] % SHARDS:02x}{entropy[1:11].hex()}"
 
 
 def shard_of(run: str) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
@@ -51,10 +52,9 @@ class Record:
 
     def link(self, previous: bytes) -> bytes:
         """The hash that this event has when it follows `previous`. Changing this breaks every stored chain."""
-        time = self.time.isoformat(timespec="microseconds")
         envelope = (
             f"{self.workspace}\0{self.stream}\0{self.seq}\0{self.type}\0{self.version}\0"
-            f"{time}\0{self.step}\0{self.actor}\0{self.traceparent}"
+            f"{_stamp(self.time)}\0{self.step}\0{self.actor}\0{self.traceparent}"
         )
         return sha256(previous + self.digest + envelope.encode()).digest()
 
@@ -74,26 +74,29 @@ class Record:
 
     def cloudevent(self, *, by_reference: bool = False) -> bytes:
         """As `CloudEvent` describes. The payload's bytes go in as they are stored."""
-        envelope = {
-            "specversion": "1.0",
-            "id": self.id,
-            "source": f"/roundel/{self.workspace}/{self.stream}",
-            "type": self.type,
-            "time": self.time,
-            "workspace": self.workspace,
-            "stream": self.stream,
-            "seq": self.seq,
-            "position": str(self.position),
-            "step": self.step or None,
-            "actor": self.actor,
-            "dataversion": self.version,
-            "traceparent": self.traceparent or None,
-        }
+        trace = f'"{self.traceparent}"' if self.traceparent else "null"
+        # Names, ids and types hold nothing that JSON would escape.
+        envelope = (
+            f'{{"specversion":"1.0","id":"{self.id}","source":"/roundel/{self.workspace}/{self.stream}",'
+            f'"type":"{self.type}","time":"{_stamp(self.time)}","workspace":"{self.workspace}",'
+            f'"stream":"{self.stream}","seq":{self.seq},"position":"{self.position}","step":{_quoted(self.step)},'
+            f'"actor":{_quoted(self.actor)},"dataversion":{self.version},"traceparent":{trace},'
+        ).encode()
         if self.payload is None:
-            return to_json({**envelope, "erased": True, "data": None})
+            return envelope + b'"erased":true,"data":null}'
         if by_reference:
-            return to_json({**envelope, "dataref": f"/v1/events/{self.position}", "data": None})
-        return b'%b,"data":%b}' % (to_json(envelope)[:-1], self.payload)
+            return envelope + b'"dataref":"/v1/events/%d","data":null}' % self.position
+        return b'%b"data":%b}' % (envelope, self.payload)
+
+
+@lru_cache(maxsize=1024)
+def _stamp(time: Instant) -> str:
+    return time.isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+@lru_cache(maxsize=1024)
+def _quoted(text: str) -> str:
+    return to_json(text or None).decode()
 
 
 def first_broken(records: Iterable[Record]) -> int | None:

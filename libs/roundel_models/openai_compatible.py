@@ -1,5 +1,6 @@
 """Chat Completions, streamed, as vLLM, Ollama, llama.cpp and gateways serve it."""
 
+import asyncio
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -34,13 +35,16 @@ class OpenAICompatible:
         self._config = config
         # A key is always given, or the SDK would send OPENAI_API_KEY to whatever server this is.
         self._client = openai.AsyncOpenAI(
-            base_url=config.base_url, api_key=key or "none", max_retries=0, timeout=_timeout(config)
+            base_url=config.base_url, api_key=key or "none", max_retries=0, timeout=httpx2.Timeout(None, connect=5)
         )
 
     async def complete(self, prompt: Prompt) -> Reply:
         answer = _Answer()
         try:
-            async with await self._client.chat.completions.create(**self._request(prompt), stream=True) as stream:
+            async with (
+                asyncio.timeout(self._config.timeout_seconds),
+                await self._client.chat.completions.create(**self._request(prompt), stream=True) as stream,
+            ):
                 async for chunk in stream:
                     answer.take(chunk)
         except openai.APIStatusError as error:
@@ -66,10 +70,6 @@ class OpenAICompatible:
         if self._config.max_output_tokens:
             request["max_tokens"] = self._config.max_output_tokens
         return request
-
-
-def _timeout(config: ModelConfig) -> httpx2.Timeout:
-    return httpx2.Timeout(config.timeout_seconds, connect=5)
 
 
 def _wire_message(message: Message) -> dict[str, Json]:

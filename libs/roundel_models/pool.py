@@ -34,8 +34,7 @@ class Models:
             if config is None:
                 raise ModelError("model_not_found", f"{unknown('model', name, self._configs)} See roundel.yaml.")
             provider = self._providers.get(name) or await self._load(name, config)
-            async with asyncio.timeout(config.timeout_seconds):
-                reply = await provider.complete(prompt)
+            reply = await provider.complete(prompt)
         except Exception as error:
             failure = self._failure(error)
             _FAILURES.labels(failure.code).inc()

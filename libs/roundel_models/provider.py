@@ -1,15 +1,13 @@
 """What a provider is. More are added under the entry point group `roundel.providers`."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from roundel_contracts.base import Failure
 from roundel_contracts.configuration import ModelConfig
 from roundel_contracts.conversation import AssistantMessage, Prompt, Usage
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(NamedTuple):
     message: AssistantMessage
     usage: Usage | None
     """None if the provider reported none."""
@@ -26,5 +24,5 @@ class Provider(Protocol):
     def __init__(self, config: ModelConfig) -> None: ...
 
     async def complete(self, prompt: Prompt) -> Reply:
-        """Raises `ModelError`, with a message that says what to do."""
+        """Raises `ModelError`, with a message that says what to do; or `TimeoutError`, after `timeout_seconds`."""
         ...

@@ -1,10 +1,13 @@
 """A model for tests, which gives the replies that `roundel.yaml` lists."""
 
 import asyncio
+from operator import countOf
 
 from roundel_contracts.configuration import ModelConfig
 from roundel_contracts.conversation import AssistantMessage, Prompt, ToolCall, Usage
 from roundel_models.provider import ModelError, Reply
+
+_FREE = Usage()
 
 
 class Scripted:
@@ -14,7 +17,7 @@ class Scripted:
         self._script = config.script
 
     async def complete(self, prompt: Prompt) -> Reply:
-        turn = sum(type(message) is AssistantMessage for message in prompt.messages)
+        turn = countOf(map(type, prompt.messages), AssistantMessage)
         if turn >= len(self._script):
             message = f"The script has {len(self._script)} replies, and reply {turn + 1} was asked for. Add one."
             raise ModelError("script_exhausted", message)
@@ -25,4 +28,4 @@ class Scripted:
             ToolCall(id=f"call_{turn + 1}_{nth}", name=call.name, arguments=call.arguments)
             for nth, call in enumerate(reply.tool_calls, 1)
         )
-        return Reply(AssistantMessage(text=reply.text, tool_calls=calls), Usage())
+        return Reply(AssistantMessage(text=reply.text, tool_calls=calls), _FREE)

@@ -68,7 +68,7 @@ class Runtime:
         await self.database.open()
         try:
             await self._reach_database(migrations)
-            await self.bus.open(f"roundel-{name}-{self.settings.instance}")
+            await self.bus.open(f"roundel-{name}-{self.settings.instance}", self.draining.set)
             await self.publisher.open()
             await self.asker.open()
             async with periodically(
@@ -129,6 +129,6 @@ class Runtime:
                 records = await self.log.append(target, head, events, trace=caller.traceparent)
             except Conflict:
                 continue
-            await self.publisher.publish(records)
+            self.publisher.publish(records)
             return result
         raise Refused(429, "overloaded", "Too many changes to the same thing at once. Try again shortly.")

@@ -1,7 +1,7 @@
 """Background tasks that are kept hold of, and whose failures are logged."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Collection, Coroutine
 from typing import Any, TypeVar
 
 import structlog
@@ -17,9 +17,6 @@ class Tasks:
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()
 
-    def __len__(self) -> int:
-        return len(self._running)
-
     def start(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
         """A refusal is not logged: whatever starts a task this way starts it again if it is still needed."""
         task = asyncio.create_task(work)
@@ -28,15 +25,24 @@ class Tasks:
         return task
 
     async def finish(self, seconds: float) -> None:
-        if self._running and seconds:
-            await asyncio.wait(self._running, timeout=seconds)
-        for task in self._running:
-            task.cancel()
+        await finish(self._running, seconds)
 
     def _finished(self, task: "asyncio.Task[Any]") -> None:
         self._running.discard(task)
-        if not task.cancelled() and (error := task.exception()) and not isinstance(error, Refused):
-            logger.error("task_failed", exc_info=error)
+        log_failure(task)
+
+
+def log_failure(task: "asyncio.Task[Any]") -> None:
+    if not task.cancelled() and (error := task.exception()) and not isinstance(error, Refused):
+        logger.error("task_failed", exc_info=error)
+
+
+async def finish(tasks: Collection["asyncio.Task[Any]"], seconds: float) -> None:
+    """Give the tasks so long, and then cancel what is left."""
+    if tasks and seconds:
+        await asyncio.wait(tasks, timeout=seconds)
+    for task in list(tasks):
+        task.cancel()
 
 
 async def insist(attempt: Callable[[], Awaitable[T]]) -> T:

@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 import asyncpg
-from prometheus_client import Counter, Histogram
+from prometheus_client import Histogram
 
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.records import Head, Record
@@ -26,6 +26,7 @@ RESEND_SECONDS = 5
 """How long an append whose outcome is unknown is sent again, before its writer is told so."""
 
 _LINGER_SECONDS = 1.0
+_NONE = (None, None)
 _BAD_DATA = (
     ValueError,
     asyncpg.DataError,
@@ -34,7 +35,6 @@ _BAD_DATA = (
 )
 
 _COMMIT_SECONDS = Histogram("roundel_append_seconds", "Time of one grouped commit")
-_EVENTS = Counter("roundel_events_appended", "Events committed by this process")
 
 
 class Conflict(Exception):
@@ -162,7 +162,6 @@ class Appender:
             await self._send(connection, group[len(group) // 2 :])
             return
         _COMMIT_SECONDS.observe(monotonic() - began)
-        _EVENTS.inc(sum(len(append.records) for append, first in zip(group, outcomes, strict=True) if first > 0))
         for append, outcome in zip(group, outcomes, strict=True):
             _settle(append, outcome)
 
@@ -196,17 +195,16 @@ def _settle(append: _Append, outcome: int | Exception) -> None:
 
 
 def _arguments(group: list[_Append]) -> tuple[list[tuple[Any, ...]], list[tuple[Any, ...]]]:
+    """As the types `append_request` and `new_event` have them."""
     requests, events = [], []
     for number, append in enumerate(group, 1):
-        records = append.records
+        records, last = append.records, append.records[-1]
+        where = (last.stream, last.workspace, last.time, bytes.fromhex(last.traceparent[3:].replace("-", "")) or None)
         requests.append(
-            (records[0].stream, *append.head, len(records), records[-1].hash,
-             *(append.lease or (None, None)), *(append.key or (None, None)))
-        )  # fmt: skip
+            (*where, *append.head, len(records), last.hash, *(append.lease or _NONE), *(append.key or _NONE))
+        )
         for nth, r in enumerate(records):
             size = len(r.payload or b"")
-            events.append(
-                (number, nth, r.time, r.seq, size, r.version, r.workspace, r.stream, r.type, r.step, r.actor,
-                 r.traceparent, r.salt, r.digest, r.hash, r.payload if size <= BLOB_BYTES else None)
-            )  # fmt: skip
+            digest, payload = (None, r.payload) if size <= BLOB_BYTES else (r.digest, None)
+            events.append((number, nth, size, r.version, r.type, r.step, r.actor, r.salt, digest, r.hash, payload))
     return requests, events

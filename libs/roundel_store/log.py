@@ -1,7 +1,7 @@
 """The event store: appends to streams, and reads of one stream or of everything."""
 
 import os
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import NamedTuple
 
 from roundel_contracts.events import Event
@@ -24,6 +24,16 @@ class Stream(NamedTuple):
     name: str
 
 
+class Skim(NamedTuple):
+    """Leaves some types of event out of the streams that have ended."""
+
+    types: Sequence[str] = ()
+    endings: Sequence[str] = ()
+
+
+WHOLE = Skim()
+
+
 class Batch(NamedTuple):
     records: list[Record]
     more: bool
@@ -36,6 +46,7 @@ class Log:
         self.epoch = 0
         """Changes when Postgres is found to have been restored. See `check_epoch`."""
         self._seen = 0
+        self._salts = _salts()
         self._appender = Appender(database)
 
     async def open(self) -> None:
@@ -56,11 +67,13 @@ class Log:
         lease: Lease | None = None,
         key: StreamKey | None = None,
     ) -> list[Record]:
-        """Commit events after `head`, all or none. Raises `Conflict`, `LeaseLost`, `KeyTaken` or `Refused`."""
-        salts = os.urandom(16 * len(events))
+        """Commit events after `head`, all or none, with one time.
+
+        Raises `Conflict`, `LeaseLost`, `KeyTaken` or `Refused`."""
         records, end = [], head
-        for nth, event in enumerate(events):
-            records.append(Record.seal(event, *stream, end, trace, salts[16 * nth : 16 * nth + 16]))
+        for event in events:
+            event.time = events[0].time
+            records.append(Record.seal(event, *stream, end, trace, next(self._salts)))
             end = records[-1].head
         await self._appender.append(head, records, lease, key)
         self._seen = max(self._seen, records[-1].position)
@@ -100,15 +113,18 @@ class Log:
         limit: int = PAGE_EVENTS,
         types: Sequence[str] | None = None,
         step: str | None = None,
+        skim: Skim = WHOLE,
     ) -> Batch:
-        arguments = (stream, after, until, limit, _like(types), step, PAGE_BYTES)
+        arguments = (stream, after, until, limit, _like(types), step, PAGE_BYTES, *skim)
         return _batch(await self.database.rows(SQL["read_stream"], *arguments), limit)
 
-    async def pages(self, stream: str, after: int = 0, until: int = LAST_SEQ) -> AsyncIterator[list[Record]]:
+    async def pages(
+        self, stream: str, after: int = 0, until: int = LAST_SEQ, skim: Skim = WHOLE
+    ) -> AsyncIterator[list[Record]]:
         """All of a stream, a page at a time."""
         more = True
         while more:
-            records, more = await self.read_stream(stream, after, until)
+            records, more = await self.read_stream(stream, after, until, skim=skim)
             if records:
                 after = records[-1].seq
                 yield records
@@ -121,10 +137,12 @@ class Log:
         limit: int = PAGE_EVENTS,
         types: Sequence[str] | None = None,
         workspace: str | None = None,
+        skim: Skim = WHOLE,
     ) -> Batch:
+        """Of one workspace, or of all. Only that of all can be skimmed."""
         arguments = (after, until, limit, _like(types), PAGE_BYTES)
         if workspace is None:
-            return _batch(await self.database.rows(SQL["read_log"], *arguments), limit)
+            return _batch(await self.database.rows(SQL["read_log"], *arguments, *skim), limit)
         return _batch(await self.database.rows(SQL["read_workspace_log"], *arguments, workspace), limit)
 
     async def read_each(self, places: Sequence[tuple[str, int]]) -> list[Record]:
@@ -141,6 +159,13 @@ class Log:
 
     async def set_cursor(self, name: str, position: int, tag: str) -> None:
         await self.database.rows(SQL["set_cursor"], name, position, tag)
+
+
+def _salts() -> Iterator[bytes]:
+    """Drawn many at a time, since each call to the system hands the interpreter to another thread."""
+    while True:
+        drawn = os.urandom(4096)
+        yield from (drawn[start : start + 16] for start in range(0, len(drawn), 16))
 
 
 def _batch(rows: list[Row], limit: int) -> Batch:

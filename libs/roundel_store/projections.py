@@ -5,8 +5,11 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from roundel_contracts.records import Record
 from roundel_store.database import Connection
-from roundel_store.log import Log
+from roundel_store.log import WHOLE, Log, Skim
 from roundel_store.statements import SQL
+
+PAGE_EVENTS = 250
+"""Few, because the process does nothing else while it applies them."""
 
 Apply = Callable[[Connection, list[Record]], Awaitable[None]]
 
@@ -14,11 +17,12 @@ Apply = Callable[[Connection, list[Record]], Awaitable[None]]
 class Projection:
     """Gives `apply` each event of the wanted types (with none, of all) exactly once, in order, inside a transaction."""
 
-    def __init__(self, log: Log, name: str, types: Sequence[str], apply: Apply) -> None:
+    def __init__(self, log: Log, name: str, types: Sequence[str], apply: Apply, skim: Skim = WHOLE) -> None:
         self._log = log
         self._name = name
         self._types = types
         self._apply = apply
+        self._skim = skim
         self._turn = asyncio.Lock()
         self._reached = 0
 
@@ -37,7 +41,7 @@ class Projection:
         position, _ = await self._log.cursor(self._name)
         if position >= head:
             return position
-        records, more = await self._log.read_log(position, head, types=self._types)
+        records, more = await self._log.read_log(position, head, limit=PAGE_EVENTS, types=self._types, skim=self._skim)
         reached = records[-1].position if more else head
         async with self._log.database.transaction() as connection:
             stored: int = await connection.fetchval(SQL["lock_cursor"], self._name)

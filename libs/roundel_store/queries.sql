@@ -22,50 +22,53 @@ SELECT seq, hash, workspace FROM roundel.events WHERE stream = $1 ORDER BY seq D
 
 -- name: read_stream
 -- A page of one stream, cut by count and by bytes. $5 are LIKE patterns; $6 is a step, with all inside it.
-SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash,
-       coalesce(payload, (SELECT content FROM roundel.blobs b WHERE b.digest = page.digest))
+-- The types $8 are left out if the stream's last event is one of $9.
+SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash, payload
 FROM (
     SELECT *, sum(size) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - size AS bytes_before
-    FROM roundel.events
+    FROM roundel.records
     WHERE stream = $1 AND seq > $2 AND seq <= $3
       AND ($5::text[] IS NULL OR type LIKE ANY ($5))
       AND ($6::text IS NULL OR step = $6 OR starts_with(step, $6 || '/'))
+      AND NOT (type = ANY ($8)
+               AND (SELECT type FROM roundel.events WHERE stream = $1 ORDER BY seq DESC LIMIT 1) = ANY ($9))
     ORDER BY seq LIMIT $4
 ) page
 WHERE bytes_before < $7 ORDER BY seq;
 
 -- name: read_log
--- A page of the whole log, cut by count and by bytes.
-SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash,
-       coalesce(payload, (SELECT content FROM roundel.blobs b WHERE b.digest = page.digest))
+-- A page of the whole log, cut by count and by bytes. The types $6 are left out of streams that end in one of $7.
+SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash, payload
 FROM (
     SELECT *, sum(size) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) - size AS bytes_before
-    FROM roundel.events
+    FROM roundel.records r
     WHERE position > $1 AND position <= $2 AND ($4::text[] IS NULL OR type LIKE ANY ($4))
+      AND NOT (type = ANY ($6)
+               AND (SELECT type FROM roundel.events WHERE stream = r.stream ORDER BY seq DESC LIMIT 1) = ANY ($7))
     ORDER BY position LIMIT $3
 ) page
 WHERE bytes_before < $5 ORDER BY position;
 
 -- name: read_workspace_log
--- The same for one workspace. A statement of its own, so that its plan uses that index.
-SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash,
-       coalesce(payload, (SELECT content FROM roundel.blobs b WHERE b.digest = page.digest))
+-- The same for one workspace, in the terms of its index.
+SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash, payload
 FROM (
     SELECT *, sum(size) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) - size AS bytes_before
-    FROM roundel.events
-    WHERE workspace = $6 AND position > $1 AND position <= $2 AND ($4::text[] IS NULL OR type LIKE ANY ($4))
-    ORDER BY position LIMIT $3
+    FROM roundel.records WHERE position = ANY (ARRAY(
+        SELECT position FROM roundel.events
+        WHERE workspace = $6 AND position >> 7 BETWEEN $1::bigint >> 7 AND $2::bigint >> 7
+          AND position + 0 > $1 AND position + 0 <= $2 AND ($4::text[] IS NULL OR type LIKE ANY ($4))
+        ORDER BY position >> 7, position LIMIT $3))
 ) page
 WHERE bytes_before < $5 ORDER BY position;
 
 -- name: read_each
 -- The events at these streams and seqs, in that order, cut by bytes.
-SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash,
-       coalesce(payload, (SELECT content FROM roundel.blobs b WHERE b.digest = page.digest))
+SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash, payload
 FROM (
-    SELECT e.*, nth, sum(size) OVER (ORDER BY nth ROWS UNBOUNDED PRECEDING) - size AS bytes_before
+    SELECT r.*, nth, sum(size) OVER (ORDER BY nth ROWS UNBOUNDED PRECEDING) - size AS bytes_before
     FROM unnest($1::text[], $2::integer[]) WITH ORDINALITY wanted (stream, seq, nth)
-    JOIN roundel.events e ON e.stream = wanted.stream AND e.seq = wanted.seq
+    JOIN roundel.records r ON r.stream = wanted.stream AND r.seq = wanted.seq
 ) page
 WHERE bytes_before < $3 ORDER BY nth;
 

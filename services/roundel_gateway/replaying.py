@@ -4,13 +4,15 @@ from time import monotonic
 
 from roundel_contracts.problems import not_found
 from roundel_contracts.records import Head
+from roundel_core.run.progress import CALLS, ENDINGS
 from roundel_core.run.state import Run
 from roundel_core.timeline.replay import Replay
 from roundel_gateway.visits import Visit
 from roundel_gateway.watching import POLL_SECONDS
-from roundel_store.log import LAST_SEQ, Stream
+from roundel_store.log import LAST_SEQ, WHOLE, Skim, Stream
 
 _SETTLING_SECONDS = 0.05
+_OUTLINE = Skim(CALLS, list(ENDINGS))
 
 
 async def head_of(visit: Visit, id: str) -> Head:
@@ -21,7 +23,7 @@ async def head_of(visit: Visit, id: str) -> Head:
 
 
 async def replay(visit: Visit, id: str, until: int = LAST_SEQ) -> Run:
-    return await _read_on(visit, Replay(id), until)
+    return await _read_on(visit, Replay(id), until, WHOLE)
 
 
 async def at_rest(visit: Visit, id: str, seconds: float) -> Run:
@@ -29,7 +31,7 @@ async def at_rest(visit: Visit, id: str, seconds: float) -> Run:
     so_far, give_up = Replay(id), monotonic() + seconds
     with visit.gateway.watcher.milestones(id) as watch:
         while True:
-            run, left = await _read_on(visit, so_far), give_up - monotonic()
+            run, left = await _read_on(visit, so_far, LAST_SEQ, _OUTLINE), give_up - monotonic()
             resting = run.ended or (run.progress.status == "waiting" and not run.root.interrupt)
             if resting or left <= 0 or visit.runtime.draining.is_set():
                 return run
@@ -37,9 +39,9 @@ async def at_rest(visit: Visit, id: str, seconds: float) -> Run:
             await watch.news(min(left, _SETTLING_SECONDS if run.progress.reviews else 2 * POLL_SECONDS))
 
 
-async def _read_on(visit: Visit, so_far: Replay, until: int = LAST_SEQ) -> Run:
+async def _read_on(visit: Visit, so_far: Replay, until: int, skim: Skim) -> Run:
     run = so_far.run
-    async for records in visit.runtime.log.pages(run.id, run.progress.seq, until):
+    async for records in visit.runtime.log.pages(run.id, run.progress.seq, until, skim):
         if records[0].workspace != visit.workspace:
             break
         so_far.take(records)

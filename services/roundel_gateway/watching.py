@@ -5,10 +5,9 @@ from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
-from nats.aio.msg import Msg
-
 from roundel_bus import subjects
 from roundel_bus.connection import Connection
+from roundel_bus.wire import Message
 
 POLL_SECONDS = 1.0
 """How long a reader trusts silence before it asks Postgres."""
@@ -26,7 +25,7 @@ class Watch:
         self._missed = False
         self._news: asyncio.Future[None] | None = None
 
-    async def hear(self, message: Msg) -> None:
+    def hear(self, message: Message) -> None:
         if self._keep and self._kept_bytes < _KEPT_BYTES:
             self._kept.append(message.data)
             self._kept_bytes += len(message.data)
@@ -82,6 +81,6 @@ class Watcher:
         finally:
             await asyncio.shield(self._bus.stop(subscription))
 
-    async def _hear_milestone(self, message: Msg) -> None:
-        for watch in list(self._milestones.get(message.subject.split(".")[3], ())):
-            await watch.hear(message)
+    def _hear_milestone(self, message: Message) -> None:
+        for watch in self._milestones.get(message.subject.split(".")[3], ()):
+            watch.hear(message)

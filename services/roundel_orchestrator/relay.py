@@ -1,8 +1,8 @@
 """Publishes whatever was committed and not confirmed by JetStream, such as by a writer that died in between."""
 
-from nats.aio.msg import Msg
 from prometheus_client import Counter, Gauge
 
+from roundel_bus.wire import Message
 from roundel_contracts.requests import Published
 from roundel_service.runtime import Runtime
 
@@ -24,9 +24,9 @@ class Relay:
         """The end of the log a round ago: writers have had their chance with all up to here."""
         self._tag = ""
 
-    async def take_report(self, message: Msg) -> None:
+    def take_report(self, message: Message) -> None:
         if len(self._confirmed) < _MAX_RANGES:
-            self._confirmed += Published.model_validate_json(await self._runtime.bus.body_of(message)).ranges
+            self._confirmed += Published.from_bytes(message.data).ranges
 
     async def round(self) -> None:
         log = self._runtime.log
@@ -53,7 +53,7 @@ class Relay:
             until, more = min(until - 1, overdue), True
             while after < until and more and room:
                 records, more = await self._runtime.log.read_log(after, until, limit=min(room, 500))
-                await self._runtime.publisher.publish(records)
+                self._runtime.publisher.publish(records)
                 _REPUBLISHED.inc(len(records))
                 # Positions jump at a new epoch. Where there is no event, there is nothing to confirm.
                 first = records[0].position if records else until + 1

@@ -64,12 +64,15 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     async def adopt() -> None:
         await owner.adopt(await index.needing_an_owner(shards.held))
 
+    def take_on() -> None:
+        owner.tasks.start(adopt())
+
     async def refresh_tools() -> None:
         with suppress(Refused):  # Whoever needs them is told that no tools service is there.
             await catalogue.refresh()
 
     answerer = Answerer(runtime.bus, for_shards)
-    shards.attach(answerer, let_go)
+    shards.attach(answerer, take_on, let_go)
     await runtime.bus.listen(subjects.PUBLISHED, relay.take_report)
     with suppress(Refused):  # So as to be ready when it says so. The chores try again.
         await runtime.streams.ensure_work()
@@ -77,7 +80,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         await shards.balance()
     beat = min(1, runtime.settings.lease_seconds / 4)
     async with periodically((beat, shards.balance), (0.5, tool_calls.chase), (1, relay.round)):
-        async with runtime.answering("orchestrator", for_any_replica), periodically((0.5, adopt), (1, refresh_tools)):
+        async with runtime.answering("orchestrator", for_any_replica), periodically((2, adopt), (1, refresh_tools)):
             yield
         shards.leaving = True
         with suppress(Refused):

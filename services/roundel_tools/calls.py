@@ -3,9 +3,9 @@
 import asyncio
 import random
 
-from nats.aio.msg import Msg
 from prometheus_client import Counter
 
+from roundel_bus.wire import Message
 from roundel_bus.work import Job
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import CallsCancelled, RecordToolAnswer, RevokeCall, Revoked
@@ -14,7 +14,7 @@ from roundel_service import tracing
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks, insist
 from roundel_tools.claims import Claim, Claims
-from roundel_tools.executing import Raised, TooLate
+from roundel_tools.executing import TooLate
 from roundel_tools.pipeline import Passage, Workshop
 
 MAX_DELIVERIES = 8
@@ -25,7 +25,8 @@ _MAX_STARTS = 5
 _POLL_SECONDS = 0.5
 _LATE_SECONDS = 3600
 
-_ANSWERS = Counter("roundel_tool_answers", "Answers that this worker gave", ["answer"])
+_COUNTER = Counter("roundel_tool_answers", "Answers that this worker gave", ["answer"])
+_ANSWERS = {answer: _COUNTER.labels(answer) for answer in ("returned", "errored", "ask", "allowed", "unknown")}
 
 
 class Calls:
@@ -39,7 +40,7 @@ class Calls:
         self._cancelled: dict[str, None] = {}
 
     async def work(self, job: Job) -> None:
-        call = CallTool.model_validate_json(job.body)
+        call = CallTool.from_bytes(job.body)
         tracing.enter(call.traceparent, call.run, call.step)
         key = call.effect, call.request_seq
         if key in self._in_hand:  # Sent again after the queue was lost. Keep its place until the first is done.
@@ -62,13 +63,13 @@ class Calls:
     async def revoke(self, command: RevokeCall) -> Revoked:
         passage = Passage(command.call, self.workshop)
         passage.admit(())
-        passage.stages = ()
+        passage.stages.clear()
         refusal = passage.fail("check_cancel", "cancelled", "The call was stopped before it began.")
         return Revoked(answer=await self._claimed(passage, _RESTORED if command.call.doubtful else refusal))
 
-    async def take_cancellation(self, message: Msg) -> None:
+    def take_cancellation(self, message: Message) -> None:
         """A read is stopped. A write is only told, since stopping it midway would leave its outcome unknown."""
-        effects = set(CallsCancelled.model_validate_json(await self._runtime.bus.body_of(message)).effects)
+        effects = set(CallsCancelled.from_bytes(message.data).effects)
         self._cancelled.update(dict.fromkeys(effects))
         while len(self._cancelled) > _MAX_CANCELLED:
             del self._cancelled[next(iter(self._cancelled))]
@@ -97,7 +98,7 @@ class Calls:
             if claim.inherited and (early or not passage.repeatable):
                 found = not passage.call.doubtful and await passage.reconcile()
                 if found is not True:
-                    answer = found or OutcomeUnknown(reason=_WORKER_DIED, stages=passage.stages)
+                    answer = found or OutcomeUnknown(reason=_WORKER_DIED, stages=tuple(passage.stages))
             answer = answer or await self._execute(passage, claim)
             return answer and await self._claims.settle(passage.call, answer)
 
@@ -106,7 +107,7 @@ class Calls:
             if not await passage.execute(claim.start_by):
                 return self._timed_out(passage) if passage.repeatable else await self._outran(passage)
             assert passage.execution
-            if not (isinstance(outcome := passage.execution.result(), Raised) and isinstance(outcome.error, TooLate)):
+            if not isinstance(passage.execution.error, TooLate):
                 return passage.result()
             await self._claims.take(claim)  # This worker stalled. It may start only if the claim is still its own.
             if not claim.held:
@@ -123,19 +124,18 @@ class Calls:
         if isinstance(found := await passage.reconcile(), Returned):
             return found
         self.stragglers.start(self._await_late(passage))
-        return OutcomeUnknown(reason=self._too_long(), stages=passage.stages)
+        return OutcomeUnknown(reason=self._too_long(), stages=tuple(passage.stages))
 
     async def _await_late(self, passage: Passage) -> None:
         assert passage.execution
-        await asyncio.wait([passage.execution], timeout=_LATE_SECONDS)
-        if not passage.execution.cancel():
+        if await passage.execution.wait(_LATE_SECONDS):
             await self._deliver(passage.call, await self._claims.settle(passage.call, passage.result()))
 
     def _too_long(self) -> str:
         return f"It took longer than {self._runtime.settings.tool_seconds:g} s (ROUNDEL_TOOL_SECONDS)."
 
     async def _deliver(self, call: CallTool, answer: Answer) -> None:
-        _ANSWERS.labels(answer.answer).inc()
+        _ANSWERS[answer.answer].inc()
         command = RecordToolAnswer(run=call.run, request_seq=call.request_seq, epoch=call.epoch, answer=answer)
         try:
             await insist(lambda: self._runtime.asker.ask(command, timeout=3))

@@ -2,23 +2,81 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextvars import Context, copy_context
 from threading import Thread
 from time import monotonic
 from typing import Any
+
+import uvloop
 
 
 class TooLate(Exception):
     """The start-by time passed before the function was called, so it was not."""
 
 
-@dataclass(frozen=True, slots=True)
-class Raised:
-    """Carried as a value, since `SystemExit` and the like would stop a loop that they passed through."""
+class Execution:
+    """One call of a function. Whatever it raises is kept as `error`, `SystemExit` too, and stops no loop."""
 
-    error: BaseException
+    def __init__(self, function: Callable[..., Any], arguments: dict[str, Any], start_by: float) -> None:
+        self.ended = False
+        self.result: Any = None
+        self.error: BaseException | None = None
+        self._function, self._arguments, self._start_by = function, arguments, start_by
+        self._home = asyncio.get_running_loop()
+        self._waiter: asyncio.Future[None] | None = None
+        self._task: asyncio.Task[None] | None = None
+
+    async def wait(self, seconds: float) -> bool:
+        """Whether it has ended within so many seconds."""
+        if not self.ended:
+            self._waiter = self._home.create_future()
+            timer = self._home.call_later(seconds, self._wake)
+            await self._waiter
+            timer.cancel()
+        return self.ended
+
+    def cancel(self) -> None:
+        """It counts as ended. An async function is cancelled; a sync one runs on, unheard."""
+        self._start_by = 0
+        if self._task:
+            self._task.get_loop().call_soon_threadsafe(self._task.cancel)
+        self._end(None, asyncio.CancelledError())
+
+    def run_here(self, loop: asyncio.AbstractEventLoop) -> None:
+        try:
+            result, error = self._call(), None
+            if inspect.iscoroutine(result):  # From an async function behind a sync decorator.
+                loop.call_soon_threadsafe(self.run_as_task, result)
+                return
+        except BaseException as raised:
+            result, error = None, raised
+        self._home.call_soon_threadsafe(self._end, result, error)
+
+    def run_as_task(self, coroutine: Coroutine[Any, Any, Any] | None = None) -> None:
+        self._task = asyncio.create_task(self._await(coroutine))
+
+    async def _await(self, coroutine: Coroutine[Any, Any, Any] | None) -> None:
+        try:
+            result, error = await (coroutine or self._call()), None
+        except BaseException as raised:
+            result, error = None, raised
+        self._home.call_soon_threadsafe(self._end, result, error)
+
+    def _call(self) -> Any:
+        if monotonic() > self._start_by:
+            raise TooLate
+        return self._function(**self._arguments)
+
+    def _end(self, result: Any, error: BaseException | None) -> None:
+        if not self.ended:
+            self.ended, self.result, self.error = True, result, error
+            self._wake()
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
 
 
 class Executor:
@@ -26,35 +84,25 @@ class Executor:
 
     def __init__(self, threads: int) -> None:
         self._threads = ThreadPoolExecutor(threads, "roundel-tool")
-        self._loop = asyncio.new_event_loop()
+        self._due: list[tuple[Execution, Context]] = []
+        self._loop = uvloop.new_event_loop()
         Thread(target=self._loop.run_forever, name="roundel-async-tools", daemon=True).start()
 
-    def start(self, function: Callable[..., Any], arguments: dict[str, Any], start_by: float) -> "asyncio.Future[Any]":
-        """Gives the result or `Raised`. Cancelling it cancels an async function; a sync one runs on."""
-
-        def call() -> Any:
-            try:
-                if monotonic() > start_by:
-                    raise TooLate
-                result = function(**arguments)
-                if inspect.iscoroutine(result):  # From an async function behind a sync decorator.
-                    return asyncio.run_coroutine_threadsafe(guarded(result), self._loop).result()
-                return result
-            except BaseException as error:
-                return Raised(error)
-
-        async def call_async() -> Any:
-            return Raised(TooLate()) if monotonic() > start_by else await guarded(function(**arguments))
-
-        async def guarded(coroutine: Any) -> Any:
-            try:
-                return await coroutine
-            except BaseException as error:
-                return Raised(error)
-
+    def start(self, function: Callable[..., Any], arguments: dict[str, Any], start_by: float) -> Execution:
+        """`start_by` is on the monotonic clock, and is checked in the function's own thread, just before the call."""
+        execution = Execution(function, arguments, start_by)
         if inspect.iscoroutinefunction(function):
-            return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call_async(), self._loop))
-        return asyncio.wrap_future(self._threads.submit(call))
+            if not self._due:
+                asyncio.get_running_loop().call_soon(self._hand_over)
+            self._due.append((execution, copy_context()))
+        else:
+            self._threads.submit(copy_context().run, execution.run_here, self._loop)
+        return execution
+
+    def _hand_over(self) -> None:
+        """All that fell due in one turn of the service's loop, so that the other thread wakes once for them."""
+        due, self._due = self._due, []
+        self._loop.call_soon_threadsafe(lambda: [context.run(execution.run_as_task) for execution, context in due])
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

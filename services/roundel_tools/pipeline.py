@@ -21,7 +21,7 @@ from roundel_contracts.values import BadValue, clean_text, shorten
 from roundel_service.settings import Settings
 from roundel_tools import formatting
 from roundel_tools.arguments import as_json, complaints
-from roundel_tools.executing import Executor, Raised
+from roundel_tools.executing import Execution, Executor
 from roundel_tools.permissions import judge
 from roundel_tools.surroundings import Surroundings
 
@@ -51,8 +51,8 @@ class Passage:
             call.effect, call.run, call.step, call.workspace, call.started_by, call.metadata, workshop.surroundings
         )
         self.tool = workshop.tools.get(call.tool)
-        self.execution: asyncio.Future[Any] | None = None
-        self.stages: tuple[Stage, ...] = ()
+        self.execution: Execution | None = None
+        self.stages: list[Stage] = []
         self._workshop = workshop
         self._arguments: BaseModel | None = None
         self._mark = perf_counter()
@@ -70,33 +70,34 @@ class Passage:
         assert self.tool
         self._mark = perf_counter()
         self.execution = self._start(self.tool.function, self.tool.context_parameter, start_by)
-        await asyncio.wait([self.execution], timeout=self._workshop.settings.tool_seconds)
-        self.context.cancelled |= not self.execution.done()
-        return self.execution.done()
+        ended = await self.execution.wait(self._workshop.settings.tool_seconds)
+        self.context.cancelled |= not ended
+        return ended
 
     def result(self) -> Answer:
         """The answer for an execution that has ended."""
         assert self.execution
-        if self.execution.cancelled():
+        error = self.execution.error
+        if error is None:
+            self._note("execute", "ok")
+            return self._format(self.execution.result)
+        if isinstance(error, asyncio.CancelledError):
             return self.fail("execute", "cancelled", "The call was cancelled.")
-        if not isinstance(outcome := self.execution.result(), Raised):
-            self._passed("execute")
-            return self._format(outcome)
-        if isinstance(outcome.error, ToolError):
-            return self.fail("execute", "tool_error", str(outcome.error), retryable=True)
-        logger.warning("tool_raised", tool=self.call.tool, exc_info=outcome.error)
-        return self.fail("execute", "tool_error", f"{type(outcome.error).__name__}: {outcome.error}", retryable=True)
+        if isinstance(error, ToolError):
+            return self.fail("execute", "tool_error", str(error), retryable=True)
+        logger.warning("tool_raised", tool=self.call.tool, exc_info=error)
+        return self.fail("execute", "tool_error", f"{type(error).__name__}: {error}", retryable=True)
 
     async def reconcile(self) -> Answer | bool:
         """What the tool's hook finds: the result; True if the call certainly had no effect; False if it cannot tell."""
         if self.tool is None or self.tool.reconciler is None or self._arguments is None:
             return False
         finding = self._start(self.tool.reconciler, self.tool.reconciler_context_parameter, inf)
-        await asyncio.wait([finding], timeout=self._workshop.settings.tool_seconds)
-        found = UNKNOWN if finding.cancel() else finding.result()
-        if isinstance(found, Raised):
-            logger.warning("reconcile_raised", tool=self.call.tool, exc_info=found.error)
-        if found is None or isinstance(found, Raised) or found is UNKNOWN or found is NOT_DONE:
+        if not await finding.wait(self._workshop.settings.tool_seconds):
+            finding.cancel()
+        if finding.error:
+            logger.warning("reconcile_failed", tool=self.call.tool, exc_info=finding.error)
+        if (found := finding.result) is None or found is UNKNOWN or found is NOT_DONE:
             return found is NOT_DONE  # A hook that forgot to return anything has confirmed nothing.
         self._note("execute", "skipped")
         return self._format(found)
@@ -105,7 +106,7 @@ class Passage:
         message = clean_text(self._workshop.scrubber.text(message))[:_MESSAGE_CHARS]
         self._note(stage, "failed")
         self.stages[-1]["error"] = shorten(message, 200)
-        return Errored(error=Failure(code=code, message=message, retryable=retryable), stages=self.stages)
+        return Errored(error=Failure(code=code, message=message, retryable=retryable), stages=tuple(self.stages))
 
     def _discover(self) -> Answer | None:
         if self.tool is None:
@@ -113,7 +114,7 @@ class Passage:
         if self.call.pinned_effect == "read" and self.tool.spec.effect != "read":
             message = f"{self.call.tool} only read when this run began, and now it writes. Start a new run."
             return self.fail("discover", "tool_changed", message)
-        return self._passed("discover")
+        return self._note("discover", "ok")
 
     def _validate(self) -> Answer | None:
         assert self.tool
@@ -126,7 +127,7 @@ class Passage:
             return self.fail("validate", "invalid_arguments", complaints(error, self.tool))
         except Exception as error:  # From a validator of the user's.
             return self.fail("validate", "invalid_arguments", f"{type(error).__name__}: {error}")
-        return self._passed("validate")
+        return self._note("validate", "ok")
 
     def _authorize(self) -> Answer | None:
         assert self.tool and self._arguments
@@ -141,13 +142,13 @@ class Passage:
         if action == "ask" and not (call.approval and call.approval.digest == call_digest(call.tool, call.arguments)):
             self._note("authorize", "ask")
             shown = as_json(self._arguments, call.arguments, defaults=False)
-            return NeedsApproval(arguments=shown, policy=policy, stages=self.stages)
-        return Allowed() if call.check_only else self._passed("authorize")
+            return NeedsApproval(arguments=shown, policy=policy, stages=tuple(self.stages))
+        return Allowed() if call.check_only else self._note("authorize", "ok")
 
     def _check_cancel(self, cancelled: Container[str]) -> Answer | None:
         if self.call.effect in cancelled:
             return self.fail("check_cancel", "cancelled", "The call was stopped before it began.")
-        return self._passed("check_cancel")
+        return self._note("check_cancel", "ok")
 
     def _format(self, result: object) -> Answer:
         settings = self._workshop.settings
@@ -157,21 +158,18 @@ class Passage:
             return self.fail("format", "bad_result", f"The call ran, but its result cannot be kept: {error}.")
         value = self._workshop.scrubber.value(value)
         excerpt = formatting.excerpt(value)
-        self._passed("format")
-        return Returned(result=value, excerpt=excerpt, stages=self.stages)
+        self._note("format", "ok")
+        return Returned(result=value, excerpt=excerpt, stages=tuple(self.stages))
 
-    def _start(self, function: Callable[..., Any], context: str | None, start_by: float) -> "asyncio.Future[Any]":
-        assert self._arguments
-        fields = type(self._arguments).model_fields
-        arguments = {field.alias or name: getattr(self._arguments, name) for name, field in fields.items()}
+    def _start(self, function: Callable[..., Any], context: str | None, start_by: float) -> Execution:
+        assert self.tool and self._arguments
+        arguments = dict(zip(self.tool.parameter_names, vars(self._arguments).values(), strict=True))
         if context:
             arguments[context] = self.context
         return self._workshop.executor.start(function, arguments, start_by)
 
-    def _passed(self, stage: StageName) -> Answer | None:
-        self._note(stage, "ok")
-        return None
-
-    def _note(self, stage: StageName, status: Any) -> None:
+    def _note(self, stage: StageName, status: Any) -> Answer | None:
+        """Gives no answer, so that a stage that has passed can end with it."""
         began, self._mark = self._mark, perf_counter()
-        self.stages += ({"stage": stage, "status": status, "duration_ms": round((self._mark - began) * 1000, 2)},)
+        self.stages.append({"stage": stage, "status": status, "duration_ms": int((self._mark - began) * 1e5) / 100})
+        return None

@@ -23,7 +23,7 @@ def chain():
 
 
 def test_the_hash_of_an_event_never_changes():
-    assert chain()[-1].id == "9a21e46b347e7012145cbe14de4906f1"
+    assert chain()[-1].id == "095a3834caafdda154bb51ad6c675ff2"
 
 
 @pytest.mark.parametrize("change", [{"payload": b'{"output":"B"}'}, {"actor": "eve"}, {"step": "y"}, {"type": "x"}])

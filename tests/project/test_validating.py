@@ -158,7 +158,7 @@ def test_markdown_without_front_matter_and_editors_leavings_are_passed_over(proj
 def test_tools_may_import_their_neighbours_and_one_broken_file_spares_the_others(project):
     files = {
         "tools/_rates.py": "RATE = 2",
-        "tools/first.py": "from roundel import tool\nfrom _rates import RATE\n@tool\ndef double(n: int): return n * RATE",
+        "tools/first.py": "from roundel import tool\nfrom _rates import RATE\n@tool\ndef double(): return RATE",
         "tools/second.py": "from .first import double",
         "tools/third.py": "raise SystemExit",
     }

@@ -28,7 +28,9 @@ QUICK = {"ROUNDEL_LEASE_SECONDS": "2", "ROUNDEL_REDELIVERY_SECONDS": "1"}
 
 
 def clean_environment(**more):
-    return {name: value for name, value in os.environ.items() if not name.startswith("ROUNDEL_")} | more
+    """With bytecode allowed, which halves the time that each process takes to start."""
+    unwanted = ("ROUNDEL_", "PYTHONDONTWRITEBYTECODE")
+    return {name: value for name, value in os.environ.items() if not name.startswith(unwanted)} | more
 
 
 def sql(url, statement, *arguments):

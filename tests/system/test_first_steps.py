@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from roundel import Client
+from roundel_stack.daemon import tag_of
 from tests.support.deployment import ROUNDEL, clean_environment
 from tests.support.fake_openai import FakeOpenAI, calls, says
 from tests.support.terminal import Terminal
@@ -41,7 +42,8 @@ def dev(roundel, project):
 def servers_of(project):
     """The running Postgres and NATS of a project."""
     listing = subprocess.check_output(["ps", "-eww", "-o", "stat=,args="], text=True).splitlines()
-    return [line for line in listing if str(project / ".roundel") in line and not line.startswith("Z")]
+    tags = [tag_of(project / ".roundel" / server) for server in ("postgres", "nats")]
+    return [tag for tag in tags if any(tag in line and not line.startswith("Z") for line in listing)]
 
 
 @pytest.fixture(scope="module")

@@ -21,7 +21,7 @@ CONFIGURATION = {
     "permissions": {"tools": {"send_email": "allow", "pay": "deny"}},
 }
 SUPPORT = "---\nname: support\ntools: echo\n---\nYou help."
-NO_RUN, NO_REVIEW = "run_" + "0" * 24, "rev_" + "0" * 24
+NO_RUN, NO_REVIEW = "run_" + "0" * 22, "rev_" + "0" * 24
 
 
 @pytest.fixture(scope="module")

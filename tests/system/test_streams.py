@@ -122,9 +122,8 @@ def test_a_subscriber_that_stops_reading_costs_bounded_memory_and_holds_up_nobod
     with ExitStack() as stuck:
         for path in (f"/v1/runs/{run.id}/events", "/v1/events") * 2:
             connection = stuck.enter_context(socket.create_connection(("127.0.0.1", gateway.port)))
-            connection.sendall(
-                f"GET {path} HTTP/1.1\r\nHost: x\r\nAccept: text/event-stream\r\nAuthorization: Bearer {KEY}\r\n\r\n".encode()
-            )
+            headers = f"Host: x\r\nAccept: text/event-stream\r\nAuthorization: Bearer {KEY}"
+            connection.sendall(f"GET {path} HTTP/1.1\r\n{headers}\r\n\r\n".encode())
         until(lambda: gateway.metric("roundel_http_requests_open") == 4)
         roundel.client.reviews.decide(run.reviews[0].id, "approve")
         assert sum(1 for _ in Client(gateway.url, KEY).runs.get(run.id).events()) == roundel.ended(run).seq

@@ -49,7 +49,7 @@ def decode(type: str, version: int, payload: bytes) -> Payload:
     if model is None or version > model.VERSION:
         raise UnknownEvent(f"This Roundel cannot read version {version} of {type}. Upgrade it.")
     if version == model.VERSION:
-        return model.model_validate_json(payload)
+        return model.from_bytes(payload)
     data = from_json(payload)
     for old in range(version, model.VERSION):
         data = model.upcast(old, data)

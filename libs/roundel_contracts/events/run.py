@@ -1,4 +1,6 @@
-"""The events of a run's stream."""
+"""The events of a run's stream. In the commonest, fields that are seldom set are left out until they are."""
+
+from operator import not_
 
 from pydantic import Field
 
@@ -96,7 +98,6 @@ class RetryScheduled(Payload, type="retry.scheduled"):
 class ModelRequested(Payload, type="model.requested"):
     """A model is asked to continue the step's conversation."""
 
-    effect: str
     model: str
     messages: int
     """How many of the conversation's messages the prompt holds."""
@@ -131,8 +132,8 @@ class ToolRequested(ToolEvent, type="tool.requested"):
     """A call is sent to the tool pipeline. One that had to wait is requested again, as the same `effect`."""
 
     arguments: Json
-    approval: Approval | None = None
-    check_only: bool = False
+    approval: Approval | None = Field(default=None, exclude_if=not_)
+    check_only: bool = Field(default=False, exclude_if=not_)
     """Stop after the authorize stage: earlier calls of the turn must finish first."""
 
 
@@ -146,7 +147,7 @@ class ToolOutcome(ToolEvent):
     request_seq: int | None = None
     """Null if the call never went to a worker: it was cancelled first, or the agent has no such tool."""
     stages: tuple[Stage, ...] = ()
-    note: str | None = None
+    note: str | None = Field(default=None, exclude_if=not_)
     """What the agent is told besides, such as that a person changed the arguments."""
 
 
@@ -154,7 +155,7 @@ class ToolCompleted(ToolOutcome, type="tool.completed"):
     """The call gave its result."""
 
     result: Json = None
-    excerpt: str | None = None
+    excerpt: str | None = Field(default=None, exclude_if=not_)
     """What the model sees of a result that is too long for it."""
 
 

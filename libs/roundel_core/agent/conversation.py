@@ -29,8 +29,7 @@ def reply(call_id: str, outcome: e.ToolCompleted | e.ToolFailed) -> ToolMessage:
 def prompt(step: Step, messages: int | None = None) -> Prompt:
     """What the model is given: the whole conversation, or its first `messages`."""
     assert step.agent
-    # Built without validation, which would walk every message again on every turn.
-    return Prompt.model_construct(
+    return Prompt(
         model=step.agent.model,
         system=step.agent.prompt,
         messages=tuple(step.messages[:messages]),

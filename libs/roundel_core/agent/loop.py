@@ -4,7 +4,6 @@ from roundel_contracts.base import Failure, Instant
 from roundel_contracts.conversation import AssistantMessage
 from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
-from roundel_contracts.ids import derived_id
 from roundel_core.run import calls, endings
 from roundel_core.run.state import Run, Step
 
@@ -27,8 +26,7 @@ def proceed(run: Run, step: Step, now: Instant) -> list[Payload]:
             "Raise its max_iterations, or give it a narrower task."
         )
         return endings.fail(step, Failure(code="max_iterations", message=message, retryable=True), now)
-    effect = derived_id("eff", run.id, step.path, step.effects + 1)
-    return [e.ModelRequested(effect=effect, model=step.agent.model, messages=len(step.messages))]
+    return [e.ModelRequested(model=step.agent.model, messages=len(step.messages))]
 
 
 def _stop(step: Step, cause: Failure, now: Instant) -> list[Payload]:

@@ -138,7 +138,6 @@ def _step_ended(run: Run, event: Event, data: Payload) -> None:
 def _model_requested(run: Run, event: Event, data: e.ModelRequested) -> None:
     step = run.steps[event.step]
     step.model_request = event.seq
-    step.effects += 1
     step.iterations += 1
     run.requests[event.seq] = step, None
 

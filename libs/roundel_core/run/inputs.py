@@ -9,46 +9,46 @@ from roundel_contracts.reviews import Verdict
 from roundel_contracts.tool_calls import Answer
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Start:
     start: e.RunStarted
     by: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ModelAnswered:
     outcome: e.ModelCompleted | e.ModelFailed
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ToolAnswered:
     request_seq: int
     answer: Answer
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Decided:
     verdict: Verdict
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Cancel:
     by: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Halt:
     """The runtime cannot go on with this run. It stops as if cancelled, and ends as failed."""
 
     cause: Failure
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Restored:
     """Postgres was restored to a moment at which this run was open."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Wake:
     """Time has passed."""
 

@@ -96,6 +96,17 @@ ENDINGS: dict[str, RunStatus] = {
     "run.cancelled": "cancelled",
 }
 
+CALLS = (
+    "model.requested",
+    "model.completed",
+    "model.failed",
+    "tool.requested",
+    "tool.held",
+    "tool.completed",
+    "tool.failed",
+)
+"""Most of a run's events. Once it has ended, neither its progress nor its view depends on them."""
+
 _HANDLERS: dict[str, Callable[[Progress, Event, Any], None]] = {
     **dict.fromkeys(("model.requested", "tool.requested"), _requested),
     **dict.fromkeys(("model.completed", "model.failed"), _model_answered),

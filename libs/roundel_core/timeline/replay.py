@@ -11,17 +11,24 @@ from roundel_core.run.state import Handoff, Run, Step
 
 
 class Replay:
-    """Folds a run for reading. Past an event that cannot be folded it takes only the run's ending."""
+    """Folds a run for reading. Past an event that cannot be folded it takes only the run's ending.
+
+    The `CALLS` of a run that has ended may be left out.
+    """
 
     def __init__(self, id: str) -> None:
         self.run = Run(id)
-        self._broken = False
+        self._broken = self._skimmed = False
 
     def take(self, records: Iterable[Record]) -> None:
         for record in records:
+            self._skimmed |= record.seq > self.run.progress.seq + 1
             try:
                 if not self._broken or record.type in ENDINGS:
-                    evolve(self.run, record.event())
+                    event = record.event()
+                    if self._skimmed and record.type == "review.requested":  # Its call may not be here.
+                        event.data = event.data.model_copy(update={"effect": None})
+                    evolve(self.run, event)
             except Exception:
                 if record.seq == 1:
                     raise

@@ -1,7 +1,7 @@
 -- The log, and the one way to append to it.
 
 CREATE TABLE roundel.events (
-    position    bigint PRIMARY KEY,  -- Commit order. Dense within an epoch.
+    position    bigint PRIMARY KEY WITH (fillfactor = 100),  -- Commit order. Dense within an epoch.
     time        timestamptz NOT NULL,
     seq         integer NOT NULL,
     size        integer NOT NULL,    -- Of the payload, wherever it is kept.
@@ -11,14 +11,15 @@ CREATE TABLE roundel.events (
     type        text COLLATE "C" NOT NULL,
     step        text COLLATE "C" NOT NULL,
     actor       text NOT NULL,
-    traceparent text NOT NULL,
+    trace       bytea,               -- The trace id, span id and flags of its traceparent.
     salt        bytea,               -- Null once the payload is erased.
-    digest      bytea NOT NULL,      -- SHA-256 of the salt and the payload.
+    digest      bytea,               -- SHA-256 of the salt and the payload. Kept only when `payload` is null.
     hash        bytea NOT NULL,      -- Of the previous event's hash, the digest and the envelope.
     payload     bytea,               -- Exact bytes, since jsonb reorders keys and refuses NUL. Null if a blob.
     UNIQUE (stream, seq)
 );
-CREATE INDEX events_by_workspace ON roundel.events (workspace, position);
+-- By blocks of 128 positions. Equal keys share an entry, which makes this a fifth of the size.
+CREATE INDEX events_by_workspace ON roundel.events (workspace, (position >> 7));
 
 -- Large payloads, under their event's salted digest. So no two events share one, and each can be erased alone.
 CREATE TABLE roundel.blobs (
@@ -74,9 +75,8 @@ INSERT INTO roundel.epoch VALUES (true, 0, roundel.fingerprint());
 
 -- Orders all appends, lease takeovers and new epochs. Postgres frees it only once the commit is visible,
 -- which is why position order is commit order. Take it only within a single statement.
-CREATE FUNCTION roundel.lock_log() RETURNS void LANGUAGE sql AS $$
-    SELECT pg_advisory_xact_lock(8245937404618237185)
-$$;
+CREATE FUNCTION roundel.lock_log() RETURNS void LANGUAGE sql
+RETURN pg_advisory_xact_lock(8245937404618237185);
 
 CREATE FUNCTION roundel.head() RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -118,14 +118,14 @@ BEGIN
     RETURNING held.*;
 END $$;
 
+-- Events that are committed together share a time and a trace.
 CREATE TYPE roundel.append_request AS (
-    stream text, head_seq integer, head_hash bytea, count integer, last_hash bytea,
-    lease text, token text, key bytea, key_digest text
+    stream text, workspace text, time timestamptz, trace bytea, head_seq integer, head_hash bytea, count integer,
+    last_hash bytea, lease text, token text, key bytea, key_digest text
 );
 
 CREATE TYPE roundel.new_event AS (
-    request integer, nth integer, time timestamptz, seq integer, size integer, version smallint,
-    workspace text, stream text, type text, step text, actor text, traceparent text,
+    request integer, nth integer, size integer, version smallint, type text, step text, actor text,
     salt bytea, digest bytea, hash bytea, payload bytea
 );
 
@@ -134,6 +134,7 @@ CREATE TYPE roundel.new_event AS (
 -- A request that is already stored, byte for byte, gets its position again.
 CREATE FUNCTION roundel.append(requests roundel.append_request[], events roundel.new_event[])
 RETURNS bigint[] LANGUAGE plpgsql
+-- One plan serves for good, so it must not be the scan that suits a log that is still empty.
 SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     request  roundel.append_request;
@@ -176,8 +177,18 @@ BEGIN
         outcomes := outcomes || outcome;
     END LOOP;
     INSERT INTO roundel.events
-    SELECT outcomes[e.request] + e.nth, e.time, e.seq, e.size, e.version, e.workspace, e.stream, e.type,
-           e.step, e.actor, e.traceparent, e.salt, e.digest, e.hash, e.payload
-    FROM unnest(events) e WHERE outcomes[e.request] >= first;
+    SELECT outcomes[e.request] + e.nth, (r).time, (r).head_seq + 1 + e.nth, e.size, e.version, (r).workspace,
+           (r).stream, e.type, e.step, e.actor, (r).trace, e.salt, e.digest, e.hash, e.payload
+    FROM (SELECT *, requests[e.request] AS r FROM unnest(events) e OFFSET 0) e
+    WHERE outcomes[e.request] >= first;
     RETURN outcomes;
 END $$;
+
+-- An event as it is read, in the order of a `Record`'s fields, and its size.
+CREATE VIEW roundel.records AS
+SELECT position, workspace, stream, seq, type, version, time, step, actor,
+       coalesce('00-' || encode(substr(trace, 1, 16), 'hex') || '-' || encode(substr(trace, 17, 8), 'hex')
+                || '-' || encode(substr(trace, 25), 'hex'), '') AS traceparent,
+       salt, coalesce(digest, sha256(salt || payload)) AS digest, hash,
+       coalesce(payload, (SELECT content FROM roundel.blobs b WHERE b.digest = e.digest)) AS payload, size
+FROM roundel.events e;

@@ -43,7 +43,7 @@ async def _start(visit: Visit, new: NewRun, key: str | None) -> Started:
     """If a shard certainly did not take the run, it is offered to another, under another id."""
     give_up = monotonic() + parts.PATIENCE_SECONDS
     while True:
-        command = StartRun(run=ids.run_id(os.urandom(12)), caller=visit.caller, new=new, idempotency_key=key)
+        command = StartRun(run=ids.run_id(os.urandom(11)), caller=visit.caller, new=new, idempotency_key=key)
         try:
             return await visit.runtime.asker.ask(command, patience=0.01)
         except Unavailable as error:

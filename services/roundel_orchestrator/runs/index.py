@@ -10,10 +10,10 @@ from roundel_contracts.ids import shard_of
 from roundel_contracts.records import Record
 from roundel_contracts.requests import ListRuns
 from roundel_contracts.views import Page, RunSummary
-from roundel_core.run.progress import ENDINGS, Progress
+from roundel_core.run.progress import CALLS, ENDINGS, Progress
 from roundel_orchestrator.sql import SQL
 from roundel_store.database import Connection
-from roundel_store.log import LAST_POSITION, Log
+from roundel_store.log import LAST_POSITION, Log, Skim
 from roundel_store.projections import Projection
 
 _PROGRESS = TypeAdapter(Progress)
@@ -22,7 +22,7 @@ _PROGRESS = TypeAdapter(Progress)
 class Index:
     def __init__(self, log: Log) -> None:
         self._log = log
-        self.projection = Projection(log, "runs", [], _apply)
+        self.projection = Projection(log, "runs", [], _apply, Skim(CALLS, list(ENDINGS)))
 
     async def needing_an_owner(self, shards: Collection[int]) -> list[str]:
         await self.projection.catch_up()

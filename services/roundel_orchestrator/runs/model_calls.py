@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Collection
+from functools import partial
 from typing import NamedTuple
 
-from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 from roundel_bus import subjects
+from roundel_bus.wire import Message
 from roundel_contracts.conversation import Prompt
 from roundel_contracts.events import Event
 from roundel_contracts.events.run import ModelCompleted, ModelFailed
@@ -22,7 +23,7 @@ from roundel_orchestrator.runs.live import Live
 from roundel_orchestrator.runs.owner import Owner
 from roundel_orchestrator.runs.shards import Shards
 from roundel_service.runtime import Runtime
-from roundel_service.tasks import Tasks, insist
+from roundel_service.tasks import finish, insist, log_failure
 
 _PROBE_SECONDS = 1.0
 
@@ -39,7 +40,6 @@ class ModelCalls:
         self._owner = owner
         self._shards = shards
         self._models = Models(runtime.configuration.models, runtime.scrubber())
-        self._tasks = Tasks()
         self._open: dict[_Key, asyncio.Task[None]] = {}
         self._waiting: set[_Key] = set()
         """Open, but left for now to the orchestrator that began them."""
@@ -48,17 +48,17 @@ class ModelCalls:
     async def reload(self) -> None:
         self._models = Models(self._runtime.configuration.models, self._runtime.scrubber())
 
-    async def follow(self, live: Live, run: Run, events: list[Event]) -> None:
+    def follow(self, live: Live, run: Run, events: list[Event]) -> None:
         for event in events:
             data = event.data
             if data.TYPE == "model.requested" and event.seq in run.requests:
                 self._begin(live, run, event.seq, inherited=False)
-            elif isinstance(data, ModelFailed | ModelCompleted):
+            elif data.TYPE == "model.failed" and isinstance(data, ModelFailed):  # It may have been told to stop.
                 task = self._open.get(_Key(run.id, data.request_seq, live.epoch))
                 if task and task is not asyncio.current_task():
                     task.cancel()
 
-    async def resume(self, live: Live, run: Run) -> None:
+    def resume(self, live: Live, run: Run) -> None:
         for seq, (_, call) in run.requests.items():
             if call is None:
                 self._begin(live, run, seq, inherited=True)
@@ -73,15 +73,16 @@ class ModelCalls:
                 self._announced[key] = await self._runtime.bus.listen(subject, self._still_calling)
 
     async def finish(self, seconds: float) -> None:
-        await self._tasks.finish(seconds)
+        await finish(self._open.values(), seconds)
 
     def _begin(self, live: Live, run: Run, seq: int, *, inherited: bool) -> None:
         key = _Key(run.id, seq, live.epoch)
         if key not in self._open and not self._shards.leaving:
-            task = self._open[key] = self._tasks.start(self._call(key, prompt(run.requests[seq][0]), inherited))
-            task.add_done_callback(lambda _: self._forget(key))
+            task = self._open[key] = asyncio.create_task(self._call(key, prompt(run.requests[seq][0]), inherited))
+            task.add_done_callback(partial(self._forget, key))
 
-    def _forget(self, key: _Key) -> None:
+    def _forget(self, key: _Key, task: "asyncio.Task[None]") -> None:
+        log_failure(task)
         del self._open[key]
         self._waiting.discard(key)
         if subscription := self._announced.pop(key, None):
@@ -109,5 +110,5 @@ class ModelCalls:
             return False
         return True
 
-    async def _still_calling(self, message: Msg) -> None:
-        await self._runtime.bus.tell(message.reply)
+    def _still_calling(self, message: Message) -> None:
+        self._runtime.bus.tell(message.reply)

@@ -14,7 +14,7 @@ from roundel_contracts.events import Event, UnknownEvent
 from roundel_contracts.events.run import RunFailed
 from roundel_contracts.ids import shard_of
 from roundel_contracts.problems import Refused, Unavailable, not_found
-from roundel_contracts.records import Head
+from roundel_contracts.records import Head, Record
 from roundel_core.run import inputs
 from roundel_core.run.decide import RUNTIME, advance
 from roundel_core.run.evolve import evolve
@@ -39,10 +39,10 @@ logger = structlog.get_logger()
 
 
 class Effects(Protocol):
-    """Carries out what a run has committed to. Called with the run's turn held, so it must not wait long."""
+    """Carries out what a run has committed to. Called with the run's turn held, and so never waits."""
 
-    async def follow(self, live: Live, run: Run, events: list[Event]) -> None: ...
-    async def resume(self, live: Live, run: Run) -> None: ...
+    def follow(self, live: Live, run: Run, events: list[Event]) -> None: ...
+    def resume(self, live: Live, run: Run) -> None: ...
 
 
 class Owner:
@@ -77,7 +77,7 @@ class Owner:
         try:
             async with live.turn:
                 try:
-                    run = await self._current(live)
+                    run = self._cached(live) or await self._take_up(live)
                     if epoch is not None and epoch > live.epoch:
                         raise Conflict
                     return (epoch is None or epoch == live.epoch) and await self._advance(live, run, input)
@@ -98,32 +98,33 @@ class Owner:
         """Take up runs that have work open and are not in memory: after a takeover, or a failed commit."""
         waiting = iter([id for id in ids if id not in self.runs])
 
-        async def take_up() -> None:
+        async def one_by_one() -> None:
             for id in waiting:
                 with suppress(Refused):
                     await self.submit(id, inputs.Wake())
 
-        await asyncio.gather(*(take_up() for _ in range(_READS_AT_ONCE)))
+        await asyncio.gather(*(one_by_one() for _ in range(_READS_AT_ONCE)))
 
     def drop(self, shards: Collection[int]) -> None:
         for live in self.runs:
             if shard_of(live.id) in shards:
                 self.runs.forget(live)
 
-    async def _current(self, live: Live) -> Run:
-        lease = self._shards.lease(shard_of(live.id))
-        if live.run and live.lease == lease and live.epoch == self._runtime.log.epoch:
-            tracing.enter(live.trace, live.id)
-            return live.run
-        live.run, live.lease = None, lease
+    def _cached(self, live: Live) -> Run | None:
+        tracing.enter(live.trace, live.id)
+        still_ours = live.lease == self._shards.lease(shard_of(live.id)) and live.epoch == self._runtime.log.epoch
+        return live.run if still_ours else None
+
+    async def _take_up(self, live: Live) -> Run:
+        live.run, live.lease = None, self._shards.lease(shard_of(live.id))
         async with self._reading:
             run, position = await self._read(live)
         live.run = run
         if not run.ended:
             if position < live.epoch:
-                await self._commit(live, advance(run, inputs.Restored(), now()))
+                self._runtime.publisher.publish(await self._commit(live, advance(run, inputs.Restored(), now())))
             for effects in self.effects:
-                await effects.resume(live, run)
+                effects.resume(live, run)
             self._set_timer(live, run)
         return run
 
@@ -147,13 +148,14 @@ class Owner:
             live.run = None
             raise
         if events:
-            await self._commit(live, events, key)
+            records = await self._commit(live, events, key)
             for effects in self.effects:
-                await effects.follow(live, run, events)
+                effects.follow(live, run, events)
+            self._runtime.publisher.publish(records)  # After the work, which the broker should see first.
         self._set_timer(live, run)
         return bool(events)
 
-    async def _commit(self, live: Live, events: list[Event], key: StreamKey | None = None) -> None:
+    async def _commit(self, live: Live, events: list[Event], key: StreamKey | None = None) -> list[Record]:
         stream = Stream(live.workspace, live.id)
         try:
             records = await self._runtime.log.append(
@@ -167,7 +169,7 @@ class Owner:
         live.head = records[-1].head
         if status := ENDINGS.get(records[-1].type):
             _ENDED.labels(status).inc()
-        await self._runtime.publisher.publish(records)
+        return records
 
     def _set_timer(self, live: Live, run: Run) -> None:
         if live.timer:
@@ -189,7 +191,7 @@ class Owner:
         cause = Failure(code="internal_error", message=message)
         live.run = None
         try:
-            if await self._advance(live, await self._current(live), inputs.Halt(cause)):
+            if await self._advance(live, await self._take_up(live), inputs.Halt(cause)):
                 return
         except Refused:
             raise
@@ -203,4 +205,4 @@ class Owner:
         live.run = None
         if not replay.run.ended:
             failed = RunFailed(error=cause, usage=replay.run.progress.usage)
-            await self._commit(live, [Event(failed, actor=RUNTIME, time=now())])
+            self._runtime.publisher.publish(await self._commit(live, [Event(failed, actor=RUNTIME, time=now())]))

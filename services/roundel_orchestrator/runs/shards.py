@@ -35,8 +35,10 @@ class Shards:
         self.leaving = False
         """It gives all its shards away, as soon as another orchestrator is there to take them."""
 
-    def attach(self, answerer: Answerer, on_lost: Callable[[Collection[int]], Awaitable[None]]) -> None:
-        self._answerer, self._on_lost = answerer, on_lost
+    def attach(
+        self, answerer: Answerer, on_gained: Callable[[], None], on_lost: Callable[[Collection[int]], Awaitable[None]]
+    ) -> None:
+        self._answerer, self._on_gained, self._on_lost = answerer, on_gained, on_lost
 
     def lease(self, shard: int) -> Lease:
         """Appends are fenced by Postgres. This keeps a thawed orchestrator from answering out of a stale cache."""
@@ -83,6 +85,7 @@ class Shards:
             self._subscriptions[_NAMES[lease.name]] = await self._answerer.listen(lease.name, shared=False)
             self.held[_NAMES[lease.name]] = lease
         if taken:
+            self._on_gained()
             self._report()
 
     async def _give_up(self, shards: list[int]) -> None:

@@ -1,0 +1,78 @@
+"""nats-py's client, with a short way in and out.
+
+Its own way gives each message a dictionary of headers, a queue and several coroutines, which was a fifth of all the
+time that a step took. Connecting, reconnecting, parsing and flushing stay nats-py's. This is the only file that
+touches its private parts, and the reason that its version has an upper bound.
+"""
+
+import asyncio
+from collections.abc import Callable
+from typing import NamedTuple
+
+import structlog
+from nats.aio.client import Client
+from nats.aio.subscription import Subscription
+
+MAX_UNSENT_BYTES = 32 * 1024 * 1024
+
+logger = structlog.get_logger()
+
+
+class Message(NamedTuple):
+    subject: str
+    reply: str
+    data: bytes
+    headers: bytes
+    """As they came, or empty."""
+
+    @property
+    def status(self) -> bytes:
+        """Of a message from the server itself, such as b"503" when nobody listens."""
+        return self.headers[9:12] if self.headers[8:9] == b" " else b""
+
+    def header(self, name: str) -> str:
+        return self.headers.partition(f"\r\n{name}: ".encode())[2].partition(b"\r\n")[0].decode()
+
+
+Take = Callable[[Message], None]
+
+
+class Wire(Client):
+    def __init__(self) -> None:
+        super().__init__()
+        self._takers: dict[int, Take] = {}
+
+    def post(self, subject: str, body: bytes, reply: str = "", headers: str = "") -> bool:
+        """Queue a message for sending, or say that it cannot be sent now. Each header line ends in CRLF."""
+        if self._status != Client.CONNECTED or self._pending_data_size > MAX_UNSENT_BYTES:
+            return False
+        if headers:
+            size = len(headers) + 12
+            head = f"HPUB {subject} {reply} {size} {size + len(body)}\r\nNATS/1.0\r\n{headers}\r\n"
+        else:
+            head = f"PUB {subject} {reply} {len(body)}\r\n"
+        command = b"%b%b\r\n" % (head.encode(), body)
+        if self._flush_queue and self._flush_queue.empty():
+            self._flush_queue.put_nowait(asyncio.Future())
+        self._pending.append(command)
+        self._pending_data_size += len(command)
+        return True
+
+    async def listen(self, subject: str, take: Take, queue: str = "") -> Subscription:
+        """`take` is called as each message is read, so nothing queues up, and it must not be slow."""
+        self._takers[self._sid + 1] = take
+        return await self.subscribe(subject, queue)
+
+    def _remove_sub(self, sid: int, max_msgs: int = 0) -> None:
+        self._takers.pop(sid, None)
+        super()._remove_sub(sid, max_msgs)
+
+    async def _process_msg(self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes) -> None:
+        take = self._takers.get(sid)
+        if take is None:
+            await super()._process_msg(sid, subject, reply, data, headers)
+            return
+        try:
+            take(Message(subject.decode(), reply.decode(), data, headers or b""))
+        except Exception:  # It would end the loop that reads the connection.
+            logger.exception("message_failed", subject=subject.decode(errors="replace"))

@@ -1,0 +1,60 @@
+"""The manual's examples run, and it leaves nothing out.
+
+A block with a `title` is a file of one project, on top of what `roundel init` makes. Other `python` and `sh` blocks
+are run in that project.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from roundel_contracts.events import PAYLOADS
+from roundel_gateway.api import Api
+from roundel_service.settings import Settings
+from tests.support.deployment import KEY, clean_environment
+
+REPOSITORY = Path(__file__).parents[2]
+STARTER = REPOSITORY / "libs/roundel_cli/starter"
+PAGES = {page: page.read_text() for page in (REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md")))}
+BLOCKS = [
+    (page.name, *found.groups())
+    for page, text in PAGES.items()
+    for found in re.finditer(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', text, re.DOTALL | re.MULTILINE)
+]
+PROGRAMS = {"python": [sys.executable, "-c"], "sh": ["bash", "-euo", "pipefail", "-c"]}
+
+
+@pytest.fixture(scope="module")
+def roundel(deploy_for_module):
+    starter = [file for file in STARTER.rglob("*.*") if file.suffix != ".pyc"]
+    files = {str(file.relative_to(STARTER)): file.read_text() for file in starter}
+    return deploy_for_module("dev", files=files | {title: code for _, _, title, code in BLOCKS if title})
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [pytest.param(kind, code, id=page) for page, kind, title, code in BLOCKS if kind in PROGRAMS and not title],
+)
+def test_an_example_runs(roundel, language, code):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    environment = clean_environment(ROUNDEL_URL=roundel.url, ROUNDEL_API_KEY=KEY, PATH=path)
+    subprocess.run([*PROGRAMS[language], code], cwd=roundel.project, env=environment, check=True, timeout=90)
+
+
+def test_every_setting_route_and_event_is_in_the_manual():
+    api, operations = (PAGES[REPOSITORY / "docs" / name] for name in ("api.md", "operations.md"))
+    assert set(re.findall(r"^\| `ROUNDEL_(\w+)`", operations, re.MULTILINE)) == set(
+        map(str.upper, Settings.model_fields)
+    )
+    assert [path for path in Api().openapi()["paths"] if f"{path}`" not in api] == []
+    families = dict(re.findall(r"^\| `(\w+)\.` \| (.*)", api, re.MULTILINE))
+    assert [type for type in PAYLOADS if type.split(".")[1] not in families[type.split(".")[0]]] == []
+
+
+def test_every_link_leads_somewhere():
+    links = [page.parent / link for page, text in PAGES.items() for link in re.findall(r"\]\(([^)#]+)", text)]
+    assert [link for link in links if not link.exists()] == []

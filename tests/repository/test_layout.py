@@ -1,0 +1,29 @@
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+from proto.generate import documents
+
+REPOSITORY = Path(__file__).parents[2]
+STARTER = REPOSITORY / "libs/roundel_cli/starter"
+
+
+def test_proto_is_what_the_contracts_generate():
+    stale = [name for name, text in documents().items() if (REPOSITORY / "proto" / name).read_text() != text]
+    assert stale == [], "Run `make proto`."
+
+
+def test_import_linter_sees_every_package_and_folder():
+    files = [file for top in ("libs", "services") for file in (REPOSITORY / top).rglob("*.py")]
+    folders = {file.parent for file in files if STARTER not in file.parents}
+    assert [folder for folder in folders if not (folder / "__init__.py").exists()] == []
+    linted = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["tool"]["importlinter"]["root_packages"]
+    assert set(linted) == {folder.name for folder in folders if folder.parents[1] == REPOSITORY}
+
+
+def test_help_imports_nothing_heavy():
+    program = (
+        "import sys, roundel, roundel_cli.main; print({'pydantic', 'httpx2', 'asyncio', 'rich'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
