@@ -3,13 +3,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint format proto pins clean
+.PHONY: demo test chaos bench lint format proto pins clean
 
 demo: $(READY)  ## Review a folder with a team, an approval and a timeline: make demo [FOLDER=path]
 	@$(BIN)/python examples/demo/demo.py "$(or $(FOLDER),.)"
 
 test: lint  ## Everything that CI runs
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+chaos: $(READY)  ## Real processes under load and faults, and then a check of every invariant
+	$(BIN)/python -m tests.chaos $(CHAOS)
+
+bench: $(READY) .venv-peers/.ready  ## Roundel, DBOS and LangGraph on one workload: make bench [ONLY=peers]
+	$(BIN)/python -m bench $(ONLY)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -29,10 +35,15 @@ pins: $(READY)  ## Pin the dependencies of pyproject.toml again
 		--custom-compile-command "make pins" pyproject.toml -o requirements.txt
 
 clean:
-	rm -rf .venv .mypy_cache .ruff_cache .pytest_cache .import_linter_cache .hypothesis
+	rm -rf .venv .venv-peers .mypy_cache .ruff_cache .pytest_cache .import_linter_cache .hypothesis
 
 $(READY): pyproject.toml requirements.txt
 	@echo "Setting up .venv"
 	@test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet --disable-pip-version-check uv; }
-	@$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements.txt -e .
+	@$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements.txt -e .
+	@touch $@
+
+.venv-peers/.ready: bench/peers/requirements.txt | $(READY)
+	@$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-peers
+	@$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-peers/bin/python -r $<
 	@touch $@

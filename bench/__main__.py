@@ -1,0 +1,36 @@
+"""Measures Roundel and its peers, and prints each figure beside its target. docs/figures.md has the method."""
+
+import argparse
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from bench import comparing, scaling
+from roundel_stack import Stack
+from tests.support.deployment import sql
+
+PARTS = {
+    "peers": comparing.against_peers,
+    "slow-model": scaling.many_runs_on_a_slow_model,
+    "waiting": scaling.many_runs_waiting,
+    "timeline": scaling.a_long_timeline,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
+    chosen = parser.parse_args().parts or PARTS
+    if unknown := set(chosen) - PARTS.keys():
+        parser.error(f"there is no part {unknown.pop()!r}")
+    with tempfile.TemporaryDirectory() as folder, Stack(Path(folder), nats=False, say=print) as stack:
+        (server,) = sql(stack.postgres.url, "SELECT current_setting('server_version'), current_setting('fsync')")
+        print(f"{os.cpu_count()} cores, Python {platform.python_version()}, Postgres {server[0]}, fsync {server[1]}")
+        targets = [target for part in chosen for target in PARTS[part](stack.postgres)]
+    print()
+    for target in targets:
+        print(target)
+
+
+main()
