@@ -32,6 +32,7 @@ PROGRAMS = {"python": [sys.executable, "-c"], "sh": ["bash", "-euo", "pipefail",
 def roundel(deploy_for_module):
     starter = [file for file in STARTER.rglob("*.*") if file.suffix != ".pyc"]
     files = {str(file.relative_to(STARTER)): file.read_text() for file in starter}
+    files["tools/ledger_tools.py"] = ""
     return deploy_for_module("dev", files=files | {title: code for _, _, title, code in BLOCKS if title})
 
 

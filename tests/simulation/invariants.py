@@ -1,0 +1,98 @@
+"""What must hold in every world. It knows only the stored bytes, and what people and tools really did."""
+
+from collections import Counter
+
+from roundel_contracts.records import first_broken
+from roundel_core.run.evolve import evolve
+from roundel_core.run.progress import CALLS
+from roundel_core.run.state import Run
+from roundel_core.timeline.frames import frame
+from roundel_core.timeline.replay import Replay, view
+
+_REQUESTS = ("model.requested", "tool.requested")
+
+
+class Invariants:
+    def __init__(self, id):
+        self.id = id
+        self.executions, self.permissions_to_repeat, self.approvals = Counter(), Counter(), []
+        self.restored([])
+
+    def restored(self, log):
+        """What is known of the log begins again. What happened in the world stays."""
+        self.run, self.events, self.compared = Run(self.id), [], 0
+        self.outcomes, self.closings, self.executed_since = Counter(), Counter(), {}
+        for record in log:
+            self.committed(record)
+
+    def committed(self, record):
+        assert not self.run.ended, "an event follows the run's end"
+        event = record.event()
+        data, type = event.data, record.type
+        assert event.seq == len(self.events) + 1
+        if type in ("model.completed", "model.failed", "tool.completed", "tool.failed"):
+            effect = getattr(data, "effect", None) or data.request_seq
+            self.outcomes[effect] += 1
+            assert self.outcomes[effect] == 1, "an effect has two outcomes"
+            if type == "tool.failed" and data.error.code in ("cancelled", "rejected", "review_expired"):
+                assert effect not in self.executed_since, "a call that ran is recorded as one that did not"
+        if type in ("review.decided", "review.withdrawn"):
+            self.closings[data.id] += 1
+            assert self.closings[data.id] == 1, "a review was closed twice"
+        if type == "review.decided" and data.decision == "retry":
+            self.executed_since.pop(self.run.reviews[data.id].context["idempotency_key"], None)
+        if type == "step.started" and event.step in self.run.steps:
+            assert self.run.steps[event.step].status != "succeeded", "a step that succeeded was started again"
+        assert frame(event).summary
+        evolve(self.run, event)
+        self.events.append(event)
+
+    def voted(self, review, ballot):
+        if review.kind == "tool_approval" and ballot.decision in ("approve", "modify"):
+            self.approvals.append((review.id, ballot.value or review.context["arguments"]))
+        if ballot.decision == "retry":
+            self.permissions_to_repeat[review.context["idempotency_key"]] += 1
+
+    def executed(self, call):
+        assert not self.outcomes[call.effect], "a write began after its outcome was recorded"
+        assert self.events[call.request_seq - 1].data.effect == call.effect, "a write began before its commit"
+        calls = self.run.steps[call.step].calls
+        earlier = calls[: [each.effect for each in calls].index(call.effect)]
+        assert all(self.outcomes[each.effect] for each in earlier), "a write overtook a call before it"
+        if call.tool == "pay":
+            assert (call.approval.review, call.arguments) in self.approvals, "a call ran that nobody approved"
+        self.executed_since[call.effect] = True
+        if call.pinned_effect == "write":
+            self.executions[call.effect] += 1
+            assert self.executions[call.effect] <= 1 + self.permissions_to_repeat[call.effect], "a write ran twice"
+
+    def prompted(self, prompt):
+        expected = []
+        for message in prompt.messages:
+            if message.role == "tool":
+                assert message.call_id == expected.pop(0), "a result is not in its call's place"
+            else:
+                assert not expected, "a call has no result"
+                expected = [call.id for call in getattr(message, "tool_calls", ())]
+        assert not expected, "a call has no result"
+
+    def after_each_step(self, cached):
+        progress = self.run.progress
+        assert progress.ended or progress.requests or progress.reviews or progress.retries, "the run is stuck"
+        assert progress.requests == self.run.requests.keys()
+        if cached and self.compared != progress.seq:
+            assert view(cached) == view(self.run), "the live run differs from its replay"
+            self.compared = progress.seq
+
+    def at_the_end(self, log):
+        ended = view(self.run)
+        assert self.run.ended, "the run never ended"
+        assert first_broken(log) is None
+        requested = {getattr(e.data, "effect", e.seq) for e in self.events if e.data.TYPE in _REQUESTS}
+        assert requested <= self.outcomes.keys(), "an effect has no outcome"
+        assert {step.status for step in ended.steps} <= {"succeeded", "failed", "cancelled"}
+        assert {handoff.status for handoff in ended.handoffs} <= {"completed", "cancelled"}
+        assert all(review.status != "pending" for review in ended.reviews)
+        skimmed = Replay(self.id)
+        skimmed.take(record for record in log if record.type not in CALLS)
+        assert view(skimmed.run) == ended, "the run looks different without its calls"

@@ -1,0 +1,229 @@
+"""One run in a hostile world, all decided by a seed.
+
+The deciders of runs and reviews are the real ones, and all state goes through stored bytes. The network, the crashes
+and the workers' claims are modelled here; `tests/faults` and `tests/chaos` try the real ones.
+"""
+
+import random
+from copy import deepcopy
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from roundel_contracts.base import Failure
+from roundel_contracts.events import run as e
+from roundel_contracts.problems import Refused
+from roundel_contracts.records import Head, Record
+from roundel_contracts.reviews import Ballot, Policy, with_verdict
+from roundel_contracts.tool_calls import (
+    Allowed,
+    CallTool,
+    Errored,
+    NeedsApproval,
+    OutcomeUnknown,
+    Returned,
+    call_digest,
+)
+from roundel_core.agent.conversation import prompt
+from roundel_core.run import calls, decide, inputs
+from roundel_core.run.evolve import evolve
+from roundel_core.run.state import Run
+from roundel_review import voting
+from tests.simulation.invariants import Invariants
+from tests.simulation.plans import model_reply, random_start
+
+RUN = "run_" + "0" * 22
+STORMY_STEPS, CALM_STEPS = 250, 5000
+REVOKED = Errored(error=Failure(code="cancelled", message="Revoked."))
+UNKNOWN = OutcomeUnknown(reason="Nobody knows.")
+
+
+@dataclass
+class Attempt:
+    """A worker that holds a claim. If the claim is taken from it, it was frozen, and may still report."""
+
+    call: CallTool
+    answer: object = None
+
+
+class World:
+    def __init__(self, seed):
+        self.seed, self.chance, self.now = seed, random.Random(seed), datetime(2030, 1, 1, tzinfo=UTC)
+        self.log, self.claims, self.inbox = [], {}, {}  # What Postgres holds.
+        self.backup, self.epoch = None, 0
+        self.run, self.network, self.attempts = None, [], []  # What a crash loses.
+        self.stormy = False
+        self.invariants = Invariants(RUN)
+
+    def play(self):
+        self.submit(inputs.Start(random_start(self.chance), "ada"))
+        ordinary = {self.deliver: 30, self.work: 8, self.vote: 3, self.chase: 2, self.tick: 2}
+        faults = {self.lose: 3, self.repeat: 4, self.crash: 1, self.kill_worker: 1, self.back_up: 0.5}
+        faults |= {self.cancel: 0.15, self.restore: 0.2}
+        for step in range(STORMY_STEPS + CALM_STEPS):
+            self.stormy = step < STORMY_STEPS
+            moves = ordinary | faults if self.stormy else ordinary
+            self.chance.choices(list(moves), list(moves.values()))[0]()
+            self.invariants.after_each_step(self.run)
+            if self.invariants.run.ended and not self.network and not self.attempts:
+                break
+        self.invariants.at_the_end(self.log)
+        return self
+
+    def happens(self, probability):
+        return self.stormy and self.chance.random() < probability
+
+    def send(self, handler, *arguments):
+        self.network.append((self.epoch, handler, arguments))
+
+    # The network
+
+    def deliver(self):
+        if self.network:
+            epoch, handler, arguments = self.network.pop(self.chance.randrange(len(self.network)))
+            if epoch == self.epoch:
+                handler(*arguments)
+
+    def lose(self):
+        if self.network:
+            del self.network[self.chance.randrange(len(self.network))]
+
+    def repeat(self):
+        self.network += self.chance.sample(self.network, min(1, len(self.network)))
+
+    # The orchestrator
+
+    def fold(self):
+        if self.run is None:
+            self.run = Run(RUN)
+            for record in self.log:
+                evolve(self.run, record.event())
+        return self.run
+
+    def submit(self, input, *, surely=False):
+        events = decide.advance(self.fold(), input, self.now)
+        if self.happens(0.03) and not surely:  # It dies before the commit.
+            return self.crash()
+        for event in events:
+            head = self.log[-1].head if self.log else Head()
+            self.log.append(Record.seal(event, "default", RUN, head, "", self.chance.randbytes(16)))
+            self.invariants.committed(self.log[-1])
+            if isinstance(event.data, e.ReviewRequested):
+                self.inbox[event.data.id] = event.data.review()
+        if not isinstance(input, inputs.Restored):
+            assert decide.advance(self.run, input, self.now) == [], "a repeated input had an effect"
+        if self.happens(0.03):  # It dies before the effects.
+            return self.crash()
+        self.start_effects({event.seq for event in events})
+
+    def start_effects(self, seqs):
+        for seq, (step, call) in self.fold().requests.items():
+            if seq in seqs and call:
+                work = calls.work_for(self.run, step, call, workspace="default", traceparent="", epoch=self.epoch)
+                self.send(self.take, work, REVOKED if step.interrupt else None)
+            elif seq in seqs:
+                self.send(self.call_model, seq, step.path, prompt(step))
+
+    def chase(self):
+        if len(self.network) < 20:
+            self.start_effects(self.fold().requests)
+            for review in self.inbox.values():
+                if review.decision and review.id in self.run.progress.reviews:
+                    self.send(self.submit, inputs.Decided(voting.verdict_of(review)))
+
+    def tick(self):
+        self.now += timedelta(seconds=self.chance.choice([0.1, 1, 4]))
+        self.submit(inputs.Wake())
+        for review in list(self.inbox.values()):
+            self.settle_review(review, voting.expire(review, self.now))
+
+    def crash(self):
+        self.run = None
+
+    def cancel(self):
+        self.send(self.submit, inputs.Cancel("ada"))
+
+    def call_model(self, seq, step, asked):
+        self.invariants.prompted(asked)
+        outcome = e.ModelCompleted(request_seq=seq, model="m", message=model_reply(self.seed, step, asked))
+        if self.happens(0.1):
+            outcome = e.ModelFailed(request_seq=seq, model="m", error=self.failure())
+        self.send(self.submit, inputs.ModelAnswered(outcome))
+
+    def failure(self):
+        return Failure(code="failed", message="It failed.", retryable=self.chance.random() < 0.8)
+
+    # Workers. `pay` needs approval, and the other tools do not.
+
+    def take(self, call, early):
+        if early is None and call.tool == "pay":
+            approved = call.approval and call.approval.digest == call_digest(call.tool, call.arguments)
+            policy = Policy(timeout_seconds=self.chance.choice([None, 10]))
+            early = None if approved else NeedsApproval(arguments=call.arguments, policy=policy)
+        if call.check_only or call.pinned_effect == "read":
+            return self.answer(call, early or (Allowed() if call.check_only else self.result()))
+        early = UNKNOWN if call.doubtful and early in (None, REVOKED) else early
+        claim = self.claims.get(call.request_seq)
+        if isinstance(claim, Attempt):
+            if any(claim is attempt for attempt in self.attempts) and not self.happens(0.2):
+                return None  # Its worker is alive, and has not been frozen past its claim.
+            claim, early = None, UNKNOWN if early or call.pinned_effect == "write" else None
+        self.claims[call.request_seq] = claim = claim or early or Attempt(call)
+        return self.attempts.append(claim) if isinstance(claim, Attempt) else self.answer(call, claim)
+
+    def work(self):
+        """One worker executes, or stores the answer of its execution."""
+        if not self.attempts:
+            return
+        attempt = self.attempts.pop(self.chance.randrange(len(self.attempts)))
+        call, claim = attempt.call, self.claims[attempt.call.request_seq]
+        if attempt.answer:
+            if isinstance(claim, Attempt | OutcomeUnknown):
+                self.claims[call.request_seq] = claim = attempt.answer
+            self.answer(call, claim)
+        elif claim is attempt:  # Otherwise its start-by time has passed.
+            self.invariants.executed(call)
+            attempt.answer = self.result()
+            self.attempts.append(attempt)
+
+    def kill_worker(self):
+        del self.attempts[: self.chance.randint(0, 2)]
+
+    def result(self):
+        return Errored(error=self.failure()) if self.happens(0.15) else Returned(result="ok")
+
+    def answer(self, call, answer):
+        self.send(self.submit, inputs.ToolAnswered(call.request_seq, answer))
+
+    # People, who also answer reviews that are closed already.
+
+    def vote(self):
+        pending = [review for review in self.inbox.values() if review.status == "pending" or self.happens(0.3)]
+        if not pending:
+            return
+        review = self.chance.choice(pending)
+        decision = self.chance.choices(["approve", "reject", "modify", "retry", "abort"], [8, 4, 4, 4, 0.3])[0]
+        ballot = Ballot(decision=decision, value={"n": self.chance.randint(100, 999)} if decision == "modify" else None)
+        try:
+            payloads = voting.vote(review.model_copy(update={"value_schema": None}), ballot, "grace", self.now)
+        except Refused:
+            return
+        if payloads[0].TYPE == "review.voted":
+            self.invariants.voted(review, ballot)
+        self.settle_review(review, payloads)
+
+    def settle_review(self, review, payloads):
+        if payloads:
+            self.inbox[review.id] = with_verdict(review, payloads[-1])
+            self.send(self.submit, inputs.Decided(voting.verdict_of(self.inbox[review.id])))
+
+    # Postgres
+
+    def back_up(self):
+        self.backup = list(self.log), deepcopy(self.claims), dict(self.inbox)
+
+    def restore(self):
+        if self.backup:
+            (self.log, self.claims, self.inbox), self.backup = self.backup, None
+            self.run, self.attempts, self.epoch = None, [], self.epoch + 1
+            self.invariants.restored(self.log)
+            self.submit(inputs.Restored(), surely=True)
