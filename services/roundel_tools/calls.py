@@ -3,7 +3,7 @@
 import asyncio
 import random
 
-from prometheus_client import Counter
+from prometheus_client import Counter, Gauge
 
 from roundel_bus.wire import Message
 from roundel_bus.work import Job
@@ -25,6 +25,7 @@ _MAX_STARTS = 5
 _POLL_SECONDS = 0.5
 _LATE_SECONDS = 3600
 
+_IN_HAND = Gauge("roundel_tool_calls_in_hand", "Requests that this worker has taken and not yet answered")
 _COUNTER = Counter("roundel_tool_answers", "Answers that this worker gave", ["answer"])
 _ANSWERS = {answer: _COUNTER.labels(answer) for answer in ("returned", "errored", "ask", "allowed", "unknown")}
 
@@ -38,6 +39,7 @@ class Calls:
         self._claims = claims
         self._in_hand: dict[tuple[str, int], Passage] = {}
         self._cancelled: dict[str, None] = {}
+        _IN_HAND.set_function(lambda: len(self._in_hand))
 
     async def work(self, job: Job) -> None:
         call = CallTool.from_bytes(job.body)

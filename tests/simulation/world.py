@@ -102,7 +102,8 @@ class World:
     def submit(self, input, *, surely=False):
         events = decide.advance(self.fold(), input, self.now)
         if self.happens(0.03) and not surely:  # It dies before the commit.
-            return self.crash()
+            self.crash()
+            return
         for event in events:
             head = self.log[-1].head if self.log else Head()
             self.log.append(Record.seal(event, "default", RUN, head, "", self.chance.randbytes(16)))
@@ -112,7 +113,8 @@ class World:
         if not isinstance(input, inputs.Restored):
             assert decide.advance(self.run, input, self.now) == [], "a repeated input had an effect"
         if self.happens(0.03):  # It dies before the effects.
-            return self.crash()
+            self.crash()
+            return
         self.start_effects({event.seq for event in events})
 
     def start_effects(self, seqs):

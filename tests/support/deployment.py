@@ -8,7 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import asyncpg
@@ -42,6 +42,19 @@ def sql(url, statement, *arguments):
             await connection.close()
 
     return asyncio.run(run())
+
+
+@contextmanager
+def locked(url, table):
+    """Holds up all writes to a table. Gives a function that says whether one is waiting."""
+    with asyncio.Runner() as runner:
+        connection = runner.run(asyncpg.connect(url))
+        try:
+            runner.run(connection.execute(f"BEGIN; LOCK {table} IN EXCLUSIVE MODE"))
+            waiting = f"SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = '{table}'::regclass"
+            yield lambda: runner.run(connection.fetchval(waiting))
+        finally:
+            runner.run(connection.close())
 
 
 def new_database(postgres):
@@ -205,6 +218,12 @@ class Deployment:
         file = self.folder / "ledger.jsonl"
         entries = map(json.loads, file.read_text().splitlines() if file.exists() else [])
         return [e for e in entries if (run is None or e["run"] == run.id) and tool in (None, e["tool"])]
+
+    def patched(self, code):
+        """Variables that make a process run this code first, as if Roundel's own had changed."""
+        (self.folder / "patch").mkdir(exist_ok=True)
+        (self.folder / "patch/sitecustomize.py").write_text(code)
+        return {"PYTHONPATH": str(self.folder / "patch")}
 
     def open_gate(self, name):
         (self.folder / f"gate-{name}").touch()

@@ -1,0 +1,95 @@
+"""Holds the log against what the tools, the reviewers and the subscribers noted outside Roundel."""
+
+from collections import Counter, defaultdict
+
+from pydantic_core import from_json
+
+from roundel_contracts.records import Record, first_broken
+from tests.support.jetstream import event_ids
+
+WRITES = ("send_email", "refund", "pay")
+NOT_RUN = ("cancelled", "rejected", "denied")
+
+
+def check(roundel, load, offered, nats_url):
+    """The violations, and a tally of what there was to check."""
+    log = [Record(*row[:-1]) for row in roundel.sql("SELECT * FROM roundel.records ORDER BY position")]
+    streams = defaultdict(list)
+    for record in log:
+        streams[record.stream].append(record)
+    ledger, ids = roundel.ledger(), [record.id for record in log]
+    violations = [
+        *runs_ended(streams, load, offered),
+        *writes_ran_once(log, ledger),
+        *decisions_were_made(log, ledger, load),
+        *subscribers_got_the_log(ids, streams, load),
+        *(f"the chain of {name} breaks" for name, records in streams.items() if first_broken(records)),
+        *(f"JetStream lacks the event {id}" for id in set(ids) - event_ids(nats_url, set(ids))),
+        *(f"a user failed: {crash}" for crash in load.crashes),
+        *(f"a service logged an error: {entry}" for entry in roundel.logged("error")),
+    ]
+    tally = Counter(record.type for record in log if record.type in ("run.succeeded", "run.failed", "run.cancelled"))
+    tally += Counter(f"{data['kind']} reviews" for data in _of(log, "review.requested"))
+    tally += Counter({"events": len(log), "writes": sum(entry["tool"] in WRITES for entry in ledger)})
+    tally["writes found by reconcile"] = sum(data["result"] == "found paid" for data in _of(log, "tool.completed"))
+    return violations, tally
+
+
+def runs_ended(streams, load, offered):
+    runs = {name for name in streams if name.startswith("run_")}
+    if runs != set(load.accepted) or len(runs) != offered:
+        yield f"{offered} runs were offered, {len(load.accepted)} accepted and {len(runs)} stored"
+    for name in runs:
+        last = streams[name][-1]
+        if last.type not in ("run.succeeded", "run.failed", "run.cancelled"):
+            yield f"{name} did not end: its last event is {last.type}"
+        elif last.type == "run.failed" and (code := from_json(last.payload)["error"]["code"]) != "rejected":
+            yield f"{name} failed with {code}"
+
+
+def writes_ran_once(log, ledger):
+    executions = Counter(entry["key"] for entry in ledger if entry["tool"] in WRITES)
+    doubted = {data["id"]: data["effect"] for data in _of(log, "review.requested") if data["kind"] == "unknown_outcome"}
+    retries = Counter(doubted[data["id"]] for data in _of(log, "review.decided") if data["decision"] == "retry")
+    yield from (f"{key} ran {count} times" for key, count in executions.items() if count > 1 + retries[key])
+    outcomes = [*_of(log, "tool.completed"), *_of(log, "tool.failed")]
+    counts = Counter(data["effect"] for data in outcomes)
+    for key in {data["effect"] for data in _of(log, "tool.requested")} | executions.keys():
+        if counts[key] != 1:
+            yield f"{key} has {counts[key]} outcomes"
+    for data in (data for data in outcomes if data["tool"] in WRITES):
+        if "error" not in data and not executions[data["effect"]]:
+            yield f"{data['effect']} is recorded as done, and never ran"
+        if "error" in data and data["error"]["code"] in NOT_RUN and executions[data["effect"]]:
+            yield f"{data['effect']} is recorded as {data['error']['code']}, and ran"
+
+
+def decisions_were_made(log, ledger, load):
+    asked = {data["id"]: data for data in _of(log, "review.requested")}
+    decided, approved = {}, {}
+    for data in _of(log, "review.decided"):
+        if data["id"] in decided or (data["decision"], data["value"]) not in load.ballots[data["id"]]:
+            yield f"{data['id']} was decided twice, or as nobody asked"
+        decided[data["id"]], review = data["decision"], asked[data["id"]]
+        if review["kind"] == "tool_approval" and data["decision"] in ("approve", "modify"):
+            approved[review["effect"]] = (data["value"] or review["context"]["arguments"])["cents"]
+    withdrawn = {data["id"] for data in _of(log, "review.withdrawn")}
+    for id, decision in load.confirmed.items():
+        if decided.get(id) != decision and id not in withdrawn:
+            yield f"{id} was answered as {decision}, and its run took {decided.get(id)}"
+    for entry in ledger:
+        if entry["tool"] == "refund" and approved.get(entry["key"]) != entry["arguments"]["cents"]:
+            yield f"{entry['key']} ran without an approval of its arguments"
+
+
+def subscribers_got_the_log(ids, streams, load):
+    for seen in load.seen_of_log:
+        if seen != ids:
+            yield f"a subscriber got {len(seen)} events, which are not the {len(ids)} of the log"
+    for name, seen in load.seen_of_runs.items():
+        if seen != [record.id for record in streams[name]]:
+            yield f"a subscriber of {name} did not get its events"
+
+
+def _of(log, type):
+    return [from_json(record.payload) for record in log if record.type == type]

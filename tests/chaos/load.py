@@ -1,0 +1,127 @@
+"""The users: they start runs, cancel some, decide reviews and follow events, and note what they did and saw."""
+
+import random
+import threading
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+from roundel import ApiError, Client, RoundelError
+from tests.support.deployment import KEY, agent, call, script, team
+
+SLOW = {"seconds": 0.4}  # So that a fault finds tools in the middle of their work.
+CONFIGURATION = {
+    "models": {
+        "clerk": script(
+            [call("echo"), call("send_email", **SLOW)],
+            [call("refund", order="a", cents=500, **SLOW), call("pay", **SLOW)],
+            "Done.",
+            delay=0.2,
+        ),
+    },
+    "permissions": {"tools": {"send_email": "allow", "pay": "allow", "upsert": "allow"}},
+}
+DEFINITIONS = [
+    agent("clerk", name="clerk"),
+    team(call("look", **SLOW), call("upsert", **SLOW), call("pay", **SLOW), strategy="parallel", name="fan"),
+    team({"team": "fan"}, {"review": "Well?"}, {"agent": "clerk"}, name="desk"),
+]
+TURN_SECONDS = 4
+
+
+class Load:
+    def __init__(self, roundel, seed):
+        self._roundel, self._chance = roundel, random.Random(seed)
+        self._clients = [Client(gateway.url, KEY, retry_seconds=240) for gateway in roundel.of("gateway")]
+        self._starters, self._users = ThreadPoolExecutor(16), []
+        self._offered, self._over = [], threading.Event()
+        self.accepted = []
+        self.ballots = defaultdict(list)
+        """By review: each (decision, value) that was sent, whether or not its answer came."""
+        self.confirmed = {}
+        """By review: the decision that got a 200."""
+        self.seen_of_runs, self.seen_of_log = {}, [[] for _ in self._clients]
+        self.crashes = []
+
+    @contextmanager
+    def running(self):
+        for client, seen in zip(self._clients, self.seen_of_log, strict=True):
+            self._spawn(self._review, client)
+            self._spawn(lambda client=client, seen=seen: seen.extend(event.id for event in client.events()))
+        try:
+            yield
+        finally:
+            self._over.set()
+            self._starters.shutdown(wait=False, cancel_futures=True)
+
+    def offer(self, count):
+        began = time.monotonic()
+        for nth in range(count):
+            plan = (self._chance.choice(self._clients), self._chance.choice(DEFINITIONS)["name"], self._chance.random())
+            self._offered.append(self._starters.submit(self._start, began + TURN_SECONDS * nth / count, *plan))
+
+    def settle(self, seconds):
+        """Until every run has ended and every subscriber has caught up, or time is up. The checker judges."""
+        give_up = time.monotonic() + seconds
+
+        def settled():
+            runs = self._clients[0].runs
+            if not all(each.done() for each in self._offered) or any(
+                next(runs.list(status=s), None) for s in ("running", "waiting")
+            ):
+                return False
+            stored = self._roundel.sql("SELECT count(*) FROM roundel.events")[0][0]
+            return all(len(seen) >= stored for seen in self.seen_of_log) and not any(
+                user.is_alive() for user in self._users[4:]
+            )
+
+        while not settled() and time.monotonic() < give_up:
+            time.sleep(1)
+        self.crashes += [repr(each.exception()) for each in self._offered if each.done() and each.exception()]
+
+    def _spawn(self, act, *arguments):
+        def guarded():
+            try:
+                act(*arguments)
+            except Exception as error:
+                self.crashes += [] if self._over.is_set() else [repr(error)]
+
+        self._users.append(threading.Thread(target=guarded, daemon=True))
+        self._users[-1].start()
+
+    def _start(self, at, client, target, fate):
+        time.sleep(max(0, at - time.monotonic()))
+        run = client.runs.start(target)
+        self.accepted.append(run.id)
+        if fate < 0.1:
+            seen = self.seen_of_runs[run.id] = []
+            self._spawn(lambda: seen.extend(event.id for event in run.events()))
+        elif fate > 0.9:
+            time.sleep((fate - 0.9) * 15)
+            with suppress(RoundelError):
+                run.cancel()
+
+    def _review(self, client):
+        """There is one of these on each gateway, so their votes race."""
+
+        def decide(review):
+            decision, value = self._decision(review)
+            self.ballots[review.id].append((decision, value))
+            try:
+                self.confirmed[review.id] = client.reviews.decide(review.id, decision, value=value).decision
+            except RoundelError as error:
+                if isinstance(error, ApiError) and error.status not in (409, 429, 503):
+                    raise
+
+        with ThreadPoolExecutor(4) as pool:
+            while not self._over.wait(0.3):
+                list(pool.map(decide, client.reviews.list(status="pending")))
+
+    def _decision(self, review):
+        if review.kind == "unknown_outcome":  # As a careful person would: look whether it happened.
+            happened = any(entry["key"] == review.context["idempotency_key"] for entry in self._roundel.ledger())
+            return "approve" if happened else "retry", None
+        decision = self._chance.choices(["approve", "reject", "modify"], [6, 1, 2])[0]
+        changed = review.context.get("arguments", {}) | {"cents": self._chance.randint(1, 499)}
+        return decision, changed if decision == "modify" else None

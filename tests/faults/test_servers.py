@@ -1,0 +1,123 @@
+"""NATS wiped, Postgres restored, and Postgres behind a pooler."""
+
+import asyncio
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from roundel import AsyncClient
+from tests.store.logs import append, opened
+from tests.support.deployment import KEY, ROUNDEL, SERVICES, agent, call, new_database, script, team
+from tests.support.jetstream import event_ids
+from tests.support.pgbouncer import pgbouncer
+from tests.support.waiting import until
+
+ALLOW = {"tools": {"send_email": "allow"}}
+
+
+def whole_log(roundel):
+    return roundel.http.get("/v1/events?limit=10000").json()["items"]
+
+
+def test_with_jetstream_wiped_mid_run_all_runs_and_subscribers_finish_and_it_is_filled_again(deploy):
+    configuration = {
+        "models": {"m": script([call("send_email", gate="g")], [call("echo")], "Done.")},
+        "permissions": ALLOW,
+    }
+    roundel = deploy(*SERVICES, configuration=configuration, environment={"ROUNDEL_TOOL_SLOTS": "3"})
+    runs = [roundel.client.runs.start(agent("m")) for _ in range(10)]
+    until(lambda: len(roundel.ledger()) == 3)  # The other seven calls are in the queue.
+    with ThreadPoolExecutor(10) as pool:
+        followed = [pool.submit(lambda run: [event.id for event in run.events()], run) for run in runs]
+        roundel.nats.kill()
+        roundel.nats.wipe()
+        roundel.nats.start()
+        roundel.open_gate("g")
+    assert [each.result() for each in followed] == [[event["id"] for event in roundel.events(run)] for run in runs]
+    assert ([run.result() for run in runs], len(roundel.ledger())) == (["Done."] * 10, 10)
+    stored = {event["id"] for event in whole_log(roundel)}
+    assert event_ids(roundel.nats.url, stored) == stored
+
+
+def test_what_a_writer_committed_and_did_not_live_to_publish_is_published(deploy):
+    async def commit_and_die():
+        async with opened(roundel.database_url) as log:
+            return {record.id for record in await append(log, "orphan", 1, 2, 3)}
+
+    roundel = deploy("dev")
+    roundel.run(team(call("echo")))
+    unpublished = asyncio.run(commit_and_die())
+    roundel.run(team(call("echo")))
+    assert unpublished <= event_ids(roundel.nats.url, unpublished)
+    until(lambda: roundel.sql("SELECT FROM roundel.cursors WHERE name = 'relay' AND position = roundel.head()") != [])
+
+
+@pytest.mark.parametrize("where", ["elsewhere, after a stop", "in place, under the running services"])
+def test_after_a_restore_a_new_epoch_begins_and_open_runs_ask_before_they_write(deploy, shared_postgres, where):
+    roundel = deploy("dev", configuration={"permissions": ALLOW})
+    (dev,), dump = roundel.processes, roundel.folder / "dump"
+    run = roundel.run(team({"review": "Go?"}, call("send_email", to="first"), call("send_email", to="second")))
+    subprocess.run([shared_postgres.bin / "pg_dump", "-Fc", "-f", dump, roundel.database_url], check=True)
+    roundel.client.reviews.decide(run.reviews[0].id, "approve")
+    run.result(30)
+    lost_run, lost = roundel.run(team(call("echo"))), whole_log(roundel)
+
+    restore = [shared_postgres.bin / "pg_restore", "--single-transaction", dump, "-d"]
+    if where.startswith("elsewhere"):
+        dev.kill()
+        dev.environment["ROUNDEL_DATABASE_URL"] = roundel.database_url = new_database(shared_postgres)
+        subprocess.run([*restore, roundel.database_url], check=True)
+        dev.start().ready()
+    else:
+        until(lambda: subprocess.run([*restore, roundel.database_url, "--clean"]).returncode == 0)
+
+    assert roundel.http.get(f"/v1/runs/{lost_run.id}").status_code == 404
+    until(
+        lambda: roundel.http.post(f"/v1/reviews/{run.reviews[0].id}/decision", json={"decision": "approve"}).is_success
+    )
+    for to, decision in (("first", "approve"), ("second", "retry")):
+        (review,) = roundel.pending(run)
+        assert (review.kind, review.context["arguments"], len(roundel.ledger())) == ("unknown_outcome", {"to": to}, 2)
+        roundel.client.reviews.decide(review.id, decision)
+    assert (run.result(30), [entry["arguments"]["to"] for entry in roundel.ledger()]) == (
+        "sent to second",
+        ["first", "second", "second"],
+    )
+    new = roundel.http.get(f"/v1/events?after={lost[-1]['position']}").json()["items"]
+    assert {"run.restored", "run.succeeded"} <= {event["type"] for event in new}
+    assert not {event["id"] for event in new} & {event["id"] for event in lost}
+    assert {event["id"] for event in new} <= event_ids(roundel.nats.url, {event["id"] for event in new})
+    until(lambda: roundel.sql("SELECT FROM roundel.cursors WHERE name = 'relay' AND position = roundel.head()") != [])
+    assert roundel.run(team(call("send_email"))).status == "succeeded"  # A new run asks nothing.
+
+
+def test_a_restart_is_no_restore_unless_the_operator_says_so(deploy, own_postgres):
+    roundel = deploy("review", database_url=own_postgres.url)
+    own_postgres.kill()
+    own_postgres.start()
+    for flags, new_epoch in (([], False), (["--restored"], True)):
+        subprocess.run([*ROUNDEL, "migrate", *flags], env=roundel.environment, check=True)
+        assert (roundel.sql("SELECT epoch FROM roundel.epoch")[0][0] > 0) == new_epoch
+
+
+def test_200_slow_runs_and_200_subscribers_finish_on_five_connections_through_pgbouncer(deploy, database_url, tmp_path):
+    async def start_and_follow(client):
+        run = await client.runs.start("agent")
+        return run.id, [event.seq async for event in run.events()]
+
+    async def all_of_them():
+        async with AsyncClient(roundel.url, KEY) as client:
+            return await asyncio.gather(*(start_and_follow(client) for _ in range(200)))
+
+    configuration = {
+        "models": {"m": script([call("send_email")], [call("echo")], "Done.", delay=2)},
+        "permissions": ALLOW,
+    }
+    environment = {"ROUNDEL_DATABASE_CONNECTIONS": "5", "ROUNDEL_DATABASE_STATEMENT_CACHE": "false"}
+    with pgbouncer(database_url, tmp_path) as pooled:
+        roundel = deploy("dev", database_url=pooled, configuration=configuration, environment=environment)
+        roundel.client.definitions.apply([agent("m")])
+        followed = dict(asyncio.run(all_of_them()))
+        succeeded = {run.id: list(range(1, run.seq + 1)) for run in roundel.client.runs.list(status="succeeded")}
+        assert (followed, len(followed), len(roundel.ledger()), roundel.logged("error")) == (succeeded, 200, 200, [])
