@@ -5,8 +5,9 @@ READY := .venv/.ready
 
 .PHONY: demo test chaos bench lint format proto pins clean
 
+demo: export DEMO_FOLDER := $(or $(value FOLDER),.)
 demo: $(READY)  ## Review a folder with a team, an approval and a timeline: make demo [FOLDER=path]
-	@$(BIN)/python examples/demo/demo.py "$(or $(FOLDER),.)"
+	@$(BIN)/python examples/demo/demo.py "$$DEMO_FOLDER"
 
 test: lint  ## Everything that CI runs
 	$(BIN)/pytest -q -n 2 --dist loadfile

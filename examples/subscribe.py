@@ -19,9 +19,13 @@ import nats
 ENDINGS = ("run.succeeded", "run.failed", "run.cancelled")
 
 
+async def complain(error: Exception) -> None:
+    print(f"NATS: {error}", file=sys.stderr)
+
+
 async def main(run: str) -> None:
     url = os.environ.get("ROUNDEL_NATS_URL") or Path(".roundel/nats.url").read_text().strip()
-    async with await nats.connect(url) as connection:
+    async with await nats.connect(url, error_cb=complain) as connection:
         subject = f"roundel.events.*.{run}.>"
         subscription = await connection.jetstream().subscribe(subject, stream="ROUNDEL_EVENTS", ordered_consumer=True)
         seen: deque[str] = deque(maxlen=10_000)

@@ -37,15 +37,18 @@ def main(folder: Path) -> int:
 
 def survey(project: Path, input: str) -> int:
     client = Client(near=project)
+    unattended = not (sys.stdin.isatty() and sys.stderr.isatty())
+    if unattended:
+        heading("There is no terminal to ask at, so when the run waits I am approving as the demo's reviewer")
     heading("Running the team `survey`")
-    with subprocess.Popen([*ROUNDEL, "run", "survey", input], cwd=project) as running:
-        if not (sys.stdin.isatty() and sys.stderr.isatty()):
+    with subprocess.Popen([*ROUNDEL, "run", "survey", input], cwd=project):
+        if unattended:
             approve_as_reviewer(client, project)
     for run in client.runs.list():
         heading(f"The timeline, replayed over HTTP from GET /v1/runs/{run.id}/timeline")
         subprocess.run([*ROUNDEL, "timeline", run.id], cwd=project, check=True)
     heading("Next: `. .venv/bin/activate`, then `roundel init my-agents`")
-    return running.returncode
+    return int(any(run.error and run.error.code != "rejected" for run in client.runs.list()))
 
 
 def approve_as_reviewer(client: Client, project: Path) -> None:
@@ -55,7 +58,6 @@ def approve_as_reviewer(client: Client, project: Path) -> None:
     )
     event = next(client.events(type="review.requested,run.failed"))
     if event.type == "review.requested":
-        heading("There is no terminal to ask at, so I am approving as the demo's reviewer")
         Client(client.url, issued.json()["key"]).reviews.decide(event.data["id"], "approve")
 
 

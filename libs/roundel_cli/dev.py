@@ -18,6 +18,7 @@ from roundel_cli.watching import apply_what_is_valid, stamps, watch
 from roundel_contracts.local import CLIENT_FILE, DATA_FOLDER
 from roundel_project.configuration import load_configuration
 from roundel_service import hosting
+from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
 from roundel_service.services import load_services
 from roundel_stack import Stack
@@ -39,13 +40,20 @@ def run(project: Path | None, data: Path | None, port: int | None) -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):  # Until the services take over: stop the servers on the way out.
         signal.signal(number, lambda *_: sys.exit(0))
 
+    async def revive() -> None:
+        for server in (stack.postgres, stack.nats):
+            if server and server.pid is None:
+                say(f"{type(server).__name__} has stopped. Starting it again.")
+                await asyncio.to_thread(server.start)
+
     @asynccontextmanager
     async def alongside(runtime: Runtime) -> AsyncIterator[None]:
         names = await apply_what_is_valid(runtime)
         watching = asyncio.create_task(watch(runtime, seen))
         out.print(f"Roundel is ready at {url}", style="bold green")
         out.print(f"Try: roundel run {names[0]} INPUT" if names else "Nothing to run yet. `roundel init` adds a start.")
-        yield
+        async with periodically((1, revive)):
+            yield
         say("Stopping, once the calls in flight have finished. Ctrl-C again to stop now.")
         await watching
 

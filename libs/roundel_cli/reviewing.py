@@ -19,7 +19,8 @@ _KEYS: dict[str, Decision] = {"a": "approve", "r": "reject", "m": "modify"}
 def show(review: Review, console: Console) -> None:
     console.print(Text.assemble("\n", (safe(review.message), "bold yellow"), (f"  {review.id}", "dim")))
     shown = review.context.get("arguments", review.context)
-    for name, value in shown.items() if isinstance(shown, dict) else [("arguments", shown)]:
+    defaults = {f"{name} (by default)": value for name, value in review.context.get("defaults", {}).items()}
+    for name, value in [*shown.items(), *defaults.items()] if isinstance(shown, dict) else [("arguments", shown)]:
         first, *more = readable(value).split("\n")
         label = (f"  {safe(' '.join(name.split()))}: ", "bold")
         if not more:

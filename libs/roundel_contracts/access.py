@@ -1,8 +1,9 @@
 """Workspaces, keys and roles."""
 
+from datetime import UTC
 from typing import Literal, TypeAlias
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, field_validator
 
 from roundel_contracts.base import Authored, Contract, Instant, Name, Principal
 
@@ -10,6 +11,11 @@ Role: TypeAlias = Literal["viewer", "reviewer", "member", "admin", "owner"]
 """Each role may do all that those before it may."""
 
 DEFAULT_WORKSPACE = "default"
+
+RUNTIME = "roundel"
+"""The actor of what no person or agent did."""
+AGENT = "agent:"
+"""With its name, the actor of what an agent did."""
 
 
 class Caller(Contract):
@@ -31,6 +37,21 @@ class NewKey(Authored):
     """By default, the request's."""
     role: Role = "member"
     expires_at: AwareDatetime | None = None
+
+    @field_validator("principal")
+    @classmethod
+    def _not_ours(cls, principal: str) -> str:
+        if principal == RUNTIME or principal.startswith(AGENT):
+            raise ValueError("In the log, this is Roundel itself or an agent. Choose another name.")
+        return principal
+
+    @field_validator("expires_at")
+    @classmethod
+    def _in_utc(cls, instant: Instant | None) -> Instant | None:
+        try:
+            return instant and instant.astimezone(UTC)
+        except OverflowError:
+            raise ValueError("This is past the calendar's end. Leave it out for a key that never expires.") from None
 
 
 class Key(Contract):

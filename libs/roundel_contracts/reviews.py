@@ -31,7 +31,7 @@ class Review(Contract):
     kind: ReviewKind
     message: str
     context: dict[str, Json]
-    """For a tool call, `tool` and `arguments`. For a `review:` member, `output`."""
+    """For a tool call, `tool`, `arguments` and any `defaults` of other parameters. For a `review:` member, `output`."""
     options: tuple[Decision, ...]
     policy: Policy
     digest: str

@@ -52,6 +52,8 @@ class NeedsApproval(Contract):
     answer: Literal["ask"] = "ask"
     arguments: dict[str, Json]
     """As validated: what the tool would be given."""
+    defaults: dict[str, Json] = Field(default_factory=dict)
+    """Of the parameters that the call left out."""
     policy: Policy
     stages: tuple[Stage, ...] = ()
 

@@ -13,6 +13,7 @@ from roundel_contracts.base import Json
 MAX_DEPTH = 64
 """The default limit on nesting."""
 
+_LONGEST_INTEGER = 4000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -28,7 +29,9 @@ class TooDeep(BadValue):
 def parse(text: bytes | str, max_depth: int = MAX_DEPTH) -> Json:
     """Read JSON in UTF-8, -16 or -32, with or without a byte order mark."""
     try:
-        value = json.loads(text, parse_constant=_refuse_number, parse_float=_finite, object_pairs_hook=_once)
+        value = json.loads(
+            text, parse_constant=_refuse_number, parse_float=_finite, parse_int=_integer, object_pairs_hook=_once
+        )
     except RecursionError:
         raise TooDeep(max_depth) from None
     except ValueError as error:
@@ -90,6 +93,10 @@ def _refuse_number(text: str) -> NoReturn:
 def _finite(text: str) -> float:
     number = float(text)
     return number if math.isfinite(number) else _refuse_number(text[:40])
+
+
+def _integer(text: str) -> int:
+    return int(text) if len(text) <= _LONGEST_INTEGER else _refuse_number(f"{text[:20]}…")
 
 
 def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -18,7 +18,8 @@ MAX_NESTING = 3
 
 _KINDS = ("agent", "tool", "team", "strategy", "review")
 _STAND_IN = "__"
-"""Takes the place of a value that is already reported, so that the rest can still be checked."""
+_UNNAMED = "0-unnamed"
+"""Each takes the place of a value that is already reported, so that the rest can still be checked."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def check_all(documents: Sequence[Json], around: Surroundings) -> list[tuple[Age
     parsed = [parse(document) for document in documents]
     new: dict[str, Agent | Team] = {}
     for definition, flaws in parsed:
-        if definition and new.setdefault(definition.name, definition) is not definition:
+        if definition and definition.name != _UNNAMED and new.setdefault(definition.name, definition) is not definition:
             flaws.append(Flaw.at(("name",), f"Another definition is called {definition.name!r}. Rename one."))
     around = replace(around, definitions={**around.definitions, **new})
     for definition, flaws in parsed:
@@ -77,7 +78,7 @@ def _salvage(model: type[Agent] | type[Team], document: Json, flaws: list[Flaw])
                 if not any(kind in member for kind in _KINDS):
                     member["review"] = _STAND_IN
             rest.setdefault("strategy", "sequential")
-        return model.model_validate({"name": "unnamed", **rest})
+        return model.model_validate({"name": _UNNAMED, **rest})
     except ValidationError:
         return None
 

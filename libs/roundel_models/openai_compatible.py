@@ -95,7 +95,11 @@ def _refusal(error: openai.APIStatusError) -> ModelError:
     other = ("model_service", "Give the agent `retries`.") if passing else ("model_request", "")
     code, advice = _BY_STATUS.get(status, other)
     said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
-    return ModelError(code, f"The model's server answered {status}: {said} {advice}".strip(), retryable=passing)
+    return ModelError(
+        code,
+        f"The model's server answered {status}: {str(said).strip().rstrip('.')}. {advice}".strip(),
+        retryable=passing,
+    )
 
 
 @dataclass

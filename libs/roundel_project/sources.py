@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from roundel_contracts.base import NAME_PATTERN
 from roundel_contracts.problems import Flaw
 from roundel_project.findings import Finding, Unreadable
 from roundel_project.text import NotText, decode
@@ -79,5 +80,7 @@ def read_agent(file: Path) -> Document | None:
 def _named(document: Document, file: Path, kind: str) -> Document:
     if not isinstance(document.value, dict):
         raise Unreadable("Give keys with values here, such as `name: support`.", document.line_of(()))
+    if "name" not in document.value and not re.fullmatch(NAME_PATTERN, file.stem):
+        raise Unreadable("This file's name cannot name a definition. Add `name:`, with letters, digits, '_' and '-'.")
     document.value = {"kind": kind, "name": file.stem, **document.value}
     return document

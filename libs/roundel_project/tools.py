@@ -80,4 +80,4 @@ def _explain(error: BaseException) -> str:
     if isinstance(error, Unreadable):
         return str(error)
     remedy = " Install it where Roundel runs." if isinstance(error, ModuleNotFoundError) else ""
-    return f"This file cannot be imported: {type(error).__name__}: {error}.{remedy}"
+    return f"This file cannot be imported: {type(error).__name__}: {str(error).rstrip('.')}.{remedy}"

@@ -48,6 +48,8 @@ def read_yaml(text: str, first_line: int = 1) -> Document:
 def _advice(error: yaml.MarkedYAMLError, lines: list[str]) -> str:
     if lines and re.match(r" *\t", lines[0]):
         return "This line is indented with a tab, which YAML does not allow. Use spaces."
+    if lines and re.search(r"[{\[,].*(?<![\"'])\$\{", lines[0]):
+        return 'Inside { } or [ ], a reference needs quotes: "${input.path}".'
     if "nesting" in (error.problem or ""):  # The parser has a far higher limit of its own, and may meet it first.
         return _TOO_DEEP
     remedy = "Check the indentation, and put quotes around text that holds ': ' or begins with *, {, [ or @."

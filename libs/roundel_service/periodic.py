@@ -5,10 +5,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 import structlog
+from prometheus_client import Counter
 
 from roundel_contracts.problems import Refused
 
 Chore = Callable[[], Awaitable[object]]
+
+_FAULTS = Counter("roundel_chore_faults", "Failures of background work that waiting will not mend", ["chore"])
 
 logger = structlog.get_logger()
 
@@ -37,5 +40,6 @@ async def _repeat(seconds: float, chore: Chore) -> None:
                 logger.warning("chore_waiting", chore=chore.__qualname__, error=str(refused))
             waiting = True
         except Exception:
+            _FAULTS.labels(chore.__qualname__).inc()
             logger.exception("chore_failed", chore=chore.__qualname__)
         await asyncio.sleep(seconds)

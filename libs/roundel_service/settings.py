@@ -109,7 +109,7 @@ class Settings(BaseSettings):
 
     def require(self, *names: str) -> None:
         if missing := [f"ROUNDEL_{name.upper()}" for name in names if getattr(self, name) is None]:
-            raise BadSettings(f"Set {' and '.join(missing)}.")
+            raise BadSettings(f"Set {' and '.join(missing)}. (`roundel dev` needs none, and migrates by itself.)")
 
     def secrets(self) -> list[str]:
         return [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]

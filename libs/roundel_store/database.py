@@ -92,14 +92,14 @@ class Database:
                 raise
 
     async def rows(self, statement: str, *arguments: Any) -> list[Row]:
-        """Run a statement that is safe to repeat: an idle connection may turn out to have been dropped."""
-        try:
-            async with self.connection() as connection:
-                return await connection.fetch(statement, *arguments)
-        except Interrupted as error:
-            if isinstance(error.__cause__, TimeoutError):
-                raise
-        await self._pool.expire_connections()
+        """Run a statement that is safe to repeat: each idle connection may turn out to have been dropped."""
+        for _ in range(self._pool.get_size()):
+            try:
+                async with self.connection() as connection:
+                    return await connection.fetch(statement, *arguments)
+            except Interrupted as error:
+                if isinstance(error.__cause__, TimeoutError):
+                    raise
         async with self.connection() as connection:
             return await connection.fetch(statement, *arguments)
 

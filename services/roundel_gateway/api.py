@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from roundel_contracts.explaining import explain
-from roundel_contracts.problems import Problem, Refused, invalid
+from roundel_contracts.problems import Flaw, Problem, Refused, invalid
 from roundel_gateway.door import INTERNAL_ERROR
 from roundel_gateway.routes import access, definitions, events, reviews, runs
 from roundel_service.health import problem_response
@@ -65,6 +65,8 @@ async def _refused(request: Request, refused: Refused) -> Response:
 
 
 async def _not_valid(request: Request, error: RequestValidationError) -> Response:
+    if error.body is None and any(each["loc"] == ("body",) for each in error.errors()):
+        return problem_response(invalid("invalid_request", [Flaw.at((), "Send a JSON body.")]))
     body = request.scope["route"].body_field
     model = body.field_info.annotation if body else None
     errors = [

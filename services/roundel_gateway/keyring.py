@@ -1,5 +1,6 @@
 """Workspaces and their keys: the commands, the projection and the queries."""
 
+from datetime import UTC
 from hashlib import sha256
 from secrets import token_hex, token_urlsafe
 
@@ -83,7 +84,8 @@ class Keyring:
 
 
 def works(key: Key) -> bool:
-    return key.revoked_at is None and (key.expires_at is None or now() < key.expires_at)
+    """The calendar's first and last instants come back from Postgres without their zone."""
+    return key.revoked_at is None and (key.expires_at is None or now() < key.expires_at.replace(tzinfo=UTC))
 
 
 def _stream(caller: Caller) -> str:

@@ -5,13 +5,12 @@ from contextlib import suppress
 
 from prometheus_client import Counter
 
-from roundel_contracts.access import Caller
+from roundel_contracts.access import RUNTIME, Caller
 from roundel_contracts.events import Payload
 from roundel_contracts.problems import Refused
 from roundel_contracts.records import Head
 from roundel_contracts.requests import ApplyVerdict, DecideReview, GetReview
 from roundel_contracts.reviews import Review
-from roundel_core.run.decide import RUNTIME
 from roundel_review import voting
 from roundel_review.inbox import Inbox
 from roundel_service import tracing

@@ -1,5 +1,6 @@
 """Validated arguments as rules and reviewers see them, and invalid ones as the model is told of them."""
 
+from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -10,17 +11,23 @@ from roundel_contracts.explaining import explain
 from roundel_contracts.values import clean
 
 
-def as_json(arguments: BaseModel, sent: dict[str, Json], *, defaults: bool) -> dict[str, Json]:
-    """What the tool would be given, so that "500" and 500 are one amount to a rule and to a person."""
-    try:
-        dumped = clean(arguments.model_dump(mode="json", by_alias=True, exclude_unset=not defaults, warnings=False))
-        # What a person approves is sent again, so it must mean the same the second time.
-        if defaults or type(arguments).model_validate(dumped) == arguments:
-            return dict(dumped)
-    except ValueError:
-        if defaults:
-            raise
-    return sent
+def as_json(arguments: BaseModel) -> dict[str, Json]:
+    """What the tool would be given, defaults too, so that "500" and 500 are one amount. Raises `ValueError`."""
+    return dict(clean(arguments.model_dump(mode="json", by_alias=True, warnings=False)))
+
+
+def for_approval(arguments: BaseModel, sent: dict[str, Json]) -> tuple[dict[str, Json], dict[str, Json]]:
+    """The given arguments, and the defaults of the others.
+
+    What a person approves is sent again, so a value is shown as validated only if it means the same the second time.
+    """
+    shown = dict(sent)
+    with suppress(ValueError):
+        for name, value in as_json(arguments).items():
+            with suppress(ValueError):
+                if vars(type(arguments).model_validate(shown | {name: value})) == vars(arguments):
+                    shown[name] = value
+    return {name: shown.pop(name) for name in sent}, shown
 
 
 def complaints(error: ValidationError, tool: Tool[..., Any]) -> str:

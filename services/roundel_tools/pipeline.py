@@ -20,7 +20,7 @@ from roundel_contracts.tool_calls import Allowed, Answer, CallTool, Errored, Nee
 from roundel_contracts.values import BadValue, clean_text, shorten
 from roundel_service.settings import Settings
 from roundel_tools import formatting
-from roundel_tools.arguments import as_json, complaints
+from roundel_tools.arguments import as_json, complaints, for_approval
 from roundel_tools.executing import Execution, Executor
 from roundel_tools.permissions import judge
 from roundel_tools.surroundings import Surroundings
@@ -133,7 +133,7 @@ class Passage:
         assert self.tool and self._arguments
         call, permissions = self.call, self._workshop.permissions
         try:
-            seen = as_json(self._arguments, call.arguments, defaults=True) if permissions.rules else {}
+            seen = as_json(self._arguments) if permissions.rules else {}
             action, policy = judge(permissions, self.tool.spec, seen)
         except (TimeoutError, ValueError) as error:
             return self.fail("authorize", "denied", f"The permission rules could not be applied: {error}.")
@@ -141,8 +141,8 @@ class Passage:
             return self.fail("authorize", "denied", f"The operator does not permit this call of {call.tool}.")
         if action == "ask" and not (call.approval and call.approval.digest == call_digest(call.tool, call.arguments)):
             self._note("authorize", "ask")
-            shown = as_json(self._arguments, call.arguments, defaults=False)
-            return NeedsApproval(arguments=shown, policy=policy, stages=tuple(self.stages))
+            given, defaults = for_approval(self._arguments, call.arguments)
+            return NeedsApproval(arguments=given, defaults=defaults, policy=policy, stages=tuple(self.stages))
         return Allowed() if call.check_only else self._note("authorize", "ok")
 
     def _check_cancel(self, cancelled: Container[str]) -> Answer | None:

@@ -60,8 +60,11 @@ class Surroundings:
         return path
 
     def _is_the_operators(self, path: Path, root: Path) -> bool:
-        python = Path(sys.prefix).resolve()
-        if python.is_relative_to(root) and path.is_relative_to(python):
+        if any((above / "pyvenv.cfg").exists() for above in path.parents if above.is_relative_to(root)):
             return True
+        if path.suffix == ".py" and any(
+            getattr(m, "__dict__", {}).get("__file__") == str(path) for m in list(sys.modules.values())
+        ):
+            return True  # Something that a tool has imported.
         inside = path.relative_to(self._project).parts if path.is_relative_to(self._project) else ()
         return bool(inside) and inside[0].lower() in _THE_OPERATORS

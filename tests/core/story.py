@@ -121,8 +121,10 @@ def revoked(which):
     return fails(which, "cancelled", retryable=False)
 
 
-def asks(which):
-    return _answer(which, lambda request: NeedsApproval(arguments=request.arguments, policy=Policy()))
+def asks(which, **defaults):
+    return _answer(
+        which, lambda request: NeedsApproval(arguments=request.arguments, defaults=defaults, policy=Policy())
+    )
 
 
 def is_allowed(which):

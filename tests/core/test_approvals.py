@@ -32,6 +32,11 @@ def test_an_approved_call_is_requested_again_as_the_same_effect_bound_to_its_arg
     assert second.approval.digest == call_digest("pay", {"n": 0})
 
 
+def test_an_approved_call_gets_the_defaults_that_the_person_saw():
+    story = given(agent()).when(model_calls("pay"), asks("pay", everything=False), decided("approve"))
+    assert story.all("tool.requested")[1].arguments == {"n": 0, "everything": False}
+
+
 def test_a_rejected_call_is_never_requested_again_and_the_agent_is_told_why():
     story = waiting_to_pay().when(decided("reject", feedback="Too much"))
     story.then("review.decided", "tool.failed", "model.requested")

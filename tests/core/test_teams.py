@@ -120,6 +120,19 @@ def test_a_retried_team_does_again_only_what_failed():
     assert [request.tool for request in story.all("tool.requested")] == ["pay", "look", "look"]
 
 
+def test_a_retried_team_does_not_change_what_a_person_has_approved():
+    members = [look("a", on_error="continue"), {"review": "Pay ${steps.a.output}?"}, look("b")]
+    story = given(team(*members, {"tool": "pay", "args": {"to": "${steps.a.output}"}}, retries=1))
+    story.when(fails("a"), decided("approve"), fails("b"), seconds_pass(1), returns("b"))
+    assert (story.view.reviews[0].message, arguments(story)) == ("Pay null?", {"to": None})
+
+
+@pytest.mark.parametrize(("own", "status"), [(None, "failed"), ("continue", "running")])
+def test_a_team_goes_past_a_rejected_review_only_if_the_review_itself_says_so(own, status):
+    story = given(team({"review": "Pay?", "on_error": own}, {"tool": "pay"}, on_error="continue"))
+    assert story.when(decided("reject")).view.status == status
+
+
 def test_a_teams_retries_never_repeat_a_write_that_raised():
     assert given(team({"tool": "pay"}, retries=3)).when(fails("pay")).view.status == "failed"
 

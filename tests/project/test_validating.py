@@ -81,6 +81,8 @@ BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
         ({"teams/a.yaml": "members:\n\t- review: x\n"}, ":2: This line is indented with a tab"),
         ({"teams/a.yaml": "name: a\nname: b\n"}, ":2: The key 'name' is also on line 1"),
         ({"teams/a.yaml": "name: a\n---\nname: b\n"}, ":3: A second document"),
+        ({"teams/a.yaml": members("{tool: glob, args: {pattern: ${input}}}")}, ":4: Inside { } or [ ], a reference"),
+        ({"agents/a copy.md": "---\n---\n"}, "Add `name:`"),
         ({"teams/a.yaml": ""}, "Give keys with values"),
         ({"teams/a.yaml": BOMB}, "aliases expanded"),
         ({"teams/a.yaml": "a: " + "[" * 5000}, "nested more than 64"),

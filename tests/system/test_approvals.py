@@ -73,7 +73,7 @@ def test_each_of_three_decisions_reaches_its_own_call_after_a_restart(roundel):
     assert refunds(roundel, run) == [("b", 50), ("c", 500)]
     assert tool_messages(roundel, run) == [
         "Error: A reviewer rejected this call: Not ours",
-        'A reviewer changed the arguments of this call to {"order":"b","cents":50}.\n\nrefunded 50 for b',
+        'A reviewer changed the arguments of this call to {"order":"b","cents":50,"seconds":0.0}.\n\nrefunded 50 for b',
         "refunded 500 for c",
     ]
 

@@ -1,7 +1,9 @@
 """What a new user does, with the embedded servers: from the checkout, and from a wheel."""
 
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -83,6 +85,15 @@ def test_from_a_wheel_an_agent_uses_the_users_tool_and_outlives_kill_9_while_its
     assert (len((project / "refunds.log").read_text().splitlines()), len(server.requests)) == (1, 2)
     assert [tool["function"]["name"] for tool in server.requests[0]["tools"]] == ["lookup_order", "refund"]
     assert (process.returncode, servers_of(project)) == (0, [])
+
+
+def test_dev_starts_its_servers_again_if_they_die(tmp_path):
+    run(*ROUNDEL, "init", cwd=tmp_path)
+    with dev(ROUNDEL, tmp_path) as process:
+        for pid in subprocess.check_output(["ps", "-o", "pid=", "--ppid", str(process.pid)]).split():
+            os.kill(int(pid), signal.SIGKILL)
+        assert Client(near=tmp_path).runs.start("support").wait(60).status == "waiting"
+    assert servers_of(tmp_path) == []
 
 
 def test_init_overwrites_nothing(tmp_path):

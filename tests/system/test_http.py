@@ -185,7 +185,7 @@ def test_a_definition_is_validated_without_being_stored(roundel):
         (b'{"input": ' + b"[" * 64 + b"]" * 64 + b"}", 400, "body_too_deep", "64 levels"),
         (b"[" * 1_000_000, 400, "body_too_deep", "64 levels"),
         (b'{"input": "' + b"x" * 9_000_000 + b'"}', 413, "body_too_large", "8388608"),
-        (b"", 422, "invalid_request", "body"),
+        (b"", 422, "invalid_request", "Send a JSON body"),
         (b"[]", 422, "invalid_request", "keys with values"),
         (b"{}", 422, "invalid_request", "either `target` or `definition`"),
         (b'{"targte": "support"}', 422, "invalid_request", "targte: There is no key 'targte'. Did you mean 'target'?"),
@@ -228,6 +228,7 @@ def test_a_body_is_read_however_it_was_saved(roundel, encoding):
         ("/v1/events/99999999999999999999999", 404, "event_not_found"),
         ("/v1/runs?status=nope", 422, "invalid_request"),
         ("/v1/runs?target=%00", 422, "invalid_request"),
+        ("/v1/runs?stauts=failed", 422, "invalid_request"),
         ("/v1/runs?limit=0", 422, "invalid_request"),
         ("/v1/events?after=99999999999999999999999", 422, "invalid_request"),
         (f"/v1/runs/{NO_RUN}?wait=nan", 422, "invalid_request"),
@@ -266,6 +267,23 @@ def test_a_key_may_do_what_its_role_allows_until_it_is_revoked(roundel):
     problem(roundel.http_as(expired["key"]).get("/v1/runs"), 401, "invalid_key")
     assert (
         reviewer["key"] not in roundel.http.get("/v1/keys").text + roundel.http.get("/v1/events?type=workspace.*").text
+    )
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"expires_at": "9999-12-31T23:59:59-05:00"},
+        {"expires_at": "0001-01-01T00:00:00+14:00"},
+        {"principal": "roundel"},
+    ],
+)
+def test_a_key_that_could_not_be_kept_or_told_apart_is_refused(roundel, odd):
+    problem(roundel.http.post("/v1/keys", json={"principal": "ada", **odd}), 422, "invalid_request")
+    assert (
+        roundel.http_as(roundel.key("viewer", expires_at="9999-12-31T23:59:59.999999Z")["key"])
+        .get("/v1/runs")
+        .is_success
     )
 
 

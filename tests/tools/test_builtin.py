@@ -42,6 +42,14 @@ async def test_the_operators_configuration_and_code_cannot_be_written(use, path)
     assert "operator's" in (await use("write_file", {"path": path, "content": ""})).error.message
 
 
+async def test_nor_can_an_environment_or_a_module_that_a_tool_imports(use, root):
+    for name, text in {"env/pyvenv.cfg": "", "shop_rates.py": "", "tools/t.py": "import shop_rates"}.items():
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).write_text(text)
+    for path in ("env/lib/x.pth", "shop_rates.py"):
+        assert "operator's" in (await use("write_file", {"path": path, "content": ""})).error.message
+
+
 async def test_write_file_makes_folders_and_keeps_a_files_mode(use, root):
     (root / "a.py").chmod(0o755)
     for path in ("a.py", "new/notes.md"):

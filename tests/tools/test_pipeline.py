@@ -94,6 +94,14 @@ async def test_an_approval_is_good_for_exactly_its_arguments_and_not_against_a_d
     assert (await use(refund, asked.arguments, {"tools": {"refund": "deny"}}, approval=approval)).answer == "errored"
 
 
+async def test_a_reviewer_is_shown_the_defaults_that_the_call_would_get(use):
+    @tool
+    def wipe(name: str, everything: bool = True, sloppy: str = None): ...  # noqa: RUF013
+
+    asked = await use(wipe, {"name": "x"}, {})
+    assert (asked.arguments, asked.defaults) == ({"name": "x"}, {"everything": True})
+
+
 @dataclass
 class Receipt:
     amount: Decimal

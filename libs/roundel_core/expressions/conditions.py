@@ -1,7 +1,10 @@
 """Conditions on JSON values, such as `{arguments.cents: {$gt: 10000}}`."""
 
 import operator
+import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 
 import regex
 
@@ -13,28 +16,35 @@ _REGEX_SECONDS = 0.1
 
 
 def _is_number(value: Json) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+    return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+
+
+def _comparable(left: Json, right: Json) -> tuple[Json, Json]:
+    """Text counts as the number that it spells, when it meets a number.
+
+    A Decimal is text in JSON, and an id without quotes is a number in YAML. Neither may slip past a rule for that.
+    """
+    if (_is_number(left) and isinstance(right, str)) or (isinstance(left, str) and _is_number(right)):
+        with suppress(InvalidOperation):
+            numbers = Decimal(str(left)), Decimal(str(right))
+            return (left, right) if any(number.is_nan() for number in numbers) else numbers
+    return left, right
 
 
 def _equal(left: Json, right: Json) -> bool:
-    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
+    return bool(operator.eq(*_comparable(left, right))) and isinstance(left, bool) == isinstance(right, bool)
 
 
 def _ordered(compare: Callable[[Json, Json], bool]) -> Callable[[Json, Json], bool]:
     def test(value: Json, bound: Json) -> bool:
-        if isinstance(value, str) and _is_number(bound):
-            value = _number_in(value)  # A Decimal is text in JSON, and must not slip under a limit for that.
-        comparable = (_is_number(value) and _is_number(bound)) or type(value) is type(bound) is str
-        return comparable and compare(value, bound)
+        if isinstance(bound, str) and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", bound):
+            bound = Decimal(bound)  # Or "500" would be more than "1000".
+        value, bound = _comparable(value, bound)
+        return ((_is_number(value) and _is_number(bound)) or type(value) is type(bound) is str) and compare(
+            value, bound
+        )
 
     return test
-
-
-def _number_in(text: str) -> float | None:
-    try:
-        return float(text)
-    except ValueError:
-        return None
 
 
 def _contains(value: Json, part: Json) -> bool:

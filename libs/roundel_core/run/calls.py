@@ -117,7 +117,11 @@ def _request(run: Run, call: Call, *, check_only: bool = False) -> Payload:
     arguments, approval = call.arguments, call.approval
     if call.review and (review := run.reviews[call.review]).kind == "tool_approval":
         assert review.decision in ("approve", "modify")
-        arguments = review.value if review.decision == "modify" else review.context["arguments"]
+        chosen = review.value if review.decision == "modify" else review.context["arguments"]
+        # The defaults that the person saw, whatever the tool's code says by now.
+        arguments = chosen | {
+            key: value for key, value in review.context.get("defaults", {}).items() if key not in chosen
+        }
         approval = Approval(review=review.id, digest=call_digest(call.tool, arguments))
     return e.ToolRequested(
         effect=call.effect, tool=call.tool, arguments=arguments, approval=approval, check_only=check_only

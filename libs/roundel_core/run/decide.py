@@ -1,5 +1,6 @@
 """The run's decider. `decide` and `proceed` only read; `advance` runs them with `evolve` until all is still."""
 
+from roundel_contracts.access import AGENT, RUNTIME
 from roundel_contracts.base import Failure, Instant
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
@@ -11,8 +12,6 @@ from roundel_core.run.evolve import evolve
 from roundel_core.run.state import CANCELLED, Run, Step
 
 MAX_EVENTS = 200_000
-RUNTIME = "roundel"
-"""The actor of what no person, agent or tool did."""
 
 
 def advance(run: Run, input: inputs.Input, now: Instant, max_events: int = MAX_EVENTS) -> list[Event]:
@@ -141,4 +140,4 @@ def _affected(step: Step, data: Payload) -> list[Step]:
 
 def _actor(step: Step | None, data: Payload) -> str:
     by_agent = data.TYPE in ("model.requested", "model.completed", "tool.requested")
-    return f"agent:{step.name}" if step and step.agent and by_agent else RUNTIME
+    return AGENT + step.name if step and step.agent and by_agent else RUNTIME

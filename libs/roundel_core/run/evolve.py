@@ -65,7 +65,7 @@ def _step_started(run: Run, event: Event, data: e.StepStarted) -> None:
     if step is None:
         step = run.steps[event.step] = _new_step(run, event, data)
     else:
-        _start_again(step, data)
+        _start_again(run, step, data)
     if step.kind == "tool":
         step.calls = [_new_call(run, step, step.name, "", step.input)]
 
@@ -93,7 +93,7 @@ def _new_step(run: Run, event: Event, data: e.StepStarted) -> Step:
     return step
 
 
-def _start_again(step: Step, data: e.StepStarted) -> None:
+def _start_again(run: Run, step: Step, data: e.StepStarted) -> None:
     """Another attempt keeps what finished: an agent's conversation, and a team's finished members."""
     if step.ended and step.parent:
         step.parent.open_children += 1
@@ -101,7 +101,10 @@ def _start_again(step: Step, data: e.StepStarted) -> None:
     step.status, step.attempt, step.redo, step.iterations = "running", data.attempt, False, 0
     step.interrupt = step.error = step.ended_at = step.review = step.model_error = None
     for child in step.children.values():
-        child.redo = child.status == "cancelled" or bool(child.error and child.error.retryable)
+        assert step.team and step.team.members and child.index is not None
+        # A failure that the team went past stands, since later steps and people have acted on it.
+        in_the_way = child.error and not run.is_optional(step.team.members[child.index], step)
+        child.redo = child.status == "cancelled" or bool(in_the_way and child.error and child.error.retryable)
 
 
 @_on(e.StepInterrupted)

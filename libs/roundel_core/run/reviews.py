@@ -30,8 +30,9 @@ def proceed_as_step(run: Run, step: Step, now: Instant) -> list[Payload]:
 
 
 def approval(run: Run, step: Step, call: Call, answer: NeedsApproval, now: Instant) -> Payload:
+    defaults = {"defaults": answer.defaults} if answer.defaults else {}
     return _ask(
-        run, step, now, answer.policy, {"tool": call.tool, "arguments": answer.arguments},
+        run, step, now, answer.policy, {"tool": call.tool, "arguments": answer.arguments, **defaults},
         kind="tool_approval",
         message=f"May {step.path} call {call.tool}?",
         options=("approve", "reject", "modify", "abort"),

@@ -132,6 +132,11 @@ class Run:
     def ended(self) -> bool:
         return self.progress.ended is not None
 
+    def is_optional(self, member: Member, team: Step) -> bool:
+        """Whether its team goes on if it fails. A review is there to stop things, so it inherits no such leave."""
+        own = member.on_error or ((definition := self.definition_of(member)) and definition.on_error)
+        return (own or (member.kind != "review" and team.options.on_error)) == "continue"
+
     def definition_of(self, member: Member) -> Agent | Team | None:
         name = member.agent or member.team
         return self.start.definitions[name] if name else None

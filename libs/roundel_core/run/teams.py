@@ -55,11 +55,6 @@ def _evaluate(run: Run, step: Step) -> Result:
     assert step.team and step.team.strategy
     members = _members(step)
 
-    def optional(member: Member) -> bool:
-        definition = run.definition_of(member)
-        own = member.on_error or (definition and definition.on_error)
-        return (own or step.options.on_error) == "continue"
-
     def result_of(assignment: Assignment) -> Result | None:
         child = step.children.get(assignment.key)
         if child is None or child.redo:
@@ -70,7 +65,7 @@ def _evaluate(run: Run, step: Step) -> Result:
             raise KeyReused(assignment.key)
         return Result(child.output, child.error, child.path)
 
-    seats = [Seat(index, id, optional(members[index])) for index, id in enumerate(member_ids(members))]
+    seats = [Seat(index, id, run.is_optional(members[index], step)) for index, id in enumerate(member_ids(members))]
     function = STRATEGIES[step.team.strategy][run.start.strategies[step.team.strategy]]
     return function(Team(seats, result_of), Task(step.input, step.given))
 

@@ -9,7 +9,7 @@ from fastapi import Depends, Query, Request, Response
 from roundel_contracts import ids
 from roundel_contracts.access import Role
 from roundel_contracts.base import NAME_PATTERN, Contract
-from roundel_contracts.problems import not_found
+from roundel_contracts.problems import Flaw, invalid, not_found, unknown
 from roundel_contracts.requests import Request as BusRequest
 from roundel_gateway.visits import Visit
 from roundel_store.log import LAST_POSITION, LAST_SEQ
@@ -24,9 +24,18 @@ def _as(role: Role) -> Callable[[Request], Awaitable[Visit]]:
     async def visit(request: Request) -> Visit:
         found: Visit = request.scope["visit"]
         found.require(role)
+        if request.scope["query_string"]:
+            _refuse_unknown_parameters(request)
         return found
 
     return visit
+
+
+def _refuse_unknown_parameters(request: Request) -> None:
+    """A misspelt filter would otherwise give everything, and look like an answer."""
+    known = [parameter.alias for parameter in request.scope["route"].dependant.query_params]
+    if strays := [name for name in request.query_params if name not in known and not name.startswith("_")]:
+        raise invalid("invalid_request", [Flaw.at((name,), unknown("parameter", name, known)) for name in strays])
 
 
 Viewer = Annotated[Visit, Depends(_as("viewer"))]

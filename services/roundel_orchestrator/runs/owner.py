@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar
 import structlog
 from prometheus_client import Counter
 
-from roundel_contracts.access import Caller
+from roundel_contracts.access import RUNTIME, Caller
 from roundel_contracts.base import Failure
 from roundel_contracts.events import Event, UnknownEvent
 from roundel_contracts.events.run import RunFailed
@@ -16,7 +16,7 @@ from roundel_contracts.ids import shard_of
 from roundel_contracts.problems import Refused, Unavailable, not_found
 from roundel_contracts.records import Head, Record
 from roundel_core.run import inputs
-from roundel_core.run.decide import RUNTIME, advance
+from roundel_core.run.decide import advance
 from roundel_core.run.evolve import evolve
 from roundel_core.run.progress import ENDINGS
 from roundel_core.run.state import Run
