@@ -15,6 +15,7 @@ PARTS = {
     "slow-model": scaling.many_runs_on_a_slow_model,
     "waiting": scaling.many_runs_waiting,
     "timeline": scaling.a_long_timeline,
+    "takeover": scaling.a_takeover,
 }
 
 

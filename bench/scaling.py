@@ -1,14 +1,18 @@
-"""Roundel alone: many runs at once, many runs waiting, and one very long run."""
+"""Roundel alone: many runs at once, many runs waiting, one very long run, and a takeover."""
 
 import asyncio
 import json
+import tempfile
 import time
+from pathlib import Path
 from statistics import median, quantiles
 
 import uvloop
 
 from bench.on_roundel import connection, drive, roundel, start
 from bench.targets import Target
+from tests.support.deployment import Deployment, agent, new_database, script
+from tests.support.waiting import until
 
 MODEL_SECONDS = 5
 
@@ -89,3 +93,20 @@ def a_long_timeline(postgres, turns=2500):
         Target(f"timeline of {whole[1]} events", whole[0], "ms", at_most=250),
         Target(f"its first page, of {first[1]}", first[0], "ms", at_most=30),
     ]
+
+
+def a_takeover(postgres, runs=250):
+    """From the `kill -9` of one of two orchestrators until the other has all the runs in hand."""
+    configuration = {"models": {"slow": script("Done.", delay=600)}}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Deployment(Path(folder), new_database(postgres), configuration) as two,
+    ):
+        dying, heir, *_ = two.start("orchestrator", "orchestrator", "tools", "gateway")
+        until(lambda: dying.metric("roundel_shards_held") == heir.metric("roundel_shards_held") == 32)
+        for _ in range(runs):
+            two.client.runs.start(agent("slow"))
+        began = time.monotonic()
+        dying.kill()
+        until(lambda: heir.metric("roundel_runs_active") == runs)
+        return [Target("a dead orchestrator's runs have moved", time.monotonic() - began, "s", at_most=15)]
