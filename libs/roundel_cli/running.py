@@ -11,10 +11,9 @@ from roundel_cli import frames, reviewing
 from roundel_cli.failing import Stop
 from roundel_cli.output import err, print_json, print_result, say
 from roundel_contracts.base import Json
-from roundel_contracts.events import Event, UnknownEvent, decode
-from roundel_contracts.records import CloudEvent
 from roundel_contracts.reviews import Review
 from roundel_contracts.values import BadValue, parse
+from roundel_contracts.views import Frame
 from roundel_core.timeline.frames import frame
 from roundel_project.text import NotText
 from roundel_project.text import decode as decode_text
@@ -48,18 +47,12 @@ def follow(client: Client, run: Run, on_review: Callable[[Client, Review], None]
     """Show a run's progress until it ends, and hand each review that is still pending to `on_review`."""
     for event in run.events():
         if not event.type.startswith(_QUIET):
-            _show(event, run)
+            told = frame(
+                event.seq, event.time, event.type, event.dataversion, event.step, event.actor, to_json(event.data)
+            )
+            err.print(frames.line(Frame(**told), run.created_at))
         if event.type == "review.requested" and (review := client.reviews.get(event.data["id"])).status == "pending":
             on_review(client, review)
-
-
-def _show(event: CloudEvent, run: Run) -> None:
-    try:
-        data = decode(event.type, event.dataversion, to_json(event.data))
-    except UnknownEvent:  # The server is newer than this command.
-        say(f"{event.seq:>4} {event.type}")
-        return
-    err.print(frames.line(frame(Event(data, event.step or "", event.actor, event.seq, event.time)), run.created_at))
 
 
 def _wait(client: Client, review: Review) -> None:

@@ -111,9 +111,12 @@ def _stop_on_signals(runtime: Runtime, front: Front) -> None:
 
 
 def _calm_the_collector() -> None:
-    """What is loaded by now lives for ever, and most of what follows is freed by its reference count."""
+    """What is loaded by now lives for ever, and most of what follows is freed by its reference count.
+
+    Young collections stay small, so that each is a short pause. Full ones, which walk every live run, become rare.
+    """
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    gc.set_threshold(10_000, 3, 1000)
 
 
 class _Server(uvicorn.Server):

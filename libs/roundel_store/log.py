@@ -111,12 +111,20 @@ class Log:
         until: int = LAST_SEQ,
         *,
         limit: int = PAGE_EVENTS,
-        types: Sequence[str] | None = None,
-        step: str | None = None,
         skim: Skim = WHOLE,
     ) -> Batch:
-        arguments = (stream, after, until, limit, _like(types), step, PAGE_BYTES, *skim)
-        return _batch(await self.database.rows(SQL["read_stream"], *arguments), limit)
+        return _batch(
+            await self.database.rows(SQL["read_stream"], stream, after, until, limit, PAGE_BYTES, *skim), limit
+        )
+
+    async def read_entries(
+        self, stream: str, after: int, limit: int, types: Sequence[str] | None, step: str | None
+    ) -> tuple[list[Row], bool]:
+        """Rows of `seq, time, type, version, step, actor, payload`, which cost half of records; and `more`."""
+        rows = await self.database.rows(
+            SQL["read_entries"], stream, after, LAST_SEQ, limit, PAGE_BYTES, _like(types), step
+        )
+        return rows, _is_full(rows, limit)
 
     async def pages(
         self, stream: str, after: int = 0, until: int = LAST_SEQ, skim: Skim = WHOLE
@@ -169,8 +177,11 @@ def _salts() -> Iterator[bytes]:
 
 
 def _batch(rows: list[Row], limit: int) -> Batch:
-    records = [Record(*row) for row in rows]
-    return Batch(records, len(records) == limit or sum(len(r.payload or b"") for r in records) >= PAGE_BYTES)
+    return Batch([Record(*row) for row in rows], _is_full(rows, limit))
+
+
+def _is_full(rows: list[Row], limit: int) -> bool:
+    return len(rows) == limit or sum([len(row[-1] or b"") for row in rows]) >= PAGE_BYTES
 
 
 def _like(types: Sequence[str] | None) -> list[str] | None:

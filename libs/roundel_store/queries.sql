@@ -21,20 +21,29 @@ SELECT roundel.current_epoch($1, $2);
 SELECT seq, hash, workspace FROM roundel.events WHERE stream = $1 ORDER BY seq DESC LIMIT 1;
 
 -- name: read_stream
--- A page of one stream, cut by count and by bytes. $5 are LIKE patterns; $6 is a step, with all inside it.
--- The types $8 are left out if the stream's last event is one of $9.
+-- A page of one stream, cut by count and by bytes. The types $6 are left out if its last event is one of $7.
 SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash, payload
 FROM (
     SELECT *, sum(size) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - size AS bytes_before
     FROM roundel.records
     WHERE stream = $1 AND seq > $2 AND seq <= $3
-      AND ($5::text[] IS NULL OR type LIKE ANY ($5))
-      AND ($6::text IS NULL OR step = $6 OR starts_with(step, $6 || '/'))
-      AND NOT (type = ANY ($8)
-               AND (SELECT type FROM roundel.events WHERE stream = $1 ORDER BY seq DESC LIMIT 1) = ANY ($9))
+      AND NOT (type = ANY ($6)
+               AND (SELECT type FROM roundel.events WHERE stream = $1 ORDER BY seq DESC LIMIT 1) = ANY ($7))
     ORDER BY seq LIMIT $4
 ) page
-WHERE bytes_before < $7 ORDER BY seq;
+WHERE bytes_before < $5 ORDER BY seq;
+
+-- name: read_entries
+-- The same, with only what a reader is shown. $6 are LIKE patterns; $7 is a step, with all inside it.
+SELECT seq, to_char(time AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'), type, version, step, actor, payload
+FROM (
+    SELECT *, sum(size) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - size AS bytes_before
+    FROM roundel.records
+    WHERE stream = $1 AND seq > $2 AND seq <= $3 AND ($6::text[] IS NULL OR type LIKE ANY ($6))
+      AND ($7::text IS NULL OR step = $7 OR starts_with(step, $7 || '/'))
+    ORDER BY seq LIMIT $4
+) page
+WHERE bytes_before < $5 ORDER BY seq;
 
 -- name: read_log
 -- A page of the whole log, cut by count and by bytes. The types $6 are left out of streams that end in one of $7.

@@ -9,18 +9,25 @@ from roundel_contracts.events import Event, decode
 from roundel_contracts.events import run as e
 from roundel_contracts.reviews import Policy, Verdict, Vote
 from roundel_contracts.tool_calls import Allowed, Errored, NeedsApproval, OutcomeUnknown, Returned
+from roundel_contracts.views import Frame
 from roundel_core.run import inputs
 from roundel_core.run.decide import advance
 from roundel_core.run.evolve import evolve
 from roundel_core.run.pinning import pin
 from roundel_core.run.state import Run
-from roundel_core.timeline.frames import frame
+from roundel_core.timeline.frames import UNREADABLE, frame
 from roundel_core.timeline.replay import view
 
 TOOLS = {
     name: ToolSpec(name=name, description="", parameters={}, effect=effect)
     for name, effect in {"look": "read", "upsert": "idempotent", "pay": "write", "mail": "write"}.items()
 }
+
+
+def can_be_told(event):
+    data = event.data
+    told = frame(event.seq, event.time, data.TYPE, data.VERSION, event.step, event.actor, data.to_bytes())
+    return Frame(**told).summary != UNREADABLE
 
 
 class Story:
@@ -39,7 +46,8 @@ class Story:
         for event in self.log:
             data = decode(event.data.TYPE, event.data.VERSION, event.data.to_bytes())
             evolve(replayed, Event(data, event.step, event.actor, event.seq, event.time))
-            assert frame(event).summary
+        for event in self.last:
+            assert can_be_told(event)
         assert view(replayed) == view(self.run)
         return self
 

@@ -6,8 +6,8 @@ from roundel_contracts.records import first_broken
 from roundel_core.run.evolve import evolve
 from roundel_core.run.progress import CALLS
 from roundel_core.run.state import Run
-from roundel_core.timeline.frames import frame
 from roundel_core.timeline.replay import Replay, view
+from tests.core.story import can_be_told
 
 _REQUESTS = ("model.requested", "tool.requested")
 
@@ -43,7 +43,7 @@ class Invariants:
             self.executed_since.pop(self.run.reviews[data.id].context["idempotency_key"], None)
         if type == "step.started" and event.step in self.run.steps:
             assert self.run.steps[event.step].status != "succeeded", "a step that succeeded was started again"
-        assert frame(event).summary
+        assert can_be_told(event)
         evolve(self.run, event)
         self.events.append(event)
 

@@ -45,12 +45,22 @@ class Event:
 
 
 def decode(type: str, version: int, payload: bytes) -> Payload:
-    model = PAYLOADS.get(type)
-    if model is None or version > model.VERSION:
-        raise UnknownEvent(f"This Roundel cannot read version {version} of {type}. Upgrade it.")
+    model = _model(type, version)
     if version == model.VERSION:
         return model.from_bytes(payload)
-    data = from_json(payload)
+    return model.model_validate(upcast(type, version, from_json(payload)))
+
+
+def upcast(type: str, version: int, data: Json) -> Json:
+    """The data as today's version has it."""
+    model = _model(type, version)
     for old in range(version, model.VERSION):
         data = model.upcast(old, data)
-    return model.model_validate(data)
+    return data
+
+
+def _model(name: str, version: int) -> type[Payload]:
+    model = PAYLOADS.get(name)
+    if model is None or version > model.VERSION:
+        raise UnknownEvent(f"This Roundel cannot read version {version} of {name}. Upgrade it.")
+    return model

@@ -35,7 +35,7 @@ async def get_run_events(
     if not _wants_a_stream(request):
         records, more = await log.read_stream(id, after, limit=limit)
         return _page(records, records[-1].seq if more and records[-1].seq < head.seq else None)
-    if after >= head.seq and (await log.read_stream(id, head.seq - 1, head.seq, types=list(ENDINGS))).records:
+    if after >= head.seq and (await log.read_each([(id, head.seq)]))[0].type in ENDINGS:
         return Response(status_code=204)
     if after > head.seq:
         raise Refused(409, "cursor_ahead", f"The run has only {head.seq} events. Was the database restored?")

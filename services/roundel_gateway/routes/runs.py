@@ -5,6 +5,7 @@ from time import monotonic
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Response
+from pydantic_core import to_json
 
 from roundel_bus.asking import NobodyListens
 from roundel_contracts import ids
@@ -15,7 +16,7 @@ from roundel_contracts.problems import Flaw, Refused, Unavailable, invalid
 from roundel_contracts.requests import CancelRun, ListRuns, Started, StartRun
 from roundel_contracts.views import Frame, NewRun, Page, RunStatus, RunSummary, RunView
 from roundel_core.agent.conversation import prompt
-from roundel_core.timeline.frames import frame_of
+from roundel_core.timeline.frames import frame
 from roundel_core.timeline.replay import view
 from roundel_gateway import replaying
 from roundel_gateway.routes import parts
@@ -104,9 +105,9 @@ async def get_timeline(
 ) -> Response:
     """What happened, as one frame for each event."""
     head = await replaying.head_of(visit, named("run", id))
-    records, more = await visit.runtime.log.read_stream(id, after, limit=limit, types=parts.types_of(type), step=step)
-    next = str(records[-1].seq) if more and records[-1].seq < head.seq else None
-    return reply(Page[Frame](items=tuple(map(frame_of, records)), next=next))
+    rows, more = await visit.runtime.log.read_entries(id, after, limit, parts.types_of(type), step)
+    next = str(rows[-1]["seq"]) if more and rows[-1]["seq"] < head.seq else None
+    return Response(to_json({"items": [frame(*row) for row in rows], "next": next}), media_type="application/json")
 
 
 @router.get("/{id}/prompts/{seq}", response_model=Prompt)
