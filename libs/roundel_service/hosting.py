@@ -116,7 +116,7 @@ def _calm_the_collector() -> None:
     Young collections stay small, so that each is a short pause. Full ones, which walk every live run, become rare.
     """
     gc.freeze()
-    gc.set_threshold(10_000, 3, 1000)
+    gc.set_threshold(300, 1, 3000)
 
 
 class _Server(uvicorn.Server):

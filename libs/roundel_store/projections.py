@@ -11,6 +11,9 @@ from roundel_store.statements import SQL
 PAGE_EVENTS = 250
 """Few, because the process does nothing else while it applies them."""
 
+_SMALL_PAGE_EVENTS = 100
+_PAUSE_SECONDS = 0.02
+
 Apply = Callable[[Connection, list[Record]], Awaitable[None]]
 
 
@@ -37,11 +40,19 @@ class Projection:
             while self._reached < head:
                 self._reached = await self._step(head)
 
-    async def _step(self, head: int) -> int:
+    async def trail(self) -> None:
+        """The same in small steps with pauses, since one long effort would bunch up the runs behind it."""
+        head = await self._log.head()
+        while self._reached < head:
+            async with self._turn:
+                self._reached = max(self._reached, await self._step(head, _SMALL_PAGE_EVENTS))
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def _step(self, head: int, limit: int = PAGE_EVENTS) -> int:
         position, _ = await self._log.cursor(self._name)
         if position >= head:
             return position
-        records, more = await self._log.read_log(position, head, limit=PAGE_EVENTS, types=self._types, skim=self._skim)
+        records, more = await self._log.read_log(position, head, limit=limit, types=self._types, skim=self._skim)
         reached = records[-1].position if more else head
         async with self._log.database.transaction() as connection:
             stored: int = await connection.fetchval(SQL["lock_cursor"], self._name)

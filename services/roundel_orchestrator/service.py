@@ -21,7 +21,7 @@ from roundel_orchestrator.runs.model_calls import ModelCalls
 from roundel_orchestrator.runs.owner import Owner
 from roundel_orchestrator.runs.shards import Shards
 from roundel_orchestrator.runs.tool_calls import ToolCalls
-from roundel_service.periodic import periodically
+from roundel_service.periodic import Chore, periodically
 from roundel_service.runtime import Runtime
 from roundel_service.services import Service
 
@@ -58,14 +58,18 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     }
 
     async def let_go(lost: Collection[int]) -> None:
-        owner.drop(lost)
+        owner.runs.drop(lost)
         await model_calls.announce(lost)
 
-    async def adopt() -> None:
+    async def adopt(catch_up: Chore) -> None:
+        await catch_up()
         await owner.adopt(await index.needing_an_owner(shards.held))
 
+    async def sweep() -> None:
+        await adopt(index.projection.trail)
+
     def take_on() -> None:
-        owner.tasks.start(adopt())
+        owner.tasks.start(adopt(index.projection.catch_up))
 
     async def refresh_tools() -> None:
         with suppress(Refused):  # Whoever needs them is told that no tools service is there.
@@ -80,7 +84,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         await shards.balance()
     beat = min(1, runtime.settings.lease_seconds / 4)
     async with periodically((beat, shards.balance), (0.5, tool_calls.chase), (1, relay.round)):
-        async with runtime.answering("orchestrator", for_any_replica), periodically((2, adopt), (1, refresh_tools)):
+        async with runtime.answering("orchestrator", for_any_replica), periodically((1, sweep), (1, refresh_tools)):
             yield
         shards.leaving = True
         with suppress(Refused):

@@ -28,7 +28,7 @@ def advance(run: Run, input: inputs.Input, now: Instant, max_events: int = MAX_E
             step = run.steps.get(event.step)
             event.actor = event.actor or _actor(step, event.data)
             new.append(event)
-            for affected in _affected(step, event.data) if step else ():
+            for affected in _affected(run, step, event.data) if step else ():
                 agenda.pop(affected.path, None)  # To the back: a team waits for its members' last words.
                 agenda[affected.path] = affected
         if run.ended or not agenda:
@@ -69,7 +69,7 @@ def proceed(run: Run, step: Step, now: Instant) -> list[Event]:
     if moved := handoffs.follow(run, step):
         return [Event(moved, step.path)]
     if step.ended:
-        return [] if step.parent else [Event(endings.end_run(run))]
+        return [] if step.above else [Event(endings.end_run(run))]
     deadline = run.progress.deadlines.get(step.path)
     payloads: list[Payload]
     if deadline and deadline <= now:
@@ -132,10 +132,10 @@ def _halting(run: Run) -> bool:
     return run.root.interrupt is not None and not run.root.interrupt.retryable
 
 
-def _affected(step: Step, data: Payload) -> list[Step]:
+def _affected(run: Run, step: Step, data: Payload) -> list[Step]:
     if data.TYPE == "step.interrupted":
         return list(step.open_steps())
-    return [step, step.parent] if step.parent and step.ended else [step]
+    return [step, run.steps[step.above]] if step.above and step.ended else [step]
 
 
 def _actor(step: Step | None, data: Payload) -> str:

@@ -80,7 +80,7 @@ def _new_step(run: Run, event: Event, data: e.StepStarted) -> Step:
     agent = definition if isinstance(definition, Agent) else None
     team = definition if isinstance(definition, Team) else member if data.kind == "team" else None
     step = Step(
-        event.step, key, parent, data.kind, data.name, data.member, options_of(member, definition),
+        event.step, key, above, data.kind, data.name, data.member, options_of(member, definition),
         agent, team, data.input, data.given, event.time,
     )  # fmt: skip
     if parent:
@@ -95,8 +95,8 @@ def _new_step(run: Run, event: Event, data: e.StepStarted) -> Step:
 
 def _start_again(run: Run, step: Step, data: e.StepStarted) -> None:
     """Another attempt keeps what finished: an agent's conversation, and a team's finished members."""
-    if step.ended and step.parent:
-        step.parent.open_children += 1
+    if step.ended and (team := run.team_of(step)):
+        team.open_children += 1
         step.retries_used = 0
     step.status, step.attempt, step.redo, step.iterations = "running", data.attempt, False, 0
     step.interrupt = step.error = step.ended_at = step.review = step.model_error = None
@@ -130,8 +130,8 @@ def _step_ended(run: Run, event: Event, data: Payload) -> None:
         step.status, step.output = "succeeded", data.output
     elif isinstance(data, e.StepFailed):
         step.status, step.error = "failed", data.error
-    if step.parent:
-        step.parent.open_children -= 1
+    if team := run.team_of(step):
+        team.open_children -= 1
 
 
 # Model calls

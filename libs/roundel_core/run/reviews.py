@@ -59,8 +59,7 @@ def refusal(review: Review, what: str) -> Failure:
 
 
 def _manual(run: Run, step: Step, now: Instant) -> Payload:
-    assert step.parent
-    previous = run.steps[step.given[-1]].output if step.given else step.parent.input
+    previous = run.steps[step.given[-1]].output if step.given else run.steps[step.above].input
     return _ask(
         run, step, now, Policy(timeout_seconds=step.options.timeout_seconds), {"output": previous},
         kind="manual",

@@ -53,7 +53,8 @@ class Handoff:
 class Step:
     path: str
     key: str
-    parent: "Step | None"
+    above: str
+    """The path of its team, if it has one. Not the team itself: a run without cycles is freed at once."""
     kind: StepKind
     name: str
     index: int | None
@@ -131,6 +132,9 @@ class Run:
     @property
     def ended(self) -> bool:
         return self.progress.ended is not None
+
+    def team_of(self, step: Step) -> Step | None:
+        return self.steps.get(step.above)
 
     def is_optional(self, member: Member, team: Step) -> bool:
         """Whether its team goes on if it fails. A review is there to stop things, so it inherits no such leave."""

@@ -77,7 +77,7 @@ def _start(run: Run, team: Step, assignment: Assignment, now: Instant) -> list[E
     member, task = _members(team)[assignment.seat.index], assignment.task
     flaw = None
     try:
-        input = _input(team, member, task)
+        input = _input(run, team, member, task)
     except BadReference as error:
         input, flaw = None, str(error)
     except TooDeep as error:
@@ -107,13 +107,13 @@ def _given(member: Member, task: Task) -> tuple[str, ...]:
     return task.earlier if _template(member) is None else ()
 
 
-def _input(team: Step, member: Member, task: Task) -> Json:
+def _input(run: Run, team: Step, member: Member, task: Task) -> Json:
     def source(id: str | None) -> Json:
         if id is None:
             return team.input
         scope: Step | None = team
         while scope and scope.team and id not in member_ids(_members(scope)):
-            scope = scope.parent
+            scope = run.team_of(scope)
         named = scope.children.get(id) if scope else None
         return named.output if named and named.ended else MISSING
 

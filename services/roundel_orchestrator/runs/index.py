@@ -25,7 +25,7 @@ class Index:
         self.projection = Projection(log, "runs", [], _apply, Skim(CALLS, list(ENDINGS)))
 
     async def needing_an_owner(self, shards: Collection[int]) -> list[str]:
-        await self.projection.catch_up()
+        """As far as the projection has come."""
         return [row["id"] for row in await self._log.database.rows(SQL["runs_needing_an_owner"], list(shards))]
 
     async def list(self, query: ListRuns) -> Page[RunSummary]:

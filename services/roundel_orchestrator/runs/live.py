@@ -1,13 +1,16 @@
 """The runs that are folded in memory. Any of them can be dropped at any time, and read again."""
 
 import asyncio
-from collections.abc import Iterator
+from collections import OrderedDict
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
+from roundel_contracts.ids import shard_of
 from roundel_contracts.records import Head
 from roundel_core.run.state import Run
 from roundel_store.leases import Lease
 
+MAX_ENDED = 2000
 MAX_IDLE = 200
 """How many runs that wait for a person are kept, in case the answer is quick."""
 
@@ -33,9 +36,11 @@ class LiveRuns:
     def __init__(self) -> None:
         self._all: dict[str, Live] = {}
         self._idle: dict[str, None] = {}
+        self._ended: OrderedDict[str, None] = OrderedDict()
 
-    def __contains__(self, id: str) -> bool:
-        return id in self._all
+    def knows(self, id: str) -> bool:
+        """Whether the run is here, or has just ended here, which the index of runs may not show yet."""
+        return id in self._all or id in self._ended
 
     def __iter__(self) -> Iterator[Live]:
         return iter(list(self._all.values()))
@@ -54,12 +59,23 @@ class LiveRuns:
         live.users -= 1
         if live.users:
             return
+        if live.run and live.run.ended:
+            self._ended[live.id] = None
+            if len(self._ended) > MAX_ENDED:
+                self._ended.popitem(last=False)
         if live.run is None or live.run.ended:
             self.forget(live)
         elif live.run.progress.status == "waiting":
             self._idle[live.id] = None
             if len(self._idle) > MAX_IDLE:
                 self.forget(self._all[next(iter(self._idle))])
+
+    def drop(self, shards: Collection[int]) -> None:
+        """They are no longer held, or Postgres was restored."""
+        self._ended.clear()
+        for live in self:
+            if shard_of(live.id) in shards:
+                self.forget(live)
 
     def forget(self, live: Live) -> None:
         live.run = None

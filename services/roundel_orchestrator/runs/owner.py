@@ -1,7 +1,7 @@
 """The one writer of the runs on this orchestrator's shards: read, decide, commit, and only then act."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Protocol, TypeVar
 
@@ -96,7 +96,7 @@ class Owner:
 
     async def adopt(self, ids: Iterable[str]) -> None:
         """Take up runs that have work open and are not in memory: after a takeover, or a failed commit."""
-        waiting = iter([id for id in ids if id not in self.runs])
+        waiting = iter([id for id in ids if not self.runs.knows(id)])
 
         async def one_by_one() -> None:
             for id in waiting:
@@ -104,11 +104,6 @@ class Owner:
                     await self.submit(id, inputs.Wake())
 
         await asyncio.gather(*(one_by_one() for _ in range(_READS_AT_ONCE)))
-
-    def drop(self, shards: Collection[int]) -> None:
-        for live in self.runs:
-            if shard_of(live.id) in shards:
-                self.runs.forget(live)
 
     def _cached(self, live: Live) -> Run | None:
         tracing.enter(live.trace, live.id)
