@@ -27,7 +27,7 @@ class Projection:
         self._apply = apply
         self._skim = skim
         self._turn = asyncio.Lock()
-        self._reached = 0
+        self._reached = self._trailing_to = 0
 
     async def catch_up(self) -> None:
         """Take in all that was committed before this call."""
@@ -41,8 +41,12 @@ class Projection:
                 self._reached = await self._step(head)
 
     async def trail(self) -> None:
-        """The same in small steps with pauses, since one long effort would bunch up the runs behind it."""
-        head = await self._log.head()
+        """Take in what was there at the last call. For a busy log that is followed in the background.
+
+        The delay lets short streams end, and so be skimmed. The steps are small and have pauses between them, since one
+        long effort would bunch up all the work behind it.
+        """
+        head, self._trailing_to = self._trailing_to, await self._log.head()
         while self._reached < head:
             async with self._turn:
                 self._reached = max(self._reached, await self._step(head, _SMALL_PAGE_EVENTS))
