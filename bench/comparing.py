@@ -22,7 +22,7 @@ def against_peers(postgres):
     samples = defaultdict(list)
     for round in range(1, ROUNDS + 1):
         for load in (BUSY, ALONE, LONG):
-            # LangGraph's usual channel stores the whole conversation at every step: gigabytes at 1,000 turns.
+            # The long run has targets against Roundel alone. On LangGraph's usual channel it would store gigabytes.
             for engine in ("roundel", *PEERS) if load != LONG else ("roundel", "dbos"):
                 figures = measure(postgres, engine, *load)
                 samples[engine, load].append(figures)

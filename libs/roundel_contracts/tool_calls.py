@@ -19,6 +19,8 @@ class CallTool(Contract):
     run: str
     request_seq: int
     effect: str
+    key: str
+    """The idempotency key."""
     step: str
     tool: str
     arguments: Json

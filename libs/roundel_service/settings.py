@@ -73,7 +73,7 @@ class Settings(BaseSettings):
     max_run_events: PositiveInt = 200_000
     """In one run. A run that reaches it fails."""
     max_active_runs: PositiveInt = 5000
-    """On one orchestrator, not counting those that wait for a person. Beyond it, new runs get 429."""
+    """On one orchestrator, not counting those that wait for a person. Beyond it, new runs get 429; others go on."""
     max_requests: PositiveInt = 10_000
     """HTTP requests and event streams open on one gateway. Beyond it, 429."""
     tool_slots: PositiveInt = 100

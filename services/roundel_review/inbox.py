@@ -1,6 +1,9 @@
 """The projection of all reviews, and the queries on it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+
+import structlog
 
 from roundel_contracts.base import Instant
 from roundel_contracts.events import Payload
@@ -19,6 +22,8 @@ from roundel_store.statements import statements
 SQL = statements(__file__)
 
 _TYPES = ["review.requested", "review.decided", "review.withdrawn", "inbox.*", "run.failed"]
+
+logger = structlog.get_logger()
 
 
 class Inbox:
@@ -65,8 +70,17 @@ class _Entry:
             self.review, self.unsent = self.review.model_copy(update={"status": "withdrawn", "decision": None}), False
 
 
+def _readable(records: list[Record]) -> Iterator[tuple[Record, Payload]]:
+    """A damaged event costs its own review, and must not hold up all others. Passing over one approves nothing."""
+    for record in records:
+        try:
+            yield record, record.event().data
+        except ValueError:
+            logger.error("event_damaged", stream=record.stream, seq=record.seq)
+
+
 async def _apply(connection: Connection, records: list[Record]) -> None:
-    events = [(record, record.event().data) for record in records]
+    events = list(_readable(records))
     ids = [data.id for _, data in events if isinstance(data, InboxDecided | ReviewDecided | ReviewWithdrawn)]
     failed = [record.stream for record, data in events if isinstance(data, RunFailed)]
     entries = {
@@ -77,7 +91,8 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
         if isinstance(data, ReviewRequested):
             entries[data.id] = _Entry(record.workspace, record.position, data.review())
         elif isinstance(data, InboxDecided | ReviewDecided | ReviewWithdrawn):
-            entries[data.id].take(data)
+            if data.id in entries:
+                entries[data.id].take(data)
         else:  # A run that could not be read is failed outright, with its reviews left open.
             for entry in entries.values():
                 if entry.review.run == record.stream:

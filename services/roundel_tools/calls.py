@@ -67,7 +67,7 @@ class Calls:
         passage.admit(())
         passage.stages.clear()
         refusal = passage.fail("check_cancel", "cancelled", "The call was stopped before it began.")
-        return Revoked(answer=await self._claimed(passage, _RESTORED if command.call.doubtful else refusal))
+        return Revoked(answer=await self._claimed(passage, _RESTORED if passage.doubtful else refusal))
 
     def take_cancellation(self, message: Message) -> None:
         """A read is stopped. A write is only told, since stopping it midway would leave its outcome unknown."""
@@ -88,7 +88,7 @@ class Calls:
             early = passage.fail("execute", "worker_lost", f"Workers died {MAX_DELIVERIES} times on this call.")
         if call.check_only or call.pinned_effect == "read":
             return early or (passage.result() if await passage.execute() else self._timed_out(passage))
-        return await self._claimed(passage, early or (_RESTORED if call.doubtful else None))
+        return await self._claimed(passage, early or (_RESTORED if passage.doubtful else None))
 
     async def _claimed(self, passage: Passage, early: Answer | None) -> Answer | None:
         """With `early`, that is the answer unless an execution has begun. None while another worker is at it."""
@@ -98,9 +98,11 @@ class Calls:
                 return claim.answer
             answer = early
             if claim.inherited and (early or not passage.repeatable):
-                found = not passage.call.doubtful and await passage.reconcile()
-                if found is not True:
-                    answer = found or OutcomeUnknown(reason=_WORKER_DIED, stages=tuple(passage.stages))
+                found = not passage.doubtful and await passage.reconcile()
+                # "Not done" lets it run under its own key. It cannot make it "never ran": its worker may yet thaw.
+                if found is not True or early:
+                    known = None if isinstance(found, bool) else found
+                    answer = known or OutcomeUnknown(reason=_WORKER_DIED, stages=tuple(passage.stages))
             answer = answer or await self._execute(passage, claim)
             return answer and await self._claims.settle(passage.call, answer)
 
@@ -109,12 +111,12 @@ class Calls:
             if not await passage.execute(claim.start_by):
                 return self._timed_out(passage) if passage.repeatable else await self._outran(passage)
             assert passage.execution
-            if not isinstance(passage.execution.error, TooLate):
+            if type(passage.execution.error) is not TooLate:
                 return passage.result()
             await self._claims.take(claim)  # This worker stalled. It may start only if the claim is still its own.
             if not claim.held:
                 return claim.answer
-        return passage.fail("execute", "worker_busy", "The worker was too busy to begin the call.", retryable=True)
+        return passage.result()
 
     def _timed_out(self, passage: Passage) -> Answer:
         assert passage.execution
@@ -123,6 +125,8 @@ class Calls:
 
     async def _outran(self, passage: Passage) -> Answer:
         """It is still running, so the hook's "not done" proves nothing. Its result counts whenever it comes."""
+        assert passage.execution
+        passage.execution.forbid()
         if isinstance(found := await passage.reconcile(), Returned):
             return found
         self.stragglers.start(self._await_late(passage))

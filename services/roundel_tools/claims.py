@@ -35,6 +35,8 @@ class Claims:
         self._database = database
         self._seconds = seconds
         self._mine: dict[str, Claim] = {}
+        self._in_touch = (0.0, 0.0)
+        """From when to when this worker has reached Postgres without a break."""
 
     @contextmanager
     def attempt(self, call: CallTool) -> Iterator[Claim]:
@@ -53,7 +55,7 @@ class Claims:
         async def try_once() -> None:
             asked_at = monotonic()
             arguments = (call.run, call.request_seq, call.epoch, claim.token, self._seconds, *_columns(answer))
-            row = await self._database.row(SQL["claim"], *arguments)
+            row = await self._database.row(SQL["claim"], *arguments, self._may_take_over())
             claim.held = row is not None and row["answer"] is None
             if row and claim.held:
                 claim.inherited, claim.start_by = row["inherited"], asked_at + self._seconds / 2
@@ -72,8 +74,16 @@ class Claims:
         return await insist(try_once)
 
     async def keep_alive(self) -> None:
-        if mine := [(c.call.run, c.call.request_seq, c.token) for c in self._mine.values() if c.held]:
-            await self._database.rows(SQL["keep_alive"], *zip(*mine, strict=True), self._seconds)
+        mine = [claim for claim in self._mine.values() if claim.held]
+        columns = [c.call.run for c in mine], [c.call.request_seq for c in mine], [c.token for c in mine]
+        since, last = self._in_touch
+        await self._database.rows(SQL["keep_alive"], *columns, self._seconds)
+        self._in_touch = since if monotonic() - last < self._seconds / 2 else monotonic(), monotonic()
+
+    def _may_take_over(self) -> bool:
+        """While Postgres is away every claim expires. Their holders get a whole lease to show that they are alive."""
+        since, last = self._in_touch
+        return last - since >= self._seconds and monotonic() - last < self._seconds / 2
 
     async def _stored(self, call: CallTool) -> Answer | None:
         stored = await self._database.value(SQL["answer"], call.run, call.request_seq)

@@ -5,15 +5,22 @@ import inspect
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context, copy_context
-from threading import Thread
+from threading import Semaphore, Thread
 from time import monotonic
 from typing import Any
 
+import structlog
 import uvloop
 
+logger = structlog.get_logger()
 
-class TooLate(Exception):
-    """The start-by time passed before the function was called, so it was not."""
+
+class NotStarted(Exception):
+    """The function was not called, and will not be."""
+
+
+class TooLate(NotStarted):
+    """The start-by time had passed."""
 
 
 class Execution:
@@ -37,9 +44,16 @@ class Execution:
             timer.cancel()
         return self.ended
 
+    def forbid(self) -> None:
+        """If it has not begun, it will not."""
+        self._start_by = 0
+
+    def refuse(self, why: str) -> None:
+        self._end(None, NotStarted(why))
+
     def cancel(self) -> None:
         """It counts as ended. An async function is cancelled; a sync one runs on, unheard."""
-        self._start_by = 0
+        self.forbid()
         if self._task:
             self._task.get_loop().call_soon_threadsafe(self._task.cancel)
         self._end(None, asyncio.CancelledError())
@@ -66,7 +80,7 @@ class Execution:
 
     def _call(self) -> Any:
         if monotonic() > self._start_by:
-            raise TooLate
+            raise TooLate("The worker was too busy to begin the call in time.")
         return self._function(**self._arguments)
 
     def _end(self, result: Any, error: BaseException | None) -> None:
@@ -84,6 +98,7 @@ class Executor:
 
     def __init__(self, threads: int) -> None:
         self._threads = ThreadPoolExecutor(threads, "roundel-tool")
+        self._free = Semaphore(threads)
         self._due: list[tuple[Execution, Context]] = []
         self._loop = uvloop.new_event_loop()
         Thread(target=self._loop.run_forever, name="roundel-async-tools", daemon=True).start()
@@ -95,8 +110,12 @@ class Executor:
             if not self._due:
                 asyncio.get_running_loop().call_soon(self._hand_over)
             self._due.append((execution, copy_context()))
+        elif self._free.acquire(blocking=False):
+            submitted = self._threads.submit(copy_context().run, execution.run_here, self._loop)
+            submitted.add_done_callback(lambda _: self._free.release())
         else:
-            self._threads.submit(copy_context().run, execution.run_here, self._loop)
+            logger.error("threads_exhausted")
+            execution.refuse("Tools that never returned hold all the worker's threads. Mend them, and restart it.")
         return execution
 
     def _hand_over(self) -> None:

@@ -21,7 +21,7 @@ from roundel_contracts.values import BadValue, clean_text, shorten
 from roundel_service.settings import Settings
 from roundel_tools import formatting
 from roundel_tools.arguments import as_json, complaints, for_approval
-from roundel_tools.executing import Execution, Executor
+from roundel_tools.executing import Execution, Executor, NotStarted
 from roundel_tools.permissions import judge
 from roundel_tools.surroundings import Surroundings
 
@@ -48,7 +48,7 @@ class Passage:
     def __init__(self, call: CallTool, workshop: Workshop) -> None:
         self.call = call
         self.context = ToolContext(
-            call.effect, call.run, call.step, call.workspace, call.started_by, call.metadata, workshop.surroundings
+            call.key, call.run, call.step, call.workspace, call.started_by, call.metadata, workshop.surroundings
         )
         self.tool = workshop.tools.get(call.tool)
         self.execution: Execution | None = None
@@ -60,6 +60,10 @@ class Passage:
     @property
     def repeatable(self) -> bool:
         return self.call.pinned_effect != "write" and (self.tool is None or self.tool.spec.effect != "write")
+
+    @property
+    def doubtful(self) -> bool:
+        return self.call.doubtful and not self.repeatable
 
     def admit(self, cancelled: Container[str]) -> Answer | None:
         """The four stages before execution. None means that the call may run."""
@@ -81,7 +85,10 @@ class Passage:
         if error is None:
             self._note("execute", "ok")
             return self._format(self.execution.result)
-        if isinstance(error, asyncio.CancelledError):
+        if isinstance(error, NotStarted):
+            return self.fail("execute", "worker_busy", str(error), retryable=True)
+        # For anything but a read, "cancelled" would say that it never began.
+        if isinstance(error, asyncio.CancelledError) and self.call.pinned_effect == "read":
             return self.fail("execute", "cancelled", "The call was cancelled.")
         if isinstance(error, ToolError):
             return self.fail("execute", "tool_error", str(error), retryable=True)

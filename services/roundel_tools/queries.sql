@@ -1,11 +1,11 @@
 -- name: claim
 -- Take or refresh a claim. With an answer, a new row is settled at once. No row comes back if another holds it
--- or it has its answer, or if the request is from an earlier epoch.
+-- or it has its answer, or if the request is from an earlier epoch. Only with $8 is an expired claim taken over.
 INSERT INTO roundel.claims AS held (run, request_seq, token, alive_until, answer, unknown)
 SELECT $1, $2, $4, clock_timestamp() + make_interval(secs => $5), $6, $7 FROM roundel.epoch WHERE epoch = $3
 ON CONFLICT (run, request_seq) DO UPDATE
 SET token = excluded.token, alive_until = excluded.alive_until, inherited = held.inherited OR held.token <> $4
-WHERE held.answer IS NULL AND (held.token = $4 OR held.alive_until < clock_timestamp())
+WHERE held.answer IS NULL AND (held.token = $4 OR ($8 AND held.alive_until < clock_timestamp()))
 RETURNING inherited, answer;
 
 -- name: answer

@@ -55,7 +55,7 @@ class Faults:
 
     def _restart_postgres(self, stop):
         stop()
-        time.sleep(self._chance.uniform(0, 2))
+        time.sleep(self._chance.choice([0, 1, 1.2 * self._lease_seconds]))
         self._postgres.start()
 
     def _restart_nats(self, servers, wipe=False, down_for=2):

@@ -108,6 +108,13 @@ def test_a_handoff_goes_through_the_states_of_its_member():
     assert [each.status for each in handoff.history] == states.split()
 
 
+def test_every_attempt_of_a_tool_member_has_the_same_idempotency_key():
+    story = given(team({"tool": "pay", "retries": 1}))
+    first = story.run.steps["team/pay"].calls[0]
+    second = story.when(fails("pay"), seconds_pass(1)).run.steps["team/pay"].calls[0]
+    assert first.effect == first.key == second.key != second.effect
+
+
 def test_retries_back_off():
     story = given(team(look("a", retries=3))).when(*[fails("a"), seconds_pass(60)] * 3, fails("a"))
     assert [(retry.due - retry.at).total_seconds() for retry in story.view.retries] == [1, 2, 4]

@@ -180,6 +180,15 @@ def test_a_run_whose_input_breaks_a_handler_or_whose_log_is_damaged_fails_alone(
     assert roundel.client.reviews.get(damaged.reviews[0].id).status == "withdrawn"
 
 
+def test_a_damaged_review_holds_up_no_other(deploy):
+    roundel = deploy("orchestrator", "tools", "gateway")
+    damaged, healthy = (roundel.run(team({"review": "Well?"})) for _ in range(2))
+    roundel.sql("UPDATE roundel.events SET payload = 'x' WHERE stream = $1 AND type = 'review.requested'", damaged.id)
+    roundel.start("review")
+    roundel.client.reviews.decide(healthy.reviews[0].id, "modify", value="fine")
+    assert healthy.result(30) == "fine"
+
+
 def test_a_timer_fires_for_a_waiting_run_that_no_orchestrator_has_in_memory(deploy):
     roundel = deploy("dev")
     run = roundel.run(team(call("send_email"), timeout_seconds=10))

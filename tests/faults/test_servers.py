@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from roundel import AsyncClient
+from tests.stack.cluster import nats_cluster
 from tests.store.logs import append, opened
 from tests.support.deployment import KEY, ROUNDEL, SERVICES, agent, call, new_database, script, team
 from tests.support.jetstream import event_ids
@@ -38,6 +39,21 @@ def test_with_jetstream_wiped_mid_run_all_runs_and_subscribers_finish_and_it_is_
     assert ([run.result() for run in runs], len(roundel.ledger())) == (["Done."] * 10, 10)
     stored = {event["id"] for event in whole_log(roundel)}
     assert event_ids(roundel.nats.url, stored) == stored
+
+
+async def test_runs_and_their_events_go_on_with_one_of_three_nats_nodes_lost_for_good(deploy, tmp_path):
+    def lose(node, url):
+        roundel = deploy("dev", nats_url=url, environment={"ROUNDEL_NATS_REPLICAS": "3"})
+        runs = [roundel.client.runs.start(team(call("look", gate="g"), call("echo", value=1))) for _ in range(5)]
+        until(lambda: len(roundel.ledger()) == 5)
+        node.kill()
+        roundel.open_gate("g")
+        assert [run.result(120) for run in runs] == [1] * 5
+        stored = {event["id"] for event in whole_log(roundel)}
+        assert event_ids(url, stored) == stored
+
+    async with nats_cluster(tmp_path) as nodes:
+        await asyncio.to_thread(lose, nodes[0], ",".join(node.url for node in nodes))
 
 
 def test_what_a_writer_committed_and_did_not_live_to_publish_is_published(deploy):

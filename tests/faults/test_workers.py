@@ -1,5 +1,7 @@
 """Workers that are slow, die or freeze."""
 
+import time
+
 import pytest
 
 from tests.support.deployment import QUICK, call, locked, team
@@ -136,6 +138,39 @@ def test_a_cancelled_run_whose_worker_died_ends_with_the_write_recorded_as_unkno
     run.cancel()
     worker.kill()
     assert roundel.ended(run).steps[1].error.code == "unknown_outcome"
+
+
+def test_a_frozen_write_whose_team_timed_out_is_not_repeated_by_the_teams_retry(roundel):
+    run = roundel.client.runs.start(team(call("pay", before="thaw"), timeout_seconds=1.5, retries=2))
+    pid = until(lambda: roundel.ledger(run))[0]["pid"]
+    (worker,) = [worker for worker in roundel.of("tools") if worker.popen.pid == pid]
+    worker.freeze()
+    ended = roundel.ended(run)
+    roundel.open_gate("thaw")
+    worker.thaw()
+    assert (ended.error.code, len(roundel.ledger(run, "pay began"))) == ("unknown_outcome", 1)
+
+
+def test_a_claim_that_expired_while_postgres_was_down_is_not_taken_from_its_living_worker(deploy, own_postgres):
+    environment = QUICK | {"ROUNDEL_TOOL_SLOTS": "1", "ROUNDEL_LEASE_SECONDS": "4"}
+    roundel = deploy(
+        "orchestrator", "gateway", "tools", database_url=own_postgres.url, configuration=ALLOW, environment=environment
+    )
+    run, holder = begun(roundel, call("pay", before="outage"))
+    (other,) = roundel.start("tools")
+    roundel.nats.kill()
+    roundel.nats.start()
+    until(lambda: other.metric("roundel_tool_calls_in_hand") == 1)  # A copy, since the queue was lost.
+    own_postgres.stop()
+    expired = time.monotonic() + 4
+    until(lambda: time.monotonic() > expired)
+    holder.freeze()  # So that the other is the first to find Postgres back.
+    own_postgres.start()
+    asked = "SELECT FROM pg_stat_activity WHERE query LIKE '%SELECT answer FROM%' AND pid <> pg_backend_pid()"
+    until(lambda: roundel.sql(asked) != [] or len(roundel.ledger(run)) > 1)
+    holder.thaw()
+    roundel.open_gate("outage")
+    assert (run.result(60), len(roundel.ledger(run, "pay"))) == ("paid", 1)
 
 
 def test_a_draining_worker_finishes_its_write_and_takes_no_other(roundel):

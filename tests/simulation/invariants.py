@@ -16,6 +16,7 @@ class Invariants:
     def __init__(self, id):
         self.id = id
         self.executions, self.permissions_to_repeat, self.approvals = Counter(), Counter(), []
+        self.own_retries = set()
         self.restored([])
 
     def restored(self, log):
@@ -40,7 +41,10 @@ class Invariants:
             self.closings[data.id] += 1
             assert self.closings[data.id] == 1, "a review was closed twice"
         if type == "review.decided" and data.decision == "retry":
-            self.executed_since.pop(self.run.reviews[data.id].context["idempotency_key"], None)
+            asked = next(each.data for each in self.events if getattr(each.data, "id", None) == data.id)
+            self.executed_since.pop(asked.effect, None)
+        if type == "retry.scheduled" and (step := self.run.steps[event.step]).kind == "tool":
+            self.own_retries.add((step.calls[0].key, record.id))
         if type == "step.started" and event.step in self.run.steps:
             assert self.run.steps[event.step].status != "succeeded", "a step that succeeded was started again"
         assert can_be_told(event)
@@ -63,8 +67,9 @@ class Invariants:
             assert (call.approval.review, call.arguments) in self.approvals, "a call ran that nobody approved"
         self.executed_since[call.effect] = True
         if call.pinned_effect == "write":
-            self.executions[call.effect] += 1
-            assert self.executions[call.effect] <= 1 + self.permissions_to_repeat[call.effect], "a write ran twice"
+            self.executions[call.key] += 1  # By key, so that a repeat under a new effect counts too.
+            asked_for = self.permissions_to_repeat[call.key] + sum(key == call.key for key, _ in self.own_retries)
+            assert self.executions[call.key] <= 1 + asked_for, "a write ran twice"
 
     def prompted(self, prompt):
         expected = []

@@ -163,7 +163,7 @@ class World:
             early = None if approved else NeedsApproval(arguments=call.arguments, policy=policy)
         if call.check_only or call.pinned_effect == "read":
             return self.answer(call, early or (Allowed() if call.check_only else self.result()))
-        early = UNKNOWN if call.doubtful and early in (None, REVOKED) else early
+        early = UNKNOWN if call.doubtful and call.pinned_effect == "write" and early in (None, REVOKED) else early
         claim = self.claims.get(call.request_seq)
         if isinstance(claim, Attempt):
             if any(claim is attempt for attempt in self.attempts) and not self.happens(0.2):

@@ -30,7 +30,15 @@ def use(root):
         surroundings = Surroundings(settings, configuration)
         workshop = Workshop(tools, configuration.permissions, surroundings, Scrubber(["s3cret"]), settings, executor)
         name = tool if isinstance(tool, str) else tool.spec.name
-        usual = {"run": "run_1", "request_seq": 1, "effect": "eff_1", "step": "a", "pinned_effect": "write", "epoch": 0}
+        usual = {
+            "run": "run_1",
+            "request_seq": 1,
+            "effect": "eff_1",
+            "key": "eff_1",
+            "step": "a",
+            "pinned_effect": "write",
+            "epoch": 0,
+        }
         usual |= {"started_by": "ada", "metadata": {}, "workspace": "default", "traceparent": ""}
         passage = Passage(CallTool(**usual | fields, tool=name, arguments=arguments), workshop)
         if early := passage.admit(cancelled):

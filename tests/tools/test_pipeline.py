@@ -1,4 +1,6 @@
+import asyncio
 import sys
+import threading
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -8,6 +10,7 @@ import pytest
 from roundel import ToolContext, tool
 from roundel_contracts.reviews import Approval
 from roundel_contracts.tool_calls import call_digest
+from roundel_tools.executing import Executor, NotStarted
 
 
 @tool
@@ -143,3 +146,20 @@ async def test_a_tool_that_exits_fails_its_own_call(use):
 
     assert (await use(leave, {})).error.message == "SystemExit: 3"
     assert (await use(whoami, {})).answer == "returned"
+
+
+async def test_a_write_that_began_is_never_reported_as_cancelled(use):
+    @tool
+    async def give_up():
+        raise asyncio.CancelledError
+
+    assert (await use(give_up, {})).error.code == "tool_error"
+
+
+async def test_when_hung_tools_hold_every_thread_a_call_is_refused_and_not_queued():
+    executor, let_go, ran = Executor(1), threading.Event(), []
+    hung = executor.start(let_go.wait, {}, float("inf"))
+    refused = executor.start(lambda: ran.append(1), {}, float("inf"))
+    let_go.set()
+    assert (await hung.wait(30), type(refused.error), ran) == (True, NotStarted, [])
+    executor.close()

@@ -124,7 +124,7 @@ class ModelFailed(ModelOutcome, type="model.failed"):
 
 class ToolEvent(Payload):
     effect: str
-    """The call's id, and its idempotency key."""
+    """The call's id and idempotency key. Later attempts of a `tool:` member keep the key of the first."""
     tool: str
 
 

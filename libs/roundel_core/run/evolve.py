@@ -167,7 +167,8 @@ def _new_call(run: Run, step: Step, tool: str, id: str, arguments: Json) -> Call
     spec = run.start.tools.get(tool)
     offered = step.agent is None or "*" in step.agent.tools or tool in step.agent.tools
     effect = derived_id("eff", run.id, step.path, step.effects)
-    return Call(effect, tool, id, arguments, spec.effect if spec and offered else None, doubtful=run.restored)
+    key = effect if step.agent else derived_id("eff", run.id, step.path, 1)
+    return Call(effect, key, tool, id, arguments, spec.effect if spec and offered else None, doubtful=run.restored)
 
 
 def _call(step: Step, effect: str) -> Call:

@@ -43,7 +43,7 @@ def approval(run: Run, step: Step, call: Call, answer: NeedsApproval, now: Insta
 
 def doubt(run: Run, step: Step, call: Call, answer: OutcomeUnknown, now: Instant) -> Payload:
     return _ask(
-        run, step, now, Policy(), {"tool": call.tool, "arguments": call.arguments, "idempotency_key": call.effect},
+        run, step, now, Policy(), {"tool": call.tool, "arguments": call.arguments, "idempotency_key": call.key},
         kind="unknown_outcome",
         message=f"Did this call of {call.tool} take effect? {answer.reason} Approve if it did; retry to run it.",
         options=("approve", "reject", "retry", "modify", "abort"),

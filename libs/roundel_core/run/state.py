@@ -21,6 +21,8 @@ class Call:
     """One tool call, from when it is wanted until it has its one outcome."""
 
     effect: str
+    key: str
+    """The idempotency key: its effect, or that of the first attempt of its step."""
     tool: str
     id: str
     """What the model calls it."""

@@ -83,6 +83,8 @@ class ModelCalls:
 
     def _forget(self, key: _Key, task: "asyncio.Task[None]") -> None:
         log_failure(task)
+        if not task.cancelled() and task.exception():  # Its request is still open. Reading the run again resumes it.
+            self._owner.runs.drop([shard_of(key.run)])
         del self._open[key]
         self._waiting.discard(key)
         if subscription := self._announced.pop(key, None):
