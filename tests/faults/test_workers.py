@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.support.deployment import QUICK, call, locked, team
+from tests.support.deployment import QUICK, call, inserts_held, team
 from tests.support.waiting import until
 
 ALLOW = {"permissions": {"tools": {"*": "allow"}}}
@@ -23,6 +23,8 @@ def roundel(deployment):
     for worker in [worker.start() for worker in deployment.of("tools") if worker.popen.poll() is not None]:
         worker.ready()
     yield deployment
+    for worker in deployment.of("tools"):
+        worker.thaw()
     assert deployment.logged("error") == []
 
 
@@ -91,7 +93,7 @@ def test_a_frozen_workers_late_result_is_recorded_and_withdraws_the_review(round
 
 
 def test_a_worker_that_freezes_between_its_claim_and_the_call_does_not_make_it_once_it_thaws(roundel):
-    with locked(roundel.database_url, "roundel.claims") as waiting:
+    with inserts_held(roundel.database_url, "roundel.claims") as waiting:
         run = roundel.client.runs.start(team(call("send_email")))
         until(waiting)
         for worker in roundel.of("tools"):

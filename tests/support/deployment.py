@@ -44,14 +44,22 @@ def sql(url, statement, *arguments):
     return asyncio.run(run())
 
 
+_HOLD = """
+    CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql
+    AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(4242); RETURN NEW; END';
+    CREATE TRIGGER hold BEFORE INSERT ON {table} FOR EACH ROW EXECUTE FUNCTION hold();
+    SELECT pg_advisory_lock(4242);
+"""
+
+
 @contextmanager
-def locked(url, table):
-    """Holds up all writes to a table. Gives a function that says whether one is waiting."""
+def inserts_held(url, table):
+    """Holds up each insert into a table in the middle of its statement. Gives a function that says if one waits."""
     with asyncio.Runner() as runner:
         connection = runner.run(asyncpg.connect(url))
         try:
-            runner.run(connection.execute(f"BEGIN; LOCK {table} IN EXCLUSIVE MODE"))
-            waiting = f"SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = '{table}'::regclass"
+            runner.run(connection.execute(_HOLD.format(table=table)))
+            waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted AND locktype = 'advisory' AND objid = 4242"
             yield lambda: runner.run(connection.fetchval(waiting))
         finally:
             runner.run(connection.close())
