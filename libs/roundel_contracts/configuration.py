@@ -1,48 +1,14 @@
 """`roundel.yaml`. It is the operator's: services read it from disk, and nothing sets it over HTTP."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from pydantic import Field
 
-from roundel_contracts.base import Authored, Json, Name, Seconds
+from roundel_contracts.base import Authored, Json, Name
+from roundel_contracts.models import ModelConfig, VariableName
 from roundel_contracts.reviews import Policy
 
 Action: TypeAlias = Literal["allow", "ask", "deny"]
-Count = Annotated[int, Field(gt=0, strict=True)]
-VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
-
-
-class Price(Authored):
-    """USD for a million tokens."""
-
-    input: Annotated[float, Field(ge=0)]
-    output: Annotated[float, Field(ge=0)]
-
-
-class ScriptedCall(Authored):
-    name: str
-    arguments: Json = Field(default_factory=dict)
-
-
-class ScriptedReply(Authored):
-    text: str = ""
-    tool_calls: tuple[ScriptedCall, ...] = ()
-    delay_seconds: Annotated[float, Field(ge=0)] = 0
-
-
-class ModelConfig(Authored):
-    provider: str
-    model: str | None = None
-    """The provider's name for it."""
-    base_url: Annotated[str, Field(pattern=r"^https?://")] | None = None
-    api_key_env: VariableName | None = None
-    """The environment variable that holds the key."""
-    max_output_tokens: Count | None = None
-    timeout_seconds: Seconds = 600
-    """For a whole answer."""
-    price: Price | None = None
-    script: tuple[ScriptedReply, ...] = ()
-    """For `scripted`: the Nth reply answers a conversation that holds N-1 replies."""
 
 
 class Rule(Authored):

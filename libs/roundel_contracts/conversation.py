@@ -5,7 +5,8 @@ from typing import Annotated, Literal, NotRequired, TypeAlias
 from pydantic import Field, SkipValidation
 from typing_extensions import TypedDict
 
-from roundel_contracts.base import Contract, Json
+from roundel_contracts.base import Contract, Json, seldom
+from roundel_contracts.models import ModelSettings
 
 Effect: TypeAlias = Literal["read", "idempotent", "write"]
 StageName: TypeAlias = Literal["discover", "validate", "authorize", "check_cancel", "execute", "format"]
@@ -17,6 +18,8 @@ class ToolSpec(Contract):
     parameters: dict[str, Json]
     """A JSON Schema of the arguments."""
     effect: Effect
+    in_run: bool = seldom(False)
+    """A worker only authorizes its calls. The run itself carries them out."""
 
 
 class Stage(TypedDict):
@@ -38,12 +41,27 @@ class ToolCall(Contract):
 class UserMessage(Contract):
     role: Literal["user"] = "user"
     text: str
+    images: tuple[str, ...] = seldom(())
+    """Each a `data:image/…;base64,` URL, or an https one for the provider to fetch."""
+    replies: int = seldom(0)
+    """For a summary: how many of the model's replies it stands for."""
+
+
+class Opaque(Contract):
+    """What a provider wants back with a message, such as signed or encrypted reasoning. No other model gets it."""
+
+    provider: str
+    model: str | None
+    data: Json
+    bound: bool = False
+    """It is valid only after exactly the system prompt, tools and messages that came before it."""
 
 
 class AssistantMessage(Contract):
     role: Literal["assistant"] = "assistant"
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
+    opaque: Opaque | None = seldom(None)
 
 
 class ToolMessage(Contract):
@@ -60,17 +78,25 @@ class Prompt(Contract):
     """All that one model call is given."""
 
     model: str
+    """Its name in `roundel.yaml`."""
+    settings: ModelSettings
     system: str
     messages: SkipValidation[tuple[Message, ...]]  # Which would walk every message again on every turn.
     tools: SkipValidation[tuple[ToolSpec, ...]]
+    output_schema: dict[str, Json] | None = None
+    """What an answer without tool calls must fit. The system prompt says so too."""
+    purpose: Literal["turn", "summary"] = "turn"
 
 
 class Usage(Contract):
     """What one model call used."""
 
     input_tokens: int = 0
+    """With those that were read from the cache, or written to it."""
     output_tokens: int = 0
+    """With reasoning."""
     cached_tokens: int = 0
+    cache_write_tokens: int = seldom(0)
     cost_usd: float | None = None
     """Null when the model has no price."""
     estimated: bool = False

@@ -1,10 +1,13 @@
 """What a provider is. More are added under the entry point group `roundel.providers`."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from roundel_contracts.base import Failure
-from roundel_contracts.configuration import ModelConfig
+from roundel_contracts.base import Json
 from roundel_contracts.conversation import AssistantMessage, Prompt, Usage
+from roundel_contracts.models import ModelConfig
+
+OnText = Callable[[str], None]
 
 
 class Reply(NamedTuple):
@@ -13,16 +16,14 @@ class Reply(NamedTuple):
     """None if the provider reported none."""
 
 
-class ModelError(Exception):
-    def __init__(self, code: str, message: str, *, retryable: bool = False, usage: Usage | None = None) -> None:
-        super().__init__(message)
-        self.failure = Failure(code=code, message=message, retryable=retryable)
-        self.usage = usage
-
-
 class Provider(Protocol):
     def __init__(self, config: ModelConfig) -> None: ...
 
-    async def complete(self, prompt: Prompt) -> Reply:
-        """Raises `ModelError`, with a message that says what to do; or `TimeoutError`, after `timeout_seconds`."""
+    @staticmethod
+    def request(prompt: Prompt) -> Json:
+        """Exactly the body that `complete` sends. It depends on the prompt alone, so that it can be shown later."""
+        ...
+
+    async def complete(self, prompt: Prompt, on_text: OnText) -> Reply:
+        """Gives `on_text` each piece of the answer's text as it comes. Raises `ModelError`, and may be cancelled."""
         ...
