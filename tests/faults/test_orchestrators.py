@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from roundel_contracts.ids import SHARDS
 from tests.support.deployment import QUICK, SERVICES, agent, call, script, team
-from tests.support.fake_openai import FakeOpenAI, says
+from tests.support.fake_models import FakeModel, Says
 from tests.support.waiting import until
 
 ALLOW = {"tools": {"send_email": "allow"}}
@@ -26,19 +26,19 @@ def all_succeed(roundel, runs):
     assert {run.id for run in runs} <= {run.id for run in roundel.client.runs.list(status="succeeded")}
 
 
-class HeldModel(FakeOpenAI):
+class HeldModel(FakeModel):
     """Answers only once it is let go, with the number of the request."""
 
     def __init__(self):
         self.go, numbers = threading.Event(), iter(range(1000))
 
-        def answer(body):
+        def answer(request):
             number = next(numbers)
             self.go.wait(120)
-            return says(str(number))
+            return Says(str(number))
 
-        super().__init__(answer)
-        self.configuration = {"models": {"held": {"provider": "openai-compatible", "base_url": self.url, "model": "m"}}}
+        super().__init__("openai-compatible", answer)
+        self.configuration = {"models": {"held": self.config()}}
 
 
 def test_shards_rebalance_as_orchestrators_come_and_go_and_no_model_call_is_made_twice(deploy):

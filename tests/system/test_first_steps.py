@@ -14,7 +14,7 @@ import pytest
 from roundel import Client
 from roundel_stack.daemon import tag_of
 from tests.support.deployment import ROUNDEL, clean_environment
-from tests.support.fake_openai import FakeOpenAI, calls, says
+from tests.support.fake_models import FakeModel, Says
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
 
@@ -60,14 +60,14 @@ def installed(tmp_path_factory):
 
 
 def test_from_a_wheel_an_agent_uses_the_users_tool_and_outlives_kill_9_while_its_approval_waits(installed, tmp_path):
-    def model(body):
-        replies = [message["content"] for message in body["messages"] if message["role"] == "tool"]
-        return says(f"It said: {replies[0]}") if replies else calls("refund", order="1042", cents=4999)
+    def model(request):
+        replies = [message.text for message in request.messages if message.role == "tool"]
+        return Says(f"It said: {replies[0]}") if replies else Says(calls=[("refund", {"order": "1042", "cents": 4999})])
 
     run(*installed, "init", "shop", cwd=tmp_path)
     project = tmp_path / "shop"
-    with FakeOpenAI(model, key="key-from-dotenv") as server:
-        default = {"provider": "openai-compatible", "base_url": server.url, "model": "m", "api_key_env": "MY_KEY"}
+    with FakeModel("openai-compatible", model, key="key-from-dotenv") as server:
+        default = server.config(api_key_env="MY_KEY")
         (project / "roundel.yaml").write_text(json.dumps({"models": {"default": default}}))
         (project / ".env").write_bytes("MY_KEY=key-from-dotenv\r\n".encode("utf-16"))
         with dev(installed, project) as process:
@@ -83,7 +83,7 @@ def test_from_a_wheel_an_agent_uses_the_users_tool_and_outlives_kill_9_while_its
                 e.type for e in Client(near=project).runs.get(id).events()
             ]
     assert (len((project / "refunds.log").read_text().splitlines()), len(server.requests)) == (1, 2)
-    assert [tool["function"]["name"] for tool in server.requests[0]["tools"]] == ["lookup_order", "refund"]
+    assert server.requests[0].tools == ["lookup_order", "refund"]
     assert (process.returncode, servers_of(project)) == (0, [])
 
 
