@@ -10,6 +10,8 @@ from roundel_contracts.reviews import Policy
 
 Action: TypeAlias = Literal["allow", "ask", "deny"]
 
+USUAL_KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY")
+
 
 class Rule(Authored):
     tool: str
@@ -37,4 +39,4 @@ class Configuration(Authored):
     """The root of the file tools, from the project folder."""
 
     def secret_names(self) -> set[str]:
-        return {*self.secrets, *(model.api_key_env for model in self.models.values() if model.api_key_env)}
+        return {*self.secrets, *(model.api_key_env for model in self.models.values() if model.api_key_env), *USUAL_KEYS}

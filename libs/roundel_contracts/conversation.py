@@ -88,6 +88,17 @@ class Prompt(Contract):
     purpose: Literal["turn", "summary"] = "turn"
 
 
+class Delta(Contract):
+    """A piece of an answer that is still being written. It is never stored."""
+
+    step: str
+    request_seq: int
+    """A new one replaces the step's partial text."""
+    offset: int
+    """How many code points of the answer come before it."""
+    text: str
+
+
 class Usage(Contract):
     """What one model call used."""
 

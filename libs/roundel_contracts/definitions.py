@@ -5,7 +5,9 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, field_validator
 
-from roundel_contracts.base import Authored, Json, Name, Seconds
+from roundel_contracts.agent_options import Compression
+from roundel_contracts.base import Authored, Json, Name, Seconds, seldom
+from roundel_contracts.budgets import Budget
 from roundel_contracts.problems import Path
 
 MAX_MEMBERS = 1000
@@ -14,7 +16,7 @@ StepKind: TypeAlias = Literal["agent", "tool", "team", "review"]
 
 
 class StepOptions(Authored):
-    """What any agent, team or member may say about failing."""
+    """What any agent, team or member may say about failing and spending."""
 
     on_error: Literal["stop", "continue"] | None = None
     """Whether a team goes on after this fails. A team's own value is the default of its members."""
@@ -22,6 +24,8 @@ class StepOptions(Authored):
     """How many more attempts a failure gets. Work that finished is not done again."""
     timeout_seconds: Seconds | None = None
     """How long one attempt may take."""
+    budget: Budget | None = seldom(None)
+    """For all its attempts, and all inside it. The run's own budget holds as well."""
 
 
 class Member(StepOptions):
@@ -59,17 +63,39 @@ class Agent(StepOptions):
     description: str = ""
     prompt: str = ""
     """The system prompt: in a Markdown file, the text below the front matter."""
+    style: str = seldom("")
+    boundaries: str = seldom("")
+    tool_guidance: str = seldom("")
+    """These three follow the prompt, each under its own heading."""
     tools: tuple[str, ...] = ()
     """A list, names with commas between them, or "*" for all."""
+    agents: tuple[Name, ...] = seldom(())
+    """Those that its `task` tool may start. By default, all of the workspace's."""
     model: str = "default"
+    """A model's name, a tier or an ability; or `inherit`, for that of the agent that started it."""
     max_iterations: Annotated[int, Field(ge=1, le=100_000, strict=True)] = 50
+    output_schema: dict[str, Json] | None = Field(default=None, exclude_if=lambda schema: schema is None)
+    """A JSON Schema. With it, the agent's output is the value that it answers with, and not its text."""
+    compression: Compression | None = seldom(None)
+    reminders: dict[Name, bool | dict[str, float]] = seldom({})
+    """By rule: false, true, or its settings."""
+    color: str = seldom("")
 
-    @field_validator("tools", mode="before", json_schema_input_type=tuple[str, ...] | str | None)
+    @field_validator("tools", "agents", mode="before", json_schema_input_type=tuple[str, ...] | str | None)
     @classmethod
     def _split(cls, tools: Json) -> Json:
         if isinstance(tools, str):
             return [name.strip() for name in tools.split(",") if name.strip()]
         return () if tools is None else tools
+
+    @field_validator("style", "boundaries", "tool_guidance", mode="before", json_schema_input_type=str | list[str])
+    @classmethod
+    def _join(cls, text: Json) -> Json:
+        is_list = isinstance(text, list) and all(isinstance(line, str) for line in text)
+        return "\n".join(f"- {line}" for line in text) if is_list else text
+
+    def has_tool(self, name: str) -> bool:
+        return name in self.tools or "*" in self.tools
 
 
 class Team(StepOptions):

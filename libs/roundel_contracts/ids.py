@@ -8,11 +8,17 @@ SHARDS = 64
 
 RUN_ID = re.compile(r"run_[0-3][0-9a-f][0-9a-f]{20}")
 REVIEW_ID = re.compile(r"rev_[0-9a-f]{24}")
+MESSAGE_ID = re.compile(r"msg_[0-9a-f]{24}")
 
 
 def run_id(entropy: bytes) -> str:
     """An id from 11 random bytes, the first of which picks the shard."""
     return f"run_{entropy[0] % SHARDS:02x}{entropy[1:11].hex()}"
+
+
+def thread_key(workspace: str, thread: str) -> bytes:
+    """Its first byte picks the shard of all the thread's runs."""
+    return sha256(f"thread {workspace} {thread}".encode()).digest()
 
 
 def shard_of(run: str) -> int:

@@ -10,10 +10,13 @@ from roundel_contracts.base import Contract, Json
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.events.run import ModelCompleted, ModelFailed
 from roundel_contracts.ids import shard_of
+from roundel_contracts.models import ModelView
 from roundel_contracts.reviews import Ballot, Review, ReviewStatus, Verdict
 from roundel_contracts.tool_calls import Answer, CallTool
 from roundel_contracts.views import (
     Applied,
+    MessageView,
+    NewMessage,
     NewRun,
     Page,
     RunStatus,
@@ -72,7 +75,7 @@ class Done(Contract):
 class Started(Contract):
     run: str
     view: RunView | None = None
-    """Left out when the request was a repeat, and `run` began earlier."""
+    """Left out when `run` began earlier: the request was a repeat, or it steered that run."""
 
 
 class StartRun(RunCommand[Started], name="run.start"):
@@ -87,6 +90,28 @@ class CancelRun(RunCommand[Done], name="run.cancel"):
     """Stop a run."""
 
     caller: Caller
+
+
+class PauseRun(RunCommand[Done], name="run.pause"):
+    """Pause a run, or resume it."""
+
+    caller: Caller
+    paused: bool
+
+
+class SendMessage(RunCommand[MessageView], name="run.send_message"):
+    """Steer a run."""
+
+    caller: Caller
+    id: str
+    message: NewMessage
+
+
+class WithdrawMessage(RunCommand[MessageView], name="run.withdraw_message"):
+    """Take a message back."""
+
+    caller: Caller
+    id: str
 
 
 class RecordToolAnswer(RunCommand[Done], name="run.record_tool_answer"):
@@ -122,6 +147,11 @@ class ListRuns(Request[Page[RunSummary]], Listing, name="orchestrator.list_runs"
 
     status: RunStatus | None = None
     target: str | None = None
+    thread: str | None = None
+
+
+class ListModels(Request[Page[ModelView]], name="orchestrator.list_models"):
+    """The configured models."""
 
 
 class ApplyDefinitions(Request[Page[Applied]], name="orchestrator.apply_definitions"):

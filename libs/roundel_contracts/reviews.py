@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 from roundel_contracts.base import Authored, Contract, Instant, Json, Seconds
 
 Decision: TypeAlias = Literal["approve", "reject", "retry", "modify", "abort"]
-ReviewKind: TypeAlias = Literal["tool_approval", "unknown_outcome", "manual"]
+ReviewKind: TypeAlias = Literal["tool_approval", "unknown_outcome", "budget", "question", "manual"]
 ReviewStatus: TypeAlias = Literal["pending", "decided", "expired", "withdrawn"]
 
 

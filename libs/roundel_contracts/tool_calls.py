@@ -64,6 +64,7 @@ class Allowed(Contract):
     """The answer to a `check_only` request that would have run."""
 
     answer: Literal["allowed"] = "allowed"
+    stages: tuple[Stage, ...] = ()
 
 
 class OutcomeUnknown(Contract):

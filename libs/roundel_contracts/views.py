@@ -1,11 +1,12 @@
 """What the HTTP API takes and gives."""
 
-from typing import Generic, Literal, TypeAlias, TypeVar
+from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from roundel_contracts.base import Authored, Contract, Failure, Instant, Json, Name
-from roundel_contracts.conversation import TotalUsage
+from roundel_contracts.base import PRINCIPAL_PATTERN, Authored, Contract, Failure, Instant, Json, Name
+from roundel_contracts.budgets import Budget
+from roundel_contracts.conversation import ToolCall, TotalUsage
 from roundel_contracts.definitions import Definition, StepKind
 from roundel_contracts.events.run import Packet
 from roundel_contracts.problems import Flaw
@@ -18,6 +19,11 @@ StepStatus: TypeAlias = Literal["running", "waiting", "retrying", "succeeded", "
 HandoffStatus: TypeAlias = Literal[
     "created", "accepted", "running", "blocked", "completed", "rejected", "retry_requested", "cancelled"
 ]
+MessageStatus: TypeAlias = Literal["pending", "delivered", "refused", "withdrawn"]
+SubagentStatus: TypeAlias = Literal["pending", "running", "completed", "failed", "timeout", "cancelled"]
+
+THREAD_PATTERN = PRINCIPAL_PATTERN
+STEP_PATTERN = r"^[A-Za-z0-9_/-]{1,2000}$"
 
 ENDED = frozenset({"succeeded", "failed", "cancelled"})
 
@@ -35,12 +41,69 @@ class NewRun(Authored):
     """In place of `target`: an agent or a team, for this run alone."""
     input: Json = None
     metadata: dict[str, Json] = Field(default_factory=dict)
+    budget: Budget | None = None
+    thread: Annotated[str, Field(pattern=THREAD_PATTERN)] | None = None
+    """Runs that share one continue one conversation, one at a time."""
+    on_busy: Literal["queue", "reject", "steer"] = "queue"
+    """If the thread has an open run: wait behind it, be refused, or give it `input` as a message."""
 
     @model_validator(mode="after")
     def _one_thing_to_run(self) -> "NewRun":
         if (self.target is None) == (self.definition is None):
             raise ValueError("Give either `target` or `definition`.")
         return self
+
+
+class NewMessage(Authored):
+    content: Json
+    """Text; or, as an input may be, a list of text and images."""
+    priority: Annotated[int, Field(ge=0, le=10, strict=True)] = 5
+    """The highest is delivered first."""
+    step: Annotated[str, Field(pattern=STEP_PATTERN)] | None = None
+    """By default, the next agent that asks its model, sub-agents aside."""
+    cancellable: bool = True
+    """Whether it can be withdrawn until it is delivered."""
+
+    @field_validator("content")
+    @classmethod
+    def _says_something(cls, content: Json) -> Json:
+        if content is None or content == [] or (isinstance(content, str) and not content.strip()):
+            raise ValueError("Give the message's text.")
+        return content
+
+
+class MessageView(Contract):
+    id: str
+    content: Json
+    priority: int
+    cancellable: bool
+    step: str | None
+    """Whom it is for; once it is delivered, who got it."""
+    status: MessageStatus = "pending"
+    reason: str | None = None
+    """Why it was refused."""
+    sent_by: str
+    at: Instant
+
+
+class SubagentView(Contract):
+    agent: str
+    parent: str
+    step: str | None
+    """Null while it is pending."""
+    status: SubagentStatus
+
+
+class ThreadMessage(Contract):
+    """A message of a thread as it was first said, whatever was summarised since."""
+
+    run: str
+    role: Literal["user", "assistant", "tool"]
+    text: str
+    images: tuple[str, ...] = ()
+    tool_calls: tuple[ToolCall, ...] = ()
+    call_id: str | None = None
+    is_error: bool = False
 
 
 class StepView(Contract):
@@ -79,6 +142,8 @@ class RetryView(Contract):
     error: Failure
     at: Instant
     due: Instant
+    model: str | None = None
+    """Set if only a call of this model was tried again."""
 
 
 class RunSummary(Contract):
@@ -103,6 +168,8 @@ class RunView(RunSummary):
     handoffs: tuple[HandoffView, ...]
     reviews: tuple[Review, ...]
     retries: tuple[RetryView, ...]
+    messages: tuple[MessageView, ...]
+    subagents: tuple[SubagentView, ...]
 
 
 class Frame(Contract):

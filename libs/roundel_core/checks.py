@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from inspect import signature
 
 from pydantic import ValidationError
 
@@ -11,10 +12,13 @@ from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Member, Team, member_ids, model_of, walk
 from roundel_contracts.explaining import explain
 from roundel_contracts.problems import Flaw, Path, unknown
+from roundel_core.agent import answers
+from roundel_core.agent.reminders import RULES, Rule
+from roundel_core.agent.routing import ANY_WILL_DO
+from roundel_core.agent.summaries import COMPRESSORS
 from roundel_core.expressions.references import BadReference, Reference, references_in
+from roundel_core.run.circumstances import MAX_NESTING
 from roundel_core.strategies import STRATEGIES
-
-MAX_NESTING = 3
 
 _KINDS = ("agent", "tool", "team", "strategy", "review")
 _STAND_IN = "__"
@@ -29,7 +33,10 @@ class Surroundings:
     definitions: Mapping[str, Agent | Team]
     tools: Mapping[str, ToolSpec]
     models: Collection[str]
+    """All that an agent's `model` may be: names, and the tiers and abilities that some model has."""
     max_nesting: int = MAX_NESTING
+    reminders: Mapping[str, Rule] = field(default_factory=lambda: RULES)
+    compressors: Collection[str] = tuple(COMPRESSORS)
 
 
 def check_all(documents: Sequence[Json], around: Surroundings) -> list[tuple[Agent | Team | None, list[Flaw]]]:
@@ -105,9 +112,26 @@ def _agent(agent: Agent, around: Surroundings) -> Iterator[Flaw]:
     for index, tool in enumerate(agent.tools):
         if tool not in around.tools and tool not in ("*", _STAND_IN):
             yield Flaw.at(("tools", index), unknown("tool", tool, around.tools))
-    if agent.model not in around.models:
+    if agent.model not in around.models and not (agent.model in ANY_WILL_DO and "default" in around.models):
         message = unknown("model", agent.model, around.models)
-        yield Flaw.at(("model",), f"{message} Models are listed in roundel.yaml.")
+        yield Flaw.at(("model",), f"{message} List it in roundel.yaml, or set a provider's usual key variable.")
+    agents = [name for name, each in around.definitions.items() if each.kind == "agent"]
+    for index, name in enumerate(agent.agents):
+        if name not in agents:
+            yield Flaw.at(("agents", index), unknown("agent", name, agents))
+    if agent.agents and not agent.has_tool("task"):
+        yield Flaw.at(("agents",), "These are started with the tool `task`. Add it to `tools`.")
+    if agent.output_schema is not None:
+        yield from answers.flaws_in(agent.output_schema, ("output_schema",))
+    if agent.compression and agent.compression.method not in (methods := ["model", *around.compressors]):
+        yield Flaw.at(("compression", "method"), unknown("method", agent.compression.method, methods))
+    for name, settings in agent.reminders.items():
+        if name not in around.reminders:
+            yield Flaw.at(("reminders", name), unknown("reminder rule", name, around.reminders))
+        elif isinstance(settings, dict):
+            known = list(signature(around.reminders[name]).parameters)[1:]
+            for key in sorted(settings.keys() - known):
+                yield Flaw.at(("reminders", name, key), unknown("setting", key, known))
 
 
 def _team(team: Team | Member, path: Path, finished_outside: frozenset[str]) -> Iterator[Flaw]:
@@ -172,6 +196,9 @@ def _tool(member: Member, path: Path, around: Surroundings) -> Iterator[Flaw]:
     if spec is None:
         yield Flaw.at((*path, "tool"), unknown("tool", member.name, around.tools))
         return
+    if spec.in_run:
+        yield Flaw.at((*path, "tool"), f"Only an agent can call {spec.name}. Use an `agent` or a `review` here.")
+        return
     args, known = member.args or {}, spec.parameters.get("properties", {})
     for name in args:
         if name not in known:
@@ -197,4 +224,6 @@ def _nesting(name: str, above: list[str], path: Path, around: Surroundings) -> l
 
 def names_used(definition: Agent | Team) -> set[str]:
     """The other definitions that this one names."""
+    if isinstance(definition, Agent):
+        return set(definition.agents)
     return {name for _, member in walk(definition) if (name := member.agent or member.team)}

@@ -1,11 +1,11 @@
 import pytest
+from tests.support.fake_openai import FakeOpenAI, delta, fragment, says
 
 from roundel_contracts.configuration import ModelConfig
 from roundel_contracts.conversation import AssistantMessage, Prompt, ToolCall, ToolMessage, UserMessage
 from roundel_contracts.scrubbing import Scrubber
 from roundel_models.pool import Models
 from roundel_stack.ports import free_port
-from tests.support.fake_openai import FakeOpenAI, delta, fragment, says
 
 HELLO = (UserMessage(text="Hello"),)
 

@@ -1,13 +1,15 @@
 """The events of a run's stream. In the commonest, fields that are seldom set are left out until they are."""
 
-from operator import not_
+from typing import Literal, TypeAlias
 
 from pydantic import Field
 
-from roundel_contracts.base import Contract, Failure, Instant, Json
+from roundel_contracts.base import Contract, Failure, Instant, Json, seldom
+from roundel_contracts.budgets import Budget, Reservation
 from roundel_contracts.conversation import AssistantMessage, Stage, ToolSpec, TotalUsage, Usage
 from roundel_contracts.definitions import Definition, StepKind
 from roundel_contracts.events.payload import Payload
+from roundel_contracts.models import ModelSettings
 from roundel_contracts.reviews import Approval, Review, Verdict
 
 
@@ -22,6 +24,18 @@ class RunStarted(Payload, type="run.started"):
     """Of the stored definitions. One that was given inline has none."""
     strategies: dict[str, int] = Field(default_factory=dict)
     tools: dict[str, ToolSpec] = Field(default_factory=dict)
+    budget: Budget | None = seldom(None)
+    thread: str | None = seldom(None)
+    previous: str | None = seldom(None)
+    """The run before it in its thread, whose conversation it continues."""
+
+
+class RunPaused(Payload, type="run.paused"):
+    """Calls that are open will end, and no more begin."""
+
+
+class RunResumed(Payload, type="run.resumed"):
+    """The run goes on after a pause."""
 
 
 class RunRestored(Payload, type="run.restored"):
@@ -63,6 +77,8 @@ class StepStarted(Payload, type="step.started"):
     """The steps whose outputs it sees."""
     attempt: int = 1
     deadline: Instant | None = None
+    effect: str | None = seldom(None)
+    """For a sub-agent, the call of `task` that it answers."""
 
 
 class StepInterrupted(Payload, type="step.interrupted"):
@@ -93,6 +109,16 @@ class RetryScheduled(Payload, type="retry.scheduled"):
     attempt: int
     due: Instant
     error: Failure
+    model: str | None = seldom(None)
+    """Set if only a call of this model is tried again, and not the whole step."""
+
+
+class BudgetHeld(Payload, type="budget.held"):
+    """The step's next call waits: for other calls to give back what they reserved, or for a top-up."""
+
+    budget: str
+    """The step whose budget it is; empty for the run's."""
+    reason: str
 
 
 class ModelRequested(Payload, type="model.requested"):
@@ -101,6 +127,15 @@ class ModelRequested(Payload, type="model.requested"):
     model: str
     messages: int
     """How many of the conversation's messages the prompt holds."""
+    tokens: int
+    """The prompt's estimated size."""
+    settings: ModelSettings | None = seldom(None)
+    """Left out while they are those of the step's last request."""
+    summary_bytes: int | None = seldom(None)
+    """Set if it asks for a summary of those messages, which it shows in at most so many bytes."""
+    reserved: Reservation | None = seldom(None)
+    instead_of: str | None = seldom(None)
+    """For a fallback, the model that would have been asked if it could answer."""
 
 
 class ModelOutcome(Payload):
@@ -120,6 +155,73 @@ class ModelFailed(ModelOutcome, type="model.failed"):
     """The model gave no usable answer."""
 
     error: Failure
+    partial: str | None = seldom(None)
+    """The text that had come when the stream broke, or was stopped."""
+    retry_after: float | None = seldom(None)
+    """The seconds that the provider asked to be left alone for."""
+
+
+class ContextCompressed(Payload, type="context.compressed"):
+    """The conversation is now a summary, and its last `kept` messages."""
+
+    method: str
+    """`model`, `extractive` or an installed compressor; or `clipping`, where there was nothing to summarise."""
+    summary: str
+    topics: tuple[str, ...] = ()
+    kept: int
+    inherited: int = seldom(0)
+    """How many of its first messages are, or come before, those of the thread's earlier runs."""
+    clip_bytes: int | None = seldom(None)
+    """Results and arguments that it kept are cut to this."""
+    task: bool = seldom(False)
+    """The agent's task goes before the summary, word for word."""
+    replies: int
+    """How many of the model's replies the summary stands for."""
+    messages_before: int
+    messages_after: int
+    tokens_before: int
+    tokens_after: int
+    ratio: float
+    """The share of the tokens that was removed."""
+
+
+Severity: TypeAlias = Literal["critical", "warning", "info"]
+
+
+class ReminderIssued(Payload, type="reminder.issued"):
+    """A note was added to the conversation."""
+
+    rule: str
+    severity: Severity
+    text: str
+    key: str
+    """What it is about. The rule says no more until that changes."""
+
+
+class MessageEvent(Payload):
+    id: str
+
+
+class MessageReceived(MessageEvent, type="message.received"):
+    """Someone steers the run. If the event has a step, the message is for that step or an agent inside it."""
+
+    content: Json
+    priority: int
+    cancellable: bool
+
+
+class MessageDelivered(MessageEvent, type="message.delivered"):
+    """The message was added to this step's conversation."""
+
+
+class MessageRefused(MessageEvent, type="message.refused"):
+    """No agent is left to read the message."""
+
+    reason: str
+
+
+class MessageWithdrawn(MessageEvent, type="message.withdrawn"):
+    """The message was taken back before any agent read it."""
 
 
 class ToolEvent(Payload):
@@ -132,8 +234,8 @@ class ToolRequested(ToolEvent, type="tool.requested"):
     """A call is sent to the tool pipeline. One that had to wait is requested again, as the same `effect`."""
 
     arguments: Json
-    approval: Approval | None = Field(default=None, exclude_if=not_)
-    check_only: bool = Field(default=False, exclude_if=not_)
+    approval: Approval | None = seldom(None)
+    check_only: bool = seldom(False)
     """Stop after the authorize stage: earlier calls of the turn must finish first."""
 
 
@@ -143,11 +245,18 @@ class ToolHeld(ToolEvent, type="tool.held"):
     request_seq: int
 
 
+class ToolAdmitted(ToolEvent, type="tool.admitted"):
+    """The call is allowed, and the run itself carries it out."""
+
+    request_seq: int
+    stages: tuple[Stage, ...] = ()
+
+
 class ToolOutcome(ToolEvent):
     request_seq: int | None = None
     """Null if the call never went to a worker: it was cancelled first, or the agent has no such tool."""
     stages: tuple[Stage, ...] = ()
-    note: str | None = Field(default=None, exclude_if=not_)
+    note: str | None = seldom(None)
     """What the agent is told besides, such as that a person changed the arguments."""
 
 
@@ -155,7 +264,7 @@ class ToolCompleted(ToolOutcome, type="tool.completed"):
     """The call gave its result."""
 
     result: Json = None
-    excerpt: str | None = Field(default=None, exclude_if=not_)
+    excerpt: str | None = seldom(None)
     """What the model sees of a result that is too long for it."""
 
 

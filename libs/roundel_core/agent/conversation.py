@@ -1,37 +1,132 @@
-"""An agent's messages. Prompts are rebuilt from the log with these, so their wording must never change."""
+"""An agent's messages, and how large they are. It is only ever added to, until it is compressed."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from roundel_contracts.base import Json
-from roundel_contracts.conversation import Prompt, ToolMessage, UserMessage
+from roundel_contracts.conversation import AssistantMessage, Message, ToolCall, ToolMessage, ToolSpec, UserMessage
 from roundel_contracts.events import run as e
 from roundel_contracts.values import as_text
-from roundel_core.run.state import Step
+from roundel_core.agent import wording
+
+BYTES_A_TOKEN = 4
+"""Until a provider has counted. Its count is believed down to half of this."""
+
+_FRAME_BYTES = 16
+_IMAGE_BYTES = 6400
 
 
-def opening(input: Json, earlier: Sequence[Step]) -> UserMessage:
-    parts = [] if input is None else [as_text(input)]
-    for step in earlier:
-        if step.error:
-            parts.append(f"The step {step.key!r} failed: {step.error.message}")
-        else:
-            parts.append(f"Output of the step {step.key!r}:\n{as_text(step.output)}")
-    return UserMessage(text="\n\n".join(parts) or "Begin.")
+class Preamble(NamedTuple):
+    system: str = ""
+    tools: tuple[ToolSpec, ...] = ()
 
 
-def reply(call_id: str, outcome: e.ToolCompleted | e.ToolFailed) -> ToolMessage:
-    note = f"{outcome.note}\n\n" if outcome.note else ""
-    if isinstance(outcome, e.ToolFailed):
-        return ToolMessage(call_id=call_id, text=f"{note}Error: {outcome.error.message}", is_error=True)
-    return ToolMessage(call_id=call_id, text=note + (outcome.excerpt or as_text(outcome.result)))
+class History(NamedTuple):
+    """The conversation that a thread's earlier runs have left."""
+
+    messages: tuple[Message, ...] = ()
+    preamble: Preamble = Preamble()
 
 
-def prompt(step: Step, messages: int | None = None) -> Prompt:
-    """What the model is given: the whole conversation, or its first `messages`."""
-    assert step.agent
-    return Prompt(
-        model=step.agent.model,
-        system=step.agent.prompt,
-        messages=tuple(step.messages[:messages]),
-        tools=step.tools,
-    )
+class Count(NamedTuple):
+    """What a model said that the first so many bytes came to."""
+
+    model: str = ""
+    bytes: int = 0
+    tokens: int = 0
+
+
+@dataclass(slots=True)
+class Conversation:
+    preamble: Preamble
+    task: UserMessage
+    messages: list[Message] = field(default_factory=list)
+    said: list[Message] = field(default_factory=list)
+    """This run's own messages, as they were before any compression."""
+    inherited: int = 0
+    """How many of the first messages are from earlier runs, or come before those."""
+    fixed: int = 0
+    size: int = 0
+    """In bytes. `fixed` is the preamble's part of it."""
+    has_images: bool = False
+    counted: Count = field(default_factory=Count)
+    bytes_a_token: float = BYTES_A_TOKEN
+
+    @classmethod
+    def begin(cls, preamble: Preamble, history: History, task: UserMessage) -> "Conversation":
+        conversation = cls(preamble, task, inherited=len(history.messages))
+        conversation.fixed = weight(preamble.system) + sum(len(tool.to_bytes()) for tool in preamble.tools)
+        same = history.preamble == preamble
+        conversation._replace([message if same else _unbound(message) for message in history.messages])
+        conversation.add(task)
+        return conversation
+
+    @property
+    def tokens(self) -> int:
+        """An estimate, of all that a request would hold."""
+        estimate = self.counted.tokens + (self.size - self.counted.bytes) / self.bytes_a_token
+        return int(max(estimate, self.size / BYTES_A_TOKEN)) + 1
+
+    def most_tokens(self, model: str) -> int:
+        """No tokenizer makes more than one token of a byte."""
+        known = self.counted if self.counted.model == model else Count()
+        return known.tokens + self.size - known.bytes
+
+    def add(self, message: Message) -> None:
+        self.messages.append(message)
+        self.said.append(message)
+        self.size += size_of(message)
+        self.has_images |= message.role == "user" and bool(message.images)
+
+    def count(self, model: str, tokens: int) -> None:
+        self.counted = Count(model, self.size, tokens)
+        self.bytes_a_token = min(BYTES_A_TOKEN, max(BYTES_A_TOKEN / 2, self.size / tokens))
+
+    def compress(self, compressed: e.ContextCompressed) -> None:
+        self._replace(self.after(compressed))
+        self.inherited, self.counted = compressed.inherited, Count()
+
+    def after(self, compressed: e.ContextCompressed) -> list[Message]:
+        kept = [_unbound(message) for message in self.messages[max(0, len(self.messages) - compressed.kept) :]]
+        if most := compressed.clip_bytes:
+            kept = [clip(message, most) for message in kept]
+        return [wording.summary(compressed, self.task), *kept] if compressed.summary else kept
+
+    def _replace(self, messages: list[Message]) -> None:
+        self.messages, self.size = messages, self.fixed + sum(map(size_of, messages))
+        self.has_images = any(message.role == "user" and message.images for message in messages)
+
+
+def weight(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode())
+
+
+def size_of(message: Message) -> int:
+    size = _FRAME_BYTES + weight(message.text)
+    if message.role == "assistant":
+        return size + sum([len(call.to_bytes()) for call in message.tool_calls])
+    return size + (len(message.call_id) if message.role == "tool" else _IMAGE_BYTES * len(message.images))
+
+
+def clip(message: Message, most: int) -> Message:
+    """What a person said is never cut."""
+    if isinstance(message, UserMessage):
+        return message
+    text = wording.clipped(message.text, most)
+    if isinstance(message, ToolMessage):
+        return message.model_copy(update={"text": text})
+    calls = tuple(_clip_call(call, most) for call in message.tool_calls)
+    unchanged = (text, calls) == (message.text, message.tool_calls)
+    return message if unchanged else AssistantMessage(text=text, tool_calls=calls)
+
+
+def _clip_call(call: ToolCall, most: int) -> ToolCall:
+    arguments = as_text(call.arguments)
+    if weight(arguments) <= most:
+        return call
+    return call.model_copy(update={"arguments": {"cut": wording.clipped(arguments, most // 2)}})
+
+
+def _unbound(message: Message) -> Message:
+    """Without reasoning that was signed together with all before it, since that has changed."""
+    bound = isinstance(message, AssistantMessage) and message.opaque and message.opaque.bound
+    return message.model_copy(update={"opaque": None}) if bound else message

@@ -1,36 +1,76 @@
-"""Call the model, run the tools that it calls, and repeat until it answers without any."""
+"""Take messages, compress if need be, call the model, run the tools that it calls; until it answers without any."""
 
 from roundel_contracts.base import Failure, Instant
-from roundel_contracts.conversation import AssistantMessage
-from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
-from roundel_core.run import calls, endings
-from roundel_core.run.state import Run, Step
+from roundel_core.agent import answers, asking, compression, reminders, routing
+from roundel_core.agent.mind import Mind
+from roundel_core.run import calls, endings, steering
+from roundel_core.run.circumstances import Circumstances
+from roundel_core.run.state import Next, Run, Step
+
+MAX_MISMATCHES = 2
 
 
-def proceed(run: Run, step: Step, now: Instant) -> list[Payload]:
-    assert step.agent
+def proceed(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
+    mind = step.mind
+    assert mind
     if step.calls:
-        return calls.proceed(run, step)
-    if step.interrupt:
-        return _stop(step, step.interrupt, now)
-    if step.model_request:
+        return calls.proceed(run, step, now, around)
+    if mind.request_seq:  # If it was told to stop, its outcome still comes, with the text so far.
         return []
-    if step.model_error:
-        return endings.fail(step, step.model_error, now)
-    if isinstance(answer := step.messages[-1], AssistantMessage):
-        return [e.StepSucceeded(output=answer.text)]
-    if step.iterations >= step.agent.max_iterations:
+    if step.interrupt:
+        return endings.stop(step, step.interrupt, now)
+    if run.progress.retries.get(step.path, now) > now:
+        return []
+    may_go_on = mind.iterations < mind.agent.max_iterations
+    if run.pending and may_go_on and not mind.summary and (delivered := steering.deliveries(run, step)):
+        return delivered
+    if (last := mind.conversation.messages[-1]).role == "assistant":
+        return _answer(step, mind, last.text, now)
+    if not may_go_on:
         message = (
-            f"The agent {step.name!r} was still calling tools after {step.iterations} model calls. "
+            f"The agent {step.name!r} had given no answer after {mind.iterations} model calls. "
             "Raise its max_iterations, or give it a narrower task."
         )
         return endings.fail(step, Failure(code="max_iterations", message=message, retryable=True), now)
-    return [e.ModelRequested(model=step.agent.model, messages=len(step.messages))]
+    turn = _turn(run, step, mind, now, around)
+    return endings.fail(step, turn, now) if isinstance(turn, Failure) else turn
 
 
-def _stop(step: Step, cause: Failure, now: Instant) -> list[Payload]:
-    assert step.agent
-    if step.model_request:
-        return [e.ModelFailed(request_seq=step.model_request, model=step.agent.model, error=cause)]
-    return endings.stop(step, cause, now)
+def _turn(run: Run, step: Step, mind: Mind, now: Instant, around: Circumstances) -> Next | Failure:
+    line = asking.line_up(step, mind, around)
+    if isinstance(line, Failure):
+        return line
+    model, first = routing.choose(line, mind.failures), line[0]
+    if isinstance(model, Failure):  # If that was at a summary, the agent can still do without.
+        window = compression.window_of(step, mind, first) if mind.summary_tries else None
+        return compression.without_model(mind, window, around) if window else model
+    window = compression.window_of(step, mind, model)
+    if window and (mind.summary or mind.conversation.tokens >= window.limit):
+        if failure := compression.too_long(mind, window):
+            return failure
+        if not mind.compressed:
+            asked = compression.by_model(run, step, mind, model, first, window, now)
+            return compression.without_model(mind, window, around) if asked is None else asked
+    if mind.failures and (wait := asking.back_off(run, mind, model, now)):
+        return wait
+    if not mind.just_reminded:
+        seen = reminders.Situation(mind, window and window.tokens, step.accounts, now)
+        if notes := reminders.due(seen, around.reminders, around.complain):
+            return [*notes]
+    return asking.for_a_turn(run, step, mind, model, first, now)
+
+
+def _answer(step: Step, mind: Mind, text: str, now: Instant) -> Next:
+    schema = mind.agent.output_schema
+    if schema is None:
+        return [e.StepSucceeded(output=text)]
+    if (mismatch := answers.mismatch(text, schema)) is None:
+        return [e.StepSucceeded(output=answers.value_of(text))]
+    if mind.mismatches < MAX_MISMATCHES:
+        told = f"Your answer does not fit the schema. {mismatch} Answer again, with the JSON alone."
+        return [e.ReminderIssued(rule="output_schema", severity="critical", text=told, key=str(mind.iterations))]
+    message = (
+        f"The agent {step.name!r} gave {mind.mismatches + 1} answers that do not fit its output_schema. {mismatch}"
+    )
+    return endings.fail(step, Failure(code="invalid_output", message=message, retryable=True), now)

@@ -4,9 +4,11 @@ ready ──tool.requested──→ requested ──tool.completed, tool.failed�
   ↑ ↑                        │ │
   │ └───────tool.held────────┘ └─review.requested─→ asking
   └──────────────review.decided, review.withdrawn─────┘
+
+A call that the run carries out itself goes from `requested` to `admitted`, and from there to `done` or `asking`.
 """
 
-from roundel_contracts.base import Failure, Instant, Json
+from roundel_contracts.base import Failure, Instant
 from roundel_contracts.conversation import Stage
 from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
@@ -22,18 +24,23 @@ from roundel_contracts.tool_calls import (
     Returned,
     call_digest,
 )
-from roundel_contracts.values import as_text
-from roundel_core.run import endings, reviews
-from roundel_core.run.state import CANCELLED, Call, Run, Step
+from roundel_core.agent import own_tools
+from roundel_core.run import budgets, endings, reviews
+from roundel_core.run.circumstances import Circumstances
+from roundel_core.run.outcomes import cancelled, completed, failed, unknown_outcome
+from roundel_core.run.state import CANCELLED, Call, Next, Run, Step
 
 READS_AT_ONCE = 10
 
 
-def proceed(run: Run, step: Step) -> list[Payload]:
+def proceed(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
     """Neighbouring reads run together. A write waits for the calls before it, and later calls for it."""
+    for call in step.calls:
+        if call.status == "admitted" and (carried_out := own_tools.proceed(run, step, call, now, around)):
+            return carried_out
     if step.interrupt:
         return [event for call in step.calls for event in _stop(run, call, step.interrupt)]
-    events: list[Payload] = []
+    events: Next = []
     ahead = 0
     write_ahead = person_ahead = False
     for call in step.calls:
@@ -43,22 +50,25 @@ def proceed(run: Run, step: Step) -> list[Payload]:
         if call.status == "ready":
             if ending := _ending(run, step, call):
                 return [*events, ending]
-            if not (write_ahead or (writes and ahead) or ahead >= READS_AT_ONCE):
-                events.append(_request(run, call))
-            elif person_ahead and call.request_seq is None:
-                # Learn now whether this call needs a person too, so that they get all questions at once.
-                events.append(_request(run, call, check_only=True))
+            its_turn = not (write_ahead or (writes and ahead) or ahead >= READS_AT_ONCE)
+            # Behind a question, learn whether this call needs a person too, so that they get all at once.
+            if its_turn or (person_ahead and call.request_seq is None):
+                request = _request(run, call, check_only=not its_turn)
+                if step.accounts and call.request_seq is None:  # Each is counted before the next is weighed.
+                    refusal = None if events else budgets.refusal(run, step, {"steps": 1}, now)
+                    return events or ([request] if refusal is None else refusal)
+                events.append(request)
         ahead += 1
         write_ahead |= writes
         person_ahead |= call.status == "asking"
     return events
 
 
-def proceed_as_step(run: Run, step: Step, now: Instant) -> list[Payload]:
+def proceed_as_step(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
     """A `tool:` member is a step of one call."""
     match step.calls[0].outcome:
         case None:
-            return proceed(run, step)
+            return proceed(run, step, now, around)
         case e.ToolCompleted(result=result):
             return [e.StepSucceeded(output=result)]
         case e.ToolFailed(error=error) if step.interrupt and error.code == CANCELLED:
@@ -76,17 +86,21 @@ def answered(run: Run, step: Step, call: Call, answer: Answer, now: Instant) -> 
     assert call.request_seq
     match answer:
         case Returned():
-            return _completed(call, answer.result, answer.excerpt, answer.stages)
+            return completed(call, answer.result, answer.excerpt, answer.stages)
         case Errored():
-            return _failed(call, answer.error, answer.stages)
+            return failed(call, answer.error, answer.stages)
+        case Allowed() if call.in_run and not call.check_only:
+            return e.ToolAdmitted(
+                effect=call.effect, tool=call.tool, request_seq=call.request_seq, stages=answer.stages
+            )
         case Allowed():
             return e.ToolHeld(effect=call.effect, tool=call.tool, request_seq=call.request_seq)
         case NeedsApproval() if step.interrupt:
-            return _failed(call, _cancelled(step.interrupt), answer.stages)
+            return failed(call, cancelled(step.interrupt), answer.stages)
         case NeedsApproval():
             return reviews.approval(run, step, call, answer, now)
         case OutcomeUnknown() if step.interrupt:
-            return _failed(call, _unknown(answer.reason), answer.stages)
+            return failed(call, unknown_outcome(answer.reason), answer.stages)
         case OutcomeUnknown():
             return reviews.doubt(run, step, call, answer, now)
 
@@ -104,7 +118,7 @@ def work_for(run: Run, step: Step, call: Call, *, workspace: str, traceparent: s
         arguments=call.arguments,
         pinned_effect=call.kind,
         approval=call.approval,
-        check_only=call.check_only,
+        check_only=call.check_only or call.in_run,
         doubtful=call.doubtful and call.kind != "read",
         started_by=run.started_by,
         metadata=run.start.metadata,
@@ -132,9 +146,9 @@ def _request(run: Run, call: Call, *, check_only: bool = False) -> Payload:
 def _ending(run: Run, step: Step, call: Call) -> Payload | None:
     """The event that ends a ready call without a worker, if one does."""
     if call.kind is None:
-        message = unknown("tool", call.tool, [tool.name for tool in step.tools])
+        message = unknown("tool", call.tool, step.mind.tools if step.mind else ())
         stage: Stage = {"stage": "discover", "status": "failed", "duration_ms": 0, "error": message}
-        return _failed(call, Failure(code="unknown_tool", message=message), (stage,))
+        return failed(call, Failure(code="unknown_tool", message=message), (stage,))
     return _by_verdict(call, run.reviews[call.review]) if call.review else None
 
 
@@ -142,60 +156,26 @@ def _by_verdict(call: Call, review: Review) -> Payload | None:
     match review.kind, review.decision:
         case ("tool_approval", "approve" | "modify") | ("unknown_outcome", "retry"):
             return None
+        case "question", _:
+            return own_tools.answer(call, review)
         case "unknown_outcome", "approve":
-            return _completed(call, "A person confirmed that this call took effect. Its result was lost.")
+            return completed(call, "A person confirmed that this call took effect. Its result was lost.")
         case "unknown_outcome", "modify":
-            return _completed(call, review.value)
+            return completed(call, review.value)
         case "unknown_outcome", _:
-            return _failed(call, _unknown(reviews.refusal(review, "running it again").message))
+            return failed(call, unknown_outcome(reviews.refusal(review, "running it again").message))
         case _:
-            return _failed(call, reviews.refusal(review, "this call"))
+            return failed(call, reviews.refusal(review, "this call"))
 
 
 def _stop(run: Run, call: Call, cause: Failure) -> list[Payload]:
     """A write that was sent stays open: only the tools service can say whether it began."""
-    if call.status == "done" or (call.status == "requested" and call.kind != "read" and not call.check_only):
+    sent = call.status == "requested" and call.kind != "read" and not call.check_only
+    if sent or call.status in ("done", "admitted"):
         return []
     if call.status == "asking":
         assert call.review
         return [e.ReviewWithdrawn(id=call.review, reason=cause.message)]
     if call.review and (review := run.reviews[call.review]).kind == "unknown_outcome":
-        return [_by_verdict(call, review) or _failed(call, _unknown(cause.message))]
-    return [_failed(call, _cancelled(cause))]
-
-
-def _completed(call: Call, result: Json, excerpt: str | None = None, stages: tuple[Stage, ...] = ()) -> Payload:
-    return e.ToolCompleted(
-        effect=call.effect,
-        tool=call.tool,
-        request_seq=call.request_seq,
-        stages=stages,
-        note=_note(call),
-        result=result,
-        excerpt=excerpt,
-    )
-
-
-def _failed(call: Call, error: Failure, stages: tuple[Stage, ...] = ()) -> Payload:
-    return e.ToolFailed(
-        effect=call.effect,
-        tool=call.tool,
-        request_seq=call.request_seq,
-        stages=stages,
-        note=_note(call),
-        error=error,
-    )
-
-
-def _note(call: Call) -> str | None:
-    if not call.modified or call.approval is None:
-        return None
-    return f"A reviewer changed the arguments of this call to {as_text(call.arguments)}."
-
-
-def _cancelled(cause: Failure) -> Failure:
-    return Failure(code=CANCELLED, message=f"The call was stopped. {cause.message}")
-
-
-def _unknown(reason: str) -> Failure:
-    return Failure(code="unknown_outcome", message=f"It is not known whether this call took effect. {reason}")
+        return [_by_verdict(call, review) or failed(call, unknown_outcome(cause.message))]
+    return [failed(call, cancelled(cause))]

@@ -1,5 +1,7 @@
 """The run's decider. `decide` and `proceed` only read; `advance` runs them with `evolve` until all is still."""
 
+from itertools import islice
+
 from roundel_contracts.access import AGENT, RUNTIME
 from roundel_contracts.base import Failure, Instant
 from roundel_contracts.events import Event, Payload
@@ -7,20 +9,22 @@ from roundel_contracts.events import run as e
 from roundel_contracts.reviews import Verdict
 from roundel_contracts.tool_calls import Errored, Returned
 from roundel_core.agent import loop
-from roundel_core.run import calls, endings, handoffs, inputs, reviews, teams
+from roundel_core.run import budgets, calls, endings, handoffs, inputs, reviews, steering, teams
+from roundel_core.run.circumstances import Circumstances
 from roundel_core.run.evolve import evolve
-from roundel_core.run.state import CANCELLED, Run, Step
-
-MAX_EVENTS = 200_000
+from roundel_core.run.state import CANCELLED, Next, Run, Step
 
 
-def advance(run: Run, input: inputs.Input, now: Instant, max_events: int = MAX_EVENTS) -> list[Event]:
-    """Give a run an input. The result is all that follows from it, to be committed together."""
+def advance(run: Run, input: inputs.Input, now: Instant, around: Circumstances) -> list[Event]:
+    """Give a run an input. The result is all that follows from it, to be committed together.
+
+    A command that cannot be obeyed raises `Refused`, and has then changed nothing.
+    """
     new: list[Event] = []
-    agenda: dict[str, Step] = {}
-    if isinstance(input, inputs.Wake) and not run.ended:
-        agenda = {step.path: step for step in run.root.open_steps()}
+    agenda = {step.path: step for step in run.open_steps()} if isinstance(input, inputs.Wake) else {}
     events = decide(run, input, now)
+    if events and isinstance(input, inputs.Start | inputs.Begin) and input.history:
+        run.history = input.history
     while True:
         for event in events:
             event.seq, event.time = run.progress.seq + 1, now
@@ -28,73 +32,86 @@ def advance(run: Run, input: inputs.Input, now: Instant, max_events: int = MAX_E
             step = run.steps.get(event.step)
             event.actor = event.actor or _actor(step, event.data)
             new.append(event)
-            for affected in _affected(run, step, event.data) if step else ():
+            for affected in _affected(run, step, event.data):
                 agenda.pop(affected.path, None)  # To the back: a team waits for its members' last words.
                 agenda[affected.path] = affected
         if run.ended or not agenda:
             return new
-        if run.progress.seq >= max_events and not run.root.ended and not _halting(run):
-            message = f"The run reached the limit of {max_events} events. Raise ROUNDEL_MAX_RUN_EVENTS."
+        if run.progress.seq >= around.max_events and not run.root.ended and not run.halting:
+            message = f"The run reached the limit of {around.max_events} events. Raise ROUNDEL_MAX_RUN_EVENTS."
             events = _interrupt(run, Failure(code="too_many_events", message=message))
         else:
-            events = proceed(run, agenda.pop(next(iter(agenda))), now)
+            step = agenda.pop(next(iter(agenda)))
+            events = [it if isinstance(it, Event) else Event(it, step.path) for it in proceed(run, step, now, around)]
 
 
 def decide(run: Run, input: inputs.Input, now: Instant) -> list[Event]:
     """The events that record an input. A repeated or late one gives none."""
-    if isinstance(input, inputs.Start):
-        return [] if run.progress.seq else _start(input, now)
-    if run.ended:
-        return []
     match input:
-        case inputs.ModelAnswered(outcome):
+        case inputs.ModelAnswered(outcome) if not run.ended:
             step, call = run.requests.get(outcome.request_seq, (None, None))
             return [Event(outcome, step.path)] if step and not call else []
-        case inputs.ToolAnswered():
+        case inputs.ToolAnswered() if not run.ended:
             return _tool_answered(run, input, now)
+        case inputs.Start(start, by, history):
+            first = [] if history is None else [_first_step(start, now)]
+            return [] if run.progress.seq else [Event(start, actor=by), *first]
+        case inputs.Steer():
+            return steering.receive(run, input)
+        case inputs.Withdraw():
+            return steering.withdraw(run, input)
+        case _ if run.ended:
+            return []
+        case inputs.Begin() if not run.steps:
+            return [_first_step(run.start, now)]
         case inputs.Decided(verdict):
             return _decided(run, verdict)
         case inputs.Cancel(by):
             return _interrupt(run, Failure(code=CANCELLED, message=f"{by} cancelled the run."), by)
+        case inputs.Pause(by, paused) if paused != run.progress.paused:
+            return [Event(e.RunPaused() if paused else e.RunResumed(), actor=by)]
         case inputs.Halt(cause):
             return _interrupt(run, cause)
         case inputs.Restored():
             return [Event(e.RunRestored())]
-        case inputs.Wake():
+        case _:
             return []
 
 
-def proceed(run: Run, step: Step, now: Instant) -> list[Event]:
+def proceed(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
     """What a step does next, judging by the state alone."""
     if moved := handoffs.follow(run, step):
-        return [Event(moved, step.path)]
+        return [moved]
+    if step.accounts and (kept := budgets.keep(run, step, now)):
+        return kept
     if step.ended:
-        return [] if step.above else [Event(endings.end_run(run))]
+        refusals = steering.refusals(run, step.path) if run.pending else []
+        return [*refusals] if step.above else [*refusals, Event(endings.end_run(run))]
     deadline = run.progress.deadlines.get(step.path)
-    payloads: list[Payload]
     if deadline and deadline <= now:
         message = f"{step.path} took longer than its timeout_seconds, {step.options.timeout_seconds:g}."
-        payloads = [e.StepInterrupted(cause=Failure(code="timeout", message=message, retryable=True))]
-    elif step.status == "retrying" and step.interrupt:
-        payloads = endings.stop(step, step.interrupt, now)
-    elif step.status == "retrying":
-        payloads = [teams.attempt_at(step, now)] if run.progress.retries[step.path] <= now else []
-    elif step.kind == "team":
-        return teams.proceed(run, step, now)
-    else:
-        payloads = _PROCEED[step.kind](run, step, now)
-    return [Event(data, step.path) for data in payloads]
+        return [e.StepInterrupted(cause=Failure(code="timeout", message=message, retryable=True))]
+    if run.progress.paused and not step.interrupt:
+        return []
+    if step.status == "retrying" and step.interrupt:
+        return endings.stop(step, step.interrupt, now)
+    if step.status == "retrying":
+        return [teams.attempt_at(step, now)] if run.progress.retries[step.path] <= now else []
+    match step.kind:
+        case "agent":
+            return loop.proceed(run, step, now, around)
+        case "tool":
+            return calls.proceed_as_step(run, step, now, around)
+        case "team":
+            return teams.proceed(run, step, now)
+        case "review":
+            return reviews.proceed_as_step(run, step, now)
 
 
-_PROCEED = {"agent": loop.proceed, "tool": calls.proceed_as_step, "review": reviews.proceed_as_step}
-
-
-def _start(input: inputs.Start, now: Instant) -> list[Event]:
-    start = input.start
+def _first_step(start: e.RunStarted, now: Instant) -> Event:
     root = start.definitions[start.target]
     deadline = teams.deadline(root.kind, root, now)
-    first = e.StepStarted(kind=root.kind, name=root.name, input=start.input, deadline=deadline)
-    return [Event(start, actor=input.by), Event(first, root.name)]
+    return Event(e.StepStarted(kind=root.kind, name=root.name, input=start.input, deadline=deadline), root.name)
 
 
 def _tool_answered(run: Run, input: inputs.ToolAnswered, now: Instant) -> list[Event]:
@@ -124,20 +141,28 @@ def _decided(run: Run, verdict: Verdict) -> list[Event]:
 
 
 def _interrupt(run: Run, cause: Failure, by: str = RUNTIME) -> list[Event]:
-    return [] if _halting(run) else [Event(e.StepInterrupted(cause=cause), run.root.path, by)]
+    if run.steps:
+        return [] if run.halting else [Event(e.StepInterrupted(cause=cause), run.root.path, by)]
+    usage = run.progress.usage
+    end = e.RunCancelled(reason=cause.message, usage=usage) if cause.code == CANCELLED else None
+    return [*steering.refusals(run, run.start.target), Event(end or e.RunFailed(error=cause, usage=usage), actor=by)]
 
 
-def _halting(run: Run) -> bool:
-    """Whether the run is on its way to its end. A timeout that may be retried is not that."""
-    return run.root.interrupt is not None and not run.root.interrupt.retryable
-
-
-def _affected(run: Run, step: Step, data: Payload) -> list[Step]:
+def _affected(run: Run, step: Step | None, data: Payload) -> list[Step]:
+    """The steps that may have something to do after an event."""
+    if step is None:
+        return list(run.open_steps()) if data.TYPE == "run.resumed" else []
     if data.TYPE == "step.interrupted":
         return list(step.open_steps())
-    return [step, run.steps[step.above]] if step.above and step.ended else [step]
+    concerns_above = step.above and (step.ended or (step.depth and data.TYPE == "step.started"))
+    affected = [step, run.steps[step.above]] if concerns_above else [step]
+    for account in step.accounts:
+        if account.held:  # When the first in line moves, that wakes the next.
+            everyone = isinstance(data, e.ReviewRequested | e.ReviewDecided) and account.step == step.path
+            affected += [run.steps[path] for path in islice(account.held, None if everyone else 1)]
+    return affected
 
 
 def _actor(step: Step | None, data: Payload) -> str:
     by_agent = data.TYPE in ("model.requested", "model.completed", "tool.requested")
-    return AGENT + step.name if step and step.agent and by_agent else RUNTIME
+    return AGENT + step.name if step and step.mind and by_agent else RUNTIME

@@ -3,13 +3,13 @@
 from roundel_contracts.base import Failure, Instant, later
 from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
-from roundel_core.run.state import CANCELLED, Run, Step
+from roundel_core.run.state import CANCELLED, Next, Run, Step
 
 FIRST_RETRY_SECONDS = 1
 LONGEST_RETRY_SECONDS = 60
 
 
-def fail(step: Step, error: Failure, now: Instant) -> list[Payload]:
+def fail(step: Step, error: Failure, now: Instant) -> Next:
     return [retry(step, error, now) or e.StepFailed(error=_placed(error, step))]
 
 
@@ -21,7 +21,7 @@ def retry(step: Step, error: Failure, now: Instant) -> Payload | None:
     return e.RetryScheduled(attempt=step.attempt + 1, due=due, error=_placed(error, step))
 
 
-def stop(step: Step, cause: Failure, now: Instant) -> list[Payload]:
+def stop(step: Step, cause: Failure, now: Instant) -> Next:
     """End an interrupted step that has nothing open any more."""
     return [e.StepCancelled()] if cause.code == CANCELLED else fail(step, cause, now)
 

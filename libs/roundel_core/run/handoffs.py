@@ -53,8 +53,8 @@ def follow(run: Run, step: Step) -> Payload | None:
 
 def shown_status(run: Run, step: Step) -> StepStatus:
     """A running step is `waiting` while only a person can move it."""
-    if step.status != "running" or not step.reviews:
+    if step.status != "running" or not (step.reviews or step.held):
         return step.status
     statuses = {call.status for call in step.calls}
-    asking = "asking" in statuses or step.review in run.progress.reviews
-    return "waiting" if asking and "requested" not in statuses else "running"
+    asking = "asking" in statuses or step.review in run.progress.reviews or (step.held and step.held.review)
+    return "waiting" if asking and statuses.isdisjoint(("requested", "admitted")) else "running"

@@ -7,12 +7,23 @@ from roundel_contracts.base import Failure
 from roundel_contracts.events import run as e
 from roundel_contracts.reviews import Verdict
 from roundel_contracts.tool_calls import Answer
+from roundel_contracts.views import NewMessage
+from roundel_core.agent.conversation import History
 
 
 @dataclass(slots=True)
 class Start:
     start: e.RunStarted
     by: str
+    history: History | None = History()  # noqa: RUF009 - immutable
+    """None if the run must wait for its turn in its thread."""
+
+
+@dataclass(slots=True)
+class Begin:
+    """The runs before it in its thread have ended."""
+
+    history: History
 
 
 @dataclass(slots=True)
@@ -37,6 +48,25 @@ class Cancel:
 
 
 @dataclass(slots=True)
+class Pause:
+    by: str
+    paused: bool = True
+
+
+@dataclass(slots=True)
+class Steer:
+    id: str
+    message: NewMessage
+    by: str
+
+
+@dataclass(slots=True)
+class Withdraw:
+    id: str
+    by: str
+
+
+@dataclass(slots=True)
 class Halt:
     """The runtime cannot go on with this run. It stops as if cancelled, and ends as failed."""
 
@@ -53,4 +83,6 @@ class Wake:
     """Time has passed."""
 
 
-Input: TypeAlias = Start | ModelAnswered | ToolAnswered | Decided | Cancel | Halt | Restored | Wake
+Input: TypeAlias = (
+    Start | Begin | ModelAnswered | ToolAnswered | Decided | Cancel | Pause | Steer | Withdraw | Halt | Restored | Wake
+)

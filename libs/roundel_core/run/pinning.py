@@ -5,18 +5,31 @@ from collections.abc import Mapping, Sequence
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Team, walk
 from roundel_contracts.events.run import RunStarted
-from roundel_core.checks import names_used
+from roundel_core.checks import Surroundings, check, names_used
 from roundel_core.strategies import STRATEGIES
 
 
-def closure(root: Agent | Team, known: Mapping[str, Agent | Team]) -> list[Agent | Team]:
-    """The root, and then every known definition that it uses, however indirectly."""
-    used, seen = [root], {root.name}
+def closure(root: Agent | Team, around: Surroundings) -> list[Agent | Team]:
+    """The root, and then every known definition that it uses, however indirectly.
+
+    An agent with `task` and no list of `agents` uses every agent that could run.
+    """
+    used, seen, known, everyone = [root], {root.name}, around.definitions, False
     for definition in used:
-        new = sorted(names_used(definition) - seen)
+        names = names_used(definition)
+        if not everyone and isinstance(definition, Agent) and definition.has_tool("task") and not definition.agents:
+            everyone = True
+            names |= {name for name, each in known.items() if isinstance(each, Agent) and _sound(each, around, set())}
+        new = sorted(names - seen)
         seen.update(new)
         used.extend(known[name] for name in new if name in known)
     return used
+
+
+def _sound(definition: Agent | Team, around: Surroundings, seen: set[str]) -> bool:
+    seen.add(definition.name)
+    others = (around.definitions[name] for name in sorted(names_used(definition)) if name not in seen)
+    return not check(definition, around) and all(_sound(other, around, seen) for other in others)
 
 
 def pin(used: Sequence[Agent | Team], tools: Mapping[str, ToolSpec], versions: Mapping[str, int]) -> RunStarted:

@@ -14,6 +14,8 @@ from roundel_contracts.views import RunStatus
 @dataclass(slots=True)
 class Progress:
     seq: int = 0
+    begun: bool = False
+    paused: bool = False
     ended: RunStatus | None = None
     input_tokens: int = 0
     output_tokens: int = 0
@@ -28,6 +30,10 @@ class Progress:
     def status(self) -> RunStatus:
         if self.ended:
             return self.ended
+        if not self.begun:
+            return "queued"
+        if self.paused and not self.requests:
+            return "paused"
         return "waiting" if self.reviews and not self.requests and not self.retries else "running"
 
     @property
@@ -40,7 +46,7 @@ class Progress:
         """When the next timer is due."""
         if self.ended or not (self.retries or self.deadlines):
             return None
-        return min((*self.retries.values(), *self.deadlines.values()))
+        return min((*(() if self.paused else self.retries.values()), *self.deadlines.values()), default=None)
 
     def track(self, event: Event) -> None:
         self.seq = event.seq
@@ -50,6 +56,15 @@ class Progress:
 
 def _requested(progress: Progress, event: Event, data: object) -> None:
     progress.requests.add(event.seq)
+    progress.retries.pop(event.step, None)
+
+
+def _held(progress: Progress, event: Event, data: object) -> None:
+    progress.retries.pop(event.step, None)
+
+
+def _paused(progress: Progress, event: Event, data: object) -> None:
+    progress.paused = isinstance(data, e.RunPaused)
 
 
 def _model_answered(progress: Progress, event: Event, data: e.ModelOutcome) -> None:
@@ -59,7 +74,7 @@ def _model_answered(progress: Progress, event: Event, data: e.ModelOutcome) -> N
     progress.cost_usd += data.usage.cost_usd or 0.0
 
 
-def _tool_answered(progress: Progress, event: Event, data: e.ToolOutcome | e.ToolHeld) -> None:
+def _tool_answered(progress: Progress, event: Event, data: e.ToolOutcome | e.ToolHeld | e.ToolAdmitted) -> None:
     progress.requests.discard(data.request_seq or 0)
 
 
@@ -73,8 +88,10 @@ def _review_closed(progress: Progress, event: Event, data: e.ReviewDecided | e.R
 
 
 def _timers_changed(progress: Progress, event: Event, data: object) -> None:
+    progress.begun = True
     progress.retries.pop(event.step, None)
-    progress.deadlines.pop(event.step, None)
+    if not (isinstance(data, e.RetryScheduled) and data.model):  # That is a wait within an attempt.
+        progress.deadlines.pop(event.step, None)
     if isinstance(data, e.RetryScheduled):
         progress.retries[event.step] = data.due
     elif isinstance(data, e.StepStarted) and data.deadline:
@@ -102,6 +119,7 @@ CALLS = (
     "model.failed",
     "tool.requested",
     "tool.held",
+    "tool.admitted",
     "tool.completed",
     "tool.failed",
 )
@@ -110,7 +128,9 @@ CALLS = (
 _HANDLERS: dict[str, Callable[[Progress, Event, Any], None]] = {
     **dict.fromkeys(("model.requested", "tool.requested"), _requested),
     **dict.fromkeys(("model.completed", "model.failed"), _model_answered),
-    **dict.fromkeys(("tool.completed", "tool.failed", "tool.held"), _tool_answered),
+    **dict.fromkeys(("tool.completed", "tool.failed", "tool.held", "tool.admitted"), _tool_answered),
+    "budget.held": _held,
+    **dict.fromkeys(("run.paused", "run.resumed"), _paused),
     "review.requested": _review_opened,
     **dict.fromkeys(("review.decided", "review.withdrawn"), _review_closed),
     **dict.fromkeys(("step.started", "step.interrupted", "retry.scheduled"), _timers_changed),

@@ -10,10 +10,10 @@ from roundel_contracts.reviews import Policy, Review
 from roundel_contracts.tool_calls import NeedsApproval, OutcomeUnknown
 from roundel_contracts.values import as_text, digest
 from roundel_core.run import endings
-from roundel_core.run.state import Call, Run, Step
+from roundel_core.run.state import Call, Next, Run, Step
 
 
-def proceed_as_step(run: Run, step: Step, now: Instant) -> list[Payload]:
+def proceed_as_step(run: Run, step: Step, now: Instant) -> Next:
     """Approve passes the previous output on, modify replaces it, and reject fails the step."""
     review = run.reviews[step.review] if step.review else None
     if step.interrupt and review and review.status == "pending":
@@ -31,7 +31,7 @@ def proceed_as_step(run: Run, step: Step, now: Instant) -> list[Payload]:
 
 def approval(run: Run, step: Step, call: Call, answer: NeedsApproval, now: Instant) -> Payload:
     defaults = {"defaults": answer.defaults} if answer.defaults else {}
-    return _ask(
+    return ask(
         run, step, now, answer.policy, {"tool": call.tool, "arguments": answer.arguments, **defaults},
         kind="tool_approval",
         message=f"May {step.path} call {call.tool}?",
@@ -42,7 +42,7 @@ def approval(run: Run, step: Step, call: Call, answer: NeedsApproval, now: Insta
 
 
 def doubt(run: Run, step: Step, call: Call, answer: OutcomeUnknown, now: Instant) -> Payload:
-    return _ask(
+    return ask(
         run, step, now, Policy(), {"tool": call.tool, "arguments": call.arguments, "idempotency_key": call.key},
         kind="unknown_outcome",
         message=f"Did this call of {call.tool} take effect? {answer.reason} Approve if it did; retry to run it.",
@@ -60,7 +60,7 @@ def refusal(review: Review, what: str) -> Failure:
 
 def _manual(run: Run, step: Step, now: Instant) -> Payload:
     previous = run.steps[step.given[-1]].output if step.given else run.steps[step.above].input
-    return _ask(
+    return ask(
         run, step, now, Policy(timeout_seconds=step.options.timeout_seconds), {"output": previous},
         kind="manual",
         message=as_text(step.input),
@@ -68,7 +68,9 @@ def _manual(run: Run, step: Step, now: Instant) -> Payload:
     )  # fmt: skip
 
 
-def _ask(run: Run, step: Step, now: Instant, policy: Policy, context: dict[str, Json], **fields: Any) -> Payload:
+def ask(
+    run: Run, step: Step, now: Instant, policy: Policy, context: dict[str, Json], **fields: Any
+) -> e.ReviewRequested:
     return e.ReviewRequested(
         id=derived_id("rev", run.id, step.path, step.reviews + 1),
         run=run.id,

@@ -2,18 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from roundel_contracts.base import Failure, Instant, Json
-from roundel_contracts.conversation import Effect, Message, ToolMessage, ToolSpec
+from roundel_contracts.conversation import Effect, Stage, ToolMessage
 from roundel_contracts.definitions import Agent, Member, StepKind, StepOptions, Team
+from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.reviews import Approval, Review
-from roundel_contracts.views import ENDED, HandoffStatus, RetryView, StepStatus
+from roundel_contracts.views import ENDED, HandoffStatus, MessageView, RetryView, StepStatus
+from roundel_core.agent.conversation import History
+from roundel_core.agent.mind import Mind
+from roundel_core.run.accounts import Account
 from roundel_core.run.progress import Progress
 
 CANCELLED = "cancelled"
 """The code of the failure that stops a step without making it a failed one."""
+
+Next: TypeAlias = list[Payload | Event]
+"""What a step does next. A bare payload is an event of that step."""
 
 
 @dataclass(slots=True)
@@ -29,7 +36,8 @@ class Call:
     arguments: Json
     kind: Effect | None
     """None if the step has no such tool."""
-    status: Literal["ready", "requested", "asking", "done"] = "ready"
+    in_run: bool
+    status: Literal["ready", "requested", "asking", "admitted", "done"] = "ready"
     request_seq: int | None = None
     check_only: bool = False
     approval: Approval | None = None
@@ -37,6 +45,10 @@ class Call:
     """The review that it waits for, or whose verdict it has yet to act on."""
     modified: bool = False
     doubtful: bool = False
+    stages: tuple[Stage, ...] = ()
+    """Those that admitted it."""
+    child: str | None = None
+    """The sub-agent that it started."""
     outcome: e.ToolCompleted | e.ToolFailed | None = None
     reply: ToolMessage | None = None
 
@@ -56,17 +68,22 @@ class Step:
     path: str
     key: str
     above: str
-    """The path of its team, if it has one. Not the team itself: a run without cycles is freed at once."""
+    """The path of its team, or its parent agent's. Not that step itself: a run without cycles is freed at once."""
     kind: StepKind
     name: str
     index: int | None
     options: StepOptions
-    agent: Agent | None
     team: Team | Member | None
     """The team that it runs: named, or written in place."""
     input: Json
     given: tuple[str, ...]
     started_at: Instant
+    depth: int = 0
+    """How many agents are above it, as a sub-agent."""
+    mind: Mind | None = None
+    accounts: tuple[Account, ...] = ()
+    """Of every budget that it spends from, outermost first."""
+    held: Account | None = None
 
     status: StepStatus = "running"
     attempt: int = 1
@@ -87,12 +104,6 @@ class Step:
 
     children: dict[str, "Step"] = field(default_factory=dict)
     open_children: int = 0
-
-    tools: tuple[ToolSpec, ...] = ()
-    messages: list[Message] = field(default_factory=list)
-    iterations: int = 0
-    model_request: int | None = None
-    model_error: Failure | None = None
 
     @property
     def ended(self) -> bool:
@@ -116,6 +127,8 @@ class Run:
     output: Json = None
     error: Failure | None = None
     restored: bool = False
+    history: History = History()  # noqa: RUF009 - immutable
+    """Set before its first step is folded, wherever its prompts are needed. Its view does not depend on it."""
     progress: Progress = field(default_factory=Progress)
     steps: dict[str, Step] = field(default_factory=dict)
     requests: dict[int, tuple[Step, Call | None]] = field(default_factory=dict)
@@ -126,6 +139,11 @@ class Run:
     handoffs: dict[str, Handoff] = field(default_factory=dict)
     """By target."""
     retries: list[RetryView] = field(default_factory=list)
+    messages: dict[str, MessageView] = field(default_factory=dict)
+    pending: dict[str, MessageView] = field(default_factory=dict)
+    """Those that are still to be delivered."""
+    ticking: dict[int, Account] = field(default_factory=dict)
+    """The accounts whose clocks run."""
 
     @property
     def root(self) -> Step:
@@ -134,6 +152,27 @@ class Run:
     @property
     def ended(self) -> bool:
         return self.progress.ended is not None
+
+    @property
+    def halting(self) -> bool:
+        """Whether it is on its way to its end. A timeout that may be retried is not that."""
+        return bool(self.steps) and self.root.interrupt is not None and not self.root.interrupt.retryable
+
+    @property
+    def wake_at(self) -> Instant | None:
+        """As its progress has it, and with the clocks of budgets, which stop whenever the run may be dropped."""
+        if not self.ticking or self.ended:
+            return self.progress.wake_at
+        dues = [account.due for account in self.ticking.values() if not self.steps[account.step].interrupt]
+        return min(filter(None, [self.progress.wake_at, *dues]), default=None)
+
+    def open_steps(self) -> Iterator[Step]:
+        return self.root.open_steps() if self.steps else iter(())
+
+    def roster(self, agent: Agent) -> list[Agent]:
+        """Those that an agent may give a task to."""
+        pinned = [each for each in self.start.definitions.values() if isinstance(each, Agent)]
+        return [each for each in pinned if not agent.agents or each.name in agent.agents]
 
     def team_of(self, step: Step) -> Step | None:
         return self.steps.get(step.above)

@@ -8,24 +8,23 @@ from roundel_contracts.values import MAX_DEPTH, TooDeep, clean
 from roundel_core.expressions.paths import MISSING
 from roundel_core.expressions.references import BadReference, fill
 from roundel_core.run import endings, handoffs
-from roundel_core.run.state import Run, Step, options_of
+from roundel_core.run.state import Next, Run, Step, options_of
 from roundel_core.strategies import STRATEGIES
 from roundel_core.strategies.keyed import Assignment, KeyReused, Result, Seat, Suspended, Task, Team
 
 
-def proceed(run: Run, step: Step, now: Instant) -> list[Event]:
+def proceed(run: Run, step: Step, now: Instant) -> Next:
     if step.open_children:  # So a fan-out wakes its strategy once, not once for each member.
         return []
     if step.interrupt:
-        return [Event(data, step.path) for data in endings.stop(step, step.interrupt, now)]
+        return endings.stop(step, step.interrupt, now)
     try:
         result = _evaluate(run, step)
     except Suspended as suspended:
         return [event for each in suspended.assignments for event in _start(run, step, each, now)]
     except Exception as error:
         result = Result(error=Failure(code="strategy_failed", message=f"The team's strategy failed: {error}"))
-    ending = endings.fail(step, result.error, now) if result.error else [e.StepSucceeded(output=result.output)]
-    return [Event(data, step.path) for data in ending]
+    return endings.fail(step, result.error, now) if result.error else [e.StepSucceeded(output=result.output)]
 
 
 def attempt_at(step: Step, now: Instant) -> e.StepStarted:
@@ -37,7 +36,7 @@ def attempt_at(step: Step, now: Instant) -> e.StepStarted:
         input=step.input,
         given=step.given,
         attempt=step.attempt + 1,
-        deadline=deadline(step.kind, step.options, now),
+        deadline=None if step.depth else deadline(step.kind, step.options, now),
     )
 
 

@@ -47,6 +47,35 @@ def _step_started(data: Json) -> Telling:
     return {"summary": f"{what} started{again}", "input": data["input"]}
 
 
+def _retry_scheduled(data: Json) -> Telling:
+    at = f" at the model {data['model']}" if "model" in data else ""
+    return {"summary": f"Attempt {data['attempt']}{at} scheduled", "why": data["error"]["message"]}
+
+
+def _model_requested(data: Json) -> Telling:
+    summary = f"Asking the model {data['model']}{' for a summary' if 'summary_bytes' in data else ''}"
+    if "instead_of" not in data:
+        return {"summary": summary}
+    return {"summary": f"{summary}, as a fallback", "why": f"{data['instead_of']} failed, or its breaker is open."}
+
+
+def _model_failed(data: Json) -> Telling:
+    told = {"summary": f"Model {data['model']} failed ({data['error']['code']})", "why": data["error"]["message"]}
+    if "partial" not in data:
+        return told
+    output = {"partial": True, "text": data["partial"]}
+    return {**told, "summary": f"{told['summary']} after a partial answer", "output": output}
+
+
+def _context_compressed(data: Json) -> Telling:
+    counts = [f"{data[f'{what}_before']} to {data[f'{what}_after']} {what}" for what in ("messages", "tokens")]
+    return {
+        "summary": f"Context compressed ({data['method']}) from {' and '.join(counts)}",
+        "why": "The conversation had nearly filled the model's window.",
+        "output": {key: data[key] for key in ("summary", "topics", "ratio")},
+    }
+
+
 def _model_completed(data: Json) -> Telling:
     text, calls = data["message"]["text"], data["message"]["tool_calls"]
     if not calls:
@@ -71,6 +100,8 @@ def _review_decided(data: Json) -> Telling:
 _TELLINGS: dict[str, Callable[[Json], Telling]] = {
     "run.started": lambda d: {"summary": f"Run of {d['target']} started", "input": d["input"]},
     "run.restored": lambda d: {"summary": "The database was restored; writes will ask first"},
+    "run.paused": lambda d: {"summary": "Run paused"},
+    "run.resumed": lambda d: {"summary": "Run resumed"},
     "run.succeeded": lambda d: {"summary": "Run succeeded", "output": d["output"]},
     "run.failed": lambda d: {"summary": f"Run failed ({d['error']['code']})", "why": d["error"]["message"]},
     "run.cancelled": lambda d: {"summary": "Run cancelled", "why": d["reason"]},
@@ -79,12 +110,20 @@ _TELLINGS: dict[str, Callable[[Json], Telling]] = {
     "step.succeeded": lambda d: {"summary": "Step succeeded", "output": d["output"]},
     "step.failed": lambda d: {"summary": f"Step failed ({d['error']['code']})", "why": d["error"]["message"]},
     "step.cancelled": lambda d: {"summary": "Step cancelled"},
-    "retry.scheduled": lambda d: {"summary": f"Attempt {d['attempt']} scheduled", "why": d["error"]["message"]},
-    "model.requested": lambda d: {"summary": f"Asking the model {d['model']}"},
+    "retry.scheduled": _retry_scheduled,
+    "budget.held": lambda d: {"summary": f"Waiting for the budget of {d['budget'] or 'the run'}", "why": d["reason"]},
+    "model.requested": _model_requested,
     "model.completed": _model_completed,
-    "model.failed": lambda d: {"summary": f"Model failed ({d['error']['code']})", "why": d["error"]["message"]},
+    "model.failed": _model_failed,
+    "context.compressed": _context_compressed,
+    "reminder.issued": lambda d: {"summary": f"Reminder ({d['rule']}, {d['severity']})", "why": d["text"]},
+    "message.received": lambda d: {"summary": f"Message received, priority {d['priority']}", "input": d["content"]},
+    "message.delivered": lambda d: {"summary": "Message delivered"},
+    "message.refused": lambda d: {"summary": "Message refused", "why": d["reason"]},
+    "message.withdrawn": lambda d: {"summary": "Message withdrawn"},
     "tool.requested": _tool_requested,
     "tool.held": lambda d: {"summary": f"{d['tool']} waits for the calls before it"},
+    "tool.admitted": lambda d: {"summary": f"{d['tool']} may run"},
     "tool.completed": lambda d: {
         "summary": f"{d['tool']} returned",
         "why": d.get("note"),

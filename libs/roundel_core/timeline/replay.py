@@ -1,13 +1,16 @@
 """A run as a reader sees it, at any point of its log."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from roundel_contracts.records import Record
-from roundel_contracts.views import HandoffView, RunView, StepView, Transition
+from roundel_contracts.views import HandoffView, RunView, StepView, SubagentStatus, SubagentView, Transition
+from roundel_core.agent.conversation import History
 from roundel_core.run.evolve import evolve
 from roundel_core.run.handoffs import shown_status
 from roundel_core.run.progress import ENDINGS
 from roundel_core.run.state import Handoff, Run, Step
+
+_SUBAGENT_STATUS: dict[str, SubagentStatus] = {"succeeded": "completed", "failed": "failed", "cancelled": "cancelled"}
 
 
 class Replay:
@@ -16,8 +19,8 @@ class Replay:
     The `CALLS` of a run that has ended may be left out.
     """
 
-    def __init__(self, id: str) -> None:
-        self.run = Run(id)
+    def __init__(self, id: str, history: History | None = None) -> None:
+        self.run = Run(id, history=history or History())
         self._broken = self._skimmed = False
 
     def take(self, records: Iterable[Record]) -> None:
@@ -40,6 +43,7 @@ def view(run: Run) -> RunView:
     return RunView(
         id=run.id,
         target=run.start.target,
+        thread=run.start.thread,
         metadata=run.start.metadata,
         started_by=run.started_by,
         status=run.progress.status,
@@ -54,7 +58,21 @@ def view(run: Run) -> RunView:
         handoffs=tuple(map(_handoff, run.handoffs.values())),
         reviews=tuple(run.reviews.values()),
         retries=tuple(run.retries),
+        messages=tuple(run.messages.values()),
+        subagents=tuple(_subagents(run)),
     )
+
+
+def _subagents(run: Run) -> Iterator[SubagentView]:
+    for step in run.steps.values():
+        if step.depth:
+            timed_out = step.error is not None and step.error.code == "timeout"
+            status = "timeout" if timed_out else _SUBAGENT_STATUS.get(step.status, "running")
+            yield SubagentView(agent=step.name, parent=step.above, step=step.path, status=status)
+        for call in step.calls:
+            if call.in_run and call.tool == "task" and not call.child and call.status != "done":
+                agent = call.arguments.get("agent") if isinstance(call.arguments, dict) else None
+                yield SubagentView(agent=str(agent), parent=step.path, step=None, status="pending")
 
 
 def _step(run: Run, step: Step) -> StepView:

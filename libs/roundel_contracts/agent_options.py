@@ -1,0 +1,27 @@
+"""The parts of an agent's definition that have keys of their own, and what its own tools take."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from roundel_contracts.base import Authored, Name
+
+_Share = Annotated[float, Field(ge=0.1, le=0.99, strict=True)]
+
+
+class Compression(Authored):
+    at: _Share = 0.92
+    """The share of the model's window at which older messages become a summary."""
+    remove: _Share = 0.75
+    """The share of the conversation that it aims to remove."""
+    method: Name = "model"
+    """`model`, `extractive`, or the name of an installed compressor."""
+    tries: Annotated[int, Field(ge=1, le=10, strict=True)] = 3
+    """How often the model may fail at a summary before an extractive one is made."""
+    keep: Annotated[int, Field(ge=0, le=10_000, strict=True)] = 20
+    """How many messages follow a summary that no model wrote, if they fit."""
+
+
+class Todo(Authored):
+    text: Annotated[str, Field(min_length=1, max_length=1000)]
+    status: Literal["pending", "in_progress", "completed"] = "pending"

@@ -1,0 +1,83 @@
+"""An agent's `output_schema`: what may be in one, and whether an answer fits it."""
+
+import re
+from collections.abc import Iterator
+from itertools import count, islice
+from typing import Any
+
+import regex
+
+from roundel_contracts.base import Json
+from roundel_contracts.problems import Flaw, Path
+from roundel_contracts.values import BadValue, parse, shorten
+
+_FENCED = re.compile(r"```[a-zA-Z]*\n(.*)```", re.DOTALL)
+_REGEX_SECONDS = 0.05
+_MAX_LOOKUPS = 100_000
+
+
+def value_of(answer: str) -> Json:
+    """Models like to put their JSON in a code fence. Raises `BadValue`."""
+    try:
+        return parse(answer.strip())
+    except BadValue:
+        if fenced := _FENCED.search(answer[answer.find("```") :][:1_000_000]):
+            return parse(fenced[1])
+        raise
+
+
+def mismatch(answer: str, schema: dict[str, Json]) -> str | None:
+    """What is wrong with an answer, in words for the model."""
+    try:
+        errors = list(islice(_validator(schema).iter_errors(value_of(answer)), 5))
+    except BadValue as error:
+        return f"It is not JSON: {error}."
+    except Exception as error:  # A reference that leads nowhere or never ends, or a pattern that backtracks.
+        return f"It could not be checked: {shorten(str(error), 200) or type(error).__name__}."
+    return " ".join(f"{error.json_path}: {shorten(error.message, 300)}." for error in errors) or None
+
+
+def flaws_in(schema: dict[str, Json], path: Path) -> Iterator[Flaw]:
+    from jsonschema import Draft202012Validator as Validator
+
+    checker = Validator(Validator.META_SCHEMA, format_checker=Validator.FORMAT_CHECKER)
+    for error in islice(checker.iter_errors(schema), 5):
+        yield Flaw.at((*path, *error.absolute_path), f"This is not JSON Schema: {shorten(error.message, 200)}.")
+    yield from _unsupported(schema, path)
+
+
+def _unsupported(value: Json, path: Path) -> Iterator[Flaw]:
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ()):
+        if key == "$ref" and isinstance(item, str) and not item.startswith("#"):
+            yield Flaw.at((*path, key), "Other documents are not fetched. Put what it names under $defs.")
+        elif key in ("patternProperties", "$dynamicRef") and path[-1] != "properties":
+            yield Flaw.at((*path, key), "This keyword is not supported. Use additionalProperties, or $ref.")
+        else:
+            yield from _unsupported(item, (*path, key))
+
+
+def _validator(schema: dict[str, Json]) -> Any:
+    """One that fetches nothing, and cannot be made to hang by a pattern or by references."""
+    from jsonschema import Draft202012Validator, ValidationError, validators  # Slow to import, and seldom needed.
+    from referencing import Registry
+
+    lookups = count()
+
+    def pattern(validator: Any, expression: str, value: Json, _: Json) -> Iterator[ValidationError]:
+        if isinstance(value, str) and not regex.search(expression, value, timeout=_REGEX_SECONDS):
+            yield ValidationError(f"{value!r} does not match {expression!r}")
+
+    def reference(*arguments: Any) -> Any:
+        if next(lookups) > _MAX_LOOKUPS:
+            raise RecursionError("the schema's references do not end")
+        return Draft202012Validator.VALIDATORS["$ref"](*arguments)
+
+    extended = validators.extend(Draft202012Validator, {"pattern": pattern, "$ref": reference})  # type: ignore[no-untyped-call]
+    return extended(_without_dialects(schema), registry=Registry())
+
+
+def _without_dialects(value: Json) -> Json:
+    """A `$schema` would bring back the library's own validator."""
+    if isinstance(value, dict):
+        return {key: _without_dialects(v) for key, v in value.items() if key != "$schema" or not isinstance(v, str)}
+    return [_without_dialects(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,63 @@
+"""What an agent's step keeps besides what every step does."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from roundel_contracts.base import Failure, Instant, Json
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.definitions import Agent
+from roundel_contracts.events import run as e
+from roundel_contracts.models import ModelSettings
+from roundel_core.agent.conversation import Conversation
+
+
+class TodoState(NamedTuple):
+    status: str
+    since: Instant
+
+
+@dataclass(slots=True)
+class Mind:
+    agent: Agent
+    model: str
+    """What it asks for: a name, a tier or an ability."""
+    tools: dict[str, ToolSpec]
+    conversation: Conversation
+    iterations: int = 0
+    """The answers that this attempt has had."""
+    mismatches: int = 0
+
+    request: e.ModelRequested | None = None
+    """The last one. It is open for as long as `request_seq` is set."""
+    request_seq: int | None = None
+    settings: ModelSettings | None = None
+    failures: list[e.ModelFailed] = field(default_factory=list)
+    """Of the calls since the last answer."""
+    backed_off: bool = False
+    """The last of them has had its wait scheduled."""
+
+    ceiling: int | None = None
+    """A provider found a prompt of so many tokens too long."""
+    overflows: int = 0
+    """How often in a row."""
+    overflow: Failure | None = None
+    compressions: int = 0
+    compressed: bool = False
+    """Since the last answer."""
+    summary_tries: int = 0
+    summary: str | None = None
+    """The model's answer to `request`, if that asked for a summary."""
+
+    todos: dict[str, TodoState] = field(default_factory=dict)
+    operations: int = 0
+    failed_operations: int = 0
+    last_call: tuple[str, Json] | None = None
+    repeats: int = 0
+    """How many times in a row `last_call` was made."""
+    reminded: dict[str, str] = field(default_factory=dict)
+    """The key of each rule's last reminder."""
+    just_reminded: bool = False
+
+    def try_again(self) -> None:
+        self.iterations = self.mismatches = self.overflows = self.summary_tries = 0
+        self.failures, self.backed_off, self.compressed = [], False, False

@@ -1,0 +1,81 @@
+"""Whether a call can be afforded, and what happens if not: it waits, a person is asked, or its budget's step stops."""
+
+from collections.abc import Mapping
+
+from roundel_contracts.base import Failure, Instant
+from roundel_contracts.budgets import Amounts, Measure
+from roundel_contracts.events import Event
+from roundel_contracts.events import run as e
+from roundel_contracts.reviews import Policy
+from roundel_core.run import reviews
+from roundel_core.run.accounts import Account
+from roundel_core.run.state import Next, Run, Step
+
+_ROUNDING = 1e-12
+
+
+def refusal(run: Run, step: Step, need: Mapping[Measure, float], now: Instant) -> Next | None:
+    """None if every budget around the step has room for `need`. Otherwise what follows, which may be nothing."""
+    for account in step.accounts:
+        for measure, limit in () if account.is_timeout else account.limits.items():
+            left, wanted = limit - account.used(measure, now), need.get(measure, 0)
+            if wanted + account.reserved(measure) <= left + _ROUNDING and left > 0:
+                continue
+            if account.review:
+                return _hold(step, account, "A person is asked for a top-up.")
+            if account.reserved(measure):
+                return _hold(step, account, f"Open calls have reserved what is left of its {measure}.")
+            return _at_limit(run, step, account, measure, wanted, now)
+    return None
+
+
+def keep(run: Run, step: Step, now: Instant) -> Next:
+    """What a step's own budgets do unasked: withdraw a top-up that is moot, or stop it when its time is up."""
+    for account in step.accounts:
+        if account.step != step.path:
+            continue
+        if account.review and (step.ended or step.interrupt):
+            return [e.ReviewWithdrawn(id=account.review, reason="The step that it was for has stopped.")]
+        if (due := account.due) and due <= now and not (step.ended or step.interrupt):
+            return [e.StepInterrupted(cause=_exceeded(account, "seconds", 0, now))]
+    return []
+
+
+def _hold(step: Step, account: Account, reason: str) -> Next:
+    return [] if step.path in account.held else [e.BudgetHeld(budget=account.name, reason=reason)]
+
+
+def _at_limit(run: Run, step: Step, account: Account, measure: Measure, wanted: float, now: Instant) -> Next:
+    if account.budget.on_limit == "fail" or account.refused:
+        return [Event(e.StepInterrupted(cause=_exceeded(account, measure, wanted, now)), account.step)]
+    used, limit = account.used(measure, now), account.limits[measure]
+    more = max(account.budget.by_measure()[measure], used + wanted - limit)
+    more = round(more) if measure in ("tokens", "steps") else more
+    asked = reviews.ask(
+        run, run.steps[account.step], now, Policy(),
+        {"budget": account.name, "limits": dict(account.limits), "used": {measure: used}, "top_up": {measure: more}},
+        kind="budget",
+        message=f"{_shortfall(account, measure, wanted, now)} May it have {_amount(measure, more)} more?",
+        options=("approve", "reject", "modify", "abort"),
+        value_schema=Amounts.model_json_schema() | {"minProperties": 1},
+    )  # fmt: skip
+    return [Event(asked, account.step), *_hold(step, account, "A person is asked for a top-up.")]
+
+
+def _exceeded(account: Account, measure: Measure, wanted: float, now: Instant) -> Failure:
+    if account.is_timeout:
+        message = f"{account.step} worked for {_amount(measure, account.limits[measure])}. Raise its timeout_seconds."
+        return Failure(code="timeout", message=message, retryable=True)
+    remedy = "A top-up was refused." if account.refused else "Raise the budget, or set its on_limit to ask."
+    return Failure(code="budget_exceeded", message=f"{_shortfall(account, measure, wanted, now)} {remedy}")
+
+
+def _shortfall(account: Account, measure: Measure, wanted: float, now: Instant) -> str:
+    used, limit = _amount(measure, account.used(measure, now)), _amount(measure, account.limits[measure])
+    next_call = f", and its next call could take {_amount(measure, wanted)}" if measure in ("usd", "tokens") else ""
+    return f"{account.name or 'The run'} has used {used} of its budget of {limit}{next_call}."
+
+
+def _amount(measure: Measure, amount: float) -> str:
+    figure = f"{amount:,.{6 if measure == 'usd' else 2}f}".rstrip("0").rstrip(".")
+    return f"${figure}" if measure == "usd" else f"{figure} {measure}"

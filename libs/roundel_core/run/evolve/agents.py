@@ -1,0 +1,123 @@
+"""An agent's conversation: its model's calls, and the summaries, reminders and messages that go into it."""
+
+from roundel_contracts.definitions import Agent
+from roundel_contracts.events import Event
+from roundel_contracts.events import run as e
+from roundel_contracts.views import MessageStatus, MessageView
+from roundel_core.agent import wording
+from roundel_core.agent.conversation import Conversation, History, Preamble
+from roundel_core.agent.mind import Mind
+from roundel_core.agent.routing import LOST, TOO_LONG
+from roundel_core.run.evolve import calls, spending
+from roundel_core.run.evolve.handlers import on
+from roundel_core.run.state import Run, Step
+
+
+def new_mind(run: Run, step: Step, agent: Agent, parent: Mind | None) -> Mind:
+    """A sub-agent has no tool that its parent lacks, and none of its conversation."""
+    names = run.start.tools if "*" in agent.tools else agent.tools
+    tools = {name: run.start.tools[name] for name in names if parent is None or name in parent.tools}
+    if "task" in tools and tools["task"].in_run:
+        tools["task"] = wording.with_roster(tools["task"], run.roster(agent))
+    earlier = [wording.Earlier(each.key, each.output, each.error) for each in map(run.steps.__getitem__, step.given)]
+    preamble = Preamble(wording.system(agent), tuple(tools.values()))
+    conversation = Conversation.begin(
+        preamble, History() if parent else run.history, wording.opening(step.input, earlier)
+    )
+    return Mind(agent, parent.model if parent and agent.model == "inherit" else agent.model, tools, conversation)
+
+
+def _mind(run: Run, event: Event) -> Mind:
+    mind = run.steps[event.step].mind
+    assert mind
+    return mind
+
+
+@on(e.ModelRequested)
+def _model_requested(run: Run, event: Event, data: e.ModelRequested) -> None:
+    step, mind = run.steps[event.step], _mind(run, event)
+    mind.request, mind.request_seq, mind.settings = data, event.seq, data.settings or mind.settings
+    mind.backed_off, mind.summary = False, None
+    run.requests[event.seq] = step, None
+    if step.accounts:
+        spending.begin_call(step, event.seq, data.reserved)
+
+
+def _close(run: Run, data: e.ModelOutcome) -> tuple[Step, Mind, e.ModelRequested]:
+    step, _ = run.requests.pop(data.request_seq)
+    assert step.mind and step.mind.request
+    step.mind.request_seq = None
+    if step.accounts:
+        spending.end_call(step, data)
+    return step, step.mind, step.mind.request
+
+
+@on(e.ModelCompleted)
+def _model_completed(run: Run, event: Event, data: e.ModelCompleted) -> None:
+    step, mind, request = _close(run, data)
+    mind.failures = []
+    if request.summary_bytes:
+        mind.summary = data.message.text
+        mind.summary_tries += 1
+        return
+    mind.iterations += 1
+    mind.overflows = mind.summary_tries = 0
+    mind.compressed = mind.just_reminded = False
+    mind.conversation.add(data.message)
+    if data.usage.input_tokens and not data.usage.estimated:
+        mind.conversation.count(data.model, data.usage.input_tokens + data.usage.output_tokens)
+    step.calls = [calls.new_call(run, step, call.name, call.id, call.arguments) for call in data.message.tool_calls]
+
+
+@on(e.ModelFailed)
+def _model_failed(run: Run, event: Event, data: e.ModelFailed) -> None:
+    _, mind, request = _close(run, data)
+    mind.summary_tries += bool(request.summary_bytes) and data.error.code != LOST
+    if data.error.code != TOO_LONG:
+        mind.failures.append(data)
+        return
+    mind.ceiling, mind.overflow, mind.compressed = request.tokens, data.error, False
+    mind.overflows += not request.summary_bytes
+
+
+@on(e.ContextCompressed)
+def _context_compressed(run: Run, event: Event, data: e.ContextCompressed) -> None:
+    mind = _mind(run, event)
+    mind.conversation.compress(data)
+    mind.compressions += 1
+    mind.failures = [] if mind.summary_tries else mind.failures
+    mind.compressed, mind.summary, mind.summary_tries = True, None, 0
+
+
+@on(e.ReminderIssued)
+def _reminder_issued(run: Run, event: Event, data: e.ReminderIssued) -> None:
+    mind = _mind(run, event)
+    mind.conversation.add(wording.reminder(data))
+    mind.reminded[data.rule] = data.key
+    mind.just_reminded = True
+    mind.mismatches += data.rule == "output_schema"
+
+
+@on(e.MessageReceived)
+def _message_received(run: Run, event: Event, data: e.MessageReceived) -> None:
+    view = MessageView(**dict(data), step=event.step or None, sent_by=event.actor, at=event.time)
+    run.messages[data.id] = run.pending[data.id] = view
+
+
+_STATUS: dict[str, MessageStatus] = {
+    "message.delivered": "delivered",
+    "message.refused": "refused",
+    "message.withdrawn": "withdrawn",
+}
+
+
+@on(e.MessageDelivered, e.MessageRefused, e.MessageWithdrawn)
+def _message_settled(run: Run, event: Event, data: e.MessageEvent) -> None:
+    message = run.pending.pop(data.id)
+    run.messages[data.id] = message.model_copy(
+        update={"status": _STATUS[data.TYPE], "step": event.step or None, **dict(data)}
+    )
+    if isinstance(data, e.MessageDelivered):
+        mind = _mind(run, event)
+        mind.conversation.add(wording.opening(message.content, ()))
+        mind.compressed = False

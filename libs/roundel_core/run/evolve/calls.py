@@ -1,0 +1,114 @@
+"""Tool calls, and reviews."""
+
+from roundel_contracts.agent_options import Todo
+from roundel_contracts.base import Instant, Json
+from roundel_contracts.events import Event
+from roundel_contracts.events import run as e
+from roundel_contracts.ids import derived_id
+from roundel_contracts.reviews import with_verdict
+from roundel_core.agent import wording
+from roundel_core.agent.mind import Mind, TodoState
+from roundel_core.run.evolve import spending
+from roundel_core.run.evolve.handlers import on
+from roundel_core.run.state import Call, Run, Step
+
+
+def new_call(run: Run, step: Step, tool: str, id: str, arguments: Json) -> Call:
+    step.effects += 1
+    spec = (step.mind.tools if step.mind else run.start.tools).get(tool)
+    effect = derived_id("eff", run.id, step.path, step.effects)
+    key = effect if step.mind else derived_id("eff", run.id, step.path, 1)
+    kind, in_run = (spec.effect, spec.in_run) if spec else (None, False)
+    return Call(effect, key, tool, id, arguments, kind, in_run, doubtful=run.restored)
+
+
+def _call(step: Step, effect: str) -> Call:
+    return next(call for call in step.calls if call.effect == effect)
+
+
+@on(e.ToolRequested)
+def _tool_requested(run: Run, event: Event, data: e.ToolRequested) -> None:
+    step = run.steps[event.step]
+    call = _call(step, data.effect)
+    spending.release(step)
+    if step.accounts and call.request_seq is None:
+        spending.begin_call(step, event.seq, None)
+    call.status, call.request_seq, call.check_only = "requested", event.seq, data.check_only
+    call.arguments, call.approval, call.review = data.arguments, data.approval, None
+    run.requests[event.seq] = step, call
+
+
+@on(e.ToolHeld)
+def _tool_held(run: Run, event: Event, data: e.ToolHeld) -> None:
+    step, _ = run.requests.pop(data.request_seq)
+    _call(step, data.effect).status = "ready"
+
+
+@on(e.ToolAdmitted)
+def _tool_admitted(run: Run, event: Event, data: e.ToolAdmitted) -> None:
+    step, _ = run.requests.pop(data.request_seq)
+    call = _call(step, data.effect)
+    call.status, call.stages = "admitted", data.stages
+
+
+@on(e.ToolCompleted, e.ToolFailed)
+def _tool_ended(run: Run, event: Event, data: e.ToolCompleted | e.ToolFailed) -> None:
+    step = run.steps[event.step]
+    call = _call(step, data.effect)
+    run.requests.pop(data.request_seq or 0, None)
+    call.status, call.outcome = "done", data
+    if step.mind:
+        call.reply = wording.reply(call.id, data)
+        if all(each.reply for each in step.calls):
+            for each in step.calls:
+                _take_in(step.mind, each, event.time)
+            step.calls = []
+
+
+def _take_in(mind: Mind, call: Call, now: Instant) -> None:
+    assert call.reply
+    mind.conversation.add(call.reply)
+    mind.operations += 1
+    mind.failed_operations += call.reply.is_error
+    mind.repeats = mind.repeats + 1 if mind.last_call == (call.tool, call.arguments) else 1
+    mind.last_call = call.tool, call.arguments
+    if call.in_run and call.tool == "todo" and not call.reply.is_error:
+        before, mind.todos = mind.todos, {}
+        for todo in map(Todo.model_validate, call.arguments["items"]):
+            old = before.get(todo.text)
+            mind.todos[todo.text] = old if old and old.status == todo.status else TodoState(todo.status, now)
+
+
+@on(e.ReviewRequested)
+def _review_requested(run: Run, event: Event, data: e.ReviewRequested) -> None:
+    step = run.steps[event.step]
+    step.reviews += 1
+    run.reviews[data.id] = data.review()
+    if data.kind == "budget":
+        spending.account_called(step, data.context["budget"]).review = data.id
+        return
+    if data.effect is None:
+        step.review = data.id
+        return
+    run.requests.pop(data.request_seq or 0, None)
+    call = _call(step, data.effect)
+    call.status, call.review = "asking", data.id
+    if data.kind == "unknown_outcome" and data.request_seq:
+        run.doubts[data.request_seq] = step, call
+
+
+@on(e.ReviewDecided, e.ReviewWithdrawn)
+def _review_closed(run: Run, event: Event, data: e.ReviewDecided | e.ReviewWithdrawn) -> None:
+    review = run.reviews[data.id]
+    if isinstance(data, e.ReviewDecided):
+        review = run.reviews[data.id] = with_verdict(review, data)
+    else:
+        review = run.reviews[data.id] = review.model_copy(update={"status": "withdrawn"})
+    if review.kind == "budget":
+        spending.top_up(run.steps[event.step], review)
+    for call in run.steps[event.step].calls:
+        if call.review == data.id:
+            run.doubts.pop(call.request_seq or 0, None)
+            call.status = "ready"
+            call.modified |= review.kind == "tool_approval" and review.decision == "modify"
+            call.doubtful &= review.decision != "retry"

@@ -1,0 +1,44 @@
+"""The events that end a tool call."""
+
+from roundel_contracts.base import Failure, Json
+from roundel_contracts.conversation import Stage
+from roundel_contracts.events import run as e
+from roundel_contracts.values import as_text
+from roundel_core.run.state import CANCELLED, Call
+
+
+def completed(call: Call, result: Json, excerpt: str | None = None, stages: tuple[Stage, ...] = ()) -> e.ToolOutcome:
+    return e.ToolCompleted(
+        effect=call.effect,
+        tool=call.tool,
+        request_seq=call.request_seq,
+        stages=stages or call.stages,
+        note=_note(call),
+        result=result,
+        excerpt=excerpt,
+    )
+
+
+def failed(call: Call, error: Failure, stages: tuple[Stage, ...] = ()) -> e.ToolOutcome:
+    return e.ToolFailed(
+        effect=call.effect,
+        tool=call.tool,
+        request_seq=call.request_seq,
+        stages=stages or call.stages,
+        note=_note(call),
+        error=error,
+    )
+
+
+def _note(call: Call) -> str | None:
+    if not call.modified or call.approval is None:
+        return None
+    return f"A reviewer changed the arguments of this call to {as_text(call.arguments)}."
+
+
+def cancelled(cause: Failure) -> Failure:
+    return Failure(code=CANCELLED, message=f"The call was stopped. {cause.message}")
+
+
+def unknown_outcome(reason: str) -> Failure:
+    return Failure(code="unknown_outcome", message=f"It is not known whether this call took effect. {reason}")

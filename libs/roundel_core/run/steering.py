@@ -1,0 +1,66 @@
+"""Messages that people send to a run. Each is delivered once, withdrawn or visibly refused."""
+
+from roundel_contracts.events import Event
+from roundel_contracts.events import run as e
+from roundel_contracts.problems import Flaw, Refused, invalid, not_found, unknown
+from roundel_contracts.views import MessageView
+from roundel_core.run import inputs
+from roundel_core.run.state import Next, Run, Step
+
+MAX_PENDING = 100
+
+
+def receive(run: Run, input: inputs.Steer) -> list[Event]:
+    """Raises `Refused` if no agent could ever read it."""
+    message, target = input.message, run.steps.get(input.message.step or run.start.target)
+    if input.id in run.messages:
+        return []
+    if run.ended or run.halting:
+        raise Refused(409, "run_ended", "The run has ended, or is ending. Start another.")
+    if target and target.ended:
+        raise Refused(409, "step_ended", f"The step {target.path} has ended. Name another, or none.")
+    if message.step and not f"{message.step}/".startswith(f"{run.start.target}/"):
+        raise invalid("invalid_request", [Flaw.at(("step",), unknown("step", message.step, run.steps))])
+    if len(run.pending) >= MAX_PENDING:
+        raise Refused(429, "too_many_messages", f"{MAX_PENDING} messages wait for this run. Try again shortly.")
+    received = e.MessageReceived(
+        id=input.id, content=message.content, priority=message.priority, cancellable=message.cancellable
+    )
+    return [Event(received, message.step or "", input.by)]
+
+
+def withdraw(run: Run, input: inputs.Withdraw) -> list[Event]:
+    message = run.messages.get(input.id)
+    if message is None:
+        raise not_found("message", input.id)
+    if message.status == "withdrawn":
+        return []
+    if message.status != "pending":
+        raise Refused(409, f"message_{message.status}", f"The message is already {message.status}.")
+    if not message.cancellable:
+        raise Refused(409, "message_not_cancellable", "The message was sent as one that cannot be withdrawn.")
+    return [Event(e.MessageWithdrawn(id=message.id), message.step or "", input.by)]
+
+
+def deliveries(run: Run, step: Step) -> Next:
+    """Highest priority first, and then first come."""
+    mine = [message for message in run.pending.values() if _is_for(message, step)]
+    return [e.MessageDelivered(id=message.id) for message in sorted(mine, key=lambda each: -each.priority)]
+
+
+def refusals(run: Run, path: str) -> list[Event]:
+    """Of the messages for a step that has ended, or for any inside it."""
+    inside = f"{path}/"
+    return [
+        Event(
+            e.MessageRefused(id=message.id, reason=f"{path} ended before an agent could read it."), message.step or ""
+        )
+        for message in run.pending.values()
+        if f"{message.step or run.start.target}/".startswith(inside)
+    ]
+
+
+def _is_for(message: MessageView, step: Step) -> bool:
+    if step.depth:
+        return message.step == step.path
+    return message.step is None or f"{step.path}/".startswith(f"{message.step}/")
