@@ -1,177 +1,184 @@
-"""Chat Completions, streamed, as vLLM, Ollama, llama.cpp and gateways serve it."""
+"""Chat Completions, streamed, as vLLM, Ollama, llama.cpp, Gemini, DeepSeek and gateways serve it."""
 
-import asyncio
-import os
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
-
-import httpx2
-import openai
-from openai.types.chat import ChatCompletionChunk
-from openai.types.chat.chat_completion_chunk import ChoiceDeltaToolCall
 
 from roundel_contracts.base import Json
-from roundel_contracts.configuration import ModelConfig
-from roundel_contracts.conversation import AssistantMessage, Message, Prompt, ToolCall, ToolMessage, Usage
-from roundel_contracts.values import BadValue, as_text, clean_text, parse, shorten
-from roundel_models.provider import ModelError, Reply
+from roundel_contracts.conversation import Prompt, ToolSpec, Usage
+from roundel_contracts.models import ModelConfig
+from roundel_contracts.values import as_text
+from roundel_models.errors import ErrorClass
+from roundel_models.provider import OnText, Reply
+from roundel_models.wire.access import access_to
+from roundel_models.wire.answer import Answer, CallSoFar, tokens
+from roundel_models.wire.clients import openai_client
+from roundel_models.wire.history import ModelTurn, UserTurn, turns_of, wire_name
+from roundel_models.wire.options import with_options
+from roundel_models.wire.schemas import answer_schema, openai_format, tool_parameters
+from roundel_models.wire.server import Server
 
-MAX_REPLY_CHARS = 8 * 1024 * 1024
-MAX_CALLS = 1000
+_REFUSES_MAX_TOKENS = re.compile(r"gpt-[5-9]|o[1-9]")
+_NOT_GEMINIS_OWN = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+"""What Google asks for in place of a signature, on a call that another model made."""
 
-_BY_STATUS = {
-    401: ("model_authentication", "Check the key in the variable that api_key_env names."),
-    403: ("model_permission", "Check that the key may use this model."),
-    404: ("model_not_found", "Check base_url, which usually ends in /v1, and model in roundel.yaml."),
-    429: ("model_rate_limit", "Give the agent `retries`, or run fewer at once."),
+_USUAL_STOPS = ("stop", "tool_calls", "function_call")
+_BAD_STOPS = {
+    "length": ErrorClass.OUTPUT_LIMIT,
+    "model_length": ErrorClass.TOO_LONG,
+    "content_filter": ErrorClass.REFUSAL,
+    "error": ErrorClass.SERVICE,
+    "abort": ErrorClass.SERVICE,
+    "insufficient_system_resource": ErrorClass.SERVICE,
 }
 
 
 class OpenAICompatible:
     def __init__(self, config: ModelConfig) -> None:
-        key = os.environ.get(config.api_key_env or "", "").strip()
-        if config.api_key_env and not key:
-            raise ModelError("model_authentication", f"Set {config.api_key_env}, which api_key_env names.")
-        self._config = config
-        # A key is always given, or the SDK would send OPENAI_API_KEY to whatever server this is.
-        self._client = openai.AsyncOpenAI(
-            base_url=config.base_url, api_key=key or "none", max_retries=0, timeout=httpx2.Timeout(None, connect=5)
-        )
+        self._server = Server(access_to(config, None), "/chat/completions", config.silence_seconds, openai_client)
 
-    async def complete(self, prompt: Prompt) -> Reply:
-        answer = _Answer()
-        try:
-            async with (
-                asyncio.timeout(self._config.timeout_seconds),
-                await self._client.chat.completions.create(**self._request(prompt), stream=True) as stream,
-            ):
-                async for chunk in stream:
-                    answer.take(chunk)
-        except openai.APIStatusError as error:
-            raise _refusal(error) from None
-        except (openai.APIConnectionError, httpx2.HTTPError) as error:
-            cause = error.__cause__ or error
-            message = f"{self._config.base_url} did not answer ({cause!r}). Check that it runs, and base_url."
-            raise ModelError("model_unreachable", message, retryable=True) from None
-        except (openai.APIError, ValueError) as error:
-            raise ModelError("model_service", f"The answer broke off: {error}", retryable=True) from None
-        return answer.reply(len(prompt.messages))
-
-    def _request(self, prompt: Prompt) -> dict[str, Any]:
-        system = [{"role": "system", "content": prompt.system}] if prompt.system else []
-        request: dict[str, Any] = {
-            "model": self._config.model,
-            "messages": [*system, *map(_wire_message, prompt.messages)],
+    @staticmethod
+    def request(prompt: Prompt) -> Json:
+        settings, model = prompt.settings, (prompt.settings.model or "").lower()
+        messages: list[Json] = [{"role": "system", "content": prompt.system}] if prompt.system.strip() else []
+        for turn in turns_of(prompt):
+            messages += _asked(turn) if isinstance(turn, UserTurn) else [_answered(turn, model)]
+        # Where a schema becomes a grammar, it leaves the model no way to call a tool.
+        schema = None if prompt.tools else answer_schema(prompt)
+        newer = _REFUSES_MAX_TOKENS.match(model) or "max_completion_tokens" in settings.options
+        body = {
+            "model": settings.model,
+            "messages": messages,
+            "tools": [_tool(tool) for tool in prompt.tools] or None,
+            "response_format": schema and {"type": "json_schema", "json_schema": openai_format(schema)},
+            "max_completion_tokens" if newer else "max_tokens": settings.max_output_tokens,
             "stream_options": {"include_usage": True},
         }
-        if prompt.tools:
-            keys = {"name", "description", "parameters"}
-            request["tools"] = [{"type": "function", "function": t.model_dump(include=keys)} for t in prompt.tools]
-        if self._config.max_output_tokens:
-            request["max_tokens"] = self._config.max_output_tokens
-        return request
+        return with_options(body, settings.options)
+
+    async def complete(self, prompt: Prompt, on_text: OnText) -> Reply:
+        return await self._server.ask(self.request(prompt), _Answer(prompt), on_text)
 
 
-def _wire_message(message: Message) -> dict[str, Json]:
-    if isinstance(message, ToolMessage):
-        return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
-    if isinstance(message, AssistantMessage) and message.tool_calls:
-        calls = [
-            # Malformed arguments in the history make some servers fail every later request.
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": _object(call)}}
-            for call in message.tool_calls
-        ]
-        return {"role": "assistant", "content": message.text or None, "tool_calls": calls}
-    return {"role": message.role, "content": message.text}
+def _tool(tool: ToolSpec) -> Json:
+    function = {"name": wire_name(tool.name), "description": tool.description}
+    return {"type": "function", "function": {**function, "parameters": tool_parameters(tool.parameters)}}
 
 
-def _object(call: ToolCall) -> str:
-    return as_text(call.arguments) if isinstance(call.arguments, dict) else "{}"
+def _asked(turn: UserTurn) -> Iterator[Json]:
+    for result in turn.results:
+        yield {"role": "tool", "tool_call_id": result.call_id, "content": result.text}
+    if turn.images:
+        images = [{"type": "image_url", "image_url": {"url": url}} for url in turn.images]
+        yield {"role": "user", "content": [*([{"type": "text", "text": turn.text}] if turn.text else []), *images]}
+    elif turn.text:
+        yield {"role": "user", "content": turn.text}
 
 
-def _refusal(error: openai.APIStatusError) -> ModelError:
-    status = error.status_code
-    passing = status >= 500 or status in (408, 409) or (status == 429 and error.code != "insufficient_quota")
-    other = ("model_service", "Give the agent `retries`.") if passing else ("model_request", "")
-    code, advice = _BY_STATUS.get(status, other)
-    said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
-    return ModelError(
-        code,
-        f"The model's server answered {status}: {str(said).strip().rstrip('.')}. {advice}".strip(),
-        retryable=passing,
-    )
+def _answered(turn: ModelTurn, model: str) -> Json:
+    opaque = turn.opaque or {}
+    message = {"role": "assistant", "content": turn.text if turn.text.strip() else None, **opaque.get("message", {})}
+    if not turn.calls:
+        return message
+    extras = opaque.get("calls") or ({"0": _NOT_GEMINIS_OWN} if "gemini" in model else {})
+    message["tool_calls"] = [
+        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": as_text(call.arguments)}}
+        | ({"extra_content": extras[str(place)]} if str(place) in extras else {})
+        for place, call in enumerate(turn.calls)
+    ]
+    if model.startswith("deepseek-"):  # It wants the key also where another model did the reasoning.
+        message.setdefault("reasoning_content", "")
+    return message
 
 
 @dataclass
-class _CallSoFar:
-    index: int | None
-    id: str = ""
-    name: str = ""
-    arguments: str = ""
+class _Call(CallSoFar):
+    index: int | None = None
+    extra: Json = None
 
 
-class _Answer:
-    """Puts a streamed answer together. Servers leave out indexes and ids, and send names late."""
+class _Answer(Answer):
+    """Servers leave out indexes and ids, send names late, and end a turn of calls with `stop`."""
 
-    def __init__(self) -> None:
-        self._text: list[str] = []
-        self._calls: list[_CallSoFar] = []
-        self._size = 0
-        self._finish: str | None = None
-        self._usage: Usage | None = None
+    def __init__(self, prompt: Prompt) -> None:
+        super().__init__(prompt)
+        self._calls: list[_Call] = []
+        self._reasoning: list[str] = []
+        self._refusal: list[str] = []
+        self._extra: Json = None
 
-    def take(self, chunk: ChatCompletionChunk) -> None:
-        if usage := chunk.usage:
-            self._usage = Usage(
-                input_tokens=usage.prompt_tokens or 0,
-                output_tokens=usage.completion_tokens or 0,
-                cached_tokens=(usage.prompt_tokens_details and usage.prompt_tokens_details.cached_tokens) or 0,
-            )
-        for choice in (chunk.choices or [])[:1]:
-            self._finish = choice.finish_reason or self._finish
-            if choice.delta and choice.delta.content:
-                self._text.append(choice.delta.content)
-                self._size += len(choice.delta.content)
-            for delta in (choice.delta and choice.delta.tool_calls) or ():
-                self._take_call(delta)
-        if self._size > MAX_REPLY_CHARS or len(self._calls) > MAX_CALLS:
-            raise ModelError("model_output_limit", "The answer does not end. Set max_output_tokens.")
+    def take(self, event: Json) -> str:
+        choice = (event.get("choices") or [{}])[0]
+        delta = choice.get("delta") or {}
+        if reasoning := delta.get("reasoning_content"):
+            self._reasoning.append(self._count(reasoning))
+        if refusal := delta.get("refusal"):
+            self._refusal.append(self._count(refusal))
+        self._extra = delta.get("extra_content") or self._extra
+        for fragment in delta.get("tool_calls") or ():
+            self._take_call(fragment)
+        self.stop = choice.get("finish_reason") or self.stop
+        if self.stop and (counts := event.get("usage")):
+            self.usage = _usage(counts)
+        content = delta.get("content") or ""
+        if isinstance(content, list):
+            content = "".join(part["text"] for part in content if part.get("type") == "text")
+        return self._say(content)
 
-    def _take_call(self, delta: ChoiceDeltaToolCall) -> None:
-        name, fragment = (delta.function.name, delta.function.arguments) if delta.function else (None, None)
-        same = [call for call in self._calls if delta.index is None or call.index == delta.index]
-        call = next((each for each in same if delta.id and each.id == delta.id), same[-1] if same else None)
-        if (
-            call is None
-            or (delta.id and call.id and call.id != delta.id)
-            or (not delta.id and name and call.name and isinstance(_arguments(call.arguments or "?"), dict))
-        ):
-            self._calls.append(call := _CallSoFar(delta.index))
-        call.id, call.name = call.id or delta.id or "", call.name or name or ""
-        if fragment:
-            call.arguments += as_text(fragment)
-            self._size += len(as_text(fragment))
+    def _take_call(self, fragment: Json) -> None:
+        function, index = fragment.get("function") or {}, fragment.get("index")
+        id, name = str(fragment.get("id") or ""), str(function.get("name") or "")
+        same = [call for call in self._calls if index is None or call.index == index]
+        call = next((each for each in reversed(same) if id and each.id == id), same[-1] if same else None)
+        if call is None and self._calls and not (id or function):  # Only a signature, under an index of its own.
+            call = self._calls[-1]
+        if call is None or _opens_another(call, id, name, function.get("arguments")):
+            self._calls.append(call := _Call(index=index))
+            self._count(index, len(self._calls))
+        call.id = call.id or self._count(id)
+        if name != call.name:
+            call.name += self._count(name)
+        if (arguments := function.get("arguments")) not in (None, ""):
+            call.fragments.append(self._count(arguments))
+        if extra := fragment.get("extra_content"):
+            self._count(extra)
+            call.extra = extra
 
-    def reply(self, turn: int) -> Reply:
-        if self._finish is None:
-            message = "The stream ended before the answer did. Check that base_url serves Chat Completions."
-            raise ModelError("model_service", message, retryable=True, usage=self._usage)
-        if self._finish == "content_filter":
-            raise ModelError("model_refusal", "The provider's content filter stopped the answer.", usage=self._usage)
-        text = clean_text("".join(self._text))
-        if self._finish == "length":
-            message = f"The answer was cut off after {shorten(text, 200)!r}. Raise max_output_tokens or the context."
-            raise ModelError("model_output_limit", message, usage=self._usage)
-        calls: dict[str, ToolCall] = {}
-        for nth, call in enumerate(self._calls, 1):
-            id = clean_text(call.id) if call.id and call.id not in calls else f"call_{turn}_{nth}"
-            calls[id] = ToolCall(id=id, name=clean_text(call.name), arguments=_arguments(call.arguments))
-        return Reply(AssistantMessage(text=text, tool_calls=tuple(calls.values())), self._usage)
+    def reply(self) -> Reply:
+        if self._refusal:
+            raise self._stopped(ErrorClass.REFUSAL, "".join(self._refusal))
+        if kind := _BAD_STOPS.get(self.stop or ""):
+            raise self._stopped(kind)
+        usual = self.stop in _USUAL_STOPS
+        message = self._message(list(self._calls), usual_stop=usual)
+        if not (usual or message.text or message.tool_calls):
+            raise self._stopped(ErrorClass.SERVICE)
+        fields = {"reasoning_content": "".join(self._reasoning), "extra_content": self._extra}
+        opaque = {
+            "message": {key: value for key, value in fields.items() if value},
+            "calls": {str(place): call.extra for place, call in enumerate(self._calls) if call.extra},
+        }
+        return self._with_opaque(message, {key: value for key, value in opaque.items() if value})
 
 
-def _arguments(text: str) -> Json:
-    try:
-        value = parse(text.strip() or "{}")
-    except BadValue:
-        value = None
-    return value if isinstance(value, dict) else clean_text(text)
+def _opens_another(call: _Call, id: str, name: str, arguments: Json) -> bool:
+    if id and call.id and id != call.id:
+        return True
+    if not (name and call.name):
+        return False
+    if name != call.name:
+        return bool(call.fragments) or (call.index is None and not id)
+    # Some servers repeat the name with each fragment, also with an empty last one.
+    return bool(arguments or (call.index is None and not id)) and call.is_whole()
+
+
+def _usage(counts: Json) -> Usage | None:
+    details, sent = counts.get("prompt_tokens_details"), tokens(counts, "prompt_tokens")
+    usage = Usage(
+        input_tokens=sent,
+        # Gemini counts its reasoning only in the total.
+        output_tokens=max(tokens(counts, "completion_tokens"), tokens(counts, "total_tokens") - sent),
+        cached_tokens=tokens(details, "cached_tokens") or tokens(counts, "prompt_cache_hit_tokens"),
+        cache_write_tokens=tokens(details, "cache_write_tokens"),
+    )
+    return usage if sent else None

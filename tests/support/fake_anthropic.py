@@ -89,8 +89,9 @@ class Messages:
                 yield {"type": "content_block_delta", "index": index, "delta": delta}
             yield {"type": "content_block_stop", "index": index}
 
-        usage = {"input_tokens": request.tokens - says.cached_tokens, "cache_read_input_tokens": says.cached_tokens}
-        usage = {"usage": {**usage, "cache_creation_input_tokens": 0, "output_tokens": 1}} if says.usage else {}
+        cache = {"cache_read_input_tokens": says.cached_tokens, "cache_creation_input_tokens": says.cache_write_tokens}
+        usage = {"input_tokens": request.tokens - sum(cache.values()), **cache, "output_tokens": 1}
+        usage = {"usage": usage} if says.usage else {}
         yield {"type": "message_start", "message": {"role": "assistant", "content": [], **usage}}
         yield {"type": "ping"}
         prefix = says.signed and _prefix(request.body, len(request.body["messages"]))

@@ -6,6 +6,7 @@ from tests.support.fake_exchange import (
     Request,
     Turn,
     arguments_in,
+    cache_details,
     check_openai_format,
     demand,
     openai_error,
@@ -51,6 +52,10 @@ class ChatCompletions:
             parts = content if isinstance(content, list) else [{"type": "text", "text": content or ""}]
             turn = Turn(role, "".join(part["text"] for part in parts if part["type"] == "text"))
             turn.images = [part["image_url"]["url"] for part in parts if part["type"] != "text"]
+            for call in message.get("tool_calls", ())[:1] if body["model"].startswith("gemini") else ():
+                demand("extra_content" in call, "A function call is missing its thought_signature.")
+            if "tool_calls" in message and body["model"].startswith("deepseek"):
+                demand("reasoning_content" in message, "The reasoning_content must be passed back.")
             for call in message.get("tool_calls", ()):
                 demand(0 < len(call["id"]) <= 40 and call["id"] not in seen, "A call's id is too long, or repeated.")
                 demand(TOOL_NAME.fullmatch(call["function"]["name"]), "A call's name does not match the pattern.")
@@ -70,6 +75,8 @@ class ChatCompletions:
         if "extra_content" not in call and call["id"] not in self._signed:
             return False
         demand("extra_content" in call, "A function call is missing its thought_signature.")
+        if call["extra_content"] == {"google": {"thought_signature": "skip_thought_signature_validator"}}:
+            return False
         signed = _signature(model, call["id"], message.get("reasoning_content"))
         demand(call["extra_content"] == signed, "The thought signature is not valid.")
         return True
@@ -95,7 +102,7 @@ class ChatCompletions:
                 "prompt_tokens": request.tokens,
                 "completion_tokens": speech.output_tokens,
                 "total_tokens": request.tokens + speech.output_tokens,
-                "prompt_tokens_details": {"cached_tokens": says.cached_tokens},
+                "prompt_tokens_details": cache_details(says),
             }
             yield {"choices": [], "usage": usage}
         yield b"data: [DONE]\n\n"

@@ -56,6 +56,7 @@ class Says:
     output_tokens: int | None = None
     """What to report and bill. Above the request's limit, the answer stops there, for length."""
     cached_tokens: int = 0
+    cache_write_tokens: int = 0
     stop: str | None = None
     """`length`, `refusal`, or a stop reason to send as it is."""
 
@@ -154,6 +155,10 @@ def check_openai_format(format):
         demand(each.get("additionalProperties") is False, "'additionalProperties' is required to be false.")
         demand(set(each.get("required", ())) == set(each.get("properties", ())), "'required' must hold every key.")
     return format["schema"]
+
+
+def cache_details(says):
+    return {"cached_tokens": says.cached_tokens, "cache_write_tokens": says.cache_write_tokens}
 
 
 def openai_error(refusal):

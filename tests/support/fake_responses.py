@@ -8,6 +8,7 @@ from tests.support.fake_exchange import (
     Request,
     Turn,
     arguments_in,
+    cache_details,
     check_openai_format,
     demand,
     openai_error,
@@ -117,7 +118,7 @@ class Responses:
         usage = {
             "input_tokens": request.tokens,
             "output_tokens": speech.output_tokens,
-            "input_tokens_details": {"cached_tokens": says.cached_tokens},
+            "input_tokens_details": cache_details(says),
         }
         response = {
             "status": "incomplete" if reason else "completed",

@@ -1,0 +1,213 @@
+"""Anthropic's Messages API.
+
+Newer models refuse a thinking block once anything before it has changed. So each is kept with a seal, a hash of the
+request that it answered and of its own message, and is sent back only while the seal still fits.
+"""
+
+import hashlib
+from dataclasses import dataclass, field
+
+from pydantic_core import to_json
+
+from roundel_contracts.base import Json
+from roundel_contracts.conversation import Prompt, Usage
+from roundel_contracts.models import ModelConfig
+from roundel_contracts.values import clean, clean_text
+from roundel_models.errors import ErrorClass
+from roundel_models.provider import OnText, Reply
+from roundel_models.wire.access import ANTHROPIC, access_to
+from roundel_models.wire.answer import Answer, CallSoFar, tokens
+from roundel_models.wire.clients import anthropic_client
+from roundel_models.wire.history import Call, UserTurn, laid_out, model_turn, plainly, turns_of, wire_name
+from roundel_models.wire.options import with_options
+from roundel_models.wire.schemas import answer_schema, optional_keys, tool_parameters, unions
+from roundel_models.wire.server import Server
+
+_MAX_TOKENS = 4096
+"""For a prompt that sets no limit, which the API does not allow. Every model can write so many."""
+_MAX_OPTIONAL_KEYS, _MAX_UNIONS = 24, 16
+
+_USUAL_STOPS = ("end_turn", "tool_use", "stop_sequence")
+_BAD_STOPS = {
+    "max_tokens": ErrorClass.OUTPUT_LIMIT,
+    "model_context_window_exceeded": ErrorClass.TOO_LONG,
+    "refusal": ErrorClass.REFUSAL,
+    "schema_enforcement_failed": ErrorClass.SERVICE,
+    "pause_turn": ErrorClass.REQUEST,  # Only tools that the provider runs, given in `options`, lead to it.
+}
+_DELTAS = {"thinking_delta": "thinking", "signature_delta": "signature", "input_json_delta": "partial_json"}
+
+
+class Anthropic:
+    def __init__(self, config: ModelConfig) -> None:
+        self._server = Server(access_to(config, ANTHROPIC), "/v1/messages", config.silence_seconds, anthropic_client)
+
+    @staticmethod
+    def request(prompt: Prompt) -> Json:
+        return _request(prompt)[0]
+
+    async def complete(self, prompt: Prompt, on_text: OnText) -> Reply:
+        body, prefix = _request(prompt)
+        return await self._server.ask(body, _Answer(prompt, prefix), on_text)
+
+
+class _Prefix:
+    """The messages of a request so far. They are hashed only as far as a seal is asked for."""
+
+    def __init__(self, start: Json) -> None:
+        self.messages: list[Json] = []
+        self._hash, self._hashed = hashlib.sha256(to_json(start)), 0
+
+    def seal(self, content: list[Json]) -> str:
+        for message in self.messages[self._hashed :]:
+            self._hash.update(to_json(message))
+        self._hashed, whole = len(self.messages), self._hash.copy()
+        whole.update(to_json(content))
+        return whole.hexdigest()[:32]
+
+
+def _request(prompt: Prompt) -> tuple[Json, _Prefix]:
+    settings, turns = prompt.settings, turns_of(prompt)
+    tools = [
+        {"name": wire_name(t.name), "description": t.description, "input_schema": tool_parameters(t.parameters)}
+        for t in prompt.tools
+    ]
+    # A history with calls needs tools to be defined, even if none may be called.
+    called = {} if tools else {c.name: None for turn in turns if not isinstance(turn, UserTurn) for c in turn.calls}
+    tools = tools or [{"name": name, "input_schema": tool_parameters({})} for name in called]
+    prefix = _Prefix([prompt.system, tools, settings.options.get("tools"), settings.options.get("system")])
+    for turn in turns:
+        if isinstance(turn, UserTurn):
+            prefix.messages.append({"role": "user", "content": _asked(turn)})
+            continue
+        content = _blocks((turn.opaque and laid_out(turn, turn.opaque["layout"])) or [])
+        if not content or prefix.seal(content) != turn.opaque["seal"]:
+            content = _blocks(plainly(turn))
+        prefix.messages.append({"role": "assistant", "content": content})
+    # One mark follows the conversation's end. One on the system prompt serves the agent's other runs.
+    mark = settings.options.get("cache_control", {"type": "ephemeral"}) if settings.caching else None
+    system = {"type": "text", "text": prompt.system} | ({"cache_control": mark} if mark else {})
+    schema = answer_schema(prompt)
+    fits = schema and optional_keys(schema) <= _MAX_OPTIONAL_KEYS and unions(schema) <= _MAX_UNIONS
+    body = {
+        "model": settings.model,
+        "max_tokens": settings.max_output_tokens or _MAX_TOKENS,
+        "system": [system] if prompt.system.strip() else None,
+        "messages": prefix.messages,
+        "tools": tools or None,
+        "tool_choice": {"type": "none"} if called else None,
+        "output_config": {"format": {"type": "json_schema", "schema": schema}} if fits else None,
+        "cache_control": mark,
+    }
+    return with_options(body, settings.options), prefix
+
+
+def _asked(turn: UserTurn) -> list[Json]:
+    results = [
+        {"type": "tool_result", "tool_use_id": result.call_id, "content": result.text, "is_error": result.is_error}
+        for result in turn.results
+    ]
+    return [*results, *map(_image, turn.images), *([{"type": "text", "text": turn.text}] if turn.text else [])]
+
+
+def _image(url: str) -> Json:
+    if not url.startswith("data:"):
+        return {"type": "image", "source": {"type": "url", "url": url}}
+    header, _, data = url.removeprefix("data:").partition(",")
+    kind = header.partition(";")[0].lower().replace("image/jpg", "image/jpeg")
+    return {"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}}
+
+
+def _blocks(parts: list[tuple[Json, str | Call | None]]) -> list[Json]:
+    blocks = []
+    for kept, part in parts:
+        if isinstance(part, Call):
+            blocks.append({"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments})
+        elif part is None:
+            blocks.append(kept)
+        elif part.strip():
+            blocks.append({"type": "text", "text": part})
+    return blocks
+
+
+@dataclass
+class _Block:
+    start: dict[str, Json]
+    added: dict[str, list[str]] = field(default_factory=dict)
+
+    def text(self, key: str) -> str:
+        return clean_text((self.start.get(key) or "") + "".join(self.added.get(key, ())))
+
+
+class _Answer(Answer):
+    def __init__(self, prompt: Prompt, prefix: _Prefix) -> None:
+        super().__init__(prompt)
+        self._prefix = prefix
+        self._blocks: dict[int, _Block] = {}
+        self._counts: dict[str, int] = {}
+        self._explanation = ""
+
+    def take(self, event: Json) -> str:
+        kind = event.get("type")
+        if kind == "content_block_delta":
+            delta, added = event["delta"], self._blocks[event["index"]].added
+            if delta["type"] == "text_delta" and (piece := delta["text"]):
+                added.setdefault("text", []).append(piece)
+                return self._say(piece)
+            if (key := _DELTAS.get(delta["type"])) and delta[key]:
+                added.setdefault(key, []).append(self._count(delta[key]))
+        elif kind == "content_block_start":
+            self._blocks[event["index"]] = _Block(start := event["content_block"])
+            self._count(start, len(self._blocks))
+            return self._say(start.get("text") or "")
+        elif kind == "message_start":
+            self._take_counts(event["message"].get("usage"))
+        elif kind == "message_delta":
+            self._take_counts(event.get("usage"))
+            self.stop = event["delta"].get("stop_reason") or self.stop
+            self._explanation = (event["delta"].get("stop_details") or {}).get("explanation") or ""
+            self.usage = _usage(self._counts) if event.get("usage") else self.usage
+        elif kind == "message_stop":
+            self.ended = True
+        return ""
+
+    def _take_counts(self, counts: Json) -> None:
+        """Each is a total so far, and a later event need not repeat it."""
+        for key in ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"):
+            self._counts[key] = tokens(counts, key) or self._counts.get(key, 0)
+
+    def reply(self) -> Reply:
+        if kind := _BAD_STOPS.get(self.stop or ""):
+            raise self._stopped(kind, self._explanation)
+        blocks = self._blocks.values()
+        calls = [self._call(block) for block in blocks if block.start["type"] == "tool_use"]
+        message = self._message(calls, usual_stop=self.stop in _USUAL_STOPS)
+        layout = clean([_entry(block) for block in blocks])
+        parts = laid_out(model_turn(message, self.prompt, set()), layout)
+        if not parts or not any("keep" in entry for entry in layout):
+            return Reply(message, self.usage)
+        return self._with_opaque(message, {"layout": layout, "seal": self._prefix.seal(_blocks(parts))}, bound=True)
+
+    def _call(self, block: _Block) -> CallSoFar:
+        start = block.start
+        fragments = block.added.get("partial_json") or ([self._count(start["input"])] if start.get("input") else [])
+        return CallSoFar(start.get("id") or "", start["name"], fragments)
+
+
+def _entry(block: _Block) -> Json:
+    match block.start["type"]:
+        case "text":
+            return {"chars": len(block.text("text"))}
+        case "tool_use":
+            return {"call": True}
+        case "thinking":
+            return {"keep": block.start | {key: block.text(key) for key in ("thinking", "signature")}}
+    fragments = block.added.get("partial_json")
+    return {"keep": block.start | ({"input": CallSoFar(fragments=fragments).arguments()} if fragments else {})}
+
+
+def _usage(counts: dict[str, int]) -> Usage | None:
+    read, written = counts["cache_read_input_tokens"], counts["cache_creation_input_tokens"]
+    sent, received = counts["input_tokens"] + read + written, counts["output_tokens"]
+    usage = Usage(input_tokens=sent, output_tokens=received, cached_tokens=read, cache_write_tokens=written)
+    return usage if sent else None

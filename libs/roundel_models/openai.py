@@ -1,0 +1,162 @@
+"""OpenAI's Responses API. Nothing is stored there: reasoning comes back encrypted, and is sent again."""
+
+import re
+from collections.abc import Iterator
+
+from roundel_contracts.base import Json
+from roundel_contracts.conversation import Prompt, ToolSpec, Usage
+from roundel_contracts.models import ModelConfig
+from roundel_contracts.values import as_text, clean_text, digest
+from roundel_models.errors import ErrorClass
+from roundel_models.provider import OnText, Reply
+from roundel_models.wire.access import OPENAI, access_to
+from roundel_models.wire.answer import Answer, CallSoFar, tokens
+from roundel_models.wire.classifying import fault_in
+from roundel_models.wire.clients import openai_client
+from roundel_models.wire.history import Call, ModelTurn, UserTurn, laid_out, plainly, turns_of, wire_name
+from roundel_models.wire.options import with_options
+from roundel_models.wire.schemas import answer_schema, openai_format, tool_parameters
+from roundel_models.wire.server import Server
+
+_CANNOT_REASON = re.compile(r"(ft:)?(gpt-[34]|chatgpt-)")
+_FEWEST_TOKENS = 16
+_STOPS = {
+    "max_output_tokens": ErrorClass.OUTPUT_LIMIT,
+    "max_messages": ErrorClass.OUTPUT_LIMIT,
+    "content_filter": ErrorClass.REFUSAL,
+    "reasoning_deadline_exceeded": ErrorClass.TIMEOUT,
+}
+
+
+class OpenAI:
+    def __init__(self, config: ModelConfig) -> None:
+        self._server = Server(access_to(config, OPENAI), "/responses", config.silence_seconds, openai_client)
+
+    @staticmethod
+    def request(prompt: Prompt) -> Json:
+        settings, schema, turns = prompt.settings, answer_schema(prompt), turns_of(prompt)
+        body = {
+            "model": settings.model,
+            "instructions": prompt.system if prompt.system.strip() else None,
+            "input": [item for turn in turns for item in (_asked(turn) if isinstance(turn, UserTurn) else _said(turn))],
+            "tools": [_tool(tool) for tool in prompt.tools] or None,
+            "text": schema and {"format": {"type": "json_schema", **openai_format(schema)}},
+            "max_output_tokens": settings.max_output_tokens and max(settings.max_output_tokens, _FEWEST_TOKENS),
+            "store": False,
+            "include": None if _CANNOT_REASON.match(settings.model or "") else ["reasoning.encrypted_content"],
+            # The turns of one conversation share a key, which takes them to the machine that has its cache.
+            "prompt_cache_key": digest([prompt.system, turns[0].text])[:32] if settings.caching else None,
+        }
+        return with_options(body, settings.options)
+
+    async def complete(self, prompt: Prompt, on_text: OnText) -> Reply:
+        return await self._server.ask(self.request(prompt), _Answer(prompt), on_text)
+
+
+def _tool(tool: ToolSpec) -> Json:
+    """Not strict, which is the default here and would make every optional argument a required one."""
+    function = {"type": "function", "name": wire_name(tool.name), "description": tool.description}
+    return {**function, "parameters": tool_parameters(tool.parameters), "strict": False}
+
+
+def _asked(turn: UserTurn) -> Iterator[Json]:
+    for result in turn.results:
+        yield {"type": "function_call_output", "call_id": result.call_id, "output": result.text}
+    content = [{"type": "input_text", "text": turn.text}] if turn.text else []
+    content += [{"type": "input_image", "image_url": url, "detail": "auto"} for url in turn.images]
+    if content:
+        yield {"role": "user", "content": content}
+
+
+def _said(turn: ModelTurn) -> Iterator[Json]:
+    for kept, part in (turn.opaque and laid_out(turn, turn.opaque)) or plainly(turn):
+        if isinstance(part, Call):
+            call = {"call_id": part.id, "name": part.name, "arguments": as_text(part.arguments)}
+            yield {"type": "function_call", **kept, **call}
+        elif part is not None:
+            content = [{"type": "output_text", "text": part, "annotations": []}]
+            yield {"type": "message", **kept, "role": "assistant", "content": content}
+        else:
+            yield kept
+
+
+class _Answer(Answer):
+    def __init__(self, prompt: Prompt) -> None:
+        super().__init__(prompt)
+        self._items: list[Json] = []
+        self._error: Json = None
+
+    def take(self, event: Json) -> str:
+        kind = event.get("type")
+        if kind == "response.output_text.delta":
+            return self._say(event["delta"])
+        if kind == "response.output_item.done":
+            self._keep(event["item"])
+        elif kind in ("response.completed", "response.incomplete", "response.failed"):
+            return self._end(kind.removeprefix("response."), event["response"])
+        elif isinstance(delta := event.get("delta"), str):
+            self._count(delta)
+        return ""
+
+    def _keep(self, item: Json) -> None:
+        self._items.append(item)
+        self._count(item, len(self._items))
+
+    def _end(self, status: str, response: Json) -> str:
+        self.stop, self.ended = (response.get("incomplete_details") or {}).get("reason") or status, True
+        self._error = response.get("error")
+        if sent := tokens(counts := response.get("usage"), "input_tokens"):
+            self.usage = Usage(
+                input_tokens=sent,
+                output_tokens=tokens(counts, "output_tokens"),
+                cached_tokens=tokens(counts.get("input_tokens_details"), "cached_tokens"),
+                cache_write_tokens=tokens(counts.get("input_tokens_details"), "cache_write_tokens"),
+            )
+        for item in [] if self._items else response.get("output") or ():
+            self._keep(item)
+        return "" if self._text() else self._say("".join(map(_text_of, self._items)))
+
+    def reply(self) -> Reply:
+        if self._error:
+            raise fault_in(self._error)
+        if self.stop != "completed":
+            raise self._stopped(_STOPS.get(self.stop or "", ErrorClass.SERVICE))
+        if refusals := [part["refusal"] for item in self._items for part in _parts(item, "refusal")]:
+            raise self._stopped(ErrorClass.REFUSAL, " ".join(refusals))
+        items = [item for item in self._items if item["type"] == "function_call"]
+        if any(item.get("status") == "incomplete" for item in items):
+            raise self._stopped(ErrorClass.OUTPUT_LIMIT, "inside a call")
+        calls = [CallSoFar(item.get("call_id") or "", item["name"], [as_text(item["arguments"])]) for item in items]
+        message = self._message(calls, usual_stop=True)
+        texts = list(filter(None, map(_text_of, self._items)))
+        if self.prompt.output_schema is not None and len(texts) > 1 and not calls:
+            # Commentary before the answer would keep it from being JSON.
+            return Reply(message.model_copy(update={"text": texts[-1]}), self.usage)
+        return self._with_opaque(message, _layout(self._items))
+
+
+def _parts(item: Json, kind: str) -> list[Json]:
+    return [part for part in item.get("content") or () if part["type"] == kind] if item["type"] == "message" else []
+
+
+def _text_of(item: Json) -> str:
+    return clean_text("".join(part["text"] for part in _parts(item, "output_text")))
+
+
+def _layout(items: list[Json]) -> list[Json] | None:
+    """Reasoning is refused without the item that followed it, and an item's id without the reasoning before it."""
+    items = list(items)
+    while items and items[-1]["type"] == "reasoning":
+        items.pop()
+    reasoning = [item for item in items if item["type"] == "reasoning"]
+    replayable = bool(reasoning) and all(item.get("encrypted_content") for item in reasoning)
+    layout: list[Json] = []
+    for item in items:
+        kept = {key: item[key] for key in (("id", "status", "phase") if replayable else ("phase",)) if item.get(key)}
+        if item["type"] == "message":
+            layout.append({"chars": len(_text_of(item)), "keep": kept})
+        elif item["type"] == "function_call":
+            layout.append({"call": True, "keep": kept})
+        elif replayable:
+            layout.append({"keep": {key: value for key, value in item.items() if value is not None}})
+    return layout if any(entry["keep"] for entry in layout) else None

@@ -1,0 +1,58 @@
+"""Where a model is served, and which key goes there."""
+
+import os
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from roundel_contracts.models import ModelConfig
+from roundel_models.errors import ErrorClass, ModelError
+
+
+class Home(NamedTuple):
+    """A provider's own server, and the variables that its SDK reads."""
+
+    url: str
+    key_variable: str
+    url_variable: str
+
+
+OPENAI = Home("https://api.openai.com/v1", "OPENAI_API_KEY", "OPENAI_BASE_URL")
+ANTHROPIC = Home("https://api.anthropic.com", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL")
+
+
+class Access(NamedTuple):
+    url: str
+    key: str | None
+    ambient: bool
+    """The server is the one that the SDK's other variables, such as OPENAI_ORG_ID, are meant for."""
+
+
+def access_to(config: ModelConfig, home: Home | None) -> Access:
+    """The usual key goes with the usual address. Any other server gets a key only if `api_key_env` names one."""
+    url, variable, ambient = config.base_url, config.api_key_env, False
+    if home and variable in (None, home.key_variable):
+        usual = os.environ.get(home.url_variable, "").strip() or home.url
+        if ambient := url is None or url.rstrip("/") == usual.rstrip("/"):
+            url, variable = usual, home.key_variable
+    url = url or (home.url if home else "")
+    if not _is_address(url):
+        raise ModelError(ErrorClass.NOT_FOUND, "The model's server has no valid http or https address.")
+    return Access(url, _key_in(variable) if variable else None, ambient)
+
+
+def _is_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def _key_in(variable: str) -> str:
+    key = os.environ.get(variable, "").strip()
+    if not key:
+        raise ModelError(ErrorClass.AUTHENTICATION, "The model has no key.", advice=f"Set {variable}.")
+    if not (key.isascii() and key.isprintable()):
+        what = f"The key in {variable} has a character that no key has."
+        raise ModelError(ErrorClass.AUTHENTICATION, what, advice="Copy it again.")
+    return key

@@ -1,0 +1,113 @@
+"""An answer as it streams in. Each wire format reads its own events into one."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from uuid import uuid4
+
+from roundel_contracts.base import Json
+from roundel_contracts.conversation import AssistantMessage, Opaque, Prompt, ToolCall, Usage
+from roundel_contracts.values import BadValue, as_text, clean, clean_text, parse, shorten
+from roundel_models.errors import ErrorClass
+from roundel_models.provider import Reply
+from roundel_models.wire.classifying import Fault
+from roundel_models.wire.history import wire_name
+
+MAX_REPLY_CHARS = 8 * 1024 * 1024
+MAX_PARTS = 1000
+"""Calls, blocks or items."""
+
+
+@dataclass
+class CallSoFar:
+    id: str = ""
+    name: str = ""
+    fragments: list[str] = field(default_factory=list)
+
+    def arguments(self) -> Json:
+        """An object, or else the text as it came."""
+        text = "".join(self.fragments)
+        try:
+            value = parse(text.strip() or "{}")
+        except BadValue:
+            value = None
+        return value if isinstance(value, dict) else clean_text(text)
+
+    def is_whole(self) -> bool:
+        return "".join(self.fragments).rstrip().endswith("}") and isinstance(self.arguments(), dict)
+
+
+class Answer(ABC):
+    def __init__(self, prompt: Prompt) -> None:
+        self.prompt = prompt
+        self.usage: Usage | None = None
+        """Only the provider's final count: an earlier one would understate the bill."""
+        self.stop: str | None = None
+        """Why the model stopped, in the provider's word. Until there is one, the answer is not whole."""
+        self.ended = False
+        """No more events are to come."""
+        self._pieces: list[str] = []
+        self._half_character = ""
+        self._size = 0
+
+    @abstractmethod
+    def take(self, event: Json) -> str:
+        """The text that an event adds. Raises `Fault`."""
+
+    @abstractmethod
+    def reply(self) -> Reply:
+        """Once there is a `stop`. Raises `Fault`."""
+
+    def _say(self, piece: str) -> str:
+        piece, self._half_character = self._half_character + self._count(piece), ""
+        if "\ud800" <= piece[-1:] <= "\udbff":  # Its other half may open the next piece.
+            piece, self._half_character = piece[:-1], piece[-1]
+        if piece := clean_text(piece):
+            self._pieces.append(piece)
+        return piece
+
+    def _text(self) -> str:
+        return "".join(self._pieces) + clean_text(self._half_character)
+
+    def _count(self, value: Json, parts: int = 0) -> str:
+        """A value that is about to be kept, as text."""
+        text = value if isinstance(value, str) else as_text(clean(value))
+        self._size += len(text)
+        if self._size > MAX_REPLY_CHARS or parts > MAX_PARTS:
+            raise Fault(ErrorClass.OUTPUT_LIMIT, "The answer does not end.", advice="Set max_output_tokens.")
+        return text
+
+    def _stopped(self, kind: ErrorClass, why: str = "") -> Fault:
+        verb = "refused" if kind is ErrorClass.REFUSAL else "stopped early"
+        after = f" after {shorten(text, 200)!r}" if (text := self._text()) else ""
+        return Fault(kind, f"The model {verb} ({why or self.stop}){after}.")
+
+    def _message(self, calls: list[CallSoFar], *, usual_stop: bool) -> AssistantMessage:
+        """Some servers give a usual reason for stopping even at the limit, and any may invent a new reason."""
+        if calls and not calls[-1].is_whole():
+            limit = self.prompt.settings.max_output_tokens
+            if limit and self.usage and self.usage.output_tokens >= limit:
+                raise self._stopped(ErrorClass.OUTPUT_LIMIT, "at its limit, inside a call")
+            if not usual_stop:
+                raise self._stopped(ErrorClass.SERVICE)
+        return AssistantMessage(text=self._text(), tool_calls=self._named(calls) if calls else ())
+
+    def _named(self, calls: list[CallSoFar]) -> tuple[ToolCall, ...]:
+        """With Roundel's names for the tools, and ids that no other call of the conversation has."""
+        names = {wire_name(tool.name): tool.name for tool in self.prompt.tools}
+        replies = (message for message in self.prompt.messages if isinstance(message, AssistantMessage))
+        taken, made = {"", *(call.id for reply in replies for call in reply.tool_calls)}, []
+        for call in calls:
+            id = f"call_{uuid4().hex[:24]}" if clean_text(call.id) in taken else clean_text(call.id)
+            taken.add(id)
+            made.append(ToolCall(id=id, name=names.get(call.name, clean_text(call.name)), arguments=call.arguments()))
+        return tuple(made)
+
+    def _with_opaque(self, message: AssistantMessage, data: Json, *, bound: bool = False) -> Reply:
+        settings = self.prompt.settings
+        opaque = Opaque(provider=settings.provider, model=settings.model, data=clean(data), bound=bound)
+        return Reply(message.model_copy(update={"opaque": opaque}) if data else message, self.usage)
+
+
+def tokens(counts: Json, key: str) -> int:
+    """Servers leave counts out, or send null."""
+    return max(int((counts or {}).get(key) or 0), 0)

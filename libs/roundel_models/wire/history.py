@@ -1,0 +1,121 @@
+"""Any conversation, put into the one shape that every provider takes: the user and the model in turns.
+
+A longer conversation gives the same turns and then more, which caches and signatures depend on.
+"""
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from roundel_contracts.base import Json
+from roundel_contracts.conversation import AssistantMessage, Prompt, ToolMessage, UserMessage
+from roundel_contracts.values import digest
+
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_FORBIDDEN = re.compile(r"[^A-Za-z0-9_-]")
+
+_NOTHING_SAID = "Continue."
+_NO_OUTPUT = "(no output)"
+_NO_RESULT = "This call has no result."
+
+
+class Call(NamedTuple):
+    id: str
+    name: str
+    arguments: dict[str, Json]
+
+
+class Result(NamedTuple):
+    call_id: str
+    text: str
+    is_error: bool
+
+
+class ModelTurn(NamedTuple):
+    text: str
+    calls: list[Call]
+    opaque: Json
+    """None unless this very model made it."""
+
+
+@dataclass
+class UserTurn:
+    results: list[Result] = field(default_factory=list)
+    """One for each call of the turn before, in their order."""
+    text: str = ""
+    images: tuple[str, ...] = ()
+
+    def add(self, text: str, images: tuple[str, ...] = ()) -> None:
+        if text.strip():
+            self.text = f"{self.text}\n\n{text}" if self.text else text
+        self.images += images
+
+
+def turns_of(prompt: Prompt) -> list[UserTurn | ModelTurn]:
+    """They alternate, the first and the last are the user's, and none is empty."""
+    turns: list[UserTurn | ModelTurn] = [user := UserTurn()]
+    ids: set[str] = set()
+    waiting: dict[str, list[int]] = {}
+    for message in prompt.messages:
+        if isinstance(message, UserMessage):
+            user.add(message.text, message.images)
+        elif isinstance(message, ToolMessage):
+            if places := waiting.get(message.call_id):
+                place, text = places.pop(0), message.text if message.text.strip() else _NO_OUTPUT
+                user.results[place] = Result(user.results[place].call_id, text, message.is_error)
+            else:
+                user.add(f"The result of an earlier tool call: {message.text}")
+        elif message.tool_calls or message.text.strip():
+            turn = model_turn(message, prompt, ids)
+            turns += turn, (user := UserTurn([Result(call.id, _NO_RESULT, True) for call in turn.calls]))
+            waiting = {}
+            for place, call in enumerate(message.tool_calls):
+                waiting.setdefault(call.id, []).append(place)
+    for each in turns:
+        if isinstance(each, UserTurn) and not (each.results or each.text or each.images):
+            each.text = _NOTHING_SAID
+    return turns
+
+
+def model_turn(message: AssistantMessage, prompt: Prompt, ids: set[str]) -> ModelTurn:
+    """`ids` holds those of earlier calls, and gains this turn's."""
+    calls = []
+    for call in message.tool_calls:
+        id = call.id if _ID.fullmatch(call.id) and call.id not in ids else f"call_{digest([call.id, len(ids)])[:24]}"
+        ids.add(id)
+        # Arguments that are no object make some servers fail every later request.
+        calls.append(Call(id, wire_name(call.name), call.arguments if isinstance(call.arguments, dict) else {}))
+    opaque, settings = message.opaque, prompt.settings
+    own = opaque and (opaque.provider, opaque.model) == (settings.provider, settings.model)
+    return ModelTurn(message.text, calls, opaque.data if opaque and own else None)
+
+
+def wire_name(name: str) -> str:
+    """A tool's name as providers allow it. Different names stay different."""
+    return name if _NAME.fullmatch(name) else f"{_FORBIDDEN.sub('_', name)[:55]}_{digest(name)[:8]}"
+
+
+def laid_out(turn: ModelTurn, layout: list[Json]) -> list[tuple[Json, str | Call | None]] | None:
+    """Each entry of a layout with the text or the call that it stands for. None if the turn no longer fits it.
+
+    A layout keeps the order of an answer's parts without a second copy of them: `{"chars": 5}` stands for the next
+    five characters of the text, `{"call": true}` for the next call, and `keep` holds the provider's own fields.
+    """
+    chars, calls = (sum(entry.get(key, 0) for entry in layout) for key in ("chars", "call"))
+    if (chars, calls) != (len(turn.text), len(turn.calls)):
+        return None
+    parts: list[tuple[Json, str | Call | None]] = []
+    start, remaining = 0, iter(turn.calls)
+    for entry in layout:
+        if "chars" in entry:
+            parts.append((entry.get("keep", {}), turn.text[start : start + entry["chars"]]))
+            start += entry["chars"]
+        else:
+            parts.append((entry.get("keep", {}), next(remaining) if "call" in entry else None))
+    return parts
+
+
+def plainly(turn: ModelTurn) -> list[tuple[Json, str | Call | None]]:
+    """As `laid_out`, with nothing of the provider's."""
+    return [*([({}, turn.text)] if turn.text.strip() else []), *(({}, call) for call in turn.calls)]

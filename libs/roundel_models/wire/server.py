@@ -1,0 +1,115 @@
+"""One call to a model's server, from the request to the last event. Whatever goes wrong is a `ModelError`."""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
+from typing import cast
+
+import httpx2
+from pydantic_core import to_json
+
+from roundel_contracts.base import Json
+from roundel_contracts.scrubbing import Scrubber
+from roundel_contracts.values import clean_text, shorten
+from roundel_models.errors import ErrorClass, ModelError
+from roundel_models.provider import OnText, Reply
+from roundel_models.wire.access import Access
+from roundel_models.wire.answer import MAX_REPLY_CHARS, Answer
+from roundel_models.wire.classifying import Fault, fault_in, retry_after
+from roundel_models.wire.clients import Client, is_event_stream
+
+_Events = AsyncGenerator[httpx2.ServerSentEvent, None]
+
+_MAX_EVENT_BYTES = 2 * MAX_REPLY_CHARS
+_MESSAGE_CHARS = 1000
+_LINGER_SECONDS = 0.25
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+
+class Server:
+    def __init__(self, access: Access, path: str, silence: float, sdk: Callable[[Access, str, float], Client]) -> None:
+        self._client, self._silence = sdk(access, path, silence), silence
+        url = httpx2.URL(access.url)
+        self._url = f"{url.scheme}://{url.netloc.decode()}{url.path.rstrip('/')}{path}"
+        self._scrubber = Scrubber([access.key, url.password])
+
+    async def ask(self, body: Json, answer: Answer, on_text: OnText) -> Reply:
+        began = False
+        try:
+            async with aclosing(await self._client.post(to_json(body))) as response:
+                if not is_event_stream(response):
+                    raise await self._refusal(response)
+                began = True
+                await self._read(response, answer, on_text)
+            return _reply(answer)
+        except Fault as caught:
+            fault = caught
+        except self._client.broken as error:
+            fault = self._breakage(error, began)
+            began = began or fault.kind is ErrorClass.TIMEOUT
+        # Raised out here, it has no context, which could show the key in a traceback.
+        what = shorten(clean_text(self._scrubber.text(fault.what)), _MESSAGE_CHARS)
+        raise ModelError(fault.kind, what, advice=fault.advice, retry_after=fault.wait, usage=answer.usage, began=began)
+
+    def _breakage(self, error: Exception, began: bool) -> Fault:
+        cause = error.__cause__ if isinstance(error.__cause__, httpx2.HTTPError) else error
+        if isinstance(cause, httpx2.ReadTimeout):
+            return Fault(ErrorClass.TIMEOUT, f"{self._url} sent nothing for {self._silence:g} s.")
+        kind, verb = (ErrorClass.SERVICE, "broke off") if began else (ErrorClass.UNREACHABLE, "did not answer")
+        return Fault(kind, f"{self._url} {verb} ({str(cause) or type(cause).__name__}).")
+
+    async def _refusal(self, response: httpx2.Response) -> Fault:
+        await response.aread()
+        body: Json = response.text
+        with suppress(ValueError, RecursionError):
+            body = json.loads(body)
+        if not response.is_success:
+            return fault_in(body, response.status_code, retry_after(response.headers))
+        if isinstance(body, dict) and body.get("error"):
+            return fault_in(body)
+        kind = response.headers.get("content-type", "no content type")
+        return Fault(ErrorClass.NOT_FOUND, f"{self._url} answered with {kind}, and not with a stream of events.")
+
+    async def _read(self, response: httpx2.Response, answer: Answer, on_text: OnText) -> None:
+        async with aclosing(cast(_Events, aiter(httpx2.EventSource(response, _MAX_EVENT_BYTES)))) as events:
+            try:
+                async for event in events:
+                    if piece := _take(answer, event):
+                        on_text(piece)
+                    if answer.ended:
+                        await _linger(events)
+                        return
+            except self._client.broken:
+                if answer.stop is None:  # Otherwise the answer is whole, and at most its usage is lost.
+                    raise
+
+
+async def _linger(events: _Events) -> None:
+    """A connection is used again only if its response was read to the end."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_LINGER_SECONDS):
+            async for _ in events:
+                pass
+
+
+def _take(answer: Answer, event: httpx2.ServerSentEvent) -> str:
+    if event.data == "[DONE]":
+        answer.ended = True
+        return ""
+    try:
+        data = json.loads(event.data or "{}")
+        if data.get("error") or "error" in (event.event, data.get("type")):
+            raise fault_in(data)
+        return answer.take(data)
+    except _MALFORMED:
+        raise Fault(ErrorClass.SERVICE, f"The model's server sent an event that makes no sense: {event.data}") from None
+
+
+def _reply(answer: Answer) -> Reply:
+    if answer.stop is None:
+        raise Fault(ErrorClass.SERVICE, "The stream ended before the answer did.")
+    try:
+        return answer.reply()
+    except _MALFORMED as error:
+        raise Fault(ErrorClass.SERVICE, f"The model's server sent an answer that makes no sense: {error!r}") from None
