@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from roundel.client import Client, Run
     from roundel.errors import ApiError, RoundelError, RunFailed, Unreachable
     from roundel.tools import NOT_DONE, UNKNOWN, ToolContext, ToolError, tool
+    from roundel_contracts.conversation import Delta
 
 __all__ = [
     "NOT_DONE",
@@ -16,6 +17,7 @@ __all__ = [
     "AsyncClient",
     "AsyncRun",
     "Client",
+    "Delta",
     "RoundelError",
     "Run",
     "RunFailed",

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing
 from pathlib import Path
 from time import monotonic
-from typing import Self, TypeVar
+from typing import Literal, Self, TypeVar
 
 import httpx2
 from pydantic import BaseModel
@@ -15,12 +15,25 @@ from roundel.connecting import Patience, http_options
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
 from roundel_contracts.base import Json
-from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.conversation import Delta, ToolSpec
+from roundel_contracts.models import ModelView
 from roundel_contracts.records import CloudEvent
 from roundel_contracts.reviews import Decision, Review
-from roundel_contracts.views import ENDED, Applied, Frame, Page, RunSummary, RunView, StoredDefinition
+from roundel_contracts.views import (
+    AT_REST,
+    ENDED,
+    Applied,
+    Frame,
+    MessageView,
+    Page,
+    RunSummary,
+    RunView,
+    StoredDefinition,
+    ThreadMessage,
+)
 
 T = TypeVar("T", bound=BaseModel)
+E = TypeVar("E", bound=CloudEvent | Delta)
 
 
 class AsyncClient:
@@ -49,6 +62,13 @@ class AsyncClient:
     def tools(self) -> AsyncIterator[ToolSpec]:
         return self.pages(calls.list_tools())
 
+    def models(self) -> AsyncIterator[ModelView]:
+        return self.pages(calls.list_models())
+
+    def thread(self, id: str) -> AsyncIterator[ThreadMessage]:
+        """A thread's conversation, oldest first."""
+        return self.pages(calls.thread_messages(id))
+
     async def close(self) -> None:
         await self._http.aclose()
 
@@ -75,7 +95,7 @@ class AsyncClient:
             for item in page.items:
                 yield item
 
-    async def follow(self, follower: Follower) -> AsyncIterator[CloudEvent]:
+    async def follow(self, follower: Follower[E]) -> AsyncIterator[E]:
         patience = Patience(RECONNECT_SECONDS, self.url)
         while not follower.done:
             try:
@@ -101,17 +121,25 @@ class AsyncRun(RunView):
         """Its events, stored and then live, until it ends. Reconnects by itself, with no gap and no repeat."""
         return self._client.follow(Follower(calls.path("runs", self.id, "/events"), after, ends=True))
 
+    def stream(self, after: int = 0) -> AsyncIterator[CloudEvent | Delta]:
+        """Its events, and between them the text of answers as it is written."""
+        return self._client.follow(Follower(calls.path("runs", self.id, "/events"), after, ends=True, deltas=True))
+
+    async def prompt(self, seq: int) -> dict[str, Json]:
+        """Exactly what was sent for the `model.requested` at `seq`."""
+        return (await self._client.send(calls.get_prompt(self.id, seq))).root
+
     def timeline(self, *, step: str | None = None, type: str | None = None) -> AsyncIterator[Frame]:
         return self._client.pages(calls.timeline(self.id, step, type))
 
     async def wait(self, timeout: float | None = None) -> "AsyncRun":
-        """The run once it has ended or waits for a person. Raises `TimeoutError`."""
+        """The run once it has ended, is paused or waits for a person. Raises `TimeoutError`."""
         give_up = None if timeout is None else monotonic() + timeout
         while True:
             left = calls.LONGEST_WAIT_SECONDS if give_up is None else max(0, give_up - monotonic())
             call = calls.get_run(self.id, wait=min(left, calls.LONGEST_WAIT_SECONDS))
             view = await self._client.send(call, retry_seconds=min(left, RECONNECT_SECONDS))
-            if view.status in ENDED or view.status == "waiting":
+            if view.status in AT_REST:
                 return _run(self._client, view)
             if not left:
                 raise TimeoutError(f"The run {self.id} is still {view.status}.")
@@ -128,7 +156,23 @@ class AsyncRun(RunView):
         return run.output
 
     async def cancel(self) -> "AsyncRun":
-        return _run(self._client, await self._client.send(calls.cancel_run(self.id)))
+        return _run(self._client, await self._client.send(calls.tell_run(self.id, "cancel")))
+
+    async def pause(self) -> "AsyncRun":
+        return _run(self._client, await self._client.send(calls.tell_run(self.id, "pause")))
+
+    async def resume(self) -> "AsyncRun":
+        return _run(self._client, await self._client.send(calls.tell_run(self.id, "resume")))
+
+    async def send(
+        self, content: Json, *, priority: int = 5, step: str | None = None, cancellable: bool = True
+    ) -> MessageView:
+        """Steer it. An agent reads the message before it next asks its model."""
+        return await self._client.send(calls.send_message(self.id, content, priority, step, cancellable))
+
+    async def withdraw(self, message: str) -> MessageView:
+        """Take a message back, by its id, if no agent has read it."""
+        return await self._client.send(calls.withdraw_message(self.id, message))
 
 
 def _run(client: AsyncClient, view: RunView) -> AsyncRun:
@@ -146,19 +190,27 @@ class AsyncRuns:
         target: str | Mapping[str, Json],
         input: Json = None,
         *,
+        thread: str | None = None,
+        on_busy: Literal["queue", "reject", "steer"] | None = None,
+        budget: Mapping[str, Json] | None = None,
         metadata: Mapping[str, Json] | None = None,
         idempotency_key: str | None = None,
     ) -> AsyncRun:
         """Start a stored definition by name, or one that is given as a mapping."""
-        return _run(self._client, await self._client.send(calls.start_run(target, input, metadata, idempotency_key)))
+        call = calls.start_run(
+            target, input, idempotency_key, thread=thread, on_busy=on_busy, budget=budget, metadata=metadata
+        )
+        return _run(self._client, await self._client.send(call))
 
     async def get(self, id: str, *, at: int | None = None) -> AsyncRun:
         """The run now, or as it was after the event `at`."""
         return _run(self._client, await self._client.send(calls.get_run(id, at)))
 
-    def list(self, *, status: str | None = None, target: str | None = None) -> AsyncIterator[RunSummary]:
+    def list(
+        self, *, status: str | None = None, target: str | None = None, thread: str | None = None
+    ) -> AsyncIterator[RunSummary]:
         """Newest first."""
-        return self._client.pages(calls.list_runs(status, target))
+        return self._client.pages(calls.list_runs(status, target, thread))
 
 
 class AsyncReviews:

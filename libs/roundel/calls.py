@@ -3,20 +3,30 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 from urllib.parse import quote
 from uuid import uuid4
 
 import httpx2
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, RootModel, ValidationError
 from pydantic_core import to_jsonable_python
 
 from roundel.errors import ApiError
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.models import ModelView
 from roundel_contracts.problems import Problem
 from roundel_contracts.reviews import Decision, Review
-from roundel_contracts.views import Applied, Frame, Page, RunSummary, RunView, StoredDefinition
+from roundel_contracts.views import (
+    Applied,
+    Frame,
+    MessageView,
+    Page,
+    RunSummary,
+    RunView,
+    StoredDefinition,
+    ThreadMessage,
+)
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -64,25 +74,48 @@ def path(collection: str, name: str, rest: str = "") -> str:
     return f"/v1/{collection}/{quote(name, safe='').replace('.', '%2E')}{rest}"
 
 
-def start_run(
-    target: str | Mapping[str, Json], input: Json, metadata: Mapping[str, Json] | None, key: str | None
-) -> Call[RunView]:
+def start_run(target: str | Mapping[str, Json], input: Json, key: str | None, **options: Json) -> Call[RunView]:
     """Always with an idempotency key, so that a start whose answer was lost can be sent again."""
     what = {"target": target} if isinstance(target, str) else {"definition": dict(target)}
-    body = {**what, "input": input, "metadata": dict(metadata or {})}
-    return Call("POST", "/v1/runs", RunView, body=body, headers={"Idempotency-Key": quote(key or uuid4().hex)})
+    body = {**what, "input": input, **{name: value for name, value in options.items() if value is not None}}
+    return Call("POST", "/v1/runs", RunView, body=body, headers=_once(key))
+
+
+def _once(key: str | None = None) -> dict[str, str]:
+    return {"Idempotency-Key": quote(key or uuid4().hex)}
 
 
 def get_run(id: str, at: int | None = None, wait: float | None = None) -> Call[RunView]:
     return Call("GET", path("runs", id), RunView, {"at": at, "wait": wait})
 
 
-def list_runs(status: str | None, target: str | None) -> Call[Page[RunSummary]]:
-    return Call("GET", "/v1/runs", Page[RunSummary], {"status": status, "target": target})
+def list_runs(status: str | None, target: str | None, thread: str | None) -> Call[Page[RunSummary]]:
+    return Call("GET", "/v1/runs", Page[RunSummary], {"status": status, "target": target, "thread": thread})
 
 
-def cancel_run(id: str) -> Call[RunView]:
-    return Call("POST", path("runs", id, "/cancel"), RunView)
+def tell_run(id: str, verb: Literal["cancel", "pause", "resume"]) -> Call[RunView]:
+    return Call("POST", path("runs", id, f"/{verb}"), RunView)
+
+
+def send_message(id: str, content: Json, priority: int, step: str | None, cancellable: bool) -> Call[MessageView]:
+    body = {"content": content, "priority": priority, "step": step, "cancellable": cancellable}
+    return Call("POST", path("runs", id, "/messages"), MessageView, body=body, headers=_once())
+
+
+def withdraw_message(id: str, message: str) -> Call[MessageView]:
+    return Call("DELETE", path("runs", id, f"/messages/{quote(message, safe='')}"), MessageView)
+
+
+def get_prompt(id: str, seq: int) -> Call[RootModel[dict[str, Json]]]:
+    return Call("GET", path("runs", id, f"/prompts/{seq:d}"), RootModel[dict[str, Json]])
+
+
+def thread_messages(id: str) -> Call[Page[ThreadMessage]]:
+    return Call("GET", path("threads", id, "/messages"), Page[ThreadMessage])
+
+
+def list_models() -> Call[Page[ModelView]]:
+    return Call("GET", "/v1/models", Page[ModelView])
 
 
 def timeline(id: str, step: str | None, type: str | None) -> Call[Page[Frame]]:

@@ -22,3 +22,13 @@ def work(queue: str, key: str = "*") -> str:
 def model_call(run: str, request_seq: int) -> str:
     """Answered by an orchestrator that is still making this call for a shard that it gave away."""
     return f"roundel.signals.model-call.{run}.{request_seq}"
+
+
+def deltas(workspace: str, run: str) -> str:
+    """On core NATS alone: nothing keeps them."""
+    return f"roundel.deltas.{workspace}.{run}"
+
+
+def deltas_wanted(run: str = "*") -> str:
+    """Asks whoever is making the run's model calls to send their text so far again."""
+    return f"roundel.signals.deltas-wanted.{run}"

@@ -16,17 +16,27 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-runs = typer.Typer(help="List, show and cancel runs.", no_args_is_help=True, rich_markup_mode=None)
+runs = typer.Typer(help="List, show, steer, pause and cancel runs.", no_args_is_help=True, rich_markup_mode=None)
 reviews = typer.Typer(
     help="See and decide what waits for a person. Alone, lists what is pending.", rich_markup_mode=None
 )
 definitions = typer.Typer(help="See the stored agents and teams.", no_args_is_help=True, rich_markup_mode=None)
-for name, noun in (("runs", runs), ("reviews", reviews), ("definitions", definitions)):
+models = typer.Typer(help="See the configured models.", no_args_is_help=True, rich_markup_mode=None)
+threads = typer.Typer(help="See a thread's conversation.", no_args_is_help=True, rich_markup_mode=None)
+for name, noun in {
+    "runs": runs,
+    "reviews": reviews,
+    "definitions": definitions,
+    "models": models,
+    "threads": threads,
+}.items():
     app.add_typer(noun, name=name)
 
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Folder = Annotated[Path, Argument(exists=True, file_okay=False, metavar="[DIR]", help="The project folder.")]
 Limit = Annotated[int, Option(min=1, help="The most to list.")]
+Thread = Annotated[str | None, Option(help="Continue this conversation.")]
+Budget = Annotated[list[str] | None, Option(help="Such as usd=1.5,tokens=50000,steps=20,seconds=60,on_limit=ask.")]
 
 
 class Decision(StrEnum):
@@ -115,6 +125,9 @@ def run(
     target: Annotated[str, Argument(help="An agent or a team.")],
     input: Annotated[str | None, Argument(help="Text, a JSON object or list, or - for standard input.")] = None,
     text: Annotated[bool, Option("--text", help="Take the input as text, even if it is JSON.")] = False,
+    image: Annotated[list[Path] | None, Option(exists=True, dir_okay=False, help="Show the agent this too.")] = None,
+    thread: Thread = None,
+    budget: Budget = None,
     detach: Annotated[bool, Option("--detach", help="Print the run's id, and do not wait.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -124,7 +137,24 @@ def run(
     """
     from roundel_cli import running
 
-    running.run(target, input, text, detach, as_json)
+    running.run(
+        target,
+        input,
+        as_text=text,
+        images=image or (),
+        thread=thread,
+        budget=budget or (),
+        detach=detach,
+        as_json=as_json,
+    )
+
+
+@app.command()
+def chat(agent: str, thread: Thread = None, budget: Budget = None) -> None:
+    """Talk with an agent. Each line is a run on one thread, with a budget of its own."""
+    from roundel_cli import running
+
+    running.chat(agent, thread, budget or ())
 
 
 @app.command()
@@ -149,11 +179,17 @@ def doctor(as_json: AsJson = False) -> None:
 
 
 @runs.command("list")
-def list_runs(status: str | None = None, target: str | None = None, limit: Limit = 50, as_json: AsJson = False) -> None:
+def list_runs(
+    status: str | None = None,
+    target: str | None = None,
+    thread: str | None = None,
+    limit: Limit = 50,
+    as_json: AsJson = False,
+) -> None:
     """List runs, newest first."""
     from roundel_cli import resources
 
-    resources.list_runs(status, target, limit, as_json)
+    resources.list_runs(status, target, thread, limit, as_json)
 
 
 @runs.command("show")
@@ -171,7 +207,61 @@ def cancel_run(run: str, as_json: AsJson = False) -> None:
     """Stop a run."""
     from roundel_cli import resources
 
-    resources.cancel_run(run, as_json)
+    resources.tell_run(run, "cancel", as_json)
+
+
+@runs.command("pause")
+def pause_run(run: str, as_json: AsJson = False) -> None:
+    """Let a run's open calls end, and begin no more."""
+    from roundel_cli import resources
+
+    resources.tell_run(run, "pause", as_json)
+
+
+@runs.command("resume")
+def resume_run(run: str, as_json: AsJson = False) -> None:
+    """Go on with a paused run."""
+    from roundel_cli import resources
+
+    resources.tell_run(run, "resume", as_json)
+
+
+@runs.command("send")
+def send_message(
+    run: str,
+    message: str,
+    priority: Annotated[int, Option(min=0, max=10, help="The highest is read first.")] = 5,
+    step: Annotated[str | None, Option(help="By default, the next agent that asks its model.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Steer a run with a message."""
+    from roundel_cli import resources
+
+    resources.send_message(run, message, priority, step, as_json)
+
+
+@runs.command("prompt")
+def show_prompt(run: str, seq: int, as_json: AsJson = True) -> None:
+    """Print exactly what a model was sent, for the model.requested at SEQ."""
+    from roundel_cli import resources
+
+    resources.show_prompt(run, seq)
+
+
+@models.command("list")
+def list_models(as_json: AsJson = False) -> None:
+    """List the models, with their windows, prices and health."""
+    from roundel_cli import resources
+
+    resources.list_models(as_json)
+
+
+@threads.command("show")
+def show_thread(thread: str, as_json: AsJson = False) -> None:
+    """Print a thread's messages."""
+    from roundel_cli import resources
+
+    resources.show_thread(thread, as_json)
 
 
 @reviews.callback(invoke_without_command=True)

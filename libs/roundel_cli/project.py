@@ -10,6 +10,7 @@ import typer
 
 from roundel_cli.failing import Stop
 from roundel_cli.output import complain, out, print_json, print_table, warn
+from roundel_contracts.views import Applied
 from roundel_project import validating
 from roundel_project.definitions import read_definitions
 from roundel_project.findings import Finding
@@ -55,8 +56,14 @@ def apply(folder: Path, as_json: bool) -> None:
     errors = found.errors
     if not errors and not found.sources:
         raise Stop(f"There are no agents/*.md or teams/*.yaml in {folder.resolve()}. Name the project folder.")
+    applied: Sequence[Applied] = ()
     try:
-        applied = () if errors else Client(retry_seconds=3, near=folder).definitions.apply(found.documents)
+        if not errors:
+            client = Client(retry_seconds=3, near=folder)
+            if found.foreign:
+                models = [name for model in client.models() for name in (model.name, *model.abilities)]
+                found.adapt([tool.name for tool in client.tools()], models)
+            applied = client.definitions.apply(found.documents)
     except ApiError as error:
         if error.code != "invalid_definition":
             raise

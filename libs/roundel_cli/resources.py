@@ -1,7 +1,7 @@
 """The commands that list, show and change one kind of thing over HTTP."""
 
 from itertools import islice
-from typing import cast
+from typing import Literal, cast
 
 import yaml
 
@@ -28,8 +28,8 @@ def timeline(id: str, step: str | None, type: str | None, as_json: bool) -> None
         out.print(frames.line(frame, run.created_at))
 
 
-def list_runs(status: str | None, target: str | None, limit: int, as_json: bool) -> None:
-    runs = list(islice(connect().runs.list(status=status, target=target), limit))
+def list_runs(status: str | None, target: str | None, thread: str | None, limit: int, as_json: bool) -> None:
+    runs = list(islice(connect().runs.list(status=status, target=target, thread=thread), limit))
     if as_json:
         print_json(runs)
         return
@@ -41,8 +41,42 @@ def show_run(id: str, at: int | None, as_json: bool) -> None:
     _print_run(connect().runs.get(id, at=at), as_json)
 
 
-def cancel_run(id: str, as_json: bool) -> None:
-    _print_run(connect().runs.get(id, at=1).cancel(), as_json)
+def tell_run(id: str, verb: Literal["cancel", "pause", "resume"], as_json: bool) -> None:
+    _print_run(getattr(connect().runs.get(id, at=1), verb)(), as_json)
+
+
+def send_message(id: str, content: str, priority: int, step: str | None, as_json: bool) -> None:
+    message = connect().runs.get(id, at=1).send(content, priority=priority, step=step)
+    print_json(message) if as_json else out.print(f"{message.id} is {message.status}.")
+
+
+def show_prompt(id: str, seq: int) -> None:
+    print_json(connect().runs.get(id, at=1).prompt(seq))
+
+
+def list_models(as_json: bool) -> None:
+    models = list(connect().models())
+    if as_json:
+        print_json(models)
+        return
+    rows = (
+        (m.name, m.provider, m.model or "", m.tier or "", m.context_window or "?",
+         f"{m.price.input:g}/{m.price.output:g}" if m.price else "?", m.health, m.breaker)
+        for m in models
+    )  # fmt: skip
+    heads = ("NAME", "PROVIDER", "MODEL", "TIER", "WINDOW", "USD/MTOK", "HEALTH", "BREAKER")
+    print_table(heads, rows, "No models. List some in roundel.yaml, or set a provider's usual key variable.")
+
+
+def show_thread(id: str, as_json: bool) -> None:
+    messages = connect().thread(id)
+    if as_json:
+        print_json(list(messages))
+        return
+    for message in messages:
+        calls = [f"calls {call.name} {as_text(call.arguments)}" for call in message.tool_calls]
+        lines = "\n".join(filter(None, [message.text, *calls])).split("\n")
+        out.print(safe(f"{message.role:>9}: " + "\n           ".join(lines)))
 
 
 def list_reviews(status: str | None, run: str | None, limit: int, as_json: bool) -> None:

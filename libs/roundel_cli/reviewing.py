@@ -18,7 +18,7 @@ _KEYS: dict[str, Decision] = {"a": "approve", "r": "reject", "m": "modify"}
 
 def show(review: Review, console: Console) -> None:
     console.print(Text.assemble("\n", (safe(review.message), "bold yellow"), (f"  {review.id}", "dim")))
-    shown = review.context.get("arguments", review.context)
+    shown = review.context.get("arguments", {k: v for k, v in review.context.items() if k != "question"})
     defaults = {f"{name} (by default)": value for name, value in review.context.get("defaults", {}).items()}
     for name, value in [*shown.items(), *defaults.items()] if isinstance(shown, dict) else [("arguments", shown)]:
         first, *more = readable(value).split("\n")
@@ -39,6 +39,11 @@ def ask(client: Client, review: Review) -> None:
     choices = ", ".join(f"[{o[0]}]{o[1:]}" if o in _KEYS.values() else o for o in review.options)
     while True:
         try:
+            if review.kind == "question":
+                if answer := err.input("Your answer (or nothing, for later): ").strip():
+                    client.reviews.decide(review.id, "modify", value=answer, digest=review.digest)
+                    return
+                break
             word = err.input(f"{choices} or later? ", markup=False).strip().lower()
             decision = next((each for each in review.options if each in (word, _KEYS.get(word))), None)
             if word == "later":
@@ -56,12 +61,13 @@ def ask(client: Client, review: Review) -> None:
 
 
 def explain_waiting(review: Review) -> None:
-    say(f"Waiting for a person. To decide: roundel reviews decide {review.id} approve (or reject)")
+    how = "modify --value ANSWER" if review.kind == "question" else "approve"
+    say(f"Waiting for a person. To decide: roundel reviews decide {review.id} {how} (or reject)")
 
 
 def value_for(review: Review, text: str) -> Json:
     """A modified value has the type of what it replaces: text stays text."""
-    if review.kind == "manual" and isinstance(review.context["output"], str):
+    if review.kind == "question" or isinstance(review.context.get("output"), str):
         return text
     try:
         return parse(text)
@@ -81,5 +87,5 @@ def _decide(client: Client, review: Review, decision: Decision) -> None:
         changes = value_for(review, err.input("The arguments to change, as JSON: "))
         value = review.context["arguments"] | changes if isinstance(changes, dict) else changes
     else:
-        value = value_for(review, err.input("The new result: "))
+        value = value_for(review, err.input("The top-up, as JSON: " if review.kind == "budget" else "The new result: "))
     client.reviews.decide(review.id, decision, value=value, digest=review.digest)

@@ -1,63 +1,114 @@
-"""`roundel run`."""
+"""`roundel run` and `roundel chat`."""
 
 import sys
-from collections.abc import Callable
+from base64 import b64encode
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from secrets import token_hex
 
 import typer
-from pydantic_core import to_json
 
-from roundel import Client, Run, RunFailed
-from roundel_cli import frames, reviewing
+from roundel import ApiError, Client, RunFailed
 from roundel_cli.failing import Stop
-from roundel_cli.output import err, print_json, print_result, say
+from roundel_cli.following import QUIET, follow, usual_way_to_review
+from roundel_cli.output import complain, print_json, print_result, say
 from roundel_contracts.base import Json
-from roundel_contracts.reviews import Review
-from roundel_contracts.values import BadValue, parse
-from roundel_contracts.views import Frame
-from roundel_core.timeline.frames import frame
+from roundel_contracts.values import BadValue, clean_text, parse
 from roundel_project.text import NotText
 from roundel_project.text import decode as decode_text
 
-_QUIET = ("handoff.", "step.succeeded", "step.started", "review.requested", "tool.held")
 _INTERRUPTED = 130
+_IN_A_CHAT = (*QUIET, "run.", "step.", "model.requested", "model.completed")
+_IMAGE_TYPES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 
 
-def run(target: str, input: str | None, as_text: bool, detach: bool, as_json: bool) -> None:
-    client = Client(retry_seconds=3)
-    started = client.runs.start(target, _input(input, as_text))
+def run(
+    target: str,
+    input: str | None,
+    *,
+    as_text: bool,
+    images: Sequence[Path],
+    thread: str | None,
+    budget: Sequence[str],
+    detach: bool,
+    as_json: bool,
+) -> None:
+    client, content = Client(retry_seconds=3), _input(input, as_text)
+    if images:
+        content = [*([] if content is None else [content]), *map(_image, images)]
+    started = client.runs.start(target, content, thread=thread, budget=_budget(budget))
     if detach:
         print_json(started) if as_json else print(started.id)
         return
     say(started.id)
     try:
-        follow(client, started, reviewing.ask if sys.stdin.isatty() and sys.stderr.isatty() else _wait)
+        spoken = follow(client, started, usual_way_to_review(), aloud=sys.stdout.isatty() and not as_json)
     except KeyboardInterrupt:
         say(f"\nThe run goes on. To stop it: roundel runs cancel {started.id}")
         raise typer.Exit(_INTERRUPTED) from None
     ended = client.runs.get(started.id)
     if as_json:
         print_json(ended)
-    elif ended.status == "succeeded":
+    elif ended.status == "succeeded" and (spoken is None or ended.output != spoken):
         print_result(ended.output)
     if ended.status != "succeeded":
         raise RunFailed(ended)
 
 
-def follow(client: Client, run: Run, on_review: Callable[[Client, Review], None]) -> None:
-    """Show a run's progress until it ends, and hand each review that is still pending to `on_review`."""
-    for event in run.events():
-        if not event.type.startswith(_QUIET):
-            told = frame(
-                event.seq, event.time, event.type, event.dataversion, event.step, event.actor, to_json(event.data)
-            )
-            err.print(frames.line(Frame(**told), run.created_at))
-        if event.type == "review.requested" and (review := client.reviews.get(event.data["id"])).status == "pending":
-            on_review(client, review)
+def chat(target: str, thread: str | None, budget: Sequence[str]) -> None:
+    """Each line is a run on one thread. Ctrl-C cancels the run, and the chat goes on."""
+    client, thread, limits, all_well = Client(retry_seconds=3), thread or f"chat-{token_hex(4)}", _budget(budget), True
+    client.definitions.get(target)
+    say(f"The thread is {thread}; --thread continues it later. Ctrl-D ends the chat.")
+    for line in filter(str.strip, _lines()):
+        run, spoken = client.runs.start(target, line, thread=thread, budget=limits), None
+        try:
+            spoken = follow(client, run, usual_way_to_review(), aloud=True, quiet=_IN_A_CHAT)
+        except KeyboardInterrupt:
+            with suppress(ApiError):  # It has just ended.
+                run.cancel()
+        ended = client.runs.get(run.id)
+        if ended.status != "succeeded":
+            complain(str(RunFailed(ended)))
+            all_well = False
+        elif spoken is None or ended.output != spoken:
+            print_result(ended.output)
+    if not all_well and not sys.stdin.isatty():
+        raise typer.Exit(1)
 
 
-def _wait(client: Client, review: Review) -> None:
-    reviewing.show(review, err)
-    reviewing.explain_waiting(review)
+def _lines() -> Iterator[str]:
+    if not sys.stdin.isatty():
+        yield from _input("-", as_text=True).replace("\r\n", "\n").split("\n")
+        return
+    with suppress(ImportError):
+        import readline  # noqa: F401 - importing it is what gives `input` editing and history
+    with suppress(EOFError, KeyboardInterrupt):
+        while True:
+            yield clean_text(input("> "))
+    print()
+
+
+def _image(file: Path) -> Json:
+    content = file.read_bytes()
+    for start, kind in _IMAGE_TYPES.items():
+        if content.startswith(start) and (kind != "webp" or content[8:12] == b"WEBP"):
+            return {"type": "image", "url": f"data:image/{kind};base64,{b64encode(content).decode()}"}
+    raise Stop(f"{file} is not a PNG, JPEG, GIF or WebP image.")
+
+
+def _budget(pairs: Sequence[str]) -> dict[str, Json] | None:
+    budget = {}
+    for pair in (each for given in pairs for each in given.split(",")):
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise Stop(f"Give a budget as usd=1.5, tokens=50000, steps=20, seconds=60 or on_limit=ask, not {pair!r}.")
+        try:
+            budget[key.strip()] = parse(value)
+        except BadValue:
+            budget[key.strip()] = value.strip()
+    return budget or None
 
 
 def _input(text: str | None, as_text: bool) -> Json:

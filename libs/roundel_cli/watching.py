@@ -8,11 +8,12 @@ from roundel_cli.output import complain, say
 from roundel_cli.project import show
 from roundel_contracts.access import DEFAULT_WORKSPACE, Caller
 from roundel_contracts.problems import Refused
-from roundel_contracts.requests import ApplyDefinitions
+from roundel_contracts.requests import ApplyDefinitions, ListTools
 from roundel_project.configuration import load_configuration
-from roundel_project.definitions import read_definitions
+from roundel_project.definitions import FOLDERS, read_definitions
+from roundel_project.extensions import model_choices
 from roundel_project.findings import BadProject
-from roundel_project.sources import MARKDOWN, YAML, entries, files_in
+from roundel_project.sources import entries, files_in
 from roundel_service.runtime import Runtime
 
 _LOOK_SECONDS = 0.3
@@ -35,13 +36,16 @@ async def watch(runtime: Runtime, seen: tuple[Stamps, Stamps]) -> None:
 def stamps(project: Path) -> tuple[Stamps, Stamps]:
     """The time and size of the operator's files, and of the definitions."""
     operators = [*entries(project, "roundel.yaml", "roundel.yml"), *files_in(project, "tools", (".py",))]
-    definitions = [*files_in(project, "agents", MARKDOWN), *files_in(project, "teams", YAML)]
+    definitions = [file for folder, endings, _ in FOLDERS for file in files_in(project, folder, endings)]
     return _stamped(operators), _stamped(definitions)
 
 
 async def apply_what_is_valid(runtime: Runtime) -> list[str]:
     """A definition with a problem keeps its last good version, and does not hold up the others."""
     found = await asyncio.to_thread(read_definitions, runtime.settings.project)
+    if found.foreign:
+        tools = [tool.name for tool in (await runtime.asker.ask(ListTools())).items]
+        found.adapt(tools, model_choices(runtime.configuration.models))
     show(found.errors, found.warnings)
     while found.sources:
         try:

@@ -26,12 +26,18 @@ THREAD_PATTERN = PRINCIPAL_PATTERN
 STEP_PATTERN = r"^[A-Za-z0-9_/-]{1,2000}$"
 
 ENDED = frozenset({"succeeded", "failed", "cancelled"})
+AT_REST = ENDED | {"waiting", "paused"}
+"""Nothing more happens, unless a person acts."""
 
 
 class Page(Contract, Generic[T]):
     items: tuple[T, ...]
     next: str | None = None
     """Pass it as `after` for the next page."""
+
+
+def _is_blank(content: Json) -> bool:
+    return content is None or content == [] or (isinstance(content, str) and not content.strip())
 
 
 class NewRun(Authored):
@@ -51,6 +57,8 @@ class NewRun(Authored):
     def _one_thing_to_run(self) -> "NewRun":
         if (self.target is None) == (self.definition is None):
             raise ValueError("Give either `target` or `definition`.")
+        if self.on_busy == "steer" and _is_blank(self.input):
+            raise ValueError("To steer, give the message as `input`.")
         return self
 
 
@@ -67,7 +75,7 @@ class NewMessage(Authored):
     @field_validator("content")
     @classmethod
     def _says_something(cls, content: Json) -> Json:
-        if content is None or content == [] or (isinstance(content, str) and not content.strip()):
+        if _is_blank(content):
             raise ValueError("Give the message's text.")
         return content
 

@@ -20,6 +20,7 @@ class ErrorClass(Enum):
     TOO_LONG = "model_context_length", False, "Set the model's context_window, or give the agent less to read."
     OUTPUT_LIMIT = "model_output_limit", False, "Raise max_output_tokens, or ask for less."
     REFUSAL = "model_refusal", False, "Change what the agent is asked."
+    SCRIPT = "script_exhausted", False, "Add one."
     UNKNOWN = "model_error", False, "See the orchestrator's log."
 
     def __init__(self, code: str, retryable: bool, advice: str) -> None:

@@ -1,84 +1,107 @@
 """The configured models by name. Whatever happens in a call, it gives one outcome event."""
 
-import asyncio
 from collections.abc import Mapping
-from importlib.metadata import entry_points
+from dataclasses import dataclass, field
 
+import structlog
 from prometheus_client import Counter
 
 from roundel_contracts.base import Failure
-from roundel_contracts.configuration import ModelConfig
 from roundel_contracts.conversation import Prompt, Usage
 from roundel_contracts.events.run import ModelCompleted, ModelFailed
+from roundel_contracts.models import ModelConfig, ModelView
 from roundel_contracts.problems import unknown
 from roundel_contracts.scrubbing import Scrubber
 from roundel_contracts.values import clean_text
-from roundel_models.provider import ModelError, Provider, Reply
+from roundel_core.agent.conversation import BYTES_A_TOKEN, size_of, weight
+from roundel_models.errors import ErrorClass, ModelError
+from roundel_models.provider import OnText
+from roundel_models.registry import cost_of
+from roundel_models.served import Served
 
-_CHARS_A_TOKEN = 4
 _MESSAGE_CHARS = 2000
 
 _FAILURES = Counter("roundel_model_failures", "Model calls that gave no answer", ["code"])
 
+logger = structlog.get_logger()
 
-class Models:
-    def __init__(self, configs: Mapping[str, ModelConfig], scrubber: Scrubber) -> None:
-        self._configs = configs
+
+@dataclass(slots=True)
+class Exchange:
+    """One call, and how far it has come."""
+
+    prompt: Prompt
+    request_seq: int
+    tokens: int
+    """The prompt's estimated size."""
+    sent: bool = False
+    pieces: list[str] = field(default_factory=list)
+
+    def mark_sent(self) -> None:
+        self.sent = True
+
+
+class Pool:
+    def __init__(self, configs: Mapping[str, ModelConfig], scrubber: Scrubber, earlier: "Pool | None" = None) -> None:
+        """A model that is configured as it was in `earlier` keeps its breaker and its health."""
+        kept = {
+            name: model
+            for name, model in (earlier.models if earlier else {}).items()
+            if model.config == configs.get(name)
+        }
+        self.models: dict[str, Served] = {name: kept.get(name) or Served(name, each) for name, each in configs.items()}
         self._scrubber = scrubber
-        self._providers: dict[str, Provider] = {}
 
-    async def call(self, prompt: Prompt, request_seq: int) -> ModelCompleted | ModelFailed:
-        name = prompt.model
-        config = self._configs.get(name)
+    def views(self) -> list[ModelView]:
+        return [ModelView(**dict(m.card), health=m.health, breaker=m.breaker) for m in self.models.values()]
+
+    async def call(self, exchange: Exchange, on_text: OnText) -> ModelCompleted | ModelFailed:
+        """`on_text` must add each piece to the exchange."""
+        prompt = exchange.prompt
         try:
-            if config is None:
-                raise ModelError("model_not_found", f"{unknown('model', name, self._configs)} See roundel.yaml.")
-            provider = self._providers.get(name) or await self._load(name, config)
-            reply = await provider.complete(prompt)
+            if (model := self.models.get(prompt.model)) is None:
+                raise ModelError(ErrorClass.NOT_FOUND, unknown("model", prompt.model, self.models))
+            reply = await model.complete(prompt, exchange.mark_sent, on_text)
+        except ModelError as error:
+            return self.failed(exchange, error.failure, error.began, error.usage, error.retry_after)
         except Exception as error:
-            failure = self._failure(error)
-            _FAILURES.labels(failure.code).inc()
-            usage = error.usage if isinstance(error, ModelError) and error.usage else Usage()
-            return ModelFailed(
-                request_seq=request_seq,
-                model=name,
-                provider=config and config.provider,
-                usage=_priced(usage, config),
-                error=failure,
-            )
+            logger.error("provider_failed", model=prompt.model, exc_info=error)
+            failure = ModelError(ErrorClass.UNKNOWN, f"The provider failed: {error!r}.").failure
+            return self.failed(exchange, failure, exchange.sent)
         return ModelCompleted(
-            request_seq=request_seq,
-            model=name,
-            provider=config.provider,
-            usage=_priced(reply.usage or _estimate(prompt, reply), config),
+            request_seq=exchange.request_seq,
+            model=prompt.model,
+            provider=prompt.settings.provider,
+            usage=self._priced(prompt, reply.usage or _estimate(exchange, size_of(reply.message))),
             message=reply.message,
         )
 
-    async def _load(self, name: str, config: ModelConfig) -> Provider:
-        """In a thread, because importing an SDK takes a second."""
-        entry = entry_points(group="roundel.providers")[config.provider]
-        provider: Provider = await asyncio.to_thread(lambda: entry.load()(config))
-        return self._providers.setdefault(name, provider)
+    def failed(
+        self, exchange: Exchange, error: Failure, billed: bool, usage: Usage | None = None, wait: float | None = None
+    ) -> ModelFailed:
+        """If it may have been `billed`, and no usage says for how much, that is estimated."""
+        _FAILURES.labels(error.code).inc()
+        partial, prompt = clean_text("".join(exchange.pieces)), exchange.prompt
+        usage = usage or (_estimate(exchange, weight(partial)) if billed or partial else Usage())
+        message = clean_text(self._scrubber.text(error.message))[:_MESSAGE_CHARS]
+        return ModelFailed(
+            request_seq=exchange.request_seq,
+            model=prompt.model,
+            provider=prompt.settings.provider,
+            usage=self._priced(prompt, usage),
+            error=error.model_copy(update={"message": message}),
+            partial=partial or None,
+            retry_after=wait,
+        )
 
-    def _failure(self, error: Exception) -> Failure:
-        if isinstance(error, ModelError):
-            failure = error.failure
-        elif isinstance(error, TimeoutError):
-            message = "The model did not finish in time. Raise its timeout_seconds in roundel.yaml."
-            failure = Failure(code="model_timeout", message=message, retryable=True)
-        else:
-            failure = Failure(code="model_error", message=f"The provider failed: {error!r}")
-        message = clean_text(self._scrubber.text(failure.message))[:_MESSAGE_CHARS]
-        return failure.model_copy(update={"message": message})
+    def _priced(self, prompt: Prompt, usage: Usage) -> Usage:
+        model = self.models.get(prompt.model)
+        if model is None or model.card.price is None:
+            return usage
+        return usage.model_copy(update={"cost_usd": cost_of(usage, model.config)})
 
 
-def _estimate(prompt: Prompt, reply: Reply) -> Usage:
-    sent, received = len(prompt.to_bytes()), len(reply.message.to_bytes())
-    return Usage(input_tokens=sent // _CHARS_A_TOKEN, output_tokens=received // _CHARS_A_TOKEN, estimated=True)
-
-
-def _priced(usage: Usage, config: ModelConfig | None) -> Usage:
-    if config is None or config.price is None:
-        return usage
-    cost = (usage.input_tokens * config.price.input + usage.output_tokens * config.price.output) / 1e6
-    return usage.model_copy(update={"cost_usd": cost})
+def _estimate(exchange: Exchange, written_bytes: int) -> Usage:
+    written = written_bytes // BYTES_A_TOKEN
+    most = exchange.prompt.settings.max_output_tokens or written
+    return Usage(input_tokens=exchange.tokens, output_tokens=min(written, most), estimated=True)

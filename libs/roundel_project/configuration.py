@@ -1,5 +1,6 @@
 """Reads `roundel.yaml`."""
 
+import os
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from importlib.metadata import entry_points
@@ -15,9 +16,16 @@ from roundel_contracts.problems import Flaw, unknown
 from roundel_core.expressions import conditions
 from roundel_project.findings import BadProject, Finding, Unreadable
 from roundel_project.sources import Source, entries, read_text
+from roundel_project.usual_models import usual_models
 from roundel_project.yaml_reading import Document, read_yaml
 
-_NEEDS = {"openai-compatible": ("base_url", "model"), "scripted": ("script",)}
+_NEEDS = {
+    "anthropic": ("model",),
+    "openai": ("model",),
+    "openai-compatible": ("base_url", "model"),
+    "rules": ("rules",),
+    "scripted": ("script",),
+}
 
 
 def load_configuration(project: Path) -> Configuration:
@@ -49,6 +57,8 @@ def read_configuration(project: Path) -> tuple[Configuration, Source, list[Findi
         models = value.get("models") if isinstance(value, dict) else None
         names = Configuration.model_construct(models=models if isinstance(models, dict) else {})
         return names, source, source.locate(explain(error.errors(), Configuration))
+    if not configuration.models:
+        configuration = configuration.model_copy(update={"models": usual_models(os.environ)})
     return configuration, source, source.locate(_flaws(configuration, project))
 
 
@@ -67,6 +77,11 @@ def _flaws(configuration: Configuration, project: Path) -> Iterator[Flaw]:
         for key in _NEEDS.get(model.provider, ()):
             if not getattr(model, key):
                 yield Flaw.at(("models", name, key), f"The provider {model.provider} needs this key. Add it.")
+        for index, other in enumerate(model.fallback):
+            if other not in configuration.models:
+                yield Flaw.at(("models", name, "fallback", index), unknown("model", other, configuration.models))
+        for index, reply in enumerate(model.rules):
+            yield from conditions.flaws_in(reply.when, ("models", name, "rules", index, "when"))
     for index, rule in enumerate(configuration.permissions.rules):
         yield from conditions.flaws_in(rule.when, ("permissions", "rules", index, "when"))
     if not (project / Path(configuration.files).expanduser()).is_dir():

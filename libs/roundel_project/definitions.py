@@ -1,13 +1,16 @@
 """Reads the agents and teams of a project."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from roundel_contracts.base import Json
 from roundel_contracts.problems import Flaw
+from roundel_project import foreign_agents
 from roundel_project.findings import Finding, Unreadable
 from roundel_project.sources import MARKDOWN, YAML, Source, files_in, read_agent, read_team
+
+FOLDERS = (("agents", MARKDOWN, read_agent), (foreign_agents.FOLDER, MARKDOWN, read_agent), ("teams", YAML, read_team))
 
 
 @dataclass
@@ -21,6 +24,17 @@ class Definitions:
     def documents(self) -> tuple[Json, ...]:
         return tuple(source.document.value for source in self.sources)
 
+    @property
+    def foreign(self) -> list[Source]:
+        """The agents that were written for other tools."""
+        agents = [source for source in self.sources if source.document.value["kind"] == "agent"]
+        return [source for source in agents if foreign_agents.is_foreign(source.file, source.document)]
+
+    def adapt(self, tools: Collection[str], models: Collection[str]) -> None:
+        """Fit those to the tools and models that there are."""
+        for source in self.foreign:
+            self.warnings += source.locate(foreign_agents.adapt(source.file, source.document, tools, models))
+
     def locate(self, flaws: Iterable[Flaw]) -> list[Finding]:
         """The flaws that a server found in `documents`, whose places begin with `definitions` and an index."""
         inside = ((self.sources[int(flaw.path[1])], Flaw.at(flaw.path[2:], flaw.message)) for flaw in flaws)
@@ -29,7 +43,7 @@ class Definitions:
 
 def read_definitions(project: Path) -> Definitions:
     found = Definitions()
-    for folder, endings, read in (("agents", MARKDOWN, read_agent), ("teams", YAML, read_team)):
+    for folder, endings, read in FOLDERS:
         for file in files_in(project, folder, MARKDOWN + YAML):
             name = file.relative_to(project).as_posix()
             if file.suffix.lower() not in endings:

@@ -8,6 +8,7 @@ from pathlib import Path
 from roundel_contracts.base import NAME_PATTERN
 from roundel_contracts.problems import Flaw
 from roundel_project.findings import Finding, Unreadable
+from roundel_project.foreign_agents import read_front_matter
 from roundel_project.text import NotText, decode
 from roundel_project.yaml_reading import MAX_BYTES, Document, read_yaml
 
@@ -33,9 +34,12 @@ def entries(folder: Path, *names: str) -> list[Path]:
 
 def files_in(project: Path, folder: str, endings: tuple[str, ...]) -> list[Path]:
     """Subfolders too. Hidden files, such as those that editors and macOS leave, are passed over."""
+    roots = [project]
+    for name in folder.split("/"):
+        roots = [entry for root in roots for entry in entries(root, name) if entry.is_dir()]
     return sorted(
         file
-        for root in entries(project, folder)
+        for root in roots
         for file in root.rglob("*")
         if file.suffix.lower() in endings
         and file.is_file()
@@ -68,7 +72,7 @@ def read_agent(file: Path) -> Document | None:
             raise Unreadable("The front matter never ends. Put a line of --- after it.")
         return None
     opening, front_matter, prompt = parts.groups()
-    document = read_yaml(front_matter, first_line=opening.count("\n") + 1)
+    document = read_front_matter(front_matter, opening.count("\n") + 1)
     document.value = {} if document.value is None else document.value
     document = _named(document, file, "agent")
     if prompt.strip() and "prompt" in document.value:

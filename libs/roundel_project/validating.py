@@ -6,6 +6,7 @@ from pathlib import Path
 from roundel_core.checks import Surroundings, check_all
 from roundel_project.configuration import permission_flaws, read_configuration
 from roundel_project.definitions import read_definitions
+from roundel_project.extensions import compressors, model_choices, reminder_rules
 from roundel_project.findings import Finding
 from roundel_project.tools import load_tools
 
@@ -26,7 +27,10 @@ def validate(project: Path) -> Report:
     if not errors:
         errors += source.locate(permission_flaws(configuration, specs))
     found = read_definitions(project)
-    around = Surroundings({}, specs, configuration.models)
+    around = Surroundings(
+        {}, specs, model_choices(configuration.models), reminders=reminder_rules(), compressors=compressors()
+    )
+    found.adapt(specs, around.models)
     checked = check_all(found.documents, around)
     for each, (_, flaws) in zip(found.sources, checked, strict=True):
         errors += each.locate(flaws)

@@ -29,6 +29,8 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 class Document:
     value: Json = None
     lines: dict[Path, int] = field(default_factory=dict)
+    loose: bool = False
+    """Part of it was not YAML, and was taken as text."""
 
     def line_of(self, path: Path) -> int:
         """Of the key at `path`, or else of the nearest one above it."""

@@ -49,7 +49,16 @@ class KeyTaken(Exception):
     """Another stream began with this idempotency key."""
 
 
-_REFUSALS = {-1: Conflict, -2: LeaseLost, -3: KeyTaken}
+class PlaceTaken(Exception):
+    """Another stream has this place in the series."""
+
+
+_REFUSALS = {-1: Conflict, -2: LeaseLost, -3: KeyTaken, -4: PlaceTaken}
+
+
+class Place(NamedTuple):
+    series: bytes
+    nth: int
 
 
 class StreamKey(NamedTuple):
@@ -63,6 +72,7 @@ class _Append:
     records: Sequence[Record]
     lease: Lease | None
     key: StreamKey | None
+    place: Place | None
     size: int
     done: "asyncio.Future[int]" = field(default_factory=asyncio.Future)
     unknown_since: float | None = None
@@ -75,7 +85,14 @@ class Appender:
         self._arrived: asyncio.Future[None] | None = None
         self._writer: asyncio.Task[None] | None = None
 
-    async def append(self, head: Head, records: Sequence[Record], lease: Lease | None, key: StreamKey | None) -> None:
+    async def append(
+        self,
+        head: Head,
+        records: Sequence[Record],
+        lease: Lease | None,
+        key: StreamKey | None,
+        place: Place | None = None,
+    ) -> None:
         """Commit the records and set their positions."""
         if len(self._queue) >= MAX_QUEUED:
             raise Refused(429, "overloaded", "Too many writes are waiting for Postgres. Try again shortly.")
@@ -87,7 +104,7 @@ class Appender:
                 blobs.append(record.digest)
             else:
                 size += len(record.payload)
-        append = _Append(head, records, lease, key, size)
+        append = _Append(head, records, lease, key, place, size)
         self._queue.append(append)
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._write())
@@ -200,9 +217,8 @@ def _arguments(group: list[_Append]) -> tuple[list[tuple[Any, ...]], list[tuple[
     for number, append in enumerate(group, 1):
         records, last = append.records, append.records[-1]
         where = (last.stream, last.workspace, last.time, bytes.fromhex(last.traceparent[3:].replace("-", "")) or None)
-        requests.append(
-            (*where, *append.head, len(records), last.hash, *(append.lease or _NONE), *(append.key or _NONE))
-        )
+        conditions = (*(append.lease or _NONE), *(append.key or _NONE), *(append.place or _NONE))
+        requests.append((*where, *append.head, len(records), last.hash, *conditions))
         for nth, r in enumerate(records):
             size = len(r.payload or b"")
             digest, payload = (None, r.payload) if size <= BLOB_BYTES else (r.digest, None)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from roundel_contracts.events import Event
 from roundel_contracts.records import Head, Record
-from roundel_store.appending import Appender, StreamKey
+from roundel_store.appending import Appender, Place, StreamKey
 from roundel_store.database import Connection, Database, Row
 from roundel_store.leases import Lease
 from roundel_store.statements import SQL
@@ -32,6 +32,12 @@ class Skim(NamedTuple):
 
 
 WHOLE = Skim()
+
+
+class InSeries(NamedTuple):
+    nth: int
+    stream: str
+    last_type: str
 
 
 class Batch(NamedTuple):
@@ -66,16 +72,17 @@ class Log:
         trace: str = "",
         lease: Lease | None = None,
         key: StreamKey | None = None,
+        place: Place | None = None,
     ) -> list[Record]:
         """Commit events after `head`, all or none, with one time.
 
-        Raises `Conflict`, `LeaseLost`, `KeyTaken` or `Refused`."""
+        Raises `Conflict`, `LeaseLost`, `KeyTaken`, `PlaceTaken` or `Refused`."""
         records, end = [], head
         for event in events:
             event.time = events[0].time
             records.append(Record.seal(event, *stream, end, trace, next(self._salts)))
             end = records[-1].head
-        await self._appender.append(head, records, lease, key)
+        await self._appender.append(head, records, lease, key, place)
         self._seen = max(self._seen, records[-1].position)
         return records
 
@@ -103,6 +110,10 @@ class Log:
         """The stream that began with an idempotency key, and the digest of what began it."""
         row = await self.database.row(SQL["key_holder"], key)
         return (row["stream"], row["digest"]) if row else None
+
+    async def series(self, series: bytes, limit: int, start: int | None = None) -> list[InSeries]:
+        """So many of its streams, in order: from the place `start`, or else the last ones."""
+        return [InSeries(*row) for row in await self.database.rows(SQL["series"], series, limit, start)]
 
     async def read_stream(
         self,

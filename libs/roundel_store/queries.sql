@@ -11,6 +11,13 @@ DELETE FROM roundel.blobs WHERE digest = ANY ($1);
 -- name: key_holder
 SELECT stream, digest FROM roundel.stream_keys WHERE key = $1;
 
+-- name: series
+-- Places have no holes.
+SELECT nth, stream, (SELECT type FROM roundel.events e WHERE e.stream = s.stream ORDER BY seq DESC LIMIT 1)
+FROM roundel.series s
+WHERE series = $1 AND nth >= coalesce($3, (SELECT max(nth) FROM roundel.series WHERE series = $1) - $2::integer + 1)
+ORDER BY nth LIMIT $2::integer;
+
 -- name: head
 SELECT roundel.head();
 

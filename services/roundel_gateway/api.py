@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from roundel_contracts.explaining import explain
 from roundel_contracts.problems import Flaw, Problem, Refused, invalid
 from roundel_gateway.door import INTERNAL_ERROR
-from roundel_gateway.routes import access, definitions, events, reviews, runs
+from roundel_gateway.routes import access, conversations, definitions, events, reviews, runs, steering
 from roundel_service.health import problem_response
 
 _PROBLEM = "application/problem+json"
@@ -42,7 +42,7 @@ class Api(FastAPI):
                 Exception: _failed,
             },
         )
-        for module in (runs, events, reviews, definitions, access):
+        for module in (runs, steering, conversations, events, reviews, definitions, access):
             self.include_router(module.router)
 
     def openapi(self) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from roundel_bus import subjects
 from roundel_contracts.problems import Unavailable
 from roundel_contracts.records import Record
 from roundel_core.run.progress import ENDINGS
+from roundel_gateway.deltas import Deltas
 from roundel_gateway.visits import Visit
 
 HEARTBEAT_SECONDS = 15
@@ -34,10 +35,11 @@ class EventStream(StreamingResponse):
             await super().__call__(scope, receive, send)
 
 
-async def run_feed(visit: Visit, run: str, after: int) -> Feed:
+async def run_feed(visit: Visit, run: str, after: int, *, with_deltas: bool) -> Feed:
     """A run's `seq` has no holes, so an event from NATS can be passed on whenever it is the next one."""
-    log = visit.runtime.log
-    async with visit.gateway.watcher.events(subjects.events(visit.workspace, run), keep=True) as watch:
+    log, deltas = visit.runtime.log, Deltas(visit.runtime.bus, run)
+    heard = [subjects.events(visit.workspace, run), *([subjects.deltas(visit.workspace, run)] if with_deltas else [])]
+    async with visit.gateway.watcher.events(*heard, keep=True) as watch:
         behind = True
         while True:
             chunks, last = [], ""
@@ -48,16 +50,23 @@ async def run_feed(visit: Visit, run: str, after: int) -> Feed:
                     for record in records:
                         chunks.append(_message(record.seq, record.cloudevent()))
                         after, last = record.seq, record.type
+                        deltas.passed(after, last, record.step)
             else:
+                if with_deltas:
+                    deltas.ask_for_what_was_missed()
                 messages = await watch.news()
                 behind = not messages
                 for message in messages:
                     event = from_json(message)
-                    if event["seq"] > after + 1 or "dataref" in event or int(event["position"]) < log.epoch:
+                    if "request_seq" in event:
+                        behind |= event["request_seq"] > after
+                        chunks.append(deltas.take(event, after))
+                    elif event["seq"] > after + 1 or "dataref" in event or int(event["position"]) < log.epoch:
                         behind = True
                     elif event["seq"] == after + 1:
                         chunks.append(_message(event["seq"], message))
                         after, last = event["seq"], event["type"]
+                        deltas.passed(after, last, event["step"])
             yield b"".join(chunks)
             if last in ENDINGS:
                 return

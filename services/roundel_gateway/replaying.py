@@ -4,6 +4,8 @@ from time import monotonic
 
 from roundel_contracts.problems import not_found
 from roundel_contracts.records import Head
+from roundel_contracts.views import AT_REST
+from roundel_core.agent.conversation import History
 from roundel_core.run.progress import CALLS, ENDINGS
 from roundel_core.run.state import Run
 from roundel_core.timeline.replay import Replay
@@ -22,8 +24,8 @@ async def head_of(visit: Visit, id: str) -> Head:
     return head
 
 
-async def replay(visit: Visit, id: str, until: int = LAST_SEQ) -> Run:
-    return await _read_on(visit, Replay(id), until, WHOLE)
+async def replay(visit: Visit, id: str, until: int = LAST_SEQ, history: History | None = None) -> Run:
+    return await _read_on(visit, Replay(id, history), until, WHOLE)
 
 
 async def at_rest(visit: Visit, id: str, seconds: float) -> Run:
@@ -32,11 +34,12 @@ async def at_rest(visit: Visit, id: str, seconds: float) -> Run:
     with visit.gateway.watcher.milestones(id) as watch:
         while True:
             run, left = await _read_on(visit, so_far, LAST_SEQ, _OUTLINE), give_up - monotonic()
-            resting = run.ended or (run.progress.status == "waiting" and not run.root.interrupt)
+            resting = run.ended or (run.progress.status in AT_REST and not run.root.interrupt)
             if resting or left <= 0 or visit.runtime.draining.is_set():
                 return run
-            # With a review open, any outcome may be what leaves the run waiting, and no milestone tells of that.
-            await watch.news(min(left, _SETTLING_SECONDS if run.progress.reviews else 2 * POLL_SECONDS))
+            # After a review or a pause, any outcome may be what brings it to rest, and no milestone tells of that.
+            settling = run.progress.reviews or run.progress.paused
+            await watch.news(min(left, _SETTLING_SECONDS if settling else 2 * POLL_SECONDS))
 
 
 async def _read_on(visit: Visit, so_far: Replay, until: int, skim: Skim) -> Run:

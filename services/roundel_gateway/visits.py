@@ -13,6 +13,7 @@ from roundel_contracts.problems import Refused, not_found
 from roundel_gateway.keyring import Keyring, works
 from roundel_gateway.watching import Watcher
 from roundel_service import tracing
+from roundel_service.histories import Histories
 from roundel_service.runtime import Runtime
 
 ADMIN = "admin"
@@ -26,6 +27,7 @@ class Gateway:
     runtime: Runtime
     keyring: Keyring
     watcher: Watcher
+    histories: Histories
 
 
 @dataclass(frozen=True)

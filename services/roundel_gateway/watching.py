@@ -73,13 +73,13 @@ class Watcher:
                 del self._milestones[run]
 
     @asynccontextmanager
-    async def events(self, subject: str, *, keep: bool) -> AsyncIterator[Watch]:
+    async def events(self, *heard: str, keep: bool) -> AsyncIterator[Watch]:
         watch = Watch(keep=keep)
-        subscription = await self._bus.listen(subject, watch.hear)
+        subscriptions = [await self._bus.listen(subject, watch.hear) for subject in heard]
         try:
             yield watch
         finally:
-            await asyncio.shield(self._bus.stop(subscription))
+            await asyncio.shield(asyncio.gather(*map(self._bus.stop, subscriptions)))
 
     def _hear_milestone(self, message: Message) -> None:
         for watch in self._milestones.get(message.subject.split(".")[3], ()):

@@ -22,16 +22,25 @@ SELECT id, progress FROM roundel.runs WHERE id = ANY ($1);
 -- name: put_runs
 INSERT INTO roundel.runs
 SELECT * FROM unnest(
-    $1::text[], $2::text[], $3::bigint[], $4::smallint[], $5::text[], $6::text[], $7::timestamptz[], $8::bytea[])
+    $1::text[], $2::text[], $3::bigint[], $4::smallint[], $5::text[], $6::text[], $7::timestamptz[], $8::bytea[],
+    $9::text[])
 ON CONFLICT (id) DO UPDATE SET status = excluded.status, wake_at = excluded.wake_at, progress = excluded.progress;
 
 -- name: list_runs
 SELECT id, position, progress FROM roundel.runs
 WHERE workspace = $1 AND position < $2 AND ($3::text IS NULL OR status = $3) AND ($4::text IS NULL OR target = $4)
-ORDER BY position DESC LIMIT $5;
+  AND ($5::text IS NULL OR thread = $5)
+ORDER BY position DESC LIMIT $6;
 
 -- name: runs_needing_an_owner
 -- Those with work open, and those that wait for a person but have a timer coming up.
 SELECT id FROM roundel.runs WHERE status = 'running' AND shard = ANY ($1)
 UNION
 SELECT id FROM roundel.runs WHERE wake_at < now() + interval '5 seconds' AND shard = ANY ($1);
+
+-- name: stalled_threads
+SELECT DISTINCT workspace, thread FROM roundel.runs queued
+WHERE status = 'queued' AND thread IS NOT NULL AND shard = ANY ($1) AND NOT EXISTS (
+    SELECT FROM roundel.runs other
+    WHERE other.workspace = queued.workspace AND other.thread = queued.thread
+      AND other.status IN ('running', 'waiting', 'paused'));

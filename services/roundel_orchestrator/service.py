@@ -16,10 +16,12 @@ from roundel_orchestrator.definitions.pinning import Pinner
 from roundel_orchestrator.definitions.shelf import Shelf
 from roundel_orchestrator.relay import Relay
 from roundel_orchestrator.runs.commands import Commands
+from roundel_orchestrator.runs.equipment import Equipment
 from roundel_orchestrator.runs.index import Index
 from roundel_orchestrator.runs.model_calls import ModelCalls
 from roundel_orchestrator.runs.owner import Owner
 from roundel_orchestrator.runs.shards import Shards
+from roundel_orchestrator.runs.threads import Threads
 from roundel_orchestrator.runs.tool_calls import ToolCalls
 from roundel_service.periodic import Chore, periodically
 from roundel_service.runtime import Runtime
@@ -32,23 +34,28 @@ _ACTIVE = Gauge("roundel_runs_active", "Runs in memory that are not waiting for 
 async def serve(runtime: Runtime) -> AsyncIterator[None]:
     shelf, catalogue, index, relay = Shelf(runtime.log), Catalogue(runtime), Index(runtime.log), Relay(runtime)
     editor = Editor(runtime, shelf, catalogue)
-    shards = Shards(runtime)
-    owner = Owner(runtime, shards)
-    model_calls, tool_calls = ModelCalls(runtime, owner, shards), ToolCalls(runtime, owner)
-    owner.effects += [model_calls, tool_calls]
-    runtime.on_reload.append(model_calls.reload)
+    shards, equipment = Shards(runtime), Equipment(runtime)
+    owner = Owner(runtime, shards, equipment)
+    model_calls, tool_calls = ModelCalls(runtime, owner, shards, equipment), ToolCalls(runtime, owner)
+    threads = Threads(runtime, owner)
+    owner.effects += [model_calls, tool_calls, threads]
+    runtime.on_reload.append(equipment.reload)
     _ACTIVE.set_function(lambda: owner.runs.active)
 
-    commands = Commands(runtime, owner, Pinner(runtime, catalogue, editor))
+    commands = Commands(runtime, owner, Pinner(runtime, catalogue, editor), threads)
     for_shards: Handlers = {
         requests.StartRun: commands.start,
         requests.CancelRun: commands.cancel,
+        requests.PauseRun: commands.pause,
+        requests.SendMessage: commands.send_message,
+        requests.WithdrawMessage: commands.withdraw_message,
         requests.RecordToolAnswer: commands.record_tool_answer,
         requests.RecordModelOutcome: commands.record_model_outcome,
         requests.ApplyVerdict: commands.apply_verdict,
     }
     for_any_replica: Handlers = {
         requests.ListRuns: index.list,
+        requests.ListModels: equipment.list_models,
         requests.ApplyDefinitions: editor.apply,
         requests.ValidateDefinitions: editor.validate,
         requests.DeleteDefinition: editor.delete,
@@ -64,6 +71,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     async def adopt(catch_up: Chore) -> None:
         await catch_up()
         await owner.adopt(await index.needing_an_owner(shards.held))
+        await threads.sweep(await index.stalled_threads(shards.held))
 
     async def sweep() -> None:
         await adopt(index.projection.trail)
@@ -78,6 +86,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     answerer = Answerer(runtime.bus, for_shards)
     shards.attach(answerer, take_on, let_go)
     await runtime.bus.listen(subjects.PUBLISHED, relay.take_report)
+    await runtime.bus.listen(subjects.deltas_wanted(), model_calls.say_again)
     with suppress(Refused):  # So as to be ready when it says so. The chores try again.
         await runtime.streams.ensure_work()
         await relay.round()

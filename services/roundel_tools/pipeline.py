@@ -150,7 +150,8 @@ class Passage:
             self._note("authorize", "ask")
             given, defaults = for_approval(self._arguments, call.arguments)
             return NeedsApproval(arguments=given, defaults=defaults, policy=policy, stages=tuple(self.stages))
-        return Allowed() if call.check_only else self._note("authorize", "ok")
+        self._note("authorize", "ok")
+        return Allowed(stages=tuple(self.stages)) if call.check_only else None
 
     def _check_cancel(self, cancelled: Container[str]) -> Answer | None:
         if self.call.effect in cancelled:

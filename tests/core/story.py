@@ -1,27 +1,51 @@
 """Given what has happened to a run, when an input comes, then these events follow."""
 
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from roundel_contracts.base import Failure
-from roundel_contracts.conversation import AssistantMessage, ToolCall, ToolSpec
+from roundel_contracts.budgets import Budget
+from roundel_contracts.conversation import AssistantMessage, ToolCall, ToolSpec, Usage
 from roundel_contracts.definitions import model_of
 from roundel_contracts.events import Event, decode
 from roundel_contracts.events import run as e
+from roundel_contracts.models import ModelCard, ModelConfig
 from roundel_contracts.reviews import Policy, Verdict, Vote
 from roundel_contracts.tool_calls import Allowed, Errored, NeedsApproval, OutcomeUnknown, Returned
-from roundel_contracts.views import Frame
+from roundel_contracts.views import Frame, NewMessage
+from roundel_core.agent.asking import prompt
+from roundel_core.agent.conversation import History
 from roundel_core.run import inputs
+from roundel_core.run.circumstances import Circumstances
 from roundel_core.run.decide import advance
 from roundel_core.run.evolve import evolve
 from roundel_core.run.pinning import pin
 from roundel_core.run.state import Run
 from roundel_core.timeline.frames import UNREADABLE, frame
 from roundel_core.timeline.replay import view
+from roundel_models.registry import card_of
+from roundel_tools.builtin import in_run
 
 TOOLS = {
     name: ToolSpec(name=name, description="", parameters={}, effect=effect)
     for name, effect in {"look": "read", "upsert": "idempotent", "pay": "write", "mail": "write"}.items()
 }
+OWN_TOOLS = {tool.spec.name: tool.spec for tool in (in_run.task, in_run.todo, in_run.ask_human)}
+
+
+@dataclass(eq=False)
+class Model:
+    card: ModelCard
+    config: ModelConfig
+    health: str = "healthy"
+    breaker: str = "closed"
+
+
+def models(**settings):
+    """By default one that is never tried again, so that its failure is its step's."""
+    configs = {name: ModelConfig(provider="test", **keys) for name, keys in settings.items()}
+    configs = configs or {"default": ModelConfig(provider="test", retries={"times": 0})}
+    return {name: Model(card_of(name, config), config) for name, config in configs.items()}
 
 
 def can_be_told(event):
@@ -30,22 +54,46 @@ def can_be_told(event):
     return Frame(**told).summary != UNREADABLE
 
 
+def assert_valid(prompt):
+    assert prompt.messages[0].role == "user", "a conversation does not begin with the user"
+    expected = []
+    for message in prompt.messages:
+        if message.role == "tool":
+            assert expected and message.call_id == expected.pop(0), "a result is not in its call's place"
+        else:
+            assert not expected, "a call has no result"
+            expected = [call.id for call in getattr(message, "tool_calls", ())]
+    assert not expected, "a call has no result"
+    assert prompt.messages[-1].role != "assistant", "the model is asked to answer itself"
+
+
 class Story:
-    def __init__(self, *documents, input=None, max_events=10_000):
-        self.run, self.log, self.max_events = Run("run_" + "0" * 24), [], max_events
+    def __init__(self, *documents, input=None, budget=None, history=History(), **circumstances):  # noqa: B008
+        self.run, self.log, self.prompts = Run("run_" + "0" * 24), [], {}
+        self.around = Circumstances(**{"models": models(), "max_events": 10_000, **circumstances})
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
-        start = pin([model_of(each).model_validate(each) for each in documents], TOOLS, {})
-        self.when(inputs.Start(start.model_copy(update={"input": input}), "ada"))
+        start = pin([model_of(each).model_validate(each) for each in documents], TOOLS | OWN_TOOLS, {})
+        self.when(
+            inputs.Start(
+                start.model_copy(update={"input": input, "budget": budget and Budget(**budget)}), "ada", history
+            )
+        )
 
     def when(self, *happenings):
         """`last` holds what came of the final one. Each time, the stored bytes must replay to the same run."""
         for each in happenings:
-            self.last = advance(self.run, each(self) if callable(each) else each, self.now, self.max_events)
+            self.last = advance(self.run, each(self) if callable(each) else each, self.now, self.around)
             self.log += self.last
-        replayed = Run(self.run.id)
+            for event in self.last:
+                if event.data.TYPE == "model.requested":
+                    self.prompts[event.seq] = self.prompt = prompt(self.run.steps[event.step])
+                    assert_valid(self.prompt)
+        replayed = Run(self.run.id, history=self.run.history)
         for event in self.log:
             data = decode(event.data.TYPE, event.data.VERSION, event.data.to_bytes())
             evolve(replayed, Event(data, event.step, event.actor, event.seq, event.time))
+            if event.seq in self.prompts and event in self.last:
+                assert prompt(replayed.steps[event.step]) == self.prompts[event.seq]
         for event in self.last:
             assert can_be_told(event)
         assert view(replayed) == view(self.run)
@@ -88,25 +136,41 @@ def team(*members, strategy="sequential", name="team", **keys):
     return {"name": name, "strategy": strategy, "members": members, **keys}
 
 
-def model_says(text="", *tools, step=None):
+def model_says(text="", *tools, step=None, opaque=None, **usage):
+    """A tool is a name, or a name and its arguments."""
+
     def input(story):
-        calls = tuple(ToolCall(id=f"c{n}", name=name, arguments={"n": n}) for n, name in enumerate(tools))
-        seq = story.request("model.requested", step).seq
-        message = AssistantMessage(text=text, tool_calls=calls)
-        return inputs.ModelAnswered(e.ModelCompleted(request_seq=seq, model="default", message=message))
+        pairs = [(tool, {"n": n}) if isinstance(tool, str) else tool for n, tool in enumerate(tools)]
+        calls = tuple(ToolCall(id=f"c{n}", name=name, arguments=arguments) for n, (name, arguments) in enumerate(pairs))
+        request = story.request("model.requested", step)
+        message = AssistantMessage(text=text, tool_calls=calls, opaque=opaque)
+        return inputs.ModelAnswered(
+            e.ModelCompleted(request_seq=request.seq, model=request.data.model, message=message, usage=Usage(**usage))
+        )
 
     return input
 
 
-def model_calls(*tools, step=None):
-    return model_says("", *tools, step=step)
+def model_calls(*tools, **more):
+    return model_says("", *tools, **more)
 
 
-def model_fails(retryable=True):
-    error = Failure(code="model_service", message="down", retryable=retryable)
-    return lambda story: inputs.ModelAnswered(
-        e.ModelFailed(request_seq=story.request("model.requested", None).seq, model="default", error=error)
-    )
+def model_fails(retryable=True, code="model_service", step=None, **fields):
+    def input(story):
+        request, error = story.request("model.requested", step), Failure(code=code, message="down", retryable=retryable)
+        return inputs.ModelAnswered(
+            e.ModelFailed(request_seq=request.seq, model=request.data.model, error=error, **fields)
+        )
+
+    return input
+
+
+def model_stops(step=None, **fields):
+    return model_fails(False, "cancelled", step, **fields)
+
+
+def message(id, content=None, **fields):
+    return inputs.Steer(id, NewMessage(content=content or id, **fields), "ada")
 
 
 def _answer(which, answer):
@@ -164,3 +228,4 @@ def seconds_pass(seconds):
 
 cancelled = inputs.Cancel("ada")
 restored = inputs.Restored()
+paused, resumed = inputs.Pause("ada"), inputs.Pause("ada", paused=False)

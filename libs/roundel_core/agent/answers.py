@@ -5,14 +5,12 @@ from collections.abc import Iterator
 from itertools import count, islice
 from typing import Any
 
-import regex
-
 from roundel_contracts.base import Json
 from roundel_contracts.problems import Flaw, Path
 from roundel_contracts.values import BadValue, parse, shorten
+from roundel_core.expressions import patterns
 
 _FENCED = re.compile(r"```[a-zA-Z]*\n(.*)```", re.DOTALL)
-_REGEX_SECONDS = 0.05
 _MAX_LOOKUPS = 100_000
 
 
@@ -40,8 +38,7 @@ def mismatch(answer: str, schema: dict[str, Json]) -> str | None:
 def flaws_in(schema: dict[str, Json], path: Path) -> Iterator[Flaw]:
     from jsonschema import Draft202012Validator as Validator
 
-    checker = Validator(Validator.META_SCHEMA, format_checker=Validator.FORMAT_CHECKER)
-    for error in islice(checker.iter_errors(schema), 5):
+    for error in islice(Validator(Validator.META_SCHEMA).iter_errors(schema), 5):
         yield Flaw.at((*path, *error.absolute_path), f"This is not JSON Schema: {shorten(error.message, 200)}.")
     yield from _unsupported(schema, path)
 
@@ -50,6 +47,8 @@ def _unsupported(value: Json, path: Path) -> Iterator[Flaw]:
     for key, item in value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ()):
         if key == "$ref" and isinstance(item, str) and not item.startswith("#"):
             yield Flaw.at((*path, key), "Other documents are not fetched. Put what it names under $defs.")
+        elif key == "pattern" and isinstance(item, str) and (flaw := patterns.flaw_in(item)):
+            yield Flaw.at((*path, key), flaw)
         elif key in ("patternProperties", "$dynamicRef") and path[-1] != "properties":
             yield Flaw.at((*path, key), "This keyword is not supported. Use additionalProperties, or $ref.")
         else:
@@ -64,7 +63,7 @@ def _validator(schema: dict[str, Json]) -> Any:
     lookups = count()
 
     def pattern(validator: Any, expression: str, value: Json, _: Json) -> Iterator[ValidationError]:
-        if isinstance(value, str) and not regex.search(expression, value, timeout=_REGEX_SECONDS):
+        if isinstance(value, str) and not patterns.found(expression, value):
             yield ValidationError(f"{value!r} does not match {expression!r}")
 
     def reference(*arguments: Any) -> Any:

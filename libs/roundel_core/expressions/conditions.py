@@ -6,13 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
-import regex
-
 from roundel_contracts.base import Json
 from roundel_contracts.problems import Flaw, Path, unknown
+from roundel_core.expressions import patterns
 from roundel_core.expressions.paths import MISSING, look_up, split
-
-_REGEX_SECONDS = 0.1
 
 
 def _is_number(value: Json) -> bool:
@@ -64,9 +61,7 @@ _OPERATORS: dict[str, Callable[[Json, Json], bool]] = {
     "$nin": lambda value, choices: not _contains(choices, value),
     "$exists": lambda value, wanted: (value is not None) == wanted,
     "$contains": _contains,
-    "$regex": lambda value, pattern: (
-        isinstance(value, str) and bool(regex.search(pattern, value, timeout=_REGEX_SECONDS))
-    ),
+    "$regex": lambda value, pattern: isinstance(value, str) and patterns.found(pattern, value),
 }
 
 
@@ -120,12 +115,7 @@ def _operand_flaw(name: str, operand: Json) -> str | None:
         return "Give true or false here."
     if name in ("$gt", "$gte", "$lt", "$lte") and not (_is_number(operand) or isinstance(operand, str)):
         return "Give a number or text here."
-    if name == "$regex":
-        try:
-            regex.compile(operand)
-        except (regex.error, TypeError) as error:
-            return f"This is not a regular expression: {error}."
-    return None
+    return patterns.flaw_in(operand) if name == "$regex" else None
 
 
 def paths_in(condition: dict[str, Json], path: Path = ()) -> Iterator[tuple[Path, list[str]]]:

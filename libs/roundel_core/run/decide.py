@@ -23,7 +23,7 @@ def advance(run: Run, input: inputs.Input, now: Instant, around: Circumstances) 
     new: list[Event] = []
     agenda = {step.path: step for step in run.open_steps()} if isinstance(input, inputs.Wake) else {}
     events = decide(run, input, now)
-    if events and isinstance(input, inputs.Start | inputs.Begin) and input.history:
+    if events and isinstance(input, inputs.Start) and input.history:
         run.history = input.history
     while True:
         for event in events:

@@ -21,9 +21,7 @@ class Start:
 
 @dataclass(slots=True)
 class Begin:
-    """The runs before it in its thread have ended."""
-
-    history: History
+    """The runs before it in its thread have ended, and its `history` is set."""
 
 
 @dataclass(slots=True)

@@ -41,6 +41,14 @@ CREATE TABLE roundel.stream_keys (
     stream text NOT NULL
 );
 
+-- Streams that follow one another, as the runs of a thread do. Each place is taken by the append that began one.
+CREATE TABLE roundel.series (
+    series bytea NOT NULL,
+    nth    integer NOT NULL,
+    stream text COLLATE "C" NOT NULL,
+    PRIMARY KEY (series, nth)
+);
+
 -- Who may write to a set of streams. A token is random, so none comes back after a restore.
 CREATE TABLE roundel.leases (
     name       text PRIMARY KEY,
@@ -121,7 +129,7 @@ END $$;
 -- Events that are committed together share a time and a trace.
 CREATE TYPE roundel.append_request AS (
     stream text, workspace text, time timestamptz, trace bytea, head_seq integer, head_hash bytea, count integer,
-    last_hash bytea, lease text, token text, key bytea, key_digest text
+    last_hash bytea, lease text, token text, key bytea, key_digest text, series bytea, nth integer
 );
 
 CREATE TYPE roundel.new_event AS (
@@ -130,8 +138,8 @@ CREATE TYPE roundel.new_event AS (
 );
 
 -- Append to many streams in one commit. For each request, the position of its first event, or why not:
--- -1 the stream has moved on, -2 the lease is lost, -3 the key is taken. One's refusal leaves the others alone.
--- A request that is already stored, byte for byte, gets its position again.
+-- -1 the stream has moved on, -2 the lease is lost, -3 the key is taken, -4 the place in the series is.
+-- One's refusal leaves the others alone. A request that is already stored, byte for byte, gets its position again.
 CREATE FUNCTION roundel.append(requests roundel.append_request[], events roundel.new_event[])
 RETURNS bigint[] LANGUAGE plpgsql
 -- One plan serves for good, so it must not be the scan that suits a log that is still empty.
@@ -160,6 +168,9 @@ BEGIN
         ELSIF request.lease IS NOT NULL AND NOT EXISTS (
             SELECT FROM roundel.leases l WHERE l.name = request.lease AND l.token = request.token) THEN
             outcome := -2;
+        ELSIF request.series IS NOT NULL AND EXISTS (
+            SELECT FROM roundel.series s WHERE s.series = request.series AND s.nth = request.nth) THEN
+            outcome := -4;
         ELSE
             outcome := free;
             IF request.key IS NOT NULL THEN
@@ -168,6 +179,9 @@ BEGIN
                 IF NOT FOUND THEN
                     outcome := -3;
                 END IF;
+            END IF;
+            IF outcome > 0 AND request.series IS NOT NULL THEN
+                INSERT INTO roundel.series VALUES (request.series, request.nth, request.stream);
             END IF;
             IF outcome > 0 THEN
                 free := free + request.count;

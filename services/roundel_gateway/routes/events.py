@@ -26,6 +26,7 @@ async def get_run_events(
     id: str,
     limit: EventLimit = 1000,
     after: AfterSeq = 0,
+    deltas: Annotated[bool, Query(description="In a stream, also answers as they are written.")] = False,
     last_event_id: Annotated[int | None, Header(ge=0, le=LAST_SEQ)] = None,
 ) -> Response:
     """With `Accept: text/event-stream`: the history and then live, to the run's end. `Last-Event-ID` wins."""
@@ -39,7 +40,7 @@ async def get_run_events(
         return Response(status_code=204)
     if after > head.seq:
         raise Refused(409, "cursor_ahead", f"The run has only {head.seq} events. Was the database restored?")
-    return EventStream(visit, run_feed(visit, id, after))
+    return EventStream(visit, run_feed(visit, id, after, with_deltas=deltas))
 
 
 @router.get("/events", response_model=Page[CloudEvent], responses=_STREAMS)

@@ -53,7 +53,7 @@ Types = Annotated[
     Query(pattern=r"^[a-z_.*,]{1,500}$", description="Event types or globs, with commas between: `review.*`."),
 ]
 
-_SHAPES = {"run": ids.RUN_ID, "review": ids.REVIEW_ID}
+_SHAPES = {"run": ids.RUN_ID, "review": ids.REVIEW_ID, "message": ids.MESSAGE_ID}
 
 
 def named(kind: str, name: str) -> str:

@@ -1,5 +1,6 @@
-"""Starting, reading and cancelling runs."""
+"""Starting and reading runs."""
 
+import asyncio
 import os
 from time import monotonic
 from typing import Annotated
@@ -10,12 +11,9 @@ from pydantic_core import to_json
 from roundel_bus.asking import NobodyListens
 from roundel_contracts import ids
 from roundel_contracts.base import NAME_PATTERN
-from roundel_contracts.conversation import Prompt
-from roundel_contracts.events.run import ModelRequested
-from roundel_contracts.problems import Flaw, Refused, Unavailable, invalid
-from roundel_contracts.requests import CancelRun, ListRuns, Started, StartRun
-from roundel_contracts.views import Frame, NewRun, Page, RunStatus, RunSummary, RunView
-from roundel_core.agent.conversation import prompt
+from roundel_contracts.problems import Flaw, Unavailable, invalid
+from roundel_contracts.requests import ListRuns, Started, StartRun
+from roundel_contracts.views import THREAD_PATTERN, Frame, NewRun, Page, RunStatus, RunSummary, RunView
 from roundel_core.timeline.frames import frame
 from roundel_core.timeline.replay import view
 from roundel_gateway import replaying
@@ -25,8 +23,6 @@ from roundel_gateway.visits import Visit
 from roundel_store.log import LAST_SEQ
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
-
-_CANCEL_SECONDS = 2
 
 
 @router.post("", status_code=201, response_model=RunView)
@@ -41,15 +37,17 @@ async def start_run(
 
 
 async def _start(visit: Visit, new: NewRun, key: str | None) -> Started:
-    """If a shard certainly did not take the run, it is offered to another, under another id."""
+    """If a shard certainly did not take the run, it is offered to another, under another id; a thread has but one."""
     give_up = monotonic() + parts.PATIENCE_SECONDS
+    shard = ids.thread_key(visit.workspace, new.thread)[:1] if new.thread else b""
     while True:
-        command = StartRun(run=ids.run_id(os.urandom(11)), caller=visit.caller, new=new, idempotency_key=key)
+        command = StartRun(run=ids.run_id(shard + os.urandom(11)), caller=visit.caller, new=new, idempotency_key=key)
         try:
             return await visit.runtime.asker.ask(command, patience=0.01)
         except Unavailable as error:
             if monotonic() > give_up or not (isinstance(error, NobodyListens) or error.code == "draining"):
                 raise
+            await asyncio.sleep(0.05 if new.thread else 0)
 
 
 @router.get("", response_model=Page[RunSummary])
@@ -57,11 +55,12 @@ async def list_runs(
     visit: Viewer,
     status: RunStatus | None = None,
     target: Annotated[str | None, Query(pattern=NAME_PATTERN)] = None,
+    thread: Annotated[str | None, Query(pattern=THREAD_PATTERN)] = None,
     limit: Limit = 100,
     after: After = 0,
 ) -> Response:
     """Runs, newest first."""
-    query = ListRuns(workspace=visit.workspace, status=status, target=target, limit=limit, after=after)
+    query = ListRuns(workspace=visit.workspace, status=status, target=target, thread=thread, limit=limit, after=after)
     return reply(await ask(visit, query))
 
 
@@ -83,17 +82,6 @@ async def get_run(
     return reply(view(run))
 
 
-@router.post("/{id}/cancel", response_model=RunView)
-async def cancel_run(visit: Member, id: str) -> Response:
-    """Stop a run; 409 once it has ended. It is still `running` for as long as one of its writes is."""
-    await replaying.head_of(visit, named("run", id))
-    done = await ask(visit, CancelRun(run=id, caller=visit.caller))
-    run = await replaying.at_rest(visit, id, _CANCEL_SECONDS if done.changed else 0)
-    if run.ended and not done.changed:
-        raise Refused(409, "run_ended", f"The run has ended already, as {run.progress.status}.")
-    return reply(view(run))
-
-
 @router.get("/{id}/timeline", response_model=Page[Frame])
 async def get_timeline(
     visit: Viewer,
@@ -108,14 +96,3 @@ async def get_timeline(
     rows, more = await visit.runtime.log.read_entries(id, after, limit, parts.types_of(type), step)
     next = str(rows[-1]["seq"]) if more and rows[-1]["seq"] < head.seq else None
     return Response(to_json({"items": [frame(*row) for row in rows], "next": next}), media_type="application/json")
-
-
-@router.get("/{id}/prompts/{seq}", response_model=Prompt)
-async def get_prompt(visit: Viewer, id: str, seq: int) -> Response:
-    """The system prompt, messages and tools behind a `model.requested`."""
-    await replaying.head_of(visit, named("run", id))
-    found = await visit.runtime.log.read_each([(id, seq)]) if 0 < seq <= LAST_SEQ else []
-    if not found or not isinstance(request := found[0].event().data, ModelRequested):
-        raise Refused(404, "prompt_not_found", "That event is not a model.requested. The timeline shows which are.")
-    run = await replaying.replay(visit, id, seq)
-    return reply(prompt(run.steps[found[0].step], request.messages))

@@ -16,6 +16,7 @@ from roundel_contracts.views import Applied, Page, StoredDefinition, Validation
 from roundel_core.checks import Surroundings, check_all, names_used
 from roundel_orchestrator.definitions.catalogue import Catalogue
 from roundel_orchestrator.definitions.shelf import MAX_DEFINITIONS, Shelf, stream_of
+from roundel_project.extensions import compressors, model_choices, reminder_rules
 from roundel_service.runtime import Runtime
 
 
@@ -64,7 +65,7 @@ class Editor:
             stored = await self.stored(workspace)
             if name not in stored:
                 raise not_found("definition", name, stored)
-            if users := [other for other, each in stored.items() if name in names_used(each.definition)]:
+            if users := [other for other, each in stored.items() if name in names_used(each.definition) - {other}]:
                 raise Refused(409, "definition_in_use", f"{name} is used by {', '.join(users)}. Change those first.")
             return [DefinitionDeleted(name=name)], Done()
 
@@ -85,7 +86,8 @@ class Editor:
 
     def surroundings(self, stored: Mapping[str, StoredDefinition], tools: Mapping[str, ToolSpec]) -> Surroundings:
         known = {name: each.definition for name, each in stored.items()}
-        return Surroundings(known, tools, self._runtime.configuration.models, self._runtime.settings.max_nesting)
+        models = model_choices(self._runtime.configuration.models)
+        return Surroundings(known, tools, models, self._runtime.settings.max_nesting, reminder_rules(), compressors())
 
     async def stored(self, workspace: str) -> dict[str, StoredDefinition]:
         await self._shelf.projection.catch_up()

@@ -41,7 +41,7 @@ class Pinner:
             if refused.code != "invalid_definition":
                 raise
             start = await self._pinned(workspace, new, await self._catalogue.refresh())  # A tool may be new.
-        return start.model_copy(update={"input": new.input, "metadata": new.metadata})
+        return start.model_copy(update={key: getattr(new, key) for key in ("input", "metadata", "budget", "thread")})
 
     async def _pinned(self, workspace: str, new: NewRun, tools: Mapping[str, ToolSpec]) -> RunStarted:
         if new.target is None:
@@ -76,8 +76,8 @@ class Pinner:
     ) -> RunStarted:
         """All that it uses is checked again, since a tool or a model may have gone."""
         around = self._editor.surroundings(stored, tools)
-        used = closure(root, around.definitions)
         around = replace(around, definitions={**around.definitions, root.name: root})
+        used = closure(root, around)
         if flaws := [flaw.under(each.name) for each in used for flaw in check(each, around)]:
             raise invalid("invalid_definition", flaws)
         return pin(used, tools, {each.name: stored[each.name].version for each in used if each.name in stored})

@@ -19,9 +19,11 @@ CREATE TABLE roundel.runs (
     target    text COLLATE "C" NOT NULL,
     status    text COLLATE "C" NOT NULL,
     wake_at   timestamptz,
-    progress  bytea NOT NULL
+    progress  bytea NOT NULL,
+    thread    text COLLATE "C"
 );
 CREATE INDEX runs_newest ON roundel.runs (workspace, position);
 CREATE INDEX runs_by_status ON roundel.runs (status, workspace, position);
 CREATE INDEX runs_by_target ON roundel.runs (workspace, target, position);
+CREATE INDEX runs_by_thread ON roundel.runs (workspace, thread, position) WHERE thread IS NOT NULL;
 CREATE INDEX runs_with_timers ON roundel.runs (wake_at) WHERE wake_at IS NOT NULL;

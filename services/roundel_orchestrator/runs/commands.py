@@ -7,26 +7,32 @@ from roundel_contracts.requests import (
     ApplyVerdict,
     CancelRun,
     Done,
+    PauseRun,
     RecordModelOutcome,
     RecordToolAnswer,
+    SendMessage,
     Started,
     StartRun,
+    WithdrawMessage,
 )
 from roundel_contracts.values import digest
+from roundel_contracts.views import MessageView
 from roundel_core.run import inputs
 from roundel_core.timeline.replay import view
 from roundel_orchestrator.definitions.pinning import Pinner
 from roundel_orchestrator.runs.owner import Owner
+from roundel_orchestrator.runs.threads import Threads
 from roundel_service import tracing
 from roundel_service.runtime import Runtime
 from roundel_store.appending import Conflict, KeyTaken, StreamKey
 
 
 class Commands:
-    def __init__(self, runtime: Runtime, owner: Owner, pinner: Pinner) -> None:
+    def __init__(self, runtime: Runtime, owner: Owner, pinner: Pinner, threads: Threads) -> None:
         self._runtime = runtime
         self._owner = owner
         self._pinner = pinner
+        self._threads = threads
         self._starting = 0
 
     async def start(self, command: StartRun) -> Started:
@@ -59,13 +65,32 @@ class Commands:
         self._starting += 1
         try:
             start = await self._pinner.start_of(command.caller.workspace, command.new)
+            input = inputs.Start(start, command.caller.principal)
+            if start.thread:
+                return await self._threads.start(command, input, key)
         finally:
             self._starting -= 1
-        input = inputs.Start(start, command.caller.principal)
         return Started(run=command.run, view=await self._owner.start(command.run, input, command.caller, key, view))
 
     async def cancel(self, command: CancelRun) -> Done:
         return Done(changed=await self._owner.submit(command.run, inputs.Cancel(command.caller.principal)))
+
+    async def pause(self, command: PauseRun) -> Done:
+        input = inputs.Pause(command.caller.principal, command.paused)
+        return Done(changed=await self._owner.submit(command.run, input))
+
+    async def send_message(self, command: SendMessage) -> MessageView:
+        return await self._steer(command.run, inputs.Steer(command.id, command.message, command.caller.principal))
+
+    async def withdraw_message(self, command: WithdrawMessage) -> MessageView:
+        return await self._steer(command.run, inputs.Withdraw(command.id, command.caller.principal))
+
+    async def _steer(self, id: str, input: inputs.Steer | inputs.Withdraw) -> MessageView:
+        seen: list[MessageView] = []
+        await self._owner.submit(id, input, look=lambda run: seen.append(run.messages[input.id]))
+        if not seen:
+            raise Refused(409, "run_ended", "The run has failed. See its timeline.")
+        return seen[0]
 
     async def record_tool_answer(self, command: RecordToolAnswer) -> Done:
         input = inputs.ToolAnswered(command.request_seq, command.answer)

@@ -28,11 +28,15 @@ class Index:
         """As far as the projection has come."""
         return [row["id"] for row in await self._log.database.rows(SQL["runs_needing_an_owner"], list(shards))]
 
+    async def stalled_threads(self, shards: Collection[int]) -> list[tuple[str, str]]:
+        """Each workspace and thread that has a queued run, and none under way."""
+        return [(row[0], row[1]) for row in await self._log.database.rows(SQL["stalled_threads"], list(shards))]
+
     async def list(self, query: ListRuns) -> Page[RunSummary]:
         """Inputs and outputs come from each run's first and last events. If they are large, the page is short."""
         await self.projection.catch_up()
-        arguments = (query.workspace, query.after or LAST_POSITION, query.status, query.target, query.limit + 1)
-        rows = await self._log.database.rows(SQL["list_runs"], *arguments)
+        arguments = (query.workspace, query.after or LAST_POSITION, query.status, query.target, query.thread)
+        rows = await self._log.database.rows(SQL["list_runs"], *arguments, query.limit + 1)
         runs = [(row["id"], _PROGRESS.validate_json(row["progress"])) for row in rows[: query.limit]]
         firsts = await self._log.read_each([(id, 1) for id, _ in runs])
         lasts = await self._log.read_each([(id, progress.seq) for id, progress in runs])
@@ -48,6 +52,7 @@ def _summary(progress: Progress, first: Record, last: Record) -> RunSummary:
     return RunSummary(
         id=first.stream,
         target=start.target,
+        thread=start.thread,
         metadata=start.metadata,
         started_by=first.actor,
         status=progress.status,
@@ -71,14 +76,15 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
     rows = []
     for id, new in streams.items():
         progress, first = _PROGRESS.validate_json(known[id]) if id in known else Progress(), new[0]
-        target = ""
+        target, thread = "", None
         # An event that cannot be read is its owner's to deal with, and must not hold up the index of all others.
         with suppress(ValueError):
-            target = start.target if first.seq == 1 and isinstance(start := first.event().data, RunStarted) else ""
+            if first.seq == 1 and isinstance(start := first.event().data, RunStarted):
+                target, thread = start.target, start.thread
         for record in new[-1:] if new[-1].type in ENDINGS else new:  # An ending says all that is kept.
             with suppress(ValueError):
                 progress.track(record.event())
         state = (progress.status, progress.wake_at, _PROGRESS.dump_json(progress, exclude_defaults=True))
-        rows.append((id, first.workspace, first.position, shard_of(id), target, *state))
+        rows.append((id, first.workspace, first.position, shard_of(id), target, *state, thread))
     if rows:
         await connection.execute(SQL["put_runs"], *zip(*rows, strict=True))

@@ -12,7 +12,7 @@ from roundel_store.leases import Lease
 
 MAX_ENDED = 2000
 MAX_IDLE = 200
-"""How many runs that wait for a person are kept, in case the answer is quick."""
+"""How many runs that wait for a person, or for their turn, are kept, in case the answer is quick."""
 
 
 @dataclass(slots=True)
@@ -65,7 +65,7 @@ class LiveRuns:
                 self._ended.popitem(last=False)
         if live.run is None or live.run.ended:
             self.forget(live)
-        elif live.run.progress.status == "waiting":
+        elif live.run.progress.status != "running":
             self._idle[live.id] = None
             if len(self._idle) > MAX_IDLE:
                 self.forget(self._all[next(iter(self._idle))])

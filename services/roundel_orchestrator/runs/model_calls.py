@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -9,23 +10,29 @@ from nats.aio.subscription import Subscription
 
 from roundel_bus import subjects
 from roundel_bus.wire import Message
-from roundel_contracts.conversation import Prompt
+from roundel_contracts.base import Failure
 from roundel_contracts.events import Event
 from roundel_contracts.events.run import ModelCompleted, ModelFailed
 from roundel_contracts.ids import shard_of
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import RecordModelOutcome
-from roundel_core.agent.conversation import prompt
+from roundel_core.agent.asking import prompt
+from roundel_core.agent.routing import LOST
 from roundel_core.run import inputs
-from roundel_core.run.state import Run
-from roundel_models.pool import Models
+from roundel_core.run.state import CANCELLED, Run
+from roundel_models.pool import Exchange
+from roundel_orchestrator.runs.equipment import Equipment
 from roundel_orchestrator.runs.live import Live
 from roundel_orchestrator.runs.owner import Owner
 from roundel_orchestrator.runs.shards import Shards
+from roundel_orchestrator.runs.speaking import Speaker
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import finish, insist, log_failure
 
 _PROBE_SECONDS = 1.0
+_STOP = b"stop"
+_LOST = Failure(code=LOST, message="The orchestrator that had this call is gone.", retryable=True)
+_STOPPED = Failure(code=CANCELLED, message="The call was stopped, with its step.")
 
 
 class _Key(NamedTuple):
@@ -34,70 +41,110 @@ class _Key(NamedTuple):
     epoch: int
 
 
+@dataclass(slots=True)
+class _Call:
+    exchange: Exchange
+    speaker: Speaker
+    inherited: bool
+    """Another orchestrator began it. This one only waits to hear whether that one is still at it."""
+    stopped: bool
+    interruptible: bool = False
+    announcement: Subscription | None = None
+    task: "asyncio.Task[None]" = field(init=False)
+
+    def stop(self) -> None:
+        if self.interruptible and not self.stopped:
+            self.task.cancel()
+        self.stopped = True
+
+
 class ModelCalls:
-    def __init__(self, runtime: Runtime, owner: Owner, shards: Shards) -> None:
+    def __init__(self, runtime: Runtime, owner: Owner, shards: Shards, equipment: Equipment) -> None:
         self._runtime = runtime
         self._owner = owner
         self._shards = shards
-        self._models = Models(runtime.configuration.models, runtime.scrubber())
-        self._open: dict[_Key, asyncio.Task[None]] = {}
-        self._waiting: set[_Key] = set()
-        """Open, but left for now to the orchestrator that began them."""
-        self._announced: dict[_Key, Subscription] = {}
-
-    async def reload(self) -> None:
-        self._models = Models(self._runtime.configuration.models, self._runtime.scrubber())
+        self._equipment = equipment
+        self._open: dict[str, dict[_Key, _Call]] = {}
+        """By run."""
 
     def follow(self, live: Live, run: Run, events: list[Event]) -> None:
         for event in events:
-            data = event.data
-            if data.TYPE == "model.requested" and event.seq in run.requests:
+            if event.data.TYPE == "model.requested":
                 self._begin(live, run, event.seq, inherited=False)
-            elif data.TYPE == "model.failed" and isinstance(data, ModelFailed):  # It may have been told to stop.
-                task = self._open.get(_Key(run.id, data.request_seq, live.epoch))
-                if task and task is not asyncio.current_task():
-                    task.cancel()
+            elif event.data.TYPE == "step.interrupted":
+                self._stop_the_interrupted(run)
 
     def resume(self, live: Live, run: Run) -> None:
         for seq, (_, call) in run.requests.items():
             if call is None:
                 self._begin(live, run, seq, inherited=True)
+        self._stop_the_interrupted(run)
+
+    def say_again(self, wanted: Message) -> None:
+        for call in self._open.get(wanted.subject.rpartition(".")[2], {}).values():
+            call.speaker.say_again()
 
     async def announce(self, lost: Collection[int]) -> None:
-        """Let the shards' next owner find out that these calls are still being made."""
-        for key in [key for key in self._open if shard_of(key.run) in lost and key not in self._announced]:
-            if key in self._waiting:
-                self._open[key].cancel()
-            elif key in self._open:
+        """Let the shards' next owner find out that these calls are still being made, and stop them."""
+        for key, call in [each for run, calls in self._open.items() if shard_of(run) in lost for each in calls.items()]:
+            if call.inherited:
+                call.interruptible = False
+                call.task.cancel()
+            elif not call.announcement and not call.task.done():
                 subject = subjects.model_call(key.run, key.request_seq)
-                self._announced[key] = await self._runtime.bus.listen(subject, self._still_calling)
+                call.announcement = await self._runtime.bus.listen(subject, partial(self._answer_probe, call))
 
     async def finish(self, seconds: float) -> None:
-        await finish(self._open.values(), seconds)
+        await finish([call.task for calls in self._open.values() for call in calls.values()], seconds)
 
     def _begin(self, live: Live, run: Run, seq: int, *, inherited: bool) -> None:
-        key = _Key(run.id, seq, live.epoch)
-        if key not in self._open and not self._shards.leaving:
-            task = self._open[key] = asyncio.create_task(self._call(key, prompt(run.requests[seq][0]), inherited))
-            task.add_done_callback(partial(self._forget, key))
+        key, step = _Key(run.id, seq, live.epoch), run.requests[seq][0]
+        if key in self._open.get(run.id, ()) or (self._shards.leaving and not step.interrupt):
+            return
+        assert step.mind and step.mind.request
+        exchange = Exchange(prompt(step), seq, step.mind.request.tokens)
+        speaker = Speaker(self._runtime.bus, subjects.deltas(live.workspace, run.id), step.path, exchange)
+        call = self._open.setdefault(run.id, {})[key] = _Call(exchange, speaker, inherited, bool(step.interrupt))
+        call.task = asyncio.create_task(self._see_through(key, call))
+        call.task.add_done_callback(partial(self._forget, key))
+
+    def _stop_the_interrupted(self, run: Run) -> None:
+        for key, call in self._open.get(run.id, {}).items():
+            if (request := run.requests.get(key.request_seq)) and request[0].interrupt:
+                call.stop()
 
     def _forget(self, key: _Key, task: "asyncio.Task[None]") -> None:
         log_failure(task)
         if not task.cancelled() and task.exception():  # Its request is still open. Reading the run again resumes it.
             self._owner.runs.drop([shard_of(key.run)])
-        del self._open[key]
-        self._waiting.discard(key)
-        if subscription := self._announced.pop(key, None):
-            self._owner.tasks.start(self._runtime.bus.stop(subscription))
+        call = self._open[key.run].pop(key)
+        if not self._open[key.run]:
+            del self._open[key.run]
+        if call.announcement:
+            self._owner.tasks.start(self._runtime.bus.stop(call.announcement))
 
-    async def _call(self, key: _Key, prompt: Prompt, inherited: bool) -> None:
-        if inherited:
-            self._waiting.add(key)
-            while await self._made_elsewhere(key):
+    async def _see_through(self, key: _Key, call: _Call) -> None:
+        outcome = None
+        while outcome is None:
+            call.interruptible = not call.stopped
+            try:
+                outcome = await self._outcome(key, call)
+            except asyncio.CancelledError:
+                if not (call.stopped and call.interruptible):
+                    raise
+                call.task.uncancel()
+        call.interruptible = False
+        await insist(partial(self._record, key, outcome))
+
+    async def _outcome(self, key: _Key, call: _Call) -> ModelCompleted | ModelFailed:
+        pool = self._equipment.pool
+        if call.inherited:
+            while await self._made_elsewhere(key, call):
                 await asyncio.sleep(_PROBE_SECONDS)
-            self._waiting.discard(key)
-        outcome = await self._models.call(prompt, key.request_seq)
-        await insist(lambda: self._record(key, outcome))
+            return pool.failed(call.exchange, _LOST, billed=True)
+        if call.stopped:
+            return pool.failed(call.exchange, _STOPPED, billed=call.exchange.sent)
+        return await pool.call(call.exchange, call.speaker.say)
 
     async def _record(self, key: _Key, outcome: ModelCompleted | ModelFailed) -> None:
         if shard_of(key.run) in self._shards.held:
@@ -105,12 +152,15 @@ class ModelCalls:
         else:
             await self._runtime.asker.ask(RecordModelOutcome(run=key.run, epoch=key.epoch, outcome=outcome))
 
-    async def _made_elsewhere(self, key: _Key) -> bool:
+    async def _made_elsewhere(self, key: _Key, call: _Call) -> bool:
+        subject = subjects.model_call(key.run, key.request_seq)
         try:
-            await self._runtime.asker.exchange(subjects.model_call(key.run, key.request_seq), b"", _PROBE_SECONDS)
+            await self._runtime.asker.exchange(subject, _STOP if call.stopped else b"", _PROBE_SECONDS)
         except Refused:
             return False
         return True
 
-    def _still_calling(self, message: Message) -> None:
-        self._runtime.bus.tell(message.reply)
+    def _answer_probe(self, call: _Call, probe: Message) -> None:
+        self._runtime.bus.tell(probe.reply)
+        if probe.data == _STOP:
+            call.stop()

@@ -21,12 +21,14 @@ from roundel_core.run.evolve import evolve
 from roundel_core.run.progress import ENDINGS
 from roundel_core.run.state import Run
 from roundel_core.timeline.replay import Replay
+from roundel_orchestrator.runs.equipment import Equipment
 from roundel_orchestrator.runs.live import Live, LiveRuns
 from roundel_orchestrator.runs.shards import Shards
 from roundel_service import tracing
+from roundel_service.histories import Histories
 from roundel_service.runtime import Runtime, now
 from roundel_service.tasks import Tasks
-from roundel_store.appending import Conflict, LeaseLost, StreamKey
+from roundel_store.appending import Conflict, KeyTaken, LeaseLost, Place, StreamKey
 from roundel_store.log import Stream
 
 T = TypeVar("T")
@@ -46,16 +48,24 @@ class Effects(Protocol):
 
 
 class Owner:
-    def __init__(self, runtime: Runtime, shards: Shards) -> None:
+    def __init__(self, runtime: Runtime, shards: Shards, equipment: Equipment) -> None:
         self._runtime = runtime
         self._shards = shards
+        self._equipment = equipment
+        self.histories = Histories(runtime.log)
         self._reading = asyncio.Semaphore(_READS_AT_ONCE)
         self.runs = LiveRuns()
         self.effects: list[Effects] = []
         self.tasks = Tasks()
 
     async def start(
-        self, id: str, start: inputs.Start, caller: Caller, key: StreamKey | None, look: Callable[[Run], T]
+        self,
+        id: str,
+        start: inputs.Start,
+        caller: Caller,
+        key: StreamKey | None,
+        look: Callable[[Run], T],
+        place: Place | None = None,
     ) -> T:
         """Begin a run, and look at it as its first commit leaves it. Raises `Conflict` if it has begun before."""
         live = self.runs.borrow(id)
@@ -66,13 +76,24 @@ class Owner:
                 live.lease, live.epoch = self._shards.lease(shard_of(id)), self._runtime.log.epoch
                 live.workspace, live.trace, live.head = caller.workspace, caller.traceparent, Head()
                 run = live.run = Run(id)
-                await self._advance(live, run, start, key)
+                await self._advance(live, run, start, key, place)
                 return look(run)
         finally:
             self.runs.give_back(live)
 
-    async def submit(self, id: str, input: inputs.Input, *, epoch: int | None = None) -> bool:
-        """Give a run an input, and say whether anything came of it. One from an earlier epoch is dropped."""
+    async def submit(
+        self,
+        id: str,
+        input: inputs.Input,
+        *,
+        epoch: int | None = None,
+        key: StreamKey | None = None,
+        look: Callable[[Run], object] | None = None,
+    ) -> bool:
+        """Give a run an input, and say whether anything came of it. One from an earlier epoch is dropped.
+
+        `look` is shown the run as that leaves it.
+        """
         live = self.runs.borrow(id)
         try:
             async with live.turn:
@@ -80,8 +101,13 @@ class Owner:
                     run = self._cached(live) or await self._take_up(live)
                     if epoch is not None and epoch > live.epoch:
                         raise Conflict
-                    return (epoch is None or epoch == live.epoch) and await self._advance(live, run, input)
-                except Refused:
+                    if isinstance(input, inputs.Begin) and not run.steps:
+                        run.history = await self.histories.after(run.start.previous)
+                    changed = epoch in (None, live.epoch) and await self._advance(live, run, input, key)
+                    if look:
+                        look(run)
+                    return changed
+                except (Refused, KeyTaken):
                     raise
                 except Conflict:
                     live.run = None
@@ -117,7 +143,8 @@ class Owner:
         live.run = run
         if not run.ended:
             if position < live.epoch:
-                self._runtime.publisher.publish(await self._commit(live, advance(run, inputs.Restored(), now())))
+                restored = advance(run, inputs.Restored(), now(), self._equipment.circumstances)
+                self._runtime.publisher.publish(await self._commit(live, restored))
             for effects in self.effects:
                 effects.resume(live, run)
             self._set_timer(live, run)
@@ -131,30 +158,38 @@ class Owner:
             live.workspace, live.trace, live.head = last.workspace, last.traceparent, last.head
             tracing.enter(live.trace, live.id)
             for record in records:
+                if record.type == "step.started" and not run.steps:
+                    run.history = await self.histories.after(run.start.previous)
                 evolve(run, record.event())
         if last is None:
             raise not_found("run", live.id)
         return run, last.position
 
-    async def _advance(self, live: Live, run: Run, input: inputs.Input, key: StreamKey | None = None) -> bool:
+    async def _advance(
+        self, live: Live, run: Run, input: inputs.Input, key: StreamKey | None = None, place: Place | None = None
+    ) -> bool:
         try:
-            events = advance(run, input, now(), self._runtime.settings.max_run_events)
+            events = advance(run, input, now(), self._equipment.circumstances)
+        except Refused:
+            raise
         except BaseException:
             live.run = None
             raise
         if events:
-            records = await self._commit(live, events, key)
+            records = await self._commit(live, events, key, place)
             for effects in self.effects:
                 effects.follow(live, run, events)
             self._runtime.publisher.publish(records)  # After the work, which the broker should see first.
         self._set_timer(live, run)
         return bool(events)
 
-    async def _commit(self, live: Live, events: list[Event], key: StreamKey | None = None) -> list[Record]:
+    async def _commit(
+        self, live: Live, events: list[Event], key: StreamKey | None = None, place: Place | None = None
+    ) -> list[Record]:
         stream = Stream(live.workspace, live.id)
         try:
             records = await self._runtime.log.append(
-                stream, live.head, events, trace=live.trace, lease=live.lease, key=key
+                stream, live.head, events, trace=live.trace, lease=live.lease, key=key, place=place
             )
         except BaseException as error:
             live.run = None  # It is ahead of the log, or of what is known of the log.
@@ -170,7 +205,7 @@ class Owner:
         if live.timer:
             live.timer.cancel()
             live.timer = None
-        if due := run.progress.wake_at:
+        if due := run.wake_at:
             seconds = max(0.005, (due - now()).total_seconds())
             live.timer = asyncio.get_running_loop().call_later(seconds, self._wake, live)
 

@@ -1,0 +1,34 @@
+"""Regular expressions that people write, which can neither hang nor take all memory."""
+
+import re
+from math import prod
+
+import regex
+
+_SECONDS = 0.1
+_MAX_EXPANSION = 1_000_000
+
+_COUNT = re.compile(r"(.?)\{([0-9]{1,12})", re.DOTALL)
+_VERBOSE = re.compile(r"\(\?[a-zA-Z0-9]*x")
+
+
+def flaw_in(pattern: object) -> str | None:
+    """Compiling writes each counted repeat out, so their sizes are weighed first."""
+    if not isinstance(pattern, str):
+        return "Give a regular expression here, as text."
+    counts = [(before, max(1, int(count))) for before, count in _COUNT.findall(pattern)]
+    nested = prod(count for before, count in counts if before == ")")
+    if len(pattern) * nested * max((count for before, count in counts if before != ")"), default=1) > _MAX_EXPANSION:
+        return "This repeats too much. Use smaller counts in { }, or + and *."
+    if _VERBOSE.search(pattern):
+        return "The flag x is not supported. Write it on one line."
+    try:
+        regex.compile(pattern)
+    except (regex.error, RecursionError) as error:
+        return f"This is not a regular expression: {error}."
+    return None
+
+
+def found(pattern: str, text: str) -> bool:
+    """For a pattern without a flaw. One that backtracks raises `TimeoutError`."""
+    return bool(regex.search(pattern, text, timeout=_SECONDS))

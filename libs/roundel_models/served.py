@@ -1,0 +1,86 @@
+"""One configured model: its turns, its breaker and its health, as this process has seen them."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from importlib.metadata import entry_points
+from time import monotonic
+
+from roundel_contracts.conversation import Prompt
+from roundel_contracts.models import BreakerState, Health, ModelConfig
+from roundel_core.breaking import Breaker
+from roundel_models.errors import ErrorClass, ModelError
+from roundel_models.provider import OnText, Provider, Reply
+from roundel_models.registry import card_of
+
+HEALTH_CALLS = 100
+HEALTH_SECONDS = 600
+"""Older calls are forgotten, or a model that is passed over for its health could never regain it."""
+
+_PROBE_LOOK_SECONDS = 0.05
+
+
+def provider_called(name: str) -> type[Provider]:
+    """Importing an SDK takes a second, so call this in a thread."""
+    provider: type[Provider] = entry_points(group="roundel.providers")[name].load()
+    return provider
+
+
+class Served:
+    def __init__(self, name: str, config: ModelConfig) -> None:
+        self.card, self.config = card_of(name, config), config
+        self._provider: Provider | None = None
+        self._loading = asyncio.Lock()
+        self._turns = asyncio.Semaphore(config.concurrency)
+        self._breaker = Breaker(config.breaker)
+        self._calls: deque[tuple[float, bool]] = deque(maxlen=HEALTH_CALLS)
+        self._last_error = ""
+
+    @property
+    def breaker(self) -> BreakerState:
+        return self._breaker.state(monotonic())
+
+    @property
+    def health(self) -> Health:
+        since = monotonic() - HEALTH_SECONDS
+        worked = [well for at, well in self._calls if at > since] or [True]
+        share = sum(worked) / len(worked)
+        return "healthy" if share >= 0.8 else "degraded" if share >= 0.5 else "unhealthy"
+
+    async def complete(self, prompt: Prompt, on_sent: Callable[[], None], on_text: OnText) -> Reply:
+        """Raises `ModelError`. While a probe is out, other calls wait to hear how it went."""
+        provider = self._provider or await self._load()
+        async with self._turns:
+            while not self._breaker.admits(monotonic()):
+                if self.breaker == "open":
+                    what = f"The breaker of {self.card.name} is open. Its last error was: {self._last_error}"
+                    raise ModelError(ErrorClass.UNAVAILABLE, what, advice="")
+                await asyncio.sleep(_PROBE_LOOK_SECONDS)
+            probe, worked = self._breaker.begin(), None
+            on_sent()
+            try:
+                reply = await self._in_time(provider, prompt, on_text)
+                worked = True
+                return reply
+            except ModelError as error:
+                if error.kind.retryable:  # Any other error is the request's, and says nothing of the next one.
+                    worked, self._last_error = False, str(error)
+                raise
+            finally:
+                self._breaker.end(probe, worked, at := monotonic())
+                if worked is not None:
+                    self._calls.append((at, worked))
+
+    async def _in_time(self, provider: Provider, prompt: Prompt, on_text: OnText) -> Reply:
+        try:
+            async with asyncio.timeout(self.config.timeout_seconds):
+                return await provider.complete(prompt, on_text)
+        except TimeoutError:
+            what = f"The model did not finish in {self.config.timeout_seconds:g} seconds."
+            raise ModelError(ErrorClass.TIMEOUT, what, began=True) from None
+
+    async def _load(self) -> Provider:
+        async with self._loading:
+            if self._provider is None:
+                self._provider = await asyncio.to_thread(lambda: provider_called(self.config.provider)(self.config))
+            return self._provider

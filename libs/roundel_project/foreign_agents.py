@@ -1,0 +1,140 @@
+"""Agent files that were written for other agent tools, taken as they are. No list of tools is ever widened."""
+
+import re
+from collections.abc import Collection, Iterator
+from difflib import get_close_matches
+
+from roundel_contracts.base import NAME_PATTERN, Json
+from roundel_contracts.definitions import Agent
+from roundel_contracts.problems import Flaw
+from roundel_core.agent.routing import ALIASES, ANY_WILL_DO
+from roundel_project.findings import Unreadable
+from roundel_project.yaml_reading import Document, read_yaml
+
+FOLDER = ".claude/agents"
+
+TOOLS = {
+    "Read": "read_file",
+    "Write": "write_file",
+    "Edit": "edit_file",
+    "MultiEdit": "edit_file",
+    "Glob": "glob",
+    "LS": "glob",
+    "Grep": "grep",
+    "Bash": "shell",
+    "WebFetch": "http_request",
+    "WebSearch": "web_search",
+    "Task": "task",
+    "Agent": "task",
+    "TodoWrite": "todo",
+    "AskUserQuestion": "ask_human",
+}
+
+_KEY_ALIASES = {
+    "agent": "name",
+    "when": "description",
+    "model_name": "model",
+    "allowed-tools": "tools",
+    "allowedtools": "tools",
+}
+_DENIED = "disallowedtools"
+_KEYS = {*Agent.model_fields, *_KEY_ALIASES, _DENIED}
+_OF_EXAMPLES = re.compile(r"context|user|assistant|examples?|.*[ <].*", re.IGNORECASE)
+_TOOL = re.compile(r"[^\s,()]+(?:\([^)]*\))?")
+
+
+def read_front_matter(text: str, first_line: int) -> Document:
+    """As YAML; and if its description is not that, with the description as plain text up to the next known key."""
+    try:
+        document = read_yaml(text, first_line)
+        if not isinstance(document.value, dict) or not any(map(_OF_EXAMPLES.fullmatch, document.value)):
+            return _with_usual_keys(document)
+    except Unreadable:
+        if not any(_key_of(line) in ("description", "when") for line in text.split("\n")):
+            raise
+    lines, inside, key = text.split("\n"), False, ""
+    description: list[str] = []
+    for number, line in enumerate(lines):
+        if not description and _key_of(line) in ("description", "when"):
+            key, _, start = line.partition(":")
+            lines[number], inside = f'{key}: ""', True
+            description.append(start.strip().removeprefix("|").removeprefix(">"))
+        elif inside := inside and _key_of(line) in (None, "description", "when"):
+            description.append(line)
+            lines[number] = ""
+    document = read_yaml("\n".join(lines), first_line)
+    if key and isinstance(document.value, dict):
+        document.value[key.strip()] = "\n".join(description).strip()
+        document.loose = True
+    return _with_usual_keys(document)
+
+
+def is_foreign(file: str, document: Document) -> bool:
+    """In any other file, an unknown key or tool is a mistake."""
+    agent = document.value
+    names = {name.partition("(")[0] for name in _names(agent.get("tools")) or ()}
+    their_model = isinstance(agent.get("model"), str) and agent["model"] in ALIASES
+    return file.lower().startswith(f"{FOLDER}/") or document.loose or their_model or not names.isdisjoint(TOOLS)
+
+
+def adapt(file: str, document: Document, tools: Collection[str], models: Collection[str]) -> Iterator[Flaw]:
+    """Puts a foreign agent into our terms, and gives a warning for each thing that is lost."""
+    agent = document.value
+    if document.loose:
+        yield Flaw.at(("description",), "This is not valid YAML, so it is read as text, up to the next known key.")
+    if isinstance(name := agent["name"], str) and not re.fullmatch(NAME_PATTERN, name):
+        agent["name"] = re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-_")[:64]
+        yield Flaw.at(("name",), f"It is called {agent['name']!r} here, since a name is letters, digits, '_' and '-'.")
+    yield from _adapt_tools(file, agent, tools)
+    if isinstance(model := agent.get("model"), str) and model not in (*models, *ANY_WILL_DO, "default"):
+        agent["model"] = next((alias for alias in ALIASES if alias in model.lower()), "default")
+        yield Flaw.at(("model",), f"There is no model {model[:100]!r}, so {agent['model']} is used.")
+    for key in [key for key in agent if key not in Agent.model_fields or agent[key] is None]:
+        if agent[key] is None:
+            del agent[key]
+        elif not get_close_matches(key, Agent.model_fields, cutoff=0.85):  # One of ours, misspelt, stays an error.
+            del agent[key]
+            yield Flaw.at((key,), "Roundel has no use for this key.")
+
+
+def _adapt_tools(file: str, agent: dict[str, Json], tools: Collection[str]) -> Iterator[Flaw]:
+    wanted = _names(agent.get("tools", "*" if file.lower().startswith(f"{FOLDER}/") else None))
+    denied = _names(agent.get(_DENIED))
+    if wanted is None or denied is None:
+        agent["tools"] = agent.get("tools") if wanted is None else agent[_DENIED]  # Which is reported as it is.
+        return
+    agent.pop(_DENIED, None)
+    ours = {name: _ours(name, tools) for name in wanted}
+    if lacking := [name for name, tool in ours.items() if tool != "*" and tool not in tools]:
+        yield Flaw.at(("tools",), f"The agent goes without what Roundel lacks: {', '.join(lacking)}.")
+    kept = list(tools) if denied and "*" in ours else [tool for tool in ours.values() if tool in (*tools, "*")]
+    barred = {_ours(name.partition("(")[0], tools).removesuffix("__*") for name in denied}
+    agent["tools"] = [tool for tool in dict.fromkeys(kept) if barred.isdisjoint((tool, tool.partition("__")[0], "*"))]
+
+
+def _ours(name: str, tools: Collection[str]) -> str:
+    return name if name in tools else TOOLS.get(name) or name.removeprefix("mcp__")
+
+
+def _names(listed: Json) -> list[str] | None:
+    """None if it is no list of names. `Bash(git diff, git log)` is one name, and none of ours."""
+    if isinstance(listed, list) and all(isinstance(name, str) for name in listed):
+        listed = ",".join(listed)
+    return [] if listed is None else _TOOL.findall(listed) if isinstance(listed, str) else None
+
+
+def _key_of(line: str) -> str | None:
+    """A list of tools is never taken for part of a description, even if it is indented."""
+    key, colon, _ = line.partition(":")
+    known = key.rstrip() in _KEYS or key.strip().lower() in ("tools", _DENIED, "allowedtools", "allowed-tools")
+    return key.strip() if colon and known else None
+
+
+def _with_usual_keys(document: Document) -> Document:
+    for key in list(document.value) if isinstance(document.value, dict) else ():
+        usual = _KEY_ALIASES.get(key.lower(), key.lower())
+        if usual != key and usual in _KEYS:
+            if usual in document.value:
+                raise Unreadable(f"`{key}` is another word for `{usual}`. Keep one.", document.line_of((key,)))
+            document.value[usual], document.lines[(usual,)] = document.value.pop(key), document.line_of((key,))
+    return document

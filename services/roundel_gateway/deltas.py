@@ -1,0 +1,44 @@
+"""Gives a subscriber each answer from its start, with no gap, no repeat and nothing after its end."""
+
+from time import monotonic
+
+from pydantic_core import to_json
+
+from roundel_bus import subjects
+from roundel_bus.connection import Connection
+from roundel_contracts.base import Json
+
+_ASK_SECONDS = 0.25
+
+
+class Deltas:
+    def __init__(self, bus: Connection, run: str) -> None:
+        self._bus, self._run = bus, run
+        self._sent: dict[str, tuple[int, int]] = {}
+        """For each step: its latest request, and how much of that answer was passed on."""
+        self._missed = True
+        self._asked_at = 0.0
+
+    def passed(self, seq: int, type: str, step: str) -> None:
+        """A stored event went to the subscriber."""
+        if type in ("model.completed", "model.failed"):
+            self._sent[step] = seq, 0
+
+    def take(self, delta: Json, after: int) -> bytes:
+        """As a message of the stream, if anything of it is new. It never goes before its request."""
+        seq, sent = self._sent.get(delta["step"], (0, 0))
+        if delta["request_seq"] < seq:
+            return b""
+        sent = sent if delta["request_seq"] == seq else 0
+        if delta["offset"] > sent or delta["request_seq"] > after:
+            self._missed = True
+            return b""
+        if not (text := delta["text"][sent - delta["offset"] :]):
+            return b""
+        self._sent[delta["step"]] = delta["request_seq"], sent + len(text)
+        return b"event: delta\ndata: %b\n\n" % to_json({**delta, "offset": sent, "text": text})
+
+    def ask_for_what_was_missed(self) -> None:
+        if self._missed and monotonic() > self._asked_at + _ASK_SECONDS:
+            self._missed, self._asked_at = False, monotonic()
+            self._bus.tell(subjects.deltas_wanted(self._run))

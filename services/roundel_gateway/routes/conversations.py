@@ -1,0 +1,84 @@
+"""What models were given and said: the prompt behind a request, a thread's messages, and the models themselves."""
+
+import asyncio
+import re
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from pydantic_core import to_json
+
+from roundel_contracts.base import Json
+from roundel_contracts.events.run import ModelRequested, RunStarted
+from roundel_contracts.ids import thread_key
+from roundel_contracts.models import ModelView
+from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.requests import ListModels
+from roundel_contracts.views import THREAD_PATTERN, Page, ThreadMessage
+from roundel_core.agent.asking import prompt
+from roundel_core.run.threads import said
+from roundel_gateway import replaying
+from roundel_gateway.routes.parts import After, Limit, Viewer, ask, named, reply
+from roundel_models.served import provider_called
+from roundel_store.log import LAST_SEQ
+
+router = APIRouter(prefix="/v1", tags=["conversations"])
+
+_A_RUN = 10**7
+"""A cursor is a run's place in its thread times this, and the number of its messages that were given."""
+_PAGE_CHARS = 8 * 1024 * 1024
+
+
+@router.get("/runs/{id}/prompts/{seq}", response_model=dict[str, Json])
+async def get_prompt(
+    visit: Viewer,
+    id: str,
+    seq: int,
+    neutral: Annotated[bool, Query(description="In Roundel's own form, which is the same for all providers.")] = False,
+) -> Response:
+    """The body of the request that a `model.requested` stands for, exactly as its provider was sent it."""
+    await replaying.head_of(visit, named("run", id))
+    log = visit.runtime.log
+    found = await log.read_each([(id, seq)]) if 0 < seq <= LAST_SEQ else []
+    if not found or found[0].type != ModelRequested.TYPE:
+        raise Refused(404, "prompt_not_found", "That event is not a model.requested. The timeline shows which are.")
+    start = (await log.read_each([(id, 1)]))[0].event().data
+    assert isinstance(start, RunStarted)
+    run = await replaying.replay(visit, id, seq, await visit.gateway.histories.after(start.previous))
+    given = prompt(run.steps[found[0].step])
+    if neutral:
+        return reply(given)
+    try:
+        provider = await asyncio.to_thread(provider_called, given.settings.provider)
+    except KeyError:
+        detail = f"The gateway lacks the provider {given.settings.provider}. Install it there, or add ?neutral=true."
+        raise Refused(409, "provider_missing", detail) from None
+    return Response(to_json(provider.request(given)), media_type="application/json")
+
+
+@router.get("/threads/{id:path}/messages", response_model=Page[ThreadMessage])
+async def get_thread_messages(visit: Viewer, id: str, limit: Limit = 100, after: After = 0) -> Response:
+    """A thread's conversation, oldest first."""
+    series = thread_key(visit.workspace, id) if re.fullmatch(THREAD_PATTERN, id) else b""
+    start, given = divmod(after, _A_RUN)
+    runs = await visit.runtime.log.series(series, limit + 1, min(start, LAST_SEQ))
+    if not runs and not after:
+        raise not_found("thread", id)
+    items: list[ThreadMessage] = []
+    size = 0
+    for nth, stream, _ in runs:
+        for index, message in enumerate(said(await replaying.replay(visit, stream))):
+            if len(items) == limit or size > _PAGE_CHARS:
+                return reply(Page[ThreadMessage](items=tuple(items), next=str(nth * _A_RUN + index)))
+            if nth > start or index >= given:
+                items.append(ThreadMessage(**dict(message), run=stream))
+                size += len(message.text)
+    next = str((runs[-1].nth + 1) * _A_RUN) if len(runs) > limit else None
+    return reply(Page[ThreadMessage](items=tuple(items), next=next))
+
+
+@router.get("/models", response_model=Page[ModelView])
+async def list_models(visit: Viewer, limit: Limit = 1000, after: After = 0) -> Response:
+    """The configured models, each with its window, prices, abilities, health and breaker."""
+    models = (await ask(visit, ListModels())).items
+    next = str(after + limit) if after + limit < len(models) else None
+    return reply(Page[ModelView](items=models[after : after + limit], next=next))

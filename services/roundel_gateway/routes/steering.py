@@ -1,0 +1,70 @@
+"""What people do to a run that is under way: send it messages, pause it, resume it and cancel it."""
+
+from secrets import token_hex
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Response
+
+from roundel_contracts.ids import derived_id
+from roundel_contracts.problems import Refused
+from roundel_contracts.requests import CancelRun, Done, PauseRun, SendMessage, WithdrawMessage
+from roundel_contracts.views import MessageView, NewMessage, RunView
+from roundel_core.timeline.replay import view
+from roundel_gateway import replaying
+from roundel_gateway.routes.parts import Member, ask, named, reply
+from roundel_gateway.visits import Visit
+
+router = APIRouter(prefix="/v1/runs/{id}", tags=["runs"])
+
+_CANCEL_SECONDS = 2
+
+
+@router.post("/messages", status_code=201, response_model=MessageView)
+async def send_message(
+    visit: Member,
+    id: str,
+    message: NewMessage,
+    idempotency_key: Annotated[str | None, Header(min_length=1, max_length=1000)] = None,
+) -> Response:
+    """Steer a run. An agent reads it before it next asks its model. A repeated `Idempotency-Key` sends nothing."""
+    await replaying.head_of(visit, named("run", id))
+    message_id = derived_id("msg", id, idempotency_key or token_hex(16), 0)
+    sent = await ask(visit, SendMessage(run=id, caller=visit.caller, id=message_id, message=message))
+    if sent.content != message.content:
+        raise Refused(409, "idempotency_key_reused", "This Idempotency-Key sent another message. Use a new key.")
+    return reply(sent, 201)
+
+
+@router.delete("/messages/{message}", response_model=MessageView)
+async def withdraw_message(visit: Member, id: str, message: str) -> Response:
+    """Take a message back; 409 once it is delivered."""
+    await replaying.head_of(visit, named("run", id))
+    return reply(await ask(visit, WithdrawMessage(run=id, caller=visit.caller, id=named("message", message))))
+
+
+@router.post("/pause", response_model=RunView)
+async def pause_run(visit: Member, id: str) -> Response:
+    """Begin no more calls. It is still `running` until those that are open have ended. 409 once it has ended."""
+    await replaying.head_of(visit, named("run", id))
+    return await _after(visit, id, await ask(visit, PauseRun(run=id, caller=visit.caller, paused=True)), 0)
+
+
+@router.post("/resume", response_model=RunView)
+async def resume_run(visit: Member, id: str) -> Response:
+    """Go on after a pause; 409 once it has ended."""
+    await replaying.head_of(visit, named("run", id))
+    return await _after(visit, id, await ask(visit, PauseRun(run=id, caller=visit.caller, paused=False)), 0)
+
+
+@router.post("/cancel", response_model=RunView)
+async def cancel_run(visit: Member, id: str) -> Response:
+    """Stop a run; 409 once it has ended. It is still `running` for as long as one of its writes is."""
+    await replaying.head_of(visit, named("run", id))
+    return await _after(visit, id, await ask(visit, CancelRun(run=id, caller=visit.caller)), _CANCEL_SECONDS)
+
+
+async def _after(visit: Visit, id: str, done: Done, seconds: float) -> Response:
+    run = await replaying.at_rest(visit, id, seconds if done.changed else 0)
+    if run.ended and not done.changed:
+        raise Refused(409, "run_ended", f"The run has ended already, as {run.progress.status}.")
+    return reply(view(run))

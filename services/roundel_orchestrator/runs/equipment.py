@@ -1,0 +1,40 @@
+"""What the operator's files and installed packages give the decider: models, limits, rules and compressors."""
+
+import asyncio
+
+import structlog
+
+from roundel_contracts.models import ModelView
+from roundel_contracts.requests import ListModels
+from roundel_contracts.views import Page
+from roundel_core.run.circumstances import Circumstances
+from roundel_models.pool import Pool
+from roundel_project.extensions import compressors, reminder_rules
+from roundel_service.runtime import Runtime
+
+logger = structlog.get_logger()
+
+
+class Equipment:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._equip(Pool(runtime.configuration.models, runtime.scrubber()))
+
+    async def reload(self) -> None:
+        """In a thread, since the registry of prices may have to be imported."""
+        runtime = self._runtime
+        self._equip(await asyncio.to_thread(Pool, runtime.configuration.models, runtime.scrubber(), self.pool))
+
+    async def list_models(self, query: ListModels) -> Page[ModelView]:
+        return Page[ModelView](items=tuple(self.pool.views()))
+
+    def _equip(self, pool: Pool) -> None:
+        settings = self._runtime.settings
+        self.pool = pool
+        self.circumstances = Circumstances(
+            pool.models, settings.max_run_events, settings.max_nesting, reminder_rules(), compressors(), _complain
+        )
+
+
+def _complain(what: str, error: Exception) -> None:
+    logger.error("extension_failed", what=what, exc_info=error)

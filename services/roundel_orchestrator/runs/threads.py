@@ -1,0 +1,102 @@
+"""Runs that share a thread go one at a time, in the order in which they came. They share a shard, and so an owner."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from weakref import WeakValueDictionary
+
+from roundel_contracts.events import Event
+from roundel_contracts.ids import derived_id, thread_key
+from roundel_contracts.problems import Refused, Unavailable
+from roundel_contracts.requests import Started, StartRun
+from roundel_contracts.views import NewMessage
+from roundel_core.run import inputs
+from roundel_core.run.progress import ENDINGS
+from roundel_core.run.state import Run
+from roundel_core.timeline.replay import view
+from roundel_orchestrator.runs.live import Live
+from roundel_orchestrator.runs.owner import Owner
+from roundel_service.runtime import Runtime
+from roundel_store.appending import Conflict, Place, PlaceTaken, StreamKey
+from roundel_store.log import InSeries
+
+MAX_QUEUED = 100
+"""A thread's open runs are all among its last so many."""
+MAX_RUNS = 100_000
+
+
+class Threads:
+    def __init__(self, runtime: Runtime, owner: Owner) -> None:
+        self._log = runtime.log
+        self._owner = owner
+        self._turns: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
+
+    async def start(self, command: StartRun, start: inputs.Start, key: StreamKey | None) -> Started:
+        new, caller = command.new, command.caller
+        assert new.thread
+        series = thread_key(caller.workspace, new.thread)
+        async with self._turns.setdefault(series, asyncio.Lock()):
+            runs = await self._log.series(series, MAX_QUEUED)
+            if any(run.stream == command.run for run in runs):
+                raise Conflict
+            busy = _first_open(runs)
+            if busy and new.on_busy == "steer" and await self._steer(busy.stream, command, key):
+                return Started(run=busy.stream)
+            _check_room(runs, busy, rejects=new.on_busy == "reject")
+            previous, place = (runs[-1].stream, runs[-1].nth + 1) if runs else (None, 1)
+            start = replace(
+                start,
+                start=start.start.model_copy(update={"previous": previous}),
+                history=None if busy else await self._owner.histories.after(previous),
+            )
+            try:
+                seen = await self._owner.start(command.run, start, caller, key, view, Place(series, place))
+            except PlaceTaken:
+                raise Unavailable("The thread moved on meanwhile. Try again.", "shard_moving") from None
+        if busy:  # Which may have ended meanwhile.
+            self._owner.tasks.start(self._begin_next(series))
+        return Started(run=command.run, view=seen)
+
+    def follow(self, live: Live, run: Run, events: list[Event]) -> None:
+        if run.ended and run.start.thread:
+            if run.steps:
+                self._owner.histories.remember(run, live.epoch)
+            self._owner.tasks.start(self._begin_next(thread_key(live.workspace, run.start.thread)))
+
+    def resume(self, live: Live, run: Run) -> None:
+        """A queued run is begun by the sweep, whether or not anything reads it."""
+
+    async def sweep(self, stalled: Iterable[tuple[str, str]]) -> None:
+        """Workspaces and threads whose next run was not begun, as when an orchestrator died in between."""
+        for workspace, thread in stalled:
+            with suppress(Refused):
+                await self._begin_next(thread_key(workspace, thread))
+
+    async def _begin_next(self, series: bytes) -> None:
+        first = _first_open(await self._log.series(series, MAX_QUEUED))
+        if first:
+            await self._owner.submit(first.stream, inputs.Begin())
+
+    async def _steer(self, run: str, command: StartRun, key: StreamKey | None) -> bool:
+        id, message = derived_id("msg", command.run, "", 1), NewMessage(content=command.new.input)
+        try:
+            await self._owner.submit(run, inputs.Steer(id, message, command.caller.principal), key=key)
+        except Refused as refused:
+            if refused.code != "run_ended":
+                raise
+            return False
+        return True
+
+
+def _first_open(runs: list[InSeries]) -> InSeries | None:
+    return next((run for run in runs if run.last_type not in ENDINGS), None)
+
+
+def _check_room(runs: list[InSeries], busy: InSeries | None, *, rejects: bool) -> None:
+    if busy and rejects:
+        raise Refused(409, "thread_busy", f"The thread's run {busy.stream} is open. Wait, or set on_busy to queue.")
+    if busy and runs[-1].nth - busy.nth + 1 >= MAX_QUEUED:
+        raise Refused(429, "overloaded", f"{MAX_QUEUED} runs are queued on this thread. Try again shortly.")
+    if runs and runs[-1].nth >= MAX_RUNS:
+        raise Refused(409, "thread_full", f"A thread holds {MAX_RUNS} runs. Begin another.")
