@@ -112,6 +112,10 @@ class _Answer(Answer):
                 cached_tokens=tokens(counts.get("input_tokens_details"), "cached_tokens"),
                 cache_write_tokens=tokens(counts.get("input_tokens_details"), "cache_write_tokens"),
             )
+            # llama.cpp never reports an answer as incomplete, and has no such key.
+            limit = self.prompt.settings.max_output_tokens
+            if limit and self.usage.output_tokens >= limit and "incomplete_details" not in response:
+                self.stop = "max_output_tokens"
         for item in [] if self._items else response.get("output") or ():
             self._keep(item)
         return "" if self._text() else self._say("".join(map(_text_of, self._items)))

@@ -114,3 +114,9 @@ async def test_commentary_goes_back_with_its_phase_and_stays_out_of_a_structured
         structured = (await adapter.ask(HELLO, message, HELLO, schema={"type": "object"})).message
     assert (message.text, structured.text) == ("Let me see. {}", "{}")
     assert [item.get("phase") for item in server.requests[1].body["input"][1:3]] == ["commentary", "final_answer"]
+
+
+async def test_an_answer_that_fills_the_limit_is_cut_off_if_the_server_has_no_way_to_say():
+    event = {"type": "response.completed", "response": {"usage": {"input_tokens": 5, "output_tokens": 20}}}
+    assert (await failure_of("openai", Raw([event]), max_output_tokens=20)).kind is ErrorClass.OUTPUT_LIMIT
+    assert (await reply_to("openai", Says("Hi", output_tokens=20), max_output_tokens=20)).message.text == "Hi"
