@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test chaos bench lint format proto pins clean
+.PHONY: demo test test-llm chaos bench lint format proto pins clean
 
 demo: export DEMO_FOLDER := $(or $(value FOLDER),.)
 demo: $(READY)  ## Review a folder with a team, an approval and a timeline: make demo [FOLDER=path]
@@ -11,6 +11,10 @@ demo: $(READY)  ## Review a folder with a team, an approval and a timeline: make
 
 test: lint  ## Everything that CI runs
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-llm: $(READY)  ## All three wire formats against llama.cpp's server, with a small real model
+	$(BIN)/python -m tests.llm.server
+	$(BIN)/pytest -q tests/llm
 
 chaos: $(READY)  ## Real processes under load and faults, and then a check of every invariant
 	$(BIN)/python -m tests.chaos $(CHAOS)
