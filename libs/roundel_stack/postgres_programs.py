@@ -2,12 +2,12 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from roundel_stack.cache import INSTALL_SECONDS, cache_folder, cached
-from roundel_stack.commands import ask, run
+from roundel_stack.cache import cache_folder
+from roundel_stack.commands import ask
+from roundel_stack.conda import install_conda_packages
 from roundel_stack.errors import Say, StackError
 
 OLDEST = 15
@@ -34,17 +34,9 @@ def obtain_postgres(major: int | None, say: Say) -> Path:
     spec = f"postgresql={major}" if major else f"postgresql>={OLDEST}"
     remedy = f"Install {wanted} with pgvector yourself, or set ROUNDEL_DATABASE_URL to a server of your own."
 
-    def install(draft: Path) -> None:
-        # -P keeps the script's neighbours from shadowing the modules that rattler imports.
-        script = Path(__file__).with_name("conda_install.py")
-        run(
-            [sys.executable, "-P", script, draft, cache_folder() / name, spec, "pgvector"],
-            failure=f"Could not install {wanted} from conda-forge. {remedy}",
-            timeout=INSTALL_SECONDS,
-        )
-
     say(f"Installing {wanted} …")
-    home = cached(name, install)
+    failure = f"Could not install {wanted} from conda-forge. {remedy}"
+    home = install_conda_packages(name, spec, "pgvector", failure=failure)
     if not _is_usable(home / "bin", major):
         raise StackError(f"The Postgres in {home} does not run. Delete that folder to install it again.")
     return home / "bin"
