@@ -16,6 +16,7 @@ from roundel_cli.operating import load_settings
 from roundel_cli.output import print_json, print_table
 from roundel_project.configuration import load_configuration
 from roundel_project.validating import validate
+from roundel_sandbox import NoSandbox, find_bubblewrap, prove
 from roundel_service.services import load_services
 from roundel_service.settings import Settings
 from roundel_stack import find_nats, find_postgres
@@ -33,7 +34,7 @@ class Check(NamedTuple):
 
 def run(as_json: bool) -> None:
     settings = load_settings()
-    checks = [*_project(settings), _postgres(settings), _nats(settings), *_services(settings)]
+    checks = [*_project(settings), _postgres(settings), _nats(settings), _sandbox(), *_services(settings)]
     if as_json:
         print_json([check._asdict() for check in checks])
     else:
@@ -108,6 +109,17 @@ async def _ask_nats(url: str) -> Check:
         await client.jsm().account_info()
         version = client.connected_server_version
         return Check("ok", "nats", f"Version {version.major}.{version.minor}, with JetStream")
+
+
+def _sandbox() -> Check:
+    """Never a problem: a project that runs no code needs none."""
+    if (found := find_bubblewrap()) is None:
+        return Check("note", "sandbox", "bubblewrap was not found. Its first use will install it into your cache.")
+    try:
+        prove(found)
+    except NoSandbox as error:
+        return Check("note", "sandbox", f"`shell` and `python_repl` cannot be confined. {error}")
+    return Check("ok", "sandbox", f"bubblewrap works, at {found}")
 
 
 def _not_installed(name: str) -> Check:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 from pydantic import Field
 
 from roundel_contracts.base import Authored, Json, Name, Seconds
+from roundel_contracts.built_in_tools import HttpConfig, SandboxConfig, WebSearchConfig
 from roundel_contracts.reviews import Policy
 
 Action: TypeAlias = Literal["allow", "ask", "deny"]
@@ -69,6 +70,11 @@ class Configuration(Authored):
     """Environment variables that tools may read. Their values are scrubbed from all that tools return."""
     files: str = "."
     """The root of the file tools, from the project folder."""
+    http: HttpConfig = Field(default_factory=HttpConfig)
+    web_search: WebSearchConfig | None = None
+    sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
 
     def secret_names(self) -> set[str]:
-        return {*self.secrets, *(model.api_key_env for model in self.models.values() if model.api_key_env)}
+        keys = [model.api_key_env for model in self.models.values()]
+        keys.append(self.web_search.api_key_env if self.web_search else None)
+        return {*self.secrets, *filter(None, keys)}

@@ -9,6 +9,12 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_BYTE_ORDERS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
 
 
 class NotText(ValueError):
@@ -24,6 +30,13 @@ def decode(content: bytes) -> tuple[str, str]:
         except UnicodeDecodeError:
             continue
     raise NotText("It is not text in UTF-8, UTF-16 or Windows-1252.")
+
+
+def encode_like(original: bytes, encoding: str, text: str) -> bytes:
+    """In the encoding that `decode` found for `original`, with its byte order. Raises `UnicodeEncodeError`."""
+    if encoding in ("utf-16", "utf-32"):  # These would write in this machine's order.
+        return next(mark + text.encode(exact) for mark, exact in _BYTE_ORDERS if original.startswith(mark))
+    return text.encode(encoding)
 
 
 def _guesses(content: bytes) -> list[str]:

@@ -1,38 +1,33 @@
 """What a tool may reach through its context: the listed secrets, and the files under its root."""
 
 import os
-import sys
+from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 
-from roundel import ToolError
+from roundel import ToolContext, ToolError
 from roundel_contracts.access import DEFAULT_WORKSPACE
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.local import DATA_FOLDER
 from roundel_service.settings import Settings
+from roundel_tools.unwritable import why_unwritable
 
 WORKSPACES = ".roundel-workspaces"
 """In the root. Holds the root of each workspace but the default one."""
 
-_HIDDEN = (DATA_FOLDER, ".env", WORKSPACES)
-_THE_OPERATORS = (
-    "roundel.yaml",
-    "roundel.yml",
-    "agents",
-    "teams",
-    "workflows",
-    "skills",
-    "tools",
-    "strategies",
-    "plugins",
-)
+_HIDDEN = (DATA_FOLDER, ".env", ".envrc", WORKSPACES)
+_MOST_ENTRIES = 500_000
+_MOST_HIDDEN = 500
 
 
 class Surroundings:
     def __init__(self, settings: Settings, configuration: Configuration) -> None:
-        self._project = settings.project.resolve()
-        self._data = (settings.data or self._project / DATA_FOLDER).resolve()
-        self._root = (self._project / Path(configuration.files).expanduser()).resolve()
+        self.configuration = configuration
+        self.project = settings.project.resolve()
+        self.data = (settings.data or self.project / DATA_FOLDER).resolve()
+        self.root = (self.project / Path(configuration.files).expanduser()).resolve()
         self._secrets = configuration.secrets
+        self._private = self._private_places()
 
     def secret(self, name: str) -> str:
         if name not in self._secrets:
@@ -42,29 +37,63 @@ class Surroundings:
         return os.environ[name]
 
     def path(self, workspace: str, name: str, *, write: bool) -> Path:
-        root = self._root
+        root = self.root
         if workspace != DEFAULT_WORKSPACE:
             root = root / WORKSPACES / workspace
             root.mkdir(parents=True, exist_ok=True)
         try:
             path = (root / name).resolve()  # Follows links, so one that leads out is caught below.
+            if path.resolve() != path:  # At a loop it gives up, and leaves later links as they are.
+                raise RuntimeError("its links form a loop")
         except (OSError, ValueError, RuntimeError) as error:
             raise ToolError(f"{name[:200]!r} is not a usable path: {error}.") from None
         if not path.is_relative_to(root):
             raise ToolError(f"{name!r} is outside the folder that the file tools may use.")
-        parts = [part.lower() for part in path.relative_to(root).parts]
-        if path.is_relative_to(self._data) or any(part in _HIDDEN or part.startswith(".env.") for part in parts):
+        named = Path(os.path.normpath(root / name))
+        parts = [part for each in (path, named) if each.is_relative_to(root) for part in each.relative_to(root).parts]
+        if any(map(_is_hidden, parts)) or any(map(path.is_relative_to, self._private)):
             raise ToolError(f"{name!r} is private to Roundel, or holds secrets.")
-        if write and (".git" in parts or self._is_the_operators(path, root)):
-            raise ToolError(f"{name!r} is the operator's configuration or code, which tools may not change.")
+        if write and (reason := why_unwritable(path, named, root, self.project)):
+            raise ToolError(f"{name!r} {reason}")
         return path
 
-    def _is_the_operators(self, path: Path, root: Path) -> bool:
-        if any((above / "pyvenv.cfg").exists() for above in path.parents if above.is_relative_to(root)):
-            return True
-        if path.suffix == ".py" and any(
-            getattr(m, "__dict__", {}).get("__file__") == str(path) for m in list(sys.modules.values())
-        ):
-            return True  # Something that a tool has imported.
-        inside = path.relative_to(self._project).parts if path.is_relative_to(self._project) else ()
-        return bool(inside) and inside[0].lower() in _THE_OPERATORS
+    def hidden(self, root: Path, cancelled: Callable[[], bool]) -> list[Path]:
+        """All under `root` that `path` refuses to read, and the sockets and pipes, which lead to other programs."""
+        private = {str(place) for place in self._private_places()}
+        found: list[Path] = []
+        folders, seen = [str(root)], 0
+        while folders and not cancelled():
+            folder = folders.pop()
+            try:
+                with os.scandir(folder) as listing:
+                    entries = list(islice(listing, _MOST_ENTRIES + 1))
+            except OSError:  # What cannot be listed may still be opened by name.
+                found.append(Path(folder))
+                continue
+            for entry in entries:
+                is_folder = entry.is_dir(follow_symlinks=False)
+                ordinary = is_folder or entry.is_symlink() or entry.is_file()
+                if _is_hidden(entry.name) or entry.path in private or not ordinary:
+                    found.append(Path(entry.path))
+                elif is_folder:
+                    folders.append(entry.path)
+            if (seen := seen + len(entries)) > _MOST_ENTRIES or len(found) > _MOST_HIDDEN:
+                raise ToolError("There are too many files to check for secrets. The operator can narrow `files`.")
+        if folders or root in found:
+            raise ToolError("The call was cancelled." if folders else "The folder of the file tools cannot be listed.")
+        return [path.relative_to(root) for path in found]
+
+    def _private_places(self) -> list[Path]:
+        """Wherever they really are: `.env` is often a link."""
+        links = [file for file in self.project.glob(".env*") if _is_hidden(file.name) and file.is_symlink()]
+        return [self.data, *(Path(os.path.realpath(link)) for link in links)]
+
+
+def surroundings_of(ctx: ToolContext) -> Surroundings:
+    """For the built-in tools, which need more of the operator's configuration than a context offers."""
+    assert isinstance(ctx._surroundings, Surroundings)
+    return ctx._surroundings
+
+
+def _is_hidden(name: str) -> bool:
+    return name.lower() in _HIDDEN or name.lower().startswith(".env.")

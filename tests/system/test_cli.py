@@ -120,7 +120,7 @@ def test_migrate_and_doctor(roundel, database_url):
         return json.loads(subprocess.run([*ROUNDEL, *arguments, "--json"], env=environment, capture_output=True).stdout)
 
     def doctor():
-        return {check["name"]: check["status"] for check in cli("doctor")}
+        return {check["name"]: check["status"] for check in cli("doctor") if check["name"] != "sandbox"}
 
     assert doctor() == {"project": "ok", "postgres": "note", "nats": "ok", "services": "ok"}
     assert (cli("migrate")["applied"][0], cli("migrate")["applied"]) == ("store/0001_log", [])

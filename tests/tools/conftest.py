@@ -1,5 +1,6 @@
 import pytest
 
+from roundel import ToolContext
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.scrubbing import Scrubber
 from roundel_contracts.tool_calls import CallTool
@@ -19,13 +20,24 @@ def root(tmp_path):
 
 
 @pytest.fixture
+def context(root):
+    """For calling a tool's function directly, as a test must that cancels it midway."""
+
+    def context(**configured):
+        surroundings = Surroundings(Settings(project=root), Configuration(**configured))
+        return ToolContext("eff_1", "run_1", "a", "default", "ada", {}, surroundings)
+
+    return context
+
+
+@pytest.fixture
 def use(root):
     """Takes a call of a built-in tool, by name, or of a given one through the pipeline."""
     executor = Executor(4)
 
-    async def use(tool, arguments, permissions=ALLOW_ALL, cancelled=(), **fields):
+    async def use(tool, arguments, permissions=ALLOW_ALL, cancelled=(), configured=None, **fields):
         settings = Settings(project=root, max_result_bytes=1_000_000)
-        configuration = Configuration(permissions=permissions)
+        configuration = Configuration(permissions=permissions, **configured or {})
         tools = load_tools(root)[0] | ({} if isinstance(tool, str) else {tool.spec.name: tool})
         surroundings = Surroundings(settings, configuration)
         workshop = Workshop(tools, configuration.permissions, surroundings, Scrubber(["s3cret"]), settings, executor)

@@ -82,10 +82,20 @@ async def test_grep_searches_text_in_any_encoding_and_nothing_private(use):
     assert found.result == "a.py:2:# TODO two\nsrc/deep/b.py:1:# todo café"
 
 
-@pytest.mark.parametrize("pattern", ["(", "(a|aa)+$", "((a{1000}){1000}){1000}"])
+@pytest.mark.parametrize("pattern", ["(", "(a|aa)+$", "((a{1000}){1000}){1000}", r"(\X{500}){500}", "(a(?R)?)"])
 async def test_grep_refuses_a_pattern_that_is_wrong_or_would_hang(use, root, pattern):
     (root / "long.txt").write_text("a" * 200 + "!")
     assert "pattern" in (await use("grep", {"pattern": pattern})).error.message
+
+
+@pytest.mark.parametrize("pattern", ["(a", "(?au)a", "(?V0)(?V1)"])
+async def test_grep_tells_a_wrong_pattern_from_a_large_one(use, pattern):
+    assert "not a regular expression" in (await use("grep", {"pattern": pattern})).error.message
+
+
+async def test_grep_takes_groups_and_counts_of_an_ordinary_size(use, root):
+    (root / "sums.txt").write_text(line := "-".join(["f" * 64] * 4))
+    assert (await use("grep", {"pattern": "-".join(["([0-9a-f]{64})"] * 4)})).result == f"sums.txt:1:{line}"
 
 
 @pytest.mark.parametrize(

@@ -1,29 +1,28 @@
-"""Reading and writing one file."""
+"""Reading, writing and editing one file. A file that is there keeps its encoding and its line ends."""
 
 import os
 import shutil
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
 from roundel.tools import NOT_DONE, UNKNOWN, Reconciled, ToolContext, ToolError, tool
-from roundel_project.text import NotText, decode
+from roundel_project.text import NotText, decode, encode_like
+from roundel_tools.builtin.lines import ended_like, lines_of, plain, replaced
 
 MAX_FILE_BYTES = 32 * 1024 * 1024
+MAX_REPLACEMENTS = 100_000
+
+
+class Saved(NamedTuple):
+    content: bytes
+    text: str
+    encoding: str
 
 
 def text_of(file: Path, name: str) -> str:
-    if not file.is_file():  # A pipe or a device would never end.
-        raise ToolError(f"{name!r} is a folder." if file.is_dir() else f"There is no file {name!r}.")
-    try:
-        if file.stat().st_size > MAX_FILE_BYTES:
-            raise ToolError(f"{name!r} is over 32 MiB.")
-        return decode(file.read_bytes())[0]
-    except NotText as error:
-        raise ToolError(f"{name!r} cannot be read. {error}") from None
-    except OSError as error:
-        raise ToolError(f"{name!r} cannot be read: {error.strerror}.") from None
+    return _read(file, name).text
 
 
 @tool(effect="read")
@@ -34,43 +33,120 @@ def read_file(
     limit: Annotated[int | None, Field(ge=1, description="How many lines to read.")] = None,
 ) -> str:
     """Read a text file, or some of its lines."""
-    lines = text_of(ctx.path(path), path).split("\n")
-    end = len(lines) if limit is None else offset - 1 + limit
-    return "\n".join(lines[offset - 1 : end]) + ("\n" if end < len(lines) else "")
+    return "".join(lines_of(text_of(ctx.path(path), path))[offset - 1 :][:limit])
 
 
 @tool(effect="write")
-def write_file(ctx: ToolContext, path: str, content: str) -> str:
-    """Write a text file, replacing any that is there. Folders are made as needed."""
+def write_file(
+    ctx: ToolContext,
+    path: str,
+    content: str,
+    verbatim: Annotated[bool, Field(description="Write UTF-8 with the line ends given, whatever was there.")] = False,
+) -> str:
+    """Write a text file, replacing any that is there but keeping its encoding and line ends. Folders are made."""
     file = ctx.path(path, write=True)
-    if file.exists() and not file.is_file():
-        raise ToolError(f"{path!r} is there already, and is not a file.")
-    draft = file.with_name(f".{ctx.idempotency_key}")
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as stream:
-                stream.write(content.encode())
-                stream.flush()
-                os.fsync(stream.fileno())
-            if file.exists():
-                shutil.copymode(file, draft)
-            draft.replace(file)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise ToolError(f"{path!r} cannot be written: {error.strerror}.") from None
-    return _wrote(path, content)
+    encoded = _in_place_of(file, path, content, verbatim)
+    save(ctx, file, path, encoded)
+    return _wrote(path, encoded)
 
 
 @write_file.reconcile
-def _was_it_written(ctx: ToolContext, path: str, content: str) -> str | Reconciled:
+def _was_it_written(ctx: ToolContext, path: str, content: str, verbatim: bool = False) -> str | Reconciled:
     """The file is replaced in one move, so it is never half written."""
     file = ctx.path(path, write=True)
     if not file.exists():
         return NOT_DONE
-    return _wrote(path, content) if file.is_file() and file.read_bytes() == content.encode() else UNKNOWN
+    encoded = _in_place_of(file, path, content, verbatim)
+    same = file.is_file() and file.stat().st_size == len(encoded) and file.read_bytes() == encoded
+    return _wrote(path, encoded) if same else UNKNOWN
 
 
-def _wrote(path: str, content: str) -> str:
-    return f"Wrote {len(content.encode())} bytes to {path}."
+@tool(effect="write")
+def edit_file(
+    ctx: ToolContext,
+    path: str,
+    old_string: Annotated[str, Field(min_length=1, description="The exact text to replace, with its indentation.")],
+    new_string: str,
+    replace_all: Annotated[bool, Field(description="Otherwise old_string must occur exactly once.")] = False,
+) -> str:
+    """Replace some text in a file. Any line end matches any other, and the file keeps its own."""
+    file = ctx.path(path, write=True)
+    saved = _read(file, path)
+    text, old, new = plain(saved.text), plain(old_string), plain(new_string)
+    if old == new:
+        raise ToolError("old_string and new_string are the same, so nothing would change.")
+    if not (count := text.count(old)):
+        raise ToolError(f"old_string is not in {path!r}. Read the file again, and copy the text with its blanks.")
+    if not replace_all and text.find(old) != text.rfind(old):  # Unlike the count, this sees matches that overlap.
+        raise ToolError(f"old_string is in {path!r} more than once. Give more of the text, or set replace_all.")
+    if count > MAX_REPLACEMENTS or len(text) + count * (len(new) - len(old)) > MAX_FILE_BYTES:
+        raise ToolError(f"That is over {MAX_REPLACEMENTS} replacements, or makes {path!r} over 32 MiB. Change less.")
+    save(ctx, file, path, _encoded(saved, path, replaced(saved.text, old, new)))
+    return f"Replaced {count} {'occurrence' if count == 1 else 'occurrences'} in {path}."
+
+
+@edit_file.reconcile
+def _was_it_edited(ctx: ToolContext, path: str, old_string: str, new_string: str, replace_all: bool) -> Reconciled:
+    """An edit leaves its new text in the file. Finding that text proves nothing: it may have been there before."""
+    return UNKNOWN if plain(new_string) in plain(text_of(ctx.path(path, write=True), path)) else NOT_DONE
+
+
+def save(ctx: ToolContext, file: Path, name: str, content: bytes) -> None:
+    """Replaces the file in one move."""
+    draft = file.with_name(f".{ctx.idempotency_key}")
+    try:
+        if file.exists() and not file.is_file():
+            raise ToolError(f"{name!r} is there already, and is not a file.")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as stream:
+                if file.exists():
+                    shutil.copymode(file, draft)
+                stream.write(content)
+                stream.flush()
+                os.fsync(stream.fileno())
+            draft.replace(file)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise ToolError(f"{name!r} cannot be written: {error.strerror}.") from None
+
+
+def _read(file: Path, name: str) -> Saved:
+    try:
+        if not file.is_file():  # A pipe or a device would never end.
+            raise ToolError(f"{name!r} is a folder." if file.is_dir() else f"There is no file {name!r}.")
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise ToolError(f"{name!r} is over 32 MiB.")
+        content = file.read_bytes()
+        return Saved(content, *decode(content))
+    except NotText as error:
+        raise ToolError(f"{name!r} cannot be read. {error}") from None
+    except OSError as error:
+        raise ToolError(f"{name[:200]!r} cannot be read: {error.strerror}.") from None
+
+
+def _in_place_of(file: Path, name: str, text: str, verbatim: bool) -> bytes:
+    if verbatim:
+        return text.encode()
+    try:
+        saved = _read(file, name)
+    except ToolError:  # There is no text whose form could be kept.
+        return text.encode()
+    if "\r" in saved.text and "\r" not in text:  # Whoever writes "\r" has chosen the line ends.
+        text = ended_like(saved.text, text)
+    return _encoded(saved, name, text)
+
+
+def _encoded(saved: Saved, name: str, text: str) -> bytes:
+    try:
+        return encode_like(saved.content, saved.encoding, text)
+    except UnicodeEncodeError as error:
+        raise ToolError(
+            f"{name!r} is in {saved.encoding}, which has no {text[error.start]!r}. "
+            "Do without it, or convert the file to UTF-8: write it whole, with `verbatim`."
+        ) from None
+
+
+def _wrote(path: str, content: bytes) -> str:
+    return f"Wrote {len(content)} bytes to {path}."

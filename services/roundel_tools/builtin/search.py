@@ -8,11 +8,12 @@ from pathlib import Path
 from time import monotonic
 from typing import Annotated
 
-import regex
 from pydantic import Field
 
 from roundel.tools import ToolContext, ToolError, tool
 from roundel_tools.builtin.files import text_of
+from roundel_tools.builtin.lines import lines_of
+from roundel_tools.builtin.patterns import compiled
 
 SEARCH_SECONDS = 20
 LINE_SECONDS = 1
@@ -24,7 +25,9 @@ Limit = Annotated[int, Field(ge=1, le=100_000, description="The most results to 
 
 
 @tool(effect="read")
-def glob(ctx: ToolContext, pattern: str, path: str = ".", limit: Limit = 1000) -> list[str]:
+def glob(
+    ctx: ToolContext, pattern: Annotated[str, Field(max_length=1000)], path: str = ".", limit: Limit = 1000
+) -> list[str]:
     """List the files under a folder whose paths match a pattern, such as **/*.py."""
     return _up_to(limit, (name for name, _ in _files(ctx, path, pattern)))
 
@@ -34,43 +37,31 @@ def grep(
     ctx: ToolContext,
     pattern: Annotated[str, Field(max_length=1000, description="A regular expression.")],
     path: str = ".",
-    include: Annotated[str, Field(description="Search only files like this, such as *.py.")] = "*",
+    include: Annotated[str, Field(max_length=1000, description="Search only files like this, such as *.py.")] = "*",
     ignore_case: bool = False,
     limit: Limit = 200,
 ) -> str:
     """Search a file, or the text files under a folder. Gives a line of path:number:text for each match."""
-    expression = _compiled(pattern, ignore_case)
+    expression = compiled(pattern, ignore_case)
 
     def matches() -> Iterator[str]:
         give_up = monotonic() + SEARCH_SECONDS
         for name, file in _files(ctx, path, include if "/" in include else f"**/{include}"):
             try:
-                lines = text_of(file, name).removesuffix("\n").split("\n")
+                lines = lines_of(text_of(file, name))
             except ToolError:
                 if ctx.path(path) == file:
                     raise
                 continue
             for number, line in enumerate(lines, 1):
-                if expression.search(line.removesuffix("\r"), timeout=LINE_SECONDS, concurrent=True):
+                if expression.search(line.rstrip("\r\n"), timeout=LINE_SECONDS, concurrent=True):
                     yield f"{name}:{number}:{line.rstrip()[:_LINE_CHARS]}"
                 _keep_going(ctx, give_up)
 
     try:
         return "\n".join(_up_to(limit, matches()))
-    except TimeoutError:
+    except (TimeoutError, MemoryError):
         raise ToolError("The pattern takes too long. Avoid a repetition inside a repetition.") from None
-
-
-def _compiled(pattern: str, ignore_case: bool) -> "regex.Pattern[str]":
-    copies = 1
-    for count in regex.findall(r"\{(\d+)", pattern):  # Compiling writes each counted repetition out.
-        copies *= max(1, int(count))
-    if copies > 1_000_000:
-        raise ToolError("The pattern's {counts} are too large. Use + or * instead.")
-    try:
-        return regex.compile(pattern, regex.IGNORECASE if ignore_case else 0)
-    except (regex.error, RecursionError) as error:
-        raise ToolError(f"The pattern is not a regular expression: {error}.") from None
 
 
 def _files(ctx: ToolContext, path: str, pattern: str) -> Iterator[tuple[str, Path]]:
@@ -91,6 +82,7 @@ def _files(ctx: ToolContext, path: str, pattern: str) -> Iterator[tuple[str, Pat
         deeper = "**" in wanted or len(above) + 1 < len(wanted)
         folders[:] = sorted(f for f in folders if deeper and (f in wanted or not (f[0] == "." or f in _NOT_SOURCE)))
         for name in sorted(names):
+            _keep_going(ctx, give_up)
             if _matches(wanted, (*above, name)):
                 shown = Path(folder, name).relative_to(root).as_posix()
                 try:

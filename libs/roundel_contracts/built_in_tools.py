@@ -1,0 +1,79 @@
+"""The sections of `roundel.yaml` that govern the built-in tools."""
+
+import re
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from roundel_contracts.base import Authored, Seconds
+
+_WITH_PORT = re.compile(r"(?:\[(.+)\]|([^:]+))(?::(\d{1,5}))?")
+_HOST = re.compile(r"([a-z0-9_-]+\.)*[a-z_][a-z0-9_-]*")
+
+
+class Destination(NamedTuple):
+    """An entry of `http.allow`."""
+
+    place: str | IPv4Network | IPv6Network
+    port: int | None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        parts = _WITH_PORT.fullmatch(text)
+        place, port = (parts[1] or parts[2], int(parts[3]) if parts[3] else None) if parts else (text, None)
+        if port is None or 0 < port < 65536:
+            if _HOST.fullmatch(name := place.lower().removesuffix(".")):
+                return cls(name, port)
+            try:
+                return cls(ip_network(place), port)
+            except ValueError:
+                pass
+        raise ValueError("give a host, an address or a network, such as wiki.internal, 127.0.0.1:8080 or 10.1.0.0/16")
+
+
+def _a_destination(text: str) -> str:
+    Destination.parse(text)
+    return text
+
+
+class HttpConfig(Authored):
+    """For `http_request`."""
+
+    allow: tuple[Annotated[str, AfterValidator(_a_destination)], ...] = ()
+    """What may be reached though it is not public: hosts, addresses and networks, each with or without a port."""
+    timeout_seconds: Seconds = 30
+    """For a whole request, with its redirects."""
+    max_bytes: Annotated[int, Field(gt=0, strict=True)] = 2 * 1024 * 1024
+    """How much of a response's body is kept, after decompression."""
+
+
+class WebSearchConfig(Authored):
+    backend: Literal["searxng", "brave"]
+    base_url: Annotated[str, Field(pattern=r"^https?://")] | None = None
+    """Where the back end is. It need not be listed under `http.allow`."""
+    api_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
+    """The environment variable that holds the key."""
+
+    @model_validator(mode="after")
+    def _has_what_its_backend_needs(self) -> Self:
+        needed = "base_url" if self.backend == "searxng" else "api_key_env"
+        if getattr(self, needed) is None:
+            raise ValueError(f"the back end {self.backend} needs `{needed}`. Add it")
+        return self
+
+
+class SandboxConfig(Authored):
+    """For `shell` and `python_repl`."""
+
+    required: bool = True
+    """If false, and no sandbox works on the machine, code runs unconfined, with all the rights of the tools service."""
+    timeout_seconds: Seconds = 60
+    memory_mb: Annotated[int, Field(ge=32, strict=True)] = 1024
+    """For all of a call's processes together."""
+    processes: Annotated[int, Field(ge=4, strict=True)] = 128
+    """Threads count too."""
+    disk_mb: Annotated[int, Field(gt=0, strict=True)] = 256
+    """The size of each of its temporary folders, which are kept in memory."""
+    output_bytes: Annotated[int, Field(ge=100, strict=True)] = 20_000
+    """How much is kept of standard output, and of standard error: the start and the end."""

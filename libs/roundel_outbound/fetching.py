@@ -1,0 +1,132 @@
+"""One request with its redirects, each through the guard, bounded in time and size."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import aclosing
+from dataclasses import dataclass
+
+import httpx2
+
+from roundel_outbound.addresses import Forbidden, Guard, Unreachable
+
+MAX_REDIRECTS = 5
+
+_MOST_ADDRESSES = 4
+_CONNECT_SECONDS = 10
+_OURS = ("host", "content-length", "transfer-encoding", "accept-encoding", "connection")
+# Any other header may be a credential, whatever its name.
+_FOR_ANY_ORIGIN = (*_OURS, "accept", "accept-language", "content-type", "range", "user-agent")
+
+
+class Unanswered(Exception):
+    """A request was sent, and may have had its effect, but no usable answer came."""
+
+
+@dataclass(frozen=True)
+class Fetched:
+    status: int
+    url: str
+    """After redirects."""
+    headers: Mapping[str, str]
+    charset: str | None
+    body: bytes
+    cut: bool
+    """Whether there was more than `max_bytes`."""
+
+
+async def fetch(
+    guard: Guard,
+    method: str,
+    url: str,
+    *,
+    headers: Mapping[str, str] | None = None,
+    body: bytes | None = None,
+    seconds: float = 30,
+    max_bytes: int = 2 * 1024 * 1024,
+    follow_redirects: bool = True,
+) -> Fetched:
+    """Raises `Forbidden` or `Unreachable` if nothing was sent, and otherwise `Unanswered`."""
+    transport = _Guarded(guard)
+    given = {name: value for name, value in (headers or {}).items() if name.lower() not in _OURS}
+    usual = {"User-Agent": "Roundel", "Accept-Encoding": "gzip, deflate"}
+    # Not trusting the environment: a proxy would resolve the name again, and .netrc would add the operator's logins.
+    client = httpx2.AsyncClient(
+        transport=transport, trust_env=False, headers=usual, timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS)
+    )
+    try:
+        async with asyncio.timeout(seconds), client:
+            request = client.build_request(method, url, headers=given, content=body)
+            return await _follow(client, request, max_bytes, follow_redirects)
+    except (Forbidden, Unreachable) as error:
+        if transport.answered:
+            raise Unanswered(f"The server answered with a redirect, which was not followed: {error}") from None
+        raise
+    except TimeoutError:
+        raise Unanswered(f"There was no whole answer within {seconds:g} s.") from None
+    except (httpx2.InvalidURL, httpx2.LocalProtocolError, UnicodeError) as error:
+        kind = Unanswered if transport.answered else Forbidden
+        raise kind(f"The URL or a header is malformed: {str(error).rstrip('.')}.") from None
+    except httpx2.HTTPError as error:
+        raise Unanswered(f"The answer was broken: {str(error).rstrip('.') or type(error).__name__}.") from None
+
+
+async def _follow(client: httpx2.AsyncClient, request: httpx2.Request, max_bytes: int, follow: bool) -> Fetched:
+    for _ in range(MAX_REDIRECTS + 1):  # The client's own following would read each redirect's body, however long.
+        async with aclosing(await client.send(request, stream=True)) as response:
+            if not (follow and response.next_request):
+                return await _read(response, max_bytes)
+        came_from, request = request.url, response.next_request
+        if request.url.origin != came_from.origin:
+            for name in [name for name in request.headers if name not in _FOR_ANY_ORIGIN]:
+                del request.headers[name]
+    raise Unanswered(f"The server redirected more than {MAX_REDIRECTS} times.")
+
+
+async def _read(response: httpx2.Response, max_bytes: int) -> Fetched:
+    if "," in response.headers.get("content-encoding", ""):  # Each layer multiplies the work that a few bytes cause.
+        raise Unanswered("The answer is compressed more than once, which is not accepted.")
+    body = bytearray()
+    async with aclosing(response.aiter_bytes()) as chunks:  # Decompressed a megabyte at a time.
+        async for chunk in chunks:
+            body += chunk
+            if len(body) > max_bytes:
+                break
+    url, cut = str(response.url.copy_with(userinfo=b"")), len(body) > max_bytes
+    headers = dict(response.headers)
+    return Fetched(response.status_code, url, headers, response.charset_encoding, bytes(body[:max_bytes]), cut)
+
+
+class _Guarded(httpx2.AsyncBaseTransport):
+    """Connects to an address that the guard gave. The name goes only into `Host`, and the certificate's check."""
+
+    def __init__(self, guard: Guard) -> None:
+        self.answered = False
+        self._guard = guard
+        # Connections are pooled by address, so one that was kept could serve a name that it was not verified for.
+        self._inner = httpx2.AsyncHTTPTransport(limits=httpx2.Limits(max_keepalive_connections=0))
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        url = request.url
+        port = url.port if url.port is not None else 443 if url.scheme == "https" else 80
+        if url.scheme not in ("http", "https") or not url.host or "%" in url.host or not 0 < port < 65536:
+            raise Forbidden("Give a whole URL that begins with http:// or https://.")
+        host, why = url.raw_host.decode(), ""
+        for address in (await self._guard.addresses(host, port))[:_MOST_ADDRESSES]:
+            pinned = httpx2.Request(
+                request.method,
+                url.copy_with(host=str(address)),
+                headers=request.headers,
+                stream=request.stream,
+                extensions={**request.extensions, "sni_hostname": host},
+            )
+            try:
+                response = await self._inner.handle_async_request(pinned)
+            except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+                why = str(error).rstrip(".") or "it did not answer"
+            else:
+                self.answered = True
+                return response
+        raise Unreachable(f"Could not connect to {host} on port {port}: {why}.")
+
+    async def aclose(self) -> None:
+        await self._inner.aclose()

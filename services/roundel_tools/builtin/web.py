@@ -1,0 +1,83 @@
+"""Asks for a URL that a model chose."""
+
+import asyncio
+import codecs
+import json
+from collections.abc import Coroutine
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from roundel.tools import ToolContext, ToolError, tool
+from roundel_outbound import Fetched, Forbidden, Guard, Unanswered, Unreachable, fetch
+from roundel_project.text import NotText, decode
+from roundel_tools.surroundings import surroundings_of
+
+_LOOK_SECONDS = 0.1
+
+Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+
+
+@tool(effect="write")
+async def http_request(
+    ctx: ToolContext,
+    url: Annotated[str, Field(max_length=8000)],
+    method: Method = "GET",
+    headers: Annotated[dict[str, str] | None, Field(max_length=100)] = None,
+    body: Annotated[str | dict[str, Any] | list[Any] | None, Field(description="Text, or JSON to encode.")] = None,
+) -> dict[str, Any]:
+    """Make an HTTP request to a public address, following redirects. Gives the status, headers and body."""
+    config, changes = surroundings_of(ctx).configuration.http, method not in ("GET", "HEAD", "OPTIONS")
+    sent = {"idempotency-key": ctx.idempotency_key} if changes else {}
+    if isinstance(body, dict | list):
+        body, sent["content-type"] = json.dumps(body), "application/json"
+    sent |= {name.lower(): value for name, value in (headers or {}).items()}
+    request = fetch(
+        Guard(config.allow),
+        method,
+        url,
+        headers=sent,
+        body=None if body is None else body.encode(),
+        seconds=config.timeout_seconds,
+        max_bytes=config.max_bytes,
+    )
+    try:
+        answer = await _unless_cancelled(ctx, request)
+    except (Forbidden, Unreachable) as error:
+        raise ToolError(f"Nothing was sent. {error}") from None
+    except Unanswered as error:
+        warning = " The request may have taken effect: find out before you repeat it." if changes else ""
+        raise ToolError(f"{error}{warning}") from None
+    # A cookie is a credential that no scrubber knows of, and results are kept for good.
+    shown = {name: value for name, value in answer.headers.items() if name != "set-cookie"}
+    return {"status": answer.status, "url": answer.url, "headers": shown, "body": _text(answer)}
+
+
+async def _unless_cancelled(ctx: ToolContext, request: Coroutine[Any, Any, Fetched]) -> Fetched:
+    """A write is only told that it is cancelled, so it has to look."""
+    task = asyncio.create_task(request)
+    try:
+        while not (await asyncio.wait([task], timeout=_LOOK_SECONDS))[0]:
+            if ctx.cancelled:
+                raise Unanswered("The call was cancelled before the answer came.")
+        return task.result()
+    finally:
+        task.cancel()
+
+
+def _text(answer: Fetched) -> str:
+    mark = f"\n[Cut: these are the first {len(answer.body)} bytes (http.max_bytes).]" if answer.cut else ""
+    for charset in filter(None, (answer.charset, "utf-8")):
+        try:
+            if not codecs.lookup(charset).name.endswith(("punycode", "idna", "escape")):  # Python's own; one is slow.
+                b"x".decode(charset, "ignore")  # Refuses codecs such as zlib, which do not give text.
+                # Incrementally, since the cut may fall inside a character.
+                text = codecs.getincrementaldecoder(charset)().decode(answer.body, final=not answer.cut)
+                if "\0" not in text:
+                    return text.removeprefix("\ufeff") + mark
+        except (LookupError, ValueError):
+            continue
+    try:
+        return decode(answer.body)[0] + mark
+    except NotText:
+        return f"[{len(answer.body)} bytes of binary data]{mark}"

@@ -1,0 +1,71 @@
+"""What no tool may write: whatever decides what tools may do, and whatever would be run outside the sandbox."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from roundel_stack.cache import cache_folder
+
+_IN_THE_PROJECT = (
+    "roundel.yaml",
+    "roundel.yml",
+    "agents",
+    "teams",
+    "workflows",
+    "skills",
+    "tools",
+    "strategies",
+    "plugins",
+)
+_ANYWHERE = (".git", ".claude", ".mcp.json")
+_MODULES = (".py", ".pyc", ".so", ".pth")
+_METADATA = (".dist-info", ".egg-info")
+"""Folders whose entry points Roundel would load."""
+
+
+def why_unwritable(path: Path, named: Path, root: Path, project: Path) -> str | None:
+    """The rest of a sentence about the file. `path` is where `named` leads once its links are followed."""
+    places = (place for place in _places(project) if not root.is_relative_to(place))
+    if any(_is_named_so(each, root, project) for each in (path, named)) or any(map(path.is_relative_to, places)):
+        return "is the operator's configuration or code, which tools may not change."
+    if _is_importable(path, root):
+        return (
+            "could be imported as the operator's code, so tools may not write it. Put it in a folder with a hyphen in "
+            "its name, or have the operator set `files` to a folder apart from the project's code."
+        )
+    return None
+
+
+def _is_named_so(path: Path, root: Path, project: Path) -> bool:
+    if path.is_relative_to(root) and any(part.lower() in _ANYWHERE for part in path.relative_to(root).parts):
+        return True
+    if any(os.path.lexists(above / "pyvenv.cfg") for above in path.parents if above.is_relative_to(root)):
+        return True
+    inside = path.relative_to(project).parts if path.is_relative_to(project) else ()
+    return bool(inside) and inside[0].lower() in _IN_THE_PROJECT
+
+
+def _places(project: Path) -> Iterator[Path]:
+    """The programs that Roundel runs, and wherever the links among the operator's files lead."""
+    links: list[Path] = [cache_folder(), Path(sys.prefix), Path(sys.base_prefix)]
+    for entry in project.iterdir():
+        if entry.name.lower() in (*_IN_THE_PROJECT, *_ANYWHERE):
+            links.append(entry)
+            if entry.name != ".git":
+                links += filter(Path.is_symlink, entry.rglob("*"))
+    return (Path(os.path.realpath(link)) for link in links)
+
+
+def _is_importable(path: Path, root: Path) -> bool:
+    """A module need not exist to be imported: libraries try for optional ones, and would find a new `brotli.py`."""
+    if path.suffix.lower() not in _MODULES and not any(part.lower().endswith(_METADATA) for part in path.parts):
+        return False
+    for folder in (Path(os.path.realpath(entry)) for entry in list(sys.path)):
+        if folder in path.parents:
+            first, *_ = parts = path.relative_to(folder).parts
+            reachable = first.lower().endswith(_METADATA) or all(part.isidentifier() for part in parts[:-1])
+            # From above the root, the first name is the operator's choice, and counts only if it is in use.
+            if reachable and (folder.is_relative_to(root) or first in sys.modules):
+                return True
+    return any(getattr(each, "__dict__", {}).get("__file__") == str(path) for each in list(sys.modules.values()))
