@@ -1,6 +1,7 @@
 """The vocabulary that every contract is written in."""
 
 from datetime import datetime, timedelta
+from operator import not_
 from typing import Annotated, Any, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -16,6 +17,12 @@ PRINCIPAL_PATTERN = r"^[^\x00-\x1f\x7f]{1,200}$"
 Principal = Annotated[str, Field(pattern=PRINCIPAL_PATTERN)]
 
 Seconds = Annotated[float, Field(gt=0, le=10 * 365 * 86400, strict=True)]
+Count = Annotated[int, Field(gt=0, strict=True)]
+
+
+def seldom(empty: object) -> Any:
+    """The default of a field that is left out of the JSON for as long as it is empty."""
+    return Field(default=empty, exclude_if=not_)
 
 
 class Contract(BaseModel):

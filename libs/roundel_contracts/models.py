@@ -1,0 +1,132 @@
+"""Models: as the operator configures them, and as the catalogue shows them."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Field
+
+from roundel_contracts.base import Authored, Contract, Count, Json, Name, Seconds, seldom
+
+Tier: TypeAlias = Literal["cheap", "capable", "premium"]
+Ability: TypeAlias = Literal["tools", "vision", "json", "streaming"]
+Health: TypeAlias = Literal["healthy", "degraded", "unhealthy"]
+BreakerState: TypeAlias = Literal["closed", "open", "half_open"]
+
+VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+_Usd = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Price(Authored):
+    """USD for a million tokens."""
+
+    input: _Usd
+    output: _Usd
+    cached_input: _Usd | None = None
+    """For what is read from the provider's cache. By default, as `input`."""
+    cache_write: _Usd | None = None
+    """For what is written to it. By default, as `input`."""
+
+
+class Retries(Authored):
+    """For a failure that may pass. Each wait is twice the last, with jitter, and at least what Retry-After asks."""
+
+    times: Annotated[int, Field(ge=0, le=1000, strict=True)] = 3
+    first_seconds: Seconds = 1
+    longest_seconds: Seconds = 60
+
+
+class BreakerConfig(Authored):
+    failures: Count = 5
+    """So many in a row open it."""
+    seconds: Seconds = 60
+    """After so long, it lets one call through at a time."""
+    successes: Count = 2
+    """So many of those in a row close it."""
+
+
+class ScriptedCall(Authored):
+    name: str
+    arguments: Json = Field(default_factory=dict)
+
+
+class ScriptedReply(Authored):
+    text: str = ""
+    tool_calls: tuple[ScriptedCall, ...] = ()
+    delay_seconds: Annotated[float, Field(ge=0)] = 0
+
+
+class ReplyRule(ScriptedReply):
+    when: dict[str, Json] = Field(default_factory=dict)
+    """A condition on `system`, `first` and `last` (messages, with `role` and `text`) and `replies` (so far)."""
+
+
+class ModelConfig(Authored):
+    provider: str
+    model: str | None = None
+    """The provider's name for it."""
+    base_url: Annotated[str, Field(pattern=r"^https?://")] | None = None
+    api_key_env: VariableName | None = None
+    """The environment variable that holds the key. For `openai` and `anthropic`, by default their usual one."""
+    context_window: Annotated[int, Field(ge=256, strict=True)] | None = None
+    """In tokens. A known model needs none."""
+    max_output_tokens: Count | None = None
+    price: Price | None = None
+    """A known model needs none."""
+    abilities: tuple[Ability, ...] | None = None
+    """By default what the registry knows, and for an unknown model all."""
+    tier: Tier | None = None
+    priority: Annotated[int, Field(strict=True)] = 0
+    """Among models that are as healthy, the highest is tried first."""
+    fallback: tuple[Name, ...] = ()
+    """The models that answer when this one cannot."""
+    concurrency: Count = 10
+    """Calls at once, from one orchestrator."""
+    timeout_seconds: Seconds = 600
+    """For a whole answer."""
+    silence_seconds: Seconds = 180
+    """How long the server may send nothing."""
+    retries: Retries = Field(default_factory=Retries)
+    breaker: BreakerConfig = Field(default_factory=BreakerConfig)
+    caching: bool = True
+    """Whether prompts are marked for the provider's cache."""
+    options: dict[str, Json] = Field(default_factory=dict)
+    """Added to each request's body as they are, such as `temperature`, `reasoning` or `thinking`."""
+    script: tuple[ScriptedReply, ...] = ()
+    """For `scripted`: the Nth reply answers a conversation that has had N-1 replies."""
+    rules: tuple[ReplyRule, ...] = ()
+    """For `rules`: the first whose `when` holds gives the reply."""
+
+
+class ModelSettings(Contract):
+    """All of a model's configuration that shapes a request's body. The log keeps it, so that bodies can be rebuilt."""
+
+    provider: str
+    model: str | None = seldom(None)
+    max_output_tokens: int | None = seldom(None)
+    caching: bool = seldom(False)
+    json_mode: bool = seldom(False)
+    """The provider can be told to keep to a JSON Schema."""
+    options: dict[str, Json] = seldom({})
+
+
+class ModelCard(Contract):
+    """What the configuration and the registry together know of a model."""
+
+    name: str
+    provider: str
+    model: str | None = None
+    tier: Tier | None = None
+    priority: int = 0
+    fallback: tuple[str, ...] = ()
+    context_window: int | None = None
+    output_limit: int | None = None
+    """The most tokens that the model can write in one answer."""
+    price: Price | None = None
+    """Where it depends on the size of the prompt or on the hour, the highest."""
+    abilities: tuple[Ability, ...] = ("tools", "vision", "json", "streaming")
+
+
+class ModelView(ModelCard):
+    """With how its calls have gone, on the orchestrator that answered."""
+
+    health: Health
+    breaker: BreakerState

@@ -1,0 +1,45 @@
+"""A circuit breaker, for a model or an outside tool. Times are seconds on any one clock.
+
+closed ──failures in a row──→ open ──its seconds pass──→ half_open ──successes in a row──→ closed
+                                ↑────────one failure─────────┘
+"""
+
+from roundel_contracts.models import BreakerConfig, BreakerState
+
+
+class Breaker:
+    def __init__(self, config: BreakerConfig) -> None:
+        self._config = config
+        self._streak = 0
+        """Of failures while it is closed, and of successes while it is not."""
+        self._opened_at: float | None = None
+        self._probing = False
+
+    def state(self, now: float) -> BreakerState:
+        if self._opened_at is None:
+            return "closed"
+        return "open" if now < self._opened_at + self._config.seconds else "half_open"
+
+    def admits(self, now: float) -> bool:
+        return self.state(now) != "open" and not self._probing
+
+    def begin(self) -> bool:
+        """A call that it admits begins. Give `end` the result, which says whether that call is the probe."""
+        self._probing = self._opened_at is not None
+        return self._probing
+
+    def end(self, probe: bool, worked: bool | None, now: float) -> None:
+        """`worked` is None for a call that shows nothing either way, such as one that was cancelled."""
+        self._probing &= not probe
+        if worked is None or (self._opened_at is not None and not probe):
+            return
+        if probe:
+            self._streak = self._streak + 1 if worked else 0
+            if not worked:
+                self._opened_at = now
+            elif self._streak >= self._config.successes:
+                self._opened_at, self._streak = None, 0
+        else:
+            self._streak = 0 if worked else self._streak + 1
+            if self._streak >= self._config.failures:
+                self._opened_at, self._streak = now, 0
