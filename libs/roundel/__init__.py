@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from roundel.async_client import AsyncClient, AsyncRun
     from roundel.client import Client, Run
     from roundel.errors import ApiError, RoundelError, RunFailed, Unreachable
-    from roundel.tools import NOT_DONE, UNKNOWN, ToolContext, ToolError, tool
+    from roundel.tools import NOT_DONE, UNKNOWN, ToolContext, ToolError, UnknownOutcome, tool
 
 __all__ = [
     "NOT_DONE",
@@ -21,6 +21,7 @@ __all__ = [
     "RunFailed",
     "ToolContext",
     "ToolError",
+    "UnknownOutcome",
     "Unreachable",
     "tool",
 ]

@@ -18,6 +18,7 @@ from roundel_contracts.conversation import Effect, ToolSpec
 P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
+Resource = str | Callable[..., object]
 
 
 class Reconciled(Enum):
@@ -33,6 +34,10 @@ UNKNOWN = Reconciled.UNKNOWN
 
 class ToolError(Exception):
     """Raise it to fail a call with a message for the model, and no traceback in the log."""
+
+
+class UnknownOutcome(Exception):
+    """Raise it from a write that cannot tell whether it took effect. `reconcile` is asked, and then a person."""
 
 
 class Surroundings(Protocol):
@@ -67,23 +72,40 @@ class ToolContext:
 class Tool(Generic[P, R]):
     """Still callable as the function that it was, for your own tests."""
 
-    def __init__(self, function: Callable[P, R], effect: Effect, name: str | None) -> None:
+    reconciler: Callable[..., Any] | None = None
+    reconciler_context_parameter: str | None = None
+    resource: Callable[..., object] | None = None
+    """Takes the `arguments` by name, and `ctx`."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        effect: Effect,
+        name: str | None,
+        timeout_seconds: float | None = None,
+        resource: Resource | None = None,
+    ) -> None:
         update_wrapper(self, function)
         name = name or function.__name__
         if effect not in get_args(Effect):
             raise ValueError(f'The effect of {name} is {effect!r}. Use "read", "idempotent" or "write".')
         if not re.fullmatch(NAME_PATTERN, name):
             raise ValueError(f"{name!r} cannot name a tool. Use up to 64 ASCII letters, digits, '_' and '-'.")
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(f"The tool {name} yields. Have it return a list.")
+        if timeout_seconds is not None and not (isinstance(timeout_seconds, int | float) and 0 < timeout_seconds < 1e9):
+            raise ValueError(f"The timeout_seconds of {name} is {timeout_seconds!r}. Give a number above zero.")
         self.function = function
-        self.reconciler: Callable[..., Any] | None = None
+        self.timeout_seconds = timeout_seconds
         self.context_parameter = _context_parameter(function)
-        self.reconciler_context_parameter: str | None = None
         self.arguments = _arguments_model(function, self.context_parameter)
         self.parameter_names = [field.alias or key for key, field in self.arguments.model_fields.items()]
         parameters = self.arguments.model_json_schema(schema_generator=_Untitled)
         parameters.pop("title", None)
         description = inspect.getdoc(function) or ""
         self.spec = ToolSpec(name=name, description=description, parameters=parameters, effect=effect)
+        if resource is not None:
+            self.resource = _resource_function(self, resource)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -93,21 +115,57 @@ class Tool(Generic[P, R]):
         self.reconciler, self.reconciler_context_parameter = function, _context_parameter(function)
         return function
 
+    def outran(self, ctx: ToolContext) -> None:
+        """A call's time is up. For a kind of tool that keeps count of its failures."""
+
 
 @overload
 def tool(function: Callable[P, R], /) -> Tool[P, R]: ...
 @overload
-def tool(*, effect: Effect = "write", name: str | None = None) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
-def tool(function: Any = None, /, *, effect: Effect = "write", name: str | None = None) -> Any:
+def tool(
+    *,
+    effect: Effect = "write",
+    name: str | None = None,
+    timeout_seconds: float | None = None,
+    resource: Resource | None = None,
+) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(
+    function: Any = None,
+    /,
+    *,
+    effect: Effect = "write",
+    name: str | None = None,
+    timeout_seconds: float | None = None,
+    resource: Resource | None = None,
+) -> Any:
     """Mark a function as a tool. Its signature is the schema, and its docstring tells the model what it does.
 
     A `read` or `idempotent` call whose worker dies is simply tried again. A `write` never is.
+    Calls with the same `resource` run one at a time. It is a parameter's name, or a function that takes any of the
+    parameters, and `ctx`, by name.
     """
     if function is None:
-        return lambda function: Tool(function, effect, name)
+        return lambda function: Tool(function, effect, name, timeout_seconds, resource)
     if not callable(function):
         raise TypeError(f"Write @tool(effect={function!r}).")
-    return Tool(function, effect, name)
+    return Tool(function, effect, name, timeout_seconds, resource)
+
+
+def _resource_function(tool: Tool[..., Any], resource: Resource) -> Callable[..., object]:
+    name, known = tool.spec.name, tool.parameter_names
+    if tool.spec.effect == "read":
+        raise ValueError(f"{name} only reads, and reads exclude nothing. Remove its resource, or change its effect.")
+    context = None if isinstance(resource, str) else _context_parameter(resource)
+    wanted = [resource] if isinstance(resource, str) else [*inspect.signature(resource).parameters]
+    if strange := [each for each in wanted if each not in known and each != context]:
+        raise ValueError(f"The resource of {name} names {strange[0]!r}. Its parameters are: {', '.join(known)}.")
+
+    def find(arguments: Mapping[str, Any], ctx: ToolContext) -> object:
+        if isinstance(resource, str):
+            return arguments[resource]
+        return resource(**{each: ctx if each == context else arguments[each] for each in wanted})
+
+    return find
 
 
 def _context_parameter(function: Callable[..., Any]) -> str | None:

@@ -1,8 +1,8 @@
 """A worker's side of a work queue: a standing pull for as many jobs as it has room for, and no more."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from time import monotonic
 from typing import NamedTuple
 
@@ -25,6 +25,8 @@ logger = structlog.get_logger()
 class Job(NamedTuple):
     body: bytes
     deliveries: int
+    aside: Callable[[], AbstractContextManager[None]]
+    """For a job that only waits: meanwhile another may have its slot. The handler bounds how many do."""
 
 
 class Worker:
@@ -47,6 +49,7 @@ class Worker:
         self._redelivery_seconds = redelivery_seconds
         self._inbox = self._connection.client.new_inbox()
         self._in_hand: dict[asyncio.Task[None], str] = {}
+        self._aside = 0
         self._credit = 0
         self._round_ends = 0.0
         self._heard = False
@@ -68,6 +71,18 @@ class Worker:
         for task in (*self._loops, *self._in_hand):
             task.cancel()
 
+    @contextmanager
+    def _step_aside(self) -> Iterator[None]:
+        self._aside += 1
+        self._pull()
+        try:
+            yield
+        finally:
+            self._aside -= 1
+
+    def _room(self) -> int:
+        return self._slots + self._aside - len(self._in_hand)
+
     async def _rounds(self) -> None:
         while True:
             self._credit, self._round_ends, self._heard = 0, monotonic() + ROUND_SECONDS, False
@@ -77,7 +92,7 @@ class Worker:
                 await self._ensure_consumer()
 
     def _pull(self) -> None:
-        room = self._slots - len(self._in_hand) - self._credit
+        room = self._room() - self._credit
         left = self._round_ends - monotonic()
         if room > 0 and room >= self._credit and left > 0.002:
             self._credit += room
@@ -96,7 +111,7 @@ class Worker:
             return
         self._heard = True
         self._credit = max(0, self._credit - 1)
-        if len(self._in_hand) >= self._slots:
+        if self._room() <= 0:
             self._connection.tell(message.reply, b"-NAK")
             return
         self._in_hand[asyncio.create_task(self._work(message))] = message.reply
@@ -106,7 +121,7 @@ class Worker:
         try:
             tokens = message.reply.split(".")
             deliveries = int(tokens[4] if len(tokens) == 9 else tokens[6])
-            await self._handle(Job(await self._connection.body_of(message), deliveries))
+            await self._handle(Job(await self._connection.body_of(message), deliveries, self._step_aside))
             verdict = b"+ACK"
         except Refused as refused:
             if refused.code == "parcel_expired":

@@ -44,7 +44,7 @@ def run(as_json: bool) -> None:
 
 def _project(settings: Settings) -> Iterator[Check]:
     with redirect_stdout(sys.stderr):
-        report = validate(settings.project)
+        report = validate(settings.project, settings.import_seconds)
     yield from (Check("problem", "project", str(finding)) for finding in report.errors)
     if report.errors:
         return
@@ -52,7 +52,9 @@ def _project(settings: Settings) -> Iterator[Check]:
         yield Check("ok", "project", f"{len(report.definitions)} definitions and {len(report.tools)} tools")
     else:
         yield Check("note", "project", "There are no definitions here. `roundel init` makes some.")
-    for name in sorted(load_configuration(settings.project).secret_names() - os.environ.keys()):
+    configuration = load_configuration(settings.project)
+    optional = {name for server in configuration.mcp_servers.values() for name in server.optional_names()}
+    for name in sorted(configuration.secret_names() - optional - os.environ.keys()):
         yield Check("problem", "secrets", f"roundel.yaml names {name}, which is not set. Export it, or put it in .env.")
 
 

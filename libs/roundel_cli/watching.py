@@ -12,6 +12,7 @@ from roundel_contracts.requests import ApplyDefinitions
 from roundel_project.configuration import load_configuration
 from roundel_project.definitions import read_definitions
 from roundel_project.findings import BadProject
+from roundel_project.mcp_servers import MCP_FILE
 from roundel_project.sources import MARKDOWN, YAML, entries, files_in
 from roundel_service.runtime import Runtime
 
@@ -28,19 +29,21 @@ async def watch(runtime: Runtime, seen: tuple[Stamps, Stamps]) -> None:
         await asyncio.sleep(_LOOK_SECONDS)
         with suppress(OSError):  # An editor is in the middle of replacing a file.
             current = await asyncio.to_thread(stamps, project)
-            if current != seen and await _take_up(runtime, reload=current[0] != seen[0]):
+            stale = current != seen or runtime.tools_changed.is_set()
+            if stale and await _take_up(runtime, reload=current[0] != seen[0]):
                 seen = current
 
 
 def stamps(project: Path) -> tuple[Stamps, Stamps]:
     """The time and size of the operator's files, and of the definitions."""
-    operators = [*entries(project, "roundel.yaml", "roundel.yml"), *files_in(project, "tools", (".py",))]
+    operators = [*entries(project, "roundel.yaml", "roundel.yml", MCP_FILE), *files_in(project, "tools", (".py",))]
     definitions = [*files_in(project, "agents", MARKDOWN), *files_in(project, "teams", YAML)]
     return _stamped(operators), _stamped(definitions)
 
 
 async def apply_what_is_valid(runtime: Runtime) -> list[str]:
     """A definition with a problem keeps its last good version, and does not hold up the others."""
+    runtime.tools_changed.clear()
     found = await asyncio.to_thread(read_definitions, runtime.settings.project)
     show(found.errors, found.warnings)
     while found.sources:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 from pydantic import Field
 
 from roundel_contracts.base import Authored, Json, Name, Seconds
+from roundel_contracts.mcp_servers import McpServer, ServerName
 from roundel_contracts.reviews import Policy
 
 Action: TypeAlias = Literal["allow", "ask", "deny"]
@@ -65,10 +66,13 @@ class Permissions(Authored):
 class Configuration(Authored):
     models: dict[Name, ModelConfig] = Field(default_factory=dict)
     permissions: Permissions = Field(default_factory=Permissions)
+    mcp_servers: dict[ServerName, McpServer] = Field(default_factory=dict)
+    """Their tools are called `SERVER__TOOL`. Those of the project's `.mcp.json` are added."""
     secrets: tuple[VariableName, ...] = ()
     """Environment variables that tools may read. Their values are scrubbed from all that tools return."""
     files: str = "."
     """The root of the file tools, from the project folder."""
 
     def secret_names(self) -> set[str]:
-        return {*self.secrets, *(model.api_key_env for model in self.models.values() if model.api_key_env)}
+        passed = (name for server in self.mcp_servers.values() for name in server.secret_names())
+        return {*self.secrets, *passed, *(model.api_key_env for model in self.models.values() if model.api_key_env)}

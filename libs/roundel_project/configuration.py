@@ -1,6 +1,6 @@
 """Reads `roundel.yaml`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -14,6 +14,7 @@ from roundel_contracts.explaining import explain
 from roundel_contracts.problems import Flaw, unknown
 from roundel_core.expressions import conditions
 from roundel_project.findings import BadProject, Finding, Unreadable
+from roundel_project.mcp_servers import may_be_of, with_mcp_file
 from roundel_project.sources import Source, entries, read_text
 from roundel_project.yaml_reading import Document, read_yaml
 
@@ -49,7 +50,8 @@ def read_configuration(project: Path) -> tuple[Configuration, Source, list[Findi
         models = value.get("models") if isinstance(value, dict) else None
         names = Configuration.model_construct(models=models if isinstance(models, dict) else {})
         return names, source, source.locate(explain(error.errors(), Configuration))
-    return configuration, source, source.locate(_flaws(configuration, project))
+    configuration, findings = with_mcp_file(configuration, source, project)
+    return configuration, source, findings + source.locate(_flaws(configuration, project))
 
 
 def _without_empty_keys(value: Json, levels: int = 2) -> Json:
@@ -73,13 +75,21 @@ def _flaws(configuration: Configuration, project: Path) -> Iterator[Flaw]:
         yield Flaw.at(("files",), f"There is no folder {configuration.files!r}. Make it, or name another.")
 
 
-def permission_flaws(configuration: Configuration, tools: Mapping[str, ToolSpec]) -> Iterator[Flaw]:
-    """A misspelt tool or argument makes a rule match nothing, and lets through what it was meant to stop."""
+def permission_flaws(
+    configuration: Configuration, tools: Mapping[str, ToolSpec], listed: Collection[str] = ()
+) -> Iterator[Flaw]:
+    """A misspelt tool or argument makes a rule match nothing, and lets through what it was meant to stop.
+
+    `listed` names the MCP servers whose tools are among `tools`. Any other may have any tool.
+    """
     permissions = configuration.permissions
+    unlisted = configuration.mcp_servers.keys() - set(listed)
     for name in permissions.tools:
-        if not any(fnmatchcase(tool, name) for tool in tools):
+        if not any(fnmatchcase(tool, name) for tool in tools) and not may_be_of(unlisted, name):
             yield Flaw.at(("permissions", "tools", name), unknown("tool", name, tools))
     for index, rule in enumerate(permissions.rules):
+        if may_be_of(unlisted, rule.tool):
+            continue
         here = ("permissions", "rules", index)
         matched = [spec for tool, spec in tools.items() if fnmatchcase(tool, rule.tool)]
         if not matched:

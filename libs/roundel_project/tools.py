@@ -2,8 +2,10 @@
 
 import sys
 import traceback
+from concurrent.futures import Future, wait
 from importlib.metadata import entry_points
 from pathlib import Path
+from threading import Thread
 from types import ModuleType
 from typing import Any
 
@@ -11,11 +13,13 @@ from roundel.tools import Tool
 from roundel_project.findings import Finding, Unreadable
 from roundel_project.sources import files_in, read_text
 
+IMPORT_SECONDS = 30.0
+
 _PACKAGE = "roundel_project_tools"
 
 
-def load_tools(project: Path) -> tuple[dict[str, Tool[..., Any]], list[Finding]]:
-    """A file that fails to import is reported, and the others still serve. A project's tool replaces a built-in."""
+def load_tools(project: Path, seconds: float = IMPORT_SECONDS) -> tuple[dict[str, Tool[..., Any]], list[Finding]]:
+    """A file that fails to import, or hangs, is reported; the others serve. A project's tool replaces a built-in."""
     tools = {entry.name: entry.load() for entry in entry_points(group="roundel.tools")}
     findings: list[Finding] = []
     homes: dict[str, str] = {}
@@ -26,10 +30,9 @@ def load_tools(project: Path) -> tuple[dict[str, Tool[..., Any]], list[Finding]]
         name = file.relative_to(project).as_posix()
         if file.name.startswith(("_", "test_")):
             continue
-        try:
-            module = _execute(file)
-        except (Exception, SystemExit) as error:
-            findings.append(Finding(name, _line(error, file), "", _explain(error)))
+        module = _import(file, name, seconds)
+        if isinstance(module, Finding):
+            findings.append(module)
             continue
         for tool in (each for each in vars(module).values() if isinstance(each, Tool)):
             key, home = tool.spec.name, _home(tool)
@@ -51,6 +54,28 @@ def _prepare_imports(project: Path, files: list[Path]) -> None:
     for name, module in list(sys.modules.items()):
         if vars(module).get("__file__") in paths if isinstance(module, ModuleType) else False:
             del sys.modules[name]
+
+
+def _import(file: Path, name: str, seconds: float) -> ModuleType | Finding:
+    """In a thread that can be left behind, since nothing can stop it."""
+    outcome: Future[ModuleType | Finding] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(_execute(file))
+        except BaseException as error:
+            outcome.set_result(Finding(name, _line(error, file), "", _explain(error)))
+
+    thread = Thread(target=run, name="roundel-import", daemon=True)
+    thread.start()
+    if wait([outcome], seconds).done:
+        return outcome.result()
+    frame = sys._current_frames().get(thread.ident or 0)
+    lines = [
+        line for each, line in (traceback.walk_stack(frame) if frame else ()) if each.f_code.co_filename == str(file)
+    ]
+    message = f"This file was still being imported after {seconds:g} s (ROUNDEL_IMPORT_SECONDS)."
+    return Finding(name, next(iter(lines), 1), "", f"{message} Move what is slow into the tools that need it.")
 
 
 def _execute(file: Path) -> ModuleType:

@@ -7,7 +7,8 @@ from roundel_core.checks import Surroundings, check_all
 from roundel_project.configuration import permission_flaws, read_configuration
 from roundel_project.definitions import read_definitions
 from roundel_project.findings import Finding
-from roundel_project.tools import load_tools
+from roundel_project.mcp_servers import taken_on_trust
+from roundel_project.tools import IMPORT_SECONDS, load_tools
 
 
 @dataclass(frozen=True)
@@ -18,15 +19,15 @@ class Report:
     warnings: list[Finding]
 
 
-def validate(project: Path) -> Report:
-    """Imports the files in `tools/`, as the tools service would."""
+def validate(project: Path, import_seconds: float = IMPORT_SECONDS) -> Report:
+    """Imports the files in `tools/`, as the tools service would. Starts no MCP server."""
     configuration, source, errors = read_configuration(project)
-    tools, broken = load_tools(project)
+    tools, broken = load_tools(project, import_seconds)
     specs = {name: tool.spec for name, tool in tools.items()}
     if not errors:
         errors += source.locate(permission_flaws(configuration, specs))
     found = read_definitions(project)
-    around = Surroundings({}, specs, configuration.models)
+    around = Surroundings({}, taken_on_trust(configuration.mcp_servers, found.documents) | specs, configuration.models)
     checked = check_all(found.documents, around)
     for each, (_, flaws) in zip(found.sources, checked, strict=True):
         errors += each.locate(flaws)

@@ -47,6 +47,8 @@ class Runtime:
         self.settings = settings
         self.configuration = configuration
         self.on_reload: list[Callable[[], Awaitable[None]]] = []
+        self.tools_changed = asyncio.Event()
+        """Set when an MCP server's tools appear or change, for `roundel dev` to try its definitions again."""
         self.draining = asyncio.Event()
         self.database = Database(
             settings.database_url.get_secret_value(),
@@ -112,7 +114,8 @@ class Runtime:
 
     def scrubber(self) -> Scrubber:
         named = [os.environ.get(name) for name in self.configuration.secret_names()]
-        return Scrubber([*named, *self.settings.secrets()])
+        written = [secret for server in self.configuration.mcp_servers.values() for secret in server.written_secrets()]
+        return Scrubber([*named, *written, *self.settings.secrets()])
 
     async def transact(
         self, stream: str, caller: Caller, decide: Callable[[Head], Awaitable[tuple[Sequence[Payload], T]]]

@@ -79,7 +79,11 @@ class Settings(BaseSettings):
     tool_slots: PositiveInt = 100
     """Tool calls that one worker executes at once."""
     tool_seconds: PositiveFloat = 120
-    """How long one tool call may take."""
+    """How long one tool call may take, unless its tool says otherwise."""
+    resource_seconds: PositiveFloat = 300
+    """How long a call may wait for its resource."""
+    import_seconds: PositiveFloat = 30
+    """How long a file of tools may take to import."""
 
     @field_validator("database_url")
     @classmethod

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from math import inf
 
 from prometheus_client import Counter, Gauge
 
@@ -15,7 +16,9 @@ from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks, insist
 from roundel_tools.claims import Claim, Claims
 from roundel_tools.executing import TooLate
-from roundel_tools.pipeline import Passage, Workshop
+from roundel_tools.pipeline import Passage
+from roundel_tools.toolbox import Toolbox
+from roundel_tools.turns import Turns
 
 MAX_DELIVERIES = 8
 """A call that has been handed out this often is taken to be what kills its workers."""
@@ -31,12 +34,13 @@ _ANSWERS = {answer: _COUNTER.labels(answer) for answer in ("returned", "errored"
 
 
 class Calls:
-    def __init__(self, runtime: Runtime, workshop: Workshop, claims: Claims) -> None:
-        self.workshop = workshop
+    def __init__(self, runtime: Runtime, toolbox: Toolbox, claims: Claims, turns: Turns) -> None:
         self.stragglers = Tasks()
         """Wait for writes that have outrun their time."""
         self._runtime = runtime
+        self._toolbox = toolbox
         self._claims = claims
+        self._turns = turns
         self._in_hand: dict[tuple[str, int], Passage] = {}
         self._cancelled: dict[str, None] = {}
         _IN_HAND.set_function(lambda: len(self._in_hand))
@@ -49,21 +53,21 @@ class Calls:
             while key in self._in_hand:
                 await asyncio.sleep(_POLL_SECONDS)
             return
-        passage = self._in_hand[key] = Passage(call, self.workshop)
+        passage = self._in_hand[key] = Passage(call, self._toolbox.workshop)
         try:
             if job.deliveries > 2:  # Calls that die together come back together. Let the innocent ones finish.
                 await asyncio.sleep(random.random())
             while call.epoch >= self._runtime.log.epoch:
-                if answer := await self._answer(passage, job.deliveries):
+                if answer := await self._answer(passage, job):
                     await self._deliver(call, answer)
                     return
                 await asyncio.sleep(_POLL_SECONDS)  # A live worker holds the claim. Stand by in case it dies.
-                passage = self._in_hand[key] = Passage(call, self.workshop)
+                passage = self._in_hand[key] = Passage(call, self._toolbox.workshop)
         finally:
             del self._in_hand[key]
 
     async def revoke(self, command: RevokeCall) -> Revoked:
-        passage = Passage(command.call, self.workshop)
+        passage = Passage(command.call, self._toolbox.workshop)
         passage.admit(())
         passage.stages.clear()
         refusal = passage.fail("check_cancel", "cancelled", "The call was stopped before it began.")
@@ -81,14 +85,20 @@ class Calls:
                 if passage.execution and passage.call.pinned_effect == "read":
                     passage.execution.cancel()
 
-    async def _answer(self, passage: Passage, deliveries: int) -> Answer | None:
+    async def _answer(self, passage: Passage, job: Job) -> Answer | None:
         call = passage.call
         early = passage.admit(self._cancelled)
-        if early is None and deliveries > MAX_DELIVERIES:
+        if early is None and job.deliveries > MAX_DELIVERIES:
             early = passage.fail("execute", "worker_lost", f"Workers died {MAX_DELIVERIES} times on this call.")
         if call.check_only or call.pinned_effect == "read":
             return early or (passage.result() if await passage.execute() else self._timed_out(passage))
-        return await self._claimed(passage, early or (_RESTORED if passage.doubtful else None))
+        early = early or (_RESTORED if passage.doubtful else None)
+        if early or not (passage.tool and passage.tool.resource):
+            return await self._claimed(passage, early)
+        try:
+            return await self._claimed(passage, await self._turns.take(passage, job))
+        finally:
+            self._turns.give_back(passage)
 
     async def _claimed(self, passage: Passage, early: Answer | None) -> Answer | None:
         """With `early`, that is the answer unless an execution has begun. None while another worker is at it."""
@@ -107,21 +117,29 @@ class Calls:
             return answer and await self._claims.settle(passage.call, answer)
 
     async def _execute(self, passage: Passage, claim: Claim) -> Answer | None:
+        repeated = False
         for _ in range(_MAX_STARTS):
-            if not await passage.execute(claim.start_by):
+            if not await passage.execute(min(claim.start_by, passage.hold.start_by if passage.hold else inf)):
                 return self._timed_out(passage) if passage.repeatable else await self._outran(passage)
             assert passage.execution
             if type(passage.execution.error) is not TooLate:
-                return passage.result()
-            await self._claims.take(claim)  # This worker stalled. It may start only if the claim is still its own.
+                if not isinstance(answer := passage.result(), OutcomeUnknown):
+                    return answer
+                found = await passage.reconcile()
+                if found is not True or repeated or passage.context.cancelled:
+                    return answer if isinstance(found, bool) else found
+                repeated = True  # "Not done" lets it run again under its own key, once.
+            await self._claims.take(claim)  # Time has passed. It may start only if the claim is still its own.
             if not claim.held:
                 return claim.answer
+            if lost := await self._turns.confirm(passage):
+                return lost
         return passage.result()
 
     def _timed_out(self, passage: Passage) -> Answer:
         assert passage.execution
         passage.execution.cancel()
-        return passage.fail("execute", "tool_timeout", self._too_long(), retryable=True)
+        return passage.fail("execute", "tool_timeout", passage.too_long, retryable=True)
 
     async def _outran(self, passage: Passage) -> Answer:
         """It is still running, so the hook's "not done" proves nothing. Its result counts whenever it comes."""
@@ -130,15 +148,12 @@ class Calls:
         if isinstance(found := await passage.reconcile(), Returned):
             return found
         self.stragglers.start(self._await_late(passage))
-        return OutcomeUnknown(reason=self._too_long(), stages=tuple(passage.stages))
+        return OutcomeUnknown(reason=passage.too_long, stages=tuple(passage.stages))
 
     async def _await_late(self, passage: Passage) -> None:
         assert passage.execution
         if await passage.execution.wait(_LATE_SECONDS):
             await self._deliver(passage.call, await self._claims.settle(passage.call, passage.result()))
-
-    def _too_long(self) -> str:
-        return f"It took longer than {self._runtime.settings.tool_seconds:g} s (ROUNDEL_TOOL_SECONDS)."
 
     async def _deliver(self, call: CallTool, answer: Answer) -> None:
         _ANSWERS[answer.answer].inc()

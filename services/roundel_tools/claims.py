@@ -55,7 +55,7 @@ class Claims:
         async def try_once() -> None:
             asked_at = monotonic()
             arguments = (call.run, call.request_seq, call.epoch, claim.token, self._seconds, *_columns(answer))
-            row = await self._database.row(SQL["claim"], *arguments, self._may_take_over())
+            row = await self._database.row(SQL["claim"], *arguments, self.may_take_over())
             claim.held = row is not None and row["answer"] is None
             if row and claim.held:
                 claim.inherited, claim.start_by = row["inherited"], asked_at + self._seconds / 2
@@ -80,7 +80,7 @@ class Claims:
         await self._database.rows(SQL["keep_alive"], *columns, self._seconds)
         self._in_touch = since if monotonic() - last < self._seconds / 2 else monotonic(), monotonic()
 
-    def _may_take_over(self) -> bool:
+    def may_take_over(self) -> bool:
         """While Postgres is away every claim expires. Their holders get a whole lease to show that they are alive."""
         since, last = self._in_touch
         return last - since >= self._seconds and monotonic() - last < self._seconds / 2

@@ -5,12 +5,13 @@ import inspect
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context, copy_context
-from threading import Semaphore, Thread
+from threading import Semaphore
 from time import monotonic
 from typing import Any
 
 import structlog
-import uvloop
+
+from roundel_tools.loops import Loops
 
 logger = structlog.get_logger()
 
@@ -34,6 +35,8 @@ class Execution:
         self._home = asyncio.get_running_loop()
         self._waiter: asyncio.Future[None] | None = None
         self._task: asyncio.Task[None] | None = None
+        self._stopped = False
+        self._on_stop: Callable[[], None] | None = None
 
     async def wait(self, seconds: float) -> bool:
         """Whether it has ended within so many seconds."""
@@ -44,12 +47,18 @@ class Execution:
             timer.cancel()
         return self.ended
 
+    def once_stopped(self, callback: Callable[[], None]) -> None:
+        """When the function is really no longer running, which `cancel` does not wait for."""
+        self._on_stop = callback
+        if self._stopped:
+            callback()
+
     def forbid(self) -> None:
         """If it has not begun, it will not."""
         self._start_by = 0
 
     def refuse(self, why: str) -> None:
-        self._end(None, NotStarted(why))
+        self._stop(None, NotStarted(why))
 
     def cancel(self) -> None:
         """It counts as ended. An async function is cancelled; a sync one runs on, unheard."""
@@ -66,7 +75,7 @@ class Execution:
                 return
         except BaseException as raised:
             result, error = None, raised
-        self._home.call_soon_threadsafe(self._end, result, error)
+        self._home.call_soon_threadsafe(self._stop, result, error)
 
     def run_as_task(self, coroutine: Coroutine[Any, Any, Any] | None = None) -> None:
         self._task = asyncio.create_task(self._await(coroutine))
@@ -76,12 +85,18 @@ class Execution:
             result, error = await (coroutine or self._call()), None
         except BaseException as raised:
             result, error = None, raised
-        self._home.call_soon_threadsafe(self._end, result, error)
+        self._home.call_soon_threadsafe(self._stop, result, error)
 
     def _call(self) -> Any:
         if monotonic() > self._start_by:
             raise TooLate("The worker was too busy to begin the call in time.")
         return self._function(**self._arguments)
+
+    def _stop(self, result: Any, error: BaseException | None) -> None:
+        self._stopped = True
+        self._end(result, error)
+        if self._on_stop:
+            self._on_stop()
 
     def _end(self, result: Any, error: BaseException | None) -> None:
         if not self.ended:
@@ -100,8 +115,7 @@ class Executor:
         self._threads = ThreadPoolExecutor(threads, "roundel-tool")
         self._free = Semaphore(threads)
         self._due: list[tuple[Execution, Context]] = []
-        self._loop = uvloop.new_event_loop()
-        Thread(target=self._loop.run_forever, name="roundel-async-tools", daemon=True).start()
+        self.loops = Loops()
 
     def start(self, function: Callable[..., Any], arguments: dict[str, Any], start_by: float) -> Execution:
         """`start_by` is on the monotonic clock, and is checked in the function's own thread, just before the call."""
@@ -111,7 +125,7 @@ class Executor:
                 asyncio.get_running_loop().call_soon(self._hand_over)
             self._due.append((execution, copy_context()))
         elif self._free.acquire(blocking=False):
-            submitted = self._threads.submit(copy_context().run, execution.run_here, self._loop)
+            submitted = self._threads.submit(copy_context().run, execution.run_here, self.loops.current)
             submitted.add_done_callback(lambda _: self._free.release())
         else:
             logger.error("threads_exhausted")
@@ -121,8 +135,8 @@ class Executor:
     def _hand_over(self) -> None:
         """All that fell due in one turn of the service's loop, so that the other thread wakes once for them."""
         due, self._due = self._due, []
-        self._loop.call_soon_threadsafe(lambda: [context.run(execution.run_as_task) for execution, context in due])
+        self.loops.current.call_soon_threadsafe(lambda: [context.run(each.run_as_task) for each, context in due])
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
-        self._loop.call_soon_threadsafe(self._loop.stop)
+        self.loops.close()

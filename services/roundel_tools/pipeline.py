@@ -1,6 +1,8 @@
 """discover → validate → authorize → check_cancel → execute → format. A stage that fails gives the answer."""
 
 import asyncio
+import inspect
+import traceback
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from math import inf
@@ -10,22 +12,33 @@ from typing import Any
 import structlog
 from pydantic import BaseModel, ValidationError
 
-from roundel.tools import NOT_DONE, UNKNOWN, Tool, ToolContext, ToolError
+from roundel.tools import NOT_DONE, UNKNOWN, Tool, ToolContext, ToolError, UnknownOutcome
 from roundel_contracts.base import Failure
 from roundel_contracts.configuration import Permissions
 from roundel_contracts.conversation import Stage, StageName
 from roundel_contracts.problems import unknown
 from roundel_contracts.scrubbing import Scrubber
-from roundel_contracts.tool_calls import Allowed, Answer, CallTool, Errored, NeedsApproval, Returned, call_digest
+from roundel_contracts.tool_calls import (
+    Allowed,
+    Answer,
+    CallTool,
+    Errored,
+    NeedsApproval,
+    OutcomeUnknown,
+    Returned,
+    call_digest,
+)
 from roundel_contracts.values import BadValue, clean_text, shorten
 from roundel_service.settings import Settings
 from roundel_tools import formatting
 from roundel_tools.arguments import as_json, complaints, for_approval
 from roundel_tools.executing import Execution, Executor, NotStarted
 from roundel_tools.permissions import judge
+from roundel_tools.resources import Hold
 from roundel_tools.surroundings import Surroundings
 
 _MESSAGE_CHARS = 4000
+_TRACE_CHARS = 20_000
 
 logger = structlog.get_logger()
 
@@ -52,6 +65,7 @@ class Passage:
         )
         self.tool = workshop.tools.get(call.tool)
         self.execution: Execution | None = None
+        self.hold: Hold | None = None
         self.stages: list[Stage] = []
         self._workshop = workshop
         self._arguments: BaseModel | None = None
@@ -65,17 +79,46 @@ class Passage:
     def doubtful(self) -> bool:
         return self.call.doubtful and not self.repeatable
 
+    @property
+    def seconds(self) -> float:
+        return (self.tool and self.tool.timeout_seconds) or self._workshop.settings.tool_seconds
+
+    @property
+    def too_long(self) -> str:
+        limit = "its `timeout_seconds`" if self.tool and self.tool.timeout_seconds else "ROUNDEL_TOOL_SECONDS"
+        return f"It took longer than {self.seconds:g} s ({limit})."
+
     def admit(self, cancelled: Container[str]) -> Answer | None:
         """The four stages before execution. None means that the call may run."""
         return self._discover() or self._validate() or self._authorize() or self._check_cancel(cancelled)
+
+    async def resource(self) -> str | Answer | None:
+        """The name of what the call must have to itself, if anything. An answer if it cannot be worked out."""
+        assert self.tool and self.tool.resource
+        find = self.tool.resource
+
+        def name() -> str | None:
+            found = find(self._named_arguments(), self.context)
+            if inspect.iscoroutine(found):
+                found.close()
+                raise TypeError("A resource function cannot be async. Use a plain function.")
+            return None if found is None else str(found)
+
+        naming = self._workshop.executor.start(name, {}, inf)
+        if not await naming.wait(self.seconds):
+            return self.fail("execute", "tool_timeout", f"Its resource was not named. {self.too_long}", retryable=True)
+        return naming.result if naming.error is None else self._raised(naming.error)
 
     async def execute(self, start_by: float = inf) -> bool:
         """Whether the function ended in time, or was cancelled. If not, it is told to stop, and may end yet."""
         assert self.tool
         self._mark = perf_counter()
         self.execution = self._start(self.tool.function, self.tool.context_parameter, start_by)
-        ended = await self.execution.wait(self._workshop.settings.tool_seconds)
-        self.context.cancelled |= not ended
+        ended = await self.execution.wait(self.seconds)
+        if not ended:
+            self.context.cancelled = True
+            self.tool.outran(self.context)
+            self._workshop.executor.loops.check()
         return ended
 
     def result(self) -> Answer:
@@ -85,22 +128,17 @@ class Passage:
         if error is None:
             self._note("execute", "ok")
             return self._format(self.execution.result)
-        if isinstance(error, NotStarted):
-            return self.fail("execute", "worker_busy", str(error), retryable=True)
-        # For anything but a read, "cancelled" would say that it never began.
-        if isinstance(error, asyncio.CancelledError) and self.call.pinned_effect == "read":
-            return self.fail("execute", "cancelled", "The call was cancelled.")
-        if isinstance(error, ToolError):
-            return self.fail("execute", "tool_error", str(error), retryable=True)
-        logger.warning("tool_raised", tool=self.call.tool, exc_info=error)
-        return self.fail("execute", "tool_error", f"{type(error).__name__}: {error}", retryable=True)
+        if isinstance(error, UnknownOutcome) and not self.repeatable:
+            reason = self._said(formatting.message_of(error) or "The tool could not tell.")
+            return OutcomeUnknown(reason=reason, stages=tuple(self.stages))
+        return self._raised(error)
 
     async def reconcile(self) -> Answer | bool:
         """What the tool's hook finds: the result; True if the call certainly had no effect; False if it cannot tell."""
         if self.tool is None or self.tool.reconciler is None or self._arguments is None:
             return False
         finding = self._start(self.tool.reconciler, self.tool.reconciler_context_parameter, inf)
-        if not await finding.wait(self._workshop.settings.tool_seconds):
+        if not await finding.wait(self.seconds):
             finding.cancel()
         if finding.error:
             logger.warning("reconcile_failed", tool=self.call.tool, exc_info=finding.error)
@@ -110,7 +148,7 @@ class Passage:
         return self._format(found)
 
     def fail(self, stage: StageName, code: str, message: str, *, retryable: bool = False) -> Errored:
-        message = clean_text(self._workshop.scrubber.text(message))[:_MESSAGE_CHARS]
+        message = self._said(message)
         self._note(stage, "failed")
         self.stages[-1]["error"] = shorten(message, 200)
         return Errored(error=Failure(code=code, message=message, retryable=retryable), stages=tuple(self.stages))
@@ -132,8 +170,8 @@ class Passage:
             self._arguments = self.tool.arguments.model_validate(self.call.arguments)
         except ValidationError as error:
             return self.fail("validate", "invalid_arguments", complaints(error, self.tool))
-        except Exception as error:  # From a validator of the user's.
-            return self.fail("validate", "invalid_arguments", f"{type(error).__name__}: {error}")
+        except (Exception, SystemExit) as error:  # From a validator of the user's.
+            return self.fail("validate", "invalid_arguments", f"{type(error).__name__}: {formatting.message_of(error)}")
         return self._note("validate", "ok")
 
     def _authorize(self) -> Answer | None:
@@ -157,23 +195,42 @@ class Passage:
             return self.fail("check_cancel", "cancelled", "The call was stopped before it began.")
         return self._note("check_cancel", "ok")
 
+    def _raised(self, error: BaseException) -> Answer:
+        if isinstance(error, NotStarted):
+            return self.fail("execute", "worker_busy", str(error), retryable=True)
+        # For anything but a read, "cancelled" would say that it never began.
+        if isinstance(error, asyncio.CancelledError) and self.call.pinned_effect == "read":
+            return self.fail("execute", "cancelled", "The call was cancelled.")
+        if isinstance(error, ToolError | UnknownOutcome):
+            return self.fail("execute", "tool_error", formatting.message_of(error), retryable=True)
+        trace = self._said("".join(traceback.format_exception(error)), _TRACE_CHARS)
+        logger.warning("tool_raised", tool=self.call.tool, exception=trace)
+        return self.fail(
+            "execute", "tool_error", f"{type(error).__name__}: {formatting.message_of(error)}", retryable=True
+        )
+
     def _format(self, result: object) -> Answer:
-        settings = self._workshop.settings
+        settings, scrubber = self._workshop.settings, self._workshop.scrubber
         try:
-            value = formatting.to_value(result, settings.max_result_bytes, settings.max_depth)
+            value, excerpt = formatting.formatted(result, scrubber, settings.max_result_bytes, settings.max_depth)
         except BadValue as error:
             return self.fail("format", "bad_result", f"The call ran, but its result cannot be kept: {error}.")
-        value = self._workshop.scrubber.value(value)
-        excerpt = formatting.excerpt(value)
         self._note("format", "ok")
         return Returned(result=value, excerpt=excerpt, stages=tuple(self.stages))
 
     def _start(self, function: Callable[..., Any], context: str | None, start_by: float) -> Execution:
-        assert self.tool and self._arguments
-        arguments = dict(zip(self.tool.parameter_names, vars(self._arguments).values(), strict=True))
+        arguments = self._named_arguments()
         if context:
             arguments[context] = self.context
         return self._workshop.executor.start(function, arguments, start_by)
+
+    def _named_arguments(self) -> dict[str, Any]:
+        assert self.tool and self._arguments
+        return dict(zip(self.tool.parameter_names, vars(self._arguments).values(), strict=True))
+
+    def _said(self, text: str, limit: int = _MESSAGE_CHARS) -> str:
+        """Scrubbed before it is cut, since half of a secret would not be found."""
+        return formatting.cut(clean_text(self._workshop.scrubber.text(text)), limit)
 
     def _note(self, stage: StageName, status: Any) -> Answer | None:
         """Gives no answer, so that a stage that has passed can end with it."""

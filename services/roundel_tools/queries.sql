@@ -22,3 +22,28 @@ RETURNING true;
 UPDATE roundel.claims held SET alive_until = clock_timestamp() + make_interval(secs => $4)
 FROM unnest($1::text[], $2::integer[], $3::text[]) mine (run, request_seq, token)
 WHERE (held.run, held.request_seq, held.token) = (mine.run, mine.request_seq, mine.token) AND held.answer IS NULL;
+
+-- name: take_resource
+-- Take or refresh a hold. No row comes back if another has it. Only with $4 is an expired one taken over.
+INSERT INTO roundel.resources AS held (key, token, alive_until)
+VALUES ($1, $2, clock_timestamp() + make_interval(secs => $3))
+ON CONFLICT (key) DO UPDATE SET token = excluded.token, alive_until = excluded.alive_until
+WHERE held.token = $2 OR ($4 AND held.alive_until < clock_timestamp())
+RETURNING true;
+
+-- name: want_resource
+UPDATE roundel.resources SET wanted = true WHERE key = $1 AND NOT wanted;
+
+-- name: free_resource
+DELETE FROM roundel.resources WHERE key = $1 AND token = $2 RETURNING wanted;
+
+-- name: keep_resources
+UPDATE roundel.resources held SET alive_until = clock_timestamp() + make_interval(secs => $3)
+FROM unnest($1::bytea[], $2::text[]) mine (key, token)
+WHERE (held.key, held.token) = (mine.key, mine.token);
+
+-- name: mcp_listing
+SELECT listing FROM roundel.mcp_listings WHERE server = $1;
+
+-- name: keep_mcp_listing
+INSERT INTO roundel.mcp_listings VALUES ($1, $2) ON CONFLICT (server) DO UPDATE SET listing = excluded.listing;

@@ -166,3 +166,17 @@ def test_tools_may_import_their_neighbours_and_one_broken_file_spares_the_others
     }
     report = validate(project(files))
     assert ("double" in report.tools, [error.file for error in report.errors]) == (True, ["tools/third.py"])
+
+
+def test_a_file_of_tools_that_hangs_as_it_is_imported_is_reported_and_the_others_load(project):
+    folder = project(
+        {
+            "tools/a_hang.py": "import threading\nthreading.Event().wait(30)\n",
+            "tools/fine.py": "from roundel import tool\n@tool\ndef fine(): ...\n",
+        }
+    )
+    report = validate(folder, import_seconds=0.5)
+    assert [str(error)[:62] for error in report.errors] == [
+        "tools/a_hang.py:2: This file was still being imported after 0."
+    ]
+    assert "fine" in report.tools

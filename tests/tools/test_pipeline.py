@@ -1,13 +1,15 @@
 import asyncio
+import itertools
 import sys
 import threading
+from base64 import b64decode
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 
 import pytest
 
-from roundel import ToolContext, tool
+from roundel import ToolContext, UnknownOutcome, tool
 from roundel_contracts.reviews import Approval
 from roundel_contracts.tool_calls import call_digest
 from roundel_tools.executing import Executor, NotStarted
@@ -115,8 +117,9 @@ class Receipt:
     ("result", "kept"),
     [
         (Receipt(Decimal("1.10"), date(2030, 1, 2)), {"amount": "1.10", "day": "2030-01-02"}),
-        ({1: float("nan"), "s": {2}}, {"1": "nan", "s": [2]}),
-        (b"\xff\xfe", "[2 bytes of binary data]"),
+        ({1: float("nan"), "s": {2}}, {"1": "NaN", "s": [2]}),
+        ({"out": b"s3cret"}, {"out": "Kioq"}),
+        ({"caf\u00e9\ud800": 1}, {"caf\u00e9\ufffd": 1}),
         ({"key": "the s3cret one"}, {"key": "the *** one"}),
     ],
 )
@@ -129,11 +132,35 @@ async def test_a_long_result_is_kept_whole_and_shown_as_a_marked_excerpt(use):
     assert (len(answer.result), answer.excerpt[-25:]) == (60_000, "000 of 60000 characters.]")
 
 
+async def test_binary_output_is_kept_whole_without_secrets_and_shown_as_a_mark(use):
+    answer = await use(tool(name="give")(lambda: b"\xff s3cret"), {})
+    assert (answer.excerpt, b64decode(answer.result["binary"][0]["base64"])) == (
+        "[8 bytes of binary data]",
+        b"\xff ***",
+    )
+
+
 CIRCULAR = []
 CIRCULAR.append(CIRCULAR)
 
 
-@pytest.mark.parametrize("result", ["x" * 1_000_001, CIRCULAR, [10**5000]], ids=["large", "circular", "huge number"])
+class Unprintable:
+    def __str__(self):
+        sys.exit(1)
+
+
+UNKEEPABLE = {
+    "large": "x" * 1_000_001,
+    "large binary": b"\xff" * 1_000_001,
+    "circular": CIRCULAR,
+    "huge number": [10**5000],
+    "endless": {"rows": itertools.count()},
+    "multiplied": [["x" * 1000] * 10_000] * 10_000,
+    "unprintable": Unprintable(),
+}
+
+
+@pytest.mark.parametrize("result", UNKEEPABLE.values(), ids=UNKEEPABLE)
 async def test_a_result_that_cannot_be_kept_says_that_the_call_ran(use, result):
     error = (await use(tool(name="give")(lambda: result), {})).error
     assert (error.message.startswith("The call ran"), error.retryable) == (True, False)
@@ -146,6 +173,51 @@ async def test_a_tool_that_exits_fails_its_own_call(use):
 
     assert (await use(leave, {})).error.message == "SystemExit: 3"
     assert (await use(whoami, {})).answer == "returned"
+
+
+async def test_a_task_that_exits_inside_a_tool_leaves_the_async_tools_running(use):
+    async def inner():
+        sys.exit(3)
+
+    @tool
+    async def leave():
+        await asyncio.create_task(inner())
+
+    assert (await use(leave, {})).error.message == "SystemExit: 3"
+    assert (await use(whoami, {})).answer == "returned"
+
+
+async def test_a_flood_in_an_exception_is_cut_and_marked(use):
+    @tool
+    def shout():
+        raise ValueError("s3cret " * 1_000_000)
+
+    message = (await use(shout, {})).error.message
+    assert (len(message) < 5000, "s3c" in message, message.endswith("characters.]")) == (True, False, True)
+
+
+@pytest.mark.parametrize(("effect", "expected"), [("write", "unknown"), ("idempotent", "errored"), ("read", "errored")])
+async def test_only_a_write_can_have_an_unknown_outcome(use, effect, expected):
+    @tool(effect=effect)
+    def doubt():
+        raise UnknownOutcome("The line went dead.")
+
+    assert (await use(doubt, {}, pinned_effect=effect)).answer == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"timeout_seconds": 0}, "above zero"),
+        ({"timeout_seconds": "5"}, "above zero"),
+        ({"resource": "file"}, "names 'file'. Its parameters are: path"),
+        ({"resource": lambda file: file}, "names 'file'"),
+        ({"resource": "path", "effect": "read"}, "only reads"),
+    ],
+)
+def test_an_option_that_cannot_work_is_refused_as_the_tool_is_defined(options, words):
+    with pytest.raises(ValueError, match=words):
+        tool(name="save", **options)(lambda path: None)
 
 
 async def test_a_write_that_began_is_never_reported_as_cancelled(use):

@@ -39,7 +39,7 @@ def read_file(
     return "\n".join(lines[offset - 1 : end]) + ("\n" if end < len(lines) else "")
 
 
-@tool(effect="write")
+@tool(effect="write", resource=lambda ctx, path: ctx.path(path, write=True))
 def write_file(ctx: ToolContext, path: str, content: str) -> str:
     """Write a text file, replacing any that is there. Folders are made as needed."""
     file = ctx.path(path, write=True)

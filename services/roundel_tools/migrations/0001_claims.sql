@@ -10,3 +10,17 @@ CREATE TABLE roundel.claims (
     unknown     boolean NOT NULL DEFAULT false,  -- The answer is "unknown", which a late result may replace.
     PRIMARY KEY (run, request_seq)
 );
+
+-- One row for each resource that a call holds now.
+CREATE TABLE roundel.resources (
+    key         bytea PRIMARY KEY,              -- The digest of its name.
+    token       text NOT NULL,
+    alive_until timestamptz NOT NULL,           -- Its worker keeps moving this on.
+    wanted      boolean NOT NULL DEFAULT false  -- A call on another worker waits for it.
+);
+
+-- The tools that each MCP server last listed, so that a worker that starts while it is down still offers them.
+CREATE TABLE roundel.mcp_listings (
+    server  text COLLATE "C" PRIMARY KEY,
+    listing bytea NOT NULL
+);

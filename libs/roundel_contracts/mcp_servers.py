@@ -1,0 +1,108 @@
+"""MCP servers: as the operator configures them, and the names that their tools get."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field
+
+from roundel_contracts.base import NAME_PATTERN, Authored, Seconds
+from roundel_contracts.conversation import Effect
+from roundel_contracts.masking import MASK, mask
+from roundel_contracts.models import BreakerConfig
+
+SEPARATOR = "__"
+
+_VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
+_IN_A_URL_OR_OPTION = re.compile(r"://[^/:@\s]*:([^/@\s]+)@|(?:key|token|secret|password)=([^&\s]+)", re.IGNORECASE)
+_NO_SECRETS = {"HOME", "LANG", "LOGNAME", "PATH", "PWD", "SHELL", "TERM", "TMPDIR", "TZ", "USER"}
+"""Scrubbing these would wreck every path and name in a result."""
+_BY_CAUTION: tuple[Effect, ...] = ("write", "idempotent", "read")
+
+
+def _a_server_name(name: str) -> str:
+    """Some providers refuse a tool whose name begins with a digit."""
+    if len(name) > 40 or not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([_-][A-Za-z0-9]+)*", name):
+        raise ValueError("Use 1 to 40 letters and digits, a letter first, with a single '_' or '-' between words.")
+    return name
+
+
+ServerName = Annotated[str, AfterValidator(_a_server_name)]
+
+
+class McpServer(Authored):
+    """Give `command` or `url`. Any text may hold `${VARIABLE}` or `${VARIABLE:-default}`."""
+
+    command: str | None = None
+    """The program of a server that speaks over standard input and output."""
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = Field(default_factory=dict)
+    """Besides these it gets only HOME, LOGNAME, PATH, SHELL, TERM and USER."""
+    cwd: str = "."
+    """From the project folder."""
+    url: str | None = None
+    """Of a server that speaks Streamable HTTP."""
+    headers: dict[str, str] = Field(default_factory=dict)
+    timeout_seconds: Seconds | None = None
+    """For one call. By default, ROUNDEL_TOOL_SECONDS."""
+    start_seconds: Seconds = 60
+    """To start and list its tools."""
+    check_seconds: Seconds = 30
+    """How often its tools are listed again, which also shows whether it hangs."""
+    effects: dict[str, Effect] = Field(default_factory=dict)
+    """By the tool's name or a glob. A tool that is not listed is a write, whatever the server says of it."""
+    breaker: BreakerConfig = Field(default_factory=BreakerConfig)
+    """Each tool has its own."""
+
+    def effect_of(self, *names: str) -> Effect:
+        """A tool's own name says more than a glob does. Of several globs, the most cautious counts."""
+        exact = {self.effects[name] for name in names if name in self.effects}
+        found = exact or {effect for glob, effect in self.effects.items() if any(fnmatchcase(n, glob) for n in names)}
+        return min(found, key=_BY_CAUTION.index, default="write")
+
+    def secret_names(self) -> set[str]:
+        """The variables that it is passed."""
+        return {found[1] for text in self._passed() for found in _VARIABLE.finditer(text)} - _NO_SECRETS
+
+    def optional_names(self) -> set[str]:
+        return {found[1] for text in self._passed() for found in _VARIABLE.finditer(text) if found[2] is not None}
+
+    def written_secrets(self) -> Iterator[str]:
+        """Keys that stand in the file itself, as they often do in one that was written for another client."""
+        for name, text in (*self.env.items(), *self.headers.items()):
+            if (mask({name: ""})[name] == MASK or name.upper().endswith("KEY")) and not _VARIABLE.search(text):
+                yield from (text, text.rpartition(" ")[2])  # With and without "Bearer".
+        for found in (found for text in self._passed() for found in _IN_A_URL_OR_OPTION.finditer(text)):
+            if "${" not in (secret := found[1] or found[2]):
+                yield secret
+
+    def expanded(self, variables: Mapping[str, str]) -> Self:
+        """Raises `KeyError` with the name of a variable that is not set and has no default."""
+
+        def fill(text: str) -> str:
+            return _VARIABLE.sub(lambda m: variables[m[1]] if m[2] is None else variables.get(m[1]) or m[2], text)
+
+        return self.model_copy(
+            update={
+                "command": self.command and fill(self.command),
+                "args": tuple(map(fill, self.args)),
+                "env": {name: fill(text) for name, text in self.env.items()},
+                "cwd": fill(self.cwd),
+                "url": self.url and fill(self.url),
+                "headers": {name: fill(text) for name, text in self.headers.items()},
+            }
+        )
+
+    def _passed(self) -> tuple[str, ...]:
+        return (*self.args, *self.env.values(), self.url or "", *self.headers.values())
+
+
+def tool_name(server: str, own_name: str) -> str:
+    """`SERVER__TOOL`. One that has to be altered ends in a digest, so that it depends on no other tool's name."""
+    name = f"{server}{SEPARATOR}{own_name}"
+    if re.fullmatch(NAME_PATTERN, name):
+        return name
+    digest = hashlib.sha256(own_name.encode(errors="replace")).hexdigest()
+    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:55]}_{digest[:8]}"

@@ -1,0 +1,122 @@
+"""Reads `.mcp.json`, and checks what can be checked of MCP servers without starting them."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from roundel_contracts.base import Json
+from roundel_contracts.configuration import Configuration
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.definitions import Agent, walk
+from roundel_contracts.explaining import explain
+from roundel_contracts.mcp_servers import SEPARATOR, McpServer, tool_name
+from roundel_contracts.problems import Flaw
+from roundel_core.checks import parse
+from roundel_project.findings import Finding, Unreadable
+from roundel_project.sources import Source, entries, read_text
+from roundel_project.yaml_reading import Document, read_yaml
+
+MCP_FILE = ".mcp.json"
+
+_STANDARD_KEYS = ("command", "args", "env", "cwd", "url", "headers")
+_TEXT_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_TEXT_OR_LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*")|,(?=\s*[]}])')
+_GLOB = re.compile(r"[*?[]")
+
+
+def with_mcp_file(configuration: Configuration, source: Source, project: Path) -> tuple[Configuration, list[Finding]]:
+    """An entry of roundel.yaml with no `command` or `url` adds its keys to the file's server of that name."""
+    servers, findings = _read_file(project)
+    unreadable = bool(findings)
+    for name, server in configuration.mcp_servers.items():
+        if name in servers and not (server.command or server.url):
+            server = servers[name].model_copy(update={key: getattr(server, key) for key in server.model_fields_set})
+        servers[name] = server
+        if not unreadable:
+            findings += source.locate(flaw.under("mcp_servers", name) for flaw in _flaws(server))
+    return configuration.model_copy(update={"mcp_servers": servers}), findings
+
+
+def _read_file(project: Path) -> tuple[dict[str, McpServer], list[Finding]]:
+    if not (files := entries(project, MCP_FILE)):
+        return {}, []
+    try:
+        listed, document = _listed(read_text(files[0]))
+    except Unreadable as error:
+        return {}, [Finding(files[0].name, error.line, "", str(error))]
+    servers: dict[str, McpServer] = {}
+    flaws: list[Flaw] = []
+    for written, entry in listed.items():
+        if isinstance(entry, dict):
+            if entry.get("disabled"):
+                continue
+            # Other clients' keys, such as `autoApprove`, grant nothing here.
+            entry = {key: entry[key] for key in _STANDARD_KEYS if entry.get(key) is not None}
+        name = re.sub(r"[^A-Za-z0-9]{2,}|[^A-Za-z0-9_-]", "_", written).strip("_-")
+        name = (f"mcp-{name}" if name[:1].isdigit() else name)[:40].strip("_-")
+        try:
+            server = McpServer.model_validate(entry)
+            found = list(_flaws(server))
+            if not name or servers.setdefault(name, server) is not server:
+                found.append(Flaw.at((), "Give this server a name of its own, in ASCII letters and digits."))
+        except ValidationError as error:
+            found = explain(error.errors(), McpServer)
+        flaws += (flaw.under("mcpServers", written) for flaw in found)
+    return servers, Source(files[0].name, document).locate(flaws)
+
+
+def _listed(text: str) -> tuple[dict[str, Json], Document]:
+    """Editors allow comments and last commas in such files. The document is only for the keys' lines."""
+    for pattern in (_TEXT_OR_COMMENT, _TEXT_OR_LAST_COMMA):
+        text = pattern.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
+    try:
+        value = json.loads(text) if text.strip() else {}
+    except (ValueError, RecursionError) as error:
+        reason, line = getattr(error, "msg", "it is too deep or long"), getattr(error, "lineno", 1)
+        raise Unreadable(f"This is not JSON: {reason}.", line) from None
+    listed = value.get("mcpServers", None if value else {}) if isinstance(value, dict) else None
+    if not isinstance(listed, dict):
+        raise Unreadable('Put the servers under "mcpServers", each by its name.')
+    with suppress(Unreadable):
+        return listed, read_yaml(text.replace("\t", " "))
+    return listed, Document()
+
+
+def _flaws(server: McpServer) -> Iterator[Flaw]:
+    if bool(server.command) == bool(server.url):
+        yield Flaw.at((), "Give either `command`, to start a server, or `url`, to reach one.")
+        return
+    if server.url and not server.url.startswith(("http://", "https://", "${")):
+        yield Flaw.at(("url",), "Give a URL that begins with http:// or https://.")
+    for key in ("args", "env") if server.url else ("headers",):
+        if getattr(server, key):
+            yield Flaw.at((key,), f"This goes with `{'command' if server.url else 'url'}`. Remove it.")
+
+
+def may_be_of(servers: Collection[str], pattern: str) -> bool:
+    """Whether a name or a glob could match a tool of one of these servers."""
+    start, *rest = _GLOB.split(pattern, 1)
+    if not rest:
+        server, _, own_name = pattern.partition(SEPARATOR)
+        return server in servers and bool(own_name) and tool_name(server, own_name) == pattern
+    prefixes = [f"{server}{SEPARATOR}" for server in servers]
+    return "." not in pattern and any(start.startswith(prefix) or prefix.startswith(start) for prefix in prefixes)
+
+
+def taken_on_trust(servers: Collection[str], documents: Iterable[Json]) -> dict[str, ToolSpec]:
+    """The servers' tools that these definitions name, as taking whatever arguments they are given."""
+    given: dict[str, dict[str, Json]] = {}
+    for definition, _ in map(parse, documents if servers else ()):
+        for name in definition.tools if isinstance(definition, Agent) else ():
+            given.setdefault(name, {})
+        for _, member in walk(definition) if definition else ():
+            given.setdefault(member.tool or "", {}).update(dict.fromkeys(member.args or (), True))
+    return {
+        name: ToolSpec(name=name, description="", parameters={"properties": arguments}, effect="write")
+        for name, arguments in given.items()
+        if may_be_of(servers, name) and not _GLOB.search(name)
+    }

@@ -1,0 +1,73 @@
+"""A server's JSON Schema, as a model of arguments that the pipeline validates and judges like any other."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import regex
+from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+from pydantic import BaseModel, RootModel, field_validator
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from roundel_contracts.base import Json
+from roundel_contracts.masking import MASK
+from roundel_contracts.problems import Flaw
+from roundel_contracts.values import as_text, shorten
+
+_PATTERN_SECONDS = 0.1
+
+
+def arguments_model(schema: dict[str, Json]) -> type[BaseModel]:
+    """Raises `ValueError` for a schema that is not one."""
+    draft = validators.validator_for(schema, default=Draft202012Validator)
+    try:
+        # No formats: its patterns are JavaScript's, which `re` may refuse.
+        draft.check_schema(schema, format_checker=None)  # type: ignore[call-arg]
+    except SchemaError as error:
+        raise ValueError(f"Its input schema is not valid: {shorten(error.message, 200)}") from None
+    # With a registry of its own, a `$ref` to another document is an error and is not fetched.
+    validator = validators.extend(draft, {"pattern": _pattern})(  # type: ignore[no-untyped-call]
+        {key: value for key, value in schema.items() if key != "$schema"}, registry=Registry()
+    )
+    defaults = {
+        name: each["default"]
+        for name, each in schema.get("properties", {}).items()
+        if isinstance(each, dict) and each.get("default") is not None and MASK not in as_text(each["default"])
+    }
+
+    class Arguments(RootModel[dict[str, Any]]):
+        @field_validator("root")
+        @classmethod
+        def _fit(cls, given: dict[str, Json]) -> dict[str, Json]:
+            """With the defaults filled in, so that what rules and reviewers see is what the server gets."""
+            try:
+                if errors := list(islice(validator.iter_errors(given), 10)):
+                    raise ValueError(" ".join(map(_complaint, errors)))
+                for name, default in defaults.items():
+                    if name not in given and validator.is_valid(given | {name: default}):
+                        given = given | {name: default}
+            except Unresolvable as error:
+                message = f"Its schema refers to {error.ref!r}, which is not in it. Have the server include that."
+                raise ValueError(message) from None
+            return given
+
+    return Arguments
+
+
+def _complaint(error: ValidationError) -> str:
+    """A long value is left out, not cut: the message is scrubbed later, and half of a secret would be missed."""
+    shown = repr(error.instance)
+    message = error.message.replace(shown, "The value") if len(shown) > 100 else error.message
+    return str(Flaw.at(tuple(error.absolute_path), f"{message}."))
+
+
+def _pattern(validator: object, pattern: str, instance: Json, schema: Json) -> Iterator[ValidationError]:
+    """The server's pattern meets the model's text on the service's own loop, so it has little time."""
+    try:
+        if isinstance(instance, str) and not regex.search(pattern, instance, timeout=_PATTERN_SECONDS):
+            yield ValidationError(f"{instance!r} does not match {pattern!r}")
+    except TimeoutError:
+        raise ValueError(f"Matching a value against {pattern!r} takes too long. Give a shorter one.") from None
+    except regex.error:
+        return  # Left to the server, in whose dialect it is.
