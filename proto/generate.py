@@ -71,19 +71,19 @@ def asyncapi() -> dict:
             },
         },
         "work": {
-            "address": subjects.work(QUEUE, "{request}"),
+            "address": subjects.work("{queue}", "{request}"),
             "description": f"Internal. Tool calls that wait for a worker, in the work queue {streams.WORK}.",
-            "parameters": {"request": {}},
+            "parameters": {"queue": {"description": f"`{QUEUE}`, or `{QUEUE}-POOL`."}, "request": {}},
             "messages": {"call": {"payload": references[CallTool]}},
         },
     }
     operations = {name: {"action": "send", "channel": {"$ref": f"#/channels/{name}"}} for name in channels}
     for name, request in sorted(REQUESTS.items()):
-        by_shard = issubclass(request, RunCommand)
+        by = "shard" if issubclass(request, RunCommand) else "pool" if "pool" in request.model_fields else None
         channels[name] = {
-            "address": subjects.requests("shard-{shard}" if by_shard else name.partition(".")[0], name),
+            "address": subjects.requests(f"{by}-{{{by}}}" if by else name.partition(".")[0], name),
             "description": f"Internal. {request.__doc__}",
-            "parameters": {"shard": {}} if by_shard else {},
+            "parameters": {by: {}} if by else {},
             "messages": {"request": {"payload": references[request]}},
         }
         channels[f"{name}.reply"] = {

@@ -16,6 +16,7 @@ from roundel_cli.operating import leave, load_settings
 from roundel_cli.output import out, say
 from roundel_cli.watching import apply_what_is_valid, stamps, watch
 from roundel_contracts.local import CLIENT_FILE, DATA_FOLDER
+from roundel_contracts.pools import ALL_POOLS
 from roundel_project.configuration import load_configuration
 from roundel_service import hosting
 from roundel_service.periodic import periodically
@@ -27,7 +28,7 @@ _DEFAULT_ADDRESS = "127.0.0.1:7420"
 
 
 def run(project: Path | None, data: Path | None, port: int | None) -> None:
-    settings = load_settings(project, data=data)
+    settings = load_settings(project, data=data, pool=ALL_POOLS)
     settings.project = settings.project.resolve()
     folder = settings.data = (settings.data or settings.project / DATA_FOLDER).resolve()
     if "log_level" not in settings.model_fields_set:

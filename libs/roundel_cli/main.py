@@ -76,11 +76,14 @@ def dev(
 
 
 @app.command()
-def serve(service: Annotated[str, Argument(help="gateway, orchestrator, tools or review.")]) -> None:
+def serve(
+    service: Annotated[str, Argument(help="gateway, orchestrator, tools or review.")],
+    pool: Annotated[str | None, Option(help="For tools: serve only this pool of roundel.yaml.")] = None,
+) -> None:
     """Run one service, set up by ROUNDEL_* variables."""
     from roundel_cli import operating
 
-    operating.serve(service)
+    operating.serve(service, pool)
 
 
 @app.command()

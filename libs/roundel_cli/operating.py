@@ -11,6 +11,7 @@ import typer
 from dotenv import load_dotenv
 
 from roundel_cli.output import out, print_json
+from roundel_contracts.pools import ALL_POOLS, DEFAULT_POOL
 from roundel_contracts.problems import unknown
 from roundel_project.configuration import load_configuration
 from roundel_project.findings import BadProject, Finding, Unreadable
@@ -33,13 +34,18 @@ def load_settings(project: Path | None = None, **given: Any) -> settings.Setting
     return settings.load(project=project, **given)
 
 
-def serve(name: str) -> None:
+def serve(name: str, pool: str | None) -> None:
     if name not in service_names():
         raise typer.BadParameter(unknown("service", name, service_names()), param_hint="SERVICE")
+    if pool is not None and name != "tools":
+        raise typer.BadParameter("Only the tools service has pools.", param_hint="--pool")
     (service,) = load_services(name)
-    chosen = load_settings()
+    chosen = load_settings(pool=pool)
     chosen.require("database_url", "nats_url", *service.needs)
     configuration = load_configuration(chosen.project)
+    pools = (DEFAULT_POOL, *configuration.pools)
+    if name == "tools" and chosen.pool not in (*pools, ALL_POOLS):
+        raise settings.BadSettings(f"{unknown('pool', chosen.pool, pools)} Pools are listed in roundel.yaml.")
     hosting.host([service], chosen, configuration, hosting.listen(chosen.listen or f"127.0.0.1:{service.port}"))
     leave()
 

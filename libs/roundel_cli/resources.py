@@ -6,7 +6,7 @@ from typing import cast
 import yaml
 
 from roundel import Client
-from roundel_cli import frames, reviewing
+from roundel_cli import absences, frames, reviewing
 from roundel_cli.output import out, print_json, print_table, readable, safe
 from roundel_contracts.base import Instant
 from roundel_contracts.reviews import Decision
@@ -100,6 +100,8 @@ def _print_run(run: RunView, as_json: bool) -> None:
     )
     rows = ((step.path, step.kind, step.status, step.error.message if step.error else "") for step in run.steps)
     print_table(("STEP", "KIND", "STATUS", "ERROR"), rows, "No steps yet.")
+    for notice in absences.notices(run):
+        out.print(f"\n{notice}")
     if run.output is not None:
         out.print(f"\n{readable(run.output)}")
 

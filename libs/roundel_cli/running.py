@@ -7,7 +7,7 @@ import typer
 from pydantic_core import to_json
 
 from roundel import Client, Run, RunFailed
-from roundel_cli import frames, reviewing
+from roundel_cli import absences, frames, reviewing
 from roundel_cli.failing import Stop
 from roundel_cli.output import err, print_json, print_result, say
 from roundel_contracts.base import Json
@@ -45,14 +45,19 @@ def run(target: str, input: str | None, as_text: bool, detach: bool, as_json: bo
 
 def follow(client: Client, run: Run, on_review: Callable[[Client, Review], None]) -> None:
     """Show a run's progress until it ends, and hand each review that is still pending to `on_review`."""
-    for event in run.events():
-        if not event.type.startswith(_QUIET):
-            told = frame(
-                event.seq, event.time, event.type, event.dataversion, event.step, event.actor, to_json(event.data)
-            )
-            err.print(frames.line(Frame(**told), run.created_at))
-        if event.type == "review.requested" and (review := client.reviews.get(event.data["id"])).status == "pending":
-            on_review(client, review)
+    with absences.watching(client, run.id) as hear:
+        for event in run.events():
+            hear()
+            if not event.type.startswith(_QUIET):
+                told = frame(
+                    event.seq, event.time, event.type, event.dataversion, event.step, event.actor, to_json(event.data)
+                )
+                err.print(frames.line(Frame(**told), run.created_at))
+            if (
+                event.type == "review.requested"
+                and (review := client.reviews.get(event.data["id"])).status == "pending"
+            ):
+                on_review(client, review)
 
 
 def _wait(client: Client, review: Review) -> None:

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from roundel_contracts.base import Authored, Json, Name, Seconds
 from roundel_contracts.mcp_servers import McpServer, ServerName
+from roundel_contracts.pools import Pool
 from roundel_contracts.reviews import Policy
 
 Action: TypeAlias = Literal["allow", "ask", "deny"]
@@ -68,6 +69,8 @@ class Configuration(Authored):
     permissions: Permissions = Field(default_factory=Permissions)
     mcp_servers: dict[ServerName, McpServer] = Field(default_factory=dict)
     """Their tools are called `SERVER__TOOL`. Those of the project's `.mcp.json` are added."""
+    pools: dict[Name, Pool] = Field(default_factory=dict)
+    """`roundel serve tools --pool NAME` imports and serves only what one lists."""
     secrets: tuple[VariableName, ...] = ()
     """Environment variables that tools may read. Their values are scrubbed from all that tools return."""
     files: str = "."
@@ -75,4 +78,6 @@ class Configuration(Authored):
 
     def secret_names(self) -> set[str]:
         passed = (name for server in self.mcp_servers.values() for name in server.secret_names())
-        return {*self.secrets, *passed, *(model.api_key_env for model in self.models.values() if model.api_key_env)}
+        pooled = (name for pool in self.pools.values() for name in pool.secrets)
+        keys = (model.api_key_env for model in self.models.values() if model.api_key_env)
+        return {*self.secrets, *passed, *pooled, *keys}

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NotRequired, TypeAlias
 from pydantic import Field, SkipValidation
 from typing_extensions import TypedDict
 
-from roundel_contracts.base import Contract, Json
+from roundel_contracts.base import Contract, Json, seldom
 
 Effect: TypeAlias = Literal["read", "idempotent", "write"]
 StageName: TypeAlias = Literal["discover", "validate", "authorize", "check_cancel", "execute", "format"]
@@ -17,6 +17,8 @@ class ToolSpec(Contract):
     parameters: dict[str, Json]
     """A JSON Schema of the arguments."""
     effect: Effect
+    pool: str | None = seldom(None)
+    """Whose workers serve it, unless the default pool's do."""
 
 
 class Stage(TypedDict):

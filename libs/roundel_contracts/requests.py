@@ -10,6 +10,7 @@ from roundel_contracts.base import Contract, Json
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.events.run import ModelCompleted, ModelFailed
 from roundel_contracts.ids import shard_of
+from roundel_contracts.pools import address_of
 from roundel_contracts.reviews import Ballot, Review, ReviewStatus, Verdict
 from roundel_contracts.tool_calls import Answer, CallTool
 from roundel_contracts.views import (
@@ -167,7 +168,17 @@ class ListVersions(Request[Page[StoredDefinition]], Listing, name="orchestrator.
 
 
 class ListTools(Request[Page[ToolSpec]], name="tools.list"):
-    """The tools that a worker serves."""
+    """The tools of all pools."""
+
+
+class FindPool(Request[Done], name="tools.find_pool"):
+    """Answered if the pool has a worker."""
+
+    pool: str
+
+    @property
+    def address(self) -> str:
+        return address_of(self.pool)
 
 
 class Revoked(Contract):
@@ -179,6 +190,12 @@ class RevokeCall(Request[Revoked], name="tools.revoke"):
     """Keep a write from starting, or learn what became of it."""
 
     call: CallTool
+    pool: str | None = None
+    """Its workers have the tool's `reconcile` hook. Null for any worker, at the address `tools`."""
+
+    @property
+    def address(self) -> str:
+        return address_of(self.pool) if self.pool else super().address
 
 
 class ListReviews(Request[Page[Review]], Listing, name="review.list"):

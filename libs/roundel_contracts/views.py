@@ -81,6 +81,14 @@ class RetryView(Contract):
     due: Instant
 
 
+class AwaitedPool(Contract):
+    """A call that cannot begin until its pool has a worker."""
+
+    pool: str
+    step: str
+    tool: str
+
+
 class RunSummary(Contract):
     id: str
     target: str
@@ -103,6 +111,8 @@ class RunView(RunSummary):
     handoffs: tuple[HandoffView, ...]
     reviews: tuple[Review, ...]
     retries: tuple[RetryView, ...]
+    waiting_for: tuple[AwaitedPool, ...] = ()
+    """As things stand now, so only in the answer to a `GET` without `at`."""
 
 
 class Frame(Contract):

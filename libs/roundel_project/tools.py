@@ -1,8 +1,12 @@
 """Finds the tools: those that installed packages offer, and the functions marked `@tool` in `tools/`."""
 
+import inspect
 import sys
 import traceback
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future, wait
+from copy import copy
+from importlib.machinery import PathFinder
 from importlib.metadata import entry_points
 from pathlib import Path
 from threading import Thread
@@ -10,39 +14,92 @@ from types import ModuleType
 from typing import Any
 
 from roundel.tools import Tool
+from roundel_contracts.pools import DEFAULT_POOL, Pool
 from roundel_project.findings import Finding, Unreadable
-from roundel_project.sources import files_in, read_text
+from roundel_project.pools import is_searched, tool_files
+from roundel_project.sources import read_text
 
 IMPORT_SECONDS = 30.0
 
 _PACKAGE = "roundel_project_tools"
 
 
-def load_tools(project: Path, seconds: float = IMPORT_SECONDS) -> tuple[dict[str, Tool[..., Any]], list[Finding]]:
-    """A file that fails to import, or hangs, is reported; the others serve. A project's tool replaces a built-in."""
-    tools = {entry.name: entry.load() for entry in entry_points(group="roundel.tools")}
+class Lacking(Finding):
+    """A pool's file needs a package or a secret that may be only where the pool runs."""
+
+
+class _Fence:
+    """First among the import system's finders, so that no file gets another pool's by importing it."""
+
+    def __init__(self) -> None:
+        self.barred: dict[Path, str] = {}
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> None:
+        stem = name.rpartition(".")[2]
+        if any(stem in (file.stem, file.parent.name) for file in self.barred):
+            found = PathFinder.find_spec(name, path)
+            if found and found.origin and (pool := self.barred.get(Path(found.origin))):
+                raise ImportError(f"{stem} belongs to the pool {pool}. Move what both need to a file in no pool")
+
+
+_FENCE = _Fence()
+
+
+def load_tools(
+    project: Path,
+    seconds: float = IMPORT_SECONDS,
+    pools: Mapping[str, Pool] | None = None,
+    served: Collection[str] | None = None,
+) -> tuple[dict[str, Tool[..., Any]], list[Finding]]:
+    """Those of the `served` pools, or of all. A project's tool replaces a built-in.
+
+    A file that fails to import, or hangs, is reported, and the others serve.
+    """
+    project, pools = project.resolve(), pools or {}
+    served = (DEFAULT_POOL, *pools) if served is None else served
+    installed = entry_points(group="roundel.tools") if DEFAULT_POOL in served else ()
+    tools = {entry.name: entry.load() for entry in installed}
     findings: list[Finding] = []
-    homes: dict[str, str] = {}
-    project = project.resolve()
-    files = files_in(project, "tools", (".py",))
-    _prepare_imports(project, files)
-    for file in files:
-        name = file.relative_to(project).as_posix()
-        if file.name.startswith(("_", "test_")):
+    homes: dict[str, tuple[str, str]] = {}
+    files = tool_files(project, pools)
+    _prepare_imports(project, list(files))
+    # The default pool's come first, or they would find a pool's file imported already, and pass the fence.
+    for file, pool in sorted(files.items(), key=lambda each: each[1] != DEFAULT_POOL):
+        if pool not in served or not is_searched(file):
             continue
-        module = _import(file, name, seconds)
+        name = file.relative_to(project).as_posix()
+        _bar_all_but((pool,), files)
+        module = _import(file, name, seconds, pools.get(pool))
         if isinstance(module, Finding):
             findings.append(module)
             continue
         for tool in (each for each in vars(module).values() if isinstance(each, Tool)):
-            key, home = tool.spec.name, _home(tool)
+            origin = Path(getattr(inspect.unwrap(tool.function), "__code__", tool.function.__code__).co_filename)
+            if files.get(origin, pool) != pool and is_searched(origin):
+                continue  # It is served with its own file.
+            key, home = tool.spec.name, (pool, _home(tool))
             if homes.setdefault(key, home) == home:
-                tools[key] = tool
+                tools[key] = in_pool(tool, pool)
             else:
                 message = f"Another tool is called {key!r}. Rename one; until then, neither is served."
                 findings.append(Finding(name, tool.function.__code__.co_firstlineno, "", message))
                 tools.pop(key, None)
+    _bar_all_but(served, files)
     return tools, findings
+
+
+def in_pool(tool: Tool[..., Any], pool: str) -> Tool[..., Any]:
+    if pool == DEFAULT_POOL:
+        return tool
+    tool = copy(tool)
+    tool.spec = tool.spec.model_copy(update={"pool": pool})
+    return tool
+
+
+def _bar_all_but(pools: Collection[str], files: Mapping[Path, str]) -> None:
+    _FENCE.barred = {file: pool for file, pool in files.items() if pool not in (DEFAULT_POOL, *pools)}
+    if _FENCE.barred and _FENCE not in sys.meta_path:
+        sys.meta_path.insert(0, _FENCE)
 
 
 def _prepare_imports(project: Path, files: list[Path]) -> None:
@@ -52,11 +109,12 @@ def _prepare_imports(project: Path, files: list[Path]) -> None:
             sys.path.append(str(folder))  # Last, so that tools/email.py does not hide the standard library's.
     paths = set(map(str, files))
     for name, module in list(sys.modules.items()):
-        if vars(module).get("__file__") in paths if isinstance(module, ModuleType) else False:
+        file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+        if file in paths or name.partition(".")[0] == _PACKAGE:
             del sys.modules[name]
 
 
-def _import(file: Path, name: str, seconds: float) -> ModuleType | Finding:
+def _import(file: Path, name: str, seconds: float, pool: Pool | None) -> ModuleType | Finding:
     """In a thread that can be left behind, since nothing can stop it."""
     outcome: Future[ModuleType | Finding] = Future()
 
@@ -64,7 +122,8 @@ def _import(file: Path, name: str, seconds: float) -> ModuleType | Finding:
         try:
             outcome.set_result(_execute(file))
         except BaseException as error:
-            outcome.set_result(Finding(name, _line(error, file), "", _explain(error)))
+            kind = Lacking if pool and _is_a_lack(error, pool) else Finding
+            outcome.set_result(kind(name, _line(error, file), "", _explain(error)))
 
     thread = Thread(target=run, name="roundel-import", daemon=True)
     thread.start()
@@ -92,6 +151,11 @@ def _home(tool: Tool[..., Any]) -> str:
     """The same for a tool that one file defines and another imports."""
     code = tool.function.__code__
     return f"{code.co_filename}:{code.co_firstlineno}"
+
+
+def _is_a_lack(error: BaseException, pool: Pool) -> bool:
+    no_secret = isinstance(error, KeyError) and any(error.args == (name,) for name in pool.secrets)
+    return no_secret or isinstance(error, ModuleNotFoundError)
 
 
 def _line(error: BaseException, file: Path) -> int:

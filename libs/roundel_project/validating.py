@@ -8,7 +8,9 @@ from roundel_project.configuration import permission_flaws, read_configuration
 from roundel_project.definitions import read_definitions
 from roundel_project.findings import Finding
 from roundel_project.mcp_servers import taken_on_trust
-from roundel_project.tools import IMPORT_SECONDS, load_tools
+from roundel_project.outlines import outline
+from roundel_project.pools import missing_files
+from roundel_project.tools import IMPORT_SECONDS, Lacking, load_tools
 
 
 @dataclass(frozen=True)
@@ -22,14 +24,20 @@ class Report:
 def validate(project: Path, import_seconds: float = IMPORT_SECONDS) -> Report:
     """Imports the files in `tools/`, as the tools service would. Starts no MCP server."""
     configuration, source, errors = read_configuration(project)
-    tools, broken = load_tools(project, import_seconds)
+    tools, problems = load_tools(project, import_seconds, configuration.pools)
     specs = {name: tool.spec for name, tool in tools.items()}
+    broken, warnings = [each for each in problems if not isinstance(each, Lacking)], []
+    for lack in (each for each in problems if isinstance(each, Lacking)):
+        pool = next(name for name, pool in configuration.pools.items() if pool.has_file(lack.file))
+        specs |= outline(project / lack.file, pool)
+        message = f"{lack.message} Only the pool {pool} needs that, so its tools were read from its text."
+        warnings.append(Finding(lack.file, lack.line, "", message))
     if not errors:
-        errors += source.locate(permission_flaws(configuration, specs))
+        errors += source.locate([*permission_flaws(configuration, specs), *missing_files(configuration.pools, project)])
     found = read_definitions(project)
     around = Surroundings({}, taken_on_trust(configuration.mcp_servers, found.documents) | specs, configuration.models)
     checked = check_all(found.documents, around)
     for each, (_, flaws) in zip(found.sources, checked, strict=True):
         errors += each.locate(flaws)
     names = [definition.name for definition, _ in checked if definition]
-    return Report(names, sorted(specs), sorted(errors + broken + found.errors), found.warnings)
+    return Report(names, sorted(specs), sorted(errors + broken + found.errors), warnings + found.warnings)

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -50,6 +50,7 @@ class Runtime:
         self.tools_changed = asyncio.Event()
         """Set when an MCP server's tools appear or change, for `roundel dev` to try its definitions again."""
         self.draining = asyncio.Event()
+        self._withheld: list[str] = []
         self.database = Database(
             settings.database_url.get_secret_value(),
             connections=settings.database_connections,
@@ -112,10 +113,14 @@ class Runtime:
         for react in self.on_reload:
             await react()
 
+    def withhold(self, names: Iterable[str]) -> None:
+        """Take these variables from this process and its children. Their values are still scrubbed."""
+        self._withheld += (os.environ.pop(name) for name in names if name in os.environ)
+
     def scrubber(self) -> Scrubber:
         named = [os.environ.get(name) for name in self.configuration.secret_names()]
         written = [secret for server in self.configuration.mcp_servers.values() for secret in server.written_secrets()]
-        return Scrubber([*named, *written, *self.settings.secrets()])
+        return Scrubber([*named, *written, *self._withheld, *self.settings.secrets()])
 
     async def transact(
         self, stream: str, caller: Caller, decide: Callable[[Head], Awaitable[tuple[Sequence[Payload], T]]]

@@ -76,6 +76,8 @@ class Settings(BaseSettings):
     """On one orchestrator, not counting those that wait for a person. Beyond it, new runs get 429; others go on."""
     max_requests: PositiveInt = 10_000
     """HTTP requests and event streams open on one gateway. Beyond it, 429."""
+    pool: str = "default"
+    """The pool whose tools this worker serves, or `*` for all, as in `roundel dev`."""
     tool_slots: PositiveInt = 100
     """Tool calls that one worker executes at once."""
     tool_seconds: PositiveFloat = 120

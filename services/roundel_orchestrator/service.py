@@ -34,7 +34,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     editor = Editor(runtime, shelf, catalogue)
     shards = Shards(runtime)
     owner = Owner(runtime, shards)
-    model_calls, tool_calls = ModelCalls(runtime, owner, shards), ToolCalls(runtime, owner)
+    model_calls, tool_calls = ModelCalls(runtime, owner, shards), ToolCalls(runtime, owner, catalogue)
     owner.effects += [model_calls, tool_calls]
     runtime.on_reload.append(model_calls.reload)
     _ACTIVE.set_function(lambda: owner.runs.active)

@@ -53,7 +53,7 @@ class Calls:
             while key in self._in_hand:
                 await asyncio.sleep(_POLL_SECONDS)
             return
-        passage = self._in_hand[key] = Passage(call, self._toolbox.workshop)
+        passage = self._in_hand[key] = Passage(call, self._toolbox.workshop_for(call.tool))
         try:
             if job.deliveries > 2:  # Calls that die together come back together. Let the innocent ones finish.
                 await asyncio.sleep(random.random())
@@ -62,12 +62,12 @@ class Calls:
                     await self._deliver(call, answer)
                     return
                 await asyncio.sleep(_POLL_SECONDS)  # A live worker holds the claim. Stand by in case it dies.
-                passage = self._in_hand[key] = Passage(call, self._toolbox.workshop)
+                passage = self._in_hand[key] = Passage(call, self._toolbox.workshop_for(call.tool))
         finally:
             del self._in_hand[key]
 
     async def revoke(self, command: RevokeCall) -> Revoked:
-        passage = Passage(command.call, self._toolbox.workshop)
+        passage = Passage(command.call, self._toolbox.workshop_for(command.call.tool))
         passage.admit(())
         passage.stages.clear()
         refusal = passage.fail("check_cancel", "cancelled", "The call was stopped before it began.")

@@ -47,3 +47,9 @@ SELECT listing FROM roundel.mcp_listings WHERE server = $1;
 
 -- name: keep_mcp_listing
 INSERT INTO roundel.mcp_listings VALUES ($1, $2) ON CONFLICT (server) DO UPDATE SET listing = excluded.listing;
+
+-- name: pool_listings
+SELECT pool, listing FROM roundel.pool_listings WHERE pool = ANY($1::text[]);
+
+-- name: keep_pool_listing
+INSERT INTO roundel.pool_listings VALUES ($1, $2) ON CONFLICT (pool) DO UPDATE SET listing = excluded.listing;

@@ -6,18 +6,19 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from roundel_bus import subjects
-from roundel_bus.work import Worker
+from roundel_bus.answering import Handlers
 from roundel_contracts import requests
-from roundel_contracts.conversation import ToolSpec
-from roundel_contracts.tool_calls import QUEUE
-from roundel_contracts.views import Page
+from roundel_contracts.pools import ALL_POOLS
 from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
 from roundel_service.services import Service
+from roundel_service.tasks import insist
 from roundel_tools.calls import Calls
 from roundel_tools.claims import Claims
 from roundel_tools.executing import Executor
+from roundel_tools.listings import Listings
 from roundel_tools.printing import scrubbed_printing
+from roundel_tools.queues import Queues
 from roundel_tools.resources import Resources
 from roundel_tools.toolbox import Toolbox
 from roundel_tools.turns import Turns
@@ -26,40 +27,34 @@ from roundel_tools.turns import Turns
 @asynccontextmanager
 async def serve(runtime: Runtime) -> AsyncIterator[None]:
     settings = runtime.settings
-    executor = Executor(threads=settings.tool_slots * 2)  # Room for those that outran their time.
+    queue_count = 1 + len(runtime.configuration.pools) if settings.pool == ALL_POOLS else 1
+    executor = Executor(threads=settings.tool_slots * queue_count * 2)  # Room for those that outran their time.
     claims = Claims(runtime.database, settings.lease_seconds)
     resources = Resources(runtime.database, settings.lease_seconds, claims.may_take_over)
     toolbox, scrubber = Toolbox(runtime, executor), runtime.scrubber()
+    calls = Calls(runtime, toolbox, claims, Turns(runtime, resources))
+    listings, queues = Listings(runtime, toolbox), Queues(runtime, calls)
 
-    async def reload() -> None:
+    async def load() -> None:
         nonlocal scrubber
         scrubber = runtime.scrubber()
         await toolbox.load()
-
-    async def list_tools(query: requests.ListTools) -> Page[ToolSpec]:
-        return Page[ToolSpec](items=tuple(tool.spec for _, tool in sorted(toolbox.workshop.tools.items())))
+        await insist(listings.keep)
+        await queues.serve(toolbox.pools)
 
     async with AsyncExitStack() as stack:
         stack.enter_context(scrubbed_printing(lambda: scrubber))
         stack.callback(executor.close)
         stack.push_async_callback(toolbox.close)
-        await toolbox.load()
-        runtime.on_reload.append(reload)
-        calls = Calls(runtime, toolbox, claims, Turns(runtime, resources))
-        worker = Worker(
-            runtime.streams,
-            QUEUE,
-            calls.work,
-            slots=settings.tool_slots,
-            redelivery_seconds=settings.redelivery_seconds,
-        )
         await runtime.bus.listen(subjects.CALLS_CANCELLED, calls.take_cancellation)
         beat = settings.lease_seconds / 4
         await stack.enter_async_context(periodically((beat, claims.keep_alive), (beat, resources.keep_alive)))
-        await worker.start()
-        async with runtime.answering("tools", {requests.ListTools: list_tools, requests.RevokeCall: calls.revoke}):
+        await load()
+        runtime.on_reload.append(load)
+        handlers: Handlers = {requests.ListTools: listings.list, requests.RevokeCall: calls.revoke}
+        async with runtime.answering("tools", handlers), periodically((0.5, listings.keep)):
             yield
-        await asyncio.gather(worker.drain(settings.drain_seconds), calls.stragglers.finish(settings.drain_seconds))
+        await asyncio.gather(queues.drain(settings.drain_seconds), calls.stragglers.finish(settings.drain_seconds))
         await resources.releases.finish(1)  # Otherwise they lapse.
 
 

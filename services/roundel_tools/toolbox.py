@@ -1,4 +1,4 @@
-"""The one place where a worker gets its tools: installed packages, the project's files and MCP servers."""
+"""The one place where a worker gets its pools' tools: installed packages, the project's files and MCP servers."""
 
 import asyncio
 from collections.abc import Mapping
@@ -9,9 +9,14 @@ from typing import TYPE_CHECKING, Any
 import structlog
 
 from roundel.tools import Tool
+from roundel_contracts.configuration import Configuration
+from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.mcp_servers import McpServer
+from roundel_contracts.pools import ALL_POOLS, DEFAULT_POOL
 from roundel_project.configuration import permission_flaws
-from roundel_project.tools import load_tools
+from roundel_project.outlines import outline
+from roundel_project.pools import is_searched, missing_files, pool_of_server, tool_files
+from roundel_project.tools import in_pool, load_tools
 from roundel_service.runtime import Runtime
 from roundel_tools.executing import Executor
 from roundel_tools.pipeline import Workshop
@@ -24,33 +29,62 @@ logger = structlog.get_logger()
 
 
 class Toolbox:
-    workshop: Workshop
-    """Replaced whole by `load`, and whenever an MCP server's tools change."""
-
     def __init__(self, runtime: Runtime, executor: Executor) -> None:
+        self.pools: tuple[str, ...] = ()
+        """Those that this process serves."""
+        self.tools: Mapping[str, Tool[..., Any]] = {}
+        """Replaced whole by `load`, and whenever an MCP server's tools change."""
+        self.outlines: list[ToolSpec] = []
+        """Of the other pools' files."""
         self._runtime = runtime
         self._executor = executor
+        self._configuration = runtime.configuration
+        self._workshops: dict[str | None, Workshop] = {}
         self._functions: dict[str, Tool[..., Any]] = {}
         self._servers: Servers | None = None
         self._loading = False
 
+    def workshop_for(self, name: str) -> Workshop:
+        """With the secrets of that tool's pool."""
+        tool = self.tools.get(name)
+        return self._workshops[tool.spec.pool if tool else None]
+
     async def load(self) -> None:
-        runtime, configuration, settings = self._runtime, self._runtime.configuration, self._runtime.settings
+        configuration, wanted = self._runtime.configuration, self._runtime.settings.pool
+        pools = configuration.pools
+        served = (DEFAULT_POOL, *pools) if wanted == ALL_POOLS else (wanted,)
+        ours = {secret for name in served if name in pools for secret in pools[name].secrets}
+        self._runtime.withhold({secret for pool in pools.values() for secret in pool.secrets} - ours)
         self._loading = True  # New tools must never meet the old permissions.
-        self._functions, findings = await asyncio.to_thread(load_tools, settings.project, settings.import_seconds)
-        for finding in findings:
-            logger.error("tool_file_skipped", problem=str(finding))
-        await self._connect(configuration.mcp_servers)
-        surroundings = Surroundings(settings, configuration)
-        self.workshop = Workshop(
-            {}, configuration.permissions, surroundings, runtime.scrubber(), settings, self._executor
-        )
-        self._loading = False
+        await asyncio.to_thread(self._read_files, configuration, served)
+        await self._connect({n: s for n, s in configuration.mcp_servers.items() if pool_of_server(n, pools) in served})
+        self._workshops = {name: self._workshop(configuration, pools[name].secrets) for name in served if name in pools}
+        self._workshops[None] = self._workshop(configuration, ())
+        self.pools, self._configuration, self._loading = served, configuration, False
         self._stock()
 
     async def close(self) -> None:
         if self._servers:
             await self._servers.close()
+
+    def _read_files(self, configuration: Configuration, served: tuple[str, ...]) -> None:
+        settings, pools = self._runtime.settings, configuration.pools
+        self._functions, findings = load_tools(settings.project, settings.import_seconds, pools, served)
+        for finding in findings:
+            logger.error("tool_file_skipped", problem=str(finding))
+        for flaw in missing_files({name: pools[name] for name in served if name in pools}, settings.project):
+            logger.error("pool_file_missing", problem=str(flaw))
+        self.outlines = [
+            spec
+            for file, pool in tool_files(settings.project, pools).items()
+            if pool not in (DEFAULT_POOL, *served) and is_searched(file)
+            for spec in outline(file, pool).values()
+        ]
+
+    def _workshop(self, configuration: Configuration, secrets: tuple[str, ...]) -> Workshop:
+        settings, seen = self._runtime.settings, {"secrets": (*configuration.secrets, *secrets)}
+        surroundings = Surroundings(settings, configuration.model_copy(update=seen))
+        return Workshop({}, configuration.permissions, surroundings, self._runtime.scrubber(), settings, self._executor)
 
     async def _connect(self, configs: Mapping[str, McpServer]) -> None:
         if configs and self._servers is None:
@@ -66,8 +100,14 @@ class Toolbox:
 
     def _stock(self) -> None:
         """A project's tool replaces a server's of the same name, as it does a built-in."""
-        tools = {**(self._servers.tools if self._servers else {}), **self._functions}
-        self.workshop = replace(self.workshop, tools=tools)
-        specs, listed = {name: tool.spec for name, tool in tools.items()}, self._servers.listed if self._servers else ()
-        for flaw in permission_flaws(self._runtime.configuration, specs, listed):
-            logger.warning("permission_matches_nothing", problem=str(flaw))
+        configuration, offered = self._configuration, self._servers.tools if self._servers else {}
+        self.tools = {
+            name: in_pool(tool, pool_of_server(server, configuration.pools))
+            for server, tools in offered.items()
+            for name, tool in tools.items()
+        } | self._functions
+        self._workshops = {pool: replace(workshop, tools=self.tools) for pool, workshop in self._workshops.items()}
+        if DEFAULT_POOL in self.pools:
+            specs = {spec.name: spec for spec in (*self.outlines, *(tool.spec for tool in self.tools.values()))}
+            for flaw in permission_flaws(configuration, specs, offered):
+                logger.warning("permission_matches_nothing", problem=str(flaw))

@@ -19,6 +19,7 @@ from roundel_core.agent.conversation import prompt
 from roundel_core.timeline.frames import frame
 from roundel_core.timeline.replay import view
 from roundel_gateway import replaying
+from roundel_gateway.absences import awaited_pools
 from roundel_gateway.routes import parts
 from roundel_gateway.routes.parts import After, AfterSeq, EventLimit, Limit, Member, Types, Viewer, ask, named, reply
 from roundel_gateway.visits import Visit
@@ -74,7 +75,8 @@ async def get_run(
 ) -> Response:
     """A run, replayed from its events."""
     if at is None:
-        return reply(view(await replaying.at_rest(visit, named("run", id), wait)))
+        run = await replaying.at_rest(visit, named("run", id), wait)
+        return reply(view(run).model_copy(update={"waiting_for": await awaited_pools(visit.runtime, run)}))
     run = await replaying.replay(visit, named("run", id), at)
     if run.progress.seq < at:
         raise invalid(

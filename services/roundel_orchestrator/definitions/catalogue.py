@@ -1,9 +1,11 @@
 """What tools there are, as the tools service last said."""
 
 import asyncio
+from collections.abc import Mapping
 from time import monotonic
 
 from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.pools import pool_of
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import ListTools
 from roundel_service.runtime import Runtime
@@ -15,6 +17,9 @@ class Catalogue:
         self._tools: dict[str, ToolSpec] | None = None
         self._asked_at = 0.0
         self._turn = asyncio.Lock()
+
+    def pool_of(self, tool: str, pinned: Mapping[str, ToolSpec]) -> str:
+        return pool_of(tool, self._tools or {}, pinned, self._runtime.configuration.pools)
 
     async def tools(self) -> dict[str, ToolSpec]:
         """The same object for as long as nothing changes. Runs can start while the tools service is away."""

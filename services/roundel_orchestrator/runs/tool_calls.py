@@ -3,13 +3,16 @@
 from time import monotonic
 
 from roundel_bus import subjects
+from roundel_bus.asking import NobodyListens
 from roundel_contracts.events import Event
 from roundel_contracts.events.run import ToolFailed
+from roundel_contracts.pools import queue_of
 from roundel_contracts.requests import CallsCancelled, RevokeCall
-from roundel_contracts.tool_calls import QUEUE, CallTool
+from roundel_contracts.tool_calls import CallTool
 from roundel_core.run import inputs
 from roundel_core.run.calls import work_for
 from roundel_core.run.state import Run
+from roundel_orchestrator.definitions.catalogue import Catalogue
 from roundel_orchestrator.runs.live import Live
 from roundel_orchestrator.runs.owner import Owner
 from roundel_service.runtime import Runtime
@@ -20,9 +23,10 @@ _EFFECTS_A_MESSAGE = 1000
 
 
 class ToolCalls:
-    def __init__(self, runtime: Runtime, owner: Owner) -> None:
+    def __init__(self, runtime: Runtime, owner: Owner, catalogue: Catalogue) -> None:
         self._runtime = runtime
         self._owner = owner
+        self._catalogue = catalogue
 
     def follow(self, live: Live, run: Run, events: list[Event]) -> None:
         for event in events:
@@ -53,20 +57,26 @@ class ToolCalls:
         step, call = run.requests[seq]
         assert call
         work = work_for(run, step, call, workspace=live.workspace, traceparent=live.trace, epoch=live.epoch)
+        pool = self._catalogue.pool_of(call.tool, run.start.tools)
         if step.interrupt:
             live.chases[seq] = monotonic() + _FIRST_CHASE_SECONDS, _FIRST_CHASE_SECONDS
-            self._owner.tasks.start(self._revoke(work))
+            self._owner.tasks.start(self._revoke(work, pool))
             return
         live.chases[seq] = monotonic() + chase_in, chase_in
-        bus, subject, body = self._runtime.bus, subjects.work(QUEUE, f"{run.id}-{seq}-{live.epoch}"), work.to_bytes()
+        subject = subjects.work(queue_of(pool), f"{run.id}-{seq}-{live.epoch}")
+        bus, body = self._runtime.bus, work.to_bytes()
         if len(body) > bus.inline_bytes:
             self._owner.tasks.start(bus.send(subject, body))
         else:
             bus.tell(subject, body)
 
-    async def _revoke(self, work: CallTool) -> None:
+    async def _revoke(self, work: CallTool, pool: str) -> None:
         self._tell_cancelled([work.effect])
-        if answer := (await self._runtime.asker.ask(RevokeCall(call=work))).answer:
+        try:
+            revoked = await self._runtime.asker.ask(RevokeCall(call=work, pool=pool))
+        except NobodyListens:  # Any worker can keep it from starting.
+            revoked = await self._runtime.asker.ask(RevokeCall(call=work))
+        if answer := revoked.answer:
             await self._owner.submit(work.run, inputs.ToolAnswered(work.request_seq, answer), epoch=work.epoch)
 
     def _tell_cancelled(self, effects: list[str]) -> None:

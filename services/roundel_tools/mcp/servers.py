@@ -36,13 +36,9 @@ class Servers:
         self._tasks = Tasks()
 
     @property
-    def tools(self) -> dict[str, McpTool]:
-        return {name: tool for tools in self._tools.values() for name, tool in tools.items()}
-
-    @property
-    def listed(self) -> set[str]:
-        """The servers whose tools are known."""
-        return set(self._tools)
+    def tools(self) -> Mapping[str, Mapping[str, McpTool]]:
+        """By server, of those whose tools are known."""
+        return self._tools
 
     async def configure(self, configs: Mapping[str, McpServer]) -> None:
         """A server whose entry is as it was keeps running."""

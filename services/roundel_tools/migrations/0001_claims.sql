@@ -24,3 +24,9 @@ CREATE TABLE roundel.mcp_listings (
     server  text COLLATE "C" PRIMARY KEY,
     listing bytea NOT NULL
 );
+
+-- The tools that each pool last served, so that runs can be started with them while it has no worker.
+CREATE TABLE roundel.pool_listings (
+    pool    text COLLATE "C" PRIMARY KEY,
+    listing bytea NOT NULL
+);

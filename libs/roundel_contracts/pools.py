@@ -1,0 +1,56 @@
+"""Pools: workers with their own tools, dependencies and secrets, and how a call finds its pool."""
+
+from collections.abc import Collection, Mapping
+from fnmatch import fnmatchcase
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from roundel_contracts.base import Authored
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.tool_calls import QUEUE
+
+DEFAULT_POOL = "default"
+"""Has the built-in tools, and all that no other pool lists."""
+ALL_POOLS = "*"
+
+
+def _in_tools(pattern: str) -> str:
+    parts = [part for part in pattern.replace("\\", "/").split("/") if part not in ("", ".")]
+    if not parts or parts[0].lower() != "tools" or ".." in parts:
+        raise ValueError("Name a file, a folder or a glob in tools/, such as tools/payments.py.")
+    return "/".join(parts)
+
+
+class Pool(Authored):
+    tools: tuple[Annotated[str, AfterValidator(_in_tools)], ...] = ()
+    """Files, folders or globs in `tools/`. No other pool's workers import them."""
+    mcp_servers: tuple[str, ...] = ()
+    """By name. No other pool's workers connect to them."""
+    secrets: tuple[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], ...] = ()
+    """Environment variables that only its tools may read."""
+
+    def has_file(self, name: str) -> bool:
+        return any(names_file(pattern, name) for pattern in self.tools)
+
+
+def names_file(pattern: str, name: str) -> bool:
+    """`name` is a path from the project folder."""
+    pattern, name = pattern.lower(), name.lower()
+    return name == pattern or fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*")
+
+
+def queue_of(pool: str) -> str:
+    return QUEUE if pool == DEFAULT_POOL else f"{QUEUE}-{pool}"
+
+
+def address_of(pool: str) -> str:
+    return f"pool-{pool}"
+
+
+def pool_of(tool: str, today: Mapping[str, ToolSpec], pinned: Mapping[str, ToolSpec], pools: Collection[str]) -> str:
+    """Where the tool is today, so that moving it strands no run. If it is gone, some worker is there to say so."""
+    if spec := today.get(tool):
+        return spec.pool or DEFAULT_POOL
+    spec = pinned.get(tool)
+    return spec.pool if spec and spec.pool and spec.pool in pools else DEFAULT_POOL

@@ -1,0 +1,39 @@
+"""Finds the calls of a run that wait for a pool with no worker. The log cannot say: it is how things stand now."""
+
+import asyncio
+from contextlib import suppress
+
+from roundel_bus.asking import NobodyListens
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.pools import pool_of
+from roundel_contracts.problems import Refused
+from roundel_contracts.requests import FindPool, ListTools
+from roundel_contracts.views import AwaitedPool
+from roundel_core.run.state import Run
+from roundel_service.runtime import Runtime
+
+_ANSWER_SECONDS = 0.25
+
+
+async def awaited_pools(runtime: Runtime, run: Run) -> tuple[AwaitedPool, ...]:
+    calls = [(step.path, call.tool) for step, call in run.requests.values() if call and not run.ended]
+    if not calls:
+        return ()
+    pools = runtime.configuration.pools
+    today: dict[str, ToolSpec] = {}
+    if pools:
+        with suppress(Refused):
+            today = {spec.name: spec for spec in (await runtime.asker.ask(ListTools(), timeout=_ANSWER_SECONDS)).items}
+    waits = [AwaitedPool(pool=pool_of(tool, today, run.start.tools, pools), step=at, tool=tool) for at, tool in calls]
+    wanted = list({wait.pool for wait in waits})
+    absent = dict(zip(wanted, await asyncio.gather(*(_is_absent(runtime, pool) for pool in wanted)), strict=True))
+    return tuple(wait for wait in waits if absent[wait.pool])
+
+
+async def _is_absent(runtime: Runtime, pool: str) -> bool:
+    """Only if NATS says that nobody listens. A slow worker is there."""
+    try:
+        await runtime.asker.ask(FindPool(pool=pool), timeout=_ANSWER_SECONDS)
+    except Refused as refused:
+        return isinstance(refused, NobodyListens)
+    return False
