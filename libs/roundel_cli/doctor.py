@@ -54,7 +54,10 @@ def _project(settings: Settings) -> Iterator[Check]:
         yield Check("note", "project", "There are no definitions here. `roundel init` makes some.")
     configuration = load_configuration(settings.project)
     optional = {name for server in configuration.mcp_servers.values() for name in server.optional_names()}
-    for name in sorted(configuration.secret_names() - optional - os.environ.keys()):
+    pools = {secret: name for name, pool in configuration.pools.items() for secret in pool.secrets}
+    for name in sorted(pools.keys() - os.environ.keys()):
+        yield Check("note", "secrets", f"{name} is not set here. The workers of the pool {pools[name]} need it.")
+    for name in sorted(configuration.secret_names() - optional - pools.keys() - os.environ.keys()):
         yield Check("problem", "secrets", f"roundel.yaml names {name}, which is not set. Export it, or put it in .env.")
 
 

@@ -101,3 +101,13 @@ def test_an_async_tool_that_blocks_for_ever_does_not_take_the_other_async_tools_
     assert roundel.run(team(call("block", gate="never"))).error.code == "tool_timeout"
     until(lambda: any(entry["event"] == "async_tools_blocked" for entry in roundel.logged("error")))
     assert start(roundel, "echo", value="alive").result(30) == "alive"
+
+
+def test_a_call_that_waits_too_long_for_its_resource_fails_without_running(roundel):
+    for worker in roundel.of("tools"):
+        worker.kill()
+    roundel.start("tools", ROUNDEL_RESOURCE_SECONDS="0.3")
+    holder = start(roundel, "add_one", path="busy", gate="never")
+    until(lambda: roundel.ledger(holder))
+    run = roundel.run(team(call("add_one", path="busy")))
+    assert (run.error.code, roundel.ledger(run)) == ("resource_busy", [])

@@ -50,7 +50,7 @@ def roundel(deploy_for_module, peer, git):
         "mcp_servers": {
             "time": {"effects": {"*": "read"}},
             "git": {"command": "mcp-server-git", "effects": {"git_status": "read"}},
-            "odd": odd | {"timeout_seconds": 20, "breaker": {"failures": 3, "seconds": 1, "successes": 1}},
+            "odd": odd | {"timeout_seconds": 20, "breaker": {"failures": 3, "seconds": 2, "successes": 1}},
             "absent": {"command": "no-such-mcp-server"},
         },
     }
@@ -171,9 +171,8 @@ def test_a_breaker_opens_for_one_failing_tool_and_closes_once_it_works(roundel, 
 
 def test_a_server_that_died_between_calls_is_started_again(roundel, peer):
     pid = peer.noted("start")[-1]["pid"]
-    downs = len(roundel.logged("error"))
     os.kill(pid, signal.SIGKILL)
-    until(lambda: len(roundel.logged("error")) > downs)
+    until(lambda: any("status -9" in entry.get("problem", "") for entry in roundel.logged("error")))
     assert roundel.run(team(call("odd__send", cents=1))).output == "did send"
     assert [note["pid"] != pid for note in peer.noted("send", cents=1)] == [True]
 
@@ -196,7 +195,7 @@ def test_a_flood_is_an_excerpt_then_an_error_and_then_ends_its_server_but_not_th
 def test_a_server_whose_entry_changes_is_replaced_and_its_calls_time_out_as_it_now_says(roundel, peer):
     old = peer.noted("start")[-1]["pid"]
     configuration = json.loads((roundel.project / "roundel.yaml").read_text())
-    configuration["mcp_servers"] = {"odd": peer.entry(timeout_seconds=0.5, check_seconds=0.2), "git": {"command": "-"}}
+    configuration["mcp_servers"] = {"odd": peer.entry(timeout_seconds=1, check_seconds=0.2), "git": {"command": "-"}}
     roundel.write({"roundel.yaml": json.dumps(configuration), ".mcp.json": "{}"})
     until(lambda: is_gone(old) and "time__convert_time" not in tools(roundel))
     until(lambda: roundel.run(team(call("odd__send"))).output)

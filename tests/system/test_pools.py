@@ -107,6 +107,12 @@ def test_another_pools_tools_get_its_secret_neither_from_their_context_nor_from_
     assert roundel.run(team(call("variable"))).output == [None, "***"]
 
 
+def test_doctor_takes_a_pools_missing_secret_and_package_for_no_problem(roundel):
+    (roundel.project / ".env").unlink()
+    said = roundel.cli("doctor", "--json").stdout
+    assert ("The workers of the pool payments need it." in said, "bank_sdk" in said) == (True, False)
+
+
 def test_a_worker_for_a_pool_that_is_not_configured_does_not_start(roundel):
     command = [*ROUNDEL, "serve", "tools", "--pool", "payment"]
     done = subprocess.run(command, env=roundel.environment, capture_output=True, text=True, timeout=60)
