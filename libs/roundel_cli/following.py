@@ -2,11 +2,12 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import closing
 
 from pydantic_core import to_json
 
 from roundel import Client, Delta, Run
-from roundel_cli import frames, reviewing
+from roundel_cli import absences, frames, reviewing
 from roundel_cli.output import err, safe
 from roundel_contracts.records import CloudEvent
 from roundel_contracts.reviews import Review
@@ -43,10 +44,11 @@ class Voice:
             text = event.data["message"]["text"]
             self._write(event.step or "", text[self._written :])
             self.last = text if self._aloud and event.step == self._step else self.last
-        self.end_line()
+        self.close()
         return event.type == "model.completed"
 
-    def end_line(self) -> None:
+    def close(self) -> None:
+        """End the line. More may follow."""
         if self._mid_line:
             print(file=self._file, flush=True)
         self._mid_line = False
@@ -66,22 +68,21 @@ def follow(
 ) -> str | None:
     """To the run's end. With `aloud`, the target's own answers go to standard output, and the last is returned."""
     voice = Voice(run.target, aloud=aloud)
-    try:
+    with absences.watching(client, run.id) as hear, closing(voice):
         for event in run.stream():
+            hear()
             if isinstance(event, Delta):
                 voice.hear(event)
                 continue
             if not voice.finish(event) and not event.type.startswith(quiet):
-                voice.end_line()
+                voice.close()
                 err.print(frames.line(_frame(event), run.created_at))
             if (
                 event.type == "review.requested"
                 and (review := client.reviews.get(event.data["id"])).status == "pending"
             ):
-                voice.end_line()
+                voice.close()
                 on_review(client, review)
-    finally:
-        voice.end_line()
     return voice.last
 
 

@@ -5,8 +5,10 @@ from typing import Literal, TypeAlias
 from pydantic import Field
 
 from roundel_contracts.base import Authored, Json, Name
-from roundel_contracts.models import ModelConfig, VariableName
 from roundel_contracts.built_in_tools import HttpConfig, SandboxConfig, WebSearchConfig
+from roundel_contracts.mcp_servers import McpServer, ServerName
+from roundel_contracts.models import ModelConfig, VariableName
+from roundel_contracts.pools import Pool
 from roundel_contracts.reviews import Policy
 
 Action: TypeAlias = Literal["allow", "ask", "deny"]
@@ -34,6 +36,10 @@ class Permissions(Authored):
 class Configuration(Authored):
     models: dict[Name, ModelConfig] = Field(default_factory=dict)
     permissions: Permissions = Field(default_factory=Permissions)
+    mcp_servers: dict[ServerName, McpServer] = Field(default_factory=dict)
+    """Their tools are called `SERVER__TOOL`. Those of the project's `.mcp.json` are added."""
+    pools: dict[Name, Pool] = Field(default_factory=dict)
+    """`roundel serve tools --pool NAME` imports and serves only what one lists."""
     secrets: tuple[VariableName, ...] = ()
     """Environment variables that tools may read. Their values are scrubbed from all that tools return."""
     files: str = "."
@@ -43,6 +49,7 @@ class Configuration(Authored):
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
 
     def secret_names(self) -> set[str]:
-        keys = [model.api_key_env for model in self.models.values()]
-        keys.append(self.web_search.api_key_env if self.web_search else None)
-        return {*self.secrets, *filter(None, keys), *USUAL_KEYS}
+        passed = (name for server in self.mcp_servers.values() for name in server.secret_names())
+        pooled = (name for pool in self.pools.values() for name in pool.secrets)
+        keys = [each.api_key_env for each in (*self.models.values(), self.web_search) if each and each.api_key_env]
+        return {*self.secrets, *passed, *pooled, *keys, *USUAL_KEYS}

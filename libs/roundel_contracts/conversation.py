@@ -20,6 +20,8 @@ class ToolSpec(Contract):
     effect: Effect
     in_run: bool = seldom(False)
     """A worker only authorizes its calls. The run itself carries them out."""
+    pool: str | None = seldom(None)
+    """Whose workers serve it, unless the default pool's do."""
 
 
 class Stage(TypedDict):

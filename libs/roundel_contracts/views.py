@@ -154,6 +154,14 @@ class RetryView(Contract):
     """Set if only a call of this model was tried again."""
 
 
+class AwaitedPool(Contract):
+    """A call that cannot begin until its pool has a worker."""
+
+    pool: str
+    step: str
+    tool: str
+
+
 class RunSummary(Contract):
     id: str
     target: str
@@ -178,6 +186,8 @@ class RunView(RunSummary):
     retries: tuple[RetryView, ...]
     messages: tuple[MessageView, ...]
     subagents: tuple[SubagentView, ...]
+    waiting_for: tuple[AwaitedPool, ...] = ()
+    """As things stand now, so only in the answer to a `GET` without `at`."""
 
 
 class Frame(Contract):

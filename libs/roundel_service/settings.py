@@ -76,10 +76,16 @@ class Settings(BaseSettings):
     """On one orchestrator, not counting those that wait for a person. Beyond it, new runs get 429; others go on."""
     max_requests: PositiveInt = 10_000
     """HTTP requests and event streams open on one gateway. Beyond it, 429."""
+    pool: str = "default"
+    """The pool whose tools this worker serves, or `*` for all, as in `roundel dev`."""
     tool_slots: PositiveInt = 100
     """Tool calls that one worker executes at once."""
     tool_seconds: PositiveFloat = 120
-    """How long one tool call may take."""
+    """How long one tool call may take, unless its tool says otherwise."""
+    resource_seconds: PositiveFloat = 300
+    """How long a call may wait for its resource."""
+    import_seconds: PositiveFloat = 30
+    """How long a file of tools may take to import."""
 
     @field_validator("database_url")
     @classmethod

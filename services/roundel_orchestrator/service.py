@@ -36,7 +36,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     editor = Editor(runtime, shelf, catalogue)
     shards, equipment = Shards(runtime), Equipment(runtime)
     owner = Owner(runtime, shards, equipment)
-    model_calls, tool_calls = ModelCalls(runtime, owner, shards, equipment), ToolCalls(runtime, owner)
+    model_calls, tool_calls = ModelCalls(runtime, owner, shards, equipment), ToolCalls(runtime, owner, catalogue)
     threads = Threads(runtime, owner)
     owner.effects += [model_calls, tool_calls, threads]
     runtime.on_reload.append(equipment.reload)

@@ -36,7 +36,7 @@ def read_file(
     return "".join(lines_of(text_of(ctx.path(path), path))[offset - 1 :][:limit])
 
 
-@tool(effect="write")
+@tool(effect="write", resource=lambda ctx, path: ctx.path(path, write=True))
 def write_file(
     ctx: ToolContext,
     path: str,
@@ -61,7 +61,7 @@ def _was_it_written(ctx: ToolContext, path: str, content: str, verbatim: bool = 
     return _wrote(path, encoded) if same else UNKNOWN
 
 
-@tool(effect="write")
+@tool(effect="write", resource=lambda ctx, path: ctx.path(path, write=True))
 def edit_file(
     ctx: ToolContext,
     path: str,
