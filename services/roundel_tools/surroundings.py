@@ -53,9 +53,15 @@ class Surroundings:
         parts = [part for each in (path, named) if each.is_relative_to(root) for part in each.relative_to(root).parts]
         if any(map(_is_hidden, parts)) or any(map(path.is_relative_to, self._private)):
             raise ToolError(f"{name!r} is private to Roundel, or holds secrets.")
-        if write and (reason := why_unwritable(path, named, root, self.project)):
+        if write and (reason := why_unwritable(path, named, root, self.project, self._programs())):
             raise ToolError(f"{name!r} {reason}")
         return path
+
+    def _programs(self) -> set[Path]:
+        """The files that MCP servers are started from. A data file that one is given cannot be told from a script."""
+        servers = self.configuration.mcp_servers.values()
+        words = (self.project / each.cwd / word for each in servers for word in (each.command or "", *each.args))
+        return {Path(os.path.realpath(word)) for word in words if os.path.isfile(word)}  # noqa: PTH113 - never raises
 
     def hidden(self, root: Path, cancelled: Callable[[], bool]) -> list[Path]:
         """All under `root` that `path` refuses to read, and the sockets and pipes, which lead to other programs."""

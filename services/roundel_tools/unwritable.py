@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from roundel_stack.cache import cache_folder
@@ -24,9 +24,9 @@ _METADATA = (".dist-info", ".egg-info")
 """Folders whose entry points Roundel would load."""
 
 
-def why_unwritable(path: Path, named: Path, root: Path, project: Path) -> str | None:
+def why_unwritable(path: Path, named: Path, root: Path, project: Path, programs: Collection[Path]) -> str | None:
     """The rest of a sentence about the file. `path` is where `named` leads once its links are followed."""
-    places = (place for place in _places(project) if not root.is_relative_to(place))
+    places = (place for place in (*_places(project), *programs) if not root.is_relative_to(place))
     if any(_is_named_so(each, root, project) for each in (path, named)) or any(map(path.is_relative_to, places)):
         return "is the operator's configuration or code, which tools may not change."
     if _is_importable(path, root):

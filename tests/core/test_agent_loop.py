@@ -1,9 +1,10 @@
-from roundel_core.agent.conversation import prompt
+import pytest
+
 from tests.core.story import agent, fails, given, model_calls, model_fails, model_says, returns, seconds_pass
 
 
-def texts(story, step="agent"):
-    return [message.text for message in prompt(story.run.steps[step]).messages]
+def texts(story):
+    return [message.text for message in story.prompt.messages]
 
 
 def test_an_answer_without_calls_ends_the_run():
@@ -76,3 +77,49 @@ def test_what_cannot_succeed_is_not_retried():
 def test_a_run_that_reaches_its_limit_of_events_fails_by_name():
     story = given(agent(), max_events=8).when(model_calls("look"), returns("look"), model_calls("look"))
     assert story.view.error.code == "too_many_events"
+
+
+def test_the_system_prompt_is_built_once_from_its_parts():
+    story = given(
+        agent(prompt="Help.", style="Brief.", boundaries=["No refunds", "No promises"], tool_guidance="Look.")
+    )
+    first = story.prompt
+    assert (
+        first.system
+        == "Help.\n\n## Style\nBrief.\n\n## Boundaries\n- No refunds\n- No promises\n\n## Using tools\nLook."
+    )
+    story.when(model_calls("look"), returns("look"))
+    assert (story.prompt.system, story.prompt.tools, story.prompt.messages[:1]) == (
+        first.system,
+        first.tools,
+        first.messages,
+    )
+
+
+def test_an_input_may_hold_images():
+    url = "data:image/png;base64,AAAA"
+    message = given(agent(), input=["What is this?", {"type": "image", "url": url}]).prompt.messages[0]
+    assert (message.text, message.images) == ("What is this?", (url,))
+    assert given(agent(), input=[{"type": "image", "url": "file:///etc/passwd"}]).prompt.messages[0].images == ()
+
+
+SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+
+
+def test_an_answer_that_misses_its_schema_is_sent_back_with_the_reason():
+    story = given(agent(output_schema=SCHEMA)).when(model_says('{"n": "one"}'))
+    story.then("model.completed", "reminder.issued", "model.requested")
+    assert "$.n: 'one' is not of type 'integer'" in texts(story)[-1]
+    assert story.when(model_says('Here:\n```json\n{"n": 1}\n```')).view.output == {"n": 1}
+
+
+def test_after_two_more_tries_at_the_schema_the_agent_fails_by_name():
+    story = given(agent(output_schema=SCHEMA)).when(model_says("one"), model_says("two"))
+    assert story.view.status == "running"
+    assert story.when(model_says("three")).view.error.code == "invalid_output"
+
+
+@pytest.mark.parametrize("schema", [{"$ref": "#"}, {"$ref": "#/nowhere"}, {"pattern": "^(a|aa)+$"}])
+def test_a_schema_that_cannot_be_applied_passes_nothing_and_does_not_hang(schema):
+    story = given(agent(output_schema=schema)).when(model_says('"' + "a" * 80 + '!"'))
+    assert "could not be checked" in texts(story)[-1]

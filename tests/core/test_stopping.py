@@ -8,6 +8,7 @@ from tests.core.story import (
     is_lost,
     model_calls,
     model_says,
+    model_stops,
     returns,
     revoked,
     seconds_pass,
@@ -17,8 +18,9 @@ from tests.core.story import (
 ENDS = ("step.cancelled", "run.cancelled")
 
 
-def test_cancel_closes_a_model_call_and_its_late_answer_changes_nothing():
-    story = given(agent()).when(cancelled).then("step.interrupted", "model.failed", *ENDS)
+def test_cancel_keeps_what_the_model_had_said_and_its_late_answer_changes_nothing():
+    story = given(agent()).when(cancelled).then("step.interrupted")
+    story.when(model_stops(partial="So f")).then("model.failed", *ENDS)
     story.when(model_says("late")).then_nothing().when(cancelled).then_nothing()
 
 
@@ -47,14 +49,14 @@ def test_no_question_is_opened_for_a_run_that_is_stopping():
 def test_cancel_reaches_all_members_however_deep_and_ends_their_handoffs():
     inner = {"strategy": "parallel", "members": [{"agent": "agent"}, {"review": "Well?"}]}
     story = given(team({"tool": "look", "retries": 1}, inner, strategy="parallel"), agent())
-    story.when(fails("look"), cancelled)
+    story.when(fails("look"), cancelled, model_stops())
     assert {each.status for each in (story.view, *story.view.steps, *story.view.handoffs)} == {"cancelled"}
 
 
 def test_a_step_that_outruns_its_time_fails_by_name_and_may_be_retried():
     story = given(agent(timeout_seconds=10, retries=1)).when(seconds_pass(9)).then_nothing()
-    story.when(seconds_pass(1)).then("step.interrupted", "model.failed", "retry.scheduled")
-    story.when(seconds_pass(1), seconds_pass(10))
+    story.when(seconds_pass(1)).then("step.interrupted").when(model_stops()).then("model.failed", "retry.scheduled")
+    story.when(seconds_pass(1), seconds_pass(10), model_stops())
     assert story.view.error.code == "timeout"
 
 

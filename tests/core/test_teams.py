@@ -15,7 +15,7 @@ def arguments(story):
 
 def test_in_a_sequence_each_agent_sees_the_input_and_the_earlier_outputs():
     story = given(team(look("found"), {"agent": "agent"}), agent(), input="Sum up").when(returns("found", [1, 2]))
-    assert story.run.steps["team/agent"].messages[0].text == "Sum up\n\nOutput of the step 'found':\n[1,2]"
+    assert story.prompt.messages[0].text == "Sum up\n\nOutput of the step 'found':\n[1,2]"
     assert story.when(model_says("3")).view.output == "3"
 
 

@@ -88,7 +88,7 @@ BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
         ({"teams/a.yaml": "a: " + "[" * 5000}, "nested more than 64"),
         ({"teams/a.yaml": bytes(range(256)) * 4}, "Save it as UTF-8"),
         ({"agents/a.md": "---\nname: a\n"}, "front matter never ends"),
-        ({"agents/a.md": "---\nname: a\ndescription: when: this\n---\n"}, "a.md:3: This is not YAML"),
+        ({"agents/a.md": "---\nname: a\nmodel: when: this\n---\n"}, "a.md:3: This is not YAML"),
         ({"agents/a.md": "---\nmodel: big\n---\n"}, "a.md:2: model: There is no model 'big'"),
         ({"tools/t.py": "import json\nimport no_such_thing\n"}, "tools/t.py:2: This file cannot be imported"),
         ({"tools/t.py": "x = 1\ndef (\n"}, "tools/t.py:2: This file cannot be imported: SyntaxError"),

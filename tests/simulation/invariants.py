@@ -7,7 +7,8 @@ from roundel_core.run.evolve import evolve
 from roundel_core.run.progress import CALLS
 from roundel_core.run.state import Run
 from roundel_core.timeline.replay import Replay, view
-from tests.core.story import can_be_told
+from tests.core.story import assert_valid, can_be_told
+from tests.simulation.plans import WINDOW
 
 _REQUESTS = ("model.requested", "tool.requested")
 
@@ -16,13 +17,14 @@ class Invariants:
     def __init__(self, id):
         self.id = id
         self.executions, self.permissions_to_repeat, self.approvals = Counter(), Counter(), []
-        self.own_retries = set()
+        self.own_retries, self.top_ups = set(), Counter()
         self.restored([])
 
     def restored(self, log):
         """What is known of the log begins again. What happened in the world stays."""
         self.run, self.events, self.compared = Run(self.id), [], 0
         self.outcomes, self.closings, self.executed_since = Counter(), Counter(), {}
+        self.bill, self.paused = Counter(), False
         for record in log:
             self.committed(record)
 
@@ -37,6 +39,13 @@ class Invariants:
             assert self.outcomes[effect] == 1, "an effect has two outcomes"
             if type == "tool.failed" and data.error.code in ("cancelled", "rejected", "review_expired"):
                 assert effect not in self.executed_since, "a call that ran is recorded as one that did not"
+        if type in ("message.delivered", "message.refused", "message.withdrawn"):
+            self.closings[data.id] += 1
+            assert self.closings[data.id] == 1, "a message was settled twice"
+        self.paused = {"run.paused": True, "run.resumed": False}.get(type, self.paused)
+        assert not (self.paused and type in _REQUESTS), "a call began in a pause"
+        if type == "tool.requested" and self.run.steps[event.step].depth:
+            assert data.tool in ("look", "pay"), "a sub-agent went beyond its tools"
         if type in ("review.decided", "review.withdrawn"):
             self.closings[data.id] += 1
             assert self.closings[data.id] == 1, "a review was closed twice"
@@ -54,6 +63,8 @@ class Invariants:
     def voted(self, review, ballot):
         if review.kind == "tool_approval" and ballot.decision in ("approve", "modify"):
             self.approvals.append((review.id, ballot.value or review.context["arguments"]))
+        if review.kind == "budget" and not review.context["budget"] and ballot.decision in ("approve", "modify"):
+            self.top_ups.update(ballot.value or review.context["top_up"])
         if ballot.decision == "retry":
             self.permissions_to_repeat[review.context["idempotency_key"]] += 1
 
@@ -71,19 +82,28 @@ class Invariants:
             asked_for = self.permissions_to_repeat[call.key] + sum(key == call.key for key, _ in self.own_retries)
             assert self.executions[call.key] <= 1 + asked_for, "a write ran twice"
 
-    def prompted(self, prompt):
-        expected = []
-        for message in prompt.messages:
-            if message.role == "tool":
-                assert message.call_id == expected.pop(0), "a result is not in its call's place"
-            else:
-                assert not expected, "a call has no result"
-                expected = [call.id for call in getattr(message, "tool_calls", ())]
-        assert not expected, "a call has no result"
+    def prompted(self, prompt, request):
+        assert_valid(prompt)
+        assert request.tokens <= WINDOW, "a prompt is over the window"
+        steered = [message.text for message in prompt.messages if message.text.startswith("msg_")]
+        assert len(steered) == len(set(steered)), "a message was delivered twice"
+
+    def billed(self, usage):
+        """A restore forgets what was spent, so the bill begins again there."""
+        self.bill.update(usd=usage.cost_usd, tokens=usage.input_tokens + usage.output_tokens, steps=1)
+        for measure, limit in self.run.start.budget.by_measure().items() if self.run.start.budget else ():
+            assert self.bill[measure] <= limit + self.top_ups[measure] + 1e-9, "the run spent more than its budget"
 
     def after_each_step(self, cached):
         progress = self.run.progress
-        assert progress.ended or progress.requests or progress.reviews or progress.retries, "the run is stuck"
+        assert (
+            progress.ended
+            or progress.requests
+            or progress.reviews
+            or progress.retries
+            or self.paused
+            or not progress.begun
+        ), "the run is stuck"
         assert progress.requests == self.run.requests.keys()
         if cached and self.compared != progress.seq:
             assert view(cached) == view(self.run), "the live run differs from its replay"
@@ -97,6 +117,7 @@ class Invariants:
         assert requested <= self.outcomes.keys(), "an effect has no outcome"
         assert {step.status for step in ended.steps} <= {"succeeded", "failed", "cancelled"}
         assert {handoff.status for handoff in ended.handoffs} <= {"completed", "cancelled"}
+        assert all(message.status != "pending" for message in ended.messages), "a message was dropped"
         assert all(review.status != "pending" for review in ended.reviews)
         skimmed = Replay(self.id)
         skimmed.take(record for record in log if record.type not in CALLS)

@@ -1,19 +1,36 @@
 """Random definitions, and a model whose answer depends only on the seed and the conversation."""
 
+import json
 import random
 
+from roundel_contracts.budgets import Budget
 from roundel_contracts.conversation import AssistantMessage, ToolCall
 from roundel_contracts.definitions import model_of
 from roundel_core.run.pinning import pin
-from tests.core.story import TOOLS
+from tests.core.story import OWN_TOOLS, TOOLS, models
+
+WINDOW = 1200
+_USUAL = {"context_window": WINDOW, "max_output_tokens": 100, "price": {"input": 10, "output": 40}}
+MODELS = models(default={**_USUAL, "fallback": ["spare"], "retries": {"times": 1}}, spare=_USUAL)
+_ARGUMENTS = {
+    "task": {"agent": "helper", "prompt": "Help."},
+    "todo": {"items": [{"text": "Pay"}]},
+    "ask_human": {"question": "Which?"},
+}
 
 
 def random_start(chance):
+    def budget(odds):
+        measure, amounts = chance.choice([("usd", [0.1, 0.3]), ("tokens", [8000]), ("steps", [3, 9]), ("seconds", [9])])
+        limits = {measure: chance.choice(amounts), "on_limit": chance.choice(["fail", "ask"])}
+        return limits if chance.random() < odds else None
+
     def options():
         return {
             "retries": chance.choice([None, None, 1, 2]),
             "timeout_seconds": chance.choice([None, None, None, 5, 30]),
             "on_error": chance.choice([None, "continue"]),
+            "budget": budget(0.1),
         }
 
     def team(depth):
@@ -21,19 +38,25 @@ def random_start(chance):
         return {"strategy": chance.choice(["sequential", "parallel"]), "members": members}
 
     def member(depth):
-        kinds = [{"agent": "agent"}, {"review": "Well?"}, *({"tool": tool, "args": {"n": 0}} for tool in TOOLS)]
+        kinds = [*[{"agent": "agent"}] * 2, {"review": "Well?"}, *({"tool": tool, "args": {"n": 0}} for tool in TOOLS)]
         return (team(depth - 1) if depth and chance.random() < 0.3 else chance.choice(kinds)) | options()
 
-    documents = [{"name": "agent", "tools": "*", **options()}]
-    if chance.random() < 0.75:
+    documents = [{"name": "agent", "tools": "*", **options()}, {"name": "helper", "tools": "look, pay", **options()}]
+    if chance.random() < 0.65:
         documents.insert(0, {"name": "team", **team(2), **options()})
-    return pin([model_of(each).model_validate(each) for each in documents], TOOLS, {})
+    start = pin([model_of(each).model_validate(each) for each in documents], TOOLS | OWN_TOOLS, {})
+    return start.model_copy(update={"budget": (limits := budget(0.3)) and Budget(**limits)})
 
 
 def model_reply(seed, step, prompt):
-    chance = random.Random(f"{seed} {step} {len(prompt.messages)}")
-    if len(prompt.messages) > 8 or chance.random() < 0.2:
+    turn = sum(getattr(message, "replies", message.role == "assistant") for message in prompt.messages)
+    chance = random.Random(f"{seed} {step} {turn}")
+    if prompt.purpose == "summary":
+        return AssistantMessage(text=chance.choice(["No.", *[json.dumps({"progress": "Some.", "topics": ["a"]})] * 3]))
+    if turn > 3 or chance.random() < 0.2:
         return AssistantMessage(text="Done.")
-    names = chance.choices([*TOOLS, "no-such-tool"], k=chance.randint(1, 4))
-    calls = [ToolCall(id=f"{len(prompt.messages)}-{n}", name=name, arguments={"n": n}) for n, name in enumerate(names)]
+    names = chance.choices([*TOOLS, *OWN_TOOLS, "no-such-tool"], k=chance.randint(1, 4))
+    calls = [
+        ToolCall(id=f"{turn}-{n}", name=name, arguments=_ARGUMENTS.get(name, {"n": n})) for n, name in enumerate(names)
+    ]
     return AssistantMessage(tool_calls=tuple(calls))

@@ -8,7 +8,9 @@ import pytest
 
 from roundel_contracts.events import PAYLOADS
 from roundel_contracts.events import run as run_events
-from roundel_core.run import calls, decide, evolve
+from roundel_core.agent import compression
+from roundel_core.run import budgets, calls, decide, steering
+from roundel_core.run.evolve import steps
 from tests.simulation.world import World
 
 FIRST, _, LAST = os.environ.get("SEEDS", "1-600").partition("-")
@@ -51,8 +53,17 @@ BUGS = {
     ),
     "a restore is forgotten": ([(calls.work_for, "call.doubtful and", "False and")], "a write ran twice"),
     "a retried team starts from the beginning": (
-        [(evolve._start_again, 'child.status == "cancelled"', "True")],
+        [(steps._start_again, 'child.status == "cancelled"', "True")],
         "a step that succeeded was started again",
+    ),
+    "a budget is not looked at": (
+        [(budgets.refusal, "if account.is_timeout", "if True")], "spent more than its budget",
+    ),
+    "compression parts a call from its result": (
+        [(compression._cut, ' or messages[index].role == "tool"', "")], "a result is not in its call's place",
+    ),
+    "a message for a step that has ended is forgotten": (
+        [(steering.refusals, "run.pending.values()", "()")], "a message was dropped",
     ),
     "a repeated verdict counts again": (
         [(decide._decided, 'review.status != "pending"', "False")],

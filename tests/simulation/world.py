@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from roundel_contracts.base import Failure
+from roundel_contracts.conversation import Usage
 from roundel_contracts.events import run as e
 from roundel_contracts.problems import Refused
 from roundel_contracts.records import Head, Record
@@ -23,18 +24,23 @@ from roundel_contracts.tool_calls import (
     Returned,
     call_digest,
 )
-from roundel_core.agent.conversation import prompt
+from roundel_contracts.views import NewMessage
+from roundel_core.agent.asking import prompt
+from roundel_core.agent.conversation import History, size_of
+from roundel_core.agent.routing import LOST, TOO_LONG
 from roundel_core.run import calls, decide, inputs
+from roundel_core.run.circumstances import Circumstances
 from roundel_core.run.evolve import evolve
 from roundel_core.run.state import Run
 from roundel_review import voting
 from tests.simulation.invariants import Invariants
-from tests.simulation.plans import model_reply, random_start
+from tests.simulation.plans import MODELS, model_reply, random_start
 
 RUN = "run_" + "0" * 22
 STORMY_STEPS, CALM_STEPS = 250, 5000
 REVOKED = Errored(error=Failure(code="cancelled", message="Revoked."))
 UNKNOWN = OutcomeUnknown(reason="Nobody knows.")
+AROUND = Circumstances(MODELS)
 
 
 @dataclass
@@ -51,14 +57,14 @@ class World:
         self.log, self.claims, self.inbox = [], {}, {}  # What Postgres holds.
         self.backup, self.epoch = None, 0
         self.run, self.network, self.attempts = None, [], []  # What a crash loses.
-        self.stormy = False
+        self.stormy, self.called = False, {}
         self.invariants = Invariants(RUN)
 
     def play(self):
-        self.submit(inputs.Start(random_start(self.chance), "ada"))
+        self.submit(inputs.Start(random_start(self.chance), "ada", self.chance.choice([History()] * 5 + [None])))
         ordinary = {self.deliver: 30, self.work: 8, self.vote: 3, self.chase: 2, self.tick: 2}
         faults = {self.lose: 3, self.repeat: 4, self.crash: 1, self.kill_worker: 1, self.back_up: 0.5}
-        faults |= {self.cancel: 0.15, self.restore: 0.2}
+        faults |= {self.cancel: 0.15, self.restore: 0.2, self.steer: 0.7, self.pause: 0.2}
         for step in range(STORMY_STEPS + CALM_STEPS):
             self.stormy = step < STORMY_STEPS
             moves = ordinary | faults if self.stormy else ordinary
@@ -100,7 +106,10 @@ class World:
         return self.run
 
     def submit(self, input, *, surely=False):
-        events = decide.advance(self.fold(), input, self.now)
+        try:
+            events = decide.advance(self.fold(), input, self.now, AROUND)
+        except Refused:
+            return
         if self.happens(0.03) and not surely:  # It dies before the commit.
             self.crash()
             return
@@ -111,7 +120,7 @@ class World:
             if isinstance(event.data, e.ReviewRequested):
                 self.inbox[event.data.id] = event.data.review()
         if not isinstance(input, inputs.Restored):
-            assert decide.advance(self.run, input, self.now) == [], "a repeated input had an effect"
+            assert decide.advance(self.run, input, self.now, AROUND) == [], "a repeated input had an effect"
         if self.happens(0.03):  # It dies before the effects.
             self.crash()
             return
@@ -123,10 +132,12 @@ class World:
                 work = calls.work_for(self.run, step, call, workspace="default", traceparent="", epoch=self.epoch)
                 self.send(self.take, work, REVOKED if step.interrupt else None)
             elif seq in seqs:
-                self.send(self.call_model, seq, step.path, prompt(step))
+                self.invariants.prompted(asked := prompt(step), step.mind.request)
+                self.send(self.call_model, seq, step.path, asked, step.interrupt)
 
     def chase(self):
         if len(self.network) < 20:
+            self.submit(self.chance.choice([inputs.Begin(), inputs.Pause("ada", paused=False)]))
             self.start_effects(self.fold().requests)
             for review in self.inbox.values():
                 if review.decision and review.id in self.run.progress.reviews:
@@ -144,12 +155,37 @@ class World:
     def cancel(self):
         self.send(self.submit, inputs.Cancel("ada"))
 
-    def call_model(self, seq, step, asked):
-        self.invariants.prompted(asked)
-        outcome = e.ModelCompleted(request_seq=seq, model="m", message=model_reply(self.seed, step, asked))
-        if self.happens(0.1):
-            outcome = e.ModelFailed(request_seq=seq, model="m", error=self.failure())
-        self.send(self.submit, inputs.ModelAnswered(outcome))
+    def pause(self):
+        self.send(self.submit, inputs.Pause("ada"))
+
+    def steer(self):
+        run = self.fold()
+        if run.pending and self.happens(0.3):
+            return self.send(self.submit, inputs.Withdraw(self.chance.choice(list(run.pending)), "ada"))
+        id, step = f"msg_{self.chance.getrandbits(32)}", self.chance.choice([None, *run.steps])
+        message = NewMessage(content=id, step=step, priority=self.chance.randint(0, 10))
+        return self.send(self.submit, inputs.Steer(id, message, "ada"))
+
+    def call_model(self, seq, step, asked, interrupt):
+        """A request is made once. If its outcome is then lost, the run's next owner records that."""
+        about, unknown = {"request_seq": seq, "model": asked.model}, Usage(estimated=True)
+        if (self.epoch, seq) in self.called:
+            lost = Failure(code=LOST, message="Gone.", retryable=True)
+            outcome = (
+                e.ModelFailed(**about, error=lost, usage=unknown) if self.happens(0.2) else self.called[self.epoch, seq]
+            )
+            return self.send(self.submit, inputs.ModelAnswered(outcome))
+        read, written = sum(map(size_of, asked.messages)) // 4 + 200, self.chance.randint(1, 100)
+        usage = Usage(input_tokens=read, output_tokens=written, cost_usd=(read * 10 + written * 40) / 1e6)
+        outcome = e.ModelCompleted(**about, message=model_reply(self.seed, step, asked), usage=usage)
+        if self.happens(0.02):
+            outcome = e.ModelFailed(**about, error=Failure(code=TOO_LONG, message="Too long."))
+        else:
+            self.invariants.billed(usage)
+            if interrupt or self.happens(0.15):
+                outcome = e.ModelFailed(**about, error=interrupt or self.failure(), usage=unknown, partial="Do")
+        self.called[self.epoch, seq] = outcome
+        return self.send(self.submit, inputs.ModelAnswered(outcome))
 
     def failure(self):
         return Failure(code="failed", message="It failed.", retryable=self.chance.random() < 0.8)
@@ -191,7 +227,11 @@ class World:
         del self.attempts[: self.chance.randint(0, 2)]
 
     def result(self):
-        return Errored(error=self.failure()) if self.happens(0.15) else Returned(result="ok")
+        return (
+            Errored(error=self.failure())
+            if self.happens(0.15)
+            else Returned(result="ok " * self.chance.choice([1, 300, 3000]))
+        )
 
     def answer(self, call, answer):
         self.send(self.submit, inputs.ToolAnswered(call.request_seq, answer))
@@ -204,7 +244,8 @@ class World:
             return
         review = self.chance.choice(pending)
         decision = self.chance.choices(["approve", "reject", "modify", "retry", "abort"], [8, 4, 4, 4, 0.3])[0]
-        ballot = Ballot(decision=decision, value={"n": self.chance.randint(100, 999)} if decision == "modify" else None)
+        value = {"usd": 0.1, "steps": 2} if review.kind == "budget" else {"n": self.chance.randint(100, 999)}
+        ballot = Ballot(decision=decision, value=value if decision == "modify" else None)
         try:
             payloads = voting.vote(review.model_copy(update={"value_schema": None}), ballot, "grace", self.now)
         except Refused:

@@ -55,10 +55,10 @@ async def test_an_unlisted_address_is_refused_with_the_entry_that_would_allow_it
     assert site.asked == []
 
 
-async def test_a_post_whose_redirect_is_refused_warns_that_it_may_have_taken_effect(request_page):
+async def test_a_post_whose_redirect_is_refused_has_an_unknown_outcome(request_page):
     with Site() as unlisted:
-        message = (await request_page(redirect(unlisted.url), method="POST")).error.message
-    assert ("may have taken effect" in message, unlisted.asked) == (True, [])
+        answer = await request_page(redirect(unlisted.url), method="POST")
+    assert (answer.answer, unlisted.asked) == ("unknown", [])
 
 
 @pytest.mark.parametrize(

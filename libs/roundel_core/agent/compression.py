@@ -46,7 +46,7 @@ def window_of(step: Step, mind: Mind, model: Model) -> Window | None:
 def too_long(mind: Mind, window: Window) -> Failure | None:
     """Why the conversation cannot be made to fit, if it cannot."""
     conversation = mind.conversation
-    unread = conversation.fixed + sum(map(size_of, _unread(conversation.messages)))
+    unread = conversation.fixed + sum(map(size_of, _unread(conversation)))
     least = conversation.tokens if mind.compressed else int(unread / conversation.bytes_a_token)
     if least < window.tokens and mind.overflows <= MAX_OVERFLOWS:
         return None
@@ -94,10 +94,10 @@ def _room(conversation: Conversation, window: Window) -> int:
     return max(0, int(window.limit * conversation.bytes_a_token) - conversation.fixed)
 
 
-def _unread(messages: Sequence[Message]) -> Sequence[Message]:
-    """What people said last. The model must see that whole."""
-    start = len(messages)
-    while start and (message := messages[start - 1]).role == "user" and not message.replies:
+def _unread(conversation: Conversation) -> Sequence[Message]:
+    """What people said last, in this run. The model must see that whole."""
+    messages, start = conversation.messages, len(conversation.messages)
+    while start > conversation.inherited and (message := messages[start - 1]).role == "user" and not message.replies:
         start -= 1
     return messages[start:]
 
@@ -105,7 +105,7 @@ def _unread(messages: Sequence[Message]) -> Sequence[Message]:
 def _cut(conversation: Conversation, window: Window, most_bytes: int, most_messages: int) -> int:
     """Where the kept messages begin. That is never at a result, which would part it from its call."""
     messages, size = conversation.messages, 0
-    cut = unread = len(messages) - len(_unread(conversation.messages))
+    cut = unread = len(messages) - len(_unread(conversation))
     for index in range(len(messages) - 1, -1, -1):
         size += size_of(messages[index])
         if index >= unread or messages[index].role == "tool":

@@ -10,10 +10,16 @@ from roundel_core.run.state import Run
 
 
 def history_after(run: Run) -> History:
-    """An agent leaves its whole conversation; a team adds only what it was asked and what it answered."""
+    """An agent leaves its whole conversation; a team adds only what it was asked and what it answered.
+
+    An input that no model would take is left out, or it would fail every later run too.
+    """
     root = run.steps.get(run.start.target)
     if root and root.mind:
         conversation = root.mind.conversation
+        untouched = not root.mind.compressions and all(message.role == "user" for message in conversation.said)
+        if untouched and root.error and not root.error.retryable:
+            return run.history
         return History(_answered(conversation.messages), conversation.preamble)
     return History((*run.history.messages, *said(run)), run.history.preamble)
 

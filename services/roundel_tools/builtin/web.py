@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from roundel.tools import ToolContext, ToolError, tool
+from roundel.tools import ToolContext, ToolError, UnknownOutcome, tool
 from roundel_outbound import Fetched, Forbidden, Guard, Unanswered, Unreachable, fetch
 from roundel_project.text import NotText, decode
 from roundel_tools.surroundings import surroundings_of
@@ -46,8 +46,7 @@ async def http_request(
     except (Forbidden, Unreachable) as error:
         raise ToolError(f"Nothing was sent. {error}") from None
     except Unanswered as error:
-        warning = " The request may have taken effect: find out before you repeat it." if changes else ""
-        raise ToolError(f"{error}{warning}") from None
+        raise (UnknownOutcome if changes else ToolError)(str(error)) from None
     # A cookie is a credential that no scrubber knows of, and results are kept for good.
     shown = {name: value for name, value in answer.headers.items() if name != "set-cookie"}
     return {"status": answer.status, "url": answer.url, "headers": shown, "body": _text(answer)}

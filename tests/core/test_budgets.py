@@ -1,0 +1,99 @@
+from roundel_contracts.conversation import Usage
+from tests.core.story import (
+    agent,
+    asks,
+    cancelled,
+    decided,
+    given,
+    model_calls,
+    model_fails,
+    model_says,
+    model_stops,
+    models,
+    paused,
+    resumed,
+    returns,
+    seconds_pass,
+    team,
+)
+
+PRICED = models(default={"price": {"input": 0, "output": 400}, "max_output_tokens": 1000})
+"""A call can cost $0.40."""
+
+
+def crowd(size, **keys):
+    return team(*({"agent": "agent", "id": f"a{n}"} for n in range(size)), strategy="parallel", **keys), agent()
+
+
+def calling(story):
+    return [step.key for step, _ in story.run.requests.values()]
+
+
+def test_calls_wait_for_reservations_to_settle_and_go_in_turn():
+    story = given(*crowd(4), budget={"usd": 1}, models=PRICED)
+    assert (calling(story), len(story.all("budget.held"))) == (["a0", "a1"], 2)
+    assert calling(story.when(model_says(step="a0", cost_usd=0.1))) == ["a1", "a2"]
+    assert calling(story.when(model_says(step="a1", cost_usd=0.4))) == ["a2"]
+    assert calling(story.when(model_says(step="a2", cost_usd=0.1))) == ["a3"]
+
+
+def test_a_call_that_could_pass_the_limit_is_not_made_and_the_run_fails_by_name():
+    story = given(agent(retries=3), budget={"usd": 0.5}, models=PRICED)
+    error = story.when(model_calls("look", cost_usd=0.2), returns("look")).view.error
+    assert error.code == "budget_exceeded"
+    assert error.message.startswith("The run has used $0.2 of its budget of $0.5, and its next call could take $0.4.")
+
+
+def test_a_call_that_broke_off_costs_all_that_it_reserved():
+    story = given(agent(), budget={"usd": 0.7}, models=PRICED)
+    story.when(model_fails(code="model_lost", usage=Usage(cost_usd=0.01, estimated=True)))
+    assert story.view.error.code == "budget_exceeded"
+
+
+def test_an_unpriced_model_is_refused_under_a_budget_in_usd():
+    assert given(agent(), budget={"usd": 1}).view.error.code == "model_unpriced"
+
+
+def test_under_a_budget_of_tokens_every_request_limits_its_answer():
+    assert given(agent(), budget={"tokens": 50_000}).prompt.settings.max_output_tokens == 4096
+    assert given(agent(), budget={"tokens": 4000}).view.error.code == "budget_exceeded"
+
+
+def test_steps_count_model_calls_and_each_tool_call_once():
+    story = given(agent(), budget={"steps": 3}).when(model_calls("pay", "look", "look"), asks("pay"))
+    assert story.view.error.code == "budget_exceeded"
+    story = given(agent(), budget={"steps": 3}).when(
+        model_calls("pay"), asks("pay"), decided("approve"), returns("pay")
+    )
+    assert story.when(model_says("Paid.")).view.output == "Paid."
+
+
+def test_a_member_that_outspends_its_own_budget_fails_alone():
+    members = {"agent": "agent", "id": "a", "budget": {"steps": 1}, "on_error": "continue"}, {"agent": "agent"}
+    story = given(team(*members), agent()).when(model_calls("look"), model_says("Done."))
+    assert [step.status for step in story.view.steps] == ["succeeded", "failed", "succeeded"]
+
+
+def test_seconds_count_work_and_not_waiting_or_pauses():
+    story = given(agent(), budget={"seconds": 10}).when(seconds_pass(4), model_calls("pay"), asks("pay"))
+    story.when(seconds_pass(1000), paused, decided("approve"), seconds_pass(1000), resumed, returns("pay"))
+    assert (story.run.wake_at - story.now).total_seconds() == 6
+    assert story.when(seconds_pass(6), model_stops()).view.error.code == "budget_exceeded"
+
+
+def test_one_top_up_is_asked_for_however_many_wait_and_approval_gives_the_same_again():
+    story = given(*crowd(3), budget={"steps": 1, "on_limit": "ask"}).when(model_says(step="a0"))
+    (review,) = story.view.reviews
+    assert (story.view.status, review.kind, review.context["top_up"]) == ("waiting", "budget", {"steps": 1})
+    assert [step.status for step in story.view.steps[2:]] == ["waiting", "waiting"]
+    assert calling(story.when(decided("approve"))) == ["a1"]
+    assert calling(story.when(decided("modify", value={"steps": 5}))) == ["a1", "a2"]
+
+
+def test_a_top_up_that_is_refused_fails_the_run_and_one_that_is_moot_is_withdrawn():
+    def asking():
+        return given(agent(), budget={"usd": 0.1, "on_limit": "ask"}, models=PRICED)
+
+    assert asking().when(decided("reject")).view.error.code == "budget_exceeded"
+    assert asking().when(cancelled).view.reviews[0].status == "withdrawn"
+    asking().when(decided("approve")).then("review.decided", "model.requested")

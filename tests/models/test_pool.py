@@ -1,0 +1,98 @@
+import asyncio
+import threading
+
+import pytest
+
+from roundel_contracts.conversation import Prompt, UserMessage
+from roundel_contracts.models import ModelConfig, ModelSettings
+from roundel_contracts.scrubbing import Scrubber
+from roundel_models.pool import Exchange, Pool
+from tests.support.fake_models import FakeModel, Refuses, Says
+from tests.support.waiting import until
+
+
+def pool_of(**config):
+    return Pool({"m": ModelConfig(**config)}, Scrubber(["hunter22"]))
+
+
+async def call(pool, text="Hi"):
+    config = pool.models["m"].config
+    settings = ModelSettings(provider=config.provider, model=config.model)
+    exchange = Exchange(
+        Prompt(model="m", settings=settings, system="", messages=(UserMessage(text=text),), tools=()), 1, 100
+    )
+    return await pool.call(exchange, exchange.pieces.append)
+
+
+@pytest.fixture
+def fake():
+    answers = {
+        "Hi": Says("Hello"),
+        "uncounted": Says("Hello", usage=False),
+        "cut": Says("Hello there", cut=True),
+        "down": Refuses(500, message="hunter22 is down"),
+        "wrong": Refuses(400),
+    }
+    with FakeModel("openai-compatible", lambda request: answers[request.messages[0].text]) as server:
+        yield server
+
+
+async def test_usage_is_priced_and_what_is_missing_is_estimated_and_never_free(fake):
+    pool = pool_of(**fake.config(price={"input": 1e6, "output": 2e6}))
+    for text, estimated in (("Hi", False), ("uncounted", True), ("cut", True)):
+        usage = (outcome := await call(pool, text)).usage
+        assert (usage.estimated, usage.output_tokens > 0) == (estimated, True)
+        assert usage.cost_usd == usage.input_tokens + 2 * usage.output_tokens
+    assert outcome.partial == "Hello there"
+    assert (await call(pool, "down")).usage.cost_usd == 0
+
+
+async def test_five_failures_in_a_row_open_the_breaker_and_two_probes_close_it(fake):
+    pool = pool_of(**fake.config(breaker={"seconds": 0.5}))
+    model = pool.models["m"]
+    for text in ["down"] * 4 + ["Hi"] + ["wrong"] * 6 + ["down"] * 4:
+        await call(pool, text)
+    assert model.breaker == "closed"
+    await call(pool, "down")
+    error, sent = (await call(pool)).error, len(fake.requests)
+    assert (error.code, sent, model.health, "*** is down" in error.message) == (
+        "model_unavailable",
+        16,
+        "unhealthy",
+        True,
+    )
+    await asyncio.to_thread(until, lambda: model.breaker == "half_open")
+    await call(pool)
+    assert model.breaker == "half_open"
+    assert {outcome.TYPE for outcome in await asyncio.gather(*(call(pool) for _ in range(8)))} == {"model.completed"}
+    assert (model.breaker, model.health) == ("closed", "degraded")
+    for _ in range(30):
+        await call(pool)
+    assert model.health == "healthy"
+
+
+async def test_ten_calls_are_made_at_once():
+    gate = threading.Event()
+    with FakeModel("openai-compatible", lambda request: gate.wait(60) and Says("Hello")) as fake:
+        pool = pool_of(**fake.config())
+        calls = asyncio.gather(*(call(pool) for _ in range(15)))
+        await asyncio.to_thread(until, lambda: len(fake.requests) >= 10)
+        assert len(fake.requests) == 10
+        gate.set()
+        assert len(await calls) == len(fake.requests) == 15
+
+
+async def test_a_call_that_takes_too_long_is_ended():
+    pool = pool_of(provider="scripted", script=[{"delay_seconds": 600}], timeout_seconds=0.01)
+    assert (await call(pool)).error.code == "model_timeout"
+
+
+async def test_the_first_rule_that_holds_gives_the_reply():
+    rules = [
+        {"when": {"last.text": {"$regex": "(?i)refund"}}, "tool_calls": [{"name": "refund"}]},
+        {"when": {"last.text": "Hi"}, "text": "Hello"},
+    ]
+    pool = pool_of(provider="rules", rules=rules)
+    assert (await call(pool, "Refund me")).message.tool_calls[0].name == "refund"
+    assert (await call(pool)).message.text == "Hello"
+    assert (await call(pool, "Eh?")).error.message.startswith("No rule fits")
