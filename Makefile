@@ -3,11 +3,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-llm chaos bench lint format proto pins clean
+.PHONY: demo refunds test test-llm chaos bench lint format proto pins clean
 
 demo: export DEMO_FOLDER := $(or $(value FOLDER),.)
 demo: $(READY)  ## Review a folder with a team, an approval and a timeline: make demo [FOLDER=path]
 	@$(BIN)/python examples/demo/demo.py "$$DEMO_FOLDER"
+
+refunds: $(READY)  ## Two approvers, a kill -9 in the middle of a refund, and one payment
+	@$(BIN)/python examples/refunds/story.py
 
 test: lint  ## Everything that CI runs
 	$(BIN)/pytest -q -n 2 --dist loadfile

@@ -8,6 +8,7 @@ from pydantic.json_schema import models_json_schema
 
 from roundel_bus import streams, subjects
 from roundel_contracts.configuration import Configuration
+from roundel_contracts.conversation import Delta
 from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.events import PAYLOADS
 from roundel_contracts.records import CloudEvent
@@ -58,7 +59,7 @@ def events() -> dict:
 
 def asyncapi() -> dict:
     replies = [request.reply_model() for request in REQUESTS.values()]
-    models = [CloudEvent, CallTool, *PAYLOADS.values(), *REQUESTS.values(), *dict.fromkeys(replies)]
+    models = [CloudEvent, Delta, CallTool, *PAYLOADS.values(), *REQUESTS.values(), *dict.fromkeys(replies)]
     references, definitions = schemas(models, "#/components/schemas/")
     channels = {
         "events": {
@@ -69,6 +70,12 @@ def asyncapi() -> dict:
                 type: {"contentType": "application/cloudevents+json", "payload": event_schema(type, references)}
                 for type in sorted(PAYLOADS)
             },
+        },
+        "deltas": {
+            "address": subjects.deltas("{workspace}", "{run}"),
+            "description": "The text of answers as it is written, on core NATS. Any may be lost, and none is kept.",
+            "parameters": {"workspace": {}, "run": {}},
+            "messages": {"delta": {"payload": references[Delta]}},
         },
         "work": {
             "address": subjects.work("{queue}", "{request}"),

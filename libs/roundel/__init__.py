@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from roundel.errors import ApiError, RoundelError, RunFailed, Unreachable
     from roundel.tools import NOT_DONE, UNKNOWN, ToolContext, ToolError, UnknownOutcome, tool
     from roundel_contracts.conversation import Delta
+    from roundel_contracts.reviews import Ballot
 
 __all__ = [
     "NOT_DONE",
@@ -16,6 +17,7 @@ __all__ = [
     "ApiError",
     "AsyncClient",
     "AsyncRun",
+    "Ballot",
     "Client",
     "Delta",
     "RoundelError",
@@ -31,7 +33,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that a file of tools does not pay for an HTTP client."""
-    for module in ("errors", "tools", "client", "async_client") if name in __all__ else ():
+    for module in ("errors", "tools", "handling", "client", "async_client") if name in __all__ else ():
         if (found := getattr(import_module(f"roundel.{module}"), name, None)) is not None:
             return found
     raise AttributeError(f"module 'roundel' has no attribute {name!r}")

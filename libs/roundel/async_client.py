@@ -1,7 +1,7 @@
 """The client for asyncio: `client.py`, line for line, with `await`."""
 
 from asyncio import sleep
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import aclosing
 from pathlib import Path
 from time import monotonic
@@ -10,12 +10,13 @@ from typing import Literal, Self, TypeVar
 import httpx2
 from pydantic import BaseModel
 
-from roundel import calls
+from roundel import calls, handling
 from roundel.connecting import Patience, http_options
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Delta, ToolSpec
+from roundel_contracts.grants import Grant, Scope
 from roundel_contracts.models import ModelView
 from roundel_contracts.records import CloudEvent
 from roundel_contracts.reviews import Decision, Review
@@ -53,6 +54,7 @@ class AsyncClient:
         self.url = str(self._http.base_url).rstrip("/")
         self.runs = AsyncRuns(self)
         self.reviews = AsyncReviews(self)
+        self.grants = AsyncGrants(self)
         self.definitions = AsyncDefinitions(self)
 
     def events(self, after: int | str = 0, *, type: str | None = None) -> AsyncIterator[CloudEvent]:
@@ -155,6 +157,10 @@ class AsyncRun(RunView):
             raise RunFailed(run)
         return run.output
 
+    async def handle(self, handler: handling.Handler) -> None:
+        """Give each of its reviews to a function, until it ends."""
+        await self._client.reviews.handle(handler, run=self.id)
+
     async def cancel(self) -> "AsyncRun":
         return _run(self._client, await self._client.send(calls.tell_run(self.id, "cancel")))
 
@@ -193,12 +199,20 @@ class AsyncRuns:
         thread: str | None = None,
         on_busy: Literal["queue", "reject", "steer"] | None = None,
         budget: Mapping[str, Json] | None = None,
+        breakpoints: bool | Sequence[str] | Mapping[str, Json] | None = None,
         metadata: Mapping[str, Json] | None = None,
         idempotency_key: str | None = None,
     ) -> AsyncRun:
         """Start a stored definition by name, or one that is given as a mapping."""
         call = calls.start_run(
-            target, input, idempotency_key, thread=thread, on_busy=on_busy, budget=budget, metadata=metadata
+            target,
+            input,
+            idempotency_key,
+            thread=thread,
+            on_busy=on_busy,
+            budget=budget,
+            breakpoints=breakpoints,
+            metadata=metadata,
         )
         return _run(self._client, await self._client.send(call))
 
@@ -231,9 +245,48 @@ class AsyncReviews:
         *,
         feedback: str | None = None,
         value: Json = None,
+        remember: Scope | Mapping[str, Json] | None = None,
         digest: str | None = None,
+        on_behalf_of: str | None = None,
     ) -> Review:
-        return await self._client.send(calls.decide(id, decision, feedback, value, digest))
+        """Vote. The review is still pending if it needs more."""
+        ballot = {"decision": decision, "feedback": feedback, "value": value, "remember": remember, "digest": digest}
+        return await self._client.send(calls.decide(id, ballot, on_behalf_of))
+
+    async def handle(self, handler: handling.Handler, *, run: str | None = None) -> None:
+        """Give each pending review to a function, sync or async: for ever, or until that run ends.
+
+        It returns a decision, a `Ballot`, or None. If it raises, the review stays pending.
+        """
+        seen, after = handling.Seen(), (await self._client.send(calls.end_of_log())).next or 0
+        async for review in self.list(status="pending", run=run):
+            await self._hand_over(review, handler, seen)
+        if run and (await self._client.runs.get(run)).status in ENDED:
+            return
+        types = ",".join([*handling.TYPES, *(["run.*"] if run else [])])
+        async for event in self._client.events(after, type=types):
+            if id := handling.review_in(event, run):
+                await self._hand_over(await self.get(id), handler, seen)
+            elif event.stream == run and event.type.removeprefix("run.") in ENDED:
+                return
+
+    async def _hand_over(self, review: Review, handler: handling.Handler, seen: handling.Seen) -> None:
+        with handling.leaving_it_pending(review):
+            answer = handler(review) if seen.is_new(review) else None
+            if (answer := await answer if isinstance(answer, Awaitable) else answer) is not None:
+                await self._client.send(handling.vote(review, answer))
+
+
+class AsyncGrants:
+    def __init__(self, client: AsyncClient) -> None:
+        self._client = client
+
+    def list(self) -> AsyncIterator[Grant]:
+        """Those that are in force."""
+        return self._client.pages(calls.list_grants())
+
+    async def revoke(self, id: str) -> Grant:
+        return await self._client.send(calls.revoke_grant(id))
 
 
 class AsyncDefinitions:

@@ -14,9 +14,11 @@ from pydantic_core import to_jsonable_python
 from roundel.errors import ApiError
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.grants import Grant
 from roundel_contracts.models import ModelView
 from roundel_contracts.problems import Problem
-from roundel_contracts.reviews import Decision, Review
+from roundel_contracts.records import CloudEvent
+from roundel_contracts.reviews import Review
 from roundel_contracts.views import (
     Applied,
     Frame,
@@ -130,9 +132,21 @@ def get_review(id: str) -> Call[Review]:
     return Call("GET", path("reviews", id), Review)
 
 
-def decide(id: str, decision: Decision, feedback: str | None, value: Json, digest: str | None) -> Call[Review]:
-    body = {"decision": decision, "feedback": feedback, "value": value, "digest": digest}
-    return Call("POST", path("reviews", id, "/decision"), Review, body=body)
+def decide(id: str, ballot: Mapping[str, Json], on_behalf_of: str | None = None) -> Call[Review]:
+    headers = {} if on_behalf_of is None else {"Roundel-On-Behalf-Of": quote(on_behalf_of)}
+    return Call("POST", path("reviews", id, "/decision"), Review, body=dict(ballot), headers=headers)
+
+
+def end_of_log() -> Call[Page[CloudEvent]]:
+    return Call("GET", "/v1/events", Page[CloudEvent], {"tail": "true"})
+
+
+def list_grants() -> Call[Page[Grant]]:
+    return Call("GET", "/v1/grants", Page[Grant])
+
+
+def revoke_grant(id: str) -> Call[Grant]:
+    return Call("DELETE", path("grants", id), Grant)
 
 
 def list_tools() -> Call[Page[ToolSpec]]:

@@ -1,6 +1,7 @@
 """The synchronous client. `async_client.py` is its twin, line for line."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import asyncio
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from time import monotonic, sleep
@@ -9,12 +10,13 @@ from typing import Literal, Self, TypeVar
 import httpx2
 from pydantic import BaseModel
 
-from roundel import calls
+from roundel import calls, handling
 from roundel.connecting import Patience, http_options
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Delta, ToolSpec
+from roundel_contracts.grants import Grant, Scope
 from roundel_contracts.models import ModelView
 from roundel_contracts.records import CloudEvent
 from roundel_contracts.reviews import Decision, Review
@@ -52,6 +54,7 @@ class Client:
         self.url = str(self._http.base_url).rstrip("/")
         self.runs = Runs(self)
         self.reviews = Reviews(self)
+        self.grants = Grants(self)
         self.definitions = Definitions(self)
 
     def events(self, after: int | str = 0, *, type: str | None = None) -> Iterator[CloudEvent]:
@@ -151,6 +154,10 @@ class Run(RunView):
             raise RunFailed(run)
         return run.output
 
+    def handle(self, handler: handling.Handler) -> None:
+        """Give each of its reviews to a function, until it ends."""
+        self._client.reviews.handle(handler, run=self.id)
+
     def cancel(self) -> "Run":
         return _run(self._client, self._client.send(calls.tell_run(self.id, "cancel")))
 
@@ -189,12 +196,20 @@ class Runs:
         thread: str | None = None,
         on_busy: Literal["queue", "reject", "steer"] | None = None,
         budget: Mapping[str, Json] | None = None,
+        breakpoints: bool | Sequence[str] | Mapping[str, Json] | None = None,
         metadata: Mapping[str, Json] | None = None,
         idempotency_key: str | None = None,
     ) -> Run:
         """Start a stored definition by name, or one that is given as a mapping."""
         call = calls.start_run(
-            target, input, idempotency_key, thread=thread, on_busy=on_busy, budget=budget, metadata=metadata
+            target,
+            input,
+            idempotency_key,
+            thread=thread,
+            on_busy=on_busy,
+            budget=budget,
+            breakpoints=breakpoints,
+            metadata=metadata,
         )
         return _run(self._client, self._client.send(call))
 
@@ -227,9 +242,50 @@ class Reviews:
         *,
         feedback: str | None = None,
         value: Json = None,
+        remember: Scope | Mapping[str, Json] | None = None,
         digest: str | None = None,
+        on_behalf_of: str | None = None,
     ) -> Review:
-        return self._client.send(calls.decide(id, decision, feedback, value, digest))
+        """Vote. The review is still pending if it needs more."""
+        ballot = {"decision": decision, "feedback": feedback, "value": value, "remember": remember, "digest": digest}
+        return self._client.send(calls.decide(id, ballot, on_behalf_of))
+
+    def handle(self, handler: handling.Handler, *, run: str | None = None) -> None:
+        """Give each pending review to a function, sync or async: for ever, or until that run ends.
+
+        It returns a decision, a `Ballot`, or None. If it raises, the review stays pending.
+        """
+        seen, after = handling.Seen(), (self._client.send(calls.end_of_log())).next or 0
+        for review in self.list(status="pending", run=run):
+            self._hand_over(review, handler, seen)
+        if run and (self._client.runs.get(run)).status in ENDED:
+            return
+        types = ",".join([*handling.TYPES, *(["run.*"] if run else [])])
+        for event in self._client.events(after, type=types):
+            if id := handling.review_in(event, run):
+                self._hand_over(self.get(id), handler, seen)
+            elif event.stream == run and event.type.removeprefix("run.") in ENDED:
+                return
+
+    def _hand_over(self, review: Review, handler: handling.Handler, seen: handling.Seen) -> None:
+        with handling.leaving_it_pending(review):
+            answer = handler(review) if seen.is_new(review) else None
+            if (
+                answer := asyncio.run(handling.awaited(answer)) if isinstance(answer, Awaitable) else answer
+            ) is not None:
+                self._client.send(handling.vote(review, answer))
+
+
+class Grants:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def list(self) -> Iterator[Grant]:
+        """Those that are in force."""
+        return self._client.pages(calls.list_grants())
+
+    def revoke(self, id: str) -> Grant:
+        return self._client.send(calls.revoke_grant(id))
 
 
 class Definitions:

@@ -74,6 +74,8 @@ class Tool(Generic[P, R]):
 
     reconciler: Callable[..., Any] | None = None
     reconciler_context_parameter: str | None = None
+    previewer: tuple[Callable[..., Any], str | None] | None = None
+    """With the name of its context parameter."""
     resource: Callable[..., object] | None = None
     """Takes the `arguments` by name, and `ctx`."""
 
@@ -113,6 +115,11 @@ class Tool(Generic[P, R]):
     def reconcile(self, function: F) -> F:
         """Mark what finds out about a call whose worker died. It gives the result, `NOT_DONE` or `UNKNOWN`."""
         self.reconciler, self.reconciler_context_parameter = function, _context_parameter(function)
+        return function
+
+    def preview(self, function: F) -> F:
+        """Mark what tells a reviewer, as text, what a call would do. It runs unapproved, so it must change nothing."""
+        self.previewer = function, _context_parameter(function)
         return function
 
     def outran(self, ctx: ToolContext) -> None:

@@ -7,7 +7,7 @@ from contextlib import closing
 from pydantic_core import to_json
 
 from roundel import Client, Delta, Run
-from roundel_cli import absences, frames, reviewing
+from roundel_cli import absences, frames, reviewing, showing
 from roundel_cli.output import err, safe
 from roundel_contracts.records import CloudEvent
 from roundel_contracts.reviews import Review
@@ -16,7 +16,7 @@ from roundel_core.timeline.frames import frame
 
 QUIET = ("handoff.", "step.succeeded", "step.started", "review.requested", "tool.held", "tool.admitted")
 
-OnReview = Callable[[Client, Review], None]
+OnReview = Callable[[Client, Review], object]
 
 
 class Voice:
@@ -91,7 +91,7 @@ def usual_way_to_review() -> OnReview:
 
 
 def _wait(client: Client, review: Review) -> None:
-    reviewing.show(review, err)
+    showing.show(review, err)
     reviewing.explain_waiting(review)
 
 

@@ -6,9 +6,10 @@ from typing import Literal, cast
 import yaml
 
 from roundel import Client
-from roundel_cli import absences, frames, reviewing
-from roundel_cli.output import out, print_json, print_table, readable, safe
+from roundel_cli import absences, frames, reviewing, showing
+from roundel_cli.output import out, print_json, print_table, readable, safe, warn
 from roundel_contracts.base import Instant
+from roundel_contracts.grants import Scope
 from roundel_contracts.reviews import Decision
 from roundel_contracts.values import as_text, shorten
 from roundel_contracts.views import RunView
@@ -96,16 +97,54 @@ def show_review(id: str, as_json: bool) -> None:
     if as_json:
         print_json(review)
         return
-    reviewing.show(review, out)
-    votes = "".join(f"; {vote.decision} by {vote.principal}" for vote in review.votes)
-    out.print(safe(f"\n{review.status.capitalize()}{votes}. Options: {', '.join(review.options)}. Run: {review.run}"))
+    showing.show(review, out)
+    out.print(f"\n{review.status.capitalize()}. Options: {', '.join(review.options)}. Run: {review.run}")
+    out.print(f"Digest: {review.digest}")
 
 
-def decide_review(id: str, decision: str, feedback: str | None, value: str | None, as_json: bool) -> None:
+def decide_review(
+    id: str,
+    decision: str,
+    feedback: str | None,
+    value: str | None,
+    remember: str | None,
+    digest: str | None,
+    as_json: bool,
+) -> None:
     reviews = connect().reviews
     changed = None if value is None else reviewing.value_for(reviews.get(id), value)
-    review = reviews.decide(id, cast(Decision, decision), feedback=feedback, value=changed)
-    print_json(review) if as_json else out.print(f"{review.id} is {review.status}: {review.decision}.")
+    review = reviews.decide(
+        id, cast(Decision, decision), feedback=feedback, value=changed, remember=cast(Scope, remember), digest=digest
+    )
+    print_json(review) if as_json else out.print(showing.standing(review))
+    if remember and not review.grant:
+        warn("Nothing was remembered: a grant never stands in for a quorum.")
+
+
+def list_grants(as_json: bool) -> None:
+    grants = list(connect().grants.list())
+    if as_json:
+        print_json(grants)
+        return
+    rows = ((g.id, g.tool, g.run if g.scope == "run" else g.scope, g.granted_by, _local(g.expires_at)) for g in grants)
+    print_table(("GRANT", "TOOL", "FOR", "BY", "UNTIL"), rows, "No grants.")
+
+
+def revoke_grant(id: str, as_json: bool) -> None:
+    grant = connect().grants.revoke(id)
+    print_json(grant) if as_json else out.print(f"{grant.id} is revoked.")
+
+
+def list_tools(as_json: bool) -> None:
+    tools = list(connect().tools())
+    if as_json:
+        print_json(tools)
+        return
+    rows = (
+        (t.name, t.effect, t.pool or "", ", ".join(t.parameters.get("properties", ())), shorten(t.description, 60))
+        for t in tools
+    )
+    print_table(("TOOL", "EFFECT", "POOL", "ARGUMENTS", "DESCRIPTION"), rows, "No tools.")
 
 
 def list_definitions(as_json: bool) -> None:

@@ -1,4 +1,4 @@
-"""`roundel run` and `roundel chat`."""
+"""The commands that start runs: `run`, `chat` and `tools call`."""
 
 import sys
 from base64 import b64encode
@@ -9,7 +9,7 @@ from secrets import token_hex
 
 import typer
 
-from roundel import ApiError, Client, RunFailed
+from roundel import ApiError, Client, Run, RunFailed
 from roundel_cli.failing import Stop
 from roundel_cli.following import QUIET, follow, usual_way_to_review
 from roundel_cli.output import complain, print_json, print_result, say
@@ -40,7 +40,25 @@ def run(
     started = client.runs.start(target, content, thread=thread, budget=_budget(budget))
     if detach:
         print_json(started) if as_json else print(started.id)
-        return
+    else:
+        _see_through(client, started, as_json)
+
+
+def call_tool(name: str, arguments: str, as_json: bool) -> None:
+    """As a run of its own, authorized and logged like any call. Its values go in as input, and so stay text."""
+    given = _input(arguments, as_text=False)
+    if not isinstance(given, dict):
+        raise Stop("""Give the arguments as a JSON object, such as '{"expression": "6 * 7"}'.""")
+    member = {"tool": name, "args": {key: f"${{input[{nth}]}}" for nth, key in enumerate(given)}}
+    client = Client(retry_seconds=3)
+    try:
+        started = client.runs.start({"name": "call", "strategy": "sequential", "members": [member]}, [*given.values()])
+    except ApiError as error:
+        raise Stop(" ".join(flaw.message for flaw in error.problem.errors) or str(error)) from None
+    _see_through(client, started, as_json)
+
+
+def _see_through(client: Client, started: Run, as_json: bool) -> None:
     say(started.id)
     try:
         spoken = follow(client, started, usual_way_to_review(), aloud=sys.stdout.isatty() and not as_json)

@@ -1,14 +1,17 @@
 """Workspaces, keys and roles."""
 
 from datetime import UTC
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
+from unicodedata import normalize
 
-from pydantic import AwareDatetime, field_validator
+from pydantic import AwareDatetime, StrictBool, field_validator
 
 from roundel_contracts.base import Authored, Contract, Instant, Name, Principal
 
 Role: TypeAlias = Literal["viewer", "reviewer", "member", "admin", "owner"]
 """Each role may do all that those before it may."""
+
+RANK = {role: rank for rank, role in enumerate(get_args(Role))}
 
 DEFAULT_WORKSPACE = "default"
 
@@ -24,6 +27,22 @@ class Caller(Contract):
     workspace: str
     principal: str
     traceparent: str = ""
+    role: Role = "viewer"
+    via: str | None = None
+    """The principal of the key, if that acts for `principal`."""
+
+    @property
+    def actor(self) -> str:
+        return f"{self.principal} via {self.via}" if self.via else self.principal
+
+
+def is_ours(principal: str) -> bool:
+    return principal == RUNTIME or principal.startswith(AGENT)
+
+
+def person(principal: str) -> str:
+    """The same for every spelling of one name."""
+    return " ".join(normalize("NFKC", principal).casefold().split())
 
 
 class Workspace(Authored):
@@ -37,11 +56,13 @@ class NewKey(Authored):
     """By default, the request's."""
     role: Role = "member"
     expires_at: AwareDatetime | None = None
+    can_delegate: StrictBool = False
+    """It may act for any person, with `Roundel-On-Behalf-Of`."""
 
     @field_validator("principal")
     @classmethod
     def _not_ours(cls, principal: str) -> str:
-        if principal == RUNTIME or principal.startswith(AGENT):
+        if is_ours(principal):
             raise ValueError("In the log, this is Roundel itself or an agent. Choose another name.")
         return principal
 
@@ -59,6 +80,7 @@ class Key(Contract):
     principal: str
     workspace: str
     role: Role
+    can_delegate: bool = False
     created_at: Instant
     expires_at: Instant | None = None
     revoked_at: Instant | None = None

@@ -8,12 +8,13 @@ from roundel_contracts.base import Authored, Json, Name
 from roundel_contracts.built_in_tools import HttpConfig, SandboxConfig, WebSearchConfig
 from roundel_contracts.mcp_servers import McpServer, ServerName
 from roundel_contracts.models import ModelConfig, VariableName
+from roundel_contracts.policies import Policy
 from roundel_contracts.pools import Pool
-from roundel_contracts.reviews import Policy
 
 Action: TypeAlias = Literal["allow", "ask", "deny"]
 
 USUAL_KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY")
+"""Secrets wherever they are set, though nothing names them."""
 
 
 class Rule(Authored):
@@ -52,4 +53,4 @@ class Configuration(Authored):
         passed = (name for server in self.mcp_servers.values() for name in server.secret_names())
         pooled = (name for pool in self.pools.values() for name in pool.secrets)
         keys = [each.api_key_env for each in (*self.models.values(), self.web_search) if each and each.api_key_env]
-        return {*self.secrets, *passed, *pooled, *keys, *USUAL_KEYS}
+        return {*self.secrets, *passed, *pooled, *keys}

@@ -31,6 +31,7 @@ class Stage(TypedDict):
     status: Literal["ok", "failed", "ask", "skipped"]
     duration_ms: float
     error: NotRequired[str]
+    grant: NotRequired[str]
 
 
 class ToolCall(Contract):

@@ -1,13 +1,16 @@
 """Agents and teams, as data."""
 
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, field_validator
 
 from roundel_contracts.agent_options import Compression
 from roundel_contracts.base import Authored, Json, Name, Seconds, seldom
+from roundel_contracts.breakpoints import Breakpoints
 from roundel_contracts.budgets import Budget
+from roundel_contracts.policies import Policy
 from roundel_contracts.problems import Path
 
 MAX_MEMBERS = 1000
@@ -26,6 +29,7 @@ class StepOptions(Authored):
     """How long one attempt may take."""
     budget: Budget | None = seldom(None)
     """For all its attempts, and all inside it. The run's own budget holds as well."""
+    breakpoints: Breakpoints | None = seldom(None)
 
 
 class Member(StepOptions):
@@ -40,6 +44,8 @@ class Member(StepOptions):
     """With `members`, a team written in place."""
     review: str | None = None
     """What a person is asked."""
+    policy: Policy | None = seldom(None)
+    """Who must decide its `review`."""
     input: Json = None
     """Replaces the team's input and the earlier outputs. May hold references."""
     args: dict[str, Json] | None = None
@@ -68,7 +74,7 @@ class Agent(StepOptions):
     tool_guidance: str = seldom("")
     """These three follow the prompt, each under its own heading."""
     tools: tuple[str, ...] = ()
-    """A list, names with commas between them, or "*" for all."""
+    """A list, names with commas between them, or globs: "*" for all."""
     agents: tuple[Name, ...] = seldom(())
     """Those that its `task` tool may start. By default, all of the workspace's."""
     model: str = "default"
@@ -95,7 +101,7 @@ class Agent(StepOptions):
         return "\n".join(f"- {line}" for line in text) if is_list else text
 
     def has_tool(self, name: str) -> bool:
-        return name in self.tools or "*" in self.tools
+        return any(fnmatchcase(name, each) if "*" in each else name == each for each in self.tools)
 
 
 class Team(StepOptions):

@@ -9,6 +9,7 @@ from roundel_contracts.access import Caller
 from roundel_contracts.base import Contract, Json
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.events.run import ModelCompleted, ModelFailed
+from roundel_contracts.grants import Grant
 from roundel_contracts.ids import shard_of
 from roundel_contracts.models import ModelView
 from roundel_contracts.pools import address_of
@@ -199,6 +200,20 @@ class ListVersions(Request[Page[StoredDefinition]], Listing, name="orchestrator.
 
 class ListTools(Request[Page[ToolSpec]], name="tools.list"):
     """The tools of all pools."""
+
+
+class ListGrants(Request[Page[Grant]], Listing, name="tools.list_grants"):
+    """Grants, oldest first."""
+
+    all: bool = False
+    """Also those that have expired or are revoked."""
+
+
+class RevokeGrant(Request[Grant], name="tools.revoke_grant"):
+    """End a grant."""
+
+    caller: Caller
+    id: str
 
 
 class FindPool(Request[Done], name="tools.find_pool"):

@@ -2,19 +2,25 @@
 
 from typing import Literal, TypeAlias
 
-from roundel_contracts.base import Authored, Contract, Instant, Json, Seconds
+from pydantic import field_validator
+
+from roundel_contracts.base import Authored, Contract, Instant, Json, seldom
+from roundel_contracts.grants import Remember, Scope
+from roundel_contracts.policies import Policy
 
 Decision: TypeAlias = Literal["approve", "reject", "retry", "modify", "abort"]
-ReviewKind: TypeAlias = Literal["tool_approval", "unknown_outcome", "budget", "question", "manual"]
+ReviewKind: TypeAlias = Literal[
+    "tool_approval",
+    "unknown_outcome",
+    "budget",
+    "question",
+    "before_task",
+    "after_result",
+    "on_failure",
+    "on_low_confidence",
+    "manual",
+]
 ReviewStatus: TypeAlias = Literal["pending", "decided", "expired", "withdrawn"]
-
-
-class Policy(Authored):
-    """How a review is decided."""
-
-    timeout_seconds: Seconds | None = None
-    """Without it, the review waits for ever."""
-    on_timeout: Literal["reject", "approve", "abort"] = "reject"
 
 
 class Vote(Contract):
@@ -22,6 +28,8 @@ class Vote(Contract):
     decision: Decision
     at: Instant
     feedback: str | None = None
+    via: str | None = None
+    """The key's own principal, if it voted for `principal`."""
 
 
 class Review(Contract):
@@ -31,11 +39,19 @@ class Review(Contract):
     kind: ReviewKind
     message: str
     context: dict[str, Json]
-    """For a tool call, `tool`, `arguments` and any `defaults` of other parameters. For a `review:` member, `output`."""
+    """For a tool call: `tool`, `arguments`, `defaults` and `preview`. For a step: `input`, `output` or `error`."""
     options: tuple[Decision, ...]
     policy: Policy
     digest: str
     """Of what is being asked. A decision that names another digest is refused."""
+    asked_digest: str | None = seldom(None)
+    """What `digest` was at first, once an edit has changed it."""
+    requested_by: str
+    """Who started the run."""
+    rules: tuple[str, ...] = seldom(())
+    """The digests of the permission rules that ask."""
+    grant: str | None = None
+    """The one that its approval made."""
     value_schema: dict[str, Json] | None = None
     """What the `value` of a `modify` must fit."""
     status: ReviewStatus = "pending"
@@ -56,6 +72,15 @@ class Ballot(Authored):
     """For `modify`: all the changed arguments, or the changed result."""
     digest: str | None = None
     """The review's digest as the person saw it."""
+    remember: Remember | None = None
+    """With `approve` of a tool call: `run` or `workspace`, or both keys. It makes a grant."""
+
+    @field_validator("remember", mode="before", json_schema_input_type=bool | Scope | Remember | None)
+    @classmethod
+    def _in_short(cls, remember: Json) -> Json:
+        if isinstance(remember, bool):
+            return {} if remember else None
+        return {"scope": remember} if isinstance(remember, str) else remember
 
 
 class Verdict(Contract):
@@ -64,12 +89,14 @@ class Verdict(Contract):
     id: str
     """The review's."""
     digest: str
+    """As it was asked, before any edit."""
     decision: Decision
     value: Json = None
     feedback: str | None = None
     votes: tuple[Vote, ...] = ()
     expired: bool = False
     """Time ran out, and `decision` is the policy's `on_timeout`."""
+    grant: str | None = seldom(None)
 
 
 class Approval(Contract):
@@ -77,8 +104,15 @@ class Approval(Contract):
 
     review: str
     digest: str
+    policy: Policy
+    """That it was given under. If the rules ask for more of these arguments, it is not enough."""
+
+
+def policy_for(review: Review, decision: Decision) -> Policy:
+    """Anyone may say what became of a call. Only those who had to approve it may have it run again."""
+    return Policy() if review.kind == "unknown_outcome" and decision != "retry" else review.policy
 
 
 def with_verdict(review: Review, verdict: Verdict) -> Review:
-    settled = {name: getattr(verdict, name) for name in ("decision", "value", "feedback", "votes")}
+    settled = {name: getattr(verdict, name) for name in ("decision", "value", "feedback", "votes", "grant")}
     return review.model_copy(update={**settled, "status": "expired" if verdict.expired else "decided"})

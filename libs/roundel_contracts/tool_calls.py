@@ -6,7 +6,8 @@ from pydantic import Field
 
 from roundel_contracts.base import Contract, Failure, Json
 from roundel_contracts.conversation import Effect, Stage
-from roundel_contracts.reviews import Approval, Policy
+from roundel_contracts.policies import Policy
+from roundel_contracts.reviews import Approval
 from roundel_contracts.values import digest
 
 QUEUE = "tools"
@@ -57,6 +58,9 @@ class NeedsApproval(Contract):
     defaults: dict[str, Json] = Field(default_factory=dict)
     """Of the parameters that the call left out."""
     policy: Policy
+    rules: tuple[str, ...] = ()
+    """The digests of those that ask."""
+    preview: str | None = None
     stages: tuple[Stage, ...] = ()
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
 from pydantic import Field, field_validator, model_validator
 
 from roundel_contracts.base import PRINCIPAL_PATTERN, Authored, Contract, Failure, Instant, Json, Name
+from roundel_contracts.breakpoints import Breakpoints
 from roundel_contracts.budgets import Budget
 from roundel_contracts.conversation import ToolCall, TotalUsage
 from roundel_contracts.definitions import Definition, StepKind
@@ -15,7 +16,7 @@ from roundel_contracts.reviews import Decision, Review
 T = TypeVar("T")
 
 RunStatus: TypeAlias = Literal["queued", "running", "waiting", "paused", "succeeded", "failed", "cancelled"]
-StepStatus: TypeAlias = Literal["running", "waiting", "retrying", "succeeded", "failed", "cancelled"]
+StepStatus: TypeAlias = Literal["running", "waiting", "retrying", "succeeded", "failed", "skipped", "cancelled"]
 HandoffStatus: TypeAlias = Literal[
     "created", "accepted", "running", "blocked", "completed", "rejected", "retry_requested", "cancelled"
 ]
@@ -48,6 +49,7 @@ class NewRun(Authored):
     input: Json = None
     metadata: dict[str, Json] = Field(default_factory=dict)
     budget: Budget | None = None
+    breakpoints: Breakpoints | None = None
     thread: Annotated[str, Field(pattern=THREAD_PATTERN)] | None = None
     """Runs that share one continue one conversation, one at a time."""
     on_busy: Literal["queue", "reject", "steer"] = "queue"

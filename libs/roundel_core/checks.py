@@ -1,5 +1,6 @@
 """Finds all that is wrong with a definition, before any run."""
 
+import fnmatch
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -12,10 +13,10 @@ from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Member, Team, member_ids, model_of, walk
 from roundel_contracts.explaining import explain
 from roundel_contracts.problems import Flaw, Path, unknown
-from roundel_core.agent import answers
 from roundel_core.agent.reminders import RULES, Rule
 from roundel_core.agent.routing import ANY_WILL_DO
 from roundel_core.agent.summaries import COMPRESSORS
+from roundel_core.expressions import schemas
 from roundel_core.expressions.references import BadReference, Reference, references_in
 from roundel_core.run.circumstances import MAX_NESTING
 from roundel_core.strategies import STRATEGIES
@@ -110,7 +111,11 @@ def check(definition: Agent | Team, around: Surroundings) -> list[Flaw]:
 
 def _agent(agent: Agent, around: Surroundings) -> Iterator[Flaw]:
     for index, tool in enumerate(agent.tools):
-        if tool not in around.tools and tool not in ("*", _STAND_IN):
+        if (
+            tool not in around.tools
+            and tool not in ("*", _STAND_IN)
+            and not fnmatch.filter(around.tools, tool if "*" in tool else "")
+        ):
             yield Flaw.at(("tools", index), unknown("tool", tool, around.tools))
     if agent.model not in around.models and not (agent.model in ANY_WILL_DO and "default" in around.models):
         message = unknown("model", agent.model, around.models)
@@ -122,7 +127,7 @@ def _agent(agent: Agent, around: Surroundings) -> Iterator[Flaw]:
     if agent.agents and not agent.has_tool("task"):
         yield Flaw.at(("agents",), "These are started with the tool `task`. Add it to `tools`.")
     if agent.output_schema is not None:
-        yield from answers.flaws_in(agent.output_schema, ("output_schema",))
+        yield from schemas.flaws_in(agent.output_schema, ("output_schema",))
     if agent.compression and agent.compression.method not in (methods := ["model", *around.compressors]):
         yield Flaw.at(("compression", "method"), unknown("method", agent.compression.method, methods))
     for name, settings in agent.reminders.items():
@@ -177,6 +182,8 @@ def _member(member: Member, path: Path, around: Surroundings) -> Iterator[Flaw]:
         yield Flaw.at(path, "`strategy` and `members` go together. Give both or neither.")
     elif member.args is not None and not member.tool:
         yield Flaw.at((*path, "args"), "Only a tool takes `args`. Use `input`.")
+    elif member.policy and not member.review:
+        yield Flaw.at((*path, "policy"), "Only a `review` takes this. For a tool, write a rule in roundel.yaml.")
     elif member.input is not None and member.kind in ("tool", "review"):
         remedy = "Use `args`" if member.tool else "Put references in its message"
         yield Flaw.at((*path, "input"), f"A {member.kind} takes no `input`. {remedy}.")
@@ -201,7 +208,7 @@ def _tool(member: Member, path: Path, around: Surroundings) -> Iterator[Flaw]:
         return
     args, known = member.args or {}, spec.parameters.get("properties", {})
     for name in args:
-        if name not in known:
+        if name not in known and not spec.parameters.get("additionalProperties"):
             yield Flaw.at((*path, "args", name), unknown(f"argument of {spec.name} called", name, known))
     for name in spec.parameters.get("required", ()):
         if name not in args:

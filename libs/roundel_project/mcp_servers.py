@@ -118,5 +118,5 @@ def taken_on_trust(servers: Collection[str], documents: Iterable[Json]) -> dict[
     return {
         name: ToolSpec(name=name, description="", parameters={"properties": arguments}, effect="write")
         for name, arguments in given.items()
-        if may_be_of(servers, name) and not _GLOB.search(name)
+        if may_be_of(servers, name) and not _GLOB.search(name.replace("*", ""))
     }

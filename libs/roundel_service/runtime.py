@@ -17,7 +17,7 @@ from roundel_bus.publishing import Publisher
 from roundel_bus.streams import Streams
 from roundel_contracts.access import Caller
 from roundel_contracts.base import Instant
-from roundel_contracts.configuration import Configuration
+from roundel_contracts.configuration import USUAL_KEYS, Configuration
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.records import Head
@@ -118,7 +118,7 @@ class Runtime:
         self._withheld += (os.environ.pop(name) for name in names if name in os.environ)
 
     def scrubber(self) -> Scrubber:
-        named = [os.environ.get(name) for name in self.configuration.secret_names()]
+        named = [os.environ.get(name) for name in (*self.configuration.secret_names(), *USUAL_KEYS)]
         written = [secret for server in self.configuration.mcp_servers.values() for secret in server.written_secrets()]
         return Scrubber([*named, *written, *self._withheld, *self.settings.secrets()])
 
@@ -132,7 +132,7 @@ class Runtime:
             payloads, result = await decide(head)
             if not payloads:
                 return result
-            events = [Event(data, actor=caller.principal, time=now()) for data in payloads]
+            events = [Event(data, actor=caller.actor, time=now()) for data in payloads]
             try:
                 records = await self.log.append(target, head, events, trace=caller.traceparent)
             except Conflict:

@@ -21,6 +21,12 @@ _WORKSPACE = {
     "description": "By default the key's own workspace, and `default` for the admin key.",
     "schema": {"type": "string"},
 }
+_ON_BEHALF = {
+    "name": "Roundel-On-Behalf-Of",
+    "in": "header",
+    "description": "The person for whom a key with `can_delegate` acts.",
+    "schema": {"type": "string"},
+}
 
 
 class Api(FastAPI):
@@ -54,7 +60,7 @@ class Api(FastAPI):
         document["security"] = [{"key": []}]
         for path in document["paths"].values():
             for operation in path.values():
-                operation["parameters"] = [*operation.get("parameters", ()), _WORKSPACE]
+                operation["parameters"] = [*operation.get("parameters", ()), _WORKSPACE, _ON_BEHALF]
                 refusal = operation["responses"]["default"]
                 refusal["content"] = {_PROBLEM: {"schema": {"$ref": "#/components/schemas/Problem"}}}
         return document

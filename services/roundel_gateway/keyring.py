@@ -54,7 +54,12 @@ class Keyring:
         """A key has 256 random bits, so a fast hash protects it as well as a slow one would."""
         secret, id = KEY_PREFIX + token_urlsafe(32), f"key_{token_hex(8)}"
         issued = KeyIssued(
-            id=id, principal=new.principal, role=new.role, expires_at=new.expires_at, sha256=_hash(secret)
+            id=id,
+            principal=new.principal,
+            role=new.role,
+            expires_at=new.expires_at,
+            can_delegate=new.can_delegate,
+            sha256=_hash(secret),
         )
 
         async def decide(head: Head) -> tuple[list[Payload], None]:
@@ -103,6 +108,6 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
                 await connection.execute(SQL["add_workspace"], record.workspace)
             case KeyIssued() as key:
                 about = (record.position, record.workspace, key.principal, key.role, record.time, key.expires_at)
-                await connection.execute(SQL["add_key"], key.id, key.sha256, *about)
+                await connection.execute(SQL["add_key"], key.id, key.sha256, *about, key.can_delegate)
             case KeyRevoked(id=id):
                 await connection.execute(SQL["revoke_key"], id, record.time)

@@ -8,7 +8,7 @@ SELECT true FROM roundel.workspaces WHERE id = $1;
 SELECT id FROM (SELECT id FROM roundel.workspaces UNION SELECT 'default') every WHERE id > $1 ORDER BY id LIMIT $2;
 
 -- name: add_key
-INSERT INTO roundel.keys VALUES ($1, $2, $3, $4, $5, $6, $7, $8);
+INSERT INTO roundel.keys VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9);
 
 -- name: revoke_key
 UPDATE roundel.keys SET revoked_at = $2 WHERE id = $1;

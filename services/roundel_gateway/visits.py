@@ -3,12 +3,12 @@
 import hmac
 import re
 from dataclasses import dataclass
-from typing import get_args
+from urllib.parse import unquote_to_bytes
 
 from starlette.datastructures import Headers
 
-from roundel_contracts.access import DEFAULT_WORKSPACE, Caller, Key, Role
-from roundel_contracts.base import NAME_PATTERN
+from roundel_contracts.access import DEFAULT_WORKSPACE, RANK, Caller, Key, Role, is_ours
+from roundel_contracts.base import NAME_PATTERN, PRINCIPAL_PATTERN
 from roundel_contracts.problems import Refused, not_found
 from roundel_gateway.keyring import Keyring, works
 from roundel_gateway.watching import Watcher
@@ -18,8 +18,6 @@ from roundel_service.runtime import Runtime
 
 ADMIN = "admin"
 """The principal of the admin key."""
-
-_RANK = {role: rank for rank, role in enumerate(get_args(Role))}
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ class Visit:
         return self.caller.workspace
 
     def require(self, role: Role) -> None:
-        if self.key and _RANK[self.key.role] < _RANK[role]:
+        if self.key and RANK[self.key.role] < RANK[role]:
             raise Refused(403, "forbidden", f"This needs the role {role} or above, and the key has {self.key.role}.")
 
     def require_admin_key(self) -> None:
@@ -75,5 +73,23 @@ async def identify(gateway: Gateway, headers: Headers) -> Visit:
         await gateway.keyring.require_workspace(workspace)
     traceparent = tracing.continued(headers.get("traceparent"))
     tracing.enter(traceparent)
-    caller = Caller(workspace=workspace, principal=key.principal if key else ADMIN, traceparent=traceparent)
+    own, person = key.principal if key else ADMIN, _acted_for(headers, key)
+    caller = Caller(
+        workspace=workspace,
+        principal=person or own,
+        via=own if person else None,
+        role=key.role if key else "owner",
+        traceparent=traceparent,
+    )
     return Visit(gateway, caller, key)
+
+
+def _acted_for(headers: Headers, key: Key | None) -> str | None:
+    if not (given := headers.getlist("roundel-on-behalf-of")):
+        return None
+    if key and not key.can_delegate:
+        raise Refused(403, "forbidden", "Roundel-On-Behalf-Of needs a key that was made with can_delegate.")
+    name = unquote_to_bytes(given[0].encode("latin-1")).decode(errors="replace").strip()
+    if len(given) > 1 or "\ufffd" in name or is_ours(name) or not re.fullmatch(PRINCIPAL_PATTERN, name):
+        raise Refused(422, "invalid_request", "Roundel-On-Behalf-Of must name one person, in percent-encoded UTF-8.")
+    return name

@@ -31,17 +31,19 @@ class Desk:
         which = GetReview(workspace=command.caller.workspace, id=command.id)
 
         async def decide(head: Head) -> tuple[list[Payload], None]:
+            if head.seq >= voting.MAX_VOTES and command.ballot.decision not in ("reject", "abort"):
+                raise Refused(409, "too_many_votes", f"The review has had {voting.MAX_VOTES} votes. Reject it.")
             review, at = await self._inbox.get(which), now()
             if voting.expire(review, at):
                 await self._expire(which)
                 review = await self._inbox.get(which)
-            return voting.vote(review, command.ballot, command.caller.principal, at), None
+            return voting.vote(review, command.ballot, command.caller, at), None
 
-        await self._runtime.transact(command.id, command.caller, decide)
+        await self._runtime.transact(command.id, command.caller.model_copy(update={"via": None}), decide)
         _DECISIONS.labels(command.ballot.decision).inc()
         await self._send(which)
         review = await self._inbox.get(which)
-        if review.status != "decided":
+        if review.status not in ("pending", "decided"):
             raise voting.closed(review)
         return review
 

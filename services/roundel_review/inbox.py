@@ -8,12 +8,13 @@ import structlog
 from roundel_contracts.base import Instant
 from roundel_contracts.events import Payload
 from roundel_contracts.events.run import ReviewDecided, ReviewRequested, ReviewWithdrawn, RunFailed
-from roundel_contracts.events.workspace import InboxDecided
+from roundel_contracts.events.workspace import InboxDecided, ReviewVoted
 from roundel_contracts.problems import not_found
 from roundel_contracts.records import Record
 from roundel_contracts.requests import GetReview, ListReviews
 from roundel_contracts.reviews import Review, with_verdict
 from roundel_contracts.views import Page
+from roundel_review.voting import with_vote
 from roundel_store.database import Connection
 from roundel_store.log import Log
 from roundel_store.projections import Projection
@@ -21,7 +22,7 @@ from roundel_store.statements import statements
 
 SQL = statements(__file__)
 
-_TYPES = ["review.requested", "review.decided", "review.withdrawn", "inbox.*", "run.failed"]
+_TYPES = ["review.requested", "review.decided", "review.withdrawn", "review.voted", "inbox.*", "run.failed"]
 
 logger = structlog.get_logger()
 
@@ -53,7 +54,7 @@ class Inbox:
 
 
 @dataclass
-class _Entry:
+class Entry:
     workspace: str
     position: int
     review: Review
@@ -61,7 +62,9 @@ class _Entry:
 
     def take(self, data: Payload) -> None:
         """The run's stream has the last word: it may withdraw a review that was decided here."""
-        if isinstance(data, InboxDecided):
+        if isinstance(data, ReviewVoted):
+            self.review = with_vote(self.review, data) if self.review.status == "pending" else self.review
+        elif isinstance(data, InboxDecided):
             if self.review.status == "pending":
                 self.review, self.unsent = with_verdict(self.review, data), True
         elif isinstance(data, ReviewDecided):
@@ -81,16 +84,18 @@ def _readable(records: list[Record]) -> Iterator[tuple[Record, Payload]]:
 
 async def _apply(connection: Connection, records: list[Record]) -> None:
     events = list(_readable(records))
-    ids = [data.id for _, data in events if isinstance(data, InboxDecided | ReviewDecided | ReviewWithdrawn)]
+    ids = [
+        data.id for _, data in events if isinstance(data, ReviewVoted | InboxDecided | ReviewDecided | ReviewWithdrawn)
+    ]
     failed = [record.stream for record, data in events if isinstance(data, RunFailed)]
     entries = {
-        row["id"]: _Entry(row["workspace"], row["position"], Review.model_validate_json(row["review"]), row["unsent"])
+        row["id"]: Entry(row["workspace"], row["position"], Review.model_validate_json(row["review"]), row["unsent"])
         for row in await connection.fetch(SQL["touched"], ids, failed)
     }
     for record, data in events:
         if isinstance(data, ReviewRequested):
-            entries[data.id] = _Entry(record.workspace, record.position, data.review())
-        elif isinstance(data, InboxDecided | ReviewDecided | ReviewWithdrawn):
+            entries[data.id] = Entry(record.workspace, record.position, data.review())
+        elif isinstance(data, ReviewVoted | InboxDecided | ReviewDecided | ReviewWithdrawn):
             if data.id in entries:
                 entries[data.id].take(data)
         else:  # A run that could not be read is failed outright, with its reviews left open.

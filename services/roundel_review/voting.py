@@ -1,41 +1,89 @@
 """The review's decider: what a vote, or the passing of time, makes of a review. Pure."""
 
-from roundel_contracts.base import Instant
+from roundel_contracts.access import RANK, Caller, person
+from roundel_contracts.base import Instant, Json, later
 from roundel_contracts.events import Payload
-from roundel_contracts.events.workspace import InboxDecided, ReviewVoted
+from roundel_contracts.events.workspace import GrantCreated, InboxDecided, ReviewVoted
+from roundel_contracts.ids import derived_id
+from roundel_contracts.policies import Policy
 from roundel_contracts.problems import Flaw, Refused, invalid
-from roundel_contracts.reviews import Ballot, Review, Verdict, Vote
+from roundel_contracts.reviews import Ballot, Review, Verdict, Vote, policy_for
+from roundel_contracts.values import digest
+from roundel_core.expressions.schemas import misfits
+
+MAX_VOTES = 1000
+"""In one review's stream, edits and all."""
+
+_CONTENT = ("arguments", "input", "output")
+"""The key of `context` that an edit replaces is the first of these that it has."""
 
 
-def vote(review: Review, ballot: Ballot, principal: str, now: Instant) -> list[Payload]:
+def vote(review: Review, ballot: Ballot, voter: Caller, now: Instant) -> list[Payload]:
     """Raises `Refused` if the vote cannot count. One that comes too late gives the expiry instead."""
     if review.status != "pending":
         raise closed(review)
     if expiry := expire(review, now):
         return expiry
+    policy = policy_for(review, ballot.decision)
+    if reason := _why_not(review, policy, voter):
+        raise Refused(403, "not_eligible", reason)
     if ballot.digest is not None and ballot.digest != review.digest:
         raise Refused(409, "stale_digest", "The review is not what you saw. Read it again, and decide again.")
     if flaws := _flaws(review, ballot):
         raise invalid("invalid_decision", flaws)
-    cast = Vote(principal=principal, decision=ballot.decision, at=now, feedback=ballot.feedback)
-    about = {"id": review.id, "run": review.run, "digest": review.digest, "value": ballot.value}
-    return [
-        ReviewVoted(**about, **dict(cast)),
-        InboxDecided(**about, decision=ballot.decision, feedback=ballot.feedback, votes=(cast,)),
-    ]
+    cast = Vote(principal=voter.principal, via=voter.via, decision=ballot.decision, at=now, feedback=ballot.feedback)
+    edits = ballot.decision == "modify" and policy.quorum > 1
+    about = digest([_asked(review), ballot.value]) if edits else review.digest
+    if about == review.digest and any(_repeats(each, cast) for each in review.votes):
+        raise Refused(409, "already_voted", f"{voter.principal} has voted already. This needs {policy.quorum} people.")
+    voted = ReviewVoted(**dict(cast), id=review.id, run=review.run, digest=about, value=ballot.value)
+    after = with_vote(review, voted)
+    alike = [each for each in after.votes if _side(each) == _side(cast)]
+    if ballot.decision not in ("reject", "abort") and len(alike) < policy.quorum:
+        return [voted]
+    votes = after.votes if ballot.decision in ("reject", "abort") else tuple(alike)
+    modified = _side(cast) == "approve" and (ballot.decision == "modify" or after.asked_digest is not None)
+    grant = _grant(review, ballot, voter, now)
+    decided = InboxDecided(
+        id=review.id,
+        run=review.run,
+        digest=_asked(review),
+        decision="modify" if modified else ballot.decision,
+        value=(ballot.value if ballot.decision == "modify" else after.value) if modified else None,
+        feedback=ballot.feedback or " ".join(each.feedback for each in alike if each.feedback) or None,
+        votes=votes,
+        grant=grant.id if grant else None,
+    )
+    return [voted, *([grant] if grant else []), decided]
+
+
+def with_vote(review: Review, voted: ReviewVoted) -> Review:
+    """An edit changes what is asked, and so voids the votes before it."""
+    cast = Vote(**{name: getattr(voted, name) for name in Vote.model_fields})
+    if voted.digest == review.digest:
+        others = [each for each in review.votes if person(each.principal) != person(cast.principal)]
+        return review.model_copy(update={"votes": (*others, cast)})
+    key = next((key for key in _CONTENT if key in review.context), "output")
+    context: dict[str, Json] = {"original": review.context.get(key), **review.context, key: voted.value}
+    context.pop("preview", None)
+    edit = {"context": context, "value": voted.value, "digest": voted.digest, "asked_digest": _asked(review)}
+    return review.model_copy(update={**edit, "votes": (cast,)})
 
 
 def expire(review: Review, now: Instant) -> list[Payload]:
+    """Silence approves only what nobody has objected to."""
     if review.status != "pending" or review.expires_at is None or now < review.expires_at:
         return []
-    decision = review.policy.on_timeout
-    return [InboxDecided(id=review.id, run=review.run, digest=review.digest, decision=decision, expired=True)]
+    objected = review.asked_digest or any(each.decision != "approve" for each in review.votes)
+    decision = "reject" if objected and review.policy.on_timeout == "approve" else review.policy.on_timeout
+    about = {"id": review.id, "run": review.run, "digest": _asked(review), "votes": review.votes}
+    return [InboxDecided(**about, decision=decision, expired=True)]
 
 
 def verdict_of(review: Review) -> Verdict:
     assert review.decision
-    settled = {name: getattr(review, name) for name in ("id", "digest", "decision", "value", "feedback", "votes")}
-    return Verdict(**settled, expired=review.status == "expired")
+    settled = {name: getattr(review, name) for name in ("id", "decision", "value", "feedback", "votes", "grant")}
+    return Verdict(**settled, digest=_asked(review), expired=review.status == "expired")
 
 
 def closed(review: Review) -> Refused:
@@ -43,17 +91,52 @@ def closed(review: Review) -> Refused:
     return Refused(409, f"review_{review.status}", f"This review is already {review.status}{by}.")
 
 
+def _asked(review: Review) -> str:
+    return review.asked_digest or review.digest
+
+
+def _side(vote: Vote) -> str:
+    return "approve" if vote.decision == "modify" else vote.decision
+
+
+def _repeats(earlier: Vote, vote: Vote) -> bool:
+    return person(earlier.principal) == person(vote.principal) and _side(earlier) == _side(vote)
+
+
+def _why_not(review: Review, policy: Policy, voter: Caller) -> str | None:
+    if RANK[voter.role] < RANK[policy.role]:
+        return f"This review needs the role {policy.role} or above, and the key has {voter.role}."
+    if policy.people is not None and person(voter.principal) not in policy.people:
+        return f"Only these may decide this review: {', '.join(policy.approvers or ())}."
+    if policy.exclude_requester and person(review.requested_by) in {person(voter.principal), person(voter.via or "")}:
+        return f"{review.requested_by} started the run, so someone else must decide."
+    return None
+
+
 def _flaws(review: Review, ballot: Ballot) -> list[Flaw]:
     if ballot.decision not in review.options:
         return [Flaw.at(("decision",), f"This review does not offer that. Choose from: {', '.join(review.options)}.")]
+    if ballot.remember and (review.kind, ballot.decision) != ("tool_approval", "approve"):
+        return [Flaw.at(("remember",), "Only the approval of a tool call can be remembered. Leave it out.")]
     if ballot.decision != "modify":
         # Approving the original while sending a changed value is surely not what was meant.
         return [] if ballot.value is None else [Flaw.at(("value",), "Only `modify` takes a value. Use that.")]
     if ballot.value is None:
         return [Flaw.at(("value",), "`modify` needs the changed arguments or result. Add them.")]
-    if review.value_schema is None:
-        return []
-    from jsonschema import Draft202012Validator  # Slow to import, and seldom needed.
+    return [flaw.under("value") for flaw in misfits(ballot.value, review.value_schema or {})]
 
-    errors = Draft202012Validator(review.value_schema).iter_errors(ballot.value)
-    return [Flaw.at(("value", *error.absolute_path), f"{error.message[:300]}.") for error in errors]
+
+def _grant(review: Review, ballot: Ballot, voter: Caller, now: Instant) -> GrantCreated | None:
+    if ballot.remember is None or review.policy.quorum > 1:
+        return None
+    return GrantCreated(
+        id=derived_id("grt", review.run, review.id, 1),
+        tool=review.context["tool"],
+        scope=ballot.remember.scope,
+        run=review.run,
+        review=review.id,
+        rules=review.rules,
+        granted_by=voter.principal,
+        created_at=now,
+        expires_at=later(now, ballot.remember.seconds) or now,
+    )

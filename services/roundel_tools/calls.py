@@ -10,12 +10,13 @@ from roundel_bus.wire import Message
 from roundel_bus.work import Job
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import CallsCancelled, RecordToolAnswer, RevokeCall, Revoked
-from roundel_contracts.tool_calls import Answer, CallTool, OutcomeUnknown, Returned
+from roundel_contracts.tool_calls import Answer, CallTool, NeedsApproval, OutcomeUnknown, Returned
 from roundel_service import tracing
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks, insist
 from roundel_tools.claims import Claim, Claims
 from roundel_tools.executing import TooLate
+from roundel_tools.grants import Grants
 from roundel_tools.pipeline import Passage
 from roundel_tools.toolbox import Toolbox
 from roundel_tools.turns import Turns
@@ -34,13 +35,14 @@ _ANSWERS = {answer: _COUNTER.labels(answer) for answer in ("returned", "errored"
 
 
 class Calls:
-    def __init__(self, runtime: Runtime, toolbox: Toolbox, claims: Claims, turns: Turns) -> None:
+    def __init__(self, runtime: Runtime, toolbox: Toolbox, claims: Claims, turns: Turns, grants: Grants) -> None:
         self.stragglers = Tasks()
         """Wait for writes that have outrun their time."""
         self._runtime = runtime
         self._toolbox = toolbox
         self._claims = claims
         self._turns = turns
+        self._grants = grants
         self._in_hand: dict[tuple[str, int], Passage] = {}
         self._cancelled: dict[str, None] = {}
         _IN_HAND.set_function(lambda: len(self._in_hand))
@@ -88,6 +90,8 @@ class Calls:
     async def _answer(self, passage: Passage, job: Job) -> Answer | None:
         call = passage.call
         early = passage.admit(self._cancelled)
+        if isinstance(early, NeedsApproval):
+            early = await self._before_asking(passage, early)
         if early is None and job.deliveries > MAX_DELIVERIES:
             early = passage.fail("execute", "worker_lost", f"Workers died {MAX_DELIVERIES} times on this call.")
         if call.check_only or call.pinned_effect == "read":
@@ -99,6 +103,13 @@ class Calls:
             return await self._claimed(passage, await self._turns.take(passage, job))
         finally:
             self._turns.give_back(passage)
+
+    async def _before_asking(self, passage: Passage, question: NeedsApproval) -> Answer | None:
+        passage.grant = await insist(lambda: self._grants.covering(passage.call, question))
+        if passage.grant is None:
+            return question.model_copy(update={"preview": await passage.preview()})
+        passage.stages.clear()
+        return passage.admit(self._cancelled)
 
     async def _claimed(self, passage: Passage, early: Answer | None) -> Answer | None:
         """With `early`, that is the answer unless an execution has begun. None while another worker is at it."""

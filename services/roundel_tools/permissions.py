@@ -1,37 +1,39 @@
 """Whether a call may run: allow, ask or deny."""
 
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from roundel_contracts.base import Json
 from roundel_contracts.configuration import Action, Permissions
 from roundel_contracts.conversation import ToolSpec
-from roundel_contracts.reviews import Policy
+from roundel_contracts.policies import Policy, strictest
+from roundel_contracts.values import digest
 from roundel_core.expressions.conditions import holds
 
-_NO_POLICY = Policy()
+
+class Ruling(NamedTuple):
+    action: Action
+    policy: Policy = Policy()
+    rules: tuple[str, ...] = ()
+    """The digests of those that ask."""
 
 
-def judge(permissions: Permissions, tool: ToolSpec, arguments: dict[str, Json]) -> tuple[Action, Policy]:
-    """A deny anywhere wins. Otherwise a matching rule beats `tools`, and ask beats allow."""
+def judge(permissions: Permissions, tool: ToolSpec, arguments: dict[str, Json]) -> Ruling:
+    """A deny anywhere wins. Otherwise a matching rule beats `tools`, and ask beats allow. Raises `ValueError`."""
     listed = [action for pattern, action in permissions.tools.items() if fnmatchcase(tool.name, pattern)]
     rules = [
         rule
         for rule in permissions.rules
         if fnmatchcase(tool.name, rule.tool) and holds(rule.when, {"arguments": arguments})
     ]
-    ruled = [rule.action for rule in rules]
-    if "deny" in listed or "deny" in ruled:
-        return "deny", _NO_POLICY
-    # Of several rules that ask, the one that would not approve by itself is the one that counts.
-    if asking := sorted((rule.review for rule in rules if rule.action == "ask"), key=_approves_unasked):
-        return "ask", asking[0]
+    if "deny" in listed or any(rule.action == "deny" for rule in rules):
+        return Ruling("deny")
+    if asking := [rule for rule in rules if rule.action == "ask"]:
+        if (policy := strictest([rule.review for rule in asking])) is None:
+            raise ValueError("those that ask about this call have too few approvers in common")
+        return Ruling("ask", policy, tuple(digest(rule.model_dump(exclude_defaults=True))[:16] for rule in asking))
     if rules:
-        return "allow", _NO_POLICY
+        return Ruling("allow")
     if tool.name in permissions.tools:  # Its own name says more than a glob does.
-        return permissions.tools[tool.name], _NO_POLICY
-    by_default = "ask" in listed or (not listed and tool.effect != "read")
-    return "ask" if by_default else "allow", _NO_POLICY
-
-
-def _approves_unasked(policy: Policy) -> bool:
-    return policy.on_timeout == "approve"
+        return Ruling(permissions.tools[tool.name])
+    return Ruling("ask" if "ask" in listed or (not listed and tool.effect != "read") else "allow")

@@ -39,6 +39,8 @@ from roundel_tools.surroundings import Surroundings
 
 _MESSAGE_CHARS = 4000
 _TRACE_CHARS = 20_000
+_PREVIEW_CHARS = 50_000
+_PREVIEW_SECONDS = 5
 
 logger = structlog.get_logger()
 
@@ -66,6 +68,8 @@ class Passage:
         self.tool = workshop.tools.get(call.tool)
         self.execution: Execution | None = None
         self.hold: Hold | None = None
+        self.grant: str | None = None
+        """One that covers what this call would ask."""
         self.stages: list[Stage] = []
         self._workshop = workshop
         self._arguments: BaseModel | None = None
@@ -91,6 +95,17 @@ class Passage:
     def admit(self, cancelled: Container[str]) -> Answer | None:
         """The four stages before execution. None means that the call may run."""
         return self._discover() or self._validate() or self._authorize() or self._check_cancel(cancelled)
+
+    async def preview(self) -> str | None:
+        """What the tool shows a reviewer. That it cannot is no reason not to ask."""
+        if self.tool is None or self.tool.previewer is None:
+            return None
+        making = self._start(*self.tool.previewer, inf)
+        if not await making.wait(_PREVIEW_SECONDS):
+            making.cancel()
+            return "No preview: it took too long."
+        text = f"No preview: {formatting.message_of(making.error)}" if making.error else making.result
+        return self._said(text, _PREVIEW_CHARS) if isinstance(text, str) else None
 
     async def resource(self) -> str | Answer | None:
         """The name of what the call must have to itself, if anything. An answer if it cannot be worked out."""
@@ -179,16 +194,24 @@ class Passage:
         call, permissions = self.call, self._workshop.permissions
         try:
             seen = as_json(self._arguments) if permissions.rules else {}
-            action, policy = judge(permissions, self.tool.spec, seen)
+            action, policy, rules = judge(permissions, self.tool.spec, seen)
         except (TimeoutError, ValueError) as error:
             return self.fail("authorize", "denied", f"The permission rules could not be applied: {error}.")
         if action == "deny":
             return self.fail("authorize", "denied", f"The operator does not permit this call of {call.tool}.")
-        if action == "ask" and not (call.approval and call.approval.digest == call_digest(call.tool, call.arguments)):
+        approval = call.approval
+        approved = (
+            approval and approval.digest == call_digest(call.tool, call.arguments) and approval.policy.covers(policy)
+        )
+        if action == "ask" and not approved and not self.grant:
             self._note("authorize", "ask")
             given, defaults = for_approval(self._arguments, call.arguments)
-            return NeedsApproval(arguments=given, defaults=defaults, policy=policy, stages=tuple(self.stages))
+            return NeedsApproval(
+                arguments=given, defaults=defaults, policy=policy, rules=rules, stages=tuple(self.stages)
+            )
         self._note("authorize", "ok")
+        if self.grant:
+            self.stages[-1]["grant"] = self.grant
         return Allowed(stages=tuple(self.stages)) if call.check_only else None
 
     def _check_cancel(self, cancelled: Container[str]) -> Answer | None:

@@ -53,3 +53,26 @@ SELECT pool, listing FROM roundel.pool_listings WHERE pool = ANY($1::text[]);
 
 -- name: keep_pool_listing
 INSERT INTO roundel.pool_listings VALUES ($1, $2) ON CONFLICT (pool) DO UPDATE SET listing = excluded.listing;
+
+-- name: add_grant
+INSERT INTO roundel.grants VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12);
+
+-- name: revoke_grant
+UPDATE roundel.grants SET revoked_at = $2 WHERE id = $1;
+
+-- name: get_grant
+SELECT * FROM roundel.grants WHERE workspace = $1 AND id = $2;
+
+-- name: list_grants
+-- With $3, only those that are in force then.
+SELECT * FROM roundel.grants
+WHERE workspace = $1 AND position > $2 AND ($3::timestamptz IS NULL OR (revoked_at IS NULL AND expires_at > $3))
+ORDER BY position LIMIT $4;
+
+-- name: covering_grant
+-- One that was given under rules does not cover a call that asks by default, since those rules do not describe it.
+SELECT id FROM roundel.grants
+WHERE workspace = $1 AND tool = $2 AND (scope = 'workspace' OR run = $3)
+  AND rules @> $4::text[] AND (cardinality(rules) = 0) = (cardinality($4::text[]) = 0)
+  AND person IS DISTINCT FROM $5 AND revoked_at IS NULL AND expires_at > $6
+LIMIT 1;

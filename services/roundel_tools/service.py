@@ -16,6 +16,7 @@ from roundel_service.tasks import insist
 from roundel_tools.calls import Calls
 from roundel_tools.claims import Claims
 from roundel_tools.executing import Executor
+from roundel_tools.grants import Grants
 from roundel_tools.listings import Listings
 from roundel_tools.printing import scrubbed_printing
 from roundel_tools.queues import Queues
@@ -32,7 +33,8 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     claims = Claims(runtime.database, settings.lease_seconds)
     resources = Resources(runtime.database, settings.lease_seconds, claims.may_take_over)
     toolbox, scrubber = Toolbox(runtime, executor), runtime.scrubber()
-    calls = Calls(runtime, toolbox, claims, Turns(runtime, resources))
+    grants = Grants(runtime)
+    calls = Calls(runtime, toolbox, claims, Turns(runtime, resources), grants)
     listings, queues = Listings(runtime, toolbox), Queues(runtime, calls)
 
     async def load() -> None:
@@ -51,8 +53,16 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         await stack.enter_async_context(periodically((beat, claims.keep_alive), (beat, resources.keep_alive)))
         await load()
         runtime.on_reload.append(load)
-        handlers: Handlers = {requests.ListTools: listings.list, requests.RevokeCall: calls.revoke}
-        async with runtime.answering("tools", handlers), periodically((0.5, listings.keep)):
+        handlers: Handlers = {
+            requests.ListTools: listings.list,
+            requests.RevokeCall: calls.revoke,
+            requests.ListGrants: grants.list,
+            requests.RevokeGrant: grants.revoke,
+        }
+        async with (
+            runtime.answering("tools", handlers),
+            periodically((0.5, listings.keep), (1, grants.projection.catch_up)),
+        ):
             yield
         await asyncio.gather(queues.drain(settings.drain_seconds), calls.stragglers.finish(settings.drain_seconds))
         await resources.releases.finish(1)  # Otherwise they lapse.

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from roundel_contracts.base import Failure
-from roundel_contracts.budgets import Budget
 from roundel_contracts.conversation import AssistantMessage, ToolCall, ToolSpec, Usage
 from roundel_contracts.definitions import model_of
 from roundel_contracts.events import Event, decode
 from roundel_contracts.events import run as e
 from roundel_contracts.models import ModelCard, ModelConfig
-from roundel_contracts.reviews import Policy, Verdict, Vote
+from roundel_contracts.policies import Policy
+from roundel_contracts.reviews import Verdict, Vote
 from roundel_contracts.tool_calls import Allowed, Errored, NeedsApproval, OutcomeUnknown, Returned
-from roundel_contracts.views import Frame, NewMessage
+from roundel_contracts.views import Frame, NewMessage, NewRun
 from roundel_core.agent.asking import prompt
 from roundel_core.agent.conversation import History
 from roundel_core.run import inputs
@@ -68,15 +68,15 @@ def assert_valid(prompt):
 
 
 class Story:
-    def __init__(self, *documents, input=None, budget=None, history=History(), **circumstances):  # noqa: B008
+    def __init__(self, *documents, input=None, budget=None, breakpoints=None, history=History(), **circumstances):  # noqa: B008
         self.run, self.log, self.prompts = Run("run_" + "0" * 24), [], {}
         self.around = Circumstances(**{"models": models(), "max_events": 10_000, **circumstances})
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
         start = pin([model_of(each).model_validate(each) for each in documents], TOOLS | OWN_TOOLS, {})
+        new = NewRun(target=start.target, input=input, budget=budget, breakpoints=breakpoints)
+        more = {key: getattr(new, key) for key in ("input", "budget", "breakpoints")}
         self.when(
-            inputs.Start(
-                start.model_copy(update={"input": input, "budget": budget and Budget(**budget)}), "ada", history
-            )
+            inputs.Start(start.model_copy(update={**more, "previous": None if history else "run_1"}), "ada", history)
         )
 
     def when(self, *happenings):
@@ -193,9 +193,10 @@ def revoked(which):
     return fails(which, "cancelled", retryable=False)
 
 
-def asks(which, **defaults):
+def asks(which, policy=None, **defaults):
     return _answer(
-        which, lambda request: NeedsApproval(arguments=request.arguments, defaults=defaults, policy=Policy())
+        which,
+        lambda request: NeedsApproval(arguments=request.arguments, defaults=defaults, policy=Policy(**policy or {})),
     )
 
 
@@ -207,12 +208,12 @@ def is_lost(which):
     return _answer(which, lambda _: OutcomeUnknown(reason="Its worker died."))
 
 
-def decided(decision, nth=-1, **fields):
+def decided(decision, nth=-1, by=("grace",), **fields):
     def input(story):
         review = story.all("review.requested")[nth]
-        vote = Vote(principal="grace", decision=decision, at=story.now)
+        votes = tuple(Vote(principal=each, decision=decision, at=story.now) for each in by)
         return inputs.Decided(
-            Verdict(**{"id": review.id, "digest": review.digest, **fields}, decision=decision, votes=(vote,))
+            Verdict(**{"id": review.id, "digest": review.digest, **fields}, decision=decision, votes=votes)
         )
 
     return input

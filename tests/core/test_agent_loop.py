@@ -109,7 +109,7 @@ SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required"
 def test_an_answer_that_misses_its_schema_is_sent_back_with_the_reason():
     story = given(agent(output_schema=SCHEMA)).when(model_says('{"n": "one"}'))
     story.then("model.completed", "reminder.issued", "model.requested")
-    assert "$.n: 'one' is not of type 'integer'" in texts(story)[-1]
+    assert "n: 'one' is not of type 'integer'" in texts(story)[-1]
     assert story.when(model_says('Here:\n```json\n{"n": 1}\n```')).view.output == {"n": 1}
 
 

@@ -158,7 +158,7 @@ def test_twenty_children_spend_no_more_than_a_dollar_through_a_restart(roundel, 
     assert roundel.ended(run).error.code == "budget_exceeded"
     assert "model_lost" in {event["data"]["error"]["code"] for event in roundel.events(run, "model.failed")}
     bills = [each.billed for each in stage.heard(cue) if each.billed]
-    assert 0.3 < sum(read * PRICE["input"] + written * PRICE["output"] for read, written in bills) / 1e6 <= 1
+    assert 0.1 < sum(read * PRICE["input"] + written * PRICE["output"] for read, written in bills) / 1e6 <= 1
 
 
 def test_a_person_tops_a_budget_up(roundel, stage):

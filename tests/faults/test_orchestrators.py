@@ -38,7 +38,7 @@ class HeldModel(FakeModel):
             return Says(str(number))
 
         super().__init__("openai-compatible", answer)
-        self.configuration = {"models": {"held": self.config()}}
+        self.configuration = {"models": {"held": self.config(concurrency=1000)}}
 
 
 def test_shards_rebalance_as_orchestrators_come_and_go_and_no_model_call_is_made_twice(deploy):

@@ -17,7 +17,7 @@ class Invariants:
     def __init__(self, id):
         self.id = id
         self.executions, self.permissions_to_repeat, self.approvals = Counter(), Counter(), []
-        self.own_retries, self.top_ups = set(), Counter()
+        self.own_retries, self.top_ups, self.sent_back = set(), Counter(), set()
         self.restored([])
 
     def restored(self, log):
@@ -52,10 +52,19 @@ class Invariants:
         if type == "review.decided" and data.decision == "retry":
             asked = next(each.data for each in self.events if getattr(each.data, "id", None) == data.id)
             self.executed_since.pop(asked.effect, None)
+        assert len(self.run.progress.reviews) - len(self.run.unasked) <= 5, "a run has too many reviews pending"
         if type == "retry.scheduled" and (step := self.run.steps[event.step]).kind == "tool":
             self.own_retries.add((step.calls[0].key, record.id))
-        if type == "step.started" and event.step in self.run.steps:
-            assert self.run.steps[event.step].status != "succeeded", "a step that succeeded was started again"
+        if type == "retry.scheduled" and data.review:
+            assert self.run.reviews[data.review].decision == "retry"
+            self.sent_back.add(event.step)
+        if type == "step.started" and (step := self.run.steps.get(event.step)) and step.status == "succeeded":
+            assert any(event.step.startswith(f"{each}/") for each in self.sent_back), (
+                "a step that succeeded was started again"
+            )
+            self.own_retries.update((call.key, record.id) for call in step.calls)
+        if type == "step.started" and step and step.status != "succeeded" and step.sent_back:
+            self.own_retries.update((call.key, record.id) for call in step.calls)
         assert can_be_told(event)
         evolve(self.run, event)
         self.events.append(event)
@@ -65,7 +74,7 @@ class Invariants:
             self.approvals.append((review.id, ballot.value or review.context["arguments"]))
         if review.kind == "budget" and not review.context["budget"] and ballot.decision in ("approve", "modify"):
             self.top_ups.update(ballot.value or review.context["top_up"])
-        if ballot.decision == "retry":
+        if ballot.decision == "retry" and review.kind == "unknown_outcome":
             self.permissions_to_repeat[review.context["idempotency_key"]] += 1
 
     def executed(self, call):
@@ -115,7 +124,7 @@ class Invariants:
         assert first_broken(log) is None
         requested = {getattr(e.data, "effect", e.seq) for e in self.events if e.data.TYPE in _REQUESTS}
         assert requested <= self.outcomes.keys(), "an effect has no outcome"
-        assert {step.status for step in ended.steps} <= {"succeeded", "failed", "cancelled"}
+        assert {step.status for step in ended.steps} <= {"succeeded", "failed", "skipped", "cancelled"}
         assert {handoff.status for handoff in ended.handoffs} <= {"completed", "cancelled"}
         assert all(message.status != "pending" for message in ended.messages), "a message was dropped"
         assert all(review.status != "pending" for review in ended.reviews)

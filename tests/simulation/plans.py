@@ -12,6 +12,7 @@ from tests.core.story import OWN_TOOLS, TOOLS, models
 WINDOW = 1200
 _USUAL = {"context_window": WINDOW, "max_output_tokens": 100, "price": {"input": 10, "output": 40}}
 MODELS = models(default={**_USUAL, "fallback": ["spare"], "retries": {"times": 1}}, spare=_USUAL)
+BREAKPOINTS = [True, ["before_task"], {"before_task": "every"}, ["after_result"], {"after_result": "final"}]
 _ARGUMENTS = {
     "task": {"agent": "helper", "prompt": "Help."},
     "todo": {"items": [{"text": "Pay"}]},
@@ -31,6 +32,7 @@ def random_start(chance):
             "timeout_seconds": chance.choice([None, None, None, 5, 30]),
             "on_error": chance.choice([None, "continue"]),
             "budget": budget(0.1),
+            "breakpoints": chance.choice([None] * 12 + BREAKPOINTS),
         }
 
     def team(depth):
@@ -54,8 +56,9 @@ def model_reply(seed, step, prompt):
     if prompt.purpose == "summary":
         return AssistantMessage(text=chance.choice(["No.", *[json.dumps({"progress": "Some.", "topics": ["a"]})] * 3]))
     if turn > 3 or chance.random() < 0.2:
-        return AssistantMessage(text="Done.")
+        return AssistantMessage(text="Done.\nConfidence: 0.1")
     names = chance.choices([*TOOLS, *OWN_TOOLS, "no-such-tool"], k=chance.randint(1, 4))
+    names = ["pay"] * 7 if chance.random() < 0.03 else names
     calls = [
         ToolCall(id=f"{turn}-{n}", name=name, arguments=_ARGUMENTS.get(name, {"n": n})) for n, name in enumerate(names)
     ]

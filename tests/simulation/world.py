@@ -9,12 +9,14 @@ from copy import deepcopy
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from roundel_contracts.access import Caller
 from roundel_contracts.base import Failure
 from roundel_contracts.conversation import Usage
 from roundel_contracts.events import run as e
+from roundel_contracts.policies import Policy
 from roundel_contracts.problems import Refused
 from roundel_contracts.records import Head, Record
-from roundel_contracts.reviews import Ballot, Policy, with_verdict
+from roundel_contracts.reviews import Ballot, with_verdict
 from roundel_contracts.tool_calls import (
     Allowed,
     CallTool,
@@ -40,6 +42,7 @@ RUN = "run_" + "0" * 22
 STORMY_STEPS, CALM_STEPS = 250, 5000
 REVOKED = Errored(error=Failure(code="cancelled", message="Revoked."))
 UNKNOWN = OutcomeUnknown(reason="Nobody knows.")
+GRACE = Caller(workspace="default", principal="grace", role="reviewer")
 AROUND = Circumstances(MODELS)
 
 
@@ -61,7 +64,9 @@ class World:
         self.invariants = Invariants(RUN)
 
     def play(self):
-        self.submit(inputs.Start(random_start(self.chance), "ada", self.chance.choice([History()] * 5 + [None])))
+        history = self.chance.choice([History()] * 5 + [None])
+        start = random_start(self.chance).model_copy(update={"previous": None if history else "run_1"})
+        self.submit(inputs.Start(start, "ada", history))
         ordinary = {self.deliver: 30, self.work: 8, self.vote: 3, self.chase: 2, self.tick: 2}
         faults = {self.lose: 3, self.repeat: 4, self.crash: 1, self.kill_worker: 1, self.back_up: 0.5}
         faults |= {self.cancel: 0.15, self.restore: 0.2, self.steer: 0.7, self.pause: 0.2}
@@ -247,7 +252,7 @@ class World:
         value = {"usd": 0.1, "steps": 2} if review.kind == "budget" else {"n": self.chance.randint(100, 999)}
         ballot = Ballot(decision=decision, value=value if decision == "modify" else None)
         try:
-            payloads = voting.vote(review.model_copy(update={"value_schema": None}), ballot, "grace", self.now)
+            payloads = voting.vote(review.model_copy(update={"value_schema": None}), ballot, GRACE, self.now)
         except Refused:
             return
         if payloads[0].TYPE == "review.voted":

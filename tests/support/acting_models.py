@@ -1,6 +1,7 @@
 """Fake models for whole runs. A run's input says what its model does, so that one server serves a file of tests."""
 
 import json
+import re
 import secrets
 import threading
 from contextlib import ExitStack, contextmanager
@@ -27,7 +28,7 @@ class Stage:
     def answer(self, request):
         if request.system.startswith("You summarise"):
             return SUMMARY
-        turns, heard = self._parts[next(turn.text[:16] for turn in request.messages if turn.text.startswith("cue-"))]
+        turns, heard = self._parts[re.search(r"cue-\w+", " ".join(turn.text for turn in request.messages))[0]]
         heard.append(request)
         turn = turns[min(len(heard), len(turns)) - 1]
         return turn(request) if callable(turn) else turn

@@ -261,4 +261,8 @@ def script(*turns, delay=0):
         else {"tool_calls": [{"name": each["tool"], "arguments": each["args"]} for each in turn]}
         for turn in turns
     ]
-    return {"provider": "scripted", "script": [{**reply, "delay_seconds": delay} for reply in replies]}
+    return {
+        "provider": "scripted",
+        "concurrency": 100_000,
+        "script": [{**reply, "delay_seconds": delay} for reply in replies],
+    }

@@ -3,16 +3,24 @@
 import os
 import pty
 import select
+import signal
 import subprocess
 from contextlib import suppress
 
 from tests.support.waiting import until
 
 
+def _heed_ctrl_c():
+    """A shell has what it runs in the background ignore it."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 class Terminal:
     def __init__(self, command, **options):
         self._master, slave = pty.openpty()
-        self.process = subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave, **options)
+        self.process = subprocess.Popen(
+            command, stdin=slave, stdout=slave, stderr=slave, preexec_fn=_heed_ctrl_c, **options
+        )
         os.close(slave)
         self.screen, self._seen = "", 0
 

@@ -80,7 +80,7 @@ def test_line_separators_in_text_do_not_split_an_event_stream(roundel):
 def test_the_log_grows_linearly_and_every_prompt_can_be_rebuilt(roundel):
     stored, carried = [], []
     for turns in TURNS:
-        run = roundel.run(agent(f"turns-{turns}", "filler", max_iterations=500))
+        run = roundel.run(agent(f"turns-{turns}", "filler", max_iterations=500, reminders={"repeats": False}))
         (row,) = roundel.sql("SELECT sum(pg_column_size(e)) FROM roundel.events e WHERE stream = $1", run.id)
         stored.append(row[0] / turns)
         carried.append(sum(map(len, on_jetstream(roundel, run))) / turns)

@@ -93,7 +93,7 @@ async def test_a_read_is_allowed_unless_it_is_listed(use):
 async def test_an_approval_is_good_for_exactly_its_arguments_and_not_against_a_deny(use):
     asked = await use(refund, {"order": "7", "cents": "50"}, {})
     assert asked.arguments == {"order": "7", "cents": 50}
-    approval = Approval(review="rev_1", digest=call_digest("refund", asked.arguments))
+    approval = Approval(review="rev_1", digest=call_digest("refund", asked.arguments), policy=asked.policy)
     assert (await use(refund, asked.arguments, {}, approval=approval)).result == 50
     assert (await use(refund, {"order": "7", "cents": 500}, {}, approval=approval)).answer == "ask"
     assert (await use(refund, asked.arguments, {"tools": {"refund": "deny"}}, approval=approval)).answer == "errored"

@@ -1,6 +1,7 @@
 models:
   # A stand-in that needs no key: it always looks up order 1042 and refunds it.
-  # For a real model, delete these lines and uncomment those below.
+  # For a real model, delete these lines. Then put ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY in .env,
+  # or uncomment the lines below.
   default:
     provider: scripted
     script:

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 from pydantic import Field
 
 from roundel_contracts.base import Contract, Failure, Instant, Json, seldom
+from roundel_contracts.breakpoints import Stops
 from roundel_contracts.budgets import Budget, Reservation
 from roundel_contracts.conversation import AssistantMessage, Stage, ToolSpec, TotalUsage, Usage
 from roundel_contracts.definitions import Definition, StepKind
@@ -25,6 +26,9 @@ class RunStarted(Payload, type="run.started"):
     strategies: dict[str, int] = Field(default_factory=dict)
     tools: dict[str, ToolSpec] = Field(default_factory=dict)
     budget: Budget | None = seldom(None)
+    breakpoints: Stops | None = seldom(None)
+    via: str | None = seldom(None)
+    """The key's own principal, if it acted for the actor."""
     thread: str | None = seldom(None)
     previous: str | None = seldom(None)
     """The run before it in its thread, whose conversation it continues."""
@@ -99,6 +103,12 @@ class StepFailed(Payload, type="step.failed"):
     error: Failure
 
 
+class StepSkipped(Payload, type="step.skipped"):
+    """A person had the run go on without this step, or its result."""
+
+    reason: str
+
+
 class StepCancelled(Payload, type="step.cancelled"):
     """The step stopped because it was told to."""
 
@@ -111,6 +121,8 @@ class RetryScheduled(Payload, type="retry.scheduled"):
     error: Failure
     model: str | None = seldom(None)
     """Set if only a call of this model is tried again, and not the whole step."""
+    review: str | None = seldom(None)
+    """Set if a person sent the step back."""
 
 
 class BudgetHeld(Payload, type="budget.held"):
@@ -274,9 +286,7 @@ class ToolFailed(ToolOutcome, type="tool.failed"):
     error: Failure
 
 
-class ReviewRequested(Payload, Review, type="review.requested"):
-    """A person is asked."""
-
+class ReviewOpened(Payload, Review):
     effect: str | None = None
     """The tool call that waits for the answer."""
     request_seq: int | None = None
@@ -284,6 +294,14 @@ class ReviewRequested(Payload, Review, type="review.requested"):
 
     def review(self) -> Review:
         return Review(**{name: getattr(self, name) for name in Review.model_fields})
+
+
+class ReviewRequested(ReviewOpened, type="review.requested"):
+    """A person is asked."""
+
+
+class ReviewQueued(ReviewOpened, type="review.queued"):
+    """A person will be asked, once the run has fewer reviews pending."""
 
 
 class ReviewDecided(Payload, Verdict, type="review.decided"):

@@ -4,6 +4,7 @@ from roundel_contracts.access import Role
 from roundel_contracts.base import Instant, Json
 from roundel_contracts.definitions import Definition
 from roundel_contracts.events.payload import Payload
+from roundel_contracts.grants import Grant
 from roundel_contracts.reviews import Verdict, Vote
 
 
@@ -26,6 +27,7 @@ class ReviewVoted(Payload, Vote, type="review.voted"):
     id: str
     run: str
     digest: str
+    """Of the content that the vote is for. An edit gives it a new one."""
     value: Json = None
 
 
@@ -33,6 +35,16 @@ class InboxDecided(Payload, Verdict, type="inbox.decided"):
     """Votes or time settled a review. The verdict is sent to the run until the run has recorded an end."""
 
     run: str
+
+
+class GrantCreated(Payload, Grant, type="grant.created"):
+    """An approval was remembered. It is committed with the vote that gave it."""
+
+
+class GrantRevoked(Payload, type="grant.revoked"):
+    """A grant stopped counting."""
+
+    id: str
 
 
 class WorkspaceCreated(Payload, type="workspace.created"):
@@ -46,6 +58,7 @@ class KeyIssued(Payload, type="workspace.key_issued"):
     principal: str
     role: Role
     expires_at: Instant | None = None
+    can_delegate: bool = False
     sha256: str
 
 

@@ -1,17 +1,12 @@
-"""An agent's `output_schema`: what may be in one, and whether an answer fits it."""
+"""What an answer holds besides its text: a JSON value, and a confidence."""
 
 import re
-from collections.abc import Iterator
-from itertools import count, islice
-from typing import Any
 
 from roundel_contracts.base import Json
-from roundel_contracts.problems import Flaw, Path
-from roundel_contracts.values import BadValue, parse, shorten
-from roundel_core.expressions import patterns
+from roundel_contracts.values import BadValue, parse
+from roundel_core.expressions.schemas import misfits
 
-_FENCED = re.compile(r"```[a-zA-Z]*\n(.*)```", re.DOTALL)
-_MAX_LOOKUPS = 100_000
+_CONFIDENCE = re.compile(r"(?:^|\n)\W{0,4}confidence\W{1,6}?([0-9]*\.?[0-9]+) ?(%?)\W{0,4}\Z", re.IGNORECASE)
 
 
 def value_of(answer: str) -> Json:
@@ -19,64 +14,27 @@ def value_of(answer: str) -> Json:
     try:
         return parse(answer.strip())
     except BadValue:
-        if fenced := _FENCED.search(answer[answer.find("```") :][:1_000_000]):
-            return parse(fenced[1])
+        if fenced := answer.partition("```")[2].partition("\n")[2].rpartition("```")[0]:
+            return parse(fenced)
         raise
 
 
 def mismatch(answer: str, schema: dict[str, Json]) -> str | None:
     """What is wrong with an answer, in words for the model."""
     try:
-        errors = list(islice(_validator(schema).iter_errors(value_of(answer)), 5))
+        return " ".join(map(str, misfits(value_of(answer), schema))) or None
     except BadValue as error:
         return f"It is not JSON: {error}."
-    except Exception as error:  # A reference that leads nowhere or never ends, or a pattern that backtracks.
-        return f"It could not be checked: {shorten(str(error), 200) or type(error).__name__}."
-    return " ".join(f"{error.json_path}: {shorten(error.message, 300)}." for error in errors) or None
 
 
-def flaws_in(schema: dict[str, Json], path: Path) -> Iterator[Flaw]:
-    from jsonschema import Draft202012Validator as Validator
-
-    for error in islice(Validator(Validator.META_SCHEMA).iter_errors(schema), 5):
-        yield Flaw.at((*path, *error.absolute_path), f"This is not JSON Schema: {shorten(error.message, 200)}.")
-    yield from _unsupported(schema, path)
-
-
-def _unsupported(value: Json, path: Path) -> Iterator[Flaw]:
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ()):
-        if key == "$ref" and isinstance(item, str) and not item.startswith("#"):
-            yield Flaw.at((*path, key), "Other documents are not fetched. Put what it names under $defs.")
-        elif key == "pattern" and isinstance(item, str) and (flaw := patterns.flaw_in(item)):
-            yield Flaw.at((*path, key), flaw)
-        elif key in ("patternProperties", "$dynamicRef") and path[-1] != "properties":
-            yield Flaw.at((*path, key), "This keyword is not supported. Use additionalProperties, or $ref.")
-        else:
-            yield from _unsupported(item, (*path, key))
-
-
-def _validator(schema: dict[str, Json]) -> Any:
-    """One that fetches nothing, and cannot be made to hang by a pattern or by references."""
-    from jsonschema import Draft202012Validator, ValidationError, validators  # Slow to import, and seldom needed.
-    from referencing import Registry
-
-    lookups = count()
-
-    def pattern(validator: Any, expression: str, value: Json, _: Json) -> Iterator[ValidationError]:
-        if isinstance(value, str) and not patterns.found(expression, value):
-            yield ValidationError(f"{value!r} does not match {expression!r}")
-
-    def reference(*arguments: Any) -> Any:
-        if next(lookups) > _MAX_LOOKUPS:
-            raise RecursionError("the schema's references do not end")
-        return Draft202012Validator.VALIDATORS["$ref"](*arguments)
-
-    extended = validators.extend(Draft202012Validator, {"pattern": pattern, "$ref": reference})  # type: ignore[no-untyped-call]
-    return extended(_without_dialects(schema), registry=Registry())
-
-
-def _without_dialects(value: Json) -> Json:
-    """A `$schema` would bring back the library's own validator."""
-    if isinstance(value, dict):
-        return {key: _without_dialects(v) for key, v in value.items() if key != "$schema" or not isinstance(v, str)}
-    return [_without_dialects(item) for item in value] if isinstance(value, list) else value
+def confidence_of(output: Json) -> float | None:
+    """The `confidence` of an object, or a text's last line that gives one."""
+    if isinstance(output, str):
+        if said := _CONFIDENCE.search(output.strip()[-200:]):
+            return float(said[1]) / (100 if said[2] else 1)
+        try:
+            output = value_of(output)
+        except BadValue:
+            return None
+    given = output.get("confidence") if isinstance(output, dict) else None
+    return given if isinstance(given, int | float) and not isinstance(given, bool) else None

@@ -4,8 +4,9 @@ from roundel_contracts.agent_options import Todo
 from roundel_contracts.base import Failure, Instant
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
+from roundel_contracts.policies import Policy
 from roundel_contracts.problems import unknown
-from roundel_contracts.reviews import Policy, Review
+from roundel_contracts.reviews import Review
 from roundel_contracts.values import as_text
 from roundel_core.run import handoffs, outcomes, reviews
 from roundel_core.run.circumstances import Circumstances
@@ -55,6 +56,8 @@ def _task(run: Run, step: Step, call: Call, max_nesting: int) -> Next:
 def _result_of(child: Step, call: Call) -> Next:
     if child.status == "succeeded":
         return [outcomes.completed(call, child.output)]
+    if child.skipped:
+        return [outcomes.failed(call, Failure(code="rejected", message=child.skipped))]
     if child.error:
         message = f"The sub-agent {child.name} failed: {child.error.message}"
         return [outcomes.failed(call, child.error.model_copy(update={"message": message}))]

@@ -23,6 +23,7 @@ class Earlier(NamedTuple):
     key: str
     output: Json
     error: Failure | None
+    skipped: str | None
 
 
 def system(agent: Agent) -> str:
@@ -44,7 +45,9 @@ def opening(input: Json, earlier: Sequence[Earlier]) -> UserMessage:
     text, images = ("", ()) if input is None else _parts(input)
     parts = [text] if text else []
     for step in earlier:
-        if step.error:
+        if step.skipped:
+            parts.append(f"The step {step.key!r} was skipped. {step.skipped}")
+        elif step.error:
             parts.append(f"The step {step.key!r} failed: {step.error.message}")
         else:
             parts.append(f"Output of the step {step.key!r}:\n{as_text(step.output)}")
@@ -60,6 +63,10 @@ def reply(call_id: str, outcome: e.ToolCompleted | e.ToolFailed) -> ToolMessage:
 
 def reminder(issued: e.ReminderIssued) -> UserMessage:
     return UserMessage(text=f"[Reminder, {issued.severity}] {issued.text}")
+
+
+def sent_back(feedback: str | None) -> UserMessage:
+    return UserMessage(text=f"A reviewer asks you to try again{f': {feedback}' if feedback else '.'}")
 
 
 def summary(compressed: e.ContextCompressed, task: UserMessage) -> UserMessage:

@@ -6,7 +6,7 @@ from roundel_contracts.base import Failure, Instant
 from roundel_contracts.budgets import Amounts, Measure
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
-from roundel_contracts.reviews import Policy
+from roundel_contracts.policies import Policy
 from roundel_core.run import reviews
 from roundel_core.run.accounts import Account
 from roundel_core.run.state import Next, Run, Step

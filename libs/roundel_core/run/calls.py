@@ -137,7 +137,7 @@ def _request(run: Run, call: Call, *, check_only: bool = False) -> Payload:
         arguments = chosen | {
             key: value for key, value in review.context.get("defaults", {}).items() if key not in chosen
         }
-        approval = Approval(review=review.id, digest=call_digest(call.tool, arguments))
+        approval = Approval(review=review.id, digest=call_digest(call.tool, arguments), policy=review.policy)
     return e.ToolRequested(
         effect=call.effect, tool=call.tool, arguments=arguments, approval=approval, check_only=check_only
     )

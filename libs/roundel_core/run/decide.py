@@ -9,7 +9,7 @@ from roundel_contracts.events import run as e
 from roundel_contracts.reviews import Verdict
 from roundel_contracts.tool_calls import Errored, Returned
 from roundel_core.agent import loop
-from roundel_core.run import budgets, calls, endings, handoffs, inputs, reviews, steering, teams
+from roundel_core.run import breakpoints, budgets, calls, endings, handoffs, inputs, reviews, steering, teams
 from roundel_core.run.circumstances import Circumstances
 from roundel_core.run.evolve import evolve
 from roundel_core.run.state import CANCELLED, Next, Run, Step
@@ -28,6 +28,8 @@ def advance(run: Run, input: inputs.Input, now: Instant, around: Circumstances) 
     while True:
         for event in events:
             event.seq, event.time = run.progress.seq + 1, now
+            if isinstance(event.data, e.ReviewRequested):
+                event.data = reviews.in_turn(run, event.data)
             evolve(run, event)
             step = run.steps.get(event.step)
             event.actor = event.actor or _actor(step, event.data)
@@ -36,8 +38,9 @@ def advance(run: Run, input: inputs.Input, now: Instant, around: Circumstances) 
                 agenda.pop(affected.path, None)  # To the back: a team waits for its members' last words.
                 agenda[affected.path] = affected
         if run.ended or not agenda:
-            return new
-        if run.progress.seq >= around.max_events and not run.root.ended and not run.halting:
+            if run.ended or not run.unasked or not (events := reviews.next_in_turn(run, now)):
+                return new
+        elif run.progress.seq >= around.max_events and not run.root.ended and not run.halting:
             message = f"The run reached the limit of {around.max_events} events. Raise ROUNDEL_MAX_RUN_EVENTS."
             events = _interrupt(run, Failure(code="too_many_events", message=message))
         else:
@@ -97,6 +100,13 @@ def proceed(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
         return endings.stop(step, step.interrupt, now)
     if step.status == "retrying":
         return [teams.attempt_at(step, now)] if run.progress.retries[step.path] <= now else []
+    if not step.breakpoints:
+        return _work(run, step, now, around)
+    standing = breakpoints.stand(run, step, now)
+    return breakpoints.intercept(run, step, _work(run, step, now, around), now) if standing is None else standing
+
+
+def _work(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
     match step.kind:
         case "agent":
             return loop.proceed(run, step, now, around)
@@ -130,7 +140,7 @@ def _decided(run: Run, verdict: Verdict) -> list[Event]:
     review = run.reviews.get(verdict.id)
     if review is None or review.status != "pending":
         return []
-    if verdict.digest != review.digest or verdict.decision not in review.options:
+    if verdict.id in run.unasked or not reviews.is_sound(review, verdict):
         return []
     by = verdict.votes[-1].principal if verdict.votes else RUNTIME
     events = [Event(e.ReviewDecided(**dict(verdict)), review.step, by)]
@@ -155,12 +165,12 @@ def _affected(run: Run, step: Step | None, data: Payload) -> list[Step]:
     if data.TYPE == "step.interrupted":
         return list(step.open_steps())
     concerns_above = step.above and (step.ended or (step.depth and data.TYPE == "step.started"))
-    affected = [step, run.steps[step.above]] if concerns_above else [step]
+    affected = []
     for account in step.accounts:
         if account.held:  # When the first in line moves, that wakes the next.
-            everyone = isinstance(data, e.ReviewRequested | e.ReviewDecided) and account.step == step.path
+            everyone = isinstance(data, e.ReviewOpened | e.ReviewDecided) and account.step == step.path
             affected += [run.steps[path] for path in islice(account.held, None if everyone else 1)]
-    return affected
+    return [*affected, step, run.steps[step.above]] if concerns_above else [*affected, step]
 
 
 def _actor(step: Step | None, data: Payload) -> str:

@@ -20,6 +20,7 @@ _FOLLOWS: dict[StepStatus, tuple[HandoffStatus, type[e.HandoffEvent]]] = {
     "waiting": ("blocked", e.HandoffBlocked),
     "retrying": ("retry_requested", e.HandoffRetryRequested),
     "cancelled": ("cancelled", e.HandoffCancelled),
+    "skipped": ("cancelled", e.HandoffCancelled),
 }
 
 
@@ -56,5 +57,7 @@ def shown_status(run: Run, step: Step) -> StepStatus:
     if step.status != "running" or not (step.reviews or step.held):
         return step.status
     statuses = {call.status for call in step.calls}
-    asking = "asking" in statuses or step.review in run.progress.reviews or (step.held and step.held.review)
+    asking = (
+        "asking" in statuses or (step.stop or step.review) in run.progress.reviews or (step.held and step.held.review)
+    )
     return "waiting" if asking and statuses.isdisjoint(("requested", "admitted")) else "running"

@@ -37,11 +37,11 @@ def pin(used: Sequence[Agent | Team], tools: Mapping[str, ToolSpec], versions: M
     members = [member for definition in used for _, member in walk(definition)]
     strategies = [each.strategy for each in (*used, *members) if not isinstance(each, Agent) and each.strategy]
     wanted = {member.tool for member in members}
-    wanted.update(tool for each in used if isinstance(each, Agent) for tool in each.tools)
+    wanted.update(name for each in used if isinstance(each, Agent) for name in tools if each.has_tool(name))
     return RunStarted(
         target=used[0].name,
         definitions={definition.name: definition for definition in used},
         versions=dict(versions),
         strategies={name: max(STRATEGIES[name]) for name in strategies},
-        tools={name: tools[name] for name in sorted(tools) if name in wanted or "*" in wanted},
+        tools={name: tools[name] for name in sorted(tools) if name in wanted},
     )

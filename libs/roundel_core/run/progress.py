@@ -15,6 +15,7 @@ from roundel_contracts.views import RunStatus
 class Progress:
     seq: int = 0
     begun: bool = False
+    """It does not wait for its turn in a thread."""
     paused: bool = False
     ended: RunStatus | None = None
     input_tokens: int = 0
@@ -63,6 +64,10 @@ def _held(progress: Progress, event: Event, data: object) -> None:
     progress.retries.pop(event.step, None)
 
 
+def _started(progress: Progress, event: Event, data: e.RunStarted) -> None:
+    progress.begun = data.previous is None
+
+
 def _paused(progress: Progress, event: Event, data: object) -> None:
     progress.paused = isinstance(data, e.RunPaused)
 
@@ -78,7 +83,9 @@ def _tool_answered(progress: Progress, event: Event, data: e.ToolOutcome | e.Too
     progress.requests.discard(data.request_seq or 0)
 
 
-def _review_opened(progress: Progress, event: Event, data: e.ReviewRequested) -> None:
+def _review_opened(progress: Progress, event: Event, data: e.ReviewOpened) -> None:
+    if data.kind in AFTER_THE_WORK:
+        progress.deadlines.pop(event.step, None)
     progress.requests.discard(data.request_seq or 0)
     progress.reviews.add(data.id)
 
@@ -113,6 +120,9 @@ ENDINGS: dict[str, RunStatus] = {
     "run.cancelled": "cancelled",
 }
 
+AFTER_THE_WORK = ("after_result", "on_low_confidence", "on_failure")
+"""The breakpoints at which an attempt is over, and its time no longer runs."""
+
 CALLS = (
     "model.requested",
     "model.completed",
@@ -129,11 +139,12 @@ _HANDLERS: dict[str, Callable[[Progress, Event, Any], None]] = {
     **dict.fromkeys(("model.requested", "tool.requested"), _requested),
     **dict.fromkeys(("model.completed", "model.failed"), _model_answered),
     **dict.fromkeys(("tool.completed", "tool.failed", "tool.held", "tool.admitted"), _tool_answered),
+    "run.started": _started,
     "budget.held": _held,
     **dict.fromkeys(("run.paused", "run.resumed"), _paused),
-    "review.requested": _review_opened,
+    **dict.fromkeys(("review.requested", "review.queued"), _review_opened),
     **dict.fromkeys(("review.decided", "review.withdrawn"), _review_closed),
     **dict.fromkeys(("step.started", "step.interrupted", "retry.scheduled"), _timers_changed),
-    **dict.fromkeys(("step.succeeded", "step.failed", "step.cancelled"), _timers_changed),
+    **dict.fromkeys(("step.succeeded", "step.failed", "step.skipped", "step.cancelled"), _timers_changed),
     **dict.fromkeys(ENDINGS, _ended),
 }

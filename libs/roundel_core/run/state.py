@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from roundel_contracts.base import Failure, Instant, Json
+from roundel_contracts.breakpoints import Stops
 from roundel_contracts.conversation import Effect, Stage, ToolMessage
 from roundel_contracts.definitions import Agent, Member, StepKind, StepOptions, Team
 from roundel_contracts.events import Event, Payload
@@ -18,6 +19,8 @@ from roundel_core.run.progress import Progress
 
 CANCELLED = "cancelled"
 """The code of the failure that stops a step without making it a failed one."""
+
+_ENDED = ENDED | {"skipped"}
 
 Next: TypeAlias = list[Payload | Event]
 """What a step does next. A bare payload is an event of that step."""
@@ -84,6 +87,10 @@ class Step:
     accounts: tuple[Account, ...] = ()
     """Of every budget that it spends from, outermost first."""
     held: Account | None = None
+    breakpoints: tuple[tuple[str, Stops], ...] = ()
+    """Each with the path of the step that it was set on."""
+    wave: int = 0
+    """Members that their team started together share it."""
 
     status: StepStatus = "running"
     attempt: int = 1
@@ -93,7 +100,16 @@ class Step:
     """It ended in an earlier attempt of its team, and the new attempt gives it another go."""
     output: Json = None
     error: Failure | None = None
+    skipped: str | None = None
     ended_at: Instant | None = None
+    stop: str | None = None
+    """The review of the breakpoint that it stands at."""
+    cleared: bool = False
+    """A person has let it begin."""
+    edited: bool = False
+    """They changed its input."""
+    sent_back: Review | None = None
+    """The verdict that its next attempt answers."""
 
     effects: int = 0
     reviews: int = 0
@@ -104,10 +120,11 @@ class Step:
 
     children: dict[str, "Step"] = field(default_factory=dict)
     open_children: int = 0
+    waves: int = 0
 
     @property
     def ended(self) -> bool:
-        return self.status in ENDED
+        return self.status in _ENDED
 
     def open_steps(self) -> Iterator["Step"]:
         """This step and those inside it that have not ended, innermost first."""
@@ -136,6 +153,10 @@ class Run:
     doubts: dict[int, tuple[Step, Call]] = field(default_factory=dict)
     """The requests whose outcome is unknown and under review. A late answer can still settle them."""
     reviews: dict[str, Review] = field(default_factory=dict)
+    unasked: dict[str, e.ReviewQueued] = field(default_factory=dict)
+    """The reviews that wait for their turn."""
+    never_asked: set[str] = field(default_factory=set)
+    """Those, and any that were withdrawn before it came."""
     handoffs: dict[str, Handoff] = field(default_factory=dict)
     """By target."""
     retries: list[RetryView] = field(default_factory=list)

@@ -1,5 +1,7 @@
 """The keyed-step engine: evaluates a team's strategy, and starts the steps that it asks for."""
 
+from contextlib import suppress
+
 from roundel_contracts.base import Failure, Instant, Json, later
 from roundel_contracts.definitions import Member, StepKind, StepOptions, member_ids
 from roundel_contracts.events import Event
@@ -59,10 +61,10 @@ def _evaluate(run: Run, step: Step) -> Result:
         if child is None or child.redo:
             return None
         member, task = members[assignment.seat.index], assignment.task
-        other_input = _template(member) is None and child.input != task.input
+        other_input = _template(member) is None and not child.edited and child.input != task.input
         if child.index != assignment.seat.index or child.given != _given(member, task) or other_input:
             raise KeyReused(assignment.key)
-        return Result(child.output, child.error, child.path)
+        return Result(child.output, child.error, child.path, bool(child.skipped))
 
     seats = [Seat(index, id, run.is_optional(members[index], step)) for index, id in enumerate(member_ids(members))]
     function = STRATEGIES[step.team.strategy][run.start.strategies[step.team.strategy]]
@@ -71,9 +73,13 @@ def _evaluate(run: Run, step: Step) -> Result:
 
 def _start(run: Run, team: Step, assignment: Assignment, now: Instant) -> list[Event]:
     path = f"{team.path}/{assignment.key}"
-    if earlier_attempt := team.children.get(assignment.key):
-        return [Event(attempt_at(earlier_attempt, now), path)]
     member, task = _members(team)[assignment.seat.index], assignment.task
+    if earlier_attempt := team.children.get(assignment.key):
+        again = attempt_at(earlier_attempt, now)
+        if member.review:  # Its message may quote a result that has been made again.
+            with suppress(BadReference, TooDeep):
+                again = again.model_copy(update={"input": _input(run, team, member, task)})
+        return [Event(again, path)]
     flaw = None
     try:
         input = _input(run, team, member, task)

@@ -10,7 +10,7 @@ def sequential(team: Team, task: Task) -> Result:
     for member in team.members:
         result = team.run(member, task, reason="it is next in the sequence")
         if result.success:
-            output = result.output
+            output = output if result.skipped else result.output
         elif not member.optional:
             return result
         task = task.given(result)

@@ -16,6 +16,8 @@ class Result:
     output: Json = None
     error: Failure | None = None
     step: str = ""
+    skipped: bool = False
+    """A person had the team go on without it. That is no failure, and gives no output."""
 
     @property
     def success(self) -> bool:

@@ -91,7 +91,8 @@ def _tool_requested(data: Json) -> Telling:
 
 
 def _review_decided(data: Json) -> Telling:
-    who = ", ".join(vote["principal"] for vote in data["votes"])
+    votes = data["votes"][-1:] if data["decision"] in ("reject", "abort") else data["votes"]
+    who = ", ".join(vote["principal"] + (f" via {vote['via']}" if vote["via"] else "") for vote in votes)
     what = _PAST.get(data["decision"], "sent back for a retry")
     summary = f"Review expired, and counts as {what}" if data["expired"] else f"Review {what} by {who}"
     return {"summary": summary, "why": data["feedback"], "output": data["value"], "decision": data["decision"]}
@@ -109,6 +110,7 @@ _TELLINGS: dict[str, Callable[[Json], Telling]] = {
     "step.interrupted": lambda d: {"summary": "Step told to stop", "why": d["cause"]["message"]},
     "step.succeeded": lambda d: {"summary": "Step succeeded", "output": d["output"]},
     "step.failed": lambda d: {"summary": f"Step failed ({d['error']['code']})", "why": d["error"]["message"]},
+    "step.skipped": lambda d: {"summary": "Step skipped", "why": d["reason"]},
     "step.cancelled": lambda d: {"summary": "Step cancelled"},
     "retry.scheduled": _retry_scheduled,
     "budget.held": lambda d: {"summary": f"Waiting for the budget of {d['budget'] or 'the run'}", "why": d["reason"]},
@@ -126,11 +128,12 @@ _TELLINGS: dict[str, Callable[[Json], Telling]] = {
     "tool.admitted": lambda d: {"summary": f"{d['tool']} may run"},
     "tool.completed": lambda d: {
         "summary": f"{d['tool']} returned",
-        "why": d.get("note"),
+        "why": d.get("note") or next((f"Allowed by {each['grant']}." for each in d["stages"] if "grant" in each), None),
         "output": d.get("excerpt") or d["result"],
     },
     "tool.failed": lambda d: {"summary": f"{d['tool']} failed ({d['error']['code']})", "why": d["error"]["message"]},
     "review.requested": lambda d: {"summary": f"Review asked: {shorten(d['message'], 200)}", "input": d["context"]},
+    "review.queued": lambda d: {"summary": f"Review queued: {shorten(d['message'], 200)}"},
     "review.decided": _review_decided,
     "review.withdrawn": lambda d: {"summary": "Review withdrawn", "why": d["reason"]},
     "handoff.created": lambda d: {"summary": d["summary"], "why": d["reason"], "input": d["packet"]},

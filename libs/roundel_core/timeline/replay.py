@@ -10,7 +10,12 @@ from roundel_core.run.handoffs import shown_status
 from roundel_core.run.progress import ENDINGS
 from roundel_core.run.state import Handoff, Run, Step
 
-_SUBAGENT_STATUS: dict[str, SubagentStatus] = {"succeeded": "completed", "failed": "failed", "cancelled": "cancelled"}
+_SUBAGENT_STATUS: dict[str, SubagentStatus] = {
+    "succeeded": "completed",
+    "failed": "failed",
+    "skipped": "cancelled",
+    "cancelled": "cancelled",
+}
 
 
 class Replay:
@@ -21,17 +26,13 @@ class Replay:
 
     def __init__(self, id: str, history: History | None = None) -> None:
         self.run = Run(id, history=history or History())
-        self._broken = self._skimmed = False
+        self._broken = False
 
     def take(self, records: Iterable[Record]) -> None:
         for record in records:
-            self._skimmed |= record.seq > self.run.progress.seq + 1
             try:
                 if not self._broken or record.type in ENDINGS:
-                    event = record.event()
-                    if self._skimmed and record.type == "review.requested":  # Its call may not be here.
-                        event.data = event.data.model_copy(update={"effect": None})
-                    evolve(self.run, event)
+                    evolve(self.run, record.event())
             except Exception:
                 if record.seq == 1:
                     raise
@@ -56,7 +57,7 @@ def view(run: Run) -> RunView:
         ended_at=run.ended_at,
         steps=tuple(_step(run, step) for step in run.steps.values()),
         handoffs=tuple(map(_handoff, run.handoffs.values())),
-        reviews=tuple(run.reviews.values()),
+        reviews=tuple(review for id, review in run.reviews.items() if id not in run.never_asked),
         retries=tuple(run.retries),
         messages=tuple(run.messages.values()),
         subagents=tuple(_subagents(run)),

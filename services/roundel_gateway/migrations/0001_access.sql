@@ -11,6 +11,7 @@ CREATE TABLE roundel.keys (
     role       text NOT NULL,
     created_at timestamptz NOT NULL,
     expires_at timestamptz,
+    can_delegate boolean NOT NULL,
     revoked_at timestamptz
 );
 CREATE INDEX keys_by_workspace ON roundel.keys (workspace, position);

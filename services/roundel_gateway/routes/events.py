@@ -49,6 +49,7 @@ async def get_events(
     visit: Viewer,
     type: Types = None,
     workspace: Annotated[Literal["*"] | None, Query(description="All workspaces. For the admin key.")] = None,
+    tail: Annotated[bool, Query(description="Begin at the log's present end, and not after `after`.")] = False,
     limit: EventLimit = 1000,
     after: After = 0,
     last_event_id: Annotated[int | None, Header(ge=0, le=LAST_POSITION)] = None,
@@ -57,8 +58,8 @@ async def get_events(
     if workspace:
         visit.require_admin_key()
     log, scope = visit.runtime.log, None if workspace else visit.workspace
-    after = after if last_event_id is None else last_event_id
     head = await log.head()
+    after = (head if tail else after) if last_event_id is None else last_event_id
     if _wants_a_stream(request):
         return EventStream(visit, log_feed(visit, scope, after, types_of(type)))
     records, more = await log.read_log(after, head, limit=limit, types=types_of(type), workspace=scope)

@@ -1,19 +1,20 @@
-"""The inbox, and decisions."""
+"""The inbox, decisions, and the grants that they make."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
 from roundel_contracts.base import NAME_PATTERN
-from roundel_contracts.requests import DecideReview, GetReview, ListReviews
+from roundel_contracts.grants import Grant
+from roundel_contracts.requests import DecideReview, GetReview, ListGrants, ListReviews, RevokeGrant
 from roundel_contracts.reviews import Ballot, Review, ReviewStatus
 from roundel_contracts.views import Page
 from roundel_gateway.routes.parts import After, Limit, Reviewer, Viewer, ask, named, reply
 
-router = APIRouter(prefix="/v1/reviews", tags=["reviews"])
+router = APIRouter(prefix="/v1", tags=["reviews"])
 
 
-@router.get("", response_model=Page[Review])
+@router.get("/reviews", response_model=Page[Review])
 async def list_reviews(
     visit: Viewer,
     status: ReviewStatus | None = None,
@@ -27,13 +28,30 @@ async def list_reviews(
     )
 
 
-@router.get("/{id}", response_model=Review)
+@router.get("/reviews/{id}", response_model=Review)
 async def get_review(visit: Viewer, id: str) -> Response:
     """One review."""
     return reply(await ask(visit, GetReview(workspace=visit.workspace, id=named("review", id))))
 
 
-@router.post("/{id}/decision", response_model=Review)
+@router.post("/reviews/{id}/decision", response_model=Review)
 async def decide_review(visit: Reviewer, id: str, ballot: Ballot) -> Response:
-    """Decide a review; 409 once it is decided, expired or withdrawn, or if `digest` is not its own."""
+    """Vote. It stays `pending` while short of its quorum. 409 once it is closed, or if `digest` is not its own."""
     return reply(await ask(visit, DecideReview(caller=visit.caller, id=named("review", id), ballot=ballot)))
+
+
+@router.get("/grants", response_model=Page[Grant])
+async def list_grants(
+    visit: Viewer,
+    all: Annotated[bool, Query(description="Also those that have expired or are revoked.")] = False,
+    limit: Limit = 100,
+    after: After = 0,
+) -> Response:
+    """The grants that are in force, oldest first."""
+    return reply(await ask(visit, ListGrants(workspace=visit.workspace, all=all, limit=limit, after=after)))
+
+
+@router.delete("/grants/{id}", response_model=Grant)
+async def revoke_grant(visit: Reviewer, id: str) -> Response:
+    """Revoke a grant. Calls that it would have covered ask again."""
+    return reply(await ask(visit, RevokeGrant(caller=visit.caller, id=named("grant", id))))

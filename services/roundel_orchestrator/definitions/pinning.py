@@ -41,7 +41,9 @@ class Pinner:
             if refused.code != "invalid_definition":
                 raise
             start = await self._pinned(workspace, new, await self._catalogue.refresh())  # A tool may be new.
-        return start.model_copy(update={key: getattr(new, key) for key in ("input", "metadata", "budget", "thread")})
+        return start.model_copy(
+            update={key: getattr(new, key) for key in ("input", "metadata", "budget", "breakpoints", "thread")}
+        )
 
     async def _pinned(self, workspace: str, new: NewRun, tools: Mapping[str, ToolSpec]) -> RunStarted:
         if new.target is None:

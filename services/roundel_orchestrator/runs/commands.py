@@ -56,7 +56,7 @@ class Commands:
         return Started(run=holder[0])
 
     async def _start(self, command: StartRun, key: StreamKey | None) -> Started:
-        limit = self._runtime.settings.max_active_runs
+        caller, limit = command.caller, self._runtime.settings.max_active_runs
         if self._runtime.draining.is_set():
             raise Unavailable("The orchestrator is shutting down. Try again shortly.", "draining")
         if self._owner.runs.active + self._starting >= limit:
@@ -65,7 +65,9 @@ class Commands:
         self._starting += 1
         try:
             start = await self._pinner.start_of(command.caller.workspace, command.new)
-            input = inputs.Start(start, command.caller.principal)
+            input = inputs.Start(
+                start.model_copy(update={"via": caller.via}) if caller.via else start, caller.principal
+            )
             if start.thread:
                 return await self._threads.start(command, input, key)
         finally:
@@ -73,17 +75,17 @@ class Commands:
         return Started(run=command.run, view=await self._owner.start(command.run, input, command.caller, key, view))
 
     async def cancel(self, command: CancelRun) -> Done:
-        return Done(changed=await self._owner.submit(command.run, inputs.Cancel(command.caller.principal)))
+        return Done(changed=await self._owner.submit(command.run, inputs.Cancel(command.caller.actor)))
 
     async def pause(self, command: PauseRun) -> Done:
-        input = inputs.Pause(command.caller.principal, command.paused)
+        input = inputs.Pause(command.caller.actor, command.paused)
         return Done(changed=await self._owner.submit(command.run, input))
 
     async def send_message(self, command: SendMessage) -> MessageView:
-        return await self._steer(command.run, inputs.Steer(command.id, command.message, command.caller.principal))
+        return await self._steer(command.run, inputs.Steer(command.id, command.message, command.caller.actor))
 
     async def withdraw_message(self, command: WithdrawMessage) -> MessageView:
-        return await self._steer(command.run, inputs.Withdraw(command.id, command.caller.principal))
+        return await self._steer(command.run, inputs.Withdraw(command.id, command.caller.actor))
 
     async def _steer(self, id: str, input: inputs.Steer | inputs.Withdraw) -> MessageView:
         seen: list[MessageView] = []

@@ -81,7 +81,7 @@ class Threads:
     async def _steer(self, run: str, command: StartRun, key: StreamKey | None) -> bool:
         id, message = derived_id("msg", command.run, "", 1), NewMessage(content=command.new.input)
         try:
-            await self._owner.submit(run, inputs.Steer(id, message, command.caller.principal), key=key)
+            await self._owner.submit(run, inputs.Steer(id, message, command.caller.actor), key=key)
         except Refused as refused:
             if refused.code != "run_ended":
                 raise

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from roundel.tools import NOT_DONE, UNKNOWN, Reconciled, ToolContext, ToolError, tool
 from roundel_project.text import NotText, decode, encode_like
+from roundel_tools.builtin.differences import difference
 from roundel_tools.builtin.lines import ended_like, lines_of, plain, replaced
 
 MAX_FILE_BYTES = 32 * 1024 * 1024
@@ -50,6 +51,12 @@ def write_file(
     return _wrote(path, encoded)
 
 
+@write_file.preview
+def _what_would_be_written(ctx: ToolContext, path: str, content: str, verbatim: bool) -> str:
+    file = ctx.path(path, write=True)
+    return difference(path, text_of(file, path) if file.exists() else None, content)
+
+
 @write_file.reconcile
 def _was_it_written(ctx: ToolContext, path: str, content: str, verbatim: bool = False) -> str | Reconciled:
     """The file is replaced in one move, so it is never half written."""
@@ -72,6 +79,18 @@ def edit_file(
     """Replace some text in a file. Any line end matches any other, and the file keeps its own."""
     file = ctx.path(path, write=True)
     saved = _read(file, path)
+    text, count = _edited(saved, path, old_string, new_string, replace_all)
+    save(ctx, file, path, _encoded(saved, path, text))
+    return f"Replaced {count} {'occurrence' if count == 1 else 'occurrences'} in {path}."
+
+
+@edit_file.preview
+def _what_would_be_edited(ctx: ToolContext, path: str, old_string: str, new_string: str, replace_all: bool) -> str:
+    saved = _read(ctx.path(path, write=True), path)
+    return difference(path, saved.text, _edited(saved, path, old_string, new_string, replace_all)[0])
+
+
+def _edited(saved: Saved, path: str, old_string: str, new_string: str, replace_all: bool) -> tuple[str, int]:
     text, old, new = plain(saved.text), plain(old_string), plain(new_string)
     if old == new:
         raise ToolError("old_string and new_string are the same, so nothing would change.")
@@ -81,8 +100,7 @@ def edit_file(
         raise ToolError(f"old_string is in {path!r} more than once. Give more of the text, or set replace_all.")
     if count > MAX_REPLACEMENTS or len(text) + count * (len(new) - len(old)) > MAX_FILE_BYTES:
         raise ToolError(f"That is over {MAX_REPLACEMENTS} replacements, or makes {path!r} over 32 MiB. Change less.")
-    save(ctx, file, path, _encoded(saved, path, replaced(saved.text, old, new)))
-    return f"Replaced {count} {'occurrence' if count == 1 else 'occurrences'} in {path}."
+    return replaced(saved.text, old, new), count
 
 
 @edit_file.reconcile

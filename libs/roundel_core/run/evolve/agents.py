@@ -1,5 +1,7 @@
 """An agent's conversation: its model's calls, and the summaries, reminders and messages that go into it."""
 
+import fnmatch
+
 from roundel_contracts.definitions import Agent
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
@@ -15,11 +17,16 @@ from roundel_core.run.state import Run, Step
 
 def new_mind(run: Run, step: Step, agent: Agent, parent: Mind | None) -> Mind:
     """A sub-agent has no tool that its parent lacks, and none of its conversation."""
-    names = run.start.tools if "*" in agent.tools else agent.tools
+    names = [
+        name for each in agent.tools for name in (fnmatch.filter(run.start.tools, each) if "*" in each else [each])
+    ]
     tools = {name: run.start.tools[name] for name in names if parent is None or name in parent.tools}
     if "task" in tools and tools["task"].in_run:
         tools["task"] = wording.with_roster(tools["task"], run.roster(agent))
-    earlier = [wording.Earlier(each.key, each.output, each.error) for each in map(run.steps.__getitem__, step.given)]
+    earlier = [
+        wording.Earlier(each.key, each.output, each.error, each.skipped)
+        for each in map(run.steps.__getitem__, step.given)
+    ]
     preamble = Preamble(wording.system(agent), tuple(tools.values()))
     conversation = Conversation.begin(
         preamble, History() if parent else run.history, wording.opening(step.input, earlier)

@@ -1,11 +1,10 @@
-"""Tool calls, and reviews."""
+"""Tool calls."""
 
 from roundel_contracts.agent_options import Todo
 from roundel_contracts.base import Instant, Json
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.ids import derived_id
-from roundel_contracts.reviews import with_verdict
 from roundel_core.agent import wording
 from roundel_core.agent.mind import Mind, TodoState
 from roundel_core.run.evolve import spending
@@ -77,38 +76,3 @@ def _take_in(mind: Mind, call: Call, now: Instant) -> None:
         for todo in map(Todo.model_validate, call.arguments["items"]):
             old = before.get(todo.text)
             mind.todos[todo.text] = old if old and old.status == todo.status else TodoState(todo.status, now)
-
-
-@on(e.ReviewRequested)
-def _review_requested(run: Run, event: Event, data: e.ReviewRequested) -> None:
-    step = run.steps[event.step]
-    step.reviews += 1
-    run.reviews[data.id] = data.review()
-    if data.kind == "budget":
-        spending.account_called(step, data.context["budget"]).review = data.id
-        return
-    if data.effect is None:
-        step.review = data.id
-        return
-    run.requests.pop(data.request_seq or 0, None)
-    call = _call(step, data.effect)
-    call.status, call.review = "asking", data.id
-    if data.kind == "unknown_outcome" and data.request_seq:
-        run.doubts[data.request_seq] = step, call
-
-
-@on(e.ReviewDecided, e.ReviewWithdrawn)
-def _review_closed(run: Run, event: Event, data: e.ReviewDecided | e.ReviewWithdrawn) -> None:
-    review = run.reviews[data.id]
-    if isinstance(data, e.ReviewDecided):
-        review = run.reviews[data.id] = with_verdict(review, data)
-    else:
-        review = run.reviews[data.id] = review.model_copy(update={"status": "withdrawn"})
-    if review.kind == "budget":
-        spending.top_up(run.steps[event.step], review)
-    for call in run.steps[event.step].calls:
-        if call.review == data.id:
-            run.doubts.pop(call.request_seq or 0, None)
-            call.status = "ready"
-            call.modified |= review.kind == "tool_approval" and review.decision == "modify"
-            call.doubtful &= review.decision != "retry"

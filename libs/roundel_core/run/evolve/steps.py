@@ -1,10 +1,12 @@
 """The run itself, its steps and their handoffs."""
 
 from roundel_contracts.base import Failure
+from roundel_contracts.breakpoints import Stops
 from roundel_contracts.definitions import Agent, Member, Team
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.views import HandoffStatus, RetryView
+from roundel_core.agent import wording
 from roundel_core.run.evolve import agents, calls, spending
 from roundel_core.run.evolve.handlers import on
 from roundel_core.run.state import CANCELLED, Handoff, Run, Step, options_of
@@ -60,7 +62,8 @@ def _new_step(run: Run, event: Event, data: e.StepStarted) -> Step:
     )  # fmt: skip
     if parent:
         parent.children[key] = step
-        parent.open_children += 1
+        _join(parent, step)
+    step.breakpoints = _breakpoints(run, step, parent, inherits=not data.effect)
     if parent and data.effect:
         step.depth = parent.depth + 1
         for call in parent.calls:
@@ -73,20 +76,45 @@ def _new_step(run: Run, event: Event, data: e.StepStarted) -> Step:
 
 def _start_again(run: Run, step: Step, data: e.StepStarted) -> None:
     """Another attempt keeps what finished: an agent's conversation, and a team's finished members."""
-    if step.ended and (team := run.team_of(step)):
-        team.open_children += 1
-        step.retries_used = 0
+    _reopen(run, step)
+    sent_back, step.sent_back, step.input = step.sent_back, None, data.input
     step.status, step.attempt, step.redo = "running", data.attempt, False
-    step.interrupt = step.error = step.ended_at = step.review = None
+    step.interrupt = step.error = step.ended_at = step.review = step.stop = step.skipped = step.output = None
     spending.start_again(step)
     if step.mind:
         step.mind.try_again()
+        if sent_back:
+            step.mind.conversation.add(wording.sent_back(sent_back.feedback))
         return
+    # Sent back, a team does the last of its work again, and asks again about that.
+    wave = max((child.wave for child in step.children.values() if child.kind != "review"), default=0)
     for child in step.children.values():
         assert step.team and step.team.members and child.index is not None
         # A failure that the team went past stands, since later steps and people have acted on it.
         in_the_way = child.error and not run.is_optional(step.team.members[child.index], step)
         child.redo = child.status == "cancelled" or bool(in_the_way and child.error and child.error.retryable)
+        if sent_back and child.wave >= wave and (sent_back.kind != "on_failure" or child.status != "succeeded"):
+            child.redo, child.sent_back = True, sent_back
+
+
+def _join(team: Step, member: Step) -> None:
+    team.waves += not team.open_children
+    team.open_children += 1
+    member.wave = team.waves
+
+
+def _reopen(run: Run, step: Step) -> None:
+    if step.ended and (team := run.team_of(step)):
+        _join(team, step)
+        step.retries_used = 0
+
+
+def _breakpoints(run: Run, step: Step, parent: Step | None, *, inherits: bool) -> tuple[tuple[str, Stops], ...]:
+    """A review is a stop already, and a sub-agent is its parent's own business."""
+    own = [
+        (step.path, stops) for stops in (None if parent else run.start.breakpoints, step.options.breakpoints) if stops
+    ]
+    return () if step.kind == "review" else (*(parent.breakpoints if parent and inherits else ()), *own)
 
 
 @on(e.StepInterrupted)
@@ -102,13 +130,15 @@ def _retry_scheduled(run: Run, event: Event, data: e.RetryScheduled) -> None:
     if data.model and step.mind:
         step.mind.backed_off = True
     else:
-        step.status, step.interrupt = "retrying", None
-        step.retries_used += 1
+        _reopen(run, step)
+        step.status, step.interrupt, step.ended_at = "retrying", None, None
+        step.retries_used += not data.review
+        step.sent_back = run.reviews[data.review] if data.review else None
     spending.release(step)
     run.retries.append(RetryView(**dict(data), step=step.path, at=event.time))
 
 
-@on(e.StepSucceeded, e.StepFailed, e.StepCancelled)
+@on(e.StepSucceeded, e.StepFailed, e.StepSkipped, e.StepCancelled)
 def _step_ended(run: Run, event: Event, data: Payload) -> None:
     step = run.steps[event.step]
     step.status, step.ended_at = "cancelled", event.time
@@ -117,6 +147,8 @@ def _step_ended(run: Run, event: Event, data: Payload) -> None:
         step.status, step.output = "succeeded", data.output
     elif isinstance(data, e.StepFailed):
         step.status, step.error = "failed", data.error
+    elif isinstance(data, e.StepSkipped):
+        step.status, step.skipped, step.redo = "skipped", data.reason, step.kind == "review"
     if team := run.team_of(step):
         team.open_children -= 1
 

@@ -1,0 +1,41 @@
+"""Where a run stops for a person."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import BeforeValidator, Field, StrictBool
+
+from roundel_contracts.base import Authored, Json, seldom
+from roundel_contracts.policies import Policy
+
+LOW_CONFIDENCE = 0.3
+
+_WHEN_TRUE = {"before_task": "first", "after_result": "every", "on_low_confidence": LOW_CONFIDENCE}
+
+
+class Stops(Authored):
+    before_task: Literal["first", "every"] | None = seldom(None)
+    after_result: Literal["every", "final"] | None = seldom(None)
+    on_failure: StrictBool = seldom(False)
+    on_low_confidence: Annotated[float, Field(gt=0, le=1, strict=True)] | None = seldom(None)
+    """Below this."""
+    manual: StrictBool | tuple[str, ...] = seldom(False)
+    """Before the step itself, or before those inside it that have these ids or paths."""
+    review: Policy | None = seldom(None)
+
+
+def _spelt_out(given: Json) -> Json:
+    if isinstance(given, bool):
+        given = ["on_failure", "on_low_confidence"] if given else []
+    if isinstance(given, str):
+        given = [name.strip() for name in given.split(",")]
+    if isinstance(given, list) and all(isinstance(name, str) for name in given):
+        given = dict.fromkeys(given, True)
+    if not isinstance(given, dict):
+        return given
+    return {key: _WHEN_TRUE.get(key, True) if it is True else it for key, it in given.items() if it is not False}
+
+
+Breakpoints: TypeAlias = Annotated[
+    Stops, BeforeValidator(_spelt_out, json_schema_input_type=bool | list[str] | dict[str, Json])
+]
+"""`true`, a list of kinds, or each kind with its setting."""

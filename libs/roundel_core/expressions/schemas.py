@@ -1,0 +1,67 @@
+"""JSON Schemas from outside, applied so that nothing is fetched, and no pattern or reference can hang."""
+
+from collections.abc import Iterator
+from itertools import count, islice
+from typing import Any
+
+from roundel_contracts.base import Json
+from roundel_contracts.problems import Flaw, Path
+from roundel_contracts.values import shorten
+from roundel_core.expressions import patterns
+
+_MAX_LOOKUPS = 100_000
+
+
+def misfits(value: Json, schema: dict[str, Json]) -> list[Flaw]:
+    """The first few. A schema that cannot be applied passes nothing."""
+    try:
+        errors = list(islice(_validator(schema).iter_errors(value), 5))
+    except Exception as error:  # A reference that leads nowhere or never ends, or a pattern that backtracks.
+        return [Flaw.at((), f"It could not be checked: {shorten(str(error), 200) or type(error).__name__}.")]
+    return [Flaw.at(tuple(error.absolute_path), f"{shorten(error.message, 300)}.") for error in errors]
+
+
+def flaws_in(schema: dict[str, Json], path: Path) -> Iterator[Flaw]:
+    from jsonschema import Draft202012Validator as Validator
+
+    for error in islice(Validator(Validator.META_SCHEMA).iter_errors(schema), 5):
+        yield Flaw.at((*path, *error.absolute_path), f"This is not JSON Schema: {shorten(error.message, 200)}.")
+    yield from _unsupported(schema, path)
+
+
+def _unsupported(value: Json, path: Path) -> Iterator[Flaw]:
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ()):
+        if key == "$ref" and isinstance(item, str) and not item.startswith("#"):
+            yield Flaw.at((*path, key), "Other documents are not fetched. Put what it names under $defs.")
+        elif key == "pattern" and isinstance(item, str) and (flaw := patterns.flaw_in(item)):
+            yield Flaw.at((*path, key), flaw)
+        elif key in ("patternProperties", "$dynamicRef") and path[-1] != "properties":
+            yield Flaw.at((*path, key), "This keyword is not supported. Use additionalProperties, or $ref.")
+        else:
+            yield from _unsupported(item, (*path, key))
+
+
+def _validator(schema: dict[str, Json]) -> Any:
+    from jsonschema import Draft202012Validator, ValidationError, validators  # Slow to import, and seldom needed.
+    from referencing import Registry
+
+    lookups = count()
+
+    def pattern(validator: Any, expression: str, value: Json, _: Json) -> Iterator[ValidationError]:
+        if isinstance(value, str) and not patterns.flaw_in(expression) and not patterns.found(expression, value):
+            yield ValidationError(f"{value!r} does not match {expression!r}")
+
+    def reference(*arguments: Any) -> Any:
+        if next(lookups) > _MAX_LOOKUPS:
+            raise RecursionError("the schema's references do not end")
+        return Draft202012Validator.VALIDATORS["$ref"](*arguments)
+
+    extended = validators.extend(Draft202012Validator, {"pattern": pattern, "$ref": reference})  # type: ignore[no-untyped-call]
+    return extended(_without_dialects(schema), registry=Registry())
+
+
+def _without_dialects(value: Json) -> Json:
+    """A `$schema` would bring back the library's own validator."""
+    if isinstance(value, dict):
+        return {key: _without_dialects(v) for key, v in value.items() if key != "$schema" or not isinstance(v, str)}
+    return [_without_dialects(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,175 @@
+"""No order of votes, edits, expiry, cancel and restart executes a call without a full approval of its arguments.
+
+The run's decider, the review's, the inbox and the worker's pipeline are the real ones. What people did is noted apart.
+"""
+
+from collections import Counter
+from datetime import timedelta
+
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+from roundel import tool
+from roundel_contracts.access import Caller
+from roundel_contracts.configuration import Permissions
+from roundel_contracts.events import Event, decode
+from roundel_contracts.policies import Policy
+from roundel_contracts.problems import Refused
+from roundel_contracts.reviews import Ballot
+from roundel_contracts.scrubbing import Scrubber
+from roundel_contracts.tool_calls import Returned
+from roundel_core.run import inputs
+from roundel_core.run.calls import work_for
+from roundel_core.run.evolve import evolve
+from roundel_core.run.state import Run
+from roundel_review import voting
+from roundel_review.inbox import Entry
+from roundel_tools.pipeline import Passage, Workshop
+from tests.core.story import Story, agent, model_calls
+
+LARGE = {"quorum": 2, "exclude_requester": True, "approvers": ["ada", "grace", "lin", "mo"], "timeout_seconds": 60}
+RULES = [
+    {"tool": "pay", "action": "ask", "review": {"timeout_seconds": 60}},
+    {"tool": "pay", "when": {"arguments.n": {"$gt": 100}}, "action": "ask", "review": LARGE},
+    {"tool": "pay", "when": {"arguments.n": {"$gt": 1000}}, "action": "deny"},
+]
+
+
+@tool
+def pay(n: int):
+    return n
+
+
+WORKSHOP = Workshop({"pay": pay}, Permissions(rules=RULES), None, Scrubber([]), None, None)
+
+
+def stored(data):
+    return decode(data.TYPE, data.VERSION, data.to_bytes())
+
+
+class Office:
+    def __init__(self, amount):
+        self.story = Story(agent()).when(model_calls(("pay", {"n": amount})))
+        self.log, self.read, self.seen = [], 0, {}
+        self.backers, self.content, self.dead, self.paid, self.cancelled = {}, {}, set(), [], False
+
+    def inbox(self):
+        """From stored bytes each time, as after a restart."""
+        self.log += [event.data for event in self.story.log[self.read :] if event.data.TYPE.startswith("review.")]
+        self.read, entries = len(self.story.log), {}
+        for data in map(stored, self.log):
+            if data.TYPE == "review.requested":
+                entries[data.id] = Entry("default", 0, data.review())
+                self.content.setdefault(data.id, data.context["arguments"]["n"])
+            else:
+                entries[data.id].take(data)
+        return [entry.review for entry in entries.values()]
+
+    def look(self, who):
+        self.seen[who] = next((review.digest for review in reversed(self.inbox())), None)
+
+    def vote(self, who, decision, amount, looks):
+        for review in self.inbox()[-1:]:
+            digest = review.digest if looks else self.seen.get(who)
+            ballot = Ballot(decision=decision, value={"n": amount} if decision == "modify" else None, digest=digest)
+            try:
+                payloads = voting.vote(
+                    review, ballot, Caller(workspace="w", principal=who, role="member"), self.story.now
+                )
+            except Refused:
+                return
+            self.log += payloads
+            if payloads[0].TYPE != "review.voted" or decision in ("reject", "abort"):
+                self.dead.add(review.id)
+                return
+            assert digest in (None, review.digest), "a vote counted for content that its voter had not seen"
+            if decision == "modify" and amount != self.content[review.id]:
+                self.content[review.id], self.backers[review.id] = amount, set()
+            self.backers.setdefault(review.id, set()).add(who.lower())
+
+    def expire(self):
+        self.story.now += timedelta(seconds=40)
+        for review in self.inbox():
+            if payloads := voting.expire(review, self.story.now):
+                self.log += payloads
+                self.dead.add(review.id)
+
+    def deliver(self):
+        self.story.when(
+            inputs.Wake(), *(inputs.Decided(voting.verdict_of(each)) for each in self.inbox() if each.decision)
+        )
+
+    def settle(self):
+        self.deliver()
+        self.work()
+
+    def cancel(self):
+        self.cancelled = True
+        self.story.when(inputs.Cancel("ada"))
+
+    def restart(self):
+        self.story.run = Run(self.story.run.id)
+        for event in self.story.log:
+            evolve(self.story.run, Event(stored(event.data), event.step, event.actor, event.seq, event.time))
+
+    def work(self):
+        for seq, (step, call) in [each for each in self.story.run.requests.items() if each[1][1]]:
+            work = work_for(self.story.run, step, call, workspace="w", traceparent="", epoch=0)
+            answer = Passage(work, WORKSHOP).admit([work.effect] if self.cancelled else [])
+            if answer is None:
+                self.execute(work.arguments["n"], work.approval.review)
+            self.story.when(inputs.ToolAnswered(seq, answer or Returned(result="paid")))
+
+    def execute(self, amount, review):
+        backers = self.backers[review] if amount <= 100 else self.backers[review] & {"grace", "lin", "mo"}
+        assert (amount, review in self.dead, self.paid) == (self.content[review], False, []), "not what was approved"
+        assert amount <= 1000 and len(backers) >= (2 if amount > 100 else 1), "too few approved it"
+        self.paid.append(amount)
+
+
+PEOPLE = st.sampled_from(["ada", "grace", "Grace", "lin", "mo", "eve"])
+DECISIONS = st.sampled_from(["approve"] * 8 + ["modify"] * 5 + ["reject", "abort"])
+VOTE = st.tuples(st.just("vote"), PEOPLE, DECISIONS, st.sampled_from([50, 60, 500, 600, 5000]), st.booleans())
+OTHER = st.sampled_from(
+    [("deliver",), ("work",), ("settle",), ("settle",)] * 4 + [("restart",)] * 3 + [("expire",), ("cancel",)]
+)
+ACTS = st.lists(st.one_of(VOTE, OTHER, st.tuples(st.just("look"), PEOPLE)), min_size=15, max_size=30)
+
+
+def search():
+    paid = Counter()
+
+    @settings(max_examples=800, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
+    @given(st.sampled_from([50, 500]), ACTS)
+    def play(amount, acts):
+        office = Office(amount)
+        for name, *arguments in [("work",), *acts, ("settle",)]:
+            getattr(office, name)(*arguments)
+        paid.update((amount, each) for each in office.paid)
+
+    play()
+    return paid
+
+
+def test_no_order_executes_a_call_without_a_full_approval_of_exactly_its_arguments():
+    assert {(50, 50), (500, 500), (500, 50), (500, 600), (50, 500)} <= search().keys()
+
+
+def test_the_search_finds_an_approval_that_is_stretched_over_a_stricter_rule(monkeypatch):
+    monkeypatch.setattr(Policy, "covers", lambda self, other: True)
+    with pytest.raises(AssertionError, match="too few approved"):
+        search()
+
+
+def test_the_search_finds_votes_that_outlive_an_edit(monkeypatch):
+    right = voting.with_vote
+
+    def wrong(review, voted):
+        after = right(review, voted)
+        return after.model_copy(update={"votes": (*review.votes, after.votes[-1])})
+
+    monkeypatch.setattr(voting, "with_vote", wrong)
+    monkeypatch.setattr("roundel_review.inbox.with_vote", wrong)
+    with pytest.raises(AssertionError, match="too few approved"):
+        search()
