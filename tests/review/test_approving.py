@@ -3,12 +3,10 @@
 The run's decider, the review's, the inbox and the worker's pipeline are the real ones. What people did is noted apart.
 """
 
-from collections import Counter
+import random
 from datetime import timedelta
 
 import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 
 from roundel import tool
 from roundel_contracts.access import Caller
@@ -128,32 +126,30 @@ class Office:
         self.paid.append(amount)
 
 
-PEOPLE = st.sampled_from(["ada", "grace", "Grace", "lin", "mo", "eve"])
-DECISIONS = st.sampled_from(["approve"] * 8 + ["modify"] * 5 + ["reject", "abort"])
-VOTE = st.tuples(st.just("vote"), PEOPLE, DECISIONS, st.sampled_from([50, 60, 500, 600, 5000]), st.booleans())
-OTHER = st.sampled_from(
-    [("deliver",), ("work",), ("settle",), ("settle",)] * 4 + [("restart",)] * 3 + [("expire",), ("cancel",)]
-)
-ACTS = st.lists(st.one_of(VOTE, OTHER, st.tuples(st.just("look"), PEOPLE)), min_size=15, max_size=30)
+ACTS = {"vote": 20, "look": 3, "settle": 6, "deliver": 2, "work": 2, "restart": 2, "expire": 1, "cancel": 0.3}
+DECISIONS = {"approve": 12, "modify": 6, "reject": 1, "abort": 0.5}
+
+
+def play(seed):
+    chance = random.Random(seed)
+    office = Office(amount := chance.choice([50, 500]))
+    for act in ["work", *chance.choices(list(ACTS), list(ACTS.values()), k=25), "settle"]:
+        who, (decision,) = (
+            chance.choice(["ada", "grace", "Grace", "lin", "mo", "eve"]),
+            chance.choices(list(DECISIONS), list(DECISIONS.values())),
+        )
+        ballot = (who, decision, chance.choice([50, 60, 500, 600, 5000]), chance.random() < 0.6)
+        getattr(office, act)(*{"vote": ballot, "look": [who]}.get(act, ()))
+    return [(amount, each) for each in office.paid]
 
 
 def search():
-    paid = Counter()
-
-    @settings(max_examples=800, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
-    @given(st.sampled_from([50, 500]), ACTS)
-    def play(amount, acts):
-        office = Office(amount)
-        for name, *arguments in [("work",), *acts, ("settle",)]:
-            getattr(office, name)(*arguments)
-        paid.update((amount, each) for each in office.paid)
-
-    play()
-    return paid
+    """Each amount that was asked for, with what was paid."""
+    return {each for seed in range(1000) for each in play(seed)}
 
 
 def test_no_order_executes_a_call_without_a_full_approval_of_exactly_its_arguments():
-    assert {(50, 50), (500, 500), (500, 50), (500, 600), (50, 500)} <= search().keys()
+    assert {(50, 50), (500, 500), (500, 50), (500, 600), (50, 500)} <= search()
 
 
 def test_the_search_finds_an_approval_that_is_stretched_over_a_stricter_rule(monkeypatch):
