@@ -9,7 +9,7 @@ from pydantic.json_schema import models_json_schema
 from roundel_bus import streams, subjects
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.conversation import Delta
-from roundel_contracts.definitions import Agent, Team
+from roundel_contracts.definitions import KINDS, Agent, Team
 from roundel_contracts.events import PAYLOADS
 from roundel_contracts.records import CloudEvent
 from roundel_contracts.requests import REQUESTS, RunCommand
@@ -24,8 +24,7 @@ def documents() -> dict[str, str]:
         "openapi.json": Api().openapi(),
         "asyncapi.json": asyncapi(),
         "events.schema.json": events(),
-        "agent.schema.json": DIALECT | file_schema(Agent),
-        "team.schema.json": DIALECT | file_schema(Team),
+        **{f"{kind}.schema.json": DIALECT | file_schema(model) for kind, model in KINDS.items()},
         "roundel.schema.json": DIALECT | Configuration.model_json_schema(),
     }
     return {name: json.dumps(document, indent=1, ensure_ascii=False) + "\n" for name, document in made.items()}

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from roundel.async_client import AsyncClient, AsyncRun
+    from roundel.building import Agent, Team
     from roundel.client import Client, Run
     from roundel.errors import ApiError, RoundelError, RunFailed, Unreachable
+    from roundel.strategies import strategy
     from roundel.tools import NOT_DONE, UNKNOWN, ToolContext, ToolError, UnknownOutcome, tool
     from roundel_contracts.conversation import Delta
     from roundel_contracts.reviews import Ballot
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 __all__ = [
     "NOT_DONE",
     "UNKNOWN",
+    "Agent",
     "ApiError",
     "AsyncClient",
     "AsyncRun",
@@ -23,17 +26,28 @@ __all__ = [
     "RoundelError",
     "Run",
     "RunFailed",
+    "Team",
     "ToolContext",
     "ToolError",
     "UnknownOutcome",
     "Unreachable",
+    "strategy",
     "tool",
 ]
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that a file of tools does not pay for an HTTP client."""
-    for module in ("errors", "tools", "handling", "client", "async_client") if name in __all__ else ():
+    for module in (
+        (
+            "errors",
+            "building",
+            "tools",
+            *(["strategies"] if name == "strategy" else ["handling", "client", "async_client"]),
+        )
+        if name in __all__
+        else ()
+    ):
         if (found := getattr(import_module(f"roundel.{module}"), name, None)) is not None:
             return found
     raise AttributeError(f"module 'roundel' has no attribute {name!r}")

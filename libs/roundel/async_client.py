@@ -11,6 +11,7 @@ import httpx2
 from pydantic import BaseModel
 
 from roundel import calls, handling
+from roundel.building import Built
 from roundel.connecting import Patience, http_options
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
@@ -30,6 +31,7 @@ from roundel_contracts.views import (
     RunSummary,
     RunView,
     StoredDefinition,
+    StrategyView,
     ThreadMessage,
 )
 
@@ -66,6 +68,9 @@ class AsyncClient:
 
     def models(self) -> AsyncIterator[ModelView]:
         return self.pages(calls.list_models())
+
+    def strategies(self) -> AsyncIterator[StrategyView]:
+        return self.pages(calls.list_strategies())
 
     def thread(self, id: str) -> AsyncIterator[ThreadMessage]:
         """A thread's conversation, oldest first."""
@@ -193,7 +198,7 @@ class AsyncRuns:
 
     async def start(
         self,
-        target: str | Mapping[str, Json],
+        target: str | Built | Mapping[str, Json],
         input: Json = None,
         *,
         thread: str | None = None,
@@ -203,7 +208,7 @@ class AsyncRuns:
         metadata: Mapping[str, Json] | None = None,
         idempotency_key: str | None = None,
     ) -> AsyncRun:
-        """Start a stored definition by name, or one that is given as a mapping."""
+        """Start a stored definition by name, or an `Agent`, a `Team` or a mapping for this run alone."""
         call = calls.start_run(
             target,
             input,
@@ -299,6 +304,6 @@ class AsyncDefinitions:
     async def get(self, name: str) -> StoredDefinition:
         return await self._client.send(calls.get_definition(name))
 
-    async def apply(self, definitions: Sequence[Mapping[str, Json]]) -> Sequence[Applied]:
+    async def apply(self, definitions: Sequence[Built | Mapping[str, Json]]) -> Sequence[Applied]:
         """Store all of them, or none."""
         return (await self._client.send(calls.apply_definitions(definitions))).items

@@ -11,6 +11,7 @@ import httpx2
 from pydantic import BaseModel, RootModel, ValidationError
 from pydantic_core import to_jsonable_python
 
+from roundel.building import Built
 from roundel.errors import ApiError
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import ToolSpec
@@ -27,6 +28,7 @@ from roundel_contracts.views import (
     RunSummary,
     RunView,
     StoredDefinition,
+    StrategyView,
     ThreadMessage,
 )
 
@@ -76,11 +78,17 @@ def path(collection: str, name: str, rest: str = "") -> str:
     return f"/v1/{collection}/{quote(name, safe='').replace('.', '%2E')}{rest}"
 
 
-def start_run(target: str | Mapping[str, Json], input: Json, key: str | None, **options: Json) -> Call[RunView]:
+def start_run(target: str | Built | Mapping[str, Json], input: Json, key: str | None, **options: Json) -> Call[RunView]:
     """Always with an idempotency key, so that a start whose answer was lost can be sent again."""
-    what = {"target": target} if isinstance(target, str) else {"definition": dict(target)}
+    documents = [] if isinstance(target, str) else documents_of([target])
+    what = {"definition": documents[0], "uses": documents[1:]} if documents else {"target": target}
     body = {**what, "input": input, **{name: value for name, value in options.items() if value is not None}}
     return Call("POST", "/v1/runs", RunView, body=body, headers=_once(key))
+
+
+def documents_of(definitions: Sequence[Built | Mapping[str, Json]]) -> list[dict[str, Json]]:
+    documents = [it for each in definitions for it in (each.documents() if isinstance(each, Built) else [dict(each)])]
+    return [each for nth, each in enumerate(documents) if each not in documents[:nth]]
 
 
 def _once(key: str | None = None) -> dict[str, str]:
@@ -149,6 +157,10 @@ def revoke_grant(id: str) -> Call[Grant]:
     return Call("DELETE", path("grants", id), Grant)
 
 
+def list_strategies() -> Call[Page[StrategyView]]:
+    return Call("GET", "/v1/strategies", Page[StrategyView])
+
+
 def list_tools() -> Call[Page[ToolSpec]]:
     return Call("GET", "/v1/tools", Page[ToolSpec])
 
@@ -161,5 +173,5 @@ def get_definition(name: str) -> Call[StoredDefinition]:
     return Call("GET", path("definitions", name), StoredDefinition)
 
 
-def apply_definitions(definitions: Sequence[Mapping[str, Json]]) -> Call[Page[Applied]]:
-    return Call("PUT", "/v1/definitions", Page[Applied], body={"definitions": list(definitions)})
+def apply_definitions(definitions: Sequence[Built | Mapping[str, Json]]) -> Call[Page[Applied]]:
+    return Call("PUT", "/v1/definitions", Page[Applied], body={"definitions": documents_of(definitions)})

@@ -11,6 +11,7 @@ import httpx2
 from pydantic import BaseModel
 
 from roundel import calls, handling
+from roundel.building import Built
 from roundel.connecting import Patience, http_options
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
@@ -30,6 +31,7 @@ from roundel_contracts.views import (
     RunSummary,
     RunView,
     StoredDefinition,
+    StrategyView,
     ThreadMessage,
 )
 
@@ -66,6 +68,9 @@ class Client:
 
     def models(self) -> Iterator[ModelView]:
         return self.pages(calls.list_models())
+
+    def strategies(self) -> Iterator[StrategyView]:
+        return self.pages(calls.list_strategies())
 
     def thread(self, id: str) -> Iterator[ThreadMessage]:
         """A thread's conversation, oldest first."""
@@ -190,7 +195,7 @@ class Runs:
 
     def start(
         self,
-        target: str | Mapping[str, Json],
+        target: str | Built | Mapping[str, Json],
         input: Json = None,
         *,
         thread: str | None = None,
@@ -200,7 +205,7 @@ class Runs:
         metadata: Mapping[str, Json] | None = None,
         idempotency_key: str | None = None,
     ) -> Run:
-        """Start a stored definition by name, or one that is given as a mapping."""
+        """Start a stored definition by name, or an `Agent`, a `Team` or a mapping for this run alone."""
         call = calls.start_run(
             target,
             input,
@@ -298,6 +303,6 @@ class Definitions:
     def get(self, name: str) -> StoredDefinition:
         return self._client.send(calls.get_definition(name))
 
-    def apply(self, definitions: Sequence[Mapping[str, Json]]) -> Sequence[Applied]:
+    def apply(self, definitions: Sequence[Built | Mapping[str, Json]]) -> Sequence[Applied]:
         """Store all of them, or none."""
         return self._client.send(calls.apply_definitions(definitions)).items

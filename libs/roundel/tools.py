@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import update_wrapper
@@ -74,6 +74,7 @@ class Tool(Generic[P, R]):
 
     reconciler: Callable[..., Any] | None = None
     reconciler_context_parameter: str | None = None
+    paths: tuple[str, ...] = ()
     previewer: tuple[Callable[..., Any], str | None] | None = None
     """With the name of its context parameter."""
     resource: Callable[..., object] | None = None
@@ -86,6 +87,7 @@ class Tool(Generic[P, R]):
         name: str | None,
         timeout_seconds: float | None = None,
         resource: Resource | None = None,
+        paths: Sequence[str] = (),
     ) -> None:
         update_wrapper(self, function)
         name = name or function.__name__
@@ -106,6 +108,9 @@ class Tool(Generic[P, R]):
         parameters.pop("title", None)
         description = inspect.getdoc(function) or ""
         self.spec = ToolSpec(name=name, description=description, parameters=parameters, effect=effect)
+        self.paths = (paths,) if isinstance(paths, str) else tuple(paths)
+        if strange := [each for each in self.paths if parameters["properties"].get(each, {}).get("type") != "string"]:
+            raise ValueError(f"The paths of {name} name {strange[0]!r}, which is none of its text parameters.")
         if resource is not None:
             self.resource = _resource_function(self, resource)
 
@@ -135,6 +140,7 @@ def tool(
     name: str | None = None,
     timeout_seconds: float | None = None,
     resource: Resource | None = None,
+    paths: Sequence[str] = (),
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(
     function: Any = None,
@@ -144,18 +150,20 @@ def tool(
     name: str | None = None,
     timeout_seconds: float | None = None,
     resource: Resource | None = None,
+    paths: Sequence[str] = (),
 ) -> Any:
     """Mark a function as a tool. Its signature is the schema, and its docstring tells the model what it does.
 
     A `read` or `idempotent` call whose worker dies is simply tried again. A `write` never is.
     Calls with the same `resource` run one at a time. It is a parameter's name, or a function that takes any of the
     parameters, and `ctx`, by name.
+    `paths` are the parameters that go to `ctx.path`. Permission rules see each as a plain path from the file root.
     """
     if function is None:
-        return lambda function: Tool(function, effect, name, timeout_seconds, resource)
+        return lambda function: Tool(function, effect, name, timeout_seconds, resource, paths)
     if not callable(function):
         raise TypeError(f"Write @tool(effect={function!r}).")
-    return Tool(function, effect, name, timeout_seconds, resource)
+    return Tool(function, effect, name, timeout_seconds, resource, paths)
 
 
 def _resource_function(tool: Tool[..., Any], resource: Resource) -> Callable[..., object]:

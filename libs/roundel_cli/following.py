@@ -14,7 +14,7 @@ from roundel_contracts.reviews import Review
 from roundel_contracts.views import Frame
 from roundel_core.timeline.frames import frame
 
-QUIET = ("handoff.", "step.succeeded", "step.started", "review.requested", "tool.held", "tool.admitted")
+QUIET = ("handoff.", "step.succeeded", "step.started", "review.requested", "tool.held", "tool.admitted", "strategy.")
 
 OnReview = Callable[[Client, Review], object]
 
@@ -37,6 +37,10 @@ class Voice:
 
     def finish(self, event: CloudEvent) -> bool:
         """Whether this ends an answer that it has given whole."""
+        if event.type == "model.completed" and self._request is None:
+            text = event.data["message"]["text"]  # It came too quickly for any delta.
+            if text and event.data["message"]["tool_calls"] and self._aloud and event.step == self._step:
+                self._request, self._written = event.data["request_seq"], 0
         if event.type not in ("model.completed", "model.failed") or event.data["request_seq"] != self._request:
             return False
         self._request = None

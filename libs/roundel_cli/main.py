@@ -152,6 +152,14 @@ def timeline(
 
 
 @app.command()
+def graph(name: str, as_json: AsJson = False) -> None:
+    """Print a stored definition as a Mermaid flowchart."""
+    from roundel_cli import definitions
+
+    definitions.graph(name, as_json)
+
+
+@app.command()
 def doctor(as_json: AsJson = False) -> None:
     """Check the project, the servers and the gateway."""
     from roundel_cli import doctor

@@ -2,6 +2,7 @@
 
 import sys
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -21,7 +22,8 @@ runs = _noun("runs", "List, show, steer, pause and cancel runs.")
 reviews = _noun("reviews", "See and decide what waits for a person. Alone, on a terminal, it is an inbox.")
 grants = _noun("grants", "See and revoke standing approvals.")
 tools = _noun("tools", "See the tools, and call one.")
-definitions = _noun("definitions", "See the stored agents and teams.")
+definitions = _noun("definitions", "See, export and import agents, skills, teams and workflows.")
+strategies = _noun("strategies", "See the ways in which a team can work.")
 models = _noun("models", "See the configured models.")
 threads = _noun("threads", "See a thread's conversation.")
 
@@ -178,17 +180,41 @@ def decide_review(
 @definitions.command("list")
 def list_definitions(as_json: AsJson = False) -> None:
     """List the stored definitions."""
-    from roundel_cli import resources
+    from roundel_cli import definitions
 
-    resources.list_definitions(as_json)
+    definitions.list_all(as_json)
 
 
 @definitions.command("show")
 def show_definition(name: str, as_json: AsJson = False) -> None:
     """Show a definition's latest version."""
-    from roundel_cli import resources
+    from roundel_cli import definitions
 
-    resources.show_definition(name, as_json)
+    definitions.show(name, as_json)
+
+
+@definitions.command("export")
+def export_definition(name: str, as_json: AsJson = False) -> None:
+    """Print a definition and all that it names, as one file."""
+    from roundel_cli import definitions
+
+    definitions.export(name, as_json)
+
+
+@definitions.command("import")
+def import_definitions(file: Annotated[Path, Argument(exists=True, dir_okay=False)], as_json: AsJson = False) -> None:
+    """Store what `export` printed: all or none."""
+    from roundel_cli import definitions
+
+    definitions.take_in(file, as_json)
+
+
+@strategies.command("list")
+def list_strategies(as_json: AsJson = False) -> None:
+    """List the strategies."""
+    from roundel_cli import definitions
+
+    definitions.list_strategies(as_json)
 
 
 @grants.command("list")

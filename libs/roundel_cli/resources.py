@@ -3,8 +3,6 @@
 from itertools import islice
 from typing import Literal, cast
 
-import yaml
-
 from roundel import Client
 from roundel_cli import absences, frames, reviewing, showing
 from roundel_cli.output import out, print_json, print_table, readable, safe, warn
@@ -145,23 +143,6 @@ def list_tools(as_json: bool) -> None:
         for t in tools
     )
     print_table(("TOOL", "EFFECT", "POOL", "ARGUMENTS", "DESCRIPTION"), rows, "No tools.")
-
-
-def list_definitions(as_json: bool) -> None:
-    stored = list(connect().definitions.list())
-    if as_json:
-        print_json(stored)
-        return
-    rows = ((each.name, each.kind, each.version, shorten(each.definition.description, 70)) for each in stored)
-    print_table(("NAME", "KIND", "VERSION", "DESCRIPTION"), rows, "No definitions. Store some with `roundel apply`.")
-
-
-def show_definition(name: str, as_json: bool) -> None:
-    stored = connect().definitions.get(name)
-    document = stored.definition.model_dump(mode="json", exclude_defaults=True)
-    print_json(stored) if as_json else print(
-        safe(yaml.safe_dump(document, sort_keys=False, allow_unicode=True)), end=""
-    )
 
 
 def _print_run(run: RunView, as_json: bool) -> None:

@@ -77,6 +77,7 @@ def _choose(client: Client, review: Review) -> Review | None:
 
 def explain_waiting(review: Review) -> None:
     how = "modify --value ANSWER" if review.kind == "question" else "approve"
+    how += f" --digest {review.digest}" if review.asked_digest else ""
     say(f"Waiting for a person. To decide: roundel reviews decide {review.id} {how} (or reject)")
 
 

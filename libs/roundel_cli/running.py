@@ -46,7 +46,10 @@ def run(
 
 def call_tool(name: str, arguments: str, as_json: bool) -> None:
     """As a run of its own, authorized and logged like any call. Its values go in as input, and so stay text."""
-    given = _input(arguments, as_text=False)
+    try:
+        given = parse(_input(arguments, as_text=True))
+    except BadValue as error:
+        raise Stop(f"The arguments are not a JSON object: {error}.") from None
     if not isinstance(given, dict):
         raise Stop("""Give the arguments as a JSON object, such as '{"expression": "6 * 7"}'.""")
     member = {"tool": name, "args": {key: f"${{input[{nth}]}}" for nth, key in enumerate(given)}}

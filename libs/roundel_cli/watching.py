@@ -37,7 +37,11 @@ async def watch(runtime: Runtime, seen: tuple[Stamps, Stamps]) -> None:
 
 def stamps(project: Path) -> tuple[Stamps, Stamps]:
     """The time and size of the operator's files, and of the definitions."""
-    operators = [*entries(project, "roundel.yaml", "roundel.yml", MCP_FILE), *files_in(project, "tools", (".py",))]
+    operators = [
+        *entries(project, "roundel.yaml", "roundel.yml", MCP_FILE),
+        *files_in(project, "tools", (".py",)),
+        *files_in(project, "strategies", (".py",)),
+    ]
     definitions = [file for folder, endings, _ in FOLDERS for file in files_in(project, folder, endings)]
     return _stamped(operators), _stamped(definitions)
 

@@ -2,7 +2,7 @@
 
 from datetime import UTC
 from typing import Literal, TypeAlias, get_args
-from unicodedata import normalize
+from unicodedata import category, normalize
 
 from pydantic import AwareDatetime, StrictBool, field_validator
 
@@ -42,7 +42,8 @@ def is_ours(principal: str) -> bool:
 
 def person(principal: str) -> str:
     """The same for every spelling of one name."""
-    return " ".join(normalize("NFKC", principal).casefold().split())
+    visible = "".join(each for each in normalize("NFKC", principal) if category(each) != "Cf")
+    return " ".join(visible.casefold().split())
 
 
 class Workspace(Authored):

@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from roundel_contracts.base import Authored, Json, Name
 from roundel_contracts.built_in_tools import HttpConfig, SandboxConfig, WebSearchConfig
@@ -24,6 +24,12 @@ class Rule(Authored):
     """A condition on `arguments`, as validated and with their defaults."""
     action: Action
     review: Policy = Field(default_factory=Policy)
+
+    @model_validator(mode="after")
+    def _asks_if_it_has_a_policy(self) -> "Rule":
+        if self.action != "ask" and self.review != Policy():
+            raise ValueError(f"With `action: {self.action}` nobody is asked. Make it `ask`, or remove `review`.")
+        return self
 
 
 class Permissions(Authored):

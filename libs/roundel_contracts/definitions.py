@@ -1,21 +1,29 @@
-"""Agents and teams, as data."""
+"""Agents, skills, teams and workflows, as data."""
 
-from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import Field, field_validator
+from pydantic import ConfigDict, Field, StrictBool, field_validator, model_validator
 
 from roundel_contracts.agent_options import Compression
 from roundel_contracts.base import Authored, Json, Name, Seconds, seldom
 from roundel_contracts.breakpoints import Breakpoints
 from roundel_contracts.budgets import Budget
+from roundel_contracts.gates import Gate
 from roundel_contracts.policies import Policy
-from roundel_contracts.problems import Path
 
 MAX_MEMBERS = 1000
 
-StepKind: TypeAlias = Literal["agent", "tool", "team", "review"]
+StepKind: TypeAlias = Literal["agent", "skill", "tool", "team", "review"]
+Condition: TypeAlias = dict[str, Json] | str
+"""Paths and what they must hold; or a sentence, for a model to judge."""
+RoleName: TypeAlias = Literal["researcher", "planner", "executor", "reviewer", "release", "synthesizer"]
+
+_Count = Annotated[int, Field(ge=1, le=MAX_MEMBERS, strict=True)]
+
+
+def _unless_none() -> Any:
+    return Field(default=None, exclude_if=lambda value: value is None)
 
 
 class StepOptions(Authored):
@@ -30,18 +38,54 @@ class StepOptions(Authored):
     budget: Budget | None = seldom(None)
     """For all its attempts, and all inside it. The run's own budget holds as well."""
     breakpoints: Breakpoints | None = seldom(None)
+    gates: tuple[Gate, ...] = seldom(())
+    """On its own output; or, beside a `strategy`, on its members'."""
 
 
-class Member(StepOptions):
-    """One of `agent`, `tool`, `team`, `strategy` or `review`, as a step of a team."""
+class Case(Authored):
+    when: Condition
+    then: "Member"
+
+
+class Arrangement(StepOptions):
+    """What a strategy is given. Each takes some of these keys."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    members: Annotated[tuple["Member", ...], Field(max_length=MAX_MEMBERS)] = seldom(())
+    when: Condition | None = _unless_none()
+    then: "Member | None" = seldom(None)
+    otherwise: "Member | None" = Field(default=None, alias="else", exclude_if=lambda value: value is None)
+    cases: Annotated[tuple[Case, ...], Field(max_length=MAX_MEMBERS)] = seldom(())
+    default: "Member | None" = seldom(None)
+    roles: dict[RoleName, "Member"] = seldom({})
+    max_retries: Annotated[int, Field(ge=0, le=100, strict=True)] | None = _unless_none()
+    """Of a pipeline's plan, and of its work. By default 2."""
+    tools: tuple[str, ...] | None = _unless_none()
+    workflows: tuple[Name, ...] | None = _unless_none()
+    """What a pipeline's plan may call. By default, all that there are."""
+    rounds: Annotated[int, Field(ge=1, le=100, strict=True)] | None = seldom(None)
+    """Of a debate. By default 3."""
+    confidence: Annotated[float, Field(ge=0, le=1, strict=True)] | None = _unless_none()
+    """At which a junior's answer stands. By default 0.7."""
+    gather: _Count | None = seldom(None)
+    """How many of the members are the first of two phases. By default, all but the last."""
+    options: dict[str, Json] = seldom({})
+    """For a strategy of your own."""
+
+
+class Member(Arrangement):
+    """One of `agent`, `skill`, `tool`, `team`, `workflow`, `strategy` or `review`, as a step of a team."""
 
     id: Name | None = None
     """Names the step, in paths and references. By default, the name of what it runs."""
     agent: Name | None = None
+    skill: Name | None = seldom(None)
     tool: Name | None = None
     team: Name | None = None
+    workflow: Name | None = seldom(None)
     strategy: Name | None = None
-    """With `members`, a team written in place."""
+    """A team written in place."""
     review: str | None = None
     """What a person is asked."""
     policy: Policy | None = seldom(None)
@@ -50,15 +94,25 @@ class Member(StepOptions):
     """Replaces the team's input and the earlier outputs. May hold references."""
     args: dict[str, Json] | None = None
     """A tool's arguments. May hold references."""
-    members: Annotated[tuple["Member", ...], Field(min_length=1, max_length=MAX_MEMBERS)] | None = None
+    for_each: str | list[Json] | None = _unless_none()
+    """A list, or a reference to one. The member runs once for each `${item}`."""
+    concurrency: _Count | None = seldom(None)
+    """Items at once. By default 50."""
+    max_failures: Annotated[int, Field(ge=0, strict=True)] | None = _unless_none()
+    """With more items failed than this, no more begin and the member fails. By default, any number may."""
 
     @property
     def kind(self) -> StepKind:
-        return "agent" if self.agent else "tool" if self.tool else "review" if self.review else "team"
+        kinds: tuple[StepKind, ...] = ("agent", "skill", "tool", "review")
+        return next((kind for kind in kinds if getattr(self, kind)), "team")
+
+    @property
+    def definition(self) -> str | None:
+        return self.agent or self.skill or self.team or self.workflow
 
     @property
     def name(self) -> str:
-        return self.agent or self.tool or self.team or self.strategy or "review"
+        return self.definition or self.tool or self.strategy or "review"
 
 
 class Agent(StepOptions):
@@ -80,7 +134,7 @@ class Agent(StepOptions):
     model: str = "default"
     """A model's name, a tier or an ability; or `inherit`, for that of the agent that started it."""
     max_iterations: Annotated[int, Field(ge=1, le=100_000, strict=True)] = 50
-    output_schema: dict[str, Json] | None = Field(default=None, exclude_if=lambda schema: schema is None)
+    output_schema: dict[str, Json] | None = _unless_none()
     """A JSON Schema. With it, the agent's output is the value that it answers with, and not its text."""
     compression: Compression | None = seldom(None)
     reminders: dict[Name, bool | dict[str, float]] = seldom({})
@@ -104,44 +158,91 @@ class Agent(StepOptions):
         return any(fnmatchcase(name, each) if "*" in each else name == each for each in self.tools)
 
 
-class Team(StepOptions):
+class Skill(Agent):
+    """A prompt that is answered once, with no tools. It may hold `${input…}`."""
+
+    kind: Literal["skill"] = "skill"  # type: ignore[assignment]
+
+
+class Team(Arrangement):
     """A strategy over members."""
 
     kind: Literal["team"] = "team"
     name: Name
     description: str = ""
     strategy: Name
-    members: Annotated[tuple[Member, ...], Field(min_length=1, max_length=MAX_MEMBERS)]
 
 
-Definition: TypeAlias = Annotated[Agent | Team, Field(discriminator="kind")]
+class Node(Member):
+    """A member with a place in a graph; or the graph's trigger, a condition or an output."""
+
+    id: Name
+    type: Literal["trigger", "agent", "skill", "tool", "team", "review", "condition", "output"]
+    trigger: Literal["manual", "cron", "webhook", "event"] | None = seldom(None)
+    """By default, what its other keys show. Any workflow can also be started by hand."""
+    cron: str | None = seldom(None)
+    timezone: str | None = seldom(None)
+    event: Annotated[str, Field(pattern=r"^[a-z_.*]{1,100}$")] | None = seldom(None)
+    """A type of event, or a glob. The trigger's `when` narrows it."""
+    value: Json = _unless_none()
+    """Of an output. May hold references. By default, what reaches it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _on_means_trigger(cls, node: Json) -> Json:
+        if not isinstance(node, dict) or "trigger" in node:
+            return node
+        return {"trigger" if key == "on" else key: value for key, value in node.items()}
+
+    @property
+    def works(self) -> bool:
+        return self.type not in ("trigger", "condition", "output")
+
+    @property
+    def started_by(self) -> str:
+        return self.trigger or ("cron" if self.cron else "event" if self.event else "manual")
+
+
+class Edge(Authored):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    source: Name = Field(alias="from")
+    to: Name
+    when: StrictBool | Condition | None = _unless_none()
+    """True or false, for how its source came out; or a condition of its own."""
+
+    @field_validator("when", mode="before")
+    @classmethod
+    def _in_words(cls, when: Json) -> Json:
+        words = {"true": True, "yes": True, "false": False, "no": False}
+        return words.get(when.lower(), when) if isinstance(when, str) else when
+
+
+class Workflow(Team):
+    """A graph of nodes; or a chain of `steps`."""
+
+    kind: Literal["workflow"] = "workflow"  # type: ignore[assignment]
+    strategy: Literal["graph"] = "graph"
+    nodes: Annotated[tuple[Node, ...], Field(max_length=MAX_MEMBERS)] = seldom(())
+    edges: Annotated[tuple[Edge, ...], Field(max_length=10 * MAX_MEMBERS)] = seldom(())
+    steps: Annotated[tuple[Member, ...], Field(max_length=MAX_MEMBERS)] = seldom(())
+
+
+Definition: TypeAlias = Annotated[Agent | Skill | Team | Workflow, Field(discriminator="kind")]
+DefinitionKind: TypeAlias = Literal["agent", "skill", "team", "workflow"]
+
+KINDS: dict[str, type[Agent] | type[Team]] = {"agent": Agent, "skill": Skill, "team": Team, "workflow": Workflow}
 
 
 def model_of(document: Json) -> type[Agent] | type[Team]:
     """What a document means to be. `kind` may be left out where the keys show it."""
     keys = document if isinstance(document, dict) else {}
-    is_team = keys["kind"] == "team" if "kind" in keys else "strategy" in keys or "members" in keys
-    return Team if is_team else Agent
+    if "kind" in keys:
+        return KINDS.get(str(keys["kind"]), Agent)
+    if "nodes" in keys or "steps" in keys:
+        return Workflow
+    return Team if "strategy" in keys or "members" in keys else Agent
 
 
-def member_ids(members: Sequence[Member]) -> list[str]:
-    """Each member's id. Those that have none and share a name become `name`, `name-2` and so on."""
-    taken = {member.id for member in members}
-    counts: dict[str, int] = {}
-    ids = []
-    for member in members:
-        chosen = member.id
-        while chosen is None:
-            count = counts[member.name] = counts.get(member.name, 0) + 1
-            candidate = member.name if count == 1 else f"{member.name}-{count}"
-            chosen = None if candidate in taken else candidate
-        taken.add(chosen)
-        ids.append(chosen)
-    return ids
-
-
-def walk(holder: Agent | Team | Member, path: Path = ()) -> Iterator[tuple[Path, Member]]:
-    """Every member written in a definition, however deep, with its place."""
-    for index, member in enumerate(() if isinstance(holder, Agent) else holder.members or ()):
-        yield (*path, "members", index), member
-        yield from walk(member, (*path, "members", index))
+Case.model_rebuild()
+Arrangement.model_rebuild()

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from roundel_contracts.base import Authored, Contract, Count, Json, Name, Seconds, seldom
 
@@ -88,12 +88,23 @@ class ModelConfig(Authored):
     breaker: BreakerConfig = Field(default_factory=BreakerConfig)
     caching: bool = True
     """Whether prompts are marked for the provider's cache."""
+    max_tokens_key: Literal["max_tokens", "max_completion_tokens"] | None = None
+    """For `openai-compatible`: what the server calls the limit on an answer. By default, by the model's name."""
     options: dict[str, Json] = Field(default_factory=dict)
     """Added to each request's body as they are, such as `temperature`, `reasoning` or `thinking`."""
     script: tuple[ScriptedReply, ...] = ()
     """For `scripted`: the Nth reply answers a conversation that has had N-1 replies."""
     rules: tuple[ReplyRule, ...] = ()
     """For `rules`: the first whose `when` holds gives the reply."""
+
+    @field_validator("options")
+    @classmethod
+    def _leave_the_limits_alone(cls, options: dict[str, Json]) -> dict[str, Json]:
+        """Budgets reserve for one answer of `max_output_tokens`."""
+        keys = [key for key in ("max_tokens", "max_completion_tokens", "max_output_tokens", "n") if key in options]
+        if keys:
+            raise ValueError(f"Take {keys[0]} out, and set the model's own max_output_tokens.")
+        return options
 
 
 class ModelSettings(Contract):
@@ -102,6 +113,7 @@ class ModelSettings(Contract):
     provider: str
     model: str | None = seldom(None)
     max_output_tokens: int | None = seldom(None)
+    max_tokens_key: str | None = seldom(None)
     caching: bool = seldom(False)
     json_mode: bool = seldom(False)
     """The provider can be told to keep to a JSON Schema."""

@@ -25,6 +25,7 @@ from roundel_contracts.views import (
     RunSummary,
     RunView,
     StoredDefinition,
+    StrategyView,
     Validation,
 )
 
@@ -150,6 +151,10 @@ class ListRuns(Request[Page[RunSummary]], Listing, name="orchestrator.list_runs"
     status: RunStatus | None = None
     target: str | None = None
     thread: str | None = None
+
+
+class ListStrategies(Request[Page[StrategyView]], name="orchestrator.list_strategies"):
+    """The built-in strategies, and the operator's."""
 
 
 class ListModels(Request[Page[ModelView]], name="orchestrator.list_models"):

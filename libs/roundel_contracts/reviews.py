@@ -48,6 +48,8 @@ class Review(Contract):
     """What `digest` was at first, once an edit has changed it."""
     requested_by: str
     """Who started the run."""
+    requested_via: str | None = seldom(None)
+    """The principal of the key that did so for them."""
     rules: tuple[str, ...] = seldom(())
     """The digests of the permission rules that ask."""
     grant: str | None = None

@@ -74,6 +74,8 @@ class Allowed(Contract):
 class OutcomeUnknown(Contract):
     answer: Literal["unknown"] = "unknown"
     reason: str
+    policy: Policy | None = None
+    """What today's rules ask of this call, if they ask. A grant does not cover running it again."""
     stages: tuple[Stage, ...] = ()
 
 

@@ -8,7 +8,7 @@ from roundel_contracts.base import PRINCIPAL_PATTERN, Authored, Contract, Failur
 from roundel_contracts.breakpoints import Breakpoints
 from roundel_contracts.budgets import Budget
 from roundel_contracts.conversation import ToolCall, TotalUsage
-from roundel_contracts.definitions import Definition, StepKind
+from roundel_contracts.definitions import Definition, DefinitionKind, StepKind
 from roundel_contracts.events.run import Packet
 from roundel_contracts.problems import Flaw
 from roundel_contracts.reviews import Decision, Review
@@ -46,6 +46,8 @@ class NewRun(Authored):
     """The name of a stored definition."""
     definition: dict[str, Json] | None = None
     """In place of `target`: an agent or a team, for this run alone."""
+    uses: Annotated[tuple[dict[str, Json], ...], Field(max_length=1000)] = ()
+    """More definitions for this run alone, which `definition` may name."""
     input: Json = None
     metadata: dict[str, Json] = Field(default_factory=dict)
     budget: Budget | None = None
@@ -59,6 +61,8 @@ class NewRun(Authored):
     def _one_thing_to_run(self) -> "NewRun":
         if (self.target is None) == (self.definition is None):
             raise ValueError("Give either `target` or `definition`.")
+        if self.uses and self.definition is None:
+            raise ValueError("`uses` goes with `definition`.")
         if self.on_busy == "steer" and _is_blank(self.input):
             raise ValueError("To steer, give the message as `input`.")
         return self
@@ -125,7 +129,15 @@ class StepView(Contract):
     attempt: int
     input: Json
     output: Json
+    success: bool | None
+    """Null until it has ended."""
+    confidence: float | None
+    """Only if its output states one."""
+    duration: float | None
+    """In seconds."""
     error: Failure | None
+    members: tuple[str, ...]
+    """The paths of the steps inside it."""
     started_at: Instant
     ended_at: Instant | None
 
@@ -137,6 +149,7 @@ class Transition(Contract):
 
 class HandoffView(Contract):
     id: str
+    run: str
     source: str
     target: str
     reason: str
@@ -209,7 +222,7 @@ class Frame(Contract):
 
 class StoredDefinition(Contract):
     name: str
-    kind: Literal["agent", "team"]
+    kind: DefinitionKind
     version: int
     definition: Definition
     stored_at: Instant
@@ -220,6 +233,19 @@ class DefinitionSet(Authored):
     """Definitions that may refer to each other. All are stored, or none."""
 
     definitions: tuple[dict[str, Json], ...] = Field(max_length=1000)
+
+
+class StrategyView(Contract):
+    name: str
+    description: str
+    version: int
+    built_in: bool = True
+    least: int = 0
+    most: int | None = None
+    """How many `members` it takes."""
+    needs: tuple[str, ...] = ()
+    takes: tuple[str, ...] = ()
+    """The other keys that it must, and may, be given."""
 
 
 class Applied(Contract):

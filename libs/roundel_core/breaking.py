@@ -20,6 +20,10 @@ class Breaker:
             return "closed"
         return "open" if now < self._opened_at + self._config.seconds else "half_open"
 
+    def opens_in(self, now: float) -> float:
+        """The seconds until it lets a call through."""
+        return 0 if self._opened_at is None else max(0, self._opened_at + self._config.seconds - now)
+
     def admits(self, now: float) -> bool:
         return self.state(now) != "open" and not self._probing
 

@@ -45,13 +45,13 @@ class OpenAICompatible:
             messages += _asked(turn) if isinstance(turn, UserTurn) else [_answered(turn, model)]
         # Where a schema becomes a grammar, it leaves the model no way to call a tool.
         schema = None if prompt.tools else answer_schema(prompt)
-        newer = _REFUSES_MAX_TOKENS.match(model) or "max_completion_tokens" in settings.options
+        usual = "max_completion_tokens" if _REFUSES_MAX_TOKENS.match(model) else "max_tokens"
         body = {
             "model": settings.model,
             "messages": messages,
             "tools": [_tool(tool) for tool in prompt.tools] or None,
             "response_format": schema and {"type": "json_schema", "json_schema": openai_format(schema)},
-            "max_completion_tokens" if newer else "max_tokens": settings.max_output_tokens,
+            settings.max_tokens_key or usual: settings.max_output_tokens,
             "stream_options": {"include_usage": True},
         }
         return with_options(body, settings.options)

@@ -54,7 +54,9 @@ class Served:
             while not self._breaker.admits(monotonic()):
                 if self.breaker == "open":
                     what = f"The breaker of {self.card.name} is open. Its last error was: {self._last_error}"
-                    raise ModelError(ErrorClass.UNAVAILABLE, what, advice="")
+                    raise ModelError(
+                        ErrorClass.UNAVAILABLE, what, advice="", retry_after=self._breaker.opens_in(monotonic())
+                    )
                 await asyncio.sleep(_PROBE_LOOK_SECONDS)
             probe, worked = self._breaker.begin(), None
             on_sent()

@@ -14,6 +14,7 @@ from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.explaining import explain
 from roundel_contracts.problems import Flaw, unknown
 from roundel_core.expressions import conditions
+from roundel_core.expressions.typed import misfits_in
 from roundel_project.findings import BadProject, Finding, Unreadable
 from roundel_project.mcp_servers import may_be_of, with_mcp_file
 from roundel_project.pools import pool_flaws
@@ -112,7 +113,4 @@ def permission_flaws(
         if not matched:
             yield Flaw.at((*here, "tool"), unknown("tool", rule.tool, tools))
             continue
-        known = {f"arguments.{name}" for spec in matched for name in spec.parameters.get("properties", {})}
-        for place, parts in conditions.paths_in(rule.when, (*here, "when")):
-            if (start := ".".join(parts[:2])) not in known and parts != ["arguments"]:
-                yield Flaw.at(place, unknown("path", start, known))
+        yield from misfits_in(rule.when, [spec.parameters for spec in matched], (*here, "when"))

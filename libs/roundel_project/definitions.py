@@ -1,4 +1,4 @@
-"""Reads the agents and teams of a project."""
+"""Reads the definitions of a project."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -10,7 +10,13 @@ from roundel_project import foreign_agents
 from roundel_project.findings import Finding, Unreadable
 from roundel_project.sources import MARKDOWN, YAML, Source, files_in, read_agent, read_team
 
-FOLDERS = (("agents", MARKDOWN, read_agent), (foreign_agents.FOLDER, MARKDOWN, read_agent), ("teams", YAML, read_team))
+FOLDERS = (
+    ("agents", MARKDOWN, "agent"),
+    (foreign_agents.FOLDER, MARKDOWN, "agent"),
+    ("skills", MARKDOWN, "skill"),
+    ("teams", YAML, "team"),
+    ("workflows", YAML, "workflow"),
+)
 
 
 @dataclass
@@ -43,7 +49,7 @@ class Definitions:
 
 def read_definitions(project: Path) -> Definitions:
     found = Definitions()
-    for folder, endings, read in FOLDERS:
+    for folder, endings, kind in FOLDERS:
         for file in files_in(project, folder, MARKDOWN + YAML):
             name = file.relative_to(project).as_posix()
             if file.suffix.lower() not in endings:
@@ -51,7 +57,7 @@ def read_definitions(project: Path) -> Definitions:
                     found.warnings.append(Finding(name, 1, "", f"Skipped: {folder} are {endings[0]} files."))
                 continue
             try:
-                document = read(file)
+                document = (read_agent if endings is MARKDOWN else read_team)(file, kind)
             except Unreadable as error:
                 found.errors.append(Finding(name, error.line, "", str(error)))
                 continue

@@ -1,18 +1,40 @@
-"""What an agent's definition can name besides tools: models, and installed reminder rules and compressors."""
+"""All that a definition can name: among it models, and the reminder rules and compressors that are installed."""
 
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from functools import cache
 from importlib.metadata import entry_points
 from typing import Any, get_args
 
 import structlog
 
+from roundel_contracts.configuration import Configuration
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.models import Ability, ModelConfig
+from roundel_contracts.views import StrategyView
 from roundel_core.agent.reminders import RULES, Rule
 from roundel_core.agent.routing import ALIASES
 from roundel_core.agent.summaries import COMPRESSORS, Compressor
+from roundel_core.checks import Surroundings
+from roundel_core.run.circumstances import MAX_NESTING
 
 logger = structlog.get_logger()
+
+
+def surroundings(
+    configuration: Configuration,
+    definitions: Mapping[str, Agent | Team],
+    tools: Mapping[str, ToolSpec],
+    strategies: Mapping[str, StrategyView],
+    max_nesting: int = MAX_NESTING,
+) -> Surroundings:
+    permissions = configuration.permissions
+    barred = [pattern for pattern, action in permissions.tools.items() if action == "deny"]
+    barred += [rule.tool for rule in permissions.rules if rule.action == "deny" and not rule.when]
+    denied = {name for pattern in barred for name in tools if fnmatchcase(name, pattern)}
+    models = model_choices(configuration.models)
+    return Surroundings(definitions, tools, models, max_nesting, reminder_rules(), compressors(), strategies, denied)
 
 
 def model_choices(models: Mapping[str, ModelConfig]) -> list[str]:

@@ -1,5 +1,6 @@
 """Agent files that were written for other agent tools, taken as they are. No list of tools is ever widened."""
 
+import fnmatch
 import re
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
@@ -35,7 +36,10 @@ _KEY_ALIASES = {
     "when": "description",
     "model_name": "model",
     "allowed-tools": "tools",
+    "allowed_tools": "tools",
     "allowedtools": "tools",
+    "disallowed-tools": "disallowedtools",
+    "disallowed_tools": "disallowedtools",
 }
 _DENIED = "disallowedtools"
 _KEYS = {*Agent.model_fields, *_KEY_ALIASES, _DENIED}
@@ -45,6 +49,7 @@ _TOOL = re.compile(r"[^\s,()]+(?:\([^)]*\))?")
 
 def read_front_matter(text: str, first_line: int) -> Document:
     """As YAML; and if its description is not that, with the description as plain text up to the next known key."""
+    text = re.sub(r"(?mi)^(tools:[ \t]*)\*[ \t]*$", r'\1"*"', text)
     try:
         document = read_yaml(text, first_line)
         if not isinstance(document.value, dict) or not any(map(_OF_EXAMPLES.fullmatch, document.value)):
@@ -92,12 +97,20 @@ def adapt(file: str, document: Document, tools: Collection[str], models: Collect
     for key in [key for key in agent if key not in Agent.model_fields or agent[key] is None]:
         if agent[key] is None:
             del agent[key]
-        elif not get_close_matches(key, Agent.model_fields, cutoff=0.85):  # One of ours, misspelt, stays an error.
+        elif not _may_be_ours(key):
             del agent[key]
             yield Flaw.at((key,), "Roundel has no use for this key.")
 
 
+def _may_be_ours(key: str) -> bool:
+    """A misspelt key of ours stays an error, as does any key that may be meant to limit the agent's tools."""
+    return "tool" in key.lower() or (key != "mode" and bool(get_close_matches(key, Agent.model_fields, cutoff=0.85)))
+
+
 def _adapt_tools(file: str, agent: dict[str, Json], tools: Collection[str]) -> Iterator[Flaw]:
+    if isinstance(switches := agent.get("tools"), dict) and all(isinstance(on, bool) for on in switches.values()):
+        by_lower = {name.lower(): name for name in TOOLS}
+        agent["tools"] = [by_lower.get(name, name) for name, on in switches.items() if on]
     wanted = _names(agent.get("tools", "*" if file.lower().startswith(f"{FOLDER}/") else None))
     denied = _names(agent.get(_DENIED))
     if wanted is None or denied is None:
@@ -105,11 +118,12 @@ def _adapt_tools(file: str, agent: dict[str, Json], tools: Collection[str]) -> I
         return
     agent.pop(_DENIED, None)
     ours = {name: _ours(name, tools) for name in wanted}
-    if lacking := [name for name, tool in ours.items() if tool != "*" and tool not in tools]:
+    if lacking := [name for name, tool in ours.items() if tool != "*" and not fnmatch.filter(tools, tool)]:
         yield Flaw.at(("tools",), f"The agent goes without what Roundel lacks: {', '.join(lacking)}.")
-    kept = list(tools) if denied and "*" in ours else [tool for tool in ours.values() if tool in (*tools, "*")]
-    barred = {_ours(name.partition("(")[0], tools).removesuffix("__*") for name in denied}
-    agent["tools"] = [tool for tool in dict.fromkeys(kept) if barred.isdisjoint((tool, tool.partition("__")[0], "*"))]
+    kept = ["*"] if "*" in ours and not denied else [it for each in ours.values() for it in fnmatch.filter(tools, each)]
+    barred = [_ours(name.partition("(")[0], tools) for name in denied]
+    gone = {tool for each in barred for pattern in (each, f"{each}__*") for tool in fnmatch.filter(tools, pattern)}
+    agent["tools"] = [tool for tool in dict.fromkeys(kept) if tool not in gone]
 
 
 def _ours(name: str, tools: Collection[str]) -> str:
@@ -126,8 +140,8 @@ def _names(listed: Json) -> list[str] | None:
 def _key_of(line: str) -> str | None:
     """A list of tools is never taken for part of a description, even if it is indented."""
     key, colon, _ = line.partition(":")
-    known = key.rstrip() in _KEYS or key.strip().lower() in ("tools", _DENIED, "allowedtools", "allowed-tools")
-    return key.strip() if colon and known else None
+    known = key.rstrip().lower() in _KEYS or re.fullmatch(r"\s*[a-z_-]*tools?\s*", key, re.IGNORECASE)
+    return key.strip().lower() if colon and known else None
 
 
 def _with_usual_keys(document: Document) -> Document:

@@ -11,10 +11,11 @@ from pydantic import ValidationError
 from roundel_contracts.base import Json
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.conversation import ToolSpec
-from roundel_contracts.definitions import Agent, walk
+from roundel_contracts.definitions import Agent
 from roundel_contracts.explaining import explain
 from roundel_contracts.mcp_servers import SEPARATOR, McpServer, tool_name
 from roundel_contracts.problems import Flaw
+from roundel_contracts.seats import walk
 from roundel_core.checks import parse
 from roundel_project.findings import Finding, Unreadable
 from roundel_project.sources import Source, entries, read_text

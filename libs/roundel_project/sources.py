@@ -59,22 +59,26 @@ def read_text(file: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_team(file: Path) -> Document:
-    return _named(read_yaml(read_text(file)), file, "team")
+def read_team(file: Path, kind: str = "team") -> Document:
+    return _named(read_yaml(read_text(file)), file, kind)
 
 
-def read_agent(file: Path) -> Document | None:
-    """None if the file has no front matter, and so is not an agent."""
+def read_agent(file: Path, kind: str = "agent") -> Document | None:
+    """None if the file has no front matter, and so is not an agent. A skill needs none."""
     text = read_text(file)
     parts = _FRONT_MATTER.match(text)
     if parts is None:
         if re.match(r"\s*---[ \t]*\n", text):
             raise Unreadable("The front matter never ends. Put a line of --- after it.")
-        return None
+        return (
+            _named(Document({"prompt": text.strip()}), file, kind)
+            if kind == "skill" and file.stem.lower() != "readme"
+            else None
+        )
     opening, front_matter, prompt = parts.groups()
     document = read_front_matter(front_matter, opening.count("\n") + 1)
     document.value = {} if document.value is None else document.value
-    document = _named(document, file, "agent")
+    document = _named(document, file, kind)
     if prompt.strip() and "prompt" in document.value:
         raise Unreadable("The prompt is both here and below. Keep one.", document.line_of(("prompt",)))
     document.value.setdefault("prompt", prompt.strip())

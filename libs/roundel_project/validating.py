@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from roundel_core.checks import Surroundings, check_all
+from roundel_core.checks import check_all
 from roundel_project.configuration import permission_flaws, read_configuration
 from roundel_project.definitions import read_definitions
-from roundel_project.extensions import compressors, model_choices, reminder_rules
+from roundel_project.extensions import model_choices, surroundings
 from roundel_project.findings import Finding
 from roundel_project.mcp_servers import taken_on_trust
 from roundel_project.outlines import outline
 from roundel_project.pools import missing_files
+from roundel_project.strategies import Strategies
 from roundel_project.tools import IMPORT_SECONDS, Lacking, load_tools
 
 
@@ -39,7 +40,9 @@ def validate(project: Path, import_seconds: float = IMPORT_SECONDS) -> Report:
     models = model_choices(configuration.models)
     found.adapt(specs, models)
     known = taken_on_trust(configuration.mcp_servers, found.documents) | specs
-    around = Surroundings({}, known, models, reminders=reminder_rules(), compressors=compressors())
+    strategies = Strategies(project)
+    errors += strategies.findings
+    around = surroundings(configuration, {}, known, strategies.known)
     checked = check_all(found.documents, around)
     for each, (_, flaws) in zip(found.sources, checked, strict=True):
         errors += each.locate(flaws)

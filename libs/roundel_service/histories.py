@@ -40,10 +40,11 @@ class Histories:
 
     async def _depends_on(self, id: str) -> str | None:
         (first, *later), _ = await self._log.read_entries(
-            id, 0, PAGE_EVENTS, ["run.started", "context.compressed"], None
+            id, 0, PAGE_EVENTS, ["run.started", "context.compressed", "run.succeeded"], None
         )
         start = from_json(first["payload"])
         summarised = any(
             row["step"] == start["target"] and "inherited" not in from_json(row["payload"]) for row in later
         )
+        summarised = summarised and later[-1]["type"] == "run.succeeded"
         return None if summarised else start.get("previous")

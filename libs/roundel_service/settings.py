@@ -78,6 +78,8 @@ class Settings(BaseSettings):
     """HTTP requests and event streams open on one gateway. Beyond it, 429."""
     pool: str = "default"
     """The pool whose tools this worker serves, or `*` for all, as in `roundel dev`."""
+    strategy_seconds: PositiveFloat = 10
+    """How long a strategy of the operator's may take to say what its team does next."""
     tool_slots: PositiveInt = 100
     """Tool calls that one worker executes at once."""
     tool_seconds: PositiveFloat = 120

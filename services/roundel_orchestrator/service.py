@@ -21,6 +21,7 @@ from roundel_orchestrator.runs.index import Index
 from roundel_orchestrator.runs.model_calls import ModelCalls
 from roundel_orchestrator.runs.owner import Owner
 from roundel_orchestrator.runs.shards import Shards
+from roundel_orchestrator.runs.strategy_calls import StrategyCalls
 from roundel_orchestrator.runs.threads import Threads
 from roundel_orchestrator.runs.tool_calls import ToolCalls
 from roundel_service.periodic import Chore, periodically
@@ -33,12 +34,12 @@ _ACTIVE = Gauge("roundel_runs_active", "Runs in memory that are not waiting for 
 @asynccontextmanager
 async def serve(runtime: Runtime) -> AsyncIterator[None]:
     shelf, catalogue, index, relay = Shelf(runtime.log), Catalogue(runtime), Index(runtime.log), Relay(runtime)
-    editor = Editor(runtime, shelf, catalogue)
     shards, equipment = Shards(runtime), Equipment(runtime)
+    editor = Editor(runtime, shelf, catalogue, equipment)
     owner = Owner(runtime, shards, equipment)
     model_calls, tool_calls = ModelCalls(runtime, owner, shards, equipment), ToolCalls(runtime, owner, catalogue)
     threads = Threads(runtime, owner)
-    owner.effects += [model_calls, tool_calls, threads]
+    owner.effects += [model_calls, tool_calls, threads, StrategyCalls(owner, equipment)]
     runtime.on_reload.append(equipment.reload)
     _ACTIVE.set_function(lambda: owner.runs.active)
 
@@ -56,6 +57,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     for_any_replica: Handlers = {
         requests.ListRuns: index.list,
         requests.ListModels: equipment.list_models,
+        requests.ListStrategies: equipment.list_strategies,
         requests.ApplyDefinitions: editor.apply,
         requests.ValidateDefinitions: editor.validate,
         requests.DeleteDefinition: editor.delete,

@@ -29,6 +29,10 @@ def vote(review: Review, ballot: Ballot, voter: Caller, now: Instant) -> list[Pa
         raise Refused(403, "not_eligible", reason)
     if ballot.digest is not None and ballot.digest != review.digest:
         raise Refused(409, "stale_digest", "The review is not what you saw. Read it again, and decide again.")
+    if ballot.digest is None and ballot.decision == "approve" and _may_have_missed_an_edit(review, voter):
+        raise Refused(
+            409, "stale_digest", "The review was edited. Read it again, and send its `digest` with your vote."
+        )
     if flaws := _flaws(review, ballot):
         raise invalid("invalid_decision", flaws)
     cast = Vote(principal=voter.principal, via=voter.via, decision=ballot.decision, at=now, feedback=ballot.feedback)
@@ -65,7 +69,14 @@ def with_vote(review: Review, voted: ReviewVoted) -> Review:
         return review.model_copy(update={"votes": (*others, cast)})
     key = next((key for key in _CONTENT if key in review.context), "output")
     context: dict[str, Json] = {"original": review.context.get(key), **review.context, key: voted.value}
-    context.pop("preview", None)
+    if "preview" in context:
+        context["preview"] = "No preview: the arguments have been edited."
+    if key == "arguments" and isinstance(voted.value, dict):
+        described = (review.value_schema or {}).get("properties", {})
+        usual = {
+            name: each["default"] for name, each in described.items() if isinstance(each, dict) and "default" in each
+        }
+        context["defaults"] = usual | context.get("defaults", {})
     edit = {"context": context, "value": voted.value, "digest": voted.digest, "asked_digest": _asked(review)}
     return review.model_copy(update={**edit, "votes": (cast,)})
 
@@ -95,6 +106,10 @@ def _asked(review: Review) -> str:
     return review.asked_digest or review.digest
 
 
+def _may_have_missed_an_edit(review: Review, voter: Caller) -> bool:
+    return bool(review.asked_digest) and all(person(each.principal) != person(voter.principal) for each in review.votes)
+
+
 def _side(vote: Vote) -> str:
     return "approve" if vote.decision == "modify" else vote.decision
 
@@ -110,6 +125,8 @@ def _why_not(review: Review, policy: Policy, voter: Caller) -> str | None:
         return f"Only these may decide this review: {', '.join(policy.approvers or ())}."
     if policy.exclude_requester and person(review.requested_by) in {person(voter.principal), person(voter.via or "")}:
         return f"{review.requested_by} started the run, so someone else must decide."
+    if policy.exclude_requester and review.requested_via and person(review.requested_via) == person(voter.principal):
+        return f"{review.requested_via} started the run for {review.requested_by}, so someone else must decide."
     return None
 
 

@@ -96,7 +96,7 @@ class Calls:
             early = passage.fail("execute", "worker_lost", f"Workers died {MAX_DELIVERIES} times on this call.")
         if call.check_only or call.pinned_effect == "read":
             return early or (passage.result() if await passage.execute() else self._timed_out(passage))
-        early = early or (_RESTORED if passage.doubtful else None)
+        early = early or (_RESTORED.model_copy(update={"policy": passage.policy}) if passage.doubtful else None)
         if early or not (passage.tool and passage.tool.resource):
             return await self._claimed(passage, early)
         try:
@@ -125,6 +125,8 @@ class Calls:
                     known = None if isinstance(found, bool) else found
                     answer = known or OutcomeUnknown(reason=_WORKER_DIED, stages=tuple(passage.stages))
             answer = answer or await self._execute(passage, claim)
+            if isinstance(answer, OutcomeUnknown):
+                answer = answer.model_copy(update={"policy": passage.policy})
             return answer and await self._claims.settle(passage.call, answer)
 
     async def _execute(self, passage: Passage, claim: Claim) -> Answer | None:

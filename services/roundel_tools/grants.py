@@ -2,6 +2,7 @@
 
 from roundel_contracts.access import person
 from roundel_contracts.events import Payload
+from roundel_contracts.events.run import ReviewDecided
 from roundel_contracts.events.workspace import GrantCreated, GrantRevoked
 from roundel_contracts.grants import Grant
 from roundel_contracts.problems import not_found
@@ -21,7 +22,7 @@ class Grants:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._database = runtime.database
-        self.projection = Projection(runtime.log, "grants", ["grant.*"], _apply)
+        self.projection = Projection(runtime.log, "grants", ["grant.*", "review.decided"], _apply)
 
     async def covering(self, call: CallTool, question: NeedsApproval) -> str | None:
         """The id of a grant in force that was given under every rule that now asks."""
@@ -57,10 +58,14 @@ class Grants:
 
 async def _apply(connection: Connection, records: list[Record]) -> None:
     for record in records:
+        if record.type == ReviewDecided.TYPE and b'"grant"' not in (record.payload or b""):
+            continue
         match record.event().data:
             case GrantCreated() as grant:
                 what = (grant.tool, grant.scope, grant.run, grant.review, grant.rules)
                 who = (grant.granted_by, person(grant.granted_by), grant.created_at, grant.expires_at)
                 await connection.execute(SQL["add_grant"], grant.id, record.workspace, record.position, *what, *who)
+            case ReviewDecided(grant=str(id)):
+                await connection.execute(SQL["confirm_grant"], id)
             case GrantRevoked(id=id):
                 await connection.execute(SQL["revoke_grant"], id, record.time)

@@ -4,11 +4,12 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from roundel_contracts.base import Json
-from roundel_contracts.configuration import Action, Permissions
+from roundel_contracts.configuration import Action, Permissions, Rule
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.policies import Policy, strictest
 from roundel_contracts.values import digest
 from roundel_core.expressions.conditions import holds
+from roundel_core.expressions.typed import misfits_in
 
 
 class Ruling(NamedTuple):
@@ -22,9 +23,7 @@ def judge(permissions: Permissions, tool: ToolSpec, arguments: dict[str, Json]) 
     """A deny anywhere wins. Otherwise a matching rule beats `tools`, and ask beats allow. Raises `ValueError`."""
     listed = [action for pattern, action in permissions.tools.items() if fnmatchcase(tool.name, pattern)]
     rules = [
-        rule
-        for rule in permissions.rules
-        if fnmatchcase(tool.name, rule.tool) and holds(rule.when, {"arguments": arguments})
+        rule for rule in permissions.rules if fnmatchcase(tool.name, rule.tool) and _matches(rule, tool, arguments)
     ]
     if "deny" in listed or any(rule.action == "deny" for rule in rules):
         return Ruling("deny")
@@ -37,3 +36,11 @@ def judge(permissions: Permissions, tool: ToolSpec, arguments: dict[str, Json]) 
     if tool.name in permissions.tools:  # Its own name says more than a glob does.
         return Ruling(permissions.tools[tool.name])
     return Ruling("ask" if "ask" in listed or (not listed and tool.effect != "read") else "allow")
+
+
+def _matches(rule: Rule, tool: ToolSpec, arguments: dict[str, Json]) -> bool:
+    """A rule that names this very tool, and could never hold for it, stops its calls and does not let them by."""
+    if rule.action != "allow" and rule.tool == tool.name:
+        for flaw in misfits_in(rule.when, [tool.parameters], ()):
+            raise ValueError(f"a rule for {tool.name} in roundel.yaml is wrong at {flaw}".removesuffix("."))
+    return holds(rule.when, {"arguments": arguments})

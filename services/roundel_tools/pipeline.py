@@ -13,9 +13,10 @@ import structlog
 from pydantic import BaseModel, ValidationError
 
 from roundel.tools import NOT_DONE, UNKNOWN, Tool, ToolContext, ToolError, UnknownOutcome
-from roundel_contracts.base import Failure
+from roundel_contracts.base import Failure, Json
 from roundel_contracts.configuration import Permissions
 from roundel_contracts.conversation import Stage, StageName
+from roundel_contracts.policies import Policy
 from roundel_contracts.problems import unknown
 from roundel_contracts.scrubbing import Scrubber
 from roundel_contracts.tool_calls import (
@@ -68,6 +69,7 @@ class Passage:
         self.tool = workshop.tools.get(call.tool)
         self.execution: Execution | None = None
         self.hold: Hold | None = None
+        self.policy: Policy | None = None
         self.grant: str | None = None
         """One that covers what this call would ask."""
         self.stages: list[Stage] = []
@@ -194,7 +196,10 @@ class Passage:
         call, permissions = self.call, self._workshop.permissions
         try:
             seen = as_json(self._arguments) if permissions.rules else {}
-            action, policy, rules = judge(permissions, self.tool.spec, seen)
+            action, policy, rules = judge(permissions, self.tool.spec, self._as_rules_see(seen))
+            self.policy = policy if action == "ask" else None
+        except ToolError as error:
+            return self.fail("authorize", "tool_error", str(error))
         except (TimeoutError, ValueError) as error:
             return self.fail("authorize", "denied", f"The permission rules could not be applied: {error}.")
         if action == "deny":
@@ -213,6 +218,14 @@ class Passage:
         if self.grant:
             self.stages[-1]["grant"] = self.grant
         return Allowed(stages=tuple(self.stages)) if call.check_only else None
+
+    def _as_rules_see(self, arguments: dict[str, Json]) -> dict[str, Json]:
+        """A path has one spelling for them. One that would be refused is refused now, before anyone is asked."""
+        assert self.tool and self._arguments
+        for name in self.tool.paths:
+            path = self.context.path(self._named_arguments()[name], write=self.tool.spec.effect != "read")
+            arguments = arguments | {name: path.relative_to(self.context.path(".")).as_posix()}
+        return arguments
 
     def _check_cancel(self, cancelled: Container[str]) -> Answer | None:
         if self.call.effect in cancelled:

@@ -57,6 +57,9 @@ INSERT INTO roundel.pool_listings VALUES ($1, $2) ON CONFLICT (pool) DO UPDATE S
 -- name: add_grant
 INSERT INTO roundel.grants VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12);
 
+-- name: confirm_grant
+UPDATE roundel.grants SET confirmed = true WHERE id = $1;
+
 -- name: revoke_grant
 UPDATE roundel.grants SET revoked_at = $2 WHERE id = $1;
 
@@ -66,7 +69,8 @@ SELECT * FROM roundel.grants WHERE workspace = $1 AND id = $2;
 -- name: list_grants
 -- With $3, only those that are in force then.
 SELECT * FROM roundel.grants
-WHERE workspace = $1 AND position > $2 AND ($3::timestamptz IS NULL OR (revoked_at IS NULL AND expires_at > $3))
+WHERE workspace = $1 AND position > $2 AND confirmed
+  AND ($3::timestamptz IS NULL OR (revoked_at IS NULL AND expires_at > $3))
 ORDER BY position LIMIT $4;
 
 -- name: covering_grant
@@ -74,5 +78,5 @@ ORDER BY position LIMIT $4;
 SELECT id FROM roundel.grants
 WHERE workspace = $1 AND tool = $2 AND (scope = 'workspace' OR run = $3)
   AND rules @> $4::text[] AND (cardinality(rules) = 0) = (cardinality($4::text[]) = 0)
-  AND person IS DISTINCT FROM $5 AND revoked_at IS NULL AND expires_at > $6
+  AND confirmed AND person IS DISTINCT FROM $5 AND revoked_at IS NULL AND expires_at > $6
 LIMIT 1;

@@ -15,6 +15,7 @@ from roundel_contracts.tool_calls import Allowed, Errored, NeedsApproval, Outcom
 from roundel_contracts.views import Frame, NewMessage, NewRun
 from roundel_core.agent.asking import prompt
 from roundel_core.agent.conversation import History
+from roundel_core.checks import Surroundings
 from roundel_core.run import inputs
 from roundel_core.run.circumstances import Circumstances
 from roundel_core.run.decide import advance
@@ -67,12 +68,16 @@ def assert_valid(prompt):
     assert prompt.messages[-1].role != "assistant", "the model is asked to answer itself"
 
 
+def pinned(documents):
+    return pin([model_of(each).model_validate(each) for each in documents], Surroundings({}, TOOLS | OWN_TOOLS, ()), {})
+
+
 class Story:
     def __init__(self, *documents, input=None, budget=None, breakpoints=None, history=History(), **circumstances):  # noqa: B008
         self.run, self.log, self.prompts = Run("run_" + "0" * 24), [], {}
         self.around = Circumstances(**{"models": models(), "max_events": 10_000, **circumstances})
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
-        start = pin([model_of(each).model_validate(each) for each in documents], TOOLS | OWN_TOOLS, {})
+        start = pinned(documents)
         new = NewRun(target=start.target, input=input, budget=budget, breakpoints=breakpoints)
         more = {key: getattr(new, key) for key in ("input", "budget", "breakpoints")}
         self.when(

@@ -99,7 +99,8 @@ def test_a_thread_goes_on_from_what_its_last_run_left():
 
 def test_an_input_that_no_model_would_take_does_not_fail_the_rest_of_its_thread():
     refused = working().when(model_fails(False, "model_request"))
-    assert [each.text for each in working(input="Next", history=history_after(refused.run)).prompt.messages] == ["Next"]
+    note, next = working(input="Next", history=history_after(refused.run)).prompt.messages
+    assert ("earlier request failed" in note.text, "stock" in note.text, next.text) == (True, False, "Next")
     unread = History((UserMessage(text="word " * 10_000),))
     assert working(input="Next", history=unread).when(model_says(SUMMARY)).prompt.messages[-1].text == "Next"
 

@@ -77,7 +77,7 @@ BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
         ({"teams/a.yaml": members("helper")}, ":4: members[0]: Give keys with values"),
         ({"teams/a.yaml": members("team: helper"), "agents/h.md": AGENT}, "Write `agent: helper`"),
         ({"teams/a.yaml": "name: a b\nstrategy: parallel\nmembers: [review: x]"}, ":1: name: Use 1 to 64"),
-        ({"teams/a.yaml": "strategy: parallel\n"}, "members: This key is required"),
+        ({"teams/a.yaml": "strategy: parallel\n"}, "members: parallel takes at least 1"),
         ({"teams/a.yaml": "members:\n\t- review: x\n"}, ":2: This line is indented with a tab"),
         ({"teams/a.yaml": "name: a\nname: b\n"}, ":2: The key 'name' is also on line 1"),
         ({"teams/a.yaml": "name: a\n---\nname: b\n"}, ":3: A second document"),

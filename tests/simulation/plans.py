@@ -5,9 +5,7 @@ import random
 
 from roundel_contracts.budgets import Budget
 from roundel_contracts.conversation import AssistantMessage, ToolCall
-from roundel_contracts.definitions import model_of
-from roundel_core.run.pinning import pin
-from tests.core.story import OWN_TOOLS, TOOLS, models
+from tests.core.story import OWN_TOOLS, TOOLS, models, pinned
 
 WINDOW = 1200
 _USUAL = {"context_window": WINDOW, "max_output_tokens": 100, "price": {"input": 10, "output": 40}}
@@ -46,7 +44,7 @@ def random_start(chance):
     documents = [{"name": "agent", "tools": "*", **options()}, {"name": "helper", "tools": "look, pay", **options()}]
     if chance.random() < 0.65:
         documents.insert(0, {"name": "team", **team(2), **options()})
-    start = pin([model_of(each).model_validate(each) for each in documents], TOOLS | OWN_TOOLS, {})
+    start = pinned(documents)
     return start.model_copy(update={"budget": (limits := budget(0.3)) and Budget(**limits)})
 
 

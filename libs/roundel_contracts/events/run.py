@@ -8,7 +8,7 @@ from roundel_contracts.base import Contract, Failure, Instant, Json, seldom
 from roundel_contracts.breakpoints import Stops
 from roundel_contracts.budgets import Budget, Reservation
 from roundel_contracts.conversation import AssistantMessage, Stage, ToolSpec, TotalUsage, Usage
-from roundel_contracts.definitions import Definition, StepKind
+from roundel_contracts.definitions import Definition, Member, StepKind
 from roundel_contracts.events.payload import Payload
 from roundel_contracts.models import ModelSettings
 from roundel_contracts.reviews import Approval, Review, Verdict
@@ -27,6 +27,8 @@ class RunStarted(Payload, type="run.started"):
     tools: dict[str, ToolSpec] = Field(default_factory=dict)
     budget: Budget | None = seldom(None)
     breakpoints: Stops | None = seldom(None)
+    workspace: str = seldom("")
+    """For its handoffs, if it can have any."""
     via: str | None = seldom(None)
     """The key's own principal, if it acted for the actor."""
     thread: str | None = seldom(None)
@@ -60,12 +62,28 @@ class RunFailed(RunEnded, type="run.failed"):
     """The run ended in a failure."""
 
     error: Failure
+    output: Json = seldom(None)
+    """What its target had to show for it."""
 
 
 class RunCancelled(RunEnded, type="run.cancelled"):
     """The run was stopped, and each of its open writes is revoked, settled or recorded as unknown."""
 
     reason: str
+
+
+class Brief(Contract):
+    """What a strategy asks of a member, besides its input."""
+
+    note: str = seldom("")
+    """An agent is told this last."""
+    ungated: bool = seldom(False)
+    """Its team's gates are not about this step."""
+    all_tools: bool = seldom(False)
+    shared: bool = seldom(False)
+    """Its input is its system prompt, and so a prefix that all members share."""
+    written: Member | None = seldom(None)
+    """A member that is not one of the team's own, such as a step of a plan."""
 
 
 class StepStarted(Payload, type="step.started"):
@@ -83,6 +101,7 @@ class StepStarted(Payload, type="step.started"):
     deadline: Instant | None = None
     effect: str | None = seldom(None)
     """For a sub-agent, the call of `task` that it answers."""
+    brief: Brief | None = seldom(None)
 
 
 class StepInterrupted(Payload, type="step.interrupted"):
@@ -101,6 +120,8 @@ class StepFailed(Payload, type="step.failed"):
     """The step failed, and has no attempts left."""
 
     error: Failure
+    output: Json = seldom(None)
+    """What it had to show, such as an answer that missed a gate."""
 
 
 class StepSkipped(Payload, type="step.skipped"):
@@ -123,6 +144,41 @@ class RetryScheduled(Payload, type="retry.scheduled"):
     """Set if only a call of this model is tried again, and not the whole step."""
     review: str | None = seldom(None)
     """Set if a person sent the step back."""
+    members: tuple[str, ...] = seldom(())
+    """Set if the team itself goes on, and has this work done again as new steps."""
+
+
+class GateEvaluated(Payload, type="gate.evaluated"):
+    """The step's output was held against a gate."""
+
+    name: str
+    metric: str
+    value: float | None
+    """Null if the output has no such number, which fails."""
+    min: float | None
+    max: float | None
+    required: bool
+    passed: bool
+
+
+class PlanCreated(Payload, type="plan.created"):
+    """A pipeline has a plan, which its reviewer will now judge."""
+
+    id: str
+    version: int
+    steps: tuple[dict[str, Json], ...]
+
+
+class StrategyRequested(Payload, type="strategy.requested"):
+    """A strategy of the operator's is asked, in a process of its own, what its team does next."""
+
+    strategy: str
+
+
+class StrategyAnswered(Payload, type="strategy.answered"):
+    """It has answered. The events that follow are what it said."""
+
+    request_seq: int
 
 
 class BudgetHeld(Payload, type="budget.held"):
@@ -321,6 +377,15 @@ class Packet(Contract):
     objective: str
     summary: str
     """Of the earlier outputs that it is given."""
+    workspace: str
+    workflow: dict[str, str]
+    """The `team` that it works in, and that team's `strategy`."""
+    constraints: dict[str, Json] = seldom({})
+    """Its own time, budget and gates."""
+    instructions: str = seldom("")
+    reviewer_notes: str = seldom("")
+    retry: int = seldom(0)
+    """How often this work was done before."""
 
 
 class HandoffEvent(Payload):

@@ -38,7 +38,7 @@ class InboxDecided(Payload, Verdict, type="inbox.decided"):
 
 
 class GrantCreated(Payload, Grant, type="grant.created"):
-    """An approval was remembered. It is committed with the vote that gave it."""
+    """An approval was remembered. It counts once the run's `review.decided` names it."""
 
 
 class GrantRevoked(Payload, type="grant.revoked"):

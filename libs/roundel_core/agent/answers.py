@@ -19,6 +19,16 @@ def value_of(answer: str) -> Json:
         raise
 
 
+def json_in(output: Json) -> Json:
+    """The value that a text holds, if it is JSON. Anything else, as it is."""
+    if not isinstance(output, str) or not (output.lstrip().startswith(("{", "[", '"')) or "```" in output):
+        return output
+    try:
+        return value_of(output)
+    except BadValue:
+        return output
+
+
 def mismatch(answer: str, schema: dict[str, Json]) -> str | None:
     """What is wrong with an answer, in words for the model."""
     try:
@@ -32,9 +42,8 @@ def confidence_of(output: Json) -> float | None:
     if isinstance(output, str):
         if said := _CONFIDENCE.search(output.strip()[-200:]):
             return float(said[1]) / (100 if said[2] else 1)
-        try:
-            output = value_of(output)
-        except BadValue:
-            return None
+        output = json_in(output)
     given = output.get("confidence") if isinstance(output, dict) else None
+    if isinstance(given, str) and re.fullmatch(r"[0-9]{0,3}\.?[0-9]{1,20}", given):
+        return float(given)
     return given if isinstance(given, int | float) and not isinstance(given, bool) else None

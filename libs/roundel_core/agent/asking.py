@@ -48,7 +48,10 @@ def back_off(run: Run, mind: Mind, model: Model, now: Instant) -> Next:
 
 def for_a_turn(run: Run, step: Step, mind: Mind, model: Model, first: Model, now: Instant) -> Next:
     conversation = mind.conversation
-    settings = _settings(mind, model, output_tokens(step, model), mind.agent.output_schema is not None)
+    written, window = output_tokens(step, model), model.card.context_window
+    if written and window and conversation.tokens + written > window:  # Some servers refuse a sum that is over.
+        written = max(1, int(0.9 * (window - conversation.tokens)))
+    settings = _settings(mind, model, written, mind.agent.output_schema is not None)
     most = conversation.most_tokens(model.card.name) + (_HIDDEN_TOKENS if mind.tools else 0)
     request = e.ModelRequested(
         model=model.card.name,
@@ -112,6 +115,7 @@ def _settings(mind: Mind, model: Model, output_tokens: int | None, json: bool) -
         "provider": config.provider,
         "model": config.model,
         "max_output_tokens": output_tokens,
+        "max_tokens_key": config.max_tokens_key,
         "caching": config.caching,
         "json_mode": json and "json" in model.card.abilities,
         "options": config.options,

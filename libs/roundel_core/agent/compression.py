@@ -20,6 +20,7 @@ MAX_OVERFLOWS = 3
 
 _USUAL = Compression()
 _SHORTEST_CLIP = 200
+_LEAST_WINDOW = 1000
 
 
 class Window(NamedTuple):
@@ -30,17 +31,27 @@ class Window(NamedTuple):
 
 def window_of(step: Step, mind: Mind, model: Model) -> Window | None:
     """None while it is not known. The answer must fit too."""
-    tokens = model.card.context_window
-    if tokens is None and mind.ceiling is None:
+    tokens, ceiling = model.card.context_window, mind.ceilings.get(model.card.name)
+    if ceiling and not mind.overflows and ceiling < (tokens // 4 if tokens else _LEAST_WINDOW):
+        ceiling = None  # That was a stray error, and the model has answered since.
+    if tokens is None and ceiling is None:
         return None
     at, limits = (mind.agent.compression or _USUAL).at, []
     if tokens:
         limits.append(
             Window(tokens, min(int(at * tokens), tokens - min(asking.output_tokens(step, model) or 0, tokens // 2)))
         )
-    if mind.ceiling:
-        limits.append(Window(mind.ceiling, int(at * mind.ceiling)))
+    if ceiling:
+        limits.append(Window(ceiling, int(at * ceiling)))
     return min(limits, key=lambda window: window.limit)
+
+
+def can_hold(mind: Mind, model: Model) -> bool:
+    """Whether its window has room for what cannot be summarised."""
+    conversation, window = mind.conversation, model.card.context_window
+    if window is None or conversation.tokens < window:
+        return True
+    return conversation.fixed + sum(map(size_of, _unread(conversation))) < window * conversation.bytes_a_token
 
 
 def too_long(mind: Mind, window: Window) -> Failure | None:

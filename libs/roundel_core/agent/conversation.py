@@ -9,8 +9,10 @@ from roundel_contracts.values import as_text
 from roundel_core.agent import wording
 
 BYTES_A_TOKEN = 4
-"""Until a provider has counted. Its count is believed down to half of this."""
+"""Until a provider has counted."""
 
+_TELLING_BYTES = 4000
+"""The count of a shorter prompt is mostly the provider's own additions."""
 _FRAME_BYTES = 16
 _IMAGE_BYTES = 6400
 
@@ -47,6 +49,8 @@ class Conversation:
     fixed: int = 0
     size: int = 0
     """In bytes. `fixed` is the preamble's part of it."""
+    reasoning: int = 0
+    """The bytes of opaque fields. A provider may bill them when they come back, until it has counted them."""
     has_images: bool = False
     counted: Count = field(default_factory=Count)
     bytes_a_token: float = BYTES_A_TOKEN
@@ -64,22 +68,26 @@ class Conversation:
     def tokens(self) -> int:
         """An estimate, of all that a request would hold."""
         estimate = self.counted.tokens + (self.size - self.counted.bytes) / self.bytes_a_token
+        estimate += 0 if self.counted.model else self.reasoning / BYTES_A_TOKEN
         return int(max(estimate, self.size / BYTES_A_TOKEN)) + 1
 
     def most_tokens(self, model: str) -> int:
         """No tokenizer makes more than one token of a byte."""
         known = self.counted if self.counted.model == model else Count()
-        return known.tokens + self.size - known.bytes
+        return known.tokens + self.size - known.bytes + (0 if known.model else self.reasoning)
 
     def add(self, message: Message) -> None:
         self.messages.append(message)
         self.said.append(message)
         self.size += size_of(message)
+        self.reasoning += _reasoning_in(message)
         self.has_images |= message.role == "user" and bool(message.images)
 
     def count(self, model: str, tokens: int) -> None:
         self.counted = Count(model, self.size, tokens)
-        self.bytes_a_token = min(BYTES_A_TOKEN, max(BYTES_A_TOKEN / 2, self.size / tokens))
+        self.bytes_a_token = min(
+            BYTES_A_TOKEN, max(BYTES_A_TOKEN / 2 if self.size < _TELLING_BYTES else 1, self.size / tokens)
+        )
 
     def compress(self, compressed: e.ContextCompressed) -> None:
         self._replace(self.after(compressed))
@@ -93,6 +101,7 @@ class Conversation:
 
     def _replace(self, messages: list[Message]) -> None:
         self.messages, self.size = messages, self.fixed + sum(map(size_of, messages))
+        self.reasoning = sum(map(_reasoning_in, messages))
         self.has_images = any(message.role == "user" and message.images for message in messages)
 
 
@@ -105,6 +114,10 @@ def size_of(message: Message) -> int:
     if message.role == "assistant":
         return size + sum([len(call.to_bytes()) for call in message.tool_calls])
     return size + (len(message.call_id) if message.role == "tool" else _IMAGE_BYTES * len(message.images))
+
+
+def _reasoning_in(message: Message) -> int:
+    return len(message.opaque.to_bytes()) if message.role == "assistant" and message.opaque else 0
 
 
 def clip(message: Message, most: int) -> Message:

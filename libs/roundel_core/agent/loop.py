@@ -20,6 +20,8 @@ def proceed(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
         return []
     if step.interrupt:
         return endings.stop(step, step.interrupt, now)
+    if mind.flaw:
+        return endings.fail(step, mind.flaw, now)
     if run.progress.retries.get(step.path, now) > now:
         return []
     may_go_on = mind.iterations < mind.agent.max_iterations
@@ -41,7 +43,8 @@ def _turn(run: Run, step: Step, mind: Mind, now: Instant, around: Circumstances)
     line = asking.line_up(step, mind, around)
     if isinstance(line, Failure):
         return line
-    model, first = routing.choose(line, mind.failures), line[0]
+    roomy = [each for each in line if compression.can_hold(mind, each)] if len(line) > 1 else line
+    model, first = routing.choose(roomy or line, mind.failures), line[0]
     if isinstance(model, Failure):  # If that was at a summary, the agent can still do without.
         window = compression.window_of(step, mind, first) if mind.summary_tries else None
         return compression.without_model(mind, window, around) if window else model

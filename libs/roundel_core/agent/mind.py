@@ -23,6 +23,9 @@ class Mind:
     """What it asks for: a name, a tier or an ability."""
     tools: dict[str, ToolSpec]
     conversation: Conversation
+    flaw: Failure | None = None
+    """Why its first message could not be made."""
+    cached_tokens: int = 0
     iterations: int = 0
     """The answers that this attempt has had."""
     mismatches: int = 0
@@ -36,8 +39,8 @@ class Mind:
     backed_off: bool = False
     """The last of them has had its wait scheduled."""
 
-    ceiling: int | None = None
-    """A provider found a prompt of so many tokens too long."""
+    ceilings: dict[str, int] = field(default_factory=dict)
+    """By model: it found a prompt of so many tokens too long."""
     overflows: int = 0
     """How often in a row."""
     overflow: Failure | None = None

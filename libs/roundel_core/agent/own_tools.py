@@ -10,7 +10,8 @@ from roundel_contracts.reviews import Review
 from roundel_contracts.values import as_text
 from roundel_core.run import handoffs, outcomes, reviews
 from roundel_core.run.circumstances import Circumstances
-from roundel_core.run.state import Call, Next, Run, Step
+from roundel_core.run.state import Call, Next, Run, Step, options_of
+from roundel_core.strategies.work import Task
 
 
 def proceed(run: Run, step: Step, call: Call, now: Instant, around: Circumstances) -> Next:
@@ -48,7 +49,15 @@ def _task(run: Run, step: Step, call: Call, max_nesting: int) -> Next:
         message = f"Sub-agents nest at most {max_nesting} deep (ROUNDEL_MAX_NESTING). Do this yourself."
         return [outcomes.failed(call, Failure(code="too_deep", message=message))]
     path = f"{step.path}/{name}-{len(step.children) + 1}"
-    created = handoffs.create(run, step, path, prompt, (), f"{step.name} gave it a task")
+    created = handoffs.create(
+        run,
+        step,
+        path,
+        prompt,
+        Task(prompt),
+        f"{step.name} gave it a task",
+        options_of(None, run.start.definitions[name]),
+    )
     started = e.StepStarted(kind="agent", name=name, input=prompt, effect=call.effect)
     return [Event(data, path) for data in (created, e.HandoffAccepted(id=created.id), started)]
 
@@ -70,6 +79,6 @@ def _question(run: Run, step: Step, call: Call, now: Instant) -> e.ReviewRequest
         run, step, now, Policy(), {"question": question, **({"choices": choices} if choices else {})},
         kind="question",
         message=question,
-        options=("modify", "approve", "reject", "abort"),
+        options=("modify", "reject", "abort") if choices else ("modify", "approve", "reject", "abort"),
         effect=call.effect,
     )  # fmt: skip

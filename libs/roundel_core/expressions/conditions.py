@@ -109,6 +109,8 @@ def flaws_in(condition: Json, path: Path = ()) -> Iterator[Flaw]:
 def _operand_flaw(name: str, operand: Json) -> str | None:
     if name not in _OPERATORS:
         return unknown("operator", name, _OPERATORS)
+    if name == "$eq" and isinstance(operand, dict) and operand and all(f"${key}" in _OPERATORS for key in operand):
+        return f"Write ${next(iter(operand))}: an operator begins with $."
     if name in ("$in", "$nin") and not isinstance(operand, list):
         return "Give a list here."
     if name == "$exists" and not isinstance(operand, bool):
@@ -118,13 +120,13 @@ def _operand_flaw(name: str, operand: Json) -> str | None:
     return patterns.flaw_in(operand) if name == "$regex" else None
 
 
-def paths_in(condition: dict[str, Json], path: Path = ()) -> Iterator[tuple[Path, list[str]]]:
-    """Each path that a condition without flaws looks up, with its place."""
+def tests_in(condition: dict[str, Json], path: Path = ()) -> Iterator[tuple[Path, list[str], dict[str, Json]]]:
+    """Each path that a condition without flaws looks up, with its place and its operators."""
     for key, test in condition.items():
         if key == "$not":
-            yield from paths_in(test, (*path, key))
+            yield from tests_in(test, (*path, key))
         elif key in ("$and", "$or"):
             for index, each in enumerate(test):
-                yield from paths_in(each, (*path, key, index))
+                yield from tests_in(each, (*path, key, index))
         else:
-            yield (*path, key), split(key)
+            yield (*path, key), split(key), _operators(test)

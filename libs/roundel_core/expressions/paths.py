@@ -1,7 +1,7 @@
 """Dotted paths into JSON values."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from roundel_contracts.base import Json
 
@@ -16,7 +16,7 @@ def split(path: str) -> list[str]:
 def look_up(value: Json, parts: Sequence[str]) -> Json:
     """What is at the path, or `MISSING`."""
     for part in parts:
-        if isinstance(value, dict) and part in value:
+        if isinstance(value, Mapping) and part in value:
             value = value[part]
         elif isinstance(value, list) and re.fullmatch("[0-9]{1,9}", part) and int(part) < len(value):
             value = value[int(part)]

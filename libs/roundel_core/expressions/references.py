@@ -1,7 +1,7 @@
-"""`${input…}` and `${steps.ID.output…}`. They are filled in once: what they insert is never read again."""
+"""`${input…}`, `${steps.ID.output…}`, `${item…}` and `${index}`. What they insert is never read again."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from roundel_contracts.base import Json
@@ -21,37 +21,37 @@ class BadReference(ValueError):
 @dataclass(frozen=True, slots=True)
 class Reference:
     text: str
+    root: str
     step: str | None
-    """None for the input."""
     parts: tuple[str, ...]
 
     @classmethod
     def parse(cls, text: str) -> "Reference":
         match split(text.strip()):
-            case ["input", *parts] if all(parts):
-                return cls(text, None, tuple(parts))
+            case ["input" | "item" | "index" as root, *parts] if all(parts):
+                return cls(text, root, None, tuple(parts))
             case ["steps", step, "output", *parts] if all(parts):
-                return cls(text, step, tuple(parts))
+                return cls(text, "steps", step, tuple(parts))
         raise BadReference(
             f"${{{text[:100]}}} is not a reference. Write ${{input…}} or ${{steps.ID.output…}}, "
             "or $${ for the characters themselves."
         )
 
 
-def fill(template: Json, source: Callable[[str | None], Json]) -> Json:
-    """Fill in a template. `source` gives a step's output, the input for None, or `MISSING`."""
-
+def fill(template: Json, facts: Mapping[str, Json]) -> Json:
+    """Fill in a template. The facts have `input` and `steps`, and within a `for_each` also `item` and `index`."""
     room = MAX_FILLED_CHARS
 
     def value_of(text: str) -> Json:
         nonlocal room
         reference = Reference.parse(text)
-        whole = source(reference.step)
+        whole = look_up(facts, ("steps", reference.step, "output") if reference.step else (reference.root,))
         if whole is MISSING:
-            raise BadReference(f"${{{text}}} names the step {reference.step!r}, which has not finished.")
+            what = f"the step {reference.step!r}, which has not finished" if reference.step else "what is not here"
+            raise BadReference(f"${{{text}}} names {what}.")
         value = look_up(whole, reference.parts)
         if value is MISSING:
-            where = "the input" if reference.step is None else f"the output of {reference.step!r}"
+            where = f"the {reference.root}" if reference.step is None else f"the output of {reference.step!r}"
             raise BadReference(f"${{{text}}} finds nothing: {where} has no {'.'.join(reference.parts)!r}.")
         room -= len(as_text(value))
         if room < 0:

@@ -4,6 +4,7 @@ from typing import Any
 
 from roundel_contracts.base import Failure, Instant, Json
 from roundel_contracts.breakpoints import Stops
+from roundel_contracts.definitions import MAX_MEMBERS
 from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.policies import Policy, strictest
@@ -33,6 +34,7 @@ def stand(run: Run, step: Step, now: Instant) -> Next | None:
     if not manual and not before:
         return None
     schema = run.start.tools[step.name].parameters if step.kind == "tool" else None
+    schema = {"type": "array", "maxItems": MAX_MEMBERS} if step.fan else schema
     return [
         _ask(
             run, step, now, [*before, *manual], {"name": step.name, "input": step.input},
@@ -103,7 +105,7 @@ def _applies(step: Step, at: str, setting: str | None) -> bool:
 def _is_named(step: Step, at: str, stops: Stops) -> bool:
     if isinstance(stops.manual, bool):
         return stops.manual and at == step.path
-    return step.path in stops.manual or step.key in stops.manual
+    return step.path in stops.manual or step.id in stops.manual
 
 
 def _ask_after(run: Run, step: Step, now: Instant, asking: list[Stops], context: Json, **fields: Any) -> Payload:

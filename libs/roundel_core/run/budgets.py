@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from roundel_contracts.base import Failure, Instant
-from roundel_contracts.budgets import Amounts, Measure
+from roundel_contracts.budgets import Measure
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.policies import Policy
@@ -57,9 +57,14 @@ def _at_limit(run: Run, step: Step, account: Account, measure: Measure, wanted: 
         kind="budget",
         message=f"{_shortfall(account, measure, wanted, now)} May it have {_amount(measure, more)} more?",
         options=("approve", "reject", "modify", "abort"),
-        value_schema=Amounts.model_json_schema() | {"minProperties": 1},
+        value_schema=_top_up_schema(account, measure),
     )  # fmt: skip
     return [Event(asked, account.step), *_hold(step, account, "A person is asked for a top-up.")]
+
+
+def _top_up_schema(account: Account, measure: Measure) -> dict[str, object]:
+    amounts = {name: {"type": "number", "exclusiveMinimum": 0, "maximum": 1e9} for name in account.limits}
+    return {"type": "object", "properties": amounts, "required": [measure], "additionalProperties": False}
 
 
 def _exceeded(account: Account, measure: Measure, wanted: float, now: Instant) -> Failure:

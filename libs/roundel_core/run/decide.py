@@ -4,12 +4,26 @@ from itertools import islice
 
 from roundel_contracts.access import AGENT, RUNTIME
 from roundel_contracts.base import Failure, Instant
+from roundel_contracts.definitions import StepKind
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.reviews import Verdict
 from roundel_contracts.tool_calls import Errored, Returned
 from roundel_core.agent import loop
-from roundel_core.run import breakpoints, budgets, calls, endings, handoffs, inputs, reviews, steering, teams
+from roundel_core.run import (
+    breakpoints,
+    budgets,
+    calls,
+    endings,
+    fanning,
+    gates,
+    handoffs,
+    inputs,
+    members,
+    reviews,
+    steering,
+    teams,
+)
 from roundel_core.run.circumstances import Circumstances
 from roundel_core.run.evolve import evolve
 from roundel_core.run.state import CANCELLED, Next, Run, Step
@@ -25,10 +39,12 @@ def advance(run: Run, input: inputs.Input, now: Instant, around: Circumstances) 
     events = decide(run, input, now)
     if events and isinstance(input, inputs.Start) and input.history:
         run.history = input.history
+    if events and isinstance(input, inputs.Evaluated):
+        run.evaluations[input.request_seq].move = None if run.progress.paused else input.move
     while True:
         for event in events:
             event.seq, event.time = run.progress.seq + 1, now
-            if isinstance(event.data, e.ReviewRequested):
+            if type(event.data) is e.ReviewRequested:
                 event.data = reviews.in_turn(run, event.data)
             evolve(run, event)
             step = run.steps.get(event.step)
@@ -65,6 +81,8 @@ def decide(run: Run, input: inputs.Input, now: Instant) -> list[Event]:
             return steering.withdraw(run, input)
         case _ if run.ended:
             return []
+        case inputs.Evaluated(seq) if seq in run.evaluations:
+            return [Event(e.StrategyAnswered(request_seq=seq), run.evaluations[seq].path)]
         case inputs.Begin() if not run.steps:
             return [_first_step(run.start, now)]
         case inputs.Decided(verdict):
@@ -99,29 +117,31 @@ def proceed(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
     if step.status == "retrying" and step.interrupt:
         return endings.stop(step, step.interrupt, now)
     if step.status == "retrying":
-        return [teams.attempt_at(step, now)] if run.progress.retries[step.path] <= now else []
-    if not step.breakpoints:
-        return _work(run, step, now, around)
-    standing = breakpoints.stand(run, step, now)
-    return breakpoints.intercept(run, step, _work(run, step, now, around), now) if standing is None else standing
+        return [members.attempt_at(step, now)] if run.progress.retries[step.path] <= now else []
+    if step.breakpoints and (standing := breakpoints.stand(run, step, now)) is not None:
+        return standing
+    next = _work(run, step, now, around)
+    next = gates.intercept(step, next) if step.gates else next
+    return breakpoints.intercept(run, step, next, now) if step.breakpoints else next
 
 
 def _work(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
     match step.kind:
-        case "agent":
+        case "agent" | "skill":
             return loop.proceed(run, step, now, around)
         case "tool":
             return calls.proceed_as_step(run, step, now, around)
         case "team":
-            return teams.proceed(run, step, now)
+            return fanning.proceed(run, step, now) if step.fan else teams.proceed(run, step, now)
         case "review":
             return reviews.proceed_as_step(run, step, now)
 
 
 def _first_step(start: e.RunStarted, now: Instant) -> Event:
     root = start.definitions[start.target]
-    deadline = teams.deadline(root.kind, root, now)
-    return Event(e.StepStarted(kind=root.kind, name=root.name, input=start.input, deadline=deadline), root.name)
+    kind: StepKind = "team" if root.kind == "workflow" else root.kind
+    deadline = members.deadline(kind, root, now)
+    return Event(e.StepStarted(kind=kind, name=root.name, input=start.input, deadline=deadline), root.name)
 
 
 def _tool_answered(run: Run, input: inputs.ToolAnswered, now: Instant) -> list[Event]:

@@ -1,6 +1,6 @@
 """How an attempt ends when it does not succeed, and how the run ends with its root step."""
 
-from roundel_contracts.base import Failure, Instant, later
+from roundel_contracts.base import Failure, Instant, Json, later
 from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
 from roundel_core.run.state import CANCELLED, Next, Run, Step
@@ -9,8 +9,8 @@ FIRST_RETRY_SECONDS = 1
 LONGEST_RETRY_SECONDS = 60
 
 
-def fail(step: Step, error: Failure, now: Instant) -> Next:
-    return [retry(step, error, now) or e.StepFailed(error=_placed(error, step))]
+def fail(step: Step, error: Failure, now: Instant, output: Json = None) -> Next:
+    return [retry(step, error, now) or e.StepFailed(error=_placed(error, step), output=output)]
 
 
 def retry(step: Step, error: Failure, now: Instant) -> Payload | None:
@@ -29,7 +29,7 @@ def stop(step: Step, cause: Failure, now: Instant) -> Next:
 def end_run(run: Run) -> Payload:
     root, usage = run.root, run.progress.usage
     if root.error:
-        return e.RunFailed(error=root.error, usage=usage)
+        return e.RunFailed(error=root.error, output=root.output, usage=usage)
     if root.status == "cancelled":
         assert root.interrupt
         return e.RunCancelled(reason=root.interrupt.message, usage=usage)

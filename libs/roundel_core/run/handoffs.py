@@ -1,8 +1,7 @@
 """Every passing of work to a member is a handoff, whose states follow that member's step."""
 
-from collections.abc import Sequence
-
 from roundel_contracts.base import Json
+from roundel_contracts.definitions import StepOptions
 from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.ids import derived_id
@@ -10,6 +9,7 @@ from roundel_contracts.masking import mask
 from roundel_contracts.values import as_text, shorten
 from roundel_contracts.views import HandoffStatus, StepStatus
 from roundel_core.run.state import Run, Step
+from roundel_core.strategies.work import Task
 
 _OBJECTIVE_CHARS = 500
 _OUTPUT_CHARS = 200
@@ -24,8 +24,10 @@ _FOLLOWS: dict[StepStatus, tuple[HandoffStatus, type[e.HandoffEvent]]] = {
 }
 
 
-def create(run: Run, team: Step, target: str, input: Json, earlier: Sequence[str], reason: str) -> e.HandoffCreated:
-    outputs = [run.steps[path] for path in earlier[-_OUTPUTS:]]
+def create(
+    run: Run, team: Step, target: str, input: Json, task: Task, reason: str, options: StepOptions
+) -> e.HandoffCreated:
+    outputs = [run.steps[path] for path in task.earlier[-_OUTPUTS:]]
     objective = "" if input is None else shorten(as_text(mask(input)), _OBJECTIVE_CHARS)
     summary = "\n".join(f"{step.key}: {shorten(as_text(mask(step.output)), _OUTPUT_CHARS)}" for step in outputs)
     source = outputs[-1] if outputs else team
@@ -35,14 +37,25 @@ def create(run: Run, team: Step, target: str, input: Json, earlier: Sequence[str
         target=target,
         reason=reason,
         summary=f"{source.key} hands over to {target.rpartition('/')[2]}",
-        packet=e.Packet(objective=objective, summary=summary),
+        packet=e.Packet(
+            objective=objective,
+            summary=summary,
+            workspace=run.start.workspace,
+            workflow={"team": team.path, "strategy": team.strategy or ("for_each" if team.fan else "task")},
+            constraints=options.model_dump(
+                mode="json", include={"timeout_seconds", "budget", "gates"}, exclude_none=True
+            ),
+            instructions=shorten(task.brief.note, _OBJECTIVE_CHARS) if task.brief else "",
+            reviewer_notes=shorten(task.notes, _OBJECTIVE_CHARS),
+            retry=task.retry,
+        ),
     )
 
 
 def follow(run: Run, step: Step) -> Payload | None:
     """The event that brings a step's handoff up to date, if it is behind."""
     handoff = run.handoffs.get(step.path)
-    if handoff is None or handoff.status == "rejected":
+    if handoff is None or handoff.status == "rejected" or (step.ended and step.superseded):
         return None
     id, status = handoff.created.id, shown_status(run, step)
     if status not in _FOLLOWS:

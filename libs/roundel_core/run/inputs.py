@@ -9,6 +9,7 @@ from roundel_contracts.reviews import Verdict
 from roundel_contracts.tool_calls import Answer
 from roundel_contracts.views import NewMessage
 from roundel_core.agent.conversation import History
+from roundel_core.strategies.keyed import Move
 
 
 @dataclass(slots=True)
@@ -33,6 +34,12 @@ class ModelAnswered:
 class ToolAnswered:
     request_seq: int
     answer: Answer
+
+
+@dataclass(slots=True)
+class Evaluated:
+    request_seq: int
+    move: Move
 
 
 @dataclass(slots=True)
@@ -82,5 +89,17 @@ class Wake:
 
 
 Input: TypeAlias = (
-    Start | Begin | ModelAnswered | ToolAnswered | Decided | Cancel | Pause | Steer | Withdraw | Halt | Restored | Wake
+    Start
+    | Begin
+    | ModelAnswered
+    | ToolAnswered
+    | Evaluated
+    | Decided
+    | Cancel
+    | Pause
+    | Steer
+    | Withdraw
+    | Halt
+    | Restored
+    | Wake
 )

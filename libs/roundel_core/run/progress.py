@@ -96,6 +96,8 @@ def _review_closed(progress: Progress, event: Event, data: e.ReviewDecided | e.R
 
 def _timers_changed(progress: Progress, event: Event, data: object) -> None:
     progress.begun = True
+    if isinstance(data, e.RetryScheduled) and data.members:
+        return
     progress.retries.pop(event.step, None)
     if not (isinstance(data, e.RetryScheduled) and data.model):  # That is a wait within an attempt.
         progress.deadlines.pop(event.step, None)
@@ -140,6 +142,8 @@ _HANDLERS: dict[str, Callable[[Progress, Event, Any], None]] = {
     **dict.fromkeys(("model.completed", "model.failed"), _model_answered),
     **dict.fromkeys(("tool.completed", "tool.failed", "tool.held", "tool.admitted"), _tool_answered),
     "run.started": _started,
+    "strategy.requested": _requested,
+    "strategy.answered": _tool_answered,
     "budget.held": _held,
     **dict.fromkeys(("run.paused", "run.resumed"), _paused),
     **dict.fromkeys(("review.requested", "review.queued"), _review_opened),

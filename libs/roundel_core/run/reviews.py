@@ -84,7 +84,7 @@ def approval(run: Run, step: Step, call: Call, answer: NeedsApproval, now: Insta
 
 
 def doubt(run: Run, step: Step, call: Call, answer: OutcomeUnknown, now: Instant) -> Payload:
-    approved = call.approval.policy if call.approval else Policy()
+    approved = answer.policy or (call.approval.policy if call.approval else Policy())
     policy = approved.model_copy(update={"timeout_seconds": None, "on_timeout": "reject"})
     return ask(
         run, step, now, policy, {"tool": call.tool, "arguments": call.arguments, "idempotency_key": call.key},
@@ -104,12 +104,13 @@ def refusal(review: Review, what: str) -> Failure:
 
 def _manual(run: Run, step: Step, now: Instant) -> Payload:
     team, previous = run.steps[step.above], run.steps[step.given[-1]] if step.given else None
-    assert team.team and team.team.members and step.index is not None
-    policy = team.team.members[step.index].policy or Policy()
+    assert step.member
+    policy = step.member.policy or Policy()
     policy = policy.model_copy(update={"timeout_seconds": policy.timeout_seconds or step.options.timeout_seconds})
-    redoable = previous and previous.above == step.above and previous.kind != "review"
+    redoable = previous and previous.above == step.above and previous.kind != "review" and not previous.superseded
+    output = previous.output if previous else team.input[int(step.key)] if team.fan else team.input
     return ask(
-        run, step, now, policy, {"output": previous.output if previous else team.input},
+        run, step, now, policy, {"output": output},
         kind="manual",
         message=as_text(step.input),
         options=("approve", "reject", *(["retry"] if redoable else []), "modify", "abort"),
@@ -126,6 +127,7 @@ def ask(
         context=context,
         policy=policy,
         requested_by=run.started_by,
+        requested_via=run.start.via,
         digest=digest([fields["kind"], fields["message"], context]),
         created_at=now,
         expires_at=later(now, policy.timeout_seconds),

@@ -1,6 +1,6 @@
 """A run as its events have left it. Only `evolve` changes any of this."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -10,15 +10,20 @@ from roundel_contracts.conversation import Effect, Stage, ToolMessage
 from roundel_contracts.definitions import Agent, Member, StepKind, StepOptions, Team
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
+from roundel_contracts.gates import Gate
 from roundel_contracts.reviews import Approval, Review
 from roundel_contracts.views import ENDED, HandoffStatus, MessageView, RetryView, StepStatus
 from roundel_core.agent.conversation import History
 from roundel_core.agent.mind import Mind
 from roundel_core.run.accounts import Account
 from roundel_core.run.progress import Progress
+from roundel_core.strategies.keyed import JUDGE, Move
+from roundel_core.strategies.work import Seat
 
 CANCELLED = "cancelled"
 """The code of the failure that stops a step without making it a failed one."""
+
+NO_BRIEF = e.Brief()
 
 _ENDED = ENDED | {"skipped"}
 
@@ -76,11 +81,21 @@ class Step:
     name: str
     index: int | None
     options: StepOptions
+    member: Member | None
     team: Team | Member | None
     """The team that it runs: named, or written in place."""
     input: Json
     given: tuple[str, ...]
     started_at: Instant
+    id: str
+    """Its member's, by which references know it."""
+    brief: e.Brief
+    seats: Sequence[Seat] = ()
+    fan: Member | None = None
+    """With `for_each`, what runs for each item."""
+    gates: tuple[Gate, ...] = ()
+    """On its own output."""
+    member_gates: tuple[Gate, ...] = ()
     depth: int = 0
     """How many agents are above it, as a sub-agent."""
     mind: Mind | None = None
@@ -121,6 +136,28 @@ class Step:
     children: dict[str, "Step"] = field(default_factory=dict)
     open_children: int = 0
     waves: int = 0
+    failures: int = 0
+    due_again: dict[str, None] = field(default_factory=dict)
+    """These two are of a fan's items."""
+    recorded: set[str] = field(default_factory=set)
+    """What its strategy has put in the log."""
+    asking: int | None = None
+    """The open request to a strategy of the operator's."""
+    move: Move | None = None
+    """Its answer. No event holds this: it is made at once, or else asked for again."""
+    corrected: Review | None = None
+    """The `review:` member's verdict that replaced its output, for all that come after."""
+    gated_at: int = 0
+    superseded: bool = False
+    """Its team has had its work done again, by another step."""
+
+    @property
+    def passed_on(self) -> Json:
+        return self.corrected.value if self.corrected else self.output
+
+    @property
+    def strategy(self) -> str | None:
+        return self.team.strategy if self.team else None
 
     @property
     def ended(self) -> bool:
@@ -148,6 +185,8 @@ class Run:
     """Set before its first step is folded, wherever its prompts are needed. Its view does not depend on it."""
     progress: Progress = field(default_factory=Progress)
     steps: dict[str, Step] = field(default_factory=dict)
+    evaluations: dict[int, Step] = field(default_factory=dict)
+    """The teams that wait for a strategy of the operator's."""
     requests: dict[int, tuple[Step, Call | None]] = field(default_factory=dict)
     """Who waits for each open request. A model's request has no `Call`."""
     doubts: dict[int, tuple[Step, Call]] = field(default_factory=dict)
@@ -192,8 +231,8 @@ class Run:
 
     def roster(self, agent: Agent) -> list[Agent]:
         """Those that an agent may give a task to."""
-        pinned = [each for each in self.start.definitions.values() if isinstance(each, Agent)]
-        return [each for each in pinned if not agent.agents or each.name in agent.agents]
+        pinned = [each for each in self.start.definitions.values() if isinstance(each, Agent) and each.kind == "agent"]
+        return [each for each in pinned if each.name in agent.agents or not (agent.agents or each.name == JUDGE.name)]
 
     def team_of(self, step: Step) -> Step | None:
         return self.steps.get(step.above)
@@ -204,15 +243,16 @@ class Run:
         return (own or (member.kind != "review" and team.options.on_error)) == "continue"
 
     def definition_of(self, member: Member) -> Agent | Team | None:
-        name = member.agent or member.team
-        return self.start.definitions[name] if name else None
+        return self.start.definitions[member.definition] if member.definition else None
 
 
 def options_of(member: Member | None, definition: Agent | Team | None) -> StepOptions:
-    """What a member says wins over what its definition says."""
+    """What a member says wins over what its definition says. With `for_each`, most of that is for each item."""
+    if member and member.for_each is not None:
+        return StepOptions(on_error=member.on_error, budget=member.budget)
     sources = [source for source in (definition, member) if source]
     said = {key: value for source in sources for key in _OPTIONS if (value := getattr(source, key)) is not None}
-    return StepOptions(**said)
+    return StepOptions(**said | {"gates": tuple(gate for source in sources for gate in source.gates)})
 
 
 _OPTIONS = tuple(StepOptions.model_fields)

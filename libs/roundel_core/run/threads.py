@@ -1,27 +1,32 @@
 """What a run leaves to the next one of its thread. It is worked out from their logs, and stored in neither."""
 
-from collections.abc import Sequence
-
 from roundel_contracts.conversation import AssistantMessage, Message
 from roundel_contracts.values import as_text
 from roundel_core.agent import wording
-from roundel_core.agent.conversation import History
+from roundel_core.agent.conversation import History, size_of
 from roundel_core.run.state import Run
+
+TEAM_MESSAGES = 40
+TEAM_BYTES = 16_000
+"""No one agent owns a team's thread, and so none summarises it. Its members see only so much of its end."""
 
 
 def history_after(run: Run) -> History:
-    """An agent leaves its whole conversation; a team adds only what it was asked and what it answered.
+    """An agent that answered leaves its whole conversation; a team, what it was asked and what it answered.
 
-    An input that no model would take is left out, or it would fail every later run too.
+    A run that gave no answer leaves only a note of that, and of what it did. Its request must not be taken up
+    unasked, and whatever made it fail must not fail every later run.
     """
     root = run.steps.get(run.start.target)
-    if root and root.mind:
-        conversation = root.mind.conversation
-        untouched = not root.mind.compressions and all(message.role == "user" for message in conversation.said)
-        if untouched and root.error and not root.error.retryable:
-            return run.history
-        return History(_answered(conversation.messages), conversation.preamble)
-    return History((*run.history.messages, *said(run)), run.history.preamble)
+    if root is None:
+        return run.history
+    if root.mind and root.status == "succeeded":
+        return History(tuple(root.mind.conversation.messages), root.mind.conversation.preamble)
+    added = said(run) if root.status == "succeeded" else wording.unfinished(said(run), run.progress.status)
+    messages = (*run.history.messages, *added)
+    return History(
+        messages if root.mind else _end_of(messages), run.history.preamble if root.mind else History().preamble
+    )
 
 
 def said(run: Run) -> tuple[Message, ...]:
@@ -35,7 +40,8 @@ def said(run: Run) -> tuple[Message, ...]:
     return wording.opening(root.input, ()), *answer
 
 
-def _answered(messages: Sequence[Message]) -> tuple[Message, ...]:
-    """A run that could not be read to its end may leave calls without results."""
-    dangling = isinstance(last := messages[-1], AssistantMessage) and last.tool_calls
-    return tuple(messages[:-1] if dangling else messages)
+def _end_of(messages: tuple[Message, ...]) -> tuple[Message, ...]:
+    """From a user's message on, and at least the last."""
+    starts = [nth for nth, message in enumerate(messages) if message.role == "user"]
+    recent = (nth for nth in starts if len(messages) - nth <= TEAM_MESSAGES)
+    return messages[next((nth for nth in recent if sum(map(size_of, messages[nth:])) <= TEAM_BYTES), starts[-1]) :]

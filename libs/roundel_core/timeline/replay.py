@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from roundel_contracts.records import Record
 from roundel_contracts.views import HandoffView, RunView, StepView, SubagentStatus, SubagentView, Transition
+from roundel_core.agent.answers import confidence_of
 from roundel_core.agent.conversation import History
 from roundel_core.run.evolve import evolve
 from roundel_core.run.handoffs import shown_status
@@ -56,7 +57,7 @@ def view(run: Run) -> RunView:
         created_at=run.created_at,
         ended_at=run.ended_at,
         steps=tuple(_step(run, step) for step in run.steps.values()),
-        handoffs=tuple(map(_handoff, run.handoffs.values())),
+        handoffs=tuple(handoff_view(run, each) for each in run.handoffs.values()),
         reviews=tuple(review for id, review in run.reviews.items() if id not in run.never_asked),
         retries=tuple(run.retries),
         messages=tuple(run.messages.values()),
@@ -86,12 +87,16 @@ def _step(run: Run, step: Step) -> StepView:
         attempt=step.attempt,
         input=step.input,
         output=step.output,
+        success=step.status == "succeeded" if step.ended else None,
+        confidence=confidence_of(step.output),
+        duration=(step.ended_at - step.started_at).total_seconds() if step.ended_at else None,
         error=step.error,
+        members=tuple(child.path for child in step.children.values()),
         started_at=step.started_at,
         ended_at=step.ended_at,
     )
 
 
-def _handoff(handoff: Handoff) -> HandoffView:
+def handoff_view(run: Run, handoff: Handoff) -> HandoffView:
     history = tuple(Transition(status=status, at=at) for status, at in handoff.history)
-    return HandoffView(**dict(handoff.created), status=handoff.status, history=history)
+    return HandoffView(**dict(handoff.created), run=run.id, status=handoff.status, history=history)

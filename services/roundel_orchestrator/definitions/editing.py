@@ -16,13 +16,15 @@ from roundel_contracts.views import Applied, Page, StoredDefinition, Validation
 from roundel_core.checks import Surroundings, check_all, names_used
 from roundel_orchestrator.definitions.catalogue import Catalogue
 from roundel_orchestrator.definitions.shelf import MAX_DEFINITIONS, Shelf, stream_of
-from roundel_project.extensions import compressors, model_choices, reminder_rules
+from roundel_orchestrator.runs.equipment import Equipment
+from roundel_project.extensions import surroundings
 from roundel_service.runtime import Runtime
 
 
 class Editor:
-    def __init__(self, runtime: Runtime, shelf: Shelf, catalogue: Catalogue) -> None:
+    def __init__(self, runtime: Runtime, shelf: Shelf, catalogue: Catalogue, equipment: Equipment) -> None:
         self._runtime = runtime
+        self.equipment = equipment
         self._shelf = shelf
         self._catalogue = catalogue
 
@@ -86,8 +88,8 @@ class Editor:
 
     def surroundings(self, stored: Mapping[str, StoredDefinition], tools: Mapping[str, ToolSpec]) -> Surroundings:
         known = {name: each.definition for name, each in stored.items()}
-        models = model_choices(self._runtime.configuration.models)
-        return Surroundings(known, tools, models, self._runtime.settings.max_nesting, reminder_rules(), compressors())
+        runtime, strategies = self._runtime, self.equipment.strategies.known
+        return surroundings(runtime.configuration, known, tools, strategies, runtime.settings.max_nesting)
 
     async def stored(self, workspace: str) -> dict[str, StoredDefinition]:
         await self._shelf.projection.catch_up()

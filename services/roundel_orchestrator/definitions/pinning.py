@@ -10,7 +10,7 @@ from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.events.run import RunStarted
 from roundel_contracts.problems import Flaw, Refused, invalid, not_found
 from roundel_contracts.views import NewRun, StoredDefinition
-from roundel_core.checks import check
+from roundel_core.checks import check, unknown_stops
 from roundel_core.run.pinning import closure, pin
 from roundel_orchestrator.definitions.catalogue import Catalogue
 from roundel_orchestrator.definitions.editing import Editor
@@ -41,6 +41,14 @@ class Pinner:
             if refused.code != "invalid_definition":
                 raise
             start = await self._pinned(workspace, new, await self._catalogue.refresh())  # A tool may be new.
+        if new.breakpoints and (flaws := unknown_stops(list(start.definitions.values()), new.breakpoints)):
+            raise invalid("invalid_request", flaws)
+        alone = (
+            len(start.definitions) == 1
+            and isinstance(start.definitions[start.target], Agent)
+            and "task" not in start.tools
+        )
+        start = start if alone else start.model_copy(update={"workspace": workspace})
         return start.model_copy(
             update={key: getattr(new, key) for key in ("input", "metadata", "budget", "breakpoints", "thread")}
         )
@@ -48,9 +56,9 @@ class Pinner:
     async def _pinned(self, workspace: str, new: NewRun, tools: Mapping[str, ToolSpec]) -> RunStarted:
         if new.target is None:
             assert new.definition is not None
-            return await self._inline(workspace, new.definition, tools)
+            return await self._inline(workspace, [{"name": "inline", **new.definition}, *new.uses], tools)
         head = await self._runtime.log.stream_head(Stream(workspace, stream_of(workspace)))
-        basis = (head, tools, self._runtime.configuration)
+        basis = (head, tools, self._runtime.configuration, self._editor.equipment.strategies)
         remembered = self._remembered.pop((workspace, new.target), None)
         if remembered is None or remembered.basis != basis:
             remembered = _Remembered(basis, await self._named(workspace, new.target, tools))
@@ -63,23 +71,34 @@ class Pinner:
         stored = await self._editor.stored(workspace)
         if target not in stored:
             raise not_found("definition", target, stored)
-        return self._pin(stored[target].definition, stored, tools)
+        return self._pin(stored[target].definition, {}, stored, tools)
 
-    async def _inline(self, workspace: str, document: Json, tools: Mapping[str, ToolSpec]) -> RunStarted:
+    async def _inline(self, workspace: str, documents: list[Json], tools: Mapping[str, ToolSpec]) -> RunStarted:
         stored = await self._editor.stored(workspace)
-        definitions, flaws = self._editor.check([{"name": "inline", **document}], stored, tools)
+        definitions, flaws = self._editor.check(documents, stored, tools)
         if flaws:
-            raise invalid("invalid_definition", [Flaw.at(("definition", *f.path[2:]), f.message) for f in flaws])
-        root = definitions[0]
-        return self._pin(root, {name: each for name, each in stored.items() if name != root.name}, tools)
+            raise invalid("invalid_definition", list(map(_in_the_request, flaws)))
+        own = {each.name: each for each in definitions}
+        return self._pin(definitions[0], own, {name: each for name, each in stored.items() if name not in own}, tools)
 
     def _pin(
-        self, root: Agent | Team, stored: Mapping[str, StoredDefinition], tools: Mapping[str, ToolSpec]
+        self,
+        root: Agent | Team,
+        own: Mapping[str, Agent | Team],
+        stored: Mapping[str, StoredDefinition],
+        tools: Mapping[str, ToolSpec],
     ) -> RunStarted:
         """All that it uses is checked again, since a tool or a model may have gone."""
         around = self._editor.surroundings(stored, tools)
-        around = replace(around, definitions={**around.definitions, root.name: root})
+        around = replace(around, definitions={**around.definitions, **own})
         used = closure(root, around)
-        if flaws := [flaw.under(each.name) for each in used for flaw in check(each, around)]:
+        if flaws := [flaw.under(each.name) for each in used for flaw in check(each, around)] or unknown_stops(
+            used, None
+        ):
             raise invalid("invalid_definition", flaws)
-        return pin(used, tools, {each.name: stored[each.name].version for each in used if each.name in stored})
+        return pin(used, around, {each.name: stored[each.name].version for each in used if each.name in stored})
+
+
+def _in_the_request(flaw: Flaw) -> Flaw:
+    nth = int(flaw.path[1])
+    return Flaw.at((*(("uses", nth - 1) if nth else ("definition",)), *flaw.path[2:]), flaw.message)

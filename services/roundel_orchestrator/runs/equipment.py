@@ -1,15 +1,16 @@
-"""What the operator's files and installed packages give the decider: models, limits, rules and compressors."""
+"""What the operator's files and installed packages give the decider: models, strategies, rules and compressors."""
 
 import asyncio
 
 import structlog
 
 from roundel_contracts.models import ModelView
-from roundel_contracts.requests import ListModels
-from roundel_contracts.views import Page
+from roundel_contracts.requests import ListModels, ListStrategies
+from roundel_contracts.views import Page, StrategyView
 from roundel_core.run.circumstances import Circumstances
 from roundel_models.pool import Pool
 from roundel_project.extensions import compressors, reminder_rules
+from roundel_project.strategies import Strategies
 from roundel_service.runtime import Runtime
 
 logger = structlog.get_logger()
@@ -19,14 +20,24 @@ class Equipment:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._equip(Pool(runtime.configuration.models, runtime.scrubber()))
+        self._load_strategies()
 
     async def reload(self) -> None:
         """In a thread, since the registry of prices may have to be imported."""
         runtime = self._runtime
         self._equip(await asyncio.to_thread(Pool, runtime.configuration.models, runtime.scrubber(), self.pool))
+        await asyncio.to_thread(self._load_strategies)
 
     async def list_models(self, query: ListModels) -> Page[ModelView]:
         return Page[ModelView](items=tuple(self.pool.views()))
+
+    async def list_strategies(self, query: ListStrategies) -> Page[StrategyView]:
+        return Page[StrategyView](items=tuple(each for _, each in sorted(self.strategies.known.items())))
+
+    def _load_strategies(self) -> None:
+        self.strategies = Strategies(self._runtime.settings.project, self._runtime.settings.strategy_seconds)
+        for finding in self.strategies.findings:
+            logger.warning("strategy_not_loaded", problem=str(finding))
 
     def _equip(self, pool: Pool) -> None:
         settings = self._runtime.settings

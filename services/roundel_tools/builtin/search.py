@@ -24,7 +24,7 @@ _NOT_SOURCE = ("node_modules", "__pycache__")
 Limit = Annotated[int, Field(ge=1, le=100_000, description="The most results to give.")]
 
 
-@tool(effect="read")
+@tool(effect="read", paths=["path"])
 def glob(
     ctx: ToolContext, pattern: Annotated[str, Field(max_length=1000)], path: str = ".", limit: Limit = 1000
 ) -> list[str]:
@@ -32,7 +32,7 @@ def glob(
     return _up_to(limit, (name for name, _ in _files(ctx, path, pattern)))
 
 
-@tool(effect="read")
+@tool(effect="read", paths=["path"])
 def grep(
     ctx: ToolContext,
     pattern: Annotated[str, Field(max_length=1000, description="A regular expression.")],

@@ -12,7 +12,8 @@ CREATE TABLE roundel.grants (
     person     text NOT NULL,  -- The same, as names are compared.
     created_at timestamptz NOT NULL,
     expires_at timestamptz NOT NULL,
-    revoked_at timestamptz
+    revoked_at timestamptz,
+    confirmed  boolean NOT NULL DEFAULT false  -- The run took the approval that made it. Until then it is nothing.
 );
 CREATE INDEX grants_oldest ON roundel.grants (workspace, position);
 CREATE INDEX grants_in_force ON roundel.grants (workspace, tool, expires_at) WHERE revoked_at IS NULL;

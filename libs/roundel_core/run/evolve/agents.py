@@ -2,7 +2,9 @@
 
 import fnmatch
 
-from roundel_contracts.definitions import Agent
+from roundel_contracts.base import Failure
+from roundel_contracts.conversation import UserMessage
+from roundel_contracts.definitions import Agent, Skill
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.views import MessageStatus, MessageView
@@ -10,6 +12,7 @@ from roundel_core.agent import wording
 from roundel_core.agent.conversation import Conversation, History, Preamble
 from roundel_core.agent.mind import Mind
 from roundel_core.agent.routing import LOST, TOO_LONG
+from roundel_core.expressions.references import BadReference, fill
 from roundel_core.run.evolve import calls, spending
 from roundel_core.run.evolve.handlers import on
 from roundel_core.run.state import Run, Step
@@ -17,21 +20,36 @@ from roundel_core.run.state import Run, Step
 
 def new_mind(run: Run, step: Step, agent: Agent, parent: Mind | None) -> Mind:
     """A sub-agent has no tool that its parent lacks, and none of its conversation."""
+    agent = agent.model_copy(update={"tools": ("*",)}) if step.brief.all_tools else agent
     names = [
         name for each in agent.tools for name in (fnmatch.filter(run.start.tools, each) if "*" in each else [each])
     ]
     tools = {name: run.start.tools[name] for name in names if parent is None or name in parent.tools}
     if "task" in tools and tools["task"].in_run:
         tools["task"] = wording.with_roster(tools["task"], run.roster(agent))
-    earlier = [
-        wording.Earlier(each.key, each.output, each.error, each.skipped)
-        for each in map(run.steps.__getitem__, step.given)
-    ]
-    preamble = Preamble(wording.system(agent), tuple(tools.values()))
+    system, task, flaw = _opening(run, step, agent)
     conversation = Conversation.begin(
-        preamble, History() if parent else run.history, wording.opening(step.input, earlier)
+        Preamble(system, tuple(tools.values())), History() if parent else run.history, task
     )
-    return Mind(agent, parent.model if parent and agent.model == "inherit" else agent.model, tools, conversation)
+    model = parent.model if parent and agent.model == "inherit" else agent.model
+    return Mind(agent, model, tools, conversation, flaw)
+
+
+def _opening(run: Run, step: Step, agent: Agent) -> tuple[str, UserMessage, Failure | None]:
+    """The system prompt, the first message, and why there can be none. A skill's template is its message."""
+    earlier = [
+        wording.Earlier(it.key, it.passed_on, it.error, it.skipped) for it in map(run.steps.__getitem__, step.given)
+    ]
+    input, flaw = step.input, None
+    if isinstance(agent, Skill) and "${" in agent.prompt:
+        try:
+            input = fill(agent.prompt, {"input": input})
+        except BadReference as error:
+            flaw = Failure(code="bad_reference", message=str(error))
+        agent = agent.model_copy(update={"prompt": ""})
+    if step.brief.shared and step.member and step.member.input is None and input is step.input:
+        return wording.shared(input), wording.opening(wording.system(agent), earlier, step.brief.note), flaw
+    return wording.system(agent), wording.opening(input, earlier, step.brief.note), flaw
 
 
 def _mind(run: Run, event: Event) -> Mind:
@@ -68,6 +86,7 @@ def _model_completed(run: Run, event: Event, data: e.ModelCompleted) -> None:
         mind.summary_tries += 1
         return
     mind.iterations += 1
+    mind.cached_tokens += data.usage.cached_tokens
     mind.overflows = mind.summary_tries = 0
     mind.compressed = mind.just_reminded = False
     mind.conversation.add(data.message)
@@ -83,7 +102,7 @@ def _model_failed(run: Run, event: Event, data: e.ModelFailed) -> None:
     if data.error.code != TOO_LONG:
         mind.failures.append(data)
         return
-    mind.ceiling, mind.overflow, mind.compressed = request.tokens, data.error, False
+    mind.ceilings[data.model], mind.overflow, mind.compressed = request.tokens, data.error, False
     mind.overflows += not request.summary_bytes
 
 

@@ -35,7 +35,10 @@ def _opened(run: Run, event: Event, data: e.ReviewOpened) -> None:
 
 @on(e.ReviewDecided, e.ReviewWithdrawn)
 def _closed(run: Run, event: Event, data: e.ReviewDecided | e.ReviewWithdrawn) -> None:
-    step, review = run.steps[event.step], run.reviews[data.id]
+    step, review = run.steps[event.step], run.reviews.get(data.id)
+    if review is None:  # The verdict of a pipeline's reviewer, which no person was asked for.
+        step.recorded.add(data.id)
+        return
     run.unasked.pop(data.id, None)
     if isinstance(data, e.ReviewDecided):
         review = run.reviews[data.id] = with_verdict(review, data)
@@ -45,6 +48,10 @@ def _closed(run: Run, event: Event, data: e.ReviewDecided | e.ReviewWithdrawn) -
         spending.top_up(step, review)
     if step.stop == review.id and review.kind not in AFTER_THE_WORK and review.decision in ("approve", "modify"):
         _clear(run, step, review)
+    if step.kind == "review" and review.decision == "modify" and step.given:
+        run.steps[step.given[-1]].corrected = review
+    if step.kind == "tool" and review.kind == "tool_approval" and review.decision == "modify":
+        step.input, step.edited = review.value, True  # Any further attempt asks about these.
     for call in step.calls:
         if call.review == data.id:
             run.doubts.pop(call.request_seq or 0, None)

@@ -1,15 +1,14 @@
-"""The run itself, its steps and their handoffs."""
+"""The run itself, and its steps."""
 
 from roundel_contracts.base import Failure
-from roundel_contracts.breakpoints import Stops
-from roundel_contracts.definitions import Agent, Member, Team
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
-from roundel_contracts.views import HandoffStatus, RetryView
+from roundel_contracts.reviews import Review
+from roundel_contracts.views import RetryView
 from roundel_core.agent import wording
-from roundel_core.run.evolve import agents, calls, spending
+from roundel_core.run.evolve import calls, seating, spending
 from roundel_core.run.evolve.handlers import on
-from roundel_core.run.state import CANCELLED, Handoff, Run, Step, options_of
+from roundel_core.run.state import CANCELLED, Run, Step
 
 
 @on(e.RunStarted)
@@ -33,7 +32,7 @@ def _only_progress(run: Run, event: Event, data: Payload) -> None:
 @on(e.RunEnded)
 def _run_ended(run: Run, event: Event, data: e.RunEnded) -> None:
     run.ended_at = event.time
-    run.output = data.output if isinstance(data, e.RunSucceeded) else None
+    run.output = data.output if isinstance(data, e.RunSucceeded | e.RunFailed) else None
     run.error = data.error if isinstance(data, e.RunFailed) else None
 
 
@@ -41,37 +40,11 @@ def _run_ended(run: Run, event: Event, data: e.RunEnded) -> None:
 def _step_started(run: Run, event: Event, data: e.StepStarted) -> None:
     step = run.steps.get(event.step)
     if step is None:
-        step = run.steps[event.step] = _new_step(run, event, data)
+        step = run.steps[event.step] = seating.new_step(run, event, data)
     else:
         _start_again(run, step, data)
     if step.kind == "tool":
         step.calls = [calls.new_call(run, step, step.name, "", step.input)]
-
-
-def _new_step(run: Run, event: Event, data: e.StepStarted) -> Step:
-    above, _, key = event.step.rpartition("/")
-    parent = run.steps.get(above)
-    member: Member | None = None
-    if parent and parent.team and parent.team.members and data.member is not None:
-        member = parent.team.members[data.member]
-    definition = run.definition_of(member) if member else run.start.definitions[data.name]
-    team = definition if isinstance(definition, Team) else member if data.kind == "team" else None
-    step = Step(
-        event.step, key, above, data.kind, data.name, data.member, options_of(member, definition),
-        team, data.input, data.given, event.time,
-    )  # fmt: skip
-    if parent:
-        parent.children[key] = step
-        _join(parent, step)
-    step.breakpoints = _breakpoints(run, step, parent, inherits=not data.effect)
-    if parent and data.effect:
-        step.depth = parent.depth + 1
-        for call in parent.calls:
-            call.child = step.path if call.effect == data.effect else call.child
-    step.accounts = spending.accounts_of(run, step, parent)
-    if isinstance(definition, Agent):
-        step.mind = agents.new_mind(run, step, definition, parent.mind if parent else None)
-    return step
 
 
 def _start_again(run: Run, step: Step, data: e.StepStarted) -> None:
@@ -79,7 +52,9 @@ def _start_again(run: Run, step: Step, data: e.StepStarted) -> None:
     _reopen(run, step)
     sent_back, step.sent_back, step.input = step.sent_back, None, data.input
     step.status, step.attempt, step.redo = "running", data.attempt, False
-    step.interrupt = step.error = step.ended_at = step.review = step.stop = step.skipped = step.output = None
+    step.interrupt = step.error = step.ended_at = step.review = step.stop = step.skipped = step.output = (
+        step.corrected
+    ) = None
     spending.start_again(step)
     if step.mind:
         step.mind.try_again()
@@ -89,49 +64,59 @@ def _start_again(run: Run, step: Step, data: e.StepStarted) -> None:
     # Sent back, a team does the last of its work again, and asks again about that.
     wave = max((child.wave for child in step.children.values() if child.kind != "review"), default=0)
     for child in step.children.values():
-        assert step.team and step.team.members and child.index is not None
+        assert child.member
         # A failure that the team went past stands, since later steps and people have acted on it.
-        in_the_way = child.error and not run.is_optional(step.team.members[child.index], step)
-        child.redo = child.status == "cancelled" or bool(in_the_way and child.error and child.error.retryable)
+        in_the_way = child.error and not run.is_optional(child.member, step)
+        child.redo |= child.status == "cancelled" or bool(in_the_way and child.error and child.error.retryable)
         if sent_back and child.wave >= wave and (sent_back.kind != "on_failure" or child.status != "succeeded"):
             child.redo, child.sent_back = True, sent_back
+    # A review is about what came before it. If that is done again, so is the review.
+    first = min((child.wave for child in step.children.values() if child.redo), default=step.waves)
+    for child in step.children.values():
+        child.redo |= child.kind == "review" and child.wave > first
+    if step.fan:
+        _fan_again(step, sent_back)
 
 
-def _join(team: Step, member: Step) -> None:
-    team.waves += not team.open_children
-    team.open_children += 1
-    member.wave = team.waves
+def _fan_again(step: Step, sent_back: Review | None) -> None:
+    """Sent back, a fan does its failed items again; and if none failed, all."""
+    failed = [child for child in step.children.values() if child.error]
+    again = (failed or list(step.children.values())) if sent_back else []
+    for child in step.children.values():
+        child.redo, child.sent_back = child.status == "cancelled", None
+    for child in again:
+        child.redo, child.sent_back = True, sent_back
+    step.due_again = {key: None for key, child in step.children.items() if child.redo}
+    step.failures = sum(not child.redo for child in failed)
 
 
 def _reopen(run: Run, step: Step) -> None:
     if step.ended and (team := run.team_of(step)):
-        _join(team, step)
+        seating.join(team, step)
+        team.due_again.pop(step.key, None)
         step.retries_used = 0
-
-
-def _breakpoints(run: Run, step: Step, parent: Step | None, *, inherits: bool) -> tuple[tuple[str, Stops], ...]:
-    """A review is a stop already, and a sub-agent is its parent's own business."""
-    own = [
-        (step.path, stops) for stops in (None if parent else run.start.breakpoints, step.options.breakpoints) if stops
-    ]
-    return () if step.kind == "review" else (*(parent.breakpoints if parent and inherits else ()), *own)
 
 
 @on(e.StepInterrupted)
 def _step_interrupted(run: Run, event: Event, data: e.StepInterrupted) -> None:
     for inside in run.steps[event.step].open_steps():
         inside.interrupt = Failure(code=CANCELLED, message=data.cause.message)
+        spending.release(inside)
     run.steps[event.step].interrupt = data.cause
 
 
 @on(e.RetryScheduled)
 def _retry_scheduled(run: Run, event: Event, data: e.RetryScheduled) -> None:
     step = run.steps[event.step]
-    if data.model and step.mind:
+    if data.members and data.review:
+        step.recorded.add(data.review)
+        for path in data.members:
+            run.steps[path].superseded = True
+    elif data.model and step.mind:
         step.mind.backed_off = True
     else:
         _reopen(run, step)
-        step.status, step.interrupt, step.ended_at = "retrying", None, None
+        step.status, step.interrupt, step.ended_at, step.move = "retrying", None, None, None
         step.retries_used += not data.review
         step.sent_back = run.reviews[data.review] if data.review else None
     spending.release(step)
@@ -146,27 +131,29 @@ def _step_ended(run: Run, event: Event, data: Payload) -> None:
     if isinstance(data, e.StepSucceeded):
         step.status, step.output = "succeeded", data.output
     elif isinstance(data, e.StepFailed):
-        step.status, step.error = "failed", data.error
+        step.status, step.error, step.output = "failed", data.error, data.output
     elif isinstance(data, e.StepSkipped):
         step.status, step.skipped, step.redo = "skipped", data.reason, step.kind == "review"
     if team := run.team_of(step):
         team.open_children -= 1
+        team.failures += step.status == "failed"
+    step.move = None
 
 
-_HANDOFF_STATUS: dict[str, HandoffStatus] = {
-    "handoff.accepted": "accepted",
-    "handoff.rejected": "rejected",
-    "handoff.started": "running",
-    "handoff.blocked": "blocked",
-    "handoff.retry_requested": "retry_requested",
-    "handoff.completed": "completed",
-    "handoff.cancelled": "cancelled",
-}
+@on(e.GateEvaluated)
+def _gate_evaluated(run: Run, event: Event, data: e.GateEvaluated) -> None:
+    run.steps[event.step].gated_at = run.steps[event.step].attempt
 
 
-@on(e.HandoffEvent)
-def _handoff_moved(run: Run, event: Event, data: e.HandoffEvent) -> None:
-    if isinstance(data, e.HandoffCreated):
-        run.handoffs[data.target] = Handoff(data, [("created", event.time)])
+@on(e.PlanCreated)
+def _plan_created(run: Run, event: Event, data: e.PlanCreated) -> None:
+    run.steps[event.step].recorded.add(data.id)
+
+
+@on(e.StrategyRequested, e.StrategyAnswered)
+def _strategy_asked(run: Run, event: Event, data: Payload) -> None:
+    step = run.steps[event.step]
+    if isinstance(data, e.StrategyAnswered):
+        run.evaluations.pop(data.request_seq).asking = None
     else:
-        run.handoffs[event.step].history.append((_HANDOFF_STATUS[data.TYPE], event.time))
+        step.asking, run.evaluations[event.seq] = event.seq, step

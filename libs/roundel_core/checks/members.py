@@ -1,0 +1,86 @@
+"""The flaws in one member: what it runs, and whether its keys go together."""
+
+from collections.abc import Iterator
+
+from roundel_contracts.definitions import Arrangement, Member, StepOptions
+from roundel_contracts.problems import Flaw, Path, unknown
+from roundel_contracts.seats import walk
+from roundel_core.checks.surroundings import STAND_IN, Surroundings
+
+KINDS = ("agent", "skill", "tool", "team", "workflow", "strategy", "review")
+_OF_A_STRATEGY = {
+    name: it.alias or name for name, it in Arrangement.model_fields.items() if name not in StepOptions.model_fields
+}
+
+
+def keys_of(arrangement: Arrangement) -> list[str]:
+    """Those that it has of the keys that strategies take, as they are written."""
+    return [
+        key
+        for name, key in _OF_A_STRATEGY.items()
+        if getattr(arrangement, name) != Arrangement.model_fields[name].default
+    ]
+
+
+def member_flaws(member: Member, path: Path, around: Surroundings) -> Iterator[Flaw]:
+    kinds = [kind for kind in KINDS if getattr(member, kind)]
+    if len(kinds) != 1:
+        found = f", not {' and '.join(kinds)}" if kinds else ""
+        yield Flaw.at(path, f"Give exactly one of {', '.join(KINDS)}{found}.")
+    elif member.review == STAND_IN:
+        return
+    elif not member.strategy and (keys := keys_of(member)):
+        yield Flaw.at((*path, keys[0]), f"`strategy` and `{keys[0]}` go together. Give both or neither.")
+    elif member.for_each is None and (member.concurrency or member.max_failures is not None):
+        yield Flaw.at(path, "`concurrency` and `max_failures` go with `for_each`.")
+    elif isinstance(member.for_each, str) and not member.for_each.startswith("${"):
+        yield Flaw.at((*path, "for_each"), 'Give a list, or one reference to a list, such as "${input.items}".')
+    elif member.args is not None and not member.tool:
+        yield Flaw.at((*path, "args"), "Only a tool takes `args`. Use `input`.")
+    elif member.policy and not member.review:
+        yield Flaw.at((*path, "policy"), "Only a `review` takes this. For a tool, write a rule in roundel.yaml.")
+    elif member.input is not None and member.kind in ("tool", "review"):
+        remedy = "Use `args`" if member.tool else "Put references in its message"
+        yield Flaw.at((*path, "input"), f"A {member.kind} takes no `input`. {remedy}.")
+    elif member.kind != "team" and any(gate.member for gate in member.gates):
+        yield Flaw.at((*path, "gates"), f"A {member.kind} has no members. Leave `member` out.")
+    elif member.tool:
+        yield from _tool(member, path, around)
+    elif name := member.definition:
+        (kind,), named = kinds, around.definitions.get(name)
+        if named is None:
+            known = [other for other, each in around.definitions.items() if each.kind == kind]
+            yield Flaw.at((*path, kind), unknown(kind, name, known))
+        elif named.kind != kind:
+            yield Flaw.at((*path, kind), f"{name!r} is not that. Write `{named.kind}: {name}`.")
+
+
+def _tool(member: Member, path: Path, around: Surroundings) -> Iterator[Flaw]:
+    spec = around.tools.get(member.name)
+    if spec is None:
+        yield Flaw.at((*path, "tool"), unknown("tool", member.name, around.tools))
+        return
+    if spec.in_run:
+        yield Flaw.at((*path, "tool"), f"Only an agent can call {spec.name}. Use an `agent` or a `review` here.")
+        return
+    args, known = member.args or {}, spec.parameters.get("properties", {})
+    for name in args:
+        if name not in known and not spec.parameters.get("additionalProperties"):
+            yield Flaw.at((*path, "args", name), unknown(f"argument of {spec.name} called", name, known))
+    for name in spec.parameters.get("required", ()):
+        if name not in args:
+            yield Flaw.at((*path, "args"), f"{spec.name} needs the argument {name!r}. Add it under `args`.")
+
+
+def nesting_flaws(name: str, above: list[str], path: Path, around: Surroundings) -> list[Flaw]:
+    """The first cycle, or chain that is too long, through the named team."""
+    chain = " → ".join([*above, name])
+    if name in above:
+        return [Flaw.at(path, f"These teams contain each other: {chain}. Remove one link.")]
+    if len(above) > around.max_nesting:
+        return [Flaw.at(path, f"Named teams nest at most {around.max_nesting} deep: {chain}. Flatten one.")]
+    inner = around.definitions.get(name)
+    for used in dict.fromkeys(member.team or member.workflow for _, member in (walk(inner) if inner else ())):
+        if used and (flaws := nesting_flaws(used, [*above, name], path, around)):
+            return flaws
+    return []

@@ -1,0 +1,55 @@
+"""Whether references and conditions name only what will be there."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from roundel_contracts.base import Json
+from roundel_contracts.definitions import Condition
+from roundel_contracts.problems import Flaw, Path, unknown
+from roundel_core.checks.surroundings import Surroundings
+from roundel_core.expressions import conditions
+from roundel_core.expressions.references import BadReference, Reference, references_in
+
+
+class Scope(NamedTuple):
+    finished: frozenset[str] = frozenset()
+    """The steps that can have run."""
+    unfinished: frozenset[str] = frozenset()
+    in_a_fan: bool = False
+
+
+def reference_flaws(template: Json, path: Path, scope: Scope) -> Iterator[Flaw]:
+    for place, text in references_in(template, path):
+        try:
+            reference = Reference.parse(text)
+        except BadReference as error:
+            yield Flaw.at(place, str(error))
+        else:
+            yield from _missing(reference.root, reference.step, place, scope)
+
+
+def condition_flaws(condition: Condition, path: Path, scope: Scope, around: Surroundings) -> Iterator[Flaw]:
+    if isinstance(condition, str):
+        if "${" in condition or not condition.strip():
+            yield Flaw.at(path, "Give paths, as in {input.amount: {$gt: 100}}, or a sentence with no references.")
+        elif "default" not in around.models and "cheap" not in around.models:
+            yield Flaw.at(path, "A sentence is judged by a cheap model, or the default one. List one in roundel.yaml.")
+    elif flaws := list(conditions.flaws_in(condition, path)):
+        yield from flaws
+    else:
+        for place, (root, *rest), _ in conditions.tests_in(condition, path):
+            if root not in ("input", "output", "steps", "item", "index") or (root == "steps" and not rest):
+                yield Flaw.at(place, "A path begins with input, output (the previous one), steps.ID, item or index.")
+            elif root == "steps" and rest[1:2] not in ([], ["output"], ["success"], ["confidence"]):
+                yield Flaw.at(place, "A step has output, success and confidence.")
+            else:
+                yield from _missing(root, rest[0] if root == "steps" else None, place, scope)
+
+
+def _missing(root: str, step: str | None, place: Path, scope: Scope) -> Iterator[Flaw]:
+    if root in ("item", "index") and not scope.in_a_fan:
+        yield Flaw.at(place, f"There is no {root} here. It comes with `for_each`.")
+    elif step in scope.unfinished:
+        yield Flaw.at(place, f"The step {step!r} has not finished when this one starts. Run it earlier.")
+    elif step is not None and step not in scope.finished:
+        yield Flaw.at(place, unknown("earlier step", step, scope.finished))

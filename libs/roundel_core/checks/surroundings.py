@@ -1,0 +1,30 @@
+"""What a definition may refer to."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.definitions import Agent, Team
+from roundel_contracts.views import StrategyView
+from roundel_core.agent.reminders import RULES, Rule
+from roundel_core.agent.summaries import COMPRESSORS
+from roundel_core.run.circumstances import MAX_NESTING
+from roundel_core.strategies import BUILT_IN
+
+STAND_IN = "__"
+UNNAMED = "0-unnamed"
+"""Each takes the place of a value that is already reported, so that the rest can still be checked."""
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    definitions: Mapping[str, Agent | Team]
+    tools: Mapping[str, ToolSpec]
+    models: Collection[str]
+    """All that an agent's `model` may be: names, and the tiers and abilities that some model has."""
+    max_nesting: int = MAX_NESTING
+    reminders: Mapping[str, Rule] = field(default_factory=lambda: RULES)
+    compressors: Collection[str] = tuple(COMPRESSORS)
+    strategies: Mapping[str, StrategyView] = field(default_factory=lambda: BUILT_IN)
+    denied: Collection[str] = ()
+    """The tools that no call of is permitted."""

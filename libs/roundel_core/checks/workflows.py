@@ -1,0 +1,85 @@
+"""The flaws in a workflow's graph."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from roundel_contracts.definitions import Node, Workflow
+from roundel_contracts.problems import Flaw, Path, unknown
+from roundel_core.checks.scopes import Scope, condition_flaws, reference_flaws
+from roundel_core.checks.surroundings import Surroundings
+from roundel_core.expressions import conditions
+from roundel_core.strategies.graph import leads_to
+
+_OF_A_TRIGGER = ("trigger", "cron", "timezone", "event")
+_KEYS = {"trigger": (*_OF_A_TRIGGER, "when", "input"), "condition": ("when",), "output": ("value",)}
+
+
+def ancestors(workflow: Workflow) -> defaultdict[str, set[str]]:
+    """For each node, all from which edges lead to it. In a loop, that is itself too."""
+    sources, found = defaultdict(list), defaultdict[str, set[str]](set)
+    for edge in workflow.edges:
+        sources[edge.to].append(edge.source)
+    for node in workflow.nodes:
+        frontier = set(sources[node.id])
+        while frontier:
+            found[node.id] |= frontier
+            frontier = {source for each in frontier for source in sources[each]} - found[node.id]
+    return found
+
+
+def graph_flaws(workflow: Workflow, around: Surroundings) -> Iterator[Flaw]:
+    if bool(workflow.steps) == bool(workflow.nodes or workflow.edges):
+        yield Flaw.at((), "Give either `nodes` with `edges`, or a list of `steps`.")
+        return
+    nodes, before = {node.id: node for node in reversed(workflow.nodes)}, ancestors(workflow)
+    working = frozenset(id for id, node in nodes.items() if node.works)
+    triggers = [node.id for node in workflow.nodes if node.type == "trigger"]
+    if workflow.nodes and len(triggers) != 1:
+        yield Flaw.at(("nodes",), f"A workflow has exactly one node of the type trigger, and this has {len(triggers)}.")
+    reached = leads_to(triggers[0], workflow.edges) if len(triggers) == 1 else nodes
+    for nth, node in enumerate(workflow.nodes):
+        if nodes[node.id] is not node and not (node.works and nodes[node.id].works):
+            yield Flaw.at(("nodes", nth, "id"), f"Another node has the id {node.id!r}. Give each its own.")
+        if node.id not in reached:
+            yield Flaw.at(("nodes", nth), f"No edges lead from the trigger to {node.id!r}. Add one, or remove it.")
+        yield from _node(node, ("nodes", nth), Scope(working & before[node.id], working - before[node.id]), around)
+    for nth, edge in enumerate(workflow.edges):
+        for key, id, barred in (("from", edge.source, "output"), ("to", edge.to, "trigger")):
+            if id not in nodes:
+                yield Flaw.at(("edges", nth, key), unknown("node", id, nodes))
+            elif nodes[id].type == barred:
+                yield Flaw.at(("edges", nth, key), f"No edge can lead {key} the {barred} {id!r}.")
+        if isinstance(edge.when, dict | str):
+            done = working & (before[edge.source] | {edge.source})
+            yield from condition_flaws(edge.when, ("edges", nth, "when"), Scope(done, working - done), around)
+
+
+def _node(node: Node, path: Path, scope: Scope, around: Surroundings) -> Iterator[Flaw]:
+    said = [key for key in node.model_dump(exclude_defaults=True) if key not in ("id", "type")]
+    strays = [key for key in said if (key in (*_OF_A_TRIGGER, "value") if node.works else key not in _KEYS[node.type])]
+    for key in strays:
+        yield Flaw.at((*path, key), f"A node of the type {node.type} has no use for this key.")
+    if node.works and node.kind != node.type and (node.kind != "team" or node.definition or node.strategy):
+        yield Flaw.at((*path, "type"), f"Its keys make it a {node.kind}. Change one or the other.")
+    yield from reference_flaws(node.value, (*path, "value"), scope)
+    if node.type == "condition" and node.when is not None:
+        yield from condition_flaws(node.when, (*path, "when"), scope, around)
+    if node.type == "trigger":
+        yield from _trigger(node, path)
+
+
+def _trigger(node: Node, path: Path) -> Iterator[Flaw]:
+    kind = node.started_by
+    for key, owner in (
+        ("cron", "cron"),
+        ("timezone", "cron"),
+        ("input", "cron"),
+        ("event", "event"),
+        ("when", "event"),
+    ):
+        if getattr(node, key) is not None and kind != owner:
+            yield Flaw.at((*path, key), f"Only a trigger of the kind {owner} takes this key.")
+    if kind in ("cron", "event") and not getattr(node, kind):
+        yield Flaw.at((*path, kind), "This trigger needs this key. Add it.")
+    if kind == "event" and node.when is not None:
+        yield from conditions.flaws_in(node.when, (*path, "when"))

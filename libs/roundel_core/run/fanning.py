@@ -1,0 +1,49 @@
+"""`for_each`: one member over a list, so many at once. Each item that ends costs the same, however long the list."""
+
+from itertools import chain, islice
+
+from roundel_contracts.base import Failure, Instant, Json
+from roundel_contracts.events import run as e
+from roundel_core.run import endings, members
+from roundel_core.run.state import Next, Run, Step
+from roundel_core.strategies.work import Assignment, Seat, Task
+
+CONCURRENCY = 50
+
+
+def proceed(run: Run, step: Step, now: Instant) -> Next:
+    assert step.fan and step.member
+    most = step.member.max_failures
+    given_up = most is not None and step.failures > most
+    room = 0 if step.interrupt or given_up else (step.member.concurrency or CONCURRENCY) - step.open_children
+    if due := list(islice(chain(map(int, step.due_again), range(len(step.children), len(step.input))), max(0, room))):
+        return [event for index in due for event in _start(run, step, index, now)]
+    if step.open_children:
+        return []
+    if step.interrupt:
+        return endings.stop(step, step.interrupt, now)
+    output = [_outcome(int(key), child) for key, child in step.children.items()]
+    if given_up:
+        first = next(child.error for child in step.children.values() if child.error)
+        message = f"{step.failures} items failed, and max_failures is {most}. The first: {first.message}"
+        return endings.fail(step, Failure(code="too_many_failures", message=message), now, output)
+    return [e.StepSucceeded(output=output)]
+
+
+def _start(run: Run, step: Step, index: int, now: Instant) -> Next:
+    assert step.fan
+    item, brief = step.input[index], step.brief.model_copy(update={"written": None}) if step.brief.note else None
+    assignment = Assignment(
+        Seat(None, str(index), step.fan), Task(item, brief=brief), str(index), f"it takes item {index}"
+    )
+    return [*members.start(run, step, assignment, now, {"item": item, "index": index})]
+
+
+def _outcome(index: int, child: Step) -> dict[str, Json]:
+    error = child.error or (Failure(code="rejected", message=child.skipped, step=child.path) if child.skipped else None)
+    return {
+        "index": index,
+        "success": not error,
+        "output": None if error else child.output,
+        "error": error and error.model_dump(),
+    }

@@ -1,0 +1,134 @@
+"""Members that answer, correct and instruct each other."""
+
+import re
+
+from roundel_contracts.base import Json
+from roundel_contracts.problems import unknown
+from roundel_contracts.values import as_text
+from roundel_core.agent.answers import json_in
+from roundel_core.strategies.basic import in_the_way
+from roundel_core.strategies.branching import roster
+from roundel_core.strategies.keyed import Team
+from roundel_core.strategies.marking import built_in
+from roundel_core.strategies.work import Assignment, Result, Seat, Task
+
+MAX_DELEGATIONS = 20
+"""By one member at once."""
+DELEGATION_DEPTH = 3
+
+_REPLY = "Those are the last round's answers. Give yours again. Begin with AGREE if you agree with all the others."
+_SYNTHESISE = "Those are the debate's final answers. Give one answer, and say plainly where they still differ."
+_SAY_HOW_SURE = "End with a line such as `Confidence: 0.8`, from 0 to 1; in JSON, give a `confidence`."
+_DELEGATE = 'To hand work to these, answer only with {"tasks": [{"to": NAME, "task": TEXT}]}. Otherwise just answer.'
+
+
+@built_in(least=2, takes=("rounds", "roles"))
+def debate(team: Team, task: Task) -> Result:
+    """Members answer each other until they agree or the rounds run out. Then one sums up, keeping the dissent."""
+    speakers, heard = team.members, task
+    for round in range(1, (team.settings.rounds or 3) + 1):
+        results = team.run_all(speakers, heard, key=f"round-{round}", reason=f"it speaks in round {round}")
+        answers = {
+            seat.id: each for seat, each in zip(speakers, results, strict=True) if each.success and not each.skipped
+        }
+        if failure := in_the_way(speakers, results) or (None if answers else _nobody(results)):
+            return failure
+        speakers, dissent = [seat for seat in speakers if seat.id in answers], _dissent(answers, round)
+        if not dissent:
+            break
+        heard = task.given(*answers.values()).told(_REPLY)
+    closing = task.given(*answers.values()).told(_SYNTHESISE).ungated()
+    synthesis = team.run(team.role("synthesizer") or speakers[0], closing, key="synthesis", reason="it sums up")
+    outcome = {"answer": synthesis.output, "agreed": not dissent, "rounds": round, "dissent": dissent}
+    return Result(outcome) if synthesis.success else synthesis
+
+
+@built_in(least=2, most=2, takes=("confidence",))
+def teaching(team: Team, task: Task) -> Result:
+    """The junior tries; the expert takes over if the attempt falls short."""
+    junior, expert = team.members
+    attempt = team.run(junior, task.told(_SAY_HOW_SURE), reason="the junior tries first")
+    if attempt.passes(team.confidence) or attempt.refused:
+        return attempt
+    taking_over = task.given(attempt).told("That attempt fell short. Take over from it.")
+    return team.run(expert, taking_over, reason="the first attempt fell short")
+
+
+@built_in(least=2)
+def refinement(team: Team, task: Task) -> Result:
+    """Each member revises what the one before it produced."""
+    draft = None
+    for member in team.members:
+        revising = task.given(draft).told("Revise that draft, and give the whole of it.") if draft else task
+        result = team.run(member, revising, reason="it revises the draft" if draft else "it writes the first draft")
+        if member.stops(result):
+            return result
+        draft = result if result.success and not result.skipped else draft
+    return draft or _nobody([result])
+
+
+@built_in(least=2)
+def delegation_chain(team: Team, task: Task) -> Result:
+    """The first member hands tasks to the others, who may do so too. Each sums up what it gets back."""
+    coordinator, *specialists = team.members
+    offer = _offer(task, specialists, 0).ungated()
+    plan = team.run(coordinator, offer, reason="it coordinates")
+    return _follow_up(team, Assignment(coordinator, task, coordinator.id, ""), plan, specialists, ())
+
+
+def _follow_up(team: Team, asked: Assignment, answer: Result, others: list[Seat], path: tuple[int, ...]) -> Result:
+    """A member's answer; or, if that hands work on, its summary of that work. Nobody is handed its own work back."""
+    value = json_in(answer.output)
+    if not answer.success or not isinstance(value, dict) or "tasks" not in value:
+        return answer
+    seats = {each.id: each for each in others} if len(path) < DELEGATION_DEPTH else {}
+    if flaw := _flaw_in(value["tasks"], seats):
+        return Result.failure("bad_delegation", f"{asked.seat.id} cannot hand that on. {flaw}", answer.output)
+    below, offers = [], []
+    for nth, each in enumerate(value["tasks"], 1):
+        seat, subtask = seats[each["to"]], Task(each["task"]).given(answer)
+        key = "-".join(["task", *map(str, (*path, nth)), seat.id])
+        below.append((Assignment(seat, subtask, key, ""), [other for other in others if other is not seat]))
+        offers.append(
+            Assignment(seat, _offer(subtask, below[-1][1], len(path) + 1), key, f"{asked.seat.id} delegated it")
+        )
+    answers = zip(below, team.run_each(offers), strict=True)
+    results = [_follow_up(team, each, it, rest, (*path, nth)) for nth, ((each, rest), it) in enumerate(answers, 1)]
+    closing = asked.task.given(*results).told("Those are the results of what you handed on. Give your answer.")
+    return in_the_way([each.seat for each in offers], results) or team.run(
+        asked.seat, closing, key=f"{asked.key}-synthesis", reason="it sums up"
+    )
+
+
+def _offer(task: Task, others: list[Seat], depth: int) -> Task:
+    return task.told(f"{_DELEGATE}\n{roster(others)}") if others and depth < DELEGATION_DEPTH else task
+
+
+def _flaw_in(tasks: Json, seats: dict[str, Seat]) -> str | None:
+    if not seats:
+        return f"Nobody is left to take it, or work was handed on {DELEGATION_DEPTH} times already."
+    if not isinstance(tasks, list) or not 0 < len(tasks) <= MAX_DELEGATIONS:
+        return f"`tasks` must be a list of 1 to {MAX_DELEGATIONS}."
+    for each in tasks:
+        if not isinstance(each, dict) or not isinstance(each.get("to"), str) or "task" not in each:
+            return "Each task needs `to` and `task`."
+        if each["to"] not in seats:
+            return unknown("specialist", each["to"], seats)
+    return None
+
+
+def _dissent(answers: dict[str, Result], round: int) -> dict[str, Json]:
+    """Nobody dissents if all say the same. Otherwise all do who have not said that they agree."""
+    if len({" ".join(as_text(each.output).lower().split()) for each in answers.values()}) == 1:
+        return {}
+    return {id: each.output for id, each in answers.items() if round == 1 or not _agrees(json_in(each.output))}
+
+
+def _agrees(answer: Json) -> bool:
+    if isinstance(answer, dict):
+        return answer.get("agree") is True
+    return bool(re.match(r"\W*AGREED?\b", as_text(answer), re.IGNORECASE))
+
+
+def _nobody(results: list[Result]) -> Result:
+    return next((each for each in results if each.error), Result.failure("rejected", "Every member was skipped."))

@@ -1,0 +1,87 @@
+"""Reading what a planner and a reviewer have said."""
+
+import fnmatch
+import re
+from typing import Literal, NamedTuple, TypeAlias
+
+from roundel_contracts.base import Json
+from roundel_contracts.problems import unknown
+from roundel_contracts.values import as_text, shorten
+from roundel_core.agent.answers import json_in
+from roundel_core.strategies.keyed import Team
+from roundel_core.strategies.work import Result
+
+MAX_STEPS = 100
+
+Word: TypeAlias = Literal["approve", "reject", "retry"]
+
+_WORDS: dict[str, Word] = {
+    **dict.fromkeys(("approve", "approved", "accept", "accepted", "pass", "passed", "ok", "okay", "lgtm"), "approve"),
+    **dict.fromkeys(("retry", "redo", "revise", "rework"), "retry"),
+    **dict.fromkeys(("reject", "rejected", "fail", "failed", "deny", "denied"), "reject"),
+}
+
+
+class BadPlan(Exception):
+    """Says what is wrong, in words for the planner."""
+
+
+class Finding(NamedTuple):
+    decision: Word
+    reason: str = ""
+    notes: str = ""
+    confidence: float | None = None
+    redo: tuple[int, ...] = ()
+
+
+def callable_tools(team: Team) -> list[str]:
+    names = [name for name, spec in team.board.tools.items() if not spec.in_run]
+    patterns = ("*",) if team.settings.tools is None else team.settings.tools
+    return [name for name in names if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)]
+
+
+def callable_workflows(team: Team) -> list[str]:
+    return list(team.board.workflows if team.settings.workflows is None else team.settings.workflows)
+
+
+def read_plan(said: Json, team: Team) -> list[dict[str, Json]]:
+    """From `{"steps": […]}`, a list, or numbered lines. Each step has its `index`. Raises `BadPlan`."""
+    value = json_in(said)
+    steps = value.get("steps") if isinstance(value, dict) else value
+    if isinstance(steps, str):
+        steps = re.findall(r"^[ \t]*(?:[0-9]+[.)]|[-*])[ \t]+(\S.*)", steps, re.MULTILINE)
+    if not isinstance(steps, list) or not 0 < len(steps) <= MAX_STEPS:
+        raise BadPlan(f"A plan is a list of 1 to {MAX_STEPS} `steps`.")
+    return [{"index": index, **_step(index, each, team)} for index, each in enumerate(steps, 1)]
+
+
+def read_finding(result: Result) -> Finding:
+    """Only a known word approves, and only as the whole decision: "ok, but no" does not."""
+    value = json_in(result.output)
+    if not isinstance(value, dict):
+        word, rest = [*re.split(r"[.:!\n]", as_text(value).strip(), maxsplit=1), ""][:2]
+        value = {"decision": word, "reason": rest.strip()}
+    word = as_text(next((value[key] for key in ("decision", "verdict", "status") if key in value), ""))
+    if (decision := _WORDS.get(word.strip(" \t*_`#").lower())) is None:
+        return Finding("reject", f"The reviewer's answer is no verdict: {shorten(as_text(result.output), 200)}")
+    reason, redo = as_text(value.get("reason") or ""), value.get("redo")
+    named = [
+        int(str(each)) for each in (redo if isinstance(redo, list) else [redo]) if re.fullmatch("[0-9]{1,4}", str(each))
+    ]
+    return Finding(decision, reason, as_text(value.get("notes") or reason), result.confidence, tuple(named))
+
+
+def _step(index: int, step: Json, team: Team) -> dict[str, Json]:
+    step = {"task": step} if isinstance(step, str) else step if isinstance(step, dict) else {}
+    for kind, known in (("tool", callable_tools(team)), ("workflow", callable_workflows(team))):
+        if step.get(kind) and step[kind] not in known:
+            raise BadPlan(f"Step {index}: {unknown(kind, str(step[kind]), known)}")
+    if step.get("tool"):
+        return {"tool": step["tool"], "args": step.get("args") or step.get("arguments") or {}}
+    if step.get("workflow"):
+        return {"workflow": step["workflow"], "input": step.get("input")}
+    if not (task := step.get("task") or step.get("description")):
+        raise BadPlan(f"Step {index} needs a `task`, a `tool` or a `workflow`.")
+    if team.role("executor") is None:
+        raise BadPlan(f"Step {index} is a task in words, and the pipeline has no executor to take it.")
+    return {"task": task}
