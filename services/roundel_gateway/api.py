@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from roundel_contracts.explaining import explain
 from roundel_contracts.problems import Flaw, Problem, Refused, invalid
 from roundel_gateway.door import INTERNAL_ERROR
-from roundel_gateway.routes import access, conversations, definitions, events, reviews, runs, steering
+from roundel_gateway.routes import access, conversations, definitions, events, reviews, runs, schedules, steering
 from roundel_service.health import problem_response
 
 _PROBLEM = "application/problem+json"
@@ -48,7 +48,7 @@ class Api(FastAPI):
                 Exception: _failed,
             },
         )
-        for module in (runs, steering, conversations, events, reviews, definitions, access):
+        for module in (runs, steering, conversations, events, reviews, definitions, schedules, access):
             self.include_router(module.router)
 
     def openapi(self) -> dict[str, Any]:

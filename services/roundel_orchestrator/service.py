@@ -8,7 +8,7 @@ from prometheus_client import Gauge
 
 from roundel_bus import subjects
 from roundel_bus.answering import Answerer, Handlers
-from roundel_contracts import requests
+from roundel_contracts import requests, schedule_requests
 from roundel_contracts.problems import Refused
 from roundel_orchestrator.definitions.catalogue import Catalogue
 from roundel_orchestrator.definitions.editing import Editor
@@ -23,6 +23,9 @@ from roundel_orchestrator.runs.owner import Owner
 from roundel_orchestrator.runs.shards import Shards
 from roundel_orchestrator.runs.threads import Threads
 from roundel_orchestrator.runs.tool_calls import ToolCalls
+from roundel_orchestrator.triggers.commands import ScheduleCommands
+from roundel_orchestrator.triggers.firing import Firing
+from roundel_orchestrator.triggers.timetable import Timetable
 from roundel_service.periodic import Chore, periodically
 from roundel_service.runtime import Runtime
 from roundel_service.services import Service
@@ -42,7 +45,9 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     runtime.on_reload.append(equipment.reload)
     _ACTIVE.set_function(lambda: owner.runs.active)
 
-    commands = Commands(runtime, owner, Pinner(runtime, catalogue, editor), threads)
+    pinner, timetable = Pinner(runtime, catalogue, editor), Timetable(runtime.log, index.projection)
+    commands = Commands(runtime, owner, pinner, threads)
+    schedules, firing = ScheduleCommands(runtime, timetable, pinner), Firing(runtime, timetable, shards, commands.start)
     for_shards: Handlers = {
         requests.StartRun: commands.start,
         requests.CancelRun: commands.cancel,
@@ -62,6 +67,10 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         requests.GetDefinition: shelf.get,
         requests.ListDefinitions: shelf.list,
         requests.ListVersions: shelf.versions,
+        schedule_requests.CreateSchedule: schedules.create,
+        schedule_requests.DeleteSchedule: schedules.delete,
+        schedule_requests.GetSchedule: timetable.get,
+        schedule_requests.ListSchedules: timetable.page,
     }
 
     async def let_go(lost: Collection[int]) -> None:
@@ -93,7 +102,8 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         await shards.balance()
     beat = min(1, runtime.settings.lease_seconds / 4)
     async with periodically((beat, shards.balance), (0.5, tool_calls.chase), (1, relay.round)):
-        async with runtime.answering("orchestrator", for_any_replica), periodically((1, sweep), (1, refresh_tools)):
+        chores = (1, sweep), (1, refresh_tools), (0, firing.round)
+        async with runtime.answering("orchestrator", for_any_replica), periodically(*chores):
             yield
         shards.leaving = True
         with suppress(Refused):

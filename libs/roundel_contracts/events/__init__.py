@@ -1,6 +1,6 @@
 """Every kind of event. Importing this package is what fills `PAYLOADS`."""
 
-from roundel_contracts.events import run, workspace
+from roundel_contracts.events import run, schedules, workspace
 from roundel_contracts.events.payload import PAYLOADS, Event, Payload, UnknownEvent, decode, upcast
 
-__all__ = ["PAYLOADS", "Event", "Payload", "UnknownEvent", "decode", "run", "upcast", "workspace"]
+__all__ = ["PAYLOADS", "Event", "Payload", "UnknownEvent", "decode", "run", "schedules", "upcast", "workspace"]

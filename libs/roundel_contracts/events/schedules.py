@@ -1,0 +1,73 @@
+"""The events of a schedule's stream. Each tick is `missed`, `skipped`, or `ticked` and then `fired` or `failed`."""
+
+from roundel_contracts.base import Failure, Instant
+from roundel_contracts.events.payload import Payload
+from roundel_contracts.schedules import NewSchedule
+
+
+class OfSchedule(Payload):
+    name: str
+
+
+class ScheduleCreated(OfSchedule, type="schedule.created"):
+    """A schedule was made."""
+
+    schedule: NewSchedule
+    created_by: str
+    via: str | None = None
+    """The principal of the key, if that acted for `created_by`."""
+    next_tick: Instant
+
+
+class ScheduleDeleted(OfSchedule, type="schedule.deleted"):
+    """A schedule has no more ticks."""
+
+
+class ScheduleTicked(OfSchedule, type="schedule.ticked"):
+    """A tick is to start a run, under an id that is fixed here so that it cannot start two."""
+
+    tick: Instant
+    run: str
+    behind: str | None = None
+    """The open run that it waits for."""
+    next_tick: Instant | None
+
+
+class ScheduleDelayed(OfSchedule, type="schedule.delayed"):
+    """A tick's run was refused for now, and is tried again each second. This is said once for a tick."""
+
+    tick: Instant
+    error: Failure
+
+
+class ScheduleFired(OfSchedule, type="schedule.fired"):
+    """A tick started its run."""
+
+    tick: Instant
+    run: str
+
+
+class ScheduleFailed(OfSchedule, type="schedule.failed"):
+    """A tick could not start its run, and is given up."""
+
+    tick: Instant
+    error: Failure
+
+
+class ScheduleSkipped(OfSchedule, type="schedule.skipped"):
+    """A tick was dropped, since the last run is open."""
+
+    tick: Instant
+    open_run: str
+    next_tick: Instant | None
+
+
+class ScheduleMissed(OfSchedule, type="schedule.missed"):
+    """Ticks passed with no orchestrator to take them, and start no run."""
+
+    tick: Instant
+    """The first of them."""
+    count: int
+    """How many, counted up to 1,000."""
+    next_tick: Instant | None
+    """The first that was not missed."""

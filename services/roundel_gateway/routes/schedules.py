@@ -1,0 +1,36 @@
+"""Schedules."""
+
+from fastapi import APIRouter, Response
+
+from roundel_contracts.schedule_requests import CreateSchedule, DeleteSchedule, GetSchedule, ListSchedules
+from roundel_contracts.schedules import NewSchedule, Schedule
+from roundel_contracts.views import Page
+from roundel_gateway.routes.parts import AfterName, Limit, Member, Viewer, ask, named, reply
+
+router = APIRouter(prefix="/v1/schedules", tags=["schedules"])
+
+
+@router.post("", status_code=201, response_model=Schedule)
+async def create_schedule(visit: Member, new: NewSchedule) -> Response:
+    """Start a run at each tick of a cron line, in the caller's name. 409 if the name is taken."""
+    response = reply(await ask(visit, CreateSchedule(caller=visit.caller, new=new)), 201)
+    response.headers["Location"] = f"/v1/schedules/{new.name}"
+    return response
+
+
+@router.get("", response_model=Page[Schedule])
+async def list_schedules(visit: Viewer, limit: Limit = 100, after: AfterName = "") -> Response:
+    """By name."""
+    return reply(await ask(visit, ListSchedules(workspace=visit.workspace, limit=limit, after=after)))
+
+
+@router.get("/{name}", response_model=Schedule)
+async def get_schedule(visit: Viewer, name: str) -> Response:
+    """With its next tick, its last tick and its last run."""
+    return reply(await ask(visit, GetSchedule(workspace=visit.workspace, name=named("schedule", name))))
+
+
+@router.delete("/{name}", status_code=204)
+async def delete_schedule(visit: Member, name: str) -> None:
+    """End it. The runs that it started go on."""
+    await ask(visit, DeleteSchedule(caller=visit.caller, name=named("schedule", name)))

@@ -1,0 +1,103 @@
+"""The projection of schedules, and the queries on it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from roundel_contracts.base import Instant
+from roundel_contracts.events.schedules import OfSchedule
+from roundel_contracts.problems import not_found
+from roundel_contracts.records import Head, Record
+from roundel_contracts.schedule_requests import GetSchedule, ListSchedules
+from roundel_contracts.schedules import LastRun, Schedule
+from roundel_contracts.views import ENDED, Page, RunStatus
+from roundel_orchestrator.triggers.standing import Standing, evolve, shard_of_schedule
+from roundel_store.database import Connection
+from roundel_store.log import Log, Stream
+from roundel_store.projections import Projection
+from roundel_store.statements import statements
+
+SQL = statements(__file__)
+
+_PAGE = 100
+"""Each holds its input."""
+
+
+@dataclass
+class Entry:
+    """A schedule, as its stream leaves it at `head`."""
+
+    stream: Stream
+    head: Head
+    standing: Standing
+
+
+class Timetable:
+    def __init__(self, log: Log, runs: Projection) -> None:
+        self._database = log.database
+        self._runs = runs
+        self.projection = Projection(log, "schedules", ["schedule.*"], _apply)
+
+    async def due(self, shards: Collection[int], now: Instant) -> list[str]:
+        await self.projection.catch_up()
+        return [row[0] for row in await self._database.rows(SQL["due_schedules"], list(shards), now, list(ENDED))]
+
+    async def entry(self, stream: str) -> Entry | None:
+        """As far as the projection has come."""
+        row = await self._database.row(SQL["get_entry"], stream)
+        if row is None:
+            return None
+        head = Head(row["seq"], row["hash"])
+        return Entry(Stream(row["workspace"], stream), head, Standing.from_bytes(row["standing"]))
+
+    async def names(self, workspace: str) -> set[str]:
+        await self.projection.catch_up()
+        return {row[0] for row in await self._database.rows(SQL["names"], workspace)}
+
+    async def get(self, query: GetSchedule) -> Schedule:
+        if found := await self._read(query.workspace, query.name, "", 1):
+            return found[0]
+        raise not_found("schedule", query.name, await self.names(query.workspace))
+
+    async def page(self, query: ListSchedules) -> Page[Schedule]:
+        limit = min(query.limit, _PAGE)
+        found = await self._read(query.workspace, None, query.after, limit + 1)
+        return Page[Schedule](items=tuple(found[:limit]), next=found[limit - 1].name if len(found) > limit else None)
+
+    async def _read(self, workspace: str, name: str | None, after: str, limit: int) -> list[Schedule]:
+        await self.projection.catch_up()
+        await self._runs.catch_up()
+        rows = await self._database.rows(SQL["list_schedules"], workspace, name, after, limit)
+        return [_view(Standing.from_bytes(row["standing"]), row["status"]) for row in rows]
+
+
+def _view(standing: Standing, status: RunStatus | None) -> Schedule:
+    """`status` is its last run's. One that is too new to have any has only just started."""
+    assert standing.made and standing.created_at
+    return Schedule(
+        **dict(standing.made.schedule),
+        created_by=standing.made.created_by,
+        created_at=standing.created_at,
+        next_tick=standing.next_tick,
+        last_tick=standing.last_tick,
+        last_run=LastRun(id=standing.last_run, status=status or "running") if standing.last_run else None,
+    )
+
+
+async def _apply(connection: Connection, records: list[Record]) -> None:
+    lasts = {record.stream: record for record in records}
+    known = await connection.fetch(SQL["standings_of"], list(lasts))
+    standings = {row["stream"]: Standing.from_bytes(row["standing"]) for row in known}
+    for record in records:
+        event = record.event()
+        assert isinstance(event.data, OfSchedule)
+        standings[record.stream] = evolve(standings.get(record.stream) or Standing(name=event.data.name), event)
+    rows, gone = [], []
+    for stream, last in lasts.items():
+        standing = standings[stream]
+        if standing.made or standing.pending:
+            place = (stream, last.workspace, standing.name if standing.made else None, shard_of_schedule(stream))
+            rows.append((*place, *last.head, standing.due_at, standing.behind, standing.last_run, standing.to_bytes()))
+        else:
+            gone.append(stream)
+    await connection.executemany(SQL["put_schedule"], rows)
+    await connection.execute(SQL["drop_schedules"], gone)
