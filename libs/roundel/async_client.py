@@ -14,6 +14,7 @@ from roundel import calls, handling
 from roundel.connecting import Patience, http_options
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
+from roundel.schedules import AsyncSchedules
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Delta, ToolSpec
 from roundel_contracts.grants import Grant, Scope
@@ -55,6 +56,7 @@ class AsyncClient:
         self.runs = AsyncRuns(self)
         self.reviews = AsyncReviews(self)
         self.grants = AsyncGrants(self)
+        self.schedules = AsyncSchedules(self)
         self.definitions = AsyncDefinitions(self)
 
     def events(self, after: int | str = 0, *, type: str | None = None) -> AsyncIterator[CloudEvent]:

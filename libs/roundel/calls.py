@@ -19,6 +19,7 @@ from roundel_contracts.models import ModelView
 from roundel_contracts.problems import Problem
 from roundel_contracts.records import CloudEvent
 from roundel_contracts.reviews import Review
+from roundel_contracts.schedules import Schedule
 from roundel_contracts.views import (
     Applied,
     Frame,
@@ -58,7 +59,7 @@ class Call(Generic[T]):
 
     def read(self, response: httpx2.Response) -> T:
         check(response)
-        return self.reply.model_validate_json(response.content)
+        return self.reply.model_validate_json(response.content or b"null")
 
 
 def check(response: httpx2.Response) -> None:
@@ -147,6 +148,23 @@ def list_grants() -> Call[Page[Grant]]:
 
 def revoke_grant(id: str) -> Call[Grant]:
     return Call("DELETE", path("grants", id), Grant)
+
+
+def create_schedule(**keys: Json) -> Call[Schedule]:
+    body = {name: value for name, value in keys.items() if value is not None}
+    return Call("POST", "/v1/schedules", Schedule, body=body)
+
+
+def list_schedules() -> Call[Page[Schedule]]:
+    return Call("GET", "/v1/schedules", Page[Schedule])
+
+
+def get_schedule(name: str) -> Call[Schedule]:
+    return Call("GET", path("schedules", name), Schedule)
+
+
+def delete_schedule(name: str) -> Call[RootModel[None]]:
+    return Call("DELETE", path("schedules", name), RootModel[None])
 
 
 def list_tools() -> Call[Page[ToolSpec]]:

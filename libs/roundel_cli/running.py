@@ -34,10 +34,10 @@ def run(
     detach: bool,
     as_json: bool,
 ) -> None:
-    client, content = Client(retry_seconds=3), _input(input, as_text)
+    client, content = Client(retry_seconds=3), input_of(input, as_text)
     if images:
         content = [*([] if content is None else [content]), *map(_image, images)]
-    started = client.runs.start(target, content, thread=thread, budget=_budget(budget))
+    started = client.runs.start(target, content, thread=thread, budget=budget_of(budget))
     if detach:
         print_json(started) if as_json else print(started.id)
     else:
@@ -46,7 +46,7 @@ def run(
 
 def call_tool(name: str, arguments: str, as_json: bool) -> None:
     """As a run of its own, authorized and logged like any call. Its values go in as input, and so stay text."""
-    given = _input(arguments, as_text=False)
+    given = input_of(arguments, as_text=False)
     if not isinstance(given, dict):
         raise Stop("""Give the arguments as a JSON object, such as '{"expression": "6 * 7"}'.""")
     member = {"tool": name, "args": {key: f"${{input[{nth}]}}" for nth, key in enumerate(given)}}
@@ -76,7 +76,12 @@ def _see_through(client: Client, started: Run, as_json: bool) -> None:
 
 def chat(target: str, thread: str | None, budget: Sequence[str]) -> None:
     """Each line is a run on one thread. Ctrl-C cancels the run, and the chat goes on."""
-    client, thread, limits, all_well = Client(retry_seconds=3), thread or f"chat-{token_hex(4)}", _budget(budget), True
+    client, thread, limits, all_well = (
+        Client(retry_seconds=3),
+        thread or f"chat-{token_hex(4)}",
+        budget_of(budget),
+        True,
+    )
     client.definitions.get(target)
     say(f"The thread is {thread}; --thread continues it later. Ctrl-D ends the chat.")
     for line in filter(str.strip, _lines()):
@@ -98,7 +103,7 @@ def chat(target: str, thread: str | None, budget: Sequence[str]) -> None:
 
 def _lines() -> Iterator[str]:
     if not sys.stdin.isatty():
-        yield from _input("-", as_text=True).replace("\r\n", "\n").split("\n")
+        yield from input_of("-", as_text=True).replace("\r\n", "\n").split("\n")
         return
     with suppress(ImportError):
         import readline  # noqa: F401 - importing it is what gives `input` editing and history
@@ -116,7 +121,7 @@ def _image(file: Path) -> Json:
     raise Stop(f"{file} is not a PNG, JPEG, GIF or WebP image.")
 
 
-def _budget(pairs: Sequence[str]) -> dict[str, Json] | None:
+def budget_of(pairs: Sequence[str]) -> dict[str, Json] | None:
     budget = {}
     for pair in (each for given in pairs for each in given.split(",")):
         key, equals, value = pair.partition("=")
@@ -129,7 +134,7 @@ def _budget(pairs: Sequence[str]) -> dict[str, Json] | None:
     return budget or None
 
 
-def _input(text: str | None, as_text: bool) -> Json:
+def input_of(text: str | None, as_text: bool) -> Json:
     if text == "-":
         try:
             text, _ = decode_text(sys.stdin.buffer.read())
