@@ -17,6 +17,7 @@ PARTS = {
     "timeline": scaling.a_long_timeline,
     "streams": streaming.many_streams,
     "reads": streaming.ten_reads,
+    "fan-out": scaling.a_fan_out,
     "takeover": scaling.a_takeover,
 }
 

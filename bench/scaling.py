@@ -11,7 +11,7 @@ import uvloop
 
 from bench.on_roundel import connection, drive, roundel, start
 from bench.targets import Target
-from tests.support.deployment import Deployment, agent, new_database, script
+from tests.support.deployment import Deployment, agent, new_database, script, team
 from tests.support.waiting import until
 
 MODEL_SECONDS = 5
@@ -110,3 +110,15 @@ def a_takeover(postgres, runs=250):
         dying.kill()
         until(lambda: heir.metric("roundel_runs_active") == runs)
         return [Target("a dead orchestrator's runs have moved", time.monotonic() - began, "s", at_most=15)]
+
+
+def a_fan_out(postgres):
+    """A tool call for each item, with the default concurrency. The two sizes take turns."""
+    with roundel(postgres) as deployment:
+        fans = [team({"tool": "fetch", "for_each": list(range(size))}, name=f"fan-{size}") for size in (100, 1000)]
+        deployment.client.definitions.apply(fans)
+        small, large = map(
+            median, zip(*([drive(deployment, each["name"], 1, 1) for each in fans] for _ in range(7)), strict=True)
+        )
+    print(f"a fan-out of 100 takes {small:.2f} s, and one of 1,000 {large:.2f} s")
+    return [Target("a fan-out of 1,000, against one of 100", large / small, "x", at_most=12)]

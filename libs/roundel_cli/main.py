@@ -95,7 +95,7 @@ def validate(folder: Folder = Path(), as_json: AsJson = False) -> None:
 
 @app.command()
 def apply(folder: Folder = Path(), as_json: AsJson = False) -> None:
-    """Store a project's agents and teams: all or none."""
+    """Store a project's definitions: all or none."""
     from roundel_cli import project
 
     project.apply(folder, as_json)
@@ -103,7 +103,7 @@ def apply(folder: Folder = Path(), as_json: AsJson = False) -> None:
 
 @app.command()
 def run(
-    target: Annotated[str, Argument(help="An agent or a team.")],
+    target: Annotated[str, Argument(help="An agent, a skill, a team or a workflow.")],
     input: Annotated[str | None, Argument(help="Text, a JSON object or list, or - for standard input.")] = None,
     text: Annotated[bool, Option("--text", help="Take the input as text, even if it is JSON.")] = False,
     image: Annotated[list[Path] | None, Option(exists=True, dir_okay=False, help="Show the agent this too.")] = None,

@@ -9,7 +9,7 @@ from roundel_contracts.breakpoints import Breakpoints
 from roundel_contracts.budgets import Budget
 from roundel_contracts.conversation import ToolCall, TotalUsage
 from roundel_contracts.definitions import Definition, DefinitionKind, StepKind
-from roundel_contracts.events.run import Packet
+from roundel_contracts.handoffs import Packet
 from roundel_contracts.problems import Flaw
 from roundel_contracts.reviews import Decision, Review
 

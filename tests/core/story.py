@@ -12,7 +12,7 @@ from roundel_contracts.models import ModelCard, ModelConfig
 from roundel_contracts.policies import Policy
 from roundel_contracts.reviews import Verdict, Vote
 from roundel_contracts.tool_calls import Allowed, Errored, NeedsApproval, OutcomeUnknown, Returned
-from roundel_contracts.views import Frame, NewMessage, NewRun
+from roundel_contracts.views import Frame, NewMessage, NewRun, StrategyView
 from roundel_core.agent.asking import prompt
 from roundel_core.agent.conversation import History
 from roundel_core.checks import Surroundings
@@ -22,6 +22,7 @@ from roundel_core.run.decide import advance
 from roundel_core.run.evolve import evolve
 from roundel_core.run.pinning import pin
 from roundel_core.run.state import Run
+from roundel_core.strategies import BUILT_IN
 from roundel_core.timeline.frames import UNREADABLE, frame
 from roundel_core.timeline.replay import view
 from roundel_models.registry import card_of
@@ -31,6 +32,7 @@ TOOLS = {
     name: ToolSpec(name=name, description="", parameters={}, effect=effect)
     for name, effect in {"look": "read", "upsert": "idempotent", "pay": "write", "mail": "write"}.items()
 }
+OWN_STRATEGY = {"own": StrategyView(name="own", description="", version=1, built_in=False)}
 OWN_TOOLS = {tool.spec.name: tool.spec for tool in (in_run.task, in_run.todo, in_run.ask_human)}
 
 
@@ -68,8 +70,17 @@ def assert_valid(prompt):
     assert prompt.messages[-1].role != "assistant", "the model is asked to answer itself"
 
 
+def stored(event):
+    data = decode(event.data.TYPE, event.data.VERSION, event.data.to_bytes())
+    return Event(data, event.step, event.actor, event.seq, event.time)
+
+
 def pinned(documents):
-    return pin([model_of(each).model_validate(each) for each in documents], Surroundings({}, TOOLS | OWN_TOOLS, ()), {})
+    return pin(
+        [model_of(each).model_validate(each) for each in documents],
+        Surroundings({}, TOOLS | OWN_TOOLS, (), strategies=BUILT_IN | OWN_STRATEGY, denied=["mail"]),
+        {},
+    )
 
 
 class Story:
@@ -95,8 +106,7 @@ class Story:
                     assert_valid(self.prompt)
         replayed = Run(self.run.id, history=self.run.history)
         for event in self.log:
-            data = decode(event.data.TYPE, event.data.VERSION, event.data.to_bytes())
-            evolve(replayed, Event(data, event.step, event.actor, event.seq, event.time))
+            evolve(replayed, stored(event))
             if event.seq in self.prompts and event in self.last:
                 assert prompt(replayed.steps[event.step]) == self.prompts[event.seq]
         for event in self.last:

@@ -143,3 +143,15 @@ def test_a_sub_agent_stops_only_at_its_own_breakpoints():
     story = given(agent("boss", breakpoints=["after_result"]), agent("helper", breakpoints=["before_task"]))
     story.when(model_calls(("task", {"agent": "helper", "prompt": "Help"})), is_allowed("task"), decided("approve"))
     assert asked(story.when(model_says("Helped"))) == [("before_task", "boss/helper-1")]
+
+
+def test_a_members_breakpoints_add_to_its_agents():
+    guarded = agent(breakpoints={"before_task": "first", "review": {"quorum": 2}})
+    assert given(team({"agent": "agent", "breakpoints": True}), guarded).view.reviews[0].policy.quorum == 2
+
+
+def test_a_further_attempt_asks_about_the_arguments_that_a_reviewer_chose():
+    story = given(team({"tool": "pay", "args": {"n": 500}, "retries": 1})).when(
+        asks("pay"), decided("modify", value={"n": 200})
+    )
+    assert story.when(fails("pay"), seconds_pass(1)).all("tool.requested")[-1].arguments == {"n": 200}

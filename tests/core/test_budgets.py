@@ -1,4 +1,7 @@
-from roundel_contracts.conversation import Usage
+import pytest
+
+from roundel_contracts.conversation import AssistantMessage, Opaque, Usage, UserMessage
+from roundel_core.agent.conversation import History
 from tests.core.story import (
     agent,
     asks,
@@ -97,3 +100,28 @@ def test_a_top_up_that_is_refused_fails_the_run_and_one_that_is_moot_is_withdraw
     assert asking().when(decided("reject")).view.error.code == "budget_exceeded"
     assert asking().when(cancelled).view.reviews[0].status == "withdrawn"
     asking().when(decided("approve")).then("review.decided", "model.requested")
+
+
+def test_a_held_step_that_stops_for_a_person_does_not_hold_up_those_behind_it():
+    members = [{"agent": "agent", "id": id} for id in ("a0", "a1", "a2")]
+    members[1] |= {"timeout_seconds": 1, "breakpoints": True}
+    story = given(team(*members, strategy="parallel"), agent(), budget={"usd": 0.5}, models=PRICED)
+    assert calling(story.when(seconds_pass(1), model_says(step="a0"))) == ["a2"]
+
+
+def test_reasoning_from_a_threads_earlier_runs_is_reserved_for():
+    thought = AssistantMessage(text="Hi", opaque=Opaque(provider="test", model=None, data="x" * 9000))
+    story = given(agent(), budget={"tokens": 50_000}, history=History((UserMessage(text="Hi"), thought)))
+    assert story.all("model.requested")[0].reserved.tokens > 9000 + 4096
+
+
+def test_the_limit_on_an_answer_leaves_room_for_the_prompt():
+    story = given(
+        agent(tools=[]), input="word " * 5000, budget={"tokens": 10**6}, models=models(default={"context_window": 8000})
+    )
+    assert story.all("model.requested")[0].tokens + story.prompt.settings.max_output_tokens <= 8000
+
+
+def test_options_cannot_lift_the_limit_that_is_reserved_for():
+    with pytest.raises(ValueError, match="Take max_tokens out"):
+        models(default={"options": {"max_tokens": 60_000}})

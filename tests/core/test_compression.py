@@ -11,7 +11,20 @@ from roundel_core.agent.conversation import History, size_of
 from roundel_core.agent.summaries import SEGMENTS, Summary
 from roundel_core.run import inputs
 from roundel_core.run.threads import history_after
-from tests.core.story import agent, given, message, model_calls, model_fails, model_says, models, returns, seconds_pass
+from tests.core.story import (
+    agent,
+    cancelled,
+    given,
+    message,
+    model_calls,
+    model_fails,
+    model_says,
+    model_stops,
+    models,
+    returns,
+    seconds_pass,
+    team,
+)
 
 SUMMARY = json.dumps({**{segment: f"Some {segment}." for segment in SEGMENTS}, "topics": list("abcdefghijkl")})
 
@@ -103,6 +116,27 @@ def test_an_input_that_no_model_would_take_does_not_fail_the_rest_of_its_thread(
     assert ("earlier request failed" in note.text, "stock" in note.text, next.text) == (True, False, "Next")
     unread = History((UserMessage(text="word " * 10_000),))
     assert working(input="Next", history=unread).when(model_says(SUMMARY)).prompt.messages[-1].text == "Next"
+
+
+def test_a_cancelled_request_is_not_put_to_the_model_again_but_what_it_did_is_told():
+    stopped = working(input="Refund 1042").when(
+        model_calls("look"), returns("look", "poison"), cancelled, model_stops()
+    )
+    note = working(input="Next", history=history_after(stopped.run)).prompt.messages[0].text
+    assert ("was cancelled. Do not take it up" in note, '- look {"n":0}: done' in note, "poison" in note) == (
+        True,
+        True,
+        False,
+    )
+
+
+def test_a_teams_thread_is_cut_to_its_end():
+    history = History()
+    for nth in range(25):
+        history = history_after(
+            given(team({"tool": "look"}), input=str(nth), history=history).when(returns("look")).run
+        )
+    assert (len(history.messages), history.messages[0].text) == (40, "5")
 
 
 TURNS = st.lists(

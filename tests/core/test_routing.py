@@ -66,3 +66,16 @@ def test_a_model_that_lacks_what_the_agent_needs_is_not_asked():
     pool = models(default={"abilities": ["json"]})
     assert given(agent(), models=pool).view.error.code == "model_unable"
     assert given(agent(tools=[]), models=pool).when(model_says("Hi")).view.output == "Hi"
+
+
+def test_a_fallback_that_cannot_hold_the_input_is_passed_over():
+    pool = models(default={"fallback": ["tiny", "big"]}, tiny={"context_window": 1000}, big={})
+    assert asked(given(agent(), input="word " * 2000, models=pool).when(model_fails(False))) == ["default", "big"]
+
+
+def test_one_models_too_long_does_not_narrow_another_nor_a_stray_one_itself():
+    pool = models(default={"fallback": ["small"], "context_window": 200_000}, small={})
+    turns = [each for n in range(8) for each in (model_calls(("look", {"n": n})), returns("look", "word " * 400))]
+    for before in ([model_fails(False)], []):
+        story = given(agent(compression={"method": "extractive"}), models=pool).when(*turns[:8], *before)
+        assert len(story.when(model_fails(False, "model_context_length"), *turns).all("context.compressed")) == 1

@@ -48,7 +48,7 @@ async def test_usage_is_priced_and_what_is_missing_is_estimated_and_never_free(f
 
 
 async def test_five_failures_in_a_row_open_the_breaker_and_two_probes_close_it(fake):
-    pool = pool_of(**fake.config(breaker={"seconds": 0.5}))
+    pool = pool_of(**fake.config(breaker={"seconds": 1}))
     model = pool.models["m"]
     for text in ["down"] * 4 + ["Hi"] + ["wrong"] * 6 + ["down"] * 4:
         await call(pool, text)
@@ -61,6 +61,7 @@ async def test_five_failures_in_a_row_open_the_breaker_and_two_probes_close_it(f
         "unhealthy",
         True,
     )
+    assert 0 < (await call(pool)).retry_after <= 1
     await asyncio.to_thread(until, lambda: model.breaker == "half_open")
     await call(pool)
     assert model.breaker == "half_open"

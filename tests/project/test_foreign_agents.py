@@ -68,6 +68,11 @@ def test_their_tools_models_and_keys_are_mapped(load):
     [
         ("name: a", ["*"]),
         ("tools:", []),
+        ("tools: *", ["*"]),
+        ("allowed_tools: Read\nmode: subagent", ["read_file"]),
+        ("tools: {read: true, bash: false}", ["read_file"]),
+        ("tools: g*\ndisallowed-tools: gl*, git", ["grep"]),
+        ("Description: Use when: asked\ntools: Grep", ["grep"]),
         ("tools: NotebookEdit, docker", []),
         ("tools: Bash(git diff, git log), Read", ["read_file"]),
         ("tools: [mcp__git__log, mcp__jira__file]", ["git__log"]),
@@ -92,7 +97,8 @@ def test_what_is_lost_is_warned_of(load):
 
 def test_our_own_files_and_keys_are_still_checked(load):
     assert "Did you mean 'grep'" in load("tools: grepp", folder="agents")[2]
-    assert "Did you mean 'tools'" in load("tool: Read")[2]
+    for keys in ("tool: Read", "description: Use when: asked\ntool: Read", "blocked_tools: Bash"):
+        assert "There is no key" in load(keys)[2]
 
 
 @pytest.mark.parametrize(

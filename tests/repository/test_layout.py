@@ -22,6 +22,17 @@ def test_import_linter_sees_every_package_and_folder():
     assert set(linted) == {folder.name for folder in folders if folder.parents[1] == REPOSITORY}
 
 
+def test_any_contract_can_be_the_first_that_is_imported():
+    program = """
+import importlib, pkgutil, sys, roundel_contracts
+for module in [each.name for each in pkgutil.iter_modules(roundel_contracts.__path__)]:
+    importlib.import_module(f"roundel_contracts.{module}")
+    for name in [name for name in sys.modules if name.startswith("roundel_contracts")]:
+        del sys.modules[name]
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 def test_help_imports_nothing_heavy():
     program = (
         "import sys, roundel, roundel_cli.main; print({'pydantic', 'httpx2', 'asyncio', 'rich'} & set(sys.modules))"

@@ -49,13 +49,18 @@ class Invariants:
         if type in ("review.decided", "review.withdrawn"):
             self.closings[data.id] += 1
             assert self.closings[data.id] == 1, "a review was closed twice"
-        if type == "review.decided" and data.decision == "retry":
+        if type == "step.succeeded" and (team := self.run.steps[event.step]).strategy == "sequential":
+            passed = [
+                each for each in team.children.values() if each.kind == "review" and each.member.on_error != "continue"
+            ]
+            assert all(each.status == "succeeded" for each in passed), "a team went past a review that nobody approved"
+        if type == "review.decided" and data.decision == "retry" and data.id in self.run.reviews:
             asked = next(each.data for each in self.events if getattr(each.data, "id", None) == data.id)
             self.executed_since.pop(asked.effect, None)
         assert len(self.run.progress.reviews) - len(self.run.unasked) <= 5, "a run has too many reviews pending"
         if type == "retry.scheduled" and (step := self.run.steps[event.step]).kind == "tool":
             self.own_retries.add((step.calls[0].key, record.id))
-        if type == "retry.scheduled" and data.review:
+        if type == "retry.scheduled" and data.review and not data.members:
             assert self.run.reviews[data.review].decision == "retry"
             self.sent_back.add(event.step)
         if type == "step.started" and (step := self.run.steps.get(event.step)) and step.status == "succeeded":
@@ -113,7 +118,7 @@ class Invariants:
             or self.paused
             or not progress.begun
         ), "the run is stuck"
-        assert progress.requests == self.run.requests.keys()
+        assert progress.requests == self.run.requests.keys() | self.run.evaluations.keys()
         if cached and self.compared != progress.seq:
             assert view(cached) == view(self.run), "the live run differs from its replay"
             self.compared = progress.seq
@@ -125,7 +130,7 @@ class Invariants:
         requested = {getattr(e.data, "effect", e.seq) for e in self.events if e.data.TYPE in _REQUESTS}
         assert requested <= self.outcomes.keys(), "an effect has no outcome"
         assert {step.status for step in ended.steps} <= {"succeeded", "failed", "skipped", "cancelled"}
-        assert {handoff.status for handoff in ended.handoffs} <= {"completed", "cancelled"}
+        assert {handoff.status for handoff in ended.handoffs} <= {"completed", "cancelled", "retry_requested"}
         assert all(message.status != "pending" for message in ended.messages), "a message was dropped"
         assert all(review.status != "pending" for review in ended.reviews)
         skimmed = Replay(self.id)

@@ -5,9 +5,11 @@ import random
 
 from roundel_contracts.budgets import Budget
 from roundel_contracts.conversation import AssistantMessage, ToolCall
+from roundel_core.strategies.keyed import JUDGE
 from tests.core.story import OWN_TOOLS, TOOLS, models, pinned
+from tests.simulation.casts import PARTS, casts
 
-WINDOW = 1200
+WINDOW = 1500
 _USUAL = {"context_window": WINDOW, "max_output_tokens": 100, "price": {"input": 10, "output": 40}}
 MODELS = models(default={**_USUAL, "fallback": ["spare"], "retries": {"times": 1}}, spare=_USUAL)
 BREAKPOINTS = [True, ["before_task"], {"before_task": "every"}, ["after_result"], {"after_result": "final"}]
@@ -42,17 +44,29 @@ def random_start(chance):
         return (team(depth - 1) if depth and chance.random() < 0.3 else chance.choice(kinds)) | options()
 
     documents = [{"name": "agent", "tools": "*", **options()}, {"name": "helper", "tools": "look, pay", **options()}]
-    if chance.random() < 0.65:
+    if chance.random() < 0.3:
+        inner = member(1) | (
+            {"gates": [{"metric": "confidence", "min": chance.choice([0, 1])}]} if chance.random() < 0.2 else {}
+        )
+        teams = casts(inner)
+        arrangement = teams[
+            chance.choice([*(name for name in teams if name != "tool_enhanced"), "pipeline", "pipeline"])
+        ]
+        documents = [arrangement | options(), *documents, *({"name": name} for name in PARTS if name != JUDGE.name)]
+    elif chance.random() < 0.65:
         documents.insert(0, {"name": "team", **team(2), **options()})
     start = pinned(documents)
     return start.model_copy(update={"budget": (limits := budget(0.3)) and Budget(**limits)})
 
 
-def model_reply(seed, step, prompt):
+def model_reply(seed, step, name, prompt):
     turn = sum(getattr(message, "replies", message.role == "assistant") for message in prompt.messages)
     chance = random.Random(f"{seed} {step} {turn}")
     if prompt.purpose == "summary":
         return AssistantMessage(text=chance.choice(["No.", *[json.dumps({"progress": "Some.", "topics": ["a"]})] * 3]))
+    if part := PARTS.get(name):
+        said = part("\n".join(each.text for each in prompt.messages)) if callable(part) else part
+        return AssistantMessage(text=said if isinstance(said, str) else json.dumps(said))
     if turn > 3 or chance.random() < 0.2:
         return AssistantMessage(text="Done.\nConfidence: 0.1")
     names = chance.choices([*TOOLS, *OWN_TOOLS, "no-such-tool"], k=chance.randint(1, 4))

@@ -36,7 +36,7 @@ def test_a_seed_gives_the_same_log_every_time():
 
 
 def test_the_worlds_reach_every_event_of_a_run():
-    reached = Counter(record.type for seed in range(100) for record in play(seed).log)
+    reached = Counter(record.type for seed in range(150) for record in play(seed).log)
     all_types = {type for type, model in PAYLOADS.items() if model.__module__ == run_events.__name__}
     assert all_types - reached.keys() == {"handoff.rejected"}  # That takes a bad reference, and no fault.
 

@@ -34,7 +34,10 @@ from roundel_core.run import calls, decide, inputs
 from roundel_core.run.circumstances import Circumstances
 from roundel_core.run.evolve import evolve
 from roundel_core.run.state import Run
+from roundel_core.run.teams import board
+from roundel_core.strategies.keyed import evaluate
 from roundel_review import voting
+from tests.simulation.casts import own
 from tests.simulation.invariants import Invariants
 from tests.simulation.plans import MODELS, model_reply, random_start
 
@@ -132,18 +135,21 @@ class World:
         self.start_effects({event.seq for event in events})
 
     def start_effects(self, seqs):
+        for seq, step in self.fold().evaluations.items():
+            if seq in seqs:
+                self.send(self.submit, inputs.Evaluated(seq, evaluate(own, board(self.run, step, self.now))))
         for seq, (step, call) in self.fold().requests.items():
             if seq in seqs and call:
                 work = calls.work_for(self.run, step, call, workspace="default", traceparent="", epoch=self.epoch)
                 self.send(self.take, work, REVOKED if step.interrupt else None)
             elif seq in seqs:
                 self.invariants.prompted(asked := prompt(step), step.mind.request)
-                self.send(self.call_model, seq, step.path, asked, step.interrupt)
+                self.send(self.call_model, seq, (step.path, step.name), asked, step.interrupt)
 
     def chase(self):
         if len(self.network) < 20:
             self.submit(self.chance.choice([inputs.Begin(), inputs.Pause("ada", paused=False)]))
-            self.start_effects(self.fold().requests)
+            self.start_effects(self.fold().progress.requests)
             for review in self.inbox.values():
                 if review.decision and review.id in self.run.progress.reviews:
                     self.send(self.submit, inputs.Decided(voting.verdict_of(review)))
@@ -182,7 +188,7 @@ class World:
             return self.send(self.submit, inputs.ModelAnswered(outcome))
         read, written = sum(map(size_of, asked.messages)) // 4 + 200, self.chance.randint(1, 100)
         usage = Usage(input_tokens=read, output_tokens=written, cost_usd=(read * 10 + written * 40) / 1e6)
-        outcome = e.ModelCompleted(**about, message=model_reply(self.seed, step, asked), usage=usage)
+        outcome = e.ModelCompleted(**about, message=model_reply(self.seed, *step, asked), usage=usage)
         if self.happens(0.02):
             outcome = e.ModelFailed(**about, error=Failure(code=TOO_LONG, message="Too long."))
         else:

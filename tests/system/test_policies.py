@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -24,13 +25,17 @@ RULES = [
     rule({"arguments.order": "named"}, approvers=["Grace", "lin"]),
     rule({"arguments.order": "senior"}, role="admin"),
     rule({"arguments.order": "watched"}, exclude_requester=True),
+    {"tool": "unsure", "action": "ask", "review": {"role": "admin"}},
 ]
+UNSURE = "from roundel import UnknownOutcome, tool\n@tool\ndef unsure(): raise UnknownOutcome('Lost.')"
 
 
 @pytest.fixture(scope="module")
 def roundel(deploy_for_module):
     models = {"twice": script([refund(1)], [refund(2)], [refund(500)], "Done.")}
-    return deploy_for_module("dev", configuration={"models": models, "permissions": {"rules": RULES}})
+    return deploy_for_module(
+        "dev", configuration={"models": models, "permissions": {"rules": RULES}}, files={"tools/unsure.py": UNSURE}
+    )
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +105,7 @@ def test_an_edit_voids_the_votes_before_it_and_is_what_the_next_voter_sees(round
         500,
         1,
     )
-    assert vote("grace", review, digest=review.digest) == "stale_digest"
+    assert vote("grace", review, digest=review.digest) == vote("grace", review) == "stale_digest"
     assert (vote("grace", review, digest=edited.digest), paid(roundel, run)) == ("decided", [300])
 
 
@@ -128,9 +133,17 @@ def test_a_delegating_key_acts_for_a_person_and_both_are_recorded(roundel, peopl
     )
     (review,) = roundel.pending(run)
     assert (run.started_by, roundel.events(run, "run.started")[0]["data"]["via"]) == ("Zoë", "bot")
-    attempts = [("grace", "lin"), ("bot", "roundel"), ("bot", "ZOË"), ("bot", "grace"), ("grace", None), ("lin", None)]
+    attempts = [
+        ("grace", "lin"),
+        ("bot", "roundel"),
+        ("bot", "ZO\u200bË"),
+        ("bot", None),
+        ("bot", "grace"),
+        ("grace", None),
+        ("lin", None),
+    ]
     assert [vote(who, review, on_behalf_of=person) for who, person in attempts] == [
-        "forbidden", "invalid_request", "not_eligible", "pending", "already_voted", "decided",
+        "forbidden", "invalid_request", "not_eligible", "not_eligible", "pending", "already_voted", "decided",
     ]  # fmt: skip
     assert next(run.timeline(type="review.decided")).summary == "Review approved by grace via bot, lin"
     assert vote("bot", start(refund(500), by="bot")[1], on_behalf_of="grace") == "not_eligible"
@@ -170,6 +183,21 @@ def test_a_grant_for_the_workspace_lasts_until_it_is_revoked_or_expires(roundel,
 def test_a_grant_does_not_let_its_maker_approve_their_own_runs(start, vote):
     vote("lin", start(refund(order="watched"))[1], remember="workspace")
     assert [start(refund(order="watched"), by=who)[0].status for who in ("ada", "lin")] == ["succeeded", "waiting"]
+
+
+def test_an_approval_that_the_run_did_not_take_leaves_no_grant(roundel, start, vote):
+    for _ in range(12):
+        run, review = start(refund())
+        with ThreadPoolExecutor(2) as pool:
+            voted = pool.submit(vote, "grace", review, remember="run")
+            pool.submit(run.cancel)
+        assert (voted.result() == "decided") == any(grant.run == run.id for grant in roundel.client.grants.list())
+
+
+def test_a_grant_does_not_cover_running_a_call_again(roundel, start, vote):
+    vote("lin", start(call("unsure"))[1], remember="workspace")
+    _, doubt = start(call("unsure"))
+    assert (doubt.kind, vote("ada", doubt, "retry")) == ("unknown_outcome", "not_eligible")
 
 
 def test_a_handler_that_raises_or_gives_no_decision_leaves_its_review_pending(roundel, caplog):

@@ -10,6 +10,7 @@ from decimal import Decimal
 import pytest
 
 from roundel import ToolContext, UnknownOutcome, tool
+from roundel_contracts.configuration import Rule
 from roundel_contracts.reviews import Approval
 from roundel_contracts.tool_calls import call_digest
 from roundel_tools.executing import Executor, NotStarted
@@ -235,3 +236,32 @@ async def test_when_hung_tools_hold_every_thread_a_call_is_refused_and_not_queue
     let_go.set()
     assert (await hung.wait(30), type(refused.error), ran) == (True, NotStarted, [])
     executor.close()
+
+
+@pytest.mark.parametrize("path", ["private/a.txt", "./private/a.txt", "notes/../private//a.txt", "link/a.txt"])
+async def test_a_rule_sees_one_spelling_of_a_path(use, root, path):
+    (root / "private").mkdir()
+    (root / "link").symlink_to("private")
+    rules = {"rules": [{"tool": "*_file", "when": {"arguments.path": {"$regex": "^private/"}}, "action": "deny"}]}
+    assert (await use("read_file", {"path": path}, rules)).error.code == "denied"
+
+
+async def test_nobody_is_asked_about_a_write_that_would_be_refused(use):
+    assert "outside the folder" in (await use("write_file", {"path": "../a", "content": ""}, {})).error.message
+
+
+@pytest.mark.parametrize(
+    "when", [{"arguments.cent": 5}, {"arguments.cents": {"$gt": "10,000"}}, {"arguments.live": "yes"}]
+)
+async def test_a_rule_that_could_never_hold_stops_its_tool(use, when):
+    @tool
+    def charge(cents: int, live: bool | None = True):
+        raise AssertionError
+
+    rules = {"tools": {"charge": "allow"}, "rules": [{"tool": "charge", "when": when, "action": "ask"}]}
+    assert "is wrong at arguments." in (await use(charge, {"cents": 5}, rules)).error.message
+
+
+def test_a_policy_on_a_rule_that_does_not_ask_is_refused():
+    with pytest.raises(ValueError, match="nobody is asked"):
+        Rule(tool="refund", action="allow", review={"quorum": 2})

@@ -4,12 +4,13 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field
 
-from roundel_contracts.base import Contract, Failure, Instant, Json, seldom
+from roundel_contracts.base import Failure, Instant, Json, seldom
 from roundel_contracts.breakpoints import Stops
 from roundel_contracts.budgets import Budget, Reservation
 from roundel_contracts.conversation import AssistantMessage, Stage, ToolSpec, TotalUsage, Usage
-from roundel_contracts.definitions import Definition, Member, StepKind
+from roundel_contracts.definitions import Definition, StepKind
 from roundel_contracts.events.payload import Payload
+from roundel_contracts.handoffs import Brief, Packet
 from roundel_contracts.models import ModelSettings
 from roundel_contracts.reviews import Approval, Review, Verdict
 
@@ -70,20 +71,6 @@ class RunCancelled(RunEnded, type="run.cancelled"):
     """The run was stopped, and each of its open writes is revoked, settled or recorded as unknown."""
 
     reason: str
-
-
-class Brief(Contract):
-    """What a strategy asks of a member, besides its input."""
-
-    note: str = seldom("")
-    """An agent is told this last."""
-    ungated: bool = seldom(False)
-    """Its team's gates are not about this step."""
-    all_tools: bool = seldom(False)
-    shared: bool = seldom(False)
-    """Its input is its system prompt, and so a prefix that all members share."""
-    written: Member | None = seldom(None)
-    """A member that is not one of the team's own, such as a step of a plan."""
 
 
 class StepStarted(Payload, type="step.started"):
@@ -369,23 +356,6 @@ class ReviewWithdrawn(Payload, type="review.withdrawn"):
 
     id: str
     reason: str
-
-
-class Packet(Contract):
-    """What a member is handed, in short and with secrets masked."""
-
-    objective: str
-    summary: str
-    """Of the earlier outputs that it is given."""
-    workspace: str
-    workflow: dict[str, str]
-    """The `team` that it works in, and that team's `strategy`."""
-    constraints: dict[str, Json] = seldom({})
-    """Its own time, budget and gates."""
-    instructions: str = seldom("")
-    reviewer_notes: str = seldom("")
-    retry: int = seldom(0)
-    """How often this work was done before."""
 
 
 class HandoffEvent(Payload):

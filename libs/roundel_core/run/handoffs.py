@@ -4,6 +4,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.definitions import StepOptions
 from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
+from roundel_contracts.handoffs import Packet
 from roundel_contracts.ids import derived_id
 from roundel_contracts.masking import mask
 from roundel_contracts.values import as_text, shorten
@@ -37,7 +38,7 @@ def create(
         target=target,
         reason=reason,
         summary=f"{source.key} hands over to {target.rpartition('/')[2]}",
-        packet=e.Packet(
+        packet=Packet(
             objective=objective,
             summary=summary,
             workspace=run.start.workspace,

@@ -6,6 +6,7 @@ from roundel_contracts.base import Failure, Instant, Json, later
 from roundel_contracts.definitions import MAX_MEMBERS, Member, StepKind, StepOptions
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
+from roundel_contracts.handoffs import Brief
 from roundel_contracts.values import MAX_DEPTH, BadValue, as_text, clean, shorten
 from roundel_core.expressions.references import BadReference, fill
 from roundel_core.run import handoffs
@@ -99,23 +100,21 @@ def facts(run: Run, team: Step, *, own: bool) -> dict[str, Json]:
     return found | ({"output": run.steps[team.given[-1]].passed_on} if team.given else {})
 
 
-def template(member: Member, brief: e.Brief | None) -> Json:
+def template(member: Member, brief: Brief | None) -> Json:
     """What takes the place of the task's input, if anything. A member that a strategy made up has none."""
     if member.for_each is not None or (brief and brief.written):
         return member.for_each
     return (member.args or {}) if member.tool else member.review or member.input
 
 
-def _given(member: Member, task: Task, brief: e.Brief | None) -> tuple[str, ...]:
+def _given(member: Member, task: Task, brief: Brief | None) -> tuple[str, ...]:
     """A member with an input of its own sees no earlier outputs, unless its strategy has something to say of them."""
     if member.kind == "review":
         return task.earlier[-1:]
     return task.earlier if template(member, brief) is None or (brief or NO_BRIEF).note else ()
 
 
-def _input(
-    run: Run, team: Step, member: Member, task: Task, brief: e.Brief | None, item: dict[str, Json] | None
-) -> Json:
+def _input(run: Run, team: Step, member: Member, task: Task, brief: Brief | None, item: dict[str, Json] | None) -> Json:
     if team.path.count("/") >= MAX_DEPTH_OF_STEPS:
         raise BadReference(f"Steps nest at most {MAX_DEPTH_OF_STEPS} deep.")
     if (written := template(member, brief)) is None:

@@ -108,7 +108,8 @@ def _manual(run: Run, step: Step, now: Instant) -> Payload:
     policy = step.member.policy or Policy()
     policy = policy.model_copy(update={"timeout_seconds": policy.timeout_seconds or step.options.timeout_seconds})
     redoable = previous and previous.above == step.above and previous.kind != "review" and not previous.superseded
-    output = previous.output if previous else team.input[int(step.key)] if team.fan else team.input
+    handed = step.brief.shown or (team.input[int(step.key)] if team.fan else team.input)
+    output = previous.passed_on if previous else handed
     return ask(
         run, step, now, policy, {"output": output},
         kind="manual",

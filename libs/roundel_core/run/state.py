@@ -11,6 +11,7 @@ from roundel_contracts.definitions import Agent, Member, StepKind, StepOptions, 
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.gates import Gate
+from roundel_contracts.handoffs import Brief
 from roundel_contracts.reviews import Approval, Review
 from roundel_contracts.views import ENDED, HandoffStatus, MessageView, RetryView, StepStatus
 from roundel_core.agent.conversation import History
@@ -23,7 +24,7 @@ from roundel_core.strategies.work import Seat
 CANCELLED = "cancelled"
 """The code of the failure that stops a step without making it a failed one."""
 
-NO_BRIEF = e.Brief()
+NO_BRIEF = Brief()
 
 _ENDED = ENDED | {"skipped"}
 
@@ -89,7 +90,7 @@ class Step:
     started_at: Instant
     id: str
     """Its member's, by which references know it."""
-    brief: e.Brief
+    brief: Brief
     seats: Sequence[Seat] = ()
     fan: Member | None = None
     """With `for_each`, what runs for each item."""

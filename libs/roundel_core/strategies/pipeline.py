@@ -143,9 +143,17 @@ class _Line:
         if (reviewer := self._team.role("reviewer")) is None:
             return self._record(what, attempt, by_rule, about, None)
         key = _key(f"{what}-review", attempt)
+        if reviewer.member.review and what == "plan":  # A person is shown the plan, as it was understood.
+            task = replace(task, earlier=()).briefed(shown=self.plan)
         answer = self.must(
             self._team.run(reviewer, task.told(_VERDICT).ungated(), key=key, reason=f"it reviews the {what}")
         )
+        if reviewer.member.review and what == "plan" and answer.output != self.plan:
+            try:
+                self.plans.append(plan := read_plan(answer.output, self._team))
+                self.plan = plan
+            except BadPlan as error:
+                return self._record(what, attempt, Finding("reject", str(error)), answer, reviewer)
         finding = Finding("approve", "A person approved.") if reviewer.member.review else read_finding(answer)
         return self._record(what, attempt, finding, answer, reviewer)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.definitions import Member
-from roundel_contracts.events.run import Brief
+from roundel_contracts.handoffs import Brief
 from roundel_core.agent.answers import confidence_of
 
 

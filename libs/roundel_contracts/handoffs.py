@@ -1,0 +1,37 @@
+"""What goes with work when it passes to a member."""
+
+from roundel_contracts.base import Contract, Json, seldom
+from roundel_contracts.definitions import Member
+
+
+class Brief(Contract):
+    """What a strategy asks of a member, besides its input."""
+
+    note: str = seldom("")
+    """An agent is told this last."""
+    ungated: bool = seldom(False)
+    """Its team's gates are not about this step."""
+    all_tools: bool = seldom(False)
+    shared: bool = seldom(False)
+    """Its input is its system prompt, and so a prefix that all members share."""
+    shown: Json = seldom(None)
+    """What a `review:` member with nothing before it shows, in place of the team's input."""
+    written: Member | None = seldom(None)
+    """A member that is not one of the team's own, such as a step of a plan."""
+
+
+class Packet(Contract):
+    """What a member is handed, in short and with secrets masked."""
+
+    objective: str
+    summary: str
+    """Of the earlier outputs that it is given."""
+    workspace: str
+    workflow: dict[str, str]
+    """The `team` that it works in, and that team's `strategy`."""
+    constraints: dict[str, Json] = seldom({})
+    """Its own time, budget and gates."""
+    instructions: str = seldom("")
+    reviewer_notes: str = seldom("")
+    retry: int = seldom(0)
+    """How often this work was done before."""

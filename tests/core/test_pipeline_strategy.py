@@ -1,0 +1,117 @@
+import pytest
+
+from tests.core.story import decided
+from tests.core.troupe import arranged, play
+
+ROLES = {role: {"agent": role} for role in ("researcher", "planner", "executor", "reviewer", "release")}
+PLAN = {"steps": [{"tool": "pay", "args": {"n": "${input}"}}, {"task": "Write the letter"}, "Sign it"]}
+PARTS = {"researcher": "Facts", "planner": PLAN, "executor": ["Dear", "Signed", "Dearest"], "release": "Sent"}
+
+
+def pipeline(*verdicts, roles=ROLES, **parts):
+    return play(
+        arranged("pipeline", roles=roles), parts=PARTS | {"reviewer": list(verdicts)} | parts, input="Apologise"
+    )
+
+
+def test_each_role_takes_its_turn_and_the_plan_is_reviewed_before_anything_is_done():
+    story = pipeline("ok")
+    assert story.started == [
+        "researcher",
+        "planner",
+        "plan-review",
+        "step-1",
+        "step-2",
+        "step-3",
+        "work-review",
+        "release",
+    ]
+    assert (story.view.output["status"], story.view.output["output"], "Facts" in story.heard["planner"]) == (
+        "ok",
+        "Sent",
+        True,
+    )
+    assert (
+        [step["index"] for step in story.all("plan.created")[0].steps],
+        story.all("tool.requested")[0].arguments,
+    ) == ([1, 2, 3], {"n": "${input}"})
+    assert [event.actor for event in story.log if event.data.TYPE == "review.decided"] == ["agent:reviewer"] * 2
+
+
+def test_a_retry_holds_the_reviewers_notes_and_redoes_only_what_was_named():
+    story = pipeline(
+        "pass", {"decision": "retry", "notes": "Be warmer", "redo": [2], "confidence": 0.9}, "Approved. Good."
+    )
+    assert (story.started[7:], len(story.all("tool.requested"))) == (
+        ["step-2-try-2", "work-review-try-2", "release"],
+        1,
+    )
+    assert "Be warmer" in story.heard["step-2-try-2"]
+    output, handoffs = story.view.output, {each.target: each for each in story.view.handoffs}
+    assert (output["status"], [each["decision"] for each in output["reviews"]]) == (
+        "retried_ok",
+        ["approve", "retry", "approve"],
+    )
+    assert (output["retries"][0]["steps"], len(story.view.retries), handoffs["team/step-2"].status) == (
+        ["team/step-2"],
+        1,
+        "retry_requested",
+    )
+    assert (handoffs["team/step-2-try-2"].packet.reviewer_notes, handoffs["team/step-2-try-2"].packet.retry) == (
+        "Be warmer",
+        1,
+    )
+
+
+def test_work_goes_back_twice_at_most_and_a_write_that_nobody_named_never():
+    story = pipeline("ok", "retry")
+    assert (story.view.error.code, story.view.output["status"], len(story.view.retries)) == (
+        "work_rejected",
+        "failed",
+        2,
+    )
+    assert (len(story.all("tool.requested")), "release" in story.started) == (1, False)
+
+
+@pytest.mark.parametrize(
+    "verdict", ["failed", "ok, but no", "I would approve if", "not ok", {"decision": True}, "", {"approve": 1}]
+)
+def test_anything_but_a_plain_approval_is_none(verdict):
+    story = pipeline(verdict)
+    assert (story.view.error.code, story.all("tool.requested")) == ("plan_rejected", [])
+
+
+def test_a_plan_that_cannot_be_carried_out_goes_back_with_the_reason():
+    story = pipeline("ok", planner=[{"steps": [{"tool": "mail"}]}, "1. Write\n2. Sign"])
+    assert ("no tool 'mail'" in story.heard["planner-try-2"], story.view.output["status"]) == (True, "retried_ok")
+
+
+def test_an_approval_does_not_make_a_failed_step_a_success():
+    assert pipeline("ok", planner={"steps": [{"tool": "look", "args": {"fail": 1}}]}).view.error.code == "work_rejected"
+
+
+def test_with_no_model_it_takes_the_callers_steps_and_checks_results_and_gates():
+    def run(*steps, **keys):
+        return play(arranged("pipeline", **keys), input={"steps": list(steps)})
+
+    good, gates = {"tool": "look", "args": {"n": {"score": 3}}}, [{"metric": "score", "min": 5}]
+    assert (run(good).view.output["output"], run(good, gates=gates).view.error.code) == ({"score": 3}, "work_rejected")
+    assert run(good, {"tool": "look", "args": {"fail": 1}}).started == [
+        "step-1",
+        "step-2",
+        "step-2-try-2",
+        "step-2-try-3",
+    ]
+    assert run({"tool": "pay", "args": {"fail": 1}}).started == ["step-1"]
+    assert (run().view.error.code, run({"tool": "pay"}, tools=["look"]).started) == ("plan_rejected", [])
+
+
+def test_a_step_can_call_a_workflow_and_a_person_can_be_the_reviewer():
+    flow = {"name": "flow", "steps": [{"tool": "look", "args": {"n": "${input}"}}]}
+    story = play(
+        arranged("pipeline", roles={"reviewer": {"review": "Good?"}}),
+        flow,
+        input={"steps": [{"workflow": "flow", "input": 4}]},
+    )
+    assert story.view.reviews[0].context["output"] == [{"index": 1, "workflow": "flow", "input": 4}]
+    assert story.when(decided("approve")).play().when(decided("approve")).view.output["output"] == 4

@@ -1,0 +1,122 @@
+import pytest
+
+from roundel_core.checks import Surroundings, check_all
+from tests.core.story import TOOLS, agent, decided
+from tests.core.troupe import agents, arranged, play
+
+START = {"id": "start", "type": "trigger"}
+
+
+def look(id, n=None):
+    return {"id": id, "type": "tool", "tool": "look", "args": {"n": id if n is None else n}}
+
+
+def flow(nodes, *edges):
+    """An edge is its two ends, with a space between them, or that and its `when`."""
+    pairs = [(each, None) if isinstance(each, str) else each for each in edges]
+    return {
+        "name": "flow",
+        "nodes": [START, *nodes],
+        "edges": [dict(zip(("from", "to"), ends.split(), strict=True), when=when) for ends, when in pairs],
+    }
+
+
+def test_branches_run_at_once_and_a_join_waits_for_the_longer():
+    nodes = [*map(look, "abc"), look("join", "${steps.a.output}${steps.c.output}")]
+    story = play(flow(nodes, "start a", "start b", "b c", "a join", "c join"))
+    assert (story.started, story.view.output) == (["a", "b", "c", "join"], "ac")
+
+
+@pytest.mark.parametrize(("n", "output"), [(9, {"was": 9}), (1, "small")])
+def test_a_condition_node_picks_its_edges_and_an_output_node_gives_the_result(n, output):
+    nodes = [
+        look("size", "${input}"),
+        {"id": "big", "type": "condition", "when": {"output": {"$gt": 5}}},
+        look("small"),
+    ]
+    nodes += [{"id": "out", "type": "output", "value": {"was": "${steps.size.output}"}}]
+    assert (
+        play(flow(nodes, "start size", "size big", ("big out", "yes"), ("big small", "no")), input=n).view.output
+        == output
+    )
+
+
+def test_a_loop_sees_its_latest_results_and_stops_after_100_nodes():
+    writer, done = {"id": "w", "type": "agent", "agent": "w"}, {"steps.w.output": "Good"}
+    loop = flow([writer, look("end", "${steps.w.output}")], "start w", ("w w", {"$not": done}), ("w end", done))
+    story = play(loop, parts={"w": ["Bad", "Worse", "Good"]})
+    assert (story.started, story.view.output, "Worse" in story.heard["w-visit-3"]) == (
+        ["w", "w-visit-2", "w-visit-3", "end"],
+        "Good",
+        True,
+    )
+    story = play(loop, parts={"w": "Bad"})
+    assert (story.view.error.code, len(story.started)) == ("too_many_nodes", 99)
+
+
+def test_a_review_node_stops_the_workflow_and_its_edit_is_what_later_edges_see():
+    nodes = [look("a", 500), {"id": "ok", "type": "review", "review": "Pay?"}, look("small"), look("large")]
+    gated = flow(nodes, "start a", "a ok", ("ok small", {"steps.a.output": 50}), ("ok large", {"steps.a.output": 500}))
+    assert play(gated).when(decided("modify", value=50)).play().view.output == "small"
+    assert play(gated).when(decided("reject")).view.error.code == "rejected"
+
+
+def flaws(*documents):
+    checked = check_all([*documents, agent("a"), agent("b")], Surroundings({}, TOOLS, ["default"]))
+    return "\n".join(str(flaw) for _, found in checked for flaw in found)
+
+
+def test_every_problem_of_a_graph_is_found_at_once():
+    def bare(id, **keys):
+        return {"id": id, "type": "agent", "agent": "a", **keys}
+
+    nodes = [
+        bare("x", input="${steps.y.output}"),
+        bare("x"),
+        bare("y"),
+        bare("lost"),
+        {"id": "again", "type": "output", "cron": "*"},
+    ]
+    found = flaws(flow(nodes, "start x", "x y", "x nowhere", "lost start", ("y again", {"output": {"$big": 1}})))
+    for expected in (
+        "'y' has not finished",
+        "Another member has the id 'x'",
+        "to 'lost'",
+        "no node 'nowhere'",
+        "to the trigger",
+        "no operator '$big'",
+        "cron: A node",
+    ):
+        assert expected in found
+    assert "exactly one node of the type trigger, and this has 2" in flaws(flow([START | {"id": "two"}]))
+
+
+@pytest.mark.parametrize(
+    ("team", "expected"),
+    [
+        (arranged("teaching", *agents("a")), "teaching takes exactly 2 `members`, and has 1"),
+        (arranged("debate", *agents("a")), "at least 2"),
+        (arranged("sequential", *agents("a"), rounds=2), "rounds: sequential has no use"),
+        (arranged("conditional", when={"input.x": 1}), "then: conditional needs this key"),
+        (arranged("conditional", when={"inptu.x": 1}, then={"agent": "a"}), "A path begins with"),
+        (arranged("conditional", when={"input.x": {"gt": 1}}, then={"agent": "a"}), "Write $gt"),
+        (arranged("conditional", when={"steps.a.output": 1}, then={"agent": "a"}), "has not finished"),
+        (arranged("adaptive", *agents("a", "b"), {"agent": "a", "input": "${steps.b.output}"}), "'b' has not finished"),
+        (arranged("sequential", {"agent": "a", "input": "${item}"}), "It comes with `for_each`"),
+        (arranged("sequential", {"agent": "a", "concurrency": 2}), "go with `for_each`"),
+        (arranged("sequential", {"skill": "a"}), "Write `agent: a`"),
+        (arranged("sequential", *agents("a"), gates=[{"metric": "x", "min": 1, "member": "c"}]), "no member 'c'"),
+        (arranged("sequential", *agents("a"), gates=[{"metric": "x"}]), "Give `min`, `max` or both"),
+        (arranged("pipeline", roles={"planner": {"agent": "c"}}), "roles.planner.agent: There is no agent 'c'"),
+        (arranged("graph"), "Put it in workflows/"),
+        (arranged("sequential", {"tool": "pay"}, breakpoints={"manual": ["payy"]}), "Did you mean 'pay'"),
+    ],
+)
+def test_a_mistake_in_a_team_is_named_before_any_run(team, expected):
+    assert expected in flaws(team)
+
+
+def test_a_cycle_through_a_workflow_and_a_team_is_refused():
+    assert "team → flow → team" in flaws(
+        arranged("nested", {"workflow": "flow"}), {"name": "flow", "steps": [{"team": "team"}]}
+    )
