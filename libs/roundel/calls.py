@@ -19,7 +19,7 @@ from roundel_contracts.models import ModelView
 from roundel_contracts.problems import Problem
 from roundel_contracts.records import CloudEvent
 from roundel_contracts.reviews import Review
-from roundel_contracts.schedules import Schedule
+from roundel_contracts.schedule_views import Schedule
 from roundel_contracts.views import (
     Applied,
     Frame,

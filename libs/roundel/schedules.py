@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from roundel import calls
 from roundel_contracts.base import Json
-from roundel_contracts.schedules import Overlap, Schedule
+from roundel_contracts.schedule_views import Schedule
+from roundel_contracts.schedules import Overlap
 
 if TYPE_CHECKING:
     from roundel.async_client import AsyncClient

@@ -6,7 +6,8 @@ from zoneinfo import ZoneInfo
 from roundel_cli.output import out, print_json, print_table, warn
 from roundel_cli.resources import connect
 from roundel_contracts.base import Json
-from roundel_contracts.schedules import Overlap, Schedule
+from roundel_contracts.schedule_views import Schedule
+from roundel_contracts.schedules import Overlap
 
 
 def create(

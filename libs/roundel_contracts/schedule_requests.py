@@ -2,7 +2,8 @@
 
 from roundel_contracts.access import Caller
 from roundel_contracts.requests import Done, Request
-from roundel_contracts.schedules import NewSchedule, Schedule
+from roundel_contracts.schedule_views import Schedule
+from roundel_contracts.schedules import NewSchedule
 from roundel_contracts.views import Page
 
 

@@ -4,12 +4,10 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
-from roundel_contracts.base import Authored, Contract, Failure, Instant, Json, Name
+from roundel_contracts.base import Authored, Json, Name
 from roundel_contracts.budgets import Budget
-from roundel_contracts.views import RunStatus
 
 Overlap: TypeAlias = Literal["skip", "allow", "queue"]
-TickStatus: TypeAlias = Literal["starting", "queued", "delayed", "fired", "skipped", "missed", "failed"]
 
 
 class NewSchedule(Authored):
@@ -27,36 +25,3 @@ class NewSchedule(Authored):
     """If the last run is still open: drop the tick, start another run, or let one tick wait for it to end."""
     catch_up_seconds: Annotated[float, Field(ge=5, le=31 * 86400, strict=True)] = 3600
     """How late a tick may still start its run, after downtime or overload."""
-
-
-class Tick(Contract):
-    at: Instant
-    """When it was due. Of several that were missed, the first."""
-    status: TickStatus
-    run: str | None = None
-    """The run that it started."""
-    error: Failure | None = None
-    """Why it is delayed, or failed."""
-
-
-class LastRun(Contract):
-    id: str
-    status: RunStatus
-
-
-class Schedule(Contract):
-    name: str
-    target: str
-    input: Json
-    cron: str
-    timezone: str
-    budget: Budget | None
-    overlap: Overlap
-    catch_up_seconds: float
-    created_by: str
-    """The `started_by` of its runs."""
-    created_at: Instant
-    next_tick: Instant | None
-    last_tick: Tick | None
-    """The tick that something last happened to."""
-    last_run: LastRun | None

@@ -3,7 +3,8 @@
 from fastapi import APIRouter, Response
 
 from roundel_contracts.schedule_requests import CreateSchedule, DeleteSchedule, GetSchedule, ListSchedules
-from roundel_contracts.schedules import NewSchedule, Schedule
+from roundel_contracts.schedule_views import Schedule
+from roundel_contracts.schedules import NewSchedule
 from roundel_contracts.views import Page
 from roundel_gateway.routes.parts import AfterName, Limit, Member, Viewer, ask, named, reply
 

@@ -8,7 +8,7 @@ from roundel_contracts.problems import Flaw, Refused, invalid, not_found
 from roundel_contracts.records import Head
 from roundel_contracts.requests import Done
 from roundel_contracts.schedule_requests import CreateSchedule, DeleteSchedule, GetSchedule
-from roundel_contracts.schedules import Schedule
+from roundel_contracts.schedule_views import Schedule
 from roundel_contracts.views import NewRun
 from roundel_orchestrator.definitions.pinning import Pinner
 from roundel_orchestrator.triggers import cron

@@ -6,7 +6,7 @@ from roundel_contracts.base import Contract, Failure, Instant
 from roundel_contracts.events import Event
 from roundel_contracts.events import schedules as events
 from roundel_contracts.ids import SHARDS, run_id
-from roundel_contracts.schedules import Tick
+from roundel_contracts.schedule_views import Tick
 
 
 def stream_of(workspace: str, name: str) -> str:

@@ -8,7 +8,7 @@ from roundel_contracts.events.schedules import OfSchedule
 from roundel_contracts.problems import not_found
 from roundel_contracts.records import Head, Record
 from roundel_contracts.schedule_requests import GetSchedule, ListSchedules
-from roundel_contracts.schedules import LastRun, Schedule
+from roundel_contracts.schedule_views import LastRun, Schedule
 from roundel_contracts.views import ENDED, Page, RunStatus
 from roundel_orchestrator.triggers.standing import Standing, evolve, shard_of_schedule
 from roundel_store.database import Connection
