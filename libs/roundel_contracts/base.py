@@ -45,6 +45,10 @@ class Authored(Contract):
     model_config = ConfigDict(extra="forbid", defer_build=False)
 
 
+FOR_A_GENERIC = ConfigDict(use_attribute_docstrings=False)
+"""Pydantic would search every loaded module for the source of each specialisation, which adds up to half a second."""
+
+
 class Failure(Contract):
     """Why a call, a step or a run did not succeed."""
 

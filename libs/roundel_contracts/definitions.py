@@ -29,11 +29,11 @@ def _unless_none() -> Any:
 class StepOptions(Authored):
     """What any agent, team or member may say about failing and spending."""
 
-    on_error: Literal["stop", "continue"] | None = None
+    on_error: Literal["stop", "continue"] | None = seldom(None)
     """Whether a team goes on after this fails. A team's own value is the default of its members."""
-    retries: Annotated[int, Field(ge=0, le=100, strict=True)] | None = None
+    retries: Annotated[int, Field(ge=0, le=100, strict=True)] | None = _unless_none()
     """How many more attempts a failure gets. Work that finished is not done again."""
-    timeout_seconds: Seconds | None = None
+    timeout_seconds: Seconds | None = seldom(None)
     """How long one attempt may take."""
     budget: Budget | None = seldom(None)
     """For all its attempts, and all inside it. The run's own budget holds as well."""
@@ -77,22 +77,22 @@ class Arrangement(StepOptions):
 class Member(Arrangement):
     """One of `agent`, `skill`, `tool`, `team`, `workflow`, `strategy` or `review`, as a step of a team."""
 
-    id: Name | None = None
+    id: Name | None = seldom(None)
     """Names the step, in paths and references. By default, the name of what it runs."""
-    agent: Name | None = None
+    agent: Name | None = seldom(None)
     skill: Name | None = seldom(None)
-    tool: Name | None = None
-    team: Name | None = None
+    tool: Name | None = seldom(None)
+    team: Name | None = seldom(None)
     workflow: Name | None = seldom(None)
-    strategy: Name | None = None
+    strategy: Name | None = seldom(None)
     """A team written in place."""
-    review: str | None = None
+    review: str | None = seldom(None)
     """What a person is asked."""
     policy: Policy | None = seldom(None)
     """Who must decide its `review`."""
-    input: Json = None
+    input: Json = _unless_none()
     """Replaces the team's input and the earlier outputs. May hold references."""
-    args: dict[str, Json] | None = None
+    args: dict[str, Json] | None = _unless_none()
     """A tool's arguments. May hold references."""
     for_each: str | list[Json] | None = _unless_none()
     """A list, or a reference to one. The member runs once for each `${item}`."""

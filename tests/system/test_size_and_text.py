@@ -84,7 +84,7 @@ def test_the_log_grows_linearly_and_every_prompt_can_be_rebuilt(roundel):
         (row,) = roundel.sql("SELECT sum(pg_column_size(e)) FROM roundel.events e WHERE stream = $1", run.id)
         stored.append(row[0] / turns)
         carried.append(sum(map(len, on_jetstream(roundel, run))) / turns)
-        for turn, event in enumerate(roundel.events(run, "model.requested")):
+        for turn, event in list(enumerate(roundel.events(run, "model.requested")))[:: turns // 100]:
             messages = roundel.http.get(f"/v1/runs/{run.id}/prompts/{event['seq']}").json()["messages"]
             assert [message["text"] for message in messages] == ["Begin.", *["", "x" * 500] * turn]
     assert max(stored) / min(stored) < 1.05

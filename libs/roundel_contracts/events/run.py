@@ -63,7 +63,7 @@ class RunFailed(RunEnded, type="run.failed"):
     """The run ended in a failure."""
 
     error: Failure
-    output: Json = seldom(None)
+    output: Json = Field(default=None, exclude_if=lambda output: output is None)
     """What its target had to show for it."""
 
 
@@ -82,10 +82,10 @@ class StepStarted(Payload, type="step.started"):
     """Its index among its team's members. The root step has none."""
     input: Json = None
     """With references filled in. A tool's arguments; a review's message."""
-    given: tuple[str, ...] = ()
+    given: tuple[str, ...] = seldom(())
     """The steps whose outputs it sees."""
     attempt: int = 1
-    deadline: Instant | None = None
+    deadline: Instant | None = seldom(None)
     effect: str | None = seldom(None)
     """For a sub-agent, the call of `task` that it answers."""
     brief: Brief | None = seldom(None)
@@ -107,7 +107,7 @@ class StepFailed(Payload, type="step.failed"):
     """The step failed, and has no attempts left."""
 
     error: Failure
-    output: Json = seldom(None)
+    output: Json = Field(default=None, exclude_if=lambda output: output is None)
     """What it had to show, such as an answer that missed a gate."""
 
 

@@ -90,6 +90,10 @@ def _tool_requested(data: Json) -> Telling:
     return {"summary": summary, "why": why, "input": data["arguments"]}
 
 
+def _granted(stages: list[Json]) -> str | None:
+    return f"Allowed by {stages[2]['grant']}." if len(stages) > 2 and "grant" in stages[2] else None
+
+
 def _review_decided(data: Json) -> Telling:
     votes = data["votes"][-1:] if data["decision"] in ("reject", "abort") else data["votes"]
     who = ", ".join(vote["principal"] + (f" via {vote['via']}" if vote["via"] else "") for vote in votes)
@@ -136,7 +140,7 @@ _TELLINGS: dict[str, Callable[[Json], Telling]] = {
     "tool.admitted": lambda d: {"summary": f"{d['tool']} may run"},
     "tool.completed": lambda d: {
         "summary": f"{d['tool']} returned",
-        "why": d.get("note") or next((f"Allowed by {each['grant']}." for each in d["stages"] if "grant" in each), None),
+        "why": d.get("note") or _granted(d["stages"]),
         "output": d.get("excerpt") or d["result"],
     },
     "tool.failed": lambda d: {"summary": f"{d['tool']} failed ({d['error']['code']})", "why": d["error"]["message"]},
