@@ -180,7 +180,7 @@ class Node(Member):
     type: Literal["trigger", "agent", "skill", "tool", "team", "review", "condition", "output"]
     trigger: Literal["manual", "cron", "webhook", "event"] | None = seldom(None)
     """By default, what its other keys show. Any workflow can also be started by hand."""
-    cron: str | None = seldom(None)
+    cron: Annotated[str, Field(max_length=500)] | None = seldom(None)
     timezone: str | None = seldom(None)
     event: Annotated[str, Field(pattern=r"^[a-z_.*]{1,100}$")] | None = seldom(None)
     """A type of event, or a glob. The trigger's `when` narrows it."""
@@ -226,6 +226,11 @@ class Workflow(Team):
     nodes: Annotated[tuple[Node, ...], Field(max_length=MAX_MEMBERS)] = seldom(())
     edges: Annotated[tuple[Edge, ...], Field(max_length=10 * MAX_MEMBERS)] = seldom(())
     steps: Annotated[tuple[Member, ...], Field(max_length=MAX_MEMBERS)] = seldom(())
+
+
+def trigger_of(definition: Agent | Team) -> Node | None:
+    nodes = definition.nodes if isinstance(definition, Workflow) else ()
+    return next((node for node in nodes if node.type == "trigger"), None)
 
 
 Definition: TypeAlias = Annotated[Agent | Skill | Team | Workflow, Field(discriminator="kind")]

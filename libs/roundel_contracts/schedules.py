@@ -3,10 +3,17 @@
 from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
+from pydantic_core import to_json
 
 from roundel_contracts.base import Authored, Contract, Failure, Instant, Json, Name
 from roundel_contracts.budgets import Budget
+from roundel_contracts.problems import Flaw
 from roundel_contracts.views import RunStatus
+
+MAX_INPUT_BYTES = 64 * 1024
+
+OF_WORKFLOW = "workflow:"
+"""With a workflow's name, that of the schedule of its cron trigger. No other name has a colon."""
 
 Overlap: TypeAlias = Literal["skip", "allow", "queue"]
 TickStatus: TypeAlias = Literal["starting", "queued", "delayed", "fired", "skipped", "missed", "failed"]
@@ -27,6 +34,11 @@ class NewSchedule(Authored):
     """If the last run is still open: drop the tick, start another run, or let one tick wait for it to end."""
     catch_up_seconds: Annotated[float, Field(ge=5, le=31 * 86400, strict=True)] = 3600
     """How late a tick may still start its run, after downtime or overload."""
+
+
+def input_flaws(input: Json) -> list[Flaw]:
+    message = f"A schedule's input may have {MAX_INPUT_BYTES} bytes. Shorten it."
+    return [Flaw.at(("input",), message)] if len(to_json(input)) > MAX_INPUT_BYTES else []
 
 
 class Tick(Contract):

@@ -1,6 +1,7 @@
 """All that a definition can name: among it models, and the reminder rules and compressors that are installed."""
 
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from functools import cache
 from importlib.metadata import entry_points
@@ -12,12 +13,14 @@ from roundel_contracts.configuration import Configuration
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.models import Ability, ModelConfig
+from roundel_contracts.problems import Flaw
 from roundel_contracts.views import StrategyView
 from roundel_core.agent.reminders import RULES, Rule
 from roundel_core.agent.routing import ALIASES
 from roundel_core.agent.summaries import COMPRESSORS, Compressor
 from roundel_core.checks import Surroundings
 from roundel_core.run.circumstances import MAX_NESTING
+from roundel_project import cron
 
 logger = structlog.get_logger()
 
@@ -34,7 +37,13 @@ def surroundings(
     barred += [rule.tool for rule in permissions.rules if rule.action == "deny" and not rule.when]
     denied = {name for pattern in barred for name in tools if fnmatchcase(name, pattern)}
     models = model_choices(configuration.models)
-    return Surroundings(definitions, tools, models, max_nesting, reminder_rules(), compressors(), strategies, denied)
+    return Surroundings(
+        definitions, tools, models, max_nesting, reminder_rules(), compressors(), strategies, denied, _cron_flaws
+    )
+
+
+def _cron_flaws(line: str, timezone: str) -> list[Flaw]:
+    return cron.flaws(line, timezone, datetime.now(UTC))
 
 
 def model_choices(models: Mapping[str, ModelConfig]) -> list[str]:

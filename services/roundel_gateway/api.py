@@ -11,7 +11,18 @@ from starlette.exceptions import HTTPException
 from roundel_contracts.explaining import explain
 from roundel_contracts.problems import Flaw, Problem, Refused, invalid
 from roundel_gateway.door import INTERNAL_ERROR
-from roundel_gateway.routes import access, conversations, definitions, events, reviews, runs, schedules, steering, teams
+from roundel_gateway.routes import (
+    access,
+    conversations,
+    definitions,
+    events,
+    hooks,
+    reviews,
+    runs,
+    schedules,
+    steering,
+    teams,
+)
 from roundel_service.health import problem_response
 
 _PROBLEM = "application/problem+json"
@@ -48,7 +59,7 @@ class Api(FastAPI):
                 Exception: _failed,
             },
         )
-        for module in (runs, steering, conversations, events, reviews, definitions, teams, schedules, access):
+        for module in (runs, steering, conversations, events, reviews, definitions, teams, schedules, hooks, access):
             self.include_router(module.router)
 
     def openapi(self) -> dict[str, Any]:

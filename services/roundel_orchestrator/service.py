@@ -26,6 +26,7 @@ from roundel_orchestrator.runs.threads import Threads
 from roundel_orchestrator.runs.tool_calls import ToolCalls
 from roundel_orchestrator.triggers.commands import ScheduleCommands
 from roundel_orchestrator.triggers.firing import Firing
+from roundel_orchestrator.triggers.listening import Listening
 from roundel_orchestrator.triggers.timetable import Timetable
 from roundel_service.periodic import Chore, periodically
 from roundel_service.runtime import Runtime
@@ -49,6 +50,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     pinner, timetable = Pinner(runtime, catalogue, editor), Timetable(runtime.log, index.projection)
     commands = Commands(runtime, owner, pinner, threads)
     schedules, firing = ScheduleCommands(runtime, timetable, pinner), Firing(runtime, timetable, shards, commands.start)
+    listening = Listening(runtime, timetable.projection, shards, commands.start_caused)
     for_shards: Handlers = {
         requests.StartRun: commands.start,
         requests.CancelRun: commands.cancel,
@@ -104,7 +106,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         await shards.balance()
     beat = min(1, runtime.settings.lease_seconds / 4)
     async with periodically((beat, shards.balance), (0.5, tool_calls.chase), (1, relay.round)):
-        chores = (1, sweep), (1, refresh_tools), (0, firing.round)
+        chores = (1, sweep), (1, refresh_tools), (0, firing.round), (0, listening.round)
         async with runtime.answering("orchestrator", for_any_replica), periodically(*chores):
             yield
         shards.leaving = True

@@ -1,6 +1,17 @@
 """Every kind of event. Importing this package is what fills `PAYLOADS`."""
 
-from roundel_contracts.events import run, schedules, workspace
+from roundel_contracts.events import run, schedules, triggers, workspace
 from roundel_contracts.events.payload import PAYLOADS, Event, Payload, UnknownEvent, decode, upcast
 
-__all__ = ["PAYLOADS", "Event", "Payload", "UnknownEvent", "decode", "run", "schedules", "upcast", "workspace"]
+__all__ = [
+    "PAYLOADS",
+    "Event",
+    "Payload",
+    "UnknownEvent",
+    "decode",
+    "run",
+    "schedules",
+    "triggers",
+    "upcast",
+    "workspace",
+]

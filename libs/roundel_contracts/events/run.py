@@ -10,6 +10,7 @@ from roundel_contracts.budgets import Budget, Reservation
 from roundel_contracts.conversation import AssistantMessage, Stage, ToolSpec, TotalUsage, Usage
 from roundel_contracts.definitions import Definition, Member, StepKind
 from roundel_contracts.events.payload import Payload
+from roundel_contracts.events.triggers import Cause
 from roundel_contracts.models import ModelSettings
 from roundel_contracts.reviews import Approval, Review, Verdict
 
@@ -34,6 +35,8 @@ class RunStarted(Payload, type="run.started"):
     thread: str | None = seldom(None)
     previous: str | None = seldom(None)
     """The run before it in its thread, whose conversation it continues."""
+    cause: Cause | None = seldom(None)
+    """If an event trigger started it."""
 
 
 class RunPaused(Payload, type="run.paused"):

@@ -1,6 +1,6 @@
 """The events of a schedule's stream. Each tick is `missed`, `skipped`, or `ticked` and then `fired` or `failed`."""
 
-from roundel_contracts.base import Failure, Instant
+from roundel_contracts.base import Failure, Instant, seldom
 from roundel_contracts.events.payload import Payload
 from roundel_contracts.schedules import NewSchedule
 
@@ -10,13 +10,15 @@ class OfSchedule(Payload):
 
 
 class ScheduleCreated(OfSchedule, type="schedule.created"):
-    """A schedule was made."""
+    """A schedule was made; or that of a cron trigger was made anew, for a new version of its workflow."""
 
     schedule: NewSchedule
     created_by: str
     via: str | None = None
     """The principal of the key, if that acted for `created_by`."""
     next_tick: Instant
+    version: int | None = seldom(None)
+    """Of the workflow whose cron trigger it is."""
 
 
 class ScheduleDeleted(OfSchedule, type="schedule.deleted"):

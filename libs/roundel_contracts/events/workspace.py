@@ -1,7 +1,7 @@
 """The events of a workspace that belong to no run's stream."""
 
 from roundel_contracts.access import Role
-from roundel_contracts.base import Instant, Json
+from roundel_contracts.base import Instant, Json, seldom
 from roundel_contracts.definitions import Definition
 from roundel_contracts.events.payload import Payload
 from roundel_contracts.grants import Grant
@@ -13,6 +13,8 @@ class DefinitionStored(Payload, type="definition.stored"):
 
     version: int
     definition: Definition
+    via: str | None = seldom(None)
+    """The key's own principal, if it acted for someone."""
 
 
 class DefinitionDeleted(Payload, type="definition.deleted"):

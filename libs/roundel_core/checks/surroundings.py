@@ -1,10 +1,11 @@
 """What a definition may refer to."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Team
+from roundel_contracts.problems import Flaw
 from roundel_contracts.views import StrategyView
 from roundel_core.agent.reminders import RULES, Rule
 from roundel_core.agent.summaries import COMPRESSORS
@@ -28,3 +29,5 @@ class Surroundings:
     strategies: Mapping[str, StrategyView] = field(default_factory=lambda: BUILT_IN)
     denied: Collection[str] = ()
     """The tools that no call of is permitted."""
+    cron_flaws: Callable[[str, str], Iterable[Flaw]] | None = None
+    """Of a cron line and its time zone. That takes a calendar, which the core has not."""

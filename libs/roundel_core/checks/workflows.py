@@ -2,9 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 
 from roundel_contracts.definitions import Node, Workflow
+from roundel_contracts.events import PAYLOADS
+from roundel_contracts.events.triggers import starts_runs
 from roundel_contracts.problems import Flaw, Path, unknown
+from roundel_contracts.schedules import input_flaws
 from roundel_core.checks.scopes import Scope, condition_flaws, reference_flaws
 from roundel_core.checks.surroundings import Surroundings
 from roundel_core.expressions import conditions
@@ -65,10 +69,10 @@ def _node(node: Node, path: Path, scope: Scope, around: Surroundings) -> Iterato
     if node.type == "condition" and node.when is not None:
         yield from condition_flaws(node.when, (*path, "when"), scope, around)
     if node.type == "trigger":
-        yield from _trigger(node, path)
+        yield from _trigger(node, path, around)
 
 
-def _trigger(node: Node, path: Path) -> Iterator[Flaw]:
+def _trigger(node: Node, path: Path, around: Surroundings) -> Iterator[Flaw]:
     kind = node.started_by
     for key, owner in (
         ("cron", "cron"),
@@ -81,5 +85,11 @@ def _trigger(node: Node, path: Path) -> Iterator[Flaw]:
             yield Flaw.at((*path, key), f"Only a trigger of the kind {owner} takes this key.")
     if kind in ("cron", "event") and not getattr(node, kind):
         yield Flaw.at((*path, kind), "This trigger needs this key. Add it.")
+    if kind == "cron" and node.cron and around.cron_flaws:
+        zone = "UTC" if node.timezone is None else node.timezone
+        yield from (flaw.under(*path) for flaw in (*around.cron_flaws(node.cron, zone), *input_flaws(node.input)))
+    types = list(filter(starts_runs, PAYLOADS))
+    if kind == "event" and node.event and not any(fnmatchcase(type, node.event) for type in types):
+        yield Flaw.at((*path, "event"), unknown("type of event for a trigger", node.event, types))
     if kind == "event" and node.when is not None:
         yield from conditions.flaws_in(node.when, (*path, "when"))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable
 from typing import Annotated, TypeVar
 
-from fastapi import Depends, Query, Request, Response
+from fastapi import Depends, Header, Query, Request, Response
 
 from roundel_contracts import ids
 from roundel_contracts.access import Role
@@ -47,11 +47,13 @@ Limit = Annotated[int, Query(ge=1, le=1000, description="The most items to give.
 EventLimit = Annotated[int, Query(ge=1, le=10_000, description="The most items to give. A page may be shorter.")]
 After = Annotated[int, Query(ge=0, le=LAST_POSITION, description="The `next` of the page before.")]
 AfterSeq = Annotated[int, Query(ge=0, le=LAST_SEQ, description="Begin after this `seq`.")]
-AfterName = Annotated[str, Query(pattern=r"^[A-Za-z0-9_-]{0,64}$", description="The `next` of the page before.")]
+AfterName = Annotated[str, Query(pattern=r"^[A-Za-z0-9_:-]{0,80}$", description="The `next` of the page before.")]
 Types = Annotated[
     str | None,
     Query(pattern=r"^[a-z_.*,]{1,500}$", description="Event types or globs, with commas between: `review.*`."),
 ]
+
+IdempotencyKey = Annotated[str | None, Header(min_length=1, max_length=1000)]
 
 _SHAPES = {"run": ids.RUN_ID, "review": ids.REVIEW_ID, "message": ids.MESSAGE_ID}
 

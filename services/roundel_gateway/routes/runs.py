@@ -5,7 +5,7 @@ import os
 from time import monotonic
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Query, Response
 from pydantic_core import to_json
 
 from roundel_bus.asking import NobodyListens
@@ -19,7 +19,19 @@ from roundel_core.timeline.replay import view
 from roundel_gateway import replaying
 from roundel_gateway.absences import awaited_pools
 from roundel_gateway.routes import parts
-from roundel_gateway.routes.parts import After, AfterSeq, EventLimit, Limit, Member, Types, Viewer, ask, named, reply
+from roundel_gateway.routes.parts import (
+    After,
+    AfterSeq,
+    EventLimit,
+    IdempotencyKey,
+    Limit,
+    Member,
+    Types,
+    Viewer,
+    ask,
+    named,
+    reply,
+)
 from roundel_gateway.visits import Visit
 from roundel_store.log import LAST_SEQ
 
@@ -27,11 +39,13 @@ router = APIRouter(prefix="/v1/runs", tags=["runs"])
 
 
 @router.post("", status_code=201, response_model=RunView)
-async def start_run(
-    visit: Member, new: NewRun, idempotency_key: Annotated[str | None, Header(min_length=1, max_length=1000)] = None
-) -> Response:
+async def start_run(visit: Member, new: NewRun, idempotency_key: IdempotencyKey = None) -> Response:
     """Start a run. A repeated `Idempotency-Key` gives the same run; with another body, 409."""
-    started = await _start(visit, new, idempotency_key)
+    return await created(visit, new, idempotency_key)
+
+
+async def created(visit: Visit, new: NewRun, key: str | None) -> Response:
+    started = await _start(visit, new, key)
     response = reply(started.view or view(await replaying.replay(visit, started.run)), 201)
     response.headers["Location"] = f"/v1/runs/{started.run}"
     return response

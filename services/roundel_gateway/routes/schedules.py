@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Response
 
 from roundel_contracts.schedule_requests import CreateSchedule, DeleteSchedule, GetSchedule, ListSchedules
-from roundel_contracts.schedules import NewSchedule, Schedule
+from roundel_contracts.schedules import OF_WORKFLOW, NewSchedule, Schedule
 from roundel_contracts.views import Page
 from roundel_gateway.routes.parts import AfterName, Limit, Member, Viewer, ask, named, reply
 
@@ -27,10 +27,15 @@ async def list_schedules(visit: Viewer, limit: Limit = 100, after: AfterName = "
 @router.get("/{name}", response_model=Schedule)
 async def get_schedule(visit: Viewer, name: str) -> Response:
     """With its next tick, its last tick and its last run."""
-    return reply(await ask(visit, GetSchedule(workspace=visit.workspace, name=named("schedule", name))))
+    return reply(await ask(visit, GetSchedule(workspace=visit.workspace, name=_named(name))))
 
 
 @router.delete("/{name}", status_code=204)
 async def delete_schedule(visit: Member, name: str) -> None:
     """End it. The runs that it started go on."""
-    await ask(visit, DeleteSchedule(caller=visit.caller, name=named("schedule", name)))
+    await ask(visit, DeleteSchedule(caller=visit.caller, name=_named(name)))
+
+
+def _named(name: str) -> str:
+    named("schedule", name.removeprefix(OF_WORKFLOW))
+    return name

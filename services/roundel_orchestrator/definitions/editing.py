@@ -54,7 +54,7 @@ class Editor:
                 version = versions.get(definition.name, 0) + changed
                 applied.append(Applied(name=definition.name, version=version, changed=changed))
                 if changed:
-                    events.append(DefinitionStored(version=version, definition=definition))
+                    events.append(DefinitionStored(version=version, definition=definition, via=command.caller.via))
             return events, applied
 
         applied = await self._runtime.transact(stream_of(workspace), command.caller, decide)

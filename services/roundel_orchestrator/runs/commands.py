@@ -2,6 +2,7 @@
 
 from hashlib import sha256
 
+from roundel_contracts.events.triggers import Cause
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.requests import (
     ApplyVerdict,
@@ -24,7 +25,7 @@ from roundel_orchestrator.runs.owner import Owner
 from roundel_orchestrator.runs.threads import Threads
 from roundel_service import tracing
 from roundel_service.runtime import Runtime
-from roundel_store.appending import Conflict, KeyTaken, StreamKey
+from roundel_store.appending import Conflict, KeyTaken, Place, StreamKey
 
 
 class Commands:
@@ -55,7 +56,14 @@ class Commands:
             raise Refused(409, "idempotency_key_reused", detail)
         return Started(run=holder[0])
 
-    async def _start(self, command: StartRun, key: StreamKey | None) -> Started:
+    async def start_caused(self, command: StartRun, cause: Cause, place: Place | None) -> None:
+        """For event triggers. No request leads here, so no caller can say what caused a run."""
+        tracing.enter(command.caller.traceparent, command.run)
+        await self._start(command, None, cause, place)
+
+    async def _start(
+        self, command: StartRun, key: StreamKey | None, cause: Cause | None = None, place: Place | None = None
+    ) -> Started:
         caller, limit = command.caller, self._runtime.settings.max_active_runs
         if self._runtime.draining.is_set():
             raise Unavailable("The orchestrator is shutting down. Try again shortly.", "draining")
@@ -65,14 +73,14 @@ class Commands:
         self._starting += 1
         try:
             start = await self._pinner.start_of(command.caller.workspace, command.new)
-            input = inputs.Start(
-                start.model_copy(update={"via": caller.via}) if caller.via else start, caller.principal
-            )
+            if caller.via or cause:
+                start = start.model_copy(update={"via": caller.via, "cause": cause})
+            input = inputs.Start(start, caller.principal)
             if start.thread:
                 return await self._threads.start(command, input, key)
         finally:
             self._starting -= 1
-        return Started(run=command.run, view=await self._owner.start(command.run, input, command.caller, key, view))
+        return Started(run=command.run, view=await self._owner.start(command.run, input, caller, key, view, place))
 
     async def cancel(self, command: CancelRun) -> Done:
         return Done(changed=await self._owner.submit(command.run, inputs.Cancel(command.caller.actor)))

@@ -1,25 +1,21 @@
 """The commands that make and delete schedules."""
 
-from pydantic_core import to_json
-
 from roundel_contracts.events import Payload
 from roundel_contracts.events.schedules import ScheduleCreated, ScheduleDeleted
-from roundel_contracts.problems import Flaw, Refused, invalid, not_found
+from roundel_contracts.problems import Refused, invalid, not_found
 from roundel_contracts.records import Head
 from roundel_contracts.requests import Done
 from roundel_contracts.schedule_requests import CreateSchedule, DeleteSchedule, GetSchedule
-from roundel_contracts.schedules import Schedule
+from roundel_contracts.schedules import OF_WORKFLOW, Schedule, input_flaws
 from roundel_contracts.views import NewRun
 from roundel_orchestrator.definitions.pinning import Pinner
-from roundel_orchestrator.triggers import cron
 from roundel_orchestrator.triggers.standing import stream_of
 from roundel_orchestrator.triggers.timetable import Timetable
+from roundel_project import cron
 from roundel_service.runtime import Runtime, now
 
 MAX_SCHEDULES = 1000
 """In one workspace. Each has a stream of its own, so requests that race can pass it by their number."""
-
-MAX_INPUT_BYTES = 64 * 1024
 
 
 class ScheduleCommands:
@@ -30,9 +26,7 @@ class ScheduleCommands:
 
     async def create(self, command: CreateSchedule) -> Schedule:
         caller, new = command.caller, command.new
-        flaws = cron.flaws(new.cron, new.timezone, now())
-        if len(to_json(new.input)) > MAX_INPUT_BYTES:
-            flaws.append(Flaw.at(("input",), f"A schedule's input may have {MAX_INPUT_BYTES} bytes. Shorten it."))
+        flaws = cron.flaws(new.cron, new.timezone, now()) + input_flaws(new.input)
         if flaws:
             raise invalid("invalid_schedule", flaws)
         await self._pinner.start_of(caller.workspace, NewRun(target=new.target))  # Refuses what could not start today.
@@ -41,7 +35,7 @@ class ScheduleCommands:
             names = await self._timetable.names(caller.workspace)
             if new.name in names:
                 raise Refused(409, "schedule_exists", f"There is a schedule {new.name!r}. Delete it to replace it.")
-            if len(names) >= MAX_SCHEDULES:
+            if sum(not name.startswith(OF_WORKFLOW) for name in names) >= MAX_SCHEDULES:
                 raise Refused(409, "too_many_schedules", f"A workspace holds {MAX_SCHEDULES}. Delete some.")
             first = cron.Cron(new.cron, new.timezone).next(now())
             assert first
@@ -57,6 +51,9 @@ class ScheduleCommands:
         async def decide(head: Head) -> tuple[list[Payload], Done]:
             if name not in (names := await self._timetable.names(caller.workspace)):
                 raise not_found("schedule", name, names)
+            if name.startswith(OF_WORKFLOW):
+                detail = "This schedule is a workflow's cron trigger. Change or delete the workflow."
+                raise Refused(409, "schedule_of_workflow", detail)
             return [ScheduleDeleted(name=name)], Done()
 
         return await self._runtime.transact(stream_of(caller.workspace, name), caller, decide)

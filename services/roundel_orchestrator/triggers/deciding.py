@@ -6,8 +6,10 @@ from typing import NamedTuple
 from roundel_contracts.base import Failure, Instant
 from roundel_contracts.events import Payload
 from roundel_contracts.events import schedules as events
-from roundel_orchestrator.triggers.cron import Cron
+from roundel_contracts.schedules import NewSchedule
 from roundel_orchestrator.triggers.standing import Pending, Standing, run_of
+from roundel_orchestrator.triggers.stored import Trigger
+from roundel_project.cron import Cron
 
 MAX_COUNTED = 1000
 
@@ -16,6 +18,29 @@ class Moment(NamedTuple):
     now: Instant
     restored_at: Instant
     """When Postgres was last found restored. A tick before that may have had a run which the log has lost."""
+
+
+def follow(standing: Standing, trigger: Trigger | None) -> list[Payload]:
+    """Bring a workflow's schedule in line with its cron trigger, as of when that was stored."""
+    made = standing.made
+    if trigger is None:
+        return [events.ScheduleDeleted(name=standing.name)] if made and made.version else []
+    if made and made.version == trigger.version:
+        return []
+    node, name = trigger.node, trigger.workflow
+    new = NewSchedule(name=name, target=name, input=node.input, cron=node.cron or "", timezone=node.timezone or "UTC")
+    if made and (made.schedule.cron, made.schedule.timezone) == (new.cron, new.timezone):
+        first = standing.next_tick
+    else:
+        taken = standing.last_tick.at if standing.last_tick else trigger.stored_at
+        first = Cron(new.cron, new.timezone).next(max(trigger.stored_at, taken))
+    assert first
+    by, via, version = trigger.stored_by, trigger.via, trigger.version
+    return [
+        events.ScheduleCreated(
+            name=standing.name, schedule=new, created_by=by, via=via, next_tick=first, version=version
+        )
+    ]
 
 
 def take_due(stream: str, standing: Standing, moment: Moment, open_run: str | None) -> list[Payload]:

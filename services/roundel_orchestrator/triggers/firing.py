@@ -19,7 +19,7 @@ from roundel_contracts.requests import Started, StartRun
 from roundel_contracts.views import NewRun
 from roundel_core.run.progress import ENDINGS
 from roundel_orchestrator.runs.shards import Shards
-from roundel_orchestrator.triggers.deciding import Moment, after_failure, objection, take_due
+from roundel_orchestrator.triggers.deciding import Moment, after_failure, follow, objection, take_due
 from roundel_orchestrator.triggers.standing import Pending, evolve, shard_of_schedule
 from roundel_orchestrator.triggers.timetable import Entry, Timetable
 from roundel_service import tracing
@@ -30,7 +30,7 @@ from roundel_store.log import Stream
 
 _AT_ONCE = 8
 
-_OUR_OWN_TROUBLE = ("draining", "shard_moving", "database_unavailable", "outcome_unknown")
+OUR_OWN_TROUBLE = ("draining", "shard_moving", "database_unavailable", "outcome_unknown")
 """These say nothing of the tick, and its run may even have begun. The next round, here or elsewhere, finds out."""
 
 _EVENTS = Counter("roundel_schedule_events", "What became of schedules' ticks on this orchestrator", ["type"])
@@ -67,6 +67,7 @@ class Firing:
         """Under one lease throughout, so no other orchestrator can have started a run that this one found missing."""
         lease = self._shards.lease(shard_of_schedule(stream))
         if entry := await self._timetable.entry(stream):
+            await self._commit(entry, lease, follow(entry.standing, entry.trigger))
             await self._commit(entry, lease, await self._outcome(entry))
             open_run = await self._if_open(entry, entry.standing.last_run)
             if taken := take_due(stream, entry.standing, self._moment(), open_run):
@@ -89,12 +90,12 @@ class Firing:
         assert made
         schedule, trace = made.schedule, tracing.continued(None)
         caller = Caller(workspace=entry.stream.workspace, principal=made.created_by, via=made.via, traceparent=trace)
-        metadata = {"schedule": schedule.name, "tick": f"{pending.tick:%Y-%m-%dT%H:%M:%SZ}"}
+        metadata = {"schedule": made.name, "tick": f"{pending.tick:%Y-%m-%dT%H:%M:%SZ}"}
         new = NewRun(target=schedule.target, input=schedule.input, budget=schedule.budget, metadata=metadata)
         try:
             await self._start(StartRun(run=pending.run, caller=caller, new=new))
         except Refused as refused:
-            if refused.code in _OUR_OWN_TROUBLE:
+            if refused.code in OUR_OWN_TROUBLE:
                 raise
             return Failure(code=refused.code, message=refused.problem.detail, retryable=refused.status in (429, 503))
         return None

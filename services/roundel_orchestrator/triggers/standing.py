@@ -61,7 +61,7 @@ def evolve(standing: Standing, event: Event) -> Standing:
     pending = standing.pending
     match data := event.data:
         case events.ScheduleCreated():
-            return Standing(name=data.name, made=data, created_at=event.time, next_tick=data.next_tick, pending=pending)
+            return standing.but(made=data, created_at=event.time, next_tick=data.next_tick)
         case events.ScheduleDeleted():
             return Standing(name=data.name, pending=pending and pending.model_copy(update={"orphaned": True}))
         case events.ScheduleTicked():

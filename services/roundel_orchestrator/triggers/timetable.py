@@ -1,4 +1,4 @@
-"""The projection of schedules, and the queries on it."""
+"""The projection of schedules and triggers, and the queries on schedules."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -8,9 +8,10 @@ from roundel_contracts.events.schedules import OfSchedule
 from roundel_contracts.problems import not_found
 from roundel_contracts.records import Head, Record
 from roundel_contracts.schedule_requests import GetSchedule, ListSchedules
-from roundel_contracts.schedules import LastRun, Schedule
+from roundel_contracts.schedules import OF_WORKFLOW, LastRun, Schedule
 from roundel_contracts.views import ENDED, Page, RunStatus
 from roundel_orchestrator.triggers.standing import Standing, evolve, shard_of_schedule
+from roundel_orchestrator.triggers.stored import Trigger, note_triggers
 from roundel_store.database import Connection
 from roundel_store.log import Log, Stream
 from roundel_store.projections import Projection
@@ -29,13 +30,16 @@ class Entry:
     stream: Stream
     head: Head
     standing: Standing
+    trigger: Trigger | None
+    """The cron trigger that it is to follow."""
 
 
 class Timetable:
     def __init__(self, log: Log, runs: Projection) -> None:
+        self._log = log
         self._database = log.database
         self._runs = runs
-        self.projection = Projection(log, "schedules", ["schedule.*"], _apply)
+        self.projection = Projection(log, "schedules", ["schedule.*", "definition.*"], _apply)
 
     async def due(self, shards: Collection[int], now: Instant) -> list[str]:
         await self.projection.catch_up()
@@ -46,8 +50,14 @@ class Timetable:
         row = await self._database.row(SQL["get_entry"], stream)
         if row is None:
             return None
-        head = Head(row["seq"], row["hash"])
-        return Entry(Stream(row["workspace"], stream), head, Standing.from_bytes(row["standing"]))
+        place, trigger = Stream(row["workspace"], stream), row["trigger"] and Trigger.from_bytes(row["trigger"])
+        if row["standing"]:
+            return Entry(place, Head(row["seq"], row["hash"]), Standing.from_bytes(row["standing"]), trigger)
+        head = await self._log.stream_head(place)  # An earlier schedule of the name may have left a stream.
+        await self.projection.catch_up()
+        if await self._database.rows(SQL["standings_of"], [stream]):
+            return None  # It was made meanwhile.
+        return Entry(place, head, Standing(name=OF_WORKFLOW + trigger.workflow), trigger)
 
     async def names(self, workspace: str) -> set[str]:
         await self.projection.catch_up()
@@ -74,7 +84,7 @@ def _view(standing: Standing, status: RunStatus | None) -> Schedule:
     """`status` is its last run's. One that is too new to have any has only just started."""
     assert standing.made and standing.created_at
     return Schedule(
-        **dict(standing.made.schedule),
+        **dict(standing.made.schedule, name=standing.name),
         created_by=standing.made.created_by,
         created_at=standing.created_at,
         next_tick=standing.next_tick,
@@ -84,6 +94,11 @@ def _view(standing: Standing, status: RunStatus | None) -> Schedule:
 
 
 async def _apply(connection: Connection, records: list[Record]) -> None:
+    await note_triggers(connection, [record for record in records if record.type.startswith("definition.")])
+    await _note_schedules(connection, [record for record in records if record.type.startswith("schedule.")])
+
+
+async def _note_schedules(connection: Connection, records: list[Record]) -> None:
     lasts = {record.stream: record for record in records}
     known = await connection.fetch(SQL["standings_of"], list(lasts))
     standings = {row["stream"]: Standing.from_bytes(row["standing"]) for row in known}
@@ -96,7 +111,8 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
         standing = standings[stream]
         if standing.made or standing.pending:
             place = (stream, last.workspace, standing.name if standing.made else None, shard_of_schedule(stream))
-            rows.append((*place, *last.head, standing.due_at, standing.behind, standing.last_run, standing.to_bytes()))
+            state = (standing.due_at, standing.behind, standing.last_run, standing.to_bytes())
+            rows.append((*place, *last.head, *state, standing.made and standing.made.version))
         else:
             gone.append(stream)
     await connection.executemany(SQL["put_schedule"], rows)

@@ -1,0 +1,35 @@
+"""The events of an event trigger's stream. A run that it starts needs none: its `run.started` has a `cause`."""
+
+from roundel_contracts.base import Contract, Failure
+from roundel_contracts.events.payload import Payload
+
+
+def starts_runs(type: str) -> bool:
+    """Were a trigger's own events to count, two triggers that fail would keep each other failing."""
+    return not type.startswith("trigger.")
+
+
+class Cause(Contract):
+    """Where a chain of triggered runs began, and how it came here."""
+
+    origin: str
+    """The id of the event that began it, which belongs to no triggered run."""
+    person: str | None = None
+    """Who was behind that event."""
+    workflows: tuple[str, ...] = ()
+    """Those that were triggered on the way, this run's being the last."""
+
+
+class OfTrigger(Payload):
+    workflow: str
+    position: str
+    """Of the event that matched."""
+    error: Failure
+
+
+class TriggerDelayed(OfTrigger, type="trigger.delayed"):
+    """An event's run was refused for now. It is tried again, and later events wait. This is said once for an event."""
+
+
+class TriggerFailed(OfTrigger, type="trigger.failed"):
+    """An event starts no run of this workflow, and the trigger goes on to the next."""

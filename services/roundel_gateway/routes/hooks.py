@@ -1,0 +1,29 @@
+"""The webhook triggers of workflows."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Response
+
+from roundel_contracts.base import Json
+from roundel_contracts.definitions import trigger_of
+from roundel_contracts.problems import Refused
+from roundel_contracts.requests import GetDefinition
+from roundel_contracts.views import NewRun, RunView
+from roundel_gateway.routes.parts import IdempotencyKey, Member, ask, named
+from roundel_gateway.routes.runs import created
+
+router = APIRouter(prefix="/v1/hooks", tags=["triggers"])
+
+
+@router.post("/{name}", status_code=201, response_model=RunView)
+async def call_hook(
+    visit: Member, name: str, input: Annotated[Json, Body()] = None, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Start a workflow that has a webhook trigger, with the body as its input. Idempotency keys are per hook."""
+    stored = await ask(visit, GetDefinition(workspace=visit.workspace, name=named("definition", name)))
+    trigger = trigger_of(stored.definition)
+    if trigger is None or trigger.started_by != "webhook":
+        remedy = "Only a workflow whose trigger node says `trigger: webhook` has one. POST /v1/runs starts any."
+        raise Refused(404, "hook_not_found", f"The {stored.kind} {name!r} has no webhook trigger. {remedy}")
+    key = idempotency_key and f"{name}\n{idempotency_key}"  # No header holds a line break.
+    return await created(visit, NewRun(target=name, input=input, metadata={"hook": name}), key)

@@ -1,0 +1,60 @@
+"""What led to an event, and the limits that make every chain of triggers end.
+
+A workflow is in a chain once, which ends loops. That alone would let N triggers on `*` start some N! runs for one
+event, so each also has an allowance for all that follows from one origin.
+"""
+
+from hashlib import sha256
+
+from roundel_contracts.access import is_ours
+from roundel_contracts.events.run import RunStarted
+from roundel_contracts.events.triggers import Cause
+from roundel_contracts.ids import RUN_ID
+from roundel_contracts.problems import Refused
+from roundel_contracts.records import Record
+from roundel_store.appending import Place
+from roundel_store.log import Log
+
+MAX_CHAIN = 5
+MAX_FROM_ONE_ORIGIN = 100
+
+_MAX_REMEMBERED = 4096
+
+
+class Causes:
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._beginnings: dict[str, tuple[str, Cause | None]] = {}
+
+    async def of(self, record: Record) -> Cause:
+        """Votes, verdicts and grants are in other streams, and belong to the run that they name."""
+        run = record.stream if RUN_ID.fullmatch(record.stream) else getattr(record.event().data, "run", None)
+        person, cause = record.actor.partition(" via ")[0], None
+        if run and not record.type.startswith("schedule."):
+            person, cause = await self._beginning(run)
+        return cause or Cause(origin=record.id, person=None if is_ours(person) else person)
+
+    async def place(self, stream: str, before: Cause) -> Place | None:
+        """A run's part of its trigger's allowance. The append that begins the run takes it, so the count is exact."""
+        if not before.workflows:
+            return None
+        if len(before.workflows) >= MAX_CHAIN:
+            chain = ", ".join(before.workflows)
+            raise Refused(409, "chain_too_long", f"{MAX_CHAIN} workflows have triggered each other in a row: {chain}.")
+        series = sha256(f"{stream} {before.origin}".encode()).digest()
+        taken = max((each.nth for each in await self._log.series(series, 1)), default=0)
+        if taken >= MAX_FROM_ONE_ORIGIN:
+            detail = f"The event {before.origin} has led to {taken} runs of this workflow, which is the limit."
+            raise Refused(409, "too_many_triggered", f"{detail} Narrow the trigger.")
+        return Place(series, taken + 1)
+
+    async def _beginning(self, run: str) -> tuple[str, Cause | None]:
+        if known := self._beginnings.get(run):
+            return known
+        (first,) = await self._log.read_each([(run, 1)])
+        start = first.event().data
+        assert isinstance(start, RunStarted)
+        if len(self._beginnings) >= _MAX_REMEMBERED:
+            del self._beginnings[next(iter(self._beginnings))]
+        self._beginnings[run] = first.actor, start.cause
+        return first.actor, start.cause
