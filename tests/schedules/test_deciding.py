@@ -3,11 +3,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from roundel_contracts.base import Failure
+from roundel_contracts.definitions import Node
 from roundel_contracts.events import Event
 from roundel_contracts.events.schedules import ScheduleCreated, ScheduleDeleted, ScheduleFired
 from roundel_contracts.schedules import NewSchedule
-from roundel_orchestrator.triggers.deciding import Moment, after_failure, objection, take_due
+from roundel_orchestrator.triggers.deciding import Moment, after_failure, follow, objection, take_due
 from roundel_orchestrator.triggers.standing import Standing, evolve, stream_of
+from roundel_orchestrator.triggers.stored import Trigger
 
 BUSY = Failure(code="overloaded", message="Busy.", retryable=True)
 
@@ -118,3 +120,19 @@ def test_a_deleted_schedules_tick_gets_an_outcome_that_its_namesake_does_not_inh
     schedule.record(ScheduleDeleted(name="s"), schedule.created.model_copy(update={"next_tick": hour(2)}))
     assert (schedule.objection(1), schedule.standing.due_at) == ("schedule_deleted", hour(1))
     assert (schedule.fire(), schedule.standing.last_tick, schedule.standing.due_at) == (None, None, hour(2))
+
+
+def test_a_cron_triggers_ticks_count_from_when_it_was_stored_and_a_new_version_loses_none():
+    def stored(standing, version, minute, cron):
+        node, at = Node(id="start", type="trigger", cron=cron), datetime(2026, 1, 1, 9, minute, tzinfo=UTC)
+        trigger = Trigger(workflow="w", version=version, node=node, stored_at=at, stored_by=f"v{version}", via=None)
+        (made,) = follow(standing, trigger)
+        standing = evolve(standing, Event(made, time=at + timedelta(days=1)))
+        assert follow(standing, trigger) == []
+        return standing
+
+    first = stored(Standing(name="workflow:w"), 1, 5, "*/10 * * * *")
+    same = stored(first, 2, 11, "*/10 * * * *")
+    other = stored(same, 3, 16, "*/15 * * * *")
+    assert [each.next_tick.minute for each in (first, same, other)] == [10, 10, 30]
+    assert (same.made.created_by, follow(other, None)) == ("v2", [ScheduleDeleted(name="workflow:w")])
