@@ -13,6 +13,7 @@ from roundel_contracts.gates import Gate
 from roundel_contracts.policies import Policy
 
 MAX_MEMBERS = 1000
+MAX_NODES = 200
 
 StepKind: TypeAlias = Literal["agent", "skill", "tool", "team", "review"]
 Condition: TypeAlias = dict[str, Json] | str
@@ -86,7 +87,7 @@ class Member(Arrangement):
     workflow: Name | None = seldom(None)
     strategy: Name | None = seldom(None)
     """A team written in place."""
-    review: str | None = seldom(None)
+    review: Annotated[str, Field(min_length=1)] | None = seldom(None)
     """What a person is asked."""
     policy: Policy | None = seldom(None)
     """Who must decide its `review`."""
@@ -223,8 +224,8 @@ class Workflow(Team):
 
     kind: Literal["workflow"] = "workflow"  # type: ignore[assignment]
     strategy: Literal["graph"] = "graph"
-    nodes: Annotated[tuple[Node, ...], Field(max_length=MAX_MEMBERS)] = seldom(())
-    edges: Annotated[tuple[Edge, ...], Field(max_length=10 * MAX_MEMBERS)] = seldom(())
+    nodes: Annotated[tuple[Node, ...], Field(max_length=MAX_NODES)] = seldom(())
+    edges: Annotated[tuple[Edge, ...], Field(max_length=5 * MAX_NODES)] = seldom(())
     steps: Annotated[tuple[Member, ...], Field(max_length=MAX_MEMBERS)] = seldom(())
 
 

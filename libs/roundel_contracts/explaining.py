@@ -12,6 +12,7 @@ _A_MAPPING = "Give keys with values here."
 _WORDING = {
     "missing": "This key is required. Add it.",
     "string_type": "Give text here. Put it in quotes if it looks like a number or a truth value.",
+    "bool_type": "Write true or false here. In these files, yes and no are text.",
     "tuple_type": "Give a list here.",
     "list_type": "Give a list here.",
     "dict_type": _A_MAPPING,

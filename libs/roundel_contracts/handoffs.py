@@ -16,6 +16,8 @@ class Brief(Contract):
     """Its input is its system prompt, and so a prefix that all members share."""
     shown: Json = seldom(None)
     """What a `review:` member with nothing before it shows, in place of the team's input."""
+    may_retry: bool = seldom(False)
+    """A `review:` member may send the step before it back. Only a strategy can know that it would be asked again."""
     written: Member | None = seldom(None)
     """A member that is not one of the team's own, such as a step of a plan."""
 

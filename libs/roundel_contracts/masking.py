@@ -9,6 +9,7 @@ MASK = "***"
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SECRET = re.compile(r"\b(secrets?|token|passwords?|passwd|credentials?|api ?keys?|authorization)\b")
+_FIELD = re.compile(r'("([\w -]{1,100})"\s{0,20}:\s{0,20})(?:"(?:[^"\\]|\\.)*+"|-?[0-9][0-9.]*)')
 
 
 def mask(value: Json) -> Json:
@@ -16,7 +17,12 @@ def mask(value: Json) -> Json:
         return {key: MASK if _names_a_secret(key[:100]) else mask(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [mask(item) for item in value]
-    return value
+    return _in_text(value) if isinstance(value, str) and value.startswith(("{", "[", "```")) else value
+
+
+def _in_text(text: str) -> str:
+    """For JSON that is still text, as an agent's answer is. Only values that are text or numbers are hidden there."""
+    return _FIELD.sub(lambda found: f'{found[1]}"{MASK}"' if _names_a_secret(found[2]) else found[0], text)
 
 
 @lru_cache(maxsize=4096)

@@ -32,6 +32,7 @@ class CallTool(Contract):
     doubtful: bool = False
     """Postgres was restored under the run, so this write may have happened already."""
     started_by: str
+    started_via: str | None = None
     metadata: dict[str, Json]
     workspace: str
     traceparent: str

@@ -78,5 +78,5 @@ ORDER BY position LIMIT $4;
 SELECT id FROM roundel.grants
 WHERE workspace = $1 AND tool = $2 AND (scope = 'workspace' OR run = $3)
   AND rules @> $4::text[] AND (cardinality(rules) = 0) = (cardinality($4::text[]) = 0)
-  AND confirmed AND person IS DISTINCT FROM $5 AND revoked_at IS NULL AND expires_at > $6
+  AND confirmed AND person <> ALL ($5::text[]) AND revoked_at IS NULL AND expires_at > $6
 LIMIT 1;

@@ -115,6 +115,7 @@ def test_only_a_result_that_says_it_is_unsure_stops_for_that():
         assert bool(asked(given(agent(breakpoints=True)).when(model_says(text)))) == stops
     said = ("**Confidence:** 25%", "x\nconfidence = .5.", '```json\n{"confidence": 0}\n```', {"confidence": True}, 3)
     assert list(map(confidence_of, said)) == [0.25, 0.5, 0, None, None]
+    assert list(map(confidence_of, ("Confidence: 20", "Confidence: -0.9", {"confidence": "0.1"}))) == [None, None, 0.1]
 
 
 def test_a_result_that_nobody_saw_is_not_passed_on_when_its_team_tries_again():

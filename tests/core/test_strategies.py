@@ -224,3 +224,66 @@ def test_a_teams_leave_to_go_on_does_not_pass_over_a_review_inside_a_member():
     for own, status in (({}, "failed"), ({"on_error": "continue"}, "succeeded")):
         story = play(arranged("sequential", inner | own, {"tool": "pay"}, on_error="continue"))
         assert story.when(decided("reject")).play().view.status == status
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        {"review": "${item}?", "for_each": [1]},
+        {"strategy": "parallel", "members": [{"tool": "look", "args": {"fail": 1}}, {"review": "Pay?"}]},
+        {
+            "strategy": "teaching",
+            "members": [{"strategy": "parallel", "members": [{"agent": "a"}, {"review": "Pay?"}]}, {"tool": "pay"}],
+        },
+    ],
+)
+def test_no_other_failure_hides_a_rejection(member):
+    story = play(arranged("sequential", member, {"tool": "pay"}, on_error="continue"), parts={"a": FAILS})
+    assert (story.when(decided("reject")).play().view.status, "pay" in [each.name for each in story.view.steps]) == (
+        "failed",
+        False,
+    )
+
+
+def test_a_review_that_is_never_answered_is_not_passed_over_either():
+    inner = {"strategy": "sequential", "members": [{"review": "Pay?"}], "timeout_seconds": 1}
+    assert (
+        play(arranged("sequential", inner, {"tool": "pay"}, on_error="continue")).when(seconds_pass(1)).view.status
+        == "failed"
+    )
+
+
+def test_an_edit_reaches_back_through_earlier_reviews_and_is_not_offered_beside_another_review():
+    pay = {"tool": "pay", "args": {"n": "${steps.a.output}"}}
+    story = play(
+        arranged("sequential", {"agent": "a"}, {"review": "One?"}, {"review": "Two?"}, pay), parts={"a": "500"}
+    )
+    assert story.when(decided("approve"), decided("modify", value="50")).all("tool.requested")[0].arguments == {
+        "n": "50"
+    }
+    both = {
+        "strategy": "parallel",
+        "members": [{"review": "One?"}, {"strategy": "sequential", "members": [{"review": "Two?"}]}],
+    }
+    story = play(arranged("sequential", {"agent": "a"}, both, pay), parts={"a": "500"})
+    assert [each.options for each in story.view.reviews] == [("approve", "reject", "abort")] * 2
+
+
+def test_a_teams_gate_stops_it_at_a_fan_too():
+    team = arranged(
+        "two_phase", {"agent": "a", "for_each": [1, 2]}, {"tool": "pay"}, gates=[{"metric": "confidence", "min": 0.5}]
+    )
+    assert play(team, parts={"a": "Confidence: 0.1"}).view.error.code == "too_many_failures"
+
+
+def test_a_teams_retry_does_only_the_failed_items_of_a_fan_again():
+    items = {"tool": "look", "args": {"fail": "${item}"}, "for_each": [0, 1], "max_failures": 0}
+    story = play(arranged("sequential", items, retries=1)).when(seconds_pass(1)).play()
+    assert [each.arguments["fail"] for each in story.all("tool.requested")] == [0, 1, 1]
+
+
+def test_secrets_in_an_answer_that_is_json_text_are_masked_in_its_handoff():
+    story = play(
+        arranged("sequential", *agents("a", "b")), parts={"a": {"password": 'hun"ter2', "max_tokens": 5}, "b": ""}
+    )
+    assert story.view.handoffs[1].packet.summary == 'a: {"password": "***", "max_tokens": 5}'

@@ -108,6 +108,11 @@ def test_every_problem_of_a_graph_is_found_at_once():
         (arranged("sequential", *agents("a"), gates=[{"metric": "x", "min": 1, "member": "c"}]), "no member 'c'"),
         (arranged("sequential", *agents("a"), gates=[{"metric": "x"}]), "Give `min`, `max` or both"),
         (arranged("pipeline", roles={"planner": {"agent": "c"}}), "roles.planner.agent: There is no agent 'c'"),
+        (arranged("conditional", when={}, then={"agent": "a"}), "always holds"),
+        (arranged("conditional", when="input.amount > 100", then={"agent": "a"}), "Give paths"),
+        (arranged("debate", *agents("a"), {"agent": "b", "input": "${steps.a.output}"}), "'a' has not finished"),
+        (flow([{"id": "c", "type": "condition"}], "start c"), "Give it a `when`"),
+        (flow([look("a") | {"type": "tol"}], "start a", "a b"), "no node 'b'"),
         (arranged("graph"), "Put it in workflows/"),
         (arranged("sequential", {"tool": "pay"}, breakpoints={"manual": ["payy"]}), "Did you mean 'pay'"),
     ],
@@ -120,3 +125,38 @@ def test_a_cycle_through_a_workflow_and_a_team_is_refused():
     assert "team → flow → team" in flaws(
         arranged("nested", {"workflow": "flow"}), {"name": "flow", "steps": [{"team": "team"}]}
     )
+
+
+def review(id, **keys):
+    return {"id": id, "type": "review", "review": "Well?", **keys}
+
+
+def test_a_join_waits_for_a_loop_that_can_still_reach_it():
+    nodes = [*map(look, ("d", "x", "fix", "pay")), review("r", on_error="continue")]
+    story = play(flow(nodes, "start d", "start x", "x pay", "d r", ("r fix", False), "fix d", ("r pay", True)))
+    assert story.when(decided("reject")).play().when(decided("approve")).play().started == [
+        "d",
+        "x",
+        "r",
+        "fix",
+        "d-visit-2",
+        "r-visit-2",
+        "pay",
+    ]
+
+
+def test_work_can_be_sent_back_only_by_a_review_that_alone_has_seen_it():
+    def offered(nodes, *edges):
+        return "retry" in play(flow([look("d"), review("r"), *nodes], "start d", *edges)).view.reviews[0].options
+
+    condition = {"id": "c", "type": "condition", "when": {"output": "d"}}
+    assert (offered([], "d r"), offered([look("x")], "d r", "d x"), offered([condition], "d c", "c r")) == (
+        True,
+        False,
+        False,
+    )
+
+
+def test_a_review_at_a_join_shows_every_branch():
+    (asked,) = play(flow([*map(look, "ab"), review("r")], "start a", "start b", "a r", "b r")).view.reviews
+    assert (asked.context["output"], "modify" in asked.options) == ({"a": "a", "b": "b"}, False)

@@ -114,12 +114,15 @@ def test_250_live_runs_finish_though_their_orchestrator_dies_and_postgres_restar
 
 
 UPGRADE = """
-from roundel_core.strategies.keyed import strategy, Result
-import roundel_core.strategies
+from roundel_core.strategies import BUILT_IN, STRATEGIES
+from roundel_core.strategies.marking import built_in
+from roundel_core.strategies.work import Result
 
-@strategy
+@built_in(least=1)
 def sequential(team, task):
     return Result("the new strategy")
+
+BUILT_IN["sequential"] = STRATEGIES["sequential"][2].about
 """
 
 

@@ -6,7 +6,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.values import BadValue, parse
 from roundel_core.expressions.schemas import misfits
 
-_CONFIDENCE = re.compile(r"(?:^|\n)\W{0,4}confidence\W{1,6}?([0-9]*\.?[0-9]+) ?(%?)\W{0,4}\Z", re.IGNORECASE)
+_CONFIDENCE = re.compile(r"(?:^|\n)\W{0,4}confidence[\s:=*_]{1,6}([0-9]*\.?[0-9]+) ?(%?)\W{0,4}\Z", re.IGNORECASE)
 
 
 def value_of(answer: str) -> Json:
@@ -20,11 +20,13 @@ def value_of(answer: str) -> Json:
 
 
 def json_in(output: Json) -> Json:
-    """The value that a text holds, if it is JSON. Anything else, as it is."""
-    if not isinstance(output, str) or not (output.lstrip().startswith(("{", "[", '"')) or "```" in output):
+    """The value that a text holds, if all of it is JSON: what it merely quotes is not its word. Else, as it is."""
+    if not isinstance(output, str) or not output.lstrip().startswith(("{", "[", '"', "```")):
+        return output
+    if output.lstrip().startswith("`") and not output.rstrip().endswith("```"):
         return output
     try:
-        return value_of(output)
+        return value_of(output) if output.lstrip().startswith("`") else parse(output)
     except BadValue:
         return output
 
@@ -38,12 +40,11 @@ def mismatch(answer: str, schema: dict[str, Json]) -> str | None:
 
 
 def confidence_of(output: Json) -> float | None:
-    """The `confidence` of an object, or a text's last line that gives one."""
-    if isinstance(output, str):
-        if said := _CONFIDENCE.search(output.strip()[-200:]):
-            return float(said[1]) / (100 if said[2] else 1)
-        output = json_in(output)
-    given = output.get("confidence") if isinstance(output, dict) else None
-    if isinstance(given, str) and re.fullmatch(r"[0-9]{0,3}\.?[0-9]{1,20}", given):
-        return float(given)
-    return given if isinstance(given, int | float) and not isinstance(given, bool) else None
+    """The `confidence` of an object, or a text's last line that gives one. Only a number from 0 to 1 is one."""
+    if isinstance(output, str) and (said := _CONFIDENCE.search(output.strip()[-200:])):
+        given: Json = float(said[1]) / (100 if said[2] else 1)
+    else:
+        given = value.get("confidence") if isinstance(value := json_in(output), dict) else None
+    if isinstance(given, str) and re.fullmatch(r"[0-9]?\.?[0-9]{1,20}", given):
+        given = float(given)
+    return given if isinstance(given, int | float) and not isinstance(given, bool) and 0 <= given <= 1 else None

@@ -6,7 +6,7 @@ from copy import deepcopy
 from pydantic import ValidationError
 
 from roundel_contracts.base import Json
-from roundel_contracts.definitions import Agent, Team, model_of
+from roundel_contracts.definitions import Agent, Team, Workflow, model_of
 from roundel_contracts.explaining import explain
 from roundel_contracts.problems import Flaw
 from roundel_core.checks.members import KINDS
@@ -45,6 +45,9 @@ def _salvage(model: type[Agent] | type[Team], document: Json, flaws: list[Flaw])
                 if not any(kind in member for kind in KINDS):
                     member["review"] = STAND_IN
             rest.setdefault("strategy", UNNAMED)
+        for node in rest.get("nodes", ()) if model is Workflow else ():
+            if isinstance(node, dict):
+                node.setdefault("type", next((kind for kind in KINDS[:4] if kind in node), "review"))
         return model.model_validate({"name": UNNAMED, **rest})
     except ValidationError:
         return None

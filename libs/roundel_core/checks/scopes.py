@@ -1,5 +1,6 @@
 """Whether references and conditions name only what will be there."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -30,10 +31,16 @@ def reference_flaws(template: Json, path: Path, scope: Scope) -> Iterator[Flaw]:
 
 def condition_flaws(condition: Condition, path: Path, scope: Scope, around: Surroundings) -> Iterator[Flaw]:
     if isinstance(condition, str):
-        if "${" in condition or not condition.strip():
+        if (
+            "${" in condition
+            or not condition.strip()
+            or re.match(r"\s*(input|output|steps|item)\S*\s*[<>=!]", condition)
+        ):
             yield Flaw.at(path, "Give paths, as in {input.amount: {$gt: 100}}, or a sentence with no references.")
         elif "default" not in around.models and "cheap" not in around.models:
             yield Flaw.at(path, "A sentence is judged by a cheap model, or the default one. List one in roundel.yaml.")
+    elif not condition:
+        yield Flaw.at(path, "This always holds. Say what must.")
     elif flaws := list(conditions.flaws_in(condition, path)):
         yield from flaws
     else:

@@ -8,7 +8,7 @@ from roundel_contracts.seats import Place, places
 from roundel_core.checks.members import keys_of
 from roundel_core.checks.scopes import Scope, condition_flaws, reference_flaws
 from roundel_core.checks.surroundings import UNNAMED, Surroundings
-from roundel_core.checks.workflows import ancestors
+from roundel_core.strategies.graph import ancestors
 
 _IN_ORDER = ("sequential", "nested_sequential", "prompt_cached_sequential", "refinement", "teaching")
 _ROLES = {"debate": ("synthesizer",), "pipeline": ("researcher", "planner", "executor", "reviewer", "release")}
@@ -48,6 +48,12 @@ def _before_each(team: Team | Member, seats: Sequence[Place], known: bool) -> li
     if isinstance(team, Workflow) and team.nodes:
         before = ancestors(team)
         return [frozenset(before[id].intersection(ids)) for id in ids]
+    if team.strategy == "pipeline":
+        turn = [_ROLES["pipeline"].index(each.role) if each.role in _ROLES["pipeline"] else 0 for each in seats]
+        return [frozenset(id for id, other in zip(ids, turn, strict=True) if other < own) for own in turn]
+    if team.strategy == "debate":
+        speakers = frozenset(each.id for each in seats if each.role == "members")
+        return [frozenset() if each.role == "members" else speakers for each in seats]
     if team.strategy in ("parallel", "conditional", "multi_conditional", "nested", "tool_enhanced"):
         return [frozenset()] * len(ids)
     if team.strategy in (*_IN_ORDER, "graph") or not known:

@@ -1,6 +1,5 @@
 """The flaws in a workflow's graph."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
@@ -12,23 +11,10 @@ from roundel_contracts.schedules import input_flaws
 from roundel_core.checks.scopes import Scope, condition_flaws, reference_flaws
 from roundel_core.checks.surroundings import Surroundings
 from roundel_core.expressions import conditions
-from roundel_core.strategies.graph import leads_to
+from roundel_core.strategies.graph import ancestors, leads_to
 
 _OF_A_TRIGGER = ("trigger", "cron", "timezone", "event")
 _KEYS = {"trigger": (*_OF_A_TRIGGER, "when", "input"), "condition": ("when",), "output": ("value",)}
-
-
-def ancestors(workflow: Workflow) -> defaultdict[str, set[str]]:
-    """For each node, all from which edges lead to it. In a loop, that is itself too."""
-    sources, found = defaultdict(list), defaultdict[str, set[str]](set)
-    for edge in workflow.edges:
-        sources[edge.to].append(edge.source)
-    for node in workflow.nodes:
-        frontier = set(sources[node.id])
-        while frontier:
-            found[node.id] |= frontier
-            frontier = {source for each in frontier for source in sources[each]} - found[node.id]
-    return found
 
 
 def graph_flaws(workflow: Workflow, around: Surroundings) -> Iterator[Flaw]:
@@ -46,6 +32,9 @@ def graph_flaws(workflow: Workflow, around: Surroundings) -> Iterator[Flaw]:
             yield Flaw.at(("nodes", nth, "id"), f"Another node has the id {node.id!r}. Give each its own.")
         if node.id not in reached:
             yield Flaw.at(("nodes", nth), f"No edges lead from the trigger to {node.id!r}. Add one, or remove it.")
+        decides = any(edge.source == node.id and isinstance(edge.when, dict | str) for edge in workflow.edges)
+        if node.type == "condition" and node.when is None and not decides:
+            yield Flaw.at(("nodes", nth, "when"), "Give it a `when`, or give its edges conditions of their own.")
         yield from _node(node, ("nodes", nth), Scope(working & before[node.id], working - before[node.id]), around)
     for nth, edge in enumerate(workflow.edges):
         for key, id, barred in (("from", edge.source, "output"), ("to", edge.to, "trigger")):

@@ -121,6 +121,7 @@ def work_for(run: Run, step: Step, call: Call, *, workspace: str, traceparent: s
         check_only=call.check_only or call.in_run,
         doubtful=call.doubtful and call.kind != "read",
         started_by=run.started_by,
+        started_via=run.start.via,
         metadata=run.start.metadata,
         workspace=workspace,
         traceparent=traceparent,

@@ -13,7 +13,9 @@ CONCURRENCY = 50
 
 def proceed(run: Run, step: Step, now: Instant) -> Next:
     assert step.fan and step.member
-    most = step.member.max_failures
+    # Going on past a rejection, or past its team's gate, takes a word from the author.
+    strict = step.fan.review or any(gate.required for gate in step.member_gates)
+    most = 0 if strict and step.member.max_failures is None else step.member.max_failures
     given_up = most is not None and step.failures > most
     room = 0 if step.interrupt or given_up else (step.member.concurrency or CONCURRENCY) - step.open_children
     if due := list(islice(chain(map(int, step.due_again), range(len(step.children), len(step.input))), max(0, room))):
@@ -24,9 +26,10 @@ def proceed(run: Run, step: Step, now: Instant) -> Next:
         return endings.stop(step, step.interrupt, now)
     output = [_outcome(int(key), child) for key, child in step.children.items()]
     if given_up:
-        first = next(child.error for child in step.children.values() if child.error)
+        errors = [Failure(**each["error"]) for each in output if each["error"]]
+        first, retryable = errors[0], all(each.retryable for each in errors)
         message = f"{step.failures} items failed, and max_failures is {most}. The first: {first.message}"
-        return endings.fail(step, Failure(code="too_many_failures", message=message), now, output)
+        return endings.fail(step, Failure(code="too_many_failures", message=message, retryable=retryable), now, output)
     return [e.StepSucceeded(output=output)]
 
 

@@ -107,15 +107,31 @@ def _manual(run: Run, step: Step, now: Instant) -> Payload:
     assert step.member
     policy = step.member.policy or Policy()
     policy = policy.model_copy(update={"timeout_seconds": policy.timeout_seconds or step.options.timeout_seconds})
-    redoable = previous and previous.above == step.above and previous.kind != "review" and not previous.superseded
+    redoable = step.brief.may_retry and previous and previous.above == step.above and previous.kind != "review"
+    # Nobody may change what another is approving at the same time, nor one of several things that a join has brought.
+    editable = not _has_company(run, step) and not isinstance(step.brief.shown, dict)
     handed = step.brief.shown or (team.input[int(step.key)] if team.fan else team.input)
     output = previous.passed_on if previous else handed
     return ask(
         run, step, now, policy, {"output": output},
         kind="manual",
         message=as_text(step.input),
-        options=("approve", "reject", *(["retry"] if redoable else []), "modify", "abort"),
+        options=("approve", "reject", *(["retry"] if redoable else []), *(["modify"] if editable else []), "abort"),
     )  # fmt: skip
+
+
+def _has_company(run: Run, step: Step) -> bool:
+    """Whether members that began with it, or with a team around it, were given the same output."""
+    while step.given and (team := run.team_of(step)):
+        if any(
+            each is not step and each.wave == step.wave and step.given[-1] in each.given
+            for each in team.children.values()
+        ):
+            return True
+        if run.steps[step.given[-1]].above == team.path:
+            return False
+        step = team
+    return False
 
 
 def ask(

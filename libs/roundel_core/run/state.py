@@ -148,6 +148,9 @@ class Step:
     """Its answer. No event holds this: it is made at once, or else asked for again."""
     corrected: Review | None = None
     """The `review:` member's verdict that replaced its output, for all that come after."""
+    refused: bool = False
+    wrote: bool = False
+    """As a `Result` has them."""
     gated_at: int = 0
     superseded: bool = False
     """Its team has had its work done again, by another step."""

@@ -53,7 +53,7 @@ def two_phase(team: Team, task: Task) -> Result:
 def in_order(team: Team, members: Sequence[Seat], task: Task) -> Result:
     output = None
     for member in members:
-        result = team.run(member, task, reason="it is next in the sequence")
+        result = team.run(member, in_line(member, task), reason="it is next in the sequence")
         if member.stops(result):
             return result
         output = result.output if result.success and not result.skipped else output
@@ -61,6 +61,12 @@ def in_order(team: Team, members: Sequence[Seat], task: Task) -> Result:
     return Result(output)
 
 
+def in_line(member: Seat, task: Task) -> Task:
+    """For a member that nothing stands beside, and that is sure to come again after the one before it."""
+    return task.briefed(may_retry=True) if member.member.review else task
+
+
 def in_the_way(members: Sequence[Seat], results: Sequence[Result]) -> Result | None:
-    """The first failure that the team may not go past."""
-    return next((each for seat, each in zip(members, results, strict=True) if seat.stops(each)), None)
+    """The first failure that the team may not go past; a refusal before any other."""
+    stopping = [each for seat, each in zip(members, results, strict=True) if seat.stops(each)]
+    return min(stopping, key=lambda each: not each.refused, default=None)

@@ -6,7 +6,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.problems import unknown
 from roundel_contracts.values import as_text
 from roundel_core.agent.answers import json_in
-from roundel_core.strategies.basic import in_the_way
+from roundel_core.strategies.basic import in_line, in_the_way
 from roundel_core.strategies.branching import roster
 from roundel_core.strategies.keyed import Team
 from roundel_core.strategies.marking import built_in
@@ -60,7 +60,9 @@ def refinement(team: Team, task: Task) -> Result:
     draft = None
     for member in team.members:
         revising = task.given(draft).told("Revise that draft, and give the whole of it.") if draft else task
-        result = team.run(member, revising, reason="it revises the draft" if draft else "it writes the first draft")
+        result = team.run(
+            member, in_line(member, revising), reason="it revises the draft" if draft else "it writes the first draft"
+        )
         if member.stops(result):
             return result
         draft = result if result.success and not result.skipped else draft
@@ -73,14 +75,16 @@ def delegation_chain(team: Team, task: Task) -> Result:
     coordinator, *specialists = team.members
     offer = _offer(task, specialists, 0).ungated()
     plan = team.run(coordinator, offer, reason="it coordinates")
+    if plan.success and team.settings.gates and not _hands_on(plan):  # The team's answer must meet them.
+        return team.run(coordinator, task.given(plan).told("Give your answer."), key="synthesis", reason="it sums up")
     return _follow_up(team, Assignment(coordinator, task, coordinator.id, ""), plan, specialists, ())
 
 
 def _follow_up(team: Team, asked: Assignment, answer: Result, others: list[Seat], path: tuple[int, ...]) -> Result:
     """A member's answer; or, if that hands work on, its summary of that work. Nobody is handed its own work back."""
-    value = json_in(answer.output)
-    if not answer.success or not isinstance(value, dict) or "tasks" not in value:
+    if not _hands_on(answer):
         return answer
+    value = json_in(answer.output)
     seats = {each.id: each for each in others} if len(path) < DELEGATION_DEPTH else {}
     if flaw := _flaw_in(value["tasks"], seats):
         return Result.failure("bad_delegation", f"{asked.seat.id} cannot hand that on. {flaw}", answer.output)
@@ -98,6 +102,10 @@ def _follow_up(team: Team, asked: Assignment, answer: Result, others: list[Seat]
     return in_the_way([each.seat for each in offers], results) or team.run(
         asked.seat, closing, key=f"{asked.key}-synthesis", reason="it sums up"
     )
+
+
+def _hands_on(answer: Result) -> bool:
+    return answer.success and isinstance(value := json_in(answer.output), dict) and "tasks" in value
 
 
 def _offer(task: Task, others: list[Seat], depth: int) -> Task:

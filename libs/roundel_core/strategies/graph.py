@@ -38,12 +38,28 @@ def leads_to(start: str, edges: Iterable[Edge]) -> dict[str, set[str]]:
     return after
 
 
+def ancestors(workflow: Workflow) -> defaultdict[str, set[str]]:
+    """For each node, all from which edges lead to it. In a loop, that is itself too."""
+    sources, found = defaultdict(list), defaultdict[str, set[str]](set)
+    for edge in workflow.edges:
+        sources[edge.to].append(edge.source)
+    for node in workflow.nodes:
+        frontier = set(sources[node.id])
+        while frontier:
+            found[node.id] |= frontier
+            frontier = {source for each in frontier for source in sources[each]} - found[node.id]
+    return found
+
+
 class _Walk:
     def __init__(self, team: Team, task: Task, workflow: Workflow) -> None:
         self._team, self._task, self._workflow = team, task, workflow
         self._nodes = {node.id: node for node in workflow.nodes}
         self._seats = {seat.id: seat for seat in team.board.seats}
         self._visits = Counter[str]()
+        self._before: dict[str, set[str]] = {}
+        self._shown: dict[str, str] = {}
+        """For each review's step, the step whose output it was shown."""
         self._seen: dict[str, Result] = {}
         self._arrived: dict[str, list[Result]] = {}
         self._outputs: dict[str, Result] = {}
@@ -53,8 +69,7 @@ class _Walk:
         after, last = leads_to(start, self._workflow.edges), Result()
         self._arrived[start] = [Result(self._task.input)]
         while self._arrived:
-            later = set().union(*(after[id] for id in self._arrived))
-            ready = {id: self._arrived.pop(id) for id in list(self._arrived) if id not in later}
+            ready = {id: self._arrived.pop(id) for id in self._ready(after)}
             self._visits.update(ready.keys())
             if self._visits.total() > max(MAX_VISITS, len(self._nodes)):
                 message = f"The workflow was still looping, at {', '.join(ready)}, after {MAX_VISITS} nodes."
@@ -75,16 +90,44 @@ class _Walk:
         outputs = {id: each.output for id, each in self._outputs.items()}
         return Result(outputs if len(outputs) > 1 else next(iter(outputs.values()), last.output))
 
+    def _ready(self, after: dict[str, set[str]]) -> list[str]:
+        """A node waits for all that lead to it. Within a loop, where all do, it waits for those that come earlier."""
+        if len(self._arrived) == 1:
+            return list(self._arrived)
+        before = self._before = self._before or ancestors(self._workflow)
+        return [
+            id
+            for id in self._arrived
+            if not any(
+                id in after[other] or (other in before[id] and id not in before[other]) for other in self._arrived
+            )
+        ]
+
     def _correct(self, asked: Assignment, result: Result) -> None:
         """What a review passes on stands for the output that it was shown."""
-        if asked.seat.member.review and result.success:
-            for id, shown in self._seen.items():
-                if asked.task.earlier[-1:] == (shown.step,):
-                    self._seen[id] = replace(shown, output=result.output)
+        if asked.seat.member.review and result.success and asked.task.earlier:
+            self._shown[result.step] = path = asked.task.earlier[-1]
+            paths = {path}
+            while path in self._shown:
+                paths.add(path := self._shown[path])
+            self._seen |= {id: replace(it, output=result.output) for id, it in self._seen.items() if it.step in paths}
 
     def _assignment(self, id: str, came: Sequence[Result]) -> Assignment:
         sources = ", ".join(each.step.rpartition("/")[2] for each in came if each.step) or "the trigger"
-        return Assignment(self._seats[id], self._task.given(*came), self._key(id), f"an edge leads here from {sources}")
+        task, node = self._task.given(*came), self._nodes[id]
+        if node.review and len(came) > 1:
+            task = replace(task, earlier=()).briefed(
+                shown={it.step.rpartition("/")[2] or "input": it.output for it in came}
+            )
+        elif node.review and self._follows_alone(id):
+            task = task.briefed(may_retry=True)
+        return Assignment(self._seats[id], task, self._key(id), f"an edge leads here from {sources}")
+
+    def _follows_alone(self, id: str) -> bool:
+        """Whether each node that leads here leads nowhere else, so that nothing but this has seen its result."""
+        sources = {edge.source for edge in self._workflow.edges if edge.to == id}
+        out = [edge for edge in self._workflow.edges if edge.source in sources]
+        return all(edge.to == id and edge.when is None and self._nodes[edge.source].works for edge in out)
 
     def _leave(self, node: Node, came: list[Result]) -> None:
         carried = [self._seen[node.id]] if node.works else came

@@ -17,7 +17,7 @@ from roundel_core.strategies.work import Result, Seat, Task
 
 _VERDICT = (
     'Answer only with {"decision": "approve", "reject" or "retry", "reason": TEXT, "notes": WHAT TO CHANGE, '
-    '"confidence": 0 to 1, "redo": [INDEXES OF STEPS]}.'
+    '"confidence": 0 to 1, "redo": [INDEXES OF STEPS]}. A step that changed something is redone only if you name it.'
 )
 _NEVER_AGAIN = ("rejected", "review_expired", "denied", "unknown_outcome", "unreviewed", "budget_exceeded")
 """A person or the operator has said no, or it may have happened. No reviewer can have that run again."""
@@ -78,6 +78,8 @@ class _Line:
         for attempt in range(1, self._tries + 1):
             for index in due:
                 self.results[index] = self._do(self.plan[index - 1], task, attempt)
+                if self.results[index].skipped or self.results[index].refused:
+                    self.must(self.results[index])
                 if not self.results[index].success:
                     break
             short = [step["index"] for step in self.plan if not self.results.get(step["index"], _NOT_RUN).success]
@@ -90,14 +92,19 @@ class _Line:
             if finding.decision != "retry" or attempt == self._tries:
                 why = error.message if error and finding.decision == "approve" else finding.reason
                 raise _Stopped(Failure(code="work_rejected", message=f"The work did not pass its review. {why}"))
-            in_words = [step["index"] for step in self.plan if "task" in step]
-            due = sorted({*short, *(each for each in finding.redo if each in self.results)}) or in_words
-            if not due:
-                raise _Stopped(
-                    Failure(code="work_rejected", message=f"The reviewer named nothing to redo. {finding.reason}")
-                )
+            due = self._to_redo(short, finding)
             redone = [self.results[index] for index in due if index in self.results]
             task = self._again(replace(task, brief=self._team.board.task.brief), finding, attempt, "work", redone)
+
+    def _to_redo(self, short: list[int], finding: Finding) -> list[int]:
+        """A redone step begins afresh, so one that has called a write must be asked for by its index."""
+        named = {each for each in finding.redo if each in self.results}
+        due = sorted({*short, *named}) or [step["index"] for step in self.plan if "task" in step]
+        wrote = [each for each in due if each in self.results and self.results[each].wrote and each not in named]
+        if wrote or not due:
+            why = f"Step {wrote[0]} may have changed something, and nobody named it" if wrote else "Nothing was named"
+            raise _Stopped(Failure(code="work_rejected", message=f"{why} to be redone. {finding.reason}"))
+        return due
 
     def must(self, result: Result) -> Result:
         if result.error or result.skipped:
@@ -154,6 +161,8 @@ class _Line:
                 self.plan = plan
             except BadPlan as error:
                 return self._record(what, attempt, Finding("reject", str(error)), answer, reviewer)
+        if reviewer.member.review and what == "work" and about.success:
+            self.results[max(self.results)] = replace(about, output=answer.output)
         finding = Finding("approve", "A person approved.") if reviewer.member.review else read_finding(answer)
         return self._record(what, attempt, finding, answer, reviewer)
 

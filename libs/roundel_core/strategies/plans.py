@@ -2,12 +2,13 @@
 
 import fnmatch
 import re
+from contextlib import suppress
 from typing import Literal, NamedTuple, TypeAlias
 
 from roundel_contracts.base import Json
 from roundel_contracts.problems import unknown
-from roundel_contracts.values import as_text, shorten
-from roundel_core.agent.answers import json_in
+from roundel_contracts.values import BadValue, as_text, shorten
+from roundel_core.agent.answers import json_in, value_of
 from roundel_core.strategies.keyed import Team
 from roundel_core.strategies.work import Result
 
@@ -47,6 +48,9 @@ def callable_workflows(team: Team) -> list[str]:
 def read_plan(said: Json, team: Team) -> list[dict[str, Json]]:
     """From `{"steps": […]}`, a list, or numbered lines. Each step has its `index`. Raises `BadPlan`."""
     value = json_in(said)
+    if isinstance(value, str) and "```" in value:
+        with suppress(BadValue):
+            value = value_of(value)
     steps = value.get("steps") if isinstance(value, dict) else value
     if isinstance(steps, str):
         steps = re.findall(r"^[ \t]*(?:[0-9]+[.)]|[-*])[ \t]+(\S.*)", steps, re.MULTILINE)
@@ -56,19 +60,28 @@ def read_plan(said: Json, team: Team) -> list[dict[str, Json]]:
 
 
 def read_finding(result: Result) -> Finding:
-    """Only a known word approves, and only as the whole decision: "ok, but no" does not."""
+    """Only a known word approves, and only if it is all of the answer, or all of every verdict in its JSON."""
     value = json_in(result.output)
     if not isinstance(value, dict):
         word, rest = [*re.split(r"[.:!\n]", as_text(value).strip(), maxsplit=1), ""][:2]
-        value = {"decision": word, "reason": rest.strip()}
-    word = as_text(next((value[key] for key in ("decision", "verdict", "status") if key in value), ""))
-    if (decision := _WORDS.get(word.strip(" \t*_`#").lower())) is None:
+        value = {
+            "decision": "" if rest.strip(" \n*_`.!") and _word(word) == "approve" else word,
+            "reason": rest.strip(),
+        }
+    said = {_word(value[key]) for key in ("decision", "verdict") if key in value}
+    if any(value.get(key) is False for key in _WORDS if _WORDS[key] == "approve"):
+        said = {each if each != "approve" else None for each in said}
+    if len(said) != 1 or (decision := said.pop()) is None:
         return Finding("reject", f"The reviewer's answer is no verdict: {shorten(as_text(result.output), 200)}")
     reason, redo = as_text(value.get("reason") or ""), value.get("redo")
     named = [
         int(str(each)) for each in (redo if isinstance(redo, list) else [redo]) if re.fullmatch("[0-9]{1,4}", str(each))
     ]
     return Finding(decision, reason, as_text(value.get("notes") or reason), result.confidence, tuple(named))
+
+
+def _word(said: Json) -> Word | None:
+    return _WORDS.get(as_text(said).strip(" \t*_`#").lower())
 
 
 def _step(index: int, step: Json, team: Team) -> dict[str, Json]:

@@ -19,6 +19,10 @@ class Result:
     attempt: int = 1
     duration: float = 0
     cached_tokens: int = 0
+    refused: bool = False
+    """It failed, and somewhere in it a review was rejected or never answered."""
+    wrote: bool = False
+    """Somewhere in it, a `write` tool was called."""
 
     @classmethod
     def failure(cls, code: str, message: str, output: Json = None) -> "Result":
@@ -32,11 +36,6 @@ class Result:
     def confidence(self) -> float | None:
         """What its output states. None is ever made up."""
         return confidence_of(self.output)
-
-    @property
-    def refused(self) -> bool:
-        """A person said no, or did not say yes in time."""
-        return self.error is not None and self.error.code in ("rejected", "review_expired")
 
     def passes(self, confidence: float) -> bool:
         """It succeeded, gates and all, and says that it is at least so sure."""
@@ -86,7 +85,7 @@ class Seat:
 
     def stops(self, result: Result) -> bool:
         """Whether its team must end with this. Only a member's own leave, and not its team's, passes over a review."""
-        past_a_review = result.refused and not self.member.tool and self.member.on_error != "continue"
+        past_a_review = result.refused and self.member.on_error != "continue"
         return not result.success and (not self.optional or past_a_review)
 
 

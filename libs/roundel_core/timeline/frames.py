@@ -79,7 +79,7 @@ def _context_compressed(data: Json) -> Telling:
 def _model_completed(data: Json) -> Telling:
     text, calls = data["message"]["text"], data["message"]["tool_calls"]
     if not calls:
-        return {"summary": f"Model answered: {shorten(text, 100)}", "output": text}
+        return {"summary": f"Model answered: {shorten(mask(text), 100)}", "output": text}
     summary = shorten(f"Model called {', '.join([call['name'] for call in calls])}", 120)
     return {"summary": summary, "why": text or None, "output": {"tool_calls": calls}}
 

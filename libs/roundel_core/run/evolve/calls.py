@@ -30,6 +30,9 @@ def _tool_requested(run: Run, event: Event, data: e.ToolRequested) -> None:
     step = run.steps[event.step]
     call = _call(step, data.effect)
     spending.release(step)
+    inside: Step | None = step if call.kind == "write" and not data.check_only else None
+    while inside and not inside.wrote:
+        inside.wrote, inside = True, run.team_of(inside)
     if step.accounts and call.request_seq is None:
         spending.begin_call(step, event.seq, None)
     call.status, call.request_seq, call.check_only = "requested", event.seq, data.check_only

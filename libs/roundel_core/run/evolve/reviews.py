@@ -48,8 +48,10 @@ def _closed(run: Run, event: Event, data: e.ReviewDecided | e.ReviewWithdrawn) -
         spending.top_up(step, review)
     if step.stop == review.id and review.kind not in AFTER_THE_WORK and review.decision in ("approve", "modify"):
         _clear(run, step, review)
-    if step.kind == "review" and review.decision == "modify" and step.given:
-        run.steps[step.given[-1]].corrected = review
+    shown = step
+    while shown.kind == "review" and review.decision == "modify" and shown.given:  # Reviews only pass things on.
+        shown = run.steps[shown.given[-1]]
+        shown.corrected = review
     if step.kind == "tool" and review.kind == "tool_approval" and review.decision == "modify":
         step.input, step.edited = review.value, True  # Any further attempt asks about these.
     for call in step.calls:

@@ -10,6 +10,8 @@ from roundel_core.run.evolve import calls, seating, spending
 from roundel_core.run.evolve.handlers import on
 from roundel_core.run.state import CANCELLED, Run, Step
 
+_REFUSALS = ("rejected", "review_expired", "unreviewed", "plan_rejected", "work_rejected")
+
 
 @on(e.RunStarted)
 def _run_started(run: Run, event: Event, data: e.RunStarted) -> None:
@@ -80,11 +82,10 @@ def _start_again(run: Run, step: Step, data: e.StepStarted) -> None:
 
 def _fan_again(step: Step, sent_back: Review | None) -> None:
     """Sent back, a fan does its failed items again; and if none failed, all."""
-    failed = [child for child in step.children.values() if child.error]
-    again = (failed or list(step.children.values())) if sent_back else []
+    failed = [child for child in step.children.values() if child.status in ("failed", "skipped")]
     for child in step.children.values():
-        child.redo, child.sent_back = child.status == "cancelled", None
-    for child in again:
+        child.redo, child.sent_back = child.status == "cancelled" or bool(child.error and child.error.retryable), None
+    for child in (failed or step.children.values()) if sent_back else ():
         child.redo, child.sent_back = True, sent_back
     step.due_again = {key: None for key, child in step.children.items() if child.redo}
     step.failures = sum(not child.redo for child in failed)
@@ -136,8 +137,17 @@ def _step_ended(run: Run, event: Event, data: Payload) -> None:
         step.status, step.skipped, step.redo = "skipped", data.reason, step.kind == "review"
     if team := run.team_of(step):
         team.open_children -= 1
-        team.failures += step.status == "failed"
-    step.move = None
+        team.failures += step.status in ("failed", "skipped")
+    step.move, step.refused = None, step.status in ("failed", "cancelled") and _was_refused(step)
+
+
+def _was_refused(step: Step) -> bool:
+    """Whatever other failure it reports. A rejected tool call is only that call's failure."""
+    if step.kind == "review" or (step.stop and not step.sent_back and step.status == "cancelled"):
+        return True
+    inside = any(each.refused and each.member and each.member.on_error != "continue" for each in step.children.values())
+    own = step.error is not None and step.error.code in _REFUSALS and step.error.step == step.path
+    return inside or (own and (step.kind != "tool" or step.stop is not None))
 
 
 @on(e.GateEvaluated)
