@@ -29,7 +29,7 @@ class Stage(TypedDict):
 
     stage: StageName
     status: Literal["ok", "failed", "ask", "skipped"]
-    duration_ms: float
+    duration_ms: int | float
     error: NotRequired[str]
     grant: NotRequired[str]
 

@@ -272,5 +272,6 @@ class Passage:
     def _note(self, stage: StageName, status: Any) -> Answer | None:
         """Gives no answer, so that a stage that has passed can end with it."""
         began, self._mark = self._mark, perf_counter()
-        self.stages.append({"stage": stage, "status": status, "duration_ms": int((self._mark - began) * 1e5) / 100})
+        took = int((self._mark - began) * 1e4) / 10 or 0
+        self.stages.append({"stage": stage, "status": status, "duration_ms": took})
         return None

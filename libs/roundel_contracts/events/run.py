@@ -23,9 +23,9 @@ class RunStarted(Payload, type="run.started"):
     input: Json = None
     metadata: dict[str, Json] = Field(default_factory=dict)
     definitions: dict[str, Definition]
-    versions: dict[str, int] = Field(default_factory=dict)
+    versions: dict[str, int] = seldom({})
     """Of the stored definitions. One that was given inline has none."""
-    strategies: dict[str, int] = Field(default_factory=dict)
+    strategies: dict[str, int] = seldom({})
     tools: dict[str, ToolSpec] = Field(default_factory=dict)
     budget: Budget | None = seldom(None)
     breakpoints: Stops | None = seldom(None)
@@ -81,7 +81,7 @@ class StepStarted(Payload, type="step.started"):
 
     kind: StepKind
     name: str
-    member: int | None = None
+    member: int | None = Field(default=None, exclude_if=lambda index: index is None)
     """Its index among its team's members. The root step has none."""
     input: Json = None
     """With references filled in. A tool's arguments; a review's message."""
@@ -183,8 +183,8 @@ class ModelRequested(Payload, type="model.requested"):
     """A model is asked to continue the step's conversation."""
 
     model: str
-    messages: int
-    """How many of the conversation's messages the prompt holds."""
+    messages: int = seldom(0)
+    """For a summary, how many of the first messages it is of. Any other prompt holds the whole conversation."""
     tokens: int
     """The prompt's estimated size."""
     settings: ModelSettings | None = seldom(None)

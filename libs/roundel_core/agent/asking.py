@@ -24,7 +24,8 @@ def line_up(step: Step, mind: Mind, around: Circumstances) -> list[Model] | Fail
     needs: list[Ability] = ["tools"] if mind.tools else []
     if mind.conversation.has_images:
         needs.append("vision")
-    return routing.line_up(mind.model, needs, any("usd" in each.limits for each in step.accounts), around.models)
+    priced = bool(step.accounts) and any("usd" in each.limits for each in step.accounts)
+    return routing.line_up(mind.model, needs, priced, around.models)
 
 
 def output_tokens(step: Step, model: Model) -> int | None:
@@ -52,10 +53,9 @@ def for_a_turn(run: Run, step: Step, mind: Mind, model: Model, first: Model, now
     if written and window and conversation.tokens + written > window:  # Some servers refuse a sum that is over.
         written = max(1, int(0.9 * (window - conversation.tokens)))
     settings = _settings(mind, model, written, mind.agent.output_schema is not None)
-    most = conversation.most_tokens(model.card.name) + (_HIDDEN_TOKENS if mind.tools else 0)
+    most = conversation.most_tokens(model.card.name) + _HIDDEN_TOKENS * bool(mind.tools) if step.accounts else 0
     request = e.ModelRequested(
         model=model.card.name,
-        messages=len(conversation.messages),
         tokens=conversation.tokens,
         settings=None if settings == mind.settings else settings,
         reserved=_reservation(step, model, most, settings),
@@ -124,7 +124,9 @@ def _settings(mind: Mind, model: Model, output_tokens: int | None, json: bool) -
 
 
 def _reserves(step: Step) -> bool:
-    return any("usd" in account.limits or "tokens" in account.limits for account in step.accounts)
+    return bool(step.accounts) and any(
+        "usd" in account.limits or "tokens" in account.limits for account in step.accounts
+    )
 
 
 def _reservation(step: Step, model: Model, read: int, settings: ModelSettings) -> Reservation | None:

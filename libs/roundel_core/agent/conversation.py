@@ -80,8 +80,9 @@ class Conversation:
         self.messages.append(message)
         self.said.append(message)
         self.size += size_of(message)
-        self.reasoning += _reasoning_in(message)
-        self.has_images |= message.role == "user" and bool(message.images)
+        if message.role != "tool":
+            self.reasoning += _reasoning_in(message)
+            self.has_images |= message.role == "user" and bool(message.images)
 
     def count(self, model: str, tokens: int) -> None:
         self.counted = Count(model, self.size, tokens)

@@ -46,6 +46,8 @@ def named(wanted: str, models: Mapping[str, Model]) -> list[Model]:
 
 def line_up(wanted: str, needs: Sequence[Ability], priced: bool, models: Mapping[str, Model]) -> list[Model] | Failure:
     """All that could answer, in the order in which they are tried; or why none can."""
+    if (only := models.get(wanted)) and not (priced or only.card.fallback) and set(needs) <= set(only.card.abilities):
+        return [only]
     first = named(wanted, models)
     if not first:
         return Failure(code="model_not_found", message=f"{unknown('model', wanted, models)} See roundel.yaml.")
@@ -67,7 +69,7 @@ def line_up(wanted: str, needs: Sequence[Ability], priced: bool, models: Mapping
 def choose(line: list[Model], failures: Sequence[e.ModelFailed]) -> Model | Failure:
     """One whose breaker is open is chosen only if no other is left, and then fails at once."""
     if not failures:
-        return next((model for model in line if model.breaker != "open"), line[0])
+        return line[0] if len(line) == 1 else next((model for model in line if model.breaker != "open"), line[0])
     last = failures[-1]
     left = [model for model in line if not _spent(model, failures)]
     if not left or last.error.code in _ANSWERS or sum(each.error.code == LOST for each in failures) > MAX_LOST:

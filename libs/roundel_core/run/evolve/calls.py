@@ -22,7 +22,10 @@ def new_call(run: Run, step: Step, tool: str, id: str, arguments: Json) -> Call:
 
 
 def _call(step: Step, effect: str) -> Call:
-    return next(call for call in step.calls if call.effect == effect)
+    for call in step.calls:
+        if call.effect == effect:
+            return call
+    raise KeyError(effect)
 
 
 @on(e.ToolRequested)
