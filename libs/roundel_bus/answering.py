@@ -43,6 +43,8 @@ class Answerer:
             task.cancel()
 
     def _take(self, message: Message) -> None:
+        if not message.reply:  # To answer it would be a protocol error, for which NATS closes the connection.
+            return
         if len(self._in_hand) >= MAX_IN_HAND:
             self._connection.client.post(message.reply, _BUSY.problem.to_bytes(), headers=_REFUSAL)
             return

@@ -35,11 +35,14 @@ class Connection:
         self.inline_bytes = MAX_INLINE_BYTES
         self._servers = [server.strip() for server in url.split(",")]
         self._parcels = parcels
+        self._closing = False
 
     async def open(self, name: str, on_closed: Callable[[], None]) -> None:
         """Waits for as long as it takes. Only an error that the server calls fatal ends it before `close` does."""
 
         async def closed() -> None:
+            if not self._closing:
+                logger.error("nats_closed_the_connection", error=str(self.client.last_error))
             on_closed()
 
         await self.client.connect(
@@ -57,6 +60,7 @@ class Connection:
         self.inline_bytes = min(MAX_INLINE_BYTES, self.client.max_payload - _HEADROOM_BYTES)
 
     async def close(self) -> None:
+        self._closing = True
         with suppress(*NATS_ERRORS):
             await asyncio.wait_for(self.client.close(), 2)
 
