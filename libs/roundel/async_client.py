@@ -309,3 +309,7 @@ class AsyncDefinitions:
     async def apply(self, definitions: Sequence[Built | Mapping[str, Json]]) -> Sequence[Applied]:
         """Store all of them, or none."""
         return (await self._client.send(calls.apply_definitions(definitions))).items
+
+    async def delete(self, name: str) -> None:
+        """Refused while another definition uses it."""
+        await self._client.send(calls.delete_definition(name))

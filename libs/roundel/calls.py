@@ -175,6 +175,10 @@ def get_schedule(name: str) -> Call[Schedule]:
     return Call("GET", path("schedules", name), Schedule)
 
 
+def delete_definition(name: str) -> Call[RootModel[None]]:
+    return Call("DELETE", path("definitions", name), RootModel[None])
+
+
 def delete_schedule(name: str) -> Call[RootModel[None]]:
     return Call("DELETE", path("schedules", name), RootModel[None])
 

@@ -308,3 +308,7 @@ class Definitions:
     def apply(self, definitions: Sequence[Built | Mapping[str, Json]]) -> Sequence[Applied]:
         """Store all of them, or none."""
         return self._client.send(calls.apply_definitions(definitions)).items
+
+    def delete(self, name: str) -> None:
+        """Refused while another definition uses it."""
+        self._client.send(calls.delete_definition(name))

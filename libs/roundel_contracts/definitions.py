@@ -108,6 +108,11 @@ class Member(Arrangement):
         return next((kind for kind in kinds if getattr(self, kind)), "team")
 
     @property
+    def may_be_refused(self) -> bool:
+        """Whether its team goes on past a review in it. Beside a `strategy`, `on_error` may be meant for members."""
+        return self.on_error == "continue" and (self.strategy is None or self.for_each is not None)
+
+    @property
     def definition(self) -> str | None:
         return self.agent or self.skill or self.team or self.workflow
 
@@ -201,7 +206,7 @@ class Node(Member):
 
     @property
     def started_by(self) -> str:
-        return self.trigger or ("cron" if self.cron else "event" if self.event else "manual")
+        return self.trigger or ("cron" if self.cron is not None else "manual" if self.event is None else "event")
 
 
 class Edge(Authored):

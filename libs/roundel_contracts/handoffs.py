@@ -11,6 +11,8 @@ class Brief(Contract):
     """An agent is told this last."""
     ungated: bool = seldom(False)
     """Its team's gates are not about this step."""
+    may_delegate: bool = seldom(False)
+    """An answer that only hands work on is not held against any gate. The summing up that follows is."""
     all_tools: bool = seldom(False)
     shared: bool = seldom(False)
     """Its input is its system prompt, and so a prefix that all members share."""

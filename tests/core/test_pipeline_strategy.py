@@ -153,3 +153,9 @@ def test_work_that_a_person_dropped_is_not_released_and_what_they_changed_is_the
         input="Go",
     )
     assert story.when(decided("approve")).play().when(decided("modify", value="Fixed")).view.output["output"] == "Fixed"
+
+
+def test_a_planner_that_wrote_is_not_asked_again_for_an_unreadable_plan():
+    planner = {"strategy": "sequential", "members": [{"tool": "pay"}, {"agent": "planner"}]}
+    story = pipeline("ok", roles=ROLES | {"planner": planner}, planner={"steps": 7})
+    assert (story.view.error.code, len(story.all("tool.requested"))) == ("plan_rejected", 1)

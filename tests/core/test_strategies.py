@@ -221,8 +221,9 @@ def test_what_a_review_replaces_is_replaced_for_all_that_come_after():
 
 def test_a_teams_leave_to_go_on_does_not_pass_over_a_review_inside_a_member():
     inner = {"strategy": "sequential", "members": [{"review": "Pay?"}]}
-    for own, status in (({}, "failed"), ({"on_error": "continue"}, "succeeded")):
-        story = play(arranged("sequential", inner | own, {"tool": "pay"}, on_error="continue"))
+    leave, named = {"on_error": "continue"}, inner | {"name": "asking"}
+    for member, status in ((inner, "failed"), (inner | leave, "failed"), ({"team": "asking"} | leave, "succeeded")):
+        story = play(arranged("sequential", member, {"tool": "pay"}, **leave), named)
         assert story.when(decided("reject")).play().view.status == status
 
 
@@ -230,6 +231,7 @@ def test_a_teams_leave_to_go_on_does_not_pass_over_a_review_inside_a_member():
     "member",
     [
         {"review": "${item}?", "for_each": [1]},
+        {"strategy": "sequential", "members": [{"review": "Pay?"}], "for_each": [1]},
         {"strategy": "parallel", "members": [{"tool": "look", "args": {"fail": 1}}, {"review": "Pay?"}]},
         {
             "strategy": "teaching",
@@ -274,6 +276,44 @@ def test_a_teams_gate_stops_it_at_a_fan_too():
         "two_phase", {"agent": "a", "for_each": [1, 2]}, {"tool": "pay"}, gates=[{"metric": "confidence", "min": 0.5}]
     )
     assert play(team, parts={"a": "Confidence: 0.1"}).view.error.code == "too_many_failures"
+
+
+@pytest.mark.parametrize(("said", "status"), [({}, "failed"), ({"max_failures": 2}, "succeeded")])
+def test_only_max_failures_takes_a_fan_past_a_gate_of_its_items(said, status):
+    gated = {"agent": "a", "gates": [{"metric": "confidence", "min": 0.5}]}
+    for item in (gated, {"strategy": "sequential", "members": [gated]}):
+        team = arranged("sequential", item | {"for_each": [1, 2]} | said, {"tool": "pay"})
+        assert play(team, parts={"a": "Confidence: 0.1"}).view.status == status
+
+
+def test_work_that_was_sent_back_and_then_failed_is_not_passed_over():
+    inner = {"strategy": "sequential", "members": [{"agent": "a"}, {"review": "Pay?"}]}
+    story = play(arranged("sequential", inner, {"tool": "pay"}, on_error="continue"), parts={"a": ["Draft", FAILS]})
+    assert (story.when(decided("retry")).play().view.status, story.all("tool.requested")) == ("failed", [])
+
+
+def test_nothing_more_is_delegated_after_a_rejection():
+    parts = {
+        "boss": {"tasks": [{"to": "m", "task": "Pay"}, {"to": "r", "task": "Ask"}]},
+        "m": {"tasks": [{"to": "pay", "task": "Now"}]},
+    }
+    team = arranged("delegation_chain", *agents("boss", "m"), {"id": "r", "review": "Pay?"}, {"tool": "pay"})
+    story = play(team, parts=parts).when(decided("reject")).play()
+    assert (story.view.error.code, story.all("tool.requested")) == ("rejected", [])
+
+
+@pytest.mark.parametrize(
+    ("boss", "started", "status"),
+    [
+        ({"score": 1}, ["boss"], "succeeded"),
+        ({"score": 0}, ["boss"], "failed"),
+        ([{"tasks": [{"to": "a", "task": "Go"}]}, {"score": 0}], ["boss", "task-1-a", "boss-synthesis"], "failed"),
+    ],
+)
+def test_gates_are_about_a_coordinators_answer_and_never_have_it_work_twice(boss, started, status):
+    team = arranged("delegation_chain", *agents("boss", "a"), gates=[{"metric": "score", "min": 1}])
+    story = play(team, parts={"boss": boss, "a": {"score": 1}})
+    assert (story.started, story.view.status) == (started, status)
 
 
 def test_a_teams_retry_does_only_the_failed_items_of_a_fan_again():

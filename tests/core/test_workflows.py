@@ -160,3 +160,10 @@ def test_work_can_be_sent_back_only_by_a_review_that_alone_has_seen_it():
 def test_a_review_at_a_join_shows_every_branch():
     (asked,) = play(flow([*map(look, "ab"), review("r")], "start a", "start b", "a r", "b r")).view.reviews
     assert (asked.context["output"], "modify" in asked.options) == ({"a": "a", "b": "b"}, False)
+
+
+@pytest.mark.parametrize("when", [True, {"steps.draft.success": True}])
+def test_a_result_that_a_person_rejected_is_no_success(when):
+    draft = look("draft") | {"on_error": "continue", "breakpoints": {"after_result": "every"}}
+    story = play(flow([draft, look("yes"), look("no")], "start draft", ("draft yes", when), ("draft no", False)))
+    assert story.when(decided("reject")).play().started == ["draft", "no"]

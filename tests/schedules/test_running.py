@@ -91,7 +91,7 @@ def test_a_tick_whose_target_is_gone_fails_in_sight_and_the_schedule_goes_on(rou
     fleeting = [team(call("echo"), name="fleeting")]
     roundel.client.definitions.apply(fleeting)
     roundel.client.schedules.create("orphan", "fleeting", cron=EACH_SECOND, timezone="Asia/Tokyo")
-    roundel.http.delete("/v1/definitions/fleeting").raise_for_status()
+    roundel.client.definitions.delete("fleeting")
     error = until(lambda: (tick := roundel.client.schedules.get("orphan").last_tick) and tick.error)
     assert error.code == told(roundel, "orphan", "failed")[0]["error"]["code"] == "definition_not_found"
     roundel.client.definitions.apply(fleeting)

@@ -13,9 +13,7 @@ CONCURRENCY = 50
 
 def proceed(run: Run, step: Step, now: Instant) -> Next:
     assert step.fan and step.member
-    # Going on past a rejection, or past its team's gate, takes a word from the author.
-    strict = step.fan.review or any(gate.required for gate in step.member_gates)
-    most = 0 if strict and step.member.max_failures is None else step.member.max_failures
+    most = _most_failures(run, step)
     given_up = most is not None and step.failures > most
     room = 0 if step.interrupt or given_up else (step.member.concurrency or CONCURRENCY) - step.open_children
     if due := list(islice(chain(map(int, step.due_again), range(len(step.children), len(step.input))), max(0, room))):
@@ -33,9 +31,20 @@ def proceed(run: Run, step: Step, now: Instant) -> Next:
     return [e.StepSucceeded(output=output)]
 
 
+def _most_failures(run: Run, step: Step) -> int | None:
+    """Going on past a rejection, or past a required gate, takes a word from the author."""
+    assert step.fan and step.member
+    if step.member.max_failures is not None:
+        return step.member.max_failures
+    definition = run.definition_of(step.fan)
+    gates = (*step.member_gates, *step.fan.gates, *(definition.gates if definition else ()))
+    return 0 if step.fan.review or step.balked or any(gate.required for gate in gates) else None
+
+
 def _start(run: Run, step: Step, index: int, now: Instant) -> Next:
     assert step.fan
-    item, brief = step.input[index], step.brief.model_copy(update={"written": None}) if step.brief.note else None
+    item = step.input[index]
+    brief = step.brief.model_copy(update={"written": None, "may_delegate": False}) if step.brief.note else None
     assignment = Assignment(
         Seat(None, str(index), step.fan), Task(item, brief=brief), str(index), f"it takes item {index}"
     )

@@ -6,12 +6,13 @@ from roundel_contracts.gates import Gate
 from roundel_core.agent.answers import confidence_of, json_in
 from roundel_core.expressions.paths import MISSING, look_up, split
 from roundel_core.run.state import Next, Step
+from roundel_core.strategies.work import Result
 
 
 def intercept(step: Step, next: Next) -> Next:
     """First each gate is recorded. Then the step ends, or fails for the required ones that it missed."""
     match next:
-        case [e.StepSucceeded(output=output)]:
+        case [e.StepSucceeded(output=output)] if not (step.brief.may_delegate and Result(output).hands_on):
             readings = [_read(gate, output) for gate in step.gates]
             if step.gated_at != step.attempt:
                 return [*readings]

@@ -139,7 +139,8 @@ class Step:
     waves: int = 0
     failures: int = 0
     due_again: dict[str, None] = field(default_factory=dict)
-    """These two are of a fan's items."""
+    balked: bool = False
+    """These three are of a fan's items. The last says that one was refused, or missed a gate."""
     recorded: set[str] = field(default_factory=set)
     """What its strategy has put in the log."""
     asking: int | None = None

@@ -56,7 +56,7 @@ def in_order(team: Team, members: Sequence[Seat], task: Task) -> Result:
         result = team.run(member, in_line(member, task), reason="it is next in the sequence")
         if member.stops(result):
             return result
-        output = result.output if result.success and not result.skipped else output
+        output = result.output if result.stands else output
         task = task.given(result)
     return Result(output)
 

@@ -28,9 +28,7 @@ def debate(team: Team, task: Task) -> Result:
     speakers, heard = team.members, task
     for round in range(1, (team.settings.rounds or 3) + 1):
         results = team.run_all(speakers, heard, key=f"round-{round}", reason=f"it speaks in round {round}")
-        answers = {
-            seat.id: each for seat, each in zip(speakers, results, strict=True) if each.success and not each.skipped
-        }
+        answers = {seat.id: each for seat, each in zip(speakers, results, strict=True) if each.stands}
         if failure := in_the_way(speakers, results) or (None if answers else _nobody(results)):
             return failure
         speakers, dissent = [seat for seat in speakers if seat.id in answers], _dissent(answers, round)
@@ -65,7 +63,7 @@ def refinement(team: Team, task: Task) -> Result:
         )
         if member.stops(result):
             return result
-        draft = result if result.success and not result.skipped else draft
+        draft = result if result.stands else draft
     return draft or _nobody([result])
 
 
@@ -73,16 +71,13 @@ def refinement(team: Team, task: Task) -> Result:
 def delegation_chain(team: Team, task: Task) -> Result:
     """The first member hands tasks to the others, who may do so too. Each sums up what it gets back."""
     coordinator, *specialists = team.members
-    offer = _offer(task, specialists, 0).ungated()
-    plan = team.run(coordinator, offer, reason="it coordinates")
-    if plan.success and team.settings.gates and not _hands_on(plan):  # The team's answer must meet them.
-        return team.run(coordinator, task.given(plan).told("Give your answer."), key="synthesis", reason="it sums up")
+    plan = team.run(coordinator, _offer(task, specialists, 0), reason="it coordinates")
     return _follow_up(team, Assignment(coordinator, task, coordinator.id, ""), plan, specialists, ())
 
 
 def _follow_up(team: Team, asked: Assignment, answer: Result, others: list[Seat], path: tuple[int, ...]) -> Result:
     """A member's answer; or, if that hands work on, its summary of that work. Nobody is handed its own work back."""
-    if not _hands_on(answer):
+    if not answer.hands_on:
         return answer
     value = json_in(answer.output)
     seats = {each.id: each for each in others} if len(path) < DELEGATION_DEPTH else {}
@@ -96,20 +91,21 @@ def _follow_up(team: Team, asked: Assignment, answer: Result, others: list[Seat]
         offers.append(
             Assignment(seat, _offer(subtask, below[-1][1], len(path) + 1), key, f"{asked.seat.id} delegated it")
         )
-    answers = zip(below, team.run_each(offers), strict=True)
-    results = [_follow_up(team, each, it, rest, (*path, nth)) for nth, ((each, rest), it) in enumerate(answers, 1)]
+    results, takers = list(team.run_each(offers)), [each.seat for each in offers]
+    for nth, (each, rest) in enumerate(below):
+        if in_the_way(takers, results):
+            break
+        results[nth] = _follow_up(team, each, results[nth], rest, (*path, nth + 1))
     closing = asked.task.given(*results).told("Those are the results of what you handed on. Give your answer.")
-    return in_the_way([each.seat for each in offers], results) or team.run(
+    return in_the_way(takers, results) or team.run(
         asked.seat, closing, key=f"{asked.key}-synthesis", reason="it sums up"
     )
 
 
-def _hands_on(answer: Result) -> bool:
-    return answer.success and isinstance(value := json_in(answer.output), dict) and "tasks" in value
-
-
 def _offer(task: Task, others: list[Seat], depth: int) -> Task:
-    return task.told(f"{_DELEGATE}\n{roster(others)}") if others and depth < DELEGATION_DEPTH else task
+    if not others or depth >= DELEGATION_DEPTH:
+        return task
+    return task.told(f"{_DELEGATE}\n{roster(others)}").briefed(may_delegate=True)
 
 
 def _flaw_in(tasks: Json, seats: dict[str, Seat]) -> str | None:

@@ -81,7 +81,7 @@ class _Walk:
             self._seen |= {each.seat.id: result for each, result in zip(work, results, strict=True)}
             for each, result in zip(work, results, strict=True):
                 self._correct(each, result)
-            last = next((each for each in reversed(results) if each.success and not each.skipped), last)
+            last = next((each for each in reversed(results) if each.stands), last)
             try:
                 for id, came in ready.items():
                     self._leave(self._nodes[id], came)
@@ -131,7 +131,7 @@ class _Walk:
 
     def _leave(self, node: Node, came: list[Result]) -> None:
         carried = [self._seen[node.id]] if node.works else came
-        outcome = carried[-1].success
+        outcome = carried[-1].stands
         if node.type == "output":
             value = came[-1].output if node.value is None else fill(node.value, self._facts(came))
             self._outputs[node.id] = Result(value)

@@ -125,7 +125,7 @@ class Team:
         judge = Seat(None, key, Member(agent=JUDGE.name))
         task = Task(f"Statement: {condition}\n\nFacts: {as_text(facts)}").ungated()
         verdict = self.run(judge, task, reason=f"it judges whether {shorten(condition, 100)}")
-        if not verdict.success or verdict.skipped:
+        if not verdict.stands:
             raise Suspended(Move(result=verdict if verdict.error else Result.failure("rejected", "Nobody judged it.")))
         return verdict.output["holds"] is True
 

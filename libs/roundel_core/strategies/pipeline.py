@@ -53,7 +53,7 @@ class _Line:
         self.plan: list[dict[str, Json]] = []
         self.results: dict[int, Result] = {}
         self.plans: list[Json] = []
-        self.reviews: list[Json] = []
+        self.reviews: list[dict[str, Json]] = []
         self.retries: list[Json] = []
 
     def make_a_plan(self, task: Task) -> None:
@@ -71,6 +71,9 @@ class _Line:
                 return
             if finding.decision == "reject" or planner is None or version == self._tries:
                 raise _Stopped(Failure(code="plan_rejected", message=f"The plan was not approved. {finding.reason}"))
+            if draft.wrote and self.reviews[-1]["by"] is None:
+                why = "The planner may have changed something, and nobody asked for another plan."
+                raise _Stopped(Failure(code="plan_rejected", message=f"{why} {finding.reason}"))
             asking = self._again(task, finding, version, "plan", [draft]).given(draft)
 
     def carry_it_out(self, task: Task) -> None:

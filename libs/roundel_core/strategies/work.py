@@ -6,7 +6,7 @@ from typing import Any
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.definitions import Member
 from roundel_contracts.handoffs import Brief
-from roundel_core.agent.answers import confidence_of
+from roundel_core.agent.answers import confidence_of, json_in
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +33,15 @@ class Result:
         return self.error is None
 
     @property
+    def stands(self) -> bool:
+        """It succeeded, and nobody had it skipped."""
+        return self.success and not self.skipped
+
+    @property
+    def hands_on(self) -> bool:
+        return self.success and isinstance(value := json_in(self.output), dict) and "tasks" in value
+
+    @property
     def confidence(self) -> float | None:
         """What its output states. None is ever made up."""
         return confidence_of(self.output)
@@ -43,7 +52,7 @@ class Result:
         return self.success and stated is not None and stated >= confidence
 
     def facts(self) -> dict[str, Json]:
-        return {"output": self.output, "success": self.success, "confidence": self.confidence}
+        return {"output": self.output, "success": self.stands, "confidence": self.confidence}
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +94,7 @@ class Seat:
 
     def stops(self, result: Result) -> bool:
         """Whether its team must end with this. Only a member's own leave, and not its team's, passes over a review."""
-        past_a_review = result.refused and self.member.on_error != "continue"
+        past_a_review = result.refused and not self.member.may_be_refused
         return not result.success and (not self.optional or past_a_review)
 
 

@@ -89,6 +89,7 @@ def _fan_again(step: Step, sent_back: Review | None) -> None:
         child.redo, child.sent_back = True, sent_back
     step.due_again = {key: None for key, child in step.children.items() if child.redo}
     step.failures = sum(not child.redo for child in failed)
+    step.balked = any(_balks(child) for child in failed if not child.redo)
 
 
 def _reopen(run: Run, step: Step) -> None:
@@ -135,17 +136,26 @@ def _step_ended(run: Run, event: Event, data: Payload) -> None:
         step.status, step.error, step.output = "failed", data.error, data.output
     elif isinstance(data, e.StepSkipped):
         step.status, step.skipped, step.redo = "skipped", data.reason, step.kind == "review"
+    step.move, step.refused = None, step.status in ("failed", "cancelled") and _was_refused(step)
     if team := run.team_of(step):
         team.open_children -= 1
         team.failures += step.status in ("failed", "skipped")
-    step.move, step.refused = None, step.status in ("failed", "cancelled") and _was_refused(step)
+        team.balked |= _balks(step)
+
+
+def _balks(step: Step) -> bool:
+    return step.status == "failed" and (step.refused or (step.error is not None and step.error.code == "gate_failed"))
 
 
 def _was_refused(step: Step) -> bool:
     """Whatever other failure it reports. A rejected tool call is only that call's failure."""
     if step.kind == "review" or (step.stop and not step.sent_back and step.status == "cancelled"):
         return True
-    inside = any(each.refused and each.member and each.member.on_error != "continue" for each in step.children.values())
+    inside = any(
+        each.member and not each.member.may_be_refused
+        for each in step.children.values()
+        if each.refused or (each.kind == "review" and each.status == "skipped")  # It sent work back, and got none.
+    )
     own = step.error is not None and step.error.code in _REFUSALS and step.error.step == step.path
     return inside or (own and (step.kind != "tool" or step.stop is not None))
 
