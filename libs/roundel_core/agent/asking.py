@@ -24,7 +24,7 @@ def line_up(step: Step, mind: Mind, around: Circumstances) -> list[Model] | Fail
     needs: list[Ability] = ["tools"] if mind.tools else []
     if mind.conversation.has_images:
         needs.append("vision")
-    priced = bool(step.accounts) and any("usd" in each.limits for each in step.accounts)
+    priced = any("usd" in each.limits for each in step.accounts)
     return routing.line_up(mind.model, needs, priced, around.models)
 
 
@@ -124,9 +124,7 @@ def _settings(mind: Mind, model: Model, output_tokens: int | None, json: bool) -
 
 
 def _reserves(step: Step) -> bool:
-    return bool(step.accounts) and any(
-        "usd" in account.limits or "tokens" in account.limits for account in step.accounts
-    )
+    return any("usd" in account.limits or "tokens" in account.limits for account in step.accounts)
 
 
 def _reservation(step: Step, model: Model, read: int, settings: ModelSettings) -> Reservation | None:

@@ -69,7 +69,7 @@ def line_up(wanted: str, needs: Sequence[Ability], priced: bool, models: Mapping
 def choose(line: list[Model], failures: Sequence[e.ModelFailed]) -> Model | Failure:
     """One whose breaker is open is chosen only if no other is left, and then fails at once."""
     if not failures:
-        return line[0] if len(line) == 1 else next((model for model in line if model.breaker != "open"), line[0])
+        return next((model for model in line if model.breaker != "open"), line[0])
     last = failures[-1]
     left = [model for model in line if not _spent(model, failures)]
     if not left or last.error.code in _ANSWERS or sum(each.error.code == LOST for each in failures) > MAX_LOST:

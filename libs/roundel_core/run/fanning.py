@@ -5,7 +5,7 @@ from itertools import chain, islice
 from roundel_contracts.base import Failure, Instant, Json
 from roundel_contracts.events import run as e
 from roundel_core.run import endings, members
-from roundel_core.run.state import Next, Run, Step
+from roundel_core.run.state import Next, Run, Step, options_of
 from roundel_core.strategies.work import Assignment, Seat, Task
 
 CONCURRENCY = 50
@@ -36,8 +36,7 @@ def _most_failures(run: Run, step: Step) -> int | None:
     assert step.fan and step.member
     if step.member.max_failures is not None:
         return step.member.max_failures
-    definition = run.definition_of(step.fan)
-    gates = (*step.member_gates, *step.fan.gates, *(definition.gates if definition else ()))
+    gates = (*step.member_gates, *options_of(step.fan, run.definition_of(step.fan)).gates)
     return 0 if step.fan.review or step.balked or any(gate.required for gate in gates) else None
 
 
