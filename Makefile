@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo refunds test test-llm chaos bench lint format proto pins clean
+.PHONY: demo refunds test test-long test-llm chaos bench lint format proto pins clean
 
 demo: export DEMO_FOLDER := $(or $(value FOLDER),.)
 demo: $(READY)  ## Review a folder with a team, an approval and a timeline: make demo [FOLDER=path]
@@ -13,7 +13,10 @@ refunds: $(READY)  ## Two approvers, a kill -9 in the middle of a refund, and on
 	@$(BIN)/python examples/refunds/story.py
 
 test: lint  ## Everything that CI runs
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 3 --dist loadfile -m "not long"
+
+test-long: $(READY)  ## The slower tests, which `make test` leaves out
+	$(BIN)/pytest -q -n 2 --dist loadfile -m long
 
 test-llm: $(READY)  ## All three wire formats against llama.cpp's server, with a small real model
 	$(BIN)/python -m tests.llm.server

@@ -1,11 +1,14 @@
 """Writes this folder's documents from the contracts. Run it with `make proto`; a test fails if they drift."""
 
 import json
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
+from pkgutil import iter_modules
 
 from pydantic.json_schema import models_json_schema
 
+import roundel_contracts
 from roundel_bus import streams, subjects
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.conversation import Delta
@@ -20,6 +23,8 @@ DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 
 
 def documents() -> dict[str, str]:
+    for module in iter_modules(roundel_contracts.__path__):  # Which is what declares each request.
+        import_module(f"roundel_contracts.{module.name}")
     made = {
         "openapi.json": Api().openapi(),
         "asyncapi.json": asyncapi(),

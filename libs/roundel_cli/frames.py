@@ -9,14 +9,14 @@ from roundel_contracts.views import Frame
 
 _DETAIL_CHARS = 90
 _COLOURS = {"failed": "red", "cancelled": "red", "succeeded": "green", "review": "yellow", "retry": "yellow"}
-_WITH_INPUT = ("run.started", "tool.requested")
+_WITH_INPUT = ("run.started", "tool.requested", "plugin.requested")
 
 
 def line(frame: Frame, began: Instant) -> Text:
     family, _, verb = frame.type.partition(".")
     style = _COLOURS.get(verb) or _COLOURS.get(family) or ("dim" if family == "handoff" else "")
     detail = frame.why or (frame.input if frame.type in _WITH_INPUT else None)
-    if frame.type == "tool.completed":
+    if frame.type in ("tool.completed", "plugin.completed"):
         detail = frame.output
     room = _DETAIL_CHARS if verb != "failed" else 1000
     return Text.assemble(

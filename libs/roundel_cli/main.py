@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from roundel_cli.nouns import NOUNS, AsJson
+from roundel_cli.nouns import AsJson, all_nouns
 
 app = typer.Typer(
     help="Run teams of LLM agents, with approvals and a replayable log. Begin with `roundel init`.",
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for name, noun in NOUNS.items():
+for name, noun in all_nouns().items():
     app.add_typer(noun, name=name)
 
 Folder = Annotated[Path, Argument(exists=True, file_okay=False, metavar="[DIR]", help="The project folder.")]

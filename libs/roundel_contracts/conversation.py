@@ -22,6 +22,13 @@ class ToolSpec(Contract):
     """A worker only authorizes its calls. The run itself carries them out."""
     pool: str | None = seldom(None)
     """Whose workers serve it, unless the default pool's do."""
+    plugin: str | None = seldom(None)
+    """The plugin that provides it to a workspace."""
+
+    @property
+    def is_action(self) -> bool:
+        """A plugin's action is called `PLUGIN.ACTION`. A member or a plan calls it, and no agent."""
+        return "." in self.name and self.plugin is not None
 
 
 class Stage(TypedDict):
@@ -88,7 +95,7 @@ class Prompt(Contract):
     tools: SkipValidation[tuple[ToolSpec, ...]]
     output_schema: dict[str, Json] | None = None
     """What an answer without tool calls must fit. The system prompt says so too."""
-    purpose: Literal["turn", "summary"] = "turn"
+    purpose: Literal["turn", "summary", "rewrite"] = "turn"
 
 
 class Delta(Contract):

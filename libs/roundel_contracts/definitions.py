@@ -11,11 +11,13 @@ from roundel_contracts.breakpoints import Breakpoints
 from roundel_contracts.budgets import Budget
 from roundel_contracts.gates import Gate
 from roundel_contracts.policies import Policy
+from roundel_contracts.recalling import MaybeRecall
 
 MAX_MEMBERS = 1000
 MAX_NODES = 200
+PLUGIN_PATTERN = r"^[a-z0-9_-]{2,64}$"
 
-StepKind: TypeAlias = Literal["agent", "skill", "tool", "team", "review"]
+StepKind: TypeAlias = Literal["agent", "skill", "tool", "plugin", "team", "review"]
 Condition: TypeAlias = dict[str, Json] | str
 """Paths and what they must hold; or a sentence, for a model to judge."""
 RoleName: TypeAlias = Literal["researcher", "planner", "executor", "reviewer", "release", "synthesizer"]
@@ -76,7 +78,7 @@ class Arrangement(StepOptions):
 
 
 class Member(Arrangement):
-    """One of `agent`, `skill`, `tool`, `team`, `workflow`, `strategy` or `review`, as a step of a team."""
+    """One of `agent`, `skill`, `tool`, `team`, `workflow`, `strategy`, `plugin` or `review`, as a team's step."""
 
     id: Name | None = seldom(None)
     """Names the step, in paths and references. By default, the name of what it runs."""
@@ -87,6 +89,9 @@ class Member(Arrangement):
     workflow: Name | None = seldom(None)
     strategy: Name | None = seldom(None)
     """A team written in place."""
+    plugin: Annotated[str, Field(pattern=PLUGIN_PATTERN)] | None = seldom(None)
+    action: Name | None = seldom(None)
+    """Of that plugin."""
     review: Annotated[str, Field(min_length=1)] | None = seldom(None)
     """What a person is asked."""
     policy: Policy | None = seldom(None)
@@ -94,7 +99,7 @@ class Member(Arrangement):
     input: Json = _unless_none()
     """Replaces the team's input and the earlier outputs. May hold references."""
     args: dict[str, Json] | None = _unless_none()
-    """A tool's arguments. May hold references."""
+    """A tool's or an action's arguments. May hold references."""
     for_each: str | list[Json] | None = _unless_none()
     """A list, or a reference to one. The member runs once for each `${item}`."""
     concurrency: _Count | None = seldom(None)
@@ -104,7 +109,7 @@ class Member(Arrangement):
 
     @property
     def kind(self) -> StepKind:
-        kinds: tuple[StepKind, ...] = ("agent", "skill", "tool", "review")
+        kinds: tuple[StepKind, ...] = ("agent", "skill", "tool", "plugin", "review")
         return next((kind for kind in kinds if getattr(self, kind)), "team")
 
     @property
@@ -117,8 +122,13 @@ class Member(Arrangement):
         return self.agent or self.skill or self.team or self.workflow
 
     @property
+    def called(self) -> str | None:
+        """The tool that it calls. An action is one too."""
+        return f"{self.plugin}.{self.action}" if self.plugin else self.tool
+
+    @property
     def name(self) -> str:
-        return self.definition or self.tool or self.strategy or "review"
+        return self.definition or self.tool or self.action or self.strategy or "review"
 
 
 class Agent(StepOptions):
@@ -142,6 +152,8 @@ class Agent(StepOptions):
     max_iterations: Annotated[int, Field(ge=1, le=100_000, strict=True)] = 50
     output_schema: dict[str, Json] | None = _unless_none()
     """A JSON Schema. With it, the agent's output is the value that it answers with, and not its text."""
+    memory: MaybeRecall = seldom(None)
+    """With true, or settings, it is told what the workspace's documents, memories and graph hold on its task."""
     compression: Compression | None = seldom(None)
     reminders: dict[Name, bool | dict[str, float]] = seldom({})
     """By rule: false, true, or its settings."""
@@ -161,7 +173,8 @@ class Agent(StepOptions):
         return "\n".join(f"- {line}" for line in text) if is_list else text
 
     def has_tool(self, name: str) -> bool:
-        return any(fnmatchcase(name, each) if "*" in each else name == each for each in self.tools)
+        """A name with a dot is a plugin's action, which is no agent's tool."""
+        return "." not in name and any(fnmatchcase(name, it) if "*" in it else name == it for it in self.tools)
 
 
 class Skill(Agent):
@@ -183,7 +196,7 @@ class Node(Member):
     """A member with a place in a graph; or the graph's trigger, a condition or an output."""
 
     id: Name
-    type: Literal["trigger", "agent", "skill", "tool", "team", "review", "condition", "output"]
+    type: Literal["trigger", "agent", "skill", "tool", "plugin", "team", "review", "condition", "output"]
     trigger: Literal["manual", "cron", "webhook", "event"] | None = seldom(None)
     """By default, what its other keys show. Any workflow can also be started by hand."""
     cron: Annotated[str, Field(max_length=500)] | None = seldom(None)

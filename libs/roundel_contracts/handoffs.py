@@ -20,6 +20,8 @@ class Brief(Contract):
     """What a `review:` member with nothing before it shows, in place of the team's input."""
     may_retry: bool = seldom(False)
     """A `review:` member may send the step before it back. Only a strategy can know that it would be asked again."""
+    researches: bool = seldom(False)
+    """Memory is looked up for it, and a snapshot taken, whatever kind of member it is."""
     written: Member | None = seldom(None)
     """A member that is not one of the team's own, such as a step of a plan."""
 
@@ -33,6 +35,11 @@ class Packet(Contract):
     workspace: str
     workflow: dict[str, str]
     """The `team` that it works in, and that team's `strategy`."""
+    memory: tuple[str, ...] = seldom(())
+    graph: tuple[str, ...] = seldom(())
+    """What was retrieved for the steps before it."""
+    plugin_outputs: dict[str, str] = seldom({})
+    """Of the plugins' actions before it, by step."""
     constraints: dict[str, Json] = seldom({})
     """Its own time, budget and gates."""
     instructions: str = seldom("")

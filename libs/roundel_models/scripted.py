@@ -24,8 +24,8 @@ class Scripted:
         return prompt.model_dump(mode="json")
 
     async def complete(self, prompt: Prompt, on_text: OnText) -> Reply:
-        if prompt.purpose == "summary":
-            raise ModelError(ErrorClass.SCRIPT, "This model writes no summaries.", advice="")
+        if prompt.purpose != "turn":
+            raise ModelError(ErrorClass.SCRIPT, f"This model writes no {prompt.purpose}.", advice="")
         messages = prompt.messages
         turn = list(map(type, messages)).count(AssistantMessage) + getattr(messages[0], "replies", 0)
         reply = self._reply(prompt, turn)

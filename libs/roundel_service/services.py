@@ -1,8 +1,8 @@
 """What a service is, and how the installed ones are found."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,6 +25,8 @@ class Service:
     """Works while it is entered, and drains as it is left. It may give an app to serve over HTTP."""
     needs: tuple[str, ...] = ()
     """Settings that it cannot do without, besides the two servers."""
+    projections: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The tables of each of its projections that can be emptied, and filled again from the log."""
 
 
 def service_names() -> list[str]:

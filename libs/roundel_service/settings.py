@@ -62,6 +62,8 @@ class Settings(BaseSettings):
 
     max_body_bytes: PositiveInt = 8 * MIB
     """Of an HTTP request."""
+    max_upload_bytes: PositiveInt = 64 * MIB
+    """Of a request that carries files: documents, a bundle or an exported run."""
     max_depth: Annotated[int, Field(ge=8, le=64)] = 64
     """Levels of nesting in a request or a tool's result."""
     max_definition_bytes: PositiveInt = MIB
@@ -80,6 +82,8 @@ class Settings(BaseSettings):
     """The pool whose tools this worker serves, or `*` for all, as in `roundel dev`."""
     strategy_seconds: PositiveFloat = 10
     """How long a strategy of the operator's may take to say what its team does next."""
+    memory_seconds: PositiveFloat = 60
+    """How long a step waits for its context from the memory service."""
     tool_slots: PositiveInt = 100
     """Tool calls that one worker executes at once."""
     tool_seconds: PositiveFloat = 120

@@ -1,6 +1,8 @@
 """The FastAPI application: its routes, its problem documents and its OpenAPI document."""
 
+from importlib import import_module
 from importlib.metadata import version
+from pkgutil import iter_modules
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -10,19 +12,8 @@ from starlette.exceptions import HTTPException
 
 from roundel_contracts.explaining import explain
 from roundel_contracts.problems import Flaw, Problem, Refused, invalid
+from roundel_gateway import routes
 from roundel_gateway.door import INTERNAL_ERROR
-from roundel_gateway.routes import (
-    access,
-    conversations,
-    definitions,
-    events,
-    hooks,
-    reviews,
-    runs,
-    schedules,
-    steering,
-    teams,
-)
 from roundel_service.health import problem_response
 
 _PROBLEM = "application/problem+json"
@@ -59,8 +50,9 @@ class Api(FastAPI):
                 Exception: _failed,
             },
         )
-        for module in (runs, steering, conversations, events, reviews, definitions, teams, schedules, hooks, access):
-            self.include_router(module.router)
+        for module in iter_modules(routes.__path__):
+            if router := getattr(import_module(f"{routes.__name__}.{module.name}"), "router", None):
+                self.include_router(router)
 
     def openapi(self) -> dict[str, Any]:
         """Adds what the door checks before any route is chosen."""

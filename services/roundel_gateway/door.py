@@ -17,6 +17,8 @@ from roundel_service.health import problem_response
 INTERNAL_ERROR = Refused(500, "internal_error", "The gateway failed. See its log.")
 
 _BODY_SECONDS = 120
+_TAKE_FILES = ("/v1/documents", "/v1/snapshots", "/v1/plugins", "/v1/marketplace", "/v1/runs/import")
+_FILES = ("multipart/form-data", "application/gzip", "application/zip", "application/octet-stream", "application/jsonl")
 
 _REQUESTS = Counter("roundel_http_requests", "Requests under /v1", ["status"])
 _OPEN = Gauge("roundel_http_requests_open", "Requests and event streams that are open")
@@ -67,10 +69,14 @@ class Door:
         scope["visit"] = await identify(self._gateway, Headers(scope=scope))
         if scope["method"] not in ("POST", "PUT"):
             return receive
-        body = self._cleaned(await self._read(Request(scope, receive)))
-        # The body is JSON whatever it was called, since `curl -d` calls it a form.
-        others = [header for header in scope["headers"] if header[0] != b"content-type"]
-        scope["headers"] = [*others, (b"content-type", b"application/json")]
+        request = Request(scope, receive)
+        if scope["path"].startswith(_TAKE_FILES) and request.headers.get("content-type", "").lower().startswith(_FILES):
+            scope["visit"].require("member")
+            body = await self._read(request, "max_upload_bytes")
+        else:  # The body is JSON whatever it was called, since `curl -d` calls it a form.
+            body = self._cleaned(await self._read(request, "max_body_bytes"))
+            others = [header for header in scope["headers"] if header[0] != b"content-type"]
+            scope["headers"] = [*others, (b"content-type", b"application/json")]
         waiting: list[Message] = [{"type": "http.request", "body": body}]
 
         async def receive_again() -> Message:
@@ -78,8 +84,8 @@ class Door:
 
         return receive_again
 
-    async def _read(self, request: Request) -> bytes:
-        limit, body = self._settings.max_body_bytes, bytearray()
+    async def _read(self, request: Request, setting: str) -> bytes:
+        limit, body = getattr(self._settings, setting), bytearray()
         too_large = int(request.headers.get("content-length", 0)) > limit
         try:
             async with asyncio.timeout(_BODY_SECONDS):
@@ -90,7 +96,9 @@ class Door:
         except TimeoutError:
             raise Refused(408, "body_too_slow", f"The body did not arrive within {_BODY_SECONDS} s.") from None
         if too_large:
-            raise Refused(413, "body_too_large", f"A body may have {limit} bytes (ROUNDEL_MAX_BODY_BYTES). Send less.")
+            raise Refused(
+                413, "body_too_large", f"A body may have {limit} bytes (ROUNDEL_{setting.upper()}). Send less."
+            )
         return bytes(body)
 
     def _cleaned(self, body: bytes) -> bytes:

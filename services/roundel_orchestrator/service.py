@@ -18,6 +18,7 @@ from roundel_orchestrator.relay import Relay
 from roundel_orchestrator.runs.commands import Commands
 from roundel_orchestrator.runs.equipment import Equipment
 from roundel_orchestrator.runs.index import Index
+from roundel_orchestrator.runs.memory_calls import MemoryCalls
 from roundel_orchestrator.runs.model_calls import ModelCalls
 from roundel_orchestrator.runs.owner import Owner
 from roundel_orchestrator.runs.shards import Shards
@@ -43,7 +44,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     owner = Owner(runtime, shards, equipment)
     model_calls, tool_calls = ModelCalls(runtime, owner, shards, equipment), ToolCalls(runtime, owner, catalogue)
     threads = Threads(runtime, owner)
-    owner.effects += [model_calls, tool_calls, threads, StrategyCalls(owner, equipment)]
+    owner.effects += [model_calls, tool_calls, threads, StrategyCalls(owner, equipment), MemoryCalls(runtime, owner)]
     runtime.on_reload.append(equipment.reload)
     _ACTIVE.set_function(lambda: owner.runs.active)
 

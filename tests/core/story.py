@@ -8,8 +8,10 @@ from roundel_contracts.conversation import AssistantMessage, ToolCall, ToolSpec,
 from roundel_contracts.definitions import model_of
 from roundel_contracts.events import Event, decode
 from roundel_contracts.events import run as e
+from roundel_contracts.events.outside import MemoryCompleted, MemoryFailed
 from roundel_contracts.models import ModelCard, ModelConfig
 from roundel_contracts.policies import Policy
+from roundel_contracts.recalling import Passage
 from roundel_contracts.reviews import Verdict, Vote
 from roundel_contracts.tool_calls import Allowed, Errored, NeedsApproval, OutcomeUnknown, Returned
 from roundel_contracts.views import Frame, NewMessage, NewRun, StrategyView
@@ -32,6 +34,7 @@ TOOLS = {
     name: ToolSpec(name=name, description="", parameters={}, effect=effect)
     for name, effect in {"look": "read", "upsert": "idempotent", "pay": "write", "mail": "write"}.items()
 }
+TOOLS["notes.file"] = ToolSpec(name="notes.file", description="", parameters={}, effect="write", plugin="notes")
 OWN_STRATEGY = {"own": StrategyView(name="own", description="", version=1, built_in=False)}
 OWN_TOOLS = {tool.spec.name: tool.spec for tool in (in_run.task, in_run.todo, in_run.ask_human)}
 
@@ -132,7 +135,9 @@ class Story:
 
     def request(self, type, which):
         """The latest request of a tool or a step by that name."""
-        found = [x for x in self.log if type == x.data.TYPE and which in (None, getattr(x.data, "tool", 0), _key(x))]
+        found = [
+            x for x in self.log if x.data.TYPE in type.split() and which in (None, getattr(x.data, "tool", 0), _key(x))
+        ]
         return found[-1]
 
 
@@ -190,7 +195,7 @@ def message(id, content=None, **fields):
 
 def _answer(which, answer):
     def input(story):
-        request = story.request("tool.requested", which)
+        request = story.request("tool.requested plugin.requested", which)
         return inputs.ToolAnswered(request.seq, answer(request.data))
 
     return input
@@ -232,6 +237,18 @@ def decided(decision, nth=-1, by=("grace",), **fields):
         )
 
     return input
+
+
+def memory_gives(*texts, kind="document"):
+    passages = tuple(Passage(kind=kind, source="guide.md", place="Refunds", text=text) for text in texts)
+    return lambda story: inputs.Recalled(
+        MemoryCompleted(request_seq=story.request("memory.requested", None).seq, passages=passages)
+    )
+
+
+def memory_fails(story):
+    error = Failure(code="service_unavailable", message="It is away.", retryable=True)
+    return inputs.Recalled(MemoryFailed(request_seq=story.request("memory.requested", None).seq, error=error))
 
 
 def seconds_pass(seconds):

@@ -5,6 +5,7 @@ import json
 from roundel_contracts.base import Failure
 from roundel_contracts.conversation import AssistantMessage, Usage
 from roundel_contracts.events import run as e
+from roundel_contracts.events.outside import MemoryCompleted
 from roundel_contracts.tool_calls import Errored, Returned
 from roundel_core.agent.asking import prompt
 from roundel_core.run import inputs
@@ -46,6 +47,8 @@ class Troupe(Story):
     def _next(self):
         for seq, step in self.run.evaluations.items():
             return inputs.Evaluated(seq, evaluate(self.strategy, board(self.run, step, self.now)))
+        for seq in self.run.recalls:
+            return inputs.Recalled(MemoryCompleted(request_seq=seq, passages=()))
         for seq, (step, call) in self.run.requests.items():
             if call:
                 failing = Errored(error=Failure(code="tool_error", message="It broke.", retryable=True))

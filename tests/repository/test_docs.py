@@ -47,13 +47,12 @@ def test_an_example_runs(roundel, language, code):
 
 
 def test_every_setting_route_and_event_is_in_the_manual():
-    api, operations = (PAGES[REPOSITORY / "docs" / name] for name in ("api.md", "operations.md"))
-    assert set(re.findall(r"^\| `ROUNDEL_(\w+)`", operations, re.MULTILINE)) == set(
-        map(str.upper, Settings.model_fields)
-    )
-    assert [path for path in Api().openapi()["paths"] if f"{path}`" not in api] == []
-    families = dict(re.findall(r"^\| `(\w+)\.` \| (.*)", api, re.MULTILINE))
-    assert [type for type in PAYLOADS if type.split(".")[1] not in families[type.split(".")[0]]] == []
+    manual = "\n".join(PAGES.values())
+    assert set(re.findall(r"^\| `ROUNDEL_(\w+)`", manual, re.MULTILINE)) == set(map(str.upper, Settings.model_fields))
+    assert [path for path in Api().openapi()["paths"] if f"{path}`" not in manual] == []
+    rows = re.findall(r"^\| `(\w+)\.` \| (.*)", manual, re.MULTILINE)
+    listed = {f"{family}.{word}" for family, row in rows for word in re.findall(r"\w+", row)}
+    assert [type for type in PAYLOADS if type not in listed] == []
 
 
 def test_every_link_leads_somewhere():

@@ -19,7 +19,7 @@ def own(team, task):
 
 def casts(member):
     x, a, b = {**member, "id": "x"}, *agents("a", "b")
-    kind = next((kind for kind in ("agent", "tool", "review") if kind in member), "team")
+    kind = next((kind for kind in ("agent", "tool", "plugin", "review") if kind in member), "team")
     nodes = [
         {"id": "start", "type": "trigger"},
         {**x, "type": kind},

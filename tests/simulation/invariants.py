@@ -10,7 +10,7 @@ from roundel_core.timeline.replay import Replay, view
 from tests.core.story import assert_valid, can_be_told
 from tests.simulation.plans import WINDOW
 
-_REQUESTS = ("model.requested", "tool.requested")
+_REQUESTS = ("model.requested", "tool.requested", "plugin.requested")
 
 
 class Invariants:
@@ -31,7 +31,7 @@ class Invariants:
     def committed(self, record):
         assert not self.run.ended, "an event follows the run's end"
         event = record.event()
-        data, type = event.data, record.type
+        data, type = event.data, record.type.replace("plugin.", "tool.")
         assert event.seq == len(self.events) + 1
         if type in ("model.completed", "model.failed", "tool.completed", "tool.failed"):
             effect = getattr(data, "effect", None) or data.request_seq
@@ -58,7 +58,7 @@ class Invariants:
             asked = next(each.data for each in self.events if getattr(each.data, "id", None) == data.id)
             self.executed_since.pop(asked.effect, None)
         assert len(self.run.progress.reviews) - len(self.run.unasked) <= 5, "a run has too many reviews pending"
-        if type == "retry.scheduled" and (step := self.run.steps[event.step]).kind == "tool":
+        if type == "retry.scheduled" and (step := self.run.steps[event.step]).is_a_call:
             self.own_retries.add((step.calls[0].key, record.id))
         if type == "retry.scheduled" and data.review and not data.members:
             assert self.run.reviews[data.review].decision == "retry"
@@ -118,7 +118,7 @@ class Invariants:
             or self.paused
             or not progress.begun
         ), "the run is stuck"
-        assert progress.requests == self.run.requests.keys() | self.run.evaluations.keys()
+        assert progress.requests == self.run.requests.keys() | self.run.evaluations.keys() | self.run.recalls.keys()
         if cached and self.compared != progress.seq:
             assert view(cached) == view(self.run), "the live run differs from its replay"
             self.compared = progress.seq

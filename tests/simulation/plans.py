@@ -13,6 +13,8 @@ WINDOW = 1500
 _USUAL = {"context_window": WINDOW, "max_output_tokens": 100, "price": {"input": 10, "output": 40}}
 MODELS = models(default={**_USUAL, "fallback": ["spare"], "retries": {"times": 1}}, spare=_USUAL)
 BREAKPOINTS = [True, ["before_task"], {"before_task": "every"}, ["after_result"], {"after_result": "final"}]
+_CALLS = [*({"tool": name} for name in TOOLS if "." not in name), {"plugin": "notes", "action": "file"}]
+_MEMORY = [*[False] * 6, True, {"required": False}, {"pattern": "multi_query"}]
 _ARGUMENTS = {
     "task": {"agent": "helper", "prompt": "Help."},
     "todo": {"items": [{"text": "Pay"}]},
@@ -40,10 +42,11 @@ def random_start(chance):
         return {"strategy": chance.choice(["sequential", "parallel"]), "members": members}
 
     def member(depth):
-        kinds = [*[{"agent": "agent"}] * 2, {"review": "Well?"}, *({"tool": tool, "args": {"n": 0}} for tool in TOOLS)]
+        kinds = [*[{"agent": "agent"}] * 2, {"review": "Well?"}, *(each | {"args": {"n": 0}} for each in _CALLS)]
         return (team(depth - 1) if depth and chance.random() < 0.3 else chance.choice(kinds)) | options()
 
     documents = [{"name": "agent", "tools": "*", **options()}, {"name": "helper", "tools": "look, pay", **options()}]
+    documents[0]["memory"] = chance.choice(_MEMORY)
     if chance.random() < 0.3:
         inner = member(1) | (
             {"gates": [{"metric": "confidence", "min": chance.choice([0, 1])}]} if chance.random() < 0.2 else {}
@@ -64,6 +67,8 @@ def model_reply(seed, step, name, prompt):
     chance = random.Random(f"{seed} {step} {turn}")
     if prompt.purpose == "summary":
         return AssistantMessage(text=chance.choice(["No.", *[json.dumps({"progress": "Some.", "topics": ["a"]})] * 3]))
+    if prompt.purpose == "rewrite":
+        return AssistantMessage(text="One\nTwo")
     if part := PARTS.get(name):
         said = part("\n".join(each.text for each in prompt.messages)) if callable(part) else part
         return AssistantMessage(text=said if isinstance(said, str) else json.dumps(said))

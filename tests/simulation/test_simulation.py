@@ -6,8 +6,7 @@ from collections import Counter
 
 import pytest
 
-from roundel_contracts.events import PAYLOADS
-from roundel_contracts.events import run as run_events
+from roundel_contracts.events import PAYLOADS, outside, run
 from roundel_core.agent import compression
 from roundel_core.run import budgets, calls, decide, steering
 from roundel_core.run.evolve import steps
@@ -37,7 +36,7 @@ def test_a_seed_gives_the_same_log_every_time():
 
 def test_the_worlds_reach_every_event_of_a_run():
     reached = Counter(record.type for seed in range(150) for record in play(seed).log)
-    all_types = {type for type, model in PAYLOADS.items() if model.__module__ == run_events.__name__}
+    all_types = {type for type, model in PAYLOADS.items() if model.__module__ in (run.__name__, outside.__name__)}
     assert all_types - reached.keys() == {"handoff.rejected"}  # That takes a bad reference, and no fault.
 
 

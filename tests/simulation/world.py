@@ -13,8 +13,10 @@ from roundel_contracts.access import Caller
 from roundel_contracts.base import Failure
 from roundel_contracts.conversation import Usage
 from roundel_contracts.events import run as e
+from roundel_contracts.events.outside import MemoryCompleted, MemoryFailed
 from roundel_contracts.policies import Policy
 from roundel_contracts.problems import Refused
+from roundel_contracts.recalling import Passage
 from roundel_contracts.records import Head, Record
 from roundel_contracts.reviews import Ballot, with_verdict
 from roundel_contracts.tool_calls import (
@@ -138,6 +140,10 @@ class World:
         for seq, step in self.fold().evaluations.items():
             if seq in seqs:
                 self.send(self.submit, inputs.Evaluated(seq, evaluate(own, board(self.run, step, self.now))))
+        for seq in self.fold().recalls.keys() & seqs:
+            found = MemoryCompleted(request_seq=seq, passages=(Passage(kind="memory", source="mem_1", text=str(seq)),))
+            outcome = MemoryFailed(request_seq=seq, error=self.failure()) if self.happens(0.2) else found
+            self.send(self.submit, inputs.Recalled(outcome))
         for seq, (step, call) in self.fold().requests.items():
             if seq in seqs and call:
                 work = calls.work_for(self.run, step, call, workspace="default", traceparent="", epoch=self.epoch)

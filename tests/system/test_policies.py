@@ -203,17 +203,20 @@ def test_a_grant_does_not_cover_running_a_call_again(roundel, start, vote):
 def test_a_handler_that_raises_or_gives_no_decision_leaves_its_review_pending(roundel, caplog):
     run = roundel.client.runs.start(team(*map(refund, range(1, 6)), strategy="parallel", on_error="continue"))
     roundel.pending(run, 5)
-    answers, left = {2: True, 3: "approve", 4: Ballot(decision="modify", value={"order": "a", "cents": 40})}, []
+    answers, seen = {2: True, 3: "approve", 4: Ballot(decision="modify", value={"order": "a", "cents": 40})}, []
 
     async def handler(review):
-        if (cents := review.context["arguments"]["cents"]) in (1, 2):
-            left.append(review.id)
-        if cents == 5:
-            assert {roundel.client.reviews.get(id).status for id in left} == {"pending"}
-            return [roundel.client.reviews.decide(id, "reject") for id in left] and "reject"
-        return answers[cents]
+        seen.append(review.id)
+        return (answers | {5: None})[review.context["arguments"]["cents"]]
 
-    run.handle(handler)
+    with ThreadPoolExecutor() as pool:
+        handling = pool.submit(run.handle, handler)
+        until(lambda: len(seen) == 5 and len(roundel.ledger(run)) == 2)
+        left = roundel.pending(run)
+        for review in left:
+            roundel.client.reviews.decide(review.id, "reject")
+        handling.result()
+    assert sorted(review.context["arguments"]["cents"] for review in left) == [1, 2, 5]
     assert (sorted(paid(roundel, run)), caplog.text.count("cast no vote")) == ([3, 40], 2)
 
 

@@ -191,6 +191,8 @@ class ModelRequested(Payload, type="model.requested"):
     """Left out while they are those of the step's last request."""
     summary_bytes: int | None = seldom(None)
     """Set if it asks for a summary of those messages, which it shows in at most so many bytes."""
+    rewrites: int = seldom(0)
+    """Set if it asks for so many other wordings of what is about to be looked up in memory."""
     reserved: Reservation | None = seldom(None)
     instead_of: str | None = seldom(None)
     """For a fallback, the model that would have been asked if it could answer."""

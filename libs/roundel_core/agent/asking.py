@@ -16,6 +16,7 @@ from roundel_core.run.state import Next, Run, Step
 BUDGETED_OUTPUT_TOKENS = 4096
 """A call has no worst case without a limit on its answer. This is it, unless max_output_tokens is set."""
 _ANTHROPIC_OUTPUT_TOKENS = 16384
+_REWRITE_TOKENS = 1000
 _HIDDEN_TOKENS = 600
 """The most that a provider adds to a prompt, to tell the model how tools are called."""
 
@@ -83,11 +84,35 @@ def for_a_summary(
     return _if_affordable(run, step, request, now)
 
 
+def for_rewrites(run: Run, step: Step, mind: Mind, model: Model, now: Instant) -> Next:
+    assert step.recalling and step.recalling.query is not None
+    count = step.recalling.recall.rewrites
+    settings = _settings(mind, model, min(output_tokens(step, model) or _REWRITE_TOKENS, _REWRITE_TOKENS), json=False)
+    size = weight(wording.rewriter(count) + step.recalling.query)
+    request = e.ModelRequested(
+        model=model.card.name,
+        tokens=int(size / mind.conversation.bytes_a_token),
+        settings=None if settings == mind.settings else settings,
+        rewrites=count,
+        reserved=_reservation(step, model, size + _HIDDEN_TOKENS, settings),
+    )
+    return _if_affordable(run, step, request, now)
+
+
 def prompt(step: Step) -> Prompt:
     """All that the step's latest request gives its model. Nothing is added to a conversation while one is open."""
     mind = step.mind
     assert mind and mind.request and mind.settings
     request, messages = mind.request, mind.conversation.messages
+    if request.rewrites and step.recalling:
+        return Prompt(
+            model=request.model,
+            settings=mind.settings,
+            system=wording.rewriter(request.rewrites),
+            messages=(UserMessage(text=step.recalling.query or "Anything."),),
+            tools=(),
+            purpose="rewrite",
+        )
     if request.summary_bytes:
         return Prompt(
             model=request.model,

@@ -1,10 +1,10 @@
-"""Take messages, compress if need be, call the model, run the tools that it calls; until it answers without any."""
+"""Take messages, retrieve context, compress if need be, call the model, run its tools; until it calls none."""
 
 from roundel_contracts.base import Failure, Instant
 from roundel_contracts.events import run as e
 from roundel_core.agent import answers, asking, compression, reminders, routing
 from roundel_core.agent.mind import Mind
-from roundel_core.run import calls, endings, steering
+from roundel_core.run import calls, endings, recalling, steering
 from roundel_core.run.circumstances import Circumstances
 from roundel_core.run.state import Next, Run, Step
 
@@ -18,6 +18,8 @@ def proceed(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
         return calls.proceed(run, step, now, around)
     if mind.request_seq:  # If it was told to stop, its outcome still comes, with the text so far.
         return []
+    if step.recalling and step.recalling.request_seq:
+        return recalling.proceed(run, step, now) or []
     if step.interrupt:
         return endings.stop(step, step.interrupt, now)
     if mind.flaw:
@@ -27,6 +29,8 @@ def proceed(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
     may_go_on = mind.iterations < mind.agent.max_iterations
     if run.pending and may_go_on and not mind.summary and (delivered := steering.deliveries(run, step)):
         return delivered
+    if step.recalling and (looking := _look_up(run, step, mind, now, around)) is not None:
+        return looking
     if (last := mind.conversation.messages[-1]).role == "assistant":
         return _answer(step, mind, last.text, now)
     if not may_go_on:
@@ -37,6 +41,12 @@ def proceed(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
         return endings.fail(step, Failure(code="max_iterations", message=message, retryable=True), now)
     turn = _turn(run, step, mind, now, around)
     return endings.fail(step, turn, now) if isinstance(turn, Failure) else turn
+
+
+def _look_up(run: Run, step: Step, mind: Mind, now: Instant, around: Circumstances) -> Next | None:
+    if recalling.wants_rewrites(step) and not isinstance(line := asking.line_up(step, mind, around), Failure):
+        return asking.for_rewrites(run, step, mind, line[0], now)
+    return recalling.proceed(run, step, now)
 
 
 def _turn(run: Run, step: Step, mind: Mind, now: Instant, around: Circumstances) -> Next | Failure:

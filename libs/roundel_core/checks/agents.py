@@ -19,13 +19,10 @@ def agent_flaws(agent: Agent, around: Surroundings) -> Iterator[Flaw]:
             yield Flaw.at(("tools",), "A skill has no tools. Make it an agent.")
     if any(gate.member for gate in agent.gates):
         yield Flaw.at(("gates",), "An agent has no members. Leave `member` out.")
+    tools = [name for name, spec in around.tools.items() if not spec.is_action]
     for index, tool in enumerate(agent.tools):
-        if (
-            tool not in around.tools
-            and tool not in ("*", STAND_IN)
-            and not fnmatch.filter(around.tools, tool if "*" in tool else "")
-        ):
-            yield Flaw.at(("tools", index), unknown("tool", tool, around.tools))
+        if tool not in tools and tool not in ("*", STAND_IN) and not fnmatch.filter(tools, tool if "*" in tool else ""):
+            yield Flaw.at(("tools", index), unknown("tool", tool, tools))
     if agent.model not in around.models and not (agent.model in ANY_WILL_DO and "default" in around.models):
         message = unknown("model", agent.model, around.models)
         yield Flaw.at(("model",), f"{message} List it in roundel.yaml, or set a provider's usual key variable.")

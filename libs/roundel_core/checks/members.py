@@ -7,7 +7,7 @@ from roundel_contracts.problems import Flaw, Path, unknown
 from roundel_contracts.seats import walk
 from roundel_core.checks.surroundings import STAND_IN, Surroundings
 
-KINDS = ("agent", "skill", "tool", "team", "workflow", "strategy", "review")
+KINDS = ("agent", "skill", "tool", "team", "workflow", "strategy", "plugin", "review")
 _OF_A_STRATEGY = {
     name: it.alias or name for name, it in Arrangement.model_fields.items() if name not in StepOptions.model_fields
 }
@@ -35,16 +35,18 @@ def member_flaws(member: Member, path: Path, around: Surroundings) -> Iterator[F
         yield Flaw.at(path, "`concurrency` and `max_failures` go with `for_each`.")
     elif isinstance(member.for_each, str) and not member.for_each.startswith("${"):
         yield Flaw.at((*path, "for_each"), 'Give a list, or one reference to a list, such as "${input.items}".')
-    elif member.args is not None and not member.tool:
-        yield Flaw.at((*path, "args"), "Only a tool takes `args`. Use `input`.")
+    elif bool(member.plugin) != bool(member.action):
+        yield Flaw.at((*path, "action"), "`plugin` and `action` go together. Give both or neither.")
+    elif member.args is not None and not member.called:
+        yield Flaw.at((*path, "args"), "Only a tool or a plugin takes `args`. Use `input`.")
     elif member.policy and not member.review:
         yield Flaw.at((*path, "policy"), "Only a `review` takes this. For a tool, write a rule in roundel.yaml.")
-    elif member.input is not None and member.kind in ("tool", "review"):
-        remedy = "Use `args`" if member.tool else "Put references in its message"
+    elif member.input is not None and member.kind in ("tool", "plugin", "review"):
+        remedy = "Use `args`" if member.called else "Put references in its message"
         yield Flaw.at((*path, "input"), f"A {member.kind} takes no `input`. {remedy}.")
     elif member.kind != "team" and any(gate.member for gate in member.gates):
         yield Flaw.at((*path, "gates"), f"A {member.kind} has no members. Leave `member` out.")
-    elif member.tool:
+    elif member.called:
         yield from _tool(member, path, around)
     elif name := member.definition:
         (kind,), named = kinds, around.definitions.get(name)
@@ -56,17 +58,20 @@ def member_flaws(member: Member, path: Path, around: Surroundings) -> Iterator[F
 
 
 def _tool(member: Member, path: Path, around: Surroundings) -> Iterator[Flaw]:
-    spec = around.tools.get(member.name)
+    assert member.called
+    spec = around.tools.get(member.called)
     if spec is None:
-        yield Flaw.at((*path, "tool"), unknown("tool", member.name, around.tools))
+        known = [name for name, each in around.tools.items() if each.is_action == bool(member.plugin)]
+        what = "action of an enabled plugin called" if member.plugin else "tool"
+        yield Flaw.at((*path, member.kind), unknown(what, member.called, known))
         return
     if spec.in_run:
         yield Flaw.at((*path, "tool"), f"Only an agent can call {spec.name}. Use an `agent` or a `review` here.")
         return
-    args, known = member.args or {}, spec.parameters.get("properties", {})
+    args, taken = member.args or {}, spec.parameters.get("properties", {})
     for name in args:
-        if name not in known and not spec.parameters.get("additionalProperties"):
-            yield Flaw.at((*path, "args", name), unknown(f"argument of {spec.name} called", name, known))
+        if name not in taken and not spec.parameters.get("additionalProperties"):
+            yield Flaw.at((*path, "args", name), unknown(f"argument of {spec.name} called", name, taken))
     for name in spec.parameters.get("required", ()):
         if name not in args:
             yield Flaw.at((*path, "args"), f"{spec.name} needs the argument {name!r}. Add it under `args`.")

@@ -31,3 +31,5 @@ class Surroundings:
     """The tools that no call of is permitted."""
     cron_flaws: Callable[[str, str], Iterable[Flaw]] | None = None
     """Of a cron line and its time zone. That takes a calendar, which the core has not."""
+    built_in: Collection[str] = ()
+    """Those of `definitions` that come with Roundel."""

@@ -33,7 +33,7 @@ def stand(run: Run, step: Step, now: Instant) -> Next | None:
     before = [stops for at, stops in step.breakpoints if _applies(step, at, stops.before_task)]
     if not manual and not before:
         return None
-    schema = run.start.tools[step.name].parameters if step.kind == "tool" else None
+    schema = run.start.tools[step.name].parameters if step.is_a_call else None
     schema = {"type": "array", "maxItems": MAX_MEMBERS} if step.fan else schema
     return [
         _ask(

@@ -7,6 +7,7 @@ from roundel_contracts.base import Failure, Instant
 from roundel_contracts.definitions import StepKind
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
+from roundel_contracts.events.outside import FOR_AN_ACTION
 from roundel_contracts.reviews import Verdict
 from roundel_contracts.tool_calls import Errored, Returned
 from roundel_core.agent import loop
@@ -20,6 +21,7 @@ from roundel_core.run import (
     handoffs,
     inputs,
     members,
+    recalling,
     reviews,
     steering,
     teams,
@@ -46,6 +48,8 @@ def advance(run: Run, input: inputs.Input, now: Instant, around: Circumstances) 
             event.seq, event.time = run.progress.seq + 1, now
             if type(event.data) is e.ReviewRequested:
                 event.data = reviews.in_turn(run, event.data)
+            elif run.called_plugins and type(event.data) in FOR_AN_ACTION and run.steps[event.step].kind == "plugin":
+                event.data = FOR_AN_ACTION[type(event.data)](**dict(event.data))
             evolve(run, event)
             step = run.steps.get(event.step)
             event.actor = event.actor or _actor(step, event.data)
@@ -83,6 +87,8 @@ def decide(run: Run, input: inputs.Input, now: Instant) -> list[Event]:
             return []
         case inputs.Evaluated(seq) if seq in run.evaluations:
             return [Event(e.StrategyAnswered(request_seq=seq), run.evaluations[seq].path)]
+        case inputs.Recalled(found) if found.request_seq in run.recalls:
+            return [Event(found, run.recalls[found.request_seq].path)]
         case inputs.Begin() if not run.steps:
             return [_first_step(run.start, now)]
         case inputs.Decided(verdict):
@@ -126,10 +132,12 @@ def proceed(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
 
 
 def _work(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
+    if step.recalling and not step.mind and (looking := recalling.proceed(run, step, now)) is not None:
+        return looking
     match step.kind:
         case "agent" | "skill":
             return loop.proceed(run, step, now, around)
-        case "tool":
+        case "tool" | "plugin":
             return calls.proceed_as_step(run, step, now, around)
         case "team":
             return fanning.proceed(run, step, now) if step.fan else teams.proceed(run, step, now)

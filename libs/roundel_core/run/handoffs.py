@@ -1,5 +1,7 @@
 """Every passing of work to a member is a handoff, whose states follow that member's step."""
 
+from itertools import islice
+
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import StepOptions
 from roundel_contracts.events import Payload
@@ -15,6 +17,7 @@ from roundel_core.strategies.work import Task
 _OBJECTIVE_CHARS = 500
 _OUTPUT_CHARS = 200
 _OUTPUTS = 3
+_LOOKED_AT = 50
 
 _FOLLOWS: dict[StepStatus, tuple[HandoffStatus, type[e.HandoffEvent]]] = {
     "running": ("running", e.HandoffStarted),
@@ -46,11 +49,31 @@ def create(
             constraints=options.model_dump(
                 mode="json", include={"timeout_seconds", "budget", "gates"}, exclude_none=True
             ),
+            **_gathered(run, team) if run.recalled or run.called_plugins else {},
             instructions=shorten(task.brief.note, _OBJECTIVE_CHARS) if task.brief else "",
             reviewer_notes=shorten(task.notes, _OBJECTIVE_CHARS),
             retry=task.retry,
         ),
     )
+
+
+def _gathered(run: Run, team: Step) -> dict[str, Json]:
+    """The latest that memory and plugins gave to a team, to those around it, and to their members so far."""
+    steps: list[Step] = []
+    scope: Step | None = team
+    while scope:
+        steps += [*islice(reversed(scope.children.values()), _LOOKED_AT), scope]
+        scope = run.team_of(scope)
+    passages = dict.fromkeys(passage for step in steps if step.recalling for passage in step.recalling.passages)
+    cited = [(it.kind == "graph", shorten(f"{it.source}: {mask(it.text)}", _OUTPUT_CHARS)) for it in passages]
+    actions = {step.key: step.output for step in steps if step.kind == "plugin" and step.status == "succeeded"}
+    return {
+        "memory": [text for of_graph, text in cited if not of_graph][:_OUTPUTS],
+        "graph": [text for of_graph, text in cited if of_graph][:_OUTPUTS],
+        "plugin_outputs": {
+            key: shorten(as_text(mask(output)), _OUTPUT_CHARS) for key, output in islice(actions.items(), _OUTPUTS)
+        },
+    }
 
 
 def follow(run: Run, step: Step) -> Payload | None:

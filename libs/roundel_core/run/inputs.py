@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from roundel_contracts.base import Failure
 from roundel_contracts.events import run as e
+from roundel_contracts.events.outside import MemoryCompleted, MemoryFailed
 from roundel_contracts.reviews import Verdict
 from roundel_contracts.tool_calls import Answer
 from roundel_contracts.views import NewMessage
@@ -34,6 +35,11 @@ class ModelAnswered:
 class ToolAnswered:
     request_seq: int
     answer: Answer
+
+
+@dataclass(slots=True)
+class Recalled:
+    outcome: MemoryCompleted | MemoryFailed
 
 
 @dataclass(slots=True)
@@ -93,6 +99,7 @@ Input: TypeAlias = (
     | Begin
     | ModelAnswered
     | ToolAnswered
+    | Recalled
     | Evaluated
     | Decided
     | Cancel

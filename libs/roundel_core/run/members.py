@@ -42,7 +42,7 @@ def start(
     created = handoffs.create(run, team, path, input, task, assignment.reason, options)
     started = e.StepStarted(
         kind=kind,
-        name=member.name,
+        name=member.called or member.name,
         member=assignment.seat.index,
         input=input,
         given=_given(member, task, brief),
@@ -106,7 +106,7 @@ def template(member: Member, brief: Brief | None) -> Json:
     """What takes the place of the task's input, if anything. A member that a strategy made up has none."""
     if member.for_each is not None or (brief and brief.written):
         return member.for_each
-    return (member.args or {}) if member.tool else member.review or member.input
+    return (member.args or {}) if member.called else member.review or member.input
 
 
 def _given(member: Member, task: Task, brief: Brief | None) -> tuple[str, ...]:

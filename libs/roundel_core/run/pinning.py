@@ -13,14 +13,16 @@ from roundel_core.strategies.keyed import JUDGE
 def closure(root: Agent | Team, around: Surroundings) -> list[Agent | Team]:
     """The root, and then every known definition that it uses, however indirectly.
 
-    With `task` and no list of `agents`, that is every agent that could run; and likewise for a pipeline's workflows.
+    With `task` and no list of `agents`, that is each of the workspace's own agents that could run; and likewise for a
+    pipeline's workflows.
     """
     used, seen, known, wholly = [root], {root.name}, around.definitions, set[str]()
     for definition in used:
         names = names_used(definition)
         for kind in set(_kinds_at_large(definition)) - wholly:
             wholly.add(kind)
-            names |= {name for name, each in known.items() if each.kind == kind and _sound(each, around, set())}
+            own = (each for name, each in known.items() if each.kind == kind and name not in around.built_in)
+            names |= {each.name for each in own if _sound(each, around, set())}
         new = sorted(names - seen)
         seen.update(new)
         used.extend(known[name] for name in new if name in known)
@@ -30,7 +32,7 @@ def closure(root: Agent | Team, around: Surroundings) -> list[Agent | Team]:
 def pin(used: Sequence[Agent | Team], around: Surroundings, versions: Mapping[str, int]) -> RunStarted:
     """The start of a run of the first of these checked definitions, but for its input."""
     teams = [each for definition in used for each in _teams(definition)]
-    wanted = {member.tool for definition in used for _, member in walk(definition)}
+    wanted = {member.called for definition in used for _, member in walk(definition)}
     wanted.update(name for each in used if isinstance(each, Agent) for name in around.tools if each.has_tool(name))
     patterns = {pattern for each in teams for pattern in _tools_at_large(each)}
     wanted.update(

@@ -22,7 +22,7 @@ class Progress:
     output_tokens: int = 0
     cost_usd: float = 0.0
     requests: set[int] = field(default_factory=set)
-    """The model and tool requests that have no answer yet, by `seq`."""
+    """The requests that have no answer yet, by `seq`."""
     reviews: set[str] = field(default_factory=set)
     retries: dict[str, Instant] = field(default_factory=dict)
     deadlines: dict[str, Instant] = field(default_factory=dict)
@@ -142,8 +142,9 @@ _HANDLERS: dict[str, Callable[[Progress, Event, Any], None]] = {
     **dict.fromkeys(("model.completed", "model.failed"), _model_answered),
     **dict.fromkeys(("tool.completed", "tool.failed", "tool.held", "tool.admitted"), _tool_answered),
     "run.started": _started,
-    "strategy.requested": _requested,
-    "strategy.answered": _tool_answered,
+    **dict.fromkeys(("strategy.requested", "memory.requested", "plugin.requested"), _requested),
+    **dict.fromkeys(("strategy.answered", "memory.completed", "memory.failed"), _tool_answered),
+    **dict.fromkeys(("plugin.completed", "plugin.failed"), _tool_answered),
     "budget.held": _held,
     **dict.fromkeys(("run.paused", "run.resumed"), _paused),
     **dict.fromkeys(("review.requested", "review.queued"), _review_opened),

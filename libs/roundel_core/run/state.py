@@ -10,8 +10,10 @@ from roundel_contracts.conversation import Effect, Stage, ToolMessage
 from roundel_contracts.definitions import Agent, Member, StepKind, StepOptions, Team
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
+from roundel_contracts.events.outside import MemoryRequested
 from roundel_contracts.gates import Gate
 from roundel_contracts.handoffs import Brief
+from roundel_contracts.recalling import Passage, Recall
 from roundel_contracts.reviews import Approval, Review
 from roundel_contracts.views import ENDED, HandoffStatus, MessageView, RetryView, StepStatus
 from roundel_core.agent.conversation import History
@@ -73,6 +75,21 @@ class Handoff:
 
 
 @dataclass(slots=True)
+class Recalling:
+    """A step's look-ups in memory."""
+
+    recall: Recall
+    query: str | None
+    """What is due to be looked up."""
+    rewrites: tuple[str, ...] | None = None
+    """None until the model has been asked for them."""
+    request: MemoryRequested | None = None
+    request_seq: int | None = None
+    failure: Failure | None = None
+    passages: tuple[Passage, ...] = ()
+
+
+@dataclass(slots=True)
 class Step:
     path: str
     key: str
@@ -100,6 +117,7 @@ class Step:
     depth: int = 0
     """How many agents are above it, as a sub-agent."""
     mind: Mind | None = None
+    recalling: Recalling | None = None
     accounts: tuple[Account, ...] = ()
     """Of every budget that it spends from, outermost first."""
     held: Account | None = None
@@ -161,6 +179,10 @@ class Step:
         return self.corrected.value if self.corrected else self.output
 
     @property
+    def is_a_call(self) -> bool:
+        return self.kind in ("tool", "plugin")
+
+    @property
     def strategy(self) -> str | None:
         return self.team.strategy if self.team else None
 
@@ -192,6 +214,11 @@ class Run:
     steps: dict[str, Step] = field(default_factory=dict)
     evaluations: dict[int, Step] = field(default_factory=dict)
     """The teams that wait for a strategy of the operator's."""
+    recalls: dict[int, Step] = field(default_factory=dict)
+    """The steps that wait for the memory service."""
+    recalled: bool = False
+    called_plugins: bool = False
+    """Without these two, no packet needs to look for their results."""
     requests: dict[int, tuple[Step, Call | None]] = field(default_factory=dict)
     """Who waits for each open request. A model's request has no `Call`."""
     doubts: dict[int, tuple[Step, Call]] = field(default_factory=dict)

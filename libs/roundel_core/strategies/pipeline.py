@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from roundel_contracts.access import AGENT, RUNTIME
 from roundel_contracts.base import Failure, Json
+from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Member
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
@@ -29,7 +30,8 @@ def pipeline(team: Team, task: Task) -> Result:
     line = _Line(team)
     try:
         if researcher := team.role("researcher"):
-            task = task.given(line.must(team.run(researcher, task.ungated(), reason="it researches")))
+            asked = task.ungated().briefed(researches=True)
+            task = task.given(line.must(team.run(researcher, asked, reason="it researches")))
         line.make_a_plan(task)
         line.carry_it_out(task)
         output = line.results[len(line.plan)].output
@@ -126,7 +128,7 @@ class _Line:
         if "task" in step and executor:
             told = before.told(f"The plan: {as_text(self.plan)}\n\nDo step {index}: {as_text(step['task'])}")
             return self._team.run(executor, told, key=key, reason=reason)
-        seat = Seat(None, key, Member(tool=step.get("tool"), workflow=step.get("workflow")))
+        seat = Seat(None, key, Member(**{kind: step.get(kind) for kind in ("tool", "plugin", "action", "workflow")}))
         return self._team.run(seat, replace(before, input=step.get("args", step.get("input"))), reason=reason)
 
     def _judge_plan(self, task: Task, draft: Result, version: int) -> Finding:
@@ -212,7 +214,7 @@ class _Line:
     def _how_to_plan(self) -> str:
         tools = [self._team.board.tools[name] for name in callable_tools(self._team)]
         kinds = ['{"task": TEXT}, for the executor'] if self._team.role("executor") else []
-        kinds += [f'{{"tool": "{it.name}", "args": {as_text(it.parameters)}}}: {it.description}' for it in tools]
+        kinds += [f'{{{_calling(it)}, "args": {as_text(it.parameters)}}}: {it.description}' for it in tools]
         kinds += [f'{{"workflow": "{name}", "input": ANY}}' for name in callable_workflows(self._team)]
         return "\n- ".join(['Make a plan. Answer only with {"steps": [STEP, …]}. A step is one of:', *kinds])
 
@@ -223,6 +225,11 @@ class _Line:
 
 
 _NOT_RUN = Result.failure("not_run", "It has not run.")
+
+
+def _calling(spec: ToolSpec) -> str:
+    action = spec.name.partition(".")[2]
+    return f'"plugin": "{spec.plugin}", "action": "{action}"' if spec.is_action else f'"tool": "{spec.name}"'
 
 
 def _key(name: str, attempt: int) -> str:

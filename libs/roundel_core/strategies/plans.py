@@ -86,7 +86,13 @@ def _word(said: Json) -> Word | None:
 
 def _step(index: int, step: Json, team: Team) -> dict[str, Json]:
     step = {"task": step} if isinstance(step, str) else step if isinstance(step, dict) else {}
-    for kind, known in (("tool", callable_tools(team)), ("workflow", callable_workflows(team))):
+    if step.get("plugin"):
+        called = f"{step['plugin']}.{step.get('action')}"
+        if called not in (actions := [name for name in callable_tools(team) if "." in name]):
+            raise BadPlan(f"Step {index}: {unknown('action', called, actions)}")
+        return {"plugin": step["plugin"], "action": step["action"], "args": step.get("args") or {}}
+    tools = [name for name in callable_tools(team) if "." not in name]
+    for kind, known in (("tool", tools), ("workflow", callable_workflows(team))):
         if step.get(kind) and step[kind] not in known:
             raise BadPlan(f"Step {index}: {unknown(kind, str(step[kind]), known)}")
     if step.get("tool"):
@@ -94,7 +100,7 @@ def _step(index: int, step: Json, team: Team) -> dict[str, Json]:
     if step.get("workflow"):
         return {"workflow": step["workflow"], "input": step.get("input")}
     if not (task := step.get("task") or step.get("description")):
-        raise BadPlan(f"Step {index} needs a `task`, a `tool` or a `workflow`.")
+        raise BadPlan(f"Step {index} needs a `task`, a `tool`, a `plugin` or a `workflow`.")
     if team.role("executor") is None:
         raise BadPlan(f"Step {index} is a task in words, and the pipeline has no executor to take it.")
     return {"task": task}

@@ -53,7 +53,8 @@ def _retry_scheduled(data: Json) -> Telling:
 
 
 def _model_requested(data: Json) -> Telling:
-    summary = f"Asking the model {data['model']}{' for a summary' if 'summary_bytes' in data else ''}"
+    purpose = " for a summary" if "summary_bytes" in data else " for other wordings" if "rewrites" in data else ""
+    summary = f"Asking the model {data['model']}{purpose}"
     if "instead_of" not in data:
         return {"summary": summary}
     return {"summary": f"{summary}, as a fallback", "why": f"{data['instead_of']} failed, or its breaker is open."}
@@ -144,6 +145,13 @@ _TELLINGS: dict[str, Callable[[Json], Telling]] = {
         "output": d.get("excerpt") or d["result"],
     },
     "tool.failed": lambda d: {"summary": f"{d['tool']} failed ({d['error']['code']})", "why": d["error"]["message"]},
+    "memory.requested": lambda d: {"summary": "Searching memory", "input": [d["query"], *d.get("rewrites", ())]},
+    "memory.completed": lambda d: {
+        "summary": f"Memory gave {len(d['passages'])} passage{'s' * (len(d['passages']) != 1)}",
+        "why": d.get("note"),
+        "output": d["passages"],
+    },
+    "memory.failed": lambda d: {"summary": f"Memory failed ({d['error']['code']})", "why": d["error"]["message"]},
     "review.requested": lambda d: {"summary": f"Review asked: {shorten(d['message'], 200)}", "input": d["context"]},
     "review.queued": lambda d: {"summary": f"Review queued: {shorten(d['message'], 200)}"},
     "review.decided": _review_decided,
@@ -157,3 +165,4 @@ _TELLINGS: dict[str, Callable[[Json], Telling]] = {
     "handoff.completed": lambda d: {"summary": "Handoff completed" + ("" if d["success"] else " with a failure")},
     "handoff.cancelled": lambda d: {"summary": "Handoff cancelled"},
 }
+_TELLINGS |= {f"plugin.{verb}": _TELLINGS[f"tool.{verb}"] for verb in ("requested", "completed", "failed")}

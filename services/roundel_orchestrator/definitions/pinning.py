@@ -69,9 +69,10 @@ class Pinner:
 
     async def _named(self, workspace: str, target: str, tools: Mapping[str, ToolSpec]) -> RunStarted:
         stored = await self._editor.stored(workspace)
-        if target not in stored:
-            raise not_found("definition", target, stored)
-        return self._pin(stored[target].definition, {}, stored, tools)
+        known = self._editor.surroundings(stored, tools).definitions
+        if target not in known:
+            raise not_found("definition", target, known)
+        return self._pin(known[target], {}, stored, tools)
 
     async def _inline(self, workspace: str, documents: list[Json], tools: Mapping[str, ToolSpec]) -> RunStarted:
         stored = await self._editor.stored(workspace)
@@ -90,7 +91,7 @@ class Pinner:
     ) -> RunStarted:
         """All that it uses is checked again, since a tool or a model may have gone."""
         around = self._editor.surroundings(stored, tools)
-        around = replace(around, definitions={**around.definitions, **own})
+        around = replace(around, definitions={**around.definitions, **own}, built_in={*around.built_in} - own.keys())
         used = closure(root, around)
         if flaws := [flaw.under(each.name) for each in used for flaw in check(each, around)] or unknown_stops(
             used, None

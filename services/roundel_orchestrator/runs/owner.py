@@ -120,6 +120,14 @@ class Owner:
         finally:
             self.runs.give_back(live)
 
+    async def offer(self, id: str, input: inputs.Input, epoch: int) -> bool:
+        """Submit an outcome, and say whether that is done with. If not, it is to be offered again."""
+        try:
+            await self.submit(id, input, epoch=epoch)
+        except Refused:
+            return False
+        return True
+
     async def adopt(self, ids: Iterable[str]) -> None:
         """Take up runs that have work open and are not in memory: after a takeover, or a failed commit."""
         waiting = iter([id for id in ids if not self.runs.knows(id)])

@@ -4,7 +4,6 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 from roundel_contracts.events import Event
-from roundel_contracts.problems import Refused
 from roundel_core.run import inputs
 from roundel_core.run.state import Run
 from roundel_core.run.teams import board
@@ -45,9 +44,6 @@ class StrategyCalls:
         async with self._turns.setdefault(name, asyncio.Semaphore(_EACH_AT_ONCE)):
             evaluate = self._equipment.strategies.evaluate
             move = await asyncio.get_running_loop().run_in_executor(self._threads, evaluate, name, version, seen)
-        while live.run:  # Once it is dropped, whoever reads the run again asks again.
-            try:
-                await self._owner.submit(live.id, inputs.Evaluated(seq, move), epoch=epoch)
-                return
-            except Refused:
-                await asyncio.sleep(0.5)
+        # Once the run is dropped, whoever reads it again asks again.
+        while live.run and not await self._owner.offer(live.id, inputs.Evaluated(seq, move), epoch):
+            await asyncio.sleep(0.5)

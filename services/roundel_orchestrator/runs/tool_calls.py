@@ -34,7 +34,7 @@ class ToolCalls:
                 self._tell_cancelled([each.data.effect for each in events if isinstance(each.data, ToolFailed)])
                 self.resume(live, run)
                 return
-            if event.data.TYPE == "tool.requested" and event.seq in run.requests:
+            if event.seq in run.requests and run.requests[event.seq][1]:
                 self._send(live, run, event.seq, _FIRST_CHASE_SECONDS)
 
     def resume(self, live: Live, run: Run) -> None:

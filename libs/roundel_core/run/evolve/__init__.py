@@ -1,11 +1,11 @@
 """What each event does to a run. It never calls a strategy, so any old log can be read."""
 
 from roundel_contracts.events import Event
-from roundel_core.run.evolve import agents, calls, handoffs, reviews, spending, steps
+from roundel_core.run.evolve import agents, calls, handoffs, recalling, reviews, spending, steps
 from roundel_core.run.evolve.handlers import HANDLERS
 from roundel_core.run.state import Run
 
-__all__ = ["agents", "calls", "evolve", "handoffs", "reviews", "steps"]
+__all__ = ["agents", "calls", "evolve", "handoffs", "recalling", "reviews", "steps"]
 
 
 def evolve(run: Run, event: Event) -> Run:

@@ -13,7 +13,7 @@ from roundel_core.agent.conversation import Conversation, History, Preamble
 from roundel_core.agent.mind import Mind
 from roundel_core.agent.routing import LOST, TOO_LONG
 from roundel_core.expressions.references import BadReference, fill
-from roundel_core.run.evolve import calls, spending
+from roundel_core.run.evolve import calls, recalling, spending
 from roundel_core.run.evolve.handlers import on
 from roundel_core.run.state import Run, Step
 
@@ -21,9 +21,8 @@ from roundel_core.run.state import Run, Step
 def new_mind(run: Run, step: Step, agent: Agent, parent: Mind | None) -> Mind:
     """A sub-agent has no tool that its parent lacks, and none of its conversation."""
     agent = agent.model_copy(update={"tools": ("*",)}) if step.brief.all_tools else agent
-    names = [
-        name for each in agent.tools for name in (fnmatch.filter(run.start.tools, each) if "*" in each else [each])
-    ]
+    pinned = [name for name, spec in run.start.tools.items() if not spec.is_action]
+    names = [name for each in agent.tools for name in (fnmatch.filter(pinned, each) if "*" in each else [each])]
     tools = {name: run.start.tools[name] for name in names if parent is None or name in parent.tools}
     if "task" in tools and tools["task"].in_run:
         tools["task"] = wording.with_roster(tools["task"], run.roster(agent))
@@ -81,6 +80,9 @@ def _close(run: Run, data: e.ModelOutcome) -> tuple[Step, Mind, e.ModelRequested
 def _model_completed(run: Run, event: Event, data: e.ModelCompleted) -> None:
     step, mind, request = _close(run, data)
     mind.failures = []
+    if request.rewrites and step.recalling:
+        step.recalling.rewrites = wording.rewrites_in(data.message.text)[: request.rewrites]
+        return
     if request.summary_bytes:
         mind.summary = data.message.text
         mind.summary_tries += 1
@@ -97,7 +99,10 @@ def _model_completed(run: Run, event: Event, data: e.ModelCompleted) -> None:
 
 @on(e.ModelFailed)
 def _model_failed(run: Run, event: Event, data: e.ModelFailed) -> None:
-    _, mind, request = _close(run, data)
+    step, mind, request = _close(run, data)
+    if request.rewrites and step.recalling:  # The look-up can do without.
+        step.recalling.rewrites = ()
+        return
     mind.summary_tries += bool(request.summary_bytes) and data.error.code != LOST
     if data.error.code != TOO_LONG:
         mind.failures.append(data)
@@ -147,3 +152,4 @@ def _message_settled(run: Run, event: Event, data: e.MessageEvent) -> None:
         mind = _mind(run, event)
         mind.conversation.add(wording.opening(message.content, ()))
         mind.compressed = False
+        recalling.look_for(run.steps[event.step], message.content)

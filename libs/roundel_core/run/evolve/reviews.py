@@ -52,7 +52,7 @@ def _closed(run: Run, event: Event, data: e.ReviewDecided | e.ReviewWithdrawn) -
     while shown.kind == "review" and review.decision == "modify" and shown.given:  # Reviews only pass things on.
         shown = run.steps[shown.given[-1]]
         shown.corrected = review
-    if step.kind == "tool" and review.kind == "tool_approval" and review.decision == "modify":
+    if step.is_a_call and review.kind == "tool_approval" and review.decision == "modify":
         step.input, step.edited = review.value, True  # Any further attempt asks about these.
     for call in step.calls:
         if call.review == data.id:

@@ -5,7 +5,7 @@ from roundel_contracts.definitions import Agent, Member, Team
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.seats import places
-from roundel_core.run.evolve import agents, spending
+from roundel_core.run.evolve import agents, recalling, spending
 from roundel_core.run.state import NO_BRIEF, Run, Step, options_of
 from roundel_core.strategies.work import Seat
 
@@ -39,6 +39,7 @@ def new_step(run: Run, event: Event, data: e.StepStarted) -> Step:
     step.accounts = spending.accounts_of(run, step, parent)
     if isinstance(definition, Agent):
         step.mind = agents.new_mind(run, step, definition, parent.mind if parent else None)
+    recalling.begin(step)
     return step
 
 
@@ -56,7 +57,7 @@ def _seats(run: Run, step: Step, team: Team | Member) -> list[Seat]:
 
 
 def _about(run: Run, member: Member) -> str:
-    described = run.definition_of(member) or run.start.tools.get(member.tool or "")
+    described = run.definition_of(member) or run.start.tools.get(member.called or "")
     return described.description if described else ""
 
 

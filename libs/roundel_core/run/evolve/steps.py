@@ -45,7 +45,8 @@ def _step_started(run: Run, event: Event, data: e.StepStarted) -> None:
         step = run.steps[event.step] = seating.new_step(run, event, data)
     else:
         _start_again(run, step, data)
-    if step.kind == "tool":
+    if step.is_a_call:
+        run.called_plugins |= step.kind == "plugin"
         step.calls = [calls.new_call(run, step, step.name, "", step.input)]
 
 
@@ -58,6 +59,8 @@ def _start_again(run: Run, step: Step, data: e.StepStarted) -> None:
         step.corrected
     ) = None
     spending.start_again(step)
+    if step.recalling:
+        step.recalling.failure = None
     if step.mind:
         step.mind.try_again()
         if sent_back:
@@ -157,7 +160,7 @@ def _was_refused(step: Step) -> bool:
         if each.refused or (each.kind == "review" and each.status == "skipped")  # It sent work back, and got none.
     )
     own = step.error is not None and step.error.code in _REFUSALS and step.error.step == step.path
-    return inside or (own and (step.kind != "tool" or step.stop is not None))
+    return inside or (own and (not step.is_a_call or step.stop is not None))
 
 
 @on(e.GateEvaluated)

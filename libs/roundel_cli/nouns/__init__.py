@@ -1,0 +1,26 @@
+"""The commands on each kind of thing, such as `roundel runs list`, and their options.
+
+Each module here is loaded for `--help`, so it imports what does the work only inside its commands.
+"""
+
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Annotated
+
+import typer
+from typer import Option
+
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Limit = Annotated[int, Option(min=1, help="The most to list.")]
+
+_NOUNS: dict[str, typer.Typer] = {}
+
+
+def noun(name: str, help: str) -> typer.Typer:
+    return _NOUNS.setdefault(name, typer.Typer(help=help, no_args_is_help=name != "reviews", rich_markup_mode=None))
+
+
+def all_nouns() -> dict[str, typer.Typer]:
+    for module in iter_modules(__path__):
+        import_module(f"{__name__}.{module.name}")
+    return dict(sorted(_NOUNS.items()))

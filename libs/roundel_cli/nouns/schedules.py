@@ -1,0 +1,45 @@
+"""The commands on schedules."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from roundel_cli.nouns import AsJson, noun
+
+schedules = noun("schedules", "Start runs at set times.")
+
+
+@schedules.command("create")
+def create_schedule(
+    name: str,
+    target: str,
+    cron: Annotated[str, Option(help="Such as '30 9 * * MON-FRI'. A sixth field, put first, is the second.")],
+    input: Annotated[str | None, Argument(help="Text, JSON, or - for standard input.")] = None,
+    timezone: Annotated[str, Option(help="Such as Europe/Berlin.")] = "UTC",
+    overlap: Annotated[str, Option(help="While the last run is open: skip, allow or queue.")] = "skip",
+    budget: Annotated[list[str] | None, Option(help="Of each run, such as usd=1.5,steps=20.")] = None,
+    catch_up_seconds: Annotated[float | None, Option(help="How late a tick may start. By default, an hour.")] = None,
+    text: Annotated[bool, Option("--text", help="INPUT is text, even if it looks like JSON.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Start TARGET at each tick of a cron line."""
+    from roundel_cli import running, scheduling
+
+    content, limits = running.input_of(input, text), running.budget_of(budget or ())
+    scheduling.create(name, target, content, cron, timezone, overlap, limits, catch_up_seconds, as_json)
+
+
+@schedules.command("list")
+def list_schedules(as_json: AsJson = False) -> None:
+    """List the schedules, with their next ticks and last runs."""
+    from roundel_cli import scheduling
+
+    scheduling.list_all(as_json)
+
+
+@schedules.command("delete")
+def delete_schedule(name: str, as_json: AsJson = False) -> None:
+    """End a schedule. The runs that it started go on."""
+    from roundel_cli import scheduling
+
+    scheduling.delete(name, as_json)

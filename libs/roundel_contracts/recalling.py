@@ -1,0 +1,46 @@
+"""What a step is told from memory without asking for it."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, StrictBool
+
+from roundel_contracts.base import Authored, Contract, Json, Name, seldom
+
+MAX_QUERY_CHARS = 2000
+
+
+class Recall(Authored):
+    """An agent's automatic context. It is looked up for its task, and again for each message that steers it."""
+
+    collections: Annotated[tuple[Name, ...], Field(max_length=20)] = seldom(())
+    """Of documents. By default, all of the workspace's."""
+    limit: Annotated[int, Field(ge=1, le=20, strict=True)] = 3
+    """Of each kind of passage."""
+    pattern: Literal["simple", "multi_query", "hierarchical"] = "simple"
+    rewrites: Annotated[int, Field(ge=1, le=5, strict=True)] = 2
+    """For `multi_query`: how many other wordings the agent's model is asked for."""
+    filter: dict[str, Json] = seldom({})
+    """On the documents' metadata."""
+    rerank: StrictBool = seldom(False)
+    documents: StrictBool = True
+    memories: StrictBool = True
+    graph: StrictBool = True
+    required: StrictBool = True
+    """If the look-up fails, the step does. Otherwise the agent is told so, and goes on."""
+
+
+def _switched(value: Json) -> Json:
+    return {} if value is True else None if value is False else value
+
+
+MaybeRecall = Annotated[Recall | None, BeforeValidator(_switched, json_schema_input_type=Recall | bool | None)]
+
+
+class Passage(Contract):
+    kind: Literal["document", "memory", "graph"]
+    source: str
+    """What to cite: a document, a memory's id or a notes file, or a node."""
+    place: str = seldom("")
+    """Where in it: a page, a heading, or lines."""
+    text: str
+    score: float = 0

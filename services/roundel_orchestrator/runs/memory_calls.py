@@ -1,0 +1,54 @@
+"""Asks the memory service for a step's context. That is only a search, so a request is simply made again."""
+
+import asyncio
+from time import monotonic
+
+from roundel_contracts.base import Failure
+from roundel_contracts.events import Event
+from roundel_contracts.events.outside import MemoryCompleted, MemoryFailed
+from roundel_contracts.memory_requests import Retrieve
+from roundel_contracts.problems import Refused
+from roundel_core.run import inputs, recalling
+from roundel_core.run.state import Run
+from roundel_orchestrator.runs.live import Live
+from roundel_orchestrator.runs.owner import Owner
+from roundel_service.runtime import Runtime
+
+_AT_ONCE = 32
+
+
+class MemoryCalls:
+    def __init__(self, runtime: Runtime, owner: Owner) -> None:
+        self._runtime = runtime
+        self._owner = owner
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+
+    def follow(self, live: Live, run: Run, events: list[Event]) -> None:
+        for event in events if run.recalls else ():
+            if event.seq in run.recalls:
+                self._begin(live, run, event.seq)
+
+    def resume(self, live: Live, run: Run) -> None:
+        for seq in run.recalls:
+            self._begin(live, run, seq)
+
+    def _begin(self, live: Live, run: Run, seq: int) -> None:
+        work = recalling.work_for(run, run.recalls[seq], workspace=live.workspace, traceparent=live.trace)
+        self._owner.tasks.start(self._see_through(live, seq, live.epoch, work))
+
+    async def _see_through(self, live: Live, seq: int, epoch: int, work: Retrieve) -> None:
+        give_up = monotonic() + self._runtime.settings.memory_seconds
+        while live.run and seq in live.run.recalls:  # Once it is dropped, whoever reads the run again asks again.
+            outcome = await self._outcome(seq, work)
+            passing = isinstance(outcome, MemoryFailed) and outcome.error.retryable and monotonic() < give_up
+            if passing or not await self._owner.offer(live.id, inputs.Recalled(outcome), epoch):
+                await asyncio.sleep(0.5)
+
+    async def _outcome(self, seq: int, work: Retrieve) -> MemoryCompleted | MemoryFailed:
+        try:
+            async with self._turns:
+                found = await self._runtime.asker.ask(work, timeout=self._runtime.settings.memory_seconds)
+        except Refused as refused:
+            error = Failure(code=refused.code, message=str(refused), retryable=refused.status in (429, 503))
+            return MemoryFailed(request_seq=seq, error=error)
+        return MemoryCompleted(request_seq=seq, passages=found.passages, note=found.note)
