@@ -130,3 +130,23 @@ class TotalUsage(Contract):
     input_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float = 0.0
+
+
+class Spent(TotalUsage):
+    """A run's calls of one model on one day."""
+
+    model: str
+    day: str
+    """In UTC."""
+    calls: int = 0
+    cached_tokens: int = seldom(0)
+    unpriced: int = seldom(0)
+    """The calls whose tokens had no price, and so are not in the cost."""
+
+
+class ThreadHistory(Contract):
+    """The conversation that a run began with, and the system prompt and tools that it was held under."""
+
+    messages: tuple[Message, ...]
+    system: str
+    tools: tuple[ToolSpec, ...]

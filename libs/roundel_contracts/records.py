@@ -1,6 +1,5 @@
 """Events as they are stored and sent: exact bytes in a hash chain, and CloudEvents on the wire."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
@@ -97,17 +96,6 @@ def _stamp(time: Instant) -> str:
 @lru_cache(maxsize=1024)
 def _quoted(text: str) -> str:
     return to_json(text or None).decode()
-
-
-def first_broken(records: Iterable[Record]) -> int | None:
-    """The `seq` at which a stream's chain fails to verify, if it does."""
-    head = Head()
-    for record in records:
-        intact = record.payload is None or (sha256((record.salt or b"") + record.payload).digest() == record.digest)
-        if not intact or record.seq != head.seq + 1 or record.link(head.hash) != record.hash:
-            return head.seq + 1
-        head = record.head
-    return None
 
 
 class CloudEvent(Contract):

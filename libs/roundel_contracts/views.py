@@ -193,6 +193,9 @@ class RunSummary(Contract):
     usage: TotalUsage
     created_at: Instant
     ended_at: Instant | None
+    forked_from: str | None = None
+    erased: bool = False
+    """Then only its target, status, usage and times are left."""
 
 
 class RunView(RunSummary):

@@ -1,6 +1,7 @@
 """Text files, however they were saved."""
 
 import codecs
+from contextlib import suppress
 
 _MARKS = (
     (codecs.BOM_UTF8, "utf-8-sig"),
@@ -30,6 +31,14 @@ def decode(content: bytes) -> tuple[str, str]:
         except UnicodeDecodeError:
             continue
     raise NotText("It is not text in UTF-8, UTF-16 or Windows-1252.")
+
+
+def as_utf8(content: bytes) -> bytes:
+    """For a file that a program wrote in UTF-8, and a shell or an editor may have saved otherwise."""
+    with suppress(NotText):
+        text, encoding = decode(content)
+        return content if encoding in ("utf-8", "cp1252") else text.encode()
+    return content
 
 
 def encode_like(original: bytes, encoding: str, text: str) -> bytes:

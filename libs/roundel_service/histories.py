@@ -4,47 +4,61 @@ from collections import OrderedDict
 
 from pydantic_core import from_json
 
+from roundel_contracts.base import Instant
 from roundel_core.agent.conversation import History
 from roundel_core.run.state import Run
 from roundel_core.run.threads import history_after
 from roundel_core.timeline.replay import Replay
+from roundel_service.runtime import now
+from roundel_store import erasing
+from roundel_store.database import Row
 from roundel_store.log import PAGE_EVENTS, Log
 
 _MAX_REMEMBERED = 256
+_MILESTONES = ["run.started", "context.compressed", "run.succeeded"]
 
 
 class Histories:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._remembered: OrderedDict[tuple[int, str], History] = OrderedDict()
+        self._erasures = 0
+        self._erased_by: Instant | None = None
 
-    def remember(self, run: Run, epoch: int) -> History:
-        history = self._remembered[epoch, run.id] = history_after(run)
+    def remember(self, run: Run, epoch: int) -> None:
+        """Unless it may have read its thread before a run of that was erased."""
+        if self._erased_by is None or run.created_at > self._erased_by:
+            self._keep(epoch, run.id, history_after(run))
+
+    def _keep(self, epoch: int, id: str, history: History) -> None:
+        self._remembered[epoch, id] = history
         if len(self._remembered) > _MAX_REMEMBERED:
             self._remembered.popitem(last=False)
-        return history
 
     async def after(self, id: str | None) -> History:
-        """Of a run that has ended, as all before it have. It reads back only to the last one that was summarised."""
-        epoch, unread = self._log.epoch, []
+        """Of a run that has ended, as all before it have. It reads back to the last that was summarised or erased."""
+        if id and (erasures := (await self._log.cursor(erasing.COUNTER))[0]) != self._erasures:
+            self._remembered.clear()
+            self._erasures, self._erased_by = erasures, now()
+        epoch, seen, unread = self._log.epoch, self._erasures, []
         while id and (epoch, id) not in self._remembered:
-            unread.append(id)
-            id = await self._depends_on(id)
+            rows, _ = await self._log.read_entries(id, 0, PAGE_EVENTS, _MILESTONES, None)
+            readable = rows and rows[0]["payload"] is not None
+            unread += [id] if readable else []
+            id = _depends_on(rows) if readable else None
         history = self._remembered[epoch, id] if id else History()
         for each in reversed(unread):
             replay = Replay(each, history)
             async for records in self._log.pages(each):
                 replay.take(records)
-            history = self.remember(replay.run, epoch) if each == unread[0] else history_after(replay.run)
+            history = history_after(replay.run)
+        if unread and seen == self._erasures:
+            self._keep(epoch, unread[0], history)
         return history
 
-    async def _depends_on(self, id: str) -> str | None:
-        (first, *later), _ = await self._log.read_entries(
-            id, 0, PAGE_EVENTS, ["run.started", "context.compressed", "run.succeeded"], None
-        )
-        start = from_json(first["payload"])
-        summarised = any(
-            row["step"] == start["target"] and "inherited" not in from_json(row["payload"]) for row in later
-        )
-        summarised = summarised and later[-1]["type"] == "run.succeeded"
-        return None if summarised else start.get("previous")
+
+def _depends_on(milestones: list[Row]) -> str | None:
+    first, *later = milestones
+    start = from_json(first["payload"])
+    summarised = any(row["step"] == start["target"] and "inherited" not in from_json(row["payload"]) for row in later)
+    return None if summarised and later[-1]["type"] == "run.succeeded" else start.get("previous")

@@ -13,6 +13,8 @@ import uvicorn
 import uvloop
 
 from roundel_contracts.configuration import Configuration
+from roundel_contracts.history import RebuildProjections, Rebuilt, upkeep_address
+from roundel_contracts.views import Page
 from roundel_service import logs
 from roundel_service.health import Front
 from roundel_service.runtime import Runtime
@@ -81,6 +83,7 @@ async def _host(
         await stack.enter_async_context(runtime.connected(name, {each.name: each.migrations for each in services}))
         for service in services:
             front.app = await stack.enter_async_context(service.serve(runtime)) or front.app
+            await stack.enter_async_context(_kept_up(runtime, service))
         if alongside:
             await stack.enter_async_context(alongside(runtime))
         front.started = True
@@ -94,6 +97,17 @@ async def _host(
     server.should_exit = True
     await serving
     logger.info("stopped")
+
+
+def _kept_up(runtime: Runtime, service: Service) -> AbstractAsyncContextManager[None]:
+    async def rebuild(command: RebuildProjections) -> Page[Rebuilt]:
+        done = [
+            Rebuilt(service=service.name, name=name, events=await runtime.log.projections[name].rebuild(tables))
+            for name, tables in service.projections.items()
+        ]
+        return Page[Rebuilt](items=tuple(done))
+
+    return runtime.answering(upkeep_address(service.name), {RebuildProjections: rebuild})
 
 
 def _stop_on_signals(runtime: Runtime, front: Front) -> None:

@@ -60,6 +60,9 @@ class Settings(BaseSettings):
     redelivery_seconds: Annotated[float, Field(ge=0.5)] = 8
     """How long after a worker's silence its calls go to another."""
 
+    retention_days: PositiveFloat | None = None
+    """Runs that ended longer ago are erased. By default, none is."""
+
     max_body_bytes: PositiveInt = 8 * MIB
     """Of an HTTP request."""
     max_upload_bytes: PositiveInt = 64 * MIB

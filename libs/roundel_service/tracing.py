@@ -9,9 +9,13 @@ _TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a
 _current: ContextVar[tuple[str, str, str]] = ContextVar("trace", default=("", "", ""))
 
 
+def is_traceparent(text: str) -> bool:
+    return bool(_TRACEPARENT.fullmatch(text))
+
+
 def continued(traceparent: str | None) -> str:
     """A new span of the caller's trace, or of a new trace if they sent none that is valid."""
-    if traceparent and _TRACEPARENT.fullmatch(traceparent):
+    if traceparent and is_traceparent(traceparent):
         return f"{traceparent[:36]}{os.urandom(8).hex()}{traceparent[52:]}"
     ids = os.urandom(24).hex()
     return f"00-{ids[:32]}-{ids[32:]}-01"

@@ -216,11 +216,18 @@ def _arguments(group: list[_Append]) -> tuple[list[tuple[Any, ...]], list[tuple[
     requests, events = [], []
     for number, append in enumerate(group, 1):
         records, last = append.records, append.records[-1]
-        where = (last.stream, last.workspace, last.time, bytes.fromhex(last.traceparent[3:].replace("-", "")) or None)
+        where = (last.stream, last.workspace, last.time, trace_of(last))
         conditions = (*(append.lease or _NONE), *(append.key or _NONE), *(append.place or _NONE))
         requests.append((*where, *append.head, len(records), last.hash, *conditions))
-        for nth, r in enumerate(records):
-            size = len(r.payload or b"")
-            digest, payload = (None, r.payload) if size <= BLOB_BYTES else (r.digest, None)
-            events.append((number, nth, size, r.version, r.type, r.step, r.actor, r.salt, digest, r.hash, payload))
+        events += [as_new_event(number, nth, record) for nth, record in enumerate(records)]
     return requests, events
+
+
+def as_new_event(request: int, nth: int, r: Record) -> tuple[Any, ...]:
+    size = len(r.payload or b"")
+    digest, payload = (None, r.payload) if size <= BLOB_BYTES else (r.digest, None)
+    return request, nth, size, r.version, r.type, r.step, r.actor, r.salt, digest, r.hash, payload
+
+
+def trace_of(record: Record) -> bytes | None:
+    return bytes.fromhex(record.traceparent[3:].replace("-", "")) or None

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from roundel_contracts.events import Event
 from roundel_contracts.records import Head, Record
@@ -10,6 +10,9 @@ from roundel_store.appending import Appender, Place, StreamKey
 from roundel_store.database import Connection, Database, Row
 from roundel_store.leases import Lease
 from roundel_store.statements import SQL
+
+if TYPE_CHECKING:
+    from roundel_store.projections import Projection
 
 PAGE_EVENTS = 2000
 PAGE_BYTES = 8 * 1024 * 1024
@@ -51,6 +54,8 @@ class Log:
         self.database = database
         self.epoch = 0
         """Changes when Postgres is found to have been restored. See `check_epoch`."""
+        self.projections: dict[str, Projection] = {}
+        """Those that this process keeps, by name."""
         self._seen = 0
         self._salts = _salts()
         self._appender = Appender(database)
@@ -100,6 +105,11 @@ class Log:
         position: int = await self.database.value(SQL["head"])
         self._seen = max(self._seen, position)
         return position
+
+    async def last_known(self, position: int) -> int:
+        """The position itself, if this log has had it. Otherwise the last one before it: a restore lost the rest."""
+        row = await self.database.row(SQL["position_is_known"], min(position, LAST_POSITION - 1))
+        return position if row is None or row[0] else row[1]
 
     async def stream_head(self, stream: Stream) -> Head:
         """An empty head if there is no such stream in that workspace."""

@@ -13,6 +13,7 @@ PAGE_EVENTS = 250
 
 _SMALL_PAGE_EVENTS = 100
 _PAUSE_SECONDS = 0.02
+_EMPTYING_SECONDS = 3600
 
 Apply = Callable[[Connection, list[Record]], Awaitable[None]]
 
@@ -28,6 +29,7 @@ class Projection:
         self._skim = skim
         self._turn = asyncio.Lock()
         self._reached = self._trailing_to = 0
+        log.projections[name] = self
 
     async def catch_up(self) -> None:
         """Take in all that was committed before this call."""
@@ -51,6 +53,26 @@ class Projection:
             async with self._turn:
                 self._reached = max(self._reached, await self._step(head, _SMALL_PAGE_EVENTS))
             await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def rebuild(self, tables: Sequence[str]) -> int:
+        """Fill its tables anew, and count the events. It is one transaction, so nobody sees them half filled."""
+        await self.catch_up()
+        async with self._log.database.transaction() as connection:
+            await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+            head: int = await connection.fetchval(SQL["lock_cursor"], self._name)
+            for table in tables:
+                await connection.execute(
+                    f"DELETE FROM roundel.{table.removeprefix('roundel.')}", timeout=_EMPTYING_SECONDS
+                )
+            after, count, more = 0, 0, True
+            while more:
+                records, more = await self._log.read_log(
+                    after, head, limit=PAGE_EVENTS, types=self._types, skim=self._skim
+                )
+                if records:
+                    await self._apply(connection, records)
+                    after, count = records[-1].position, count + len(records)
+        return count
 
     async def _step(self, head: int, limit: int = PAGE_EVENTS) -> int:
         position, _ = await self._log.cursor(self._name)

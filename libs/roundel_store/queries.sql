@@ -131,3 +131,48 @@ RETURNING position;
 -- name: set_cursor
 INSERT INTO roundel.cursors VALUES ($1, $2, $3)
 ON CONFLICT (name) DO UPDATE SET position = excluded.position, tag = excluded.tag;
+
+-- name: import
+SELECT roundel.import($1, $2, $3, $4, $5);
+
+-- name: drop_unused_blobs
+-- Of an import that was refused. The stream that was in its way may be the same run, with the same blobs.
+DELETE FROM roundel.blobs b
+WHERE digest = ANY ($2) AND NOT EXISTS (SELECT FROM roundel.events e WHERE e.stream = $1 AND e.digest = b.digest);
+
+-- name: imported
+SELECT stream FROM roundel.imports WHERE stream = ANY ($1);
+
+-- name: position_is_known
+-- An epoch's own number is the position before its first event.
+SELECT EXISTS (SELECT FROM roundel.events WHERE position IN ($1, $1::bigint + 1))
+       OR $1 = (SELECT epoch FROM roundel.epoch),
+       (SELECT coalesce(max(position), 0) FROM roundel.events WHERE position <= $1);
+
+-- name: erase
+-- The payloads of the streams $1, but for the types $2; their blobs; and whatever on its way names one of them.
+WITH erased AS (
+    UPDATE roundel.events SET digest = coalesce(digest, sha256(salt || payload)), salt = NULL, payload = NULL, size = 0
+    WHERE stream = ANY ($1) AND salt IS NOT NULL AND type <> ALL ($2) RETURNING digest
+), keys AS (
+    UPDATE roundel.stream_keys SET digest = '' WHERE stream = ANY ($1)
+), parcels AS (
+    DELETE FROM roundel.parcels
+    WHERE EXISTS (SELECT FROM unnest($1::text[]) name WHERE position(convert_to(name, 'UTF8') IN content) > 0)
+), counted AS (
+    INSERT INTO roundel.cursors VALUES ('erasures', 1) ON CONFLICT (name) DO UPDATE SET position = cursors.position + 1
+)
+DELETE FROM roundel.blobs WHERE digest IN (SELECT digest FROM erased);
+
+-- name: services
+SELECT DISTINCT owner FROM roundel.migrations WHERE owner <> 'store' ORDER BY owner;
+
+-- name: assign_duties
+INSERT INTO roundel.erasure_duties SELECT unnest($1::text[]), $2, $3 ON CONFLICT DO NOTHING;
+
+-- name: duties
+-- At random, so that replicas share them, and one that keeps failing holds up no other.
+SELECT workspace, run FROM roundel.erasure_duties WHERE service = $1 ORDER BY random() LIMIT 100;
+
+-- name: drop_duty
+DELETE FROM roundel.erasure_duties WHERE service = $1 AND run = $2;

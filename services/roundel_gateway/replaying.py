@@ -2,19 +2,44 @@
 
 from time import monotonic
 
-from roundel_contracts.problems import not_found
+from roundel_contracts.events.run import RunStarted
+from roundel_contracts.problems import Refused, not_found
 from roundel_contracts.records import Head
-from roundel_contracts.views import AT_REST
+from roundel_contracts.views import AT_REST, RunView
 from roundel_core.agent.conversation import History
 from roundel_core.run.progress import CALLS, ENDINGS
 from roundel_core.run.state import Run
-from roundel_core.timeline.replay import Replay
+from roundel_core.timeline.replay import Replay, erased_summary
 from roundel_gateway.visits import Visit
 from roundel_gateway.watching import POLL_SECONDS
+from roundel_service import erasures
 from roundel_store.log import LAST_SEQ, WHOLE, Skim, Stream
 
 _SETTLING_SECONDS = 0.05
 _OUTLINE = Skim(CALLS, list(ENDINGS))
+
+
+class Erased(Refused):
+    def __init__(self, id: str) -> None:
+        super().__init__(409, "run_erased", f"{id} is erased. Only its target, status, usage and times are left.")
+
+
+async def erased(visit: Visit, id: str) -> RunView:
+    log = visit.runtime.log
+    first, last = await log.read_each([(id, 1), (id, (await head_of(visit, id)).seq)])
+    kept, _ = await erasures.read(log, visit.workspace, id)
+    summary = erased_summary(first, last, kept.target, kept.usage)
+    return RunView(**dict(summary), steps=(), handoffs=(), reviews=(), retries=(), messages=(), subagents=())
+
+
+async def history_of(visit: Visit, id: str) -> History:
+    """What the run began with, from its thread."""
+    (first,) = await visit.runtime.log.read_each([(id, 1)])
+    if first.payload is None:
+        raise Erased(id)
+    previous = RunStarted.from_bytes(first.payload).previous
+    ours = previous and (await visit.runtime.log.stream_head(Stream(visit.workspace, previous))).seq
+    return await visit.gateway.histories.after(previous if ours else None)
 
 
 async def head_of(visit: Visit, id: str) -> Head:
@@ -47,6 +72,8 @@ async def _read_on(visit: Visit, so_far: Replay, until: int, skim: Skim) -> Run:
     async for records in visit.runtime.log.pages(run.id, run.progress.seq, until, skim):
         if records[0].workspace != visit.workspace:
             break
+        if any(record.payload is None for record in records):
+            raise Erased(run.id)
         so_far.take(records)
     if not run.progress.seq:
         raise not_found("run", run.id)

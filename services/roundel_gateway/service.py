@@ -11,6 +11,7 @@ from roundel_gateway.door import Door
 from roundel_gateway.keyring import Keyring
 from roundel_gateway.visits import Gateway
 from roundel_gateway.watching import Watcher
+from roundel_service.erasures import forgetting
 from roundel_service.histories import Histories
 from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
@@ -21,7 +22,7 @@ from roundel_service.services import Service
 async def serve(runtime: Runtime) -> AsyncIterator[ASGIApp]:
     gateway = Gateway(runtime, Keyring(runtime), Watcher(runtime.bus), Histories(runtime.log))
     await gateway.watcher.start()
-    async with periodically((1, gateway.keyring.projection.catch_up)):
+    async with periodically((1, gateway.keyring.projection.catch_up)), forgetting(runtime, "gateway"):
         yield Door(gateway, Api())
 
 

@@ -23,11 +23,12 @@ SELECT id, progress FROM roundel.runs WHERE id = ANY ($1);
 INSERT INTO roundel.runs
 SELECT * FROM unnest(
     $1::text[], $2::text[], $3::bigint[], $4::smallint[], $5::text[], $6::text[], $7::timestamptz[], $8::bytea[],
-    $9::text[])
-ON CONFLICT (id) DO UPDATE SET status = excluded.status, wake_at = excluded.wake_at, progress = excluded.progress;
+    $9::text[], $10::text[], $11::timestamptz[])
+ON CONFLICT (id) DO UPDATE
+SET status = excluded.status, wake_at = excluded.wake_at, progress = excluded.progress, kept_from = excluded.kept_from;
 
 -- name: list_runs
-SELECT id, position, progress FROM roundel.runs
+SELECT id, position, progress, target FROM roundel.runs
 WHERE workspace = $1 AND position < $2 AND ($3::text IS NULL OR status = $3) AND ($4::text IS NULL OR target = $4)
   AND ($5::text IS NULL OR thread = $5)
 ORDER BY position DESC LIMIT $6;
@@ -44,3 +45,46 @@ WHERE status = 'queued' AND thread IS NOT NULL AND shard = ANY ($1) AND NOT EXIS
     SELECT FROM roundel.runs other
     WHERE other.workspace = queued.workspace AND other.thread = queued.thread
       AND other.status IN ('running', 'waiting', 'paused'));
+
+-- name: put_usage
+-- What an imported run used was paid for elsewhere.
+INSERT INTO roundel.usage
+SELECT cost, input, output, cached, calls, unpriced, day::date, run, model, workspace FROM unnest(
+    $1::float8[], $2::bigint[], $3::bigint[], $4::bigint[], $5::integer[], $6::integer[], $7::text[], $8::text[],
+    $9::text[], $10::text[]) new (cost, input, output, cached, calls, unpriced, day, run, model, workspace)
+WHERE NOT EXISTS (SELECT FROM roundel.imports WHERE stream = run)
+ON CONFLICT (run, model, day) DO UPDATE
+SET (cost_usd, input_tokens, output_tokens, cached_tokens, calls, unpriced) = (
+    excluded.cost_usd, excluded.input_tokens, excluded.output_tokens, excluded.cached_tokens, excluded.calls,
+    excluded.unpriced);
+
+-- name: sum_usage
+-- Grouped by those of run, target, model and day that are in $2.
+SELECT CASE WHEN 'day' = ANY ($2) THEN day::text END AS day, CASE WHEN 'target' = ANY ($2) THEN target END AS target,
+       CASE WHEN 'model' = ANY ($2) THEN model END AS model, CASE WHEN 'run' = ANY ($2) THEN run END AS run,
+       sum(calls) AS calls, sum(input_tokens)::bigint AS input_tokens, sum(output_tokens)::bigint AS output_tokens,
+       sum(cached_tokens)::bigint AS cached_tokens, round(sum(cost_usd)::numeric, 10)::float8 AS cost_usd,
+       sum(unpriced) AS unpriced
+FROM roundel.usage u JOIN roundel.runs r ON r.id = u.run
+WHERE u.workspace = $1 AND ($3::text IS NULL OR run = $3) AND ($4::text IS NULL OR target = $4)
+  AND ($5::text IS NULL OR model = $5)
+  AND day BETWEEN coalesce($6::text, '-infinity')::date AND coalesce($7::text, 'infinity')::date
+GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4 LIMIT $8 OFFSET $9;
+
+-- name: mark_erased
+UPDATE roundel.runs SET target = $2, progress = $3, kept_from = NULL WHERE id = $1;
+
+-- name: forget_thread
+UPDATE roundel.runs SET thread = NULL WHERE id = $1;
+
+-- name: derived_runs
+-- Its forks, the runs that its events triggered, and the later runs of its thread.
+SELECT id FROM roundel.runs WHERE parent = $1 AND workspace = $2
+UNION
+SELECT later.id FROM roundel.runs it
+JOIN roundel.runs later ON later.workspace = it.workspace AND later.thread = it.thread AND later.position > it.position
+WHERE it.id = $1
+ORDER BY 1 LIMIT 1000;
+
+-- name: runs_past_retention
+SELECT workspace, id FROM roundel.runs WHERE kept_from < $1 AND shard = ANY ($2) ORDER BY kept_from LIMIT 200;

@@ -8,15 +8,18 @@ from prometheus_client import Gauge
 
 from roundel_bus import subjects
 from roundel_bus.answering import Answerer, Handlers
-from roundel_contracts import requests, schedule_requests
+from roundel_contracts import history, requests, schedule_requests
 from roundel_contracts.problems import Refused
 from roundel_orchestrator.definitions.catalogue import Catalogue
 from roundel_orchestrator.definitions.editing import Editor
 from roundel_orchestrator.definitions.pinning import Pinner
+from roundel_orchestrator.definitions.refitting import Refitter
 from roundel_orchestrator.definitions.shelf import Shelf
 from roundel_orchestrator.relay import Relay
 from roundel_orchestrator.runs.commands import Commands
 from roundel_orchestrator.runs.equipment import Equipment
+from roundel_orchestrator.runs.erasing import Eraser
+from roundel_orchestrator.runs.forks import Forks
 from roundel_orchestrator.runs.index import Index
 from roundel_orchestrator.runs.memory_calls import MemoryCalls
 from roundel_orchestrator.runs.model_calls import ModelCalls
@@ -25,10 +28,12 @@ from roundel_orchestrator.runs.shards import Shards
 from roundel_orchestrator.runs.strategy_calls import StrategyCalls
 from roundel_orchestrator.runs.threads import Threads
 from roundel_orchestrator.runs.tool_calls import ToolCalls
+from roundel_orchestrator.runs.usage import Usage
 from roundel_orchestrator.triggers.commands import ScheduleCommands
 from roundel_orchestrator.triggers.firing import Firing
 from roundel_orchestrator.triggers.listening import Listening
 from roundel_orchestrator.triggers.timetable import Timetable
+from roundel_service.erasures import forgetting
 from roundel_service.periodic import Chore, periodically
 from roundel_service.runtime import Runtime
 from roundel_service.services import Service
@@ -49,11 +54,13 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     _ACTIVE.set_function(lambda: owner.runs.active)
 
     pinner, timetable = Pinner(runtime, catalogue, editor), Timetable(runtime.log, index.projection)
-    commands = Commands(runtime, owner, pinner, threads)
+    commands = Commands(runtime, owner, pinner, threads, Forks(runtime, Refitter(pinner, editor), owner.histories))
+    eraser = Eraser(runtime, index.projection, shards)
     schedules, firing = ScheduleCommands(runtime, timetable, pinner), Firing(runtime, timetable, shards, commands.start)
     listening = Listening(runtime, timetable.projection, shards, commands.start_caused)
     for_shards: Handlers = {
         requests.StartRun: commands.start,
+        history.ForkRun: commands.start,
         requests.CancelRun: commands.cancel,
         requests.PauseRun: commands.pause,
         requests.SendMessage: commands.send_message,
@@ -64,6 +71,8 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     }
     for_any_replica: Handlers = {
         requests.ListRuns: index.list,
+        history.EraseRun: eraser.request,
+        history.SumUsage: Usage(runtime.database, index.projection).sum,
         requests.ListModels: equipment.list_models,
         requests.ListStrategies: equipment.list_strategies,
         requests.ApplyDefinitions: editor.apply,
@@ -107,8 +116,12 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         await shards.balance()
     beat = min(1, runtime.settings.lease_seconds / 4)
     async with periodically((beat, shards.balance), (0.5, tool_calls.chase), (1, relay.round)):
-        chores = (1, sweep), (1, refresh_tools), (0, firing.round), (0, listening.round)
-        async with runtime.answering("orchestrator", for_any_replica), periodically(*chores):
+        chores = (1, sweep), (1, refresh_tools), (0, firing.round), (0, listening.round), (5, eraser.retain)
+        async with (
+            runtime.answering("orchestrator", for_any_replica),
+            periodically(*chores),
+            forgetting(runtime, "orchestrator", eraser.forget),
+        ):
             yield
         shards.leaving = True
         with suppress(Refused):
@@ -120,4 +133,9 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     await owner.tasks.finish(0)
 
 
-SERVICE = Service("orchestrator", 7421, 0, Path(__file__).with_name("migrations"), serve)
+_PROJECTIONS = {
+    "definitions": ("definitions",),
+    "runs": ("runs", "usage"),
+    "schedules": ("schedules", "cron_triggers", "event_triggers"),
+}
+SERVICE = Service("orchestrator", 7421, 0, Path(__file__).with_name("migrations"), serve, projections=_PROJECTIONS)

@@ -45,6 +45,10 @@ class Inbox:
     async def unsent(self) -> list[GetReview]:
         return [GetReview(**row) for row in await self._database.rows(SQL["unsent"])]
 
+    async def forget(self, workspace: str, run: str) -> None:
+        await self.projection.catch_up()
+        await self._database.rows(SQL["forget"], workspace, run)
+
     async def list(self, query: ListReviews) -> Page[Review]:
         await self.projection.catch_up()
         arguments = (query.workspace, query.after or 0, query.status, query.run, query.limit + 1)
@@ -77,13 +81,15 @@ def _readable(records: list[Record]) -> Iterator[tuple[Record, Payload]]:
     """A damaged event costs its own review, and must not hold up all others. Passing over one approves nothing."""
     for record in records:
         try:
-            yield record, record.event().data
+            if record.payload is not None:
+                yield record, record.event().data
         except ValueError:
             logger.error("event_damaged", stream=record.stream, seq=record.seq)
 
 
 async def _apply(connection: Connection, records: list[Record]) -> None:
-    events = list(_readable(records))
+    history = {row[0] for row in await connection.fetch(SQL["imported"], list({it.stream for it in records}))}
+    events = list(_readable([record for record in records if record.stream not in history]))
     ids = [
         data.id for _, data in events if isinstance(data, ReviewVoted | InboxDecided | ReviewDecided | ReviewWithdrawn)
     ]

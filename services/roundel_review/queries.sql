@@ -24,3 +24,10 @@ SELECT workspace, id FROM roundel.reviews WHERE status = 'pending' AND expires_a
 -- name: unsent
 -- At random, so that those of a shard that has no owner do not keep the others waiting.
 SELECT workspace, id FROM roundel.reviews WHERE unsent ORDER BY random() LIMIT 200;
+
+-- name: forget
+DELETE FROM roundel.reviews WHERE workspace = $1 AND run = $2;
+
+-- name: imported
+-- Their reviews were decided elsewhere, and must not touch any here.
+SELECT stream FROM roundel.imports WHERE stream = ANY ($1);

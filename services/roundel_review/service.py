@@ -8,6 +8,7 @@ from roundel_bus.answering import Handlers
 from roundel_contracts import requests
 from roundel_review.deciding import Desk
 from roundel_review.inbox import Inbox
+from roundel_service.erasures import forgetting
 from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
 from roundel_service.services import Service
@@ -22,8 +23,14 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         requests.GetReview: inbox.get,
         requests.DecideReview: desk.decide,
     }
-    async with runtime.answering("review", handlers), periodically((0.5, desk.keep_time), (0.5, desk.send_unsent)):
+    async with (
+        runtime.answering("review", handlers),
+        periodically((0.5, desk.keep_time), (0.5, desk.send_unsent)),
+        forgetting(runtime, "review", inbox.forget),
+    ):
         yield
 
 
-SERVICE = Service("review", 7423, 2, Path(__file__).with_name("migrations"), serve)
+SERVICE = Service(
+    "review", 7423, 2, Path(__file__).with_name("migrations"), serve, projections={"reviews": ("reviews",)}
+)

@@ -8,7 +8,8 @@ from time import monotonic
 
 from pydantic import TypeAdapter
 
-from roundel_contracts.tool_calls import Answer, CallTool, OutcomeUnknown
+from roundel_contracts.base import Failure
+from roundel_contracts.tool_calls import Answer, CallTool, Errored, OutcomeUnknown
 from roundel_service.tasks import insist
 from roundel_store.database import Database
 from roundel_store.statements import statements
@@ -16,6 +17,7 @@ from roundel_store.statements import statements
 SQL = statements(__file__)
 
 _ANSWER = TypeAdapter[Answer](Answer)
+_ERASED = Errored(error=Failure(code="run_erased", message="The run is erased."))
 
 
 @dataclass(slots=True)
@@ -72,6 +74,10 @@ class Claims:
             return answer if won else await self._stored(call) or answer
 
         return await insist(try_once)
+
+    async def forget(self, workspace: str, run: str) -> None:
+        """Its rows stay, so that a late copy of a request still finds that it is answered."""
+        await self._database.rows(SQL["forget_claims"], run, _ERASED.to_bytes())
 
     async def keep_alive(self) -> None:
         mine = [claim for claim in self._mine.values() if claim.held]

@@ -2,6 +2,7 @@
 
 from roundel_contracts.access import person
 from roundel_contracts.events import Payload
+from roundel_contracts.events.erasures import ErasureRequested
 from roundel_contracts.events.run import ReviewDecided
 from roundel_contracts.events.workspace import GrantCreated, GrantRevoked
 from roundel_contracts.grants import Grant
@@ -22,7 +23,7 @@ class Grants:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._database = runtime.database
-        self.projection = Projection(runtime.log, "grants", ["grant.*", "review.decided"], _apply)
+        self.projection = Projection(runtime.log, "grants", ["grant.*", "review.decided", "erasure.requested"], _apply)
 
     async def covering(self, call: CallTool, question: NeedsApproval) -> str | None:
         """The id of a grant in force that was given under every rule that now asks."""
@@ -67,6 +68,8 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
                 who = (grant.granted_by, person(grant.granted_by), grant.created_at, grant.expires_at)
                 await connection.execute(SQL["add_grant"], grant.id, record.workspace, record.position, *what, *who)
             case ReviewDecided(grant=str(id)):
-                await connection.execute(SQL["confirm_grant"], id)
+                await connection.execute(SQL["confirm_grant"], [id], record.stream)
+            case ErasureRequested(grants=grants, run=run):
+                await connection.execute(SQL["confirm_grant"], grants, run)
             case GrantRevoked(id=id):
                 await connection.execute(SQL["revoke_grant"], id, record.time)

@@ -18,6 +18,9 @@ WHERE run = $1 AND request_seq = $2 AND (SELECT epoch FROM roundel.epoch) = $3
   AND (answer IS NULL OR (unknown AND NOT $5))
 RETURNING true;
 
+-- name: forget_claims
+UPDATE roundel.claims SET answer = $2, unknown = false WHERE run = $1;
+
 -- name: keep_alive
 UPDATE roundel.claims held SET alive_until = clock_timestamp() + make_interval(secs => $4)
 FROM unnest($1::text[], $2::integer[], $3::text[]) mine (run, request_seq, token)
@@ -58,7 +61,7 @@ INSERT INTO roundel.pool_listings VALUES ($1, $2) ON CONFLICT (pool) DO UPDATE S
 INSERT INTO roundel.grants VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12);
 
 -- name: confirm_grant
-UPDATE roundel.grants SET confirmed = true WHERE id = $1;
+UPDATE roundel.grants SET confirmed = true WHERE id = ANY ($1) AND run = $2;
 
 -- name: revoke_grant
 UPDATE roundel.grants SET revoked_at = $2 WHERE id = $1;

@@ -9,6 +9,7 @@ from roundel_bus import subjects
 from roundel_bus.answering import Handlers
 from roundel_contracts import requests
 from roundel_contracts.pools import ALL_POOLS
+from roundel_service.erasures import forgetting
 from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
 from roundel_service.services import Service
@@ -62,10 +63,11 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         async with (
             runtime.answering("tools", handlers),
             periodically((0.5, listings.keep), (1, grants.projection.catch_up)),
+            forgetting(runtime, "tools", claims.forget),
         ):
             yield
         await asyncio.gather(queues.drain(settings.drain_seconds), calls.stragglers.finish(settings.drain_seconds))
         await resources.releases.finish(1)  # Otherwise they lapse.
 
 
-SERVICE = Service("tools", 7422, 1, Path(__file__).with_name("migrations"), serve)
+SERVICE = Service("tools", 7422, 1, Path(__file__).with_name("migrations"), serve, projections={"grants": ("grants",)})

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 
 from pydantic_core import from_json
 
-from roundel_contracts.records import Record, first_broken
+from roundel_contracts.records import Record
+from roundel_contracts.verifying import first_broken
 from tests.support.jetstream import event_ids
 
 WRITES = ("send_email", "refund", "pay")

@@ -9,8 +9,9 @@ from pydantic_core import from_json, to_json
 from roundel_contracts.events import PAYLOADS, Event, Payload, UnknownEvent, decode
 from roundel_contracts.events.run import StepSucceeded
 from roundel_contracts.masking import mask
-from roundel_contracts.records import CloudEvent, Head, Record, first_broken
+from roundel_contracts.records import CloudEvent, Head, Record
 from roundel_contracts.values import BadValue, clean, parse
+from roundel_contracts.verifying import first_broken
 
 
 def chain():
@@ -37,10 +38,11 @@ def test_a_removed_event_breaks_the_chain_there():
     assert first_broken(chain()[::2]) == 2
 
 
-def test_the_chain_verifies_with_a_payload_erased():
+def test_the_chain_verifies_with_all_payloads_erased_and_not_with_one():
     first, second, third = chain()
     erased = replace(second, payload=None, salt=None)
-    assert first_broken([first, erased, third]) is None
+    assert first_broken([replace(each, payload=None, salt=None) for each in (first, second, third)]) is None
+    assert first_broken([first, erased, third]) == 2
     assert CloudEvent.model_validate_json(erased.cloudevent()).erased
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from roundel_contracts.records import first_broken
+from roundel_contracts.verifying import first_broken
 from roundel_core.run.evolve import evolve
 from roundel_core.run.progress import CALLS
 from roundel_core.run.state import Run
@@ -39,6 +39,10 @@ class Invariants:
             assert self.outcomes[effect] == 1, "an effect has two outcomes"
             if type == "tool.failed" and data.error.code in ("cancelled", "rejected", "review_expired"):
                 assert effect not in self.executed_since, "a call that ran is recorded as one that did not"
+        if type == "run.forked":
+            self.outcomes.update(
+                each.data["effect"] for each in data.inherited if each.type in ("tool.completed", "tool.failed")
+            )
         if type in ("message.delivered", "message.refused", "message.withdrawn"):
             self.closings[data.id] += 1
             assert self.closings[data.id] == 1, "a message was settled twice"

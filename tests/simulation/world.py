@@ -60,23 +60,27 @@ class Attempt:
 
 
 class World:
-    def __init__(self, seed):
+    def __init__(self, seed, id=RUN):
+        self.id = id
         self.seed, self.chance, self.now = seed, random.Random(seed), datetime(2030, 1, 1, tzinfo=UTC)
         self.log, self.claims, self.inbox = [], {}, {}  # What Postgres holds.
         self.backup, self.epoch = None, 0
         self.run, self.network, self.attempts = None, [], []  # What a crash loses.
         self.stormy, self.called = False, {}
-        self.invariants = Invariants(RUN)
+        self.invariants = Invariants(id)
 
     def play(self):
         history = self.chance.choice([History()] * 5 + [None])
         start = random_start(self.chance).model_copy(update={"previous": None if history else "run_1"})
         self.submit(inputs.Start(start, "ada", history))
+        return self.go_on(STORMY_STEPS)
+
+    def go_on(self, stormy_steps):
         ordinary = {self.deliver: 30, self.work: 8, self.vote: 3, self.chase: 2, self.tick: 2}
         faults = {self.lose: 3, self.repeat: 4, self.crash: 1, self.kill_worker: 1, self.back_up: 0.5}
         faults |= {self.cancel: 0.15, self.restore: 0.2, self.steer: 0.7, self.pause: 0.2}
-        for step in range(STORMY_STEPS + CALM_STEPS):
-            self.stormy = step < STORMY_STEPS
+        for step in range(stormy_steps + CALM_STEPS):
+            self.stormy = step < stormy_steps
             moves = ordinary | faults if self.stormy else ordinary
             self.chance.choices(list(moves), list(moves.values()))[0]()
             self.invariants.after_each_step(self.run)
@@ -110,12 +114,13 @@ class World:
 
     def fold(self):
         if self.run is None:
-            self.run = Run(RUN)
+            self.run = Run(self.id)
             for record in self.log:
                 evolve(self.run, record.event())
         return self.run
 
     def submit(self, input, *, surely=False):
+        self.now += timedelta(microseconds=1)  # No two commits share a time.
         try:
             events = decide.advance(self.fold(), input, self.now, AROUND)
         except Refused:
@@ -125,7 +130,7 @@ class World:
             return
         for event in events:
             head = self.log[-1].head if self.log else Head()
-            self.log.append(Record.seal(event, "default", RUN, head, "", self.chance.randbytes(16)))
+            self.log.append(Record.seal(event, "default", self.id, head, "", self.chance.randbytes(16)))
             self.invariants.committed(self.log[-1])
             if isinstance(event.data, e.ReviewRequested):
                 self.inbox[event.data.id] = event.data.review()

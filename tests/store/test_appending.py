@@ -6,7 +6,8 @@ import asyncpg
 import pytest
 
 from roundel_contracts.problems import Unavailable
-from roundel_contracts.records import Head, first_broken
+from roundel_contracts.records import Head
+from roundel_contracts.verifying import first_broken
 from roundel_store.appending import Conflict, KeyTaken, LeaseLost, StreamKey
 from roundel_store.leases import Leases
 from roundel_store.projections import Projection

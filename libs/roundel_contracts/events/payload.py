@@ -48,7 +48,11 @@ def decode(type: str, version: int, payload: bytes) -> Payload:
     model = _model(type, version)
     if version == model.VERSION:
         return model.from_bytes(payload)
-    return model.model_validate(upcast(type, version, from_json(payload)))
+    return revive(type, version, from_json(payload))
+
+
+def revive(type: str, version: int, data: Json) -> Payload:
+    return _model(type, version).model_validate(upcast(type, version, data))
 
 
 def upcast(type: str, version: int, data: Json) -> Json:

@@ -7,7 +7,7 @@ from pydantic import Field
 from roundel_contracts.base import Failure, Instant, Json, seldom
 from roundel_contracts.breakpoints import Stops
 from roundel_contracts.budgets import Budget, Reservation
-from roundel_contracts.conversation import AssistantMessage, Stage, ToolSpec, TotalUsage, Usage
+from roundel_contracts.conversation import AssistantMessage, Spent, Stage, ToolSpec, TotalUsage, Usage
 from roundel_contracts.definitions import Definition, StepKind
 from roundel_contracts.events.payload import Payload
 from roundel_contracts.events.triggers import Cause
@@ -38,6 +38,7 @@ class RunStarted(Payload, type="run.started"):
     """The run before it in its thread, whose conversation it continues."""
     cause: Cause | None = seldom(None)
     """If an event trigger started it."""
+    forked_from: str | None = seldom(None)
 
 
 class RunPaused(Payload, type="run.paused"):
@@ -54,6 +55,7 @@ class RunRestored(Payload, type="run.restored"):
 
 class RunEnded(Payload):
     usage: TotalUsage
+    spent: tuple[Spent, ...] = seldom(())
 
 
 class RunSucceeded(RunEnded, type="run.succeeded"):
@@ -318,6 +320,8 @@ class ToolOutcome(ToolEvent):
     stages: tuple[Stage, ...] = ()
     note: str | None = seldom(None)
     """What the agent is told besides, such as that a person changed the arguments."""
+    adopted: str | None = seldom(None)
+    """In a fork: nothing ran, and this is the outcome of the call that had this `effect` before."""
 
 
 class ToolCompleted(ToolOutcome, type="tool.completed"):

@@ -99,8 +99,11 @@ def for_rewrites(run: Run, step: Step, mind: Mind, model: Model, now: Instant) -
     return _if_affordable(run, step, request, now)
 
 
-def prompt(step: Step) -> Prompt:
-    """All that the step's latest request gives its model. Nothing is added to a conversation while one is open."""
+def prompt(step: Step, after: int = 0) -> Prompt:
+    """All that the step's latest request gives its model, or all `after` so many messages of its conversation.
+
+    Nothing is added to a conversation while a request is open.
+    """
     mind = step.mind
     assert mind and mind.request and mind.settings
     request, messages = mind.request, mind.conversation.messages
@@ -128,7 +131,7 @@ def prompt(step: Step) -> Prompt:
         model=request.model,
         settings=mind.settings,
         system=system,
-        messages=tuple(messages),
+        messages=tuple(messages[after:] if after else messages),
         tools=tools,
         output_schema=mind.agent.output_schema,
     )

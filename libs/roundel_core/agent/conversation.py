@@ -3,7 +3,15 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from roundel_contracts.conversation import AssistantMessage, Message, ToolCall, ToolMessage, ToolSpec, UserMessage
+from roundel_contracts.conversation import (
+    AssistantMessage,
+    Message,
+    ThreadHistory,
+    ToolCall,
+    ToolMessage,
+    ToolSpec,
+    UserMessage,
+)
 from roundel_contracts.events import run as e
 from roundel_contracts.values import as_text
 from roundel_core.agent import wording
@@ -27,6 +35,13 @@ class History(NamedTuple):
 
     messages: tuple[Message, ...] = ()
     preamble: Preamble = Preamble()
+
+    @classmethod
+    def of(cls, kept: ThreadHistory | None) -> "History":
+        return cls(kept.messages, Preamble(kept.system, kept.tools)) if kept else cls()
+
+    def kept(self) -> ThreadHistory | None:
+        return ThreadHistory(messages=self.messages, **self.preamble._asdict()) if self.messages else None
 
 
 class Count(NamedTuple):
@@ -57,12 +72,16 @@ class Conversation:
 
     @classmethod
     def begin(cls, preamble: Preamble, history: History, task: UserMessage) -> "Conversation":
-        conversation = cls(preamble, task, inherited=len(history.messages))
-        conversation.fixed = weight(preamble.system) + sum(len(tool.to_bytes()) for tool in preamble.tools)
-        same = history.preamble == preamble
-        conversation._replace([message if same else _unbound(message) for message in history.messages])
+        conversation = cls(history.preamble, task, list(history.messages), inherited=len(history.messages))
+        conversation.go_on_under(preamble)
         conversation.add(task)
         return conversation
+
+    def go_on_under(self, preamble: Preamble) -> None:
+        same, self.preamble = preamble == self.preamble, preamble
+        self.fixed = weight(preamble.system) + sum(len(tool.to_bytes()) for tool in preamble.tools)
+        self._replace([message if same else _unbound(message) for message in self.messages])
+        self.counted = self.counted if same else Count()
 
     @property
     def tokens(self) -> int:

@@ -25,7 +25,7 @@ from roundel_contracts.tool_calls import (
     call_digest,
 )
 from roundel_core.agent import own_tools
-from roundel_core.run import budgets, endings, reviews
+from roundel_core.run import budgets, endings, precedents, reviews
 from roundel_core.run.circumstances import Circumstances
 from roundel_core.run.outcomes import cancelled, completed, failed, unknown_outcome
 from roundel_core.run.state import CANCELLED, Call, Next, Run, Step
@@ -48,12 +48,15 @@ def proceed(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
             continue
         writes = call.kind in ("write", "idempotent")
         if call.status == "ready":
+            bound = call.precedent is not None and precedents.binds(run, call)
+            if bound and call.precedent and call.precedent.sent:
+                return events or [precedents.follow(run, step, call, now)]
             if ending := _ending(run, step, call):
                 return [*events, ending]
             its_turn = not (write_ahead or (writes and ahead) or ahead >= READS_AT_ONCE)
             # Behind a question, learn whether this call needs a person too, so that they get all at once.
             if its_turn or (person_ahead and call.request_seq is None):
-                request = _request(run, call, check_only=not its_turn)
+                request = _request(run, call, check_only=bound or not its_turn)
                 if step.accounts and call.request_seq is None:  # Each is counted before the next is weighed.
                     refusal = None if events else budgets.refusal(run, step, {"steps": 1}, now)
                     return events or ([request] if refusal is None else refusal)
@@ -89,6 +92,8 @@ def answered(run: Run, step: Step, call: Call, answer: Answer, now: Instant) -> 
             return completed(call, answer.result, answer.excerpt, answer.stages)
         case Errored():
             return failed(call, answer.error, answer.stages)
+        case Allowed() if call.precedent and not call.approval and not step.interrupt:
+            return precedents.follow(run, step, call, now)
         case Allowed() if call.in_run and not call.check_only:
             return e.ToolAdmitted(
                 effect=call.effect, tool=call.tool, request_seq=call.request_seq, stages=answer.stages

@@ -79,6 +79,8 @@ def decide(run: Run, input: inputs.Input, now: Instant) -> list[Event]:
         case inputs.Start(start, by, history):
             first = [] if history is None else [_first_step(start, now)]
             return [] if run.progress.seq else [Event(start, actor=by), *first]
+        case inputs.Fork():
+            return [] if run.progress.seq else _forked(input, now)
         case inputs.Steer():
             return steering.receive(run, input)
         case inputs.Withdraw():
@@ -152,6 +154,12 @@ def _first_step(start: e.RunStarted, now: Instant) -> Event:
     return Event(e.StepStarted(kind=kind, name=root.name, input=start.input, deadline=deadline), root.name)
 
 
+def _forked(fork: inputs.Fork, now: Instant) -> list[Event]:
+    begun = any(each.type == e.StepStarted.TYPE for each in fork.forked.inherited)
+    events = [Event(data, actor=fork.by) for data in (fork.start, fork.forked, *fork.then)]
+    return events if begun else [*events, _first_step(fork.start, now)]
+
+
 def _tool_answered(run: Run, input: inputs.ToolAnswered, now: Instant) -> list[Event]:
     step, call = run.requests.get(input.request_seq, (None, None))
     if step and call:
@@ -181,15 +189,15 @@ def _decided(run: Run, verdict: Verdict) -> list[Event]:
 def _interrupt(run: Run, cause: Failure, by: str = RUNTIME) -> list[Event]:
     if run.steps:
         return [] if run.halting else [Event(e.StepInterrupted(cause=cause), run.root.path, by)]
-    usage = run.progress.usage
-    end = e.RunCancelled(reason=cause.message, usage=usage) if cause.code == CANCELLED else None
-    return [*steering.refusals(run, run.start.target), Event(end or e.RunFailed(error=cause, usage=usage), actor=by)]
+    totals = run.progress.totals
+    end = e.RunCancelled(reason=cause.message, **totals) if cause.code == CANCELLED else None
+    return [*steering.refusals(run, run.start.target), Event(end or e.RunFailed(error=cause, **totals), actor=by)]
 
 
 def _affected(run: Run, step: Step | None, data: Payload) -> list[Step]:
     """The steps that may have something to do after an event."""
     if step is None:
-        return list(run.open_steps()) if data.TYPE == "run.resumed" else []
+        return list(run.open_steps()) if data.TYPE in ("run.resumed", "run.forked") else []
     if data.TYPE == "step.interrupted":
         return list(step.open_steps())
     concerns_above = step.above and (step.ended or (step.depth and data.TYPE == "step.started"))

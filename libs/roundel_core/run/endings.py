@@ -27,13 +27,13 @@ def stop(step: Step, cause: Failure, now: Instant) -> Next:
 
 
 def end_run(run: Run) -> Payload:
-    root, usage = run.root, run.progress.usage
+    root, totals = run.root, run.progress.totals
     if root.error:
-        return e.RunFailed(error=root.error, output=root.output, usage=usage)
+        return e.RunFailed(error=root.error, output=root.output, **totals)
     if root.status == "cancelled":
         assert root.interrupt
-        return e.RunCancelled(reason=root.interrupt.message, usage=usage)
-    return e.RunSucceeded(output=root.output, usage=usage)
+        return e.RunCancelled(reason=root.interrupt.message, **totals)
+    return e.RunSucceeded(output=root.output, **totals)
 
 
 def _placed(error: Failure, step: Step) -> Failure:

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from roundel_contracts.base import Failure
 from roundel_contracts.events import run as e
+from roundel_contracts.events.forks import RunForked
 from roundel_contracts.events.outside import MemoryCompleted, MemoryFailed
 from roundel_contracts.reviews import Verdict
 from roundel_contracts.tool_calls import Answer
@@ -19,6 +20,14 @@ class Start:
     by: str
     history: History | None = History()  # noqa: RUF009 - immutable
     """None if the run must wait for its turn in its thread."""
+
+
+@dataclass(slots=True)
+class Fork:
+    start: e.RunStarted
+    forked: RunForked
+    by: str
+    then: tuple[e.RunRestored | e.MessageReceived, ...] = ()
 
 
 @dataclass(slots=True)
@@ -96,6 +105,7 @@ class Wake:
 
 Input: TypeAlias = (
     Start
+    | Fork
     | Begin
     | ModelAnswered
     | ToolAnswered

@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from roundel_contracts.base import Instant
-from roundel_contracts.conversation import TotalUsage
+from roundel_contracts.conversation import Spent, TotalUsage
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
+from roundel_contracts.events.forks import RunForked
 from roundel_contracts.views import RunStatus
+
+_TALLIED = ("calls", "input_tokens", "output_tokens", "cached_tokens", "cost_usd", "unpriced")
 
 
 @dataclass(slots=True)
@@ -26,6 +29,8 @@ class Progress:
     reviews: set[str] = field(default_factory=set)
     retries: dict[str, Instant] = field(default_factory=dict)
     deadlines: dict[str, Instant] = field(default_factory=dict)
+    tallies: dict[str, list[float]] = field(default_factory=dict)
+    """By day and model, in the order of `_TALLIED`."""
 
     @property
     def status(self) -> RunStatus:
@@ -43,6 +48,15 @@ class Progress:
         return TotalUsage(input_tokens=self.input_tokens, output_tokens=self.output_tokens, cost_usd=cost)
 
     @property
+    def totals(self) -> dict[str, Any]:
+        """What the run's last event says of its usage."""
+        spent = (
+            Spent(day=key[:10], model=key[10:], **{name: round(n, 10) for name, n in zip(_TALLIED, tally, strict=True)})
+            for key, tally in self.tallies.items()
+        )
+        return {"usage": self.usage, "spent": tuple(spent)}
+
+    @property
     def wake_at(self) -> Instant | None:
         """When the next timer is due."""
         if self.ended or not (self.retries or self.deadlines):
@@ -53,6 +67,21 @@ class Progress:
         self.seq = event.seq
         if handler := _HANDLERS.get(event.data.TYPE):
             handler(self, event, event.data)
+
+    def part(self, event: Event, forked: RunForked) -> None:
+        """A fork has used nothing and waits for nothing. Its timers have as long to go as its parent's had."""
+        self.requests, self.reviews, self.tallies, self.begun, self.paused = set(), set(), {}, True, False
+        self.input_tokens, self.output_tokens, self.cost_usd = 0, 0, 0.0
+        for timers in (self.retries, self.deadlines):
+            timers.update({step: due + (event.time - forked.time) for step, due in timers.items()})
+
+    def track_alone(self, event: Event) -> None:
+        """For a progress that is kept without its run, which would otherwise take in what a fork inherits."""
+        if isinstance(event.data, RunForked):
+            for each in event.data.inherited:
+                self.track_alone(each.event())
+            self.part(event, event.data)
+        self.track(event)
 
 
 def _requested(progress: Progress, event: Event, data: object) -> None:
@@ -77,6 +106,12 @@ def _model_answered(progress: Progress, event: Event, data: e.ModelOutcome) -> N
     progress.input_tokens += data.usage.input_tokens
     progress.output_tokens += data.usage.output_tokens
     progress.cost_usd += data.usage.cost_usd or 0.0
+    used, tally = data.usage, progress.tallies.setdefault(f"{event.time.date()}{data.model}", [0] * len(_TALLIED))
+    unpriced = used.cost_usd is None and used.input_tokens + used.output_tokens > 0
+    for nth, amount in enumerate(
+        (1, used.input_tokens, used.output_tokens, used.cached_tokens, used.cost_usd, unpriced)
+    ):
+        tally[nth] += amount or 0
 
 
 def _tool_answered(progress: Progress, event: Event, data: e.ToolOutcome | e.ToolHeld | e.ToolAdmitted) -> None:

@@ -73,10 +73,11 @@ def is_sound(review: Review, verdict: Verdict) -> bool:
 
 def approval(run: Run, step: Step, call: Call, answer: NeedsApproval, now: Instant) -> Payload:
     more = {key: value for key in ("defaults", "preview") if (value := getattr(answer, key))}
+    again = f" {call.precedent.run} has made this call already. Approve to repeat it." if call.precedent else ""
     return ask(
         run, step, now, answer.policy, {"tool": call.tool, "arguments": answer.arguments, **more},
         kind="tool_approval",
-        message=f"May {step.path} call {call.tool}?",
+        message=f"May {step.path} call {call.tool}?{again}",
         options=("approve", "reject", "modify", "abort"),
         value_schema=run.start.tools[call.tool].parameters,
         rules=answer.rules, effect=call.effect, request_seq=call.request_seq, stages=answer.stages,
@@ -86,8 +87,9 @@ def approval(run: Run, step: Step, call: Call, answer: NeedsApproval, now: Insta
 def doubt(run: Run, step: Step, call: Call, answer: OutcomeUnknown, now: Instant) -> Payload:
     approved = answer.policy or (call.approval.policy if call.approval else Policy())
     policy = approved.model_copy(update={"timeout_seconds": None, "on_timeout": "reject"})
+    key = call.precedent.key if call.precedent and call.precedent.step == step.path else call.key
     return ask(
-        run, step, now, policy, {"tool": call.tool, "arguments": call.arguments, "idempotency_key": call.key},
+        run, step, now, policy, {"tool": call.tool, "arguments": call.arguments, "idempotency_key": key},
         kind="unknown_outcome",
         message=f"Did this call of {call.tool} take effect? {answer.reason} Approve if it did; retry to run it.",
         options=("approve", "reject", "retry", "modify", "abort"),

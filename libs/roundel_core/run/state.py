@@ -10,6 +10,7 @@ from roundel_contracts.conversation import Effect, Stage, ToolMessage
 from roundel_contracts.definitions import Agent, Member, StepKind, StepOptions, Team
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
+from roundel_contracts.events.forks import Precedent
 from roundel_contracts.events.outside import MemoryRequested
 from roundel_contracts.gates import Gate
 from roundel_contracts.handoffs import Brief
@@ -62,6 +63,8 @@ class Call:
     """The sub-agent that it started."""
     outcome: e.ToolCompleted | e.ToolFailed | None = None
     reply: ToolMessage | None = None
+    precedent: Precedent | None = None
+    """In a fork: the same call, as the parent made it."""
 
 
 @dataclass(slots=True)
@@ -108,6 +111,8 @@ class Step:
     id: str
     """Its member's, by which references know it."""
     brief: Brief
+    run: str
+    """The one in which it began: in a fork, perhaps the parent. What its strategy records is named after that."""
     seats: Sequence[Seat] = ()
     fan: Member | None = None
     """With `for_each`, what runs for each item."""
@@ -208,6 +213,8 @@ class Run:
     output: Json = None
     error: Failure | None = None
     restored: bool = False
+    precedents: list[Precedent] = field(default_factory=list)
+    """In a fork: those that no open call has."""
     history: History = History()  # noqa: RUF009 - immutable
     """Set before its first step is folded, wherever its prompts are needed. Its view does not depend on it."""
     progress: Progress = field(default_factory=Progress)

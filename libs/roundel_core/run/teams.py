@@ -2,7 +2,7 @@
 
 from roundel_contracts.base import Instant
 from roundel_contracts.definitions import Workflow
-from roundel_contracts.events import Event
+from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
 from roundel_core.run import endings, members
 from roundel_core.run.state import Next, Run, Step
@@ -33,7 +33,9 @@ def board(run: Run, step: Step, now: Instant) -> Board:
     task = Task(step.input, step.given).told(step.brief.note) if step.brief.note else Task(step.input, step.given)
     facts = members.facts(run, step, own=False)
     redoing = any(child.redo or child.attempt > 1 for child in step.children.values())
-    return Board(run.id, step.path, now, step.team, step.seats, task, done, facts, run.start.tools, workflows, redoing)
+    return Board(
+        step.run, step.path, now, step.team, step.seats, task, done, facts, run.start.tools, workflows, redoing
+    )
 
 
 def _done(child: Step) -> Done:
@@ -43,9 +45,16 @@ def _done(child: Step) -> Done:
     return Done(child.index, child.input, members.result_of(child), own_input or child.edited, earlier)
 
 
+def _named(run: Run, record: Event) -> Payload:
+    """A strategy knows a handoff only by its step."""
+    if isinstance(record.data, e.HandoffEvent) and record.step in run.handoffs:
+        return record.data.model_copy(update={"id": run.handoffs[record.step].created.id})
+    return record.data
+
+
 def _make(run: Run, step: Step, move: Move, now: Instant) -> Next:
     if records := [event for id, events in move.records.items() if id not in step.recorded for event in events]:
-        return [Event(each.data, each.step or step.path, each.actor) for each in records]
+        return [Event(_named(run, each), each.step or step.path, each.actor) for each in records]
     if move.result is None:
         return [event for each in move.assignments for event in members.start(run, step, each, now)]
     if move.result.error:

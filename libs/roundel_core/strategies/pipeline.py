@@ -205,7 +205,7 @@ class _Line:
         id = self._id(f"rty {what} {attempt}", redone[-1])
         self._team.records[id] = [
             Event(e.RetryScheduled(attempt=attempt + 1, due=board.now, error=error, review=id, members=paths)),
-            *(Event(e.HandoffRetryRequested(id=derived_id("hof", board.run, path, 1)), path) for path in paths),
+            *(Event(e.HandoffRetryRequested(id=""), path) for path in paths),
         ]
         return replace(
             task.told(f"The reviewer's notes on the last try: {finding.notes}"), notes=finding.notes, retry=attempt

@@ -15,16 +15,19 @@ from roundel_contracts.values import shorten
 Telling = dict[str, Json]
 
 UNREADABLE = "This event cannot be read"
+ERASED = "Erased"
 
+_ADOPTED = "It did not run: the fork took this result over."
 _PAST = {"approve": "approved", "reject": "rejected", "modify": "modified", "abort": "aborted"}
 
 
 def frame(
-    seq: int, at: Instant | str, type: str, version: int, step: str | None, actor: str, payload: bytes
+    seq: int, at: Instant | str, type: str, version: int, step: str | None, actor: str, payload: bytes | None
 ) -> Telling:
     """With the keys of a `Frame`. An event that is damaged, or from a later Roundel, still has its place."""
     try:
-        told = _TELLINGS[type](upcast(type, version, from_json(payload, cache_strings="keys")))
+        data = payload and upcast(type, version, from_json(payload, cache_strings="keys"))
+        told = _TELLINGS[type](data) if payload else {"summary": ERASED}
     except (ValueError, LookupError, TypeError, UnknownEvent):
         told = {"summary": UNREADABLE}
     return {
@@ -105,6 +108,7 @@ def _review_decided(data: Json) -> Telling:
 
 _TELLINGS: dict[str, Callable[[Json], Telling]] = {
     "run.started": lambda d: {"summary": f"Run of {d['target']} started", "input": d["input"]},
+    "run.forked": lambda d: {"summary": f"Forked from {d['parent']} at event {d['at']}"},
     "run.restored": lambda d: {"summary": "The database was restored; writes will ask first"},
     "run.paused": lambda d: {"summary": "Run paused"},
     "run.resumed": lambda d: {"summary": "Run resumed"},
@@ -141,7 +145,7 @@ _TELLINGS: dict[str, Callable[[Json], Telling]] = {
     "tool.admitted": lambda d: {"summary": f"{d['tool']} may run"},
     "tool.completed": lambda d: {
         "summary": f"{d['tool']} returned",
-        "why": d.get("note") or _granted(d["stages"]),
+        "why": _ADOPTED if "adopted" in d else d.get("note") or _granted(d["stages"]),
         "output": d.get("excerpt") or d["result"],
     },
     "tool.failed": lambda d: {"summary": f"{d['tool']} failed ({d['error']['code']})", "why": d["error"]["message"]},

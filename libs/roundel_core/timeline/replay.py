@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
+from roundel_contracts.conversation import TotalUsage
 from roundel_contracts.records import Record
-from roundel_contracts.views import HandoffView, RunView, StepView, SubagentStatus, SubagentView, Transition
+from roundel_contracts.views import HandoffView, RunSummary, RunView, StepView, SubagentStatus, SubagentView, Transition
 from roundel_core.agent.answers import confidence_of
 from roundel_core.agent.conversation import History
 from roundel_core.run.evolve import evolve
@@ -56,6 +57,7 @@ def view(run: Run) -> RunView:
         usage=run.progress.usage,
         created_at=run.created_at,
         ended_at=run.ended_at,
+        forked_from=run.start.forked_from,
         steps=tuple(_step(run, step) for step in run.steps.values()),
         handoffs=tuple(handoff_view(run, each) for each in run.handoffs.values()),
         reviews=tuple(review for id, review in run.reviews.items() if id not in run.never_asked),
@@ -65,13 +67,31 @@ def view(run: Run) -> RunView:
     )
 
 
+def erased_summary(first: Record, last: Record, target: str, usage: TotalUsage) -> RunSummary:
+    return RunSummary(
+        id=first.stream,
+        target=target,
+        metadata={},
+        started_by=first.actor,
+        status=ENDINGS[last.type],
+        input=None,
+        output=None,
+        error=None,
+        seq=last.seq,
+        usage=usage,
+        created_at=first.time,
+        ended_at=last.time,
+        erased=True,
+    )
+
+
 def _subagents(run: Run) -> Iterator[SubagentView]:
     for step in run.steps.values():
         if step.depth:
             timed_out = step.error is not None and step.error.code == "timeout"
             status = "timeout" if timed_out else _SUBAGENT_STATUS.get(step.status, "running")
             yield SubagentView(agent=step.name, parent=step.above, step=step.path, status=status)
-        for call in step.calls:
+        for call in () if step.ended else step.calls:
             if call.in_run and call.tool == "task" and not call.child and call.status != "done":
                 agent = call.arguments.get("agent") if isinstance(call.arguments, dict) else None
                 yield SubagentView(agent=str(agent), parent=step.path, step=None, status="pending")

@@ -38,7 +38,21 @@ CREATE TABLE roundel.parcels (
 CREATE TABLE roundel.stream_keys (
     key    bytea PRIMARY KEY,
     digest text NOT NULL,
-    stream text NOT NULL
+    stream text COLLATE "C" NOT NULL
+);
+CREATE INDEX stream_keys_by_stream ON roundel.stream_keys (stream);
+
+-- Streams that were written elsewhere. Their events are history, and set nothing off.
+CREATE TABLE roundel.imports (
+    stream text COLLATE "C" PRIMARY KEY
+);
+
+-- What each service has yet to do for an erasure.
+CREATE TABLE roundel.erasure_duties (
+    service   text COLLATE "C" NOT NULL,
+    run       text COLLATE "C" NOT NULL,
+    workspace text COLLATE "C" NOT NULL,
+    PRIMARY KEY (service, run)
 );
 
 -- Streams that follow one another, as the runs of a thread do. Each place is taken by the append that began one.
@@ -196,6 +210,26 @@ BEGIN
     FROM (SELECT *, requests[e.request] AS r FROM unnest(events) e OFFSET 0) e
     WHERE outcomes[e.request] >= first;
     RETURN outcomes;
+END $$;
+
+-- Take in a whole stream, each event with its own time and trace. Its first position, or -1 if it exists.
+CREATE FUNCTION roundel.import(name text, workspace text, events roundel.new_event[], times timestamptz[], traces bytea[])
+RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    first bigint;
+BEGIN
+    PERFORM roundel.lock_log();
+    IF EXISTS (SELECT FROM roundel.events e WHERE e.stream = name) THEN
+        RETURN -1;
+    END IF;
+    first := roundel.head() + 1;
+    INSERT INTO roundel.imports VALUES (name);
+    INSERT INTO roundel.events
+    SELECT first + e.nth, e.time, e.nth + 1, e.size, e.version, workspace, name, e.type, e.step, e.actor, e.trace,
+           e.salt, e.digest, e.hash, e.payload
+    FROM ROWS FROM (unnest(events), unnest(times), unnest(traces))
+         e (request, nth, size, version, type, step, actor, salt, digest, hash, payload, time, trace);
+    RETURN first;
 END $$;
 
 -- An event as it is read, in the order of a `Record`'s fields, and its size.

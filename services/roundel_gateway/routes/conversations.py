@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic_core import to_json
 
 from roundel_contracts.base import Json
-from roundel_contracts.events.run import ModelRequested, RunStarted
+from roundel_contracts.events.run import ModelRequested
 from roundel_contracts.ids import thread_key
 from roundel_contracts.models import ModelView
 from roundel_contracts.problems import Refused, not_found
@@ -41,9 +41,7 @@ async def get_prompt(
     found = await log.read_each([(id, seq)]) if 0 < seq <= LAST_SEQ else []
     if not found or found[0].type != ModelRequested.TYPE:
         raise Refused(404, "prompt_not_found", "That event is not a model.requested. The timeline shows which are.")
-    start = (await log.read_each([(id, 1)]))[0].event().data
-    assert isinstance(start, RunStarted)
-    run = await replaying.replay(visit, id, seq, await visit.gateway.histories.after(start.previous))
+    run = await replaying.replay(visit, id, seq, await replaying.history_of(visit, id))
     given = prompt(run.steps[found[0].step])
     if neutral:
         return reply(given)
@@ -66,7 +64,11 @@ async def get_thread_messages(visit: Viewer, id: str, limit: Limit = 100, after:
     items: list[ThreadMessage] = []
     size = 0
     for nth, stream, _ in runs:
-        for index, message in enumerate(said(await replaying.replay(visit, stream))):
+        try:
+            messages = said(await replaying.replay(visit, stream))
+        except replaying.Erased:
+            continue
+        for index, message in enumerate(messages):
             if len(items) == limit or size > _PAGE_CHARS:
                 return reply(Page[ThreadMessage](items=tuple(items), next=str(nth * _A_RUN + index)))
             if nth > start or index >= given:

@@ -60,6 +60,9 @@ async def get_events(
     log, scope = visit.runtime.log, None if workspace else visit.workspace
     head = await log.head()
     after = (head if tail else after) if last_event_id is None else last_event_id
+    if after and not log.epoch <= after <= head and (known := await log.last_known(after)) != after:
+        detail = f"This log has never had the position {after}. If Postgres was restored, all after {known} was lost."
+        raise Refused(409, "cursor_from_another_epoch", f"{detail} Settle that, and go on with after={known}.")
     if _wants_a_stream(request):
         return EventStream(visit, log_feed(visit, scope, after, types_of(type)))
     records, more = await log.read_log(after, head, limit=limit, types=types_of(type), workspace=scope)

@@ -2,17 +2,20 @@
 
 import asyncio
 import os
+from collections.abc import Callable
+from functools import partial
 from time import monotonic
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from pydantic_core import to_json
 
-from roundel_bus.asking import NobodyListens
+from roundel_bus.asking import REPLY_SECONDS, NobodyListens
 from roundel_contracts import ids
 from roundel_contracts.base import NAME_PATTERN
+from roundel_contracts.history import ForkRun, NewFork
 from roundel_contracts.problems import Flaw, Unavailable, invalid
-from roundel_contracts.requests import ListRuns, Started, StartRun
+from roundel_contracts.requests import ListRuns, RunCommand, Started, StartRun
 from roundel_contracts.views import THREAD_PATTERN, Frame, NewRun, Page, RunStatus, RunSummary, RunView
 from roundel_core.timeline.frames import frame
 from roundel_core.timeline.replay import view
@@ -37,6 +40,8 @@ from roundel_store.log import LAST_SEQ
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
 
+_FORK_SECONDS = 60
+
 
 @router.post("", status_code=201, response_model=RunView)
 async def start_run(visit: Member, new: NewRun, idempotency_key: IdempotencyKey = None) -> Response:
@@ -44,25 +49,35 @@ async def start_run(visit: Member, new: NewRun, idempotency_key: IdempotencyKey 
     return await created(visit, new, idempotency_key)
 
 
+@router.post("/{id}/fork", status_code=201, response_model=RunView)
+async def fork_run(visit: Member, id: str, fork: NewFork, idempotency_key: IdempotencyKey = None) -> Response:
+    """Start a run from this one's state at an event. It repeats no write of this one's unasked."""
+    command = partial(ForkRun, caller=visit.caller, parent=named("run", id), fork=fork, idempotency_key=idempotency_key)
+    return await _begun(visit, command, None, _FORK_SECONDS)
+
+
 async def created(visit: Visit, new: NewRun, key: str | None) -> Response:
-    started = await _start(visit, new, key)
-    response = reply(started.view or view(await replaying.replay(visit, started.run)), 201)
-    response.headers["Location"] = f"/v1/runs/{started.run}"
-    return response
+    return await _begun(visit, partial(StartRun, caller=visit.caller, new=new, idempotency_key=key), new.thread)
 
 
-async def _start(visit: Visit, new: NewRun, key: str | None) -> Started:
+async def _begun(
+    visit: Visit, command: Callable[..., RunCommand[Started]], thread: str | None, seconds: float = REPLY_SECONDS
+) -> Response:
     """If a shard certainly did not take the run, it is offered to another, under another id; a thread has but one."""
     give_up = monotonic() + parts.PATIENCE_SECONDS
-    shard = ids.thread_key(visit.workspace, new.thread)[:1] if new.thread else b""
+    shard = ids.thread_key(visit.workspace, thread)[:1] if thread else b""
     while True:
-        command = StartRun(run=ids.run_id(shard + os.urandom(11)), caller=visit.caller, new=new, idempotency_key=key)
         try:
-            return await visit.runtime.asker.ask(command, patience=0.01)
+            offer = command(run=ids.run_id(shard + os.urandom(11)))
+            started = await visit.runtime.asker.ask(offer, patience=0.01, timeout=seconds)
+            break
         except Unavailable as error:
             if monotonic() > give_up or not (isinstance(error, NobodyListens) or error.code == "draining"):
                 raise
-            await asyncio.sleep(0.05 if new.thread else 0)
+            await asyncio.sleep(0.05 if thread else 0)
+    response = reply(started.view or view(await replaying.replay(visit, started.run)), 201)
+    response.headers["Location"] = f"/v1/runs/{started.run}"
+    return response
 
 
 @router.get("", response_model=Page[RunSummary])
@@ -87,10 +102,13 @@ async def get_run(
     wait: Annotated[float, Query(ge=0, le=3600, description="Seconds to wait until it ends or needs a person.")] = 0,
 ) -> Response:
     """A run, replayed from its events."""
+    named("run", id)
+    try:
+        run = await (replaying.at_rest(visit, id, wait) if at is None else replaying.replay(visit, id, at))
+    except replaying.Erased:
+        return reply(await replaying.erased(visit, id))
     if at is None:
-        run = await replaying.at_rest(visit, named("run", id), wait)
         return reply(view(run).model_copy(update={"waiting_for": await awaited_pools(visit.runtime, run)}))
-    run = await replaying.replay(visit, named("run", id), at)
     if run.progress.seq < at:
         raise invalid(
             "invalid_request", [Flaw.at(("at",), f"The run has {run.progress.seq} events. Ask for one of those.")]

@@ -41,8 +41,9 @@ async def list_handoffs(
         records, more = await log.read_log(
             after, await log.head(), limit=limit, types=[HandoffCreated.TYPE], workspace=visit.workspace
         )
-        runs = {id: await replaying.at_rest(visit, id, 0) for id in {record.stream for record in records}}
-        found = [(runs[record.stream], runs[record.stream].handoffs.get(record.step)) for record in records]
+        kept = [record for record in records if record.payload is not None]
+        runs = {id: await replaying.at_rest(visit, id, 0) for id in {record.stream for record in kept}}
+        found = [(runs[record.stream], runs[record.stream].handoffs.get(record.step)) for record in kept]
         page, next = (
             [handoff_view(whole, each) for whole, each in found if each],
             records[-1].position if more else None,

@@ -10,7 +10,7 @@ CREATE TABLE roundel.definitions (
     PRIMARY KEY (workspace, name, seq)
 );
 
--- Where each run stands. It holds no input or output, so erasing a run leaves nothing here.
+-- Where each run stands. It holds no input or output.
 CREATE TABLE roundel.runs (
     id        text COLLATE "C" PRIMARY KEY,
     workspace text COLLATE "C" NOT NULL,
@@ -20,10 +20,30 @@ CREATE TABLE roundel.runs (
     status    text COLLATE "C" NOT NULL,
     wake_at   timestamptz,
     progress  bytea NOT NULL,
-    thread    text COLLATE "C"
+    thread    text COLLATE "C",
+    parent    text COLLATE "C",  -- The run that it was forked from, or whose event triggered it.
+    kept_from timestamptz        -- When it ended. Null before that, and once it is to be erased.
 );
 CREATE INDEX runs_newest ON roundel.runs (workspace, position);
 CREATE INDEX runs_by_status ON roundel.runs (status, workspace, position);
 CREATE INDEX runs_by_target ON roundel.runs (workspace, target, position);
 CREATE INDEX runs_by_thread ON roundel.runs (workspace, thread, position) WHERE thread IS NOT NULL;
 CREATE INDEX runs_with_timers ON roundel.runs (wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX runs_by_parent ON roundel.runs (parent) WHERE parent IS NOT NULL;
+CREATE INDEX runs_by_age ON roundel.runs (kept_from) WHERE kept_from IS NOT NULL;
+
+-- What each run has used of each model on each day. It outlasts the run's erasure.
+CREATE TABLE roundel.usage (
+    cost_usd      float8 NOT NULL,
+    input_tokens  bigint NOT NULL,
+    output_tokens bigint NOT NULL,
+    cached_tokens bigint NOT NULL,
+    calls         integer NOT NULL,
+    unpriced      integer NOT NULL,
+    day           date NOT NULL,
+    run           text COLLATE "C" NOT NULL,
+    model         text COLLATE "C" NOT NULL,
+    workspace     text COLLATE "C" NOT NULL,
+    PRIMARY KEY (run, model, day)
+);
+CREATE INDEX usage_by_day ON roundel.usage (workspace, day);

@@ -3,6 +3,7 @@
 from hashlib import sha256
 
 from roundel_contracts.events.triggers import Cause
+from roundel_contracts.history import ForkRun
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.requests import (
     ApplyVerdict,
@@ -21,6 +22,7 @@ from roundel_contracts.views import MessageView
 from roundel_core.run import inputs
 from roundel_core.timeline.replay import view
 from roundel_orchestrator.definitions.pinning import Pinner
+from roundel_orchestrator.runs.forks import Forks
 from roundel_orchestrator.runs.owner import Owner
 from roundel_orchestrator.runs.threads import Threads
 from roundel_service import tracing
@@ -29,14 +31,15 @@ from roundel_store.appending import Conflict, KeyTaken, Place, StreamKey
 
 
 class Commands:
-    def __init__(self, runtime: Runtime, owner: Owner, pinner: Pinner, threads: Threads) -> None:
+    def __init__(self, runtime: Runtime, owner: Owner, pinner: Pinner, threads: Threads, forks: Forks) -> None:
         self._runtime = runtime
         self._owner = owner
         self._pinner = pinner
         self._threads = threads
+        self._forks = forks
         self._starting = 0
 
-    async def start(self, command: StartRun) -> Started:
+    async def start(self, command: StartRun | ForkRun) -> Started:
         tracing.enter(command.caller.traceparent, command.run)
         key = _key(command)
         try:
@@ -62,7 +65,7 @@ class Commands:
         await self._start(command, None, cause, place)
 
     async def _start(
-        self, command: StartRun, key: StreamKey | None, cause: Cause | None = None, place: Place | None = None
+        self, command: StartRun | ForkRun, key: StreamKey | None, cause: Cause | None = None, place: Place | None = None
     ) -> Started:
         caller, limit = command.caller, self._runtime.settings.max_active_runs
         if self._runtime.draining.is_set():
@@ -72,12 +75,16 @@ class Commands:
             raise Refused(429, "overloaded", detail)
         self._starting += 1
         try:
-            start = await self._pinner.start_of(command.caller.workspace, command.new)
-            if caller.via or cause:
-                start = start.model_copy(update={"via": caller.via, "cause": cause})
-            input = inputs.Start(start, caller.principal)
-            if start.thread:
-                return await self._threads.start(command, input, key)
+            input: inputs.Start | inputs.Fork
+            if isinstance(command, ForkRun):
+                input = await self._forks.beginning(command)
+            else:
+                start = await self._pinner.start_of(command.caller.workspace, command.new)
+                if caller.via or cause:
+                    start = start.model_copy(update={"via": caller.via, "cause": cause})
+                input = inputs.Start(start, caller.principal)
+                if start.thread:
+                    return await self._threads.start(command, input, key)
         finally:
             self._starting -= 1
         return Started(run=command.run, view=await self._owner.start(command.run, input, caller, key, view, place))
@@ -114,8 +121,9 @@ class Commands:
         return Done(changed=await self._owner.submit(command.run, inputs.Decided(command.verdict), epoch=command.epoch))
 
 
-def _key(command: StartRun) -> StreamKey | None:
+def _key(command: StartRun | ForkRun) -> StreamKey | None:
     if command.idempotency_key is None:
         return None
     scoped = f"{command.caller.workspace} {command.idempotency_key}"
-    return StreamKey(sha256(scoped.encode()).digest(), digest(command.new.model_dump(exclude_defaults=True)))
+    body = command.model_dump(include={"new", "parent", "fork"}, exclude_defaults=True)
+    return StreamKey(sha256(scoped.encode()).digest(), digest(body))

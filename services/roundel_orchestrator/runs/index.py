@@ -5,13 +5,18 @@ from contextlib import suppress
 
 from pydantic import TypeAdapter
 
-from roundel_contracts.events.run import RunFailed, RunStarted, RunSucceeded
+from roundel_contracts.conversation import Spent
+from roundel_contracts.events.erasures import ErasureRequested
+from roundel_contracts.events.run import RunEnded, RunFailed, RunStarted, RunSucceeded
 from roundel_contracts.ids import shard_of
 from roundel_contracts.records import Record
 from roundel_contracts.requests import ListRuns
 from roundel_contracts.views import Page, RunSummary
 from roundel_core.run.progress import CALLS, ENDINGS, Progress
+from roundel_core.timeline.replay import erased_summary
+from roundel_orchestrator.runs.usage import put_usage
 from roundel_orchestrator.sql import SQL
+from roundel_store import erasing
 from roundel_store.database import Connection
 from roundel_store.log import LAST_POSITION, Log, Skim
 from roundel_store.projections import Projection
@@ -37,16 +42,18 @@ class Index:
         await self.projection.catch_up()
         arguments = (query.workspace, query.after or LAST_POSITION, query.status, query.target, query.thread)
         rows = await self._log.database.rows(SQL["list_runs"], *arguments, query.limit + 1)
-        runs = [(row["id"], _PROGRESS.validate_json(row["progress"])) for row in rows[: query.limit]]
-        firsts = await self._log.read_each([(id, 1) for id, _ in runs])
-        lasts = await self._log.read_each([(id, progress.seq) for id, progress in runs])
-        items = tuple(_summary(run[1], first, last) for run, first, last in zip(runs, firsts, lasts, strict=False))
+        runs = [(row["id"], _PROGRESS.validate_json(row["progress"]), row["target"]) for row in rows[: query.limit]]
+        firsts = await self._log.read_each([(id, 1) for id, *_ in runs])
+        lasts = await self._log.read_each([(id, progress.seq) for id, progress, _ in runs])
+        items = tuple(_summary(*run[1:], first, last) for run, first, last in zip(runs, firsts, lasts, strict=False))
         return Page[RunSummary](
             items=items, next=str(rows[len(items) - 1]["position"]) if len(rows) > len(items) else None
         )
 
 
-def _summary(progress: Progress, first: Record, last: Record) -> RunSummary:
+def _summary(progress: Progress, target: str, first: Record, last: Record) -> RunSummary:
+    if first.payload is None or last.payload is None:
+        return erased_summary(first, last, target, progress.usage)
     start, end = first.event().data, last.event().data if progress.ended else None
     assert isinstance(start, RunStarted)
     return RunSummary(
@@ -63,6 +70,7 @@ def _summary(progress: Progress, first: Record, last: Record) -> RunSummary:
         usage=progress.usage,
         created_at=first.time,
         ended_at=last.time if progress.ended else None,
+        forked_from=start.forked_from,
     )
 
 
@@ -73,18 +81,52 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
             streams.setdefault(record.stream, []).append(record)
     continuing = [id for id, new in streams.items() if new[0].seq > 1 and new[-1].type not in ENDINGS]
     known = {row["id"]: row["progress"] for row in await connection.fetch(SQL["progress_of"], continuing)}
-    rows = []
+    rows, usage = [], []
     for id, new in streams.items():
         progress, first = _PROGRESS.validate_json(known[id]) if id in known else Progress(), new[0]
-        target, thread = "", None
-        # An event that cannot be read is its owner's to deal with, and must not hold up the index of all others.
-        with suppress(ValueError):
-            if first.seq == 1 and isinstance(start := first.event().data, RunStarted):
-                target, thread = start.target, start.thread
-        for record in new[-1:] if new[-1].type in ENDINGS else new:  # An ending says all that is kept.
-            with suppress(ValueError):
-                progress.track(record.event())
+        target, thread, parent = _beginning(first)
+        usage += [(first.workspace, id, each) for each in _follow(progress, new)]
         state = (progress.status, progress.wake_at, _PROGRESS.dump_json(progress, exclude_defaults=True))
-        rows.append((id, first.workspace, first.position, shard_of(id), target, *state, thread))
+        ended_at = new[-1].time if progress.ended else None
+        rows.append((id, first.workspace, first.position, shard_of(id), target, *state, thread, parent, ended_at))
     if rows:
         await connection.execute(SQL["put_runs"], *zip(*rows, strict=True))
+    await put_usage(connection, usage)
+    for record in records:
+        if record.type == ErasureRequested.TYPE:
+            await _note_erasure(connection, record.workspace, ErasureRequested.from_bytes(record.payload or b""))
+
+
+def _beginning(first: Record) -> tuple[str, str | None, str | None]:
+    """A run's target, its thread, and the run that it came from."""
+    with suppress(ValueError):
+        if first.seq == 1 and isinstance(start := first.event().data, RunStarted):
+            trigger = start.input.get("stream") if start.cause and isinstance(start.input, dict) else None
+            return start.target, start.thread, start.forked_from or (trigger if isinstance(trigger, str) else None)
+    return "", None, None
+
+
+def _follow(progress: Progress, new: list[Record]) -> tuple[Spent, ...]:
+    """Gives what the run has spent. An event that cannot be read is its owner's to deal with, and holds up no other."""
+    if status := ENDINGS.get(new[-1].type):  # An ending says all that is kept.
+        progress.ended, progress.seq = status, new[-1].seq
+        with suppress(ValueError):
+            progress.track(last := new[-1].event())
+            return last.data.spent if isinstance(last.data, RunEnded) else ()
+        return ()
+    for record in new:
+        with suppress(ValueError):
+            progress.track_alone(record.event())
+    spent: tuple[Spent, ...] = progress.totals["spent"]
+    return spent
+
+
+async def _note_erasure(connection: Connection, workspace: str, erasure: ErasureRequested) -> None:
+    """It has the figures that a rebuild can no longer get from the run."""
+    for row in await connection.fetch(SQL["progress_of"], [erasure.run]):
+        progress, used = _PROGRESS.validate_json(row["progress"]), erasure.usage
+        progress.input_tokens, progress.output_tokens, progress.cost_usd = dict(used).values()
+        kept = _PROGRESS.dump_json(progress, exclude_defaults=True)
+        await connection.execute(SQL["mark_erased"], erasure.run, erasure.target, kept)
+    await put_usage(connection, [(workspace, erasure.run, each) for each in erasure.spent])
+    await erasing.assign(connection, ["orchestrator"], workspace, erasure.run)

@@ -47,6 +47,10 @@ class Effects(Protocol):
     def resume(self, live: Live, run: Run) -> None: ...
 
 
+class _Erased(Exception):
+    """The run has ended, and nothing more can come of any input."""
+
+
 class Owner:
     def __init__(self, runtime: Runtime, shards: Shards, equipment: Equipment) -> None:
         self._runtime = runtime
@@ -61,7 +65,7 @@ class Owner:
     async def start(
         self,
         id: str,
-        start: inputs.Start,
+        start: inputs.Start | inputs.Fork,
         caller: Caller,
         key: StreamKey | None,
         look: Callable[[Run], T],
@@ -109,6 +113,8 @@ class Owner:
                     return changed
                 except (Refused, KeyTaken):
                     raise
+                except _Erased:
+                    return False
                 except Conflict:
                     live.run = None
                     raise Unavailable("The run moved on meanwhile. Try again.", "shard_moving") from None
@@ -166,7 +172,9 @@ class Owner:
             live.workspace, live.trace, live.head = last.workspace, last.traceparent, last.head
             tracing.enter(live.trace, live.id)
             for record in records:
-                if record.type == "step.started" and not run.steps:
+                if record.payload is None:
+                    raise _Erased
+                if record.type == "step.started" and not run.start.forked_from and not run.steps:
                     run.history = await self.histories.after(run.start.previous)
                 evolve(run, record.event())
         if last is None:
@@ -242,5 +250,5 @@ class Owner:
                 replay.take(records)
         live.run = None
         if not replay.run.ended:
-            failed = RunFailed(error=cause, usage=replay.run.progress.usage)
+            failed = RunFailed(error=cause, **replay.run.progress.totals)
             self._runtime.publisher.publish(await self._commit(live, [Event(failed, actor=RUNTIME, time=now())]))

@@ -52,6 +52,8 @@ class Causes:
         if known := self._beginnings.get(run):
             return known
         (first,) = await self._log.read_each([(run, 1)])
+        if first.payload is None:
+            return first.actor, None
         start = first.event().data
         assert isinstance(start, RunStarted)
         if len(self._beginnings) >= _MAX_REMEMBERED:

@@ -28,6 +28,7 @@ from roundel_orchestrator.triggers.firing import OUR_OWN_TROUBLE
 from roundel_orchestrator.triggers.stored import SQL, Trigger, shard_of_trigger
 from roundel_service import tracing
 from roundel_service.runtime import Runtime, now
+from roundel_store import importing
 from roundel_store.appending import Conflict, LeaseLost, Place, PlaceTaken
 from roundel_store.database import Row
 from roundel_store.leases import Lease
@@ -98,8 +99,10 @@ class Listening:
         records, more = await self._log.read_log(
             reached, row["until"], limit=_PAGE_EVENTS, types=[turn.trigger.node.event], workspace=stream.workspace
         )
+        history = await importing.imported(self._runtime.database, {record.stream for record in records})
         for record in records:
-            if starts_runs(record.type) and not await self._settle(turn, record):
+            news = record.payload is not None and record.stream not in history
+            if news and starts_runs(record.type) and not await self._settle(turn, record):
                 break
             reached = record.position
         else:

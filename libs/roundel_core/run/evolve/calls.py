@@ -16,9 +16,21 @@ def new_call(run: Run, step: Step, tool: str, id: str, arguments: Json) -> Call:
     step.effects += 1
     spec = (step.mind.tools if step.mind else run.start.tools).get(tool)
     effect = derived_id("eff", run.id, step.path, step.effects)
-    key = effect if step.mind else derived_id("eff", run.id, step.path, 1)
+    key = step.calls[0].key if step.calls and not step.mind else effect
     kind, in_run = (spec.effect, spec.in_run) if spec else (None, False)
-    return Call(effect, key, tool, id, arguments, kind, in_run, doubtful=run.restored)
+    call = Call(effect, key, tool, id, arguments, kind, in_run, doubtful=run.restored)
+    if run.precedents:
+        find_precedent(run, step, call)
+    return call
+
+
+def find_precedent(run: Run, step: Step, call: Call) -> None:
+    """One of another step is left for that step as well. A result that the fork was given is for its step alone."""
+    same = [it for it in run.precedents if it.tool == call.tool and call.arguments in it.arguments]
+    if call.precedent is None and (own := next((it for it in same if it.step == step.path), None)):
+        run.precedents.remove(own)
+        call.precedent = own
+    call.precedent = call.precedent or next((it for it in same if it.outcome != "given"), None)
 
 
 def _call(step: Step, effect: str) -> Call:
@@ -62,6 +74,8 @@ def _tool_ended(run: Run, event: Event, data: e.ToolCompleted | e.ToolFailed) ->
     call = _call(step, data.effect)
     run.requests.pop(data.request_seq or 0, None)
     call.status, call.outcome = "done", data
+    if (before := call.precedent) and before.step == step.path and not (data.adopted and before.outcome != "failed"):
+        run.precedents.append(before.model_copy(update={"sent": False}))  # It stands in the way of the next such call.
     if step.mind:
         call.reply = wording.reply(call.id, data)
         if all(each.reply for each in step.calls):

@@ -3,7 +3,7 @@
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.reviews import Review, with_verdict
-from roundel_core.run.evolve import agents, spending
+from roundel_core.run.evolve import agents, calls, spending
 from roundel_core.run.evolve.handlers import on
 from roundel_core.run.progress import AFTER_THE_WORK
 from roundel_core.run.state import Run, Step
@@ -29,6 +29,8 @@ def _opened(run: Run, event: Event, data: e.ReviewOpened) -> None:
     for call in step.calls:
         if call.effect == data.effect:
             call.status, call.review = "asking", data.id
+            if data.kind == "unknown_outcome" and call.precedent:
+                call.key = data.context["idempotency_key"]
             if data.kind == "unknown_outcome" and data.request_seq:
                 run.doubts[data.request_seq] = step, call
 
@@ -70,3 +72,4 @@ def _clear(run: Run, step: Step, review: Review) -> None:
             step.mind = agents.new_mind(run, step, step.mind.agent, run.steps[step.above].mind if step.depth else None)
         for call in step.calls:
             call.arguments = review.value
+            calls.find_precedent(run, step, call)

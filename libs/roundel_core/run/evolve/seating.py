@@ -22,13 +22,9 @@ def new_step(run: Run, event: Event, data: e.StepStarted) -> Step:
     team = definition if isinstance(definition, Team) else member if data.kind == "team" and not fans else None
     step = Step(
         event.step, key, above, data.kind, data.name, data.member, options_of(member, definition),
-        member, team, data.input, data.given, event.time, seat.id if seat else key, brief,
+        member, team, data.input, data.given, event.time, seat.id if seat else key, brief, run.id,
     )  # fmt: skip
-    step.fan = member.model_copy(update=_OF_THE_WHOLE_FAN) if member and fans else None
-    step.seats = _seats(run, step, team) if team else ()
-    step.breakpoints = _breakpoints(run, step, parent, definition, inherits=not data.effect)
-    if step.options.gates or (parent and parent.member_gates):
-        _hang_gates(step, parent)
+    _furnish(run, step, parent, definition, inherits=not data.effect)
     if parent:
         parent.children[key] = step
         join(parent, step)
@@ -41,6 +37,39 @@ def new_step(run: Run, event: Event, data: e.StepStarted) -> Step:
         step.mind = agents.new_mind(run, step, definition, parent.mind if parent else None)
     recalling.begin(step)
     return step
+
+
+def reseat(run: Run, step: Step) -> None:
+    """Bring a step under the definitions of a fork. One whose member is gone stays as it was."""
+    parent = run.team_of(step)
+    if parent and step.index is not None:
+        seat = next((each for each in parent.seats if each.id == step.id), None)
+        if seat is None or (seat.member.called or seat.member.name) != step.name:
+            return
+        if (seat.member.for_each is None) != (step.fan is None):
+            return
+        step.index, step.member = seat.index, seat.member
+    elif parent and parent.fan and (parent.fan.called or parent.fan.name) == step.name:
+        step.member = parent.fan
+    member = step.member
+    definition = None if step.fan else run.definition_of(member) if member else run.start.definitions[step.name]
+    step.team = step.team and (definition if isinstance(definition, Team) else member)
+    step.options, step.gates, step.member_gates = options_of(member, definition), (), ()
+    _furnish(run, step, parent, definition, inherits=not step.depth)
+    if step.mind and isinstance(definition, Agent):
+        mind, fresh = step.mind, agents.new_mind(run, step, definition, parent.mind if parent else None)
+        mind.failures = mind.failures if mind.model == fresh.model else []
+        mind.agent, mind.model, mind.tools = fresh.agent, fresh.model, fresh.tools
+        mind.conversation.go_on_under(fresh.conversation.preamble)
+
+
+def _furnish(run: Run, step: Step, parent: Step | None, definition: Agent | Team | None, *, inherits: bool) -> None:
+    member = step.member
+    step.fan = member.model_copy(update=_OF_THE_WHOLE_FAN) if member and member.for_each is not None else None
+    step.seats = _seats(run, step, step.team) if step.team else ()
+    step.breakpoints = _breakpoints(run, step, parent, definition, inherits=inherits)
+    if step.options.gates or (parent and parent.member_gates):
+        _hang_gates(step, parent)
 
 
 def join(team: Step, member: Step) -> None:

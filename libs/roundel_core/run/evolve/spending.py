@@ -1,6 +1,5 @@
 """Keeps the books of budgets."""
 
-from roundel_contracts.base import Instant
 from roundel_contracts.budgets import Budget, Reservation
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
@@ -63,19 +62,6 @@ def release(step: Step) -> None:
     if step.held:
         del step.held.held[step.path]
         step.held = None
-
-
-def clock(run: Run, step: Step, now: Instant) -> None:
-    """A step is at work while it has a call open, or waits to try again."""
-    calling = (step.mind and step.mind.request_seq) or any(call.status == "requested" for call in step.calls)
-    busy = bool(calling) or (step.path in run.progress.retries and not run.progress.paused)
-    for account in step.accounts:
-        if "seconds" in account.limits:
-            account.clock(step.path, busy, now)
-            if account.since:
-                run.ticking[id(account)] = account
-            else:
-                run.ticking.pop(id(account), None)
 
 
 @on(e.BudgetHeld)

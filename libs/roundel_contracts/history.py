@@ -1,0 +1,133 @@
+"""What can be done with a run's log: fork it, verify it, erase it, and add up what it cost."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Field, StrictBool, model_validator
+
+from roundel_contracts.access import Caller
+from roundel_contracts.base import Authored, Contract, Instant, Json, Name
+from roundel_contracts.conversation import TotalUsage
+from roundel_contracts.events.erasures import Derived
+from roundel_contracts.requests import Done, Request, RunCommand, Started
+from roundel_contracts.views import NewMessage, Page
+
+Grouping: TypeAlias = Literal["run", "target", "model", "day"]
+
+
+class NewFork(Authored):
+    at: Annotated[int, Field(ge=1, lt=2**31, strict=True)]
+    """The `seq` to go on from."""
+    input: Json = None
+    """In the place of the run's. Only at a point where nothing has been answered yet."""
+    message: Json = None
+    """For the next agent that asks its model."""
+    model: Name | None = None
+    """For every agent."""
+    definition: dict[str, Json] | None = None
+    """In the place of the pinned one of its name; with no name, of the target's."""
+    uses: Annotated[tuple[dict[str, Json], ...], Field(max_length=1000)] = ()
+    """More of those."""
+    latest: StrictBool = False
+    """Take the workspace's definitions as they are today."""
+    tool_result: Json = None
+    """For the call whose request or outcome is the event `at`. The tool does not run."""
+    repeat_writes: StrictBool = False
+    """Make the writes again that the parent made after `at`."""
+    metadata: dict[str, Json] | None = None
+    """By default, the parent's."""
+
+    @model_validator(mode="after")
+    def _a_message_says_something(self) -> "NewFork":
+        if self.message is not None and not (self.message.strip() if isinstance(self.message, str) else self.message):
+            raise ValueError("Give the message's text.")
+        return self
+
+    @property
+    def steering(self) -> NewMessage | None:
+        return None if self.message is None else NewMessage(content=self.message)
+
+
+class Verification(Contract):
+    run: str
+    valid: bool
+    events: int
+    """How many were found sound."""
+    head: str
+    """The hash of the last of those. Keep it elsewhere, and it vouches for all of them."""
+    erased: bool = False
+    first_bad: int | None = None
+    """The `seq` of the first event that is changed or missing."""
+    reason: str | None = None
+
+
+class Erasure(Contract):
+    run: str
+    status: Literal["pending", "done"]
+    requested_by: str
+    requested_at: Instant
+    waiting_for: tuple[str, ...]
+    """The services that have yet to acknowledge it. They do so when they are back."""
+    derived: tuple[Derived, ...]
+
+
+class UsageRow(TotalUsage):
+    """The keys that it is not grouped by are null."""
+
+    run: str | None = None
+    target: str | None = None
+    model: str | None = None
+    day: str | None = None
+    calls: int
+    cached_tokens: int
+    unpriced: int
+    """The calls whose tokens had no price, and so are not in the cost."""
+
+
+class Rebuilt(Contract):
+    service: str
+    name: str
+    events: int
+
+
+class ForkRun(RunCommand[Started], name="run.fork"):
+    """Start a run under this id, from the state of another."""
+
+    caller: Caller
+    parent: str
+    fork: NewFork
+    idempotency_key: str | None = None
+
+
+class EraseRun(Request[Done], name="orchestrator.erase_run"):
+    """Begin the erasure of a run that has ended."""
+
+    caller: Caller
+    run: str
+
+
+class SumUsage(Request[Page[UsageRow]], name="orchestrator.sum_usage"):
+    """Tokens and cost, in the order of what they are grouped by."""
+
+    workspace: str
+    by: tuple[Grouping, ...]
+    run: str | None = None
+    target: str | None = None
+    model: str | None = None
+    since: str | None = None
+    until: str | None = None
+    limit: int = 100
+    after: int = 0
+
+
+class RebuildProjections(Request[Page[Rebuilt]], name="upkeep.rebuild_projections"):
+    """Fill a service's projections again from the log."""
+
+    service: str
+
+    @property
+    def address(self) -> str:
+        return upkeep_address(self.service)
+
+
+def upkeep_address(service: str) -> str:
+    return f"upkeep-{service}"

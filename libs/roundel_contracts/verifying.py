@@ -1,0 +1,63 @@
+"""Checks a stream's hash chain, an event at a time."""
+
+from collections.abc import Iterable
+from hashlib import sha256
+
+from roundel_contracts.history import Verification
+from roundel_contracts.records import Head, Record
+
+HEAD_PATTERN = r"^[0-9a-fA-F]{64}$"
+
+
+class Verifier:
+    """`kept_head` is a hash that was noted elsewhere, at any time. The chain must pass through it."""
+
+    def __init__(self, run: str, kept_head: str | None = None) -> None:
+        self.head = Head()
+        self.erased = False
+        self._run = run
+        self._awaited = bytes.fromhex(kept_head) if kept_head else None
+        self._flaw: tuple[int, str] | None = None
+
+    def take(self, record: Record) -> bool:
+        """Whether all is sound so far."""
+        payload = record.payload
+        if self._flaw:
+            return False
+        if record.seq != self.head.seq + 1:
+            self.fail("It is missing, or out of its place.")
+        elif record.digest is None or record.link(self.head.hash) != record.hash:
+            self.fail("It was changed: its hash does not follow from it and the event before.")
+        elif payload is not None and sha256((record.salt or b"") + payload).digest() != record.digest:
+            self.fail("Its data was changed.")
+        elif record.seq > 1 and self.erased != (payload is None):
+            self.fail("Its data is gone, and that of others is not.", 1 if self.erased else None)
+        else:
+            self.head, self.erased = record.head, payload is None
+            self._awaited = None if record.hash == self._awaited else self._awaited
+        return not self._flaw
+
+    def fail(self, reason: str, seq: int | None = None) -> None:
+        """By default, at the next event. Only the first flaw counts."""
+        self._flaw = self._flaw or (seq or self.head.seq + 1, reason)
+
+    def verification(self) -> Verification:
+        if self._awaited:
+            self.fail("No event has the head that was kept: the log was cut short here, or written anew.")
+        first_bad, reason = self._flaw or (None, None)
+        return Verification(
+            run=self._run,
+            valid=not self._flaw,
+            events=self.head.seq,
+            head=self.head.hash.hex(),
+            erased=self.erased,
+            first_bad=first_bad,
+            reason=reason,
+        )
+
+
+def first_broken(records: Iterable[Record]) -> int | None:
+    """The `seq` at which a stream's chain fails to verify, if it does."""
+    verifier = Verifier("")
+    all(map(verifier.take, records))
+    return verifier.verification().first_bad

@@ -1,0 +1,105 @@
+"""Where two courses of a run part, in words that can be set side by side."""
+
+from collections.abc import Iterable
+from difflib import unified_diff
+from typing import Literal, TypeAlias
+
+from pydantic_core import to_json
+
+from roundel_contracts.base import Contract, Json
+from roundel_contracts.conversation import AssistantMessage, Message, Prompt
+from roundel_contracts.events import Payload
+from roundel_contracts.events import run as e
+from roundel_contracts.events.outside import MemoryCompleted, MemoryFailed, MemoryRequested
+from roundel_contracts.masking import mask
+
+Subject: TypeAlias = Literal["input", "prompt", "reply", "call", "look-up", "review", "decision", "result"]
+
+_MAX_LINES = 200
+_LINE_CHARS = 160
+
+
+class Difference(Contract):
+    """The first thing that differs. Where one side has nothing more, its text is null."""
+
+    what: Subject
+    step: str
+    seq: int | None
+    other_seq: int | None = None
+    before: str | None
+    after: str | None
+
+    def lines(self, names: tuple[str, str]) -> list[str]:
+        """As a unified diff. Long lines are folded, so that one changed word is easy to find."""
+        before, after = (_folded("(nothing)" if text is None else text) for text in (self.before, self.after))
+        found = list(unified_diff(before, after, names[0], names[1], lineterm="", n=2))
+        return found if len(found) <= _MAX_LINES else [*found[:_MAX_LINES], f"… {len(found) - _MAX_LINES} more lines"]
+
+
+def _folded(text: str) -> list[str]:
+    lines = []
+    for line in text.split("\n"):
+        sentences = line.replace(". ", ". \n").split("\n") if len(line) > _LINE_CHARS else [line]
+        lines += [it[at : at + _LINE_CHARS] for it in sentences for at in range(0, len(it) or 1, _LINE_CHARS)]
+    return lines
+
+
+def of_prompt(prompt: Prompt) -> str:
+    """Without the ids of calls, which a provider makes up, or the provider's own settings."""
+    parts = [f"[model] {prompt.model}", f"[system]\n{prompt.system}"]
+    parts += [f"[tool {it.name}]\n{it.description}\n{_json(it.parameters)}" for it in prompt.tools]
+    return "\n".join([*parts, *of_messages(prompt.messages)])
+
+
+def of_messages(messages: Iterable[Message]) -> list[str]:
+    return [f"[{message.role}]\n{_said(message)}" for message in messages]
+
+
+def of_event(data: Payload, *, masked: bool = False) -> str:
+    """Without ids and times. What tells two runs apart is compared whole, and shown `masked`."""
+
+    def shown(value: Json) -> str:
+        return _json(mask(value) if masked else value)
+
+    match data:
+        case e.RunStarted():
+            return f"{data.target}\n{shown(data.input)}"
+        case e.ModelCompleted():
+            return _said(data.message)
+        case e.ToolRequested():
+            return f"{data.tool} {shown(data.arguments)}"
+        case e.ToolCompleted():
+            return f"{data.tool} returned\n{shown(data.result)}"
+        case MemoryRequested():
+            return "\n".join((data.query, *data.rewrites))
+        case MemoryCompleted():
+            return "\n".join(f"[{it.source}] {it.text}" for it in data.passages)
+        case e.ReviewOpened():
+            return f"{data.kind}: {data.message}\n{shown(data.context)}"
+        case e.ReviewDecided():
+            value = None if data.value is None else shown(data.value)
+            return "\n".join(filter(None, [data.decision, data.feedback, value]))
+        case e.StepSucceeded():
+            return f"succeeded\n{shown(data.output)}"
+        case e.StepFailed() | e.ToolFailed() | MemoryFailed():
+            return f"failed ({data.error.code})\n{data.error.message}"
+        case _:
+            return data.TYPE.partition(".")[2]
+
+
+def _said(message: Message) -> str:
+    calls = message.tool_calls if isinstance(message, AssistantMessage) else ()
+    images = [
+        f"(image {image[:60]}…{image[-20:]}, {len(image)} characters)" for image in getattr(message, "images", ())
+    ]
+    return "\n".join([message.text, *images, *(f"calls {it.name} {_json(it.arguments)}" for it in calls)]).strip("\n")
+
+
+def _json(value: Json) -> str:
+    return value if isinstance(value, str) else to_json(_sorted(value), indent=1).decode()
+
+
+def _sorted(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _sorted(value[key]) for key in sorted(value)}
+    return [_sorted(each) for each in value] if isinstance(value, list | tuple) else value

@@ -1,0 +1,156 @@
+"""Runs other definitions against all that came to a recorded run from outside, in the same order and time."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from roundel_contracts.base import Instant
+from roundel_contracts.conversation import Prompt
+from roundel_contracts.events import Event
+from roundel_contracts.events import run as e
+from roundel_contracts.models import BreakerState, Health, ModelCard, ModelConfig
+from roundel_contracts.problems import Refused
+from roundel_core.agent.asking import prompt
+from roundel_core.run import inputs
+from roundel_core.run.circumstances import Circumstances
+from roundel_core.run.decide import advance
+from roundel_core.run.evolve import evolve
+from roundel_core.run.state import Run
+from roundel_core.run.teams import board
+from roundel_core.strategies.keyed import Board, Move
+from roundel_core.timeline.comparing import Recording
+from roundel_core.timeline.differences import Difference, Subject
+from roundel_core.timeline.happenings import input_behind
+from roundel_core.timeline.sights import Prompts, Sight, alike, difference
+
+Evaluate = Callable[[str, int, Board], Move]
+AskModel = Callable[[Prompt, int], e.ModelCompleted]
+
+_COMPARED: dict[str, Subject] = {
+    "model.requested": "prompt",
+    "memory.requested": "look-up",
+    **dict.fromkeys(("tool.requested", "plugin.requested"), "call"),
+    **dict.fromkeys(("review.requested", "review.queued"), "review"),
+    **dict.fromkeys(("step.succeeded", "step.failed", "step.skipped", "step.cancelled"), "result"),
+}
+
+
+@dataclass(eq=False)
+class RecordedModel:
+    """It is as well, at each moment, as the recording shows it to have been."""
+
+    card: ModelCard
+    config: ModelConfig
+    health: Health = "healthy"
+    breaker: BreakerState = "closed"
+
+
+class _Differs(Exception):
+    def __init__(self, before: Sight | None, after: Sight | None) -> None:
+        self.difference = difference(before, after)
+
+
+class Rerun:
+    """With `ask`, a real model answers, and prompts are not compared. `evaluate` runs the operator's strategies."""
+
+    def __init__(
+        self,
+        recording: Recording,
+        start: e.RunStarted,
+        models: Mapping[str, RecordedModel],
+        around: Circumstances,
+        evaluate: Evaluate,
+        ask: AskModel | None = None,
+    ) -> None:
+        self._events, self._start, self._models = recording.events, start, models
+        self._around, self._evaluate, self._ask = replace(around, models=models), evaluate, ask
+        self._then, self._now = (Run(recording.run, history=recording.history) for _ in range(2))
+        self._prompts = Prompts(), Prompts()
+        self._expected: dict[str, deque[Sight]] = defaultdict(deque)
+        self._unexpected: dict[str, deque[Sight]] = defaultdict(deque)
+        self._seqs: dict[int, int] = {}
+        """Of each recorded request, that of the new one."""
+
+    def first_difference(self) -> Difference | None:
+        try:
+            for time, group in groupby(self._events, lambda event: event.time):
+                self._commit(list(group), time)
+            if due := self._now.wake_at if self._then.ended else None:
+                self._give(inputs.Wake(), due)
+            for sights in (self._expected, self._unexpected):
+                if left := [queue[0] for queue in sights.values() if queue]:
+                    first = min(left, key=lambda sight: sight.event.seq)
+                    raise _Differs(first, None) if sights is self._expected else _Differs(None, first)
+        except _Differs as differs:
+            return differs.difference
+        return None
+
+    def _commit(self, events: list[Event], time: Instant) -> None:
+        input = input_behind(events, self._start, self._then.history)
+        step = events[0].step
+        for event in events:
+            evolve(self._then, event)
+        for sight in self._sights(events, self._then, self._prompts[0]):
+            self._expected[sight.event.step].append(sight)
+        self._mimic_health(events)
+        if isinstance(events[0].data, e.StrategyAnswered):
+            input = self._evaluated(step, time)
+        elif seq := getattr(events[0].data, "request_seq", None) or getattr(input, "request_seq", None):
+            input = self._addressed(input, seq, time)
+        self._give(input, time)
+
+    def _give(self, input: inputs.Input, time: Instant) -> None:
+        try:
+            new = advance(self._now, input, time, self._around)
+        except Refused:  # A message that nothing is left to read. What it should have led to is missed.
+            return
+        for sight in self._sights(new, self._now, self._prompts[1]):
+            self._unexpected[sight.event.step].append(sight)
+        for step in list(self._unexpected):
+            ours, theirs = self._unexpected[step], self._expected[step]
+            while ours and theirs:
+                before, after = theirs.popleft(), ours.popleft()
+                if not (self._ask and before.what == after.what == "prompt") and not alike(before, after):
+                    raise _Differs(before, after)
+                self._seqs[before.event.seq] = after.event.seq
+            if not ours:
+                del self._unexpected[step]
+
+    def _addressed(self, input: inputs.Input, seq: int, time: Instant) -> inputs.Input:
+        """An answer, for the new request. If there is none, not even after a wait, the runs have parted."""
+        if seq not in self._seqs and (due := self._now.wake_at):
+            self._give(inputs.Wake(), max(due, time))
+        if seq not in self._seqs:
+            missed = min((queue[0] for queue in self._expected.values() if queue), key=lambda it: it.event.seq)
+            raise _Differs(missed, next((queue[0] for queue in self._unexpected.values()), None))
+        new = self._seqs[seq]
+        match input:
+            case inputs.ModelAnswered(e.ModelCompleted()) if self._ask and new in self._now.requests:
+                return inputs.ModelAnswered(self._ask(prompt(self._now.requests[new][0]), new))
+            case inputs.ModelAnswered(outcome) | inputs.Recalled(outcome) if new != seq:
+                return replace(input, outcome=outcome.model_copy(update={"request_seq": new}))  # type: ignore[arg-type]
+            case inputs.ToolAnswered():
+                input.request_seq = new
+        return input
+
+    def _evaluated(self, path: str, time: Instant) -> inputs.Input:
+        step = self._now.steps.get(path)
+        if step is None or not (step.asking and step.strategy):
+            return inputs.Wake()
+        version = self._start.strategies[step.strategy]
+        return inputs.Evaluated(step.asking, self._evaluate(step.strategy, version, board(self._now, step, time)))
+
+    def _mimic_health(self, events: Sequence[Event]) -> None:
+        if len(self._models) > 1:
+            asked = [event.data for event in events if isinstance(event.data, e.ModelRequested)]
+            for name, model in self._models.items():
+                model.health = "healthy" if any(name in (it.model, it.instead_of) for it in asked) else "degraded"
+                passed_over = any(it.instead_of for it in asked) and all(name != it.model for it in asked)
+                model.breaker = "open" if passed_over else "closed"
+
+    @staticmethod
+    def _sights(events: Sequence[Event], run: Run, prompts: Prompts) -> Iterator[Sight]:
+        for event in events:
+            if what := _COMPARED.get(event.data.TYPE):
+                yield Sight(what, event, prompts.of(run, event.step) if what == "prompt" else None)

@@ -1,0 +1,25 @@
+"""Takes in a stream that was written elsewhere: all of it, or none."""
+
+from collections.abc import Collection, Sequence
+
+from roundel_contracts.records import Record
+from roundel_store.appending import BLOB_BYTES, Conflict, as_new_event, trace_of
+from roundel_store.database import Database
+from roundel_store.statements import SQL
+
+
+async def take_in(database: Database, records: Sequence[Record]) -> None:
+    """Raises `Conflict` if the stream exists. The relay publishes its events."""
+    large = [record for record in records if len(record.payload or b"") > BLOB_BYTES]
+    for record in large:
+        await database.rows(SQL["put_blob"], record.digest, record.payload)
+    stream, workspace = records[0].stream, records[0].workspace
+    events = [as_new_event(1, nth, record) for nth, record in enumerate(records)]
+    times, traces = [record.time for record in records], list(map(trace_of, records))
+    if await database.value(SQL["import"], stream, workspace, events, times, traces) < 0:
+        await database.rows(SQL["drop_unused_blobs"], stream, [record.digest for record in large])
+        raise Conflict
+
+
+async def imported(database: Database, streams: Collection[str]) -> set[str]:
+    return {row[0] for row in await database.rows(SQL["imported"], list(streams))} if streams else set()

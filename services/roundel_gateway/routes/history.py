@@ -1,0 +1,93 @@
+"""A run's log as a whole: verify, export, import and erase it."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from time import monotonic
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from roundel_contracts import exports
+from roundel_contracts.history import EraseRun, Erasure, Verification
+from roundel_contracts.problems import Refused
+from roundel_contracts.verifying import HEAD_PATTERN, Verifier
+from roundel_contracts.views import RunView
+from roundel_core.timeline.replay import view
+from roundel_gateway import importing, replaying
+from roundel_gateway.routes.parts import Admin, Viewer, ask, named, reply
+from roundel_service import erasures
+
+router = APIRouter(prefix="/v1/runs", tags=["history"])
+
+_LINES: dict[str, Any] = {"content": {exports.MEDIA_TYPE: {"schema": {"type": "string"}}}}
+
+
+@router.get("/{id}/verify", response_model=Verification)
+async def verify_run(
+    visit: Viewer,
+    id: str,
+    head: Annotated[str | None, Query(pattern=HEAD_PATTERN, description="A `head` that was kept elsewhere.")] = None,
+) -> Response:
+    """Check the run's hash chain. A broken one is a 200 too, with `valid` false and the first bad event."""
+    await replaying.head_of(visit, named("run", id))
+    log, verifier = visit.runtime.log, Verifier(id, head)
+    async for records in log.pages(id):
+        if not all(map(verifier.take, records)):
+            break
+    if verifier.erased:
+        try:
+            await erasures.read(log, visit.workspace, id)
+        except Refused:
+            verifier.fail("Its data is gone, and no erasure is on record.", 1)
+    return reply(verifier.verification())
+
+
+@router.get("/{id}/export", response_class=StreamingResponse, responses={200: _LINES})
+async def export_run(visit: Viewer, id: str) -> Response:
+    """The run so far as JSON Lines, with all that is needed to verify, replay or import it."""
+    head = await replaying.head_of(visit, named("run", id))
+    try:
+        history = (await replaying.history_of(visit, id)).kept()
+    except (replaying.Erased, ValueError):  # A damaged run must still be exported, to be looked into.
+        history = None
+
+    async def lines() -> AsyncIterator[bytes]:
+        yield exports.first_line(id, visit.workspace, head, history)
+        async for records in visit.runtime.log.pages(id, until=head.seq):
+            yield b"".join(map(exports.line, records))
+
+    headers = {"Content-Disposition": f'attachment; filename="{id}.jsonl"'}
+    return StreamingResponse(lines(), headers=headers, media_type=exports.MEDIA_TYPE)
+
+
+@router.post("/import", status_code=201, response_model=RunView, openapi_extra={"requestBody": _LINES})
+async def import_run(visit: Admin, request: Request) -> Response:
+    """Take in an export of a run that has ended: all of it, or none. It sets off no trigger or webhook."""
+    id = await importing.take_in(visit, await request.body())
+    response = reply(view(await replaying.at_rest(visit, id, 0)), 201)
+    response.headers["Location"] = f"/v1/runs/{id}"
+    return response
+
+
+@router.delete("/{id}", response_model=Erasure, responses={202: {"model": Erasure, "description": "Still pending."}})
+async def erase_run(
+    visit: Admin,
+    id: str,
+    wait: Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for every service.")] = 15,
+) -> Response:
+    """Erase the payloads of a run that has ended, for good. Its chain still verifies, and its usage still counts."""
+    await replaying.head_of(visit, named("run", id))
+    await ask(visit, EraseRun(caller=visit.caller, run=id))
+    give_up = monotonic() + wait
+    while True:
+        _, erasure = await erasures.read(visit.runtime.log, visit.workspace, id)
+        if erasure.status == "done" or monotonic() >= give_up or visit.runtime.draining.is_set():
+            return reply(erasure, 200 if erasure.status == "done" else 202)
+        await asyncio.sleep(0.1)
+
+
+@router.get("/{id}/erasure", response_model=Erasure)
+async def get_erasure(visit: Viewer, id: str) -> Response:
+    """How far the run's erasure has come, and what derives from the run."""
+    return reply((await erasures.read(visit.runtime.log, visit.workspace, named("run", id)))[1])

@@ -1,0 +1,65 @@
+"""Usage and cost, and rebuilding projections."""
+
+from datetime import date
+from typing import Annotated, cast
+
+from fastapi import APIRouter, Query, Response
+
+from roundel_bus.asking import NobodyListens
+from roundel_contracts import ids
+from roundel_contracts.base import NAME_PATTERN
+from roundel_contracts.history import Grouping, RebuildProjections, Rebuilt, SumUsage, UsageRow
+from roundel_contracts.problems import not_found
+from roundel_contracts.views import Page
+from roundel_gateway.routes.parts import Admin, AfterSeq, Limit, Viewer, ask, reply
+from roundel_store import erasing
+
+router = APIRouter(prefix="/v1", tags=["history"])
+
+_GROUPINGS = r"^((run|target|model|day)(,(run|target|model|day)){0,3})?$"
+_REBUILD_SECONDS = 6 * 3600
+
+_Named = Annotated[str | None, Query(pattern=NAME_PATTERN)]
+
+
+@router.get("/usage", response_model=Page[UsageRow])
+async def sum_usage(
+    visit: Viewer,
+    by: Annotated[str, Query(pattern=_GROUPINGS, description="Of run, target, model and day, with commas.")] = "day",
+    run: Annotated[str | None, Query(pattern=f"^{ids.RUN_ID.pattern}$")] = None,
+    target: _Named = None,
+    model: _Named = None,
+    since: Annotated[date | None, Query(description="The first day, in UTC.")] = None,
+    until: Annotated[date | None, Query(description="The last day.")] = None,
+    limit: Limit = 1000,
+    after: AfterSeq = 0,
+) -> Response:
+    """Model calls, tokens and cost, open and erased runs included. With `by` empty, one total."""
+    query = SumUsage(
+        workspace=visit.workspace,
+        by=cast(tuple[Grouping, ...], tuple(filter(None, by.split(",")))),
+        run=run,
+        target=target,
+        model=model,
+        since=since.isoformat() if since else None,
+        until=until.isoformat() if until else None,
+        limit=limit,
+        after=after,
+    )
+    return reply(await ask(visit, query))
+
+
+@router.post("/projections/rebuild", response_model=Page[Rebuilt])
+async def rebuild_projections(visit: Admin, service: _Named = None) -> Response:
+    """Fill the projections of one service, or of all that are running, again from the log. For the admin key."""
+    visit.require_admin_key()
+    known, done = await erasing.services(visit.runtime.database), list[Rebuilt]()
+    if service and service not in known:
+        raise not_found("service", service, known)
+    for name in [service] if service else known:
+        try:
+            done += (await visit.runtime.asker.ask(RebuildProjections(service=name), timeout=_REBUILD_SECONDS)).items
+        except NobodyListens:
+            if service:
+                raise
+    return reply(Page[Rebuilt](items=tuple(done)))

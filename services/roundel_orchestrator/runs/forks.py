@@ -1,0 +1,50 @@
+"""Reads the run that a fork comes from, and works out how the fork begins."""
+
+import asyncio
+
+from roundel_contracts.events import Event
+from roundel_contracts.events.run import RunStarted
+from roundel_contracts.history import ForkRun
+from roundel_contracts.problems import Refused, not_found
+from roundel_core.run import forking, inputs
+from roundel_orchestrator.definitions.refitting import Refitter
+from roundel_service.histories import Histories
+from roundel_service.runtime import Runtime
+
+_MAX_PARENT_BYTES = 256 * 1024 * 1024
+
+
+class Forks:
+    def __init__(self, runtime: Runtime, refitter: Refitter, histories: Histories) -> None:
+        self._log = runtime.log
+        self._refitter = refitter
+        self._histories = histories
+        self._turn = asyncio.Lock()
+        """Each holds a whole run in memory."""
+
+    async def beginning(self, command: ForkRun) -> inputs.Fork:
+        caller = command.caller
+        async with self._turn:
+            events = await self._read(caller.workspace, command.parent)
+            pinned = events[0].data
+            assert isinstance(pinned, RunStarted)
+            start = await self._refitter.refit(caller.workspace, pinned, command.fork)
+            start = start.model_copy(update={"via": caller.via})
+            history = await self._histories.after(pinned.previous)
+            arguments = command.parent, events, history, command.fork, start, caller.principal
+            return await asyncio.to_thread(forking.fork, *arguments)
+
+    async def _read(self, workspace: str, id: str) -> list[Event]:
+        events: list[Event] = []
+        size = 0
+        async for records in self._log.pages(id):
+            if records[0].workspace != workspace:
+                break
+            if any(record.payload is None for record in records):
+                raise Refused(409, "run_erased", f"{id} is erased, so there is nothing to fork.")
+            if (size := size + sum(len(record.payload or b"") for record in records)) > _MAX_PARENT_BYTES:
+                raise Refused(413, "run_too_large", f"Only a run of up to {_MAX_PARENT_BYTES} bytes can be forked.")
+            events += [record.event() for record in records]
+        if not events:
+            raise not_found("run", id)
+        return events

@@ -1,0 +1,117 @@
+"""Runs of every strategy, through every fault, are replayed and forked. `SEEDS` picks them, as for the simulation."""
+
+import os
+from collections import Counter
+from datetime import timedelta
+
+import pytest
+
+from roundel_contracts.events import run as e
+from roundel_contracts.history import NewFork
+from roundel_core.agent.conversation import History
+from roundel_core.run import calls, forking
+from roundel_core.run.evolve import evolve
+from roundel_core.run.evolve.forks import lineage
+from roundel_core.run.progress import Progress
+from roundel_core.run.state import Run
+from roundel_core.strategies.keyed import evaluate
+from roundel_core.timeline.comparing import Recording, first_difference
+from roundel_core.timeline.rerun import RecordedModel, Rerun
+from tests.simulation.casts import own
+from tests.simulation.world import AROUND, World
+
+FIRST, _, LAST = os.environ.get("SEEDS", "1-100").partition("-")
+SEEDS = range(int(FIRST), int(LAST or FIRST) + 1)
+FORKS_A_RUN = 3
+
+
+def recording(world):
+    return Recording(world.id, [record.event() for record in world.log])
+
+
+def rerun(world):
+    recorded = recording(world)
+    models = {name: RecordedModel(each.card, each.config) for name, each in AROUND.models.items()}
+    start = recorded.events[0].data
+    return Rerun(recorded, start, models, AROUND, lambda name, version, board: evaluate(own, board)).first_difference()
+
+
+def signature(step, tool, arguments):
+    return step, tool, str(arguments)
+
+
+class Watched(World):
+    """Notes each write that its workers really make, and in a fork refuses one that is a repeat."""
+
+    def __init__(self, seed, id, made=()):
+        super().__init__(seed, id)
+        self.made, self.made_before, check = dict(made), dict(made), self.invariants.executed
+
+        def executed(call):
+            check(call)
+            same = signature(call.step, call.tool, call.arguments)
+            asked = call.approval or self.invariants.permissions_to_repeat[call.key]
+            assert asked or self.settled()[same] >= list(self.made_before.values()).count(same), "a write was repeated"
+            self.made[call.key] = same
+
+        self.invariants.executed = executed
+
+    def settled(self):
+        run, count = Run(self.id), Counter()
+        for run.id, event in lineage(self.id, self.invariants.events):
+            if isinstance(event.data, e.ToolOutcome):
+                call = next(each for each in run.steps[event.step].calls if each.effect == event.data.effect)
+                count[signature(event.step, call.tool, call.arguments)] += 1
+            evolve(run, event)
+        return count
+
+    def fork(self, at, stormy_steps=0):
+        events = recording(self).events
+        fork = Watched(self.seed, f"run_{int(self.id[4:]) + 1:022}", self.made)
+        fork.now = self.now + timedelta(days=1)
+        fork.invariants.sent_back, fork.invariants.top_ups = {*self.invariants.sent_back}, +self.invariants.top_ups
+        fork.submit(forking.fork(self.id, events, History(), NewFork(at=at), events[0].data, "ada"))
+        alone = Progress()
+        for event in fork.invariants.events:
+            alone.track_alone(event)
+        assert alone == fork.run.progress, "the index would show another state"
+        return fork.go_on(stormy_steps)
+
+
+def each_seed(check):
+    for seed in SEEDS:
+        try:
+            check(Watched(seed, f"run_{0:022}").play())
+        except Exception as error:
+            error.add_note(f"To see it again: SEEDS={seed}")
+            raise
+
+
+def forks_twice(world):
+    if world.epoch:  # Its log has lost writes. A fork of it asks before each, as the run itself does.
+        world.made.clear()
+    for at in world.chance.choices(range(1, len(world.log) + 1), k=FORKS_A_RUN):
+        fork = world.fork(at, world.chance.choice([0, 60]))
+        assert rerun(fork) is None
+    if not fork.epoch:
+        fork.fork(fork.chance.randint(1, len(fork.log)))
+
+
+@pytest.mark.timeout(0)
+def test_every_run_replays_the_same():
+    def check(world):
+        assert rerun(world) is None
+        assert first_difference(recording(world), recording(world)) is None
+
+    each_seed(check)
+
+
+@pytest.mark.timeout(0)
+def test_a_fork_and_a_fork_of_that_finish_and_repeat_no_write_unasked():
+    each_seed(forks_twice)
+
+
+def test_a_fork_that_forgets_its_parents_writes_is_caught(monkeypatch):
+    monkeypatch.setattr(calls.precedents, "binds", lambda run, call: False)
+    with pytest.raises(AssertionError, match="a write was repeated"):
+        each_seed(forks_twice)
