@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from bench import comparing, scaling, streaming
+from bench import comparing, replaying, scaling, streaming
 from roundel_stack import Stack
 from tests.support.deployment import sql
 
@@ -15,6 +15,7 @@ PARTS = {
     "slow-model": scaling.many_runs_on_a_slow_model,
     "waiting": scaling.many_runs_waiting,
     "timeline": scaling.a_long_timeline,
+    "replay": replaying.an_offline_replay,
     "streams": streaming.many_streams,
     "reads": streaming.ten_reads,
     "fan-out": scaling.a_fan_out,

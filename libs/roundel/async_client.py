@@ -3,6 +3,7 @@
 from asyncio import sleep
 from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import aclosing
+from datetime import date
 from pathlib import Path
 from time import monotonic
 from typing import Literal, Self, TypeVar
@@ -10,7 +11,7 @@ from typing import Literal, Self, TypeVar
 import httpx2
 from pydantic import BaseModel
 
-from roundel import calls, handling
+from roundel import calls, handling, history
 from roundel.building import Built
 from roundel.connecting import Patience, http_options
 from roundel.errors import ApiError, RunFailed
@@ -19,6 +20,7 @@ from roundel.schedules import AsyncSchedules
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Delta, ToolSpec
 from roundel_contracts.grants import Grant, Scope
+from roundel_contracts.history import Erasure, Grouping, UsageRow, Verification
 from roundel_contracts.models import ModelView
 from roundel_contracts.records import CloudEvent
 from roundel_contracts.reviews import Decision, Review
@@ -77,6 +79,19 @@ class AsyncClient:
     def thread(self, id: str) -> AsyncIterator[ThreadMessage]:
         """A thread's conversation, oldest first."""
         return self.pages(calls.thread_messages(id))
+
+    def usage(
+        self,
+        by: Grouping | Sequence[Grouping] = "day",
+        *,
+        run: str | None = None,
+        target: str | None = None,
+        model: str | None = None,
+        since: date | str | None = None,
+        until: date | str | None = None,
+    ) -> AsyncIterator[UsageRow]:
+        """Model calls, tokens and cost."""
+        return self.pages(history.usage(by, run=run, target=target, model=model, since=since, until=until))
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -183,6 +198,39 @@ class AsyncRun(RunView):
         """Steer it. An agent reads the message before it next asks its model."""
         return await self._client.send(calls.send_message(self.id, content, priority, step, cancellable))
 
+    async def fork(
+        self,
+        at: int,
+        *,
+        input: Json = None,
+        message: Json = None,
+        model: str | None = None,
+        definitions: history.Definitions = (),
+        latest: bool = False,
+        tool_result: Json = None,
+        repeat_writes: bool = False,
+        metadata: Mapping[str, Json] | None = None,
+        idempotency_key: str | None = None,
+    ) -> "AsyncRun":
+        """A new run, from this one's state after the event `at`. It repeats none of this one's writes unasked."""
+        call = history.fork(
+            self.id, at, definitions, idempotency_key, input=input, message=message, model=model, latest=latest,
+            tool_result=tool_result, repeat_writes=repeat_writes, metadata=metadata,
+        )  # fmt: skip
+        return _run(self._client, await self._client.send(call))
+
+    async def verify(self, head: str | None = None) -> Verification:
+        """Check its hash chain, and that it passes through a `head` that was kept elsewhere."""
+        return await self._client.send(history.verify(self.id, head))
+
+    async def export(self) -> bytes:
+        """As JSON Lines."""
+        return (await self._client.send(history.export(self.id))).root
+
+    async def erase(self) -> Erasure:
+        """Erase its payloads, for good."""
+        return await self._client.send(history.erase(self.id))
+
     async def withdraw(self, message: str) -> MessageView:
         """Take a message back, by its id, if no agent has read it."""
         return await self._client.send(calls.withdraw_message(self.id, message))
@@ -222,6 +270,10 @@ class AsyncRuns:
             metadata=metadata,
         )
         return _run(self._client, await self._client.send(call))
+
+    async def take_in(self, export: bytes) -> AsyncRun:
+        """Import an exported run that has ended."""
+        return _run(self._client, await self._client.send(history.take_in(export)))
 
     async def get(self, id: str, *, at: int | None = None) -> AsyncRun:
         """The run now, or as it was after the event `at`."""

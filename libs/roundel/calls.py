@@ -84,7 +84,7 @@ def start_run(target: str | Built | Mapping[str, Json], input: Json, key: str | 
     documents = [] if isinstance(target, str) else documents_of([target])
     what = {"definition": documents[0], "uses": documents[1:]} if documents else {"target": target}
     body = {**what, "input": input, **{name: value for name, value in options.items() if value is not None}}
-    return Call("POST", "/v1/runs", RunView, body=body, headers=_once(key))
+    return Call("POST", "/v1/runs", RunView, body=body, headers=once(key))
 
 
 def documents_of(definitions: Sequence[Built | Mapping[str, Json]]) -> list[dict[str, Json]]:
@@ -92,7 +92,7 @@ def documents_of(definitions: Sequence[Built | Mapping[str, Json]]) -> list[dict
     return [each for nth, each in enumerate(documents) if each not in documents[:nth]]
 
 
-def _once(key: str | None = None) -> dict[str, str]:
+def once(key: str | None = None) -> dict[str, str]:
     return {"Idempotency-Key": quote(key or uuid4().hex)}
 
 
@@ -110,7 +110,7 @@ def tell_run(id: str, verb: Literal["cancel", "pause", "resume"]) -> Call[RunVie
 
 def send_message(id: str, content: Json, priority: int, step: str | None, cancellable: bool) -> Call[MessageView]:
     body = {"content": content, "priority": priority, "step": step, "cancellable": cancellable}
-    return Call("POST", path("runs", id, "/messages"), MessageView, body=body, headers=_once())
+    return Call("POST", path("runs", id, "/messages"), MessageView, body=body, headers=once())
 
 
 def withdraw_message(id: str, message: str) -> Call[MessageView]:

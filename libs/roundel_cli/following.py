@@ -4,15 +4,11 @@ import sys
 from collections.abc import Callable
 from contextlib import closing
 
-from pydantic_core import to_json
-
 from roundel import Client, Delta, Run
 from roundel_cli import absences, frames, reviewing, showing
 from roundel_cli.output import err, safe
 from roundel_contracts.records import CloudEvent
 from roundel_contracts.reviews import Review
-from roundel_contracts.views import Frame
-from roundel_core.timeline.frames import frame
 
 QUIET = ("handoff.", "step.succeeded", "step.started", "review.requested", "tool.held", "tool.admitted", "strategy.")
 
@@ -80,7 +76,7 @@ def follow(
                 continue
             if not voice.finish(event) and not event.type.startswith(quiet):
                 voice.close()
-                err.print(frames.line(_frame(event), run.created_at))
+                err.print(frames.line(frames.of(event), run.created_at))
             if (
                 event.type == "review.requested"
                 and (review := client.reviews.get(event.data["id"])).status == "pending"
@@ -97,9 +93,3 @@ def usual_way_to_review() -> OnReview:
 def _wait(client: Client, review: Review) -> None:
     showing.show(review, err)
     reviewing.explain_waiting(review)
-
-
-def _frame(event: CloudEvent) -> Frame:
-    return Frame(
-        **frame(event.seq, event.time, event.type, event.dataversion, event.step, event.actor, to_json(event.data))
-    )

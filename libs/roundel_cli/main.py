@@ -143,12 +143,57 @@ def timeline(
     run: str,
     step: Annotated[str | None, Option(help="Only this step, and those inside it.")] = None,
     type: Annotated[str | None, Option(help="Only these event types, such as 'review.*'.")] = None,
+    at: Annotated[int | None, Option(min=1, help="As it was after this event.")] = None,
+    follow: Annotated[bool, Option("--follow", "-f", help="Go on until the run ends.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Print all that happened in a run."""
-    from roundel_cli import resources
+    """Print all that happened in a run, as a tree of its steps with their durations and cost."""
+    from roundel_cli import timelines
 
-    resources.timeline(run, step, type, as_json)
+    if at and follow:
+        raise typer.BadParameter("give it or --at, and not both.", param_hint="--follow")
+    timelines.show(run, step, type, at, follow, as_json)
+
+
+@app.command()
+def replay(
+    runs: Annotated[list[str], Argument(metavar="RUN_OR_FILE…", help="Ids, exported runs, or folders of those.")],
+    project: Annotated[Path | None, Option(exists=True, file_okay=False, help="By default, this folder.")] = None,
+    live_model: Annotated[bool, Option("--live-model", help="Ask the real model. Tools stay recorded.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run today's definitions against recorded runs, and show what differs first. No tool runs."""
+    from roundel_cli import comparing
+
+    comparing.replay(runs, project, live_model, as_json)
+
+
+@app.command()
+def diff(
+    a: Annotated[str, Argument(help="A run's id, or an exported run.")],
+    b: Annotated[str, Argument(help="Another.")],
+    as_json: AsJson = False,
+) -> None:
+    """Show where two runs part. Exits 1 if they do."""
+    from roundel_cli import comparing
+
+    comparing.diff(a, b, as_json)
+
+
+@app.command()
+def usage(
+    by: Annotated[str, Option(help="Of run, target, model and day, with commas between.")] = "day,model",
+    run: str | None = None,
+    target: str | None = None,
+    model: str | None = None,
+    since: Annotated[str | None, Option(help="The first day, in UTC, such as 2030-01-31.")] = None,
+    until: Annotated[str | None, Option(help="The last day.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add up model calls, tokens and cost."""
+    from roundel_cli import history
+
+    history.usage(by, as_json, run=run, target=target, model=model, since=since, until=until)
 
 
 @app.command()

@@ -4,7 +4,7 @@ from itertools import islice
 from typing import Literal, cast
 
 from roundel import Client
-from roundel_cli import absences, frames, reviewing, showing
+from roundel_cli import absences, reviewing, showing
 from roundel_cli.output import out, print_json, print_table, readable, safe, warn
 from roundel_contracts.base import Instant
 from roundel_contracts.grants import Scope
@@ -15,16 +15,6 @@ from roundel_contracts.views import RunView
 
 def connect() -> Client:
     return Client(retry_seconds=3)
-
-
-def timeline(id: str, step: str | None, type: str | None, as_json: bool) -> None:
-    run = connect().runs.get(id, at=1)
-    found = run.timeline(step=step, type=type)
-    if as_json:
-        print_json(list(found))
-        return
-    for frame in found:
-        out.print(frames.line(frame, run.created_at))
 
 
 def list_runs(status: str | None, target: str | None, thread: str | None, limit: int, as_json: bool) -> None:

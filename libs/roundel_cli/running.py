@@ -38,10 +38,7 @@ def run(
     if images:
         content = [*([] if content is None else [content]), *map(_image, images)]
     started = client.runs.start(target, content, thread=thread, budget=budget_of(budget))
-    if detach:
-        print_json(started) if as_json else print(started.id)
-    else:
-        _see_through(client, started, as_json)
+    see_through(client, started, detach=detach, as_json=as_json)
 
 
 def call_tool(name: str, arguments: str, as_json: bool) -> None:
@@ -58,10 +55,13 @@ def call_tool(name: str, arguments: str, as_json: bool) -> None:
         started = client.runs.start({"name": "call", "strategy": "sequential", "members": [member]}, [*given.values()])
     except ApiError as error:
         raise Stop(" ".join(flaw.message for flaw in error.problem.errors) or str(error)) from None
-    _see_through(client, started, as_json)
+    see_through(client, started, as_json=as_json)
 
 
-def _see_through(client: Client, started: Run, as_json: bool) -> None:
+def see_through(client: Client, started: Run, *, detach: bool = False, as_json: bool) -> None:
+    if detach:
+        print_json(started) if as_json else print(started.id)
+        return
     say(started.id)
     try:
         spoken = follow(client, started, usual_way_to_review(), aloud=sys.stdout.isatty() and not as_json)

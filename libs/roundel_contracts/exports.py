@@ -15,7 +15,7 @@ from roundel_contracts.events import Event, UnknownEvent
 from roundel_contracts.history import Verification
 from roundel_contracts.ids import RUN_ID
 from roundel_contracts.problems import Refused
-from roundel_contracts.records import Head, Record
+from roundel_contracts.records import Head, Record, stamp
 from roundel_contracts.verifying import Verifier
 
 FORMAT = "roundel.run"
@@ -71,6 +71,7 @@ def first_line(run: str, workspace: str, head: Head, history: ThreadHistory | No
 
 def line(record: Record) -> bytes:
     envelope = {key: getattr(record, key) for key in ("seq", "type", "version", "time", "step", "actor", "traceparent")}
+    envelope["time"] = stamp(record.time)
     proof = {"salt": record.salt.hex()} if record.salt else {"erased": True, "digest": record.digest.hex()}
     return b"%b%b%b}\n" % (
         to_json(envelope | proof | {"hash": record.hash.hex()})[:-1],
@@ -122,12 +123,13 @@ def _records(lines: Iterator[bytes], header: Header, verifier: Verifier) -> Iter
             erased = it.get("erased") is True and rest == b"null}"
             salt, payload = (None, None) if erased else (bytes.fromhex(it["salt"]), rest[:-1])
             digest = bytes.fromhex(it["digest"]) if erased else sha256((salt or b"") + rest[:-1]).digest()
-            if not rest.endswith(b"}") or it["hash"] != it["hash"].lower() or type(it["version"]) is not int:
+            time, hexes = datetime.fromisoformat(it["time"]), it["hash"] + it.get("salt", "") + it.get("digest", "")
+            plain = stamp(time) == it["time"] and hexes == bytes.fromhex(hexes).hex() and type(it["version"]) is int
+            if not (plain and rest.endswith(b"}")):
                 raise ValueError
             yield Record(
-                0, header.workspace, header.run, it["seq"], it["type"], it["version"],
-                datetime.fromisoformat(it["time"]), it["step"], it["actor"], it["traceparent"], salt, digest,
-                bytes.fromhex(it["hash"]), payload,
+                0, header.workspace, header.run, it["seq"], it["type"], it["version"], time,
+                it["step"], it["actor"], it["traceparent"], salt, digest, bytes.fromhex(it["hash"]), payload,
             )  # fmt: skip
         except (ValueError, LookupError, TypeError, AttributeError):
             last = next(lines, None) is None and verifier.head.seq < header.events and not text.endswith(b"}")

@@ -53,7 +53,7 @@ class Record:
         """The hash that this event has when it follows `previous`. Changing this breaks every stored chain."""
         envelope = (
             f"{self.workspace}\0{self.stream}\0{self.seq}\0{self.type}\0{self.version}\0"
-            f"{_stamp(self.time)}\0{self.step}\0{self.actor}\0{self.traceparent}"
+            f"{stamp(self.time)}\0{self.step}\0{self.actor}\0{self.traceparent}"
         )
         return sha256(previous + self.digest + envelope.encode()).digest()
 
@@ -77,7 +77,7 @@ class Record:
         # Names, ids and types hold nothing that JSON would escape.
         envelope = (
             f'{{"specversion":"1.0","id":"{self.id}","source":"/roundel/{self.workspace}/{self.stream}",'
-            f'"type":"{self.type}","time":"{_stamp(self.time)}","workspace":"{self.workspace}",'
+            f'"type":"{self.type}","time":"{stamp(self.time)}","workspace":"{self.workspace}",'
             f'"stream":"{self.stream}","seq":{self.seq},"position":"{self.position}","step":{_quoted(self.step)},'
             f'"actor":{_quoted(self.actor)},"dataversion":{self.version},"traceparent":{trace},'
         ).encode()
@@ -89,7 +89,7 @@ class Record:
 
 
 @lru_cache(maxsize=1024)
-def _stamp(time: Instant) -> str:
+def stamp(time: Instant) -> str:
     return time.isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 

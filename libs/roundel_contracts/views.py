@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from roundel_contracts.base import FOR_A_GENERIC, PRINCIPAL_PATTERN, Authored, Contract, Failure, Instant, Json, Name
 from roundel_contracts.breakpoints import Breakpoints
 from roundel_contracts.budgets import Budget
-from roundel_contracts.conversation import ToolCall, TotalUsage
+from roundel_contracts.conversation import ToolCall, TotalUsage, Usage
 from roundel_contracts.definitions import Definition, DefinitionKind, StepKind
 from roundel_contracts.handoffs import Packet
 from roundel_contracts.problems import Flaw
@@ -222,6 +222,8 @@ class Frame(Contract):
     input: Json = None
     output: Json = None
     decision: Decision | None = None
+    usage: Usage | None = None
+    """Of a model's call."""
 
 
 class StoredDefinition(Contract):

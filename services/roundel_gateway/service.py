@@ -26,4 +26,12 @@ async def serve(runtime: Runtime) -> AsyncIterator[ASGIApp]:
         yield Door(gateway, Api())
 
 
-SERVICE = Service("gateway", 7420, 3, Path(__file__).with_name("migrations"), serve, needs=("admin_key",))
+SERVICE = Service(
+    "gateway",
+    7420,
+    3,
+    Path(__file__).with_name("migrations"),
+    serve,
+    needs=("admin_key",),
+    projections={"keys": ("keys", "workspaces")},
+)

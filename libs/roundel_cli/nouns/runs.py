@@ -1,12 +1,13 @@
 """The commands on runs and threads."""
 
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from roundel_cli.nouns import AsJson, Limit, noun
 
-runs = noun("runs", "List, show, steer, pause and cancel runs.")
+runs = noun("runs", "List, show, steer, cancel, fork, export, verify and erase runs.")
 threads = noun("threads", "See a thread's conversation.")
 
 
@@ -86,3 +87,72 @@ def show_thread(thread: str, as_json: AsJson = False) -> None:
     from roundel_cli import resources
 
     resources.show_thread(thread, as_json)
+
+
+@runs.command("fork")
+def fork_run(
+    run: str,
+    at: Annotated[int, Option(min=1, help="The event to go on from, as `roundel timeline` numbers them.")],
+    input: Annotated[str | None, Option(help="In the place of the run's: text or JSON.")] = None,
+    message: Annotated[str | None, Option(help="For the next agent that asks its model.")] = None,
+    model: Annotated[str | None, Option(help="For every agent.")] = None,
+    latest: Annotated[bool, Option("--latest", help="Take the definitions as they are stored today.")] = False,
+    tool_result: Annotated[str | None, Option(help="For the call at that event: text or JSON.")] = None,
+    repeat_writes: Annotated[bool, Option("--repeat-writes", help="Make the run's later writes again.")] = False,
+    detach: Annotated[bool, Option("--detach", help="Print the fork's id, and do not wait.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Start a new run from this one's state at an event, and follow it."""
+    from roundel_cli import resources, running
+
+    client = resources.connect()
+    fork = client.runs.get(run, at=1).fork(
+        at,
+        input=running.input_of(input, False),
+        message=message,
+        model=model,
+        latest=latest,
+        tool_result=running.input_of(tool_result, False),
+        repeat_writes=repeat_writes,
+    )
+    running.see_through(client, fork, detach=detach, as_json=as_json)
+
+
+@runs.command("export")
+def export_run(
+    run: str, output: Annotated[Path | None, Option("--output", "-o", help="A file, or a folder to put it in.")] = None
+) -> None:
+    """Write a run as JSON Lines, by default to standard output."""
+    from roundel_cli import history
+
+    history.export(run, output)
+
+
+@runs.command("import")
+def import_run(file: Annotated[Path, Argument(exists=True, dir_okay=False)], as_json: AsJson = False) -> None:
+    """Take in an exported run: all of it, or none."""
+    from roundel_cli import history
+
+    history.take_in(file, as_json)
+
+
+@runs.command("verify")
+def verify_run(
+    run: Annotated[str, Argument(metavar="RUN_OR_FILE")],
+    head: Annotated[str | None, Option(help="A head hash that was kept elsewhere.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check a run's hash chain. A file needs no server. Exits 1 at the first bad event."""
+    from roundel_cli import history
+
+    history.verify(run, head, as_json)
+
+
+@runs.command("erase")
+def erase_run(
+    run: str, yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False, as_json: AsJson = False
+) -> None:
+    """Erase all that was said in a run that has ended. It cannot be undone."""
+    from roundel_cli import history
+
+    history.erase(run, yes, as_json)

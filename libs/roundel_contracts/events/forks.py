@@ -61,4 +61,6 @@ class RunForked(Payload, type="run.forked"):
     """Up to the last input at or before `at`. What followed from that input is decided again."""
     history: ThreadHistory | None = seldom(None)
     """What the parent had from its thread."""
+    model: str | None = seldom(None)
+    """The one that all its agents were given."""
     precedents: tuple[Precedent, ...] = seldom(())

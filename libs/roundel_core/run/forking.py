@@ -26,7 +26,8 @@ def fork(
     """`start` has the definitions that the fork is to run. Raises `Refused`."""
     if new.at > len(events):
         raise Refused(422, "fork_past_end", f"The run has {len(events)} events. Fork at one of those.")
-    if events[1:] and isinstance(own := events[1].data, RunForked):
+    own = events[1].data if events[1:] else None
+    if isinstance(own, RunForked):
         history = History.of(own.history)
     kept = _kept(events, new)
     given = [] if new.tool_result is None else [_given(parent, events, new)]
@@ -39,6 +40,7 @@ def fork(
         time=events[new.at - 1].time,
         inherited=inherited,
         history=history.kept(),
+        model=new.model or (own.model if isinstance(own, RunForked) else None),
         precedents=(*given, *writes),
     )
     then: list[e.RunRestored | e.MessageReceived] = []
@@ -52,12 +54,15 @@ def fork(
 def _start(parent: str, start: e.RunStarted, new: NewFork) -> e.RunStarted:
     changes: dict[str, Json] = {"thread": None, "previous": None, "forked_from": parent}
     changes |= {key: value for key in ("input", "metadata") if (value := getattr(new, key)) is not None}
-    if new.model:
-        changes["definitions"] = {
-            name: each.model_copy(update={"model": new.model}) if isinstance(each, Agent) else each
-            for name, each in start.definitions.items()
-        }
-    return start.model_copy(update=changes)
+    return with_model(start, new.model).model_copy(update=changes)
+
+
+def with_model(start: e.RunStarted, model: str | None) -> e.RunStarted:
+    definitions = {
+        name: each.model_copy(update={"model": model}) if model and isinstance(each, Agent) else each
+        for name, each in start.definitions.items()
+    }
+    return start.model_copy(update={"definitions": definitions})
 
 
 def _kept(events: Sequence[Event], new: NewFork) -> int:

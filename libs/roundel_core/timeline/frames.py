@@ -18,6 +18,7 @@ UNREADABLE = "This event cannot be read"
 ERASED = "Erased"
 
 _ADOPTED = "It did not run: the fork took this result over."
+_BILLED = ("model.completed", "model.failed")
 _PAST = {"approve": "approved", "reject": "rejected", "modify": "modified", "abort": "aborted"}
 
 
@@ -26,10 +27,11 @@ def frame(
 ) -> Telling:
     """With the keys of a `Frame`. An event that is damaged, or from a later Roundel, still has its place."""
     try:
-        data = payload and upcast(type, version, from_json(payload, cache_strings="keys"))
+        data = upcast(type, version, from_json(payload, cache_strings="keys")) if payload else {}
         told = _TELLINGS[type](data) if payload else {"summary": ERASED}
+        usage = data["usage"] if payload and type in _BILLED else None
     except (ValueError, LookupError, TypeError, UnknownEvent):
-        told = {"summary": UNREADABLE}
+        told, usage = {"summary": UNREADABLE}, None
     return {
         "seq": seq,
         "at": at,
@@ -41,6 +43,7 @@ def frame(
         "input": mask(told["input"]) if "input" in told else None,
         "output": mask(told["output"]) if "output" in told else None,
         "decision": told.get("decision"),
+        "usage": usage,
     }
 
 

@@ -1,0 +1,157 @@
+"""Holds a project's definitions and strategies against a recorded run. No tool runs, and no server is needed."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from roundel_contracts import exports
+from roundel_contracts.base import Contract
+from roundel_contracts.configuration import USUAL_KEYS
+from roundel_contracts.conversation import Prompt, ToolSpec
+from roundel_contracts.definitions import Agent, Team
+from roundel_contracts.events import run as e
+from roundel_contracts.events.forks import RunForked
+from roundel_contracts.models import ModelConfig
+from roundel_contracts.problems import Refused, invalid
+from roundel_contracts.scrubbing import Scrubber
+from roundel_core.agent.conversation import History
+from roundel_core.checks import check, parse
+from roundel_core.run.circumstances import Circumstances
+from roundel_core.run.forking import with_model
+from roundel_core.run.pinning import closure, pin
+from roundel_core.strategies.keyed import JUDGE
+from roundel_core.timeline.comparing import Recording
+from roundel_core.timeline.differences import Difference
+from roundel_core.timeline.rerun import RecordedModel, Rerun
+from roundel_models.pool import Exchange, Pool
+from roundel_models.registry import card_of
+from roundel_project.built_in import built_in_definitions
+from roundel_project.configuration import load_configuration
+from roundel_project.definitions import read_definitions
+from roundel_project.extensions import compressors, model_choices, reminder_rules, surroundings
+from roundel_project.findings import BadProject
+from roundel_project.strategies import Strategies
+from roundel_project.text import as_utf8
+from roundel_project.tools import Lacking, load_tools
+
+
+class Replayed(Contract):
+    run: str
+    events: int
+    same: bool
+    difference: Difference | None
+    missing: tuple[str, ...]
+    """Stored definitions that the project lacks. They ran as they were recorded, and so were not tested."""
+
+    def report(self) -> list[str]:
+        if (found := self.difference) is None:
+            return []
+        where = f"event {found.seq}" if found.seq else "past what was recorded"
+        return [f"A {found.what} of {found.step} differs ({where}):", *found.lines(("recorded", "now"))]
+
+
+def recording_of(content: bytes) -> Recording:
+    """Raises `Refused` for an export that is cut, edited, erased or too new."""
+    export = exports.read(as_utf8(content))
+    return Recording(export.header.run, export.events(), History.of(export.header.history))
+
+
+class Project:
+    """Read once, for any number of replays. That imports its tools, to learn their schemas."""
+
+    def __init__(self, folder: Path) -> None:
+        self._configuration = configuration = load_configuration(folder)
+        tools, problems = load_tools(folder, pools=configuration.pools)
+        self._tools = {name: tool.spec for name, tool in tools.items()}
+        self._strategies = Strategies(folder)
+        found = read_definitions(folder)
+        found.adapt(self._tools, model_choices(configuration.models))
+        errors = [*found.errors, *self._strategies.findings, *(it for it in problems if not isinstance(it, Lacking))]
+        self.definitions: dict[str, Agent | Team] = {}
+        for source in found.sources:
+            definition, flaws = parse(source.document.value)
+            errors += source.locate(flaws)
+            self.definitions |= {definition.name: definition} if definition else {}
+        if errors:
+            raise BadProject(errors)
+
+    def replay(
+        self, recording: Recording, *, live_model: bool = False, stored: Mapping[str, Agent | Team] | None = None
+    ) -> Replayed:
+        """`stored` is a server's definitions, for those that the project lacks."""
+        start, models = recording.events[0].data, self._models(recording)
+        assert isinstance(start, e.RunStarted)
+        known = {**(stored or {}), **self.definitions}
+        today = self._pinned(start, known, models)
+        if recording.events[1:] and isinstance(forked := recording.events[1].data, RunForked):
+            today = with_model(today, forked.model)
+        recorded = {name: RecordedModel(card_of(name, each), each) for name, each in models.items()}
+        around = Circumstances({}, reminders=reminder_rules(), compressors=compressors(), complain=lambda *_: None)
+        with ExitStack() as stack:
+            ask = partial(_ask, stack.enter_context(asyncio.Runner()), self._pool()) if live_model else None
+            difference = Rerun(recording, today, recorded, around, self._strategies.evaluate, ask).first_difference()
+        return Replayed(
+            run=recording.run,
+            events=len(recording.events),
+            same=difference is None,
+            difference=difference,
+            missing=tuple(name for name in start.versions if name not in known and name in today.definitions),
+        )
+
+    def _models(self, recording: Recording) -> dict[str, ModelConfig]:
+        """One that is not configured here, as where no key is set, is made from what its requests say."""
+        models = dict(self._configuration.models)
+        for event in recording.events:
+            if isinstance(asked := event.data, e.ModelRequested) and asked.settings and asked.model not in models:
+                keys = asked.settings.model_dump(include={"provider", "model"})
+                models[asked.model] = ModelConfig(**keys)
+        return models
+
+    def _pinned(
+        self, start: e.RunStarted, known: Mapping[str, Agent | Team], models: dict[str, ModelConfig]
+    ) -> e.RunStarted:
+        """A definition that was given for the run alone has no version of today."""
+        ours = built_in_definitions(with_models=bool(models))
+        kept = {
+            name: each
+            for name, each in start.definitions.items()
+            if name != JUDGE.name and not (name in known if name in start.versions else name in ours)
+        }
+        elsewhere = start.target in kept and not self.definitions
+        tools = start.tools if elsewhere else {**_of_servers(start.tools), **self._tools}
+        configuration = self._configuration.model_copy(update={"models": models})
+        around = surroundings(configuration, {**known, **kept}, tools, self._strategies.known)
+        used = closure(around.definitions[start.target], around)
+        any_model = {
+            *around.models,
+            "default",
+            *(it.model for it in start.definitions.values() if isinstance(it, Agent)),
+        }
+        if flaws := [it.under(each.name) for each in used for it in check(each, replace(around, models=any_model))]:
+            raise invalid("invalid_definition", flaws)
+        today = pin(used, around, start.versions)
+        merged = {key: getattr(today, key) for key in ("definitions", "strategies", "tools")}
+        if start.forked_from:  # What it inherits may name any that it had.
+            merged = {key: getattr(start, key) | value for key, value in merged.items()}
+        return start.model_copy(update=merged)
+
+    def _pool(self) -> Pool:
+        names = (*self._configuration.secret_names(), *USUAL_KEYS)
+        return Pool(self._configuration.models, Scrubber([os.environ.get(name) for name in names]))
+
+
+def _of_servers(tools: Mapping[str, ToolSpec]) -> dict[str, ToolSpec]:
+    """Those of MCP servers, plugins and other pools, which only a running Roundel can list."""
+    return {name: spec for name, spec in tools.items() if "__" in name or spec.plugin or spec.pool}
+
+
+def _ask(runner: asyncio.Runner, pool: Pool, prompt: Prompt, seq: int) -> e.ModelCompleted:
+    exchange = Exchange(prompt, seq, 0)
+    outcome = runner.run(pool.call(exchange, exchange.pieces.append))
+    if isinstance(outcome, e.ModelFailed):
+        raise Refused(502, outcome.error.code, f"The live model gave no answer. {outcome.error.message}")
+    return outcome

@@ -1,0 +1,90 @@
+"""A project on its own `roundel dev`, for the length of a test session."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from roundel import Client
+from roundel_contracts.base import Json
+from roundel_contracts.local import CLIENT_FILE, DATA_FOLDER
+from roundel_project.configuration import load_configuration, read_configuration
+from roundel_testing.model import ScriptedModel
+
+_READY_SECONDS = 600
+"""The first start may have to install Postgres."""
+_LEFT_OUT = ("roundel.yaml", "roundel.yml", ".env", DATA_FOLDER)
+_KEPT_OF_A_MODEL = {"tier", "priority", "context_window", "price", "abilities"}
+
+
+@dataclass(frozen=True)
+class Roundel:
+    client: Client
+    model: ScriptedModel
+    files: Path
+    """The root of the file tools, which is not the project's own."""
+
+
+@contextmanager
+def running(project: Path, scratch: Path) -> Iterator[Roundel]:
+    """The project's `.env` and any `ROUNDEL_*` variables are left out, so that no test reaches a real deployment."""
+    with ScriptedModel() as model, (scratch / "roundel.log").open("wb") as log:
+        folder = _stand_in(project.resolve(), scratch, model.url)
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("ROUNDEL_")}
+        command = [sys.executable, "-m", "roundel_cli", "dev", "--project", str(folder), "--port", "0"]
+        dev = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        try:
+            _await_ready(dev, Path(log.name))
+            address = json.loads((folder / DATA_FOLDER / CLIENT_FILE).read_text(encoding="utf-8"))
+            with Client(address["url"], address["key"], "default") as client:
+                yield Roundel(client, model, scratch / "files")
+        finally:
+            _stop(dev)
+
+
+def _stand_in(project: Path, scratch: Path, model_url: str) -> Path:
+    """Links to all of the project, and a `roundel.yaml` of its own."""
+    configured = load_configuration(project).models
+    folder = scratch / "project"
+    for each in (folder, scratch / "files"):
+        each.mkdir()
+    for entry in project.iterdir():
+        if entry.name.lower() not in _LEFT_OUT:
+            (folder / entry.name).symlink_to(entry)
+    scripted = {"provider": "openai-compatible", "base_url": model_url, "retries": {"times": 0}}
+    models: dict[str, Json] = {"default": {}}
+    models |= {name: it.model_dump(mode="json", include=_KEPT_OF_A_MODEL) for name, it in configured.items()}
+    never_opens = {"breaker": {"failures": 10**9}}
+    changed = {
+        "models": {name: {**keys, **scripted, **never_opens, "model": name} for name, keys in models.items()},
+        "files": str(scratch / "files"),
+    }
+    written = read_configuration(project)[1].document.value or {}
+    (folder / "roundel.yaml").write_text(json.dumps(written | changed, ensure_ascii=False), encoding="utf-8")
+    return folder
+
+
+def _await_ready(dev: "subprocess.Popen[bytes]", log: Path) -> None:
+    give_up = time.monotonic() + _READY_SECONDS
+    while "Roundel is ready" not in (said := log.read_text(encoding="utf-8", errors="replace")):
+        if dev.poll() is not None or time.monotonic() > give_up:
+            raise RuntimeError(f"`roundel dev` did not start:\n{said}")
+        time.sleep(0.05)
+    if "error: " in said:
+        raise RuntimeError(f"The project has problems:\n{said}")
+
+
+def _stop(dev: "subprocess.Popen[bytes]") -> None:
+    """The first signal drains it, and the second stops it at once."""
+    for stop, seconds in ((dev.terminate, 5), (dev.terminate, 30), (dev.kill, 5)):
+        stop()
+        try:
+            dev.wait(seconds)
+            return
+        except subprocess.TimeoutExpired:
+            continue
