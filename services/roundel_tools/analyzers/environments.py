@@ -1,0 +1,40 @@
+"""The Python that has a repository's dependencies: that of its `.venv` or `venv`, or else Roundel's own."""
+
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from roundel.tools import ToolError
+from roundel_sandbox import Bind
+
+
+class Environment(NamedTuple):
+    python: str = sys.executable
+    libraries: tuple[str, ...] = ()
+    binds: tuple[Bind, ...] = ()
+    """What the sandbox must show for it to start."""
+
+
+def environment_of(root: Path) -> Environment:
+    for folder in (root / ".venv", root / "venv"):
+        if (folder / "pyvenv.cfg").is_file() and not folder.is_symlink():
+            python = folder / "bin/python"
+            if not os.access(python, os.X_OK):
+                raise ToolError(f"The repository's {folder.name} has no bin/python that runs here. Make it again.")
+            libraries = tuple(map(str, folder.glob("lib/python3*/site-packages")))
+            return Environment(str(python), libraries, _installation(python))
+    return Environment()
+
+
+def _installation(python: Path) -> tuple[Bind, ...]:
+    """The repository chooses where its links lead, so only the programs and libraries of a real Python are shown."""
+    real, prefixes = python.resolve(), set()
+    while python.is_symlink():  # It ends, since `python` can be run.
+        python = Path(os.path.normpath(python.parent / python.readlink()))
+        prefixes.add(python.parent.parent)
+    prefixes = {*prefixes, real.parent.parent} - {Path("/"), Path("/usr"), Path("/usr/local"), Path(sys.base_prefix)}
+    parts = (
+        each / name for each in sorted(prefixes) if any(each.glob("lib/python3*/os.py")) for name in ("bin", "lib")
+    )
+    return tuple(Bind(part, str(part)) for part in parts if part.is_dir())

@@ -1,0 +1,133 @@
+"""Which files a repository has, and which of them are its tests and its source."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from roundel.tools import ToolContext, ToolError
+from roundel_tools.surroundings import surroundings_of
+
+MAX_FILES = 100_000
+MAX_PYTHON_FILES = 10_000
+
+_GENERATED = {".git", ".hg", ".svn", ".tox", ".nox", ".eggs", "__pycache__", "node_modules", "site-packages"}
+_BUILT = {"build", "dist", "_build"}
+_NOT_SHIPPED = {"docs", "doc", "examples", "bench", "benchmarks", "setup.py", "noxfile.py"}
+
+
+@dataclass
+class Repository:
+    ctx: ToolContext
+    root: Path
+    hidden: list[Path]
+    """What no tool may read."""
+    files: list[str] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)
+    links: dict[str, str] = field(default_factory=dict)
+    """Those that stay inside it, each with its relative target."""
+
+    @classmethod
+    def at(cls, ctx: ToolContext, path: str) -> "Repository":
+        root = folder_at(ctx, path)
+        found = cls(ctx, root, surroundings_of(ctx).hidden(root, lambda: ctx.cancelled))
+        found._survey()
+        if not found.python:
+            what = "has no Python files" if found.files else "is empty"
+            raise ToolError(f"The folder {path!r} {what}. Name the folder of a Python repository.")
+        if len(found.python) > MAX_PYTHON_FILES:
+            raise ToolError(f"{path!r} has over {MAX_PYTHON_FILES} Python files. Name a part of it.")
+        return found
+
+    @cached_property
+    def python(self) -> list[str]:
+        return [file for file in self.files if file.endswith(".py")]
+
+    @cached_property
+    def all_but_tests(self) -> list[str]:
+        return _some([file for file in self.python if not _is_for_testing(file)])
+
+    @cached_property
+    def sources(self) -> list[str]:
+        """What it ships."""
+        return _some([file for file in self.all_but_tests if _is_shipped(file)])
+
+    @cached_property
+    def import_roots(self) -> list[str]:
+        """The folders that hold its top packages."""
+        shipped = (file for file in self.python if _is_shipped(file) and not _is_for_testing(file))
+        roots = {self.root_of(file) for file in shipped if file.endswith("/__init__.py") or file.startswith("src/")}
+        # A root in a folder that is itself imported from would turn `app/models/` into a top package, as `models`.
+        return [*sorted(root for root in roots if root != "." and root not in self._importing_folders), "."]
+
+    def root_of(self, file: str) -> str:
+        """The folder from which a file's module is named."""
+        if file.startswith("src/") and "src" not in self._packages:
+            return "src"
+        above = PurePosixPath(file).parents
+        top = next((each for each in reversed(above) if str(each) in self._packages), None)
+        return str(top.parent if top else above[0])
+
+    @cached_property
+    def _packages(self) -> set[str]:
+        return {file.removesuffix("/__init__.py") for file in self.python if file.endswith("/__init__.py")}
+
+    @cached_property
+    def _importing_folders(self) -> set[str]:
+        return {file.rpartition("/")[0] for file in self.python if not file.endswith("/setup.py")} - {"src"}
+
+    def _survey(self) -> None:
+        hidden = {str(self.root / path) for path in self.hidden}
+        for path in _under(self.root, hidden):
+            name = path.relative_to(self.root).as_posix()
+            if not path.is_symlink():
+                (self.folders if path.is_dir() else self.files).append(name)
+            elif (target := Path(os.path.realpath(path))).is_relative_to(self.root):
+                self.links[name] = os.path.relpath(target, path.parent)
+            if self.ctx.cancelled:
+                raise ToolError("The call was cancelled.")
+            if len(self.files) + len(self.folders) + len(self.links) > MAX_FILES:
+                raise ToolError(f"The repository has over {MAX_FILES} files. Name a part of it.")
+        self.files.sort()
+
+
+def folder_at(ctx: ToolContext, path: str) -> Path:
+    if not os.path.isdir(folder := ctx.path(path)):  # noqa: PTH112 - never raises
+        raise ToolError(
+            f"There is no folder {path[:200]!r}. Name a repository's folder, under `files` of roundel.yaml."
+        )
+    return folder
+
+
+def is_a_test(file: str) -> bool:
+    name = file.rpartition("/")[2]
+    return name.endswith(".py") and (name.startswith("test_") or name.endswith("_test.py"))
+
+
+def _is_for_testing(file: str) -> bool:
+    return is_a_test(file) or not {"tests", "test", "tests.py", "conftest.py"}.isdisjoint(file.lower().split("/"))
+
+
+def _is_shipped(file: str) -> bool:
+    return file.partition("/")[0].lower() not in _NOT_SHIPPED and "/." not in f"/{file}"
+
+
+def _some(files: list[str]) -> list[str]:
+    if not files:
+        raise ToolError("The only Python here is tests, docs or examples. Name the folder that holds the source too.")
+    return files
+
+
+def _under(root: Path, hidden: set[str]) -> Iterator[Path]:
+    for above, folders, files in os.walk(root):
+        here = Path(above)
+        folders[:] = [name for name in folders if str(here / name) not in hidden and not _is_made(here / name, root)]
+        yield from (here / name for name in (*folders, *files) if str(here / name) not in hidden)
+
+
+def _is_made(folder: Path, root: Path) -> bool:
+    """By a program, and not by the repository's authors."""
+    marks = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
+    built = folder.parent == root and folder.name in _BUILT and not os.path.lexists(folder / "__init__.py")
+    return built or folder.name in _GENERATED or any(os.path.lexists(folder / mark) for mark in marks)

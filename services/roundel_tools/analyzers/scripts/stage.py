@@ -1,0 +1,35 @@
+"""Copies the repository in which it starts, and becomes a command in the copy. Its orders are on standard input."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+
+def main() -> None:
+    orders, copy = json.load(sys.stdin), Path(os.environ["TMPDIR"], "copy")
+    try:
+        for name in (".", *orders["folders"]):
+            (copy / name).mkdir(parents=True, exist_ok=True)
+        for name in orders["files"]:
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(name, copy / name)
+            (copy / name).chmod((copy / name).stat().st_mode | 0o600)
+        for name, text in orders["added"].items():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            (copy / name).write_text(text, encoding="utf-8")
+        for name, target in orders["links"].items():  # Last, so that nothing is written through one.
+            if not os.path.lexists(copy / name):
+                (copy / name).parent.mkdir(parents=True, exist_ok=True)
+                (copy / name).symlink_to(target)
+    except OSError as error:
+        sys.exit(f"The repository could not be copied, for which there is sandbox.disk_mb of room: {error}")
+    os.chdir(copy)
+    roots = os.pathsep.join(str(copy / root) for root in orders["roots"])
+    os.environ.update(dict.fromkeys(orders["path_variables"], roots))
+    os.execv(orders["command"][0], orders["command"])
+
+
+if __name__ == "__main__":
+    main()
