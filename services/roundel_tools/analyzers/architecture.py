@@ -55,6 +55,9 @@ def _imports(repository: Repository, outlines: Mapping[str, Outline]) -> Iterato
         roots = [repository.root_of(file), *repository.import_roots]
         for line, dots, module, name in outline.imports:
             starts = [join(dirname(file), *[".."] * (dots - 1))] if dots else roots
+            if not dots and "__init__.py" in files:  # The folder is itself a package, which its modules name.
+                top, _, module = module.partition(".")
+                starts = ["."] if top == repository.root.name else []
             stems = (normpath(join(start, *module.split("."), last)) for start in starts for last in (name, ""))
             candidates = (each for stem in stems for each in (normpath(f"{stem}/__init__.py"), f"{stem}.py"))
             if target := next((each for each in candidates if each in files), None):

@@ -112,6 +112,6 @@ def _read(repository: Repository, outcome: Outcome) -> Trial:
         find("no-tests", "pytest found no tests to run. Add some, in files named test_*.py.")
     elif code not in (0, 1) or (code == 1 and not trial.findings):
         error = failure(repository, "pytest", outcome)
-        where = f" It was at {current['id']}." if current["line"] else ""
+        where = f"\nIt was at {current['id']}." if current["line"] else ""
         raise ToolError(f"{error}{where}{_DEPENDENCIES if 'NotFoundError: No ' in str(error) else ''}")
     return trial

@@ -79,13 +79,17 @@ def try_new_tests(ctx: ToolContext, file: str, content: str, path: Folder = ".")
 
 
 @tool(effect="read")
-def find_repository(ctx: ToolContext, input: str | dict[str, str] | None = None) -> dict[str, str]:
+def find_repository(
+    ctx: ToolContext, input: str | dict[str, str] | None = None, for_new_tests: bool = False
+) -> dict[str, str]:
     """Give the `path` and `name` of the folder that a team's input means: a path, {"path": …}, or nothing for "."."""
     from roundel_tools.analyzers.repository import folder_at
 
     if isinstance(input, dict) and input.keys() - {"path"}:
         raise ToolError('Give the repository\'s folder as the input, or as {"path": FOLDER}.')
     path = (input.get("path") if isinstance(input, dict) else input) or "."
+    if for_new_tests:  # So that a refusal comes before any model is paid.
+        ctx.path(f"{path}/tests/test_new.py", write=True)
     return {"path": path, "name": folder_at(ctx, path).name}
 
 

@@ -24,10 +24,14 @@ class Lender:
         self._folders = folders
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+        if name in ("pytest", "coverage") and sys.version_info[:2] < (3, 11):
+            sys.exit(f"Its Python is too old for Roundel's {name}. Install pytest and coverage in its environment.")
         return PathFinder.find_spec(name, self._folders) if name in _LENT else None
 
 
 class Recorder:
+    interrupted = False
+
     def __init__(self) -> None:
         self._stream, self._copy = os.fdopen(os.dup(1), "w"), Path.cwd()
         os.dup2(2, 1)
@@ -57,6 +61,9 @@ class Recorder:
             self._outcome("failed" if report.when == "call" else "errors", report)
         elif report.skipped or (report.when == "call" and type(report).__name__ != "SubtestReport"):
             self._outcome(report.outcome, report)
+
+    def pytest_keyboard_interrupt(self) -> None:
+        self.interrupted = True  # Also by `pytest.exit`, which may name any status.
 
     def _outcome(self, outcome: str, report: Any) -> None:
         crash = getattr(report.longrepr, "reprcrash", None)
@@ -95,7 +102,7 @@ def main(orders: dict[str, Any]) -> None:
         keys = ("summary", "missing_lines", "missing_branches")
         for file, found in json.loads((copy.parent / "measured.json").read_text())["files"].items():
             recorder.tell("measured", file=os.path.relpath(file), **{key: found[key] for key in keys})
-    recorder.tell("finished", code=code)
+    recorder.tell("finished", code=2 if recorder.interrupted else code)
     sys.stdout.flush()
     os._exit(0)  # A thread that a test left behind would keep us.
 

@@ -6,7 +6,7 @@ strategy: sequential
 members:
   - id: repository
     tool: find_repository
-    args: {input: "${input}"}
+    args: {input: "${input}", for_new_tests: true}
   - id: coverage
     tool: analyze_coverage
     args: {path: "${steps.repository.output.path}"}
