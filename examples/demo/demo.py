@@ -1,64 +1,93 @@
-"""Starts Roundel, surveys a folder with a team, waits for an approval, and replays the timeline."""
+"""Starts Roundel, and has its built-in team review a Python repository for release."""
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import httpx2
+from rich.console import Console
+from rich.markdown import Markdown
 
 from roundel import Client
+from roundel_cli.output import safe
 
 ROUNDEL = [sys.executable, "-m", "roundel_cli"]
+SAMPLE = Path(__file__).resolve().with_name("parcels")
+SANDBOX = {"timeout_seconds": 120, "memory_mb": 2048, "disk_mb": 1024}
+SHOWN_LINES = 80
+NEXT = """\
+Your own repository:      make demo REPO=path
+A prioritised summary:    set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, and run it again
+A Roundel that stays up:  . .venv/bin/activate; roundel init my-agents; cd my-agents; roundel dev
+The analyzers and gates:  docs/analyzers.md"""
 
 
-def main(folder: Path) -> int:
-    if not folder.is_dir():
-        sys.exit(f"There is no folder {folder}. Name one: make demo FOLDER=path")
+def main(repository: Path) -> int:
+    if not repository.is_dir():
+        sys.exit(f"There is no folder {repository}. Name a Python repository: make demo REPO=path")
     for name in [name for name in os.environ if name.startswith("ROUNDEL_")]:
         del os.environ[name]  # The demo keeps to itself, whatever Roundel this shell is set up for.
-    report = Path("roundel-report.md").resolve()
     with tempfile.TemporaryDirectory(prefix="roundel-demo-") as temporary:
-        project = Path(shutil.copytree(Path(__file__).with_name("project"), temporary, dirs_exist_ok=True))
-        (project / "roundel.yaml").write_text(json.dumps({"files": str(folder)}))
+        project = Path(temporary)
+        configuration = {"files": str(repository), "sandbox": SANDBOX}
+        (project / "roundel.yaml").write_text(json.dumps(configuration, ensure_ascii=False))
         heading("Starting Postgres, NATS and Roundel")
         with subprocess.Popen([*ROUNDEL, "dev", "--port", "0"], cwd=project, stdout=subprocess.PIPE, text=True) as dev:
             try:
                 if not (ready := dev.stdout.readline()):
                     return 1
                 print(ready, end="")
-                return survey(project, json.dumps({"folder": str(folder), "report": str(report)}))
+                status = review(project, repository)
             finally:
                 dev.terminate()
+    heading("Next")
+    print(NEXT)
+    return status
 
 
-def survey(project: Path, input: str) -> int:
+def review(project: Path, repository: Path) -> int:
     client = Client(near=project)
     unattended = not (sys.stdin.isatty() and sys.stderr.isatty())
     if unattended:
         heading("There is no terminal to ask at, so when the run waits I am approving as the demo's reviewer")
-    heading("Running the team `survey`")
-    with subprocess.Popen([*ROUNDEL, "run", "survey", input], cwd=project):
+    heading(f"roundel run release_review, on {'a sample with a few faults' if repository == SAMPLE else repository}")
+    with subprocess.Popen([*ROUNDEL, "run", "release_review"], cwd=project, stdout=subprocess.DEVNULL) as following:
         if unattended:
-            approve_as_reviewer(client, project)
-    for run in client.runs.list():
-        heading(f"The timeline, replayed over HTTP from GET /v1/runs/{run.id}/timeline")
-        subprocess.run([*ROUNDEL, "timeline", run.id], cwd=project, check=True)
-    heading("Next: `. .venv/bin/activate`, then `roundel init my-agents`")
-    return int(any(run.error and run.error.code != "rejected" for run in client.runs.list()))
+            approve_as_reviewer(client, project, following)
+    run = next((client.runs.get(each.id) for each in client.runs.list()), None)
+    if run and run.status == "succeeded":
+        show(run.output, save(run.output, repository))
+    return 0 if run and (run.status == "succeeded" or (run.error and run.error.code == "rejected")) else 1
 
 
-def approve_as_reviewer(client: Client, project: Path) -> None:
+def show(report: str, file: Path) -> None:
+    heading("The report")
+    lines = [safe(line) for line in report.splitlines()]
+    Console().print(Markdown("\n".join(lines[:SHOWN_LINES]), hyperlinks=False))
+    print(f"\n{'The whole of it' if lines[SHOWN_LINES:] else 'It'} is in {file}")
+
+
+def save(report: str, repository: Path) -> Path:
+    """In this folder, unless that would change the repository."""
+    folder = Path(tempfile.mkdtemp(prefix="roundel-report-")) if Path.cwd().is_relative_to(repository) else Path.cwd()
+    (file := folder / "roundel-report.md").write_text(f"{report}\n", encoding="utf-8")
+    return file
+
+
+def approve_as_reviewer(client: Client, project: Path, following: subprocess.Popen) -> None:
     admin = {"Authorization": f"Bearer {(project / '.roundel/admin.key').read_text().strip()}"}
     issued = httpx2.post(
         f"{client.url}/v1/keys", headers=admin, json={"principal": "demo-reviewer", "role": "reviewer"}
     )
-    event = next(client.events(type="review.requested,run.failed"))
-    if event.type == "review.requested":
-        Client(client.url, issued.json()["key"]).reviews.decide(event.data["id"], "approve")
+    reviewer = Client(client.url, issued.json()["key"])
+    while following.poll() is None:
+        for asked in reviewer.reviews.list(status="pending"):
+            reviewer.reviews.decide(asked.id, "approve")
+        time.sleep(0.2)
 
 
 def heading(text: str) -> None:
@@ -67,6 +96,6 @@ def heading(text: str) -> None:
 
 if __name__ == "__main__":
     try:
-        sys.exit(main(Path(sys.argv[1] if len(sys.argv) > 1 else ".").expanduser().resolve()))
+        sys.exit(main(Path("".join(sys.argv[1:2]) or SAMPLE).expanduser().resolve()))
     except KeyboardInterrupt:
         sys.exit(130)

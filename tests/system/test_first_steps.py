@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -102,26 +103,43 @@ def test_init_overwrites_nothing(tmp_path):
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("roundel.yaml", "# mine")]
 
 
-@pytest.fixture
-def folder(tmp_path):
-    (tmp_path / "my code").mkdir()
-    (tmp_path / "my code/main.c").write_text("int x;\n// FIXME: name it\n")
-    return tmp_path / "my code"
+DEMO = [sys.executable, REPOSITORY / "examples/demo/demo.py"]
 
 
-def test_with_no_terminal_the_demo_approves_as_its_reviewer_and_says_so(folder):
-    printed = run(sys.executable, REPOSITORY / "examples/demo/demo.py", folder, cwd=folder.parent)
-    assert re.search(
-        "approving as the demo's reviewer.*replayed over HTTP.*approved by demo-reviewer", printed, re.DOTALL
-    )
-    assert "- main.c:2:// FIXME: name it" in (folder.parent / "roundel-report.md").read_text()
+def test_with_no_terminal_the_demo_reviews_its_sample_approves_as_its_reviewer_and_says_so(tmp_path):
+    printed = run(*DEMO, "", cwd=tmp_path)
+    assert re.search("approving as the demo's reviewer.*Verdict: fail.*── Next.*make demo REPO", printed, re.DOTALL)
+    report = (tmp_path / "roundel-report.md").read_text()
+    assert "6 of 7 gates passed" in report
+    assert "- `src/parcels/labels.py:15` subprocess call with shell=True" in report
+
+
+@pytest.mark.long
+def test_on_a_terminal_the_demo_writes_nothing_until_it_is_approved_and_nothing_in_the_repository(tmp_path):
+    (folder := tmp_path / "my code").mkdir()
+    (folder / "main.c").write_text("int x;\n")
+    with Terminal([*DEMO, "."], cwd=folder, env=clean_environment(TMPDIR=str(tmp_path))) as terminal:
+        terminal.expect("has no Python files").expect("or later? ")
+        assert not list(tmp_path.rglob("roundel-report.md"))
+        terminal.type("a").expect("── Next")
+        assert until(lambda: terminal.process.poll() is not None) and terminal.process.returncode == 0
+    (report,) = tmp_path.rglob("roundel-report.md")
+    assert "**Verdict: fail.** 0 of 7 gates passed" in report.read_text()
     assert [file.name for file in folder.iterdir()] == ["main.c"]
 
 
-def test_on_a_terminal_the_demo_writes_nothing_until_it_is_approved(folder):
-    with Terminal([sys.executable, REPOSITORY / "examples/demo/demo.py", folder], cwd=folder.parent) as terminal:
-        terminal.expect("or later? ")
-        assert not (folder.parent / "roundel-report.md").exists()
-        terminal.type("a").expect("replayed over HTTP").expect("Next:")
-        assert until(lambda: terminal.process.poll() is not None) and terminal.process.returncode == 0
-    assert (folder.parent / "roundel-report.md").exists()
+@pytest.mark.long
+def test_from_a_wheel_the_release_review_names_its_missing_extra_and_then_works_with_it(installed, tmp_path):
+    def review():
+        started = Client(near=tmp_path).runs.start("release_review", "parcels").wait(120)
+        run(*installed, "reviews", "decide", started.reviews[0].id, "approve", cwd=tmp_path)
+        return started.result(60)
+
+    shutil.copytree(REPOSITORY / "examples/demo/parcels", tmp_path / "parcels")
+    environment, pins = installed[0].parents[2], REPOSITORY / "requirements.txt"
+    with dev(installed, tmp_path):
+        assert re.search("Verdict: fail.*needs bandit, which the tools service lacks", review(), re.DOTALL)
+    extra = f"{next(environment.glob('*.whl'))}[analyzers]"
+    run(UV, "pip", "install", "--quiet", "--python", ".venv/bin/python", "-c", pins, extra, cwd=environment)
+    with dev(installed, tmp_path):
+        assert "6 of 7 gates passed" in review()

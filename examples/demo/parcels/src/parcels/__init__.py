@@ -1,0 +1,1 @@
+"""Prices, labels and tracking for a small shop's parcels."""
