@@ -1,0 +1,33 @@
+"""The events of a composed plan's stream."""
+
+from roundel_contracts.base import seldom
+from roundel_contracts.events.payload import Payload
+from roundel_contracts.plans import NewPlan, Proposal
+
+
+class PlanProposed(Payload, type="plan.proposed"):
+    """The composer made a team for a task."""
+
+    asked: NewPlan
+    proposal: Proposal
+
+
+class PlanEdited(Payload, type="plan.edited"):
+    """A person changed the team."""
+
+    proposal: Proposal
+
+
+class PlanAccepted(Payload, type="plan.accepted"):
+    """The plan is to run, under an id that is fixed here so that it cannot run twice."""
+
+    run: str
+    started_by: str
+    via: str | None = seldom(None)
+    """The principal of the key, if that acted for `started_by`."""
+    automatic: bool = seldom(False)
+    """It needed no person."""
+
+
+class PlanRejected(Payload, type="plan.rejected"):
+    """The plan will never run."""

@@ -1,0 +1,68 @@
+"""What was learnt from finished runs: the strategies to use, and the teams that worked."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from roundel_contracts.composer_requests import GetSavedTeam, Recommend, SearchSavedTeams
+from roundel_contracts.learning import LARGEST_TEAM, Domain, Priority, Recommendation, Rerun, SavedTeam, Signature
+from roundel_contracts.views import NewRun, Page, RunView
+from roundel_gateway.routes.parts import AfterSeq, IdempotencyKey, Limit, Member, Viewer, ask, named, reply
+from roundel_gateway.routes.runs import created
+
+router = APIRouter(prefix="/v1", tags=["composer"])
+
+
+@router.get("/recommendations", response_model=Page[Recommendation])
+async def recommend_strategies(
+    visit: Viewer,
+    task_type: Domain = "general",
+    team_size: Annotated[int, Query(ge=1)] = 2,
+    conditions: bool = False,
+    nesting: bool = False,
+    priority: Priority = "normal",
+    agents: bool = True,
+) -> Response:
+    """The three strategies that have done best in contexts like this one, with reasons."""
+    size = min(team_size, LARGEST_TEAM)
+    signature = Signature(
+        task_type=task_type, team_size=size, conditions=conditions, nesting=nesting, priority=priority, agents=agents
+    )
+    return reply(await ask(visit, Recommend(workspace=visit.workspace, signature=signature)))
+
+
+@router.get("/saved-teams", response_model=Page[SavedTeam])
+async def search_saved_teams(
+    visit: Viewer,
+    query: Annotated[str, Query(max_length=1000, description="Words, or a task in words.")] = "",
+    task_type: Domain | None = None,
+    min_success_rate: Annotated[float, Query(ge=0, le=1)] = 0,
+    limit: Limit = 100,
+    after: AfterSeq = 0,
+) -> Response:
+    """The teams that have succeeded at least once: the best match first, and then the most reliable."""
+    search = SearchSavedTeams(
+        workspace=visit.workspace,
+        query=query,
+        task_type=task_type,
+        min_success_rate=min_success_rate,
+        limit=limit,
+        after=after,
+    )
+    return reply(await ask(visit, search))
+
+
+@router.get("/saved-teams/{id}", response_model=SavedTeam)
+async def get_saved_team(visit: Viewer, id: str) -> Response:
+    """With its definitions."""
+    return reply(await ask(visit, GetSavedTeam(workspace=visit.workspace, id=named("saved_team", id))))
+
+
+@router.post("/saved-teams/{id}/runs", status_code=201, response_model=RunView)
+async def run_saved_team(visit: Member, id: str, rerun: Rerun, idempotency_key: IdempotencyKey = None) -> Response:
+    """Run it as it was saved, whatever has become of its definitions since. Today's permissions apply."""
+    saved = await ask(visit, GetSavedTeam(workspace=visit.workspace, id=named("saved_team", id)))
+    metadata = {"saved_team": id, "task_type": saved.task_type, **rerun.metadata}
+    team, *uses = saved.definitions
+    new = NewRun(definition=team, uses=tuple(uses), input=rerun.input, metadata=metadata, budget=rerun.budget)
+    return await created(visit, new, idempotency_key)

@@ -1,0 +1,83 @@
+"""The registry of templates: the built-in ones, and those of a workspace's agents that have capabilities."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, cast, get_args
+
+from roundel_contracts.composer_requests import GetTemplate, ListTemplates
+from roundel_contracts.definitions import Agent, Team
+from roundel_contracts.models import ModelConfig, Tier
+from roundel_contracts.problems import not_found
+from roundel_contracts.templates import Template
+from roundel_contracts.views import Page
+from roundel_core.agent.routing import ALIASES
+from roundel_core.checks import Surroundings, check
+from roundel_orchestrator.definitions.catalogue import Catalogue
+from roundel_orchestrator.definitions.editing import Editor
+from roundel_project.built_in import built_in_definitions
+from roundel_service.runtime import Runtime
+
+
+class Stock(NamedTuple):
+    """What a workspace can make a team of."""
+
+    templates: dict[str, Template]
+    around: Surroundings
+
+    @property
+    def usable(self) -> dict[str, Template]:
+        """The workspace's own first, which makes them the first choice."""
+        sound = (each for each in self.templates.values() if each.problem is None)
+        return {each.name: each for each in sorted(sound, key=lambda each: each.built_in)}
+
+
+class Templates:
+    def __init__(self, runtime: Runtime, editor: Editor, catalogue: Catalogue) -> None:
+        self._runtime = runtime
+        self._editor = editor
+        self._catalogue = catalogue
+
+    async def stock(self, workspace: str) -> Stock:
+        around = self._editor.surroundings(await self._editor.stored(workspace), await self._catalogue.tools())
+        return stock_of(around, self._runtime.configuration.models)
+
+    async def get(self, query: GetTemplate) -> Template:
+        templates = (await self.stock(query.workspace)).templates
+        if query.name not in templates:
+            raise not_found("template", query.name, templates)
+        return templates[query.name]
+
+    async def page(self, query: ListTemplates) -> Page[Template]:
+        found = [
+            each
+            for each in (await self.stock(query.workspace)).templates.values()
+            if each.name > query.after
+            and query.tier in (None, each.tier)
+            and (query.capability is None or query.capability.casefold() in map(str.casefold, each.capabilities))
+        ]
+        items = tuple(found[: query.limit])
+        return Page[Template](items=items, next=items[-1].name if len(found) > query.limit else None)
+
+
+def stock_of(around: Surroundings, models: Mapping[str, ModelConfig]) -> Stock:
+    found = (_template(each, around, models) for _, each in sorted(around.definitions.items()))
+    return Stock({each.name: each for each in found if each}, around)
+
+
+def _template(agent: Agent | Team, around: Surroundings, models: Mapping[str, ModelConfig]) -> Template | None:
+    """An agent that takes the name of a built-in template takes its place, even if it names no capabilities."""
+    if not isinstance(agent, Agent) or agent.kind != "agent":
+        return None
+    original = built_in_definitions(with_models=bool(around.models)).get(agent.name)
+    if not (capabilities := agent.capabilities or (original.capabilities if isinstance(original, Agent) else ())):
+        return None
+    tier = ALIASES.get(agent.model, agent.model)
+    return Template(
+        name=agent.name,
+        description=agent.description,
+        role=agent.role,
+        capabilities=capabilities,
+        tier=cast(Tier, tier) if tier in get_args(Tier) else getattr(models.get(agent.model), "tier", None),
+        built_in=agent.name in around.built_in,
+        problem=next(map(str, check(agent, around)), None),
+        definition=agent,
+    )

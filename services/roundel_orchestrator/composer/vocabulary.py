@@ -1,0 +1,121 @@
+"""The whole words by which the rules read a task, and what each domain of work calls for."""
+
+import re
+from typing import NamedTuple
+
+from roundel_contracts.gates import Gate
+from roundel_contracts.learning import Domain
+
+
+def words(alternatives: str) -> re.Pattern[str]:
+    """Whole words, in any letter case. A space in a phrase stands for a hyphen too."""
+    choices = "|".join(each.strip().replace(" ", r"[\s-]+") for each in alternatives.split(","))
+    return re.compile(rf"\b(?:{choices})\b", re.IGNORECASE)
+
+
+class Field(NamedTuple):
+    sure: re.Pattern[str]
+    likely: re.Pattern[str]
+    """Words that have other meanings too. They count only where no domain has a sure one."""
+    to_examine: tuple[str, ...]
+    to_change: tuple[str, ...]
+    """Both are capabilities."""
+
+
+FIELDS: dict[Domain, Field] = {
+    "testing": Field(
+        words("tests, testing, untested, pytest, (?:unit|integration|regression|failing|flaky|a) test, "
+              "test (?:suite|cases?|coverage), (?:branch|line|code) coverage, uncovered"),
+        words("test, tested, coverage, flaky"),
+        ("coverage_analysis",), ("test_generation", "test_validation"),
+    ),
+    "security": Field(
+        words("security, insecure, vulnerab(?:le|ility|ilities), (?:sql|shell|command|code) injections?, xss, csrf, "
+              "ssrf, cves?, owasp, bandit, exploit(?:s|able)?, hard coded (?:secrets?|passwords?|credentials?), "
+              "hardcoded, path traversal"),
+        words("secure, secrets?, passwords?, credentials?, unsafe, auth, authentication, audit"),
+        ("security_audit",), ("security_audit", "refactoring", "test_validation"),
+    ),
+    "code_quality": Field(
+        words("code (?:quality|review|smells?|style), lint(?:s|ing|er)?, ruff, mypy, pep 8, pep8, "
+              "type (?:errors?|hints?|annotations?|check(?:s|ing)?), review (?:the|this|my|our) code, pull request"),
+        words("quality, review, bugs?, readability, maintainability"),
+        ("code_review",), ("refactoring", "code_review"),
+    ),
+    "documentation": Field(
+        words("documentation, docstrings?, docs, readme, undocumented, documented, api reference, "
+              "document (?:the|this|our|all|every)"),
+        words("document, comments, tutorial, changelog"),
+        ("documentation_analysis",), ("documentation_writing",),
+    ),
+    "performance": Field(
+        words("performance, bottlenecks?, latency, throughput, slow(?:er|est|ness|ly)?, speed up, faster, "
+              "optimi[sz](?:e|ation|ations), memory (?:usage|leaks?), "
+              "(?:cyclomatic|code) complexity, hot (?:paths?|spots?)"),
+        words("speed, profile, efficient, inefficient, complexity"),
+        ("performance_analysis",), ("performance_analysis", "refactoring", "test_validation"),
+    ),
+    "architecture": Field(
+        words("architectur(?:e|al), (?:import|dependency) (?:cycles?|graph), "
+              "(?:circular|cyclic) (?:imports?|dependenc(?:y|ies)), "
+              "coupling, coupled, layering, (?:module|package) (?:structure|boundaries)"),
+        words("design, structure, dependencies, layers"),
+        ("architecture_analysis",), ("architecture_analysis", "refactoring", "test_validation"),
+    ),
+    "refactoring": Field(
+        words("refactor(?:s|ed|ing)?, restructure, simplify, deduplicate, (?:duplicated?|dead) code, "
+              "tech(?:nical)? debt"),
+        words("clean up, cleanup, tidy, rename, extract"),
+        ("performance_analysis", "code_review"), ("refactoring", "test_validation"),
+    ),
+}  # fmt: skip
+
+OF_THE_DOCS = words("(?:docstring|documentation|docs?) coverage")
+RELEASE = words("(?:ready|fit) (?:for|to) (?:a |the )?(?:release|ship|production), release (?:review|readiness|ready)")
+RUN_TESTS = words("run, rerun, validate, pass(?:es|ing)?, fail(?:s|ing|ures?)?, flaky, green")
+MORE_TESTS = words("coverage, uncovered, untested, covered, add, write, generate, create")
+SIMPLIFY = words("simplify, dead code, tidy, clean up")
+REPORT = words("(?:write|produce|generate|create|make|give me) (?:an?|the) (?:\\w+ )?(?:report|summary), report")
+WEIGH_UP = words("debate, trade offs?, tradeoffs?, pros and cons, versus, vs, decide (?:between|whether), should we")
+THOROUGH = words("comprehensive, thorough(?:ly)?, entire, whole, in depth, end to end")
+
+EXAMINE = words(
+    "analy[sz]e, assess, audit, check, evaluate, examine, find, identify, inspect, investigate, lint, list, look, "
+    "measure, profile, review, run, scan, show, validate, verify, explain, map, is, are, do, does, how, what, which, "
+    "where, why, report, ensure, make sure, weigh"
+)
+_CHANGES = words(
+    "add, break, clean up, create, deduplicate, document (?:the|this|our|all|every), extract, fix, generate, harden, "
+    "improve, increase, make(?! sure), mend, "
+    "optimi[sz]e, patch, raise, reduce, refactor, remove, rename, restructure, rewrite, "
+    "simplify, speed up, split, tidy, update, write"
+)
+_BEFORE_AN_ORDER = words("and, then, please, also, now, you, me, let['\u2019]?s, (?:want|need|like) to")
+CHANGE = re.compile(rf"(?:^|[.,;:!?*\n]|(?<!\w)-|{_BEFORE_AN_ORDER.pattern}) ?{_CHANGES.pattern}", re.IGNORECASE)
+"""Only as an order: "fix it" asks for a change, and "review the fix" does not."""
+BEYOND = words("deploy, delete, drop, publish, push, merge, commit, send, email, pay, refund, install, restart, book")
+"""What no built-in template can do."""
+NEGATED = re.compile(
+    r"\b(?:do not|don['\u2019]?t|never|without|except|skip|ignore|but not|and not)\b(?:(?!\bbut\b)[^.,;:!?\n])*",
+    re.IGNORECASE,
+)
+FOLDER = re.compile(r"""(?<![^\s`'"(])(?:(?:\.|src|libs?|app|services|packages)/[\w./-]*[\w/]|\w[\w./-]*/(?![\w/]))""")
+
+ANALYZERS: dict[str, tuple[str, Gate]] = {
+    "coverage_analysis": ("analyze_coverage", Gate(metric="coverage_percent", min=80)),
+    "test_validation": ("validate_tests", Gate(metric="passed_percent", min=100)),
+    "security_audit": ("analyze_security", Gate(metric="high", max=0)),
+    "code_review": ("analyze_quality", Gate(metric="score", min=7)),
+    "documentation_analysis": ("analyze_documentation", Gate(metric="documented_percent", min=80)),
+    "performance_analysis": ("analyze_performance", Gate(metric="max_complexity", max=10)),
+    "architecture_analysis": ("analyze_architecture", Gate(metric="cycles", max=0)),
+}
+"""By capability: the tool that does its measuring, and that tool's usual gate."""
+
+MEASURED_AS = {
+    "test_generation": "coverage_analysis",
+    "documentation_writing": "documentation_analysis",
+    "refactoring": "performance_analysis",
+    "simplification": "performance_analysis",
+}
+"""The capabilities that change files, each with the one that shows where."""
