@@ -5,9 +5,9 @@ READY := .venv/.ready
 
 .PHONY: demo refunds test test-long test-llm chaos bench lint format proto pins clean
 
-demo: export DEMO_FOLDER := $(or $(value FOLDER),.)
-demo: $(READY)  ## Review a folder with a team, an approval and a timeline: make demo [FOLDER=path]
-	@$(BIN)/python examples/demo/demo.py "$$DEMO_FOLDER"
+demo: export DEMO_REPO := $(value REPO)
+demo: $(READY)  ## Review a Python repository for release: make demo [REPO=path]
+	@$(BIN)/python examples/demo/demo.py "$$DEMO_REPO"
 
 refunds: $(READY)  ## Two approvers, a kill -9 in the middle of a refund, and one payment
 	@$(BIN)/python examples/refunds/story.py
@@ -42,7 +42,7 @@ proto: $(READY)  ## Write proto/ again from the contracts
 	$(BIN)/python proto/generate.py
 
 pins: $(READY)  ## Pin the dependencies of pyproject.toml again
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras \
 		--custom-compile-command "make pins" pyproject.toml -o requirements.txt
 
 clean:

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from roundel import calls, handling
 from roundel.building import Built
+from roundel.composing import AsyncPlans, AsyncSavedTeams, AsyncTemplates
 from roundel.connecting import Patience, http_options
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
@@ -59,6 +60,9 @@ class AsyncClient:
         self.reviews = AsyncReviews(self)
         self.grants = AsyncGrants(self)
         self.schedules = AsyncSchedules(self)
+        self.templates = AsyncTemplates(self)
+        self.plans = AsyncPlans(self)
+        self.saved_teams = AsyncSavedTeams(self)
         self.definitions = AsyncDefinitions(self)
 
     def events(self, after: int | str = 0, *, type: str | None = None) -> AsyncIterator[CloudEvent]:

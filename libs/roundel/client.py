@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from roundel import calls, handling
 from roundel.building import Built
+from roundel.composing import Plans, SavedTeams, Templates
 from roundel.connecting import Patience, http_options
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
@@ -59,6 +60,9 @@ class Client:
         self.reviews = Reviews(self)
         self.grants = Grants(self)
         self.schedules = Schedules(self)
+        self.templates = Templates(self)
+        self.plans = Plans(self)
+        self.saved_teams = SavedTeams(self)
         self.definitions = Definitions(self)
 
     def events(self, after: int | str = 0, *, type: str | None = None) -> Iterator[CloudEvent]:

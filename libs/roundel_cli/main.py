@@ -103,13 +103,16 @@ def apply(folder: Folder = Path(), as_json: AsJson = False) -> None:
 
 @app.command()
 def run(
-    target: Annotated[str, Argument(help="An agent, a skill, a team or a workflow.")],
+    target: Annotated[str, Argument(help="An agent, a skill, a team or a workflow; with --auto, a task in words.")],
     input: Annotated[str | None, Argument(help="Text, a JSON object or list, or - for standard input.")] = None,
     text: Annotated[bool, Option("--text", help="Take the input as text, even if it is JSON.")] = False,
     image: Annotated[list[Path] | None, Option(exists=True, dir_okay=False, help="Show the agent this too.")] = None,
     thread: Thread = None,
     budget: Budget = None,
     detach: Annotated[bool, Option("--detach", help="Print the run's id, and do not wait.")] = False,
+    auto: Annotated[bool, Option("--auto", help="Compose a team for the task, as `roundel plan` does.")] = False,
+    review: Annotated[bool, Option("--review", help="With --auto: ask before the plan runs.")] = False,
+    path: Annotated[str | None, Option(help="With --auto: the folder that the task is about.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Start a run, follow it, and print its output.
@@ -118,6 +121,15 @@ def run(
     """
     from roundel_cli import running
 
+    if auto:
+        if input is not None or image or thread:
+            raise typer.BadParameter("--auto takes one task, in quotes, and no --image or --thread.")
+        from roundel_cli import planning
+
+        planning.run_auto(target, path, review, running.budget_of(budget or ()), detach, as_json)
+        return
+    if review or path:
+        raise typer.BadParameter("--review and --path go with --auto.")
     running.run(
         target,
         input,
@@ -128,6 +140,20 @@ def run(
         detach=detach,
         as_json=as_json,
     )
+
+
+@app.command()
+def plan(
+    task: Annotated[str, Argument(help="What you want done, in words; or - for standard input.")],
+    path: Annotated[str | None, Option(help="The folder that it is about, under the project's `files`.")] = None,
+    priority: Annotated[str, Option(help="low, normal or high.")] = "normal",
+    rules: Annotated[bool, Option("--rules", help="Plan by rules, and ask no model.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Compose a team for a task, and show it with its reasons and an estimate. The team does not run."""
+    from roundel_cli import planning
+
+    planning.plan(task, path, priority, rules, as_json)
 
 
 @app.command()

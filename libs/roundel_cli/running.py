@@ -41,7 +41,7 @@ def run(
     if detach:
         print_json(started) if as_json else print(started.id)
     else:
-        _see_through(client, started, as_json)
+        see_through(client, started, as_json)
 
 
 def call_tool(name: str, arguments: str, as_json: bool) -> None:
@@ -58,10 +58,10 @@ def call_tool(name: str, arguments: str, as_json: bool) -> None:
         started = client.runs.start({"name": "call", "strategy": "sequential", "members": [member]}, [*given.values()])
     except ApiError as error:
         raise Stop(" ".join(flaw.message for flaw in error.problem.errors) or str(error)) from None
-    _see_through(client, started, as_json)
+    see_through(client, started, as_json)
 
 
-def _see_through(client: Client, started: Run, as_json: bool) -> None:
+def see_through(client: Client, started: Run, as_json: bool) -> None:
     say(started.id)
     try:
         spoken = follow(client, started, usual_way_to_review(), aloud=sys.stdout.isatty() and not as_json)

@@ -137,6 +137,10 @@ class Agent(StepOptions):
     kind: Literal["agent"] = "agent"
     name: Name
     description: str = ""
+    role: str = seldom("")
+    """Who it is, as its model is told."""
+    capabilities: tuple[str, ...] = seldom(())
+    """What it is good for. With any it is a template, which the composer may put in a team."""
     prompt: str = ""
     """The system prompt: in a Markdown file, the text below the front matter."""
     style: str = seldom("")
@@ -159,7 +163,9 @@ class Agent(StepOptions):
     """By rule: false, true, or its settings."""
     color: str = seldom("")
 
-    @field_validator("tools", "agents", mode="before", json_schema_input_type=tuple[str, ...] | str | None)
+    @field_validator(
+        "tools", "agents", "capabilities", mode="before", json_schema_input_type=tuple[str, ...] | str | None
+    )
     @classmethod
     def _split(cls, tools: Json) -> Json:
         if isinstance(tools, str):

@@ -38,7 +38,7 @@ def surroundings(
     barred += [rule.tool for rule in permissions.rules if rule.action == "deny" and not rule.when]
     denied = {name for pattern in barred for name in tools if fnmatchcase(name, pattern)}
     models = model_choices(configuration.models)
-    ours = built_in_definitions(with_models=bool(models))
+    ours = built_in_definitions(with_models="default" in models)
     return Surroundings(
         {**ours, **definitions}, tools, models, max_nesting, reminder_rules(), compressors(), strategies, denied,
         _cron_flaws, ours.keys() - definitions.keys(),

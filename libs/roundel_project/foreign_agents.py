@@ -94,6 +94,9 @@ def adapt(file: str, document: Document, tools: Collection[str], models: Collect
     if isinstance(model := agent.get("model"), str) and model not in (*models, *ANY_WILL_DO, "default"):
         agent["model"] = next((alias for alias in ALIASES if alias in model.lower()), "default")
         yield Flaw.at(("model",), f"There is no model {model[:100]!r}, so {agent['model']} is used.")
+    for key in (key for key in ("role", "capabilities") if isinstance(agent.get(key), dict)):
+        del agent[key]
+        yield Flaw.at((key,), "Roundel has no use for this key in this form.")
     for key in [key for key in agent if key not in Agent.model_fields or agent[key] is None]:
         if agent[key] is None:
             del agent[key]

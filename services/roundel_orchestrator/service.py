@@ -10,6 +10,8 @@ from roundel_bus import subjects
 from roundel_bus.answering import Answerer, Handlers
 from roundel_contracts import requests, schedule_requests
 from roundel_contracts.problems import Refused
+from roundel_orchestrator.composer import projecting
+from roundel_orchestrator.composer.wiring import composer_handlers
 from roundel_orchestrator.definitions.catalogue import Catalogue
 from roundel_orchestrator.definitions.editing import Editor
 from roundel_orchestrator.definitions.pinning import Pinner
@@ -52,6 +54,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     commands = Commands(runtime, owner, pinner, threads)
     schedules, firing = ScheduleCommands(runtime, timetable, pinner), Firing(runtime, timetable, shards, commands.start)
     listening = Listening(runtime, timetable.projection, shards, commands.start_caused)
+    learning = projecting.projection(runtime.log)
     for_shards: Handlers = {
         requests.StartRun: commands.start,
         requests.CancelRun: commands.cancel,
@@ -76,6 +79,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         schedule_requests.DeleteSchedule: schedules.delete,
         schedule_requests.GetSchedule: timetable.get,
         schedule_requests.ListSchedules: timetable.page,
+        **composer_handlers(runtime, learning, editor, catalogue, pinner),
     }
 
     async def let_go(lost: Collection[int]) -> None:
@@ -107,7 +111,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         await shards.balance()
     beat = min(1, runtime.settings.lease_seconds / 4)
     async with periodically((beat, shards.balance), (0.5, tool_calls.chase), (1, relay.round)):
-        chores = (1, sweep), (1, refresh_tools), (0, firing.round), (0, listening.round)
+        chores = (1, sweep), (1, refresh_tools), (0, firing.round), (0, listening.round), (5, learning.trail)
         async with runtime.answering("orchestrator", for_any_replica), periodically(*chores):
             yield
         shards.leaving = True
@@ -120,4 +124,4 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     await owner.tasks.finish(0)
 
 
-SERVICE = Service("orchestrator", 7421, 0, Path(__file__).with_name("migrations"), serve)
+SERVICE = Service("orchestrator", 7421, 0, Path(__file__).with_name("migrations"), serve, projections=projecting.TABLES)

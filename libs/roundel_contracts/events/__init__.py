@@ -1,6 +1,6 @@
 """Every kind of event. Importing this package is what fills `PAYLOADS`."""
 
-from roundel_contracts.events import outside, run, schedules, triggers, workspace
+from roundel_contracts.events import outside, plans, run, schedules, triggers, workspace
 from roundel_contracts.events.payload import PAYLOADS, Event, Payload, UnknownEvent, decode, upcast
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "UnknownEvent",
     "decode",
     "outside",
+    "plans",
     "run",
     "schedules",
     "triggers",

@@ -34,7 +34,8 @@ def system(agent: Agent) -> str:
         sections["Your answer"] = (
             f"Give your final answer as JSON alone, to this schema:\n{as_text(agent.output_schema)}"
         )
-    parts = [agent.prompt, *(f"## {heading}\n{text}" for heading, text in sections.items() if text)]
+    role = agent.role and f"Your role: {agent.role}"
+    parts = [role, agent.prompt, *(f"## {heading}\n{text}" for heading, text in sections.items() if text)]
     return "\n\n".join(filter(None, parts))
 
 

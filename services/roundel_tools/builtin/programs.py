@@ -78,7 +78,7 @@ def _run(ctx: ToolContext, command: Sequence[str], stdin: bytes) -> Outcome:
     config = around.configuration.sandbox
     workspace = Bind(root, _WORKSPACE, hidden=around.hidden(root, cancelled))
     private = [around.project, around.data, around.root]
-    job = Job(command, [workspace], _WORKSPACE, stdin, private=private, limits=_limits(config))
+    job = Job(command, [workspace], _WORKSPACE, stdin, private=private, limits=limits_of(config))
     try:
         try:
             outcome = roundel_sandbox.run(job, cancelled)
@@ -93,11 +93,11 @@ def _run(ctx: ToolContext, command: Sequence[str], stdin: bytes) -> Outcome:
     except NotStarted as error:
         raise ToolError(f"Nothing was run, because the sandbox could not be set up: {error}.") from None
     if outcome.stopped:
-        raise ToolError(f"{_why_stopped(outcome.stopped, config)} Nothing was saved.{_tails(outcome)}")
+        raise ToolError(f"{why_stopped(outcome.stopped, config)} Nothing was saved.{_tails(outcome)}")
     return outcome
 
 
-def _limits(config: SandboxConfig) -> Limits:
+def limits_of(config: SandboxConfig) -> Limits:
     return Limits(
         seconds=config.timeout_seconds,
         memory_bytes=config.memory_mb * _MIB,
@@ -107,7 +107,7 @@ def _limits(config: SandboxConfig) -> Limits:
     )
 
 
-def _why_stopped(stop: roundel_sandbox.Stop, config: SandboxConfig) -> str:
+def why_stopped(stop: roundel_sandbox.Stop, config: SandboxConfig) -> str:
     return {
         "cancelled": "It was stopped, because the call was cancelled or its time was up.",
         "time": f"It was stopped after {config.timeout_seconds:g} s (sandbox.timeout_seconds).",
