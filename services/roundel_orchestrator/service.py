@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from prometheus_client import Gauge
@@ -10,6 +11,8 @@ from roundel_bus import subjects
 from roundel_bus.answering import Answerer, Handlers
 from roundel_contracts import history, requests, schedule_requests
 from roundel_contracts.problems import Refused
+from roundel_orchestrator.composer import projecting
+from roundel_orchestrator.composer.wiring import composer_handlers
 from roundel_orchestrator.definitions.catalogue import Catalogue
 from roundel_orchestrator.definitions.editing import Editor
 from roundel_orchestrator.definitions.pinning import Pinner
@@ -55,9 +58,10 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
 
     pinner, timetable = Pinner(runtime, catalogue, editor), Timetable(runtime.log, index.projection)
     commands = Commands(runtime, owner, pinner, threads, Forks(runtime, Refitter(pinner, editor), owner.histories))
-    eraser = Eraser(runtime, index.projection, shards)
     schedules, firing = ScheduleCommands(runtime, timetable, pinner), Firing(runtime, timetable, shards, commands.start)
     listening = Listening(runtime, timetable.projection, shards, commands.start_caused)
+    learning = projecting.projection(runtime.log)
+    eraser = Eraser(runtime, index.projection, shards, partial(projecting.forget, runtime.database, learning))
     for_shards: Handlers = {
         requests.StartRun: commands.start,
         history.ForkRun: commands.start,
@@ -85,6 +89,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         schedule_requests.DeleteSchedule: schedules.delete,
         schedule_requests.GetSchedule: timetable.get,
         schedule_requests.ListSchedules: timetable.page,
+        **composer_handlers(runtime, learning, editor, catalogue, pinner),
     }
 
     async def let_go(lost: Collection[int]) -> None:
@@ -116,10 +121,10 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         await shards.balance()
     beat = min(1, runtime.settings.lease_seconds / 4)
     async with periodically((beat, shards.balance), (0.5, tool_calls.chase), (1, relay.round)):
-        chores = (1, sweep), (1, refresh_tools), (0, firing.round), (0, listening.round), (5, eraser.retain)
+        chores = (1, sweep), (1, refresh_tools), (0, firing.round), (0, listening.round)
         async with (
             runtime.answering("orchestrator", for_any_replica),
-            periodically(*chores),
+            periodically(*chores, (5, learning.trail), (5, eraser.retain)),
             forgetting(runtime, "orchestrator", eraser.forget),
         ):
             yield
@@ -137,5 +142,6 @@ _PROJECTIONS = {
     "definitions": ("definitions",),
     "runs": ("runs", "usage"),
     "schedules": ("schedules", "cron_triggers", "event_triggers"),
+    **projecting.TABLES,
 }
 SERVICE = Service("orchestrator", 7421, 0, Path(__file__).with_name("migrations"), serve, projections=_PROJECTIONS)

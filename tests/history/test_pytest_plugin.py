@@ -1,22 +1,18 @@
-"""As a user has it: pytest in a project that `roundel init` made."""
+"""As a user has it: pytest and the manual's example, in a project that `roundel init` made."""
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.support.deployment import ROUNDEL, clean_environment
 
-TESTS = """
+EXAMPLE = (Path(__file__).parents[2] / "docs/testing.md").read_text().partition('.py"\n')[2].partition("```")[0]
+TESTS = f"""
 from pathlib import Path
 
-
-def test_a_refund_waits_for_a_person(roundel):
-    roundel.model.calls("refund", {"order": "1042", "cents": 100}).says("Refunded.")
-    run = roundel.client.runs.start("support", "Refund order 1042").wait()
-    roundel.client.reviews.decide(run.reviews[0].id, "approve")
-    assert run.result() == "Refunded."
-    assert "support agent" in roundel.model.requests[0]["messages"][0]["content"]
+{EXAMPLE}
     Path("tests/runs/refund.jsonl").write_bytes(run.export())
 
 

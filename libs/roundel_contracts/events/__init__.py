@@ -1,20 +1,11 @@
-"""Every kind of event. Importing this package is what fills `PAYLOADS`."""
+"""Every kind of event. Importing this package imports each of its modules, which is what fills `PAYLOADS`."""
 
-from roundel_contracts.events import erasures, forks, outside, run, schedules, triggers, workspace
+from importlib import import_module
+from pkgutil import iter_modules
+
 from roundel_contracts.events.payload import PAYLOADS, Event, Payload, UnknownEvent, decode, upcast
 
-__all__ = [
-    "PAYLOADS",
-    "Event",
-    "Payload",
-    "UnknownEvent",
-    "decode",
-    "erasures",
-    "forks",
-    "outside",
-    "run",
-    "schedules",
-    "triggers",
-    "upcast",
-    "workspace",
-]
+__all__ = ["PAYLOADS", "Event", "Payload", "UnknownEvent", "decode", "upcast"]
+
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")
