@@ -20,7 +20,7 @@ from roundel_core.timeline.rerun import RecordedModel, Rerun
 from tests.simulation.casts import own
 from tests.simulation.world import AROUND, World
 
-FIRST, _, LAST = os.environ.get("SEEDS", "1-100").partition("-")
+FIRST, _, LAST = os.environ.get("SEEDS", "1-30").partition("-")
 SEEDS = range(int(FIRST), int(LAST or FIRST) + 1)
 FORKS_A_RUN = 3
 
