@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from hashlib import sha256
 from typing import Annotated, Literal
 
@@ -86,7 +87,7 @@ def read(content: bytes, kept_head: str | None = None) -> Export:
     header = _header(next(lines, b""))
     verifier, records = Verifier(header.run, kept_head), []
     for record in _records(lines, header, verifier):
-        if not verifier.take(record):
+        if not verifier.take(record, digested=True):
             break
         records.append(record)
     if len(records) < header.events:
@@ -122,19 +123,26 @@ def _records(lines: Iterator[bytes], header: Header, verifier: Verifier) -> Iter
             it = from_json(start + b"}")
             erased = it.get("erased") is True and rest == b"null}"
             salt, payload = (None, None) if erased else (bytes.fromhex(it["salt"]), rest[:-1])
-            digest = bytes.fromhex(it["digest"]) if erased else sha256((salt or b"") + rest[:-1]).digest()
-            time, hexes = datetime.fromisoformat(it["time"]), it["hash"] + it.get("salt", "") + it.get("digest", "")
-            plain = stamp(time) == it["time"] and hexes == bytes.fromhex(hexes).hex() and type(it["version"]) is int
-            if not (plain and rest.endswith(b"}")):
+            digest = sha256(salt + payload).digest() if salt and payload else bytes.fromhex(it["digest"])
+            hash, time = bytes.fromhex(it["hash"]), _time(it["time"])
+            plain = hash.hex() == it["hash"] and (salt or digest).hex() == it["digest" if erased else "salt"]
+            if not (plain and type(it["version"]) is int and rest.endswith(b"}")):
                 raise ValueError
             yield Record(
                 0, header.workspace, header.run, it["seq"], it["type"], it["version"], time,
-                it["step"], it["actor"], it["traceparent"], salt, digest, bytes.fromhex(it["hash"]), payload,
+                it["step"], it["actor"], it["traceparent"], salt, digest, hash, payload,
             )  # fmt: skip
         except (ValueError, LookupError, TypeError, AttributeError):
             last = next(lines, None) is None and verifier.head.seq < header.events and not text.endswith(b"}")
             verifier.fail(_CUT if last else "Its line is not as Roundel wrote it.")
             return
+
+
+@lru_cache(maxsize=16)
+def _time(text: str) -> datetime:
+    if stamp(time := datetime.fromisoformat(text)) != text:
+        raise ValueError(text)
+    return time
 
 
 def _digest(history: ThreadHistory | None) -> str | None:

@@ -19,8 +19,8 @@ class Verifier:
         self._awaited = bytes.fromhex(kept_head) if kept_head else None
         self._flaw: tuple[int, str] | None = None
 
-    def take(self, record: Record) -> bool:
-        """Whether all is sound so far."""
+    def take(self, record: Record, *, digested: bool = False) -> bool:
+        """Whether all is sound so far. `digested` says that its digest was just worked out from its payload."""
         payload = record.payload
         if self._flaw:
             return False
@@ -28,7 +28,7 @@ class Verifier:
             self.fail("It is missing, or out of its place.")
         elif record.digest is None or record.link(self.head.hash) != record.hash:
             self.fail("It was changed: its hash does not follow from it and the event before.")
-        elif payload is not None and sha256((record.salt or b"") + payload).digest() != record.digest:
+        elif payload is not None and not digested and sha256((record.salt or b"") + payload).digest() != record.digest:
             self.fail("Its data was changed.")
         elif record.seq > 1 and self.erased != (payload is None):
             self.fail("Its data is gone, and that of others is not.", 1 if self.erased else None)

@@ -1,9 +1,10 @@
 """Holds a project's definitions and strategies against a recorded run. No tool runs, and no server is needed."""
 
 import asyncio
+import gc
 import os
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -54,6 +55,19 @@ class Replayed(Contract):
         return [f"A {found.what} of {found.step} differs ({where}):", *found.lines(("recorded", "now"))]
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """A log is many small objects with no cycles, which the collector would walk again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_uncollected()
 def recording_of(content: bytes) -> Recording:
     """Raises `Refused` for an export that is cut, edited, erased or too new."""
     export = exports.read(as_utf8(content))
@@ -79,6 +93,7 @@ class Project:
         if errors:
             raise BadProject(errors)
 
+    @_uncollected()
     def replay(
         self, recording: Recording, *, live_model: bool = False, stored: Mapping[str, Agent | Team] | None = None
     ) -> Replayed:

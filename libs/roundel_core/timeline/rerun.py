@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from operator import attrgetter
 
 from roundel_contracts.base import Instant
 from roundel_contracts.conversation import Prompt
@@ -27,6 +28,7 @@ from roundel_core.timeline.sights import Prompts, Sight, alike, difference
 Evaluate = Callable[[str, int, Board], Move]
 AskModel = Callable[[Prompt, int], e.ModelCompleted]
 
+_TIME = attrgetter("time")
 _COMPARED: dict[str, Subject] = {
     "model.requested": "prompt",
     "memory.requested": "look-up",
@@ -44,6 +46,11 @@ class RecordedModel:
     config: ModelConfig
     health: Health = "healthy"
     breaker: BreakerState = "closed"
+
+
+def _equal(one: Event, other: Event) -> bool:
+    a, b = one.data, other.data
+    return one.step == other.step and (a is b or (type(a) is type(b) and a.__dict__ == b.__dict__))
 
 
 class _Differs(Exception):
@@ -73,8 +80,11 @@ class Rerun:
         """Of each recorded request, that of the new one."""
 
     def first_difference(self) -> Difference | None:
+        if self._ask is None and self._gives_the_same_log():
+            return None
+        self._now = Run(self._then.id, history=self._then.history)
         try:
-            for time, group in groupby(self._events, lambda event: event.time):
+            for time, group in groupby(self._events, _TIME):
                 self._commit(list(group), time)
             if due := self._now.wake_at if self._then.ended else None:
                 self._give(inputs.Wake(), due)
@@ -85,6 +95,23 @@ class Rerun:
         except _Differs as differs:
             return differs.difference
         return None
+
+    def _gives_the_same_log(self) -> bool:
+        """The usual case, which is quicker to tell: equal events make equal prompts, so none need be built."""
+        for time, group in groupby(self._events, _TIME):
+            recorded = list(group)
+            if isinstance(recorded[0].data, e.StrategyAnswered):
+                input = self._evaluated(recorded[0].step, time)
+            else:
+                input = input_behind(recorded, self._start, self._then.history)
+            self._mimic_health(recorded)
+            try:
+                new = advance(self._now, input, time, self._around)
+            except Refused:
+                return False
+            if len(new) != len(recorded) or not all(map(_equal, new, recorded)):
+                return False
+        return True
 
     def _commit(self, events: list[Event], time: Instant) -> None:
         input = input_behind(events, self._start, self._then.history)
