@@ -9,7 +9,7 @@ import structlog
 from nats.aio.subscription import Subscription
 
 from roundel_bus import subjects
-from roundel_bus.asking import PROBLEM
+from roundel_bus.asking import PROBLEM, Tracer
 from roundel_bus.connection import Connection
 from roundel_bus.wire import Message
 from roundel_contracts.base import Contract
@@ -27,7 +27,8 @@ logger = structlog.get_logger()
 
 
 class Answerer:
-    def __init__(self, connection: Connection, handlers: Handlers) -> None:
+    def __init__(self, connection: Connection, handlers: Handlers, tracer: Tracer) -> None:
+        self._tracer = tracer
         self._connection = connection
         self._handlers = handlers
         self._in_hand: set[asyncio.Task[None]] = set()
@@ -58,7 +59,8 @@ class Answerer:
             model = REQUESTS.get(name)
             if model is None or model not in self._handlers:
                 raise Unavailable(f"This replica does not know the request {name}. Finish the upgrade.")
-            reply = await self._handlers[model](model.from_bytes(await self._connection.body_of(message)))
+            with self._tracer.incoming(name, message.header("traceparent") if message.headers else ""):
+                reply = await self._handlers[model](model.from_bytes(await self._connection.body_of(message)))
             await self._connection.send(message.reply, reply.to_bytes())
         except Refused as refused:
             await self._refuse(message, refused)

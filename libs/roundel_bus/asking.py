@@ -1,9 +1,10 @@
 """Sends a request and waits for its reply."""
 
 import asyncio
+from contextlib import AbstractContextManager
 from itertools import count
 from time import monotonic
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from roundel_bus import subjects
 from roundel_bus.connection import Connection
@@ -20,13 +21,22 @@ PROBLEM = "Roundel-Problem"
 REPLY_SECONDS = 10.0
 
 
+class Tracer(Protocol):
+    def outgoing(self) -> str:
+        """The `traceparent` to send with a request, if any."""
+
+    def incoming(self, request: str, traceparent: str) -> AbstractContextManager[object]:
+        """Is entered while a request is answered."""
+
+
 class NobodyListens(Unavailable):
     """The request reached no service, so it certainly had no effect."""
 
 
 class Asker:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, tracer: Tracer) -> None:
         self._connection = connection
+        self._tracer = tracer
         self._inbox = connection.client.new_inbox()
         self._numbers = count()
         self._waiting: dict[str, asyncio.Future[Message | None]] = {}
@@ -57,7 +67,8 @@ class Asker:
         self._waiting[address] = loop.create_future()
         timer = loop.call_later(timeout, self._settle, address, None)
         try:
-            await self._connection.send(subject, body, address)
+            traceparent = self._tracer.outgoing()
+            await self._connection.send(subject, body, address, traceparent and f"traceparent: {traceparent}\r\n")
             reply = await self._waiting[address]
         finally:
             timer.cancel()

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import resource
 import signal
 import socket
@@ -12,10 +13,11 @@ import structlog
 import uvicorn
 import uvloop
 
+from roundel_contracts.base import Json
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.history import RebuildProjections, Rebuilt, upkeep_address
 from roundel_contracts.views import Page
-from roundel_service import logs
+from roundel_service import logs, spans
 from roundel_service.health import Front
 from roundel_service.runtime import Runtime
 from roundel_service.services import Service
@@ -65,11 +67,15 @@ async def _host(
     name = services[0].name if len(services) == 1 else "dev"
     runtime = Runtime(settings, configuration)
 
+    scrubber = runtime.scrubber()
+
     async def configure_logs() -> None:
-        logs.configure(name, settings.log_level, runtime.scrubber())
+        nonlocal scrubber
+        logs.configure(name, settings.log_level, scrubber := runtime.scrubber())
 
     await configure_logs()
     runtime.on_reload.append(configure_logs)
+    flush_spans = _export_spans(name, settings, lambda content: scrubber.value(content))
     front = Front(runtime)
     _stop_on_signals(runtime, front)
     server = _Server(
@@ -96,7 +102,19 @@ async def _host(
             await serving
     server.should_exit = True
     await serving
+    flush_spans()
     logger.info("stopped")
+
+
+def _export_spans(name: str, settings: Settings, scrub: Callable[[Json], Json]) -> Callable[[], None]:
+    """If a collector is named. Gives what sends the last of them, for a few seconds at most."""
+    if not (os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")):
+        return lambda: None
+    from roundel_service.otlp import Exporter
+
+    exporter = Exporter(name, settings.instance)
+    spans.export_to(exporter.send, scrub if settings.trace_content else None)
+    return exporter.flush
 
 
 def _kept_up(runtime: Runtime, service: Service) -> AbstractAsyncContextManager[None]:

@@ -24,6 +24,7 @@ from roundel_contracts.records import Head
 from roundel_contracts.scrubbing import Scrubber
 from roundel_service.periodic import periodically
 from roundel_service.settings import Settings
+from roundel_service.spans import OverTheBus
 from roundel_store.appending import Conflict
 from roundel_store.database import Database
 from roundel_store.log import Log, Stream
@@ -33,6 +34,7 @@ from roundel_store.parcels import Parcels
 T = TypeVar("T")
 
 _MAX_CONFLICTS = 50
+_TRACER = OverTheBus()
 
 logger = structlog.get_logger()
 
@@ -63,7 +65,7 @@ class Runtime:
             self.bus, settings.nats_replicas, settings.nats_retention_seconds, settings.nats_retention_bytes
         )
         self.publisher = Publisher(self.bus)
-        self.asker = Asker(self.bus)
+        self.asker = Asker(self.bus, _TRACER)
 
     @asynccontextmanager
     async def connected(self, name: str, migrations: Mapping[str, Path]) -> AsyncIterator[None]:
@@ -97,9 +99,12 @@ class Runtime:
                     logger.warning("waiting_for_postgres", error=(said := str(error)))
                 await asyncio.sleep(0.5)
 
+    def answerer(self, handlers: Handlers) -> Answerer:
+        return Answerer(self.bus, handlers, _TRACER)
+
     @asynccontextmanager
     async def answering(self, address: str, handlers: Handlers) -> AsyncIterator[None]:
-        answerer = Answerer(self.bus, handlers)
+        answerer = self.answerer(handlers)
         subscription = await answerer.listen(address)
         try:
             yield

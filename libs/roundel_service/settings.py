@@ -42,6 +42,8 @@ class Settings(BaseSettings):
     """Names this process. One that restarts under the same name takes its shards back at once."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     """The least level that is logged."""
+    trace_content: bool = False
+    """Whether spans hold prompts, answers, arguments and results."""
     drain_seconds: Annotated[float, Field(ge=0)] = 130
     """How long calls in flight get to finish after SIGTERM."""
 

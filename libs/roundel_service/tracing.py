@@ -2,7 +2,10 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
+from hashlib import sha256
 
 _TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 
@@ -19,6 +22,24 @@ def continued(traceparent: str | None) -> str:
         return f"{traceparent[:36]}{os.urandom(8).hex()}{traceparent[52:]}"
     ids = os.urandom(24).hex()
     return f"00-{ids[:32]}-{ids[32:]}-01"
+
+
+def derived(traceparent: str, run: str, step: str = "") -> str:
+    """The span of a run, or of one of its steps. Every service works out the same, before and after a restart."""
+    return traceparent and f"{traceparent[:36]}{sha256(f'{run} {step}'.encode()).hexdigest()[:16]}{traceparent[52:]}"
+
+
+def current() -> str:
+    return _current.get()[0]
+
+
+@contextmanager
+def within(traceparent: str) -> Iterator[None]:
+    token = _current.set((traceparent, *_current.get()[1:]))
+    try:
+        yield
+    finally:
+        _current.reset(token)
 
 
 def enter(traceparent: str, run: str = "", step: str = "") -> None:

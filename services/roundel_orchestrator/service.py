@@ -8,7 +8,7 @@ from pathlib import Path
 from prometheus_client import Gauge
 
 from roundel_bus import subjects
-from roundel_bus.answering import Answerer, Handlers
+from roundel_bus.answering import Handlers
 from roundel_contracts import history, requests, schedule_requests
 from roundel_contracts.problems import Refused
 from roundel_orchestrator.composer import projecting
@@ -18,6 +18,9 @@ from roundel_orchestrator.definitions.editing import Editor
 from roundel_orchestrator.definitions.pinning import Pinner
 from roundel_orchestrator.definitions.refitting import Refitter
 from roundel_orchestrator.definitions.shelf import Shelf
+from roundel_orchestrator.observing.gauges import Gauges
+from roundel_orchestrator.observing.metrics import Metrics
+from roundel_orchestrator.observing.spans import Spans
 from roundel_orchestrator.relay import Relay
 from roundel_orchestrator.runs.commands import Commands
 from roundel_orchestrator.runs.equipment import Equipment
@@ -36,6 +39,7 @@ from roundel_orchestrator.triggers.commands import ScheduleCommands
 from roundel_orchestrator.triggers.firing import Firing
 from roundel_orchestrator.triggers.listening import Listening
 from roundel_orchestrator.triggers.timetable import Timetable
+from roundel_service import spans
 from roundel_service.erasures import forgetting
 from roundel_service.periodic import Chore, periodically
 from roundel_service.runtime import Runtime
@@ -53,6 +57,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     model_calls, tool_calls = ModelCalls(runtime, owner, shards, equipment), ToolCalls(runtime, owner, catalogue)
     threads = Threads(runtime, owner)
     owner.effects += [model_calls, tool_calls, threads, StrategyCalls(owner, equipment), MemoryCalls(runtime, owner)]
+    owner.effects += [Metrics(), *([Spans()] if spans.are_on() else [])]
     runtime.on_reload.append(equipment.reload)
     _ACTIVE.set_function(lambda: owner.runs.active)
 
@@ -111,7 +116,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         with suppress(Refused):  # Whoever needs them is told that no tools service is there.
             await catalogue.refresh()
 
-    answerer = Answerer(runtime.bus, for_shards)
+    answerer = runtime.answerer(for_shards)
     shards.attach(answerer, take_on, let_go)
     await runtime.bus.listen(subjects.PUBLISHED, relay.take_report)
     await runtime.bus.listen(subjects.deltas_wanted(), model_calls.say_again)
@@ -124,7 +129,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         chores = (1, sweep), (1, refresh_tools), (0, firing.round), (0, listening.round)
         async with (
             runtime.answering("orchestrator", for_any_replica),
-            periodically(*chores, (5, learning.trail), (5, eraser.retain)),
+            periodically(*chores, (5, learning.trail), (5, eraser.retain), (5, Gauges(runtime, equipment).read)),
             forgetting(runtime, "orchestrator", eraser.forget),
         ):
             yield

@@ -13,8 +13,9 @@ from roundel_contracts.requests import ApplyVerdict, DecideReview, GetReview
 from roundel_contracts.reviews import Review
 from roundel_review import voting
 from roundel_review.inbox import Inbox
-from roundel_service import tracing
+from roundel_service import spans, tracing
 from roundel_service.runtime import Runtime, now
+from roundel_service.spans import Span
 
 _SEND_SECONDS = 3
 
@@ -69,4 +70,19 @@ class Desk:
             review = await self._inbox.get(which)
             if review.decision:
                 command = ApplyVerdict(run=review.run, epoch=epoch, verdict=voting.verdict_of(review))
-                await self._runtime.asker.ask(command, timeout=_SEND_SECONDS)
+                if (await self._runtime.asker.ask(command, timeout=_SEND_SECONDS)).changed and spans.are_on():
+                    await self._trace(review)
+
+    async def _trace(self, review: Review) -> None:
+        """In the run's trace, for as long as it waited, with a link to the request that decided it."""
+        for first in await self._runtime.log.read_each([(review.run, 1)]):
+            above = tracing.derived(first.traceparent, review.run, review.step)
+            span = Span(
+                f"review {review.kind}", tracing.continued(above), above, review.created_at, link=tracing.current()
+            )
+            span.attributes = {
+                "roundel.run": review.run,
+                "roundel.review": review.id,
+                "roundel.decision": review.decision,
+            }
+            spans.send(span)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import structlog
+from prometheus_client import Gauge
 
 from roundel_contracts.base import Instant
 from roundel_contracts.events import Payload
@@ -23,6 +24,9 @@ from roundel_store.statements import statements
 SQL = statements(__file__)
 
 _TYPES = ["review.requested", "review.decided", "review.withdrawn", "review.voted", "inbox.*", "run.failed"]
+
+_PENDING = Gauge("roundel_reviews_pending", "Reviews that wait for a person, in all workspaces")
+_OLDEST = Gauge("roundel_review_oldest_seconds", "How long the oldest of them has waited")
 
 logger = structlog.get_logger()
 
@@ -44,6 +48,12 @@ class Inbox:
 
     async def unsent(self) -> list[GetReview]:
         return [GetReview(**row) for row in await self._database.rows(SQL["unsent"])]
+
+    async def measure(self) -> None:
+        row = await self._database.row(SQL["pending"])
+        assert row
+        _PENDING.set(row["count"])
+        _OLDEST.set(row["seconds"] or 0)
 
     async def forget(self, workspace: str, run: str) -> None:
         await self.projection.catch_up()

@@ -31,3 +31,7 @@ DELETE FROM roundel.reviews WHERE workspace = $1 AND run = $2;
 -- name: imported
 -- Their reviews were decided elsewhere, and must not touch any here.
 SELECT stream FROM roundel.imports WHERE stream = ANY ($1);
+
+-- name: pending
+SELECT count, extract(epoch FROM now() - (SELECT time FROM roundel.events WHERE position = first))::float8 AS seconds
+FROM (SELECT count(*), min(position) AS first FROM roundel.reviews WHERE status = 'pending') pending;

@@ -25,7 +25,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     }
     async with (
         runtime.answering("review", handlers),
-        periodically((0.5, desk.keep_time), (0.5, desk.send_unsent)),
+        periodically((0.5, desk.keep_time), (0.5, desk.send_unsent), (5, inbox.measure)),
         forgetting(runtime, "review", inbox.forget),
     ):
         yield

@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
+from roundel_contracts.base import Instant
 from roundel_contracts.ids import shard_of
 from roundel_contracts.records import Head
 from roundel_core.run.state import Run
@@ -28,6 +29,8 @@ class Live:
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     users: int = 0
     timer: asyncio.TimerHandle | None = None
+    requested_at: dict[int, Instant] = field(default_factory=dict)
+    """Of the open requests that were made here."""
     chases: dict[int, tuple[float, float]] = field(default_factory=dict)
     """For each open tool request: when to send it again, and how long the last wait was."""
 

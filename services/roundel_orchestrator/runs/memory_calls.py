@@ -12,6 +12,7 @@ from roundel_core.run import inputs, recalling
 from roundel_core.run.state import Run
 from roundel_orchestrator.runs.live import Live
 from roundel_orchestrator.runs.owner import Owner
+from roundel_service import tracing
 from roundel_service.runtime import Runtime
 
 _AT_ONCE = 32
@@ -34,9 +35,10 @@ class MemoryCalls:
 
     def _begin(self, live: Live, run: Run, seq: int) -> None:
         work = recalling.work_for(run, run.recalls[seq], workspace=live.workspace, traceparent=live.trace)
-        self._owner.tasks.start(self._see_through(live, seq, live.epoch, work))
+        self._owner.tasks.start(self._see_through(live, seq, live.epoch, run.recalls[seq].path, work))
 
-    async def _see_through(self, live: Live, seq: int, epoch: int, work: Retrieve) -> None:
+    async def _see_through(self, live: Live, seq: int, epoch: int, step: str, work: Retrieve) -> None:
+        tracing.enter(tracing.derived(live.trace, live.id, step), live.id, step)
         give_up = monotonic() + self._runtime.settings.memory_seconds
         while live.run and seq in live.run.recalls:  # Once it is dropped, whoever reads the run again asks again.
             outcome = await self._outcome(seq, work)

@@ -26,6 +26,7 @@ from roundel_orchestrator.runs.live import Live
 from roundel_orchestrator.runs.owner import Owner
 from roundel_orchestrator.runs.shards import Shards
 from roundel_orchestrator.runs.speaking import Speaker
+from roundel_service import tracing
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import finish, insist, log_failure
 
@@ -105,7 +106,7 @@ class ModelCalls:
         exchange = Exchange(prompt(step), seq, step.mind.request.tokens)
         speaker = Speaker(self._runtime.bus, subjects.deltas(live.workspace, run.id), step.path, exchange)
         call = self._open.setdefault(run.id, {})[key] = _Call(exchange, speaker, inherited, bool(step.interrupt))
-        call.task = asyncio.create_task(self._see_through(key, call))
+        call.task = asyncio.create_task(self._see_through(key, call, live.trace, step.path))
         call.task.add_done_callback(partial(self._forget, key))
 
     def _stop_the_interrupted(self, run: Run) -> None:
@@ -123,7 +124,8 @@ class ModelCalls:
         if call.announcement:
             self._owner.tasks.start(self._runtime.bus.stop(call.announcement))
 
-    async def _see_through(self, key: _Key, call: _Call) -> None:
+    async def _see_through(self, key: _Key, call: _Call, trace: str, step: str) -> None:
+        tracing.enter(trace, key.run, step)
         outcome = None
         while outcome is None:
             call.interruptible = not call.stopped

@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Protocol, TypeVar
 
 import structlog
-from prometheus_client import Counter
 
 from roundel_contracts.access import RUNTIME, Caller
 from roundel_contracts.base import Failure
@@ -18,7 +17,6 @@ from roundel_contracts.records import Head, Record
 from roundel_core.run import inputs
 from roundel_core.run.decide import advance
 from roundel_core.run.evolve import evolve
-from roundel_core.run.progress import ENDINGS
 from roundel_core.run.state import Run
 from roundel_core.timeline.replay import Replay
 from roundel_orchestrator.runs.equipment import Equipment
@@ -34,8 +32,6 @@ from roundel_store.log import Stream
 T = TypeVar("T")
 
 _READS_AT_ONCE = 4
-
-_ENDED = Counter("roundel_runs_ended", "Runs that ended on this orchestrator", ["status"])
 
 logger = structlog.get_logger()
 
@@ -213,8 +209,6 @@ class Owner:
                 raise Unavailable("The run has moved to another orchestrator. Try again.", "shard_moving") from None
             raise
         live.head = records[-1].head
-        if status := ENDINGS.get(records[-1].type):
-            _ENDED.labels(status).inc()
         return records
 
     def _set_timer(self, live: Live, run: Run) -> None:

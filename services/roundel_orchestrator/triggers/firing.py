@@ -22,7 +22,7 @@ from roundel_orchestrator.runs.shards import Shards
 from roundel_orchestrator.triggers.deciding import Moment, after_failure, follow, objection, take_due
 from roundel_orchestrator.triggers.standing import Pending, evolve, shard_of_schedule
 from roundel_orchestrator.triggers.timetable import Entry, Timetable
-from roundel_service import tracing
+from roundel_service import spans, tracing
 from roundel_service.runtime import Runtime, now
 from roundel_store.appending import Conflict, LeaseLost
 from roundel_store.leases import Lease
@@ -89,6 +89,7 @@ class Firing:
         made = entry.standing.made
         assert made
         schedule, trace = made.schedule, tracing.continued(None)
+        spans.mark(f"schedule {made.name}", trace)
         caller = Caller(workspace=entry.stream.workspace, principal=made.created_by, via=made.via, traceparent=trace)
         metadata = {"schedule": made.name, "tick": f"{pending.tick:%Y-%m-%dT%H:%M:%SZ}"}
         new = NewRun(target=schedule.target, input=schedule.input, budget=schedule.budget, metadata=metadata)

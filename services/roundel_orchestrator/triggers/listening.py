@@ -26,7 +26,7 @@ from roundel_orchestrator.runs.shards import Shards
 from roundel_orchestrator.triggers.causes import Causes
 from roundel_orchestrator.triggers.firing import OUR_OWN_TROUBLE
 from roundel_orchestrator.triggers.stored import SQL, Trigger, shard_of_trigger
-from roundel_service import tracing
+from roundel_service import spans, tracing
 from roundel_service.runtime import Runtime, now
 from roundel_store import importing
 from roundel_store.appending import Conflict, LeaseLost, Place, PlaceTaken
@@ -149,6 +149,7 @@ class Listening:
         if before.person not in (None, by):
             via = before.person  # So `exclude_requester` bars both the workflow's author and who set it off.
         caller = Caller(workspace=workspace, principal=by, via=via, traceparent=tracing.continued(record.traceparent))
+        spans.mark(f"trigger {name}", caller.traceparent, record.traceparent)
         new = NewRun(target=name, input=from_json(content), metadata={"trigger": name, "event": record.id})
         cause = before.model_copy(update={"workflows": (*before.workflows, name)})
         place = await self._causes.place(turn.stream.name, before)

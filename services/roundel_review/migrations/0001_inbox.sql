@@ -14,3 +14,4 @@ CREATE INDEX reviews_by_status ON roundel.reviews (workspace, status, position);
 CREATE INDEX reviews_by_run ON roundel.reviews (run);
 CREATE INDEX reviews_expiring ON roundel.reviews (expires_at) WHERE status = 'pending' AND expires_at IS NOT NULL;
 CREATE INDEX reviews_unsent ON roundel.reviews (position) WHERE unsent;
+CREATE INDEX reviews_pending ON roundel.reviews (position) WHERE status = 'pending';

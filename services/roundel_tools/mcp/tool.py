@@ -4,6 +4,8 @@ import asyncio
 from time import monotonic
 from typing import Any
 
+from prometheus_client import Gauge
+
 from roundel.tools import Tool, ToolContext, ToolError, UnknownOutcome
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import ToolSpec
@@ -13,6 +15,8 @@ from roundel_tools.mcp.content import result_of
 from roundel_tools.mcp.link import NotReached
 from roundel_tools.mcp.schemas import arguments_model
 from roundel_tools.mcp.server import Server
+
+_BREAKER = Gauge("roundel_tool_breaker_open", "Whether an MCP tool's breaker is open on this worker", ["tool"])
 
 
 class McpTool(Tool[..., Any]):
@@ -29,6 +33,7 @@ class McpTool(Tool[..., Any]):
         self._server = server
         self._loop = loop
         self._breaker = Breaker(server.config.breaker)
+        _BREAKER.labels(name).set_function(lambda: self._breaker.state(monotonic()) == "open")
         self._probes: dict[int, bool] = {}
         """For each call that the breaker has yet to hear of, by its context: whether it is the probe."""
 

@@ -1,0 +1,1 @@
+"""Metrics and spans, made from the events that runs commit."""
