@@ -1,9 +1,12 @@
 """One request with its redirects, each through the guard, bounded in time and size."""
 
 import asyncio
+import os
+import ssl
 from collections.abc import Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
+from functools import lru_cache
 
 import httpx2
 
@@ -34,6 +37,18 @@ class Fetched:
     """Whether there was more than `max_bytes`."""
 
 
+def destination_of(given: str | httpx2.URL) -> tuple[str, int]:
+    """The host and port that the guard is to judge. Raises `Forbidden` for what is not a URL of the web."""
+    try:
+        url = httpx2.URL(given)
+        port = url.port if url.port is not None else 443 if url.scheme == "https" else 80
+        if url.scheme not in ("http", "https") or not url.host or "%" in url.host or not 0 < port < 65536:
+            raise Forbidden("Give a whole URL that begins with http:// or https://.")
+    except (httpx2.InvalidURL, UnicodeError) as error:
+        raise Forbidden(f"The URL is malformed: {str(error).rstrip('.')}.") from None
+    return url.raw_host.decode(), port
+
+
 async def fetch(
     guard: Guard,
     method: str,
@@ -46,7 +61,8 @@ async def fetch(
     follow_redirects: bool = True,
 ) -> Fetched:
     """Raises `Forbidden` or `Unreachable` if nothing was sent, and otherwise `Unanswered`."""
-    transport = _Guarded(guard)
+    trust = await asyncio.to_thread(_trust, os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+    transport = _Guarded(guard, trust)
     given = {name: value for name, value in (headers or {}).items() if name.lower() not in _OURS}
     usual = {"User-Agent": "Roundel", "Accept-Encoding": "gzip, deflate"}
     # Not trusting the environment: a proxy would resolve the name again, and .netrc would add the operator's logins.
@@ -68,6 +84,12 @@ async def fetch(
         raise kind(f"The URL or a header is malformed: {str(error).rstrip('.')}.") from None
     except httpx2.HTTPError as error:
         raise Unanswered(f"The answer was broken: {str(error).rstrip('.') or type(error).__name__}.") from None
+
+
+@lru_cache(maxsize=1)
+def _trust(*for_environment: str | None) -> ssl.SSLContext:
+    """Loading the certificates takes tens of milliseconds, which is more than many a request."""
+    return httpx2.create_ssl_context()
 
 
 async def _follow(client: httpx2.AsyncClient, request: httpx2.Request, max_bytes: int, follow: bool) -> Fetched:
@@ -99,18 +121,15 @@ async def _read(response: httpx2.Response, max_bytes: int) -> Fetched:
 class _Guarded(httpx2.AsyncBaseTransport):
     """Connects to an address that the guard gave. The name goes only into `Host`, and the certificate's check."""
 
-    def __init__(self, guard: Guard) -> None:
+    def __init__(self, guard: Guard, trust: ssl.SSLContext) -> None:
         self.answered = False
         self._guard = guard
         # Connections are pooled by address, so one that was kept could serve a name that it was not verified for.
-        self._inner = httpx2.AsyncHTTPTransport(limits=httpx2.Limits(max_keepalive_connections=0))
+        self._inner = httpx2.AsyncHTTPTransport(trust, limits=httpx2.Limits(max_keepalive_connections=0))
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         url = request.url
-        port = url.port if url.port is not None else 443 if url.scheme == "https" else 80
-        if url.scheme not in ("http", "https") or not url.host or "%" in url.host or not 0 < port < 65536:
-            raise Forbidden("Give a whole URL that begins with http:// or https://.")
-        host, why = url.raw_host.decode(), ""
+        (host, port), why = destination_of(url), ""
         for address in (await self._guard.addresses(host, port))[:_MOST_ADDRESSES]:
             pinned = httpx2.Request(
                 request.method,
