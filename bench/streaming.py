@@ -1,9 +1,10 @@
-"""How long tokens take from a model's server to their subscribers; and ten slow reads in one turn."""
+"""How long tokens and events take to reach their subscribers; and ten slow reads in one turn."""
 
 import asyncio
 import json
 import tempfile
 import time
+from datetime import datetime
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -11,9 +12,10 @@ import uvloop
 
 from bench.on_roundel import connection, start
 from bench.targets import Target
-from tests.support.deployment import KEY, Deployment, agent, call, new_database, script
+from tests.support.deployment import KEY, Deployment, agent, call, new_database, script, team
 
 STREAMS, TOKENS_A_SECOND, SECONDS = 50, 50, 20
+SUBSCRIBERS, BEATS, BEAT_SECONDS = 500, 50, 0.2
 
 
 async def _speak(reader, writer):
@@ -77,6 +79,73 @@ def many_streams(postgres):
     return [
         Target("50 streams at 50 tokens a second: added a token, p99", quantiles(took, n=100)[98], "ms", at_most=50)
     ]
+
+
+class _Subscriber(asyncio.Protocol):
+    """Notes only what came and when, since it shares the cores with what it measures."""
+
+    def __init__(self):
+        self.came, self.open, self.done = [], asyncio.Event(), asyncio.Event()
+
+    def data_received(self, data):
+        self.came.append((time.time(), data))
+        self.open.set()
+        if b'"run.succeeded"' in data:
+            self.done.set()
+
+    def delays(self, since):
+        """For each event, the milliseconds from its `time`, which is stamped before its commit."""
+        unfinished = b""
+        for at, data in self.came:
+            *lines, unfinished = (unfinished + data).split(b"\n")
+            for event in (json.loads(line[6:]) for line in lines if line.startswith(b"data: ")):
+                if (stamped := datetime.fromisoformat(event["time"]).timestamp()) > since:
+                    yield (at - stamped) * 1000
+
+
+async def _subscribe(deployment, key, path):
+    port, loop = deployment.processes[0].port, asyncio.get_running_loop()
+    transport, subscriber = await loop.create_connection(_Subscriber, "127.0.0.1", port)
+    headers = f"Host: bench\r\nAuthorization: Bearer {key}\r\nAccept: text/event-stream"
+    transport.write(f"GET {path} HTTP/1.1\r\n{headers}\r\n\r\n".encode())
+    await subscriber.open.wait()
+    assert subscriber.came[0][1].startswith(b"HTTP/1.1 200"), subscriber.came
+    return transport, subscriber
+
+
+async def _fan_out(deployment, key, path):
+    """A run waits at a gate until all have subscribed, and then takes a step at each beat."""
+    beats = [call("look_async", f"beat-{nth}", seconds=BEAT_SECONDS) for nth in range(BEATS)]
+    gate = f"{time.time_ns()}"
+    run = deployment.client.runs.start(team(call("look_async", gate=gate), *beats))
+    connections = [await _subscribe(deployment, key, path.format(run=run.id)) for _ in range(SUBSCRIBERS)]
+    since = time.time()
+    deployment.open_gate(gate)
+    for _, subscriber in connections:
+        await asyncio.wait_for(subscriber.done.wait(), 120)
+    for transport, _ in connections:
+        transport.close()
+    delays = [list(subscriber.delays(since)) for _, subscriber in connections]
+    events = sum(datetime.fromisoformat(event["time"]).timestamp() > since for event in deployment.events(run))
+    assert {len(each) for each in delays} == {events}
+    return [delay for each in delays for delay in each]
+
+
+def many_subscribers(postgres):
+    """All of them get every event: first of one run's stream, and then of the workspace's whole log."""
+    feeds, targets = {"a run": "/v1/runs/{run}/events", "the log": "/v1/events?tail=true"}, []
+    with tempfile.TemporaryDirectory() as folder, Deployment(Path(folder), new_database(postgres)) as deployment:
+        deployment.start("dev")
+        key = deployment.key("viewer")["key"]
+        for name, path in feeds.items():
+            took = uvloop.run(_fan_out(deployment, key, path))
+            print(
+                f"{len(took)} events reached {SUBSCRIBERS} subscribers of {name}: {median(took):.1f} ms at the median"
+            )
+            what = f"{SUBSCRIBERS} subscribers of {name}: an event's delay, p99"
+            targets.append(Target(what, quantiles(took, n=100)[98], "ms", at_most=50))
+        assert deployment.logged("error") == []
+    return targets
 
 
 def ten_reads(postgres):

@@ -1,10 +1,10 @@
-"""Workspaces, keys and roles."""
+"""Workspaces, their members and roles, keys and run tokens."""
 
 from datetime import UTC
-from typing import Literal, TypeAlias, get_args
+from typing import Annotated, Literal, Self, TypeAlias, get_args
 from unicodedata import category, normalize
 
-from pydantic import AwareDatetime, StrictBool, field_validator
+from pydantic import AfterValidator, AwareDatetime, Field, StrictBool, field_validator, model_validator
 
 from roundel_contracts.base import Authored, Contract, Instant, Name, Principal
 
@@ -12,6 +12,9 @@ Role: TypeAlias = Literal["viewer", "reviewer", "member", "admin", "owner"]
 """Each role may do all that those before it may."""
 
 RANK = {role: rank for rank, role in enumerate(get_args(Role))}
+
+Kind: TypeAlias = Literal["personal", "organization"]
+"""A personal workspace has one member, its owner."""
 
 DEFAULT_WORKSPACE = "default"
 
@@ -46,26 +49,72 @@ def person(principal: str) -> str:
     return " ".join(visible.casefold().split())
 
 
-class Workspace(Authored):
+def stream_of(workspace: str) -> str:
+    """Of its members, keys, limits and webhooks."""
+    return f"workspace_{workspace}"
+
+
+def _not_ours(principal: str) -> str:
+    if is_ours(principal):
+        raise ValueError("In the log, this is Roundel itself or an agent. Choose another name.")
+    return principal
+
+
+Somebody = Annotated[Principal, AfterValidator(_not_ours)]
+_Most = Annotated[int, Field(gt=0, le=1_000_000, strict=True)]
+
+
+class Limits(Authored):
+    """Each holds on each replica. One that is left out is the operator's default, `ROUNDEL_WORKSPACE_` and its name."""
+
+    active_runs: _Most | None = None
+    """On one orchestrator, not counting those that are queued, paused or waiting for a person."""
+    open_requests: _Most | None = None
+    """Requests and event streams that are open on one gateway."""
+    requests_per_second: _Most | None = None
+    """On one gateway. As many may come at once."""
+
+
+class NewWorkspace(Authored):
     id: Name
+    kind: Kind = "organization"
+    owner: Somebody | None = None
+    """Its first member."""
+    limits: Limits = Limits()
+
+    @model_validator(mode="after")
+    def _personal_is_somebodys(self) -> Self:
+        if self.kind == "personal" and self.owner is None:
+            raise ValueError("A personal workspace belongs to somebody. Name its `owner`.")
+        return self
+
+
+class Workspace(Contract):
+    id: str
+    kind: Kind = "organization"
+    limits: Limits = Limits()
+
+
+class NewRole(Authored):
+    role: Role
+
+
+class Membership(Contract):
+    principal: str
+    role: Role
+    joined_at: Instant
 
 
 class NewKey(Authored):
-    principal: Principal
+    principal: Somebody
     """Who the key stands for. It is the `actor` of what they do."""
     workspace: Name | None = None
     """By default, the request's."""
-    role: Role = "member"
+    role: Role | None = None
+    """By default the principal's own, or `member` for one who is new to the workspace."""
     expires_at: AwareDatetime | None = None
     can_delegate: StrictBool = False
     """It may act for any person, with `Roundel-On-Behalf-Of`."""
-
-    @field_validator("principal")
-    @classmethod
-    def _not_ours(cls, principal: str) -> str:
-        if is_ours(principal):
-            raise ValueError("In the log, this is Roundel itself or an agent. Choose another name.")
-        return principal
 
     @field_validator("expires_at")
     @classmethod
@@ -81,6 +130,7 @@ class Key(Contract):
     principal: str
     workspace: str
     role: Role
+    """As it is now. It changes with its member's."""
     can_delegate: bool = False
     created_at: Instant
     expires_at: Instant | None = None
@@ -90,3 +140,15 @@ class Key(Contract):
 class IssuedKey(Key):
     key: str
     """Shown this once."""
+
+
+class NewToken(Authored):
+    seconds: Annotated[float, Field(ge=1, le=3600, strict=True)] = 900
+    """How long it lasts, if its key lasts as long."""
+
+
+class RunToken(Contract):
+    token: str
+    """Shown this once. Pass it as `?token=`."""
+    run: str
+    expires_at: Instant

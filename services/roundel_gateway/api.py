@@ -7,13 +7,15 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import iter_route_contexts
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from roundel_contracts.explaining import explain
 from roundel_contracts.problems import Flaw, Problem, Refused, invalid
-from roundel_gateway import routes
+from roundel_gateway import routes, tokens
 from roundel_gateway.door import INTERNAL_ERROR
+from roundel_gateway.routes.parts import Needs
 from roundel_service.health import problem_response
 
 _PROBLEM = "application/problem+json"
@@ -59,14 +61,27 @@ class Api(FastAPI):
         if self.openapi_schema:
             return self.openapi_schema
         document = super().openapi()
-        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        document["components"]["securitySchemes"] = {
+            "key": {"type": "http", "scheme": "bearer"},
+            "token": {"type": "apiKey", "in": "query", "name": "token", "description": "Reads one run."},
+        }
         document["security"] = [{"key": []}]
         for path in document["paths"].values():
             for operation in path.values():
                 operation["parameters"] = [*operation.get("parameters", ()), _WORKSPACE, _ON_BEHALF]
                 refusal = operation["responses"]["default"]
                 refusal["content"] = {_PROBLEM: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+        self._add_roles(document["paths"])
         return document
+
+    def _add_roles(self, paths: dict[str, Any]) -> None:
+        for route in iter_route_contexts(self.routes):
+            for method in route.methods or ():
+                if operation := paths.get(route.path_format or "", {}).get(method.lower()):
+                    for needs in (each.call for each in route.dependant.dependencies if isinstance(each.call, Needs)):
+                        operation["x-role"] = needs.role
+                    if tokens.run_read_by(method, route.path_format or ""):
+                        operation["security"] = [{"key": []}, {"token": []}]
 
 
 async def _refused(request: Request, refused: Refused) -> Response:

@@ -1,17 +1,20 @@
-"""What every request under /v1 passes first: a bound on their number, the key, and a body that is safe to parse."""
+"""What every request under /v1 passes first: bounds on their number, the key, and a body that is safe to parse."""
 
 import asyncio
+from contextlib import suppress
 
 import structlog
 from prometheus_client import Counter, Gauge
 from pydantic_core import to_json
-from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from roundel_contracts.access import RANK
 from roundel_contracts.problems import Refused
 from roundel_contracts.values import BadValue, TooDeep, parse
-from roundel_gateway.visits import Gateway, identify
+from roundel_gateway.dismissals import Dismissed
+from roundel_gateway.keyring import key_refused
+from roundel_gateway.visits import Gateway, Visit, identify
 from roundel_service.health import problem_response
 
 INTERNAL_ERROR = Refused(500, "internal_error", "The gateway failed. See its log.")
@@ -19,6 +22,8 @@ INTERNAL_ERROR = Refused(500, "internal_error", "The gateway failed. See its log
 _BODY_SECONDS = 120
 _TAKE_FILES = ("/v1/documents", "/v1/snapshots", "/v1/plugins", "/v1/marketplace", "/v1/runs/import")
 _FILES = ("multipart/form-data", "application/gzip", "application/zip", "application/octet-stream", "application/jsonl")
+_OF_ACCESS = ("/v1/workspaces", "/v1/members", "/v1/keys")
+"""An admin gets to these though the workspace is at its limit, or a key that floods it could not be revoked."""
 
 _REQUESTS = Counter("roundel_http_requests", "Requests under /v1", ["status"])
 _OPEN = Gauge("roundel_http_requests_open", "Requests and event streams that are open")
@@ -38,18 +43,23 @@ class Door:
         if not scope["path"].startswith("/v1"):
             await self._app(scope, receive, send)
             return
-        answered = False
+        answered: Message | None = None
 
         async def counting(message: Message) -> None:
             nonlocal answered
             if message["type"] == "http.response.start":
-                answered = True
+                answered = message
                 _REQUESTS.labels(message["status"]).inc()
             await send(message)
 
         self._open += 1
         try:
-            await self._app(scope, await self._admit(scope, receive), counting)
+            await self._serve(scope, receive, counting)
+        except Dismissed:
+            if not answered:
+                await problem_response(key_refused())(scope, receive, counting)
+            elif dict(answered["headers"]).get(b"content-type", b"").startswith(b"text/event-stream"):
+                await _end_stream(send)  # Any other answer is broken off, so that it cannot pass for a whole one.
         except Refused as refused:
             if not answered:
                 await problem_response(refused)(scope, receive, counting)
@@ -62,12 +72,20 @@ class Door:
         finally:
             self._open -= 1
 
-    async def _admit(self, scope: Scope, receive: Receive) -> Receive:
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self._open > self._settings.max_requests:
             limit = f"{self._settings.max_requests} (ROUNDEL_MAX_REQUESTS)"
             raise Refused(429, "overloaded", f"The gateway's limit of open requests is {limit}. Try again shortly.")
-        scope["visit"] = await identify(self._gateway, Headers(scope=scope))
-        if scope["method"] not in ("POST", "PUT"):
+        visit = scope["visit"] = await identify(self._gateway, scope)
+        with self._gateway.quotas.place(visit.workspace, exempt=_sees_to_access(visit, scope)):
+            if visit.key and scope["method"] == "GET":  # Streams and waits last. A change is never cut in two.
+                async with self._gateway.dismissals.while_it_works(visit.key):
+                    await self._app(scope, receive, send)
+            else:
+                await self._app(scope, await self._with_body(scope, receive), send)
+
+    async def _with_body(self, scope: Scope, receive: Receive) -> Receive:
+        if scope["method"] not in ("POST", "PUT", "PATCH"):
             return receive
         request = Request(scope, receive)
         if scope["path"].startswith(_TAKE_FILES) and request.headers.get("content-type", "").lower().startswith(_FILES):
@@ -108,3 +126,12 @@ class Door:
             raise Refused(400, "body_too_deep", f"The body is refused: {error}. Flatten it.") from None
         except BadValue as error:
             raise Refused(400, "malformed_json", f"The body is not JSON: {error}.") from None
+
+
+def _sees_to_access(visit: Visit, scope: Scope) -> bool:
+    return scope["path"].startswith(_OF_ACCESS) and RANK[visit.caller.role] >= RANK["admin"]
+
+
+async def _end_stream(send: Send) -> None:
+    with suppress(TimeoutError):  # A reader that has stalled is not waited for.
+        await asyncio.wait_for(send({"type": "http.response.body"}), 1)

@@ -2,18 +2,17 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, suppress
+from functools import partial
 from time import monotonic
 
-from pydantic_core import from_json
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from roundel_bus import subjects
 from roundel_contracts.problems import Unavailable
-from roundel_contracts.records import Record
 from roundel_core.run.progress import ENDINGS
 from roundel_gateway.deltas import Deltas
-from roundel_gateway.visits import Visit
+from roundel_gateway.visits import Gateway, Visit
 
 HEARTBEAT_SECONDS = 15
 
@@ -38,6 +37,7 @@ class EventStream(StreamingResponse):
 async def run_feed(visit: Visit, run: str, after: int, *, with_deltas: bool) -> Feed:
     """A run's `seq` has no holes, so an event from NATS can be passed on whenever it is the next one."""
     log, deltas = visit.runtime.log, Deltas(visit.runtime.bus, run)
+    reads = visit.gateway.reads
     heard = [subjects.events(visit.workspace, run), *([subjects.deltas(visit.workspace, run)] if with_deltas else [])]
     async with visit.gateway.watcher.events(*heard, keep=True) as watch:
         behind = True
@@ -46,7 +46,8 @@ async def run_feed(visit: Visit, run: str, after: int, *, with_deltas: bool) -> 
             if behind:
                 behind = False
                 with suppress(Unavailable):
-                    records, behind = await log.read_stream(run, after, limit=_PAGE_EVENTS)
+                    read = partial(log.read_stream, run, after, limit=_PAGE_EVENTS)
+                    records, behind = await reads.share(("run", run, after), read)
                     for record in records:
                         chunks.append(_message(record.seq, record.cloudevent()))
                         after, last = record.seq, record.type
@@ -57,14 +58,14 @@ async def run_feed(visit: Visit, run: str, after: int, *, with_deltas: bool) -> 
                 messages = await watch.news()
                 behind = not messages
                 for message in messages:
-                    event = from_json(message)
+                    event = message.parsed
                     if "request_seq" in event:
                         behind |= event["request_seq"] > after
                         chunks.append(deltas.take(event, after))
                     elif event["seq"] > after + 1 or "dataref" in event or int(event["position"]) < log.epoch:
                         behind = True
                     elif event["seq"] == after + 1:
-                        chunks.append(_message(event["seq"], message))
+                        chunks.append(_message(event["seq"], message.data))
                         after, last = event["seq"], event["type"]
                         deltas.passed(after, last, event["step"])
             yield b"".join(chunks)
@@ -74,32 +75,37 @@ async def run_feed(visit: Visit, run: str, after: int, *, with_deltas: bool) -> 
 
 async def log_feed(visit: Visit, workspace: str | None, after: int, types: Sequence[str] | None) -> Feed:
     """One workspace's positions have holes, so NATS only says when to read."""
-    log = visit.runtime.log
-    async with visit.gateway.watcher.events(subjects.events(workspace or "*"), keep=False) as watch:
+    gateway, wanted = visit.gateway, tuple(types or ())
+    async with gateway.watcher.events(subjects.events(workspace or "*"), keep=False) as watch:
         while True:
-            records: list[Record] = []
-            more = False
+            chunk, more = b"", False
             with suppress(Unavailable):
-                head = await log.head()
-                if head > after:
-                    records, more = await log.read_log(
-                        after, head, limit=_PAGE_EVENTS, types=types, workspace=workspace
-                    )
-                    after = records[-1].position if more else head
-            yield b"".join(_message(record.position, record.cloudevent()) for record in records)
+                read = partial(_log_page, gateway, workspace, wanted, after)
+                chunk, after, more = await gateway.reads.share(("log", workspace, wanted, after), read)
+            yield chunk
             if not more:
                 await watch.news()
 
 
+async def _log_page(
+    gateway: Gateway, workspace: str | None, types: Sequence[str], after: int
+) -> tuple[bytes, int, bool]:
+    """Its messages, the position that it reaches, and whether there is more."""
+    log = gateway.runtime.log
+    head = await gateway.reads.share("head", log.head)  # Which brings readers into step, to share the next page.
+    if head <= after:
+        return b"", after, False
+    records, more = await log.read_log(after, head, limit=_PAGE_EVENTS, types=types, workspace=workspace)
+    chunk = b"".join(_message(record.position, record.cloudevent()) for record in records)
+    return chunk, records[-1].position if more else head, more
+
+
 async def _with_heartbeats(visit: Visit, feed: Feed) -> AsyncIterator[bytes]:
-    """Ends when the gateway drains, so that the reader moves to another, and when its key stops working."""
+    """Ends when the gateway drains, so that the reader moves to another. The door ends it with its key."""
     yield _HEARTBEAT
     beat_at = monotonic() + HEARTBEAT_SECONDS
     async for chunk in feed:
         if monotonic() >= beat_at:
-            with suppress(Unavailable):
-                if not await visit.still_welcome():
-                    return
             chunk, beat_at = chunk + _HEARTBEAT, monotonic() + HEARTBEAT_SECONDS
         if chunk:
             yield chunk

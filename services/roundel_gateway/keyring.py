@@ -1,15 +1,14 @@
-"""Workspaces and their keys: the commands, the projection and the queries."""
+"""The projection of workspaces, their members and their keys, and the queries on it."""
 
 from datetime import UTC
 from hashlib import sha256
-from secrets import token_hex, token_urlsafe
 
-from roundel_contracts.access import DEFAULT_WORKSPACE, Caller, IssuedKey, Key, NewKey, Workspace
-from roundel_contracts.events import Payload
-from roundel_contracts.events.workspace import KeyIssued, KeyRevoked, WorkspaceCreated
+from roundel_contracts.access import DEFAULT_WORKSPACE, RANK, Key, Kind, Limits, Membership, Role, Workspace, person
+from roundel_contracts.events import workspace as events
 from roundel_contracts.problems import Refused, not_found
-from roundel_contracts.records import Head, Record
+from roundel_contracts.records import Record
 from roundel_contracts.views import Page
+from roundel_gateway.paging import page_of
 from roundel_service.runtime import Runtime, now
 from roundel_store.database import Connection
 from roundel_store.projections import Projection
@@ -21,93 +20,120 @@ KEY_PREFIX = "rk_"
 
 
 class Keyring:
+    """Whoever changes it catches it up before answering, so a reader need not."""
+
     def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
         self._database = runtime.database
         self.projection = Projection(runtime.log, "keys", ["workspace.*"], _apply)
 
     async def find(self, secret: str) -> Key | None:
         if not secret.startswith(KEY_PREFIX):
             return None
-        row = await self._database.row(SQL["key_by_hash"], _hash(secret))
+        row = await self._database.row(SQL["key_by_hash"], hash_of(secret))
         return Key(**row) if row else None
 
-    async def require_workspace(self, id: str) -> None:
-        if id != DEFAULT_WORKSPACE and not await self._database.value(SQL["workspace_exists"], id):
-            raise not_found("workspace", id)
-
-    async def create_workspace(self, caller: Caller) -> None:
-        async def decide(head: Head) -> tuple[list[Payload], None]:
-            if head.seq or caller.workspace == DEFAULT_WORKSPACE:
-                raise Refused(409, "workspace_exists", f"There is a workspace {caller.workspace!r} already.")
-            return [WorkspaceCreated()], None
-
-        await self._runtime.transact(_stream(caller), caller, decide)
-        await self.projection.catch_up()
-
-    async def workspaces(self, limit: int, after: str) -> Page[Workspace]:
-        rows = await self._database.rows(SQL["list_workspaces"], after, limit + 1)
-        items = tuple(Workspace(id=row["id"]) for row in rows[:limit])
-        return Page[Workspace](items=items, next=items[-1].id if len(rows) > limit else None)
-
-    async def issue(self, caller: Caller, new: NewKey) -> IssuedKey:
-        """A key has 256 random bits, so a fast hash protects it as well as a slow one would."""
-        secret, id = KEY_PREFIX + token_urlsafe(32), f"key_{token_hex(8)}"
-        issued = KeyIssued(
-            id=id,
-            principal=new.principal,
-            role=new.role,
-            expires_at=new.expires_at,
-            can_delegate=new.can_delegate,
-            sha256=_hash(secret),
-        )
-
-        async def decide(head: Head) -> tuple[list[Payload], None]:
-            return [issued], None
-
-        await self._runtime.transact(_stream(caller), caller, decide)
-        return IssuedKey(**dict(await self.get(caller.workspace, id)), key=secret)
-
-    async def revoke(self, caller: Caller, id: str) -> None:
-        async def decide(head: Head) -> tuple[list[Payload], None]:
-            return [] if (await self.get(caller.workspace, id)).revoked_at else [KeyRevoked(id=id)], None
-
-        await self._runtime.transact(_stream(caller), caller, decide)
-        await self.projection.catch_up()
-
     async def get(self, workspace: str, id: str) -> Key:
-        await self.projection.catch_up()
-        row = await self._database.row(SQL["key_by_id"], workspace, id)
-        if row is None:
-            raise not_found("key", id)
-        return Key(**row)
+        if row := await self._database.row(SQL["key_by_id"], workspace, id):
+            return Key(**row)
+        raise not_found("key", id)
 
     async def keys(self, workspace: str, limit: int, after: int) -> Page[Key]:
         rows = await self._database.rows(SQL["list_keys"], workspace, after, limit + 1)
-        next = str(rows[limit - 1]["position"]) if len(rows) > limit else None
-        return Page[Key](items=tuple(Key(**row) for row in rows[:limit]), next=next)
+        return page_of(Page[Key], rows, limit, "position", Key)
+
+    async def unrevoked(self, ids: list[str]) -> set[str]:
+        return {row["id"] for row in await self._database.rows(SQL["unrevoked_keys"], ids)}
+
+    async def require_workspace(self, id: str) -> None:
+        if id != DEFAULT_WORKSPACE:
+            await self.workspace(id)
+
+    async def workspace(self, id: str) -> Workspace:
+        if row := await self._database.row(SQL["workspace_by_id"], id):
+            return _workspace(**row)
+        if id == DEFAULT_WORKSPACE:
+            return Workspace(id=id)
+        raise not_found("workspace", id)
+
+    async def workspaces(self, limit: int, after: str) -> Page[Workspace]:
+        rows = await self._database.rows(SQL["list_workspaces"], after, limit + 1)
+        return page_of(Page[Workspace], rows, limit, "id", _workspace)
+
+    async def limits(self) -> dict[str, Limits]:
+        """Of each workspace that has some of its own."""
+        return {row["id"]: Limits.from_bytes(row["limits"]) for row in await self._database.rows(SQL["all_limits"])}
+
+    async def member(self, workspace: str, principal: str) -> Membership | None:
+        row = await self._database.row(SQL["member"], workspace, _person(principal))
+        return Membership(**row) if row else None
+
+    async def members(self, workspace: str, limit: int, after: int) -> Page[Membership]:
+        rows = await self._database.rows(SQL["list_members"], workspace, after, limit + 1)
+        return page_of(Page[Membership], rows, limit, "position", Membership)
+
+    async def count_owners(self, workspace: str) -> int:
+        return int(await self._database.value(SQL["count_owners"], workspace))
+
+
+def seconds_left(key: Key) -> float | None:
+    """The calendar's first and last instants come back from Postgres without their zone."""
+    return (key.expires_at.replace(tzinfo=UTC) - now()).total_seconds() if key.expires_at else None
 
 
 def works(key: Key) -> bool:
-    """The calendar's first and last instants come back from Postgres without their zone."""
-    return key.revoked_at is None and (key.expires_at is None or now() < key.expires_at.replace(tzinfo=UTC))
+    return key.revoked_at is None and ((left := seconds_left(key)) is None or left > 0)
 
 
-def _stream(caller: Caller) -> str:
-    return f"workspace_{caller.workspace}"
+def key_refused() -> Refused:
+    return Refused(401, "invalid_key", "This key is unknown, expired or revoked. Ask an admin for another.")
 
 
-def _hash(secret: str) -> str:
+def hash_of(secret: str) -> str:
+    """A key has 256 random bits, so a fast hash protects it as well as a slow one would."""
     return sha256(secret.encode()).hexdigest()
+
+
+def _person(principal: str) -> bytes:
+    """A digest, because a name can grow eighteenfold when it is normalised, and an index has little room."""
+    return sha256(person(principal).encode()).digest()
+
+
+def _workspace(id: str, kind: Kind, limits: bytes | None) -> Workspace:
+    return Workspace(id=id, kind=kind, limits=Limits.from_bytes(limits or b"{}"))
 
 
 async def _apply(connection: Connection, records: list[Record]) -> None:
     for record in records:
-        match record.event().data:
-            case WorkspaceCreated():
-                await connection.execute(SQL["add_workspace"], record.workspace)
-            case KeyIssued() as key:
-                about = (record.position, record.workspace, key.principal, key.role, record.time, key.expires_at)
-                await connection.execute(SQL["add_key"], key.id, key.sha256, *about, key.can_delegate)
-            case KeyRevoked(id=id):
-                await connection.execute(SQL["revoke_key"], id, record.time)
+        match data := record.event().data:
+            case events.WorkspaceCreated():
+                await connection.execute(SQL["add_workspace"], record.workspace, data.kind)
+            case events.LimitsSet():
+                await connection.execute(SQL["set_limits"], record.workspace, data.limits.to_bytes())
+            case events.MemberSet():
+                await _put_member(connection, record, data.principal, data.role)
+                who, below = _person(data.principal), list(RANK)[: RANK[data.role]]
+                await connection.execute(SQL["give_keys_a_role"], record.workspace, who, data.role, below)
+            case events.MemberRemoved():
+                await connection.execute(SQL["drop_member"], record.workspace, _person(data.principal), record.time)
+            case events.KeyIssued():
+                await _add_key(connection, record, data)
+            case events.KeyRevoked():
+                await connection.execute(SQL["revoke_key"], data.id, record.time)
+
+
+async def _add_key(connection: Connection, record: Record, key: events.KeyIssued) -> None:
+    """A key above its member's role raises the member, but none of their other keys."""
+    who = _person(key.principal)
+    member = await connection.fetchrow(SQL["member"], record.workspace, who)
+    rank = RANK[member["role"]] if member else -1
+    if RANK[key.role] > rank:
+        await connection.execute(SQL["hold_keys_at_their_role"], record.workspace, who)
+        await _put_member(connection, record, key.principal, key.role)
+    about = (record.position, record.workspace, key.principal, key.role, record.time, key.expires_at, key.can_delegate)
+    ceiling = key.role if RANK[key.role] < rank else None
+    await connection.execute(SQL["add_key"], key.id, key.sha256, *about, who, ceiling)
+
+
+async def _put_member(connection: Connection, record: Record, principal: str, role: Role) -> None:
+    about = (record.position, principal, role, record.time)
+    await connection.execute(SQL["put_member"], record.workspace, _person(principal), *about)

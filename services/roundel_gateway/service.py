@@ -1,16 +1,25 @@
 """Wires the gateway together."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from starlette.types import ASGIApp
 
+from roundel_bus import subjects
+from roundel_contracts.events.workspace import KeyRevoked, MemberRemoved
+from roundel_contracts.problems import Refused
+from roundel_gateway import presence, tokens
 from roundel_gateway.api import Api
+from roundel_gateway.dismissals import Dismissals
 from roundel_gateway.door import Door
 from roundel_gateway.keyring import Keyring
+from roundel_gateway.origins import with_cors
+from roundel_gateway.quotas import Quotas
+from roundel_gateway.sharing import SharedReads
 from roundel_gateway.visits import Gateway
 from roundel_gateway.watching import Watcher
+from roundel_gateway.webhooks.sending import Senders
 from roundel_service.histories import Histories
 from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
@@ -19,10 +28,34 @@ from roundel_service.services import Service
 
 @asynccontextmanager
 async def serve(runtime: Runtime) -> AsyncIterator[ASGIApp]:
-    gateway = Gateway(runtime, Keyring(runtime), Watcher(runtime.bus), Histories(runtime.log))
-    await gateway.watcher.start()
-    async with periodically((1, gateway.keyring.projection.catch_up)):
-        yield Door(gateway, Api())
+    keyring, watcher, senders = Keyring(runtime), Watcher(runtime.bus), Senders(runtime)
+    quotas, dismissals = Quotas(runtime.settings, keyring), Dismissals(keyring)
+    gateway = Gateway(runtime, keyring, watcher, Histories(runtime.log), quotas, dismissals, SharedReads())
+    app = with_cors(Door(gateway, Api()), runtime.settings.cors_origins)
+
+    async def drop_what_expired() -> None:
+        await tokens.drop_old(runtime)
+        await presence.drop_old(runtime.database)
+
+    await watcher.start()
+    for revocation in (KeyRevoked, MemberRemoved):
+        await runtime.bus.listen(subjects.events(type=revocation.TYPE), dismissals.hear)
+    with suppress(Refused):  # So that the first request finds them in force. The chores try again.
+        await keyring.projection.catch_up()
+        await quotas.refresh()
+    of_access = (0, dismissals.round), (1, quotas.refresh), (60, drop_what_expired)
+    of_webhooks = (0.25, senders.round), (runtime.settings.lease_seconds / 4, senders.renew)
+    async with periodically(*of_access, *of_webhooks):
+        yield app
+    await senders.finish()
 
 
-SERVICE = Service("gateway", 7420, 3, Path(__file__).with_name("migrations"), serve, needs=("admin_key",))
+SERVICE = Service(
+    "gateway",
+    7420,
+    3,
+    Path(__file__).with_name("migrations"),
+    serve,
+    needs=("admin_key",),
+    projections={"keys": ("workspaces", "members", "keys")},
+)

@@ -3,14 +3,19 @@
 import hmac
 import re
 from dataclasses import dataclass
-from urllib.parse import unquote_to_bytes
+from urllib.parse import parse_qsl, unquote_to_bytes, urlencode
 
 from starlette.datastructures import Headers
+from starlette.types import Scope
 
 from roundel_contracts.access import DEFAULT_WORKSPACE, RANK, Caller, Key, Role, is_ours
 from roundel_contracts.base import NAME_PATTERN, PRINCIPAL_PATTERN
 from roundel_contracts.problems import Refused, not_found
-from roundel_gateway.keyring import Keyring, works
+from roundel_gateway import tokens
+from roundel_gateway.dismissals import Dismissals
+from roundel_gateway.keyring import Keyring, key_refused, works
+from roundel_gateway.quotas import Quotas
+from roundel_gateway.sharing import SharedReads
 from roundel_gateway.watching import Watcher
 from roundel_service import tracing
 from roundel_service.histories import Histories
@@ -26,6 +31,9 @@ class Gateway:
     keyring: Keyring
     watcher: Watcher
     histories: Histories
+    quotas: Quotas
+    dismissals: Dismissals
+    reads: SharedReads
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,7 @@ class Visit:
     gateway: Gateway
     caller: Caller
     key: Key | None
-    """None for the admin key."""
+    """None for the admin key. A run token stands here as a viewer's key."""
 
     @property
     def runtime(self) -> Runtime:
@@ -51,25 +59,14 @@ class Visit:
         if self.key:
             raise Refused(403, "forbidden", "This needs the admin key (ROUNDEL_ADMIN_KEY).")
 
-    async def still_welcome(self) -> bool:
-        """For a stream, which may outlast its key."""
-        return self.key is None or works(await self.gateway.keyring.get(self.key.workspace, self.key.id))
 
-
-async def identify(gateway: Gateway, headers: Headers) -> Visit:
-    scheme, _, secret = headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not (secret := secret.strip()):
-        raise Refused(401, "missing_key", "Send a key, as `Authorization: Bearer KEY`.")
-    admin_key = gateway.runtime.settings.admin_key
-    key = None
-    if not (admin_key and hmac.compare_digest(secret.encode(), admin_key.get_secret_value().strip().encode())):
-        key = await gateway.keyring.find(secret)
-        if key is None or not works(key):
-            raise Refused(401, "invalid_key", "This key is unknown, expired or revoked. Ask an admin for another.")
+async def identify(gateway: Gateway, scope: Scope) -> Visit:
+    headers = Headers(scope=scope)
+    key = await _key(gateway, scope, headers)
     workspace = headers.get("x-workspace-id") or (key.workspace if key else DEFAULT_WORKSPACE)
     if not re.fullmatch(NAME_PATTERN, workspace) or (key and key.workspace != workspace):
         raise not_found("workspace", workspace)
-    if key is None:
+    if key is None and scope["path"] != "/v1/workspaces":  # A client may be set to the one that it is about to make.
         await gateway.keyring.require_workspace(workspace)
     traceparent = tracing.continued(headers.get("traceparent"))
     tracing.enter(traceparent)
@@ -82,6 +79,28 @@ async def identify(gateway: Gateway, headers: Headers) -> Visit:
         traceparent=traceparent,
     )
     return Visit(gateway, caller, key)
+
+
+async def _key(gateway: Gateway, scope: Scope, headers: Headers) -> Key | None:
+    scheme, _, secret = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not (secret := secret.strip()):
+        if token := _take_token(scope):
+            return await tokens.redeem(gateway.runtime, token, scope["method"], scope["path"])
+        raise Refused(401, "missing_key", "Send a key, as `Authorization: Bearer KEY`.")
+    admin_key = gateway.runtime.settings.admin_key
+    if admin_key and hmac.compare_digest(secret.encode(), admin_key.get_secret_value().strip().encode()):
+        return None
+    key = await gateway.keyring.find(secret)
+    if key is None or not works(key):
+        raise key_refused()
+    return key
+
+
+def _take_token(scope: Scope) -> str | None:
+    """Out of the query, so that nothing further in can log it."""
+    query = parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True)
+    scope["query_string"] = urlencode([pair for pair in query if pair[0] != "token"]).encode()
+    return dict(query).get("token")
 
 
 def _acted_for(headers: Headers, key: Key | None) -> str | None:

@@ -4,10 +4,17 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from functools import cached_property, partial
+from math import inf
+from time import monotonic
+
+from nats.aio.subscription import Subscription
+from pydantic_core import from_json
 
 from roundel_bus import subjects
 from roundel_bus.connection import Connection
 from roundel_bus.wire import Message
+from roundel_contracts.base import Json
 
 POLL_SECONDS = 1.0
 """How long a reader trusts silence before it asks Postgres."""
@@ -15,33 +22,46 @@ POLL_SECONDS = 1.0
 _KEPT_BYTES = 512 * 1024
 
 
+class Heard:
+    """A message, which is parsed once however many readers it has. None of them may change it."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+    @cached_property
+    def parsed(self) -> Json:
+        return from_json(self.data)
+
+
 class Watch:
     """One reader's news. If the reader falls behind, messages are dropped and it is only told to look."""
 
     def __init__(self, *, keep: bool) -> None:
         self._keep = keep
-        self._kept: deque[bytes] = deque()
+        self._kept: deque[Heard] = deque()
         self._kept_bytes = 0
         self._missed = False
         self._news: asyncio.Future[None] | None = None
+        self._look_at = 0.0
+        self._timer_at = inf
 
-    def hear(self, message: Message) -> None:
+    def hear(self, message: Heard) -> None:
         if self._keep and self._kept_bytes < _KEPT_BYTES:
-            self._kept.append(message.data)
+            self._kept.append(message)
             self._kept_bytes += len(message.data)
         else:
             self._missed = True
-        self._wake()
+        if self._news:
+            self._wake()
 
-    async def news(self, seconds: float = POLL_SECONDS) -> list[bytes]:
+    async def news(self, seconds: float = POLL_SECONDS) -> list[Heard]:
         """The messages since the last time. None of them, if it is time to ask Postgres instead."""
         if not self._kept and not self._missed:
-            self._news = asyncio.Future()
-            timer = asyncio.get_running_loop().call_later(seconds, self._wake)
-            try:
-                await self._news
-            finally:
-                timer.cancel()
+            news = self._news = asyncio.Future()
+            self._look_at = monotonic() + seconds
+            if self._look_at < self._timer_at:
+                self._set_timer()
+            await news
         messages = [] if self._missed else list(self._kept)
         self._kept, self._kept_bytes, self._missed = deque(), 0, False
         return messages
@@ -49,12 +69,25 @@ class Watch:
     def _wake(self) -> None:
         if self._news and not self._news.done():
             self._news.set_result(None)
+        self._news = None
+
+    def _set_timer(self) -> None:
+        """One that is set is left to ring, since setting one for each wait costs as much as passing the news on."""
+        self._timer_at = self._look_at
+        asyncio.get_running_loop().call_later(self._look_at - monotonic(), self._ring, self._look_at)
+
+    def _ring(self, set_for: float) -> None:
+        if set_for == self._timer_at:
+            self._timer_at = inf
+            self._set_timer() if self._news and self._look_at > set_for else self._wake()
 
 
 class Watcher:
     def __init__(self, bus: Connection) -> None:
         self._bus = bus
         self._milestones: dict[str, set[Watch]] = {}
+        self._audiences: dict[str, tuple[set[Watch], Subscription]] = {}
+        self._turn = asyncio.Lock()
 
     async def start(self) -> None:
         for type in ("run.>", "review.requested"):
@@ -74,13 +107,37 @@ class Watcher:
 
     @asynccontextmanager
     async def events(self, *heard: str, keep: bool) -> AsyncIterator[Watch]:
+        """All who hear one subject share one subscription."""
         watch = Watch(keep=keep)
-        subscriptions = [await self._bus.listen(subject, watch.hear) for subject in heard]
         try:
+            await asyncio.shield(self._join(watch, heard))
             yield watch
         finally:
-            await asyncio.shield(asyncio.gather(*map(self._bus.stop, subscriptions)))
+            await asyncio.shield(self._leave(watch, heard))
+
+    async def _join(self, watch: Watch, heard: tuple[str, ...]) -> None:
+        async with self._turn:
+            for subject in heard:
+                if subject not in self._audiences:
+                    watches: set[Watch] = set()
+                    self._audiences[subject] = watches, await self._bus.listen(subject, partial(_tell, watches))
+                self._audiences[subject][0].add(watch)
+
+    async def _leave(self, watch: Watch, heard: tuple[str, ...]) -> None:
+        async with self._turn:
+            for subject in self._audiences.keys() & heard:
+                watches, subscription = self._audiences[subject]
+                watches.discard(watch)
+                if not watches:
+                    del self._audiences[subject]
+                    await self._bus.stop(subscription)
 
     def _hear_milestone(self, message: Message) -> None:
-        for watch in self._milestones.get(message.subject.split(".")[3], ()):
-            watch.hear(message)
+        if watches := self._milestones.get(message.subject.split(".")[3]):
+            _tell(watches, message)
+
+
+def _tell(watches: set[Watch], message: Message) -> None:
+    heard = Heard(message.data)
+    for watch in watches:
+        watch.hear(heard)

@@ -1,6 +1,6 @@
 """The events of a workspace that belong to no run's stream."""
 
-from roundel_contracts.access import Role
+from roundel_contracts.access import Kind, Limits, Role
 from roundel_contracts.base import Instant, Json, seldom
 from roundel_contracts.definitions import Definition
 from roundel_contracts.events.payload import Payload
@@ -52,9 +52,30 @@ class GrantRevoked(Payload, type="grant.revoked"):
 class WorkspaceCreated(Payload, type="workspace.created"):
     """A workspace was made."""
 
+    kind: Kind = "organization"
+
+
+class LimitsSet(Payload, type="workspace.limits_set"):
+    """The operator replaced the workspace's limits."""
+
+    limits: Limits
+
+
+class MemberSet(Payload, type="workspace.member_set"):
+    """A principal became a member, or got another role, and so did their keys."""
+
+    principal: str
+    role: Role
+
+
+class MemberRemoved(Payload, type="workspace.member_removed"):
+    """A principal stopped being a member, which revoked their keys."""
+
+    principal: str
+
 
 class KeyIssued(Payload, type="workspace.key_issued"):
-    """A principal got a key. Only the key's SHA-256 is kept."""
+    """A principal got a key, and is now a member with at least its role. Only the key's SHA-256 is kept."""
 
     id: str
     principal: str
@@ -66,5 +87,19 @@ class KeyIssued(Payload, type="workspace.key_issued"):
 
 class KeyRevoked(Payload, type="workspace.key_revoked"):
     """A key stopped working."""
+
+    id: str
+
+
+class WebhookCreated(Payload, type="workspace.webhook_created"):
+    """Events began to go to an endpoint. The rest of its URL may be a credential, and is not kept here."""
+
+    id: str
+    host: str
+    types: tuple[str, ...]
+
+
+class WebhookDeleted(Payload, type="workspace.webhook_deleted"):
+    """Events stopped going to an endpoint."""
 
     id: str

@@ -1,8 +1,8 @@
 """What the routes are made of: the visit, common parameters, and replies."""
 
 import re
-from collections.abc import Awaitable, Callable
-from typing import Annotated, TypeVar
+from dataclasses import dataclass
+from typing import Annotated, Literal, TypeVar
 
 from fastapi import Depends, Header, Query, Request, Response
 
@@ -20,15 +20,21 @@ PATIENCE_SECONDS = 2
 """How long a request waits for a service that is not listening, as while a shard moves."""
 
 
-def _as(role: Role) -> Callable[[Request], Awaitable[Visit]]:
-    async def visit(request: Request) -> Visit:
-        found: Visit = request.scope["visit"]
-        found.require(role)
+@dataclass(frozen=True)
+class Needs:
+    """The least role of a route, which the OpenAPI document gives as `x-role`."""
+
+    role: Role | Literal["admin-key"]
+
+    async def __call__(self, request: Request) -> Visit:
+        visit: Visit = request.scope["visit"]
+        if self.role == "admin-key":
+            visit.require_admin_key()
+        else:
+            visit.require(self.role)
         if request.scope["query_string"]:
             _refuse_unknown_parameters(request)
-        return found
-
-    return visit
+        return visit
 
 
 def _refuse_unknown_parameters(request: Request) -> None:
@@ -38,10 +44,11 @@ def _refuse_unknown_parameters(request: Request) -> None:
         raise invalid("invalid_request", [Flaw.at((name,), unknown("parameter", name, known)) for name in strays])
 
 
-Viewer = Annotated[Visit, Depends(_as("viewer"))]
-Reviewer = Annotated[Visit, Depends(_as("reviewer"))]
-Member = Annotated[Visit, Depends(_as("member"))]
-Admin = Annotated[Visit, Depends(_as("admin"))]
+Viewer = Annotated[Visit, Depends(Needs("viewer"))]
+Reviewer = Annotated[Visit, Depends(Needs("reviewer"))]
+Member = Annotated[Visit, Depends(Needs("member"))]
+Admin = Annotated[Visit, Depends(Needs("admin"))]
+AdminKey = Annotated[Visit, Depends(Needs("admin-key"))]
 
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items to give. A page may be shorter.")]
 EventLimit = Annotated[int, Query(ge=1, le=10_000, description="The most items to give. A page may be shorter.")]

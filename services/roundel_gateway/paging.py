@@ -1,0 +1,16 @@
+"""Turns a query's rows into a page."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from roundel_contracts.base import Contract
+from roundel_contracts.views import Page
+from roundel_store.database import Row
+
+T = TypeVar("T", bound=Contract)
+
+
+def page_of(kind: type[Page[T]], rows: list[Row], limit: int, cursor: str, item: Callable[..., T]) -> Page[T]:
+    """The query asked for one row more than `limit`, which shows whether another page follows."""
+    next = str(rows[limit - 1][cursor]) if len(rows) > limit else None
+    return kind(items=tuple(item(**row) for row in rows[:limit]), next=next)

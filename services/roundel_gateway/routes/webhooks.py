@@ -1,0 +1,43 @@
+"""Webhooks. Even reading them takes an admin, since a URL can be a credential."""
+
+from fastapi import APIRouter, Response
+
+from roundel_contracts.views import Page
+from roundel_contracts.webhooks import Delivery, IssuedWebhook, NewWebhook, Webhook
+from roundel_gateway.routes.parts import Admin, After, Limit, named, reply
+from roundel_gateway.webhooks.registry import Registry
+
+router = APIRouter(prefix="/v1/webhooks", tags=["webhooks"])
+
+
+@router.post("", status_code=201, response_model=IssuedWebhook)
+async def create_webhook(visit: Admin, new: NewWebhook) -> Response:
+    """Send the workspace's events to a URL, in order and at least once. The secret is shown this once."""
+    webhook = await Registry(visit.runtime, visit.caller).create(new)
+    response = reply(webhook, 201)
+    response.headers["Location"] = f"/v1/webhooks/{webhook.id}"
+    return response
+
+
+@router.get("", response_model=Page[Webhook])
+async def list_webhooks(visit: Admin, limit: Limit = 100, after: After = 0) -> Response:
+    """Oldest first."""
+    return reply(await Registry(visit.runtime, visit.caller).page(limit, after))
+
+
+@router.get("/{id}", response_model=Webhook)
+async def get_webhook(visit: Admin, id: str) -> Response:
+    """With how far it has come, and when it tries again."""
+    return reply(await Registry(visit.runtime, visit.caller).get(named("webhook", id)))
+
+
+@router.delete("/{id}", status_code=204)
+async def delete_webhook(visit: Admin, id: str) -> None:
+    """End it, and forget its secret and its deliveries. An attempt that is under way may still arrive."""
+    await Registry(visit.runtime, visit.caller).delete(named("webhook", id))
+
+
+@router.get("/{id}/deliveries", response_model=Page[Delivery])
+async def list_deliveries(visit: Admin, id: str, limit: Limit = 100, after: After = 0) -> Response:
+    """Its last 1,000 attempts, newest first."""
+    return reply(await Registry(visit.runtime, visit.caller).deliveries(named("webhook", id), limit, after))

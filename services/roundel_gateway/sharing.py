@@ -1,0 +1,33 @@
+"""Lets the many readers that one event wakes ask Postgres once between them."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Any, TypeVar
+
+from roundel_service.tasks import Tasks
+
+T = TypeVar("T")
+
+
+class SharedReads:
+    def __init__(self) -> None:
+        self._tasks = Tasks()
+        self._waiting: dict[Hashable, list[asyncio.Future[Any]]] = {}
+
+    def share(self, name: Hashable, read: Callable[[], Awaitable[T]]) -> "asyncio.Future[T]":
+        """The result of a read of this name that begins after this call. One that is under way could be stale."""
+        if name not in self._waiting:
+            self._waiting[name] = []
+            self._tasks.start(self._serve(name, read))
+        result: asyncio.Future[T] = asyncio.Future()
+        self._waiting[name].append(result)
+        return result
+
+    async def _serve(self, name: Hashable, read: Callable[[], Awaitable[T]]) -> None:
+        while readers := self._waiting[name]:
+            self._waiting[name] = []
+            (outcome,) = await asyncio.gather(read(), return_exceptions=True)
+            for reader in readers:
+                if not reader.cancelled():
+                    reader.set_exception(outcome) if isinstance(outcome, BaseException) else reader.set_result(outcome)
+        del self._waiting[name]

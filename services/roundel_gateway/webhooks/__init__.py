@@ -1,0 +1,1 @@
+"""Sends a workspace's events to endpoints outside."""

@@ -1,0 +1,97 @@
+"""Follows the log for each webhook, in order and at that webhook's own pace.
+
+A gateway takes a *turn* at a webhook that has something new, and only that turn can move its position on. A turn that
+is not renewed runs out, and the next begins with the event whose delivery was not noted. A backoff holds no turn.
+"""
+
+from contextlib import suppress
+from time import monotonic
+from uuid import UUID
+
+from prometheus_client import Counter
+
+from roundel_contracts.problems import Refused
+from roundel_contracts.records import Record
+from roundel_gateway.webhooks.posting import Outcome, backoff, post
+from roundel_gateway.webhooks.registry import SQL
+from roundel_service.runtime import Runtime, now
+from roundel_service.tasks import Tasks
+from roundel_store.database import Row
+
+MAX_TURNS = 500
+"""On one gateway at once."""
+KEPT_ATTEMPTS = 1000
+"""Of one webhook."""
+
+_PAGE_EVENTS = 20
+_PAGE_SECONDS = 1
+"""A page is read again after so long, since its run may have been erased."""
+_TURN_SECONDS = 10
+
+_ATTEMPTS = Counter("roundel_webhook_attempts", "Attempts to deliver an event to a webhook", ["outcome"])
+
+
+class Senders:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._database = runtime.database
+        self._seconds = runtime.settings.lease_seconds
+        self._tasks = Tasks()
+        self._turns: set[UUID] = set()
+
+    async def round(self) -> None:
+        """With no webhook, this is one query on an empty table, however busy the log is."""
+        for hook in await self._database.rows(SQL["take_turns"], self._seconds, MAX_TURNS - len(self._turns)):
+            self._turns.add(hook["turn"])
+            self._tasks.start(self._take_turn(hook))
+
+    async def renew(self) -> None:
+        if self._turns:
+            await self._database.rows(SQL["renew_turns"], list(self._turns), self._seconds)
+
+    async def finish(self) -> None:
+        """So that another gateway need not wait for these turns to run out."""
+        if turns := list(self._turns):
+            await self._tasks.finish(1)
+            with suppress(Refused):
+                await self._database.rows(SQL["give_up_turns"], turns)
+
+    async def _take_turn(self, hook: Row) -> None:
+        try:
+            reached, wait = await self._deliver(hook)
+            await self._database.rows(SQL["end_turn"], hook["id"], hook["turn"], reached, wait)
+        finally:
+            self._turns.discard(hook["turn"])
+
+    async def _deliver(self, hook: Row) -> tuple[int, float]:
+        """The position that it came to, and the seconds until the webhook's next turn."""
+        log, reached, attempt = self._runtime.log, hook["reached"], hook["failures"] + 1
+        head, ends_at = await log.head(), monotonic() + _TURN_SECONDS
+        while reached < head and monotonic() < ends_at and not self._runtime.draining.is_set():
+            records, more = await log.read_log(
+                reached, head, limit=_PAGE_EVENTS, types=hook["types"], workspace=hook["workspace"]
+            )
+            stale_at = monotonic() + _PAGE_SECONDS
+            for record in records:
+                outcome = await self._attempt(hook, record, attempt)
+                if outcome is None or outcome.error:
+                    return reached, backoff(attempt, outcome.retry_after) if outcome else 0
+                reached, attempt = record.position, 1
+                if monotonic() > stale_at:
+                    break
+            else:
+                reached = reached if more else head
+        return reached, 0
+
+    async def _attempt(self, hook: Row, record: Record, attempt: int) -> Outcome | None:
+        """None if the turn is lost, or the webhook deleted."""
+        from roundel_outbound import Guard
+
+        at, began = now(), monotonic()
+        outcome = await post(Guard(self._runtime.configuration.http.allow), hook["url"], hook["secret"], record)
+        _ATTEMPTS.labels("failed" if outcome.error else "delivered").inc()
+        what = (record.id, record.type, record.position, attempt, at, round((monotonic() - began) * 1000))
+        noted = await self._database.value(
+            SQL["note_attempt"], hook["id"], hook["turn"], KEPT_ATTEMPTS, *what, outcome.status, outcome.error
+        )
+        return outcome if noted else None

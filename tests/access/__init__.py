@@ -1,0 +1,1 @@
+"""A package, so that the one deployment of these tests ends with them."""
