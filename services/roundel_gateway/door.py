@@ -20,7 +20,7 @@ from roundel_service.health import problem_response
 INTERNAL_ERROR = Refused(500, "internal_error", "The gateway failed. See its log.")
 
 _BODY_SECONDS = 120
-_TAKE_FILES = ("/v1/documents", "/v1/snapshots", "/v1/plugins", "/v1/marketplace", "/v1/runs/import")
+_TAKE_FILES = ("/v1/documents", "/v1/snapshots", "/v1/plugins", "/v1/marketplace")
 _FILES = ("multipart/form-data", "application/gzip", "application/zip", "application/octet-stream", "application/jsonl")
 _OF_ACCESS = ("/v1/workspaces", "/v1/members", "/v1/keys")
 """An admin gets to these though the workspace is at its limit, or a key that floods it could not be revoked."""
@@ -88,7 +88,8 @@ class Door:
         if scope["method"] not in ("POST", "PUT", "PATCH"):
             return receive
         request = Request(scope, receive)
-        if scope["path"].startswith(_TAKE_FILES) and request.headers.get("content-type", "").lower().startswith(_FILES):
+        is_file = request.headers.get("content-type", "").lower().startswith(_FILES)
+        if (is_file and scope["path"].startswith(_TAKE_FILES)) or scope["path"] == "/v1/runs/import":
             scope["visit"].require("member")
             body = await self._read(request, "max_upload_bytes")
         else:  # The body is JSON whatever it was called, since `curl -d` calls it a form.

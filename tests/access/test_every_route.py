@@ -15,11 +15,14 @@ LADDER = ("viewer", "reviewer", "member", "admin", "owner", "admin-key")
 
 # What each route is meant to need, said without looking at the code. The first line that matches counts.
 RULES = (
-    (r"(POST|PUT|DELETE) /v1/workspaces.*", "admin-key"),
+    (r"(POST|PUT|DELETE) /v1/(workspaces|projections).*", "admin-key"),
     (r"\w+ /v1/(keys|webhooks).*", "admin"),
     (r"(PUT|DELETE) /v1/members/.*", "admin"),
+    (r"POST /v1/runs/import|DELETE /v1/runs/{id}", "admin"),  # These rewrite history.
+    (r"POST /v1/plugins/{id}/actions/.*|GET /v1/marketplace/{id}/export", "member"),
+    (r"(POST|PUT|DELETE) /v1/plugins.*|POST /v1/marketplace|DELETE /v1/marketplace/{id}", "admin"),
     (r"POST /v1/reviews/{id}/decision|DELETE /v1/grants/{id}", "reviewer"),
-    (r"POST /v1/(definitions/validate|runs/{id}/tokens)|\w+ /v1/presence", "viewer"),  # These change no work.
+    (r"POST /v1/(definitions/validate|runs/{id}/tokens|search|memories/recall)|\w+ /v1/presence", "viewer"),
     (r"GET .*", "viewer"),
     (r".*", "member"),
 )
