@@ -1,5 +1,5 @@
 import json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from cloudevents.core.bindings.http import HTTPMessage, from_http_event
@@ -140,7 +140,9 @@ def test_the_backoff_doubles_up_to_ten_minutes_and_heeds_the_endpoint():
 @pytest.mark.long
 def test_another_gateway_goes_on_from_the_event_that_a_killed_one_was_sending(deploy):
     with Site() as site:
-        roundel = deploy("gateway", configuration={"http": {"allow": [site.place]}}, environment=QUICK)
+        roundel = deploy("gateway", "gateway", configuration={"http": {"allow": [site.place]}}, environment=QUICK)
+        sender, other = roundel.processes
+        other.freeze()  # So that it is known which of them takes the turn.
         endpoint = Endpoint(site, "hook", page())
         hook = roundel.client.webhooks.create(endpoint.url)
         roundel.key("viewer", "first")
@@ -150,10 +152,10 @@ def test_another_gateway_goes_on_from_the_event_that_a_killed_one_was_sending(de
             roundel.key("viewer", name)
         endpoint.asked(2)
         endpoint.answer(page())
-        roundel.start("gateway", "gateway")
+        other.thaw()
         ((taken_until,),) = roundel.sql("SELECT free_at FROM roundel.webhooks")
-        until(lambda: datetime.now(UTC) > taken_until)
+        until(lambda: datetime.now(UTC) > taken_until + timedelta(seconds=1))
         assert len(endpoint.asked()) == 2  # The turn was renewed, so nobody else sent.
-        roundel.processes[0].kill()
+        sender.kill()
         assert [event["data"]["principal"] for event in endpoint.events(4)] == ["first", "second", "second", "third"]
         assert roundel.logged("error") == []
