@@ -16,6 +16,7 @@ PARTS = {
     "waiting": scaling.many_runs_waiting,
     "timeline": scaling.a_long_timeline,
     "streams": streaming.many_streams,
+    "subscribers": streaming.many_subscribers,
     "reads": streaming.ten_reads,
     "fan-out": scaling.a_fan_out,
     "takeover": scaling.a_takeover,

@@ -11,11 +11,14 @@ import httpx2
 from pydantic import BaseModel
 
 from roundel import calls, handling
+from roundel.access import AsyncKeys, AsyncMembers, AsyncTokens
 from roundel.building import Built
 from roundel.connecting import Patience, http_options
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
 from roundel.schedules import AsyncSchedules
+from roundel.webhooks import AsyncWebhooks
+from roundel.workspaces import AsyncPresences, AsyncWorkspaces
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Delta, ToolSpec
 from roundel_contracts.grants import Grant, Scope
@@ -60,6 +63,12 @@ class AsyncClient:
         self.grants = AsyncGrants(self)
         self.schedules = AsyncSchedules(self)
         self.definitions = AsyncDefinitions(self)
+        self.workspaces = AsyncWorkspaces(self)
+        self.members = AsyncMembers(self)
+        self.keys = AsyncKeys(self)
+        self.tokens = AsyncTokens(self)
+        self.presence = AsyncPresences(self)
+        self.webhooks = AsyncWebhooks(self)
 
     def events(self, after: int | str = 0, *, type: str | None = None) -> AsyncIterator[CloudEvent]:
         """The workspace's whole log after a position, and then live. `type` may be a glob."""

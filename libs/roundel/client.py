@@ -11,11 +11,14 @@ import httpx2
 from pydantic import BaseModel
 
 from roundel import calls, handling
+from roundel.access import Keys, Members, Tokens
 from roundel.building import Built
 from roundel.connecting import Patience, http_options
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
 from roundel.schedules import Schedules
+from roundel.webhooks import Webhooks
+from roundel.workspaces import Presences, Workspaces
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Delta, ToolSpec
 from roundel_contracts.grants import Grant, Scope
@@ -60,6 +63,12 @@ class Client:
         self.grants = Grants(self)
         self.schedules = Schedules(self)
         self.definitions = Definitions(self)
+        self.workspaces = Workspaces(self)
+        self.members = Members(self)
+        self.keys = Keys(self)
+        self.tokens = Tokens(self)
+        self.presence = Presences(self)
+        self.webhooks = Webhooks(self)
 
     def events(self, after: int | str = 0, *, type: str | None = None) -> Iterator[CloudEvent]:
         """The workspace's whole log after a position, and then live. `type` may be a glob."""

@@ -78,6 +78,14 @@ class Settings(BaseSettings):
     """On one orchestrator, not counting those that wait for a person. Beyond it, new runs get 429; others go on."""
     max_requests: PositiveInt = 10_000
     """HTTP requests and event streams open on one gateway. Beyond it, 429."""
+    workspace_active_runs: PositiveInt = 4000
+    """One workspace's part of `max_active_runs`, unless it has a limit of its own."""
+    workspace_open_requests: PositiveInt = 8000
+    """One workspace's part of `max_requests`, unless it has a limit of its own."""
+    workspace_requests_per_second: PositiveInt | None = None
+    """Of one workspace on one gateway, unless it has a limit of its own."""
+    cors_origins: str = ""
+    """The origins whose pages may call the gateway, with commas between, or `*`."""
     pool: str = "default"
     """The pool whose tools this worker serves, or `*` for all, as in `roundel dev`."""
     strategy_seconds: PositiveFloat = 10

@@ -23,6 +23,7 @@ from roundel_core.timeline.replay import view
 from roundel_orchestrator.definitions.pinning import Pinner
 from roundel_orchestrator.runs.owner import Owner
 from roundel_orchestrator.runs.threads import Threads
+from roundel_orchestrator.workspaces import Workspaces
 from roundel_service import tracing
 from roundel_service.runtime import Runtime
 from roundel_store.appending import Conflict, KeyTaken, Place, StreamKey
@@ -34,7 +35,8 @@ class Commands:
         self._owner = owner
         self._pinner = pinner
         self._threads = threads
-        self._starting = 0
+        self._workspaces = Workspaces(runtime)
+        self._starting: list[str] = []
 
     async def start(self, command: StartRun) -> Started:
         tracing.enter(command.caller.traceparent, command.run)
@@ -67,10 +69,11 @@ class Commands:
         caller, limit = command.caller, self._runtime.settings.max_active_runs
         if self._runtime.draining.is_set():
             raise Unavailable("The orchestrator is shutting down. Try again shortly.", "draining")
-        if self._owner.runs.active + self._starting >= limit:
+        await self._workspaces.require_room(caller.workspace, self._owner.runs, self._starting)
+        if self._owner.runs.active + len(self._starting) >= limit:
             detail = f"{limit} runs are active, which is the limit (ROUNDEL_MAX_ACTIVE_RUNS). Try again shortly."
             raise Refused(429, "overloaded", detail)
-        self._starting += 1
+        self._starting.append(caller.workspace)
         try:
             start = await self._pinner.start_of(command.caller.workspace, command.new)
             if caller.via or cause:
@@ -79,7 +82,7 @@ class Commands:
             if start.thread:
                 return await self._threads.start(command, input, key)
         finally:
-            self._starting -= 1
+            self._starting.remove(caller.workspace)
         return Started(run=command.run, view=await self._owner.start(command.run, input, caller, key, view, place))
 
     async def cancel(self, command: CancelRun) -> Done:

@@ -49,6 +49,9 @@ class LiveRuns:
     def active(self) -> int:
         return len(self._all) - len(self._idle)
 
+    def active_in(self, workspace: str) -> int:
+        return sum(live.workspace == workspace and id not in self._idle for id, live in self._all.items())
+
     def borrow(self, id: str) -> Live:
         live = self._all.get(id) or self._all.setdefault(id, Live(id))
         live.users += 1

@@ -22,6 +22,7 @@ from roundel_orchestrator.runs.shards import Shards
 from roundel_orchestrator.triggers.deciding import Moment, after_failure, follow, objection, take_due
 from roundel_orchestrator.triggers.standing import Pending, evolve, shard_of_schedule
 from roundel_orchestrator.triggers.timetable import Entry, Timetable
+from roundel_orchestrator.workspaces import Workspaces
 from roundel_service import tracing
 from roundel_service.runtime import Runtime, now
 from roundel_store.appending import Conflict, LeaseLost
@@ -46,6 +47,7 @@ class Firing:
         self._timetable = timetable
         self._shards = shards
         self._start = start
+        self._workspaces = Workspaces(runtime)
 
     async def round(self) -> None:
         """Ticks fall on whole seconds, so it waits for the next of those, and then sees to all that is due."""
@@ -93,6 +95,7 @@ class Firing:
         metadata = {"schedule": made.name, "tick": f"{pending.tick:%Y-%m-%dT%H:%M:%SZ}"}
         new = NewRun(target=schedule.target, input=schedule.input, budget=schedule.budget, metadata=metadata)
         try:
+            await self._workspaces.require_makers(caller.workspace, made.created_by, made.via)
             await self._start(StartRun(run=pending.run, caller=caller, new=new))
         except Refused as refused:
             if refused.code in OUR_OWN_TROUBLE:

@@ -26,6 +26,7 @@ from roundel_orchestrator.runs.shards import Shards
 from roundel_orchestrator.triggers.causes import Causes
 from roundel_orchestrator.triggers.firing import OUR_OWN_TROUBLE
 from roundel_orchestrator.triggers.stored import SQL, Trigger, shard_of_trigger
+from roundel_orchestrator.workspaces import Workspaces
 from roundel_service import tracing
 from roundel_service.runtime import Runtime, now
 from roundel_store.appending import Conflict, LeaseLost, Place, PlaceTaken
@@ -66,6 +67,7 @@ class Listening:
         self._triggers = triggers
         self._shards = shards
         self._start = start
+        self._workspaces = Workspaces(runtime)
         self._causes = Causes(runtime.log)
         self._behind = False
 
@@ -143,6 +145,7 @@ class Listening:
             return
         self._refuse_the_unfit(record, len(content))
         by, via = turn.latest.stored_by, turn.latest.via
+        await self._workspaces.require_makers(workspace, by, via)
         if before.person not in (None, by):
             via = before.person  # So `exclude_requester` bars both the workflow's author and who set it off.
         caller = Caller(workspace=workspace, principal=by, via=via, traceparent=tracing.continued(record.traceparent))
