@@ -17,6 +17,7 @@ PARTS = {
     "timeline": scaling.a_long_timeline,
     "replay": replaying.an_offline_replay,
     "streams": streaming.many_streams,
+    "subscribers": streaming.many_subscribers,
     "reads": streaming.ten_reads,
     "fan-out": scaling.a_fan_out,
     "takeover": scaling.a_takeover,

@@ -12,12 +12,15 @@ import httpx2
 from pydantic import BaseModel
 
 from roundel import calls, handling, history
+from roundel.access import AsyncKeys, AsyncMembers, AsyncTokens
 from roundel.building import Built
 from roundel.composing import AsyncPlans, AsyncSavedTeams, AsyncTemplates
 from roundel.connecting import Patience, http_options
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
 from roundel.schedules import AsyncSchedules
+from roundel.webhooks import AsyncWebhooks
+from roundel.workspaces import AsyncPresences, AsyncWorkspaces
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Delta, ToolSpec
 from roundel_contracts.grants import Grant, Scope
@@ -66,6 +69,12 @@ class AsyncClient:
         self.plans = AsyncPlans(self)
         self.saved_teams = AsyncSavedTeams(self)
         self.definitions = AsyncDefinitions(self)
+        self.workspaces = AsyncWorkspaces(self)
+        self.members = AsyncMembers(self)
+        self.keys = AsyncKeys(self)
+        self.tokens = AsyncTokens(self)
+        self.presence = AsyncPresences(self)
+        self.webhooks = AsyncWebhooks(self)
 
     def events(self, after: int | str = 0, *, type: str | None = None) -> AsyncIterator[CloudEvent]:
         """The workspace's whole log after a position, and then live. `type` may be a glob."""

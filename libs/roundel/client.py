@@ -12,12 +12,15 @@ import httpx2
 from pydantic import BaseModel
 
 from roundel import calls, handling, history
+from roundel.access import Keys, Members, Tokens
 from roundel.building import Built
 from roundel.composing import Plans, SavedTeams, Templates
 from roundel.connecting import Patience, http_options
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
 from roundel.schedules import Schedules
+from roundel.webhooks import Webhooks
+from roundel.workspaces import Presences, Workspaces
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Delta, ToolSpec
 from roundel_contracts.grants import Grant, Scope
@@ -66,6 +69,12 @@ class Client:
         self.plans = Plans(self)
         self.saved_teams = SavedTeams(self)
         self.definitions = Definitions(self)
+        self.workspaces = Workspaces(self)
+        self.members = Members(self)
+        self.keys = Keys(self)
+        self.tokens = Tokens(self)
+        self.presence = Presences(self)
+        self.webhooks = Webhooks(self)
 
     def events(self, after: int | str = 0, *, type: str | None = None) -> Iterator[CloudEvent]:
         """The workspace's whole log after a position, and then live. `type` may be a glob."""

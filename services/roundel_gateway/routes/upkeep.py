@@ -11,7 +11,7 @@ from roundel_contracts.base import NAME_PATTERN
 from roundel_contracts.history import Grouping, RebuildProjections, Rebuilt, SumUsage, UsageRow
 from roundel_contracts.problems import not_found
 from roundel_contracts.views import Page
-from roundel_gateway.routes.parts import Admin, AfterSeq, Limit, Viewer, ask, reply
+from roundel_gateway.routes.parts import AdminKey, AfterSeq, Limit, Viewer, ask, reply
 from roundel_store import erasing
 
 router = APIRouter(prefix="/v1", tags=["history"])
@@ -50,9 +50,8 @@ async def sum_usage(
 
 
 @router.post("/projections/rebuild", response_model=Page[Rebuilt])
-async def rebuild_projections(visit: Admin, service: _Named = None) -> Response:
+async def rebuild_projections(visit: AdminKey, service: _Named = None) -> Response:
     """Fill the projections of one service, or of all that are running, again from the log. For the admin key."""
-    visit.require_admin_key()
     known, done = await erasing.services(visit.runtime.database), list[Rebuilt]()
     if service and service not in known:
         raise not_found("service", service, known)
