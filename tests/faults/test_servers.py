@@ -100,7 +100,9 @@ def test_after_a_restore_a_new_epoch_begins_and_open_runs_ask_before_they_write(
         "sent to second",
         ["first", "second", "second"],
     )
-    new = roundel.http.get(f"/v1/events?after={lost[-1]['position']}").json()["items"]
+    refusal = roundel.http.get(f"/v1/events?after={lost[-1]['position']}").json()
+    assert refusal["code"] == "cursor_from_another_epoch"
+    new = roundel.http.get(f"/v1/events?{refusal['detail'].split()[-1].rstrip('.')}").json()["items"]
     assert {"run.restored", "run.succeeded"} <= {event["type"] for event in new}
     assert not {event["id"] for event in new} & {event["id"] for event in lost}
     assert {event["id"] for event in new} <= event_ids(roundel.nats.url, {event["id"] for event in new})
