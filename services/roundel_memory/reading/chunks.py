@@ -1,0 +1,104 @@
+"""Packs the blocks of a file (paragraphs, rows, functions) into chunks of about the same size."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from math import ceil
+
+CHUNK_CHARS = 1200
+MAX_CHUNK_CHARS = 1500
+"""A block is kept whole up to here."""
+
+_MAX_HEADING_CHARS = 100
+_BREAKS = tuple(map(re.compile, (r"\n\s*\n", r"[.!?]\s|[。\uff01\uff1f]", r"\n", r"\s|[、\uff0c]")))
+"""Where a long block is cut, best first."""
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\ufeff\ufffe\uffff]")
+
+
+class Unreadable(Exception):
+    """The message gives the cause and the remedy, to follow the file's name."""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    text: str
+    place: str
+    """Such as `page 3`, `rows 2-14` or `Refunds > Limits, lines 40-52`."""
+
+
+@dataclass(frozen=True)
+class Read:
+    title: str
+    chunks: tuple[Chunk, ...]
+    note: str = ""
+    """What was left out, such as pages that are only pictures."""
+
+
+@dataclass(frozen=True)
+class Block:
+    text: str
+    first: int = 0
+    """The number of the line, row or page that it begins on."""
+    level: int = 0
+    """From 1, for a heading."""
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(" ", text)
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    return " ".join(printable(text[: limit * 4]).split())[:limit]
+
+
+def pack(blocks: Iterable[Block], unit: str = "", *, by_line: bool = False, between: str = "\n\n") -> Iterator[Chunk]:
+    """A heading begins a chunk, and names those under it. With `by_line`, a block spans as many units as lines."""
+    headings: list[tuple[int, str]] = []
+    held: list[Block] = []
+    size = 0
+
+    def chunk() -> Chunk:
+        first, last = held[0].first, held[-1].first + (held[-1].text.count("\n") if by_line else 0)
+        span = unit and (f"{unit} {first}" if first == last else f"{unit}s {first}-{last}")
+        place = ", ".join(filter(None, [" > ".join(name for _, name in headings), span]))
+        return Chunk(printable(between.join(each.text for each in held)), place)
+
+    for whole in blocks:
+        for block in _pieces(whole, by_line):
+            if held and _ends_before(held[-1], size, block):
+                yield chunk()
+                held, size = [], 0
+            if block.level:
+                name = one_line(block.text.partition("\n")[0], _MAX_HEADING_CHARS).strip("# ")
+                headings = [*(each for each in headings if each[0] < block.level), (block.level, name)]
+            held.append(block)
+            size += len(block.text) + len(between)
+    if held:
+        yield chunk()
+
+
+def _ends_before(last: Block, size: int, block: Block) -> bool:
+    if last.level:  # A heading stays with what follows it.
+        return size > MAX_CHUNK_CHARS - CHUNK_CHARS
+    slight = min(size, len(block.text)) < MAX_CHUNK_CHARS - CHUNK_CHARS and size < CHUNK_CHARS
+    return bool(block.level) or size + len(block.text) > (MAX_CHUNK_CHARS if slight else CHUNK_CHARS)
+
+
+def _pieces(block: Block, by_line: bool) -> Iterator[Block]:
+    """A long block in pieces of about equal length, so that none is a scrap."""
+    text, start, line = block.text, 0, block.first
+    while start < len(text):
+        left = len(text) - start
+        end = len(text) if left <= MAX_CHUNK_CHARS else _cut(text, start, left // ceil(left / CHUNK_CHARS))
+        piece = text[start:end]
+        if kept := piece.rstrip().lstrip("\n"):
+            skipped = len(piece) - len(piece.lstrip("\n")) if by_line else 0
+            yield Block(kept, line + skipped, block.level if start == 0 else 0)
+        start, line = end, line + (piece.count("\n") if by_line else 0)
+
+
+def _cut(text: str, start: int, length: int) -> int:
+    for pattern in _BREAKS:
+        if ends := [found.end() for found in pattern.finditer(text, start + length * 2 // 3, start + length * 6 // 5)]:
+            return min(ends, key=lambda end: abs(end - start - length))
+    return start + length

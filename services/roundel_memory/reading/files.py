@@ -1,0 +1,55 @@
+"""Reads a file. One that could take long, or take much memory, is read in a child process with limits."""
+
+import json
+import subprocess
+import sys
+import threading
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from roundel_memory.reading.chunks import Chunk, Read, Unreadable, one_line
+from roundel_memory.reading.formats import PACKED, format_of, parse
+from roundel_memory.reading.prose import read_text
+
+MAX_SECONDS = 60
+MAX_MEMORY_BYTES = 2 << 30
+
+_SMALL_BYTES = 64 << 10
+_CHILDREN = threading.BoundedSemaphore(2)
+
+
+def read(name: str, content: bytes) -> Read:
+    """Raises `Unreadable`. The title is the file's own, or else its name."""
+    if not content:
+        raise Unreadable("It is empty.")
+    form = format_of(name, content)
+    found = _in_a_child(form, content) if form in PACKED or len(content) > _SMALL_BYTES else parse(form, content)
+    if not any(chunk.text.strip() for chunk in found.chunks):
+        raise Unreadable("It is empty: there is no text in it.")
+    return replace(found, title=found.title or one_line(PurePosixPath(name).name))
+
+
+def chunk_text(text: str) -> tuple[Chunk, ...]:
+    """By its paragraphs. Blank text has no chunks."""
+    return read_text(text.replace("\r\n", "\n").replace("\r", "\n")).chunks
+
+
+def _in_a_child(form: str, content: bytes) -> Read:
+    command = [sys.executable, "-P", "-m", "roundel_memory.reading.child", form, f"{MAX_SECONDS + 1}"]
+    try:
+        with _CHILDREN:
+            child = subprocess.run(
+                [*command, f"{MAX_MEMORY_BYTES}"], input=content, capture_output=True, timeout=MAX_SECONDS, check=False
+            )
+    except subprocess.TimeoutExpired:
+        raise Unreadable(f"Reading it took more than {MAX_SECONDS} seconds. Split it, or save it again.") from None
+    if child.returncode:
+        last = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise Unreadable(
+            f"Its reader stopped ({one_line(last) or f'signal {-child.returncode}'}): it is corrupt, or needs more "
+            f"than {MAX_MEMORY_BYTES >> 20} MiB of memory. Split it, or save it again."
+        )
+    outcome = json.loads(child.stdout)
+    if "unreadable" in outcome:
+        raise Unreadable(outcome["unreadable"])
+    return Read(outcome["title"], tuple(Chunk(**chunk) for chunk in outcome["chunks"]), outcome["note"])
