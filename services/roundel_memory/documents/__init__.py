@@ -1,0 +1,1 @@
+"""Collections and their documents: taking them in, replacing them and deleting them."""
