@@ -1,12 +1,14 @@
 """What a step is told from memory without asking for it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeAlias
 
 from pydantic import BeforeValidator, Field, StrictBool
 
 from roundel_contracts.base import Authored, Contract, Json, Name, seldom
 
 MAX_QUERY_CHARS = 2000
+
+Pattern: TypeAlias = Literal["simple", "multi_query", "hierarchical"]
 
 
 class Recall(Authored):
@@ -16,7 +18,9 @@ class Recall(Authored):
     """Of documents. By default, all of the workspace's."""
     limit: Annotated[int, Field(ge=1, le=20, strict=True)] = 3
     """Of each kind of passage."""
-    pattern: Literal["simple", "multi_query", "hierarchical"] = "simple"
+    pattern: Pattern = "simple"
+    retriever: Name | None = seldom(None)
+    """One of the entry point group `roundel.retrievers`, in place of `pattern`."""
     rewrites: Annotated[int, Field(ge=1, le=5, strict=True)] = 2
     """For `multi_query`: how many other wordings the agent's model is asked for."""
     filter: dict[str, Json] = seldom({})

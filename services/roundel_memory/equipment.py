@@ -28,7 +28,7 @@ class Equipment:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._pgvector = Pgvector(runtime.database)
+        self.pgvector = Pgvector(runtime.database)
         self._made: dict[str, tuple[Authored, asyncio.Future[Any]]] = {}
 
     @property
@@ -47,7 +47,9 @@ class Equipment:
         prefix, vectors = config.query_prefix if query else config.document_prefix, []
         with self.refusing():
             embedder: Embedder = await self._once(
-                "embedder", config, lambda: installed("embedder", config.provider)(config, self._runtime.settings.project)
+                "embedder",
+                config,
+                lambda: installed("embedder", config.provider)(config, self._runtime.settings.project),
             )
             for start in range(0, len(texts), _AT_ONCE):
                 batch = [prefix + text for text in texts[start : start + _AT_ONCE]]
@@ -70,7 +72,7 @@ class Equipment:
         """Use it within `refusing`."""
         config = self.config.store
         if config.provider == "pgvector":
-            return self._pgvector
+            return self.pgvector
         with self.refusing():
             store: VectorStore = await self._once("store", config, lambda: self._store(config))
         return store
@@ -80,7 +82,7 @@ class Equipment:
         if self.embedder is None:
             return NO_EMBEDDER
         with self.refusing():
-            return await self._pgvector.missing() if self.config.store.provider == "pgvector" else None
+            return await self.pgvector.missing() if self.config.store.provider == "pgvector" else None
 
     @contextmanager
     def refusing(self) -> Iterator[None]:
@@ -90,7 +92,9 @@ class Equipment:
             raise Unavailable(self._runtime.scrubber().text(str(error)), "vector_store_failed") from error
         except ModelFailed as error:
             detail = self._runtime.scrubber().text(str(error))
-            raise Unavailable(detail, "model_failed") if error.passing else Refused(409, "not_set_up", detail) from error
+            raise (
+                Unavailable(detail, "model_failed") if error.passing else Refused(409, "not_set_up", detail)
+            ) from error
 
     async def close(self) -> None:
         for kind in list(self._made):

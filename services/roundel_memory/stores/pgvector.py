@@ -48,7 +48,9 @@ class Pgvector:
 
     async def create(self, space: Space) -> None:
         if space.dimensions > MOST_DIMENSIONS:
-            raise StoreFailed(f"pgvector indexes at most {MOST_DIMENSIONS} dimensions. Set the embedder's `dimensions`.")
+            raise StoreFailed(
+                f"pgvector indexes at most {MOST_DIMENSIONS} dimensions. Set the embedder's `dimensions`."
+            )
         if not await self._database.value(SQL["exists"], f"roundel.{space.name}"):
             statement = await self._statement("create", space)
             with _failing():

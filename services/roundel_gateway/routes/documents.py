@@ -1,0 +1,166 @@
+"""Documents, their collections, and search."""
+
+import asyncio
+import re
+from base64 import b64encode
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Query, Request, Response
+from pydantic import ValidationError, ValidatorFunctionWrapHandler, WrapValidator, field_validator
+from starlette.datastructures import FormData, UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from roundel_contracts import memory_requests as requests
+from roundel_contracts.base import Authored, Json, Name
+from roundel_contracts.documents import (
+    DEFAULT_COLLECTION,
+    DOCUMENT_ID_PATTERN,
+    Collection,
+    Document,
+    Hits,
+    Ingested,
+    Metadata,
+    NewDocuments,
+    Search,
+    WholeDocument,
+    seconds_to_ingest,
+)
+from roundel_contracts.explaining import explain
+from roundel_contracts.problems import Flaw, Refused, invalid, not_found
+from roundel_contracts.requests import Request as BusRequest
+from roundel_contracts.values import clean_text, parse
+from roundel_contracts.views import Page
+from roundel_gateway.routes.parts import PATIENCE_SECONDS, AfterName, Limit, Member, R, Viewer, ask, named, reply
+from roundel_gateway.visits import Visit
+
+router = APIRouter(prefix="/v1", tags=["documents"])
+
+AfterId = Annotated[str, Query(pattern=r"^[^\x00]{0,500}$", description="The `next` of the page before.")]
+
+_FORM = {
+    "type": "object",
+    "required": ["file"],
+    "properties": {
+        "file": {"type": "array", "items": {"type": "string", "format": "binary"}},
+        "id": {"type": "array", "items": {"type": "string"}, "description": "Of each file. By default, its name."},
+        "collection": {"type": "string", "default": DEFAULT_COLLECTION},
+        "metadata": {"type": "string", "description": "A JSON object, for every file."},
+    },
+}
+
+
+class _Fields(Authored):
+    """Of a form, besides its files."""
+
+    collection: Name = DEFAULT_COLLECTION
+    id: tuple[str, ...] = ()
+    metadata: Metadata = {}  # noqa: RUF012 - pydantic copies it
+
+    @field_validator("metadata", mode="before")
+    @classmethod
+    def _as_json(cls, text: str) -> Json:
+        return parse(text)
+
+
+def _unless_files(body: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    return body if isinstance(body, bytes) else validate(body)
+
+
+@router.post(
+    "/documents",
+    response_model=Ingested,
+    openapi_extra={"requestBody": {"content": {"multipart/form-data": {"schema": _FORM}}}},
+)
+async def ingest_documents(
+    visit: Member, request: Request, new: Annotated[NewDocuments, WrapValidator(_unless_files), Body()]
+) -> Response:
+    """Add or replace documents, given as JSON or as files. They are searchable once this answers.
+
+    One that cannot be read is `failed` in the answer, with the cause, and the others go in."""
+    if isinstance(new, NewDocuments):
+        command = requests.Ingest(caller=visit.caller, collection=new.collection, documents=new.documents)
+    else:
+        command = await _from_form(visit, request)
+    return reply(await _ask(visit, command, seconds_to_ingest(len(await request.body()), len(command.files))))
+
+
+@router.get("/documents", response_model=Page[Document])
+async def list_documents(
+    visit: Viewer, collection: Name = DEFAULT_COLLECTION, limit: Limit = 100, after: AfterId = ""
+) -> Response:
+    """By id."""
+    query = requests.ListDocuments(workspace=visit.workspace, collection=collection, limit=limit, after=after)
+    return reply(await ask(visit, query))
+
+
+@router.get("/documents/{id:path}", response_model=WholeDocument)
+async def get_document(visit: Viewer, id: str, collection: Name = DEFAULT_COLLECTION) -> Response:
+    """With its passages."""
+    return reply(await _ask(visit, requests.GetDocument(workspace=visit.workspace, collection=collection, id=_id(id))))
+
+
+@router.delete("/documents/{id:path}", status_code=204)
+async def delete_document(visit: Member, id: str, collection: Name = DEFAULT_COLLECTION) -> None:
+    """Remove it from search, the graph and the vector store."""
+    await _ask(visit, requests.DeleteDocument(caller=visit.caller, collection=collection, id=_id(id)))
+
+
+@router.get("/collections", response_model=Page[Collection])
+async def list_collections(visit: Viewer, limit: Limit = 100, after: AfterName = "") -> Response:
+    """By name, each with its size and its embedder."""
+    return reply(await ask(visit, requests.ListCollections(workspace=visit.workspace, limit=limit, after=after)))
+
+
+@router.delete("/collections/{name}", status_code=204)
+async def delete_collection(visit: Member, name: str) -> None:
+    """With all its documents."""
+    await _ask(visit, requests.DeleteCollection(caller=visit.caller, name=named("collection", name)))
+
+
+@router.post("/search", response_model=Hits)
+async def search_documents(visit: Viewer, search: Search) -> Response:
+    """The passages that best match a query, each with its document and place."""
+    return reply(await _ask(visit, requests.SearchDocuments(workspace=visit.workspace, search=search)))
+
+
+async def _ask(visit: Visit, request: BusRequest[R], seconds: float | None = None) -> R:
+    """For what may take long, as when a model must first be loaded."""
+    timeout = seconds or visit.runtime.settings.memory_seconds
+    return await visit.runtime.asker.ask(request, timeout=timeout, patience=PATIENCE_SECONDS)
+
+
+async def _from_form(visit: Visit, request: Request) -> requests.Ingest:
+    try:
+        form = await MultiPartParser(request.headers, request.stream()).parse()
+    except (MultiPartException, ValueError) as error:
+        detail = f"The body is no multipart form ({error}). Send JSON, or files as with `curl -F file=@NAME`."
+        raise Refused(400, "malformed_form", detail) from None
+    try:
+        return await asyncio.to_thread(_command, visit, form)
+    finally:
+        await form.close()
+
+
+def _command(visit: Visit, form: FormData) -> requests.Ingest:
+    files = [value for _, value in form.multi_items() if isinstance(value, UploadFile)]
+    if not files:
+        raise invalid("invalid_request", [Flaw.at(("file",), "Send a file, as with `curl -F file=@NAME`.")])
+    texts = {name: value for name, value in form.multi_items() if isinstance(value, str)}
+    try:
+        fields = _Fields.model_validate(texts | {"id": form.getlist("id")})
+    except ValidationError as error:
+        raise invalid("invalid_request", explain(error.errors(), _Fields)) from None
+    if len(fields.id) not in (0, len(files)):
+        raise invalid("invalid_request", [Flaw.at(("id",), "Give one for each file, in their order, or none.")])
+    names = [clean_text(file.filename or "") for file in files]
+    uploads = (
+        requests.Upload(id=id, name=name, base64=b64encode(file.file.read()).decode(), metadata=fields.metadata)
+        for id, name, file in zip(fields.id or names, names, files, strict=True)
+    )
+    return requests.Ingest(caller=visit.caller, collection=fields.collection, files=tuple(uploads))
+
+
+def _id(id: str) -> str:
+    if not re.fullmatch(DOCUMENT_ID_PATTERN, id):
+        raise not_found("document", id)
+    return id

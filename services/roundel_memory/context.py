@@ -1,0 +1,59 @@
+"""What runs ask for: a step's automatic context, and the searches of its tools."""
+
+from roundel_contracts.documents import Hits, Search
+from roundel_contracts.memory_requests import Retrieve, Retrieved, SearchDocuments
+from roundel_contracts.recalling import MAX_QUERY_CHARS, Passage
+from roundel_memory.graph.knowledge import Knowledge
+from roundel_memory.graph.sources import note_use
+from roundel_memory.records.memories import Memories
+from roundel_memory.records.snapshots import Snapshots
+from roundel_memory.search.searching import Searcher
+from roundel_service.runtime import Runtime
+
+
+class Context:
+    def __init__(
+        self, runtime: Runtime, searcher: Searcher, memories: Memories, snapshots: Snapshots, knowledge: Knowledge
+    ) -> None:
+        self._runtime = runtime
+        self._searcher = searcher
+        self._memories = memories
+        self._snapshots = snapshots
+        self._knowledge = knowledge
+
+    async def search(self, query: SearchDocuments) -> Hits:
+        if query.run:
+            await note_use(self._runtime.database, query.workspace, query.run)
+        return await self._searcher.search(query.workspace, query.search)
+
+    async def retrieve(self, asked: Retrieve) -> Retrieved:
+        """If any part fails, all does: a step must not take a failure for "nothing known"."""
+        workspace, recall = asked.workspace, asked.recall
+        if asked.snapshot:
+            await self._snapshots.take_for_run(workspace, asked.snapshot, asked.run, asked.principal)
+        if not asked.query.strip():
+            return Retrieved(note="There was nothing to search for.")
+        parts = []
+        if recall.documents:
+            parts.append(await self._documents(asked))
+        if recall.memories:
+            parts.append(await self._memories.passages(workspace, asked.query, recall.limit, asked.principal))
+        if recall.graph:
+            parts.append((await self._knowledge.passages(workspace, asked.query, recall.limit), ""))
+        found = Retrieved(
+            passages=tuple(passage for passages, _ in parts for passage in passages),
+            note=" ".join(dict.fromkeys(note for _, note in parts if note)),
+        )
+        return Retrieved.model_validate(self._runtime.scrubber().value(found.model_dump()))
+
+    async def _documents(self, asked: Retrieve) -> tuple[list[Passage], str]:
+        how = asked.recall.model_dump(include={"limit", "pattern", "retriever", "filter", "rerank"})
+        rewrites = tuple(each for each in asked.rewrites if each.strip())[: asked.recall.rewrites]
+        query = asked.query.strip()[:MAX_QUERY_CHARS]
+        search = Search(query=query, collection=asked.recall.collections, rewrites=rewrites, **how)
+        hits = await self._searcher.search(asked.workspace, search)
+        passages = [
+            Passage(kind="document", source=hit.document, place=hit.place, text=hit.text, score=hit.score)
+            for hit in hits.items
+        ]
+        return passages, hits.note

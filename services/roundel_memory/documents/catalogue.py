@@ -1,0 +1,114 @@
+"""A workspace's collections, and what is in them."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from secrets import token_hex
+
+from roundel_contracts.base import Instant, Json
+from roundel_contracts.documents import Collection, Document, WholeDocument
+from roundel_contracts.memory_requests import GetDocument, ListCollections, ListDocuments
+from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.views import Page
+from roundel_memory.equipment import Equipment
+from roundel_memory.stores.contract import Space
+from roundel_store.database import Database, Row
+from roundel_store.statements import statements
+
+SQL = statements(__file__)
+
+MOST_SEARCHED = 100
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """A row of `roundel.collections`."""
+
+    id: int
+    workspace: str
+    name: str
+    stream: str
+    language: str
+    embedder: str | None
+    dimensions: int | None
+    store: str | None
+    documents: int
+    unembedded: int
+    chunks: int
+    terms: int
+    numbered: int
+    changes: int
+    dropped: bool
+    created_at: Instant
+
+    @property
+    def space(self) -> Space:
+        """Not by its name, which a later collection may take."""
+        assert self.dimensions
+        return Space(self.workspace, self.stream, self.dimensions)
+
+    def require(self, equipment: Equipment, dimensions: int | None = None) -> None:
+        """Refuses an embedder or a store other than its own."""
+        store = equipment.config.store.provider
+        if self.embedder is None:
+            return
+        if self.embedder != equipment.embedder:
+            code, fact = "embedder", f"was embedded by {self.embedder}, and now it is {equipment.embedder or 'none'}"
+        elif dimensions not in (None, self.dimensions):
+            code, fact = "embedder", f"has vectors of {self.dimensions} dimensions, and now they have {dimensions}"
+        elif self.store != store:
+            code, fact = "store", f"has its vectors in {self.store}, and now the store is {store}"
+        else:
+            return
+        remedy = f"Set `memory.{code}` back, or ingest into a new collection. Keyword search works as it is."
+        raise Refused(409, f"{code}_mismatch", f"The collection {self.name!r} {fact}. {remedy}")
+
+
+class Catalogue:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def shelves(self, workspace: str, names: Sequence[str]) -> list[Shelf]:
+        """Those named, or else all."""
+        found = await self._page(workspace, names, "", MOST_SEARCHED + 1)
+        if len(found) > MOST_SEARCHED:
+            detail = f"There are more than {MOST_SEARCHED} collections. Name those to search."
+            raise Refused(422, "too_many_collections", detail)
+        if missing := set(names) - {shelf.name for shelf in found}:
+            raise not_found("collection", min(missing), [shelf.name for shelf in await self._page(workspace)])
+        return found
+
+    async def shelf(self, workspace: str, name: str) -> Shelf:
+        return (await self.shelves(workspace, [name]))[0]
+
+    async def made(self, workspace: str, name: str, language: str) -> Shelf:
+        if found := await self._page(workspace, [name]):
+            return found[0]
+        await self._database.rows(SQL["create_collection"], workspace, name, f"documents_{token_hex(12)}", language)
+        return await self.shelf(workspace, name)
+
+    async def list_collections(self, query: ListCollections) -> Page[Collection]:
+        found = await self._page(query.workspace, (), query.after, query.limit + 1)
+        items = tuple(Collection(**vars(shelf)) for shelf in found[: query.limit])
+        return Page[Collection](items=items, next=items[-1].name if len(found) > query.limit else None)
+
+    async def list_documents(self, query: ListDocuments) -> Page[Document]:
+        shelf = await self.shelf(query.workspace, query.collection)
+        rows = await self._database.rows(SQL["list_documents"], shelf.id, query.after, query.limit + 1)
+        items = tuple(Document(**_described(shelf, row)) for row in rows[: query.limit])
+        return Page[Document](items=items, next=items[-1].id if len(rows) > query.limit else None)
+
+    async def get_document(self, query: GetDocument) -> WholeDocument:
+        shelf = await self.shelf(query.workspace, query.collection)
+        if (row := await self._database.row(SQL["get_document"], shelf.id, query.id)) is None:
+            raise not_found("document", query.id)
+        passages = ({"place": place, "text": text} for place, text in row["passages"])
+        return await asyncio.to_thread(WholeDocument.model_validate, _described(shelf, row) | {"passages": passages})
+
+    async def _page(self, workspace: str, names: Sequence[str] = (), after: str = "", limit: int = 1000) -> list[Shelf]:
+        return [Shelf(**row) for row in await self._database.rows(SQL["collections"], workspace, names, after, limit)]
+
+
+def _described(shelf: Shelf, row: Row) -> dict[str, Json]:
+    return {**row, "collection": shelf.name, "metadata": json.loads(row["metadata"])}

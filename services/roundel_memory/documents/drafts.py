@@ -1,0 +1,55 @@
+"""What is sent, as documents that are ready to be written. All of this blocks."""
+
+import re
+from base64 import b64decode
+from dataclasses import dataclass
+
+from roundel_contracts.base import Json
+from roundel_contracts.documents import DOCUMENT_ID_PATTERN, NewDocument, Outcome
+from roundel_contracts.memory_requests import Upload
+from roundel_contracts.scrubbing import Scrubber
+from roundel_contracts.values import digest
+from roundel_memory.reading import Chunk, Read, Unreadable, chunk_text, read
+
+MAX_CHUNKS = 100_000
+
+_SPAN = re.compile(r"(^|, )[a-z]+ \d+(-\d+)?$")
+
+
+@dataclass(frozen=True)
+class Draft:
+    id: str
+    title: str
+    metadata: dict[str, Json]
+    chunks: tuple[Chunk, ...]
+    digest: str
+    note: str
+
+    def indexed(self, chunk: Chunk) -> str:
+        """A chunk is found by its document's title and the headings above it too."""
+        context = dict.fromkeys((self.title, *_SPAN.sub("", chunk.place).split(" > ")))
+        return "\n".join([*(each for each in context if each not in chunk.text), chunk.text])
+
+
+def draft(given: NewDocument | Upload, scrubber: Scrubber) -> Draft | Outcome:
+    """Or else why it failed. Configured secrets are masked, since passages go to models."""
+    id = digest(given.text)[:24] if isinstance(given, NewDocument) and given.id is None else given.id or ""
+    try:
+        if not re.fullmatch(DOCUMENT_ID_PATTERN, id):
+            raise Unreadable("An id has 1 to 500 characters, and no control characters. Rename it.")
+        found = read(given.name, b64decode(given.base64)) if isinstance(given, Upload) else _plain(given, scrubber)
+        if len(found.chunks) > MAX_CHUNKS:
+            raise Unreadable(f"It has more than {MAX_CHUNKS} chunks. Split it.")
+    except Unreadable as error:
+        return Outcome(id=id, status="failed", error=str(error))
+    title, metadata = scrubber.text(found.title), scrubber.value(given.metadata)
+    chunks = tuple(Chunk(scrubber.text(each.text), scrubber.text(each.place)) for each in found.chunks)
+    whole = digest([title, metadata, [digest([each.place, each.text]) for each in chunks]])
+    return Draft(id, title, metadata, chunks, whole, found.note)
+
+
+def _plain(document: NewDocument, scrubber: Scrubber) -> Read:
+    chunks = chunk_text(scrubber.text(document.text))
+    if not any(chunk.text.strip() for chunk in chunks):
+        raise Unreadable("It is empty: there is no text in it.")
+    return Read(document.title or "", chunks)

@@ -1,0 +1,46 @@
+"""Finds a model's files: in a folder, in Hugging Face's cache, or else on the hub."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import httpx2
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+from roundel_contracts.memory_settings import LocalModel
+from roundel_contracts.values import shorten
+from roundel_memory.embedding.contract import ModelFailed
+
+
+def find(config: LocalModel, project: Path, names: Sequence[str]) -> Path:
+    """The first of these files that the model has. Blocks."""
+    folder = project / Path(config.model).expanduser()
+    if folder.is_dir():
+        if found := next((folder / name for name in names if (folder / name).is_file()), None):
+            return found
+        raise ModelFailed(f"The folder {config.model} has no {' or '.join(names)}. Export the model to ONNX.")
+    if config.model.startswith((".", "/", "~")):
+        raise ModelFailed(f"There is no folder {config.model} where the memory service runs.")
+    try:
+        return _cached(config, names) or _downloaded(config, names)
+    except (OSError, ValueError, httpx2.HTTPError) as error:
+        cause = error.__cause__ or error
+        raise ModelFailed(
+            f"{names[0]} of {config.model} could not be had from Hugging Face ({shorten(str(cause), 200)}). "
+            "Check the name, or download the model and name its folder.",
+            passing=isinstance(cause, httpx2.TransportError),
+        ) from error
+
+
+def _cached(config: LocalModel, names: Sequence[str]) -> Path | None:
+    """Without asking the hub, so that a model neither changes nor needs the network once it is here."""
+    found = (try_to_load_from_cache(config.model, name, revision=config.revision) for name in names)
+    return next((Path(each) for each in found if isinstance(each, str)), None)
+
+
+def _downloaded(config: LocalModel, names: Sequence[str]) -> Path:
+    try:
+        return Path(hf_hub_download(config.model, names[0], revision=config.revision))
+    except (OSError, httpx2.HTTPError):
+        if len(names) == 1:
+            raise
+        return _downloaded(config, names[1:])

@@ -1,0 +1,97 @@
+"""Conditions on metadata, in the language of permission rules, as SQL/JSON paths that Postgres can index."""
+
+import json
+import re
+from collections.abc import Iterable
+
+from roundel_contracts.base import Json
+from roundel_contracts.problems import Flaw, Refused, invalid
+from roundel_core.expressions.conditions import flaws_in
+from roundel_core.expressions.paths import split
+
+ALWAYS, _NEVER = "1 == 1", "1 == 0"
+
+_ORDER = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?")
+_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
+_LONGEST = 65_536
+
+
+def facets_of(value: Json) -> str:
+    """As JSON that `jsonb` takes: NUL becomes its symbol, in metadata and in filters alike."""
+    return _NUL.sub(r"\1␀", json.dumps(value, ensure_ascii=False))
+
+
+def path_of(condition: dict[str, Json]) -> str:
+    if flaws := list(flaws_in(condition, ("filter",))):
+        raise invalid("invalid_filter", flaws)
+    if len(path := _condition(condition)) > _LONGEST:
+        raise bad_filter("It is too long. Give the documents a key that they share, and filter on that.")
+    return path
+
+
+def bad_filter(message: str) -> Refused:
+    return invalid("invalid_filter", [Flaw.at(("filter",), message)])
+
+
+def _condition(condition: dict[str, Json]) -> str:
+    return _all(_clause(key, test) for key, test in condition.items())
+
+
+def _clause(key: str, test: Json) -> str:
+    if key in ("$and", "$or"):
+        return (_all if key == "$and" else _any)(map(_condition, test))
+    if key == "$not":
+        return _not(_condition(test))
+    field = "$" + "".join(f".{facets_of(part)}" for part in split(key))
+    names_operators = isinstance(test, dict) and any(name.startswith("$") for name in test)
+    return _all(_test(field, *each) for each in (test if names_operators else {"$eq": test}).items())
+
+
+def _test(field: str, operator: str, operand: Json) -> str:
+    """A list passes if any of its items does."""
+    match operator:
+        case "$eq":
+            return _equals(field, operand)
+        case "$in":
+            return _any(_equals(field, each) for each in operand)
+        case "$ne" | "$nin":
+            return _not(_test(field, "$eq" if operator == "$ne" else "$in", operand))
+        case "$exists":
+            return _not(_equals(field, None)) if operand else _equals(field, None)
+        case "$regex":
+            return f"{field} like_regex {facets_of(operand)}"
+        case "$contains" if isinstance(operand, str):
+            within = _all([f'{field}.type() == "string"', f'{field} like_regex {facets_of(operand)} flag "q"'])
+            return _any([_equals(field, operand), within])
+        case "$contains":
+            return _equals(field, operand)
+    if isinstance(operand, str) and not _NUMBER.fullmatch(operand):
+        return f"{field} {_ORDER[operator]} {facets_of(operand)}"
+    return f"{field}.double() {_ORDER[operator]} {operand}"
+
+
+def _equals(field: str, value: Json) -> str:
+    """Text counts as the number that it spells, and what is missing as null."""
+    if value is None:
+        return _not(f'{field}.type() != "null"')
+    if isinstance(value, dict | list):
+        raise bad_filter(
+            "Compare with text, a number, true, false or null. For a list use $in, and a.b for a key within."
+        )
+    spelt = value if isinstance(value, str) else json.dumps(value)
+    forms = [spelt, f'"{spelt}"'] if _NUMBER.fullmatch(spelt) else [facets_of(value)]
+    return _any(f"{field} == {form}" for form in forms)
+
+
+def _not(predicate: str) -> str:
+    """Comparing unlike things is neither true nor false, and `exists` makes it false."""
+    return f"!exists($ ? ({predicate}))"
+
+
+def _all(predicates: Iterable[str]) -> str:
+    return " && ".join(f"({each})" for each in predicates) or ALWAYS
+
+
+def _any(predicates: Iterable[str]) -> str:
+    return " || ".join(f"({each})" for each in predicates) or _NEVER
