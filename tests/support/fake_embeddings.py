@@ -1,6 +1,8 @@
 """OpenAI's `/embeddings` on loopback, over any function from a text to a vector."""
 
 import json
+import re
+import zlib
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -43,3 +45,11 @@ def fake_embeddings(embed):
             yield server
         finally:
             server.shutdown()
+
+
+def by_words(text):
+    """Near for texts that share words. A car and an automobile are the same."""
+    vector = [0.01] + [0.0] * 63
+    for word in re.findall(r"\w+", text.lower().replace("automobile", "car")):
+        vector[1 + zlib.crc32(word.encode()) % 63] += 1
+    return vector

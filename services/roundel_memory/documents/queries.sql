@@ -109,10 +109,10 @@ DELETE FROM roundel.stray_vectors WHERE collection = $1 AND number = ANY ($2);
 -- name: record_changes
 WITH counted AS (
     UPDATE roundel.collections SET changes = changes + cardinality($5::bytea[]) WHERE id = $1
-    RETURNING changes - cardinality($5) AS before
+    RETURNING changes - cardinality($5::bytea[]) AS before
 )
 INSERT INTO roundel.untold_changes
-SELECT $1, before + nth, $2, $3, $4, payload FROM counted, unnest($5) WITH ORDINALITY AS given (payload, nth);
+SELECT $1, before + nth, $2, $3, $4, payload FROM counted, unnest($5::bytea[]) WITH ORDINALITY AS given (payload, nth);
 
 -- name: untold
 -- Forgets those that the stream has, and gives the next.

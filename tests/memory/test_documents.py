@@ -1,0 +1,248 @@
+"""Documents, search and agents' context in the running product, with an embedder on loopback."""
+
+import json
+import random
+
+import pytest
+
+from roundel import AsyncClient, Client
+from roundel.errors import ApiError
+from roundel_memory.ranking import bm25
+from roundel_memory.terms import terms
+from tests.support.deployment import KEY, agent, call, script, team
+from tests.support.fake_embeddings import by_words, fake_embeddings
+
+SECRET = "sk-of-the-embedder"
+MODELS = {
+    "quiet": script("Done."),
+    "searcher": script([call("search_documents", query="warranty", collection="manual")], "Done."),
+}
+
+
+@pytest.fixture(scope="module")
+def embedder():
+    with fake_embeddings(by_words) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def roundel(deploy_for_module, embedder):
+    configuration = {
+        "models": MODELS,
+        "memory": {"embedder": embedder.config | {"api_key_env": "EMBEDDER_KEY"}},
+        "permissions": {"tools": {"remember": "allow"}},
+    }
+    deployment = deploy_for_module("dev", configuration=configuration, environment={"EMBEDDER_KEY": SECRET})
+    yield deployment
+    assert deployment.logged("error") == []
+
+
+@pytest.fixture
+def library(roundel):
+    return roundel.client.documents
+
+
+def add(library, collection, **texts):
+    return library.add([{"id": id, "text": text} for id, text in texts.items()], collection)
+
+
+def found(library, query, collection, mode="keyword", **options):
+    return [hit.document for hit in library.search(query, collection=collection, mode=mode, **options).items]
+
+
+def refusal(action):
+    with pytest.raises(ApiError) as raised:
+        action()
+    return raised.value
+
+
+def vectors(roundel):
+    tables = roundel.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'roundel' AND tablename ~ '^roundel_'")
+    return sum(roundel.sql(f"SELECT count(*) FROM roundel.{table}")[0][0] for (table,) in tables)
+
+
+def test_hybrid_search_finds_by_word_and_by_meaning(library, embedder):
+    add(library, "fused", meaning="car", word="automobile " + "filler " * 50, neither="tulips")
+    assert found(library, "automobile", "fused") == ["word"]
+    assert found(library, "automobile", "fused", "vector")[0] == "meaning"
+    assert found(library, "automobile", "fused", "hybrid") == ["word", "meaning", "neither"]
+    assert (embedder.last["path"], embedder.last["authorization"]) == ("/v1/embeddings", f"Bearer {SECRET}")
+
+
+def test_scores_are_bm25_after_any_replacing_and_deleting(library):
+    dice, words = random.Random(1), [f"w{n}" for n in range(60)]
+
+    def text():
+        return " ".join(dice.choices(words, [1 / n for n in range(1, 61)], k=dice.randint(3, 30)))
+
+    texts = {f"d{n}": text() for n in range(530)}  # More than a block of postings.
+    add(library, "exact", **texts)
+    changed = {id: text() for id in dice.sample(sorted(texts), 60)}
+    add(library, "exact", **changed)
+    texts |= changed
+    for id in ("d0", "d511", "d529"):
+        library.delete(id, "exact")
+        del texts[id]
+    for query in ("w0", "w3 w40 w59"):
+        scores = dict(zip(texts, bm25(terms(query), [terms(each) for each in texts.values()]), strict=True))
+        hits = library.search(query, collection="exact", mode="keyword", limit=100).items
+        assert [hit.score for hit in hits] == pytest.approx(sorted(scores.values(), reverse=True)[:100])
+        assert [hit.score for hit in hits] == pytest.approx([scores[hit.document] for hit in hits])
+
+
+def test_a_document_is_replaced_and_deleted_everywhere_and_the_log_holds_no_text(roundel, library):
+    before, id = vectors(roundel), "a/b c?.md"
+    texts = ("old zebra", "old zebra", "new giraffe")
+    assert [add(library, "life", **{id: text}).documents[0].status for text in texts] == [
+        "created", "unchanged", "replaced",
+    ]  # fmt: skip
+    assert (found(library, "zebra", "life"), found(library, "giraffe", "life")) == ([], [id])
+    assert [each.text for each in library.get(id, "life").passages] == ["new giraffe"]
+    assert vectors(roundel) == before + 1
+    library.delete(id, "life")
+    assert (found(library, "giraffe", "life", "hybrid"), vectors(roundel)) == ([], before)
+    assert roundel.sql("SELECT FROM roundel.postings WHERE term IN ('zebra', 'giraff')") == []
+    assert refusal(lambda: library.delete(id, "life")).code == "document_not_found"
+    add(library, "life", other="okapi")
+    library.delete_collection("life")
+    assert (vectors(roundel), refusal(lambda: found(library, "okapi", "life")).code) == (before, "collection_not_found")
+    log = roundel.http.get("/v1/events", params={"type": "document.*", "limit": 10_000})
+    types = [each["type"].removeprefix("document.") for each in log.json()["items"] if each["data"]["collection"] == "life"]
+    assert types == ["ingested", "ingested", "deleted", "ingested", "collection_deleted"]
+    assert "giraffe" not in log.text
+
+
+def test_text_in_any_script_is_found_and_a_query_has_no_syntax(library):
+    texts = {
+        "fr": "Le café de la Résidence", "zh": "我们的退款政策是三十天", "ja": "返品ポリシーについて",
+        "code": "It fails with ERR_4012 in parseHeader", "near": "err 4012 err 4012 and more words to fill it",
+        "odd": f"nul\0byte \ud800 {SECRET}",
+    }  # fmt: skip
+    library.add([{"id": id, "text": text, "title": "\0", "metadata": {"k": "\0"}} for id, text in texts.items()], "any")
+    asked = {"CAFE residence": "fr", "退款": "zh", "ポリシー": "ja", "err_4012": "code", "header": "code", "nul\0": "odd"}
+    assert {query: found(library, query, "any")[0] for query in asked} == asked
+    assert found(library, "\"café' & !(:* OR -- \\", "any", filter={"k": "\0"}) == ["fr"]
+    assert SECRET not in library.get("odd", "any").passages[0].text
+
+
+FACETS = {
+    "a": {"year": 2024, "tags": ["x", "y"], "by": {"team": "ops"}, "open": True},
+    "b": {"year": "2020", "tags": "xylophone", 'odd "key"': 1.5},
+    "c": {"year": None},
+}
+
+
+@pytest.mark.parametrize(
+    ("condition", "ids"),
+    [
+        ({"year": 2020}, "b"),
+        ({"year": "2024", "open": True, "by.team": "ops"}, "a"),
+        ({"year": {"$gt": 2000, "$lte": "2020"}}, "b"),
+        ({"year": {"$ne": 2024}}, "bc"),
+        ({"year": {"$in": [2020, None]}}, "bc"),
+        ({"year": {"$in": []}}, ""),
+        ({"year": {"$exists": True}}, "ab"),
+        ({"tags": "x"}, "a"),
+        ({"tags": {"$contains": "lop"}}, "b"),
+        ({"tags": {"$nin": ["y"]}}, "bc"),
+        ({"$or": [{'odd "key"': 1.5}, {"by.team": {"$regex": "^o.s$"}}]}, "ab"),
+        ({"$not": {"year": {"$lt": 2022}}}, "ac"),
+    ],
+)
+def test_a_filter(library, condition, ids):
+    library.add([{"id": id, "text": "report", "metadata": metadata} for id, metadata in FACETS.items()], "facets")
+    assert "".join(sorted(found(library, "report", "facets", "hybrid", filter=condition))) == ids
+
+
+def test_a_rare_filter_fills_its_page_though_others_match_better(library):
+    texts = ["pump"] * 297 + ["pump and much else besides"] * 3
+    library.add([{"id": n, "text": text, "metadata": {"rare": n >= 297}} for n, text in enumerate(texts)], "rare")
+    for mode in ("keyword", "vector", "hybrid"):
+        assert sorted(found(library, "pump", "rare", mode, filter={"rare": True}, limit=3)) == ["297", "298", "299"]
+
+
+def test_bad_requests_name_their_cause(roundel, library):
+    add(library, "strict", a="text")
+    for options, cause in [
+        ({"filter": {"a": {"$gte ": 1}}}, "Did you mean '$gte'"),
+        ({"filter": {"a": [1]}}, "use $in"),
+        ({"filter": {"a": {"$regex": "(?P<x>a)"}}}, "Postgres cannot use it"),
+        ({"collection": "strikt"}, "Did you mean 'strict'"),
+        ({"rerank": True}, "No reranker"),
+        ({"retriever": "nope"}, "no retriever 'nope'"),
+    ]:
+        assert cause in str(refusal(lambda options=options: library.search("text", **options)))
+    assert roundel.http.post("/v1/documents", json={"documents": [{"txt": "a"}]}).status_code == 422
+    assert roundel.http.post("/v1/documents", files={"file": b"a"}, data={"metadata": "{"}).status_code == 422
+    assert roundel.http.post("/v1/documents", content=b"a", headers={"Content-Type": "application/zip"}).status_code == 400
+    viewer = roundel.http_as(roundel.key("viewer")["key"])
+    assert viewer.post("/v1/documents", json={"documents": [{"text": "a"}]}).status_code == 403
+
+
+def test_a_failing_embedder_fails_the_request_and_loses_nothing(roundel, library, embedder):
+    add(library, "kept", a="first")
+    embedder.refusals[:] = [(401, {"error": f"bad key {SECRET}"})] * 2
+    for action in (lambda: add(library, "kept", a="second"), lambda: library.search("first", collection="kept")):
+        assert "answered 401" in str(error := refusal(action)) and SECRET not in str(error)
+    embedder.refusals[:] = [(429, {})]
+    assert [hit.text for hit in library.search("first", collection="kept").items] == ["first"]
+
+
+def test_patterns(library):
+    long = "\n\n".join(f"Pump chapter {n}. " + "words " * 180 for n in range(3))
+    add(library, "patterns", manual=long, valve="valve", **{f"note{n}": "pump " + "words " * 300 for n in range(8)})
+    assert found(library, "tap", "patterns", pattern="multi_query", rewrites=["valve"]) == ["valve"]
+    documents = found(library, "pump", "patterns", pattern="hierarchical", limit=20)
+    assert len(set(documents)) == 5 and documents.count("manual") == 3
+
+
+def test_a_folder_goes_in_but_for_its_bad_files(roundel, library):
+    roundel.write({"docs/a/guide.md": "# Guide\n\n## Returns\n\nThirty days.", "docs/empty.txt": "", "docs/.env": "K=v"})
+    (roundel.project / 'docs/é "q".txt').write_text("Großes Fenster", encoding="utf-16")
+    (roundel.project / "docs/bad.pdf").write_bytes(b"%PDF-1.4 nonsense")
+    done = roundel.cli("memory", "ingest", "docs", "-c", "folder", "--metadata", "team=ops")
+    assert done.returncode == 1 and "docs/empty.txt: It is empty" in done.stderr and "docs/bad.pdf: " in done.stderr
+    assert [each.id for each in library.list("folder")] == ["docs/a/guide.md", 'docs/é "q".txt']
+    printed = roundel.cli("memory", "search", "return", "--filter", "team=ops", "--limit", "1").stdout
+    assert printed.startswith("docs/a/guide.md, Guide > Returns") and "Thirty days." in printed
+
+
+async def test_the_async_client(roundel):
+    async with AsyncClient(roundel.url, KEY) as client:
+        await client.documents.upload({"a.txt": b"quokka"}, "async", metadata={"n": 1})
+        (hit,) = (await client.documents.search("quokka", mode="keyword")).items
+        assert (hit.collection, hit.document, hit.metadata) == ("async", "a.txt", {"n": 1})
+        assert "async" in [each.name async for each in client.documents.collections()]
+
+
+def test_an_agent_is_given_context_and_can_search(roundel, library):
+    add(library, "manual", terms="The warranty lasts two years.", other="Tulips are red.")
+    run = roundel.run(agent("searcher", memory={"collections": ["manual"], "limit": 1}), "How long is the warranty?")
+    prompt = json.dumps(run.prompt(roundel.events(run, "model.requested")[0]["seq"]))
+    assert "[document: terms" in prompt and "two years" in prompt and "Tulips" not in prompt
+    assert "two years" in json.dumps(roundel.events(run, "tool.completed"))
+    lost = roundel.run(agent("quiet", memory={"collections": ["nowhere"]}), "Anything")
+    assert (lost.status, lost.error.code) == ("failed", "collection_not_found")
+
+
+def test_a_researcher_takes_a_snapshot_and_packets_carry_what_it_found(roundel, library):
+    add(library, "manual", terms="The warranty lasts two years.")
+    roundel.client.definitions.apply([agent("quiet", [], name="worker")])
+    roles = {"researcher": {"agent": "worker"}, "executor": {"agent": "worker"}}
+    run = roundel.run({"name": "flow", "strategy": "pipeline", "roles": roles}, "warranty")
+    assert run.status == "succeeded"
+    assert "two years" in json.dumps(roundel.events(run, "handoff.created"))
+    assert run.id in [each["run"] for each in roundel.http.get("/v1/snapshots").json()["items"]]
+
+
+def test_what_a_run_remembers_is_recalled_after_a_restart_in_its_workspace_only(roundel, library):
+    roundel.http.post("/v1/workspaces", json={"id": "other"})
+    add(library, "private", a="The gate code is 7731.")
+    assert roundel.run(team(call("remember", content="Ada's parrot is called Bix."))).status == "succeeded"
+    roundel.restart()
+    asking = team(call("recall", query="parrot"), call("search_documents", query="gate code"), strategy="parallel")
+    ours, theirs = (
+        json.dumps(Client(roundel.url, KEY, workspace).runs.start(asking).result()) for workspace in ("default", "other")
+    )
+    assert "Bix" in ours and "7731" in ours
+    assert "Bix" not in theirs and "7731" not in theirs
