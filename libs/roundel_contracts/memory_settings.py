@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import Field, model_validator
 
 from roundel_contracts.base import Authored, Count, Json, Name, Seconds
+from roundel_contracts.graph import GraphConfig
 from roundel_contracts.models import VariableName
 
 Language: TypeAlias = Literal[
@@ -72,5 +73,6 @@ class MemoryConfig(Authored):
     reranker: LocalModel | None = None
     """A cross-encoder, for searches that ask for `rerank`."""
     store: StoreConfig = Field(default_factory=StoreConfig)
+    graph: GraphConfig = Field(default_factory=GraphConfig)
     language: Language = "english"
     """By whose rules words are stemmed. A collection keeps the one that it was made with."""

@@ -16,6 +16,7 @@ _DELIMITERS = "\t;,|"
 _DECLARED = re.compile(r'"?sep=(.)"?\n', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+\d.,]*")
 _SAMPLE_ROWS = 200
+_MAX_TITLE_ROWS = 10
 _MAX_NAME_CHARS = 100
 
 
@@ -29,7 +30,7 @@ def read_csv(text: str) -> Read:
         sample = list(islice(rows, _SAMPLE_ROWS))
         if len(sample) < 2:
             return read_text(body)
-        at = _header_among([cells for _, cells in sample])
+        at = _header_among(sample)
         names = [name[:_MAX_NAME_CHARS] for name in sample[at][1]]
         if at == len(sample) - 1 or all(map(_NUMBER.fullmatch, names)):
             return read_text(body)
@@ -57,11 +58,14 @@ def _regularity(text: str, delimiter: str) -> tuple[int, int]:
     return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
 
-def _header_among(rows: list[list[str]]) -> int:
-    """The first row that is as wide as the table, and mostly filled. Those above it are titles."""
-    widths = Counter(len(cells) for cells in rows)
-    usual = max(widths, key=lambda width: (widths[width] * width, width))
-    return next((nth for nth, cells in enumerate(rows) if usual <= len(cells) <= 2 * sum(map(bool, cells))), 0)
+def _header_among(rows: list[tuple[int, list[str]]]) -> int:
+    """The widest row if a blank one is above it, else the first of the usual width. Those before it are titles."""
+    widths = [len(cells) for _, cells in rows]
+    widest = widths.index(max(widths))
+    if 0 < widest <= _MAX_TITLE_ROWS and rows[widest][0] > rows[widest - 1][0] + 1:
+        return widest
+    usual = max(set(widths), key=lambda width: (widths.count(width) * width, width))
+    return next((nth for nth, (_, cells) in enumerate(rows) if usual <= len(cells) <= 2 * sum(map(bool, cells))), 0)
 
 
 def _named(names: list[str], cells: list[str]) -> str:

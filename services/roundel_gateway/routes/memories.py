@@ -1,0 +1,64 @@
+"""Long-term memories."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Response
+
+from roundel_contracts.base import NAME_PATTERN, Name, Principal
+from roundel_contracts.memories import Memory, MemoryKind, MemorySearch, NewMemory, Recalled, Tag, memory_id
+from roundel_contracts.record_requests import DeleteMemory, GetMemory, ListMemories, RecallMemories, Remember
+from roundel_contracts.views import Page
+from roundel_gateway.routes.parts import After, IdempotencyKey, Limit, Member, Viewer, ask, named, reply
+
+router = APIRouter(prefix="/v1/memories", tags=["memories"])
+
+
+@router.post("", status_code=201, response_model=Memory)
+async def remember(visit: Member, new: NewMemory, idempotency_key: IdempotencyKey = None) -> Response:
+    """Keep a memory. A repeated `Idempotency-Key` gives the same one; with another body, 409."""
+    id = memory_id(idempotency_key) if idempotency_key else None
+    memory = await ask(visit, Remember(caller=visit.caller, new=new, id=id, once=True))
+    response = reply(memory, 201)
+    response.headers["Location"] = f"/v1/memories/{memory.id}"
+    return response
+
+
+@router.get("", response_model=Page[Memory])
+async def list_memories(
+    visit: Viewer,
+    kind: MemoryKind | None = None,
+    tag: Annotated[list[Tag] | None, Query(max_length=50, description="Repeat it to ask for all of several.")] = None,
+    owner: Principal | None = None,
+    run: Name | None = None,
+    limit: Limit = 100,
+    after: After = 0,
+) -> Response:
+    """The last written first."""
+    query = ListMemories(
+        workspace=visit.workspace, kind=kind, tags=tuple(tag or ()), owner=owner, run=run, limit=limit, after=after
+    )
+    return reply(await ask(visit, query))
+
+
+@router.post("/recall", response_model=Recalled)
+async def recall(visit: Viewer, search: MemorySearch) -> Response:
+    """The memories that best match a query, with parts of the project's notes file among them."""
+    return reply(await ask(visit, RecallMemories(workspace=visit.workspace, search=search)))
+
+
+@router.get("/{id}", response_model=Memory)
+async def get_memory(visit: Viewer, id: str) -> Response:
+    """404 once it has expired."""
+    return reply(await ask(visit, GetMemory(workspace=visit.workspace, id=named("memory", id))))
+
+
+@router.put("/{id}", response_model=Memory)
+async def put_memory(visit: Member, id: Annotated[str, Path(pattern=NAME_PATTERN)], new: NewMemory) -> Response:
+    """Replace a memory, or keep one under an id of your choosing."""
+    return reply(await ask(visit, Remember(caller=visit.caller, new=new, id=id)))
+
+
+@router.delete("/{id}", status_code=204)
+async def delete_memory(visit: Member, id: str, purge: bool = False) -> None:
+    """Snapshots that people took still hold it. With `purge`, nothing does."""
+    await ask(visit, DeleteMemory(caller=visit.caller, id=named("memory", id), purge=purge))

@@ -1,0 +1,100 @@
+"""Snapshots of a workspace's memories."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from roundel_contracts import record_requests as requests
+from roundel_contracts.base import Name
+from roundel_contracts.memories import Change, Memory, NewSnapshot, Restored, Snapshot
+from roundel_contracts.problems import Refused
+from roundel_contracts.views import Page
+from roundel_gateway.routes.parts import PATIENCE_SECONDS, After, AfterName, Limit, Member, Viewer, ask, named, reply
+from roundel_project.text import NotText, decode
+
+router = APIRouter(prefix="/v1/snapshots", tags=["snapshots"])
+
+_LINES = {"content": {"application/jsonl": {"schema": {"type": "string"}}}}
+_IMPORT_SECONDS = 120
+
+
+@router.post("", status_code=201, response_model=Snapshot)
+async def take_snapshot(visit: Member, new: NewSnapshot | None = None) -> Response:
+    """Keep the workspace's memories as they are now. With an `id` that is taken, it gives that snapshot."""
+    return reply(await ask(visit, requests.TakeSnapshot(caller=visit.caller, new=new or NewSnapshot())), 201)
+
+
+@router.get("", response_model=Page[Snapshot])
+async def list_snapshots(visit: Viewer, limit: Limit = 100, after: After = 0) -> Response:
+    """Newest first."""
+    return reply(await ask(visit, requests.ListSnapshots(workspace=visit.workspace, limit=limit, after=after)))
+
+
+@router.post("/import", status_code=201, response_model=Snapshot, openapi_extra={"requestBody": _LINES})
+async def import_snapshot(visit: Member, request: Request) -> Response:
+    """Make a snapshot of an export, sent as `application/jsonl`. Nothing else changes until it is restored."""
+    try:
+        export, _ = await asyncio.to_thread(decode, await request.body())
+    except NotText as error:
+        raise Refused(422, "invalid_export", f"{error} Send a snapshot's export.") from None
+    command = requests.ImportSnapshot(caller=visit.caller, export=export)
+    return reply(await visit.runtime.asker.ask(command, timeout=_IMPORT_SECONDS, patience=PATIENCE_SECONDS), 201)
+
+
+@router.get("/{id}", response_model=Snapshot)
+async def get_snapshot(visit: Viewer, id: str) -> Response:
+    """With how many memories it holds."""
+    return reply(await ask(visit, requests.GetSnapshot(workspace=visit.workspace, id=named("snapshot", id))))
+
+
+@router.get("/{id}/memories", response_model=Page[Memory])
+async def read_snapshot(visit: Viewer, id: str, limit: Limit = 100, after: AfterName = "") -> Response:
+    """By id."""
+    query = requests.ReadSnapshot(workspace=visit.workspace, id=named("snapshot", id), limit=limit, after=after)
+    return reply(await ask(visit, query))
+
+
+@router.get("/{id}/changes", response_model=Page[Change])
+async def compare_snapshot(
+    visit: Viewer,
+    id: str,
+    to: Annotated[Name | None, Query(description="Another snapshot. By default, the memories as they are now.")] = None,
+    limit: Limit = 100,
+    after: AfterName = "",
+) -> Response:
+    """What was added, removed and changed since, by id."""
+    id = named("snapshot", id)
+    return reply(
+        await ask(visit, requests.CompareSnapshot(workspace=visit.workspace, id=id, to=to, limit=limit, after=after))
+    )
+
+
+@router.get("/{id}/export", response_class=StreamingResponse, responses={200: _LINES})
+async def export_snapshot(visit: Viewer, id: str) -> Response:
+    """JSON Lines: the snapshot, and then each of its memories."""
+    snapshot = await ask(visit, requests.GetSnapshot(workspace=visit.workspace, id=named("snapshot", id)))
+
+    async def lines() -> AsyncIterator[bytes]:
+        yield snapshot.to_bytes() + b"\n"
+        after: str | None = ""
+        while after is not None:
+            page = await ask(visit, requests.ReadSnapshot(workspace=visit.workspace, id=id, limit=1000, after=after))
+            yield b"".join(memory.to_bytes() + b"\n" for memory in page.items)
+            after = page.next
+
+    return StreamingResponse(lines(), media_type="application/jsonl")
+
+
+@router.post("/{id}/restore", response_model=Restored)
+async def restore_snapshot(visit: Member, id: str) -> Response:
+    """Make the workspace's memories those of the snapshot. What was there is kept as another, to undo this by."""
+    return reply(await ask(visit, requests.RestoreSnapshot(caller=visit.caller, id=named("snapshot", id))))
+
+
+@router.delete("/{id}", status_code=204)
+async def delete_snapshot(visit: Member, id: str) -> None:
+    """With whatever it alone held."""
+    await ask(visit, requests.DeleteSnapshot(caller=visit.caller, id=named("snapshot", id)))

@@ -1,0 +1,81 @@
+"""What one document or run says: the things that it names, and how they are related."""
+
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import lru_cache
+from hashlib import sha256
+from typing import NamedTuple
+
+from roundel_contracts.graph import NodeType
+from roundel_memory.reading.chunks import one_line
+
+SAME = "="
+"""The relation of an alias to what it stands for."""
+
+_WORD = re.compile(r"(?:[^\W_]|[+#\u3099\u309a])+")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_LEADING = {"the", "a", "an", "dr", "mr", "mrs", "ms", "prof"}
+_NAMED_ALIKE = ("concept", "person", "error")
+
+
+class Thing(NamedTuple):
+    type: NodeType
+    name: str
+    key: str
+    """What it is known by. Things of one key are one node."""
+
+    def id(self, workspace: str) -> str:
+        return f"nod_{sha256(f'{workspace} {self.key}'.encode()).hexdigest()[:24]}"
+
+
+def thing(type: NodeType, name: str, identity: str | None = None) -> Thing:
+    """Rules may take a person for a concept, so those types share their names. Two documents may share a title."""
+    name = one_line(name)
+    key = _plain(name) if identity is None else identity
+    return Thing(type, name, key and f"{'' if type in _NAMED_ALIKE else type}:{key}")
+
+
+@lru_cache(maxsize=20_000)
+def _plain(name: str) -> str:
+    """The same whatever the case, accents, spacing, article, title or plural."""
+    words = _WORD.findall(_ACCENT.sub("", unicodedata.normalize("NFKD", name.casefold())))
+    joined = "".join(words[1:] if len(words) > 1 and words[0] in _LEADING else words)
+    return joined.removesuffix("s") if len(joined) > 4 and not joined.endswith("ss") else joined
+
+
+@dataclass
+class Facts:
+    things: dict[str, Thing] = field(default_factory=dict)
+    mentions: Counter[str] = field(default_factory=Counter)
+    links: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    """By the key of the source, the key of the target and the relation."""
+
+    def mention(self, it: Thing) -> Thing:
+        if it.key:
+            known = self.things.setdefault(it.key, it)
+            if known.type == "concept":
+                self.things[it.key] = known._replace(type=it.type)
+            self.mentions[it.key] += 1
+        return it
+
+    def link(self, source: Thing, relation: str, target: Thing) -> None:
+        if source.key != target.key and source.key in self.things and target.key in self.things:
+            self.links[source.key, target.key, relation] += 1
+
+    def merge(self, one: Thing, other: Thing) -> None:
+        """Always into the longer name, so that aliases can form no circle."""
+        shorter, longer = sorted((one, other), key=lambda it: (len(it.key), it.key))
+        self.link(shorter, SAME, longer)
+
+    def keep(self, most: int) -> None:
+        """Drop all but the most mentioned things and the heaviest links. Concepts go first, unless they are aliases."""
+        merged = {key for *keys, relation in self.links if relation == SAME for key in keys}
+        ranked = sorted(
+            self.things, key=lambda key: (self.things[key].type == "concept" and key not in merged, -self.mentions[key])
+        )
+        self.things = {key: self.things[key] for key in ranked[:most]}
+        among = [(link, count) for link, count in self.links.items() if {*link[:2]} <= self.things.keys()]
+        among.sort(key=lambda each: (each[0][2] == "related_to", -each[1]))
+        self.links = Counter(dict(among[: most * 4]))

@@ -1,0 +1,82 @@
+"""A document or a finished run, as the graph reads it: its node, its text, and what its structure already says."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from roundel_contracts.base import Failure, Json
+from roundel_contracts.events import Payload, decode
+from roundel_contracts.events import run as e
+from roundel_contracts.values import as_text, shorten
+from roundel_memory.graph.facts import Facts, Thing, thing
+from roundel_memory.graph.sources import SQL
+from roundel_store.database import Database
+from roundel_store.log import Log
+
+MAX_CHUNKS = 200
+"""So much of a document is read."""
+
+_MAX_RUN_CHARS = 4000
+_MAX_EVENTS = 200
+_TELLING = ("review.requested", "review.decided", "step.failed")
+
+
+class Material(NamedTuple):
+    whole: Thing
+    text: str
+    facts: Facts
+
+
+async def of_document(database: Database, serial: int) -> Material | None:
+    if (row := await database.row(SQL["document"], serial, MAX_CHUNKS)) is None:
+        return None
+    facts, title = Facts(), row["title"].decode(errors="replace").strip()
+    whole = facts.mention(thing("document", title or row["id"], f"{row['collection']}/{row['id']}"))
+    return Material(whole, b"\n\n".join(row["texts"]).decode(errors="replace"), facts)
+
+
+async def of_run(log: Log, workspace: str, run: str) -> Material | None:
+    """None if it is erased or damaged."""
+    first = await log.read_each([(run, 1)])
+    start = _readable(first[0].type, first[0].version, first[0].payload) if first else None
+    if not isinstance(start, e.RunStarted) or first[0].workspace != workspace:
+        return None
+    facts, asked, output = Facts(), {}, None
+    whole = facts.mention(thing("run", run, run))
+    facts.link(facts.mention(thing("person", first[0].actor)), "started", whole)
+    facts.link(whole, "ran", facts.mention(thing("concept", start.target)))
+    facts.link(whole, "worked_on", facts.mention(thing("task", shorten(_prose(start.input), 200))))
+    for event in [*await _events(log, run, _TELLING), *await _events(log, run, ("run.succeeded", "run.failed"))]:
+        if isinstance(event, e.ReviewRequested):
+            asked[event.id] = event.message
+        elif isinstance(event, e.ReviewDecided) and event.id in asked:
+            decision = facts.mention(thing("decision", f"{event.decision}: {asked[event.id]}"))
+            facts.link(whole, "records", decision)
+            for vote in event.votes:
+                facts.link(facts.mention(thing("person", vote.principal)), f"voted_{vote.decision}", decision)
+        elif isinstance(event, e.StepFailed):
+            facts.link(whole, "met", facts.mention(_error(event.error)))
+        elif isinstance(event, e.RunFailed):
+            facts.link(whole, "failed_with", facts.mention(_error(event.error)))
+            output = event.error.message
+        elif isinstance(event, e.RunSucceeded):
+            output = event.output
+    return Material(whole, f"{_prose(start.input)}\n\n{_prose(output)}", facts)
+
+
+async def _events(log: Log, run: str, types: tuple[str, ...]) -> list[Payload | None]:
+    rows, _ = await log.read_entries(run, 0, _MAX_EVENTS, types, None)
+    return [_readable(row["type"], row["version"], row["payload"]) for row in rows]
+
+
+def _readable(type: str, version: int, payload: bytes | None) -> Payload | None:
+    with suppress(ValueError):
+        return None if payload is None else decode(type, version, payload)
+    return None
+
+
+def _error(failure: Failure) -> Thing:
+    return thing("error", f"{failure.code}: {failure.message}")
+
+
+def _prose(value: Json) -> str:
+    return "" if value is None else as_text(value)[:_MAX_RUN_CHARS]

@@ -1,0 +1,1 @@
+"""Long-term memories: keeping them, recalling them, and snapshots of them."""

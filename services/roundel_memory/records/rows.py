@@ -1,0 +1,36 @@
+"""A memory as its table has it, and the lock under which a workspace's memories change."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from roundel_contracts.access import person
+from roundel_contracts.memories import Memory
+from roundel_memory.terms import terms
+from roundel_store.database import Connection, Database
+from roundel_store.statements import statements
+
+SQL = statements(__file__)
+
+PAGE_ROWS = 200
+"""So that a page of the largest memories is still a few megabytes."""
+
+
+@asynccontextmanager
+async def changing(database: Database, workspace: str) -> AsyncIterator[tuple[Connection, int]]:
+    """A transaction, with the revision that its change will be."""
+    async with database.transaction() as connection:
+        yield connection, await connection.fetchval(SQL["lock"], workspace)
+
+
+def terms_of(memory: Memory, language: str) -> list[str]:
+    return terms(" ".join((memory.content, *memory.tags)), language)
+
+
+def folded(tags: tuple[str, ...]) -> list[str]:
+    return [tag.casefold() for tag in tags]
+
+
+def columns(workspace: str, memory: Memory, language: str, found: list[str]) -> tuple[object, ...]:
+    """For `insert`, after the two revisions."""
+    about = (memory.kind, person(memory.owner), memory.run, folded(memory.tags), memory.expires_at)
+    return workspace, memory.id, *about, language, found, memory.to_bytes()

@@ -1,0 +1,171 @@
+import io
+import zipfile
+
+import docx
+import pytest
+from fpdf import FPDF
+from PIL import Image
+
+from roundel_memory.reading import Unreadable, chunk_text, files, read
+from roundel_memory.reading.chunks import MAX_CHUNK_CHARS
+from roundel_memory.reading.formats import format_of, parse
+
+
+def chunks(name, content):
+    """Read in this process, which saves starting a child."""
+    content = content.encode() if isinstance(content, str) else content
+    return [(chunk.place, chunk.text) for chunk in parse(format_of(name, content), content).chunks]
+
+
+def pdf(*pages, password=None):
+    """A page of None is a picture."""
+    document = FPDF()
+    document.set_title("The Manual")
+    document.set_font("helvetica")
+    for text in pages:
+        document.add_page()
+        document.multi_cell(0, text=text) if text else document.image(Image.new("L", (20, 20)))
+    if password:
+        document.set_encryption("owner", password)
+    return bytes(document.output())
+
+
+def word():
+    document, saved = docx.Document(), io.BytesIO()
+    document.add_heading("Handbook", 0)
+    document.add_paragraph("Für alle: 退款 & <more>.")
+    document.add_heading("Limits", 2)
+    for cell, text in zip(document.add_table(1, 2).rows[0].cells, ("Refund", "500"), strict=True):
+        cell.text = text
+    document.save(saved)
+    return saved.getvalue()
+
+
+def test_markdown_is_cut_at_headings_and_not_at_comments_in_code():
+    text = "---\ntitle: Guide\n---\n# Refunds\nIntro.\n\n## Limits\n```sh\n# a comment\n```\n\nOther\n=====\nEnd.\n"
+    assert read("a.MD", text.encode()).title == "Guide"
+    assert chunks("a.MD", text)[1:] == [
+        ("Refunds, lines 4-5", "# Refunds\n\nIntro."),
+        ("Refunds > Limits, lines 7-10", "## Limits\n\n```sh\n# a comment\n```"),
+        ("Other, lines 12-14", "Other\n=====\n\nEnd."),
+    ]
+
+
+def test_source_is_cut_between_definitions():
+    functions = [f"def f{n}():\n    a = 1\n\n" + "    a += 1\n" * 70 for n in range(3)]
+    assert chunks("a.py", "\n\n".join(functions)) == [
+        (f"lines {1 + 75 * n}-{73 + 75 * n}", function.rstrip()) for n, function in enumerate(functions)
+    ]
+
+
+@pytest.mark.parametrize("piece", ["One short sentence. ", "退款需要经理批准。", "x", "line\n", "paragraph\n\n"])
+def test_long_text_is_cut_evenly_at_its_breaks_and_loses_nothing(piece):
+    text = piece * (10_000 // len(piece))
+    texts = [chunk.text for chunk in chunk_text(text)]
+    assert "".join("".join(texts).split()) == "".join(text.split())
+    assert all(700 < len(each) <= MAX_CHUNK_CHARS and each.endswith(piece.strip()) for each in texts[:-1])
+
+
+def test_html_gives_what_a_reader_sees():
+    page = """<title>Help</title><style>p{}</style><nav><p>Menu</nav><h1>Refunds</h1><p>Caf&eacute; <b>bi</b>lls
+    <script>x="<p>"</script><h2>Limits</h2><table><tr><td><p>EU</p><td>500</table>"""
+    assert read("a.html", page.encode()).title == "Help"
+    assert chunks("a.html", page) == [("Refunds", "Refunds\nCafé bills"), ("Refunds > Limits", "Limits\nEU | 500")]
+
+
+def test_a_pdf_is_cited_by_page_and_names_its_scanned_pages():
+    found = read("renamed.txt", pdf("Café rules", None, "ERR_4012"))
+    assert (found.title, found.note) == ("The Manual", "Scanned pages were left out: 2. They need OCR.")
+    assert [(chunk.place, chunk.text) for chunk in found.chunks] == [("page 1", "Café rules"), ("page 3", "ERR_4012")]
+
+
+def test_docx_is_cited_by_heading():
+    assert chunks("a.docx", word()) == [
+        ("Handbook", "Handbook\nFür alle: 退款 & <more>."),
+        ("Handbook > Limits", "Limits\nRefund | 500"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'Name,Price\nCafé,"1,5"\nTea,2'.encode(),
+        "Name;Price\r\nCafé;1,5\r\nTea;2\r\n;\r\n".encode("cp1252"),
+        "Name\tPrice\r\nCafé\t1,5\r\nTea\t2\r\n".encode("utf-16"),
+        "Name\tPrice\rCafé\t1,5\rTea\t2".encode("utf-16-be"),
+        "sep=;\nName;Price\nCafé;1,5\nTea;2".encode("utf-8-sig"),
+    ],
+)
+def test_csv_reads_the_same_however_it_was_saved(content):
+    assert chunks("a.CSV", content) == [("rows 2-3", "Name: Café; Price: 1,5\nName: Tea; Price: 2")]
+
+
+@pytest.mark.parametrize("above", ["Prices, 2026;;\nBy;Ann;\n;;\n", "Prices, 2026\nBy Ann\n\n"])
+def test_title_rows_are_not_taken_for_the_header(above):
+    found = read("a.csv", f"{above}Name;Price;Note\nTea;2;\nJam;3;\n".encode())
+    assert found.title == "Prices, 2026"
+    assert found.chunks[0].text.endswith("By Ann\nName: Tea; Price: 2\nName: Jam; Price: 3")
+
+
+def test_json_lines_are_read_as_their_values():
+    lines = '{"a": {"b": "caf\\u00e9\\u0000\\ud800"}, "n": [1.50, 0, false]}\n\n"plain"\n'
+    assert chunks("a.jsonl", lines) == [("lines 1-3", "a.b: café  ; n: 1.50; n: 0; n: false\nplain")]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("返金には上司の承認が必要です。詳しくは経理部までお問い合わせください。", "cp932"),
+        ("退款需要经理批准。如有问题请联系财务部门。我们会在三个工作日内处理。", "gbk"),
+        ("“Déjà vu” costs 5 €, Größe egal", "cp1252"),
+    ],
+)
+def test_legacy_code_pages_are_told_apart(text, encoding):
+    assert chunks("a.txt", text.encode(encoding)) == [("line 1", text)]
+
+
+def test_one_stray_byte_does_not_garble_the_rest():
+    assert chunks("a.txt", "退款需要批准".encode() + b"\xe9") == [("line 1", "退款需要批准\ufffd")]
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "cause"),
+    [
+        ("a.txt", lambda: b"", "empty"),
+        ("a.md", lambda: b"\xef\xbb\xbf \r\n", "empty"),
+        ("a.txt", lambda: bytes(range(256)) * 4, "binary"),
+        ("a.jsonl", lambda: b'{}\n{"a": ', "Line 2 is not JSON"),
+        ("a.jsonl", lambda: b"[" * 50_000, "nested too deeply"),
+        ("a.pdf", lambda: pdf("Text")[:200], "corrupt"),
+        ("a.pdf", lambda: pdf("Text", password="secret"), "encrypted"),
+        ("a.pdf", lambda: pdf(None), "scanned"),
+        ("a.docx", lambda: word()[:5000], "corrupt"),
+        ("a.docx", lambda: bytes.fromhex("d0cf11e0a1b11ae1") + "EncryptedPackage".encode("utf-16-le"), "encrypted"),
+    ],
+)
+def test_what_cannot_be_read_is_refused_with_its_cause(name, make, cause):
+    with pytest.raises(Unreadable, match=cause):
+        read(name, make())
+
+
+def swollen(mebibytes):
+    saved = io.BytesIO()
+    with zipfile.ZipFile(saved, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("word/document.xml", b"<a>" + b"<b/>" * (mebibytes << 18) + b"</a>")
+    return saved.getvalue()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("mebibytes", "limits", "cause"),
+    [
+        (129, {}, "unpacks to more than 128 MiB"),
+        (60, {"MAX_MEMORY_BYTES": 200 << 20}, "more than 200 MiB of memory"),
+        (60, {"MAX_SECONDS": 1}, "more than 1 seconds"),
+    ],
+)
+def test_a_small_file_that_unpacks_to_too_much_is_stopped(monkeypatch, mebibytes, limits, cause):
+    for name, value in limits.items():
+        monkeypatch.setattr(files, name, value)
+    with pytest.raises(Unreadable, match=cause):
+        read("a.docx", swollen(mebibytes))
