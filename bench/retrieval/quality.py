@@ -18,9 +18,12 @@ def measure(roundel, data, reranker):
     ways |= {"reranked": {"rerank": True}} if reranker else {}
     with roundel(embedder={"model": EMBEDDER}, reranker=reranker and {"model": reranker}) as deployment:
         library, began = deployment.client.documents, time.perf_counter()
-        ingested = library.add({"id": each["id"], "text": each["text"]} for each in documents)
-        chunks, seconds = sum(each.chunks for each in ingested.documents), time.perf_counter() - began
-        print(f"{len(documents)} documents ({len(ingested.failed)} failed), {chunks} chunks, in {seconds:.1f} s")
+        texts = [{"id": each["id"], "text": each["text"]} for each in documents]
+        outcomes = [
+            it for start in range(0, len(texts), 100) for it in library.add(texts[start : start + 100]).documents
+        ]
+        chunks, failed = sum(it.chunks for it in outcomes), sum(it.status == "failed" for it in outcomes)
+        print(f"{len(texts)} documents ({failed} failed), {chunks} chunks, in {time.perf_counter() - began:.1f} s")
         scores = {}
         for name, options in ways.items():
             scores[name] = fmean(_ndcg(library.search(each["text"], limit=30, **options), each) for each in queries)

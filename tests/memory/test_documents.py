@@ -107,7 +107,9 @@ def test_a_document_is_replaced_and_deleted_everywhere_and_the_log_holds_no_text
     library.delete_collection("life")
     assert (vectors(roundel), refusal(lambda: found(library, "okapi", "life")).code) == (before, "collection_not_found")
     log = roundel.http.get("/v1/events", params={"type": "document.*", "limit": 10_000})
-    types = [each["type"].removeprefix("document.") for each in log.json()["items"] if each["data"]["collection"] == "life"]
+    types = [
+        each["type"].removeprefix("document.") for each in log.json()["items"] if each["data"]["collection"] == "life"
+    ]
     assert types == ["ingested", "ingested", "deleted", "ingested", "collection_deleted"]
     assert "giraffe" not in log.text
 
@@ -119,7 +121,14 @@ def test_text_in_any_script_is_found_and_a_query_has_no_syntax(library):
         "odd": f"nul\0byte \ud800 {SECRET}",
     }  # fmt: skip
     library.add([{"id": id, "text": text, "title": "\0", "metadata": {"k": "\0"}} for id, text in texts.items()], "any")
-    asked = {"CAFE residence": "fr", "退款": "zh", "ポリシー": "ja", "err_4012": "code", "header": "code", "nul\0": "odd"}
+    asked = {
+        "CAFE residence": "fr",
+        "退款": "zh",
+        "ポリシー": "ja",
+        "err_4012": "code",
+        "header": "code",
+        "nul\0": "odd",
+    }
     assert {query: found(library, query, "any")[0] for query in asked} == asked
     assert found(library, "\"café' & !(:* OR -- \\", "any", filter={"k": "\0"}) == ["fr"]
     assert SECRET not in library.get("odd", "any").passages[0].text
@@ -174,7 +183,9 @@ def test_bad_requests_name_their_cause(roundel, library):
         assert cause in str(refusal(lambda options=options: library.search("text", **options)))
     assert roundel.http.post("/v1/documents", json={"documents": [{"txt": "a"}]}).status_code == 422
     assert roundel.http.post("/v1/documents", files={"file": b"a"}, data={"metadata": "{"}).status_code == 422
-    assert roundel.http.post("/v1/documents", content=b"a", headers={"Content-Type": "application/zip"}).status_code == 400
+    assert (
+        roundel.http.post("/v1/documents", content=b"a", headers={"Content-Type": "application/zip"}).status_code == 400
+    )
     viewer = roundel.http_as(roundel.key("viewer")["key"])
     assert viewer.post("/v1/documents", json={"documents": [{"text": "a"}]}).status_code == 403
 
@@ -197,7 +208,9 @@ def test_patterns(library):
 
 
 def test_a_folder_goes_in_but_for_its_bad_files(roundel, library):
-    roundel.write({"docs/a/guide.md": "# Guide\n\n## Returns\n\nThirty days.", "docs/empty.txt": "", "docs/.env": "K=v"})
+    roundel.write(
+        {"docs/a/guide.md": "# Guide\n\n## Returns\n\nThirty days.", "docs/empty.txt": "", "docs/.env": "K=v"}
+    )
     (roundel.project / 'docs/é "q".txt').write_text("Großes Fenster", encoding="utf-16")
     (roundel.project / "docs/bad.pdf").write_bytes(b"%PDF-1.4 nonsense")
     done = roundel.cli("memory", "ingest", "docs", "-c", "folder", "--metadata", "team=ops")
@@ -242,7 +255,8 @@ def test_what_a_run_remembers_is_recalled_after_a_restart_in_its_workspace_only(
     roundel.restart()
     asking = team(call("recall", query="parrot"), call("search_documents", query="gate code"), strategy="parallel")
     ours, theirs = (
-        json.dumps(Client(roundel.url, KEY, workspace).runs.start(asking).result()) for workspace in ("default", "other")
+        json.dumps(Client(roundel.url, KEY, workspace).runs.start(asking).result())
+        for workspace in ("default", "other")
     )
     assert "Bix" in ours and "7731" in ours
     assert "Bix" not in theirs and "7731" not in theirs

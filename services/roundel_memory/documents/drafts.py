@@ -33,7 +33,11 @@ class Draft:
 
 def draft(given: NewDocument | Upload, scrubber: Scrubber) -> Draft | Outcome:
     """Or else why it failed. Configured secrets are masked, since passages go to models."""
-    id = digest(given.text)[:24] if isinstance(given, NewDocument) and given.id is None else given.id or ""
+    id = (
+        digest(given.text)[:24]
+        if isinstance(given, NewDocument) and given.id is None
+        else scrubber.text(given.id or "")
+    )
     try:
         if not re.fullmatch(DOCUMENT_ID_PATTERN, id):
             raise Unreadable("An id has 1 to 500 characters, and no control characters. Rename it.")

@@ -128,15 +128,15 @@ SELECT * FROM roundel.collections WHERE id IN (
 ) ORDER BY random() LIMIT 20;
 
 -- name: purge_documents
-DELETE FROM roundel.documents
-WHERE serial = ANY (ARRAY(SELECT serial FROM roundel.documents WHERE collection = $1 ORDER BY id LIMIT 200)) RETURNING 1;
+-- Gives a row if there were any, even if another replica deleted them first.
+WITH chosen AS (SELECT serial FROM roundel.documents WHERE collection = $1 ORDER BY id LIMIT 200),
+     purged AS (DELETE FROM roundel.documents WHERE serial = ANY (ARRAY(TABLE chosen)))
+SELECT FROM chosen LIMIT 1;
 
 -- name: purge_postings
-WITH purged AS (
-    DELETE FROM roundel.postings
-    WHERE ctid = ANY (ARRAY(SELECT ctid FROM roundel.postings WHERE collection = $1 LIMIT 50000)) RETURNING 1
-)
-SELECT 1 FROM purged LIMIT 1;
+WITH chosen AS (SELECT ctid FROM roundel.postings WHERE collection = $1 LIMIT 50000),
+     purged AS (DELETE FROM roundel.postings WHERE ctid = ANY (ARRAY(TABLE chosen)))
+SELECT FROM chosen LIMIT 1;
 
 -- name: purge_collection
 DELETE FROM roundel.collections WHERE id = $1;

@@ -39,9 +39,6 @@ class _Network:
         self._inputs = {each.name for each in self._session.get_inputs()}
         self._thread = ThreadPoolExecutor(1, "roundel-model")
 
-    async def close(self) -> None:
-        self._thread.shutdown(wait=False)
-
     async def _each(self, inputs: Sequence[Sequence[str]], read: Callable[[Vector], Any]) -> list[Any]:
         loop = asyncio.get_running_loop()
         return [read(await loop.run_in_executor(self._thread, self._run, texts)) for texts in inputs]

@@ -1,0 +1,2 @@
+memory:
+  embedder: {model: Xenova/all-MiniLM-L6-v2}
