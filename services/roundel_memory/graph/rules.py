@@ -14,12 +14,12 @@ _MAX_RELATED = 8
 _ORDINARY_WORDS = """
     a about after again all also although an and any are as ask at be because been before being between both but by call
     can contact could decided decision did do does during each either error every few finally first fixme for from had
-    has have he her here his how however i if in into is it its just last later let many may more most much must my never
-    next no not note now of on once one only or other otherwise our out over owner please see she should since so some
-    such task than that the their them then there these they this those through to today todo two under unless until up
-    use used using very was we were what when where which while who why will with without would yes you your
-    monday tuesday wednesday thursday friday saturday sunday january february march april june july august september
-    october november december author action dr mr mrs ms prof
+    has have he her here his how however i if in into is it its just last later let many may more most much must my
+    never next no not note now of on once one only or other otherwise our out over owner please see she should since
+    so some such task than that the their them then there these they this those through to today todo two under
+    unless until up use used using very was we were what when where which while who why will with without would
+    yes you your monday tuesday wednesday thursday friday saturday sunday january february march april june
+    july august september october november december author action dr mr mrs ms prof
 """
 _ORDINARY = frozenset(_ORDINARY_WORDS.split())
 
@@ -41,7 +41,8 @@ _STATEMENTS = {
 }
 _ERROR = regex.compile(r"\b(?:(?:[A-Z]{1,20}_)?ERR(?:OR)?[_-][A-Z0-9_]++|E\d{3,}+|\p{Lu}\w{1,60}(?:Error|Exception))\b")
 _PERSON = regex.compile(
-    rf"\b(?:Dr|Mr|Mrs|Ms|Prof)\.? ({_NAME})|\b(?:Author|Owner|Assignee|Reviewer|Contact|[Aa]sk|[Cc]ontact|by):? ({_FULL_NAME})"
+    rf"\b(?:Dr|Mr|Mrs|Ms|Prof)\.? ({_NAME})"
+    rf"|\b(?:Author|Owner|Assignee|Reviewer|Contact|[Aa]sk|[Cc]ontact|by):? ({_FULL_NAME})"
     rf"|(?<!\b[Tt]he )\b(?!The )({_FULL_NAME}) (?:{_DEEDS})\b|(?<=\w:? )@(\p{{L}}[\w-]{{1,38}}+)(?![.(/]\w)"
 )
 _CONCEPT = regex.compile(rf"`([^`\n]{{2,60}})`|「([^」\n]{{2,30}})」|([\p{{Katakana}}ー]{{3,30}})|\b({_NAME})\b")

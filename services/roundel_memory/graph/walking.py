@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Collection
+from math import ceil
 
 from roundel_contracts.graph import GraphEdge, GraphNode, NodeType, Subgraph
 from roundel_contracts.problems import Refused, not_found
@@ -54,9 +55,9 @@ class Graph:
 
     async def around(self, seeds: list[str], hops: int, limit: int) -> Subgraph:
         """At most `limit` nodes besides the seeds. Each hop has its share of them, and takes the heaviest edges."""
-        reached, frontier, edges = dict.fromkeys(seeds), seeds, {}
+        reached, frontier, edges = dict.fromkeys(seeds), seeds, dict[GraphEdge, None]()
         for hops_left in range(hops, 0, -1):
-            room, new = -((len(reached) - len(seeds) - limit) // hops_left), []
+            room, new = ceil((limit + len(seeds) - len(reached)) / hops_left), list[str]()
             for edge in (await self._edges(frontier, limit * 2))[0]:
                 far = edge.target if edge.source in reached else edge.source
                 if far not in reached and len(new) < room:
