@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, TypeAlias
 
-from pydantic import AfterValidator, Field, StrictBool
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
 
 from roundel_contracts.base import Authored, Contract, Instant, Json, Name, seldom
 from roundel_contracts.recalling import MAX_QUERY_CHARS, Pattern
@@ -19,16 +19,23 @@ Status: TypeAlias = Literal["created", "replaced", "unchanged", "failed"]
 
 def _small(value: dict[str, Json]) -> dict[str, Json]:
     if len(as_text(value)) > MAX_METADATA_CHARS:
-        raise ValueError(f"it may have {MAX_METADATA_CHARS} characters as JSON. Make it smaller")
+        raise ValueError(f"It may have {MAX_METADATA_CHARS} characters as JSON. Make it smaller.")
     return value
 
 
 def _not_blank(text: str) -> str:
     if not text.strip():
-        raise ValueError("give something to search for")
+        raise ValueError("Give something to search for.")
     return text
 
 
+def _several(names: Json) -> Json:
+    return () if names is None else (names,) if isinstance(names, str) else names
+
+
+Names = Annotated[
+    tuple[Name, ...], Field(max_length=20), BeforeValidator(_several, json_schema_input_type=Name | list[Name] | None)
+]
 Metadata = Annotated[dict[str, Json], AfterValidator(_small)]
 QueryText = Annotated[str, Field(max_length=MAX_QUERY_CHARS), AfterValidator(_not_blank)]
 
@@ -108,7 +115,7 @@ class Collection(Contract):
 class Search(Authored):
     query: QueryText
     """Plain text: quotes and operators mean nothing."""
-    collection: Name | Annotated[tuple[Name, ...], Field(max_length=20)] | None = None
+    collection: Names = ()
     """One or several. By default, all of the workspace's."""
     limit: Annotated[int, Field(ge=1, le=100, strict=True)] = 10
     mode: Mode = "hybrid"

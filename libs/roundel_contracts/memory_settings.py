@@ -44,9 +44,9 @@ class EmbedderConfig(LocalModel):
     @model_validator(mode="after")
     def _says_where_its_server_is(self) -> Self:
         if self.provider == "openai-compatible" and not self.base_url:
-            raise ValueError("give `base_url`, such as https://api.openai.com/v1")
+            raise ValueError("Give `base_url`, such as https://api.openai.com/v1.")
         if self.provider == "local" and self.base_url:
-            raise ValueError("a local embedder has no `base_url`. Add `provider: openai-compatible`")
+            raise ValueError("A local embedder has no `base_url`. Add `provider: openai-compatible`.")
         return self
 
     @property

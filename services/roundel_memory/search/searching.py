@@ -25,8 +25,7 @@ class Searcher:
 
     async def search(self, workspace: str, search: Search) -> Hits:
         path = path_of(search.filter) if search.filter else None
-        names = [search.collection] if isinstance(search.collection, str) else search.collection or ()
-        shelves = await self._catalogue.shelves(workspace, names)
+        shelves = await self._catalogue.shelves(workspace, search.collection)
         mode, note = await self._possible(search.mode, shelves)
         retriever = await self._retriever(search.retriever or search.pattern)
         wanted = search.model_copy(update={"limit": max(search.limit, _RERANKED)}) if search.rerank else search
