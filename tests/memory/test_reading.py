@@ -73,6 +73,10 @@ def test_html_gives_what_a_reader_sees():
     assert chunks("a.html", page) == [("Refunds", "Refunds\nCafé bills"), ("Refunds > Limits", "Limits\nEU | 500")]
 
 
+def test_html_that_was_cut_short_keeps_its_text():
+    assert chunks("a.html", "<p>Call AT&T") == chunks("a.html", "<p>Call AT&T" + "<a " * 20_000) == [("", "Call AT&T")]
+
+
 def test_a_pdf_is_cited_by_page_and_names_its_scanned_pages():
     found = read("renamed.txt", pdf("Café rules", None, "ERR_4012"))
     assert (found.title, found.note) == ("The Manual", "Scanned pages were left out: 2. They need OCR.")

@@ -5,6 +5,7 @@ import pytest
 from roundel_memory.equipment import installed
 from roundel_memory.stores.contract import Address, Point, Space, StoreFailed
 from tests.stores.fake_pinecone import KEY, fake_pinecone
+from tests.support.fake_embeddings import by_words, fake_embeddings
 from tests.support.store_contract import SIZE, SPACE, StoreContract
 
 EMBEDDED = ["qdrant", "chroma", "milvus"]
@@ -58,3 +59,14 @@ async def test_long_vectors_reach_pinecone_in_requests_that_it_takes():
         store = adapter("pinecone", url=url, api_key=KEY)
         await store.upsert(space, [Point(id, id, vector) for id in range(1, 65)])
         assert len(await store.search(space, vector, 100)) == 64
+
+
+@pytest.mark.parametrize("name", EMBEDDED)
+def test_roundel_searches_and_deletes_through_it(name, deploy):
+    with fake_embeddings(by_words) as server:
+        memory = {"embedder": server.config, "store": {"provider": name, "path": "vectors"}}
+        documents = deploy("dev", configuration={"memory": memory}).client.documents
+        assert not documents.add([{"id": "car", "text": "car"}, {"id": "tea", "text": "tea"}]).failed
+        assert documents.search("automobile", mode="vector").items[0].document == "car"
+        documents.delete("car")
+        assert [hit.document for hit in documents.search("automobile", mode="vector").items] == ["tea"]

@@ -17,8 +17,7 @@ _BLOCKS = {
 def read_html(text: str) -> Read:
     page = _Page()
     try:
-        page.feed(text)
-        page.close()
+        page.feed(text + "\n")  # And no `close`, which in older Pythons takes minutes over tags that never end.
     except AssertionError as error:  # How the parser refuses a malformed declaration.
         raise Unreadable(f"Its HTML is corrupt ({error}). Save it again from a browser.") from None
     page.end_block()
