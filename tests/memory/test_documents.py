@@ -248,6 +248,7 @@ def test_a_researcher_takes_a_snapshot_and_packets_carry_what_it_found(roundel, 
     assert run.id in [each["run"] for each in roundel.http.get("/v1/snapshots").json()["items"]]
 
 
+@pytest.mark.long
 def test_what_a_run_remembers_is_recalled_after_a_restart_in_its_workspace_only(roundel, library):
     roundel.http.post("/v1/workspaces", json={"id": "other"})
     add(library, "private", a="The gate code is 7731.")
