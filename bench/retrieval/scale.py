@@ -43,7 +43,7 @@ def measure(roundel, size):
     queries = [corpus.text(number, WORDS_A_QUERY) for number in range(size, size + WARM_UP + QUERIES)]
     with fake_embeddings(corpus.embed) as server, roundel(embedder=server.config) as deployment:
         library = deployment.client.documents
-        _fill(library, corpus, size)
+        rare = [set(each["text"].split()) for each in _fill(library, corpus, size)[7::GROUPS]]
         _timed("warm-up", library, queries[:WARM_UP])
         queries = queries[WARM_UP:]
         _, hybrid = _timed("hybrid", library, queries)
@@ -57,7 +57,9 @@ def measure(roundel, size):
         _timed("hybrid, 50% filter", library, queries[:50], filter={"group": {"$lt": GROUPS // 2}})
     exact = (np.argsort(-(corpus.vectors[:size] @ corpus.embed(query)))[:10] for query in queries)
     recall = fmean(len({int(hit.document) for hit in a} & set(b)) / 10 for a, b in zip(nearest, exact, strict=True))
-    full = fmean(len(page) == 10 and all(hit.metadata["group"] == 7 for hit in page) for page in pages)
+    by_keyword = [min(10, sum(not words.isdisjoint(query.split()) for words in rare)) for query in queries]
+    due = zip(pages, [10] * QUERIES + by_keyword + [10] * QUERIES, strict=True)  # Fewer may have a query's words.
+    full = fmean(len(page) >= least and all(hit.metadata["group"] == 7 for hit in page) for page, least in due)
     print(f"recall@10 {recall:.4f}; full pages {full:.4f}")
     return [
         Target(f"hybrid search of {size:,} chunks, p95", hybrid, "ms", at_most=50),
@@ -76,6 +78,7 @@ def _fill(library, corpus, size):
         answers = senders.map(library.add, (documents[start : start + 1024] for start in range(0, size, 1024)))
         assert sum(each.chunks for answer in answers for each in answer.documents) == size
     print(f"{size} chunks in {time.perf_counter() - began:.1f} s", flush=True)
+    return documents
 
 
 def _timed(name, library, queries, **options):
