@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo refunds test test-long test-llm chaos bench lint format proto pins clean
+.PHONY: demo refunds test test-long test-llm test-stores chaos bench bench-retrieval lint format proto pins clean
 
 demo: export DEMO_FOLDER := $(or $(value FOLDER),.)
 demo: $(READY)  ## Review a folder with a team, an approval and a timeline: make demo [FOLDER=path]
@@ -22,11 +22,18 @@ test-llm: $(READY)  ## All three wire formats against llama.cpp's server, with a
 	$(BIN)/python -m tests.llm.server
 	$(BIN)/pytest -q tests/llm
 
+test-stores: .venv-stores/.ready  ## The adapters for Qdrant, Chroma, Milvus and Pinecone
+	.venv-stores/bin/pytest -q tests/stores
+
 chaos: $(READY)  ## Real processes under load and faults, and then a check of every invariant
 	$(BIN)/python -m tests.chaos $(CHAOS)
 
 bench: $(READY) .venv-peers/.ready  ## Roundel, DBOS and LangGraph on one workload: make bench [ONLY=peers]
 	$(BIN)/python -m bench $(ONLY)
+
+bench-retrieval: export RETRIEVAL_DATA := $(value DATA)
+bench-retrieval: $(READY)  ## How well and how fast documents are found: make bench-retrieval DATA=folder [ONLY=quality]
+	$(BIN)/python -m bench.retrieval --data "$$RETRIEVAL_DATA" $(if $(ONLY),--only $(ONLY)) $(RETRIEVAL)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -42,11 +49,11 @@ proto: $(READY)  ## Write proto/ again from the contracts
 	$(BIN)/python proto/generate.py
 
 pins: $(READY)  ## Pin the dependencies of pyproject.toml again
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --extra local \
 		--custom-compile-command "make pins" pyproject.toml -o requirements.txt
 
 clean:
-	rm -rf .venv .venv-peers .mypy_cache .ruff_cache .pytest_cache .import_linter_cache .hypothesis
+	rm -rf .venv .venv-peers .venv-stores .mypy_cache .ruff_cache .pytest_cache .import_linter_cache .hypothesis
 
 $(READY): pyproject.toml requirements.txt
 	@echo "Setting up .venv"
@@ -57,4 +64,9 @@ $(READY): pyproject.toml requirements.txt
 .venv-peers/.ready: bench/peers/requirements.txt | $(READY)
 	@$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-peers
 	@$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-peers/bin/python -r $<
+	@touch $@
+
+.venv-stores/.ready: pyproject.toml requirements.txt | $(READY)
+	@$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-stores
+	@$(BIN)/uv pip install --quiet --python .venv-stores/bin/python -r requirements.txt -e ".[qdrant,chroma,milvus,pinecone]"
 	@touch $@

@@ -13,9 +13,13 @@ from pydantic import BaseModel
 from roundel import calls, handling
 from roundel.building import Built
 from roundel.connecting import Patience, http_options
+from roundel.documents import AsyncDocuments
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
+from roundel.graph import AsyncGraph
+from roundel.memories import AsyncMemories
 from roundel.schedules import AsyncSchedules
+from roundel.snapshots import AsyncSnapshots
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Delta, ToolSpec
 from roundel_contracts.grants import Grant, Scope
@@ -59,6 +63,10 @@ class AsyncClient:
         self.reviews = AsyncReviews(self)
         self.grants = AsyncGrants(self)
         self.schedules = AsyncSchedules(self)
+        self.memories = AsyncMemories(self)
+        self.snapshots = AsyncSnapshots(self)
+        self.graph = AsyncGraph(self)
+        self.documents = AsyncDocuments(self)
         self.definitions = AsyncDefinitions(self)
 
     def events(self, after: int | str = 0, *, type: str | None = None) -> AsyncIterator[CloudEvent]:

@@ -13,9 +13,13 @@ from pydantic import BaseModel
 from roundel import calls, handling
 from roundel.building import Built
 from roundel.connecting import Patience, http_options
+from roundel.documents import Documents
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
+from roundel.graph import Graph
+from roundel.memories import Memories
 from roundel.schedules import Schedules
+from roundel.snapshots import Snapshots
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Delta, ToolSpec
 from roundel_contracts.grants import Grant, Scope
@@ -59,6 +63,10 @@ class Client:
         self.reviews = Reviews(self)
         self.grants = Grants(self)
         self.schedules = Schedules(self)
+        self.memories = Memories(self)
+        self.snapshots = Snapshots(self)
+        self.graph = Graph(self)
+        self.documents = Documents(self)
         self.definitions = Definitions(self)
 
     def events(self, after: int | str = 0, *, type: str | None = None) -> Iterator[CloudEvent]:

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from roundel_contracts.base import Authored, Json, Name
 from roundel_contracts.built_in_tools import HttpConfig, SandboxConfig, WebSearchConfig
 from roundel_contracts.mcp_servers import McpServer, ServerName
+from roundel_contracts.memory_settings import MemoryConfig
 from roundel_contracts.models import ModelConfig, VariableName
 from roundel_contracts.policies import Policy
 from roundel_contracts.pools import Pool
@@ -54,9 +55,11 @@ class Configuration(Authored):
     http: HttpConfig = Field(default_factory=HttpConfig)
     web_search: WebSearchConfig | None = None
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
+    memory: MemoryConfig = Field(default_factory=MemoryConfig)
 
     def secret_names(self) -> set[str]:
         passed = (name for server in self.mcp_servers.values() for name in server.secret_names())
         pooled = (name for pool in self.pools.values() for name in pool.secrets)
-        keys = [each.api_key_env for each in (*self.models.values(), self.web_search) if each and each.api_key_env]
+        keyed = (*self.models.values(), self.web_search, self.memory.embedder, self.memory.store)
+        keys = [each.api_key_env for each in keyed if each and each.api_key_env]
         return {*self.secrets, *passed, *pooled, *keys}

@@ -37,7 +37,7 @@ class Settings(BaseSettings):
     admin_key: SecretStr | None = None
     """The key that may do anything in any workspace. Without it, `roundel dev` makes one."""
     listen: str | None = None
-    """`host:port`. By default loopback, with 7420 for the gateway and 7421 to 7423 for the others."""
+    """`host:port`. By default loopback, with 7420 for the gateway and 7421 to 7424 for the others."""
     instance: str = Field(default_factory=lambda: token_hex(6))
     """Names this process. One that restarts under the same name takes its shards back at once."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -1,14 +1,18 @@
 """What a tool may reach through its context: the listed secrets, and the files under its root."""
 
+import asyncio
 import os
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
 from roundel import ToolContext, ToolError
+from roundel_bus.asking import Asker, R
 from roundel_contracts.access import DEFAULT_WORKSPACE
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.local import DATA_FOLDER
+from roundel_contracts.problems import Refused
+from roundel_contracts.requests import Request
 from roundel_service.settings import Settings
 from roundel_tools.unwritable import why_unwritable
 
@@ -21,7 +25,9 @@ _MOST_HIDDEN = 500
 
 
 class Surroundings:
-    def __init__(self, settings: Settings, configuration: Configuration) -> None:
+    def __init__(self, settings: Settings, configuration: Configuration, asker: Asker | None = None) -> None:
+        self._asker = (asker, asyncio.get_running_loop()) if asker else None
+        self._memory_seconds = settings.memory_seconds
         self.configuration = configuration
         self.project = settings.project.resolve()
         self.data = (settings.data or self.project / DATA_FOLDER).resolve()
@@ -35,6 +41,16 @@ class Surroundings:
         if name not in os.environ:
             raise ToolError(f"The secret {name} is not set where the tools service runs.")
         return os.environ[name]
+
+    async def ask(self, request: Request[R]) -> R:
+        """Another service, on the worker's own loop, to which the bus belongs."""
+        assert self._asker
+        asker, home = self._asker
+        asking = asker.ask(request, timeout=self._memory_seconds, patience=5)
+        try:
+            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asking, home))
+        except Refused as refused:
+            raise ToolError(str(refused)) from None
 
     def path(self, workspace: str, name: str, *, write: bool) -> Path:
         root = self.root

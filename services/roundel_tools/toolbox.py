@@ -83,7 +83,7 @@ class Toolbox:
 
     def _workshop(self, configuration: Configuration, secrets: tuple[str, ...]) -> Workshop:
         settings, seen = self._runtime.settings, {"secrets": (*configuration.secrets, *secrets)}
-        surroundings = Surroundings(settings, configuration.model_copy(update=seen))
+        surroundings = Surroundings(settings, configuration.model_copy(update=seen), self._runtime.asker)
         return Workshop({}, configuration.permissions, surroundings, self._runtime.scrubber(), settings, self._executor)
 
     async def _connect(self, configs: Mapping[str, McpServer]) -> None:
