@@ -16,9 +16,13 @@ from roundel.access import AsyncKeys, AsyncMembers, AsyncTokens
 from roundel.building import Built
 from roundel.composing import AsyncPlans, AsyncSavedTeams, AsyncTemplates
 from roundel.connecting import Patience, http_options
+from roundel.documents import AsyncDocuments
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
+from roundel.graph import AsyncGraph
+from roundel.memories import AsyncMemories
 from roundel.schedules import AsyncSchedules
+from roundel.snapshots import AsyncSnapshots
 from roundel.webhooks import AsyncWebhooks
 from roundel.workspaces import AsyncPresences, AsyncWorkspaces
 from roundel_contracts.base import Json
@@ -68,6 +72,10 @@ class AsyncClient:
         self.templates = AsyncTemplates(self)
         self.plans = AsyncPlans(self)
         self.saved_teams = AsyncSavedTeams(self)
+        self.memories = AsyncMemories(self)
+        self.snapshots = AsyncSnapshots(self)
+        self.graph = AsyncGraph(self)
+        self.documents = AsyncDocuments(self)
         self.definitions = AsyncDefinitions(self)
         self.workspaces = AsyncWorkspaces(self)
         self.members = AsyncMembers(self)

@@ -16,9 +16,13 @@ from roundel.access import Keys, Members, Tokens
 from roundel.building import Built
 from roundel.composing import Plans, SavedTeams, Templates
 from roundel.connecting import Patience, http_options
+from roundel.documents import Documents
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
+from roundel.graph import Graph
+from roundel.memories import Memories
 from roundel.schedules import Schedules
+from roundel.snapshots import Snapshots
 from roundel.webhooks import Webhooks
 from roundel.workspaces import Presences, Workspaces
 from roundel_contracts.base import Json
@@ -68,6 +72,10 @@ class Client:
         self.templates = Templates(self)
         self.plans = Plans(self)
         self.saved_teams = SavedTeams(self)
+        self.memories = Memories(self)
+        self.snapshots = Snapshots(self)
+        self.graph = Graph(self)
+        self.documents = Documents(self)
         self.definitions = Definitions(self)
         self.workspaces = Workspaces(self)
         self.members = Members(self)
