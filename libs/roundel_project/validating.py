@@ -10,6 +10,7 @@ from roundel_project.extensions import model_choices, surroundings
 from roundel_project.findings import Finding
 from roundel_project.mcp_servers import taken_on_trust
 from roundel_project.outlines import outline
+from roundel_project.plugins import built_in_bundles, project_plugins, specs_of
 from roundel_project.pools import missing_files
 from roundel_project.strategies import Strategies
 from roundel_project.tools import IMPORT_SECONDS, Lacking, load_tools
@@ -24,7 +25,7 @@ class Report:
 
 
 def validate(project: Path, import_seconds: float = IMPORT_SECONDS) -> Report:
-    """Imports the files in `tools/`, as the tools service would. Starts no MCP server."""
+    """Imports the files in `tools/`, as the tools service would. Starts no MCP server, and runs no plugin."""
     configuration, source, errors = read_configuration(project)
     tools, problems = load_tools(project, import_seconds, configuration.pools)
     specs = {name: tool.spec for name, tool in tools.items()}
@@ -34,16 +35,26 @@ def validate(project: Path, import_seconds: float = IMPORT_SECONDS) -> Report:
         specs |= outline(project / lack.file, pool)
         message = f"{lack.message} Only the pool {pool} needs that, so its tools were read from its text."
         warnings.append(Finding(lack.file, lack.line, "", message))
+    plugins = project_plugins(project)
+    of_plugins = specs_of([*built_in_bundles(), *plugins.values()])
     if not errors:
-        errors += source.locate([*permission_flaws(configuration, specs), *missing_files(configuration.pools, project)])
+        strays = permission_flaws(configuration, of_plugins | specs)
+        errors += source.locate([*strays, *missing_files(configuration.pools, project)])
     found = read_definitions(project)
     models = model_choices(configuration.models)
     found.adapt(specs, models)
-    known = taken_on_trust(configuration.mcp_servers, found.documents) | specs
+    provided = [(path, it) for path, each in plugins.items() if not each.bundle.errors for it in each.documents]
+    documents = (*found.documents, *(document for _, document in provided))
+    known = taken_on_trust(configuration.mcp_servers, documents) | of_plugins | specs
     strategies = Strategies(project)
     errors += strategies.findings
     around = surroundings(configuration, {}, known, strategies.known)
-    checked = check_all(found.documents, around)
+    checked = check_all(documents, around)
+    checked, of_provided = checked[: len(found.sources)], checked[len(found.sources) :]
+    wrong = [(path, flaw) for path, each in plugins.items() for flaw in each.bundle.errors]
+    for (path, document), (_, flaws) in zip(provided, of_provided, strict=True):
+        wrong += ((path, flaw.under(document["name"])) for flaw in flaws)
+    errors += (Finding(f"{path}/plugin.json", 1, flaw.field, flaw.message) for path, flaw in wrong)
     for each, (_, flaws) in zip(found.sources, checked, strict=True):
         errors += each.locate(flaws)
     names = [definition.name for definition, _ in checked if definition]

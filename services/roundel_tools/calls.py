@@ -18,6 +18,7 @@ from roundel_tools.claims import Claim, Claims
 from roundel_tools.executing import TooLate
 from roundel_tools.grants import Grants
 from roundel_tools.pipeline import Passage
+from roundel_tools.plugins import Plugins
 from roundel_tools.toolbox import Toolbox
 from roundel_tools.turns import Turns
 
@@ -43,6 +44,7 @@ class Calls:
         self._claims = claims
         self._turns = turns
         self._grants = grants
+        self._plugins = Plugins(runtime)
         self._in_hand: dict[tuple[str, int], Passage] = {}
         self._cancelled: dict[str, None] = {}
         _IN_HAND.set_function(lambda: len(self._in_hand))
@@ -60,6 +62,8 @@ class Calls:
             if job.deliveries > 2:  # Calls that die together come back together. Let the innocent ones finish.
                 await asyncio.sleep(random.random())
             while call.epoch >= self._runtime.log.epoch:
+                if call.plugin:
+                    passage = self._in_hand[key] = await self._plugins.passage(call, self._toolbox.workshop_for(""))
                 if answer := await self._answer(passage, job):
                     await self._deliver(call, answer)
                     return

@@ -46,6 +46,14 @@ _PREVIEW_SECONDS = 5
 logger = structlog.get_logger()
 
 
+class Failed(Exception):
+    """Fails a call with a code of its own."""
+
+    def __init__(self, code: str, message: str, *, retryable: bool) -> None:
+        super().__init__(message)
+        self.code, self.retryable = code, retryable
+
+
 @dataclass(frozen=True)
 class Workshop:
     """All that the operator's files and settings give a worker. It is replaced whole when they change."""
@@ -61,7 +69,8 @@ class Workshop:
 class Passage:
     """One call on its way through the stages."""
 
-    def __init__(self, call: CallTool, workshop: Workshop) -> None:
+    def __init__(self, call: CallTool, workshop: Workshop, missing: Failed | None = None) -> None:
+        """`missing` says why the workshop lacks the tool."""
         self.call = call
         self.context = ToolContext(
             call.key, call.run, call.step, call.workspace, call.started_by, call.metadata, workshop.surroundings
@@ -74,6 +83,7 @@ class Passage:
         """One that covers what this call would ask."""
         self.stages: list[Stage] = []
         self._workshop = workshop
+        self._missing = missing
         self._arguments: BaseModel | None = None
         self._mark = perf_counter()
 
@@ -171,6 +181,8 @@ class Passage:
         return Errored(error=Failure(code=code, message=message, retryable=retryable), stages=tuple(self.stages))
 
     def _discover(self) -> Answer | None:
+        if missing := self._missing:
+            return self.fail("discover", missing.code, str(missing), retryable=missing.retryable)
         if self.tool is None:
             return self.fail("discover", "unknown_tool", unknown("tool", self.call.tool, self._workshop.tools))
         if self.call.pinned_effect == "read" and self.tool.spec.effect != "read":
@@ -233,6 +245,8 @@ class Passage:
         return self._note("check_cancel", "ok")
 
     def _raised(self, error: BaseException) -> Answer:
+        if isinstance(error, Failed):
+            return self.fail("execute", error.code, str(error), retryable=error.retryable)
         if isinstance(error, NotStarted):
             return self.fail("execute", "worker_busy", str(error), retryable=True)
         # For anything but a read, "cancelled" would say that it never began.

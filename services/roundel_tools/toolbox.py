@@ -15,6 +15,7 @@ from roundel_contracts.mcp_servers import McpServer
 from roundel_contracts.pools import ALL_POOLS, DEFAULT_POOL
 from roundel_project.configuration import permission_flaws
 from roundel_project.outlines import outline
+from roundel_project.plugins import built_in_bundles, project_plugins, specs_of
 from roundel_project.pools import is_searched, missing_files, pool_of_server, tool_files
 from roundel_project.tools import in_pool, load_tools
 from roundel_service.runtime import Runtime
@@ -41,6 +42,8 @@ class Toolbox:
         self._configuration = runtime.configuration
         self._workshops: dict[str | None, Workshop] = {}
         self._functions: dict[str, Tool[..., Any]] = {}
+        self._of_plugins: dict[str, ToolSpec] = {}
+        """Of the project's and the built-in ones, which permissions may name."""
         self._servers: Servers | None = None
         self._loading = False
 
@@ -74,6 +77,8 @@ class Toolbox:
             logger.error("tool_file_skipped", problem=str(finding))
         for flaw in missing_files({name: pools[name] for name in served if name in pools}, settings.project):
             logger.error("pool_file_missing", problem=str(flaw))
+        if configuration.permissions.tools or configuration.permissions.rules:
+            self._of_plugins = specs_of([*built_in_bundles(), *project_plugins(settings.project).values()])
         self.outlines = [
             spec
             for file, pool in tool_files(settings.project, pools).items()
@@ -109,5 +114,5 @@ class Toolbox:
         self._workshops = {pool: replace(workshop, tools=self.tools) for pool, workshop in self._workshops.items()}
         if DEFAULT_POOL in self.pools:
             specs = {spec.name: spec for spec in (*self.outlines, *(tool.spec for tool in self.tools.values()))}
-            for flaw in permission_flaws(configuration, specs, offered):
+            for flaw in permission_flaws(configuration, self._of_plugins | specs, offered):
                 logger.warning("permission_matches_nothing", problem=str(flaw))

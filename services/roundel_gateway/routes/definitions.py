@@ -1,13 +1,16 @@
 """Agents and teams, and the catalogues of what they can use."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Response
 
+from roundel_bus.asking import NobodyListens
 from roundel_contracts import requests
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.plugin_requests import ListPluginTools
 from roundel_contracts.problems import Flaw, Refused, invalid
 from roundel_contracts.views import Applied, DefinitionSet, Page, StoredDefinition, Validation
 from roundel_gateway.routes.parts import AfterName, AfterSeq, Limit, Member, Viewer, ask, named, reply
@@ -71,8 +74,12 @@ async def list_versions(visit: Viewer, name: str, limit: Limit = 100, after: Aft
 
 @router.get("/tools", response_model=Page[ToolSpec])
 async def list_tools(visit: Viewer, limit: Limit = 1000, after: AfterName = "") -> Response:
-    """The tools that the tools service offers, by name."""
-    tools = [tool for tool in (await ask(visit, requests.ListTools())).items if tool.name > after]
+    """The tools that the tools service offers, and those of the workspace's enabled plugins, by name."""
+    found = (await ask(visit, requests.ListTools())).items
+    with suppress(NobodyListens):
+        found = (*(await visit.runtime.asker.ask(ListPluginTools(workspace=visit.workspace))).items, *found)
+    by_name = {tool.name: tool for tool in found}
+    tools = [by_name[name] for name in sorted(by_name) if name > after]
     return reply(Page[ToolSpec](items=tuple(tools[:limit]), next=tools[limit - 1].name if len(tools) > limit else None))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from pydantic_core import to_json
 
+from roundel_contracts.access import Caller
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Team
@@ -12,10 +13,10 @@ from roundel_contracts.events.workspace import DefinitionDeleted, DefinitionStor
 from roundel_contracts.problems import Flaw, Refused, invalid, not_found
 from roundel_contracts.records import Head
 from roundel_contracts.requests import ApplyDefinitions, DeleteDefinition, Done, ValidateDefinitions
-from roundel_contracts.views import Applied, Page, StoredDefinition, Validation
+from roundel_contracts.views import Applied, Page, Validation
 from roundel_core.checks import Surroundings, check_all, names_used
 from roundel_orchestrator.definitions.catalogue import Catalogue
-from roundel_orchestrator.definitions.shelf import MAX_DEFINITIONS, Shelf, stream_of
+from roundel_orchestrator.definitions.shelf import MAX_DEFINITIONS, Shelf, Stock, stream_of
 from roundel_orchestrator.runs.equipment import Equipment
 from roundel_project.extensions import surroundings
 from roundel_service.runtime import Runtime
@@ -42,23 +43,33 @@ class Editor:
             definitions, flaws = self.check(command.documents, stored, tools)
             if flaws:
                 raise invalid("invalid_definition", flaws)
-            names = {definition.name for definition in definitions}
-            if len(names | stored.keys()) > MAX_DEFINITIONS:
-                raise Refused(409, "too_many_definitions", f"A workspace holds {MAX_DEFINITIONS}. Delete some.")
-            versions = await self._shelf.last_versions(workspace, names)
-            events: list[Payload] = []
-            applied = []
-            for definition in definitions:
-                old = stored.get(definition.name)
-                changed = old is None or old.definition.to_bytes() != definition.to_bytes()
-                version = versions.get(definition.name, 0) + changed
-                applied.append(Applied(name=definition.name, version=version, changed=changed))
-                if changed:
-                    events.append(DefinitionStored(version=version, definition=definition, via=command.caller.via))
+            events, applied = await self.storing(definitions, stored, command.caller)
+            for each in applied:
+                if each.changed:
+                    _refuse_a_plugins(each.name, stored)
             return events, applied
 
         applied = await self._runtime.transact(stream_of(workspace), command.caller, decide)
         return Page[Applied](items=tuple(applied))
+
+    async def storing(
+        self, definitions: Sequence[Agent | Team], stored: Stock, caller: Caller
+    ) -> tuple[list[Payload], list[Applied]]:
+        """The events that store those of these that have changed."""
+        names = {definition.name for definition in definitions}
+        if len(names | stored.keys()) > MAX_DEFINITIONS:
+            raise Refused(409, "too_many_definitions", f"A workspace holds {MAX_DEFINITIONS}. Delete some.")
+        versions = await self._shelf.last_versions(caller.workspace, names)
+        events: list[Payload] = []
+        applied = []
+        for definition in definitions:
+            old = stored.get(definition.name)
+            changed = old is None or old.definition.to_bytes() != definition.to_bytes()
+            version = versions.get(definition.name, 0) + changed
+            applied.append(Applied(name=definition.name, version=version, changed=changed))
+            if changed:
+                events.append(DefinitionStored(version=version, definition=definition, via=caller.via))
+        return events, applied
 
     async def delete(self, command: DeleteDefinition) -> Done:
         workspace, name = command.caller.workspace, command.name
@@ -67,6 +78,7 @@ class Editor:
             stored = await self.stored(workspace)
             if name not in stored:
                 raise not_found("definition", name, stored)
+            _refuse_a_plugins(name, stored)
             if users := [other for other, each in stored.items() if name in names_used(each.definition) - {other}]:
                 raise Refused(409, "definition_in_use", f"{name} is used by {', '.join(users)}. Change those first.")
             return [DefinitionDeleted(name=name)], Done()
@@ -74,7 +86,7 @@ class Editor:
         return await self._runtime.transact(stream_of(workspace), command.caller, decide)
 
     def check(
-        self, documents: Sequence[Json], stored: Mapping[str, StoredDefinition], tools: Mapping[str, ToolSpec]
+        self, documents: Sequence[Json], stored: Stock, tools: Mapping[str, ToolSpec]
     ) -> tuple[list[Agent | Team], list[Flaw]]:
         """Each flaw's place begins with `definitions` and its document's index."""
         settings = self._runtime.settings
@@ -86,11 +98,18 @@ class Editor:
         flaws = [flaw.under("definitions", index) for index, (_, found) in enumerate(checked) for flaw in found]
         return [definition for definition, _ in checked if definition], flaws
 
-    def surroundings(self, stored: Mapping[str, StoredDefinition], tools: Mapping[str, ToolSpec]) -> Surroundings:
+    def surroundings(self, stored: Stock, tools: Mapping[str, ToolSpec]) -> Surroundings:
         known = {name: each.definition for name, each in stored.items()}
         runtime, strategies = self._runtime, self.equipment.strategies.known
+        tools = stored.tools_beside(tools)
         return surroundings(runtime.configuration, known, tools, strategies, runtime.settings.max_nesting)
 
-    async def stored(self, workspace: str) -> dict[str, StoredDefinition]:
+    async def stored(self, workspace: str) -> Stock:
         await self._shelf.projection.catch_up()
-        return await self._shelf.latest(workspace)
+        return await self._shelf.stock(workspace)
+
+
+def _refuse_a_plugins(name: str, stored: Stock) -> None:
+    if plugin := stored.plugin_of(name):
+        detail = f"{name} belongs to the plugin {plugin}. Store a copy under another name, or disable the plugin."
+        raise Refused(409, "definition_provided", detail)

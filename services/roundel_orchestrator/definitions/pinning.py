@@ -9,12 +9,12 @@ from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.events.run import RunStarted
 from roundel_contracts.problems import Flaw, Refused, invalid, not_found
-from roundel_contracts.views import NewRun, StoredDefinition
+from roundel_contracts.views import NewRun
 from roundel_core.checks import check, unknown_stops
 from roundel_core.run.pinning import closure, pin
 from roundel_orchestrator.definitions.catalogue import Catalogue
 from roundel_orchestrator.definitions.editing import Editor
-from roundel_orchestrator.definitions.shelf import stream_of
+from roundel_orchestrator.definitions.shelf import Stock, stream_of
 from roundel_service.runtime import Runtime
 from roundel_store.log import Stream
 
@@ -80,13 +80,13 @@ class Pinner:
         if flaws:
             raise invalid("invalid_definition", list(map(_in_the_request, flaws)))
         own = {each.name: each for each in definitions}
-        return self._pin(definitions[0], own, {name: each for name, each in stored.items() if name not in own}, tools)
+        return self._pin(definitions[0], own, stored.without(own), tools)
 
     def _pin(
         self,
         root: Agent | Team,
         own: Mapping[str, Agent | Team],
-        stored: Mapping[str, StoredDefinition],
+        stored: Stock,
         tools: Mapping[str, ToolSpec],
     ) -> RunStarted:
         """All that it uses is checked again, since a tool or a model may have gone."""

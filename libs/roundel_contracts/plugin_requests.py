@@ -1,0 +1,154 @@
+"""The commands and queries of the plugins service, and the two that it sends to the orchestrator."""
+
+from typing import Literal
+
+from roundel_contracts.access import Caller
+from roundel_contracts.base import Contract, Json
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.definitions import DefinitionKind
+from roundel_contracts.events.installations import Provision
+from roundel_contracts.manifests import Permission
+from roundel_contracts.plugins import Bundle, BundleKind, Installed, Installing, Plugin
+from roundel_contracts.requests import Done, Request, RunCommand, Started
+from roundel_contracts.tool_calls import CallTool
+from roundel_contracts.views import NewRun, Page
+
+WAIT_SECONDS = 30
+"""How long a call may wait for a process, on top of its own time."""
+
+
+class ByName(Contract):
+    workspace: str
+    limit: int = 100
+    after: str = ""
+
+
+class OfOne(Contract):
+    caller: Caller
+    id: str
+
+
+class Archive(Contract):
+    base64: str
+
+
+class ListPlugins(Request[Page[Plugin]], ByName, name="plugins.list"):
+    """Those that are installed, available or invalid, by id."""
+
+
+class GetPlugin(Request[Plugin], OfOne, name="plugins.get"):
+    """One plugin."""
+
+
+class UploadPlugin(Request[Plugin], name="plugins.upload"):
+    """Install or upgrade the plugin in an archive."""
+
+    caller: Caller
+    archive: Archive
+    options: Installing
+
+
+class SwitchPlugin(Request[Plugin], OfOne, name="plugins.switch"):
+    """Enable, disable or uninstall a plugin."""
+
+    to: Literal["enabled", "disabled", "uninstalled"]
+
+
+class GrantPlugin(Request[Plugin], OfOne, name="plugins.grant"):
+    """Replace a plugin's grants."""
+
+    grants: tuple[Permission, ...]
+
+
+class ListPluginTools(Request[Page[ToolSpec]], name="plugins.list_tools"):
+    """The tools of a workspace's enabled plugins."""
+
+    workspace: str
+
+
+class Found(Contract):
+    spec: ToolSpec
+    digest: str
+    timeout_seconds: float
+
+
+class FindFunction(Request[Found], name="plugins.find"):
+    """An enabled plugin's tool or action, as it is now."""
+
+    workspace: str
+    plugin: str
+    tool: str
+
+
+class Executed(Contract):
+    status: Literal["ok", "blocked", "error", "skipped", "unknown"]
+    output: Json = None
+    reason: str = ""
+
+
+class ExecuteFunction(Request[Executed], name="plugins.execute"):
+    """Run a call that the tool pipeline has admitted. If it is refused, and not with 500, it did not begin."""
+
+    call: CallTool
+    digest: str
+    """Of the plugin for which it was admitted."""
+
+
+class ListBundles(Request[Page[Bundle]], ByName, name="plugins.list_bundles"):
+    """The marketplace, by id."""
+
+
+class GetBundle(Request[Bundle], OfOne, name="plugins.get_bundle"):
+    """One bundle."""
+
+
+class ImportBundle(Request[Bundle], name="plugins.import_bundle"):
+    """Add an archive to the workspace's marketplace."""
+
+    caller: Caller
+    archive: Archive
+    check_only: bool = False
+
+
+class ExportBundle(Request[Archive], OfOne, name="plugins.export_bundle"):
+    """Pack an installed plugin, a stored team or workflow, or a bundle of the marketplace."""
+
+    kind: BundleKind | None = None
+
+
+class InstallBundle(Request[Installed], OfOne, name="plugins.install_bundle"):
+    """Install a bundle of the marketplace."""
+
+    options: Installing
+    only_a_plugin: bool = False
+
+
+class CloneBundle(Request[Installed], OfOne, name="plugins.clone_bundle"):
+    """Copy a bundle under another id."""
+
+    to: str
+
+
+class DeleteBundle(Request[Done], OfOne, name="plugins.delete_bundle"):
+    """Take an imported bundle out of the marketplace."""
+
+
+class Provide(Request[Done], name="orchestrator.provide"):
+    """Make this all that a plugin provides to a workspace. An older `revision` than the last changes nothing."""
+
+    caller: Caller
+    provision: Provision
+    documents: tuple[dict[str, Json], ...] = ()
+    check_only: bool = False
+
+
+class StartForPlugin(RunCommand[Started], name="run.start_for_plugin"):
+    """Start a run for a plugin's call in `parent`, from whose log come the person, the limits and the depth."""
+
+    caller: Caller
+    parent: str
+    plugin: str
+    new: NewRun
+    kinds: tuple[DefinitionKind, ...]
+    """What the target may be."""
+    only_reading: bool

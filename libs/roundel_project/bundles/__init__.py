@@ -1,0 +1,1 @@
+"""The bundles that come with Roundel, one a folder."""

@@ -1,0 +1,1 @@
+"""A plugin. Its code runs only in the sandbox."""

@@ -1,0 +1,1 @@
+"""Plugins: their installations, their sandboxed processes, and the marketplace."""

@@ -1,0 +1,109 @@
+"""One call of a plugin's function, from its process to its result."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from prometheus_client import Counter
+from pydantic import ValidationError
+
+from roundel_bus.wire import Message
+from roundel_contracts.manifests import Function
+from roundel_contracts.plugin_requests import Executed, ExecuteFunction, FindFunction, Found
+from roundel_contracts.plugins import BLOCKED
+from roundel_contracts.problems import Refused, Unavailable, unknown
+from roundel_contracts.requests import CallsCancelled
+from roundel_plugins.host.answering import answer
+from roundel_plugins.host.visits import Visit
+from roundel_plugins.installations import Installation, Installations
+from roundel_plugins.pool import Key, Pool
+from roundel_service import tracing
+from roundel_service.runtime import Runtime
+
+if TYPE_CHECKING:
+    from roundel_plugins.process import Process
+
+_CALLS = Counter("roundel_plugin_calls", "Calls of plugins' tools and actions", ["status"])
+
+
+class Executor:
+    def __init__(self, runtime: Runtime, installations: Installations, pool: Pool) -> None:
+        self._runtime = runtime
+        self._installations = installations
+        self._pool = pool
+        self._reads: dict[asyncio.Timeout, str] = {}
+
+    async def find(self, query: FindFunction) -> Found:
+        installation = await self._installations.enabled(query.workspace, query.plugin)
+        function = _function(installation, query.tool)
+        spec = installation.manifest.spec(query.tool, function)
+        return Found(spec=spec, digest=installation.digest, timeout_seconds=function.timeout_seconds)
+
+    async def execute(self, command: ExecuteFunction) -> Executed:
+        call = command.call
+        tracing.enter(call.traceparent, call.run, call.step)
+        installation = await self._as_admitted(command)
+        visit = Visit(self._runtime, self._installations, call, installation, _function(installation, call.tool))
+        began = asyncio.get_running_loop().time()
+        # The metadata is anyone's to write, but it decides only how long a call waits.
+        async with self._pool.process(Key.of(call.workspace, installation), nested="parent_run" in call.metadata) as it:
+            if asyncio.get_running_loop().time() > began + 0.005:  # It has waited, and things may have changed.
+                await self._as_admitted(command)
+            ended = await self._converse(it, visit)
+        _CALLS.labels(ended.status).inc()
+        scrubber = self._runtime.scrubber()  # The tools service does too, but by then it has crossed the bus.
+        return ended.model_copy(update={"output": scrubber.value(ended.output), "reason": scrubber.text(ended.reason)})
+
+    def take_cancellation(self, message: Message) -> None:
+        """A read is stopped. A write is not, since that would leave its outcome unknown."""
+        effects = CallsCancelled.from_bytes(message.data).effects
+        for timeout, effect in self._reads.items():
+            if effect in effects and not timeout.expired():
+                timeout.reschedule(0)
+
+    async def _as_admitted(self, command: ExecuteFunction) -> Installation:
+        try:
+            installation = await self._installations.enabled(command.call.workspace, command.call.plugin or "")
+        except Unavailable as error:
+            raise Unavailable(str(error)) from None
+        if installation.digest != command.digest:
+            raise Refused(409, "plugin_changed", "The plugin was upgraded just now. Try again.")
+        return installation
+
+    async def _converse(self, process: "Process", visit: Visit) -> Executed:
+        from roundel_plugins.process import Lost
+
+        call, function = visit.call, visit.function
+        context = {"idempotency_key": call.key, "run_id": call.run, "step": call.step}
+        request = {
+            "entrypoint": visit.installation.manifest.entrypoint,
+            "function": function.name.replace("-", "_"),
+            "arguments": call.arguments,
+            "context": context | {"workspace": call.workspace, "started_by": call.started_by},
+        }
+        timeout = asyncio.timeout(function.timeout_seconds)
+        try:
+            async with timeout:
+                if function.effect == "read":
+                    self._reads[timeout] = call.effect
+                said = await process.exchange(request)
+                while "ask" in said:
+                    said = await process.exchange(await answer(visit, said["ask"], said.get("arguments")))
+            process.calls += 1
+            return Executed.model_validate(said)
+        except TimeoutError:
+            why = f"It took longer than {function.timeout_seconds:g} s (its `timeout_seconds`)."
+        except Lost as lost:
+            why = str(lost)
+        except ValidationError:
+            why = "It sent what the SDK would not."
+        finally:
+            self._reads.pop(timeout, None)
+        process.stop()
+        return Executed(status="unknown", reason=f"The plugin {call.plugin} did not finish. {why}")
+
+
+def _function(installation: Installation, tool: str) -> Function:
+    functions = installation.manifest.functions()
+    if tool not in functions:
+        raise Refused(404, BLOCKED, unknown("tool or action", tool, functions))
+    return functions[tool]

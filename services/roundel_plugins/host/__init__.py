@@ -1,0 +1,1 @@
+"""The calls that a plugin can make on its host."""

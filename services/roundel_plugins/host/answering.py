@@ -1,0 +1,66 @@
+"""Answers a call on the host, if its permission is both declared and granted at this moment."""
+
+from collections.abc import Awaitable, Callable
+from functools import cache
+from importlib import import_module
+
+from pydantic import ConfigDict, ValidationError, validate_call
+
+from roundel.plugin import UnknownOutcome
+from roundel_contracts.base import Json
+from roundel_contracts.explaining import explain
+from roundel_contracts.manifests import Permission
+from roundel_contracts.plugin_requests import Executed
+from roundel_contracts.problems import Refused, unknown
+from roundel_plugins.host.visits import Visit
+
+VERBS: dict[str, tuple[str, Permission | None]] = {
+    "definitions": ("workspace", "read_workspace"),
+    "runs": ("workspace", "read_workspace"),
+    "get": ("workspace", "read_workspace"),
+    "keys": ("workspace", "read_workspace"),
+    "put": ("workspace", "write_workspace"),
+    "delete": ("workspace", "write_workspace"),
+    "run_tool": ("running", "run_tools"),
+    "run_skill": ("running", "run_skills"),
+    "run_workflow": ("running", "run_workflows"),
+    "run_agent": ("running", "run_agents"),
+    "await_run": ("running", None),
+    "http": ("network", "network"),
+}
+"""For each, the module beside this one that has a function of its name, and the permission that it takes."""
+
+
+async def answer(visit: Visit, verb: Json, arguments: Json) -> Executed:
+    if not isinstance(verb, str) or verb not in VERBS or not isinstance(arguments, dict):
+        return Executed(status="error", reason=unknown("host call", str(verb), VERBS))
+    try:
+        await _permit(visit, VERBS[verb][1])
+        return Executed(status="ok", output=await _function(verb)(visit, **arguments))
+    except ValidationError as error:
+        return Executed(status="error", reason=f"{verb}: {' '.join(map(str, explain(error.errors()[:5], None)))}")
+    except UnknownOutcome as error:
+        return Executed(status="unknown", reason=str(error))
+    except Refused as refused:
+        if refused.code in ("outcome_unknown", "database_unavailable") and not visit.only_reading:
+            return Executed(status="unknown", reason=str(refused))
+        return Executed(status="blocked" if refused.status == 403 else "error", reason=str(refused))
+
+
+async def _permit(visit: Visit, permission: Permission | None) -> None:
+    manifest = visit.installation.manifest
+    now = await visit.installations.enabled(visit.call.workspace, manifest.id)
+    if now.since != visit.installation.since:
+        raise Refused(403, "forbidden", f"The plugin {manifest.id} was uninstalled during this call.")
+    if permission and permission not in manifest.permissions:
+        detail = f"The plugin {manifest.id} does not declare the permission {permission}. Add it to plugin.json."
+        raise Refused(403, "forbidden", detail)
+    if permission and permission not in now.grants:
+        detail = f"The plugin {manifest.id} is not granted the permission {permission}. An admin can grant it."
+        raise Refused(403, "forbidden", detail)
+
+
+@cache
+def _function(verb: str) -> Callable[..., Awaitable[Json]]:
+    function: Callable[..., Awaitable[Json]] = getattr(import_module(f"{__package__}.{VERBS[verb][0]}"), verb)
+    return validate_call(config=ConfigDict(arbitrary_types_allowed=True))(function)

@@ -1,0 +1,32 @@
+"""`network`. The sandbox has none: the host makes the request, through the operator's address guard."""
+
+from base64 import b64encode
+from typing import Literal
+
+from pydantic import Base64Bytes
+
+from roundel.plugin import UnknownOutcome
+from roundel_contracts.base import Json
+from roundel_contracts.problems import Refused
+from roundel_outbound import Forbidden, Guard, Unanswered, Unreachable, fetch
+from roundel_plugins.host.visits import Visit
+
+Method = Literal["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"]
+
+
+async def http(visit: Visit, /, method: Method, url: str, headers: dict[str, str], body: Base64Bytes | None) -> Json:
+    config, safe = visit.runtime.configuration.http, method in ("GET", "HEAD", "OPTIONS")
+    if not safe:
+        visit.require_a_write()
+    try:
+        got = await fetch(
+            Guard(config.allow), method, url,
+            headers=headers, body=body, seconds=config.timeout_seconds, max_bytes=config.max_bytes,
+        )  # fmt: skip
+    except Forbidden as error:
+        raise Refused(403, "forbidden", str(error)) from None
+    except (Unreachable, Unanswered) as error:
+        if isinstance(error, Unanswered) and not safe:
+            raise UnknownOutcome(str(error)) from None
+        raise Refused(502, "request_failed", str(error)) from None
+    return vars(got) | {"body": b64encode(got.body).decode()}

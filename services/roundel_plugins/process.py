@@ -1,0 +1,137 @@
+"""One plugin's process in the sandbox. It has no network and no files of the host's: only a socket to this service."""
+
+import asyncio
+import socket
+import sys
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Thread
+from time import monotonic
+
+from pydantic_core import to_json
+
+import roundel
+from roundel.plugin.serving import OUT_OF_MEMORY, SOCKET
+from roundel_contracts.base import Json
+from roundel_contracts.manifests import MAX_CALL_SECONDS
+from roundel_contracts.problems import Unavailable
+from roundel_contracts.values import BadValue, parse
+from roundel_sandbox import Bind, Job, Limits, NoSandbox, NotStarted, Outcome, run
+from roundel_service.settings import MIB, Settings
+
+MAX_MESSAGE_BYTES = 8 * MIB
+
+_LIFE_SECONDS = 3600
+_LIFE_CALLS = 2000
+"""What it prints and leaks counts for its whole life, so it is replaced before that can add up to much."""
+_LIGHT_BYTES = 64 * 1024
+_PROGRAM = "import sys; sys.path.append('/roundel/sdk'); from roundel.plugin.serving import main; main()"
+
+
+class Lost(Exception):
+    """The process has ended, or can no longer be talked to."""
+
+
+class Process:
+    def __init__(self, settings: Settings) -> None:
+        self.calls = 0
+        self._settings = settings
+        self._born = monotonic()
+        self._stopped = False
+        self._ended: Future[Outcome] = Future()
+        self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
+
+    @property
+    def fit(self) -> bool:
+        """For another call."""
+        alive = self._streams and not (self._stopped or self._ended.done() or self._streams[0].at_eof())
+        return bool(alive) and self.calls < _LIFE_CALLS and monotonic() < self._born + _LIFE_SECONDS
+
+    async def start(self, archive: bytes) -> None:
+        """None of the plugin's code runs before its first call."""
+        loop = asyncio.get_running_loop()
+        with TemporaryDirectory(prefix="roundel-") as folder, socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(f"{folder}/s")
+            listener.listen(1)
+            listener.setblocking(False)
+            Thread(target=self._live, args=[self._job(Path(folder, "s"), archive)], daemon=True).start()
+            accepting, ending = asyncio.ensure_future(loop.sock_accept(listener)), asyncio.ensure_future(self._end())
+            try:
+                await asyncio.wait([accepting, ending], return_when=asyncio.FIRST_COMPLETED)
+                if not accepting.done():
+                    raise Unavailable(f"The plugin's sandbox did not start. {ending.result()}", "no_sandbox")
+            finally:
+                accepting.cancel()
+                ending.cancel()
+                await asyncio.wait([accepting])  # The loop must let go of the listener before that is closed.
+        self._streams = await asyncio.open_unix_connection(sock=accepting.result()[0], limit=MAX_MESSAGE_BYTES)
+
+    async def exchange(self, message: Json) -> dict[str, Json]:
+        """Send it a message, and take its next."""
+        assert self._streams
+        reader, writer = self._streams
+        try:
+            if writer.is_closing():
+                raise ConnectionError
+            writer.write(to_json(message) + b"\n")
+            await writer.drain()
+            line, depth = await reader.readuntil(), self._settings.max_depth - 4
+            said = parse(line, depth) if len(line) < _LIGHT_BYTES else await asyncio.to_thread(parse, line, depth)
+        except asyncio.LimitOverrunError:
+            raise Lost(f"It sent over {MAX_MESSAGE_BYTES // MIB} MiB at once. Have it return less.") from None
+        except BadValue as error:
+            raise Lost(f"What it sent cannot be kept: {error}.") from None
+        except (asyncio.IncompleteReadError, OSError):
+            with suppress(TimeoutError):
+                raise Lost(await asyncio.wait_for(self._end(), 2)) from None
+            raise Lost("It closed its connection.") from None
+        if not isinstance(said, dict):
+            raise Lost("It sent what the SDK would not.")
+        return said
+
+    def stop(self) -> None:
+        self._stopped = True
+        if self._streams:
+            self._streams[1].transport.abort()
+
+    def _job(self, socket: Path, archive: bytes) -> Job:
+        settings = self._settings
+        limits = Limits(
+            seconds=_LIFE_SECONDS + MAX_CALL_SECONDS + 60,
+            memory_bytes=settings.plugin_memory_mb * MIB,
+            processes=32,
+            disk_bytes=64 * MIB,
+            output_bytes=2000,
+            result_bytes=MIB,
+        )
+        binds = [Bind(socket, SOCKET), Bind(Path(roundel.__file__).parent, "/roundel/sdk/roundel")]
+        command = [sys.executable, "-I", "-S", "-B", "-u", "-X", "utf8", "-c", _PROGRAM]
+        private = [settings.project, *filter(None, [settings.data])]
+        return Job(command, binds, stdin=archive, private=private, limits=limits)
+
+    def _live(self, job: Job) -> None:
+        self._ended.set_running_or_notify_cancel()
+        try:
+            self._ended.set_result(run(job, lambda: self._stopped))
+        except Exception as error:
+            self._ended.set_exception(error)
+
+    async def _end(self) -> str:
+        """Waits for it, and says why it came."""
+        try:
+            outcome = await asyncio.wrap_future(self._ended)
+        except (NoSandbox, NotStarted) as error:
+            return str(error)
+        if outcome.stopped == "memory" or outcome.exit_code == OUT_OF_MEMORY:
+            return f"It used over {self._settings.plugin_memory_mb} MiB (ROUNDEL_PLUGIN_MEMORY_MB)."
+        if outcome.stopped:
+            reasons = {"output": "It flooded its output. Have it print less.", "processes": "It had over 32 threads."}
+            return reasons.get(outcome.stopped, "It was stopped.")
+        # Nothing that it printed is told: an earlier call, of another run, may have printed it.
+        return f"Its process ended with the status {outcome.exit_code}.{'' if self.calls else _said(outcome)}"
+
+
+def _said(outcome: Outcome) -> str:
+    return f" {outcome.stderr.decode(errors='replace').strip()}".rstrip()

@@ -1,0 +1,61 @@
+"""Wires the plugins service together."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from roundel_bus import subjects
+from roundel_bus.answering import Answerer, Handlers
+from roundel_contracts import plugin_requests as requests
+from roundel_plugins.discovery import Discovery
+from roundel_plugins.executing import Executor
+from roundel_plugins.installations import Installations
+from roundel_plugins.lifecycle import Lifecycle
+from roundel_plugins.marketplace import Marketplace
+from roundel_plugins.offers import Offers
+from roundel_plugins.pool import Pool
+from roundel_service.periodic import periodically
+from roundel_service.runtime import Runtime
+from roundel_service.services import Service
+
+
+@asynccontextmanager
+async def serve(runtime: Runtime) -> AsyncIterator[None]:
+    installations, offers = Installations(runtime.log), Offers(runtime)
+    lifecycle, pool = Lifecycle(runtime, installations), Pool(runtime.settings, installations)
+    discovery, executor = Discovery(installations, offers), Executor(runtime, installations, pool)
+    marketplace = Marketplace(runtime, offers, installations, lifecycle)
+    handlers: Handlers = {
+        requests.ListPlugins: discovery.list,
+        requests.GetPlugin: discovery.get,
+        requests.ListPluginTools: discovery.tools,
+        requests.UploadPlugin: marketplace.upload,
+        requests.SwitchPlugin: lifecycle.switch,
+        requests.GrantPlugin: lifecycle.grant,
+        requests.FindFunction: executor.find,
+        requests.ExecuteFunction: executor.execute,
+        requests.ListBundles: marketplace.list,
+        requests.GetBundle: marketplace.get,
+        requests.ImportBundle: marketplace.take_in,
+        requests.ExportBundle: marketplace.export,
+        requests.InstallBundle: marketplace.install,
+        requests.CloneBundle: marketplace.clone,
+        requests.DeleteBundle: marketplace.delete,
+    }
+    await runtime.bus.listen(subjects.CALLS_CANCELLED, executor.take_cancellation)
+    answerer = Answerer(runtime.bus, handlers)
+    subscription = await answerer.listen("plugins")
+    try:
+        async with periodically(
+            (2, pool.sweep), (5, lifecycle.provide_the_rest), (300, installations.drop_unused_code)
+        ):
+            yield
+    finally:
+        await runtime.bus.stop(subscription)
+        await answerer.finish(runtime.settings.drain_seconds)
+        pool.close()
+
+
+SERVICE = Service(
+    "plugins", 7425, 0, Path(__file__).with_name("migrations"), serve, projections={"installations": ("installations",)}
+)

@@ -1,0 +1,89 @@
+"""A plugin's tool or action, as the pipeline takes any tool. The plugins service finds it, and executes it."""
+
+import asyncio
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+from roundel.tools import Tool, UnknownOutcome
+from roundel_contracts.base import Json
+from roundel_contracts.plugin_requests import WAIT_SECONDS, Executed, ExecuteFunction, FindFunction, Found
+from roundel_contracts.plugins import BLOCKED
+from roundel_contracts.problems import Refused
+from roundel_contracts.tool_calls import CallTool
+from roundel_service.runtime import Runtime
+from roundel_tools.pipeline import Failed, Passage, Workshop
+
+_PATIENCE_SECONDS = 5
+_MARGIN_SECONDS = 15
+"""The plugins service keeps a call's time. This is for when it has died."""
+_MAX_REMEMBERED = 1000
+
+
+class Plugins:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._models: dict[tuple[str, str], Any] = {}
+
+    async def passage(self, call: CallTool, workshop: Workshop) -> Passage:
+        """Asked anew for each call, so that no worker ever acts on an installation as it used to be."""
+        assert call.plugin
+        query = FindFunction(workspace=call.workspace, plugin=call.plugin, tool=call.tool)
+        try:
+            found = await self._runtime.asker.ask(query, patience=_PATIENCE_SECONDS)
+            tool = PluginTool(self._runtime, call, found, await self._model(found))
+        except Refused as refused:
+            return Passage(call, replace(workshop, tools={}), _failed(refused))
+        except ValueError as error:
+            return Passage(call, replace(workshop, tools={}), Failed("plugin_error", str(error), retryable=False))
+        return Passage(call, replace(workshop, tools={call.tool: tool}))
+
+    async def _model(self, found: Found) -> Any:
+        def make() -> Any:
+            return import_module("roundel_tools.mcp.schemas").arguments_model(found.spec.parameters)
+
+        if (model := self._models.get(key := (found.digest, found.spec.name))) is None:
+            model = self._models[key] = await asyncio.to_thread(make)
+            if len(self._models) > _MAX_REMEMBERED:
+                del self._models[next(iter(self._models))]
+        return model
+
+
+class PluginTool(Tool[..., Any]):
+    def __init__(self, runtime: Runtime, call: CallTool, found: Found, arguments: Any) -> None:
+        self.spec, self.arguments = found.spec, arguments
+        self.function, self.parameter_names, self.context_parameter = self._run, ["arguments"], None
+        self._seconds = found.timeout_seconds + WAIT_SECONDS + _MARGIN_SECONDS
+        self.timeout_seconds = self._seconds + _PATIENCE_SECONDS + 1
+        self._runtime, self._call, self._digest = runtime, call, found.digest
+        self._loop = asyncio.get_running_loop()
+
+    async def _run(self, arguments: dict[str, Json]) -> Json:
+        """On the tools' loop. The connection lives on the service's."""
+        ended = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._execute(arguments), self._loop))
+        match ended.status:
+            case "ok":
+                return ended.output
+            case "skipped":
+                return {"skipped": ended.reason}
+            case "blocked":
+                raise Failed(BLOCKED, ended.reason, retryable=False)
+            case "unknown" if self.spec.effect == "write" or self._call.pinned_effect == "write":
+                raise UnknownOutcome(ended.reason)
+        raise Failed("plugin_error", ended.reason, retryable=True)
+
+    async def _execute(self, arguments: dict[str, Json]) -> Executed:
+        command = ExecuteFunction(call=self._call.model_copy(update={"arguments": arguments}), digest=self._digest)
+        try:
+            return await self._runtime.asker.ask(command, timeout=self._seconds)
+        except Refused as refused:
+            # A reply that was too large for NATS is read from Postgres, so that failing says nothing of the call.
+            if refused.code in ("outcome_unknown", "internal_error", "database_unavailable"):
+                return Executed(status="unknown", reason=str(refused))
+            raise _failed(refused) from None
+
+
+def _failed(refused: Refused) -> Failed:
+    if refused.status in (403, 404):
+        return Failed(BLOCKED, str(refused), retryable=False)
+    return Failed("plugin_unavailable", f"The call did not begin. {refused}", retryable=True)
