@@ -26,7 +26,7 @@ MEANINGS: dict[Permission, str] = {
     "read_workspace": "read the workspace's definitions and runs, and the values that it has stored",
     "write_workspace": "store and delete values of its own in the workspace",
     "read_graph": "read the knowledge graph",
-    "write_graph": "add to the knowledge graph",
+    "write_graph": "add to the knowledge graph, with documents that searches find too",
     "run_tools": "call tools, under their usual permissions",
     "run_skills": "run skills",
     "run_workflows": "run workflows and teams",
@@ -120,7 +120,7 @@ class Manifest(About):
 
     def spec(self, name: str, function: Function) -> ToolSpec:
         usual = {"type": "object", "properties": {}, "additionalProperties": function.parameters is None}
-        parameters = usual | (function.parameters or {})
+        parameters = usual | {key: each for key, each in (function.parameters or {}).items() if key != "$schema"}
         return ToolSpec(
             name=name, description=function.description, parameters=parameters, effect=function.effect, plugin=self.id
         )

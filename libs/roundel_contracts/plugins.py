@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from pydantic import ConfigDict, Field, StrictBool
+from pydantic import Field, StrictBool
 
 from roundel_contracts.base import Authored, Contract, Instant, Json, Name
 from roundel_contracts.manifests import Manifest, Permission
@@ -54,16 +54,12 @@ class Plugin(Contract):
     changed_at: Instant | None = None
 
 
-class _Body(Authored):
-    model_config = ConfigDict(defer_build=True)
-
-
-class Grants(_Body):
+class Grants(Authored):
     grants: tuple[Permission, ...]
     """All that it has from now on, of those that its manifest declares."""
 
 
-class Installing(_Body):
+class Installing(Authored):
     grants: tuple[Permission, ...] | None = None
     """For a plugin. By default none; an upgrade that asks for nothing new keeps those that it has."""
     digest: str | None = None
@@ -72,7 +68,7 @@ class Installing(_Body):
     """For a team or a workflow: store over definitions that differ."""
 
 
-class Cloning(_Body):
+class Cloning(Authored):
     id: Name
     """Of the copy."""
 
@@ -83,7 +79,7 @@ class Installed(Contract):
     definitions: tuple[Applied, ...] = ()
 
 
-class ActionCall(_Body):
+class ActionCall(Authored):
     args: dict[str, Json] = Field(default_factory=dict)
 
 

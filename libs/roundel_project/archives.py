@@ -81,7 +81,11 @@ def _walk(folder: Path, above: str) -> Iterator[_Entry]:
         if entry.is_dir(follow_symlinks=False):
             yield from _walk(Path(entry), f"{above}{entry.name}/")
         else:
-            yield above + entry.name, partial(Path(entry).open, "rb") if entry.is_file(follow_symlinks=False) else None
+            yield above + entry.name, partial(_opened, Path(entry)) if entry.is_file(follow_symlinks=False) else None
+
+
+def _opened(file: Path) -> IO[bytes]:
+    return file.open("rb")
 
 
 def _zipped(content: bytes) -> Iterator[_Entry]:

@@ -1,6 +1,7 @@
 """Reads a bundle's files, and finds all that is wrong with them. None of its code runs."""
 
 import ast
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,12 +13,13 @@ from typing import TypeVar
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import ValidationError
 
-from roundel_contracts.base import NAME_PATTERN, Json
-from roundel_contracts.definitions import trigger_of
+from roundel_contracts.base import NAME_PATTERN, Authored, Json
+from roundel_contracts.definitions import Agent, Team, trigger_of
 from roundel_contracts.explaining import explain
-from roundel_contracts.manifests import About, BundleManifest, Function, Manifest
+from roundel_contracts.manifests import BundleManifest, Function, Manifest
 from roundel_contracts.plugins import Bundle, Origin
 from roundel_contracts.problems import Flaw, unknown
+from roundel_contracts.seats import walk
 from roundel_contracts.values import BadValue, parse
 from roundel_core import checks
 from roundel_core.expressions.schemas import flaws_in
@@ -27,7 +29,7 @@ from roundel_project.definitions import FOLDERS, Definitions, read_definitions
 from roundel_project.findings import Finding
 from roundel_project.text import NotText, decode
 
-A = TypeVar("A", bound=About)
+A = TypeVar("A", bound=Authored)
 
 PLUGIN_FILE, BUNDLE_FILE = "plugin.json", "bundle.json"
 
@@ -76,6 +78,7 @@ def package_of(files: Files, called: str = "", origin: Origin = "imported") -> P
             flaws += (flaw.under("definitions", inline) for flaw in wrong)
     definitions = {each.name: each for each, _ in parsed if each}
     id, kind = about.id if isinstance(about, Manifest | BundleManifest) else called, "plugin" if is_plugin else "team"
+    flaws += _stray_actions(about, definitions) if isinstance(about, Manifest) else ()
     if isinstance(about, BundleManifest):
         roots = {name: each.kind for name, each in definitions.items() if each.kind in ("team", "workflow")}
         flaws += [] if id in roots else [Flaw.at(("id",), unknown("team or workflow in it called", id, roots))]
@@ -165,6 +168,15 @@ def _plugin_flaws(given: dict[str, Json], files: Files, found: Definitions) -> I
                 yield Flaw.at(("provides", f"{kind}s"), f"{file} is not listed. Add {name!r}, or remove the file.")
 
 
+def _stray_actions(manifest: Manifest, definitions: dict[str, Agent | Team]) -> Iterator[Flaw]:
+    """All else that a definition names depends on the workspace, and is checked on enabling."""
+    actions = [each.name for each in manifest.provides.actions]
+    for name, definition in definitions.items():
+        for path, member in walk(definition):
+            if member.plugin == manifest.id and member.action and member.action not in actions:
+                yield Flaw.at((name, *path, "action"), unknown("action", member.action, actions))
+
+
 def _function_flaws(function: Function, prefix: str, defined: set[str] | None, seen: set[str]) -> Iterator[Flaw]:
     if function.name in seen:
         yield Flaw.at(("name",), f"{function.name!r} is listed twice. Remove one.")
@@ -176,6 +188,10 @@ def _function_flaws(function: Function, prefix: str, defined: set[str] | None, s
         yield Flaw.at(("name",), unknown("function in the entrypoint called", name, defined))
     if function.parameters is not None:
         yield from flaws_in(function.parameters, ("parameters",))
+        # References could make checking the arguments, which a shared worker does, take time without bound.
+        own = {key: each for key, each in function.parameters.items() if key != "$schema"}
+        if found := re.search(r'"(\$(?:ref|schema))": "', json.dumps(own)):
+            yield Flaw.at(("parameters",), f"{found[1]} is not supported here. Write the schema out in place.")
         if function.parameters.get("type", "object") != "object":
             yield Flaw.at(("parameters", "type"), 'Arguments go by name. Write "object".')
 

@@ -1,10 +1,22 @@
-"""What this service keeps of a run that is erased."""
+"""What plugins have kept of a run that is erased."""
 
+from roundel_contracts.access import RUNTIME, Caller
+from roundel_contracts.memory_requests import DeleteDocument
+from roundel_contracts.problems import Refused
 from roundel_plugins.installations import SQL
-from roundel_store.database import Database
+from roundel_service.runtime import Runtime
 
 
-async def forget(database: Database, workspace: str, run: str) -> list[str]:
-    """Deletes the values that plugins last stored in that run. Names what remains: nothing of this service's."""
+async def forget(runtime: Runtime, workspace: str, run: str) -> list[str]:
+    """Deletes the values and the graph's documents that plugins last wrote in that run. Names what remains."""
+    database, caller, remaining = runtime.database, Caller(workspace=workspace, principal=RUNTIME), []
     await database.rows(SQL["forget_values"], workspace, run)
-    return []
+    for collection, id in await database.rows(SQL["documents_of_run"], workspace, run):
+        try:
+            await runtime.asker.ask(DeleteDocument(caller=caller, collection=collection, id=id))
+        except Refused as refused:
+            if refused.status != 404:
+                remaining.append(f"the document {id} of the collection {collection}")
+                continue
+        await database.rows(SQL["drop_document"], workspace, collection, id)
+    return remaining

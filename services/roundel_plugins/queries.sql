@@ -68,3 +68,13 @@ RETURNING true;
 
 -- name: delete_bundle
 DELETE FROM roundel.bundles WHERE workspace = $1 AND id = $2 RETURNING true;
+
+-- name: note_document
+INSERT INTO roundel.plugin_documents VALUES ($1, $2, $3, $4)
+ON CONFLICT (workspace, collection, id) DO UPDATE SET run = excluded.run;
+
+-- name: documents_of_run
+SELECT collection, id FROM roundel.plugin_documents WHERE workspace = $1 AND run = $2;
+
+-- name: drop_document
+DELETE FROM roundel.plugin_documents WHERE (workspace, collection, id) = ($1, $2, $3);

@@ -1,6 +1,7 @@
 """The one place where a worker gets its pools' tools: installed packages, the project's files and MCP servers."""
 
 import asyncio
+import fnmatch
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
@@ -77,7 +78,8 @@ class Toolbox:
             logger.error("tool_file_skipped", problem=str(finding))
         for flaw in missing_files({name: pools[name] for name in served if name in pools}, settings.project):
             logger.error("pool_file_missing", problem=str(flaw))
-        if configuration.permissions.tools or configuration.permissions.rules:
+        named = (*configuration.permissions.tools, *(rule.tool for rule in configuration.permissions.rules))
+        if not all(fnmatch.filter(self._functions, pattern) for pattern in named):  # Most starts are spared it.
             self._of_plugins = specs_of([*built_in_bundles(), *project_plugins(settings.project).values()])
         self.outlines = [
             spec

@@ -97,6 +97,13 @@ def test_a_broken_manifest_lists_every_error():
     assert "line 1" in package_of(FILES | {"main.py": b"def ("}).bundle.errors[0].message
 
 
+def test_a_schema_with_references_and_a_step_with_a_stray_action_are_errors():
+    tools = [{"name": "echo", "parameters": {"$schema": "any", "allOf": [{"$ref": "#"}]}}]
+    own = {"workflows/own.yaml": "steps: [{plugin: probe, action: cuont}]"}
+    schema, action = package_of(probe_files(files=own, workflows=["own"], tools=tools)).bundle.errors
+    assert "$ref is not supported" in schema.message and "Did you mean 'count'?" in action.message
+
+
 def test_what_comes_with_roundel_is_valid():
     examples = [package_of_folder(each) for each in (Path(__file__).parents[2] / "examples/plugins").iterdir()]
     assert [each.bundle.errors for each in (*built_in_bundles(), *examples)] == [()] * 5

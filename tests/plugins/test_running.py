@@ -69,6 +69,9 @@ def names(things):
 USES = {
     "read_workspace": (("definitions",), lambda found: [each["name"] for each in found] == ["flow", "helper", "say"]),
     "write_workspace": (("put", "key", 1), lambda found: found is None),
+    "write_graph": (("add_to_graph", "note", "Ada Lovelace met Charles Babbage."), lambda found: found is None),
+    "read_graph": (("search_graph", "Grace Hopper"), lambda nodes: nodes[0]["name"] == "Grace Hopper"),
+    "manage_memory": (("remember", "Tea at four."), lambda memory: memory["content"] == "Tea at four."),
     "run_tools": (("run_tool", "echo", {"value": "${input}"}), lambda run: run["output"] == "${input}"),
     "run_skills": (("run_skill", "say", "Hi."), lambda run: run["output"] == "Said."),
     "run_workflows": (("run_workflow", "flow"), lambda run: run["output"] == "flowed"),
@@ -83,6 +86,7 @@ def three(roundel):
     for client, declared in zip(clients, ((), MEANINGS, MEANINGS), strict=True):
         client.plugins.enable(client.plugins.install(probe(*declared)).id)
         client.definitions.apply(DEFINITIONS)
+    clients[2].documents.add([{"text": "Yesterday Grace Hopper wrote a compiler."}])
     return clients
 
 
@@ -122,9 +126,28 @@ def test_it_sees_none_of_the_hosts_files_or_variables(roundel, three):
     assert not seen["exists"] and not [name for name in seen["variables"] if name.startswith("ROUNDEL_")]
 
 
+def test_what_it_tells_the_graph_and_the_memory_can_be_found_and_taken_back(client):
+    enabled(client, "read_graph", "write_graph", "manage_memory")
+    do(client, "add_to_graph", "note", "Yesterday Ada Lovelace met Charles Babbage.")
+    assert "Charles Babbage" in [node["name"] for node in do(client, "neighbours", "Ada Lovelace", 2).output["nodes"]]
+    assert do(client, "graph_path", "Ada Lovelace", "Charles Babbage").output["edges"]
+    do(client, "remove_from_graph", "note")
+    assert do(client, "search_graph", "Ada Lovelace").output == []
+    id = do(client, "remember", "Tea at four.").output["id"]
+    assert [(each["id"], each["owner"]) for each in do(client, "recall", "tea").output] == [(id, "admin")]
+    assert do(client, "forget", id).status == "ok" and do(client, "recall", "tea").output == []
+    assert "blank" in do(client, "remember", " ").reason
+
+
 def test_a_read_can_change_nothing(client, site):
     enabled(client, *MEANINGS)
-    for use in (("put", "key", 1), ("http", "POST", site.url), ("run_tool", "send_email")):
+    for use in (
+        ("put", "key", 1),
+        ("remember", "It."),
+        ("add_to_graph", "a", "It."),
+        ("http", "POST", site.url),
+        ("run_tool", "send_email"),
+    ):
         assert do(client, *use, action="read").status == "blocked"
     assert do(client, "run_tool", "echo", action="read").status == "ok"
 

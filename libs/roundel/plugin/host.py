@@ -2,7 +2,7 @@
 
 import json
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -83,6 +83,38 @@ class Host:
     def delete(self, key: str) -> None:
         """`write_workspace`."""
         self._ask("delete", {"key": key})
+
+    def search_graph(self, query: str, limit: int = 20) -> list[dict[str, Any]]:
+        """`read_graph`. The nodes whose names match best."""
+        return list(self._ask("search_graph", {"query": query, "limit": limit}))
+
+    def neighbours(self, node: str, hops: int = 1, limit: int = 50) -> dict[str, Any]:
+        """`read_graph`. The `nodes` and `edges` around a node, which is given by its id or any of its names."""
+        return dict(self._ask("neighbours", {"node": node, "hops": hops, "limit": limit}))
+
+    def graph_path(self, source: str, target: str) -> dict[str, Any]:
+        """`read_graph`. The `nodes` and `edges` of a shortest path."""
+        return dict(self._ask("graph_path", {"source": source, "target": target}))
+
+    def add_to_graph(self, id: str, text: str, title: str | None = None) -> None:
+        """`write_graph`. The graph takes in what the text names, in place of what an earlier text of this id did."""
+        self._ask("add_to_graph", {"id": id, "text": text, "title": title})
+
+    def remove_from_graph(self, id: str) -> None:
+        """`write_graph`."""
+        self._ask("remove_from_graph", {"id": id})
+
+    def remember(self, content: str, kind: str = "long_term", tags: Sequence[str] = ()) -> dict[str, Any]:
+        """`manage_memory`. It gives the memory, with its `id`."""
+        return dict(self._ask("remember", {"content": content, "kind": kind, "tags": tags}))
+
+    def recall(self, query: str = "", tags: Sequence[str] = (), limit: int = 5) -> list[dict[str, Any]]:
+        """`manage_memory`. Other people's personal memories are left out."""
+        return list(self._ask("recall", {"query": query, "tags": tags, "limit": limit}))
+
+    def forget(self, id: str) -> None:
+        """`manage_memory`."""
+        self._ask("forget", {"id": id})
 
     def run_tool(self, name: str, arguments: Mapping[str, Any] | None = None) -> Run:
         """`run_tools`."""

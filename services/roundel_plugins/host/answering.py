@@ -1,7 +1,7 @@
 """Answers a call on the host, if its permission is both declared and granted at this moment."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
-from functools import cache
 from importlib import import_module
 
 from pydantic import ConfigDict, ValidationError, validate_call
@@ -21,6 +21,14 @@ VERBS: dict[str, tuple[str, Permission | None]] = {
     "keys": ("workspace", "read_workspace"),
     "put": ("workspace", "write_workspace"),
     "delete": ("workspace", "write_workspace"),
+    "search_graph": ("knowledge", "read_graph"),
+    "neighbours": ("knowledge", "read_graph"),
+    "graph_path": ("knowledge", "read_graph"),
+    "add_to_graph": ("knowledge", "write_graph"),
+    "remove_from_graph": ("knowledge", "write_graph"),
+    "remember": ("knowledge", "manage_memory"),
+    "recall": ("knowledge", "manage_memory"),
+    "forget": ("knowledge", "manage_memory"),
     "run_tool": ("running", "run_tools"),
     "run_skill": ("running", "run_skills"),
     "run_workflow": ("running", "run_workflows"),
@@ -30,13 +38,15 @@ VERBS: dict[str, tuple[str, Permission | None]] = {
 }
 """For each, the module beside this one that has a function of its name, and the permission that it takes."""
 
+_LOADED: dict[str, Callable[..., Awaitable[Json]]] = {}
+
 
 async def answer(visit: Visit, verb: Json, arguments: Json) -> Executed:
     if not isinstance(verb, str) or verb not in VERBS or not isinstance(arguments, dict):
         return Executed(status="error", reason=unknown("host call", str(verb), VERBS))
     try:
         await _permit(visit, VERBS[verb][1])
-        return Executed(status="ok", output=await _function(verb)(visit, **arguments))
+        return Executed(status="ok", output=await (await _function(verb))(visit, **arguments))
     except ValidationError as error:
         return Executed(status="error", reason=f"{verb}: {' '.join(map(str, explain(error.errors()[:5], None)))}")
     except UnknownOutcome as error:
@@ -60,7 +70,9 @@ async def _permit(visit: Visit, permission: Permission | None) -> None:
         raise Refused(403, "forbidden", detail)
 
 
-@cache
-def _function(verb: str) -> Callable[..., Awaitable[Json]]:
-    function: Callable[..., Awaitable[Json]] = getattr(import_module(f"{__package__}.{VERBS[verb][0]}"), verb)
-    return validate_call(config=ConfigDict(arbitrary_types_allowed=True))(function)
+async def _function(verb: str) -> Callable[..., Awaitable[Json]]:
+    """Loaded at its first use, and checking its arguments."""
+    if verb not in _LOADED:
+        module = await asyncio.to_thread(import_module, f"{__package__}.{VERBS[verb][0]}")
+        _LOADED[verb] = validate_call(config=ConfigDict(arbitrary_types_allowed=True))(getattr(module, verb))
+    return _LOADED[verb]

@@ -39,3 +39,13 @@ CREATE TABLE roundel.bundles (
     archive   bytea NOT NULL,
     PRIMARY KEY (workspace, id)
 );
+
+-- The run in which a plugin last wrote each of its documents for the graph, for when that run is erased.
+CREATE TABLE roundel.plugin_documents (
+    workspace  text COLLATE "C" NOT NULL,
+    collection text COLLATE "C" NOT NULL,
+    id         text COLLATE "C" NOT NULL,
+    run        text COLLATE "C" NOT NULL,
+    PRIMARY KEY (workspace, collection, id)
+);
+CREATE INDEX plugin_documents_by_run ON roundel.plugin_documents (run);
