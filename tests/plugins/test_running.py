@@ -1,70 +1,17 @@
-"""Each test has a workspace of its own, in one `roundel dev`."""
-
-import json
-from itertools import count
-from pathlib import Path
-
 import pytest
 
-from roundel import ApiError, AsyncClient, Client
+from roundel import Client
 from roundel_contracts.manifests import MEANINGS
-from roundel_project.archives import files_of_folder, packed
-from tests.support.deployment import KEY, agent, call, script, team
-from tests.support.plugins import do, enabled, new_workspace, probe, probe_files
+from tests.support.deployment import agent, call, team
+from tests.support.plugins import OWN, do, enabled, names, new_workspace, probe, refusal
 from tests.support.waiting import until
-from tests.support.web import Site, page
+from tests.support.web import Site
 
-NUMBERS = count()
-EXAMPLES = Path(__file__).parents[2] / "examples/plugins"
 DEFINITIONS = [
     {"kind": "skill", "name": "say", "prompt": "Say."},
     {"name": "helper"},
     {"name": "flow", "steps": [call("echo", value="flowed")]},
 ]
-OWN = {"skills/tidy.md": "Tidy.", "workflows/own.yaml": "steps: [{plugin: probe, action: count}]"}
-
-
-@pytest.fixture(scope="module")
-def site():
-    with Site({"/": page(b"Hello.")}) as site:
-        yield site
-
-
-@pytest.fixture(scope="module")
-def roundel(deploy_for_module, site):
-    allowed = {"probe.*": "allow", "probe.asked": "ask", "send_email": "allow", "uptime.watch": "allow"}
-    rules = [{"tool": "probe__echo", "when": {"arguments.value": "forbidden"}, "action": "deny"}]
-    configuration = {
-        "models": {"default": script("Said."), "echoer": script([call("probe__echo", value="hi")], "Done.")},
-        "permissions": {"tools": allowed, "rules": rules},
-        "http": {"allow": [site.place]},
-    }
-    files = {f"plugins/probe/{name}": content.decode() for name, content in probe_files().items()}
-    files["plugins/broken/plugin.json"] = json.dumps({"id": "broken", "version": "one", "permissions": ["root"]})
-    deployment = deploy_for_module("dev", configuration=configuration, files=files)
-    yield deployment
-    assert deployment.logged("error") == []
-
-
-@pytest.fixture
-def workspace():
-    return f"w{next(NUMBERS)}"
-
-
-@pytest.fixture
-def client(roundel, workspace):
-    return new_workspace(roundel, workspace)
-
-
-def refusal(action, *arguments, **options):
-    with pytest.raises(ApiError) as raised:
-        action(*arguments, **options)
-    return raised.value.code
-
-
-def names(things):
-    return [each.name for each in things]
-
 
 USES = {
     "read_workspace": (("definitions",), lambda found: [each["name"] for each in found] == ["flow", "helper", "say"]),
@@ -86,7 +33,11 @@ def three(roundel):
     for client, declared in zip(clients, ((), MEANINGS, MEANINGS), strict=True):
         client.plugins.enable(client.plugins.install(probe(*declared)).id)
         client.definitions.apply(DEFINITIONS)
-    clients[2].documents.add([{"text": "Yesterday Grace Hopper wrote a compiler."}])
+    assert roundel.http.post(
+        "/v1/documents",
+        json={"documents": [{"text": "Grace Hopper wrote a compiler."}]},
+        headers={"X-Workspace-Id": "granted"},
+    ).is_success
     return clients
 
 
@@ -124,19 +75,6 @@ def test_the_network_is_reached_only_through_the_host_and_its_guard(three, site)
 def test_it_sees_none_of_the_hosts_files_or_variables(roundel, three):
     seen = three[0].plugins.run("probe", "sees", {"path": str(roundel.project)}).output
     assert not seen["exists"] and not [name for name in seen["variables"] if name.startswith("ROUNDEL_")]
-
-
-def test_what_it_tells_the_graph_and_the_memory_can_be_found_and_taken_back(client):
-    enabled(client, "read_graph", "write_graph", "manage_memory")
-    do(client, "add_to_graph", "note", "Yesterday Ada Lovelace met Charles Babbage.")
-    assert "Charles Babbage" in [node["name"] for node in do(client, "neighbours", "Ada Lovelace", 2).output["nodes"]]
-    assert do(client, "graph_path", "Ada Lovelace", "Charles Babbage").output["edges"]
-    do(client, "remove_from_graph", "note")
-    assert do(client, "search_graph", "Ada Lovelace").output == []
-    id = do(client, "remember", "Tea at four.").output["id"]
-    assert [(each["id"], each["owner"]) for each in do(client, "recall", "tea").output] == [(id, "admin")]
-    assert do(client, "forget", id).status == "ok" and do(client, "recall", "tea").output == []
-    assert "blank" in do(client, "remember", " ").reason
 
 
 def test_a_read_can_change_nothing(client, site):
@@ -186,13 +124,6 @@ def test_what_it_provides_comes_and_goes_with_it(roundel, client):
     assert names(client.definitions.list()) == [] and client.plugins.get("probe").status == "available"
     enabled(client, *grants)
     assert do(client, "keys").output == []
-
-
-def test_it_takes_no_name_that_is_in_use(client):
-    client.definitions.apply([{"name": "tidy"}])
-    client.plugins.install(probe(files=OWN, skills=["tidy"], workflows=["own"]))
-    assert refusal(client.plugins.enable, "probe") == "name_taken"
-    assert client.plugins.get("probe").status == "installed" and names(client.definitions.list()) == ["tidy"]
 
 
 def test_an_upgrade_that_asks_for_more_needs_a_new_grant(client):
@@ -287,14 +218,6 @@ def test_a_write_that_hangs_or_dies_is_an_unknown_outcome(roundel, client):
     assert len(set(client.plugins.run("probe", "twice").output)) == 2
 
 
-def test_revoking_reaches_a_call_in_flight(roundel, client, workspace):
-    enabled(client, "read_workspace", "write_workspace")
-    run = client.plugins.run("probe", "until_refused", wait=0).run
-    until(lambda: roundel.sql("SELECT FROM roundel.plugin_values WHERE workspace = $1", workspace))
-    client.plugins.grant("probe", [])
-    assert client.runs.get(run).wait().error.code == "plugin_blocked"
-
-
 def test_a_bundle_exported_from_one_workspace_runs_in_another(roundel, client, workspace):
     other = new_workspace(roundel, f"{workspace}-other")
     enabled(client)
@@ -309,65 +232,3 @@ def test_a_bundle_exported_from_one_workspace_runs_in_another(roundel, client, w
     other.marketplace.install("both", replace=True)
     assert other.runs.start("both", "Hi.").result() == 1
     assert refusal(client.marketplace.get, "both") == "bundle_not_found"
-
-
-def test_the_three_bundles_run(client):
-    client.plugins.enable(client.marketplace.install("redact").plugin.id)
-    text = "a.b@example.com: 4111 1111 1111 1111, GB82 WEST 1234 5698 7654 32 OK, order 1234567890123"
-    assert client.plugins.run("redact", "text", {"text": text}).output["text"] == (
-        "[email]: [card], [iban] OK, order 1234567890123"
-    )
-    client.marketplace.install("second-opinion")
-    assert client.runs.start("second-opinion", "Rewrite it.").result() == "Said."
-    client.marketplace.clone("approved-request", "expenses")
-    assert client.runs.start("expenses", {"what": "Tea", "amount": 4}).result()["approved"]
-    assert client.runs.start("expenses", {"what": "Car", "amount": 4000}).wait().reviews[0].policy.quorum == 2
-
-
-@pytest.mark.long
-def test_the_examples_run(client, site):
-    for name in ("uptime", "run-report"):
-        archive = packed(files_of_folder(EXAMPLES / name))
-        client.plugins.install(archive, client.marketplace.validate(archive).manifest.permissions)
-        client.plugins.enable(name)
-    (first,), (second,) = (client.runs.start("uptime-round", {"urls": [site.url]}).result() for _ in range(2))
-    assert first["output"]["up"] and "still up" in second["output"]["skipped"]
-    assert client.plugins.run("run-report", "explain").status == "skipped"
-    client.runs.start(team(call("flaky", failures=9))).wait()
-    assert client.plugins.run("run-report", "explain").output == "Said."
-
-
-@pytest.mark.long
-async def test_a_plugins_clone_stands_alone(roundel, client, workspace):
-    client = AsyncClient(roundel.url, KEY, workspace)
-    await client.marketplace.import_(probe(files=OWN, skills=["tidy"], workflows=["own"]))
-    await client.marketplace.clone("probe", "copy")
-    await client.marketplace.delete("probe")
-    await client.plugins.enable((await client.plugins.install("copy")).id)
-    assert await (await client.runs.start("own")).result() == 1
-    await client.close()
-
-
-@pytest.mark.long
-def test_the_command_line_from_new_to_uninstall(roundel):
-    def says(*arguments, code=0):
-        done = roundel.cli(*arguments)
-        assert done.returncode == code, done.stderr
-        return done.stdout + done.stderr
-
-    says("plugins", "new", "hello")
-    assert "No problems" in says("plugins", "validate", "plugins/hello")
-    assert says("plugins", "validate", "plugins/broken", code=1).count("error:") == 2
-    assert "store and delete values" in says("plugins", "install", "plugins/hello", code=1)
-    assert "granted read_workspace." in says("plugins", "install", "hello", "--grant", "read_workspace", "--enable")
-    assert says("tools", "call", "hello__count_words", '{"text": "a b"}').startswith("2")
-    assert "write_workspace" in says("plugins", "grant", "hello", "write_workspace")
-    says("marketplace", "export", "hello")
-    says("plugins", "disable", "hello")
-    assert "blocked" in says("plugins", "run", "hello", "greet", code=1)
-    says("plugins", "uninstall", "hello")
-    says("marketplace", "import", "hello.tar.gz")
-    says("marketplace", "install", "redact", "--enable")
-    assert "[email]" in says("plugins", "run", "redact", "text", '{"text": "a@b.c"}')
-    form = roundel.http.post("/v1/plugins", files={"file": (roundel.project / "hello.tar.gz").read_bytes()})
-    assert form.json()["status"] == "installed"

@@ -3,9 +3,13 @@
 import json
 from pathlib import Path
 
-from roundel import Client
+import pytest
+
+from roundel import ApiError, Client
 from roundel_project.archives import packed
 from tests.support.deployment import KEY
+
+OWN = {"skills/tidy.md": "Tidy.", "workflows/own.yaml": "steps: [{plugin: probe, action: count}]"}
 
 _CODE = Path(__file__).with_name("probe_plugin.py").read_bytes()
 _WRITES = ("do", "asked", "chain", "twice", "send_then_crash", "until_refused", "misbehave")
@@ -40,3 +44,13 @@ def new_workspace(deployment, id):
 
 def do(client, verb, *args, action="do"):
     return client.plugins.run("probe", action, {"verb": verb, "args": args})
+
+
+def refusal(action, *arguments, **options):
+    with pytest.raises(ApiError) as raised:
+        action(*arguments, **options)
+    return raised.value.code
+
+
+def names(things):
+    return [each.name for each in things]
