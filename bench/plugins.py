@@ -5,29 +5,41 @@ from pathlib import Path
 from statistics import median
 
 from bench.targets import Target
-from tests.support.deployment import Deployment, call, new_database, team
+from tests.support.deployment import Deployment, agent, call, new_database, script
 from tests.support.plugins import probe
 
-CALLS, ROUNDS = 200, 5
+CALLS, ROUNDS = 50, 10
+PAIRS = {"read": ("echo", "probe__echo"), "write": ("note", "probe__note")}
+NOTE = "from roundel import tool\n\n@tool\nasync def note(value: str):\n    return value\n"
 
 
 def a_warm_call(postgres):
-    """A chain of calls that give back their argument: of a project's tool, and of a plugin's, by turns."""
-    with tempfile.TemporaryDirectory() as folder, Deployment(Path(folder), new_database(postgres)) as one:
+    """An agent's calls of tools that give back their argument: a project's and a plugin's, by turns."""
+    took = {tool: [] for pair in PAIRS.values() for tool in pair}
+    models = {tool: script(*([call(tool, value=str(nth))] for nth in range(CALLS)), "Done.") for tool in took}
+    configuration = {"models": models, "permissions": {"tools": {"*": "allow"}}}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Deployment(Path(folder), new_database(postgres), configuration, {"tools/note.py": NOTE}) as one,
+    ):
         one.start("dev")
-        one.client.plugins.enable(one.client.plugins.install(probe()).id)
-        took = {"echo": [], "probe__echo": []}
+        one.client.plugins.enable(
+            one.client.plugins.install(probe(tools=[{"name": "echo", "effect": "read"}, "note"])).id
+        )
         for round in range(1 + ROUNDS):  # The first warms up.
             for tool, times in took.items():
-                run = one.run(team(*[call(tool, value="hi")] * CALLS))
-                assert run.status == "succeeded", run.error
+                run = one.run(agent(tool, tool, max_iterations=CALLS + 1), "Begin.")
                 times += _milliseconds(run) if round else ()
-    plain, plugin = map(median, took.values())
-    print(f"tool call {plain:.3f} ms, plugin call {plugin:.3f} ms: medians of {CALLS * ROUNDS} each")
-    return [Target("what a warm plugin call adds to a tool call", plugin - plain, "ms", at_most=5)]
+    targets = []
+    for effect, pair in PAIRS.items():
+        plain, plugin = (median(took[tool]) for tool in pair)
+        print(f"a {effect}: {plain:.3f} ms, and a plugin's {plugin:.3f} ms; medians of {CALLS * ROUNDS}")
+        targets.append(Target(f"what a warm plugin call adds to a {effect}", plugin - plain, "ms", at_most=5))
+    return targets
 
 
 def _milliseconds(run):
     """From each `tool.requested` to its `tool.completed`."""
     times = [event.time for event in run.events() if event.type in ("tool.requested", "tool.completed")]
+    assert len(times) == 2 * CALLS
     return [(end - start).total_seconds() * 1000 for start, end in zip(times[::2], times[1::2], strict=True)]

@@ -18,7 +18,7 @@ from roundel_tools.claims import Claim, Claims
 from roundel_tools.executing import TooLate
 from roundel_tools.grants import Grants
 from roundel_tools.pipeline import Passage
-from roundel_tools.plugins import Plugins
+from roundel_tools.plugins import Changed, Plugins
 from roundel_tools.toolbox import Toolbox
 from roundel_tools.turns import Turns
 
@@ -63,6 +63,9 @@ class Calls:
                 await asyncio.sleep(random.random())
             while call.epoch >= self._runtime.log.epoch:
                 if call.plugin:
+                    if job.deliveries == 1 and (answer := await self._read_as_last_time(call)):
+                        await self._deliver(call, answer)
+                        return
                     passage = self._in_hand[key] = await self._plugins.passage(call, self._toolbox.workshop_for(""))
                 if answer := await self._answer(passage, job):
                     await self._deliver(call, answer)
@@ -107,6 +110,16 @@ class Calls:
             return await self._claimed(passage, await self._turns.take(passage, job))
         finally:
             self._turns.give_back(passage)
+
+    async def _read_as_last_time(self, call: CallTool) -> Answer | None:
+        """Only an execution counts, since that alone is checked against the plugin as it is now."""
+        passage = self._plugins.as_last_time(call, self._toolbox.workshop_for(""))
+        if passage is None or passage.admit(self._cancelled):
+            return None
+        self._in_hand[call.effect, call.request_seq] = passage
+        if not await passage.execute():
+            return self._timed_out(passage)
+        return None if passage.execution and isinstance(passage.execution.error, Changed) else passage.result()
 
     async def _before_asking(self, passage: Passage, question: NeedsApproval) -> Answer | None:
         passage.grant = await insist(lambda: self._grants.covering(passage.call, question))

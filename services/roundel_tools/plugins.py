@@ -20,33 +20,46 @@ _MARGIN_SECONDS = 15
 _MAX_REMEMBERED = 1000
 
 
+class Changed(Failed):
+    """The plugin is not the one for which the call was admitted, so it did not begin."""
+
+
 class Plugins:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._models: dict[tuple[str, str], Any] = {}
+        self._last: dict[tuple[str, str], tuple[Found, Any]] = {}
+        """By workspace and name: how each was last found, and the model of its arguments."""
 
     async def passage(self, call: CallTool, workshop: Workshop) -> Passage:
-        """Asked anew for each call, so that no worker ever acts on an installation as it used to be."""
+        """With the tool as it is now."""
         assert call.plugin
         query = FindFunction(workspace=call.workspace, plugin=call.plugin, tool=call.tool)
         try:
             found = await self._runtime.asker.ask(query, patience=_PATIENCE_SECONDS)
-            tool = PluginTool(self._runtime, call, found, await self._model(found))
+            tool = PluginTool(self._runtime, call, found, await self._model(call, found))
         except Refused as refused:
             return Passage(call, replace(workshop, tools={}), _failed(refused))
         except ValueError as error:
             return Passage(call, replace(workshop, tools={}), Failed("plugin_error", str(error), retryable=False))
         return Passage(call, replace(workshop, tools={call.tool: tool}))
 
-    async def _model(self, found: Found) -> Any:
+    def as_last_time(self, call: CallTool, workshop: Workshop) -> Passage | None:
+        """For a read, which is spared a round trip. If the plugin has changed since, its execution raises `Changed`."""
+        last = self._last.get((call.workspace, call.tool))
+        if last is None or call.pinned_effect != "read" or call.check_only or last[0].spec.plugin != call.plugin:
+            return None
+        return Passage(call, replace(workshop, tools={call.tool: PluginTool(self._runtime, call, *last)}))
+
+    async def _model(self, call: CallTool, found: Found) -> Any:
         def make() -> Any:
             return import_module("roundel_tools.mcp.schemas").arguments_model(found.spec.parameters)
 
-        if (model := self._models.get(key := (found.digest, found.spec.name))) is None:
-            model = self._models[key] = await asyncio.to_thread(make)
-            if len(self._models) > _MAX_REMEMBERED:
-                del self._models[next(iter(self._models))]
-        return model
+        last = self._last.get(key := (call.workspace, call.tool))
+        if last is None or last[0] != found:
+            last = self._last[key] = found, await asyncio.to_thread(make)
+            if len(self._last) > _MAX_REMEMBERED:
+                del self._last[next(iter(self._last))]
+        return last[1]
 
 
 class PluginTool(Tool[..., Any]):
@@ -86,4 +99,5 @@ class PluginTool(Tool[..., Any]):
 def _failed(refused: Refused) -> Failed:
     if refused.status in (403, 404):
         return Failed(BLOCKED, str(refused), retryable=False)
-    return Failed("plugin_unavailable", f"The call did not begin. {refused}", retryable=True)
+    kind = Changed if refused.code == "plugin_changed" else Failed
+    return kind("plugin_unavailable", f"The call did not begin. {refused}", retryable=True)

@@ -28,6 +28,9 @@ def echo(value=None):
     return value
 
 
+note = echo
+
+
 def fetch(url, host):
     return host.http("GET", url).text
 
