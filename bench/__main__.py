@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from bench import comparing, scaling, streaming
+from bench import comparing, plugins, scaling, streaming
 from roundel_stack import Stack
 from tests.support.deployment import sql
 
@@ -17,6 +17,7 @@ PARTS = {
     "timeline": scaling.a_long_timeline,
     "streams": streaming.many_streams,
     "reads": streaming.ten_reads,
+    "plugins": plugins.a_warm_call,
     "fan-out": scaling.a_fan_out,
     "takeover": scaling.a_takeover,
 }

@@ -15,6 +15,8 @@ from roundel.building import Built
 from roundel.connecting import Patience, http_options
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
+from roundel.marketplace import AsyncMarketplace
+from roundel.plugins import AsyncPlugins
 from roundel.schedules import AsyncSchedules
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Delta, ToolSpec
@@ -59,6 +61,8 @@ class AsyncClient:
         self.reviews = AsyncReviews(self)
         self.grants = AsyncGrants(self)
         self.schedules = AsyncSchedules(self)
+        self.plugins = AsyncPlugins(self)
+        self.marketplace = AsyncMarketplace(self)
         self.definitions = AsyncDefinitions(self)
 
     def events(self, after: int | str = 0, *, type: str | None = None) -> AsyncIterator[CloudEvent]:

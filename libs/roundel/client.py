@@ -15,6 +15,8 @@ from roundel.building import Built
 from roundel.connecting import Patience, http_options
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
+from roundel.marketplace import Marketplace
+from roundel.plugins import Plugins
 from roundel.schedules import Schedules
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Delta, ToolSpec
@@ -59,6 +61,8 @@ class Client:
         self.reviews = Reviews(self)
         self.grants = Grants(self)
         self.schedules = Schedules(self)
+        self.plugins = Plugins(self)
+        self.marketplace = Marketplace(self)
         self.definitions = Definitions(self)
 
     def events(self, after: int | str = 0, *, type: str | None = None) -> Iterator[CloudEvent]:

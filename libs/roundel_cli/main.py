@@ -65,7 +65,7 @@ def dev(
 
 @app.command()
 def serve(
-    service: Annotated[str, Argument(help="gateway, orchestrator, tools or review.")],
+    service: Annotated[str, Argument(help="gateway, orchestrator, tools, plugins or review.")],
     pool: Annotated[str | None, Option(help="For tools: serve only this pool of roundel.yaml.")] = None,
 ) -> None:
     """Run one service, set up by ROUNDEL_* variables."""

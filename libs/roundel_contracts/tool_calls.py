@@ -4,7 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
-from roundel_contracts.base import Contract, Failure, Json
+from roundel_contracts.base import Contract, Failure, Json, seldom
 from roundel_contracts.conversation import Effect, Stage
 from roundel_contracts.policies import Policy
 from roundel_contracts.reviews import Approval
@@ -24,6 +24,8 @@ class CallTool(Contract):
     """The idempotency key."""
     step: str
     tool: str
+    plugin: str | None = seldom(None)
+    """That provides the tool."""
     arguments: Json
     pinned_effect: Effect
     """What kind of tool it was when the run started."""

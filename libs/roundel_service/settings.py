@@ -84,6 +84,12 @@ class Settings(BaseSettings):
     """How long a strategy of the operator's may take to say what its team does next."""
     memory_seconds: PositiveFloat = 60
     """How long a step waits for its context from the memory service."""
+    plugin_processes: Annotated[int, Field(ge=4)] = 32
+    """Plugins' processes that one plugins service keeps. One workspace may have half of them."""
+    plugin_memory_mb: Annotated[int, Field(ge=32)] = 256
+    """Of one of those processes, with its children."""
+    plugin_idle_seconds: PositiveFloat = 300
+    """How long one is kept warm after its last call."""
     tool_slots: PositiveInt = 100
     """Tool calls that one worker executes at once."""
     tool_seconds: PositiveFloat = 120

@@ -8,15 +8,17 @@ from prometheus_client import Gauge
 
 from roundel_bus import subjects
 from roundel_bus.answering import Answerer, Handlers
-from roundel_contracts import requests, schedule_requests
+from roundel_contracts import plugin_requests, requests, schedule_requests
 from roundel_contracts.problems import Refused
 from roundel_orchestrator.definitions.catalogue import Catalogue
 from roundel_orchestrator.definitions.editing import Editor
 from roundel_orchestrator.definitions.pinning import Pinner
+from roundel_orchestrator.definitions.providing import Provider
 from roundel_orchestrator.definitions.shelf import Shelf
 from roundel_orchestrator.relay import Relay
 from roundel_orchestrator.runs.commands import Commands
 from roundel_orchestrator.runs.equipment import Equipment
+from roundel_orchestrator.runs.for_plugins import PluginRuns
 from roundel_orchestrator.runs.index import Index
 from roundel_orchestrator.runs.memory_calls import MemoryCalls
 from roundel_orchestrator.runs.model_calls import ModelCalls
@@ -54,6 +56,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     listening = Listening(runtime, timetable.projection, shards, commands.start_caused)
     for_shards: Handlers = {
         requests.StartRun: commands.start,
+        plugin_requests.StartForPlugin: PluginRuns(runtime, pinner, commands).start,
         requests.CancelRun: commands.cancel,
         requests.PauseRun: commands.pause,
         requests.SendMessage: commands.send_message,
@@ -69,6 +72,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         requests.ApplyDefinitions: editor.apply,
         requests.ValidateDefinitions: editor.validate,
         requests.DeleteDefinition: editor.delete,
+        plugin_requests.Provide: Provider(runtime, catalogue, editor).provide,
         requests.GetDefinition: shelf.get,
         requests.ListDefinitions: shelf.list,
         requests.ListVersions: shelf.versions,

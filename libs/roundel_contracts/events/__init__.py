@@ -1,6 +1,6 @@
 """Every kind of event. Importing this package is what fills `PAYLOADS`."""
 
-from roundel_contracts.events import outside, run, schedules, triggers, workspace
+from roundel_contracts.events import installations, outside, run, schedules, triggers, workspace
 from roundel_contracts.events.payload import PAYLOADS, Event, Payload, UnknownEvent, decode, upcast
 
 __all__ = [
@@ -9,6 +9,7 @@ __all__ = [
     "Payload",
     "UnknownEvent",
     "decode",
+    "installations",
     "outside",
     "run",
     "schedules",

@@ -1,6 +1,6 @@
 """The events of an event trigger's stream. A run that it starts needs none: its `run.started` has a `cause`."""
 
-from roundel_contracts.base import Contract, Failure
+from roundel_contracts.base import Contract, Failure, seldom
 from roundel_contracts.events.payload import Payload
 
 
@@ -18,6 +18,8 @@ class Cause(Contract):
     """Who was behind that event."""
     workflows: tuple[str, ...] = ()
     """Those that were triggered on the way, this run's being the last."""
+    plugins: tuple[str, ...] = seldom(())
+    """Those that started a run on the way."""
 
 
 class OfTrigger(Payload):

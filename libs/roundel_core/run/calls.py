@@ -115,6 +115,7 @@ def work_for(run: Run, step: Step, call: Call, *, workspace: str, traceparent: s
         key=call.key,
         step=step.path,
         tool=call.tool,
+        plugin=spec.plugin if (spec := run.start.tools.get(call.tool)) else None,
         arguments=call.arguments,
         pinned_effect=call.kind,
         approval=call.approval,

@@ -27,3 +27,11 @@ CREATE INDEX runs_by_status ON roundel.runs (status, workspace, position);
 CREATE INDEX runs_by_target ON roundel.runs (workspace, target, position);
 CREATE INDEX runs_by_thread ON roundel.runs (workspace, thread, position) WHERE thread IS NOT NULL;
 CREATE INDEX runs_with_timers ON roundel.runs (wake_at) WHERE wake_at IS NOT NULL;
+
+-- What each plugin provides to a workspace.
+CREATE TABLE roundel.provisions (
+    workspace text COLLATE "C" NOT NULL,
+    plugin    text COLLATE "C" NOT NULL,
+    provision bytea NOT NULL,
+    PRIMARY KEY (workspace, plugin)
+);
