@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from bench import comparing, replaying, scaling, streaming
+from bench import comparing, plugins, replaying, scaling, streaming
 from roundel_stack import Stack
 from tests.support.deployment import sql
 
@@ -19,6 +19,7 @@ PARTS = {
     "streams": streaming.many_streams,
     "subscribers": streaming.many_subscribers,
     "reads": streaming.ten_reads,
+    "plugins": plugins.a_warm_call,
     "fan-out": scaling.a_fan_out,
     "takeover": scaling.a_takeover,
 }

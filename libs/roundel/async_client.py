@@ -20,7 +20,9 @@ from roundel.documents import AsyncDocuments
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
 from roundel.graph import AsyncGraph
+from roundel.marketplace import AsyncMarketplace
 from roundel.memories import AsyncMemories
+from roundel.plugins import AsyncPlugins
 from roundel.schedules import AsyncSchedules
 from roundel.snapshots import AsyncSnapshots
 from roundel.webhooks import AsyncWebhooks
@@ -76,6 +78,8 @@ class AsyncClient:
         self.snapshots = AsyncSnapshots(self)
         self.graph = AsyncGraph(self)
         self.documents = AsyncDocuments(self)
+        self.plugins = AsyncPlugins(self)
+        self.marketplace = AsyncMarketplace(self)
         self.definitions = AsyncDefinitions(self)
         self.workspaces = AsyncWorkspaces(self)
         self.members = AsyncMembers(self)

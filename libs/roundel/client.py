@@ -20,7 +20,9 @@ from roundel.documents import Documents
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
 from roundel.graph import Graph
+from roundel.marketplace import Marketplace
 from roundel.memories import Memories
+from roundel.plugins import Plugins
 from roundel.schedules import Schedules
 from roundel.snapshots import Snapshots
 from roundel.webhooks import Webhooks
@@ -76,6 +78,8 @@ class Client:
         self.snapshots = Snapshots(self)
         self.graph = Graph(self)
         self.documents = Documents(self)
+        self.plugins = Plugins(self)
+        self.marketplace = Marketplace(self)
         self.definitions = Definitions(self)
         self.workspaces = Workspaces(self)
         self.members = Members(self)

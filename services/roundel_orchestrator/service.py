@@ -9,13 +9,14 @@ from prometheus_client import Gauge
 
 from roundel_bus import subjects
 from roundel_bus.answering import Handlers
-from roundel_contracts import history, requests, schedule_requests
+from roundel_contracts import history, plugin_requests, requests, schedule_requests
 from roundel_contracts.problems import Refused
 from roundel_orchestrator.composer import projecting
 from roundel_orchestrator.composer.wiring import composer_handlers
 from roundel_orchestrator.definitions.catalogue import Catalogue
 from roundel_orchestrator.definitions.editing import Editor
 from roundel_orchestrator.definitions.pinning import Pinner
+from roundel_orchestrator.definitions.providing import Provider
 from roundel_orchestrator.definitions.refitting import Refitter
 from roundel_orchestrator.definitions.shelf import Shelf
 from roundel_orchestrator.observing.gauges import Gauges
@@ -25,6 +26,7 @@ from roundel_orchestrator.relay import Relay
 from roundel_orchestrator.runs.commands import Commands
 from roundel_orchestrator.runs.equipment import Equipment
 from roundel_orchestrator.runs.erasing import Eraser
+from roundel_orchestrator.runs.for_plugins import PluginRuns
 from roundel_orchestrator.runs.forks import Forks
 from roundel_orchestrator.runs.index import Index
 from roundel_orchestrator.runs.memory_calls import MemoryCalls
@@ -70,6 +72,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     for_shards: Handlers = {
         requests.StartRun: commands.start,
         history.ForkRun: commands.start,
+        plugin_requests.StartForPlugin: PluginRuns(runtime, pinner, commands).start,
         requests.CancelRun: commands.cancel,
         requests.PauseRun: commands.pause,
         requests.SendMessage: commands.send_message,
@@ -87,6 +90,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         requests.ApplyDefinitions: editor.apply,
         requests.ValidateDefinitions: editor.validate,
         requests.DeleteDefinition: editor.delete,
+        plugin_requests.Provide: Provider(runtime, catalogue, editor).provide,
         requests.GetDefinition: shelf.get,
         requests.ListDefinitions: shelf.list,
         requests.ListVersions: shelf.versions,
@@ -144,7 +148,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
 
 
 _PROJECTIONS = {
-    "definitions": ("definitions",),
+    "definitions": ("definitions", "provisions"),
     "runs": ("runs", "usage"),
     "schedules": ("schedules", "cron_triggers", "event_triggers"),
     **projecting.TABLES,

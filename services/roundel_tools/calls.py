@@ -10,14 +10,15 @@ from roundel_bus.wire import Message
 from roundel_bus.work import Job
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import CallsCancelled, RecordToolAnswer, RevokeCall, Revoked
-from roundel_contracts.tool_calls import Answer, CallTool, NeedsApproval, OutcomeUnknown, Returned
-from roundel_service import tracing
+from roundel_contracts.tool_calls import Answer, CallTool, Errored, NeedsApproval, OutcomeUnknown, Returned
+from roundel_service import genai, spans, tracing
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks, insist
 from roundel_tools.claims import Claim, Claims
 from roundel_tools.executing import TooLate
 from roundel_tools.grants import Grants
 from roundel_tools.pipeline import Passage
+from roundel_tools.plugins import Changed, Plugins
 from roundel_tools.toolbox import Toolbox
 from roundel_tools.turns import Turns
 
@@ -43,6 +44,7 @@ class Calls:
         self._claims = claims
         self._turns = turns
         self._grants = grants
+        self._plugins = Plugins(runtime)
         self._in_hand: dict[tuple[str, int], Passage] = {}
         self._cancelled: dict[str, None] = {}
         _IN_HAND.set_function(lambda: len(self._in_hand))
@@ -50,23 +52,38 @@ class Calls:
     async def work(self, job: Job) -> None:
         call = CallTool.from_bytes(job.body)
         tracing.enter(call.traceparent, call.run, call.step)
+        if not spans.are_on():
+            await self._see_through(call, job)
+            return
+        with spans.around(f"execute_tool {call.tool}", tracing.derived(call.traceparent, call.run, call.step)) as span:
+            answer = await self._see_through(call, job)
+            span.attributes = genai.of_call(call, answer)
+            span.error = answer.error.code if isinstance(answer, Errored) else None
+
+    async def _see_through(self, call: CallTool, job: Job) -> Answer | None:
         key = call.effect, call.request_seq
         if key in self._in_hand:  # Sent again after the queue was lost. Keep its place until the first is done.
             while key in self._in_hand:
                 await asyncio.sleep(_POLL_SECONDS)
-            return
+            return None
         passage = self._in_hand[key] = Passage(call, self._toolbox.workshop_for(call.tool))
         try:
             if job.deliveries > 2:  # Calls that die together come back together. Let the innocent ones finish.
                 await asyncio.sleep(random.random())
             while call.epoch >= self._runtime.log.epoch:
+                if call.plugin:
+                    if job.deliveries == 1 and (answer := await self._read_as_last_time(call)):
+                        await self._deliver(call, answer)
+                        return answer
+                    passage = self._in_hand[key] = await self._plugins.passage(call, self._toolbox.workshop_for(""))
                 if answer := await self._answer(passage, job):
                     await self._deliver(call, answer)
-                    return
+                    return answer
                 await asyncio.sleep(_POLL_SECONDS)  # A live worker holds the claim. Stand by in case it dies.
                 passage = self._in_hand[key] = Passage(call, self._toolbox.workshop_for(call.tool))
         finally:
             del self._in_hand[key]
+        return None
 
     async def revoke(self, command: RevokeCall) -> Revoked:
         passage = Passage(command.call, self._toolbox.workshop_for(command.call.tool))
@@ -103,6 +120,16 @@ class Calls:
             return await self._claimed(passage, await self._turns.take(passage, job))
         finally:
             self._turns.give_back(passage)
+
+    async def _read_as_last_time(self, call: CallTool) -> Answer | None:
+        """Only an execution counts, since that alone is checked against the plugin as it is now."""
+        passage = self._plugins.as_last_time(call, self._toolbox.workshop_for(""))
+        if passage is None or passage.admit(self._cancelled):
+            return None
+        self._in_hand[call.effect, call.request_seq] = passage
+        if not await passage.execute():
+            return self._timed_out(passage)
+        return None if passage.execution and isinstance(passage.execution.error, Changed) else passage.result()
 
     async def _before_asking(self, passage: Passage, question: NeedsApproval) -> Answer | None:
         passage.grant = await insist(lambda: self._grants.covering(passage.call, question))

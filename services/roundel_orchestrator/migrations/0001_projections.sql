@@ -47,3 +47,11 @@ CREATE TABLE roundel.usage (
     PRIMARY KEY (run, model, day)
 );
 CREATE INDEX usage_by_day ON roundel.usage (workspace, day);
+
+-- What each plugin provides to a workspace.
+CREATE TABLE roundel.provisions (
+    workspace text COLLATE "C" NOT NULL,
+    plugin    text COLLATE "C" NOT NULL,
+    provision bytea NOT NULL,
+    PRIMARY KEY (workspace, plugin)
+);

@@ -101,7 +101,8 @@ def _beginning(first: Record) -> tuple[str, str | None, str | None]:
     """A run's target, its thread, and the run that it came from."""
     with suppress(ValueError):
         if first.seq == 1 and isinstance(start := first.event().data, RunStarted):
-            trigger = start.input.get("stream") if start.cause and isinstance(start.input, dict) else None
+            said = start.metadata if start.cause and start.cause.plugins else start.input if start.cause else None
+            trigger = said.get("parent_run", said.get("stream")) if isinstance(said, dict) else None
             return start.target, start.thread, start.forked_from or (trigger if isinstance(trigger, str) else None)
     return "", None, None
 
