@@ -3,11 +3,8 @@ from pathlib import Path
 import pytest
 
 from roundel import AsyncClient
-from roundel_contracts.configuration import Configuration
 from roundel_contracts.manifests import MEANINGS
 from roundel_project.archives import files_of_folder, packed
-from roundel_service.runtime import Runtime
-from roundel_service.settings import Settings
 from tests.support.deployment import KEY, call, team
 from tests.support.plugins import OWN, do, enabled, names, probe, refusal
 from tests.support.waiting import until
@@ -58,13 +55,11 @@ def test_the_three_bundles_run(client):
     assert client.runs.start("expenses", {"what": "Car", "amount": 4000}).wait().reviews[0].policy.quorum == 2
 
 
-async def test_what_it_kept_of_a_run_can_be_forgotten(roundel, client, workspace):
+def test_what_it_kept_of_a_run_goes_when_that_is_erased(client):
     enabled(client, *MEANINGS)
     erased = [do(client, "put", "gone", 1).run, do(client, "add_to_graph", "note", "Ada Lovelace wrote it.").run]
     assert do(client, "put", "kept", 1).status == "ok" and do(client, "search_graph", "Ada Lovelace").output
-    runtime = Runtime(Settings(database_url=roundel.database_url, nats_url=roundel.nats.url), Configuration())
-    async with runtime.connected("test", {}):
-        assert [await forget(runtime, workspace, run) for run in erased] == [[], []]
+    assert [client.runs.get(run).erase().status for run in erased] == ["done", "done"]
     assert do(client, "keys").output == ["kept"] and do(client, "search_graph", "Ada Lovelace").output == []
 
 

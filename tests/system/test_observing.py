@@ -28,7 +28,9 @@ def spans():
 def start(roundel, *members, input):
     body = {"definition": team({"agent": "agent"}, *members), "uses": [agent("default", "refund", memory=True)]}
     headers = {"traceparent": f"00-{TRACE}-{CALLER}-01"}
-    run = roundel.client.runs.get(roundel.http.post("/v1/runs", json=body | {"input": input}, headers=headers).json()["id"])
+    run = roundel.client.runs.get(
+        roundel.http.post("/v1/runs", json=body | {"input": input}, headers=headers).json()["id"]
+    )
     return run, roundel.pending(run)[0]
 
 
