@@ -1,5 +1,6 @@
 """Every command and its options. Exit 0 for success, 1 for a failed run or invalid input, 2 for usage."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -239,6 +240,7 @@ def doctor(as_json: AsJson = False) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Importing makes many objects and no garbage. A service sets its own once it is ready.
     try:
         app(prog_name="roundel")
     except Exception as error:

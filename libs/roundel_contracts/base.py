@@ -4,7 +4,11 @@ from datetime import datetime, timedelta
 from operator import not_
 from typing import Annotated, Any, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, GetJsonSchemaHandler
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema
+
+from roundel_contracts.describing import describe
 
 Json: TypeAlias = Any
 Instant: TypeAlias = datetime
@@ -28,12 +32,18 @@ def seldom(empty: object) -> Any:
 class Contract(BaseModel):
     """Written by Roundel. A reader ignores keys that a later version added."""
 
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
         made: Self = cls.__pydantic_validator__.validate_json(content)
         return made
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core_schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        schema = handler(core_schema)
+        describe(cls, handler.resolve_ref_schema(schema))
+        return schema
 
     def to_bytes(self) -> bytes:
         return self.__pydantic_serializer__.to_json(self)
@@ -43,10 +53,6 @@ class Authored(Contract):
     """Written by a person. An unknown key is a mistake, and is refused."""
 
     model_config = ConfigDict(extra="forbid", defer_build=False)
-
-
-FOR_A_GENERIC = ConfigDict(use_attribute_docstrings=False)
-"""Pydantic would search every loaded module for the source of each specialisation, which adds up to half a second."""
 
 
 class Failure(Contract):

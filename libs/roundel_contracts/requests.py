@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from pydantic import Field
 
 from roundel_contracts.access import Caller
-from roundel_contracts.base import FOR_A_GENERIC, Contract, Json
+from roundel_contracts.base import Contract, Json
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.events.run import ModelCompleted, ModelFailed
 from roundel_contracts.grants import Grant
@@ -36,8 +36,6 @@ REQUESTS: dict[str, type["Request[Any]"]] = {}
 
 class Request(Contract, Generic[R]):
     """Declare one as `class GetReview(Request[Review], name="review.get")`: the service, then the verb."""
-
-    model_config = FOR_A_GENERIC
 
     NAME: ClassVar[str]
 

@@ -4,7 +4,7 @@ from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
 
 from pydantic import Field, field_validator, model_validator
 
-from roundel_contracts.base import FOR_A_GENERIC, PRINCIPAL_PATTERN, Authored, Contract, Failure, Instant, Json, Name
+from roundel_contracts.base import PRINCIPAL_PATTERN, Authored, Contract, Failure, Instant, Json, Name
 from roundel_contracts.breakpoints import Breakpoints
 from roundel_contracts.budgets import Budget
 from roundel_contracts.conversation import ToolCall, TotalUsage, Usage
@@ -32,8 +32,6 @@ AT_REST = ENDED | {"waiting", "paused"}
 
 
 class Page(Contract, Generic[T]):
-    model_config = FOR_A_GENERIC
-
     items: tuple[T, ...]
     next: str | None = Field(default=None, description="Pass it as `after` for the next page.")
 

@@ -24,7 +24,7 @@ class BadSettings(Exception):
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="ROUNDEL_", env_ignore_empty=True, use_attribute_docstrings=True)
+    model_config = SettingsConfigDict(env_prefix="ROUNDEL_", env_ignore_empty=True)
 
     database_url: SecretStr | None = None
     """Postgres 15 or later. Without it, `roundel dev` starts its own."""
