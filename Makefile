@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo refunds test test-long test-llm test-stores chaos bench bench-retrieval lint format proto pins clean
+.PHONY: demo refunds test test-api test-long test-llm test-stores chaos bench bench-retrieval lint format proto pins clean
 
 demo: export DEMO_REPO := $(value REPO)
 demo: $(READY)  ## Review a Python repository for release: make demo [REPO=path]
@@ -24,6 +24,11 @@ test-llm: $(READY)  ## All three wire formats against llama.cpp's server, with a
 
 test-stores: .venv-stores/.ready  ## The adapters for Qdrant, Chroma, Milvus and Pinecone
 	.venv-stores/bin/pytest -q tests/stores
+
+test-api: $(READY)  ## Schemathesis against the OpenAPI document
+	@$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-fuzzing
+	@$(BIN)/uv pip install --quiet --python .venv-fuzzing/bin/python schemathesis
+	$(BIN)/python -m tests.fuzzing .venv-fuzzing/bin/schemathesis $(FUZZING)
 
 chaos: $(READY)  ## Real processes under load and faults, and then a check of every invariant
 	$(BIN)/python -m tests.chaos $(CHAOS)
@@ -53,7 +58,7 @@ pins: $(READY)  ## Pin the dependencies of pyproject.toml again
 		--custom-compile-command "make pins" pyproject.toml -o requirements.txt
 
 clean:
-	rm -rf .venv .venv-peers .venv-stores .mypy_cache .ruff_cache .pytest_cache .import_linter_cache .hypothesis
+	rm -rf .venv .venv-fuzzing .venv-peers .venv-stores .mypy_cache .ruff_cache .pytest_cache .import_linter_cache .hypothesis
 
 $(READY): pyproject.toml requirements.txt
 	@echo "Setting up .venv"

@@ -6,10 +6,11 @@ from pydantic_core import from_json
 
 from roundel_contracts.records import Record
 from roundel_contracts.verifying import first_broken
+from tests.chaos.load import HOOKED
 from tests.support.jetstream import event_ids
 
-WRITES = ("send_email", "refund", "pay")
-NOT_RUN = ("cancelled", "rejected", "denied")
+WRITES = ("send_email", "refund", "pay", "post.post")
+NOT_RUN = ("cancelled", "rejected", "denied", "plugin_unavailable")
 
 
 def check(roundel, load, offered, nats_url):
@@ -18,12 +19,14 @@ def check(roundel, load, offered, nats_url):
     streams = defaultdict(list)
     for record in log:
         streams[record.stream].append(record)
-    ledger, ids = roundel.ledger(), [record.id for record in log]
+    ledger, ids = load.ledger(), [record.id for record in log]
     violations = [
         *runs_ended(streams, load, offered),
         *writes_ran_once(log, ledger),
         *decisions_were_made(log, ledger, load),
         *subscribers_got_the_log(ids, streams, load),
+        *the_webhook_got_each_in_order([record.id for record in log if record.type in HOOKED], load.hooked),
+        *memories_were_kept_once(log, [row[0] for row in roundel.sql("SELECT run FROM roundel.memories")]),
         *(f"the chain of {name} breaks" for name, records in streams.items() if first_broken(records)),
         *(f"JetStream lacks the event {id}" for id in set(ids) - event_ids(nats_url, set(ids))),
         *(f"a user failed: {crash}" for crash in load.crashes),
@@ -92,5 +95,18 @@ def subscribers_got_the_log(ids, streams, load):
             yield f"a subscriber of {name} did not get its events"
 
 
+def the_webhook_got_each_in_order(due, got):
+    """At least once, so some may come again."""
+    if list(dict.fromkeys(got)) != due:
+        yield f"the webhook got {len(set(got))} events, which are not the {len(due)} of the log in their order"
+
+
+def memories_were_kept_once(log, runs):
+    told = {it.stream for it in log if it.type == "tool.completed" and from_json(it.payload)["tool"] == "remember"}
+    yield from (f"{run} has {count} memories" for run, count in Counter(runs).items() if count > 1)
+    yield from (f"{run} was told of a memory that is not there" for run in told - set(runs))
+
+
 def _of(log, type):
-    return [from_json(record.payload) for record in log if record.type == type]
+    """A plugin's action is a call like any other."""
+    return [from_json(record.payload) for record in log if record.type.replace("plugin.", "tool.") == type]

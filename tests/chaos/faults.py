@@ -3,7 +3,7 @@
 import time
 from functools import partial
 
-from tests.support.deployment import SERVICES
+from roundel_service.services import service_names
 
 PAUSE_SECONDS = (1.0, 2.5)
 """Before each fault. The load of its turn is under way by then."""
@@ -15,7 +15,7 @@ class Faults:
         self._lease_seconds = lease_seconds
         self._kinds = {
             f"{verb} {service}": partial(fault, service)
-            for service in SERVICES
+            for service in service_names()
             for verb, fault in (("kill -9", self._kill), ("SIGSTOP", self._freeze))
         }
         self._kinds |= {

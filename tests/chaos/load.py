@@ -1,5 +1,6 @@
 """The users: they start runs, cancel some, decide reviews and follow events, and note what they did and saw."""
 
+import json
 import random
 import threading
 import time
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 from roundel import ApiError, Client, RoundelError
+from roundel_project.archives import packed
 from tests.support.deployment import KEY, agent, call, script, team
 
 SLOW = {"seconds": 0.4}  # So that a fault finds tools in the middle of their work.
@@ -19,19 +21,46 @@ CONFIGURATION = {
             "Done.",
             delay=0.2,
         ),
+        "boss": script(
+            [call("remember", content="The clerk is busy."), call("task", agent="clerk", prompt="Go")], "Done."
+        ),
+        "default": {"provider": "rules", "rules": [{"text": "Agreed.", "delay_seconds": 0.1}], "concurrency": 1000},
     },
-    "permissions": {"tools": {"send_email": "allow", "pay": "allow", "upsert": "allow"}},
+    "permissions": {
+        "tools": {"send_email": "allow", "pay": "allow", "upsert": "allow", "remember": "allow", "post.*": "allow"}
+    },
 }
 DEFINITIONS = [
     agent("clerk", name="clerk"),
     team(call("look", **SLOW), call("upsert", **SLOW), call("pay", **SLOW), strategy="parallel", name="fan"),
     team({"team": "fan"}, {"review": "Well?"}, {"agent": "clerk"}, name="desk"),
+    agent("boss", name="boss", agents=["clerk"], memory={"required": False}),
+    agent("default", tools=[], name="talker"),
+    team(
+        {"strategy": "debate", "rounds": 2, "members": [{"agent": "talker"}, {"agent": "talker"}]},
+        {"plugin": "post", "action": "post", "args": {"url": "${input}"}, "for_each": [1, 2], "on_error": "continue"},
+        name="office",
+    ),
 ]
+_MANIFEST = {"id": "post", "version": "1.0.0", "permissions": ["network"], "provides": {"actions": ["post"]}}
+PLUGIN = {
+    "plugin.json": json.dumps(_MANIFEST).encode(),
+    "main.py": b"""
+import time
+
+def post(host, url):
+    host.http("POST", f"{url}?key={host.idempotency_key}")
+    time.sleep(0.4)
+    return "posted"
+""",
+}
+HOOKED = ("run.started", "run.succeeded", "run.failed", "run.cancelled")
 TURN_SECONDS = 4
 
 
 class Load:
-    def __init__(self, roundel, seed):
+    def __init__(self, roundel, seed, site):
+        self._site = site
         self._roundel, self._chance = roundel, random.Random(seed)
         self._clients = [Client(gateway.url, KEY, retry_seconds=240) for gateway in roundel.of("gateway")]
         self._starters, self._users = ThreadPoolExecutor(16), []
@@ -44,8 +73,22 @@ class Load:
         self.seen_of_runs, self.seen_of_log = {}, [[] for _ in self._clients]
         self.crashes = []
 
+    def ledger(self):
+        """What the tools did, and the plugin, whose writes are requests to the site."""
+        posts = [asked.query["key"] for asked in self._site.asked if asked.path == "/post"]
+        return [*self._roundel.ledger(), *({"tool": "post.post", "key": key} for key in posts)]
+
+    @property
+    def hooked(self):
+        """The ids of the events that the webhook was sent, in that order."""
+        return [asked.headers["webhook-id"] for asked in self._site.asked if asked.path == "/hook"]
+
     @contextmanager
     def running(self):
+        first = self._clients[0]
+        first.plugins.enable(first.plugins.install(packed(PLUGIN), ["network"]).id)
+        first.definitions.apply(DEFINITIONS)
+        first.webhooks.create(f"{self._site.url}/hook", HOOKED)
         for client, seen in zip(self._clients, self.seen_of_log, strict=True):
             self._spawn(self._review, client)
             self._spawn(lambda client=client, seen=seen: seen.extend(event.id for event in client.events()))
@@ -71,6 +114,8 @@ class Load:
                 next(runs.list(status=s), None) for s in ("running", "waiting")
             ):
                 return False
+            if len(set(self.hooked)) < 2 * len(self.accepted):
+                return False
             stored = self._roundel.sql("SELECT count(*) FROM roundel.events")[0][0]
             return all(len(seen) >= stored for seen in self.seen_of_log) and not any(
                 user.is_alive() for user in self._users[4:]
@@ -92,7 +137,7 @@ class Load:
 
     def _start(self, at, client, target, fate):
         time.sleep(max(0, at - time.monotonic()))
-        run = client.runs.start(target)
+        run = client.runs.start(target, f"{self._site.url}/post")
         self.accepted.append(run.id)
         if fate < 0.1:
             seen = self.seen_of_runs[run.id] = []
@@ -120,7 +165,7 @@ class Load:
 
     def _decision(self, review):
         if review.kind == "unknown_outcome":  # As a careful person would: look whether it happened.
-            happened = any(entry["key"] == review.context["idempotency_key"] for entry in self._roundel.ledger())
+            happened = any(entry["key"] == review.context["idempotency_key"] for entry in self.ledger())
             return "approve" if happened else "retry", None
         decision = self._chance.choices(["approve", "reject", "modify"], [6, 1, 2])[0]
         changed = review.context.get("arguments", {}) | {"cents": self._chance.randint(1, 499)}

@@ -6,12 +6,14 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 
+from roundel_service.services import service_names
 from roundel_stack import Nats, Stack
 from tests.chaos import checker
 from tests.chaos.faults import Faults
-from tests.chaos.load import CONFIGURATION, DEFINITIONS, Load
+from tests.chaos.load import CONFIGURATION, Load
 from tests.stack.cluster import nats_cluster
-from tests.support.deployment import SERVICES, Deployment
+from tests.support.deployment import Deployment
+from tests.support.web import Site, page
 
 LEASE_SECONDS = 4
 SETTLING_SECONDS = 180
@@ -25,11 +27,12 @@ def storm(folder, seed, *, runs, faults, nodes):
         environment = {"ROUNDEL_LEASE_SECONDS": str(LEASE_SECONDS), "ROUNDEL_REDELIVERY_SECONDS": "3"}
         environment["ROUNDEL_NATS_REPLICAS"] = str(nodes)
         url = ",".join(server.url for server in servers)
-        roundel = cleanup.enter_context(Deployment(folder, postgres.url, CONFIGURATION, None, environment, url))
-        roundel.start(*SERVICES, *SERVICES)
-        roundel.client.definitions.apply(DEFINITIONS)
+        site = cleanup.enter_context(Site({"/hook": page(), "/post": page()}))
+        configuration = CONFIGURATION | {"http": {"allow": [site.place]}}
+        roundel = cleanup.enter_context(Deployment(folder, postgres.url, configuration, None, environment, url))
+        roundel.start(*service_names(), *service_names())
 
-        load, began = Load(roundel, seed), time.monotonic()
+        load, began = Load(roundel, seed, site), time.monotonic()
         striker = Faults(roundel, postgres, servers, random.Random(seed), LEASE_SECONDS)
         with load.running():
             for nth in range(faults):

@@ -49,6 +49,7 @@ def refusal(act):
     return refused.value.status, refused.value.code
 
 
+@pytest.mark.long
 def test_after_an_approval_and_a_restart_signatures_come_back_and_sub_agents_send_one_email(roundel, stage):
     both = Says(calls=[("send_email", {}), ("refund", {"order": "7", "cents": 5})], signed=True)
     cues = {format: stage.cue(both, Says("Refunded.")) for format in FORMATS}
@@ -85,6 +86,7 @@ def test_a_message_is_delivered_once_though_the_orchestrator_is_killed_and_one_a
     assert refusal(lambda: run.send("Too late")) == refusal(run.pause) == (409, "run_ended")
 
 
+@pytest.mark.long
 def test_a_pause_and_a_threads_queue_outlast_a_restart(roundel, stage):
     first = stage.held("1")
     cue, start = stage.cue(first, Says("2"), Says("4")), roundel.client.runs.start
@@ -127,6 +129,7 @@ def test_runs_that_arrive_at_once_each_see_all_before_them(roundel, stage):
     assert [each["text"] for each in pages[1::2]] == list(map(str, range(16)))
 
 
+@pytest.mark.long
 def test_a_long_thread_is_read_back_as_it_was_summarised(roundel, stage):
     cue = stage.cue(Says("word " * 120, signed=True))
     runs = []

@@ -4,6 +4,8 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from roundel_contracts.ids import SHARDS
 from tests.support.deployment import QUICK, SERVICES, agent, call, script, team
 from tests.support.fake_models import FakeModel, Says
@@ -41,6 +43,7 @@ class HeldModel(FakeModel):
         self.configuration = {"models": {"held": self.config(concurrency=1000)}}
 
 
+@pytest.mark.long
 def test_shards_rebalance_as_orchestrators_come_and_go_and_no_model_call_is_made_twice(deploy):
     with HeldModel() as model:
         roundel = deploy("orchestrator", "tools", "gateway", configuration=model.configuration)
@@ -58,6 +61,7 @@ def test_shards_rebalance_as_orchestrators_come_and_go_and_no_model_call_is_made
         assert (first.popen.wait(30), len(model.requests), roundel.logged("error")) == (0, 20, [])
 
 
+@pytest.mark.long
 def test_the_last_orchestrator_drains_by_recording_its_calls_and_taking_no_new_run(deploy):
     with HeldModel() as model:
         roundel = deploy("orchestrator", "tools", "gateway", configuration=model.configuration)
@@ -92,6 +96,7 @@ def test_an_orchestrator_that_was_frozen_past_its_lease_writes_nothing_stale(dep
     assert {len(roundel.events(run, "model.completed")) for run in runs} == {1}
 
 
+@pytest.mark.long
 def test_250_live_runs_finish_though_their_orchestrator_dies_and_postgres_restarts_in_the_takeover(
     deploy, own_postgres
 ):
@@ -183,6 +188,7 @@ def test_a_run_whose_input_breaks_a_handler_or_whose_log_is_damaged_fails_alone(
     assert roundel.client.reviews.get(damaged.reviews[0].id).status == "withdrawn"
 
 
+@pytest.mark.long
 def test_a_damaged_review_holds_up_no_other(deploy):
     roundel = deploy("orchestrator", "tools", "gateway")
     damaged, healthy = (roundel.run(team({"review": "Well?"})) for _ in range(2))
@@ -192,6 +198,7 @@ def test_a_damaged_review_holds_up_no_other(deploy):
     assert healthy.result(30) == "fine"
 
 
+@pytest.mark.long
 def test_a_timer_fires_for_a_waiting_run_that_no_orchestrator_has_in_memory(deploy):
     roundel = deploy("dev")
     run = roundel.run(team(call("send_email"), timeout_seconds=10))

@@ -41,6 +41,7 @@ def test_with_jetstream_wiped_mid_run_all_runs_and_subscribers_finish_and_it_is_
     assert event_ids(roundel.nats.url, stored) == stored
 
 
+@pytest.mark.long
 async def test_runs_and_their_events_go_on_with_one_of_three_nats_nodes_lost_for_good(deploy, tmp_path):
     def lose(node, url):
         roundel = deploy("dev", nats_url=url, environment={"ROUNDEL_NATS_REPLICAS": "3"})
@@ -110,6 +111,7 @@ def test_after_a_restore_a_new_epoch_begins_and_open_runs_ask_before_they_write(
     assert roundel.run(team(call("send_email"))).status == "succeeded"  # A new run asks nothing.
 
 
+@pytest.mark.long
 def test_a_restart_is_no_restore_unless_the_operator_says_so(deploy, own_postgres):
     roundel = deploy("review", database_url=own_postgres.url)
     own_postgres.kill()
@@ -119,6 +121,7 @@ def test_a_restart_is_no_restore_unless_the_operator_says_so(deploy, own_postgre
         assert (roundel.sql("SELECT epoch FROM roundel.epoch")[0][0] > 0) == new_epoch
 
 
+@pytest.mark.long
 def test_200_slow_runs_and_200_subscribers_finish_on_five_connections_through_pgbouncer(deploy, database_url, tmp_path):
     async def start_and_follow(client):
         run = await client.runs.start("agent")

@@ -82,6 +82,7 @@ def test_reconcile_settles_a_write_whose_worker_died_and_it_is_paid_once(roundel
     assert (run.result(30), len(roundel.ledger(run, "pay")), roundel.ended(run).reviews) == (result, 1, ())
 
 
+@pytest.mark.long
 def test_a_frozen_workers_late_result_is_recorded_and_withdraws_the_review(roundel):
     run, worker = begun(roundel, call("send_email", gate="frozen"))
     worker.freeze()
@@ -92,6 +93,7 @@ def test_a_frozen_workers_late_result_is_recorded_and_withdraws_the_review(round
     assert roundel.client.reviews.get(review.id).status == "withdrawn"
 
 
+@pytest.mark.long
 def test_a_worker_that_freezes_between_its_claim_and_the_call_does_not_make_it_once_it_thaws(roundel):
     with inserts_held(roundel.database_url, "roundel.claims") as waiting:
         run = roundel.client.runs.start(team(call("send_email")))
@@ -142,6 +144,7 @@ def test_a_cancelled_run_whose_worker_died_ends_with_the_write_recorded_as_unkno
     assert roundel.ended(run).steps[1].error.code == "unknown_outcome"
 
 
+@pytest.mark.long
 def test_a_frozen_write_whose_team_timed_out_is_not_repeated_by_the_teams_retry(roundel):
     run = roundel.client.runs.start(team(call("pay", before="thaw"), timeout_seconds=1.5, retries=2))
     pid = until(lambda: roundel.ledger(run))[0]["pid"]
@@ -153,6 +156,7 @@ def test_a_frozen_write_whose_team_timed_out_is_not_repeated_by_the_teams_retry(
     assert (ended.error.code, len(roundel.ledger(run, "pay began"))) == ("unknown_outcome", 1)
 
 
+@pytest.mark.long
 def test_a_claim_that_expired_while_postgres_was_down_is_not_taken_from_its_living_worker(deploy, own_postgres):
     environment = QUICK | {"ROUNDEL_TOOL_SLOTS": "1", "ROUNDEL_LEASE_SECONDS": "4"}
     roundel = deploy(
@@ -194,6 +198,7 @@ def test_a_call_that_outruns_its_time_fails_if_it_reads_and_is_unknown_if_it_wri
     assert (run.result(30), len(roundel.ledger(run))) == ("sent to someone, though told to stop", 1)
 
 
+@pytest.mark.long
 def test_a_call_that_keeps_killing_its_worker_fails_in_the_end(deploy):
     roundel = deploy("orchestrator", "gateway", "tools", environment=QUICK)
     (worker,) = roundel.of("tools")

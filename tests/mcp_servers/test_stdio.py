@@ -211,6 +211,7 @@ def test_a_server_that_cannot_start_keeps_its_tools_and_a_write_fails_as_not_sen
     assert (run.reviews, "the call was not sent" in run.error.message) == ((), True)
 
 
+@pytest.mark.long
 def test_a_frozen_server_is_replaced_and_none_outlives_a_killed_worker(roundel, peer):
     frozen = peer.noted("start")[-1]["pid"]
     os.kill(frozen, signal.SIGSTOP)

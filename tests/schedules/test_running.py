@@ -157,6 +157,7 @@ def test_the_command_line_and_the_async_client_keep_the_same_schedules(roundel):
     assert asyncio.run(through_the_client()).model_dump(mode="json") == printed
 
 
+@pytest.mark.long
 def test_each_tick_is_accounted_for_once_as_orchestrators_die_just_before_and_after_starting_its_run(deploy):
     roundel = deploy(environment={"ROUNDEL_LEASE_SECONDS": "1.5"})
     _, _, *orchestrators = roundel.start(

@@ -201,6 +201,7 @@ def test_events_wait_out_an_overload_and_a_change_and_one_that_fails_holds_up_no
     assert errors(roundel, "trigger.failed", "patient") == ["condition_timed_out"]
 
 
+@pytest.mark.long
 def test_each_event_and_tick_starts_one_run_though_one_of_two_orchestrators_dies_after_a_start(deploy):
     roundel = deploy(environment=QUICK)
     replicas = roundel.start("orchestrator", "orchestrator", "gateway", "tools", **roundel.patched(DIE_AFTER_A_START))

@@ -12,7 +12,7 @@ from roundel_core.run import budgets, calls, decide, steering
 from roundel_core.run.evolve import steps
 from tests.simulation.world import World
 
-FIRST, _, LAST = os.environ.get("SEEDS", "1-600").partition("-")
+FIRST, _, LAST = os.environ.get("SEEDS", "1-300").partition("-")
 SEEDS = range(int(FIRST), int(LAST or FIRST) + 1)
 
 

@@ -24,6 +24,7 @@ def test_a_folder_that_nobody_cannot_reach_is_explained(postgres):
         postgres.start()
 
 
+@pytest.mark.long
 async def test_postgres_runs_as_nobody_where_nobody_can_reach_it(monkeypatch):
     with tempfile.TemporaryDirectory(dir="/tmp") as name:
         public = Path(name)

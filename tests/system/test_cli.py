@@ -66,6 +66,7 @@ def test_a_rejection_on_the_terminal_fails_the_run(roundel):
         assert terminal.process.wait(30) == 1
 
 
+@pytest.mark.long
 def test_reviews_are_listed_shown_and_decided(roundel):
     run = roundel.client.runs.get(roundel.cli("run", "refund", "8", "--detach").stdout.strip()).wait(30)
     (review,) = json.loads(roundel.cli("reviews", "list", "--run", run.id, "--json").stdout)
@@ -110,6 +111,7 @@ def test_dev_takes_up_new_definitions_tools_and_models_and_a_broken_file_spares_
     (roundel.project / "teams/broken.yaml").unlink()
 
 
+@pytest.mark.long
 def test_migrate_and_doctor(roundel, database_url):
     def cli(*arguments):
         environment = roundel.environment | {

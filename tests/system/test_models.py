@@ -114,6 +114,7 @@ def test_a_subscriber_that_comes_late_gets_the_answer_from_its_start_and_a_retry
 
 
 @each_format
+@pytest.mark.long
 def test_300_turns_fit_a_window_of_8000_tokens(roundel, stage, format):
     turns = 300 if format == "anthropic" else 60
     reads = [Says(calls=[("filler", {"size": 300 + n})] * (1 + n % 3), signed=True) for n in range(turns)]
@@ -132,6 +133,7 @@ def test_a_window_that_nobody_configured_is_learnt_from_the_provider(roundel, st
     assert (run.output, len(roundel.events(run, "model.failed"))) == ("Done.", 1)
 
 
+@pytest.mark.long
 def test_200_runs_succeed_though_their_first_model_fails_half_of_its_calls(roundel, stage):
     chance = random.Random(1)
 

@@ -10,6 +10,7 @@ ALLOW = {"permissions": {"tools": {"send_email": "allow"}}}
 
 
 @pytest.mark.parametrize("server", ["postgres", "nats"])
+@pytest.mark.long
 def test_with_a_server_down_the_answer_is_503_and_no_accepted_run_is_lost(deploy, own_postgres, server):
     roundel = deploy("dev", database_url=own_postgres.url, configuration=ALLOW)
     victim = own_postgres if server == "postgres" else roundel.nats

@@ -69,6 +69,7 @@ def waits(roundel, run):
     return [(wait.pool, wait.step, wait.tool) for wait in roundel.client.runs.get(run.id).waiting_for]
 
 
+@pytest.mark.long
 def test_a_call_to_an_absent_pool_waits_says_what_for_and_runs_there_once_it_comes(roundel, dependencies, peer):
     run, cancelled = (roundel.client.runs.start(team(call("charge", cents=5))) for _ in range(2))
     assert (waits(roundel, run), peer.noted("start")) == ([("payments", "team/charge", "charge")], [])

@@ -34,6 +34,7 @@ def on_jetstream(roundel, run):
 
 
 @pytest.mark.parametrize("limit", [64 * KIB, 256 * KIB, 1024 * KIB])
+@pytest.mark.long
 def test_payloads_on_either_side_of_a_limit_pass_through_every_service(roundel, limit):
     for size in (limit - 2000, limit - 600, limit - 300, limit - 100, limit - 1, limit, limit + 1):
         run = roundel.run(team(call("echo", value="${input}"), {"review": "Well?"}), "x" * size)
@@ -77,6 +78,7 @@ def test_line_separators_in_text_do_not_split_an_event_stream(roundel):
     assert next(roundel.run(team(call("echo")), text).events()).data["input"] == text
 
 
+@pytest.mark.long
 def test_the_log_grows_linearly_and_every_prompt_can_be_rebuilt(roundel):
     stored, carried = [], []
     for turns in TURNS:

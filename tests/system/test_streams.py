@@ -114,6 +114,7 @@ def test_the_sdk_follows_a_run_through_the_death_of_its_gateway(roundel):
     assert got == [event["id"] for event in roundel.events(run)]
 
 
+@pytest.mark.long
 def test_a_subscriber_that_stops_reading_costs_bounded_memory_and_holds_up_nobody(roundel):
     gateway = roundel.processes[1].ready()
     roundel.client.definitions.apply([agent("wordy", "filler", max_iterations=500)])
