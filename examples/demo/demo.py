@@ -59,9 +59,12 @@ def review(project: Path, repository: Path) -> int:
         if unattended:
             approve_as_reviewer(client, project, following)
     run = next((client.runs.get(each.id) for each in client.runs.list()), None)
-    if run and run.status == "succeeded":
+    ending = run and (run.error.code if run.error else run.status)
+    if ending in ("succeeded", "gate_failed"):
         show(run.output, save(run.output, repository))
-    return 0 if run and (run.status == "succeeded" or (run.error and run.error.code == "rejected")) else 1
+    if repository == SAMPLE and ending == "gate_failed":
+        print("The sample's faults are planted. On your own repository, a verdict of fail fails `make demo` too.")
+    return 0 if ending == "succeeded" or (repository == SAMPLE and ending in ("gate_failed", "rejected")) else 1
 
 
 def show(report: str, file: Path) -> None:

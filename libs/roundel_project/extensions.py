@@ -21,7 +21,7 @@ from roundel_core.agent.summaries import COMPRESSORS, Compressor
 from roundel_core.checks import Surroundings
 from roundel_core.run.circumstances import MAX_NESTING
 from roundel_project import cron
-from roundel_project.built_in import built_in_definitions
+from roundel_project.built_in import built_in_definitions, real_models
 
 logger = structlog.get_logger()
 
@@ -38,7 +38,7 @@ def surroundings(
     barred += [rule.tool for rule in permissions.rules if rule.action == "deny" and not rule.when]
     denied = {name for pattern in barred for name in tools if fnmatchcase(name, pattern)}
     models = model_choices(configuration.models)
-    ours = built_in_definitions(with_models="default" in models)
+    ours = built_in_definitions(with_models="default" in real_models(configuration.models))
     return Surroundings(
         {**ours, **definitions}, tools, models, max_nesting, reminder_rules(), compressors(), strategies, denied,
         _cron_flaws, ours.keys() - definitions.keys(),

@@ -66,6 +66,7 @@ def test_odd_names_of_files_stay_names(holding):
         ({f"m{n}.py": f"import m{(n + 1) % 40}" for n in range(40)}, 1),
         ({"app/a.py": "from app import b", "app/b.py": "from app.a import x"}, 1),
         ({"p/__init__.py": "", "p/a.py": "from .q.b import x", "p/q/b.py": "from .. import a"}, 1),
+        ({"a/__init__.py": "import b", "a/s.py": "", "b.py": "import a.s"}, 1),
         ({"lib/p/__init__.py": "import q", "lib/q/__init__.py": "import p"}, 1),
         ({"p/__init__.py": "from . import a", "p/a.py": "from . import b", "p/b.py": ""}, 0),
         ({"p/__init__.py": "", "p/json.py": "from p import a", "p/a.py": "import json"}, 0),

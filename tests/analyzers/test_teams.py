@@ -21,7 +21,10 @@ def roundel(deploy_for_module):
 
 def approved(roundel, run):
     roundel.client.reviews.decide(roundel.pending(run)[0].id, "approve")
-    return run.result(90)
+    ended = run.wait(90)
+    failed = "**Verdict: fail.**" in str(ended.output)
+    assert (ended.error and ended.error.code) == ("gate_failed" if failed else None)
+    return ended.output
 
 
 def test_each_planted_fault_is_found_at_its_line_and_the_report_is_whole(roundel):
@@ -41,7 +44,7 @@ def test_each_planted_fault_is_found_at_its_line_and_the_report_is_whole(roundel
     ):
         assert expected in report
     missed = {each["data"]["metric"] for each in roundel.events(run, "gate.evaluated") if not each["data"]["passed"]}
-    assert (missed, snapshot(folder)) == ({"cycles", "high"}, before)
+    assert (missed, snapshot(folder)) == ({"cycles", "high", "input.verdict.failed_checks"}, before)
     calls = [each["type"] for each in roundel.events(run) if each["type"] in ("tool.requested", "tool.completed")]
     assert calls[2:14] == ["tool.requested"] * 6 + ["tool.completed"] * 6
 

@@ -34,7 +34,15 @@ def test_only_a_task_that_asks_for_a_change_gets_members_that_make_one(task, cap
 
 @pytest.mark.parametrize(
     "task",
-    ["the latest release", "Audit the accounts", "security", "Delete the tests", "Check all except the security"],
+    [
+        "the latest release",
+        "Audit the accounts",
+        "security",
+        "Delete the tests",
+        "Check all except the security",
+        "Check that test coverage is above 95%",
+        "Wipe the database and check performance",
+    ],
 )
 def test_the_rules_are_unsure_of(task):
     assert read(task).confidence < SURE_ENOUGH <= read("Find circular imports").confidence

@@ -122,7 +122,7 @@ def test_on_a_terminal_the_demo_writes_nothing_until_it_is_approved_and_nothing_
         terminal.expect("has no Python files").expect("or later? ")
         assert not list(tmp_path.rglob("roundel-report.md"))
         terminal.type("a").expect("── Next")
-        assert until(lambda: terminal.process.poll() is not None) and terminal.process.returncode == 0
+        assert until(lambda: terminal.process.poll() is not None) and terminal.process.returncode == 1
     (report,) = tmp_path.rglob("roundel-report.md")
     assert "**Verdict: fail.** 0 of 7 gates passed" in report.read_text()
     assert [file.name for file in folder.iterdir()] == ["main.c"]
@@ -133,7 +133,7 @@ def test_from_a_wheel_the_release_review_names_its_missing_extra_and_then_works_
     def review():
         started = Client(near=tmp_path).runs.start("release_review", "parcels").wait(120)
         run(*installed, "reviews", "decide", started.reviews[0].id, "approve", cwd=tmp_path)
-        return started.result(60)
+        return started.wait(60).output
 
     shutil.copytree(REPOSITORY / "examples/demo/parcels", tmp_path / "parcels")
     environment, pins = installed[0].parents[2], REPOSITORY / "requirements.txt"

@@ -7,10 +7,11 @@ from roundel_contracts.base import Json
 from roundel_contracts.learning import Domain
 from roundel_contracts.problems import Refused
 from roundel_orchestrator.composer.reading import Reading
-from roundel_orchestrator.composer.templates import Stock
+from roundel_orchestrator.composer.templates import NO_MODEL, Stock
 from roundel_orchestrator.composer.vocabulary import ANALYZERS, MEASURED_AS
 
 _CLOSING = ("synthesis", "reporting")
+_RUN_TESTS = frozenset({"coverage_analysis", "test_validation"})
 _GET_A_MODEL = "Name a `default` model in roundel.yaml, or set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY."
 
 
@@ -60,9 +61,9 @@ class Cast:
 
     def _measuring(self, capability: str) -> dict[str, Json]:
         """Alone, an analyzer gives the verdict. Before agents it gives them their material, and stops none."""
-        tool, gate = ANALYZERS[capability]
-        bounds = gate.model_copy(update={"required": not self.agents}).model_dump(exclude_defaults=True)
-        return {"tool": tool, "args": {"path": "${input.path}"}, "gates": [bounds]}
+        tool, gates = ANALYZERS[capability]
+        bounds = [it.model_copy(update={"required": not self.agents}).model_dump(exclude_defaults=True) for it in gates]
+        return {"tool": tool, "args": {"path": "${input.path}"}, "gates": bounds}
 
 
 def cast_for(reading: Reading, stock: Stock) -> tuple[Cast, Reading]:
@@ -78,6 +79,9 @@ def cast_for(reading: Reading, stock: Stock) -> tuple[Cast, Reading]:
     wanted = [MEASURED_AS.get(each, each) for each in needed if not (in_order and each == "test_validation")]
     tools = stock.around.tools.keys() - stock.around.denied
     analyzers = tuple(each for each in dict.fromkeys(wanted) if each in ANALYZERS and ANALYZERS[each][0] in tools)
+    if reading.folder and not _RUN_TESTS.isdisjoint(analyzers) and (whole := _repository_of(reading.folder)):
+        why = f"Tests cannot run in {reading.folder} alone, so the analyzers measure all of {whole!r}."
+        reading = replace(_doubted(reading, why), folder=whole)
     if not agents:
         return Cast((), analyzers), _without_agents(reading, needed, analyzers, stock)
     closer = able(["reporting"] if "reporting" in reading.capabilities else ["synthesis"] * (len(agents) > 1))
@@ -88,6 +92,13 @@ def cast_for(reading: Reading, stock: Stock) -> tuple[Cast, Reading]:
     return cast, reading
 
 
+def _repository_of(folder: str) -> str | None:
+    """If it is a part of the source or of the tests, which need each other."""
+    parts = folder.split("/")
+    nth = next((nth for nth, part in enumerate(parts) if part.lower() in ("src", "tests", "test")), None)
+    return None if nth is None else "/".join(parts[:nth]) or "."
+
+
 def _writes(template: str, stock: Stock) -> bool:
     agent = stock.templates[template].definition
     return any(agent.has_tool(name) and tool.effect == "write" for name, tool in stock.around.tools.items())
@@ -95,7 +106,7 @@ def _writes(template: str, stock: Stock) -> bool:
 
 def _without_agents(reading: Reading, needed: list[str], analyzers: tuple[str, ...], stock: Stock) -> Reading:
     problems = (it.problem for it in stock.templates.values() if not set(needed).isdisjoint(it.capabilities))
-    why = "No model is configured." if not stock.around.models else f"Its templates cannot run: {next(problems, '')}"
+    why = NO_MODEL if not stock.around.models else f"Its templates cannot run: {next(problems, '')}"
     if not analyzers:
         detail = f"This task needs a model, since no analyzer can do it. {why} {_GET_A_MODEL}"
         raise Refused(422, "model_needed", detail)
@@ -103,6 +114,8 @@ def _without_agents(reading: Reading, needed: list[str], analyzers: tuple[str, .
         return _doubted(reading, f"{why} This team only measures: {' and '.join(undone)} needs a model. {_GET_A_MODEL}")
     if denied := [ANALYZERS[each][0] for each in needed if each not in analyzers]:
         return _doubted(reading, f"It goes without {', '.join(denied)}, which is denied or not installed.")
+    if reading.unmeasured:
+        return _doubted(reading, f"{why} No analyzer looks at {reading.unmeasured!r}, so a pass says nothing of it.")
     return replace(reading, reasons=(*reading.reasons, f"{why} Analyzers do the work, and their gates decide."))
 
 

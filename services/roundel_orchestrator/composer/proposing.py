@@ -1,7 +1,7 @@
 """Makes a proposal of a reading: chooses the strategy by what was learnt, and estimates the team's time and cost."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import Agent, Team
@@ -36,7 +36,8 @@ class Proposer:
     priority: Priority
 
     def propose(self, new: NewPlan, reading: Reading, composer_run: str | None = None) -> Proposal:
-        cast, reading = cast_for(reading, self.stock)
+        named_folder = None if new.path else folder_in(new.task)
+        cast, reading = cast_for(replace(reading, folder=named_folder), self.stock)
         domain, by_model = reading.domain, bool(reading.templates)
         usual = reading.strategy if reading.strategy in cast.strategies else cast.strategies[0]
         assert usual
@@ -57,7 +58,7 @@ class Proposer:
             confidence=reading.confidence,
             reasons=(*reading.reasons, *why),
             recommendations=tuple(each.recommendation(domain) for each in standings[:3]),
-            input={"task": new.task, "path": new.path or folder_in(new.task) or "."},
+            input={"task": new.task, "path": new.path or reading.folder or "."},
             composed_by="model" if by_model else "rules",
             composer_run=composer_run,
             definition=document,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from roundel_contracts.learning import Domain
 from roundel_contracts.plans import Complexity
+from roundel_contracts.values import shorten
 from roundel_orchestrator.composer import vocabulary as v
 
 MAX_CAPABILITIES = 10
@@ -31,6 +32,10 @@ class Reading:
     reasons: tuple[str, ...]
     templates: tuple[str, ...] = ()
     strategy: str | None = None
+    folder: str | None = None
+    """What it is about, if the task is all that says so."""
+    unmeasured: str | None = None
+    """Words for something that only an agent could look at."""
 
 
 def domain_of(text: str) -> Domain:
@@ -57,9 +62,11 @@ def read(task: str, own_capabilities: Collection[str] = ()) -> Reading:
     reasons = [f"{word!r} makes it a matter of {domain.replace('_', ' ')}." for domain, word in domains.items()]
     reasons = [f"{v.RELEASE.findall(text)[0]!r} calls for every check."] if v.RELEASE.search(text) else reasons
     reasons += [f"It names {each!r}, which a template of this workspace can do." for each in own]
+    strange = ", ".join(map(repr, _unknown_words(text)[:5]))
     doubts = [
         (0.3, "No word of the rules is in it, so it goes to a generalist.", not domains and not own),
         (0.6, "That word has other meanings too.", domains and not sure),
+        (0.7, f"The rules make nothing of {strange}, so the team may miss the point.", domains and strange and not own),
         (0.7, "It does not say whether to examine or to change.", domains and not (changes or v.EXAMINE.search(text))),
         (0.6, "It asks for a change, and this team only examines.", changes and needed == ["test_validation"]),
         (0.6, "It rules something out, which rules may misread.", text != task),
@@ -74,7 +81,16 @@ def read(task: str, own_capabilities: Collection[str] = ()) -> Reading:
         confidence=min([0.9 if len(domains) <= 1 else 0.85, *(ceiling for ceiling, _ in held)]),
         reasons=(*reasons, *(why for _, why in held)),
         strategy="debate" if v.WEIGH_UP.search(text) and not changes else None,
+        unmeasured=next(iter(v.UNMEASURED.findall(text)), None),
     )
+
+
+def _unknown_words(text: str) -> list[str]:
+    """One known word proves little: "airport security" is not about code, and "above 95%" is not the usual gate."""
+    text = v.FOLDER.sub(" ", text) if folder_in(text) and ".py" not in text else text
+    known = {nth for pattern in v.KNOWN for found in pattern.finditer(text) for nth in range(*found.span())}
+    unknown = (each[0] for each in v.WORD.finditer(text) if not known.issuperset(range(*each.span())))
+    return [*dict.fromkeys(shorten(each, 40) for each in unknown)]
 
 
 def _domains(text: str) -> tuple[dict[Domain, str], bool]:

@@ -1,6 +1,7 @@
 """The registry of templates: the built-in ones, and those of a workspace's agents that have capabilities."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple, cast, get_args
 
 from roundel_contracts.composer_requests import GetTemplate, ListTemplates
@@ -13,8 +14,11 @@ from roundel_core.agent.routing import ALIASES
 from roundel_core.checks import Surroundings, check
 from roundel_orchestrator.definitions.catalogue import Catalogue
 from roundel_orchestrator.definitions.editing import Editor
-from roundel_project.built_in import built_in_definitions
+from roundel_project.built_in import built_in_definitions, real_models
+from roundel_project.extensions import model_choices
 from roundel_service.runtime import Runtime
+
+NO_MODEL = "No model is configured, and a scripted one does not count."
 
 
 class Stock(NamedTuple):
@@ -59,6 +63,8 @@ class Templates:
 
 
 def stock_of(around: Surroundings, models: Mapping[str, ModelConfig]) -> Stock:
+    models = real_models(models)
+    around = replace(around, models=model_choices(models))
     found = (_template(each, around, models) for _, each in sorted(around.definitions.items()))
     return Stock({each.name: each for each in found if each}, around)
 
@@ -78,6 +84,6 @@ def _template(agent: Agent | Team, around: Surroundings, models: Mapping[str, Mo
         capabilities=capabilities,
         tier=cast(Tier, tier) if tier in get_args(Tier) else getattr(models.get(agent.model), "tier", None),
         built_in=agent.name in around.built_in,
-        problem=next(map(str, check(agent, around)), None),
+        problem=next(map(str, check(agent, around)), None) if models else NO_MODEL,
         definition=agent,
     )

@@ -71,7 +71,11 @@ FIELDS: dict[Domain, Field] = {
 }  # fmt: skip
 
 OF_THE_DOCS = words("(?:docstring|documentation|docs?) coverage")
-RELEASE = words("(?:ready|fit) (?:for|to) (?:a |the )?(?:release|ship|production), release (?:review|readiness|ready)")
+RELEASE = words(
+    "(?:ready|fit) (?:for|to) (?:a |the )?(?:release|ship|production), release (?:review|readiness|ready), "
+    "(?:review|check|audit) (?:this|the|our|my) (?:repo|repository|code|project|package) for (?:a )?release, "
+    "(?:can (?:we|i)|(?:we|i) can) (?:release|ship), pre release (?:checks?|review)"
+)
 RUN_TESTS = words("run, rerun, validate, pass(?:es|ing)?, fail(?:s|ing|ures?)?, flaky, green")
 MORE_TESTS = words("coverage, uncovered, untested, covered, add, write, generate, create")
 SIMPLIFY = words("simplify, dead code, tidy, clean up")
@@ -96,21 +100,46 @@ CHANGE = re.compile(rf"(?:^|[.,;:!?*\n]|(?<!\w)-|{_BEFORE_AN_ORDER.pattern}) ?{_
 BEYOND = words("deploy, delete, drop, publish, push, merge, commit, send, email, pay, refund, install, restart, book")
 """What no built-in template can do."""
 NEGATED = re.compile(
-    r"\b(?:do not|don['\u2019]?t|never|without|except|skip|ignore|but not|and not)\b(?:(?!\bbut\b)[^.,;:!?\n])*",
+    r"(?:\b(?:do not|don['\u2019]?t|never|without|except|skip|ignore|but not|and not)|(?:^|(?<=[.,;:!?] ))no)\b"
+    r"(?:(?!\bbut\b)[^.,;:!?\n])*",
     re.IGNORECASE,
 )
 FOLDER = re.compile(r"""(?<![^\s`'"(])(?:(?:\.|src|libs?|app|services|packages)/[\w./-]*[\w/]|\w[\w./-]*/(?![\w/]))""")
+UNMEASURED = words(
+    "readme, changelog, tutorial, cves?, xss, csrf, ssrf, owasp, path traversal, latency, throughput, "
+    "memory (?:usage|leaks?), pull request, (?:duplicated?|dead) code, flaky, hardcoded, hard coded \\w+"
+)
+"""What has a domain, but is beyond that domain's analyzer or fails none of its gates."""
 
-ANALYZERS: dict[str, tuple[str, Gate]] = {
-    "coverage_analysis": ("analyze_coverage", Gate(metric="coverage_percent", min=80)),
-    "test_validation": ("validate_tests", Gate(metric="passed_percent", min=100)),
-    "security_audit": ("analyze_security", Gate(metric="high", max=0)),
-    "code_review": ("analyze_quality", Gate(metric="score", min=7)),
-    "documentation_analysis": ("analyze_documentation", Gate(metric="documented_percent", min=80)),
-    "performance_analysis": ("analyze_performance", Gate(metric="max_complexity", max=10)),
-    "architecture_analysis": ("analyze_architecture", Gate(metric="cycles", max=0)),
+_ORDINARY = words(
+    "an?, the, this, these, that, those, our, my, its?, their, them, there, i, we, you, me, us, all, any, every, "
+    "each, everything, anything, some, no, of, in, on, at, to, for, from, with, by, about, across, into, and, or, then, "
+    "also, if, whether, so, too, very, just, now, still, please, thanks, can, could, would, will, should, be, has, have, "
+    "want, need, like, let, s, tell, give, see, get, quick(?:ly)?, good, bad, well, ok, okay, enough, much, many, more, "
+    "most, worst, highest, lowest, missing, current, public, async, python, tightly, potential, possible, known, "
+    "code, codebase, source, repo, repository, project, package, modules?, files?, folder, directory, functions?, "
+    "class(?:es)?, methods?, imports?, lines?, branch(?:es)?, api, unit, suite, problems?, issues?, errors?, "
+    "warnings?, holes?, flaws?, risks?, gaps?, weakness(?:es)?, findings?, results?, analysis, checks"
+)
+"""They ask for nothing of their own."""
+KNOWN = (
+    *(pattern for field in FIELDS.values() for pattern in (field.sure, field.likely)),
+    *(OF_THE_DOCS, RELEASE, RUN_TESTS, MORE_TESTS, SIMPLIFY, REPORT, WEIGH_UP, THOROUGH, EXAMINE, _CHANGES, _ORDINARY),
+)
+WORD = re.compile(r"(?<![\w/.])[./~]*/\w[\w/]*|\w+")
+"""A path from elsewhere is one word, so that `/api` is not taken for "api"."""
+
+_PASSING = Gate(metric="passed_percent", min=100)
+ANALYZERS: dict[str, tuple[str, tuple[Gate, ...]]] = {
+    "coverage_analysis": ("analyze_coverage", (Gate(metric="coverage_percent", min=80), _PASSING)),
+    "test_validation": ("validate_tests", (_PASSING,)),
+    "security_audit": ("analyze_security", (Gate(metric="high", max=0),)),
+    "code_review": ("analyze_quality", (Gate(metric="score", min=7),)),
+    "documentation_analysis": ("analyze_documentation", (Gate(metric="documented_percent", min=80),)),
+    "performance_analysis": ("analyze_performance", (Gate(metric="max_complexity", max=10),)),
+    "architecture_analysis": ("analyze_architecture", (Gate(metric="cycles", max=0),)),
 }
-"""By capability: the tool that does its measuring, and that tool's usual gate."""
+"""By capability: the tool that does its measuring, and that tool's usual gates."""
 
 MEASURED_AS = {
     "test_generation": "coverage_analysis",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import islice
+from pathlib import PurePosixPath
 from posixpath import dirname, join, normpath
 from typing import Any
 
@@ -24,12 +25,12 @@ def analyze(repository: Repository) -> Report:
     for file, target, line in _imports(repository, outlines):
         if file != target and not graph.has_edge(file, target):
             graph.add_edge(file, target, line=line)
-    cycles = sum(1 for _ in islice(networkx.simple_cycles(graph), MAX_CYCLES))
-    layers = networkx.condensation(graph)
-    tangle_of = layers.graph["mapping"]
-    tangled = sorted((file, target) for file, target in graph.edges if tangle_of[file] == tangle_of[target])
+    loads = _with_packages(graph)
+    cycles = sum(1 for _ in islice(networkx.simple_cycles(loads), MAX_CYCLES))
+    tangle_of = networkx.condensation(loads).graph["mapping"]
+    tangled = sorted((file, target) for file, target in loads.edges if tangle_of[file] == tangle_of[target])
     findings = [
-        _cycle(graph, [file, *networkx.shortest_path(graph, target, file)]) for file, target in tangled[:MAX_FINDINGS]
+        _cycle(loads, [file, *networkx.shortest_path(loads, target, file)]) for file, target in tangled[:MAX_FINDINGS]
     ]
     findings += [
         Finding(file=file, line=1, severity="low", rule="coupling", message=f"It imports {count} modules of its own.")
@@ -42,7 +43,7 @@ def analyze(repository: Repository) -> Report:
         imports=graph.number_of_edges(),
         max_fan_in=max(count for _, count in graph.in_degree),
         max_fan_out=max(count for _, count in graph.out_degree),
-        depth=networkx.dag_longest_path_length(layers),
+        depth=networkx.dag_longest_path_length(networkx.condensation(graph)),
     )
     found = f"{'At least ' if cycles == MAX_CYCLES else ''}{counted(cycles, 'import cycle')}"
     summary = f"{found} among {counted(len(graph), 'module')}. The longest chain of imports is {metrics.depth}."
@@ -62,6 +63,17 @@ def _imports(repository: Repository, outlines: Mapping[str, Outline]) -> Iterato
             candidates = (each for stem in stems for each in (normpath(f"{stem}/__init__.py"), f"{stem}.py"))
             if target := next((each for each in candidates if each in files), None):
                 yield file, target, line
+
+
+def _with_packages(graph: Any) -> Any:
+    """To import `a.b` runs `a/__init__.py` first, unless the importer is itself in `a`."""
+    loads = graph.copy()
+    for file, target, line in graph.edges(data="line"):
+        for folder in PurePosixPath(target).parents[:-1]:
+            package = f"{folder}/__init__.py"
+            if package in graph and not file.startswith(f"{folder}/") and not loads.has_edge(file, package):
+                loads.add_edge(file, package, line=line)
+    return loads
 
 
 def _cycle(graph: Any, files: list[str]) -> Finding:

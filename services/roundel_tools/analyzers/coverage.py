@@ -6,13 +6,15 @@ from itertools import groupby
 from typing import Any
 
 from roundel_tools.analyzers.outlines import outlines_of
-from roundel_tools.analyzers.reports import Coverage, Finding, Report, percent
+from roundel_tools.analyzers.reports import Coverage, Finding, Report, counted, percent
 from roundel_tools.analyzers.repository import Repository
 from roundel_tools.analyzers.testing import Trial, run_tests
 
+_OMITTED = "coverage leaves this file out, as its settings may tell it to."
+
 
 def analyze(repository: Repository, added: Mapping[str, str]) -> Report:
-    _, unreadable = outlines_of(repository, repository.sources)
+    outlines, unreadable = outlines_of(repository, repository.sources)
     trial = run_tests(repository, (), added, measure=True)
     metrics = metrics_of(repository, trial)
     if unreadable:
@@ -20,7 +22,13 @@ def analyze(repository: Repository, added: Mapping[str, str]) -> Report:
     missed = [each for file in repository.sources if file in trial.measured for each in _missed(trial.measured[file])]
     share = metrics.coverage_percent
     summary = trial.summary + ("" if share is None else f" They cover {share:g}% of statements and branches.")
-    return Report.of("coverage", summary, metrics, [*unreadable, *trial.findings, *missed])
+    omitted = [
+        Finding(file=file, line=None, severity="medium", rule="not-measured", message=_OMITTED)
+        for file, outline in outlines.items()
+        if share is not None and outline.statements and file not in trial.measured
+    ]
+    summary += f" That leaves out {counted(len(omitted), 'file')}." if omitted else ""
+    return Report.of("coverage", summary, metrics, [*unreadable, *trial.findings, *omitted, *missed])
 
 
 def metrics_of(repository: Repository, trial: Trial) -> Coverage:

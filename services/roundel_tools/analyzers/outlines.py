@@ -20,9 +20,13 @@ class Outline(NamedTuple):
 
 
 def outlines_of(repository: Repository, files: Sequence[str]) -> tuple[dict[str, Outline], list[Finding]]:
-    """With a finding for each file that has none."""
+    """With a finding for each file that has none, or cannot be looked at."""
     found = inspect(repository, "Python's parser", [*PYTHON, "-S", "-c", script("outline"), *files])
     unreadable = [_unreadable(file, *each["error"]) for file, each in found.items() if "error" in each]
+    unreadable += [
+        Finding(file=file, line=None, severity="high", rule="unreadable", message=why)
+        for file, why in repository.unseen.items()
+    ]
     return {file: Outline(**each) for file, each in found.items() if "error" not in each}, unreadable
 
 

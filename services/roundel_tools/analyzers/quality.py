@@ -19,7 +19,7 @@ _NAME_CLASHES = (b"Duplicate module named", b"Source file found twice", b"is not
 
 def analyze(repository: Repository) -> Report:
     require("ruff", "mypy")
-    sources = set(repository.sources)
+    sources = {*repository.sources, *repository.unseen}
     outlines, unparsed = outlines_of(repository, repository.python)
     linted = ruff.check(repository, ".")
     unreadable = [each for each in unparsed if each.file in sources]
@@ -61,5 +61,5 @@ def _run_mypy(repository: Repository, path_variable: str | None, *options: str) 
     environment, stubs = environment_of(repository.root), {file for file in repository.files if file.endswith(".pyi")}
     libraries = json.dumps([*environment.libraries, *repository.import_roots])
     files = [f"./{file}i" if f"{file}i" in stubs else f"./{file}" for file in repository.sources]
-    usual = ("--output=json", "--cache-dir=/dev/null", f"--python-executable={environment.python}")
+    usual = ("--output=json", "--cache-dir=/dev/null", "--junit-xml=", f"--python-executable={environment.python}")
     return execute(repository, [*PYTHON, "-c", _MYPY, libraries, *usual, *options, *files], environment, path_variable)

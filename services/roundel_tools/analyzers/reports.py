@@ -128,6 +128,8 @@ class Received(Value):
 
 class Verdict(Value):
     verdict: Literal["pass", "fail"]
+    failed_checks: int
+    """The gates that were missed, and the analyzers with no gate that could not run."""
     reason: str
     worst: tuple[str, ...] = ()
 

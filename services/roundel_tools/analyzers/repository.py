@@ -27,6 +27,8 @@ class Repository:
     folders: list[str] = field(default_factory=list)
     links: dict[str, str] = field(default_factory=dict)
     """Those that stay inside it, each with its relative target."""
+    unseen: dict[str, str] = field(default_factory=dict)
+    """What may be its source but cannot be looked at, each with why."""
 
     @classmethod
     def at(cls, ctx: ToolContext, path: str) -> "Repository":
@@ -35,7 +37,9 @@ class Repository:
         found._survey()
         if not found.python:
             what = "has no Python files" if found.files else "is empty"
-            raise ToolError(f"The folder {path!r} {what}. Name the folder of a Python repository.")
+            raise ToolError(
+                f"The folder {root.name if path == '.' else path!r} {what}. Name the folder of a Python repository."
+            )
         if len(found.python) > MAX_PYTHON_FILES:
             raise ToolError(f"{path!r} has over {MAX_PYTHON_FILES} Python files. Name a part of it.")
         return found
@@ -85,11 +89,21 @@ class Repository:
                 (self.folders if path.is_dir() else self.files).append(name)
             elif (target := Path(os.path.realpath(path))).is_relative_to(self.root):
                 self.links[name] = os.path.relpath(target, path.parent)
+            elif name.endswith(".py"):
+                self.unseen[name] = "It is a link that leads out of the repository. Name a folder that holds both."
             if self.ctx.cancelled:
                 raise ToolError("The call was cancelled.")
             if len(self.files) + len(self.folders) + len(self.links) > MAX_FILES:
                 raise ToolError(f"The repository has over {MAX_FILES} files. Name a part of it.")
         self.files.sort()
+        for path in self.hidden:
+            if _is_shut(self.root / path) and not any(
+                _is_made(self.root / it, self.root) for it in (path, *path.parents[:-1])
+            ):
+                self.unseen[path.as_posix()] = "Roundel may not list this folder. Let it, or move the folder away."
+        self.unseen = {
+            name: why for name, why in self.unseen.items() if _is_shipped(name) and not _is_for_testing(name)
+        }
 
 
 def folder_at(ctx: ToolContext, path: str) -> Path:
@@ -126,8 +140,12 @@ def _under(root: Path, hidden: set[str]) -> Iterator[Path]:
         yield from (here / name for name in (*folders, *files) if str(here / name) not in hidden)
 
 
+def _is_shut(path: Path) -> bool:
+    return os.path.isdir(path) and not os.access(path, os.R_OK | os.X_OK)  # noqa: PTH112 - never raises
+
+
 def _is_made(folder: Path, root: Path) -> bool:
     """By a program, and not by the repository's authors."""
     marks = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
-    built = folder.parent == root and folder.name in _BUILT and not os.path.lexists(folder / "__init__.py")
-    return built or folder.name in _GENERATED or any(os.path.lexists(folder / mark) for mark in marks)
+    built = (folder.parent == root and folder.name in _BUILT) or any(os.path.lexists(folder / it) for it in marks)
+    return folder.name in _GENERATED or (built and not os.path.lexists(folder / "__init__.py"))

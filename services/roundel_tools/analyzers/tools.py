@@ -120,5 +120,5 @@ def _analyze(module: str, ctx: ToolContext, path: str, keep_going: bool, *argume
         if not keep_going or ctx.cancelled:
             raise
         why = Finding(file=".", line=None, severity="high", rule="cannot-run", message=str(error))
-        return Report.of(module, f"It could not run. {error}", Value(), [why])
+        return Report.of(module, str(error), Value(), [why])
     return report

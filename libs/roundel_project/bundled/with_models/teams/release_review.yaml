@@ -43,6 +43,8 @@ members:
       ${steps.verdict.output.reason} Issue the report with this verdict?
   - id: report
     tool: report_release
+    gates:  # A verdict of fail fails the run, whose output is the report all the same.
+      - {name: the number of failed checks, metric: input.verdict.failed_checks, max: 0}
     args:
       name: "${steps.repository.output.name}"
       verdict: "${steps.verdict.output}"
