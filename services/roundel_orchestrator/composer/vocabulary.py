@@ -113,13 +113,14 @@ UNMEASURED = words(
 
 _ORDINARY = words(
     "an?, the, this, these, that, those, our, my, its?, their, them, there, i, we, you, me, us, all, any, every, "
-    "each, everything, anything, some, no, of, in, on, at, to, for, from, with, by, about, across, into, and, or, then, "
-    "also, if, whether, so, too, very, just, now, still, please, thanks, can, could, would, will, should, be, has, have, "
-    "want, need, like, let, s, tell, give, see, get, quick(?:ly)?, good, bad, well, ok, okay, enough, much, many, more, "
-    "most, worst, highest, lowest, missing, current, public, async, python, tightly, potential, possible, known, "
-    "code, codebase, source, repo, repository, project, package, modules?, files?, folder, directory, functions?, "
-    "class(?:es)?, methods?, imports?, lines?, branch(?:es)?, api, unit, suite, problems?, issues?, errors?, "
-    "warnings?, holes?, flaws?, risks?, gaps?, weakness(?:es)?, findings?, results?, analysis, checks"
+    "each, everything, anything, some, no, of, in, on, at, to, for, from, with, by, about, across, into, and, or, "
+    "then, also, if, whether, so, too, very, just, now, still, please, thanks, can, could, would, will, should, be,"
+    " has, have, want, need, like, let, s, tell, give, see, get, quick(?:ly)?, good, bad, well, ok, okay, enough, "
+    "much, many, more, most, worst, highest, lowest, missing, current, public, async, python, tightly, potential, "
+    "possible, known, code, codebase, source, repo, repository, project, package, modules?, files?, folder, "
+    "directory, functions?, class(?:es)?, methods?, imports?, lines?, branch(?:es)?, api, unit, suite, problems?, "
+    "issues?, errors?, warnings?, holes?, flaws?, risks?, gaps?, weakness(?:es)?, findings?, results?, analysis, "
+    "checks"
 )
 """They ask for nothing of their own."""
 KNOWN = (
