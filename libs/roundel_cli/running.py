@@ -71,10 +71,17 @@ def see_through(client: Client, started: Run, *, detach: bool = False, as_json: 
     ended = client.runs.get(started.id)
     if as_json:
         print_json(ended)
-    elif ended.status == "succeeded" and (spoken is None or ended.output != spoken):
+    elif (ended.status == "succeeded" and (spoken is None or ended.output != spoken)) or _is_a_report_of_failure(ended):
         print_result(ended.output)
     if ended.status != "succeeded":
         raise RunFailed(ended)
+
+
+def _is_a_report_of_failure(run: Run) -> bool:
+    """A tool's text that missed a gate says why. An agent's is what the gate is there to hold back."""
+    if not (run.error and run.error.code == "gate_failed" and isinstance(run.output, str)):
+        return False
+    return any(step.path == run.error.step and step.kind == "tool" for step in run.steps)
 
 
 def chat(target: str, thread: str | None, budget: Sequence[str]) -> None:

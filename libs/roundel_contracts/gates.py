@@ -13,7 +13,7 @@ class Gate(Authored):
     name: str = seldom("")
     """By default, its metric."""
     metric: Annotated[str, Field(min_length=1)]
-    """A dotted path into the output, or into its `metrics`; or `confidence`."""
+    """A dotted path into the output, or into its `metrics`; `confidence`; or `input.` and a path into that."""
     min: _Bound | None = None
     max: _Bound | None = None
     member: Name | None = seldom(None)

@@ -29,7 +29,7 @@ from roundel_core.timeline.differences import Difference
 from roundel_core.timeline.rerun import RecordedModel, Rerun
 from roundel_models.pool import Exchange, Pool
 from roundel_models.registry import card_of
-from roundel_project.built_in import built_in_definitions
+from roundel_project.built_in import built_in_definitions, real_models
 from roundel_project.configuration import load_configuration
 from roundel_project.definitions import read_definitions
 from roundel_project.extensions import compressors, model_choices, reminder_rules, surroundings
@@ -115,7 +115,7 @@ class Project:
         self, start: e.RunStarted, known: Mapping[str, Agent | Team], models: dict[str, ModelConfig]
     ) -> e.RunStarted:
         """A definition that was given for the run alone has no version of today."""
-        ours = built_in_definitions(with_models=bool(models))
+        ours = built_in_definitions(with_models="default" in real_models(models))
         kept = {
             name: each
             for name, each in start.definitions.items()

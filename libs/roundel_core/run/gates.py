@@ -13,7 +13,7 @@ def intercept(step: Step, next: Next) -> Next:
     """First each gate is recorded. Then the step ends, or fails for the required ones that it missed."""
     match next:
         case [e.StepSucceeded(output=output)] if not (step.brief.may_delegate and Result(output).hands_on):
-            readings = [_read(gate, output) for gate in step.gates]
+            readings = [_read(gate, step.input, output) for gate in step.gates]
             if step.gated_at != step.attempt:
                 return [*readings]
             if missed := [_told(each) for each in readings if each.required and not each.passed]:
@@ -24,9 +24,10 @@ def intercept(step: Step, next: Next) -> Next:
     return next
 
 
-def _read(gate: Gate, output: Json) -> e.GateEvaluated:
+def _read(gate: Gate, input: Json, output: Json) -> e.GateEvaluated:
     found = confidence_of(output) if gate.metric == "confidence" else look_up(json_in(output), split(gate.metric))
     found = look_up(json_in(output), ["metrics", *split(gate.metric)]) if found is MISSING else found
+    found = look_up({"input": input}, split(gate.metric)) if gate.metric.startswith("input.") else found
     value = found if isinstance(found, int | float) and not isinstance(found, bool) and abs(found) < 1e300 else None
     passed = value is not None and (gate.min is None or value >= gate.min) and (gate.max is None or value <= gate.max)
     about = gate.model_dump(include={"metric", "min", "max", "required"})
