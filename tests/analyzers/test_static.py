@@ -154,3 +154,23 @@ def test_with_no_sandbox_code_runs_only_if_the_operator_allows_it_and_a_models_n
     assert (tools.analyze_coverage(ctx).metrics.coverage_percent, snapshot(root)) == (100, before)
     with pytest.raises(ToolError, match="no sandbox"):
         tools.validate_tests(ctx, files={"test_new.py": ""})
+
+
+def test_a_script_with_no_ending_is_audited_too(holding):
+    files = {"bin/tool": "#!/usr/bin/env python3\nimport os\nos.system(input())\n", "bin/other": "#!/bin/sh\nif [ x\n"}
+    report = tools.analyze_security(holding(TINY | files))
+    assert (places(report, "B605"), report.metrics.high) == (["bin/tool:3"], 1)
+
+
+def test_a_link_to_python_outside_the_repository_is_no_pass(holding, root, tmp_path):
+    ctx = holding(TINY)
+    (tmp_path / "outside.py").write_text("import os\nos.system(input())\n")
+    (root / "linked.py").symlink_to(tmp_path / "outside.py")
+    report = tools.analyze_security(ctx)
+    assert (report.metrics.high, "linked.py" in [each.file for each in report.findings]) == (None, True)
+
+
+@pytest.mark.long
+def test_mypy_is_not_stopped_by_a_report_that_it_is_told_to_write(holding):
+    report = tools.analyze_quality(holding(TINY | {"mypy.ini": "[mypy]\njunit_xml = out/types.xml\n"}))
+    assert report.metrics.score is not None

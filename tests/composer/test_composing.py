@@ -10,11 +10,10 @@ from roundel import Agent, ApiError, AsyncClient, Client, Team
 from roundel_contracts.configuration import Configuration
 from roundel_core.checks import check_all
 from roundel_orchestrator.composer.casting import cast_for
-from roundel_orchestrator.composer.projecting import TABLES, forget
+from roundel_orchestrator.composer.projecting import TABLES
 from roundel_orchestrator.composer.reading import read
 from roundel_orchestrator.composer.templates import stock_of
 from roundel_project.extensions import surroundings
-from roundel_store.database import Database
 from tests.composer.tasks import TASKS
 from tests.support.deployment import KEY, ROUNDEL, call, clean_environment, team
 from tests.support.terminal import Terminal
@@ -274,17 +273,16 @@ def test_a_rebuild_gives_the_same_rows(client, roundel):
     assert all(before) and rows() == before
 
 
-async def test_forgetting_a_run_clears_its_team_and_names_its_plan(roundel):
+async def test_erasing_a_run_clears_its_team_and_its_plan(roundel):
     async with AsyncClient(roundel.url, KEY) as client:
         plan = await client.plans.create("Tell a story", rules=True)
         run = await client.plans.accept(plan.id)
         await run.result(60)
         assert [each.run async for each in client.saved_teams.search("general_team")] == [run.id]
-        database = Database(roundel.database_url)
-        await database.open()
-        [remains] = await forget(database, "default", run.id)
-        database.close()
-        assert plan.id in remains
+        assert (await run.erase()).status == "done"
+        assert roundel.http.get(f"/v1/plans/{plan.id}").status_code == 404
+        logged = roundel.http.get("/v1/events?type=plan.*").json()["items"]
+        assert {event["data"] for event in logged if event["stream"] == plan.id} == {None}
         assert [each async for each in client.saved_teams.search("general_team")] == []
 
 
@@ -335,3 +333,12 @@ def test_with_no_model_analyzers_do_the_work_or_the_task_is_refused(deploy):
             assert refusal(client.plans.create, task).code == "model_needed"
         else:
             assert client.plans.accept(client.plans.create(task, path="absent").id).steps
+
+
+def test_a_fork_teaches_the_learner_nothing(roundel):
+    def runs_counted():
+        roundel.http.get("/v1/saved-teams")
+        return roundel.sql("SELECT coalesce(sum(runs), 0) FROM roundel.strategy_outcomes")[0][0]
+
+    before, run = runs_counted(), roundel.run({"strategy": "sequential", "members": [{"tool": "echo"}]})
+    assert (run.fork(1).wait(60).status, runs_counted()) == ("succeeded", before + 1)

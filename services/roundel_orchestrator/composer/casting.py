@@ -60,9 +60,10 @@ class Cast:
         return {"kind": "team", "name": f"{domain}_team", "description": description, "strategy": strategy, **keys}
 
     def _measuring(self, capability: str) -> dict[str, Json]:
-        """Alone, an analyzer gives the verdict. Before agents it gives them their material, and stops none."""
+        """Alone, an analyzer gives the verdict. Before agents it gives material, and only failing tests stop it."""
         tool, gates = ANALYZERS[capability]
-        bounds = [it.model_copy(update={"required": not self.agents}).model_dump(exclude_defaults=True) for it in gates]
+        required = not self.agents or capability == "test_validation"
+        bounds = [it.model_copy(update={"required": required}).model_dump(exclude_defaults=True) for it in gates]
         return {"tool": tool, "args": {"path": "${input.path}"}, "gates": bounds}
 
 

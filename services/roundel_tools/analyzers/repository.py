@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -51,6 +52,12 @@ class Repository:
     @cached_property
     def all_but_tests(self) -> list[str]:
         return _some([file for file in self.python if not _is_for_testing(file)])
+
+    @cached_property
+    def scripts(self) -> list[str]:
+        """Files with no ending whose first line says that Python runs them."""
+        bare = (file for file in self.files if "." not in file.rpartition("/")[2] and not _is_for_testing(file))
+        return [file for file in bare if _is_a_script(self.root / file)]
 
     @cached_property
     def sources(self) -> list[str]:
@@ -121,6 +128,13 @@ def is_a_test(file: str) -> bool:
 
 def _is_for_testing(file: str) -> bool:
     return is_a_test(file) or not {"tests", "test", "tests.py", "conftest.py"}.isdisjoint(file.lower().split("/"))
+
+
+def _is_a_script(file: Path) -> bool:
+    with suppress(OSError), file.open("rb") as stream:
+        first = stream.readline(200)
+        return first.startswith(b"#!") and b"python" in first
+    return False
 
 
 def _is_shipped(file: str) -> bool:

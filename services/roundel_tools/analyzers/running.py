@@ -44,7 +44,7 @@ def inspect(repository: Repository, program: str, command: Sequence[str]) -> Any
     """The JSON that a program prints. It must run none of the repository's code, since it can do without a sandbox."""
     orders = {
         "command": command,
-        "files": [file for file in repository.files if file.endswith(_READ_STATICALLY)],
+        "files": [*(file for file in repository.files if file.endswith(_READ_STATICALLY)), *repository.scripts],
         "folders": [".git"] if os.path.lexists(repository.root / ".git") else [],  # Only then is .gitignore heeded.
     }
     outcome = _run(repository, orders, (), may_be_unconfined=True)

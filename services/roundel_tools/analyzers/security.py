@@ -13,7 +13,7 @@ _BANDIT = ("-m", "bandit", "--quiet", "--format=json", "--exit-zero", "--exclude
 
 def analyze(repository: Repository) -> Report:
     require("bandit")
-    outlines, unreadable = outlines_of(repository, repository.all_but_tests)
+    outlines, unreadable = outlines_of(repository, [*repository.all_but_tests, *repository.scripts])
     command = [*PYTHON, *_BANDIT, *(f"./{file}" for file in outlines)]
     found = inspect(repository, "bandit", command) if outlines else {"errors": [], "results": []}
     unreadable += [
