@@ -1,0 +1,28 @@
+"""What the web console needs besides the rest of the API."""
+
+from roundel_contracts.base import Contract, Instant
+from roundel_contracts.history import upkeep_address
+from roundel_contracts.requests import Request
+
+
+class SignInLink(Contract):
+    path: str
+    """Put it after the gateway's address. It signs one browser in, as the key that asked for it."""
+    expires_at: Instant
+
+
+class ServiceHealth(Contract):
+    name: str
+    up: bool
+    instance: str | None = None
+    """The replica that answered."""
+
+
+class CheckService(Request[ServiceHealth], name="upkeep.check"):
+    """Answered if the service has a replica."""
+
+    service: str
+
+    @property
+    def address(self) -> str:
+        return upkeep_address(self.service)

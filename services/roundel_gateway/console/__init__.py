@@ -1,0 +1,1 @@
+"""The web console: its files, and the sessions through which a browser uses the API."""

@@ -1,0 +1,29 @@
+"""Serves the console's one page, and its scripts and stylesheet."""
+
+from pathlib import Path
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
+
+from roundel_contracts.problems import Refused
+
+_STATIC = "/console/static/"
+_FILES = StaticFiles(directory=Path(__file__).with_name("static"))
+_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".html": "text/html"}
+"""Not left to the machine's own table, since a browser refuses a module of the wrong type."""
+
+
+async def file_for(scope: Scope) -> Response:
+    """Any address that is not a file's is a page's, which the browser draws."""
+    name = scope["path"].removeprefix(_STATIC) if scope["path"].startswith(_STATIC) else "index.html"
+    try:
+        response = await _FILES.get_response(name, scope)
+    except HTTPException as error:
+        if error.status_code == 405:
+            raise Refused(405, "method_not_allowed", "The console's pages take GET. The API is under /v1.") from None
+        raise Refused(404, "file_not_found", "The console has no such file. Reload the page.") from None
+    response.headers["Content-Type"] = f"{_TYPES.get(Path(name).suffix, 'text/plain')}; charset=utf-8"
+    response.headers["Cache-Control"] = "no-cache"
+    return response

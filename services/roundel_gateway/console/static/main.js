@@ -1,0 +1,22 @@
+// Starts the console: the sign-in page, or the shell with the page that the address names.
+import { resume } from "./parts/session.js";
+import { failure } from "./parts/states.js";
+import { showShell } from "./shell.js";
+import { signIn } from "./sign-in.js";
+
+const app = document.querySelector("#app");
+
+async function start() {
+  document.documentElement.dataset.theme = localStorage.theme ?? "";
+  const atSignIn = location.pathname === "/console/sign-in";
+  const code = atSignIn ? location.hash.slice(1) : "";
+  if (atSignIn) history.replaceState(null, "", "/console/runs");
+  try {
+    if (code || !(await resume())) await signIn(app, code);
+    showShell(app);
+  } catch (error) {
+    app.replaceChildren(failure(error, start));
+  }
+}
+
+start();

@@ -1,0 +1,63 @@
+// Forms that ask before something is done, and dialogs that only tell.
+import { fill, h } from "./dom.js";
+import { fieldset } from "./fields.js";
+import { action, problem, toast } from "./states.js";
+
+/** A form whose work may be refused. It then shows why, and keeps all that was typed. */
+export function form(content, { submit, danger, cancel }, work) {
+  const errors = h("div", { role: "alert" });
+  const button = h("button", { class: danger ? "primary danger" : "primary" }, submit);
+  const onsubmit = async (event) => {
+    event.preventDefault();
+    if (button.disabled) return;
+    button.disabled = true;
+    try {
+      await work();
+      fill(errors);
+    } catch (error) {
+      fill(errors, problem(error));
+    }
+    button.disabled = false;
+  };
+  const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && element.requestSubmit();
+  const back = cancel && h("button", { type: "button", onclick: cancel }, "Back");
+  const element = h("form.stack", { onsubmit, onkeydown }, content, errors, h("div.row.end", back, button));
+  return element;
+}
+
+function open(title, content, onclose) {
+  const dialog = h("dialog", { "aria-label": title }, h("h2", title), content);
+  dialog.onclose = () => (dialog.remove(), onclose?.());
+  document.body.append(dialog);
+  dialog.showModal();
+  return dialog;
+}
+
+/** Resolves once the dialog has closed: to what the work gave, or to undefined if it was not done. */
+export function ask({ title, text, fields = [], submit = title, danger }, work) {
+  return new Promise((resolve) => {
+    const inputs = fieldset(fields);
+    const cancel = () => dialog.close();
+    let result;
+    const content = form([text && h("div.dim", text), inputs], { submit, danger, cancel }, async () => {
+      result = await work(inputs.read());
+      dialog.close();
+    });
+    const dialog = open(title, content, () => resolve(result));
+  });
+}
+
+export function tell(title, ...content) {
+  const close = h("button", { onclick: () => dialog.close() }, "Close");
+  const dialog = open(title, h("div.stack", content, h("div.row.end", close)));
+}
+
+export function showSecret(title, text, secret) {
+  const input = h("input.json", { value: secret, readonly: true, "aria-label": title, onfocus: () => input.select() });
+  const copy = async () => (await navigator.clipboard.writeText(secret), toast("Copied."));
+  tell(title, h("p.dim", text), h("div.row", input, navigator.clipboard && action("Copy", copy)));
+}
+
+/** A button for what cannot be undone. */
+export const destroy = (verb, what, text, work) =>
+  action(verb, () => ask({ title: `${verb} ${what}?`, text, submit: verb, danger: true }, work), { class: "quiet" });

@@ -1,0 +1,60 @@
+// Shows the page that the address names. A page is a module whose default export gives its elements.
+import { withQuery } from "./api.js";
+import { fill, h } from "./dom.js";
+import { empty, failure, loading } from "./states.js";
+
+let show;
+let unsaved = () => false;
+let shownAddress;
+
+const address = () => location.pathname + location.search;
+const mayLeave = () => !unsaved() || confirm("Leave, and lose the changes that you have not saved?");
+
+export function go(to) {
+  if (!mayLeave()) return;
+  history.pushState(null, "", to);
+  show();
+}
+
+/** Changes the address to match the page, which stays as it is. */
+export function note(query, pathname = location.pathname) {
+  history.replaceState(null, "", withQuery(pathname, query));
+  shownAddress = address();
+}
+
+export function startRouter(main, pages, onSection) {
+  let visit;
+  show = async () => {
+    visit?.abort();
+    const { signal } = (visit = new AbortController());
+    const name = location.pathname.replace(/^\/console\/?|\/$/g, "") || "runs";
+    const [pattern, module] = pages.find(([each]) => each.test(name)) ?? [];
+    [unsaved, shownAddress] = [() => false, address()];
+    for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+    onSection(name.split("/")[0]);
+    main.dataset.page = module;
+    if (!module) return fill(main, empty("There is no such page", h("a", { href: "/console/runs" }, "Go to the runs")));
+    fill(main, loading());
+    try {
+      const names = name.match(pattern).slice(1).map((each) => each && decodeURIComponent(each));
+      const query = Object.fromEntries(new URLSearchParams(location.search));
+      const page = { signal, query, guard: (test) => (unsaved = test) };
+      const content = await (await import(`../pages/${module}.js`)).default(page, ...names);
+      if (signal.aborted) return;
+      fill(main, content).scrollTo(0, 0);
+      document.title = `${main.querySelector("h1")?.textContent ?? "Console"} · Roundel`;
+      (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
+    } catch (error) {
+      if (!signal.aborted) fill(main, failure(error, () => location.reload()));
+    }
+  };
+  addEventListener("popstate", () => (mayLeave() ? show() : history.pushState(null, "", shownAddress)));
+  addEventListener("beforeunload", (event) => unsaved() && event.preventDefault());
+  addEventListener("click", (event) => {
+    const link = event.target.closest("a[href^='/console']");
+    if (!link || event.defaultPrevented || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    go(link.href);
+  });
+  show();
+}

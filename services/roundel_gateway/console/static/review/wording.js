@@ -1,0 +1,95 @@
+// A review in plain words: what is asked, why, and what each answer would do.
+import { count, words } from "../parts/format.js";
+
+const either = new Intl.ListFormat("en", { type: "disjunction" });
+const stepOf = (review) => review.step.split("/").at(-1);
+
+const ABOUT_A_RESULT = {
+  approve: ["Approve", "The result is passed on as it is."],
+  reject: ["Reject", "The result is dropped, as if the step had been skipped."],
+  modify: ["Edit result", "Your version is passed on in its place."],
+  retry: ["Send back", "The step runs again, and is told your comment."],
+};
+
+/** By kind: the question, why it is asked, and for each decision its label and what it does. */
+const KINDS = {
+  tool_approval: {
+    title: (review) => `May ${stepOf(review)} use ${review.context.tool}?`,
+    why: (review) =>
+      `${review.rules?.length ? "A permission rule says" : "The permissions say"} that a person must agree first. ` +
+      (review.message.split("? ").slice(1).join("? ") || (review.status === "pending" ? "This call has not run." : "")),
+    approve: ["Approve", "It runs, with exactly the details above."],
+    reject: ["Reject", "It does not run. An agent is told so, with your comment."],
+    modify: ["Modify", "It runs with your details, if the permissions allow those."],
+  },
+  unknown_outcome: {
+    title: (review) => `Did ${review.context.tool} take effect?`,
+    why: (review) =>
+      `${review.message.replace(/^.*?\? | Approve if it did.*$/gs, "")} ` +
+      "Roundel will not repeat it unasked. Look in the system that it acts on before you answer.",
+    approve: ["It happened", "The run goes on, and the call is not repeated."],
+    reject: ["It failed", "The call counts as failed, and is not repeated."],
+    modify: ["It happened, with this result", "The run goes on with the result that you give."],
+    retry: ["Run it again", "The call is made again. If it did take effect, that may happen twice."],
+  },
+  question: {
+    why: (review) => `The agent ${stepOf(review)} needs an answer to go on.`,
+    modify: ["Answer", "The agent is given your answer."],
+    approve: ["Say yes", "The agent is told “Yes”, or your comment if you write one."],
+    reject: ["Decline", "The agent goes on without an answer."],
+  },
+  budget: {
+    title: (review) => `May ${stepOf(review)} spend more?`,
+    why: (review) => review.message,
+    approve: ["Allow more", "The top-up above is added to its budget."],
+    reject: ["Reject", "The step fails."],
+    modify: ["Change the amount", "Your amounts are added to its budget."],
+  },
+  manual: {
+    ...ABOUT_A_RESULT,
+    why: () => "The work stops here until a person has looked at it.",
+    reject: ["Reject", "This step fails."],
+    retry: ["Send back", "The step before this one runs again with your comment, and you are asked again."],
+  },
+  before_task: {
+    why: () => "A breakpoint stopped this step before it began.",
+    approve: ["Begin", "The step begins."],
+    reject: ["Skip", "The step is skipped."],
+    modify: ["Edit input", "The step begins with your input."],
+  },
+  after_result: { ...ABOUT_A_RESULT, why: () => "A breakpoint holds this result until a person has looked at it." },
+  on_low_confidence: { ...ABOUT_A_RESULT, why: () => "The step says that it is unsure of its result." },
+  on_failure: {
+    why: () => "The step failed, and has no attempts left.",
+    approve: ["Go on without it", "The run goes on without this step."],
+    reject: ["Let it fail", "The failure stands."],
+    modify: ["Give a result", "Your result is passed on as the step's."],
+    retry: ["Try again", "The step runs again."],
+  },
+};
+const ABORT = ["Stop the run", "The whole run is cancelled. What it has done already is not undone."];
+
+export const PAST = { approve: "approved", reject: "rejected", modify: "modified", retry: "sent back", abort: "stopped" };
+
+export const titleOf = (review) => KINDS[review.kind].title?.(review) ?? review.message;
+export const whyOf = (review) => KINDS[review.kind].why(review);
+
+export function choiceOf(review, decision) {
+  const [label, effect] = decision === "abort" ? ABORT : KINDS[review.kind][decision];
+  return { label, effect };
+}
+
+export function outcomeOf({ status, decision }) {
+  if (status === "decided") return PAST[decision];
+  return status === "expired" ? `expired, so ${PAST[decision]}` : status;
+}
+
+export function termsOf({ policy, kind, requested_by }) {
+  const terms = [
+    policy.quorum > 1 && `${count(policy.quorum, "person", "people")} must agree; one rejection decides.`,
+    policy.approvers && `Only ${either.format(policy.approvers)} may vote.`,
+    policy.role !== "reviewer" && `It takes the role ${words(policy.role)} or above.`,
+    policy.exclude_requester && `${requested_by} started the run, and so may not vote.`,
+  ].filter(Boolean);
+  return terms.length && kind === "unknown_outcome" ? `To run it again: ${terms.join(" ")}` : terms.join(" ");
+}

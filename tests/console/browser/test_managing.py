@@ -1,0 +1,102 @@
+from playwright.sync_api import expect
+
+from tests.console.browser.steps import button, submit
+
+HANDBOOK = b"# Refunds\n\nAda Lovelace decided that Parcel Post refunds take five days. Grace Hopper runs Parcel Post.\n"
+
+
+def tab(page, name):
+    page.locator(".tabs").get_by_role("link", name=name).click()
+
+
+def test_a_document_is_uploaded_found_and_drawn(shop, visit):
+    page = visit("memory/documents")
+    button(page, "Upload").click()
+    page.get_by_label("Files").set_input_files({"name": "handbook.md", "mimeType": "text/plain", "buffer": HANDBOOK})
+    submit(page, "Upload")
+    expect(page.locator("tbody")).to_contain_text("handbook.md")
+    tab(page, "Search")
+    page.get_by_role("searchbox").fill("refund")
+    page.keyboard.press("Enter")
+    expect(page.locator(".item")).to_contain_text("five days")
+    tab(page, "Graph")
+    page.locator(".spot").filter(has_text="Ada Lovelace").locator("circle").click()
+    expect(page.locator(".spot").first).to_contain_text("Ada Lovelace")
+
+
+def test_a_snapshot_brings_a_memory_back(shop, visit):
+    page = visit("memory/memories")
+    button(page, "Add a memory").click()
+    submit(page, "Remember", What_to_remember="Ada prefers email.")
+    tab(page, "Snapshots")
+    button(page, "Take a snapshot").click()
+    submit(page, "Take", Label="Before")
+    tab(page, "Memories")
+    button(page, "Forget").click()
+    submit(page, "Forget")
+    expect(page.get_by_text("Nothing is remembered yet")).to_be_visible()
+    tab(page, "Snapshots")
+    with page.expect_download() as download:
+        button(page, "Export").click()
+    assert "Ada prefers email." in download.value.path().read_text()
+    button(page, "Restore").click()
+    submit(page, "Restore")
+    expect(page.get_by_text("1 added")).to_be_visible()
+
+
+def test_a_plugin_gets_only_what_is_ticked(shop, visit):
+    page = visit("plugins/marketplace")
+    button(page.locator("article").filter(has_text="Parcel tracker"), "Install").click()
+    page.get_by_role("checkbox").first.check()
+    submit(page, "Install")
+    button(page, "Enable").click()
+    expect(page.locator("article .badge")).to_have_text("enabled")
+    assert shop.http.get("/v1/plugins/tracker").json()["grants"] == ["read_workspace"]
+    button(page, "Uninstall").click()
+    submit(page, "Uninstall")
+    expect(page.get_by_text("No plugins are installed")).to_be_visible()
+
+
+def test_a_key_is_made_and_goes_with_its_member(shop, visit):
+    page = visit("workspace/keys")
+    button(page, "New key").click()
+    submit(page, "Make the key", For_whom="Lin / Ops")
+    lin = shop.http_as(page.get_by_role("textbox", name="The key of Lin").input_value())
+    assert lin.get("/v1/keys").json()["detail"].endswith("the key has reviewer.")
+    button(page, "Close").click()
+    tab(page, "Members")
+    button(page.get_by_role("row").filter(has_text="Lin / Ops"), "Remove").click()
+    submit(page, "Remove")
+    expect(page.get_by_text("Lin / Ops")).to_have_count(0)
+    assert lin.get("/v1/runs").status_code == 401
+
+
+def test_a_refused_form_keeps_what_was_typed(shop, visit):
+    page = visit("workspace/schedules")
+    button(page, "Add a schedule").click()
+    submit(page, "Add", Name="yearly", When="at dawn")
+    expect(page.get_by_role("alert")).to_contain_text("cron")
+    submit(page, "Add", When="0 9 1 7 *")
+    button(page.get_by_role("row").filter(has_text="yearly"), "Delete").click()
+    submit(page, "Delete")
+    expect(page.get_by_text("No schedules yet")).to_be_visible()
+
+
+def test_a_webhook_is_added_and_a_grant_revoked(shop, visit):
+    run = shop.run("support", "Refund 1042")
+    page = visit(f"inbox/{run.reviews[0].id}")
+    button(page, "Approve").click()
+    page.get_by_label("Next time").select_option("run")
+    button(page, "Confirm: Approve").click()
+    expect(page.get_by_text("Later calls go ahead unasked")).to_be_visible()
+    page.goto("/console/workspace/grants")
+    button(page, "Revoke").click()
+    submit(page, "Revoke")
+    expect(page.get_by_text("No grant is in force")).to_be_visible()
+    tab(page, "Webhooks")
+    button(page, "Add a webhook").click()
+    submit(page, "Add", URL=f"{shop.url}/healthz", Events="schedule.missed")
+    expect(page.get_by_role("textbox", name="Its secret")).not_to_be_empty()
+    button(page, "Close").click()
+    button(page, "Deliveries").click()
+    expect(page.get_by_text("Nothing has been sent yet")).to_be_visible()
