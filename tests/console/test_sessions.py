@@ -108,7 +108,10 @@ def test_links_and_sessions_expire(roundel):
 
 def test_neither_a_session_nor_a_delegate_gets_a_link(roundel):
     assert refusal(browser(roundel).post("/v1/console/links")) == (403, "forbidden")
-    assert refusal(roundel.http.post("/v1/console/links", headers={"Roundel-On-Behalf-Of": "ada"})) == (403, "forbidden")
+    assert refusal(roundel.http.post("/v1/console/links", headers={"Roundel-On-Behalf-Of": "ada"})) == (
+        403,
+        "forbidden",
+    )
 
 
 def test_pages_and_files_come_under_a_strict_policy(roundel):

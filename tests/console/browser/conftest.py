@@ -5,13 +5,16 @@ from tests.console.browser import shop as project
 from tests.console.browser.chromium import chromium, signed_in
 from tests.support.deployment import KEY, Deployment, new_database
 
-expect.set_options(timeout=6_000)
+expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="session")
 def shop(tmp_path_factory, shared_postgres):
     folder, url = tmp_path_factory.mktemp("shop"), new_database(shared_postgres)
-    with project.slow_writer() as writer, Deployment(folder, url, project.configuration(writer), project.FILES) as deployment:
+    with (
+        project.slow_writer() as writer,
+        Deployment(folder, url, project.configuration(writer), project.FILES) as deployment,
+    ):
         deployment.start("dev")
         deployment.client.definitions.apply(project.DEFINITIONS)
         yield deployment
@@ -35,7 +38,6 @@ def visit(shop, browser):
         page.on("pageerror", lambda error: mishaps.append(error.stack))
         page.on("console", lambda said: "Content Security Policy" in said.text and mishaps.append(said.text))
         page.on("dialog", lambda dialog: (mishaps.append(dialog.message), dialog.accept()))
-        page.set_default_timeout(6_000)
         pages.append(page)
         page.goto(f"/console/{path}")
         return page

@@ -9,7 +9,7 @@ from tests.support.deployment import agent, call, script, team
 MARKUP = '<script>alert(1)</script> <img src=x onerror="alert(2)">'
 MARKDOWN = f"{MARKUP}\n\n**bold** ![pixel](/console/pixel.png) [trap](javascript:alert(3)) [web](https://example.com)"
 FINDINGS = (
-    "Order **1042** arrived damaged.\n\n- Paid: $249.00\n- Delivered 3 days ago\n- No earlier refunds\n\nConfidence: 0.9"
+    "Order **1042** arrived damaged.\n\n- Paid: $249.00\n- Came 3 days ago\n- No earlier refunds\n\nConfidence: 0.9"
 )
 PRICE = {"input": 3, "output": 15}
 PLUGIN = {
@@ -59,7 +59,11 @@ def configuration(writer, delay=0):
         "default": script(FINDINGS, delay=delay),
         "refunding": script(*refunding, delay=delay),
         "hostile": script(MARKDOWN),
-        "slow": {"provider": "openai-compatible", "model": "slow", "base_url": f"http://127.0.0.1:{writer.server_port}"},
+        "slow": {
+            "provider": "openai-compatible",
+            "model": "slow",
+            "base_url": f"http://127.0.0.1:{writer.server_port}",
+        },
     }
     two = {"quorum": 2, "exclude_requester": True, "timeout_seconds": 86400}
     large = {"tool": "refund", "when": {"arguments.cents": {"$gt": 10000}}, "action": "ask", "review": two}

@@ -2,7 +2,7 @@ from playwright.sync_api import expect
 
 from tests.console.browser.steps import button, submit
 
-HANDBOOK = b"# Refunds\n\nAda Lovelace decided that Parcel Post refunds take five days. Grace Hopper runs Parcel Post.\n"
+HANDBOOK = b"# Refunds\n\nAda Lovelace decided that Parcel Post refunds take five days. Grace Hopper runs Parcel Post."
 
 
 def tab(page, name):
@@ -20,7 +20,7 @@ def test_a_document_is_uploaded_found_and_drawn(shop, visit):
     page.keyboard.press("Enter")
     expect(page.locator(".item")).to_contain_text("five days")
     tab(page, "Graph")
-    page.locator(".spot").filter(has_text="Ada Lovelace").locator("circle").click()
+    page.get_by_role("link", name="Ada Lovelace (person)").locator("circle").click()
     expect(page.locator(".spot").first).to_contain_text("Ada Lovelace")
 
 

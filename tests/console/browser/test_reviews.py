@@ -13,13 +13,13 @@ ACTIONS = (
 
 def paid(shop, run):
     until(lambda: shop.ledger(run, "refund"), 15)
-    return [entry["cents"] for entry in shop.ledger(run, "refund")]
+    return [entry["arguments"]["cents"] for entry in shop.ledger(run, "refund")]
 
 
 def test_a_call_is_modified_and_approved_on_a_phone(shop, visit):
     run = shop.run("support", "Refund 1042")
     page = visit(f"inbox/{run.reviews[0].id}", shop.key("reviewer", "ada")["key"], **PHONE)
-    expect(page.get_by_role("heading", name="May support use refund?")).to_be_visible()
+    expect(page.get_by_role("heading", name="May “support” use “refund”?")).to_be_visible()
     button(page, "Modify").tap()
     page.get_by_label("cents").fill("12.5")
     button(page, "Approve with changes").tap()
@@ -76,7 +76,7 @@ def test_an_edit_leaves_the_other_arguments_exactly_as_they_were(shop, visit):
     page.get_by_label("seconds").fill("0")
     button(page, "Approve with changes").click()
     assert paid(shop, run) == [-(2**60) - 1]
-    assert shop.ledger(run)[0]["order"] == "10\u202e42\r\n"
+    assert shop.ledger(run)[0]["arguments"]["order"] == "10\u202e42\r\n"
 
 
 def test_a_write_to_a_file_is_shown_as_a_diff(shop, visit):

@@ -24,12 +24,20 @@ export function diagram(shape, { marks, onChoice, onConnect } = {}) {
     const { d, tip, x, y } = edge.loop ? around(edge, box.right + LOOP * (loops.indexOf(edge) + 1)) : down(edge);
     const name = `From ${edge.source.label} to ${edge.target.label}`;
     const label = edge.label && svg("text", { x, y }, edge.label);
-    return svg("g.edge", choosing(edge, name), svg("path.reach", { d }), svg("path", { d }), svg("path.tip", { d: tip }), label);
+    return svg(
+      "g.edge",
+      choosing(edge, name),
+      svg("path.reach", { d }),
+      svg("path", { d }),
+      svg("path.tip", { d: tip }),
+      label,
+    );
   }
 
   function drawNode(node) {
     const symbol = icon(node.kind);
-    for (const [name, value] of Object.entries({ x: 12, y: 15, width: 16, height: 16 })) symbol.setAttribute(name, value);
+    for (const [name, value] of Object.entries({ x: 12, y: 15, width: 16, height: 16 }))
+      symbol.setAttribute(name, value);
     const element = svg(
       "g.node",
       { ...choosing(node, node.label), transform: `translate(${node.x - WIDTH / 2} ${node.y - HEIGHT / 2})` },
@@ -38,7 +46,9 @@ export function diagram(shape, { marks, onChoice, onConnect } = {}) {
       svg("g.kind", { class: node.kind }, symbol),
       svg("text.name", { x: 38, y: node.detail ? 20 : 27 }, brief(node.label, 17)),
       svg("text.dim", { x: 38, y: 35 }, brief(node.detail, 21)),
-      onConnect && node.kind !== "output" && svg("circle.port", { cx: WIDTH / 2, cy: HEIGHT, r: 6, onpointerdown: (e) => drag(e, node) }),
+      onConnect &&
+        node.kind !== "output" &&
+        svg("circle.port", { cx: WIDTH / 2, cy: HEIGHT, r: 6, onpointerdown: (e) => drag(e, node) }),
     );
     return Object.assign(element, { node });
   }
@@ -59,25 +69,46 @@ export function diagram(shape, { marks, onChoice, onConnect } = {}) {
 
   const viewBox = `${box.left - side} ${-HEIGHT / 2 - MARGIN} ${width} ${height}`;
   const style = { width: `${width}px`, "min-width": `${Math.round(0.72 * width)}px` };
-  const drawing = svg("svg.diagram", { viewBox, style, role: "group", "aria-label": "Graph" }, edges.map(drawEdge), nodes.map(drawNode));
+  const drawing = svg(
+    "svg.diagram",
+    { viewBox, style, role: "group", "aria-label": "Graph" },
+    edges.map(drawEdge),
+    nodes.map(drawNode),
+  );
   return drawing;
 }
 
-export const canvas = (...content) => h("div.card.canvas", content);
+/** A drawing that is wider than the screen opens at its middle. */
+export function canvas(...content) {
+  const element = h("div.card.canvas", content);
+  new ResizeObserver(() => (element.scrollLeft ||= (element.scrollWidth - element.clientWidth) / 2)).observe(element);
+  return element;
+}
 
 function down({ source, target, via }) {
-  const ends = (spot) => [[spot.x, spot.y - HEIGHT / 2], [spot.x, spot.y + HEIGHT / 2]];
+  const ends = (spot) => [
+    [spot.x, spot.y - HEIGHT / 2],
+    [spot.x, spot.y + HEIGHT / 2],
+  ];
   const points = [ends(source)[1], ...via.flatMap(ends), ends(target)[0]];
   const bend = ([x, y], nth) => {
     const [lastX, lastY] = points[nth];
     return `C${lastX} ${(lastY + y) / 2} ${x} ${(lastY + y) / 2} ${x} ${y}`;
   };
   const [[x0, y0], [x1, y1]] = points;
-  return { d: `M${points[0]}${points.slice(1).map(bend).join("")}`, tip: `M${points.at(-1)}l-4 -6h8z`, x: (x0 + x1) / 2, y: (y0 + y1) / 2 + 3 };
+  return {
+    d: `M${points[0]}${points.slice(1).map(bend).join("")}`,
+    tip: `M${points.at(-1)}l-4 -6h8z`,
+    x: (x0 + x1) / 2,
+    y: (y0 + y1) / 2 + 3,
+  };
 }
 
 function around({ source, target }, lane) {
-  const [from, to] = [[source.x + WIDTH / 2, source.y + 8], [target.x + WIDTH / 2, target.y - 8]];
+  const [from, to] = [
+    [source.x + WIDTH / 2, source.y + 8],
+    [target.x + WIDTH / 2, target.y - 8],
+  ];
   const d = `M${from}H${lane - 8}q8 0 8 -8V${to[1] + 8}q0 -8 -8 -8H${to[0]}`;
   return { d, tip: `M${to}l6 -4v8z`, x: lane, y: (from[1] + to[1]) / 2 };
 }

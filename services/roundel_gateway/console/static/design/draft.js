@@ -83,7 +83,8 @@ export class Draft {
     const [holder, key, { id }] = [this.at(path.slice(0, -1)), path.at(-1), this.at(path)];
     if (Array.isArray(holder)) holder.splice(key, 1);
     else delete holder[key];
-    if (path[0] === "nodes") this.document.edges = this.document.edges?.filter(({ from, to }) => from !== id && to !== id);
+    if (path[0] === "nodes")
+      this.document.edges = this.document.edges?.filter(({ from, to }) => from !== id && to !== id);
   }
 
   /** Gives its new path. */

@@ -9,26 +9,59 @@ const CONDITION = 'A sentence for a model to judge, or JSON such as {"input.amou
 const FAILING = [
   { name: "retries", label: "Retries", type: "number", placeholder: "0" },
   { name: "timeout_seconds", label: "Time limit, in seconds", type: "number", placeholder: "None" },
-  { name: "on_error", label: "If it fails", options: [["", "As its team says"], ["stop", "Stop"], ["continue", "Go on"]] },
+  {
+    name: "on_error",
+    label: "If it fails",
+    options: [
+      ["", "As its team says"],
+      ["stop", "Stop"],
+      ["continue", "Go on"],
+    ],
+  },
 ];
 
 /** `known` has the workspace's `definitions`, `tools`, `strategies` and `models`. */
 export function specsOf(thing, path, known) {
   const named = (...kinds) => known.definitions.filter(({ kind }) => kinds.includes(kind)).map(({ name }) => name);
-  const choice = (name, label, names) => ({ name, label, options: [["", "Choose…"], ...new Set([...names, thing[name]].filter(Boolean))] });
-  const strategy = { ...choice("strategy", "Strategy", known.strategies.map(({ name }) => name).filter((name) => name !== "graph")) };
+  const choice = (name, label, names) => ({
+    name,
+    label,
+    options: [["", "Choose…"], ...new Set([...names, thing[name]].filter(Boolean))],
+  });
+  const strategy = {
+    ...choice(
+      "strategy",
+      "Strategy",
+      known.strategies.map(({ name }) => name).filter((name) => name !== "graph"),
+    ),
+  };
   strategy.hint = known.strategies.find(({ name }) => name === thing.strategy)?.description;
-  if (path[0] === "edges") return [{ name: "when", label: "Only when", type: "any", hint: `yes, no, or a condition. ${CONDITION}` }];
+  if (path[0] === "edges")
+    return [{ name: "when", label: "Only when", type: "any", hint: `yes, no, or a condition. ${CONDITION}` }];
   if (!path.length) {
     const ofAnAgent = [
       { name: "prompt", label: "Instructions", type: "lines", rows: 10 },
       choice("model", "Model", ["default", ...known.models.map(({ name }) => name)]),
-      thing.kind === "agent" && { name: "tools", label: "Tools", type: "list", rows: 2, hint: "Names, with commas between." },
+      thing.kind === "agent" && {
+        name: "tools",
+        label: "Tools",
+        type: "list",
+        rows: 2,
+        hint: "Names, with commas between.",
+      },
     ];
-    return [{ name: "description", label: "Description", type: "lines", rows: 2 }, ...({ team: [strategy], workflow: [] }[thing.kind] ?? ofAnAgent)];
+    return [
+      { name: "description", label: "Description", type: "lines", rows: 2 },
+      ...({ team: [strategy], workflow: [] }[thing.kind] ?? ofAnAgent),
+    ];
   }
   const input = { name: "input", label: "Input", type: "any", placeholder: "What comes before it", hint: REFERENCES };
-  const args = { name: "args", label: "Arguments", type: "json", hint: `${parameters(known, thing.tool)}${REFERENCES}` };
+  const args = {
+    name: "args",
+    label: "Arguments",
+    type: "json",
+    hint: `${parameters(known, thing.tool)}${REFERENCES}`,
+  };
   const each = { name: "for_each", label: "Once for each of", type: "any", rows: 1, placeholder: "Just once" };
   const kind = thing.strategy ? "strategy" : "workflow" in thing ? "workflow" : kindOf(thing);
   const working = {
@@ -37,15 +70,35 @@ export function specsOf(thing, path, known) {
     team: [choice("team", "Team or workflow", named("team", "workflow")), input],
     workflow: [choice("workflow", "Workflow", named("workflow")), input],
     strategy: [strategy, input],
-    tool: [choice("tool", "Tool", known.tools.map(({ name }) => name).filter((name) => !name.includes("."))), args],
+    tool: [
+      choice(
+        "tool",
+        "Tool",
+        known.tools.map(({ name }) => name).filter((name) => !name.includes(".")),
+      ),
+      args,
+    ],
     plugin: [{ name: "plugin", label: "Plugin" }, { name: "action", label: "Action" }, args],
   }[kind];
   const others = {
     trigger: [
-      { name: "trigger", label: "Starts", options: [["", "By hand"], ["cron", "On a schedule"], ["webhook", "By a webhook"], ["event", "On an event"]] },
+      {
+        name: "trigger",
+        label: "Starts",
+        options: [
+          ["", "By hand"],
+          ["cron", "On a schedule"],
+          ["webhook", "By a webhook"],
+          ["event", "On an event"],
+        ],
+      },
       (thing.trigger === "cron" || thing.cron) && { name: "cron", label: "Cron line", placeholder: "0 9 * * 1-5" },
       (thing.trigger === "cron" || thing.timezone) && { name: "timezone", label: "Time zone", placeholder: "UTC" },
-      (thing.trigger === "event" || thing.event) && { name: "event", label: "Type of event", placeholder: "run.failed" },
+      (thing.trigger === "event" || thing.event) && {
+        name: "event",
+        label: "Type of event",
+        placeholder: "run.failed",
+      },
     ],
     review: [
       { name: "review", label: "Question", type: "lines", hint: REFERENCES },

@@ -20,11 +20,13 @@ export function arrange({ nodes, edges }) {
   const all = [...spots.values()];
   for (const spot of [...all.filter(({ kind }) => kind === "trigger"), ...all]) if (!spot.state) visit(spot);
   for (const spot of order) {
-    for (const { target, loop } of leaving.get(spot) ?? []) if (!loop) target.rank = Math.max(target.rank, spot.rank + 1);
+    for (const { target, loop } of leaving.get(spot) ?? [])
+      if (!loop) target.rank = Math.max(target.rank, spot.rank + 1);
   }
   for (const route of routes.filter(({ loop }) => !loop)) {
     let above = route.source;
-    while (above.rank + 1 < route.target.rank) route.via.push((above = { rank: above.rank + 1, above: [above], width: LANE }));
+    while (above.rank + 1 < route.target.rank)
+      route.via.push((above = { rank: above.rank + 1, above: [above], width: LANE }));
     route.target.above.push(above);
   }
 
@@ -41,7 +43,10 @@ export function arrange({ nodes, edges }) {
     const drift = mean(row.map(({ x, wish }) => x - wish));
     for (const spot of row) Object.assign(spot, { x: spot.x - drift, y: rank * RANK });
   }
-  const sides = [...ranks.values()].flatMap((row) => [row[0].x - row[0].width / 2, row.at(-1).x + row.at(-1).width / 2]);
+  const sides = [...ranks.values()].flatMap((row) => [
+    row[0].x - row[0].width / 2,
+    row.at(-1).x + row.at(-1).width / 2,
+  ]);
   const box = { left: Math.min(0, ...sides), right: Math.max(0, ...sides), bottom: Math.max(ranks.size - 1, 0) * RANK };
   return { nodes: all, edges: routes, box };
 }

@@ -8,7 +8,9 @@ export const kindOf = (member) => member.type ?? KINDS.find((kind) => kind in me
 
 export function conditionText(when) {
   if (typeof when === "boolean") return when ? "yes" : "no";
-  return when == null || typeof when === "string" ? when : JSON.stringify(when).replace(/["{}]/g, "").replace(/:/g, " ");
+  return when == null || typeof when === "string"
+    ? when
+    : JSON.stringify(when).replace(/["{}]/g, "").replace(/:/g, " ");
 }
 
 function caption(member) {
@@ -23,8 +25,10 @@ function caption(member) {
 export function shapeOf(definition) {
   const nodes = [];
   const edges = [];
-  const add = (label, kind, detail, more) => nodes[nodes.push({ id: `${nodes.length}`, label, kind, detail, ...more }) - 1];
-  const link = (sources, target, label) => sources.forEach((source) => edges.push({ from: source.id, to: target.id, label }));
+  const add = (label, kind, detail, more) =>
+    nodes[nodes.push({ id: `${nodes.length}`, label, kind, detail, ...more }) - 1];
+  const link = (sources, target, label) =>
+    sources.forEach((source) => edges.push({ from: source.id, to: target.id, label }));
 
   /** These two draw what follows `before`, and give the nodes that it ends in. */
   function member(it, path, before, label) {
@@ -38,9 +42,14 @@ export function shapeOf(definition) {
   function team(it, path, start) {
     const listed = (key) => (it[key] ?? []).map((each, nth) => [each, [...path, key, nth]]);
     const members = [...listed("members"), ...listed("steps")];
-    const roles = ROLES.filter((role) => it.roles?.[role]).map((role) => [it.roles[role], [...path, "roles", role], role]);
+    const roles = ROLES.filter((role) => it.roles?.[role]).map((role) => [
+      it.roles[role],
+      [...path, "roles", role],
+      role,
+    ]);
     const chain = (some, from) => some.reduce((last, [each, at, label]) => member(each, at, last, label), from);
-    const fan = (some, from) => (some.length ? some.flatMap(([each, at, label]) => member(each, at, from, label)) : from);
+    const fan = (some, from) =>
+      some.length ? some.flatMap(([each, at, label]) => member(each, at, from, label)) : from;
     const branch = (key, label) => (it[key] ? [[it[key], [...path, key], label]] : []);
     const gather = it.gather ?? members.length - 1;
     switch (it.strategy) {

@@ -19,11 +19,16 @@ export async function documents({ signal, query }) {
   const address = ({ id }) => path`documents/${id}?collection=${collection}`;
   const read = async (it) => {
     const { passages } = await get(address(it));
-    tell(it.title || it.id, passages.map(({ place, text }) => part(place, h("p.text", text))));
+    tell(
+      it.title || it.id,
+      passages.map(({ place, text }) => part(place, h("p.text", text))),
+    );
   };
   const draw = (items, refresh) => {
-    if (!items.length) return empty("No documents yet", "Upload files, and agents that use memory can look things up in them.");
-    const erase = (it) => destroy("Delete", it.id, "It is taken out of search and the graph.", () => remove(address(it)).then(refresh));
+    if (!items.length)
+      return empty("No documents yet", "Upload files, and agents that use memory can look things up in them.");
+    const erase = (it) =>
+      destroy("Delete", it.id, "It is taken out of search and the graph.", () => remove(address(it)).then(refresh));
     const columns = [
       ["Title", (it) => action(it.title || it.id, () => read(it), { class: "link" }), "grow"],
       ["Id", (it) => h("code", it.id), "wide"],
@@ -34,7 +39,11 @@ export async function documents({ signal, query }) {
     return table(columns, items);
   };
   const options = collections.map((each) => [each.name, `${each.name} (${count(each.documents, "document")})`]);
-  const choice = select(options, { value: collection, "aria-label": "Collection", onchange: (e) => show(e.target.value) });
+  const choice = select(options, {
+    value: collection,
+    "aria-label": "Collection",
+    onchange: (e) => show(e.target.value),
+  });
   const add = may("member") && action("Upload", () => upload(collection), { class: "primary" });
   if (!collections.length) return [h("div.row.end", add), draw([])];
   return [h("div.toolbar", choice, add), paged(signal, "documents", { collection }, draw)];
@@ -42,7 +51,14 @@ export async function documents({ signal, query }) {
 
 async function upload(value) {
   const fields = [
-    { name: "files", label: "Files", type: "file", multiple: true, required: true, hint: "One of the same name is replaced." },
+    {
+      name: "files",
+      label: "Files",
+      type: "file",
+      multiple: true,
+      required: true,
+      hint: "One of the same name is replaced.",
+    },
     { name: "collection", label: "Collection", value, required: true },
   ];
   const done = await ask({ title: "Upload documents", fields, submit: "Upload" }, ({ files, collection }) => {
@@ -53,7 +69,8 @@ async function upload(value) {
   });
   if (!done) return;
   show(done.collection);
-  if (!done.documents.some((it) => it.error || it.note)) return toast(`Took in ${count(done.documents.length, "document")}.`);
+  if (!done.documents.some((it) => it.error || it.note))
+    return toast(`Took in ${count(done.documents.length, "document")}.`);
   const outcome = (it) => h("li", badge(it.status), h("strong", it.id), it.error ?? it.note);
   tell("Not all of it could be read", h("ul.votes", done.documents.map(outcome)));
 }

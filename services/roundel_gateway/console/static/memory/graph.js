@@ -1,4 +1,5 @@
 // The knowledge graph, around one node at a time.
+import { canvas } from "../design/diagram.js";
 import { get, path } from "../parts/api.js";
 import { h, svg } from "../parts/dom.js";
 import { brief, count, words } from "../parts/format.js";
@@ -14,20 +15,33 @@ const address = ({ id }) => path`/console/memory/graph?node=${id}`;
 export async function graph({ query }) {
   const [summary, { items }] = await Promise.all([get("graph"), get("graph/nodes", { query: query.q, limit: 14 })]);
   if (!items.length && !query.q) {
-    return empty("The graph is empty", summary.pending ? "Documents are still being read." : "It is drawn from documents and runs.");
+    return empty(
+      "The graph is empty",
+      summary.pending ? "Documents are still being read." : "It is drawn from documents and runs.",
+    );
   }
   const node = query.node ?? items[0]?.id;
   const around = node && (await get("graph/neighbours", { node, limit: MOST_AROUND }));
-  const input = h("input", { type: "search", placeholder: "Find a name", "aria-label": "Find a name", value: query.q ?? "" });
+  const input = h("input", {
+    type: "search",
+    placeholder: "Find a name",
+    "aria-label": "Find a name",
+    value: query.q ?? "",
+  });
   const onsubmit = (event) => (event.preventDefault(), go(path`/console/memory/graph?q=${input.value}`));
   const item = (it) =>
-    h("a.item", { href: address(it), "aria-current": it.id === node }, h("span.clip", it.name), h("span.meta", `${it.type}, ${count(it.weight, "mention")}`));
+    h(
+      "a.item",
+      { href: address(it), "aria-current": it.id === node },
+      h("span.clip", it.name),
+      h("span.meta", `${it.type}, ${count(it.weight, "mention")}`),
+    );
   const sources = `Drawn from ${count(summary.documents, "document")} and ${count(summary.runs, "run")}`;
   return [
     summary.last_error && notice("warn", `The model could not read ${summary.failed} of them. ${summary.last_error}`),
     h(
       "div.split",
-      h("div.stack", around ? h("div.card.canvas", star(around)) : empty("No name matches"), h("p.hint", `${sources}.`)),
+      h("div.stack", around ? canvas(star(around)) : empty("No name matches"), h("p.hint", `${sources}.`)),
       h("aside.stack", h("form.stack", { onsubmit }, input), items.length > 0 && h("div.card.items", items.map(item))),
     ),
   ];
@@ -48,11 +62,19 @@ function star({ nodes: [middle, ...others], edges }) {
   };
   const spot = (node) => {
     const [x, y] = places.get(node.id);
-    const text = x ? { x: Math.sign(x) * 14, y: 4, "text-anchor": x > 0 ? "start" : "end" } : { y: 30, "text-anchor": "middle" };
+    const text = x
+      ? { x: Math.sign(x) * 14, y: 4, "text-anchor": x > 0 ? "start" : "end" }
+      : { y: 30, "text-anchor": "middle" };
     const open = () => go(address(node));
     return svg(
       "g.spot",
-      { transform: `translate(${x} ${y})`, role: "link", tabindex: 0, onclick: open, onkeydown: (e) => e.key === "Enter" && open() },
+      {
+        transform: `translate(${x} ${y})`,
+        role: "link",
+        tabindex: 0,
+        onclick: open,
+        onkeydown: (e) => e.key === "Enter" && open(),
+      },
       svg("title", `${node.name} (${node.type})`),
       svg("circle.kind", { class: KINDS[node.type], r: x ? 7 : 12 }),
       svg("text", text, brief(node.name, 20)),

@@ -8,14 +8,29 @@ import { paged } from "../parts/paged.js";
 import { may } from "../parts/session.js";
 import { action, empty } from "../parts/states.js";
 
-const KINDS = ["long_term", "short_term", "workspace", "decisions", "preferences", "working_style", "frequently_used_tools"];
+const KINDS = [
+  "long_term",
+  "short_term",
+  "workspace",
+  "decisions",
+  "preferences",
+  "working_style",
+  "frequently_used_tools",
+];
 
 export function memories({ signal }) {
   const item = ({ id, content, kind, owner, tags, run, updated_at }) => {
     const forget = () => remove(path`memories/${id}`).then(list.refresh);
-    const about = h("div.meta", h("span", words(kind)), h("span", owner), clock(updated_at), run && runLink(run, "its run"));
+    const about = h(
+      "div.meta",
+      h("span", words(kind)),
+      h("span", owner),
+      clock(updated_at),
+      run && runLink(run, "its run"),
+    );
     about.append(...tags.map((tag) => h("span.tag", tag)));
-    const button = may("member") && destroy("Forget", "this memory", "Snapshots that people took still hold it.", forget);
+    const button =
+      may("member") && destroy("Forget", "this memory", "Snapshots that people took still hold it.", forget);
     return h("div.item.beside-button", h("div", h("p.text", content), about), button);
   };
   const draw = (items) => (items.length ? h("div.card.items", items.map(item)) : empty("Nothing is remembered yet"));
@@ -28,8 +43,13 @@ export function memories({ signal }) {
       { name: "kind", label: "Kind", options: KINDS.map((kind) => [kind, words(kind)]) },
       { name: "tags", label: "Tags", type: "list" },
     ];
-    return ask({ title: "Add a memory", fields, submit: "Remember" }, (body) => post("memories", body).then(list.refresh));
+    return ask({ title: "Add a memory", fields, submit: "Remember" }, (body) =>
+      post("memories", body).then(list.refresh),
+    );
   }
 
-  return [toolbar("Facts that outlast a run.", may("member") && action("Add a memory", add, { class: "primary" })), list];
+  return [
+    toolbar("Facts that outlast a run.", may("member") && action("Add a memory", add, { class: "primary" })),
+    list,
+  ];
 }

@@ -14,20 +14,29 @@ export function snapshots({ signal }) {
   async function changes(id) {
     const { items, next } = await get(path`snapshots/${id}/changes`);
     const change = (it) => part(capital(it.change), diff(it.before?.content, it.after?.content));
-    tell("Changed since this snapshot", items.map(change), h("p.dim", next ? "And more." : !items.length && "Nothing."));
+    tell(
+      "Changed since this snapshot",
+      items.map(change),
+      h("p.dim", next ? "And more." : !items.length && "Nothing."),
+    );
   }
 
   async function restore(id) {
     const text = "The memories become those of the snapshot. What is there now is kept as another, to undo this by.";
-    const done = await ask({ title: "Restore this snapshot?", text, submit: "Restore" }, () => post(path`snapshots/${id}/restore`));
-    if (done) toast(`${done.added} added, ${done.changed} changed and ${done.removed} removed.`), list.refresh();
+    const done = await ask({ title: "Restore this snapshot?", text, submit: "Restore" }, () =>
+      post(path`snapshots/${id}/restore`),
+    );
+    if (done) (toast(`${done.added} added, ${done.changed} changed and ${done.removed} removed.`), list.refresh());
   }
 
   const buttons = ({ id }) => [
     action("Changes", () => changes(id), { class: "quiet" }),
     action("Export", () => download(path`snapshots/${id}/export`, `${id}.jsonl`), { class: "quiet" }),
     may("member") && action("Restore", () => restore(id), { class: "quiet" }),
-    may("member") && destroy("Delete", "this snapshot", "Whatever it alone holds is lost.", () => remove(path`snapshots/${id}`).then(list.refresh)),
+    may("member") &&
+      destroy("Delete", "this snapshot", "Whatever it alone holds is lost.", () =>
+        remove(path`snapshots/${id}`).then(list.refresh),
+      ),
   ];
   const columns = [
     ["Snapshot", (it) => it.label || h("code", it.id), "grow"],
@@ -35,7 +44,9 @@ export function snapshots({ signal }) {
     ["Taken", (it) => [`${it.taken_by}, `, clock(it.taken_at)], "wide"],
     ["", buttons, "num buttons"],
   ];
-  const list = paged(signal, "snapshots", {}, (items) => (items.length ? table(columns, items) : empty("No snapshots yet")));
+  const list = paged(signal, "snapshots", {}, (items) =>
+    items.length ? table(columns, items) : empty("No snapshots yet"),
+  );
   const take = () =>
     ask({ title: "Take a snapshot", fields: [{ name: "label", label: "Label" }], submit: "Take" }, (body) =>
       post("snapshots", body).then(list.refresh),

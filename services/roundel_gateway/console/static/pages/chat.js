@@ -14,7 +14,8 @@ export default async function chat({ signal, query }, named) {
   const definitions = await all("definitions");
   const agents = definitions.filter(({ kind }) => kind === "agent").map(({ name }) => name);
   const agent = named ?? (agents.includes(localStorage.agent) ? localStorage.agent : agents[0]);
-  if (!agent) return [heading("Chat"), empty("There is no agent yet", h("a", { href: "/console/definitions" }, "Make one"))];
+  if (!agent)
+    return [heading("Chat"), empty("There is no agent yet", h("a", { href: "/console/definitions" }, "Make one"))];
   const address = path`/console/chat/${(localStorage.agent = agent)}`;
   const thread = query.thread ?? `chat-${randomId()}`;
   const about = definitions.find(({ name }) => name === agent)?.definition.description;
@@ -22,11 +23,21 @@ export default async function chat({ signal, query }, named) {
 
   const loadThreads = async () => {
     const runs = (await get("runs", { target: agent, limit: 200 })).items.filter((run) => run.thread);
-    return [...Map.groupBy(runs, (run) => run.thread)].map(([id, its]) => [id, brief(its.at(-1).input), its[0].created_at]);
+    return [...Map.groupBy(runs, (run) => run.thread)].map(([id, its]) => [
+      id,
+      brief(its.at(-1).input),
+      its[0].created_at,
+    ]);
   };
   const item = ([id, opening, at]) =>
-    h("a.item", { href: withQuery(address, { thread: id }), "aria-current": id === thread }, h("span.clip", opening || id), clock(at));
-  const drawThreads = (found) => (found.length ? h("div.card.items", found.map(item)) : h("p.hint", "No conversations yet."));
+    h(
+      "a.item",
+      { href: withQuery(address, { thread: id }), "aria-current": id === thread },
+      h("span.clip", opening || id),
+      clock(at),
+    );
+  const drawThreads = (found) =>
+    found.length ? h("div.card.items", found.map(item)) : h("p.hint", "No conversations yet.");
   const threads = region(signal, loadThreads, drawThreads, { on: /^run\.started/ });
 
   const post = postingOnce();
@@ -51,7 +62,13 @@ function composer(agent, send) {
     event.preventDefault();
     element.requestSubmit();
   };
-  const input = h("textarea", { rows: 2, placeholder: `Write to ${agent}`, "aria-label": "Message", autofocus: true, onkeydown });
+  const input = h("textarea", {
+    rows: 2,
+    placeholder: `Write to ${agent}`,
+    "aria-label": "Message",
+    autofocus: true,
+    onkeydown,
+  });
   const onsubmit = async (event) => {
     event.preventDefault();
     if (input.readOnly || !input.value.trim()) return;

@@ -23,10 +23,16 @@ export default async function definition({ signal, query }, name) {
     const shown = versions.find(({ version }) => version === Number(query.version)) ?? versions.at(-1);
     const before = versions[versions.indexOf(shown) - 1];
     const chosen = h("div");
-    const onChoice = ({ member, edge, label }) => fill(chosen, h("div.card.padded", part(label ?? "Edge", fields(member ?? edge))));
+    const onChoice = ({ member, edge, label }) =>
+      fill(chosen, h("div.card.padded", part(label ?? "Edge", fields(member ?? edge))));
     const item = ({ version, stored_by, stored_at }) => {
       const link = { href: `${here}?version=${version}`, "aria-current": version === shown.version };
-      return h("a.item", link, h("strong", `Version ${version}`), h("span.meta", h("span", stored_by), clock(stored_at)));
+      return h(
+        "a.item",
+        link,
+        h("strong", `Version ${version}`),
+        h("span.meta", h("span", stored_by), clock(stored_at)),
+      );
     };
     const restore = async () => {
       const text = "It is saved as a new version. Runs that have begun keep what they had.";

@@ -16,17 +16,32 @@ import { liveField, sourceField, specsOf } from "../design/forms.js";
 import { shapeOf } from "../design/shape.js";
 import { startRun } from "../run/starting.js";
 
-const MEMBERS = { agent: {}, tool: { args: {} }, review: { review: "Is this right?" }, team: {}, skill: {}, plugin: {} };
+const MEMBERS = {
+  agent: {},
+  tool: { args: {} },
+  review: { review: "Is this right?" },
+  team: {},
+  skill: {},
+  plugin: {},
+};
 const NODES = { ...MEMBERS, condition: {}, output: {} };
 
 export default async function designer({ signal, query, guard }, name) {
   if (!may("member")) return empty("You may not change definitions", "That takes the role member.");
   const lists = ["definitions", "tools", "strategies", "models"];
-  const known = Object.fromEntries(await Promise.all(lists.map(async (each) => [each, await all(each).catch(() => [])])));
-  const current = () => get(path`definitions/${name}`).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+  const known = Object.fromEntries(
+    await Promise.all(lists.map(async (each) => [each, await all(each).catch(() => [])])),
+  );
+  const current = () =>
+    get(path`definitions/${name}`).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
   let stored = query.new in BLANK ? await current() : await get(path`definitions/${name}`);
   const draft = new Draft(stored?.definition ?? { kind: query.new, name, ...BLANK[query.new] }, Boolean(stored));
-  const [picture, panel, problems, state] = [canvas(), h("div.stack"), h("div.flaws"), h("span.row", { role: "status" })];
+  const [picture, panel, problems, state] = [
+    canvas(),
+    h("div.stack"),
+    h("div.flaws"),
+    h("span.row", { role: "status" }),
+  ];
   let chosen = [];
   let flaws = [];
   let tab = "form";
@@ -45,7 +60,10 @@ export default async function designer({ signal, query, guard }, name) {
     drawPicture();
   });
 
-  const things = () => Object.values(shapeOf(draft.document)).flat().filter((thing) => thing.path);
+  const things = () =>
+    Object.values(shapeOf(draft.document))
+      .flat()
+      .filter((thing) => thing.path);
   const holds = (outer, inner) => outer.every((key, nth) => inner[nth] === key);
   const nearest = (at) => things().findLast((thing) => holds(thing.path, at))?.path ?? [];
 
@@ -65,7 +83,8 @@ export default async function designer({ signal, query, guard }, name) {
 
   function drawPicture() {
     const flawed = flaws.map((flaw) => nearest(flaw.path));
-    const marks = ({ path: at }) => `${same(at, chosen) ? "chosen" : ""} ${flawed.some((each) => same(each, at)) ? "flawed" : ""}`;
+    const marks = ({ path: at }) =>
+      `${same(at, chosen) ? "chosen" : ""} ${flawed.some((each) => same(each, at)) ? "flawed" : ""}`;
     const onConnect = draft.document.nodes && ((source, target) => edit(() => draft.connect(source, target)));
     refill(picture, diagram(shapeOf(draft.document), { marks, onChoice: (thing) => choose(thing.path), onConnect }));
   }
@@ -77,12 +96,18 @@ export default async function designer({ signal, query, guard }, name) {
       liveField(spec, thing[spec.name], (value) => {
         if (spec.name === "id") draft.rename(thing, value);
         else thing[spec.name] = value ?? (spec.name in MEMBERS ? "" : undefined);
-        if (spec.options) drawPanel(), panel.querySelector(`[aria-label="${spec.label}"]`).focus();
+        if (spec.options) (drawPanel(), panel.querySelector(`[aria-label="${spec.label}"]`).focus());
         changed();
       });
     const title = !chosen.length ? capital(thing.kind) : chosen[0] === "edges" ? `${thing.from} → ${thing.to}` : "Step";
-    const remove = chosen.length > 0 && action("Remove", () => edit(() => (draft.remove(chosen), [])), { class: "quiet" });
-    fill(panel, h("div.toolbar", h("h2", title), remove), specsOf(thing, chosen, known).filter(Boolean).map(input), placing(thing));
+    const remove =
+      chosen.length > 0 && action("Remove", () => edit(() => (draft.remove(chosen), [])), { class: "quiet" });
+    fill(
+      panel,
+      h("div.toolbar", h("h2", title), remove),
+      specsOf(thing, chosen, known).filter(Boolean).map(input),
+      placing(thing),
+    );
   }
 
   function replace(edited) {
@@ -109,7 +134,8 @@ export default async function designer({ signal, query, guard }, name) {
     if (panel.querySelector("[aria-invalid]")) throw new Error("A field cannot be read. Mend it first.");
     const latest = await current();
     const overtaken = latest && latest.version !== stored?.version;
-    if (overtaken && !confirm(`${latest.stored_by} has saved version ${latest.version} meanwhile. Save yours over it?`)) return false;
+    if (overtaken && !confirm(`${latest.stored_by} has saved version ${latest.version} meanwhile. Save yours over it?`))
+      return false;
     const sent = copyOf(draft.document);
     stored = await put(path`definitions/${name}`, sent);
     draft.savedAs(sent);
@@ -120,14 +146,17 @@ export default async function designer({ signal, query, guard }, name) {
 
   const { kind } = draft.document;
   const adder = ([what, keys]) => {
-    const add = () => edit(() => draft.add(what, copyOf({ ...(what in MEMBERS && { [what]: "" }), ...keys }), chosen.length && chosen));
+    const add = () =>
+      edit(() => draft.add(what, copyOf({ ...(what in MEMBERS && { [what]: "" }), ...keys }), chosen.length && chosen));
     return action([icon(what), capital(what)], add, { "aria-label": `Add ${what}` });
   };
   const palette = Object.entries({ workflow: NODES, team: MEMBERS }[kind] ?? {}).map(adder);
   picture.onclick = ({ target }) => target.matches(".canvas, .diagram") && choose([]);
   guard(() => draft.unsaved);
   edit(() => []);
-  const hint = kind === "workflow" && h("p.hint", "A new step follows the chosen one. To connect two, drag from the dot under the first.");
+  const hint =
+    kind === "workflow" &&
+    h("p.hint", "A new step follows the chosen one. To connect two, drag from the dot under the first.");
   return [
     heading(
       crumbs("definitions", name, state),
@@ -139,7 +168,18 @@ export default async function designer({ signal, query, guard }, name) {
     h(
       "div.split",
       h("div.stack", picture, problems, hint),
-      h("aside.card.stack.padded", switcher([["form", "Form"], ["source", "JSON"]], tab, (it) => ((tab = it), drawPanel())), panel),
+      h(
+        "aside.card.stack.padded",
+        switcher(
+          [
+            ["form", "Form"],
+            ["source", "JSON"],
+          ],
+          tab,
+          (it) => ((tab = it), drawPanel()),
+        ),
+        panel,
+      ),
     ),
   ];
 }

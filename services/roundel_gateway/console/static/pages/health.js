@@ -1,5 +1,5 @@
 // Whether the services and the models are well, and what has been spent.
-import { all } from "../parts/api.js";
+import { all, get } from "../parts/api.js";
 import { h } from "../parts/dom.js";
 import { badge, count, money, number, tokens } from "../parts/format.js";
 import { heading, table } from "../parts/layout.js";
@@ -19,23 +19,41 @@ const MODELS = [
 ];
 
 const lastDays = () =>
-  Array.from({ length: DAYS }, (_, nth) => new Date(Date.now() - (DAYS - 1 - nth) * 86_400_000).toISOString().slice(0, 10));
+  Array.from({ length: DAYS }, (_, nth) =>
+    new Date(Date.now() - (DAYS - 1 - nth) * 86_400_000).toISOString().slice(0, 10),
+  );
 
 export default function health({ signal }) {
   const service = ({ name, up, instance }) =>
-    h("div.card.tile", h("div.toolbar", h("strong", name), badge(up ? "up" : "down")), h("span.hint.clip", instance ?? "No replica answers"));
+    h(
+      "div.card.tile",
+      h("div.toolbar", h("strong", name), badge(up ? "up" : "down")),
+      h("span.hint.clip", instance ?? "No replica answers"),
+    );
   const models = (items) => (items.length ? table(MODELS, items) : empty("No model is configured"));
   const usage = () => Promise.all(["day", "target", "model"].map((by) => all("usage", { by, since: lastDays()[0] })));
   return [
     heading("Health"),
-    part("Services", region(signal, () => all("services"), (items) => h("div.tiles", items.map(service)), { seconds: 5 })),
-    part("Models", region(signal, () => all("models"), models, { seconds: 10 })),
+    part(
+      "Services",
+      region(
+        signal,
+        () => get("services"),
+        ({ items }) => h("div.tiles", items.map(service)),
+        { seconds: 5 },
+      ),
+    ),
+    part(
+      "Models",
+      region(signal, () => all("models"), models, { seconds: 10 }),
+    ),
     part(`Spend in the last ${DAYS} days, in UTC`, region(signal, usage, spend, { seconds: 30 })),
   ];
 }
 
 function spend([days, targets, models]) {
-  if (!days.length) return empty("No model has been called", "Tokens and cost are added up here, by day, agent and model.");
+  if (!days.length)
+    return empty("No model has been called", "Tokens and cost are added up here, by day, agent and model.");
   const sum = (of) => days.reduce((total, row) => total + of(row), 0);
   const [cost, unpriced] = [sum((row) => row.cost_usd), sum((row) => row.unpriced)];
   const size = cost ? (row) => row.cost_usd : tokens;
@@ -47,14 +65,23 @@ function spend([days, targets, models]) {
   };
   const figure = (label, value) => h("div", h("span.hint", label), h("strong", value));
   const top = (head, key, rows) => {
-    const columns = [[head, (row) => row[key], "grow"], ["Tokens", (row) => number(tokens(row)), "num"], ["Cost", (row) => money(row.cost_usd), "num"]];
+    const columns = [
+      [head, (row) => row[key], "grow"],
+      ["Tokens", (row) => number(tokens(row)), "num"],
+      ["Cost", (row) => money(row.cost_usd), "num"],
+    ];
     return table(columns, rows.toSorted((a, b) => size(b) - size(a)).slice(0, MOST_LISTED));
   };
   return h(
     "div.stack",
     h(
       "div.card.stack.padded",
-      h("div.figures", figure("Cost", money(cost)), figure("Tokens", number(sum(tokens))), figure("Calls", number(sum((row) => row.calls)))),
+      h(
+        "div.figures",
+        figure("Cost", money(cost)),
+        figure("Tokens", number(sum(tokens))),
+        figure("Calls", number(sum((row) => row.calls))),
+      ),
       h("div.chart", { role: "img", "aria-label": `${cost ? "Cost" : "Tokens"} by day` }, lastDays().map(column)),
       h("div.toolbar.hint", h("span", lastDays()[0]), h("span", "Today")),
       unpriced > 0 && h("p.hint", `The cost leaves out ${count(unpriced, "call")} of models that have no price.`),

@@ -59,7 +59,8 @@ export default function inbox({ signal }, first) {
     page.classList.toggle("clear", !reviews.length);
     if (reviews.length && !chosen && matchMedia("(min-width: 861px)").matches) choose(reviews[0].id);
     if (!reviews.length) return empty("Nothing waits for you", "When an agent needs a person, it asks here.");
-    const rest = reviews.length > MOST_LISTED && h("p.hint", "The oldest are listed. More follow as these are decided.");
+    const rest =
+      reviews.length > MOST_LISTED && h("p.hint", "The oldest are listed. More follow as these are decided.");
     return [h("div.card.items", reviews.slice(0, MOST_LISTED).map(row)), rest];
   }
 
@@ -70,16 +71,41 @@ export default function inbox({ signal }, first) {
   const press = ([decision, key]) => [key, () => detail.querySelector(`[data-decision=${decision}]`)?.click()];
   shortcuts(signal, { j: () => step(1), k: () => step(-1), ...Object.fromEntries(Object.entries(KEYS).map(press)) });
 
-  const list = region(signal, () => all("reviews", { status: "pending" }), draw, { on: /^(review|inbox)\./, seconds: 15 });
+  const list = region(signal, () => all("reviews", { status: "pending" }), draw, {
+    on: /^(review|inbox)\./,
+    seconds: 15,
+  });
   const page = h("div.inbox", list, detail);
   choose(first);
   return [heading("Inbox"), page];
 }
 
 const gist = (value) =>
-  brief(value?.constructor === Object ? Object.entries(value).map(([k, v]) => `${k}: ${brief(v, 40)}`).join(", ") : value);
+  brief(
+    value?.constructor === Object
+      ? Object.entries(value)
+          .map(([k, v]) => `${k}: ${brief(v, 40)}`)
+          .join(", ")
+      : value,
+  );
 
 function legend() {
-  const keys = { "j k": "next, previous", a: "approve", m: "modify", r: "reject", "Ctrl Enter": "confirm", Esc: "back" };
-  return h("p.legend.wide", Object.entries(keys).map(([key, what]) => h("span", key.split(" ").map((k) => h("kbd", k)), what)));
+  const keys = {
+    "j k": "next, previous",
+    a: "approve",
+    m: "modify",
+    r: "reject",
+    "Ctrl Enter": "confirm",
+    Esc: "back",
+  };
+  return h(
+    "p.legend.wide",
+    Object.entries(keys).map(([key, what]) =>
+      h(
+        "span",
+        key.split(" ").map((k) => h("kbd", k)),
+        what,
+      ),
+    ),
+  );
 }

@@ -28,13 +28,28 @@ export default (page, view) => tabbed("Plugins", { installed, marketplace }, pag
 const isInstalled = ({ status }) => ["installed", "enabled", "disabled"].includes(status);
 const granted = (ticks) => Object.keys(ticks).filter((name) => ticks[name]);
 const permissions = (manifest, grants = []) =>
-  manifest.permissions.map((name) => ({ name, type: "check", value: grants.includes(name), label: `It may ${MEANINGS[name] ?? name}` }));
+  manifest.permissions.map((name) => ({
+    name,
+    type: "check",
+    value: grants.includes(name),
+    label: `It may ${MEANINGS[name] ?? name}`,
+  }));
 
 function card({ id, errors, manifest }, { name, version, author, description }, tag, rows, buttons) {
-  const offers = Object.entries(manifest?.provides ?? {}).map(([kind, its]) => [capital(kind), its.map((it) => it.name ?? it).join(", ")]);
+  const offers = Object.entries(manifest?.provides ?? {}).map(([kind, its]) => [
+    capital(kind),
+    its.map((it) => it.name ?? it).join(", "),
+  ]);
   return h(
     "article.card.stack.padded",
-    h("div", h("div.toolbar", h("h2", name || id), tag), h("p.meta", [id, version, author].map((each) => each && h("span", each)))),
+    h(
+      "div",
+      h("div.toolbar", h("h2", name || id), tag),
+      h(
+        "p.meta",
+        [id, version, author].map((each) => each && h("span", each)),
+      ),
+    ),
     description && h("p.dim", description),
     errors.length > 0 && problem({ errors }),
     facts(...offers, ...rows),
@@ -48,13 +63,19 @@ function installed({ signal }) {
       const { id, status, manifest, grants, reason } = plugin;
       const verb = status === "enabled" ? "disable" : "enable";
       const asking = { title: `What ${id} may do`, fields: permissions(manifest, grants), submit: "Save" };
-      const grant = () => ask(asking, (ticks) => put(path`plugins/${id}/grants`, { grants: granted(ticks) }).then(refresh));
+      const grant = () =>
+        ask(asking, (ticks) => put(path`plugins/${id}/grants`, { grants: granted(ticks) }).then(refresh));
       const buttons = [
         action(capital(verb), () => post(path`plugins/${id}/${verb}`).then(refresh)),
         manifest.permissions.length > 0 && action("Permissions", grant),
-        destroy("Uninstall", id, "All that it provided and stored goes with it.", () => remove(path`plugins/${id}`).then(refresh)),
+        destroy("Uninstall", id, "All that it provided and stored goes with it.", () =>
+          remove(path`plugins/${id}`).then(refresh),
+        ),
       ];
-      const rows = [["Granted", grants.map(words).join(", ") || "nothing"], ["Disabled", reason && notice("warn", reason)]];
+      const rows = [
+        ["Granted", grants.map(words).join(", ") || "nothing"],
+        ["Disabled", reason && notice("warn", reason)],
+      ];
       return card(plugin, manifest, badge(status), rows, may("admin") && buttons);
     };
     const found = plugins.filter((plugin) => isInstalled(plugin) && plugin.manifest);
@@ -72,8 +93,11 @@ function marketplace({ signal }) {
       const offered = may(kind === "plugin" ? "admin" : "member") && !errors.length && present?.digest !== digest;
       const drop = () => remove(path`marketplace/${id}`).then(refresh);
       const buttons = [
-        offered ? action(present ? "Upgrade" : "Install", () => install(bundle, present)) : present && badge("ok", "Installed"),
-        may("member") && action("Export", () => download(path`marketplace/${id}/export`, `${id}.tar.gz`), { class: "quiet" }),
+        offered
+          ? action(present ? "Upgrade" : "Install", () => install(bundle, present))
+          : present && badge("ok", "Installed"),
+        may("member") &&
+          action("Export", () => download(path`marketplace/${id}/export`, `${id}.tar.gz`), { class: "quiet" }),
         may("admin") && origin === "imported" && destroy("Remove", id, "What was installed from it stays.", drop),
       ];
       const rows = [
@@ -89,19 +113,27 @@ function marketplace({ signal }) {
   const list = region(signal, () => Promise.all([all("marketplace"), all("plugins")]), draw);
   const fields = [{ name: "files", label: "A .tar.gz or a .zip", type: "file", required: true }];
   const take = () =>
-    ask({ title: "Import a bundle", text: "It is offered here. Nothing is installed yet.", fields, submit: "Import" }, ({ files }) => {
-      const body = new FormData();
-      body.append("file", files[0]);
-      return post("marketplace", body).then(list.refresh);
-    });
-  return [toolbar("Plugins, teams and workflows that are ready to install.", may("admin") && action("Import a bundle", take)), list];
+    ask(
+      { title: "Import a bundle", text: "It is offered here. Nothing is installed yet.", fields, submit: "Import" },
+      ({ files }) => {
+        const body = new FormData();
+        body.append("file", files[0]);
+        return post("marketplace", body).then(list.refresh);
+      },
+    );
+  return [
+    toolbar("Plugins, teams and workflows that are ready to install.", may("admin") && action("Import a bundle", take)),
+    list,
+  ];
 }
 
 /** With the digest of what was shown, so that nothing else can be installed in its place. */
 async function install({ id, digest, manifest, triggers }, present) {
   const replace = { name: "replace", type: "check", label: "Replace definitions of the same names that differ" };
   const text = [
-    manifest ? "It gets only the permissions that you tick, and does nothing until it is enabled. " : "Its definitions are stored here. ",
+    manifest
+      ? "It gets only the permissions that you tick, and does nothing until it is enabled. "
+      : "Its definitions are stored here. ",
     triggers.length > 0 && `These then start by themselves, in your name: ${triggers.join(", ")}.`,
   ];
   const fields = manifest ? permissions(manifest, present?.grants) : [replace];

@@ -14,7 +14,7 @@ import { pendingReviews } from "../review/card.js";
 import { commands, fork } from "../run/commands.js";
 import { eventList } from "../run/events.js";
 import { aboutCall, aboutEvent, aboutRun, aboutStep } from "../run/inspector.js";
-import { outcomeAt, Record } from "../run/record.js";
+import { Record, statusAt } from "../run/record.js";
 import { scrubber } from "../run/scrubber.js";
 import { awaited, figures, unread } from "../run/standing.js";
 import { waterfall } from "../run/waterfall.js";
@@ -37,14 +37,22 @@ export default async function runPage({ signal, query }, id) {
   let tab = "steps";
   let inspected;
 
-  const [head, meta, messages, writing, about] = [h("div"), h("span.meta"), h("div.stack"), h("div.stack"), h("div.stack")];
+  const [head, meta, messages, writing, about] = [
+    h("div"),
+    h("span.meta"),
+    h("div.stack"),
+    h("div.stack"),
+    h("div.stack"),
+  ];
   const waiting = h("p.awaited", { role: "status" });
   const steps = waterfall(signal, record, choose);
   const events = eventList(signal, record, { onChoice: move, onFrames: () => draw() });
   const forkHere = may("member") && action("Fork from here", () => fork(record, at ?? record.events.length));
   const slider = scrubber(signal, move, forkHere);
   const reviews = hasEnded(latest) ? h("div") : pendingReviews(signal, id);
-  const showHead = whenChanged(head, ({ run, paused, shown }) => heading(title({ ...run, status: shown }), commands(run, paused)));
+  const showHead = whenChanged(head, ({ run, paused, shown }) =>
+    heading(title({ ...run, status: shown }), commands(run, paused)),
+  );
   const showMeta = whenChanged(meta, figures);
   const showMessages = whenChanged(messages, (all) => unread(id, all));
 
@@ -73,7 +81,8 @@ export default async function runPage({ signal, query }, id) {
     const view = (at && past) || latest;
     const seq = at ?? record.events.length;
     const { target, status, forked_from, created_at, ended_at, started_by, usage } = view;
-    const paused = record.events.findLast(({ type }) => type === "run.paused" || type === "run.resumed")?.type === "run.paused";
+    const paused =
+      record.events.findLast(({ type }) => type === "run.paused" || type === "run.resumed")?.type === "run.paused";
     showHead({ run: { id, target, forked_from, status: latest.status }, paused, shown: status });
     showMeta({ forked_from, created_at, started_by, usage, ended_at: at ? record.events[at - 1].time : ended_at });
     showMessages(at ? [] : view.messages);
@@ -91,23 +100,34 @@ export default async function runPage({ signal, query }, id) {
   function inspect(view, seq) {
     const show = (state, content) => inspected !== (inspected = JSON.stringify(state)) && refill(about, content());
     const frame = events.frameAt(seq);
-    if (tab === "events") return show([seq, Boolean(frame)], () => aboutEvent({ event: record.events[seq - 1], frame }));
+    if (tab === "events")
+      return show([seq, Boolean(frame)], () => aboutEvent({ event: record.events[seq - 1], frame }));
     const step = view.steps.find((each) => each.path === chosen);
     const begun = (calls = []) => calls.filter((each) => each.seq <= view.seq);
-    const progress = (call) => [call.key, outcomeAt(call, view.seq)?.seq, call.requests?.findLast((r) => r.seq <= view.seq)?.seq];
+    const progress = (call) => [call.key, statusAt(call, view.seq)];
     if (step) {
       const known = { step, handoff: view.handoffs.find((each) => each.target === chosen) };
       const [retries, calls] = [view.retries.filter((each) => each.step === chosen), begun(record.calls.get(chosen))];
-      return show([known, retries, calls.slice(-1).map(progress)], () => aboutStep({ ...known, retries, calls, seq: view.seq }));
+      return show([known, retries, calls.slice(-1).map(progress)], () =>
+        aboutStep({ ...known, retries, calls, seq: view.seq }),
+      );
     }
     const call = chosen && begun([...record.calls.values()].flat()).find((each) => each.key === chosen);
     if (call) return show(progress(call), () => aboutCall({ call, seq: view.seq }));
-    show([view.status], () => [aboutRun(view), h("p.hint", "Choose a step or a call to see its prompt, arguments and result.")]);
+    show([view.status], () => [
+      aboutRun(view),
+      h("p.hint", "Choose a step or a call to see its prompt, arguments and result."),
+    ]);
   }
 
   function showWriting() {
-    const open = at ? [] : [...record.writing].sort(([a], [b]) => (b === chosen) - (a === chosen)).slice(0, MOST_WRITING);
-    fill(writing, open.map(([step, text]) => part(`${step} is writing`, h("div.writing", markdown(text)))));
+    const open = at
+      ? []
+      : [...record.writing].sort(([a], [b]) => (b === chosen) - (a === chosen)).slice(0, MOST_WRITING);
+    fill(
+      writing,
+      open.map(([step, text]) => part(`${step} is writing`, h("div.writing", markdown(text)))),
+    );
   }
 
   const refresh = keepFresh(signal, { seconds: 5, now: false }, async () => {
@@ -125,7 +145,14 @@ export default async function runPage({ signal, query }, id) {
   fetchPast();
   draw();
 
-  const tabs = switcher([["steps", "Steps"], ["events", "Events"]], tab, (name) => ((tab = name), draw(true)));
+  const tabs = switcher(
+    [
+      ["steps", "Steps"],
+      ["events", "Events"],
+    ],
+    tab,
+    (name) => ((tab = name), draw(true)),
+  );
   return [
     head,
     h("div.meta", meta, presence(signal, { run: id })),

@@ -13,7 +13,14 @@ import { startRun } from "../run/starting.js";
 const STATUSES = ["running", "waiting", "paused", "queued", "succeeded", "failed", "cancelled"];
 const COLUMNS = [
   ["Status", (run) => badge(run.status)],
-  ["Run", (run) => [runLink(run.id, run.target), h("code.id.wide", shortId(run.id)), run.forked_from && h("span.tag", "fork")]],
+  [
+    "Run",
+    (run) => [
+      runLink(run.id, run.target),
+      h("code.id.wide", shortId(run.id)),
+      run.forked_from && h("span.tag", "fork"),
+    ],
+  ],
   ["Input", (run) => h("span.dim", run.erased ? "Erased" : brief(run.input)), "grow wide"],
   ["By", (run) => run.started_by, "wide"],
   ["Started", (run) => clock(run.created_at), "wide"],
@@ -32,7 +39,12 @@ export default async function runs({ signal, query }) {
   function draw({ items, next }) {
     const turn = (label, after) => h("button", { onclick: () => change({ after }) }, label);
     const pages = h("div.row.end", filter.after && turn("Newest", null), next && turn("Older", next));
-    if (items.length) return h("div.stack", table(COLUMNS, items, (run) => path`/console/runs/${run.id}`), pages);
+    if (items.length)
+      return h(
+        "div.stack",
+        table(COLUMNS, items, (run) => path`/console/runs/${run.id}`),
+        pages,
+      );
     if (Object.values(filter).some(Boolean)) return [empty("No run matches", "Try another filter."), pages];
     return empty("No runs yet", "A run appears here the moment that it starts, from this page, the CLI or the API.");
   }

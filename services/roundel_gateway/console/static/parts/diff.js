@@ -18,7 +18,10 @@ export function diff(before, after) {
 }
 
 const lines = (all, coloured) =>
-  h("pre.code.diff", all.map((line) => h("div", { class: coloured && KINDS[line[0]] }, exact(line || " "))));
+  h(
+    "pre.code.diff",
+    all.map((line) => h("div", { class: coloured && KINDS[line[0]] }, exact(line || " "))),
+  );
 
 /** By the longest common subsequence; or, where that would take too long, as one replacement. */
 function compare(a, b) {
@@ -32,9 +35,9 @@ function compare(a, b) {
     }
   }
   const marked = [];
-  for (let i = 0, j = 0; i < a.length || j < b.length; ) {
+  for (let i = 0, j = 0; i < a.length || j < b.length;) {
     const at = i * width + j;
-    if (a[i] === b[j]) marked.push(`  ${a[i++]}`), j++;
+    if (a[i] === b[j]) (marked.push(`  ${a[i++]}`), j++);
     else if (j === b.length || (i < a.length && common[at + width] >= common[at + 1])) marked.push(`- ${a[i++]}`);
     else marked.push(`+ ${b[j++]}`);
   }

@@ -58,4 +58,5 @@ function build(create, tag, rest) {
   return element;
 }
 
-const present = (children) => children.flat(Infinity).filter((child) => child != null && child !== false && child !== "");
+const present = (children) =>
+  children.flat(Infinity).filter((child) => child != null && child !== false && child !== "");

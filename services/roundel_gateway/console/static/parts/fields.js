@@ -39,7 +39,11 @@ const TYPES = {
 
 export function select(options, attributes) {
   const pairs = options.map((each) => (Array.isArray(each) ? each : [each, each]));
-  return h("select", attributes, pairs.map(([value, label]) => h("option", { value }, label)));
+  return h(
+    "select",
+    attributes,
+    pairs.map(([value, label]) => h("option", { value }, label)),
+  );
 }
 
 /** Gives the element, with a `read` method. That gives the very value that it began with, until it is edited. */
@@ -74,5 +78,11 @@ export function field({ label, type = "text", value, options, hint, required, pl
 export function fieldset(specs) {
   const made = specs.filter(Boolean).map((spec) => [spec.name, field(spec)]);
   const read = () => Object.fromEntries(made.map(([name, each]) => [name, each.read()]));
-  return Object.assign(h("div.stack", made.map(([, each]) => each)), { read });
+  return Object.assign(
+    h(
+      "div.stack",
+      made.map(([, each]) => each),
+    ),
+    { read },
+  );
 }

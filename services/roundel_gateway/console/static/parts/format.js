@@ -27,13 +27,18 @@ export function duration(ms) {
   const seconds = Math.floor(Math.max(ms, 0) / 1000);
   if (seconds < 1) return `${Math.round(Math.max(ms, 0))} ms`;
   if (seconds < 60) return `${(ms / 1000).toFixed(seconds < 10 ? 1 : 0)} s`;
-  if (seconds < 3600) return `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
-  if (seconds < 86400) return `${Math.floor(seconds / 3600)} h ${Math.floor(seconds / 60) % 60} min`;
-  return `${Math.floor(seconds / 86400)} d ${Math.floor(seconds / 3600) % 24} h`;
+  if (seconds < 3600) return `${Math.floor(seconds / 60)}m ${seconds % 60}s`;
+  if (seconds < 86400) return `${Math.floor(seconds / 3600)}h ${Math.floor(seconds / 60) % 60}m`;
+  return `${Math.floor(seconds / 86400)}d ${Math.floor(seconds / 3600) % 24}h`;
 }
 
 export function brief(value, length = 120) {
-  const text = value == null ? "" : asText(value).slice(0, 4 * length).replace(/\s+/g, " ");
+  const text =
+    value == null
+      ? ""
+      : asText(value)
+          .slice(0, 4 * length)
+          .replace(/\s+/g, " ");
   return text.length > length ? `${text.slice(0, length)}…` : text;
 }
 

@@ -42,6 +42,9 @@ export function table(columns, items, href) {
     const cells = columns.map(([, cell, classes]) => h("td", { class: classes }, cell(item)));
     return h("tr", { class: href && "leads", onclick }, cells);
   };
-  const heads = h("tr", columns.map(([head, , classes]) => h("th", { class: classes }, head)));
+  const heads = h(
+    "tr",
+    columns.map(([head, , classes]) => h("th", { class: classes }, head)),
+  );
   return h("div.card.scrolls", h("table.list", h("thead", heads), h("tbody", items.map(row))));
 }

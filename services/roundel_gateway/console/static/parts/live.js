@@ -23,7 +23,7 @@ export function paced(work, restMs = 250) {
   return async () => {
     wanted = true;
     if (busy) return;
-    for (busy = true; wanted; ) {
+    for (busy = true; wanted;) {
       const began = performance.now();
       wanted = false;
       await work().catch((error) => error.passing === undefined && reportError(error));

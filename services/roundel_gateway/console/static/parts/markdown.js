@@ -41,7 +41,13 @@ function blocks(lines, depth) {
     } else if (line.startsWith(">")) {
       const quoted = take((each) => each.startsWith(">")).map((each) => each.replace(/^> ?/, ""));
       made.push(h("blockquote", blocks(quoted, depth + 1)));
-    } else if (ITEM.test(line)) made.push(list(take((each) => ITEM.test(each) || /^\s+\S/.test(each)), depth));
+    } else if (ITEM.test(line))
+      made.push(
+        list(
+          take((each) => ITEM.test(each) || /^\s+\S/.test(each)),
+          depth,
+        ),
+      );
     else if (startsTable()) made.push(table(take((each) => each.includes("|"))));
     else {
       at++;
@@ -65,9 +71,27 @@ function list(lines, depth) {
 }
 
 function table([heads, , ...rows]) {
-  const cells = (line) => line.trim().replace(/^\||\|$/g, "").split("|");
-  const row = (tag, line) => h("tr", cells(line).map((cell) => h(tag, inline(cell.trim()))));
-  return h("div.scrolls", h("table", h("thead", row("th", heads)), h("tbody", rows.map((each) => row("td", each)))));
+  const cells = (line) =>
+    line
+      .trim()
+      .replace(/^\||\|$/g, "")
+      .split("|");
+  const row = (tag, line) =>
+    h(
+      "tr",
+      cells(line).map((cell) => h(tag, inline(cell.trim()))),
+    );
+  return h(
+    "div.scrolls",
+    h(
+      "table",
+      h("thead", row("th", heads)),
+      h(
+        "tbody",
+        rows.map((each) => row("td", each)),
+      ),
+    ),
+  );
 }
 
 function inline(text) {

@@ -36,7 +36,10 @@ export function startRouter(main, pages, onSection) {
     if (!module) return fill(main, empty("There is no such page", h("a", { href: "/console/runs" }, "Go to the runs")));
     fill(main, loading());
     try {
-      const names = name.match(pattern).slice(1).map((each) => each && decodeURIComponent(each));
+      const names = name
+        .match(pattern)
+        .slice(1)
+        .map((each) => each && decodeURIComponent(each));
       const query = Object.fromEntries(new URLSearchParams(location.search));
       const page = { signal, query, guard: (test) => (unsaved = test) };
       const content = await (await import(`../pages/${module}.js`)).default(page, ...names);
@@ -45,7 +48,11 @@ export function startRouter(main, pages, onSection) {
       document.title = `${main.querySelector("h1")?.textContent ?? "Console"} · Roundel`;
       (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
     } catch (error) {
-      if (!signal.aborted) fill(main, failure(error, () => location.reload()));
+      if (!signal.aborted)
+        fill(
+          main,
+          failure(error, () => location.reload()),
+        );
     }
   };
   addEventListener("popstate", () => (mayLeave() ? show() : history.pushState(null, "", shownAddress)));

@@ -3,7 +3,12 @@ import { h } from "./dom.js";
 
 export const loading = () => h("div.loading", { role: "status", "aria-label": "Loading" }, h("i"), h("i"), h("i"));
 
-export const empty = (title, ...more) => h("div.empty", h("strong", title), more.map((each) => each && h("p", each)));
+export const empty = (title, ...more) =>
+  h(
+    "div.empty",
+    h("strong", title),
+    more.map((each) => each && h("p", each)),
+  );
 
 export const notice = (tone, ...content) => h("div.notice", { class: tone }, content);
 

@@ -11,12 +11,16 @@ export const pause = (ms) => new Promise((done) => setTimeout(done, ms));
  * A hidden tab lets go, since a browser opens only six connections to one server.
  */
 export async function follow(address, signal, { after, onEvent, onDelta, onState }) {
-  for (let failures = 0; ; ) {
+  for (let failures = 0; ;) {
     while (document.hidden) await new Promise((seen) => addEventListener("visibilitychange", seen, { once: true }));
     if (signal.aborted) return;
     const attempt = new AbortController();
     const stop = () => attempt.abort();
-    for (const [target, type] of [[signal, "abort"], [document, "visibilitychange"], [window, "offline"]]) {
+    for (const [target, type] of [
+      [signal, "abort"],
+      [document, "visibilitychange"],
+      [window, "offline"],
+    ]) {
       target.addEventListener(type, stop, { signal: attempt.signal });
     }
     let silence = setTimeout(stop, SILENCE_MS);
@@ -45,7 +49,7 @@ export async function follow(address, signal, { after, onEvent, onDelta, onState
 
 async function* messages(body) {
   const reader = body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", read; !(read = await reader.read()).done; ) {
+  for (let rest = "", read; !(read = await reader.read()).done;) {
     const blocks = (rest + read.value).split("\n\n");
     rest = blocks.pop();
     for (const block of blocks) yield Object.fromEntries(block.split("\n").map((line) => line.split(/: (.*)/s, 2)));

@@ -30,7 +30,10 @@ export const rich = (value) => (typeof value === "string" && value ? markdown(va
 export function fields(value, depth = 0) {
   const entries = isObject(value) ? Object.entries(value) : [];
   if (!entries.length || entries.length > 200 || depth > 2) return leaf(value, depth);
-  return h("dl.fields", entries.map(([name, each]) => [h("dt", exact(name)), h("dd", fields(each, depth + 1))]));
+  return h(
+    "dl.fields",
+    entries.map(([name, each]) => [h("dt", exact(name)), h("dd", fields(each, depth + 1))]),
+  );
 }
 
 function leaf(value, depth) {
@@ -42,7 +45,10 @@ function leaf(value, depth) {
 /** Facts of the console's own: `[label, content]`, without those that have no content. */
 export function facts(...rows) {
   const given = rows.filter(([, content]) => content != null && content !== false && content !== "");
-  return h("dl.facts", given.map(([label, content]) => [h("dt", label), h("dd", content)]));
+  return h(
+    "dl.facts",
+    given.map(([label, content]) => [h("dt", label), h("dd", content)]),
+  );
 }
 
 export const part = (title, ...content) => h("section.part", h("h3", title), content);

@@ -19,7 +19,10 @@ export function virtualList(signal, label, drawRow) {
     const last = Math.min(first + Math.ceil(element.clientHeight / ROW) + 2 * SPARE, length);
     if (range === (range = `${first}-${last}`) && !force) return;
     rows.style.transform = `translateY(${first * ROW}px)`;
-    refill(rows, Array.from({ length: last - first }, (_, nth) => drawRow(first + nth)));
+    refill(
+      rows,
+      Array.from({ length: last - first }, (_, nth) => drawRow(first + nth)),
+    );
   }
 
   const release = () => pressed && setTimeout(() => ((pressed = false), draw(true)));

@@ -50,7 +50,12 @@ export function ballot(review, { onVoted, onConflict }) {
     const grants = decision === "approve" && review.kind === "tool_approval" && review.policy.quorum === 1;
     const remember = grants ? field({ label: "Next time", options: REMEMBER }) : null;
     const submit = decision === "modify" && review.kind !== "question" ? "Approve with changes" : `Confirm: ${label}`;
-    const content = [h("p", h("strong", `${label}. `), others && "Once enough people agree: ", effect), value, feedback, remember];
+    const content = [
+      h("p", h("strong", `${label}. `), others && "Once enough people agree: ", effect),
+      value,
+      feedback,
+      remember,
+    ];
     const vote = async () => {
       const body = { decision, value: value?.read(), feedback: feedback.read(), remember: remember?.read() };
       try {

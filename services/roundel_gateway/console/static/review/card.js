@@ -100,7 +100,14 @@ function question(review, looking) {
 function votesOf(review) {
   const { votes, policy, status, expires_at } = review;
   const vote = ({ principal, via, decision, at, feedback }) =>
-    h("li", badge(decision, PAST[decision]), h("strong", principal), via && `via ${via}`, clock(at), feedback && h("q", feedback));
+    h(
+      "li",
+      badge(decision, PAST[decision]),
+      h("strong", principal),
+      via && `via ${via}`,
+      clock(at),
+      feedback && h("q", feedback),
+    );
   const terms = termsOf(review);
   const title = policy.quorum > 1 && status === "pending" ? `Votes: ${votes.length} of ${policy.quorum}` : "Votes";
   const deadline = status === "pending" && expires_at && clock(expires_at, "left");
@@ -113,6 +120,10 @@ function votesOf(review) {
 function outcome(review) {
   const { decision, value, grant } = review;
   const changed = decision === "modify" && (subjectOf(review) == null ? fields(value) : diff(subjectOf(review), value));
-  const said = h("p.row", badge(decision ?? "withdrawn", capital(outcomeOf(review))), grant && "Later calls go ahead unasked.");
+  const said = h(
+    "p.row",
+    badge(decision ?? "withdrawn", capital(outcomeOf(review))),
+    grant && "Later calls go ahead unasked.",
+  );
   return h("div.stack", said, !("original" in review.context) && changed);
 }

@@ -40,10 +40,25 @@ function byField(value, { properties = {} }, defaults) {
     const type = (has ? TYPES[typeof given] : declared !== "boolean" && TYPES[declared]) || "json";
     const rows = type === "lines" && !/\n|.{80}/.test(given ?? "") ? 1 : undefined;
     const placeholder = Object.hasOwn(defaults, name) ? `${JSON.stringify(defaults[name])} by default` : "Left out";
-    const each = field({ label: name, type, value: given, rows, hint: schema.description, placeholder: !has && placeholder });
+    const each = field({
+      label: name,
+      type,
+      value: given,
+      rows,
+      hint: schema.description,
+      placeholder: !has && placeholder,
+    });
     return [name, each, typeof given === "string" ? () => each.control.value : () => undefined];
   });
   const read = () =>
-    Object.fromEntries(made.map(([name, each, ifBlank]) => [name, [each.read(), ifBlank()].find((it) => it !== undefined)]));
-  return Object.assign(h("div.stack", made.map(([, each]) => each)), { read });
+    Object.fromEntries(
+      made.map(([name, each, ifBlank]) => [name, [each.read(), ifBlank()].find((it) => it !== undefined)]),
+    );
+  return Object.assign(
+    h(
+      "div.stack",
+      made.map(([, each]) => each),
+    ),
+    { read },
+  );
 }

@@ -14,7 +14,10 @@ const ABOUT_A_RESULT = {
 /** By kind: the question, why it is asked, and for each decision its label and what it does. */
 const KINDS = {
   tool_approval: {
-    title: (review) => `May ${stepOf(review)} use ${review.context.tool}?`,
+    title({ step, context: { tool } }) {
+      const asker = step.split("/").findLast((name) => name !== tool) ?? step;
+      return `May “${asker}” use “${tool}”?`;
+    },
     why: (review) =>
       `${review.rules?.length ? "A permission rule says" : "The permissions say"} that a person must agree first. ` +
       (review.message.split("? ").slice(1).join("? ") || (review.status === "pending" ? "This call has not run." : "")),
@@ -23,7 +26,7 @@ const KINDS = {
     modify: ["Modify", "It runs with your details, if the permissions allow those."],
   },
   unknown_outcome: {
-    title: (review) => `Did ${review.context.tool} take effect?`,
+    title: (review) => `Did “${review.context.tool}” take effect?`,
     why: (review) =>
       `${review.message.replace(/^.*?\? | Approve if it did.*$/gs, "")} ` +
       "Roundel will not repeat it unasked. Look in the system that it acts on before you answer.",
@@ -39,7 +42,7 @@ const KINDS = {
     reject: ["Decline", "The agent goes on without an answer."],
   },
   budget: {
-    title: (review) => `May ${stepOf(review)} spend more?`,
+    title: (review) => `May “${stepOf(review)}” spend more?`,
     why: (review) => review.message,
     approve: ["Allow more", "The top-up above is added to its budget."],
     reject: ["Reject", "The step fails."],
@@ -69,7 +72,13 @@ const KINDS = {
 };
 const ABORT = ["Stop the run", "The whole run is cancelled. What it has done already is not undone."];
 
-export const PAST = { approve: "approved", reject: "rejected", modify: "modified", retry: "sent back", abort: "stopped" };
+export const PAST = {
+  approve: "approved",
+  reject: "rejected",
+  modify: "modified",
+  retry: "sent back",
+  abort: "stopped",
+};
 
 export const titleOf = (review) => KINDS[review.kind].title?.(review) ?? review.message;
 export const whyOf = (review) => KINDS[review.kind].why(review);

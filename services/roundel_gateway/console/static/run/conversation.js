@@ -49,7 +49,7 @@ function underWay(signal, id, onEvent) {
   const onText = paced(async () => fill(writing, [...record.writing.values()].slice(0, 3).map(markdown)), 60);
   record.follow(signal, { onEvent: () => (onEvent(), onText()), onText }).catch(onEvent);
   const stop = may("member") && action("Stop", () => post(path`runs/${id}/cancel`), { class: "quiet" });
-  return [writing, pendingReviews(signal, id), h("div.row", stop)];
+  return [writing, pendingReviews(signal, id), h("div.row.stop", stop)];
 }
 
 function turn({ id, status, input, error, messages }) {
@@ -58,7 +58,11 @@ function turn({ id, status, input, error, messages }) {
     const result = results.get(call);
     const state = result ? (result.is_error ? "failed" : "succeeded") : hasEnded({ status }) ? "cancelled" : status;
     const summary = h("summary", dot(state), h("code", name), h("span.dim.clip", brief(result?.text)));
-    return h("details.call", summary, h("div.stack", part("Asked for", fields(given)), result && part("Result", verbatim(result.text))));
+    return h(
+      "details.call",
+      summary,
+      h("div.stack", part("Asked for", fields(given)), result && part("Result", verbatim(result.text))),
+    );
   };
   const said = ({ role, text, tool_calls = [] }) => {
     if (role === "user") return h("p.bubble", text);

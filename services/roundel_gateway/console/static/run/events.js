@@ -22,7 +22,7 @@ export function eventList(signal, record, { onChoice, onFrames }) {
   }, 30);
 
   function frameAt(seq) {
-    if (!frames[seq]) (wanted = seq), queueMicrotask(fetchWanted);
+    if (!frames[seq]) ((wanted = seq), queueMicrotask(fetchWanted));
     return frames[seq];
   }
 
@@ -41,7 +41,7 @@ export function eventList(signal, record, { onChoice, onFrames }) {
   });
   list.onkeydown = (event) => {
     const to = { ArrowDown: shown + 1, ArrowUp: shown - 1, Home: 1, End: record.events.length }[event.key];
-    if (record.events[to - 1]) event.preventDefault(), onChoice(to);
+    if (record.events[to - 1]) (event.preventDefault(), onChoice(to));
   };
 
   function show(seq, reveal) {

@@ -11,7 +11,8 @@ import { outcomeAt, statusAt } from "./record.js";
 
 const MOST_MESSAGES = 60;
 
-const title = (kind, name, status) => h("header.row", icon(kind), h("h2.clip", name), status && badge(status, PAST[status]));
+const title = (kind, name, status) =>
+  h("header.row", icon(kind), h("h2.clip", name), status && badge(status, PAST[status]));
 const error = (failure) => failure && notice("bad", h("div", h("code", failure.code), " ", failure.message));
 const given = (label, value, draw = fields) => value != null && part(label, draw(value));
 
@@ -21,7 +22,11 @@ export function aboutRun(view) {
     given("Output", view.output, rich),
     given("Input", view.input),
     Object.keys(view.metadata).length > 0 && given("Metadata", view.metadata),
-    facts(["Run", h("code", view.id)], ["Thread", view.thread], ["Started", new Date(view.created_at).toLocaleString()]),
+    facts(
+      ["Run", h("code", view.id)],
+      ["Thread", view.thread],
+      ["Started", new Date(view.created_at).toLocaleString()],
+    ),
   ];
 }
 
@@ -43,7 +48,11 @@ export function aboutStep({ step, handoff, retries, calls, seq }) {
     given("Output", step.output, rich),
     retries.length > 0 && part("Retries", h("ul.votes", retries.map(retry))),
     step.kind !== "agent" && calls.map((call) => [stages(outcomeAt(call, seq)), verdict(call, seq)]),
-    handoff && part("Handoff", facts(["From", h("code", handoff.source)], ["Why", handoff.reason], ["Status", badge(handoff.status)])),
+    handoff &&
+      part(
+        "Handoff",
+        facts(["From", h("code", handoff.source)], ["Why", handoff.reason], ["Status", badge(handoff.status)]),
+      ),
     handoff && given("Context packet", handoff.packet),
     asked && prompt("Its last prompt", asked),
   ];
@@ -52,7 +61,7 @@ export function aboutStep({ step, handoff, retries, calls, seq }) {
 export function aboutCall({ call, seq }) {
   const last = outcomeAt(call, seq);
   const { usage, message, result, passages, partial, note, adopted } = last?.data ?? {};
-  const { data } = call.requests?.findLast((each) => each.seq <= seq) ?? call.first;
+  const { data } = call.requests.findLast((each) => each.seq <= seq) ?? call.first;
   return [
     title(call.kind, call.name, statusAt(call, seq)),
     facts(
@@ -89,7 +98,13 @@ export function aboutEvent({ event, frame }) {
 
 function stages(outcome) {
   const stage = ({ stage, status, duration_ms, error, grant }) =>
-    h("li", dot(status), h("span", words(stage)), h("span.dim.clip", { class: toneOf(status) }, error ?? grant ?? status), h("span.num.dim", `${duration_ms} ms`));
+    h(
+      "li",
+      dot(status),
+      h("span", words(stage)),
+      h("span.dim.clip", { class: toneOf(status) }, error ?? grant ?? status),
+      h("span.num.dim", `${duration_ms} ms`),
+    );
   return outcome?.data.stages?.length > 0 && part("Pipeline", h("ol.stages", outcome.data.stages.map(stage)));
 }
 
@@ -113,7 +128,18 @@ function prompt(label, { run, first }) {
     if (own === turn) fill(body, content);
   }
   setTimeout(() => body.isConnected && show("read"), 120); // Not for each row that the arrow keys pass.
-  return part(label, switcher([["read", "Messages"], ["sent", "Exactly as sent"]], "read", show), body);
+  return part(
+    label,
+    switcher(
+      [
+        ["read", "Messages"],
+        ["sent", "Exactly as sent"],
+      ],
+      "read",
+      show,
+    ),
+    body,
+  );
 }
 
 function conversation({ system, messages, tools }) {
@@ -123,7 +149,9 @@ function conversation({ system, messages, tools }) {
   return [
     system && said("system", verbatim(system)),
     earlier > 0 && h("p.hint", `“Exactly as sent” has ${count(earlier, "earlier message")}.`),
-    messages.slice(-MOST_MESSAGES).map(({ role, text, tool_calls }) => said(role, text && verbatim(text), tool_calls?.map(called))),
+    messages
+      .slice(-MOST_MESSAGES)
+      .map(({ role, text, tool_calls }) => said(role, text && verbatim(text), tool_calls?.map(called))),
     tools.length > 0 && h("p.hint", `Tools offered: ${tools.map((each) => each.name).join(", ")}`),
   ];
 }

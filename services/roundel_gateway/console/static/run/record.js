@@ -27,7 +27,7 @@ export class Record {
   }
 
   async load(signal) {
-    for (let after = 0; after !== null && !signal.aborted; ) {
+    for (let after = 0; after !== null && !signal.aborted;) {
       const page = await get(path`runs/${this.id}/events`, { after, limit: 10_000 });
       for (const event of page.items) this.#take(event);
       after = page.next;
@@ -65,7 +65,7 @@ export class Record {
     this.#latest = at;
     if (!data) return;
     const begin = (key, kind, name) => {
-      const call = { key: `${run}:${event.seq}`, run, step, kind, name, seq, first: event, request: event };
+      const call = { key: `${run}:${event.seq}`, run, step, kind, name, seq, first: event, requests: [], reviews: [] };
       this.#open.set(key, call);
       if (!this.calls.has(step)) this.calls.set(step, []);
       this.calls.get(step).push(call);
@@ -79,11 +79,13 @@ export class Record {
     if (kind) {
       const key = data.effect ?? `${step}:${data.request_seq ?? event.seq}`;
       const call = this.#open.get(key) ?? begin(key, kind, data.tool ?? data.model ?? "memory");
-      if (verb === "requested") (call.requests ??= []).push(event);
+      if (verb === "requested") call.requests.push(event);
       else end(key, call);
       if (kind === "model") this.writing.delete(step);
-    } else if (type === "review.requested") begin(data.id, "review", "review");
-    else if (type === "review.decided" || type === "review.withdrawn") end(data.id);
+    } else if (type === "review.requested") {
+      const review = begin(data.id, "review", "review");
+      this.#open.get(data.effect)?.reviews.push(review);
+    } else if (type === "review.decided" || type === "review.withdrawn") end(data.id);
   }
 }
 
@@ -92,7 +94,8 @@ export const outcomeAt = (call, seq) => (call.endSeq <= seq ? call.last : undefi
 
 export function statusAt(call, seq) {
   const last = outcomeAt(call, seq);
-  if (!last) return call.abandoned ? "cancelled" : call.kind === "review" ? "waiting" : "running";
+  const held = call.kind === "review" || call.reviews.some((review) => review.seq <= seq && !outcomeAt(review, seq));
+  if (!last) return call.abandoned ? "cancelled" : held ? "waiting" : "running";
   if (call.kind === "review") return last.data.decision ?? "withdrawn";
   return last.type.endsWith("failed") ? "failed" : "succeeded";
 }

@@ -8,8 +8,14 @@ const PLAY_MS = 350;
 /** Gives the element, with `show(seq, last, summary)`. `onMove` is given a `seq`. */
 export function scrubber(signal, onMove, ...actions) {
   const move = (seq) => onMove(Math.min(Math.max(seq, 1), Number(slider.max)));
-  const slider = h("input", { type: "range", min: 1, "aria-label": "Event", oninput: () => move(slider.valueAsNumber) });
-  const button = (name, label, onclick) => h("button.quiet", { title: label, "aria-label": label, onclick }, icon(name));
+  const slider = h("input", {
+    type: "range",
+    min: 1,
+    "aria-label": "Event",
+    oninput: () => move(slider.valueAsNumber),
+  });
+  const button = (name, label, onclick) =>
+    h("button.quiet", { title: label, "aria-label": label, onclick }, icon(name));
   const play = button("play", "Replay", () => setPlaying(!timer));
   const [place, told] = [h("span.num"), h("span.dim.clip")];
   const latest = h("button.quiet", { onclick: () => move(Infinity) }, "To the latest");

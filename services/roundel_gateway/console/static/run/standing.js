@@ -24,15 +24,18 @@ export function awaited(view, record) {
   if (hasEnded(view)) return null;
   if (view.status === "paused") return "Paused. Nothing more begins until somebody resumes it.";
   if (view.status === "queued") return "Queued, behind an earlier run of its thread.";
-  const open = [...record.calls.values()].flat().filter((call) => call.seq <= view.seq && statusAt(call, view.seq) === "running");
+  const open = [...record.calls.values()]
+    .flat()
+    .filter((call) => call.seq <= view.seq && statusAt(call, view.seq) === "running");
   const asking = view.reviews.filter((review) => review.status === "pending");
-  const held = new Set(asking.map((review) => review.step));
   const due = new Map(view.retries.map((each) => [each.step, new Date(each.due).toLocaleTimeString()]));
   const all = [
     ...asking.map((review) => `a person's decision in ${review.step}`),
     ...(view.waiting_for ?? []).map(({ pool, tool }) => `a worker of the pool ${pool}, to run ${tool}`),
-    ...view.steps.filter((step) => step.status === "retrying").map(({ path }) => `another attempt at ${path}, due at ${due.get(path)}`),
-    ...open.filter((call) => !held.has(call.step)).map((call) => `the ${call.kind} ${call.name} in ${call.step}`),
+    ...view.steps
+      .filter((step) => step.status === "retrying")
+      .map(({ path }) => `another attempt at ${path}, due at ${due.get(path)}`),
+    ...open.map((call) => `the ${call.kind} ${call.name} in ${call.step}`),
   ];
   const more = all.length > MOST_NAMED ? `, and ${all.length - MOST_NAMED} more` : "";
   return all.length ? `Waiting for ${all.slice(0, MOST_NAMED).join("; ")}${more}.` : "Deciding what comes next.";
@@ -44,7 +47,12 @@ export function unread(run, messages) {
     const withdraw = () => remove(path`runs/${run}/messages/${id}`);
     const offered = status === "pending" && cancellable && may("member");
     const text = h("span", `${sent_by}: “${brief(content)}” `, reason);
-    return notice("", badge(status, status === "pending" ? "not read yet" : status), text, offered && action("Withdraw", withdraw));
+    return notice(
+      "",
+      badge(status, status === "pending" ? "not read yet" : status),
+      text,
+      offered && action("Withdraw", withdraw),
+    );
   };
   return messages.filter(({ status }) => status === "pending" || status === "refused").map(message);
 }

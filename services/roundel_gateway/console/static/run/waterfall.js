@@ -28,7 +28,8 @@ export function waterfall(signal, record, onChoice) {
     handoffs = new Map(view.handoffs.map((each) => [each.target, each]));
     retries = Map.groupBy(view.retries, (each) => each.step);
     rows = rowsOf(view);
-    const tick = (share) => h("span", { style: { left: percent(share) } }, share ? duration(scale.elapsed(share)) : "0");
+    const tick = (share) =>
+      h("span", { style: { left: percent(share) } }, share ? duration(scale.elapsed(share)) : "0");
     const gap = ([from, to]) => h("i.gap", { title: "A long wait, shortened", style: extent(from, to) });
     fill(axis, scale.breaks.slice(0, 50).map(gap), [0, 0.5, 1].map(tick));
     list.show(rows.length);
@@ -47,7 +48,8 @@ export function waterfall(signal, record, onChoice) {
       ];
       made.push({ key: step.path, step, depth, opens: inner.length > 0, from: Date.parse(step.started_at) });
       if (closed.has(step.path)) return;
-      for (const each of inner.sort((a, b) => a.from - b.from)) each.member ? add(each.member, depth + 1) : made.push(each);
+      for (const each of inner.sort((a, b) => a.from - b.from))
+        each.member ? add(each.member, depth + 1) : made.push(each);
     };
     if (steps.length) add(steps[0], 0);
     return made;
@@ -62,22 +64,32 @@ export function waterfall(signal, record, onChoice) {
     const fold = (event) => (event.stopPropagation(), toggle(key));
     const twist = h("span.twist", { onclick: opens ? fold : null }, opens && icon(closed.has(key) ? "next" : "down"));
     const bar = h("i.bar", { class: `${kind} ${toneOf(status)}`, style: extent(scale.place(from), scale.place(to)) });
-    const label = step ? [h("span.name", step.id), marks(step)] : [h("span", call.name), h("span.dim.clip", gist(call, last))];
+    const label = step
+      ? [h("span.name", step.id), marks(step)]
+      : [h("span", call.name), h("span.dim.clip", gist(call, last))];
     return h(
       "div.span",
       { role: "option", "aria-selected": key === chosen, onclick: () => onChoice(key) },
-      h("div.label", { style: { "--depth": Math.min(depth, 8) } }, twist, h("span.kind", { class: kind }, icon(kind)), label),
+      h(
+        "div.label",
+        { style: { "--depth": Math.min(depth, 8) } },
+        twist,
+        h("span.kind", { class: kind }, icon(kind)),
+        label,
+      ),
       dot(status),
       h("span.num.dim", duration(to - from)),
       h("div.track", bar, step && retries.get(key)?.map((each) => pin(each))),
     );
   }
 
-  const pin = ({ at, error }) => h("i.pin", { title: error.message, style: { left: percent(scale.place(Date.parse(at))) } });
+  const pin = ({ at, error }) =>
+    h("i.pin", { title: error.message, style: { left: percent(scale.place(Date.parse(at))) } });
 
   function marks({ path, kind, name, id }) {
     const [handoff, again] = [handoffs.get(path), retries.get(path)?.length];
-    const reviewed = kind !== "review" && record.calls.get(path)?.some((c) => c.kind === "review" && c.seq <= state[0].seq);
+    const reviewed =
+      kind !== "review" && record.calls.get(path)?.some((c) => c.kind === "review" && c.seq <= state[0].seq);
     return [
       name !== id && kind !== "review" && h("span.dim.clip", name),
       handoff && h("span.mark", { title: `Handed over by ${handoff.source}: ${handoff.reason}` }, icon("handoff")),
@@ -94,7 +106,7 @@ export function waterfall(signal, record, onChoice) {
   list.onkeydown = (event) => {
     const at = rows.findIndex((row) => row.key === state[2]);
     const to = { ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: rows.length - 1 }[event.key];
-    if (rows[to]) list.reveal(to), onChoice(rows[to].key);
+    if (rows[to]) (list.reveal(to), onChoice(rows[to].key));
     else if (rows[at]?.opens && /^Arrow(Left|Right)$/.test(event.key)) toggle(state[2], event.key === "ArrowLeft");
     else return;
     event.preventDefault();
@@ -108,7 +120,18 @@ const extent = (from, to) => ({ left: percent(from), width: percent(to - from) }
 function gist({ kind, first }, last) {
   if (kind === "review") return last ? (PAST[last.data.decision] ?? "withdrawn") : "waits for a person";
   if (last?.data.error) return last.data.error.code;
-  if (kind !== "model") return brief(Object.values(first.data.arguments ?? [first.data.query]).map((v) => brief(v, 30)).join(", "));
+  if (kind !== "model")
+    return brief(
+      Object.values(first.data.arguments ?? [first.data.query])
+        .map((v) => brief(v, 30))
+        .join(", "),
+    );
   const message = last?.data.message;
-  return message && brief(message.text || `→ ${message.tool_calls.map((each) => each.name).join(", ")}`, 80);
+  return (
+    message &&
+    brief(
+      message.text.slice(0, 200).replaceAll("**", "") || `→ ${message.tool_calls.map((each) => each.name).join(", ")}`,
+      80,
+    )
+  );
 }

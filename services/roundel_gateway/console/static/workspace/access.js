@@ -9,11 +9,19 @@ import { may, rolesUpToOwn } from "../parts/session.js";
 import { action, empty } from "../parts/states.js";
 
 const ROLES = "A viewer reads. A reviewer also decides. A member also runs and edits. An admin also manages access.";
-const LIFETIMES = [["90", "In 90 days"], ["30", "In 30 days"], ["1", "In a day"], ["", "Never"]];
+const LIFETIMES = [
+  ["90", "In 90 days"],
+  ["30", "In 30 days"],
+  ["1", "In a day"],
+  ["", "Never"],
+];
 const DAY_MS = 86_400_000;
 
 const manages = (role) => may("admin") && may(role);
-const listed = (columns, ...ifEmpty) => (items) => (items.length ? table(columns, items) : empty(...ifEmpty));
+const listed =
+  (columns, ...ifEmpty) =>
+  (items) =>
+    items.length ? table(columns, items) : empty(...ifEmpty);
 
 export function members({ signal }) {
   function setRole(member) {
@@ -29,8 +37,11 @@ export function members({ signal }) {
 
   const buttons = (member) => [
     action("Change role", () => setRole(member), { class: "quiet" }),
-    destroy("Remove", member.principal, "Their keys are revoked, and the schedules and triggers that they made stop.", () =>
-      remove(path`members/${member.principal}`).then(list.refresh),
+    destroy(
+      "Remove",
+      member.principal,
+      "Their keys are revoked, and the schedules and triggers that they made stop.",
+      () => remove(path`members/${member.principal}`).then(list.refresh),
     ),
   ];
   const columns = [
@@ -39,7 +50,12 @@ export function members({ signal }) {
     ["Joined", (it) => clock(it.joined_at), "wide"],
     ["", (it) => manages(it.role) && buttons(it), "num buttons"],
   ];
-  const list = paged(signal, "members", {}, listed(columns, "No members yet", "Making a key for someone makes them one."));
+  const list = paged(
+    signal,
+    "members",
+    {},
+    listed(columns, "No members yet", "Making a key for someone makes them one."),
+  );
   return [toolbar(ROLES, may("admin") && action("Add a member", () => setRole(), { class: "primary" })), list];
 }
 
@@ -54,7 +70,8 @@ export function keys({ signal }) {
     const made = await ask({ title: "New key", fields, submit: "Make the key" }, ({ days, ...body }) =>
       post("keys", { ...body, expires_at: days && new Date(Date.now() + days * DAY_MS) }),
     );
-    if (made) list.refresh(), showSecret(`The key of ${made.principal}`, "Copy it now. It is never shown again.", made.key);
+    if (made)
+      (list.refresh(), showSecret(`The key of ${made.principal}`, "Copy it now. It is never shown again.", made.key));
   }
 
   const state = (key) => (key.revoked_at ? "revoked" : Date.parse(key.expires_at) < Date.now() ? "expired" : "active");
@@ -76,7 +93,9 @@ export function keys({ signal }) {
 
 export function grants({ signal }) {
   const revoke = ({ id, tool }) =>
-    destroy("Revoke", `the grant for ${tool}`, "Its calls ask a person again.", () => remove(path`grants/${id}`).then(list.refresh));
+    destroy("Revoke", `the grant for ${tool}`, "Its calls ask a person again.", () =>
+      remove(path`grants/${id}`).then(list.refresh),
+    );
   const columns = [
     ["Tool", (it) => h("code", it.tool), "grow"],
     ["Covers", (it) => (it.scope === "run" ? runLink(it.run, "one run") : "every run")],

@@ -9,7 +9,11 @@ import { may } from "../parts/session.js";
 import { action, empty } from "../parts/states.js";
 import { INPUT, targetField } from "../run/starting.js";
 
-const OVERLAPS = [["skip", "Skip this one"], ["queue", "Wait for it to end"], ["allow", "Start another"]];
+const OVERLAPS = [
+  ["skip", "Skip this one"],
+  ["queue", "Wait for it to end"],
+  ["allow", "Start another"],
+];
 
 export function webhooks({ signal }) {
   async function add() {
@@ -18,14 +22,23 @@ export function webhooks({ signal }) {
       { name: "types", label: "Events", type: "list", placeholder: "All", hint: "Such as review.*, run.failed" },
     ];
     const made = await ask({ title: "Add a webhook", fields, submit: "Add" }, (body) => post("webhooks", body));
-    if (made) list.refresh(), showSecret("Its secret", "It verifies the signatures, and is never shown again.", made.secret);
+    if (made)
+      (list.refresh(), showSecret("Its secret", "It verifies the signatures, and is never shown again.", made.secret));
   }
 
   async function deliveries({ id }) {
     const { items } = await get(path`webhooks/${id}/deliveries`, { limit: 50 });
     const columns = [
       ["Event", (it) => h("code", it.type)],
-      ["Answer", (it) => [badge(it.delivered ? "ok" : "failed", it.status ?? "none"), " ", h("span", { title: it.error }, it.error)], "grow"],
+      [
+        "Answer",
+        (it) => [
+          badge(it.delivered ? "ok" : "failed", it.status ?? "none"),
+          " ",
+          h("span", { title: it.error }, it.error),
+        ],
+        "grow",
+      ],
       ["When", (it) => clock(it.at)],
     ];
     tell("Latest deliveries", items.length ? table(columns, items) : empty("Nothing has been sent yet"));
@@ -33,7 +46,9 @@ export function webhooks({ signal }) {
 
   const buttons = (it) => [
     action("Deliveries", () => deliveries(it), { class: "quiet" }),
-    destroy("Delete", "this webhook", "Nothing more is sent to it.", () => remove(path`webhooks/${it.id}`).then(list.refresh)),
+    destroy("Delete", "this webhook", "Nothing more is sent to it.", () =>
+      remove(path`webhooks/${it.id}`).then(list.refresh),
+    ),
   ];
   const columns = [
     ["URL", (it) => h("code", it.url), "grow"],
@@ -43,7 +58,10 @@ export function webhooks({ signal }) {
   ];
   const draw = (items) => (items.length ? table(columns, items) : empty("No webhooks yet"));
   const list = paged(signal, "webhooks", {}, draw, { seconds: 10 });
-  return [toolbar("A webhook is sent the workspace's events, in order.", action("Add a webhook", add, { class: "primary" })), list];
+  return [
+    toolbar("A webhook is sent the workspace's events, in order.", action("Add a webhook", add, { class: "primary" })),
+    list,
+  ];
 }
 
 export function schedules({ signal }) {
@@ -63,7 +81,10 @@ export function schedules({ signal }) {
     if (last_tick?.error) return h("span", { title: last_tick.error.message }, badge(last_tick.status));
     return last_run ? runLink(last_run.id, badge(last_run.status)) : "–";
   };
-  const erase = ({ name }) => destroy("Delete", name, "The runs that it started go on.", () => remove(path`schedules/${name}`).then(list.refresh));
+  const erase = ({ name }) =>
+    destroy("Delete", name, "The runs that it started go on.", () =>
+      remove(path`schedules/${name}`).then(list.refresh),
+    );
   const columns = [
     ["Name", (it) => h("strong", it.name), "grow"],
     ["Runs", (it) => h("a", { href: path`/console/definitions/${it.target}` }, it.target), "wide"],
@@ -74,5 +95,11 @@ export function schedules({ signal }) {
   ];
   const draw = (items) => (items.length ? table(columns, items) : empty("No schedules yet"));
   const list = paged(signal, "schedules", {}, draw, { on: /^run\./, seconds: 15 });
-  return [toolbar("A schedule starts a run at set times.", may("member") && action("Add a schedule", add, { class: "primary" })), list];
+  return [
+    toolbar(
+      "A schedule starts a run at set times.",
+      may("member") && action("Add a schedule", add, { class: "primary" }),
+    ),
+    list,
+  ];
 }
