@@ -128,6 +128,11 @@ def test_only_the_rows_in_sight_are_drawn(shop, visit):
     assert page.locator(".event").count() < 50 < 500 < run.seq
     page.get_by_role("listbox", name="Events").press("Home")
     expect(page.locator(".event").first).to_contain_text("Run of team started")
+    for top, first in ((600, 13), (690, 16), (540, 11)):  # Each overlaps the rows that were there.
+        page.get_by_role("listbox", name="Events").evaluate("(list, top) => (list.scrollTop = top)", top)
+        expect(page.locator(".event > :first-child").first).to_have_text(str(first))
+        shown = [int(each) for each in page.locator(".event > :first-child").all_inner_texts()]
+        assert shown == list(range(first, first + len(shown)))
 
 
 def test_a_page_outlives_its_gateway(deploy, visit):

@@ -1,5 +1,5 @@
 // A list of any length, of which only the rows in sight are in the document.
-import { h, refill } from "./dom.js";
+import { h } from "./dom.js";
 
 const ROW = 30;
 const SPARE = 8;
@@ -10,19 +10,23 @@ export function virtualList(signal, label, drawRow) {
   const space = h("div", rows);
   const element = h("div.virtual", { tabindex: 0, role: "listbox", "aria-label": label }, space);
   let length = 0;
-  let range;
+  let [start, end] = [0, 0]; // The rows that are in the document.
   let pressed = false;
 
   function draw(force) {
     if (force && pressed) return; // A row that is replaced between press and release gets no click.
     const first = Math.max(Math.min(Math.floor(element.scrollTop / ROW), length) - SPARE, 0);
     const last = Math.min(first + Math.ceil(element.clientHeight / ROW) + 2 * SPARE, length);
-    if (range === (range = `${first}-${last}`) && !force) return;
+    const drawn = (from, to) => Array.from({ length: to - from }, (_, nth) => drawRow(from + nth));
     rows.style.transform = `translateY(${first * ROW}px)`;
-    refill(
-      rows,
-      Array.from({ length: last - first }, (_, nth) => drawRow(first + nth)),
-    );
+    if (force || first >= end || last <= start) rows.replaceChildren(...drawn(first, last));
+    else {
+      for (; start < first; start++) rows.firstChild.remove();
+      for (; end > last; end--) rows.lastChild.remove();
+      rows.prepend(...drawn(first, start));
+      rows.append(...drawn(end, last));
+    }
+    [start, end] = [first, last];
   }
 
   const release = () => pressed && setTimeout(() => ((pressed = false), draw(true)));
