@@ -84,7 +84,7 @@ DEFINITIONS = [
             "members": [
                 {"agent": "researcher"},
                 {**call("flaky", "carrier", failures=1), "retries": 2},
-                call("look", "warehouse", seconds=0.6),
+                call("calculator", "warehouse", expression="12 - 1"),
             ],
         },
         {"agent": "support"},

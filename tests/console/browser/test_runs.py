@@ -75,7 +75,7 @@ def test_a_step_shows_its_prompt_stages_packet_and_retries(shop, visit):
     inspector, steps = page.locator(".inspector"), page.get_by_role("option")
     expect(steps.filter(has=page.get_by_title("1 retry"))).to_contain_text("carrier")
     steps.filter(has_text="warehouse").click()
-    expect(inspector).to_contain_text(re.compile("Arguments.*seconds.*Pipeline.*authorize.*Context packet.*objective"))
+    expect(inspector).to_contain_text(re.compile("Arguments.*12 - 1.*Pipeline.*authorize.*Context packet.*objective"))
     steps.filter(has_text="researcher").click()
     expect(inspector).to_contain_text("Find the facts.")
     button(page, "Exactly as sent").click()
