@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo refunds test test-long test-llm test-stores chaos bench bench-retrieval lint format proto pins clean
+.PHONY: demo refunds test test-long test-llm test-stores test-console chaos bench bench-retrieval lint format proto pins clean
 
 demo: export DEMO_REPO := $(value REPO)
 demo: $(READY)  ## Review a Python repository for release: make demo [REPO=path]
@@ -24,6 +24,11 @@ test-llm: $(READY)  ## All three wire formats against llama.cpp's server, with a
 
 test-stores: .venv-stores/.ready  ## The adapters for Qdrant, Chroma, Milvus and Pinecone
 	.venv-stores/bin/pytest -q tests/stores
+
+test-console: $(READY)  ## The web console, in the Chromium that is on PATH
+	@$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements.txt -e ".[browser]"
+	$(BIN)/python -m tests.console.browser.chromium
+	$(BIN)/pytest -q tests/console/browser
 
 chaos: $(READY)  ## Real processes under load and faults, and then a check of every invariant
 	$(BIN)/python -m tests.chaos $(CHAOS)

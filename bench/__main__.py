@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from bench import comparing, plugins, replaying, scaling, streaming
+from bench import browsing, comparing, plugins, replaying, scaling, streaming
 from roundel_stack import Stack
 from tests.support.deployment import sql
 
@@ -21,6 +21,7 @@ PARTS = {
     "reads": streaming.ten_reads,
     "plugins": plugins.a_warm_call,
     "fan-out": scaling.a_fan_out,
+    "console": browsing.a_long_run_in_the_console,
     "takeover": scaling.a_takeover,
 }
 

@@ -14,6 +14,7 @@ from pydantic import SecretStr
 
 from roundel_cli.operating import leave, load_settings
 from roundel_cli.output import out, say
+from roundel_cli.signing_in import announce
 from roundel_cli.watching import apply_what_is_valid, stamps, watch
 from roundel_contracts.local import CLIENT_FILE, DATA_FOLDER
 from roundel_contracts.pools import ALL_POOLS
@@ -53,10 +54,12 @@ def run(project: Path | None, data: Path | None, port: int | None) -> None:
         watching = asyncio.create_task(watch(runtime, seen))
         out.print(f"Roundel is ready at {url}", style="bold green")
         out.print(f"Try: roundel run {names[0]} INPUT" if names else "Nothing to run yet. `roundel init` adds a start.")
+        assert settings.admin_key
+        link = asyncio.create_task(asyncio.to_thread(announce, url, settings.admin_key.get_secret_value()))
         async with periodically((1, revive)):
             yield
         say("Stopping, once the calls in flight have finished. Ctrl-C again to stop now.")
-        await watching
+        await asyncio.gather(watching, link)
 
     with Stack(folder, postgres=not settings.database_url, nats=not settings.nats_url, say=say) as stack:
         if stack.postgres:

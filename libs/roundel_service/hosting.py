@@ -15,6 +15,7 @@ import uvloop
 
 from roundel_contracts.base import Json
 from roundel_contracts.configuration import Configuration
+from roundel_contracts.console import CheckService, ServiceHealth
 from roundel_contracts.history import RebuildProjections, Rebuilt, upkeep_address
 from roundel_contracts.views import Page
 from roundel_service import logs, spans
@@ -125,7 +126,10 @@ def _kept_up(runtime: Runtime, service: Service) -> AbstractAsyncContextManager[
         ]
         return Page[Rebuilt](items=tuple(done))
 
-    return runtime.answering(upkeep_address(service.name), {RebuildProjections: rebuild})
+    async def check(query: CheckService) -> ServiceHealth:
+        return ServiceHealth(name=service.name, up=True, instance=runtime.settings.instance)
+
+    return runtime.answering(upkeep_address(service.name), {RebuildProjections: rebuild, CheckService: check})
 
 
 def _stop_on_signals(runtime: Runtime, front: Front) -> None:

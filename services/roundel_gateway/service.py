@@ -11,6 +11,7 @@ from roundel_contracts.events.workspace import KeyRevoked, MemberRemoved
 from roundel_contracts.problems import Refused
 from roundel_gateway import presence, tokens
 from roundel_gateway.api import Api
+from roundel_gateway.console.layer import Console
 from roundel_gateway.dismissals import Dismissals
 from roundel_gateway.door import Door
 from roundel_gateway.keyring import Keyring
@@ -32,7 +33,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[ASGIApp]:
     keyring, watcher, senders = Keyring(runtime), Watcher(runtime.bus), Senders(runtime)
     quotas, dismissals = Quotas(runtime.settings, keyring), Dismissals(keyring)
     gateway = Gateway(runtime, keyring, watcher, Histories(runtime.log), quotas, dismissals, SharedReads())
-    app = with_cors(Door(gateway, Api()), runtime.settings.cors_origins)
+    app = Console(gateway, with_cors(Door(gateway, Api()), runtime.settings.cors_origins))
 
     async def drop_what_expired() -> None:
         await tokens.drop_old(runtime)

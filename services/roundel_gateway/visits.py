@@ -3,6 +3,7 @@
 import hmac
 import re
 from dataclasses import dataclass
+from typing import cast
 from urllib.parse import parse_qsl, unquote_to_bytes, urlencode
 
 from starlette.datastructures import Headers
@@ -82,6 +83,8 @@ async def identify(gateway: Gateway, scope: Scope) -> Visit:
 
 
 async def _key(gateway: Gateway, scope: Scope, headers: Headers) -> Key | None:
+    if "session" in scope:  # The console's layer puts it there.
+        return cast(Key | None, await scope["session"]())
     scheme, _, secret = headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not (secret := secret.strip()):
         if token := _take_token(scope):

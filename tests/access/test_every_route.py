@@ -23,7 +23,7 @@ RULES = (
     (r"(POST|PUT|DELETE) /v1/plugins.*|POST /v1/marketplace|DELETE /v1/marketplace/{id}", "admin"),
     (r"POST /v1/reviews/{id}/decision|DELETE /v1/grants/{id}", "reviewer"),
     (r"POST /v1/(definitions/validate|runs/{id}/tokens|search|memories/recall)|\w+ /v1/presence", "viewer"),
-    (r"GET .*", "viewer"),
+    (r"GET .*|POST /v1/console/links", "viewer"),
     (r".*", "member"),
 )
 OPEN_TO_TOKENS = {"GET /v1/runs/{id}", "GET /v1/runs/{id}/events", "GET /v1/runs/{id}/timeline"}
