@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo refunds test test-api test-long test-llm test-stores chaos bench bench-retrieval lint format proto pins clean
+.PHONY: browser demo refunds test test-api test-console test-long test-llm test-stores chaos bench bench-retrieval lint format proto pins clean
 
 demo: export DEMO_REPO := $(value REPO)
 demo: $(READY)  ## Review a Python repository for release: make demo [REPO=path]
@@ -30,10 +30,17 @@ test-api: $(READY)  ## Schemathesis against the OpenAPI document
 	@$(BIN)/uv pip install --quiet --python .venv-fuzzing/bin/python schemathesis
 	$(BIN)/python -m tests.fuzzing .venv-fuzzing/bin/schemathesis $(FUZZING)
 
+browser: $(READY)
+	@$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements.txt -e ".[browser]"
+	$(BIN)/python -m tests.console.browser.chromium
+
+test-console: browser  ## The web console, in the Chromium that is on PATH
+	$(BIN)/pytest -q tests/console/browser
+
 chaos: $(READY)  ## Real processes under load and faults, and then a check of every invariant
 	$(BIN)/python -m tests.chaos $(CHAOS)
 
-bench: $(READY) .venv-peers/.ready  ## Roundel, DBOS and LangGraph on one workload: make bench [ONLY=peers]
+bench: browser .venv-peers/.ready  ## Roundel, DBOS and LangGraph on one workload: make bench [ONLY=peers]
 	$(BIN)/python -m bench $(ONLY)
 
 bench-retrieval: export RETRIEVAL_DATA := $(value DATA)
