@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: browser demo refunds test test-api test-console test-long test-llm test-stores chaos bench bench-retrieval lint format proto pins clean
+.PHONY: browser demo refunds up down test test-api test-console test-deploy test-long test-llm test-stores chaos bench bench-retrieval lint format proto pins clean
 
 demo: export DEMO_REPO := $(value REPO)
 demo: $(READY)  ## Review a Python repository for release: make demo [REPO=path]
@@ -11,6 +11,12 @@ demo: $(READY)  ## Review a Python repository for release: make demo [REPO=path]
 
 refunds: $(READY)  ## Two approvers, a kill -9 in the middle of a refund, and one payment
 	@$(BIN)/python examples/refunds/story.py
+
+up: $(READY)  ## Start a project with Docker Compose: make up PROJECT=path [OBSERVE=yes] [SANDBOX=yes]
+	@$(BIN)/python -m deploy.up
+
+down:  ## Stop it. The data stays
+	docker compose down
 
 test: lint  ## Everything that CI runs
 	$(BIN)/pytest -q -n 3 --dist loadfile -m "not long"
@@ -36,6 +42,10 @@ browser: $(READY)
 
 test-console: browser  ## The web console, in the Chromium that is on PATH
 	$(BIN)/pytest -q tests/console/browser
+
+test-deploy: $(READY)  ## The compose file, the chart, the rules and the dashboard, without a Docker engine
+	$(BIN)/python -m tests.deploy.real.programs
+	$(BIN)/pytest -q --timeout=900 tests/deploy/real tests/system/test_observing.py
 
 chaos: $(READY)  ## Real processes under load and faults, and then a check of every invariant
 	$(BIN)/python -m tests.chaos $(CHAOS)

@@ -9,6 +9,7 @@ import structlog
 from nats import errors
 from nats.aio.subscription import Subscription
 
+from roundel_bus.credentials import Credentials, refusal
 from roundel_bus.wire import Message, Take, Wire
 from roundel_contracts.problems import Unavailable
 
@@ -29,16 +30,22 @@ class ParcelStore(Protocol):
 
 
 class Connection:
-    def __init__(self, url: str, parcels: ParcelStore) -> None:
+    def __init__(self, url: str, parcels: ParcelStore, credentials: Credentials) -> None:
         self.client = Wire()
         self.last_error = ""
         self.inline_bytes = MAX_INLINE_BYTES
         self._servers = [server.strip() for server in url.split(",")]
         self._parcels = parcels
+        self._options = credentials.options(url)
+        self._admitted = False
+        self._refusals = 0
         self._closing = False
 
     async def open(self, name: str, on_closed: Callable[[], None]) -> None:
-        """Waits for as long as it takes. Only an error that the server calls fatal ends it before `close` does."""
+        """Waits for as long as it takes, but raises `NotAdmitted` if each server in turn refuses.
+
+        From then on, only an error that the server calls fatal ends it before `close` does.
+        """
 
         async def closed() -> None:
             if not self._closing:
@@ -56,7 +63,9 @@ class Connection:
             error_cb=self._note_error,
             closed_cb=closed,
             reconnected_cb=self._note_recovery,
+            **self._options,
         )
+        self._admitted = True
         self.inline_bytes = min(MAX_INLINE_BYTES, self.client.max_payload - _HEADROOM_BYTES)
 
     async def close(self) -> None:
@@ -96,6 +105,10 @@ class Connection:
             await subscription.unsubscribe()
 
     async def _note_error(self, error: Exception) -> None:
+        if not self._admitted and (refused := refusal(error)):
+            self._refusals += 1
+            if self._refusals >= len(self._servers):
+                raise refused
         text = str(error) or type(error).__name__
         if text != self.last_error:
             logger.warning("nats_error", error=text)

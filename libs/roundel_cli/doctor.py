@@ -11,12 +11,14 @@ import nats
 import typer
 
 from roundel import Client, RoundelError
+from roundel_bus.credentials import NotAdmitted, refusal
 from roundel_cli.failing import is_expected
 from roundel_cli.operating import load_settings
 from roundel_cli.output import print_json, print_table
 from roundel_project.configuration import load_configuration
 from roundel_project.validating import validate
 from roundel_sandbox import NoSandbox, find_bubblewrap, prove
+from roundel_service.runtime import nats_credentials
 from roundel_service.services import load_services
 from roundel_service.settings import Settings
 from roundel_stack import find_nats, find_postgres
@@ -99,17 +101,21 @@ def _nats(settings: Settings) -> Check:
         found = find_nats()
         return Check("ok", "nats", f"Found at {found}") if found else _not_installed("nats")
     try:
-        return asyncio.run(asyncio.wait_for(_ask_nats(settings.nats_url.get_secret_value()), _SECONDS))
+        return asyncio.run(asyncio.wait_for(_ask_nats(settings.nats_url.get_secret_value(), settings), _SECONDS))
+    except NotAdmitted as error:
+        return Check("problem", "nats", str(error))
     except Exception as error:
         return Check("problem", "nats", f"{type(error).__name__}. Check ROUNDEL_NATS_URL, and that JetStream is on.")
 
 
-async def _ask_nats(url: str) -> Check:
-    async def ignore(error: Exception) -> None:
-        """The failure to connect says enough."""
+async def _ask_nats(url: str, settings: Settings) -> Check:
+    async def explain(error: Exception) -> None:
+        if refused := refusal(error):
+            raise refused
 
+    options = nats_credentials(settings).options(url)
     async with await nats.connect(
-        url.split(","), max_reconnect_attempts=1, reconnect_time_wait=0, error_cb=ignore
+        url.split(","), max_reconnect_attempts=1, reconnect_time_wait=0, error_cb=explain, **options
     ) as client:
         await client.jsm().account_info()
         version = client.connected_server_version

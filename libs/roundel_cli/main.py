@@ -78,12 +78,13 @@ def serve(
 @app.command()
 def migrate(
     restored: Annotated[bool, Option("--restored", help="Postgres was just restored from a disk snapshot.")] = False,
+    wait: Annotated[float, Option(min=0, metavar="SECONDS", help="How long to wait for Postgres to answer.")] = 0,
     as_json: AsJson = False,
 ) -> None:
     """Bring the database's schema up to date."""
     from roundel_cli import operating
 
-    operating.migrate(restored, as_json)
+    operating.migrate(restored, wait, as_json)
 
 
 @app.command()

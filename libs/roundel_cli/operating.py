@@ -5,6 +5,7 @@ import os
 import sys
 from io import StringIO
 from pathlib import Path
+from time import monotonic
 from typing import Any, NoReturn
 
 import typer
@@ -19,7 +20,7 @@ from roundel_project.sources import read_text
 from roundel_service import hosting, settings
 from roundel_service.services import load_services, service_names
 from roundel_store import migrating
-from roundel_store.database import Database
+from roundel_store.database import Database, Unreachable
 from roundel_store.log import Log
 
 
@@ -57,23 +58,34 @@ def leave() -> NoReturn:
     os._exit(0)
 
 
-def migrate(restored: bool, as_json: bool) -> None:
+def migrate(restored: bool, wait: float, as_json: bool) -> None:
     chosen = load_settings()
     chosen.require("database_url")
-    applied = asyncio.run(_migrate(chosen, restored))
+    applied = asyncio.run(_migrate(chosen, restored, monotonic() + wait))
     if as_json:
         print_json({"applied": applied})
     else:
         out.print("".join(f"Applied {name}\n" for name in applied) + "The schema is up to date.")
 
 
-async def _migrate(chosen: settings.Settings, restored: bool) -> list[str]:
+async def _migrate(chosen: settings.Settings, restored: bool, give_up: float) -> list[str]:
     assert chosen.database_url
     database = Database(chosen.database_url.get_secret_value(), statement_cache=chosen.database_statement_cache)
     await database.open()
     try:
-        applied = await migrating.migrate(database, {each.name: each.migrations for each in load_services()})
+        applied = await _once_it_answers(database, give_up)
         await Log(database).check_epoch(restored=restored)
         return applied
     finally:
         database.close()
+
+
+async def _once_it_answers(database: Database, give_up: float) -> list[str]:
+    owners = {each.name: each.migrations for each in load_services()}
+    while True:
+        try:
+            return await migrating.migrate(database, owners)
+        except Unreachable:
+            if monotonic() >= give_up:
+                raise
+            await asyncio.sleep(0.5)

@@ -23,13 +23,16 @@ def problem_response(refused: Refused) -> Response:
 class Front:
     """Passes all other requests to `app`, if a service has given one."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, metrics_port: int | None = None) -> None:
         self.app: ASGIApp | None = None
         self.started = False
         self._runtime = runtime
+        self._metrics_port = metrics_port
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
+            if self._metrics_port and (scope["path"] == "/metrics") != (scope["server"][1] == self._metrics_port):
+                raise Refused(404, "route_not_found", "/metrics, and nothing else, is at ROUNDEL_METRICS_LISTEN.")
             respond = await self._route(scope["path"])
         except Refused as refused:
             respond = problem_response(refused)

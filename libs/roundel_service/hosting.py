@@ -31,7 +31,7 @@ _OPEN_FILES = 65536
 logger = structlog.get_logger()
 
 
-def listen(address: str) -> socket.socket:
+def listen(address: str, chosen_by: str = "ROUNDEL_LISTEN or --port") -> socket.socket:
     """Bound before anything else starts, so that a port in use is the first thing to be reported."""
     host, _, port = address.rpartition(":")
     host = host.strip("[]")
@@ -39,7 +39,7 @@ def listen(address: str) -> socket.socket:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, int(port)), family=family, backlog=4096)
     except OSError as error:
-        remedy = "Stop what is using it, or choose another with ROUNDEL_LISTEN or --port."
+        remedy = f"Stop what is using it, or choose another with {chosen_by}."
         raise BadSettings(f"Cannot listen on {address}: {error.strerror}. {remedy}") from None
 
 
@@ -77,7 +77,8 @@ async def _host(
     await configure_logs()
     runtime.on_reload.append(configure_logs)
     flush_spans = _export_spans(name, settings, lambda content: scrubber.value(content))
-    front = Front(runtime)
+    apart = [listen(settings.metrics_listen, "ROUNDEL_METRICS_LISTEN")] if settings.metrics_listen else []
+    front = Front(runtime, apart[0].getsockname()[1] if apart else None)
     _stop_on_signals(runtime, front)
     server = _Server(
         uvicorn.Config(
@@ -85,7 +86,7 @@ async def _host(
             server_header=False, timeout_keep_alive=75, timeout_graceful_shutdown=5, backlog=4096,
         )
     )  # fmt: skip
-    serving = asyncio.create_task(server.serve([listener]))
+    serving = asyncio.create_task(server.serve([listener, *apart]))
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(runtime.connected(name, {each.name: each.migrations for each in services}))
         for service in services:

@@ -13,6 +13,7 @@ import structlog
 from roundel_bus.answering import Answerer, Handlers
 from roundel_bus.asking import Asker
 from roundel_bus.connection import Connection
+from roundel_bus.credentials import Credentials
 from roundel_bus.publishing import Publisher
 from roundel_bus.streams import Streams
 from roundel_contracts.access import Caller
@@ -43,6 +44,12 @@ def now() -> Instant:
     return datetime.now(UTC)
 
 
+def nats_credentials(settings: Settings) -> Credentials:
+    return Credentials(
+        settings.nats_ca_file, settings.nats_cert_file, settings.nats_key_file, settings.nats_credentials_file
+    )
+
+
 class Runtime:
     def __init__(self, settings: Settings, configuration: Configuration) -> None:
         assert settings.database_url and settings.nats_url
@@ -60,7 +67,7 @@ class Runtime:
         )
         self.log = Log(self.database)
         self._parcels = Parcels(self.database)
-        self.bus = Connection(settings.nats_url.get_secret_value(), self._parcels)
+        self.bus = Connection(settings.nats_url.get_secret_value(), self._parcels, nats_credentials(settings))
         self.streams = Streams(
             self.bus, settings.nats_replicas, settings.nats_retention_seconds, settings.nats_retention_bytes
         )

@@ -1,13 +1,16 @@
 """The services' settings. Each is an environment variable: `ROUNDEL_` and its name in capitals."""
 
+import os
 import re
 from pathlib import Path
 from secrets import token_hex
 from typing import Annotated, Any, Literal
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import (
     DirectoryPath,
     Field,
+    FilePath,
     PositiveFloat,
     PositiveInt,
     SecretStr,
@@ -30,6 +33,14 @@ class Settings(BaseSettings):
     """Postgres 15 or later. Without it, `roundel dev` starts its own."""
     nats_url: SecretStr | None = None
     """NATS 2.9 or later with JetStream; several servers with commas between. Without it, `dev` starts its own."""
+    nats_ca_file: FilePath | None = None
+    """The CA that NATS's certificate is checked by. By default, the system's."""
+    nats_cert_file: FilePath | None = None
+    """A client certificate, for a NATS that asks for one."""
+    nats_key_file: FilePath | None = None
+    """That certificate's key, unless it is in the same file."""
+    nats_credentials_file: FilePath | None = None
+    """A NATS user's `.creds` file."""
     project: DirectoryPath = Path()
     """The folder that holds `roundel.yaml` and `tools/`."""
     data: Path | None = None
@@ -37,7 +48,9 @@ class Settings(BaseSettings):
     admin_key: SecretStr | None = None
     """The key that may do anything in any workspace. Without it, `roundel dev` makes one."""
     listen: str | None = None
-    """`host:port`. By default loopback, with 7420 for the gateway and 7421 to 7424 for the others."""
+    """`host:port`. By default loopback, with 7420 for the gateway and 7421 to 7425 for the others."""
+    metrics_listen: str | None = None
+    """`host:port`. If it is set, `/metrics` is served there alone, and the API is not."""
     instance: str = Field(default_factory=lambda: token_hex(6))
     """Names this process. One that restarts under the same name takes its shards back at once."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
@@ -112,21 +125,31 @@ class Settings(BaseSettings):
     import_seconds: PositiveFloat = 30
     """How long a file of tools may take to import."""
 
+    @field_validator("database_url", "nats_url", "admin_key", mode="before")
+    @classmethod
+    def _without_a_line_end(cls, secret: object) -> object:
+        """A secret that was made from a file often has one."""
+        return secret.strip() or None if isinstance(secret, str) else secret
+
     @field_validator("database_url")
     @classmethod
     def _a_postgres_url(cls, url: SecretStr | None) -> SecretStr | None:
         if url and not url.get_secret_value().startswith(("postgres://", "postgresql://")):
             raise ValueError("give a URL that begins with postgresql://")
+        query = dict(parse_qsl(url.get_secret_value().partition("?")[2])) if url else {}
+        for name in ("sslrootcert", "sslcert", "sslkey") if url else ():
+            if (file := query.get(name) or os.environ.get(f"PG{name.upper()}")) and not os.access(file, os.R_OK):
+                raise ValueError(f"its {name}, or PG{name.upper()}, names {file}, which cannot be read")
         return url
 
     @field_validator("nats_url")
     @classmethod
     def _a_nats_url(cls, url: SecretStr | None) -> SecretStr | None:
-        if url and not url.get_secret_value().startswith(("nats://", "tls://")):
-            raise ValueError("give a URL that begins with nats:// or tls://")
+        if url and not all(map(_is_nats_server, url.get_secret_value().split(","))):
+            raise ValueError("give nats://HOST:PORT or tls://HOST:PORT for each server, and percent-encode a password")
         return url
 
-    @field_validator("listen")
+    @field_validator("listen", "metrics_listen")
     @classmethod
     def _host_and_port(cls, listen: str | None) -> str | None:
         if listen and not (re.fullmatch(r".*:\d{1,5}", listen) and int(listen.rpartition(":")[2]) < 65536):
@@ -144,6 +167,14 @@ class Settings(BaseSettings):
 
     def secrets(self) -> list[str]:
         return [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
+
+
+def _is_nats_server(url: str) -> bool:
+    try:
+        parts = urlsplit(url.strip())
+        return parts.scheme in ("nats", "tls") and bool(parts.hostname) and parts.port != 0 and parts.path in ("", "/")
+    except ValueError:
+        return False
 
 
 def load(**given: Any) -> Settings:

@@ -1,5 +1,6 @@
 """A pool of connections, on which every way for Postgres to be away is an `Unavailable`."""
 
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -65,6 +66,8 @@ class Database:
     async def connection(self) -> AsyncIterator[Connection]:
         try:
             connection = await self._pool.acquire(timeout=CONNECT_SECONDS)
+        except ssl.SSLError as error:  # Some are a ValueError too.
+            raise Unreachable(_advice(error), "database_unavailable") from error
         except ValueError:  # A malformed URL, which asyncpg calls an InterfaceError too.
             raise
         except _AWAY as error:

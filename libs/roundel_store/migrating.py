@@ -1,14 +1,16 @@
 """Versioned migrations. The store and each service keep their own, as `migrations/0001_what.sql`."""
 
+import ssl
 from collections.abc import Mapping
 from pathlib import Path
 
 import asyncpg
 
-from roundel_store.database import Connection, Database
+from roundel_store.database import Connection, Database, Unreachable
 
 STORE = {"store": Path(__file__).with_name("migrations")}
 
+_CHECK_TLS = "Check the host, sslmode and sslrootcert of ROUNDEL_DATABASE_URL."
 _LONGEST_SECONDS = 3600
 _PREPARE = """
     SELECT pg_advisory_xact_lock(8245937404618237186);
@@ -27,7 +29,14 @@ async def migrate(database: Database, owners: Mapping[str, Path]) -> list[str]:
     """Apply what is pending, all or nothing, and name it. Any number of processes may do so at once."""
     try:
         return await _migrate(database, owners)
-    except ValueError:
+    except Unreachable as error:
+        cause = error.__cause__
+        if type(cause) in (ssl.SSLError, ssl.SSLCertVerificationError) or "rejected SSL" in str(cause):
+            raise CannotMigrate(f"TLS to Postgres failed: {cause}. {_CHECK_TLS}") from None
+        raise
+    except ValueError as error:
+        if str(error).startswith(("`ssl", "root certificate")):  # Other messages may quote the password.
+            raise CannotMigrate(f"{error}. {_CHECK_TLS}") from None
         raise CannotMigrate("ROUNDEL_DATABASE_URL is not a usable URL. Percent-encode its password.") from None
     except asyncpg.PostgresError as error:
         raise CannotMigrate(f"Postgres refuses: {error}. Check ROUNDEL_DATABASE_URL and its user's rights.") from None

@@ -1,0 +1,94 @@
+"""What a project adds to docker-compose.yml: a worker for each pool, and each service's own variables."""
+
+import copy
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from roundel_contracts.configuration import USUAL_KEYS, Configuration
+from roundel_contracts.pools import DEFAULT_POOL
+from roundel_project.pools import pool_of_server
+from roundel_project.sources import entries, files_in
+
+_SERVICES = ("gateway", "orchestrator", "tools", "review", "memory", "plugins")
+_CALL_MODELS = ("orchestrator", "memory")
+_SETTINGS = ("ROUNDEL_", "OTEL_")
+WIRING = {
+    f"ROUNDEL_{name}"
+    for name in (
+        *("DATABASE_URL", "NATS_URL", "NATS_CA_FILE", "NATS_CERT_FILE", "NATS_KEY_FILE", "NATS_CREDENTIALS_FILE"),
+        *("ADMIN_KEY", "LISTEN", "METRICS_LISTEN", "PROJECT", "DATA", "POOL", "INSTANCE", "URL", "API_KEY"),
+    )
+}
+"""What a project's `.env` says of these is meant for `roundel dev`, or for a client."""
+_FOR_BUBBLEWRAP = ["seccomp=unconfined", "apparmor=unconfined", "systempaths=unconfined"]
+_AFTER_THE_DRAIN_SECONDS = 20
+
+
+def fit(
+    base: Mapping[str, Any],
+    project: Path,
+    configuration: Configuration,
+    variables: Mapping[str, str],
+    *,
+    sandbox: bool,
+    drain_seconds: float,
+) -> dict[str, Any]:
+    """A compose file to lay over `base`."""
+    workers = {DEFAULT_POOL: "tools"} | {pool: f"tools-{pool.lower()}" for pool in configuration.pools}
+    services: dict[str, dict[str, Any]] = {name: {} for name in (*_SERVICES, "cli")}
+    for pool in configuration.pools:
+        services[workers[pool]] = copy.deepcopy(base["services"]["tools"]) | {
+            "command": ["serve", "tools", f"--pool={pool}"]
+        }
+    for service in services.values():
+        service.setdefault("volumes", []).extend(f"/dev/null:/project/{name}:ro" for name in _env_files(project))
+
+    readers, digest = _readers(configuration, workers), _digest(project)
+    running = {*_SERVICES, *workers.values()}
+    for name in running:
+        # Compose makes a container anew when its labels change, and services read these files only as they start.
+        services[name]["labels"] = {"roundel.project": digest}
+        services[name]["stop_grace_period"] = f"{round(drain_seconds) + _AFTER_THE_DRAIN_SECONDS}s"
+    for variable, value in variables.items():
+        unnamed = running if variable.startswith(_SETTINGS) else {*_CALL_MODELS, *workers.values()}
+        for name in () if variable in WIRING else readers.get(variable, unnamed):
+            services[name].setdefault("environment", {})[variable] = value.replace("$", "$$")
+    if sandbox:
+        for name in ("plugins", *workers.values()):
+            services[name].setdefault("security_opt", []).extend(_FOR_BUBBLEWRAP)
+    return {"services": services}
+
+
+def _readers(configuration: Configuration, workers: Mapping[str, str]) -> dict[str, set[str]]:
+    """The services that use each secret that the project names."""
+    memory, pools = configuration.memory, configuration.pools
+    search, servers = configuration.web_search, configuration.mcp_servers
+    uses = [
+        (USUAL_KEYS, _CALL_MODELS),
+        ([model.api_key_env for model in configuration.models.values()], _CALL_MODELS),
+        ([each.api_key_env for each in (memory.embedder, memory.store) if each], ["memory"]),
+        ([search.api_key_env] if search else [], ["tools"]),
+        (configuration.secrets, workers.values()),
+        *((pool.secrets, [workers[name]]) for name, pool in pools.items()),
+        *((server.secret_names(), [workers[pool_of_server(name, pools)]]) for name, server in servers.items()),
+    ]
+    readers: dict[str, set[str]] = {}
+    for secrets, services in uses:
+        for secret in filter(None, secrets):
+            readers.setdefault(secret, set()).update(services)
+    return readers
+
+
+def _env_files(project: Path) -> list[str]:
+    """They are covered, or every container could read all the secrets. A link that leads outside shows nothing."""
+    files = {file.resolve() for pattern in (".env", ".env.*", ".envrc") for file in project.glob(pattern)}
+    inside = (file for file in files if file.is_file() and file.is_relative_to(project))
+    return sorted(file.relative_to(project).as_posix().replace("$", "$$") for file in inside)
+
+
+def _digest(project: Path) -> str:
+    files = entries(project, "roundel.yaml", "roundel.yml", ".mcp.json")
+    files += [file for folder in ("tools", "strategies") for file in files_in(project, folder, (".py",))]
+    return hashlib.sha256(repr([(file.name, file.read_bytes()) for file in files]).encode()).hexdigest()[:16]

@@ -1,0 +1,3 @@
+apiVersion: 1
+providers:
+  - {name: Roundel, type: file, options: {path: /etc/roundel}}

@@ -1,0 +1,10 @@
+# Roundel with a project in it, and the packages of the project's requirements.txt, if it has one:
+# docker build -f deploy/project.Dockerfile -t registry.example.com/shop:1 path/to/shop
+ARG ROUNDEL=localhost/roundel:0.1.0
+
+FROM ${ROUNDEL}
+USER 0
+COPY . /project
+RUN chmod -R a+rX /project \
+    && if [ -f requirements.txt ]; then pip install --no-cache-dir -r requirements.txt && pip check; fi
+USER 10001:10001

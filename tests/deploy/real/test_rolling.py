@@ -1,0 +1,135 @@
+"""The chart's production shape: two of everything, and a Postgres and three NATS that ask for certificates."""
+
+import subprocess
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from threading import Event, Thread
+
+import nats
+import pytest
+
+from roundel import RoundelError, Unreachable
+from roundel_bus.credentials import Credentials
+from tests.deploy.real import servers, shop
+from tests.deploy.real.balancer import balancing
+from tests.deploy.real.charting import EXTERNAL, SHOP_SECRETS, WITH_PLUGINS, Release
+from tests.deploy.real.site import Site
+from tests.support.deployment import sql
+from tests.support.waiting import until
+
+USERS = 6
+
+
+@pytest.fixture(scope="module")
+def production(image, embedder, tmp_path_factory):
+    with Site(image, folder := tmp_path_factory.mktemp("production")) as site:
+        tls, creds = servers.certificates(folder / "tls"), folder / "user.creds"
+        site.postgres = site.enter_context(servers.postgres(folder / "postgres", "a-password", tls=tls))
+        nodes = site.enter_context(servers.nats(folder / "nats", servers.nats_operator(creds), tls, nodes=3))
+        access = {  # As `kubectl create secret --from-file` makes them, with line ends.
+            "admin-key": "the-key-of-production\n",
+            "database-url": f"postgresql://roundel:a-password@{site.postgres.address}/roundel\n",
+            "nats-url": ",".join(f"tls://{node}" for node in nodes) + "\n",
+            "user.creds": creds.read_text(),
+        }
+        site.nats_url = f"tls://{nodes[0]}"
+        site.credentials = Credentials(tls / "ca.crt", tls / "tls.crt", tls / "tls.key", creds)
+        secrets = {"access": access, "tls": {file.name: file.read_text() for file in tls.iterdir()}, **SHOP_SECRETS}
+        site.files, project = site.new_folder("files"), shop.write(folder / "shop", embedder)
+        site.release = release = Release(site, WITH_PLUGINS | EXTERNAL, secrets, {"files": site.files}, project)
+        assert {kind for kind, _ in release.objects} & {"Secret", "StatefulSet"} == set()
+
+        assert "Applied store/" in site.run(release.pod("migrate", "Job"))
+        site.start(*(release.pod(name) for name, replicas in release.deployments().items() for _ in range(replicas)))
+        site.service = site.enter_context(balancing([each.url for each in site.of("gateway")]))
+        site.addresses[release.address("gateway")] = site.service.address
+        site.user = site.client(f"http://{site.service.address}")
+        shop.stock(site.user)
+        site.run(release.pod("apply", "Job"))
+        yield site
+
+
+def roll(site):
+    """As the Deployments do, all at once: a new pod becomes ready, and then an old one is told to stop."""
+    names = site.release.deployments()
+    for old in zip(*map(site.of, names), strict=True):
+        site.start(*map(site.release.pod, names))
+        site.service.endpoints = [each.url for each in site.of("gateway") if each not in old]
+        for container in old:
+            container.terminate()
+        assert [container.popen.wait(container.spec.grace_seconds) for container in old] == [0] * len(old)
+
+
+def approve(client, review):
+    """A gateway that stops may close an idle connection just as it is used, and the SDK sends no vote twice."""
+    try:
+        client.reviews.decide(review, "approve")
+    except Unreachable:
+        if client.reviews.get(review).status == "pending":
+            client.reviews.decide(review, "approve")
+
+
+def test_a_rolling_restart_under_load_loses_nothing_and_leaves_no_unknown_outcome(production):
+    site, client, over, seen = production, production.user, Event(), []
+    pending = [shop.until_approval(client) for _ in range(10)]
+
+    def follow():
+        with suppress(RoundelError):
+            for event in client.events():
+                seen.append(event.id)
+
+    def use():
+        runs = []
+        while not over.is_set():
+            runs.append(run := shop.until_approval(client))
+            approve(client, run.reviews[0].id)
+            shop.check(client, run)
+        return runs
+
+    Thread(target=follow, daemon=True).start()
+    with ThreadPoolExecutor(USERS) as users:
+        using, first = [users.submit(use) for _ in range(USERS)], set(site.containers)
+        try:
+            roll(site)
+        finally:
+            over.set()
+        runs = [run for each in using for run in each.result()]
+    assert ([each for each in first if each.popen.poll() is None], len(runs) > USERS) == ([], True)
+    for run in pending:
+        client.reviews.decide(run.reviews[0].id, "approve")
+    for run in pending:
+        shop.check(client, run)
+
+    ids = {run.id for run in (*pending, *runs)}
+    assert {run.id: run.status for run in client.runs.list()} == dict.fromkeys(ids, "succeeded")
+    assert Counter(review.kind for review in client.reviews.list()) == {"tool_approval": len(ids)}
+    written = Counter((entry["run"], entry["tool"]) for entry in shop.ledger(site.files))
+    assert written == {(id, tool): 1 for id in ids for tool in ("refund", "send_email")}
+    stored = sql(site.postgres.direct, "SELECT count(*) FROM roundel.events")[0][0]
+    until(lambda: len(seen) >= stored)
+    assert (len(set(seen)), site.errors()) == (len(seen), [])
+    print(f"{len(runs)} runs during the restart, {len(pending)} across it, and {stored} events")
+
+
+async def test_each_stream_has_three_copies(production):
+    async with await nats.connect(production.nats_url, **production.credentials.options(production.nats_url)) as bus:
+        streams = await bus.jsm().streams_info()
+    assert {each.config.name: each.config.num_replicas for each in streams} == {"ROUNDEL_EVENTS": 3, "ROUNDEL_WORK": 3}
+
+
+def test_once_a_later_roundel_has_migrated_old_replicas_go_on_and_none_starts_again(production):
+    site, client = production, production.user
+    sql(site.postgres.direct, "INSERT INTO roundel.migrations VALUES ('store', 9999)")
+    schema = "SELECT *, (SELECT count(*) FROM pg_class) FROM roundel.migrations"
+    before = sql(site.postgres.direct, schema)
+    for pod in (site.release.pod("review"), site.release.pod("migrate", "Job")):
+        spec = site.placed(pod)
+        done = subprocess.run(
+            site.image.command(spec), env=site.image.variables | spec.environment, capture_output=True
+        )
+        assert (done.returncode, b"Nothing was changed. Upgrade Roundel." in done.stderr) == (1, True)
+    assert sql(site.postgres.direct, schema) == before
+    run = shop.until_approval(client)
+    client.reviews.decide(run.reviews[0].id, "approve")
+    shop.check(client, run)
