@@ -1,6 +1,8 @@
 import pytest
 
-from tests.support.deployment import call, script
+from roundel import ApiError, Client
+from roundel_contracts.problems import Refused
+from tests.support.deployment import KEY, Deployment, call, new_database, script
 
 PRICED = {"price": {"input": 1000, "output": 2000}}
 SHOP = """---
@@ -15,7 +17,10 @@ CONFIGURATION = {
         "other": script("One.", "Two.", "Three."),
         "default": {"provider": "rules", "rules": [{"text": "Noted."}]},
     },
-    "permissions": {"tools": {"send_email": "allow", "upsert": "allow"}},
+    "permissions": {
+        "tools": {"send_email": "allow", "upsert": "allow"},
+        "rules": [{"tool": "pay", "action": "ask", "review": {"timeout_seconds": 0.1, "on_timeout": "approve"}}],
+    },
 }
 WATCHER = """
 nodes:
@@ -30,8 +35,27 @@ FILES = {
 }
 
 
-@pytest.fixture(scope="module")
-def roundel(deploy_for_module):
-    deployment = deploy_for_module("dev", configuration=CONFIGURATION, files=FILES)
-    yield deployment
-    assert deployment.logged("error") == []
+@pytest.fixture(scope="package")
+def roundel(tmp_path_factory, shared_postgres):
+    folder, database = tmp_path_factory.mktemp("roundel"), new_database(shared_postgres)
+    with Deployment(folder, database, CONFIGURATION, FILES) as deployment:
+        deployment.start("dev")
+        yield deployment
+        assert deployment.logged("error") == []
+
+
+@pytest.fixture(scope="package")
+def other(roundel):
+    """A client of a second workspace."""
+    roundel.client.workspaces.create("other")
+    return Client(roundel.url, KEY, "other", retry_seconds=0)
+
+
+def code_of(attempt):
+    with pytest.raises((ApiError, Refused)) as refused:
+        attempt()
+    return refused.value.code
+
+
+def seq_of(roundel, run, type, nth=0):
+    return roundel.events(run, type)[nth]["seq"]

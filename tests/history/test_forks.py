@@ -2,22 +2,12 @@ import json
 
 import pytest
 
-from roundel import ApiError
 from roundel_cli import timelines
 from roundel_core.timeline.comparing import first_difference
 from roundel_testing.replaying import Project, recording_of
+from tests.history.conftest import code_of, seq_of
 from tests.support.deployment import KEY, call, team
 from tests.support.waiting import until
-
-
-def seq_of(roundel, run, type, nth=0):
-    return roundel.events(run, type)[nth]["seq"]
-
-
-def refusal(attempt):
-    with pytest.raises(ApiError) as refused:
-        attempt()
-    return refused.value.code
 
 
 def parting(a, b):
@@ -70,6 +60,46 @@ def test_a_fork_inherits_no_approval_and_no_grant_and_says_that_the_call_was_mad
     assert len(roundel.ledger(roundel.ended(fork))) == 1
 
 
+def test_time_alone_approves_no_repeat(roundel):
+    run = roundel.ended(roundel.run(team(call("pay"))))
+    fork = roundel.ended(run.fork(1))
+    assert (len(roundel.ledger(run)), fork.error.code, roundel.ledger(fork)) == (1, "review_expired", [])
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        [{"review": "Go?"}, call("send_email")],
+        [call("send_email") | {"breakpoints": {"before_task": "first"}}],
+        [{"agent": "shop", "breakpoints": {"before_task": "first"}}],
+        [{"strategy": "sequential", "members": [call("send_email")], "breakpoints": {"before_task": "first"}}],
+        [call("echo") | {"breakpoints": {"after_result": "final"}}, call("send_email")],
+    ],
+)
+def test_an_approval_that_a_paused_parent_had_not_acted_on_is_asked_for_again(roundel, members):
+    run = roundel.run(team(*members))
+    run.pause()
+    roundel.client.reviews.decide(run.reviews[0].id, "approve")
+    until(lambda: roundel.events(run, "review.decided"))
+    run.resume().wait(30)
+    fork = run.fork(seq_of(roundel, run, "run.resumed"), repeat_writes=True).wait(30)
+    assert (fork.status, fork.reviews[-1].kind, roundel.ledger(fork)) == ("waiting", run.reviews[0].kind, [])
+
+
+def test_a_call_that_only_spells_out_a_default_is_the_same_call(roundel):
+    run = roundel.run(team(call("send_email", gate=None)))
+    fork = run.fork(1, definitions=[team(call("send_email", to="someone"))]).wait(30)
+    assert (fork.output, roundel.ledger(fork)) == ("sent to someone", [])
+
+
+def test_a_fork_of_a_fork_keeps_the_message_and_the_model_that_that_was_given(roundel, parent):
+    fork = parent.fork(seq_of(roundel, parent, "tool.completed"), message="Hurry.", model="other").wait(30)
+    again = fork.fork(seq_of(roundel, fork, "model.requested"), latest=True).wait(30)
+    prompt = again.prompt(seq_of(roundel, again, "model.requested"))
+    assert (prompt["messages"][-1]["text"], prompt["model"]) == ("Hurry.", "other")
+    assert Project(roundel.project).replay(recording_of(again.export())).same
+
+
 @pytest.mark.parametrize("type", ["tool.requested", "tool.completed"])
 def test_a_fork_can_be_given_another_result(roundel, parent, type):
     fork = parent.fork(seq_of(roundel, parent, type), tool_result="no such order").wait(30)
@@ -114,10 +144,10 @@ def test_a_fork_keeps_its_threads_conversation_and_is_no_part_of_the_thread(roun
 
 
 def test_a_fork_that_cannot_be_made_is_refused_by_name(roundel, parent):
-    assert refusal(lambda: parent.fork(parent.seq + 1)) == "fork_past_end"
+    assert code_of(lambda: parent.fork(parent.seq + 1)) == "fork_past_end"
     for changes in ({"input": "late"}, {"tool_result": 1}, {"model": "nope"}, {"definitions": [{"name": "idle"}]}):
-        assert refusal(lambda: parent.fork(parent.seq, **changes)) == "invalid_request"  # noqa: B023
-    assert refusal(lambda: parent.fork(1, definitions=[{"name": "shop", "tools": "nope"}])) == "invalid_definition"
+        assert code_of(lambda: parent.fork(parent.seq, **changes)) == "invalid_request"  # noqa: B023
+    assert code_of(lambda: parent.fork(1, definitions=[{"name": "shop", "tools": "nope"}])) == "invalid_definition"
     assert parent.fork(2, idempotency_key="once").id == parent.fork(2, idempotency_key="once").id
 
 

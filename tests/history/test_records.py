@@ -7,21 +7,14 @@ from datetime import UTC, datetime
 
 import pytest
 
-from roundel import ApiError, Client
+from roundel import Client
 from roundel_contracts import exports
-from roundel_contracts.problems import Refused
 from roundel_testing.replaying import Project, recording_of
-from tests.history.conftest import CONFIGURATION, FILES, SHOP
+from tests.history.conftest import CONFIGURATION, FILES, SHOP, code_of
 from tests.support.deployment import KEY, call, team
 from tests.support.waiting import until
 
 MARKER = "zq7marker"
-
-
-def code_of(attempt):
-    with pytest.raises((ApiError, Refused)) as refused:
-        attempt()
-    return refused.value.code
 
 
 def dump(roundel, postgres):

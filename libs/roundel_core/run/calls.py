@@ -102,6 +102,9 @@ def answered(run: Run, step: Step, call: Call, answer: Answer, now: Instant) -> 
             return e.ToolHeld(effect=call.effect, tool=call.tool, request_seq=call.request_seq)
         case NeedsApproval() if step.interrupt:
             return failed(call, cancelled(step.interrupt), answer.stages)
+        case NeedsApproval() if call.precedent and answer.policy.on_timeout == "approve":  # A repeat needs a person.
+            policy = answer.policy.model_copy(update={"on_timeout": "reject"})
+            return reviews.approval(run, step, call, answer.model_copy(update={"policy": policy}), now)
         case NeedsApproval():
             return reviews.approval(run, step, call, answer, now)
         case OutcomeUnknown() if step.interrupt:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import Agent
@@ -18,6 +19,8 @@ from roundel_core.run.evolve.forks import lineage
 from roundel_core.run.state import CANCELLED, Run
 
 _ANSWERS = (e.ModelCompleted, e.ToolOutcome, e.ReviewDecided)
+_WITH_A_FORK = (e.RunRestored, e.MessageReceived)
+_NO_MOVE = ("handoff.", "message.", "budget.", "review.decided")
 
 
 def fork(
@@ -29,6 +32,7 @@ def fork(
     own = events[1].data if events[1:] else None
     if isinstance(own, RunForked):
         history = History.of(own.history)
+    model = new.model or (own.model if isinstance(own, RunForked) else None)
     kept = _kept(events, new)
     given = [] if new.tool_result is None else [_given(parent, events, new)]
     writes = _writes_after(parent, events, kept, new.at)
@@ -40,7 +44,7 @@ def fork(
         time=events[new.at - 1].time,
         inherited=inherited,
         history=history.kept(),
-        model=new.model or (own.model if isinstance(own, RunForked) else None),
+        model=model,
         precedents=(*given, *writes),
     )
     then: list[e.RunRestored | e.MessageReceived] = []
@@ -48,13 +52,13 @@ def fork(
         then.append(e.RunRestored())
     if message := new.steering:
         then.append(e.MessageReceived(id=derived_id("msg", parent, "", len(inherited)), **message.model_dump()))
-    return inputs.Fork(_start(parent, start, new), forked, by, tuple(then))
+    return inputs.Fork(_start(parent, with_model(start, model), new), forked, by, tuple(then))
 
 
 def _start(parent: str, start: e.RunStarted, new: NewFork) -> e.RunStarted:
     changes: dict[str, Json] = {"thread": None, "previous": None, "forked_from": parent}
     changes |= {key: value for key in ("input", "metadata") if (value := getattr(new, key)) is not None}
-    return with_model(start, new.model).model_copy(update=changes)
+    return start.model_copy(update=changes)
 
 
 def with_model(start: e.RunStarted, model: str | None) -> e.RunStarted:
@@ -75,15 +79,14 @@ def _kept(events: Sequence[Event], new: NewFork) -> int:
         first -= 1
     data, second = events[first].data, events[first + 1].data if events[first + 1 :] else None
     match data:
-        case e.RunStarted():
-            return 2 if isinstance(second, RunForked) else 1
+        case e.RunStarted() if isinstance(second, RunForked):
+            return 2 + len(list(takewhile(lambda it: isinstance(it.data, _WITH_A_FORK), events[2 : new.at])))
         case e.ReviewDecided(decision="abort") | e.ReviewWithdrawn() if isinstance(
             second, e.StepInterrupted | e.ToolOutcome
         ):
             return first + 2
         case e.ReviewDecided():
-            asked = next(it.data for it in events if isinstance(it.data, e.ReviewOpened) and it.data.id == data.id)
-            return first + (data.decision == "reject" or asked.kind == "question")
+            return first + (data.decision == "reject" or data.id not in _leave_asked(events))
         case e.ToolOutcome() if new.tool_result is not None and first + 1 == new.at:
             return first
         case e.StrategyAnswered() | e.RunEnded() | e.MessageRefused():
@@ -94,12 +97,32 @@ def _kept(events: Sequence[Event], new: NewFork) -> int:
 
 def _inheritance(parent: str, events: Sequence[Event]) -> tuple[Inherited, ...]:
     found, last = [], ""
-    for id, event in lineage(parent, events):
+    for id, event in lineage(parent, _without_unused_approvals(events)):
         if isinstance(event.data, RunForked):
             event = Event(event.data.model_copy(update={"history": None}), "", event.actor, event.seq, event.time)
         found.append(Inherited.of(event, "" if id == last else id))
         last = id
     return tuple(found)
+
+
+def _leave_asked(events: Sequence[Event]) -> set[str]:
+    """The reviews whose verdict lets something happen, which is all but an agent's questions."""
+    return {it.data.id for it in events if isinstance(it.data, e.ReviewOpened) and it.data.kind != "question"}
+
+
+def _without_unused_approvals(events: Sequence[Event]) -> list[Event]:
+    """Nothing has come of such a one in its step, as when the run was paused."""
+    asked, left = _leave_asked(events), []
+    moved: set[str] = set()
+    for event in reversed(events):
+        data, path = event.data, event.step
+        approves = isinstance(data, e.ReviewDecided) and data.id in asked and data.decision not in ("reject", "abort")
+        if not approves or path in moved:
+            left.append(event)
+        while path and path not in moved and not data.TYPE.startswith(_NO_MOVE):
+            moved.add(path)
+            path = path.rpartition("/")[0]
+    return left[::-1]
 
 
 def _nothing(parent: str, events: Sequence[Event]) -> tuple[Inherited, ...]:

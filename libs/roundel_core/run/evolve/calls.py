@@ -2,6 +2,7 @@
 
 from roundel_contracts.agent_options import Todo
 from roundel_contracts.base import Instant, Json
+from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.ids import derived_id
@@ -26,11 +27,22 @@ def new_call(run: Run, step: Step, tool: str, id: str, arguments: Json) -> Call:
 
 def find_precedent(run: Run, step: Step, call: Call) -> None:
     """One of another step is left for that step as well. A result that the fork was given is for its step alone."""
-    same = [it for it in run.precedents if it.tool == call.tool and call.arguments in it.arguments]
+    spec = run.start.tools.get(call.tool)
+    asked = _in_full(call.arguments, spec)
+    of_its_tool = (it for it in run.precedents if it.tool == call.tool)
+    same = [it for it in of_its_tool if any(_in_full(each, spec) == asked for each in it.arguments)]
     if call.precedent is None and (own := next((it for it in same if it.step == step.path), None)):
         run.precedents.remove(own)
         call.precedent = own
     call.precedent = call.precedent or next((it for it in same if it.outcome != "given"), None)
+
+
+def _in_full(arguments: Json, spec: ToolSpec | None) -> Json:
+    """A model may spell out a default at one time, and leave it out at another."""
+    known = spec.parameters.get("properties") if spec else None
+    if not isinstance(arguments, dict) or not isinstance(known, dict):
+        return arguments
+    return {key: it["default"] for key, it in known.items() if isinstance(it, dict) and "default" in it} | arguments
 
 
 def _call(step: Step, effect: str) -> Call:
