@@ -51,7 +51,9 @@ class Replayed(Contract):
     def report(self) -> list[str]:
         if (found := self.difference) is None:
             return []
-        where = f"event {found.seq}" if found.seq else "past what was recorded"
+        if found.seq is None:
+            return [f"A {found.what} of {found.step} comes where there was none:", *found.lines(("recorded", "now"))]
+        where = f"event {found.seq}"
         return [f"A {found.what} of {found.step} differs ({where}):", *found.lines(("recorded", "now"))]
 
 
@@ -81,6 +83,7 @@ class Project:
         self._configuration = configuration = load_configuration(folder)
         tools, problems = load_tools(folder, pools=configuration.pools)
         self._tools = {name: tool.spec for name, tool in tools.items()}
+        self._has_tools = (folder / "tools").is_dir()
         self._strategies = Strategies(folder)
         found = read_definitions(folder)
         found.adapt(self._tools, model_choices(configuration.models))
@@ -137,7 +140,7 @@ class Project:
             if name != JUDGE.name and not (name in known if name in start.versions else name in ours)
         }
         elsewhere = start.target in kept and not self.definitions
-        tools = start.tools if elsewhere else {**_of_servers(start.tools), **self._tools}
+        tools = {**(start.tools if elsewhere and not self._has_tools else _of_servers(start.tools)), **self._tools}
         configuration = self._configuration.model_copy(update={"models": models})
         around = surroundings(configuration, {**known, **kept}, tools, self._strategies.known)
         used = closure(around.definitions[start.target], around)

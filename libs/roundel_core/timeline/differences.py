@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from difflib import unified_diff
 from typing import Literal, TypeAlias
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from roundel_contracts.base import Contract, Json
 from roundel_contracts.conversation import AssistantMessage, Message, Prompt
@@ -59,7 +59,8 @@ def of_event(data: Payload, *, masked: bool = False) -> str:
     """Without ids and times. What tells two runs apart is compared whole, and shown `masked`."""
 
     def shown(value: Json) -> str:
-        return _json(mask(value) if masked else value)
+        value = mask(value) if masked else value
+        return to_json(value).decode() if _looks_like_json(value) else _json(value)
 
     match data:
         case e.RunStarted():
@@ -75,16 +76,32 @@ def of_event(data: Payload, *, masked: bool = False) -> str:
         case MemoryCompleted():
             return "\n".join(f"[{it.source}] {it.text}" for it in data.passages)
         case e.ReviewOpened():
-            return f"{data.kind}: {data.message}\n{shown(data.context)}"
+            return f"{data.kind}: {data.message}\n{shown(data.context)}\n{_terms(data)}"
         case e.ReviewDecided():
             value = None if data.value is None else shown(data.value)
             return "\n".join(filter(None, [data.decision, data.feedback, value]))
         case e.StepSucceeded():
             return f"succeeded\n{shown(data.output)}"
+        case e.StepFailed() if data.output is not None:
+            return f"failed ({data.error.code})\n{data.error.message}\n{shown(data.output)}"
         case e.StepFailed() | e.ToolFailed() | MemoryFailed():
             return f"failed ({data.error.code})\n{data.error.message}"
         case _:
             return data.TYPE.partition(".")[2]
+
+
+def _terms(review: e.ReviewOpened) -> str:
+    policy = review.policy.model_dump(mode="json", exclude_defaults=True)
+    return "\n".join([f"options: {', '.join(review.options)}", *(f"{key}: {it}" for key, it in policy.items())])
+
+
+def _looks_like_json(value: Json) -> bool:
+    """Such text is quoted, or it could not be told from the value that it spells."""
+    try:
+        from_json(value if isinstance(value, str) else "")
+    except ValueError:
+        return False
+    return True
 
 
 def _said(message: Message) -> str:

@@ -126,6 +126,9 @@ class Rerun:
         elif seq := getattr(events[0].data, "request_seq", None) or getattr(input, "request_seq", None):
             input = self._addressed(input, seq, time)
         self._give(input, time)
+        # What is asked for sooner than it was no longer waits for something, such as a review.
+        for early in (it for queue in self._unexpected.values() for it in queue if it.what != "result"):
+            raise _Differs(None, early)
 
     def _give(self, input: inputs.Input, time: Instant) -> None:
         try:
