@@ -6,13 +6,14 @@ from pydantic_core import from_json
 
 from roundel_contracts.base import Instant
 from roundel_core.agent.conversation import History
+from roundel_core.run.progress import ENDINGS
 from roundel_core.run.state import Run
 from roundel_core.run.threads import history_after
 from roundel_core.timeline.replay import Replay
 from roundel_service.runtime import now
-from roundel_store import erasing
+from roundel_store import erasing, importing
 from roundel_store.database import Row
-from roundel_store.log import PAGE_EVENTS, Log
+from roundel_store.log import PAGE_EVENTS, Log, Stream
 
 _MAX_REMEMBERED = 256
 _MILESTONES = ["run.started", "context.compressed", "run.succeeded"]
@@ -35,17 +36,23 @@ class Histories:
         if len(self._remembered) > _MAX_REMEMBERED:
             self._remembered.popitem(last=False)
 
+    async def before(self, workspace: str, previous: str | None) -> History:
+        """For a run that may have been imported, whose `previous` is anyone's word."""
+        return await self.after(previous if await self._has_ended(workspace, previous) else None)
+
     async def after(self, id: str | None) -> History:
         """Of a run that has ended, as all before it have. It reads back to the last that was summarised or erased."""
         if id and (erasures := (await self._log.cursor(erasing.COUNTER))[0]) != self._erasures:
             self._remembered.clear()
             self._erasures, self._erased_by = erasures, now()
-        epoch, seen, unread = self._log.epoch, self._erasures, []
+        epoch, seen = self._log.epoch, self._erasures
+        unread: dict[str, None] = {}
         while id and (epoch, id) not in self._remembered:
             rows, _ = await self._log.read_entries(id, 0, PAGE_EVENTS, _MILESTONES, None)
             readable = rows and rows[0]["payload"] is not None
-            unread += [id] if readable else []
-            id = _depends_on(rows) if readable else None
+            unread |= {id: None} if readable else {}
+            previous = _depends_on(rows) if readable else None
+            id = previous if previous and previous not in unread and await self._may_follow(id, previous) else None
         history = self._remembered[epoch, id] if id else History()
         for each in reversed(unread):
             replay = Replay(each, history)
@@ -53,8 +60,20 @@ class Histories:
                 replay.take(records)
             history = history_after(replay.run)
         if unread and seen == self._erasures:
-            self._keep(epoch, unread[0], history)
+            self._keep(epoch, next(iter(unread)), history)
         return history
+
+    async def _may_follow(self, id: str, previous: str) -> bool:
+        if not await importing.imported(self._log.database, [id]):
+            return True
+        (first,) = await self._log.read_each([(id, 1)])
+        return await self._has_ended(first.workspace, previous)
+
+    async def _has_ended(self, workspace: str, id: str | None) -> bool:
+        if not id or not (seq := (await self._log.stream_head(Stream(workspace, id))).seq):
+            return False
+        (last,) = await self._log.read_each([(id, seq)])
+        return last.type in ENDINGS
 
 
 def _depends_on(milestones: list[Row]) -> str | None:

@@ -9,15 +9,17 @@ from roundel_store.statements import SQL
 
 
 async def take_in(database: Database, records: Sequence[Record]) -> None:
-    """Raises `Conflict` if the stream exists. The relay publishes its events."""
+    """Raises `Conflict` if the stream exists, under its name or another. The relay publishes its events."""
     large = [record for record in records if len(record.payload or b"") > BLOB_BYTES]
+    stream, workspace, digests = records[0].stream, records[0].workspace, [record.digest for record in large]
+    if large and await database.value(SQL["blobs_of_another"], stream, digests):  # Erasing one would damage both.
+        raise Conflict
     for record in large:
         await database.rows(SQL["put_blob"], record.digest, record.payload)
-    stream, workspace = records[0].stream, records[0].workspace
     events = [as_new_event(1, nth, record) for nth, record in enumerate(records)]
     times, traces = [record.time for record in records], list(map(trace_of, records))
     if await database.value(SQL["import"], stream, workspace, events, times, traces) < 0:
-        await database.rows(SQL["drop_unused_blobs"], stream, [record.digest for record in large])
+        await database.rows(SQL["drop_unused_blobs"], stream, digests)
         raise Conflict
 
 

@@ -3,11 +3,19 @@
 import asyncio
 import re
 from dataclasses import replace
+from datetime import date
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter
 
 from roundel_contracts import exports
-from roundel_contracts.events.run import RunStarted
+from roundel_contracts.events import Event
+from roundel_contracts.events.forks import RunForked
+from roundel_contracts.events.run import RunEnded, RunStarted
+from roundel_contracts.ids import RUN_ID
 from roundel_contracts.problems import Refused
 from roundel_contracts.records import Head, Record
+from roundel_contracts.views import THREAD_PATTERN
 from roundel_core.agent.conversation import History
 from roundel_core.run.evolve import evolve
 from roundel_core.run.progress import ENDINGS
@@ -20,6 +28,9 @@ from roundel_store import importing
 from roundel_store.appending import Conflict
 from roundel_store.log import Stream
 
+_STEP = re.compile(r"[A-Za-z0-9_/-]*")
+_THREAD: TypeAdapter[str] = TypeAdapter(Annotated[str, Field(pattern=THREAD_PATTERN)])
+
 
 async def take_in(visit: Visit, content: bytes) -> str:
     """Gives the run's id. Importing the same run again changes nothing."""
@@ -30,7 +41,7 @@ async def take_in(visit: Visit, content: bytes) -> str:
         await importing.take_in(log.database, records)
     except Conflict:
         if await log.stream_head(Stream(visit.workspace, id)) != records[-1].head:
-            raise Refused(409, "run_exists", f"This Roundel has a run {id} already, here or elsewhere.") from None
+            raise Refused(409, "run_exists", f"This Roundel has {id} already, in this workspace or another.") from None
     return id
 
 
@@ -45,7 +56,7 @@ def _checked(content: bytes, workspace: str, most_events: int) -> list[Record]:
     run = Run(export.header.run, history=History.of(export.header.history))
     for record, event in zip(records, events, strict=True):
         try:
-            if run.ended or not _is_storable(record) or (event.seq == 1) != isinstance(event.data, RunStarted):
+            if run.ended or not _is_storable(record) or not _is_plausible(event):
                 raise ValueError
             evolve(run, event)
             if run.ended:
@@ -56,15 +67,34 @@ def _checked(content: bytes, workspace: str, most_events: int) -> list[Record]:
 
 
 def _is_storable(record: Record) -> bool:
-    named = record.step == "" or re.fullmatch(r"[A-Za-z0-9_/-]+", record.step)
     traced = record.traceparent == "" or is_traceparent(record.traceparent)
     one_line = b"\r" not in (record.payload or b"") and len(record.salt or b"") == 16
     return (
-        bool(named and traced and one_line)
+        bool(_STEP.fullmatch(record.step) and traced and one_line)
         and "\0" not in record.actor
         and not record.time.utcoffset()
         and bool(record.time.tzinfo)
+        and 2000 <= record.time.year < 3000
     )
+
+
+def _is_plausible(event: Event) -> bool:
+    """What the index of runs could not hold would stop that for every workspace."""
+    match event.data:
+        case RunStarted() as start:
+            related = all(id is None or RUN_ID.fullmatch(id) for id in (start.previous, start.forked_from))
+            threaded = start.thread is None or _THREAD.validate_python(start.thread)
+            return bool(event.seq == 1 and related and threaded and start.target in start.definitions) and (
+                start.definitions[start.target].name == start.target
+            )
+        case RunForked(inherited=inherited):
+            return event.seq == 2 and all(_STEP.fullmatch(each.step) for each in inherited)
+        case RunEnded(usage=usage, spent=spent):
+            figures = [it for each in (usage, *spent) for _, it in each if not isinstance(it, str)]
+            counted = all(max(it.calls, it.unpriced) < 2**31 and date.fromisoformat(it.day) for it in spent)
+            return counted and all(0 <= it < 2**63 for it in figures) and all(it.model.isprintable() for it in spent)
+        case _:
+            return event.seq > 1
 
 
 def _chained_anew(records: list[Record], workspace: str) -> list[Record]:

@@ -37,9 +37,7 @@ async def history_of(visit: Visit, id: str) -> History:
     (first,) = await visit.runtime.log.read_each([(id, 1)])
     if first.payload is None:
         raise Erased(id)
-    previous = RunStarted.from_bytes(first.payload).previous
-    ours = previous and (await visit.runtime.log.stream_head(Stream(visit.workspace, previous))).seq
-    return await visit.gateway.histories.after(previous if ours else None)
+    return await visit.gateway.histories.before(visit.workspace, RunStarted.from_bytes(first.payload).previous)
 
 
 async def head_of(visit: Visit, id: str) -> Head:

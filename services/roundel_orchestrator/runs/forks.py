@@ -1,8 +1,10 @@
 """Reads the run that a fork comes from, and works out how the fork begins."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from roundel_contracts.events import Event
+from roundel_contracts.events import Event, UnknownEvent
 from roundel_contracts.events.run import RunStarted
 from roundel_contracts.history import ForkRun
 from roundel_contracts.problems import Refused, not_found
@@ -12,6 +14,15 @@ from roundel_service.histories import Histories
 from roundel_service.runtime import Runtime
 
 _MAX_PARENT_BYTES = 256 * 1024 * 1024
+
+
+@contextmanager
+def _readable(id: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, UnknownEvent) as error:
+        detail = f"An event of {id} cannot be read, so its writes are not known. See `roundel runs verify {id}`."
+        raise Refused(409, "run_unreadable", detail) from error
 
 
 class Forks:
@@ -29,10 +40,11 @@ class Forks:
             pinned = events[0].data
             assert isinstance(pinned, RunStarted)
             start = await self._refitter.refit(caller.workspace, pinned, command.fork)
-            start = start.model_copy(update={"via": caller.via})
-            history = await self._histories.after(pinned.previous)
+            start = start.model_copy(update={"via": caller.via, "workspace": start.workspace and caller.workspace})
+            history = await self._histories.before(caller.workspace, pinned.previous)
             arguments = command.parent, events, history, command.fork, start, caller.principal
-            return await asyncio.to_thread(forking.fork, *arguments)
+            with _readable(command.parent):
+                return await asyncio.to_thread(forking.fork, *arguments)
 
     async def _read(self, workspace: str, id: str) -> list[Event]:
         events: list[Event] = []
@@ -44,7 +56,8 @@ class Forks:
                 raise Refused(409, "run_erased", f"{id} is erased, so there is nothing to fork.")
             if (size := size + sum(len(record.payload or b"") for record in records)) > _MAX_PARENT_BYTES:
                 raise Refused(413, "run_too_large", f"Only a run of up to {_MAX_PARENT_BYTES} bytes can be forked.")
-            events += [record.event() for record in records]
+            with _readable(id):
+                events += [record.event() for record in records]
         if not events:
             raise not_found("run", id)
         return events

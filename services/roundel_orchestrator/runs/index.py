@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from roundel_contracts.conversation import Spent
 from roundel_contracts.events.erasures import ErasureRequested
 from roundel_contracts.events.run import RunEnded, RunFailed, RunStarted, RunSucceeded
-from roundel_contracts.ids import shard_of
+from roundel_contracts.ids import RUN_ID, shard_of
 from roundel_contracts.records import Record
 from roundel_contracts.requests import ListRuns
 from roundel_contracts.views import Page, RunSummary
@@ -102,7 +102,8 @@ def _beginning(first: Record) -> tuple[str, str | None, str | None]:
     with suppress(ValueError):
         if first.seq == 1 and isinstance(start := first.event().data, RunStarted):
             trigger = start.input.get("stream") if start.cause and isinstance(start.input, dict) else None
-            return start.target, start.thread, start.forked_from or (trigger if isinstance(trigger, str) else None)
+            trigger = trigger if isinstance(trigger, str) and RUN_ID.fullmatch(trigger) else None
+            return start.target, start.thread, start.forked_from or trigger
     return "", None, None
 
 
