@@ -93,6 +93,7 @@ def test_with_a_live_model_the_tools_stay_recorded(roundel, run, tmp_path):
     assert len(roundel.ledger(run)) == 1
 
 
+@pytest.mark.long
 def test_an_import_is_the_same_run_blobs_included_and_sets_nothing_off(roundel, elsewhere):
     run = roundel.run(team(call("filler", size=400_000), {"review": "Go?"}, call("echo", value="watched")))
     assert code_of(lambda: elsewhere.client.runs.take_in(run.export())) == "run_open"
@@ -107,6 +108,7 @@ def test_an_import_is_the_same_run_blobs_included_and_sets_nothing_off(roundel, 
     assert (triggered.input["stream"], list(elsewhere.client.reviews.list())) == (later.id, [])
 
 
+@pytest.mark.long
 def test_an_import_into_another_workspace_verifies_there_and_is_not_counted_as_usage(run, elsewhere):
     elsewhere.http.post("/v1/workspaces", json={"id": "other"})
     other = Client(elsewhere.url, KEY, "other")
@@ -122,6 +124,7 @@ BAD = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("code", BAD)
 def test_a_bad_export_is_refused_by_name_and_nothing_of_it_is_imported(roundel, elsewhere, code):
     run = roundel.run("shop")
@@ -146,9 +149,10 @@ def test_after_an_erasure_a_marker_is_nowhere_in_a_dump_and_the_chain_verifies(r
     usage, fork = list(roundel.client.usage(["model", "day"], run=run.id)), run.fork(1).cancel()
     assert MARKER.encode().hex().encode() in dump(roundel, shared_postgres)
 
+    forks = [roundel.ended(fork), roundel.ended(fork.fork(1).cancel())]
     erasure = run.erase()
-    assert (erasure.status, [each.id for each in erasure.derived]) == ("done", [fork.id])
-    assert roundel.ended(fork).erase().status == "done"
+    assert (erasure.status, {each.id for each in erasure.derived}) == ("done", {each.id for each in forks})
+    assert [each.erase().status for each in forks] == ["done", "done"]
     left = dump(roundel, shared_postgres)
     assert MARKER.encode() not in left and MARKER.encode().hex().encode() not in left
     found = run.verify(head)
@@ -188,6 +192,7 @@ def test_usage_adds_up_by_run_target_model_and_day_while_a_run_is_open_too(round
     assert list(roundel.client.usage(since="2999-01-01")) == []
 
 
+@pytest.mark.long
 def test_a_rebuild_mends_damaged_projections_and_changes_no_sound_one(roundel):
     tables = ("runs", "usage", "definitions", "reviews", "keys", "workspaces", "grants")
     assert roundel.run(team({"review": "?"})).status == "waiting" and roundel.key("viewer")
