@@ -135,6 +135,11 @@ ON CONFLICT (name) DO UPDATE SET position = excluded.position, tag = excluded.ta
 -- name: import
 SELECT roundel.import($1, $2, $3, $4, $5);
 
+-- name: blobs_of_another
+-- Only if one of these blobs exists, which is rare, is the log searched.
+SELECT CASE WHEN EXISTS (SELECT FROM roundel.blobs WHERE digest = ANY ($2))
+            THEN EXISTS (SELECT FROM roundel.events WHERE digest = ANY ($2) AND stream <> $1) ELSE false END;
+
 -- name: drop_unused_blobs
 -- Of an import that was refused. The stream that was in its way may be the same run, with the same blobs.
 DELETE FROM roundel.blobs b

@@ -78,13 +78,15 @@ UPDATE roundel.runs SET target = $2, progress = $3, kept_from = NULL WHERE id = 
 UPDATE roundel.runs SET thread = NULL WHERE id = $1;
 
 -- name: derived_runs
--- Its forks, the runs that its events triggered, and the later runs of its thread.
-SELECT id FROM roundel.runs WHERE parent = $1 AND workspace = $2
-UNION
-SELECT later.id FROM roundel.runs it
-JOIN roundel.runs later ON later.workspace = it.workspace AND later.thread = it.thread AND later.position > it.position
-WHERE it.id = $1
-ORDER BY 1 LIMIT 1000;
+-- The later runs of its thread; its forks and theirs, and the runs that their events triggered, and so on.
+WITH RECURSIVE derived (id) AS (
+    SELECT later.id FROM roundel.runs it JOIN roundel.runs later
+    ON later.workspace = it.workspace AND later.thread = it.thread AND later.position > it.position
+    WHERE it.id = $1
+    UNION SELECT $1::text COLLATE "C"
+    UNION SELECT child.id FROM derived JOIN roundel.runs child ON child.parent = derived.id AND child.workspace = $2
+)
+SELECT id FROM derived WHERE id <> $1 ORDER BY 1 LIMIT 1000;
 
 -- name: runs_past_retention
 SELECT workspace, id FROM roundel.runs WHERE kept_from < $1 AND shard = ANY ($2) ORDER BY kept_from LIMIT 200;
