@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from roundel_contracts.conversation import Spent
 from roundel_contracts.events.erasures import ErasureRequested
 from roundel_contracts.events.run import RunEnded, RunFailed, RunStarted, RunSucceeded
-from roundel_contracts.ids import shard_of
+from roundel_contracts.ids import RUN_ID, shard_of
 from roundel_contracts.records import Record
 from roundel_contracts.requests import ListRuns
 from roundel_contracts.views import Page, RunSummary
@@ -103,7 +103,8 @@ def _beginning(first: Record) -> tuple[str, str | None, str | None]:
         if first.seq == 1 and isinstance(start := first.event().data, RunStarted):
             said = start.metadata if start.cause and start.cause.plugins else start.input if start.cause else None
             trigger = said.get("parent_run", said.get("stream")) if isinstance(said, dict) else None
-            return start.target, start.thread, start.forked_from or (trigger if isinstance(trigger, str) else None)
+            trigger = trigger if isinstance(trigger, str) and RUN_ID.fullmatch(trigger) else None
+            return start.target, start.thread, start.forked_from or trigger
     return "", None, None
 
 
