@@ -24,6 +24,11 @@ def found(text):
         ("TODO: rotate the keys.\n- [ ] call the bank", {("task", "rotate the keys"), ("task", "call the bank")}),
         ("We decided to pay\nlater.", {("decision", "We decided to pay later")}),
         ("a boundary layer forms, and the boundary layer is thin", {("concept", "boundary layer")}),
+        ("Yesterday Grace Hopper said so. Later, Grace left.", {("person", "Grace Hopper")}),
+        ("Unfortunately Postgres fails. Restart Redis when it does.", {("concept", "Postgres"), ("concept", "Redis")}),
+        ("Nudge Night Desk now. It is for Night Desk.", {("concept", "Night Desk")}),
+        ("Build Service is slow. New York is far.", {("concept", "Build Service"), ("concept", "New York")}),
+        ("Sally Ride owns it. Kimberly Jones wrote it.", {("person", "Sally Ride"), ("person", "Kimberly Jones")}),
         ("これは「返金規程」とサーバーの話です。", {("concept", "返金規程"), ("concept", "サーバー")}),
     ],
 )

@@ -83,4 +83,4 @@ class Knowledge:
 
 def _lines(around: Subgraph) -> list[str]:
     names = {node.id: f'{node.type} "{node.name}"' for node in around.nodes}
-    return [f"{names[edge.source]} {edge.relation.replace('_', ' ')} {names[edge.target]}" for edge in around.edges]
+    return [f"{names[edge.source]} {edge.relation.replace('_', ' ')} {names[edge.target]}." for edge in around.edges]

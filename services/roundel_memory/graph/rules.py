@@ -7,6 +7,7 @@ from itertools import combinations, pairwise
 import regex
 
 from roundel_memory.graph.facts import Facts, Thing, thing
+from roundel_memory.graph.openers import without_openers
 
 _MAX_SENTENCE_CHARS = 1000
 _MAX_RELATED = 8
@@ -26,7 +27,9 @@ _ORDINARY = frozenset(_ORDINARY_WORDS.split())
 _CAPITALISED = r"\p{Lu}[\p{Latin}\p{Cyrillic}\p{Greek}\p{N}]*+(?:['\u2019-]\p{Lu}\p{L}*+)?"
 _NAME = rf"{_CAPITALISED}(?: {_CAPITALISED}){{0,4}}"
 _FULL_NAME = r"\p{Lu}\p{Ll}++(?: \p{Lu}[\p{L}'\u2019-]++){1,2}+"
-_DEEDS = "said|says|wrote|owns|leads|manages|maintains|decided|approved|reviewed|reported|asked|joined|works|fixed"
+_DEEDS = (
+    "said|says|wrote|owns|leads|manages|maintains|decided|approved|reviewed|reported|asked|joined|joins|works|fixed"
+)
 
 _SENTENCE_END = regex.compile(
     r"(?<=[.!?])(?<!\b(?:Dr|Mr|Mrs|Ms|Prof|a\.k\.a|e\.g|i\.e)\.)\s++|(?<=[。\uff01\uff1f])|\n(?![^\S\n]*+\p{Ll})"
@@ -56,9 +59,10 @@ _VERB_NEXT = regex.compile(r" (?:is|was|has|can|will|and|\p{Ll}{2,}s)\b")
 
 def read_into(facts: Facts, whole: Thing, text: str) -> None:
     """Add what the text names, linked to the `whole` that it is the text of."""
-    sentences = [" ".join(each[:_MAX_SENTENCE_CHARS].split()) for each in _SENTENCE_END.split(text)]
+    written = [" ".join(each[:_MAX_SENTENCE_CHARS].split()) for each in _SENTENCE_END.split(text)]
+    sentences = without_openers(written)
     habits = _Habits(sentences)
-    for sentence in sentences:
+    for sentence, as_written in zip(sentences, written, strict=True):
         named = list({it.key: facts.mention(it) for it in habits.things_in(sentence) if it.key}.values())
         for one, other in _aliases(sentence):
             for it in (one, other):
@@ -69,7 +73,7 @@ def read_into(facts: Facts, whole: Thing, text: str) -> None:
             facts.link(whole, "mentions", it)
         for one, other in combinations(sorted(named[:_MAX_RELATED], key=lambda it: it.key), 2):
             facts.link(one, "related_to", other)
-        for statement in _statements(sentence):
+        for statement in _statements(as_written):
             facts.link(whole, "records", facts.mention(statement))
             for it in named:
                 facts.link(statement, "involves" if it.type == "person" else "concerns", it)
