@@ -73,6 +73,11 @@ def test_html_gives_what_a_reader_sees():
     assert chunks("a.html", page) == [("Refunds", "Refunds\nCafé bills"), ("Refunds > Limits", "Limits\nEU | 500")]
 
 
+@pytest.mark.parametrize("page", ["<div><nav><div>Menu</div>Home</div><p>Text", "<nav><ul><li>Menu</ul><main>Text"])
+def test_a_menu_that_is_never_closed_does_not_swallow_the_page(page):
+    assert chunks("a.html", page) == [("", "Text")]
+
+
 def test_html_that_was_cut_short_keeps_its_text():
     assert chunks("a.html", "<p>Call AT&T") == chunks("a.html", "<p>Call AT&T" + "<a " * 20_000) == [("", "Call AT&T")]
 
@@ -126,6 +131,11 @@ def test_json_lines_are_read_as_their_values():
 )
 def test_legacy_code_pages_are_told_apart(text, encoding):
     assert chunks("a.txt", text.encode(encoding)) == [("line 1", text)]
+
+
+def test_colour_codes_do_not_cling_to_words():
+    log = "\x1b[1;31mFailed\x1b[0m to pay"
+    assert chunks("build.log", log)[0][1] == chunk_text(log)[0].text == "Failed to pay"
 
 
 def test_one_stray_byte_does_not_garble_the_rest():

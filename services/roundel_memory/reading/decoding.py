@@ -7,13 +7,13 @@ from roundel_project.text import NotText, decode
 
 _BINARY = "It is binary, not text. Text, Markdown, HTML, PDF, DOCX, CSV, JSON Lines and source files can be read."
 _CONTROL = re.compile("[\x00-\x07\x0e-\x19\x1c-\x1f]")
+_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}")
 _OTHER_CODE_PAGES = ["cp1252", "cp932", "euc_jp", "gb18030", "big5", "cp949", "cp1251"]
 _SAMPLE = 100_000
 
 
 def text_of(content: bytes) -> str:
-    """With every line ending as a line feed."""
     try:
         text, encoding = decode(content)
     except NotText:
@@ -22,7 +22,12 @@ def text_of(content: bytes) -> str:
         text = _otherwise(content) or text
     if text is None or len(_CONTROL.findall(text, 0, _SAMPLE)) > 1 + min(len(text), _SAMPLE) // 100:
         raise Unreadable(_BINARY)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return tidied(text)
+
+
+def tidied(text: str) -> str:
+    """Every line ends with a line feed. A log's colour codes go, which would cling to the words beside them."""
+    return _COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _otherwise(content: bytes) -> str | None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from roundel_memory.reading.chunks import Chunk, Read, Unreadable, one_line
+from roundel_memory.reading.decoding import tidied
 from roundel_memory.reading.formats import PACKED, format_of, parse
 from roundel_memory.reading.prose import read_text
 
@@ -31,7 +32,7 @@ def read(name: str, content: bytes) -> Read:
 
 def chunk_text(text: str) -> tuple[Chunk, ...]:
     """By its paragraphs. Blank text has no chunks."""
-    return read_text(text.replace("\r\n", "\n").replace("\r", "\n")).chunks
+    return read_text(tidied(text)).chunks
 
 
 def _in_a_child(form: str, content: bytes) -> Read:

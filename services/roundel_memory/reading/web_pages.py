@@ -1,5 +1,6 @@
 """HTML, as a reader sees it, cited by its headings."""
 
+from collections import Counter
 from html.parser import HTMLParser
 
 from roundel_memory.reading.chunks import Block, Read, Unreadable, one_line, pack
@@ -33,13 +34,16 @@ class _Page(HTMLParser):
         self._parts: list[str] = []
         self._within = ""
         self._unseen: list[str] = []
+        self._opened_unseen: Counter[str] = Counter()
         self._in_cell = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag == "main":
+            self._leave_nav()
         if tag in _UNSEEN:
             self._unseen.append(tag)
         elif self._unseen:
-            return
+            self._opened_unseen[tag] += 1
         elif tag in ("td", "th"):
             self._parts.append(" | " if self._in_cell else "")
             self._in_cell = True
@@ -54,8 +58,19 @@ class _Page(HTMLParser):
     def handle_endtag(self, tag: str) -> None:
         if self._unseen[-1:] == [tag]:
             self._unseen.pop()
-        elif tag in _BLOCKS and not self._unseen:
-            self._turn(tag)
+        elif self._unseen and self._opened_unseen[tag]:
+            self._opened_unseen[tag] -= 1
+        elif tag in _BLOCKS:
+            self._leave_nav()
+            if not self._unseen:
+                self._turn(tag)
+        if not self._unseen:
+            self._opened_unseen.clear()
+
+    def _leave_nav(self) -> None:
+        """One that is never closed ends with the block around it, as in a browser, or where the content begins."""
+        if self._unseen[-1:] == ["nav"]:
+            self._unseen.pop()
 
     def handle_data(self, data: str) -> None:
         if not self._unseen:
