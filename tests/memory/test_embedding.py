@@ -12,7 +12,7 @@ from roundel.errors import ApiError
 from roundel_contracts.memory_settings import EmbedderConfig, LocalModel
 from roundel_memory.embedding.contract import ModelFailed
 from roundel_memory.embedding.local import LocalEmbedder
-from tests.support.deployment import KEY, inserts_held, script, sql
+from tests.support.deployment import KEY, inserts_held, sql
 from tests.support.fake_embeddings import by_words, fake_embeddings
 from tests.support.waiting import until
 
@@ -85,8 +85,7 @@ def test_a_cross_encoder_puts_the_answer_above_a_passage_that_repeats_the_questi
 @pytest.mark.long
 def test_the_example_answers_with_citations(deploy):
     files = {str(it.relative_to(EXAMPLE)): it.read_text() for it in EXAMPLE.glob("[!.]*/*.*")}
-    configuration = (EXAMPLE / "roundel.yaml").read_text() + f"models: {json.dumps({'default': script('Done.')})}"
-    roundel = deploy("dev", files=files | {"roundel.yaml": configuration})
+    roundel = deploy("dev", files=files | {"roundel.yaml": (EXAMPLE / "roundel.yaml").read_text()})
     assert roundel.cli("memory", "ingest", "handbook", "-c", "handbook").returncode == 0
     answer = roundel.run("quote", "Can I get my money back?").output
     assert "refunded in full" in answer and "[handbook/refunds.md, Refunds > Who is refunded" in answer
