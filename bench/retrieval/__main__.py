@@ -18,16 +18,18 @@ def main() -> None:
     parser.add_argument("--only", choices=("quality", "scale"))
     parser.add_argument("--chunks", type=int, default=100_000)
     parser.add_argument("--reranker", help="a cross-encoder, to measure reranking too")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the synthetic chunks, so that they go in once")
     options = parser.parse_args()
     data = Path(options.data or "")
     if options.only != "scale" and not all((data / name).is_file() for name in quality.FILES):
         parser.error(f"give DATA=folder, with {' and '.join(quality.FILES)} in it")
-    with tempfile.TemporaryDirectory() as folder, Stack(Path(folder), nats=False, say=print) as stack:
+    with tempfile.TemporaryDirectory() as folder, Stack(options.keep or Path(folder), nats=False, say=print) as stack:
 
         @contextmanager
-        def roundel(**memory):
+        def roundel(*, kept=False, **memory):
+            database = stack.postgres.url if kept else new_database(stack.postgres)
             configuration = {"memory": {"graph": {"documents": False}, **memory}}
-            with Deployment(Path(tempfile.mkdtemp(dir=folder)), new_database(stack.postgres), configuration) as it:
+            with Deployment(Path(tempfile.mkdtemp(dir=folder)), database, configuration) as it:
                 it.start("dev")
                 yield it
                 assert it.logged("error") == []

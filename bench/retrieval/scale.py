@@ -41,10 +41,10 @@ class Corpus:
 def measure(roundel, size):
     corpus = Corpus(size + WARM_UP + QUERIES)
     queries = [corpus.text(number, WORDS_A_QUERY) for number in range(size, size + WARM_UP + QUERIES)]
-    with fake_embeddings(corpus.embed) as server, roundel(embedder=server.config) as deployment:
+    with fake_embeddings(corpus.embed) as server, roundel(kept=True, embedder=server.config) as deployment:
         library = deployment.client.documents
         rare = [set(each["text"].split()) for each in _fill(library, corpus, size)[7::GROUPS]]
-        _timed("warm-up", library, queries[:WARM_UP])
+        _timed("warm-up", library, queries[:WARM_UP] + [corpus.text(n, WORDS_A_QUERY) for n in range(QUERIES)])
         queries = queries[WARM_UP:]
         _, hybrid = _timed("hybrid", library, queries)
         _timed("keyword", library, queries, mode="keyword")
@@ -73,6 +73,9 @@ def _fill(library, corpus, size):
         {"id": str(number), "text": corpus.text(number, WORDS_A_CHUNK), "metadata": {"group": number % GROUPS}}
         for number in range(size)
     ]
+    if [each.chunks for each in library.collections()] == [size]:
+        print(f"{size} chunks were there already", flush=True)
+        return documents
     began = time.perf_counter()
     with ThreadPoolExecutor(2) as senders:
         answers = senders.map(library.add, (documents[start : start + 1024] for start in range(0, size, 1024)))

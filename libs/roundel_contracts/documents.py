@@ -1,8 +1,8 @@
 """Documents, their collections, and searches of them."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
 from roundel_contracts.base import Authored, Contract, Instant, Json, Name, seldom
 from roundel_contracts.recalling import MAX_QUERY_CHARS, Pattern
@@ -128,6 +128,12 @@ class Search(Authored):
     """Other wordings, for `multi_query`. With none, two are made by rule."""
     retriever: Name | None = None
     """One of the entry point group `roundel.retrievers`, in place of `pattern`."""
+
+    @model_validator(mode="after")
+    def _rewrites_are_used(self) -> Self:
+        if self.rewrites and self.pattern != "multi_query" and not self.retriever:
+            raise ValueError("Only the pattern multi_query uses rewrites. Give that pattern, or leave them out.")
+        return self
 
 
 class Hit(Contract):

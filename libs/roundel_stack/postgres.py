@@ -19,6 +19,7 @@ _SETTINGS = (
     "--unix_socket_directories=.",  # relative to the data folder, so short however deep that is
     "--max_connections=200",
     "--fsync=on",
+    "--shared_buffers=512MB",  # taken only as it is used; it holds the indexes of some 100,000 chunks
     "--timezone=UTC",
 )
 

@@ -8,10 +8,14 @@ from threading import Lock
 import regex
 import Stemmer
 
+NO_TERMS = "The query has only very common words or signs, which keyword search passes over."
+
 _LONGEST = 64
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _PART = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]++"
-_WORD = regex.compile(rf"([{_UNSPACED}]++)|({_PART}(?:(?:_++|[-./:]){_PART})*+)", regex.V1)
+_SIGNS = r"(?:(?<=(?<![A-Za-z0-9])[A-Za-z])(?:\+\+|#(?![A-Za-z0-9])))"
+"""Of `C++` and `F#`."""
+_WORD = regex.compile(rf"([{_UNSPACED}]++)|({_PART}(?:(?:_++|[-./:]){_PART})*+{_SIGNS}?)", regex.V1)
 _JOINT = regex.compile(r"[-_./:]+")
 _HUMP = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})")
 _ACCENT = regex.compile(r"[\u0300-\u036f]")
@@ -44,12 +48,17 @@ def _characters_and_pairs(run: str) -> Iterator[str]:
 def _of_word(word: str, language: str) -> tuple[str, ...]:
     pieces = _JOINT.split(word)
     humped = [hump for piece in pieces if len(humps := _HUMP.split(piece)) > 1 for hump in humps]
-    parts = [part.casefold() for part in (*pieces, *humped)]
+    parts = [part.casefold() for part in (*pieces, *humped) if language != "english" or not _is_common(part)]
     with _STEMMING:
-        stems = _stem([part for part in parts if language != "english" or part not in _STOP_WORDS], language)
+        stems = _stem(parts, language)
     is_identifier = len(pieces) > 1 and not word.replace("-", "").isalpha()
     whole = ["_".join(pieces).casefold()] if is_identifier else []
     return tuple(plain for term in (*stems, *whole) if (plain := _unaccented(term)[:_LONGEST]))
+
+
+def _is_common(word: str) -> bool:
+    """In capitals it may be a name, as `IT` and `WHO` are."""
+    return word.casefold() in _STOP_WORDS and not (len(word) > 1 and word.isupper())
 
 
 def _stem(words: list[str], language: str) -> list[str]:

@@ -8,6 +8,7 @@ import pytest
 from roundel import AsyncClient, Client
 from roundel.errors import ApiError
 from roundel_memory.ranking import bm25
+from roundel_memory.stores.contract import Space
 from roundel_memory.terms import terms
 from tests.support.deployment import KEY, agent, call, script, team
 from tests.support.fake_embeddings import by_words, fake_embeddings
@@ -83,10 +84,10 @@ def test_scores_are_bm25_after_any_replacing_and_deleting(library):
     for id in ("d0", "d511", "d529"):
         library.delete(id, "exact")
         del texts[id]
-    for query in ("w0", "w3 w40 w59"):
+    for query in ("w0", "w3 w40 w59", "w59"):
         scores = dict(zip(texts, bm25(terms(query), [terms(each) for each in texts.values()]), strict=True))
         hits = library.search(query, collection="exact", mode="keyword", limit=100).items
-        assert [hit.score for hit in hits] == pytest.approx(sorted(scores.values(), reverse=True)[:100])
+        assert [hit.score for hit in hits] == pytest.approx(sorted(filter(None, scores.values()))[::-1][:100])
         assert [hit.score for hit in hits] == pytest.approx([scores[hit.document] for hit in hits])
 
 
@@ -137,7 +138,7 @@ def test_text_in_any_script_is_found_and_a_query_has_no_syntax(library):
 FACETS = {
     "a": {"year": 2024, "tags": ["x", "y"], "by": {"team": "ops"}, "open": True},
     "b": {"year": "2020", "tags": "xylophone", 'odd "key"': 1.5},
-    "c": {"year": None},
+    "c": {"year": None, "day": "2026-03-01", "size": "9"},
 }
 
 
@@ -151,6 +152,8 @@ FACETS = {
         ({"year": {"$in": [2020, None]}}, "bc"),
         ({"year": {"$in": []}}, ""),
         ({"year": {"$exists": True}}, "ab"),
+        ({"day": {"$gte": "2026", "$lt": "2027"}}, "c"),
+        ({"size": {"$gt": "10"}}, ""),
         ({"tags": "x"}, "a"),
         ({"tags": {"$contains": "lop"}}, "b"),
         ({"tags": {"$nin": ["y"]}}, "bc"),
@@ -170,6 +173,40 @@ def test_a_rare_filter_fills_its_page_though_others_match_better(library):
         assert sorted(found(library, "pump", "rare", mode, filter={"rare": True}, limit=3)) == ["297", "298", "299"]
 
 
+@pytest.mark.long
+def test_a_wide_filter_fills_its_page_whether_or_not_the_best_pass_it(library):
+    texts = {n: "pump" if n < 300 else f"pump and much else {'besides ' * (n % 7)}" for n in range(2400)}
+    documents = [{"id": n, "text": text, "metadata": {"n": n, "kept": n % 8 > 0}} for n, text in texts.items()]
+    library.add(documents, "wide")
+    for mode in ("keyword", "vector", "hybrid"):
+        best, poor = (
+            [hit.metadata for hit in library.search("pump", collection="wide", mode=mode, filter=condition).items]
+            for condition in ({"kept": True}, {"n": {"$gte": 300}})
+        )
+        assert [each["kept"] and each["n"] < 300 for each in best] == [True] * 10
+        assert [each["n"] >= 300 for each in poor] == [True] * 10
+
+
+def test_no_hits_for_any_reason_but_no_match_says_why(roundel, library):
+    add(library, "silent", a="To be or not to be")
+    for query, options, note in [
+        ("to be", {}, "The query has only very common words"),
+        ("be", {"filter": {"tem": "ops"}}, "No document passes the filter"),
+        ("zebra", {}, ""),
+    ]:
+        hits = library.search(query, collection="silent", mode="keyword", **options)
+        assert (hits.items, hits.note[: len(note) or None]) == ((), note)
+
+
+def test_a_store_that_has_lost_its_vectors_fails_the_search(roundel, library):
+    add(library, "lost", a="car")
+    ((stream,),) = roundel.sql("SELECT stream FROM roundel.collections WHERE name = 'lost'")
+    roundel.sql(f"DROP TABLE roundel.{Space('default', stream, 64).name}")
+    answer = roundel.http.post("/v1/search", json={"query": "automobile", "collection": "lost"})
+    library.delete_collection("lost")
+    assert answer.status_code == 503 and "has none of the vectors of 'lost'" in answer.text
+
+
 def test_bad_requests_name_their_cause(roundel, library):
     add(library, "strict", a="text")
     for options, cause in [
@@ -177,6 +214,7 @@ def test_bad_requests_name_their_cause(roundel, library):
         ({"filter": {"a": [1]}}, "use $in"),
         ({"filter": {"a": {"$regex": "(?P<x>a)"}}}, "Postgres cannot use it"),
         ({"collection": "strikt"}, "Did you mean 'strict'"),
+        ({"rewrites": ["other"]}, "Only the pattern multi_query"),
         ({"rerank": True}, "No reranker"),
         ({"retriever": "nope"}, "no retriever 'nope'"),
     ]:
@@ -207,6 +245,7 @@ def test_patterns(library):
     assert len(set(documents)) == 5 and documents.count("manual") == 3
 
 
+@pytest.mark.long
 def test_a_folder_goes_in_but_for_its_bad_files(roundel, library):
     roundel.write(
         {"docs/a/guide.md": "# Guide\n\n## Returns\n\nThirty days.", "docs/empty.txt": "", "docs/.env": "K=v"}

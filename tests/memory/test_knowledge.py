@@ -104,6 +104,7 @@ def test_recall_ranks_filters_and_stays_in_its_workspace(client, stranger):
     found = client.memories.recall('who "approves" a refund? -zoe')
     assert contents(found) == ["Refunds over 500 need Zoë's approval", "Refunds are sent on Fridays"]
     assert "keyword alone" in found.note
+    assert "only very common words" in client.memories.recall("what is it?").note
     assert contents(client.memories.recall("deploy")) == ["Deploys are sent on Mondays"]
     assert client.memories.recall("refund", tags=["billing"]).items[0].metadata == {"by": 1}
     assert len(client.memories.recall("refund", kinds=["decisions"], owner="ann").items) == 1

@@ -28,5 +28,9 @@ def test_an_identifier_is_more_than_its_parts():
     assert set(terms("ERR_4012")) - set(terms("err 4012")) == {"err_4012"}
 
 
+def test_short_names_are_neither_dropped_nor_confused():
+    assert terms("IT says it is C, C++17 or C#, not a#b") == ["it", "say", "c", "c++", "17", "c#", "b"]
+
+
 def test_only_english_has_stop_words():
     assert (terms("what is the"), terms("the running", "none")) == ([], ["the", "running"])

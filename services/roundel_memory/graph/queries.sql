@@ -19,8 +19,12 @@ ON CONFLICT (run) DO UPDATE SET state = 'forgotten' WHERE graph_sources.workspac
 
 -- name: for_the_rules
 -- Of one workspace, or of any; of documents if $2, and of runs if $3.
-SELECT number, workspace, collection, document, run FROM roundel.graph_sources
-WHERE state = 'rules' AND ($1::text IS NULL OR workspace = $1) AND CASE WHEN run IS NULL THEN $2::bool ELSE $3::bool END
+-- The two are asked apart, since all documents wait for ever where they are not wanted.
+(SELECT number, workspace, collection, document, run FROM roundel.graph_sources
+ WHERE $2::bool AND state = 'rules' AND run IS NULL AND ($1::text IS NULL OR workspace = $1) ORDER BY number LIMIT $4)
+UNION ALL
+(SELECT number, workspace, collection, document, run FROM roundel.graph_sources
+ WHERE $3::bool AND state = 'rules' AND run IS NOT NULL AND ($1 IS NULL OR workspace = $1) ORDER BY number LIMIT $4)
 ORDER BY number LIMIT $4;
 
 -- name: for_the_model

@@ -15,6 +15,7 @@ CREATE TABLE roundel.graph_sources (
     error      text
 );
 CREATE INDEX graph_sources_waiting ON roundel.graph_sources (state, number) WHERE state IN ('rules', 'model');
+CREATE INDEX graph_sources_waiting_runs ON roundel.graph_sources (number) WHERE state = 'rules' AND run IS NOT NULL;
 
 CREATE FUNCTION roundel.add_graph_sources() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN

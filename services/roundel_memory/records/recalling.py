@@ -10,7 +10,7 @@ from roundel_memory.equipment import Equipment
 from roundel_memory.ranking import K1, B, fuse
 from roundel_memory.records.notes import Notes
 from roundel_memory.records.rows import SQL, folded
-from roundel_memory.terms import terms
+from roundel_memory.terms import NO_TERMS, terms
 from roundel_store.database import Database
 
 MAX_COMPARED = 10_000
@@ -49,6 +49,7 @@ class Recaller:
         if search.query.strip():
             by_meaning, note = await self._by_meaning(scope, search.query)
             rankings = [await self._by_keyword(scope, search.query), by_meaning]
+            note = note if any(rankings) or terms(search.query[:MAX_QUERY_CHARS]) else f"{NO_TERMS} {note}".strip()
         else:
             rankings, note = [[row[0] for row in await self._database.rows(SQL["newest"], *scope, _CANDIDATES)]], ""
         ranked = fuse(rankings)

@@ -66,9 +66,17 @@ def _test(field: str, operator: str, operand: Json) -> str:
             return _any([_equals(field, operand), within])
         case "$contains":
             return _equals(field, operand)
-    if isinstance(operand, str) and not _NUMBER.fullmatch(operand):
-        return f"{field} {_ORDER[operator]} {facets_of(operand)}"
-    return f"{field}.double() {_ORDER[operator]} {operand}"
+    return _compares(field, _ORDER[operator], operand)
+
+
+def _compares(field: str, sign: str, operand: Json) -> str:
+    """Two that spell numbers compare as numbers. Other text compares as text: "2026-03-01" comes after "2026"."""
+    as_text, as_number = f"{field} {sign} {facets_of(operand)}", f"{field}.double() {sign} {operand}"
+    if not isinstance(operand, str):
+        return as_number
+    if not _NUMBER.fullmatch(operand):
+        return as_text
+    return _any([as_number, f"exists({field} ? (@ {sign} {facets_of(operand)} && (@.double() == 0) is unknown))"])
 
 
 def _equals(field: str, value: Json) -> str:

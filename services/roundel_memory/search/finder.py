@@ -9,14 +9,17 @@ from roundel_memory.documents.catalogue import Shelf
 from roundel_memory.equipment import Equipment
 from roundel_memory.ranking import fuse
 from roundel_memory.search.filters import ALWAYS
-from roundel_memory.search.scopes import SQL, Key, Scope, scopes_of
-from roundel_memory.terms import terms
+from roundel_memory.search.scopes import SQL, Documents, Key, Scope, columns, scopes_of, sift
+from roundel_memory.stores.contract import StoreFailed, VectorStore
+from roundel_memory.terms import NO_TERMS, terms
 from roundel_store.database import Database
 
 Ranking = list[tuple[Key, float]]
 
 _FUSED = 100
 """How many of each ranking are fused."""
+_SIFTED = 200
+"""A wide filter is first tried on so many of each ranking."""
 _TRIES = 3
 
 
@@ -38,18 +41,41 @@ class Finder:
         documents = None if within is None else [(hit.collection, hit.document) for hit in within]
         path, hits = self._path, []
         for _ in range(_TRIES):
-            ranking = await self._rank(query, limit, await scopes_of(self._database, self._shelves, path, documents))
-            if len(hits := await self._hits(ranking)) == len(ranking):
+            rankings = await self._filtered(query, limit, path, documents)
+            ranking = rankings[0] if len(rankings) == 1 else fuse([key for key, _ in each] for each in rankings)
+            if len(hits := await self._hits(ranking[:limit])) == len(ranking[:limit]):
                 break
-            path = path or ALWAYS  # Some are deleted or not yet committed, so list the documents that are there.
+            path = path or ALWAYS  # Some are deleted or not yet committed, so keep to the documents that are there.
         return hits
 
-    async def _rank(self, query: str, limit: int, scopes: Sequence[Scope]) -> Ranking:
+    async def why_nothing(self, query: str) -> str:
+        """For a search with no hits, where that is not for want of a match."""
+        if self._path and not await scopes_of(self._database, self._shelves, self._path, None, sifting=True):
+            return "No document passes the filter. Check its keys and values against the documents' metadata."
+        return "" if any(terms(query, shelf.language) for shelf in self._shelves) else NO_TERMS
+
+    async def _filtered(self, query: str, limit: int, path: str | None, documents: Documents | None) -> list[Ranking]:
+        """Listing what passes a wide filter is slow. So the best of all are sifted, which is enough if many pass."""
+        depth = max(limit, _FUSED) if self._mode == "hybrid" else limit
+        scopes = await scopes_of(self._database, self._shelves, path, documents, sifting=True)
+        if path and not all(scope.passing for scope in scopes):
+            reach = max(4 * limit, _SIFTED)
+            rankings = await self._rankings(query, reach, scopes)
+            sifted = [await self._sift(each, path) for each in rankings]
+            enough = min(depth, max(limit, _FUSED // 4))
+            if all(len(left) >= enough or len(each) < reach for left, each in zip(sifted, rankings, strict=True)):
+                return [each[:depth] for each in sifted]
+            scopes = await scopes_of(self._database, self._shelves, path, documents)
+        return await self._rankings(query, depth, scopes)
+
+    async def _sift(self, ranking: Ranking, path: str) -> Ranking:
+        passed = await sift(self._database, [key for key, _ in ranking], path)
+        return [scored for scored in ranking if scored[0] in passed]
+
+    async def _rankings(self, query: str, limit: int, scopes: Sequence[Scope]) -> list[Ranking]:
         if self._mode != "hybrid":
-            return await (self._by_keyword if self._mode == "keyword" else self._by_vector)(query, limit, scopes)
-        depth = max(limit, _FUSED)
-        rankings = await asyncio.gather(self._by_keyword(query, depth, scopes), self._by_vector(query, depth, scopes))
-        return fuse([key for key, _ in ranking] for ranking in rankings)[:limit]
+            return [await (self._by_keyword if self._mode == "keyword" else self._by_vector)(query, limit, scopes)]
+        return [*await asyncio.gather(self._by_keyword(query, limit, scopes), self._by_vector(query, limit, scopes))]
 
     async def _by_keyword(self, query: str, limit: int, scopes: Sequence[Scope]) -> Ranking:
         postings = []
@@ -66,6 +92,8 @@ class Finder:
                 shelf.require(self._equipment, len(vector))
                 with self._equipment.refusing():
                     matches = await store.search(shelf.space, vector, limit, passing.numbers if passing else None)
+                    if not matches and shelf.documents > shelf.unembedded:
+                        await _require_vectors(store, shelf, vector)
                 found += [((shelf.id, match.id), match.score) for match in matches]
         return sorted(found, key=lambda scored: -scored[1])[:limit]
 
@@ -77,7 +105,7 @@ class Finder:
     async def _hits(self, ranking: Ranking) -> list[Hit]:
         if not ranking:
             return []
-        rows = await self._database.rows(SQL["hits"], *zip(*(key for key, _ in ranking), strict=True))
+        rows = await self._database.rows(SQL["hits"], *columns([key for key, _ in ranking]))
         found = {(row["collection"], row["number"]): row for row in rows}
         names = {shelf.id: shelf.name for shelf in self._shelves}
         return [
@@ -94,6 +122,15 @@ class Finder:
             for key, score in ranking
             if (row := found.get(key))
         ]
+
+
+async def _require_vectors(store: VectorStore, shelf: Shelf, vector: Sequence[float]) -> None:
+    """A store that was emptied or exchanged answers as if nothing were near."""
+    if not await store.search(shelf.space, vector, 1):
+        raise StoreFailed(
+            f"The store ({shelf.store}) has none of the vectors of {shelf.name!r}. Check `memory.store`. If they are "
+            "lost, drop the collection and ingest it again. Keyword search works as it is."
+        )
 
 
 def _score(scopes: Sequence[Scope], postings: Sequence[Mapping[str, bytes]], limit: int) -> Ranking:

@@ -14,6 +14,14 @@ FROM roundel.documents WHERE collection = $1 AND facets @@ $2::text::jsonpath;
 SELECT coalesce(array_agg(number), '{}') AS numbers, coalesce(array_agg(chunks), '{}') AS chunks
 FROM roundel.documents WHERE collection = $1 AND id = ANY ($3) AND jsonb_path_match(facets, $2::text::jsonpath, '{}', true);
 
+-- name: sift
+-- Those of these chunks whose documents pass.
+SELECT collection, number FROM unnest($1::bigint[], $2::bigint[]) AS found (collection, number)
+WHERE jsonb_path_match((
+    SELECT facets FROM roundel.chunks c JOIN roundel.documents d ON d.serial = c.document
+    WHERE c.collection = found.collection AND c.number = found.number
+), $3::text::jsonpath, '{}', true);
+
 -- name: hits
 SELECT c.collection, c.number, c.number - d.number AS chunk, c.place, c.text, d.id, d.title, d.metadata
 FROM unnest($1::bigint[], $2::bigint[]) AS found (collection, number)

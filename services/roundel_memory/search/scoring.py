@@ -10,6 +10,7 @@ from roundel_memory.ranking import rarity, saturation
 from roundel_memory.search.scopes import Key, Passing, Scope
 
 _ENTRY = np.dtype([("chunk", ">u4"), ("count", ">u2"), ("length", ">u2")])
+_SPARSE = 16
 
 
 def best(scopes: Sequence[Scope], postings: Sequence[Mapping[str, bytes]], limit: int) -> list[tuple[Key, float]]:
@@ -36,10 +37,13 @@ def best(scopes: Sequence[Scope], postings: Sequence[Mapping[str, bytes]], limit
 
 
 def _summed(chunks: NDArray[np.int64], weights: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    order = np.argsort(chunks, kind="stable")  # It merges runs, and each term's postings are nearly one.
-    chunks = chunks[order]
-    starts = np.flatnonzero(np.diff(chunks, prepend=-1))
-    return chunks[starts], np.add.reduceat(weights[order], starts)
+    """By chunk, in order. A slot for every number is far quicker than a sort, unless most would stay empty."""
+    if chunks.max() > _SPARSE * len(chunks):
+        distinct, slots = np.unique(chunks, return_inverse=True)
+        return distinct, np.bincount(slots, weights).astype(np.float64, copy=False)
+    sums = np.bincount(chunks, weights).astype(np.float64, copy=False)
+    distinct = np.flatnonzero(sums > 0)
+    return distinct, sums[distinct]
 
 
 def _within(chunks: NDArray[np.int64], passing: Passing) -> NDArray[np.bool_]:

@@ -29,7 +29,10 @@ class Searcher:
         mode, note = await self._possible(search.mode, shelves)
         retriever = await self._retriever(search.retriever or search.pattern)
         wanted = search.model_copy(update={"limit": max(search.limit, _RERANKED)}) if search.rerank else search
-        hits = await retriever(Finder(self._database, self._equipment, shelves, mode, path), wanted)
+        finder = Finder(self._database, self._equipment, shelves, mode, path)
+        hits = await retriever(finder, wanted)
+        if not hits and any(shelf.documents for shelf in shelves):
+            note = f"{await finder.why_nothing(search.query)} {note}".strip()
         if search.rerank:
             hits = await self._reranked(search.query, hits)
         return Hits(items=tuple(hits[: search.limit]), mode=mode, note=note)

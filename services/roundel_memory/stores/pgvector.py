@@ -17,7 +17,7 @@ MOST_DIMENSIONS = 4000
 _AT_ONCE = 128
 _EXACT_UP_TO = 5000
 """A filter that leaves no more documents than this is searched without the index, which then is no quicker."""
-_BREADTH, _WIDEST = 200, 1000
+_BREADTH, _WIDEST = 100, 1000
 _OLDEST = (0, 8)
 _INSTALL = "Install pgvector 0.8 or later, or name another `memory.store` in roundel.yaml."
 
