@@ -147,6 +147,7 @@ class StartForPlugin(RunCommand[Started], name="run.start_for_plugin"):
 
     caller: Caller
     parent: str
+    step: str
     plugin: str
     new: NewRun
     kinds: tuple[DefinitionKind, ...]

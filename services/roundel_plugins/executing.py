@@ -15,6 +15,7 @@ from roundel_contracts.requests import CallsCancelled
 from roundel_plugins.host.answering import answer
 from roundel_plugins.host.visits import Visit
 from roundel_plugins.installations import Installation, Installations
+from roundel_plugins.members import Members
 from roundel_plugins.pool import Key, Pool
 from roundel_service import tracing
 from roundel_service.runtime import Runtime
@@ -30,6 +31,7 @@ class Executor:
         self._runtime = runtime
         self._installations = installations
         self._pool = pool
+        self._members = Members(runtime.log)
         self._reads: dict[asyncio.Timeout, str] = {}
 
     async def find(self, query: FindFunction) -> Found:
@@ -42,7 +44,8 @@ class Executor:
         call = command.call
         tracing.enter(call.traceparent, call.run, call.step)
         installation = await self._as_admitted(command)
-        visit = Visit(self._runtime, self._installations, call, installation, _function(installation, call.tool))
+        function = _function(installation, call.tool)
+        visit = Visit(self._runtime, self._installations, self._members, call, installation, function)
         began = asyncio.get_running_loop().time()
         # The metadata is anyone's to write, but it decides only how long a call waits.
         async with self._pool.process(Key.of(call.workspace, installation), nested="parent_run" in call.metadata) as it:

@@ -25,6 +25,7 @@ SOCKET = "/roundel/host.sock"
 OUT_OF_MEMORY = 86
 """An exit code."""
 
+_NICENESS = 10
 _FOLDER = Path("/tmp/plugin")
 _RAISED = {"blocked": Blocked, "error": HostError, "unknown": UnknownOutcome}
 
@@ -62,6 +63,7 @@ def main() -> None:
             (_FOLDER / entry.name).parent.mkdir(parents=True, exist_ok=True)
             (_FOLDER / entry.name).write_bytes((archive.extractfile(entry) or io.BytesIO()).read())
     os.chdir(_FOLDER)
+    os.nice(_NICENESS)  # Before any thread or code of the plugin's, which has no privilege to take it back.
     channel = Channel()
     while line := channel.stream.readline():
         request = json.loads(line)

@@ -1,13 +1,18 @@
-"""The runs that plugins start. How deep one is comes from its parent's log, so nobody can say otherwise."""
+"""The runs that plugins start. Depth and budget come from the parent's log, so nobody can say otherwise."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 
-from roundel_contracts.access import Caller
-from roundel_contracts.events.run import RunStarted
+from roundel_contracts.budgets import Budget
+from roundel_contracts.definitions import Agent
 from roundel_contracts.events.triggers import Cause
 from roundel_contracts.plugin_requests import StartForPlugin
-from roundel_contracts.problems import Refused
+from roundel_contracts.problems import Refused, not_found
 from roundel_contracts.requests import Started, StartRun
+from roundel_core.run.accounts import Account
+from roundel_core.run.state import Run
+from roundel_core.timeline.replay import Replay
 from roundel_orchestrator.definitions.pinning import Pinner
 from roundel_orchestrator.runs.commands import Commands
 from roundel_service.runtime import Runtime
@@ -25,26 +30,61 @@ class PluginRuns:
         log, caller = self._runtime.log, command.caller
         if (await log.stream_head(Stream(caller.workspace, command.run))).seq:
             return Started(run=command.run)
-        (first,) = await log.read_each([(command.parent, 1)])
-        parent = first.event().data
-        assert isinstance(parent, RunStarted) and first.workspace == caller.workspace
-        before = parent.cause or Cause(origin=first.id, person=caller.principal)
+        parent, origin = await self._parent(command)
+        step = parent.steps.get(command.step)
+        if parent.ended or parent.halting or step is None or step.ended:
+            raise Refused(403, "run_ended", f"This call's step in {parent.id} has stopped, so it starts no more runs.")
+        before = parent.start.cause or Cause(origin=origin, person=caller.principal)
         if len(before.plugins) >= (most := self._runtime.settings.max_nesting):
             detail = f"Runs that plugins start go at most {most} deep (ROUNDEL_MAX_NESTING)"
             raise Refused(403, "too_deep", f"{detail}: {' → '.join((*before.plugins, command.plugin))}.")
-        await self._refuse_the_unfit(command, caller)
-        metadata = parent.metadata | {"plugin": command.plugin, "parent_run": command.parent}
-        new = command.new.model_copy(update={"metadata": metadata, "budget": parent.budget})
+        budget = _what_is_left([account for account in step.accounts if not account.is_timeout])
+        await self._refuse_the_unfit(command, budget)
+        metadata = parent.start.metadata | {"plugin": command.plugin, "parent_run": command.parent}
+        new = command.new.model_copy(update={"metadata": metadata, "budget": budget})
         cause = before.model_copy(update={"plugins": (*before.plugins, command.plugin)})
         with suppress(Conflict):  # Another execution of the same call got there first.
             await self._commands.start_caused(StartRun(run=command.run, caller=caller, new=new), cause, None)
         return Started(run=command.run)
 
-    async def _refuse_the_unfit(self, command: StartForPlugin, caller: Caller) -> None:
-        start = await self._pinner.start_of(caller.workspace, command.new)
+    async def _parent(self, command: StartForPlugin) -> tuple[Run, str]:
+        """As it is now, and the id of its first event."""
+        replay, origin = Replay(command.parent), None
+        async for records in self._runtime.log.pages(command.parent):
+            if records[0].workspace != command.caller.workspace:
+                break
+            if any(record.payload is None for record in records):
+                raise Refused(403, "run_erased", f"{command.parent} is erased, so its call starts no more runs.")
+            origin = origin or records[0].event().id
+            replay.take(records)
+        if origin is None:
+            raise not_found("run", command.parent)
+        return replay.run, origin
+
+    async def _refuse_the_unfit(self, command: StartForPlugin, budget: Budget | None) -> None:
+        start = await self._pinner.start_of(command.caller.workspace, command.new)
         if (kind := start.definitions[start.target].kind) not in command.kinds:
             raise Refused(
                 403, "forbidden", f"{start.target} is no {command.kinds[0]}. Run it as the {kind} that it is."
             )
         if command.only_reading and (writes := [name for name, it in start.tools.items() if it.effect != "read"]):
             raise Refused(403, "forbidden", f"This call only reads, and {writes[0]} does not. Change its `effect`.")
+        spenders = [name for name, each in start.definitions.items() if isinstance(each, Agent)]
+        if budget and (budget.usd or budget.tokens) and spenders:
+            detail = f"{spenders[0]} uses a model, which this call's budget of usd or tokens would not count."
+            raise Refused(403, "outside_budget", f"{detail} Make it a step of the run, or drop that budget.")
+
+
+def _what_is_left(accounts: Sequence[Account]) -> Budget | None:
+    """The least of all the budgets around a call. Its usd and tokens are never spent: they keep models out below."""
+    now, least = datetime.now(UTC), dict[str, float]()
+    for account in accounts:
+        for measure, limit in account.limits.items():
+            left = limit if measure in ("usd", "tokens") else limit - account.used(measure, now)
+            left = int(left) if measure in ("tokens", "steps") else left
+            if left <= 0:
+                detail = f"{account.name or 'The run'} has no {measure} left in its budget for another run."
+                raise Refused(403, "budget_exceeded", f"{detail} Raise the budget.")
+            least[measure] = min(left, least.get(measure, left))
+    asks = all(account.budget.on_limit == "ask" for account in accounts)
+    return Budget.model_validate({**least, "on_limit": "ask" if asks else "fail"}) if least else None

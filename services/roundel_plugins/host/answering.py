@@ -1,4 +1,4 @@
-"""Answers a call on the host, if its permission is both declared and granted at this moment."""
+"""Answers a call on the host, if its permission is both declared and granted at this moment, and it is for a member."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -68,6 +68,7 @@ async def _permit(visit: Visit, permission: Permission | None) -> None:
     if permission and permission not in now.grants:
         detail = f"The plugin {manifest.id} is not granted the permission {permission}. An admin can grant it."
         raise Refused(403, "forbidden", detail)
+    await visit.members.require(visit.call.workspace, visit.call.started_by, visit.call.started_via)
 
 
 async def _function(verb: str) -> Callable[..., Awaitable[Json]]:

@@ -46,6 +46,7 @@ async def _start(visit: Visit, new: NewRun, *kinds: DefinitionKind) -> Json:
         run=run_id(bytes.fromhex(visit.key_for([kinds, new.model_dump()]))),
         caller=visit.caller,
         parent=visit.call.run,
+        step=visit.call.step,
         plugin=visit.installation.manifest.id,
         new=new,
         kinds=kinds,

@@ -9,6 +9,7 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.tool_calls import CallTool
 from roundel_contracts.values import digest
 from roundel_plugins.installations import Installation, Installations
+from roundel_plugins.members import Members
 from roundel_service.runtime import Runtime
 
 
@@ -17,12 +18,14 @@ class Visit:
         self,
         runtime: Runtime,
         installations: Installations,
+        members: Members,
         call: CallTool,
         installation: Installation,
         function: Function,
     ) -> None:
         self.runtime = runtime
         self.installations = installations
+        self.members = members
         self.call = call
         self.installation = installation
         self.function = function
@@ -32,7 +35,7 @@ class Visit:
 
     @property
     def caller(self) -> Caller:
-        """Whoever started the run was at least a member. A plugin is never more, even for an owner."""
+        """Each call on the host checks that they are still a member. A plugin is never more, even for an owner."""
         call = self.call
         return Caller(
             workspace=call.workspace,
