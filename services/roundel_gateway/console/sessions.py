@@ -43,7 +43,7 @@ class Sessions:
         if scheme.lower() == "link":
             holder = await self._links.spend(code)
         else:
-            visit = await identify(self._gateway, request.scope | {"query_string": b""})
+            visit = await identify(self._gateway, {**request.scope, "query_string": b""})
             holder = Holder(visit.workspace, visit.key)
         await self._end(request.cookies.get(COOKIE, ""))
         secret, _ = await self._sessions.issue(holder)

@@ -55,7 +55,7 @@ class PluginRuns:
                 break
             if any(record.payload is None for record in records):
                 raise Refused(403, "run_erased", f"{command.parent} is erased, so its call starts no more runs.")
-            origin = origin or records[0].event().id
+            origin = origin or records[0].id
             replay.take(records)
         if origin is None:
             raise not_found("run", command.parent)
