@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: browser demo refunds up down test test-api test-console test-deploy test-long test-llm test-stores chaos bench bench-retrieval lint format proto pins clean
+.PHONY: browser demo refunds up down test test-api test-console test-deploy test-long test-llm test-parsers test-stores chaos bench bench-retrieval lint format proto history pins clean
 
 demo: export DEMO_REPO := $(value REPO)
 demo: $(READY)  ## Review a Python repository for release: make demo [REPO=path]
@@ -35,6 +35,9 @@ test-api: $(READY)  ## Schemathesis against the OpenAPI document
 	@$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-fuzzing
 	@$(BIN)/uv pip install --quiet --python .venv-fuzzing/bin/python schemathesis
 	$(BIN)/python -m tests.fuzzing .venv-fuzzing/bin/schemathesis $(FUZZING)
+
+test-parsers: $(READY)  ## Fuzz front matter, YAML, conditions, references, exports and bundles for longer
+	EXAMPLES=$(or $(EXAMPLES),10000) $(BIN)/pytest -q tests/fuzzing
 
 browser: $(READY)
 	@$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements.txt -e ".[browser]"
@@ -69,6 +72,9 @@ format: $(READY)
 
 proto: $(READY)  ## Write proto/ again from the contracts
 	$(BIN)/python proto/generate.py
+
+history: $(READY)  ## At a release, save what it stores and offers, for all later versions to be tested against
+	$(BIN)/python -m tests.histories
 
 pins: $(READY)  ## Pin the dependencies of pyproject.toml again
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --extra analyzers --extra local \

@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from bench import browsing, comparing, plugins, replaying, scaling, streaming
+from bench import ageing, browsing, comparing, plugins, replaying, scaling, soaking, starting, streaming
 from roundel_stack import Stack
 from tests.support.deployment import sql
 
@@ -23,19 +23,23 @@ PARTS = {
     "fan-out": scaling.a_fan_out,
     "console": browsing.a_long_run_in_the_console,
     "takeover": scaling.a_takeover,
+    "start": starting.starting_up,
 }
+LONG = {"history": ageing.ten_times_the_history, "soak": soaking.a_soak}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
-    chosen = parser.parse_args().parts or PARTS
-    if unknown := set(chosen) - PARTS.keys():
+    parser.add_argument(
+        "parts", nargs="*", help=f"any of {', '.join(PARTS)}, which are the default; {' or '.join(LONG)}"
+    )
+    chosen, parts = parser.parse_args().parts or PARTS, PARTS | LONG
+    if unknown := set(chosen) - parts.keys():
         parser.error(f"there is no part {unknown.pop()!r}")
     with tempfile.TemporaryDirectory() as folder, Stack(Path(folder), nats=False, say=print) as stack:
         (server,) = sql(stack.postgres.url, "SELECT current_setting('server_version'), current_setting('fsync')")
         print(f"{os.cpu_count()} cores, Python {platform.python_version()}, Postgres {server[0]}, fsync {server[1]}")
-        targets = [target for part in chosen for target in PARTS[part](stack.postgres)]
+        targets = [target for part in chosen for target in parts[part](stack.postgres)]
     print()
     for target in targets:
         print(target)

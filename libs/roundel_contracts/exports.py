@@ -1,5 +1,7 @@
 """A run as JSON Lines: a header, and then each event with all that its hash covers. Payloads keep their exact bytes."""
 
+import re
+from binascii import unhexlify
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,7 +12,7 @@ from typing import Annotated, Literal
 from pydantic import Field, ValidationError
 from pydantic_core import from_json, to_json
 
-from roundel_contracts.base import NAME_PATTERN, Contract, seldom
+from roundel_contracts.base import NAME_PATTERN, Contract, Json, seldom
 from roundel_contracts.conversation import ThreadHistory
 from roundel_contracts.events import Event, UnknownEvent
 from roundel_contracts.history import Verification
@@ -24,6 +26,14 @@ VERSION = 1
 MEDIA_TYPE = "application/jsonl"
 
 _DATA = b',"data":'
+_TEXT = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
+_ENVELOPE = re.compile(
+    rb'\{"seq":([1-9]\d{0,9}),("type":"[a-z_.]++","version":[1-9]\d{0,3}),'
+    rb'"time":"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z)",("step":%b,"actor":%b,"traceparent":%b),'
+    rb'(?:"salt":"([0-9a-f]++)"|"erased":true,"digest":"([0-9a-f]{64})"),"hash":"([0-9a-f]{64})"%b'
+    % (_TEXT, _TEXT, _TEXT, _DATA)
+)
+"""Exactly what `line` writes, so that no byte can change unnoticed."""
 
 
 class Header(Contract):
@@ -83,7 +93,7 @@ def line(record: Record) -> bytes:
 
 def read(content: bytes, kept_head: str | None = None) -> Export:
     """From UTF-8. Refuses what is no export, or one of a later Roundel. Any other flaw is in the verification."""
-    lines = (each for each in content.splitlines() if each.strip())
+    lines = filter(None, map(bytes.strip, content.splitlines()))
     header = _header(next(lines, b""))
     verifier, records = Verifier(header.run, kept_head), []
     for record in _records(lines, header, verifier):
@@ -117,32 +127,39 @@ def _header(first: bytes) -> Header:
 
 
 def _records(lines: Iterator[bytes], header: Header, verifier: Verifier) -> Iterator[Record]:
+    workspace, run = header.workspace, header.run
     for text in lines:
-        start, _, rest = text.rstrip().partition(_DATA)
         try:
-            it = from_json(start + b"}")
-            erased = it.get("erased") is True and rest == b"null}"
-            salt, payload = (None, None) if erased else (bytes.fromhex(it["salt"]), rest[:-1])
-            digest = sha256(salt + payload).digest() if salt and payload else bytes.fromhex(it["digest"])
-            hash, time = bytes.fromhex(it["hash"]), _time(it["time"])
-            plain = hash.hex() == it["hash"] and (salt or digest).hex() == it["digest" if erased else "salt"]
-            if not (plain and type(it["version"]) is int and rest.endswith(b"}")):
+            if not (found := _ENVELOPE.match(text)) or not text.endswith(b"}"):
                 raise ValueError
+            seq, kind, time, origin, salt, digest, hash = found.groups()
+            if salt:
+                salt, payload = unhexlify(salt), text[found.end() : -1]
+                digest = sha256(salt + payload).digest()
+            elif text[found.end() :] == b"null}":
+                payload, digest = None, unhexlify(digest)
+            else:
+                raise ValueError
+            (type, version), (step, actor, trace) = _values(kind), _values(origin)
             yield Record(
-                0, header.workspace, header.run, it["seq"], it["type"], it["version"], time,
-                it["step"], it["actor"], it["traceparent"], salt, digest, hash, payload,
+                0, workspace, run, int(seq), type, version, _time(time), step, actor, trace,
+                salt, digest, unhexlify(hash), payload,
             )  # fmt: skip
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except (ValueError, LookupError):
             last = next(lines, None) is None and verifier.head.seq < header.events and not text.endswith(b"}")
             verifier.fail(_CUT if last else "Its line is not as Roundel wrote it.")
             return
 
 
+@lru_cache(maxsize=256)
+def _values(members: bytes) -> tuple[Json, ...]:
+    """Few of these differ within a run."""
+    return tuple(from_json(b"{%b}" % members).values())
+
+
 @lru_cache(maxsize=16)
-def _time(text: str) -> datetime:
-    if stamp(time := datetime.fromisoformat(text)) != text:
-        raise ValueError(text)
-    return time
+def _time(text: bytes) -> datetime:
+    return datetime.fromisoformat(text.decode())
 
 
 def _digest(history: ThreadHistory | None) -> str | None:

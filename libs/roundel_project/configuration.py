@@ -12,6 +12,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.explaining import explain
+from roundel_contracts.models import ModelConfig
 from roundel_contracts.problems import Flaw, unknown
 from roundel_core.expressions import conditions
 from roundel_core.expressions.typed import misfits_in
@@ -58,8 +59,12 @@ def read_configuration(project: Path) -> tuple[Configuration, Source, list[Findi
         configuration = Configuration.model_validate(value)
     except ValidationError as error:
         models = value.get("models") if isinstance(value, dict) else None
-        names = Configuration.model_construct(models=models if isinstance(models, dict) else {})
-        return names, source, source.locate(explain(error.errors(), Configuration))
+        names = dict.fromkeys(models if isinstance(models, dict) else (), ModelConfig(provider="rules"))
+        return (
+            Configuration.model_construct(models=names),
+            source,
+            source.locate(explain(error.errors(), Configuration)),
+        )
     if not configuration.models:
         configuration = configuration.model_copy(update={"models": usual_models(os.environ)})
     configuration, findings = with_mcp_file(configuration, source, project)

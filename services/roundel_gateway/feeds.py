@@ -2,17 +2,19 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, suppress
-from functools import partial
+from functools import lru_cache, partial
 from time import monotonic
 
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from roundel_bus import subjects
+from roundel_contracts.base import Json
 from roundel_contracts.problems import Unavailable
 from roundel_core.run.progress import ENDINGS
 from roundel_gateway.deltas import Deltas
 from roundel_gateway.visits import Gateway, Visit
+from roundel_gateway.watching import Heard
 
 HEARTBEAT_SECONDS = 15
 
@@ -38,8 +40,8 @@ async def run_feed(visit: Visit, run: str, after: int, *, with_deltas: bool) -> 
     """A run's `seq` has no holes, so an event from NATS can be passed on whenever it is the next one."""
     log, deltas = visit.runtime.log, Deltas(visit.runtime.bus, run)
     reads = visit.gateway.reads
-    heard = [subjects.events(visit.workspace, run), *([subjects.deltas(visit.workspace, run)] if with_deltas else [])]
-    async with visit.gateway.watcher.events(*heard, keep=True) as watch:
+    wanted = [subjects.events(visit.workspace, run), *([subjects.deltas(visit.workspace, run)] if with_deltas else [])]
+    async with visit.gateway.watcher.events(*wanted, keep=True) as watch:
         behind = True
         while True:
             chunks, last = [], ""
@@ -55,22 +57,38 @@ async def run_feed(visit: Visit, run: str, after: int, *, with_deltas: bool) -> 
             else:
                 if with_deltas:
                     deltas.ask_for_what_was_missed()
-                messages = await watch.news()
-                behind = not messages
-                for message in messages:
-                    event = message.parsed
-                    if "request_seq" in event:
-                        behind |= event["request_seq"] > after
-                        chunks.append(deltas.take(event, after))
-                    elif event["seq"] > after + 1 or "dataref" in event or int(event["position"]) < log.epoch:
-                        behind = True
-                    elif event["seq"] == after + 1:
-                        chunks.append(_message(event["seq"], message.data))
-                        after, last = event["seq"], event["type"]
-                        deltas.passed(after, last, event["step"])
+                news = await watch.news()
+                behind = not news
+                for heard in news:
+                    if "request_seq" in heard.parsed[0][0]:
+                        behind |= any(delta["request_seq"] > after for delta, _ in heard.parsed)
+                        chunks += [deltas.take(delta, after) for delta, _ in heard.parsed]
+                        continue
+                    chunk, events, gap = _following(heard, after, log.epoch)
+                    chunks.append(chunk)
+                    behind |= gap
+                    after, last = (events[-1]["seq"], events[-1]["type"]) if events else (after, last)
+                    for event in events if with_deltas else ():
+                        deltas.passed(event["seq"], event["type"], event["step"])
             yield b"".join(chunks)
             if last in ENDINGS:
                 return
+
+
+@lru_cache(maxsize=8)
+def _following(heard: Heard, after: int, epoch: int) -> tuple[bytes, list[Json], bool]:
+    """The events that follow `after`, as messages and as they are, and whether Postgres has to fill a gap.
+
+    The readers of a run are mostly at the same place, and so share this work.
+    """
+    chunks, events, gap = [], [], False
+    for event, data in heard.parsed:
+        if event["seq"] > after + 1 or "dataref" in event or int(event["position"]) < epoch:
+            gap = True
+        elif event["seq"] == after + 1:
+            chunks.append(_message(after := event["seq"], data))
+            events.append(event)
+    return b"".join(chunks), events, gap
 
 
 async def log_feed(visit: Visit, workspace: str | None, after: int, types: Sequence[str] | None) -> Feed:

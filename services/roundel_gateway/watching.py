@@ -1,7 +1,6 @@
 """Hears of new events on NATS. That is only ever a shortcut: whatever is missed is found in Postgres."""
 
 import asyncio
-from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from functools import cached_property, partial
@@ -23,14 +22,19 @@ _KEPT_BYTES = 512 * 1024
 
 
 class Heard:
-    """A message, which is parsed once however many readers it has. None of them may change it."""
+    """The messages that came together on one subject. However many readers they have, none may change them."""
 
-    def __init__(self, data: bytes) -> None:
-        self.data = data
+    def __init__(self, watches: "set[Watch]") -> None:
+        self.watches = watches
+        self.messages: list[bytes] = []
 
     @cached_property
-    def parsed(self) -> Json:
-        return from_json(self.data)
+    def size(self) -> int:
+        return sum(map(len, self.messages))
+
+    @cached_property
+    def parsed(self) -> list[tuple[Json, bytes]]:
+        return [(from_json(data), data) for data in self.messages]
 
 
 class Watch:
@@ -38,17 +42,17 @@ class Watch:
 
     def __init__(self, *, keep: bool) -> None:
         self._keep = keep
-        self._kept: deque[Heard] = deque()
+        self._kept: list[Heard] = []
         self._kept_bytes = 0
         self._missed = False
         self._news: asyncio.Future[None] | None = None
         self._look_at = 0.0
         self._timer_at = inf
 
-    def hear(self, message: Heard) -> None:
+    def hear(self, heard: Heard) -> None:
         if self._keep and self._kept_bytes < _KEPT_BYTES:
-            self._kept.append(message)
-            self._kept_bytes += len(message.data)
+            self._kept.append(heard)
+            self._kept_bytes += heard.size
         else:
             self._missed = True
         if self._news:
@@ -62,9 +66,9 @@ class Watch:
             if self._look_at < self._timer_at:
                 self._set_timer()
             await news
-        messages = [] if self._missed else list(self._kept)
-        self._kept, self._kept_bytes, self._missed = deque(), 0, False
-        return messages
+        heard = [] if self._missed else self._kept
+        self._kept, self._kept_bytes, self._missed = [], 0, False
+        return heard
 
     def _wake(self) -> None:
         if self._news and not self._news.done():
@@ -88,6 +92,7 @@ class Watcher:
         self._milestones: dict[str, set[Watch]] = {}
         self._audiences: dict[str, tuple[set[Watch], Subscription]] = {}
         self._turn = asyncio.Lock()
+        self._untold: list[Heard] = []
 
     async def start(self) -> None:
         for type in ("run.>", "review.requested"):
@@ -120,7 +125,7 @@ class Watcher:
             for subject in heard:
                 if subject not in self._audiences:
                     watches: set[Watch] = set()
-                    self._audiences[subject] = watches, await self._bus.listen(subject, partial(_tell, watches))
+                    self._audiences[subject] = watches, await self._bus.listen(subject, partial(self._gather, watches))
                 self._audiences[subject][0].add(watch)
 
     async def _leave(self, watch: Watch, heard: tuple[str, ...]) -> None:
@@ -134,10 +139,18 @@ class Watcher:
 
     def _hear_milestone(self, message: Message) -> None:
         if watches := self._milestones.get(message.subject.split(".")[3]):
-            _tell(watches, message)
+            self._gather(watches, message)
 
+    def _gather(self, watches: set[Watch], message: Message) -> None:
+        """The events of one commit come in one read, and readers are told of them at one time."""
+        if not self._untold:
+            asyncio.get_running_loop().call_soon(self._tell)
+        if not self._untold or self._untold[-1].watches is not watches:
+            self._untold.append(Heard(watches))
+        self._untold[-1].messages.append(message.data)
 
-def _tell(watches: set[Watch], message: Message) -> None:
-    heard = Heard(message.data)
-    for watch in watches:
-        watch.hear(heard)
+    def _tell(self) -> None:
+        untold, self._untold = self._untold, []
+        for heard in untold:
+            for watch in heard.watches:
+                watch.hear(heard)

@@ -129,7 +129,8 @@ def test_to_another_workspace_a_thing_is_as_if_it_did_not_exist(roundel, documen
         things = listed.json().get("items") if listed and listed.is_success else None
         parameter = re.search(r"{(\w+)}|$", route.path)[1]
         id = things[0].get(parameter) or things[0].get("id") if things else None
-        in_both = id and ours.get(route.collection).content == stranger.get(route.collection).content  # A catalogue.
+        theirs = stranger.get(route.collection).json().get("items", ()) if id else ()
+        in_both = id in [each.get(parameter) or each.get("id") for each in theirs]  # As in a catalogue.
         answer = route.ask(stranger, id, body)
         if id:
             tried.add(route.collection.removeprefix("/v1/"))

@@ -62,7 +62,8 @@ class Load:
     def __init__(self, roundel, seed, site):
         self._site = site
         self._roundel, self._chance = roundel, random.Random(seed)
-        self._clients = [Client(gateway.url, KEY, retry_seconds=240) for gateway in roundel.of("gateway")]
+        gateways = roundel.of("gateway") or roundel.of("dev")
+        self._clients = [Client(gateway.url, KEY, retry_seconds=240) for gateway in gateways]
         self._starters, self._users = ThreadPoolExecutor(16), []
         self._offered, self._over = [], threading.Event()
         self.accepted = []
@@ -118,7 +119,7 @@ class Load:
                 return False
             stored = self._roundel.sql("SELECT count(*) FROM roundel.events")[0][0]
             return all(len(seen) >= stored for seen in self.seen_of_log) and not any(
-                user.is_alive() for user in self._users[4:]
+                user.is_alive() for user in self._users[2 * len(self._clients) :]
             )
 
         while not settled() and time.monotonic() < give_up:

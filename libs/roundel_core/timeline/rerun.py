@@ -44,8 +44,20 @@ class RecordedModel:
 
     card: ModelCard
     config: ModelConfig
-    health: Health = "healthy"
-    breaker: BreakerState = "closed"
+    asked: Sequence[e.ModelRequested] = ()
+    """The requests of the commit that is being replayed."""
+
+    @property
+    def health(self) -> Health:
+        was_passed_over = self.asked and all(self.card.name not in (it.model, it.instead_of) for it in self.asked)
+        return "degraded" if was_passed_over else "healthy"
+
+    @property
+    def breaker(self) -> BreakerState:
+        for request in self.asked:
+            if request.instead_of:
+                return "closed" if any(self.card.name == it.model for it in self.asked) else "open"
+        return "closed"
 
 
 def _equal(one: Event, other: Event) -> bool:
@@ -70,7 +82,9 @@ class Rerun:
         evaluate: Evaluate,
         ask: AskModel | None = None,
     ) -> None:
-        self._events, self._start, self._models = recording.events, start, models
+        self._events, self._start = recording.events, start
+        self._asked: list[e.ModelRequested] = []
+        models = {name: RecordedModel(each.card, each.config, self._asked) for name, each in models.items()}
         self._around, self._evaluate, self._ask = replace(around, models=models), evaluate, ask
         self._then, self._now = (Run(recording.run, history=recording.history) for _ in range(2))
         self._prompts = Prompts(), Prompts()
@@ -172,12 +186,7 @@ class Rerun:
         return inputs.Evaluated(step.asking, self._evaluate(step.strategy, version, board(self._now, step, time)))
 
     def _mimic_health(self, events: Sequence[Event]) -> None:
-        if len(self._models) > 1:
-            asked = [event.data for event in events if isinstance(event.data, e.ModelRequested)]
-            for name, model in self._models.items():
-                model.health = "healthy" if any(name in (it.model, it.instead_of) for it in asked) else "degraded"
-                passed_over = any(it.instead_of for it in asked) and all(name != it.model for it in asked)
-                model.breaker = "open" if passed_over else "closed"
+        self._asked[:] = [event.data for event in events if type(event.data) is e.ModelRequested]
 
     @staticmethod
     def _sights(events: Sequence[Event], run: Run, prompts: Prompts) -> Iterator[Sight]:
