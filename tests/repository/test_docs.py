@@ -15,7 +15,8 @@ import pytest
 from roundel_contracts.events import PAYLOADS
 from roundel_gateway.api import Api
 from roundel_service.settings import Settings
-from tests.support.deployment import KEY, clean_environment
+from tests.support.deployment import KEY, agent, call, clean_environment, script, team
+from tests.support.waiting import until
 
 REPOSITORY = Path(__file__).parents[2]
 STARTER = REPOSITORY / "libs/roundel_cli/starter"
@@ -44,6 +45,23 @@ def test_an_example_runs(roundel, language, code):
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     environment = clean_environment(ROUNDEL_URL=roundel.url, ROUNDEL_API_KEY=KEY, PATH=path)
     subprocess.run([*PROGRAMS[language], code], cwd=roundel.project, env=environment, check=True, timeout=90)
+
+
+@pytest.mark.long
+def test_the_package_that_extends_roundel_works(deploy, tmp_path):
+    files = {title: code for page, _, title, code in BLOCKS if page == "extending.md"}
+    models = {"default": {"provider": "shouting"}, "empty": script([call("nothing")])}
+    roundel = deploy(configuration={"models": models}, files=files | {"acme/src/acme/__init__.py": ""})
+    install = [Path(sys.executable).with_name("uv"), "pip", "install", "--quiet", "--python", sys.executable]
+    subprocess.run([*install, "--target", tmp_path, roundel.project / "acme"], check=True)
+    roundel.start("dev", PYTHONPATH=str(tmp_path))
+    roundel.client.definitions.apply([agent("empty", name="mute"), agent("default", name="loud")])
+    run = roundel.run(team({"agent": "mute"}, {"agent": "loud"}, strategy="first_good"), "hello")
+    assert run.output == "HELLO"
+    assert roundel.run("loud", "a secret").error.code == "model_refusal"
+    until(lambda: roundel.sql("SELECT FROM roundel.tally WHERE type = 'run.started' AND events = 2"))
+    run.erase()
+    until(lambda: roundel.http.get(f"/v1/runs/{run.id}/erasure").json()["status"] == "done")
 
 
 def test_every_setting_route_and_event_is_in_the_manual():

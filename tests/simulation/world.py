@@ -43,7 +43,7 @@ from tests.simulation.casts import own
 from tests.simulation.invariants import Invariants
 from tests.simulation.plans import MODELS, model_reply, random_start
 
-RUN = "run_" + "0" * 22
+RUN, EARLIER = "run_" + "0" * 22, "run_" + "1" * 22
 STORMY_STEPS, CALM_STEPS = 250, 5000
 REVOKED = Errored(error=Failure(code="cancelled", message="Revoked."))
 UNKNOWN = OutcomeUnknown(reason="Nobody knows.")
@@ -71,7 +71,7 @@ class World:
 
     def play(self):
         history = self.chance.choice([History()] * 5 + [None])
-        start = random_start(self.chance).model_copy(update={"previous": None if history else "run_1"})
+        start = random_start(self.chance).model_copy(update={"previous": None if history else EARLIER})
         self.submit(inputs.Start(start, "ada", history))
         return self.go_on(STORMY_STEPS)
 
@@ -134,7 +134,9 @@ class World:
             self.invariants.committed(self.log[-1])
             if isinstance(event.data, e.ReviewRequested):
                 self.inbox[event.data.id] = event.data.review()
-        if not isinstance(input, inputs.Restored):
+        # A budget that a late timer overdrew falls due again the moment that its clock goes on.
+        overdue = isinstance(input, inputs.Wake) and self.run.wake_at and self.run.wake_at <= self.now
+        if not isinstance(input, inputs.Restored) and not overdue:
             assert decide.advance(self.run, input, self.now, AROUND) == [], "a repeated input had an effect"
         if self.happens(0.03):  # It dies before the effects.
             self.crash()

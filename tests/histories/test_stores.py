@@ -1,0 +1,104 @@
+"""What a release stored opens whole: its exports replay, and its database answers as it did, and goes on."""
+
+import json
+import subprocess
+from importlib.metadata import version
+
+import pytest
+
+from roundel import ApiError, Client
+from roundel_contracts.events import decode
+from roundel_core.strategies import STRATEGIES
+from roundel_testing.replaying import Project, recording_of
+from tests.histories.releases import VERSIONS, dump_of, saved
+from tests.support.deployment import KEY, new_database, sql
+
+WORDING = ("summary", "why")
+"""Of a frame. These are for people to read, and may get better."""
+
+
+@pytest.fixture(scope="module", params=VERSIONS)
+def release(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def notes(release):
+    return saved(release, "notes")
+
+
+@pytest.fixture(scope="module")
+def roundel(release, deploy_for_module, shared_postgres):
+    url = new_database(shared_postgres)
+    restore = [shared_postgres.bin / "psql", "--quiet", url]
+    subprocess.run(restore, input=dump_of(release), stdout=subprocess.DEVNULL, check=True)
+    sql(url, "UPDATE roundel.epoch SET fingerprint = roundel.fingerprint()")  # An upgrade in place, and no restore.
+    roundel = deploy_for_module("dev", database_url=url, files=saved(release, "project"))
+    yield roundel
+    assert roundel.logged("error") == []
+
+
+def as_much_as(old, new):
+    """`new` without what was added since, be it keys or later items."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        kept = [key for key in old if key in new]
+        return {
+            key: old[key] if "decision" in old and key in WORDING else as_much_as(old[key], new[key]) for key in kept
+        }
+    if isinstance(old, list) and isinstance(new, list):
+        return [as_much_as(*pair) for pair in zip(old, new, strict=False)]
+    return new
+
+
+def assert_it_answers_as_it_did(roundel, notes):
+    for path, answer in notes["answers"].items():
+        now = roundel.http.get(path).json()
+        if path.startswith("/v1/events"):
+            answer = {"items": answer["items"]}
+        assert as_much_as(answer, now) == answer, path
+
+
+def test_it_has_every_type_of_event_and_strategy_that_it_knew(release, roundel):
+    stored = roundel.sql("SELECT type, version, payload FROM roundel.records WHERE payload IS NOT NULL")
+    assert {decode(*row).TYPE for row in stored} == {
+        each["title"] for each in saved(release, "interface")["events"]["oneOf"]
+    }
+    if release == version("roundel"):
+        assert STRATEGIES.keys() <= saved(release, "runs").keys()
+
+
+def test_its_exports_replay_the_same(release, roundel):
+    project = Project(roundel.project)
+    replayed = {name: project.replay(recording_of(text.encode())) for name, text in saved(release, "runs").items()}
+    assert {
+        name: each.report() or each.missing for name, each in replayed.items() if not each.same or each.missing
+    } == {}
+
+
+def test_its_database_answers_as_it_did_also_from_rebuilt_projections(roundel, notes):
+    assert_it_answers_as_it_did(roundel, notes)
+    roundel.http.post("/v1/projections/rebuild").raise_for_status()
+    assert_it_answers_as_it_did(roundel, notes)
+
+
+def test_its_keys_documents_memories_and_plugins_still_work(release, roundel, notes):
+    client = roundel.client
+    with pytest.raises(ApiError, match="key"):
+        Client(roundel.url, notes["keys"]["revoked"]).runs.get(notes["waiting"]["review"])
+    assert [hit.document for hit in client.documents.search("Babbage").items] == ["kept"]
+    assert "Tea is at four." in json.dumps(roundel.http.post("/v1/memories/recall", json={"query": "tea"}).json())
+    assert client.plugins.run("notes", "keep").output == "Kept."
+    assert Client(roundel.url, KEY, "other").schedules.get("leap-day").next_tick.day == 29
+    again = client.runs.start("support", "Refund 7", idempotency_key="ticket-7", budget={"usd": 1.0})
+    assert again.id in saved(release, "runs")["support"]
+
+
+def test_the_runs_that_waited_in_it_go_on_and_write_once(roundel, notes):
+    grace = Client(roundel.url, notes["keys"]["grace"])
+    runs = {name: roundel.client.runs.get(id) for name, id in notes["waiting"].items()}
+    assert [run.status for run in runs.values()] == ["waiting", "queued", "waiting", "waiting", "paused"]
+    runs["pause"].resume()
+    for review in list(grace.reviews.list(status="pending")):
+        assert grace.reviews.decide(review.id, "approve").status == "decided"
+    assert {roundel.ended(run).status for run in runs.values()} == {"succeeded"}
+    assert sorted((roundel.folder / "refunds.log").read_text().splitlines()) == ["7 500", "9 5000"]
