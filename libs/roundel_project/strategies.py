@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
@@ -25,32 +26,33 @@ class NoAnswer(Exception):
 
 
 class Strategies:
-    """Those that are built in, and those that were in `strategies/` when this was made. Its methods block."""
+    """Those that are built in, and those that were installed or in `strategies/` as this was made. It blocks."""
 
     def __init__(self, project: Path, seconds: float = STRATEGY_SECONDS) -> None:
         self.known: dict[str, StrategyView] = dict(BUILT_IN)
         self.findings: list[Finding] = []
         self._project, self._seconds = project.resolve(), seconds
-        self._files: dict[str, Path] = {}
+        self._sources: dict[str, str] = {}
+        """Of each, a file's absolute path or an entry point's `module:name`."""
+        for entry in entry_points(group="roundel.strategies"):
+            self._take_in(entry.value, f"the entry point {entry.value}")
         for file in files_in(self._project, "strategies", (".py",)):
             if not file.name.startswith(("_", "test_")):
-                self._take_in(file)
+                self._take_in(str(file), file.relative_to(self._project).as_posix())
 
     def evaluate(self, name: str, version: int, board: Board) -> Move:
         try:
-            if name not in self._files:
-                return Move(
-                    result=Result.failure("strategy_changed", f"The strategy {name} is no longer in strategies/.")
-                )
-            move: Move = self._ask(self._files[name], (name, version, board))
+            if name not in self._sources:
+                message = f"The strategy {name} is no longer in strategies/, or installed."
+                return Move(result=Result.failure("strategy_changed", message))
+            move: Move = self._ask(self._sources[name], (name, version, board))
         except NoAnswer as error:
             return Move(result=Result.failure("strategy_failed", f"The strategy {name} gave no answer. {error}"))
         return move
 
-    def _take_in(self, file: Path) -> None:
-        place = file.relative_to(self._project).as_posix()
+    def _take_in(self, source: str, place: str) -> None:
         try:
-            found: list[StrategyView] = self._ask(file, None)
+            found: list[StrategyView] = self._ask(source, None)
         except NoAnswer as error:
             self.findings.append(Finding(place, 1, "", f"This file cannot be imported. {error}"))
             return
@@ -58,10 +60,10 @@ class Strategies:
             if each.name in self.known:
                 self.findings.append(Finding(place, 1, "", f"Another strategy is called {each.name!r}. Rename this."))
             else:
-                self.known[each.name], self._files[each.name] = each, file
+                self.known[each.name], self._sources[each.name] = each, source
 
-    def _ask(self, file: Path, question: object) -> Any:
-        command = [sys.executable, "-P", "-m", "roundel_project.strategy_child", str(file), str(self._seconds)]
+    def _ask(self, source: str, question: object) -> Any:
+        command = [sys.executable, "-P", "-m", "roundel_project.strategy_child", source, str(self._seconds)]
         environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
         try:
             done = subprocess.run(

@@ -1,4 +1,4 @@
-"""Imports one file of strategies, and lists them or evaluates one. The question and the answer are pickled."""
+"""Imports a file of strategies, or an installed one, to list or to evaluate. Question and answer are pickled."""
 
 import os
 import pickle
@@ -7,6 +7,7 @@ import signal
 import sys
 from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 from types import ModuleType
 
 from pydantic_core import to_jsonable_python
@@ -21,14 +22,14 @@ from roundel_project.sources import read_text
 _MAX_BYTES = 2 * 1024**3
 
 
-def main(file: Path, seconds: float) -> None:
+def main(source: str, seconds: float) -> None:
     signal.alarm(int(seconds) + 1)  # In case nobody is left to kill it.
     resource.setrlimit(resource.RLIMIT_DATA, (_MAX_BYTES, _MAX_BYTES))
     question, answers, complaints = pickle.load(sys.stdin.buffer), os.fdopen(os.dup(1), "wb"), os.fdopen(os.dup(2), "w")
     for printed_to in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), printed_to)
     try:
-        found = _load(file)
+        found = _load(Path(source)) if Path(source).is_absolute() else _installed(source)
         answer = [each.about for each in found.values()] if question is None else _evaluate(found, *question)
         answers.write(pickle.dumps(answer))
         answers.flush()
@@ -46,6 +47,12 @@ def _load(file: Path) -> dict[str, Strategy]:
     return {each.about.name: each for each in marked if each.function.__module__ == module.__name__}
 
 
+def _installed(name: str) -> dict[str, Strategy]:
+    if not isinstance(found := resolve_name(name), Strategy):
+        raise TypeError(f"{name} is no strategy. Mark it with @strategy.")
+    return {found.about.name: found}
+
+
 def _evaluate(found: dict[str, Strategy], name: str, version: int, board: Board) -> Move:
     if name not in found or found[name].about.version != version:
         message = f"This run began on version {version} of the strategy {name}, which is gone. Start another."
@@ -60,4 +67,4 @@ def _json(value: object) -> Json:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), float(sys.argv[2]))
+    main(sys.argv[1], float(sys.argv[2]))

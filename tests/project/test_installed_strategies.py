@@ -1,0 +1,28 @@
+"""A package offers a strategy by entry point."""
+
+from roundel_core.run.teams import board
+from roundel_project.strategies import Strategies
+from tests.core.story import given, team
+
+PACKAGE = """
+from roundel.strategies import Result, strategy
+
+@strategy
+def own(team, task):
+    return Result(f"{len(team.members)} member heard {task.input}")
+
+def unmarked(team, task): ...
+"""
+
+
+def test_an_installed_strategy_is_known_and_runs_and_an_unmarked_one_is_reported(tmp_path, monkeypatch):
+    (tmp_path / "theirs.py").write_text(PACKAGE)
+    (about := tmp_path / "theirs-1.0.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: theirs\nVersion: 1.0\n")
+    (about / "entry_points.txt").write_text("[roundel.strategies]\nown = theirs:own\nbad = theirs:unmarked\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    strategies, story = Strategies(tmp_path), given(team({"tool": "look"}, strategy="own"), input="this")
+    move = strategies.evaluate("own", 1, board(story.run, story.run.root, story.now))
+    assert (move.result.output, "own" in strategies.known) == ("1 member heard this", True)
+    assert ["theirs:unmarked is no strategy" in str(each) for each in strategies.findings] == [True]
