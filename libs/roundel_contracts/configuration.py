@@ -57,6 +57,11 @@ class Configuration(Authored):
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
     memory: MemoryConfig = Field(default_factory=MemoryConfig)
 
+    @property
+    def shared_secrets(self) -> tuple[str, ...]:
+        """Those that every tool may read. One that a pool lists too is that pool's alone."""
+        return tuple(name for name in self.secrets if not any(name in pool.secrets for pool in self.pools.values()))
+
     def secret_names(self) -> set[str]:
         passed = (name for server in self.mcp_servers.values() for name in server.secret_names())
         pooled = (name for pool in self.pools.values() for name in pool.secrets)

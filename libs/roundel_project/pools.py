@@ -58,8 +58,6 @@ def missing_files(pools: Mapping[str, Pool], project: Path) -> Iterator[Flaw]:
 
 
 def _shared(secret: str, configuration: Configuration) -> str | None:
-    if secret in configuration.secrets:
-        return "It is also under `secrets`, which lets every tool read it. Remove one of the two."
     for name, server in configuration.mcp_servers.items():
         pool = configuration.pools.get(pool_of_server(name, configuration.pools))
         if secret in server.secret_names() and not (pool and secret in pool.secrets):

@@ -37,7 +37,7 @@ class Surroundings:
 
     def secret(self, name: str) -> str:
         if name not in self._secrets:
-            raise ToolError(f"The secret {name} is not listed under `secrets` in roundel.yaml.")
+            raise ToolError(f"The secret {name} is not listed under `secrets` in roundel.yaml, or is another pool's.")
         if name not in os.environ:
             raise ToolError(f"The secret {name} is not set where the tools service runs.")
         return os.environ[name]

@@ -89,7 +89,7 @@ class Toolbox:
         ]
 
     def _workshop(self, configuration: Configuration, secrets: tuple[str, ...]) -> Workshop:
-        settings, seen = self._runtime.settings, {"secrets": (*configuration.secrets, *secrets)}
+        settings, seen = self._runtime.settings, {"secrets": (*configuration.shared_secrets, *secrets)}
         surroundings = Surroundings(settings, configuration.model_copy(update=seen), self._runtime.asker)
         return Workshop({}, configuration.permissions, surroundings, self._runtime.scrubber(), settings, self._executor)
 

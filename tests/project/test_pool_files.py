@@ -72,7 +72,6 @@ def test_an_outline_has_what_the_text_shows(project):
         ({}, {"a": {"secrets": ["BANK_KEY"]}}, {}, "would serve nothing"),
         ({}, {"a": {"mcp_servers": ["git"]}}, {}, "There is no MCP server 'git'"),
         ({}, {"default": PAYMENTS}, {}, "Choose another"),
-        ({}, None, {"secrets": ["BANK_KEY"]}, "lets every tool read it"),
         ({}, None, {"mcp_servers": {"a": {"command": "a", "args": ["${BANK_KEY}"]}}}, "is not in this pool"),
     ],
 )

@@ -121,9 +121,10 @@ def test_a_worker_for_a_pool_that_is_not_configured_does_not_start(roundel):
 
 
 def test_dev_serves_every_pool_with_its_own_secrets_and_one_that_is_added(deploy, dependencies):
-    roundel = deploy("dev", configuration=ALLOW | {"pools": POOLS}, files=FILES, environment=dependencies)
+    configuration = ALLOW | {"pools": POOLS, "secrets": ["BANK_KEY"]}  # It is still the pool's alone.
+    roundel = deploy("dev", configuration=configuration, files=FILES, environment=dependencies)
     assert roundel.run(team(call("charge", cents=5))).output == [5, "***", 13]
-    assert "BANK_KEY is not listed" in roundel.run(team(call("key"))).error.message
+    assert "is another pool's" in roundel.run(team(call("key"))).error.message
     pools = POOLS | {"audit": {"tools": ["tools/cur*"], "secrets": ["BANK_KEY"]}}
     roundel.write({"roundel.yaml": json.dumps(ALLOW | {"pools": pools})})
     until(lambda: tools(roundel)["key"].get("pool") == "audit")
