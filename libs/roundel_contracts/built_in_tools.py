@@ -7,6 +7,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from roundel_contracts.base import Authored, Seconds
+from roundel_contracts.models import BreakerConfig
 
 _WITH_PORT = re.compile(r"(?:\[(.+)\]|([^:]+))(?::(\d{1,5}))?")
 _HOST = re.compile(r"([a-z0-9_-]+\.)*[a-z_][a-z0-9_-]*")
@@ -54,6 +55,7 @@ class WebSearchConfig(Authored):
     """Where the back end is. It need not be listed under `http.allow`."""
     api_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
     """The environment variable that holds the key."""
+    breaker: BreakerConfig = Field(default_factory=BreakerConfig)
 
     @model_validator(mode="after")
     def _has_what_its_backend_needs(self) -> Self:

@@ -118,6 +118,11 @@ async def test_a_search_that_fails_is_never_taken_for_an_empty_one(search, backe
     assert cause in (await search(backend, answer)).error.message
 
 
+async def test_after_five_failures_in_a_row_the_back_end_is_left_alone(search, site):
+    said = [(await search("searxng", page(status=503))).error.message for _ in range(6)]
+    assert (["breaker is open" in each for each in said], len(site.asked)) == ([False] * 5 + [True], 5)
+
+
 async def test_a_search_names_the_back_end_or_key_that_is_missing(use, search, monkeypatch):
     assert "No search back end" in (await use("web_search", {"query": "tea"})).error.message
     monkeypatch.delenv("SEARCH_KEY")
