@@ -127,6 +127,18 @@ def test_a_removed_members_schedules_and_triggers_start_nothing_until_they_are_b
     admin.schedules.delete("often")
 
 
+def test_triggers_outlast_a_rotation_of_their_makers_keys_and_not_the_revocation_of_the_last(space):
+    admin, old, new = space.client, space.key("ada", "member"), space.key("Ada", "member")
+    nodes = [{"id": "on", "type": "trigger", "event": "workspace.key_*"}, {"id": "do", "type": "tool", "tool": "echo"}]
+    space.client_of(old).definitions.apply([{"name": "watcher", "nodes": nodes, "edges": [{"from": "on", "to": "do"}]}])
+    admin.keys.revoke(old.id)
+    until(lambda: list(admin.runs.list()))
+    admin.keys.revoke(new.id)
+    assert next(admin.events(type="trigger.failed")).data["error"]["code"] == "maker_barred"
+    space.key("ada")
+    until(lambda: len(list(admin.runs.list())) == 2)
+
+
 def test_presence_is_the_same_on_every_gateway_and_expires(roundel, space, new_space):
     run = space.client.runs.start(team({"review": "Well?"}))
     (review,) = until(lambda: list(space.client.reviews.list()))

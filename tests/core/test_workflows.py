@@ -167,3 +167,27 @@ def test_a_result_that_a_person_rejected_is_no_success(when):
     draft = look("draft") | {"on_error": "continue", "breakpoints": {"after_result": "every"}}
     story = play(flow([draft, look("yes"), look("no")], "start draft", ("draft yes", when), ("draft no", False)))
     assert story.when(decided("reject")).play().started == ["draft", "no"]
+
+
+@pytest.mark.parametrize(
+    ("event", "path", "flaw"),
+    [
+        ("run.failed", "data.error.code", ""),
+        ("run.*", "data.error.code", ""),
+        ("*", "data.target", ""),
+        ("run.started", "data.input.order[0].id", ""),
+        ("run.started", "data.metadata.team", ""),
+        ("review.requested", "data.votes.0.principal", ""),
+        ("review.requested", "data.context.arguments.cents", ""),
+        ("tool.completed", "actor", ""),
+        ("run.failed", "data.eror.code", "Did you mean 'data.error'?"),
+        ("run.failed", "data.error.cod", "Did you mean 'data.error.code'?"),
+        ("run.failed", "data.error.code.more", "'data.error.code.more'"),
+        ("run.failed", "data.target", "'data.target'"),
+        ("run.started", "target", "data.target"),
+        ("review.requested", "data.votes.principal", "'data.votes.principal'"),
+    ],
+)
+def test_a_triggers_condition_looks_only_where_its_events_have_something(event, path, flaw):
+    found = flaws(flow([]) | {"nodes": [START | {"event": event, "when": {path: 1}}]})
+    assert flaw in found and bool(found) == bool(flaw)

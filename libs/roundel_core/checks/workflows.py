@@ -8,6 +8,7 @@ from roundel_contracts.events import PAYLOADS
 from roundel_contracts.events.triggers import starts_runs
 from roundel_contracts.problems import Flaw, Path, unknown
 from roundel_contracts.schedules import input_flaws
+from roundel_core.checks.event_paths import strange_paths
 from roundel_core.checks.scopes import Scope, condition_flaws, reference_flaws
 from roundel_core.checks.surroundings import Surroundings
 from roundel_core.expressions import conditions
@@ -78,7 +79,11 @@ def _trigger(node: Node, path: Path, around: Surroundings) -> Iterator[Flaw]:
         zone = "UTC" if node.timezone is None else node.timezone
         yield from (flaw.under(*path) for flaw in (*around.cron_flaws(node.cron, zone), *input_flaws(node.input)))
     types = list(filter(starts_runs, PAYLOADS))
-    if kind == "event" and node.event and not any(fnmatchcase(type, node.event) for type in types):
+    matching = [type for type in types if node.event and fnmatchcase(type, node.event)]
+    if kind == "event" and node.event and not matching:
         yield Flaw.at((*path, "event"), unknown("type of event for a trigger", node.event, types))
     if kind == "event" and node.when is not None:
-        yield from conditions.flaws_in(node.when, (*path, "when"))
+        flaws = list(conditions.flaws_in(node.when, (*path, "when")))
+        yield from flaws
+        if matching and not flaws and isinstance(node.when, dict):
+            yield from strange_paths(node.when, matching, (*path, "when"))
