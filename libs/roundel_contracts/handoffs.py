@@ -14,6 +14,8 @@ class Brief(Contract):
     may_delegate: bool = seldom(False)
     """An answer that only hands work on is not held against any gate. The summing up that follows is."""
     all_tools: bool = seldom(False)
+    reads_only: bool = seldom(False)
+    """An agent is left only its `read` tools. It has written before, and a new conversation would not know of that."""
     shared: bool = seldom(False)
     """Its input is its system prompt, and so a prefix that all members share."""
     shown: Json = seldom(None)

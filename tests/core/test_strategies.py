@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.core.story import agent, decided, seconds_pass
+from tests.core.story import agent, decided, given, model_calls, model_says, returns, seconds_pass
 from tests.core.troupe import FAILS, Troupe, agents, arranged, play
 
 
@@ -23,6 +23,34 @@ def test_a_debate_that_runs_out_of_rounds_keeps_the_dissent():
     story = play(debate, parts={"a": ["Red", "AGREE"], "b": "I disagree: blue", "chair": "Split"})
     assert story.view.output == {"answer": "Split", "agreed": False, "rounds": 2, "dissent": {"b": "I disagree: blue"}}
     assert "I disagree: blue" in story.heard["synthesis"]
+
+
+@pytest.mark.parametrize(
+    ("strategy", "answer"), [("debate", "Red"), ("delegation_chain", '{"tasks": [{"to": "look", "task": "Go"}]}')]
+)
+def test_an_agent_that_wrote_has_only_its_reads_when_it_is_started_afresh(strategy, answer):
+    story = given(arranged(strategy, {"agent": "a"}, {"tool": "look"}, rounds=1), agent("a", tools="pay, look"))
+    story.when(model_calls("pay"), returns("pay"), model_says(answer), returns("look"))
+    assert [tool.name for tool in story.prompt.tools] == ["look"]
+    story.when(model_calls("pay")).then("model.completed", "tool.failed", "model.requested")
+
+
+def test_the_handoff_of_a_review_that_sends_work_back_is_to_be_tried_again_and_not_cancelled():
+    story = play(arranged("sequential", *agents("a"), {"review": "Well?"}), parts={"a": "Red"})
+    states = [each.status for each in story.when(decided("retry")).play().view.handoffs[1].history]
+    assert states[3:] == ["blocked", "running", "retry_requested", "running", "blocked"]
+
+
+def test_in_a_debate_any_other_member_that_wrote_keeps_its_answer():
+    story = play(arranged("debate", {"tool": "pay", "args": {"n": 5}}, *agents("b"), rounds=2), parts={"b": "No"})
+    assert story.started == ["round-1-pay", "round-1-b", "round-2-b", "synthesis"]
+    assert (len(story.all("tool.requested")), story.view.output["dissent"]) == (1, {"pay": 5, "b": "No"})
+
+
+def test_a_coordinator_whose_write_would_be_repeated_hands_nothing_on():
+    boss = {"tool": "pay", "args": {"n": {"tasks": [{"to": "a", "task": "Go"}]}}}
+    story = play(arranged("delegation_chain", boss, *agents("a")), parts={"a": "Done"})
+    assert (story.started, story.view.error.code) == (["pay"], "bad_delegation")
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,8 @@ def follow(run: Run, step: Step) -> Payload | None:
     if handoff is None or handoff.status == "rejected" or (step.ended and step.superseded):
         return None
     id, status = handoff.created.id, shown_status(run, step)
+    if status == "skipped" and step.kind == "review":  # It has sent work back, and will ask again.
+        status = "retrying"
     if status not in _FOLLOWS:
         return None if handoff.status == "completed" else e.HandoffCompleted(id=id, success=not step.error)
     wanted, event = _FOLLOWS[status]

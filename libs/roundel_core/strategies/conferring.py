@@ -26,8 +26,17 @@ _DELEGATE = 'To hand work to these, answer only with {"tasks": [{"to": NAME, "ta
 def debate(team: Team, task: Task) -> Result:
     """Members answer each other until they agree or the rounds run out. Then one sums up, keeping the dissent."""
     speakers, heard = team.members, task
+    said: dict[str, Result] = {}
+    wrote: set[str] = set()
     for round in range(1, (team.settings.rounds or 3) + 1):
-        results = team.run_all(speakers, heard, key=f"round-{round}", reason=f"it speaks in round {round}")
+        turns = [
+            Assignment(seat, turn, f"round-{round}-{seat.id}", f"it speaks in round {round}")
+            for seat in speakers
+            if (turn := _once_more(seat, heard, seat.id in wrote))
+        ]
+        said |= {turn.seat.id: result for turn, result in zip(turns, team.run_each(turns), strict=True)}
+        wrote |= {id for id, result in said.items() if result.wrote}
+        results = [said[seat.id] for seat in speakers]
         answers = {seat.id: each for seat, each in zip(speakers, results, strict=True) if each.stands}
         if failure := in_the_way(speakers, results) or (None if answers else _nobody(results)):
             return failure
@@ -36,7 +45,11 @@ def debate(team: Team, task: Task) -> Result:
             break
         heard = task.given(*answers.values()).told(_REPLY)
     closing = task.given(*answers.values()).told(_SYNTHESISE).ungated()
-    synthesis = team.run(team.role("synthesizer") or speakers[0], closing, key="synthesis", reason="it sums up")
+    synthesis = answers[speakers[0].id]
+    for seat in filter(None, [team.role("synthesizer"), *speakers]):
+        if turn := _once_more(seat, closing, seat.id in wrote):
+            synthesis = team.run(seat, turn, key="synthesis", reason="it sums up")
+            break
     outcome = {"answer": synthesis.output, "agreed": not dissent, "rounds": round, "dissent": dissent}
     return Result(outcome) if synthesis.success else synthesis
 
@@ -81,7 +94,9 @@ def _follow_up(team: Team, asked: Assignment, answer: Result, others: list[Seat]
         return answer
     value = json_in(answer.output)
     seats = {each.id: each for each in others} if len(path) < DELEGATION_DEPTH else {}
-    if flaw := _flaw_in(value["tasks"], seats):
+    summing_up = _once_more(asked.seat, asked.task, answer.wrote)
+    if (flaw := _flaw_in(value["tasks"], seats)) or summing_up is None:
+        flaw = flaw or "It has called a write, which summing up would repeat. Let an agent coordinate."
         return Result.failure("bad_delegation", f"{asked.seat.id} cannot hand that on. {flaw}", answer.output)
     below, offers = [], []
     for nth, each in enumerate(value["tasks"], 1):
@@ -96,10 +111,17 @@ def _follow_up(team: Team, asked: Assignment, answer: Result, others: list[Seat]
         if in_the_way(takers, results):
             break
         results[nth] = _follow_up(team, each, results[nth], rest, (*path, nth + 1))
-    closing = asked.task.given(*results).told("Those are the results of what you handed on. Give your answer.")
+    closing = summing_up.given(*results).told("Those are the results of what you handed on. Give your answer.")
     return in_the_way(takers, results) or team.run(
         asked.seat, closing, key=f"{asked.key}-synthesis", reason="it sums up"
     )
+
+
+def _once_more(seat: Seat, task: Task, wrote: bool) -> Task | None:
+    """The task for a member that has had a turn. If it wrote, an agent now only reads, and any other has no more."""
+    if not wrote:
+        return task
+    return task.briefed(reads_only=True) if seat.member.kind == "agent" and seat.member.for_each is None else None
 
 
 def _offer(task: Task, others: list[Seat], depth: int) -> Task:

@@ -24,6 +24,8 @@ def new_mind(run: Run, step: Step, agent: Agent, parent: Mind | None) -> Mind:
     pinned = [name for name, spec in run.start.tools.items() if not spec.is_action]
     names = [name for each in agent.tools for name in (fnmatch.filter(pinned, each) if "*" in each else [each])]
     tools = {name: run.start.tools[name] for name in names if parent is None or name in parent.tools}
+    if step.brief.reads_only:
+        tools = {name: spec for name, spec in tools.items() if spec.effect == "read"}
     if "task" in tools and tools["task"].in_run:
         tools["task"] = wording.with_roster(tools["task"], run.roster(agent))
     system, task, flaw = _opening(run, step, agent)

@@ -57,14 +57,18 @@ def _tool_requested(run: Run, event: Event, data: e.ToolRequested) -> None:
     step = run.steps[event.step]
     call = _call(step, data.effect)
     spending.release(step)
-    inside: Step | None = step if call.kind == "write" and not data.check_only else None
-    while inside and not inside.wrote:
-        inside.wrote, inside = True, run.team_of(inside)
+    if call.kind == "write" and not data.check_only:
+        _mark_as_written(run, step)
     if step.accounts and call.request_seq is None:
         spending.begin_call(step, event.seq, None)
     call.status, call.request_seq, call.check_only = "requested", event.seq, data.check_only
     call.arguments, call.approval, call.review = data.arguments, data.approval, None
     run.requests[event.seq] = step, call
+
+
+def _mark_as_written(run: Run, step: Step | None) -> None:
+    while step and not step.wrote:
+        step.wrote, step = True, run.team_of(step)
 
 
 @on(e.ToolHeld)
@@ -86,6 +90,8 @@ def _tool_ended(run: Run, event: Event, data: e.ToolCompleted | e.ToolFailed) ->
     call = _call(step, data.effect)
     run.requests.pop(data.request_seq or 0, None)
     call.status, call.outcome = "done", data
+    if call.precedent and call.kind == "write":  # A fork need not have sent it, for its parent did.
+        _mark_as_written(run, step)
     if (before := call.precedent) and before.step == step.path and not (data.adopted and before.outcome != "failed"):
         run.precedents.append(before.model_copy(update={"sent": False}))  # It stands in the way of the next such call.
     if step.mind:
