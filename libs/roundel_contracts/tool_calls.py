@@ -8,10 +8,12 @@ from roundel_contracts.base import Contract, Failure, Json, seldom
 from roundel_contracts.conversation import Effect, Stage
 from roundel_contracts.policies import Policy
 from roundel_contracts.reviews import Approval
-from roundel_contracts.values import digest
+from roundel_contracts.values import as_text, digest
 
 QUEUE = "tools"
 """The work queue on which calls wait for a worker."""
+
+EXCERPT_CHARS = 50_000
 
 
 class CallTool(Contract):
@@ -89,3 +91,15 @@ Answer: TypeAlias = Annotated[
 
 def call_digest(tool: str, arguments: Json) -> str:
     return digest({"tool": tool, "arguments": arguments})
+
+
+def excerpt_of(result: Json) -> str | None:
+    """What a model sees of a result, if that is not all of it."""
+    text = as_text(result)
+    return None if len(text) <= EXCERPT_CHARS else cut(text, EXCERPT_CHARS)
+
+
+def cut(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]}\n[Cut: these are the first {limit} of {len(text)} characters.]"

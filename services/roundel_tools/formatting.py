@@ -8,9 +8,8 @@ from pydantic_core import to_json
 
 from roundel_contracts.base import Json
 from roundel_contracts.scrubbing import Scrubber
+from roundel_contracts.tool_calls import EXCERPT_CHARS, cut, excerpt_of
 from roundel_contracts.values import BadValue, TooDeep, as_text, clean, clean_text, parse
-
-EXCERPT_CHARS = 50_000
 
 _NUMBERS = (int, float)
 _CONTAINERS = (dict, list, tuple)
@@ -31,8 +30,7 @@ def formatted(result: object, scrubber: Scrubber, max_bytes: int, max_depth: int
         result = _decoded(bytes(result))
     if not isinstance(result, WithBinary):
         value = _to_value(result, scrubber, max_bytes, max_depth)
-        text = as_text(value)
-        return value, None if len(text) <= EXCERPT_CHARS else cut(text, EXCERPT_CHARS)
+        return value, excerpt_of(value)
     content = _to_value(result.content, scrubber, max_bytes, max_depth - 1)
     text = as_text(content)
     _require_room(len(text) + sum(len(data) for _, data in result.binary), max_bytes)
@@ -41,12 +39,6 @@ def formatted(result: object, scrubber: Scrubber, max_bytes: int, max_depth: int
         for kind, data in result.binary
     ]
     return {"content": content, "binary": parts}, cut(text, EXCERPT_CHARS)
-
-
-def cut(text: str, limit: int) -> str:
-    if len(text) <= limit:
-        return text
-    return f"{text[:limit]}\n[Cut: these are the first {limit} of {len(text)} characters.]"
 
 
 def message_of(error: BaseException) -> str:

@@ -28,6 +28,7 @@ from roundel_contracts.tool_calls import (
     OutcomeUnknown,
     Returned,
     call_digest,
+    cut,
 )
 from roundel_contracts.values import BadValue, clean_text, shorten
 from roundel_service.settings import Settings
@@ -281,7 +282,7 @@ class Passage:
 
     def _said(self, text: str, limit: int = _MESSAGE_CHARS) -> str:
         """Scrubbed before it is cut, since half of a secret would not be found."""
-        return formatting.cut(clean_text(self._workshop.scrubber.text(text)), limit)
+        return cut(clean_text(self._workshop.scrubber.text(text)), limit)
 
     def _note(self, stage: StageName, status: Any) -> Answer | None:
         """Gives no answer, so that a stage that has passed can end with it."""

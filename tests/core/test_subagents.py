@@ -104,3 +104,8 @@ def test_a_question_waits_for_a_person_whose_answer_is_its_result():
     assert asking().when(decided("approve", feedback="Blue")).prompt.messages[-1].text == "Blue"
     assert asking().when(decided("reject")).prompt.messages[-1].is_error
     assert asking().when(cancelled).view.reviews[0].status == "withdrawn"
+
+
+def test_its_parent_sees_an_excerpt_of_a_large_answer():
+    story = delegating().when(model_says("x" * 60_000))
+    assert story.prompt.messages[-1].text.endswith("x\n[Cut: these are the first 50000 of 60000 characters.]")

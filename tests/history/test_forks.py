@@ -33,6 +33,14 @@ def test_a_fork_at_every_event_finishes_sends_no_second_email_and_leaves_its_par
     assert parent.export() == before
 
 
+def test_a_write_that_a_fork_took_over_keeps_its_member_from_writing_in_a_later_round(roundel):
+    run = roundel.run(team(call("send_email"), {"agent": "notes"}, strategy="debate"))
+    forks = [run.fork(at).wait(30) for at in (1, seq_of(roundel, run, "tool.requested"))]
+    assert [(each.status, len(roundel.ledger(each))) for each in (run, *forks)] == [
+        ("succeeded", writes) for writes in (1, 0, 0)
+    ]
+
+
 def test_writes_are_made_again_if_that_is_asked_for_and_under_a_new_key(roundel, parent):
     fork = parent.fork(1, repeat_writes=True).wait(30)
     assert roundel.ledger(fork)[0]["key"] != roundel.ledger(parent)[0]["key"]
@@ -110,6 +118,13 @@ def test_a_fork_can_be_given_another_result(roundel, parent, type):
         "echo returned\norder 7",
         "echo returned\nno such order",
     )
+
+
+def test_the_model_sees_an_excerpt_of_a_large_result_that_a_fork_is_given(roundel, parent):
+    fork = parent.fork(seq_of(roundel, parent, "tool.completed"), tool_result="x" * 60_000).wait(30)
+    seen = fork.prompt(seq_of(roundel, fork, "model.requested"))["messages"][-1]["text"]
+    assert seen == "x" * 50_000 + "\n[Cut: these are the first 50000 of 60000 characters.]"
+    assert len(roundel.events(fork, "tool.completed")[0]["data"]["result"]) == 60_000
 
 
 def test_a_fork_can_be_given_another_input_message_model_or_definition(roundel, parent):

@@ -27,15 +27,15 @@ def proceed(run: Run, step: Step, call: Call, now: Instant, around: Circumstance
         case _:
             todos = [Todo.model_validate(item) for item in call.arguments["items"]]
             listed = "\n".join(f"[{todo.status}] {todo.text}" for todo in todos)
-            return [outcomes.completed(call, listed or "The list is empty.")]
+            return [outcomes.supplied(call, listed or "The list is empty.")]
 
 
 def answer(call: Call, question: Review) -> e.ToolOutcome:
     if question.decision == "modify":
         more = f"\n\n{question.feedback}" if question.feedback else ""
-        return outcomes.completed(call, as_text(question.value) + more)
+        return outcomes.supplied(call, as_text(question.value) + more)
     if question.decision == "approve":
-        return outcomes.completed(call, question.feedback or "Yes.")
+        return outcomes.supplied(call, question.feedback or "Yes.")
     return outcomes.failed(call, reviews.refusal(question, "the question"))
 
 
@@ -64,7 +64,7 @@ def _task(run: Run, step: Step, call: Call, max_nesting: int) -> Next:
 
 def _result_of(child: Step, call: Call) -> Next:
     if child.status == "succeeded":
-        return [outcomes.completed(call, child.output)]
+        return [outcomes.supplied(call, child.output)]
     if child.skipped:
         return [outcomes.failed(call, Failure(code="rejected", message=child.skipped))]
     if child.error:

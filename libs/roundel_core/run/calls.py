@@ -27,7 +27,7 @@ from roundel_contracts.tool_calls import (
 from roundel_core.agent import own_tools
 from roundel_core.run import budgets, endings, precedents, reviews
 from roundel_core.run.circumstances import Circumstances
-from roundel_core.run.outcomes import cancelled, completed, failed, unknown_outcome
+from roundel_core.run.outcomes import cancelled, completed, failed, supplied, unknown_outcome
 from roundel_core.run.state import CANCELLED, Call, Next, Run, Step
 
 READS_AT_ONCE = 10
@@ -171,7 +171,7 @@ def _by_verdict(call: Call, review: Review) -> Payload | None:
         case "unknown_outcome", "approve":
             return completed(call, "A person confirmed that this call took effect. Its result was lost.")
         case "unknown_outcome", "modify":
-            return completed(call, review.value)
+            return supplied(call, review.value)
         case "unknown_outcome", _:
             return failed(call, unknown_outcome(reviews.refusal(review, "running it again").message))
         case _:

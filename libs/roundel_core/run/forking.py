@@ -12,6 +12,7 @@ from roundel_contracts.events.forks import Inherited, Precedent, RunForked
 from roundel_contracts.history import NewFork
 from roundel_contracts.ids import derived_id
 from roundel_contracts.problems import Flaw, Refused, invalid
+from roundel_contracts.tool_calls import excerpt_of
 from roundel_core.agent.conversation import History
 from roundel_core.run import inputs
 from roundel_core.run.evolve import evolve
@@ -141,7 +142,8 @@ def _given(parent: str, events: Sequence[Event], new: NewFork) -> Precedent:
     effect = event.data.effect
     asked = [it.data.arguments for it in events if isinstance(it.data, e.ToolRequested) and it.data.effect == effect]
     about = {"run": parent, "effect": effect, "key": effect, "step": event.step, "tool": event.data.tool}
-    return Precedent(**about, arguments=tuple(asked), sent=True, outcome="given", result=new.tool_result)
+    given = {"outcome": "given", "result": new.tool_result, "excerpt": excerpt_of(new.tool_result)}
+    return Precedent(**about, **given, arguments=tuple(asked), sent=True)
 
 
 @dataclass

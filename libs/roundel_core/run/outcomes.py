@@ -3,6 +3,7 @@
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.conversation import Stage
 from roundel_contracts.events import run as e
+from roundel_contracts.tool_calls import excerpt_of
 from roundel_contracts.values import as_text
 from roundel_core.run.state import CANCELLED, Call
 
@@ -17,6 +18,11 @@ def completed(call: Call, result: Json, excerpt: str | None = None, stages: tupl
         result=result,
         excerpt=excerpt,
     )
+
+
+def supplied(call: Call, result: Json) -> e.ToolOutcome:
+    """A result that no worker has formatted: a person's, a sub-agent's or the run's own."""
+    return completed(call, result, excerpt_of(result))
 
 
 def failed(call: Call, error: Failure, stages: tuple[Stage, ...] = ()) -> e.ToolOutcome:
