@@ -11,7 +11,7 @@ from roundel import ApiError
 from roundel_cli.failing import Stop
 from roundel_cli.history import content_of, is_an_id
 from roundel_cli.operating import load_settings
-from roundel_cli.output import complain, out, print_json, safe, warn
+from roundel_cli.output import complain, out, print_json, safe
 from roundel_cli.resources import connect
 from roundel_contracts.base import Json
 from roundel_contracts.problems import Refused
@@ -34,8 +34,6 @@ def replay(names: list[str], folder: Path | None, live_model: bool, as_json: boo
             results.append({"source": name, "same": False, "error": str(error)})
             continue
         results.append({"source": name, **dict(replayed)})
-        if replayed.missing:
-            warn(f"{name}: the project has no {', '.join(replayed.missing)}, so the recorded one ran. See --project.")
         if not as_json:
             out.print(
                 safe(f"{name}: {'same' if replayed.same else 'differs'}"), style="green" if replayed.same else "red"

@@ -53,6 +53,8 @@ class Export:
             raise Refused(422, "export_cut" if cut else "export_edited", f"Event {found.first_bad}: {found.reason}")
         if found.erased:
             raise Refused(409, "run_erased", f"{found.run} is erased, so its events hold nothing.")
+        if self.records[0].type != "run.started":
+            raise Refused(422, "export_edited", "Its first event is not the start of a run.")
         try:
             return [record.event() for record in self.records]
         except UnknownEvent as error:

@@ -77,6 +77,12 @@ def invalid(code: str, flaws: Sequence[Flaw]) -> Refused:
     return Refused(422, code, " ".join(map(str, flaws[:5])) + more, flaws[:100])
 
 
+def unreadable(run: str, seq: int | None = None) -> Refused:
+    which = f"Event {seq}" if seq else "An event"
+    detail = f"{which} of {run} cannot be read: it is damaged, or from a later Roundel. See `roundel runs verify`."
+    return Refused(409, "run_unreadable", detail)
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is not known, with the nearest name or else the known ones."""
     names = {each.lower(): each for each in sorted(known)}

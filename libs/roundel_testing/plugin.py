@@ -25,7 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     config = parent.config
     if file_path.suffix.lower() == ".jsonl":
-        folders = [(config.rootpath / each).resolve() for each in config.getini("roundel_runs")]
+        folders = [(_root(config) / each).resolve() for each in config.getini("roundel_runs")]
         if any(map(file_path.resolve().is_relative_to, folders)):
             return ExportedRun.from_parent(parent, path=file_path)
     return None
@@ -56,8 +56,6 @@ class Replay(pytest.Item):
             replayed = project.replay(recording_of(self.path.read_bytes()), live_model=live)
         except (Refused, BadProject) as error:
             return str(error)
-        if replayed.missing:
-            return f"{folder} has no {', '.join(replayed.missing)}. Set roundel_project, or remove this run."
         return "\n".join(replayed.report())
 
 
@@ -78,4 +76,10 @@ def roundel(_roundel_for_all: "Roundel") -> Iterator["Roundel"]:
 
 
 def _project(config: pytest.Config) -> Path:
-    return config.rootpath / str(config.getini("roundel_project"))
+    return _root(config) / str(config.getini("roundel_project"))
+
+
+def _root(config: pytest.Config) -> Path:
+    """With no file of settings, pytest's root is wherever it was started, which may be deep in the project."""
+    folders = () if config.inipath else (config.rootpath, *config.rootpath.parents)
+    return next((each for each in folders if (each / "roundel.yaml").is_file()), config.rootpath)

@@ -25,7 +25,7 @@ from roundel_core.run.circumstances import Circumstances
 from roundel_core.run.forking import with_model
 from roundel_core.run.pinning import closure, pin
 from roundel_core.strategies.keyed import JUDGE
-from roundel_core.timeline.comparing import Recording
+from roundel_core.timeline.comparing import Recording, blaming
 from roundel_core.timeline.differences import Difference
 from roundel_core.timeline.rerun import RecordedModel, Rerun
 from roundel_models.pool import Exchange, Pool
@@ -44,17 +44,18 @@ class Replayed(Contract):
     run: str
     events: int
     same: bool
+    """Nothing differs, and nothing is missing."""
     difference: Difference | None
     missing: tuple[str, ...]
     """Stored definitions that the project lacks. They ran as they were recorded, and so were not tested."""
 
     def report(self) -> list[str]:
-        if (found := self.difference) is None:
-            return []
-        if found.seq is None:
-            return [f"A {found.what} of {found.step} comes where there was none:", *found.lines(("recorded", "now"))]
-        where = f"event {found.seq}"
-        return [f"A {found.what} of {found.step} differs ({where}):", *found.lines(("recorded", "now"))]
+        remedy = "Name the project that has it, put it back, or remove this run."
+        lines = [f"The project has no {name}, which the run used. {remedy}" for name in self.missing]
+        if found := self.difference:
+            how = "comes where there was none" if found.seq is None else f"differs (event {found.seq})"
+            lines += [f"A {found.what} of {found.step} {how}:", *found.lines(("recorded", "now"))]
+        return lines
 
 
 @contextmanager
@@ -101,9 +102,13 @@ class Project:
         self, recording: Recording, *, live_model: bool = False, stored: Mapping[str, Agent | Team] | None = None
     ) -> Replayed:
         """`stored` is a server's definitions, for those that the project lacks."""
+        with blaming(recording):
+            return self._replay(recording, live_model, stored or {})
+
+    def _replay(self, recording: Recording, live_model: bool, stored: Mapping[str, Agent | Team]) -> Replayed:
         start, models = recording.events[0].data, self._models(recording)
         assert isinstance(start, e.RunStarted)
-        known = {**(stored or {}), **self.definitions}
+        known = {**stored, **self.definitions}
         today = self._pinned(start, known, models)
         if recording.events[1:] and isinstance(forked := recording.events[1].data, RunForked):
             today = with_model(today, forked.model)
@@ -112,12 +117,10 @@ class Project:
         with ExitStack() as stack:
             ask = partial(_ask, stack.enter_context(asyncio.Runner()), self._pool()) if live_model else None
             difference = Rerun(recording, today, recorded, around, self._strategies.evaluate, ask).first_difference()
+        missing = tuple(name for name in start.versions if name not in known and name in today.definitions)
+        same = difference is None and not missing
         return Replayed(
-            run=recording.run,
-            events=len(recording.events),
-            same=difference is None,
-            difference=difference,
-            missing=tuple(name for name in start.versions if name not in known and name in today.definitions),
+            run=recording.run, events=len(recording.events), same=same, difference=difference, missing=missing
         )
 
     def _models(self, recording: Recording) -> dict[str, ModelConfig]:

@@ -3,7 +3,7 @@
 from time import monotonic
 
 from roundel_contracts.events.run import RunStarted
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused, not_found, unreadable
 from roundel_contracts.records import Head
 from roundel_contracts.views import AT_REST, RunView
 from roundel_core.agent.conversation import History
@@ -37,7 +37,11 @@ async def history_of(visit: Visit, id: str) -> History:
     (first,) = await visit.runtime.log.read_each([(id, 1)])
     if first.payload is None:
         raise Erased(id)
-    return await visit.gateway.histories.before(visit.workspace, RunStarted.from_bytes(first.payload).previous)
+    try:
+        previous = RunStarted.from_bytes(first.payload).previous
+    except ValueError as error:
+        raise unreadable(id, 1) from error
+    return await visit.gateway.histories.before(visit.workspace, previous)
 
 
 async def head_of(visit: Visit, id: str) -> Head:
@@ -47,8 +51,17 @@ async def head_of(visit: Visit, id: str) -> Head:
     return head
 
 
-async def replay(visit: Visit, id: str, until: int = LAST_SEQ, history: History | None = None) -> Run:
-    return await _read_on(visit, Replay(id, history), until, WHOLE)
+async def replay(visit: Visit, id: str, until: int = LAST_SEQ) -> Run:
+    return await _read_on(visit, Replay(id), until, WHOLE)
+
+
+async def exactly(visit: Visit, id: str, until: int) -> Run:
+    """With its thread's conversation, and no event passed over."""
+    so_far = Replay(id, await history_of(visit, id))
+    run = await _read_on(visit, so_far, until, WHOLE)
+    if so_far.broken_at:
+        raise unreadable(id, so_far.broken_at)
+    return run
 
 
 async def at_rest(visit: Visit, id: str, seconds: float) -> Run:
@@ -72,7 +85,10 @@ async def _read_on(visit: Visit, so_far: Replay, until: int, skim: Skim) -> Run:
             break
         if any(record.payload is None for record in records):
             raise Erased(run.id)
-        so_far.take(records)
+        try:
+            so_far.take(records)
+        except Exception as error:
+            raise unreadable(run.id, 1) from error
     if not run.progress.seq:
         raise not_found("run", run.id)
     return run

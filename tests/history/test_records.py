@@ -209,6 +209,16 @@ def test_a_rebuild_mends_damaged_projections_and_changes_no_sound_one(roundel):
     assert rows() == before
 
 
+@pytest.mark.parametrize("type", ["run.started", "model.completed", "run.succeeded"])
+def test_a_damaged_run_is_refused_by_name_and_holds_up_no_list(roundel, run, type):
+    damaged = roundel.run("shop")
+    roundel.sql("UPDATE roundel.events SET payload = 'junk' WHERE stream = $1 AND type = $2", damaged.id, type)
+    assert next(roundel.client.runs.list()).id == damaged.id
+    paths = [f"diff/{run.id}", *(["prompts/7"] if type != "run.succeeded" else [])]
+    assert {roundel.http.get(f"/v1/runs/{damaged.id}/{path}").json()["code"] for path in paths} == {"run_unreadable"}
+    assert damaged.erase().status == "done"
+
+
 def test_a_cursor_that_this_log_never_had_is_refused(roundel):
     assert roundel.http.get("/v1/events?after=999999999").json()["code"] == "cursor_from_another_epoch"
 

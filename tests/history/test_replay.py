@@ -4,7 +4,8 @@ import json
 
 from roundel_core.timeline.comparing import first_difference
 from roundel_testing.replaying import Project, recording_of
-from tests.history.conftest import CONFIGURATION, seq_of
+from tests.history.conftest import CONFIGURATION, code_of, seq_of
+from tests.history.test_imports import rewritten
 from tests.support.deployment import agent, call, team
 
 
@@ -69,3 +70,15 @@ def test_a_number_and_the_text_of_it_differ(roundel):
     fork = run.fork(seq_of(roundel, run, "tool.completed"), tool_result="7").wait(30)
     found = first_difference(recording_of(run.export()), recording_of(fork.export()))
     assert (found.before, found.after) == ("echo returned\n7", 'echo returned\n"7"')
+
+
+def test_a_definition_that_the_project_has_lost_differs(roundel, tmp_path):
+    found = replayed(roundel, approved(roundel, team(call("echo"), name="lost")), tmp_path)
+    assert (found.same, found.difference, "has no lost" in found.report()[0]) == (False, None, True)
+
+
+def test_an_export_that_verifies_and_cannot_be_folded_is_refused_by_name(roundel):
+    run = roundel.run("shop")
+    sound, broken = recording_of(run.export()), recording_of(rewritten(run, tool_requested={"effect": "eff_none"}))
+    assert code_of(lambda: Project(roundel.project).replay(broken)) == "run_unreadable"
+    assert code_of(lambda: first_difference(sound, broken)) == "run_unreadable"

@@ -2,12 +2,14 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.events.forks import RunForked
 from roundel_contracts.events.outside import MemoryOutcome
+from roundel_contracts.problems import unreadable
 from roundel_core.agent.conversation import History
 from roundel_core.run.evolve import evolve
 from roundel_core.run.evolve.forks import lineage
@@ -24,7 +26,28 @@ class Recording(NamedTuple):
     history: History = History()
 
 
+@contextmanager
+def blaming(*recordings: Recording) -> Iterator[None]:
+    """If what fails inside is that one of these cannot be folded, `Refused` names the event."""
+    try:
+        yield
+    except Exception:
+        for recording in recordings:
+            run = Run(recording.run, history=recording.history)
+            for event in recording.events:
+                try:
+                    evolve(run, event)
+                except Exception as error:
+                    raise unreadable(recording.run, event.seq) from error
+        raise
+
+
 def first_difference(one: Recording, other: Recording) -> Difference | None:
+    with blaming(one, other):
+        return _first_difference(one, other)
+
+
+def _first_difference(one: Recording, other: Recording) -> Difference | None:
     theirs: dict[tuple[str, str], deque[Sight]] = defaultdict(deque)
     order = list(_sights(other))
     for key, sight in order:

@@ -28,17 +28,17 @@ class Replay:
 
     def __init__(self, id: str, history: History | None = None) -> None:
         self.run = Run(id, history=history or History())
-        self._broken = False
+        self.broken_at: int | None = None
 
     def take(self, records: Iterable[Record]) -> None:
         for record in records:
             try:
-                if not self._broken or record.type in ENDINGS:
+                if not self.broken_at or record.type in ENDINGS:
                     evolve(self.run, record.event())
             except Exception:
                 if record.seq == 1:
                     raise
-                self._broken = True
+                self.broken_at = self.broken_at or record.seq
             self.run.progress.seq = record.seq
 
 

@@ -6,7 +6,8 @@ from fastapi import APIRouter, Request, Response
 
 from roundel_contracts.base import Contract
 from roundel_contracts.console import CheckService, ServiceHealth, SignInLink
-from roundel_contracts.problems import Refused, Unavailable
+from roundel_contracts.events import UnknownEvent
+from roundel_contracts.problems import Refused, Unavailable, unreadable
 from roundel_contracts.records import Record
 from roundel_contracts.views import Page
 from roundel_core.timeline.comparing import Recording, first_difference
@@ -69,4 +70,7 @@ async def _recording(visit: Visit, id: str) -> Recording:
             raise Refused(409, "run_too_large", f"{id} is too large to be compared here. Use `roundel diff`.")
         if any(record.payload is None for record in page):
             raise replaying.Erased(id)
-    return Recording(id, await asyncio.to_thread(lambda: [record.event() for record in records]), history)
+    try:
+        return Recording(id, await asyncio.to_thread(lambda: [record.event() for record in records]), history)
+    except (ValueError, UnknownEvent) as error:
+        raise unreadable(id) from error

@@ -41,7 +41,7 @@ async def get_prompt(
     found = await log.read_each([(id, seq)]) if 0 < seq <= LAST_SEQ else []
     if not found or found[0].type != ModelRequested.TYPE:
         raise Refused(404, "prompt_not_found", "That event is not a model.requested. The timeline shows which are.")
-    run = await replaying.replay(visit, id, seq, await replaying.history_of(visit, id))
+    run = await replaying.exactly(visit, id, seq)
     given = prompt(run.steps[found[0].step])
     if neutral:
         return reply(given)

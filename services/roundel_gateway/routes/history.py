@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 
 from roundel_contracts import exports
 from roundel_contracts.history import EraseRun, Erasure, Verification
-from roundel_contracts.problems import Refused
+from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.verifying import HEAD_PATTERN, Verifier
 from roundel_contracts.views import RunView
 from roundel_core.timeline.replay import view
@@ -49,7 +49,9 @@ async def export_run(visit: Viewer, id: str) -> Response:
     head = await replaying.head_of(visit, named("run", id))
     try:
         history = (await replaying.history_of(visit, id)).kept()
-    except (replaying.Erased, ValueError):  # A damaged run must still be exported, to be looked into.
+    except (Refused, ValueError) as error:  # An erased or damaged run must still be exported, to be looked into.
+        if isinstance(error, Unavailable):
+            raise
         history = None
 
     async def lines() -> AsyncIterator[bytes]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from roundel_contracts.events import Event, UnknownEvent
 from roundel_contracts.events.run import RunStarted
 from roundel_contracts.history import ForkRun
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused, not_found, unreadable
 from roundel_core.run import forking, inputs
 from roundel_orchestrator.definitions.refitting import Refitter
 from roundel_service.histories import Histories
@@ -20,9 +20,8 @@ _MAX_PARENT_BYTES = 256 * 1024 * 1024
 def _readable(id: str) -> Iterator[None]:
     try:
         yield
-    except (ValueError, LookupError, UnknownEvent) as error:
-        detail = f"An event of {id} cannot be read, so its writes are not known. See `roundel runs verify {id}`."
-        raise Refused(409, "run_unreadable", detail) from error
+    except (ValueError, LookupError, AssertionError, UnknownEvent) as error:
+        raise unreadable(id) from error
 
 
 class Forks:

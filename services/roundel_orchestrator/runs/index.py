@@ -5,10 +5,13 @@ from contextlib import suppress
 
 from pydantic import TypeAdapter
 
+from roundel_contracts.base import Failure
 from roundel_contracts.conversation import Spent
+from roundel_contracts.events import UnknownEvent
 from roundel_contracts.events.erasures import ErasureRequested
 from roundel_contracts.events.run import RunEnded, RunFailed, RunStarted, RunSucceeded
 from roundel_contracts.ids import RUN_ID, shard_of
+from roundel_contracts.problems import unreadable
 from roundel_contracts.records import Record
 from roundel_contracts.requests import ListRuns
 from roundel_contracts.views import Page, RunSummary
@@ -54,7 +57,11 @@ class Index:
 def _summary(progress: Progress, target: str, first: Record, last: Record) -> RunSummary:
     if first.payload is None or last.payload is None:
         return erased_summary(first, last, target, progress.usage)
-    start, end = first.event().data, last.event().data if progress.ended else None
+    try:
+        start, end = first.event().data, last.event().data if progress.ended else None
+    except (ValueError, UnknownEvent):  # It is still listed, and so are all the others.
+        error = Failure(code="run_unreadable", message=str(unreadable(first.stream)))
+        start, end = RunStarted(target=target, definitions={}), RunFailed(error=error, **progress.totals)
     assert isinstance(start, RunStarted)
     return RunSummary(
         id=first.stream,

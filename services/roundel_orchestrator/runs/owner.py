@@ -17,6 +17,7 @@ from roundel_contracts.records import Head, Record
 from roundel_core.run import inputs
 from roundel_core.run.decide import advance
 from roundel_core.run.evolve import evolve
+from roundel_core.run.progress import ENDINGS
 from roundel_core.run.state import Run
 from roundel_core.timeline.replay import Replay
 from roundel_orchestrator.runs.equipment import Equipment
@@ -117,8 +118,7 @@ class Owner:
                 except UnknownEvent as error:
                     raise Unavailable(str(error), "upgrade_needed") from None
                 except Exception as error:
-                    await self._halt(live, error)
-                    return True
+                    return await self._halt(live, error)
         finally:
             self.runs.give_back(live)
 
@@ -224,25 +224,26 @@ class Owner:
         live.timer = asyncio.get_running_loop().call_later(1, self._wake, live)
         self.tasks.start(self.submit(live.id, inputs.Wake()))
 
-    async def _halt(self, live: Live, error: Exception) -> None:
-        """A fault of ours fails this run alone: in good order if it can be, and outright if not."""
+    async def _halt(self, live: Live, error: Exception) -> bool:
+        """A fault of ours fails this run alone: in good order if it can be, or else outright. False if it had ended."""
         logger.error("run_broken", exc_info=error)
         message = f"Roundel could not go on with this run ({type(error).__name__}). See the orchestrator's log."
         cause = Failure(code="internal_error", message=message)
         live.run = None
         try:
             if await self._advance(live, await self._take_up(live), inputs.Halt(cause)):
-                return
+                return True
         except Refused:
             raise
         except Exception:
             logger.exception("run_cannot_be_halted")
-        replay = Replay(live.id)
+        replay, ended = Replay(live.id), False
         async for records in self._runtime.log.pages(live.id):
-            live.head = records[-1].head
+            live.head, ended = records[-1].head, records[-1].type in ENDINGS
             with suppress(Exception):
                 replay.take(records)
         live.run = None
-        if not replay.run.ended:
+        if not ended:
             failed = RunFailed(error=cause, **replay.run.progress.totals)
             self._runtime.publisher.publish(await self._commit(live, [Event(failed, actor=RUNTIME, time=now())]))
+        return not ended
