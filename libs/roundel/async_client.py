@@ -39,6 +39,7 @@ from roundel_contracts.views import (
     ENDED,
     Applied,
     Frame,
+    HandoffView,
     MessageView,
     Page,
     RunSummary,
@@ -100,6 +101,9 @@ class AsyncClient:
 
     def strategies(self) -> AsyncIterator[StrategyView]:
         return self.pages(calls.list_strategies())
+
+    def handoffs(self, *, status: str | None = None, run: str | None = None) -> AsyncIterator[HandoffView]:
+        return self.pages(calls.list_handoffs(status, run))
 
     def thread(self, id: str) -> AsyncIterator[ThreadMessage]:
         """A thread's conversation, oldest first."""

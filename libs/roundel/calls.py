@@ -24,6 +24,7 @@ from roundel_contracts.schedules import Schedule
 from roundel_contracts.views import (
     Applied,
     Frame,
+    HandoffView,
     MessageView,
     Page,
     RunSummary,
@@ -131,6 +132,10 @@ def list_models() -> Call[Page[ModelView]]:
 
 def timeline(id: str, step: str | None, type: str | None) -> Call[Page[Frame]]:
     return Call("GET", path("runs", id, "/timeline"), Page[Frame], {"step": step, "type": type, "limit": 5000})
+
+
+def list_handoffs(status: str | None, run: str | None) -> Call[Page[HandoffView]]:
+    return Call("GET", "/v1/handoffs", Page[HandoffView], {"status": status, "run": run})
 
 
 def list_reviews(status: str | None, run: str | None) -> Call[Page[Review]]:

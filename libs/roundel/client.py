@@ -39,6 +39,7 @@ from roundel_contracts.views import (
     ENDED,
     Applied,
     Frame,
+    HandoffView,
     MessageView,
     Page,
     RunSummary,
@@ -100,6 +101,9 @@ class Client:
 
     def strategies(self) -> Iterator[StrategyView]:
         return self.pages(calls.list_strategies())
+
+    def handoffs(self, *, status: str | None = None, run: str | None = None) -> Iterator[HandoffView]:
+        return self.pages(calls.list_handoffs(status, run))
 
     def thread(self, id: str) -> Iterator[ThreadMessage]:
         """A thread's conversation, oldest first."""

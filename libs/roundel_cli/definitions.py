@@ -7,7 +7,7 @@ import yaml
 
 from roundel_cli.failing import Stop
 from roundel_cli.graphs import mermaid
-from roundel_cli.output import print_json, print_table, safe
+from roundel_cli.output import out, print_json, print_table, safe
 from roundel_cli.resources import connect
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import Agent, Team
@@ -60,6 +60,11 @@ def take_in(file: Path, as_json: bool) -> None:
     applied = connect().definitions.apply(documents)
     rows = ((each.name, each.version, "stored" if each.changed else "unchanged") for each in applied)
     print_json(applied) if as_json else print_table(("NAME", "VERSION", ""), rows, "")
+
+
+def delete(name: str, as_json: bool) -> None:
+    connect().definitions.delete(name)
+    print_json({"name": name, "deleted": True}) if as_json else out.print(f"{name} is deleted.")
 
 
 def list_strategies(as_json: bool) -> None:

@@ -68,6 +68,12 @@ def show_thread(id: str, as_json: bool) -> None:
         out.print(safe(f"{message.role:>9}: " + "\n           ".join(lines)))
 
 
+def list_handoffs(status: str | None, run: str | None, limit: int, as_json: bool) -> None:
+    handoffs = list(islice(connect().handoffs(status=status, run=run), limit))
+    rows = ((each.run, each.source, each.target, each.status, shorten(each.reason, 60)) for each in handoffs)
+    print_json(handoffs) if as_json else print_table(("RUN", "FROM", "TO", "STATUS", "WHY"), rows, "No handoffs.")
+
+
 def list_reviews(status: str | None, run: str | None, limit: int, as_json: bool) -> None:
     reviews = list(islice(connect().reviews.list(status=status, run=run), limit))
     if as_json:

@@ -93,6 +93,8 @@ def test_apply_stores_all_or_nothing_and_names_file_and_line(roundel, tmp_path):
         {"name": "good", "version": 1, "changed": True}
     ]
     assert "team: echo" in roundel.cli("definitions", "show", "good").stdout
+    assert json.loads(roundel.cli("definitions", "delete", "good", "--json").stdout)["deleted"]
+    assert "good" not in [each.name for each in roundel.client.definitions.list()]
 
 
 def test_dev_takes_up_new_definitions_tools_and_models_and_a_broken_file_spares_the_rest(roundel):

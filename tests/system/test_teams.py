@@ -98,6 +98,8 @@ def test_a_team_that_is_built_in_python_runs_and_its_handoffs_are_listed(roundel
     before = int(roundel.events(run)[0]["position"])
     assert handoffs(run=run.id) == handoffs(after=before) == expected
     assert (handoffs(run=run.id, status="blocked"), run.handoffs[0].packet.workspace) == (expected[2:], "default")
+    listed = json.loads(roundel.cli("handoffs", "list", "--run", run.id, "--status", "blocked", "--json").stdout)
+    assert [each["target"] for each in listed] == ["outer/inner/review"]
     assert (run.steps[1].confidence, run.steps[0].members) == (0.9, ("outer/first", "outer/inner"))
 
 

@@ -7,7 +7,7 @@ from typer import Argument
 
 from roundel_cli.nouns import AsJson, noun
 
-definitions = noun("definitions", "See, export and import agents, skills, teams and workflows.")
+definitions = noun("definitions", "See, export, import and delete agents, skills, teams and workflows.")
 strategies = noun("strategies", "See the ways in which a team can work.")
 tools = noun("tools", "See the tools, and call one.")
 models = noun("models", "See the configured models.")
@@ -43,6 +43,14 @@ def import_definitions(file: Annotated[Path, Argument(exists=True, dir_okay=Fals
     from roundel_cli import definitions
 
     definitions.take_in(file, as_json)
+
+
+@definitions.command("delete")
+def delete_definition(name: str, as_json: AsJson = False) -> None:
+    """Delete a definition that no other uses. Its runs go on, and its trigger ends."""
+    from roundel_cli import definitions
+
+    definitions.delete(name, as_json)
 
 
 @strategies.command("list")

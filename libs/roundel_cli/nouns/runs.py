@@ -9,6 +9,7 @@ from roundel_cli.nouns import AsJson, Limit, noun
 
 runs = noun("runs", "List, show, steer, cancel, fork, export, verify and erase runs.")
 threads = noun("threads", "See a thread's conversation.")
+handoffs = noun("handoffs", "See the work that members passed to each other.")
 
 
 @runs.command("list")
@@ -89,6 +90,19 @@ def show_thread(thread: str, as_json: AsJson = False) -> None:
     resources.show_thread(thread, as_json)
 
 
+@handoffs.command("list")
+def list_handoffs(
+    status: Annotated[str | None, Option(help="Such as running, blocked or completed.")] = None,
+    run: Annotated[str | None, Option(help="Only this run's.")] = None,
+    limit: Limit = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List handoffs, oldest first."""
+    from roundel_cli import resources
+
+    resources.list_handoffs(status, run, limit, as_json)
+
+
 @runs.command("fork")
 def fork_run(
     run: str,
@@ -120,7 +134,9 @@ def fork_run(
 
 @runs.command("export")
 def export_run(
-    run: str, output: Annotated[Path | None, Option("--output", "-o", help="A file, or a folder to put it in.")] = None
+    run: str,
+    output: Annotated[Path | None, Option("--output", "-o", help="A file, or a folder to put it in.")] = None,
+    as_json: Annotated[bool, Option("--json", help="It is JSON Lines either way.")] = False,
 ) -> None:
     """Write a run as JSON Lines, by default to standard output."""
     from roundel_cli import history
