@@ -12,7 +12,7 @@ from roundel.calls import Call, documents_of, path
 from roundel_contracts.base import Json
 from roundel_contracts.learning import Domain, Priority, Recommendation, SavedTeam
 from roundel_contracts.models import Tier
-from roundel_contracts.plans import Plan, PlanStatus
+from roundel_contracts.plans import SURE_ENOUGH, Plan, PlanStatus
 from roundel_contracts.templates import Template
 from roundel_contracts.values import clean_text
 from roundel_contracts.views import Page, RunView
@@ -80,11 +80,12 @@ class Plans:
         budget: Mapping[str, Json] | None = None,
         start: bool = False,
         review: bool = False,
+        min_confidence: float = SURE_ENOUGH,
         rules: bool = False,
         idempotency_key: str | None = None,
     ) -> Plan:
         """Compose a team for a task. With `start` it runs, unless it needs a person: then its `run` is None."""
-        body = {"task": task, "path": path, "priority": priority, "budget": budget}
+        body = {"task": task, "path": path, "priority": priority, "budget": budget, "min_confidence": min_confidence}
         flags = {"start": start, "review": review, "rules": rules}
         return self._client.send(Call("POST", "/v1/plans", Plan, body=body | flags, headers=_once(idempotency_key)))
 
@@ -173,11 +174,12 @@ class AsyncPlans:
         budget: Mapping[str, Json] | None = None,
         start: bool = False,
         review: bool = False,
+        min_confidence: float = SURE_ENOUGH,
         rules: bool = False,
         idempotency_key: str | None = None,
     ) -> Plan:
         """Compose a team for a task. With `start` it runs, unless it needs a person: then its `run` is None."""
-        body = {"task": task, "path": path, "priority": priority, "budget": budget}
+        body = {"task": task, "path": path, "priority": priority, "budget": budget, "min_confidence": min_confidence}
         flags = {"start": start, "review": review, "rules": rules}
         return await self._client.send(
             Call("POST", "/v1/plans", Plan, body=body | flags, headers=_once(idempotency_key))

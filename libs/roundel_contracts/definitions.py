@@ -156,6 +156,10 @@ class Agent(StepOptions):
     max_iterations: Annotated[int, Field(ge=1, le=100_000, strict=True)] = 50
     output_schema: dict[str, Json] | None = _unless_none()
     """A JSON Schema. With it, the agent's output is the value that it answers with, and not its text."""
+    schema_retries: Annotated[int, Field(ge=0, le=100, strict=True)] | None = _unless_none()
+    """How often it is told that its answer does not fit. By default 2."""
+    calls_at_once: Annotated[int, Field(ge=1, le=100, strict=True)] | None = seldom(None)
+    """Of a turn's reads and sub-agents. By default 10."""
     memory: MaybeRecall = seldom(None)
     """With true, or settings, it is told what the workspace's documents, memories and graph hold on its task."""
     compression: Compression | None = seldom(None)
@@ -251,6 +255,8 @@ class Workflow(Team):
     nodes: Annotated[tuple[Node, ...], Field(max_length=MAX_NODES)] = seldom(())
     edges: Annotated[tuple[Edge, ...], Field(max_length=5 * MAX_NODES)] = seldom(())
     steps: Annotated[tuple[Member, ...], Field(max_length=MAX_MEMBERS)] = seldom(())
+    max_nodes: _Count | None = seldom(None)
+    """How many it may go through, if it loops. By default 100."""
 
 
 def trigger_of(definition: Agent | Team) -> Node | None:

@@ -13,7 +13,7 @@ Complexity: TypeAlias = Literal["simple", "moderate", "complex"]
 PlanStatus: TypeAlias = Literal["proposed", "accepted", "rejected"]
 
 SURE_ENOUGH = 0.8
-"""Below this confidence, only a person starts a plan."""
+"""By default, below this confidence only a person starts a plan."""
 COMPOSING_SECONDS = 60
 """How long the model has for a plan, after which the rules make it."""
 
@@ -29,6 +29,8 @@ class NewPlan(Authored):
     """Run it at once, unless it needs a person."""
     review: StrictBool = False
     """It needs a person, however sure the composer is."""
+    min_confidence: Annotated[float, Field(ge=0, le=1, strict=True)] = SURE_ENOUGH
+    """Below this, it needs a person."""
     rules: StrictBool = False
     """Plan by rules, and ask no model."""
 

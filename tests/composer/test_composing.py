@@ -178,6 +178,7 @@ def test_nothing_runs_unasked(client, roundel):
     assert refusal(roundel.client.plans.accept, plans[1].id).status == 404
     assert [plan.id for plan in client.plans.list(status="proposed")] == [plans[2].id, plans[1].id]
     assert list(client.runs.list()) == []
+    assert client.plans.create("Find circular imports", rules=True, start=True, min_confidence=1).run is None
     assert refusal(client.plans.create, " ? ").status == 422
     viewer = roundel.http_as(roundel.key("viewer")["key"])
     assert viewer.post(f"/v1/plans/{plans[1].id}/accept").status_code == 403

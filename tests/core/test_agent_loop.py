@@ -117,6 +117,7 @@ def test_after_two_more_tries_at_the_schema_the_agent_fails_by_name():
     story = given(agent(output_schema=SCHEMA)).when(model_says("one"), model_says("two"))
     assert story.view.status == "running"
     assert story.when(model_says("three")).view.error.code == "invalid_output"
+    assert given(agent(output_schema=SCHEMA, schema_retries=0)).when(model_says("one")).view.status == "failed"
 
 
 @pytest.mark.parametrize("schema", [{"$ref": "#"}, {"$ref": "#/nowhere"}, {"pattern": "^(a|aa)+$"}])

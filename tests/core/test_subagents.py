@@ -109,3 +109,7 @@ def test_a_question_waits_for_a_person_whose_answer_is_its_result():
 def test_its_parent_sees_an_excerpt_of_a_large_answer():
     story = delegating().when(model_says("x" * 60_000))
     assert story.prompt.messages[-1].text.endswith("x\n[Cut: these are the first 50000 of 60000 characters.]")
+
+
+def test_an_agent_may_set_how_many_run_at_once():
+    assert states(delegating(3, boss={"calls_at_once": 2})).count("running") == 2

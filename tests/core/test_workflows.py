@@ -52,6 +52,7 @@ def test_a_loop_sees_its_latest_results_and_stops_after_100_nodes():
     )
     story = play(loop, parts={"w": "Bad"})
     assert (story.view.error.code, len(story.started)) == ("too_many_nodes", 99)
+    assert len(play(loop | {"max_nodes": 10}, parts={"w": "Bad"}).started) == 9
 
 
 def test_a_review_node_stops_the_workflow_and_its_edit_is_what_later_edges_see():

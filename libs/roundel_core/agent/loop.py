@@ -80,7 +80,7 @@ def _answer(step: Step, mind: Mind, text: str, now: Instant) -> Next:
         return [e.StepSucceeded(output=text)]
     if (mismatch := answers.mismatch(text, schema)) is None:
         return [e.StepSucceeded(output=answers.value_of(text))]
-    if mind.mismatches < MAX_MISMATCHES:
+    if mind.mismatches < (MAX_MISMATCHES if mind.agent.schema_retries is None else mind.agent.schema_retries):
         told = f"Your answer does not fit the schema. {mismatch} Answer again, with the JSON alone."
         return [e.ReminderIssued(rule="output_schema", severity="critical", text=told, key=str(mind.iterations))]
     message = (

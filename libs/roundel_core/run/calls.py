@@ -41,7 +41,7 @@ def proceed(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
     if step.interrupt:
         return [event for call in step.calls for event in _stop(run, call, step.interrupt)]
     events: Next = []
-    ahead = 0
+    ahead, at_once = 0, (step.mind and step.mind.agent.calls_at_once) or READS_AT_ONCE
     write_ahead = person_ahead = False
     for call in step.calls:
         if call.status == "done":
@@ -53,7 +53,7 @@ def proceed(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
                 return events or [precedents.follow(run, step, call, now)]
             if ending := _ending(run, step, call):
                 return [*events, ending]
-            its_turn = not (write_ahead or (writes and ahead) or ahead >= READS_AT_ONCE)
+            its_turn = not (write_ahead or (writes and ahead) or ahead >= at_once)
             # Behind a question, learn whether this call needs a person too, so that they get all at once.
             if its_turn or (person_ahead and call.request_seq is None):
                 request = _request(run, call, check_only=bound or not its_turn)

@@ -67,13 +67,15 @@ class _Walk:
     def result(self) -> Result:
         start = next(node.id for node in self._nodes.values() if node.type == "trigger")
         after, last = leads_to(start, self._workflow.edges), Result()
-        self._arrived[start] = [Result(self._task.input)]
+        self._arrived[start], most = [Result(self._task.input)], self._workflow.max_nodes or MAX_VISITS
         while self._arrived:
             ready = {id: self._arrived.pop(id) for id in self._ready(after)}
             self._visits.update(ready.keys())
-            if self._visits.total() > max(MAX_VISITS, len(self._nodes)):
-                message = f"The workflow was still looping, at {', '.join(ready)}, after {MAX_VISITS} nodes."
-                return Result.failure("too_many_nodes", f"{message} Give the loop a condition that ends it.")
+            if self._visits.total() > max(most, len(self._nodes)):
+                message = f"The workflow was still looping, at {', '.join(ready)}, after {most} nodes."
+                return Result.failure(
+                    "too_many_nodes", f"{message} Give the loop a condition that ends it, or raise max_nodes."
+                )
             work = [self._assignment(id, came) for id, came in ready.items() if id in self._seats]
             results = self._team.run_each(work)
             if failure := in_the_way([each.seat for each in work], results):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from roundel_contracts.access import RUNTIME
 from roundel_contracts.composer_requests import GetPlan, ListPlans
 from roundel_contracts.events.plans import PlanAccepted, PlanEdited, PlanProposed, PlanRejected
-from roundel_contracts.plans import SURE_ENOUGH, NewPlan, Plan, Proposal
+from roundel_contracts.plans import NewPlan, Plan, Proposal
 from roundel_contracts.problems import not_found
 from roundel_contracts.records import Record
 from roundel_contracts.values import digest
@@ -30,7 +30,7 @@ class Folded:
 
     @property
     def needs_person(self) -> bool:
-        return self.proposal.confidence < SURE_ENOUGH or self.asked.review or self.edited_by is not None
+        return self.proposal.confidence < self.asked.min_confidence or self.asked.review or self.edited_by is not None
 
 
 class PlanStreams:
