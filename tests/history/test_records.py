@@ -11,7 +11,7 @@ from roundel import Client
 from roundel_contracts import exports
 from roundel_testing.replaying import Project, recording_of
 from tests.history.conftest import CONFIGURATION, FILES, SHOP, code_of
-from tests.support.deployment import KEY, call, team
+from tests.support.deployment import KEY, agent, call, team
 from tests.support.waiting import until
 
 MARKER = "zq7marker"
@@ -210,12 +210,12 @@ def test_a_rebuild_mends_damaged_projections_and_changes_no_sound_one(roundel):
 
 
 @pytest.mark.parametrize("type", ["run.started", "model.completed", "run.succeeded"])
-def test_a_damaged_run_is_refused_by_name_and_holds_up_no_list(roundel, run, type):
-    damaged = roundel.run("shop")
-    roundel.sql("UPDATE roundel.events SET payload = 'junk' WHERE stream = $1 AND type = $2", damaged.id, type)
-    assert next(roundel.client.runs.list()).id == damaged.id
-    paths = [f"diff/{run.id}", *(["prompts/7"] if type != "run.succeeded" else [])]
-    assert {roundel.http.get(f"/v1/runs/{damaged.id}/{path}").json()["code"] for path in paths} == {"run_unreadable"}
+def test_a_damaged_run_is_refused_by_name_and_holds_up_no_list(elsewhere, type):
+    sound, damaged = (elsewhere.run(agent("shop", "echo, send_email")) for _ in range(2))
+    elsewhere.sql("UPDATE roundel.events SET payload = 'junk' WHERE stream = $1 AND type = $2", damaged.id, type)
+    assert [run.id for run in elsewhere.client.runs.list()][:2] == [damaged.id, sound.id]
+    paths = [f"diff/{sound.id}", *(["prompts/7"] if type != "run.succeeded" else [])]
+    assert {elsewhere.http.get(f"/v1/runs/{damaged.id}/{path}").json()["code"] for path in paths} == {"run_unreadable"}
     assert damaged.erase().status == "done"
 
 
