@@ -8,7 +8,7 @@ import pytest
 from roundel_contracts.problems import Unavailable
 from roundel_contracts.records import Head
 from roundel_contracts.verifying import first_broken
-from roundel_store.appending import Conflict, KeyTaken, LeaseLost, StreamKey
+from roundel_store.appending import GROUP_BYTES, Conflict, KeyTaken, LeaseLost, StreamKey
 from roundel_store.leases import Leases
 from roundel_store.projections import Projection
 from tests.store.logs import append, opened, outputs
@@ -40,6 +40,12 @@ async def test_an_append_can_leave_no_hole_and_cannot_follow_another_history(log
 async def test_concurrent_appends_share_a_commit(log):
     await asyncio.gather(*(append(log, f"s{n}", n) for n in range(100)))
     assert await log.database.value("SELECT count(DISTINCT xmin::text) FROM roundel.events") == 1
+
+
+async def test_a_group_is_capped_in_bytes(log):
+    await asyncio.gather(*(append(log, f"s{n}", "x" * 50_000) for n in range(100)))
+    groups = await log.database.rows("SELECT count(*) FROM roundel.events GROUP BY xmin::text")
+    assert 1 < max(row[0] for row in groups) <= GROUP_BYTES // 50_000
 
 
 async def test_a_conflict_or_a_bad_event_in_a_group_fails_no_other(log):
