@@ -5,7 +5,7 @@ from statistics import median
 
 from bench.on_roundel import roundel
 from bench.targets import Target
-from roundel_testing.replaying import Project, recording_of
+from roundel_testing.replaying import Project
 
 
 def an_offline_replay(postgres, turns=2500, short_runs=100):
@@ -16,11 +16,11 @@ def an_offline_replay(postgres, turns=2500, short_runs=100):
         short = [runs.start("turns-10").wait(60).export() for _ in range(short_runs)]
         stored = {each.name: each.definition for each in deployment.client.definitions.list()}
         deployment.processes[0].stop()
-        project = Project(deployment.project)
+        project = Project(deployment.project, stored)
 
         def events_a_second(exports):
             began = time.perf_counter()
-            replayed = [project.replay(recording_of(each), stored=stored) for each in exports]
+            replayed = [project.replay(each) for each in exports]
             assert all(each.same for each in replayed)
             return sum(each.events for each in replayed) / (time.perf_counter() - began)
 

@@ -22,13 +22,13 @@ _STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def replay(names: list[str], folder: Path | None, live_model: bool, as_json: bool) -> None:
-    with redirect_stdout(sys.stderr):  # A file of tools may print as it is imported.
-        project = Project(load_settings(folder).project)
     stored = {it.name: it.definition for it in connect().definitions.list()} if any(map(is_an_id, names)) else {}
+    with redirect_stdout(sys.stderr):  # A file of tools may print as it is imported.
+        project = Project(load_settings(folder).project, stored)
     results: list[dict[str, Json]] = []
     for name in list(_each(names)):
         try:
-            replayed = project.replay(recording_of(content_of(name)), live_model=live_model, stored=stored)
+            replayed = project.replay(content_of(name), live_model=live_model)
         except (Refused, Stop, ApiError) as error:
             complain(f"{name}: {error}")
             results.append({"source": name, "same": False, "error": str(error)})

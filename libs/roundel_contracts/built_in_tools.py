@@ -47,6 +47,8 @@ class HttpConfig(Authored):
     """For a whole request, with its redirects."""
     max_bytes: Annotated[int, Field(gt=0, strict=True)] = 2 * 1024 * 1024
     """How much of a response's body is kept, after decompression."""
+    breaker: BreakerConfig = Field(default_factory=BreakerConfig)
+    """Each workspace has one for each server."""
 
 
 class WebSearchConfig(Authored):

@@ -74,10 +74,11 @@ class ListPlans(Request[Page[Plan]], name="orchestrator.list_plans"):
 
 
 class Recommend(Request[Page[Recommendation]], name="orchestrator.recommend"):
-    """The three best strategies for a context."""
+    """The best strategies for a context."""
 
     workspace: str
     signature: Signature
+    limit: int = 3
 
 
 class SearchSavedTeams(Request[Page[SavedTeam]], name="orchestrator.search_saved_teams"):

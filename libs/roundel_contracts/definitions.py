@@ -160,6 +160,8 @@ class Agent(StepOptions):
     """How often it is told that its answer does not fit. By default 2."""
     calls_at_once: Annotated[int, Field(ge=1, le=100, strict=True)] | None = seldom(None)
     """Of a turn's reads and sub-agents. By default 10."""
+    reviews_at_once: Annotated[int, Field(ge=1, le=1000, strict=True)] | None = seldom(None)
+    """How many may be pending in a run that it is the target of. By default 5."""
     memory: MaybeRecall = seldom(None)
     """With true, or settings, it is told what the workspace's documents, memories and graph hold on its task."""
     compression: Compression | None = seldom(None)
@@ -200,6 +202,8 @@ class Team(Arrangement):
     name: Name
     description: str = ""
     strategy: Name
+    reviews_at_once: Annotated[int, Field(ge=1, le=1000, strict=True)] | None = seldom(None)
+    """How many may be pending in a run that it is the target of. By default 5."""
 
 
 class Node(Member):

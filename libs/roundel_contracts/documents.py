@@ -126,6 +126,8 @@ class Search(Authored):
     pattern: Pattern = "simple"
     rewrites: Annotated[tuple[QueryText, ...], Field(max_length=5)] = ()
     """Other wordings, for `multi_query`. With none, two are made by rule."""
+    top_documents: Annotated[int, Field(ge=1, le=50, strict=True)] = 5
+    """For `hierarchical`: how many documents the passages come from."""
     retriever: Name | None = None
     """One of the entry point group `roundel.retrievers`, in place of `pattern`."""
 

@@ -74,5 +74,7 @@ class MemoryConfig(Authored):
     """A cross-encoder, for searches that ask for `rerank`."""
     store: StoreConfig = Field(default_factory=StoreConfig)
     graph: GraphConfig = Field(default_factory=GraphConfig)
+    chunk_chars: Annotated[int, Field(ge=100, le=8000, strict=True)] = 1200
+    """About how long the passages are that a document is cut into, as it is taken in."""
     language: Language = "english"
     """By whose rules words are stemmed. A collection keeps the one that it was made with."""

@@ -43,6 +43,15 @@ class BreakerConfig(Authored):
     """So many of those in a row close it."""
 
 
+class HealthConfig(Authored):
+    calls: Annotated[int, Field(ge=1, le=10_000, strict=True)] = 100
+    """Health is judged by so many of the last calls."""
+    healthy: Annotated[float, Field(ge=0, le=1, strict=True)] = 0.8
+    """The share of them that must have worked."""
+    degraded: Annotated[float, Field(ge=0, le=1, strict=True)] = 0.5
+    """Below this share it is unhealthy."""
+
+
 class ScriptedCall(Authored):
     name: str
     arguments: Json = Field(default_factory=dict)
@@ -86,6 +95,7 @@ class ModelConfig(Authored):
     """How long the server may send nothing."""
     retries: Retries = Field(default_factory=Retries)
     breaker: BreakerConfig = Field(default_factory=BreakerConfig)
+    health: HealthConfig = Field(default_factory=HealthConfig)
     caching: bool = True
     """Whether prompts are marked for the provider's cache."""
     max_tokens_key: Literal["max_tokens", "max_completion_tokens"] | None = None

@@ -23,6 +23,8 @@ class Recall(Authored):
     """One of the entry point group `roundel.retrievers`, in place of `pattern`."""
     rewrites: Annotated[int, Field(ge=1, le=5, strict=True)] = 2
     """For `multi_query`: how many other wordings the agent's model is asked for."""
+    top_documents: Annotated[int, Field(ge=1, le=50, strict=True)] = 5
+    """For `hierarchical`: how many documents the passages come from."""
     filter: dict[str, Json] = seldom({})
     """On the documents' metadata."""
     rerank: StrictBool = seldom(False)

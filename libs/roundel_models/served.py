@@ -13,7 +13,6 @@ from roundel_models.errors import ErrorClass, ModelError
 from roundel_models.provider import OnText, Provider, Reply
 from roundel_models.registry import card_of
 
-HEALTH_CALLS = 100
 HEALTH_SECONDS = 600
 """Older calls are forgotten, or a model that is passed over for its health could never regain it."""
 
@@ -33,7 +32,7 @@ class Served:
         self._loading = asyncio.Lock()
         self._turns = asyncio.Semaphore(config.concurrency)
         self._breaker = Breaker(config.breaker)
-        self._calls: deque[tuple[float, bool]] = deque(maxlen=HEALTH_CALLS)
+        self._calls: deque[tuple[float, bool]] = deque(maxlen=config.health.calls)
         self._last_error = ""
 
     @property
@@ -44,8 +43,8 @@ class Served:
     def health(self) -> Health:
         since = monotonic() - HEALTH_SECONDS
         worked = [well for at, well in self._calls if at > since] or [True]
-        share = sum(worked) / len(worked)
-        return "healthy" if share >= 0.8 else "degraded" if share >= 0.5 else "unhealthy"
+        share, least = sum(worked) / len(worked), self.config.health
+        return "healthy" if share >= least.healthy else "degraded" if share >= least.degraded else "unhealthy"
 
     async def complete(self, prompt: Prompt, on_sent: Callable[[], None], on_text: OnText) -> Reply:
         """Raises `ModelError`. While a probe is out, other calls wait to hear how it went."""

@@ -47,13 +47,13 @@ class Replay(pytest.Item):
     def _complaint(self) -> str:
         from roundel_contracts.problems import Refused
         from roundel_project.findings import BadProject
-        from roundel_testing.replaying import Project, recording_of
+        from roundel_testing.replaying import Project
 
         stash, folder = self.config.stash, _project(self.config)
         try:
             project = stash[_PROJECT] = stash.get(_PROJECT, None) or Project(folder)
             live = self.config.getoption("roundel_live_model")
-            replayed = project.replay(recording_of(self.path.read_bytes()), live_model=live)
+            replayed = project.replay(self.path.read_bytes(), live_model=live)
         except (Refused, BadProject) as error:
             return str(error)
         return "\n".join(replayed.report())

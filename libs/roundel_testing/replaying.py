@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from roundel_contracts import exports
-from roundel_contracts.base import Contract
+from roundel_contracts.base import Contract, Json
 from roundel_contracts.configuration import USUAL_KEYS
 from roundel_contracts.conversation import Prompt, ToolSpec
 from roundel_contracts.definitions import Agent, Team
@@ -38,6 +38,8 @@ from roundel_project.findings import BadProject
 from roundel_project.strategies import Strategies
 from roundel_project.text import as_utf8
 from roundel_project.tools import Lacking, load_tools
+
+_PINNED = ("target", "definitions", "versions", "strategies", "tools", "forked_from")
 
 
 class Replayed(Contract):
@@ -80,7 +82,8 @@ def recording_of(content: bytes) -> Recording:
 class Project:
     """Read once, for any number of replays. That imports its tools, to learn their schemas."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, stored: Mapping[str, Agent | Team] | None = None) -> None:
+        """`stored` is a server's definitions, for those that the project lacks."""
         self._configuration = configuration = load_configuration(folder)
         tools, problems = load_tools(folder, pools=configuration.pools)
         self._tools = {name: tool.spec for name, tool in tools.items()}
@@ -96,28 +99,31 @@ class Project:
             self.definitions |= {definition.name: definition} if definition else {}
         if errors:
             raise BadProject(errors)
+        self._known = {**(stored or {}), **self.definitions}
+        self._cards = {name: card_of(name, each) for name, each in configuration.models.items()}
+        self._last_pinned: tuple[object, dict[str, Json]] = None, {}
 
     @_uncollected()
-    def replay(
-        self, recording: Recording, *, live_model: bool = False, stored: Mapping[str, Agent | Team] | None = None
-    ) -> Replayed:
-        """`stored` is a server's definitions, for those that the project lacks."""
-        with blaming(recording):
-            return self._replay(recording, live_model, stored or {})
+    def replay(self, export: bytes, *, live_model: bool = False) -> Replayed:
+        """Raises `Refused`, as `recording_of` does."""
+        with blaming(recording := recording_of(export)):
+            return self._replay(recording, live_model)
 
-    def _replay(self, recording: Recording, live_model: bool, stored: Mapping[str, Agent | Team]) -> Replayed:
+    def _replay(self, recording: Recording, live_model: bool) -> Replayed:
         start, models = recording.events[0].data, self._models(recording)
         assert isinstance(start, e.RunStarted)
-        known = {**stored, **self.definitions}
-        today = self._pinned(start, known, models)
+        pinned = [list(models), *(getattr(start, key) for key in _PINNED)]
+        if pinned != self._last_pinned[0]:  # The runs in a folder are mostly of the same thing.
+            self._last_pinned = pinned, self._pinned(start, self._known, models)
+        today = start.model_copy(update=self._last_pinned[1])
         if recording.events[1:] and isinstance(forked := recording.events[1].data, RunForked):
             today = with_model(today, forked.model)
-        recorded = {name: RecordedModel(card_of(name, each), each) for name, each in models.items()}
+        recorded = {name: RecordedModel(self._cards.get(name) or card_of(name, it), it) for name, it in models.items()}
         around = Circumstances({}, reminders=reminder_rules(), compressors=compressors(), complain=lambda *_: None)
         with ExitStack() as stack:
             ask = partial(_ask, stack.enter_context(asyncio.Runner()), self._pool()) if live_model else None
             difference = Rerun(recording, today, recorded, around, self._strategies.evaluate, ask).first_difference()
-        missing = tuple(name for name in start.versions if name not in known and name in today.definitions)
+        missing = tuple(name for name in start.versions if name not in self._known and name in today.definitions)
         same = difference is None and not missing
         return Replayed(
             run=recording.run, events=len(recording.events), same=same, difference=difference, missing=missing
@@ -127,15 +133,15 @@ class Project:
         """One that is not configured here, as where no key is set, is made from what its requests say."""
         models = dict(self._configuration.models)
         for event in recording.events:
-            if isinstance(asked := event.data, e.ModelRequested) and asked.settings and asked.model not in models:
+            if type(asked := event.data) is e.ModelRequested and asked.settings and asked.model not in models:
                 keys = asked.settings.model_dump(include={"provider", "model"})
                 models[asked.model] = ModelConfig(**keys)
         return models
 
     def _pinned(
         self, start: e.RunStarted, known: Mapping[str, Agent | Team], models: dict[str, ModelConfig]
-    ) -> e.RunStarted:
-        """A definition that was given for the run alone has no version of today."""
+    ) -> dict[str, Json]:
+        """What a start would hold today. A definition that was given for the run alone has no version of today."""
         ours = built_in_definitions(with_models="default" in real_models(models))
         kept = {
             name: each
@@ -158,7 +164,7 @@ class Project:
         merged = {key: getattr(today, key) for key in ("definitions", "strategies", "tools")}
         if start.forked_from:  # What it inherits may name any that it had.
             merged = {key: getattr(start, key) | value for key, value in merged.items()}
-        return start.model_copy(update=merged)
+        return merged
 
     def _pool(self) -> Pool:
         names = (*self._configuration.secret_names(), *USUAL_KEYS)

@@ -47,7 +47,7 @@ class Context:
         return Retrieved.model_validate(self._runtime.scrubber().value(found.model_dump()))
 
     async def _documents(self, asked: Retrieve) -> tuple[list[Passage], str]:
-        how = asked.recall.model_dump(include={"limit", "pattern", "retriever", "filter", "rerank"})
+        how = asked.recall.model_dump(include={"limit", "pattern", "top_documents", "retriever", "filter", "rerank"})
         rewrites = tuple(each for each in asked.rewrites if each.strip())[: asked.recall.rewrites]
         query = asked.query.strip()[:MAX_QUERY_CHARS]
         search = Search(query=query, collection=asked.recall.collections, rewrites=rewrites, **how)

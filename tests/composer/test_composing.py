@@ -227,6 +227,7 @@ def test_a_cancel_and_a_lone_agent_teach_nothing(client):
     list(aborted.events())
     client.runs.start("generic_agent", '{"strategies": 1}', metadata={"strategies": 1}).result(60)
     assert [each.runs for each in client.plans.recommend()] == [0, 0, 0]
+    assert len(list(client.plans.recommend(limit=2))) == 2
     assert list(client.saved_teams.search()) == []
 
 

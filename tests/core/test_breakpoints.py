@@ -132,6 +132,11 @@ def test_beyond_five_reviews_the_rest_queue_and_their_time_begins_when_they_are_
     assert [review.status for review in story.when(cancelled).view.reviews] == ["decided"] + ["withdrawn"] * 5
 
 
+def test_a_runs_target_says_how_many_reviews_may_be_pending():
+    story = given(team(*[{"review": "Well?"}] * 8, strategy="parallel", reviews_at_once=7))
+    assert (len(story.view.reviews), len(story.all("review.queued"))) == (7, 1)
+
+
 def test_the_run_counts_a_verdicts_votes_again():
     story = given(agent()).when(model_calls("pay"), asks("pay", {"quorum": 2, "exclude_requester": True}))
     for by in (["grace"], ["grace", "Grace"], ["grace", "ada"]):

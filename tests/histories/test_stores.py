@@ -9,7 +9,7 @@ import pytest
 from roundel import ApiError, Client
 from roundel_contracts.events import decode
 from roundel_core.strategies import STRATEGIES
-from roundel_testing.replaying import Project, recording_of
+from roundel_testing.replaying import Project
 from tests.histories.releases import VERSIONS, dump_of, saved
 from tests.support.deployment import KEY, new_database, sql
 
@@ -69,7 +69,7 @@ def test_it_has_every_type_of_event_and_strategy_that_it_knew(release, roundel):
 
 def test_its_exports_replay_the_same(release, roundel):
     project = Project(roundel.project)
-    replayed = {name: project.replay(recording_of(text.encode())) for name, text in saved(release, "runs").items()}
+    replayed = {name: project.replay(text.encode()) for name, text in saved(release, "runs").items()}
     assert {
         name: each.report() or each.missing for name, each in replayed.items() if not each.same or each.missing
     } == {}

@@ -29,7 +29,7 @@ def test_a_fork_at_every_event_finishes_sends_no_second_email_and_leaves_its_par
         inherited = sum(event["data"]["usage"]["input_tokens"] for event in answered)
         assert fork.usage.input_tokens == parent.usage.input_tokens - inherited
         assert (roundel.ledger(fork), parting(parent, fork)) == ([], None)
-        assert project.replay(recording_of(fork.export())).same
+        assert project.replay(fork.export()).same
     assert parent.export() == before
 
 
@@ -105,7 +105,7 @@ def test_a_fork_of_a_fork_keeps_the_message_and_the_model_that_that_was_given(ro
     again = fork.fork(seq_of(roundel, fork, "model.requested"), latest=True).wait(30)
     prompt = again.prompt(seq_of(roundel, again, "model.requested"))
     assert (prompt["messages"][-1]["text"], prompt["model"]) == ("Hurry.", "other")
-    assert Project(roundel.project).replay(recording_of(again.export())).same
+    assert Project(roundel.project).replay(again.export()).same
 
 
 @pytest.mark.parametrize("type", ["tool.requested", "tool.completed"])
@@ -132,7 +132,7 @@ def test_a_fork_can_be_given_another_input_message_model_or_definition(roundel, 
 
     def first_prompt(at, **changes):
         fork = parent.fork(at, **changes).wait(30)
-        assert Project(roundel.project).replay(recording_of(fork.export())).same
+        assert Project(roundel.project).replay(fork.export()).same
         return fork.prompt(seq_of(roundel, fork, "model.requested"))
 
     assert [each["text"] for each in first_prompt(3, input="Order 8")["messages"]] == ["Order 8"]

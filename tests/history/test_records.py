@@ -9,7 +9,7 @@ import pytest
 
 from roundel import Client
 from roundel_contracts import exports
-from roundel_testing.replaying import Project, recording_of
+from roundel_testing.replaying import Project
 from tests.history.conftest import CONFIGURATION, FILES, SHOP, code_of
 from tests.support.deployment import KEY, agent, call, team
 from tests.support.waiting import until
@@ -63,7 +63,7 @@ def test_a_removed_event_is_found_and_so_is_a_log_that_was_cut_short_of_a_kept_h
 @pytest.mark.parametrize("saved", ["utf-8-sig", "utf-16"])
 def test_an_export_that_windows_saved_again_still_replays(roundel, run, saved):
     content = run.export().decode().replace("\n", "\r\n").encode(saved)
-    assert Project(roundel.project).replay(recording_of(content)).same
+    assert Project(roundel.project).replay(content).same
 
 
 def test_one_changed_word_in_a_prompt_is_what_a_replay_points_at(roundel, run, tmp_path):
@@ -88,7 +88,7 @@ def test_with_a_live_model_the_tools_stay_recorded(roundel, run, tmp_path):
     configuration = json.dumps(CONFIGURATION)
     for wanted, found in (("ada", None), ("bob", "call")):
         (tmp_path / "roundel.yaml").write_text(configuration.replace('"ada"', f'"{wanted}"'))
-        difference = Project(tmp_path).replay(recording_of(run.export()), live_model=True).difference
+        difference = Project(tmp_path).replay(run.export(), live_model=True).difference
         assert (difference and difference.what) == found
     assert len(roundel.ledger(run)) == 1
 

@@ -16,7 +16,7 @@ def replayed(roundel, run, folder, *definitions, tools=None, configuration=CONFI
     (folder / "roundel.yaml").write_text(json.dumps(configuration))
     for each in definitions:
         (folder / ("workflows" if "nodes" in each else "teams") / f"{each['name']}.yaml").write_text(json.dumps(each))
-    return Project(folder).replay(recording_of(run.export()))
+    return Project(folder).replay(run.export())
 
 
 def approved(roundel, definition):

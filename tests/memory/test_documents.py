@@ -243,6 +243,7 @@ def test_patterns(library):
     assert found(library, "tap", "patterns", pattern="multi_query", rewrites=["valve"]) == ["valve"]
     documents = found(library, "pump", "patterns", pattern="hierarchical", limit=20)
     assert len(set(documents)) == 5 and documents.count("manual") == 3
+    assert found(library, "pump", "patterns", pattern="hierarchical", top_documents=1) == ["manual"] * 3
 
 
 @pytest.mark.long
@@ -300,3 +301,12 @@ def test_what_a_run_remembers_is_recalled_after_a_restart_in_its_workspace_only(
     )
     assert "Bix" in ours and "7731" in ours
     assert "Bix" not in theirs and "7731" not in theirs
+
+
+@pytest.mark.long
+def test_the_operator_says_how_long_chunks_are(deploy):
+    client, text = deploy("dev", configuration={"memory": {"chunk_chars": 200}}).client, "Some words. " * 6000
+    client.documents.add([{"id": "text", "text": text}])
+    client.documents.upload([("file.txt", text.encode())])
+    for id in ("text", "file.txt"):
+        assert 150 < max(len(each.text) for each in client.documents.get(id).passages) <= 250

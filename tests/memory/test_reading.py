@@ -7,7 +7,6 @@ from fpdf import FPDF
 from PIL import Image
 
 from roundel_memory.reading import Unreadable, chunk_text, files, read
-from roundel_memory.reading.chunks import MAX_CHUNK_CHARS
 from roundel_memory.reading.formats import format_of, parse
 
 
@@ -63,7 +62,7 @@ def test_long_text_is_cut_evenly_at_its_breaks_and_loses_nothing(piece):
     text = piece * (10_000 // len(piece))
     texts = [chunk.text for chunk in chunk_text(text)]
     assert "".join("".join(texts).split()) == "".join(text.split())
-    assert all(700 < len(each) <= MAX_CHUNK_CHARS and each.endswith(piece.strip()) for each in texts[:-1])
+    assert all(700 < len(each) <= 1500 and each.endswith(piece.strip()) for each in texts[:-1])
 
 
 def test_html_gives_what_a_reader_sees():

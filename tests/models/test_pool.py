@@ -97,3 +97,9 @@ async def test_the_first_rule_that_holds_gives_the_reply():
     assert (await call(pool, "Refund me")).message.tool_calls[0].name == "refund"
     assert (await call(pool)).message.text == "Hello"
     assert (await call(pool, "Eh?")).error.message.startswith("No rule fits")
+
+
+async def test_health_is_judged_as_the_model_says(fake):
+    pool = pool_of(**fake.config(health={"calls": 2, "healthy": 1.0, "degraded": 0.1}))
+    seen = [(await call(pool, text), pool.models["m"].health)[1] for text in ("down", "Hi", "Hi")]
+    assert seen == ["unhealthy", "degraded", "healthy"]

@@ -40,6 +40,12 @@ def search(use, site, monkeypatch):
     return search
 
 
+async def test_a_server_that_keeps_failing_is_left_alone(request_page, site):
+    answers = [await request_page(page(status=503), {"breaker": {"failures": 2}}, method="POST") for _ in range(3)]
+    assert ([each.result["status"] for each in answers[:2]], len(site.asked)) == ([503, 503], 2)
+    assert "Nothing was sent. That server keeps failing" in answers[2].error.message
+
+
 async def test_a_post_sends_json_with_the_calls_key_and_shows_no_cookie(request_page, site):
     result = (await request_page(page(b"made", 201, set_cookie="a=b", etag="7"), method="POST", body={"n": 1})).result
     assert (result["status"], result["body"], result["headers"]["etag"]) == (201, "made", "7")

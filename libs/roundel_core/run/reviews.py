@@ -44,16 +44,20 @@ def send_back(step: Step, review: Review, now: Instant) -> Payload:
 
 def in_turn(run: Run, asked: e.ReviewRequested) -> Payload:
     """People are not swamped by one run. Beyond a few, its questions queue."""
-    full = len(run.progress.reviews) - len(run.unasked) >= MAX_PENDING
-    return e.ReviewQueued(**dict(asked)) if asked.id not in run.unasked and (full or run.unasked) else asked
+    return e.ReviewQueued(**dict(asked)) if asked.id not in run.unasked and (_is_full(run) or run.unasked) else asked
 
 
 def next_in_turn(run: Run, now: Instant) -> list[Event]:
-    if len(run.progress.reviews) - len(run.unasked) >= MAX_PENDING:
+    if _is_full(run):
         return []
     queued = next(iter(run.unasked.values()))
     times = {"created_at": now, "expires_at": later(now, queued.policy.timeout_seconds)}
     return [Event(e.ReviewRequested(**dict(queued) | times), queued.step)]
+
+
+def _is_full(run: Run) -> bool:
+    most = run.start.definitions[run.start.target].reviews_at_once or MAX_PENDING
+    return len(run.progress.reviews) - len(run.unasked) >= most
 
 
 def is_sound(review: Review, verdict: Verdict) -> bool:

@@ -22,13 +22,14 @@ async def recommend_strategies(
     nesting: bool = False,
     priority: Priority = "normal",
     agents: bool = True,
+    limit: Annotated[int, Query(ge=1, le=100)] = 3,
 ) -> Response:
-    """The three strategies that have done best in contexts like this one, with reasons."""
+    """The strategies that have done best in contexts like this one, with reasons."""
     size = min(team_size, LARGEST_TEAM)
     signature = Signature(
         task_type=task_type, team_size=size, conditions=conditions, nesting=nesting, priority=priority, agents=agents
     )
-    return reply(await ask(visit, Recommend(workspace=visit.workspace, signature=signature)))
+    return reply(await ask(visit, Recommend(workspace=visit.workspace, signature=signature, limit=limit)))
 
 
 @router.get("/saved-teams", response_model=Page[SavedTeam])

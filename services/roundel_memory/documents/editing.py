@@ -19,6 +19,7 @@ from roundel_memory.documents.drafts import Draft, draft
 from roundel_memory.documents.tidying import Tidier
 from roundel_memory.documents.writing import Writer, gone
 from roundel_memory.equipment import Equipment
+from roundel_memory.reading import CHUNK_CHARS
 from roundel_memory.stores.contract import Point
 from roundel_service.runtime import Runtime
 
@@ -41,6 +42,7 @@ class Editor:
     async def ingest(self, command: Ingest) -> Ingested:
         scrubber = self._runtime.scrubber()
         given: list[NewDocument | Upload] = [*command.documents, *command.files]
+        CHUNK_CHARS.set(self._runtime.configuration.memory.chunk_chars)
         async with self._turn():
             read = await asyncio.to_thread(lambda: [draft(each, scrubber) for each in given])
             latest = {each.id: each for each in read if isinstance(each, Draft)}

@@ -6,17 +6,18 @@ import sys
 from contextlib import suppress
 from dataclasses import asdict
 
-from roundel_memory.reading.chunks import Unreadable
+from roundel_memory.reading.chunks import CHUNK_CHARS, Unreadable
 from roundel_memory.reading.formats import parse
 
 MAX_CHARS = 100_000_000
 
 
-def main(form: str, seconds: str, memory: str) -> None:
+def main(form: str, seconds: str, memory: str, chunk_chars: str) -> None:
     """Its own limit on time ends it even if its parent is gone."""
     for kind, limit in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_CPU, seconds), (resource.RLIMIT_DATA, memory)):
         with suppress(ValueError, OSError):  # A lower limit is in force, or this system has no such limit.
             resource.setrlimit(kind, (int(limit), int(limit)))
+    CHUNK_CHARS.set(int(chunk_chars))
     try:
         read = parse(form, sys.stdin.buffer.read())
         if sum(len(chunk.text) for chunk in read.chunks) > MAX_CHARS:

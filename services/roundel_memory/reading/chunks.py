@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from math import ceil
 
-CHUNK_CHARS = 1200
-MAX_CHUNK_CHARS = 1500
-"""A block is kept whole up to here."""
+CHUNK_CHARS = ContextVar("CHUNK_CHARS", default=1200)
+"""For every reader. A block is kept whole up to a quarter more."""
 
 _MAX_HEADING_CHARS = 100
 _BREAKS = tuple(map(re.compile, (r"\n\s*\n", r"[.!?]\s|[。\uff01\uff1f]", r"\n", r"\s|[、\uff0c]")))
@@ -78,18 +78,19 @@ def pack(blocks: Iterable[Block], unit: str = "", *, by_line: bool = False, betw
 
 
 def _ends_before(last: Block, size: int, block: Block) -> bool:
+    usual = CHUNK_CHARS.get()
     if last.level:  # A heading stays with what follows it.
-        return size > MAX_CHUNK_CHARS - CHUNK_CHARS
-    slight = min(size, len(block.text)) < MAX_CHUNK_CHARS - CHUNK_CHARS and size < CHUNK_CHARS
-    return bool(block.level) or size + len(block.text) > (MAX_CHUNK_CHARS if slight else CHUNK_CHARS)
+        return size > usual // 4
+    slight = min(size, len(block.text)) < usual // 4 and size < usual
+    return bool(block.level) or size + len(block.text) > (usual * 5 // 4 if slight else usual)
 
 
 def _pieces(block: Block, by_line: bool) -> Iterator[Block]:
     """A long block in pieces of about equal length, so that none is a scrap."""
-    text, start, line = block.text, 0, block.first
+    text, start, line, usual = block.text, 0, block.first, CHUNK_CHARS.get()
     while start < len(text):
         left = len(text) - start
-        end = len(text) if left <= MAX_CHUNK_CHARS else _cut(text, start, left // ceil(left / CHUNK_CHARS))
+        end = len(text) if left <= usual * 5 // 4 else _cut(text, start, left // ceil(left / usual))
         piece = text[start:end]
         if kept := piece.rstrip().lstrip("\n"):
             skipped = len(piece) - len(piece.lstrip("\n")) if by_line else 0

@@ -7,7 +7,7 @@ import threading
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from roundel_memory.reading.chunks import Chunk, Read, Unreadable, one_line
+from roundel_memory.reading.chunks import CHUNK_CHARS, Chunk, Read, Unreadable, one_line
 from roundel_memory.reading.decoding import tidied
 from roundel_memory.reading.formats import PACKED, format_of, parse
 from roundel_memory.reading.prose import read_text
@@ -37,11 +37,10 @@ def chunk_text(text: str) -> tuple[Chunk, ...]:
 
 def _in_a_child(form: str, content: bytes) -> Read:
     command = [sys.executable, "-P", "-m", "roundel_memory.reading.child", form, f"{MAX_SECONDS + 1}"]
+    command += [f"{MAX_MEMORY_BYTES}", f"{CHUNK_CHARS.get()}"]
     try:
         with _CHILDREN:
-            child = subprocess.run(
-                [*command, f"{MAX_MEMORY_BYTES}"], input=content, capture_output=True, timeout=MAX_SECONDS, check=False
-            )
+            child = subprocess.run(command, input=content, capture_output=True, timeout=MAX_SECONDS, check=False)
     except subprocess.TimeoutExpired:
         raise Unreadable(f"Reading it took more than {MAX_SECONDS} seconds. Split it, or save it again.") from None
     if child.returncode:

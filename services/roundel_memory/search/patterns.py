@@ -8,7 +8,6 @@ from roundel_memory.search.finder import Finder
 from roundel_memory.terms import terms
 
 _DEPTH = 50
-_DOCUMENTS = 5
 _PASSAGES_A_DOCUMENT = 3
 
 
@@ -28,12 +27,13 @@ async def multi_query(finder: Finder, search: Search) -> list[Hit]:
 
 
 async def hierarchical(finder: Finder, search: Search) -> list[Hit]:
-    """Picks the five documents whose best passages weigh most together, and then searches only those."""
+    """Picks the few documents whose best passages weigh most together, and then searches only those."""
     documents: dict[tuple[str, str], list[tuple[float, Hit]]] = {}
     for rank, hit in enumerate(await finder.find(search.query, _DEPTH * 2), 1):
         documents.setdefault((hit.collection, hit.document), []).append((1 / rank, hit))
     best = sorted(documents.values(), key=lambda found: -sum(weight for weight, _ in found[:_PASSAGES_A_DOCUMENT]))
-    return await finder.find(search.query, search.limit, within=[found[0][1] for found in best[:_DOCUMENTS]])
+    within = [found[0][1] for found in best[: search.top_documents]]
+    return await finder.find(search.query, search.limit, within=within)
 
 
 def _by_rule(query: str, found: Sequence[Hit]) -> list[str]:

@@ -31,7 +31,7 @@ class Learner:
 
     async def recommend(self, query: Recommend) -> Page[Recommendation]:
         task_type = query.signature.task_type
-        best = ranked(await self.tallies(query.workspace, task_type), query.signature)[:3]
+        best = ranked(await self.tallies(query.workspace, task_type), query.signature)[: query.limit]
         return Page[Recommendation](items=tuple(each.recommendation(task_type) for each in best))
 
 

@@ -4,6 +4,7 @@ import asyncio
 import codecs
 import json
 from collections.abc import Coroutine
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -11,6 +12,7 @@ from pydantic import Field
 from roundel.tools import ToolContext, ToolError, UnknownOutcome, tool
 from roundel_outbound import Fetched, Forbidden, Guard, Unanswered, Unreachable, fetch
 from roundel_project.text import NotText, decode
+from roundel_tools.builtin.servers import unless_it_keeps_failing
 from roundel_tools.surroundings import surroundings_of
 
 _LOOK_SECONDS = 0.1
@@ -32,7 +34,8 @@ async def http_request(
     if isinstance(body, dict | list):
         body, sent["content-type"] = json.dumps(body), "application/json"
     sent |= {name.lower(): value for name, value in (headers or {}).items()}
-    request = fetch(
+    request = partial(
+        fetch,
         Guard(config.allow),
         method,
         url,
@@ -42,7 +45,8 @@ async def http_request(
         max_bytes=config.max_bytes,
     )
     try:
-        answer = await _unless_cancelled(ctx, request)
+        server = f"{ctx.workspace} {url.lower().partition('//')[2].partition('/')[0]}"
+        answer = await _unless_cancelled(ctx, unless_it_keeps_failing(server, config.breaker, request))
     except (Forbidden, Unreachable) as error:
         raise ToolError(f"Nothing was sent. {error}") from None
     except Unanswered as error:

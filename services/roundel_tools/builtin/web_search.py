@@ -3,8 +3,7 @@
 import html
 import os
 import re
-from functools import lru_cache
-from time import monotonic
+from functools import partial
 from typing import Annotated, Literal
 from urllib.parse import urlencode, urlsplit
 
@@ -12,9 +11,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from roundel.tools import ToolContext, ToolError, tool
 from roundel_contracts.built_in_tools import WebSearchConfig
-from roundel_contracts.models import BreakerConfig
-from roundel_core.breaking import Breaker
 from roundel_outbound import Fetched, Forbidden, Guard, Unanswered, Unreachable, fetch
+from roundel_tools.builtin.servers import unless_it_keeps_failing
 from roundel_tools.surroundings import surroundings_of
 
 BRAVE = "https://api.search.brave.com/res/v1"
@@ -59,33 +57,17 @@ async def web_search(
             "`web_search: {backend: searxng, base_url: URL}` or `web_search: {backend: brave, api_key_env: NAME}`."
         )
     url, headers = _request(config, query, limit)
-    answer = await _ask(_breaker(config.base_url, config.breaker), url, headers, configuration.http.timeout_seconds)
+    try:
+        guard = Guard([server := urlsplit(url).netloc.rpartition("@")[2]])  # The operator named it: it may be private.
+        ask = partial(fetch, guard, "GET", url, headers=headers, seconds=configuration.http.timeout_seconds)
+        answer = await unless_it_keeps_failing(server, config.breaker, ask)
+    except (Forbidden, Unreachable, Unanswered, ValueError) as error:
+        raise ToolError(f"The search failed. {error}") from None
     return [
         {"title": _bare(hit.title), "url": hit.url, "snippet": _bare(hit.content or hit.description)}
         for hit in _hits(config, answer)
         if hit.url
     ][:limit]
-
-
-@lru_cache(maxsize=1)
-def _breaker(base_url: str | None, config: BreakerConfig) -> Breaker:
-    return Breaker(config)
-
-
-async def _ask(breaker: Breaker, url: str, headers: dict[str, str], seconds: float) -> Fetched:
-    if not breaker.admits(monotonic()):
-        raise ToolError("The search back end keeps failing, so its breaker is open. Do without it, or try again later.")
-    probe, worked = breaker.begin(), None
-    try:
-        guard = Guard([urlsplit(url).netloc.rpartition("@")[2]])  # The operator named it, so it may be private.
-        answer = await fetch(guard, "GET", url, headers=headers, seconds=seconds)
-        worked = answer.status < 500 and answer.status != 429
-        return answer
-    except (Forbidden, Unreachable, Unanswered, ValueError) as error:
-        worked = False
-        raise ToolError(f"The search failed. {error}") from None
-    finally:
-        breaker.end(probe, worked, monotonic())
 
 
 def _request(config: WebSearchConfig, query: str, limit: int) -> tuple[str, dict[str, str]]:

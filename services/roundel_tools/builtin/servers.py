@@ -1,0 +1,31 @@
+"""A breaker for each server that the web tools ask."""
+
+from collections.abc import Awaitable, Callable
+from functools import lru_cache
+from time import monotonic
+
+from roundel.tools import ToolError
+from roundel_contracts.models import BreakerConfig
+from roundel_core.breaking import Breaker
+from roundel_outbound import Fetched, Unanswered, Unreachable
+
+
+async def unless_it_keeps_failing(server: str, config: BreakerConfig, ask: Callable[[], Awaitable[Fetched]]) -> Fetched:
+    breaker = _breaker(server, config)
+    if not breaker.admits(monotonic()):
+        raise ToolError("Nothing was sent. That server keeps failing, so its breaker is open. Try again later.")
+    probe, worked = breaker.begin(), None
+    try:
+        answer = await ask()
+        worked = answer.status < 500 and answer.status != 429
+        return answer
+    except (Unreachable, Unanswered):
+        worked = False
+        raise
+    finally:
+        breaker.end(probe, worked, monotonic())
+
+
+@lru_cache(maxsize=1000)
+def _breaker(server: str, config: BreakerConfig) -> Breaker:
+    return Breaker(config)
