@@ -96,11 +96,16 @@ def validate(folder: Folder = Path(), as_json: AsJson = False) -> None:
 
 
 @app.command()
-def apply(folder: Folder = Path(), as_json: AsJson = False) -> None:
+def apply(
+    folder: Folder = Path(),
+    plugins: Annotated[bool, Option("--plugins", help="First install and enable its plugins, as an admin.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="With --plugins: grant what they newly ask for.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """Store a project's definitions: all or none."""
     from roundel_cli import project
 
-    project.apply(folder, as_json)
+    project.apply(folder, plugins, yes, as_json)
 
 
 @app.command()

@@ -59,20 +59,30 @@ def agreed(client: Client, bundle: Bundle, grant: Sequence[str] | None, yes: boo
     if bundle.manifest is None:
         raise Stop("\n".join(map(str, bundle.errors)) or f"{bundle.id} is a {bundle.kind}. Use `roundel marketplace`.")
     asked = bundle.manifest.permissions
-    say("\n".join(_described(bundle.manifest)))
-    if bundle.triggers:
-        say(f"Once it is enabled, these workflows start by themselves, in your name: {', '.join(bundle.triggers)}")
+    say(described(bundle))
     if grant is not None:
         return _permissions([each for each in grant if each != "none"])
     if yes or not asked:
         return asked
     if set(asked) <= set(_asked_before(client, bundle.id)):
         return None
+    confirm("Add --yes to grant these, or --grant with some of them, or --grant none.")
+    return asked
+
+
+def described(bundle: Bundle) -> str:
+    lines = list(_described(bundle.manifest)) if bundle.manifest else []
+    if bundle.triggers:
+        names = ", ".join(bundle.triggers)
+        lines.append(f"Once it is enabled, these workflows start by themselves, in your name: {names}")
+    return "\n".join(lines)
+
+
+def confirm(with_no_terminal: str) -> None:
     if not sys.stdin.isatty():
-        raise Stop("Nothing was installed. Add --yes to grant these, or --grant with some of them, or --grant none.")
+        raise Stop(f"Nothing was installed. {with_no_terminal}")
     if not typer.confirm("Grant these, and install it?", err=True):
         raise Stop("Nothing was installed.")
-    return asked
 
 
 def switch(id: str, on: bool, as_json: bool) -> None:

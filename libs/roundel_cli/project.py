@@ -3,13 +3,13 @@
 import shlex
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 import typer
 
 from roundel_cli.failing import Stop
-from roundel_cli.output import complain, out, print_json, print_table, warn
+from roundel_cli.output import complain, out, print_json, print_table, say, warn
 from roundel_contracts.views import Applied
 from roundel_project import validating
 from roundel_project.definitions import read_definitions
@@ -48,31 +48,41 @@ def validate(folder: Path, as_json: bool) -> None:
         raise typer.Exit(1)
 
 
-def apply(folder: Path, as_json: bool) -> None:
+def apply(folder: Path, with_plugins: bool, yes: bool, as_json: bool) -> None:
     """The server checks them, since the tools and models that count are its own."""
     from roundel import ApiError, Client
+    from roundel_cli import plugin_applying
 
     found = read_definitions(folder)
     errors = found.errors
-    if not errors and not found.sources:
+    if not errors and not found.sources and not with_plugins:
         raise Stop(f"There are no agents/*.md or teams/*.yaml in {folder.resolve()}. Name the project folder.")
     applied: Sequence[Applied] = ()
+    advice: list[str] = []
     try:
         if not errors:
             client = Client(retry_seconds=3, near=folder)
             if found.foreign:
                 models = [name for model in client.models() for name in (model.name, *model.abilities)]
                 found.adapt([tool.name for tool in client.tools()], models)
-            applied = client.definitions.apply(found.documents)
+            if with_plugins:
+                plugin_applying.bring_in(client, folder, found.documents, yes)
+            applied = client.definitions.apply(found.documents) if found.sources else ()
     except ApiError as error:
         if error.code != "invalid_definition":
             raise
         errors = found.locate(error.problem.errors)
+        with suppress(ApiError):  # The plugins service may not be running.
+            advice += plugin_applying.advice(folder, found, errors, list(client.plugins.list()))
+        if advice and not with_plugins:
+            advice.append("Or do that and store the definitions in one go: roundel apply --plugins")
     show(errors, found.warnings)
     if errors:
+        for line in advice:
+            say(line)
         if as_json:
             print_json({"errors": errors})
-        raise Stop("Nothing was stored.")
+        raise Stop("Nothing but plugins, and what they use, was stored." if with_plugins else "Nothing was stored.")
     if as_json:
         print_json(applied)
         return

@@ -1,18 +1,20 @@
 """Keeps a running `roundel dev` in step with its project folder."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from roundel_cli.output import complain, say
 from roundel_cli.project import show
 from roundel_contracts.access import DEFAULT_WORKSPACE, Caller
+from roundel_contracts.plugin_requests import ListPlugins
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import ApplyDefinitions, ListTools
 from roundel_project.configuration import load_configuration
-from roundel_project.definitions import FOLDERS, read_definitions
+from roundel_project.definitions import FOLDERS, Definitions, read_definitions
 from roundel_project.extensions import model_choices
-from roundel_project.findings import BadProject
+from roundel_project.findings import BadProject, Finding
 from roundel_project.mcp_servers import MCP_FILE
 from roundel_project.sources import entries, files_in
 from roundel_service.runtime import Runtime
@@ -62,12 +64,22 @@ async def apply_what_is_valid(runtime: Runtime) -> list[str]:
                 raise
             errors = found.locate(refused.problem.errors)
             show(errors)
+            await _advise(runtime, found, errors)
             found.sources = [source for source in found.sources if all(e.file != source.file for e in errors)]
             continue
         if changed := [f"{each.name} (version {each.version})" for each in applied.items if each.changed]:
             say(f"Stored {', '.join(changed)}")
         return [each.name for each in applied.items]
     return []
+
+
+async def _advise(runtime: Runtime, found: Definitions, errors: Sequence[Finding]) -> None:
+    from roundel_cli.plugin_applying import advice
+
+    with suppress(Refused):
+        plugins = (await runtime.asker.ask(ListPlugins(workspace=DEFAULT_WORKSPACE, limit=1000))).items
+        for line in await asyncio.to_thread(list, advice(runtime.settings.project, found, errors, plugins)):
+            say(line)
 
 
 async def _take_up(runtime: Runtime, *, reload: bool) -> bool:

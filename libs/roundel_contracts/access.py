@@ -20,6 +20,8 @@ DEFAULT_WORKSPACE = "default"
 
 RUNTIME = "roundel"
 """The actor of what no person or agent did."""
+ADMIN = "admin"
+"""The actor of what was done with the admin key."""
 AGENT = "agent:"
 """With its name, the actor of what an agent did."""
 
@@ -57,6 +59,8 @@ def stream_of(workspace: str) -> str:
 def _not_ours(principal: str) -> str:
     if is_ours(principal):
         raise ValueError("In the log, this is Roundel itself or an agent. Choose another name.")
+    if person(principal) == ADMIN:
+        raise ValueError("In the log, this is whoever has the admin key. Choose another name.")
     return principal
 
 

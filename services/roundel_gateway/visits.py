@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, unquote_to_bytes, urlencode
 from starlette.datastructures import Headers
 from starlette.types import Scope
 
-from roundel_contracts.access import DEFAULT_WORKSPACE, RANK, Caller, Key, Role, is_ours
+from roundel_contracts.access import ADMIN, DEFAULT_WORKSPACE, RANK, Caller, Key, Role, is_ours
 from roundel_contracts.base import NAME_PATTERN, PRINCIPAL_PATTERN
 from roundel_contracts.problems import Refused, not_found
 from roundel_gateway import tokens
@@ -22,7 +22,6 @@ from roundel_service import tracing
 from roundel_service.histories import Histories
 from roundel_service.runtime import Runtime
 
-ADMIN = "admin"
 """The principal of the admin key."""
 
 

@@ -15,10 +15,10 @@ from roundel_contracts.requests import CallsCancelled
 from roundel_plugins.host.answering import answer
 from roundel_plugins.host.visits import Visit
 from roundel_plugins.installations import Installation, Installations
-from roundel_plugins.members import Members
 from roundel_plugins.pool import Key, Pool
 from roundel_service import tracing
 from roundel_service.runtime import Runtime
+from roundel_service.terms import WorkspaceTerms
 
 if TYPE_CHECKING:
     from roundel_plugins.process import Process
@@ -31,7 +31,7 @@ class Executor:
         self._runtime = runtime
         self._installations = installations
         self._pool = pool
-        self._members = Members(runtime.log)
+        self._terms = WorkspaceTerms(runtime.log)
         self._reads: dict[asyncio.Timeout, str] = {}
 
     async def find(self, query: FindFunction) -> Found:
@@ -45,7 +45,7 @@ class Executor:
         tracing.enter(call.traceparent, call.run, call.step)
         installation = await self._as_admitted(command)
         function = _function(installation, call.tool)
-        visit = Visit(self._runtime, self._installations, self._members, call, installation, function)
+        visit = Visit(self._runtime, self._installations, self._terms, call, installation, function)
         began = asyncio.get_running_loop().time()
         # The metadata is anyone's to write, but it decides only how long a call waits.
         async with self._pool.process(Key.of(call.workspace, installation), nested="parent_run" in call.metadata) as it:

@@ -49,7 +49,13 @@ def test_a_removed_members_keys_stay_dead_though_they_come_back(roundel, space, 
 def test_what_is_no_member_is_refused_by_name(space):
     with refused(404, "member_not_found"):
         space.client.members.remove("nobody")
-    for name, role in [("roundel", "viewer"), ("nul\0", "viewer"), ("", "viewer"), ("ada", "king")]:
+    for name, role in [
+        ("roundel", "viewer"),
+        ("Admin", "viewer"),
+        ("nul\0", "viewer"),
+        ("", "viewer"),
+        ("ada", "king"),
+    ]:
         with refused(422, "invalid_request"):
             space.client.members.set(name, role)
 

@@ -67,7 +67,15 @@ def test_a_run_that_it_starts_has_only_the_steps_that_are_left(client):
     two = call("echo"), step("run_tool", "echo")
     assert "no steps left" in client.runs.start(team(*two), budget={"steps": 2}).wait().error.message
     client.runs.start(team(*two, budget={"steps": 5}), budget={"steps": 9}).result()
-    assert [next(child.events()).data["budget"]["steps"] for child in children(client)] == [3]
+    assert [next(client.runs.get(child.id).events()).data["budget"]["steps"] for child in children(client)] == [3]
+
+
+def test_each_call_of_a_fan_out_and_of_a_fork_starts_its_run(client):
+    enabled(client, "run_tools")
+    run = client.runs.start(team(call("echo"), step("run_tool", "echo", {"value": "${item}"}, for_each=[*range(6)])))
+    assert [each["output"]["output"] for each in run.result()] == [*range(6)]
+    fork = client.runs.get(run.id).fork(at=1, repeat_writes=True)
+    assert [each["output"]["output"] for each in fork.result()] == [*range(6)]
 
 
 def test_a_cancelled_run_starts_no_more(client):

@@ -189,8 +189,8 @@ class Deployment:
         assert response.status_code == 201, response.text
         return response.json()
 
-    def cli(self, *arguments, input=None):
-        environment = clean_environment(ROUNDEL_URL=self.url, ROUNDEL_API_KEY=KEY)
+    def cli(self, *arguments, input=None, workspace="default"):
+        environment = clean_environment(ROUNDEL_URL=self.url, ROUNDEL_API_KEY=KEY, ROUNDEL_WORKSPACE=workspace)
         options = {"input": input} if input else {"stdin": subprocess.DEVNULL}
         return subprocess.run(
             [*ROUNDEL, *arguments], cwd=self.project, env=environment, capture_output=True, text=True, **options

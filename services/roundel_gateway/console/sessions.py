@@ -6,10 +6,10 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from roundel_contracts.access import Key
+from roundel_contracts.access import ADMIN, Key
 from roundel_contracts.problems import Refused
 from roundel_gateway.console.passes import LIFETIMES, Holder, Passes, refusal
-from roundel_gateway.visits import ADMIN, Gateway, identify
+from roundel_gateway.visits import Gateway, identify
 
 COOKIE = "roundel_session"
 CSRF_HEADER = "roundel-csrf"

@@ -46,7 +46,7 @@ class Provider:
             return [] if command.check_only else [*events, DefinitionsProvided(**dict(new))], Done()
 
         done = await self._runtime.transact(stream_of(caller.workspace), caller, decide)
-        if new.tools and not command.check_only:
+        if (new.tools or new.definitions) and not command.check_only:
             self._runtime.tools_changed.set()
         return done
 

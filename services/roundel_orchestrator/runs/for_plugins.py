@@ -1,7 +1,9 @@
 """The runs that plugins start. Depth and budget come from the parent's log, so nobody can say otherwise."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from roundel_contracts.budgets import Budget
@@ -19,12 +21,24 @@ from roundel_service.runtime import Runtime
 from roundel_store.appending import Conflict
 from roundel_store.log import Stream
 
+_MAX_PARENTS = 32
+_PARENT_SECONDS = 10
+"""How long one is kept, so that the calls of a fan-out do not each read all of its log."""
+
+
+@dataclass
+class _Parent:
+    replay: Replay
+    origin: str | None = None
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+
 
 class PluginRuns:
     def __init__(self, runtime: Runtime, pinner: Pinner, commands: Commands) -> None:
         self._runtime = runtime
         self._pinner = pinner
         self._commands = commands
+        self._parents: dict[tuple[int, str, str], _Parent] = {}
 
     async def start(self, command: StartForPlugin) -> Started:
         log, caller = self._runtime.log, command.caller
@@ -49,17 +63,22 @@ class PluginRuns:
 
     async def _parent(self, command: StartForPlugin) -> tuple[Run, str]:
         """As it is now, and the id of its first event."""
-        replay, origin = Replay(command.parent), None
-        async for records in self._runtime.log.pages(command.parent):
-            if records[0].workspace != command.caller.workspace:
-                break
-            if any(record.payload is None for record in records):
-                raise Refused(403, "run_erased", f"{command.parent} is erased, so its call starts no more runs.")
-            origin = origin or records[0].id
-            replay.take(records)
-        if origin is None:
-            raise not_found("run", command.parent)
-        return replay.run, origin
+        log, id, workspace = self._runtime.log, command.parent, command.caller.workspace
+        parent = self._parents.get(key := (log.epoch, workspace, id)) or _Parent(Replay(id))
+        if key not in self._parents and len(self._parents) < _MAX_PARENTS:
+            self._parents[key] = parent
+            asyncio.get_running_loop().call_later(_PARENT_SECONDS, self._parents.pop, key)
+        async with parent.turn:
+            async for records in log.pages(id, parent.replay.run.progress.seq):
+                if records[0].workspace != workspace:
+                    break
+                if any(record.payload is None for record in records):
+                    raise Refused(403, "run_erased", f"{id} is erased, so its call starts no more runs.")
+                parent.origin = parent.origin or records[0].event().id
+                parent.replay.take(records)
+        if parent.origin is None:
+            raise not_found("run", id)
+        return parent.replay.run, parent.origin
 
     async def _refuse_the_unfit(self, command: StartForPlugin, budget: Budget | None) -> None:
         start = await self._pinner.start_of(command.caller.workspace, command.new)

@@ -68,7 +68,9 @@ async def _permit(visit: Visit, permission: Permission | None) -> None:
     if permission and permission not in now.grants:
         detail = f"The plugin {manifest.id} is not granted the permission {permission}. An admin can grant it."
         raise Refused(403, "forbidden", detail)
-    await visit.members.require(visit.call.workspace, visit.call.started_by, visit.call.started_via)
+    if who := (await visit.terms.of(visit.call.workspace)).first_barred(visit.call.started_by, visit.call.started_via):
+        detail = f"The plugin acts for {who}, who no longer has a member's rights in this workspace."
+        raise Refused(403, "forbidden", f"{detail} A member can start or fork the run.")
 
 
 async def _function(verb: str) -> Callable[..., Awaitable[Json]]:

@@ -9,8 +9,8 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.tool_calls import CallTool
 from roundel_contracts.values import digest
 from roundel_plugins.installations import Installation, Installations
-from roundel_plugins.members import Members
 from roundel_service.runtime import Runtime
+from roundel_service.terms import WorkspaceTerms
 
 
 class Visit:
@@ -18,14 +18,14 @@ class Visit:
         self,
         runtime: Runtime,
         installations: Installations,
-        members: Members,
+        terms: WorkspaceTerms,
         call: CallTool,
         installation: Installation,
         function: Function,
     ) -> None:
         self.runtime = runtime
         self.installations = installations
-        self.members = members
+        self.terms = terms
         self.call = call
         self.installation = installation
         self.function = function
