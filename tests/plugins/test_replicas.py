@@ -39,7 +39,7 @@ def test_what_the_orchestrator_missed_is_sent_again(deploy):
     roundel.client.plugins.uninstall("probe")
     orchestrator.start().ready()
     until(lambda: not list(roundel.client.definitions.list()))
-    with pytest.raises(ApiError, match="no action of an enabled plugin"):
+    with pytest.raises(ApiError, match=r"no action of an enabled plugin.*install and enable probe"):
         roundel.run(team(COUNT))
 
 

@@ -63,7 +63,9 @@ def _tool(member: Member, path: Path, around: Surroundings) -> Iterator[Flaw]:
     if spec is None:
         known = [name for name, each in around.tools.items() if each.is_action == bool(member.plugin)]
         what = "action of an enabled plugin called" if member.plugin else "tool"
-        yield Flaw.at((*path, member.kind), unknown(what, member.called, known))
+        absent = member.plugin and not any(name.startswith(f"{member.plugin}.") for name in known)
+        remedy = f" Have an admin install and enable {member.plugin} first." if absent else ""
+        yield Flaw.at((*path, member.kind), unknown(what, member.called, known) + remedy)
         return
     if spec.in_run:
         yield Flaw.at((*path, "tool"), f"Only an agent can call {spec.name}. Use an `agent` or a `review` here.")

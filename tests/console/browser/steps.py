@@ -1,5 +1,7 @@
 """What a person does, and looks at, on any page."""
 
+PHONE = {"viewport": {"width": 390, "height": 800}, "is_mobile": True, "has_touch": True}
+
 
 def button(within, name):
     return within.get_by_role("button", name=name, exact=True)

@@ -1,6 +1,8 @@
 from playwright.sync_api import expect
 
-from tests.console.browser.steps import button, submit
+from tests.console.browser.steps import PHONE, button, submit
+from tests.support.deployment import team
+from tests.support.plugins import OWN, enabled
 
 HANDBOOK = b"# Refunds\n\nAda Lovelace decided that Parcel Post refunds take five days. Grace Hopper runs Parcel Post."
 
@@ -100,3 +102,38 @@ def test_a_webhook_is_added_and_a_grant_revoked(shop, visit):
     button(page, "Close").click()
     button(page, "Deliveries").click()
     expect(page.get_by_text("Nothing has been sent yet")).to_be_visible()
+
+
+def test_a_plugins_definition_can_be_run_and_not_edited(shop, visit):
+    enabled(shop.client, files=OWN, skills=["tidy"], workflows=["own"])
+    page = visit("definitions/own")
+    expect(page.locator(".crumbs")).to_contain_text("from the plugin probe")
+    expect(page.locator(".node .name").nth(1)).to_have_text("count")
+    expect(page.locator(".heading :is(button, a.button)")).to_have_text(["Its runs", "Run"])
+    shop.client.plugins.uninstall("probe")
+
+
+def test_a_bundle_that_was_installed_leads_to_its_definition(visit):
+    page = visit("plugins/marketplace")
+    bundle = page.locator("article").filter(has_text="approved-request")
+    button(bundle, "Install").click()
+    submit(page, "Install")
+    expect(page.locator(".node")).to_have_count(4)
+    overhang = "nodes => nodes.map(node => node.getBBox().width - node.querySelector('rect').getBBox().width)"
+    assert page.locator(".node").evaluate_all(overhang) == [0] * 4
+    page.go_back()
+    bundle.get_by_role("link", name="Open").click()
+    expect(page.locator("h1")).to_have_text("approved-request")
+
+
+def test_lists_fit_a_phone_however_long_their_names(shop, visit):
+    long = "a_name_that_goes_on_for_very_much_longer_than_a_phone_is_wide"
+    shop.client.definitions.apply([team({"agent": "researcher"}, name=long)])
+    shop.run(long, "Hi.")
+    shop.key("member", long, can_delegate=True)
+    shop.client.documents.add([{"id": long, "text": "Some words."}], "long")
+    page = visit("runs", **PHONE)
+    for path in ("runs", "definitions", "workspace/keys", "workspace/members", "memory/documents?collection=long"):
+        page.goto(f"/console/{path}")
+        expect(page.locator("tbody")).to_contain_text(long)
+        assert page.locator(".scrolls").evaluate("it => it.scrollWidth - it.clientWidth") == 0, path

@@ -1,10 +1,9 @@
 from playwright.sync_api import expect
 
-from tests.console.browser.steps import button
+from tests.console.browser.steps import PHONE, button
 from tests.support.deployment import call, team
 from tests.support.waiting import until
 
-PHONE = {"viewport": {"width": 390, "height": 800}, "is_mobile": True, "has_touch": True}
 ACTIONS = (
     "Approve|Modify|Reject|Stop the run|Start a run|Steer|Pause$|Cancel$|Fork|Send|New |Run$|Delete|Add |Upload|Install"
     "|Import|Take a|Change role|Remove|Revoke|Edit"
@@ -135,3 +134,23 @@ def test_a_revoked_key_is_shown_the_door(shop, visit):
     expect(button(page, "Start a run")).to_be_visible()
     shop.http.delete(f"/v1/keys/{key['id']}")
     expect(page.get_by_label("Your key")).to_be_visible()
+
+
+def test_a_flag_that_was_left_out_can_be_set(shop, visit):
+    run = shop.run(team(call("write_file", path="flag.txt", content="Dear Ada")))
+    page = visit(f"runs/{run.id}")
+    button(page, "Modify").click()
+    page.get_by_label("verbatim").select_option("true")
+    button(page, "Approve with changes").click()
+    assert shop.ended(run).reviews[0].value == {"path": "flag.txt", "content": "Dear Ada", "verbatim": True}
+
+
+def test_a_call_that_would_repeat_a_write_says_so_plainly(shop, visit):
+    run = shop.run("support", "Refund 1042")
+    shop.client.reviews.decide(run.reviews[0].id, "approve")
+    (review,) = shop.pending(shop.ended(run).fork(at=1))
+    page = visit(f"inbox/{review.id}")
+    expect(page.locator("article .notice")).to_contain_text(f"made already, by the run {run.id[-8:]}")
+    expect(page.locator(".item[aria-current=true]")).to_contain_text("a repeat")
+    expect(page.get_by_text("This call has not run")).to_have_count(0)
+    shop.client.reviews.decide(review.id, "abort")

@@ -6,6 +6,16 @@ import { arrange, HEIGHT, WIDTH } from "./ranks.js";
 
 const MARGIN = 28;
 const LOOP = 34;
+const TEXT_WIDTH = WIDTH - 46;
+const ruler = h("canvas").getContext("2d");
+
+/** As much of the text as a node has room for, in whatever font this machine has. */
+function fitted(text, size) {
+  ruler.font = `${size} ${getComputedStyle(document.body).fontFamily}`;
+  let length = 40;
+  while (length > 1 && ruler.measureText(brief(text, length)).width > TEXT_WIDTH) length--;
+  return brief(text, length);
+}
 
 /** `marks(thing)` gives a node's or an edge's classes. With `onConnect`, each node has a port to drag from. */
 export function diagram(shape, { marks, onChoice, onConnect } = {}) {
@@ -44,8 +54,8 @@ export function diagram(shape, { marks, onChoice, onConnect } = {}) {
       svg("title", `${node.label}\n${node.detail}`),
       svg("rect", { width: WIDTH, height: HEIGHT, rx: 8 }),
       svg("g.kind", { class: node.kind }, symbol),
-      svg("text.name", { x: 38, y: node.detail ? 20 : 27 }, brief(node.label, 17)),
-      svg("text.dim", { x: 38, y: 35 }, brief(node.detail, 21)),
+      svg("text.name", { x: 38, y: node.detail ? 20 : 27 }, fitted(node.label, "600 12px")),
+      svg("text.dim", { x: 38, y: 35 }, fitted(node.detail, "11px")),
       onConnect &&
         node.kind !== "output" &&
         svg("circle.port", { cx: WIDTH / 2, cy: HEIGHT, r: 6, onpointerdown: (e) => drag(e, node) }),

@@ -18,8 +18,9 @@ function caption(member) {
   if (kind === "trigger") return member.cron ?? member.event ?? member.trigger ?? "manual";
   if (kind === "condition") return conditionText(member.when) ?? "condition";
   if (kind === "review") return member.review || "review";
-  const name = member.action ?? member[kind] ?? member.workflow ?? member.strategy;
-  return `${name && member.id && name !== member.id ? `${kind} ${name}` : kind}${member.for_each ? ", for each" : ""}`;
+  const name = member[kind] ?? member.workflow ?? member.strategy;
+  const named = name && (kind === "plugin" || (member.id && name !== member.id));
+  return `${named ? `${kind} ${name}` : kind}${member.for_each ? ", for each" : ""}`;
 }
 
 export function shapeOf(definition) {
@@ -33,7 +34,7 @@ export function shapeOf(definition) {
   /** These two draw what follows `before`, and give the nodes that it ends in. */
   function member(it, path, before, label) {
     const kind = kindOf(it);
-    const name = it.id ?? (kind === "review" ? kind : (it[kind] ?? it.workflow ?? it.strategy));
+    const name = it.id ?? (kind === "review" ? kind : (it.action ?? it[kind] ?? it.workflow ?? it.strategy));
     const node = add(name || "…", kind, it.strategy ?? caption(it), { member: it, path });
     link(before, node, label);
     return it.strategy ? team(it, path, [node]) : [node];
@@ -86,7 +87,7 @@ export function shapeOf(definition) {
     for (const name of definition.tools ?? []) link([root], add(name, "tool", "tool"));
     for (const name of definition.agents ?? []) link([root], add(name, "agent", "sub-agent"));
   } else {
-    const ends = team(definition, [], [add("input", "trigger", definition.strategy ?? "")]);
+    const ends = team(definition, [], [add("input", "trigger", definition.kind === "team" ? definition.strategy : "")]);
     link(ends, add("output", "output", ""));
   }
   return { nodes, edges: edges.map((edge) => ({ ...edge, label: edge.label && brief(edge.label, 24) })) };

@@ -29,9 +29,12 @@ export async function documents({ signal, query }) {
       return empty("No documents yet", "Upload files, and agents that use memory can look things up in them.");
     const erase = (it) =>
       destroy("Delete", it.id, "It is taken out of search and the graph.", () => remove(address(it)).then(refresh));
+    const title = (it) => [
+      action(it.title || it.id, () => read(it), { class: "link", title: it.id }),
+      it.title && it.title !== it.id && h("code.id.wide", it.id),
+    ];
     const columns = [
-      ["Title", (it) => action(it.title || it.id, () => read(it), { class: "link" }), "grow"],
-      ["Id", (it) => h("code", it.id), "wide"],
+      ["Title", title, "grow"],
       ["Passages", (it) => it.chunks, "num"],
       ["Added", (it) => clock(it.ingested_at), "wide"],
       ["", (it) => may("member") && erase(it), "num"],

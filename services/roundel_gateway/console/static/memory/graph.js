@@ -7,7 +7,9 @@ import { go } from "../parts/router.js";
 import { empty, notice } from "../parts/states.js";
 
 const MOST_AROUND = 18;
-const [ACROSS, DOWN] = [230, 190];
+/** Half of the ring's width and height, the room beside it for names, and the letters of a name that fit there. */
+const WIDE = { across: 230, down: 190, beside: 160, letters: 20 };
+const NARROW = { across: 85, down: 210, beside: 110, letters: 12 };
 const KINDS = { document: "tool", person: "review", concept: "agent", run: "team" };
 
 const address = ({ id }) => path`/console/memory/graph?node=${id}`;
@@ -49,15 +51,17 @@ export async function graph({ query }) {
 
 /** The first node in the middle, and the others in a ring. */
 function star({ nodes: [middle, ...others], edges }) {
+  const narrow = matchMedia("(max-width: 640px)").matches;
+  const { across, down, beside, letters } = narrow ? NARROW : WIDE;
   const places = new Map([[middle.id, [0, 0]]]);
   others.forEach(({ id }, nth) => {
     const angle = (2 * Math.PI * (nth + 0.25)) / others.length;
-    places.set(id, [ACROSS * Math.cos(angle), DOWN * Math.sin(angle)]);
+    places.set(id, [across * Math.cos(angle), down * Math.sin(angle)]);
   });
   const line = ({ source, target, relation }) => {
     const [a, b] = [places.get(source), places.get(target)];
     const direct = source === middle.id || target === middle.id;
-    const label = direct && svg("text", { x: 0.6 * (a[0] + b[0]), y: 0.6 * (a[1] + b[1]) }, words(relation));
+    const label = direct && !narrow && svg("text", { x: 0.6 * (a[0] + b[0]), y: 0.6 * (a[1] + b[1]) }, words(relation));
     return svg("g.edge", { class: !direct && "faint" }, svg("path", { d: `M${a}L${b}` }), label);
   };
   const spot = (node) => {
@@ -77,9 +81,11 @@ function star({ nodes: [middle, ...others], edges }) {
       },
       svg("title", `${node.name} (${node.type})`),
       svg("circle.kind", { class: KINDS[node.type], r: x ? 7 : 12 }),
-      svg("text", text, brief(node.name, 20)),
+      svg("text", text, brief(node.name, x ? letters : 20)),
     );
   };
-  const box = { viewBox: "-390 -230 780 460", style: { width: "780px", "min-width": "600px" } };
+  const [width, height] = [2 * (across + beside), 2 * (down + 40)];
+  const style = { width: `${width}px`, "min-width": `${0.77 * width}px` };
+  const box = { viewBox: `${-width / 2} ${-height / 2} ${width} ${height}`, style };
   return svg("svg.diagram", box, edges.map(line), [middle, ...others].map(spot));
 }

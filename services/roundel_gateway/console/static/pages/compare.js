@@ -55,7 +55,7 @@ function steps(...runs) {
 function pair(key, [a, b]) {
   const differs = a?.status !== b?.status || !same([a?.input, outcome(a)], [b?.input, outcome(b)]);
   const side = (step) => {
-    if (!step) return h("div.dim", "Did not run");
+    if (!step) return h("div.dim", "Has not run");
     const took = step.duration != null && h("span.num.dim.wide", duration(1000 * step.duration));
     const style = { "--depth": key.split("/").length - 1 };
     return h(

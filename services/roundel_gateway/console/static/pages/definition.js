@@ -16,10 +16,12 @@ import { startRun } from "../run/starting.js";
 
 export default async function definition({ signal, query }, name) {
   const here = path`/console/definitions/${name}`;
-  const latest = await get(path`definitions/${name}`);
+  const [latest, plugins] = await Promise.all([get(path`definitions/${name}`), all("plugins").catch(() => [])]);
+  const provides = ({ status, manifest }) => status === "enabled" && manifest.provides[`${latest.kind}s`]?.includes(name);
+  const plugin = plugins.find(provides)?.id;
+  const editable = may("member") && !plugin;
 
-  function draw(stored) {
-    const versions = stored.length ? stored : [latest]; // One that comes with Roundel has no stored version.
+  function draw(versions) {
     const shown = versions.find(({ version }) => version === Number(query.version)) ?? versions.at(-1);
     const before = versions[versions.indexOf(shown) - 1];
     const chosen = h("div");
@@ -52,7 +54,7 @@ export default async function definition({ signal, query }, name) {
         "aside.stack",
         chosen,
         part("Versions", h("div.card.items", versions.toReversed().map(item))),
-        may("member") && shown !== versions.at(-1) && action("Restore this version", restore),
+        editable && shown !== versions.at(-1) && action("Restore this version", restore),
       ),
     );
   }
@@ -61,11 +63,12 @@ export default async function definition({ signal, query }, name) {
   const changes = [
     destroy("Delete", name, "It can no longer be run. Its versions and its runs stay.", erase),
     h("a.button", { href: `${here}/design` }, "Edit"),
-    action("Run", () => startRun(name), { class: "primary" }),
   ];
+  const start = may("member") && action("Run", () => startRun(name), { class: "primary" });
+  const tags = [latest.kind, plugin && `from the plugin ${plugin}`].map((tag) => tag && h("span.tag", tag));
   const runs = h("a.button.quiet", { href: path`/console/runs?target=${name}` }, "Its runs");
   return [
-    heading(crumbs("definitions", name, h("span.tag", latest.kind)), runs, may("member") && changes),
+    heading(crumbs("definitions", name, tags), runs, editable && changes, start),
     latest.definition.description && h("p.dim", latest.definition.description),
     region(signal, () => all(path`definitions/${name}/versions`), draw, { on: /^definition\./ }),
   ];

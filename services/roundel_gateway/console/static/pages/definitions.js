@@ -19,7 +19,7 @@ const KINDS = [
 ];
 const address = ({ name }) => path`/console/definitions/${name}`;
 const COLUMNS = [
-  ["Name", (it) => h("a.row", { href: address(it) }, h("span.kind", { class: it.kind }, icon(it.kind)), it.name)],
+  ["Name", (it) => h("a.row", { href: address(it) }, h("span.kind", { class: it.kind }, icon(it.kind)), it.name), "wraps"],
   ["Kind", ({ kind, definition }) => (kind === "team" ? `team, ${definition.strategy}` : kind)],
   ["Description", (it) => h("span.dim", it.definition.description), "grow wide"],
   ["Version", (it) => it.version, "num wide"],

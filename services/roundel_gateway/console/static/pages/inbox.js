@@ -9,7 +9,7 @@ import { empty, failure, loading } from "../parts/states.js";
 import { KEYS } from "../review/ballot.js";
 import { reviewCard } from "../review/card.js";
 import { subjectOf } from "../review/editor.js";
-import { titleOf } from "../review/wording.js";
+import { repeatOf, titleOf } from "../review/wording.js";
 
 const MOST_LISTED = 500;
 
@@ -53,7 +53,7 @@ export default function inbox({ signal }, first) {
         { ...link, onclick: (event) => open(event, id) },
         h("strong", brief(titleOf(review))),
         h("span.dim.clip", gist(subjectOf(review))),
-        h("span.meta", h("span", review.requested_by), when, tally),
+        h("span.meta", h("span", review.requested_by), when, tally, repeatOf(review) && badge("pending", "a repeat")),
       );
     };
     page.classList.toggle("clear", !reviews.length);

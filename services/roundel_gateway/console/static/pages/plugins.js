@@ -74,6 +74,7 @@ function installed({ signal }) {
       ];
       const rows = [
         ["Granted", grants.map(words).join(", ") || "nothing"],
+        ["Not granted", manifest.permissions.flatMap((it) => (grants.includes(it) ? [] : words(it))).join(", ")],
         ["Disabled", reason && notice("warn", reason)],
       ];
       return card(plugin, manifest, badge(status), rows, may("admin") && buttons);
@@ -86,23 +87,26 @@ function installed({ signal }) {
 }
 
 function marketplace({ signal }) {
-  function draw([bundles, plugins], refresh) {
+  function draw([bundles, plugins, stored], refresh) {
     const one = (bundle) => {
       const { id, kind, origin, manifest, definitions, triggers, errors, digest } = bundle;
       const present = kind === "plugin" ? plugins.find((each) => each.id === id && isInstalled(each)) : null;
       const offered = may(kind === "plugin" ? "admin" : "member") && !errors.length && present?.digest !== digest;
+      const again = kind !== "plugin" && stored.includes(id);
       const drop = () => remove(path`marketplace/${id}`).then(refresh);
       const buttons = [
         offered
-          ? action(present ? "Upgrade" : "Install", () => install(bundle, present))
+          ? action(present ? "Upgrade" : again ? "Install again" : "Install", () => install(bundle, present))
           : present && badge("ok", "Installed"),
+        again && h("a.button.quiet", { href: path`/console/definitions/${id}` }, "Open"),
         may("member") &&
+          !errors.length &&
           action("Export", () => download(path`marketplace/${id}/export`, `${id}.tar.gz`), { class: "quiet" }),
         may("admin") && origin === "imported" && destroy("Remove", id, "What was installed from it stays.", drop),
       ];
       const rows = [
         ["Holds", !manifest && definitions.join(", ")],
-        ["Asks to", manifest?.permissions.map(words).join(", ")],
+        ["Asks for", manifest?.permissions.map(words).join(", ")],
         ["Starts by itself", triggers.join(", ")],
       ];
       return card(bundle, bundle, h("span.tag", kind), rows, buttons);
@@ -110,7 +114,8 @@ function marketplace({ signal }) {
     return bundles.length ? h("div.cards", bundles.map(one)) : empty("The marketplace is empty");
   }
 
-  const list = region(signal, () => Promise.all([all("marketplace"), all("plugins")]), draw);
+  const names = async () => (await all("definitions")).map(({ name }) => name);
+  const list = region(signal, () => Promise.all([all("marketplace"), all("plugins"), names()]), draw);
   const fields = [{ name: "files", label: "A .tar.gz or a .zip", type: "file", required: true }];
   const take = () =>
     ask(

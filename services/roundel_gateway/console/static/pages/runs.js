@@ -20,6 +20,7 @@ const COLUMNS = [
       h("code.id.wide", shortId(run.id)),
       run.forked_from && h("span.tag", "fork"),
     ],
+    "wraps",
   ],
   ["Input", (run) => h("span.dim", run.erased ? "Erased" : brief(run.input)), "grow wide"],
   ["By", (run) => run.started_by, "wide"],

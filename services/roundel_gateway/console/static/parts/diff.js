@@ -8,19 +8,23 @@ const CONTEXT = 3;
 const KINDS = { "+": "added", "-": "removed", "@": "hunk" };
 
 /** Of a unified diff. Text that is not one is left uncoloured. */
-export const patch = (text) => lines(text.replace(/\n$/, "").split("\n"), /^@@ /m.test(text));
+export function patch(text) {
+  const all = text.replace(/\n$/, "").split("\n");
+  const first = all.findIndex((line) => line.startsWith("@@ "));
+  return lines(all, (line, nth) => first >= 0 && (nth < first ? "hunk" : KINDS[line[0]]));
+}
 
 export function diff(before, after) {
   const marked = compare(...[before, after].map((each) => (each === undefined ? [] : asText(each).split("\n"))));
   const near = (at) => marked.slice(Math.max(at - CONTEXT, 0), at + CONTEXT + 1).some((line) => line[0] !== " ");
   const shown = marked.flatMap((line, at) => (near(at) ? [line] : at && near(at - 1) ? ["@ …"] : []));
-  return shown.length ? lines(shown, true) : h("p.dim", "Nothing differs.");
+  return shown.length ? lines(shown, (line) => KINDS[line[0]]) : h("p.dim", "Nothing differs.");
 }
 
-const lines = (all, coloured) =>
+const lines = (all, kindOf) =>
   h(
     "pre.code.diff",
-    all.map((line) => h("div", { class: coloured && KINDS[line[0]] }, exact(line || " "))),
+    all.map((line, nth) => h("div", { class: kindOf(line, nth) }, exact(line || " "))),
   );
 
 /** By the longest common subsequence; or, where that would take too long, as one replacement. */

@@ -35,7 +35,10 @@ export function switcher(options, chosen, onChoice, tag = "div.segments") {
   return h(tag, buttons);
 }
 
-/** A column is `[head, cell, classes]`: `num` aligns right, `wide` is left out on a phone, and `grow` is clipped. */
+/**
+ * A column is `[head, cell, classes]`. `num` aligns right and `grow` is clipped. On a phone, `wide` is left out and
+ * `wraps` gives way to the others.
+ */
 export function table(columns, items, href) {
   const row = (item) => {
     const onclick = href && ((event) => event.target.closest("a, button") || go(href(item)));

@@ -11,7 +11,7 @@ import { notice } from "../parts/states.js";
 import { exact, fields, part } from "../parts/values.js";
 import { ballot, obstacle } from "./ballot.js";
 import { subjectOf } from "./editor.js";
-import { outcomeOf, PAST, termsOf, titleOf, whyOf } from "./wording.js";
+import { outcomeOf, PAST, repeatOf, termsOf, titleOf, whyOf } from "./wording.js";
 
 const TOLD_ELSEWHERE = ["tool", "arguments", "defaults", "preview", "original", "question", "choices"];
 
@@ -89,12 +89,18 @@ function question(review, looking) {
       h("p.meta", origin, h("span", "asked ", clock(review.created_at)), status === "pending" && looking),
     ),
     h("p.dim", whyOf(review)),
+    repeatOf(review) && repetition(repeatOf(review)),
     "arguments" in context && part("Details", fields(context.arguments)),
     defaults.length > 0 && part("Left at their defaults", fields(Object.fromEntries(defaults))),
     others.map(([name, value]) => part(capital(words(name)), fields(value))),
     context.preview != null && part("What it would do", patch(context.preview)),
     "original" in context && part("What a reviewer changed", diff(context.original, subjectOf(review))),
   ];
+}
+
+function repetition(run) {
+  const lead = h("strong", "This call has been made already");
+  return notice("warn", h("p", lead, ", by the run ", runLink(run), ". If you approve, it is made a second time."));
 }
 
 function votesOf(review) {

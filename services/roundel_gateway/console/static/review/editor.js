@@ -37,9 +37,14 @@ function byField(value, { properties = {} }, defaults) {
     const given = has ? value[name] : undefined;
     const schema = properties[name] ?? {};
     const declared = schema.type ?? schema.anyOf?.find((each) => each.type !== "null")?.type;
-    const type = (has ? TYPES[typeof given] : declared !== "boolean" && TYPES[declared]) || "json";
+    const type = TYPES[has ? typeof given : declared] ?? "json";
     const rows = type === "lines" && !/\n|.{80}/.test(given ?? "") ? 1 : undefined;
     const placeholder = Object.hasOwn(defaults, name) ? `${JSON.stringify(defaults[name])} by default` : "Left out";
+    if (type === "check" && !has) {
+      const options = [["", placeholder], "true", "false"];
+      const choice = field({ label: name, options, hint: schema.description });
+      return [name, choice, () => choice.read() && choice.read() === "true"];
+    }
     const each = field({
       label: name,
       type,
@@ -48,12 +53,10 @@ function byField(value, { properties = {} }, defaults) {
       hint: schema.description,
       placeholder: !has && placeholder,
     });
-    return [name, each, typeof given === "string" ? () => each.control.value : () => undefined];
+    const ifBlank = () => (typeof given === "string" ? each.control.value : undefined);
+    return [name, each, () => [each.read(), ifBlank()].find((it) => it !== undefined)];
   });
-  const read = () =>
-    Object.fromEntries(
-      made.map(([name, each, ifBlank]) => [name, [each.read(), ifBlank()].find((it) => it !== undefined)]),
-    );
+  const read = () => Object.fromEntries(made.map(([name, , readOne]) => [name, readOne()]));
   return Object.assign(
     h(
       "div.stack",

@@ -20,7 +20,7 @@ const KINDS = {
     },
     why: (review) =>
       `${review.rules?.length ? "A permission rule says" : "The permissions say"} that a person must agree first. ` +
-      (review.message.split("? ").slice(1).join("? ") || (review.status === "pending" ? "This call has not run." : "")),
+      (review.status === "pending" && !repeatOf(review) ? "This call has not run." : ""),
     approve: ["Approve", "It runs, with exactly the details above."],
     reject: ["Reject", "It does not run. An agent is told so, with your comment."],
     modify: ["Modify", "It runs with your details, if the permissions allow those."],
@@ -82,6 +82,10 @@ export const PAST = {
 
 export const titleOf = (review) => KINDS[review.kind].title?.(review) ?? review.message;
 export const whyOf = (review) => KINDS[review.kind].why(review);
+
+/** The run that has made this very call already, if a fork asks to make it again. */
+export const repeatOf = ({ kind, message }) =>
+  (kind === "tool_approval" && message.match(/\? (\S+) has made this call already\./)?.[1]) || null;
 
 export function choiceOf(review, decision) {
   const [label, effect] = decision === "abort" ? ABORT : KINDS[review.kind][decision];

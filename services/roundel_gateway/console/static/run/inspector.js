@@ -33,6 +33,8 @@ export function aboutRun(view) {
 /** `calls` are those of the step that had begun. */
 export function aboutStep({ step, handoff, retries, calls, seq }) {
   const retry = (each) => h("li", h("strong", `Attempt ${each.attempt}`), `followed: ${each.error.message}`);
+  const made = calls.filter((call) => call.kind !== "review");
+  const which = (call) => (made.length > 1 ? ` of call ${made.indexOf(call) + 1}` : "");
   const asked = calls.findLast((call) => call.kind === "model");
   return [
     title(step.kind, step.id, step.status),
@@ -47,13 +49,13 @@ export function aboutStep({ step, handoff, retries, calls, seq }) {
     given(step.kind === "tool" ? "Arguments" : "Input", step.input),
     given("Output", step.output, rich),
     retries.length > 0 && part("Retries", h("ul.votes", retries.map(retry))),
-    step.kind !== "agent" && calls.map((call) => [stages(outcomeAt(call, seq)), verdict(call, seq)]),
+    step.kind !== "agent" && calls.map((call) => [stages(outcomeAt(call, seq), which(call)), verdict(call, seq)]),
     handoff &&
       part(
         "Handoff",
         facts(["From", h("code", handoff.source)], ["Why", handoff.reason], ["Status", badge(handoff.status)]),
       ),
-    handoff && given("Context packet", handoff.packet),
+    handoff && given("Context packet", handoff.packet, (packet) => h("div.part.packet", fields(packet))),
     asked && prompt("Its last prompt", asked),
   ];
 }
@@ -96,7 +98,7 @@ export function aboutEvent({ event, frame }) {
   ];
 }
 
-function stages(outcome) {
+function stages(outcome, which = "") {
   const stage = ({ stage, status, duration_ms, error, grant }) =>
     h(
       "li",
@@ -105,7 +107,7 @@ function stages(outcome) {
       h("span.dim.clip", { class: toneOf(status) }, error ?? grant ?? status),
       h("span.num.dim", `${duration_ms} ms`),
     );
-  return outcome?.data.stages?.length > 0 && part("Pipeline", h("ol.stages", outcome.data.stages.map(stage)));
+  return outcome?.data.stages?.length > 0 && part(`Pipeline${which}`, h("ol.stages", outcome.data.stages.map(stage)));
 }
 
 function verdict(call, seq) {

@@ -65,7 +65,7 @@ export function keys({ signal }) {
       { name: "principal", label: "For whom", required: true },
       { name: "role", label: "Role", options: rolesUpToOwn(), value: "reviewer", hint: ROLES },
       { name: "days", label: "Expires", options: LIFETIMES },
-      { name: "can_delegate", label: "It may act for other people, as a chat bot does", type: "check" },
+      may("owner") && { name: "can_delegate", label: "It may act for other people, as a chat bot does", type: "check" },
     ];
     const made = await ask({ title: "New key", fields, submit: "Make the key" }, ({ days, ...body }) =>
       post("keys", { ...body, expires_at: days && new Date(Date.now() + days * DAY_MS) }),
@@ -81,7 +81,7 @@ export function keys({ signal }) {
     );
   const columns = [
     ["For", (it) => [h("strong", it.principal), h("code.id.wide", it.id)], "grow"],
-    ["Role", (it) => [h("span.tag", it.role), it.can_delegate && h("span.tag", "acts for others")]],
+    ["Role", (it) => [h("span.tag", it.role), it.can_delegate && h("span.tag", "acts for others")], "wraps"],
     ["State", (it) => badge(state(it))],
     ["Made", (it) => clock(it.created_at), "wide"],
     ["Expires", (it) => (it.expires_at ? clock(it.expires_at) : "never"), "wide"],

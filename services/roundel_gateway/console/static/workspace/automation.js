@@ -88,7 +88,7 @@ export function schedules({ signal }) {
   const columns = [
     ["Name", (it) => h("strong", it.name), "grow"],
     ["Runs", (it) => h("a", { href: path`/console/definitions/${it.target}` }, it.target), "wide"],
-    ["When", (it) => [h("code", it.cron), h("span.dim", ` ${it.timezone}`)], "wide"],
+    ["When", (it) => [h("code", it.cron), h("span.tag", it.timezone)], "wide"],
     ["Next", (it) => clock(it.next_tick)],
     ["Last", last, "wide"],
     ["", (it) => may("member") && !it.name.startsWith("workflow:") && erase(it), "num"],
