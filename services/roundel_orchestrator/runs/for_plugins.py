@@ -74,7 +74,7 @@ class PluginRuns:
                     break
                 if any(record.payload is None for record in records):
                     raise Refused(403, "run_erased", f"{id} is erased, so its call starts no more runs.")
-                parent.origin = parent.origin or records[0].event().id
+                parent.origin = parent.origin or records[0].id
                 parent.replay.take(records)
         if parent.origin is None:
             raise not_found("run", id)
