@@ -79,6 +79,6 @@ def test_a_definition_that_the_project_has_lost_differs(roundel, tmp_path):
 
 def test_an_export_that_verifies_and_cannot_be_folded_is_refused_by_name(roundel):
     run = roundel.run("shop")
-    sound, broken = recording_of(run.export()), recording_of(rewritten(run, tool_requested={"effect": "eff_none"}))
+    broken = rewritten(run, tool_requested={"effect": "eff_none"})
     assert code_of(lambda: Project(roundel.project).replay(broken)) == "run_unreadable"
-    assert code_of(lambda: first_difference(sound, broken)) == "run_unreadable"
+    assert code_of(lambda: first_difference(recording_of(run.export()), recording_of(broken))) == "run_unreadable"
