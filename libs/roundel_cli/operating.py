@@ -3,20 +3,17 @@
 import asyncio
 import os
 import sys
-from io import StringIO
 from pathlib import Path
 from time import monotonic
 from typing import Any, NoReturn
 
 import typer
-from dotenv import load_dotenv
 
+from roundel_cli.env_file import load_env_file
 from roundel_cli.output import out, print_json
 from roundel_contracts.pools import ALL_POOLS, DEFAULT_POOL
 from roundel_contracts.problems import unknown
 from roundel_project.configuration import load_configuration
-from roundel_project.findings import BadProject, Finding, Unreadable
-from roundel_project.sources import read_text
 from roundel_service import hosting, settings
 from roundel_service.services import load_services, service_names
 from roundel_store import migrating
@@ -25,13 +22,7 @@ from roundel_store.log import Log
 
 
 def load_settings(project: Path | None = None, **given: Any) -> settings.Settings:
-    """The project's `.env` fills in the variables that are not set."""
-    file = (project or Path(os.environ.get("ROUNDEL_PROJECT", ""))) / ".env"
-    try:
-        if file.is_file():
-            load_dotenv(stream=StringIO(read_text(file)), interpolate=False)
-    except Unreadable as error:
-        raise BadProject([Finding(".env", error.line, "", str(error))]) from None
+    load_env_file(project or Path(os.environ.get("ROUNDEL_PROJECT", "")))
     return settings.load(project=project, **given)
 
 

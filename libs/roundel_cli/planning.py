@@ -18,6 +18,7 @@ from rich.text import Text
 from roundel import ApiError, Client, Run, RunFailed
 from roundel_cli.failing import Stop
 from roundel_cli.output import complain, err, out, print_json, print_result, print_table, safe
+from roundel_cli.reports import is_a_report, print_outputs
 from roundel_cli.resources import connect
 from roundel_cli.running import input_of, see_through
 from roundel_contracts.base import Json
@@ -84,12 +85,24 @@ def reject(id: str, as_json: bool) -> None:
 def attend(client: Client, started: Run, detach: bool, as_json: bool) -> None:
     """A missed gate is a verdict, so what the members found is printed all the same."""
     try:
-        see_through(client, started, detach=detach, as_json=as_json)
-    except RunFailed:
-        ended = client.runs.get(started.id)
-        if not as_json and ended.error and ended.error.code == "gate_failed":
-            print_result({step.id: step.output for step in ended.steps if step.path in ended.steps[0].members})
+        see_through(client, started, detach=detach, as_json=as_json, show=_show_result)
+    except RunFailed as failed:
+        if not as_json and failed.run.error and failed.run.error.code == "gate_failed":
+            print_outputs(started.id, _outputs(client.runs.get(started.id)))
         raise
+
+
+def _show_result(run: Run) -> None:
+    """Where only analyzers worked, all of their reports are the result."""
+    outputs = _outputs(run)
+    if outputs and all(map(is_a_report, outputs.values())):
+        print_outputs(run.id, outputs)
+    else:
+        print_result(run.output)
+
+
+def _outputs(run: Run) -> dict[str, Json]:
+    return {step.id: step.output for step in run.steps if step.path in run.steps[0].members}
 
 
 def _at_a_terminal() -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import typer
 
+from roundel_cli.env_file import load_env_file
 from roundel_cli.failing import Stop
 from roundel_cli.output import complain, out, print_json, print_table, warn
 from roundel_contracts.views import Applied
@@ -36,6 +37,7 @@ def init(folder: Path) -> None:
 
 
 def validate(folder: Path, as_json: bool) -> None:
+    load_env_file(folder)
     with redirect_stdout(sys.stderr):  # A file of tools may print as it is imported.
         report = validating.validate(folder)
     if as_json:

@@ -2,7 +2,7 @@
 
 import sys
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from secrets import token_hex
@@ -58,7 +58,13 @@ def call_tool(name: str, arguments: str, as_json: bool) -> None:
     see_through(client, started, as_json=as_json)
 
 
-def see_through(client: Client, started: Run, *, detach: bool = False, as_json: bool) -> None:
+def _print_output(run: Run) -> None:
+    print_result(run.output)
+
+
+def see_through(
+    client: Client, started: Run, *, detach: bool = False, as_json: bool, show: Callable[[Run], None] = _print_output
+) -> None:
     if detach:
         print_json(started) if as_json else print(started.id)
         return
@@ -72,7 +78,7 @@ def see_through(client: Client, started: Run, *, detach: bool = False, as_json: 
     if as_json:
         print_json(ended)
     elif (ended.status == "succeeded" and (spoken is None or ended.output != spoken)) or _is_a_report_of_failure(ended):
-        print_result(ended.output)
+        show(ended)
     if ended.status != "succeeded":
         raise RunFailed(ended)
 

@@ -14,9 +14,11 @@ from rich.text import Text
 
 from roundel import Run, calls
 from roundel_cli import frames
+from roundel_cli.failing import Stop
 from roundel_cli.output import out, print_json, safe
 from roundel_cli.resources import connect
 from roundel_contracts.base import Instant
+from roundel_contracts.problems import unknown
 from roundel_contracts.records import CloudEvent
 from roundel_contracts.views import ENDED, Frame, StepView
 from roundel_core.timeline.frames import UNREADABLE
@@ -36,6 +38,7 @@ class _Branch:
 
 def show(id: str, step: str | None, type: str | None, at: int | None, follow: bool, as_json: bool) -> None:
     run = connect().runs.get(id, at=at)
+    step = step and _path_of(step, run, may_come=follow and run.status not in ENDED)
     told = list(takewhile(lambda frame: frame.seq <= run.seq, run.timeline(step=step, type=type)))
     if as_json and not follow:
         print_json(told)
@@ -49,6 +52,18 @@ def show(id: str, step: str | None, type: str | None, at: int | None, follow: bo
             out.print(line)
     if follow and run.status not in ENDED:
         _follow(run, step, type, as_json)
+
+
+def _path_of(step: str, run: Run, *, may_come: bool) -> str:
+    """A step's id will do, if only one has it."""
+    paths = [each.path for each in run.steps]
+    if step in paths:
+        return step
+    if len(named := [path for path in paths if path.endswith(f"/{step}")]) == 1:
+        return named[0]
+    if may_come and step.partition("/")[0] == run.target:
+        return step
+    raise Stop(f"Several steps are called that: {', '.join(named[:20])}." if named else unknown("step", step, paths))
 
 
 def tail(type: str | None, after: int | None, limit: int | None, as_json: bool) -> None:

@@ -54,13 +54,15 @@ def stream_of(workspace: str) -> str:
     return f"workspace_{workspace}"
 
 
-def _not_ours(principal: str) -> str:
+def _somebody(principal: str) -> str:
+    if not person(principal):
+        raise ValueError("This name is blank. Give a person's or a program's, such as ana@example.com.")
     if is_ours(principal):
         raise ValueError("In the log, this is Roundel itself or an agent. Choose another name.")
     return principal
 
 
-Somebody = Annotated[Principal, AfterValidator(_not_ours)]
+Somebody = Annotated[Principal, AfterValidator(_somebody)]
 _Most = Annotated[int, Field(gt=0, le=1_000_000, strict=True)]
 
 

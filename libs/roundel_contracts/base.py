@@ -13,12 +13,33 @@ from roundel_contracts.describing import describe
 Json: TypeAlias = Any
 Instant: TypeAlias = datetime
 
+WORDED: dict[str, str] = {}
+"""By pattern, what a person is told whose text does not match it."""
+
+
+def worded(pattern: str, remedy: str) -> str:
+    WORDED[pattern] = remedy
+    return pattern
+
+
+def one_line(longest: int, shortest: int = 1) -> str:
+    remedy = f"Use {shortest} to {longest} characters, none of them a control character."
+    return worded(rf"^[^\x00-\x1f\x7f]{{{shortest},{longest}}}$", remedy)
+
+
 # Names become parts of NATS subjects, step paths and references, so they hold no dot, slash or space.
-NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
+NAME_PATTERN = worded(
+    r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$", "Use 1 to 64 letters, digits, '_' and '-', beginning with a letter or a digit."
+)
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 
-PRINCIPAL_PATTERN = r"^[^\x00-\x1f\x7f]{1,200}$"
+PRINCIPAL_PATTERN = one_line(200)
 Principal = Annotated[str, Field(pattern=PRINCIPAL_PATTERN)]
+
+VariableName = Annotated[
+    str, Field(pattern=worded(r"^[A-Za-z_][A-Za-z0-9_]*$", "Give the variable's name, such as MY_KEY, not its value."))
+]
+BaseUrl = Annotated[str, Field(pattern=worded(r"^https?://", "Begin it with http:// or https://."))]
 
 Seconds = Annotated[float, Field(gt=0, le=10 * 365 * 86400, strict=True)]
 Count = Annotated[int, Field(gt=0, strict=True)]

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from roundel_contracts.base import Authored, Seconds
+from roundel_contracts.base import Authored, BaseUrl, Seconds, VariableName
 
 _WITH_PORT = re.compile(r"(?:\[(.+)\]|([^:]+))(?::(\d{1,5}))?")
 _HOST = re.compile(r"([a-z0-9_-]+\.)*[a-z_][a-z0-9_-]*")
@@ -50,9 +50,9 @@ class HttpConfig(Authored):
 
 class WebSearchConfig(Authored):
     backend: Literal["searxng", "brave"]
-    base_url: Annotated[str, Field(pattern=r"^https?://")] | None = None
+    base_url: BaseUrl | None = None
     """Where the back end is. It need not be listed under `http.allow`."""
-    api_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
+    api_key_env: VariableName | None = None
     """The environment variable that holds the key."""
 
     @model_validator(mode="after")

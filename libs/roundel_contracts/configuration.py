@@ -4,11 +4,11 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field, model_validator
 
-from roundel_contracts.base import Authored, Json, Name
+from roundel_contracts.base import Authored, Json, Name, VariableName
 from roundel_contracts.built_in_tools import HttpConfig, SandboxConfig, WebSearchConfig
 from roundel_contracts.mcp_servers import McpServer, ServerName
 from roundel_contracts.memory_settings import MemoryConfig
-from roundel_contracts.models import ModelConfig, VariableName
+from roundel_contracts.models import ModelConfig
 from roundel_contracts.policies import Policy
 from roundel_contracts.pools import Pool
 

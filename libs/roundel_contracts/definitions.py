@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import ConfigDict, Field, StrictBool, field_validator, model_validator
 
 from roundel_contracts.agent_options import Compression
-from roundel_contracts.base import Authored, Json, Name, Seconds, seldom
+from roundel_contracts.base import Authored, Json, Name, Seconds, seldom, worded
 from roundel_contracts.breakpoints import Breakpoints
 from roundel_contracts.budgets import Budget
 from roundel_contracts.gates import Gate
@@ -15,7 +15,8 @@ from roundel_contracts.recalling import MaybeRecall
 
 MAX_MEMBERS = 1000
 MAX_NODES = 200
-PLUGIN_PATTERN = r"^[a-z0-9_-]{2,64}$"
+PLUGIN_PATTERN = worded(r"^[a-z0-9_-]{2,64}$", "Use 2 to 64 small letters, digits, '_' and '-'.")
+_EVENT_PATTERN = worded(r"^[a-z_.*]{1,100}$", "Give one type of event, such as run.failed, or a glob, such as review.*")
 
 StepKind: TypeAlias = Literal["agent", "skill", "tool", "plugin", "team", "review"]
 Condition: TypeAlias = dict[str, Json] | str
@@ -207,7 +208,7 @@ class Node(Member):
     """By default, what its other keys show. Any workflow can also be started by hand."""
     cron: Annotated[str, Field(max_length=500)] | None = seldom(None)
     timezone: str | None = seldom(None)
-    event: Annotated[str, Field(pattern=r"^[a-z_.*]{1,100}$")] | None = seldom(None)
+    event: Annotated[str, Field(pattern=_EVENT_PATTERN)] | None = seldom(None)
     """A type of event, or a glob. The trigger's `when` narrows it."""
     value: Json = _unless_none()
     """Of an output. May hold references. By default, what reaches it."""

@@ -4,13 +4,13 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
-from roundel_contracts.base import Authored, Contract, Instant, Json, Name, seldom
+from roundel_contracts.base import Authored, Contract, Instant, Json, Name, one_line, seldom
 from roundel_contracts.recalling import MAX_QUERY_CHARS, Pattern
 from roundel_contracts.values import as_text
 from roundel_contracts.views import Page
 
 DEFAULT_COLLECTION = "default"
-DOCUMENT_ID_PATTERN = r"^[^\x00-\x1f\x7f]{1,500}$"
+DOCUMENT_ID_PATTERN = one_line(500)
 MAX_METADATA_CHARS = 16_384
 
 Mode: TypeAlias = Literal["hybrid", "keyword", "vector"]

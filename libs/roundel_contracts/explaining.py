@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel
 
-from roundel_contracts.base import NAME_PATTERN, PRINCIPAL_PATTERN
+from roundel_contracts.base import WORDED
 from roundel_contracts.problems import Flaw, Path, unknown
 
 _A_MAPPING = "Give keys with values here."
@@ -18,10 +18,6 @@ _WORDING = {
     "dict_type": _A_MAPPING,
     "model_type": _A_MAPPING,
     "model_attributes_type": _A_MAPPING,
-}
-_PATTERNS = {
-    NAME_PATTERN: "Use 1 to 64 letters, digits, '_' and '-', beginning with a letter or a digit.",
-    PRINCIPAL_PATTERN: "Use 1 to 200 characters, none of them a control character.",
 }
 
 
@@ -41,8 +37,8 @@ def _message(error: Mapping[str, Any], model: type[BaseModel] | None) -> str:
     kind, context = error["type"], error.get("ctx", {})
     if kind == "extra_forbidden":
         return unknown("key", str(error["loc"][-1]), _keys_at(model, error["loc"][:-1]))
-    if kind == "string_pattern_mismatch" and context["pattern"] in _PATTERNS:
-        return _PATTERNS[context["pattern"]]
+    if kind == "string_pattern_mismatch" and context["pattern"] in WORDED:
+        return WORDED[context["pattern"]]
     if kind == "too_short":
         return f"List at least {context['min_length']}."
     if kind == "value_error":

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import Field, field_validator, model_validator
 from pydantic_core import to_json
 
-from roundel_contracts.base import Authored, Contract, Instant, Json, Name, Principal, Seconds
+from roundel_contracts.base import Authored, Contract, Instant, Json, Name, Principal, Seconds, one_line
 
 MemoryKind: TypeAlias = Literal[
     "short_term", "long_term", "workspace", "preferences", "decisions", "working_style", "frequently_used_tools"
@@ -18,9 +18,9 @@ SHORT_TERM_SECONDS = 24 * 3600
 MAX_CONTENT_CHARS = 16_000
 MAX_METADATA_BYTES = 16_000
 
-Tag = Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f]{1,100}$")]
+Tag = Annotated[str, Field(pattern=one_line(100))]
 Tags = Annotated[tuple[Tag, ...], Field(max_length=50)]
-Label = Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f]{0,200}$")]
+Label = Annotated[str, Field(pattern=one_line(200, 0))]
 
 
 def memory_id(key: str) -> str:

@@ -4,9 +4,8 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
-from roundel_contracts.base import Authored, Count, Json, Name, Seconds
+from roundel_contracts.base import Authored, BaseUrl, Count, Json, Name, Seconds, VariableName
 from roundel_contracts.graph import GraphConfig
-from roundel_contracts.models import VariableName
 
 Language: TypeAlias = Literal[
     "none", "arabic", "danish", "dutch", "english", "finnish", "french", "german", "greek", "hindi", "hungarian",
@@ -33,7 +32,7 @@ class EmbedderConfig(LocalModel):
     query_prefix: str = ""
     """For models that were trained with one, such as `query: `."""
     document_prefix: str = ""
-    base_url: Annotated[str, Field(pattern=r"^https?://")] | None = None
+    base_url: BaseUrl | None = None
     api_key_env: VariableName | None = None
     dimensions: Count | None = None
     """Asked of a server whose model can shorten its vectors."""

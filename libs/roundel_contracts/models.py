@@ -4,14 +4,13 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, field_validator
 
-from roundel_contracts.base import Authored, Contract, Count, Json, Name, Seconds, seldom
+from roundel_contracts.base import Authored, BaseUrl, Contract, Count, Json, Name, Seconds, VariableName, seldom
 
 Tier: TypeAlias = Literal["cheap", "capable", "premium"]
 Ability: TypeAlias = Literal["tools", "vision", "json", "streaming"]
 Health: TypeAlias = Literal["healthy", "degraded", "unhealthy"]
 BreakerState: TypeAlias = Literal["closed", "open", "half_open"]
 
-VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 _Usd = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -63,7 +62,7 @@ class ModelConfig(Authored):
     provider: str
     model: str | None = None
     """The provider's name for it."""
-    base_url: Annotated[str, Field(pattern=r"^https?://")] | None = None
+    base_url: BaseUrl | None = None
     api_key_env: VariableName | None = None
     """The environment variable that holds the key. For `openai` and `anthropic`, by default their usual one."""
     context_window: Annotated[int, Field(ge=256, strict=True)] | None = None

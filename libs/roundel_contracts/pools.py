@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator
 
-from roundel_contracts.base import Authored
+from roundel_contracts.base import Authored, VariableName
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.tool_calls import QUEUE
 
@@ -27,7 +27,7 @@ class Pool(Authored):
     """Files, folders or globs in `tools/`. No other pool's workers import them."""
     mcp_servers: tuple[str, ...] = ()
     """By name. No other pool's workers connect to them."""
-    secrets: tuple[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], ...] = ()
+    secrets: tuple[VariableName, ...] = ()
     """Environment variables that only its tools may read."""
 
     def has_file(self, name: str) -> bool:

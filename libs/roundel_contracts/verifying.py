@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from hashlib import sha256
 
+from roundel_contracts.base import worded
 from roundel_contracts.history import Verification
 from roundel_contracts.records import Head, Record
 
-HEAD_PATTERN = r"^[0-9a-fA-F]{64}$"
+HEAD_PATTERN = worded(r"^[0-9a-fA-F]{64}$", "Give the 64 hexadecimal digits of a `head`.")
 
 
 class Verifier:

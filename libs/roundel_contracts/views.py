@@ -4,7 +4,7 @@ from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
 
 from pydantic import Field, field_validator, model_validator
 
-from roundel_contracts.base import PRINCIPAL_PATTERN, Authored, Contract, Failure, Instant, Json, Name
+from roundel_contracts.base import PRINCIPAL_PATTERN, Authored, Contract, Failure, Instant, Json, Name, worded
 from roundel_contracts.breakpoints import Breakpoints
 from roundel_contracts.budgets import Budget
 from roundel_contracts.conversation import ToolCall, TotalUsage, Usage
@@ -24,7 +24,9 @@ MessageStatus: TypeAlias = Literal["pending", "delivered", "refused", "withdrawn
 SubagentStatus: TypeAlias = Literal["pending", "running", "completed", "failed", "timeout", "cancelled"]
 
 THREAD_PATTERN = PRINCIPAL_PATTERN
-STEP_PATTERN = r"^[A-Za-z0-9_/-]{1,2000}$"
+STEP_PATTERN = worded(r"^[A-Za-z0-9_/-]{1,2000}$", "Give a step's path, such as audit/scan.")
+
+WHAT_A_DEFINITION_HOLDS = "Give an agent's `prompt` and `tools`, or a team's `strategy` and `members`."
 
 ENDED = frozenset({"succeeded", "failed", "cancelled"})
 AT_REST = ENDED | {"waiting", "paused"}
@@ -60,6 +62,8 @@ class NewRun(Authored):
     def _one_thing_to_run(self) -> "NewRun":
         if (self.target is None) == (self.definition is None):
             raise ValueError("Give either `target` or `definition`.")
+        if self.definition == {}:
+            raise ValueError(f"`definition` is empty. {WHAT_A_DEFINITION_HOLDS}")
         if self.uses and self.definition is None:
             raise ValueError("`uses` goes with `definition`.")
         if self.on_busy == "steer" and _is_blank(self.input):

@@ -1,6 +1,6 @@
 """All that a definition can name: among it models, and the reminder rules and compressors that are installed."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from functools import cache
@@ -16,12 +16,13 @@ from roundel_contracts.models import Ability, ModelConfig
 from roundel_contracts.problems import Flaw
 from roundel_contracts.views import StrategyView
 from roundel_core.agent.reminders import RULES, Rule
-from roundel_core.agent.routing import ALIASES
+from roundel_core.agent.routing import ALIASES, Model
 from roundel_core.agent.summaries import COMPRESSORS, Compressor
 from roundel_core.checks import Surroundings
-from roundel_core.run.circumstances import MAX_NESTING
+from roundel_core.run.circumstances import Circumstances
 from roundel_project import cron
 from roundel_project.built_in import built_in_definitions, real_models
+from roundel_project.limits import Limits
 
 logger = structlog.get_logger()
 
@@ -31,7 +32,7 @@ def surroundings(
     definitions: Mapping[str, Agent | Team],
     tools: Mapping[str, ToolSpec],
     strategies: Mapping[str, StrategyView],
-    max_nesting: int = MAX_NESTING,
+    limits: Limits | None = None,
 ) -> Surroundings:
     permissions = configuration.permissions
     barred = [pattern for pattern, action in permissions.tools.items() if action == "deny"]
@@ -40,9 +41,18 @@ def surroundings(
     models = model_choices(configuration.models)
     ours = built_in_definitions(with_models="default" in real_models(configuration.models))
     return Surroundings(
-        {**ours, **definitions}, tools, models, max_nesting, reminder_rules(), compressors(), strategies, denied,
-        _cron_flaws, ours.keys() - definitions.keys(),
+        {**ours, **definitions}, tools, models, (limits or Limits.load()).max_nesting, reminder_rules(), compressors(),
+        strategies, denied, _cron_flaws, ours.keys() - definitions.keys(),
     )  # fmt: skip
+
+
+def circumstances(
+    models: Mapping[str, Model], limits: Limits, complain: Callable[[str, Exception], None]
+) -> Circumstances:
+    rules = reminder_rules()
+    return Circumstances(
+        models, limits.max_run_events, limits.max_nesting, rules, compressors(), complain, limits.max_fan_out
+    )
 
 
 def _cron_flaws(line: str, timezone: str) -> list[Flaw]:

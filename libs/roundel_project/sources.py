@@ -10,7 +10,7 @@ from roundel_contracts.problems import Flaw
 from roundel_project.findings import Finding, Unreadable
 from roundel_project.foreign_agents import read_front_matter
 from roundel_project.text import NotText, decode
-from roundel_project.yaml_reading import MAX_BYTES, Document, read_yaml
+from roundel_project.yaml_reading import Document, most_bytes, read_yaml, too_large
 
 YAML = (".yaml", ".yml")
 MARKDOWN = (".md", ".markdown")
@@ -49,8 +49,8 @@ def files_in(project: Path, folder: str, endings: tuple[str, ...]) -> list[Path]
 
 def read_text(file: Path) -> str:
     try:
-        if file.stat().st_size > 2 * MAX_BYTES:  # UTF-16 takes two bytes for one.
-            raise Unreadable("This file is over 1 MiB. Split it.")
+        if file.stat().st_size > 2 * (most := most_bytes()):  # UTF-16 takes two bytes for one.
+            raise Unreadable(f"This file is {too_large(most)}")
         text, _ = decode(file.read_bytes())
     except NotText as error:
         raise Unreadable(f"{error} Save it as UTF-8.") from None

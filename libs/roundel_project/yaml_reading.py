@@ -15,8 +15,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.problems import Path
 from roundel_contracts.values import MAX_DEPTH, BadValue, clean, clean_text
 from roundel_project.findings import Unreadable
-
-MAX_BYTES = 1024 * 1024
+from roundel_project.limits import MIB, Limits
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,100})")
@@ -35,6 +34,15 @@ class Document:
     def line_of(self, path: Path) -> int:
         """Of the key at `path`, or else of the nearest one above it."""
         return next((self.lines[path[:n]] for n in range(len(path), -1, -1) if path[:n] in self.lines), 1)
+
+
+def most_bytes() -> int:
+    """Of a file. A lower setting is for the server to apply, since it is not meant for `roundel.yaml`."""
+    return max(MIB, Limits.load().max_definition_bytes)
+
+
+def too_large(most: int) -> str:
+    return f"over {most} bytes (ROUNDEL_MAX_DEFINITION_BYTES). Split it."
 
 
 def read_yaml(text: str, first_line: int = 1) -> Document:
@@ -64,7 +72,7 @@ class _Builder:
         self._first_line = first_line
         self._lines: dict[Path, int] = {}
         self._anchors: dict[str, tuple[Json, int]] = {}
-        self._size = 0
+        self._size, self._most = 0, most_bytes()
 
     def document(self) -> Document:
         values = []
@@ -91,8 +99,8 @@ class _Builder:
             self._size += len(event.value)
         else:
             value = self._list(path) if isinstance(event, yaml.SequenceStartEvent) else self._mapping(path)
-        if self._size > MAX_BYTES:
-            raise Unreadable("With its aliases expanded, this file is over 1 MiB. Split it.", self._line(event))
+        if self._size > self._most:
+            raise Unreadable(f"With its aliases expanded, this file is {too_large(self._most)}", self._line(event))
         if isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent) and event.anchor:
             self._anchors[event.anchor] = value, self._size - before
         return value

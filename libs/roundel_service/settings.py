@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 from secrets import token_hex
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import (
@@ -14,21 +14,15 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     SecretStr,
-    ValidationError,
     field_validator,
 )
-from pydantic_settings import BaseSettings, SettingsConfigDict
 
-MIB = 1024 * 1024
+from roundel_project.limits import MIB, BadSettings, Limits
 
-
-class BadSettings(Exception):
-    """Names each variable that is missing or malformed."""
+__all__ = ["MIB", "BadSettings", "Settings", "load"]
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="ROUNDEL_", env_ignore_empty=True)
-
+class Settings(Limits):
     database_url: SecretStr | None = None
     """Postgres 15 or later. Without it, `roundel dev` starts its own."""
     nats_url: SecretStr | None = None
@@ -84,14 +78,8 @@ class Settings(BaseSettings):
     """Of a request that carries files: documents, a bundle or an exported run."""
     max_depth: Annotated[int, Field(ge=8, le=64)] = 64
     """Levels of nesting in a request or a tool's result."""
-    max_definition_bytes: PositiveInt = MIB
-    """Of one definition."""
-    max_nesting: PositiveInt = 3
-    """Levels of named teams inside each other."""
     max_result_bytes: PositiveInt = 32 * MIB
     """Of a tool's result."""
-    max_run_events: PositiveInt = 200_000
-    """In one run. A run that reaches it fails."""
     max_active_runs: PositiveInt = 5000
     """On one orchestrator, not counting those that wait for a person. Beyond it, new runs get 429; others go on."""
     max_requests: PositiveInt = 10_000
@@ -177,13 +165,4 @@ def _is_nats_server(url: str) -> bool:
         return False
 
 
-def load(**given: Any) -> Settings:
-    """From the environment, with `given` values, where not None, in their place."""
-    try:
-        return Settings(**{name: value for name, value in given.items() if value is not None})
-    except ValidationError as error:
-        lines = [
-            f"ROUNDEL_{str(each['loc'][0]).upper()}: {each['msg'].removeprefix('Value error, ')}."
-            for each in error.errors()
-        ]
-        raise BadSettings("\n".join(lines)) from None
+load = Settings.load

@@ -21,7 +21,6 @@ from roundel_contracts.problems import Refused, invalid
 from roundel_contracts.scrubbing import Scrubber
 from roundel_core.agent.conversation import History
 from roundel_core.checks import check, parse
-from roundel_core.run.circumstances import Circumstances
 from roundel_core.run.forking import with_model
 from roundel_core.run.pinning import closure, pin
 from roundel_core.strategies.keyed import JUDGE
@@ -33,8 +32,9 @@ from roundel_models.registry import card_of
 from roundel_project.built_in import built_in_definitions, real_models
 from roundel_project.configuration import load_configuration
 from roundel_project.definitions import read_definitions
-from roundel_project.extensions import compressors, model_choices, reminder_rules, surroundings
+from roundel_project.extensions import circumstances, model_choices, surroundings
 from roundel_project.findings import BadProject
+from roundel_project.limits import Limits
 from roundel_project.strategies import Strategies
 from roundel_project.text import as_utf8
 from roundel_project.tools import Lacking, load_tools
@@ -52,9 +52,9 @@ class Replayed(Contract):
         if (found := self.difference) is None:
             return []
         if found.seq is None:
-            return [f"A {found.what} of {found.step} comes where there was none:", *found.lines(("recorded", "now"))]
+            return [f"The {found.what} of {found.step} comes where there was none:", *found.lines(("recorded", "now"))]
         where = f"event {found.seq}"
-        return [f"A {found.what} of {found.step} differs ({where}):", *found.lines(("recorded", "now"))]
+        return [f"The {found.what} of {found.step} differs ({where}):", *found.lines(("recorded", "now"))]
 
 
 @contextmanager
@@ -108,7 +108,7 @@ class Project:
         if recording.events[1:] and isinstance(forked := recording.events[1].data, RunForked):
             today = with_model(today, forked.model)
         recorded = {name: RecordedModel(card_of(name, each), each) for name, each in models.items()}
-        around = Circumstances({}, reminders=reminder_rules(), compressors=compressors(), complain=lambda *_: None)
+        around = circumstances({}, Limits.load(), lambda *_: None)
         with ExitStack() as stack:
             ask = partial(_ask, stack.enter_context(asyncio.Runner()), self._pool()) if live_model else None
             difference = Rerun(recording, today, recorded, around, self._strategies.evaluate, ask).first_difference()

@@ -132,7 +132,9 @@ class Door:
         try:
             return to_json(parse(body, self._settings.max_depth)) if body else b""
         except TooDeep as error:
-            raise Refused(400, "body_too_deep", f"The body is refused: {error}. Flatten it.") from None
+            raise Refused(
+                400, "body_too_deep", f"The body is refused: {error} (ROUNDEL_MAX_DEPTH). Flatten it."
+            ) from None
         except BadValue as error:
             raise Refused(400, "malformed_json", f"The body is not JSON: {error}.") from None
 

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, unquote_to_bytes, urlencode
 from starlette.datastructures import Headers
 from starlette.types import Scope
 
-from roundel_contracts.access import DEFAULT_WORKSPACE, RANK, Caller, Key, Role, is_ours
+from roundel_contracts.access import DEFAULT_WORKSPACE, RANK, Caller, Key, Role, is_ours, person
 from roundel_contracts.base import NAME_PATTERN, PRINCIPAL_PATTERN
 from roundel_contracts.problems import Refused, not_found
 from roundel_gateway import tokens
@@ -112,6 +112,12 @@ def _acted_for(headers: Headers, key: Key | None) -> str | None:
     if key and not key.can_delegate:
         raise Refused(403, "forbidden", "Roundel-On-Behalf-Of needs a key that was made with can_delegate.")
     name = unquote_to_bytes(given[0].encode("latin-1")).decode(errors="replace").strip()
-    if len(given) > 1 or "\ufffd" in name or is_ours(name) or not re.fullmatch(PRINCIPAL_PATTERN, name):
+    if (
+        len(given) > 1
+        or "\ufffd" in name
+        or not person(name)
+        or is_ours(name)
+        or not re.fullmatch(PRINCIPAL_PATTERN, name)
+    ):
         raise Refused(422, "invalid_request", "Roundel-On-Behalf-Of must name one person, in percent-encoded UTF-8.")
     return name

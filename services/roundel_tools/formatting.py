@@ -103,14 +103,14 @@ def _survey(result: object, max_bytes: int, max_depth: int) -> tuple[set[bytes],
                 size += len(item)
                 binary.add(bytes(item))
             elif isinstance(item, Iterator):
-                raise BadValue(f"it holds a {type(item).__name__}, which may never end. Return a list")
+                raise BadValue(f"it holds an iterator ({type(item).__name__}), which may never end. Return a list")
             elif is_dataclass(item):
                 inner += getattr(item, "__dict__", {}).values()
             if size > max_bytes:
                 raise BadValue(f"it has more than the limit of {max_bytes} bytes (ROUNDEL_MAX_RESULT_BYTES)")
         if not (level := inner):
             return binary, all_ascii
-    raise TooDeep(max_depth)
+    raise BadValue(f"{TooDeep(max_depth)} (ROUNDEL_MAX_DEPTH)")
 
 
 def _scrubbed(data: bytes, scrubber: Scrubber) -> bytes:

@@ -46,7 +46,7 @@ class Troupe(Story):
 
     def _next(self):
         for seq, step in self.run.evaluations.items():
-            return inputs.Evaluated(seq, evaluate(self.strategy, board(self.run, step, self.now)))
+            return inputs.Evaluated(seq, evaluate(self.strategy, board(self.run, step, self.now, self.around)))
         for seq in self.run.recalls:
             return inputs.Recalled(MemoryCompleted(request_seq=seq, passages=()))
         for seq, (step, call) in self.run.requests.items():

@@ -76,7 +76,7 @@ def test_one_changed_word_in_a_prompt_is_what_a_replay_points_at(roundel, run, t
     changed = [line for line in replayed.stdout.splitlines() if line.startswith(("-You", "+You", "A prompt"))]
     assert (replayed.returncode, len(roundel.ledger(run))) == (1, 1)
     assert changed == [
-        "A prompt of shop differs (event 3):",
+        "The prompt of shop differs (event 3):",
         "-You are a support agent. Be brief and kind.",
         "+You are a support agent. Be brief and blunt.",
     ]

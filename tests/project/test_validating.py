@@ -115,7 +115,7 @@ def test_a_mistake_is_named(project, files, expected):
 def test_named_teams_nest_three_deep(project):
     files = {f"teams/t{n}.yaml": members(f"team: t{n + 1}", name=f"t{n}") for n in range(4)}
     (error,) = errors(project({**files, "teams/t4.yaml": members("review: x", name="t4")}))
-    assert error.startswith("teams/t0.yaml:4: members[0].team: Named teams nest at most 3 deep")
+    assert error.startswith("teams/t0.yaml:4: members[0].team: Named teams nest at most 3 deep (ROUNDEL_MAX_NESTING)")
 
 
 SAVED_AS = {

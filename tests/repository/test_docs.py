@@ -1,7 +1,7 @@
 """The manual's examples run, and it leaves nothing out.
 
 A block with a `title` is a file of one project, on top of what `roundel init` makes. Other `python` and `sh` blocks
-are run in that project.
+are run in that project. The tutorial has a test of its own.
 """
 
 import os
@@ -23,6 +23,7 @@ PAGES = {page: page.read_text() for page in (REPOSITORY / "README.md", *sorted(R
 BLOCKS = [
     (page.name, *found.groups())
     for page, text in PAGES.items()
+    if page.name != "tutorial.md"
     for found in re.finditer(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', text, re.DOTALL | re.MULTILINE)
 ]
 PROGRAMS = {"python": [sys.executable, "-c"], "sh": ["bash", "-euo", "pipefail", "-c"]}

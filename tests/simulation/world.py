@@ -144,7 +144,7 @@ class World:
     def start_effects(self, seqs):
         for seq, step in self.fold().evaluations.items():
             if seq in seqs:
-                self.send(self.submit, inputs.Evaluated(seq, evaluate(own, board(self.run, step, self.now))))
+                self.send(self.submit, inputs.Evaluated(seq, evaluate(own, board(self.run, step, self.now, AROUND))))
         for seq in self.fold().recalls.keys() & seqs:
             found = MemoryCompleted(request_seq=seq, passages=(Passage(kind="memory", source="mem_1", text=str(seq)),))
             outcome = MemoryFailed(request_seq=seq, error=self.failure()) if self.happens(0.2) else found

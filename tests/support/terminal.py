@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import select
 import signal
 import subprocess
@@ -33,17 +34,19 @@ class Terminal:
         os.close(self._master)
 
     def expect(self, text):
+        """Text, or a compiled pattern."""
+        pattern = re.compile(re.escape(text)) if isinstance(text, str) else text
+
         def appeared():
             with suppress(OSError):
                 while select.select([self._master], [], [], 0)[0] and (chunk := os.read(self._master, 65536)):
                     self.screen += chunk.decode(errors="replace")
-            return text in self.screen[self._seen :]
+            return pattern.search(self.screen, self._seen)
 
         try:
-            until(appeared, 90)
+            self._seen = until(appeared, 90).end()
         except AssertionError:
             raise AssertionError(f"{text!r} is not in:\n{self.screen}") from None
-        self._seen = self.screen.index(text, self._seen) + len(text)
         return self
 
     def type(self, line):

@@ -45,7 +45,7 @@ def member_flaws(member: Member, path: Path, around: Surroundings) -> Iterator[F
         remedy = "Use `args`" if member.called else "Put references in its message"
         yield Flaw.at((*path, "input"), f"A {member.kind} takes no `input`. {remedy}.")
     elif member.kind != "team" and any(gate.member for gate in member.gates):
-        yield Flaw.at((*path, "gates"), f"A {member.kind} has no members. Leave `member` out.")
+        yield Flaw.at((*path, "gates"), "Only a team has members. Leave `member` out.")
     elif member.called:
         yield from _tool(member, path, around)
     elif name := member.definition:
@@ -83,7 +83,8 @@ def nesting_flaws(name: str, above: list[str], path: Path, around: Surroundings)
     if name in above:
         return [Flaw.at(path, f"These teams contain each other: {chain}. Remove one link.")]
     if len(above) > around.max_nesting:
-        return [Flaw.at(path, f"Named teams nest at most {around.max_nesting} deep: {chain}. Flatten one.")]
+        limit = f"{around.max_nesting} deep (ROUNDEL_MAX_NESTING)"
+        return [Flaw.at(path, f"Named teams nest at most {limit}: {chain}. Flatten one.")]
     inner = around.definitions.get(name)
     for used in dict.fromkeys(member.team or member.workflow for _, member in (walk(inner) if inner else ())):
         if used and (flaws := nesting_flaws(used, [*above, name], path, around)):

@@ -53,7 +53,7 @@ def _node(node: Node, path: Path, scope: Scope, around: Surroundings) -> Iterato
     for key in strays:
         yield Flaw.at((*path, key), f"A node of the type {node.type} has no use for this key.")
     if node.works and node.kind != node.type and (node.kind != "team" or node.definition or node.strategy):
-        yield Flaw.at((*path, "type"), f"Its keys make it a {node.kind}. Change one or the other.")
+        yield Flaw.at((*path, "type"), f"Its keys are those of `type: {node.kind}`. Change one or the other.")
     yield from reference_flaws(node.value, (*path, "value"), scope)
     if node.type == "condition" and node.when is not None:
         yield from condition_flaws(node.when, (*path, "when"), scope, around)

@@ -4,13 +4,13 @@ from typing import Any
 
 from roundel_contracts.base import Failure, Instant, Json
 from roundel_contracts.breakpoints import Stops
-from roundel_contracts.definitions import MAX_MEMBERS
 from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.policies import Policy, strictest
 from roundel_contracts.reviews import Review
 from roundel_core.agent.answers import confidence_of
 from roundel_core.run import reviews
+from roundel_core.run.circumstances import Circumstances
 from roundel_core.run.progress import AFTER_THE_WORK
 from roundel_core.run.state import Next, Run, Step
 
@@ -18,7 +18,7 @@ _DECIDED_ALREADY = ("rejected", "review_expired", "budget_exceeded", "unknown_ou
 _ALL = ("approve", "reject", "retry", "modify", "abort")
 
 
-def stand(run: Run, step: Step, now: Instant) -> Next | None:
+def stand(run: Run, step: Step, now: Instant, around: Circumstances) -> Next | None:
     """What a step does that stands at a breakpoint, or has yet to pass its first. None if it may work."""
     review = run.reviews[step.stop] if step.stop else None
     if review and review.status == "pending":
@@ -34,7 +34,7 @@ def stand(run: Run, step: Step, now: Instant) -> Next | None:
     if not manual and not before:
         return None
     schema = run.start.tools[step.name].parameters if step.is_a_call else None
-    schema = {"type": "array", "maxItems": MAX_MEMBERS} if step.fan else schema
+    schema = {"type": "array", "maxItems": around.max_fan_out} if step.fan else schema
     return [
         _ask(
             run, step, now, [*before, *manual], {"name": step.name, "input": step.input},

@@ -9,6 +9,7 @@ from roundel_core.agent.summaries import COMPRESSORS, Compressor
 
 MAX_EVENTS = 200_000
 MAX_NESTING = 3
+MAX_FAN_OUT = 1000
 
 
 def _raise(what: str, error: Exception) -> None:
@@ -24,3 +25,4 @@ class Circumstances:
     compressors: Mapping[str, Compressor] = field(default_factory=lambda: COMPRESSORS)
     complain: Callable[[str, Exception], None] = _raise
     """Is told of a reminder rule or a compressor that raised, and that was passed over."""
+    max_fan_out: int = MAX_FAN_OUT

@@ -126,7 +126,7 @@ def proceed(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
         return endings.stop(step, step.interrupt, now)
     if step.status == "retrying":
         return [members.attempt_at(step, now)] if run.progress.retries[step.path] <= now else []
-    if step.breakpoints and (standing := breakpoints.stand(run, step, now)) is not None:
+    if step.breakpoints and (standing := breakpoints.stand(run, step, now, around)) is not None:
         return standing
     next = _work(run, step, now, around)
     next = gates.intercept(step, next) if step.gates else next
@@ -142,7 +142,7 @@ def _work(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
         case "tool" | "plugin":
             return calls.proceed_as_step(run, step, now, around)
         case "team":
-            return fanning.proceed(run, step, now) if step.fan else teams.proceed(run, step, now)
+            return fanning.proceed(run, step, now) if step.fan else teams.proceed(run, step, now, around)
         case "review":
             return reviews.proceed_as_step(run, step, now)
 

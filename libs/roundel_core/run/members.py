@@ -3,13 +3,14 @@
 from contextlib import suppress
 
 from roundel_contracts.base import Failure, Instant, Json, later
-from roundel_contracts.definitions import MAX_MEMBERS, Member, StepKind, StepOptions
+from roundel_contracts.definitions import Member, StepKind, StepOptions
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.handoffs import Brief
 from roundel_contracts.values import MAX_DEPTH, BadValue, as_text, clean, shorten
 from roundel_core.expressions.references import BadReference, fill
 from roundel_core.run import handoffs
+from roundel_core.run.circumstances import MAX_FAN_OUT
 from roundel_core.run.state import NO_BRIEF, Run, Step, options_of
 from roundel_core.strategies.work import Assignment, Result, Task
 
@@ -18,7 +19,12 @@ MAX_DEPTH_OF_STEPS = 64
 
 
 def start(
-    run: Run, team: Step, assignment: Assignment, now: Instant, item: dict[str, Json] | None = None
+    run: Run,
+    team: Step,
+    assignment: Assignment,
+    now: Instant,
+    item: dict[str, Json] | None = None,
+    most_items: int = MAX_FAN_OUT,
 ) -> list[Event]:
     path, member, task = f"{team.path}/{assignment.key}", assignment.seat.member, assignment.task
     made_up = assignment.seat.index is None and not team.fan
@@ -31,6 +37,8 @@ def start(
         return [Event(again, path)]
     try:
         input, flaw = _input(run, team, member, task, brief, item), None
+        if member.for_each is not None:
+            _require_items(input, most_items)
     except BadReference as error:
         input, flaw = None, str(error)
     except BadValue as error:
@@ -121,10 +129,15 @@ def _input(run: Run, team: Step, member: Member, task: Task, brief: Brief | None
         raise BadReference(f"Steps nest at most {MAX_DEPTH_OF_STEPS} deep.")
     if (written := template(member, brief)) is None:
         return task.input
-    input = clean(
+    return clean(
         fill(written, facts(run, team, own=True) | (item or {}) if "${" in as_text(written) else {}), 2 * MAX_DEPTH
     )
-    if member.for_each is not None and not (isinstance(input, list) and len(input) <= MAX_MEMBERS):
-        what = f"{len(input)} items" if isinstance(input, list) else repr(shorten(as_text(input), 100))
-        raise BadReference(f"`for_each` needs a list of at most {MAX_MEMBERS} items, and got {what}.")
-    return input
+
+
+def _require_items(items: Json, most: int) -> None:
+    if not isinstance(items, list):
+        raise BadReference(f"`for_each` needs a list, and got {shorten(as_text(items), 100)!r}.")
+    if len(items) > most:
+        raise BadReference(
+            f"`for_each` takes {most} items (ROUNDEL_MAX_FAN_OUT), and got {len(items)}. Split the list."
+        )

@@ -14,7 +14,6 @@ from roundel_core.strategies.work import Assignment, Result, Seat, Task
 
 MAX_DELEGATIONS = 20
 """By one member at once."""
-DELEGATION_DEPTH = 3
 
 _REPLY = "Those are the last round's answers. Give yours again. Begin with AGREE if you agree with all the others."
 _SYNTHESISE = "Those are the debate's final answers. Give one answer, and say plainly where they still differ."
@@ -71,7 +70,7 @@ def refinement(team: Team, task: Task) -> Result:
 def delegation_chain(team: Team, task: Task) -> Result:
     """The first member hands tasks to the others, who may do so too. Each sums up what it gets back."""
     coordinator, *specialists = team.members
-    plan = team.run(coordinator, _offer(task, specialists, 0), reason="it coordinates")
+    plan = team.run(coordinator, _offer(task, specialists, team.board.max_nesting), reason="it coordinates")
     return _follow_up(team, Assignment(coordinator, task, coordinator.id, ""), plan, specialists, ())
 
 
@@ -80,17 +79,16 @@ def _follow_up(team: Team, asked: Assignment, answer: Result, others: list[Seat]
     if not answer.hands_on:
         return answer
     value = json_in(answer.output)
-    seats = {each.id: each for each in others} if len(path) < DELEGATION_DEPTH else {}
-    if flaw := _flaw_in(value["tasks"], seats):
+    seats, room = {each.id: each for each in others}, team.board.max_nesting - len(path)
+    too_deep = f"Work is handed on at most {team.board.max_nesting} deep (ROUNDEL_MAX_NESTING)."
+    if flaw := _flaw_in(value["tasks"], seats) if room > 0 else too_deep:
         return Result.failure("bad_delegation", f"{asked.seat.id} cannot hand that on. {flaw}", answer.output)
     below, offers = [], []
     for nth, each in enumerate(value["tasks"], 1):
         seat, subtask = seats[each["to"]], Task(each["task"]).given(answer)
         key = "-".join(["task", *map(str, (*path, nth)), seat.id])
         below.append((Assignment(seat, subtask, key, ""), [other for other in others if other is not seat]))
-        offers.append(
-            Assignment(seat, _offer(subtask, below[-1][1], len(path) + 1), key, f"{asked.seat.id} delegated it")
-        )
+        offers.append(Assignment(seat, _offer(subtask, below[-1][1], room - 1), key, f"{asked.seat.id} delegated it"))
     results, takers = list(team.run_each(offers)), [each.seat for each in offers]
     for nth, (each, rest) in enumerate(below):
         if in_the_way(takers, results):
@@ -102,15 +100,15 @@ def _follow_up(team: Team, asked: Assignment, answer: Result, others: list[Seat]
     )
 
 
-def _offer(task: Task, others: list[Seat], depth: int) -> Task:
-    if not others or depth >= DELEGATION_DEPTH:
+def _offer(task: Task, others: list[Seat], room: int) -> Task:
+    if not others or room <= 0:
         return task
     return task.told(f"{_DELEGATE}\n{roster(others)}").briefed(may_delegate=True)
 
 
 def _flaw_in(tasks: Json, seats: dict[str, Seat]) -> str | None:
     if not seats:
-        return f"Nobody is left to take it, or work was handed on {DELEGATION_DEPTH} times already."
+        return "Nobody is left to take it."
     if not isinstance(tasks, list) or not 0 < len(tasks) <= MAX_DELEGATIONS:
         return f"`tasks` must be a list of 1 to {MAX_DELEGATIONS}."
     for each in tasks:

@@ -7,11 +7,12 @@ called again from the top, and finished steps answer from the log. Keys identify
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 from roundel_contracts.base import Instant, Json
 from roundel_contracts.conversation import ToolSpec
-from roundel_contracts.definitions import MAX_MEMBERS, Agent, Arrangement, Condition, Member
+from roundel_contracts.definitions import Agent, Arrangement, Condition, Member
 from roundel_contracts.events import Event
 from roundel_contracts.values import as_text, shorten
 from roundel_core.expressions.conditions import holds
@@ -57,6 +58,8 @@ class Board:
     workflows: Sequence[str]
     redoing: bool
     """Some step has been, or is to be, run again."""
+    max_nesting: int
+    max_fan_out: int
 
 
 @dataclass(frozen=True)
@@ -103,9 +106,10 @@ class Team:
         return self.run_each(Assignment(each, task, f"{key}-{each.id}" if key else each.id, reason) for each in members)
 
     def run_each(self, assignments: Iterable[Assignment]) -> list[Result]:
-        wanted = list(assignments)
-        if len(wanted) > MAX_MEMBERS:
-            raise ValueError(f"At most {MAX_MEMBERS} members can be started at once.")
+        most = self.board.max_fan_out
+        wanted = list(islice(assignments, most + 1))
+        if len(wanted) > most:
+            raise ValueError(f"At most {most} members can be started at once (ROUNDEL_MAX_FAN_OUT).")
         for each in wanted:
             self._admit(each)
         if missing := {each.key: each for each in wanted if each.key not in self.board.done}:

@@ -169,7 +169,8 @@ class Rerun:
         if step is None or not (step.asking and step.strategy):
             return inputs.Wake()
         version = self._start.strategies[step.strategy]
-        return inputs.Evaluated(step.asking, self._evaluate(step.strategy, version, board(self._now, step, time)))
+        seen = board(self._now, step, time, self._around)
+        return inputs.Evaluated(step.asking, self._evaluate(step.strategy, version, seen))
 
     def _mimic_health(self, events: Sequence[Event]) -> None:
         if len(self._models) > 1:

@@ -59,7 +59,7 @@ def difference(before: Sight | None, after: Sight | None) -> Difference:
     if texts[0] == texts[1]:
         texts = [f"{texts[0]}", f"{texts[1]}\n(a masked value differs)"]
     if before and after and before.what != after.what:
-        texts = [f"(a {before.what})\n{texts[0]}", f"(a {after.what})\n{texts[1]}"]
+        texts = [f"(the {before.what})\n{texts[0]}", f"(the {after.what})\n{texts[1]}"]
     return Difference(
         what=some.what,
         step=some.event.step,

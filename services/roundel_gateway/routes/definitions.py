@@ -12,7 +12,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.plugin_requests import ListPluginTools
 from roundel_contracts.problems import Flaw, Refused, invalid
-from roundel_contracts.views import Applied, DefinitionSet, Page, StoredDefinition, Validation
+from roundel_contracts.views import WHAT_A_DEFINITION_HOLDS, Applied, DefinitionSet, Page, StoredDefinition, Validation
 from roundel_gateway.routes.parts import AfterName, AfterSeq, Limit, Member, Viewer, ask, named, reply
 
 router = APIRouter(prefix="/v1", tags=["definitions"])
@@ -48,6 +48,8 @@ async def get_definition(visit: Viewer, name: str) -> Response:
 @router.put("/definitions/{name}", response_model=StoredDefinition)
 async def put_definition(visit: Member, name: str, document: Document) -> Response:
     """Store one. It gets a new version only if it has changed. Runs that have begun keep what they had."""
+    if not document:
+        raise invalid("invalid_definition", [Flaw.at((), f"The definition is empty. {WHAT_A_DEFINITION_HOLDS}")])
     if document.setdefault("name", name) != name:
         raise invalid("invalid_definition", [Flaw.at(("name",), "This is not the name in the path. Make them one.")])
     try:

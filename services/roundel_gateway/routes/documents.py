@@ -11,7 +11,7 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from roundel_contracts import memory_requests as requests
-from roundel_contracts.base import Authored, Json, Name
+from roundel_contracts.base import Authored, Json, Name, worded
 from roundel_contracts.documents import (
     DEFAULT_COLLECTION,
     DOCUMENT_ID_PATTERN,
@@ -30,12 +30,24 @@ from roundel_contracts.problems import Flaw, Refused, invalid, not_found
 from roundel_contracts.requests import Request as BusRequest
 from roundel_contracts.values import clean_text, parse
 from roundel_contracts.views import Page
-from roundel_gateway.routes.parts import PATIENCE_SECONDS, AfterName, Limit, Member, R, Viewer, ask, named, reply
+from roundel_gateway.routes.parts import (
+    GIVE_A_CURSOR,
+    PATIENCE_SECONDS,
+    AfterName,
+    Limit,
+    Member,
+    R,
+    Viewer,
+    ask,
+    named,
+    reply,
+)
 from roundel_gateway.visits import Visit
 
 router = APIRouter(prefix="/v1", tags=["documents"])
 
-AfterId = Annotated[str, Query(pattern=r"^[^\x00]{0,500}$", description="The `next` of the page before.")]
+_CURSOR = worded(r"^[^\x00]{0,500}$", GIVE_A_CURSOR)
+AfterId = Annotated[str, Query(pattern=_CURSOR, description="The `next` of the page before.")]
 
 _FORM = {
     "type": "object",

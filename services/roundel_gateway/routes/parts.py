@@ -8,7 +8,8 @@ from fastapi import Depends, Header, Query, Request, Response
 
 from roundel_contracts import ids
 from roundel_contracts.access import Role
-from roundel_contracts.base import NAME_PATTERN, Contract
+from roundel_contracts.base import NAME_PATTERN, Contract, worded
+from roundel_contracts.events.globs import unknown_type
 from roundel_contracts.problems import Flaw, invalid, not_found, unknown
 from roundel_contracts.requests import Request as BusRequest
 from roundel_gateway.visits import Visit
@@ -50,14 +51,18 @@ Member = Annotated[Visit, Depends(Needs("member"))]
 Admin = Annotated[Visit, Depends(Needs("admin"))]
 AdminKey = Annotated[Visit, Depends(Needs("admin-key"))]
 
+GIVE_A_CURSOR = "Give the `next` of the page before."
+_CURSOR = worded(r"^[A-Za-z0-9_:-]{0,80}$", GIVE_A_CURSOR)
+_TYPES = worded(r"^[a-z_.*,]{1,500}$", "Give types or globs, with only commas between, such as review.*,run.failed")
+
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items to give. A page may be shorter.")]
 EventLimit = Annotated[int, Query(ge=1, le=10_000, description="The most items to give. A page may be shorter.")]
 After = Annotated[int, Query(ge=0, le=LAST_POSITION, description="The `next` of the page before.")]
 AfterSeq = Annotated[int, Query(ge=0, le=LAST_SEQ, description="Begin after this `seq`.")]
-AfterName = Annotated[str, Query(pattern=r"^[A-Za-z0-9_:-]{0,80}$", description="The `next` of the page before.")]
+AfterName = Annotated[str, Query(pattern=_CURSOR, description="The `next` of the page before.")]
 Types = Annotated[
     str | None,
-    Query(pattern=r"^[a-z_.*,]{1,500}$", description="Event types or globs, with commas between: `review.*`."),
+    Query(pattern=_TYPES, description="Event types or globs, with commas between: `review.*`."),
 ]
 
 IdempotencyKey = Annotated[str | None, Header(min_length=1, max_length=1000)]
@@ -73,7 +78,10 @@ def named(kind: str, name: str) -> str:
 
 
 def types_of(patterns: str | None) -> list[str] | None:
-    return patterns.split(",") if patterns else None
+    wanted = [each for each in (patterns or "").split(",") if each]
+    if strays := [Flaw.at(("type",), message) for each in wanted if (message := unknown_type(each))]:
+        raise invalid("invalid_request", strays)
+    return wanted or None
 
 
 async def ask(visit: Visit, request: BusRequest[R]) -> R:

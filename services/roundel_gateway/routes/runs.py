@@ -16,7 +16,7 @@ from roundel_contracts.base import NAME_PATTERN
 from roundel_contracts.history import ForkRun, NewFork
 from roundel_contracts.problems import Flaw, Unavailable, invalid
 from roundel_contracts.requests import ListRuns, RunCommand, Started, StartRun
-from roundel_contracts.views import THREAD_PATTERN, Frame, NewRun, Page, RunStatus, RunSummary, RunView
+from roundel_contracts.views import STEP_PATTERN, THREAD_PATTERN, Frame, NewRun, Page, RunStatus, RunSummary, RunView
 from roundel_core.timeline.frames import frame
 from roundel_core.timeline.replay import view
 from roundel_gateway import replaying
@@ -120,7 +120,7 @@ async def get_run(
 async def get_timeline(
     visit: Viewer,
     id: str,
-    step: Annotated[str | None, Query(pattern=r"^[A-Za-z0-9_/-]+$", description="A step and all inside it.")] = None,
+    step: Annotated[str | None, Query(pattern=STEP_PATTERN, description="A step and all inside it.")] = None,
     type: Types = None,
     limit: EventLimit = 500,
     after: AfterSeq = 0,

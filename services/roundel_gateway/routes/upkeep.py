@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Response
 
 from roundel_bus.asking import NobodyListens
 from roundel_contracts import ids
-from roundel_contracts.base import NAME_PATTERN
+from roundel_contracts.base import NAME_PATTERN, worded
 from roundel_contracts.history import Grouping, RebuildProjections, Rebuilt, SumUsage, UsageRow
 from roundel_contracts.problems import not_found
 from roundel_contracts.views import Page
@@ -16,7 +16,11 @@ from roundel_store import erasing
 
 router = APIRouter(prefix="/v1", tags=["history"])
 
-_GROUPINGS = r"^((run|target|model|day)(,(run|target|model|day)){0,3})?$"
+_GROUPINGS = worded(
+    r"^((run|target|model|day)(,(run|target|model|day)){0,3})?$",
+    "Choose from run, target, model and day, with commas between.",
+)
+_RUN = worded(f"^{ids.RUN_ID.pattern}$", "Give a run's id, which begins with run_.")
 _REBUILD_SECONDS = 6 * 3600
 
 _Named = Annotated[str | None, Query(pattern=NAME_PATTERN)]
@@ -26,7 +30,7 @@ _Named = Annotated[str | None, Query(pattern=NAME_PATTERN)]
 async def sum_usage(
     visit: Viewer,
     by: Annotated[str, Query(pattern=_GROUPINGS, description="Of run, target, model and day, with commas.")] = "day",
-    run: Annotated[str | None, Query(pattern=f"^{ids.RUN_ID.pattern}$")] = None,
+    run: Annotated[str | None, Query(pattern=_RUN)] = None,
     target: _Named = None,
     model: _Named = None,
     since: Annotated[date | None, Query(description="The first day, in UTC.")] = None,

@@ -5,14 +5,14 @@ import re
 from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from secrets import token_bytes, token_hex
 from typing import Any
 
 from roundel_contracts.access import Caller, stream_of
-from roundel_contracts.events import PAYLOADS, Payload
+from roundel_contracts.events import Payload
+from roundel_contracts.events.globs import unknown_type
 from roundel_contracts.events.workspace import WebhookCreated, WebhookDeleted
-from roundel_contracts.problems import Flaw, Refused, invalid, not_found, unknown
+from roundel_contracts.problems import Flaw, Refused, invalid, not_found
 from roundel_contracts.records import Head
 from roundel_contracts.views import Page
 from roundel_contracts.webhooks import Delivery, IssuedWebhook, NewWebhook, Webhook
@@ -96,13 +96,7 @@ class Registry:
 
 
 def _type_flaws(patterns: Sequence[str]) -> list[Flaw]:
-    """A misspelt type would otherwise be a webhook that never fires."""
-    known = [*PAYLOADS, *{f"{type.partition('.')[0]}.*" for type in PAYLOADS}]
-    return [
-        Flaw.at(("types", nth), unknown("event type", pattern, known))
-        for nth, pattern in enumerate(patterns)
-        if not (re.fullmatch(r"[a-z_.*]+", pattern) and any(fnmatchcase(type, pattern) for type in PAYLOADS))
-    ]
+    return [Flaw.at(("types", nth), message) for nth, each in enumerate(patterns) if (message := unknown_type(each))]
 
 
 def _webhook(**row: Any) -> Webhook:

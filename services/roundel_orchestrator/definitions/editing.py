@@ -102,7 +102,7 @@ class Editor:
         known = {name: each.definition for name, each in stored.items()}
         runtime, strategies = self._runtime, self.equipment.strategies.known
         tools = stored.tools_beside(tools)
-        return surroundings(runtime.configuration, known, tools, strategies, runtime.settings.max_nesting)
+        return surroundings(runtime.configuration, known, tools, strategies, runtime.settings)
 
     async def stored(self, workspace: str) -> Stock:
         await self._shelf.projection.catch_up()

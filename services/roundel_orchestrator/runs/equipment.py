@@ -7,9 +7,8 @@ import structlog
 from roundel_contracts.models import ModelView
 from roundel_contracts.requests import ListModels, ListStrategies
 from roundel_contracts.views import Page, StrategyView
-from roundel_core.run.circumstances import Circumstances
 from roundel_models.pool import Pool
-from roundel_project.extensions import compressors, reminder_rules
+from roundel_project.extensions import circumstances
 from roundel_project.strategies import Strategies
 from roundel_service.runtime import Runtime
 
@@ -42,9 +41,7 @@ class Equipment:
     def _equip(self, pool: Pool) -> None:
         settings = self._runtime.settings
         self.pool = pool
-        self.circumstances = Circumstances(
-            pool.models, settings.max_run_events, settings.max_nesting, reminder_rules(), compressors(), _complain
-        )
+        self.circumstances = circumstances(pool.models, settings, _complain)
 
 
 def _complain(what: str, error: Exception) -> None:

@@ -38,7 +38,8 @@ class StrategyCalls:
         step = run.evaluations[seq]
         assert step.strategy
         version = run.start.strategies[step.strategy]
-        self._owner.tasks.start(self._evaluate(live, seq, live.epoch, step.strategy, version, board(run, step, now())))
+        seen = board(run, step, now(), self._equipment.circumstances)
+        self._owner.tasks.start(self._evaluate(live, seq, live.epoch, step.strategy, version, seen))
 
     async def _evaluate(self, live: Live, seq: int, epoch: int, name: str, version: int, seen: Board) -> None:
         async with self._turns.setdefault(name, asyncio.Semaphore(_EACH_AT_ONCE)):

@@ -1,0 +1,17 @@
+"""A project's `.env`, which fills in the variables that are not set."""
+
+from io import StringIO
+from pathlib import Path
+
+from dotenv import load_dotenv
+
+from roundel_project.findings import BadProject, Finding, Unreadable
+from roundel_project.sources import read_text
+
+
+def load_env_file(project: Path) -> None:
+    try:
+        if (file := project / ".env").is_file():
+            load_dotenv(stream=StringIO(read_text(file)), interpolate=False)
+    except Unreadable as error:
+        raise BadProject([Finding(".env", error.line, "", str(error))]) from None

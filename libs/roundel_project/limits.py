@@ -1,0 +1,39 @@
+"""The limits that hold with no server too, so that `validate` and `replay` agree with the services."""
+
+from typing import Any, Self
+
+from pydantic import PositiveInt, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from roundel_core.run.circumstances import MAX_EVENTS, MAX_FAN_OUT, MAX_NESTING
+
+MIB = 1024 * 1024
+
+
+class BadSettings(Exception):
+    """Names each variable that is missing or malformed."""
+
+
+class Limits(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="ROUNDEL_", env_ignore_empty=True)
+
+    max_definition_bytes: PositiveInt = MIB
+    """Of one definition, with its aliases expanded."""
+    max_nesting: PositiveInt = MAX_NESTING
+    """Levels of named teams, of sub-agents and of delegation."""
+    max_fan_out: PositiveInt = MAX_FAN_OUT
+    """Items of a `for_each`, and members that a strategy starts at once."""
+    max_run_events: PositiveInt = MAX_EVENTS
+    """In one run. A run that reaches it fails."""
+
+    @classmethod
+    def load(cls, **given: Any) -> Self:
+        """From the environment, with `given` values, where not None, in their place."""
+        try:
+            return cls(**{name: value for name, value in given.items() if value is not None})
+        except ValidationError as error:
+            lines = [
+                f"ROUNDEL_{str(each['loc'][0]).upper()}: {each['msg'].removeprefix('Value error, ')}."
+                for each in error.errors()
+            ]
+            raise BadSettings("\n".join(lines)) from None
