@@ -54,7 +54,8 @@ def review(project: Path, repository: Path) -> int:
     unattended = not (sys.stdin.isatty() and sys.stderr.isatty())
     if unattended:
         heading("There is no terminal to ask at, so when the run waits I am approving as the demo's reviewer")
-    heading(f"roundel run release_review, on {'a sample with a few faults' if repository == SAMPLE else repository}")
+    planted = "a sample with planted faults, so the run is meant to fail at its last gate"
+    heading(f"roundel run release_review, on {planted if repository == SAMPLE else repository}")
     with subprocess.Popen([*ROUNDEL, "run", "release_review"], cwd=project, stdout=subprocess.DEVNULL) as following:
         if unattended:
             approve_as_reviewer(client, project, following)

@@ -34,15 +34,15 @@ def surroundings(
     strategies: Mapping[str, StrategyView],
     limits: Limits | None = None,
 ) -> Surroundings:
-    permissions = configuration.permissions
+    permissions, limits = configuration.permissions, limits or Limits.load()
     barred = [pattern for pattern, action in permissions.tools.items() if action == "deny"]
     barred += [rule.tool for rule in permissions.rules if rule.action == "deny" and not rule.when]
     denied = {name for pattern in barred for name in tools if fnmatchcase(name, pattern)}
     models = model_choices(configuration.models)
     ours = built_in_definitions(with_models="default" in real_models(configuration.models))
     return Surroundings(
-        {**ours, **definitions}, tools, models, (limits or Limits.load()).max_nesting, reminder_rules(), compressors(),
-        strategies, denied, _cron_flaws, ours.keys() - definitions.keys(),
+        {**ours, **definitions}, tools, models, limits.max_nesting, reminder_rules(), compressors(),
+        strategies, denied, _cron_flaws, ours.keys() - definitions.keys(), limits.max_definition_bytes,
     )  # fmt: skip
 
 

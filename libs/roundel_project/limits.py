@@ -1,10 +1,12 @@
 """The limits that hold with no server too, so that `validate` and `replay` agree with the services."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import PositiveInt, ValidationError
+from pydantic import Field, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from roundel_contracts.values import MAX_DEPTH
+from roundel_core.checks.surroundings import MAX_DEFINITION_BYTES
 from roundel_core.run.circumstances import MAX_EVENTS, MAX_FAN_OUT, MAX_NESTING
 
 MIB = 1024 * 1024
@@ -17,7 +19,9 @@ class BadSettings(Exception):
 class Limits(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="ROUNDEL_", env_ignore_empty=True)
 
-    max_definition_bytes: PositiveInt = MIB
+    max_depth: Annotated[int, Field(ge=16, le=MAX_DEPTH)] = MAX_DEPTH
+    """Levels of nesting in a request, a file or a tool's result."""
+    max_definition_bytes: PositiveInt = MAX_DEFINITION_BYTES
     """Of one definition, with its aliases expanded."""
     max_nesting: PositiveInt = MAX_NESTING
     """Levels of named teams, of sub-agents and of delegation."""

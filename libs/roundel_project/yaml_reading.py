@@ -13,14 +13,13 @@ import yaml
 
 from roundel_contracts.base import Json
 from roundel_contracts.problems import Path
-from roundel_contracts.values import MAX_DEPTH, BadValue, clean, clean_text
+from roundel_contracts.values import TooDeep, clean, clean_text
 from roundel_project.findings import Unreadable
 from roundel_project.limits import MIB, Limits
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,100})")
 _FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]*)\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
-_TOO_DEEP = f"This is nested more than {MAX_DEPTH} levels deep. Flatten it."
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -45,23 +44,29 @@ def too_large(most: int) -> str:
     return f"over {most} bytes (ROUNDEL_MAX_DEFINITION_BYTES). Split it."
 
 
+def _too_deep() -> str:
+    return f"This is nested more than {Limits.load().max_depth} levels deep (ROUNDEL_MAX_DEPTH). Flatten it."
+
+
 def read_yaml(text: str, first_line: int = 1) -> Document:
     try:
         return _Builder(yaml.parse(text, _LOADER), first_line).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         raise Unreadable(_advice(error, text.split("\n")[line:]), line + first_line) from None
-    except (yaml.YAMLError, BadValue) as error:
+    except TooDeep:  # By its aliases.
+        raise Unreadable(_too_deep(), first_line) from None
+    except yaml.YAMLError as error:
         raise Unreadable(f"This is not YAML: {str(error).splitlines()[0]}.", first_line) from None
 
 
 def _advice(error: yaml.MarkedYAMLError, lines: list[str]) -> str:
     if lines and re.match(r" *\t", lines[0]):
         return "This line is indented with a tab, which YAML does not allow. Use spaces."
-    if lines and re.search(r"[{\[,].*(?<![\"'])\$\{", lines[0]):
+    if lines and re.match(r"[^{\[,]*+[{\[,].*(?<![\"'])\$\{", lines[0]):
         return 'Inside { } or [ ], a reference needs quotes: "${input.path}".'
     if "nesting" in (error.problem or ""):  # The parser has a far higher limit of its own, and may meet it first.
-        return _TOO_DEEP
+        return _too_deep()
     remedy = "Check the indentation, and put quotes around text that holds ': ' or begins with *, {, [ or @."
     return f"This is not YAML: {error.problem}. {remedy}"
 
@@ -73,6 +78,7 @@ class _Builder:
         self._lines: dict[Path, int] = {}
         self._anchors: dict[str, tuple[Json, int]] = {}
         self._size, self._most = 0, most_bytes()
+        self._deepest = Limits.load().max_depth
 
     def document(self) -> Document:
         values = []
@@ -81,12 +87,12 @@ class _Builder:
                 values.append(value)
                 if len(values) > 1:
                     raise Unreadable("A second document begins here. Give it a file of its own.", self._line(event))
-        return Document(clean(values[0]) if values else None, self._lines)
+        return Document(clean(values[0], self._deepest) if values else None, self._lines)
 
     def _node(self, event: yaml.Event, path: Path) -> Json:
         self._lines.setdefault(path, self._line(event))
-        if len(path) > MAX_DEPTH:
-            raise Unreadable(_TOO_DEEP, self._line(event))
+        if len(path) >= self._deepest and isinstance(event, yaml.CollectionStartEvent):
+            raise Unreadable(_too_deep(), self._line(event))
         before = self._size
         self._size += 1
         if isinstance(event, yaml.AliasEvent):

@@ -76,8 +76,6 @@ class Settings(Limits):
     """Of an HTTP request."""
     max_upload_bytes: PositiveInt = 64 * MIB
     """Of a request that carries files: documents, a bundle or an exported run."""
-    max_depth: Annotated[int, Field(ge=8, le=64)] = 64
-    """Levels of nesting in a request or a tool's result."""
     max_result_bytes: PositiveInt = 32 * MIB
     """Of a tool's result."""
     max_active_runs: PositiveInt = 5000

@@ -88,7 +88,7 @@ def _survey(result: object, max_bytes: int, max_depth: int) -> tuple[set[bytes],
     """
     level, size, all_ascii = [result], 0, True
     binary: set[bytes] = set()
-    for _ in range(max_depth + 1):
+    for depth in range(max_depth + 1):
         inner: list[object] = []
         for item in level:
             if isinstance(item, str):
@@ -97,6 +97,8 @@ def _survey(result: object, max_bytes: int, max_depth: int) -> tuple[set[bytes],
             elif item is None or isinstance(item, _NUMBERS):
                 continue
             elif isinstance(item, _CONTAINERS):
+                if depth == max_depth:
+                    raise _too_deep(max_depth)
                 inner += (*item, *item.values()) if isinstance(item, dict) else item
                 size += len(item)
             elif isinstance(item, bytes | bytearray):
@@ -110,7 +112,11 @@ def _survey(result: object, max_bytes: int, max_depth: int) -> tuple[set[bytes],
                 raise BadValue(f"it has more than the limit of {max_bytes} bytes (ROUNDEL_MAX_RESULT_BYTES)")
         if not (level := inner):
             return binary, all_ascii
-    raise BadValue(f"{TooDeep(max_depth)} (ROUNDEL_MAX_DEPTH)")
+    raise _too_deep(max_depth)
+
+
+def _too_deep(max_depth: int) -> BadValue:
+    return BadValue(f"{TooDeep(max_depth)} (ROUNDEL_MAX_DEPTH)")
 
 
 def _scrubbed(data: bytes, scrubber: Scrubber) -> bytes:

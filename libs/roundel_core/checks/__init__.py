@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pydantic_core import to_json
+
 from roundel_contracts.base import Json
 from roundel_contracts.breakpoints import Stops
 from roundel_contracts.definitions import Agent, Arrangement, Team, Workflow
@@ -22,7 +24,8 @@ __all__ = ["Surroundings", "check", "check_all", "names_used", "parse", "unknown
 
 def check_all(documents: Sequence[Json], around: Surroundings) -> list[tuple[Agent | Team | None, list[Flaw]]]:
     """Each document as a definition, with its flaws. They may refer to each other. Use none that has a flaw."""
-    parsed = [parse(document) for document in documents]
+    too_large = Flaw.at((), f"A definition may have {around.max_bytes} bytes (ROUNDEL_MAX_DEFINITION_BYTES). Split it.")
+    parsed = [parse(each) if len(to_json(each)) <= around.max_bytes else (None, [too_large]) for each in documents]
     new: dict[str, Agent | Team] = {}
     for definition, flaws in parsed:
         if definition and definition.name != UNNAMED and new.setdefault(definition.name, definition) is not definition:

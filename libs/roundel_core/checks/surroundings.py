@@ -12,6 +12,8 @@ from roundel_core.agent.summaries import COMPRESSORS
 from roundel_core.run.circumstances import MAX_NESTING
 from roundel_core.strategies import BUILT_IN
 
+MAX_DEFINITION_BYTES = 1024 * 1024
+
 STAND_IN = "__"
 UNNAMED = "0-unnamed"
 """Each takes the place of a value that is already reported, so that the rest can still be checked."""
@@ -33,3 +35,4 @@ class Surroundings:
     """Of a cron line and its time zone. That takes a calendar, which the core has not."""
     built_in: Collection[str] = ()
     """Those of `definitions` that come with Roundel."""
+    max_bytes: int = MAX_DEFINITION_BYTES

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from pydantic_core import to_json
-
 from roundel_contracts.access import Caller
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import ToolSpec
@@ -89,11 +87,6 @@ class Editor:
         self, documents: Sequence[Json], stored: Stock, tools: Mapping[str, ToolSpec]
     ) -> tuple[list[Agent | Team], list[Flaw]]:
         """Each flaw's place begins with `definitions` and its document's index."""
-        settings = self._runtime.settings
-        for index, document in enumerate(documents):
-            if len(to_json(document)) > settings.max_definition_bytes:
-                limit = f"{settings.max_definition_bytes} bytes (ROUNDEL_MAX_DEFINITION_BYTES)"
-                return [], [Flaw.at(("definitions", index), f"A definition may have {limit}. Split it.")]
         checked = check_all(documents, self.surroundings(stored, tools))
         flaws = [flaw.under("definitions", index) for index, (_, found) in enumerate(checked) for flaw in found]
         return [definition for definition, _ in checked if definition], flaws
