@@ -42,12 +42,49 @@ def test_run_prints_progress_on_stderr_and_only_the_output_on_stdout(roundel):
         (["timeline", "../keys"], 1, "There is no"),
         (["reviews", "decide", "rev_1", "maybe"], 2, "'maybe' is not one of"),
         (["serve", "gatewy"], 2, "Did you mean 'gateway'?"),
+        (["usage", "--by", "foo"], 1, "by: Choose from run, target, model and day"),
+        (["events", "tail", "--type", "run.faild"], 1, "Did you mean 'run.failed'?"),
+        (["keys", "create", " \u200b"], 1, "This name is blank."),
         (["migrate"], 1, "Set ROUNDEL_DATABASE_URL."),
     ],
 )
 def test_a_mistake_gets_a_message_and_its_exit_status(roundel, arguments, status, words):
     done = roundel.cli(*arguments)
     assert (done.returncode, words in done.stderr, "Traceback" in done.stderr) == (status, True, False), done.stderr
+
+
+@pytest.mark.long
+def test_a_timeline_of_a_step_takes_its_id_too_and_refuses_one_that_the_run_has_not(roundel):
+    run = roundel.run(team(call("echo", "first"), call("echo", "second")))
+    frames = json.loads(roundel.cli("timeline", run.id, "--step", "second", "--json").stdout)
+    assert {frame["step"] for frame in frames} == {"team/second"}
+    refused = roundel.cli("timeline", run.id, "--step", "nope")
+    assert (refused.returncode, "Choose from: team, team/first, team/second." in refused.stderr) == (1, True)
+
+
+@pytest.mark.long
+def test_a_composed_team_of_analyzers_prints_their_reports_as_text(roundel):
+    passed = roundel.cli("run", "--auto", "Find circular imports", "--path", "tools")
+    assert (passed.returncode, passed.stdout.split()[:4]) == (0, ["analyze_architecture", "0", "import", "cycles"])
+    missed = roundel.cli("run", "--auto", "Check the docstring coverage of the documentation", "--path", "tools")
+    assert (missed.returncode, "low    ledger_tools.py:" in missed.stdout, "{" in missed.stdout) == (1, True, False)
+
+
+def test_an_empty_definition_is_refused(roundel):
+    inline, stored = (
+        roundel.http.post("/v1/runs", json={"definition": {}}),
+        roundel.http.put("/v1/definitions/a", json={}),
+    )
+    for response in (inline, stored):
+        assert (response.status_code, "is empty. Give an agent's" in response.json()["detail"]) == (422, True)
+
+
+@pytest.mark.long
+def test_validate_takes_a_key_from_the_env_file_as_dev_does(roundel, tmp_path):
+    (tmp_path / "agents").mkdir()
+    (tmp_path / "agents/a.md").write_text("---\nmodel: premium\n---\nHelp.")
+    (tmp_path / ".env").write_text("OPENAI_API_KEY=never-used")
+    assert roundel.cli("validate", tmp_path).stdout == "No problems. Definitions: a.\n"
 
 
 def test_on_a_terminal_an_approval_is_asked_for_in_place_and_nothing_but_a_yes_is_a_yes(roundel):
