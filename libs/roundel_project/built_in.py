@@ -14,7 +14,7 @@ FOLDER = Path(__file__).with_name("bundled")
 
 def real_models(models: Mapping[str, ModelConfig]) -> dict[str, ModelConfig]:
     """A script was written for the project's own agents, and would recite the same to ours."""
-    return {name: model for name, model in models.items() if model.provider != "scripted"}
+    return {name: model for name, model in models.items() if getattr(model, "provider", "") != "scripted"}
 
 
 @cache
