@@ -65,6 +65,8 @@ def review(project: Path, repository: Path) -> int:
         show(run.output, save(run.output, repository))
     if repository == SAMPLE and ending == "gate_failed":
         print("The sample's faults are planted. On your own repository, a verdict of fail fails `make demo` too.")
+    elif ending == "gate_failed":
+        print("The verdict is fail, so `make demo` ends with an error. The report says what to mend.")
     return 0 if ending == "succeeded" or (repository == SAMPLE and ending in ("gate_failed", "rejected")) else 1
 
 

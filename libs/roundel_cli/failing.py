@@ -5,6 +5,16 @@ class Stop(Exception):
     """A command cannot go on. The message says why, and what to do."""
 
 
+_LISTED = ("run", "review", "grant", "key", "member", "plan", "plugin", "schedule", "webhook", "workspace")
+
+
+def message_of(error: Exception) -> str:
+    """For what was not found, with the command that lists what there is."""
+    kind, _, lack = str(getattr(error, "code", "")).partition("_")
+    lists = f" `roundel {kind}s list` shows what there is." if kind in _LISTED and lack == "not_found" else ""
+    return f"{error}{lists}"
+
+
 def is_expected(error: Exception) -> bool:
     from roundel.errors import RoundelError
 

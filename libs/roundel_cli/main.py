@@ -245,10 +245,10 @@ def main() -> None:
     try:
         app(prog_name="roundel")
     except Exception as error:
-        from roundel_cli.failing import is_expected
+        from roundel_cli.failing import is_expected, message_of
         from roundel_cli.output import complain
 
         if not is_expected(error):
             raise
-        complain(str(error))
+        complain(message_of(error))
         sys.exit(1)

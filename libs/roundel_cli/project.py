@@ -44,6 +44,8 @@ def validate(folder: Path, as_json: bool) -> None:
         print_json({"valid": not report.errors, **vars(report)})
     else:
         show(report.errors, report.warnings)
+        if not report.errors and not report.definitions:
+            warn(f"{folder.resolve()} has no definitions. Name the project folder, or make one with `roundel init`.")
         if not report.errors:
             out.print(f"No problems. Definitions: {', '.join(report.definitions) or 'none'}.")
     if report.errors:

@@ -15,6 +15,8 @@ _WORDING = {
     "bool_type": "Write true or false here. In these files, yes and no are text.",
     "tuple_type": "Give a list here.",
     "list_type": "Give a list here.",
+    "date_from_datetime_parsing": "Give a day, such as 2030-01-31.",
+    "datetime_from_date_parsing": "Give a time, such as 2030-01-31T09:00:00Z.",
     "dict_type": _A_MAPPING,
     "model_type": _A_MAPPING,
     "model_attributes_type": _A_MAPPING,

@@ -39,7 +39,7 @@ def test_run_prints_progress_on_stderr_and_only_the_output_on_stdout(roundel):
         (["run", "ech"], 1, "Did you mean 'echo'?"),
         (["run", "echo", '{"a": 1'], 1, "add --text"),
         (["run", "refund", "[7]"], 1, "failed in refund/refund (invalid_arguments)"),
-        (["timeline", "../keys"], 1, "There is no"),
+        (["timeline", "../keys"], 1, "`roundel runs list` shows what there is."),
         (["reviews", "decide", "rev_1", "maybe"], 2, "'maybe' is not one of"),
         (["serve", "gatewy"], 2, "Did you mean 'gateway'?"),
         (["usage", "--by", "foo"], 1, "by: Choose from run, target, model and day"),
