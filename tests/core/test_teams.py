@@ -148,3 +148,8 @@ def test_a_teams_retries_never_repeat_a_write_that_raised():
 def test_a_named_team_runs_as_a_member():
     story = given(team({"team": "inner", "id": "x"}), team(look("a"), name="inner")).when(returns("a", 5))
     assert ([step.path for step in story.view.steps], story.view.output) == (["team", "team/x", "team/x/a"], 5)
+
+
+def test_fan_outs_inside_each_other_share_what_may_be_open_at_once():
+    inner = {"strategy": "sequential", "members": [look("item", for_each=list(range(6)))], "for_each": [1, 2, 3]}
+    assert len(given(team(inner), max_fan_out=6).all("tool.requested")) == 6

@@ -267,6 +267,13 @@ def test_a_fan_out(roundel):
     assert fails(roundel, "FAN_OUT", team(call("echo"), strategy="endless"))
 
 
+def test_teams_that_would_start_forty_thousand_members_at_once(roundel):
+    roundel.client.definitions.apply([team(*[call("echo")] * 200, name="wide", strategy="parallel")])
+    run = roundel.run(team(*[{"team": "wide"}] * 200, strategy="parallel"))
+    first = "RUN_EVENTS" if roundel.variables else "FAN_OUT"
+    assert names(roundel, first, run.error.message)
+
+
 def test_members_written_out(roundel):
     assert len(roundel.run(team(*[call("echo")] * 1000, strategy="parallel")).output) == 1000
     for count in (1001, 30_000):

@@ -26,9 +26,12 @@ from roundel_core.run import (
     steering,
     teams,
 )
-from roundel_core.run.circumstances import Circumstances
+from roundel_core.run.circumstances import MAX_FAN_OUT, Circumstances
 from roundel_core.run.evolve import evolve
 from roundel_core.run.state import CANCELLED, Next, Run, Step
+
+_EVENTS_FOR_A_MEMBER = 30
+"""Sets how many events one input may lead to. They are held in memory and committed together."""
 
 
 def advance(run: Run, input: inputs.Input, now: Instant, around: Circumstances) -> list[Event]:
@@ -63,6 +66,12 @@ def advance(run: Run, input: inputs.Input, now: Instant, around: Circumstances) 
         elif run.progress.seq >= around.max_events and not run.root.ended and not run.halting:
             message = f"The run reached the limit of {around.max_events} events. Raise ROUNDEL_MAX_RUN_EVENTS."
             events = _interrupt(run, Failure(code="too_many_events", message=message))
+        elif len(new) > _EVENTS_FOR_A_MEMBER * max(around.max_fan_out, MAX_FAN_OUT) and not (
+            run.root.ended or run.halting
+        ):
+            message = f"Teams inside each other started far more than {around.max_fan_out} members at once"
+            remedy = "Use `for_each`, which takes them in turns, or raise ROUNDEL_MAX_FAN_OUT."
+            events = _interrupt(run, Failure(code="too_many_members", message=f"{message}. {remedy}"))
         else:
             step = agenda.pop(next(iter(agenda)))
             events = [it if isinstance(it, Event) else Event(it, step.path) for it in proceed(run, step, now, around)]
@@ -142,7 +151,11 @@ def _work(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
         case "tool" | "plugin":
             return calls.proceed_as_step(run, step, now, around)
         case "team":
-            return fanning.proceed(run, step, now) if step.fan else teams.proceed(run, step, now, around)
+            return (
+                fanning.proceed(run, step, now, around.max_fan_out)
+                if step.fan
+                else teams.proceed(run, step, now, around)
+            )
         case "review":
             return reviews.proceed_as_step(run, step, now)
 

@@ -11,11 +11,11 @@ from roundel_core.strategies.work import Assignment, Seat, Task
 CONCURRENCY = 50
 
 
-def proceed(run: Run, step: Step, now: Instant) -> Next:
+def proceed(run: Run, step: Step, now: Instant, most_open: int) -> Next:
     assert step.fan and step.member
     most = _most_failures(run, step)
     given_up = most is not None and step.failures > most
-    room = 0 if step.interrupt or given_up else (step.member.concurrency or CONCURRENCY) - step.open_children
+    room = 0 if step.interrupt or given_up else _at_once(run, step, most_open) - step.open_children
     if due := list(islice(chain(map(int, step.due_again), range(len(step.children), len(step.input))), max(0, room))):
         return [event for index in due for event in _start(run, step, index, now)]
     if step.open_children:
@@ -29,6 +29,20 @@ def proceed(run: Run, step: Step, now: Instant) -> Next:
         message = f"{step.failures} items failed, and max_failures is {most}. The first: {first.message}"
         return endings.fail(step, Failure(code="too_many_failures", message=message, retryable=retryable), now, output)
     return [e.StepSucceeded(output=output)]
+
+
+def _at_once(run: Run, step: Step, most_open: int) -> int:
+    """Fan-outs inside each other multiply, so an inner one has only its share of what may be open."""
+    above = run.team_of(step)
+    while above:
+        most_open //= min(_concurrency(above), len(above.input)) if above.fan else 1
+        above = run.team_of(above)
+    return min(_concurrency(step), max(1, most_open))
+
+
+def _concurrency(step: Step) -> int:
+    assert step.member
+    return step.member.concurrency or CONCURRENCY
 
 
 def _most_failures(run: Run, step: Step) -> int | None:
