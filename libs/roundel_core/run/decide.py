@@ -30,7 +30,7 @@ from roundel_core.run.circumstances import MAX_FAN_OUT, Circumstances
 from roundel_core.run.evolve import evolve
 from roundel_core.run.state import CANCELLED, Next, Run, Step
 
-_EVENTS_FOR_A_MEMBER = 30
+_EVENTS_FOR_A_MEMBER = 15
 """Sets how many events one input may lead to. They are held in memory and committed together."""
 
 
@@ -70,7 +70,7 @@ def advance(run: Run, input: inputs.Input, now: Instant, around: Circumstances) 
             run.root.ended or run.halting
         ):
             message = f"Teams inside each other started far more than {around.max_fan_out} members at once"
-            remedy = "Use `for_each`, which takes them in turns, or raise ROUNDEL_MAX_FAN_OUT."
+            remedy = "Use `for_each` with a lower `concurrency`, or raise ROUNDEL_MAX_FAN_OUT."
             events = _interrupt(run, Failure(code="too_many_members", message=f"{message}. {remedy}"))
         else:
             step = agenda.pop(next(iter(agenda)))
