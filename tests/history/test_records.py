@@ -73,7 +73,7 @@ def test_one_changed_word_in_a_prompt_is_what_a_replay_points_at(roundel, run, t
     for name in ("tools", "roundel.yaml"):
         (tmp_path / name).symlink_to(roundel.project / name)
     replayed = roundel.cli("replay", str(file), "--project", str(tmp_path))
-    changed = [line for line in replayed.stdout.splitlines() if line.startswith(("-You", "+You", "A prompt"))]
+    changed = [line for line in replayed.stdout.splitlines() if line.startswith(("-You", "+You", "The prompt"))]
     assert (replayed.returncode, len(roundel.ledger(run))) == (1, 1)
     assert changed == [
         "The prompt of shop differs (event 3):",

@@ -64,7 +64,7 @@ def test_a_subscriber_that_reconnects_at_random_to_either_gateway_gets_the_store
 
 
 def test_a_follower_of_the_whole_log_skips_nothing_while_several_processes_write(roundel):
-    start = roundel.http.get("/v1/events?type=none").json()["next"]
+    start = roundel.http.get("/v1/events?tail=true").json()["next"]
     gateways = [roundel.http_as(KEY, process.url) for process in roundel.processes]
 
     def write(n):
@@ -93,7 +93,7 @@ def test_a_follower_of_the_whole_log_skips_nothing_while_several_processes_write
 
 
 def test_the_whole_log_can_be_filtered_and_its_cursor_is_never_null(roundel):
-    start = roundel.http.get("/v1/events?type=none").json()["next"]
+    start = roundel.http.get("/v1/events?tail=true").json()["next"]
     run = roundel.run(team({"review": "Well?"}))
     page = roundel.http.get(f"/v1/events?type=review.*&after={start}").json()
     assert [(event["type"], event["stream"]) for event in page["items"]] == [("review.requested", run.id)]
