@@ -8,6 +8,7 @@ from pathlib import Path
 
 import typer
 
+from roundel_cli.env_file import load_env_file
 from roundel_cli.failing import Stop
 from roundel_cli.output import complain, out, print_json, print_table, say, warn
 from roundel_contracts.views import Applied
@@ -36,12 +37,15 @@ def init(folder: Path) -> None:
 
 
 def validate(folder: Path, as_json: bool) -> None:
+    load_env_file(folder)
     with redirect_stdout(sys.stderr):  # A file of tools may print as it is imported.
         report = validating.validate(folder)
     if as_json:
         print_json({"valid": not report.errors, **vars(report)})
     else:
         show(report.errors, report.warnings)
+        if not report.errors and not report.definitions:
+            warn(f"{folder.resolve()} has no definitions. Name the project folder, or make one with `roundel init`.")
         if not report.errors:
             out.print(f"No problems. Definitions: {', '.join(report.definitions) or 'none'}.")
     if report.errors:

@@ -80,7 +80,7 @@ def _survey(result: object, max_bytes: int, max_depth: int) -> tuple[set[bytes],
     """
     level, size, all_ascii = [result], 0, True
     binary: set[bytes] = set()
-    for _ in range(max_depth + 1):
+    for depth in range(max_depth + 1):
         inner: list[object] = []
         for item in level:
             if isinstance(item, str):
@@ -89,20 +89,26 @@ def _survey(result: object, max_bytes: int, max_depth: int) -> tuple[set[bytes],
             elif item is None or isinstance(item, _NUMBERS):
                 continue
             elif isinstance(item, _CONTAINERS):
+                if depth == max_depth:
+                    raise _too_deep(max_depth)
                 inner += (*item, *item.values()) if isinstance(item, dict) else item
                 size += len(item)
             elif isinstance(item, bytes | bytearray):
                 size += len(item)
                 binary.add(bytes(item))
             elif isinstance(item, Iterator):
-                raise BadValue(f"it holds a {type(item).__name__}, which may never end. Return a list")
+                raise BadValue(f"it holds an iterator ({type(item).__name__}), which may never end. Return a list")
             elif is_dataclass(item):
                 inner += getattr(item, "__dict__", {}).values()
             if size > max_bytes:
                 raise BadValue(f"it has more than the limit of {max_bytes} bytes (ROUNDEL_MAX_RESULT_BYTES)")
         if not (level := inner):
             return binary, all_ascii
-    raise TooDeep(max_depth)
+    raise _too_deep(max_depth)
+
+
+def _too_deep(max_depth: int) -> BadValue:
+    return BadValue(f"{TooDeep(max_depth)} (ROUNDEL_MAX_DEPTH)")
 
 
 def _scrubbed(data: bytes, scrubber: Scrubber) -> bytes:

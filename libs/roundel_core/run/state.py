@@ -243,6 +243,10 @@ class Run:
     """Those that are still to be delivered."""
     ticking: dict[int, Account] = field(default_factory=dict)
     """The accounts whose clocks run."""
+    seatings: dict[tuple[int, str | None], tuple[e.RunStarted, Team | Member, list[Seat]]] = field(
+        default_factory=dict, compare=False, repr=False
+    )
+    """By a team's identity and its `on_error`, so that a wide team that is run many times is seated once."""
 
     @property
     def root(self) -> Step:

@@ -13,7 +13,7 @@ from roundel_core.agent.conversation import History
 from roundel_core.run import inputs
 from roundel_core.run.state import CANCELLED
 
-_BY_TIME = ("timeout", "budget_exceeded", "too_many_events")
+_BY_TIME = ("timeout", "budget_exceeded", "too_many_events", "too_many_members")
 
 
 def input_behind(commit: Sequence[Event], start: e.RunStarted, history: History) -> inputs.Input:

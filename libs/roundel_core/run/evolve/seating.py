@@ -79,10 +79,15 @@ def join(team: Step, member: Step) -> None:
 
 
 def _seats(run: Run, step: Step, team: Team | Member) -> list[Seat]:
-    return [
+    known = run.seatings.get(key := (id(team), step.options.on_error))
+    if known and known[0] is run.start and known[1] is team:
+        return known[2]
+    seats = [
         Seat(index, place.id, place.member, place.role, run.is_optional(place.member, step), _about(run, place.member))
         for index, place in enumerate(places(team))
     ]
+    run.seatings[key] = run.start, team, seats
+    return seats
 
 
 def _about(run: Run, member: Member) -> str:
