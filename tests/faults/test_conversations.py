@@ -173,6 +173,7 @@ def test_a_person_tops_a_budget_up(roundel, stage):
     assert run.result(30) == "Done."
 
 
+@pytest.mark.long
 def test_streams_go_on_and_can_be_cancelled_after_their_shard_has_moved(roundel, stage):
     turn = stage.held("So far")
     runs = [roundel.client.runs.start(CHAT, stage.cue(turn)) for _ in range(10)]

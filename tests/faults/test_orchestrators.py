@@ -155,6 +155,7 @@ def test_a_waiting_run_goes_on_with_what_it_pinned_though_its_files_and_roundels
     assert (prompt["system"], [tool["name"] for tool in prompt["tools"]]) == ("Old prompt.", ["refund", "echo"])
 
 
+@pytest.mark.long
 def test_todays_deny_stops_a_call_that_is_approved_under_yesterdays_rules(deploy):
     roundel = deploy("dev")
     run = roundel.run(team(call("send_email")))
@@ -172,6 +173,7 @@ calls.answered = lambda run, *rest: 1 / 0 if run.start.input == "poison" else an
 """
 
 
+@pytest.mark.long
 def test_a_run_whose_input_breaks_a_handler_or_whose_log_is_damaged_fails_alone(deploy):
     roundel = deploy(configuration={"permissions": ALLOW})
     roundel.start("dev", **roundel.patched(BUG))
@@ -206,6 +208,7 @@ def test_a_timer_fires_for_a_waiting_run_that_no_orchestrator_has_in_memory(depl
     assert (roundel.ended(run).error.code, roundel.ended(run).reviews[0].status) == ("timeout", "withdrawn")
 
 
+@pytest.mark.long
 def test_overload_gets_429_with_retry_after_and_passes(deploy):
     roundel = deploy("dev", environment={"ROUNDEL_MAX_ACTIVE_RUNS": "5", "ROUNDEL_MAX_REQUESTS": "20"})
     waiting = [roundel.run(team({"review": "Well?"})) for _ in range(6)]  # These do not count.

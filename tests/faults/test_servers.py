@@ -57,6 +57,7 @@ async def test_runs_and_their_events_go_on_with_one_of_three_nats_nodes_lost_for
         await asyncio.to_thread(lose, nodes[0], ",".join(node.url for node in nodes))
 
 
+@pytest.mark.long
 def test_what_a_writer_committed_and_did_not_live_to_publish_is_published(deploy):
     async def commit_and_die():
         async with opened(roundel.database_url) as log:

@@ -3,6 +3,8 @@ import sys
 import tomllib
 from pathlib import Path
 
+import pytest
+
 from proto.generate import documents
 
 REPOSITORY = Path(__file__).parents[2]
@@ -22,6 +24,7 @@ def test_import_linter_sees_every_package_and_folder():
     assert set(linted) == {folder.name for folder in folders if folder.parents[1] == REPOSITORY}
 
 
+@pytest.mark.long
 def test_any_contract_can_be_the_first_that_is_imported():
     program = """
 import importlib, pkgutil, sys, roundel_contracts

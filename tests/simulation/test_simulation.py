@@ -34,6 +34,7 @@ def test_a_seed_gives_the_same_log_every_time():
     assert play(7).log == play(7).log != play(8).log
 
 
+@pytest.mark.long
 def test_the_worlds_reach_every_event_of_a_run():
     reached = Counter(record.type for seed in range(150) for record in play(seed).log)
     all_types = {type for type, model in PAYLOADS.items() if model.__module__ in (run.__name__, outside.__name__)}

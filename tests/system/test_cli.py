@@ -119,6 +119,7 @@ def test_reviews_are_listed_shown_and_decided(roundel):
     assert "is running" in roundel.cli("runs", "show", run.id, "--at", "2").stdout
 
 
+@pytest.mark.long
 def test_apply_stores_all_or_nothing_and_names_file_and_line(roundel, tmp_path):
     (tmp_path / "teams").mkdir()
     (tmp_path / "teams/good.yaml").write_text("strategy: parallel\nmembers:\n  - team: echo\n")

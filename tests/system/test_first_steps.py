@@ -60,6 +60,7 @@ def installed(tmp_path_factory):
     return [folder / ".venv/bin/roundel"]
 
 
+@pytest.mark.long
 def test_from_a_wheel_an_agent_uses_the_users_tool_and_outlives_kill_9_while_its_approval_waits(installed, tmp_path):
     def model(request):
         replies = [message.text for message in request.messages if message.role == "tool"]
@@ -88,6 +89,7 @@ def test_from_a_wheel_an_agent_uses_the_users_tool_and_outlives_kill_9_while_its
     assert (process.returncode, servers_of(project)) == (0, [])
 
 
+@pytest.mark.long
 def test_dev_starts_its_servers_again_if_they_die(tmp_path):
     run(*ROUNDEL, "init", cwd=tmp_path)
     with dev(ROUNDEL, tmp_path) as process:

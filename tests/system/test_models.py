@@ -170,6 +170,7 @@ def test_an_agent_that_was_written_for_another_tool_runs(roundel, stage):
     assert "lacks: Jira" in roundel.cli("apply").stderr
 
 
+@pytest.mark.long
 def test_a_chat_streams_asks_and_remembers(roundel, stage):
     slow, endless = stage.held("One ", "moment", then=["."]), stage.held("On and on")
     question = Says(calls=[("ask_human", {"question": "Which colour?"})])

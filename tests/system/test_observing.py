@@ -34,6 +34,7 @@ def start(roundel, *members, input):
     return run, roundel.pending(run)[0]
 
 
+@pytest.mark.long
 def test_one_connected_trace_follows_a_run_through_all_six_services_and_a_restart(deploy, spans):
     environment, found = spans
     roundel = deploy(*service_names(), configuration=CONFIGURATION, environment=environment)

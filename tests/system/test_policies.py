@@ -249,6 +249,7 @@ def test_the_inbox_shows_a_diff_and_the_policy_and_takes_decisions(roundel, star
     ]
 
 
+@pytest.mark.long
 def test_tools_are_listed_and_called_under_the_same_permissions(roundel):
     assert "order, cents" in roundel.cli("tools", "list").stdout
     assert roundel.cli("tools", "call", "echo", '{"value": "${input}"}').stdout == "${input}\n"

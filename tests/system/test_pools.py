@@ -108,6 +108,7 @@ def test_another_pools_tools_get_its_secret_neither_from_their_context_nor_from_
     assert roundel.run(team(call("variable"))).output == [None, "***"]
 
 
+@pytest.mark.long
 def test_doctor_takes_a_pools_missing_secret_and_package_for_no_problem(roundel):
     (roundel.project / ".env").unlink()
     said = roundel.cli("doctor", "--json").stdout
@@ -120,6 +121,7 @@ def test_a_worker_for_a_pool_that_is_not_configured_does_not_start(roundel):
     assert (done.returncode, "Did you mean 'payments'?" in done.stderr) == (1, True)
 
 
+@pytest.mark.long
 def test_dev_serves_every_pool_with_its_own_secrets_and_one_that_is_added(deploy, dependencies):
     configuration = ALLOW | {"pools": POOLS, "secrets": ["BANK_KEY"]}  # It is still the pool's alone.
     roundel = deploy("dev", configuration=configuration, files=FILES, environment=dependencies)
