@@ -64,6 +64,15 @@ class Call(Generic[T]):
         return self.reply.model_validate_json(response.content or b"null")
 
 
+@dataclass(frozen=True)
+class Harmless(Call[T]):
+    """A POST that may be sent twice."""
+
+    @property
+    def repeatable(self) -> bool:
+        return True
+
+
 def check(response: httpx2.Response) -> None:
     if response.is_success:
         return
@@ -142,7 +151,7 @@ def get_review(id: str) -> Call[Review]:
 
 
 def decide(id: str, ballot: Mapping[str, Json], on_behalf_of: str | None = None) -> Call[Review]:
-    headers = {} if on_behalf_of is None else {"Roundel-On-Behalf-Of": quote(on_behalf_of)}
+    headers = once() | ({} if on_behalf_of is None else {"Roundel-On-Behalf-Of": quote(on_behalf_of)})
     return Call("POST", path("reviews", id, "/decision"), Review, body=dict(ballot), headers=headers)
 
 

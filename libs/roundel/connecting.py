@@ -77,7 +77,10 @@ class Patience:
             return self._delay
         if isinstance(error, ApiError):
             raise error
-        raise Unreachable(
-            f"Roundel does not answer at {self._url} ({str(error) or type(error).__name__}). "
+        remedy = (
             "Start it with `roundel dev`, or set ROUNDEL_URL."
-        ) from error
+            if passing
+            else "The request may have taken effect, so look before you send it again."
+        )
+        cause = str(error) or type(error).__name__
+        raise Unreachable(f"Roundel does not answer at {self._url} ({cause}). {remedy}") from error

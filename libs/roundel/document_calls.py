@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypedDict
 import httpx2
 from pydantic import RootModel
 
-from roundel.calls import Call, T, path
+from roundel.calls import Call, Harmless, path
 from roundel_contracts.base import Json
 from roundel_contracts.documents import (
     Collection,
@@ -42,16 +42,7 @@ class SearchOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class _Harmless(Call[T]):
-    """A POST that may be sent twice."""
-
-    @property
-    def repeatable(self) -> bool:
-        return True
-
-
-@dataclass(frozen=True)
-class _Ingest(_Harmless[Ingested]):
+class _Ingest(Harmless[Ingested]):
     files: Sequence[tuple[str, tuple[str, bytes]]] = ()
 
     def request(self, http: httpx2.Client | httpx2.AsyncClient, after: str | None = None) -> httpx2.Request:
@@ -79,7 +70,7 @@ def upload(files: Files, collection: str, metadata: Mapping[str, Json] | None) -
 
 
 def search(query: str, options: SearchOptions) -> Call[Hits]:
-    return _Harmless("POST", "/v1/search", Hits, body={"query": query, **options})
+    return Harmless("POST", "/v1/search", Hits, body={"query": query, **options})
 
 
 def list_documents(collection: str) -> Call[Page[Document]]:

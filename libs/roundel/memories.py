@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from pydantic import RootModel
 
-from roundel.calls import Call, path
+from roundel.calls import Call, Harmless, path
 from roundel_contracts.base import Json
 from roundel_contracts.memories import Memory, MemoryKind, Recalled
 from roundel_contracts.views import Page
@@ -28,7 +28,7 @@ def _remember(id: str | None, tags: Sequence[str], **keys: Json) -> Call[Memory]
 
 
 def _recall(kinds: Sequence[str], tags: Sequence[str], **keys: Json) -> Call[Recalled]:
-    return Call(
+    return Harmless(
         "POST", "/v1/memories/recall", Recalled, body={"kinds": _several(kinds), "tags": _several(tags), **keys}
     )
 

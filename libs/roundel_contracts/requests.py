@@ -268,6 +268,7 @@ class DecideReview(Request[Review], name="review.decide"):
     caller: Caller
     id: str
     ballot: Ballot
+    idempotency_key: str | None = None
 
 
 class CallsCancelled(Contract):

@@ -26,7 +26,7 @@ from roundel_contracts.scrubbing import Scrubber
 from roundel_service.periodic import periodically
 from roundel_service.settings import Settings
 from roundel_service.spans import OverTheBus
-from roundel_store.appending import Conflict
+from roundel_store.appending import Conflict, StreamKey
 from roundel_store.database import Database
 from roundel_store.log import Log, Stream
 from roundel_store.migrating import migrate
@@ -135,9 +135,16 @@ class Runtime:
         return Scrubber([*named, *written, *self._withheld, *self.settings.secrets()])
 
     async def transact(
-        self, stream: str, caller: Caller, decide: Callable[[Head], Awaitable[tuple[Sequence[Payload], T]]]
+        self,
+        stream: str,
+        caller: Caller,
+        decide: Callable[[Head], Awaitable[tuple[Sequence[Payload], T]]],
+        key: StreamKey | None = None,
     ) -> T:
-        """Append what `decide` makes of a stream at its head. If another replica gets in first, decide again."""
+        """Append what `decide` makes of a stream at its head. If another replica gets in first, decide again.
+
+        A `key`, which must be of this stream alone, is taken in the same commit.
+        """
         target = Stream(caller.workspace, stream)
         for _ in range(_MAX_CONFLICTS):
             head = await self.log.stream_head(target)
@@ -146,7 +153,7 @@ class Runtime:
                 return result
             events = [Event(data, actor=caller.actor, time=now()) for data in payloads]
             try:
-                records = await self.log.append(target, head, events, trace=caller.traceparent)
+                records = await self.log.append(target, head, events, trace=caller.traceparent, key=key)
             except Conflict:
                 continue
             self.publisher.publish(records)

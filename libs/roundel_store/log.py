@@ -117,7 +117,7 @@ class Log:
         return Head(row["seq"], row["hash"]) if row and row["workspace"] == stream.workspace else Head()
 
     async def key_holder(self, key: bytes) -> tuple[str, str] | None:
-        """The stream that began with an idempotency key, and the digest of what began it."""
+        """The stream that took an idempotency key, and the digest of the request that had it."""
         row = await self.database.row(SQL["key_holder"], key)
         return (row["stream"], row["digest"]) if row else None
 

@@ -11,11 +11,13 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.records import Head
 from roundel_contracts.requests import ApplyVerdict, DecideReview, GetReview
 from roundel_contracts.reviews import Review
+from roundel_contracts.values import digest
 from roundel_review import voting
 from roundel_review.inbox import Inbox
 from roundel_service import spans, tracing
 from roundel_service.runtime import Runtime, now
 from roundel_service.spans import Span
+from roundel_store.appending import StreamKey
 
 _SEND_SECONDS = 3
 
@@ -30,18 +32,21 @@ class Desk:
     async def decide(self, command: DecideReview) -> Review:
         tracing.enter(command.caller.traceparent)
         which = GetReview(workspace=command.caller.workspace, id=command.id)
+        key = _key(command)
 
-        async def decide(head: Head) -> tuple[list[Payload], None]:
-            if head.seq >= voting.MAX_VOTES and command.ballot.decision not in ("reject", "abort"):
-                raise Refused(409, "too_many_votes", f"The review has had {voting.MAX_VOTES} votes. Reject it.")
+        async def decide(head: Head) -> tuple[list[Payload], bool]:
             review, at = await self._inbox.get(which), now()
             if voting.expire(review, at):
                 await self._expire(which)
                 review = await self._inbox.get(which)
-            return voting.vote(review, command.ballot, command.caller, at), None
+            if key and await self._was_cast(key):  # Asked last, since the review may show a twin's vote already.
+                return [], False
+            if head.seq >= voting.MAX_VOTES and command.ballot.decision not in ("reject", "abort"):
+                raise Refused(409, "too_many_votes", f"The review has had {voting.MAX_VOTES} votes. Reject it.")
+            return voting.vote(review, command.ballot, command.caller, at), True
 
-        await self._runtime.transact(command.id, command.caller.model_copy(update={"via": None}), decide)
-        _DECISIONS.labels(command.ballot.decision).inc()
+        if await self._runtime.transact(command.id, command.caller.model_copy(update={"via": None}), decide, key):
+            _DECISIONS.labels(command.ballot.decision).inc()
         await self._send(which)
         review = await self._inbox.get(which)
         if review.status not in ("pending", "decided"):
@@ -57,6 +62,12 @@ class Desk:
         """A verdict is sent until the run's own stream says that it was applied, or is moot."""
         await self._inbox.projection.catch_up()
         await asyncio.gather(*map(self._send, await self._inbox.unsent()))
+
+    async def _was_cast(self, key: StreamKey) -> bool:
+        holder = await self._runtime.log.key_holder(key.key)
+        if holder and holder[1] != key.digest:
+            raise Refused(409, "idempotency_key_reused", "This Idempotency-Key cast another vote. Use a new key.")
+        return holder is not None
 
     async def _expire(self, which: GetReview) -> None:
         async def decide(head: Head) -> tuple[list[Payload], None]:
@@ -86,3 +97,11 @@ class Desk:
                 "roundel.decision": review.decision,
             }
             spans.send(span)
+
+
+def _key(command: DecideReview) -> StreamKey | None:
+    """One voter's, on one review, so that nobody's vote can pass for another's."""
+    if command.idempotency_key is None:
+        return None
+    scope = digest(["vote", command.id, command.caller.principal, command.caller.via, command.idempotency_key])
+    return StreamKey(scope.encode(), digest(command.ballot.model_dump(mode="json")))

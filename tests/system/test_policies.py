@@ -3,11 +3,14 @@
 import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
+import httpx2
 import pytest
 
-from roundel import ApiError, AsyncClient, Ballot, Client
+from roundel import ApiError, AsyncClient, Ballot, Client, Unreachable, calls
 from tests.support.deployment import KEY, ROUNDEL, agent, call, clean_environment, script, team
+from tests.support.refusals import refused
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
 
@@ -107,6 +110,47 @@ def test_an_edit_voids_the_votes_before_it_and_is_what_the_next_voter_sees(round
     )
     assert vote("grace", review, digest=review.digest) == vote("grace", review) == "stale_digest"
     assert (vote("grace", review, digest=edited.digest), paid(roundel, run)) == ("decided", [300])
+
+
+def test_a_vote_that_is_sent_again_counts_once_and_never_for_what_was_edited_since(roundel, people, start, vote):
+    run, review = start(refund(500))
+    edit = calls.decide(review.id, {"decision": "modify", "value": {"order": "a", "cents": 900}})
+    with ThreadPoolExecutor() as twins:
+        assert {len(each.votes) for each in twins.map(people["grace"].send, [edit] * 4)} == {1}
+    assert vote("lin", review, "modify", value={"order": "a", "cents": 300}) == "pending"
+    now = people["grace"].send(edit)
+    assert (now.status, now.value["cents"], [each.principal for each in now.votes]) == ("pending", 300, ["lin"])
+
+    approval = calls.decide(review.id, {"decision": "approve", "digest": now.digest})
+    with refused(409, "idempotency_key_reused"):
+        people["grace"].send(replace(approval, headers=edit.headers))
+    assert [people["grace"].send(approval).status for _ in range(2)] == ["decided", "decided"]
+    with refused(409, "review_decided"):  # Another person's key of the same text is another key.
+        people["bot"].send(approval)
+    assert paid(roundel, run) == [300]
+    assert len(roundel.sql("SELECT FROM roundel.events WHERE stream = $1 AND type = 'review.voted'", review.id)) == 3
+
+
+@pytest.mark.parametrize("arrives", [True, False])
+def test_a_vote_whose_connection_closes_is_sent_again_and_a_cancellation_is_not(roundel, start, monkeypatch, arrives):
+    run, review = start(refund())
+    send, cuts = httpx2.Client.send, []
+
+    def cut(http, request):
+        if cuts and cuts.pop():
+            assert not arrives or send(http, request).is_success
+            raise httpx2.RemoteProtocolError("Server disconnected without sending a response.")
+        return send(http, request)
+
+    other, _ = start(refund())
+    with monkeypatch.context() as patch:
+        patch.setattr(httpx2.Client, "send", cut)
+        cuts.append(True)
+        assert len(roundel.client.reviews.decide(review.id, "approve").votes) == 1
+        cuts.append(True)
+        with pytest.raises(Unreachable, match="may have taken effect"):
+            other.cancel()
+    assert paid(roundel, run) == [5]
 
 
 def test_an_edit_into_a_stricter_rule_is_asked_about_again(roundel, start, vote):

@@ -34,7 +34,7 @@ CREATE TABLE roundel.parcels (
     expires_at timestamptz NOT NULL
 );
 
--- Idempotency keys, each taken by the append that began a stream.
+-- Idempotency keys, each taken by the append that began a stream or cast a vote.
 CREATE TABLE roundel.stream_keys (
     key    bytea PRIMARY KEY,
     digest text NOT NULL,

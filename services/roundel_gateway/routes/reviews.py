@@ -9,7 +9,7 @@ from roundel_contracts.grants import Grant
 from roundel_contracts.requests import DecideReview, GetReview, ListGrants, ListReviews, RevokeGrant
 from roundel_contracts.reviews import Ballot, Review, ReviewStatus
 from roundel_contracts.views import Page
-from roundel_gateway.routes.parts import After, Limit, Reviewer, Viewer, ask, named, reply
+from roundel_gateway.routes.parts import After, IdempotencyKey, Limit, Reviewer, Viewer, ask, named, reply
 
 router = APIRouter(prefix="/v1", tags=["reviews"])
 
@@ -35,9 +35,13 @@ async def get_review(visit: Viewer, id: str) -> Response:
 
 
 @router.post("/reviews/{id}/decision", response_model=Review)
-async def decide_review(visit: Reviewer, id: str, ballot: Ballot) -> Response:
-    """Vote. It stays `pending` while short of its quorum. 409 once it is closed, or if `digest` is not its own."""
-    return reply(await ask(visit, DecideReview(caller=visit.caller, id=named("review", id), ballot=ballot)))
+async def decide_review(visit: Reviewer, id: str, ballot: Ballot, idempotency_key: IdempotencyKey = None) -> Response:
+    """Vote. It stays `pending` while short of its quorum. 409 once it is closed, or if `digest` is not its own.
+
+    A repeated `Idempotency-Key` casts nothing, and gives the review as it is now.
+    """
+    vote = DecideReview(caller=visit.caller, id=named("review", id), ballot=ballot, idempotency_key=idempotency_key)
+    return reply(await ask(visit, vote))
 
 
 @router.get("/grants", response_model=Page[Grant])

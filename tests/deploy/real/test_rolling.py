@@ -9,7 +9,7 @@ from threading import Event, Thread
 import nats
 import pytest
 
-from roundel import RoundelError, Unreachable
+from roundel import RoundelError
 from roundel_bus.credentials import Credentials
 from tests.deploy.real import servers, shop
 from tests.deploy.real.balancer import balancing
@@ -61,15 +61,6 @@ def roll(site):
         assert [container.popen.wait(container.spec.grace_seconds) for container in old] == [0] * len(old)
 
 
-def approve(client, review):
-    """A gateway that stops may close an idle connection just as it is used, and the SDK sends no vote twice."""
-    try:
-        client.reviews.decide(review, "approve")
-    except Unreachable:
-        if client.reviews.get(review).status == "pending":
-            client.reviews.decide(review, "approve")
-
-
 def test_a_rolling_restart_under_load_loses_nothing_and_leaves_no_unknown_outcome(production):
     site, client, over, seen = production, production.user, Event(), []
     pending = [shop.until_approval(client) for _ in range(10)]
@@ -83,7 +74,7 @@ def test_a_rolling_restart_under_load_loses_nothing_and_leaves_no_unknown_outcom
         runs = []
         while not over.is_set():
             runs.append(run := shop.until_approval(client))
-            approve(client, run.reviews[0].id)
+            client.reviews.decide(run.reviews[0].id, "approve")
             shop.check(client, run)
         return runs
 
