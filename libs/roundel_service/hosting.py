@@ -22,7 +22,7 @@ from roundel_service import logs, spans
 from roundel_service.health import Front
 from roundel_service.runtime import Runtime
 from roundel_service.services import Service
-from roundel_service.settings import BadSettings, Settings
+from roundel_service.settings import BadSettings, Settings, misspelt
 
 Alongside = Callable[[Runtime], AbstractAsyncContextManager[None]]
 
@@ -76,6 +76,8 @@ async def _host(
 
     await configure_logs()
     runtime.on_reload.append(configure_logs)
+    for variable, meant in misspelt().items():
+        logger.warning("unknown_setting", variable=variable, did_you_mean=meant)
     flush_spans = _export_spans(name, settings, lambda content: scrubber.value(content))
     apart = [listen(settings.metrics_listen, "ROUNDEL_METRICS_LISTEN")] if settings.metrics_listen else []
     front = Front(runtime, apart[0].getsockname()[1] if apart else None)

@@ -1,6 +1,7 @@
 """Sends spans by OTLP over HTTP, as the standard `OTEL_*` variables say."""
 
 import os
+import re
 from importlib.metadata import version
 from threading import Thread
 
@@ -38,11 +39,18 @@ class Exporter:
         protocol = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
         if protocol not in (None, "", "http/protobuf"):
             raise BadSettings("OTEL_EXPORTER_OTLP_PROTOCOL: Roundel sends http/protobuf, usually to port 4318.")
+        for name in ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"):
+            if (url := os.environ.get(name)) and not re.match(r"https?://[^/\s]", url):
+                raise BadSettings(f"{name}: give a URL, such as http://collector:4318.")
         about = {"service.namespace": "roundel", "service.instance.id": instance, "service.version": version("roundel")}
         about["service.name"] = os.environ.get("OTEL_SERVICE_NAME") or f"roundel-{service}"
         self._ids = _Chosen()
-        self._provider = TracerProvider(resource=Resource.create(about), id_generator=self._ids, shutdown_on_exit=False)
-        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        try:
+            resource = Resource.create(about)
+            self._provider = TracerProvider(resource=resource, id_generator=self._ids, shutdown_on_exit=False)
+            self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        except ValueError as error:
+            raise BadSettings(f"An OTEL_* variable is malformed: {error}") from None
         self._tracer = self._provider.get_tracer("roundel")
 
     def send(self, span: Span) -> None:

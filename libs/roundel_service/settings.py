@@ -2,6 +2,7 @@
 
 import os
 import re
+from difflib import get_close_matches
 from pathlib import Path
 from secrets import token_hex
 from typing import Annotated, Any, Literal
@@ -11,7 +12,6 @@ from pydantic import (
     DirectoryPath,
     Field,
     FilePath,
-    PositiveFloat,
     PositiveInt,
     SecretStr,
     ValidationError,
@@ -20,6 +20,10 @@ from pydantic import (
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 MIB = 1024 * 1024
+
+_MOST_SECONDS = 10**9
+"""Far more than is of use, and within what Postgres and NATS can hold."""
+Seconds = Annotated[float, Field(gt=0, le=_MOST_SECONDS)]
 
 
 class BadSettings(Exception):
@@ -57,7 +61,7 @@ class Settings(BaseSettings):
     """The least level that is logged."""
     trace_content: bool = False
     """Whether spans hold prompts, answers, arguments and results."""
-    drain_seconds: Annotated[float, Field(ge=0)] = 130
+    drain_seconds: Annotated[float, Field(ge=0, le=_MOST_SECONDS)] = 130
     """How long calls in flight get to finish after SIGTERM."""
 
     database_connections: Annotated[int, Field(ge=3)] = 10
@@ -66,16 +70,16 @@ class Settings(BaseSettings):
     """Set it to false behind PgBouncer in transaction mode."""
     nats_replicas: Annotated[int, Field(ge=1, le=5)] = 1
     """Copies of each JetStream stream; 3 on a cluster. Used when a stream is made."""
-    nats_retention_seconds: PositiveFloat = 86400
+    nats_retention_seconds: Annotated[float, Field(ge=1, le=_MOST_SECONDS)] = 86400
     """How long `ROUNDEL_EVENTS` keeps an event. Used when it is made."""
-    nats_retention_bytes: PositiveInt = 1024 * MIB
+    nats_retention_bytes: Annotated[int, Field(gt=0, lt=2**63)] = 1024 * MIB
     """How much `ROUNDEL_EVENTS` keeps. Used when it is made."""
-    lease_seconds: Annotated[float, Field(ge=1)] = 8
+    lease_seconds: Annotated[float, Field(ge=1, le=_MOST_SECONDS)] = 8
     """How long an orchestrator's shards, and a worker's claims, outlast its silence."""
-    redelivery_seconds: Annotated[float, Field(ge=0.5)] = 8
+    redelivery_seconds: Annotated[float, Field(ge=0.5, le=_MOST_SECONDS)] = 8
     """How long after a worker's silence its calls go to another."""
 
-    retention_days: PositiveFloat | None = None
+    retention_days: Annotated[float, Field(gt=0, le=100_000)] | None = None
     """Runs that ended longer ago are erased. By default, none is."""
 
     max_body_bytes: PositiveInt = 8 * MIB
@@ -106,23 +110,23 @@ class Settings(BaseSettings):
     """The origins whose pages may call the gateway, with commas between, or `*`."""
     pool: str = "default"
     """The pool whose tools this worker serves, or `*` for all, as in `roundel dev`."""
-    strategy_seconds: PositiveFloat = 10
+    strategy_seconds: Seconds = 10
     """How long a strategy of the operator's may take to say what its team does next."""
-    memory_seconds: PositiveFloat = 60
+    memory_seconds: Seconds = 60
     """How long a step waits for its context from the memory service."""
     plugin_processes: Annotated[int, Field(ge=4)] = 32
     """Plugins' processes that one plugins service keeps. One workspace may have half of them."""
     plugin_memory_mb: Annotated[int, Field(ge=32)] = 256
     """Of one of those processes, with its children."""
-    plugin_idle_seconds: PositiveFloat = 300
+    plugin_idle_seconds: Seconds = 300
     """How long one is kept warm after its last call."""
     tool_slots: PositiveInt = 100
     """Tool calls that one worker executes at once."""
-    tool_seconds: PositiveFloat = 120
+    tool_seconds: Seconds = 120
     """How long one tool call may take, unless its tool says otherwise."""
-    resource_seconds: PositiveFloat = 300
+    resource_seconds: Seconds = 300
     """How long a call may wait for its resource."""
-    import_seconds: PositiveFloat = 30
+    import_seconds: Seconds = 30
     """How long a file of tools may take to import."""
 
     @field_validator("database_url", "nats_url", "admin_key", mode="before")
@@ -130,6 +134,13 @@ class Settings(BaseSettings):
     def _without_a_line_end(cls, secret: object) -> object:
         """A secret that was made from a file often has one."""
         return secret.strip() or None if isinstance(secret, str) else secret
+
+    @field_validator("admin_key")
+    @classmethod
+    def _fit_for_a_header(cls, key: SecretStr | None) -> SecretStr | None:
+        if key and not re.fullmatch(r"[ -~]+", key.get_secret_value()):
+            raise ValueError("give one line of ASCII, since no client could send anything else")
+        return key
 
     @field_validator("database_url")
     @classmethod
@@ -167,6 +178,14 @@ class Settings(BaseSettings):
 
     def secrets(self) -> list[str]:
         return [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
+
+
+def misspelt() -> dict[str, str]:
+    """Each variable that is no setting but is close to one, with that one. Others may be a project's own."""
+    known = [*Settings.model_fields, "url", "api_key", "workspace"]
+    given = {name: name[8:].lower() for name in os.environ if name.upper().startswith("ROUNDEL_")}
+    near = {name: get_close_matches(rest, known, n=1, cutoff=0.8) for name, rest in given.items() if rest not in known}
+    return {name: f"ROUNDEL_{meant[0].upper()}" for name, meant in near.items() if meant}
 
 
 def _is_nats_server(url: str) -> bool:

@@ -37,7 +37,8 @@ async def migrate(database: Database, owners: Mapping[str, Path]) -> list[str]:
     except ValueError as error:
         if str(error).startswith(("`ssl", "root certificate")):  # Other messages may quote the password.
             raise CannotMigrate(f"{error}. {_CHECK_TLS}") from None
-        raise CannotMigrate("ROUNDEL_DATABASE_URL is not a usable URL. Percent-encode its password.") from None
+        remedy = "Check its port. Percent-encode its password."
+        raise CannotMigrate(f"ROUNDEL_DATABASE_URL is not a usable URL. {remedy}") from None
     except asyncpg.PostgresError as error:
         raise CannotMigrate(f"Postgres refuses: {error}. Check ROUNDEL_DATABASE_URL and its user's rights.") from None
 

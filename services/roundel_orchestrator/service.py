@@ -124,8 +124,8 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     shards.attach(answerer, take_on, let_go)
     await runtime.bus.listen(subjects.PUBLISHED, relay.take_report)
     await runtime.bus.listen(subjects.deltas_wanted(), model_calls.say_again)
+    await runtime.streams.wait_for_both()
     with suppress(Refused):  # So as to be ready when it says so. The chores try again.
-        await runtime.streams.ensure_work()
         await relay.round()
         await shards.balance()
     beat = min(1, runtime.settings.lease_seconds / 4)

@@ -6,9 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from roundel_stack.ports import free_port
+from roundel_stack.errors import say_nothing
+from roundel_stack.nats_program import obtain_nats
+from roundel_stack.ports import HOST, free_port
 from tests.deploy.real import servers
+from tests.deploy.real.programs import running
 from tests.support.deployment import ROUNDEL, Process, clean_environment
+from tests.support.waiting import until
 
 NATS_TLS = {
     "NATS_URL": "tls://{secure}",
@@ -104,6 +108,19 @@ def test_it_stops_and_names_the_setting_but_not_the_secret(around, given, words)
     done = subprocess.run([*ROUNDEL, "serve", "review"], env=environment, capture_output=True, text=True, timeout=60)
     found = [text in done.stderr for text in (words, "ROUNDEL_", "Traceback", "hidden")]
     assert (done.returncode, found) == (1, [True, True, False, False]), done.stderr
+
+
+def test_without_jetstream_an_orchestrator_waits_and_is_not_ready(around):
+    command = [obtain_nats(say_nothing), "--addr", HOST, "--port", port := free_port()]
+    process = Process("orchestrator", around.folder, around.environment({"NATS_URL": f"nats://{HOST}:{port}"})).start()
+    try:
+        with running(around.folder / "bare.log", *command):
+            until(lambda: "Is it enabled?" in process.log.read_text(), 90)
+            assert not process.is_ready()
+        with running(around.folder / "bare.log", *command, "--jetstream", "--store_dir", around.folder / "bare"):
+            assert process.ready().stop() == 0
+    finally:
+        process.kill()
 
 
 def test_the_migration_waits_for_postgres_only_if_it_is_told_to(tmp_path):
