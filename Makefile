@@ -33,7 +33,7 @@ test-stores: .venv-stores/.ready  ## The adapters for Qdrant, Chroma, Milvus and
 
 test-api: $(READY)  ## Schemathesis against the OpenAPI document
 	@$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-fuzzing
-	@$(BIN)/uv pip install --quiet --python .venv-fuzzing/bin/python schemathesis
+	@$(BIN)/uv pip install --quiet --python .venv-fuzzing/bin/python "schemathesis>=4.32,<5"
 	$(BIN)/python -m tests.fuzzing .venv-fuzzing/bin/schemathesis $(FUZZING)
 
 browser: $(READY)

@@ -1,51 +1,65 @@
-"""Schemathesis against a running Roundel's OpenAPI document: no 500, and no reply outside the schema."""
+"""Schemathesis against a running Roundel's OpenAPI document: no 500, and no reply outside the schema.
 
+Options after its program's path go to `schemathesis run`.
+"""
+
+import json
+import os
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 from roundel_stack import Stack
-from tests.support.deployment import KEY, Deployment, call, new_database, team
+from tests.support.deployment import KEY, Deployment, new_database, script
+from tests.support.fake_embeddings import by_words, fake_embeddings
+from tests.support.web import Site, page
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+NEVER_RUN = ("http_request", "web_search", "shell", "python_repl")
 
 
-def settings(roundel):
-    """With things that exist, so that requests get past the look-up. The workspace whose limits change is another."""
-    client = roundel.client
-    client.definitions.apply([team(call("echo"), {"review": "Well?"})])
-    client.documents.add([{"id": "note", "text": "Ada Lovelace wrote to Charles Babbage."}])
-    client.workspaces.create("other")
-    run = roundel.run("team")
-    ids = {
-        "runs": run.id,
-        "reviews": roundel.pending(run)[0].id,
-        "documents": "note",
-        "memories": client.memories.remember("Tea at four.").id,
-        "snapshots": client.snapshots.take().id,
-        "plugins": client.plugins.install("redact").id,
-        "marketplace": "approved-request",
-        "workspaces": "other",
+def fuzz(roundel, receiver, program, options):
+    """Whether it failed, and how often each operation gave each status."""
+    tally = roundel.folder / "tally.json"
+    command = [Path(program).resolve(), "run", f"{roundel.url}/openapi.json", "-H", f"Authorization: Bearer {KEY}"]
+    command += ["--checks", CHECKS, "--seed", "1", "--max-examples", "30", "--suppress-health-check", "all"]
+    command += ["--no-shrink", "--continue-on-failure", "--request-timeout", "60", "--warnings", "off"]
+    environment = {
+        "PYTHONPATH": str(Path(__file__).parents[2]),
+        "SCHEMATHESIS_HOOKS": "tests.fuzzing.steering",
+        "FUZZING": json.dumps({"url": roundel.url, "key": KEY, "receiver": receiver.url, "tally": str(tally)}),
     }
-    each = (
-        '[[operations]]\ninclude-path-regex = "^/v1/{}/"\nexclude-method = "DELETE"\nparameters = {{"path.id" = "{}"}}'
-    )
-    always = '[parameters]\n"header.X-Workspace-Id" = "default"\n"query.wait" = 0'
-    return "\n".join([always, *(each.format(*pair) for pair in ids.items())])
+    failed = subprocess.run([*command, *options], cwd=roundel.folder, env=os.environ | environment).returncode
+    return failed, json.loads(tally.read_text())
 
 
-program, *options = sys.argv[1:]
-with tempfile.TemporaryDirectory() as name, Stack(Path(name) / "servers", nats=False) as stack:
-    folder = Path(name)
-    with Deployment(folder, new_database(stack.postgres)) as roundel:
-        roundel.start("dev")
-        (folder / "schemathesis.toml").write_text(settings(roundel))
-        command = [Path(program).resolve(), "run", f"{roundel.url}/openapi.json", "-H", f"Authorization: Bearer {KEY}"]
-        command += ["--checks", CHECKS, "--seed", "1", "--max-examples", "30", "--suppress-health-check", "all"]
-        command += ["--exclude-operation-id", "create_webhook"]  # It would send to whatever address was made up.
-        command += ["--exclude-path-regex", "/import$"]  # It cannot write JSON Lines.
-        failed = subprocess.run([*command, *options], cwd=folder).returncode
-        errors = roundel.logged("error")
-print(*errors[:20], sep="\n")
-sys.exit(failed or bool(errors))
+def main(program, *options):
+    with (
+        tempfile.TemporaryDirectory() as name,
+        Stack(Path(name) / "servers", nats=False) as stack,
+        fake_embeddings(by_words) as embedder,
+        Site({"/": page()}) as receiver,
+    ):
+        configuration = {
+            "models": {"default": script("Done.")},
+            "permissions": {"tools": dict.fromkeys(NEVER_RUN, "deny")},
+            "memory": {"embedder": embedder.config},
+            "http": {"allow": [receiver.place]},
+        }
+        with Deployment(Path(name), new_database(stack.postgres), configuration) as roundel:
+            roundel.start("dev")
+            failed, tally = fuzz(roundel, receiver, program, options)
+            errors = roundel.logged("error")
+    statuses = sum(map(Counter, tally.values()), Counter())
+    print(f"{len(tally)} operations, {statuses.total()} requests: {dict(sorted(statuses.items()))}")
+    unreached = {name: seen for name, seen in tally.items() if not any(status.startswith("2") for status in seen)}
+    for name, seen in unreached.items():
+        print(f"{name} never succeeded: {seen}. Give it a request that does, in tests/fuzzing/samples.py.")
+    for error in errors[:20]:
+        print(error)
+    return failed or bool(unreached or errors)
+
+
+sys.exit(main(*sys.argv[1:]))
