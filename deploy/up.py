@@ -84,7 +84,8 @@ def start(root: Path, chosen: Mapping[str, str]) -> None:
     if (found := read_definitions(project)).sources or found.errors:
         docker("compose", "run", "--rm", "-T", "cli", "apply")
 
-    print(f"\nRoundel serves {project} at http://{chosen.get('GATEWAY_ADDRESS', '127.0.0.1:7420')}.")
+    url = f"http://{chosen.get('GATEWAY_ADDRESS', '127.0.0.1:7420')}"
+    print(f"\nRoundel serves {project} at {url}, and its console at {url}/console.")
     print("Its key is ADMIN_KEY in .env. Try: docker compose run --rm cli definitions list")
     if chosen["COMPOSE_PROFILES"]:
         print(f"Grafana is at http://{chosen.get('GRAFANA_ADDRESS', '127.0.0.1:3000')}: admin, and GRAFANA_PASSWORD.")

@@ -139,8 +139,12 @@ class Container:
             until(answers, 180, f"{self.spec.name} is ready")
         return self
 
+    @property
+    def pid(self):
+        return json.loads(self._info.read_text())["child-pid"]
+
     def terminate(self):
-        os.kill(json.loads(self._info.read_text())["child-pid"], signal.SIGTERM)
+        os.kill(self.pid, signal.SIGTERM)
 
     def kill(self):
         if self.popen.poll() is None:

@@ -40,7 +40,7 @@ def write(project, embedder):
     model = script([call("refund", order="a", cents=500, seconds=0.3)], "Refunded.", delay=0.1)
     configuration = {
         "models": {"default": model | {"price": {"input": 3, "output": 15}}},
-        "permissions": {"tools": {"send_email": "allow", "shell": "allow"}},
+        "permissions": {"tools": {"send_email": "allow", "shell": "allow", "hello.greet": "allow"}},
         "pools": {"payments": {"tools": ["tools/payments.py"], "secrets": ["STRIPE_KEY"]}},
         "secrets": ["SHOP_KEY"],
         "files": "files",
@@ -84,4 +84,5 @@ def check(client, run):
 
 
 def ledger(folder):
-    return [json.loads(line) for line in (folder / "ledger.jsonl").read_text().splitlines()]
+    file = folder / "ledger.jsonl"
+    return list(map(json.loads, file.read_text().splitlines() if file.exists() else []))

@@ -2,16 +2,19 @@ import os
 import subprocess
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import httpx2
 import pytest
+from fpdf import FPDF
 
 from tests.deploy.real import composing, shop
 from tests.deploy.real.image import stages
 from tests.deploy.real.programs import REPOSITORY, output, program
 from tests.deploy.real.prometheus import scraping
 from tests.deploy.real.site import Site
-from tests.support.deployment import call, team
+from tests.support.collector import collector
+from tests.support.deployment import ROUNDEL, call, team
 from tests.support.waiting import until
 
 SERVICES = {"gateway", "orchestrator", "tools", "review", "memory", "plugins"}
@@ -50,11 +53,18 @@ def test_a_projects_packages_can_be_added_to_the_image(image, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def up(image, embedder, tmp_path_factory):
+def traces():
+    with collector() as (url, spans):
+        yield SimpleNamespace(addresses={"jaeger:4318": url.removeprefix("http://")}, spans=spans)
+
+
+@pytest.fixture(scope="module")
+def up(image, embedder, traces, tmp_path_factory):
     """As after `make up`."""
     folder = tmp_path_factory.mktemp("compose")
     with Site(image, folder) as site:
-        root, site.project = composing.prepared(folder, embedder, SANDBOX="yes")
+        root, site.project = composing.prepared(folder, embedder, SANDBOX="yes", OBSERVE="yes")
+        site.addresses |= traces.addresses
         site.services = composing.configured(root, "--profile=cli")
         site.nats = composing.start_servers(site, site.services)
         shop.stock(composing.start_services(site, site.services))
@@ -66,12 +76,59 @@ def approved(client):
     run = shop.until_approval(client)
     client.reviews.decide(run.reviews[0].id, "approve")
     shop.check(client, run)
+    return run
+
+
+def cli(up, *words):
+    return up.run(replace(composing.spec_of("cli", up.services["cli"]), args=list(words)))
 
 
 def test_a_run_that_needs_all_six_services_succeeds(up):
     approved(client := up.client())
     assert client.runs.start(team(call("shell", command="cat README; id -u"))).result(90)["stdout"] == "65534\n"
     assert up.errors() == []
+
+
+def test_that_run_is_one_connected_trace(up, traces):
+    first = next(approved(up.client()).events())
+    trace = first.traceparent.split("-")[1]
+
+    def whole():
+        ours = {span.id: span for span in traces.spans if span.trace == trace}
+        roots = [span.name for span in ours.values() if span.parent not in ours]
+        services = {span.service.removeprefix("roundel-") for span in ours.values()}
+        return (roots, services) == (["POST /v1/runs"], SERVICES) and {span.name for span in ours.values()}
+
+    assert until(whole, 60) >= {"run desk", "chat default", "review tool_approval", "execute_tool charge"}
+
+
+def test_the_wheel_has_all_of_the_console_and_the_command_line_signs_in_to_it(up):
+    static = REPOSITORY / "services/roundel_gateway/console/static"
+    with httpx2.Client(base_url=up.of("gateway")[0].url) as browser:
+        assert browser.get("/", follow_redirects=True).content == (static / "index.html").read_bytes()
+        for file in static.rglob("*.*"):
+            assert browser.get(f"/console/static/{file.relative_to(static)}").content == file.read_bytes(), file
+        code = cli(up, "console", "link").partition("#")[2].split()[0]
+        session = browser.post("/console/session", headers={"Authorization": f"Link {code}"}).json()
+        services = browser.get("/v1/services", headers={"Roundel-CSRF": session["csrf"]}).json()["items"]
+    assert {each["name"] for each in services if each["up"]} == SERVICES
+
+
+def test_a_projects_plugin_is_installed_and_runs(up):
+    output(*ROUNDEL, "plugins", "new", "hello", cwd=up.project)
+    cli(up, "plugins", "install", "plugins/hello", "--enable", "--yes")
+    assert "Ada" in cli(up, "plugins", "run", "hello", "greet", '{"name": "Ada"}')
+
+
+def test_memory_reads_a_file_in_a_child_process_and_draws_its_graph(up):
+    pdf = FPDF()
+    pdf.add_page()
+    pdf.set_font("helvetica")
+    pdf.cell(text="Ada Lovelace wrote to Charles Babbage.")
+    (client := up.client()).documents.upload({"letter.pdf": bytes(pdf.output())}, collection="letters")
+    assert [hit.document for hit in client.documents.search("Babbage", collection="letters").items] == ["letter.pdf"]
+    until(lambda: list(client.graph.search("Ada Lovelace")))
+    client.documents.delete("letter.pdf", collection="letters")
 
 
 def test_the_health_check_passes_only_for_a_service_that_is_ready(up):
@@ -109,8 +166,9 @@ def test_prometheus_scrapes_them_and_every_query_finds_its_metrics(up):
         until(lambda: not prometheus.alerts())
 
 
-def test_a_dump_restored_into_a_new_postgres_with_an_empty_nats_carries_on(up, site):
+def test_a_dump_restored_into_a_new_postgres_with_an_empty_nats_carries_on(up, traces, site):
     client = up.client()
+    site.addresses |= traces.addresses
     ended, waiting = shop.until_approval(client), shop.until_approval(client)
     client.reviews.decide(ended.reviews[0].id, "approve")
     ended.result(90)

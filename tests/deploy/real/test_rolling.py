@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from threading import Event, Thread
 
+import httpx2
 import nats
 import pytest
 
@@ -15,7 +16,7 @@ from tests.deploy.real import servers, shop
 from tests.deploy.real.balancer import balancing
 from tests.deploy.real.charting import EXTERNAL, SHOP_SECRETS, WITH_PLUGINS, Release
 from tests.deploy.real.site import Site
-from tests.support.deployment import sql
+from tests.support.deployment import call, sql, team
 from tests.support.waiting import until
 
 USERS = 6
@@ -53,12 +54,28 @@ def production(image, embedder, tmp_path_factory):
 def roll(site):
     """As the Deployments do, all at once: a new pod becomes ready, and then an old one is told to stop."""
     names = site.release.deployments()
-    for old in zip(*map(site.of, names), strict=True):
+    for nth, old in enumerate(zip(*map(site.of, names), strict=True)):
+        writing = writing_on(site, old, f"roll-{nth}")
         site.start(*map(site.release.pod, names))
         site.service.endpoints = [each.url for each in site.of("gateway") if each not in old]
         for container in old:
             container.terminate()
+        until(lambda old=old: all('"draining"' in container.log.read_text() for container in old))
+        (site.files / f"gate-roll-{nth}").touch()
         assert [container.popen.wait(container.spec.grace_seconds) for container in old] == [0] * len(old)
+        yield from writing
+
+
+def writing_on(site, containers, gate):
+    """Starts writes that last until the gate is opened, until one of these containers has one in hand."""
+    runs, pids = [], {container.pid for container in containers}
+
+    def one_more():
+        runs.append(run := site.user.runs.start(team(call("send_email", gate=gate))))
+        return until(lambda: [each for each in shop.ledger(site.files) if each["run"] == run.id])[0]["pid"] in pids
+
+    until(one_more, 120)
+    return runs
 
 
 def test_a_rolling_restart_under_load_loses_nothing_and_leaves_no_unknown_outcome(production):
@@ -78,25 +95,30 @@ def test_a_rolling_restart_under_load_loses_nothing_and_leaves_no_unknown_outcom
             shop.check(client, run)
         return runs
 
+    browser = httpx2.Client(base_url=client.url, limits=httpx2.Limits(max_keepalive_connections=0))
+    key = site.of("gateway")[0].spec.environment["ROUNDEL_ADMIN_KEY"].strip()
+    csrf = browser.post("/console/session", headers={"Authorization": f"Bearer {key}"}).json()["csrf"]
     Thread(target=follow, daemon=True).start()
     with ThreadPoolExecutor(USERS) as users:
         using, first = [users.submit(use) for _ in range(USERS)], set(site.containers)
         try:
-            roll(site)
+            held = list(roll(site))
         finally:
             over.set()
         runs = [run for each in using for run in each.result()]
     assert ([each for each in first if each.popen.poll() is None], len(runs) > USERS) == ([], True)
-    for run in pending:
-        client.reviews.decide(run.reviews[0].id, "approve")
+    for run in pending:  # In the console, with the session that an old gateway gave.
+        decision = f"/v1/reviews/{run.reviews[0].id}/decision"
+        browser.post(decision, json={"decision": "approve"}, headers={"Roundel-CSRF": csrf}).raise_for_status()
     for run in pending:
         shop.check(client, run)
+    assert {run.result(60) for run in held} == {"sent to someone"}
 
-    ids = {run.id for run in (*pending, *runs)}
-    assert {run.id: run.status for run in client.runs.list()} == dict.fromkeys(ids, "succeeded")
+    ids, mailed = {run.id for run in (*pending, *runs)}, {run.id for run in held}
+    assert {run.id: run.status for run in client.runs.list()} == dict.fromkeys(ids | mailed, "succeeded")
     assert Counter(review.kind for review in client.reviews.list()) == {"tool_approval": len(ids)}
     written = Counter((entry["run"], entry["tool"]) for entry in shop.ledger(site.files))
-    assert written == {(id, tool): 1 for id in ids for tool in ("refund", "send_email")}
+    assert written == Counter([*((id, "refund") for id in ids), *((id, "send_email") for id in ids | mailed)])
     stored = sql(site.postgres.direct, "SELECT count(*) FROM roundel.events")[0][0]
     until(lambda: len(seen) >= stored)
     assert (len(set(seen)), site.errors()) == (len(seen), [])
