@@ -168,7 +168,8 @@ class Samples:
             case "import_bundle" | "validate_bundle" | "upload_plugin":
                 action = {"name": "act", "effect": "read", "parameters": {"properties": {"text": {"type": "string"}}}}
                 provides = {"actions": [action | {"timeout_seconds": 30}]}
-                return Archive({"id": new, "version": "1.0.0", "roundel_version": ">=0.1", "provides": provides})
+                version = f"1.0.{next(self._numbers)}"  # Of one id, since a workspace holds only so many.
+                return Archive({"id": "sample", "version": version, "roundel_version": ">=0.1", "provides": provides})
             case "import_run":
                 return self._export(f"runs/{self._run('quick')['id']}/export")
             case "import_snapshot":
