@@ -4,7 +4,7 @@ import json
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-from pkgutil import iter_modules
+from pkgutil import walk_packages
 
 from pydantic.json_schema import models_json_schema
 
@@ -23,8 +23,10 @@ DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 
 
 def documents() -> dict[str, str]:
-    for module in iter_modules(roundel_contracts.__path__):  # Which is what declares each request.
-        import_module(f"roundel_contracts.{module.name}")
+    for module in walk_packages(
+        roundel_contracts.__path__, "roundel_contracts."
+    ):  # Which is what declares each request.
+        import_module(module.name)
     made = {
         "openapi.json": Api().openapi(),
         "asyncapi.json": asyncapi(),

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.markdown import Markdown
 
 from roundel import Client
-from roundel_cli.output import safe
+from roundel_cli.terminal.output import safe
 
 ROUNDEL = [sys.executable, "-m", "roundel_cli"]
 SAMPLE = Path(__file__).resolve().with_name("parcels")

@@ -11,22 +11,23 @@ from typing import Literal, Self, TypeVar
 import httpx2
 from pydantic import BaseModel
 
-from roundel import calls, handling, history
-from roundel.access import AsyncKeys, AsyncMembers, AsyncTokens
+from roundel import calls, handling
 from roundel.building import Built
-from roundel.composing import AsyncPlans, AsyncSavedTeams, AsyncTemplates
 from roundel.connecting import Patience, http_options
-from roundel.documents import AsyncDocuments
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
-from roundel.graph import AsyncGraph
-from roundel.marketplace import AsyncMarketplace
-from roundel.memories import AsyncMemories
-from roundel.plugins import AsyncPlugins
-from roundel.schedules import AsyncSchedules
-from roundel.snapshots import AsyncSnapshots
-from roundel.webhooks import AsyncWebhooks
-from roundel.workspaces import AsyncPresences, AsyncWorkspaces
+from roundel.resources import history
+from roundel.resources.access import AsyncKeys, AsyncMembers, AsyncTokens
+from roundel.resources.composing import AsyncPlans, AsyncSavedTeams, AsyncTemplates
+from roundel.resources.documents import AsyncDocuments
+from roundel.resources.graph import AsyncGraph
+from roundel.resources.marketplace import AsyncMarketplace
+from roundel.resources.memories import AsyncMemories
+from roundel.resources.plugins import AsyncPlugins
+from roundel.resources.schedules import AsyncSchedules
+from roundel.resources.snapshots import AsyncSnapshots
+from roundel.resources.webhooks import AsyncWebhooks
+from roundel.resources.workspaces import AsyncPresences, AsyncWorkspaces
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Delta, ToolSpec
 from roundel_contracts.grants import Grant, Scope

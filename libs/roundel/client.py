@@ -11,22 +11,23 @@ from typing import Literal, Self, TypeVar
 import httpx2
 from pydantic import BaseModel
 
-from roundel import calls, handling, history
-from roundel.access import Keys, Members, Tokens
+from roundel import calls, handling
 from roundel.building import Built
-from roundel.composing import Plans, SavedTeams, Templates
 from roundel.connecting import Patience, http_options
-from roundel.documents import Documents
 from roundel.errors import ApiError, RunFailed
 from roundel.following import RECONNECT_SECONDS, Follower
-from roundel.graph import Graph
-from roundel.marketplace import Marketplace
-from roundel.memories import Memories
-from roundel.plugins import Plugins
-from roundel.schedules import Schedules
-from roundel.snapshots import Snapshots
-from roundel.webhooks import Webhooks
-from roundel.workspaces import Presences, Workspaces
+from roundel.resources import history
+from roundel.resources.access import Keys, Members, Tokens
+from roundel.resources.composing import Plans, SavedTeams, Templates
+from roundel.resources.documents import Documents
+from roundel.resources.graph import Graph
+from roundel.resources.marketplace import Marketplace
+from roundel.resources.memories import Memories
+from roundel.resources.plugins import Plugins
+from roundel.resources.schedules import Schedules
+from roundel.resources.snapshots import Snapshots
+from roundel.resources.webhooks import Webhooks
+from roundel.resources.workspaces import Presences, Workspaces
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Delta, ToolSpec
 from roundel_contracts.grants import Grant, Scope

@@ -44,7 +44,7 @@ def _options(
 @app.command()
 def init(folder: Annotated[Path, Argument(file_okay=False, metavar="[DIR]")] = Path()) -> None:
     """Make a project that runs as it is."""
-    from roundel_cli import project
+    from roundel_cli.commands import project
 
     project.init(folder)
 
@@ -59,7 +59,7 @@ def dev(
 
     Starts a private Postgres and NATS, unless ROUNDEL_DATABASE_URL and ROUNDEL_NATS_URL name others.
     """
-    from roundel_cli import dev
+    from roundel_cli.commands import dev
 
     dev.run(project, data, port)
 
@@ -70,7 +70,7 @@ def serve(
     pool: Annotated[str | None, Option(help="For tools: serve only this pool of roundel.yaml.")] = None,
 ) -> None:
     """Run one service, set up by ROUNDEL_* variables."""
-    from roundel_cli import operating
+    from roundel_cli.commands import operating
 
     operating.serve(service, pool)
 
@@ -82,7 +82,7 @@ def migrate(
     as_json: AsJson = False,
 ) -> None:
     """Bring the database's schema up to date."""
-    from roundel_cli import operating
+    from roundel_cli.commands import operating
 
     operating.migrate(restored, wait, as_json)
 
@@ -90,7 +90,7 @@ def migrate(
 @app.command()
 def validate(folder: Folder = Path(), as_json: AsJson = False) -> None:
     """Check a project. Needs no server."""
-    from roundel_cli import project
+    from roundel_cli.commands import project
 
     project.validate(folder, as_json)
 
@@ -103,7 +103,7 @@ def apply(
     as_json: AsJson = False,
 ) -> None:
     """Store a project's definitions: all or none."""
-    from roundel_cli import project
+    from roundel_cli.commands import project
 
     project.apply(folder, plugins, yes, as_json)
 
@@ -126,14 +126,14 @@ def run(
 
     On a terminal, approvals are asked for in place. Progress goes to standard error.
     """
-    from roundel_cli import running
+    from roundel_cli.commands import running
 
     if auto:
         if input is not None or image or thread:
             raise typer.BadParameter("--auto takes one task, in quotes, and no --image or --thread.")
-        from roundel_cli import planning
+        from roundel_cli.commands import plans
 
-        planning.run_auto(target, path, review, running.budget_of(budget or ()), detach, as_json)
+        plans.run_auto(target, path, review, running.budget_of(budget or ()), detach, as_json)
         return
     if review or path:
         raise typer.BadParameter("--review and --path go with --auto.")
@@ -158,15 +158,15 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Compose a team for a task, and show it with its reasons and an estimate. The team does not run."""
-    from roundel_cli import planning
+    from roundel_cli.commands import plans
 
-    planning.plan(task, path, priority, rules, as_json)
+    plans.plan(task, path, priority, rules, as_json)
 
 
 @app.command()
 def chat(agent: str, thread: Thread = None, budget: Budget = None) -> None:
     """Talk with an agent. Each line is a run on one thread, with a budget of its own."""
-    from roundel_cli import running
+    from roundel_cli.commands import running
 
     running.chat(agent, thread, budget or ())
 
@@ -181,7 +181,7 @@ def timeline(
     as_json: AsJson = False,
 ) -> None:
     """Print all that happened in a run, as a tree of its steps with their durations and cost."""
-    from roundel_cli import timelines
+    from roundel_cli.commands import timelines
 
     if at and follow:
         raise typer.BadParameter("give it or --at, and not both.", param_hint="--follow")
@@ -196,7 +196,7 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Run today's definitions against recorded runs, and show what differs first. No tool runs."""
-    from roundel_cli import comparing
+    from roundel_cli.commands import comparing
 
     comparing.replay(runs, project, live_model, as_json)
 
@@ -208,7 +208,7 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Show where two runs part. Exits 1 if they do."""
-    from roundel_cli import comparing
+    from roundel_cli.commands import comparing
 
     comparing.diff(a, b, as_json)
 
@@ -224,7 +224,7 @@ def usage(
     as_json: AsJson = False,
 ) -> None:
     """Add up model calls, tokens and cost."""
-    from roundel_cli import history
+    from roundel_cli.commands import history
 
     history.usage(by, as_json, run=run, target=target, model=model, since=since, until=until)
 
@@ -232,7 +232,7 @@ def usage(
 @app.command()
 def graph(name: str, as_json: AsJson = False) -> None:
     """Print a stored definition as a Mermaid flowchart."""
-    from roundel_cli import definitions
+    from roundel_cli.commands import definitions
 
     definitions.graph(name, as_json)
 
@@ -240,7 +240,7 @@ def graph(name: str, as_json: AsJson = False) -> None:
 @app.command()
 def doctor(as_json: AsJson = False) -> None:
     """Check the project, the servers and the gateway."""
-    from roundel_cli import doctor
+    from roundel_cli.commands import doctor
 
     doctor.run(as_json)
 
@@ -251,7 +251,7 @@ def main() -> None:
         app(prog_name="roundel")
     except Exception as error:
         from roundel_cli.failing import is_expected, message_of
-        from roundel_cli.output import complain
+        from roundel_cli.terminal.output import complain
 
         if not is_expected(error):
             raise

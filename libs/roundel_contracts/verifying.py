@@ -1,6 +1,5 @@
 """Checks a stream's hash chain, an event at a time."""
 
-from collections.abc import Iterable
 from hashlib import sha256
 
 from roundel_contracts.base import worded
@@ -55,10 +54,3 @@ class Verifier:
             first_bad=first_bad,
             reason=reason,
         )
-
-
-def first_broken(records: Iterable[Record]) -> int | None:
-    """The `seq` at which a stream's chain fails to verify, if it does."""
-    verifier = Verifier("")
-    all(map(verifier.take, records))
-    return verifier.verification().first_bad

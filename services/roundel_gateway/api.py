@@ -13,7 +13,8 @@ from starlette.exceptions import HTTPException
 
 from roundel_contracts.explaining import explain
 from roundel_contracts.problems import Flaw, Problem, Refused, invalid
-from roundel_gateway import routes, tokens
+from roundel_gateway import routes
+from roundel_gateway.access import tokens
 from roundel_gateway.door import INTERNAL_ERROR
 from roundel_gateway.routes.parts import Needs
 from roundel_service.health import problem_response

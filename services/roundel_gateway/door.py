@@ -14,8 +14,8 @@ from roundel_contracts.access import RANK
 from roundel_contracts.base import Instant
 from roundel_contracts.problems import Refused
 from roundel_contracts.values import BadValue, TooDeep, parse
-from roundel_gateway.dismissals import Dismissed
-from roundel_gateway.keyring import key_refused
+from roundel_gateway.access.dismissals import Dismissed
+from roundel_gateway.access.keyring import key_refused
 from roundel_gateway.visits import Gateway, Visit, identify
 from roundel_service import spans
 from roundel_service.health import problem_response

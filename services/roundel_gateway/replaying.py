@@ -10,8 +10,8 @@ from roundel_core.agent.conversation import History
 from roundel_core.run.progress import CALLS, ENDINGS
 from roundel_core.run.state import Run
 from roundel_core.timeline.replay import Replay, erased_summary
+from roundel_gateway.streams.watching import POLL_SECONDS
 from roundel_gateway.visits import Visit
-from roundel_gateway.watching import POLL_SECONDS
 from roundel_service import erasures
 from roundel_store.log import LAST_SEQ, WHOLE, Skim, Stream
 

@@ -9,17 +9,17 @@ from starlette.types import ASGIApp
 from roundel_bus import subjects
 from roundel_contracts.events.workspace import KeyRevoked, MemberRemoved
 from roundel_contracts.problems import Refused
-from roundel_gateway import presence, tokens
+from roundel_gateway.access import presence, tokens
+from roundel_gateway.access.dismissals import Dismissals
+from roundel_gateway.access.keyring import Keyring
+from roundel_gateway.access.origins import with_cors
+from roundel_gateway.access.quotas import Quotas
 from roundel_gateway.api import Api
 from roundel_gateway.console.layer import Console
-from roundel_gateway.dismissals import Dismissals
 from roundel_gateway.door import Door
-from roundel_gateway.keyring import Keyring
-from roundel_gateway.origins import with_cors
-from roundel_gateway.quotas import Quotas
-from roundel_gateway.sharing import SharedReads
+from roundel_gateway.streams.sharing import SharedReads
+from roundel_gateway.streams.watching import Watcher
 from roundel_gateway.visits import Gateway
-from roundel_gateway.watching import Watcher
 from roundel_gateway.webhooks.sending import Senders
 from roundel_service.erasures import forgetting
 from roundel_service.histories import Histories

@@ -12,12 +12,12 @@ from starlette.types import Scope
 from roundel_contracts.access import ADMIN, DEFAULT_WORKSPACE, RANK, Caller, Key, Role, is_ours, person
 from roundel_contracts.base import NAME_PATTERN, PRINCIPAL_PATTERN
 from roundel_contracts.problems import Refused, not_found
-from roundel_gateway import tokens
-from roundel_gateway.dismissals import Dismissals
-from roundel_gateway.keyring import Keyring, key_refused, works
-from roundel_gateway.quotas import Quotas
-from roundel_gateway.sharing import SharedReads
-from roundel_gateway.watching import Watcher
+from roundel_gateway.access import tokens
+from roundel_gateway.access.dismissals import Dismissals
+from roundel_gateway.access.keyring import Keyring, key_refused, works
+from roundel_gateway.access.quotas import Quotas
+from roundel_gateway.streams.sharing import SharedReads
+from roundel_gateway.streams.watching import Watcher
 from roundel_service import tracing
 from roundel_service.histories import Histories
 from roundel_service.runtime import Runtime

@@ -1,12 +1,12 @@
 """What runs ask for: a step's automatic context, and the searches of its tools."""
 
 from roundel_contracts.documents import Hits, Search
-from roundel_contracts.memory_requests import Retrieve, Retrieved, SearchDocuments
 from roundel_contracts.recalling import MAX_QUERY_CHARS, Passage
+from roundel_contracts.requests.documents import Retrieve, Retrieved, SearchDocuments
 from roundel_memory.graph.knowledge import Knowledge
 from roundel_memory.graph.sources import note_use
-from roundel_memory.records.memories import Memories
-from roundel_memory.records.snapshots import Snapshots
+from roundel_memory.memories.keeping import Memories
+from roundel_memory.memories.snapshots import Snapshots
 from roundel_memory.search.searching import Searcher
 from roundel_service.runtime import Runtime
 

@@ -1,7 +1,7 @@
 """Clears what the memory service derived from a run, when that is erased."""
 
 from roundel_memory.graph.sources import SQL as GRAPH
-from roundel_memory.records.rows import SQL, changing
+from roundel_memory.memories.rows import SQL, changing
 from roundel_service.runtime import Runtime
 
 

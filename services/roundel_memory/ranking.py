@@ -1,7 +1,6 @@
 """The arithmetic of ranking: BM25, and the fusion of several rankings. The constants are the customary ones."""
 
 import math
-from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -19,18 +18,6 @@ def rarity(having: int, total: int) -> float:
 def saturation(count: Any, length: Any, mean_length: float) -> Any:
     """What so many occurrences in a text of this length are worth. For numbers or arrays."""
     return count * (K1 + 1) / (count + K1 * (1 - B + B * length / (mean_length or 1)))
-
-
-def bm25(query: Iterable[str], texts: Sequence[Sequence[str]]) -> list[float]:
-    """The score of each of a few texts, given as terms. It is 0 for one that has no term of the query."""
-    scores, mean_length = [0.0] * len(texts), sum(map(len, texts)) / (len(texts) or 1)
-    counts = [Counter(text) for text in texts]
-    for term in set(query):
-        having = [nth for nth, count in enumerate(counts) if term in count]
-        weight = rarity(len(having), len(texts))
-        for nth in having:
-            scores[nth] += weight * saturation(counts[nth][term], len(texts[nth]), mean_length)
-    return scores
 
 
 def fuse(rankings: Iterable[Sequence[K]]) -> list[tuple[K, float]]:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from roundel_bus.answering import Handlers
-from roundel_contracts import memory_requests as requests
+from roundel_contracts.requests import documents as requests
 from roundel_memory.context import Context
 from roundel_memory.documents.catalogue import Catalogue
 from roundel_memory.documents.editing import Editor
@@ -14,8 +14,8 @@ from roundel_memory.documents.tidying import Tidier
 from roundel_memory.equipment import Equipment
 from roundel_memory.forgetting import forget
 from roundel_memory.graph.knowledge import Knowledge
-from roundel_memory.records.memories import Memories
-from roundel_memory.records.snapshots import Snapshots
+from roundel_memory.memories.keeping import Memories
+from roundel_memory.memories.snapshots import Snapshots
 from roundel_memory.search.searching import Searcher
 from roundel_service.erasures import forgetting
 from roundel_service.periodic import periodically

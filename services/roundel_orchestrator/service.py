@@ -9,8 +9,10 @@ from prometheus_client import Gauge
 
 from roundel_bus import subjects
 from roundel_bus.answering import Handlers
-from roundel_contracts import history, plugin_requests, requests, schedule_requests
+from roundel_contracts import history, requests
 from roundel_contracts.problems import Refused
+from roundel_contracts.requests import plugins as plugin_requests
+from roundel_contracts.requests import schedules as schedule_requests
 from roundel_orchestrator.composer import projecting
 from roundel_orchestrator.composer.wiring import composer_handlers
 from roundel_orchestrator.definitions.catalogue import Catalogue

@@ -4,7 +4,7 @@ from roundel_contracts.access import person
 from roundel_contracts.problems import Refused
 from roundel_orchestrator.runs.live import LiveRuns
 from roundel_service.runtime import Runtime
-from roundel_service.terms import WorkspaceTerms
+from roundel_service.workspaces import WorkspaceTerms
 
 _LIMIT_FRESH_SECONDS = 1
 

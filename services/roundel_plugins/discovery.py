@@ -1,9 +1,9 @@
 """The queries on a workspace's plugins."""
 
 from roundel_contracts.conversation import ToolSpec
-from roundel_contracts.plugin_requests import GetPlugin, ListPlugins, ListPluginTools
 from roundel_contracts.plugins import Plugin
 from roundel_contracts.problems import not_found
+from roundel_contracts.requests.plugins import GetPlugin, ListPlugins, ListPluginTools
 from roundel_contracts.views import Page
 from roundel_plugins.installations import Installations
 from roundel_plugins.offers import Offers, page_of

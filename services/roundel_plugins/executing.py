@@ -8,17 +8,17 @@ from pydantic import ValidationError
 
 from roundel_bus.wire import Message
 from roundel_contracts.manifests import Function
-from roundel_contracts.plugin_requests import Executed, ExecuteFunction, FindFunction, Found
 from roundel_contracts.plugins import BLOCKED
 from roundel_contracts.problems import Refused, Unavailable, unknown
 from roundel_contracts.requests import CallsCancelled
+from roundel_contracts.requests.plugins import Executed, ExecuteFunction, FindFunction, Found
 from roundel_plugins.host.answering import answer
 from roundel_plugins.host.visits import Visit
 from roundel_plugins.installations import Installation, Installations
 from roundel_plugins.pool import Key, Pool
 from roundel_service import tracing
 from roundel_service.runtime import Runtime
-from roundel_service.terms import WorkspaceTerms
+from roundel_service.workspaces import WorkspaceTerms
 
 if TYPE_CHECKING:
     from roundel_plugins.process import Process

@@ -1,8 +1,8 @@
 """What plugins have kept of a run that is erased."""
 
 from roundel_contracts.access import RUNTIME, Caller
-from roundel_contracts.memory_requests import DeleteDocument
 from roundel_contracts.problems import Refused
+from roundel_contracts.requests.documents import DeleteDocument
 from roundel_plugins.installations import SQL
 from roundel_service.runtime import Runtime
 

@@ -16,10 +16,10 @@ from roundel_contracts.events.installations import (
     Provision,
 )
 from roundel_contracts.manifests import Manifest, Permission
-from roundel_contracts.plugin_requests import GrantPlugin, Provide, SwitchPlugin
 from roundel_contracts.plugins import Installing, Plugin
 from roundel_contracts.problems import Flaw, Refused, Unavailable, invalid, unknown
 from roundel_contracts.records import Head
+from roundel_contracts.requests.plugins import GrantPlugin, Provide, SwitchPlugin
 from roundel_plugins.installations import SQL, Installation, Installations, provision_of, stream_of
 from roundel_project.archives import packed
 from roundel_project.packages import Package

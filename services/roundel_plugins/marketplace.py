@@ -6,13 +6,13 @@ import re
 from base64 import b64encode
 from collections.abc import Sequence
 
-from roundel_contracts import plugin_requests as requests
 from roundel_contracts.access import RANK, Caller
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.plugins import Bundle, Installed, Installing, Plugin
 from roundel_contracts.problems import Flaw, Refused, invalid
 from roundel_contracts.requests import ApplyDefinitions, Done, GetDefinition
+from roundel_contracts.requests import plugins as requests
 from roundel_contracts.values import parse
 from roundel_contracts.views import Applied, Page, StoredDefinition
 from roundel_core import checks

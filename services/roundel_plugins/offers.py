@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from roundel_contracts.base import Contract
-from roundel_contracts.plugin_requests import Archive, ByName
 from roundel_contracts.plugins import Bundle
 from roundel_contracts.problems import Refused, invalid, not_found
+from roundel_contracts.requests.plugins import Archive, ByName
 from roundel_contracts.views import Page
 from roundel_plugins.installations import SQL
 from roundel_project.archives import packed

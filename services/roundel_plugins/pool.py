@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from prometheus_client import Counter as Metric
 from prometheus_client import Gauge
 
-from roundel_contracts.plugin_requests import WAIT_SECONDS
 from roundel_contracts.problems import Refused, Unavailable
+from roundel_contracts.requests.plugins import WAIT_SECONDS
 from roundel_plugins.installations import Installation, Installations
 from roundel_service.settings import Settings
 

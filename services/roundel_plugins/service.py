@@ -7,7 +7,7 @@ from pathlib import Path
 
 from roundel_bus import subjects
 from roundel_bus.answering import Handlers
-from roundel_contracts import plugin_requests as requests
+from roundel_contracts.requests import plugins as requests
 from roundel_plugins.discovery import Discovery
 from roundel_plugins.executing import Executor
 from roundel_plugins.forgetting import forget

@@ -7,9 +7,9 @@ from typing import Any
 
 from roundel.tools import Tool, UnknownOutcome
 from roundel_contracts.base import Json
-from roundel_contracts.plugin_requests import WAIT_SECONDS, Executed, ExecuteFunction, FindFunction, Found
 from roundel_contracts.plugins import BLOCKED
 from roundel_contracts.problems import Refused
+from roundel_contracts.requests.plugins import WAIT_SECONDS, Executed, ExecuteFunction, FindFunction, Found
 from roundel_contracts.tool_calls import CallTool
 from roundel_service.runtime import Runtime
 from roundel_tools.pipeline import Failed, Passage, Workshop

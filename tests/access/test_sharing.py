@@ -1,6 +1,6 @@
 import asyncio
 
-from roundel_gateway.sharing import SharedReads
+from roundel_gateway.streams.sharing import SharedReads
 
 
 async def test_readers_share_the_next_read_and_never_one_that_began_before_they_came():

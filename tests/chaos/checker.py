@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from pydantic_core import from_json
 
 from roundel_contracts.records import Record
-from roundel_contracts.verifying import first_broken
 from tests.chaos.load import HOOKED
+from tests.support.chains import first_broken
 from tests.support.jetstream import event_ids
 
 WRITES = ("send_email", "refund", "pay", "post.post")

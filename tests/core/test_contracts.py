@@ -11,7 +11,7 @@ from roundel_contracts.events.run import StepSucceeded
 from roundel_contracts.masking import mask
 from roundel_contracts.records import CloudEvent, Head, Record
 from roundel_contracts.values import BadValue, clean, parse
-from roundel_contracts.verifying import first_broken
+from tests.support.chains import first_broken
 
 
 def chain():

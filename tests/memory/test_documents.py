@@ -2,12 +2,13 @@
 
 import json
 import random
+from collections import Counter
 
 import pytest
 
 from roundel import AsyncClient, Client
 from roundel.errors import ApiError
-from roundel_memory.ranking import bm25
+from roundel_memory.ranking import rarity, saturation
 from roundel_memory.stores.contract import Space
 from roundel_memory.terms import terms
 from tests.support.deployment import KEY, agent, call, script, team
@@ -18,6 +19,18 @@ MODELS = {
     "quiet": script("Done."),
     "searcher": script([call("search_documents", query="warranty", collection="manual")], "Done."),
 }
+
+
+def bm25(query, texts):
+    """The plain way, to hold the packed postings against."""
+    scores, mean_length = [0.0] * len(texts), sum(map(len, texts)) / (len(texts) or 1)
+    counts = [Counter(text) for text in texts]
+    for term in set(query):
+        having = [nth for nth, count in enumerate(counts) if term in count]
+        weight = rarity(len(having), len(texts))
+        for nth in having:
+            scores[nth] += weight * saturation(counts[nth][term], len(texts[nth]), mean_length)
+    return scores
 
 
 @pytest.fixture(scope="module")

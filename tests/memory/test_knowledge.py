@@ -9,7 +9,7 @@ import pytest
 
 from roundel import AsyncClient, Client
 from roundel.errors import ApiError
-from roundel_memory.records import snapshots
+from roundel_memory.memories import snapshots
 from roundel_store.database import Database
 from tests.support.deployment import KEY, agent, call, script, team
 from tests.support.waiting import until

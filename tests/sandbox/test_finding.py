@@ -1,6 +1,6 @@
 import pytest
 
-from roundel_cli import doctor
+from roundel_cli.commands import doctor
 from roundel_sandbox import NoSandbox, bubblewrap, find_bubblewrap, obtain_bubblewrap
 from roundel_stack import StackError
 from tests.support.broken_bubblewrap import put_broken_bubblewrap

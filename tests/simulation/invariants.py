@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from roundel_contracts.verifying import first_broken
 from roundel_core.run.evolve import evolve
 from roundel_core.run.progress import CALLS
 from roundel_core.run.state import Run
 from roundel_core.timeline.replay import Replay, view
 from tests.core.story import assert_valid, can_be_told
 from tests.simulation.plans import WINDOW
+from tests.support.chains import first_broken
 
 _REQUESTS = ("model.requested", "tool.requested", "plugin.requested")
 

@@ -7,11 +7,11 @@ import pytest
 
 from roundel_contracts.problems import Unavailable
 from roundel_contracts.records import Head
-from roundel_contracts.verifying import first_broken
 from roundel_store.appending import GROUP_BYTES, Conflict, KeyTaken, LeaseLost, StreamKey
 from roundel_store.leases import Leases
 from roundel_store.projections import Projection
 from tests.store.logs import append, opened, outputs
+from tests.support.chains import first_broken
 from tests.support.proxy import Proxy
 
 

@@ -30,7 +30,7 @@ def create_workspace(
     as_json: AsJson = False,
 ) -> None:
     """Make a workspace. Needs the admin key."""
-    from roundel_cli import access
+    from roundel_cli.commands import access
 
     access.create_workspace(workspace, owner, personal, as_json)
 
@@ -38,7 +38,7 @@ def create_workspace(
 @workspaces.command("list")
 def list_workspaces(as_json: AsJson = False) -> None:
     """List those that the key can reach, with their limits."""
-    from roundel_cli import access
+    from roundel_cli.commands import access
 
     access.list_workspaces(as_json)
 
@@ -53,7 +53,7 @@ def limit_workspace(
     as_json: AsJson = False,
 ) -> None:
     """Change a workspace's limits. Needs the admin key."""
-    from roundel_cli import access
+    from roundel_cli.commands import access
 
     given = {"active_runs": active_runs, "open_requests": open_requests, "requests_per_second": requests_per_second}
     access.limit_workspace(workspace, {name: most for name, most in given.items() if most}, reset, as_json)
@@ -62,7 +62,7 @@ def limit_workspace(
 @members.command("set")
 def set_member(principal: str, role: Annotated[Role, Argument(case_sensitive=False)], as_json: AsJson = False) -> None:
     """Add a member, or change their role and that of their keys."""
-    from roundel_cli import access
+    from roundel_cli.commands import access
 
     access.set_member(principal, role.value, as_json)
 
@@ -70,7 +70,7 @@ def set_member(principal: str, role: Annotated[Role, Argument(case_sensitive=Fal
 @members.command("list")
 def list_members(as_json: AsJson = False) -> None:
     """List the members."""
-    from roundel_cli import access
+    from roundel_cli.commands import access
 
     access.list_members(as_json)
 
@@ -78,7 +78,7 @@ def list_members(as_json: AsJson = False) -> None:
 @members.command("remove")
 def remove_member(principal: str, as_json: AsJson = False) -> None:
     """Revoke a member's keys, and stop their schedules and triggers."""
-    from roundel_cli import access
+    from roundel_cli.commands import access
 
     access.remove_member(principal, as_json)
 
@@ -92,7 +92,7 @@ def create_key(
     as_json: AsJson = False,
 ) -> None:
     """Make a key, and print it this once."""
-    from roundel_cli import access
+    from roundel_cli.commands import access
 
     access.create_key(principal, role.value if role else None, expires, can_delegate, as_json)
 
@@ -100,7 +100,7 @@ def create_key(
 @keys.command("list")
 def list_keys(as_json: AsJson = False) -> None:
     """List the keys, oldest first."""
-    from roundel_cli import access
+    from roundel_cli.commands import access
 
     access.list_keys(as_json)
 
@@ -108,7 +108,7 @@ def list_keys(as_json: AsJson = False) -> None:
 @keys.command("revoke")
 def revoke_key(id: Annotated[str, Argument(help="As `list` gives it.")], as_json: AsJson = False) -> None:
     """Revoke a key, with its tokens and its open streams."""
-    from roundel_cli import access
+    from roundel_cli.commands import access
 
     access.revoke_key(id, as_json)
 
@@ -120,7 +120,7 @@ def create_token(
     as_json: AsJson = False,
 ) -> None:
     """Print a token that reads this run alone, as ?token=."""
-    from roundel_cli import access
+    from roundel_cli.commands import access
 
     access.create_token(run, seconds, as_json)
 
@@ -128,6 +128,6 @@ def create_token(
 @presence.command("list")
 def list_presence(run: str | None = None, review: str | None = None, as_json: AsJson = False) -> None:
     """List who is looking at what."""
-    from roundel_cli import access
+    from roundel_cli.commands import access
 
     access.list_presence(run, review, as_json)

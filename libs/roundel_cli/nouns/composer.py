@@ -23,7 +23,7 @@ def list_templates(
     as_json: AsJson = False,
 ) -> None:
     """List the built-in templates and your own."""
-    from roundel_cli import templates
+    from roundel_cli.commands import templates
 
     templates.list_all(capability, tier, as_json)
 
@@ -31,7 +31,7 @@ def list_templates(
 @templates.command("show")
 def show_template(name: str, as_json: AsJson = False) -> None:
     """Print one as an agent file, to read or to begin your own from."""
-    from roundel_cli import templates
+    from roundel_cli.commands import templates
 
     templates.show(name, as_json)
 
@@ -39,7 +39,7 @@ def show_template(name: str, as_json: AsJson = False) -> None:
 @templates.command("register")
 def register_template(file: Annotated[Path, Argument(exists=True, dir_okay=False)], as_json: AsJson = False) -> None:
     """Store an agent file that has `capabilities`."""
-    from roundel_cli import templates
+    from roundel_cli.commands import templates
 
     templates.register(file, as_json)
 
@@ -47,7 +47,7 @@ def register_template(file: Annotated[Path, Argument(exists=True, dir_okay=False
 @templates.command("remove")
 def remove_template(name: str, as_json: AsJson = False) -> None:
     """Delete one of your own."""
-    from roundel_cli import templates
+    from roundel_cli.commands import templates
 
     templates.remove(name, as_json)
 
@@ -59,17 +59,17 @@ def list_plans(
     as_json: AsJson = False,
 ) -> None:
     """List plans, newest first."""
-    from roundel_cli import planning
+    from roundel_cli.commands import plans
 
-    planning.list_all(status, limit, as_json)
+    plans.list_all(status, limit, as_json)
 
 
 @plans.command("show")
 def show_plan(plan: str, as_json: AsJson = False) -> None:
     """Show a plan's team, reasons and estimate."""
-    from roundel_cli import planning
+    from roundel_cli.commands import plans
 
-    planning.show(plan, as_json)
+    plans.show(plan, as_json)
 
 
 @plans.command("edit")
@@ -81,9 +81,9 @@ def edit_plan(
     as_json: AsJson = False,
 ) -> None:
     """Replace a plan's team. It does not run yet."""
-    from roundel_cli import planning
+    from roundel_cli.commands import plans
 
-    planning.edit(plan, file, as_json)
+    plans.edit(plan, file, as_json)
 
 
 @plans.command("accept")
@@ -94,17 +94,17 @@ def accept_plan(
     as_json: AsJson = False,
 ) -> None:
     """Start a plan's run, and follow it."""
-    from roundel_cli import planning
+    from roundel_cli.commands import plans
 
-    planning.accept(plan, digest, detach, as_json)
+    plans.accept(plan, digest, detach, as_json)
 
 
 @plans.command("reject")
 def reject_plan(plan: str, as_json: AsJson = False) -> None:
     """See that a plan never runs."""
-    from roundel_cli import planning
+    from roundel_cli.commands import plans
 
-    planning.reject(plan, as_json)
+    plans.reject(plan, as_json)
 
 
 @strategies.command("recommend")
@@ -118,7 +118,7 @@ def recommend_strategies(
     as_json: AsJson = False,
 ) -> None:
     """Give the three strategies that have done best at such tasks."""
-    from roundel_cli import learning
+    from roundel_cli.commands import learning
 
     shape = {"team_size": team_size, "conditions": conditions, "nesting": nesting, "agents": agents}
     learning.recommend(task_type, {**shape, "priority": priority}, as_json)
@@ -133,7 +133,7 @@ def search_teams(
     as_json: AsJson = False,
 ) -> None:
     """Find teams that have succeeded, with their uses, success rate and quality."""
-    from roundel_cli import learning
+    from roundel_cli.commands import learning
 
     learning.search(words, task_type, min_success_rate, limit, as_json)
 
@@ -141,7 +141,7 @@ def search_teams(
 @teams.command("show")
 def show_team(team: str, as_json: AsJson = False) -> None:
     """Print a saved team's definitions, as `roundel definitions import` takes them."""
-    from roundel_cli import learning
+    from roundel_cli.commands import learning
 
     learning.show(team, as_json)
 
@@ -156,6 +156,6 @@ def run_team(
     as_json: AsJson = False,
 ) -> None:
     """Run a saved team again, as it was saved."""
-    from roundel_cli import learning, running
+    from roundel_cli.commands import learning, running
 
     learning.run(team, running.input_of(input, text), running.budget_of(budget or ()), detach, as_json)

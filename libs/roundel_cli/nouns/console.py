@@ -8,6 +8,6 @@ console = noun("console", "Sign in to the web console.")
 @console.command("link")
 def print_link(as_json: AsJson = False) -> None:
     """Print a link that signs one browser in as your key. It works once, within ten minutes."""
-    from roundel_cli import signing_in
+    from roundel_cli.commands import console
 
-    signing_in.print_link(as_json)
+    console.print_link(as_json)

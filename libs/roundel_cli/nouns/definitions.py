@@ -16,7 +16,7 @@ models = noun("models", "See the configured models.")
 @definitions.command("list")
 def list_definitions(as_json: AsJson = False) -> None:
     """List the stored definitions."""
-    from roundel_cli import definitions
+    from roundel_cli.commands import definitions
 
     definitions.list_all(as_json)
 
@@ -24,7 +24,7 @@ def list_definitions(as_json: AsJson = False) -> None:
 @definitions.command("show")
 def show_definition(name: str, as_json: AsJson = False) -> None:
     """Show a definition's latest version."""
-    from roundel_cli import definitions
+    from roundel_cli.commands import definitions
 
     definitions.show(name, as_json)
 
@@ -32,7 +32,7 @@ def show_definition(name: str, as_json: AsJson = False) -> None:
 @definitions.command("export")
 def export_definition(name: str, as_json: AsJson = False) -> None:
     """Print a definition and all that it names, as one file."""
-    from roundel_cli import definitions
+    from roundel_cli.commands import definitions
 
     definitions.export(name, as_json)
 
@@ -40,7 +40,7 @@ def export_definition(name: str, as_json: AsJson = False) -> None:
 @definitions.command("import")
 def import_definitions(file: Annotated[Path, Argument(exists=True, dir_okay=False)], as_json: AsJson = False) -> None:
     """Store what `export` printed: all or none."""
-    from roundel_cli import definitions
+    from roundel_cli.commands import definitions
 
     definitions.take_in(file, as_json)
 
@@ -48,7 +48,7 @@ def import_definitions(file: Annotated[Path, Argument(exists=True, dir_okay=Fals
 @definitions.command("delete")
 def delete_definition(name: str, as_json: AsJson = False) -> None:
     """Delete a definition that no other uses. Its runs go on, and its trigger ends."""
-    from roundel_cli import definitions
+    from roundel_cli.commands import definitions
 
     definitions.delete(name, as_json)
 
@@ -56,7 +56,7 @@ def delete_definition(name: str, as_json: AsJson = False) -> None:
 @strategies.command("list")
 def list_strategies(as_json: AsJson = False) -> None:
     """List the strategies."""
-    from roundel_cli import definitions
+    from roundel_cli.commands import definitions
 
     definitions.list_strategies(as_json)
 
@@ -64,7 +64,7 @@ def list_strategies(as_json: AsJson = False) -> None:
 @tools.command("list")
 def list_tools(as_json: AsJson = False) -> None:
     """List the tools."""
-    from roundel_cli import resources
+    from roundel_cli.commands import resources
 
     resources.list_tools(as_json)
 
@@ -76,7 +76,7 @@ def call_tool(
     as_json: AsJson = False,
 ) -> None:
     """Call a tool, under the same permissions as any run."""
-    from roundel_cli import running
+    from roundel_cli.commands import running
 
     running.call_tool(name, arguments, as_json)
 
@@ -84,6 +84,6 @@ def call_tool(
 @models.command("list")
 def list_models(as_json: AsJson = False) -> None:
     """List the models, with their windows, prices and health."""
-    from roundel_cli import resources
+    from roundel_cli.commands import resources
 
     resources.list_models(as_json)

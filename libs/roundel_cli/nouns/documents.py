@@ -21,7 +21,7 @@ def ingest(
     as_json: AsJson = False,
 ) -> None:
     """Add files, or replace them. One that cannot be read is reported, and the rest go in."""
-    from roundel_cli import documents, ingesting
+    from roundel_cli.commands import documents, ingesting
 
     ingesting.ingest(paths, collection, documents.object_of("--metadata", metadata or ()), root, as_json)
 
@@ -39,7 +39,7 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Print the passages that best match QUERY, each with its source."""
-    from roundel_cli import documents
+    from roundel_cli.commands import documents
 
     how = {"mode": mode, "pattern": pattern, "retriever": retriever, "rerank": rerank}
     condition = documents.object_of("--filter", filter or ())
@@ -49,7 +49,7 @@ def search(
 @memory.command("documents")
 def list_documents(collection: Collection = "default", limit: Limit = 1000, as_json: AsJson = False) -> None:
     """List a collection's documents."""
-    from roundel_cli import documents
+    from roundel_cli.commands import documents
 
     documents.list_documents(collection, limit, as_json)
 
@@ -57,7 +57,7 @@ def list_documents(collection: Collection = "default", limit: Limit = 1000, as_j
 @memory.command("delete")
 def delete_document(id: str, collection: Collection = "default", as_json: AsJson = False) -> None:
     """Delete a document from search, the graph and the vector store."""
-    from roundel_cli import documents
+    from roundel_cli.commands import documents
 
     documents.delete(id, collection, as_json)
 
@@ -65,7 +65,7 @@ def delete_document(id: str, collection: Collection = "default", as_json: AsJson
 @memory.command("collections")
 def list_collections(as_json: AsJson = False) -> None:
     """List the collections, with their sizes and embedders."""
-    from roundel_cli import documents
+    from roundel_cli.commands import documents
 
     documents.list_collections(as_json)
 
@@ -73,6 +73,6 @@ def list_collections(as_json: AsJson = False) -> None:
 @memory.command("drop")
 def drop_collection(collection: str, as_json: AsJson = False) -> None:
     """Delete a collection, with all its documents."""
-    from roundel_cli import documents
+    from roundel_cli.commands import documents
 
     documents.drop(collection, as_json)

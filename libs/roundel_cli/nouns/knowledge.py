@@ -15,9 +15,9 @@ Node = Annotated[str, Argument(help="A node's id, or any of its names.")]
 @graph.command()
 def status(as_json: AsJson = False) -> None:
     """Show what the graph was drawn from, and what is still to be read."""
-    from roundel_cli import knowing
+    from roundel_cli.commands import knowledge
 
-    knowing.status(as_json)
+    knowledge.status(as_json)
 
 
 @graph.command()
@@ -28,9 +28,9 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find nodes by name."""
-    from roundel_cli import knowing
+    from roundel_cli.commands import knowledge
 
-    knowing.search(query, type, limit, as_json)
+    knowledge.search(query, type, limit, as_json)
 
 
 @graph.command()
@@ -38,22 +38,22 @@ def neighbours(
     node: Node, hops: Annotated[int, Option(min=1, max=3)] = 1, limit: Limit = 20, as_json: AsJson = False
 ) -> None:
     """Show what a node's heaviest edges lead to."""
-    from roundel_cli import knowing
+    from roundel_cli.commands import knowledge
 
-    knowing.neighbours(node, hops, limit, as_json)
+    knowledge.neighbours(node, hops, limit, as_json)
 
 
 @graph.command()
 def context(text: str, limit: Limit = 20, as_json: AsJson = False) -> None:
     """Show what lies within two hops of the nodes that TEXT names."""
-    from roundel_cli import knowing
+    from roundel_cli.commands import knowledge
 
-    knowing.context(text, limit, as_json)
+    knowledge.context(text, limit, as_json)
 
 
 @graph.command()
 def path(source: Node, target: Node, as_json: AsJson = False) -> None:
     """Show a shortest path between two nodes."""
-    from roundel_cli import knowing
+    from roundel_cli.commands import knowledge
 
-    knowing.path(source, target, as_json)
+    knowledge.path(source, target, as_json)

@@ -18,7 +18,7 @@ def tail_events(
     as_json: AsJson = False,
 ) -> None:
     """Print events as they happen. With --json, one CloudEvent a line."""
-    from roundel_cli import timelines
+    from roundel_cli.commands import timelines
 
     timelines.tail(type, after, limit, as_json)
 
@@ -28,6 +28,6 @@ def rebuild_projections(
     service: Annotated[str | None, Option(help="By default, each that is running.")] = None, as_json: AsJson = False
 ) -> None:
     """Fill the projections again from the log, while Roundel runs. It takes the admin key."""
-    from roundel_cli import history
+    from roundel_cli.commands import history
 
     history.rebuild(service, as_json)

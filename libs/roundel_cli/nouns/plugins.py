@@ -20,7 +20,7 @@ def new_plugin(
     id: str, folder: Annotated[Path | None, Argument(help="By default, plugins/ID.")] = None, as_json: AsJson = False
 ) -> None:
     """Write a plugin that works, to begin from."""
-    from roundel_cli import plugin_writing
+    from roundel_cli.commands import plugin_writing
 
     plugin_writing.new(id, folder, as_json)
 
@@ -30,7 +30,7 @@ def validate_plugin(
     source: Annotated[Path, Argument(exists=True, help="A folder or an archive.")] = Path(), as_json: AsJson = False
 ) -> None:
     """List all that is wrong with a plugin or a bundle. Needs no server, and runs none of its code."""
-    from roundel_cli import plugin_writing
+    from roundel_cli.commands import plugin_writing
 
     plugin_writing.validate(source, as_json)
 
@@ -38,7 +38,7 @@ def validate_plugin(
 @plugins.command("list")
 def list_plugins(as_json: AsJson = False) -> None:
     """List the installed, available and invalid plugins."""
-    from roundel_cli import plugins
+    from roundel_cli.commands import plugins
 
     plugins.list_all(as_json)
 
@@ -46,7 +46,7 @@ def list_plugins(as_json: AsJson = False) -> None:
 @plugins.command("show")
 def show_plugin(id: str, as_json: AsJson = False) -> None:
     """Show what a plugin provides, asks for and is granted."""
-    from roundel_cli import plugins
+    from roundel_cli.commands import plugins
 
     plugins.show(id, as_json)
 
@@ -60,7 +60,7 @@ def install_plugin(
     as_json: AsJson = False,
 ) -> None:
     """Show what a plugin asks for, and install or upgrade it."""
-    from roundel_cli import plugins
+    from roundel_cli.commands import plugins
 
     plugins.install(source, grant, yes, enable, as_json)
 
@@ -68,7 +68,7 @@ def install_plugin(
 @plugins.command("enable")
 def enable_plugin(id: str, as_json: AsJson = False) -> None:
     """Add its tools, actions and definitions to the workspace."""
-    from roundel_cli import plugins
+    from roundel_cli.commands import plugins
 
     plugins.switch(id, True, as_json)
 
@@ -76,7 +76,7 @@ def enable_plugin(id: str, as_json: AsJson = False) -> None:
 @plugins.command("disable")
 def disable_plugin(id: str, as_json: AsJson = False) -> None:
     """Take them away. It keeps its grants and its values."""
-    from roundel_cli import plugins
+    from roundel_cli.commands import plugins
 
     plugins.switch(id, False, as_json)
 
@@ -84,7 +84,7 @@ def disable_plugin(id: str, as_json: AsJson = False) -> None:
 @plugins.command("grant")
 def grant_plugin(id: str, permissions: list[str], as_json: AsJson = False) -> None:
     """Grant permissions that it declares."""
-    from roundel_cli import plugins
+    from roundel_cli.commands import plugins
 
     plugins.regrant(id, permissions, True, as_json)
 
@@ -92,7 +92,7 @@ def grant_plugin(id: str, permissions: list[str], as_json: AsJson = False) -> No
 @plugins.command("revoke")
 def revoke_plugin(id: str, permissions: list[str], as_json: AsJson = False) -> None:
     """Take permissions back, from calls in flight too."""
-    from roundel_cli import plugins
+    from roundel_cli.commands import plugins
 
     plugins.regrant(id, permissions, False, as_json)
 
@@ -100,7 +100,7 @@ def revoke_plugin(id: str, permissions: list[str], as_json: AsJson = False) -> N
 @plugins.command("uninstall")
 def uninstall_plugin(id: str, as_json: AsJson = False) -> None:
     """Remove a plugin, with all that it provided and stored."""
-    from roundel_cli import plugins
+    from roundel_cli.commands import plugins
 
     plugins.uninstall(id, as_json)
 
@@ -113,7 +113,7 @@ def run_action(
     as_json: AsJson = False,
 ) -> None:
     """Run an action, under the same permissions as any run."""
-    from roundel_cli import plugins
+    from roundel_cli.commands import plugins
 
     plugins.run(id, action, arguments, as_json)
 
@@ -121,7 +121,7 @@ def run_action(
 @marketplace.command("list")
 def list_bundles(as_json: AsJson = False) -> None:
     """List the bundles."""
-    from roundel_cli import marketplace
+    from roundel_cli.commands import marketplace
 
     marketplace.list_all(as_json)
 
@@ -134,7 +134,7 @@ def export_bundle(
     as_json: AsJson = False,
 ) -> None:
     """Pack an installed plugin, a stored team or workflow, or a bundle."""
-    from roundel_cli import marketplace
+    from roundel_cli.commands import marketplace
 
     marketplace.export(id, file, kind, as_json)
 
@@ -142,7 +142,7 @@ def export_bundle(
 @marketplace.command("import")
 def import_bundle(source: Annotated[Path, Argument(exists=True)], as_json: AsJson = False) -> None:
     """Add an archive or a folder to the workspace's marketplace."""
-    from roundel_cli import marketplace
+    from roundel_cli.commands import marketplace
 
     marketplace.take_in(source, as_json)
 
@@ -157,7 +157,7 @@ def install_bundle(
     as_json: AsJson = False,
 ) -> None:
     """Install a bundle."""
-    from roundel_cli import marketplace
+    from roundel_cli.commands import marketplace
 
     marketplace.install(id, grant, yes, enable, replace, as_json)
 
@@ -165,7 +165,7 @@ def install_bundle(
 @marketplace.command("clone")
 def clone_bundle(id: str, new_id: str, as_json: AsJson = False) -> None:
     """Store a team or a workflow under another name, or offer a plugin under another id."""
-    from roundel_cli import marketplace
+    from roundel_cli.commands import marketplace
 
     marketplace.clone(id, new_id, as_json)
 
@@ -173,6 +173,6 @@ def clone_bundle(id: str, new_id: str, as_json: AsJson = False) -> None:
 @marketplace.command("delete")
 def delete_bundle(id: str, as_json: AsJson = False) -> None:
     """Take an imported bundle out of the marketplace."""
-    from roundel_cli import marketplace
+    from roundel_cli.commands import marketplace
 
     marketplace.delete(id, as_json)

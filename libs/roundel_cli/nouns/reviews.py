@@ -30,7 +30,8 @@ def _inbox(
     if context.invoked_subcommand:
         return
     if not as_json and all(each.isatty() for each in (sys.stdin, sys.stdout, sys.stderr)):
-        from roundel_cli import resources, reviewing
+        from roundel_cli.commands import resources
+        from roundel_cli.terminal import reviewing
 
         reviewing.inbox(resources.connect(), watch=watch)
     elif watch:
@@ -47,7 +48,7 @@ def list_reviews(
     as_json: AsJson = False,
 ) -> None:
     """List reviews, oldest first."""
-    from roundel_cli import resources
+    from roundel_cli.commands import resources
 
     resources.list_reviews(None if status == "all" else status, run, limit, as_json)
 
@@ -55,7 +56,7 @@ def list_reviews(
 @reviews.command("show")
 def show_review(review: str, as_json: AsJson = False) -> None:
     """Show what a review asks."""
-    from roundel_cli import resources
+    from roundel_cli.commands import resources
 
     resources.show_review(review, as_json)
 
@@ -71,7 +72,7 @@ def decide_review(
     as_json: AsJson = False,
 ) -> None:
     """Decide a review."""
-    from roundel_cli import resources
+    from roundel_cli.commands import resources
 
     resources.decide_review(review, decision.value, feedback, value, remember, digest, as_json)
 
@@ -79,7 +80,7 @@ def decide_review(
 @grants.command("list")
 def list_grants(as_json: AsJson = False) -> None:
     """List the grants that are in force."""
-    from roundel_cli import resources
+    from roundel_cli.commands import resources
 
     resources.list_grants(as_json)
 
@@ -87,6 +88,6 @@ def list_grants(as_json: AsJson = False) -> None:
 @grants.command("revoke")
 def revoke_grant(grant: str, as_json: AsJson = False) -> None:
     """End a grant."""
-    from roundel_cli import resources
+    from roundel_cli.commands import resources
 
     resources.revoke_grant(grant, as_json)

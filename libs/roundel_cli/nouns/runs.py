@@ -21,7 +21,7 @@ def list_runs(
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    from roundel_cli import resources
+    from roundel_cli.commands import resources
 
     resources.list_runs(status, target, thread, limit, as_json)
 
@@ -31,7 +31,7 @@ def show_run(
     run: str, at: Annotated[int | None, Option(help="As it was after this event.")] = None, as_json: AsJson = False
 ) -> None:
     """Show a run and its steps."""
-    from roundel_cli import resources
+    from roundel_cli.commands import resources
 
     resources.show_run(run, at, as_json)
 
@@ -39,7 +39,7 @@ def show_run(
 @runs.command("cancel")
 def cancel_run(run: str, as_json: AsJson = False) -> None:
     """Stop a run."""
-    from roundel_cli import resources
+    from roundel_cli.commands import resources
 
     resources.tell_run(run, "cancel", as_json)
 
@@ -47,7 +47,7 @@ def cancel_run(run: str, as_json: AsJson = False) -> None:
 @runs.command("pause")
 def pause_run(run: str, as_json: AsJson = False) -> None:
     """Let a run's open calls end, and begin no more."""
-    from roundel_cli import resources
+    from roundel_cli.commands import resources
 
     resources.tell_run(run, "pause", as_json)
 
@@ -55,7 +55,7 @@ def pause_run(run: str, as_json: AsJson = False) -> None:
 @runs.command("resume")
 def resume_run(run: str, as_json: AsJson = False) -> None:
     """Go on with a paused run."""
-    from roundel_cli import resources
+    from roundel_cli.commands import resources
 
     resources.tell_run(run, "resume", as_json)
 
@@ -69,7 +69,7 @@ def send_message(
     as_json: AsJson = False,
 ) -> None:
     """Steer a run with a message."""
-    from roundel_cli import resources
+    from roundel_cli.commands import resources
 
     resources.send_message(run, message, priority, step, as_json)
 
@@ -77,7 +77,7 @@ def send_message(
 @runs.command("prompt")
 def show_prompt(run: str, seq: int, as_json: AsJson = True) -> None:
     """Print exactly what a model was sent, for the model.requested at SEQ."""
-    from roundel_cli import resources
+    from roundel_cli.commands import resources
 
     resources.show_prompt(run, seq)
 
@@ -85,7 +85,7 @@ def show_prompt(run: str, seq: int, as_json: AsJson = True) -> None:
 @threads.command("show")
 def show_thread(thread: str, as_json: AsJson = False) -> None:
     """Print a thread's messages."""
-    from roundel_cli import resources
+    from roundel_cli.commands import resources
 
     resources.show_thread(thread, as_json)
 
@@ -98,7 +98,7 @@ def list_handoffs(
     as_json: AsJson = False,
 ) -> None:
     """List handoffs, oldest first."""
-    from roundel_cli import resources
+    from roundel_cli.commands import resources
 
     resources.list_handoffs(status, run, limit, as_json)
 
@@ -117,7 +117,7 @@ def fork_run(
     as_json: AsJson = False,
 ) -> None:
     """Start a new run from this one's state at an event, and follow it."""
-    from roundel_cli import resources, running
+    from roundel_cli.commands import resources, running
 
     client = resources.connect()
     fork = client.runs.get(run, at=1).fork(
@@ -139,7 +139,7 @@ def export_run(
     as_json: Annotated[bool, Option("--json", help="It is JSON Lines either way.")] = False,
 ) -> None:
     """Write a run as JSON Lines, by default to standard output."""
-    from roundel_cli import history
+    from roundel_cli.commands import history
 
     history.export(run, output)
 
@@ -147,7 +147,7 @@ def export_run(
 @runs.command("import")
 def import_run(file: Annotated[Path, Argument(exists=True, dir_okay=False)], as_json: AsJson = False) -> None:
     """Take in an exported run: all of it, or none."""
-    from roundel_cli import history
+    from roundel_cli.commands import history
 
     history.take_in(file, as_json)
 
@@ -159,7 +159,7 @@ def verify_run(
     as_json: AsJson = False,
 ) -> None:
     """Check a run's hash chain. A file needs no server. Exits 1 at the first bad event."""
-    from roundel_cli import history
+    from roundel_cli.commands import history
 
     history.verify(run, head, as_json)
 
@@ -169,6 +169,6 @@ def erase_run(
     run: str, yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False, as_json: AsJson = False
 ) -> None:
     """Erase all that was said in a run that has ended. It cannot be undone."""
-    from roundel_cli import history
+    from roundel_cli.commands import history
 
     history.erase(run, yes, as_json)

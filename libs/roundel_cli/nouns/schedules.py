@@ -23,23 +23,23 @@ def create_schedule(
     as_json: AsJson = False,
 ) -> None:
     """Start TARGET at each tick of a cron line."""
-    from roundel_cli import running, scheduling
+    from roundel_cli.commands import running, schedules
 
     content, limits = running.input_of(input, text), running.budget_of(budget or ())
-    scheduling.create(name, target, content, cron, timezone, overlap, limits, catch_up_seconds, as_json)
+    schedules.create(name, target, content, cron, timezone, overlap, limits, catch_up_seconds, as_json)
 
 
 @schedules.command("list")
 def list_schedules(as_json: AsJson = False) -> None:
     """List the schedules, with their next ticks and last runs."""
-    from roundel_cli import scheduling
+    from roundel_cli.commands import schedules
 
-    scheduling.list_all(as_json)
+    schedules.list_all(as_json)
 
 
 @schedules.command("delete")
 def delete_schedule(name: str, as_json: AsJson = False) -> None:
     """End a schedule. The runs that it started go on."""
-    from roundel_cli import scheduling
+    from roundel_cli.commands import schedules
 
-    scheduling.delete(name, as_json)
+    schedules.delete(name, as_json)

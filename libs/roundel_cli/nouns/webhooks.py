@@ -17,7 +17,7 @@ def create_webhook(
     as_json: AsJson = False,
 ) -> None:
     """Send events to URL, and print the secret that signs them this once."""
-    from roundel_cli import webhooks
+    from roundel_cli.commands import webhooks
 
     webhooks.create(url, [each.strip() for given in type or () for each in given.split(",")], after, as_json)
 
@@ -25,7 +25,7 @@ def create_webhook(
 @webhooks.command("list")
 def list_webhooks(as_json: AsJson = False) -> None:
     """List the webhooks, and how far each has come."""
-    from roundel_cli import webhooks
+    from roundel_cli.commands import webhooks
 
     webhooks.list_all(as_json)
 
@@ -33,7 +33,7 @@ def list_webhooks(as_json: AsJson = False) -> None:
 @webhooks.command("deliveries")
 def list_deliveries(webhook: str, limit: Limit = 50, as_json: AsJson = False) -> None:
     """List a webhook's attempts, newest first."""
-    from roundel_cli import webhooks
+    from roundel_cli.commands import webhooks
 
     webhooks.deliveries(webhook, limit, as_json)
 
@@ -41,6 +41,6 @@ def list_deliveries(webhook: str, limit: Limit = 50, as_json: AsJson = False) ->
 @webhooks.command("delete")
 def delete_webhook(webhook: str, as_json: AsJson = False) -> None:
     """End a webhook."""
-    from roundel_cli import webhooks
+    from roundel_cli.commands import webhooks
 
     webhooks.delete(webhook, as_json)

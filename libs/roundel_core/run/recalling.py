@@ -3,7 +3,7 @@
 from roundel_contracts.base import Instant
 from roundel_contracts.events.outside import MemoryFailed, MemoryRequested
 from roundel_contracts.ids import derived_id
-from roundel_contracts.memory_requests import Retrieve
+from roundel_contracts.requests.documents import Retrieve
 from roundel_core.run import endings
 from roundel_core.run.outcomes import cancelled
 from roundel_core.run.state import Next, Run, Step

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from roundel_contracts.access import Key
 from roundel_contracts.base import Instant
 from roundel_contracts.problems import Refused
-from roundel_gateway.keyring import works
+from roundel_gateway.access.keyring import works
 from roundel_gateway.visits import Gateway
 from roundel_store.statements import statements
 

@@ -6,8 +6,9 @@ from roundel_contracts import access
 from roundel_contracts.access import IssuedKey, Key, Membership, RunToken, Workspace
 from roundel_contracts.problems import not_found
 from roundel_contracts.views import Page
-from roundel_gateway import replaying, tokens
-from roundel_gateway.governing import Governor
+from roundel_gateway import replaying
+from roundel_gateway.access import tokens
+from roundel_gateway.access.governing import Governor
 from roundel_gateway.routes.parts import Admin, AdminKey, After, AfterName, Limit, Viewer, named, reply
 
 router = APIRouter(prefix="/v1", tags=["access"])

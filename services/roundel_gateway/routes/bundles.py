@@ -8,9 +8,9 @@ from fastapi import Request
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 
-from roundel_contracts.plugin_requests import Archive
 from roundel_contracts.plugins import MAX_BUNDLE_BYTES
 from roundel_contracts.problems import Refused
+from roundel_contracts.requests.plugins import Archive
 
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
 _FORM = {"schema": {"type": "object", "properties": {"file": _BINARY["schema"]}}}

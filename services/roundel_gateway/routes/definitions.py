@@ -10,8 +10,8 @@ from roundel_bus.asking import NobodyListens
 from roundel_contracts import requests
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import ToolSpec
-from roundel_contracts.plugin_requests import ListPluginTools
 from roundel_contracts.problems import Flaw, Refused, invalid
+from roundel_contracts.requests.plugins import ListPluginTools
 from roundel_contracts.views import WHAT_A_DEFINITION_HOLDS, Applied, DefinitionSet, Page, StoredDefinition, Validation
 from roundel_gateway.routes.parts import AfterName, AfterSeq, Limit, Member, Viewer, ask, named, reply
 

@@ -10,7 +10,6 @@ from pydantic import ValidationError, ValidatorFunctionWrapHandler, WrapValidato
 from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from roundel_contracts import memory_requests as requests
 from roundel_contracts.base import Authored, Json, Name, worded
 from roundel_contracts.documents import (
     DEFAULT_COLLECTION,
@@ -28,6 +27,7 @@ from roundel_contracts.documents import (
 from roundel_contracts.explaining import explain
 from roundel_contracts.problems import Flaw, Refused, invalid, not_found
 from roundel_contracts.requests import Request as BusRequest
+from roundel_contracts.requests import documents as requests
 from roundel_contracts.values import clean_text, parse
 from roundel_contracts.views import Page
 from roundel_gateway.routes.parts import (

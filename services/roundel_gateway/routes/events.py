@@ -9,8 +9,8 @@ from roundel_contracts.records import CloudEvent, Record
 from roundel_contracts.views import Page
 from roundel_core.run.progress import ENDINGS
 from roundel_gateway import replaying
-from roundel_gateway.feeds import EventStream, log_feed, run_feed
 from roundel_gateway.routes.parts import After, AfterSeq, EventLimit, Types, Viewer, named, types_of
+from roundel_gateway.streams.feeds import EventStream, log_feed, run_feed
 from roundel_store.log import LAST_POSITION, LAST_SEQ
 
 router = APIRouter(prefix="/v1", tags=["events"])

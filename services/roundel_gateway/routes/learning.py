@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from roundel_contracts.composer_requests import GetSavedTeam, Recommend, SearchSavedTeams
 from roundel_contracts.learning import LARGEST_TEAM, Domain, Priority, Recommendation, Rerun, SavedTeam, Signature
+from roundel_contracts.requests.composer import GetSavedTeam, Recommend, SearchSavedTeams
 from roundel_contracts.views import NewRun, Page, RunView
 from roundel_gateway.routes.parts import AfterSeq, IdempotencyKey, Limit, Member, Viewer, ask, named, reply
 from roundel_gateway.routes.runs import created

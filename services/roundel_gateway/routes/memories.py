@@ -6,7 +6,7 @@ from fastapi import APIRouter, Path, Query, Response
 
 from roundel_contracts.base import NAME_PATTERN, Name, Principal
 from roundel_contracts.memories import Memory, MemoryKind, MemorySearch, NewMemory, Recalled, Tag, memory_id
-from roundel_contracts.record_requests import DeleteMemory, GetMemory, ListMemories, RecallMemories, Remember
+from roundel_contracts.requests.memories import DeleteMemory, GetMemory, ListMemories, RecallMemories, Remember
 from roundel_contracts.views import Page
 from roundel_gateway.routes.parts import After, IdempotencyKey, Limit, Member, Viewer, ask, named, reply
 

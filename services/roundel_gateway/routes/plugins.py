@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from roundel_contracts import plugin_requests as requests
 from roundel_contracts.definitions import PLUGIN_PATTERN
 from roundel_contracts.manifests import Permission
 from roundel_contracts.one_call import run_of_one_call
 from roundel_contracts.plugins import ActionCall, ActionResult, Grants, Installing, Plugin
 from roundel_contracts.problems import not_found
+from roundel_contracts.requests import plugins as requests
 from roundel_contracts.views import Page, RunView
 from roundel_core.timeline.replay import view
 from roundel_gateway import replaying

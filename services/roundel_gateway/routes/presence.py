@@ -8,7 +8,8 @@ from roundel_contracts.base import NAME_PATTERN
 from roundel_contracts.presence import Looking, Presence
 from roundel_contracts.requests import GetReview
 from roundel_contracts.views import Page
-from roundel_gateway import presence, replaying
+from roundel_gateway import replaying
+from roundel_gateway.access import presence
 from roundel_gateway.routes.parts import After, Limit, Viewer, ask, named, reply
 
 router = APIRouter(prefix="/v1/presence", tags=["presence"])

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Response
 
-from roundel_contracts.schedule_requests import CreateSchedule, DeleteSchedule, GetSchedule, ListSchedules
+from roundel_contracts.requests.schedules import CreateSchedule, DeleteSchedule, GetSchedule, ListSchedules
 from roundel_contracts.schedules import OF_WORKFLOW, NewSchedule, Schedule
 from roundel_contracts.views import Page
 from roundel_gateway.routes.parts import AfterName, Limit, Member, Viewer, ask, named, reply

@@ -7,10 +7,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from roundel_contracts import record_requests as requests
 from roundel_contracts.base import Name
 from roundel_contracts.memories import Change, Memory, NewSnapshot, Restored, Snapshot
 from roundel_contracts.problems import Refused
+from roundel_contracts.requests import memories as requests
 from roundel_contracts.views import Page
 from roundel_gateway.routes.parts import PATIENCE_SECONDS, After, AfterName, Limit, Member, Viewer, ask, named, reply
 from roundel_project.text import NotText, decode

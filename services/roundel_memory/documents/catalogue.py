@@ -8,8 +8,8 @@ from secrets import token_hex
 
 from roundel_contracts.base import Instant, Json
 from roundel_contracts.documents import Collection, Document, WholeDocument
-from roundel_contracts.memory_requests import GetDocument, ListCollections, ListDocuments
 from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.requests.documents import GetDocument, ListCollections, ListDocuments
 from roundel_contracts.views import Page
 from roundel_memory.equipment import Equipment
 from roundel_memory.stores.contract import Space

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from roundel_contracts.base import Json
 from roundel_contracts.documents import DOCUMENT_ID_PATTERN, NewDocument, Outcome
-from roundel_contracts.memory_requests import Upload
+from roundel_contracts.requests.documents import Upload
 from roundel_contracts.scrubbing import Scrubber
 from roundel_contracts.values import digest
 from roundel_memory.reading import Chunk, Read, Unreadable, chunk_text, read

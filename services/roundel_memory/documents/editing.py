@@ -10,9 +10,9 @@ from contextlib import asynccontextmanager
 
 from roundel_contracts.access import Caller
 from roundel_contracts.documents import Ingested, NewDocument, Outcome, Status
-from roundel_contracts.memory_requests import DeleteCollection, DeleteDocument, Ingest, Upload
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import Done
+from roundel_contracts.requests.documents import DeleteCollection, DeleteDocument, Ingest, Upload
 from roundel_memory.documents.batches import Batch, grouped
 from roundel_memory.documents.catalogue import SQL, Catalogue, Shelf
 from roundel_memory.documents.drafts import Draft, draft

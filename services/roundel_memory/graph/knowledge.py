@@ -4,8 +4,8 @@ from time import monotonic
 
 from roundel_bus.answering import Handlers
 from roundel_contracts.graph import GraphNode, GraphSummary, Subgraph
-from roundel_contracts.graph_requests import FindPath, GetGraphContext, GetNeighbours, SearchGraph, SummariseGraph
 from roundel_contracts.recalling import Passage
+from roundel_contracts.requests.graph import FindPath, GetGraphContext, GetNeighbours, SearchGraph, SummariseGraph
 from roundel_contracts.views import Page
 from roundel_memory.graph.drawing import Drawer
 from roundel_memory.graph.sources import SQL, following_runs

@@ -1,7 +1,7 @@
 """The learner: how each strategy has fared in each context."""
 
-from roundel_contracts.composer_requests import Recommend
 from roundel_contracts.learning import Domain, Recommendation, Signature
+from roundel_contracts.requests.composer import Recommend
 from roundel_contracts.views import Page
 from roundel_orchestrator.composer.outcomes import Outcome
 from roundel_orchestrator.composer.sql import SQL

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from roundel_contracts.access import RUNTIME
-from roundel_contracts.composer_requests import GetPlan, ListPlans
 from roundel_contracts.events.plans import PlanAccepted, PlanEdited, PlanProposed, PlanRejected
 from roundel_contracts.plans import NewPlan, Plan, Proposal
 from roundel_contracts.problems import not_found
 from roundel_contracts.records import Record
+from roundel_contracts.requests.composer import GetPlan, ListPlans
 from roundel_contracts.values import digest
 from roundel_contracts.views import Page
 from roundel_orchestrator.composer.sql import SQL

@@ -8,7 +8,6 @@ from hashlib import sha256
 
 from roundel_contracts.access import Caller
 from roundel_contracts.base import Json
-from roundel_contracts.composer_requests import AcceptPlan, ComposePlan, EditPlan, GetPlan, RejectPlan
 from roundel_contracts.definitions import Team
 from roundel_contracts.events import Payload
 from roundel_contracts.events.plans import PlanAccepted, PlanEdited, PlanProposed, PlanRejected
@@ -18,6 +17,7 @@ from roundel_contracts.plans import NewPlan, Plan, Proposal
 from roundel_contracts.problems import Flaw, Refused, invalid
 from roundel_contracts.records import Head
 from roundel_contracts.requests import StartRun
+from roundel_contracts.requests.composer import AcceptPlan, ComposePlan, EditPlan, GetPlan, RejectPlan
 from roundel_contracts.values import shorten
 from roundel_contracts.views import NewRun
 from roundel_orchestrator.composer.consulting import NoUse, consult

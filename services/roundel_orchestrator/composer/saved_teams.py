@@ -5,9 +5,9 @@ from hashlib import sha256
 
 from pydantic_core import from_json, to_json
 
-from roundel_contracts.composer_requests import GetSavedTeam, SearchSavedTeams
 from roundel_contracts.learning import SavedTeam
 from roundel_contracts.problems import not_found
+from roundel_contracts.requests.composer import GetSavedTeam, SearchSavedTeams
 from roundel_contracts.seats import places, walk
 from roundel_contracts.values import shorten
 from roundel_contracts.views import Page

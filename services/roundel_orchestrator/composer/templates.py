@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple, cast, get_args
 
-from roundel_contracts.composer_requests import GetTemplate, ListTemplates
 from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.models import ModelConfig, Tier
 from roundel_contracts.problems import not_found
+from roundel_contracts.requests.composer import GetTemplate, ListTemplates
 from roundel_contracts.templates import Template
 from roundel_contracts.views import Page
 from roundel_core.agent.routing import ALIASES

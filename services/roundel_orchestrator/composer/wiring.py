@@ -1,7 +1,7 @@
 """Wires the composer together."""
 
 from roundel_bus.answering import Handlers
-from roundel_contracts import composer_requests as requests
+from roundel_contracts.requests import composer as requests
 from roundel_orchestrator.composer.learner import Learner
 from roundel_orchestrator.composer.plan_streams import PlanStreams
 from roundel_orchestrator.composer.planning import Planning

@@ -6,10 +6,10 @@ from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.events import Payload
 from roundel_contracts.events.installations import DefinitionsProvided, Provision
 from roundel_contracts.events.workspace import DefinitionDeleted
-from roundel_contracts.plugin_requests import Provide
 from roundel_contracts.problems import Flaw, Refused, invalid
 from roundel_contracts.records import Head
 from roundel_contracts.requests import Done
+from roundel_contracts.requests.plugins import Provide
 from roundel_orchestrator.definitions.catalogue import Catalogue
 from roundel_orchestrator.definitions.editing import Editor
 from roundel_orchestrator.definitions.shelf import Stock, stream_of

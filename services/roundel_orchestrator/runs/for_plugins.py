@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 from roundel_contracts.budgets import Budget
 from roundel_contracts.definitions import Agent
 from roundel_contracts.events.triggers import Cause
-from roundel_contracts.plugin_requests import StartForPlugin
 from roundel_contracts.problems import Refused, not_found
 from roundel_contracts.requests import Started, StartRun
+from roundel_contracts.requests.plugins import StartForPlugin
 from roundel_core.run.accounts import Account
 from roundel_core.run.state import Run
 from roundel_core.timeline.replay import Replay

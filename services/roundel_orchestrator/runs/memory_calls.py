@@ -6,8 +6,8 @@ from time import monotonic
 from roundel_contracts.base import Failure
 from roundel_contracts.events import Event
 from roundel_contracts.events.outside import MemoryCompleted, MemoryFailed
-from roundel_contracts.memory_requests import Retrieve
 from roundel_contracts.problems import Refused
+from roundel_contracts.requests.documents import Retrieve
 from roundel_core.run import inputs, recalling
 from roundel_core.run.state import Run
 from roundel_orchestrator.runs.live import Live

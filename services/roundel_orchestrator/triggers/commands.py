@@ -5,7 +5,7 @@ from roundel_contracts.events.schedules import ScheduleCreated, ScheduleDeleted
 from roundel_contracts.problems import Refused, invalid, not_found
 from roundel_contracts.records import Head
 from roundel_contracts.requests import Done
-from roundel_contracts.schedule_requests import CreateSchedule, DeleteSchedule, GetSchedule
+from roundel_contracts.requests.schedules import CreateSchedule, DeleteSchedule, GetSchedule
 from roundel_contracts.schedules import OF_WORKFLOW, Schedule, input_flaws
 from roundel_contracts.views import NewRun
 from roundel_orchestrator.definitions.pinning import Pinner

@@ -7,7 +7,7 @@ from roundel_contracts.base import Instant
 from roundel_contracts.events.schedules import OfSchedule
 from roundel_contracts.problems import not_found
 from roundel_contracts.records import Head, Record
-from roundel_contracts.schedule_requests import GetSchedule, ListSchedules
+from roundel_contracts.requests.schedules import GetSchedule, ListSchedules
 from roundel_contracts.schedules import OF_WORKFLOW, LastRun, Schedule
 from roundel_contracts.views import ENDED, Page, RunStatus
 from roundel_orchestrator.triggers.standing import Standing, evolve, shard_of_schedule

@@ -10,8 +10,8 @@ from roundel.plugin import UnknownOutcome
 from roundel_contracts.base import Json
 from roundel_contracts.explaining import explain
 from roundel_contracts.manifests import Permission
-from roundel_contracts.plugin_requests import Executed
 from roundel_contracts.problems import Refused, unknown
+from roundel_contracts.requests.plugins import Executed
 from roundel_plugins.host.visits import Visit
 
 VERBS: dict[str, tuple[str, Permission | None]] = {

@@ -6,12 +6,12 @@ from pydantic import Field
 
 from roundel_contracts.base import PRINCIPAL_PATTERN, Contract, Json, Name
 from roundel_contracts.documents import NewDocument, QueryText
-from roundel_contracts.graph_requests import FindPath, GetNeighbours, SearchGraph
 from roundel_contracts.memories import MemorySearch, NewMemory, memory_id
-from roundel_contracts.memory_requests import DeleteDocument, Ingest
 from roundel_contracts.problems import Refused
-from roundel_contracts.record_requests import DeleteMemory, RecallMemories, Remember
 from roundel_contracts.requests import Request
+from roundel_contracts.requests.documents import DeleteDocument, Ingest
+from roundel_contracts.requests.graph import FindPath, GetNeighbours, SearchGraph
+from roundel_contracts.requests.memories import DeleteMemory, RecallMemories, Remember
 from roundel_contracts.values import digest
 from roundel_plugins.host.visits import Visit
 from roundel_plugins.installations import SQL

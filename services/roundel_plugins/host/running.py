@@ -7,8 +7,8 @@ from roundel_contracts.base import Json, Name
 from roundel_contracts.definitions import DefinitionKind
 from roundel_contracts.ids import run_id
 from roundel_contracts.one_call import run_of_one_call
-from roundel_contracts.plugin_requests import StartForPlugin
 from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.requests.plugins import StartForPlugin
 from roundel_contracts.views import AT_REST, ENDED, NewRun
 from roundel_core.timeline.replay import Replay
 from roundel_plugins.host.visits import Visit

@@ -10,7 +10,7 @@ from roundel_contracts.tool_calls import CallTool
 from roundel_contracts.values import digest
 from roundel_plugins.installations import Installation, Installations
 from roundel_service.runtime import Runtime
-from roundel_service.terms import WorkspaceTerms
+from roundel_service.workspaces import WorkspaceTerms
 
 
 class Visit:

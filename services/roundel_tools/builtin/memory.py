@@ -9,8 +9,8 @@ from roundel_contracts.access import Caller
 from roundel_contracts.base import Json, Name
 from roundel_contracts.documents import QueryText, Search
 from roundel_contracts.memories import MAX_CONTENT_CHARS, MemoryKind, MemorySearch, NewMemory, Tags, memory_id
-from roundel_contracts.memory_requests import SearchDocuments
-from roundel_contracts.record_requests import RecallMemories, Remember
+from roundel_contracts.requests.documents import SearchDocuments
+from roundel_contracts.requests.memories import RecallMemories, Remember
 from roundel_tools.surroundings import surroundings_of
 
 Limit = Annotated[int, Field(ge=1, le=20, description="The most to give.")]

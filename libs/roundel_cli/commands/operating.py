@@ -1,0 +1,82 @@
+"""The commands for a deployment: `serve` and `migrate`."""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+from time import monotonic
+from typing import Any, NoReturn
+
+import typer
+
+from roundel_cli.env_file import load_env_file
+from roundel_cli.terminal.output import out, print_json
+from roundel_contracts.pools import ALL_POOLS, DEFAULT_POOL
+from roundel_contracts.problems import unknown
+from roundel_project.configuration import load_configuration
+from roundel_service import hosting, settings
+from roundel_service.services import load_services, service_names
+from roundel_store import migrating
+from roundel_store.database import Database, Unreachable
+from roundel_store.log import Log
+
+
+def load_settings(project: Path | None = None, **given: Any) -> settings.Settings:
+    load_env_file(project or Path(os.environ.get("ROUNDEL_PROJECT", "")))
+    return settings.load(project=project, **given)
+
+
+def serve(name: str, pool: str | None) -> None:
+    if name not in service_names():
+        raise typer.BadParameter(unknown("service", name, service_names()), param_hint="SERVICE")
+    if pool is not None and name != "tools":
+        raise typer.BadParameter("Only the tools service has pools.", param_hint="--pool")
+    (service,) = load_services(name)
+    chosen = load_settings(pool=pool)
+    chosen.require("database_url", "nats_url", *service.needs)
+    configuration = load_configuration(chosen.project)
+    pools = (DEFAULT_POOL, *configuration.pools)
+    if name == "tools" and chosen.pool not in (*pools, ALL_POOLS):
+        raise settings.BadSettings(f"{unknown('pool', chosen.pool, pools)} Pools are listed in roundel.yaml.")
+    hosting.host([service], chosen, configuration, hosting.listen(chosen.listen or f"127.0.0.1:{service.port}"))
+    leave()
+
+
+def leave() -> NoReturn:
+    """Python would wait at exit for the thread of a tool that never returns."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)
+
+
+def migrate(restored: bool, wait: float, as_json: bool) -> None:
+    chosen = load_settings()
+    chosen.require("database_url")
+    applied = asyncio.run(_migrate(chosen, restored, monotonic() + wait))
+    if as_json:
+        print_json({"applied": applied})
+    else:
+        out.print("".join(f"Applied {name}\n" for name in applied) + "The schema is up to date.")
+
+
+async def _migrate(chosen: settings.Settings, restored: bool, give_up: float) -> list[str]:
+    assert chosen.database_url
+    database = Database(chosen.database_url.get_secret_value(), statement_cache=chosen.database_statement_cache)
+    await database.open()
+    try:
+        applied = await _once_it_answers(database, give_up)
+        await Log(database).check_epoch(restored=restored)
+        return applied
+    finally:
+        database.close()
+
+
+async def _once_it_answers(database: Database, give_up: float) -> list[str]:
+    owners = {each.name: each.migrations for each in load_services()}
+    while True:
+        try:
+            return await migrating.migrate(database, owners)
+        except Unreachable:
+            if monotonic() >= give_up:
+                raise
+            await asyncio.sleep(0.5)

@@ -1,0 +1,286 @@
+"""The commands and queries that services send each other over NATS, each with its reply.
+
+Those on runs, definitions, tools and reviews are here, and the others in a module for each subject.
+"""
+
+from functools import cache
+from typing import Any, ClassVar, Generic, TypeVar
+
+from pydantic import Field
+
+from roundel_contracts.access import Caller
+from roundel_contracts.base import Contract, Json
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.events.run import ModelCompleted, ModelFailed
+from roundel_contracts.grants import Grant
+from roundel_contracts.ids import shard_of
+from roundel_contracts.models import ModelView
+from roundel_contracts.pools import address_of
+from roundel_contracts.reviews import Ballot, Review, ReviewStatus, Verdict
+from roundel_contracts.tool_calls import Answer, CallTool
+from roundel_contracts.views import (
+    Applied,
+    MessageView,
+    NewMessage,
+    NewRun,
+    Page,
+    RunStatus,
+    RunSummary,
+    RunView,
+    StoredDefinition,
+    StrategyView,
+    Validation,
+)
+
+R = TypeVar("R", bound=Contract)
+
+REQUESTS: dict[str, type["Request[Any]"]] = {}
+
+
+class Request(Contract, Generic[R]):
+    """Declare one as `class GetReview(Request[Review], name="review.get")`: the service, then the verb."""
+
+    NAME: ClassVar[str]
+
+    def __init_subclass__(cls, name: str | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if name is not None:
+            cls.NAME = name
+            REQUESTS[name] = cls
+
+    @property
+    def address(self) -> str:
+        """Who listens for it."""
+        return self.NAME.partition(".")[0]
+
+    @classmethod
+    @cache
+    def reply_model(cls) -> type[R]:
+        model: type[R] = cls.__bases__[0].__pydantic_generic_metadata__["args"][0]  # type: ignore[attr-defined]
+        return model
+
+
+class RunCommand(Request[R], Generic[R]):
+    """Goes to the orchestrator that holds the run's shard."""
+
+    run: str
+
+    @property
+    def address(self) -> str:
+        return shard_address(shard_of(self.run))
+
+
+def shard_address(shard: int) -> str:
+    return f"shard-{shard}"
+
+
+class Done(Contract):
+    changed: bool = True
+
+
+class Started(Contract):
+    run: str
+    view: RunView | None = None
+    """Left out when `run` began earlier: the request was a repeat, or it steered that run."""
+
+
+class StartRun(RunCommand[Started], name="run.start"):
+    """Start a run under this id."""
+
+    caller: Caller
+    new: NewRun
+    idempotency_key: str | None = None
+
+
+class CancelRun(RunCommand[Done], name="run.cancel"):
+    """Stop a run."""
+
+    caller: Caller
+
+
+class PauseRun(RunCommand[Done], name="run.pause"):
+    """Pause a run, or resume it."""
+
+    caller: Caller
+    paused: bool
+
+
+class SendMessage(RunCommand[MessageView], name="run.send_message"):
+    """Steer a run."""
+
+    caller: Caller
+    id: str
+    message: NewMessage
+
+
+class WithdrawMessage(RunCommand[MessageView], name="run.withdraw_message"):
+    """Take a message back."""
+
+    caller: Caller
+    id: str
+
+
+class RecordToolAnswer(RunCommand[Done], name="run.record_tool_answer"):
+    """A worker's answer to a `tool.requested`."""
+
+    request_seq: int
+    epoch: int
+    answer: Answer
+
+
+class RecordModelOutcome(RunCommand[Done], name="run.record_model_outcome"):
+    """From an orchestrator that gave the run's shard away during the call."""
+
+    epoch: int
+    outcome: ModelCompleted | ModelFailed
+
+
+class ApplyVerdict(RunCommand[Done], name="run.apply_verdict"):
+    """How a review was decided. `changed` is false if the run had no use for it."""
+
+    epoch: int
+    verdict: Verdict
+
+
+class Listing(Contract):
+    workspace: str
+    limit: int = 100
+    after: int | None = None
+
+
+class ListRuns(Request[Page[RunSummary]], Listing, name="orchestrator.list_runs"):
+    """Runs, newest first."""
+
+    status: RunStatus | None = None
+    target: str | None = None
+    thread: str | None = None
+
+
+class ListStrategies(Request[Page[StrategyView]], name="orchestrator.list_strategies"):
+    """The built-in strategies, and the operator's."""
+
+
+class ListModels(Request[Page[ModelView]], name="orchestrator.list_models"):
+    """The configured models."""
+
+
+class ApplyDefinitions(Request[Page[Applied]], name="orchestrator.apply_definitions"):
+    """Store all of these, or none."""
+
+    caller: Caller
+    documents: tuple[dict[str, Json], ...]
+
+
+class ValidateDefinitions(Request[Validation], name="orchestrator.validate_definitions"):
+    """Check them as if to store them."""
+
+    workspace: str
+    documents: tuple[dict[str, Json], ...]
+
+
+class DeleteDefinition(Request[Done], name="orchestrator.delete_definition"):
+    """Delete a definition that no other uses."""
+
+    caller: Caller
+    name: str
+
+
+class GetDefinition(Request[StoredDefinition], name="orchestrator.get_definition"):
+    """A definition's latest version."""
+
+    workspace: str
+    name: str
+
+
+class ListDefinitions(Request[Page[StoredDefinition]], name="orchestrator.list_definitions"):
+    """The latest version of each definition, by name."""
+
+    workspace: str
+    limit: int = 100
+    after: str = ""
+
+
+class ListVersions(Request[Page[StoredDefinition]], Listing, name="orchestrator.list_versions"):
+    """A definition's versions, oldest first."""
+
+    name: str
+
+
+class ListTools(Request[Page[ToolSpec]], name="tools.list"):
+    """The tools of all pools."""
+
+
+class ListGrants(Request[Page[Grant]], Listing, name="tools.list_grants"):
+    """Grants, oldest first."""
+
+    all: bool = False
+    """Also those that have expired or are revoked."""
+
+
+class RevokeGrant(Request[Grant], name="tools.revoke_grant"):
+    """End a grant."""
+
+    caller: Caller
+    id: str
+
+
+class FindPool(Request[Done], name="tools.find_pool"):
+    """Answered if the pool has a worker."""
+
+    pool: str
+
+    @property
+    def address(self) -> str:
+        return address_of(self.pool)
+
+
+class Revoked(Contract):
+    answer: Answer | None = None
+    """The call's one answer; null while a live worker is still executing it."""
+
+
+class RevokeCall(Request[Revoked], name="tools.revoke"):
+    """Keep a write from starting, or learn what became of it."""
+
+    call: CallTool
+    pool: str | None = None
+    """Its workers have the tool's `reconcile` hook. Null for any worker, at the address `tools`."""
+
+    @property
+    def address(self) -> str:
+        return address_of(self.pool) if self.pool else super().address
+
+
+class ListReviews(Request[Page[Review]], Listing, name="review.list"):
+    """Reviews, oldest first."""
+
+    status: ReviewStatus | None = None
+    run: str | None = None
+
+
+class GetReview(Request[Review], name="review.get"):
+    """One review."""
+
+    workspace: str
+    id: str
+
+
+class DecideReview(Request[Review], name="review.decide"):
+    """Cast a person's vote."""
+
+    caller: Caller
+    id: str
+    ballot: Ballot
+    idempotency_key: str | None = None
+
+
+class CallsCancelled(Contract):
+    """Told to every worker, in case it is executing one of these effects."""
+
+    effects: tuple[str, ...]
+
+
+class Published(Contract):
+    """Told to the relay: JetStream confirmed these ranges of positions."""
+
+    ranges: tuple[tuple[int, int], ...] = Field(description="First and last, inclusive.")

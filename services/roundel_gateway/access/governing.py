@@ -1,0 +1,155 @@
+"""The commands on workspaces, members and keys, and who may give each.
+
+All go to the workspace's one stream, so of two that race, the second is decided on what the first left.
+"""
+
+from collections.abc import Awaitable, Callable
+from datetime import UTC
+from secrets import token_hex, token_urlsafe
+from typing import NoReturn
+
+from roundel_contracts.access import (
+    DEFAULT_WORKSPACE,
+    RANK,
+    IssuedKey,
+    Key,
+    Limits,
+    Membership,
+    NewKey,
+    NewWorkspace,
+    Role,
+    person,
+    stream_of,
+)
+from roundel_contracts.events import Payload
+from roundel_contracts.events import workspace as events
+from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.records import Head
+from roundel_gateway.access.keyring import KEY_PREFIX, hash_of, key_refused, works
+from roundel_gateway.visits import Visit
+
+
+class Governor:
+    """Acts for one visit on one workspace."""
+
+    def __init__(self, visit: Visit, workspace: str | None = None) -> None:
+        self._gateway = visit.gateway
+        self._keyring = visit.gateway.keyring
+        self._key = visit.key
+        self._workspace = workspace or visit.workspace
+        self._caller = visit.caller.model_copy(update={"workspace": self._workspace})
+        if visit.key and self._workspace != visit.workspace:
+            raise not_found("workspace", self._workspace)
+
+    async def create(self, new: NewWorkspace) -> None:
+        async def decide(head: Head) -> list[Payload]:
+            if head.seq or new.id == DEFAULT_WORKSPACE:
+                raise Refused(409, "workspace_exists", f"There is a workspace {new.id!r} already.")
+            owners = [events.MemberSet(principal=new.owner, role="owner")] if new.owner else []
+            limits = [events.LimitsSet(limits=new.limits)] if new.limits != Limits() else []
+            return [events.WorkspaceCreated(kind=new.kind), *owners, *limits]
+
+        await self._commit(decide)
+        await self._gateway.quotas.refresh()
+
+    async def set_limits(self, limits: Limits) -> None:
+        async def decide(head: Head) -> list[Payload]:
+            workspace = await self._keyring.workspace(self._workspace)
+            return [] if workspace.limits == limits else [events.LimitsSet(limits=limits)]
+
+        await self._commit(decide)
+        await self._gateway.quotas.refresh()
+
+    async def set_member(self, principal: str, role: Role) -> Membership:
+        async def decide(head: Head) -> list[Payload]:
+            self._require_rank(role, f"give the role {role}")
+            member = await self._within_reach(principal)
+            if member is None:
+                await self._require_room()
+            elif member.role == role:
+                return []
+            else:
+                await self._require_another_owner(member)
+            return [events.MemberSet(principal=member.principal if member else principal, role=role)]
+
+        await self._commit(decide)
+        return await self._keyring.member(self._workspace, principal) or _no_member(principal)
+
+    async def remove_member(self, principal: str) -> None:
+        async def decide(head: Head) -> list[Payload]:
+            member = await self._within_reach(principal) or _no_member(principal)
+            await self._require_another_owner(member)
+            return [events.MemberRemoved(principal=member.principal)]
+
+        await self._commit(decide)
+        await self._gateway.dismissals.sweep()
+
+    async def issue_key(self, new: NewKey) -> IssuedKey:
+        secret, id = KEY_PREFIX + token_urlsafe(32), f"key_{token_hex(8)}"
+
+        async def decide(head: Head) -> list[Payload]:
+            if (member := await self._within_reach(new.principal)) is None:
+                await self._require_room()
+            role = new.role or (member.role if member else "member")
+            self._require_rank(role, f"give the role {role}")
+            if self._key:
+                _require_no_gain(self._key, new)
+            terms = new.model_dump(include={"principal", "expires_at", "can_delegate"})
+            return [events.KeyIssued(id=id, role=role, sha256=hash_of(secret), **terms)]
+
+        await self._commit(decide)
+        return IssuedKey(**dict(await self._keyring.get(self._workspace, id)), key=secret)
+
+    async def revoke_key(self, id: str) -> None:
+        async def decide(head: Head) -> list[Payload]:
+            key = await self._keyring.get(self._workspace, id)
+            self._require_rank(key.role, f"revoke a key that has the role {key.role}")
+            return [] if key.revoked_at else [events.KeyRevoked(id=id)]
+
+        await self._commit(decide)
+        await self._gateway.dismissals.sweep()
+
+    async def _commit(self, decide: Callable[[Head], Awaitable[list[Payload]]]) -> None:
+        async def at_the_head(head: Head) -> tuple[list[Payload], None]:
+            await self._keyring.projection.catch_up()
+            if self._key:  # It may have lost its rights since the door saw it.
+                self._key = await self._keyring.get(self._workspace, self._key.id)
+                if not works(self._key):
+                    raise key_refused()
+                self._require_rank("admin", "change who has access")
+            return await decide(head), None
+
+        await self._gateway.runtime.transact(stream_of(self._workspace), self._caller, at_the_head)
+        await self._keyring.projection.catch_up()
+
+    def _require_rank(self, role: Role, deed: str) -> None:
+        if self._key and RANK[self._key.role] < RANK[role]:
+            raise Refused(403, "forbidden", f"A key with the role {self._key.role} cannot {deed}. Ask an owner.")
+
+    async def _within_reach(self, principal: str) -> Membership | None:
+        if member := await self._keyring.member(self._workspace, principal):
+            self._require_rank(member.role, f"act on {member.principal}, whose role is {member.role}")
+        return member
+
+    async def _require_room(self) -> None:
+        if (await self._keyring.workspace(self._workspace)).kind == "personal":
+            detail = "A personal workspace has no member but its owner. To share work, use an organization."
+            raise Refused(409, "personal_workspace", detail)
+
+    async def _require_another_owner(self, member: Membership) -> None:
+        if member.role == "owner" and await self._keyring.count_owners(self._workspace) == 1:
+            detail = f"{member.principal} is the workspace's last owner. Make another first."
+            raise Refused(409, "last_owner", detail)
+
+
+def _require_no_gain(own: Key, new: NewKey) -> None:
+    if new.can_delegate and not own.can_delegate and own.role != "owner":
+        raise Refused(403, "forbidden", "Only an owner, or a key that has can_delegate, can give it. Ask an owner.")
+    outlasts = own.expires_at and (new.expires_at is None or new.expires_at > own.expires_at.replace(tzinfo=UTC))
+    if outlasts and person(new.principal) == person(own.principal):
+        detail = f"This key expires at {own.expires_at:%F %T} UTC, and cannot give its own principal longer."
+        raise Refused(403, "forbidden", f"{detail} Set `expires_at`, or ask another admin.")
+
+
+def _no_member(principal: str) -> NoReturn:
+    raise not_found("member", principal)

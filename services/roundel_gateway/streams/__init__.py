@@ -1,0 +1,1 @@
+"""Live events for readers over HTTP."""

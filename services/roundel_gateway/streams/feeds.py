@@ -1,0 +1,140 @@
+"""Server-sent events: ordered, with no gap and no repeat, and at the reader's own pace."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing, suppress
+from functools import lru_cache, partial
+from time import monotonic
+
+from starlette.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from roundel_bus import subjects
+from roundel_contracts.base import Json
+from roundel_contracts.problems import Unavailable
+from roundel_core.run.progress import ENDINGS
+from roundel_gateway.streams.deltas import Deltas
+from roundel_gateway.streams.watching import Heard
+from roundel_gateway.visits import Gateway, Visit
+
+HEARTBEAT_SECONDS = 15
+
+_PAGE_EVENTS = 250
+_HEARTBEAT = b": heartbeat\n\n"
+
+Feed = AsyncGenerator[bytes, None]
+"""Gives b"" whenever it has looked and found nothing."""
+
+
+class EventStream(StreamingResponse):
+    def __init__(self, visit: Visit, feed: Feed) -> None:
+        headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+        super().__init__(_with_heartbeats(visit, feed), headers=headers, media_type="text/event-stream")
+        self._feed = feed
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with aclosing(self._feed):  # At once when the reader leaves, and not when the collector comes by.
+            await super().__call__(scope, receive, send)
+
+
+async def run_feed(visit: Visit, run: str, after: int, *, with_deltas: bool) -> Feed:
+    """A run's `seq` has no holes, so an event from NATS can be passed on whenever it is the next one."""
+    log, deltas = visit.runtime.log, Deltas(visit.runtime.bus, run)
+    reads = visit.gateway.reads
+    wanted = [subjects.events(visit.workspace, run), *([subjects.deltas(visit.workspace, run)] if with_deltas else [])]
+    async with visit.gateway.watcher.events(*wanted, keep=True) as watch:
+        behind = True
+        while True:
+            chunks, last = [], ""
+            if behind:
+                behind = False
+                with suppress(Unavailable):
+                    read = partial(log.read_stream, run, after, limit=_PAGE_EVENTS)
+                    records, behind = await reads.share(("run", run, after), read)
+                    for record in records:
+                        chunks.append(_message(record.seq, record.cloudevent()))
+                        after, last = record.seq, record.type
+                        deltas.passed(after, last, record.step)
+            else:
+                if with_deltas:
+                    deltas.ask_for_what_was_missed()
+                news = await watch.news()
+                behind = not news
+                for heard in news:
+                    if "request_seq" in heard.parsed[0][0]:
+                        behind |= any(delta["request_seq"] > after for delta, _ in heard.parsed)
+                        chunks += [deltas.take(delta, after) for delta, _ in heard.parsed]
+                        continue
+                    chunk, events, gap = _following(heard, after, log.epoch)
+                    chunks.append(chunk)
+                    behind |= gap
+                    after, last = (events[-1]["seq"], events[-1]["type"]) if events else (after, last)
+                    for event in events if with_deltas else ():
+                        deltas.passed(event["seq"], event["type"], event["step"])
+            yield b"".join(chunks)
+            if last in ENDINGS:
+                return
+
+
+@lru_cache(maxsize=8)
+def _following(heard: Heard, after: int, epoch: int) -> tuple[bytes, list[Json], bool]:
+    """The events that follow `after`, as messages and as they are, and whether Postgres has to fill a gap.
+
+    The readers of a run are mostly at the same place, and so share this work.
+    """
+    chunks, events, gap = [], [], False
+    for event, data in heard.parsed:
+        if event["seq"] > after + 1 or "dataref" in event or int(event["position"]) < epoch:
+            gap = True
+        elif event["seq"] == after + 1:
+            chunks.append(_message(after := event["seq"], data))
+            events.append(event)
+    return b"".join(chunks), events, gap
+
+
+async def log_feed(visit: Visit, workspace: str | None, after: int, types: Sequence[str] | None) -> Feed:
+    """One workspace's positions have holes, so NATS only says when to read.
+
+    It ends at a restore, so that a reader who has seen what was lost is told so as it comes back.
+    """
+    gateway, wanted, epoch = visit.gateway, tuple(types or ()), visit.runtime.log.epoch
+    async with gateway.watcher.events(subjects.events(workspace or "*"), keep=False) as watch:
+        while True:
+            chunk, more = b"", False
+            with suppress(Unavailable):
+                read = partial(_log_page, gateway, workspace, wanted, after)
+                chunk, after, more = await gateway.reads.share(("log", workspace, wanted, after), read)
+            if visit.runtime.log.epoch != epoch:
+                return
+            yield chunk
+            if not more:
+                await watch.news()
+
+
+async def _log_page(
+    gateway: Gateway, workspace: str | None, types: Sequence[str], after: int
+) -> tuple[bytes, int, bool]:
+    """Its messages, the position that it reaches, and whether there is more."""
+    log = gateway.runtime.log
+    head = await gateway.reads.share("head", log.head)  # Which brings readers into step, to share the next page.
+    if head <= after:
+        return b"", after, False
+    records, more = await log.read_log(after, head, limit=_PAGE_EVENTS, types=types, workspace=workspace)
+    chunk = b"".join(_message(record.position, record.cloudevent()) for record in records)
+    return chunk, records[-1].position if more else head, more
+
+
+async def _with_heartbeats(visit: Visit, feed: Feed) -> AsyncIterator[bytes]:
+    """Ends when the gateway drains, so that the reader moves to another. The door ends it with its key."""
+    yield _HEARTBEAT
+    beat_at = monotonic() + HEARTBEAT_SECONDS
+    async for chunk in feed:
+        if monotonic() >= beat_at:
+            chunk, beat_at = chunk + _HEARTBEAT, monotonic() + HEARTBEAT_SECONDS
+        if chunk:
+            yield chunk
+        if visit.runtime.draining.is_set():
+            return
+
+
+def _message(id: int, event: bytes) -> bytes:
+    return b"id: %d\ndata: %b\n\n" % (id, event)

@@ -1,0 +1,71 @@
+"""The project's notes file, as long-term memories of every workspace."""
+
+import asyncio
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+
+import structlog
+
+from roundel_contracts.access import RUNTIME
+from roundel_contracts.memories import Memory
+from roundel_contracts.values import digest
+from roundel_memory.memories.rows import SQL, changing, columns, terms_of
+from roundel_memory.reading import Unreadable, read
+from roundel_service.runtime import Runtime
+
+NOTE = re.compile(r"note_[0-9a-f]{24}")
+
+_NAMES = ("agents.md", "claude.md")
+_MAX_BYTES = 1 << 20
+
+logger = structlog.get_logger()
+
+
+class Notes:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._seen: object = None
+        self._turn = asyncio.Lock()
+        self.problem = ""
+        """Why a notes file is left out."""
+
+    async def refresh(self) -> None:
+        """Store the files' parts, if the files have changed."""
+        async with self._turn:
+            files = await asyncio.to_thread(self._files)
+            if files == self._seen:
+                return
+            rows, self.problem = await asyncio.to_thread(self._rows, files)
+            async with changing(self._runtime.database, "") as (connection, revision):
+                kept = {row["id"] for row in await connection.fetch(SQL["keep_notes"], list(rows))}
+                new = [(revision, None, *row) for id, row in rows.items() if id not in kept]
+                await connection.executemany(SQL["insert"], new)
+            self._seen = files
+
+    def _files(self) -> dict[Path, tuple[float, int]]:
+        found = (file for file in self._runtime.settings.project.iterdir() if file.name.lower() in _NAMES)
+        return {file: (file.stat().st_mtime, file.stat().st_size) for file in sorted(found) if file.is_file()}
+
+    def _rows(self, files: dict[Path, tuple[float, int]]) -> tuple[dict[str, tuple[object, ...]], str]:
+        """By id, which is of the text. So one file that is a link to the other adds nothing."""
+        rows: dict[str, tuple[object, ...]] = {}
+        problem, scrubber, language = "", self._runtime.scrubber(), self._runtime.configuration.memory.language
+        for file, (changed, size) in files.items():
+            try:
+                if size > _MAX_BYTES:
+                    raise Unreadable("It is over 1 MiB. Ingest it as a document.")
+                chunks = read(file.name, file.read_bytes()).chunks if size else ()
+            except (Unreadable, OSError) as error:
+                problem = f"{file.name} was left out. {error}"
+                logger.warning("notes_not_read", problem=problem)
+                continue
+            at = datetime.fromtimestamp(changed, UTC)
+            for chunk in chunks:
+                text, source = scrubber.text(chunk.text), scrubber.text(f"{file.name}, {chunk.place}")[:200]
+                id = f"note_{digest([text, chunk.place])[:24]}"
+                note = Memory(
+                    id=id, content=text, tags=("notes",), owner=RUNTIME, source=source, created_at=at, updated_at=at
+                )
+                rows.setdefault(id, columns("", note, language, terms_of(note, language)))
+        return rows, problem
