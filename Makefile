@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+unexport PYTHONDONTWRITEBYTECODE  # The tests start hundreds of processes.
 
 .PHONY: browser demo refunds up down test test-api test-console test-deploy test-long test-llm test-parsers test-stores chaos bench bench-retrieval lint format proto history pins clean
 
@@ -19,7 +20,7 @@ down:  ## Stop it. The data stays
 	docker compose down
 
 test: lint  ## Everything that CI runs
-	$(BIN)/pytest -q -n 3 --dist loadfile -m "not long"
+	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder -m "not long"
 
 test-long: $(READY)  ## The slower tests, which `make test` leaves out
 	$(BIN)/pytest -q -n 2 --dist loadfile -m long

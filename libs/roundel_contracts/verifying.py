@@ -13,27 +13,31 @@ class Verifier:
     """`kept_head` is a hash that was noted elsewhere, at any time. The chain must pass through it."""
 
     def __init__(self, run: str, kept_head: str | None = None) -> None:
-        self.head = Head()
+        self._seq, self._hash = Head()
         self.erased = False
         self._run = run
         self._awaited = bytes.fromhex(kept_head) if kept_head else None
         self._flaw: tuple[int, str] | None = None
+
+    @property
+    def head(self) -> Head:
+        return Head(self._seq, self._hash)
 
     def take(self, record: Record, *, digested: bool = False) -> bool:
         """Whether all is sound so far. `digested` says that its digest was just worked out from its payload."""
         payload = record.payload
         if self._flaw:
             return False
-        if record.seq != self.head.seq + 1:
+        if record.seq != self._seq + 1:
             self.fail("It is missing, or out of its place.")
-        elif record.digest is None or record.link(self.head.hash) != record.hash:
+        elif record.digest is None or record.link(self._hash) != record.hash:
             self.fail("It was changed: its hash does not follow from it and the event before.")
         elif payload is not None and not digested and sha256((record.salt or b"") + payload).digest() != record.digest:
             self.fail("Its data was changed.")
         elif record.seq > 1 and self.erased != (payload is None):
             self.fail("Its data is gone, and that of others is not.", 1 if self.erased else None)
         else:
-            self.head, self.erased = record.head, payload is None
+            self._seq, self._hash, self.erased = record.seq, record.hash, payload is None
             self._awaited = None if record.hash == self._awaited else self._awaited
         return not self._flaw
 

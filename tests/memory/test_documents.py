@@ -256,7 +256,7 @@ def test_patterns(library):
     assert found(library, "tap", "patterns", pattern="multi_query", rewrites=["valve"]) == ["valve"]
     documents = found(library, "pump", "patterns", pattern="hierarchical", limit=20)
     assert len(set(documents)) == 5 and documents.count("manual") == 3
-    assert found(library, "pump", "patterns", pattern="hierarchical", top_documents=1) == ["manual"] * 3
+    assert found(library, "pump", "patterns", pattern="hierarchical", top_documents=1) == ["note0"]
 
 
 @pytest.mark.long

@@ -45,8 +45,7 @@ class Event:
 
 
 def decode(type: str, version: int, payload: bytes) -> Payload:
-    model = _model(type, version)
-    if version == model.VERSION:
+    if (model := PAYLOADS.get(type)) and version == model.VERSION:
         return model.from_bytes(payload)
     return revive(type, version, from_json(payload))
 

@@ -40,6 +40,7 @@ def advance(run: Run, input: inputs.Input, now: Instant, around: Circumstances) 
     A command that cannot be obeyed raises `Refused`, and has then changed nothing.
     """
     new: list[Event] = []
+    progress, most_at_once = run.progress, _EVENTS_FOR_A_MEMBER * max(around.max_fan_out, MAX_FAN_OUT)
     agenda = {step.path: step for step in run.open_steps()} if isinstance(input, inputs.Wake) else {}
     events = decide(run, input, now)
     if events and isinstance(input, inputs.Start) and input.history:
@@ -48,7 +49,7 @@ def advance(run: Run, input: inputs.Input, now: Instant, around: Circumstances) 
         run.evaluations[input.request_seq].move = None if run.progress.paused else input.move
     while True:
         for event in events:
-            event.seq, event.time = run.progress.seq + 1, now
+            event.seq, event.time = progress.seq + 1, now
             if type(event.data) is e.ReviewRequested:
                 event.data = reviews.in_turn(run, event.data)
             elif run.called_plugins and type(event.data) in FOR_AN_ACTION and run.steps[event.step].kind == "plugin":
@@ -63,12 +64,10 @@ def advance(run: Run, input: inputs.Input, now: Instant, around: Circumstances) 
         if run.ended or not agenda:
             if run.ended or not run.unasked or not (events := reviews.next_in_turn(run, now)):
                 return new
-        elif run.progress.seq >= around.max_events and not run.root.ended and not run.halting:
+        elif progress.seq >= around.max_events and not run.root.ended and not run.halting:
             message = f"The run reached the limit of {around.max_events} events. Raise ROUNDEL_MAX_RUN_EVENTS."
             events = _interrupt(run, Failure(code="too_many_events", message=message))
-        elif len(new) > _EVENTS_FOR_A_MEMBER * max(around.max_fan_out, MAX_FAN_OUT) and not (
-            run.root.ended or run.halting
-        ):
+        elif len(new) > most_at_once and not (run.root.ended or run.halting):
             message = f"Teams inside each other started far more than {around.max_fan_out} members at once"
             remedy = "Use `for_each` with a lower `concurrency`, or raise ROUNDEL_MAX_FAN_OUT."
             events = _interrupt(run, Failure(code="too_many_members", message=f"{message}. {remedy}"))
@@ -213,6 +212,8 @@ def _affected(run: Run, step: Step | None, data: Payload) -> list[Step]:
         return list(run.open_steps()) if data.TYPE in ("run.resumed", "run.forked") else []
     if data.TYPE == "step.interrupted":
         return list(step.open_steps())
+    if not (step.accounts or step.above):
+        return [step]
     concerns_above = step.above and (step.ended or (step.depth and data.TYPE == "step.started"))
     affected = []
     for account in step.accounts:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import add
 from typing import Any
 
 from roundel_contracts.base import Instant
@@ -12,6 +13,7 @@ from roundel_contracts.events.forks import RunForked
 from roundel_contracts.views import RunStatus
 
 _TALLIED = ("calls", "input_tokens", "output_tokens", "cached_tokens", "cost_usd", "unpriced")
+_NOTHING = [0] * len(_TALLIED)
 
 
 @dataclass(slots=True)
@@ -103,15 +105,13 @@ def _paused(progress: Progress, event: Event, data: object) -> None:
 
 def _model_answered(progress: Progress, event: Event, data: e.ModelOutcome) -> None:
     progress.requests.discard(data.request_seq)
-    progress.input_tokens += data.usage.input_tokens
-    progress.output_tokens += data.usage.output_tokens
-    progress.cost_usd += data.usage.cost_usd or 0.0
-    used, tally = data.usage, progress.tallies.setdefault(f"{event.time.date()}{data.model}", [0] * len(_TALLIED))
-    unpriced = used.cost_usd is None and used.input_tokens + used.output_tokens > 0
-    for nth, amount in enumerate(
-        (1, used.input_tokens, used.output_tokens, used.cached_tokens, used.cost_usd, unpriced)
-    ):
-        tally[nth] += amount or 0
+    used, key = data.usage, event.time.date().isoformat() + data.model
+    read, written, cost = used.input_tokens, used.output_tokens, used.cost_usd
+    progress.input_tokens += read
+    progress.output_tokens += written
+    progress.cost_usd += cost or 0.0
+    amounts = 1, read, written, used.cached_tokens, cost or 0, cost is None and read + written > 0
+    progress.tallies[key] = list(map(add, progress.tallies.get(key, _NOTHING), amounts))
 
 
 def _tool_answered(progress: Progress, event: Event, data: e.ToolOutcome | e.ToolHeld | e.ToolAdmitted) -> None:

@@ -114,7 +114,7 @@ class Rerun:
         """The usual case, which is quicker to tell: equal events make equal prompts, so none need be built."""
         for time, group in groupby(self._events, _TIME):
             recorded = list(group)
-            if isinstance(recorded[0].data, e.StrategyAnswered):
+            if type(recorded[0].data) is e.StrategyAnswered:
                 input = self._evaluated(recorded[0].step, time)
             else:
                 input = input_behind(recorded, self._start, self._then.history)

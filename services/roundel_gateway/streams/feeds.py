@@ -1,5 +1,6 @@
 """Server-sent events: ordered, with no gap and no repeat, and at the reader's own pace."""
 
+import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, suppress
 from functools import lru_cache, partial
@@ -72,6 +73,7 @@ async def run_feed(visit: Visit, run: str, after: int, *, with_deltas: bool) -> 
                         deltas.passed(event["seq"], event["type"], event["step"])
             yield b"".join(chunks)
             if last in ENDINGS:
+                await asyncio.sleep(0)  # All of its readers get the ending before any of their streams is taken down.
                 return
 
 

@@ -19,6 +19,7 @@ POLL_SECONDS = 1.0
 """How long a reader trusts silence before it asks Postgres."""
 
 _KEPT_BYTES = 512 * 1024
+_A_CROWD, _LINGER_SECONDS = 100, 0.003
 
 
 class Heard:
@@ -41,7 +42,7 @@ class Watch:
     """One reader's news. If the reader falls behind, messages are dropped and it is only told to look."""
 
     def __init__(self, *, keep: bool) -> None:
-        self._keep = keep
+        self.keep = keep
         self._kept: list[Heard] = []
         self._kept_bytes = 0
         self._missed = False
@@ -50,7 +51,7 @@ class Watch:
         self._timer_at = inf
 
     def hear(self, heard: Heard) -> None:
-        if self._keep and self._kept_bytes < _KEPT_BYTES:
+        if self.keep and self._kept_bytes < _KEPT_BYTES:
             self._kept.append(heard)
             self._kept_bytes += heard.size
         else:
@@ -142,9 +143,10 @@ class Watcher:
             self._gather(watches, message)
 
     def _gather(self, watches: set[Watch], message: Message) -> None:
-        """The events of one commit come in one read, and readers are told of them at one time."""
+        """The events of one commit come close together. Telling a crowd twice costs far more than waiting for them."""
         if not self._untold:
-            asyncio.get_running_loop().call_soon(self._tell)
+            linger = _LINGER_SECONDS if len(watches) >= _A_CROWD and next(iter(watches)).keep else 0
+            asyncio.get_running_loop().call_later(linger, self._tell)
         if not self._untold or self._untold[-1].watches is not watches:
             self._untold.append(Heard(watches))
         self._untold[-1].messages.append(message.data)
