@@ -320,6 +320,6 @@ def test_what_a_run_remembers_is_recalled_after_a_restart_in_its_workspace_only(
 def test_the_operator_says_how_long_chunks_are(deploy):
     client, text = deploy("dev", configuration={"memory": {"chunk_chars": 200}}).client, "Some words. " * 6000
     client.documents.add([{"id": "text", "text": text}])
-    client.documents.upload([("file.txt", text.encode())])
+    client.documents.upload({"file.txt": text.encode()})
     for id in ("text", "file.txt"):
         assert 150 < max(len(each.text) for each in client.documents.get(id).passages) <= 250

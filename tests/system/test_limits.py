@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from roundel import ApiError
+from roundel import ApiError, Client
 from tests.support.deployment import ROUNDEL, call, clean_environment, script, team
 from tests.support.waiting import until
 
@@ -269,7 +269,8 @@ def test_a_fan_out(roundel):
 
 def test_teams_that_would_start_a_million_members_at_once(roundel):
     roundel.client.definitions.apply([team(*[call("echo")] * 1000, name="wide", strategy="parallel")])
-    run = roundel.run(team(*[{"team": "wide"}] * 1000, strategy="parallel"))
+    patient = Client(roundel.url, KEY, retry_seconds=120)  # Its first commit takes seconds.
+    run = patient.runs.start(team(*[{"team": "wide"}] * 1000, strategy="parallel")).wait(90)
     first = "RUN_EVENTS" if roundel.variables else "FAN_OUT"
     assert names(roundel, first, run.error.message)
 
