@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import pytest
 
 from roundel import ApiError, Client
-from tests.support.deployment import ROUNDEL, call, clean_environment, script, team
+from tests.support.deployment import KEY, ROUNDEL, call, clean_environment, script, team
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.long
