@@ -11,7 +11,8 @@ from roundel_store.statements import SQL
 PAGE_EVENTS = 250
 """Few, because the process does nothing else while it applies them."""
 
-_SMALL_PAGE_EVENTS = 100
+_SMALL_PAGE_EVENTS, _LARGE_PAGE_EVENTS = 100, 1000
+_PAGES_BEHIND = 50
 _PAUSE_SECONDS = 0.02
 _EMPTYING_SECONDS = 3600
 
@@ -46,12 +47,14 @@ class Projection:
         """Take in what was there at the last call. For a busy log that is followed in the background.
 
         The delay lets short streams end, and so be skimmed. The steps are small and have pauses between them, since one
-        long effort would bunch up all the work behind it.
+        long effort would bunch up all the work behind it. They grow with the lag, or a steady load would outrun them.
         """
         head, self._trailing_to = self._trailing_to, await self._log.head()
         while self._reached < head:
             async with self._turn:
-                self._reached = max(self._reached, await self._step(head, _SMALL_PAGE_EVENTS))
+                page = (self._trailing_to - self._reached) // _PAGES_BEHIND
+                page = min(max(page, _SMALL_PAGE_EVENTS), _LARGE_PAGE_EVENTS)
+                self._reached = max(self._reached, await self._step(head, page))
             await asyncio.sleep(_PAUSE_SECONDS)
 
     async def rebuild(self, tables: Sequence[str]) -> int:

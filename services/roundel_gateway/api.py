@@ -53,7 +53,8 @@ class Api(FastAPI):
                 Exception: _failed,
             },
         )
-        for module in iter_modules(routes.__path__):
+        # FastAPI tries every route in turn, so the busiest come first.
+        for module in sorted(iter_modules(routes.__path__), key=lambda module: module.name != "runs"):
             if router := getattr(import_module(f"{routes.__name__}.{module.name}"), "router", None):
                 self.include_router(router)
 

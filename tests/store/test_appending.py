@@ -150,3 +150,17 @@ async def test_replicas_of_a_projection_apply_each_event_once(log, database_url)
             await asyncio.gather(append(log, f"s{n}", 1, 2), *(replica.catch_up() for replica in replicas))
         await replicas[1].catch_up()
     assert [row[0] for row in await log.database.rows("SELECT * FROM seen ORDER BY 1")] == list(range(1, 61))
+
+
+async def test_a_trailing_projection_takes_larger_steps_while_it_is_far_behind(log):
+    pages = []
+
+    async def apply(connection, records):
+        pages.append(len(records))
+
+    projection = Projection(log, "seen", [], apply)
+    await append(log, "a", *range(10_000))
+    await projection.trail()
+    assert pages == []
+    await projection.trail()
+    assert (pages[0], pages[-2], sum(pages)) == (200, 100, 10_000)
