@@ -2,9 +2,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from time import monotonic
 
+import pytest
+
 from tests.support.deployment import call, team
 from tests.support.refusals import refused
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.long
 
 STREAM = {"Accept": "text/event-stream"}
 

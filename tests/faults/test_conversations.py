@@ -68,6 +68,7 @@ def test_after_an_approval_and_a_restart_signatures_come_back_and_sub_agents_sen
     assert said(stage.heard(boss)[-1])[2:] == ["Refunded."] * 3
 
 
+@pytest.mark.long
 def test_a_message_is_delivered_once_though_the_orchestrator_is_killed_and_one_at_the_end_is_answered(roundel, stage):
     final = stage.held("Done.")
     run = roundel.client.runs.start(

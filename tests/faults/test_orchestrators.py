@@ -131,6 +131,7 @@ BUILT_IN["sequential"] = STRATEGIES["sequential"][2].about
 """
 
 
+@pytest.mark.long
 def test_a_waiting_run_goes_on_with_what_it_pinned_though_its_files_and_roundels_code_change(deploy):
     files = {
         "agents/clerk.md": "---\ntools: refund, echo\n---\nOld prompt.",

@@ -71,7 +71,9 @@ def test_what_a_writer_committed_and_did_not_live_to_publish_is_published(deploy
     until(lambda: roundel.sql("SELECT FROM roundel.cursors WHERE name = 'relay' AND position = roundel.head()") != [])
 
 
-@pytest.mark.parametrize("where", ["elsewhere, after a stop", "in place, under the running services"])
+@pytest.mark.parametrize(
+    "where", [pytest.param("elsewhere, after a stop", marks=pytest.mark.long), "in place, under the running services"]
+)
 def test_after_a_restore_a_new_epoch_begins_and_open_runs_ask_before_they_write(deploy, shared_postgres, where):
     roundel = deploy("dev", configuration={"permissions": ALLOW})
     (dev,), dump = roundel.processes, roundel.folder / "dump"

@@ -8,6 +8,8 @@ import pytest
 from tests.support.deployment import QUICK, call, team
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.long
+
 FILES = {
     "tools/limited.py": (Path(__file__).parents[1] / "support/limited_tools.py").read_text(),
     "tools/exits.py": "import sys\nsys.exit(1)\n",
@@ -33,7 +35,6 @@ def in_hand(roundel):
     return sum(worker.metric("roundel_tool_calls_in_hand") for worker in roundel.of("tools"))
 
 
-@pytest.mark.long
 def test_files_that_fail_to_import_are_reported_by_name_and_the_others_serve(roundel):
     problems = {entry["problem"].partition(" ")[0] for entry in roundel.logged("error")}
     assert (problems, start(roundel, "echo", value=1).result(30)) == ({"tools/exits.py:2:", "tools/lacks.py:2:"}, 1)

@@ -210,6 +210,7 @@ def test_a_rebuild_mends_damaged_projections_and_changes_no_sound_one(roundel):
 
 
 @pytest.mark.parametrize("type", ["run.started", "model.completed", "run.succeeded"])
+@pytest.mark.long
 def test_a_damaged_run_is_refused_by_name_and_holds_up_no_list(elsewhere, type):
     sound, damaged = (elsewhere.run(agent("shop", "echo, send_email")) for _ in range(2))
     elsewhere.sql("UPDATE roundel.events SET payload = 'junk' WHERE stream = $1 AND type = $2", damaged.id, type)

@@ -6,6 +6,8 @@ from tests.support.deployment import call, team
 from tests.support.mcp_peers import TOKEN, HttpPeer
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def peers(tmp_path_factory):

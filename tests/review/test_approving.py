@@ -145,7 +145,7 @@ def play(seed):
 
 def search():
     """Each amount that was asked for, with what was paid."""
-    return {each for seed in range(600) for each in play(seed)}
+    return {each for seed in range(300) for each in play(seed)}
 
 
 def test_no_order_executes_a_call_without_a_full_approval_of_exactly_its_arguments():

@@ -143,6 +143,7 @@ def test_a_cancelled_runs_review_is_withdrawn(roundel):
         roundel.client.reviews.decide(run.reviews[0].id, "approve")
 
 
+@pytest.mark.long
 def test_a_decision_whose_message_is_lost_is_sent_until_the_run_has_it(roundel):
     run = roundel.run(team(refund("a")))
     (orchestrator,) = roundel.of("orchestrator")

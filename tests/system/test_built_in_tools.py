@@ -5,6 +5,8 @@ from tests.support.sleepers import Sleepers
 from tests.support.waiting import until
 from tests.support.web import Site, page
 
+pytestmark = pytest.mark.long
+
 FOUND = {"results": [{"title": "Prices", "url": "https://prices.test/", "content": "Tea costs 7."}]}
 
 

@@ -29,6 +29,7 @@ def test_with_a_server_down_the_answer_is_503_and_no_accepted_run_is_lost(deploy
     assert ([run.id for run in roundel.client.runs.list()], len(roundel.ledger())) == ([accepted.id], 1)
 
 
+@pytest.mark.long
 def test_a_service_that_starts_before_its_servers_waits_and_is_not_ready(deploy, own_postgres):
     roundel = deploy(database_url=own_postgres.url)
     own_postgres.stop()

@@ -9,6 +9,8 @@ from tests.support.deployment import KEY, ROUNDEL, call, clean_environment, team
 from tests.support.mcp_peers import Peer
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.long
+
 PAYMENTS = '''
 import os
 import bank_sdk
@@ -69,7 +71,6 @@ def waits(roundel, run):
     return [(wait.pool, wait.step, wait.tool) for wait in roundel.client.runs.get(run.id).waiting_for]
 
 
-@pytest.mark.long
 def test_a_call_to_an_absent_pool_waits_says_what_for_and_runs_there_once_it_comes(roundel, dependencies, peer):
     run, cancelled = (roundel.client.runs.start(team(call("charge", cents=5))) for _ in range(2))
     assert (waits(roundel, run), peer.noted("start")) == ([("payments", "team/charge", "charge")], [])
@@ -108,7 +109,6 @@ def test_another_pools_tools_get_its_secret_neither_from_their_context_nor_from_
     assert roundel.run(team(call("variable"))).output == [None, "***"]
 
 
-@pytest.mark.long
 def test_doctor_takes_a_pools_missing_secret_and_package_for_no_problem(roundel):
     (roundel.project / ".env").unlink()
     said = roundel.cli("doctor", "--json").stdout
@@ -121,7 +121,6 @@ def test_a_worker_for_a_pool_that_is_not_configured_does_not_start(roundel):
     assert (done.returncode, "Did you mean 'payments'?" in done.stderr) == (1, True)
 
 
-@pytest.mark.long
 def test_dev_serves_every_pool_with_its_own_secrets_and_one_that_is_added(deploy, dependencies):
     configuration = ALLOW | {"pools": POOLS, "secrets": ["BANK_KEY"]}  # It is still the pool's alone.
     roundel = deploy("dev", configuration=configuration, files=FILES, environment=dependencies)

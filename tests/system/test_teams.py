@@ -12,6 +12,8 @@ from roundel import Agent, ApiError, Team
 from tests.support.deployment import call, team
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.long
+
 TRIAGE = Path(__file__).parents[2] / "examples/triage"
 STRATEGIES = """
 import os
@@ -46,7 +48,6 @@ def roundel(deploy_for_module):
     )
 
 
-@pytest.mark.long
 def test_500_tickets_are_sorted_under_one_budget_and_the_bad_one_costs_only_itself(roundel):
     run = roundel.run("triage", json.loads(subprocess.check_output([sys.executable, TRIAGE / "tickets.py"])))
     (review,) = run.reviews
@@ -60,7 +61,6 @@ def test_500_tickets_are_sorted_under_one_budget_and_the_bad_one_costs_only_itse
     assert (run.result(60)[:22], 0 < run.usage.cost_usd < 1) == ("The tickets are sorted", True)
 
 
-@pytest.mark.long
 def test_a_strategy_of_the_operators_runs_apart_and_one_that_never_ends_fails_alone(roundel):
     endless = roundel.client.runs.start(team(call("echo"), strategy="endless"))
     run = roundel.run(team(call("echo", value=1), call("echo", value=2), strategy="backwards"))
@@ -103,7 +103,6 @@ def test_a_team_that_is_built_in_python_runs_and_its_handoffs_are_listed(roundel
     assert (run.steps[1].confidence, run.steps[0].members) == (0.9, ("outer/first", "outer/inner"))
 
 
-@pytest.mark.long
 def test_a_workflow_is_drawn_exported_and_imported(roundel):
     flow = "nodes:\r\n- {id: go, type: trigger, on: manual}\r\n- {id: no, type: team, team: triage}\r\n"
     flow += "edges:\r\n- {from: go, to: no, when: {input.a: '\"]'}}\r\n"
