@@ -22,6 +22,9 @@ _ARGUMENTS = {
 }
 
 
+SPEAKERS = [{"name": name} for name in PARTS if name != JUDGE.name]
+
+
 def random_start(chance):
     def budget(odds):
         measure, amounts = chance.choice([("usd", [0.1, 0.3]), ("tokens", [8000]), ("steps", [3, 9]), ("seconds", [9])])
@@ -55,7 +58,7 @@ def random_start(chance):
         arrangement = teams[
             chance.choice([*(name for name in teams if name != "tool_enhanced"), "pipeline", "pipeline"])
         ]
-        documents = [arrangement | options(), *documents, *({"name": name} for name in PARTS if name != JUDGE.name)]
+        documents = [arrangement | options(), *documents, *SPEAKERS]
     elif chance.random() < 0.65:
         documents.insert(0, {"name": "team", **team(2), **options()})
     start = pinned(documents)

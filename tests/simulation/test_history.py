@@ -9,20 +9,24 @@ import pytest
 from roundel_contracts.events import run as e
 from roundel_contracts.history import NewFork
 from roundel_core.agent.conversation import History
-from roundel_core.run import calls, forking
+from roundel_core.run import calls, forking, inputs
 from roundel_core.run.evolve import evolve
 from roundel_core.run.evolve.forks import lineage
 from roundel_core.run.progress import Progress
 from roundel_core.run.state import Run
 from roundel_core.strategies.keyed import evaluate
 from roundel_core.timeline.comparing import Recording, first_difference
+from roundel_core.timeline.replay import Replay, view
 from roundel_core.timeline.rerun import RecordedModel, Rerun
-from tests.simulation.casts import own
+from tests.core.story import pinned
+from tests.simulation.casts import casts, own
+from tests.simulation.plans import SPEAKERS
 from tests.simulation.world import AROUND, World
 
 FIRST, _, LAST = os.environ.get("SEEDS", "1-30").partition("-")
 SEEDS = range(int(FIRST), int(LAST or FIRST) + 1)
 FORKS_A_RUN = 3
+PAYING = casts({"agent": "payer"})
 
 
 def recording(world):
@@ -110,6 +114,42 @@ def test_every_run_replays_the_same():
 @pytest.mark.timeout(0)
 def test_a_fork_and_a_fork_of_that_finish_and_repeat_no_write_unasked():
     each_seed(forks_twice)
+
+
+class Filmed(Watched):
+    """Keeps what the live run showed after each commit."""
+
+    def __init__(self, seed, id):
+        super().__init__(seed, id)
+        self.shown = {}
+
+    def start_effects(self, seqs):
+        self.shown.setdefault(len(self.log), view(self.run).model_dump())
+        super().start_effects(seqs)
+
+
+def a_run_that_pays(strategy):
+    """The model and the reviewers go by chance, so not every seed gives one."""
+    start = pinned([PAYING[strategy], {"name": "payer", "tools": "pay"}, *SPEAKERS])
+    for seed in range(1, 50):
+        world = Filmed(seed, f"run_{0:022}")
+        world.submit(inputs.Start(start, "ada", History()))
+        if world.go_on(stormy_steps=0).made and view(world.run).status == "succeeded":
+            return world
+    raise AssertionError("no run paid and succeeded")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("strategy", PAYING)
+def test_at_every_event_of_every_strategy_the_past_is_as_it_was_and_a_fork_repeats_no_write(strategy):
+    world = a_run_that_pays(strategy)
+    assert (rerun(world), max(world.shown)) == (None, len(world.log))
+    for seq, shown in world.shown.items():
+        past = Replay(world.id)
+        past.take(world.log[:seq])
+        assert view(past.run).model_dump() == shown
+    for at in range(1, len(world.log) + 1):
+        assert world.fork(at).run.ended
 
 
 def test_a_fork_that_forgets_its_parents_writes_is_caught(monkeypatch):

@@ -168,3 +168,17 @@ def test_migrate_and_doctor(roundel, database_url):
     assert doctor() == {"project": "ok", "postgres": "note", "nats": "ok", "services": "ok"}
     assert (cli("migrate")["applied"][0], cli("migrate")["applied"]) == ("store/0001_log", [])
     assert doctor()["postgres"] == "ok"
+
+
+def test_a_timeline_is_followed_to_its_end_and_a_tail_begins_where_it_is_told(roundel):
+    run = roundel.run("refund", "9")
+    with on_terminal(roundel, "timeline", run.id, "--follow") as terminal:
+        terminal.expect("waiting")
+        roundel.client.reviews.decide(run.reviews[0].id, "approve")
+        terminal.expect("Review approved by admin").expect("succeeded")
+        assert terminal.process.wait(60) == 0
+    after = str(roundel.events(run)[0]["position"])
+    tailed = roundel.cli("events", "tail", "--after", after, "--type", "review.*", "--limit", "3", "--json").stdout
+    events = [json.loads(line) for line in tailed.splitlines()]
+    assert [each["type"] for each in events] == ["review.requested", "review.voted", "review.decided"]
+    assert events[0]["id"] == roundel.events(run, "review.requested")[0]["id"]
