@@ -152,10 +152,11 @@ def _stop_on_signals(runtime: Runtime, front: Front) -> None:
 def _calm_the_collector() -> None:
     """What is loaded by now lives for ever, and most of what follows is freed by its reference count.
 
-    Young collections stay small, so that each is a short pause. Full ones, which walk every live run, become rare.
+    Young collections wait until the heap has really grown, yet stay a pause of a few milliseconds. Full ones, which
+    walk every live run, become rare.
     """
     gc.freeze()
-    gc.set_threshold(300, 1, 3000)
+    gc.set_threshold(10_000, 1, 100)
 
 
 class _Server(uvicorn.Server):
