@@ -1,19 +1,23 @@
 """nats-py's client, with a short way in and out.
 
 Its own way gives each message a dictionary of headers, a queue and several coroutines, which was a fifth of all the
-time that a step took. Connecting, reconnecting, parsing and flushing stay nats-py's. This is the only file that
+time that a step took. Connecting, reconnecting and the rest of the protocol stay nats-py's. This is the only file that
 touches its private parts, and the reason that its version has an upper bound.
 """
 
 import asyncio
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
 import structlog
 from nats.aio.client import Client
 from nats.aio.subscription import Subscription
+from nats.protocol.parser import AWAITING_CONTROL_LINE, Parser
 
 MAX_UNSENT_BYTES = 32 * 1024 * 1024
+
+_HEAD = re.compile(rb"(?:MSG|(H)MSG) (\S+) (\d+) +(?:(\S+) )??(?(1)(\d+) )(\d+)\r\n")
 
 logger = structlog.get_logger()
 
@@ -41,6 +45,7 @@ class Wire(Client):
     def __init__(self) -> None:
         super().__init__()
         self._takers: dict[int, Take] = {}
+        self._ps = _Reader(self, self._takers)
 
     def post(self, subject: str, body: bytes, reply: str = "", headers: str = "") -> bool:
         """Queue a message for sending, or say that it cannot be sent now. Each header line ends in CRLF."""
@@ -71,8 +76,34 @@ class Wire(Client):
         take = self._takers.get(sid)
         if take is None:
             await super()._process_msg(sid, subject, reply, data, headers)
-            return
-        try:
-            take(Message(subject.decode(), reply.decode(), data, headers or b""))
-        except Exception:  # It would end the loop that reads the connection.
-            logger.exception("message_failed", subject=subject.decode(errors="replace"))
+        else:
+            _hand(take, subject, reply, data, headers or b"")
+
+
+class _Reader(Parser):
+    """Reads whole messages straight from what came in. From anything else on, nats-py's parser takes over."""
+
+    def __init__(self, client: Client, takers: dict[int, Take]) -> None:
+        super().__init__(client)
+        self._takers = takers
+
+    async def parse(self, data: bytes = b"") -> None:
+        at = 0
+        if not self.buf and self.state == AWAITING_CONTROL_LINE:
+            while head := _HEAD.match(data, at):
+                _, subject, sid, reply, header_size, size = head.groups(b"")
+                start, take = head.end(), self._takers.get(int(sid))
+                body, end = start + int(header_size or 0), start + int(size)
+                if take is None or end + 2 > len(data):
+                    break
+                _hand(take, subject, reply, data[body:end], data[start:body])
+                at = end + 2
+        if at < len(data):
+            await super().parse(data[at:])
+
+
+def _hand(take: Take, subject: bytes, reply: bytes, data: bytes, headers: bytes) -> None:
+    try:
+        take(Message(subject.decode(), reply.decode(), data, headers))
+    except Exception:  # It would end the loop that reads the connection.
+        logger.exception("message_failed", subject=subject.decode(errors="replace"))
