@@ -1,10 +1,11 @@
 """Server-sent events: ordered, with no gap and no repeat, and at the reader's own pace."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
 from functools import lru_cache, partial
 from time import monotonic
+from typing import NamedTuple
 
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
@@ -14,7 +15,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.problems import Unavailable
 from roundel_core.run.progress import ENDINGS
 from roundel_gateway.streams.deltas import Deltas
-from roundel_gateway.streams.watching import Heard
+from roundel_gateway.streams.watching import POLL_SECONDS, Heard, Watch
 from roundel_gateway.visits import Gateway, Visit
 
 HEARTBEAT_SECONDS = 15
@@ -24,6 +25,12 @@ _HEARTBEAT = b": heartbeat\n\n"
 
 Feed = AsyncGenerator[bytes, None]
 """Gives b"" whenever it has looked and found nothing."""
+
+
+class _Page(NamedTuple):
+    messages: bytes
+    reached: int
+    more: bool
 
 
 class EventStream(StreamingResponse):
@@ -100,29 +107,40 @@ async def log_feed(visit: Visit, workspace: str | None, after: int, types: Seque
     """
     gateway, wanted, epoch = visit.gateway, tuple(types or ()), visit.runtime.log.epoch
     async with gateway.watcher.events(subjects.events(workspace or "*"), keep=False) as watch:
+        more = True
         while True:
-            chunk, more = b"", False
-            with suppress(Unavailable):
-                read = partial(_log_page, gateway, workspace, wanted, after)
-                chunk, after, more = await gateway.reads.share(("log", workspace, wanted, after), read)
+            read, place = partial(_log_page, gateway, workspace, wanted, after), (workspace, wanted, after)
+            try:
+                if more:
+                    chunk, after, more = await gateway.reads.share(("log", place), read)
+                else:  # The first to get here waits on behalf of the others, who are woken only with the page.
+                    chunk, after, more = await gateway.reads.join(
+                        ("news", place), partial(_at_news, watch, read, after)
+                    )
+            except Unavailable:
+                chunk, more = b"", False
             if visit.runtime.log.epoch != epoch:
                 return
             yield chunk
-            if not more:
-                await watch.news()
 
 
-async def _log_page(
-    gateway: Gateway, workspace: str | None, types: Sequence[str], after: int
-) -> tuple[bytes, int, bool]:
-    """Its messages, the position that it reaches, and whether there is more."""
+async def _at_news(watch: Watch, read: Callable[[], Awaitable[_Page]], after: int) -> _Page:
+    """News may be of what was read already. Then it waits on, until it is time to look anyway."""
+    give_up = monotonic() + POLL_SECONDS
+    while True:
+        await watch.news(max(0, give_up - monotonic()))
+        if (page := await read()).reached > after or watch.closed or monotonic() >= give_up:
+            return page
+
+
+async def _log_page(gateway: Gateway, workspace: str | None, types: Sequence[str], after: int) -> _Page:
     log = gateway.runtime.log
     head = await gateway.reads.share("head", log.head)  # Which brings readers into step, to share the next page.
     if head <= after:
-        return b"", after, False
+        return _Page(b"", after, False)
     records, more = await log.read_log(after, head, limit=_PAGE_EVENTS, types=types, workspace=workspace)
     chunk = b"".join(_message(record.position, record.cloudevent()) for record in records)
-    return chunk, records[-1].position if more else head, more
+    return _Page(chunk, records[-1].position if more else head, more)
 
 
 async def _with_heartbeats(visit: Visit, feed: Feed) -> AsyncIterator[bytes]:

@@ -16,18 +16,26 @@ class SharedReads:
 
     def share(self, name: Hashable, read: Callable[[], Awaitable[T]]) -> "asyncio.Future[T]":
         """The result of a read of this name that begins after this call. One that is under way could be stale."""
+        return self._enter(name, read, open_to_all=False)
+
+    def join(self, name: Hashable, read: Callable[[], Awaitable[T]]) -> "asyncio.Future[T]":
+        """The result of the read of this name that is under way, or else of a new one."""
+        return self._enter(name, read, open_to_all=True)
+
+    def _enter(self, name: Hashable, read: Callable[[], Awaitable[T]], open_to_all: bool) -> "asyncio.Future[T]":
         if name not in self._waiting:
             self._waiting[name] = []
-            self._tasks.start(self._serve(name, read))
+            self._tasks.start(self._serve(name, read, open_to_all))
         result: asyncio.Future[T] = asyncio.Future()
         self._waiting[name].append(result)
         return result
 
-    async def _serve(self, name: Hashable, read: Callable[[], Awaitable[T]]) -> None:
+    async def _serve(self, name: Hashable, read: Callable[[], Awaitable[T]], open_to_all: bool) -> None:
         while readers := self._waiting[name]:
-            self._waiting[name] = []
+            self._waiting[name] = readers if open_to_all else []
             (outcome,) = await asyncio.gather(read(), return_exceptions=True)
             for reader in readers:
                 if not reader.cancelled():
                     reader.set_exception(outcome) if isinstance(outcome, BaseException) else reader.set_result(outcome)
+            readers.clear()
         del self._waiting[name]

@@ -43,6 +43,7 @@ class Watch:
 
     def __init__(self, *, keep: bool) -> None:
         self.keep = keep
+        self.closed = False
         self._kept: list[Heard] = []
         self._kept_bytes = 0
         self._missed = False
@@ -58,6 +59,11 @@ class Watch:
             self._missed = True
         if self._news:
             self._wake()
+
+    def close(self) -> None:
+        """It hears no more, so nobody is left waiting on it."""
+        self.closed = self._missed = True
+        self._wake()
 
     async def news(self, seconds: float = POLL_SECONDS) -> list[Heard]:
         """The messages since the last time. None of them, if it is time to ask Postgres instead."""
@@ -119,6 +125,7 @@ class Watcher:
             await asyncio.shield(self._join(watch, heard))
             yield watch
         finally:
+            watch.close()
             await asyncio.shield(self._leave(watch, heard))
 
     async def _join(self, watch: Watch, heard: tuple[str, ...]) -> None:
