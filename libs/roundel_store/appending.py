@@ -25,7 +25,6 @@ MAX_QUEUED = 20_000
 RESEND_SECONDS = 5
 """How long an append whose outcome is unknown is sent again, before its writer is told so."""
 
-_LINGER_SECONDS = 1.0
 _NONE = (None, None)
 _BAD_DATA = (
     ValueError,
@@ -82,7 +81,6 @@ class Appender:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._queue: deque[_Append] = deque()
-        self._arrived: asyncio.Future[None] | None = None
         self._writer: asyncio.Task[None] | None = None
 
     async def append(
@@ -108,7 +106,6 @@ class Appender:
         self._queue.append(append)
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._write())
-        self._wake()
         first = await append.done
         if first < 0:
             if blobs:
@@ -125,25 +122,13 @@ class Appender:
         while self._queue:
             try:
                 async with self._database.connection() as connection:
-                    while self._queue or await self._linger():
+                    while self._queue:
                         await self._commit(connection, self._next_group())
             except Interrupted as error:
                 self._give_up(error, unsent_too=False)
             except Exception as error:
                 self._give_up(error, unsent_too=True)
                 await asyncio.sleep(0.1)
-
-    async def _linger(self) -> bool:
-        """Keep the connection for a moment. Taking one from the pool costs as much as a commit."""
-        self._arrived = asyncio.Future()
-        timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._wake)
-        await self._arrived
-        timer.cancel()
-        return bool(self._queue)
-
-    def _wake(self) -> None:
-        if self._arrived and not self._arrived.done():
-            self._arrived.set_result(None)
 
     def _next_group(self) -> list[_Append]:
         group = [self._queue.popleft()]
@@ -154,9 +139,6 @@ class Appender:
         return group
 
     async def _commit(self, connection: Connection, group: list[_Append]) -> None:
-        if _is_closed(connection):
-            self._queue.extendleft(reversed(group))
-            raise Interrupted("The connection to Postgres closed.", "database_unavailable")
         try:
             await self._send(connection, group)
         except BaseException:
@@ -195,13 +177,6 @@ class Appender:
 _UNKNOWN = "Postgres stopped answering, and this may or may not have been stored. Send it again to be sure."
 
 
-def _is_closed(connection: Connection) -> bool:
-    try:
-        return connection.is_closed()
-    except asyncpg.InterfaceError:
-        return True  # The pool has taken it back.
-
-
 def _settle(append: _Append, outcome: int | Exception) -> None:
     if append.done.done():
         return
@@ -225,7 +200,7 @@ def _arguments(group: list[_Append]) -> tuple[list[tuple[Any, ...]], list[tuple[
 
 def as_new_event(request: int, nth: int, r: Record) -> tuple[Any, ...]:
     size = len(r.payload or b"")
-    digest, payload = (None, r.payload) if size <= BLOB_BYTES else (r.digest, None)
+    digest, payload = (b"", r.payload) if size <= BLOB_BYTES else (r.digest, None)
     return request, nth, size, r.version, r.type, r.step, r.actor, r.salt, digest, r.hash, payload
 
 

@@ -1,5 +1,6 @@
 """A pool of connections, on which every way for Postgres to be away is an `Unavailable`."""
 
+import asyncio
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -17,6 +18,8 @@ Row: TypeAlias = asyncpg.Record
 
 CONNECT_SECONDS = 5
 STATEMENT_SECONDS = 20
+
+_SPARE_SECONDS = 1.0
 
 _AWAY = (
     OSError,  # TimeoutError too.
@@ -55,32 +58,36 @@ class Database:
             init=self._init,
             reset=_keep,
         )
+        self._spares: list[Connection] = []
+        """Kept for a moment after use, since the pool's own taking and giving back cost as much as a statement."""
+        self._waiting = 0
+        self._tidying: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
         await self._pool
 
     def close(self) -> None:
+        if self._tidying:
+            self._tidying.cancel()
         self._pool.terminate()
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
-        try:
-            connection = await self._pool.acquire(timeout=CONNECT_SECONDS)
-        except ssl.SSLError as error:  # Some are a ValueError too.
-            raise Unreachable(_advice(error), "database_unavailable") from error
-        except ValueError:  # A malformed URL, which asyncpg calls an InterfaceError too.
-            raise
-        except _AWAY as error:
-            raise Unreachable(_advice(error), "database_unavailable") from error
+        connection, sound = self._spare() or await self._acquire(), False
         try:
             yield connection
+            sound = True
         except _AWAY as error:
             if isinstance(error, ValueError):  # asyncpg's name for a bad argument is an InterfaceError too.
                 raise
             _drop(connection)
             raise Interrupted(_advice(error), "database_unavailable") from error
         finally:
-            await self._pool.release(connection)
+            if sound and not self._waiting:
+                self._spares.append(connection)
+                self._tidying = self._tidying or asyncio.create_task(self._give_spares_back())
+            else:
+                await self._pool.release(connection)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Connection]:
@@ -113,6 +120,31 @@ class Database:
         row = await self.row(statement, *arguments)
         return None if row is None else row[0]
 
+    def _spare(self) -> Connection | None:
+        while self._spares:
+            if not _is_closed(connection := self._spares.pop()):
+                return connection
+            _drop(connection)  # Which frees its place in the pool.
+        return None
+
+    async def _acquire(self) -> Connection:
+        self._waiting += 1
+        try:
+            return await self._pool.acquire(timeout=CONNECT_SECONDS)
+        except ssl.SSLError as error:  # Some are a ValueError too.
+            raise Unreachable(_advice(error), "database_unavailable") from error
+        except ValueError:  # A malformed URL, which asyncpg calls an InterfaceError too.
+            raise
+        except _AWAY as error:
+            raise Unreachable(_advice(error), "database_unavailable") from error
+        finally:
+            self._waiting -= 1
+
+    async def _give_spares_back(self) -> None:
+        await asyncio.sleep(_SPARE_SECONDS)
+        spares, self._spares, self._tidying = self._spares, [], None
+        await asyncio.gather(*map(self._pool.release, spares), return_exceptions=True)
+
     async def _init(self, connection: Any) -> None:
         if self.on_connect:
             await self.on_connect(connection)
@@ -120,6 +152,13 @@ class Database:
 
 async def _keep(connection: object) -> None:
     """There is no session state to reset, which saves a round trip on every use."""
+
+
+def _is_closed(connection: Connection) -> bool:
+    try:
+        return connection.is_closed()
+    except asyncpg.InterfaceError:
+        return True  # The pool has taken it back.
 
 
 def _drop(connection: Connection) -> None:

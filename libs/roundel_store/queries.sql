@@ -157,7 +157,7 @@ SELECT EXISTS (SELECT FROM roundel.events WHERE position IN ($1, $1::bigint + 1)
 -- name: erase
 -- The payloads of the streams $1, but for the types $2; their blobs; and whatever on its way names one of them.
 WITH erased AS (
-    UPDATE roundel.events SET digest = coalesce(digest, sha256(salt || payload)), salt = NULL, payload = NULL, size = 0
+    UPDATE roundel.events SET digest = coalesce(sha256(salt || payload), digest), salt = NULL, payload = NULL, size = 0
     WHERE stream = ANY ($1) AND salt IS NOT NULL AND type <> ALL ($2) RETURNING digest
 ), keys AS (
     UPDATE roundel.stream_keys SET digest = '' WHERE stream = ANY ($1)

@@ -13,7 +13,8 @@ CREATE TABLE roundel.events (
     actor       text NOT NULL,
     trace       bytea,               -- The trace id, span id and flags of its traceparent.
     salt        bytea,               -- Null once the payload is erased.
-    digest      bytea,               -- SHA-256 of the salt and the payload. Kept only when `payload` is null.
+    digest      bytea NOT NULL,      -- SHA-256 of the salt and the payload, if `payload` is null. Otherwise empty:
+                                     -- a row with no null in it has a shorter header.
     hash        bytea NOT NULL,      -- Of the previous event's hash, the digest and the envelope.
     payload     bytea,               -- Exact bytes, since jsonb reorders keys and refuses NUL. Null if a blob.
     UNIQUE (stream, seq)
@@ -237,6 +238,6 @@ CREATE VIEW roundel.records AS
 SELECT position, workspace, stream, seq, type, version, time, step, actor,
        coalesce('00-' || encode(substr(trace, 1, 16), 'hex') || '-' || encode(substr(trace, 17, 8), 'hex')
                 || '-' || encode(substr(trace, 25), 'hex'), '') AS traceparent,
-       salt, coalesce(digest, sha256(salt || payload)) AS digest, hash,
+       salt, coalesce(sha256(salt || payload), digest) AS digest, hash,
        coalesce(payload, (SELECT content FROM roundel.blobs b WHERE b.digest = e.digest)) AS payload, size
 FROM roundel.events e;
