@@ -1,7 +1,6 @@
 """Runs services in this process until a signal. The first signal drains them; a second stops them at once."""
 
 import asyncio
-import gc
 import os
 import resource
 import signal
@@ -19,6 +18,7 @@ from roundel_contracts.console import CheckService, ServiceHealth
 from roundel_contracts.history import RebuildProjections, Rebuilt, upkeep_address
 from roundel_contracts.views import Page
 from roundel_service import logs, spans
+from roundel_service.collecting import collecting
 from roundel_service.health import Front
 from roundel_service.runtime import Runtime
 from roundel_service.services import Service
@@ -96,8 +96,8 @@ async def _host(
             await stack.enter_async_context(_kept_up(runtime, service))
         if alongside:
             await stack.enter_async_context(alongside(runtime))
+        await stack.enter_async_context(collecting())
         front.started = True
-        _calm_the_collector()
         logger.info("ready", port=listener.getsockname()[1])
         await runtime.draining.wait()
         logger.info("draining")
@@ -147,16 +147,6 @@ def _stop_on_signals(runtime: Runtime, front: Front) -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, stop)
-
-
-def _calm_the_collector() -> None:
-    """What is loaded by now lives for ever, and most of what follows is freed by its reference count.
-
-    Young collections wait until the heap has really grown, yet stay a pause of a few milliseconds. Full ones, which
-    walk every live run, become rare.
-    """
-    gc.freeze()
-    gc.set_threshold(10_000, 1, 100)
 
 
 class _Server(uvicorn.Server):

@@ -1,0 +1,36 @@
+"""Collects cyclic garbage by the clock, so that each pause is short.
+
+Python's own trigger counts objects made less objects freed. Under a steady load that stands still while the young
+generation fills up, so a high threshold gives long pauses, and a low one took a tenth of all the time.
+"""
+
+import gc
+import sys
+from contextlib import AbstractAsyncContextManager
+
+from roundel_service.periodic import periodically
+
+_YOUNG_SECONDS = 0.1
+_FULL_SECONDS = 300
+_GROWTH = 1.25
+_NEVER = 2**30
+
+
+def collecting() -> AbstractAsyncContextManager[None]:
+    """Enter it once all is loaded. That lives for ever, and most of what follows is freed by its reference count."""
+    gc.freeze()
+    gc.set_threshold(50_000, 1, _NEVER)  # For work that makes much garbage before it lets the clock have a turn.
+    kept = sys.getallocatedblocks()
+
+    async def young() -> None:
+        gc.collect(1)
+
+    async def full() -> None:
+        """It walks every live run, so it waits until the heap has grown."""
+        nonlocal kept
+        if sys.getallocatedblocks() > kept * _GROWTH:
+            gc.collect()
+            kept = sys.getallocatedblocks()
+        kept = min(kept, sys.getallocatedblocks())
+
+    return periodically((_YOUNG_SECONDS, young), (_FULL_SECONDS, full))

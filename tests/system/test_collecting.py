@@ -1,0 +1,43 @@
+import asyncio
+import gc
+import weakref
+
+import pytest
+
+from roundel_service import collecting
+
+
+class Cycle:
+    def __init__(self, size):
+        self.me, self.ballast = self, [[] for _ in range(size)]
+
+
+@pytest.fixture(autouse=True)
+def _as_it_was():
+    thresholds = gc.get_threshold()
+    yield
+    gc.set_threshold(*thresholds)
+    gc.unfreeze()
+
+
+async def freed(reference):
+    async with asyncio.timeout(30):
+        while reference():
+            await asyncio.sleep(0.01)
+    return True
+
+
+async def test_a_young_cycle_is_freed_though_nothing_more_is_made():
+    async with collecting.collecting():
+        assert await freed(weakref.ref(Cycle(1)))
+
+
+async def test_an_old_cycle_is_freed_once_the_heap_has_grown(monkeypatch):
+    monkeypatch.setattr(collecting, "_FULL_SECONDS", 0.01)
+    monkeypatch.setattr(collecting, "_GROWTH", 1.001)
+    async with collecting.collecting():
+        cycle = Cycle(100_000)
+        gc.collect(1)
+        reference = weakref.ref(cycle)
+        del cycle
+        assert await freed(reference)
