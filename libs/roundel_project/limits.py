@@ -10,6 +10,8 @@ from roundel_core.checks.surroundings import MAX_DEFINITION_BYTES
 from roundel_core.run.circumstances import MAX_EVENTS, MAX_FAN_OUT, MAX_NESTING
 
 MIB = 1024 * 1024
+DEEPEST_NESTING = 16
+"""Steps nest 64 deep at most, and a level of named teams may take several: a fan-out, or a team written in place."""
 
 
 class BadSettings(Exception):
@@ -23,7 +25,7 @@ class Limits(BaseSettings):
     """Levels of nesting in a request, a file or a tool's result."""
     max_definition_bytes: PositiveInt = MAX_DEFINITION_BYTES
     """Of one definition, with its aliases expanded."""
-    max_nesting: PositiveInt = MAX_NESTING
+    max_nesting: Annotated[int, Field(ge=1, le=DEEPEST_NESTING)] = MAX_NESTING
     """Levels of named teams, of sub-agents and of delegation."""
     max_fan_out: PositiveInt = MAX_FAN_OUT
     """Items of a `for_each`, and members that a strategy starts at once."""

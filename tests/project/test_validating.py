@@ -3,6 +3,7 @@ import codecs
 import pytest
 
 from roundel_project.definitions import read_definitions
+from roundel_project.limits import BadSettings
 from roundel_project.validating import validate
 from roundel_project.yaml_reading import read_yaml
 
@@ -116,6 +117,27 @@ def test_named_teams_nest_three_deep(project):
     files = {f"teams/t{n}.yaml": members(f"team: t{n + 1}", name=f"t{n}") for n in range(4)}
     (error,) = errors(project({**files, "teams/t4.yaml": members("review: x", name="t4")}))
     assert error.startswith("teams/t0.yaml:4: members[0].team: Named teams nest at most 3 deep (ROUNDEL_MAX_NESTING)")
+
+
+def test_an_operator_lets_them_nest_up_to_16_deep_however_many_ways_lead_down(project, monkeypatch):
+    def level(n, *below):
+        return {f"teams/t{n}{each}.yaml": members(*below, name=f"t{n}{each}") for each in "abcd"}
+
+    files = level(16, "review: x")
+    for n in range(16):
+        files |= level(n, *(f"team: t{n + 1}{each}" for each in "abcd"))
+    monkeypatch.setenv("ROUNDEL_MAX_NESTING", "16")
+    assert errors(project(files)) == []
+    monkeypatch.setenv("ROUNDEL_MAX_NESTING", "17")
+    with pytest.raises(BadSettings, match=r"ROUNDEL_MAX_NESTING: .* 16"):
+        errors(project(files))
+
+
+def test_a_team_that_fits_on_a_short_way_is_too_deep_on_a_longer_one(project):
+    files = {f"teams/t{n}.yaml": members(f"team: t{n + 1}", name=f"t{n}") for n in (1, 2, 3)}
+    files |= {"teams/t0.yaml": members("team: t3", "team: t1", name="t0")}
+    (error,) = errors(project({**files, "teams/t4.yaml": members("review: x", name="t4")}))
+    assert "members[1].team" in error and "t0 → t1 → t2 → t3 → t4" in error
 
 
 SAVED_AS = {

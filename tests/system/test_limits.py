@@ -43,7 +43,7 @@ from roundel_core.strategies.work import Assignment
 def endless(team, task):
     return team.run_each(repeat(Assignment(team.members[0], task, "key", "")))[0]
 """
-HANDING_ON = [json.dumps({"tasks": [{"to": f"m{nth + 1}", "task": "Go on."}]}) for nth in range(6)]
+HANDING_ON = [json.dumps({"tasks": [{"to": f"m{nth + 1}", "task": "Go on."}]}) for nth in range(18)]
 MODELS = {
     "default": script("Done."),
     "spawning": script([call("task", agent="spawner", prompt="Go on.")], "Done."),
@@ -75,7 +75,7 @@ CHANGED = {
     "DEPTH": 20,
     "DEFINITION_BYTES": 3 * MIB,
     "RESULT_BYTES": MIB,
-    "NESTING": 2,
+    "NESTING": 16,
     "RUN_EVENTS": 15_000,
     "FAN_OUT": 1100,
 }

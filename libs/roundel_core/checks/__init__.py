@@ -46,10 +46,12 @@ def check(definition: Agent | Team, around: Surroundings) -> list[Flaw]:
     flaws = [*team_flaws(definition, (), Scope(), around)]
     flaws += [] if names_used(definition) else unknown_stops([definition], None)
     flaws += graph_flaws(definition, around) if isinstance(definition, Workflow) else ()
+    clear: dict[str, int] = {}
     for path, member in walk(definition):
         flaws += member_flaws(member, path, around)
         if name := member.team or member.workflow:
-            flaws += nesting_flaws(name, [definition.name], (*path, "team" if member.team else "workflow"), around)
+            place = (*path, "team" if member.team else "workflow")
+            flaws += nesting_flaws(name, [definition.name], place, around, clear)
     return flaws
 
 

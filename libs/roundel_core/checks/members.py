@@ -79,8 +79,13 @@ def _tool(member: Member, path: Path, around: Surroundings) -> Iterator[Flaw]:
             yield Flaw.at((*path, "args"), f"{spec.name} needs the argument {name!r}. Add it under `args`.")
 
 
-def nesting_flaws(name: str, above: list[str], path: Path, around: Surroundings) -> list[Flaw]:
-    """The first cycle, or chain that is too long, through the named team."""
+def nesting_flaws(name: str, above: list[str], path: Path, around: Surroundings, clear: dict[str, int]) -> list[Flaw]:
+    """The first cycle, or chain that is too long, through the named team.
+
+    `clear` holds the deepest level at which each team was found to have neither, since the ways to one multiply.
+    """
+    if clear.get(name, 0) >= len(above):
+        return []
     chain = " → ".join([*above, name])
     if name in above:
         return [Flaw.at(path, f"These teams contain each other: {chain}. Remove one link.")]
@@ -89,6 +94,7 @@ def nesting_flaws(name: str, above: list[str], path: Path, around: Surroundings)
         return [Flaw.at(path, f"Named teams nest at most {limit}: {chain}. Flatten one.")]
     inner = around.definitions.get(name)
     for used in dict.fromkeys(member.team or member.workflow for _, member in (walk(inner) if inner else ())):
-        if used and (flaws := nesting_flaws(used, [*above, name], path, around)):
+        if used and (flaws := nesting_flaws(used, [*above, name], path, around, clear)):
             return flaws
+    clear[name] = len(above)
     return []
