@@ -43,6 +43,7 @@ def surroundings(
     return Surroundings(
         {**ours, **definitions}, tools, models, limits.max_nesting, reminder_rules(), compressors(),
         strategies, denied, _cron_flaws, ours.keys() - definitions.keys(), limits.max_definition_bytes,
+        limits.max_fan_out,
     )  # fmt: skip
 
 

@@ -269,8 +269,10 @@ def test_a_fan_out(roundel):
 
 def test_teams_that_would_start_a_million_members_at_once(roundel):
     roundel.client.definitions.apply([team(*[call("echo")] * 1000, name="wide", strategy="parallel")])
+    vast = team(*[{"team": "wide"}] * 1000, strategy="parallel")
+    assert refused(roundel, "FAN_OUT", 422, "/v1/runs", json={"definition": vast})
     patient = Client(roundel.url, KEY, retry_seconds=120)  # Its first commit takes seconds.
-    run = patient.runs.start(team(*[{"team": "wide"}] * 1000, strategy="parallel")).wait(90)
+    run = patient.runs.start(team({"team": "wide", "for_each": "${input}"}), [0] * 50).wait(90)
     first = "RUN_EVENTS" if roundel.variables else "FAN_OUT"
     assert names(roundel, first, run.error.message)
 

@@ -11,6 +11,7 @@ from roundel_contracts.definitions import Agent, Arrangement, Team, Workflow
 from roundel_contracts.problems import Flaw, unknown
 from roundel_contracts.seats import places, walk
 from roundel_core.checks.agents import agent_flaws
+from roundel_core.checks.crowds import crowd_flaws
 from roundel_core.checks.members import member_flaws, nesting_flaws
 from roundel_core.checks.parsing import parse
 from roundel_core.checks.scopes import Scope
@@ -52,7 +53,7 @@ def check(definition: Agent | Team, around: Surroundings) -> list[Flaw]:
         if name := member.team or member.workflow:
             place = (*path, "team" if member.team else "workflow")
             flaws += nesting_flaws(name, [definition.name], place, around, clear)
-    return flaws
+    return flaws or crowd_flaws(definition, around)
 
 
 def unknown_stops(used: Sequence[Agent | Team], of_the_run: Stops | None) -> list[Flaw]:

@@ -9,7 +9,7 @@ from roundel_contracts.problems import Flaw
 from roundel_contracts.views import StrategyView
 from roundel_core.agent.reminders import RULES, Rule
 from roundel_core.agent.summaries import COMPRESSORS
-from roundel_core.run.circumstances import MAX_NESTING
+from roundel_core.run.circumstances import MAX_FAN_OUT, MAX_NESTING
 from roundel_core.strategies import BUILT_IN
 
 MAX_DEFINITION_BYTES = 1024 * 1024
@@ -36,3 +36,4 @@ class Surroundings:
     built_in: Collection[str] = ()
     """Those of `definitions` that come with Roundel."""
     max_bytes: int = MAX_DEFINITION_BYTES
+    max_fan_out: int = MAX_FAN_OUT
