@@ -6,6 +6,8 @@ from pydantic import Field
 
 from roundel_contracts.base import Authored, Name
 
+MAX_TOPICS = 100
+
 _Share = Annotated[float, Field(ge=0.1, le=0.99, strict=True)]
 
 
@@ -20,6 +22,8 @@ class Compression(Authored):
     """How often the model may fail at a summary before an extractive one is made."""
     keep: Annotated[int, Field(ge=0, le=10_000, strict=True)] = 20
     """How many messages follow a summary that no model wrote, if they fit."""
+    topics: Annotated[int, Field(ge=0, le=MAX_TOPICS, strict=True)] = 10
+    """How many topics a summary lists at most."""
 
 
 class Todo(Authored):

@@ -55,6 +55,20 @@ def test_near_the_window_older_messages_become_one_summary_in_eight_segments():
     assert (compressed.tokens_after, first[:16]) == (story.all("model.requested")[-1].tokens, "Count the stock.")
 
 
+@pytest.mark.parametrize(("most", "listed"), [(0, "none"), (2, "a, b"), (11, "a, b, c, d, e, f, g, h, i, j, k")])
+def test_the_number_of_topics_is_asked_of_the_model_and_held_to(most, listed):
+    story = fill(working(4000, compression={"topics": most}))
+    assert story.prompt.system.endswith(f"a list of at most {most} short phrases.")
+    (compressed,) = story.when(model_says(SUMMARY)).all("context.compressed")
+    assert (len(compressed.topics), compressed.summary.rpartition("Topics: ")[2]) == (most, listed)
+
+
+def test_an_extractive_summary_can_have_more_than_ten_topics():
+    words = " ".join(f"topic{letter}" for letter in "abcdefghijklmnop")
+    story = fill(working(input=words, compression={"method": "extractive", "topics": 12}))
+    assert len(story.all("context.compressed")[0].topics) == 12
+
+
 def test_after_three_failed_tries_the_summary_is_extractive_with_the_last_20_messages():
     story = fill(working(8000, max_iterations=99)).when(model_says("No."), model_fails(), seconds_pass(2))
     assert story.prompt.purpose == "summary"

@@ -69,7 +69,8 @@ def for_a_summary(
     run: Run, step: Step, mind: Mind, model: Model, first: Model, now: Instant, *, messages: int, window: int
 ) -> Next:
     written = min(output_tokens(step, model) or BUDGETED_OUTPUT_TOKENS, window // 4)
-    settings, framing = _settings(mind, model, written, json=True), weight(wording.SUMMARISER + str(summaries.SCHEMA))
+    settings = _settings(mind, model, written, json=True)
+    framing = weight(wording.summariser(mind.agent) + str(summaries.SCHEMA))
     room = max(1, int(0.9 * (window - written) * mind.conversation.bytes_a_token) - framing)
     size = framing + weight(summaries.transcript(mind.conversation.messages[:messages], room))
     request = e.ModelRequested(
@@ -120,7 +121,7 @@ def prompt(step: Step, after: int = 0) -> Prompt:
         return Prompt(
             model=request.model,
             settings=mind.settings,
-            system=wording.SUMMARISER,
+            system=wording.summariser(mind.agent),
             messages=(UserMessage(text=summaries.transcript(messages[: request.messages], request.summary_bytes)),),
             tools=(),
             output_schema=summaries.SCHEMA,

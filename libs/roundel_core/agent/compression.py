@@ -140,13 +140,15 @@ def _compressed(mind: Mind, window: Window, cut: int, method: str, summary: Summ
     task_goes = not any(message is conversation.task for message in kept)
     task = summary is not None and task_goes and size_of(conversation.task) <= room // 4
     todos = "".join(f"\n- [{todo.status}] {text}" for text, todo in mind.todos.items() if todo.status != "completed")
-    if summary and todos:
-        summary = Summary({**summary.segments, "open_items": todos.strip()}, summary.topics)
-    share = (1 - (mind.agent.compression or _USUAL).remove) / 2
+    options = mind.agent.compression or _USUAL
+    if summary:
+        segments = {**summary.segments, "open_items": todos.strip()} if todos else summary.segments
+        summary = Summary(segments, summary.topics[: options.topics])
+    share = (1 - options.remove) / 2
     draft = e.ContextCompressed(
         method=method,
         summary=clean_text(summary.text(int(room * min(share, 0.2)))) if summary else "",
-        topics=tuple(map(clean_text, summary.topics[: summaries.MAX_TOPICS])) if summary else (),
+        topics=tuple(map(clean_text, summary.topics)) if summary else (),
         kept=len(kept),
         inherited=conversation.inherited - cut + bool(summary) if cut < conversation.inherited else 0,
         clip_bytes=_clip_bytes(kept, room // 2),

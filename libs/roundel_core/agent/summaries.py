@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from roundel_contracts.agent_options import MAX_TOPICS
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import AssistantMessage, Message, ToolMessage
 from roundel_contracts.values import BadValue, as_text, shorten
@@ -13,7 +14,6 @@ from roundel_core.agent import answers
 from roundel_core.agent.conversation import weight
 from roundel_core.agent.wording import clipped
 
-MAX_TOPICS = 10
 SEGMENTS = ("task_overview", "key_decisions", "progress", "blockers", "open_items", "context", "next_steps")
 """The eighth, the metadata, is the topics."""
 
@@ -38,7 +38,7 @@ class Summary:
 
     def text(self, most: int) -> str:
         """In about so many bytes, which the longest segments pay for."""
-        topics = shorten(", ".join(self.topics[:MAX_TOPICS]), max(20, most // 10))
+        topics = shorten(", ".join(self.topics), max(20, most // 10))
         texts = [self.segments.get(segment, "").strip() or "None." for segment in SEGMENTS]
         each = level([weight(text) for text in texts], most - weight(topics) - 160)
         headings = [segment.replace("_", " ").capitalize() for segment in SEGMENTS]
