@@ -42,11 +42,11 @@ def _options(
 
 
 @app.command()
-def init(folder: Annotated[Path, Argument(file_okay=False, metavar="[DIR]")] = Path()) -> None:
+def init(folder: Annotated[Path, Argument(file_okay=False, metavar="[DIR]")] = Path(), as_json: AsJson = False) -> None:
     """Make a project that runs as it is."""
     from roundel_cli.commands import project
 
-    project.init(folder)
+    project.init(folder, as_json)
 
 
 @app.command()
@@ -164,11 +164,16 @@ def plan(
 
 
 @app.command()
-def chat(agent: str, thread: Thread = None, budget: Budget = None) -> None:
+def chat(
+    agent: str,
+    thread: Thread = None,
+    budget: Budget = None,
+    as_json: Annotated[bool, Option("--json", help="Print each run as a line of JSON, once it has ended.")] = False,
+) -> None:
     """Talk with an agent. Each line is a run on one thread, with a budget of its own."""
     from roundel_cli.commands import running
 
-    running.chat(agent, thread, budget or ())
+    running.chat(agent, thread, budget or (), as_json)
 
 
 @app.command()

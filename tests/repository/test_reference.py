@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from functools import reduce
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,15 @@ def test_every_command_is_in_the_manual():
             {f"{it} {verb}" for it in names for verb in re.findall(r"`([a-z]+)", second)} if is_a_noun else {*names}
         )
     assert listed == set(commands(get_command(app), "roundel"))
+
+
+def test_every_command_but_the_servers_takes_json():
+    def takes_json(name):
+        command = reduce(lambda group, word: group.commands[word], name.split()[1:], root)
+        return any("--json" in option.opts for option in command.params)
+
+    root = get_command(app)
+    assert [name for name in commands(root, "roundel") if not takes_json(name)] == ["roundel dev", "roundel serve"]
 
 
 @pytest.mark.parametrize(("kind", "run"), [(Client, Run), (AsyncClient, AsyncRun)])

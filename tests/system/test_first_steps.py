@@ -105,6 +105,13 @@ def test_init_overwrites_nothing(tmp_path):
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("roundel.yaml", "# mine")]
 
 
+def test_init_lists_what_it_made_as_json(tmp_path):
+    made = json.loads(run(*ROUNDEL, "init", "shop", "--json", cwd=tmp_path))
+    folder = tmp_path / "shop"
+    there = sorted(str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file())
+    assert made == {"folder": str(folder), "files": there} and "roundel.yaml" in there
+
+
 DEMO = [sys.executable, REPOSITORY / "examples/demo/demo.py"]
 
 

@@ -1,6 +1,7 @@
 """Whole runs on the three wire formats, each against its strict fake."""
 
 import itertools
+import json
 import random
 
 import pytest
@@ -188,3 +189,17 @@ def test_a_chat_streams_asks_and_remembers(roundel, stage):
     assert [message.text for message in roundel.client.thread("a/b c")] == said
     assert "assistant: Still here." in roundel.cli("threads", "show", "a/b c").stdout
     assert roundel.cli("chat", "talker", "--thread", "a/b c", input="More\r\n\r\n").stdout == "Still here.\n"
+
+
+@pytest.mark.long
+def test_a_chat_in_json_prints_a_line_for_each_run_and_nothing_else(roundel, stage, tmp_path):
+    cue = stage.cue(Says("One."), Says("Two."))
+    runs = list(map(json.loads, roundel.cli("chat", "talker", "--json", input=f"{cue}\nMore\n").stdout.splitlines()))
+    assert [(run["input"], run["output"]) for run in runs] == [(cue, "One."), ("More", "Two.")]
+    assert runs[0]["thread"] == runs[1]["thread"]
+
+    file, environment = tmp_path / "runs", clean_environment(ROUNDEL_URL=roundel.url, ROUNDEL_API_KEY=KEY)
+    into_the_file = ["sh", "-c", 'exec "$@" > "$0"', str(file)]
+    with Terminal([*into_the_file, *ROUNDEL, "chat", "talker", "--json"], env=environment) as terminal:
+        terminal.expect("> ").type(stage.cue(Says("Three."))).expect("> ")
+    assert json.loads(file.read_text())["output"] == "Three."

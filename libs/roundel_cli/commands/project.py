@@ -19,7 +19,7 @@ from roundel_project.findings import Finding
 _STARTER = Path(__file__).parents[1] / "starter"
 
 
-def init(folder: Path) -> None:
+def init(folder: Path, as_json: bool) -> None:
     """Never overwrites anything."""
     names = [file.relative_to(_STARTER) for file in sorted(_STARTER.rglob("*.*")) if file.suffix != ".pyc"]
     if there := [str(name) for name in names if (folder / name).exists()]:
@@ -28,9 +28,13 @@ def init(folder: Path) -> None:
         for name in names:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes((_STARTER / name).read_bytes())
-            out.print(f"  {folder / name}")
     except OSError as error:
         raise Stop(f"Cannot write {error.filename}: {error.strerror}.") from None
+    if as_json:
+        print_json({"folder": folder.resolve(), "files": names})
+        return
+    for name in names:
+        out.print(f"  {folder / name}")
     go_there = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
     out.print(f"\nNext:  {go_there}roundel dev")
     out.print(f'Then, in another terminal:  {go_there}roundel run support "Refund order 1042"')

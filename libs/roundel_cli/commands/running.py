@@ -90,7 +90,7 @@ def _is_a_report_of_failure(run: Run) -> bool:
     return any(step.path == run.error.step and step.kind == "tool" for step in run.steps)
 
 
-def chat(target: str, thread: str | None, budget: Sequence[str]) -> None:
+def chat(target: str, thread: str | None, budget: Sequence[str], as_json: bool) -> None:
     """Each line is a run on one thread. Ctrl-C cancels the run, and the chat goes on."""
     client, thread, limits, all_well = (
         Client(retry_seconds=3),
@@ -100,24 +100,26 @@ def chat(target: str, thread: str | None, budget: Sequence[str]) -> None:
     )
     client.definitions.get(target)
     say(f"The thread is {thread}; --thread continues it later. Ctrl-D ends the chat.")
-    for line in filter(str.strip, _lines()):
+    for line in filter(str.strip, _lines(as_json)):
         run, spoken = client.runs.start(target, line, thread=thread, budget=limits), None
         try:
-            spoken = follow(client, run, usual_way_to_review(), aloud=True, quiet=_IN_A_CHAT)
+            spoken = follow(client, run, usual_way_to_review(), aloud=not as_json, quiet=_IN_A_CHAT)
         except KeyboardInterrupt:
             with suppress(ApiError):  # It has just ended.
                 run.cancel()
         ended = client.runs.get(run.id)
+        if as_json:
+            print(ended.model_dump_json(), flush=True)
         if ended.status != "succeeded":
             complain(str(RunFailed(ended)))
             all_well = False
-        elif spoken is None or ended.output != spoken:
+        elif not as_json and (spoken is None or ended.output != spoken):
             print_result(ended.output)
     if not all_well and not sys.stdin.isatty():
         raise typer.Exit(1)
 
 
-def _lines() -> Iterator[str]:
+def _lines(as_json: bool) -> Iterator[str]:
     if not sys.stdin.isatty():
         yield from input_of("-", as_text=True).replace("\r\n", "\n").split("\n")
         return
@@ -125,8 +127,10 @@ def _lines() -> Iterator[str]:
         import readline  # noqa: F401 - importing it is what gives `input` editing and history
     with suppress(EOFError, KeyboardInterrupt):
         while True:
-            yield clean_text(input("> "))
-    print()
+            if as_json:  # `input` would put its prompt among the data.
+                print("> ", end="", file=sys.stderr, flush=True)
+            yield clean_text(input("" if as_json else "> "))
+    print(file=sys.stderr if as_json else sys.stdout)
 
 
 def _image(file: Path) -> Json:
