@@ -214,13 +214,23 @@ class AsyncRun(RunView):
         await self._client.reviews.handle(handler, run=self.id)
 
     async def cancel(self) -> "AsyncRun":
-        return _run(self._client, await self._client.send(calls.tell_run(self.id, "cancel")))
+        return await self._tell("cancel")
 
     async def pause(self) -> "AsyncRun":
-        return _run(self._client, await self._client.send(calls.tell_run(self.id, "pause")))
+        return await self._tell("pause")
 
     async def resume(self) -> "AsyncRun":
-        return _run(self._client, await self._client.send(calls.tell_run(self.id, "resume")))
+        return await self._tell("resume")
+
+    async def _tell(self, verb: calls.Verb) -> "AsyncRun":
+        try:
+            return _run(self._client, await self._client.send(calls.tell_run(self.id, verb)))
+        except ApiError as error:
+            if (ends := calls.ends_that_obey(verb, error)) and (
+                run := await self._client.runs.get(self.id)
+            ).status in ends:
+                return run
+            raise
 
     async def send(
         self, content: Json, *, priority: int = 5, step: str | None = None, cancellable: bool = True

@@ -1,9 +1,9 @@
 """Each request of the HTTP API as data, with how to read its answer. Both clients send these."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
 from urllib.parse import quote
 from uuid import uuid4
 
@@ -22,6 +22,7 @@ from roundel_contracts.records import CloudEvent
 from roundel_contracts.reviews import Review
 from roundel_contracts.schedules import Schedule
 from roundel_contracts.views import (
+    ENDED,
     Applied,
     Frame,
     HandoffView,
@@ -35,6 +36,7 @@ from roundel_contracts.views import (
 )
 
 T = TypeVar("T", bound=BaseModel)
+Verb: TypeAlias = Literal["cancel", "pause", "resume"]
 
 LONGEST_WAIT_SECONDS = 60.0
 REVIEW_POLL_SECONDS = 0.5
@@ -114,8 +116,15 @@ def list_runs(status: str | None, target: str | None, thread: str | None) -> Cal
     return Call("GET", "/v1/runs", Page[RunSummary], {"status": status, "target": target, "thread": thread})
 
 
-def tell_run(id: str, verb: Literal["cancel", "pause", "resume"]) -> Call[RunView]:
-    return Call("POST", path("runs", id, f"/{verb}"), RunView)
+def tell_run(id: str, verb: Verb) -> Call[RunView]:
+    return Harmless("POST", path("runs", id, f"/{verb}"), RunView)
+
+
+def ends_that_obey(verb: Verb, refusal: ApiError) -> Collection[str]:
+    """The statuses of a run that show this refusal to be no failure: an attempt whose answer was lost can end it."""
+    if refusal.code != "run_ended" or not refusal.repeated:
+        return ()
+    return ENDED if verb == "resume" else ("cancelled",) if verb == "cancel" else ()
 
 
 def send_message(id: str, content: Json, priority: int, step: str | None, cancellable: bool) -> Call[MessageView]:

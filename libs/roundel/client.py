@@ -211,13 +211,21 @@ class Run(RunView):
         self._client.reviews.handle(handler, run=self.id)
 
     def cancel(self) -> "Run":
-        return _run(self._client, self._client.send(calls.tell_run(self.id, "cancel")))
+        return self._tell("cancel")
 
     def pause(self) -> "Run":
-        return _run(self._client, self._client.send(calls.tell_run(self.id, "pause")))
+        return self._tell("pause")
 
     def resume(self) -> "Run":
-        return _run(self._client, self._client.send(calls.tell_run(self.id, "resume")))
+        return self._tell("resume")
+
+    def _tell(self, verb: calls.Verb) -> "Run":
+        try:
+            return _run(self._client, self._client.send(calls.tell_run(self.id, verb)))
+        except ApiError as error:
+            if (ends := calls.ends_that_obey(verb, error)) and (run := self._client.runs.get(self.id)).status in ends:
+                return run
+            raise
 
     def send(
         self, content: Json, *, priority: int = 5, step: str | None = None, cancellable: bool = True

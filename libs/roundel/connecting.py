@@ -64,14 +64,18 @@ class Patience:
     def reset(self) -> None:
         self._since: float | None = None
         self._delay = 0.05
+        self._in_doubt = False
 
     def delay_after(self, error: httpx2.TransportError | ApiError, *, repeatable: bool = True) -> float:
         """How long to wait before trying again. Raises if that is no use."""
         self._since = self._since or monotonic()
         if isinstance(error, ApiError):
-            passing = error.status == 429 or (repeatable and error.status in (502, 503, 504))
+            error.repeated, turned_away = self._in_doubt, error.status == 429
+            passing = turned_away or (repeatable and error.status in (502, 503, 504))
         else:
-            passing = repeatable or isinstance(error, httpx2.ConnectError)
+            turned_away = isinstance(error, httpx2.ConnectError)
+            passing = turned_away or repeatable
+        self._in_doubt |= not turned_away
         if passing and monotonic() - self._since < self._seconds:
             self._delay = min(self._delay * 2, 1.0)
             return self._delay

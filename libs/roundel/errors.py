@@ -23,6 +23,8 @@ class ApiError(RoundelError):
         self.problem = problem
         self.status = problem.status
         self.code = problem.code
+        self.repeated = False
+        """Whether this answers a repeat, after an attempt that may have taken effect."""
 
 
 class RunFailed(RoundelError):

@@ -8,7 +8,7 @@ from dataclasses import replace
 import httpx2
 import pytest
 
-from roundel import ApiError, AsyncClient, Ballot, Client, Unreachable, calls
+from roundel import ApiError, AsyncClient, Ballot, Client, calls
 from tests.support.deployment import KEY, ROUNDEL, agent, call, clean_environment, script, team
 from tests.support.refusals import refused
 from tests.support.terminal import Terminal
@@ -132,7 +132,7 @@ def test_a_vote_that_is_sent_again_counts_once_and_never_for_what_was_edited_sin
 
 
 @pytest.mark.parametrize("arrives", [True, False])
-def test_a_vote_whose_connection_closes_is_sent_again_and_a_cancellation_is_not(roundel, start, monkeypatch, arrives):
+def test_a_vote_whose_connection_closes_is_sent_again(roundel, start, monkeypatch, arrives):
     run, review = start(refund())
     send, cuts = httpx2.Client.send, []
 
@@ -142,14 +142,10 @@ def test_a_vote_whose_connection_closes_is_sent_again_and_a_cancellation_is_not(
             raise httpx2.RemoteProtocolError("Server disconnected without sending a response.")
         return send(http, request)
 
-    other, _ = start(refund())
     with monkeypatch.context() as patch:
         patch.setattr(httpx2.Client, "send", cut)
         cuts.append(True)
         assert len(roundel.client.reviews.decide(review.id, "approve").votes) == 1
-        cuts.append(True)
-        with pytest.raises(Unreachable, match="may have taken effect"):
-            other.cancel()
     assert paid(roundel, run) == [5]
 
 
