@@ -9,6 +9,7 @@ SHARDS = 64
 RUN_ID = re.compile(r"run_[0-3][0-9a-f][0-9a-f]{20}")
 REVIEW_ID = re.compile(r"rev_[0-9a-f]{24}")
 MESSAGE_ID = re.compile(r"msg_[0-9a-f]{24}")
+SAVED_TEAM_ID = re.compile(r"team_[0-9a-f]{16}")
 
 
 def run_id(entropy: bytes) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
-from roundel_contracts.base import Authored, Contract, Instant, Json
+from roundel_contracts.base import Authored, Contract, Instant, Json, Name
 from roundel_contracts.budgets import Budget
 
 Domain: TypeAlias = Literal[
@@ -62,6 +62,17 @@ class SavedTeam(Contract):
     """That it was saved from."""
     definitions: tuple[dict[str, Json], ...] = ()
     """The team, and then all that it names, as they were. Left out of lists."""
+
+    def to_run(self, metadata: dict[str, Json]) -> dict[str, Json]:
+        """The keys of a new run that is to run it as it was saved."""
+        team, *uses = self.definitions
+        metadata = {"saved_team": self.id, "task_type": self.task_type, **metadata}
+        return {"target": None, "definition": team, "uses": tuple(uses), "metadata": metadata}
+
+
+class Naming(Authored):
+    name: Name | None = None
+    """By default, the one that the team had."""
 
 
 class Rerun(Authored):

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from http import HTTPStatus
 
 from roundel_contracts.base import Contract
+from roundel_contracts.ids import SAVED_TEAM_ID
 from roundel_contracts.values import clean_text
 
 Path = tuple[str | int, ...]
@@ -85,6 +86,9 @@ def unreadable(run: str, seq: int | None = None) -> Refused:
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is not known, with the nearest name or else the known ones."""
+    if kind in ("definition", "team", "workflow") and SAVED_TEAM_ID.fullmatch(name):
+        remedy = f"give it a name first: `roundel teams store {name} NAME`, or POST /v1/saved-teams/{name}/store"
+        return f"There is no {kind} {name!r}. If that is a saved team, {remedy}."
     names = {each.lower(): each for each in sorted(known)}
     sentence = f"There is no {kind} {name[:100]!r}."
     if near := get_close_matches(name[:100].lower(), names, n=1, cutoff=0.7):

@@ -14,6 +14,7 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.requests import plugins as plugin_requests
 from roundel_contracts.requests import schedules as schedule_requests
 from roundel_orchestrator.composer import projecting
+from roundel_orchestrator.composer.saved_teams import SavedTeams
 from roundel_orchestrator.composer.wiring import composer_handlers
 from roundel_orchestrator.definitions.catalogue import Catalogue
 from roundel_orchestrator.definitions.editing import Editor
@@ -65,11 +66,12 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     runtime.on_reload.append(equipment.reload)
     _ACTIVE.set_function(lambda: owner.runs.active)
 
-    pinner, timetable = Pinner(runtime, catalogue, editor), Timetable(runtime.log, index.projection)
+    learning = projecting.projection(runtime.log)
+    saved = SavedTeams(runtime.database, learning)
+    pinner, timetable = Pinner(runtime, catalogue, editor, saved), Timetable(runtime.log, index.projection)
     commands = Commands(runtime, owner, pinner, threads, Forks(runtime, Refitter(pinner, editor), owner.histories))
     schedules, firing = ScheduleCommands(runtime, timetable, pinner), Firing(runtime, timetable, shards, commands.start)
     listening = Listening(runtime, timetable.projection, shards, commands.start_caused)
-    learning = projecting.projection(runtime.log)
     eraser = Eraser(runtime, index.projection, shards, partial(projecting.forget, runtime.database, learning))
     for_shards: Handlers = {
         requests.StartRun: commands.start,
@@ -100,7 +102,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         schedule_requests.DeleteSchedule: schedules.delete,
         schedule_requests.GetSchedule: timetable.get,
         schedule_requests.ListSchedules: timetable.page,
-        **composer_handlers(runtime, learning, editor, catalogue, pinner),
+        **composer_handlers(runtime, learning, editor, catalogue, pinner, saved),
     }
 
     async def let_go(lost: Collection[int]) -> None:

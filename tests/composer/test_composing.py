@@ -3,6 +3,7 @@
 import json
 import secrets
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -16,6 +17,7 @@ from roundel_orchestrator.composer.templates import stock_of
 from roundel_project.extensions import surroundings
 from tests.composer.tasks import TASKS
 from tests.support.deployment import KEY, ROUNDEL, call, clean_environment, team
+from tests.support.refusals import refused
 from tests.support.terminal import Terminal
 
 SECRET = "sk-a-secret-of-the-project"
@@ -286,6 +288,56 @@ async def test_erasing_a_run_clears_its_team_and_its_plan(roundel):
         logged = roundel.http.get("/v1/events?type=plan.*").json()["items"]
         assert {event["data"] for event in logged if event["stream"] == plan.id} == {None}
         assert [each async for each in client.saved_teams.search("general_team")] == []
+
+
+def saved_pair(client):
+    members = [Agent("scribe", "Write."), Agent("checker", "Check.")]
+    client.runs.start(Team("billing", "sequential", members), "An order").result(60)
+    [saved] = client.saved_teams.search()
+    return saved
+
+
+def test_the_id_of_a_saved_team_is_a_target_in_its_own_workspace(client, roundel):
+    saved = saved_pair(client)
+    client.definitions.apply([Agent("scribe", "Scribble.")])
+    run = client.runs.start(saved.id, "Another", metadata={"order": 7}).wait(60)
+    assert (run.status, run.metadata["saved_team"], run.metadata["order"]) == ("succeeded", saved.id, 7)
+    assert next(run.events()).data["definitions"]["scribe"]["prompt"] == "Write."
+    assert client.saved_teams.get(saved.id).uses == 2
+    assert client.schedules.create("yearly", saved.id, cron="0 0 29 2 *").target == saved.id
+    with refused(404, "saved_team_not_found"):
+        roundel.client.runs.start(saved.id)
+
+
+def test_a_saved_team_is_stored_under_a_name_and_replaces_nothing(client):
+    saved = saved_pair(client)
+    client.definitions.apply([Agent("scribe", "Scribble."), Agent("billing", "Bill.")])
+    for use in (lambda: client.definitions.get(saved.id), lambda: client.runs.start(team({"team": saved.id}))):
+        with pytest.raises(ApiError, match=f"roundel teams store {saved.id} NAME"):
+            use()
+    for taken in (None, "checker", "release_review"):
+        with refused(409, "definition_exists"):
+            client.saved_teams.store(saved.id, taken)
+
+    stored = [[(it.name, it.changed) for it in client.saved_teams.store(saved.id, "invoicing")] for _ in range(2)]
+    assert stored == [[("invoicing", True), ("checker", True)], [("invoicing", False)]]
+    assert client.definitions.get("scribe").definition.prompt == "Scribble."
+    client.runs.get(saved.run).erase()
+    assert client.definitions.get("invoicing").kind == "team"
+    for target in ("invoicing", team({"team": "invoicing"})):
+        assert client.runs.start(target, "Another").result(60).startswith("Done")
+
+
+@pytest.mark.long
+def test_a_saved_workflow_is_run_and_stored_on_the_command_line(roundel):
+    roundel.client.workspaces.create("relaying")
+    client, cli = Client(roundel.url, KEY, "relaying"), partial(roundel.cli, workspace="relaying")
+    client.runs.start({"name": "relay", "steps": [call("echo", value="${input}")]}, "one").result(60)
+    [saved] = client.saved_teams.search()
+    assert cli("run", saved.id, "two").stdout == "two\n"
+    assert cli("teams", "store", saved.id).stdout.split()[2:] == ["relay", "1", "stored"]
+    assert cli("run", "relay", "three").stdout == "three\n"
+    assert client.saved_teams.get(saved.id).uses == 3
 
 
 def test_without_a_terminal_an_unsure_plan_does_not_run(roundel):

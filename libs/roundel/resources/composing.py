@@ -1,6 +1,6 @@
 """`client.templates`, `client.plans` and `client.saved_teams`, for both clients."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 from uuid import uuid4
@@ -8,14 +8,14 @@ from uuid import uuid4
 from pydantic import RootModel
 
 from roundel.building import Built
-from roundel.calls import Call, documents_of, path
+from roundel.calls import Call, Harmless, documents_of, path
 from roundel_contracts.base import Json
 from roundel_contracts.learning import Domain, Priority, Recommendation, SavedTeam
 from roundel_contracts.models import Tier
 from roundel_contracts.plans import SURE_ENOUGH, Plan, PlanStatus
 from roundel_contracts.templates import Template
 from roundel_contracts.values import clean_text
-from roundel_contracts.views import Page, RunView
+from roundel_contracts.views import Applied, Page, RunView
 
 if TYPE_CHECKING:
     from roundel.async_client import AsyncClient, AsyncRun
@@ -40,6 +40,10 @@ def _edit(id: str, team: Document, digest: str | None) -> Call[Plan]:
     if others:
         raise ValueError(f"A plan names only stored definitions. Store {others[0]['name']!r} first, and give its name.")
     return Call("PUT", path("plans", id), Plan, body={"definition": document, "digest": digest})
+
+
+def _store(id: str, name: str | None) -> Call[Page[Applied]]:
+    return Harmless("POST", path("saved-teams", id, "/store"), Page[Applied], body={"name": name})
 
 
 def _rerun(id: str, key: str | None, **body: Json) -> Call[RunView]:
@@ -126,6 +130,10 @@ class SavedTeams:
 
     def get(self, id: str) -> SavedTeam:
         return self._client.send(Call("GET", path("saved-teams", id), SavedTeam))
+
+    def store(self, id: str, name: str | None = None) -> Sequence[Applied]:
+        """Store it as a definition, with those that it names and the workspace lacks. Replaces none."""
+        return self._client.send(_store(id, name)).items
 
     def run(
         self,
@@ -222,6 +230,10 @@ class AsyncSavedTeams:
 
     async def get(self, id: str) -> SavedTeam:
         return await self._client.send(Call("GET", path("saved-teams", id), SavedTeam))
+
+    async def store(self, id: str, name: str | None = None) -> Sequence[Applied]:
+        """Store it as a definition, with those that it names and the workspace lacks. Replaces none."""
+        return (await self._client.send(_store(id, name))).items
 
     async def run(
         self,

@@ -41,6 +41,12 @@ def show(id: str, as_json: bool) -> None:
     print_json(saved) if as_json else print(safe(text), end="")
 
 
+def store(id: str, name: str | None, as_json: bool) -> None:
+    applied = connect().saved_teams.store(id, name)
+    rows = ((each.name, each.version, "stored" if each.changed else "unchanged") for each in applied)
+    print_json(applied) if as_json else print_table(("NAME", "VERSION", ""), rows, "")
+
+
 def run(id: str, input: Json, budget: dict[str, Json] | None, detach: bool, as_json: bool) -> None:
     """A composed team takes a task and a path, so text alone is made into those."""
     client = connect()

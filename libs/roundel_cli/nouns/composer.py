@@ -146,6 +146,18 @@ def show_team(team: str, as_json: AsJson = False) -> None:
     learning.show(team, as_json)
 
 
+@teams.command("store")
+def store_team(
+    team: str,
+    name: Annotated[str | None, Argument(help="By default, the one that it had.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Store a saved team as a definition, which other teams can then name. Replaces none."""
+    from roundel_cli.commands import learning
+
+    learning.store(team, name, as_json)
+
+
 @teams.command("run")
 def run_team(
     team: str,

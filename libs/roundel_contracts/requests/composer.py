@@ -6,7 +6,7 @@ from roundel_contracts.models import Tier
 from roundel_contracts.plans import NewPlan, Plan, PlanEdit, PlanStatus
 from roundel_contracts.requests import Request
 from roundel_contracts.templates import Template
-from roundel_contracts.views import Page
+from roundel_contracts.views import Applied, Page
 
 
 class ListTemplates(Request[Page[Template]], name="orchestrator.list_templates"):
@@ -97,3 +97,11 @@ class GetSavedTeam(Request[SavedTeam], name="orchestrator.get_saved_team"):
 
     workspace: str
     id: str
+
+
+class StoreSavedTeam(Request[Page[Applied]], name="orchestrator.store_saved_team"):
+    """Store a team that worked as a definition, replacing none."""
+
+    caller: Caller
+    id: str
+    name: str | None = None

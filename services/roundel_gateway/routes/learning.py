@@ -4,9 +4,18 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from roundel_contracts.learning import LARGEST_TEAM, Domain, Priority, Recommendation, Rerun, SavedTeam, Signature
-from roundel_contracts.requests.composer import GetSavedTeam, Recommend, SearchSavedTeams
-from roundel_contracts.views import NewRun, Page, RunView
+from roundel_contracts.learning import (
+    LARGEST_TEAM,
+    Domain,
+    Naming,
+    Priority,
+    Recommendation,
+    Rerun,
+    SavedTeam,
+    Signature,
+)
+from roundel_contracts.requests.composer import GetSavedTeam, Recommend, SearchSavedTeams, StoreSavedTeam
+from roundel_contracts.views import Applied, NewRun, Page, RunView
 from roundel_gateway.routes.parts import AfterSeq, IdempotencyKey, Limit, Member, Viewer, ask, named, reply
 from roundel_gateway.routes.runs import created
 
@@ -63,7 +72,11 @@ async def get_saved_team(visit: Viewer, id: str) -> Response:
 async def run_saved_team(visit: Member, id: str, rerun: Rerun, idempotency_key: IdempotencyKey = None) -> Response:
     """Run it as it was saved, whatever has become of its definitions since. Today's permissions apply."""
     saved = await ask(visit, GetSavedTeam(workspace=visit.workspace, id=named("saved_team", id)))
-    metadata = {"saved_team": id, "task_type": saved.task_type, **rerun.metadata}
-    team, *uses = saved.definitions
-    new = NewRun(definition=team, uses=tuple(uses), input=rerun.input, metadata=metadata, budget=rerun.budget)
+    new = NewRun(input=rerun.input, budget=rerun.budget, **saved.to_run(rerun.metadata))
     return await created(visit, new, idempotency_key)
+
+
+@router.post("/saved-teams/{id}/store", response_model=Page[Applied])
+async def store_saved_team(visit: Member, id: str, naming: Naming) -> Response:
+    """Store it as a definition, with those that it names and the workspace lacks. 409 if another has the name."""
+    return reply(await ask(visit, StoreSavedTeam(caller=visit.caller, id=named("saved_team", id), name=naming.name)))

@@ -6,6 +6,7 @@ from roundel_orchestrator.composer.learner import Learner
 from roundel_orchestrator.composer.plan_streams import PlanStreams
 from roundel_orchestrator.composer.planning import Planning
 from roundel_orchestrator.composer.saved_teams import SavedTeams
+from roundel_orchestrator.composer.storing import Storing
 from roundel_orchestrator.composer.templates import Templates
 from roundel_orchestrator.definitions.catalogue import Catalogue
 from roundel_orchestrator.definitions.editing import Editor
@@ -15,10 +16,10 @@ from roundel_store.projections import Projection
 
 
 def composer_handlers(
-    runtime: Runtime, projection: Projection, editor: Editor, catalogue: Catalogue, pinner: Pinner
+    runtime: Runtime, projection: Projection, editor: Editor, catalogue: Catalogue, pinner: Pinner, saved: SavedTeams
 ) -> Handlers:
     templates, plans = Templates(runtime, editor, catalogue), PlanStreams(runtime.log, projection)
-    learner, saved = Learner(runtime.database, projection), SavedTeams(runtime.database, projection)
+    learner = Learner(runtime.database, projection)
     planning = Planning(runtime, plans, templates, learner, pinner, editor.equipment)
     return {
         requests.ListTemplates: templates.page,
@@ -32,4 +33,5 @@ def composer_handlers(
         requests.Recommend: learner.recommend,
         requests.SearchSavedTeams: saved.search,
         requests.GetSavedTeam: saved.get,
+        requests.StoreSavedTeam: Storing(saved, editor).store,
     }

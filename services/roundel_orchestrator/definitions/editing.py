@@ -1,6 +1,6 @@
 """The commands that check, store and delete definitions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from roundel_contracts.access import Caller
 from roundel_contracts.base import Json
@@ -33,21 +33,25 @@ class Editor:
         return Validation(valid=not flaws, errors=tuple(flaws))
 
     async def apply(self, command: ApplyDefinitions) -> Page[Applied]:
-        workspace = command.caller.workspace
+        return await self.store(command.caller, lambda stored: command.documents)
+
+    async def store(self, caller: Caller, choose: Callable[[Stock], Sequence[Json]]) -> Page[Applied]:
+        """All or none of the documents that `choose` gives for what is stored at that moment."""
+        workspace = caller.workspace
         tools = await self._catalogue.refresh()
 
         async def decide(head: Head) -> tuple[list[Payload], list[Applied]]:
             stored = await self.stored(workspace)
-            definitions, flaws = self.check(command.documents, stored, tools)
+            definitions, flaws = self.check(choose(stored), stored, tools)
             if flaws:
                 raise invalid("invalid_definition", flaws)
-            events, applied = await self.storing(definitions, stored, command.caller)
+            events, applied = await self.storing(definitions, stored, caller)
             for each in applied:
                 if each.changed:
                     _refuse_a_plugins(each.name, stored)
             return events, applied
 
-        applied = await self._runtime.transact(stream_of(workspace), command.caller, decide)
+        applied = await self._runtime.transact(stream_of(workspace), caller, decide)
         return Page[Applied](items=tuple(applied))
 
     async def storing(

@@ -8,10 +8,13 @@ from roundel_contracts.base import Json
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.events.run import RunStarted
+from roundel_contracts.ids import SAVED_TEAM_ID
 from roundel_contracts.problems import Flaw, Refused, invalid, not_found
+from roundel_contracts.requests.composer import GetSavedTeam
 from roundel_contracts.views import NewRun
 from roundel_core.checks import check, unknown_stops
 from roundel_core.run.pinning import closure, pin
+from roundel_orchestrator.composer.saved_teams import SavedTeams
 from roundel_orchestrator.definitions.catalogue import Catalogue
 from roundel_orchestrator.definitions.editing import Editor
 from roundel_orchestrator.definitions.shelf import Stock, stream_of
@@ -28,13 +31,21 @@ class _Remembered(NamedTuple):
 
 
 class Pinner:
-    def __init__(self, runtime: Runtime, catalogue: Catalogue, editor: Editor) -> None:
+    def __init__(self, runtime: Runtime, catalogue: Catalogue, editor: Editor, saved: SavedTeams) -> None:
         self._runtime = runtime
         self._catalogue = catalogue
         self._editor = editor
+        self._saved = saved
         self._remembered: dict[tuple[str, str], _Remembered] = {}
 
     async def start_of(self, workspace: str, new: NewRun) -> RunStarted:
+        if (
+            new.target
+            and SAVED_TEAM_ID.fullmatch(new.target)
+            and new.target not in await self._editor.stored(workspace)
+        ):
+            saved = await self._saved.get(GetSavedTeam(workspace=workspace, id=new.target))
+            new = new.model_copy(update=saved.to_run(new.metadata))
         try:
             start = await self._pinned(workspace, new, await self._catalogue.tools())
         except Refused as refused:
