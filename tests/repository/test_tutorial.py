@@ -65,7 +65,7 @@ def test_the_tutorial_does_what_it_says(tmp_path):
     shell = ["bash", "--norc", "--noediting", "+m", "+o", "history", "-i"]
     with Terminal(shell, cwd=tmp_path, env=environment, start_new_session=True) as terminal:
         try:
-            follow(terminal.expect(PROMPT), tmp_path / "shop")
+            follow(terminal.expect(PROMPT), tmp_path / "tutorial")
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(terminal.process.pid, signal.SIGTERM)

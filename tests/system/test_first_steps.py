@@ -105,6 +105,13 @@ def test_init_overwrites_nothing(tmp_path):
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("roundel.yaml", "# mine")]
 
 
+@pytest.mark.long
+def test_init_says_what_to_do_where_it_cannot_write(tmp_path):
+    (tmp_path / "file").touch()
+    done = subprocess.run([*ROUNDEL, "init", "file/shop"], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.endswith("Name a folder that you can write to.\n")) == (1, True)
+
+
 def test_init_lists_what_it_made_as_json(tmp_path):
     made = json.loads(run(*ROUNDEL, "init", "shop", "--json", cwd=tmp_path))
     folder = tmp_path / "shop"

@@ -42,7 +42,7 @@ def export(id: str, output: Path | None) -> None:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content)
     except OSError as error:
-        raise Stop(f"Cannot write {file}: {error.strerror}.") from None
+        raise Stop(f"Cannot write {file}: {error.strerror}. Name another place with --output.") from None
     say(f"Wrote {file}")
 
 

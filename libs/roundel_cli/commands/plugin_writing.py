@@ -53,7 +53,7 @@ def new(id: str, folder: Path | None, as_json: bool) -> None:
     try:
         archives.write(files, folder)
     except OSError as error:
-        raise Stop(f"Cannot write {error.filename}: {error.strerror}.") from None
+        raise Stop(f"Cannot write {error.filename}: {error.strerror}. Name a folder that you can write to.") from None
     if as_json:
         print_json({"id": id, "folder": folder, "files": [*files]})
         return

@@ -23,13 +23,13 @@ def init(folder: Path, as_json: bool) -> None:
     """Never overwrites anything."""
     names = [file.relative_to(_STARTER) for file in sorted(_STARTER.rglob("*.*")) if file.suffix != ".pyc"]
     if there := [str(name) for name in names if (folder / name).exists()]:
-        raise Stop(f"{folder} has {', '.join(there)} already. Nothing was changed. Name an empty folder.")
+        raise Stop(f"{folder.resolve()} has {', '.join(there)} already. Nothing was changed. Name an empty folder.")
     try:
         for name in names:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes((_STARTER / name).read_bytes())
     except OSError as error:
-        raise Stop(f"Cannot write {error.filename}: {error.strerror}.") from None
+        raise Stop(f"Cannot write {error.filename}: {error.strerror}. Name a folder that you can write to.") from None
     if as_json:
         print_json({"folder": folder.resolve(), "files": names})
         return
