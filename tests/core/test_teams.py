@@ -145,6 +145,11 @@ def test_a_teams_retries_never_repeat_a_write_that_raised():
     assert given(team({"tool": "pay"}, retries=3)).when(fails("pay")).view.status == "failed"
 
 
+def test_a_reference_that_the_input_lacks_says_what_to_do():
+    error = given(team({"review": "Read ${input.path}?"}), input="some text").view.error
+    assert error.message.endswith("has no 'path'. Give JSON that has it as the input, or mend the reference.")
+
+
 def test_a_named_team_runs_as_a_member():
     story = given(team({"team": "inner", "id": "x"}), team(look("a"), name="inner")).when(returns("a", 5))
     assert ([step.path for step in story.view.steps], story.view.output) == (["team", "team/x", "team/x/a"], 5)

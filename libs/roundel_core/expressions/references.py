@@ -52,7 +52,9 @@ def fill(template: Json, facts: Mapping[str, Json]) -> Json:
         value = look_up(whole, reference.parts)
         if value is MISSING:
             where = f"the {reference.root}" if reference.step is None else f"the output of {reference.step!r}"
-            raise BadReference(f"${{{text}}} finds nothing: {where} has no {'.'.join(reference.parts)!r}.")
+            remedy = "Give JSON that has it as the input, or mend" if reference.root == "input" else "Mend"
+            lacking = ".".join(reference.parts)
+            raise BadReference(f"${{{text}}} finds nothing: {where} has no {lacking!r}. {remedy} the reference.")
         room -= len(as_text(value))
         if room < 0:
             raise BadReference(f"With ${{{text}}}, the references come to more than 64 MiB. Pass on less.")
