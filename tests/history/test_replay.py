@@ -82,3 +82,13 @@ def test_an_export_that_verifies_and_cannot_be_folded_is_refused_by_name(roundel
     broken = rewritten(run, tool_requested={"effect": "eff_none"})
     assert code_of(lambda: Project(roundel.project).replay(broken)) == "run_unreadable"
     assert code_of(lambda: first_difference(recording_of(run.export()), recording_of(broken))) == "run_unreadable"
+
+
+def test_a_failure_in_other_words_is_the_same_and_one_that_is_mended_differs(roundel, tmp_path):
+    def lost(reference):
+        return team(call("echo", value=reference), name="lost")
+
+    run = approved(roundel, lost("${input.a}"))
+    assert run.error.code == "bad_reference"
+    assert replayed(roundel, run, tmp_path / "reworded", lost("${input.b}")).same
+    assert not replayed(roundel, run, tmp_path / "mended", lost("a")).same

@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from roundel_contracts.base import Instant
 from roundel_contracts.conversation import Prompt
-from roundel_contracts.events import Event
+from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.models import BreakerState, Health, ModelCard, ModelConfig
 from roundel_contracts.problems import Refused
@@ -63,6 +63,13 @@ class RecordedModel:
 def _equal(one: Event, other: Event) -> bool:
     a, b = one.data, other.data
     return one.step == other.step and (a is b or (type(a) is type(b) and a.__dict__ == b.__dict__))
+
+
+def _fail_alike(one: Payload, other: Payload) -> bool:
+    """In the same place and way, whatever the words, which an upgrade may improve."""
+    if not (isinstance(one, e.StepFailed) and isinstance(other, e.StepFailed)):
+        return False
+    return (one.error.code, one.error.step, one.output) == (other.error.code, other.error.step, other.output)
 
 
 class _Differs(Exception):
@@ -155,7 +162,8 @@ class Rerun:
             ours, theirs = self._unexpected[step], self._expected[step]
             while ours and theirs:
                 before, after = theirs.popleft(), ours.popleft()
-                if not (self._ask and before.what == after.what == "prompt") and not alike(before, after):
+                unheeded = self._ask and before.what == after.what == "prompt"
+                if not (unheeded or alike(before, after) or _fail_alike(before.event.data, after.event.data)):
                     raise _Differs(before, after)
                 self._seqs[before.event.seq] = after.event.seq
             if not ours:
