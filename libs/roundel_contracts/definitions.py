@@ -72,6 +72,8 @@ class Arrangement(StepOptions):
     """Of a debate. By default 3."""
     confidence: Annotated[float, Field(ge=0, le=1, strict=True)] | None = _unless_none()
     """At which a junior's answer stands. By default 0.7."""
+    repeat_writes: Annotated[bool, Field(strict=True)] = seldom(False)
+    """In teaching and refinement: a member may write though one before it has, on the same task."""
     gather: _Count | None = seldom(None)
     """How many of the members are the first of two phases. By default, all but the last."""
     options: dict[str, Json] = seldom({})

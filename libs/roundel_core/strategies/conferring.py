@@ -17,6 +17,7 @@ MAX_DELEGATIONS = 20
 
 _REPLY = "Those are the last round's answers. Give yours again. Begin with AGREE if you agree with all the others."
 _SYNTHESISE = "Those are the debate's final answers. Give one answer, and say plainly where they still differ."
+_WRITTEN = "The earlier work has made changes already, so you have only tools that read. Say what is left to do."
 _SAY_HOW_SURE = "End with a line such as `Confidence: 0.8`, from 0 to 1; in JSON, give a `confidence`."
 _DELEGATE = 'To hand work to these, answer only with {"tasks": [{"to": NAME, "task": TEXT}]}. Otherwise just answer.'
 
@@ -53,7 +54,7 @@ def debate(team: Team, task: Task) -> Result:
     return Result(outcome) if synthesis.success else synthesis
 
 
-@built_in(least=2, most=2, takes=("confidence",))
+@built_in(least=2, most=2, takes=("confidence", "repeat_writes"))
 def teaching(team: Team, task: Task) -> Result:
     """The junior tries; the expert takes over if the attempt falls short."""
     junior, expert = team.members
@@ -61,21 +62,20 @@ def teaching(team: Team, task: Task) -> Result:
     if attempt.passes(team.confidence) or attempt.refused:
         return attempt
     taking_over = task.given(attempt).told("That attempt fell short. Take over from it.")
-    return team.run(expert, taking_over, reason="the first attempt fell short")
+    return _take_over(team, expert, taking_over, attempt.wrote, "the first attempt fell short")
 
 
-@built_in(least=2)
+@built_in(least=2, takes=("repeat_writes",))
 def refinement(team: Team, task: Task) -> Result:
     """Each member revises what the one before it produced."""
-    draft = None
+    draft, wrote = None, False
     for member in team.members:
         revising = task.given(draft).told("Revise that draft, and give the whole of it.") if draft else task
-        result = team.run(
-            member, in_line(member, revising), reason="it revises the draft" if draft else "it writes the first draft"
-        )
+        reason = "it revises the draft" if draft else "it writes the first draft"
+        result = _take_over(team, member, in_line(member, revising), wrote, reason)
         if member.stops(result):
             return result
-        draft = result if result.stands else draft
+        draft, wrote = result if result.stands else draft, wrote or result.wrote
     return draft or _nobody([result])
 
 
@@ -113,6 +113,18 @@ def _follow_up(team: Team, asked: Assignment, answer: Result, others: list[Seat]
     return in_the_way(takers, results) or team.run(
         asked.seat, closing, key=f"{asked.key}-synthesis", reason="it sums up"
     )
+
+
+def _take_over(team: Team, seat: Seat, task: Task, wrote: bool, reason: str) -> Result:
+    """A member's go at a task that another has had. It would not know what that one has written already."""
+    spec = team.board.tools.get(seat.member.called or "")
+    only_reads = seat.member.kind in ("review", "skill") or (spec is not None and spec.effect == "read")
+    if wrote and not (only_reads or team.settings.repeat_writes):
+        if (reading := _once_more(seat, task, wrote)) is None:
+            message = f"A member before {seat.id} has called a write, which {seat.id} could repeat."
+            return Result.failure("write_not_repeated", f"{message} Make it an agent, or set `repeat_writes: true`.")
+        task = reading.told(_WRITTEN)
+    return team.run(seat, task, reason=reason)
 
 
 def _once_more(seat: Seat, task: Task, wrote: bool) -> Task | None:
