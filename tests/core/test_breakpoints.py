@@ -161,3 +161,15 @@ def test_a_further_attempt_asks_about_the_arguments_that_a_reviewer_chose():
         asks("pay"), decided("modify", value={"n": 200})
     )
     assert story.when(fails("pay"), seconds_pass(1)).all("tool.requested")[-1].arguments == {"n": 200}
+
+
+GATE = {"strategy": "sequential", "members": [{"tool": "look"}, {"review": "Go?"}]}
+
+
+@pytest.mark.parametrize(
+    "gate", [GATE, {"team": "gate"}, {"strategy": "parallel", "members": [{"team": "gate"}]}, {**GATE, "for_each": [1]}]
+)
+def test_rejecting_a_step_that_holds_a_review_does_not_get_past_that_review(gate):
+    stopped = {**gate, "id": "stop", "breakpoints": ["before_task"]}
+    story = given(team(stopped, {"tool": "pay"}), {"name": "gate", **GATE}).when(decided("reject"))
+    assert (story.view.status, story.all("tool.requested")) == ("failed", [])

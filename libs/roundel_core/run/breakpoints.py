@@ -4,10 +4,12 @@ from typing import Any
 
 from roundel_contracts.base import Failure, Instant, Json
 from roundel_contracts.breakpoints import Stops
+from roundel_contracts.definitions import Member
 from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.policies import Policy, strictest
 from roundel_contracts.reviews import Review
+from roundel_contracts.seats import places
 from roundel_core.agent.answers import confidence_of
 from roundel_core.run import reviews
 from roundel_core.run.circumstances import Circumstances
@@ -26,7 +28,7 @@ def stand(run: Run, step: Step, now: Instant, around: Circumstances) -> Next | N
     if step.interrupt:
         return None
     if review:
-        return [_by_verdict(step, review, now)]
+        return [_by_verdict(run, step, review, now)]
     if step.cleared:
         return None
     manual = [stops for at, stops in step.breakpoints if _is_named(step, at, stops)]
@@ -76,7 +78,7 @@ def _after_a_result(run: Run, step: Step, output: Json, now: Instant) -> Next:
     return [_ask_after(run, step, now, [*always, *doubting], context, kind=kind, message=message)]
 
 
-def _by_verdict(step: Step, review: Review, now: Instant) -> Payload:
+def _by_verdict(run: Run, step: Step, review: Review, now: Instant) -> Payload:
     refusal = reviews.refusal(review, step.path).model_copy(update={"step": step.path})
     failure = Failure(**review.context["error"]) if review.kind == "on_failure" else None
     if review.decision == "retry":
@@ -90,7 +92,22 @@ def _by_verdict(step: Step, review: Review, now: Instant) -> Payload:
     if review.decision == "approve" and review.kind in AFTER_THE_WORK:
         return e.StepSucceeded(output=review.context["output"])
     by_a_person = review.decision == "reject" and review.status == "decided"
-    return e.StepSkipped(reason=refusal.message) if by_a_person and step.above else e.StepFailed(error=refusal)
+    skips_a_review = review.kind not in AFTER_THE_WORK and step.member and _holds_a_review(run, step.member)
+    if by_a_person and step.above and not skips_a_review:
+        return e.StepSkipped(reason=refusal.message)
+    return e.StepFailed(error=refusal)
+
+
+def _holds_a_review(run: Run, member: Member) -> bool:
+    """However deep. To go on without such a step would be to go on without that approval."""
+    members, seen = [member], set()
+    while members:
+        if (each := members.pop()).review:
+            return True
+        if each.definition not in seen:
+            members += [place.member for place in places(run.definition_of(each) or each)]
+            seen |= {each.definition} - {None}
+    return False
 
 
 def _stopping(step: Step) -> bool:
