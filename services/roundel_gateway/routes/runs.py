@@ -36,6 +36,7 @@ from roundel_gateway.routes.parts import (
     reply,
 )
 from roundel_gateway.visits import Visit
+from roundel_gateway.votes import with_votes
 from roundel_store.log import LAST_SEQ
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
@@ -108,7 +109,9 @@ async def get_run(
     except replaying.Erased:
         return reply(await replaying.erased(visit, id))
     if at is None:
-        return reply(view(run).model_copy(update={"waiting_for": await awaited_pools(visit.runtime, run)}))
+        logged, waiting_for = view(run), await awaited_pools(visit.runtime, run)
+        reviews = await with_votes(visit, logged.reviews)
+        return reply(logged.model_copy(update={"waiting_for": waiting_for, "reviews": reviews}))
     if run.progress.seq < at:
         raise invalid(
             "invalid_request", [Flaw.at(("at",), f"The run has {run.progress.seq} events. Ask for one of those.")]
