@@ -17,11 +17,11 @@ def mask(value: Json) -> Json:
         return {key: MASK if _names_a_secret(key[:100]) else mask(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [mask(item) for item in value]
-    return _in_text(value) if isinstance(value, str) and value.startswith(("{", "[", "```")) else value
+    return _in_text(value) if isinstance(value, str) and '"' in value else value
 
 
 def _in_text(text: str) -> str:
-    """For JSON that is still text, as an agent's answer is. Only values that are text or numbers are hidden there."""
+    """For JSON within text, as in an answer or a filled-in reference. Only text and numbers are hidden there."""
     return _FIELD.sub(lambda found: f'{found[1]}"{MASK}"' if _names_a_secret(found[2]) else found[0], text)
 
 

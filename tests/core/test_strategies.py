@@ -35,6 +35,36 @@ def test_an_agent_that_wrote_has_only_its_reads_when_it_is_started_afresh(strate
     story.when(model_calls("pay")).then("model.completed", "tool.failed", "model.requested")
 
 
+@pytest.mark.parametrize("strategy", ["teaching", "refinement"])
+@pytest.mark.parametrize(("keys", "tools"), [({}, ["look"]), ({"repeat_writes": True}, ["pay", "look"])])
+def test_whoever_takes_over_from_a_member_that_wrote_only_reads_unless_the_team_says_so(strategy, keys, tools):
+    story = given(arranged(strategy, {"agent": "a"}, {"agent": "a"}, **keys), agent("a", tools="pay, look"))
+    story.when(model_calls("pay"), returns("pay"), model_says("Paid"))
+    assert [tool.name for tool in story.prompt.tools] == tools
+
+
+@pytest.mark.parametrize("strategy", ["teaching", "refinement"])
+@pytest.mark.parametrize("second", [{"tool": "pay"}, {"strategy": "sequential", "members": [{"tool": "pay"}]}])
+def test_a_member_that_cannot_be_kept_from_writing_does_not_take_over_from_one_that_wrote(strategy, second):
+    story = play(arranged(strategy, {"tool": "pay"}, second), parts={})
+    assert (story.started, story.view.error.code) == (["pay"], "write_not_repeated")
+
+
+def test_a_draft_that_wrote_can_still_be_read_and_reviewed():
+    story = play(arranged("refinement", {"tool": "pay"}, {"tool": "look"}, {"review": "Well?"}), parts={})
+    assert story.started == ["pay", "look", "review"]
+
+
+def test_secrets_that_a_reference_puts_into_text_are_masked_in_the_handoff():
+    told = {"agent": "b", "input": "Summarise: ${steps.a.output}"}
+    story = play(arranged("sequential", *agents("a"), told), parts={"a": {"password": "hunter2"}, "b": ""})
+    assert story.view.handoffs[1].packet.objective == 'Summarise: {"password": "***"}'
+
+
+def test_a_fan_over_too_many_items_says_so():
+    assert play(fan(), parts={"a": ""}, input=[0] * 1001).view.error.code == "too_many_members"
+
+
 def test_the_handoff_of_a_review_that_sends_work_back_is_to_be_tried_again_and_not_cancelled():
     story = play(arranged("sequential", *agents("a"), {"review": "Well?"}), parts={"a": "Red"})
     states = [each.status for each in story.when(decided("retry")).play().view.handoffs[1].history]

@@ -18,6 +18,10 @@ MAX_DEPTH_OF_STEPS = 64
 """Names cannot loop, but a plan may call the workflow that it is in."""
 
 
+class _TooMany(BadReference):
+    """A `for_each` has more items than the limit."""
+
+
 def start(
     run: Run,
     team: Step,
@@ -36,13 +40,13 @@ def start(
                 again = again.model_copy(update={"input": _input(run, team, member, task, brief, item)})
         return [Event(again, path)]
     try:
-        input, flaw = _input(run, team, member, task, brief, item), None
+        input, flaw, code = _input(run, team, member, task, brief, item), None, ""
         if member.for_each is not None:
             _require_items(input, most_items)
     except BadReference as error:
-        input, flaw = None, str(error)
+        input, flaw, code = None, str(error), "too_many_members" if type(error) is _TooMany else "bad_reference"
     except BadValue as error:
-        input, flaw = None, f"With its references filled in, {error}."
+        input, flaw, code = None, f"With its references filled in, {error}.", "bad_reference"
     kind, options = (
         "team" if member.for_each is not None else member.kind,
         options_of(member, run.definition_of(member)),
@@ -59,7 +63,7 @@ def start(
     )
     if flaw is None:
         return [Event(data, path) for data in (created, e.HandoffAccepted(id=created.id), started)]
-    failed = e.StepFailed(error=Failure(code="bad_reference", message=flaw, step=path))
+    failed = e.StepFailed(error=Failure(code=code, message=flaw, step=path))
     return [Event(data, path) for data in (created, e.HandoffRejected(id=created.id, reason=flaw), started, failed)]
 
 
@@ -138,6 +142,4 @@ def _require_items(items: Json, most: int) -> None:
     if not isinstance(items, list):
         raise BadReference(f"`for_each` needs a list, and got {shorten(as_text(items), 100)!r}.")
     if len(items) > most:
-        raise BadReference(
-            f"`for_each` takes {most} items (ROUNDEL_MAX_FAN_OUT), and got {len(items)}. Split the list."
-        )
+        raise _TooMany(f"`for_each` takes {most} items (ROUNDEL_MAX_FAN_OUT), and got {len(items)}. Split the list.")

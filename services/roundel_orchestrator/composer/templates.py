@@ -6,7 +6,7 @@ from typing import NamedTuple, cast, get_args
 
 from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.models import ModelConfig, Tier
-from roundel_contracts.problems import not_found
+from roundel_contracts.problems import Flaw, not_found
 from roundel_contracts.requests.composer import GetTemplate, ListTemplates
 from roundel_contracts.templates import Template
 from roundel_contracts.views import Page
@@ -84,6 +84,10 @@ def _template(agent: Agent | Team, around: Surroundings, models: Mapping[str, Mo
         capabilities=capabilities,
         tier=cast(Tier, tier) if tier in get_args(Tier) else getattr(models.get(agent.model), "tier", None),
         built_in=agent.name in around.built_in,
-        problem=next(map(str, check(agent, around)), None) if models else NO_MODEL,
+        problem=next(map(_said, check(agent, around)), None) if models else NO_MODEL,
         definition=agent,
     )
+
+
+def _said(flaw: Flaw) -> str:
+    return f"{flaw} A scripted model does not count." if flaw.field == "model" else str(flaw)
