@@ -311,9 +311,9 @@ class AsyncRuns:
         )
         return _run(self._client, await self._client.send(call))
 
-    async def take_in(self, export: bytes) -> AsyncRun:
+    async def import_(self, export: bytes) -> AsyncRun:
         """Import an exported run that has ended."""
-        return _run(self._client, await self._client.send(history.take_in(export)))
+        return _run(self._client, await self._client.send(history.import_(export)))
 
     async def get(self, id: str, *, at: int | None = None) -> AsyncRun:
         """The run now, or as it was after the event `at`."""

@@ -306,9 +306,9 @@ class Runs:
         )
         return _run(self._client, self._client.send(call))
 
-    def take_in(self, export: bytes) -> Run:
+    def import_(self, export: bytes) -> Run:
         """Import an exported run that has ended."""
-        return _run(self._client, self._client.send(history.take_in(export)))
+        return _run(self._client, self._client.send(history.import_(export)))
 
     def get(self, id: str, *, at: int | None = None) -> Run:
         """The run now, or as it was after the event `at`."""

@@ -162,5 +162,5 @@ def import_the_rare(roundel):
         log = World(seed, f"run_{seed:022}").play().log
         if missing & (types := {record.type for record in log}):
             header = exports.first_line(log[0].stream, log[0].workspace, log[-1].head, None)
-            roundel.client.runs.take_in(header + b"".join(map(exports.line, log)))
+            roundel.client.runs.import_(header + b"".join(map(exports.line, log)))
             missing -= types

@@ -42,8 +42,8 @@ def plain(roundel):
 
 def test_an_import_cannot_borrow_another_workspaces_conversation(roundel, other, plain):
     private = roundel.client.runs.start("notes", SECRET, thread="private").wait(30)
-    first = other.runs.take_in(rewritten(plain, run_started={"previous": private.id}))
-    second = other.runs.take_in(rewritten(plain, run_started={"previous": first.id}))
+    first = other.runs.import_(rewritten(plain, run_started={"previous": private.id}))
+    second = other.runs.import_(rewritten(plain, run_started={"previous": first.id}))
     for run in (first, second):
         shown = run.export(), run.fork(1).wait(30).export(), json.dumps(run.prompt(3)).encode()
         assert [SECRET.encode() in each for each in shown] == [False] * 3
@@ -51,8 +51,8 @@ def test_an_import_cannot_borrow_another_workspaces_conversation(roundel, other,
 
 def test_imports_that_follow_one_another_have_their_conversation_even_in_a_circle(other, plain):
     one, two = new_id(), new_id()
-    other.runs.take_in(rewritten(plain, one, run_started={"previous": two}))
-    run = other.runs.take_in(rewritten(plain, two, run_started={"previous": one}))
+    other.runs.import_(rewritten(plain, one, run_started={"previous": two}))
+    run = other.runs.import_(rewritten(plain, two, run_started={"previous": one}))
     assert [each["text"] for each in run.prompt(3)["messages"]][-3:] == ["Hello", "Noted.", "Hello"]
     assert run.fork(1).result(30) == "Noted."
 
@@ -72,13 +72,13 @@ UNFIT = {
 
 @pytest.mark.parametrize("what", UNFIT)
 def test_what_no_run_could_hold_is_refused_and_holds_up_no_list(roundel, other, plain, what):
-    assert code_of(lambda: other.runs.take_in(rewritten(plain, **UNFIT[what]))) == "export_edited"
+    assert code_of(lambda: other.runs.import_(rewritten(plain, **UNFIT[what]))) == "export_edited"
     assert roundel.http.get("/v1/runs?limit=1").status_code == 200
 
 
 def test_a_triggers_stream_that_is_no_run_holds_up_no_list(roundel, other, plain):
     start = roundel.events(roundel.ended(triggered(roundel)), "run.started")[0]["data"]
-    other.runs.take_in(rewritten(plain, run_started={"cause": start["cause"], "input": {"stream": "a\0b"}}))
+    other.runs.import_(rewritten(plain, run_started={"cause": start["cause"], "input": {"stream": "a\0b"}}))
     assert roundel.http.get("/v1/runs?limit=1").status_code == 200
 
 
@@ -89,12 +89,12 @@ def triggered(roundel):
 
 def test_a_copy_under_another_id_cannot_take_the_originals_blobs_with_it(roundel, other, plain):
     run = roundel.run("notes", "x" * 400_000)
-    taken = other.runs.take_in(rewritten(plain)).id
+    taken = other.runs.import_(rewritten(plain)).id
     for id in (taken, new_id()):
-        assert code_of(lambda: other.runs.take_in(rewritten(run, id))) == "run_exists"  # noqa: B023
+        assert code_of(lambda: other.runs.import_(rewritten(run, id))) == "run_exists"  # noqa: B023
     assert run.verify().valid
 
 
 def test_a_fork_of_an_import_is_of_the_workspace_that_it_is_in(roundel, other):
-    run = other.runs.take_in(rewritten(roundel.run(team({"agent": "notes"}), "Hello")))
+    run = other.runs.import_(rewritten(roundel.run(team({"agent": "notes"}), "Hello")))
     assert [each.packet.workspace for each in run.fork(1).wait(30).handoffs] == ["other"]

@@ -96,12 +96,12 @@ def test_with_a_live_model_the_tools_stay_recorded(roundel, run, tmp_path):
 @pytest.mark.long
 def test_an_import_is_the_same_run_blobs_included_and_sets_nothing_off(roundel, elsewhere):
     run = roundel.run(team(call("filler", size=400_000), {"review": "Go?"}, call("echo", value="watched")))
-    assert code_of(lambda: elsewhere.client.runs.take_in(run.export())) == "run_open"
+    assert code_of(lambda: elsewhere.client.runs.import_(run.export())) == "run_open"
     roundel.client.reviews.decide(run.reviews[0].id, "approve")
     run = roundel.ended(run)
-    copy = elsewhere.client.runs.take_in(run.export())
+    copy = elsewhere.client.runs.import_(run.export())
     assert (copy.model_dump(), copy.verify(), copy.export()) == (run.model_dump(), run.verify(), run.export())
-    assert elsewhere.client.runs.take_in(run.export()).id == run.id
+    assert elsewhere.client.runs.import_(run.export()).id == run.id
     assert copy.export() == run.export()
     later = elsewhere.run(team(call("echo", value="watched")))
     (triggered,) = until(lambda: list(elsewhere.client.runs.list(target="watcher")))
@@ -112,8 +112,8 @@ def test_an_import_is_the_same_run_blobs_included_and_sets_nothing_off(roundel, 
 def test_an_import_into_another_workspace_verifies_there_and_is_not_counted_as_usage(run, elsewhere):
     elsewhere.http.post("/v1/workspaces", json={"id": "other"})
     other = Client(elsewhere.url, KEY, "other")
-    assert (other.runs.take_in(run.export()).verify().valid, list(other.usage())) == (True, [])
-    assert code_of(lambda: elsewhere.client.runs.take_in(run.export())) == "run_exists"
+    assert (other.runs.import_(run.export()).verify().valid, list(other.usage())) == (True, [])
+    assert code_of(lambda: elsewhere.client.runs.import_(run.export())) == "run_exists"
 
 
 BAD = {
@@ -128,7 +128,7 @@ BAD = {
 @pytest.mark.parametrize("code", BAD)
 def test_a_bad_export_is_refused_by_name_and_nothing_of_it_is_imported(roundel, elsewhere, code):
     run = roundel.run("shop")
-    assert code_of(lambda: elsewhere.client.runs.take_in(BAD[code](run.export()))) == code
+    assert code_of(lambda: elsewhere.client.runs.import_(BAD[code](run.export()))) == code
     assert elsewhere.sql("SELECT FROM roundel.events WHERE stream = $1", run.id) == []
 
 

@@ -48,7 +48,7 @@ def export(id: str) -> Call[RootModel[bytes]]:
     return _Download("GET", path("runs", id, "/export"), RootModel[bytes])
 
 
-def take_in(export: bytes) -> Call[RunView]:
+def import_(export: bytes) -> Call[RunView]:
     return _Upload("POST", "/v1/runs/import", RunView, body=export, headers={"Content-Type": "application/jsonl"})
 
 

@@ -47,7 +47,7 @@ def export(id: str, output: Path | None) -> None:
 
 
 def take_in(file: Path, as_json: bool) -> None:
-    run = connect().runs.take_in(content_of(str(file.resolve())))
+    run = connect().runs.import_(content_of(str(file.resolve())))
     print_json(run) if as_json else out.print(f"{run.id} is here, with its {run.seq} events.")
 
 
