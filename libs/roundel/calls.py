@@ -76,6 +76,15 @@ class Harmless(Call[T]):
         return True
 
 
+@dataclass(frozen=True)
+class Download(Call[RootModel[bytes]]):
+    """Its answer is a file, and not JSON."""
+
+    def read(self, response: httpx2.Response) -> RootModel[bytes]:
+        check(response)
+        return self.reply(response.content)
+
+
 def check(response: httpx2.Response) -> None:
     if response.is_success:
         return

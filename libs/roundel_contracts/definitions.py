@@ -277,6 +277,11 @@ DefinitionKind: TypeAlias = Literal["agent", "skill", "team", "workflow"]
 KINDS: dict[str, type[Agent] | type[Team]] = {"agent": Agent, "skill": Skill, "team": Team, "workflow": Workflow}
 
 
+def document_of(definition: Agent | Team) -> dict[str, Json]:
+    """As its author would write it: its kind, and no defaults."""
+    return {"kind": definition.kind, **definition.model_dump(mode="json", exclude_defaults=True)}
+
+
 def model_of(document: Json) -> type[Agent] | type[Team]:
     """What a document means to be. `kind` may be left out where the keys show it."""
     keys = document if isinstance(document, dict) else {}

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from roundel_contracts.access import RANK, Caller
 from roundel_contracts.base import Json
-from roundel_contracts.definitions import Agent, Team
+from roundel_contracts.definitions import document_of
 from roundel_contracts.plugins import Bundle, Installed, Installing, Plugin
 from roundel_contracts.problems import Flaw, Refused, invalid
 from roundel_contracts.requests import ApplyDefinitions, Done, GetDefinition
@@ -110,7 +110,7 @@ class Marketplace:
                 if stored := await self._stored(caller.workspace, name):
                     used.append(stored.definition)
         about = {"id": root.name, "version": f"{root.version}.0.0", "description": root.definition.description[:4000]}
-        manifest = about | {"author": root.stored_by[:200], "definitions": [*map(_document, used)]}
+        manifest = about | {"author": root.stored_by[:200], "definitions": [*map(document_of, used)]}
         return {BUNDLE_FILE: json.dumps(manifest, indent=2, ensure_ascii=False).encode()}
 
     async def _apply(self, caller: Caller, documents: Sequence[dict[str, Json]]) -> tuple[Applied, ...]:
@@ -149,10 +149,6 @@ def _as_shown(package: Package, options: Installing, only_a_plugin: bool) -> Pac
 def _require_an_admin(caller: Caller) -> None:
     if RANK[caller.role] < RANK["admin"]:
         raise Refused(403, "forbidden", f"A plugin needs the role admin or above, and the key has {caller.role}.")
-
-
-def _document(definition: Agent | Team) -> Json:
-    return {"kind": definition.kind, **definition.model_dump(mode="json", exclude_defaults=True)}
 
 
 def _renamed(files: Files, old: str, new: str) -> Files:

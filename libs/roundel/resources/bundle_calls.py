@@ -11,7 +11,7 @@ from uuid import uuid4
 import httpx2
 from pydantic import BaseModel, RootModel
 
-from roundel.calls import LONGEST_WAIT_SECONDS, Call, check, path
+from roundel.calls import LONGEST_WAIT_SECONDS, Call, Download, path
 from roundel_contracts.base import Json
 from roundel_contracts.plugins import ActionResult, Bundle, Installed, Plugin
 from roundel_contracts.views import Page
@@ -28,13 +28,6 @@ class _Upload(Call[T]):
         content = self.body if isinstance(self.body, bytes) else Path(self.body).read_bytes()
         headers = {"Content-Type": "application/octet-stream"}
         return http.build_request(self.method, self.path, params=dict(self.query), content=content, headers=headers)
-
-
-@dataclass(frozen=True)
-class _Download(Call[RootModel[bytes]]):
-    def read(self, response: httpx2.Response) -> RootModel[bytes]:
-        check(response)
-        return self.reply(response.content)
 
 
 def list_plugins() -> Call[Page[Plugin]]:
@@ -88,7 +81,7 @@ def validate_bundle(archive: Archive) -> Call[Bundle]:
 
 
 def export_bundle(id: str, kind: str | None) -> Call[RootModel[bytes]]:
-    return _Download("GET", path("marketplace", id, "/export"), RootModel[bytes], {"kind": kind})
+    return Download("GET", path("marketplace", id, "/export"), RootModel[bytes], {"kind": kind})
 
 
 def install_bundle(id: str, grants: Sequence[str] | None, replace: bool, digest: str | None) -> Call[Installed]:

@@ -7,18 +7,12 @@ import httpx2
 from pydantic import RootModel
 
 from roundel.building import Built
-from roundel.calls import Call, check, documents_of, once, path
+from roundel.calls import Call, Download, documents_of, once, path
 from roundel_contracts.base import Json
 from roundel_contracts.history import Erasure, Grouping, Rebuilt, UsageRow, Verification
 from roundel_contracts.views import Page, RunView
 
 Definitions = Sequence[Built | Mapping[str, Json]]
-
-
-class _Download(Call[RootModel[bytes]]):
-    def read(self, response: httpx2.Response) -> RootModel[bytes]:
-        check(response)
-        return RootModel[bytes](response.content)
 
 
 class _Upload(Call[RunView]):
@@ -45,7 +39,7 @@ def verify(id: str, head: str | None) -> Call[Verification]:
 
 
 def export(id: str) -> Call[RootModel[bytes]]:
-    return _Download("GET", path("runs", id, "/export"), RootModel[bytes])
+    return Download("GET", path("runs", id, "/export"), RootModel[bytes])
 
 
 def import_(export: bytes) -> Call[RunView]:

@@ -6,19 +6,13 @@ from typing import TYPE_CHECKING
 import httpx2
 from pydantic import RootModel
 
-from roundel.calls import Call, check, path
+from roundel.calls import Call, Download, path
 from roundel_contracts.memories import Change, Memory, Restored, Snapshot
 from roundel_contracts.views import Page
 
 if TYPE_CHECKING:
     from roundel.async_client import AsyncClient
     from roundel.client import Client
-
-
-class _Export(Call[RootModel[bytes]]):
-    def read(self, response: httpx2.Response) -> RootModel[bytes]:
-        check(response)
-        return self.reply(response.content)
 
 
 class _Import(Call[Snapshot]):
@@ -47,7 +41,7 @@ class Snapshots:
 
     def export(self, id: str) -> bytes:
         """JSON Lines, for `import_`."""
-        return (self._client.send(_Export("GET", path("snapshots", id, "/export"), RootModel[bytes]))).root
+        return (self._client.send(Download("GET", path("snapshots", id, "/export"), RootModel[bytes]))).root
 
     def import_(self, export: bytes) -> Snapshot:
         """Nothing else changes until the new snapshot is restored."""
@@ -85,7 +79,7 @@ class AsyncSnapshots:
 
     async def export(self, id: str) -> bytes:
         """JSON Lines, for `import_`."""
-        return (await self._client.send(_Export("GET", path("snapshots", id, "/export"), RootModel[bytes]))).root
+        return (await self._client.send(Download("GET", path("snapshots", id, "/export"), RootModel[bytes]))).root
 
     async def import_(self, export: bytes) -> Snapshot:
         """Nothing else changes until the new snapshot is restored."""

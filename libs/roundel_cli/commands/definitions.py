@@ -10,7 +10,7 @@ from roundel_cli.failing import Stop
 from roundel_cli.terminal.mermaid import mermaid
 from roundel_cli.terminal.output import out, print_json, print_table, safe
 from roundel_contracts.base import Json
-from roundel_contracts.definitions import Agent, Team
+from roundel_contracts.definitions import document_of
 from roundel_contracts.values import shorten
 from roundel_core.checks import names_used
 from roundel_project.findings import Unreadable
@@ -29,7 +29,7 @@ def list_all(as_json: bool) -> None:
 
 def show(name: str, as_json: bool) -> None:
     stored = connect().definitions.get(name)
-    print_json(stored) if as_json else print(safe(_yaml(_document(stored.definition))), end="")
+    print_json(stored) if as_json else print(safe(_yaml(document_of(stored.definition))), end="")
 
 
 def graph(name: str, as_json: bool) -> None:
@@ -43,7 +43,7 @@ def export(name: str, as_json: bool) -> None:
     for each in names:
         definition = client.definitions.get(each).definition
         names += sorted(names_used(definition).difference(names))
-        documents.append(_document(definition))
+        documents.append(document_of(definition))
     print_json({"definitions": documents}) if as_json else print(
         _yaml({"definitions": documents}, sys.stdout.isatty()), end=""
     )
@@ -71,10 +71,6 @@ def list_strategies(as_json: bool) -> None:
     found = list(connect().strategies())
     rows = ((each.name, each.description) for each in found)
     print_json(found) if as_json else print_table(("STRATEGY", "DOES"), rows, "")
-
-
-def _document(definition: Agent | Team) -> Json:
-    return {"kind": definition.kind, **definition.model_dump(mode="json", exclude_defaults=True)}
 
 
 def _yaml(value: Json, escaped: bool = False) -> str:
