@@ -6,7 +6,7 @@ from typing import cast
 
 from typer import BadParameter
 
-from roundel_cli.commands.resources import connect
+from roundel_cli.commands.connecting import connect
 from roundel_cli.terminal.output import out, print_json, print_table, safe, say
 from roundel_contracts.access import Key, Role, Workspace
 

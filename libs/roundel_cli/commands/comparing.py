@@ -8,9 +8,9 @@ from pathlib import Path
 import typer
 
 from roundel import ApiError
+from roundel_cli.commands.connecting import connect
 from roundel_cli.commands.history import content_of, is_an_id
 from roundel_cli.commands.operating import load_settings
-from roundel_cli.commands.resources import connect
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import complain, out, print_json, safe
 from roundel_contracts.base import Json

@@ -2,7 +2,7 @@
 
 from roundel import Client, RoundelError
 from roundel.calls import Call
-from roundel_cli.commands.resources import connect
+from roundel_cli.commands.connecting import connect
 from roundel_cli.terminal.output import print_json, say
 from roundel_contracts.console import SignInLink
 

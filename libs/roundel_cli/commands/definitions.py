@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from roundel_cli.commands.resources import connect
+from roundel_cli.commands.connecting import connect
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.mermaid import mermaid
 from roundel_cli.terminal.output import out, print_json, print_table, safe

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import islice
 from textwrap import indent
 
-from roundel_cli.commands.resources import connect
+from roundel_cli.commands.connecting import connect
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import out, print_json, print_table, safe, say
 from roundel_contracts.base import Json

@@ -8,7 +8,7 @@ from typing import cast
 import typer
 
 from roundel.resources import history
-from roundel_cli.commands.resources import connect
+from roundel_cli.commands.connecting import connect
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import complain, out, print_json, print_table, safe, say
 from roundel_contracts import exports

@@ -9,7 +9,7 @@ from pathlib import Path
 from rich.progress import MofNCompleteColumn, Progress
 
 from roundel.errors import ApiError
-from roundel_cli.commands.resources import connect
+from roundel_cli.commands.connecting import connect
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import complain, err, out, print_json, say, warn
 from roundel_contracts.base import Json

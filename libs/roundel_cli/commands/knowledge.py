@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import cast
 
-from roundel_cli.commands.resources import connect
+from roundel_cli.commands.connecting import connect
 from roundel_cli.terminal.output import out, print_json, print_table, warn
 from roundel_contracts.graph import NodeType, Subgraph
 from roundel_contracts.values import shorten

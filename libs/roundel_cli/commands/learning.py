@@ -6,8 +6,8 @@ from typing import cast
 
 import yaml
 
+from roundel_cli.commands.connecting import connect
 from roundel_cli.commands.plans import attend
-from roundel_cli.commands.resources import connect
 from roundel_cli.terminal.output import print_json, print_table, safe
 from roundel_contracts.base import Json
 from roundel_contracts.learning import Domain

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import cast
 
 from roundel_cli.commands import plugins
-from roundel_cli.commands.resources import connect
+from roundel_cli.commands.connecting import connect
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import out, print_json, print_table, safe, say
 from roundel_contracts.plugins import BundleKind, Installed

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import cast
 
-from roundel_cli.commands.resources import connect
+from roundel_cli.commands.connecting import connect
 from roundel_cli.commands.running import input_of
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import out, print_json, print_table, say

@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.text import Text
 
 from roundel import ApiError, Client, Run, RunFailed
-from roundel_cli.commands.resources import connect
+from roundel_cli.commands.connecting import connect
 from roundel_cli.commands.running import input_of, see_through
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import complain, err, out, print_json, print_result, print_table, safe

@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 
 from roundel import ApiError, Client
-from roundel_cli.commands.resources import connect
+from roundel_cli.commands.connecting import connect
 from roundel_cli.commands.running import input_of
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.following import follow, usual_way_to_review

@@ -3,7 +3,7 @@
 from typing import cast
 from zoneinfo import ZoneInfo
 
-from roundel_cli.commands.resources import connect
+from roundel_cli.commands.connecting import connect
 from roundel_cli.terminal.output import out, print_json, print_table, warn
 from roundel_contracts.base import Json
 from roundel_contracts.schedules import Overlap, Schedule

@@ -4,7 +4,7 @@ import sys
 from itertools import islice
 from pathlib import Path
 
-from roundel_cli.commands.resources import connect
+from roundel_cli.commands.connecting import connect
 from roundel_cli.terminal.output import out, print_json, print_table, safe
 from roundel_contracts.memories import Memory
 from roundel_contracts.values import shorten

@@ -13,7 +13,7 @@ from itertools import islice, takewhile
 from rich.text import Text
 
 from roundel import Run, calls
-from roundel_cli.commands.resources import connect
+from roundel_cli.commands.connecting import connect
 from roundel_cli.failing import Stop
 from roundel_cli.terminal import frames
 from roundel_cli.terminal.output import out, print_json, safe

@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from roundel_cli.commands.resources import connect
+from roundel_cli.commands.connecting import connect
 from roundel_cli.terminal.output import out, print_json, print_table, say
 from roundel_contracts.webhooks import Webhook
 

@@ -64,9 +64,9 @@ def list_strategies(as_json: AsJson = False) -> None:
 @tools.command("list")
 def list_tools(as_json: AsJson = False) -> None:
     """List the tools."""
-    from roundel_cli.commands import resources
+    from roundel_cli.commands import tools
 
-    resources.list_tools(as_json)
+    tools.list_tools(as_json)
 
 
 @tools.command("call")
@@ -84,6 +84,6 @@ def call_tool(
 @models.command("list")
 def list_models(as_json: AsJson = False) -> None:
     """List the models, with their windows, prices and health."""
-    from roundel_cli.commands import resources
+    from roundel_cli.commands import models
 
-    resources.list_models(as_json)
+    models.list_models(as_json)

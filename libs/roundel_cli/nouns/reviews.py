@@ -30,10 +30,10 @@ def _inbox(
     if context.invoked_subcommand:
         return
     if not as_json and all(each.isatty() for each in (sys.stdin, sys.stdout, sys.stderr)):
-        from roundel_cli.commands import resources
+        from roundel_cli.commands import connecting
         from roundel_cli.terminal import reviewing
 
-        reviewing.inbox(resources.connect(), watch=watch)
+        reviewing.inbox(connecting.connect(), watch=watch)
     elif watch:
         raise typer.BadParameter("it needs a terminal, and no --json.", param_hint="--watch")
     else:
@@ -48,17 +48,17 @@ def list_reviews(
     as_json: AsJson = False,
 ) -> None:
     """List reviews, oldest first."""
-    from roundel_cli.commands import resources
+    from roundel_cli.commands import reviews
 
-    resources.list_reviews(None if status == "all" else status, run, limit, as_json)
+    reviews.list_reviews(None if status == "all" else status, run, limit, as_json)
 
 
 @reviews.command("show")
 def show_review(review: str, as_json: AsJson = False) -> None:
     """Show what a review asks."""
-    from roundel_cli.commands import resources
+    from roundel_cli.commands import reviews
 
-    resources.show_review(review, as_json)
+    reviews.show_review(review, as_json)
 
 
 @reviews.command("decide")
@@ -72,22 +72,22 @@ def decide_review(
     as_json: AsJson = False,
 ) -> None:
     """Decide a review."""
-    from roundel_cli.commands import resources
+    from roundel_cli.commands import reviews
 
-    resources.decide_review(review, decision.value, feedback, value, remember, digest, as_json)
+    reviews.decide_review(review, decision.value, feedback, value, remember, digest, as_json)
 
 
 @grants.command("list")
 def list_grants(as_json: AsJson = False) -> None:
     """List the grants that are in force."""
-    from roundel_cli.commands import resources
+    from roundel_cli.commands import grants
 
-    resources.list_grants(as_json)
+    grants.list_grants(as_json)
 
 
 @grants.command("revoke")
 def revoke_grant(grant: str, as_json: AsJson = False) -> None:
     """End a grant."""
-    from roundel_cli.commands import resources
+    from roundel_cli.commands import grants
 
-    resources.revoke_grant(grant, as_json)
+    grants.revoke_grant(grant, as_json)

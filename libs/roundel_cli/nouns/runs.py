@@ -21,9 +21,9 @@ def list_runs(
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    from roundel_cli.commands import resources
+    from roundel_cli.commands import runs
 
-    resources.list_runs(status, target, thread, limit, as_json)
+    runs.list_runs(status, target, thread, limit, as_json)
 
 
 @runs.command("show")
@@ -31,33 +31,33 @@ def show_run(
     run: str, at: Annotated[int | None, Option(help="As it was after this event.")] = None, as_json: AsJson = False
 ) -> None:
     """Show a run and its steps."""
-    from roundel_cli.commands import resources
+    from roundel_cli.commands import runs
 
-    resources.show_run(run, at, as_json)
+    runs.show_run(run, at, as_json)
 
 
 @runs.command("cancel")
 def cancel_run(run: str, as_json: AsJson = False) -> None:
     """Stop a run."""
-    from roundel_cli.commands import resources
+    from roundel_cli.commands import runs
 
-    resources.tell_run(run, "cancel", as_json)
+    runs.tell_run(run, "cancel", as_json)
 
 
 @runs.command("pause")
 def pause_run(run: str, as_json: AsJson = False) -> None:
     """Let a run's open calls end, and begin no more."""
-    from roundel_cli.commands import resources
+    from roundel_cli.commands import runs
 
-    resources.tell_run(run, "pause", as_json)
+    runs.tell_run(run, "pause", as_json)
 
 
 @runs.command("resume")
 def resume_run(run: str, as_json: AsJson = False) -> None:
     """Go on with a paused run."""
-    from roundel_cli.commands import resources
+    from roundel_cli.commands import runs
 
-    resources.tell_run(run, "resume", as_json)
+    runs.tell_run(run, "resume", as_json)
 
 
 @runs.command("send")
@@ -69,25 +69,25 @@ def send_message(
     as_json: AsJson = False,
 ) -> None:
     """Steer a run with a message."""
-    from roundel_cli.commands import resources
+    from roundel_cli.commands import runs
 
-    resources.send_message(run, message, priority, step, as_json)
+    runs.send_message(run, message, priority, step, as_json)
 
 
 @runs.command("prompt")
 def show_prompt(run: str, seq: int, as_json: AsJson = True) -> None:
     """Print exactly what a model was sent, for the model.requested at SEQ."""
-    from roundel_cli.commands import resources
+    from roundel_cli.commands import runs
 
-    resources.show_prompt(run, seq)
+    runs.show_prompt(run, seq)
 
 
 @threads.command("show")
 def show_thread(thread: str, as_json: AsJson = False) -> None:
     """Print a thread's messages."""
-    from roundel_cli.commands import resources
+    from roundel_cli.commands import threads
 
-    resources.show_thread(thread, as_json)
+    threads.show_thread(thread, as_json)
 
 
 @handoffs.command("list")
@@ -98,9 +98,9 @@ def list_handoffs(
     as_json: AsJson = False,
 ) -> None:
     """List handoffs, oldest first."""
-    from roundel_cli.commands import resources
+    from roundel_cli.commands import handoffs
 
-    resources.list_handoffs(status, run, limit, as_json)
+    handoffs.list_handoffs(status, run, limit, as_json)
 
 
 @runs.command("fork")
@@ -117,9 +117,9 @@ def fork_run(
     as_json: AsJson = False,
 ) -> None:
     """Start a new run from this one's state at an event, and follow it."""
-    from roundel_cli.commands import resources, running
+    from roundel_cli.commands import connecting, running
 
-    client = resources.connect()
+    client = connecting.connect()
     fork = client.runs.get(run, at=1).fork(
         at,
         input=running.input_of(input, False),

@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 from rich.console import Console
 from rich.text import Text
 
-from roundel_contracts.base import Json
+from roundel_contracts.base import Instant, Json
 
 out = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
 err = Console(highlight=False, markup=False, emoji=False, soft_wrap=True, stderr=True)
@@ -24,6 +24,10 @@ def safe(text: str) -> str:
 
 def readable(value: Json) -> str:
     return safe(value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def local_time(instant: Instant) -> str:
+    return f"{instant.astimezone():%F %T}"
 
 
 def print_json(value: object) -> None:

@@ -1,0 +1,52 @@
+"""Lists, shows and steers runs."""
+
+from itertools import islice
+from typing import Literal
+
+from roundel_cli.commands.connecting import connect
+from roundel_cli.terminal import absences
+from roundel_cli.terminal.output import local_time, out, print_json, print_table, readable, safe
+from roundel_contracts.views import RunView
+
+
+def list_runs(status: str | None, target: str | None, thread: str | None, limit: int, as_json: bool) -> None:
+    runs = list(islice(connect().runs.list(status=status, target=target, thread=thread), limit))
+    if as_json:
+        print_json(runs)
+        return
+    rows = ((run.id, run.target, run.status, local_time(run.created_at), run.started_by) for run in runs)
+    print_table(("RUN", "TARGET", "STATUS", "STARTED", "BY"), rows, "No runs.")
+
+
+def show_run(id: str, at: int | None, as_json: bool) -> None:
+    _print_run(connect().runs.get(id, at=at), as_json)
+
+
+def tell_run(id: str, verb: Literal["cancel", "pause", "resume"], as_json: bool) -> None:
+    _print_run(getattr(connect().runs.get(id, at=1), verb)(), as_json)
+
+
+def send_message(id: str, content: str, priority: int, step: str | None, as_json: bool) -> None:
+    message = connect().runs.get(id, at=1).send(content, priority=priority, step=step)
+    print_json(message) if as_json else out.print(f"{message.id} is {message.status}.")
+
+
+def show_prompt(id: str, seq: int) -> None:
+    print_json(connect().runs.get(id, at=1).prompt(seq))
+
+
+def _print_run(run: RunView, as_json: bool) -> None:
+    if as_json:
+        print_json(run)
+        return
+    out.print(
+        safe(
+            f"{run.id} of {run.target} is {run.status}. {run.started_by} started it at {local_time(run.created_at)}.\n"
+        )
+    )
+    rows = ((step.path, step.kind, step.status, step.error.message if step.error else "") for step in run.steps)
+    print_table(("STEP", "KIND", "STATUS", "ERROR"), rows, "No steps yet.")
+    for notice in absences.notices(run):
+        out.print(f"\n{notice}")
+    if run.output is not None:
+        out.print(f"\n{readable(run.output)}")

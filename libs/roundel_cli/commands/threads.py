@@ -1,0 +1,16 @@
+"""Prints a thread's conversation."""
+
+from roundel_cli.commands.connecting import connect
+from roundel_cli.terminal.output import out, print_json, safe
+from roundel_contracts.values import as_text
+
+
+def show_thread(id: str, as_json: bool) -> None:
+    messages = connect().thread(id)
+    if as_json:
+        print_json(list(messages))
+        return
+    for message in messages:
+        calls = [f"calls {call.name} {as_text(call.arguments)}" for call in message.tool_calls]
+        lines = "\n".join(filter(None, [message.text, *calls])).split("\n")
+        out.print(safe(f"{message.role:>9}: " + "\n           ".join(lines)))
