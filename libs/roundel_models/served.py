@@ -7,6 +7,7 @@ from importlib.metadata import entry_points
 from time import monotonic
 
 from roundel_contracts.conversation import Prompt
+from roundel_contracts.groups import Group
 from roundel_contracts.models import BreakerState, Health, ModelConfig
 from roundel_core.breaking import Breaker
 from roundel_models.errors import ErrorClass, ModelError
@@ -21,7 +22,7 @@ _PROBE_LOOK_SECONDS = 0.05
 
 def provider_called(name: str) -> type[Provider]:
     """Importing an SDK takes a second, so call this in a thread."""
-    provider: type[Provider] = entry_points(group="roundel.providers")[name].load()
+    provider: type[Provider] = entry_points(group=Group.PROVIDERS)[name].load()
     return provider
 
 

@@ -12,6 +12,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.explaining import explain
+from roundel_contracts.groups import Group
 from roundel_contracts.models import ModelConfig
 from roundel_contracts.problems import Flaw, unknown
 from roundel_core.expressions import conditions
@@ -79,7 +80,7 @@ def _without_empty_keys(value: Json, levels: int = 2) -> Json:
 
 
 def _flaws(configuration: Configuration, project: Path) -> Iterator[Flaw]:
-    providers = entry_points(group="roundel.providers").names
+    providers = entry_points(group=Group.PROVIDERS).names
     for name, model in configuration.models.items():
         if model.provider not in providers:
             yield Flaw.at(("models", name, "provider"), unknown("provider", model.provider, providers))

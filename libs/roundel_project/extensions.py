@@ -12,6 +12,7 @@ import structlog
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Team
+from roundel_contracts.groups import Group
 from roundel_contracts.models import Ability, ModelConfig
 from roundel_contracts.problems import Flaw
 from roundel_contracts.views import StrategyView
@@ -74,15 +75,15 @@ def model_choices(models: Mapping[str, ModelConfig]) -> list[str]:
 
 @cache
 def reminder_rules() -> dict[str, Rule]:
-    return RULES | _installed("roundel.reminders")
+    return RULES | _installed(Group.REMINDERS)
 
 
 @cache
 def compressors() -> dict[str, Compressor]:
-    return COMPRESSORS | _installed("roundel.compressors")
+    return COMPRESSORS | _installed(Group.COMPRESSORS)
 
 
-def _installed(group: str) -> dict[str, Any]:
+def _installed(group: Group) -> dict[str, Any]:
     found = {}
     for entry in entry_points(group=group):
         try:

@@ -8,6 +8,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
+from roundel_contracts.groups import Group
 from roundel_contracts.values import shorten
 from roundel_contracts.views import StrategyView
 from roundel_core.strategies import BUILT_IN
@@ -34,7 +35,7 @@ class Strategies:
         self._project, self._seconds = project.resolve(), seconds
         self._sources: dict[str, str] = {}
         """Of each, a file's absolute path or an entry point's `module:name`."""
-        for entry in entry_points(group="roundel.strategies"):
+        for entry in entry_points(group=Group.STRATEGIES):
             self._take_in(entry.value, f"the entry point {entry.value}")
         for file in files_in(self._project, "strategies", (".py",)):
             if not file.name.startswith(("_", "test_")):

@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from roundel.tools import Tool
+from roundel_contracts.groups import Group
 from roundel_contracts.pools import DEFAULT_POOL, Pool
 from roundel_project.findings import Finding, Unreadable
 from roundel_project.pools import is_searched, tool_files
@@ -57,7 +58,7 @@ def load_tools(
     """
     project, pools = project.resolve(), pools or {}
     served = (DEFAULT_POOL, *pools) if served is None else served
-    installed = entry_points(group="roundel.tools") if DEFAULT_POOL in served else ()
+    installed = entry_points(group=Group.TOOLS) if DEFAULT_POOL in served else ()
     tools = {entry.name: entry.load() for entry in installed}
     findings: list[Finding] = []
     homes: dict[str, tuple[str, str]] = {}

@@ -7,6 +7,8 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from roundel_contracts.groups import Group
+
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
 
@@ -30,9 +32,9 @@ class Service:
 
 
 def service_names() -> list[str]:
-    return sorted(entry_points(group="roundel.services").names)
+    return sorted(entry_points(group=Group.SERVICES).names)
 
 
 def load_services(*names: str) -> list[Service]:
-    found = entry_points(group="roundel.services")
+    found = entry_points(group=Group.SERVICES)
     return sorted((found[name].load() for name in names or found.names), key=lambda service: service.order)

@@ -9,6 +9,7 @@ from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
 from roundel_contracts.base import Authored
+from roundel_contracts.groups import Group
 from roundel_contracts.memory_settings import LocalModel, MemoryConfig, StoreConfig
 from roundel_contracts.problems import Refused, Unavailable, unknown
 from roundel_memory.embedding.contract import Embedder, ModelFailed
@@ -50,7 +51,7 @@ class Equipment:
             embedder: Embedder = await self._once(
                 "embedder",
                 config,
-                lambda: installed("embedder", config.provider)(config, self._runtime.settings.project),
+                lambda: installed(Group.EMBEDDERS, config.provider)(config, self._runtime.settings.project),
             )
             for start in range(0, len(texts), _AT_ONCE):
                 batch = [prefix + text for text in texts[start : start + _AT_ONCE]]
@@ -125,14 +126,15 @@ class Equipment:
             raise ModelFailed(f"{config.api_key_env} is not set where the memory service runs. Export it.")
         path = str(self._runtime.settings.project / config.path) if config.path else None
         key = os.environ[config.api_key_env].strip() if config.api_key_env else None
-        return installed("vector_store", config.provider)(Address(config.url, path, key, config.options))
+        return installed(Group.VECTOR_STORES, config.provider)(Address(config.url, path, key, config.options))
 
 
-def installed(kind: str, name: str) -> Any:
-    """What a package offers under this name in the entry point group `roundel.KINDs`."""
-    found = entry_points(group=f"roundel.{kind}s")
+def installed(group: Group, name: str) -> Any:
+    """What a package offers under this name."""
+    found = entry_points(group=group)
     if name not in found.names:
-        raise ModelFailed(unknown(kind.replace("_", " "), name, found.names))
+        kind = group.name.lower().removesuffix("s").replace("_", " ")
+        raise ModelFailed(unknown(kind, name, found.names))
     return found[name].load()
 
 

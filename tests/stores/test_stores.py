@@ -2,6 +2,7 @@
 
 import pytest
 
+from roundel_contracts.groups import Group
 from roundel_memory.equipment import installed
 from roundel_memory.stores.contract import Address, Point, Space, StoreFailed
 from tests.stores.fake_pinecone import KEY, fake_pinecone
@@ -12,7 +13,7 @@ EMBEDDED = ["qdrant", "chroma", "milvus"]
 
 
 def adapter(name, **address):
-    return installed("vector_store", name)(Address(**address))
+    return installed(Group.VECTOR_STORES, name)(Address(**address))
 
 
 class TestEmbedded(StoreContract):

@@ -1,0 +1,15 @@
+"""The entry point groups, by which an installed package adds to Roundel."""
+
+from enum import StrEnum
+
+
+class Group(StrEnum):
+    COMPRESSORS = "roundel.compressors"
+    EMBEDDERS = "roundel.embedders"
+    PROVIDERS = "roundel.providers"
+    REMINDERS = "roundel.reminders"
+    RETRIEVERS = "roundel.retrievers"
+    SERVICES = "roundel.services"
+    STRATEGIES = "roundel.strategies"
+    TOOLS = "roundel.tools"
+    VECTOR_STORES = "roundel.vector_stores"
