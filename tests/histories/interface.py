@@ -2,14 +2,21 @@
 
 import inspect
 import json
+from contextlib import suppress
+from enum import EnumType
 from importlib import import_module
+from importlib.metadata import distribution
 from pathlib import Path
+from pkgutil import resolve_name
 
 import typer
 
 import roundel
 from roundel_cli.main import app
-from roundel_service.settings import Settings
+from roundel_contracts.groups import Group
+from tests.histories import manual, migrations
+from tests.histories.names import names
+from tests.histories.releases import VERSIONS, saved
 from tests.histories.schemas import Comparison
 
 PROTO = Path(__file__).parents[2] / "proto"
@@ -24,7 +31,10 @@ def interface():
         "files": {kind: _read(f"{kind}.schema.json") for kind in FILES},
         "commands": dict(_commands(typer.main.get_command(app), "roundel")),
         "python": dict(_python()),
-        "settings": sorted(Settings.model_fields),
+        "shown": sorted(manual.shown()),
+        "names": names(),
+        "tools": _tools(),
+        "migrations": migrations.digests(),
     }
 
 
@@ -42,7 +52,13 @@ def breaks(old, new):
     for part in ("commands", "python"):
         for name, called in old[part].items():
             yield from _call(name, called, new[part].get(name))
-    yield from (f"ROUNDEL_{name.upper()} is gone" for name in old["settings"] if name not in new["settings"])
+    for kind, offered in old["names"].items():
+        yield from (f"the {kind} {name} is gone" for name in offered if name not in new["names"][kind])
+    for name, spec in old["tools"].items():
+        yield from _tool(f"the tool {name}", spec, new["tools"].get(name))
+    for name, digest in old["migrations"].items():
+        if new["migrations"].get(name) != digest:
+            yield f"the migration {name} is not as it was released"
 
 
 def _read(name):
@@ -90,6 +106,21 @@ def _object(parts):
     }
 
 
+def _tools():
+    entries = distribution("roundel").entry_points.select(group=Group.TOOLS)
+    return {entry.name: entry.load().spec.model_dump(mode="json") for entry in entries}
+
+
+def _tool(name, old, new):
+    if new is None:
+        yield f"{name} is gone"
+        return
+    if new["effect"] != old["effect"]:
+        yield f"{name} has another effect"
+    schemas = old["parameters"], new["parameters"]
+    yield from Comparison(*schemas).taken(*schemas, name)
+
+
 def _call(name, old, new):
     if new is None:
         yield f"{name} is gone"
@@ -122,6 +153,10 @@ def _python():
         for name in getattr(module, "__all__", ours):
             if not name.startswith("_"):
                 yield from _members(getattr(module, name), f"{module.__name__}.{name}")
+    # What a release's manual showed is still looked for when today's no longer shows it.
+    for name in sorted(manual.shown().union(*(saved(each, "interface")["shown"] for each in VERSIONS))):
+        with suppress(ImportError, AttributeError):
+            yield from _members(resolve_name(name), name)
     for client in (roundel.Client("http://127.0.0.1:9", "key"), roundel.AsyncClient("http://127.0.0.1:9", "key")):
         for name in dir(client):
             if not name.startswith("_") and type(part := getattr(client, name)).__module__.startswith("roundel."):
@@ -131,7 +166,7 @@ def _python():
 def _members(thing, name, *, made=True):
     if hasattr(thing, "model_rebuild"):  # A contract has no signature until it is built.
         thing.model_rebuild()
-    yield name, _signature(thing if made else None)
+    yield name, _signature(thing if made and not isinstance(thing, EnumType) else None)
     for parent in getattr(thing, "__mro__", ()):
         if parent.__module__.startswith("roundel"):
             for each in (*vars(parent), *inspect.get_annotations(parent)):

@@ -6,6 +6,7 @@ from operator import getitem
 
 LOWER = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
 UPPER = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
+INSIDE = {"items": "[]", "additionalProperties": "{}", "propertyNames": "'s key"}
 
 
 class Comparison:
@@ -20,7 +21,23 @@ class Comparison:
 
     def given(self, old, new, where):
         """How a value that a program gets may now surprise it. More keys and more words of an enum do not."""
-        return [where + flaw for flaw in self._compare(old, new, sent=False)]
+        return [where + flaw for flaw in (*self._compare(old, new, sent=False), *self._lost([old], [new]))]
+
+    def _lost(self, olds, news):
+        """The words that a program may wait for in vain. A union's choices count together, so it may gain more."""
+        olds = [choice for each in olds for choice in _choices(each, self._old)]
+        news = [choice for each in news for choice in _choices(each, self._new)]
+        key = frozenset(map(id, olds)), frozenset(map(id, news))
+        if key not in self._known:
+            self._known[key] = olds, news, []
+            before, after = ([word for it in each for word in _words(it) or ()] for each in (olds, news))
+            is_open = not after and any(each.get("type") != "null" for each in news)
+            flaws = [f" is never {word!r}" for word in before if word not in after and not is_open]
+            inside = _parts(news)
+            for name, parts in _parts(olds).items():
+                flaws += [name + flaw for flaw in self._lost(parts, inside[name])] if name in inside else []
+            self._known[key] = olds, news, flaws
+        return self._known[key][2]
 
     def _compare(self, old, new, *, sent):
         olds, news = _choices(old, self._old), _choices(new, self._new)
@@ -61,6 +78,21 @@ def _choices(schema, document):
     return [choice for each in inner for choice in _choices(each, document)] if inner else [schema]
 
 
+def _words(schema):
+    return [schema["const"]] if "const" in schema else schema.get("enum")
+
+
+def _parts(choices):
+    """The schemas of what these hold, by place."""
+    parts = {}
+    for each in choices:
+        places = {f".{name}": schema for name, schema in each.get("properties", {}).items()}
+        places |= {mark: each[key] for key, mark in INSIDE.items() if isinstance(each.get(key), dict)}
+        for place, schema in places.items():
+            parts.setdefault(place, []).append(schema)
+    return parts
+
+
 def _gravity(flaws):
     return " has another type" in flaws, len(flaws)
 
@@ -71,6 +103,6 @@ def _tightenings(old, new):
     yield from (f" has a lower {key}" for key in UPPER if new.get(key, inf) < old.get(key, inf))
     if new.get("pattern") not in (None, old.get("pattern")):
         yield " has another pattern"
-    before, after = ([each["const"]] if "const" in each else each.get("enum") for each in (old, new))
+    before, after = _words(old), _words(new)
     if after is not None and (before is None or any(word not in after for word in before)):
         yield " takes fewer words"

@@ -7,7 +7,9 @@ from operator import getitem
 import pytest
 
 from tests.histories.interface import breaks, interface
+from tests.histories.migrations import digest_of
 from tests.histories.releases import VERSIONS, saved
+from tests.histories.schemas import Comparison
 
 GONE = object()
 NEW_RUN = ("http", "components", "schemas", "NewRun")
@@ -45,7 +47,18 @@ def test_all_that_a_release_offered_is_still_offered(release, today):
         (("commands", "roundel run", "named"), [], "roundel run no longer takes --detach"),
         (("python", "Client.runs.start", "in_order"), ["self", "input", "target"], "arguments in another order"),
         (("python", "roundel.ToolContext.idempotency_key"), GONE, "idempotency_key is gone"),
-        (("settings",), [], "ROUNDEL_LISTEN is gone"),
+        (("python", "roundel_models.errors.ErrorClass.REFUSAL"), GONE, "ErrorClass.REFUSAL is gone"),
+        (("python", "roundel_memory.stores.contract.VectorStore"), GONE, "VectorStore is gone"),
+        (("names", "setting"), [], "ROUNDEL_LISTEN is gone"),
+        (("names", "client's variable"), [], "ROUNDEL_WORKSPACE is gone"),
+        (("names", "NATS subject"), [], "roundel.events.{workspace}.{stream}.{type} is gone"),
+        (("names", "entry point group"), [], "roundel.reminders is gone"),
+        (("names", "pytest name"), [], "roundel_runs is gone"),
+        (("tools", "read_file", "parameters", "properties", "path"), GONE, "read_file.path is gone"),
+        (("tools", "read_file", "effect"), "write", "read_file has another effect"),
+        (("tools", "read_file", "description"), "In other words.", None),
+        (("migrations", "review/0001"), "edited", "review/0001 is not as it was released"),
+        (("migrations", "review/9999"), "added", None),
     ],
 )
 def test_a_break_is_found_and_an_addition_is_none(today, path, value, found):
@@ -54,3 +67,36 @@ def test_a_break_is_found_and_an_addition_is_none(today, path, value, found):
     holder.pop(path[-1]) if value is GONE else holder.update({path[-1]: value})
     told = list(breaks(json.loads(today), changed))
     assert any(each.endswith(found) for each in told) if found else told == [], told[:5]
+
+
+def one_of(*words):
+    return {"type": "string", "enum": list(words)}
+
+
+def tagged(*words):
+    return {"oneOf": [{"type": "object", "properties": {"kind": {"type": "string", "const": it}}} for it in words]}
+
+
+def optional_list(*words):
+    return {"type": "array", "items": {"anyOf": [one_of(*words), {"type": "null"}]}}
+
+
+def keyed(*words):
+    return {"type": "object", "propertyNames": one_of(*words)}
+
+
+@pytest.mark.parametrize("schema", [one_of, tagged, optional_list, keyed])
+@pytest.mark.parametrize(("words", "lost"), [("a", 1), ("ac", 1), ("ba", 0), ("abc", 0)])
+def test_a_reply_may_gain_a_word_and_may_lose_none(schema, words, lost):
+    told = Comparison({}, {}).given(schema(*"ab"), schema(*words), "it")
+    assert [each.endswith("is never 'b'") for each in told] == [True] * lost
+
+
+def test_all_that_the_manual_shows_is_there(today):
+    offered = json.loads(today)
+    assert [name for name in offered["shown"] if name not in offered["python"]] == []
+
+
+def test_only_the_comments_and_layout_of_a_migration_may_change():
+    assert digest_of("SELECT 'a -- b', 1;") == digest_of("-- Why.\nSELECT 'a -- b',\n  1;  -- It's so.")
+    assert digest_of("SELECT 'a -- b', 1;") != digest_of("SELECT 'a -- c', 1;")

@@ -2,16 +2,19 @@
 
 import json
 import subprocess
+from functools import partial
 from importlib.metadata import version
+from types import SimpleNamespace
 
 import pytest
 
 from roundel import ApiError, Client
+from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.events import decode
 from roundel_core.strategies import STRATEGIES
 from roundel_testing.replaying import Project
 from tests.histories.releases import VERSIONS, dump_of, saved
-from tests.support.deployment import KEY, new_database, sql
+from tests.support.deployment import KEY, ROUNDEL, clean_environment, new_database, sql
 
 WORDING = ("summary", "why")
 """Of a frame. These are for people to read, and may get better."""
@@ -67,12 +70,29 @@ def test_it_has_every_type_of_event_and_strategy_that_it_knew(release, roundel):
         assert STRATEGIES.keys() <= saved(release, "runs").keys()
 
 
-def test_its_exports_replay_the_same(release, roundel):
+def test_its_exports_replay_the_same(release, roundel, monkeypatch):
+    """With its own built-in tools, since some prompts list them all. `test_interface.py` holds today's to those."""
+    built_in = [
+        SimpleNamespace(name=name, load=partial(SimpleNamespace, spec=ToolSpec.model_validate(spec)))
+        for name, spec in saved(release, "interface")["tools"].items()
+    ]
+    monkeypatch.setattr("roundel_project.tools.entry_points", lambda group: built_in)
     project = Project(roundel.project)
     replayed = {name: project.replay(text.encode()) for name, text in saved(release, "runs").items()}
     assert {
         name: each.report() or each.missing for name, each in replayed.items() if not each.same or each.missing
     } == {}
+
+
+def test_its_database_once_upgraded_has_the_schema_of_a_new_one(roundel, shared_postgres):
+    def schema_of(url):
+        dump = subprocess.check_output([shared_postgres.bin / "pg_dump", "--schema-only", "--no-owner", url], text=True)
+        return [line for line in dump.splitlines() if not line.startswith(("--", "\\"))]
+
+    new = new_database(shared_postgres)
+    environment = clean_environment(ROUNDEL_DATABASE_URL=new)
+    subprocess.run([*ROUNDEL, "migrate"], env=environment, cwd=roundel.folder, stdout=subprocess.DEVNULL, check=True)
+    assert schema_of(roundel.database_url) == schema_of(new)
 
 
 def test_its_database_answers_as_it_did_also_from_rebuilt_projections(roundel, notes):
