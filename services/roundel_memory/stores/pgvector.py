@@ -17,6 +17,8 @@ MOST_DIMENSIONS = 4000
 _AT_ONCE = 128
 _EXACT_UP_TO = 5000
 """A filter that leaves no more documents than this is searched without the index, which then is no quicker."""
+_SMALL_BYTES = 4 * 1024 * 1024
+"""So is a table up to this size. The index can miss the nearest, above all among many equal vectors."""
 _BREADTH, _WIDEST = 100, 1000
 _OLDEST = (0, 8)
 _INSTALL = "Install pgvector 0.8 or later, or name another `memory.store` in roundel.yaml."
@@ -79,7 +81,10 @@ class Pgvector:
         rows: list[Row] = []
         with _failing(), suppress(asyncpg.UndefinedTableError):
             if among is None or len(among) > _EXACT_UP_TO:
-                rows = await self._approximately(space, vector, limit, among)
+                if await self._database.value(SQL["size"], f"roundel.{space.name}") > _SMALL_BYTES:
+                    rows = await self._approximately(space, vector, limit, among)
+                elif among is None:
+                    rows = await self._database.rows(await self._statement("all", space), vector, limit)
             if among is not None and len(rows) < limit:  # The index gives up on a filter that little nearby passes.
                 rows = await self._database.rows(await self._statement("exact", space), vector, limit, among)
         return sorted((Match(*row) for row in rows), key=lambda match: -match.score)

@@ -12,6 +12,9 @@ CREATE EXTENSION IF NOT EXISTS vector SCHEMA roundel;
 -- name: exists
 SELECT to_regclass($1) IS NOT NULL;
 
+-- name: size
+SELECT coalesce(pg_relation_size(to_regclass($1)), 0);
+
 -- name: create
 SELECT pg_advisory_xact_lock(hashtextextended('roundel.vectors', 0));
 CREATE TABLE IF NOT EXISTS roundel.{table} (
@@ -50,3 +53,7 @@ ORDER BY vector OPERATOR({pgvector}.<#>) $1::real[]::{pgvector}.halfvec LIMIT $2
 -- name: exact
 SELECT id, -(vector OPERATOR({pgvector}.<#>) (SELECT $1::real[]::{pgvector}.halfvec)) AS score
 FROM roundel.{table} WHERE document IN (SELECT unnest($3::bigint[])) ORDER BY score DESC LIMIT $2;
+
+-- name: all
+SELECT id, -(vector OPERATOR({pgvector}.<#>) (SELECT $1::real[]::{pgvector}.halfvec)) AS score
+FROM roundel.{table} ORDER BY score DESC LIMIT $2;
