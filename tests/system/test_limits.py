@@ -288,7 +288,7 @@ def test_members_written_out(roundel):
 def test_a_run_that_would_have_billions_of_events(roundel):
     member = call("echo")
     for _ in range(3):
-        member = {"strategy": "sequential", "members": [member | {"for_each": list(range(1000))}]}
+        member = {"strategy": "sequential", "members": [member | {"for_each": list(range(1000)), "concurrency": 10}]}
     run = roundel.client.runs.start(team(member)).wait(800)
     assert run.error.code == "too_many_events" and names(roundel, "RUN_EVENTS", run.error.message)
     assert roundel.limits["RUN_EVENTS"] <= run.seq < 2 * roundel.limits["RUN_EVENTS"]
