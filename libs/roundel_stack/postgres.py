@@ -111,7 +111,8 @@ class Postgres:
             account.take(draft)
             # Trust is safe: only this user can reach the socket.
             access = ("--username=roundel", "--auth-local=trust", "--auth-host=reject")
-            run_program("initdb", "-D", draft, "--encoding=UTF8", "--locale=C", *access)
+            segments = "--wal-segsize=2"  # Every commit waits while a new one is filled with zeros.
+            run_program("initdb", "-D", draft, "--encoding=UTF8", "--locale=C", segments, *access)
             alone = ("--single", "-D", draft, "--exit_on_error=on", "postgres")
             run_program("postgres", *alone, input="CREATE DATABASE roundel\n")
 
