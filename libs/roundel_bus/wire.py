@@ -18,6 +18,7 @@ from nats.protocol.parser import AWAITING_CONTROL_LINE, Parser
 MAX_UNSENT_BYTES = 32 * 1024 * 1024
 
 _HEAD = re.compile(rb"(?:MSG|(H)MSG) (\S+) (\d+) +(?:(\S+) )??(?(1)(\d+) )(\d+)\r\n")
+"""Subject, subscription, reply subject if any, size of the headers if any, and size of all."""
 
 logger = structlog.get_logger()
 
