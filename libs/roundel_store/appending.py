@@ -12,7 +12,7 @@ from prometheus_client import Histogram
 
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.records import Head, Record
-from roundel_store.database import Connection, Database, Interrupted
+from roundel_store.database import Connection, Database, Interrupted, is_closed
 from roundel_store.leases import Lease
 from roundel_store.statements import SQL
 
@@ -25,6 +25,7 @@ MAX_QUEUED = 20_000
 RESEND_SECONDS = 5
 """How long an append whose outcome is unknown is sent again, before its writer is told so."""
 
+_LINGER_SECONDS = 1.0
 _NONE = (None, None)
 _BAD_DATA = (
     ValueError,
@@ -81,6 +82,7 @@ class Appender:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._queue: deque[_Append] = deque()
+        self._arrived: asyncio.Future[None] | None = None
         self._writer: asyncio.Task[None] | None = None
 
     async def append(
@@ -106,6 +108,7 @@ class Appender:
         self._queue.append(append)
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._write())
+        self._wake()
         first = await append.done
         if first < 0:
             if blobs:
@@ -122,13 +125,25 @@ class Appender:
         while self._queue:
             try:
                 async with self._database.connection() as connection:
-                    while self._queue:
+                    while self._queue or await self._linger():
                         await self._commit(connection, self._next_group())
             except Interrupted as error:
                 self._give_up(error, unsent_too=False)
             except Exception as error:
                 self._give_up(error, unsent_too=True)
                 await asyncio.sleep(0.1)
+
+    async def _linger(self) -> bool:
+        """Keep the connection for a moment, so that under a steady load no commit queues behind readers."""
+        self._arrived = asyncio.Future()
+        timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._wake)
+        await self._arrived
+        timer.cancel()
+        return bool(self._queue)
+
+    def _wake(self) -> None:
+        if self._arrived and not self._arrived.done():
+            self._arrived.set_result(None)
 
     def _next_group(self) -> list[_Append]:
         group = [self._queue.popleft()]
@@ -139,6 +154,9 @@ class Appender:
         return group
 
     async def _commit(self, connection: Connection, group: list[_Append]) -> None:
+        if is_closed(connection):
+            self._queue.extendleft(reversed(group))
+            raise Interrupted("The connection to Postgres closed.", "database_unavailable")
         try:
             await self._send(connection, group)
         except BaseException:

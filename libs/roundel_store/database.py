@@ -122,7 +122,7 @@ class Database:
 
     def _spare(self) -> Connection | None:
         while self._spares:
-            if not _is_closed(connection := self._spares.pop()):
+            if not is_closed(connection := self._spares.pop()):
                 return connection
             _drop(connection)  # Which frees its place in the pool.
         return None
@@ -154,7 +154,7 @@ async def _keep(connection: object) -> None:
     """There is no session state to reset, which saves a round trip on every use."""
 
 
-def _is_closed(connection: Connection) -> bool:
+def is_closed(connection: Connection) -> bool:
     try:
         return connection.is_closed()
     except asyncpg.InterfaceError:

@@ -7,6 +7,7 @@ import pytest
 
 from roundel_contracts.problems import Unavailable
 from roundel_contracts.records import Head
+from roundel_store import appending
 from roundel_store.appending import GROUP_BYTES, Conflict, KeyTaken, LeaseLost, StreamKey
 from roundel_store.leases import Leases
 from roundel_store.projections import Projection
@@ -164,3 +165,13 @@ async def test_a_trailing_projection_takes_larger_steps_while_it_is_far_behind(l
     assert pages == []
     await projection.trail()
     assert (pages[0], pages[-2], sum(pages)) == (200, 100, 10_000)
+
+
+async def test_a_busy_writer_does_not_queue_behind_readers_who_fill_the_pool(log, monkeypatch):
+    monkeypatch.setattr(appending, "_LINGER_SECONDS", 60)
+    await append(log, "a", 1)
+    readers = [asyncio.create_task(log.database.value("SELECT pg_sleep(15)")) for _ in range(12)]
+    await asyncio.sleep(0)
+    await append(log, "b", 2)
+    assert [reader.cancel() for reader in readers] == [True] * 12
+    await asyncio.wait(readers)
