@@ -15,7 +15,9 @@ class Brief(Contract):
     """An answer that only hands work on is not held against any gate. The summing up that follows is."""
     all_tools: bool = seldom(False)
     reads_only: bool = seldom(False)
-    """An agent is left only its `read` tools. It has written before, and a new conversation would not know of that."""
+    """Nothing in it may call a tool that is not a `read`. Earlier work has written, and it would not know of that."""
+    retry_of: str = seldom("")
+    """The failed step whose call it makes again, and whose idempotency key it keeps."""
     shared: bool = seldom(False)
     """Its input is its system prompt, and so a prefix that all members share."""
     shown: Json = seldom(None)

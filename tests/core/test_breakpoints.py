@@ -173,3 +173,12 @@ def test_rejecting_a_step_that_holds_a_review_does_not_get_past_that_review(gate
     stopped = {**gate, "id": "stop", "breakpoints": ["before_task"]}
     story = given(team(stopped, {"tool": "pay"}), {"name": "gate", **GATE}).when(decided("reject"))
     assert (story.view.status, story.all("tool.requested")) == ("failed", [])
+
+
+@pytest.mark.parametrize(
+    ("keys", "status"), [({}, "failed"), ({"workflows": ["gate"]}, "failed"), ({"workflows": []}, "running")]
+)
+def test_nor_does_rejecting_a_pipeline_whose_plan_may_call_a_workflow_that_holds_one(keys, status):
+    stopped = {"strategy": "pipeline", "breakpoints": ["before_task"], **keys}
+    gate = {"name": "gate", "kind": "workflow", "steps": GATE["members"]}
+    assert given(team(stopped, {"tool": "pay"}), gate).when(decided("reject")).view.status == status

@@ -159,3 +159,15 @@ def test_a_planner_that_wrote_is_not_asked_again_for_an_unreadable_plan():
     planner = {"strategy": "sequential", "members": [{"tool": "pay"}, {"agent": "planner"}]}
     story = pipeline("ok", roles=ROLES | {"planner": planner}, planner={"steps": 7})
     assert (story.view.error.code, len(story.all("tool.requested"))) == ("plan_rejected", 1)
+
+
+def test_an_idempotent_call_that_failed_is_redone_under_the_same_key():
+    story = play(arranged("pipeline"), input={"steps": [{"tool": "upsert", "args": {"fail": 1}}]})
+    keys = [call.key for step in story.run.steps.values() for call in step.calls]
+    assert (len(story.all("tool.requested")), keys) == (3, [keys[0]] * 3)
+
+
+def test_a_step_that_would_make_an_idempotent_call_again_under_a_new_key_is_not_redone():
+    executor = {"strategy": "sequential", "members": [{"tool": "upsert"}, {"tool": "look", "args": {"fail": 1}}]}
+    story = play(arranged("pipeline", roles={"executor": executor}), input="Go")
+    assert (len(story.all("tool.requested")), story.view.error.code) == (2, "work_rejected")

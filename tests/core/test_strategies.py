@@ -44,10 +44,33 @@ def test_whoever_takes_over_from_a_member_that_wrote_only_reads_unless_the_team_
 
 
 @pytest.mark.parametrize("strategy", ["teaching", "refinement"])
-@pytest.mark.parametrize("second", [{"tool": "pay"}, {"strategy": "sequential", "members": [{"tool": "pay"}]}])
-def test_a_member_that_cannot_be_kept_from_writing_does_not_take_over_from_one_that_wrote(strategy, second):
-    story = play(arranged(strategy, {"tool": "pay"}, second), parts={})
-    assert (story.started, story.view.error.code) == (["pay"], "write_not_repeated")
+@pytest.mark.parametrize("tool", ["pay", "upsert"])
+@pytest.mark.parametrize("keys", [None, {"strategy": "sequential"}, {"strategy": "refinement", "repeat_writes": True}])
+def test_a_tool_that_would_repeat_a_write_fails_as_a_step_however_deep_it_is(strategy, tool, keys):
+    second = {**keys, "members": [{"tool": tool}, {"tool": "look"}]} if keys else {"tool": tool, "retries": 2}
+    story = play(arranged(strategy, {"tool": tool}, second), parts={})
+    assert (len(story.all("tool.requested")), story.view.error.code) == (1, "write_not_repeated")
+    assert story.view.error.step == story.view.steps[-1].path
+
+
+def test_agents_and_fans_inside_a_team_that_takes_over_only_read():
+    inside = {"strategy": "sequential", "members": [{"tool": "pay", "for_each": [1, 2]}, {"agent": "a"}]}
+    story = given(arranged("refinement", {"tool": "pay"}, inside), agent("a", tools="pay, upsert, look"))
+    assert [tool.name for tool in story.when(returns("pay")).prompt.tools] == ["look"]
+    assert len(story.all("tool.requested")) == 1
+
+
+def test_a_review_in_a_team_that_takes_over_is_asked_even_if_failures_are_passed_over():
+    gate = {"strategy": "sequential", "members": [{"tool": "look"}, {"review": "Ship?"}]}
+    draft = {"strategy": "refinement", "on_error": "continue", "members": [{"tool": "pay"}, gate]}
+    story = play(arranged("sequential", draft, {"tool": "mail"}), parts={}).when(decided("reject")).play()
+    assert (story.view.status, [each.tool for each in story.all("tool.requested")]) == ("failed", ["pay", "look"])
+
+
+def test_a_write_that_was_held_back_does_not_run_when_a_reviewer_has_its_step_tried_again():
+    held = {"tool": "pay", "breakpoints": ["on_failure"]}
+    story = play(arranged("refinement", {"tool": "pay"}, held), parts={}).when(decided("retry")).play()
+    assert ([each.kind for each in story.view.reviews], len(story.all("tool.requested"))) == (["on_failure"] * 2, 1)
 
 
 def test_a_draft_that_wrote_can_still_be_read_and_reviewed():

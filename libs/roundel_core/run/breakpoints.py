@@ -4,7 +4,7 @@ from typing import Any
 
 from roundel_contracts.base import Failure, Instant, Json
 from roundel_contracts.breakpoints import Stops
-from roundel_contracts.definitions import Member
+from roundel_contracts.definitions import Agent, Member, Team, Workflow
 from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.policies import Policy, strictest
@@ -105,9 +105,18 @@ def _holds_a_review(run: Run, member: Member) -> bool:
         if (each := members.pop()).review:
             return True
         if each.definition not in seen:
-            members += [place.member for place in places(run.definition_of(each) or each)]
+            members += _inside(run, run.definition_of(each) or each)
             seen |= {each.definition} - {None}
     return False
+
+
+def _inside(run: Run, holder: Agent | Team | Member) -> list[Member]:
+    """Its members; and of a pipeline, also the workflows that a plan may call."""
+    members = [place.member for place in places(holder)]
+    if isinstance(holder, Agent) or holder.strategy != "pipeline":
+        return members
+    pinned = [name for name, each in run.start.definitions.items() if isinstance(each, Workflow)]
+    return members + [Member(workflow=name) for name in pinned if holder.workflows is None or name in holder.workflows]
 
 
 def _stopping(step: Step) -> bool:

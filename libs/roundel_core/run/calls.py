@@ -32,6 +32,8 @@ from roundel_core.run.state import CANCELLED, Call, Next, Run, Step
 
 READS_AT_ONCE = 10
 
+_TO_REPEAT = "If it is meant to run, set `repeat_writes: true` on the teaching or refinement team."
+
 
 def proceed(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
     """Neighbouring reads run together. A write waits for the calls before it, and later calls for it."""
@@ -46,14 +48,13 @@ def proceed(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
     for call in step.calls:
         if call.status == "done":
             continue
-        writes = call.kind in ("write", "idempotent")
         if call.status == "ready":
             bound = call.precedent is not None and precedents.binds(run, call)
             if bound and call.precedent and call.precedent.sent:
                 return events or [precedents.follow(run, step, call, now)]
             if ending := _ending(run, step, call):
                 return [*events, ending]
-            its_turn = not (write_ahead or (writes and ahead) or ahead >= at_once)
+            its_turn = not (write_ahead or (call.writes and ahead) or ahead >= at_once)
             # Behind a question, learn whether this call needs a person too, so that they get all at once.
             if its_turn or (person_ahead and call.request_seq is None):
                 request = _request(run, call, check_only=bound or not its_turn)
@@ -62,7 +63,7 @@ def proceed(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
                     return events or ([request] if refusal is None else refusal)
                 events.append(request)
         ahead += 1
-        write_ahead |= writes
+        write_ahead |= call.writes
         person_ahead |= call.status == "asking"
     return events
 
@@ -70,6 +71,9 @@ def proceed(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
 def proceed_as_step(run: Run, step: Step, now: Instant, around: Circumstances) -> Next:
     """A `tool:` member is a step of one call."""
     match step.calls[0].outcome:
+        case None if step.brief.reads_only and step.calls[0].writes and not step.interrupt:
+            message = f"An earlier member has written, and {step.name} could repeat that. {_TO_REPEAT}"
+            return [e.StepFailed(error=Failure(code="write_not_repeated", message=message, step=step.path))]
         case None:
             return proceed(run, step, now, around)
         case e.ToolCompleted(result=result):

@@ -31,6 +31,7 @@ def start(
     most_items: int = MAX_FAN_OUT,
 ) -> list[Event]:
     path, member, task = f"{team.path}/{assignment.key}", assignment.seat.member, assignment.task
+    task = task.briefed(reads_only=True) if team.brief.reads_only else task
     made_up = assignment.seat.index is None and not team.fan
     brief = task.briefed(written=member).brief if made_up else task.brief
     if earlier_attempt := team.children.get(assignment.key):

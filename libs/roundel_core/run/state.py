@@ -66,6 +66,10 @@ class Call:
     precedent: Precedent | None = None
     """In a fork: the same call, as the parent made it."""
 
+    @property
+    def writes(self) -> bool:
+        return self.kind in ("write", "idempotent")
+
 
 @dataclass(slots=True)
 class Handoff:

@@ -17,7 +17,7 @@ MAX_DELEGATIONS = 20
 
 _REPLY = "Those are the last round's answers. Give yours again. Begin with AGREE if you agree with all the others."
 _SYNTHESISE = "Those are the debate's final answers. Give one answer, and say plainly where they still differ."
-_WRITTEN = "The earlier work has made changes already, so you have only tools that read. Say what is left to do."
+_WRITTEN = "The earlier work may have made changes, so you have only tools that read. Say what is left to do."
 _SAY_HOW_SURE = "End with a line such as `Confidence: 0.8`, from 0 to 1; in JSON, give a `confidence`."
 _DELEGATE = 'To hand work to these, answer only with {"tasks": [{"to": NAME, "task": TEXT}]}. Otherwise just answer.'
 
@@ -117,13 +117,8 @@ def _follow_up(team: Team, asked: Assignment, answer: Result, others: list[Seat]
 
 def _take_over(team: Team, seat: Seat, task: Task, wrote: bool, reason: str) -> Result:
     """A member's go at a task that another has had. It would not know what that one has written already."""
-    spec = team.board.tools.get(seat.member.called or "")
-    only_reads = seat.member.kind in ("review", "skill") or (spec is not None and spec.effect == "read")
-    if wrote and not (only_reads or team.settings.repeat_writes):
-        if (reading := _once_more(seat, task, wrote)) is None:
-            message = f"A member before {seat.id} has called a write, which {seat.id} could repeat."
-            return Result.failure("write_not_repeated", f"{message} Make it an agent, or set `repeat_writes: true`.")
-        task = reading.told(_WRITTEN)
+    if wrote and not team.settings.repeat_writes and seat.member.kind not in ("review", "skill"):
+        task = task.briefed(reads_only=True).told(_WRITTEN)
     return team.run(seat, task, reason=reason)
 
 

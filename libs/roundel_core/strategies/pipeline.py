@@ -105,11 +105,21 @@ class _Line:
         """A redone step begins afresh, so one that has called a write must be asked for by its index."""
         named = {each for each in finding.redo if each in self.results}
         due = sorted({*short, *named}) or [step["index"] for step in self.plan if "task" in step]
-        wrote = [each for each in due if each in self.results and self.results[each].wrote and each not in named]
+        unasked = [each for each in due if each in self.results and each not in named and not self._keeps_its_key(each)]
+        wrote = [each for each in unasked if self.results[each].wrote]
         if wrote or not due:
             why = f"Step {wrote[0]} may have changed something, and nobody named it" if wrote else "Nothing was named"
             raise _Stopped(Failure(code="work_rejected", message=f"{why} to be redone. {finding.reason}"))
         return due
+
+    def _keeps_its_key(self, index: int) -> bool:
+        """An `idempotent` call that failed can safely be made again, under the same key."""
+        spec = (
+            self._team.board.tools.get(_member_for(self.plan[index - 1]).called or "")
+            if index in self.results
+            else None
+        )
+        return spec is not None and spec.effect == "idempotent" and not self.results[index].success
 
     def must(self, result: Result) -> Result:
         if result.error or result.skipped:
@@ -128,7 +138,8 @@ class _Line:
         if "task" in step and executor:
             told = before.told(f"The plan: {as_text(self.plan)}\n\nDo step {index}: {as_text(step['task'])}")
             return self._team.run(executor, told, key=key, reason=reason)
-        seat = Seat(None, key, Member(**{kind: step.get(kind) for kind in ("tool", "plugin", "action", "workflow")}))
+        seat = Seat(None, key, _member_for(step))
+        before = before.briefed(retry_of=self.results[index].step) if self._keeps_its_key(index) else before
         return self._team.run(seat, replace(before, input=step.get("args", step.get("input"))), reason=reason)
 
     def _judge_plan(self, task: Task, draft: Result, version: int) -> Finding:
@@ -225,6 +236,10 @@ class _Line:
 
 
 _NOT_RUN = Result.failure("not_run", "It has not run.")
+
+
+def _member_for(step: dict[str, Json]) -> Member:
+    return Member(**{kind: step.get(kind) for kind in ("tool", "plugin", "action", "workflow")})
 
 
 def _calling(spec: ToolSpec) -> str:

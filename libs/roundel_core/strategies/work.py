@@ -22,7 +22,7 @@ class Result:
     refused: bool = False
     """It failed, and somewhere in it a review was rejected or never answered."""
     wrote: bool = False
-    """Somewhere in it, a `write` tool was called."""
+    """Somewhere in it, a `write` or `idempotent` tool was called. Starting afresh would repeat that under a new key."""
 
     @classmethod
     def failure(cls, code: str, message: str, output: Json = None) -> "Result":

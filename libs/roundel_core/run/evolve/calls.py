@@ -17,7 +17,8 @@ def new_call(run: Run, step: Step, tool: str, id: str, arguments: Json) -> Call:
     step.effects += 1
     spec = (step.mind.tools if step.mind else run.start.tools).get(tool)
     effect = derived_id("eff", run.id, step.path, step.effects)
-    key = step.calls[0].key if step.calls and not step.mind else effect
+    before = () if step.mind else step.calls or run.steps.get(step.brief.retry_of, step).calls
+    key = before[0].key if before else effect
     kind, in_run = (spec.effect, spec.in_run) if spec else (None, False)
     call = Call(effect, key, tool, id, arguments, kind, in_run, doubtful=run.restored)
     if run.precedents:
@@ -57,7 +58,7 @@ def _tool_requested(run: Run, event: Event, data: e.ToolRequested) -> None:
     step = run.steps[event.step]
     call = _call(step, data.effect)
     spending.release(step)
-    if call.kind == "write" and not data.check_only:
+    if call.writes and not data.check_only:
         _mark_as_written(run, step)
     if step.accounts and call.request_seq is None:
         spending.begin_call(step, event.seq, None)
@@ -90,7 +91,7 @@ def _tool_ended(run: Run, event: Event, data: e.ToolCompleted | e.ToolFailed) ->
     call = _call(step, data.effect)
     run.requests.pop(data.request_seq or 0, None)
     call.status, call.outcome = "done", data
-    if call.precedent and call.kind == "write":  # A fork need not have sent it, for its parent did.
+    if call.precedent and call.writes:  # A fork need not have sent it, for its parent did.
         _mark_as_written(run, step)
     if (before := call.precedent) and before.step == step.path and not (data.adopted and before.outcome != "failed"):
         run.precedents.append(before.model_copy(update={"sent": False}))  # It stands in the way of the next such call.
