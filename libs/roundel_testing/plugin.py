@@ -13,12 +13,13 @@ if TYPE_CHECKING:
     from roundel_testing.replaying import Project
     from roundel_testing.running import Roundel
 
+_RUNS = "tests/runs"
 _PROJECT: "pytest.StashKey[Project]" = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("roundel_project", "The Roundel project folder, from the root folder.", default=".")
-    parser.addini("roundel_runs", "The folders of exported runs to replay.", type="args", default=["tests/runs"])
+    parser.addini("roundel_runs", "The folders of exported runs to replay.", type="args", default=[_RUNS])
     parser.addoption("--roundel-live-model", action="store_true", help="Replay runs with the real model.")
 
 
@@ -80,6 +81,8 @@ def _project(config: pytest.Config) -> Path:
 
 
 def _root(config: pytest.Config) -> Path:
-    """With no file of settings, pytest's root is wherever it was started, which may be deep in the project."""
-    folders = () if config.inipath else (config.rootpath, *config.rootpath.parents)
+    """Unless the settings name folders, the project that pytest was started in: its own root may be above or below."""
+    if config.inipath and (config.getini("roundel_project"), config.getini("roundel_runs")) != (".", [_RUNS]):
+        return config.rootpath
+    folders = [each for start in (config.invocation_params.dir, config.rootpath) for each in (start, *start.parents)]
     return next((each for each in folders if (each / "roundel.yaml").is_file()), config.rootpath)

@@ -23,18 +23,22 @@ def test_a_reply_that_is_never_asked_for(roundel):
 
 @pytest.mark.long
 def test_the_fixture_runs_a_project_on_a_scripted_model_and_exported_runs_are_tests(tmp_path):
-    def pytest_says(folder=tmp_path):
+    project = tmp_path / "project"
+
+    def pytest_says(folder=project):
         command = [sys.executable, "-m", "pytest", "-q"]
         return subprocess.run(command, cwd=folder, env=clean_environment(), capture_output=True, text=True).stdout
 
-    subprocess.run([*ROUNDEL, "init", tmp_path], check=True, capture_output=True)
-    (tmp_path / "tests/runs").mkdir(parents=True)
-    (tmp_path / "tests/test_support.py").write_text(TESTS)
+    subprocess.run([*ROUNDEL, "init", project], check=True, capture_output=True)
+    (project / "tests/runs").mkdir(parents=True)
+    (project / "tests/test_support.py").write_text(TESTS)
     said = pytest_says()
     assert "2 passed, 1 error" in said and "never asked for its reply" in said, said
-    (tmp_path / "tests/test_support.py").unlink()
-    assert "1 passed" in (said := pytest_says(tmp_path / "tests")), said
-    agent = tmp_path / "agents/support.md"
+    (project / "tests/test_support.py").unlink()
+    assert "1 passed" in (said := pytest_says(project / "tests")), said
+    (tmp_path / "pyproject.toml").write_text("[tool.pytest.ini_options]\ntestpaths = ['tests']\n")
+    assert "1 passed" in (said := pytest_says()), said
+    agent = project / "agents/support.md"
     agent.write_text(agent.read_text().replace("never", "always"))
     assert "1 failed" in (said := pytest_says()) and "and always refund more" in said, said
     agent.unlink()
