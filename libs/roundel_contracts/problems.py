@@ -89,6 +89,8 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     if kind in ("definition", "team", "workflow") and SAVED_TEAM_ID.fullmatch(name):
         remedy = f"give it a name first: `roundel teams store {name} NAME`, or POST /v1/saved-teams/{name}/store"
         return f"There is no {kind} {name!r}. If that is a saved team, {remedy}."
+    if kind == "saved_team":
+        return f"There is no saved team {name[:100]!r}. Find its id with `roundel teams search`."
     names = {each.lower(): each for each in sorted(known)}
     sentence = f"There is no {kind} {name[:100]!r}."
     if near := get_close_matches(name[:100].lower(), names, n=1, cutoff=0.7):

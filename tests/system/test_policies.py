@@ -108,7 +108,7 @@ def test_an_edit_voids_the_votes_before_it_and_is_what_the_next_voter_sees(round
         500,
         1,
     )
-    assert roundel.client.runs.get(run.id).reviews == (edited,)
+    assert roundel.client.runs.get(run.id).reviews == run.pause().reviews == run.resume().reviews == (edited,)
     assert vote("grace", review, digest=review.digest) == vote("grace", review) == "stale_digest"
     assert (vote("grace", review, digest=edited.digest), paid(roundel, run)) == ("decided", [300])
 

@@ -13,6 +13,7 @@ from roundel_core.timeline.replay import view
 from roundel_gateway import replaying
 from roundel_gateway.routes.parts import Member, ask, named, reply
 from roundel_gateway.visits import Visit
+from roundel_gateway.votes import with_votes
 
 router = APIRouter(prefix="/v1/runs/{id}", tags=["runs"])
 
@@ -67,4 +68,5 @@ async def _after(visit: Visit, id: str, done: Done, seconds: float) -> Response:
     run = await replaying.at_rest(visit, id, seconds if done.changed else 0)
     if run.ended and not done.changed:
         raise Refused(409, "run_ended", f"The run has ended already, as {run.progress.status}.")
-    return reply(view(run))
+    logged = view(run)
+    return reply(logged.model_copy(update={"reviews": await with_votes(visit, logged.reviews)}))
