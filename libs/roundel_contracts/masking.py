@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import islice
 
 from roundel_contracts.base import Json
 
@@ -9,7 +10,12 @@ MASK = "***"
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SECRET = re.compile(r"\b(secrets?|token|passwords?|passwd|credentials?|api ?keys?|authorization)\b")
-_FIELD = re.compile(r'("([\w -]{1,100})"\s{0,20}:\s{0,20})(?:"(?:[^"\\]|\\.)*+"|-?[0-9][0-9.]*)')
+_KEY = re.compile(r"""(["'])([\w .-]{1,100}+)(\\{0,15}+)\1\s{0,20}+:\s{0,20}+""")
+"""Its quote, its name, and the backslashes before each quote if the JSON is itself within a string."""
+_NUMBER = re.compile(r"-?[0-9][0-9.]*")
+_OPENING = re.compile(r"""\\*+["']|[\[{]""")
+_MARK = re.compile(r"""(?<!\\)(\\*+)(["'\[\]{}])""")
+_MOST_MARKS = 10_000
 
 
 def mask(value: Json) -> Json:
@@ -17,12 +23,34 @@ def mask(value: Json) -> Json:
         return {key: MASK if _names_a_secret(key[:100]) else mask(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [mask(item) for item in value]
-    return _in_text(value) if isinstance(value, str) and '"' in value else value
+    return _in_text(value) if isinstance(value, str) and ":" in value else value
 
 
 def _in_text(text: str) -> str:
-    """For JSON within text, as in an answer or a filled-in reference. Only text and numbers are hidden there."""
-    return _FIELD.sub(lambda found: f'{found[1]}"{MASK}"' if _names_a_secret(found[2]) else found[0], text)
+    """For JSON or a Python dictionary within text, as in an answer, an error or a filled-in reference."""
+    kept, done = [], 0
+    for key in _KEY.finditer(text):
+        quote, name, escape = key.groups()
+        if key.start() >= done and _names_a_secret(name) and (end := _end_of_value(text, key.end(), len(escape))):
+            kept += [text[done : key.end()], f"{escape}{quote}{MASK}{escape}{quote}"]
+            done = end
+    return "".join([*kept, text[done:]]) if kept else text
+
+
+def _end_of_value(text: str, start: int, escapes: int) -> int | None:
+    """None if no value begins there. One that is cut off, or is vast, takes the rest of the text."""
+    if not _OPENING.match(text, start):
+        return number.end() if (number := _NUMBER.match(text, start)) else None
+    depth, open_quote = 0, ""
+    for found in islice(_MARK.finditer(text, start), _MOST_MARKS):
+        backslashes, mark = found.groups()
+        if mark not in "\"'":
+            depth += 0 if open_quote else 1 if mark in "[{" else -1
+        elif len(backslashes) % (2 * escapes + 2) == escapes and open_quote in ("", mark):
+            open_quote = "" if open_quote else mark
+        if not depth and not open_quote:
+            return found.end()
+    return len(text)
 
 
 @lru_cache(maxsize=4096)

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -90,3 +91,25 @@ def test_fields_named_as_secrets_are_masked_and_counts_of_tokens_are_not():
     value = {"apiKey": 1, "x": [{"ACCESS_TOKEN": 2, "db-password": 3}], "max_tokens": 4, "secretary": 5}
     masked = {"apiKey": "***", "x": [{"ACCESS_TOKEN": "***", "db-password": "***"}], "max_tokens": 4, "secretary": 5}
     assert mask(value) == masked
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(any_json)
+def test_a_secret_of_any_shape_is_masked_in_json_within_text_however_often_that_was_quoted(value):
+    said, shown = ({"a": "b", "db.password": secret, "max_tokens": 4} for secret in ([clean(value)], "***"))
+    assert mask(f"Use {said!r}.") == f"Use {shown!r}."
+    for _ in range(3):
+        said, shown = json.dumps(said), json.dumps(shown)
+        assert mask(f"Use {said}.") == f"Use {shown}."
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ('{"token": -1.5, "api_key": "a\\"b\\\\", "n": 1}', '{"token": "***", "api_key": "***", "n": 1}'),
+        ('{"token": {"cut": "of', '{"token": "***"'),
+        ('The "password": it is wrong.', 'The "password": it is wrong.'),
+    ],
+)
+def test_only_the_value_is_masked_in_text(text, masked):
+    assert mask(text) == masked

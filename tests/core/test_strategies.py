@@ -2,6 +2,7 @@
 
 import pytest
 
+from roundel_core.timeline.frames import frame
 from tests.core.story import agent, decided, given, model_calls, model_says, returns, seconds_pass
 from tests.core.troupe import FAILS, Troupe, agents, arranged, play
 
@@ -82,6 +83,22 @@ def test_secrets_that_a_reference_puts_into_text_are_masked_in_the_handoff():
     told = {"agent": "b", "input": "Summarise: ${steps.a.output}"}
     story = play(arranged("sequential", *agents("a"), told), parts={"a": {"password": "hunter2"}, "b": ""})
     assert story.view.handoffs[1].packet.objective == 'Summarise: {"password": "***"}'
+
+
+def test_no_frame_shows_a_secret_that_a_question_a_plan_or_a_reviewer_quotes():
+    planned = {
+        "strategy": "pipeline",
+        "roles": {"reviewer": {"agent": "a"}},
+        "input": {"steps": [{"task": "${input}"}]},
+    }
+    planned["roles"]["executor"] = {"agent": "a"}
+    story = play(arranged("sequential", planned, {"review": "Use ${input}?"}), parts={"a": "ok"}, input={"token": "s3"})
+    story.when(decided("reject", feedback='Not {"token": "s3"}'))
+    frames = [
+        frame(it.seq, it.time, it.data.TYPE, it.data.VERSION, it.step, "", it.data.to_bytes()) for it in story.log
+    ]
+    assert 'Review asked: Use {"token": "***"}?' in [each["summary"] for each in frames]
+    assert [each["type"] for each in frames if "s3" in str(each)] == []
 
 
 def test_a_fan_over_too_many_items_says_so():

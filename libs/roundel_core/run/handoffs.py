@@ -50,8 +50,8 @@ def create(
                 mode="json", include={"timeout_seconds", "budget", "gates"}, exclude_none=True
             ),
             **_gathered(run, team) if run.recalled or run.called_plugins else {},
-            instructions=shorten(task.brief.note, _OBJECTIVE_CHARS) if task.brief else "",
-            reviewer_notes=shorten(task.notes, _OBJECTIVE_CHARS),
+            instructions=shorten(mask(task.brief.note), _OBJECTIVE_CHARS) if task.brief else "",
+            reviewer_notes=shorten(mask(task.notes), _OBJECTIVE_CHARS),
             retry=task.retry,
         ),
     )

@@ -39,7 +39,7 @@ def frame(
         "step": step or None,
         "actor": actor,
         "summary": told["summary"],
-        "why": told.get("why"),
+        "why": mask(told["why"]) if "why" in told else None,
         "input": mask(told["input"]) if "input" in told else None,
         "output": mask(told["output"]) if "output" in told else None,
         "decision": told.get("decision"),
@@ -101,6 +101,10 @@ def _granted(stages: list[Json]) -> str | None:
     return f"Allowed by {stages[2]['grant']}." if len(stages) > 2 and "grant" in stages[2] else None
 
 
+def _question(data: Json) -> str:
+    return shorten(mask(data["message"]), 200)
+
+
 def _review_decided(data: Json) -> Telling:
     votes = data["votes"][-1:] if data["decision"] in ("reject", "abort") else data["votes"]
     who = ", ".join(vote["principal"] + (f" via {vote['via']}" if vote["via"] else "") for vote in votes)
@@ -159,8 +163,8 @@ _TELLINGS: dict[str, Callable[[Json], Telling]] = {
         "output": d["passages"],
     },
     "memory.failed": lambda d: {"summary": f"Memory failed ({d['error']['code']})", "why": d["error"]["message"]},
-    "review.requested": lambda d: {"summary": f"Review asked: {shorten(d['message'], 200)}", "input": d["context"]},
-    "review.queued": lambda d: {"summary": f"Review queued: {shorten(d['message'], 200)}"},
+    "review.requested": lambda d: {"summary": f"Review asked: {_question(d)}", "input": d["context"]},
+    "review.queued": lambda d: {"summary": f"Review queued: {_question(d)}"},
     "review.decided": _review_decided,
     "review.withdrawn": lambda d: {"summary": "Review withdrawn", "why": d["reason"]},
     "handoff.created": lambda d: {"summary": d["summary"], "why": d["reason"], "input": d["packet"]},
