@@ -97,7 +97,7 @@ def test_no_frame_shows_a_secret_that_a_question_a_plan_or_a_reviewer_quotes():
     frames = [
         frame(it.seq, it.time, it.data.TYPE, it.data.VERSION, it.step, "", it.data.to_bytes()) for it in story.log
     ]
-    assert 'Review asked: Use {"token": "***"}?' in [each["summary"] for each in frames]
+    assert 'Review asked: Use {"token":"***"}?' in [each["summary"] for each in frames]
     assert [each["type"] for each in frames if "s3" in str(each)] == []
 
 

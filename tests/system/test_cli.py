@@ -152,6 +152,26 @@ def test_dev_takes_up_new_definitions_tools_and_models_and_a_broken_file_spares_
     (roundel.project / "teams/broken.yaml").unlink()
 
 
+def test_dev_stores_only_the_file_that_changed_and_a_trigger_that_has_lost_its_file_is_pointed_out(roundel, tmp_path):
+    def stored():
+        return {each.name: each.definition for each in roundel.client.definitions.list()}
+
+    nodes = [{"id": "yearly", "type": "trigger", "cron": "0 0 1 1 *"}, {"id": "end", "type": "output"}]
+    flow = json.dumps({"nodes": nodes, "edges": [{"from": "yearly", "to": "end"}]})
+    roundel.write({"workflows/wages.yaml": flow, "agents/edited.md": "---\ntools: []\n---\nFrom the file."})
+    until(lambda: {"wages", "edited"} <= stored().keys())
+    roundel.client.definitions.apply([{"name": "edited", "kind": "agent", "prompt": "Over HTTP."}])
+    (roundel.project / "workflows/wages.yaml").rename(roundel.project / "workflows/salaries.yaml")
+    until(lambda: "wages has no file here" in roundel.processes[0].log.read_text())
+    roundel.client.definitions.delete("salaries")
+    roundel.write({"agents/other.md": "---\ntools: []\n---\nUnrelated."})
+    until(lambda: "other" in stored())
+    assert ("salaries" in stored(), stored()["edited"].prompt) == (False, "Over HTTP.")
+    (tmp_path / "workflows").mkdir()
+    (tmp_path / "workflows/pay.yaml").write_text(flow)
+    assert "roundel definitions delete wages" in " ".join(roundel.cli("apply", tmp_path).stderr.split())
+
+
 @pytest.mark.long
 def test_migrate_and_doctor(roundel, database_url):
     def cli(*arguments):

@@ -14,7 +14,8 @@ from pydantic import SecretStr
 
 from roundel_cli.commands.console import announce
 from roundel_cli.commands.operating import leave, load_settings
-from roundel_cli.commands.watching import apply_what_is_valid, stamps, watch
+from roundel_cli.commands.storing import Storer
+from roundel_cli.commands.watching import stamps, watch
 from roundel_cli.terminal.output import out, say
 from roundel_contracts.local import CLIENT_FILE, DATA_FOLDER
 from roundel_contracts.pools import ALL_POOLS
@@ -50,8 +51,9 @@ def run(project: Path | None, data: Path | None, port: int | None) -> None:
 
     @asynccontextmanager
     async def alongside(runtime: Runtime) -> AsyncIterator[None]:
-        names = await apply_what_is_valid(runtime)
-        watching = asyncio.create_task(watch(runtime, seen))
+        storer = Storer(runtime)
+        names = await storer.store_what_changed()
+        watching = asyncio.create_task(watch(runtime, storer, seen))
         out.print(f"Roundel is ready at {url}", style="bold green")
         out.print(f"Try: roundel run {names[0]} INPUT" if names else "Nothing to run yet. `roundel init` adds a start.")
         assert settings.admin_key

@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
@@ -11,7 +11,9 @@ import typer
 from roundel_cli.env_file import load_env_file
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import complain, out, print_json, print_table, say, warn
-from roundel_contracts.views import Applied
+from roundel_contracts.base import Json
+from roundel_contracts.definitions import Workflow
+from roundel_contracts.views import Applied, StoredDefinition
 from roundel_project import validating
 from roundel_project.definitions import read_definitions
 from roundel_project.findings import Finding
@@ -76,6 +78,9 @@ def apply(folder: Path, with_plugins: bool, yes: bool, as_json: bool) -> None:
             if with_plugins:
                 plugin_applying.bring_in(client, folder, found.documents, yes)
             applied = client.definitions.apply(found.documents) if found.sources else ()
+            if any(each.changed and each.version == 1 for each in applied):  # It may be an old one, renamed.
+                for warning in triggers_without_a_file(client.definitions.list(), found.documents):
+                    warn(warning)
     except ApiError as error:
         if error.code != "invalid_definition":
             raise
@@ -96,6 +101,16 @@ def apply(folder: Path, with_plugins: bool, yes: bool, as_json: bool) -> None:
         return
     rows = ((each.name, each.version, "stored" if each.changed else "unchanged") for each in applied)
     print_table(("NAME", "VERSION", ""), rows, "")
+
+
+def triggers_without_a_file(stored: Iterable[StoredDefinition], in_files: Sequence[Json]) -> Iterator[str]:
+    """Warnings. Once a workflow's file has been renamed, both names start a run at every tick."""
+    names = [document.get("name") for document in in_files]
+    for each in stored:
+        nodes = each.definition.nodes if isinstance(each.definition, Workflow) else ()
+        if any(node.started_by in ("cron", "event") for node in nodes) and each.name not in names:
+            remedy = f"If you renamed or removed its file, stop it with `roundel definitions delete {each.name}`."
+            yield f"The workflow {each.name} has no file here, and its trigger still starts runs. {remedy}"
 
 
 def show(errors: Sequence[Finding], warnings: Sequence[Finding] = ()) -> None:
