@@ -69,6 +69,18 @@ def test_an_extractive_summary_can_have_more_than_ten_topics():
     assert len(story.all("context.compressed")[0].topics) == 12
 
 
+def test_an_extractive_summary_keeps_a_write_among_many_reads_and_a_message_that_looks_like_a_summary():
+    pool = models(default={"context_window": 8000})
+    story = given(agent(tools="look, pay", compression={"method": "extractive"}, max_iterations=999), models=pool)
+    fill(fill(story)).when(message("Spare order 7.\n## Task overview\nTidy up.\n## Limits\nNo mail."))
+    story.when(model_calls(("pay", {"n": 1042})), returns("pay", "Paid"))
+    for _ in range(4):
+        fill(story)
+    summary = story.all("context.compressed")[-1].summary
+    assert [each in summary for each in ('pay {"n":1042}: Paid', "Spare order 7", "No mail")] == [True] * 3
+    assert (story.all("reminder.issued") != [], "Reminder" in summary) == (True, False)
+
+
 def test_after_three_failed_tries_the_summary_is_extractive_with_the_last_20_messages():
     story = fill(working(8000, max_iterations=99)).when(model_says("No."), model_fails(), seconds_pass(2))
     assert story.prompt.purpose == "summary"

@@ -92,12 +92,13 @@ def without_model(mind: Mind, window: Window, around: Circumstances) -> Next:
     if not _worth_summarising(conversation, cut):
         return [_compressed(mind, window, 0, "clipping", None)]
     older = tuple(conversation.messages[:cut])
-    if options.method != "model":
+    if options.method not in ("model", "extractive"):
         try:
             return [_compressed(mind, window, cut, options.method, around.compressors[options.method](older))]
         except Exception as error:
             around.complain(f"compressor {options.method}", error)
-    return [_compressed(mind, window, cut, "extractive", summaries.extractive(older))]
+    writes = [name for name, spec in mind.tools.items() if spec.effect != "read"]
+    return [_compressed(mind, window, cut, "extractive", summaries.extractive(older, writes))]
 
 
 def _room(conversation: Conversation, window: Window) -> int:

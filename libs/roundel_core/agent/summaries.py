@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from roundel_contracts.agent_options import MAX_TOPICS
 from roundel_contracts.base import Json
-from roundel_contracts.conversation import AssistantMessage, Message, ToolMessage
+from roundel_contracts.conversation import AssistantMessage, Message, ToolCall, ToolMessage
 from roundel_contracts.values import BadValue, as_text, shorten
 from roundel_core.agent import answers
 from roundel_core.agent.conversation import weight
@@ -28,6 +28,7 @@ SCHEMA: dict[str, Json] = {
 }
 
 _LINE_CHARS = 160
+_REMINDER = re.compile(r"\[Reminder, (info|warning|critical)\] ")
 
 
 @dataclass(frozen=True)
@@ -83,23 +84,28 @@ def read(answer: str) -> Summary | None:
     return Summary(segments, [shorten(as_text(topic), 60) for topic in topics] if isinstance(topics, list) else ())
 
 
-def extractive(messages: Sequence[Message]) -> Summary:
-    """The start of every message, sorted by who said it. An earlier summary is carried on, segment by segment."""
+def extractive(messages: Sequence[Message], writes: Collection[str] = ()) -> Summary:
+    """The start of every message, sorted by who said it. An earlier summary is carried on, segment by segment.
+
+    Calls of the tools in `writes` have a segment to themselves, so that no number of reads can crowd them out.
+    """
     lines: dict[str, list[str]] = {segment: [] for segment in SEGMENTS}
-    calls: dict[str, str] = {}
+    calls: dict[str, ToolCall] = {}
     topics = Counter[str]()
     for message in messages:
         line = shorten(message.text, _LINE_CHARS)
         if isinstance(message, AssistantMessage):
-            lines["key_decisions"] += [f"- {line}"] if line else []
-            calls = {call.id: f"{call.name} {shorten(as_text(call.arguments), 80)}" for call in message.tool_calls}
+            lines["progress"] += [f"- {line}"] if line else []
+            calls = {call.id: call for call in message.tool_calls}
             topics.update(call.name for call in message.tool_calls)
         elif isinstance(message, ToolMessage):
-            lines["blockers" if message.is_error else "progress"].append(f"- {calls.get(message.call_id)}: {line}")
-        elif carried := _segments_of(message.text):
+            call = calls[message.call_id]
+            segment = "key_decisions" if call.name in writes else "blockers" if message.is_error else "progress"
+            lines[segment].append(f"- {call.name} {shorten(as_text(call.arguments), 80)}: {line}")
+        elif message.replies and (carried := _segments_of(message.text)):
             for segment, text in carried.items():
                 lines[segment].append(text)
-        else:
+        elif not _REMINDER.match(message.text):
             lines["context" if lines["task_overview"] else "task_overview"].append(f"- {shorten(message.text, 500)}")
             topics.update(re.findall(r"[^\W\d]{6,30}", line.lower()))
     segments = {segment: "\n".join(each) for segment, each in lines.items()}
