@@ -1,6 +1,7 @@
 """Turns pydantic's validation errors into flaws that say what to do."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, get_args
 
 from pydantic import BaseModel
@@ -22,10 +23,20 @@ _WORDING = {
     "model_attributes_type": _A_MAPPING,
 }
 
+_ALTERNATIVE = re.compile(r"bool|str|(dict|list|tuple)\[.*\]")
+_SHAPES = {
+    "bool_type": "true or false",
+    "bool_parsing": "true or false",
+    "string_type": "text",
+    "list_type": "a list",
+    "tuple_type": "a list",
+    "dict_type": "keys with values",
+}
+
 
 def explain(errors: Iterable[Mapping[str, Any]], model: type[BaseModel] | None) -> list[Flaw]:
     """One flaw for each error that validating against `model` gave."""
-    errors = list(errors)
+    errors = list(_without_unions(list(errors)))
     # Pydantic does not count an item that failed, and would call a list of such items too short.
     parents = {tuple(error["loc"][:n]) for error in errors for n in range(len(error["loc"]))}
     return [
@@ -33,6 +44,29 @@ def explain(errors: Iterable[Mapping[str, Any]], model: type[BaseModel] | None) 
         for error in errors
         if not (error["type"] == "too_short" and tuple(error["loc"]) in parents)
     ]
+
+
+def _without_unions(errors: list[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
+    """Of a value that may have several shapes, pydantic reports on each, with a Python type in the path.
+
+    Only what is wrong within the shape that it has is of use; and if it has none of them, which they are.
+    """
+    unions: dict[Path, list[Mapping[str, Any]]] = {}
+    for error in errors:
+        at = next((n for n, part in enumerate(error["loc"]) if _ALTERNATIVE.fullmatch(str(part))), None)
+        if at is None:
+            yield error
+        else:
+            unions.setdefault(tuple(error["loc"][:at]), []).append(error)
+    for path, tried in unions.items():
+        at = len(path)
+        if not any("[" in each["loc"][at] for each in tried):  # They are keys that only look like types.
+            yield from tried
+        elif within := [each for each in tried if len(each["loc"]) > at + 1 or each["type"] not in _SHAPES]:
+            yield from ({**each, "loc": (*path, *each["loc"][at + 1 :])} for each in within)
+        else:
+            shapes = ", or ".join(_SHAPES[each["type"]] for each in tried)
+            yield {"loc": path, "type": "value_error", "ctx": {"error": f"Give {shapes} here."}}
 
 
 def _message(error: Mapping[str, Any], model: type[BaseModel] | None) -> str:

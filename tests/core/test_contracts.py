@@ -5,10 +5,13 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
+from roundel_contracts.definitions import Agent, Member
 from roundel_contracts.events import PAYLOADS, Event, Payload, UnknownEvent, decode
 from roundel_contracts.events.run import StepSucceeded
+from roundel_contracts.explaining import explain
 from roundel_contracts.masking import mask
 from roundel_contracts.records import CloudEvent, Head, Record
 from roundel_contracts.values import BadValue, clean, parse
@@ -113,3 +116,19 @@ def test_a_secret_of_any_shape_is_masked_in_json_within_text_however_often_that_
 )
 def test_only_the_value_is_masked_in_text(text, masked):
     assert mask(text) == masked
+
+
+@pytest.mark.parametrize(
+    ("model", "keys", "said"),
+    [
+        (Member, {"agent": "a", "for_each": 3}, "for_each: Give text, or a list here."),
+        (Member, {"strategy": "conditional", "when": 3}, "when: Give keys with values, or text here."),
+        (Member, {"agent": "a", "breakpoints": {"manual": [3]}}, "breakpoints.manual[0]: Give text here."),
+        (Member, {"agent": "a", "str": 3}, "str: There is no key 'str'."),
+        (Agent, {"name": "a", "reminders": {"context": {"above": "x"}}}, "reminders.context.above: Input should be a"),
+    ],
+)
+def test_a_value_that_may_have_several_shapes_gets_one_message_and_no_python_type(model, keys, said):
+    with pytest.raises(ValidationError) as raised:
+        model.model_validate(keys)
+    assert [str(each)[: len(said)] for each in explain(raised.value.errors(), model)] == [said]
