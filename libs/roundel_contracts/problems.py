@@ -93,6 +93,9 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
         return f"There is no saved team {name[:100]!r}. Find its id with `roundel teams search`."
     names = {each.lower(): each for each in sorted(known)}
     sentence = f"There is no {kind} {name[:100]!r}."
+    server, of_a_server, _ = name[:100].partition("__")
+    if kind == "tool" and server and of_a_server and not any(each.startswith(f"{server.lower()}__") for each in names):
+        sentence += f" If {server} is an MCP server, it has listed no tools: see `mcp_server_down` in the log."
     if near := get_close_matches(name[:100].lower(), names, n=1, cutoff=0.7):
         return f"{sentence} Did you mean {names[near[0]]!r}?"
     if not names:

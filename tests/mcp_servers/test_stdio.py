@@ -49,7 +49,7 @@ def roundel(deploy_for_module, peer, git):
         },
         "mcp_servers": {
             "time": {"effects": {"*": "read"}},
-            "git": {"command": "mcp-server-git", "effects": {"git_status": "read"}},
+            "git": {"command": "mcp-server-git", "effects": {"git_status": "read", "git_lgo": "read"}},
             "odd": odd | {"timeout_seconds": 20, "breaker": {"failures": 3, "seconds": 2, "successes": 1}},
             "absent": {"command": "no-such-mcp-server"},
         },
@@ -70,6 +70,14 @@ def replies(roundel, run):
     seq = roundel.events(run, "model.requested")[-1]["seq"]
     messages = roundel.http.get(f"/v1/runs/{run.id}/prompts/{seq}").json()["messages"]
     return [message for message in messages if message["role"] == "tool"]
+
+
+def test_a_server_that_lists_nothing_and_an_effect_of_no_tool_are_pointed_out(roundel):
+    found = [each["detail"] for each in json.loads(roundel.cli("doctor", "--json").stdout) if each["name"] == "mcp"]
+    assert [each.partition(".")[0] for each in found] == ["absent has listed no tools"]
+    refusal = roundel.http.post("/v1/runs", json={"definition": team(call("absent__x"))}).json()
+    assert "If absent is an MCP server, it has listed no tools" in refusal["detail"]
+    assert "no tool 'git_lgo'. Did you mean 'git_log'?" in roundel.processes[0].log.read_text()
 
 
 def test_an_agent_uses_the_real_time_server_from_a_standard_file(roundel):

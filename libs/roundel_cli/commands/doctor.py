@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from typing import Literal, NamedTuple
 
 import nats
@@ -16,6 +16,7 @@ from roundel_cli.commands.operating import load_settings
 from roundel_cli.failing import is_expected
 from roundel_cli.terminal.output import print_json, print_table
 from roundel_project.configuration import load_configuration
+from roundel_project.findings import BadProject
 from roundel_project.validating import validate
 from roundel_sandbox import NoSandbox, find_bubblewrap, prove
 from roundel_service.runtime import nats_credentials
@@ -142,10 +143,19 @@ def _services(settings: Settings) -> Iterator[Check]:
         client = Client(retry_seconds=0, near=settings.project)
         next(client.runs.list(), None)
         next(client.reviews.list(), None)
-        next(client.tools(), None)
+        tools = [tool.name for tool in client.tools()]
     except RoundelError as error:
         yield Check(
             "problem" if "ROUNDEL_URL" in os.environ or hasattr(error, "code") else "note", "services", str(error)
         )
     else:
         yield Check("ok", "services", f"The gateway at {client.url} and the services behind it answer")
+        yield from _mcp_servers(settings, tools)
+
+
+def _mcp_servers(settings: Settings, tools: list[str]) -> Iterator[Check]:
+    with suppress(BadProject):  # The check of the project reports that.
+        for name in load_configuration(settings.project).mcp_servers:
+            if not any(tool.startswith(f"{name}__") for tool in tools):
+                detail = f"{name} has listed no tools. `mcp_server_down`, in the log of its worker, says why."
+                yield Check("problem", "mcp", detail)

@@ -4,13 +4,14 @@ import asyncio
 import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from functools import partial
 
 import structlog
 
 from roundel_contracts.base import Json
 from roundel_contracts.mcp_servers import McpServer
-from roundel_contracts.problems import Refused
+from roundel_contracts.problems import Refused, unknown
 from roundel_contracts.values import clean
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks, insist
@@ -101,4 +102,7 @@ def _made(
                 raise ValueError("Another of its tools has the same name.")
         except Exception as error:
             logger.error("mcp_tool_skipped", server=server.name, tool=listed["name"][:200], problem=str(error))
+    names = [*tools, *(listed["name"] for listed in listing)]
+    for key in (key for key in server.config.effects if not any(key == it or fnmatchcase(it, key) for it in names)):
+        logger.warning("mcp_effect_unused", server=server.name, problem=unknown("tool", key, names))
     return tools
