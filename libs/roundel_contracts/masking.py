@@ -10,11 +10,11 @@ MASK = "***"
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SECRET = re.compile(r"\b(secrets?|token|passwords?|passwd|credentials?|api ?keys?|authorization)\b")
-_KEY = re.compile(r"""(["'])([\w .-]{1,100}+)(\\{0,15}+)\1\s{0,20}+:\s{0,20}+""")
+_KEY = re.compile(r"""(["'])([\w .:/-]{1,100}+)(\\{0,15}+)\1\s{0,20}+:\s{0,20}+""")
 """Its quote, its name, and the backslashes before each quote if the JSON is itself within a string."""
 _NUMBER = re.compile(r"-?[0-9][0-9.]*")
-_OPENING = re.compile(r"""\\*+["']|[\[{]""")
-_MARK = re.compile(r"""(?<!\\)(\\*+)(["'\[\]{}])""")
+_OPENING = re.compile(r"""b?\\*+["']|[\[{(]""")
+_MARK = re.compile(r"""(?<!\\)(\\*+)(["'\[\]{}()])""")
 _MOST_MARKS = 10_000
 
 
@@ -31,23 +31,25 @@ def _in_text(text: str) -> str:
     kept, done = [], 0
     for key in _KEY.finditer(text):
         quote, name, escape = key.groups()
-        if key.start() >= done and _names_a_secret(name) and (end := _end_of_value(text, key.end(), len(escape))):
+        if key.start() >= done and _names_a_secret(name) and (end := _end_of_value(text, key.end())):
             kept += [text[done : key.end()], f"{escape}{quote}{MASK}{escape}{quote}"]
             done = end
     return "".join([*kept, text[done:]]) if kept else text
 
 
-def _end_of_value(text: str, start: int, escapes: int) -> int | None:
+def _end_of_value(text: str, start: int) -> int | None:
     """None if no value begins there. One that is cut off, or is vast, takes the rest of the text."""
     if not _OPENING.match(text, start):
         return number.end() if (number := _NUMBER.match(text, start)) else None
-    depth, open_quote = 0, ""
+    depth, open_quote, escapes = 0, "", 0
     for found in islice(_MARK.finditer(text, start), _MOST_MARKS):
         backslashes, mark = found.groups()
         if mark not in "\"'":
-            depth += 0 if open_quote else 1 if mark in "[{" else -1
-        elif len(backslashes) % (2 * escapes + 2) == escapes and open_quote in ("", mark):
-            open_quote = "" if open_quote else mark
+            depth += 0 if open_quote else 1 if mark in "[{(" else -1
+        elif not open_quote:
+            open_quote, escapes = mark, len(backslashes)
+        elif mark == open_quote and len(backslashes) % (2 * escapes + 2) == escapes:
+            open_quote = ""
         if not depth and not open_quote:
             return found.end()
     return len(text)

@@ -81,8 +81,9 @@ def _project(config: pytest.Config) -> Path:
 
 
 def _root(config: pytest.Config) -> Path:
-    """Unless the settings name folders, the project that pytest was started in: its own root may be above or below."""
+    """The project that the tests are in, unless the settings name folders. pytest's root may be above or below it."""
     if config.inipath and (config.getini("roundel_project"), config.getini("roundel_runs")) != (".", [_RUNS]):
         return config.rootpath
-    folders = [each for start in (config.invocation_params.dir, config.rootpath) for each in (start, *start.parents)]
+    tests = (config.invocation_params.dir / next(iter(config.args), "").partition("::")[0]).resolve()
+    folders = [*([config.rootpath] if config.inipath else []), tests, *tests.parents]
     return next((each for each in folders if (each / "roundel.yaml").is_file()), config.rootpath)

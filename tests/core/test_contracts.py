@@ -111,6 +111,8 @@ def test_a_secret_of_any_shape_is_masked_in_json_within_text_however_often_that_
     [
         ('{"token": -1.5, "api_key": "a\\"b\\\\", "n": 1}', '{"token": "***", "api_key": "***", "n": 1}'),
         ('{"token": {"cut": "of', '{"token": "***"'),
+        ("{'a/token': b'x', 'db:password': ('u', ')')}", "{'a/token': '***', 'db:password': '***'}"),
+        (json.dumps(repr({"token": "it's"})), json.dumps(repr({"token": "***"}))),
         ('The "password": it is wrong.', 'The "password": it is wrong.'),
     ],
 )

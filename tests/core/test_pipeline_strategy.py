@@ -1,6 +1,6 @@
 import pytest
 
-from tests.core.story import decided
+from tests.core.story import asks, decided, fails, given
 from tests.core.troupe import arranged, play
 
 ROLES = {role: {"agent": role} for role in ("researcher", "planner", "executor", "reviewer", "release")}
@@ -171,3 +171,11 @@ def test_a_step_that_would_make_an_idempotent_call_again_under_a_new_key_is_not_
     executor = {"strategy": "sequential", "members": [{"tool": "upsert"}, {"tool": "look", "args": {"fail": 1}}]}
     story = play(arranged("pipeline", roles={"executor": executor}), input="Go")
     assert (len(story.all("tool.requested")), story.view.error.code) == (2, "work_rejected")
+
+
+@pytest.mark.parametrize("at_a_breakpoint", [True, False])
+def test_a_step_is_redone_with_the_arguments_that_a_person_chose(at_a_breakpoint):
+    pipeline = arranged("pipeline", **{"breakpoints": {"manual": ["step-1"]}} if at_a_breakpoint else {})
+    story = given(pipeline, input={"steps": [{"tool": "upsert", "args": {"n": 500}}]})
+    story.when(*[] if at_a_breakpoint else [asks("upsert")], decided("modify", value={"n": 50}), fails("upsert"))
+    assert (story.view.steps[-1].path, story.all("tool.requested")[-1].arguments) == ("team/step-1-try-2", {"n": 50})

@@ -3,7 +3,7 @@
 import pytest
 
 from roundel_core.timeline.frames import frame
-from tests.core.story import agent, decided, given, model_calls, model_says, returns, seconds_pass
+from tests.core.story import agent, decided, fails, given, model_calls, model_says, returns, seconds_pass
 from tests.core.troupe import FAILS, Troupe, agents, arranged, play
 
 
@@ -55,7 +55,7 @@ def test_a_tool_that_would_repeat_a_write_fails_as_a_step_however_deep_it_is(str
 
 
 def test_agents_and_fans_inside_a_team_that_takes_over_only_read():
-    inside = {"strategy": "sequential", "members": [{"tool": "pay", "for_each": [1, 2]}, {"agent": "a"}]}
+    inside = {"strategy": "parallel", "members": [{"tool": "pay", "for_each": [1, 2]}, {"agent": "a"}]}
     story = given(arranged("refinement", {"tool": "pay"}, inside), agent("a", tools="pay, upsert, look"))
     assert [tool.name for tool in story.when(returns("pay")).prompt.tools] == ["look"]
     assert len(story.all("tool.requested")) == 1
@@ -66,6 +66,26 @@ def test_a_review_in_a_team_that_takes_over_is_asked_even_if_failures_are_passed
     draft = {"strategy": "refinement", "on_error": "continue", "members": [{"tool": "pay"}, gate]}
     story = play(arranged("sequential", draft, {"tool": "mail"}), parts={}).when(decided("reject")).play()
     assert (story.view.status, [each.tool for each in story.all("tool.requested")]) == ("failed", ["pay", "look"])
+
+
+@pytest.mark.parametrize(("of_the_gate", "of_the_draft"), [({"for_each": [1]}, {}), ({}, {"on_error": "continue"})])
+def test_a_write_that_is_held_back_is_no_way_past_the_review_after_it(of_the_gate, of_the_draft):
+    gate = {"strategy": "sequential", "members": [{"tool": "pay"}, {"review": "Ship?"}], **of_the_gate}
+    draft = {"strategy": "refinement", "members": [{"tool": "pay"}, gate], **of_the_draft}
+    story = play(arranged("sequential", draft, {"tool": "mail"}), parts={})
+    assert (story.view.status, [each.tool for each in story.all("tool.requested")]) == ("failed", ["pay"])
+
+
+@pytest.mark.parametrize("expert", [("look", "pay"), ("pay", "look")])
+def test_a_teams_retry_does_not_go_back_to_a_junior_that_the_expert_has_taken_over_from(expert):
+    members = [
+        {"strategy": "sequential", "members": [{"tool": it} for it in each]} for each in (("look", "pay"), expert)
+    ]
+    story = given(arranged("teaching", *members, retries=1)).when(fails("look"))
+    story.when(*(fails("look"), seconds_pass(1), returns("look")) if expert[0] == "look" else ())
+    story.when(returns("pay"), *(fails("look"), seconds_pass(1), returns("look")) if expert[0] == "pay" else ())
+    tools = [each.tool for each in story.all("tool.requested")]
+    assert (story.view.status, tools.count("look"), tools.count("pay")) == ("succeeded", 3, 1)
 
 
 def test_a_write_that_was_held_back_does_not_run_when_a_reviewer_has_its_step_tried_again():

@@ -25,8 +25,8 @@ def test_a_reply_that_is_never_asked_for(roundel):
 def test_the_fixture_runs_a_project_on_a_scripted_model_and_exported_runs_are_tests(tmp_path):
     project = tmp_path / "project"
 
-    def pytest_says(folder=project):
-        command = [sys.executable, "-m", "pytest", "-q"]
+    def pytest_says(folder=project, *arguments):
+        command = [sys.executable, "-m", "pytest", "-q", *arguments]
         return subprocess.run(command, cwd=folder, env=clean_environment(), capture_output=True, text=True).stdout
 
     subprocess.run([*ROUNDEL, "init", project], check=True, capture_output=True)
@@ -38,6 +38,9 @@ def test_the_fixture_runs_a_project_on_a_scripted_model_and_exported_runs_are_te
     assert "1 passed" in (said := pytest_says(project / "tests")), said
     (tmp_path / "pyproject.toml").write_text("[tool.pytest.ini_options]\ntestpaths = ['tests']\n")
     assert "1 passed" in (said := pytest_says()), said
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/roundel.yaml").touch()
+    assert "1 passed" in (said := pytest_says(tmp_path / "other", "../project")), said
     agent = project / "agents/support.md"
     agent.write_text(agent.read_text().replace("never", "always"))
     assert "1 failed" in (said := pytest_says()) and "and always refund more" in said, said

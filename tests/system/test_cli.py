@@ -172,6 +172,21 @@ def test_dev_stores_only_the_file_that_changed_and_a_trigger_that_has_lost_its_f
     assert "roundel definitions delete wages" in " ".join(roundel.cli("apply", tmp_path).stderr.split())
 
 
+def test_dev_stores_a_file_again_once_a_copy_has_given_its_name_back(roundel):
+    def says(prompt):
+        return any(
+            (it.name, it.definition.prompt) == ("twin", prompt)
+            for it in roundel.client.definitions.list()
+            if it.kind == "agent"
+        )
+
+    for file, prompt in (("agents/twin.md", "Original."), ("agents/a-copy.md", "Copy.")):
+        roundel.write({file: f"---\nname: twin\ntools: []\n---\n{prompt}"})
+        until(lambda prompt=prompt: says(prompt))
+    (roundel.project / "agents/a-copy.md").unlink()
+    until(lambda: says("Original."))
+
+
 @pytest.mark.long
 def test_migrate_and_doctor(roundel, database_url):
     def cli(*arguments):

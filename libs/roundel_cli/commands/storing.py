@@ -60,10 +60,12 @@ class Storer:
                     raise
                 await self._set_aside(found, refused.problem.errors)
                 continue
+            names = [each.name for each in applied.items]
+            self._stored = {file: it for file, it in self._stored.items() if it["name"] not in names}  # Overwritten.
             self._stored |= {each.file: each.document.value for each in found.sources}
             if changed := [f"{each.name} (version {each.version})" for each in applied.items if each.changed]:
                 say(f"Stored {', '.join(changed)}")
-            return [each.name for each in applied.items]
+            return names
         return []
 
     async def _set_aside(self, found: Definitions, flaws: Sequence[Flaw]) -> None:

@@ -139,8 +139,11 @@ class _Line:
             told = before.told(f"The plan: {as_text(self.plan)}\n\nDo step {index}: {as_text(step['task'])}")
             return self._team.run(executor, told, key=key, reason=reason)
         seat = Seat(None, key, _member_for(step))
-        before = before.briefed(retry_of=self.results[index].step) if self._keeps_its_key(index) else before
-        return self._team.run(seat, replace(before, input=step.get("args", step.get("input"))), reason=reason)
+        input = step.get("args", step.get("input"))
+        if last_try := self.results.get(index):  # A person may have changed what it was given.
+            input = self._team.board.done[last_try.step.rpartition("/")[2]].input
+            before = before.briefed(retry_of=last_try.step) if self._keeps_its_key(index) else before
+        return self._team.run(seat, replace(before, input=input), reason=reason)
 
     def _judge_plan(self, task: Task, draft: Result, version: int) -> Finding:
         try:

@@ -20,7 +20,7 @@ class Result:
     duration: float = 0
     cached_tokens: int = 0
     refused: bool = False
-    """It failed, and somewhere in it a review was rejected or never answered."""
+    """It failed, and somewhere in it a review was rejected or never answered, or a write was held back."""
     wrote: bool = False
     """Somewhere in it, a `write` or `idempotent` tool was called. Starting afresh would repeat that under a new key."""
 

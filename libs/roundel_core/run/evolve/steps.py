@@ -71,7 +71,7 @@ def _start_again(run: Run, step: Step, data: e.StepStarted) -> None:
     for child in step.children.values():
         assert child.member
         # A failure that the team went past stands, since later steps and people have acted on it.
-        in_the_way = child.error and not run.is_optional(child.member, step)
+        in_the_way = child.wave == step.waves and not run.is_optional(child.member, step)
         child.redo |= child.status == "cancelled" or bool(in_the_way and child.error and child.error.retryable)
         if sent_back and child.wave >= wave and (sent_back.kind != "on_failure" or child.status != "succeeded"):
             child.redo, child.sent_back = True, sent_back
@@ -153,6 +153,8 @@ def _balks(step: Step) -> bool:
 def _was_refused(step: Step) -> bool:
     """Whatever other failure it reports. A rejected tool call is only that call's failure."""
     if step.kind == "review" or (step.stop and not step.sent_back and step.status == "cancelled"):
+        return True
+    if step.is_a_call and step.error and step.error.code == "write_not_repeated":  # A review may have come next.
         return True
     inside = any(
         each.member and not each.member.may_be_refused
