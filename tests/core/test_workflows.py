@@ -1,7 +1,7 @@
 import pytest
 
 from roundel_core.checks import Surroundings, check_all
-from tests.core.story import TOOLS, agent, decided
+from tests.core.story import TOOLS, agent, decided, given, is_lost
 from tests.core.troupe import agents, arranged, play
 
 START = {"id": "start", "type": "trigger"}
@@ -192,3 +192,23 @@ def test_a_result_that_a_person_rejected_is_no_success(when):
 def test_a_triggers_condition_looks_only_where_its_events_have_something(event, path, flaw):
     found = flaws(flow([]) | {"nodes": [START | {"event": event, "when": {path: 1}}]})
     assert flaw in found and bool(found) == bool(flaw)
+
+
+@pytest.mark.parametrize("ways_in", [("start pay", "start ok"), ("start ok", "start pay")])
+def test_a_loop_with_two_ways_in_is_refused_since_its_join_could_run_before_its_review(ways_in):
+    nodes = [look("pay"), {"id": "ok", "type": "review", "review": "Pay?"}]
+    assert "can be entered at two of its nodes" in flaws(flow(nodes, *ways_in, "ok pay", ("pay ok", False)))
+
+
+@pytest.mark.parametrize("branches", [("head pay", "head ok"), ("head ok", "head pay")])
+def test_a_join_inside_a_loop_waits_for_its_review_in_any_order_of_edges(branches):
+    nodes = [look("head"), look("pay"), {"id": "ok", "type": "review", "review": "Pay?"}]
+    story = play(flow(nodes, "start head", *branches, "ok pay", ("pay head", False)))
+    assert story.started == ["head", "ok"]
+    assert story.when(decided("approve")).play().started == ["head", "ok", "pay"]
+
+
+def test_a_loop_does_not_come_back_to_a_write_whose_outcome_is_lost():
+    pay = {"id": "pay", "type": "tool", "tool": "pay", "on_error": "continue"}
+    story = given(flow([pay], "start pay", ("pay pay", False))).when(is_lost("pay"), decided("reject"))
+    assert (story.view.error.code, len(story.all("tool.requested"))) == ("unknown_outcome", 1)

@@ -1,9 +1,9 @@
 """The flaws in a workflow's graph."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from roundel_contracts.definitions import Node, Workflow
+from roundel_contracts.definitions import Edge, Node, Workflow
 from roundel_contracts.events import PAYLOADS
 from roundel_contracts.events.triggers import starts_runs
 from roundel_contracts.problems import Flaw, Path, unknown
@@ -37,6 +37,8 @@ def graph_flaws(workflow: Workflow, around: Surroundings) -> Iterator[Flaw]:
         if node.type == "condition" and node.when is None and not decides:
             yield Flaw.at(("nodes", nth, "when"), "Give it a `when`, or give its edges conditions of their own.")
         yield from _node(node, ("nodes", nth), Scope(working & before[node.id], working - before[node.id]), around)
+    if len(triggers) == 1:
+        yield from _second_ways_in(triggers[0], workflow.edges)
     for nth, edge in enumerate(workflow.edges):
         for key, id, barred in (("from", edge.source, "output"), ("to", edge.to, "trigger")):
             if id not in nodes:
@@ -46,6 +48,17 @@ def graph_flaws(workflow: Workflow, around: Surroundings) -> Iterator[Flaw]:
         if isinstance(edge.when, dict | str):
             done = working & (before[edge.source] | {edge.source})
             yield from condition_flaws(edge.when, ("edges", nth, "when"), Scope(done, working - done), around)
+
+
+def _second_ways_in(start: str, edges: Sequence[Edge]) -> Iterator[Flaw]:
+    """In a loop that is entered at two nodes, neither comes first, so a join there cannot know what to wait for."""
+    after = leads_to(start, edges)
+    back = [(nth, it) for nth, it in enumerate(edges) if it.source in after and it.to not in after[it.source]]
+    for head in dict.fromkeys(edge.to for _, edge in back if edge.to != start):
+        around = leads_to(start, [edge for edge in edges if edge.to != head])
+        if found := next(((nth, edge) for nth, edge in back if edge.to == head and edge.source in around), None):
+            message = f"The loop through {found[1].source!r} and {head!r} can be entered at two of its nodes."
+            yield Flaw.at(("edges", found[0]), f"{message} Lead every way into it, and its way back, to one node.")
 
 
 def _node(node: Node, path: Path, scope: Scope, around: Surroundings) -> Iterator[Flaw]:

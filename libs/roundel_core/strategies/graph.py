@@ -76,6 +76,9 @@ class _Walk:
                 return Result.failure(
                     "too_many_nodes", f"{message} Give the loop a condition that ends it, or raise max_nodes."
                 )
+            for before in (self._seen[id] for id in ready if id in self._seen):
+                if before.error and before.error.code == "unknown_outcome":  # Another visit might repeat its write.
+                    return before
             work = [self._assignment(id, came) for id, came in ready.items() if id in self._seats]
             results = self._team.run_each(work)
             if failure := in_the_way([each.seat for each in work], results):
