@@ -115,6 +115,37 @@ def test_after_a_restore_a_new_epoch_begins_and_open_runs_ask_before_they_write(
 
 
 @pytest.mark.long
+def test_what_a_restored_run_triggers_asks_before_it_writes_and_so_does_a_fork_of_that(deploy, shared_postgres):
+    def shipped():
+        run = until(lambda: next(roundel.client.runs.list(target="ship"), None))
+        return roundel.client.runs.get(run.id).wait(30)
+
+    roundel = deploy("dev", configuration={"permissions": ALLOW})
+    (dev,), dump = roundel.processes, roundel.folder / "dump"
+    trigger = {"id": "start", "type": "trigger", "event": "run.succeeded", "when": {"data.output": "order"}}
+    nodes = [trigger, {"id": "mail", "type": "tool", **call("send_email")}]
+    roundel.client.definitions.apply([{"name": "ship", "nodes": nodes, "edges": [{"from": "start", "to": "mail"}]}])
+    (review,) = roundel.run(team({"review": "Go?"}), "order").reviews
+    subprocess.run([shared_postgres.bin / "pg_dump", "-Fc", "-f", dump, roundel.database_url], check=True)
+    roundel.client.reviews.decide(review.id, "approve")
+    assert shipped().status == "succeeded"
+
+    dev.kill()
+    dev.environment["ROUNDEL_DATABASE_URL"] = roundel.database_url = new_database(shared_postgres)
+    subprocess.run([shared_postgres.bin / "pg_restore", dump, "-d", roundel.database_url], check=True)
+    dev.start().ready()
+    until(lambda: roundel.http.post(f"/v1/reviews/{review.id}/decision", json={"decision": "approve"}).is_success)
+    again = shipped()
+    fork = again.fork(1, repeat_writes=True).wait(30)
+    assert ([each.kind for each in (*again.reviews, *fork.reviews)], len(roundel.ledger())) == (
+        ["unknown_outcome"] * 2,
+        1,
+    )
+    roundel.run(team(call("echo", value="order")))
+    until(lambda: len(roundel.ledger()) == 2)  # What begins after the restore is not in doubt.
+
+
+@pytest.mark.long
 def test_a_restart_is_no_restore_unless_the_operator_says_so(deploy, own_postgres):
     roundel = deploy("review", database_url=own_postgres.url)
     own_postgres.kill()

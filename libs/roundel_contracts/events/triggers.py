@@ -20,6 +20,8 @@ class Cause(Contract):
     """Those that were triggered on the way, this run's being the last."""
     plugins: tuple[str, ...] = seldom(())
     """Those that started a run on the way."""
+    restored: bool = seldom(False)
+    """A run on the way was open when Postgres was restored. All this may have happened before, so each write asks."""
 
 
 class OfTrigger(Payload):

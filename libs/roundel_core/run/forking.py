@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import Agent
-from roundel_contracts.events import Event
+from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.events.forks import Inherited, Precedent, RunForked
 from roundel_contracts.history import NewFork
@@ -49,11 +49,17 @@ def fork(
         precedents=(*given, *writes),
     )
     then: list[e.RunRestored | e.MessageReceived] = []
-    if any(isinstance(event.data, e.RunRestored) for event in events):  # It may have made writes that no log has.
+    if any(_follows_a_restore(event.data) for event in events):  # It may have made writes that no log has.
         then.append(e.RunRestored())
     if message := new.steering:
         then.append(e.MessageReceived(id=derived_id("msg", parent, "", len(inherited)), **message.model_dump()))
     return inputs.Fork(_start(parent, with_model(start, model), new), forked, by, tuple(then))
+
+
+def _follows_a_restore(data: Payload) -> bool:
+    return isinstance(data, e.RunRestored) or (
+        isinstance(data, e.RunStarted) and bool(data.cause and data.cause.restored)
+    )
 
 
 def _start(parent: str, start: e.RunStarted, new: NewFork) -> e.RunStarted:

@@ -5,6 +5,7 @@ event, so each also has an allowance for all that follows from one origin.
 """
 
 from hashlib import sha256
+from typing import NamedTuple
 
 from roundel_contracts.access import is_ours
 from roundel_contracts.events.run import RunStarted
@@ -21,18 +22,25 @@ MAX_FROM_ONE_ORIGIN = 100
 _MAX_REMEMBERED = 4096
 
 
+class _Beginning(NamedTuple):
+    person: str
+    cause: Cause | None
+    position: int
+
+
 class Causes:
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._beginnings: dict[str, tuple[str, Cause | None]] = {}
+        self._beginnings: dict[str, _Beginning] = {}
 
     async def of(self, record: Record) -> Cause:
         """Votes, verdicts and grants are in other streams, and belong to the run that they name."""
         run = record.stream if RUN_ID.fullmatch(record.stream) else getattr(record.event().data, "run", None)
-        person, cause = record.actor.partition(" via ")[0], None
+        person, cause, position = record.actor.partition(" via ")[0], None, record.position
         if run and not record.type.startswith("schedule."):
-            person, cause = await self._beginning(run)
-        return cause or Cause(origin=record.id, person=None if is_ours(person) else person)
+            person, cause, position = await self._beginning(run)
+        cause = cause or Cause(origin=record.id, person=None if is_ours(person) else person)
+        return cause.model_copy(update={"restored": True}) if position <= self._log.epoch else cause
 
     async def place(self, stream: str, before: Cause) -> Place | None:
         """A run's part of its trigger's allowance. The append that begins the run takes it, so the count is exact."""
@@ -48,15 +56,15 @@ class Causes:
             raise Refused(409, "too_many_triggered", f"{detail} Narrow the trigger.")
         return Place(series, taken + 1)
 
-    async def _beginning(self, run: str) -> tuple[str, Cause | None]:
+    async def _beginning(self, run: str) -> _Beginning:
         if known := self._beginnings.get(run):
             return known
         (first,) = await self._log.read_each([(run, 1)])
         if first.payload is None:
-            return first.actor, None
+            return _Beginning(first.actor, None, first.position)
         start = first.event().data
         assert isinstance(start, RunStarted)
         if len(self._beginnings) >= _MAX_REMEMBERED:
             del self._beginnings[next(iter(self._beginnings))]
-        self._beginnings[run] = first.actor, start.cause
-        return first.actor, start.cause
+        self._beginnings[run] = _Beginning(first.actor, start.cause, first.position)
+        return self._beginnings[run]

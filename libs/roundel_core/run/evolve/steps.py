@@ -16,6 +16,7 @@ _REFUSALS = ("rejected", "review_expired", "unreviewed", "plan_rejected", "work_
 @on(e.RunStarted)
 def _run_started(run: Run, event: Event, data: e.RunStarted) -> None:
     run.start, run.started_by, run.created_at = data, event.actor, event.time
+    run.restored = data.cause is not None and data.cause.restored
 
 
 @on(e.RunRestored)
