@@ -6,7 +6,7 @@ from collections.abc import Callable
 from importlib.metadata import entry_points
 from time import monotonic
 
-from roundel_contracts.conversation import Prompt
+from roundel_contracts.conversation import AssistantMessage, Prompt, Usage
 from roundel_contracts.groups import Group
 from roundel_contracts.models import BreakerState, Health, ModelConfig
 from roundel_core.breaking import Breaker
@@ -76,10 +76,18 @@ class Served:
     async def _in_time(self, provider: Provider, prompt: Prompt, on_text: OnText) -> Reply:
         try:
             async with asyncio.timeout(self.config.timeout_seconds):
-                return await provider.complete(prompt, on_text)
+                reply: object = await provider.complete(prompt, on_text)
         except TimeoutError:
             what = f"The model did not finish in {self.config.timeout_seconds:g} seconds."
             raise ModelError(ErrorClass.TIMEOUT, what, began=True) from None
+        if not (
+            isinstance(reply, Reply)
+            and isinstance(reply.message, AssistantMessage)
+            and isinstance(reply.usage, Usage | None)
+        ):
+            what = "The provider's `complete` must return a Reply of an AssistantMessage, and a Usage or None."
+            raise ModelError(ErrorClass.UNKNOWN, what, began=True)
+        return reply
 
     async def _load(self) -> Provider:
         async with self._loading:

@@ -3,10 +3,12 @@ import threading
 
 import pytest
 
-from roundel_contracts.conversation import Prompt, UserMessage
+from roundel_contracts.conversation import AssistantMessage, Prompt, UserMessage
 from roundel_contracts.models import ModelConfig, ModelSettings
 from roundel_contracts.scrubbing import Scrubber
 from roundel_models.pool import Exchange, Pool
+from roundel_models.provider import Reply
+from roundel_models.scripted import Scripted
 from tests.support.fake_models import FakeModel, Refuses, Says
 from tests.support.waiting import until
 
@@ -103,3 +105,13 @@ async def test_health_is_judged_as_the_model_says(fake):
     pool = pool_of(**fake.config(health={"calls": 2, "healthy": 1.0, "degraded": 0.1}))
     seen = [(await call(pool, text), pool.models["m"].health)[1] for text in ("down", "Hi", "Hi")]
     assert seen == ["unhealthy", "degraded", "healthy"]
+
+
+@pytest.mark.parametrize("returned", ["Hello", Reply("Hello", None), Reply(AssistantMessage(text="Hello"), {})])
+async def test_a_provider_that_returns_no_reply_fails_the_call_for_good(monkeypatch, returned):
+    async def complete(*_):
+        return returned
+
+    monkeypatch.setattr(Scripted, "complete", complete)
+    error = (await call(pool_of(provider="scripted", script=[{"text": "Unused."}]))).error
+    assert (error.retryable, "must return a Reply" in error.message) == (False, True)
