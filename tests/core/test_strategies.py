@@ -445,3 +445,37 @@ def test_secrets_in_an_answer_that_is_json_text_are_masked_in_its_handoff():
         arranged("sequential", *agents("a", "b")), parts={"a": {"password": 'hun"ter2', "max_tokens": 5}, "b": ""}
     )
     assert story.view.handoffs[1].packet.summary == 'a: {"password": "***", "max_tokens": 5}'
+
+
+@pytest.mark.parametrize(("keys", "started"), [({}, ["review"]), ({"on_error": "continue"}, ["review", "pay"])])
+def test_a_strategy_that_does_not_look_cannot_go_past_a_rejection(keys, started):
+    def heedless(team, task):
+        return [team.run(member, task) for member in team.members][-1]
+
+    story = play(arranged("own", {"review": "Pay?", **keys}, {"tool": "pay"}), strategy=heedless)
+    assert (story.when(decided("reject")).play().started, story.view.status == "failed") == (started, not keys)
+
+
+ASKED = {"review": "Pay ${input.n}?"}
+PAYS = {"tool": "pay", "args": {"n": "${input.n}"}}
+
+
+@pytest.mark.parametrize(
+    ("members", "editable"),
+    [
+        ([ASKED], True),
+        ([ASKED, {"tool": "pay", "args": {"n": "${steps.review.output.n}"}}], True),
+        ([ASKED, PAYS], False),
+        ([ASKED, {"team": "paying"}], False),
+        ([{"strategy": "conditional", "when": {"input.n": 500}, "then": ASKED}, PAYS], False),
+    ],
+)
+def test_a_review_of_the_input_cannot_be_edited_if_a_later_member_would_use_the_original(members, editable):
+    story = play(arranged("sequential", *members), arranged("sequential", PAYS, name="paying"), input={"n": 500})
+    assert ("modify" in story.view.reviews[0].options) == editable
+
+
+def test_an_agent_is_not_given_an_input_that_a_reviewer_has_replaced():
+    story = play(arranged("sequential", {"review": "Well?"}, *agents("a")), parts={"a": ""}, input="Pay 700")
+    heard = story.when(decided("modify", value="Pay 50")).play().heard["a"]
+    assert ("Pay 50" in heard, "700" in heard) == (True, False)

@@ -163,4 +163,12 @@ def evaluate(function: Function, board: Board) -> Move:
     if not board.redoing and (forgotten := sorted(board.done.keys() - team.asked.keys())):
         message = f"The strategy {function.__name__} no longer asks for its step {forgotten[0]!r}. Has it changed?"
         return Move(result=Result.failure("strategy_changed", message))
+    if not (move.result and move.result.error) and (refusal := _refusal(board)):
+        move = Move(result=refusal)
     return replace(move, records=team.records)
+
+
+def _refusal(board: Board) -> Result | None:
+    """One that no strategy may go past, whether or not it thought to look."""
+    refused = (done for done in board.done.values() if done.result.refused and done.result.error)
+    return next((it.result for it in refused if it.seat is None or board.seats[it.seat].stops(it.result)), None)

@@ -2,7 +2,7 @@
 
 import fnmatch
 
-from roundel_contracts.base import Failure
+from roundel_contracts.base import Failure, Json
 from roundel_contracts.conversation import UserMessage
 from roundel_contracts.definitions import Agent, Skill
 from roundel_contracts.events import Event
@@ -36,12 +36,20 @@ def new_mind(run: Run, step: Step, agent: Agent, parent: Mind | None) -> Mind:
     return Mind(agent, model, tools, conversation, flaw)
 
 
+def _as_reviewed(run: Run, step: Step) -> Json:
+    """Its input; or what a person put in the place of that, at a review before it."""
+    input = step.input
+    for asked in (run.reviews[id] for path in step.given if (id := run.steps[path].review)):
+        input = asked.value if asked.decision == "modify" and asked.context.get("output") == input else input
+    return input
+
+
 def _opening(run: Run, step: Step, agent: Agent) -> tuple[str, UserMessage, Failure | None]:
     """The system prompt, the first message, and why there can be none. A skill's template is its message."""
     earlier = [
         wording.Earlier(it.key, it.passed_on, it.error, it.skipped) for it in map(run.steps.__getitem__, step.given)
     ]
-    input, flaw = step.input, None
+    input, flaw = _as_reviewed(run, step), None
     if isinstance(agent, Skill) and "${" in agent.prompt:
         try:
             input = fill(agent.prompt, {"input": input})
