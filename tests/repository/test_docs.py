@@ -52,13 +52,14 @@ def test_an_example_runs(roundel, language, code):
 def test_the_package_that_extends_roundel_works(deploy, tmp_path):
     files = {title: code for page, _, title, code in BLOCKS if page == "extending.md"}
     models = {"default": {"provider": "shouting"}, "empty": script([call("nothing")])}
-    roundel = deploy(configuration={"models": models}, files=files | {"acme/src/acme/__init__.py": ""})
+    roundel = deploy(configuration={"models": models}, files=files)
     install = [Path(sys.executable).with_name("uv"), "pip", "install", "--quiet", "--python", sys.executable]
     subprocess.run([*install, "--target", tmp_path, roundel.project / "acme"], check=True)
     roundel.start("dev", PYTHONPATH=str(tmp_path))
-    roundel.client.definitions.apply([agent("empty", name="mute"), agent("default", name="loud")])
+    mute = agent("empty", name="mute", reminders={"hurry": {"calls": 1}})
+    roundel.client.definitions.apply([mute, agent("default", name="loud")])
     run = roundel.run(team({"agent": "mute"}, {"agent": "loud"}, strategy="first_good"), "hello")
-    assert run.output == "HELLO"
+    assert (run.output, roundel.events(run, "reminder.issued")[0]["data"]["rule"]) == ("HELLO", "hurry")
     assert roundel.run("loud", "a secret").error.code == "model_refusal"
     until(lambda: roundel.sql("SELECT FROM roundel.tally WHERE type = 'run.started' AND events = 2"))
     run.erase()
