@@ -85,5 +85,5 @@ def _root(config: pytest.Config) -> Path:
     if config.inipath and (config.getini("roundel_project"), config.getini("roundel_runs")) != (".", [_RUNS]):
         return config.rootpath
     tests = (config.invocation_params.dir / next(iter(config.args), "").partition("::")[0]).resolve()
-    folders = [*([config.rootpath] if config.inipath else []), tests, *tests.parents]
+    folders = [each for start in (tests, config.invocation_params.dir) for each in (start, *start.parents)]
     return next((each for each in folders if (each / "roundel.yaml").is_file()), config.rootpath)
