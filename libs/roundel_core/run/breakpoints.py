@@ -4,15 +4,15 @@ from typing import Any
 
 from roundel_contracts.base import Failure, Instant, Json
 from roundel_contracts.breakpoints import Stops
-from roundel_contracts.definitions import Member
+from roundel_contracts.definitions import Agent, Member, Team, Workflow
 from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.policies import Policy, strictest
 from roundel_contracts.reviews import Review
+from roundel_contracts.seats import places
 from roundel_core.agent.answers import confidence_of
 from roundel_core.run import reviews
 from roundel_core.run.circumstances import Circumstances
-from roundel_core.run.nesting import within
 from roundel_core.run.progress import AFTER_THE_WORK
 from roundel_core.run.state import Next, Run, Step
 
@@ -99,8 +99,24 @@ def _by_verdict(run: Run, step: Step, review: Review, now: Instant) -> Payload:
 
 
 def _holds_a_review(run: Run, member: Member) -> bool:
-    """To go on without such a step would be to go on without that approval."""
-    return any(each.review for each in within(run, [member]))
+    """However deep. To go on without such a step would be to go on without that approval."""
+    members, seen = [member], set()
+    while members:
+        if (each := members.pop()).review:
+            return True
+        if each.definition not in seen:
+            members += _inside(run, run.definition_of(each) or each)
+            seen |= {each.definition} - {None}
+    return False
+
+
+def _inside(run: Run, holder: Agent | Team | Member) -> list[Member]:
+    """Its members; and of a pipeline, also the workflows that a plan may call."""
+    members = [place.member for place in places(holder)]
+    if isinstance(holder, Agent) or holder.strategy != "pipeline":
+        return members
+    pinned = [name for name, each in run.start.definitions.items() if isinstance(each, Workflow)]
+    return members + [Member(workflow=name) for name in pinned if holder.workflows is None or name in holder.workflows]
 
 
 def _stopping(step: Step) -> bool:

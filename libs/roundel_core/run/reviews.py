@@ -1,11 +1,9 @@
 """The questions that a run puts to people, and the `review:` member."""
 
-import re
 from typing import Any
 
 from roundel_contracts.access import person
 from roundel_contracts.base import Failure, Instant, Json, later
-from roundel_contracts.definitions import Member, Skill
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.ids import derived_id
@@ -13,13 +11,10 @@ from roundel_contracts.policies import Policy
 from roundel_contracts.reviews import Review, Verdict, policy_for
 from roundel_contracts.tool_calls import NeedsApproval, OutcomeUnknown
 from roundel_contracts.values import as_text, digest
-from roundel_core.run import endings
-from roundel_core.run.nesting import within
+from roundel_core.run import edits, endings
 from roundel_core.run.state import Call, Next, Run, Step
 
 MAX_PENDING = 5
-
-_OF_THE_INPUT = re.compile(r'\$\{\s*(input|item)\b|"(input|item)\.')
 
 
 def proceed_as_step(run: Run, step: Step, now: Instant) -> Next:
@@ -119,9 +114,7 @@ def _manual(run: Run, step: Step, now: Instant) -> Payload:
     policy = step.member.policy or Policy()
     policy = policy.model_copy(update={"timeout_seconds": policy.timeout_seconds or step.options.timeout_seconds})
     redoable = step.brief.may_retry and previous and previous.above == step.above and previous.kind != "review"
-    # Nobody may change what another is approving at the same time, nor one of several things that a join has brought.
-    editable = not _has_company(run, step) and not isinstance(step.brief.shown, dict)
-    editable = editable and bool(previous or step.brief.shown or not _input_is_wanted_later(run, step))
+    editable = edits.is_editable(run, step)
     handed = step.brief.shown or (team.input[int(step.key)] if team.fan else team.input)
     output = previous.passed_on if previous else handed
     return ask(
@@ -130,35 +123,6 @@ def _manual(run: Run, step: Step, now: Instant) -> Payload:
         message=as_text(step.input),
         options=("approve", "reject", *(["retry"] if redoable else []), *(["modify"] if editable else []), "abort"),
     )  # fmt: skip
-
-
-def _input_is_wanted_later(run: Run, step: Step) -> bool:
-    """An edit of the input is only the review's output. References and conditions would still see the original."""
-    ahead: list[Member] = []
-    while team := run.team_of(step):
-        behind = {each.index for each in team.children.values() if each.ended or each is step}
-        ahead += [seat.member for seat in team.seats if seat.index not in behind]
-        step = team
-    for member in within(run, ahead):
-        definition = run.definition_of(member)
-        written = member.model_dump(include={"args", "input", "for_each", "when", "cases"})
-        if _OF_THE_INPUT.search(as_text([written, definition.prompt if isinstance(definition, Skill) else ""])):
-            return True
-    return False
-
-
-def _has_company(run: Run, step: Step) -> bool:
-    """Whether members that began with it, or with a team around it, were given the same output."""
-    while step.given and (team := run.team_of(step)):
-        if any(
-            each is not step and each.wave == step.wave and step.given[-1] in each.given
-            for each in team.children.values()
-        ):
-            return True
-        if run.steps[step.given[-1]].above == team.path:
-            return False
-        step = team
-    return False
 
 
 def ask(
