@@ -465,13 +465,22 @@ PAYS = {"tool": "pay", "args": {"n": "${input.n}"}}
     [
         ([ASKED], True),
         ([ASKED, {"tool": "pay", "args": {"n": "${steps.review.output.n}"}}], True),
+        ([ASKED, {"tool": "pay", "for_each": "${steps.review.output.all}", "args": {"n": "${item}"}}], True),
+        ([ASKED, {"team": "paying", "input": "${steps.review.output}"}], True),
         ([ASKED, PAYS], False),
+        ([ASKED, ASKED], False),
+        ([ASKED, {"strategy": "pipeline"}], False),
+        ([ASKED, {"strategy": "conditional", "when": {"input": {"$ne": 1}}, "then": {"tool": "pay"}}], False),
+        ([{"strategy": "refinement", "members": [ASKED, *agents("a", "a")]}], False),
+        ([{"strategy": "nested_sequential", "members": [ASKED]}, *agents("a")], False),
         ([ASKED, {"team": "paying"}], False),
         ([{"strategy": "conditional", "when": {"input.n": 500}, "then": ASKED}, PAYS], False),
     ],
 )
 def test_a_review_of_the_input_cannot_be_edited_if_a_later_member_would_use_the_original(members, editable):
-    story = play(arranged("sequential", *members), arranged("sequential", PAYS, name="paying"), input={"n": 500})
+    story = play(
+        arranged("sequential", *members), arranged("sequential", PAYS, name="paying"), agent("a"), input={"n": 500}
+    )
     assert ("modify" in story.view.reviews[0].options) == editable
 
 
@@ -479,3 +488,13 @@ def test_an_agent_is_not_given_an_input_that_a_reviewer_has_replaced():
     story = play(arranged("sequential", {"review": "Well?"}, *agents("a")), parts={"a": ""}, input="Pay 700")
     heard = story.when(decided("modify", value="Pay 50")).play().heard["a"]
     assert ("Pay 50" in heard, "700" in heard) == (True, False)
+
+
+def test_a_teams_retry_redoes_the_member_whose_failure_it_reports_though_another_ran_after_it():
+    def tidy(team, task):
+        work, _ = (team.run(member, task) for member in team.members)
+        return work
+
+    failing = {"tool": "look", "args": {"fail": 1}}
+    story = play(arranged("own", failing, {"tool": "pay"}, retries=1), strategy=tidy).when(seconds_pass(1)).play()
+    assert [each.tool for each in story.all("tool.requested")] == ["look", "pay", "look"]

@@ -1,6 +1,11 @@
+from graphlib import TopologicalSorter
+from random import Random
+
 import pytest
 
+from roundel_contracts.definitions import Workflow
 from roundel_core.checks import Surroundings, check_all
+from roundel_core.strategies.graph import _awaited
 from tests.core.story import TOOLS, agent, decided, given, is_lost
 from tests.core.troupe import agents, arranged, play
 
@@ -208,7 +213,44 @@ def test_a_join_inside_a_loop_waits_for_its_review_in_any_order_of_edges(branche
     assert story.when(decided("approve")).play().started == ["head", "ok", "pay"]
 
 
-def test_a_loop_does_not_come_back_to_a_write_whose_outcome_is_lost():
-    pay = {"id": "pay", "type": "tool", "tool": "pay", "on_error": "continue"}
-    story = given(flow([pay], "start pay", ("pay pay", False))).when(is_lost("pay"), decided("reject"))
+def test_a_join_in_a_loop_waits_for_a_review_that_reaches_it_by_way_of_an_inner_loop():
+    approved = {"id": "fit", "type": "condition", "when": {"steps.ok.success": True}}
+    nodes = [*map(look, ("head", "work", "draft", "pay")), approved, {"id": "ok", "type": "review", "review": "Pay?"}]
+    inner = ("head draft", "draft fit", ("fit pay", True), ("fit ok", False), "ok draft")
+    story = play(flow(nodes, "start head", "head work", "work pay", *inner, ("pay head", False)))
+    assert story.started == ["head", "work", "draft", "ok"]
+    assert story.when(decided("approve")).play().started[4:] == ["draft-visit-2", "pay"]
+
+
+def test_in_no_valid_workflow_do_nodes_wait_for_each_other():
+    random, valid = Random(0), 0
+    for _ in range(400):
+        pairs = [(random.choice(["start", *"abcdef"[:nth]]), id) for nth, id in enumerate("abcdef")]
+        pairs += [random.choices("abcdef", k=2) for _ in range(4)]
+        workflow = flow([{**look(id), "args": {}} for id in "abcdef"], *map(" ".join, pairs))
+        if not flaws(workflow):
+            valid += 1
+            TopologicalSorter(_awaited("start", Workflow(**workflow).edges)).prepare()
+    assert valid > 100
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        {"type": "tool", "tool": "pay"},
+        {"type": "tool", "tool": "pay", "for_each": [1]},
+        {"type": "team", "strategy": "sequential", "members": [{"tool": "pay"}]},
+    ],
+)
+def test_a_loop_does_not_come_back_to_a_write_whose_outcome_is_unknown(work):
+    story = given(flow([{"id": "pay", "on_error": "continue", **work}], "start pay", "pay pay"))
+    story.when(is_lost("pay"), decided("reject"))
     assert (story.view.error.code, len(story.all("tool.requested"))) == ("unknown_outcome", 1)
+
+
+@pytest.mark.parametrize(
+    ("when", "editable"), [({"output.n": 5}, True), ({"input.n": 5}, False), ("It is small.", False)]
+)
+def test_a_review_of_the_input_cannot_be_edited_if_an_edge_would_judge_the_original(when, editable):
+    story = play(flow([{"id": "ok", "type": "review", "review": "Pay?"}, look("pay")], "start ok", ("ok pay", when)))
+    assert ("modify" in story.view.reviews[0].options) == editable

@@ -90,8 +90,9 @@ def result_of(step: Step) -> Result:
     seconds = (step.ended_at - step.started_at).total_seconds() if step.ended_at else 0
     cached = step.mind.cached_tokens if step.mind else 0
     return Result(
-        step.output, step.error, step.path, bool(step.skipped), step.attempt, seconds, cached, step.refused, step.wrote
-    )
+        step.output, step.error, step.path, bool(step.skipped), step.attempt, seconds, cached,
+        step.refused, step.wrote, step.in_doubt,
+    )  # fmt: skip
 
 
 def facts(run: Run, team: Step, *, own: bool) -> dict[str, Json]:

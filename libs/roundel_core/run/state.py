@@ -178,6 +178,9 @@ class Step:
     """The `review:` member's verdict that replaced its output, for all that come after."""
     refused: bool = False
     wrote: bool = False
+    in_doubt: bool = False
+    failed_at: str | None = None
+    """The step in which its last failure arose."""
     """As a `Result` has them."""
     gated_at: int = 0
     superseded: bool = False

@@ -40,15 +40,32 @@ def leads_to(start: str, edges: Iterable[Edge]) -> dict[str, set[str]]:
 
 def ancestors(workflow: Workflow) -> defaultdict[str, set[str]]:
     """For each node, all from which edges lead to it. In a loop, that is itself too."""
-    sources, found = defaultdict(list), defaultdict[str, set[str]](set)
-    for edge in workflow.edges:
+    return defaultdict(set, {node.id: _leading_to({node.id}, workflow.edges) for node in workflow.nodes})
+
+
+def _leading_to(nodes: set[str], edges: Iterable[Edge]) -> set[str]:
+    sources, found = defaultdict(list), set[str]()
+    for edge in edges:
         sources[edge.to].append(edge.source)
-    for node in workflow.nodes:
-        frontier = set(sources[node.id])
-        while frontier:
-            found[node.id] |= frontier
-            frontier = {source for each in frontier for source in sources[each]} - found[node.id]
+    while nodes := {source for each in nodes for source in sources[each]} - found:
+        found |= nodes
     return found
+
+
+def _awaited(start: str, edges: Sequence[Edge]) -> dict[str, set[str]]:
+    """For each node, all that lead to it, other than by another round of a loop that it is in."""
+    after, last_in = leads_to(start, edges), defaultdict(set)
+    for edge in edges:
+        if edge.to not in after[edge.source]:
+            last_in[edge.to].add(edge.source)
+    loops = {
+        head: {head, *last, *_leading_to(last, (edge for edge in edges if edge.to != head))}
+        for head, last in last_in.items()
+    }
+    return {
+        id: _leading_to({id}, (it for it in edges if it.to in after[it.source] or id not in loops[it.to]))
+        for id in after
+    }
 
 
 class _Walk:
@@ -57,7 +74,7 @@ class _Walk:
         self._nodes = {node.id: node for node in workflow.nodes}
         self._seats = {seat.id: seat for seat in team.board.seats}
         self._visits = Counter[str]()
-        self._before: dict[str, set[str]] = {}
+        self._awaited: dict[str, set[str]] = {}
         self._shown: dict[str, str] = {}
         """For each review's step, the step whose output it was shown."""
         self._seen: dict[str, Result] = {}
@@ -66,19 +83,19 @@ class _Walk:
 
     def result(self) -> Result:
         start = next(node.id for node in self._nodes.values() if node.type == "trigger")
-        after, last = leads_to(start, self._workflow.edges), Result()
+        last = Result()
         self._arrived[start], most = [Result(self._task.input)], self._workflow.max_nodes or MAX_VISITS
         while self._arrived:
-            ready = {id: self._arrived.pop(id) for id in self._ready(after)}
+            ready = {id: self._arrived.pop(id) for id in self._ready(start)}
             self._visits.update(ready.keys())
             if self._visits.total() > max(most, len(self._nodes)):
                 message = f"The workflow was still looping, at {', '.join(ready)}, after {most} nodes."
                 return Result.failure(
                     "too_many_nodes", f"{message} Give the loop a condition that ends it, or raise max_nodes."
                 )
-            for before in (self._seen[id] for id in ready if id in self._seen):
-                if before.error and before.error.code == "unknown_outcome":  # Another visit might repeat its write.
-                    return before
+            if doubted := next((id for id in ready if id in self._seen and self._seen[id].in_doubt), None):
+                message = f"It is not known whether a write in {doubted} took effect, so the loop does not repeat it."
+                return Result.failure("unknown_outcome", message)
             work = [self._assignment(id, came) for id, came in ready.items() if id in self._seats]
             results = self._team.run_each(work)
             if failure := in_the_way([each.seat for each in work], results):
@@ -95,18 +112,11 @@ class _Walk:
         outputs = {id: each.output for id, each in self._outputs.items()}
         return Result(outputs if len(outputs) > 1 else next(iter(outputs.values()), last.output))
 
-    def _ready(self, after: dict[str, set[str]]) -> list[str]:
-        """A node waits for all that lead to it. Within a loop, where all do, it waits for those that come earlier."""
+    def _ready(self, start: str) -> list[str]:
         if len(self._arrived) == 1:
             return list(self._arrived)
-        before = self._before = self._before or ancestors(self._workflow)
-        return [
-            id
-            for id in self._arrived
-            if not any(
-                id in after[other] or (other in before[id] and id not in before[other]) for other in self._arrived
-            )
-        ]
+        self._awaited = self._awaited or _awaited(start, self._workflow.edges)
+        return [id for id in self._arrived if self._awaited[id].isdisjoint(self._arrived)]
 
     def _correct(self, asked: Assignment, result: Result) -> None:
         """What a review passes on stands for the output that it was shown."""

@@ -23,6 +23,8 @@ class Result:
     """It failed, and somewhere in it a review was rejected or never answered, or a write was held back."""
     wrote: bool = False
     """Somewhere in it, a `write` or `idempotent` tool was called. Starting afresh would repeat that under a new key."""
+    in_doubt: bool = False
+    """Somewhere in it, a call failed as `unknown_outcome`."""
 
     @classmethod
     def failure(cls, code: str, message: str, output: Json = None) -> "Result":

@@ -1,5 +1,7 @@
 """Tool calls."""
 
+from collections.abc import Iterator
+
 from roundel_contracts.agent_options import Todo
 from roundel_contracts.base import Instant, Json
 from roundel_contracts.conversation import ToolSpec
@@ -67,9 +69,15 @@ def _tool_requested(run: Run, event: Event, data: e.ToolRequested) -> None:
     run.requests[event.seq] = step, call
 
 
-def _mark_as_written(run: Run, step: Step | None) -> None:
-    while step and not step.wrote:
-        step.wrote, step = True, run.team_of(step)
+def _mark_as_written(run: Run, step: Step) -> None:
+    for each in _and_above(run, step):
+        each.wrote = True
+
+
+def _and_above(run: Run, step: Step | None) -> Iterator[Step]:
+    while step:
+        yield step
+        step = run.team_of(step)
 
 
 @on(e.ToolHeld)
@@ -91,6 +99,9 @@ def _tool_ended(run: Run, event: Event, data: e.ToolCompleted | e.ToolFailed) ->
     call = _call(step, data.effect)
     run.requests.pop(data.request_seq or 0, None)
     call.status, call.outcome = "done", data
+    if isinstance(data, e.ToolFailed) and data.error.code == "unknown_outcome":
+        for holder in _and_above(run, step):
+            holder.in_doubt = True
     if call.precedent and call.writes:  # A fork need not have sent it, for its parent did.
         _mark_as_written(run, step)
     if (before := call.precedent) and before.step == step.path and not (data.adopted and before.outcome != "failed"):

@@ -72,7 +72,8 @@ def _start_again(run: Run, step: Step, data: e.StepStarted) -> None:
     for child in step.children.values():
         assert child.member
         # A failure that the team went past stands, since later steps and people have acted on it.
-        in_the_way = child.wave == step.waves and not run.is_optional(child.member, step)
+        reported = f"{step.failed_at}/".startswith(f"{child.path}/")
+        in_the_way = (reported or child.wave == step.waves) and not run.is_optional(child.member, step)
         child.redo |= child.status == "cancelled" or bool(in_the_way and child.error and child.error.retryable)
         if sent_back and child.wave >= wave and (sent_back.kind != "on_failure" or child.status != "succeeded"):
             child.redo, child.sent_back = True, sent_back
@@ -124,6 +125,7 @@ def _retry_scheduled(run: Run, event: Event, data: e.RetryScheduled) -> None:
         _reopen(run, step)
         step.status, step.interrupt, step.ended_at, step.move = "retrying", None, None, None
         step.retries_used += not data.review
+        step.failed_at = step.failed_at if data.review else data.error.step
         step.sent_back = run.reviews[data.review] if data.review else None
     spending.release(step)
     run.retries.append(RetryView(**dict(data), step=step.path, at=event.time))
@@ -137,7 +139,7 @@ def _step_ended(run: Run, event: Event, data: Payload) -> None:
     if isinstance(data, e.StepSucceeded):
         step.status, step.output = "succeeded", data.output
     elif isinstance(data, e.StepFailed):
-        step.status, step.error, step.output = "failed", data.error, data.output
+        step.status, step.error, step.output, step.failed_at = "failed", data.error, data.output, data.error.step
     elif isinstance(data, e.StepSkipped):
         step.status, step.skipped, step.redo = "skipped", data.reason, step.kind == "review"
     step.move, step.refused = None, step.status in ("failed", "cancelled") and _was_refused(step)
