@@ -40,13 +40,19 @@ def leads_to(start: str, edges: Iterable[Edge]) -> dict[str, set[str]]:
 
 def ancestors(workflow: Workflow) -> defaultdict[str, set[str]]:
     """For each node, all from which edges lead to it. In a loop, that is itself too."""
-    return defaultdict(set, {node.id: _leading_to({node.id}, workflow.edges) for node in workflow.nodes})
+    sources = _sources(workflow.edges)
+    return defaultdict(set, {node.id: _leading_to({node.id}, sources) for node in workflow.nodes})
 
 
-def _leading_to(nodes: set[str], edges: Iterable[Edge]) -> set[str]:
-    sources, found = defaultdict(list), set[str]()
+def _sources(edges: Iterable[Edge]) -> defaultdict[str, set[str]]:
+    sources = defaultdict[str, set[str]](set)
     for edge in edges:
-        sources[edge.to].append(edge.source)
+        sources[edge.to].add(edge.source)
+    return sources
+
+
+def _leading_to(nodes: set[str], sources: defaultdict[str, set[str]]) -> set[str]:
+    found = set[str]()
     while nodes := {source for each in nodes for source in sources[each]} - found:
         found |= nodes
     return found
@@ -54,16 +60,11 @@ def _leading_to(nodes: set[str], edges: Iterable[Edge]) -> set[str]:
 
 def _awaited(start: str, edges: Sequence[Edge]) -> dict[str, set[str]]:
     """For each node, all that lead to it, other than by another round of a loop that it is in."""
-    after, last_in = leads_to(start, edges), defaultdict(set)
-    for edge in edges:
-        if edge.to not in after[edge.source]:
-            last_in[edge.to].add(edge.source)
-    loops = {
-        head: {head, *last, *_leading_to(last, (edge for edge in edges if edge.to != head))}
-        for head, last in last_in.items()
-    }
+    after, sources = leads_to(start, edges), _sources(edges)
+    back = _sources(edge for edge in edges if edge.to not in after[edge.source])
+    loops = {head: {head, *last, *_leading_to(last, sources | {head: set()})} for head, last in back.items()}
     return {
-        id: _leading_to({id}, (it for it in edges if it.to in after[it.source] or id not in loops[it.to]))
+        id: _leading_to({id}, sources | {head: sources[head] - back[head] for head in loops if id in loops[head]})
         for id in after
     }
 
