@@ -36,7 +36,7 @@ _SHAPES = {
 
 def explain(errors: Iterable[Mapping[str, Any]], model: type[BaseModel] | None) -> list[Flaw]:
     """One flaw for each error that validating against `model` gave."""
-    errors = list(_without_unions(list(errors)))
+    errors = list(_without_unions(errors))
     # Pydantic does not count an item that failed, and would call a list of such items too short.
     parents = {tuple(error["loc"][:n]) for error in errors for n in range(len(error["loc"]))}
     return [
@@ -46,7 +46,7 @@ def explain(errors: Iterable[Mapping[str, Any]], model: type[BaseModel] | None) 
     ]
 
 
-def _without_unions(errors: list[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
+def _without_unions(errors: Iterable[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
     """Of a value that may have several shapes, pydantic reports on each, with a Python type in the path.
 
     Only what is wrong within the shape that it has is of use; and if it has none of them, which they are.

@@ -179,9 +179,9 @@ class Step:
     refused: bool = False
     wrote: bool = False
     in_doubt: bool = False
+    """As a `Result` has them."""
     failed_at: str | None = None
     """The step in which its last failure arose."""
-    """As a `Result` has them."""
     gated_at: int = 0
     superseded: bool = False
     """Its team has had its work done again, by another step."""

@@ -114,11 +114,7 @@ class _Line:
 
     def _keeps_its_key(self, index: int) -> bool:
         """An `idempotent` call that failed can safely be made again, under the same key."""
-        spec = (
-            self._team.board.tools.get(_member_for(self.plan[index - 1]).called or "")
-            if index in self.results
-            else None
-        )
+        spec = self._team.board.tools.get(_member_for(self.plan[index - 1]).called or "")
         return spec is not None and spec.effect == "idempotent" and not self.results[index].success
 
     def must(self, result: Result) -> Result:
