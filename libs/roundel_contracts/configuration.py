@@ -39,6 +39,8 @@ class Permissions(Authored):
     tools: dict[str, Action] = Field(default_factory=dict)
     """By name or glob. Of those not listed, read tools are allowed and all others ask."""
     rules: tuple[Rule, ...] = ()
+    repeat_writes: tuple[str, ...] = ()
+    """Names or globs of the tools whose identical calls are meant, and so open no `repeat` review."""
 
 
 class Configuration(Authored):

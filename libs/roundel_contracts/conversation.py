@@ -24,6 +24,8 @@ class ToolSpec(Contract):
     """Whose workers serve it, unless the default pool's do."""
     plugin: str | None = seldom(None)
     """The plugin that provides it to a workspace."""
+    repeat_writes: bool | dict[str, Json] = seldom(False)
+    """True if identical calls are meant; or a condition on `arguments`, for the calls of which that is so."""
 
     @property
     def is_action(self) -> bool:

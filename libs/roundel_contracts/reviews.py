@@ -11,6 +11,7 @@ from roundel_contracts.policies import Policy
 Decision: TypeAlias = Literal["approve", "reject", "retry", "modify", "abort"]
 ReviewKind: TypeAlias = Literal[
     "tool_approval",
+    "repeat",
     "unknown_outcome",
     "budget",
     "question",
@@ -39,7 +40,10 @@ class Review(Contract):
     kind: ReviewKind
     message: str
     context: dict[str, Json]
-    """For a tool call: `tool`, `arguments`, `defaults` and `preview`. For a step: `input`, `output` or `error`."""
+    """For a tool call: `tool`, `arguments`, `defaults`, `preview`, and any `earlier` call that it may repeat.
+
+    For a step: `input`, `output` or `error`, and the `writes` so far if it can be retried.
+    """
     options: tuple[Decision, ...]
     policy: Policy
     digest: str
@@ -50,6 +54,8 @@ class Review(Contract):
     """Who started the run."""
     requested_via: str | None = seldom(None)
     """The principal of the key that did so for them."""
+    barred: tuple[str, ...] = seldom(())
+    """Who started the other runs of its lineage. `exclude_requester` bars them too."""
     rules: tuple[str, ...] = seldom(())
     """The digests of the permission rules that ask."""
     grant: str | None = None

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 from pydantic import Field
 
 from roundel_contracts.base import Contract, Failure, Json, seldom
-from roundel_contracts.conversation import Effect, Stage
+from roundel_contracts.conversation import Effect, Stage, ToolSpec
 from roundel_contracts.policies import Policy
 from roundel_contracts.reviews import Approval
 from roundel_contracts.values import as_text, digest
@@ -33,10 +33,16 @@ class CallTool(Contract):
     """What kind of tool it was when the run started."""
     approval: Approval | None = None
     check_only: bool = False
+    must_ask: bool = seldom(False)
+    """The write gate wants a person. Unless the call is refused, answer `NeedsApproval`, whatever allows it."""
+    identity: str | None = seldom(None)
+    """The `call_identity` that the write gate judged. If validation gives another, answer with that and do not run."""
     doubtful: bool = False
     """Postgres was restored under the run, so this write may have happened already."""
     started_by: str
     started_via: str | None = None
+    barred: tuple[str, ...] = seldom(())
+    """Who started the other runs of its lineage. Under `exclude_requester`, their grants do not cover it."""
     metadata: dict[str, Json]
     workspace: str
     traceparent: str
@@ -66,13 +72,17 @@ class NeedsApproval(Contract):
     rules: tuple[str, ...] = ()
     """The digests of those that ask."""
     preview: str | None = None
+    identity: str | None = seldom(None)
+    """Of a write: the `call_identity` of its validated arguments."""
     stages: tuple[Stage, ...] = ()
 
 
 class Allowed(Contract):
-    """The answer to a `check_only` request that would have run."""
+    """The call would have run, but it was `check_only`, or its `identity` is not the one that was judged."""
 
     answer: Literal["allowed"] = "allowed"
+    identity: str | None = seldom(None)
+    """Of a write: the `call_identity` of its validated arguments."""
     stages: tuple[Stage, ...] = ()
 
 
@@ -91,6 +101,29 @@ Answer: TypeAlias = Annotated[
 
 def call_digest(tool: str, arguments: Json) -> str:
     return digest({"tool": tool, "arguments": arguments})
+
+
+def call_identity(tool: ToolSpec, arguments: Json) -> str:
+    """Equal for two calls that differ only in the order of keys, in defaults that are spelt out, or as 5 and 5.0 do."""
+    if isinstance(arguments, dict):
+        defaults = defaults_of(tool)
+        arguments = {key: it for key, it in arguments.items() if key not in defaults or defaults[key] != it}
+    return call_digest(tool.name, _with_whole_numbers(arguments))[:32]
+
+
+def defaults_of(tool: ToolSpec) -> dict[str, Json]:
+    """The defaults that a tool's schema states, by parameter."""
+    parameters = tool.parameters.get("properties")
+    described = parameters.items() if isinstance(parameters, dict) else ()
+    return {name: schema["default"] for name, schema in described if isinstance(schema, dict) and "default" in schema}
+
+
+def _with_whole_numbers(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _with_whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def excerpt_of(result: Json) -> str | None:

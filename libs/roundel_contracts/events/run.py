@@ -106,6 +106,8 @@ class StepSucceeded(Payload, type="step.succeeded"):
     """The step gave its output."""
 
     output: Json = None
+    adopted: str | None = seldom(None)
+    """Of a `tool:` member whose call did not run: the `effect` of the earlier call whose result this is."""
 
 
 class StepFailed(Payload, type="step.failed"):
@@ -114,6 +116,8 @@ class StepFailed(Payload, type="step.failed"):
     error: Failure
     output: Json = Field(default=None, exclude_if=lambda output: output is None)
     """What it had to show, such as an answer that missed a gate."""
+    adopted: str | None = seldom(None)
+    """Of a `tool:` member whose call did not run: the `effect` of the earlier call whose failure this is."""
 
 
 class StepSkipped(Payload, type="step.skipped"):
@@ -321,7 +325,7 @@ class ToolOutcome(ToolEvent):
     note: str | None = seldom(None)
     """What the agent is told besides, such as that a person changed the arguments."""
     adopted: str | None = seldom(None)
-    """In a fork: nothing ran, and this is the outcome of the call that had this `effect` before."""
+    """Set if nothing ran, as in a fork or after a rejected repeat: the `effect` of the call whose outcome this is."""
 
 
 class ToolCompleted(ToolOutcome, type="tool.completed"):
