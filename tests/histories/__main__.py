@@ -1,9 +1,6 @@
 """Saves what this version stores and offers, in a folder of its name, for all later versions to be tested against."""
 
-import gzip
-import json
 import shutil
-import subprocess
 import sys
 import tempfile
 from importlib.metadata import version
@@ -11,8 +8,10 @@ from pathlib import Path
 
 from roundel_stack import Stack
 from tests.histories import using
+from tests.histories.answers import answers
 from tests.histories.interface import interface
-from tests.histories.releases import RELEASES, files_of
+from tests.histories.releases import RELEASES, dump_of, files_of, write
+from tests.histories.waiting import saving
 from tests.support.deployment import Deployment, new_database
 
 LISTS = (
@@ -23,17 +22,7 @@ OTHERS = (
     "grants?all=true", "usage?by=run,model,day", "threads/talk/messages", "plugins/notes", "saved-teams",
     "graph/nodes?query=Lovelace", "events?workspace=*&limit=10000",
 )  # fmt: skip
-LAST_PROMPTS = "SELECT stream, max(seq) FROM roundel.events WHERE type = 'model.requested' AND size > 0 GROUP BY 1"
-
-
-def answers(roundel):
-    """What the gateway says of all that is stored, by path."""
-    paths = [f"/v1/{each}?limit=200" for each in LISTS] + [f"/v1/{each}" for each in OTHERS]
-    for run in roundel.client.runs.list():
-        paths += [f"/v1/runs/{run.id}{part}" for part in ("", "/verify", "/timeline?limit=10000")]
-    asked = roundel.sql(LAST_PROMPTS)
-    paths += [f"/v1/runs/{run}/prompts/{seq}?neutral=true" for run, seq in asked]
-    return {path: roundel.http.get(path).raise_for_status().json() for path in paths}
+PATHS = [f"/v1/{each}?limit=200" for each in LISTS] + [f"/v1/{each}" for each in OTHERS]
 
 
 def save(roundel, postgres, folder):
@@ -44,13 +33,10 @@ def save(roundel, postgres, folder):
     waiting = using.leave_waiting(roundel, keys)
     using.import_the_rare(roundel)
     exported = {name: run.export().decode() for name, run in recorded.items()}
-    notes = {"keys": keys, "waiting": {name: run.id for name, run in waiting.items()}, "answers": answers(roundel)}
+    ids = {name: run.id for name, run in waiting.items()}
+    notes = {"keys": keys, "waiting": ids, "answers": answers(roundel, PATHS)}
     roundel.processes[0].stop()
-    dump = subprocess.check_output([postgres.bin / "pg_dump", "--no-owner", roundel.database_url])
-    folder.mkdir(parents=True)
-    (folder / "database.sql.gz").write_bytes(gzip.compress(dump, mtime=0))
-    for name, content in {"notes": notes, "runs": exported, "project": FILES, "interface": interface()}.items():
-        (folder / f"{name}.json.gz").write_bytes(gzip.compress(json.dumps(content, indent=1).encode(), mtime=0))
+    write(folder, dump_of(roundel, postgres), notes=notes, runs=exported, project=FILES, interface=interface())
 
 
 FILES = files_of(Path(__file__).with_name("project")) | using.definitions() | {"tools/ledger_tools.py": ""}
@@ -61,4 +47,5 @@ with tempfile.TemporaryDirectory() as name, Stack(Path(name) / "servers", nats=F
     with Deployment(Path(name), new_database(stack.postgres), files=FILES) as roundel:
         roundel.start("dev")
         save(roundel, stack.postgres, Path(name) / "saved")
+    saving.save(Path(name) / "waiting", stack.postgres, Path(name) / "saved/waiting")
     shutil.copytree(Path(name) / "saved", target)

@@ -13,11 +13,9 @@ from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.events import decode
 from roundel_core.strategies import STRATEGIES
 from roundel_testing.replaying import Project
-from tests.histories.releases import VERSIONS, dump_of, saved
-from tests.support.deployment import KEY, ROUNDEL, clean_environment, new_database, sql
-
-WORDING = ("summary", "why")
-"""Of a frame. These are for people to read, and may get better."""
+from tests.histories.answers import assert_it_answers_as_it_did
+from tests.histories.releases import VERSIONS, restored, saved
+from tests.support.deployment import KEY, ROUNDEL, clean_environment, new_database
 
 
 @pytest.fixture(scope="module", params=VERSIONS)
@@ -32,33 +30,10 @@ def notes(release):
 
 @pytest.fixture(scope="module")
 def roundel(release, deploy_for_module, shared_postgres):
-    url = new_database(shared_postgres)
-    restore = [shared_postgres.bin / "psql", "--quiet", url]
-    subprocess.run(restore, input=dump_of(release), stdout=subprocess.DEVNULL, check=True)
-    sql(url, "UPDATE roundel.epoch SET fingerprint = roundel.fingerprint()")  # An upgrade in place, and no restore.
+    url = restored(release, shared_postgres)
     roundel = deploy_for_module("dev", database_url=url, files=saved(release, "project"))
     yield roundel
     assert roundel.logged("error") == []
-
-
-def as_much_as(old, new):
-    """`new` without what was added since, be it keys or later items."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        kept = [key for key in old if key in new]
-        return {
-            key: old[key] if "decision" in old and key in WORDING else as_much_as(old[key], new[key]) for key in kept
-        }
-    if isinstance(old, list) and isinstance(new, list):
-        return [as_much_as(*pair) for pair in zip(old, new, strict=False)]
-    return new
-
-
-def assert_it_answers_as_it_did(roundel, notes):
-    for path, answer in notes["answers"].items():
-        now = roundel.http.get(path).json()
-        if path.startswith("/v1/events"):
-            answer = {"items": answer["items"]}
-        assert as_much_as(answer, now) == answer, path
 
 
 def test_it_has_every_type_of_event_and_strategy_that_it_knew(release, roundel):

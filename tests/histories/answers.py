@@ -1,0 +1,34 @@
+"""What a gateway answers about all that is stored, and whether a later version answers the same."""
+
+LAST_PROMPTS = "SELECT stream, max(seq) FROM roundel.events WHERE type = 'model.requested' AND size > 0 GROUP BY 1"
+WORDING = ("summary", "why")
+"""Of a frame. These are for people to read, and may get better."""
+
+
+def answers(roundel, paths, prompts=LAST_PROMPTS):
+    """By path: those that are given, each run's view, chain and timeline, and the prompts that the query names."""
+    paths = list(paths)
+    for run in roundel.client.runs.list():
+        paths += [f"/v1/runs/{run.id}{part}" for part in ("", "/verify", "/timeline?limit=10000")]
+    paths += [f"/v1/runs/{run}/prompts/{seq}?neutral=true" for run, seq in roundel.sql(prompts)]
+    return {path: roundel.http.get(path).raise_for_status().json() for path in paths}
+
+
+def as_much_as(old, new):
+    """`new` without what was added since, be it keys or later items."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        kept = [key for key in old if key in new]
+        return {
+            key: old[key] if "decision" in old and key in WORDING else as_much_as(old[key], new[key]) for key in kept
+        }
+    if isinstance(old, list) and isinstance(new, list):
+        return [as_much_as(*pair) for pair in zip(old, new, strict=False)]
+    return new
+
+
+def assert_it_answers_as_it_did(roundel, notes):
+    for path, answer in notes["answers"].items():
+        now = roundel.http.get(path).json()
+        if path.startswith("/v1/events"):
+            answer = {"items": answer["items"]}
+        assert as_much_as(answer, now) == answer, path
