@@ -2,19 +2,21 @@
 
 from roundel_contracts.access import person
 from roundel_contracts.problems import Refused
-from roundel_orchestrator.runs.live import LiveRuns
+from roundel_orchestrator.runs.cache import RunCache
 from roundel_service.runtime import Runtime
 from roundel_service.workspaces import WorkspaceTerms
 
 _LIMIT_FRESH_SECONDS = 1
 
 
-class Workspaces:
+class WorkspaceLimits:
+    """Checks a workspace's limit on active runs, and that a trigger's author may still start runs."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._terms = WorkspaceTerms(runtime.log)
 
-    async def require_room(self, workspace: str, runs: LiveRuns, starting: list[str]) -> None:
+    async def require_room(self, workspace: str, runs: RunCache, starting: list[str]) -> None:
         """`starting` has the workspace of each run that is not yet in `runs`. Join it before the next `await`."""
         own = (await self._terms.of(workspace, _LIMIT_FRESH_SECONDS)).active_runs
         limit = own or self._runtime.settings.workspace_active_runs

@@ -30,6 +30,6 @@ def for_approval(arguments: BaseModel, sent: dict[str, Json]) -> tuple[dict[str,
     return {name: shown.pop(name) for name in sent}, shown
 
 
-def complaints(error: ValidationError, tool: Tool[..., Any]) -> str:
+def describe_errors(error: ValidationError, tool: Tool[..., Any]) -> str:
     flaws = explain(error.errors()[:10], tool.arguments)
     return f"The arguments do not fit {tool.spec.name}. {' '.join(map(str, flaws))}"

@@ -22,6 +22,8 @@ _ERASED = Errored(error=Failure(code="run_erased", message="The run is erased.")
 
 @dataclass(slots=True)
 class Claim:
+    """One worker's attempt to be the only one that executes a write."""
+
     call: CallTool
     token: str = field(default_factory=lambda: token_hex(12))
     held: bool = False
@@ -33,6 +35,8 @@ class Claim:
 
 
 class Claims:
+    """Takes, renews and settles claims in Postgres."""
+
     def __init__(self, database: Database, seconds: float) -> None:
         self._database = database
         self._seconds = seconds

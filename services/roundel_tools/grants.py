@@ -20,6 +20,8 @@ SQL = statements(__file__)
 
 
 class Grants:
+    """Finds, lists and revokes standing grants."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._database = runtime.database

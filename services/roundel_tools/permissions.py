@@ -12,30 +12,32 @@ from roundel_core.expressions.conditions import holds
 from roundel_core.expressions.typed import misfits_in
 
 
-class Ruling(NamedTuple):
+class PermissionDecision(NamedTuple):
     action: Action
     policy: Policy = Policy()
     rules: tuple[str, ...] = ()
     """The digests of those that ask."""
 
 
-def judge(permissions: Permissions, tool: ToolSpec, arguments: dict[str, Json]) -> Ruling:
+def judge(permissions: Permissions, tool: ToolSpec, arguments: dict[str, Json]) -> PermissionDecision:
     """A deny anywhere wins. Otherwise a matching rule beats `tools`, and ask beats allow. Raises `ValueError`."""
     listed = [action for pattern, action in permissions.tools.items() if fnmatchcase(tool.name, pattern)]
     rules = [
         rule for rule in permissions.rules if fnmatchcase(tool.name, rule.tool) and _matches(rule, tool, arguments)
     ]
     if "deny" in listed or any(rule.action == "deny" for rule in rules):
-        return Ruling("deny")
+        return PermissionDecision("deny")
     if asking := [rule for rule in rules if rule.action == "ask"]:
         if (policy := strictest([rule.review for rule in asking])) is None:
             raise ValueError("those that ask about this call have too few approvers in common")
-        return Ruling("ask", policy, tuple(digest(rule.model_dump(exclude_defaults=True))[:16] for rule in asking))
+        return PermissionDecision(
+            "ask", policy, tuple(digest(rule.model_dump(exclude_defaults=True))[:16] for rule in asking)
+        )
     if rules:
-        return Ruling("allow")
+        return PermissionDecision("allow")
     if tool.name in permissions.tools:  # Its own name says more than a glob does.
-        return Ruling(permissions.tools[tool.name])
-    return Ruling("ask" if "ask" in listed or (not listed and tool.effect != "read") else "allow")
+        return PermissionDecision(permissions.tools[tool.name])
+    return PermissionDecision("ask" if "ask" in listed or (not listed and tool.effect != "read") else "allow")
 
 
 def _matches(rule: Rule, tool: ToolSpec, arguments: dict[str, Json]) -> bool:

@@ -12,7 +12,7 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.requests.plugins import WAIT_SECONDS, Executed, ExecuteFunction, FindFunction, Found
 from roundel_contracts.tool_calls import CallTool
 from roundel_service.runtime import Runtime
-from roundel_tools.pipeline import Failed, Passage, Workshop
+from roundel_tools.invocation import CallFailed, ToolInvocation, WorkerConfig
 
 _PATIENCE_SECONDS = 5
 _MARGIN_SECONDS = 15
@@ -20,17 +20,19 @@ _MARGIN_SECONDS = 15
 _MAX_REMEMBERED = 1000
 
 
-class Changed(Failed):
+class PluginChanged(CallFailed):
     """The plugin is not the one for which the call was admitted, so it did not begin."""
 
 
-class Plugins:
+class PluginTools:
+    """Finds a plugin's tool or action for a call, and remembers how it was last found."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._last: dict[tuple[str, str], tuple[Found, Any]] = {}
         """By workspace and name: how each was last found, and the model of its arguments."""
 
-    async def passage(self, call: CallTool, workshop: Workshop) -> Passage:
+    async def invocation(self, call: CallTool, config: WorkerConfig) -> ToolInvocation:
         """With the tool as it is now."""
         assert call.plugin
         query = FindFunction(workspace=call.workspace, plugin=call.plugin, tool=call.tool)
@@ -38,17 +40,19 @@ class Plugins:
             found = await self._runtime.asker.ask(query, patience=_PATIENCE_SECONDS)
             tool = PluginTool(self._runtime, call, found, await self._model(call, found))
         except Refused as refused:
-            return Passage(call, replace(workshop, tools={}), _failed(refused))
+            return ToolInvocation(call, replace(config, tools={}), _failed(refused))
         except ValueError as error:
-            return Passage(call, replace(workshop, tools={}), Failed("plugin_error", str(error), retryable=False))
-        return Passage(call, replace(workshop, tools={call.tool: tool}))
+            return ToolInvocation(
+                call, replace(config, tools={}), CallFailed("plugin_error", str(error), retryable=False)
+            )
+        return ToolInvocation(call, replace(config, tools={call.tool: tool}))
 
-    def as_last_time(self, call: CallTool, workshop: Workshop) -> Passage | None:
+    def cached_invocation(self, call: CallTool, config: WorkerConfig) -> ToolInvocation | None:
         """For a read, which is spared a round trip. If the plugin has changed since, its execution raises `Changed`."""
         last = self._last.get((call.workspace, call.tool))
         if last is None or call.pinned_effect != "read" or call.check_only or last[0].spec.plugin != call.plugin:
             return None
-        return Passage(call, replace(workshop, tools={call.tool: PluginTool(self._runtime, call, *last)}))
+        return ToolInvocation(call, replace(config, tools={call.tool: PluginTool(self._runtime, call, *last)}))
 
     async def _model(self, call: CallTool, found: Found) -> Any:
         def make() -> Any:
@@ -80,10 +84,10 @@ class PluginTool(Tool[..., Any]):
             case "skipped":
                 return {"skipped": ended.reason}
             case "blocked":
-                raise Failed(BLOCKED, ended.reason, retryable=False)
+                raise CallFailed(BLOCKED, ended.reason, retryable=False)
             case "unknown" if self.spec.effect == "write" or self._call.pinned_effect == "write":
                 raise UnknownOutcome(ended.reason)
-        raise Failed("plugin_error", ended.reason, retryable=True)
+        raise CallFailed("plugin_error", ended.reason, retryable=True)
 
     async def _execute(self, arguments: dict[str, Json]) -> Executed:
         command = ExecuteFunction(call=self._call.model_copy(update={"arguments": arguments}), digest=self._digest)
@@ -96,8 +100,8 @@ class PluginTool(Tool[..., Any]):
             raise _failed(refused) from None
 
 
-def _failed(refused: Refused) -> Failed:
+def _failed(refused: Refused) -> CallFailed:
     if refused.status in (403, 404):
-        return Failed(BLOCKED, str(refused), retryable=False)
-    kind = Changed if refused.code == "plugin_changed" else Failed
+        return CallFailed(BLOCKED, str(refused), retryable=False)
+    kind = PluginChanged if refused.code == "plugin_changed" else CallFailed
     return kind("plugin_unavailable", f"The call did not begin. {refused}", retryable=True)

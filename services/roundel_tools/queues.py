@@ -8,11 +8,13 @@ from roundel_bus.work import Worker
 from roundel_contracts.pools import address_of, queue_of
 from roundel_contracts.requests import Done, FindPool, RevokeCall
 from roundel_service.runtime import Runtime
-from roundel_tools.calls import Calls
+from roundel_tools.call_handler import CallHandler
 
 
-class Queues:
-    def __init__(self, runtime: Runtime, calls: Calls) -> None:
+class PoolWorkers:
+    """One queue worker for each pool that this process serves."""
+
+    def __init__(self, runtime: Runtime, calls: CallHandler) -> None:
         self._runtime = runtime
         self._calls = calls
         self._workers: dict[str, Worker] = {}

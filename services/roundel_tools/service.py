@@ -14,41 +14,41 @@ from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
 from roundel_service.services import Service
 from roundel_service.tasks import insist
-from roundel_tools.calls import Calls
+from roundel_tools.call_handler import CallHandler
 from roundel_tools.claims import Claims
-from roundel_tools.executing import Executor
+from roundel_tools.executor import ToolExecutor
 from roundel_tools.grants import Grants
-from roundel_tools.listings import Listings
-from roundel_tools.printing import scrubbed_printing
-from roundel_tools.queues import Queues
-from roundel_tools.resources import Resources
-from roundel_tools.toolbox import Toolbox
-from roundel_tools.turns import Turns
+from roundel_tools.pool_listings import PoolListings
+from roundel_tools.queues import PoolWorkers
+from roundel_tools.registry import ToolRegistry
+from roundel_tools.resource_leases import ResourceLeases
+from roundel_tools.resource_locks import ResourceLocks
+from roundel_tools.scrubbed_output import scrubbed_printing
 
 
 @asynccontextmanager
 async def serve(runtime: Runtime) -> AsyncIterator[None]:
     settings = runtime.settings
     queue_count = 1 + len(runtime.configuration.pools) if settings.pool == ALL_POOLS else 1
-    executor = Executor(threads=settings.tool_slots * queue_count * 2)  # Room for those that outran their time.
+    executor = ToolExecutor(threads=settings.tool_slots * queue_count * 2)  # Room for those that outran their time.
     claims = Claims(runtime.database, settings.lease_seconds)
-    resources = Resources(runtime.database, settings.lease_seconds, claims.may_take_over)
-    toolbox, scrubber = Toolbox(runtime, executor), runtime.scrubber()
+    resources = ResourceLeases(runtime.database, settings.lease_seconds, claims.may_take_over)
+    registry, scrubber = ToolRegistry(runtime, executor), runtime.scrubber()
     grants = Grants(runtime)
-    calls = Calls(runtime, toolbox, claims, Turns(runtime, resources), grants)
-    listings, queues = Listings(runtime, toolbox), Queues(runtime, calls)
+    calls = CallHandler(runtime, registry, claims, ResourceLocks(runtime, resources), grants)
+    listings, queues = PoolListings(runtime, registry), PoolWorkers(runtime, calls)
 
     async def load() -> None:
         nonlocal scrubber
         scrubber = runtime.scrubber()
-        await toolbox.load()
+        await registry.load()
         await insist(listings.keep)
-        await queues.serve(toolbox.pools)
+        await queues.serve(registry.pools)
 
     async with AsyncExitStack() as stack:
         stack.enter_context(scrubbed_printing(lambda: scrubber))
         stack.callback(executor.close)
-        stack.push_async_callback(toolbox.close)
+        stack.push_async_callback(registry.close)
         await runtime.bus.listen(subjects.CALLS_CANCELLED, calls.take_cancellation)
         beat = settings.lease_seconds / 4
         await stack.enter_async_context(periodically((beat, claims.keep_alive), (beat, resources.keep_alive)))
@@ -66,7 +66,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
             forgetting(runtime, "tools", claims.forget),
         ):
             yield
-        await asyncio.gather(queues.drain(settings.drain_seconds), calls.stragglers.finish(settings.drain_seconds))
+        await asyncio.gather(queues.drain(settings.drain_seconds), calls.overdue_writes.finish(settings.drain_seconds))
         await resources.releases.finish(1)  # Otherwise they lapse.
 
 

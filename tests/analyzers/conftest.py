@@ -3,7 +3,7 @@ import pytest
 from roundel import ToolContext
 from roundel_contracts.configuration import Configuration
 from roundel_service.settings import Settings
-from roundel_tools.surroundings import Surroundings
+from roundel_tools.environment import ToolEnvironment
 from tests.analyzers.repositories import write
 
 
@@ -17,7 +17,7 @@ def holding(root):
     """The context of a call whose file root holds these files."""
 
     def holding(files, **sandbox):
-        surroundings = Surroundings(Settings(project=write(root, files)), Configuration(sandbox=sandbox))
+        surroundings = ToolEnvironment(Settings(project=write(root, files)), Configuration(sandbox=sandbox))
         return ToolContext("eff_1", "run_1", "a", "default", "ada", {}, surroundings)
 
     return holding

@@ -4,7 +4,7 @@ import pytest
 
 import roundel_sandbox
 from roundel import ToolError
-from roundel_tools.analyzers import running, tools
+from roundel_tools.analyzers import sandbox, tools
 from tests.analyzers.repositories import TINY, places, snapshot
 
 GATED = {
@@ -135,7 +135,7 @@ def test_settings_that_cannot_be_read_fail_with_the_programs_words(holding):
 
 
 def test_a_missing_program_is_named_with_the_remedy(holding, monkeypatch):
-    monkeypatch.setattr(running, "find_spec", lambda name: None)
+    monkeypatch.setattr(sandbox, "find_spec", lambda name: None)
     for analyze in GATED.keys() - {tools.analyze_documentation}:
         with pytest.raises(ToolError, match=r"needs \w+.*\[analyzers\]"):
             analyze(holding(TINY))

@@ -10,9 +10,9 @@ import pytest
 from roundel import Agent, ApiError, AsyncClient, Client, Team
 from roundel_contracts.configuration import Configuration
 from roundel_core.checks import check_all
-from roundel_orchestrator.composer.casting import cast_for
-from roundel_orchestrator.composer.projecting import TABLES
-from roundel_orchestrator.composer.reading import read
+from roundel_orchestrator.composer.projection import TABLES
+from roundel_orchestrator.composer.task_analysis import read
+from roundel_orchestrator.composer.team_selection import select_team
 from roundel_orchestrator.composer.templates import stock_of
 from roundel_project.extensions import surroundings
 from tests.composer.tasks import TASKS
@@ -144,7 +144,7 @@ def test_a_team_is_valid_under_each_strategy_that_learning_could_choose(client):
     for configuration in (Configuration(), Configuration(models={"default": MODEL})):
         stock = stock_of(surroundings(configuration, {}, tools, strategies), configuration.models)
         for reading in (read(task) for task, domain in TASKS.items() if configuration.models or domain != "general"):
-            cast, _ = cast_for(reading, stock)
+            cast, _ = select_team(reading, stock)
             seen.update(cast.strategies)
             for strategy in cast.strategies:
                 assert check_all([cast.team(strategy, reading.domain)], stock.around)[0][1] == []

@@ -23,7 +23,7 @@ from roundel_core.run.evolve import evolve
 from roundel_core.run.state import Run
 from roundel_review import voting
 from roundel_review.inbox import Entry
-from roundel_tools.pipeline import Passage, Workshop
+from roundel_tools.invocation import ToolInvocation, WorkerConfig
 from tests.core.story import Story, agent, model_calls
 
 LARGE = {"quorum": 2, "exclude_requester": True, "approvers": ["ada", "grace", "lin", "mo"], "timeout_seconds": 60}
@@ -39,7 +39,7 @@ def pay(n: int):
     return n
 
 
-WORKSHOP = Workshop({"pay": pay}, Permissions(rules=RULES), None, Scrubber([]), None, None)
+WORKER_CONFIG = WorkerConfig({"pay": pay}, Permissions(rules=RULES), None, Scrubber([]), None, None)
 
 
 def stored(data):
@@ -114,7 +114,7 @@ class Office:
     def work(self):
         for seq, (step, call) in [each for each in self.story.run.requests.items() if each[1][1]]:
             work = work_for(self.story.run, step, call, workspace="w", traceparent="", epoch=0)
-            answer = Passage(work, WORKSHOP).admit([work.effect] if self.cancelled else [])
+            answer = ToolInvocation(work, WORKER_CONFIG).admit([work.effect] if self.cancelled else [])
             if answer is None:
                 self.execute(work.arguments["n"], work.approval.review)
             self.story.when(inputs.ToolAnswered(seq, answer or Returned(result="paid")))

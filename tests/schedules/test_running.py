@@ -19,20 +19,20 @@ DEFINITIONS = [team(member, name=name) for name, member in TEAMS.items()]
 FOUR_EYES = {"permissions": {"rules": [{"tool": "send_email", "action": "ask", "review": {"exclude_requester": True}}]}}
 DIE_AROUND_A_START = """
 import contextlib, os
-from roundel_orchestrator.runs.commands import Commands
+from roundel_orchestrator.runs.commands import RunCommands
 
 def die_if_first_to_open(gate):
     with contextlib.suppress(FileNotFoundError):
         os.unlink(f"{os.environ['LEDGER']}/gate-{gate}")
         os._exit(9)
 
-async def start(self, command, start=Commands.start):
+async def start(self, command, start=RunCommands.start):
     die_if_first_to_open("before")
     started = await start(self, command)
     die_if_first_to_open("after")
     return started
 
-Commands.start = start
+RunCommands.start = start
 """
 
 

@@ -20,15 +20,15 @@ causes.MAX_CHAIN, causes.MAX_FROM_ONE_ORIGIN = 3, 4
 """
 DIE_AFTER_A_START = """
 import contextlib, os
-from roundel_orchestrator.runs.commands import Commands
+from roundel_orchestrator.runs.commands import RunCommands
 
-async def start_caused(self, *arguments, start=Commands.start_caused):
+async def start_caused(self, *arguments, start=RunCommands.start_caused):
     await start(self, *arguments)
     with contextlib.suppress(FileNotFoundError):
         os.unlink(f"{os.environ['LEDGER']}/gate-die")
         os._exit(9)
 
-Commands.start_caused = start_caused
+RunCommands.start_caused = start_caused
 """
 
 

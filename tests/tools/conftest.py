@@ -6,9 +6,9 @@ from roundel_contracts.scrubbing import Scrubber
 from roundel_contracts.tool_calls import CallTool
 from roundel_project.tools import load_tools
 from roundel_service.settings import Settings
-from roundel_tools.executing import Executor
-from roundel_tools.pipeline import Passage, Workshop
-from roundel_tools.surroundings import Surroundings
+from roundel_tools.environment import ToolEnvironment
+from roundel_tools.executor import ToolExecutor
+from roundel_tools.invocation import ToolInvocation, WorkerConfig
 
 ALLOW_ALL = {"tools": {"*": "allow"}}
 
@@ -24,8 +24,8 @@ def context(root):
     """For calling a tool's function directly, as a test must that cancels it midway."""
 
     def context(**configured):
-        surroundings = Surroundings(Settings(project=root), Configuration(**configured))
-        return ToolContext("eff_1", "run_1", "a", "default", "ada", {}, surroundings)
+        environment = ToolEnvironment(Settings(project=root), Configuration(**configured))
+        return ToolContext("eff_1", "run_1", "a", "default", "ada", {}, environment)
 
     return context
 
@@ -33,14 +33,14 @@ def context(root):
 @pytest.fixture
 def use(root):
     """Takes a call of a built-in tool, by name, or of a given one through the pipeline."""
-    executor = Executor(4)
+    executor = ToolExecutor(4)
 
     async def use(tool, arguments, permissions=ALLOW_ALL, cancelled=(), configured=None, **fields):
         settings = Settings(project=root, max_result_bytes=1_000_000)
         configuration = Configuration(permissions=permissions, **configured or {})
         tools = load_tools(root)[0] | ({} if isinstance(tool, str) else {tool.spec.name: tool})
-        surroundings = Surroundings(settings, configuration)
-        workshop = Workshop(tools, configuration.permissions, surroundings, Scrubber(["s3cret"]), settings, executor)
+        environment = ToolEnvironment(settings, configuration)
+        config = WorkerConfig(tools, configuration.permissions, environment, Scrubber(["s3cret"]), settings, executor)
         name = tool if isinstance(tool, str) else tool.spec.name
         usual = {
             "run": "run_1",
@@ -52,11 +52,11 @@ def use(root):
             "epoch": 0,
         }
         usual |= {"started_by": "ada", "metadata": {}, "workspace": "default", "traceparent": ""}
-        passage = Passage(CallTool(**usual | fields, tool=name, arguments=arguments), workshop)
-        if early := passage.admit(cancelled):
+        invocation = ToolInvocation(CallTool(**usual | fields, tool=name, arguments=arguments), config)
+        if early := invocation.admit(cancelled):
             return early
-        assert await passage.execute()
-        return passage.result()
+        assert await invocation.execute()
+        return invocation.result()
 
     yield use
     executor.close()

@@ -5,7 +5,7 @@ from roundel_contracts.requests.composer import Recommend
 from roundel_contracts.views import Page
 from roundel_orchestrator.composer.outcomes import Outcome
 from roundel_orchestrator.composer.sql import SQL
-from roundel_orchestrator.composer.weighing import Tally, ranked
+from roundel_orchestrator.composer.strategy_scores import OutcomeCounts, ranked
 from roundel_store.database import Connection, Database
 from roundel_store.projections import Projection
 
@@ -15,10 +15,10 @@ class Learner:
         self._database = database
         self._projection = projection
 
-    async def tallies(self, workspace: str, task_type: Domain) -> list[Tally]:
+    async def tallies(self, workspace: str, task_type: Domain) -> list[OutcomeCounts]:
         await self._projection.catch_up()
         return [
-            Tally(
+            OutcomeCounts(
                 row["strategy"],
                 Signature(**{key: row[key] for key in Signature.model_fields}),
                 row["runs"],

@@ -14,7 +14,7 @@ from roundel_contracts.learning import LARGEST_TEAM, Domain, Priority, Signature
 from roundel_contracts.records import Record
 from roundel_contracts.seats import places, walk
 from roundel_core.agent.answers import confidence_of
-from roundel_orchestrator.composer.reading import domain_of
+from roundel_orchestrator.composer.task_analysis import domain_of
 from roundel_store.database import Row
 
 NO_EVIDENCE = frozenset({

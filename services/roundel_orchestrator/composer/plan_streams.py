@@ -16,7 +16,7 @@ from roundel_store.projections import Projection
 
 
 @dataclass
-class Folded:
+class PlanState:
     first: Record
     asked: NewPlan
     proposal: Proposal
@@ -38,13 +38,13 @@ class PlanStreams:
         self._log = log
         self._projection = projection
 
-    async def fold(self, workspace: str, id: str) -> Folded:
+    async def fold(self, workspace: str, id: str) -> PlanState:
         plan = None
         async for records in self._log.pages(id):
             for record in (each for each in records if each.workspace == workspace and each.payload):
                 data = record.event().data
                 if isinstance(data, PlanProposed):
-                    plan = Folded(record, data.asked, data.proposal)
+                    plan = PlanState(record, data.asked, data.proposal)
                 elif plan and isinstance(data, PlanEdited):
                     plan.proposal, plan.edited_by = data.proposal, record.actor
                 elif plan and isinstance(data, PlanAccepted):

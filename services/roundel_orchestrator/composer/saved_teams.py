@@ -13,8 +13,8 @@ from roundel_contracts.values import shorten
 from roundel_contracts.views import Page
 from roundel_core.strategies.keyed import JUDGE
 from roundel_orchestrator.composer.outcomes import Outcome
-from roundel_orchestrator.composer.reading import domain_of
 from roundel_orchestrator.composer.sql import SQL
+from roundel_orchestrator.composer.task_analysis import domain_of
 from roundel_store.database import Connection, Database, Row
 from roundel_store.projections import Projection
 

@@ -12,8 +12,8 @@ from roundel_contracts.templates import Template
 from roundel_contracts.views import Page
 from roundel_core.agent.routing import ALIASES
 from roundel_core.checks import Surroundings, check
-from roundel_orchestrator.definitions.catalogue import Catalogue
-from roundel_orchestrator.definitions.editing import Editor
+from roundel_orchestrator.definitions.commands import DefinitionCommands
+from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
 from roundel_project.built_in import built_in_definitions, real_models
 from roundel_project.extensions import model_choices
 from roundel_service.runtime import Runtime
@@ -21,7 +21,7 @@ from roundel_service.runtime import Runtime
 NO_MODEL = "No model is configured, and a scripted one does not count."
 
 
-class Stock(NamedTuple):
+class TemplateSet(NamedTuple):
     """What a workspace can make a team of."""
 
     templates: dict[str, Template]
@@ -35,13 +35,13 @@ class Stock(NamedTuple):
 
 
 class Templates:
-    def __init__(self, runtime: Runtime, editor: Editor, catalogue: Catalogue) -> None:
+    def __init__(self, runtime: Runtime, editor: DefinitionCommands, catalog: ToolCatalog) -> None:
         self._runtime = runtime
         self._editor = editor
-        self._catalogue = catalogue
+        self._catalog = catalog
 
-    async def stock(self, workspace: str) -> Stock:
-        around = self._editor.surroundings(await self._editor.stored(workspace), await self._catalogue.tools())
+    async def stock(self, workspace: str) -> TemplateSet:
+        around = self._editor.surroundings(await self._editor.stored(workspace), await self._catalog.tools())
         return stock_of(around, self._runtime.configuration.models)
 
     async def get(self, query: GetTemplate) -> Template:
@@ -62,11 +62,11 @@ class Templates:
         return Page[Template](items=items, next=items[-1].name if len(found) > query.limit else None)
 
 
-def stock_of(around: Surroundings, models: Mapping[str, ModelConfig]) -> Stock:
+def stock_of(around: Surroundings, models: Mapping[str, ModelConfig]) -> TemplateSet:
     models = real_models(models)
     around = replace(around, models=model_choices(models))
     found = (_template(each, around, models) for _, each in sorted(around.definitions.items()))
-    return Stock({each.name: each for each in found if each}, around)
+    return TemplateSet({each.name: each for each in found if each}, around)
 
 
 def _template(agent: Agent | Team, around: Surroundings, models: Mapping[str, ModelConfig]) -> Template | None:

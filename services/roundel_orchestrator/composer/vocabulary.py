@@ -13,7 +13,7 @@ def words(alternatives: str) -> re.Pattern[str]:
     return re.compile(rf"\b(?:{choices})\b", re.IGNORECASE)
 
 
-class Field(NamedTuple):
+class DomainRules(NamedTuple):
     sure: re.Pattern[str]
     likely: re.Pattern[str]
     """Words that have other meanings too. They count only where no domain has a sure one."""
@@ -22,47 +22,47 @@ class Field(NamedTuple):
     """Both are capabilities."""
 
 
-FIELDS: dict[Domain, Field] = {
-    "testing": Field(
+FIELDS: dict[Domain, DomainRules] = {
+    "testing": DomainRules(
         words("tests, testing, untested, pytest, (?:unit|integration|regression|failing|flaky|a) test, "
               "test (?:suite|cases?|coverage), (?:branch|line|code) coverage, uncovered"),
         words("test, tested, coverage, flaky"),
         ("coverage_analysis",), ("test_generation", "test_validation"),
     ),
-    "security": Field(
+    "security": DomainRules(
         words("security, insecure, vulnerab(?:le|ility|ilities), (?:sql|shell|command|code) injections?, xss, csrf, "
               "ssrf, cves?, owasp, bandit, exploit(?:s|able)?, hard coded (?:secrets?|passwords?|credentials?), "
               "hardcoded, path traversal"),
         words("secure, secrets?, passwords?, credentials?, unsafe, auth, authentication, audit"),
         ("security_audit",), ("security_audit", "refactoring", "test_validation"),
     ),
-    "code_quality": Field(
+    "code_quality": DomainRules(
         words("code (?:quality|review|smells?|style), lint(?:s|ing|er)?, ruff, mypy, pep 8, pep8, "
               "type (?:errors?|hints?|annotations?|check(?:s|ing)?), review (?:the|this|my|our) code, pull request"),
         words("quality, review, bugs?, readability, maintainability"),
         ("code_review",), ("refactoring", "code_review"),
     ),
-    "documentation": Field(
+    "documentation": DomainRules(
         words("documentation, docstrings?, docs, readme, undocumented, documented, api reference, "
               "document (?:the|this|our|all|every)"),
         words("document, comments, tutorial, changelog"),
         ("documentation_analysis",), ("documentation_writing",),
     ),
-    "performance": Field(
+    "performance": DomainRules(
         words("performance, bottlenecks?, latency, throughput, slow(?:er|est|ness|ly)?, speed up, faster, "
               "optimi[sz](?:e|ation|ations), memory (?:usage|leaks?), "
               "(?:cyclomatic|code) complexity, hot (?:paths?|spots?)"),
         words("speed, profile, efficient, inefficient, complexity"),
         ("performance_analysis",), ("performance_analysis", "refactoring", "test_validation"),
     ),
-    "architecture": Field(
+    "architecture": DomainRules(
         words("architectur(?:e|al), (?:import|dependency) (?:cycles?|graph), "
               "(?:circular|cyclic) (?:imports?|dependenc(?:y|ies)), "
               "coupling, coupled, layering, (?:module|package) (?:structure|boundaries)"),
         words("design, structure, dependencies, layers"),
         ("architecture_analysis",), ("architecture_analysis", "refactoring", "test_validation"),
     ),
-    "refactoring": Field(
+    "refactoring": DomainRules(
         words("refactor(?:s|ed|ing)?, restructure, simplify, deduplicate, (?:duplicated?|dead) code, "
               "tech(?:nical)? debt"),
         words("clean up, cleanup, tidy, rename, extract"),

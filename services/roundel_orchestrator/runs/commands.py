@@ -21,24 +21,28 @@ from roundel_contracts.values import digest
 from roundel_contracts.views import MessageView
 from roundel_core.run import inputs
 from roundel_core.timeline.replay import view
-from roundel_orchestrator.definitions.pinning import Pinner
-from roundel_orchestrator.runs.forks import Forks
-from roundel_orchestrator.runs.owner import Owner
-from roundel_orchestrator.runs.threads import Threads
-from roundel_orchestrator.workspaces import Workspaces
+from roundel_orchestrator.definitions.pins import DefinitionPinner
+from roundel_orchestrator.runs.forks import ForkBuilder
+from roundel_orchestrator.runs.host import RunHost
+from roundel_orchestrator.runs.threads import ThreadQueue
+from roundel_orchestrator.workspaces import WorkspaceLimits
 from roundel_service import tracing
 from roundel_service.runtime import Runtime
 from roundel_store.appending import Conflict, KeyTaken, Place, StreamKey
 
 
-class Commands:
-    def __init__(self, runtime: Runtime, owner: Owner, pinner: Pinner, threads: Threads, forks: Forks) -> None:
+class RunCommands:
+    """Handles the requests that start a run or give it an input."""
+
+    def __init__(
+        self, runtime: Runtime, host: RunHost, pinner: DefinitionPinner, threads: ThreadQueue, forks: ForkBuilder
+    ) -> None:
         self._runtime = runtime
-        self._owner = owner
+        self._host = host
         self._pinner = pinner
         self._threads = threads
         self._forks = forks
-        self._workspaces = Workspaces(runtime)
+        self._workspaces = WorkspaceLimits(runtime)
         self._starting: list[str] = []
 
     async def start(self, command: StartRun | ForkRun) -> Started:
@@ -72,8 +76,8 @@ class Commands:
         caller, limit = command.caller, self._runtime.settings.max_active_runs
         if self._runtime.draining.is_set():
             raise Unavailable("The orchestrator is shutting down. Try again shortly.", "draining")
-        await self._workspaces.require_room(caller.workspace, self._owner.runs, self._starting)
-        if self._owner.runs.active + len(self._starting) >= limit:
+        await self._workspaces.require_room(caller.workspace, self._host.runs, self._starting)
+        if self._host.runs.active + len(self._starting) >= limit:
             detail = f"{limit} runs are active, which is the limit (ROUNDEL_MAX_ACTIVE_RUNS). Try again shortly."
             raise Refused(429, "overloaded", detail)
         self._starting.append(caller.workspace)
@@ -90,14 +94,14 @@ class Commands:
                     return await self._threads.start(command, input, key)
         finally:
             self._starting.remove(caller.workspace)
-        return Started(run=command.run, view=await self._owner.start(command.run, input, caller, key, view, place))
+        return Started(run=command.run, view=await self._host.start(command.run, input, caller, key, view, place))
 
     async def cancel(self, command: CancelRun) -> Done:
-        return Done(changed=await self._owner.submit(command.run, inputs.Cancel(command.caller.actor)))
+        return Done(changed=await self._host.submit(command.run, inputs.Cancel(command.caller.actor)))
 
     async def pause(self, command: PauseRun) -> Done:
         input = inputs.Pause(command.caller.actor, command.paused)
-        return Done(changed=await self._owner.submit(command.run, input))
+        return Done(changed=await self._host.submit(command.run, input))
 
     async def send_message(self, command: SendMessage) -> MessageView:
         return await self._steer(command.run, inputs.Steer(command.id, command.message, command.caller.actor))
@@ -107,21 +111,21 @@ class Commands:
 
     async def _steer(self, id: str, input: inputs.Steer | inputs.Withdraw) -> MessageView:
         seen: list[MessageView] = []
-        await self._owner.submit(id, input, look=lambda run: seen.append(run.messages[input.id]))
+        await self._host.submit(id, input, look=lambda run: seen.append(run.messages[input.id]))
         if not seen:
             raise Refused(409, "run_ended", "The run has failed. See its timeline.")
         return seen[0]
 
     async def record_tool_answer(self, command: RecordToolAnswer) -> Done:
         input = inputs.ToolAnswered(command.request_seq, command.answer)
-        return Done(changed=await self._owner.submit(command.run, input, epoch=command.epoch))
+        return Done(changed=await self._host.submit(command.run, input, epoch=command.epoch))
 
     async def record_model_outcome(self, command: RecordModelOutcome) -> Done:
         input = inputs.ModelAnswered(command.outcome)
-        return Done(changed=await self._owner.submit(command.run, input, epoch=command.epoch))
+        return Done(changed=await self._host.submit(command.run, input, epoch=command.epoch))
 
     async def apply_verdict(self, command: ApplyVerdict) -> Done:
-        return Done(changed=await self._owner.submit(command.run, inputs.Decided(command.verdict), epoch=command.epoch))
+        return Done(changed=await self._host.submit(command.run, inputs.Decided(command.verdict), epoch=command.epoch))
 
 
 def _key(command: StartRun | ForkRun) -> StreamKey | None:

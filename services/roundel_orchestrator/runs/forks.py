@@ -9,7 +9,7 @@ from roundel_contracts.events.run import RunStarted
 from roundel_contracts.history import ForkRun
 from roundel_contracts.problems import Refused, not_found, unreadable
 from roundel_core.run import forking, inputs
-from roundel_orchestrator.definitions.refitting import Refitter
+from roundel_orchestrator.definitions.fork_pins import ForkPinner
 from roundel_service.histories import Histories
 from roundel_service.runtime import Runtime
 
@@ -24,21 +24,23 @@ def _readable(id: str) -> Iterator[None]:
         raise unreadable(id) from error
 
 
-class Forks:
-    def __init__(self, runtime: Runtime, refitter: Refitter, histories: Histories) -> None:
+class ForkBuilder:
+    """Makes the first input of a fork from its parent's log."""
+
+    def __init__(self, runtime: Runtime, fork_pinner: ForkPinner, histories: Histories) -> None:
         self._log = runtime.log
-        self._refitter = refitter
+        self._fork_pinner = fork_pinner
         self._histories = histories
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         """Each holds a whole run in memory."""
 
     async def beginning(self, command: ForkRun) -> inputs.Fork:
         caller = command.caller
-        async with self._turn:
+        async with self._lock:
             events = await self._read(caller.workspace, command.parent)
             pinned = events[0].data
             assert isinstance(pinned, RunStarted)
-            start = await self._refitter.refit(caller.workspace, pinned, command.fork)
+            start = await self._fork_pinner.pin(caller.workspace, pinned, command.fork)
             start = start.model_copy(update={"via": caller.via, "workspace": start.workspace and caller.workspace})
             history = await self._histories.before(caller.workspace, pinned.previous)
             arguments = command.parent, events, history, command.fork, start, caller.principal

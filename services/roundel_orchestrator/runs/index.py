@@ -27,7 +27,9 @@ from roundel_store.projections import Projection
 _PROGRESS = TypeAdapter(Progress)
 
 
-class Index:
+class RunIndex:
+    """The table of runs' summaries, and the queries on it."""
+
     def __init__(self, log: Log) -> None:
         self._log = log
         self.projection = Projection(log, "runs", [], _apply, Skim(CALLS, list(ENDINGS)))

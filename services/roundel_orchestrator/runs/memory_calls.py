@@ -10,8 +10,8 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.requests.documents import Retrieve
 from roundel_core.run import inputs, recalling
 from roundel_core.run.state import Run
-from roundel_orchestrator.runs.live import Live
-from roundel_orchestrator.runs.owner import Owner
+from roundel_orchestrator.runs.cache import CachedRun
+from roundel_orchestrator.runs.host import RunHost
 from roundel_service import tracing
 from roundel_service.runtime import Runtime
 
@@ -19,36 +19,36 @@ _AT_ONCE = 32
 
 
 class MemoryCalls:
-    def __init__(self, runtime: Runtime, owner: Owner) -> None:
+    def __init__(self, runtime: Runtime, host: RunHost) -> None:
         self._runtime = runtime
-        self._owner = owner
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._host = host
+        self._locks = asyncio.Semaphore(_AT_ONCE)
 
-    def follow(self, live: Live, run: Run, events: list[Event]) -> None:
+    def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
         for event in events if run.recalls else ():
             if event.seq in run.recalls:
-                self._begin(live, run, event.seq)
+                self._begin(cached, run, event.seq)
 
-    def resume(self, live: Live, run: Run) -> None:
+    def resume(self, cached: CachedRun, run: Run) -> None:
         for seq in run.recalls:
-            self._begin(live, run, seq)
+            self._begin(cached, run, seq)
 
-    def _begin(self, live: Live, run: Run, seq: int) -> None:
-        work = recalling.work_for(run, run.recalls[seq], workspace=live.workspace, traceparent=live.trace)
-        self._owner.tasks.start(self._see_through(live, seq, live.epoch, run.recalls[seq].path, work))
+    def _begin(self, cached: CachedRun, run: Run, seq: int) -> None:
+        work = recalling.work_for(run, run.recalls[seq], workspace=cached.workspace, traceparent=cached.trace)
+        self._host.tasks.start(self._see_through(cached, seq, cached.epoch, run.recalls[seq].path, work))
 
-    async def _see_through(self, live: Live, seq: int, epoch: int, step: str, work: Retrieve) -> None:
-        tracing.enter(tracing.derived(live.trace, live.id, step), live.id, step)
+    async def _see_through(self, cached: CachedRun, seq: int, epoch: int, step: str, work: Retrieve) -> None:
+        tracing.enter(tracing.derived(cached.trace, cached.id, step), cached.id, step)
         give_up = monotonic() + self._runtime.settings.memory_seconds
-        while live.run and seq in live.run.recalls:  # Once it is dropped, whoever reads the run again asks again.
+        while cached.run and seq in cached.run.recalls:  # Once it is dropped, whoever reads the run again asks again.
             outcome = await self._outcome(seq, work)
             passing = isinstance(outcome, MemoryFailed) and outcome.error.retryable and monotonic() < give_up
-            if passing or not await self._owner.offer(live.id, inputs.Recalled(outcome), epoch):
+            if passing or not await self._host.offer(cached.id, inputs.Recalled(outcome), epoch):
                 await asyncio.sleep(0.5)
 
     async def _outcome(self, seq: int, work: Retrieve) -> MemoryCompleted | MemoryFailed:
         try:
-            async with self._turns:
+            async with self._locks:
                 found = await self._runtime.asker.ask(work, timeout=self._runtime.settings.memory_seconds)
         except Refused as refused:
             error = Failure(code=refused.code, message=str(refused), retryable=refused.status in (429, 503))

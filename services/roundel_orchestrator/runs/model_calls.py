@@ -21,11 +21,11 @@ from roundel_core.agent.routing import LOST
 from roundel_core.run import inputs
 from roundel_core.run.state import CANCELLED, Run
 from roundel_models.pool import Exchange
-from roundel_orchestrator.runs.equipment import Equipment
-from roundel_orchestrator.runs.live import Live
-from roundel_orchestrator.runs.owner import Owner
-from roundel_orchestrator.runs.shards import Shards
-from roundel_orchestrator.runs.speaking import Speaker
+from roundel_orchestrator.extensions import Extensions
+from roundel_orchestrator.runs.cache import CachedRun
+from roundel_orchestrator.runs.deltas import DeltaPublisher
+from roundel_orchestrator.runs.host import RunHost
+from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_service import tracing
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import finish, insist, log_failure
@@ -45,7 +45,7 @@ class _Key(NamedTuple):
 @dataclass(slots=True)
 class _Call:
     exchange: Exchange
-    speaker: Speaker
+    deltas: DeltaPublisher
     inherited: bool
     """Another orchestrator began it. This one only waits to hear whether that one is still at it."""
     stopped: bool
@@ -60,30 +60,30 @@ class _Call:
 
 
 class ModelCalls:
-    def __init__(self, runtime: Runtime, owner: Owner, shards: Shards, equipment: Equipment) -> None:
+    def __init__(self, runtime: Runtime, host: RunHost, shards: ShardLeases, extensions: Extensions) -> None:
         self._runtime = runtime
-        self._owner = owner
+        self._host = host
         self._shards = shards
-        self._equipment = equipment
+        self._extensions = extensions
         self._open: dict[str, dict[_Key, _Call]] = {}
         """By run."""
 
-    def follow(self, live: Live, run: Run, events: list[Event]) -> None:
+    def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
         for event in events:
             if event.data.TYPE == "model.requested":
-                self._begin(live, run, event.seq, inherited=False)
+                self._begin(cached, run, event.seq, inherited=False)
             elif event.data.TYPE == "step.interrupted":
                 self._stop_the_interrupted(run)
 
-    def resume(self, live: Live, run: Run) -> None:
+    def resume(self, cached: CachedRun, run: Run) -> None:
         for seq, (_, call) in run.requests.items():
             if call is None:
-                self._begin(live, run, seq, inherited=True)
+                self._begin(cached, run, seq, inherited=True)
         self._stop_the_interrupted(run)
 
-    def say_again(self, wanted: Message) -> None:
+    def republish(self, wanted: Message) -> None:
         for call in self._open.get(wanted.subject.rpartition(".")[2], {}).values():
-            call.speaker.say_again()
+            call.deltas.republish()
 
     async def announce(self, lost: Collection[int]) -> None:
         """Let the shards' next owner find out that these calls are still being made, and stop them."""
@@ -98,15 +98,15 @@ class ModelCalls:
     async def finish(self, seconds: float) -> None:
         await finish([call.task for calls in self._open.values() for call in calls.values()], seconds)
 
-    def _begin(self, live: Live, run: Run, seq: int, *, inherited: bool) -> None:
-        key, step = _Key(run.id, seq, live.epoch), run.requests[seq][0]
+    def _begin(self, cached: CachedRun, run: Run, seq: int, *, inherited: bool) -> None:
+        key, step = _Key(run.id, seq, cached.epoch), run.requests[seq][0]
         if key in self._open.get(run.id, ()) or (self._shards.leaving and not step.interrupt):
             return
         assert step.mind and step.mind.request
         exchange = Exchange(prompt(step), seq, step.mind.request.tokens)
-        speaker = Speaker(self._runtime.bus, subjects.deltas(live.workspace, run.id), step.path, exchange)
-        call = self._open.setdefault(run.id, {})[key] = _Call(exchange, speaker, inherited, bool(step.interrupt))
-        call.task = asyncio.create_task(self._see_through(key, call, live.trace, step.path))
+        deltas = DeltaPublisher(self._runtime.bus, subjects.deltas(cached.workspace, run.id), step.path, exchange)
+        call = self._open.setdefault(run.id, {})[key] = _Call(exchange, deltas, inherited, bool(step.interrupt))
+        call.task = asyncio.create_task(self._see_through(key, call, cached.trace, step.path))
         call.task.add_done_callback(partial(self._forget, key))
 
     def _stop_the_interrupted(self, run: Run) -> None:
@@ -117,12 +117,12 @@ class ModelCalls:
     def _forget(self, key: _Key, task: "asyncio.Task[None]") -> None:
         log_failure(task)
         if not task.cancelled() and task.exception():  # Its request is still open. Reading the run again resumes it.
-            self._owner.runs.drop([shard_of(key.run)])
+            self._host.runs.drop([shard_of(key.run)])
         call = self._open[key.run].pop(key)
         if not self._open[key.run]:
             del self._open[key.run]
         if call.announcement:
-            self._owner.tasks.start(self._runtime.bus.stop(call.announcement))
+            self._host.tasks.start(self._runtime.bus.stop(call.announcement))
 
     async def _see_through(self, key: _Key, call: _Call, trace: str, step: str) -> None:
         tracing.enter(trace, key.run, step)
@@ -139,18 +139,18 @@ class ModelCalls:
         await insist(partial(self._record, key, outcome))
 
     async def _outcome(self, key: _Key, call: _Call) -> ModelCompleted | ModelFailed:
-        pool = self._equipment.pool
+        pool = self._extensions.pool
         if call.inherited:
             while await self._made_elsewhere(key, call):
                 await asyncio.sleep(_PROBE_SECONDS)
             return pool.failed(call.exchange, _LOST, billed=True)
         if call.stopped:
             return pool.failed(call.exchange, _STOPPED, billed=call.exchange.sent)
-        return await pool.call(call.exchange, call.speaker.say)
+        return await pool.call(call.exchange, call.deltas.publish)
 
     async def _record(self, key: _Key, outcome: ModelCompleted | ModelFailed) -> None:
         if shard_of(key.run) in self._shards.held:
-            await self._owner.submit(key.run, inputs.ModelAnswered(outcome), epoch=key.epoch)
+            await self._host.submit(key.run, inputs.ModelAnswered(outcome), epoch=key.epoch)
         else:
             await self._runtime.asker.ask(RecordModelOutcome(run=key.run, epoch=key.epoch, outcome=outcome))
 

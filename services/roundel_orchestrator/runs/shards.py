@@ -23,14 +23,16 @@ _HELD = Gauge("roundel_shards_held", "Shards that this orchestrator holds")
 logger = structlog.get_logger()
 
 
-class Shards:
+class ShardLeases:
+    """Takes, renews and gives up the leases on this orchestrator's share of the shards."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._leases = Leases(runtime.database, runtime.settings.instance, runtime.settings.lease_seconds)
         self._presence: list[Lease] = []
         self._subscriptions: dict[int, Subscription] = {}
         self._sure_until = 0.0
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self.held: dict[int, Lease] = {}
         self.leaving = False
         """It gives all its shards away, as soon as another orchestrator is there to take them."""
@@ -49,7 +51,7 @@ class Shards:
         return self.held[shard]
 
     async def balance(self) -> None:
-        async with self._turn:
+        async with self._lock:
             await self._renew()
             share = await self._share()
             if len(self.held) > share:
@@ -58,7 +60,7 @@ class Shards:
                 await self._take(share - len(self.held))
 
     async def release(self) -> None:
-        async with self._turn:
+        async with self._lock:
             await self._give_up(list(self.held))
             await self._leases.release(self._presence)
 

@@ -15,8 +15,8 @@ from roundel_core.run import inputs
 from roundel_core.run.progress import ENDINGS
 from roundel_core.run.state import Run
 from roundel_core.timeline.replay import view
-from roundel_orchestrator.runs.live import Live
-from roundel_orchestrator.runs.owner import Owner
+from roundel_orchestrator.runs.cache import CachedRun
+from roundel_orchestrator.runs.host import RunHost
 from roundel_service.runtime import Runtime
 from roundel_store.appending import Conflict, Place, PlaceTaken, StreamKey
 from roundel_store.log import InSeries
@@ -26,17 +26,19 @@ MAX_QUEUED = 100
 MAX_RUNS = 100_000
 
 
-class Threads:
-    def __init__(self, runtime: Runtime, owner: Owner) -> None:
+class ThreadQueue:
+    """Queues a thread's new run behind its open one, and begins it when that one ends."""
+
+    def __init__(self, runtime: Runtime, host: RunHost) -> None:
         self._log = runtime.log
-        self._owner = owner
-        self._turns: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
+        self._host = host
+        self._locks: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
 
     async def start(self, command: StartRun, start: inputs.Start, key: StreamKey | None) -> Started:
         new, caller = command.new, command.caller
         assert new.thread
         series = thread_key(caller.workspace, new.thread)
-        async with self._turns.setdefault(series, asyncio.Lock()):
+        async with self._locks.setdefault(series, asyncio.Lock()):
             runs = await self._log.series(series, MAX_QUEUED)
             if any(run.stream == command.run for run in runs):
                 raise Conflict
@@ -48,23 +50,23 @@ class Threads:
             start = replace(
                 start,
                 start=start.start.model_copy(update={"previous": previous}),
-                history=None if busy else await self._owner.histories.after(previous),
+                history=None if busy else await self._host.histories.after(previous),
             )
             try:
-                seen = await self._owner.start(command.run, start, caller, key, view, Place(series, place))
+                seen = await self._host.start(command.run, start, caller, key, view, Place(series, place))
             except PlaceTaken:
                 raise Unavailable("The thread moved on meanwhile. Try again.", "shard_moving") from None
         if busy:  # Which may have ended meanwhile.
-            self._owner.tasks.start(self._begin_next(series))
+            self._host.tasks.start(self._begin_next(series))
         return Started(run=command.run, view=seen)
 
-    def follow(self, live: Live, run: Run, events: list[Event]) -> None:
+    def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
         if run.ended and run.start.thread:
             if run.steps:
-                self._owner.histories.remember(run, live.epoch)
-            self._owner.tasks.start(self._begin_next(thread_key(live.workspace, run.start.thread)))
+                self._host.histories.remember(run, cached.epoch)
+            self._host.tasks.start(self._begin_next(thread_key(cached.workspace, run.start.thread)))
 
-    def resume(self, live: Live, run: Run) -> None:
+    def resume(self, cached: CachedRun, run: Run) -> None:
         """A queued run is begun by the sweep, whether or not anything reads it."""
 
     async def sweep(self, stalled: Iterable[tuple[str, str]]) -> None:
@@ -76,12 +78,12 @@ class Threads:
     async def _begin_next(self, series: bytes) -> None:
         first = _first_open(await self._log.series(series, MAX_QUEUED))
         if first:
-            await self._owner.submit(first.stream, inputs.Begin())
+            await self._host.submit(first.stream, inputs.Begin())
 
     async def _steer(self, run: str, command: StartRun, key: StreamKey | None) -> bool:
         id, message = derived_id("msg", command.run, "", 1), NewMessage(content=command.new.input)
         try:
-            await self._owner.submit(run, inputs.Steer(id, message, command.caller.actor), key=key)
+            await self._host.submit(run, inputs.Steer(id, message, command.caller.actor), key=key)
         except Refused as refused:
             if refused.code != "run_ended":
                 raise

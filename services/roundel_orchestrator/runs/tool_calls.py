@@ -12,9 +12,9 @@ from roundel_contracts.tool_calls import CallTool
 from roundel_core.run import inputs
 from roundel_core.run.calls import work_for
 from roundel_core.run.state import Run
-from roundel_orchestrator.definitions.catalogue import Catalogue
-from roundel_orchestrator.runs.live import Live
-from roundel_orchestrator.runs.owner import Owner
+from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
+from roundel_orchestrator.runs.cache import CachedRun
+from roundel_orchestrator.runs.host import RunHost
 from roundel_service.runtime import Runtime
 
 _FIRST_CHASE_SECONDS = 1.5
@@ -23,50 +23,50 @@ _EFFECTS_A_MESSAGE = 1000
 
 
 class ToolCalls:
-    def __init__(self, runtime: Runtime, owner: Owner, catalogue: Catalogue) -> None:
+    def __init__(self, runtime: Runtime, host: RunHost, catalog: ToolCatalog) -> None:
         self._runtime = runtime
-        self._owner = owner
-        self._catalogue = catalogue
+        self._host = host
+        self._catalog = catalog
 
-    def follow(self, live: Live, run: Run, events: list[Event]) -> None:
+    def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
         for event in events:
             if event.data.TYPE == "step.interrupted":
                 self._tell_cancelled([each.data.effect for each in events if isinstance(each.data, ToolFailed)])
-                self.resume(live, run)
+                self.resume(cached, run)
                 return
             if event.seq in run.requests and run.requests[event.seq][1]:
-                self._send(live, run, event.seq, _FIRST_CHASE_SECONDS)
+                self._send(cached, run, event.seq, _FIRST_CHASE_SECONDS)
 
-    def resume(self, live: Live, run: Run) -> None:
+    def resume(self, cached: CachedRun, run: Run) -> None:
         for seq, (_, call) in run.requests.items():
             if call:
-                self._send(live, run, seq, _FIRST_CHASE_SECONDS)
+                self._send(cached, run, seq, _FIRST_CHASE_SECONDS)
 
     async def chase(self) -> None:
         """The queue refuses a request that it still holds, so this adds only those that it lost."""
         at = monotonic()
-        for live in self._owner.runs:
-            if due := [seq for seq, (chase_at, _) in live.chases.items() if chase_at <= at]:
-                async with live.turn:  # Only then is all that the run shows committed.
+        for cached in self._host.runs:
+            if due := [seq for seq, (chase_at, _) in cached.chases.items() if chase_at <= at]:
+                async with cached.lock:  # Only then is all that the run shows committed.
                     for seq in due:
-                        _, waited = live.chases.pop(seq)
-                        if live.run and seq in live.run.requests:
-                            self._send(live, live.run, seq, min(waited * 2, _LONGEST_CHASE_SECONDS))
+                        _, waited = cached.chases.pop(seq)
+                        if cached.run and seq in cached.run.requests:
+                            self._send(cached, cached.run, seq, min(waited * 2, _LONGEST_CHASE_SECONDS))
 
-    def _send(self, live: Live, run: Run, seq: int, chase_in: float) -> None:
+    def _send(self, cached: CachedRun, run: Run, seq: int, chase_in: float) -> None:
         step, call = run.requests[seq]
         assert call
-        work = work_for(run, step, call, workspace=live.workspace, traceparent=live.trace, epoch=live.epoch)
-        pool = self._catalogue.pool_of(call.tool, run.start.tools)
+        work = work_for(run, step, call, workspace=cached.workspace, traceparent=cached.trace, epoch=cached.epoch)
+        pool = self._catalog.pool_of(call.tool, run.start.tools)
         if step.interrupt:
-            live.chases[seq] = monotonic() + _FIRST_CHASE_SECONDS, _FIRST_CHASE_SECONDS
-            self._owner.tasks.start(self._revoke(work, pool))
+            cached.chases[seq] = monotonic() + _FIRST_CHASE_SECONDS, _FIRST_CHASE_SECONDS
+            self._host.tasks.start(self._revoke(work, pool))
             return
-        live.chases[seq] = monotonic() + chase_in, chase_in
-        subject = subjects.work(queue_of(pool), f"{run.id}-{seq}-{live.epoch}")
+        cached.chases[seq] = monotonic() + chase_in, chase_in
+        subject = subjects.work(queue_of(pool), f"{run.id}-{seq}-{cached.epoch}")
         bus, body = self._runtime.bus, work.to_bytes()
         if len(body) > bus.inline_bytes:
-            self._owner.tasks.start(bus.send(subject, body))
+            self._host.tasks.start(bus.send(subject, body))
         else:
             bus.tell(subject, body)
 
@@ -77,7 +77,7 @@ class ToolCalls:
         except NobodyListens:  # Any worker can keep it from starting.
             revoked = await self._runtime.asker.ask(RevokeCall(call=work))
         if answer := revoked.answer:
-            await self._owner.submit(work.run, inputs.ToolAnswered(work.request_seq, answer), epoch=work.epoch)
+            await self._host.submit(work.run, inputs.ToolAnswered(work.request_seq, answer), epoch=work.epoch)
 
     def _tell_cancelled(self, effects: list[str]) -> None:
         for start in range(0, len(effects), _EFFECTS_A_MESSAGE):

@@ -31,7 +31,9 @@ async def put_usage(connection: Connection, spent: Sequence[tuple[str, str, Spen
         await connection.execute(SQL["put_usage"], *zip(*rows, strict=True))
 
 
-class Usage:
+class UsageReport:
+    """Answers queries for token use and cost."""
+
     def __init__(self, database: Database, runs: Projection) -> None:
         self._database = database
         self._runs = runs

@@ -22,16 +22,18 @@ MAX_FROM_ONE_ORIGIN = 100
 _MAX_REMEMBERED = 4096
 
 
-class _Beginning(NamedTuple):
+class _RunStart(NamedTuple):
     person: str
     cause: Cause | None
     position: int
 
 
-class Causes:
+class CauseChains:
+    """Finds the chain of triggers that led to an event, and enforces the limits on it."""
+
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._beginnings: dict[str, _Beginning] = {}
+        self._beginnings: dict[str, _RunStart] = {}
 
     async def of(self, record: Record) -> Cause:
         """Votes, verdicts and grants are in other streams, and belong to the run that they name."""
@@ -56,15 +58,15 @@ class Causes:
             raise Refused(409, "too_many_triggered", f"{detail} Narrow the trigger.")
         return Place(series, taken + 1)
 
-    async def _beginning(self, run: str) -> _Beginning:
+    async def _beginning(self, run: str) -> _RunStart:
         if known := self._beginnings.get(run):
             return known
         (first,) = await self._log.read_each([(run, 1)])
         if first.payload is None:
-            return _Beginning(first.actor, None, first.position)
+            return _RunStart(first.actor, None, first.position)
         start = first.event().data
         assert isinstance(start, RunStarted)
         if len(self._beginnings) >= _MAX_REMEMBERED:
             del self._beginnings[next(iter(self._beginnings))]
-        self._beginnings[run] = _Beginning(first.actor, start.cause, first.position)
+        self._beginnings[run] = _RunStart(first.actor, start.cause, first.position)
         return self._beginnings[run]

@@ -8,9 +8,9 @@ from roundel_contracts.requests import Done
 from roundel_contracts.requests.schedules import CreateSchedule, DeleteSchedule, GetSchedule
 from roundel_contracts.schedules import OF_WORKFLOW, Schedule, input_flaws
 from roundel_contracts.views import NewRun
-from roundel_orchestrator.definitions.pinning import Pinner
-from roundel_orchestrator.triggers.standing import stream_of
-from roundel_orchestrator.triggers.timetable import Timetable
+from roundel_orchestrator.definitions.pins import DefinitionPinner
+from roundel_orchestrator.triggers.schedule_state import stream_of
+from roundel_orchestrator.triggers.schedule_store import ScheduleStore
 from roundel_project import cron
 from roundel_service.runtime import Runtime, now
 
@@ -19,9 +19,9 @@ MAX_SCHEDULES = 1000
 
 
 class ScheduleCommands:
-    def __init__(self, runtime: Runtime, timetable: Timetable, pinner: Pinner) -> None:
+    def __init__(self, runtime: Runtime, schedule_store: ScheduleStore, pinner: DefinitionPinner) -> None:
         self._runtime = runtime
-        self._timetable = timetable
+        self._schedule_store = schedule_store
         self._pinner = pinner
 
     async def create(self, command: CreateSchedule) -> Schedule:
@@ -32,7 +32,7 @@ class ScheduleCommands:
         await self._pinner.start_of(caller.workspace, NewRun(target=new.target))  # Refuses what could not start today.
 
         async def decide(head: Head) -> tuple[list[Payload], None]:
-            names = await self._timetable.names(caller.workspace)
+            names = await self._schedule_store.names(caller.workspace)
             if new.name in names:
                 raise Refused(409, "schedule_exists", f"There is a schedule {new.name!r}. Delete it to replace it.")
             if sum(not name.startswith(OF_WORKFLOW) for name in names) >= MAX_SCHEDULES:
@@ -43,13 +43,13 @@ class ScheduleCommands:
             return [ScheduleCreated(name=new.name, schedule=new, created_by=by, via=via, next_tick=first)], None
 
         await self._runtime.transact(stream_of(caller.workspace, new.name), caller, decide)
-        return await self._timetable.get(GetSchedule(workspace=caller.workspace, name=new.name))
+        return await self._schedule_store.get(GetSchedule(workspace=caller.workspace, name=new.name))
 
     async def delete(self, command: DeleteSchedule) -> Done:
         caller, name = command.caller, command.name
 
         async def decide(head: Head) -> tuple[list[Payload], Done]:
-            if name not in (names := await self._timetable.names(caller.workspace)):
+            if name not in (names := await self._schedule_store.names(caller.workspace)):
                 raise not_found("schedule", name, names)
             if name.startswith(OF_WORKFLOW):
                 detail = "This schedule is a workflow's cron trigger. Change or delete the workflow."

@@ -9,7 +9,7 @@ from typing import Any
 from roundel_tools.analyzers.outlines import Outline, outlines_of
 from roundel_tools.analyzers.reports import MAX_FINDINGS, Architecture, Finding, Report, counted
 from roundel_tools.analyzers.repository import Repository
-from roundel_tools.analyzers.running import require
+from roundel_tools.analyzers.sandbox import require
 
 MAX_CYCLES = 100
 MAX_FAN_OUT = 15

@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import Any
 
 from roundel_tools.analyzers.outlines import outlines_of
+from roundel_tools.analyzers.pytest_run import PytestRun, run_tests
 from roundel_tools.analyzers.reports import Coverage, Finding, Report, counted, percent
 from roundel_tools.analyzers.repository import Repository
-from roundel_tools.analyzers.testing import Trial, run_tests
 
 _OMITTED = "coverage leaves this file out, as its settings may tell it to."
 
@@ -31,7 +31,7 @@ def analyze(repository: Repository, added: Mapping[str, str]) -> Report:
     return Report.of("coverage", summary, metrics, [*unreadable, *trial.findings, *omitted, *missed])
 
 
-def metrics_of(repository: Repository, trial: Trial) -> Coverage:
+def metrics_of(repository: Repository, trial: PytestRun) -> Coverage:
     total = Counter[str]()
     for summary in (trial.measured[file]["summary"] for file in repository.sources if file in trial.measured):
         total.update(

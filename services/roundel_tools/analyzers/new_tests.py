@@ -4,9 +4,9 @@ import os
 
 from roundel.tools import ToolError
 from roundel_tools.analyzers.coverage import metrics_of
+from roundel_tools.analyzers.pytest_run import inside, run_tests
 from roundel_tools.analyzers.reports import Gain, Report, counted
 from roundel_tools.analyzers.repository import Repository, is_a_test
-from roundel_tools.analyzers.testing import inside, run_tests
 
 
 def analyze(repository: Repository, file: str, content: str) -> Report:

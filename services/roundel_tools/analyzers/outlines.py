@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from roundel_tools.analyzers.reports import Finding
 from roundel_tools.analyzers.repository import Repository
-from roundel_tools.analyzers.running import PYTHON, inspect, script
+from roundel_tools.analyzers.sandbox import PYTHON, inspect, script
 
 
 class Outline(NamedTuple):

@@ -6,7 +6,7 @@ from roundel_tools.analyzers import ruff
 from roundel_tools.analyzers.outlines import outlines_of
 from roundel_tools.analyzers.reports import Finding, Performance, Report, counted
 from roundel_tools.analyzers.repository import Repository
-from roundel_tools.analyzers.running import require
+from roundel_tools.analyzers.sandbox import require
 
 MAX_COMPLEXITY = 10
 MAX_LINES = 60

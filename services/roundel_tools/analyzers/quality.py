@@ -8,7 +8,7 @@ from roundel_tools.analyzers.environments import environment_of
 from roundel_tools.analyzers.outlines import outlines_of
 from roundel_tools.analyzers.reports import Finding, Quality, Report, counted
 from roundel_tools.analyzers.repository import Repository
-from roundel_tools.analyzers.running import PYTHON, execute, failure, require
+from roundel_tools.analyzers.sandbox import PYTHON, execute, failure, require
 
 MYPY_WEIGHT = 5
 

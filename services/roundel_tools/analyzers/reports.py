@@ -18,7 +18,7 @@ def _printable(text: str) -> str:
     return "".join(each if each.isprintable() else "\ufffd" for each in text)
 
 
-_Line = Annotated[str, BeforeValidator(lambda text: _printable(" ".join(str(text).split())))]
+_WaitQueue = Annotated[str, BeforeValidator(lambda text: _printable(" ".join(str(text).split())))]
 _File = Annotated[str, BeforeValidator(lambda file: _printable(normpath(str(file))))]
 
 
@@ -31,8 +31,8 @@ class Finding(Value):
     """From the repository's root; "." for the whole."""
     line: int | None
     severity: Severity
-    rule: _Line
-    message: _Line
+    rule: _WaitQueue
+    message: _WaitQueue
 
     @property
     def place(self) -> str:

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from roundel.tools import ToolContext, ToolError
-from roundel_tools.surroundings import surroundings_of
+from roundel_tools.environment import environment_of
 
 MAX_FILES = 100_000
 MAX_PYTHON_FILES = 10_000
@@ -34,7 +34,7 @@ class Repository:
     @classmethod
     def at(cls, ctx: ToolContext, path: str) -> "Repository":
         root = folder_at(ctx, path)
-        found = cls(ctx, root, surroundings_of(ctx).hidden(root, lambda: ctx.cancelled))
+        found = cls(ctx, root, environment_of(ctx).hidden(root, lambda: ctx.cancelled))
         found._survey()
         if not found.python:
             what = "has no Python files" if found.files else "is empty"

@@ -2,7 +2,7 @@
 
 from roundel_tools.analyzers.reports import Finding, Severity
 from roundel_tools.analyzers.repository import Repository
-from roundel_tools.analyzers.running import PYTHON, inspect
+from roundel_tools.analyzers.sandbox import PYTHON, inspect
 
 _CHECK = ("-m", "ruff", "check", "--no-cache", "--no-fix", "--no-fix-only", "--exit-zero", "--output-format=json")
 _UNREADABLE = ("invalid-syntax", "E902")

@@ -5,7 +5,7 @@ from collections import Counter
 from roundel_tools.analyzers.outlines import outlines_of
 from roundel_tools.analyzers.reports import Finding, Report, Security, counted
 from roundel_tools.analyzers.repository import Repository
-from roundel_tools.analyzers.running import PYTHON, inspect, require
+from roundel_tools.analyzers.sandbox import PYTHON, inspect, require
 
 # What it excludes by default it would also pass over in the middle of a file's name.
 _BANDIT = ("-m", "bandit", "--quiet", "--format=json", "--exit-zero", "--exclude=/nothing/")

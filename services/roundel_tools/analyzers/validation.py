@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from roundel_tools.analyzers.pytest_run import run_tests
 from roundel_tools.analyzers.reports import Report
 from roundel_tools.analyzers.repository import Repository, is_a_test
-from roundel_tools.analyzers.testing import run_tests
 
 
 def analyze(repository: Repository, tests: Sequence[str], added: Mapping[str, str]) -> Report:

@@ -11,7 +11,7 @@ from roundel_contracts.documents import QueryText, Search
 from roundel_contracts.memories import MAX_CONTENT_CHARS, MemoryKind, MemorySearch, NewMemory, Tags, memory_id
 from roundel_contracts.requests.documents import SearchDocuments
 from roundel_contracts.requests.memories import RecallMemories, Remember
-from roundel_tools.surroundings import surroundings_of
+from roundel_tools.environment import environment_of
 
 Limit = Annotated[int, Field(ge=1, le=20, description="The most to give.")]
 
@@ -26,7 +26,7 @@ async def search_documents(
 ) -> dict[str, Json]:
     """Search the workspace's documents. Gives the best passages, each with the document and place to cite."""
     search = Search(query=query, collection=(collection,) if collection else (), limit=limit, filter=filter)
-    hits = await surroundings_of(ctx).ask(SearchDocuments(workspace=ctx.workspace, search=search, run=ctx.run_id))
+    hits = await environment_of(ctx).ask(SearchDocuments(workspace=ctx.workspace, search=search, run=ctx.run_id))
     passages = [hit.model_dump(include={"document", "title", "place", "text", "metadata"}) for hit in hits.items]
     return _with_note({"passages": passages}, hits.note)
 
@@ -43,7 +43,7 @@ async def remember(
         raise ToolError("The content is blank. Give the text to remember.")
     caller = Caller(workspace=ctx.workspace, principal=ctx.started_by, role="member")
     new, id = NewMemory(content=content, kind=kind, tags=tags), memory_id(ctx.idempotency_key)
-    await surroundings_of(ctx).ask(Remember(caller=caller, new=new, id=id, run=ctx.run_id))
+    await environment_of(ctx).ask(Remember(caller=caller, new=new, id=id, run=ctx.run_id))
     return f"Remembered as {id}."
 
 
@@ -58,7 +58,7 @@ async def recall(
     """Look up what was remembered in this workspace, and in the project's notes."""
     search = MemorySearch(query=query, kinds=(kind,) if kind else (), tags=tags, limit=limit)
     asked = RecallMemories(workspace=ctx.workspace, search=search, principal=ctx.started_by, run=ctx.run_id)
-    found = await surroundings_of(ctx).ask(asked)
+    found = await environment_of(ctx).ask(asked)
     shown = {"id", "content", "kind", "tags", "source", "updated_at"}
     memories = [each.model_dump(mode="json", include=shown, exclude_none=True) for each in found.items]
     return _with_note({"memories": memories}, found.note)

@@ -17,7 +17,7 @@ from roundel_contracts.built_in_tools import SandboxConfig
 from roundel_contracts.values import clean_text
 from roundel_sandbox import Bind, Job, Limits, NoSandbox, NotStarted, Outcome
 from roundel_tools.builtin.files import save
-from roundel_tools.surroundings import surroundings_of
+from roundel_tools.environment import environment_of
 
 _WORKSPACE = "/workspace"
 _MIB = 1024 * 1024
@@ -74,7 +74,7 @@ def _run(ctx: ToolContext, command: Sequence[str], stdin: bytes) -> Outcome:
     def cancelled() -> bool:
         return ctx.cancelled
 
-    around, root = surroundings_of(ctx), ctx.path(".")
+    around, root = environment_of(ctx), ctx.path(".")
     config = around.configuration.sandbox
     workspace = Bind(root, _WORKSPACE, hidden=around.hidden(root, cancelled))
     private = [around.project, around.data, around.root]

@@ -13,7 +13,7 @@ from roundel.tools import ToolContext, ToolError, UnknownOutcome, tool
 from roundel_outbound import Fetched, Forbidden, Guard, Unanswered, Unreachable, fetch
 from roundel_project.text import NotText, decode
 from roundel_tools.builtin.servers import unless_it_keeps_failing
-from roundel_tools.surroundings import surroundings_of
+from roundel_tools.environment import environment_of
 
 _LOOK_SECONDS = 0.1
 
@@ -29,7 +29,7 @@ async def http_request(
     body: Annotated[str | dict[str, Any] | list[Any] | None, Field(description="Text, or JSON to encode.")] = None,
 ) -> dict[str, Any]:
     """Make an HTTP request to a public address, following redirects. Gives the status, headers and body."""
-    config, changes = surroundings_of(ctx).configuration.http, method not in ("GET", "HEAD", "OPTIONS")
+    config, changes = environment_of(ctx).configuration.http, method not in ("GET", "HEAD", "OPTIONS")
     sent = {"idempotency-key": ctx.idempotency_key} if changes else {}
     if isinstance(body, dict | list):
         body, sent["content-type"] = json.dumps(body), "application/json"

@@ -13,7 +13,7 @@ from roundel.tools import ToolContext, ToolError, tool
 from roundel_contracts.built_in_tools import WebSearchConfig
 from roundel_outbound import Fetched, Forbidden, Guard, Unanswered, Unreachable, fetch
 from roundel_tools.builtin.servers import unless_it_keeps_failing
-from roundel_tools.surroundings import surroundings_of
+from roundel_tools.environment import environment_of
 
 BRAVE = "https://api.search.brave.com/res/v1"
 
@@ -50,7 +50,7 @@ async def web_search(
     limit: Annotated[int, Field(ge=1, le=20, description="The most results to give.")] = 8,
 ) -> list[dict[str, str]]:
     """Search the web. Gives the title, URL and a snippet of each result."""
-    configuration = surroundings_of(ctx).configuration
+    configuration = environment_of(ctx).configuration
     if (config := configuration.web_search) is None:
         raise ToolError(
             "No search back end is set up. The operator can add to roundel.yaml either "

@@ -9,7 +9,7 @@ import mcp_types as types
 from roundel.tools import ToolError
 from roundel_contracts.base import Json
 from roundel_contracts.values import as_text
-from roundel_tools.formatting import WithBinary
+from roundel_tools.results import WithBinary
 
 
 def result_of(result: types.CallToolResult) -> object:

@@ -16,7 +16,7 @@ from roundel.tools import ToolContext, ToolError
 from roundel_contracts.base import Json
 from roundel_contracts.mcp_servers import McpServer
 from roundel_service.settings import Settings
-from roundel_tools.mcp.link import Link, NotReached, SessionLost
+from roundel_tools.mcp.connection import McpConnection, NotReached, SessionLost
 
 _FIRST_PAUSE_SECONDS = 0.5
 _LONGEST_PAUSE_SECONDS = 30.0
@@ -41,7 +41,7 @@ class Server:
         """Set, and replaced, when the attempt to connect that is under way or due has ended."""
         self._settings = settings
         self._listed = listed
-        self._link: Link | None = None
+        self._link: McpConnection | None = None
         self._problem = "It is still starting."
         self._wanted = asyncio.Event()
         self._deadlines: list[float] = []
@@ -86,7 +86,7 @@ class Server:
         finally:
             self._deadlines.remove(deadline)
 
-    async def _connected(self, by: float, ctx: ToolContext) -> Link:
+    async def _connected(self, by: float, ctx: ToolContext) -> McpConnection:
         if self._link is None or self._link.ended.is_set():
             self._wanted.set()
             attempted = self.attempted
@@ -103,7 +103,7 @@ class Server:
         """One connection, from its start to its end. Gives the reason for that."""
         link, up = None, False
         try:
-            link = Link(self.name, self._expanded(), self._settings)
+            link = McpConnection(self.name, self._expanded(), self._settings)
             with anyio.move_on_after(self.config.start_seconds) as starting:
                 async with link.opened():
                     listing = await link.listing()
@@ -121,7 +121,7 @@ class Server:
             if not up:
                 self._end_attempt()
 
-    async def _watch(self, link: Link) -> str:
+    async def _watch(self, link: McpConnection) -> str:
         seconds = min(self.config.start_seconds, self.seconds)
         while True:
             with anyio.move_on_after(self.config.check_seconds):

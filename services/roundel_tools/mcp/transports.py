@@ -19,7 +19,7 @@ from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
 from roundel_contracts.mcp_servers import McpServer
 
-_KEEPER = Path(__file__).with_name("keeper.py")
+_SUPERVISOR = Path(__file__).with_name("stdio_supervisor.py")
 _LINE_BYTES = 4000
 _LINES_A_SECOND = 50
 _ENDING_SECONDS = 0.5
@@ -28,18 +28,18 @@ logger = structlog.get_logger()
 
 
 @dataclass(slots=True)
-class Exchange:
+class HttpExchange:
     """What HTTP said to one request. The SDK makes the same error of a 401, which ran nothing, and a 502."""
 
     status: int | None = None
     session_lost: bool = False
 
 
-EXCHANGE: ContextVar[Exchange] = ContextVar("exchange")
+EXCHANGE: ContextVar[HttpExchange] = ContextVar("exchange")
 """The SDK posts a request in its sender's context."""
 
 
-class Remarks(asyncio.Protocol):
+class StderrLog(asyncio.Protocol):
     """A child's standard error. It goes to the log, which scrubs it, and it ends when the child does."""
 
     def __init__(self, server: str, ended: Callable[[], None]) -> None:
@@ -75,7 +75,7 @@ class Remarks(asyncio.Protocol):
 
 
 @asynccontextmanager
-async def over_stdio(server: McpServer, project: Path, max_bytes: int, remarks: Remarks) -> AsyncIterator[Any]:
+async def over_stdio(server: McpServer, project: Path, max_bytes: int, remarks: StderrLog) -> AsyncIterator[Any]:
     assert server.command
     folder = project / Path(server.cwd).expanduser()  # noqa: ASYNC240
     if not folder.is_dir():
@@ -84,7 +84,7 @@ async def over_stdio(server: McpServer, project: Path, max_bytes: int, remarks: 
     path = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
     parameters = StdioServerParameters(
         command=sys.executable,
-        args=["-I", "-S", str(_KEEPER), str(max_bytes), server.command, *server.args],
+        args=["-I", "-S", str(_SUPERVISOR), str(max_bytes), server.command, *server.args],
         env={"PATH": path, **server.env},
         cwd=folder,
     )

@@ -1,0 +1,41 @@
+"""Stores a saved team as a definition. What is saved may be dropped or erased, so no definition can rest on that."""
+
+from roundel_contracts.base import Json
+from roundel_contracts.definitions import Agent, Team, model_of
+from roundel_contracts.problems import Refused
+from roundel_contracts.requests.composer import GetSavedTeam, StoreSavedTeam
+from roundel_contracts.views import Applied, Page
+from roundel_core.checks import names_used
+from roundel_orchestrator.composer.saved_teams import SavedTeams
+from roundel_orchestrator.definitions.commands import DefinitionCommands
+from roundel_orchestrator.definitions.store import WorkspaceDefinitions
+
+
+class SavedTeamCommands:
+    def __init__(self, saved: SavedTeams, editor: DefinitionCommands) -> None:
+        self._saved = saved
+        self._editor = editor
+
+    async def store(self, command: StoreSavedTeam) -> Page[Applied]:
+        """With those of the definitions that it names which the workspace lacks. Replaces none."""
+        saved = await self._saved.get(GetSavedTeam(workspace=command.caller.workspace, id=command.id))
+        team, *others = (model_of(each).model_validate(each) for each in saved.definitions)
+        team = team.model_copy(update={"name": command.name or team.name})
+        as_they_were = {each.name: each for each in others}
+
+        def choose(stored: WorkspaceDefinitions) -> list[Json]:
+            known = self._editor.surroundings(stored, {}).definitions
+            if team.name in as_they_were or (team.name in known and not _is_stored(team, stored)):
+                detail = f"Another definition is called {team.name!r}. Give the team another name."
+                raise Refused(409, "definition_exists", detail)
+            wanted, lacking = [team], as_they_were.keys() - known.keys()
+            for each in wanted:
+                wanted += (as_they_were[name] for name in sorted(names_used(each) & lacking))
+                lacking -= names_used(each)
+            return [each.model_dump(mode="json") for each in wanted]
+
+        return await self._editor.store(command.caller, choose)
+
+
+def _is_stored(team: Agent | Team, stored: WorkspaceDefinitions) -> bool:
+    return team.name in stored and stored[team.name].definition == team

@@ -1,0 +1,114 @@
+"""The commands that check, store and delete definitions."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from roundel_contracts.access import Caller
+from roundel_contracts.base import Json
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.definitions import Agent, Team
+from roundel_contracts.events import Payload
+from roundel_contracts.events.workspace import DefinitionDeleted, DefinitionStored
+from roundel_contracts.problems import Flaw, Refused, invalid, not_found
+from roundel_contracts.records import Head
+from roundel_contracts.requests import ApplyDefinitions, DeleteDefinition, Done, ValidateDefinitions
+from roundel_contracts.views import Applied, Page, Validation
+from roundel_core.checks import Surroundings, check_all, names_used
+from roundel_orchestrator.definitions.store import MAX_DEFINITIONS, DefinitionStore, WorkspaceDefinitions, stream_of
+from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
+from roundel_orchestrator.extensions import Extensions
+from roundel_project.extensions import surroundings
+from roundel_service.runtime import Runtime
+
+
+class DefinitionCommands:
+    """Handles the requests that validate, apply and delete definitions."""
+
+    def __init__(self, runtime: Runtime, store: DefinitionStore, catalog: ToolCatalog, extensions: Extensions) -> None:
+        self._runtime = runtime
+        self.extensions = extensions
+        self._store = store
+        self._catalog = catalog
+
+    async def validate(self, query: ValidateDefinitions) -> Validation:
+        stored = await self.stored(query.workspace)
+        _, flaws = self.check(query.documents, stored, await self._catalog.refresh())
+        return Validation(valid=not flaws, errors=tuple(flaws))
+
+    async def apply(self, command: ApplyDefinitions) -> Page[Applied]:
+        return await self.store(command.caller, lambda stored: command.documents)
+
+    async def store(self, caller: Caller, choose: Callable[[WorkspaceDefinitions], Sequence[Json]]) -> Page[Applied]:
+        """All or none of the documents that `choose` gives for what is stored at that moment."""
+        workspace = caller.workspace
+        tools = await self._catalog.refresh()
+
+        async def decide(head: Head) -> tuple[list[Payload], list[Applied]]:
+            stored = await self.stored(workspace)
+            definitions, flaws = self.check(choose(stored), stored, tools)
+            if flaws:
+                raise invalid("invalid_definition", flaws)
+            events, applied = await self.storing(definitions, stored, caller)
+            for each in applied:
+                if each.changed:
+                    _refuse_a_plugins(each.name, stored)
+            return events, applied
+
+        applied = await self._runtime.transact(stream_of(workspace), caller, decide)
+        return Page[Applied](items=tuple(applied))
+
+    async def storing(
+        self, definitions: Sequence[Agent | Team], stored: WorkspaceDefinitions, caller: Caller
+    ) -> tuple[list[Payload], list[Applied]]:
+        """The events that store those of these that have changed."""
+        names = {definition.name for definition in definitions}
+        if len(names | stored.keys()) > MAX_DEFINITIONS:
+            raise Refused(409, "too_many_definitions", f"A workspace holds {MAX_DEFINITIONS}. Delete some.")
+        versions = await self._store.last_versions(caller.workspace, names)
+        events: list[Payload] = []
+        applied = []
+        for definition in definitions:
+            old = stored.get(definition.name)
+            changed = old is None or old.definition.to_bytes() != definition.to_bytes()
+            version = versions.get(definition.name, 0) + changed
+            applied.append(Applied(name=definition.name, version=version, changed=changed))
+            if changed:
+                events.append(DefinitionStored(version=version, definition=definition, via=caller.via))
+        return events, applied
+
+    async def delete(self, command: DeleteDefinition) -> Done:
+        workspace, name = command.caller.workspace, command.name
+
+        async def decide(head: Head) -> tuple[list[Payload], Done]:
+            stored = await self.stored(workspace)
+            if name not in stored:
+                raise not_found("definition", name, stored)
+            _refuse_a_plugins(name, stored)
+            if users := [other for other, each in stored.items() if name in names_used(each.definition) - {other}]:
+                raise Refused(409, "definition_in_use", f"{name} is used by {', '.join(users)}. Change those first.")
+            return [DefinitionDeleted(name=name)], Done()
+
+        return await self._runtime.transact(stream_of(workspace), command.caller, decide)
+
+    def check(
+        self, documents: Sequence[Json], stored: WorkspaceDefinitions, tools: Mapping[str, ToolSpec]
+    ) -> tuple[list[Agent | Team], list[Flaw]]:
+        """Each flaw's place begins with `definitions` and its document's index."""
+        checked = check_all(documents, self.surroundings(stored, tools))
+        flaws = [flaw.under("definitions", index) for index, (_, found) in enumerate(checked) for flaw in found]
+        return [definition for definition, _ in checked if definition], flaws
+
+    def surroundings(self, stored: WorkspaceDefinitions, tools: Mapping[str, ToolSpec]) -> Surroundings:
+        known = {name: each.definition for name, each in stored.items()}
+        runtime, strategies = self._runtime, self.extensions.strategies.known
+        tools = stored.tools_beside(tools)
+        return surroundings(runtime.configuration, known, tools, strategies, runtime.settings)
+
+    async def stored(self, workspace: str) -> WorkspaceDefinitions:
+        await self._store.projection.catch_up()
+        return await self._store.stock(workspace)
+
+
+def _refuse_a_plugins(name: str, stored: WorkspaceDefinitions) -> None:
+    if plugin := stored.plugin_of(name):
+        detail = f"{name} belongs to the plugin {plugin}. Store a copy under another name, or disable the plugin."
+        raise Refused(409, "definition_provided", detail)

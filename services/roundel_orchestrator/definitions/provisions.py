@@ -1,0 +1,60 @@
+"""What plugins add to a workspace. It joins the stream of its definitions, which each start of a run reads anyway."""
+
+from collections.abc import Iterator, Mapping
+
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.events import Payload
+from roundel_contracts.events.installations import DefinitionsProvided, Provision
+from roundel_contracts.events.workspace import DefinitionDeleted
+from roundel_contracts.problems import Flaw, Refused, invalid
+from roundel_contracts.records import Head
+from roundel_contracts.requests import Done
+from roundel_contracts.requests.plugins import Provide
+from roundel_orchestrator.definitions.commands import DefinitionCommands
+from roundel_orchestrator.definitions.store import WorkspaceDefinitions, stream_of
+from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
+from roundel_service.runtime import Runtime
+
+
+class ProvisionCommands:
+    """Stores or removes the tools and definitions that a plugin provides to a workspace."""
+
+    def __init__(self, runtime: Runtime, catalog: ToolCatalog, editor: DefinitionCommands) -> None:
+        self._runtime = runtime
+        self._catalog = catalog
+        self._editor = editor
+
+    async def provide(self, command: Provide) -> Done:
+        """Taking away is never refused. A definition that used what has gone says so when it is next started."""
+        new, caller = command.provision, command.caller
+        tools = await self._catalog.refresh() if new.tools or new.definitions else {}
+
+        async def decide(head: Head) -> tuple[list[Payload], Done]:
+            stock = await self._editor.stored(caller.workspace)
+            old = stock.provisions.get(new.plugin) or Provision(plugin=new.plugin, revision=0)
+            if old.revision >= new.revision and not command.check_only:
+                return [], Done(changed=False)
+            others = stock.without(old.definitions)
+            others.provisions.pop(new.plugin, None)
+            if clashes := list(self._clashes(new, others, tools)):
+                raise Refused(409, "name_taken", f"{' '.join(clashes)} Rename one side, or remove the other.")
+            others.provisions[new.plugin] = new
+            definitions, flaws = self._editor.check(command.documents, others, tools)
+            if flaws:
+                named = [Flaw.at((new.definitions[int(it.path[1])], *it.path[2:]), it.message) for it in flaws]
+                raise invalid("invalid_definition", named)
+            events, _ = await self._editor.storing(definitions, stock, caller)
+            events += (DefinitionDeleted(name=name) for name in old.definitions if name not in new.definitions)
+            return [] if command.check_only else [*events, DefinitionsProvided(**dict(new))], Done()
+
+        done = await self._runtime.transact(stream_of(caller.workspace), caller, decide)
+        if (new.tools or new.definitions) and not command.check_only:
+            self._runtime.tools_changed.set()
+        return done
+
+    def _clashes(self, new: Provision, others: WorkspaceDefinitions, tools: Mapping[str, ToolSpec]) -> Iterator[str]:
+        around = self._editor.surroundings(others, tools)
+        if new.tools and new.plugin in self._runtime.configuration.mcp_servers:  # It would share that one's rules.
+            yield f"An MCP server is called {new.plugin} too."
+        yield from (f"There is a tool {spec.name} already." for spec in new.tools if spec.name in around.tools)
+        yield from (f"There is a definition {name} already." for name in new.definitions if name in around.definitions)

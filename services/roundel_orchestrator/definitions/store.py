@@ -1,0 +1,118 @@
+"""The projection of stored definitions, and the queries on it."""
+
+from collections.abc import Collection, Mapping
+
+from pydantic import TypeAdapter
+
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.definitions import Agent, Definition, Team
+from roundel_contracts.events.installations import DefinitionsProvided, Provision
+from roundel_contracts.events.workspace import DefinitionDeleted, DefinitionStored
+from roundel_contracts.problems import not_found
+from roundel_contracts.records import Record
+from roundel_contracts.requests import GetDefinition, ListDefinitions, ListVersions
+from roundel_contracts.views import Page, StoredDefinition
+from roundel_orchestrator.sql import SQL
+from roundel_store.database import Connection, Row
+from roundel_store.log import Log
+from roundel_store.projections import Projection
+from roundel_store.statements import statements
+
+MAX_DEFINITIONS = 10_000
+"""In one workspace."""
+
+_OWN_SQL = statements(__file__)
+_DEFINITION = TypeAdapter[Agent | Team](Definition)
+
+
+def stream_of(workspace: str) -> str:
+    """One stream for all of a workspace's definitions, so that what they say of each other is checked as one."""
+    return f"definitions_{workspace}"
+
+
+class WorkspaceDefinitions(dict[str, StoredDefinition]):
+    """A workspace's latest definitions by name, and what its plugins provide."""
+
+    def __init__(self, definitions: Mapping[str, StoredDefinition], provisions: Mapping[str, Provision]) -> None:
+        super().__init__(definitions)
+        self.provisions = dict(provisions)
+
+    def without(self, names: Collection[str]) -> "WorkspaceDefinitions":
+        return WorkspaceDefinitions({name: each for name, each in self.items() if name not in names}, self.provisions)
+
+    def plugin_of(self, name: str) -> str | None:
+        return next((plugin for plugin, each in self.provisions.items() if name in each.definitions), None)
+
+    def tools_beside(self, everyones: Mapping[str, ToolSpec]) -> Mapping[str, ToolSpec]:
+        """A tool of the operator's replaces a plugin's of the same name."""
+        own = {spec.name: spec for each in self.provisions.values() for spec in each.tools}
+        return {**own, **everyones} if own else everyones
+
+
+class DefinitionStore:
+    """Reads the stored versions of each workspace's definitions."""
+
+    def __init__(self, log: Log) -> None:
+        self._database = log.database
+        self.projection = Projection(log, "definitions", ["definition.*"], _apply)
+
+    async def latest(self, workspace: str, names: Collection[str] | None = None) -> dict[str, StoredDefinition]:
+        wanted = None if names is None else list(names)
+        rows = await self._database.rows(SQL["latest_definitions"], workspace, wanted, "", MAX_DEFINITIONS)
+        return {row["name"]: _stored(row) for row in rows}
+
+    async def stock(self, workspace: str) -> WorkspaceDefinitions:
+        rows = await self._database.rows(_OWN_SQL["stock"], workspace)
+        provisions = {row["name"]: Provision.from_bytes(row["provision"]) for row in rows if row["provision"]}
+        return WorkspaceDefinitions({row["name"]: _stored(row) for row in rows if row["definition"]}, provisions)
+
+    async def last_versions(self, workspace: str, names: Collection[str]) -> dict[str, int]:
+        return {row[0]: row[1] for row in await self._database.rows(SQL["last_versions"], workspace, list(names))}
+
+    async def get(self, query: GetDefinition) -> StoredDefinition:
+        await self.projection.catch_up()
+        found = await self.latest(query.workspace, [query.name])
+        if not found:
+            raise not_found("definition", query.name, await self.latest(query.workspace))
+        return found[query.name]
+
+    async def list(self, query: ListDefinitions) -> Page[StoredDefinition]:
+        await self.projection.catch_up()
+        rows = await self._database.rows(SQL["latest_definitions"], query.workspace, None, query.after, query.limit + 1)
+        items = tuple(map(_stored, rows[: query.limit]))
+        return Page[StoredDefinition](items=items, next=items[-1].name if len(rows) > query.limit else None)
+
+    async def versions(self, query: ListVersions) -> Page[StoredDefinition]:
+        await self.projection.catch_up()
+        arguments = (query.workspace, query.name, query.after or 0, query.limit + 1)
+        rows = await self._database.rows(SQL["definition_versions"], *arguments)
+        if not rows and not query.after:
+            raise not_found("definition", query.name)
+        items = tuple(map(_stored, rows[: query.limit]))
+        return Page[StoredDefinition](items=items, next=str(items[-1].version) if len(rows) > query.limit else None)
+
+
+def _stored(row: Row) -> StoredDefinition:
+    definition = _DEFINITION.validate_json(row["definition"])
+    return StoredDefinition(
+        name=row["name"],
+        kind=definition.kind,
+        version=row["version"],
+        definition=definition,
+        stored_at=row["stored_at"],
+        stored_by=row["stored_by"],
+    )
+
+
+async def _apply(connection: Connection, records: list[Record]) -> None:
+    rows: list[tuple[object, ...]] = []
+    for record in records:
+        match record.event().data:
+            case DefinitionStored(version=version, definition=definition):
+                name, columns = definition.name, (version, definition.to_bytes())
+                rows.append((record.workspace, name, record.seq, *columns, record.time, record.actor))
+            case DefinitionDeleted(name=name):
+                rows.append((record.workspace, name, record.seq, None, None, record.time, record.actor))
+            case DefinitionsProvided() as data:
+                await connection.execute(_OWN_SQL["put_provision"], record.workspace, data.plugin, data.to_bytes())
+    await connection.executemany(SQL["add_definition"], rows)

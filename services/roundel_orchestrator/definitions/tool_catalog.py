@@ -1,0 +1,44 @@
+"""The orchestrator's copy of the tools service's list of tools."""
+
+import asyncio
+from collections.abc import Mapping
+from time import monotonic
+
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.pools import pool_of
+from roundel_contracts.problems import Refused
+from roundel_contracts.requests import ListTools
+from roundel_service.runtime import Runtime
+
+
+class ToolCatalog:
+    """Caches the tools' specs, so that runs can start while the tools service is away."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._tools: dict[str, ToolSpec] | None = None
+        self._asked_at = 0.0
+        self._lock = asyncio.Lock()
+
+    def pool_of(self, tool: str, pinned: Mapping[str, ToolSpec]) -> str:
+        return pool_of(tool, self._tools or {}, pinned, self._runtime.configuration.pools)
+
+    async def tools(self) -> dict[str, ToolSpec]:
+        """The specs by name. It is the same object for as long as no tool changes."""
+        return self._tools or await self.refresh()
+
+    async def refresh(self) -> dict[str, ToolSpec]:
+        wanted_at = monotonic()
+        async with self._lock:
+            if self._tools is None or self._asked_at < wanted_at:
+                self._asked_at = monotonic()
+                try:
+                    page = await self._runtime.asker.ask(ListTools(), timeout=2)
+                except Refused:
+                    if self._tools is None:
+                        raise
+                else:
+                    if (tools := {tool.name: tool for tool in page.items}) != self._tools:
+                        self._tools = tools
+            assert self._tools is not None
+            return self._tools

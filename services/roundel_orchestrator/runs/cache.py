@@ -1,0 +1,96 @@
+"""The runs that are held in memory. Any of them can be dropped at any time, and read from the log again."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+from roundel_contracts.base import Instant
+from roundel_contracts.ids import shard_of
+from roundel_contracts.records import Head
+from roundel_core.run.state import Run
+from roundel_store.leases import Lease
+
+MAX_ENDED = 2000
+MAX_IDLE = 200
+"""How many runs that wait for a person, or for their turn, are kept, in case the answer is quick."""
+
+
+@dataclass(slots=True)
+class CachedRun:
+    """A run in memory, with the lease, epoch and stream head under which it was loaded."""
+
+    id: str
+    workspace: str = ""
+    trace: str = ""
+    run: Run | None = None
+    """None until it is read. While `lock` is held, it may be ahead of what is committed."""
+    head: Head = field(default_factory=Head)
+    lease: Lease | None = None
+    epoch: int = 0
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    users: int = 0
+    timer: asyncio.TimerHandle | None = None
+    requested_at: dict[int, Instant] = field(default_factory=dict)
+    """Of the open requests that were made here."""
+    chases: dict[int, tuple[float, float]] = field(default_factory=dict)
+    """For each open tool request: when to send it again, and how long the last wait was."""
+
+
+class RunCache:
+    """Keeps every run that is running or in use, and a bounded number of those that wait."""
+
+    def __init__(self) -> None:
+        self._all: dict[str, CachedRun] = {}
+        self._idle: dict[str, None] = {}
+        self._ended: OrderedDict[str, None] = OrderedDict()
+
+    def knows(self, id: str) -> bool:
+        """Whether the run is here, or has just ended here, which the index of runs may not show yet."""
+        return id in self._all or id in self._ended
+
+    def __iter__(self) -> Iterator[CachedRun]:
+        return iter(list(self._all.values()))
+
+    @property
+    def active(self) -> int:
+        return len(self._all) - len(self._idle)
+
+    def active_in(self, workspace: str) -> int:
+        return sum(cached.workspace == workspace and id not in self._idle for id, cached in self._all.items())
+
+    def acquire(self, id: str) -> CachedRun:
+        cached = self._all.get(id) or self._all.setdefault(id, CachedRun(id))
+        cached.users += 1
+        self._idle.pop(id, None)
+        return cached
+
+    def release(self, cached: CachedRun) -> None:
+        cached.users -= 1
+        if cached.users:
+            return
+        if cached.run and cached.run.ended:
+            self._ended[cached.id] = None
+            if len(self._ended) > MAX_ENDED:
+                self._ended.popitem(last=False)
+        if cached.run is None or cached.run.ended:
+            self.forget(cached)
+        elif cached.run.progress.status != "running":
+            self._idle[cached.id] = None
+            if len(self._idle) > MAX_IDLE:
+                self.forget(self._all[next(iter(self._idle))])
+
+    def drop(self, shards: Collection[int]) -> None:
+        """Forget the runs of shards that are no longer held, or all of them after Postgres was restored."""
+        self._ended.clear()
+        for cached in self:
+            if shard_of(cached.id) in shards:
+                self.forget(cached)
+
+    def forget(self, cached: CachedRun) -> None:
+        cached.run = None
+        if cached.timer:
+            cached.timer.cancel()
+        if not cached.users:
+            del self._all[cached.id]
+            self._idle.pop(cached.id, None)

@@ -1,0 +1,38 @@
+"""Streams a model's answer to subscribers while it is being generated."""
+
+from roundel_bus.connection import Connection
+from roundel_contracts.conversation import Delta
+from roundel_contracts.values import clean_text
+from roundel_models.pool import Exchange
+
+_DELTA_CHARS = 8192
+
+
+class DeltaPublisher:
+    """Publishes the text of one model call as deltas, on core NATS."""
+
+    def __init__(self, bus: Connection, subject: str, step: str, exchange: Exchange) -> None:
+        self._bus, self._subject, self._step, self._exchange = bus, subject, step, exchange
+        self._offset = 0
+        self._held = ""
+
+    def publish(self, piece: str) -> None:
+        """Publish the next piece of text. Half of a surrogate pair is held back until the other half comes."""
+        piece, self._held = self._held + piece, ""
+        if "\ud800" <= piece[-1:] <= "\udbff":
+            piece, self._held = piece[:-1], piece[-1]
+        text = clean_text(piece)
+        self._exchange.pieces.append(text)
+        self._tell(self._offset, text)
+        self._offset += len(text)
+
+    def republish(self) -> None:
+        self._tell(0, "".join(self._exchange.pieces))
+
+    def _tell(self, offset: int, text: str) -> None:
+        seq = self._exchange.request_seq
+        for start in range(0, len(text) if self._exchange.prompt.purpose == "turn" else 0, _DELTA_CHARS):
+            delta = Delta(
+                step=self._step, request_seq=seq, offset=offset + start, text=text[start : start + _DELTA_CHARS]
+            )
+            self._bus.tell(self._subject, delta.to_bytes())

@@ -1,0 +1,251 @@
+"""The one writer of the runs on this orchestrator's shards: read, decide, commit, and only then act."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Protocol, TypeVar
+
+import structlog
+
+from roundel_contracts.access import RUNTIME, Caller
+from roundel_contracts.base import Failure
+from roundel_contracts.events import Event, UnknownEvent
+from roundel_contracts.events.run import RunFailed
+from roundel_contracts.ids import shard_of
+from roundel_contracts.problems import Refused, Unavailable, not_found
+from roundel_contracts.records import Head, Record
+from roundel_core.run import inputs
+from roundel_core.run.decide import advance
+from roundel_core.run.evolve import evolve
+from roundel_core.run.progress import ENDINGS
+from roundel_core.run.state import Run
+from roundel_core.timeline.replay import Replay
+from roundel_orchestrator.extensions import Extensions
+from roundel_orchestrator.runs.cache import CachedRun, RunCache
+from roundel_orchestrator.runs.shards import ShardLeases
+from roundel_service import tracing
+from roundel_service.histories import Histories
+from roundel_service.runtime import Runtime, now
+from roundel_service.tasks import Tasks
+from roundel_store.appending import Conflict, KeyTaken, LeaseLost, Place, StreamKey
+from roundel_store.log import Stream
+
+T = TypeVar("T")
+
+_READS_AT_ONCE = 4
+
+logger = structlog.get_logger()
+
+
+class Effects(Protocol):
+    """Carries out what a run has committed to. Called with the run's lock held, and so never waits."""
+
+    def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None: ...
+    def resume(self, cached: CachedRun, run: Run) -> None: ...
+
+
+class _Erased(Exception):
+    """The run has ended, and nothing more can come of any input."""
+
+
+class RunHost:
+    """Loads runs, gives each its inputs one at a time, and commits the events that they decide."""
+
+    def __init__(self, runtime: Runtime, shards: ShardLeases, extensions: Extensions) -> None:
+        self._runtime = runtime
+        self._shards = shards
+        self._extensions = extensions
+        self.histories = Histories(runtime.log)
+        self._reading = asyncio.Semaphore(_READS_AT_ONCE)
+        self.runs = RunCache()
+        self.effects: list[Effects] = []
+        self.tasks = Tasks()
+
+    async def start(
+        self,
+        id: str,
+        start: inputs.Start | inputs.Fork,
+        caller: Caller,
+        key: StreamKey | None,
+        look: Callable[[Run], T],
+        place: Place | None = None,
+    ) -> T:
+        """Begin a run, and look at it as its first commit leaves it. Raises `Conflict` if it has begun before."""
+        cached = self.runs.acquire(id)
+        try:
+            async with cached.lock:
+                if cached.run:
+                    raise Conflict
+                cached.lease, cached.epoch = self._shards.lease(shard_of(id)), self._runtime.log.epoch
+                cached.workspace, cached.trace, cached.head = caller.workspace, caller.traceparent, Head()
+                run = cached.run = Run(id)
+                await self._advance(cached, run, start, key, place)
+                return look(run)
+        finally:
+            self.runs.release(cached)
+
+    async def submit(
+        self,
+        id: str,
+        input: inputs.Input,
+        *,
+        epoch: int | None = None,
+        key: StreamKey | None = None,
+        look: Callable[[Run], object] | None = None,
+    ) -> bool:
+        """Give a run an input, and say whether anything came of it. One from an earlier epoch is dropped.
+
+        `look` is shown the run as that leaves it.
+        """
+        cached = self.runs.acquire(id)
+        try:
+            async with cached.lock:
+                try:
+                    run = self._current(cached) or await self._load(cached)
+                    if epoch is not None and epoch > cached.epoch:
+                        raise Conflict
+                    if isinstance(input, inputs.Begin) and not run.steps:
+                        run.history = await self.histories.after(run.start.previous)
+                    changed = epoch in (None, cached.epoch) and await self._advance(cached, run, input, key)
+                    if look:
+                        look(run)
+                    return changed
+                except (Refused, KeyTaken):
+                    raise
+                except _Erased:
+                    return False
+                except Conflict:
+                    cached.run = None
+                    raise Unavailable("The run moved on meanwhile. Try again.", "shard_moving") from None
+                except UnknownEvent as error:
+                    raise Unavailable(str(error), "upgrade_needed") from None
+                except Exception as error:
+                    return await self._halt(cached, error)
+        finally:
+            self.runs.release(cached)
+
+    async def offer(self, id: str, input: inputs.Input, epoch: int) -> bool:
+        """Submit an outcome, and say whether that is done with. If not, it is to be offered again."""
+        try:
+            await self.submit(id, input, epoch=epoch)
+        except Refused:
+            return False
+        return True
+
+    async def adopt(self, ids: Iterable[str]) -> None:
+        """Take up runs that have work open and are not in memory: after a takeover, or a failed commit."""
+        waiting = iter([id for id in ids if not self.runs.knows(id)])
+
+        async def one_by_one() -> None:
+            for id in waiting:
+                with suppress(Refused):
+                    await self.submit(id, inputs.Wake())
+
+        await asyncio.gather(*(one_by_one() for _ in range(_READS_AT_ONCE)))
+
+    def _current(self, cached: CachedRun) -> Run | None:
+        tracing.enter(cached.trace, cached.id)
+        still_ours = cached.lease == self._shards.lease(shard_of(cached.id)) and cached.epoch == self._runtime.log.epoch
+        return cached.run if still_ours else None
+
+    async def _load(self, cached: CachedRun) -> Run:
+        cached.run, cached.lease = None, self._shards.lease(shard_of(cached.id))
+        async with self._reading:
+            run, position = await self._read(cached)
+        cached.run = run
+        if not run.ended:
+            if position < cached.epoch:
+                restored = advance(run, inputs.Restored(), now(), self._extensions.circumstances)
+                self._runtime.publisher.publish(await self._commit(cached, restored))
+            for effects in self.effects:
+                effects.resume(cached, run)
+            self._set_timer(cached, run)
+        return run
+
+    async def _read(self, cached: CachedRun) -> tuple[Run, int]:
+        cached.epoch = await self._runtime.log.check_epoch()
+        run, last = Run(cached.id), None
+        async for records in self._runtime.log.pages(cached.id):
+            last = records[-1]
+            cached.workspace, cached.trace, cached.head = last.workspace, last.traceparent, last.head
+            tracing.enter(cached.trace, cached.id)
+            for record in records:
+                if record.payload is None:
+                    raise _Erased
+                if record.type == "step.started" and not run.start.forked_from and not run.steps:
+                    run.history = await self.histories.after(run.start.previous)
+                evolve(run, record.event())
+        if last is None:
+            raise not_found("run", cached.id)
+        return run, last.position
+
+    async def _advance(
+        self, cached: CachedRun, run: Run, input: inputs.Input, key: StreamKey | None = None, place: Place | None = None
+    ) -> bool:
+        try:
+            events = advance(run, input, now(), self._extensions.circumstances)
+        except Refused:
+            raise
+        except BaseException:
+            cached.run = None
+            raise
+        if events:
+            records = await self._commit(cached, events, key, place)
+            for effects in self.effects:
+                effects.follow(cached, run, events)
+            self._runtime.publisher.publish(records)  # After the work, which the broker should see first.
+        self._set_timer(cached, run)
+        return bool(events)
+
+    async def _commit(
+        self, cached: CachedRun, events: list[Event], key: StreamKey | None = None, place: Place | None = None
+    ) -> list[Record]:
+        stream = Stream(cached.workspace, cached.id)
+        try:
+            records = await self._runtime.log.append(
+                stream, cached.head, events, trace=cached.trace, lease=cached.lease, key=key, place=place
+            )
+        except BaseException as error:
+            cached.run = None  # It is ahead of the log, or of what is known of the log.
+            if isinstance(error, LeaseLost):
+                raise Unavailable("The run has moved to another orchestrator. Try again.", "shard_moving") from None
+            raise
+        cached.head = records[-1].head
+        return records
+
+    def _set_timer(self, cached: CachedRun, run: Run) -> None:
+        if cached.timer:
+            cached.timer.cancel()
+            cached.timer = None
+        if due := run.wake_at:
+            seconds = max(0.005, (due - now()).total_seconds())
+            cached.timer = asyncio.get_running_loop().call_later(seconds, self._wake, cached)
+
+    def _wake(self, cached: CachedRun) -> None:
+        """Again in a second, unless the input gets through and sets the timer anew."""
+        cached.timer = asyncio.get_running_loop().call_later(1, self._wake, cached)
+        self.tasks.start(self.submit(cached.id, inputs.Wake()))
+
+    async def _halt(self, cached: CachedRun, error: Exception) -> bool:
+        """Fail a run that hit a bug in Roundel, in good order if it can be. Returns False if it had ended already."""
+        logger.error("run_broken", exc_info=error)
+        message = f"Roundel could not go on with this run ({type(error).__name__}). See the orchestrator's log."
+        cause = Failure(code="internal_error", message=message)
+        cached.run = None
+        try:
+            if await self._advance(cached, await self._load(cached), inputs.Halt(cause)):
+                return True
+        except Refused:
+            raise
+        except Exception:
+            logger.exception("run_cannot_be_halted")
+        replay, ended = Replay(cached.id), False
+        async for records in self._runtime.log.pages(cached.id):
+            cached.head, ended = records[-1].head, records[-1].type in ENDINGS
+            with suppress(Exception):
+                replay.take(records)
+        cached.run = None
+        if not ended:
+            failed = RunFailed(error=cause, **replay.run.progress.totals)
+            self._runtime.publisher.publish(await self._commit(cached, [Event(failed, actor=RUNTIME, time=now())]))
+        return not ended

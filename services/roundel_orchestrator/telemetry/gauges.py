@@ -1,0 +1,37 @@
+"""Reads what has no event: breakers, and how far the work queues and the projections are behind."""
+
+from contextlib import suppress
+
+from prometheus_client import Gauge
+
+from roundel_bus.connection import NATS_ERRORS
+from roundel_bus.streams import API_SECONDS, WORK
+from roundel_contracts.pools import DEFAULT_POOL, queue_of
+from roundel_orchestrator.extensions import Extensions
+from roundel_service.runtime import Runtime
+
+_BREAKER = Gauge("roundel_model_breaker_open", "Whether a model's breaker is open on this orchestrator", ["model"])
+_WAITING = Gauge("roundel_consumer_lag_calls", "Tool calls in a pool's queue that no worker has taken", ["pool"])
+_BEHIND = Gauge("roundel_projection_lag_events", "Events that a projection has yet to take in", ["projection"])
+
+_FOLLOWED = ("runs", "reviews", "grants", "keys")
+"""Others catch up only when they are asked."""
+
+
+class Gauges:
+    def __init__(self, runtime: Runtime, extensions: Extensions) -> None:
+        self._runtime = runtime
+        self._extensions = extensions
+
+    async def read(self) -> None:
+        _BREAKER.clear()
+        for name, model in self._extensions.pool.models.items():
+            _BREAKER.labels(name).set(model.breaker == "open")
+        log = self._runtime.log
+        head = await log.head()
+        for name in _FOLLOWED:
+            _BEHIND.labels(name).set(max(0, head - max(log.epoch, (await log.cursor(name))[0])))
+        jetstream = self._runtime.bus.client.jsm(timeout=API_SECONDS)
+        for pool in (DEFAULT_POOL, *self._runtime.configuration.pools):
+            with suppress(*NATS_ERRORS):  # A pool that has never had a worker has no consumer.
+                _WAITING.labels(pool).set((await jetstream.consumer_info(WORK, queue_of(pool))).num_pending or 0)

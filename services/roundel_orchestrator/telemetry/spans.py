@@ -1,0 +1,74 @@
+"""The spans of a run, its steps and its model calls, in OpenTelemetry's conventions for generative AI."""
+
+from collections import OrderedDict
+
+from roundel_contracts.events import Event
+from roundel_contracts.events import run as e
+from roundel_core.agent.asking import prompt
+from roundel_core.run.state import Run, Step
+from roundel_orchestrator.runs.cache import CachedRun
+from roundel_service import genai, spans, tracing
+from roundel_service.spans import Attributes, Span
+
+_ENDS = (e.StepSucceeded, e.StepFailed, e.StepSkipped, e.StepCancelled)
+_MAX_OPEN = 20_000
+
+
+class RunSpans:
+    def __init__(self) -> None:
+        self._open: OrderedDict[tuple[str, int], Span] = OrderedDict()
+        """Model calls that began here. One that is inherited gets a span of no length."""
+
+    def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+        for event in events:
+            data = event.data
+            if isinstance(data, e.ModelRequested):
+                self._open[run.id, event.seq] = _chat(cached, run, event, data.model)
+                if len(self._open) > _MAX_OPEN:
+                    self._open.popitem(last=False)
+            elif isinstance(data, e.ModelOutcome):
+                span = self._open.pop((run.id, data.request_seq), None) or _chat(cached, run, event, data.model)
+                span.attributes |= genai.of_outcome(data)
+                span.ended, span.error = event.time, data.error.code if isinstance(data, e.ModelFailed) else None
+                spans.send(span)
+            elif isinstance(data, _ENDS):
+                spans.send(_step(cached, run, run.steps[event.step], event))
+            elif isinstance(data, e.RunEnded):
+                spans.send(_run(cached, run, event))
+
+    def resume(self, cached: CachedRun, run: Run) -> None:
+        """A span is sent by whoever commits its end."""
+
+
+def _about(cached: CachedRun, run: Run, step: str | None = None) -> Attributes:
+    return {"roundel.workspace": cached.workspace, "roundel.run": run.id, "roundel.step": step}
+
+
+def _run(cached: CachedRun, run: Run, event: Event) -> Span:
+    own, used = tracing.derived(cached.trace, run.id), run.progress.usage
+    attributes = {"roundel.status": run.progress.status, "roundel.cost_usd": used.cost_usd}
+    span = Span(
+        f"run {run.start.target}", own, cached.trace, run.created_at, event.time, _about(cached, run) | attributes
+    )
+    span.error = run.error.code if run.error else None
+    return span
+
+
+def _step(cached: CachedRun, run: Run, step: Step, event: Event) -> Span:
+    name, attributes = genai.of_step(step.kind, step.name, run.start.thread or run.id)
+    attributes |= _about(cached, run, step.path) | {"roundel.attempts": step.attempt, "roundel.strategy": step.strategy}
+    own, above = (tracing.derived(cached.trace, run.id, path) for path in (step.path, step.above))
+    span = Span(name, own, above, max(step.started_at, run.created_at), event.time, attributes)
+    span.attributes["roundel.status"] = event.data.TYPE.removeprefix("step.")
+    span.error = event.data.error.code if isinstance(event.data, e.StepFailed) else None
+    return span
+
+
+def _chat(cached: CachedRun, run: Run, event: Event, model: str) -> Span:
+    step = run.steps[event.step]
+    assert step.mind and step.mind.settings
+    asked = prompt(step) if spans.have_content() and isinstance(event.data, e.ModelRequested) else None
+    name, attributes = genai.of_request(model, step.mind.settings, run.start.thread or run.id, asked)
+    above = tracing.derived(cached.trace, run.id, step.path)
+    attributes |= _about(cached, run, step.path)
+    return Span(name, tracing.continued(above), above, event.time, attributes=attributes, kind="CLIENT")

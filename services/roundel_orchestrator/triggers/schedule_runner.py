@@ -1,0 +1,136 @@
+"""Takes the ticks of the schedules on this orchestrator's shards: commit the tick, start its run, commit the outcome.
+
+Whoever holds the shard next goes on from the last commit. The run's id is in the tick, so it can begin only once.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import UTC, datetime
+
+import structlog
+from prometheus_client import Counter
+
+from roundel_contracts.access import RUNTIME, Caller
+from roundel_contracts.base import Failure
+from roundel_contracts.events import Event, Payload
+from roundel_contracts.events.schedules import ScheduleFailed, ScheduleFired
+from roundel_contracts.problems import Refused, Unavailable
+from roundel_contracts.requests import Started, StartRun
+from roundel_contracts.views import NewRun
+from roundel_core.run.progress import ENDINGS
+from roundel_orchestrator.runs.shards import ShardLeases
+from roundel_orchestrator.triggers.schedule_state import PendingTick, evolve, shard_of_schedule
+from roundel_orchestrator.triggers.schedule_store import ScheduleEntry, ScheduleStore
+from roundel_orchestrator.triggers.ticks import TickClock, after_failure, follow, objection, take_due
+from roundel_orchestrator.workspaces import WorkspaceLimits
+from roundel_service import spans, tracing
+from roundel_service.runtime import Runtime, now
+from roundel_store.appending import Conflict, LeaseLost
+from roundel_store.leases import Lease
+from roundel_store.log import Stream
+
+_AT_ONCE = 8
+
+OUR_OWN_TROUBLE = ("draining", "shard_moving", "database_unavailable", "outcome_unknown")
+"""These say nothing of the tick, and its run may even have begun. The next round, here or elsewhere, finds out."""
+
+_EVENTS = Counter("roundel_schedule_events", "What became of schedules' ticks on this orchestrator", ["type"])
+
+logger = structlog.get_logger()
+
+
+class ScheduleRunner:
+    """Once a second, starts the runs of the schedules that are due."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        schedule_store: ScheduleStore,
+        shards: ShardLeases,
+        start: Callable[[StartRun], Awaitable[Started]],
+    ) -> None:
+        self._runtime = runtime
+        self._schedule_store = schedule_store
+        self._shards = shards
+        self._start = start
+        self._workspaces = WorkspaceLimits(runtime)
+
+    async def round(self) -> None:
+        """Ticks fall on whole seconds, so it waits for the next of those, and then sees to all that is due."""
+        await asyncio.sleep(1.005 - now().microsecond / 1e6)
+        due = iter(await self._schedule_store.due(self._shards.held, now()))
+
+        async def one_by_one() -> None:
+            for stream in due:
+                try:
+                    await self._attend(stream)
+                except (Conflict, LeaseLost, Unavailable):
+                    continue  # It is still due.
+                except Exception:
+                    logger.exception("schedule_broken", stream=stream)
+
+        await asyncio.gather(*(one_by_one() for _ in range(_AT_ONCE)))
+
+    async def _attend(self, stream: str) -> None:
+        """Under one lease throughout, so no other orchestrator can have started a run that this one found missing."""
+        lease = self._shards.lease(shard_of_schedule(stream))
+        if entry := await self._schedule_store.entry(stream):
+            await self._commit(entry, lease, follow(entry.state, entry.trigger))
+            await self._commit(entry, lease, await self._outcome(entry))
+            open_run = await self._if_open(entry, entry.state.last_run)
+            if taken := take_due(stream, entry.state, self._moment(), open_run):
+                await self._commit(entry, lease, taken)
+                await self._commit(entry, lease, await self._outcome(entry))
+
+    async def _outcome(self, entry: ScheduleEntry) -> Sequence[Payload]:
+        """Start the pending tick's run, if there is one and its turn has come, and say what came of it."""
+        state, pending = entry.state, entry.state.pending
+        if pending is None or await self._if_open(entry, state.behind):
+            return []
+        if not (await self._runtime.log.stream_head(Stream(entry.stream.workspace, pending.run))).seq:
+            error = objection(state, pending, self._moment()) or await self._try_to_start(entry, pending)
+            if error:
+                return after_failure(state, pending, error, now())
+        return [ScheduleFired(name=state.name, tick=pending.tick, run=pending.run)]
+
+    async def _try_to_start(self, entry: ScheduleEntry, pending: PendingTick) -> Failure | None:
+        made = entry.state.made
+        assert made
+        schedule, trace = made.schedule, tracing.continued(None)
+        spans.mark(f"schedule {made.name}", trace)
+        caller = Caller(workspace=entry.stream.workspace, principal=made.created_by, via=made.via, traceparent=trace)
+        metadata = {"schedule": made.name, "tick": f"{pending.tick:%Y-%m-%dT%H:%M:%SZ}"}
+        new = NewRun(target=schedule.target, input=schedule.input, budget=schedule.budget, metadata=metadata)
+        try:
+            await self._workspaces.require_makers(caller.workspace, made.created_by, made.via)
+            await self._start(StartRun(run=pending.run, caller=caller, new=new))
+        except Refused as refused:
+            if refused.code in OUR_OWN_TROUBLE:
+                raise
+            return Failure(code=refused.code, message=refused.problem.detail, retryable=refused.status in (429, 503))
+        return None
+
+    async def _if_open(self, entry: ScheduleEntry, run: str | None) -> str | None:
+        """From the run's own stream, since the index of runs trails the log."""
+        if run is None:
+            return None
+        head = await self._runtime.log.stream_head(Stream(entry.stream.workspace, run))
+        lasts = await self._runtime.log.read_each([(run, head.seq)])
+        return run if lasts and lasts[0].type not in ENDINGS else None
+
+    async def _commit(self, entry: ScheduleEntry, lease: Lease, payloads: Sequence[Payload]) -> None:
+        if not payloads:
+            return
+        events = [Event(data, actor=RUNTIME, time=now()) for data in payloads]
+        records = await self._runtime.log.append(entry.stream, entry.head, events, lease=lease)
+        self._runtime.publisher.publish(records)
+        entry.head = records[-1].head
+        for event in events:
+            entry.state = evolve(entry.state, event)
+            _EVENTS.labels(event.data.TYPE.removeprefix("schedule.")).inc()
+            if isinstance(data := event.data, ScheduleFailed):
+                logger.warning("tick_failed", workspace=entry.stream.workspace, name=data.name, code=data.error.code)
+
+    def _moment(self) -> TickClock:
+        """An epoch is the microsecond at which it began, and the first is 0."""
+        return TickClock(now(), datetime.fromtimestamp(self._runtime.log.epoch / 1e6, UTC))

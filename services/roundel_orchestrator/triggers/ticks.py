@@ -1,0 +1,89 @@
+"""What becomes of a schedule's ticks. Pure: the time, and what runs are doing, are given."""
+
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+from roundel_contracts.base import Failure, Instant
+from roundel_contracts.events import Payload
+from roundel_contracts.events import schedules as events
+from roundel_contracts.schedules import NewSchedule
+from roundel_orchestrator.triggers.schedule_state import PendingTick, ScheduleState, run_of
+from roundel_orchestrator.triggers.trigger_store import Trigger
+from roundel_project.cron import Cron
+
+MAX_COUNTED = 1000
+
+
+class TickClock(NamedTuple):
+    """The times by which a tick is judged."""
+
+    now: Instant
+    restored_at: Instant
+    """When Postgres was last found restored. A tick before that may have had a run which the log has lost."""
+
+
+def follow(state: ScheduleState, trigger: Trigger | None) -> list[Payload]:
+    """Bring a workflow's schedule in line with its cron trigger, as of when that was stored."""
+    made = state.made
+    if trigger is None:
+        return [events.ScheduleDeleted(name=state.name)] if made and made.version else []
+    if made and made.version == trigger.version:
+        return []
+    node, name = trigger.node, trigger.workflow
+    new = NewSchedule(name=name, target=name, input=node.input, cron=node.cron or "", timezone=node.timezone or "UTC")
+    if made and (made.schedule.cron, made.schedule.timezone) == (new.cron, new.timezone):
+        first = state.next_tick
+    else:
+        taken = state.last_tick.at if state.last_tick else trigger.stored_at
+        first = Cron(new.cron, new.timezone).next(max(trigger.stored_at, taken))
+    assert first
+    by, via, version = trigger.stored_by, trigger.via, trigger.version
+    return [
+        events.ScheduleCreated(name=state.name, schedule=new, created_by=by, via=via, next_tick=first, version=version)
+    ]
+
+
+def take_due(stream: str, state: ScheduleState, moment: TickClock, open_run: str | None) -> list[Payload]:
+    """Of the ticks that are due, only the latest can start a run. `open_run` is the last run, if it has not ended."""
+    first, name, now = state.next_tick, state.name, moment.now
+    if not state.made or not first or first > now:
+        return []
+    if state.pending and not (state.behind and open_run):
+        return []  # That tick gets its outcome first.
+    schedule = state.made.schedule
+    cron = Cron(schedule.cron, schedule.timezone)
+    tick = cron.latest(first, now)
+    following = cron.next(tick)
+    if tick <= moment.restored_at or (now - tick).total_seconds() > schedule.catch_up_seconds:
+        return [_missed(name, cron, first, following)]
+    missed: list[Payload] = [_missed(name, cron, first, tick)] if tick > first else []
+    if open_run and (schedule.overlap == "skip" or state.pending):
+        return [*missed, events.ScheduleSkipped(name=name, tick=tick, open_run=open_run, next_tick=following)]
+    run, behind = run_of(stream, tick), open_run if schedule.overlap == "queue" else None
+    return [*missed, events.ScheduleTicked(name=name, tick=tick, run=run, behind=behind, next_tick=following)]
+
+
+def objection(state: ScheduleState, pending: PendingTick, moment: TickClock) -> Failure | None:
+    """Why a tick that has not started its run no longer may."""
+    if pending.orphaned or not state.made:
+        return Failure(code="schedule_deleted", message="The schedule was deleted before this tick started its run.")
+    if pending.tick <= moment.restored_at:
+        message = "Postgres was restored, and this tick's run may be among what was lost. Start it by hand if need be."
+        return Failure(code="restored", message=message)
+    limit = state.made.schedule.catch_up_seconds
+    if not pending.behind and (moment.now - pending.tick).total_seconds() > limit:
+        message = f"The run was not started within {limit:g} seconds (catch_up_seconds)."
+        return Failure(code="too_late", message=f"{message} {pending.delay.message}" if pending.delay else message)
+    return None
+
+
+def after_failure(state: ScheduleState, pending: PendingTick, error: Failure, now: Instant) -> list[Payload]:
+    """What may pass is waited out, until the next tick takes this one's place."""
+    if not error.retryable or (state.next_tick and state.next_tick <= now):
+        return [events.ScheduleFailed(name=state.name, tick=pending.tick, error=error)]
+    return [] if pending.delay else [events.ScheduleDelayed(name=state.name, tick=pending.tick, error=error)]
+
+
+def _missed(name: str, cron: Cron, first: Instant, until: Instant | None) -> events.ScheduleMissed:
+    others = takewhile(lambda tick: until is None or tick < until, islice(cron.ticks(first), MAX_COUNTED - 1))
+    return events.ScheduleMissed(name=name, tick=first, count=1 + len(list(others)), next_tick=until)

@@ -1,0 +1,219 @@
+"""Takes each request to its one answer. A read simply runs; anything else goes through its claim."""
+
+import asyncio
+import random
+from math import inf
+
+from prometheus_client import Counter, Gauge
+
+from roundel_bus.wire import Message
+from roundel_bus.work import Job
+from roundel_contracts.problems import Refused
+from roundel_contracts.requests import CallsCancelled, RecordToolAnswer, RevokeCall, Revoked
+from roundel_contracts.tool_calls import Answer, CallTool, Errored, NeedsApproval, OutcomeUnknown, Returned
+from roundel_service import genai, spans, tracing
+from roundel_service.runtime import Runtime
+from roundel_service.tasks import Tasks, insist
+from roundel_tools.claims import Claim, Claims
+from roundel_tools.executor import TooLate
+from roundel_tools.grants import Grants
+from roundel_tools.invocation import ToolInvocation
+from roundel_tools.plugins import PluginChanged, PluginTools
+from roundel_tools.registry import ToolRegistry
+from roundel_tools.resource_locks import ResourceLocks
+
+MAX_DELIVERIES = 8
+"""A call that has been handed out this often is taken to be what kills its workers."""
+
+_MAX_CANCELLED = 10_000
+_MAX_STARTS = 5
+_POLL_SECONDS = 0.5
+_LATE_SECONDS = 3600
+
+_IN_HAND = Gauge("roundel_tool_calls_in_hand", "Requests that this worker has taken and not yet answered")
+_COUNTER = Counter("roundel_tool_answers", "Answers that this worker gave", ["answer"])
+_ANSWERS = {answer: _COUNTER.labels(answer) for answer in ("returned", "errored", "ask", "allowed", "unknown")}
+
+
+class CallHandler:
+    """Answers the tool calls that this worker takes from its queues, and revokes those that were cancelled."""
+
+    def __init__(
+        self, runtime: Runtime, registry: ToolRegistry, claims: Claims, locks: ResourceLocks, grants: Grants
+    ) -> None:
+        self.overdue_writes = Tasks()
+        """Wait for writes that have outrun their time."""
+        self._runtime = runtime
+        self._registry = registry
+        self._claims = claims
+        self._locks = locks
+        self._grants = grants
+        self._plugins = PluginTools(runtime)
+        self._in_hand: dict[tuple[str, int], ToolInvocation] = {}
+        self._cancelled: dict[str, None] = {}
+        _IN_HAND.set_function(lambda: len(self._in_hand))
+
+    async def work(self, job: Job) -> None:
+        call = CallTool.from_bytes(job.body)
+        tracing.enter(call.traceparent, call.run, call.step)
+        if not spans.are_on():
+            await self._handle(call, job)
+            return
+        with spans.around(f"execute_tool {call.tool}", tracing.derived(call.traceparent, call.run, call.step)) as span:
+            answer = await self._handle(call, job)
+            span.attributes = genai.of_call(call, answer)
+            span.error = answer.error.code if isinstance(answer, Errored) else None
+
+    async def _handle(self, call: CallTool, job: Job) -> Answer | None:
+        key = call.effect, call.request_seq
+        if key in self._in_hand:  # Sent again after the queue was lost. Keep its place until the first is done.
+            while key in self._in_hand:
+                await asyncio.sleep(_POLL_SECONDS)
+            return None
+        invocation = self._in_hand[key] = ToolInvocation(call, self._registry.config_for(call.tool))
+        try:
+            if job.deliveries > 2:  # Calls that die together come back together. Let the innocent ones finish.
+                await asyncio.sleep(random.random())
+            while call.epoch >= self._runtime.log.epoch:
+                if call.plugin:
+                    if job.deliveries == 1 and (answer := await self._read_with_cached_tool(call)):
+                        await self._deliver(call, answer)
+                        return answer
+                    invocation = self._in_hand[key] = await self._plugins.invocation(
+                        call, self._registry.config_for("")
+                    )
+                if answer := await self._answer(invocation, job):
+                    await self._deliver(call, answer)
+                    return answer
+                await asyncio.sleep(_POLL_SECONDS)  # A live worker holds the claim. Stand by in case it dies.
+                invocation = self._in_hand[key] = ToolInvocation(call, self._registry.config_for(call.tool))
+        finally:
+            del self._in_hand[key]
+        return None
+
+    async def revoke(self, command: RevokeCall) -> Revoked:
+        invocation = ToolInvocation(command.call, self._registry.config_for(command.call.tool))
+        invocation.admit(())
+        invocation.stages.clear()
+        refusal = invocation.fail("check_cancel", "cancelled", "The call was stopped before it began.")
+        return Revoked(answer=await self._claimed(invocation, _RESTORED if invocation.doubtful else refusal))
+
+    def take_cancellation(self, message: Message) -> None:
+        """A read is stopped. A write is only told, since stopping it midway would leave its outcome unknown."""
+        effects = set(CallsCancelled.from_bytes(message.data).effects)
+        self._cancelled.update(dict.fromkeys(effects))
+        while len(self._cancelled) > _MAX_CANCELLED:
+            del self._cancelled[next(iter(self._cancelled))]
+        for invocation in self._in_hand.values():
+            if invocation.call.effect in effects:
+                invocation.context.cancelled = True
+                if invocation.execution and invocation.call.pinned_effect == "read":
+                    invocation.execution.cancel()
+
+    async def _answer(self, invocation: ToolInvocation, job: Job) -> Answer | None:
+        call = invocation.call
+        early = invocation.admit(self._cancelled)
+        if isinstance(early, NeedsApproval):
+            early = await self._before_asking(invocation, early)
+        if early is None and job.deliveries > MAX_DELIVERIES:
+            early = invocation.fail("execute", "worker_lost", f"Workers died {MAX_DELIVERIES} times on this call.")
+        if call.check_only or call.pinned_effect == "read":
+            return early or (invocation.result() if await invocation.execute() else self._timed_out(invocation))
+        early = early or (_RESTORED.model_copy(update={"policy": invocation.policy}) if invocation.doubtful else None)
+        if early or not (invocation.tool and invocation.tool.resource):
+            return await self._claimed(invocation, early)
+        try:
+            return await self._claimed(invocation, await self._locks.take(invocation, job))
+        finally:
+            self._locks.release(invocation)
+
+    async def _read_with_cached_tool(self, call: CallTool) -> Answer | None:
+        """Only an execution counts, since that alone is checked against the plugin as it is now."""
+        invocation = self._plugins.cached_invocation(call, self._registry.config_for(""))
+        if invocation is None or invocation.admit(self._cancelled):
+            return None
+        self._in_hand[call.effect, call.request_seq] = invocation
+        if not await invocation.execute():
+            return self._timed_out(invocation)
+        return (
+            None
+            if invocation.execution and isinstance(invocation.execution.error, PluginChanged)
+            else invocation.result()
+        )
+
+    async def _before_asking(self, invocation: ToolInvocation, question: NeedsApproval) -> Answer | None:
+        invocation.grant = await insist(lambda: self._grants.covering(invocation.call, question))
+        if invocation.grant is None:
+            return question.model_copy(update={"preview": await invocation.preview()})
+        invocation.stages.clear()
+        return invocation.admit(self._cancelled)
+
+    async def _claimed(self, invocation: ToolInvocation, early: Answer | None) -> Answer | None:
+        """With `early`, that is the answer unless an execution has begun. None while another worker is at it."""
+        with self._claims.attempt(invocation.call) as claim:
+            await self._claims.take(claim, early)
+            if not claim.held:
+                return claim.answer
+            answer = early
+            if claim.inherited and (early or not invocation.repeatable):
+                found = not invocation.doubtful and await invocation.reconcile()
+                # "Not done" lets it run under its own key. It cannot make it "never ran": its worker may yet thaw.
+                if found is not True or early:
+                    known = None if isinstance(found, bool) else found
+                    answer = known or OutcomeUnknown(reason=_WORKER_DIED, stages=tuple(invocation.stages))
+            answer = answer or await self._execute(invocation, claim)
+            if isinstance(answer, OutcomeUnknown):
+                answer = answer.model_copy(update={"policy": invocation.policy})
+            return answer and await self._claims.settle(invocation.call, answer)
+
+    async def _execute(self, invocation: ToolInvocation, claim: Claim) -> Answer | None:
+        repeated = False
+        for _ in range(_MAX_STARTS):
+            if not await invocation.execute(min(claim.start_by, invocation.hold.start_by if invocation.hold else inf)):
+                return self._timed_out(invocation) if invocation.repeatable else await self._outran(invocation)
+            assert invocation.execution
+            if type(invocation.execution.error) is not TooLate:
+                if not isinstance(answer := invocation.result(), OutcomeUnknown):
+                    return answer
+                found = await invocation.reconcile()
+                if found is not True or repeated or invocation.context.cancelled:
+                    return answer if isinstance(found, bool) else found
+                repeated = True  # "Not done" lets it run again under its own key, once.
+            await self._claims.take(claim)  # Time has passed. It may start only if the claim is still its own.
+            if not claim.held:
+                return claim.answer
+            if lost := await self._locks.confirm(invocation):
+                return lost
+        return invocation.result()
+
+    def _timed_out(self, invocation: ToolInvocation) -> Answer:
+        assert invocation.execution
+        invocation.execution.cancel()
+        return invocation.fail("execute", "tool_timeout", invocation.too_long, retryable=True)
+
+    async def _outran(self, invocation: ToolInvocation) -> Answer:
+        """It is still running, so the hook's "not done" proves nothing. Its result counts whenever it comes."""
+        assert invocation.execution
+        invocation.execution.forbid()
+        if isinstance(found := await invocation.reconcile(), Returned):
+            return found
+        self.overdue_writes.start(self._await_late(invocation))
+        return OutcomeUnknown(reason=invocation.too_long, stages=tuple(invocation.stages))
+
+    async def _await_late(self, invocation: ToolInvocation) -> None:
+        assert invocation.execution
+        if await invocation.execution.wait(_LATE_SECONDS):
+            await self._deliver(invocation.call, await self._claims.settle(invocation.call, invocation.result()))
+
+    async def _deliver(self, call: CallTool, answer: Answer) -> None:
+        _ANSWERS[answer.answer].inc()
+        command = RecordToolAnswer(run=call.run, request_seq=call.request_seq, epoch=call.epoch, answer=answer)
+        try:
+            await insist(lambda: self._runtime.asker.ask(command, timeout=3))
+        except Refused as refused:
+            if refused.code != "run_not_found":
+                raise
+
+
+_WORKER_DIED = "Its worker went silent after claiming it."
+_RESTORED = OutcomeUnknown(reason="Postgres was restored to an earlier moment, and it may have run since.")

@@ -1,0 +1,295 @@
+"""The stages of a tool call: discover, validate, authorize, check_cancel, execute, format.
+
+A stage that fails gives the call's answer.
+"""
+
+import asyncio
+import inspect
+import traceback
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass
+from math import inf
+from time import perf_counter
+from typing import Any
+
+import structlog
+from pydantic import BaseModel, ValidationError
+
+from roundel.tools import NOT_DONE, UNKNOWN, Tool, ToolContext, ToolError, UnknownOutcome
+from roundel_contracts.base import Failure, Json
+from roundel_contracts.configuration import Permissions
+from roundel_contracts.conversation import Stage, StageName
+from roundel_contracts.policies import Policy
+from roundel_contracts.problems import unknown
+from roundel_contracts.scrubbing import Scrubber
+from roundel_contracts.tool_calls import (
+    Allowed,
+    Answer,
+    CallTool,
+    Errored,
+    NeedsApproval,
+    OutcomeUnknown,
+    Returned,
+    call_digest,
+    cut,
+)
+from roundel_contracts.values import BadValue, clean_text, shorten
+from roundel_service.settings import Settings
+from roundel_tools import results
+from roundel_tools.arguments import as_json, describe_errors, for_approval
+from roundel_tools.environment import ToolEnvironment
+from roundel_tools.executor import Execution, NotStarted, ToolExecutor
+from roundel_tools.permissions import judge
+from roundel_tools.resource_leases import ResourceLease
+
+_MESSAGE_CHARS = 4000
+_TRACE_CHARS = 20_000
+_PREVIEW_CHARS = 50_000
+_PREVIEW_SECONDS = 5
+
+logger = structlog.get_logger()
+
+
+class CallFailed(Exception):
+    """Fails a call with a code of its own."""
+
+    def __init__(self, code: str, message: str, *, retryable: bool) -> None:
+        super().__init__(message)
+        self.code, self.retryable = code, retryable
+
+
+@dataclass(frozen=True)
+class WorkerConfig:
+    """All that the operator's files and settings give a worker. It is replaced whole when they change."""
+
+    tools: Mapping[str, Tool[..., Any]]
+    permissions: Permissions
+    environment: ToolEnvironment
+    scrubber: Scrubber
+    settings: Settings
+    executor: ToolExecutor
+
+
+class ToolInvocation:
+    """One tool call on its way through the stages."""
+
+    def __init__(self, call: CallTool, config: WorkerConfig, missing: CallFailed | None = None) -> None:
+        """`missing` says why the configuration lacks the tool."""
+        self.call = call
+        self.context = ToolContext(
+            call.key, call.run, call.step, call.workspace, call.started_by, call.metadata, config.environment
+        )
+        self.tool = config.tools.get(call.tool)
+        self.execution: Execution | None = None
+        self.hold: ResourceLease | None = None
+        self.policy: Policy | None = None
+        self.grant: str | None = None
+        """One that covers what this call would ask."""
+        self.stages: list[Stage] = []
+        self._config = config
+        self._missing = missing
+        self._arguments: BaseModel | None = None
+        self._mark = perf_counter()
+
+    @property
+    def repeatable(self) -> bool:
+        return self.call.pinned_effect != "write" and (self.tool is None or self.tool.spec.effect != "write")
+
+    @property
+    def doubtful(self) -> bool:
+        return self.call.doubtful and not self.repeatable
+
+    @property
+    def seconds(self) -> float:
+        return (self.tool and self.tool.timeout_seconds) or self._config.settings.tool_seconds
+
+    @property
+    def too_long(self) -> str:
+        limit = "its `timeout_seconds`" if self.tool and self.tool.timeout_seconds else "ROUNDEL_TOOL_SECONDS"
+        return f"It took longer than {self.seconds:g} s ({limit})."
+
+    def admit(self, cancelled: Container[str]) -> Answer | None:
+        """The four stages before execution. None means that the call may run."""
+        return self._discover() or self._validate() or self._authorize() or self._check_cancel(cancelled)
+
+    async def preview(self) -> str | None:
+        """What the tool shows a reviewer. That it cannot is no reason not to ask."""
+        if self.tool is None or self.tool.previewer is None:
+            return None
+        making = self._start(*self.tool.previewer, inf)
+        if not await making.wait(_PREVIEW_SECONDS):
+            making.cancel()
+            return "No preview: it took too long."
+        text = f"No preview: {results.message_of(making.error)}" if making.error else making.result
+        return self._scrubbed(text, _PREVIEW_CHARS) if isinstance(text, str) else None
+
+    async def resource(self) -> str | Answer | None:
+        """The name of what the call must have to itself, if anything. An answer if it cannot be worked out."""
+        assert self.tool and self.tool.resource
+        find = self.tool.resource
+
+        def name() -> str | None:
+            found = find(self._named_arguments(), self.context)
+            if inspect.iscoroutine(found):
+                found.close()
+                raise TypeError("A resource function cannot be async. Use a plain function.")
+            return None if found is None else str(found)
+
+        naming = self._config.executor.start(name, {}, inf)
+        if not await naming.wait(self.seconds):
+            return self.fail("execute", "tool_timeout", f"Its resource was not named. {self.too_long}", retryable=True)
+        return naming.result if naming.error is None else self._raised(naming.error)
+
+    async def execute(self, start_by: float = inf) -> bool:
+        """Whether the function ended in time, or was cancelled. If not, it is told to stop, and may end yet."""
+        assert self.tool
+        self._mark = perf_counter()
+        self.execution = self._start(self.tool.function, self.tool.context_parameter, start_by)
+        ended = await self.execution.wait(self.seconds)
+        if not ended:
+            self.context.cancelled = True
+            self.tool.outran(self.context)
+            self._config.executor.loops.check()
+        return ended
+
+    def result(self) -> Answer:
+        """The answer for an execution that has ended."""
+        assert self.execution
+        error = self.execution.error
+        if error is None:
+            self._record_stage("execute", "ok")
+            return self._format(self.execution.result)
+        if isinstance(error, UnknownOutcome) and not self.repeatable:
+            reason = self._scrubbed(results.message_of(error) or "The tool could not tell.")
+            return OutcomeUnknown(reason=reason, stages=tuple(self.stages))
+        return self._raised(error)
+
+    async def reconcile(self) -> Answer | bool:
+        """What the tool's hook finds: the result; True if the call certainly had no effect; False if it cannot tell."""
+        if self.tool is None or self.tool.reconciler is None or self._arguments is None:
+            return False
+        finding = self._start(self.tool.reconciler, self.tool.reconciler_context_parameter, inf)
+        if not await finding.wait(self.seconds):
+            finding.cancel()
+        if finding.error:
+            logger.warning("reconcile_failed", tool=self.call.tool, exc_info=finding.error)
+        if (found := finding.result) is None or found is UNKNOWN or found is NOT_DONE:
+            return found is NOT_DONE  # A hook that forgot to return anything has confirmed nothing.
+        self._record_stage("execute", "skipped")
+        return self._format(found)
+
+    def fail(self, stage: StageName, code: str, message: str, *, retryable: bool = False) -> Errored:
+        message = self._scrubbed(message)
+        self._record_stage(stage, "failed")
+        self.stages[-1]["error"] = shorten(message, 200)
+        return Errored(error=Failure(code=code, message=message, retryable=retryable), stages=tuple(self.stages))
+
+    def _discover(self) -> Answer | None:
+        if missing := self._missing:
+            return self.fail("discover", missing.code, str(missing), retryable=missing.retryable)
+        if self.tool is None:
+            return self.fail("discover", "unknown_tool", unknown("tool", self.call.tool, self._config.tools))
+        if self.call.pinned_effect == "read" and self.tool.spec.effect != "read":
+            message = f"{self.call.tool} only read when this run began, and now it writes. Start a new run."
+            return self.fail("discover", "tool_changed", message)
+        return self._record_stage("discover", "ok")
+
+    def _validate(self) -> Answer | None:
+        assert self.tool
+        if not isinstance(self.call.arguments, dict):
+            message = f"The arguments must be a JSON object, not {shorten(repr(self.call.arguments), 200)}."
+            return self.fail("validate", "invalid_arguments", message)
+        try:
+            self._arguments = self.tool.arguments.model_validate(self.call.arguments)
+        except ValidationError as error:
+            return self.fail("validate", "invalid_arguments", describe_errors(error, self.tool))
+        except (Exception, SystemExit) as error:  # From a validator of the user's.
+            return self.fail("validate", "invalid_arguments", f"{type(error).__name__}: {results.message_of(error)}")
+        return self._record_stage("validate", "ok")
+
+    def _authorize(self) -> Answer | None:
+        assert self.tool and self._arguments
+        call, permissions = self.call, self._config.permissions
+        try:
+            seen = as_json(self._arguments) if permissions.rules else {}
+            action, policy, rules = judge(permissions, self.tool.spec, self._as_rules_see(seen))
+            self.policy = policy if action == "ask" else None
+        except ToolError as error:
+            return self.fail("authorize", "tool_error", str(error))
+        except (TimeoutError, ValueError) as error:
+            return self.fail("authorize", "denied", f"The permission rules could not be applied: {error}.")
+        if action == "deny":
+            return self.fail("authorize", "denied", f"The operator does not permit this call of {call.tool}.")
+        approval = call.approval
+        approved = (
+            approval and approval.digest == call_digest(call.tool, call.arguments) and approval.policy.covers(policy)
+        )
+        if action == "ask" and not approved and not self.grant:
+            self._record_stage("authorize", "ask")
+            given, defaults = for_approval(self._arguments, call.arguments)
+            return NeedsApproval(
+                arguments=given, defaults=defaults, policy=policy, rules=rules, stages=tuple(self.stages)
+            )
+        self._record_stage("authorize", "ok")
+        if self.grant:
+            self.stages[-1]["grant"] = self.grant
+        return Allowed(stages=tuple(self.stages)) if call.check_only else None
+
+    def _as_rules_see(self, arguments: dict[str, Json]) -> dict[str, Json]:
+        """A path has one spelling for them. One that would be refused is refused now, before anyone is asked."""
+        assert self.tool and self._arguments
+        for name in self.tool.paths:
+            path = self.context.path(self._named_arguments()[name], write=self.tool.spec.effect != "read")
+            arguments = arguments | {name: path.relative_to(self.context.path(".")).as_posix()}
+        return arguments
+
+    def _check_cancel(self, cancelled: Container[str]) -> Answer | None:
+        if self.call.effect in cancelled:
+            return self.fail("check_cancel", "cancelled", "The call was stopped before it began.")
+        return self._record_stage("check_cancel", "ok")
+
+    def _raised(self, error: BaseException) -> Answer:
+        if isinstance(error, CallFailed):
+            return self.fail("execute", error.code, str(error), retryable=error.retryable)
+        if isinstance(error, NotStarted):
+            return self.fail("execute", "worker_busy", str(error), retryable=True)
+        # For anything but a read, "cancelled" would say that it never began.
+        if isinstance(error, asyncio.CancelledError) and self.call.pinned_effect == "read":
+            return self.fail("execute", "cancelled", "The call was cancelled.")
+        if isinstance(error, ToolError | UnknownOutcome):
+            return self.fail("execute", "tool_error", results.message_of(error), retryable=True)
+        trace = self._scrubbed("".join(traceback.format_exception(error)), _TRACE_CHARS)
+        logger.warning("tool_raised", tool=self.call.tool, exception=trace)
+        return self.fail(
+            "execute", "tool_error", f"{type(error).__name__}: {results.message_of(error)}", retryable=True
+        )
+
+    def _format(self, result: object) -> Answer:
+        settings, scrubber = self._config.settings, self._config.scrubber
+        try:
+            value, excerpt = results.formatted(result, scrubber, settings.max_result_bytes, settings.max_depth)
+        except BadValue as error:
+            return self.fail("format", "bad_result", f"The call ran, but its result cannot be kept: {error}.")
+        self._record_stage("format", "ok")
+        return Returned(result=value, excerpt=excerpt, stages=tuple(self.stages))
+
+    def _start(self, function: Callable[..., Any], context: str | None, start_by: float) -> Execution:
+        arguments = self._named_arguments()
+        if context:
+            arguments[context] = self.context
+        return self._config.executor.start(function, arguments, start_by)
+
+    def _named_arguments(self) -> dict[str, Any]:
+        assert self.tool and self._arguments
+        return dict(zip(self.tool.parameter_names, vars(self._arguments).values(), strict=True))
+
+    def _scrubbed(self, text: str, limit: int = _MESSAGE_CHARS) -> str:
+        """Scrubbed before it is cut, since half of a secret would not be found."""
+        return cut(clean_text(self._config.scrubber.text(text)), limit)
+
+    def _record_stage(self, stage: StageName, status: Any) -> Answer | None:
+        """Gives no answer, so that a stage that has passed can end with it."""
+        began, self._mark = self._mark, perf_counter()
+        took = int((self._mark - began) * 1e4) / 10 or 0
+        self.stages.append({"stage": stage, "status": status, "duration_ms": took})
+        return None

@@ -1,0 +1,124 @@
+"""The one place where a worker gets its pools' tools: installed packages, the project's files and MCP servers."""
+
+import asyncio
+import fnmatch
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import structlog
+
+from roundel.tools import Tool
+from roundel_contracts.configuration import Configuration
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.mcp_servers import McpServer
+from roundel_contracts.pools import ALL_POOLS, DEFAULT_POOL
+from roundel_project.configuration import permission_flaws
+from roundel_project.outlines import outline
+from roundel_project.plugins import built_in_bundles, project_plugins, specs_of
+from roundel_project.pools import is_searched, missing_files, pool_of_server, tool_files
+from roundel_project.tools import in_pool, load_tools
+from roundel_service.runtime import Runtime
+from roundel_tools.environment import ToolEnvironment
+from roundel_tools.executor import ToolExecutor
+from roundel_tools.invocation import WorkerConfig
+
+if TYPE_CHECKING:
+    from roundel_tools.mcp.servers import Servers
+
+logger = structlog.get_logger()
+
+
+class ToolRegistry:
+    """Loads this worker's tools, and keeps the configuration under which each one runs."""
+
+    def __init__(self, runtime: Runtime, executor: ToolExecutor) -> None:
+        self.pools: tuple[str, ...] = ()
+        """Those that this process serves."""
+        self.tools: Mapping[str, Tool[..., Any]] = {}
+        """Replaced whole by `load`, and whenever an MCP server's tools change."""
+        self.outlines: list[ToolSpec] = []
+        """Of the other pools' files."""
+        self._runtime = runtime
+        self._executor = executor
+        self._configuration = runtime.configuration
+        self._configs: dict[str | None, WorkerConfig] = {}
+        self._functions: dict[str, Tool[..., Any]] = {}
+        self._of_plugins: dict[str, ToolSpec] = {}
+        """Of the project's and the built-in ones, which permissions may name."""
+        self._servers: Servers | None = None
+        self._loading = False
+
+    def config_for(self, name: str) -> WorkerConfig:
+        """With the secrets of that tool's pool."""
+        tool = self.tools.get(name)
+        return self._configs[tool.spec.pool if tool else None]
+
+    async def load(self) -> None:
+        configuration, wanted = self._runtime.configuration, self._runtime.settings.pool
+        pools = configuration.pools
+        served = (DEFAULT_POOL, *pools) if wanted == ALL_POOLS else (wanted,)
+        ours = {secret for name in served if name in pools for secret in pools[name].secrets}
+        self._runtime.withhold({secret for pool in pools.values() for secret in pool.secrets} - ours)
+        self._loading = True  # New tools must never meet the old permissions.
+        await asyncio.to_thread(self._read_files, configuration, served)
+        await self._connect({n: s for n, s in configuration.mcp_servers.items() if pool_of_server(n, pools) in served})
+        self._configs = {name: self._config(configuration, pools[name].secrets) for name in served if name in pools}
+        self._configs[None] = self._config(configuration, ())
+        self.pools, self._configuration, self._loading = served, configuration, False
+        self._rebuild()
+
+    async def close(self) -> None:
+        if self._servers:
+            await self._servers.close()
+
+    def _read_files(self, configuration: Configuration, served: tuple[str, ...]) -> None:
+        settings, pools = self._runtime.settings, configuration.pools
+        self._functions, findings = load_tools(settings.project, settings.import_seconds, pools, served)
+        for finding in findings:
+            logger.error("tool_file_skipped", problem=str(finding))
+        for flaw in missing_files({name: pools[name] for name in served if name in pools}, settings.project):
+            logger.error("pool_file_missing", problem=str(flaw))
+        named = (*configuration.permissions.tools, *(rule.tool for rule in configuration.permissions.rules))
+        if not all(fnmatch.filter(self._functions, pattern) for pattern in named):  # Most starts are spared it.
+            self._of_plugins = specs_of([*built_in_bundles(), *project_plugins(settings.project).values()])
+        self.outlines = [
+            spec
+            for file, pool in tool_files(settings.project, pools).items()
+            if pool not in (DEFAULT_POOL, *served) and is_searched(file)
+            for spec in outline(file, pool).values()
+        ]
+
+    def _config(self, configuration: Configuration, secrets: tuple[str, ...]) -> WorkerConfig:
+        settings, seen = self._runtime.settings, {"secrets": (*configuration.shared_secrets, *secrets)}
+        environment = ToolEnvironment(settings, configuration.model_copy(update=seen), self._runtime.asker)
+        return WorkerConfig(
+            {}, configuration.permissions, environment, self._runtime.scrubber(), settings, self._executor
+        )
+
+    async def _connect(self, configs: Mapping[str, McpServer]) -> None:
+        if configs and self._servers is None:
+            module = await asyncio.to_thread(import_module, "roundel_tools.mcp.servers")
+            self._servers = module.Servers(self._runtime, self._servers_changed)
+        if self._servers:
+            await self._servers.configure(configs)
+
+    def _servers_changed(self) -> None:
+        if not self._loading:
+            self._rebuild()
+            self._runtime.tools_changed.set()
+
+    def _rebuild(self) -> None:
+        """A project's tool replaces a server's of the same name, as it does a built-in."""
+        configuration, offered = self._configuration, self._servers.tools if self._servers else {}
+        self.tools = {
+            name: in_pool(tool, pool_of_server(server, configuration.pools))
+            for server, tools in offered.items()
+            for name, tool in tools.items()
+        } | self._functions
+        self._configs = {pool: replace(config, tools=self.tools) for pool, config in self._configs.items()}
+        if DEFAULT_POOL in self.pools:
+            specs = {spec.name: spec for spec in (*self.outlines, *(tool.spec for tool in self.tools.values()))}
+            for flaw in permission_flaws(configuration, self._of_plugins | specs, offered):
+                logger.warning("permission_matches_nothing", problem=str(flaw))
