@@ -88,6 +88,7 @@ class Tool(Generic[P, R]):
         timeout_seconds: float | None = None,
         resource: Resource | None = None,
         paths: Sequence[str] = (),
+        repeat_writes: bool = False,
     ) -> None:
         update_wrapper(self, function)
         name = name or function.__name__
@@ -99,6 +100,8 @@ class Tool(Generic[P, R]):
             raise TypeError(f"The tool {name} yields. Have it return a list.")
         if timeout_seconds is not None and not (isinstance(timeout_seconds, int | float) and 0 < timeout_seconds < 1e9):
             raise ValueError(f"The timeout_seconds of {name} is {timeout_seconds!r}. Give a number above zero.")
+        if not isinstance(repeat_writes, bool):
+            raise TypeError(f"The repeat_writes of {name} is {repeat_writes!r}. Give True or False.")
         self.function = function
         self.timeout_seconds = timeout_seconds
         self.context_parameter = _context_parameter(function)
@@ -107,7 +110,9 @@ class Tool(Generic[P, R]):
         parameters = self.arguments.model_json_schema(schema_generator=_Untitled)
         parameters.pop("title", None)
         description = inspect.getdoc(function) or ""
-        self.spec = ToolSpec(name=name, description=description, parameters=parameters, effect=effect)
+        self.spec = ToolSpec(
+            name=name, description=description, parameters=parameters, effect=effect, repeat_writes=repeat_writes
+        )
         self.paths = (paths,) if isinstance(paths, str) else tuple(paths)
         if strange := [each for each in self.paths if parameters["properties"].get(each, {}).get("type") != "string"]:
             raise ValueError(f"The paths of {name} name {strange[0]!r}, which is none of its text parameters.")
@@ -141,6 +146,7 @@ def tool(
     timeout_seconds: float | None = None,
     resource: Resource | None = None,
     paths: Sequence[str] = (),
+    repeat_writes: bool = False,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(
     function: Any = None,
@@ -151,6 +157,7 @@ def tool(
     timeout_seconds: float | None = None,
     resource: Resource | None = None,
     paths: Sequence[str] = (),
+    repeat_writes: bool = False,
 ) -> Any:
     """Mark a function as a tool. Its signature is the schema, and its docstring tells the model what it does.
 
@@ -158,12 +165,13 @@ def tool(
     Calls with the same `resource` run one at a time. It is a parameter's name, or a function that takes any of the
     parameters, and `ctx`, by name.
     `paths` are the parameters that go to `ctx.path`. Permission rules see each as a plain path from the file root.
+    `repeat_writes` says that identical calls are meant, so the second opens no `repeat` review.
     """
     if function is None:
-        return lambda function: Tool(function, effect, name, timeout_seconds, resource, paths)
+        return lambda function: Tool(function, effect, name, timeout_seconds, resource, paths, repeat_writes)
     if not callable(function):
         raise TypeError(f"Write @tool(effect={function!r}).")
-    return Tool(function, effect, name, timeout_seconds, resource, paths)
+    return Tool(function, effect, name, timeout_seconds, resource, paths, repeat_writes)
 
 
 def _resource_function(tool: Tool[..., Any], resource: Resource) -> Callable[..., object]:

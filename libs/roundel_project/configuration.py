@@ -108,9 +108,11 @@ def permission_flaws(
     """
     permissions = configuration.permissions
     unlisted = configuration.mcp_servers.keys() - set(listed)
-    for name in permissions.tools:
+    places: list[tuple[str, str | int, str]] = [("tools", name, name) for name in permissions.tools]
+    places += [("repeat_writes", index, name) for index, name in enumerate(permissions.repeat_writes)]
+    for key, place, name in places:
         if not any(fnmatchcase(tool, name) for tool in tools) and not may_be_of(unlisted, name):
-            yield Flaw.at(("permissions", "tools", name), unknown("tool", name, tools))
+            yield Flaw.at(("permissions", key, place), unknown("tool", name, tools))
     for index, rule in enumerate(permissions.rules):
         if may_be_of(unlisted, rule.tool):
             continue

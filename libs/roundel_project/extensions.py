@@ -1,6 +1,6 @@
 """All that a definition can name: among it models, and the reminder rules and compressors that are installed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from functools import cache
@@ -39,6 +39,7 @@ def surroundings(
     barred = [pattern for pattern, action in permissions.tools.items() if action == "deny"]
     barred += [rule.tool for rule in permissions.rules if rule.action == "deny" and not rule.when]
     denied = {name for pattern in barred for name in tools if fnmatchcase(name, pattern)}
+    tools = _with_repeat_writes(tools, permissions.repeat_writes)
     models = model_choices(configuration.models)
     ours = built_in_definitions(with_models="default" in real_models(configuration.models))
     return Surroundings(
@@ -46,6 +47,12 @@ def surroundings(
         strategies, denied, _cron_flaws, ours.keys() - definitions.keys(), limits.max_definition_bytes,
         limits.max_fan_out,
     )  # fmt: skip
+
+
+def _with_repeat_writes(tools: Mapping[str, ToolSpec], patterns: Sequence[str]) -> Mapping[str, ToolSpec]:
+    named = {name for pattern in patterns for name in tools if fnmatchcase(name, pattern)}
+    marked = {name: tools[name].model_copy(update={"repeat_writes": True}) for name in named}
+    return {**tools, **marked} if marked else tools
 
 
 def circumstances(

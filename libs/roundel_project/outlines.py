@@ -55,6 +55,7 @@ def _spec(function: _Function, options: dict[str | None, object], pool: str) -> 
         parameters={"type": "object", "properties": properties, "required": required},
         effect=next((each for each in get_args(Effect) if each == effect), "write"),
         pool=pool,
+        repeat_writes=options.get("repeat_writes") is True,
     )
 
 

@@ -80,7 +80,8 @@ class ToolRegistry:
             logger.error("tool_file_skipped", problem=str(finding))
         for flaw in missing_files({name: pools[name] for name in served if name in pools}, settings.project):
             logger.error("pool_file_missing", problem=str(flaw))
-        named = (*configuration.permissions.tools, *(rule.tool for rule in configuration.permissions.rules))
+        permissions = configuration.permissions
+        named = (*permissions.tools, *permissions.repeat_writes, *(rule.tool for rule in permissions.rules))
         if not all(fnmatch.filter(self._functions, pattern) for pattern in named):  # Most starts are spared it.
             self._of_plugins = specs_of([*built_in_bundles(), *project_plugins(settings.project).values()])
         self.outlines = [

@@ -38,6 +38,14 @@ def test_any_history_gives_a_valid_request_with_every_call_in_it(format):
     check()
 
 
+def test_a_provider_is_not_told_whether_a_tool_may_repeat_its_writes(format):
+    with fake(format) as server:
+        adapter = Adapter(server.config())
+    repeating = [each.model_copy(update={"repeat_writes": True}) for each in TOOLS]
+    plain, marked = (adapter.provider.request(adapter.prompt(tools=tools)) for tools in (TOOLS, repeating))
+    assert marked == plain
+
+
 async def test_what_the_user_says_amid_results_follows_them_and_nothing_is_lost(format):
     asked = AssistantMessage(tool_calls=tuple(ToolCall(id=id, name="add", arguments={}) for id in "ab"))
     a, b = ToolMessage(call_id="a", text="A"), ToolMessage(call_id="b", text="B")

@@ -104,6 +104,10 @@ BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
             ":2: permissions.tools.wirte_file: There is no",
         ),
         (
+            {"roundel.yaml": "permissions:\n  repeat_writes: [shell, 'wirte_*']"},
+            ":2: permissions.repeat_writes[1]: There is no",
+        ),
+        (
             {"roundel.yaml": "permissions:\n  rules: [{tool: grep, action: deny, when: {arguments.pth: x}}]"},
             "Did you mean 'arguments.path'?",
         ),

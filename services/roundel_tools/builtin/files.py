@@ -37,7 +37,7 @@ def read_file(
     return "".join(lines_of(text_of(ctx.path(path), path))[offset - 1 :][:limit])
 
 
-@tool(effect="write", paths=["path"], resource=lambda ctx, path: ctx.path(path, write=True))
+@tool(effect="write", paths=["path"], resource=lambda ctx, path: ctx.path(path, write=True), repeat_writes=True)
 def write_file(
     ctx: ToolContext,
     path: str,
@@ -68,7 +68,7 @@ def _was_it_written(ctx: ToolContext, path: str, content: str, verbatim: bool = 
     return _wrote(path, encoded) if same else UNKNOWN
 
 
-@tool(effect="write", paths=["path"], resource=lambda ctx, path: ctx.path(path, write=True))
+@tool(effect="write", paths=["path"], resource=lambda ctx, path: ctx.path(path, write=True), repeat_writes=True)
 def edit_file(
     ctx: ToolContext,
     path: str,

@@ -31,7 +31,7 @@ async def search_documents(
     return _with_note({"passages": passages}, hits.note)
 
 
-@tool(effect="idempotent")
+@tool(effect="idempotent", repeat_writes=True)
 async def remember(
     ctx: ToolContext,
     content: Annotated[str, Field(max_length=MAX_CONTENT_CHARS, description="One fact, which makes sense alone.")],

@@ -48,7 +48,7 @@ main(sys.stdin.read(), vars(sys.modules["__main__"]))
 logger = structlog.get_logger()
 
 
-@tool(effect="write")
+@tool(effect="write", repeat_writes=True)
 def shell(ctx: ToolContext, command: Annotated[str, Field(min_length=1, max_length=30_000)]) -> dict[str, Any]:
     """Run a bash command in a sandbox with no network. It starts among the workspace's files, which are read-only.
 
@@ -57,7 +57,7 @@ def shell(ctx: ToolContext, command: Annotated[str, Field(min_length=1, max_leng
     return _report(ctx, _run(ctx, ["sh", "-c", _SHELL, "sh", command], b""))
 
 
-@tool(effect="write")
+@tool(effect="write", repeat_writes=True)
 def python_repl(ctx: ToolContext, code: Annotated[str, Field(min_length=1, max_length=1_000_000)]) -> dict[str, Any]:
     """Run Python in a sandbox with no network, printing the value of a last expression. Variables last for one call.
 

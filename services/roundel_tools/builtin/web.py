@@ -56,6 +56,11 @@ async def http_request(
     return {"status": answer.status, "url": answer.url, "headers": shown, "body": _text(answer)}
 
 
+http_request.spec = http_request.spec.model_copy(
+    update={"repeat_writes": {"arguments.method": {"$in": ["GET", "HEAD"]}}}
+)
+
+
 async def _unless_cancelled(ctx: ToolContext, request: Coroutine[Any, Any, Fetched]) -> Fetched:
     """A write is only told that it is cancelled, so it has to look."""
     task = asyncio.create_task(request)
