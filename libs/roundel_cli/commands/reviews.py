@@ -29,7 +29,8 @@ def show_review(id: str, as_json: bool) -> None:
         print_json(review)
         return
     showing.show(review, out)
-    out.print(f"\n{review.status.capitalize()}. Options: {', '.join(review.options)}. Run: {review.run}")
+    options = ", ".join(option + showing.meaning(review, option) for option in review.options)
+    out.print(f"\n{review.status.capitalize()}. Options: {options}. Run: {review.run}")
     out.print(f"Digest: {review.digest}")
 
 

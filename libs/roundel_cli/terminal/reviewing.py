@@ -7,7 +7,7 @@ from contextlib import suppress
 from roundel import ApiError, Client
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import complain, err, say
-from roundel_cli.terminal.showing import show, standing
+from roundel_cli.terminal.showing import meaning, show, standing
 from roundel_contracts.base import Json
 from roundel_contracts.reviews import Decision, Review
 from roundel_contracts.values import BadValue, as_text, parse
@@ -63,7 +63,7 @@ def _answer(client: Client, review: Review) -> Review | None:
 
 
 def _choose(client: Client, review: Review) -> Review | None:
-    choices = ", ".join(f"[{o[0]}]{o[1:]}" if o in _KEYS.values() else o for o in review.options)
+    choices = ", ".join((f"[{o[0]}]{o[1:]}" if o in _KEYS.values() else o) + meaning(review, o) for o in review.options)
     may_remember = review.kind == "tool_approval" and review.policy.quorum == 1
     if may_remember:
         choices += ", always (in this run)"
@@ -79,6 +79,8 @@ def explain_waiting(review: Review) -> None:
     how = "modify --value ANSWER" if review.kind == "question" else "approve"
     how += f" --digest {review.digest}" if review.asked_digest else ""
     say(f"Waiting for a person. To decide: roundel reviews decide {review.id} {how} (or reject)")
+    if review.kind == "repeat":
+        say(f"Choose approve{meaning(review, 'approve')} or reject{meaning(review, 'reject')}.")
 
 
 def value_for(review: Review, text: str) -> Json:

@@ -1,20 +1,31 @@
 """Shows a review whole: what is asked, what it would change, and who must decide."""
 
+from datetime import datetime
+
 from rich.console import Console
 from rich.text import Text
 
-from roundel_cli.terminal.output import readable, safe
+from roundel_cli.terminal.output import local_time, readable, safe
 from roundel_contracts.base import Json
-from roundel_contracts.reviews import Review
+from roundel_contracts.reviews import Decision, Review
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_SHOWN_APART = ("question", "original", "earlier", "writes")
+_OUTCOMES = {
+    "completed": "It succeeded.",
+    "failed": "It failed.",
+    "unknown": "Nobody knows whether it took effect.",
+    "pending": "It had not ended when this was asked.",
+    "rejected": "A person rejected it.",
+}
+_OF_A_REPEAT = {"approve": "Run it again", "reject": "Use the earlier result"}
 
 
 def show(review: Review, console: Console) -> None:
     about = f"  {review.id}, in a run that {safe(review.requested_by)} started"
     console.print(Text.assemble("\n", (safe(review.message), "bold yellow"), (about, "dim")))
     context = review.context
-    shown = context.get("arguments", {key: it for key, it in context.items() if key not in ("question", "original")})
+    shown = context.get("arguments", {key: it for key, it in context.items() if key not in _SHOWN_APART})
     for name, value in shown.items() if isinstance(shown, dict) else [("arguments", shown)]:
         _field(console, name, value)
     for name, value in context.get("defaults", {}).items():
@@ -26,8 +37,30 @@ def show(review: Review, console: Console) -> None:
         console.print(Text("  (what it would do)", "bold"))
         for line in safe(context["preview"]).split("\n"):
             console.print(Text.assemble(("  │ ", "dim"), (line, _DIFF_COLOURS.get(line[:1], ""))))
+    if earlier := context.get("earlier"):
+        _earlier_call(console, earlier)
+    if writes := context.get("writes"):
+        console.print(Text("  Already done", "bold underline"))
+        for write in writes:
+            console.print(f"  - {safe(' '.join(write.split()))}")
     for line in _terms(review):
         console.print(f"  {safe(line)}")
+
+
+def meaning(review: Review, decision: Decision) -> str:
+    """What to put after a decision's name, where the name alone does not say what it does."""
+    return f" ({_OF_A_REPEAT[decision]})" if review.kind == "repeat" and decision in _OF_A_REPEAT else ""
+
+
+def _earlier_call(console: Console, earlier: dict[str, Json]) -> None:
+    when = f", at {local_time(datetime.fromisoformat(earlier['time']))}" if earlier.get("time") else ""
+    console.print(Text("  The earlier call", "bold underline"))
+    console.print(safe(f"  In {earlier['run']}, step {earlier['step']}{when}. {_OUTCOMES[earlier['outcome']]}"))
+    _field(console, "(its arguments)", earlier["arguments"])
+    if earlier["outcome"] == "completed":
+        _field(console, "(its result)", earlier.get("result"))
+    if error := earlier.get("error"):
+        _field(console, "(why)" if earlier["outcome"] == "rejected" else "(its error)", error["message"])
 
 
 def _field(console: Console, name: str, value: Json) -> None:
@@ -43,7 +76,9 @@ def _terms(review: Review) -> list[str]:
     needs = [f"{policy.quorum} people"] if policy.quorum > 1 else []
     needs += [f"the role {policy.role}"] if policy.role != "reviewer" else []
     needs += [f"only {', '.join(policy.approvers)}"] if policy.approvers else []
-    needs += [f"not {review.requested_by}"] if policy.exclude_requester else []
+    needs += (
+        [f"not {' or '.join(dict.fromkeys((review.requested_by, *review.barred)))}"] if policy.exclude_requester else []
+    )
     lines = [f"{'A retry needs' if review.kind == 'unknown_outcome' else 'Needs'} {'; '.join(needs)}."] if needs else []
     for vote in review.votes:
         feedback = f": {' '.join(vote.feedback.split())}" if vote.feedback else ""

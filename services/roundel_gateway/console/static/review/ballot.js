@@ -18,11 +18,12 @@ const REMEMBER = [
 const isMe = (name) => name?.normalize("NFKC").toLowerCase() === session.principal.normalize("NFKC").toLowerCase();
 
 /** Why this person cannot vote, if they cannot. */
-export function obstacle({ kind, policy, votes, requested_by }) {
+export function obstacle({ kind, policy, votes, requested_by, barred }) {
   if (!may("reviewer")) return "You may look, but a viewer cannot decide.";
   if (kind === "unknown_outcome") return null;
   if (!may(policy.role) || policy.approvers?.some(isMe) === false) return "Others must decide this one.";
   if (policy.exclude_requester && isMe(requested_by)) return "You started this run, so others must decide.";
+  if (policy.exclude_requester && barred?.some(isMe)) return "You started a related run, so others must decide.";
   if (votes.some((vote) => isMe(vote.principal))) return "You have voted. It waits for the others.";
   return null;
 }

@@ -11,9 +11,10 @@ import { notice } from "../parts/states.js";
 import { exact, fields, part } from "../parts/values.js";
 import { ballot, obstacle } from "./ballot.js";
 import { subjectOf } from "./editor.js";
-import { outcomeOf, PAST, repeatOf, termsOf, titleOf, whyOf } from "./wording.js";
+import { earlierCall, repeatWarning, writesSoFar } from "./history.js";
+import { outcomeOf, PAST, termsOf, titleOf, whyOf } from "./wording.js";
 
-const TOLD_ELSEWHERE = ["tool", "arguments", "defaults", "preview", "original", "question", "choices"];
+const TOLD_ELSEWHERE = "tool arguments defaults preview original question choices earlier writes".split(" ");
 
 /** It is given the review as the inbox has it. A run's own copy lacks the votes and the edits. */
 export function reviewCard(signal, first) {
@@ -89,18 +90,15 @@ function question(review, looking) {
       h("p.meta", origin, h("span", "asked ", clock(review.created_at)), status === "pending" && looking),
     ),
     h("p.dim", whyOf(review)),
-    repeatOf(review) && repetition(repeatOf(review)),
+    repeatWarning(review),
     "arguments" in context && part("Details", fields(context.arguments)),
     defaults.length > 0 && part("Left at their defaults", fields(Object.fromEntries(defaults))),
     others.map(([name, value]) => part(capital(words(name)), fields(value))),
     context.preview != null && part("What it would do", patch(context.preview)),
     "original" in context && part("What a reviewer changed", diff(context.original, subjectOf(review))),
+    earlierCall(review),
+    writesSoFar(review),
   ];
-}
-
-function repetition(run) {
-  const lead = h("strong", "This call has been made already");
-  return notice("warn", h("p", lead, ", by the run ", runLink(run), ". If you approve, it is made a second time."));
 }
 
 function votesOf(review) {

@@ -6,9 +6,9 @@ import { action } from "../parts/states.js";
 
 const TYPES = { string: "lines", number: "number", integer: "number", boolean: "check" };
 
-/** What a `modify` replaces. */
+/** What a review is about, which a `modify` replaces. */
 export function subjectOf({ kind, context }) {
-  if (kind === "tool_approval") return context.arguments;
+  if (kind === "tool_approval" || kind === "repeat") return context.arguments;
   if (kind === "budget") return context.top_up;
   return kind === "before_task" ? context.input : context.output;
 }

@@ -25,6 +25,12 @@ const KINDS = {
     reject: ["Reject", "It does not run. An agent is told so, with your comment."],
     modify: ["Modify", "It runs with your details, if the permissions allow those."],
   },
+  repeat: {
+    title: (review) => `Run “${review.context.tool}” again?`,
+    why: () => "A write is never repeated unless a person agrees.",
+    approve: ["Run it again", "It runs once more, with exactly the details above."],
+    reject: ["Use the earlier result", "It does not run again. The caller is given what came of the earlier call."],
+  },
   unknown_outcome: {
     title: (review) => `Did “${review.context.tool}” take effect?`,
     why: (review) =>
@@ -83,9 +89,11 @@ export const PAST = {
 export const titleOf = (review) => KINDS[review.kind].title?.(review) ?? review.message;
 export const whyOf = (review) => KINDS[review.kind].why(review);
 
-/** The run that has made this very call already, if a fork asks to make it again. */
-export const repeatOf = ({ kind, message }) =>
-  (kind === "tool_approval" && message.match(/\? (\S+) has made this call already\./)?.[1]) || null;
+/** The run that has made this very call already. Some stored approvals of forks say so only in their message. */
+export function repeatOf({ kind, message, context }) {
+  if (kind === "repeat") return context.earlier.run;
+  return (kind === "tool_approval" && message.match(/\? (\S+) has made this call already\./)?.[1]) || null;
+}
 
 export function choiceOf(review, decision) {
   const [label, effect] = decision === "abort" ? ABORT : KINDS[review.kind][decision];
@@ -97,12 +105,13 @@ export function outcomeOf({ status, decision }) {
   return status === "expired" ? `expired, so ${PAST[decision]}` : status;
 }
 
-export function termsOf({ policy, kind, requested_by }) {
+export function termsOf({ policy, kind, requested_by, barred }) {
   const terms = [
     policy.quorum > 1 && `${count(policy.quorum, "person", "people")} must agree; one rejection decides.`,
     policy.approvers && `Only ${either.format(policy.approvers)} may vote.`,
     policy.role !== "reviewer" && `It takes the role ${words(policy.role)} or above.`,
     policy.exclude_requester && `${requested_by} started the run, and so may not vote.`,
+    policy.exclude_requester && barred?.length && `Nor may ${either.format(barred)}, who started a related run.`,
   ].filter(Boolean);
   return terms.length && kind === "unknown_outcome" ? `To run it again: ${terms.join(" ")}` : terms.join(" ");
 }

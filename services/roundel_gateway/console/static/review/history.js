@@ -1,0 +1,41 @@
+// What has happened before a review: the earlier call that this one may repeat, and the writes made so far.
+import { h } from "../parts/dom.js";
+import { clock } from "../parts/format.js";
+import { runLink } from "../parts/layout.js";
+import { notice } from "../parts/states.js";
+import { exact, fields, part } from "../parts/values.js";
+import { repeatOf } from "./wording.js";
+
+const OUTCOMES = {
+  completed: "It succeeded.",
+  failed: "It failed.",
+  unknown: "Nobody knows whether it took effect.",
+  pending: "It had not ended when this was asked.",
+  rejected: "A person rejected it.",
+};
+
+export function repeatWarning(review) {
+  const run = repeatOf(review);
+  if (!run) return null;
+  const lead = h("strong", "This call has been made already");
+  return notice("warn", h("p", lead, ", by the run ", runLink(run), ". If you approve, it is made a second time."));
+}
+
+export function earlierCall({ context: { earlier } }) {
+  if (!earlier) return null;
+  const { run, step, time, outcome, result, error } = earlier;
+  const place = h("span", "In the run ", runLink(run), ", at the step ", exact(step));
+  return h(
+    "div.stack.earlier",
+    part("The earlier call", h("p", h("strong", OUTCOMES[outcome])), h("p.meta", place, time && clock(time))),
+    part("Its details", fields(earlier.arguments)),
+    outcome === "completed" && part("Its result", fields(result)),
+    error && part(outcome === "rejected" ? "Why it was rejected" : "Its error", fields(error.message)),
+  );
+}
+
+export function writesSoFar({ context: { writes } }) {
+  if (!writes?.length) return null;
+  const items = writes.map((write) => h("li", exact(write)));
+  return part("Already done", h("ul.writes", items));
+}
