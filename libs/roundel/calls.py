@@ -17,6 +17,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.grants import Grant
 from roundel_contracts.models import ModelView
+from roundel_contracts.origins import ProjectFiles
 from roundel_contracts.problems import Problem
 from roundel_contracts.records import CloudEvent
 from roundel_contracts.reviews import Review
@@ -227,5 +228,8 @@ def get_definition(name: str) -> Call[StoredDefinition]:
     return Call("GET", path("definitions", name), StoredDefinition)
 
 
-def apply_definitions(definitions: Sequence[Built | Mapping[str, Json]]) -> Call[Page[Applied]]:
-    return Call("PUT", "/v1/definitions", Page[Applied], body={"definitions": documents_of(definitions)})
+def apply_definitions(
+    definitions: Sequence[Built | Mapping[str, Json]], project: ProjectFiles | None = None
+) -> Call[Page[Applied]]:
+    whose = {"project": project.model_dump(mode="json")} if project else {}
+    return Call("PUT", "/v1/definitions", Page[Applied], body={"definitions": documents_of(definitions), **whose})

@@ -44,6 +44,8 @@ class Permissions(Authored):
 
 
 class Configuration(Authored):
+    name: Name | None = None
+    """Tells this project's triggers from other projects' in a workspace. By default its folder's path does."""
     models: dict[Name, ModelConfig] = Field(default_factory=dict)
     permissions: Permissions = Field(default_factory=Permissions)
     mcp_servers: dict[ServerName, McpServer] = Field(default_factory=dict)

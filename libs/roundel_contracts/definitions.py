@@ -271,6 +271,11 @@ def trigger_of(definition: Agent | Team) -> Node | None:
     return next((node for node in nodes if node.type == "trigger"), None)
 
 
+def starts_itself(definition: Agent | Team) -> bool:
+    """True for a workflow with a cron, event or webhook trigger."""
+    return (trigger := trigger_of(definition)) is not None and trigger.started_by != "manual"
+
+
 Definition: TypeAlias = Annotated[Agent | Skill | Team | Workflow, Field(discriminator="kind")]
 DefinitionKind: TypeAlias = Literal["agent", "skill", "team", "workflow"]
 

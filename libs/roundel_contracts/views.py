@@ -4,12 +4,13 @@ from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
 
 from pydantic import Field, field_validator, model_validator
 
-from roundel_contracts.base import PRINCIPAL_PATTERN, Authored, Contract, Failure, Instant, Json, Name, worded
+from roundel_contracts.base import PRINCIPAL_PATTERN, Authored, Contract, Failure, Instant, Json, Name, seldom, worded
 from roundel_contracts.breakpoints import Breakpoints
 from roundel_contracts.budgets import Budget
 from roundel_contracts.conversation import ToolCall, TotalUsage, Usage
 from roundel_contracts.definitions import Definition, DefinitionKind, StepKind
 from roundel_contracts.handoffs import Packet
+from roundel_contracts.origins import Origin, ProjectFiles
 from roundel_contracts.problems import Flaw
 from roundel_contracts.reviews import Decision, Review
 
@@ -235,12 +236,18 @@ class StoredDefinition(Contract):
     definition: Definition
     stored_at: Instant
     stored_by: str
+    origin: Origin | None = seldom(None)
+    """The project file that its trigger goes with."""
+    retired: bool = seldom(False)
+    """True if that file has gone, so that its trigger starts no runs."""
 
 
 class DefinitionSet(Authored):
     """Definitions that may refer to each other. All are stored, or none."""
 
     definitions: tuple[dict[str, Json], ...] = Field(max_length=1000)
+    project: ProjectFiles | None = None
+    """The project that they are from, if the triggers that have lost their files in it are to be retired."""
 
 
 class StrategyView(Contract):
@@ -260,6 +267,8 @@ class Applied(Contract):
     name: str
     version: int
     changed: bool
+    retired: bool = seldom(False)
+    """True for a workflow that was not sent, and whose trigger was retired because the project has no file for it."""
 
 
 class Validation(Contract):

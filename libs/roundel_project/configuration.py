@@ -72,6 +72,13 @@ def read_configuration(project: Path) -> tuple[Configuration, Source, list[Findi
     return configuration, source, findings + source.locate(_flaws(configuration, project))
 
 
+def project_name(project: Path) -> str | None:
+    """The `name` in `roundel.yaml`, even if other keys there have mistakes or need variables that are not set here."""
+    value = read_configuration(project)[1].document.value
+    name = value.get("name") if isinstance(value, dict) else None
+    return name if isinstance(name, str) else None
+
+
 def _without_empty_keys(value: Json, levels: int = 2) -> Json:
     """A section whose lines are all commented out is as good as none."""
     if not isinstance(value, dict) or not levels:

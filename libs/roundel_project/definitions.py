@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from roundel_contracts.base import Json
+from roundel_contracts.origins import ProjectFiles
 from roundel_contracts.problems import Flaw
 from roundel_project import foreign_agents
 from roundel_project.findings import Finding, Unreadable
@@ -23,12 +24,17 @@ FOLDERS = (
 class Definitions:
     sources: list[Source] = field(default_factory=list)
     errors: list[Finding] = field(default_factory=list)
-    """Files that could not be read at all."""
+    """Of the files that are not among `sources`, such as those that could not be read at all."""
     warnings: list[Finding] = field(default_factory=list)
 
     @property
     def documents(self) -> tuple[Json, ...]:
         return tuple(source.document.value for source in self.sources)
+
+    @property
+    def broken(self) -> tuple[str, ...]:
+        """The files that have errors."""
+        return tuple(sorted({_printable(error.file) for error in self.errors}))
 
     @property
     def foreign(self) -> list[Source]:
@@ -40,6 +46,15 @@ class Definitions:
         """Fit those to the tools and models that there are."""
         for source in self.foreign:
             self.warnings += source.locate(foreign_agents.adapt(source.file, source.document, tools, models))
+
+    def files_of(self, folder: Path, name: str | None) -> ProjectFiles:
+        """What the project in this folder defines, and where. `name` is the one in its `roundel.yaml`."""
+        defined = {source.file: source.document.value["name"] for source in self.sources}
+        return ProjectFiles(
+            id=name or _printable(str(folder.resolve())),
+            names={_printable(file): each for file, each in defined.items() if isinstance(each, str)},
+            broken=self.broken,
+        )
 
     def locate(self, flaws: Iterable[Flaw]) -> list[Finding]:
         """The flaws that a server found in `documents`, whose places begin with `definitions` and an index."""
@@ -67,3 +82,8 @@ def read_definitions(project: Path) -> Definitions:
                 message = "Skipped: an agent begins with front matter, between two lines of ---."
                 found.warnings.append(Finding(name, 1, "", message))
     return found
+
+
+def _printable(path: str) -> str:
+    """A path need not be UTF-8."""
+    return path.encode(errors="backslashreplace").decode()

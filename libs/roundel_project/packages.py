@@ -14,7 +14,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import ValidationError
 
 from roundel_contracts.base import NAME_PATTERN, Authored, Json
-from roundel_contracts.definitions import Agent, Team, trigger_of
+from roundel_contracts.definitions import Agent, Team, starts_itself
 from roundel_contracts.explaining import explain
 from roundel_contracts.manifests import BundleManifest, Function, Manifest
 from roundel_contracts.plugins import Bundle, Origin
@@ -90,9 +90,7 @@ def package_of(files: Files, called: str = "", origin: Origin = "imported") -> P
         digest=archives.digest_of(files),
         manifest=about if isinstance(about, Manifest) and not flaws else None,
         definitions=tuple(definitions),
-        triggers=tuple(
-            name for name, it in definitions.items() if (on := trigger_of(it)) and on.started_by != "manual"
-        ),
+        triggers=tuple(name for name, it in definitions.items() if starts_itself(it)),
         errors=tuple(flaws),
         **(about.model_dump(include={"version", "name", "description", "author"}) if about else {}),
     )

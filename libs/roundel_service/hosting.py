@@ -98,6 +98,7 @@ async def _host(
             await stack.enter_async_context(alongside(runtime))
         await stack.enter_async_context(collecting())
         front.started = True
+        runtime.started.set()
         logger.info("ready", port=listener.getsockname()[1])
         await runtime.draining.wait()
         logger.info("draining")

@@ -58,6 +58,8 @@ class Runtime:
         self.on_reload: list[Callable[[], Awaitable[None]]] = []
         self.tools_changed = asyncio.Event()
         """Set when an MCP server's tools appear or change, for `roundel dev` to try its definitions again."""
+        self.started = asyncio.Event()
+        """Set once the process is ready. Triggers wait for it, so `roundel dev` can first retire those with no file."""
         self.draining = asyncio.Event()
         self._withheld: list[str] = []
         self.database = Database(

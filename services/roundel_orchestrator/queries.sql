@@ -1,5 +1,5 @@
 -- name: add_definition
-INSERT INTO roundel.definitions VALUES ($1, $2, $3, $4, $5, $6, $7);
+INSERT INTO roundel.definitions VALUES ($1, $2, $3, $4, $5, $6, $7, $8);
 
 -- name: latest_definitions
 -- Those that are not deleted, by name. With $2, only those names.

@@ -3,9 +3,10 @@
 import json
 from itertools import count
 
-from roundel import Client
+from roundel import Client, calls
 from roundel_contracts import exports
 from roundel_contracts.events import PAYLOADS
+from roundel_contracts.origins import ProjectFiles
 from roundel_project.archives import packed
 from tests.simulation.casts import casts
 from tests.simulation.world import World
@@ -115,6 +116,10 @@ def schedules_and_triggers(roundel):
     trigger = {"id": "start", "type": "trigger", "event": "definition.stored", "when": when}
     client.definitions.apply([team({"review": "Go?"}, name="asks"), team(call("look_up", order="1"), name="looks")])
     client.definitions.apply([{"name": "watches", "nodes": [trigger]}])
+    hooked = {"name": "hooked", "nodes": [{"id": "start", "type": "trigger", "trigger": "webhook"}]}
+    for documents, file in (([hooked], "first.yaml"), ([hooked], "moved.yaml"), ([], None)):
+        project = ProjectFiles(id="hooks", names={file: "hooked"} if file else {})
+        client.send(calls.apply_definitions(documents, project))
     client.schedules.create("asking", "asks", cron="* * * * * *")
     happens("schedule.skipped")
     roundel.restart()

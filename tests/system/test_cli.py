@@ -152,7 +152,7 @@ def test_dev_takes_up_new_definitions_tools_and_models_and_a_broken_file_spares_
     (roundel.project / "teams/broken.yaml").unlink()
 
 
-def test_dev_stores_only_the_file_that_changed_and_a_trigger_that_has_lost_its_file_is_pointed_out(roundel, tmp_path):
+def test_dev_stores_only_the_file_that_changed(roundel):
     def stored():
         return {each.name: each.definition for each in roundel.client.definitions.list()}
 
@@ -162,14 +162,11 @@ def test_dev_stores_only_the_file_that_changed_and_a_trigger_that_has_lost_its_f
     until(lambda: {"wages", "edited"} <= stored().keys())
     roundel.client.definitions.apply([{"name": "edited", "kind": "agent", "prompt": "Over HTTP."}])
     (roundel.project / "workflows/wages.yaml").rename(roundel.project / "workflows/salaries.yaml")
-    until(lambda: "wages has no file here" in roundel.processes[0].log.read_text())
+    until(lambda: "salaries" in stored())
     roundel.client.definitions.delete("salaries")
     roundel.write({"agents/other.md": "---\ntools: []\n---\nUnrelated."})
     until(lambda: "other" in stored())
     assert ("salaries" in stored(), stored()["edited"].prompt) == (False, "Over HTTP.")
-    (tmp_path / "workflows").mkdir()
-    (tmp_path / "workflows/pay.yaml").write_text(flow)
-    assert "roundel definitions delete wages" in " ".join(roundel.cli("apply", tmp_path).stderr.split())
 
 
 def test_dev_stores_a_file_again_once_a_copy_has_given_its_name_back(roundel):

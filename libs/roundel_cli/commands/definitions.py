@@ -23,7 +23,10 @@ def list_all(as_json: bool) -> None:
     if as_json:
         print_json(stored)
         return
-    rows = ((each.name, each.kind, each.version, shorten(each.definition.description, 70)) for each in stored)
+    rows = (
+        (it.name, it.kind, it.version, "(trigger retired) " * it.retired + shorten(it.definition.description, 70))
+        for it in stored
+    )
     print_table(("NAME", "KIND", "VERSION", "DESCRIPTION"), rows, "No definitions. Store some with `roundel apply`.")
 
 

@@ -51,7 +51,7 @@ def run(project: Path | None, data: Path | None, port: int | None) -> None:
 
     @asynccontextmanager
     async def alongside(runtime: Runtime) -> AsyncIterator[None]:
-        storer = Storer(runtime)
+        storer = Storer(runtime, own_database=bool(stack.postgres) and folder.is_relative_to(settings.project))
         names = await storer.store_what_changed()
         watching = asyncio.create_task(watch(runtime, storer, seen))
         out.print(f"Roundel is ready at {url}", style="bold green")

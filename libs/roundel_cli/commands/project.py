@@ -2,21 +2,25 @@
 
 import shlex
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
 
+from roundel_cli.commands import lost_triggers
 from roundel_cli.env_file import load_env_file
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import complain, out, print_json, print_table, say, warn
-from roundel_contracts.base import Json
-from roundel_contracts.definitions import Workflow
-from roundel_contracts.views import Applied, StoredDefinition
+from roundel_contracts.views import Applied
 from roundel_project import validating
-from roundel_project.definitions import read_definitions
+from roundel_project.configuration import project_name
+from roundel_project.definitions import Definitions, read_definitions
 from roundel_project.findings import Finding
+
+if TYPE_CHECKING:
+    from roundel import Client
 
 _STARTER = Path(__file__).parents[1] / "starter"
 
@@ -60,12 +64,16 @@ def validate(folder: Path, as_json: bool) -> None:
 
 def apply(folder: Path, with_plugins: bool, yes: bool, as_json: bool) -> None:
     """The server checks them, since the tools and models that count are its own."""
-    from roundel import ApiError, Client
+    from roundel import ApiError, Client, RoundelError
     from roundel_cli.commands import plugin_applying
 
     found = read_definitions(folder)
     errors = found.errors
     if not errors and not found.sources and not with_plugins:
+        with suppress(RoundelError):  # The file that has gone may have been the last.
+            if retired := _store(Client(retry_seconds=0, near=folder), folder, found):
+                _report(retired, as_json)
+                return
         raise Stop(f"There are no agents/*.md or teams/*.yaml in {folder.resolve()}. Name the project folder.")
     applied: Sequence[Applied] = ()
     advice: list[str] = []
@@ -77,10 +85,7 @@ def apply(folder: Path, with_plugins: bool, yes: bool, as_json: bool) -> None:
                 found.adapt([tool.name for tool in client.tools()], models)
             if with_plugins:
                 plugin_applying.bring_in(client, folder, found.documents, yes)
-            applied = client.definitions.apply(found.documents) if found.sources else ()
-            if any(each.changed and each.version == 1 for each in applied):  # It may be an old one, renamed.
-                for warning in triggers_without_a_file(client.definitions.list(), found.documents):
-                    warn(warning)
+            applied = _store(client, folder, found)
     except ApiError as error:
         if error.code != "invalid_definition":
             raise
@@ -96,21 +101,30 @@ def apply(folder: Path, with_plugins: bool, yes: bool, as_json: bool) -> None:
         if as_json:
             print_json({"errors": errors})
         raise Stop("Nothing but plugins, and what they use, was stored." if with_plugins else "Nothing was stored.")
+    _report(applied, as_json)
+
+
+def _store(client: "Client", folder: Path, found: Definitions) -> Sequence[Applied]:
+    """Also retires the triggers that this project stored, and no longer has files for."""
+    from roundel import calls
+
+    project = found.files_of(folder, project_name(folder))
+    applied = client.send(calls.apply_definitions(found.documents, project)).items
+    if any(each.changed and each.version == 1 for each in applied):  # It may be an old one, renamed.
+        for lost in lost_triggers.without_a_file(client.definitions.list(), project):
+            warn(lost_triggers.warning(lost))
+    return applied
+
+
+def _report(applied: Sequence[Applied], as_json: bool) -> None:
+    lost_triggers.say_what_was_retired(applied)
     if as_json:
         print_json(applied)
         return
-    rows = ((each.name, each.version, "stored" if each.changed else "unchanged") for each in applied)
+    rows = [
+        (it.name, it.version, "retired" if it.retired else "stored" if it.changed else "unchanged") for it in applied
+    ]
     print_table(("NAME", "VERSION", ""), rows, "")
-
-
-def triggers_without_a_file(stored: Iterable[StoredDefinition], in_files: Sequence[Json]) -> Iterator[str]:
-    """Warnings. Once a workflow's file has been renamed, both names start a run at every tick."""
-    names = [document.get("name") for document in in_files]
-    for each in stored:
-        nodes = each.definition.nodes if isinstance(each.definition, Workflow) else ()
-        if any(node.started_by in ("cron", "event") for node in nodes) and each.name not in names:
-            remedy = f"If you renamed or removed its file, stop it with `roundel definitions delete {each.name}`."
-            yield f"The workflow {each.name} has no file here, and its trigger still starts runs. {remedy}"
 
 
 def show(errors: Sequence[Finding], warnings: Sequence[Finding] = ()) -> None:

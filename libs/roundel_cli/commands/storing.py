@@ -4,13 +4,17 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
-from roundel_cli.commands.project import show, triggers_without_a_file
+from roundel_cli.commands import lost_triggers
+from roundel_cli.commands.project import show
 from roundel_cli.terminal.output import say, warn
 from roundel_contracts.access import DEFAULT_WORKSPACE, Caller
 from roundel_contracts.base import Json
+from roundel_contracts.events.workspace import KeyIssued
+from roundel_contracts.origins import ProjectFiles
 from roundel_contracts.problems import Flaw, Refused
 from roundel_contracts.requests import ApplyDefinitions, ListDefinitions, ListTools, ValidateDefinitions
 from roundel_contracts.requests.plugins import ListPlugins
+from roundel_contracts.views import StoredDefinition
 from roundel_project.definitions import Definitions, read_definitions
 from roundel_project.extensions import model_choices
 from roundel_service.runtime import Runtime
@@ -19,8 +23,13 @@ _CALLER = Caller(workspace=DEFAULT_WORKSPACE, principal="dev")
 
 
 class Storer:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, *, own_database: bool) -> None:
         self._runtime = runtime
+        self._own_database = own_database
+        """True if the database is inside the project's folder, and so serves no other project's `roundel dev`."""
+        self._project: ProjectFiles | None = None
+        self._defined: set[str] = set()
+        """Every name that a file has defined since the start."""
         self._stored: dict[str, Json] = {}
         """By file. To store one again unchanged would undo a deletion or an edit that was made over HTTP."""
         self._warned: set[str] = set()
@@ -29,7 +38,11 @@ class Storer:
         """Gives the names of those. One with a problem keeps its last good version, and holds up no other."""
         ask = self._runtime.asker.ask
         found = await self._read()
-        in_files = found.documents
+        project = found.files_of(self._runtime.settings.project, self._runtime.configuration.name)
+        if self._project and self._project.id != project.id:  # Its triggers have to be told of its new name.
+            self._stored.clear()
+        self._project = project
+        self._defined.update(project.names.values())
         self._stored = {each.file: self._stored[each.file] for each in found.sources if each.file in self._stored}
         while self._stored and found.sources:  # A change to one file, or to the tools, can spoil another.
             validation = await ask(ValidateDefinitions(workspace=DEFAULT_WORKSPACE, documents=found.documents))
@@ -37,9 +50,8 @@ class Storer:
                 break
             await self._set_aside(found, validation.errors)
         found.sources = [each for each in found.sources if each.document.value != self._stored.get(each.file)]
-        names = await self._apply(found)
-        if not found.errors:
-            await self._warn_of_triggers(in_files)
+        names = await self._apply(found, project)
+        await self._see_to_lost_triggers(_with_broken(project, found))
         return names
 
     async def _read(self) -> Definitions:
@@ -51,42 +63,81 @@ class Storer:
         show(found.errors, found.warnings)
         return found
 
-    async def _apply(self, found: Definitions) -> list[str]:
-        while found.sources:
+    async def _apply(self, found: Definitions, project: ProjectFiles) -> list[str]:
+        while True:
+            command = ApplyDefinitions(caller=_CALLER, documents=found.documents, project=_with_broken(project, found))
             try:
-                applied = await self._runtime.asker.ask(ApplyDefinitions(caller=_CALLER, documents=found.documents))
+                applied = await self._runtime.asker.ask(command)
             except Refused as refused:
                 if refused.code != "invalid_definition":
                     raise
                 await self._set_aside(found, refused.problem.errors)
                 continue
-            names = [each.name for each in applied.items]
+            names = [each.name for each in applied.items if not each.retired]
             self._stored = {file: it for file, it in self._stored.items() if it["name"] not in names}  # Overwritten.
             self._stored |= {each.file: each.document.value for each in found.sources}
             if changed := [f"{each.name} (version {each.version})" for each in applied.items if each.changed]:
                 say(f"Stored {', '.join(changed)}")
+            lost_triggers.say_what_was_retired(applied.items)
             return names
-        return []
 
     async def _set_aside(self, found: Definitions, flaws: Sequence[Flaw]) -> None:
         from roundel_cli.commands.plugin_applying import advice
 
         errors = found.locate(flaws)
         show(errors)
+        found.errors += errors
         with suppress(Refused):
             plugins = (await self._runtime.asker.ask(ListPlugins(workspace=DEFAULT_WORKSPACE, limit=1000))).items
             for line in await asyncio.to_thread(list, advice(self._runtime.settings.project, found, errors, plugins)):
                 say(line)
         found.sources = [source for source in found.sources if all(e.file != source.file for e in errors)]
 
-    async def _warn_of_triggers(self, in_files: Sequence[Json]) -> None:
-        warnings: set[str] = set()
-        after: str | None = ""
-        while after is not None:
-            page = await self._runtime.asker.ask(ListDefinitions(workspace=DEFAULT_WORKSPACE, after=after))
-            from_files = [each for each in page.items if each.stored_by == _CALLER.principal]
-            warnings.update(triggers_without_a_file(from_files, in_files))
-            after = page.next
+    async def _see_to_lost_triggers(self, project: ProjectFiles) -> None:
+        """Those that have no file, and no origin in this project: retire what is surely its own, and warn of others."""
+        stored = await self._all_stored()
+        lost = lost_triggers.without_a_file(stored, project)
+        names = set(project.names.values())
+        in_files = [each for each in stored if each.name in names]
+        by_dev = [each for each in lost if each.stored_by == _CALLER.principal]
+        adopted = tuple(
+            each.name
+            for each in by_dev
+            if lost_triggers.is_from_this_project(each, in_files, project, own_database=self._own_database)
+        )
+        if adopted and not await self._a_key_has_our_name():
+            command = ApplyDefinitions(caller=_CALLER, documents=(), project=project, adopted=adopted)
+            lost_triggers.say_what_was_retired((await self._runtime.asker.ask(command)).items)
+            lost = [each for each in lost if each.name not in adopted]
+        suspects = self._defined.union(each.name for each in by_dev)
+        warnings = {lost_triggers.warning(each) for each in lost if each.name in suspects}
         for warning in sorted(warnings - self._warned):
             warn(warning)
         self._warned = warnings
+
+    async def _all_stored(self) -> list[StoredDefinition]:
+        stored: list[StoredDefinition] = []
+        after: str | None = ""
+        while after is not None:
+            page = await self._runtime.asker.ask(ListDefinitions(workspace=DEFAULT_WORKSPACE, after=after))
+            stored += page.items
+            after = page.next
+        return stored
+
+    async def _a_key_has_our_name(self) -> bool:
+        """If one ever had, what it stored over HTTP cannot be told from what `roundel dev` stored."""
+        log, after, more = self._runtime.log, 0, True
+        head = await log.head()
+        while more:
+            records, more = await log.read_log(after, head, types=[KeyIssued.TYPE], workspace=DEFAULT_WORKSPACE)
+            if any(
+                isinstance(key := it.event().data, KeyIssued) and key.principal == _CALLER.principal for it in records
+            ):
+                return True
+            after = records[-1].position if records else head
+        return False
+
+
+def _with_broken(project: ProjectFiles, found: Definitions) -> ProjectFiles:
+    """The project, with the files that have been set aside since it was read."""
+    return project.model_copy(update={"broken": found.broken})

@@ -22,10 +22,14 @@ Stamps = dict[Path, tuple[int, int]]
 async def watch(runtime: Runtime, storer: Storer, seen: tuple[Stamps, Stamps]) -> None:
     """Looks at the few files that matter, which costs less than watching a project's whole tree."""
     project = runtime.settings.project
+    last = seen
     while not runtime.draining.is_set():
         await asyncio.sleep(_LOOK_SECONDS)
         with suppress(OSError):  # An editor is in the middle of replacing a file.
-            current = await asyncio.to_thread(stamps, project)
+            before, current = last, await asyncio.to_thread(stamps, project)
+            last = current
+            if before[1].keys() - current[1].keys():  # An editor or git may be about to put the file back.
+                continue
             stale = current != seen or runtime.tools_changed.is_set()
             if stale and await _take_up(runtime, storer, reload=current[0] != seen[0]):
                 seen = current

@@ -5,6 +5,7 @@ from roundel_contracts.base import Instant, Json, seldom
 from roundel_contracts.definitions import Definition
 from roundel_contracts.events.payload import Payload
 from roundel_contracts.grants import Grant
+from roundel_contracts.origins import Origin
 from roundel_contracts.reviews import Verdict, Vote
 
 
@@ -15,6 +16,21 @@ class DefinitionStored(Payload, type="definition.stored"):
     definition: Definition
     via: str | None = seldom(None)
     """The key's own principal, if it acted for someone."""
+    origin: Origin | None = seldom(None)
+    """The project file that it came from, if it has a trigger."""
+
+
+class DefinitionClaimed(Payload, type="definition.claimed"):
+    """A project's file holds a workflow as it is stored already, and its trigger now goes with that file."""
+
+    name: str
+    origin: Origin
+
+
+class TriggerRetired(Payload, type="definition.trigger_retired"):
+    """A workflow lost its file, so its trigger starts no more runs until the workflow is stored again."""
+
+    name: str
 
 
 class DefinitionDeleted(Payload, type="definition.deleted"):

@@ -15,6 +15,7 @@ from roundel_contracts.events.run import ModelCompleted, ModelFailed
 from roundel_contracts.grants import Grant
 from roundel_contracts.ids import shard_of
 from roundel_contracts.models import ModelView
+from roundel_contracts.origins import ProjectFiles
 from roundel_contracts.pools import address_of
 from roundel_contracts.reviews import Ballot, Review, ReviewStatus, Verdict
 from roundel_contracts.tool_calls import Answer, CallTool
@@ -169,6 +170,10 @@ class ApplyDefinitions(Request[Page[Applied]], name="orchestrator.apply_definiti
 
     caller: Caller
     documents: tuple[dict[str, Json], ...]
+    project: ProjectFiles | None = None
+    """The project that they are from. The triggers that have lost their files in it are retired in the same commit."""
+    adopted: tuple[str, ...] = ()
+    """The names of workflows that count as the project's, whatever their origin says."""
 
 
 class ValidateDefinitions(Request[Validation], name="orchestrator.validate_definitions"):

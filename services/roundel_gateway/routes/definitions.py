@@ -29,7 +29,8 @@ async def list_definitions(visit: Viewer, limit: Limit = 100, after: AfterName =
 @router.put("/definitions", response_model=Page[Applied])
 async def apply_definitions(visit: Member, body: DefinitionSet) -> Response:
     """Store several that may refer to each other: all of them, or none."""
-    return reply(await ask(visit, requests.ApplyDefinitions(caller=visit.caller, documents=body.definitions)))
+    command = requests.ApplyDefinitions(caller=visit.caller, documents=body.definitions, project=body.project)
+    return reply(await ask(visit, command))
 
 
 @router.post("/definitions/validate", response_model=Validation)

@@ -25,5 +25,8 @@ async def call_hook(
     if trigger is None or trigger.started_by != "webhook":
         remedy = "Only a workflow whose trigger node says `trigger: webhook` has one. POST /v1/runs starts any."
         raise Refused(404, "hook_not_found", f"The {stored.kind} {name!r} has no webhook trigger. {remedy}")
+    if stored.retired:
+        detail = f"The webhook trigger of {name!r} was retired when its file went. Store the workflow again to use it."
+        raise Refused(404, "hook_not_found", detail)
     key = idempotency_key and f"{name}\n{idempotency_key}"  # No header holds a line break.
     return await created(visit, NewRun(target=name, input=input, metadata={"hook": name}), key)

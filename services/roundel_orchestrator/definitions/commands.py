@@ -1,6 +1,6 @@
 """The commands that check, store and delete definitions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from roundel_contracts.access import Caller
 from roundel_contracts.base import Json
@@ -8,11 +8,13 @@ from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.events import Payload
 from roundel_contracts.events.workspace import DefinitionDeleted, DefinitionStored
+from roundel_contracts.origins import ProjectFiles
 from roundel_contracts.problems import Flaw, Refused, invalid, not_found
 from roundel_contracts.records import Head
 from roundel_contracts.requests import ApplyDefinitions, DeleteDefinition, Done, ValidateDefinitions
 from roundel_contracts.views import Applied, Page, Validation
 from roundel_core.checks import Surroundings, check_all, names_used
+from roundel_orchestrator.definitions.origins import retirements, with_origins
 from roundel_orchestrator.definitions.store import MAX_DEFINITIONS, DefinitionStore, WorkspaceDefinitions, stream_of
 from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
 from roundel_orchestrator.extensions import Extensions
@@ -35,9 +37,15 @@ class DefinitionCommands:
         return Validation(valid=not flaws, errors=tuple(flaws))
 
     async def apply(self, command: ApplyDefinitions) -> Page[Applied]:
-        return await self.store(command.caller, lambda stored: command.documents)
+        return await self.store(command.caller, lambda stored: command.documents, command.project, command.adopted)
 
-    async def store(self, caller: Caller, choose: Callable[[WorkspaceDefinitions], Sequence[Json]]) -> Page[Applied]:
+    async def store(
+        self,
+        caller: Caller,
+        choose: Callable[[WorkspaceDefinitions], Sequence[Json]],
+        project: ProjectFiles | None = None,
+        adopted: Collection[str] = (),
+    ) -> Page[Applied]:
         """All or none of the documents that `choose` gives for what is stored at that moment."""
         workspace = caller.workspace
         tools = await self._catalog.refresh()
@@ -51,7 +59,10 @@ class DefinitionCommands:
             for each in applied:
                 if each.changed:
                     _refuse_a_plugins(each.name, stored)
-            return events, applied
+            if project is None:
+                return events, applied
+            retiring, retired = retirements(definitions, stored, project, adopted)
+            return [*retiring, *with_origins(events, definitions, stored, project)], [*applied, *retired]
 
         applied = await self._runtime.transact(stream_of(workspace), caller, decide)
         return Page[Applied](items=tuple(applied))
@@ -68,7 +79,7 @@ class DefinitionCommands:
         applied = []
         for definition in definitions:
             old = stored.get(definition.name)
-            changed = old is None or old.definition.to_bytes() != definition.to_bytes()
+            changed = old is None or old.retired or old.definition.to_bytes() != definition.to_bytes()
             version = versions.get(definition.name, 0) + changed
             applied.append(Applied(name=definition.name, version=version, changed=changed))
             if changed:

@@ -7,7 +7,8 @@ from pydantic import TypeAdapter
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Definition, Team
 from roundel_contracts.events.installations import DefinitionsProvided, Provision
-from roundel_contracts.events.workspace import DefinitionDeleted, DefinitionStored
+from roundel_contracts.events.workspace import DefinitionClaimed, DefinitionDeleted, DefinitionStored, TriggerRetired
+from roundel_contracts.origins import Origin
 from roundel_contracts.problems import not_found
 from roundel_contracts.records import Record
 from roundel_contracts.requests import GetDefinition, ListDefinitions, ListVersions
@@ -101,6 +102,8 @@ def _stored(row: Row) -> StoredDefinition:
         definition=definition,
         stored_at=row["stored_at"],
         stored_by=row["stored_by"],
+        origin=row["origin"] and Origin.from_bytes(row["origin"]),
+        retired=row["retired"],
     )
 
 
@@ -108,11 +111,16 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
     rows: list[tuple[object, ...]] = []
     for record in records:
         match record.event().data:
-            case DefinitionStored(version=version, definition=definition):
-                name, columns = definition.name, (version, definition.to_bytes())
-                rows.append((record.workspace, name, record.seq, *columns, record.time, record.actor))
+            case DefinitionStored(version=version, definition=definition, origin=origin):
+                columns = (version, definition.to_bytes(), record.time, record.actor, origin and origin.to_bytes())
+                rows.append((record.workspace, definition.name, record.seq, *columns))
             case DefinitionDeleted(name=name):
-                rows.append((record.workspace, name, record.seq, None, None, record.time, record.actor))
+                rows.append((record.workspace, name, record.seq, None, None, record.time, record.actor, None))
+            case DefinitionClaimed() | TriggerRetired() as data:
+                await connection.executemany(SQL["add_definition"], rows)  # The version may be among these.
+                rows.clear()
+                amended = (data.origin.to_bytes(), False) if isinstance(data, DefinitionClaimed) else (None, True)
+                await connection.execute(_OWN_SQL["amend_definition"], record.workspace, data.name, *amended)
             case DefinitionsProvided() as data:
                 await connection.execute(_OWN_SQL["put_provision"], record.workspace, data.plugin, data.to_bytes())
     await connection.executemany(SQL["add_definition"], rows)

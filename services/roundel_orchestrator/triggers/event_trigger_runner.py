@@ -76,6 +76,7 @@ class EventTriggerRunner:
 
     async def round(self) -> None:
         """A page for each trigger. With none, it leaves the log alone: the schedules' round finds the first."""
+        await self._runtime.started.wait()
         await asyncio.sleep(0 if self._behind else _PAUSE_SECONDS)
         self._behind, database = False, self._runtime.database
         if not await database.value(SQL["any_event_trigger"], list(self._shards.held)):

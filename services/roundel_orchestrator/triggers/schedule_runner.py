@@ -57,6 +57,7 @@ class ScheduleRunner:
 
     async def round(self) -> None:
         """Ticks fall on whole seconds, so it waits for the next of those, and then sees to all that is due."""
+        await self._runtime.started.wait()
         await asyncio.sleep(1.005 - now().microsecond / 1e6)
         due = iter(await self._schedule_store.due(self._shards.held, now()))
 

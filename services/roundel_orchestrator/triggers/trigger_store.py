@@ -4,7 +4,7 @@ from hashlib import sha256
 
 from roundel_contracts.base import Contract, Instant
 from roundel_contracts.definitions import Node, trigger_of
-from roundel_contracts.events.workspace import DefinitionDeleted, DefinitionStored
+from roundel_contracts.events.workspace import DefinitionDeleted, DefinitionStored, TriggerRetired
 from roundel_contracts.ids import SHARDS
 from roundel_contracts.records import Record
 from roundel_contracts.schedules import OF_WORKFLOW
@@ -40,7 +40,7 @@ async def note_triggers(connection: Connection, records: list[Record]) -> None:
             case DefinitionStored():
                 if (trigger := _trigger(record, data)) or data.version > 1:
                     await _note(connection, record, data.definition.name, trigger)
-            case DefinitionDeleted():
+            case DefinitionDeleted() | TriggerRetired():
                 await _note(connection, record, data.name, None)
 
 

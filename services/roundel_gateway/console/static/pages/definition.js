@@ -65,7 +65,8 @@ export default async function definition({ signal, query }, name) {
     h("a.button", { href: `${here}/design` }, "Edit"),
   ];
   const start = may("member") && action("Run", () => startRun(name), { class: "primary" });
-  const tags = [latest.kind, plugin && `from the plugin ${plugin}`].map((tag) => tag && h("span.tag", tag));
+  const labels = [latest.kind, plugin && `from the plugin ${plugin}`, latest.retired && "trigger retired"];
+  const tags = labels.map((tag) => tag && h("span.tag", tag));
   const runs = h("a.button.quiet", { href: path`/console/runs?target=${name}` }, "Its runs");
   return [
     heading(crumbs("definitions", name, tags), runs, editable && changes, start),

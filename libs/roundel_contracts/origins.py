@@ -1,0 +1,29 @@
+"""Which project's file a workflow's trigger came from, so that the trigger can be retired when that file goes."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from roundel_contracts.base import Authored, Contract
+
+_Path = Annotated[str, Field(min_length=1, max_length=4096)]
+
+
+class Origin(Contract):
+    """The file that a workflow with a cron, event or webhook trigger was stored from."""
+
+    project: str
+    """The project's `id`."""
+    file: str
+    """The file's path inside the project."""
+
+
+class ProjectFiles(Authored):
+    """All the definition files that a project has now. The triggers that it stored from any others are retired."""
+
+    id: _Path
+    """The `name` in the project's `roundel.yaml`, or else the absolute path of its folder."""
+    names: dict[_Path, str] = Field(max_length=10_000)
+    """The name that each file defines, by the file's path."""
+    broken: tuple[_Path, ...] = Field(default=(), max_length=10_000)
+    """The files that cannot be read or stored as they are. What each stored last stays in force."""

@@ -1,0 +1,46 @@
+"""Keeps the triggers that a project stored in step with its files. Pure."""
+
+from collections.abc import Collection, Sequence
+
+from roundel_contracts.definitions import Agent, Team, starts_itself
+from roundel_contracts.events import Payload
+from roundel_contracts.events.workspace import DefinitionClaimed, DefinitionStored, TriggerRetired
+from roundel_contracts.origins import Origin, ProjectFiles
+from roundel_contracts.views import Applied
+from roundel_orchestrator.definitions.store import WorkspaceDefinitions
+
+
+def with_origins(
+    events: Sequence[Payload], definitions: Sequence[Agent | Team], stored: WorkspaceDefinitions, project: ProjectFiles
+) -> list[Payload]:
+    """The events that store a project's definitions, and say which file each trigger is from, changed or not."""
+    files = {name: file for file, name in project.names.items()}
+    origins = {
+        each.name: Origin(project=project.id, file=files[each.name])
+        for each in definitions
+        if starts_itself(each) and each.name in files and not stored.plugin_of(each.name)
+    }
+    marked = [
+        event.model_copy(update={"origin": origins.pop(event.definition.name, None)})
+        if isinstance(event, DefinitionStored)
+        else event
+        for event in events
+    ]
+    moved = {name: origin for name, origin in origins.items() if stored[name].origin != origin}
+    return [*marked, *(DefinitionClaimed(name=name, origin=origin) for name, origin in moved.items())]
+
+
+def retirements(
+    definitions: Sequence[Agent | Team], stored: WorkspaceDefinitions, project: ProjectFiles, adopted: Collection[str]
+) -> tuple[list[Payload], list[Applied]]:
+    """The events that retire each trigger of the project, or among `adopted`, that none of its files defines."""
+    defined = {*project.names.values(), *(each.name for each in definitions)}
+    lost = [
+        each
+        for name, each in stored.items()
+        if name not in defined and starts_itself(each.definition) and not each.retired and not stored.plugin_of(name)
+        if name in adopted or (each.origin and each.origin.project == project.id)
+        if not (each.origin and each.origin.file in project.broken)
+    ]
+    applied = [Applied(name=each.name, version=each.version, changed=False, retired=True) for each in lost]
+    return [TriggerRetired(name=each.name) for each in lost], applied
