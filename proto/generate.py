@@ -15,7 +15,7 @@ from roundel_contracts.conversation import Delta
 from roundel_contracts.definitions import KINDS, Agent, Team
 from roundel_contracts.events import PAYLOADS
 from roundel_contracts.records import CloudEvent
-from roundel_contracts.requests import REQUESTS, RunCommand
+from roundel_contracts.requests import REQUESTS, RunCommand, ToolAnswers
 from roundel_contracts.tool_calls import QUEUE, CallTool
 from roundel_gateway.api import Api
 
@@ -65,7 +65,7 @@ def events() -> dict:
 
 def asyncapi() -> dict:
     replies = [request.reply_model() for request in REQUESTS.values()]
-    models = [CloudEvent, Delta, CallTool, *PAYLOADS.values(), *REQUESTS.values(), *dict.fromkeys(replies)]
+    models = [CloudEvent, Delta, CallTool, ToolAnswers, *PAYLOADS.values(), *REQUESTS.values(), *dict.fromkeys(replies)]
     references, definitions = schemas(models, "#/components/schemas/")
     channels = {
         "events": {
@@ -88,6 +88,12 @@ def asyncapi() -> dict:
             "description": f"Internal. Tool calls that wait for a worker, in the work queue {streams.WORK}.",
             "parameters": {"queue": {"description": f"`{QUEUE}`, or `{QUEUE}-POOL`."}, "request": {}},
             "messages": {"call": {"payload": references[CallTool]}},
+        },
+        "tool-answers": {
+            "address": subjects.tool_answers("{address}"),
+            "description": f"Internal. {ToolAnswers.__doc__}",
+            "parameters": {"address": {"description": "The `answer_to` of the calls."}},
+            "messages": {"answers": {"payload": references[ToolAnswers]}},
         },
     }
     operations = {name: {"action": "send", "channel": {"$ref": f"#/channels/{name}"}} for name in channels}

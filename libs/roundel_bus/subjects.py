@@ -19,6 +19,11 @@ def work(queue: str, key: str = "*") -> str:
     return f"{WORK}.{queue}.{key}"
 
 
+def tool_answers(address: str) -> str:
+    """Batches of answers for one orchestrator, on core NATS alone."""
+    return f"roundel.signals.tool-answers.{address}"
+
+
 def model_call(run: str, request_seq: int) -> str:
     """Answered by an orchestrator that is still making this call for a shard that it gave away."""
     return f"roundel.signals.model-call.{run}.{request_seq}"

@@ -25,6 +25,8 @@ logger = structlog.get_logger()
 class Job(NamedTuple):
     body: bytes
     deliveries: int
+    queued_at: float
+    """When the queue took the job, in seconds since 1970 on the broker's clock."""
     aside: Callable[[], AbstractContextManager[None]]
     """For a job that only waits: meanwhile another may have its slot. The handler bounds how many do."""
 
@@ -120,8 +122,9 @@ class Worker:
         verdict = b'-NAK {"delay":1000000000}'
         try:
             tokens = message.reply.split(".")
-            deliveries = int(tokens[4] if len(tokens) == 9 else tokens[6])
-            await self._handle(Job(await self._connection.body_of(message), deliveries, self._step_aside))
+            deliveries, _, _, nanoseconds = tokens[4:8] if len(tokens) == 9 else tokens[6:10]
+            body = await self._connection.body_of(message)
+            await self._handle(Job(body, int(deliveries), int(nanoseconds) / 1e9, self._step_aside))
             verdict = b"+ACK"
         except Refused as refused:
             if refused.code == "parcel_expired":

@@ -47,6 +47,8 @@ class CallTool(Contract):
     workspace: str
     traceparent: str
     epoch: int
+    answer_to: str | None = seldom(None)
+    """The address of the orchestrator that sent the call, for a quick read's answer to go to in a `ToolAnswers`."""
 
 
 class Returned(Contract):

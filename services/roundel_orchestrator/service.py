@@ -22,6 +22,11 @@ from roundel_orchestrator.definitions.pins import DefinitionPinner
 from roundel_orchestrator.definitions.provisions import ProvisionCommands
 from roundel_orchestrator.definitions.store import DefinitionStore
 from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
+from roundel_orchestrator.effects.activations import ActivationSender
+from roundel_orchestrator.effects.dispatcher import Dispatcher
+from roundel_orchestrator.effects.lookups import LookupSender
+from roundel_orchestrator.effects.models import ModelSender
+from roundel_orchestrator.effects.tools import ToolSender
 from roundel_orchestrator.extensions import Extensions
 from roundel_orchestrator.relay import Relay
 from roundel_orchestrator.runs.commands import RunCommands
@@ -29,13 +34,9 @@ from roundel_orchestrator.runs.erasure import RunEraser
 from roundel_orchestrator.runs.forks import ForkBuilder
 from roundel_orchestrator.runs.host import RunHost
 from roundel_orchestrator.runs.index import RunIndex
-from roundel_orchestrator.runs.memory_calls import MemoryCalls
-from roundel_orchestrator.runs.model_calls import ModelCalls
 from roundel_orchestrator.runs.plugin_runs import PluginRuns
 from roundel_orchestrator.runs.shards import ShardLeases
-from roundel_orchestrator.runs.strategy_calls import StrategyCalls
 from roundel_orchestrator.runs.threads import ThreadQueue
-from roundel_orchestrator.runs.tool_calls import ToolCalls
 from roundel_orchestrator.runs.usage import UsageReport
 from roundel_orchestrator.telemetry.gauges import Gauges
 from roundel_orchestrator.telemetry.metrics import RunMetrics
@@ -64,10 +65,15 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     shards, extensions = ShardLeases(runtime), Extensions(runtime)
     editor = DefinitionCommands(runtime, store, catalog, extensions)
     host = RunHost(runtime, shards, extensions)
-    model_calls, tool_calls = ModelCalls(runtime, host, shards, extensions), ToolCalls(runtime, host, catalog)
-    threads = ThreadQueue(runtime, host)
-    host.effects += [model_calls, tool_calls, threads, StrategyCalls(host, extensions), MemoryCalls(runtime, host)]
-    host.effects += [RunMetrics(), *([RunSpans()] if spans.are_on() else [])]
+    models, tools = ModelSender(runtime, shards, extensions), ToolSender(runtime, catalog)
+    senders = {
+        "model": models,
+        "tool": tools,
+        "lookup": LookupSender(runtime),
+        "activation": ActivationSender(extensions),
+    }
+    dispatcher, threads = Dispatcher(runtime.asker, host, shards, senders), ThreadQueue(runtime, host)
+    host.listeners += [dispatcher, threads, RunMetrics(), *([RunSpans()] if spans.are_on() else [])]
     runtime.on_reload.append(extensions.reload)
     _ACTIVE.set_function(lambda: host.runs.active)
 
@@ -96,8 +102,8 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         requests.PauseRun: commands.pause,
         requests.SendMessage: commands.send_message,
         requests.WithdrawMessage: commands.withdraw_message,
-        requests.RecordToolAnswer: commands.record_tool_answer,
-        requests.RecordModelOutcome: commands.record_model_outcome,
+        requests.RecordToolAnswer: dispatcher.record_tool_answer,
+        requests.RecordModelOutcome: dispatcher.record_model_outcome,
         requests.ApplyVerdict: commands.apply_verdict,
     }
     for_any_replica: Handlers = {
@@ -122,7 +128,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
 
     async def let_go(lost: Collection[int]) -> None:
         host.runs.drop(lost)
-        await model_calls.announce(lost)
+        await models.announce(lost)
 
     async def adopt(catch_up: Chore) -> None:
         await catch_up()
@@ -142,13 +148,14 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     answerer = runtime.answerer(for_shards)
     shards.attach(answerer, take_on, let_go)
     await runtime.bus.listen(subjects.PUBLISHED, relay.take_report)
-    await runtime.bus.listen(subjects.deltas_wanted(), model_calls.republish)
+    await runtime.bus.listen(subjects.deltas_wanted(), models.republish)
+    await runtime.bus.listen(subjects.tool_answers(tools.address), dispatcher.take_tool_answers)
     await runtime.streams.wait_for_both()
     with suppress(Refused):  # So as to be ready when it says so. The chores try again.
         await relay.round()
         await shards.balance()
     beat = min(1, runtime.settings.lease_seconds / 4)
-    async with periodically((beat, shards.balance), (0.5, tool_calls.chase), (1, relay.round)):
+    async with periodically((beat, shards.balance), (0.5, dispatcher.resend), (1, relay.round)):
         chores = (1, sweep), (1, refresh_tools), (0, schedule_runner.round), (0, trigger_runner.round)
         async with (
             runtime.answering("orchestrator", for_any_replica),
@@ -159,7 +166,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         shards.leaving = True
         with suppress(Refused):
             await shards.balance()
-        await model_calls.finish(runtime.settings.drain_seconds)
+        await models.finish(runtime.settings.drain_seconds)
     with suppress(Refused):
         await shards.release()
     await answerer.finish(1)

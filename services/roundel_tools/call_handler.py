@@ -8,12 +8,12 @@ from prometheus_client import Counter, Gauge
 
 from roundel_bus.wire import Message
 from roundel_bus.work import Job
-from roundel_contracts.problems import Refused
-from roundel_contracts.requests import CallsCancelled, RecordToolAnswer, RevokeCall, Revoked
+from roundel_contracts.requests import CallsCancelled, RevokeCall, Revoked
 from roundel_contracts.tool_calls import Answer, CallTool, Errored, NeedsApproval, OutcomeUnknown, Returned
 from roundel_service import genai, spans, tracing
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks, insist
+from roundel_tools.answers import AnswerSender
 from roundel_tools.claims import Claim, Claims
 from roundel_tools.executor import TooLate
 from roundel_tools.grants import Grants
@@ -49,6 +49,7 @@ class CallHandler:
         self._locks = locks
         self._grants = grants
         self._plugins = PluginTools(runtime)
+        self._answers = AnswerSender(runtime)
         self._in_hand: dict[tuple[str, int], ToolInvocation] = {}
         self._cancelled: dict[str, None] = {}
         _IN_HAND.set_function(lambda: len(self._in_hand))
@@ -77,13 +78,13 @@ class CallHandler:
             while call.epoch >= self._runtime.log.epoch:
                 if call.plugin:
                     if job.deliveries == 1 and (answer := await self._read_with_cached_tool(call)):
-                        await self._deliver(call, answer)
+                        await self._deliver(call, answer, job.queued_at)
                         return answer
                     invocation = self._in_hand[key] = await self._plugins.invocation(
                         call, self._registry.config_for("")
                     )
                 if answer := await self._answer(invocation, job):
-                    await self._deliver(call, answer)
+                    await self._deliver(call, answer, job.queued_at)
                     return answer
                 await asyncio.sleep(_POLL_SECONDS)  # A live worker holds the claim. Stand by in case it dies.
                 invocation = self._in_hand[key] = ToolInvocation(call, self._registry.config_for(call.tool))
@@ -205,14 +206,9 @@ class CallHandler:
         if await invocation.execution.wait(_LATE_SECONDS):
             await self._deliver(invocation.call, await self._claims.settle(invocation.call, invocation.result()))
 
-    async def _deliver(self, call: CallTool, answer: Answer) -> None:
+    async def _deliver(self, call: CallTool, answer: Answer, queued_at: float = 0) -> None:
         _ANSWERS[answer.answer].inc()
-        command = RecordToolAnswer(run=call.run, request_seq=call.request_seq, epoch=call.epoch, answer=answer)
-        try:
-            await insist(lambda: self._runtime.asker.ask(command, timeout=3))
-        except Refused as refused:
-            if refused.code != "run_not_found":
-                raise
+        await self._answers.send(call, answer, queued_at)
 
 
 _WORKER_DIED = "Its worker went silent after claiming it."

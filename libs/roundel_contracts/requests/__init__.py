@@ -129,6 +129,12 @@ class RecordToolAnswer(RunCommand[Done], name="run.record_tool_answer"):
     answer: Answer
 
 
+class ToolAnswers(Contract):
+    """A worker's answers to several reads of one orchestrator. It gets no reply, and may be lost."""
+
+    answers: tuple[RecordToolAnswer, ...]
+
+
 class RecordModelOutcome(RunCommand[Done], name="run.record_model_outcome"):
     """From an orchestrator that gave the run's shard away during the call."""
 

@@ -1,1 +1,1 @@
-"""Runs: who owns each, how it is advanced and committed, and the effects that follow."""
+"""Runs: which orchestrator holds each, and how it is started, advanced and committed."""

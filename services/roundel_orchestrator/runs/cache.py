@@ -9,6 +9,7 @@ from roundel_contracts.base import Instant
 from roundel_contracts.ids import shard_of
 from roundel_contracts.records import Head
 from roundel_core.run.state import Run
+from roundel_orchestrator.effects.sender import Dispatch
 from roundel_store.leases import Lease
 
 MAX_ENDED = 2000
@@ -32,9 +33,9 @@ class CachedRun:
     users: int = 0
     timer: asyncio.TimerHandle | None = None
     requested_at: dict[int, Instant] = field(default_factory=dict)
-    """Of the open requests that were made here."""
-    chases: dict[int, tuple[float, float]] = field(default_factory=dict)
-    """For each open tool request: when to send it again, and how long the last wait was."""
+    """When each open request was made, if that was on this orchestrator."""
+    dispatches: dict[int, Dispatch] = field(default_factory=dict)
+    """The effects that the dispatcher keeps track of, by the `seq` of their request."""
 
 
 class RunCache:

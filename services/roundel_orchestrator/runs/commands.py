@@ -10,8 +10,6 @@ from roundel_contracts.requests import (
     CancelRun,
     Done,
     PauseRun,
-    RecordModelOutcome,
-    RecordToolAnswer,
     SendMessage,
     Started,
     StartRun,
@@ -115,14 +113,6 @@ class RunCommands:
         if not seen:
             raise Refused(409, "run_ended", "The run has failed. See its timeline.")
         return seen[0]
-
-    async def record_tool_answer(self, command: RecordToolAnswer) -> Done:
-        input = inputs.ToolAnswered(command.request_seq, command.answer)
-        return Done(changed=await self._host.submit(command.run, input, epoch=command.epoch))
-
-    async def record_model_outcome(self, command: RecordModelOutcome) -> Done:
-        input = inputs.ModelAnswered(command.outcome)
-        return Done(changed=await self._host.submit(command.run, input, epoch=command.epoch))
 
     async def apply_verdict(self, command: ApplyVerdict) -> Done:
         return Done(changed=await self._host.submit(command.run, inputs.Decided(command.verdict), epoch=command.epoch))

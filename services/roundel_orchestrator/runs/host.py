@@ -37,8 +37,8 @@ _READS_AT_ONCE = 4
 logger = structlog.get_logger()
 
 
-class Effects(Protocol):
-    """Carries out what a run has committed to. Called with the run's lock held, and so never waits."""
+class RunListener(Protocol):
+    """Is told of each commit of a run, and of each run that is loaded. It has the run's lock, so it never waits."""
 
     def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None: ...
     def resume(self, cached: CachedRun, run: Run) -> None: ...
@@ -58,7 +58,7 @@ class RunHost:
         self.histories = Histories(runtime.log)
         self._reading = asyncio.Semaphore(_READS_AT_ONCE)
         self.runs = RunCache()
-        self.effects: list[Effects] = []
+        self.listeners: list[RunListener] = []
         self.tasks = Tasks()
 
     async def start(
@@ -124,14 +124,6 @@ class RunHost:
         finally:
             self.runs.release(cached)
 
-    async def offer(self, id: str, input: inputs.Input, epoch: int) -> bool:
-        """Submit an outcome, and say whether that is done with. If not, it is to be offered again."""
-        try:
-            await self.submit(id, input, epoch=epoch)
-        except Refused:
-            return False
-        return True
-
     async def adopt(self, ids: Iterable[str]) -> None:
         """Take up runs that have work open and are not in memory: after a takeover, or a failed commit."""
         waiting = iter([id for id in ids if not self.runs.knows(id)])
@@ -157,8 +149,8 @@ class RunHost:
             if position < cached.epoch:
                 restored = advance(run, inputs.Restored(), now(), self._extensions.circumstances)
                 self._runtime.publisher.publish(await self._commit(cached, restored))
-            for effects in self.effects:
-                effects.resume(cached, run)
+            for listener in self.listeners:
+                listener.resume(cached, run)
             self._set_timer(cached, run)
         return run
 
@@ -191,8 +183,8 @@ class RunHost:
             raise
         if events:
             records = await self._commit(cached, events, key, place)
-            for effects in self.effects:
-                effects.follow(cached, run, events)
+            for listener in self.listeners:
+                listener.follow(cached, run, events)
             self._runtime.publisher.publish(records)  # After the work, which the broker should see first.
         self._set_timer(cached, run)
         return bool(events)

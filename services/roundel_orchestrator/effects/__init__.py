@@ -1,0 +1,1 @@
+"""Carries out the effects that runs commit: one dispatcher, and a sender for each kind of effect."""

@@ -1,0 +1,35 @@
+"""Evaluates the operator's strategies. An activation changes nothing outside, so it is safe to make again."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+from roundel_core.run.state import Run
+from roundel_core.run.teams import board
+from roundel_core.strategies.keyed import Board, Move
+from roundel_orchestrator.effects.sender import Dispatch, Sender
+from roundel_orchestrator.extensions import Extensions
+from roundel_service.runtime import now
+
+_AT_ONCE = 8
+_EACH_AT_ONCE = 2
+"""So that one strategy that never answers does not hold up the others."""
+
+
+class ActivationSender(Sender):
+    """Shows a strategy its team as it is now, and answers with what the strategy does next."""
+
+    def __init__(self, extensions: Extensions) -> None:
+        self._extensions = extensions
+        self._threads = ThreadPoolExecutor(_AT_ONCE, "strategy")
+        self._slots: dict[str, asyncio.Semaphore] = {}
+
+    def send(self, dispatch: Dispatch, run: Run) -> None:
+        step = dispatch.effect.step
+        assert step.strategy
+        seen = board(run, step, now(), self._extensions.circumstances)
+        dispatch.start(self._evaluate(step.strategy, run.start.strategies[step.strategy], seen))
+
+    async def _evaluate(self, name: str, version: int, seen: Board) -> Move:
+        async with self._slots.setdefault(name, asyncio.Semaphore(_EACH_AT_ONCE)):
+            evaluate = self._extensions.strategies.evaluate
+            return await asyncio.get_running_loop().run_in_executor(self._threads, evaluate, name, version, seen)

@@ -1,0 +1,159 @@
+"""Decides when each open effect is sent, sent again and cancelled, and takes its answer to the run."""
+
+import asyncio
+from collections.abc import Awaitable, Mapping
+from functools import partial
+from math import inf
+from time import monotonic
+
+from roundel_bus.asking import Asker
+from roundel_bus.wire import Message
+from roundel_contracts.events import Event
+from roundel_contracts.events.run import ToolFailed
+from roundel_contracts.ids import shard_of
+from roundel_contracts.requests import Done, RecordModelOutcome, RecordToolAnswer, ToolAnswers
+from roundel_core.run.state import Run
+from roundel_orchestrator.effects.sender import Dispatch, Sender, Work
+from roundel_orchestrator.effects.table import EffectAnswer, OpenEffect, answered, open_effects
+from roundel_orchestrator.runs.cache import CachedRun
+from roundel_orchestrator.runs.host import RunHost
+from roundel_orchestrator.runs.shards import ShardLeases
+from roundel_service.tasks import insist
+
+_FIRST_RESEND_SECONDS = 1.5
+_LONGEST_RESEND_SECONDS = 10.0
+_MAX_UNCONFIRMED = 5000
+"""Answers from batches that wait for their commit. Any more are dropped, and their calls are sent again."""
+
+
+class Dispatcher:
+    """Serves every kind of effect that has a sender. Other kinds, such as reviews, are answered without being sent."""
+
+    def __init__(self, asker: Asker, host: RunHost, shards: ShardLeases, senders: Mapping[str, Sender]) -> None:
+        self._asker = asker
+        self._host = host
+        self._shards = shards
+        self._senders = senders
+        self._working: dict[tuple[str, int, int], Dispatch] = {}
+        """By run, seq and epoch: the dispatches that have a task, which goes on when its run drops out of memory."""
+        self._unconfirmed = 0
+
+    def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+        """After a commit: cancel the effects of the steps that it interrupted, and send those that it opened."""
+        if any(event.data.TYPE == "step.interrupted" for event in events):
+            self._cancel_interrupted(cached, run, events)
+        for seq, effect in open_effects(run, [event.seq for event in events]).items():
+            self._open(cached, run, seq, effect, again=False)
+
+    def resume(self, cached: CachedRun, run: Run) -> None:
+        """After a run was loaded: send all its open effects again, except those that are still under way here."""
+        cached.dispatches.clear()
+        for seq, effect in open_effects(run).items():
+            self._open(cached, run, seq, effect, again=True)
+
+    async def resend(self) -> None:
+        """Send again each effect whose answer is overdue, and forget those that have closed."""
+        for cached in self._host.runs:
+            if _due(cached):
+                async with cached.lock:  # Only then is all that the run shows committed.
+                    if cached.run:
+                        self._resend_due(cached, cached.run)
+
+    async def record_tool_answer(self, command: RecordToolAnswer) -> Done:
+        return await self._record(command.run, command.request_seq, command.epoch, command.answer)
+
+    async def record_model_outcome(self, command: RecordModelOutcome) -> Done:
+        return await self._record(command.run, command.outcome.request_seq, command.epoch, command.outcome)
+
+    def take_tool_answers(self, message: Message) -> None:
+        """Take a worker's batch of answers, which gets no reply. Each goes to its run apart from the others."""
+        for command in ToolAnswers.from_bytes(message.data).answers[: _MAX_UNCONFIRMED - self._unconfirmed]:
+            self._unconfirmed += 1
+            self._host.tasks.start(self._deliver_unconfirmed(command))
+
+    def _open(self, cached: CachedRun, run: Run, seq: int, effect: OpenEffect, *, again: bool) -> None:
+        if effect.kind not in self._senders:
+            return
+        if dispatch := self._working.get((cached.id, seq, cached.epoch)):
+            dispatch.effect = effect
+        else:
+            where = cached.id, seq, cached.epoch, cached.workspace, cached.trace
+            dispatch = Dispatch(*where, effect, again, self._start)
+        cached.dispatches[seq] = dispatch
+        self._send(dispatch, run)
+
+    def _resend_due(self, cached: CachedRun, run: Run) -> None:
+        still_open = open_effects(run, due := _due(cached))
+        for seq in due:
+            if seq in still_open:
+                self._send(cached.dispatches[seq], run)
+            else:
+                del cached.dispatches[seq]
+
+    def _cancel_interrupted(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+        # A step that timed out and is retried shows no interruption by the end of the commit. Its failed call does.
+        failed = {event.data.request_seq for event in events if isinstance(event.data, ToolFailed)}
+        stopped = [seq for seq, each in cached.dispatches.items() if each.effect.step.interrupt or seq in failed]
+        still_open = open_effects(run, stopped)
+        for seq in stopped:
+            if seq in still_open:
+                self._send(cached.dispatches[seq], run)
+            else:
+                dispatch = cached.dispatches.pop(seq)
+                dispatch.abandoned = True
+                self._senders[dispatch.effect.kind].abandon(dispatch)
+
+    def _send(self, dispatch: Dispatch, run: Run) -> None:
+        sender = self._senders[dispatch.effect.kind]
+        if dispatch.effect.step.interrupt:
+            dispatch.resend_seconds = 0  # The step's end waits for this, so it does not back off.
+            sender.cancel(dispatch, run)
+        elif dispatch.task is None:
+            sender.send(dispatch, run)
+        dispatch.again, dispatch.due_at = True, inf
+        if sender.RESEND:
+            dispatch.resend_seconds = min(dispatch.resend_seconds * 2 or _FIRST_RESEND_SECONDS, _LONGEST_RESEND_SECONDS)
+            dispatch.due_at = monotonic() + dispatch.resend_seconds
+
+    def _start(self, dispatch: Dispatch, work: Work) -> "asyncio.Task[None]":
+        task = dispatch.task = self._host.tasks.start(self._work(dispatch, work))
+        self._working[dispatch.run, dispatch.seq, dispatch.epoch] = dispatch
+        task.add_done_callback(partial(self._ended, dispatch, work))
+        return task
+
+    async def _work(self, dispatch: Dispatch, work: Work) -> None:
+        if (answer := await work) is not None:
+            await insist(partial(self._deliver, dispatch, answer))
+
+    def _ended(self, dispatch: Dispatch, work: Work, task: "asyncio.Task[None]") -> None:
+        """However the task ended, the effect is looked at again, so a failure here strands no run."""
+        work.close()  # The task may have been cancelled before it began.
+        if dispatch.task is task:
+            dispatch.task = None
+            dispatch.due_at = min(dispatch.due_at, monotonic() + (dispatch.resend_seconds or _FIRST_RESEND_SECONDS))
+            del self._working[dispatch.run, dispatch.seq, dispatch.epoch]
+
+    async def _deliver(self, dispatch: Dispatch, answer: EffectAnswer) -> None:
+        if shard_of(dispatch.run) in self._shards.held:
+            await self._record(dispatch.run, dispatch.seq, dispatch.epoch, answer)
+        elif command := self._senders[dispatch.effect.kind].forward(dispatch, answer):
+            await self._asker.ask(command)
+
+    async def _deliver_unconfirmed(self, command: RecordToolAnswer) -> None:
+        def attempt() -> Awaitable[Done]:
+            here = shard_of(command.run) in self._shards.held
+            return self.record_tool_answer(command) if here else self._asker.ask(command)
+
+        try:
+            await insist(attempt)
+        finally:
+            self._unconfirmed -= 1
+
+    async def _record(self, run: str, seq: int, epoch: int, answer: EffectAnswer) -> Done:
+        """An answer from an earlier epoch is dropped, since its `seq` may stand for another request by now."""
+        return Done(changed=await self._host.submit(run, answered(seq, answer), epoch=epoch))
+
+
+def _due(cached: CachedRun) -> list[int]:
+    at = monotonic()
+    return [seq for seq, dispatch in cached.dispatches.items() if dispatch.due_at <= at]

@@ -1,0 +1,148 @@
+"""Makes model calls. A call outlives the move of its shard, so rebalancing pays for none twice."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import partial
+
+from nats.aio.subscription import Subscription
+
+from roundel_bus import subjects
+from roundel_bus.wire import Message
+from roundel_contracts.base import Failure
+from roundel_contracts.events.run import ModelCompleted, ModelFailed
+from roundel_contracts.ids import shard_of
+from roundel_contracts.problems import Refused
+from roundel_contracts.requests import RecordModelOutcome
+from roundel_core.agent.asking import prompt
+from roundel_core.agent.routing import LOST
+from roundel_core.run.state import CANCELLED, Run
+from roundel_models.pool import Exchange
+from roundel_orchestrator.effects.deltas import DeltaPublisher
+from roundel_orchestrator.effects.sender import Dispatch, Sender
+from roundel_orchestrator.effects.table import EffectAnswer
+from roundel_orchestrator.extensions import Extensions
+from roundel_orchestrator.runs.shards import ShardLeases
+from roundel_service import tracing
+from roundel_service.runtime import Runtime
+from roundel_service.tasks import Tasks, finish
+
+_PROBE_SECONDS = 1.0
+_STOP = b"stop"
+_LOST = Failure(code=LOST, message="The orchestrator that had this call is gone.", retryable=True)
+_STOPPED = Failure(code=CANCELLED, message="The call was stopped, with its step.")
+
+
+@dataclass(slots=True)
+class _ModelCall:
+    subject: str
+    """Where the orchestrator that makes the call answers probes, once it has given the run's shard away."""
+    exchange: Exchange
+    deltas: DeltaPublisher
+    inherited: bool
+    """Another orchestrator began the call. This one only waits to hear whether that one is still at it."""
+    stopped: bool
+    interruptible: bool = False
+    announcement: Subscription | None = None
+    task: "asyncio.Task[None]" = field(init=False)
+
+    def stop(self) -> None:
+        if self.interruptible and not self.stopped:
+            self.task.cancel()
+        self.stopped = True
+
+
+class ModelSender(Sender):
+    """Never makes a call twice. One that may have been made before is waited for, or else answered as lost."""
+
+    def __init__(self, runtime: Runtime, shards: ShardLeases, extensions: Extensions) -> None:
+        self._runtime = runtime
+        self._shards = shards
+        self._extensions = extensions
+        self._tasks = Tasks()
+        self._calls: dict[str, dict[Dispatch, _ModelCall]] = {}
+        """By run."""
+
+    def send(self, dispatch: Dispatch, run: Run) -> None:
+        if not self._shards.leaving:
+            self._begin(dispatch, stopped=False)
+
+    def cancel(self, dispatch: Dispatch, run: Run) -> None:
+        if call := self._calls.get(dispatch.run, {}).get(dispatch):
+            call.stop()
+        else:
+            self._begin(dispatch, stopped=True)
+
+    def forward(self, dispatch: Dispatch, answer: EffectAnswer) -> RecordModelOutcome:
+        assert isinstance(answer, ModelCompleted | ModelFailed)
+        return RecordModelOutcome(run=dispatch.run, epoch=dispatch.epoch, outcome=answer)
+
+    def republish(self, wanted: Message) -> None:
+        """Publish the text so far of a run's calls again, for a subscriber that has just come."""
+        for call in self._calls.get(wanted.subject.rpartition(".")[2], {}).values():
+            call.deltas.republish()
+
+    async def announce(self, lost: Collection[int]) -> None:
+        """Let the next holder of these shards find out that their calls are still being made, and stop them."""
+        for call in [each for run, calls in self._calls.items() if shard_of(run) in lost for each in calls.values()]:
+            if call.inherited:
+                call.interruptible = False
+                call.task.cancel()
+            elif not call.announcement and not call.task.done():
+                call.announcement = await self._runtime.bus.listen(call.subject, partial(self._answer_probe, call))
+
+    async def finish(self, seconds: float) -> None:
+        await finish([call.task for calls in self._calls.values() for call in calls.values()], seconds)
+
+    def _begin(self, dispatch: Dispatch, *, stopped: bool) -> None:
+        run, step = dispatch.run, dispatch.effect.step
+        assert step.mind and step.mind.request
+        exchange = Exchange(prompt(step), dispatch.seq, step.mind.request.tokens)
+        deltas = DeltaPublisher(self._runtime.bus, subjects.deltas(dispatch.workspace, run), step.path, exchange)
+        call = _ModelCall(subjects.model_call(run, dispatch.seq), exchange, deltas, dispatch.again, stopped)
+        self._calls.setdefault(run, {})[dispatch] = call
+        call.task = dispatch.start(self._call(dispatch, call))
+        call.task.add_done_callback(partial(self._forget, dispatch))
+
+    def _forget(self, dispatch: Dispatch, task: "asyncio.Task[None]") -> None:
+        call = self._calls[dispatch.run].pop(dispatch)
+        if not self._calls[dispatch.run]:
+            del self._calls[dispatch.run]
+        if call.announcement:
+            self._tasks.start(self._runtime.bus.stop(call.announcement))
+
+    async def _call(self, dispatch: Dispatch, call: _ModelCall) -> ModelCompleted | ModelFailed:
+        tracing.enter(dispatch.trace, dispatch.run, dispatch.effect.step.path)
+        outcome = None
+        while outcome is None:
+            call.interruptible = not call.stopped
+            try:
+                outcome = await self._outcome(call)
+            except asyncio.CancelledError:
+                if not (call.stopped and call.interruptible):
+                    raise
+                call.task.uncancel()
+        call.interruptible = False
+        return outcome
+
+    async def _outcome(self, call: _ModelCall) -> ModelCompleted | ModelFailed:
+        pool = self._extensions.pool
+        if call.inherited:
+            while await self._made_elsewhere(call):
+                await asyncio.sleep(_PROBE_SECONDS)
+            return pool.failed(call.exchange, _LOST, billed=True)
+        if call.stopped:
+            return pool.failed(call.exchange, _STOPPED, billed=call.exchange.sent)
+        return await pool.call(call.exchange, call.deltas.publish)
+
+    async def _made_elsewhere(self, call: _ModelCall) -> bool:
+        try:
+            await self._runtime.asker.exchange(call.subject, _STOP if call.stopped else b"", _PROBE_SECONDS)
+        except Refused:
+            return False
+        return True
+
+    def _answer_probe(self, call: _ModelCall, probe: Message) -> None:
+        self._runtime.bus.tell(probe.reply)
+        if probe.data == _STOP:
+            call.stop()

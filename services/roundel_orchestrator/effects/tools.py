@@ -1,0 +1,72 @@
+"""Puts tool calls in their pools' work queues, and revokes them."""
+
+import asyncio
+from secrets import token_hex
+
+from roundel_bus import subjects
+from roundel_bus.asking import NobodyListens
+from roundel_contracts.pools import queue_of
+from roundel_contracts.requests import CallsCancelled, RevokeCall
+from roundel_contracts.tool_calls import Answer, CallTool
+from roundel_core.run.calls import work_for
+from roundel_core.run.state import Run
+from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
+from roundel_orchestrator.effects.sender import Dispatch, Sender
+from roundel_service.runtime import Runtime
+
+_CANCELLED_A_MESSAGE = 1000
+
+
+class ToolSender(Sender):
+    """A queue refuses a call that it still holds, so sending one again adds it only if it was lost."""
+
+    RESEND = True
+
+    def __init__(self, runtime: Runtime, catalog: ToolCatalog) -> None:
+        self.address = token_hex(8)
+        """Where this orchestrator takes batches of answers."""
+        self._runtime = runtime
+        self._catalog = catalog
+        self._cancelled: list[str] = []
+
+    def send(self, dispatch: Dispatch, run: Run) -> None:
+        call, pool = self._call(dispatch, run)
+        if not dispatch.again:  # The answer to a call that is sent again is confirmed, so it is not lost twice.
+            call = call.model_copy(update={"answer_to": self.address})
+        subject = subjects.work(queue_of(pool), f"{dispatch.run}-{dispatch.seq}-{dispatch.epoch}")
+        bus, body = self._runtime.bus, call.to_bytes()
+        if len(body) > bus.inline_bytes:
+            dispatch.start(bus.send(subject, body))
+        else:
+            bus.tell(subject, body)
+
+    def cancel(self, dispatch: Dispatch, run: Run) -> None:
+        """Only the tools service can say whether a write began, so it is asked to revoke the call."""
+        self.abandon(dispatch)
+        dispatch.start(self._revoke(*self._call(dispatch, run)))
+
+    def abandon(self, dispatch: Dispatch) -> None:
+        """Tell all workers, with one message for all the calls that are cancelled together."""
+        assert dispatch.effect.call
+        if not self._cancelled:
+            asyncio.get_running_loop().call_soon(self._tell_cancelled)
+        self._cancelled.append(dispatch.effect.call.effect)
+
+    def _call(self, dispatch: Dispatch, run: Run) -> tuple[CallTool, str]:
+        """The call as a worker gets it, and its pool."""
+        step, call = dispatch.effect.step, dispatch.effect.call
+        assert call
+        work = work_for(run, step, call, workspace=dispatch.workspace, traceparent=dispatch.trace, epoch=dispatch.epoch)
+        return work, self._catalog.pool_of(call.tool, run.start.tools)
+
+    async def _revoke(self, call: CallTool, pool: str) -> Answer | None:
+        try:
+            return (await self._runtime.asker.ask(RevokeCall(call=call, pool=pool))).answer
+        except NobodyListens:  # Any worker can keep it from starting.
+            return (await self._runtime.asker.ask(RevokeCall(call=call))).answer
+
+    def _tell_cancelled(self) -> None:
+        effects, self._cancelled = self._cancelled, []
+        for start in range(0, len(effects), _CANCELLED_A_MESSAGE):
+            told = CallsCancelled(effects=tuple(effects[start : start + _CANCELLED_A_MESSAGE]))
+            self._runtime.bus.tell(subjects.CALLS_CANCELLED, told.to_bytes())
