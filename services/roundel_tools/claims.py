@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from secrets import token_hex
 from time import monotonic
 
@@ -13,6 +14,7 @@ from roundel_contracts.tool_calls import Answer, CallTool, Errored, OutcomeUnkno
 from roundel_service.tasks import insist
 from roundel_store.database import Database
 from roundel_store.statements import statements
+from roundel_tools.statement_groups import GroupedStatement
 
 SQL = statements(__file__)
 
@@ -40,6 +42,10 @@ class Claims:
     def __init__(self, database: Database, seconds: float) -> None:
         self._database = database
         self._seconds = seconds
+        self._taking = GroupedStatement(
+            lambda *columns: database.rows(SQL["claim"], *columns, seconds, self.may_take_over())
+        )
+        self._settling = GroupedStatement(partial(database.rows, SQL["settle"]))
         self._mine: dict[str, Claim] = {}
         self._in_touch = (0.0, 0.0)
         """From when to when this worker has reached Postgres without a break."""
@@ -60,9 +66,8 @@ class Claims:
 
         async def try_once() -> None:
             asked_at = monotonic()
-            arguments = (call.run, call.request_seq, call.epoch, claim.token, self._seconds, *_columns(answer))
-            row = await self._database.row(SQL["claim"], *arguments, self.may_take_over())
-            claim.held = row is not None and row["answer"] is None
+            row = await self._taking.run((call.run, call.request_seq), call.epoch, claim.token, *_columns(answer))
+            claim.held = row is not None and not row["answered"]
             if row and claim.held:
                 claim.inherited, claim.start_by = row["inherited"], asked_at + self._seconds / 2
             else:
@@ -74,7 +79,7 @@ class Claims:
         """The answer that stands."""
 
         async def try_once() -> Answer:
-            won = await self._database.value(SQL["settle"], call.run, call.request_seq, call.epoch, *_columns(answer))
+            won = await self._settling.run((call.run, call.request_seq), call.epoch, *_columns(answer))
             return answer if won else await self._stored(call) or answer
 
         return await insist(try_once)

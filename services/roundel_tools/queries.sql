@@ -1,30 +1,46 @@
 -- name: claim
--- Take or refresh a claim. With an answer, a new row is settled at once. No row comes back if another holds it
--- or it has its answer, or if the request is from an earlier epoch. Only with $8 is an expired claim taken over.
+-- Take or refresh claims. With an answer, a new row is settled at once. No row comes back for one that another holds
+-- or that has its answer, or whose request is from an earlier epoch. Only with $8 is an expired claim taken over.
+-- Each statement on several claims locks them in the order of their keys, so that none deadlocks with another.
 INSERT INTO roundel.claims AS held (run, request_seq, token, alive_until, answer, unknown)
-SELECT $1, $2, $4, clock_timestamp() + make_interval(secs => $5), $6, $7 FROM roundel.epoch WHERE epoch = $3
+SELECT run, request_seq, token, clock_timestamp() + make_interval(secs => $7), answer, unknown
+FROM unnest($1::text[], $2::integer[], $3::bigint[], $4::text[], $5::bytea[], $6::boolean[])
+    wanted (run, request_seq, epoch, token, answer, unknown)
+WHERE epoch = (SELECT epoch FROM roundel.epoch)
+ORDER BY run COLLATE "C", request_seq
 ON CONFLICT (run, request_seq) DO UPDATE
-SET token = excluded.token, alive_until = excluded.alive_until, inherited = held.inherited OR held.token <> $4
-WHERE held.answer IS NULL AND (held.token = $4 OR ($8 AND held.alive_until < clock_timestamp()))
-RETURNING inherited, answer;
+SET token = excluded.token, alive_until = excluded.alive_until,
+    inherited = held.inherited OR held.token <> excluded.token
+WHERE held.answer IS NULL AND (held.token = excluded.token OR ($8 AND held.alive_until < clock_timestamp()))
+RETURNING run, request_seq, inherited, answer IS NOT NULL AS answered;
 
 -- name: answer
 SELECT answer FROM roundel.claims WHERE run = $1 AND request_seq = $2;
 
 -- name: settle
 -- The first answer stands, whoever holds the claim by now, except that a real one replaces "unknown".
-UPDATE roundel.claims SET answer = $4, unknown = $5
-WHERE run = $1 AND request_seq = $2 AND (SELECT epoch FROM roundel.epoch) = $3
-  AND (answer IS NULL OR (unknown AND NOT $5))
-RETURNING true;
+-- It is an upsert for the order of its locks. Only a claim that was taken is settled, and claims are never deleted.
+INSERT INTO roundel.claims AS held (run, request_seq, token, alive_until, answer, unknown)
+SELECT run, request_seq, '', clock_timestamp(), answer, unknown
+FROM unnest($1::text[], $2::integer[], $3::bigint[], $4::bytea[], $5::boolean[])
+    given (run, request_seq, epoch, answer, unknown)
+WHERE epoch = (SELECT epoch FROM roundel.epoch)
+ORDER BY run COLLATE "C", request_seq
+ON CONFLICT (run, request_seq) DO UPDATE SET answer = excluded.answer, unknown = excluded.unknown
+WHERE held.answer IS NULL OR (held.unknown AND NOT excluded.unknown)
+RETURNING run, request_seq;
 
 -- name: forget_claims
 UPDATE roundel.claims SET answer = $2, unknown = false WHERE run = $1;
 
 -- name: keep_alive
 UPDATE roundel.claims held SET alive_until = clock_timestamp() + make_interval(secs => $4)
-FROM unnest($1::text[], $2::integer[], $3::text[]) mine (run, request_seq, token)
-WHERE (held.run, held.request_seq, held.token) = (mine.run, mine.request_seq, mine.token) AND held.answer IS NULL;
+FROM (
+    SELECT run, request_seq FROM roundel.claims
+    JOIN unnest($1::text[], $2::integer[], $3::text[]) given (run, request_seq, token) USING (run, request_seq, token)
+    WHERE answer IS NULL ORDER BY run, request_seq FOR UPDATE OF claims
+) mine
+WHERE (held.run, held.request_seq) = (mine.run, mine.request_seq);
 
 -- name: take_resource
 -- Take or refresh a hold. No row comes back if another has it. Only with $4 is an expired one taken over.

@@ -1,0 +1,61 @@
+"""Runs one statement for many claims at once, so that they share a round trip and a commit."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+from roundel_store.database import Row
+
+MAX_ROWS = 256
+MAX_ROW_BYTES = 16 * 1024
+"""A larger row goes alone, beside the groups, so that it holds none of them up."""
+
+ClaimKey = tuple[str, int]
+"""A run, and the `seq` of its request."""
+
+
+class _Entry(NamedTuple):
+    key: ClaimKey
+    values: tuple[Any, ...]
+    done: "asyncio.Future[Row | None]"
+
+
+class GroupedStatement:
+    """Whatever arrives while the statement runs goes into its next run. The worker's slots bound how much that is."""
+
+    def __init__(self, execute: Callable[..., Awaitable[list[Row]]]) -> None:
+        """`execute` takes an array for each column. Its rows, like its columns, begin with a claim's key."""
+        self._execute = execute
+        self._waiting: list[_Entry] = []
+        self._task: asyncio.Task[None] | None = None
+
+    async def run(self, key: ClaimKey, *values: Any) -> Row | None:
+        """The row that the statement gave for this claim, if any."""
+        if any(isinstance(value, bytes) and len(value) > MAX_ROW_BYTES for value in values):
+            return next(iter(await self._execute(*([value] for value in (*key, *values)))), None)
+        entry = _Entry(key, values, asyncio.get_running_loop().create_future())
+        self._waiting.append(entry)
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._run_groups())
+        return await entry.done
+
+    async def _run_groups(self) -> None:
+        while self._waiting:
+            group, waiting, self._waiting = dict[ClaimKey, _Entry](), self._waiting, []
+            for entry in (each for each in waiting if not each.done.cancelled()):
+                # One statement cannot change a row twice.
+                if len(group) == MAX_ROWS or group.setdefault(entry.key, entry) is not entry:
+                    self._waiting.append(entry)
+            if group:
+                await self._run_group(list(group.values()))
+
+    async def _run_group(self, group: list[_Entry]) -> None:
+        try:
+            rows = await self._execute(*map(list, zip(*((*each.key, *each.values) for each in group), strict=True)))
+        except Exception as error:
+            for entry in (each for each in group if not each.done.done()):
+                entry.done.set_exception(error)
+        else:
+            found = {(row[0], row[1]): row for row in rows}
+            for entry in (each for each in group if not each.done.done()):
+                entry.done.set_result(found.get(entry.key))
