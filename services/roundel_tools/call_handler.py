@@ -143,7 +143,8 @@ class CallHandler:
         )
 
     async def _before_asking(self, invocation: ToolInvocation, question: NeedsApproval) -> Answer | None:
-        invocation.grant = await insist(lambda: self._grants.covering(invocation.call, question))
+        if not invocation.needs_person:
+            invocation.grant = await insist(lambda: self._grants.covering(invocation.call, question))
         if invocation.grant is None:
             return question.model_copy(update={"preview": await invocation.preview()})
         invocation.stages.clear()

@@ -32,7 +32,7 @@ class Grants:
         if question.policy.quorum > 1:
             return None
         await self.projection.catch_up()
-        requesters = filter(None, (call.started_by, call.started_via))
+        requesters = filter(None, (call.started_by, call.started_via, *call.barred))
         barred = list(map(person, requesters)) if question.policy.exclude_requester else []
         arguments = (call.workspace, call.tool, call.run, list(question.rules), barred, now())
         found: str | None = await self._database.value(SQL["covering_grant"], *arguments)

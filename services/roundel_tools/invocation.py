@@ -36,9 +36,10 @@ from roundel_contracts.tool_calls import (
 from roundel_contracts.values import BadValue, clean_text, shorten
 from roundel_service.settings import Settings
 from roundel_tools import results
-from roundel_tools.arguments import as_json, describe_errors, for_approval
+from roundel_tools.arguments import as_json, describe_errors, for_approval, has_unseen_defaults
 from roundel_tools.environment import ToolEnvironment
 from roundel_tools.executor import Execution, NotStarted, ToolExecutor
+from roundel_tools.identity import identity_of
 from roundel_tools.permissions import judge
 from roundel_tools.resource_leases import ResourceLease
 
@@ -84,11 +85,14 @@ class ToolInvocation:
         self.hold: ResourceLease | None = None
         self.policy: Policy | None = None
         self.grant: str | None = None
-        """One that covers what this call would ask."""
+        """The id of a grant that covers what this call would ask."""
+        self.needs_person = False
+        """True if the call asks whatever a rule or a grant says: for the write gate, or for a default unseen."""
         self.stages: list[Stage] = []
         self._config = config
         self._missing = missing
         self._arguments: BaseModel | None = None
+        self._identity: str | None = None
         self._mark = perf_counter()
 
     @property
@@ -188,7 +192,8 @@ class ToolInvocation:
         if missing := self._missing:
             return self.fail("discover", missing.code, str(missing), retryable=missing.retryable)
         if self.tool is None:
-            return self.fail("discover", "unknown_tool", unknown("tool", self.call.tool, self._config.tools))
+            why = "The call did not run: its tool was renamed or removed after this run began."
+            return self.fail("discover", "unknown_tool", f"{why} {unknown('tool', self.call.tool, self._config.tools)}")
         if self.call.pinned_effect == "read" and self.tool.spec.effect != "read":
             message = f"{self.call.tool} only read when this run began, and now it writes. Start a new run."
             return self.fail("discover", "tool_changed", message)
@@ -201,8 +206,14 @@ class ToolInvocation:
             return self.fail("validate", "invalid_arguments", message)
         try:
             self._arguments = self.tool.arguments.model_validate(self.call.arguments)
+            if self.call.pinned_effect != "read":
+                self._identity = identity_of(self.tool.spec, self._arguments, self.call.arguments)
+            self.needs_person = self.call.must_ask or (
+                self.call.approval is not None and has_unseen_defaults(self.tool.arguments, self.call.arguments)
+            )
         except ValidationError as error:
-            return self.fail("validate", "invalid_arguments", describe_errors(error, self.tool))
+            message = describe_errors(error, self.tool, approved=self.call.approval is not None)
+            return self.fail("validate", "invalid_arguments", message)
         except (Exception, SystemExit) as error:  # From a validator of the user's.
             return self.fail("validate", "invalid_arguments", f"{type(error).__name__}: {results.message_of(error)}")
         return self._record_stage("validate", "ok")
@@ -224,16 +235,22 @@ class ToolInvocation:
         approved = (
             approval and approval.digest == call_digest(call.tool, call.arguments) and approval.policy.covers(policy)
         )
-        if action == "ask" and not approved and not self.grant:
+        if self.needs_person or (action == "ask" and not approved and not self.grant):
             self._record_stage("authorize", "ask")
             given, defaults = for_approval(self._arguments, call.arguments)
             return NeedsApproval(
-                arguments=given, defaults=defaults, policy=policy, rules=rules, stages=tuple(self.stages)
+                arguments=given,
+                defaults=defaults,
+                policy=policy,
+                rules=rules,
+                identity=self._identity,
+                stages=tuple(self.stages),
             )
         self._record_stage("authorize", "ok")
         if self.grant:
             self.stages[-1]["grant"] = self.grant
-        return Allowed(stages=tuple(self.stages)) if call.check_only else None
+        misjudged = None not in (call.identity, self._identity) and call.identity != self._identity
+        return Allowed(identity=self._identity, stages=tuple(self.stages)) if call.check_only or misjudged else None
 
     def _as_rules_see(self, arguments: dict[str, Json]) -> dict[str, Json]:
         """A path has one spelling for them. One that would be refused is refused now, before anyone is asked."""
