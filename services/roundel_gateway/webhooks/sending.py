@@ -14,9 +14,9 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.records import Record
 from roundel_gateway.webhooks.posting import Outcome, backoff, post
 from roundel_gateway.webhooks.registry import SQL
+from roundel_service.notifications import notifiable
 from roundel_service.runtime import Runtime, now
 from roundel_service.tasks import Tasks
-from roundel_store import importing
 from roundel_store.database import Row
 
 MAX_TURNS = 500
@@ -73,8 +73,7 @@ class Senders:
                 reached, head, limit=_PAGE_EVENTS, types=hook["types"], workspace=hook["workspace"]
             )
             stale_at = monotonic() + _PAGE_SECONDS
-            history = await importing.imported(self._database, {record.stream for record in records})
-            for record in (each for each in records if each.stream not in history):
+            for record in await notifiable(self._database, records):
                 outcome = await self._attempt(hook, record, attempt)
                 if outcome is None or outcome.error:
                     return reached, backoff(attempt, outcome.retry_after) if outcome else 0
@@ -82,7 +81,7 @@ class Senders:
                 if monotonic() > stale_at:
                     break
             else:
-                reached = reached if more else head
+                reached = records[-1].position if more else head
         return reached, 0
 
     async def _attempt(self, hook: Row, record: Record, attempt: int) -> Outcome | None:

@@ -64,6 +64,9 @@ class PlanCommands:
                 return [] if head.seq else [proposed], None
 
             await self._runtime.transact(id, caller, decide)
+        elif (await self._runtime.log.read_each([(id, 1)]))[0].payload is None:
+            detail = f"This Idempotency-Key made {id}, which was erased with its run. Nothing was started."
+            raise Refused(409, "run_erased", detail)
         plan = await self._plans.fold(caller.workspace, id)
         if plan.asked != new:
             detail = f"This Idempotency-Key made {id} with another body. Use a new key for a new plan."

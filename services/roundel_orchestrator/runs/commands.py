@@ -58,6 +58,9 @@ class RunCommands:
                 or not (holder := await self._runtime.log.key_holder(key.key))
             ):
                 raise
+        if not holder[1]:  # Erasure empties the digest, so no body can be compared with the first.
+            detail = f"This Idempotency-Key started {holder[0]}, which has ended and is erased. Nothing was started."
+            raise Refused(409, "run_erased", detail)
         if holder[1] != key.digest:
             detail = f"This Idempotency-Key started {holder[0]} with another body. Use a new key for a new run."
             raise Refused(409, "idempotency_key_reused", detail)

@@ -28,8 +28,8 @@ from roundel_orchestrator.triggers.schedule_runner import OUR_OWN_TROUBLE
 from roundel_orchestrator.triggers.trigger_store import SQL, Trigger, shard_of_trigger
 from roundel_orchestrator.workspaces import WorkspaceLimits
 from roundel_service import spans, tracing
+from roundel_service.notifications import notifiable
 from roundel_service.runtime import Runtime, now
-from roundel_store import importing
 from roundel_store.appending import Conflict, LeaseLost, Place, PlaceTaken
 from roundel_store.database import Row
 from roundel_store.leases import Lease
@@ -104,14 +104,12 @@ class EventTriggerRunner:
         records, more = await self._log.read_log(
             reached, row["until"], limit=_PAGE_EVENTS, types=[turn.trigger.node.event], workspace=stream.workspace
         )
-        history = await importing.imported(self._runtime.database, {record.stream for record in records})
-        for record in records:
-            news = record.payload is not None and record.stream not in history
-            if news and starts_runs(record.type) and not await self._settle(turn, record):
+        for record in await notifiable(self._runtime.database, records):
+            if record.payload is not None and starts_runs(record.type) and not await self._settle(turn, record):
                 break
             reached = record.position
         else:
-            reached = reached if more else row["until"]
+            reached = records[-1].position if more else row["until"]
             self._behind |= more
         await self._runtime.database.rows(SQL["advance_event_trigger"], stream.name, row["since"], reached)
 
