@@ -1,7 +1,6 @@
 """What a strategy of your own is written with."""
 
-from roundel_core.strategies.keyed import Team
-from roundel_core.strategies.marking import strategy
-from roundel_core.strategies.work import Assignment, Result, Seat, Task
+from roundel_core.strategies.custom import Team, strategy
+from roundel_core.strategies.tasks import Assignment, MemberRef, Result, Task
 
-__all__ = ["Assignment", "Result", "Seat", "Task", "Team", "strategy"]
+__all__ = ["Assignment", "MemberRef", "Result", "Task", "Team", "strategy"]

@@ -44,6 +44,8 @@ class StepOptions(Authored):
     breakpoints: Breakpoints | None = seldom(None)
     gates: tuple[Gate, ...] = seldom(())
     """On its own output; or, beside a `strategy`, on its members'."""
+    repeat_writes: Annotated[bool, Field(strict=True)] = seldom(False)
+    """Identical writes inside it are meant, and a member that takes over after a write may write too."""
 
 
 class Case(Authored):
@@ -67,13 +69,11 @@ class Arrangement(StepOptions):
     """Of a pipeline's plan, and of its work. By default 2."""
     tools: tuple[str, ...] | None = _unless_none()
     workflows: tuple[Name, ...] | None = _unless_none()
-    """What a pipeline's plan may call. By default, all that there are."""
+    """What a pipeline's plan may call. By default, what the pipeline's own members may call."""
     rounds: Annotated[int, Field(ge=1, le=100, strict=True)] | None = seldom(None)
     """Of a debate. By default 3."""
     confidence: Annotated[float, Field(ge=0, le=1, strict=True)] | None = _unless_none()
     """At which a junior's answer stands. By default 0.7."""
-    repeat_writes: Annotated[bool, Field(strict=True)] = seldom(False)
-    """In teaching and refinement: a member may write though one before it has, on the same task."""
     gather: _Count | None = seldom(None)
     """How many of the members are the first of two phases. By default, all but the last."""
     options: dict[str, Json] = seldom({})
@@ -108,7 +108,7 @@ class Member(Arrangement):
     concurrency: _Count | None = seldom(None)
     """Items at once. By default 50."""
     max_failures: Annotated[int, Field(ge=0, strict=True)] | None = _unless_none()
-    """With more items failed than this, no more begin and the member fails. By default, any number may."""
+    """With more items failed than this, no more begin and the member fails. By default 0."""
 
     @property
     def kind(self) -> StepKind:

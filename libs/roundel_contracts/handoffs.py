@@ -1,10 +1,12 @@
 """What goes with work when it passes to a member."""
 
+from pydantic import Field
+
 from roundel_contracts.base import Contract, Json, seldom
 from roundel_contracts.definitions import Member
 
 
-class Brief(Contract):
+class StepDirectives(Contract):
     """What a strategy asks of a member, besides its input."""
 
     note: str = seldom("")
@@ -15,12 +17,16 @@ class Brief(Contract):
     """An answer that only hands work on is not held against any gate. The summing up that follows is."""
     all_tools: bool = seldom(False)
     reads_only: bool = seldom(False)
-    """Nothing in it may call a tool that is not a `read`. Earlier work has written, and it would not know of that."""
+    """Nothing in it may call a tool that is not a `read`. It takes over a task after a write."""
+    by_model: bool = seldom(False)
+    """A model chose this step, as a planner or a coordinator does, and no author spelt it out."""
+    past: tuple[str, ...] = seldom(())
+    """The reviews that were not approved, and whose edges for that case lead to this node of a workflow."""
     retry_of: str = seldom("")
     """The failed step whose call it makes again, and whose idempotency key it keeps."""
     shared: bool = seldom(False)
     """Its input is its system prompt, and so a prefix that all members share."""
-    shown: Json = seldom(None)
+    shown: Json = Field(default=None, exclude_if=lambda shown: shown is None)
     """What a `review:` member with nothing before it shows, in place of the team's input."""
     may_retry: bool = seldom(False)
     """A `review:` member may send the step before it back. Only a strategy can know that it would be asked again."""

@@ -32,7 +32,7 @@ class NewFork(Authored):
     tool_result: Json = None
     """For the call whose request or outcome is the event `at`. The tool does not run."""
     repeat_writes: StrictBool = False
-    """Make the writes again that the parent made after `at`."""
+    """Make the writes again that the parent made after `at`, or that other forks have made."""
     metadata: dict[str, Json] | None = None
     """By default, the parent's."""
 

@@ -9,7 +9,7 @@ from time import monotonic
 from roundel_contracts.conversation import AssistantMessage, Prompt, Usage
 from roundel_contracts.groups import Group
 from roundel_contracts.models import BreakerState, Health, ModelConfig
-from roundel_core.breaking import Breaker
+from roundel_core.circuit_breaker import Breaker
 from roundel_models.errors import ErrorClass, ModelError
 from roundel_models.provider import OnText, Provider, Reply
 from roundel_models.registry import card_of

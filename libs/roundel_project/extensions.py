@@ -19,8 +19,8 @@ from roundel_contracts.views import StrategyView
 from roundel_core.agent.reminders import RULES, Rule
 from roundel_core.agent.routing import ALIASES, Model
 from roundel_core.agent.summaries import COMPRESSORS, Compressor
-from roundel_core.checks import Surroundings
-from roundel_core.run.circumstances import Circumstances
+from roundel_core.kernel.context import DecisionContext
+from roundel_core.validation import ValidationContext
 from roundel_project import cron
 from roundel_project.built_in import built_in_definitions, real_models
 from roundel_project.limits import Limits
@@ -28,13 +28,13 @@ from roundel_project.limits import Limits
 logger = structlog.get_logger()
 
 
-def surroundings(
+def validation_context(
     configuration: Configuration,
     definitions: Mapping[str, Agent | Team],
     tools: Mapping[str, ToolSpec],
     strategies: Mapping[str, StrategyView],
     limits: Limits | None = None,
-) -> Surroundings:
+) -> ValidationContext:
     permissions, limits = configuration.permissions, limits or Limits.load()
     barred = [pattern for pattern, action in permissions.tools.items() if action == "deny"]
     barred += [rule.tool for rule in permissions.rules if rule.action == "deny" and not rule.when]
@@ -42,7 +42,7 @@ def surroundings(
     tools = _with_repeat_writes(tools, permissions.repeat_writes)
     models = model_choices(configuration.models)
     ours = built_in_definitions(with_models="default" in real_models(configuration.models))
-    return Surroundings(
+    return ValidationContext(
         {**ours, **definitions}, tools, models, limits.max_nesting, reminder_rules(), compressors(),
         strategies, denied, _cron_flaws, ours.keys() - definitions.keys(), limits.max_definition_bytes,
         limits.max_fan_out,
@@ -55,11 +55,11 @@ def _with_repeat_writes(tools: Mapping[str, ToolSpec], patterns: Sequence[str]) 
     return {**tools, **marked} if marked else tools
 
 
-def circumstances(
+def decision_context(
     models: Mapping[str, Model], limits: Limits, complain: Callable[[str, Exception], None]
-) -> Circumstances:
+) -> DecisionContext:
     rules = reminder_rules()
-    return Circumstances(
+    return DecisionContext(
         models, limits.max_run_events, limits.max_nesting, rules, compressors(), complain, limits.max_fan_out
     )
 

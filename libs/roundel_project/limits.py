@@ -6,8 +6,8 @@ from pydantic import Field, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from roundel_contracts.values import MAX_DEPTH
-from roundel_core.checks.surroundings import MAX_DEFINITION_BYTES
-from roundel_core.run.circumstances import MAX_EVENTS, MAX_FAN_OUT, MAX_NESTING
+from roundel_core.limits import MAX_EVENTS, MAX_FAN_OUT, MAX_NESTING
+from roundel_core.validation.context import MAX_DEFINITION_BYTES
 
 MIB = 1024 * 1024
 DEEPEST_NESTING = 16

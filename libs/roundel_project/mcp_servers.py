@@ -16,7 +16,7 @@ from roundel_contracts.explaining import explain
 from roundel_contracts.mcp_servers import SEPARATOR, McpServer, tool_name
 from roundel_contracts.problems import Flaw
 from roundel_contracts.seats import walk
-from roundel_core.checks import parse
+from roundel_core.validation import parse
 from roundel_project.findings import Finding, Unreadable
 from roundel_project.sources import Source, entries, read_text
 from roundel_project.yaml_reading import Document, read_yaml

@@ -21,7 +21,7 @@ from roundel_contracts.plugins import Bundle, Origin
 from roundel_contracts.problems import Flaw, unknown
 from roundel_contracts.seats import walk
 from roundel_contracts.values import BadValue, parse
-from roundel_core import checks
+from roundel_core import validation
 from roundel_core.expressions.schemas import flaws_in
 from roundel_project import archives
 from roundel_project.archives import BadArchive, Files
@@ -66,7 +66,7 @@ def package_of(files: Files, called: str = "", origin: Origin = "imported") -> P
     given, found = _json(files, PLUGIN_FILE if is_plugin else BUNDLE_FILE, flaws), _definitions(files)
     about = None if given is None else _model(Manifest if is_plugin else BundleManifest, given, flaws)
     documents = (*found.documents, *(about.definitions if isinstance(about, BundleManifest) else ()))
-    parsed = [checks.parse(document) for document in documents]
+    parsed = [validation.parse(document) for document in documents]
     if given is not None:
         flaws += _version_flaws(given.get("roundel_version"))
         flaws += _plugin_flaws(given, files, found) if is_plugin else ()

@@ -12,8 +12,9 @@ from roundel_contracts.groups import Group
 from roundel_contracts.values import shorten
 from roundel_contracts.views import StrategyView
 from roundel_core.strategies import BUILT_IN
-from roundel_core.strategies.keyed import Board, Move
-from roundel_core.strategies.work import Result
+from roundel_core.strategies.custom import Activation
+from roundel_core.strategies.tasks import Result
+from roundel_core.strategies.team import StrategyDecision
 from roundel_project.findings import Finding
 from roundel_project.sources import files_in
 
@@ -41,15 +42,17 @@ class Strategies:
             if not file.name.startswith(("_", "test_")):
                 self._take_in(str(file), file.relative_to(self._project).as_posix())
 
-    def evaluate(self, name: str, version: int, board: Board) -> Move:
+    def evaluate(self, name: str, version: int, activation: Activation) -> StrategyDecision:
         try:
             if name not in self._sources:
                 message = f"The strategy {name} is no longer in strategies/, or installed."
-                return Move(result=Result.failure("strategy_changed", message))
-            move: Move = self._ask(self._sources[name], (name, version, board))
+                return StrategyDecision(result=Result.failure("strategy_changed", message))
+            decision: StrategyDecision = self._ask(self._sources[name], (name, version, activation))
         except NoAnswer as error:
-            return Move(result=Result.failure("strategy_failed", f"The strategy {name} gave no answer. {error}"))
-        return move
+            return StrategyDecision(
+                result=Result.failure("strategy_failed", f"The strategy {name} gave no answer. {error}")
+            )
+        return decision
 
     def _take_in(self, source: str, place: str) -> None:
         try:

@@ -14,9 +14,9 @@ from pydantic_core import to_jsonable_python
 
 from roundel_contracts.base import Json
 from roundel_contracts.values import clean
-from roundel_core.strategies.keyed import Board, Move, evaluate
-from roundel_core.strategies.marking import Strategy
-from roundel_core.strategies.work import Result
+from roundel_core.strategies.custom import Activation, Strategy, evaluate
+from roundel_core.strategies.tasks import Result
+from roundel_core.strategies.team import StrategyDecision
 from roundel_project.sources import read_text
 
 _MAX_BYTES = 2 * 1024**3
@@ -53,13 +53,17 @@ def _installed(name: str) -> dict[str, Strategy]:
     return {found.about.name: found}
 
 
-def _evaluate(found: dict[str, Strategy], name: str, version: int, board: Board) -> Move:
+def _evaluate(found: dict[str, Strategy], name: str, version: int, activation: Activation) -> StrategyDecision:
     if name not in found or found[name].about.version != version:
         message = f"This run began on version {version} of the strategy {name}, which is gone. Start another."
-        return Move(result=Result.failure("strategy_changed", message))
-    move = evaluate(found[name].function, board)
-    assignments = [replace(each, task=replace(each.task, input=_json(each.task.input))) for each in move.assignments]
-    return Move(assignments, move.result and replace(move.result, output=_json(move.result.output)))
+        return StrategyDecision(result=Result.failure("strategy_changed", message))
+    decision = evaluate(found[name].function, activation)
+    assignments = [
+        replace(each, task=replace(each.task, input=_json(each.task.input))) for each in decision.assignments
+    ]
+    return StrategyDecision(
+        assignments, decision.result and replace(decision.result, output=_json(decision.result.output))
+    )
 
 
 def _json(value: object) -> Json:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from roundel_core.checks import check_all
+from roundel_core.validation import check_all
 from roundel_project.configuration import permission_flaws, read_configuration
 from roundel_project.definitions import read_definitions
-from roundel_project.extensions import model_choices, surroundings
+from roundel_project.extensions import model_choices, validation_context
 from roundel_project.findings import Finding
 from roundel_project.mcp_servers import taken_on_trust
 from roundel_project.outlines import outline
@@ -48,7 +48,7 @@ def validate(project: Path, import_seconds: float = IMPORT_SECONDS) -> Report:
     known = taken_on_trust(configuration.mcp_servers, documents) | of_plugins | specs
     strategies = Strategies(project)
     errors += strategies.findings
-    around = surroundings(configuration, {}, known, strategies.known)
+    around = validation_context(configuration, {}, known, strategies.known)
     checked = check_all(documents, around)
     checked, of_provided = checked[: len(found.sources)], checked[len(found.sources) :]
     wrong = [(path, flaw) for path, each in plugins.items() for flaw in each.bundle.errors]

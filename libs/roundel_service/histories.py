@@ -6,10 +6,10 @@ from pydantic_core import from_json
 
 from roundel_contracts.base import Instant
 from roundel_core.agent.conversation import History
-from roundel_core.run.progress import ENDINGS
-from roundel_core.run.state import Run
-from roundel_core.run.threads import history_after
+from roundel_core.kernel.progress import ENDINGS
+from roundel_core.kernel.run import Run
 from roundel_core.timeline.replay import Replay
+from roundel_core.timeline.threads import history_after
 from roundel_service.runtime import now
 from roundel_store import erasing, importing
 from roundel_store.database import Row

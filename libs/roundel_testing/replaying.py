@@ -20,19 +20,19 @@ from roundel_contracts.models import ModelConfig
 from roundel_contracts.problems import Refused, invalid
 from roundel_contracts.scrubbing import Scrubber
 from roundel_core.agent.conversation import History
-from roundel_core.checks import check, parse
-from roundel_core.run.forking import with_model
-from roundel_core.run.pinning import closure, pin
-from roundel_core.strategies.keyed import JUDGE
-from roundel_core.timeline.comparing import Recording, blaming
+from roundel_core.strategies.team import JUDGE
+from roundel_core.timeline.comparison import Recording, blaming
 from roundel_core.timeline.differences import Difference
+from roundel_core.timeline.forks import with_model
 from roundel_core.timeline.rerun import RecordedModel, Rerun
+from roundel_core.validation import check, parse
+from roundel_core.validation.pinning import closure, pin
 from roundel_models.pool import Exchange, Pool
 from roundel_models.registry import card_of
 from roundel_project.built_in import built_in_definitions, real_models
 from roundel_project.configuration import load_configuration
 from roundel_project.definitions import read_definitions
-from roundel_project.extensions import circumstances, model_choices, surroundings
+from roundel_project.extensions import decision_context, model_choices, validation_context
 from roundel_project.findings import BadProject
 from roundel_project.limits import Limits
 from roundel_project.strategies import Strategies
@@ -101,7 +101,7 @@ class Project:
             raise BadProject(errors)
         self._known = {**(stored or {}), **self.definitions}
         self._cards = {name: card_of(name, each) for name, each in configuration.models.items()}
-        self._around = circumstances({}, Limits.load(), lambda *_: None)
+        self._around = decision_context({}, Limits.load(), lambda *_: None)
         self._last_pinned: tuple[object, dict[str, Json]] = None, {}
 
     @_uncollected()
@@ -153,7 +153,7 @@ class Project:
         elsewhere = start.target in kept and not self.definitions
         tools = {**(start.tools if elsewhere and not self._has_tools else _of_servers(start.tools)), **self._tools}
         configuration = self._configuration.model_copy(update={"models": models})
-        around = surroundings(configuration, {**known, **kept}, tools, self._strategies.known)
+        around = validation_context(configuration, {**known, **kept}, tools, self._strategies.known)
         used = closure(around.definitions[start.target], around)
         any_model = {
             *around.models,

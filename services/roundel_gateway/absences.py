@@ -9,14 +9,15 @@ from roundel_contracts.pools import pool_of
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import FindPool, ListTools
 from roundel_contracts.views import AwaitedPool
-from roundel_core.run.state import Run
+from roundel_core.kernel.run import Run
 from roundel_service.runtime import Runtime
 
 _ANSWER_SECONDS = 0.25
 
 
 async def awaited_pools(runtime: Runtime, run: Run) -> tuple[AwaitedPool, ...]:
-    calls = [(step.path, call.tool) for step, call in run.requests.values() if call and not run.ended]
+    effects = () if run.ended else run.effects.values()
+    calls = [(step.path, call.tool) for kind, step, call in effects if kind == "tool" and call]
     if not calls:
         return ()
     pools = runtime.configuration.pools

@@ -17,9 +17,9 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.records import Head, Record
 from roundel_contracts.views import THREAD_PATTERN
 from roundel_core.agent.conversation import History
-from roundel_core.run.evolve import evolve
-from roundel_core.run.progress import ENDINGS
-from roundel_core.run.state import Run
+from roundel_core.kernel.progress import ENDINGS
+from roundel_core.kernel.run import Run
+from roundel_core.run import evolve
 from roundel_core.timeline.replay import view
 from roundel_gateway.visits import Visit
 from roundel_project.text import as_utf8

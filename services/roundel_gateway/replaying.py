@@ -7,8 +7,8 @@ from roundel_contracts.problems import Refused, not_found, unreadable
 from roundel_contracts.records import Head
 from roundel_contracts.views import AT_REST, RunView
 from roundel_core.agent.conversation import History
-from roundel_core.run.progress import CALLS, ENDINGS
-from roundel_core.run.state import Run
+from roundel_core.kernel.progress import CALLS, ENDINGS
+from roundel_core.kernel.run import Run
 from roundel_core.timeline.replay import Replay, erased_summary
 from roundel_gateway.streams.watching import POLL_SECONDS
 from roundel_gateway.visits import Visit

@@ -8,7 +8,7 @@ from roundel_contracts.models import ModelView
 from roundel_contracts.requests import ListModels, ListStrategies
 from roundel_contracts.views import Page, StrategyView
 from roundel_models.pool import Pool
-from roundel_project.extensions import circumstances
+from roundel_project.extensions import decision_context
 from roundel_project.strategies import Strategies
 from roundel_service.runtime import Runtime
 
@@ -43,7 +43,7 @@ class Extensions:
     def _use_models(self, pool: Pool) -> None:
         settings = self._runtime.settings
         self.pool = pool
-        self.circumstances = circumstances(pool.models, settings, _log_failure)
+        self.decision_context = decision_context(pool.models, settings, _log_failure)
 
 
 def _log_failure(what: str, error: Exception) -> None:

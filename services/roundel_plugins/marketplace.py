@@ -15,7 +15,7 @@ from roundel_contracts.requests import ApplyDefinitions, Done, GetDefinition
 from roundel_contracts.requests import plugins as requests
 from roundel_contracts.values import parse
 from roundel_contracts.views import Applied, Page, StoredDefinition
-from roundel_core import checks
+from roundel_core import validation
 from roundel_plugins.installations import Installations
 from roundel_plugins.lifecycle import Lifecycle
 from roundel_plugins.offers import Offers, page_of, sound
@@ -105,7 +105,7 @@ class Marketplace:
         seen = {root.name, *(it["name"] for each in installed if each.status == "enabled" for it in each.definitions)}
         used = [root.definition]
         for definition in used:
-            for name in sorted(checks.names_used(definition) - seen):
+            for name in sorted(validation.names_used(definition) - seen):
                 seen.add(name)
                 if stored := await self._stored(caller.workspace, name):
                     used.append(stored.definition)
@@ -125,7 +125,7 @@ class Marketplace:
             raise invalid(refused.code, named) from None
 
     async def _differing(self, workspace: str, documents: Sequence[dict[str, Json]]) -> Sequence[str]:
-        found = [(await self._stored(workspace, each["name"]), checks.parse(each)[0]) for each in documents]
+        found = [(await self._stored(workspace, each["name"]), validation.parse(each)[0]) for each in documents]
         return [old.name for old, new in found if old and new and old.definition.to_bytes() != new.to_bytes()]
 
     async def _stored(self, workspace: str, name: str) -> StoredDefinition | None:

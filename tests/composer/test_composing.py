@@ -9,12 +9,12 @@ import pytest
 
 from roundel import Agent, ApiError, AsyncClient, Client, Team
 from roundel_contracts.configuration import Configuration
-from roundel_core.checks import check_all
+from roundel_core.validation import check_all
 from roundel_orchestrator.composer.projection import TABLES
 from roundel_orchestrator.composer.task_analysis import read
 from roundel_orchestrator.composer.team_selection import select_team
 from roundel_orchestrator.composer.templates import stock_of
-from roundel_project.extensions import surroundings
+from roundel_project.extensions import validation_context
 from tests.composer.tasks import TASKS
 from tests.support.deployment import KEY, ROUNDEL, call, clean_environment, team
 from tests.support.refusals import refused
@@ -142,7 +142,7 @@ def test_a_team_is_valid_under_each_strategy_that_learning_could_choose(client):
     tools, strategies = {each.name: each for each in client.tools()}, {each.name: each for each in client.strategies()}
     seen = set()
     for configuration in (Configuration(), Configuration(models={"default": MODEL})):
-        stock = stock_of(surroundings(configuration, {}, tools, strategies), configuration.models)
+        stock = stock_of(validation_context(configuration, {}, tools, strategies), configuration.models)
         for reading in (read(task) for task, domain in TASKS.items() if configuration.models or domain != "general"):
             cast, _ = select_team(reading, stock)
             seen.update(cast.strategies)

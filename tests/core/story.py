@@ -15,18 +15,17 @@ from roundel_contracts.recalling import Passage
 from roundel_contracts.reviews import Verdict, Vote
 from roundel_contracts.tool_calls import Allowed, Errored, NeedsApproval, OutcomeUnknown, Returned
 from roundel_contracts.views import Frame, NewMessage, NewRun, StrategyView
-from roundel_core.agent.asking import prompt
 from roundel_core.agent.conversation import History
-from roundel_core.checks import Surroundings
-from roundel_core.run import inputs
-from roundel_core.run.circumstances import Circumstances
-from roundel_core.run.decide import advance
-from roundel_core.run.evolve import evolve
-from roundel_core.run.pinning import pin
-from roundel_core.run.state import Run
+from roundel_core.effects.model import prompt
+from roundel_core.kernel import inputs
+from roundel_core.kernel.context import DecisionContext
+from roundel_core.kernel.run import Run
+from roundel_core.run import advance, evolve
 from roundel_core.strategies import BUILT_IN
 from roundel_core.timeline.frames import UNREADABLE, frame
 from roundel_core.timeline.replay import view
+from roundel_core.validation import ValidationContext
+from roundel_core.validation.pinning import pin
 from roundel_models.registry import card_of
 from roundel_tools.builtin import in_run
 
@@ -81,7 +80,7 @@ def stored(event):
 def pinned(documents):
     return pin(
         [model_of(each).model_validate(each) for each in documents],
-        Surroundings({}, TOOLS | OWN_TOOLS, (), strategies=BUILT_IN | OWN_STRATEGY, denied=["mail"]),
+        ValidationContext({}, TOOLS | OWN_TOOLS, (), strategies=BUILT_IN | OWN_STRATEGY, denied=["mail"]),
         {},
     )
 
@@ -89,7 +88,7 @@ def pinned(documents):
 class Story:
     def __init__(self, *documents, input=None, budget=None, breakpoints=None, history=History(), **circumstances):  # noqa: B008
         self.run, self.log, self.prompts = Run("run_" + "0" * 24), [], {}
-        self.around = Circumstances(**{"models": models(), "max_events": 10_000, **circumstances})
+        self.around = DecisionContext(**{"models": models(), "max_events": 10_000, **circumstances})
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
         start = pinned(documents)
         new = NewRun(target=start.target, input=input, budget=budget, breakpoints=breakpoints)
@@ -148,6 +147,15 @@ def _key(event):
 given = Story
 
 
+def answer_of(outcome):
+    """The input that a model's or memory's outcome, or a verdict, is."""
+    return inputs.Answered(outcome.id if isinstance(outcome, Verdict) else outcome.request_seq, outcome)
+
+
+def open_effects(run, *kinds):
+    return {id: effect for id, effect in run.effects.items() if effect.kind in kinds}
+
+
 def agent(name="agent", **keys):
     return {"name": name, "tools": "*", **keys}
 
@@ -164,7 +172,7 @@ def model_says(text="", *tools, step=None, opaque=None, **usage):
         calls = tuple(ToolCall(id=f"c{n}", name=name, arguments=arguments) for n, (name, arguments) in enumerate(pairs))
         request = story.request("model.requested", step)
         message = AssistantMessage(text=text, tool_calls=calls, opaque=opaque)
-        return inputs.ModelAnswered(
+        return answer_of(
             e.ModelCompleted(request_seq=request.seq, model=request.data.model, message=message, usage=Usage(**usage))
         )
 
@@ -178,9 +186,7 @@ def model_calls(*tools, **more):
 def model_fails(retryable=True, code="model_service", step=None, **fields):
     def input(story):
         request, error = story.request("model.requested", step), Failure(code=code, message="down", retryable=retryable)
-        return inputs.ModelAnswered(
-            e.ModelFailed(request_seq=request.seq, model=request.data.model, error=error, **fields)
-        )
+        return answer_of(e.ModelFailed(request_seq=request.seq, model=request.data.model, error=error, **fields))
 
     return input
 
@@ -196,7 +202,7 @@ def message(id, content=None, **fields):
 def _answer(which, answer):
     def input(story):
         request = story.request("tool.requested plugin.requested", which)
-        return inputs.ToolAnswered(request.seq, answer(request.data))
+        return inputs.Answered(request.seq, answer(request.data))
 
     return input
 
@@ -232,7 +238,7 @@ def decided(decision, nth=-1, by=("grace",), **fields):
     def input(story):
         review = story.all("review.requested")[nth]
         votes = tuple(Vote(principal=each, decision=decision, at=story.now) for each in by)
-        return inputs.Decided(
+        return answer_of(
             Verdict(**{"id": review.id, "digest": review.digest, **fields}, decision=decision, votes=votes)
         )
 
@@ -241,14 +247,14 @@ def decided(decision, nth=-1, by=("grace",), **fields):
 
 def memory_gives(*texts, kind="document"):
     passages = tuple(Passage(kind=kind, source="guide.md", place="Refunds", text=text) for text in texts)
-    return lambda story: inputs.Recalled(
+    return lambda story: answer_of(
         MemoryCompleted(request_seq=story.request("memory.requested", None).seq, passages=passages)
     )
 
 
 def memory_fails(story):
     error = Failure(code="service_unavailable", message="It is away.", retryable=True)
-    return inputs.Recalled(MemoryFailed(request_seq=story.request("memory.requested", None).seq, error=error))
+    return answer_of(MemoryFailed(request_seq=story.request("memory.requested", None).seq, error=error))
 
 
 def seconds_pass(seconds):

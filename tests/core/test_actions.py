@@ -18,6 +18,6 @@ def test_an_action_is_approved_and_doubted_as_any_write_is():
 
 
 def test_a_plan_can_call_an_action_and_an_agent_cannot():
-    given(team(strategy="pipeline"), input={"steps": [FILE]}).when(returns("notes.file"))
+    given(team(strategy="pipeline", tools=["notes.*"]), input={"steps": [FILE]}).when(returns("notes.file"))
     story = given(team({"agent": "agent"}, FILE), agent())
     assert "notes.file" not in [tool.name for tool in story.prompt.tools]

@@ -20,7 +20,7 @@ def waiting_to_pay():
 
 
 def last_reply(story):
-    return story.run.root.mind.conversation.messages[-1].text
+    return story.run.root.agent.conversation.messages[-1].text
 
 
 def test_an_approved_call_is_requested_again_as_the_same_effect_bound_to_its_arguments():

@@ -176,7 +176,7 @@ def test_rejecting_a_step_that_holds_a_review_does_not_get_past_that_review(gate
 
 
 @pytest.mark.parametrize(
-    ("keys", "status"), [({}, "failed"), ({"workflows": ["gate"]}, "failed"), ({"workflows": []}, "running")]
+    ("keys", "status"), [({}, "running"), ({"workflows": ["gate"]}, "failed"), ({"workflows": []}, "running")]
 )
 def test_nor_does_rejecting_a_pipeline_whose_plan_may_call_a_workflow_that_holds_one(keys, status):
     stopped = {"strategy": "pipeline", "breakpoints": ["before_task"], **keys}

@@ -13,6 +13,7 @@ from tests.core.story import (
     model_says,
     model_stops,
     models,
+    open_effects,
     paused,
     resumed,
     returns,
@@ -29,7 +30,7 @@ def crowd(size, **keys):
 
 
 def calling(story):
-    return [step.key for step, _ in story.run.requests.values()]
+    return [step.key for _, step, _ in open_effects(story.run, "model", "tool").values()]
 
 
 def test_calls_wait_for_reservations_to_settle_and_go_in_turn():

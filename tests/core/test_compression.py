@@ -9,8 +9,8 @@ from roundel_contracts.conversation import Opaque, UserMessage
 from roundel_contracts.tool_calls import Returned
 from roundel_core.agent.conversation import History, size_of
 from roundel_core.agent.summaries import SEGMENTS, Summary
-from roundel_core.run import inputs
-from roundel_core.run.threads import history_after
+from roundel_core.kernel import inputs
+from roundel_core.timeline.threads import history_after
 from tests.core.story import (
     agent,
     cancelled,
@@ -179,8 +179,8 @@ def test_wherever_it_cuts_every_request_is_valid_and_fits(turns, window, method,
         story.when(model_calls(*["look"] * len(sizes)), *[message(f"note {nth}")] * steered)
         story.when(
             *(
-                inputs.ToolAnswered(seq, Returned(result="é" * size))
-                for seq, size in zip(story.run.requests, sizes, strict=True)
+                inputs.Answered(seq, Returned(result="é" * size))
+                for seq, size in zip(story.run.effects, sizes, strict=True)
             )
         )
         if story.prompt.purpose == "summary":

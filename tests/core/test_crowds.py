@@ -2,7 +2,7 @@
 
 import pytest
 
-from roundel_core.checks import Surroundings, check_all
+from roundel_core.validation import ValidationContext, check_all
 
 ASK = {"review": "Go on?"}
 WIDE = {"team": "wide"}
@@ -20,7 +20,7 @@ def graph(**edge):
 
 def flaws(team, **limits):
     documents = [{"name": "outer", **team}, of("parallel", *[ASK] * 999, name="wide")]
-    return [flaw for _, found in check_all(documents, Surroundings({}, {}, [], **limits)) for flaw in found]
+    return [flaw for _, found in check_all(documents, ValidationContext({}, {}, [], **limits)) for flaw in found]
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,12 @@ PLAN = {"steps": [{"tool": "pay", "args": {"n": "${input}"}}, {"task": "Write th
 PARTS = {"researcher": "Facts", "planner": PLAN, "executor": ["Dear", "Signed", "Dearest"], "release": "Sent"}
 
 
+def planning(**keys):
+    return arranged("pipeline", **{"tools": ["*"]} | keys)
+
+
 def pipeline(*verdicts, roles=ROLES, **parts):
-    return play(
-        arranged("pipeline", roles=roles), parts=PARTS | {"reviewer": list(verdicts)} | parts, input="Apologise"
-    )
+    return play(planning(roles=roles), parts=PARTS | {"reviewer": list(verdicts)} | parts, input="Apologise")
 
 
 def test_each_role_takes_its_turn_and_the_plan_is_reviewed_before_anything_is_done():
@@ -106,7 +108,7 @@ def test_an_approval_does_not_make_a_failed_step_a_success():
 
 def test_with_no_model_it_takes_the_callers_steps_and_checks_results_and_gates():
     def run(*steps, **keys):
-        return play(arranged("pipeline", **keys), input={"steps": list(steps)})
+        return play(planning(**keys), input={"steps": list(steps)})
 
     good, gates = {"tool": "look", "args": {"n": {"score": 3}}}, [{"metric": "score", "min": 5}]
     assert (run(good).view.output["output"], run(good, gates=gates).view.error.code) == ({"score": 3}, "work_rejected")
@@ -123,7 +125,7 @@ def test_with_no_model_it_takes_the_callers_steps_and_checks_results_and_gates()
 def test_a_step_can_call_a_workflow_and_a_person_can_be_the_reviewer():
     flow = {"name": "flow", "steps": [{"tool": "look", "args": {"n": "${input}"}}]}
     story = play(
-        arranged("pipeline", roles={"reviewer": {"review": "Good?"}}),
+        planning(roles={"reviewer": {"review": "Good?"}}, workflows=["flow"]),
         flow,
         input={"steps": [{"workflow": "flow", "input": 4}]},
     )
@@ -134,9 +136,7 @@ def test_a_step_can_call_a_workflow_and_a_person_can_be_the_reviewer():
 @pytest.mark.parametrize("reviewer", [{}, {"reviewer": {"agent": "reviewer"}}])
 def test_a_step_with_a_write_anywhere_in_it_is_not_redone_unless_it_is_named(reviewer):
     executor = {"strategy": "sequential", "members": [{"tool": "pay"}, {"tool": "look", "args": {"fail": 1}}]}
-    story = play(
-        arranged("pipeline", roles={"executor": executor, **reviewer}), parts={"reviewer": ["ok", "retry"]}, input="Go"
-    )
+    story = play(planning(roles={"executor": executor, **reviewer}), parts={"reviewer": ["ok", "retry"]}, input="Go")
     assert ([each.tool for each in story.all("tool.requested")], story.view.error.code) == (
         ["pay", "look"],
         "work_rejected",
@@ -145,10 +145,10 @@ def test_a_step_with_a_write_anywhere_in_it_is_not_redone_unless_it_is_named(rev
 
 def test_work_that_a_person_dropped_is_not_released_and_what_they_changed_is_the_output():
     roles = {"executor": {"agent": "a", "breakpoints": ["after_result"]}, "release": {"tool": "pay"}}
-    story = play(arranged("pipeline", roles=roles), parts={"a": "Draft"}, input="Go").when(decided("reject"))
+    story = play(planning(roles=roles), parts={"a": "Draft"}, input="Go").when(decided("reject"))
     assert (story.view.error.code, story.all("tool.requested")) == ("rejected", [])
     story = play(
-        arranged("pipeline", roles={"executor": {"agent": "a"}, "reviewer": {"review": "Good?"}}),
+        planning(roles={"executor": {"agent": "a"}, "reviewer": {"review": "Good?"}}),
         parts={"a": "Draft"},
         input="Go",
     )
@@ -162,20 +162,20 @@ def test_a_planner_that_wrote_is_not_asked_again_for_an_unreadable_plan():
 
 
 def test_an_idempotent_call_that_failed_is_redone_under_the_same_key():
-    story = play(arranged("pipeline"), input={"steps": [{"tool": "upsert", "args": {"fail": 1}}]})
+    story = play(planning(), input={"steps": [{"tool": "upsert", "args": {"fail": 1}}]})
     keys = [call.key for step in story.run.steps.values() for call in step.calls]
     assert (len(story.all("tool.requested")), keys) == (3, [keys[0]] * 3)
 
 
 def test_a_step_that_would_make_an_idempotent_call_again_under_a_new_key_is_not_redone():
     executor = {"strategy": "sequential", "members": [{"tool": "upsert"}, {"tool": "look", "args": {"fail": 1}}]}
-    story = play(arranged("pipeline", roles={"executor": executor}), input="Go")
+    story = play(planning(roles={"executor": executor}), input="Go")
     assert (len(story.all("tool.requested")), story.view.error.code) == (2, "work_rejected")
 
 
 @pytest.mark.parametrize("at_a_breakpoint", [True, False])
 def test_a_step_is_redone_with_the_arguments_that_a_person_chose(at_a_breakpoint):
-    pipeline = arranged("pipeline", **{"breakpoints": {"manual": ["step-1"]}} if at_a_breakpoint else {})
+    pipeline = planning(**{"breakpoints": {"manual": ["step-1"]}} if at_a_breakpoint else {})
     story = given(pipeline, input={"steps": [{"tool": "upsert", "args": {"n": 500}}]})
     story.when(*[] if at_a_breakpoint else [asks("upsert")], decided("modify", value={"n": 50}), fails("upsert"))
     assert (story.view.steps[-1].path, story.all("tool.requested")[-1].arguments) == ("team/step-1-try-2", {"n": 50})

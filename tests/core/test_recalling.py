@@ -66,7 +66,7 @@ def test_a_look_up_goes_ahead_if_no_rewording_comes():
 
 def test_any_researcher_gets_a_snapshot_and_later_packets_carry_what_it_found():
     roles = {"researcher": {"tool": "look"}}
-    story = given(team(strategy="pipeline", roles=roles), input={"steps": [{"tool": "pay"}]})
+    story = given(team(strategy="pipeline", roles=roles, tools=["pay"]), input={"steps": [{"tool": "pay"}]})
     assert story.last[-1].data.snapshot.startswith("snp_")
     story.when(memory_gives("Ada owns billing.", kind="graph"), returns("look"))
     assert story.view.handoffs[-1].packet.graph == ("guide.md: Ada owns billing.",)

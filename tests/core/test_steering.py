@@ -1,7 +1,7 @@
 import pytest
 
 from roundel_contracts.problems import Refused
-from roundel_core.run import inputs
+from roundel_core.kernel import inputs
 from tests.core.story import (
     agent,
     cancelled,

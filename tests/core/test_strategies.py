@@ -169,8 +169,10 @@ def fan(**keys):
 
 def test_a_fan_keeps_its_order_and_its_concurrency_and_a_bad_item_costs_only_itself():
     items = [{"x": "a"}, {"x": "bad"}, "no x", {"x": "d"}, {"x": "e"}]
-    story = Troupe(fan(concurrency=2), parts={"a": lambda text: FAILS if "bad" in text else text}, input=items)
-    story.play(until=lambda story: len(story.run.requests) > 2)
+    story = Troupe(
+        fan(concurrency=2, max_failures=2), parts={"a": lambda text: FAILS if "bad" in text else text}, input=items
+    )
+    story.play(until=lambda story: len(story.run.effects) > 2)
     outcomes = [(each["success"], each["output"] or each["error"]["code"]) for each in story.view.output]
     assert outcomes == [
         (True, "0: a"),

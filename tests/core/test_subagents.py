@@ -1,5 +1,5 @@
 from roundel_contracts.tool_calls import Allowed
-from roundel_core.run import inputs
+from roundel_core.kernel import inputs
 from tests.core.story import (
     agent,
     asks,
@@ -24,8 +24,8 @@ def task(name="helper", prompt="Help"):
 
 
 def all_allowed(story):
-    while open_now := [seq for seq, (_, call) in story.run.requests.items() if call and call.in_run]:
-        story.when(inputs.ToolAnswered(open_now[0], Allowed()))
+    while open_now := [seq for seq, (kind, _, call) in story.run.effects.items() if kind == "tool" and call.in_run]:
+        story.when(inputs.Answered(open_now[0], Allowed()))
     return story
 
 

@@ -4,8 +4,8 @@ from random import Random
 import pytest
 
 from roundel_contracts.definitions import Workflow
-from roundel_core.checks import Surroundings, check_all
-from roundel_core.strategies.graph import _awaited
+from roundel_core.strategies.order import awaited
+from roundel_core.validation import ValidationContext, check_all
 from tests.core.story import TOOLS, agent, decided, given, is_lost
 from tests.core.troupe import agents, arranged, play
 
@@ -68,7 +68,7 @@ def test_a_review_node_stops_the_workflow_and_its_edit_is_what_later_edges_see()
 
 
 def flaws(*documents):
-    checked = check_all([*documents, agent("a"), agent("b")], Surroundings({}, TOOLS, ["default"]))
+    checked = check_all([*documents, agent("a"), agent("b")], ValidationContext({}, TOOLS, ["default"]))
     return "\n".join(str(flaw) for _, found in checked for flaw in found)
 
 
@@ -230,7 +230,7 @@ def test_in_no_valid_workflow_do_nodes_wait_for_each_other():
         workflow = flow([{**look(id), "args": {}} for id in "abcdef"], *map(" ".join, pairs))
         if not flaws(workflow):
             valid += 1
-            TopologicalSorter(_awaited("start", Workflow(**workflow).edges)).prepare()
+            TopologicalSorter(awaited("start", Workflow(**workflow).edges)).prepare()
     assert valid > 100
 
 

@@ -6,14 +6,15 @@ from roundel_contracts.base import Failure
 from roundel_contracts.conversation import AssistantMessage, Usage
 from roundel_contracts.events import run as e
 from roundel_contracts.events.outside import MemoryCompleted
-from roundel_contracts.tool_calls import Errored, Returned
-from roundel_core.agent.asking import prompt
-from roundel_core.run import inputs
-from roundel_core.run.evolve import evolve
-from roundel_core.run.state import Run
-from roundel_core.run.teams import board
-from roundel_core.strategies.keyed import JUDGE, evaluate
-from tests.core.story import Story, agent, stored
+from roundel_contracts.tool_calls import Allowed, Errored, Returned
+from roundel_core.effects import activation
+from roundel_core.effects.model import prompt
+from roundel_core.kernel import inputs
+from roundel_core.kernel.run import Run
+from roundel_core.run import evolve
+from roundel_core.strategies.custom import evaluate
+from roundel_core.strategies.team import JUDGE
+from tests.core.story import Story, agent, answer_of, open_effects, stored
 
 FAILS = Failure(code="model_request", message="It broke.")
 
@@ -23,6 +24,7 @@ class Troupe(Story):
 
     def __init__(self, *documents, parts=(), strategy=None, **more):
         self.parts, self.heard, self.times, self.strategy = dict(parts), {}, {}, strategy
+        self.executed = []
         names = self.parts.keys() - {each["name"] for each in documents} - {JUDGE.name}
         super().__init__(
             *documents, *(agent(name, tools=[], description=f"The {name}") for name in sorted(names)), **more
@@ -45,17 +47,20 @@ class Troupe(Story):
         return [step.path.partition("/")[2] for step in self.view.steps[1:]]
 
     def _next(self):
-        for seq, step in self.run.evaluations.items():
-            return inputs.Evaluated(seq, evaluate(self.strategy, board(self.run, step, self.now, self.around)))
-        for seq in self.run.recalls:
-            return inputs.Recalled(MemoryCompleted(request_seq=seq, passages=()))
-        for seq, (step, call) in self.run.requests.items():
-            if call:
-                failing = Errored(error=Failure(code="tool_error", message="It broke.", retryable=True))
-                return inputs.ToolAnswered(
-                    seq, failing if call.arguments.get("fail") else Returned(result=call.arguments.get("n"))
-                )
-            return inputs.ModelAnswered(self._answer(seq, step))
+        for seq, (_, step, _) in open_effects(self.run, "activation").items():
+            return inputs.Answered(seq, evaluate(self.strategy, activation.work_for(self.run, step, self.around)[2]))
+        for seq in open_effects(self.run, "lookup"):
+            return answer_of(MemoryCompleted(request_seq=seq, passages=()))
+        for seq, (_, step, call) in open_effects(self.run, "model", "tool").items():
+            if call is None:
+                return answer_of(self._answer(seq, step))
+            if call.check_only:
+                return inputs.Answered(seq, Allowed())
+            failing = Errored(error=Failure(code="tool_error", message="It broke.", retryable=True))
+            self.executed.append((call.tool, call.arguments))
+            return inputs.Answered(
+                seq, failing if call.arguments.get("fail") else Returned(result=call.arguments.get("n"))
+            )
         return None
 
     def _answer(self, seq, step):

@@ -121,7 +121,7 @@ def test_250_live_runs_finish_though_their_orchestrator_dies_and_postgres_restar
 UPGRADE = """
 from roundel_core.strategies import BUILT_IN, STRATEGIES
 from roundel_core.strategies.marking import built_in
-from roundel_core.strategies.work import Result
+from roundel_core.strategies.tasks import Result
 
 @built_in(least=1)
 def sequential(team, task):

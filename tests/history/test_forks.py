@@ -3,7 +3,7 @@ import json
 import pytest
 
 from roundel_cli.commands import timelines
-from roundel_core.timeline.comparing import first_difference
+from roundel_core.timeline.comparison import first_difference
 from roundel_testing.replaying import Project, recording_of
 from tests.history.conftest import code_of, seq_of
 from tests.support.deployment import KEY, call, team

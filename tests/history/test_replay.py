@@ -2,7 +2,7 @@
 
 import json
 
-from roundel_core.timeline.comparing import first_difference
+from roundel_core.timeline.comparison import first_difference
 from roundel_testing.replaying import Project, recording_of
 from tests.history.conftest import CONFIGURATION, code_of, seq_of
 from tests.history.test_imports import rewritten

@@ -1,8 +1,8 @@
 import pytest
 
 from roundel_contracts.configuration import Configuration
-from roundel_core.checks import names_used
-from roundel_project.extensions import surroundings
+from roundel_core.validation import names_used
+from roundel_project.extensions import validation_context
 
 REAL = {"provider": "openai-compatible", "base_url": "http://127.0.0.1:1/v1", "model": "m"}
 
@@ -11,5 +11,5 @@ REAL = {"provider": "openai-compatible", "base_url": "http://127.0.0.1:1/v1", "m
     ("model", "asks"), [({"provider": "scripted", "script": [{"text": "Refunded."}]}, False), (REAL, True)]
 )
 def test_a_scripted_model_writes_no_part_of_a_release_review(model, asks):
-    known = surroundings(Configuration(models={"default": model}), {}, {}, {}).definitions
+    known = validation_context(Configuration(models={"default": model}), {}, {}, {}).definitions
     assert bool(names_used(known["release_review"])) == asks

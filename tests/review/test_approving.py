@@ -17,10 +17,10 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.reviews import Ballot
 from roundel_contracts.scrubbing import Scrubber
 from roundel_contracts.tool_calls import Returned
-from roundel_core.run import inputs
-from roundel_core.run.calls import work_for
-from roundel_core.run.evolve import evolve
-from roundel_core.run.state import Run
+from roundel_core.effects.tool import work_for
+from roundel_core.kernel import inputs
+from roundel_core.kernel.run import Run
+from roundel_core.run import evolve
 from roundel_review import voting
 from roundel_review.inbox import Entry
 from roundel_tools.invocation import ToolInvocation, WorkerConfig
@@ -117,7 +117,7 @@ class Office:
             answer = ToolInvocation(work, WORKER_CONFIG).admit([work.effect] if self.cancelled else [])
             if answer is None:
                 self.execute(work.arguments["n"], work.approval.review)
-            self.story.when(inputs.ToolAnswered(seq, answer or Returned(result="paid")))
+            self.story.when(inputs.Answered(seq, answer or Returned(result="paid")))
 
     def execute(self, amount, review):
         backers = self.backers[review] if amount <= 100 else self.backers[review] & {"grace", "lin", "mo"}

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from roundel_core.run.evolve import evolve
-from roundel_core.run.progress import CALLS
-from roundel_core.run.state import Run
+from roundel_core.kernel.progress import CALLS
+from roundel_core.kernel.run import Run
+from roundel_core.run import evolve
 from roundel_core.timeline.replay import Replay, view
 from tests.core.story import assert_valid, can_be_told
 from tests.simulation.plans import WINDOW
@@ -61,7 +61,7 @@ class Invariants:
         if type == "review.decided" and data.decision == "retry" and data.id in self.run.reviews:
             asked = next(each.data for each in self.events if getattr(each.data, "id", None) == data.id)
             self.executed_since.pop(asked.effect, None)
-        assert len(self.run.progress.reviews) - len(self.run.unasked) <= 5, "a run has too many reviews pending"
+        assert len(self.run.progress.reviews) - len(self.run.queued_reviews) <= 5, "a run has too many reviews pending"
         if type == "retry.scheduled" and (step := self.run.steps[event.step]).is_a_call:
             self.own_retries.add((step.calls[0].key, record.id))
         if type == "retry.scheduled" and data.review and not data.members:

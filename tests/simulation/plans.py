@@ -5,7 +5,7 @@ import random
 
 from roundel_contracts.budgets import Budget
 from roundel_contracts.conversation import AssistantMessage, ToolCall
-from roundel_core.strategies.keyed import JUDGE
+from roundel_core.strategies.team import JUDGE
 from tests.core.story import OWN_TOOLS, TOOLS, models, pinned
 from tests.simulation.casts import PARTS, casts
 

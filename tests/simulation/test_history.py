@@ -9,13 +9,11 @@ import pytest
 from roundel_contracts.events import run as e
 from roundel_contracts.history import NewFork
 from roundel_core.agent.conversation import History
-from roundel_core.run import calls, forking, inputs
-from roundel_core.run.evolve import evolve
-from roundel_core.run.evolve.forks import lineage
-from roundel_core.run.progress import Progress
-from roundel_core.run.state import Run
-from roundel_core.strategies.keyed import evaluate
-from roundel_core.timeline.comparing import Recording, first_difference
+from roundel_core.kernel.progress import Progress
+from roundel_core.kernel.run import Run
+from roundel_core.run import calls, evolve, inputs, with_inherited
+from roundel_core.strategies.custom import evaluate
+from roundel_core.timeline.comparison import Recording, first_difference
 from roundel_core.timeline.replay import Replay, view
 from roundel_core.timeline.rerun import RecordedModel, Rerun
 from tests.core.story import pinned
@@ -63,7 +61,7 @@ class Watched(World):
 
     def settled(self):
         run, count = Run(self.id), Counter()
-        for run.id, event in lineage(self.id, self.invariants.events):
+        for run.id, event in with_inherited(self.id, self.invariants.events):
             if isinstance(event.data, e.ToolOutcome):
                 call = next(each for each in run.steps[event.step].calls if each.effect == event.data.effect)
                 count[signature(event.step, call.tool, call.arguments)] += 1
@@ -75,7 +73,7 @@ class Watched(World):
         fork = Watched(self.seed, f"run_{int(self.id[4:]) + 1:022}", self.made)
         fork.now = self.now + timedelta(days=1)
         fork.invariants.sent_back, fork.invariants.top_ups = {*self.invariants.sent_back}, +self.invariants.top_ups
-        fork.submit(forking.fork(self.id, events, History(), NewFork(at=at), events[0].data, "ada"))
+        fork.submit(forks.fork(self.id, events, History(), NewFork(at=at), events[0].data, "ada"))
         alone = Progress()
         for event in fork.invariants.events:
             alone.track_alone(event)

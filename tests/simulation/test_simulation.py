@@ -5,11 +5,11 @@ import os
 from collections import Counter
 
 import pytest
+from roundel_core.run.evolve import steps
 
 from roundel_contracts.events import PAYLOADS, outside, run
 from roundel_core.agent import compression
 from roundel_core.run import budgets, calls, decide, steering
-from roundel_core.run.evolve import steps
 from tests.simulation.world import World
 
 FIRST, _, LAST = os.environ.get("SEEDS", "1-300").partition("-")
@@ -63,7 +63,7 @@ BUGS = {
         [(compression._cut, ' or messages[index].role == "tool"', "")], "a result is not in its call's place",
     ),
     "a message for a step that has ended is forgotten": (
-        [(steering.refusals, "run.pending.values()", "()")], "a message was dropped",
+        [(steering.refusals, "run.undelivered.values()", "()")], "a message was dropped",
     ),
     "a repeated verdict counts again": (
         [(decide._decided, 'review.status != "pending"', "False")],

@@ -29,16 +29,17 @@ from roundel_contracts.tool_calls import (
     call_digest,
 )
 from roundel_contracts.views import NewMessage
-from roundel_core.agent.asking import prompt
 from roundel_core.agent.conversation import History, size_of
 from roundel_core.agent.routing import LOST, TOO_LONG
-from roundel_core.run import calls, decide, inputs
-from roundel_core.run.circumstances import Circumstances
-from roundel_core.run.evolve import evolve
-from roundel_core.run.state import Run
-from roundel_core.run.teams import board
-from roundel_core.strategies.keyed import evaluate
+from roundel_core.effects import activation, tool
+from roundel_core.effects.model import prompt
+from roundel_core.kernel import inputs
+from roundel_core.kernel.context import DecisionContext
+from roundel_core.kernel.run import Run
+from roundel_core.run import decide, evolve
+from roundel_core.strategies.custom import evaluate
 from roundel_review import voting
+from tests.core.story import answer_of
 from tests.simulation.casts import own
 from tests.simulation.invariants import Invariants
 from tests.simulation.plans import MODELS, model_reply, random_start
@@ -48,7 +49,7 @@ STORMY_STEPS, CALM_STEPS = 250, 5000
 REVOKED = Errored(error=Failure(code="cancelled", message="Revoked."))
 UNKNOWN = OutcomeUnknown(reason="Nobody knows.")
 GRACE = Caller(workspace="default", principal="grace", role="reviewer")
-AROUND = Circumstances(MODELS)
+AROUND = DecisionContext(MODELS)
 
 
 @dataclass
@@ -144,19 +145,20 @@ class World:
         self.start_effects({event.seq for event in events})
 
     def start_effects(self, seqs):
-        for seq, step in self.fold().evaluations.items():
-            if seq in seqs:
-                self.send(self.submit, inputs.Evaluated(seq, evaluate(own, board(self.run, step, self.now, AROUND))))
-        for seq in self.fold().recalls.keys() & seqs:
-            found = MemoryCompleted(request_seq=seq, passages=(Passage(kind="memory", source="mem_1", text=str(seq)),))
-            outcome = MemoryFailed(request_seq=seq, error=self.failure()) if self.happens(0.2) else found
-            self.send(self.submit, inputs.Recalled(outcome))
-        for seq, (step, call) in self.fold().requests.items():
-            if seq in seqs and call:
-                work = calls.work_for(self.run, step, call, workspace="default", traceparent="", epoch=self.epoch)
+        for seq, (kind, step, call) in [each for each in self.fold().effects.items() if each[0] in seqs]:
+            if kind == "activation":
+                decision = evaluate(own, activation.work_for(self.run, step, AROUND)[2])
+                self.send(self.submit, inputs.Answered(seq, decision))
+            elif kind == "lookup":
+                passages = (Passage(kind="memory", source="mem_1", text=str(seq)),)
+                found = MemoryCompleted(request_seq=seq, passages=passages)
+                outcome = MemoryFailed(request_seq=seq, error=self.failure()) if self.happens(0.2) else found
+                self.send(self.submit, answer_of(outcome))
+            elif kind == "tool":
+                work = tool.work_for(self.run, step, call, workspace="default", traceparent="", epoch=self.epoch)
                 self.send(self.take, work, REVOKED if step.interrupt else None)
-            elif seq in seqs:
-                self.invariants.prompted(asked := prompt(step), step.mind.request)
+            else:
+                self.invariants.prompted(asked := prompt(step), step.agent.request)
                 self.send(self.call_model, seq, (step.path, step.name), asked, step.interrupt)
 
     def chase(self):
@@ -165,7 +167,7 @@ class World:
             self.start_effects(self.fold().progress.requests)
             for review in self.inbox.values():
                 if review.decision and review.id in self.run.progress.reviews:
-                    self.send(self.submit, inputs.Decided(voting.verdict_of(review)))
+                    self.send(self.submit, answer_of(voting.verdict_of(review)))
 
     def tick(self):
         self.now += timedelta(seconds=self.chance.choice([0.1, 1, 4]))
@@ -184,8 +186,8 @@ class World:
 
     def steer(self):
         run = self.fold()
-        if run.pending and self.happens(0.3):
-            return self.send(self.submit, inputs.Withdraw(self.chance.choice(list(run.pending)), "ada"))
+        if run.undelivered and self.happens(0.3):
+            return self.send(self.submit, inputs.Withdraw(self.chance.choice(list(run.undelivered)), "ada"))
         id, step = f"msg_{self.chance.getrandbits(32)}", self.chance.choice([None, *run.steps])
         message = NewMessage(content=id, step=step, priority=self.chance.randint(0, 10))
         return self.send(self.submit, inputs.Steer(id, message, "ada"))
@@ -198,7 +200,7 @@ class World:
             outcome = (
                 e.ModelFailed(**about, error=lost, usage=unknown) if self.happens(0.2) else self.called[self.epoch, seq]
             )
-            return self.send(self.submit, inputs.ModelAnswered(outcome))
+            return self.send(self.submit, answer_of(outcome))
         read, written = sum(map(size_of, asked.messages)) // 4 + 200, self.chance.randint(1, 100)
         usage = Usage(input_tokens=read, output_tokens=written, cost_usd=(read * 10 + written * 40) / 1e6)
         outcome = e.ModelCompleted(**about, message=model_reply(self.seed, *step, asked), usage=usage)
@@ -209,7 +211,7 @@ class World:
             if interrupt or self.happens(0.15):
                 outcome = e.ModelFailed(**about, error=interrupt or self.failure(), usage=unknown, partial="Do")
         self.called[self.epoch, seq] = outcome
-        return self.send(self.submit, inputs.ModelAnswered(outcome))
+        return self.send(self.submit, answer_of(outcome))
 
     def failure(self):
         return Failure(code="failed", message="It failed.", retryable=self.chance.random() < 0.8)
@@ -217,8 +219,9 @@ class World:
     # Workers. `pay` needs approval, and the other tools do not.
 
     def take(self, call, early):
-        if early is None and call.tool == "pay":
+        if early is None and (call.tool == "pay" or call.must_ask):
             approved = call.approval and call.approval.digest == call_digest(call.tool, call.arguments)
+            approved = approved and not call.must_ask
             policy = Policy(timeout_seconds=self.chance.choice([None, 10]))
             early = None if approved else NeedsApproval(arguments=call.arguments, policy=policy)
         if call.check_only or call.pinned_effect == "read":
@@ -258,7 +261,7 @@ class World:
         )
 
     def answer(self, call, answer):
-        self.send(self.submit, inputs.ToolAnswered(call.request_seq, answer))
+        self.send(self.submit, inputs.Answered(call.request_seq, answer))
 
     # People, who also answer reviews that are closed already.
 
@@ -281,7 +284,7 @@ class World:
     def settle_review(self, review, payloads):
         if payloads:
             self.inbox[review.id] = with_verdict(review, payloads[-1])
-            self.send(self.submit, inputs.Decided(voting.verdict_of(self.inbox[review.id])))
+            self.send(self.submit, answer_of(voting.verdict_of(self.inbox[review.id])))
 
     # Postgres
 

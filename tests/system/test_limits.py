@@ -37,7 +37,7 @@ def repeat(times: int):
 STRATEGY = """
 from itertools import repeat
 from roundel import strategy
-from roundel_core.strategies.work import Assignment
+from roundel_core.strategies.tasks import Assignment
 
 @strategy
 def endless(team, task):

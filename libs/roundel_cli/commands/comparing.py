@@ -15,7 +15,7 @@ from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import complain, out, print_json, safe
 from roundel_contracts.base import Json
 from roundel_contracts.problems import Refused
-from roundel_core.timeline.comparing import Recording, first_difference
+from roundel_core.timeline.comparison import Recording, first_difference
 from roundel_testing.replaying import Project, recording_of
 
 _STYLES = {"+": "green", "-": "red", "@": "cyan"}

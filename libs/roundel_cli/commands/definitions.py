@@ -12,7 +12,7 @@ from roundel_cli.terminal.output import out, print_json, print_table, safe
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import document_of
 from roundel_contracts.values import shorten
-from roundel_core.checks import names_used
+from roundel_core.validation import names_used
 from roundel_project.findings import Unreadable
 from roundel_project.sources import read_text
 from roundel_project.yaml_reading import read_yaml

@@ -12,7 +12,7 @@ from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import say, warn
 from roundel_contracts.base import Json
 from roundel_contracts.plugins import Plugin
-from roundel_core import checks
+from roundel_core import validation
 from roundel_project.archives import packed
 from roundel_project.definitions import Definitions
 from roundel_project.findings import Finding
@@ -100,5 +100,5 @@ def _needed_by(package: Package, documents: Sequence[Json]) -> list[Json]:
 
 
 def _names_in(document: Json) -> set[str]:
-    definition, _ = checks.parse(document)
-    return checks.names_used(definition) if definition else set()
+    definition, _ = validation.parse(document)
+    return validation.names_used(definition) if definition else set()

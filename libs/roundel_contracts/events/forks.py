@@ -1,11 +1,8 @@
 """How a fork begins. What it inherits is inside one event, so that nobody takes it for new work, or new cost."""
 
-from typing import Literal
-
-from pydantic import Field
-
-from roundel_contracts.base import Contract, Failure, Instant, Json, seldom
+from roundel_contracts.base import Contract, Instant, Json, seldom
 from roundel_contracts.conversation import ThreadHistory
+from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events.payload import Event, Payload, revive
 
 
@@ -31,25 +28,6 @@ class Inherited(Contract):
         return Event(revive(self.type, self.version, self.data), self.step, self.actor, self.seq, self.time)
 
 
-class Precedent(Contract):
-    """A write that was sent after the point of the fork, and that the fork must not repeat unasked."""
-
-    run: str
-    effect: str
-    key: str
-    step: str
-    tool: str
-    arguments: tuple[Json, ...]
-    """As they were first asked for, and as they were sent if a person changed them."""
-    sent: bool
-    """It was under way at the point of the fork, so the fork needs no leave to take its outcome."""
-    outcome: Literal["completed", "failed", "unknown", "given"]
-    """The last is a result that the fork was given in the place of the real one, for any call."""
-    result: Json = Field(default=None, exclude_if=lambda result: result is None)
-    excerpt: str | None = seldom(None)
-    error: Failure | None = seldom(None)
-
-
 class RunForked(Payload, type="run.forked"):
     """The run goes on from another's state. What was open there is asked for anew, and no approval counts."""
 
@@ -63,4 +41,9 @@ class RunForked(Payload, type="run.forked"):
     """What the parent had from its thread."""
     model: str | None = seldom(None)
     """The one that all its agents were given."""
-    precedents: tuple[Precedent, ...] = seldom(())
+    precedents: tuple[EarlierCall, ...] = seldom(())
+    """The parent's writes that had no outcome yet at `at`, or came later."""
+    repeat_writes: bool = seldom(False)
+    """True if the fork is meant to make the writes of other runs again."""
+    barred: tuple[str, ...] = seldom(())
+    """Who started the runs that it descends from."""

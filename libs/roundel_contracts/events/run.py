@@ -9,9 +9,10 @@ from roundel_contracts.breakpoints import Stops
 from roundel_contracts.budgets import Budget, Reservation
 from roundel_contracts.conversation import AssistantMessage, Spent, Stage, ToolSpec, TotalUsage, Usage
 from roundel_contracts.definitions import Definition, StepKind
+from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events.payload import Payload
 from roundel_contracts.events.triggers import Cause
-from roundel_contracts.handoffs import Brief, Packet
+from roundel_contracts.handoffs import Packet, StepDirectives
 from roundel_contracts.models import ModelSettings
 from roundel_contracts.reviews import Approval, Review, Verdict
 
@@ -56,6 +57,8 @@ class RunRestored(Payload, type="run.restored"):
 class RunEnded(Payload):
     usage: TotalUsage
     spent: tuple[Spent, ...] = seldom(())
+    writes: tuple[str, ...] = seldom(())
+    """Of a thread's run that gave no answer: its writes, in short, of which the next run is told."""
 
 
 class RunSucceeded(RunEnded, type="run.succeeded"):
@@ -93,7 +96,7 @@ class StepStarted(Payload, type="step.started"):
     deadline: Instant | None = seldom(None)
     effect: str | None = seldom(None)
     """For a sub-agent, the call of `task` that it answers."""
-    brief: Brief | None = seldom(None)
+    brief: StepDirectives | None = seldom(None)
 
 
 class StepInterrupted(Payload, type="step.interrupted"):
@@ -108,6 +111,8 @@ class StepSucceeded(Payload, type="step.succeeded"):
     output: Json = None
     adopted: str | None = seldom(None)
     """Of a `tool:` member whose call did not run: the `effect` of the earlier call whose result this is."""
+    replaces: tuple[str, ...] = seldom(())
+    """After a person's edit: the earlier steps that held the original, and now pass on this output instead."""
 
 
 class StepFailed(Payload, type="step.failed"):
@@ -302,13 +307,17 @@ class ToolRequested(ToolEvent, type="tool.requested"):
     arguments: Json
     approval: Approval | None = seldom(None)
     check_only: bool = seldom(False)
-    """Stop after the authorize stage: earlier calls of the turn must finish first."""
+    """Stop after the authorize stage: earlier calls of the turn must finish first, or a person must be asked."""
+    earlier: EarlierCall | None = seldom(None)
+    """Set if the write gate has a person asked, because of this call."""
 
 
 class ToolHeld(ToolEvent, type="tool.held"):
-    """The call is allowed, and waits for the calls before it."""
+    """The call has not run: it waits for the calls before it, or goes back to the write gate."""
 
     request_seq: int
+    identity: str | None = seldom(None)
+    """Set if validation changed the arguments: the `call_identity` by which the write gate judges the call again."""
 
 
 class ToolAdmitted(ToolEvent, type="tool.admitted"):

@@ -1,1 +1,1 @@
-"""An agent: its conversation, and the loop of model calls and tool calls."""
+"""What an agent is made of, apart from any run: its conversation, wording, reminders and choice of model."""

@@ -35,6 +35,8 @@ class History(NamedTuple):
 
     messages: tuple[Message, ...] = ()
     preamble: Preamble = Preamble()
+    failed_runs: tuple[str, ...] = ()
+    """The thread's runs that have failed or were cancelled since one last succeeded."""
 
     @classmethod
     def of(cls, kept: ThreadHistory | None) -> "History":

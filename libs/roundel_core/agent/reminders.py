@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias, get_args
 from roundel_contracts.base import Instant
 from roundel_contracts.events import run as e
 from roundel_contracts.values import clean_text
-from roundel_core.agent.mind import Mind
-from roundel_core.run.accounts import Account
+from roundel_core.accounts import Account
+from roundel_core.agent.state import AgentState
 
 _BY_SEVERITY = get_args(e.Severity)
 _NOTE_CHARS = 2000
@@ -16,7 +16,8 @@ _NOTE_CHARS = 2000
 class Situation(NamedTuple):
     """A rule reads this, and must change none of it."""
 
-    mind: Mind
+    mind: AgentState
+    """The agent's state, such as how many `operations` it has made."""
     window: int | None
     accounts: tuple[Account, ...]
     now: Instant
@@ -89,7 +90,7 @@ def due(
     seen: Situation, rules: Mapping[str, Rule], complain: Callable[[str, Exception], None]
 ) -> list[e.ReminderIssued]:
     """Most severe first."""
-    issued, chosen = [], seen.mind.agent.reminders
+    issued, chosen = [], seen.mind.definition.reminders
     for name, rule in rules.items():
         settings = chosen.get(name, name not in OPT_IN)
         if settings is False:

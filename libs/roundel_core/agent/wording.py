@@ -102,7 +102,7 @@ def reminder(issued: e.ReminderIssued) -> UserMessage:
     return UserMessage(text=f"[Reminder, {issued.severity}] {issued.text}")
 
 
-def unfinished(said: Sequence[Message], status: str) -> tuple[Message, ...]:
+def unfinished(said: Sequence[Message], status: str, writes: Sequence[str]) -> tuple[Message, ...]:
     """In the place of a run that gave no answer. Results are left out, since one of them may be why."""
     calls = [call for message in said if isinstance(message, AssistantMessage) for call in message.tool_calls]
     results = [message for message in said if isinstance(message, ToolMessage)]
@@ -113,7 +113,12 @@ def unfinished(said: Sequence[Message], status: str) -> tuple[Message, ...]:
     how = "was cancelled" if status == "cancelled" else "failed"
     note = f"[An earlier request {how}. Do not take it up unless you are asked again.]"
     asked = f"\nIt began: {shorten(said[0].text, 200)}" if status == "cancelled" else ""
-    return (UserMessage(text=note + asked + ("\nIts last calls:" + "".join(made[-20:]) if made else "")),)
+    last_calls = "\nIts last calls:" + "".join(made[-20:]) if made else ""
+    return (UserMessage(text=note + asked + last_calls + (f"\n{writes_made(writes)}" if writes else "")),)
+
+
+def writes_made(writes: Sequence[str]) -> str:
+    return "\n- ".join(["It made these writes, which have not been undone:", *writes])
 
 
 def sent_back(feedback: str | None) -> UserMessage:

@@ -18,7 +18,16 @@ def misfits(value: Json, schema: dict[str, Json]) -> list[Flaw]:
         errors = list(islice(_validator(schema).iter_errors(value), 5))
     except Exception as error:  # A reference that leads nowhere or never ends, or a pattern that backtracks.
         return [Flaw.at((), f"It could not be checked: {shorten(str(error), 200) or type(error).__name__}.")]
-    return [Flaw.at(tuple(error.absolute_path), f"{shorten(error.message, 300)}.") for error in errors]
+    return [Flaw.at(tuple(error.absolute_path), f"{shorten(error.message, 300)}.{_reason(error)}") for error in errors]
+
+
+def _reason(error: Any) -> str:
+    """Why a value is fixed, if its schema says."""
+    return (
+        f" {shorten(str(error.schema['$comment']), 300)}"
+        if error.validator == "const" and "$comment" in error.schema
+        else ""
+    )
 
 
 def flaws_in(schema: dict[str, Json], path: Path) -> Iterator[Flaw]:

@@ -1,8 +1,13 @@
-"""How a team's members work together. Importing this package is what fills `STRATEGIES`."""
+"""Strategies: how a team's members work together. Importing this package is what fills `STRATEGIES`.
 
-from roundel_core.strategies import basic, branching, conferring, graph, pipeline
-from roundel_core.strategies.marking import STRATEGIES
+A strategy holds its algorithm alone. What may be written, and when, is for the write gate to say.
+"""
 
-__all__ = ["BUILT_IN", "STRATEGIES", "basic", "branching", "conferring", "graph", "pipeline"]
+from roundel_core.strategies import basic, branching, debate, delegation, for_each, graph, pipeline, teaching
+from roundel_core.strategies.registry import FOR_EACH, STRATEGIES
 
-BUILT_IN = {name: versions[max(versions)].about for name, versions in STRATEGIES.items()}
+__all__ = ["basic", "branching", "debate", "delegation", "for_each", "graph", "pipeline", "teaching"]
+__all__ += ["BUILT_IN", "FOR_EACH", "STRATEGIES"]
+
+BUILT_IN = {name: versions[max(versions)].about for name, versions in STRATEGIES.items() if name != FOR_EACH}
+"""The latest version of each strategy that a definition can name."""

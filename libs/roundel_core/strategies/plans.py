@@ -2,15 +2,17 @@
 
 import fnmatch
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple, TypeAlias
 
 from roundel_contracts.base import Json
+from roundel_contracts.definitions import Agent, Workflow
 from roundel_contracts.problems import unknown
 from roundel_contracts.values import BadValue, as_text, shorten
 from roundel_core.agent.answers import json_in, value_of
-from roundel_core.strategies.keyed import Team
-from roundel_core.strategies.work import Result
+from roundel_core.strategies.tasks import Result
+from roundel_core.strategies.team import AsyncTeam
 
 MAX_STEPS = 100
 
@@ -27,7 +29,7 @@ class BadPlan(Exception):
     """Says what is wrong, in words for the planner."""
 
 
-class Finding(NamedTuple):
+class ReviewerVerdict(NamedTuple):
     decision: Word
     reason: str = ""
     notes: str = ""
@@ -35,17 +37,34 @@ class Finding(NamedTuple):
     redo: tuple[int, ...] = ()
 
 
-def callable_tools(team: Team) -> list[str]:
-    names = [name for name, spec in team.board.tools.items() if not spec.in_run]
-    patterns = ("*",) if team.settings.tools is None else team.settings.tools
+def callable_tools(team: AsyncTeam) -> list[str]:
+    """The tools and actions that a plan may call: those that `tools` lists, or else those of the team's members."""
+    patterns = team.settings.tools
+    if patterns is None:
+        patterns = ("*",) if team.context.version == 1 else tuple(_tools_of_members(team))
+    names = [name for name, spec in team.context.tools.items() if not spec.in_run]
     return [name for name in names if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)]
 
 
-def callable_workflows(team: Team) -> list[str]:
-    return list(team.board.workflows if team.settings.workflows is None else team.settings.workflows)
+def callable_workflows(team: AsyncTeam) -> list[str]:
+    """The workflows that a plan may call: those that `workflows` lists, or else those among the team's members."""
+    if team.settings.workflows is not None:
+        return list(team.settings.workflows)
+    if team.context.version == 1:
+        return [name for name, each in team.context.definitions.items() if isinstance(each, Workflow)]
+    return list(dict.fromkeys(each.spec.workflow for each in team.context.members if each.spec.workflow))
 
 
-def read_plan(said: Json, team: Team) -> list[dict[str, Json]]:
+def _tools_of_members(team: AsyncTeam) -> Iterator[str]:
+    """Those that the members choose or call themselves. A team among them may have a review before its tools."""
+    for member in (each.spec for each in team.context.members):
+        if member.called:
+            yield member.called
+        elif isinstance(agent := team.context.definitions.get(member.agent or ""), Agent):
+            yield from filter(agent.has_tool, team.context.tools)
+
+
+def read_plan(said: Json, team: AsyncTeam) -> list[dict[str, Json]]:
     """From `{"steps": […]}`, a list, or numbered lines. Each step has its `index`. Raises `BadPlan`."""
     value = json_in(said)
     if isinstance(value, str) and "```" in value:
@@ -59,7 +78,7 @@ def read_plan(said: Json, team: Team) -> list[dict[str, Json]]:
     return [{"index": index, **_step(index, each, team)} for index, each in enumerate(steps, 1)]
 
 
-def read_finding(result: Result) -> Finding:
+def read_verdict(result: Result) -> ReviewerVerdict:
     """Only a known word approves, and only if it is all of the answer, or all of every verdict in its JSON."""
     value = json_in(result.output)
     if not isinstance(value, dict):
@@ -72,19 +91,19 @@ def read_finding(result: Result) -> Finding:
     if any(value.get(key) is False for key in _WORDS if _WORDS[key] == "approve"):
         said = {each if each != "approve" else None for each in said}
     if len(said) != 1 or (decision := said.pop()) is None:
-        return Finding("reject", f"The reviewer's answer is no verdict: {shorten(as_text(result.output), 200)}")
+        return ReviewerVerdict("reject", f"The reviewer's answer is no verdict: {shorten(as_text(result.output), 200)}")
     reason, redo = as_text(value.get("reason") or ""), value.get("redo")
     named = [
         int(str(each)) for each in (redo if isinstance(redo, list) else [redo]) if re.fullmatch("[0-9]{1,4}", str(each))
     ]
-    return Finding(decision, reason, as_text(value.get("notes") or reason), result.confidence, tuple(named))
+    return ReviewerVerdict(decision, reason, as_text(value.get("notes") or reason), result.confidence, tuple(named))
 
 
 def _word(said: Json) -> Word | None:
     return _WORDS.get(as_text(said).strip(" \t*_`#").lower())
 
 
-def _step(index: int, step: Json, team: Team) -> dict[str, Json]:
+def _step(index: int, step: Json, team: AsyncTeam) -> dict[str, Json]:
     step = {"task": step} if isinstance(step, str) else step if isinstance(step, dict) else {}
     if step.get("plugin"):
         called = f"{step['plugin']}.{step.get('action')}"

@@ -76,7 +76,8 @@ def of_event(data: Payload, *, masked: bool = False) -> str:
         case MemoryCompleted():
             return "\n".join(f"[{it.source}] {it.text}" for it in data.passages)
         case e.ReviewOpened():
-            return f"{data.kind}: {data.message}\n{shown(data.context)}\n{_terms(data)}"
+            asked = {key: value for key, value in data.context.items() if key != "writes"}
+            return f"{data.kind}: {data.message}\n{shown(asked)}\n{_terms(data)}"
         case e.ReviewDecided():
             value = None if data.value is None else shown(data.value)
             return "\n".join(filter(None, [data.decision, data.feedback, value]))

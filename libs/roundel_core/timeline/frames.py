@@ -17,7 +17,7 @@ Telling = dict[str, Json]
 UNREADABLE = "This event cannot be read"
 ERASED = "Erased"
 
-_ADOPTED = "It did not run: the fork took this result over."
+_ADOPTED = "It did not run: this is the result of the same call, made before."
 _BILLED = ("model.completed", "model.failed")
 _PAST = {"approve": "approved", "reject": "rejected", "modify": "modified", "abort": "aborted"}
 
@@ -94,6 +94,7 @@ def _model_completed(data: Json) -> Telling:
 def _tool_requested(data: Json) -> Telling:
     summary = f"Checking whether {data['tool']} may run" if data.get("check_only") else f"Calling {data['tool']}"
     why = f"Approved in {data['approval']['review']}." if "approval" in data else None
+    why = f"A person is asked, because of a call in {data['earlier']['step']}." if "earlier" in data else why
     return {"summary": summary, "why": why, "input": data["arguments"]}
 
 
@@ -148,7 +149,9 @@ _TELLINGS: dict[str, Callable[[Json], Telling]] = {
     "message.refused": lambda d: {"summary": "Message refused", "why": d["reason"]},
     "message.withdrawn": lambda d: {"summary": "Message withdrawn"},
     "tool.requested": _tool_requested,
-    "tool.held": lambda d: {"summary": f"{d['tool']} waits for the calls before it"},
+    "tool.held": lambda d: {
+        "summary": f"{d['tool']} {'is judged as validated' if 'identity' in d else 'waits for the calls before it'}"
+    },
     "tool.admitted": lambda d: {"summary": f"{d['tool']} may run"},
     "tool.completed": lambda d: {
         "summary": f"{d['tool']} returned",

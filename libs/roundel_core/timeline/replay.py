@@ -7,10 +7,10 @@ from roundel_contracts.records import Record
 from roundel_contracts.views import HandoffView, RunSummary, RunView, StepView, SubagentStatus, SubagentView, Transition
 from roundel_core.agent.answers import confidence_of
 from roundel_core.agent.conversation import History
-from roundel_core.run.evolve import evolve
-from roundel_core.run.handoffs import shown_status
-from roundel_core.run.progress import ENDINGS
-from roundel_core.run.state import Handoff, Run, Step
+from roundel_core.kernel.progress import ENDINGS
+from roundel_core.kernel.run import Handoff, Run, Step
+from roundel_core.run import evolve
+from roundel_core.steps.handoffs import shown_status
 
 _SUBAGENT_STATUS: dict[str, SubagentStatus] = {
     "succeeded": "completed",
@@ -90,7 +90,7 @@ def _subagents(run: Run) -> Iterator[SubagentView]:
         if step.depth:
             timed_out = step.error is not None and step.error.code == "timeout"
             status = "timeout" if timed_out else _SUBAGENT_STATUS.get(step.status, "running")
-            yield SubagentView(agent=step.name, parent=step.above, step=step.path, status=status)
+            yield SubagentView(agent=step.name, parent=step.parent, step=step.path, status=status)
         for call in () if step.ended else step.calls:
             if call.in_run and call.tool == "task" and not call.child and call.status != "done":
                 agent = call.arguments.get("agent") if isinstance(call.arguments, dict) else None
@@ -104,7 +104,7 @@ def _step(run: Run, step: Step) -> StepView:
         kind=step.kind,
         name=step.name,
         status=shown_status(run, step),
-        attempt=step.attempt,
+        attempt=step.attempt.number,
         input=step.input,
         output=step.output,
         success=step.status == "succeeded" if step.ended else None,

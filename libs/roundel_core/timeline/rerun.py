@@ -10,22 +10,24 @@ from roundel_contracts.base import Instant
 from roundel_contracts.conversation import Prompt
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
+from roundel_contracts.events.outside import MemoryOutcome
 from roundel_contracts.models import BreakerState, Health, ModelCard, ModelConfig
 from roundel_contracts.problems import Refused
-from roundel_core.agent.asking import prompt
-from roundel_core.run import inputs
-from roundel_core.run.circumstances import Circumstances
-from roundel_core.run.decide import advance
-from roundel_core.run.evolve import evolve
-from roundel_core.run.state import Run
-from roundel_core.run.teams import board
-from roundel_core.strategies.keyed import Board, Move
-from roundel_core.timeline.comparing import Recording
+from roundel_core.effects import activation
+from roundel_core.effects.model import prompt
+from roundel_core.kernel import inputs
+from roundel_core.kernel.context import DecisionContext
+from roundel_core.kernel.ledger import Relatives
+from roundel_core.kernel.run import Run
+from roundel_core.run import advance, evolve
+from roundel_core.strategies.custom import Activation
+from roundel_core.strategies.team import StrategyDecision
+from roundel_core.timeline.comparison import Recording
 from roundel_core.timeline.differences import Difference, Subject
-from roundel_core.timeline.happenings import input_behind
-from roundel_core.timeline.sights import Prompts, Sight, alike, difference
+from roundel_core.timeline.observations import Observation, Prompts, alike, difference
+from roundel_core.timeline.recorded_inputs import input_behind
 
-Evaluate = Callable[[str, int, Board], Move]
+Evaluate = Callable[[str, int, Activation], StrategyDecision]
 AskModel = Callable[[Prompt, int], e.ModelCompleted]
 
 _TIME = attrgetter("time")
@@ -73,7 +75,7 @@ def _fail_alike(one: Payload, other: Payload) -> bool:
 
 
 class _Differs(Exception):
-    def __init__(self, before: Sight | None, after: Sight | None) -> None:
+    def __init__(self, before: Observation | None, after: Observation | None) -> None:
         self.difference = difference(before, after)
 
 
@@ -85,18 +87,18 @@ class Rerun:
         recording: Recording,
         start: e.RunStarted,
         models: Mapping[str, RecordedModel],
-        around: Circumstances,
+        context: DecisionContext,
         evaluate: Evaluate,
         ask: AskModel | None = None,
     ) -> None:
         self._events, self._start = recording.events, start
         self._asked: list[e.ModelRequested] = []
         models = {name: RecordedModel(each.card, each.config, self._asked) for name, each in models.items()}
-        self._around, self._evaluate, self._ask = replace(around, models=models), evaluate, ask
+        self._context, self._evaluate, self._ask = replace(context, models=models), evaluate, ask
         self._then, self._now = (Run(recording.run, history=recording.history) for _ in range(2))
         self._prompts = Prompts(), Prompts()
-        self._expected: dict[str, deque[Sight]] = defaultdict(deque)
-        self._unexpected: dict[str, deque[Sight]] = defaultdict(deque)
+        self._expected: dict[str, deque[Observation]] = defaultdict(deque)
+        self._unexpected: dict[str, deque[Observation]] = defaultdict(deque)
         self._seqs: dict[int, int] = {}
         """Of each recorded request, that of the new one."""
 
@@ -109,10 +111,10 @@ class Rerun:
                 self._commit(list(group), time)
             if due := self._now.wake_at if self._then.ended else None:
                 self._give(inputs.Wake(), due)
-            for sights in (self._expected, self._unexpected):
-                if left := [queue[0] for queue in sights.values() if queue]:
-                    first = min(left, key=lambda sight: sight.event.seq)
-                    raise _Differs(first, None) if sights is self._expected else _Differs(None, first)
+            for observations in (self._expected, self._unexpected):
+                if left := [queue[0] for queue in observations.values() if queue]:
+                    first = min(left, key=lambda observation: observation.event.seq)
+                    raise _Differs(first, None) if observations is self._expected else _Differs(None, first)
         except _Differs as differs:
             return differs.difference
         return None
@@ -122,12 +124,12 @@ class Rerun:
         for time, group in groupby(self._events, _TIME):
             recorded = list(group)
             if type(recorded[0].data) is e.StrategyAnswered:
-                input = self._evaluated(recorded[0].step, time)
+                input = self._evaluated(recorded[0].step)
             else:
                 input = input_behind(recorded, self._start, self._then.history)
-            self._mimic_health(recorded)
+            self._mimic_the_outside(recorded)
             try:
-                new = advance(self._now, input, time, self._around)
+                new = advance(self._now, input, time, self._context)
             except Refused:
                 return False
             if len(new) != len(recorded) or not all(map(_equal, new, recorded)):
@@ -139,13 +141,13 @@ class Rerun:
         step = events[0].step
         for event in events:
             evolve(self._then, event)
-        for sight in self._sights(events, self._then, self._prompts[0]):
-            self._expected[sight.event.step].append(sight)
-        self._mimic_health(events)
+        for observation in self._observations(events, self._then, self._prompts[0]):
+            self._expected[observation.event.step].append(observation)
+        self._mimic_the_outside(events)
         if isinstance(events[0].data, e.StrategyAnswered):
-            input = self._evaluated(step, time)
-        elif seq := getattr(events[0].data, "request_seq", None) or getattr(input, "request_seq", None):
-            input = self._addressed(input, seq, time)
+            input = self._evaluated(step)
+        elif isinstance(input, inputs.Answered) and isinstance(input.id, int):
+            input = self._addressed(input, input.id, time)
         self._give(input, time)
         # What is asked for sooner than it was no longer waits for something, such as a review.
         for early in (it for queue in self._unexpected.values() for it in queue if it.what != "result"):
@@ -153,11 +155,11 @@ class Rerun:
 
     def _give(self, input: inputs.Input, time: Instant) -> None:
         try:
-            new = advance(self._now, input, time, self._around)
+            new = advance(self._now, input, time, self._context)
         except Refused:  # A message that nothing is left to read. What it should have led to is missed.
             return
-        for sight in self._sights(new, self._now, self._prompts[1]):
-            self._unexpected[sight.event.step].append(sight)
+        for observation in self._observations(new, self._now, self._prompts[1]):
+            self._unexpected[observation.event.step].append(observation)
         for step in list(self._unexpected):
             ours, theirs = self._unexpected[step], self._expected[step]
             while ours and theirs:
@@ -169,36 +171,36 @@ class Rerun:
             if not ours:
                 del self._unexpected[step]
 
-    def _addressed(self, input: inputs.Input, seq: int, time: Instant) -> inputs.Input:
+    def _addressed(self, input: inputs.Answered, seq: int, time: Instant) -> inputs.Input:
         """An answer, for the new request. If there is none, not even after a wait, the runs have parted."""
         if seq not in self._seqs and (due := self._now.wake_at):
             self._give(inputs.Wake(), max(due, time))
         if seq not in self._seqs:
             missed = min((queue[0] for queue in self._expected.values() if queue), key=lambda it: it.event.seq)
             raise _Differs(missed, next((queue[0] for queue in self._unexpected.values()), None))
-        new = self._seqs[seq]
-        match input:
-            case inputs.ModelAnswered(e.ModelCompleted()) if self._ask and new in self._now.requests:
-                return inputs.ModelAnswered(self._ask(prompt(self._now.requests[new][0]), new))
-            case inputs.ModelAnswered(outcome) | inputs.Recalled(outcome) if new != seq:
-                return replace(input, outcome=outcome.model_copy(update={"request_seq": new}))  # type: ignore[arg-type]
-            case inputs.ToolAnswered():
-                input.request_seq = new
-        return input
+        new, answer = self._seqs[seq], input.answer
+        if isinstance(answer, e.ModelCompleted) and self._ask and new in self._now.effects:
+            answer = self._ask(prompt(self._now.effects[new].step), new)
+        elif isinstance(answer, e.ModelOutcome | MemoryOutcome) and new != seq:
+            answer = answer.model_copy(update={"request_seq": new})
+        return inputs.Answered(new, answer)
 
-    def _evaluated(self, path: str, time: Instant) -> inputs.Input:
+    def _evaluated(self, path: str) -> inputs.Input:
         step = self._now.steps.get(path)
-        if step is None or not (step.asking and step.strategy):
-            return inputs.Wake()
-        version = self._start.strategies[step.strategy]
-        seen = board(self._now, step, time, self._around)
-        return inputs.Evaluated(step.asking, self._evaluate(step.strategy, version, seen))
+        for seq, kind in step.effects.items() if step else ():
+            if step and kind == "activation":
+                return inputs.Answered(seq, self._evaluate(*activation.work_for(self._now, step, self._context)))
+        return inputs.Wake()
 
-    def _mimic_health(self, events: Sequence[Event]) -> None:
+    def _mimic_the_outside(self, events: Sequence[Event]) -> None:
+        """Models are as well as the commit shows, and other runs of the lineage have made the calls that it cites."""
+        cited = [it.data.earlier for it in events if isinstance(it.data, e.ToolRequested) and it.data.earlier]
+        if cited or self._now.relatives.by_identity:
+            self._now.relatives = Relatives(each for each in cited if each.run != self._now.id)
         self._asked[:] = [event.data for event in events if type(event.data) is e.ModelRequested]
 
     @staticmethod
-    def _sights(events: Sequence[Event], run: Run, prompts: Prompts) -> Iterator[Sight]:
+    def _observations(events: Sequence[Event], run: Run, prompts: Prompts) -> Iterator[Observation]:
         for event in events:
             if what := _COMPARED.get(event.data.TYPE):
-                yield Sight(what, event, prompts.of(run, event.step) if what == "prompt" else None)
+                yield Observation(what, event, prompts.of(run, event.step) if what == "prompt" else None)

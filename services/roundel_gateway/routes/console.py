@@ -10,7 +10,7 @@ from roundel_contracts.events import UnknownEvent
 from roundel_contracts.problems import Refused, Unavailable, unreadable
 from roundel_contracts.records import Record
 from roundel_contracts.views import Page
-from roundel_core.timeline.comparing import Recording, first_difference
+from roundel_core.timeline.comparison import Recording, first_difference
 from roundel_core.timeline.differences import Difference
 from roundel_gateway import replaying
 from roundel_gateway.console.passes import Holder, Passes

@@ -14,8 +14,8 @@ from roundel_contracts.models import ModelView
 from roundel_contracts.problems import Refused, not_found
 from roundel_contracts.requests import ListModels
 from roundel_contracts.views import THREAD_PATTERN, Page, ThreadMessage
-from roundel_core.agent.asking import prompt
-from roundel_core.run.threads import said
+from roundel_core.effects.model import prompt
+from roundel_core.timeline.threads import said
 from roundel_gateway import replaying
 from roundel_gateway.routes.parts import After, Limit, Viewer, ask, named, reply
 from roundel_models.served import provider_called

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from roundel_contracts.problems import Refused, not_found
 from roundel_contracts.records import CloudEvent, Record
 from roundel_contracts.views import Page
-from roundel_core.run.progress import ENDINGS
+from roundel_core.kernel.progress import ENDINGS
 from roundel_gateway import replaying
 from roundel_gateway.routes.parts import After, AfterSeq, EventLimit, Types, Viewer, named, types_of
 from roundel_gateway.streams.feeds import EventStream, log_feed, run_feed

@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 from roundel_bus import subjects
 from roundel_contracts.base import Json
 from roundel_contracts.problems import Unavailable
-from roundel_core.run.progress import ENDINGS
+from roundel_core.kernel.progress import ENDINGS
 from roundel_gateway.streams.deltas import Deltas
 from roundel_gateway.streams.watching import POLL_SECONDS, Heard, Watch
 from roundel_gateway.visits import Gateway, Visit

@@ -15,7 +15,7 @@ from roundel_contracts.problems import unknown
 from roundel_contracts.requests import StartRun
 from roundel_contracts.values import shorten
 from roundel_contracts.views import NewRun
-from roundel_core.run.progress import ENDINGS
+from roundel_core.kernel.progress import ENDINGS
 from roundel_orchestrator.composer.task_analysis import MAX_CAPABILITIES, TaskAnalysis
 from roundel_orchestrator.composer.team_selection import select_team
 from roundel_orchestrator.composer.templates import TemplateSet

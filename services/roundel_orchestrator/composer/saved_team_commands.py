@@ -5,7 +5,7 @@ from roundel_contracts.definitions import Agent, Team, model_of
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests.composer import GetSavedTeam, StoreSavedTeam
 from roundel_contracts.views import Applied, Page
-from roundel_core.checks import names_used
+from roundel_core.validation import names_used
 from roundel_orchestrator.composer.saved_teams import SavedTeams
 from roundel_orchestrator.definitions.commands import DefinitionCommands
 from roundel_orchestrator.definitions.store import WorkspaceDefinitions

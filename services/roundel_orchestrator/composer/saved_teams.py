@@ -11,7 +11,7 @@ from roundel_contracts.requests.composer import GetSavedTeam, SearchSavedTeams
 from roundel_contracts.seats import places, walk
 from roundel_contracts.values import shorten
 from roundel_contracts.views import Page
-from roundel_core.strategies.keyed import JUDGE
+from roundel_core.strategies.team import JUDGE
 from roundel_orchestrator.composer.outcomes import Outcome
 from roundel_orchestrator.composer.sql import SQL
 from roundel_orchestrator.composer.task_analysis import domain_of

@@ -11,7 +11,7 @@ from roundel_contracts.requests.composer import GetTemplate, ListTemplates
 from roundel_contracts.templates import Template
 from roundel_contracts.views import Page
 from roundel_core.agent.routing import ALIASES
-from roundel_core.checks import Surroundings, check
+from roundel_core.validation import ValidationContext, check
 from roundel_orchestrator.definitions.commands import DefinitionCommands
 from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
 from roundel_project.built_in import built_in_definitions, real_models
@@ -25,7 +25,7 @@ class TemplateSet(NamedTuple):
     """What a workspace can make a team of."""
 
     templates: dict[str, Template]
-    around: Surroundings
+    around: ValidationContext
 
     @property
     def usable(self) -> dict[str, Template]:
@@ -62,14 +62,14 @@ class Templates:
         return Page[Template](items=items, next=items[-1].name if len(found) > query.limit else None)
 
 
-def stock_of(around: Surroundings, models: Mapping[str, ModelConfig]) -> TemplateSet:
+def stock_of(around: ValidationContext, models: Mapping[str, ModelConfig]) -> TemplateSet:
     models = real_models(models)
     around = replace(around, models=model_choices(models))
     found = (_template(each, around, models) for _, each in sorted(around.definitions.items()))
     return TemplateSet({each.name: each for each in found if each}, around)
 
 
-def _template(agent: Agent | Team, around: Surroundings, models: Mapping[str, ModelConfig]) -> Template | None:
+def _template(agent: Agent | Team, around: ValidationContext, models: Mapping[str, ModelConfig]) -> Template | None:
     """An agent that takes the name of a built-in template takes its place, even if it names no capabilities."""
     if not isinstance(agent, Agent) or agent.kind != "agent":
         return None

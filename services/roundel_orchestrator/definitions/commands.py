@@ -13,12 +13,12 @@ from roundel_contracts.problems import Flaw, Refused, invalid, not_found
 from roundel_contracts.records import Head
 from roundel_contracts.requests import ApplyDefinitions, DeleteDefinition, Done, ValidateDefinitions
 from roundel_contracts.views import Applied, Page, Validation
-from roundel_core.checks import Surroundings, check_all, names_used
 from roundel_orchestrator.definitions.origins import retirements, with_origins
+from roundel_core.validation import ValidationContext, check_all, names_used
 from roundel_orchestrator.definitions.store import MAX_DEFINITIONS, DefinitionStore, WorkspaceDefinitions, stream_of
 from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
 from roundel_orchestrator.extensions import Extensions
-from roundel_project.extensions import surroundings
+from roundel_project.extensions import validation_context
 from roundel_service.runtime import Runtime
 
 
@@ -104,15 +104,15 @@ class DefinitionCommands:
         self, documents: Sequence[Json], stored: WorkspaceDefinitions, tools: Mapping[str, ToolSpec]
     ) -> tuple[list[Agent | Team], list[Flaw]]:
         """Each flaw's place begins with `definitions` and its document's index."""
-        checked = check_all(documents, self.surroundings(stored, tools))
+        checked = check_all(documents, self.validation_context(stored, tools))
         flaws = [flaw.under("definitions", index) for index, (_, found) in enumerate(checked) for flaw in found]
         return [definition for definition, _ in checked if definition], flaws
 
-    def surroundings(self, stored: WorkspaceDefinitions, tools: Mapping[str, ToolSpec]) -> Surroundings:
+    def validation_context(self, stored: WorkspaceDefinitions, tools: Mapping[str, ToolSpec]) -> ValidationContext:
         known = {name: each.definition for name, each in stored.items()}
         runtime, strategies = self._runtime, self.extensions.strategies.known
         tools = stored.tools_beside(tools)
-        return surroundings(runtime.configuration, known, tools, strategies, runtime.settings)
+        return validation_context(runtime.configuration, known, tools, strategies, runtime.settings)
 
     async def stored(self, workspace: str) -> WorkspaceDefinitions:
         await self._store.projection.catch_up()

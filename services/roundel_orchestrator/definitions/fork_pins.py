@@ -5,7 +5,7 @@ from roundel_contracts.history import NewFork
 from roundel_contracts.problems import Flaw, invalid, unknown
 from roundel_contracts.views import NewRun
 from roundel_core.agent import routing
-from roundel_core.strategies.keyed import JUDGE
+from roundel_core.strategies.team import JUDGE
 from roundel_orchestrator.definitions.commands import DefinitionCommands
 from roundel_orchestrator.definitions.pins import DefinitionPinner
 

@@ -12,8 +12,8 @@ from roundel_contracts.ids import SAVED_TEAM_ID
 from roundel_contracts.problems import Flaw, Refused, invalid, not_found
 from roundel_contracts.requests.composer import GetSavedTeam
 from roundel_contracts.views import NewRun
-from roundel_core.checks import check, unknown_stops
-from roundel_core.run.pinning import closure, pin
+from roundel_core.validation import check, unknown_stops
+from roundel_core.validation.pinning import closure, pin
 from roundel_orchestrator.composer.saved_teams import SavedTeams
 from roundel_orchestrator.definitions.commands import DefinitionCommands
 from roundel_orchestrator.definitions.store import WorkspaceDefinitions, stream_of

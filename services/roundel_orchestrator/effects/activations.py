@@ -3,12 +3,12 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
-from roundel_core.run.state import Run
-from roundel_core.run.teams import board
-from roundel_core.strategies.keyed import Board, Move
+from roundel_core.effects import activation
+from roundel_core.kernel.run import Run
+from roundel_core.strategies.custom import Activation
+from roundel_core.strategies.team import StrategyDecision
 from roundel_orchestrator.effects.sender import Dispatch, Sender
 from roundel_orchestrator.extensions import Extensions
-from roundel_service.runtime import now
 
 _AT_ONCE = 8
 _EACH_AT_ONCE = 2
@@ -24,12 +24,10 @@ class ActivationSender(Sender):
         self._slots: dict[str, asyncio.Semaphore] = {}
 
     def send(self, dispatch: Dispatch, run: Run) -> None:
-        step = dispatch.effect.step
-        assert step.strategy
-        seen = board(run, step, now(), self._extensions.circumstances)
-        dispatch.start(self._evaluate(step.strategy, run.start.strategies[step.strategy], seen))
+        work = activation.work_for(run, dispatch.effect.step, self._extensions.decision_context)
+        dispatch.start(self._evaluate(*work))
 
-    async def _evaluate(self, name: str, version: int, seen: Board) -> Move:
+    async def _evaluate(self, name: str, version: int, seen: Activation) -> StrategyDecision:
         async with self._slots.setdefault(name, asyncio.Semaphore(_EACH_AT_ONCE)):
             evaluate = self._extensions.strategies.evaluate
             return await asyncio.get_running_loop().run_in_executor(self._threads, evaluate, name, version, seen)

@@ -12,9 +12,10 @@ from roundel_contracts.events import Event
 from roundel_contracts.events.run import ToolFailed
 from roundel_contracts.ids import shard_of
 from roundel_contracts.requests import Done, RecordModelOutcome, RecordToolAnswer, ToolAnswers
-from roundel_core.run.state import Run
+from roundel_core.kernel import inputs
+from roundel_core.kernel.inputs import EffectAnswer
+from roundel_core.kernel.run import OpenEffect, Run
 from roundel_orchestrator.effects.sender import Dispatch, Sender, Work
-from roundel_orchestrator.effects.table import EffectAnswer, OpenEffect, answered, open_effects
 from roundel_orchestrator.runs.cache import CachedRun
 from roundel_orchestrator.runs.host import RunHost
 from roundel_orchestrator.runs.shards import ShardLeases
@@ -27,7 +28,7 @@ _MAX_UNCONFIRMED = 5000
 
 
 class Dispatcher:
-    """Serves every kind of effect that has a sender. Other kinds, such as reviews, are answered without being sent."""
+    """Serves every kind of request. A review needs no sender: the review service finds it in the log."""
 
     def __init__(self, asker: Asker, host: RunHost, shards: ShardLeases, senders: Mapping[str, Sender]) -> None:
         self._asker = asker
@@ -42,14 +43,16 @@ class Dispatcher:
         """After a commit: cancel the effects of the steps that it interrupted, and send those that it opened."""
         if any(event.data.TYPE == "step.interrupted" for event in events):
             self._cancel_interrupted(cached, run, events)
-        for seq, effect in open_effects(run, [event.seq for event in events]).items():
-            self._open(cached, run, seq, effect, again=False)
+        for event in events:
+            if effect := run.effects.get(event.seq):
+                self._open(cached, run, event.seq, effect, again=False)
 
     def resume(self, cached: CachedRun, run: Run) -> None:
         """After a run was loaded: send all its open effects again, except those that are still under way here."""
         cached.dispatches.clear()
-        for seq, effect in open_effects(run).items():
-            self._open(cached, run, seq, effect, again=True)
+        for seq, effect in run.effects.items():
+            if isinstance(seq, int):
+                self._open(cached, run, seq, effect, again=True)
 
     async def resend(self) -> None:
         """Send again each effect whose answer is overdue, and forget those that have closed."""
@@ -72,8 +75,6 @@ class Dispatcher:
             self._host.tasks.start(self._deliver_unconfirmed(command))
 
     def _open(self, cached: CachedRun, run: Run, seq: int, effect: OpenEffect, *, again: bool) -> None:
-        if effect.kind not in self._senders:
-            return
         if dispatch := self._working.get((cached.id, seq, cached.epoch)):
             dispatch.effect = effect
         else:
@@ -83,9 +84,8 @@ class Dispatcher:
         self._send(dispatch, run)
 
     def _resend_due(self, cached: CachedRun, run: Run) -> None:
-        still_open = open_effects(run, due := _due(cached))
-        for seq in due:
-            if seq in still_open:
+        for seq in _due(cached):
+            if seq in run.effects:
                 self._send(cached.dispatches[seq], run)
             else:
                 del cached.dispatches[seq]
@@ -94,9 +94,8 @@ class Dispatcher:
         # A step that timed out and is retried shows no interruption by the end of the commit. Its failed call does.
         failed = {event.data.request_seq for event in events if isinstance(event.data, ToolFailed)}
         stopped = [seq for seq, each in cached.dispatches.items() if each.effect.step.interrupt or seq in failed]
-        still_open = open_effects(run, stopped)
         for seq in stopped:
-            if seq in still_open:
+            if seq in run.effects:
                 self._send(cached.dispatches[seq], run)
             else:
                 dispatch = cached.dispatches.pop(seq)
@@ -151,7 +150,7 @@ class Dispatcher:
 
     async def _record(self, run: str, seq: int, epoch: int, answer: EffectAnswer) -> Done:
         """An answer from an earlier epoch is dropped, since its `seq` may stand for another request by now."""
-        return Done(changed=await self._host.submit(run, answered(seq, answer), epoch=epoch))
+        return Done(changed=await self._host.submit(run, inputs.Answered(seq, answer), epoch=epoch))
 
 
 def _due(cached: CachedRun) -> list[int]:

@@ -7,8 +7,8 @@ from roundel_contracts.base import Failure
 from roundel_contracts.events.outside import MemoryCompleted, MemoryFailed
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests.documents import Retrieve
-from roundel_core.run import recalling
-from roundel_core.run.state import Run
+from roundel_core.effects import lookup
+from roundel_core.kernel.run import Run
 from roundel_orchestrator.effects.sender import Dispatch, Sender
 from roundel_service import tracing
 from roundel_service.runtime import Runtime
@@ -24,7 +24,7 @@ class LookupSender(Sender):
         self._slots = asyncio.Semaphore(_AT_ONCE)
 
     def send(self, dispatch: Dispatch, run: Run) -> None:
-        query = recalling.work_for(run, dispatch.effect.step, workspace=dispatch.workspace, traceparent=dispatch.trace)
+        query = lookup.work_for(run, dispatch.effect.step, workspace=dispatch.workspace, traceparent=dispatch.trace)
         dispatch.start(self._look_up(dispatch, query))
 
     async def _look_up(self, dispatch: Dispatch, query: Retrieve) -> MemoryCompleted | MemoryFailed | None:

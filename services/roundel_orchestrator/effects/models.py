@@ -14,13 +14,13 @@ from roundel_contracts.events.run import ModelCompleted, ModelFailed
 from roundel_contracts.ids import shard_of
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import RecordModelOutcome
-from roundel_core.agent.asking import prompt
 from roundel_core.agent.routing import LOST
-from roundel_core.run.state import CANCELLED, Run
+from roundel_core.effects.model import prompt
+from roundel_core.kernel.inputs import EffectAnswer
+from roundel_core.kernel.run import CANCELLED, Run
 from roundel_models.pool import Exchange
 from roundel_orchestrator.effects.deltas import DeltaPublisher
 from roundel_orchestrator.effects.sender import Dispatch, Sender
-from roundel_orchestrator.effects.table import EffectAnswer
 from roundel_orchestrator.extensions import Extensions
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_service import tracing
@@ -96,8 +96,8 @@ class ModelSender(Sender):
 
     def _begin(self, dispatch: Dispatch, *, stopped: bool) -> None:
         run, step = dispatch.run, dispatch.effect.step
-        assert step.mind and step.mind.request
-        exchange = Exchange(prompt(step), dispatch.seq, step.mind.request.tokens)
+        assert step.agent and step.agent.request
+        exchange = Exchange(prompt(step), dispatch.seq, step.agent.request.tokens)
         deltas = DeltaPublisher(self._runtime.bus, subjects.deltas(dispatch.workspace, run), step.path, exchange)
         call = _ModelCall(subjects.model_call(run, dispatch.seq), exchange, deltas, dispatch.again, stopped)
         self._calls.setdefault(run, {})[dispatch] = call

@@ -8,8 +8,8 @@ from math import inf
 from typing import Any, ClassVar, TypeAlias
 
 from roundel_contracts.requests import Done, RunCommand
-from roundel_core.run.state import Run
-from roundel_orchestrator.effects.table import EffectAnswer, OpenEffect
+from roundel_core.kernel.inputs import EffectAnswer
+from roundel_core.kernel.run import OpenEffect, Run
 
 Work: TypeAlias = Coroutine[Any, Any, EffectAnswer | None]
 

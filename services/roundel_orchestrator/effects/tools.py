@@ -8,8 +8,8 @@ from roundel_bus.asking import NobodyListens
 from roundel_contracts.pools import queue_of
 from roundel_contracts.requests import CallsCancelled, RevokeCall
 from roundel_contracts.tool_calls import Answer, CallTool
-from roundel_core.run.calls import work_for
-from roundel_core.run.state import Run
+from roundel_core.effects.tool import work_for
+from roundel_core.kernel.run import Run
 from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
 from roundel_orchestrator.effects.sender import Dispatch, Sender
 from roundel_service.runtime import Runtime

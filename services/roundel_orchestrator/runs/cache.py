@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from roundel_contracts.base import Instant
 from roundel_contracts.ids import shard_of
 from roundel_contracts.records import Head
-from roundel_core.run.state import Run
+from roundel_core.kernel.run import Run
 from roundel_orchestrator.effects.sender import Dispatch
 from roundel_store.leases import Lease
 

@@ -17,7 +17,7 @@ from roundel_contracts.requests import (
 )
 from roundel_contracts.values import digest
 from roundel_contracts.views import MessageView
-from roundel_core.run import inputs
+from roundel_core.kernel import inputs
 from roundel_core.timeline.replay import view
 from roundel_orchestrator.definitions.pins import DefinitionPinner
 from roundel_orchestrator.runs.forks import ForkBuilder
@@ -118,7 +118,11 @@ class RunCommands:
         return seen[0]
 
     async def apply_verdict(self, command: ApplyVerdict) -> Done:
-        return Done(changed=await self._host.submit(command.run, inputs.Decided(command.verdict), epoch=command.epoch))
+        return Done(
+            changed=await self._host.submit(
+                command.run, inputs.Answered(command.verdict.id, command.verdict), epoch=command.epoch
+            )
+        )
 
 
 def _key(command: StartRun | ForkRun) -> StreamKey | None:

@@ -15,7 +15,7 @@ from roundel_contracts.ids import RUN_ID
 from roundel_contracts.problems import Refused, not_found
 from roundel_contracts.records import Head
 from roundel_contracts.requests import Done
-from roundel_core.run.progress import CALLS, ENDINGS
+from roundel_core.kernel.progress import CALLS, ENDINGS
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.sql import SQL
 from roundel_service import erasures

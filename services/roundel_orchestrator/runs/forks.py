@@ -8,7 +8,8 @@ from roundel_contracts.events import Event, UnknownEvent
 from roundel_contracts.events.run import RunStarted
 from roundel_contracts.history import ForkRun
 from roundel_contracts.problems import Refused, not_found, unreadable
-from roundel_core.run import forking, inputs
+from roundel_core.kernel import inputs
+from roundel_core.timeline import forks
 from roundel_orchestrator.definitions.fork_pins import ForkPinner
 from roundel_service.histories import Histories
 from roundel_service.runtime import Runtime
@@ -45,7 +46,7 @@ class ForkBuilder:
             history = await self._histories.before(caller.workspace, pinned.previous)
             arguments = command.parent, events, history, command.fork, start, caller.principal
             with _readable(command.parent):
-                return await asyncio.to_thread(forking.fork, *arguments)
+                return await asyncio.to_thread(forks.fork, *arguments)
 
     async def _read(self, workspace: str, id: str) -> list[Event]:
         events: list[Event] = []

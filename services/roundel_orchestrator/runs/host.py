@@ -14,11 +14,10 @@ from roundel_contracts.events.run import RunFailed
 from roundel_contracts.ids import shard_of
 from roundel_contracts.problems import Refused, Unavailable, not_found
 from roundel_contracts.records import Head, Record
-from roundel_core.run import inputs
-from roundel_core.run.decide import advance
-from roundel_core.run.evolve import evolve
-from roundel_core.run.progress import ENDINGS
-from roundel_core.run.state import Run
+from roundel_core.kernel import inputs
+from roundel_core.kernel.progress import ENDINGS
+from roundel_core.kernel.run import Run
+from roundel_core.run import advance, evolve
 from roundel_core.timeline.replay import Replay
 from roundel_orchestrator.extensions import Extensions
 from roundel_orchestrator.runs.cache import CachedRun, RunCache
@@ -147,7 +146,7 @@ class RunHost:
         cached.run = run
         if not run.ended:
             if position < cached.epoch:
-                restored = advance(run, inputs.Restored(), now(), self._extensions.circumstances)
+                restored = advance(run, inputs.Restored(), now(), self._extensions.decision_context)
                 self._runtime.publisher.publish(await self._commit(cached, restored))
             for listener in self.listeners:
                 listener.resume(cached, run)
@@ -175,7 +174,7 @@ class RunHost:
         self, cached: CachedRun, run: Run, input: inputs.Input, key: StreamKey | None = None, place: Place | None = None
     ) -> bool:
         try:
-            events = advance(run, input, now(), self._extensions.circumstances)
+            events = advance(run, input, now(), self._extensions.decision_context)
         except Refused:
             raise
         except BaseException:

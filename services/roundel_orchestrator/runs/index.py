@@ -15,7 +15,7 @@ from roundel_contracts.problems import unreadable
 from roundel_contracts.records import Record
 from roundel_contracts.requests import ListRuns
 from roundel_contracts.views import Page, RunSummary
-from roundel_core.run.progress import CALLS, ENDINGS, Progress
+from roundel_core.kernel.progress import CALLS, ENDINGS, Progress
 from roundel_core.timeline.replay import erased_summary
 from roundel_orchestrator.runs.usage import put_usage
 from roundel_orchestrator.sql import SQL

@@ -12,8 +12,8 @@ from roundel_contracts.events.triggers import Cause
 from roundel_contracts.problems import Refused, not_found
 from roundel_contracts.requests import Started, StartRun
 from roundel_contracts.requests.plugins import StartForPlugin
-from roundel_core.run.accounts import Account
-from roundel_core.run.state import Run
+from roundel_core.accounts import Account
+from roundel_core.kernel.run import Run
 from roundel_core.timeline.replay import Replay
 from roundel_orchestrator.definitions.pins import DefinitionPinner
 from roundel_orchestrator.runs.commands import RunCommands

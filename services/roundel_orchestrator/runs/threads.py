@@ -11,9 +11,9 @@ from roundel_contracts.ids import derived_id, thread_key
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.requests import Started, StartRun
 from roundel_contracts.views import NewMessage
-from roundel_core.run import inputs
-from roundel_core.run.progress import ENDINGS
-from roundel_core.run.state import Run
+from roundel_core.kernel import inputs
+from roundel_core.kernel.progress import ENDINGS
+from roundel_core.kernel.run import Run
 from roundel_core.timeline.replay import view
 from roundel_orchestrator.runs.cache import CachedRun
 from roundel_orchestrator.runs.host import RunHost

@@ -8,8 +8,8 @@ from prometheus_client import Counter, Histogram
 
 from roundel_contracts.events import PAYLOADS, Event, Payload
 from roundel_contracts.events import run as e
-from roundel_core.run.progress import ENDINGS
-from roundel_core.run.state import Run
+from roundel_core.kernel.progress import ENDINGS
+from roundel_core.kernel.run import Run
 from roundel_orchestrator.runs.cache import CachedRun
 
 _CALL = (0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)

@@ -4,8 +4,8 @@ from collections import OrderedDict
 
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
-from roundel_core.agent.asking import prompt
-from roundel_core.run.state import Run, Step
+from roundel_core.effects.model import prompt
+from roundel_core.kernel.run import Run, Step
 from roundel_orchestrator.runs.cache import CachedRun
 from roundel_service import genai, spans, tracing
 from roundel_service.spans import Attributes, Span
@@ -56,8 +56,12 @@ def _run(cached: CachedRun, run: Run, event: Event) -> Span:
 
 def _step(cached: CachedRun, run: Run, step: Step, event: Event) -> Span:
     name, attributes = genai.of_step(step.kind, step.name, run.start.thread or run.id)
-    attributes |= _about(cached, run, step.path) | {"roundel.attempts": step.attempt, "roundel.strategy": step.strategy}
-    own, above = (tracing.derived(cached.trace, run.id, path) for path in (step.path, step.above))
+    strategy = step.team.strategy if step.team and not step.is_for_each else None
+    attributes |= _about(cached, run, step.path) | {
+        "roundel.attempts": step.attempt.number,
+        "roundel.strategy": strategy,
+    }
+    own, above = (tracing.derived(cached.trace, run.id, path) for path in (step.path, step.parent))
     span = Span(name, own, above, max(step.started_at, run.created_at), event.time, attributes)
     span.attributes["roundel.status"] = event.data.TYPE.removeprefix("step.")
     span.error = event.data.error.code if isinstance(event.data, e.StepFailed) else None
@@ -66,9 +70,9 @@ def _step(cached: CachedRun, run: Run, step: Step, event: Event) -> Span:
 
 def _chat(cached: CachedRun, run: Run, event: Event, model: str) -> Span:
     step = run.steps[event.step]
-    assert step.mind and step.mind.settings
+    assert step.agent and step.agent.settings
     asked = prompt(step) if spans.have_content() and isinstance(event.data, e.ModelRequested) else None
-    name, attributes = genai.of_request(model, step.mind.settings, run.start.thread or run.id, asked)
+    name, attributes = genai.of_request(model, step.agent.settings, run.start.thread or run.id, asked)
     above = tracing.derived(cached.trace, run.id, step.path)
     attributes |= _about(cached, run, step.path)
     return Span(name, tracing.continued(above), above, event.time, attributes=attributes, kind="CLIENT")

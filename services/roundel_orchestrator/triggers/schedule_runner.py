@@ -17,7 +17,7 @@ from roundel_contracts.events.schedules import ScheduleFailed, ScheduleFired
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.requests import Started, StartRun
 from roundel_contracts.views import NewRun
-from roundel_core.run.progress import ENDINGS
+from roundel_core.kernel.progress import ENDINGS
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.triggers.schedule_state import PendingTick, evolve, shard_of_schedule
 from roundel_orchestrator.triggers.schedule_store import ScheduleEntry, ScheduleStore

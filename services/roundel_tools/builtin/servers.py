@@ -6,7 +6,7 @@ from time import monotonic
 
 from roundel.tools import ToolError
 from roundel_contracts.models import BreakerConfig
-from roundel_core.breaking import Breaker
+from roundel_core.circuit_breaker import Breaker
 from roundel_outbound import Fetched, Unanswered, Unreachable
 
 

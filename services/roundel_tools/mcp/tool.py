@@ -10,7 +10,7 @@ from roundel.tools import Tool, ToolContext, ToolError, UnknownOutcome
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.mcp_servers import tool_name
-from roundel_core.breaking import Breaker
+from roundel_core.circuit_breaker import Breaker
 from roundel_tools.mcp.connection import NotReached
 from roundel_tools.mcp.content import result_of
 from roundel_tools.mcp.schemas import arguments_model

@@ -1,0 +1,32 @@
+"""A call that was made or refused before, as the write gate knows it."""
+
+from typing import Literal, TypeAlias
+
+from pydantic import Field
+
+from roundel_contracts.base import Contract, Failure, Instant, Json, seldom
+
+CallOutcome: TypeAlias = Literal["completed", "failed", "unknown", "pending", "rejected", "given"]
+
+
+class EarlierCall(Contract):
+    """A write that was sent in a run's lineage, or a call that a person rejected there."""
+
+    run: str
+    effect: str
+    key: str
+    """The idempotency key."""
+    step: str
+    tool: str
+    arguments: tuple[Json, ...]
+    """As they were first asked for, and as they were sent if a person changed them."""
+    identities: tuple[str, ...] = seldom(())
+    """The `call_identity` of each of those, before and after validation."""
+    time: Instant | None = seldom(None)
+    sent: bool
+    """True if it was under way at the point of a fork, which then takes its outcome unasked."""
+    outcome: CallOutcome
+    """`given` is a result that a fork was given in the place of the real one, for any call."""
+    result: Json = Field(default=None, exclude_if=lambda result: result is None)
+    excerpt: str | None = seldom(None)
+    error: Failure | None = seldom(None)

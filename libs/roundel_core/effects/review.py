@@ -1,0 +1,95 @@
+"""A review: a question that a run puts to people. It waits in their inbox until it is decided or withdrawn."""
+
+from typing import Any
+
+from roundel_contracts.access import RUNTIME, person
+from roundel_contracts.base import Failure, Instant, Json, later
+from roundel_contracts.events import Event, Payload
+from roundel_contracts.events import run as e
+from roundel_contracts.ids import derived_id
+from roundel_contracts.policies import Policy
+from roundel_contracts.reviews import Review, Verdict, policy_for
+from roundel_contracts.values import digest
+from roundel_core.kernel.run import CANCELLED, Next, OpenEffect, Run, Step
+
+ANSWERS = Verdict
+MAX_PENDING = 5
+
+
+def ask(
+    run: Run, step: Step, now: Instant, policy: Policy, context: dict[str, Json], **fields: Any
+) -> e.ReviewRequested:
+    """Whoever may have work done again is told of the writes so far. Those are no part of what is asked."""
+    writes = run.ledger.told(run.start.target) if "retry" in fields["options"] else ()
+    return e.ReviewRequested(
+        id=derived_id("rev", run.id, step.path, step.reviews_asked + 1),
+        run=run.id,
+        step=step.path,
+        context=context | {"writes": list(writes)} if writes else context,
+        policy=policy,
+        requested_by=run.started_by,
+        requested_via=run.start.via,
+        barred=run.barred if policy.exclude_requester else (),
+        digest=digest([fields["kind"], fields["message"], context]),
+        created_at=now,
+        expires_at=later(now, policy.timeout_seconds),
+        **fields,
+    )
+
+
+def in_turn(run: Run, asked: e.ReviewRequested) -> Payload:
+    """People are not swamped by one run. Beyond a few, its questions queue."""
+    queues = asked.id not in run.queued_reviews and (_is_full(run) or run.queued_reviews)
+    return e.ReviewQueued(**dict(asked)) if queues else asked
+
+
+def next_in_turn(run: Run, now: Instant) -> list[Event]:
+    if not run.queued_reviews or _is_full(run):
+        return []
+    queued = next(iter(run.queued_reviews.values()))
+    times = {"created_at": now, "expires_at": later(now, queued.policy.timeout_seconds)}
+    barred = {"barred": run.barred} if queued.policy.exclude_requester else {}
+    return [Event(e.ReviewRequested(**dict(queued) | times | barred), queued.step)]
+
+
+def answered(run: Run, id: str, effect: OpenEffect, verdict: Verdict, now: Instant) -> Next:
+    if verdict.id != id or id in run.queued_reviews or not is_sound(run.reviews[id], verdict):
+        return []
+    by = verdict.votes[-1].principal if verdict.votes else RUNTIME
+    events: Next = [Event(e.ReviewDecided(**dict(verdict)), effect.step.path, by)]
+    if verdict.decision == "abort" and not run.halting:
+        feedback = f": {verdict.feedback}" if verdict.feedback else "."
+        cause = Failure(code=CANCELLED, message=f"{by} aborted the run{feedback}")
+        events.append(Event(e.StepInterrupted(cause=cause), run.root.path, by))
+    return events
+
+
+def cancelled(id: str, effect: OpenEffect, cause: Failure) -> Payload:
+    return e.ReviewWithdrawn(id=id, reason=cause.message)
+
+
+def is_sound(review: Review, verdict: Verdict) -> bool:
+    """The review service counts the votes. This counts them again, so that no stray message can approve."""
+    if verdict.digest != review.digest or verdict.decision not in review.options:
+        return False
+    if verdict.decision in ("reject", "abort"):
+        return True
+    policy = policy_for(review, verdict.decision)
+    if verdict.expired:
+        return verdict.decision == policy.on_timeout
+    barred = map(person, (review.requested_by, *review.barred) if policy.exclude_requester else ())
+    voters = {person(vote.principal) for vote in verdict.votes}.difference(barred)
+    return len(voters if policy.people is None else voters & policy.people) >= policy.quorum
+
+
+def refusal(review: Review, what: str) -> Failure:
+    """The failure that a review's rejection or expiry is."""
+    if review.status == "expired":
+        return Failure(code="review_expired", message=f"Nobody approved {what} in time.")
+    feedback = f": {review.feedback}" if review.feedback else "."
+    return Failure(code="rejected", message=f"A reviewer rejected {what}{feedback}")
+
+
+def _is_full(run: Run) -> bool:
+    most = run.start.definitions[run.start.target].reviews_at_once or MAX_PENDING
+    return len(run.progress.reviews) - len(run.queued_reviews) >= most

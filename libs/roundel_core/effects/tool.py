@@ -1,0 +1,158 @@
+"""A tool call. It is sent again until a worker answers; the worker's claim keeps a write from running twice."""
+
+from roundel_contracts.base import Failure, Instant, Json
+from roundel_contracts.earlier_calls import EarlierCall
+from roundel_contracts.events import Event, Payload
+from roundel_contracts.events import run as e
+from roundel_contracts.policies import Policy
+from roundel_contracts.tool_calls import Allowed, Answer, CallTool, Errored, NeedsApproval, OutcomeUnknown, Returned
+from roundel_core.effects import outcomes, review
+from roundel_core.kernel.call import Call
+from roundel_core.kernel.run import EffectId, Next, OpenEffect, Run, Step
+
+ANSWERS = Returned | Errored | NeedsApproval | Allowed | OutcomeUnknown
+
+
+def work_for(run: Run, step: Step, call: Call, *, workspace: str, traceparent: str, epoch: int) -> CallTool:
+    """An open request, as a worker gets it."""
+    assert call.request_seq and call.spec
+    return CallTool(
+        run=run.id,
+        request_seq=call.request_seq,
+        effect=call.effect,
+        key=call.key,
+        step=step.path,
+        tool=call.tool,
+        plugin=call.spec.plugin,
+        arguments=call.arguments,
+        pinned_effect=call.spec.effect,
+        approval=call.approval,
+        check_only=call.check_only or call.in_run,
+        must_ask=call.earlier is not None,
+        identity=call.identities[-1] if call.writes and not call.validated else None,
+        doubtful=call.doubtful and call.writes,
+        started_by=run.started_by,
+        started_via=run.start.via,
+        barred=run.barred,
+        metadata=run.start.metadata,
+        workspace=workspace,
+        traceparent=traceparent,
+        epoch=epoch,
+    )
+
+
+def answered(run: Run, seq: int, effect: OpenEffect, answer: Answer, now: Instant) -> Next:
+    assert effect.call
+    return [_event_for(run, effect.step, effect.call, answer, now)]
+
+
+def answered_late(run: Run, seq: EffectId, answer: object, now: Instant) -> list[Event]:
+    """A result that comes while people are asked whether its call took effect settles that question."""
+    if isinstance(answer, Returned | Errored):
+        for id in run.progress.reviews:
+            _, step, call = run.effects[id]
+            if call and call.request_seq == seq and not call.check_only and run.reviews[id].kind == "unknown_outcome":
+                withdrawn = e.ReviewWithdrawn(id=id, reason="The call's result came after all.")
+                return [Event(data, step.path) for data in (withdrawn, _event_for(run, step, call, answer, now))]
+    return []
+
+
+def cancelled(seq: int, effect: OpenEffect, cause: Failure) -> Payload | None:
+    """A write that was sent stays open: only the tools service can say whether it began."""
+    assert effect.call
+    sent = effect.call.writes and not effect.call.check_only
+    return None if sent else outcomes.failed(effect.call, outcomes.stopped(cause))
+
+
+def follow_precedent(run: Run, step: Step, call: Call, now: Instant) -> Payload:
+    """In a fork, a call that the parent has made takes that outcome; and if that is in doubt, people are asked."""
+    before = call.precedent
+    assert before
+    if before.outcome in ("completed", "given") or (before.outcome == "failed" and before.sent):
+        return outcomes.taken_over(call, before)
+    what = f"it failed, perhaps midway: {before.error.message}" if before.error else "its outcome is not known."
+    return _doubt(run, step, call, OutcomeUnknown(reason=f"{before.run} made it before this fork, and {what}"), now)
+
+
+def is_bound(run: Run, call: Call) -> bool:
+    """Whether a call has a precedent, and no person has decided on it in the fork."""
+    asked = run.reviews[call.review] if call.review else None
+    decided = call.approval is not None or (asked is not None and asked.run == run.id and asked.decision is not None)
+    return call.precedent is not None and not (decided or call.despite_doubt)
+
+
+def _event_for(run: Run, step: Step, call: Call, answer: Answer, now: Instant) -> Payload:
+    assert call.request_seq
+    about: dict[str, Json] = {"effect": call.effect, "tool": call.tool, "request_seq": call.request_seq}
+    match answer:
+        case Returned():
+            return outcomes.completed(call, answer.result, answer.excerpt, answer.stages)
+        case Errored():
+            return outcomes.failed(call, answer.error, answer.stages)
+        case OutcomeUnknown() if step.interrupt:
+            return outcomes.failed(call, outcomes.unknown_outcome(answer.reason), answer.stages)
+        case OutcomeUnknown():
+            return _doubt(run, step, call, answer, now)
+        case _ if step.interrupt:
+            return outcomes.failed(call, outcomes.stopped(step.interrupt), answer.stages)
+        case _ if answer.identity and not call.validated and answer.identity != call.identities[-1]:
+            return e.ToolHeld(**about, identity=answer.identity)
+        case NeedsApproval():
+            return _approval(run, step, call, answer, now)
+        case _ if call.earlier:
+            return _approval(run, step, call, NeedsApproval(arguments=call.arguments, policy=Policy()), now)
+        case _ if is_bound(run, call):
+            return follow_precedent(run, step, call, now)
+        case _ if call.in_run and not call.check_only:
+            return e.ToolAdmitted(**about, stages=answer.stages)
+        case _:
+            return e.ToolHeld(**about)
+
+
+def _approval(run: Run, step: Step, call: Call, answer: NeedsApproval, now: Instant) -> Payload:
+    """Where an earlier call is the reason for asking, time alone approves nothing."""
+    assert call.spec
+    earlier, policy = call.earlier or (call.precedent if is_bound(run, call) else None), answer.policy
+    more = {key: value for key in ("defaults", "preview") if (value := getattr(answer, key))}
+    if earlier and policy.on_timeout == "approve":
+        policy = policy.model_copy(update={"on_timeout": "reject"})
+    # A precedent with no time is from a release that had no `repeat` review, and its fork asks as that did.
+    more |= {"earlier": _shown(earlier)} if earlier and earlier.time else {}
+    repeats = "earlier" in more and earlier and earlier.outcome != "rejected" and call.is_same_as(earlier)
+    return review.ask(
+        run, step, now, policy, {"tool": call.tool, "arguments": answer.arguments, **more},
+        kind="repeat" if repeats else "tool_approval",
+        message=f"May {step.path} call {call.tool}?{_history(run, call, earlier) if earlier else ''}",
+        options=("approve", "reject", "abort") if repeats else ("approve", "reject", "modify", "abort"),
+        value_schema=None if repeats else call.spec.parameters,
+        rules=answer.rules, effect=call.effect, request_seq=call.request_seq, stages=answer.stages,
+    )  # fmt: skip
+
+
+def _history(run: Run, call: Call, earlier: EarlierCall) -> str:
+    who = earlier.step if earlier.run == run.id else earlier.run
+    if earlier.outcome == "rejected":
+        return f" The same call, by {who}, was not approved."
+    if not call.is_same_as(earlier):
+        return f" It is not known whether another call of it, by {who}, took effect."
+    if earlier.outcome in ("unknown", "pending") and earlier.time:
+        return f" {who} has made this call already, and it is not known whether that took effect. Approve to repeat it."
+    return f" {who} has made this call already. Approve to repeat it."
+
+
+def _shown(earlier: EarlierCall) -> dict[str, Json]:
+    shown = earlier.model_dump(mode="json", include={"run", "step", "time", "outcome", "error"})
+    return shown | {"arguments": earlier.arguments[-1], "result": earlier.excerpt or earlier.result}
+
+
+def _doubt(run: Run, step: Step, call: Call, answer: OutcomeUnknown, now: Instant) -> Payload:
+    approved = answer.policy or (call.approval.policy if call.approval else Policy())
+    policy = approved.model_copy(update={"timeout_seconds": None, "on_timeout": "reject"})
+    key = call.precedent.key if call.precedent and is_bound(run, call) else call.key
+    return review.ask(
+        run, step, now, policy, {"tool": call.tool, "arguments": call.arguments, "idempotency_key": key},
+        kind="unknown_outcome",
+        message=f"Did this call of {call.tool} take effect? {answer.reason} Approve if it did; retry to run it.",
+        options=("approve", "reject", "retry", "modify", "abort"),
+        effect=call.effect, request_seq=call.request_seq, stages=answer.stages,
+    )  # fmt: skip

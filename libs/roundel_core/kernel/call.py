@@ -1,0 +1,74 @@
+"""The state of one tool call."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from roundel_contracts.base import Json
+from roundel_contracts.conversation import Stage, ToolMessage, ToolSpec
+from roundel_contracts.earlier_calls import EarlierCall
+from roundel_contracts.events import run as e
+from roundel_contracts.reviews import Approval
+from roundel_contracts.tool_calls import call_identity
+
+
+@dataclass(slots=True)
+class Call:
+    """One tool call, from when it is wanted until it has its one outcome."""
+
+    effect: str
+    key: str
+    """The idempotency key: its effect, or that of the first attempt of its step."""
+    tool: str
+    id: str
+    """What the model calls it."""
+    arguments: Json
+    spec: ToolSpec | None
+    """None if the step has no such tool."""
+    status: Literal["ready", "requested", "asking", "admitted", "done"] = "ready"
+    request_seq: int | None = None
+    check_only: bool = False
+    approval: Approval | None = None
+    review: str | None = None
+    """The review that it waits for, or whose verdict it has yet to act on."""
+    modified: bool = False
+    doubtful: bool = False
+    """True if Postgres was restored under the run, so that the call may have been made already."""
+    stages: tuple[Stage, ...] = ()
+    """The stages that admitted a call which the run carries out itself."""
+    child: str | None = None
+    """The sub-agent that it started."""
+    outcome: e.ToolCompleted | e.ToolFailed | None = None
+    reply: ToolMessage | None = None
+    precedent: EarlierCall | None = None
+    """In a fork: this very call, as the parent made it."""
+    earlier: EarlierCall | None = None
+    """The call because of which the write gate has a person asked."""
+    spellings: tuple[str, ...] = ()
+    """The identities that it has had, once they were needed."""
+    validated: bool = False
+    """True if a worker has said what the identity of its arguments is."""
+    may_repeat: bool = False
+    """True if a person, or the member's own `retries`, has it run although it is a repeat."""
+    despite_doubt: bool = False
+    """True if a person has it run although a call of its tool has no known outcome."""
+
+    @property
+    def writes(self) -> bool:
+        return self.spec is not None and self.spec.effect != "read"
+
+    @property
+    def in_run(self) -> bool:
+        return self.spec is not None and self.spec.in_run
+
+    @property
+    def identities(self) -> tuple[str, ...]:
+        """What makes another call the same: as this was asked for, validated and edited. The last is today's."""
+        if not self.spellings and self.spec:
+            self.spellings = (call_identity(self.spec, self.arguments),)
+        return self.spellings
+
+    def also_known_as(self, identity: str) -> None:
+        self.spellings = (*(each for each in self.identities if each != identity), identity)
+
+    def is_same_as(self, earlier: EarlierCall) -> bool:
+        return not set(self.identities).isdisjoint(earlier.identities)

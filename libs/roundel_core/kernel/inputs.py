@@ -1,0 +1,101 @@
+"""All that can happen to a run from outside. Any of these may come twice, or late."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from roundel_contracts.base import Failure
+from roundel_contracts.events import run as e
+from roundel_contracts.events.forks import RunForked
+from roundel_contracts.events.outside import MemoryCompleted, MemoryFailed
+from roundel_contracts.reviews import Verdict
+from roundel_contracts.tool_calls import Answer
+from roundel_contracts.views import NewMessage
+from roundel_core.agent.conversation import History
+from roundel_core.kernel.run import EffectId
+from roundel_core.strategies.team import StrategyDecision
+
+EffectAnswer: TypeAlias = (
+    e.ModelCompleted | e.ModelFailed | Answer | MemoryCompleted | MemoryFailed | StrategyDecision | Verdict
+)
+
+
+@dataclass(slots=True)
+class Start:
+    start: e.RunStarted
+    by: str
+    history: History | None = History()  # noqa: RUF009 - immutable
+    """None if the run must wait for its turn in its thread."""
+
+
+@dataclass(slots=True)
+class Fork:
+    start: e.RunStarted
+    forked: RunForked
+    by: str
+    then: tuple[e.RunRestored | e.MessageReceived, ...] = ()
+
+
+@dataclass(slots=True)
+class Begin:
+    """The runs before it in its thread have ended, and its `history` is set."""
+
+
+@dataclass(slots=True)
+class Answered:
+    """An open effect has its answer: a model's, a tool's, memory's, a strategy's or a review's."""
+
+    id: EffectId
+    answer: EffectAnswer
+
+
+@dataclass(slots=True)
+class Recheck:
+    """The tool of a call that waits at this review has changed, so a worker is to check the call again."""
+
+    review: str
+
+
+@dataclass(slots=True)
+class Cancel:
+    by: str
+
+
+@dataclass(slots=True)
+class Pause:
+    by: str
+    paused: bool = True
+
+
+@dataclass(slots=True)
+class Steer:
+    id: str
+    message: NewMessage
+    by: str
+
+
+@dataclass(slots=True)
+class Withdraw:
+    id: str
+    by: str
+
+
+@dataclass(slots=True)
+class Halt:
+    """The runtime cannot go on with this run. It stops as if cancelled, and ends as failed."""
+
+    cause: Failure
+
+
+@dataclass(slots=True)
+class Restored:
+    """Postgres was restored to a moment at which this run was open."""
+
+
+@dataclass(slots=True)
+class Wake:
+    """Time has passed."""
+
+
+Input: TypeAlias = (
+    Start | Fork | Begin | Answered | Recheck | Cancel | Pause | Steer | Withdraw | Halt | Restored | Wake
+)

@@ -1,0 +1,119 @@
+"""The ledger: the writes that a run has sent and the calls that people have refused, indexed for the write gate."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import TypeAlias
+
+from roundel_contracts.earlier_calls import EarlierCall
+from roundel_contracts.masking import mask
+from roundel_contracts.values import as_text, shorten
+
+_WRITES_TOLD = 100
+
+Position: TypeAlias = tuple[tuple[str, ...], str]
+"""A scope, and a branch in it. The same write on two branches of one scope is a repeat."""
+
+
+@dataclass(slots=True, eq=False)
+class Write:
+    """A write that may have reached its tool."""
+
+    call: EarlierCall
+    positions: Sequence[Position]
+    sent_seq: int = 0
+    """Of the first request that may have run it; 0 if another run sent it."""
+    ended_seq: int | None = None
+    """Of the call's outcome."""
+
+
+@dataclass(slots=True)
+class Ledger:
+    """Is folded from a run's events, like the rest of its state. No operation costs more as the run grows."""
+
+    writes: dict[str, Write] = field(default_factory=dict)
+    """By effect, in the order in which they were sent."""
+    rejected: dict[str, dict[str, EarlierCall]] = field(default_factory=dict)
+    """By tool and identity: the calls that a person said no to, and has not approved since."""
+    unknown: dict[str, dict[str, Write]] = field(default_factory=dict)
+    """By tool and effect: the writes whose outcome is not known."""
+    precedents: dict[str, list[EarlierCall]] = field(default_factory=dict)
+    """In a fork, by identity: its parent's writes that no call of the fork has come to yet."""
+    waiting: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By tool and effect: the step of each write that is ready and has not been requested."""
+    _scopes: dict[tuple[str, ...], dict[str, dict[str, Write]]] = field(default_factory=dict)
+    _inside: dict[str, dict[str, Write]] = field(default_factory=dict)
+
+    def add(self, write: Write) -> None:
+        self.remove(write.call.effect)
+        for index in self._indexes(write):
+            index[write.call.effect] = write
+        self.update(write)
+
+    def remove(self, effect: str) -> None:
+        if write := self.writes.get(effect):
+            self.unknown.get(write.call.tool, {}).pop(effect, None)
+            for index in self._indexes(write):
+                index.pop(effect, None)
+            for scope, branch in self._places(write):
+                if not self._scopes[scope].get(branch, True):
+                    del self._scopes[scope][branch]
+
+    def update(self, write: Write, **known: object) -> None:
+        """Note what has become known of a write's outcome."""
+        call = write.call = write.call.model_copy(update=known) if known else write.call
+        if call.outcome == "unknown":
+            self.unknown.setdefault(call.tool, {})[call.effect] = write
+        elif call.tool in self.unknown:
+            self.unknown[call.tool].pop(call.effect, None)
+
+    def repeated_at(self, identities: Iterable[str], positions: Sequence[Position]) -> Iterator[EarlierCall]:
+        """The writes that a call with one of these identities would repeat, if it were made there."""
+        for identity in identities:
+            for scope, own in positions:
+                for branch, writes in reversed(self._scopes.get((identity, *scope), {}).items()):
+                    yield from () if branch == own else (write.call for write in reversed(writes.values()))
+
+    def has_written(self, path: str) -> bool:
+        """Whether a write was sent in this step, however deep."""
+        return bool(self._inside.get(path))
+
+    def told(self, path: str) -> tuple[str, ...]:
+        """The writes in a step, however deep, in short and with secrets masked."""
+        writes = self._inside.get(path, {})
+        latest = [write.call for write in islice(reversed(writes.values()), _WRITES_TOLD)]
+        lines = [f"{it.tool} {shorten(as_text(mask(it.arguments[-1])), 200)}: {it.outcome}" for it in reversed(latest)]
+        return (*([f"{len(writes) - len(lines)} earlier writes"] if len(writes) > len(lines) else []), *lines)
+
+    def calls_of(self, run: str) -> list[EarlierCall]:
+        """The writes and the rejections that a run did not inherit: what its `Relatives` need to know of it."""
+        refused = {call.effect: call for calls in self.rejected.values() for call in calls.values()}
+        return [it for it in (*(write.call for write in self.writes.values()), *refused.values()) if it.run == run]
+
+    def _indexes(self, write: Write) -> list[dict[str, Write]]:
+        parts = write.call.step.split("/")
+        inside = (self._inside.setdefault("/".join(parts[: nth + 1]), {}) for nth in range(len(parts)))
+        placed = (self._scopes.setdefault(scope, {}).setdefault(branch, {}) for scope, branch in self._places(write))
+        return [self.writes, *inside, *placed]
+
+    @staticmethod
+    def _places(write: Write) -> Iterator[Position]:
+        return (((it, *scope), branch) for it in write.call.identities for scope, branch in write.positions)
+
+
+class Relatives:
+    """What the other runs of a lineage have done: forks of the same original, and a thread's failed runs."""
+
+    def __init__(self, calls: Iterable[EarlierCall] = (), requesters: Iterable[str] = ()) -> None:
+        self.requesters = tuple(dict.fromkeys(requesters))
+        self.by_identity: dict[str, list[EarlierCall]] = {}
+        self.unknown: dict[str, list[EarlierCall]] = {}
+        """By tool."""
+        for call in calls:
+            for identity in call.identities:
+                self.by_identity.setdefault(identity, []).append(call)
+            if call.outcome == "unknown":
+                self.unknown.setdefault(call.tool, []).append(call)
+
+
+NO_RELATIVES = Relatives()

@@ -1,0 +1,159 @@
+"""The write gate: every write is judged here, just before it is sent, by one pure function of the run's ledger.
+
+1. No repeat unasked. 2. A no stands. 3. A review guards what follows it. The fourth rule, that what runs is what was
+seen, is kept where people are asked: in `steps/edits.py`, and by the worker's check of an approval.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import TypeAlias
+
+from roundel_contracts.base import Failure
+from roundel_contracts.earlier_calls import EarlierCall
+from roundel_contracts.tool_calls import defaults_of
+from roundel_core.expressions.conditions import holds
+from roundel_core.kernel import guards
+from roundel_core.kernel.call import Call
+from roundel_core.kernel.ledger import Position
+from roundel_core.kernel.run import Run, Step
+
+
+@dataclass(frozen=True, slots=True)
+class Refuse:
+    """The call fails, and nobody is asked."""
+
+    error: Failure
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """A person decides, who is shown the earlier call."""
+
+    earlier: EarlierCall
+
+
+@dataclass(frozen=True, slots=True)
+class Reuse:
+    """The call has the earlier one's outcome, and does not run."""
+
+    earlier: EarlierCall
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """The same call is under way, and its outcome decides."""
+
+
+Objection: TypeAlias = Refuse | Ask | Reuse | Wait
+
+
+def judge(run: Run, step: Step, call: Call) -> Objection | None:
+    """Why a call may not simply be sent, if it may not. Of a read, only a person's no is remembered."""
+    if not call.writes:
+        return _ask_about(rejection_of(run, call))
+    if review := guards.review_in_the_way(run, step):
+        message = f"{call.tool} was not called, since the review {review} comes before it and was not approved."
+        return Refuse(Failure(code="review_not_passed", message=message))
+    if step.directives.reads_only:
+        return _after_a_takeover(run, step, call)
+    if repeated := repeat_of(run, step, call):
+        return Wait() if _is_under_way(run, repeated) else Ask(repeated)
+    return _ask_about(doubt_about(run, step, call) or rejection_of(run, call))
+
+
+def repeat_of(run: Run, step: Step, call: Call) -> EarlierCall | None:
+    """Rule 1: the earlier write that this call would repeat."""
+    if call.may_repeat or _is_declared(run, step, call):
+        return None
+    own = run.ledger.repeated_at(call.identities, positions(run, step, call))
+    others = () if run.repeats_others else (it for it in _of_other_runs(run, call) if it.outcome != "rejected")
+    return _most_telling(it for it in chain(own, others) if not _is_harmless(call, it))
+
+
+def doubt_about(run: Run, step: Step, call: Call) -> EarlierCall | None:
+    """Rule 2: a write with no known outcome that is the same as this call; or, if a model chose this, of its tool."""
+    if call.despite_doubt:
+        return None
+    own = (write.call for write in run.ledger.unknown.get(call.tool, {}).values())
+    others = (it for it in run.relatives.unknown.get(call.tool, ()) if it.effect not in run.ledger.writes)
+    unknown = [it for it in chain(own, () if run.repeats_others else others) if not _is_harmless(call, it)]
+    same = next((it for it in unknown if call.is_same_as(it)), None)
+    return same or (unknown[-1] if unknown and _chooser(run, step, call) else None)
+
+
+def rejection_of(run: Run, call: Call) -> EarlierCall | None:
+    """Rule 2: the same call, if a person said no to it and nobody has approved this one."""
+    refused = run.ledger.rejected.get(call.tool, {})
+    if call.approval or call.in_run or not (refused or run.relatives.by_identity):
+        return None
+    own = (refused[identity] for identity in call.identities if identity in refused)
+    return next(chain(own, (it for it in _of_other_runs(run, call) if it.outcome == "rejected")), None)
+
+
+def positions(run: Run, step: Step, call: Call) -> list[Position]:
+    """Where a call comes from, such that two calls repeat each other if a model chose either, or if one member of the
+    definition made both, other than for two items of a `for_each`."""
+    found: list[Position] = [((), _chooser(run, step, call))]
+    if step.is_call:
+        around = list(run.teams_around(step))
+        place = "/".join("*" if outer.is_for_each else guards.place_of(turn.step) for outer, _, turn in around)
+        found += [((place, outer.path), turn.step.key) for outer, _, turn in around if not outer.is_for_each]
+        found.append(((place, step.path), call.effect))
+    return found
+
+
+def _chooser(run: Run, step: Step, call: Call) -> str:
+    """The choice of a model that led to a call: the call itself, or a planned or delegated step. Empty if none did."""
+    if step.agent:
+        return call.effect
+    return next((each.path for each in run.and_ancestors(step) if each.directives.by_model), "")
+
+
+def _is_declared(run: Run, step: Step, call: Call) -> bool:
+    assert call.spec
+    if isinstance(declared := call.spec.repeat_writes, dict) and isinstance(call.arguments, dict):
+        declared = holds(declared, {"arguments": defaults_of(call.spec) | call.arguments})
+    return declared is True or any(each.options.repeat_writes for each in run.and_ancestors(step))
+
+
+def _is_harmless(call: Call, earlier: EarlierCall) -> bool:
+    """An `idempotent` call under its old key is no new write."""
+    return call.spec is not None and call.spec.effect == "idempotent" and call.key == earlier.key
+
+
+def _of_other_runs(run: Run, call: Call) -> Iterator[EarlierCall]:
+    """The same call in the rest of the lineage, but for those that this run has inherited or taken over."""
+    for identity in call.identities:
+        same = chain(run.relatives.by_identity.get(identity, ()), run.ledger.precedents.get(identity, ()))
+        for earlier in same:
+            is_own = earlier.effect in run.ledger.writes and earlier.outcome != "rejected"
+            yield from () if is_own or earlier.outcome == "given" else (earlier,)
+
+
+def _is_under_way(run: Run, earlier: EarlierCall) -> bool:
+    return earlier.outcome == "pending" and earlier.run == run.id
+
+
+def _most_telling(repeated: Iterable[EarlierCall]) -> EarlierCall | None:
+    """One that is known to have taken effect, if there is one, and otherwise the latest."""
+    first = None
+    for earlier in repeated:
+        if earlier.outcome == "completed":
+            return earlier
+        first = first or earlier
+    return first
+
+
+def _after_a_takeover(run: Run, step: Step, call: Call) -> Objection:
+    """A member that takes over after a write only reads, since the same write in other words cannot be recognised."""
+    here = positions(run, step, call)[1:]
+    if made := _most_telling(run.ledger.repeated_at(call.identities, here)):
+        return Wait() if _is_under_way(run, made) else Reuse(made)
+    remedy = "If it is meant to run, set `repeat_writes: true` on the team."
+    message = f"An earlier member has written, and {call.tool} could repeat that. {remedy}"
+    return Refuse(Failure(code="write_not_repeated", message=message))
+
+
+def _ask_about(earlier: EarlierCall | None) -> Ask | None:
+    return Ask(earlier) if earlier else None

@@ -1,0 +1,1 @@
+"""An agent as a step: its loop of model calls and tool calls."""

@@ -1,0 +1,1 @@
+"""Tool calls: an agent's, and the one that a `tool:` member is."""

@@ -1,0 +1,1 @@
+"""A team as a step: the members that its strategy asks for."""

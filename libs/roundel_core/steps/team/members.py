@@ -1,0 +1,124 @@
+"""Starting a member: what it is given, and the handoff that says so."""
+
+from contextlib import suppress
+
+from roundel_contracts.base import Failure, Instant, Json
+from roundel_contracts.definitions import Member
+from roundel_contracts.events import Event
+from roundel_contracts.events import run as e
+from roundel_contracts.values import MAX_DEPTH, BadValue, as_text, clean, shorten
+from roundel_core.expressions.references import BadReference, fill, references_in
+from roundel_core.kernel import facts
+from roundel_core.kernel.context import DecisionContext
+from roundel_core.kernel.run import Run, Step
+from roundel_core.limits import MAX_STEP_DEPTH
+from roundel_core.steps import creation, endings, handoffs
+from roundel_core.strategies.tasks import NO_DIRECTIVES, Assignment, Task
+
+_ONLY_READS = "The earlier work may have made changes, so you have only tools that read. Say what is left to do."
+
+
+class _CannotStart(Exception):
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def start(run: Run, team: Step, assignment: Assignment, now: Instant, context: DecisionContext) -> list[Event]:
+    path, member = f"{team.path}/{assignment.key}", assignment.member.spec
+    task = _as_directed(run, team, assignment)
+    if earlier_attempt := team.children.get(assignment.key):
+        again = endings.next_attempt(earlier_attempt, now)
+        if not earlier_attempt.checks.input_edited and not earlier_attempt.children and not earlier_attempt.agent:
+            with suppress(_CannotStart):  # It may refer to a result that has been made again.
+                again = again.model_copy(update={"input": _input(run, team, assignment, task, context)})
+        return [Event(again, path)]
+    try:
+        input, flaw = _input(run, team, assignment, task, context), None
+    except _CannotStart as error:
+        input, flaw = None, Failure(code=error.code, message=str(error), step=path)
+    kind = "team" if member.for_each is not None else member.kind
+    options = creation.options_of(member, run.definition_of(member))
+    created = handoffs.create(run, team, path, input, task, assignment.reason, options)
+    started = e.StepStarted(
+        kind=kind,
+        name=member.called or member.name,
+        member=assignment.member.index,
+        input=input,
+        given=_given(member, task),
+        deadline=endings.deadline(kind, options, now),
+        brief=None if task.directives == NO_DIRECTIVES else task.directives,
+    )
+    if flaw is None:
+        return [Event(data, path) for data in (created, e.HandoffAccepted(id=created.id), started)]
+    rejected = e.HandoffRejected(id=created.id, reason=flaw.message)
+    return [Event(data, path) for data in (created, rejected, started, e.StepFailed(error=flaw))]
+
+
+def _as_directed(run: Run, team: Step, assignment: Assignment) -> Task:
+    """The task, with what its step must record: that it only reads, or is not one of the team's own members."""
+    member, task = assignment.member, assignment.task
+    if task.takes_over is not None and member.spec.kind not in ("review", "skill"):
+        meant = member.spec.repeat_writes and not member.spec.strategy  # Beside a `strategy`, it is about its members.
+        meant = meant or any(each.options.repeat_writes for each in run.and_ancestors(team))
+        if not meant and any(map(run.ledger.has_written, task.takes_over or [team.path])):
+            task = (
+                task.directed(reads_only=True) if task.takes_over else task.directed(reads_only=True).told(_ONLY_READS)
+            )
+    if team.directives.reads_only:
+        task = task.directed(reads_only=True)
+    if team.is_for_each:
+        return task
+    if member.spec.review and not task.earlier and task.directives.shown is None and task.input != team.input:
+        task = task.directed(shown=task.input)
+    return task.directed(written=member.spec) if member.index is None else task
+
+
+def _given(member: Member, task: Task) -> tuple[str, ...]:
+    """A member with an input of its own sees no earlier outputs, unless its strategy has something to say of them."""
+    if member.kind == "review":
+        return task.earlier[-1:]
+    return task.earlier if facts.template_of(member, task.directives) is None or task.directives.note else ()
+
+
+def _input(run: Run, team: Step, assignment: Assignment, task: Task, context: DecisionContext) -> Json:
+    member = assignment.member.spec
+    if team.path.count("/") >= MAX_STEP_DEPTH:
+        raise _CannotStart("bad_reference", f"Steps nest at most {MAX_STEP_DEPTH} deep.")
+    if (template := facts.template_of(member, task.directives)) is None:
+        return task.input
+    references = [text.strip() for _, text in references_in(template)]
+    known = facts.inside(run, team) if references else {}
+    if team.is_for_each:
+        known |= {"item": task.input, "index": int(assignment.key)}
+    elif task.input is not team.input and task.input != team.input:
+        known["input"] = task.input
+        _require_use_of_the_task(assignment, references)
+    try:
+        input = clean(fill(template, known), 2 * MAX_DEPTH)
+    except BadReference as error:
+        raise _CannotStart("bad_reference", str(error)) from None
+    except BadValue as error:
+        raise _CannotStart("bad_reference", f"With its references filled in, {error}.") from None
+    if member.for_each is not None:
+        _require_items(input, context.max_fan_out)
+    return input
+
+
+def _require_use_of_the_task(assignment: Assignment, references: list[str]) -> None:
+    """A `for_each` can use it only for its list: inside, `${input}` is the team's."""
+    member = assignment.member
+    inner = [text.strip() for _, text in references_in(member.spec.args)] if member.spec.for_each is not None else []
+    uses, misses = (any(text.startswith("input") for text in texts) for texts in (references, inner))
+    if member.spec.called and (misses or not uses):
+        where = "`args`" if member.spec.for_each is None else "`for_each`, and not in `args`"
+        message = f"Its strategy gave {member.id} a task of its own, which it would ignore. Use ${{input}} in {where}."
+        raise _CannotStart("task_ignored", message)
+
+
+def _require_items(items: Json, most: int) -> None:
+    if not isinstance(items, list):
+        raise _CannotStart("bad_reference", f"`for_each` needs a list, and got {shorten(as_text(items), 100)!r}.")
+    if len(items) > most:
+        message = f"`for_each` takes {most} items (ROUNDEL_MAX_FAN_OUT), and got {len(items)}. Split the list."
+        raise _CannotStart("too_many_members", message)

@@ -1,0 +1,134 @@
+"""What strategies deal in: members, tasks and results."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from roundel_contracts.base import Failure, Json
+from roundel_contracts.definitions import Member
+from roundel_contracts.handoffs import StepDirectives
+from roundel_core.agent.answers import confidence_of, json_in
+
+NO_DIRECTIVES = StepDirectives()
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """How a member's step ended, or how a strategy ends its team."""
+
+    output: Json = None
+    error: Failure | None = None
+    step: str = ""
+    skipped: str = ""
+    """Why a person had the team go on without the step, if one did. That is no failure, and gives no output."""
+    attempt: int = 1
+    duration: float = 0
+    cached_tokens: int = 0
+    refused: bool = False
+    """True if the step failed, and somewhere in it a review was not approved or the write gate refused a call."""
+
+    @classmethod
+    def failure(cls, code: str, message: str, output: Json = None) -> "Result":
+        return cls(output, Failure(code=code, message=message))
+
+    @property
+    def success(self) -> bool:
+        return self.error is None
+
+    @property
+    def stands(self) -> bool:
+        """Whether the step succeeded, and nobody had it skipped."""
+        return self.success and not self.skipped
+
+    @property
+    def hands_on(self) -> bool:
+        """Whether the output delegates work, as `{"tasks": …}`."""
+        return self.success and isinstance(value := json_in(self.output), dict) and "tasks" in value
+
+    @property
+    def confidence(self) -> float | None:
+        """The confidence that the output states. None is ever made up."""
+        return confidence_of(self.output)
+
+    def passes(self, confidence: float) -> bool:
+        """Whether the step succeeded, gates and all, and says that it is at least so sure."""
+        stated = self.confidence
+        return self.success and stated is not None and stated >= confidence
+
+    def facts(self) -> dict[str, Json]:
+        """The result as conditions and references see it."""
+        return {"output": self.output, "success": self.stands, "confidence": self.confidence}
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """What a member is asked to do. Its `input` is the member's `${input}`."""
+
+    input: Json
+    earlier: tuple[str, ...] = ()
+    """The steps whose outputs go with the input."""
+    directives: StepDirectives = NO_DIRECTIVES
+    notes: str = ""
+    """What a reviewer said of the last try, for the handoff's packet."""
+    retry: int = 0
+    """How often the work was done before, for the handoff's packet."""
+    takes_over: tuple[str, ...] | None = None
+    """The steps that have had this task before; if it is empty, all that the team has run."""
+
+    def given(self, *results: Result) -> "Task":
+        """This task, with the outputs of earlier steps."""
+        return replace(self, earlier=(*self.earlier, *(result.step for result in results if result.step)))
+
+    def told(self, note: str) -> "Task":
+        """This task with instructions, which an agent reads after the input and the earlier outputs."""
+        return self.directed(note="\n\n".join(filter(None, [self.directives.note, note])))
+
+    def taking_over(self, *results: Result) -> "Task":
+        """This task, as one that these steps have had; by default, any of the team's. If one wrote, it only reads."""
+        return replace(self, takes_over=tuple(result.step for result in results))
+
+    def directed(self, **directives: Any) -> "Task":
+        return replace(self, directives=self.directives.model_copy(update=directives))
+
+    def ungated(self) -> "Task":
+        """This task, for a step that the team's gates are not about."""
+        return self.directed(ungated=True)
+
+
+@dataclass(frozen=True, slots=True)
+class MemberRef:
+    """A member of a team, as its strategy sees it."""
+
+    index: int | None
+    """None for a member that the strategy has made up."""
+    id: str
+    spec: Member
+    role: str = "members"
+    optional: bool = False
+    """True if the team goes on when this member fails."""
+    description: str = ""
+
+    def stops(self, result: Result) -> bool:
+        """Whether the team must end with this result. A team's default `on_error` does not cover a refusal."""
+        return not result.success and (not self.optional or (result.refused and not self.spec.may_be_refused))
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment:
+    """A task for a member. `key` names its step, and `reason` goes into its handoff."""
+
+    member: MemberRef
+    task: Task
+    key: str
+    reason: str
+
+
+def first_failure(members: Sequence[MemberRef], results: Iterable[Result]) -> Result | None:
+    """The first failure that the team may not go past; a refusal before any other."""
+    stopping = [result for member, result in zip(members, results, strict=True) if member.stops(result)]
+    return min(stopping, key=lambda result: not result.refused, default=None)
+
+
+def no_answer(results: Iterable[Result]) -> Result:
+    """The failure of a team in which no member's result stands."""
+    return next((each for each in results if each.error), Result.failure("rejected", "Every member was skipped."))

@@ -1,0 +1,86 @@
+"""What each member of a team takes from the facts around it, as far as its definition shows."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import TypeAlias
+
+from roundel_contracts.base import Json
+from roundel_contracts.definitions import Agent, Condition, Member, Team, Workflow
+from roundel_contracts.seats import places
+from roundel_core.expressions.conditions import tests_in
+from roundel_core.expressions.references import BadReference, Reference, references_in
+from roundel_core.strategies.registry import STRATEGIES
+
+Use: TypeAlias = tuple[str, ...]
+"""A path into the facts, such as `("steps", "draft", "output", "payee")`."""
+
+EVERYTHING: Use = ("*",)
+"""The input and the earlier outputs as a whole, as an agent hears them."""
+
+
+def uses_by_member(
+    team: Team | Member, definitions: Mapping[str, Agent | Team], *, items: bool = False
+) -> Iterator[tuple[str, set[Use]]]:
+    """By id; in a workflow, with each edge's under its source. With `items`, those of a `for_each`'s one item."""
+    reader = _Reader(definitions)
+    if items and isinstance(team, Member):
+        return iter([("item", reader.of_one_run(team, "item"))])
+    return reader.by_member(team)
+
+
+class _Reader:
+    def __init__(self, definitions: Mapping[str, Agent | Team]) -> None:
+        self._definitions = definitions
+        self._of_teams: dict[int, set[Use]] = {}
+
+    def by_member(self, team: Team | Member) -> Iterator[tuple[str, set[Use]]]:
+        for place in places(team):
+            member = place.member
+            uses = self.of_one_run(member, "input" if member.for_each is None else "item")
+            if member.for_each is not None:
+                uses = {use for use in uses if use[0] != "item"} | _referred_to(member.for_each)
+            yield place.id, uses
+        if isinstance(team, Workflow):
+            for node in (node for node in team.nodes if node.type in ("condition", "output")):
+                passed_on = {("output",)} if node.type == "output" and node.value is None else set()
+                yield node.id, _tested(node.when) | _referred_to(node.value) | passed_on
+            yield from ((edge.source, _tested(edge.when)) for edge in team.edges)
+
+    def of_one_run(self, member: Member, input_is: str) -> set[Use]:
+        """`input_is` names the fact that the member gets as its input, unless it states its own."""
+        uses = _referred_to([member.args, member.input, member.review])
+        definition = self._definitions.get(member.definition or "", member)
+        if member.review:
+            inner: set[Use] = {("output",)}
+        elif isinstance(definition, Agent):
+            inner = {EVERYTHING}
+        else:
+            inner = set() if member.called else self._of_a_team(definition)
+        if member.input is not None or input_is == "item":
+            handed = {(input_is, *use[1:]) for use in inner if use[0] == "input" and member.input is None}
+            return uses | handed | {use for use in inner if use[0] in ("steps", "item")}
+        return uses | inner
+
+    def _of_a_team(self, team: Team | Member) -> set[Use]:
+        if id(team) not in self._of_teams:
+            uses = {use for _, each in self.by_member(team) for use in each}
+            uses |= {use for when in (team.when, *(case.when for case in team.cases)) for use in _tested(when)}
+            uses |= {EVERYTHING} if team.strategy == "pipeline" or team.strategy not in STRATEGIES else set()
+            own = {place.id for place in places(team)}
+            self._of_teams[id(team)] = {use for use in uses if use[0] != "steps" or use[1] not in own}
+        return self._of_teams[id(team)]
+
+
+def _referred_to(template: Json) -> set[Use]:
+    uses: set[Use] = set()
+    for _, text in references_in(template):
+        with suppress(BadReference):
+            found = Reference.parse(text)
+            uses.add(("steps", found.step, "output", *found.parts) if found.step else (found.root, *found.parts))
+    return uses
+
+
+def _tested(condition: Condition | bool | None) -> set[Use]:
+    if isinstance(condition, dict):
+        return {tuple(parts) for _, parts, _ in tests_in(condition)}
+    return {EVERYTHING} if isinstance(condition, str) else set()

@@ -1,0 +1,89 @@
+"""Where two recorded runs part. Steps are compared one by one, so a race between them is no difference."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from roundel_contracts.events import Event
+from roundel_contracts.events import run as e
+from roundel_contracts.events.forks import RunForked
+from roundel_contracts.events.outside import MemoryOutcome
+from roundel_contracts.problems import unreadable
+from roundel_core.agent.conversation import History
+from roundel_core.kernel.run import Run
+from roundel_core.run import evolve, with_inherited
+from roundel_core.timeline.differences import Difference
+from roundel_core.timeline.observations import Observation, Prompts, alike, difference
+
+_ENDS = (e.StepSucceeded, e.StepFailed, e.StepSkipped, e.StepCancelled)
+
+
+class Recording(NamedTuple):
+    run: str
+    events: Sequence[Event]
+    history: History = History()
+
+
+@contextmanager
+def blaming(*recordings: Recording) -> Iterator[None]:
+    """If what fails inside is that one of these cannot be folded, `Refused` names the event."""
+    try:
+        yield
+    except Exception:
+        for recording in recordings:
+            run = Run(recording.run, history=recording.history)
+            for event in recording.events:
+                try:
+                    evolve(run, event)
+                except Exception as error:
+                    raise unreadable(recording.run, event.seq) from error
+        raise
+
+
+def first_difference(one: Recording, other: Recording) -> Difference | None:
+    with blaming(one, other):
+        return _first_difference(one, other)
+
+
+def _first_difference(one: Recording, other: Recording) -> Difference | None:
+    theirs: dict[tuple[str, str], deque[Observation]] = defaultdict(deque)
+    order = list(_observations(other))
+    for key, observation in order:
+        theirs[key].append(observation)
+    for key, ours in _observations(one):
+        their = theirs[key].popleft() if theirs[key] else None
+        if their is None or not alike(ours, their):
+            return difference(ours, their)
+    return next(
+        (difference(None, observation) for key, observation in order if theirs[key] and theirs[key][0] is observation),
+        None,
+    )
+
+
+def _observations(recording: Recording) -> Iterator[tuple[tuple[str, str], Observation]]:
+    """Each with its step, from the root down, and its call. A request is seen with its answer, as a fork asks anew."""
+    forked = recording.events[1].data if recording.events[1:] else None
+    history = History.of(forked.history) if isinstance(forked, RunForked) else recording.history
+    run, prompts = Run(recording.run, history=history), Prompts()
+    yield ("", ""), Observation("input", recording.events[0])
+    for run.id, event in with_inherited(recording.run, recording.events):
+        data, path = event.data, event.step.partition("/")[2]
+        if isinstance(data, e.ModelCompleted):
+            request = Event(data, event.step, seq=data.request_seq)
+            yield (path, ""), Observation("prompt", request, prompts.of(run, event.step))
+            yield (path, ""), Observation("reply", event)
+        elif isinstance(data, e.ToolOutcome):
+            step = run.steps[event.step]
+            nth = [call.effect for call in step.calls].index(data.effect)
+            yield (path, f"{step.calls_made}.{nth}"), Observation("result", event)
+        elif isinstance(data, MemoryOutcome):
+            yield (path, ""), Observation("look-up", event)
+        elif isinstance(data, e.ReviewDecided) and data.decision != "approve":
+            yield (path, "decisions"), Observation("decision", event)
+        elif isinstance(data, e.StepStarted) and data.attempt == 1 and path:
+            given = e.RunStarted(target=data.name, input=data.input, definitions={})
+            yield (path, ""), Observation("input", Event(given, event.step, seq=event.seq))
+        elif isinstance(data, _ENDS):
+            yield (path, ""), Observation("result", event)
+        evolve(run, event)

@@ -1,0 +1,83 @@
+"""Finds all that is wrong with a definition, before any run."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pydantic_core import to_json
+
+from roundel_contracts.base import Json
+from roundel_contracts.breakpoints import Stops
+from roundel_contracts.definitions import Agent, Arrangement, Team, Workflow
+from roundel_contracts.problems import Flaw, unknown
+from roundel_contracts.seats import places, walk
+from roundel_core.strategies.team import JUDGE
+from roundel_core.validation.agents import agent_flaws
+from roundel_core.validation.context import UNNAMED, ValidationContext
+from roundel_core.validation.fan_out_limits import fan_out_flaws
+from roundel_core.validation.members import member_flaws, nesting_flaws
+from roundel_core.validation.parsing import parse
+from roundel_core.validation.scopes import Scope
+from roundel_core.validation.teams import team_flaws
+from roundel_core.validation.workflows import graph_flaws
+
+__all__ = ["ValidationContext", "check", "check_all", "names_used", "parse", "unknown_stops"]
+
+
+def check_all(documents: Sequence[Json], context: ValidationContext) -> list[tuple[Agent | Team | None, list[Flaw]]]:
+    """Each document as a definition, with its flaws. They may refer to each other. Use none that has a flaw."""
+    too_large = Flaw.at(
+        (), f"A definition may have {context.max_bytes} bytes (ROUNDEL_MAX_DEFINITION_BYTES). Split it."
+    )
+    parsed = [parse(each) if len(to_json(each)) <= context.max_bytes else (None, [too_large]) for each in documents]
+    new: dict[str, Agent | Team] = {}
+    for definition, flaws in parsed:
+        if definition and definition.name != UNNAMED and new.setdefault(definition.name, definition) is not definition:
+            flaws.append(Flaw.at(("name",), f"Another definition is called {definition.name!r}. Rename one."))
+    context = replace(context, definitions={**context.definitions, **new})
+    for definition, flaws in parsed:
+        reported = {flaw.path for flaw in flaws}
+        flaws += [flaw for flaw in (check(definition, context) if definition else ()) if flaw.path not in reported]
+    return parsed
+
+
+def check(definition: Agent | Team, context: ValidationContext) -> list[Flaw]:
+    """The flaws in what a well-shaped definition means."""
+    if definition.name == JUDGE.name and definition is not JUDGE:
+        return [Flaw.at(("name",), "This is the name of Roundel's own judge of sentences. Choose another.")]
+    if isinstance(definition, Agent):
+        return list(agent_flaws(definition, context))
+    flaws = [*team_flaws(definition, (), Scope(), context)]
+    flaws += [] if names_used(definition) else unknown_stops([definition], None)
+    flaws += graph_flaws(definition, context) if isinstance(definition, Workflow) else ()
+    clear: dict[str, int] = {}
+    for path, member in walk(definition):
+        flaws += member_flaws(member, path, context)
+        if name := member.team or member.workflow:
+            place = (*path, "team" if member.team else "workflow")
+            flaws += nesting_flaws(name, [definition.name], place, context, clear)
+    return flaws or fan_out_flaws(definition, context)
+
+
+def unknown_stops(used: Sequence[Agent | Team], of_the_run: Stops | None) -> list[Flaw]:
+    """A manual breakpoint that names no step would never stop anything."""
+    holders = [each for definition in used for each in (definition, *(member for _, member in walk(definition)))]
+    if any(isinstance(each, Arrangement) and each.strategy == "pipeline" for each in holders):
+        return []  # Its steps are not known before its plan is.
+    ids = {place.id for each in holders for place in places(each)} | {each.name for each in used}
+    named = [
+        it
+        for stops in (of_the_run, *(each.breakpoints for each in holders))
+        if stops and not isinstance(stops.manual, bool)
+        for it in stops.manual
+    ]
+    strange = [name for name in named if not {part for part in name.split("/") if not part.isdigit()} <= ids]
+    return [Flaw.at(("breakpoints", "manual"), unknown("step", name, ids)) for name in strange]
+
+
+def names_used(definition: Agent | Team) -> set[str]:
+    """The other definitions that this one names."""
+    if isinstance(definition, Agent):
+        return set(definition.agents)
+    members = [member for _, member in walk(definition)]
+    planned = {name for each in (definition, *members) for name in each.workflows or ()}
+    return {member.definition for member in members if member.definition} | planned

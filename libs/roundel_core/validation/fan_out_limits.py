@@ -1,0 +1,70 @@
+"""Finds a team that is sure to start too many members at once. A run would learn that only by starting them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from roundel_contracts.definitions import Member, Team, Workflow
+from roundel_contracts.problems import Flaw, Path
+from roundel_contracts.seats import walk
+from roundel_core.limits import ITEMS_AT_ONCE, MAX_FAN_OUT, MAX_STEP_DEPTH
+from roundel_core.validation.context import ValidationContext
+
+_FAN_OUTS_AT_ONCE = 3
+"""About what the decider allows, which counts their events."""
+_FIRST_MEMBER_FIRST = (
+    "sequential", "nested_sequential", "prompt_cached_sequential", "nested", "tool_enhanced",
+    "teaching", "refinement", "adaptive", "delegation_chain",
+)  # fmt: skip
+
+
+def fan_out_flaws(team: Team, context: ValidationContext) -> list[Flaw]:
+    """The first place at which too many begin together. What depends on an input or an answer counts as none."""
+    count, most = _Count(context), _FAN_OUTS_AT_ONCE * max(context.max_fan_out, MAX_FAN_OUT)
+    holders: list[tuple[Path, Team | Member]] = [((), team), *walk(team)]
+    for path, holder in holders:
+        if (started := count.below(holder, context.max_fan_out, 0)) > most:
+            message = (
+                f"With the teams inside it, this starts {started} members at once, and the limit is {most}. "
+                f"Use `for_each` with a lower `concurrency`, or raise ROUNDEL_MAX_FAN_OUT from {context.max_fan_out}."
+            )
+            return [Flaw.at(path, message)]
+    return []
+
+
+class _Count:
+    """Of the steps that start as soon as one does. `room` is a fan-out's share of the items that may be open."""
+
+    def __init__(self, context: ValidationContext) -> None:
+        self._definitions = context.definitions
+        self._known: dict[tuple[int, int], int] = {}
+
+    def below(self, holder: Team | Member, room: int, depth: int) -> int:
+        if isinstance(holder, Team) or holder.for_each is None:
+            return self._inside(holder, room, depth)
+        if isinstance(holder.for_each, str) or not holder.for_each:
+            return 0
+        items = min(holder.concurrency or ITEMS_AT_ONCE, len(holder.for_each))
+        return min(items, max(1, room)) * (1 + self._inside(holder, room // items, depth + 1))
+
+    def _inside(self, holder: Team | Member, room: int, depth: int) -> int:
+        team = holder if isinstance(holder, Team) or holder.strategy else self._definitions.get(holder.definition or "")
+        if not isinstance(team, Team | Member) or depth > MAX_STEP_DEPTH:
+            return 0
+        if (key := (id(team), room)) not in self._known:
+            self._known[key] = sum(1 + self.below(member, room, depth + 1) for member in _first(team))
+        return self._known[key]
+
+
+def _first(team: Team | Member) -> Sequence[Member]:
+    """The members that it begins with, whatever its input."""
+    if isinstance(team, Workflow):
+        sources = defaultdict[str, set[str | None]](set)
+        for edge in team.edges:
+            sources[edge.to].add(edge.source if edge.when is None else None)
+        triggers = {node.id for node in team.nodes if node.type == "trigger"}
+        return team.steps[:1] or [node for node in team.nodes if node.works and sources[node.id] == triggers]
+    if team.strategy in ("parallel", "debate"):
+        return team.members
+    if team.strategy == "two_phase":
+        return team.members[: team.gather or -1]
+    return team.members[:1] if team.strategy in _FIRST_MEMBER_FIRST else ()

@@ -1,0 +1,107 @@
+"""The flaws in a workflow's graph."""
+
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import partial
+
+from roundel_contracts.definitions import Edge, Node, Workflow
+from roundel_contracts.events import PAYLOADS
+from roundel_contracts.events.triggers import starts_runs
+from roundel_contracts.problems import Flaw, Path, unknown
+from roundel_contracts.schedules import input_flaws
+from roundel_core.expressions import conditions
+from roundel_core.strategies.order import MemberOrder, leads_to
+from roundel_core.validation.context import ValidationContext
+from roundel_core.validation.event_paths import strange_paths
+from roundel_core.validation.scopes import Scope, condition_flaws, reference_flaws
+
+_OF_A_TRIGGER = ("trigger", "cron", "timezone", "event")
+_KEYS = {"trigger": (*_OF_A_TRIGGER, "when", "input"), "condition": ("when",), "output": ("value",)}
+
+
+def graph_flaws(workflow: Workflow, context: ValidationContext) -> Iterator[Flaw]:
+    if bool(workflow.steps) == bool(workflow.nodes or workflow.edges):
+        yield Flaw.at((), "Give either `nodes` with `edges`, or a list of `steps`.")
+        return
+    nodes, order = {node.id: node for node in reversed(workflow.nodes)}, MemberOrder(workflow)
+    working = frozenset(id for id, node in nodes.items() if node.works)
+    triggers = [node.id for node in workflow.nodes if node.type == "trigger"]
+    if workflow.nodes and len(triggers) != 1:
+        yield Flaw.at(("nodes",), f"A workflow has exactly one node of the type trigger, and this has {len(triggers)}.")
+    reached = leads_to(triggers[0], workflow.edges) if len(triggers) == 1 else nodes
+    for nth, node in enumerate(workflow.nodes):
+        if nodes[node.id] is not node and not (node.works and nodes[node.id].works):
+            yield Flaw.at(("nodes", nth, "id"), f"Another node has the id {node.id!r}. Give each its own.")
+        if node.id not in reached:
+            yield Flaw.at(("nodes", nth), f"No edges lead from the trigger to {node.id!r}. Add one, or remove it.")
+        decides = any(edge.source == node.id and isinstance(edge.when, dict | str) for edge in workflow.edges)
+        if node.type == "condition" and node.when is None and not decides:
+            yield Flaw.at(("nodes", nth, "when"), "Give it a `when`, or give its edges conditions of their own.")
+        yield from _node(node, ("nodes", nth), Scope(working, partial(order.may_precede, other=node.id)), context)
+    if len(triggers) == 1:
+        yield from _second_ways_in(triggers[0], workflow.edges)
+    for nth, edge in enumerate(workflow.edges):
+        for key, id, barred in (("from", edge.source, "output"), ("to", edge.to, "trigger")):
+            if id not in nodes:
+                yield Flaw.at(("edges", nth, key), unknown("node", id, nodes))
+            elif nodes[id].type == barred:
+                yield Flaw.at(("edges", nth, key), f"No edge can lead {key} the {barred} {id!r}.")
+        if isinstance(edge.when, dict | str):
+            scope = Scope(working, partial(_has_ended_at, order, edge.source))
+            yield from condition_flaws(edge.when, ("edges", nth, "when"), scope, context)
+
+
+def _has_ended_at(order: MemberOrder, source: str, id: str) -> bool:
+    return id == source or order.may_precede(id, source)
+
+
+def _second_ways_in(start: str, edges: Sequence[Edge]) -> Iterator[Flaw]:
+    """In a loop that is entered at two nodes, neither comes first, so a join there cannot know what to wait for."""
+    after = leads_to(start, edges)
+    back = [(nth, it) for nth, it in enumerate(edges) if it.source in after and it.to not in after[it.source]]
+    for head in dict.fromkeys(edge.to for _, edge in back if edge.to != start):
+        bypassing = leads_to(start, [edge for edge in edges if edge.to != head])
+        if found := next(((nth, edge) for nth, edge in back if edge.to == head and edge.source in bypassing), None):
+            message = f"The loop through {found[1].source!r} and {head!r} can be entered at two of its nodes."
+            yield Flaw.at(("edges", found[0]), f"{message} Lead every way into it, and its way back, to one node.")
+
+
+def _node(node: Node, path: Path, scope: Scope, context: ValidationContext) -> Iterator[Flaw]:
+    said = [key for key in node.model_dump(exclude_defaults=True) if key not in ("id", "type")]
+    strays = [key for key in said if (key in (*_OF_A_TRIGGER, "value") if node.works else key not in _KEYS[node.type])]
+    for key in strays:
+        yield Flaw.at((*path, key), f"A node of the type {node.type} has no use for this key.")
+    if node.works and node.kind != node.type and (node.kind != "team" or node.definition or node.strategy):
+        yield Flaw.at((*path, "type"), f"Its keys are those of `type: {node.kind}`. Change one or the other.")
+    yield from reference_flaws(node.value, (*path, "value"), scope)
+    if node.type == "condition" and node.when is not None:
+        yield from condition_flaws(node.when, (*path, "when"), scope, context)
+    if node.type == "trigger":
+        yield from _trigger(node, path, context)
+
+
+def _trigger(node: Node, path: Path, context: ValidationContext) -> Iterator[Flaw]:
+    kind = node.started_by
+    for key, owner in (
+        ("cron", "cron"),
+        ("timezone", "cron"),
+        ("input", "cron"),
+        ("event", "event"),
+        ("when", "event"),
+    ):
+        if getattr(node, key) is not None and kind != owner:
+            yield Flaw.at((*path, key), f"Only a trigger of the kind {owner} takes this key.")
+    if kind in ("cron", "event") and not getattr(node, kind):
+        yield Flaw.at((*path, kind), "This trigger needs this key. Add it.")
+    if kind == "cron" and node.cron and context.cron_flaws:
+        zone = "UTC" if node.timezone is None else node.timezone
+        yield from (flaw.under(*path) for flaw in (*context.cron_flaws(node.cron, zone), *input_flaws(node.input)))
+    types = list(filter(starts_runs, PAYLOADS))
+    matching = [type for type in types if node.event and fnmatchcase(type, node.event)]
+    if kind == "event" and node.event and not matching:
+        yield Flaw.at((*path, "event"), unknown("type of event for a trigger", node.event, types))
+    if kind == "event" and node.when is not None:
+        flaws = list(conditions.flaws_in(node.when, (*path, "when")))
+        yield from flaws
+        if matching and not flaws and isinstance(node.when, dict):
+            yield from strange_paths(node.when, matching, (*path, "when"))
