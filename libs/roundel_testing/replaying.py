@@ -19,7 +19,9 @@ from roundel_contracts.events.forks import RunForked
 from roundel_contracts.models import ModelConfig
 from roundel_contracts.problems import Refused, invalid
 from roundel_contracts.scrubbing import Scrubber
+from roundel_contracts.views import StrategyView
 from roundel_core.agent.conversation import History
+from roundel_core.strategies import FOR_EACH, STRATEGIES
 from roundel_core.strategies.team import JUDGE
 from roundel_core.timeline.comparison import Recording, blaming
 from roundel_core.timeline.differences import Difference
@@ -153,7 +155,7 @@ class Project:
         elsewhere = start.target in kept and not self.definitions
         tools = {**(start.tools if elsewhere and not self._has_tools else _of_servers(start.tools)), **self._tools}
         configuration = self._configuration.model_copy(update={"models": models})
-        around = validation_context(configuration, {**known, **kept}, tools, self._strategies.known)
+        around = validation_context(configuration, {**known, **kept}, tools, self._strategies.known | _as_pinned(start))
         used = closure(around.definitions[start.target], around)
         any_model = {
             *around.models,
@@ -164,6 +166,8 @@ class Project:
             raise invalid("invalid_definition", flaws)
         today = pin(used, around, start.versions)
         merged = {key: getattr(today, key) for key in ("definitions", "strategies", "tools")}
+        if FOR_EACH not in start.strategies:
+            merged["strategies"].pop(FOR_EACH, None)
         if start.forked_from:  # What it inherits may name any that it had.
             merged = {key: getattr(start, key) | value for key, value in merged.items()}
         return merged
@@ -171,6 +175,12 @@ class Project:
     def _pool(self) -> Pool:
         names = (*self._configuration.secret_names(), *USUAL_KEYS)
         return Pool(self._configuration.models, Scrubber([os.environ.get(name) for name in names]))
+
+
+def _as_pinned(start: e.RunStarted) -> dict[str, StrategyView]:
+    """The built-in strategies at the versions that a run pinned, so that an upgrade is no difference."""
+    pinned = ((name, STRATEGIES.get(name, {}).get(version)) for name, version in start.strategies.items())
+    return {name: found.about for name, found in pinned if found and name != FOR_EACH}
 
 
 def _of_servers(tools: Mapping[str, ToolSpec]) -> dict[str, ToolSpec]:

@@ -90,3 +90,28 @@ SELECT id FROM derived WHERE id <> $1 ORDER BY 1 LIMIT 1000;
 
 -- name: runs_past_retention
 SELECT workspace, id FROM roundel.runs WHERE kept_from < $1 AND shard = ANY ($2) ORDER BY kept_from LIMIT 200;
+
+-- name: original_of
+-- The run that is no fork, from which $1 descends. A run's `parent` may also be the one that triggered it.
+WITH RECURSIVE ancestors (id, depth) AS (
+    SELECT $1::text COLLATE "C", 0
+    UNION ALL
+    SELECT fork.parent, depth + 1 FROM ancestors JOIN roundel.runs fork ON fork.id = ancestors.id AND fork.workspace = $2
+    WHERE fork.parent IS NOT NULL AND depth < 10000
+      AND EXISTS (SELECT FROM roundel.events WHERE stream = fork.id AND seq = 2 AND type = 'run.forked')
+)
+SELECT id FROM ancestors ORDER BY depth DESC LIMIT 1;
+
+-- name: with_their_forks
+-- Those of the runs $1 that the workspace has, and all their forks and forks of forks.
+WITH RECURSIVE lineage (id) AS (
+    SELECT id COLLATE "C" FROM unnest($1::text[]) id
+    UNION
+    SELECT fork.id FROM lineage JOIN roundel.runs fork ON fork.parent = lineage.id AND fork.workspace = $2
+    WHERE EXISTS (SELECT FROM roundel.events WHERE stream = fork.id AND seq = 2 AND type = 'run.forked')
+)
+SELECT id FROM lineage
+WHERE EXISTS (SELECT FROM roundel.events WHERE stream = lineage.id AND seq = 1 AND workspace = $2) ORDER BY id;
+
+-- name: last_seqs
+SELECT id, (SELECT max(seq) FROM roundel.events WHERE stream = id) FROM unnest($1::text[]) id;

@@ -64,7 +64,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     )
     shards, extensions = ShardLeases(runtime), Extensions(runtime)
     editor = DefinitionCommands(runtime, store, catalog, extensions)
-    host = RunHost(runtime, shards, extensions)
+    host = RunHost(runtime, shards, extensions, index.projection)
     models, tools = ModelSender(runtime, shards, extensions), ToolSender(runtime, catalog)
     senders = {
         "model": models,

@@ -127,6 +127,10 @@ def _why_not(review: Review, policy: Policy, voter: Caller) -> str | None:
         return f"{review.requested_by} started the run, so someone else must decide."
     if policy.exclude_requester and review.requested_via and person(review.requested_via) == person(voter.principal):
         return f"{review.requested_via} started the run for {review.requested_by}, so someone else must decide."
+    if policy.exclude_requester and {person(voter.principal), person(voter.via or "")} & set(
+        map(person, review.barred)
+    ):
+        return "You started another run of this one's lineage, such as its original, so someone else must decide."
     return None
 
 

@@ -75,7 +75,7 @@ class _Original:
         if team.strategy not in STRATEGIES or (team.strategy == "pipeline" and self.is_input):
             self._note_all_heard(run, outer, known, team.roster.by_id, but=set())  # Its strategy may hold anything.
         for id, uses in uses_by_member(team.settings, run.start.definitions):
-            is_past = order.before(id, own) and not order.repeats
+            is_past = order.before(id, own) and not (order.may_precede(own, id) if order.graph else order.repeats)
             if id == own or is_past or order.excludes(id, own) or self._used_whole:
                 continue
             beside = not (order.before(own, id) or order.before(id, own))

@@ -21,7 +21,7 @@ EVERYTHING: Use = ("*",)
 def uses_by_member(
     team: Team | Member, definitions: Mapping[str, Agent | Team], *, items: bool = False
 ) -> Iterator[tuple[str, set[Use]]]:
-    """By id; in a workflow, with each edge's under its source. With `items`, those of a `for_each`'s one item."""
+    """By id; in a workflow, with each edge's under both its ends. With `items`, those of a `for_each`'s one item."""
     reader = _Reader(definitions)
     if items and isinstance(team, Member):
         return iter([("item", reader.of_one_run(team, "item"))])
@@ -44,7 +44,7 @@ class _Reader:
             for node in (node for node in team.nodes if node.type in ("condition", "output")):
                 passed_on = {("output",)} if node.type == "output" and node.value is None else set()
                 yield node.id, _tested(node.when) | _referred_to(node.value) | passed_on
-            yield from ((edge.source, _tested(edge.when)) for edge in team.edges)
+            yield from ((end, _tested(edge.when)) for edge in team.edges for end in (edge.source, edge.to))
 
     def of_one_run(self, member: Member, input_is: str) -> set[Use]:
         """`input_is` names the fact that the member gets as its input, unless it states its own."""

@@ -54,19 +54,19 @@ async def start_run(visit: Member, new: NewRun, idempotency_key: IdempotencyKey 
 async def fork_run(visit: Member, id: str, fork: NewFork, idempotency_key: IdempotencyKey = None) -> Response:
     """Start a run from this one's state at an event. It repeats no write of this one's unasked."""
     command = partial(ForkRun, caller=visit.caller, parent=named("run", id), fork=fork, idempotency_key=idempotency_key)
-    return await _begun(visit, command, None, _FORK_SECONDS)
+    return await _begun(visit, command, bytes([ids.shard_of(id)]), _FORK_SECONDS)
 
 
 async def created(visit: Visit, new: NewRun, key: str | None) -> Response:
-    return await _begun(visit, partial(StartRun, caller=visit.caller, new=new, idempotency_key=key), new.thread)
+    shard = ids.thread_key(visit.workspace, new.thread)[:1] if new.thread else b""
+    return await _begun(visit, partial(StartRun, caller=visit.caller, new=new, idempotency_key=key), shard)
 
 
 async def _begun(
-    visit: Visit, command: Callable[..., RunCommand[Started]], thread: str | None, seconds: float = REPLY_SECONDS
+    visit: Visit, command: Callable[..., RunCommand[Started]], shard: bytes, seconds: float = REPLY_SECONDS
 ) -> Response:
-    """If a shard certainly did not take the run, it is offered to another, under another id; a thread has but one."""
+    """A thread's run or a fork is given its `shard`. Any other that one certainly did not take is offered to another."""
     give_up = monotonic() + parts.PATIENCE_SECONDS
-    shard = ids.thread_key(visit.workspace, thread)[:1] if thread else b""
     while True:
         try:
             offer = command(run=ids.run_id(shard + os.urandom(11)))
@@ -75,7 +75,7 @@ async def _begun(
         except Unavailable as error:
             if monotonic() > give_up or not (isinstance(error, NobodyListens) or error.code == "draining"):
                 raise
-            await asyncio.sleep(0.05 if thread else 0)
+            await asyncio.sleep(0.05 if shard else 0)
     response = reply(started.view or view(await replaying.replay(visit, started.run)), 201)
     response.headers["Location"] = f"/v1/runs/{started.run}"
     return response

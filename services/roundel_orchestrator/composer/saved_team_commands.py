@@ -24,7 +24,7 @@ class SavedTeamCommands:
         as_they_were = {each.name: each for each in others}
 
         def choose(stored: WorkspaceDefinitions) -> list[Json]:
-            known = self._editor.surroundings(stored, {}).definitions
+            known = self._editor.validation_context(stored, {}).definitions
             if team.name in as_they_were or (team.name in known and not _is_stored(team, stored)):
                 detail = f"Another definition is called {team.name!r}. Give the team another name."
                 raise Refused(409, "definition_exists", detail)

@@ -41,7 +41,7 @@ class Templates:
         self._catalog = catalog
 
     async def stock(self, workspace: str) -> TemplateSet:
-        around = self._editor.surroundings(await self._editor.stored(workspace), await self._catalog.tools())
+        around = self._editor.validation_context(await self._editor.stored(workspace), await self._catalog.tools())
         return stock_of(around, self._runtime.configuration.models)
 
     async def get(self, query: GetTemplate) -> Template:

@@ -82,7 +82,7 @@ class DefinitionPinner:
 
     async def _named(self, workspace: str, target: str, tools: Mapping[str, ToolSpec]) -> RunStarted:
         stored = await self._editor.stored(workspace)
-        known = self._editor.surroundings(stored, tools).definitions
+        known = self._editor.validation_context(stored, tools).definitions
         if target not in known:
             raise not_found("definition", target, known)
         return self._pin(known[target], {}, stored, tools)
@@ -103,7 +103,7 @@ class DefinitionPinner:
         tools: Mapping[str, ToolSpec],
     ) -> RunStarted:
         """All that it uses is checked again, since a tool or a model may have gone."""
-        around = self._editor.surroundings(stored, tools)
+        around = self._editor.validation_context(stored, tools)
         around = replace(around, definitions={**around.definitions, **own}, built_in={*around.built_in} - own.keys())
         used = closure(root, around)
         if flaws := [flaw.under(each.name) for each in used for flaw in check(each, around)] or unknown_stops(

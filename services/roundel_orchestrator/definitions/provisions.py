@@ -53,7 +53,7 @@ class ProvisionCommands:
         return done
 
     def _clashes(self, new: Provision, others: WorkspaceDefinitions, tools: Mapping[str, ToolSpec]) -> Iterator[str]:
-        around = self._editor.surroundings(others, tools)
+        around = self._editor.validation_context(others, tools)
         if new.tools and new.plugin in self._runtime.configuration.mcp_servers:  # It would share that one's rules.
             yield f"An MCP server is called {new.plugin} too."
         yield from (f"There is a tool {spec.name} already." for spec in new.tools if spec.name in around.tools)

@@ -10,6 +10,7 @@ from roundel_contracts.ids import shard_of
 from roundel_contracts.records import Head
 from roundel_core.kernel.run import Run
 from roundel_orchestrator.effects.sender import Dispatch
+from roundel_orchestrator.runs.lineages import Lineage
 from roundel_store.leases import Lease
 
 MAX_ENDED = 2000
@@ -29,6 +30,7 @@ class CachedRun:
     head: Head = field(default_factory=Head)
     lease: Lease | None = None
     epoch: int = 0
+    lineage: Lineage | None = None
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     users: int = 0
     timer: asyncio.TimerHandle | None = None

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Protocol, TypeVar
 
 import structlog
@@ -14,6 +14,7 @@ from roundel_contracts.events.run import RunFailed
 from roundel_contracts.ids import shard_of
 from roundel_contracts.problems import Refused, Unavailable, not_found
 from roundel_contracts.records import Head, Record
+from roundel_core.agent.conversation import History
 from roundel_core.kernel import inputs
 from roundel_core.kernel.progress import ENDINGS
 from roundel_core.kernel.run import Run
@@ -21,6 +22,7 @@ from roundel_core.run import advance, evolve
 from roundel_core.timeline.replay import Replay
 from roundel_orchestrator.extensions import Extensions
 from roundel_orchestrator.runs.cache import CachedRun, RunCache
+from roundel_orchestrator.runs.lineages import Lineages
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_service import tracing
 from roundel_service.histories import Histories
@@ -28,6 +30,7 @@ from roundel_service.runtime import Runtime, now
 from roundel_service.tasks import Tasks
 from roundel_store.appending import Conflict, KeyTaken, LeaseLost, Place, StreamKey
 from roundel_store.log import Stream
+from roundel_store.projections import Projection
 
 T = TypeVar("T")
 
@@ -50,11 +53,12 @@ class _Erased(Exception):
 class RunHost:
     """Loads runs, gives each its inputs one at a time, and commits the events that they decide."""
 
-    def __init__(self, runtime: Runtime, shards: ShardLeases, extensions: Extensions) -> None:
+    def __init__(self, runtime: Runtime, shards: ShardLeases, extensions: Extensions, index: Projection) -> None:
         self._runtime = runtime
         self._shards = shards
         self._extensions = extensions
         self.histories = Histories(runtime.log)
+        self._lineages = Lineages(runtime.log, index, self.histories)
         self._reading = asyncio.Semaphore(_READS_AT_ONCE)
         self.runs = RunCache()
         self.listeners: list[RunListener] = []
@@ -77,7 +81,8 @@ class RunHost:
                     raise Conflict
                 cached.lease, cached.epoch = self._shards.lease(shard_of(id)), self._runtime.log.epoch
                 cached.workspace, cached.trace, cached.head = caller.workspace, caller.traceparent, Head()
-                run = cached.run = Run(id)
+                cached.lineage = await self._lineages.join(caller.workspace, id, start.start, cached.lease, is_new=True)
+                run = Run(id, start.history or History() if isinstance(start, inputs.Start) else History())
                 await self._advance(cached, run, start, key, place)
                 return look(run)
         finally:
@@ -143,6 +148,8 @@ class RunHost:
         cached.run, cached.lease = None, self._shards.lease(shard_of(cached.id))
         async with self._reading:
             run, position = await self._read(cached)
+        if not run.ended:
+            cached.lineage = await self._lineages.join(cached.workspace, run.id, run.start, cached.lease, is_new=False)
         cached.run = run
         if not run.ended:
             if position < cached.epoch:
@@ -173,6 +180,18 @@ class RunHost:
     async def _advance(
         self, cached: CachedRun, run: Run, input: inputs.Input, key: StreamKey | None = None, place: Place | None = None
     ) -> bool:
+        if run.ended or not (cached.lineage and cached.lease):
+            return await self._decide_and_commit(cached, run, input, key, place)
+        async with cached.lineage.group.lock:
+            run.relatives = await self._lineages.relatives(cached.lineage, run.history.failed_runs, cached.lease)
+            with self._lineages.forking(cached.lineage) if isinstance(input, inputs.Fork) else nullcontext():
+                return await self._decide_and_commit(cached, run, input, key, place)
+
+    async def _decide_and_commit(
+        self, cached: CachedRun, run: Run, input: inputs.Input, key: StreamKey | None, place: Place | None
+    ) -> bool:
+        if not run.progress.seq:
+            cached.run = run
         try:
             events = advance(run, input, now(), self._extensions.decision_context)
         except Refused:

@@ -1,0 +1,163 @@
+"""Tells a run's write gate what the other runs of its lineage have done: its forks, and its thread's failed runs.
+
+A fork is on its parent's shard, as a thread's runs are on one. So a lineage has one host, whose lock lets one of its
+runs at a time look at the others, decide and commit.
+"""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
+
+from roundel_contracts.earlier_calls import EarlierCall
+from roundel_contracts.events.run import RunStarted
+from roundel_contracts.ids import shard_of
+from roundel_contracts.problems import Refused
+from roundel_core.kernel.ledger import NO_RELATIVES, Relatives
+from roundel_core.timeline.replay import Replay
+from roundel_orchestrator.sql import SQL
+from roundel_service.histories import Histories
+from roundel_store import erasing
+from roundel_store.leases import Lease
+from roundel_store.log import Log
+from roundel_store.projections import Projection
+
+MAX_FORKS = 10_000
+"""Of one original, forks of forks included."""
+
+_MAX_SUMMARIES = 2 * MAX_FORKS
+_MAX_REPLAYS = 100
+
+
+@dataclass(eq=False)
+class _Group:
+    """What the runs of a thread, or of one original, share while any of them is in memory."""
+
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    forks: int = 0
+    """How many have been begun here since the group was made."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Summary:
+    """What one run of a lineage had done by an event."""
+
+    seq: int = 0
+    ended: bool = False
+    calls: Sequence[EarlierCall] = ()
+    requesters: Sequence[str] = ()
+
+
+@dataclass(slots=True)
+class Lineage:
+    """The lineage of one run that is in memory."""
+
+    run: str
+    workspace: str
+    original: str
+    group: _Group
+    failed_runs: tuple[str, ...] | None
+    """Of a fork: those of its original's thread. Any other run has them from its own history."""
+    listed_for: tuple[int, tuple[str, ...]] | None
+    """The group's forks and the thread's failed runs for which `others` was worked out."""
+    others: Sequence[str] = ()
+    summaries: Sequence[_Summary] = ()
+    relatives: Relatives = NO_RELATIVES
+
+
+class Lineages:
+    def __init__(self, log: Log, runs: Projection, histories: Histories) -> None:
+        self._log = log
+        self._runs = runs
+        self._histories = histories
+        self._groups: WeakValueDictionary[tuple[str, ...], _Group] = WeakValueDictionary()
+        self._summaries: OrderedDict[str, _Summary] = OrderedDict()
+        self._replays: OrderedDict[str, Replay] = OrderedDict()
+        self._valid_for = 0, 0
+        """The epoch and the count of erasures under which those two were read."""
+        self._forks_begun = 0
+        self._indexed: dict[int, tuple[Lease, int]] = {}
+        """By shard: the lease and the count of forks up to which the index of runs is known to have come."""
+
+    async def join(self, workspace: str, run: str, start: RunStarted, lease: Lease, *, is_new: bool) -> Lineage:
+        """The lineage of a run that is begun or loaded."""
+        original, failed_runs = run, None
+        if start.forked_from:
+            await self._catch_up(run, lease)
+            original = (
+                await self._log.database.value(SQL["original_of"], start.forked_from, workspace) or start.forked_from
+            )
+            for first in await self._log.read_each([(original, 1)]):
+                if first.payload and first.workspace == workspace:
+                    start = RunStarted.from_bytes(first.payload)
+            failed_runs = (await self._histories.before(workspace, start.previous)).failed_runs
+        key = (workspace, start.thread) if start.thread else (original,)
+        group = self._groups.get(key) or self._groups.setdefault(key, _Group())
+        return Lineage(
+            run, workspace, original, group, failed_runs, (group.forks, ()) if is_new and original == run else None
+        )
+
+    async def relatives(self, lineage: Lineage, failed_runs: tuple[str, ...], lease: Lease) -> Relatives:
+        """What the others have done by now. The caller holds the lineage's lock. A run that has none costs nothing."""
+        failed_runs = failed_runs if lineage.failed_runs is None else lineage.failed_runs
+        # A fork that an earlier release made may be on another shard, where more can be made of it unseen.
+        spread = any(shard_of(other) != shard_of(lineage.run) for other in lineage.others)
+        if lineage.listed_for != (lineage.group.forks, failed_runs) or spread:
+            await self._catch_up(lineage.run, lease, surely=spread)
+            rows = await self._log.database.rows(
+                SQL["with_their_forks"], [lineage.original, *failed_runs], lineage.workspace
+            )
+            lineage.others = [row[0] for row in rows if row[0] != lineage.run]
+            lineage.listed_for = lineage.group.forks, failed_runs
+        if lineage.others and (summaries := await self._summaries_of(lineage.others)) != lineage.summaries:
+            calls = (call for each in summaries for call in each.calls)
+            lineage.summaries = summaries
+            lineage.relatives = Relatives(calls, (name for each in summaries for name in each.requesters))
+        return lineage.relatives
+
+    @contextmanager
+    def forking(self, lineage: Lineage) -> Iterator[None]:
+        """Around a fork's first commit, under the lineage's lock. Even one that raises may have gone through."""
+        if len(lineage.others) - len(lineage.failed_runs or ()) > MAX_FORKS:
+            raise Refused(409, "too_many_forks", f"{lineage.original} has {MAX_FORKS} forks. Start a new run.")
+        try:
+            yield
+        finally:
+            lineage.group.forks += 1
+            self._forks_begun += 1
+
+    async def _catch_up(self, run: str, lease: Lease, *, surely: bool = False) -> None:
+        """The index of runs trails the log. It need only be brought on where it may lack a fork."""
+        wanted = lease, self._forks_begun
+        if surely or self._indexed.get(shard_of(run)) != wanted:
+            await self._runs.catch_up()
+            self._indexed[shard_of(run)] = wanted
+
+    async def _summaries_of(self, runs: Sequence[str]) -> list[_Summary]:
+        valid_for = self._log.epoch, (await self._log.cursor(erasing.COUNTER))[0]
+        if valid_for != self._valid_for:
+            self._valid_for, self._summaries, self._replays = valid_for, OrderedDict(), OrderedDict()
+        summaries = self._summaries
+        found = {id: summaries.get(id, _Summary()) for id in runs}
+        unended = [id for id, summary in found.items() if not summary.ended]
+        for id, seq in await self._log.database.rows(SQL["last_seqs"], unended) if unended else ():
+            if seq != found[id].seq:
+                found[id] = summaries[id] = await self._read(id, seq)
+        while len(summaries) > _MAX_SUMMARIES:
+            summaries.popitem(last=False)
+        return list(found.values())
+
+    async def _read(self, id: str, until: int) -> _Summary:
+        replays = self._replays
+        replay = replays.pop(id, None) or Replay(id)
+        async for records in self._log.pages(id, replay.run.progress.seq, until):
+            if any(record.payload is None for record in records):
+                return _Summary(until, ended=True)  # It is erased.
+            replay.take(records)
+        if not (run := replay.run).ended:
+            replays[id] = replay
+            if len(replays) > _MAX_REPLAYS:
+                replays.popitem(last=False)
+        return _Summary(until, run.ended, run.ledger.calls_of(id), tuple(run.requesters))
