@@ -134,11 +134,11 @@ def test_a_step_can_call_a_workflow_and_a_person_can_be_the_reviewer():
 
 
 @pytest.mark.parametrize("reviewer", [{}, {"reviewer": {"agent": "reviewer"}}])
-def test_a_step_with_a_write_anywhere_in_it_is_not_redone_unless_it_is_named(reviewer):
+def test_a_step_with_a_write_anywhere_in_it_is_redone_without_that_write(reviewer):
     executor = {"strategy": "sequential", "members": [{"tool": "pay"}, {"tool": "look", "args": {"fail": 1}}]}
     story = play(planning(roles={"executor": executor, **reviewer}), parts={"reviewer": ["ok", "retry"]}, input="Go")
-    assert ([each.tool for each in story.all("tool.requested")], story.view.error.code) == (
-        ["pay", "look"],
+    assert ([tool for tool, _ in story.executed], story.view.error.code) == (
+        ["pay", "look", "look", "look"],
         "work_rejected",
     )
 
@@ -155,10 +155,10 @@ def test_work_that_a_person_dropped_is_not_released_and_what_they_changed_is_the
     assert story.when(decided("approve")).play().when(decided("modify", value="Fixed")).view.output["output"] == "Fixed"
 
 
-def test_a_planner_that_wrote_is_not_asked_again_for_an_unreadable_plan():
+def test_a_planner_that_is_asked_again_repeats_no_write_unasked():
     planner = {"strategy": "sequential", "members": [{"tool": "pay"}, {"agent": "planner"}]}
     story = pipeline("ok", roles=ROLES | {"planner": planner}, planner={"steps": 7})
-    assert (story.view.error.code, len(story.all("tool.requested"))) == ("plan_rejected", 1)
+    assert (story.view.reviews[0].kind, len(story.executed)) == ("repeat", 1)
 
 
 def test_an_idempotent_call_that_failed_is_redone_under_the_same_key():
@@ -167,10 +167,10 @@ def test_an_idempotent_call_that_failed_is_redone_under_the_same_key():
     assert (len(story.all("tool.requested")), keys) == (3, [keys[0]] * 3)
 
 
-def test_a_step_that_would_make_an_idempotent_call_again_under_a_new_key_is_not_redone():
+def test_a_redo_makes_no_idempotent_call_again_under_a_new_key():
     executor = {"strategy": "sequential", "members": [{"tool": "upsert"}, {"tool": "look", "args": {"fail": 1}}]}
     story = play(planning(roles={"executor": executor}), input="Go")
-    assert (len(story.all("tool.requested")), story.view.error.code) == (2, "work_rejected")
+    assert ([tool for tool, _ in story.executed].count("upsert"), story.view.error.code) == (1, "work_rejected")
 
 
 @pytest.mark.parametrize("at_a_breakpoint", [True, False])
@@ -179,3 +179,23 @@ def test_a_step_is_redone_with_the_arguments_that_a_person_chose(at_a_breakpoint
     story = given(pipeline, input={"steps": [{"tool": "upsert", "args": {"n": 500}}]})
     story.when(*[] if at_a_breakpoint else [asks("upsert")], decided("modify", value={"n": 50}), fails("upsert"))
     assert (story.view.steps[-1].path, story.all("tool.requested")[-1].arguments) == ("team/step-1-try-2", {"n": 50})
+
+
+@pytest.mark.parametrize(
+    ("keys", "step", "runs"),
+    [
+        ({}, {"tool": "look"}, True),
+        ({}, {"tool": "upsert"}, True),
+        ({}, {"tool": "pay"}, False),
+        ({}, {"workflow": "flow"}, False),
+        ({"tools": ["pay"]}, {"tool": "pay"}, True),
+        ({"tools": ["pay"]}, {"tool": "look"}, False),
+        ({"workflows": ["flow"]}, {"workflow": "flow"}, True),
+    ],
+)
+def test_a_plan_calls_only_what_is_listed_or_else_what_its_own_members_may_call(keys, step, runs):
+    roles = {"executor": {"agent": "clerk"}, "release": {"tool": "upsert", "args": {"n": 1}}}
+    flow = {"name": "flow", "steps": [{"tool": "pay"}]}
+    team = arranged("sequential", {"strategy": "pipeline", "roles": roles, **keys}, {"workflow": "flow"})
+    story = play(team, flow, {"name": "clerk", "tools": "look"}, input={"steps": [step]})
+    assert ("pipeline/step-1" in story.started, story.view.status == "succeeded") == (runs, runs)

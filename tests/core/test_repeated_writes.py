@@ -10,7 +10,10 @@ from tests.core.troupe import agents, arranged, play
     ("strategy", "answer"), [("debate", "Red"), ("delegation_chain", '{"tasks": [{"to": "look", "task": "Go"}]}')]
 )
 def test_an_agent_that_wrote_has_only_its_reads_when_it_is_started_afresh(strategy, answer):
-    story = given(arranged(strategy, {"agent": "a"}, {"tool": "look"}, rounds=1), agent("a", tools="pay, look"))
+    story = given(
+        arranged(strategy, {"agent": "a"}, {"tool": "look", "args": {"n": "${input}"}}, rounds=1),
+        agent("a", tools="pay, look"),
+    )
     story.when(model_calls("pay"), returns("pay"), model_says(answer), returns("look"))
     assert [tool.name for tool in story.prompt.tools] == ["look"]
     story.when(model_calls("pay")).then("model.completed", "tool.failed", "model.requested")
@@ -72,13 +75,23 @@ def test_a_draft_that_wrote_can_still_be_read_and_reviewed():
     assert story.started == ["pay", "look", "review"]
 
 
-def test_in_a_debate_any_other_member_that_wrote_keeps_its_answer():
+def test_in_a_debate_a_tool_member_keeps_its_answer_and_nobody_is_asked():
     story = play(arranged("debate", {"tool": "pay", "args": {"n": 5}}, *agents("b"), rounds=2), parts={"b": "No"})
-    assert story.started == ["round-1-pay", "round-1-b", "round-2-b", "synthesis"]
-    assert (len(story.all("tool.requested")), story.view.output["dissent"]) == (1, {"pay": 5, "b": "No"})
+    assert (len(story.executed), story.view.reviews, story.view.output["dissent"]) == (1, (), {"pay": 5, "b": "No"})
+    assert story.view.steps[-1].name == "b"
 
 
-def test_a_coordinator_whose_write_would_be_repeated_hands_nothing_on():
+def test_a_coordinator_that_wrote_sums_up_without_writing_again():
     boss = {"tool": "pay", "args": {"n": {"tasks": [{"to": "a", "task": "Go"}]}}}
     story = play(arranged("delegation_chain", boss, *agents("a")), parts={"a": "Done"})
-    assert (story.started, story.view.error.code) == (["pay"], "bad_delegation")
+    assert (story.started, len(story.executed)) == (["pay", "task-1-a", "pay-synthesis"], 1)
+
+
+def test_a_users_strategy_can_say_that_a_member_takes_over():
+    def second_opinion(team, task):
+        first, second = team.members
+        return team.run(second, task.given(team.run(first, task)).taking_over())
+
+    team = arranged("own", {"tool": "pay", "args": {"n": 1}}, {"tool": "pay", "args": {"n": 2}})
+    story = play(team, strategy=second_opinion)
+    assert (story.executed, story.view.error.code) == ([("pay", {"n": 1})], "write_not_repeated")

@@ -44,9 +44,10 @@ def test_what_a_review_replaces_is_replaced_for_all_that_come_after():
 def test_a_teams_leave_to_go_on_does_not_pass_over_a_review_inside_a_member():
     inner = {"strategy": "sequential", "members": [{"review": "Pay?"}]}
     leave, named = {"on_error": "continue"}, inner | {"name": "asking"}
-    for member, status in ((inner, "failed"), (inner | leave, "failed"), ({"team": "asking"} | leave, "succeeded")):
-        story = play(arranged("sequential", member, {"tool": "pay"}, **leave), named)
-        assert story.when(decided("reject")).play().view.status == status
+    for member, reads in ((inner, 0), (inner | leave, 0), ({"team": "asking"} | leave, 1)):
+        story = play(arranged("sequential", member, {"tool": "look"}, {"tool": "pay"}, **leave), named)
+        assert story.when(decided("reject")).play().executed == [("look", {})] * reads
+        assert story.view.error.code == ("review_not_passed" if reads else "rejected")
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ def test_its_300_seconds_leave_out_the_wait_for_a_person():
     assert story.view.status == "waiting"
     story.when(seconds_pass(86400), decided("approve"), returns("pay"), seconds_pass(99)).then_nothing()
     assert states(story.when(seconds_pass(1), model_stops())) == ["timeout"]
-    assert story.prompt.messages[-1].text.startswith("Error: The sub-agent helper failed")
+    assert '- pay {"n":0}: completed\n\nError: The sub-agent helper failed' in story.prompt.messages[-1].text
 
 
 def test_the_runtime_counts_depth_and_knows_who_may_be_started():

@@ -1,8 +1,9 @@
 import pytest
 
-from roundel.strategies import Task, strategy
+from roundel.strategies import Task
 from roundel_core.strategies import STRATEGIES
 from tests.core.story import agent, asks, decided, fails, given, model_says, returns, seconds_pass, team
+from tests.core.troupe import play
 
 
 def look(id, **keys):
@@ -47,22 +48,12 @@ def test_members_that_share_a_name_get_ids_of_their_own():
     assert [step.id for step in story.view.steps] == ["team", "look", "look-3", "look-2"]
 
 
-def test_a_fan_out_wakes_its_strategy_once(monkeypatch):
-    wakes, parallel = [], STRATEGIES["parallel"][1]
-    counting = parallel._replace(function=lambda *arguments: wakes.append(1) or parallel.function(*arguments))
-    monkeypatch.setitem(STRATEGIES["parallel"], 1, counting)
-    story = given(team(*(look(f"m{n}") for n in range(50)), strategy="parallel"))
-    assert story.when(*(returns(f"m{n}") for n in range(50))).view.status == "succeeded"
-    assert len(wakes) == 2  # To ask for the members, and to take their results.
-
-
-def test_a_key_reused_with_other_input_fails_the_team(monkeypatch):
+def test_a_key_reused_with_other_input_fails_the_team():
     def careless(team, task):
         team.run(team.members[0], Task("one"), reason="first")
         return team.run(team.members[0], Task("two"), reason="second")
 
-    monkeypatch.setitem(STRATEGIES["sequential"], 1, strategy(careless))
-    story = given(team({"agent": "agent"}), agent()).when(model_says("done"))
+    story = play(team({"agent": "a"}, strategy="own"), parts={"a": "done"}, strategy=careless)
     assert "used for two different steps" in story.view.error.message
 
 

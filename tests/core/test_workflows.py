@@ -6,7 +6,7 @@ import pytest
 from roundel_contracts.definitions import Workflow
 from roundel_core.strategies.order import awaited
 from roundel_core.validation import ValidationContext, check_all
-from tests.core.story import TOOLS, agent, decided, given, is_lost
+from tests.core.story import TOOLS, agent, asks, decided, given, is_lost
 from tests.core.troupe import agents, arranged, play
 
 START = {"id": "start", "type": "trigger"}
@@ -242,10 +242,11 @@ def test_in_no_valid_workflow_do_nodes_wait_for_each_other():
         {"type": "team", "strategy": "sequential", "members": [{"tool": "pay"}]},
     ],
 )
-def test_a_loop_does_not_come_back_to_a_write_whose_outcome_is_unknown(work):
+def test_a_loop_that_comes_back_to_a_write_whose_outcome_is_unknown_asks(work):
     story = given(flow([{"id": "pay", "on_error": "continue", **work}], "start pay", "pay pay"))
-    story.when(is_lost("pay"), decided("reject"))
-    assert (story.view.error.code, len(story.all("tool.requested"))) == ("unknown_outcome", 1)
+    story.when(is_lost("pay"), decided("reject"), asks("pay"))
+    assert (story.view.reviews[-1].kind, story.view.reviews[-1].context["earlier"]["outcome"]) == ("repeat", "unknown")
+    assert [each.check_only for each in story.all("tool.requested")] == [False, True]
 
 
 @pytest.mark.parametrize(

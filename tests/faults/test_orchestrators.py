@@ -120,11 +120,11 @@ def test_250_live_runs_finish_though_their_orchestrator_dies_and_postgres_restar
 
 UPGRADE = """
 from roundel_core.strategies import BUILT_IN, STRATEGIES
-from roundel_core.strategies.marking import built_in
+from roundel_core.strategies.registry import built_in
 from roundel_core.strategies.tasks import Result
 
 @built_in(least=1)
-def sequential(team, task):
+async def sequential(team, task):
     return Result("the new strategy")
 
 BUILT_IN["sequential"] = STRATEGIES["sequential"][2].about
@@ -167,10 +167,10 @@ def test_todays_deny_stops_a_call_that_is_approved_under_yesterdays_rules(deploy
 
 
 BUG = """
-from roundel_core.run import calls
+from roundel_core.effects import tool
 
-answered = calls.answered
-calls.answered = lambda run, *rest: 1 / 0 if run.start.input == "poison" else answered(run, *rest)
+event_for = tool._event_for
+tool._event_for = lambda run, *rest: 1 / 0 if run.start.input == "poison" else event_for(run, *rest)
 """
 
 

@@ -1,6 +1,6 @@
 """A package offers a strategy by entry point."""
 
-from roundel_core.kernel.context import DecisionContext
+from roundel_core.effects import activation
 from roundel_project.strategies import Strategies
 from tests.core.story import given, team
 
@@ -23,6 +23,6 @@ def test_an_installed_strategy_is_known_and_runs_and_an_unmarked_one_is_reported
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     strategies, story = Strategies(tmp_path), given(team({"tool": "look"}, strategy="own"), input="this")
-    move = strategies.evaluate("own", 1, board(story.run, story.run.root, story.now, DecisionContext({})))
+    move = strategies.evaluate("own", 1, activation.work_for(story.run, story.run.root, story.around)[2])
     assert (move.result.output, "own" in strategies.known) == ("1 member heard this", True)
     assert ["theirs:unmarked is no strategy" in str(each) for each in strategies.findings] == [True]

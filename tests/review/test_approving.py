@@ -24,7 +24,7 @@ from roundel_core.run import evolve
 from roundel_review import voting
 from roundel_review.inbox import Entry
 from roundel_tools.invocation import ToolInvocation, WorkerConfig
-from tests.core.story import Story, agent, model_calls
+from tests.core.story import Story, agent, model_calls, open_effects
 
 LARGE = {"quorum": 2, "exclude_requester": True, "approvers": ["ada", "grace", "lin", "mo"], "timeout_seconds": 60}
 RULES = [
@@ -112,7 +112,7 @@ class Office:
             evolve(self.story.run, Event(stored(event.data), event.step, event.actor, event.seq, event.time))
 
     def work(self):
-        for seq, (step, call) in [each for each in self.story.run.requests.items() if each[1][1]]:
+        for seq, (_, step, call) in open_effects(self.story.run, "tool").items():
             work = work_for(self.story.run, step, call, workspace="w", traceparent="", epoch=0)
             answer = ToolInvocation(work, WORKER_CONFIG).admit([work.effect] if self.cancelled else [])
             if answer is None:

@@ -53,16 +53,22 @@ class Invariants:
         if type in ("review.decided", "review.withdrawn"):
             self.closings[data.id] += 1
             assert self.closings[data.id] == 1, "a review was closed twice"
-        if type == "step.succeeded" and (team := self.run.steps[event.step]).strategy == "sequential":
+        if (
+            type == "step.succeeded"
+            and (team := self.run.steps[event.step]).team
+            and team.team.strategy == "sequential"
+        ):
             passed = [
-                each for each in team.children.values() if each.kind == "review" and each.member.on_error != "continue"
+                each
+                for each in team.children.values()
+                if each.kind == "review" and each.member.spec.on_error != "continue"
             ]
             assert all(each.status == "succeeded" for each in passed), "a team went past a review that nobody approved"
         if type == "review.decided" and data.decision == "retry" and data.id in self.run.reviews:
             asked = next(each.data for each in self.events if getattr(each.data, "id", None) == data.id)
             self.executed_since.pop(asked.effect, None)
         assert len(self.run.progress.reviews) - len(self.run.queued_reviews) <= 5, "a run has too many reviews pending"
-        if type == "retry.scheduled" and (step := self.run.steps[event.step]).is_a_call:
+        if type == "retry.scheduled" and (step := self.run.steps[event.step]).is_call:
             self.own_retries.add((step.calls[0].key, record.id))
         if type == "retry.scheduled" and data.review and not data.members:
             assert self.run.reviews[data.review].decision == "retry"
@@ -72,14 +78,14 @@ class Invariants:
                 "a step that succeeded was started again"
             )
             self.own_retries.update((call.key, record.id) for call in step.calls)
-        if type == "step.started" and step and step.status != "succeeded" and step.sent_back:
+        if type == "step.started" and step and step.status != "succeeded" and step.attempt.sent_back:
             self.own_retries.update((call.key, record.id) for call in step.calls)
         assert can_be_told(event)
         evolve(self.run, event)
         self.events.append(event)
 
     def voted(self, review, ballot):
-        if review.kind == "tool_approval" and ballot.decision in ("approve", "modify"):
+        if review.kind in ("tool_approval", "repeat") and ballot.decision in ("approve", "modify"):
             self.approvals.append((review.id, ballot.value or review.context["arguments"]))
         if review.kind == "budget" and not review.context["budget"] and ballot.decision in ("approve", "modify"):
             self.top_ups.update(ballot.value or review.context["top_up"])
@@ -122,7 +128,7 @@ class Invariants:
             or self.paused
             or not progress.begun
         ), "the run is stuck"
-        assert progress.requests == self.run.requests.keys() | self.run.evaluations.keys() | self.run.recalls.keys()
+        assert progress.requests | progress.reviews == self.run.effects.keys()
         if cached and self.compared != progress.seq:
             assert view(cached) == view(self.run), "the live run differs from its replay"
             self.compared = progress.seq

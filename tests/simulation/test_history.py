@@ -9,10 +9,12 @@ import pytest
 from roundel_contracts.events import run as e
 from roundel_contracts.history import NewFork
 from roundel_core.agent.conversation import History
+from roundel_core.kernel import inputs
 from roundel_core.kernel.progress import Progress
 from roundel_core.kernel.run import Run
-from roundel_core.run import calls, evolve, inputs, with_inherited
+from roundel_core.run import evolve, with_inherited
 from roundel_core.strategies.custom import evaluate
+from roundel_core.timeline import forks
 from roundel_core.timeline.comparison import Recording, first_difference
 from roundel_core.timeline.replay import Replay, view
 from roundel_core.timeline.rerun import RecordedModel, Rerun
@@ -24,6 +26,7 @@ from tests.simulation.world import AROUND, World
 FIRST, _, LAST = os.environ.get("SEEDS", "1-30").partition("-")
 SEEDS = range(int(FIRST), int(LAST or FIRST) + 1)
 FORKS_A_RUN = 3
+ANOTHER_CALL = {"effect": "eff_other", "arguments": ("other",), "identities": ()}
 PAYING = casts({"agent": "payer"})
 
 
@@ -151,6 +154,6 @@ def test_at_every_event_of_every_strategy_the_past_is_as_it_was_and_a_fork_repea
 
 
 def test_a_fork_that_forgets_its_parents_writes_is_caught(monkeypatch):
-    monkeypatch.setattr(calls.precedents, "binds", lambda run, call: False)
+    monkeypatch.setattr(forks, "_as_precedent", lambda write, sent: write.call.model_copy(update=ANOTHER_CALL))
     with pytest.raises(AssertionError, match="a write was repeated"):
         each_seed(forks_twice)

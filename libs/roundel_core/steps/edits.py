@@ -21,10 +21,15 @@ Terms: TypeAlias = dict[str, Json] | None
 
 def holders_of(run: Run, step: Step, shown: Json) -> list[Step]:
     """The earlier steps whose output a step only passes on: through reviews, nested teams and branches not taken."""
-    found: list[Step] = []
-    while (source := _source_of(run, step, shown, found)) is not None:
-        found.append(step := source)
-    return found
+
+    def holds_it(other: Step) -> bool:
+        before = [other.output, *(value for by, value in other.edits if by != step.path)]
+        return other.status == "succeeded" and before[-1] == shown
+
+    found = [step]
+    while source := next(filter(holds_it, _sources_of(run, found[-1])), None):
+        found.append(source)
+    return found[1:]
 
 
 def terms_for_an_output(run: Run, step: Step, shown: Json) -> Terms:
@@ -50,13 +55,11 @@ def terms_for_an_input(run: Run, step: Step) -> Terms:
     return original.terms()
 
 
-def _source_of(run: Run, step: Step, shown: Json, seen: list[Step]) -> Step | None:
-    inner = (turn.step for turn in reversed(step.team.turns.values())) if step.team else iter(())
-    source = next((each for each in inner if each.status == "succeeded" and each.passed_on == shown), None)
-    passes_on = step.kind == "review" or (step.team and step.team.roster.order.chooses)
-    if source is None and passes_on and step.given:
-        source = run.steps[step.given[-1]]
-    return source if source and source.passed_on == shown and all(source is not each for each in seen) else None
+def _sources_of(run: Run, step: Step) -> Iterator[Step]:
+    """The steps that a step's output may have come from unchanged, the likeliest first. Each ended before it."""
+    yield from reversed(step.children.values()) if step.team else ()
+    if step.given and (step.kind == "review" or (step.team and step.team.roster.order.chooses)):
+        yield run.steps[step.given[-1]]
 
 
 class _Original:

@@ -65,7 +65,7 @@ async def created(visit: Visit, new: NewRun, key: str | None) -> Response:
 async def _begun(
     visit: Visit, command: Callable[..., RunCommand[Started]], shard: bytes, seconds: float = REPLY_SECONDS
 ) -> Response:
-    """A thread's run or a fork is given its `shard`. Any other that one certainly did not take is offered to another."""
+    """A thread's run or a fork is given its `shard`. Any other run is offered to one shard after another."""
     give_up = monotonic() + parts.PATIENCE_SECONDS
     while True:
         try:
