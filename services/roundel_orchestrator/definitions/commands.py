@@ -13,8 +13,8 @@ from roundel_contracts.problems import Flaw, Refused, invalid, not_found
 from roundel_contracts.records import Head
 from roundel_contracts.requests import ApplyDefinitions, DeleteDefinition, Done, ValidateDefinitions
 from roundel_contracts.views import Applied, Page, Validation
-from roundel_orchestrator.definitions.origins import retirements, with_origins
 from roundel_core.validation import ValidationContext, check_all, names_used
+from roundel_orchestrator.definitions.origins import retirements, with_origins
 from roundel_orchestrator.definitions.store import MAX_DEFINITIONS, DefinitionStore, WorkspaceDefinitions, stream_of
 from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
 from roundel_orchestrator.extensions import Extensions
