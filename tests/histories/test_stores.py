@@ -11,7 +11,7 @@ import pytest
 from roundel import ApiError, Client
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.events import decode
-from roundel_core.strategies import STRATEGIES
+from roundel_core.strategies import BUILT_IN
 from roundel_testing.replaying import Project
 from tests.histories.answers import assert_it_answers_as_it_did
 from tests.histories.releases import VERSIONS, restored, saved
@@ -42,7 +42,7 @@ def test_it_has_every_type_of_event_and_strategy_that_it_knew(release, roundel):
         each["title"] for each in saved(release, "interface")["events"]["oneOf"]
     }
     if release == version("roundel"):
-        assert STRATEGIES.keys() <= saved(release, "runs").keys()
+        assert BUILT_IN.keys() <= saved(release, "runs").keys()
 
 
 def test_its_exports_replay_the_same(release, roundel, monkeypatch):

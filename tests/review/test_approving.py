@@ -24,7 +24,7 @@ from roundel_core.run import evolve
 from roundel_review import voting
 from roundel_review.inbox import Entry
 from roundel_tools.invocation import ToolInvocation, WorkerConfig
-from tests.core.story import Story, agent, model_calls, open_effects
+from tests.core.story import Story, agent, answer_of, model_calls, open_effects
 
 LARGE = {"quorum": 2, "exclude_requester": True, "approvers": ["ada", "grace", "lin", "mo"], "timeout_seconds": 60}
 RULES = [
@@ -94,9 +94,7 @@ class Office:
                 self.dead.add(review.id)
 
     def deliver(self):
-        self.story.when(
-            inputs.Wake(), *(inputs.Decided(voting.verdict_of(each)) for each in self.inbox() if each.decision)
-        )
+        self.story.when(inputs.Wake(), *(answer_of(voting.verdict_of(each)) for each in self.inbox() if each.decision))
 
     def settle(self):
         self.deliver()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from roundel_core.strategies import STRATEGIES
+from roundel_core.strategies import BUILT_IN
 from tests.core.story import cancelled, decided
 from tests.core.troupe import FAILS, Troupe
 from tests.simulation.casts import PARTS, casts, own
@@ -17,9 +17,9 @@ def played(name, how, crashing):
         casts(member)[name], parts=PARTS | {"x": FAILS if how == "failing" else "Green"}, strategy=own, input="Go"
     )
     if how == "cancelled":
-        story.play(crashing, until=lambda story: any(step.name == "x" for step, _ in story.run.requests.values())).when(
-            cancelled
-        )
+        story.play(
+            crashing, until=lambda story: any(step.name == "x" for _, step, _ in story.run.effects.values())
+        ).when(cancelled)
     while not story.play(crashing).run.ended:
         assert (how, story.view.status) == ("waiting", "waiting")
         story.when(decided("approve", [each.status for each in story.view.reviews].index("pending")))
@@ -27,7 +27,7 @@ def played(name, how, crashing):
 
 
 def test_every_strategy_is_here():
-    assert STRATEGIES.keys() <= casts(MEMBER).keys()
+    assert BUILT_IN.keys() <= casts(MEMBER).keys()
 
 
 @pytest.mark.parametrize("how", ENDS)
