@@ -116,11 +116,6 @@ class Member(Arrangement):
         return next((kind for kind in kinds if getattr(self, kind)), "team")
 
     @property
-    def may_be_refused(self) -> bool:
-        """Whether its team goes on past a review in it. Beside a `strategy`, `on_error` may be meant for members."""
-        return self.on_error == "continue" and (self.strategy is None or self.for_each is not None)
-
-    @property
     def definition(self) -> str | None:
         return self.agent or self.skill or self.team or self.workflow
 

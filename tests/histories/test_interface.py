@@ -3,6 +3,7 @@
 import json
 from functools import reduce
 from operator import getitem
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,23 @@ from tests.histories.releases import VERSIONS, saved
 from tests.histories.schemas import Comparison
 
 GONE = object()
+DELIBERATE = {
+    **{f"roundel.strategies.{name} is gone": name for name in ("Assignment.seat", "Result.wrote", "Result.in_doubt")},
+    **{f"roundel.strategies.{name} is gone": name for name in ("Seat", "Task.brief", "Task.briefed")},
+    **{
+        f"roundel.strategies.Seat.{name} is gone": "Seat"
+        for name in ("stops", "description", "id", "index", "member", "optional", "role")
+    },
+    **{
+        f"roundel.strategies.{name} takes its arguments in another order": reason
+        for name, reason in {
+            "Assignment": "Assignment.seat",
+            "Result": "Result.wrote",
+            "Task": "Task.brief",
+            "Team": "team.board",
+        }.items()
+    },
+}
 NEW_RUN = ("http", "components", "schemas", "NewRun")
 
 
@@ -26,7 +44,11 @@ def test_the_first_release_is_there_to_be_tested_against():
 
 @pytest.mark.parametrize("release", VERSIONS)
 def test_all_that_a_release_offered_is_still_offered(release, today):
-    assert list(breaks(saved(release, "interface"), json.loads(today))) == []
+    """But for Python names that no manual showed, and that the changelog lists with what takes their place."""
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text()
+    broken = list(breaks(saved(release, "interface"), json.loads(today)))
+    assert [each for each in broken if each not in DELIBERATE] == []
+    assert [each for each in broken if f"`{DELIBERATE[each]}`" not in changelog] == []
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def was_refused(step: Step) -> bool:
     return any(
         was_refused(child) or (child.kind == "review" and child.status == "skipped")  # It sent work back, and got none.
         for child in step.children.values()
-        if child.member and not child.member.spec.may_be_refused
+        if child.member and not child.member.may_be_refused
     )
 
 

@@ -107,10 +107,12 @@ class MemberRef:
     optional: bool = False
     """True if the team goes on when this member fails."""
     description: str = ""
+    may_be_refused: bool = False
+    """True if the team goes on even when a review in this member is not approved."""
 
     def stops(self, result: Result) -> bool:
         """Whether the team must end with this result. A team's default `on_error` does not cover a refusal."""
-        return not result.success and (not self.optional or (result.refused and not self.spec.may_be_refused))
+        return not result.success and (not self.optional or (result.refused and not self.may_be_refused))
 
 
 @dataclass(frozen=True, slots=True)

@@ -97,7 +97,8 @@ def _roster(run: Run, step: Step, settings: Team | Member) -> Roster:
 
 def _item_of(settings: Team | Member) -> MemberRef:
     assert isinstance(settings, Member)
-    return MemberRef(None, "item", settings.model_copy(update=_OF_THE_WHOLE), optional=True)
+    spec, tolerant = settings.model_copy(update=_OF_THE_WHOLE), settings.max_failures is not None
+    return MemberRef(None, "item", spec, optional=True, may_be_refused=tolerant)
 
 
 def _members_of(run: Run, step: Step, settings: Team | Member) -> list[MemberRef]:
@@ -108,7 +109,9 @@ def _members_of(run: Run, step: Step, settings: Team | Member) -> list[MemberRef
         on_error = spec.on_error or (definition and definition.on_error) or (not spec.review and step.options.on_error)
         described = definition or run.start.tools.get(spec.called or "")
         about = described.description if described else ""
-        members.append(MemberRef(index, place.id, spec, place.role, on_error == "continue", about))
+        # Beside a `strategy`, `on_error` may be meant only as the default of that team's members.
+        its_own = spec.on_error == "continue" and (spec.strategy is None or spec.for_each is not None)
+        members.append(MemberRef(index, place.id, spec, place.role, on_error == "continue", about, its_own))
     return members
 
 

@@ -1,0 +1,82 @@
+"""What runs is what was seen: an accepted edit reaches every later use, or `modify` is not offered."""
+
+import pytest
+
+from roundel_core.expressions.schemas import misfits
+from tests.core.story import decided
+from tests.core.test_write_gate import flow, in_order, pay, pending
+from tests.core.troupe import arranged, play
+
+DRAFT, REVIEW = {"id": "draft", "tool": "look", "args": {"n": "eve"}}, {"review": "Payee?"}
+PAY = pay("${steps.draft.output}")
+GUARD = {"name": "guard"} | in_order(REVIEW)
+
+
+def maybe(when, then=None):
+    return {"strategy": "conditional", "when": when, "then": then or {"review": "First?"}}
+
+
+def at_the_review(*members, **more):
+    story = play(arranged("sequential", *members), GUARD, **more)
+    while pending(story)[0].message == "First?":
+        story.when(decided("approve")).play()
+    return story
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        [REVIEW],
+        [maybe({"input": "never"}), REVIEW],
+        [maybe({"input": None}), REVIEW],
+        [in_order({"review": "First?"}), REVIEW],
+        [in_order(in_order(REVIEW))],
+        [{"team": "guard"}],
+        [maybe({"output": "eve"}, REVIEW)],
+        [maybe({"input": "never"}) | {"breakpoints": {"after_result": "final"}}],
+    ],
+)
+def test_an_edit_reaches_back_through_all_that_only_passed_the_value_on(between):
+    story = at_the_review(DRAFT, *between, PAY).when(decided("modify", value="ann"))
+    assert (story.play(crashing=True).executed[-1], story.view.status) == (("pay", {"n": "ann"}), "succeeded")
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        [DRAFT, {"team": "guard", "input": "${steps.draft.output}"}, PAY],
+        [DRAFT, {"tool": "look", "args": {"n": "${steps.draft.output}"}}, REVIEW, PAY],
+        [DRAFT | {"args": {"n": "${input}"}}, REVIEW, pay("${input}")],
+        [DRAFT, REVIEW | {"for_each": ["${steps.draft.output}"]}, PAY],
+        [in_order(REVIEW, pay("${item}"), for_each=["eve"])],
+        [DRAFT, {"strategy": "parallel", "members": [REVIEW, in_order({"tool": "look"}, PAY)]}],
+        [in_order(pay("${item}"), for_each=["eve"], breakpoints=["before_task"])],
+        [DRAFT, in_order(PAY, input="${steps.draft.output}", breakpoints=["before_task"])],
+    ],
+)
+def test_no_edit_is_offered_where_a_later_step_would_take_the_original_from_elsewhere(members):
+    assert "modify" not in pending(at_the_review(*members, input="eve"))[0].options
+
+
+def test_no_edit_is_offered_of_what_a_users_strategy_may_have_kept():
+    def keeps(team, task):
+        draft, review, _ = team.members
+        return team.run(review, task.given(team.run(draft, task)))
+
+    assert "modify" not in play(arranged("own", DRAFT, REVIEW, PAY), strategy=keeps).view.reviews[0].options
+
+
+@pytest.mark.parametrize(("edges", "offered"), [(["ok pay"], True), (["draft wait", "wait pay"], False)])
+def test_in_a_workflow_no_edit_is_offered_while_another_branch_has_the_original(edges, offered):
+    nodes = {"draft": DRAFT | {"args": {"n": "${input}"}}, "ok": REVIEW, "wait": {"tool": "look"}, "pay": PAY}
+    story = play(flow(nodes, "start draft", "draft ok", *edges), input="eve")
+    assert ("modify" in story.view.reviews[0].options) == offered
+
+
+def test_a_part_that_a_later_step_takes_from_elsewhere_is_fixed_and_the_rest_can_be_edited():
+    draft = DRAFT | {"args": {"n": {"order": "${input.order}", "cents": 500}}}
+    paying = {"tool": "pay", "args": {"order": "${input.order}", "cents": "${steps.draft.output.cents}"}}
+    (review,) = pending(at_the_review(draft, REVIEW, paying, input={"order": "A7"}))
+    assert misfits({"order": "A7", "cents": 50}, review.value_schema) == []
+    (flaw,) = misfits({"order": "B8", "cents": 500}, review.value_schema)
+    assert (flaw.path, "an edit would not reach it" in flaw.message) == (("order",), True)
