@@ -4,6 +4,7 @@ budget: {usd: 1}
 members:
   - id: tickets
     for_each: "${input.tickets}"
+    max_failures: 10
     strategy: sequential
     members:
       - agent: classifier
