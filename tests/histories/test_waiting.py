@@ -64,3 +64,7 @@ def test_each_write_is_made_exactly_once(endings, notes, bank):
     assert Counter(ledger(bank)) == dict.fromkeys(notes["ledger_at_the_end"], 1)
     assert [payee for payee in ledger(bank) if payee.startswith("never")] == []
     assert "edited-later-0" in ledger(bank)
+
+
+def test_a_payment_that_a_failed_run_made_before_the_upgrade_is_a_repeat_in_its_thread(endings):
+    assert endings["thread-next"]["asked"] == ["repeat"]

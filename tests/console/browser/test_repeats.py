@@ -1,0 +1,30 @@
+"""A person in the console decides a real repeat."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.console.browser.steps import button
+from tests.support.deployment import agent, call, script
+
+REFUND = call("refund", order="1042", cents=4999)
+
+
+@pytest.fixture(scope="module")
+def forgetful(deploy_for_module):
+    models = {"default": script([REFUND], [REFUND], "Refunded.")}
+    roundel = deploy_for_module("dev", configuration={"models": models, "permissions": {"tools": {"refund": "allow"}}})
+    roundel.client.definitions.apply([agent("default", "refund", name="forgetful")])
+    return roundel
+
+
+@pytest.mark.parametrize(("choice", "refunds"), [("Run it again", 2), ("Use the earlier result", 1)])
+def test_a_repeat_is_shown_with_the_earlier_call_and_decided(forgetful, visit, choice, refunds):
+    run = forgetful.run("forgetful", "Refund 1042")
+    page = visit(f"inbox/{forgetful.pending(run)[0].id}", url=forgetful.url)
+    expect(page.get_by_role("heading", name="Run “refund” again?")).to_be_visible()
+    expect(page.locator(".item[aria-current=true]")).to_contain_text("a repeat")
+    expect(page.locator(".earlier")).to_contain_text("refunded 4999 for 1042")
+    expect(page.locator(".earlier").get_by_role("link")).to_have_attribute("href", f"/console/runs/{run.id}")
+    button(page, choice).click()
+    button(page, f"Confirm: {choice}").click()
+    assert (forgetful.ended(run).status, len(forgetful.ledger(run, "refund"))) == ("succeeded", refunds)
