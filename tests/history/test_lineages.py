@@ -1,0 +1,89 @@
+"""The write gate across the runs of a lineage, in the running product: forks, forks of forks and threads."""
+
+import pytest
+
+from tests.support.deployment import agent, call, script, team
+
+REFUND = call("refund", order="1042", cents=4999)
+UNDOES = """
+from roundel.strategies import Result, strategy
+
+@strategy(least=3)
+def undoes(team, task):
+    post, refund, undo = team.members
+    team.run(post, task)
+    done = False
+    try:
+        done = team.run(refund, task).success
+    finally:
+        if not done:
+            team.run(undo, task)
+    return Result(done)
+"""
+
+
+@pytest.fixture(scope="module")
+def roundel(deploy_for_module):
+    configuration = {"models": {"default": script([REFUND], "Refunded.")}, "permissions": {"tools": {"*": "allow"}}}
+    return deploy_for_module("dev", configuration=configuration, files={"strategies/undoes.py": UNDOES})
+
+
+def paid(roundel, *runs):
+    return [each["arguments"]["cents"] for run in runs for each in roundel.ledger(run, "refund")]
+
+
+def approve(roundel, run):
+    (review,) = roundel.pending(run)
+    roundel.client.reviews.decide(review.id, "approve")
+    return run.wait(30)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_what_one_fork_has_paid_its_parent_its_sibling_and_their_forks_ask_about(roundel, restart):
+    parent = roundel.run(team({"review": "Pay?"}, REFUND))
+    payer, sibling = parent.fork(1).wait(30), parent.fork(1).wait(30)
+    others = [parent, sibling, sibling.fork(1).wait(30)]
+    assert approve(roundel, payer).status == "succeeded"
+    if restart:
+        roundel.restart()
+    for run in others:
+        approve(roundel, run)
+        (repeat,) = roundel.pending(run)
+        assert (repeat.kind, repeat.context["earlier"]["result"]) == ("repeat", "refunded 4999 for 1042")
+        roundel.client.reviews.decide(repeat.id, "reject")
+        assert roundel.ended(run).output == "refunded 4999 for 1042"
+    assert paid(roundel, payer, *others) == [4999]
+
+
+def test_a_threads_next_run_asks_about_a_failed_runs_write_and_not_about_a_successful_ones(roundel):
+    def start(*members):
+        return roundel.client.runs.start(team(*members), "Refund 1042", thread="ticket").wait(30)
+
+    roundel.client.definitions.apply([agent("default", "refund", name="clerk")])
+    failed = start({"agent": "clerk"}, call("flaky", failures=9))
+    again = start(REFUND)
+    assert (failed.status, [review.kind for review in again.reviews]) == ("failed", ["repeat"])
+    assert approve(roundel, again).status == "succeeded"
+    assert paid(roundel, failed, again, start(REFUND)) == [4999] * 3
+
+
+def test_whoever_started_the_original_may_approve_no_fork_of_a_fork(roundel):
+    fay = roundel.http_as(roundel.key("member", "fay")["key"])
+    guarded = team({"review": "Pay?", "policy": {"exclude_requester": True}}, REFUND)
+    original = roundel.client.runs.get(fay.post("/v1/runs", json={"definition": guarded}).json()["id"]).wait(30)
+    (review,) = roundel.pending(original.fork(1).wait(30).fork(1))
+    assert fay.post(f"/v1/reviews/{review.id}/decision", json={"decision": "approve"}).status_code == 403
+
+
+def test_an_edit_reaches_the_payment(roundel):
+    draft = call("echo", "draft", value={"cents": 4999})
+    run = roundel.run(
+        team(draft, {"review": "Pay?"}, call("refund", order="1042", cents="${steps.draft.output.cents}"))
+    )
+    roundel.client.reviews.decide(roundel.pending(run)[0].id, "modify", value={"cents": 100})
+    assert (roundel.ended(run).status, paid(roundel, run)) == ("succeeded", [100])
+
+
+def test_a_strategys_finally_undoes_nothing_when_nothing_failed(roundel):
+    run = roundel.run(team(*(call("refund", order="7", cents=cents) for cents in (1, 2, 3)), strategy="undoes"))
+    assert (run.status, paid(roundel, run)) == ("succeeded", [1, 2])
