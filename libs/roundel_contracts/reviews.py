@@ -21,6 +21,8 @@ ReviewKind: TypeAlias = Literal[
     "on_low_confidence",
     "manual",
 ]
+CALL_APPROVALS = ("tool_approval", "repeat")
+"""The kinds of review that ask whether a tool call may run."""
 ReviewStatus: TypeAlias = Literal["pending", "decided", "expired", "withdrawn"]
 
 

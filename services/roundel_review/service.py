@@ -6,7 +6,7 @@ from pathlib import Path
 
 from roundel_bus.answering import Handlers
 from roundel_contracts import requests
-from roundel_review.deciding import Desk
+from roundel_review.decisions import ReviewService
 from roundel_review.inbox import Inbox
 from roundel_service.erasures import forgetting
 from roundel_service.periodic import periodically
@@ -17,15 +17,15 @@ from roundel_service.services import Service
 @asynccontextmanager
 async def serve(runtime: Runtime) -> AsyncIterator[None]:
     inbox = Inbox(runtime.log)
-    desk = Desk(runtime, inbox)
+    reviews = ReviewService(runtime, inbox)
     handlers: Handlers = {
-        requests.ListReviews: inbox.list,
-        requests.GetReview: inbox.get,
-        requests.DecideReview: desk.decide,
+        requests.ListReviews: reviews.page,
+        requests.GetReview: reviews.get,
+        requests.DecideReview: reviews.decide,
     }
     async with (
         runtime.answering("review", handlers),
-        periodically((0.5, desk.keep_time), (0.5, desk.send_unsent), (5, inbox.measure)),
+        periodically((0.5, reviews.keep_time), (0.5, reviews.send_unsent), (5, inbox.measure)),
         forgetting(runtime, "review", inbox.forget),
     ):
         yield

@@ -33,6 +33,8 @@ def vote(review: Review, ballot: Ballot, voter: Caller, now: Instant) -> list[Pa
         raise Refused(
             409, "stale_digest", "The review was edited. Read it again, and send its `digest` with your vote."
         )
+    if ballot.decision not in review.options and "cannot_run" in review.context:
+        raise Refused(409, "call_cannot_run", review.message)
     if flaws := _flaws(review, ballot):
         raise invalid("invalid_decision", flaws)
     cast = Vote(principal=voter.principal, via=voter.via, decision=ballot.decision, at=now, feedback=ballot.feedback)

@@ -333,9 +333,3 @@ def test_the_next_run_of_a_thread_is_told_of_a_failed_runs_writes():
     story.run.start = story.log[0].data = story.run.start.model_copy(update={"thread": "ticket"})
     after = history_after(story.when(returns("pay"), model_fails(retryable=False)).run)
     assert (after.failed_runs, after.messages[-1].text[-26:]) == ((story.run.id,), 'pay {"n":"ann"}: completed')
-
-
-def test_a_waiting_call_whose_tool_has_changed_goes_back_to_a_worker():
-    story = given(team(pay())).when(asks("pay"))
-    story.when(inputs.Recheck(pending(story)[0].id)).then("review.withdrawn", "tool.requested")
-    assert story.when(fails("pay", "unknown_tool", retryable=False)).view.error.code == "unknown_tool"

@@ -49,13 +49,6 @@ class Answered:
 
 
 @dataclass(slots=True)
-class Recheck:
-    """The tool of a call that waits at this review has changed, so a worker is to check the call again."""
-
-    review: str
-
-
-@dataclass(slots=True)
 class Cancel:
     by: str
 
@@ -96,6 +89,4 @@ class Wake:
     """Time has passed."""
 
 
-Input: TypeAlias = (
-    Start | Fork | Begin | Answered | Recheck | Cancel | Pause | Steer | Withdraw | Halt | Restored | Wake
-)
+Input: TypeAlias = Start | Fork | Begin | Answered | Cancel | Pause | Steer | Withdraw | Halt | Restored | Wake

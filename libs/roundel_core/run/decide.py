@@ -85,9 +85,6 @@ def decide(run: Run, input: inputs.Input, now: Instant) -> list[Event]:
             return []
         case inputs.Begin() if not run.steps:
             return [_first_step(run.start, now)]
-        case inputs.Recheck(id) if id in run.effects and run.reviews[id].kind in ("tool_approval", "repeat"):
-            reason = f"{run.reviews[id].context['tool']} has changed, so the call is checked again."
-            return [Event(e.ReviewWithdrawn(id=id, reason=reason), run.reviews[id].step)]
         case inputs.Cancel(by):
             return _interrupt(run, Failure(code=CANCELLED, message=f"{by} cancelled the run."), by)
         case inputs.Pause(by, paused) if paused != run.progress.paused:

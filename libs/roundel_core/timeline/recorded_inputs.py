@@ -26,8 +26,6 @@ def input_behind(commit: Sequence[Event], start: e.RunStarted, history: History)
             return inputs.Answered(seq, _answer(data))
         case e.ReviewWithdrawn() if isinstance(second, e.ToolOutcome) and second.request_seq:
             return inputs.Answered(second.request_seq, _answer(second))
-        case e.ReviewWithdrawn():
-            return inputs.Recheck(data.id)
         case MemoryCompleted() | MemoryFailed():
             return inputs.Answered(data.request_seq, data)
         case e.RunStarted() if isinstance(second, RunForked):

@@ -21,6 +21,7 @@ from roundel_core.timeline.frames import frame
 from roundel_core.timeline.replay import view
 from roundel_gateway import replaying
 from roundel_gateway.absences import awaited_pools
+from roundel_gateway.pending_reviews import as_they_stand
 from roundel_gateway.routes import parts
 from roundel_gateway.routes.parts import (
     After,
@@ -36,7 +37,6 @@ from roundel_gateway.routes.parts import (
     reply,
 )
 from roundel_gateway.visits import Visit
-from roundel_gateway.votes import with_votes
 from roundel_store.log import LAST_SEQ
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
@@ -110,7 +110,7 @@ async def get_run(
         return reply(await replaying.erased(visit, id))
     if at is None:
         logged, waiting_for = view(run), await awaited_pools(visit.runtime, run)
-        reviews = await with_votes(visit, logged.reviews)
+        reviews = await as_they_stand(visit, logged.reviews)
         return reply(logged.model_copy(update={"waiting_for": waiting_for, "reviews": reviews}))
     if run.progress.seq < at:
         raise invalid(

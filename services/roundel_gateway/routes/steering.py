@@ -11,9 +11,9 @@ from roundel_contracts.requests import CancelRun, Done, PauseRun, SendMessage, W
 from roundel_contracts.views import MessageView, NewMessage, RunView
 from roundel_core.timeline.replay import view
 from roundel_gateway import replaying
+from roundel_gateway.pending_reviews import as_they_stand
 from roundel_gateway.routes.parts import Member, ask, named, reply
 from roundel_gateway.visits import Visit
-from roundel_gateway.votes import with_votes
 
 router = APIRouter(prefix="/v1/runs/{id}", tags=["runs"])
 
@@ -69,4 +69,4 @@ async def _after(visit: Visit, id: str, done: Done, seconds: float) -> Response:
     if run.ended and not done.changed:
         raise Refused(409, "run_ended", f"The run has ended already, as {run.progress.status}.")
     logged = view(run)
-    return reply(logged.model_copy(update={"reviews": await with_votes(visit, logged.reviews)}))
+    return reply(logged.model_copy(update={"reviews": await as_they_stand(visit, logged.reviews)}))

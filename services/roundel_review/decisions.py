@@ -9,10 +9,12 @@ from roundel_contracts.access import RUNTIME, Caller
 from roundel_contracts.events import Payload
 from roundel_contracts.problems import Refused
 from roundel_contracts.records import Head
-from roundel_contracts.requests import ApplyVerdict, DecideReview, GetReview
+from roundel_contracts.requests import ApplyVerdict, DecideReview, GetReview, ListReviews
 from roundel_contracts.reviews import Review
 from roundel_contracts.values import digest
+from roundel_contracts.views import Page
 from roundel_review import voting
+from roundel_review.changed_tools import ChangedTools
 from roundel_review.inbox import Inbox
 from roundel_service import spans, tracing
 from roundel_service.runtime import Runtime, now
@@ -24,10 +26,18 @@ _SEND_SECONDS = 3
 _DECISIONS = Counter("roundel_review_decisions", "Votes that this replica counted", ["decision"])
 
 
-class Desk:
+class ReviewService:
     def __init__(self, runtime: Runtime, inbox: Inbox) -> None:
         self._runtime = runtime
         self._inbox = inbox
+        self._changed_tools = ChangedTools(runtime)
+
+    async def get(self, query: GetReview) -> Review:
+        return (await self._changed_tools.marked(query.workspace, await self._inbox.get(query)))[0]
+
+    async def page(self, query: ListReviews) -> Page[Review]:
+        page = await self._inbox.list(query)
+        return page.model_copy(update={"items": await self._changed_tools.marked(query.workspace, *page.items)})
 
     async def decide(self, command: DecideReview) -> Review:
         tracing.enter(command.caller.traceparent)
@@ -35,7 +45,7 @@ class Desk:
         key = _key(command)
 
         async def decide(head: Head) -> tuple[list[Payload], bool]:
-            review, at = await self._inbox.get(which), now()
+            review, at = await self.get(which), now()
             if voting.expire(review, at):
                 await self._expire(which)
                 review = await self._inbox.get(which)

@@ -1,0 +1,65 @@
+"""Marks the pending reviews of calls that can no longer run, because their tool has changed since they were made.
+
+The log cannot say: it is how things stand now. So nothing is stored, and the review is as it was once the tool is back.
+"""
+
+from collections.abc import Mapping
+from time import monotonic
+
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.problems import Refused
+from roundel_contracts.requests import ListTools
+from roundel_contracts.requests.plugins import ListPluginTools
+from roundel_contracts.reviews import CALL_APPROVALS, Review
+from roundel_service.runtime import Runtime
+
+_ANSWER_SECONDS = 0.5
+_FRESH_SECONDS = 1.0
+
+
+class ChangedTools:
+    def __init__(self, runtime: Runtime) -> None:
+        self._asker = runtime.asker
+        self._tools: dict[str, ToolSpec] = {}
+        self._asked_at = -_FRESH_SECONDS
+
+    async def marked(self, workspace: str, *reviews: Review) -> tuple[Review, ...]:
+        """The reviews as people see them. None is marked on an old list of tools, or if a service gives no list."""
+        calls = [it for it in reviews if it.status == "pending" and it.kind in CALL_APPROVALS]
+        fresh = self._tools if monotonic() - self._asked_at < _FRESH_SECONDS else {}
+        if not any(_obstacle(each, fresh) for each in calls):
+            return reviews
+        try:
+            tools = await self._today(workspace, {each.context["tool"] for each in calls})
+        except Refused:
+            return reviews
+        marked = {each.id: _marked(each, obstacle) for each in calls if (obstacle := _obstacle(each, tools))}
+        return tuple(marked.get(each.id, each) for each in reviews)
+
+    async def _today(self, workspace: str, wanted: set[str]) -> dict[str, ToolSpec]:
+        asked_at, page = monotonic(), await self._asker.ask(ListTools(), timeout=_ANSWER_SECONDS)
+        tools = {spec.name: spec for spec in page.items}
+        self._tools, self._asked_at = tools, asked_at
+        if wanted <= tools.keys():
+            return tools
+        page = await self._asker.ask(ListPluginTools(workspace=workspace), timeout=_ANSWER_SECONDS)
+        return {spec.name: spec for spec in page.items} | tools
+
+
+def _obstacle(review: Review, tools: Mapping[str, ToolSpec]) -> str | None:
+    name = review.context["tool"]
+    if name not in tools:
+        return f"{name} was renamed or removed, or does not load."
+    known = {*review.context["arguments"], *review.context.get("defaults", ())}
+    known.update((review.value_schema or {}).get("required", ()))  # The call met these, perhaps under other names.
+    missing = [each for each in tools[name].parameters.get("required", ()) if each not in known]
+    return f"{name} now requires {', '.join(missing)}." if missing else None
+
+
+def _marked(review: Review, obstacle: str) -> Review:
+    changes = {
+        "message": f"This call by {review.step} cannot run: {obstacle} Put the tool back, or reject the call.",
+        "context": review.context | {"cannot_run": obstacle},
+        "options": ("reject", "abort"),
+    }
+    return review.model_copy(update=changes)
