@@ -1,0 +1,89 @@
+"""The one module of this simulation that knows the core."""
+
+from roundel_contracts.events import Event, decode
+from roundel_contracts.history import NewFork
+from roundel_core.agent.conversation import History
+from roundel_core.checks import Surroundings, check_all
+from roundel_core.run import calls, forking, inputs
+from roundel_core.run.circumstances import Circumstances
+from roundel_core.run.decide import advance
+from roundel_core.run.evolve import evolve
+from roundel_core.run.pinning import pin
+from roundel_core.run.state import Run
+from roundel_core.run.teams import board
+from roundel_core.strategies import BUILT_IN
+from roundel_core.strategies.keyed import evaluate
+from tests.core.story import OWN_TOOLS, models
+from tests.simulation.gate.strategies import USERS
+from tests.simulation.gate.workers import SPECS
+
+CONTEXT = Circumstances(models())
+_STRATEGIES = BUILT_IN | {name: each.about for name, each in USERS.items()}
+_WORKSPACE = Surroundings({}, SPECS | OWN_TOOLS, ("default",), strategies=_STRATEGIES)
+
+Cancel, Decided, Wake = inputs.Cancel, inputs.Decided, inputs.Wake
+ModelAnswered, Recalled, ToolAnswered = inputs.ModelAnswered, inputs.Recalled, inputs.ToolAnswered
+
+
+def pinned(documents):
+    """The start of a run of the first document. All of them must pass the product's validation."""
+    checked = check_all(documents, _WORKSPACE)
+    flaws = [flaw for _, flaws in checked for flaw in flaws]
+    assert not flaws, f"the generator wrote an invalid definition: {flaws}"
+    return pin([definition for definition, _ in checked], _WORKSPACE, {})
+
+
+def start(started, by):
+    return inputs.Start(started, by, History())
+
+
+class HostedRun:
+    """A run as the orchestrator holds it: its stored events, and their fold until a crash loses that."""
+
+    def __init__(self, id):
+        self.id, self.stored, self._folded = id, [], None
+
+    def crash(self):
+        self._folded = None
+
+    def events(self):
+        return [
+            Event(decode(type, version, payload), step, actor, seq, time)
+            for type, version, payload, step, actor, seq, time in self.stored
+        ]
+
+    @property
+    def state(self):
+        if self._folded is None:
+            self._folded = Run(self.id, history=History())
+            for event in self.events():
+                evolve(self._folded, event)
+        return self._folded
+
+    @property
+    def wake_at(self):
+        return self.state.wake_at
+
+    def advance(self, input, now, relatives):
+        """Commits what the input leads to. `relatives` are the other runs of its lineage."""
+        events = advance(self.state, input, now, CONTEXT)
+        self.stored += [
+            (it.data.TYPE, it.data.VERSION, it.data.to_bytes(), it.step, it.actor, it.seq, it.time) for it in events
+        ]
+        return events
+
+    def tool_call(self, seq):
+        """What a worker gets for a request, unless that was closed in the commit that made it."""
+        if seq not in self.state.requests:
+            return None
+        return calls.work_for(self.state, *self.state.requests[seq], workspace="default", traceparent="", epoch=0)
+
+    def strategy_answer(self, seq, name, now):
+        if seq not in self.state.evaluations:
+            return None
+        seen = board(self.state, self.state.evaluations[seq], now, CONTEXT)
+        return inputs.Evaluated(seq, evaluate(USERS[name].function, seen))
+
+    def fork(self, at, by, *, repeat_writes):
+        events = self.events()
+        return forking.fork(self.id, events, History(), NewFork(at=at, repeat_writes=repeat_writes), events[0].data, by)
