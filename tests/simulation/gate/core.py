@@ -3,26 +3,26 @@
 from roundel_contracts.events import Event, decode
 from roundel_contracts.history import NewFork
 from roundel_core.agent.conversation import History
-from roundel_core.checks import Surroundings, check_all
-from roundel_core.run import calls, forking, inputs
-from roundel_core.run.circumstances import Circumstances
-from roundel_core.run.decide import advance
-from roundel_core.run.evolve import evolve
-from roundel_core.run.pinning import pin
-from roundel_core.run.state import Run
-from roundel_core.run.teams import board
+from roundel_core.effects import activation, tool
+from roundel_core.kernel import inputs
+from roundel_core.kernel.context import DecisionContext
+from roundel_core.kernel.ledger import Relatives
+from roundel_core.kernel.run import Run
+from roundel_core.run import advance, evolve
 from roundel_core.strategies import BUILT_IN
-from roundel_core.strategies.keyed import evaluate
+from roundel_core.strategies.custom import evaluate
+from roundel_core.timeline import forks
+from roundel_core.validation import ValidationContext, check_all
+from roundel_core.validation.pinning import pin
 from tests.core.story import OWN_TOOLS, models
 from tests.simulation.gate.strategies import USERS
 from tests.simulation.gate.workers import SPECS
 
-CONTEXT = Circumstances(models())
+CONTEXT = DecisionContext(models())
 _STRATEGIES = BUILT_IN | {name: each.about for name, each in USERS.items()}
-_WORKSPACE = Surroundings({}, SPECS | OWN_TOOLS, ("default",), strategies=_STRATEGIES)
+_WORKSPACE = ValidationContext({}, SPECS | OWN_TOOLS, ("default",), strategies=_STRATEGIES)
 
-Cancel, Decided, Wake = inputs.Cancel, inputs.Decided, inputs.Wake
-ModelAnswered, Recalled, ToolAnswered = inputs.ModelAnswered, inputs.Recalled, inputs.ToolAnswered
+Answered, Cancel, Wake = inputs.Answered, inputs.Cancel, inputs.Wake
 
 
 def pinned(documents):
@@ -66,6 +66,8 @@ class HostedRun:
 
     def advance(self, input, now, relatives):
         """Commits what the input leads to. `relatives` are the other runs of its lineage."""
+        calls = (call for each in relatives for call in each.state.ledger.calls_of(each.id))
+        self.state.relatives = Relatives(calls, (name for each in relatives for name in each.state.requesters))
         events = advance(self.state, input, now, CONTEXT)
         self.stored += [
             (it.data.TYPE, it.data.VERSION, it.data.to_bytes(), it.step, it.actor, it.seq, it.time) for it in events
@@ -74,16 +76,16 @@ class HostedRun:
 
     def tool_call(self, seq):
         """What a worker gets for a request, unless that was closed in the commit that made it."""
-        if seq not in self.state.requests:
+        if (effect := self.state.effects.get(seq)) is None:
             return None
-        return calls.work_for(self.state, *self.state.requests[seq], workspace="default", traceparent="", epoch=0)
+        return tool.work_for(self.state, effect.step, effect.call, workspace="default", traceparent="", epoch=0)
 
-    def strategy_answer(self, seq, name, now):
-        if seq not in self.state.evaluations:
+    def strategy_answer(self, seq):
+        if (effect := self.state.effects.get(seq)) is None:
             return None
-        seen = board(self.state, self.state.evaluations[seq], now, CONTEXT)
-        return inputs.Evaluated(seq, evaluate(USERS[name].function, seen))
+        name, _, seen = activation.work_for(self.state, effect.step, CONTEXT)
+        return Answered(seq, evaluate(USERS[name].function, seen))
 
     def fork(self, at, by, *, repeat_writes):
         events = self.events()
-        return forking.fork(self.id, events, History(), NewFork(at=at, repeat_writes=repeat_writes), events[0].data, by)
+        return forks.fork(self.id, events, History(), NewFork(at=at, repeat_writes=repeat_writes), events[0].data, by)

@@ -140,8 +140,8 @@ class World:
                 self.network.append((self.ask_model, run, event))
             case "memory.requested":
                 nothing_found = MemoryCompleted(request_seq=event.seq, passages=())
-                self.network.append((self.submit, run, core.Recalled(nothing_found)))
-            case "strategy.requested" if answer := run.strategy_answer(event.seq, data.strategy, self.now):
+                self.network.append((self.submit, run, core.Answered(event.seq, nothing_found)))
+            case "strategy.requested" if answer := run.strategy_answer(event.seq):
                 self.network.append((self.submit, run, answer))
             case "step.interrupted":
                 run.revoked |= {seq for seq, path in run.requests.items() if f"{path}/".startswith(f"{event.step}/")}
@@ -162,7 +162,7 @@ class World:
 
     def work(self, run, call):
         answer = self.workers.answer(call, revoked=call.request_seq in run.revoked and self.chance.random() < 0.6)
-        self.network.append((self.submit, run, core.ToolAnswered(call.request_seq, answer)))
+        self.network.append((self.submit, run, core.Answered(call.request_seq, answer)))
 
     def ask_model(self, run, event):
         about = {"request_seq": event.seq, "model": event.data.model}
@@ -171,7 +171,7 @@ class World:
         else:
             message = self.models.reply(run.agents[event.step], event.step, run.turns[event.step])
             outcome = e.ModelCompleted(**about, message=message)
-        self.submit(run, core.ModelAnswered(outcome))
+        self.submit(run, core.Answered(event.seq, outcome))
 
     def timers(self):
         yield from (review.expires_at for _, review in self.inbox.values())
@@ -208,4 +208,5 @@ class World:
                 self.workers.grants.append(each)
             else:
                 del self.inbox[review.id]
-                self.network.append((self.submit, run, core.Decided(voting.verdict_of(with_verdict(review, each)))))
+                verdict = voting.verdict_of(with_verdict(review, each))
+                self.network.append((self.submit, run, core.Answered(review.id, verdict)))
