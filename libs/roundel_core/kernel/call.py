@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from roundel_contracts.base import Json
+from roundel_contracts.base import Instant, Json
 from roundel_contracts.conversation import Stage, ToolMessage, ToolSpec
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events import run as e
@@ -48,7 +48,9 @@ class Call:
     validated: bool = False
     """True if a worker has said what the identity of its arguments is."""
     may_repeat: bool = False
-    """True if a person, or the member's own `retries`, has it run although it is a repeat."""
+    """True if a person has it run although it is a repeat."""
+    retry_of: Instant | None = None
+    """If the member's own `retries` make it again: when the gate last let it through."""
     despite_doubt: bool = False
     """True if a person has it run although a call of its tool has no known outcome."""
 

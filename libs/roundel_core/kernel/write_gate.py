@@ -68,6 +68,8 @@ def repeat_of(run: Run, step: Step, call: Call) -> EarlierCall | None:
         return None
     own = run.ledger.repeated_at(call.identities, positions(run, step, call))
     others = () if run.repeats_others else (it for it in _of_other_runs(run, call) if it.outcome != "rejected")
+    if since := call.retry_of:  # A member's `retries` are declared, but know nothing of what another run did since.
+        own, others = iter(()), (it for it in others if it.time is None or it.time > since)
     return _most_telling(it for it in chain(own, others) if not _is_harmless(call, it))
 
 

@@ -85,6 +85,7 @@ def _let_go(run: Run, step: Step, data: RunForked, precedents: dict[str, Earlier
         account.review = None
         account.clock(step.path, False, data.time)
     for nth, call in enumerate(step.calls, step.calls_made - len(step.calls) + 1):
+        call.may_repeat = False
         if call.status != "done":
             _make_anew(run, step, call, derived_id("eff", run.id, step.path, nth), precedents)
 
@@ -98,7 +99,6 @@ def _make_anew(run: Run, step: Step, call: Call, effect: str, precedents: dict[s
     call.key = effect if call.key == call.effect else call.key
     call.effect, call.request_seq, call.approval, call.precedent = effect, None, None, None
     call.modified = call.despite_doubt = False
-    call.may_repeat &= step.is_call and step.attempt.retries_used > 0
     if own := next((precedents[each] for each in before if each in precedents), None):
         calls.claim(run, step, call, own)
     if review and review.status != "pending" and (review.kind == "question" or review.decision == "reject"):

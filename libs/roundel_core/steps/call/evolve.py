@@ -35,7 +35,9 @@ def begin_attempt(run: Run, step: Step, *, by_own_retries: bool) -> None:
     """A `tool:` member's own `retries` declare that a call which the gate let through may be made again."""
     call, before = new_call(run, step, step.name, "", step.input), step.calls
     if by_own_retries and before:
-        call.may_repeat = before[0].may_repeat or before[0].effect in run.ledger.writes
+        sent = run.ledger.writes.get(before[0].effect)
+        call.retry_of = sent.call.time if sent else before[0].retry_of
+        call.may_repeat = before[0].may_repeat and not sent
     step.calls = [call]
 
 

@@ -1,0 +1,58 @@
+"""Faults that the simulation of the write gate has found, each in its shortest story."""
+
+from copy import copy
+from datetime import timedelta
+
+from roundel_contracts.history import NewFork
+from roundel_core.agent.conversation import History
+from roundel_core.kernel.ledger import Relatives
+from roundel_core.kernel.run import Run
+from roundel_core.timeline.forks import fork
+from tests.core.story import (
+    agent,
+    asks,
+    decided,
+    fails,
+    given,
+    is_lost,
+    model_calls,
+    model_says,
+    returns,
+    seconds_pass,
+    team,
+)
+
+PAY = {"tool": "pay", "args": {"n": 0}}
+
+
+def forked(parent, at=None):
+    """A story that goes on from an event of another, by default its last."""
+    story = copy(parent)
+    story.run, story.log, story.prompts = Run("run_" + "1" * 24), [], {}
+    story.now += timedelta(microseconds=1)
+    new = NewFork(at=at or len(parent.log))
+    return story.when(fork(parent.run.id, parent.log, History(), new, parent.log[0].data, "ada"))
+
+
+def beside(story, other):
+    """Tells a story what another run of its lineage has done by now."""
+    story.run.relatives = Relatives(other.run.ledger.calls_of(other.run.id))
+    return story
+
+
+def sent(story):
+    """The arguments of the calls that its last input let run."""
+    return [it.data.arguments for it in story.last if it.data.TYPE == "tool.requested" and not it.data.check_only]
+
+
+A_MOMENT = seconds_pass(0.001)
+"""A fork knows the events of one commit by their time."""
+
+
+def test_a_members_own_retries_do_not_repeat_what_another_run_has_paid_since():
+    parent = given(team(PAY | {"retries": 1})).when(A_MOMENT, fails("pay"))
+    child = forked(parent)
+    assert sent(parent.when(seconds_pass(1))) == [{"n": 0}]
+    beside(child, parent.when(returns("pay"))).when(seconds_pass(1))
+    assert sent(child) == []
+    assert child.when(asks("pay")).all("review.requested")[-1].kind == "repeat"
