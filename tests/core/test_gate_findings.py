@@ -56,3 +56,10 @@ def test_a_members_own_retries_do_not_repeat_what_another_run_has_paid_since():
     beside(child, parent.when(returns("pay"))).when(seconds_pass(1))
     assert sent(child) == []
     assert child.when(asks("pay")).all("review.requested")[-1].kind == "repeat"
+
+
+def test_a_task_that_a_planner_gives_to_the_executor_is_chosen_by_a_model():
+    pipeline = {"strategy": "pipeline", "roles": {"planner": {"agent": "agent"}, "executor": PAY}}
+    story = given(team(PAY, pipeline), agent()).when(returns("pay"), model_says("1. Pay"))
+    assert sent(story) == []
+    assert story.when(asks("pay")).all("review.requested")[-1].kind == "repeat"

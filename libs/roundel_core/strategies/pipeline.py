@@ -147,7 +147,8 @@ class _Pipeline:
             member = MemberRef(None, key, _member_for(step))
             input = self._team.log.input_of(tries[-1]) if tries else step.get("args", step.get("input"))
             failed = tries[-1].step if tries and tries[-1].error else ""
-            task = replace(task, input=input).directed(retry_of=failed, by_model=bool(self._team.role("planner")))
+            task = replace(task, input=input).directed(retry_of=failed)
+        task = task.directed(by_model=bool(self._team.role("planner")))
         tries.append(await self._team.run(member, task, key=key, reason=reason))
         return tries[-1]
 
