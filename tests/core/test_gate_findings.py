@@ -63,3 +63,11 @@ def test_a_task_that_a_planner_gives_to_the_executor_is_chosen_by_a_model():
     story = given(team(PAY, pipeline), agent()).when(returns("pay"), model_says("1. Pay"))
     assert sent(story) == []
     assert story.when(asks("pay")).all("review.requested")[-1].kind == "repeat"
+
+
+def test_a_member_that_took_an_earlier_writes_outcome_has_written():
+    teaching = {"strategy": "teaching", "members": [{"agent": "agent"}, {"tool": "pay", "args": {"n": 1}}]}
+    other = given(team(PAY)).when(returns("pay"))
+    story = beside(forked(given(team(teaching, name="other"), agent())), other)
+    story.when(model_calls("pay"), asks("pay"), decided("reject"), model_says("Paid, I think."))
+    assert story.run.error and story.run.error.code == "write_not_repeated"

@@ -67,6 +67,12 @@ class Ledger:
         elif call.tool in self.unknown:
             self.unknown[call.tool].pop(call.effect, None)
 
+    def note_taken_over(self, path: str, earlier: EarlierCall) -> None:
+        """A step that goes on with an earlier write's outcome has written, as far as those who follow it know."""
+        write = self.writes.get(earlier.effect) or Write(earlier, ())
+        for index in self._around(path):
+            index.setdefault(earlier.effect, write)
+
     def repeated_at(self, identities: Iterable[str], positions: Sequence[Position]) -> Iterator[EarlierCall]:
         """The writes that a call with one of these identities would repeat, if it were made there."""
         for identity in identities:
@@ -91,10 +97,12 @@ class Ledger:
         return [it for it in (*(write.call for write in self.writes.values()), *refused.values()) if it.run == run]
 
     def _indexes(self, write: Write) -> list[dict[str, Write]]:
-        parts = write.call.step.split("/")
-        inside = (self._inside.setdefault("/".join(parts[: nth + 1]), {}) for nth in range(len(parts)))
         placed = (self._scopes.setdefault(scope, {}).setdefault(branch, {}) for scope, branch in self._places(write))
-        return [self.writes, *inside, *placed]
+        return [self.writes, *self._around(write.call.step), *placed]
+
+    def _around(self, path: str) -> Iterator[dict[str, Write]]:
+        parts = path.split("/")
+        return (self._inside.setdefault("/".join(parts[: nth + 1]), {}) for nth in range(len(parts)))
 
     @staticmethod
     def _places(write: Write) -> Iterator[Position]:

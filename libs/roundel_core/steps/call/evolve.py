@@ -216,6 +216,8 @@ def _ended(run: Run, event: Event, data: e.ToolCompleted | e.ToolFailed) -> None
     if call.writes or call.approval:
         run.ledger.waiting.get(call.tool, {}).pop(call.effect, None)
         _settle(run, call, data, event.seq)
+    if data.adopted and (earlier := write.call if (write := run.ledger.writes.get(data.adopted)) else call.earlier):
+        run.ledger.note_taken_over(step.path, earlier)
     if step.agent:
         call.reply = wording.reply(call.id, data)
         if all(each.reply for each in step.calls):
