@@ -3,6 +3,8 @@
 from copy import copy
 from datetime import timedelta
 
+import pytest
+
 from roundel_contracts.history import NewFork
 from roundel_core.agent.conversation import History
 from roundel_core.kernel.ledger import Relatives
@@ -71,3 +73,10 @@ def test_a_member_that_took_an_earlier_writes_outcome_has_written():
     story = beside(forked(given(team(teaching, name="other"), agent())), other)
     story.when(model_calls("pay"), asks("pay"), decided("reject"), model_says("Paid, I think."))
     assert story.run.error and story.run.error.code == "write_not_repeated"
+
+
+@pytest.mark.parametrize(("answer", "ending"), [(returns, "step.succeeded"), (fails, "step.failed")])
+def test_a_fork_that_inherits_a_calls_outcome_does_not_announce_its_step_again(answer, ending):
+    parent = given(team(PAY)).when(A_MOMENT, answer("pay"))
+    assert parent.all(ending)[0].adopted is None
+    assert forked(parent).all(ending)[0].adopted == parent.all("tool.requested")[0].effect

@@ -41,6 +41,8 @@ class Call:
     reply: ToolMessage | None = None
     precedent: EarlierCall | None = None
     """In a fork: this very call, as the parent made it."""
+    inherited: bool = False
+    """In a fork: True if it had its outcome in the parent."""
     earlier: EarlierCall | None = None
     """The call because of which the write gate has a person asked."""
     spellings: tuple[str, ...] = ()
@@ -61,6 +63,11 @@ class Call:
     @property
     def in_run(self) -> bool:
         return self.spec is not None and self.spec.in_run
+
+    @property
+    def adopted(self) -> str | None:
+        """The effect whose outcome this call has, if that is no news in this run."""
+        return (self.outcome and self.outcome.adopted) or (self.effect if self.inherited else None)
 
     @property
     def identities(self) -> tuple[str, ...]:

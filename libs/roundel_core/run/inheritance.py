@@ -85,7 +85,7 @@ def _let_go(run: Run, step: Step, data: RunForked, precedents: dict[str, Earlier
         account.review = None
         account.clock(step.path, False, data.time)
     for nth, call in enumerate(step.calls, step.calls_made - len(step.calls) + 1):
-        call.may_repeat = False
+        call.may_repeat, call.inherited = False, call.status == "done"
         if call.status != "done":
             _make_anew(run, step, call, derived_id("eff", run.id, step.path, nth), precedents)
 

@@ -87,7 +87,7 @@ def _by_verdict(run: Run, step: Step, review: Review, now: Instant) -> Payload:
     if failure and review.decision == "approve" and step.parent:
         return e.StepSkipped(reason=f"It failed, and a reviewer had the run go on: {failure.message}")
     if failure:
-        return e.StepFailed(error=failure.model_copy(update={"retryable": False}))
+        return e.StepFailed(error=failure.model_copy(update={"retryable": False}), adopted=_adopted(step))
     if review.decision == "approve" and review.kind in AFTER_THE_WORK:
         return e.StepSucceeded(output=review.context["output"], adopted=_adopted(step))
     if review.decision == "reject" and review.status == "decided" and step.parent:
@@ -96,7 +96,7 @@ def _by_verdict(run: Run, step: Step, review: Review, now: Instant) -> Payload:
 
 
 def _adopted(step: Step) -> str | None:
-    return step.calls[0].outcome.adopted if step.is_call and step.calls[0].outcome else None
+    return step.calls[0].adopted if step.is_call else None
 
 
 def _stopping(step: Step) -> bool:

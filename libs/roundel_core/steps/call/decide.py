@@ -66,8 +66,8 @@ def proceed_as_step(run: Run, step: Step, now: Instant) -> Next:
     match call.outcome:
         case None:
             return proceed(run, step, now)
-        case e.ToolCompleted(result=result, adopted=adopted):
-            return [e.StepSucceeded(output=result, adopted=adopted)]
+        case e.ToolCompleted(result=result):
+            return [e.StepSucceeded(output=result, adopted=call.adopted)]
         case e.ToolFailed(error=error) if step.interrupt and error.code == CANCELLED:
             return endings.stop(step, step.interrupt, now)
         case e.ToolFailed(error=error, adopted=adopted):
@@ -76,7 +76,7 @@ def proceed_as_step(run: Run, step: Step, now: Instant) -> Next:
             # A write that raised may have half happened, so its team does not try it again of its own accord.
             retryable = error.retryable and not adopted and not (call.spec and call.spec.effect == "write")
             error = error.model_copy(update={"step": step.path, "retryable": retryable})
-            return [e.StepFailed(error=error, adopted=adopted)]
+            return [e.StepFailed(error=error, adopted=call.adopted)]
 
 
 def _through_the_gate(run: Run, step: Step, call: Call, its_turn: bool) -> Payload | None:
