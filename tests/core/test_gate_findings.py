@@ -80,3 +80,11 @@ def test_a_fork_that_inherits_a_calls_outcome_does_not_announce_its_step_again(a
     parent = given(team(PAY)).when(A_MOMENT, answer("pay"))
     assert parent.all(ending)[0].adopted is None
     assert forked(parent).all(ending)[0].adopted == parent.all("tool.requested")[0].effect
+
+
+def test_an_edge_that_a_model_judges_holds_up_no_other_edge_of_its_node():
+    nodes = [{"id": "start", "type": "trigger"}, *({"id": id, "type": "tool", **PAY} for id in ("a", "b"))]
+    edges = [{"from": "start", "to": "a", "when": "It is so."}, {"from": "start", "to": "b"}]
+    story = given({"name": "flow", "nodes": nodes, "edges": edges})
+    assert "flow/b" in story.run.steps and "flow/a" not in story.run.steps
+    assert "flow/a" in story.when(model_says('{"holds": true}')).run.steps

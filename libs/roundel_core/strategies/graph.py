@@ -58,6 +58,8 @@ class _Walk:
         self._visits = Counter[str]()
         self._arrived = {self._start: [_Token((), [Result(task.input)], frozenset())]}
         self._running: set[str] = set()
+        self._judged = Counter[str]()
+        """For each node, how many edges to it a model is still judging."""
         self._unapproved: dict[str, str] = {}
         """For each review whose latest visit was not approved, that step."""
         self._outputs: dict[str, Json] = {}
@@ -79,13 +81,14 @@ class _Walk:
         await self._team.gather(self._visit(self._nodes[id], token) for id, token in ready.items())
 
     def _ready(self) -> list[str]:
-        busy = {*self._arrived, *self._running}
+        held = {*self._running, *+self._judged}
+        busy = {*self._arrived, *held}
         if len(busy) <= 1:
-            return [id for id in self._arrived if id not in self._running]
+            return [id for id in self._arrived if id not in held]
         if self._running and self._team.context.version == 1:
             return []
         self._awaited = self._awaited or awaited(self._start, self._workflow.edges)
-        ready = [id for id in self._arrived if id not in self._running and self._awaited[id].isdisjoint(busy)]
+        ready = [id for id in self._arrived if id not in held and self._awaited[id].isdisjoint(busy)]
         return sorted(ready, key=lambda node: min(token.rank for token in self._arrived[node]))
 
     async def _visit(self, node: Node, token: _Token) -> None:
@@ -100,12 +103,31 @@ class _Walk:
             self._outputs[node.id] = self._value(node, previous)
         elif node.type == "condition":
             outcome = node.when is None or await self._team.holds(node.when, previous, key=key)
-        for nth, edge in enumerate(self._leaving[node.id]):
-            if await self._is_taken(node, edge, outcome, previous, f"{key}-edge-{nth + 1}"):
+        await self._leave(node, token, outcome, key)
+
+    async def _leave(self, node: Node, token: _Token, outcome: bool, key: str) -> None:
+        """An edge that a model judges holds up only what it leads to."""
+
+        async def follow(nth: int, edge: Edge) -> None:
+            if await self._is_taken(node, edge, outcome, token.results[-1], f"{key}-edge-{nth + 1}"):
                 past = token.past | {path for id, path in self._unapproved.items() if _names(id, node, edge)}
                 self._arrived.setdefault(edge.to, []).append(_Token((*token.route, nth), token.results, past))
+
+        async def judge(nth: int, edge: Edge) -> None:
+            await follow(nth, edge)
+            self._judged[edge.to] -= 1
+            await self._visit_all_that_are_ready()
+
+        judging = []
+        for nth, edge in enumerate(self._leaving[node.id]):
+            if isinstance(edge.when, str) and self._team.context.version > 1:
+                self._judged[edge.to] += 1
+                judging.append(judge(nth, edge))
+            else:
+                await follow(nth, edge)
         self._running.remove(node.id)
-        await self._visit_all_that_are_ready()
+        onward = self._visit_all_that_are_ready()
+        await (self._team.gather([*judging, onward]) if judging else onward)
 
     async def _work(self, node: Node, token: _Token, key: str) -> Result:
         came, member = token.results, self._members[node.id]
