@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from datetime import datetime
 from itertools import count
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ class Oracle:
         self.violations, self.reached = [], Counter()
         self._runs, self._writes, self._refusals, self._questions = {}, {}, [], {}
         self._votes, self._approvals, self._announced = defaultdict(list), defaultdict(list), set()
-        self._clock, self._now = count(1), 0
+        self._clock, self._now, self._time = count(1), 0, None
         self._declined, self._confirmed = set(), set()
 
     # What the world tells it
@@ -42,9 +43,9 @@ class Oracle:
 
     def committed(self, id, stored):
         run = self._runs.get(id) or self._runs.setdefault(id, Run(id, self.documents))
-        for type, _, payload, path, actor, seq, _ in stored:
+        for type, _, payload, path, actor, seq, self._time in stored:
             if not type.startswith(("handoff.", "model.")):
-                self._take(run, _of_a_tool(type), path, data := json.loads(payload))
+                self._take(run, _of_a_tool(type), path, data := json.loads(payload), self._time)
                 self._judge(run, run.steps.get(path), _of_a_tool(type), data, actor, seq)
         for step in run.steps.values():
             if step.status == "running" and step.strategy == "graph":
@@ -90,16 +91,14 @@ class Oracle:
 
     # Events
 
-    def _take(self, run, type, path, data):
+    def _take(self, run, type, path, data, time):
         self._now = next(self._clock)
-        run.take(type, path, data, self._now)
+        run.take(type, path, data, self._now, time)
         if type == "review.decided" and data["decision"] == "modify" and data["id"] in run.reviews:
             run.edits.append(edits.Edit(run.steps[path], run.reviews[data["id"]], data["value"]))
-        if type == "tool.requested" and data["tool"] in shop.WRITES:
-            for each in run.steps[path].line:
-                each.tried_to_write = True
         for each in data.get("inherited", ()) if type == "run.forked" else ():
-            self._take(run, _of_a_tool(each["type"]), each.get("step", ""), each["data"])
+            time = datetime.fromisoformat(each["time"])
+            self._take(run, _of_a_tool(each["type"]), each.get("step", ""), each["data"], time)
 
     def _judge(self, run, step, type, data, actor, seq):
         if write := self._writes.get((run.id, data.get("request_seq"))):
@@ -134,7 +133,8 @@ class Oracle:
     def _requested(self, run, step, data, seq):
         if (call := call_of(data["tool"], data["arguments"])) is None:
             return
-        write = Write(run, step, data["effect"], call, self._now, open=not data.get("check_only"))
+        write = Write(run, step, data["effect"], call, self._now, self._time, open=not data.get("check_only"))
+        write.asked_as = frozenset({call, *(it.call for it in self._writes.values() if it.effect == write.effect)})
         write.approval = max(self._approvals[run, step.path, call], default=None)
         write.retried_after, write.held = step.raised if step.own_retry else None, frozenset(run.receipts)
         if write.open:

@@ -1,6 +1,6 @@
 """The other direction, as far as it is about steps: what an author spelt out runs, and nothing else does."""
 
-from tests.simulation.gate.oracle.definitions import members_of
+from tests.simulation.gate.oracle.definitions import after, forward_edges, members_of
 
 _ALL_MEMBERS = ("sequential", "nested_sequential", "prompt_cached_sequential", "steps", "parallel", "heedless")
 
@@ -29,5 +29,8 @@ def kept_waiting(workflow):
         return []
     started = {each.key for each in workflow.children}
     done = {"start", *(each.key for each in workflow.children if each.status == "succeeded")}
-    held = {edge["to"] for edge in workflow.body["edges"] if "when" in edge or edge["from"] not in done}
+    edges = workflow.body["edges"]
+    held = {edge["to"] for edge in edges if "when" in edge or edge["from"] not in done}
+    for back in (edge for edge in edges if edge not in forward_edges(workflow.body)):
+        held |= after(back["from"], edges)  # What follows a loop waits to see whether it goes round again.
     return [node["id"] for node in members_of(workflow.body) if node["id"] not in started | held]

@@ -1,6 +1,7 @@
 """Rules 1 and 2: no repeat unasked, and a no stands."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import NamedTuple
 
 from tests.simulation.gate import shop
@@ -24,10 +25,13 @@ class Write:
     effect: str
     call: tuple
     sent: int
+    time: datetime
     open: bool
     """It may be executed, and its run has no answer yet."""
+    asked_as: frozenset = frozenset()
+    """The call, and what it was before a person edited it. The gate may take either for the same."""
     approval: "Approval | None" = None
-    retried_after: int | None = None
+    retried_after: datetime | None = None
     """If the member's own `retries` make it, when the attempt before it had failed in the tool."""
     held: frozenset = frozenset()
     """The receipts that its run had."""
@@ -96,7 +100,7 @@ def repeats_unasked(earlier, later):
         return False
     if later.retried_after and (earlier.run is later.run or earlier.receipt in later.held):
         return False
-    if later.retried_after and earlier.sent < later.retried_after and earlier.step.path != later.step.path:
+    if later.retried_after and earlier.time < later.retried_after:
         return False
     if _is_the_parents_own(earlier, later):
         return later.approval is None
@@ -113,12 +117,12 @@ def _is_the_parents_own(earlier, later):
 def may_be_a_repeat(run, step, call, writes):
     """Whether any of the lineage's writes is a cause to ask about this call as a repeat."""
     for earlier in writes:
-        if earlier.call != call or not (earlier.receipt or earlier.open):
+        if call not in earlier.asked_as or not (earlier.receipt or earlier.open):
             continue
         if earlier.was_unknown or (earlier.run is not run and earlier.open):
             return True
         if earlier.run is not run:
-            meant = run.repeat_writes and earlier.receipt not in run.receipts
+            meant = run.repeat_writes and earlier.receipt not in run.receipts and earlier.effect not in run.effects
             if not meant and not (is_declared(step, call[0]) and earlier.step.path != step.path):
                 return True
         elif not is_declared(step, call[0]) and is_repeat(earlier.step, step) is not False:

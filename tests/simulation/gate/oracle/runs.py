@@ -2,7 +2,9 @@
 
 import re
 from dataclasses import dataclass, field
+from datetime import datetime
 
+from tests.simulation.gate import shop
 from tests.simulation.gate.oracle.definitions import body_of, members_of, strategy_of
 
 AFTER_THE_WORK = ("after_result", "on_low_confidence", "on_failure")
@@ -37,7 +39,7 @@ class Step:
     tried_to_write: bool = False
     own_retry: bool = False
     """This attempt is one that the member's own `retries` began."""
-    raised: int | None = None
+    raised: datetime | None = None
     """When an attempt of this tool member last failed in its tool, unless it was begun afresh since."""
 
     @property
@@ -80,6 +82,8 @@ class Run:
     reviews: dict = field(default_factory=dict)
     receipts: set = field(default_factory=set)
     """Of the executions whose outcomes it has: its own, those that it inherited, and those that it took over."""
+    effects: set = field(default_factory=set)
+    """Of the calls that it requested, or whose requests it inherited."""
     edits: list = field(default_factory=list)
 
     @property
@@ -94,8 +98,8 @@ class Run:
                 return False
         return True
 
-    def take(self, type, path, data, now):
-        """Follows one event, of its own or inherited."""
+    def take(self, type, path, data, now, time):
+        """Follows one event, of its own or inherited. `now` counts the events taken, and `time` is the event's."""
         step = self.steps.get(path)
         match type:
             case "step.started":
@@ -117,9 +121,13 @@ class Run:
                 if is_a_members_question(step, review):
                     step.approved = data["decision"] in ("approve", "modify")
                 step.replaced |= (review["kind"], data["decision"]) == ("on_failure", "modify")
+            case "tool.requested" if data["tool"] in shop.WRITES:
+                self.effects.add(data["effect"])
+                for each in step.line:
+                    each.tried_to_write = True
             case "tool.completed" | "tool.failed" if receipt := receipt_in(data):
                 self.receipts.add(receipt)
-                step.raised = now if type == "tool.failed" else None
+                step.raised = time if type == "tool.failed" else None
                 for each in step.line:
                     each.wrote = True
 
