@@ -88,3 +88,11 @@ def test_an_edge_that_a_model_judges_holds_up_no_other_edge_of_its_node():
     story = given({"name": "flow", "nodes": nodes, "edges": edges})
     assert "flow/b" in story.run.steps and "flow/a" not in story.run.steps
     assert "flow/a" in story.when(model_says('{"holds": true}')).run.steps
+
+
+def test_a_call_that_is_edited_into_one_whose_outcome_is_unknown_is_a_repeat():
+    story = given(agent()).when(model_calls("pay"), is_lost("pay"), decided("reject"))
+    story.when(model_calls(("pay", {"n": 1})), asks("pay"), decided("modify", value={"n": 0}))
+    assert sent(story) == []
+    assert story.when(asks("pay")).all("review.requested")[-1].kind == "repeat"
+    assert sent(story.when(decided("approve"))) == [{"n": 0}]

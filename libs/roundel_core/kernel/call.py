@@ -47,6 +47,8 @@ class Call:
     """The call because of which the write gate has a person asked."""
     spellings: tuple[str, ...] = ()
     """The identities that it has had, once they were needed."""
+    edited_from: tuple[str, ...] = ()
+    """Those that it had before a person changed its arguments."""
     validated: bool = False
     """True if a worker has said what the identity of its arguments is."""
     may_repeat: bool = False
@@ -71,7 +73,7 @@ class Call:
 
     @property
     def identities(self) -> tuple[str, ...]:
-        """What makes another call the same: as this was asked for, validated and edited. The last is today's."""
+        """What makes another call the same: as this was asked for, and as it was validated. The last is today's."""
         if not self.spellings and self.spec:
             self.spellings = (call_identity(self.spec, self.arguments),)
         return self.spellings

@@ -75,13 +75,13 @@ def repeat_of(run: Run, step: Step, call: Call) -> EarlierCall | None:
 
 def doubt_about(run: Run, step: Step, call: Call) -> EarlierCall | None:
     """Rule 2: a write with no known outcome that is the same as this call; or, if a model chose this, of its tool."""
-    if call.despite_doubt:
+    if call.despite_doubt and call.may_repeat:
         return None
     own = (write.call for write in run.ledger.unknown.get(call.tool, {}).values())
     others = (it for it in run.relatives.unknown.get(call.tool, ()) if it.effect not in run.ledger.writes)
     unknown = [it for it in chain(own, () if run.repeats_others else others) if not _is_harmless(call, it)]
     same = next((it for it in unknown if call.is_same_as(it)), None)
-    return same or (unknown[-1] if unknown and _chooser(run, step, call) else None)
+    return same or (unknown[-1] if unknown and not call.despite_doubt and _chooser(run, step, call) else None)
 
 
 def rejection_of(run: Run, call: Call) -> EarlierCall | None:

@@ -103,14 +103,14 @@ def _approved(step: Step, call: Call, review: Review) -> None:
     if review.decision == "modify":
         left_out = {key: it for key, it in defaults_of(call.spec).items() if key in chosen}
         chosen, defaults = review.value, left_out | defaults
-        call.also_known_as(call_identity(call.spec, chosen))
-        call.modified, call.validated = True, False
+        call.edited_from, call.spellings = (*call.edited_from, *call.identities), (call_identity(call.spec, chosen),)
+        call.modified, call.validated, call.may_repeat = True, False, False
         if step.is_call:  # Any further attempt asks about these.
             step.input, step.checks.input_edited = chosen, True
     call.arguments = chosen | {key: value for key, value in defaults.items() if key not in chosen}
     call.approval = Approval(review=review.id, digest=call_digest(call.tool, call.arguments), policy=review.policy)
     if earlier := call.earlier or call.precedent:
-        call.may_repeat |= earlier.outcome != "rejected" and call.is_same_as(earlier)
+        call.may_repeat |= review.decision == "approve" and earlier.outcome != "rejected" and call.is_same_as(earlier)
         call.despite_doubt |= earlier.outcome == "unknown"
 
 
@@ -122,7 +122,9 @@ def _record(run: Run, step: Step, call: Call, outcome: CallOutcome, now: Instant
         step=step.path,
         tool=call.tool,
         arguments=(call.arguments,),
-        identities=call.identities,
+        identities=call.identities
+        if outcome == "rejected"
+        else tuple(dict.fromkeys(call.edited_from + call.identities)),
         time=now,
         sent=False,
         outcome=outcome,
@@ -157,7 +159,7 @@ def _settle(run: Run, call: Call, outcome: e.ToolCompleted | e.ToolFailed, seq: 
     if own:
         own.ended_seq = seq
     if call.approval and (refused := run.ledger.rejected.get(call.tool)) and not call.check_only:
-        for identity in call.identities[-1:] if call.modified else call.identities:
+        for identity in call.identities:
             if identity in refused and refused[identity].effect != call.effect:
                 del refused[identity]
 
