@@ -27,12 +27,12 @@ from tests.core.story import (
 PAY = {"tool": "pay", "args": {"n": 0}}
 
 
-def forked(parent, at=None):
+def forked(parent, at=None, **keys):
     """A story that goes on from an event of another, by default its last."""
     story = copy(parent)
     story.run, story.log, story.prompts = Run("run_" + "1" * 24), [], {}
     story.now += timedelta(microseconds=1)
-    new = NewFork(at=at or len(parent.log))
+    new = NewFork(at=at or len(parent.log), **keys)
     return story.when(fork(parent.run.id, parent.log, History(), new, parent.log[0].data, "ada"))
 
 
@@ -96,3 +96,10 @@ def test_a_call_that_is_edited_into_one_whose_outcome_is_unknown_is_a_repeat():
     assert sent(story) == []
     assert story.when(asks("pay")).all("review.requested")[-1].kind == "repeat"
     assert sent(story.when(decided("approve"))) == [{"n": 0}]
+
+
+def test_a_fork_that_is_to_repeat_writes_still_asks_about_one_whose_outcome_is_unknown():
+    parent = given(team({"review": "Pay?"}, PAY)).when(A_MOMENT, decided("approve"), is_lost("pay"))
+    child = beside(forked(parent, at=1, repeat_writes=True), parent).when(decided("approve"))
+    assert sent(child) == []
+    assert child.when(asks("pay")).all("review.requested")[-1].context["earlier"]["outcome"] == "unknown"

@@ -79,7 +79,7 @@ def doubt_about(run: Run, step: Step, call: Call) -> EarlierCall | None:
         return None
     own = (write.call for write in run.ledger.unknown.get(call.tool, {}).values())
     others = (it for it in run.relatives.unknown.get(call.tool, ()) if it.effect not in run.ledger.writes)
-    unknown = [it for it in chain(own, () if run.repeats_others else others) if not _is_harmless(call, it)]
+    unknown = [it for it in chain(own, others) if not _is_harmless(call, it)]
     same = next((it for it in unknown if call.is_same_as(it)), None)
     return same or (unknown[-1] if unknown and not call.despite_doubt and _chooser(run, step, call) else None)
 
