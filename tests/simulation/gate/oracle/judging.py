@@ -133,11 +133,11 @@ class Oracle:
     def _requested(self, run, step, data, seq):
         if (call := call_of(data["tool"], data["arguments"])) is None:
             return
-        write = Write(run, step, data["effect"], call, self._now, self._time, open=not data.get("check_only"))
+        write = Write(run, step, data["effect"], call, self._now, self._time, may_run=not data.get("check_only"))
         write.asked_as = frozenset({call, *(it.call for it in self._writes.values() if it.effect == write.effect)})
         write.approval = max(self._approvals[run, step.path, call], default=None)
         write.retried_after, write.held = step.raised if step.own_retry else None, frozenset(run.receipts)
-        if write.open:
+        if write.may_run:
             write.objections = list(self._objections(write, data["arguments"]))
         self._writes[run.id, seq] = write
 
@@ -156,7 +156,7 @@ class Oracle:
             self._count("write of an edited value")
 
     def _answered(self, write, type, data):
-        write.open, write.answered = False, self._now
+        write.answered = write.answered or self._now
         if write.receipt and "unknown_outcome" in (data.get("kind"), data.get("error", {}).get("code")):
             write.unknown = write.was_unknown = True
 
@@ -189,13 +189,12 @@ class Oracle:
     def _has_cause(self, run, step, review, request):
         call, writes = _call_in(review), self._writes_of(run)
         if review["kind"] == "repeat":
-            return repeats.may_be_a_repeat(run, step, call, writes)
+            return repeats.may_be_a_repeat(request, writes)
         if review["kind"] == "unknown_outcome":
-            elsewhere = (each for each in writes if each.run is not run and (each.open or each.receipt))
-            return bool(request and request.unknown) or any(each.call == call for each in elsewhere)
+            return bool(request and request.unknown) or any(call in each.asked_as for each in self._of_others(run))
         if (request and request.needed_approval) or any(each.call == call for each in self._refusals_of(run)):
             return True
-        unknown = (each for each in writes if each.was_unknown or (each.open and each.run is not run))
+        unknown = (each for each in writes if each.was_unknown or each.is_in_doubt_for(run, request.sent))
         return repeats.by_a_model(step) and any(each.call[0] == call[0] for each in unknown)
 
     def _decided(self, run, step, review, verdict):
@@ -240,7 +239,7 @@ class Oracle:
         self._announce(run, step, type, data)
         if data.get("adopted"):
             self._count("outcome taken over")
-            theirs = any(each.run is not run and (each.receipt or each.open) for each in self._writes_of(run))
+            theirs = any(each.call[0] == data["tool"] for each in self._of_others(run))
             if not (theirs or (run, step.path) in self._declined or repeats.may_have_taken_over(step)):
                 self._broken(SPELT_OUT, run, step, "it takes another call's outcome with no cause")
         elif type == "tool.completed" and not (request and request.receipt) and data["effect"] not in self._confirmed:
@@ -269,6 +268,15 @@ class Oracle:
 
     def _writes_of(self, run):
         return [each for each in self._writes.values() if each.run.is_in_lineage_of(run)]
+
+    def _of_others(self, run):
+        """The writes that other runs have made, or that may have run for all that this run could know."""
+        others = (each for each in self._writes_of(run) if each.run is not run)
+        return [
+            each
+            for each in others
+            if each.receipt or (each.may_run and (each.answered or self._now) > run.original.began)
+        ]
 
     def _refusals_of(self, run):
         return [each for each in self._refusals if each.run.is_in_lineage_of(run)]

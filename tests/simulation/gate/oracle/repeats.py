@@ -26,8 +26,8 @@ class Write:
     call: tuple
     sent: int
     time: datetime
-    open: bool
-    """It may be executed, and its run has no answer yet."""
+    may_run: bool
+    """False if the worker is only to check it."""
     asked_as: frozenset = frozenset()
     """The call, and what it was before a person edited it. The gate may take either for the same."""
     approval: "Approval | None" = None
@@ -44,6 +44,12 @@ class Write:
     answered: int | None = None
     unknown: bool = False
     was_unknown: bool = False
+
+    def is_in_doubt_for(self, run, since):
+        """Whether another run, which judged a call at that time or was forked before it, saw this under way."""
+        moments = [since, *(each.began for each in run.and_parents if self.run is each.parent)]
+        under_way = any(self.sent < each and (self.answered or each) >= each for each in moments)
+        return self.may_run and self.run is not run and under_way
 
 
 class Approval(NamedTuple):
@@ -114,13 +120,14 @@ def _is_the_parents_own(earlier, later):
     return there and done and earlier.receipt not in later.held and is_declared(later.step, later.call[0])
 
 
-def may_be_a_repeat(run, step, call, writes):
+def may_be_a_repeat(request, writes):
     """Whether any of the lineage's writes is a cause to ask about this call as a repeat."""
-    for earlier in writes:
-        if call not in earlier.asked_as or not (earlier.receipt or earlier.open):
-            continue
-        if earlier.was_unknown or (earlier.run is not run and earlier.open):
+    run, step, call = request.run, request.step, request.call
+    for earlier in (each for each in writes if call in each.asked_as):
+        if earlier.was_unknown or earlier.is_in_doubt_for(run, request.sent):
             return True
+        if not earlier.receipt:
+            continue
         if earlier.run is not run:
             meant = run.repeat_writes and earlier.receipt not in run.receipts and earlier.effect not in run.effects
             if not meant and not (is_declared(step, call[0]) and earlier.step.path != step.path):

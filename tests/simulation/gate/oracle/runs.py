@@ -38,7 +38,7 @@ class Step:
     """A write in it was executed, or took another's outcome."""
     tried_to_write: bool = False
     own_retry: bool = False
-    """This attempt is one that the member's own `retries` began."""
+    """This attempt is one that a tool member's own `retries` began."""
     raised: datetime | None = None
     """When an attempt of this tool member last failed in its tool, unless it was begun afresh since."""
 
@@ -90,6 +90,10 @@ class Run:
     def original(self):
         return self.parent.original if self.parent else self
 
+    @property
+    def and_parents(self):
+        return [self, *self.parent.and_parents] if self.parent else [self]
+
     def is_in_lineage_of(self, run):
         original = run.original
         while original is not self.original:
@@ -114,7 +118,8 @@ class Run:
             case "step.interrupted":
                 step.interrupted = True
             case "retry.scheduled" if not data.get("members") and not data.get("model"):
-                step.status, step.own_retry = "retrying", not data.get("review") and "retries" in step.member
+                step.status = "retrying"
+                step.own_retry = step.kind == "tool" and "retries" in step.member and not data.get("review")
             case "review.requested" | "review.queued":
                 self.reviews.setdefault(data["id"], data)
             case "review.decided" if review := self.reviews.get(data["id"]):
