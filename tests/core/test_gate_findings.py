@@ -103,3 +103,12 @@ def test_a_fork_that_is_to_repeat_writes_still_asks_about_one_whose_outcome_is_u
     child = beside(forked(parent, at=1, repeat_writes=True), parent).when(decided("approve"))
     assert sent(child) == []
     assert child.when(asks("pay")).all("review.requested")[-1].context["earlier"]["outcome"] == "unknown"
+
+
+def test_an_approval_by_timeout_does_not_answer_a_persons_rejection():
+    lenient = {"timeout_seconds": 5, "on_timeout": "approve"}
+    story = given(team(PAY | {"id": "a"}, PAY | {"id": "b"}, strategy="parallel"))
+    story.when(asks("a", lenient), asks("b", lenient), decided("reject", 0), decided("approve", by=(), expired=True))
+    assert sent(story) == []
+    again = story.when(asks("b", lenient)).all("review.requested")[-1]
+    assert (again.context["earlier"]["outcome"], again.policy.on_timeout) == ("rejected", "reject")
