@@ -112,3 +112,11 @@ def test_an_approval_by_timeout_does_not_answer_a_persons_rejection():
     assert sent(story) == []
     again = story.when(asks("b", lenient)).all("review.requested")[-1]
     assert (again.context["earlier"]["outcome"], again.policy.on_timeout) == ("rejected", "reject")
+
+
+def test_a_fork_learns_what_its_parent_has_made_of_a_call_since():
+    parent = given(team(PAY | {"breakpoints": ["before_task"]})).when(A_MOMENT, decided("modify", value={"n": 1}))
+    child = forked(parent, at=1 + next(nth for nth, it in enumerate(parent.log) if it.data.TYPE == "review.decided"))
+    child.when(decided("approve"), asks("pay"))
+    parent.when(A_MOMENT, asks("pay"), decided("modify", value={"n": 0}), returns("pay"))
+    assert sent(beside(child, parent).when(decided("approve"))) == []

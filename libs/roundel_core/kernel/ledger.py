@@ -80,6 +80,11 @@ class Ledger:
                 for branch, writes in reversed(self._scopes.get((identity, *scope), {}).items()):
                     yield from () if branch == own else (write.call for write in reversed(writes.values()))
 
+    def has(self, call: EarlierCall) -> bool:
+        """Whether this run has inherited or claimed another's write, which that run has not sent again since."""
+        write = self.writes.get(call.effect)
+        return write is not None and write.call.time in (None, call.time)
+
     def has_written(self, path: str) -> bool:
         """Whether a write was sent in this step, however deep."""
         return bool(self._inside.get(path))

@@ -78,7 +78,7 @@ def doubt_about(run: Run, step: Step, call: Call) -> EarlierCall | None:
     if call.despite_doubt and call.may_repeat:
         return None
     own = (write.call for write in run.ledger.unknown.get(call.tool, {}).values())
-    others = (it for it in run.relatives.unknown.get(call.tool, ()) if it.effect not in run.ledger.writes)
+    others = (it for it in run.relatives.unknown.get(call.tool, ()) if not run.ledger.has(it))
     unknown = [it for it in chain(own, others) if not _is_harmless(call, it)]
     same = next((it for it in unknown if call.is_same_as(it)), None)
     return same or (unknown[-1] if unknown and not call.despite_doubt and _chooser(run, step, call) else None)
@@ -130,7 +130,7 @@ def _of_other_runs(run: Run, call: Call) -> Iterator[EarlierCall]:
     for identity in call.identities:
         same = chain(run.relatives.by_identity.get(identity, ()), run.ledger.precedents.get(identity, ()))
         for earlier in same:
-            is_own = earlier.effect in run.ledger.writes and earlier.outcome != "rejected"
+            is_own = run.ledger.has(earlier) and earlier.outcome != "rejected"
             yield from () if is_own or earlier.outcome == "given" else (earlier,)
 
 
