@@ -42,7 +42,9 @@ class People:
     def __init__(self, project, chance, new_token):
         self.chance, self.new_token, self.send_backs = chance, new_token, 0
         self.weights = {"approve": 6, "reject": 2, "modify": 4, "retry": 2.5, "abort": 0.15}
-        favourite = {"edits": "modify", "on_error": "reject"}.get(project.habit)
+        favourite = {"edits": "modify", **dict.fromkeys(("on_error", "refusals", "doubts"), "reject")}.get(
+            project.habit
+        )
         self.weights[favourite or chance.choice(["approve", "reject", "modify", "retry"])] *= 4
 
     def ballot(self, review):

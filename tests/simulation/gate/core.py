@@ -1,15 +1,19 @@
 """The one module of this simulation that knows the core."""
 
+from types import SimpleNamespace
+
 from roundel_contracts.events import Event, decode
 from roundel_contracts.history import NewFork
 from roundel_core.agent.conversation import History
 from roundel_core.effects import activation, tool
-from roundel_core.kernel import inputs
+from roundel_core.kernel import guards, inputs, write_gate
+from roundel_core.kernel.call import Call
 from roundel_core.kernel.context import DecisionContext
 from roundel_core.kernel.ledger import Relatives
 from roundel_core.kernel.run import Run
-from roundel_core.run import advance, evolve
-from roundel_core.strategies import BUILT_IN
+from roundel_core.run import advance, decide, evolve
+from roundel_core.steps import edits
+from roundel_core.strategies import BUILT_IN, graph
 from roundel_core.strategies.custom import evaluate
 from roundel_core.timeline import forks
 from roundel_core.validation import ValidationContext, check_all
@@ -23,6 +27,11 @@ _STRATEGIES = BUILT_IN | {name: each.about for name, each in USERS.items()}
 _WORKSPACE = ValidationContext({}, SPECS | OWN_TOOLS, ("default",), strategies=_STRATEGIES)
 
 Answered, Cancel, Wake = inputs.Answered, inputs.Cancel, inputs.Wake
+
+SEAMS = SimpleNamespace(
+    write_gate=write_gate, guards=guards, edits=edits, decide=decide, graph=graph, Call=Call, Run=Run
+)
+"""The parts of the core in which tests plant bugs."""
 
 
 def pinned(documents):

@@ -18,6 +18,7 @@ STRATEGIES = {
     "parallel": 2,
     "graph": 5,
     "pipeline": 2.5,
+    "conditional": 1.5,
     "two_phase": 1,
     **dict.fromkeys(("refinement", "teaching", "debate", "delegation_chain", "adaptive"), 1),
     **dict.fromkeys(("nested_sequential", "prompt_cached_sequential", "multi_conditional"), 0.5),
@@ -49,20 +50,8 @@ DRAFTING = (
 )
 GUARDING = ("draft review", "write review", "team write", "team write")
 """Sequences that are written more often than chance would have it, by the kinds of their members."""
-HABITS = (
-    None,
-    None,
-    "on_error",
-    "on_error",
-    "on_error",
-    "retries",
-    "breakpoints",
-    "for_each",
-    "edits",
-    "edits",
-    "agents",
-)
-"""What an author uses far more than others do. Rare combinations come up sooner so than with even odds."""
+HABITS = (*[None, "on_error", "edits"] * 3, "retries", "breakpoints", "for_each", "agents", "refusals", "doubts")
+"""What a project has far more of than others do. Rare combinations come up sooner so than with even odds."""
 INPUT = "v0"
 MOST_NAMED_LEVELS = 2
 
@@ -108,7 +97,8 @@ class Author:
         scope = Scope(self.chance.choice([1, 1, 2, 2, 2, 2, 3]))
         target = self.agent() if self.odds(0.06) else self.named(self.team(scope)[0])
         self.made.documents.sort(key=lambda each: each["name"] != target)
-        self.made.asks = {tool: self.chance.choice(POLICIES) for tool in shop.WRITES if self.odds(0.3)}
+        asking = self.often("refusals", 0.3, 0.8)
+        self.made.asks = {tool: self.chance.choice(POLICIES) for tool in shop.WRITES if self.odds(asking)}
         return self.made
 
     def odds(self, probability):
@@ -132,6 +122,8 @@ class Author:
             "breakpoints": (0.08, BREAKPOINTS),
             "repeat_writes": (0.04, [True]),
         }
+        if self.habit in ("refusals", "doubts"):  # The run must go on for these to matter.
+            possible |= {"on_error": (0.6, ["continue"]), "repeat_writes": (0.15, [True])}
         wanted = (key for key, (odds, _) in possible.items() if self.odds(scale * self.often(key, odds)))
         return {key: self.chance.choice(possible[key][1]) for key in wanted}
 
@@ -140,6 +132,7 @@ class Author:
     def member(self, scope, kind=None):
         kinds = {"write": 5, "draft": 1.5, "team": 5 * bool(scope.depth)}
         kinds |= {"review": self.often("edits", 3, 12), "agent": self.often("agents", 1.5, 8)}
+        kinds |= {"review": 0.5, "agent": 4} if self.habit in ("refusals", "doubts") else {}
         kind = kind or self.chance.choices(list(kinds), list(kinds.values()))[0]
         fan = self.for_each(scope) if self.odds(self.often("for_each", 0.07, 0.3)) else {}
         body, paths = getattr(self, f"{kind}_member")(scope.seeing("item", "item") if fan else scope)
@@ -171,7 +164,7 @@ class Author:
         return self.call(self.reference(scope) if refers else None), []
 
     def draft_member(self, scope):
-        who = "${item}" if "item" in scope.references else "bad" if self.odds(0.15) else "ann"
+        who = "${item}" if "item" in scope.references else "bad" if self.odds(self.often("on_error", 0.1)) else "ann"
         return {"tool": "draft", "args": {"who": who}}, [""]
 
     def review_member(self, scope):
@@ -237,7 +230,8 @@ class Author:
 
     def in_order(self, scope, length=None):
         kinds = [None] * (length or self.chance.choice([1, 2, 2, 3]))
-        if length is None and self.odds(self.often("edits", 0.6, 0.95 if scope.depth else 0.6)):
+        drafting = {"edits": 0.95 if scope.depth else 0.6, "refusals": 0.1, "doubts": 0.1}.get(self.habit, 0.6)
+        if length is None and self.odds(drafting):
             kinds = self.chance.choice(DRAFTING if self.habit == "edits" else DRAFTING + GUARDING * 3).split()
         members, paths = [], []
         for kind in kinds:

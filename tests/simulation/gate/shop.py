@@ -26,6 +26,12 @@ def validated(arguments):
     return {"who": arguments["who"].lower(), "cents": int(cents)}
 
 
+def is_plain(arguments):
+    """Whether validation only fills in defaults, so that the tool's schema is enough to say which call this is."""
+    valid = validated(arguments)
+    return valid is not None and arguments.items() <= valid.items()
+
+
 def spelt(chance, who):
     """Arguments that pay the usual amount to `who`, in one of the spellings that validate to the same."""
     if chance.random() < 0.7:

@@ -39,7 +39,7 @@ class Workers:
         self.chance, self.oracle, self.new_token = chance, oracle, new_token
         self.policies = {tool: Policy(**policy) for tool, policy in project.asks.items()}
         self.grants, self.receipts = [], count(1)
-        self.trouble = chance.choice([0, 0.15, 0.15, 0.4])
+        self.trouble = 0.6 if project.habit == "doubts" else chance.choice([0, 0.15, 0.15, 0.4])
 
     def answer(self, call, *, revoked):
         if call.tool not in SPECS:  # The run itself carries it out.

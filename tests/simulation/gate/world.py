@@ -22,7 +22,17 @@ from tests.simulation.gate.oracle import Oracle
 from tests.simulation.gate.workers import Workers
 
 MOST_MOVES = 20_000
-SEQUELS = ([], [], [], ["fork"], ["fork"], ["fork", "fork"], ["thread"], ["thread", "thread"], ["thread", "fork"])
+SEQUELS = (
+    *[""] * 5,
+    "fork",
+    "fork",
+    "fork fork",
+    "fork fork fork",
+    "thread",
+    "thread thread",
+    "thread fork",
+    "fork thread",
+)
 """The runs that may follow the first."""
 
 
@@ -35,10 +45,10 @@ class LiveRun(core.HostedRun):
 
 
 class World:
-    def __init__(self, seed):
+    def __init__(self, seed, project=None):
         self.chance = chance = random.Random(seed)
         self.now, numbers = datetime(2030, 1, 1, tzinfo=UTC), count(1)
-        self.project = random_project(chance)
+        self.project = project or random_project(chance)
         self.started = core.pinned(self.project.documents).model_copy(update={"input": INPUT})
         self.oracle = Oracle(self.project.documents, self.project.asks)
 
@@ -49,7 +59,7 @@ class World:
         self.people = People(self.project, chance, new_token)
         self.workers = Workers(self.project, chance, self.oracle, new_token)
         self.runs, self.thread, self.network, self.inbox = [], [], [], {}
-        self.sequels, self.crashes = list(chance.choice(SEQUELS)), 0
+        self.sequels, self.crashes = chance.choice(SEQUELS).split(), 0
 
     def play(self):
         self.next_in_thread()

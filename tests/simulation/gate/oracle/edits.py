@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tests.simulation.gate import shop
 from tests.simulation.gate.oracle.definitions import members_of
+from tests.simulation.gate.oracle.repeats import call_of
 from tests.simulation.gate.oracle.runs import AFTER_THE_WORK, Step, is_a_members_question
 from tests.simulation.gate.strategies import OWN_TASK
 
@@ -45,6 +46,15 @@ def dropped_edits(step, effect, arguments, edits):
     has_a_task = step.kind == "tool" and team.strategy == "own_task" and step.place == 0
     if has_a_task and arguments["who"] != OWN_TASK:
         yield "its strategy had given it another task"
+
+
+def as_first_asked(step, call, edits):
+    """A call, and those that people edited into it at its approvals."""
+    calls = {call}
+    for edit in reversed(edits):
+        if edit.step is step and call_of(tool := edit.review["context"].get("tool"), edit.value) in calls:
+            calls.add(call_of(tool, edit.shown))
+    return frozenset(calls)
 
 
 def _is_of_the_call(edit, effect):

@@ -54,7 +54,9 @@ def _past_an_edge(node, branch):
     workflow, id, to = branch.parent.body, node.member["id"], branch.member["id"]
     edges, tested = workflow["edges"], f"steps.{id}.success"
     on_a_no = [edge["to"] for edge in edges if edge["from"] == id and edge.get("when") is False]
-    if to in reached_from(on_a_no, definitions.forward_edges(workflow)) and node.status == "failed":
+    deciding = {each["id"] for each in workflow["nodes"] if each["type"] in ("review", "condition")}
+    plain = [it for it in definitions.forward_edges(workflow) if "when" not in it and it["from"] not in deciding]
+    if to in reached_from(on_a_no, plain) and node.status == "failed":
         return None
     testing = [each.get("to") or each["id"] for each in (*edges, *workflow["nodes"]) if tested in str(each.get("when"))]
     return to not in reached_from([*on_a_no, *testing], edges)

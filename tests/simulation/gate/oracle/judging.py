@@ -13,6 +13,7 @@ from tests.simulation.gate.oracle.runs import Run, is_a_members_question, receip
 
 REPEAT, NO_STANDS, GUARD, SEEN = "rule 1", "rule 2", "rule 3", "rule 4"
 SPELT_OUT, NEWS = "spelt out", "triggers"
+UNVALIDATED_NO = "rule 2, of a call that was refused at a breakpoint in a spelling that only its tool can read"
 
 
 class Violation(NamedTuple):
@@ -20,18 +21,11 @@ class Violation(NamedTuple):
     what: str
 
 
-class Question(NamedTuple):
-    """What was so when a review was opened."""
-
-    asked: int
-    barred: set
-
-
 class Oracle:
     def __init__(self, documents, asks):
         self.documents, self.asks = {each["name"]: each for each in documents}, asks
         self.violations, self.reached = [], Counter()
-        self._runs, self._writes, self._refusals, self._questions = {}, {}, [], {}
+        self._runs, self._writes, self._refusals, self._barred_from = {}, {}, [], {}
         self._votes, self._approvals, self._announced = defaultdict(list), defaultdict(list), set()
         self._clock, self._now, self._time = count(1), 0, None
         self._declined, self._confirmed = set(), set()
@@ -125,7 +119,7 @@ class Oracle:
                 self._requested(run, step, data, seq)
             case "tool.completed" | "tool.failed" if data["tool"] in shop.WRITES:
                 self._outcome(run, step, type, data, write)
-            case "review.requested" | "review.queued" if data["id"] not in self._questions:
+            case "review.requested" | "review.queued" if data["id"] not in self._barred_from:
                 self._asked(run, step, data, write)
             case "review.decided" if data["id"] in run.reviews:
                 self._decided(run, step, run.reviews[data["id"]], data)
@@ -134,9 +128,11 @@ class Oracle:
         if (call := call_of(data["tool"], data["arguments"])) is None:
             return
         write = Write(run, step, data["effect"], call, self._now, self._time, may_run=not data.get("check_only"))
-        write.asked_as = frozenset({call, *(it.call for it in self._writes.values() if it.effect == write.effect)})
+        write.asked_as = edits.as_first_asked(step, call, run.edits)
         write.approval = max(self._approvals[run, step.path, call], default=None)
         write.retried_after, write.held = step.raised if step.own_retry else None, frozenset(run.receipts)
+        write.refusals = [each for each in self._refusals_of(run) if each.call == call and each.stands]
+        write.doubts = list(repeats.ignored_doubts(write, self._writes_of(run)))
         if write.may_run:
             write.objections = list(self._objections(write, data["arguments"]))
         self._writes[run.id, seq] = write
@@ -145,7 +141,9 @@ class Oracle:
         run, step = write.run, write.step
         if (writer := repeats.took_over_from(step)) and not repeats.is_declared(step, write.call[0]):
             yield REPEAT, f"it took over from {writer.path}, which had written"
-        for why in repeats.ignored_history(write, self._writes_of(run), self._refusals_of(run)):
+        for refusal in () if write.approval else write.refusals:
+            yield _rule_of(refusal), "a person had refused the same call"
+        for why in write.doubts:
             yield NO_STANDS, why
         for review in guards.unpassed_before(step, self.documents):
             if review.sure:
@@ -163,7 +161,7 @@ class Oracle:
     def _asked(self, run, step, review, request):
         kind, context = review["kind"], review["context"]
         barred = self._barred(run, self._now)
-        self._questions[review["id"]] = Question(self._now, barred)
+        self._barred_from[review["id"]] = barred
         self._count(f"asked {kind}", "asked with history" if kind == "tool_approval" and "earlier" in context else None)
         if review["policy"]["exclude_requester"]:
             self._count("barred by another run" if len(barred) > 1 else None)
@@ -179,6 +177,13 @@ class Oracle:
             sent_back = run.steps[step.given[-1]] if is_a_members_question(step, review) else step
             if sent_back.wrote and not context.get("writes"):
                 self._broken(REPEAT, run, step, "its reviewer may send work back, and is not told of its writes")
+        if kind == "tool_approval" and "earlier" not in context:
+            for refusal in request.refusals:
+                self._broken(
+                    _rule_of(refusal), run, step, "its reviewer is not told that a person had refused the same call"
+                )
+            for why in request.doubts:
+                self._broken(NO_STANDS, run, step, f"its reviewer is not told that {why}")
         if kind == "repeat":
             demands = self.asks.get(context["tool"], {})
             if not context.get("earlier"):
@@ -198,14 +203,14 @@ class Oracle:
         return repeats.by_a_model(step) and any(each.call[0] == call[0] for each in unknown)
 
     def _decided(self, run, step, review, verdict):
-        kind, decision, question = review["kind"], verdict["decision"], self._questions[review["id"]]
+        kind, decision, barred = review["kind"], verdict["decision"], self._barred_from[review["id"]]
         self._count(f"{kind} {'expired' if verdict['expired'] else decision}")
         voters = {person for person, said in self._votes[review["id"]] if said not in ("reject", "abort")}
         by_a_person = decision not in ("reject", "abort") and bool(voters) and not verdict["expired"]
         is_policed = kind != "unknown_outcome" or decision == "retry"
         counted = {vote["principal"] for vote in verdict["votes"]}
-        if by_a_person and is_policed and review["policy"]["exclude_requester"] and counted & question.barred:
-            self._broken(SEEN, run, step, f"the vote of {sorted(counted & question.barred)} counted, who is barred")
+        if by_a_person and is_policed and review["policy"]["exclude_requester"] and counted & barred:
+            self._broken(SEEN, run, step, f"the vote of {sorted(counted & barred)} counted, who is barred")
         at_a_breakpoint = step.kind == "tool" and "input" in review["context"]
         if "tool" not in review["context"] and not at_a_breakpoint:
             return
@@ -213,14 +218,14 @@ class Oracle:
         call = call_of(tool, review["context"]["input"]) if at_a_breakpoint else _call_in(review)
         if kind == "unknown_outcome":
             self._settle_unknown(run, step, review, call, decision, by_a_person)
-        elif by_a_person:
+        elif by_a_person and not at_a_breakpoint:
             call = call_of(tool, verdict["value"]) if decision == "modify" else call
-            told = at_a_breakpoint or decision == "modify" or "earlier" in review["context"]
-            self._approvals[run, step.path, call].append(Approval(kind == "repeat", told, question.asked))
+            self._approvals[run, step.path, call].append(Approval(of_a_repeat=kind == "repeat"))
             for each in self._refusals:
                 each.stands &= each.call != call
-        elif decision != "approve":
-            self._refusals.append(Refusal(run, call, self._now, stands=kind != "repeat"))
+        elif decision in ("reject", "abort"):
+            unvalidated = at_a_breakpoint and not shop.is_plain(review["context"]["input"])
+            self._refusals.append(Refusal(run, call, kind != "repeat", unvalidated))
             if (kind, decision) == ("repeat", "reject"):
                 self._declined.add((run, step.path))
 
@@ -228,9 +233,10 @@ class Oracle:
         if not by_a_person:
             return
         if decision == "retry":
-            self._approvals[run, step.path, call].append(Approval(True, True, self._now))
+            self._approvals[run, step.path, call].append(Approval(of_a_repeat=True))
         else:
             self._confirmed.add(review["effect"])
+            run.receipts |= {it.receipt for it in self._of_others(run) if (it.step.path, it.call) == (step.path, call)}
         for each in self._writes_of(run):
             each.unknown &= each.call != call or (each.run is run and each.effect != review["effect"])
 
@@ -294,6 +300,10 @@ class Oracle:
 def _of_a_tool(type):
     """A plugin's action is a call like any other."""
     return type.replace("plugin.", "tool.")
+
+
+def _rule_of(refusal):
+    return UNVALIDATED_NO if refusal.unvalidated else NO_STANDS
 
 
 def _call_in(review):

@@ -35,6 +35,10 @@ class Write:
     """If the member's own `retries` make it, when the attempt before it had failed in the tool."""
     held: frozenset = frozenset()
     """The receipts that its run had."""
+    refusals: list = field(default_factory=list)
+    """The refusals of the same call that stood."""
+    doubts: list = field(default_factory=list)
+    """How it would pass over an unknown outcome, if nobody were asked."""
     objections: list = field(default_factory=list)
     """The rules that executing it breaks, each with how."""
     needed_approval: bool = False
@@ -56,8 +60,6 @@ class Approval(NamedTuple):
     """A person's leave for one execution of a call in a step."""
 
     of_a_repeat: bool
-    with_history: bool
-    asked: int
 
 
 @dataclass(eq=False)
@@ -66,8 +68,9 @@ class Refusal:
 
     run: Run
     call: tuple
-    at: int
     stands: bool
+    unvalidated: bool
+    """No worker saw it, and validation would have changed its arguments."""
 
 
 def is_declared(step, tool):
@@ -139,15 +142,9 @@ def may_be_a_repeat(request, writes):
     return False
 
 
-def ignored_history(write, writes, refusals):
-    """How executing a write would break rule 2, given the lineage's writes and refusals."""
+def ignored_doubts(write, writes):
+    """How executing a write would pass over the lineage's unknown outcomes."""
     approval = write.approval
-    for each in refusals:
-        if each.call == write.call and each.stands:
-            if approval is None:
-                yield "a person had refused the same call"
-            elif approval.asked > each.at and not approval.with_history:
-                yield "whoever approved it was not told that a person had refused the same call"
     for each in writes:
         if each.unknown and each.call == write.call and not (approval and approval.of_a_repeat):
             yield f"the outcome of the same call in {each.step.path} is unknown"
