@@ -120,3 +120,11 @@ def test_a_fork_learns_what_its_parent_has_made_of_a_call_since():
     child.when(decided("approve"), asks("pay"))
     parent.when(A_MOMENT, asks("pay"), decided("modify", value={"n": 0}), returns("pay"))
     assert sent(beside(child, parent).when(decided("approve"))) == []
+
+
+def test_a_forks_call_that_is_edited_into_its_parents_is_a_repeat():
+    parent = given(team({"review": "Whom?"}, {"tool": "pay", "args": {"n": "${steps.review.output}"}}))
+    parent.when(A_MOMENT, decided("modify", value=1), returns("pay"))
+    child = forked(parent, at=1).when(decided("modify", value=2), asks("pay"), decided("modify", value={"n": 1}))
+    assert sent(child) == []
+    assert child.when(asks("pay")).all("review.requested")[-1].kind == "repeat"

@@ -45,7 +45,8 @@ def make_ready(run: Run, step: Step, call: Call) -> None:
     call.status = "ready"
     if call.writes:
         run.ledger.waiting.setdefault(call.tool, {})[call.effect] = step.path
-    if run.ledger.precedents and call.precedent is None and call.spec:
+    # A call that a person has edited into one of the parent's is not that call, but a repeat of it.
+    if run.ledger.precedents and call.precedent is None and call.spec and call.approval is None:
         same = (it for identity in call.identities for it in run.ledger.precedents.get(identity, ()))
         if own := next((it for it in same if it.step == step.path), None):
             claim(run, step, call, own)
