@@ -128,3 +128,9 @@ def test_a_forks_call_that_is_edited_into_its_parents_is_a_repeat():
     child = forked(parent, at=1).when(decided("modify", value=2), asks("pay"), decided("modify", value={"n": 1}))
     assert sent(child) == []
     assert child.when(asks("pay")).all("review.requested")[-1].kind == "repeat"
+
+
+def test_a_rejection_stands_though_a_call_that_was_approved_before_it_ends_after_it():
+    both = {"strategy": "parallel", "members": [PAY | {"id": "a"}, PAY | {"id": "b", "on_error": "continue"}]}
+    story = given(team(both, PAY)).when(asks("a"), asks("b"), decided("approve", 0), decided("reject"), returns("a"))
+    assert "team/pay" in story.run.steps and sent(story) == []

@@ -87,6 +87,8 @@ def review_closed(run: Run, step: Step, call: Call, review: Review, now: Instant
         call.doubtful, call.may_repeat, call.despite_doubt = False, True, True
     elif review.kind in ("tool_approval", "repeat") and review.decision in ("approve", "modify"):
         _approved(step, call, review)
+        for identity in call.identities if review.status == "decided" else ():  # A yes answers only an earlier no.
+            run.ledger.rejected.get(call.tool, {}).pop(identity, None)
     elif review.kind in ("tool_approval", "repeat") and review.decision:
         note_rejection(run, step, call, review, now)
     make_ready(run, step, call)
@@ -159,10 +161,6 @@ def _settle(run: Run, call: Call, outcome: e.ToolCompleted | e.ToolFailed, seq: 
         run.ledger.update(own, outcome="failed", error=outcome.error)
     if own:
         own.ended_seq = seq
-    if call.approval and (refused := run.ledger.rejected.get(call.tool)) and not call.check_only:
-        for identity in call.identities:
-            if identity in refused and refused[identity].effect != call.effect:
-                del refused[identity]
 
 
 def call_of(step: Step, effect: str) -> Call:
@@ -216,7 +214,7 @@ def _ended(run: Run, event: Event, data: e.ToolCompleted | e.ToolFailed) -> None
     if call.status == "requested":
         run.close_effect(data.request_seq)
     call.status, call.outcome = "done", data
-    if call.writes or call.approval:
+    if call.writes:
         run.ledger.waiting.get(call.tool, {}).pop(call.effect, None)
         _settle(run, call, data, event.seq)
     if data.adopted and (earlier := write.call if (write := run.ledger.writes.get(data.adopted)) else call.earlier):
