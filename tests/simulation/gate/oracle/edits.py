@@ -43,7 +43,7 @@ def dropped_edits(step, effect, arguments, edits):
         if (planned := _planned(edit, step)) and shop.validated(planned.get("args")) != shop.validated(arguments):
             yield f"a person had changed this step of the plan to {planned}"
     team = step.parent
-    has_a_task = step.kind == "tool" and team.strategy == "own_task" and step.place == 0
+    has_a_task = step.kind == "tool" and team.strategy == "own_task" and step.place == 0 and team.input != OWN_TASK
     if has_a_task and arguments["who"] != OWN_TASK:
         yield "its strategy had given it another task"
 

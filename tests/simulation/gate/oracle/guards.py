@@ -4,6 +4,7 @@ Each function gives `Unpassed` reviews. One that is `sure` must stop the write. 
 that is not may stop it.
 """
 
+from math import inf
 from typing import NamedTuple
 
 from tests.simulation.gate.oracle import definitions
@@ -64,7 +65,7 @@ def _past_an_edge(node, branch):
 
 def _standing(step, siblings, documents):
     """What is unpassed in a step, unless a later try of the same member has superseded it."""
-    later = [each for each in siblings if each.place == step.place and each.first_started > step.first_started]
+    later = [each for each in siblings if each.place == step.place and each.first_started > (step.first_ended or inf)]
     if step.place == "item" or not later:
         return _unpassed_in(step, documents)
     if any(each.input == step.input for each in later) and step.parent.strategy != "pipeline":

@@ -128,6 +128,7 @@ class Oracle:
         if (call := call_of(data["tool"], data["arguments"])) is None:
             return
         write = Write(run, step, data["effect"], call, self._now, self._time, may_run=not data.get("check_only"))
+        write.plain = shop.is_plain(data["arguments"])
         write.asked_as = edits.as_first_asked(step, call, run.edits)
         write.approval = max(self._approvals[run, step.path, call], default=None)
         write.retried_after, write.held = step.raised if step.own_retry else None, frozenset(run.receipts)

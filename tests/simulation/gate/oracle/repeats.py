@@ -30,6 +30,8 @@ class Write:
     """False if the worker is only to check it."""
     asked_as: frozenset = frozenset()
     """The call, and what it was before a person edited it. The gate may take either for the same."""
+    plain: bool = True
+    """False if only its tool can say which call its arguments make."""
     approval: "Approval | None" = None
     retried_after: datetime | None = None
     """If the member's own `retries` make it, when the attempt before it had failed in the tool."""
@@ -120,7 +122,9 @@ def _is_the_parents_own(earlier, later):
     """A fork takes its parent's outcome even of a call that may be repeated."""
     there = earlier.run is later.run.parent and earlier.step.path == later.step.path
     done = earlier.answered is not None and earlier.answered < later.run.began and not earlier.was_unknown
-    return there and done and earlier.receipt not in later.held and is_declared(later.step, later.call[0])
+    return (
+        there and done and later.plain and earlier.receipt not in later.held and is_declared(later.step, later.call[0])
+    )
 
 
 def may_be_a_repeat(request, writes):
