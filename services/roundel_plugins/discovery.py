@@ -29,7 +29,7 @@ class Discovery:
             each for each in (await self._installations.of(query.workspace)).values() if each.status == "enabled"
         )
         specs = (spec for each in enabled for spec in each.manifest.specs().values())
-        return Page[ToolSpec](items=tuple(spec for spec in specs if not spec.is_action))
+        return Page[ToolSpec](items=tuple(spec for spec in specs if query.with_actions or not spec.is_action))
 
     async def _all(self, workspace: str) -> dict[str, Plugin]:
         offered = {

@@ -42,14 +42,14 @@ class ChangedTools:
         self._tools, self._asked_at = tools, asked_at
         if wanted <= tools.keys():
             return tools
-        page = await self._asker.ask(ListPluginTools(workspace=workspace), timeout=_ANSWER_SECONDS)
+        page = await self._asker.ask(ListPluginTools(workspace=workspace, with_actions=True), timeout=_ANSWER_SECONDS)
         return {spec.name: spec for spec in page.items} | tools
 
 
 def _obstacle(review: Review, tools: Mapping[str, ToolSpec]) -> str | None:
     name = review.context["tool"]
     if name not in tools:
-        return f"{name} was renamed or removed, or does not load."
+        return f"{name} was renamed or removed, does not load, or is of a plugin that is not enabled."
     known = {*review.context["arguments"], *review.context.get("defaults", ())}
     known.update((review.value_schema or {}).get("required", ()))  # The call met these, perhaps under other names.
     missing = [each for each in tools[name].parameters.get("required", ()) if each not in known]

@@ -158,9 +158,20 @@ def test_its_tools_go_through_the_pipeline(client):
     assert [run.status for run in runs] == ["waiting", "waiting"]
     client.reviews.decide(runs[0].reviews[0].id, "approve")
     assert runs[0].result() is None
+    later = client.runs.start(team({"review": "Go?"}, call("probe__echo", value="hi"))).wait()
     client.plugins.disable("probe")
-    client.reviews.decide(runs[1].reviews[0].id, "approve")
-    assert until(lambda: client.runs.get(runs[1].id).error).code == "plugin_blocked"
+    assert refusal(client.reviews.decide, runs[1].reviews[0].id, "approve") == "call_cannot_run"
+    client.reviews.decide(later.reviews[0].id, "approve")
+    assert until(lambda: client.runs.get(later.id).error).code == "plugin_blocked"
+
+
+def test_an_action_that_asks_can_be_approved(client):
+    enabled(client, "write_workspace")
+    run = client.runs.start(
+        team({"plugin": "probe", "action": "asked", "args": {"verb": "put", "args": ["k", 1]}})
+    ).wait()
+    client.reviews.decide(run.reviews[0].id, "approve")
+    assert run.result() is None
 
 
 def test_a_run_that_it_starts_is_the_persons_and_asks_as_any_does(roundel, client, workspace):

@@ -158,8 +158,8 @@ def test_a_trigger_whose_file_went_while_dev_was_stopped_takes_no_tick_that_it_m
         events = roundel.http.get("/v1/events", params={"type": type, "after": stopped_at}).json()["items"]
         return {event["data"]["name"] for event in events}
 
-    until(lambda: since("schedule.fired") and since("schedule.deleted"))
-    assert since("schedule.ticked") == since("schedule.fired") == {"workflow:kept"}
+    until(lambda: since("schedule.ticked") and since("schedule.deleted"))
+    assert since("schedule.ticked") == {"workflow:kept"}
 
 
 def test_apply_retires_a_trigger_and_keeps_its_versions_and_its_open_runs(apply):

@@ -64,6 +64,7 @@ class ListPluginTools(Request[Page[ToolSpec]], name="plugins.list_tools"):
     """The tools of a workspace's enabled plugins."""
 
     workspace: str
+    with_actions: bool = False
 
 
 class Found(Contract):
