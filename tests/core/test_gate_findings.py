@@ -16,6 +16,7 @@ from tests.core.story import (
     decided,
     fails,
     given,
+    is_allowed,
     is_lost,
     model_calls,
     model_says,
@@ -134,3 +135,11 @@ def test_a_rejection_stands_though_a_call_that_was_approved_before_it_ends_after
     both = {"strategy": "parallel", "members": [PAY | {"id": "a"}, PAY | {"id": "b", "on_error": "continue"}]}
     story = given(team(both, PAY)).when(asks("a"), asks("b"), decided("approve", 0), decided("reject"), returns("a"))
     assert "team/pay" in story.run.steps and sent(story) == []
+
+
+def test_a_fork_takes_its_parents_outcome_though_its_first_attempt_was_stopped():
+    paying = {"strategy": "sequential", "members": [PAY], "timeout_seconds": 5, "retries": 1, "repeat_writes": True}
+    parent = given(team({"review": "Pay?"}, paying)).when(A_MOMENT, decided("approve"), returns("pay", "paid"))
+    child = forked(parent, at=1).when(decided("approve"), seconds_pass(5), seconds_pass(1))
+    assert sent(child) == []
+    assert child.when(is_allowed("pay")).run.output == "paid"

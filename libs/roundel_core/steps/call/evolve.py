@@ -61,13 +61,18 @@ def claim(run: Run, step: Step, call: Call, precedent: EarlierCall) -> None:
         run.ledger.add(Write(precedent, positions(run, step, call)))
 
 
-def change_arguments(run: Run, step: Step, call: Call, arguments: Json) -> None:
-    """At a breakpoint, before the call was judged: it is another call now."""
+def _give_back(run: Run, call: Call) -> None:
+    """Leave the write that a call has claimed for the fork's next such call."""
     if (precedent := call.precedent) and precedent.outcome != "given":
         run.ledger.remove(precedent.effect)
         for identity in precedent.identities:
             run.ledger.precedents[identity].append(precedent)
         call.precedent = None
+
+
+def change_arguments(run: Run, step: Step, call: Call, arguments: Json) -> None:
+    """At a breakpoint, before the call was judged: it is another call now."""
+    _give_back(run, call)
     call.arguments, call.spellings = arguments, ()
     make_ready(run, step, call)
 
@@ -157,6 +162,8 @@ def _settle(run: Run, call: Call, outcome: e.ToolCompleted | e.ToolFailed, seq: 
         outcome.stages and all(it["stage"] != "execute" for it in outcome.stages)
     ):
         _turned_away(run, call)
+        if call.precedent and call.precedent.outcome == "completed" and not call.precedent.sent:
+            _give_back(run, call)
     elif own and outcome.error.code not in ("rejected", "review_expired") and not outcome.adopted:
         run.ledger.update(own, outcome="failed", error=outcome.error)
     if own:
