@@ -11,7 +11,7 @@ from roundel_core.kernel.call import Call
 from roundel_core.kernel.context import DecisionContext
 from roundel_core.kernel.ledger import Relatives
 from roundel_core.kernel.run import Run
-from roundel_core.run import advance, decide, evolve
+from roundel_core.run import advance, decide, evolve, folding
 from roundel_core.steps import edits
 from roundel_core.strategies import BUILT_IN, graph
 from roundel_core.strategies.custom import evaluate
@@ -29,7 +29,7 @@ _WORKSPACE = ValidationContext({}, SPECS | OWN_TOOLS, ("default",), strategies=_
 Answered, Cancel, Wake = inputs.Answered, inputs.Cancel, inputs.Wake
 
 SEAMS = SimpleNamespace(
-    write_gate=write_gate, guards=guards, edits=edits, decide=decide, graph=graph, Call=Call, Run=Run
+    write_gate=write_gate, guards=guards, edits=edits, decide=decide, folding=folding, graph=graph, Call=Call, Run=Run
 )
 """The parts of the core in which tests plant bugs."""
 

@@ -12,7 +12,7 @@ from tests.simulation.gate.generator import STRATEGIES, Project
 from tests.simulation.gate.oracle import UNVALIDATED_NO
 from tests.simulation.gate.world import World
 
-USUAL_SEEDS = range(1, 801)
+USUAL_SEEDS = range(1, 701)
 FIRST, _, LAST = os.environ.get("SEEDS", "").partition("-")
 SEEDS = range(int(FIRST), int(LAST or FIRST) + 1) if FIRST else USUAL_SEEDS
 

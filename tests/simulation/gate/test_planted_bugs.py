@@ -29,7 +29,7 @@ BUGS = {
     "an unknown outcome is forgotten": (gate, "doubt_about", always(None), NO_STANDS, "is unknown"),
     "no review guards anything": (guards, "review_in_the_way", always(None), GUARD, "was not passed"),
     "a review that was never asked passes": (guards, "_not_reached", always(()), GUARD, "was not passed"),
-    "an edit reaches only the step before": (edits, "holders_of", always([]), SEEN, "had changed"),
+    "an edit replaces nothing": (SEAMS.folding, "_replace", always(None), SEEN, "had changed"),
     "an edit is always offered": (edits, "terms_for_an_output", always({}), SEEN, "had changed"),
     "an edit is never offered": (edits, "terms_for_an_output", always(None), SEEN, "does not offer"),
     "a fork frees the requester": (SEAMS.Run, "barred", property(always(())), SEEN, "does not bar"),
@@ -40,10 +40,12 @@ BUGS = {
     "a write that waits is not woken": (SEAMS.decide, "_waiting_at_the_gate", always([]), SPELT_OUT, "never ends"),
     "an adopted outcome is news": (SEAMS.Call, "adopted", property(always(None)), NEWS, "not marked as adopted"),
 }
+LIKELY_SEEDS = (262, 220, 677, 170, 86, 76, 60)
+"""These show the rarer bugs, and are tried first. After a change to the generator the search only takes longer."""
 
 
 @pytest.mark.parametrize(("holder", "name", "bug", "rule", "complaint"), BUGS.values(), ids=BUGS)
 def test_a_planted_bug_is_caught(monkeypatch, holder, name, bug, rule, complaint):
     monkeypatch.setattr(holder, name, bug)
-    found = (each for seed in range(1, MOST_SEEDS + 1) for each in World(seed).play().oracle.violations)
+    found = (each for seed in (*LIKELY_SEEDS, *range(MOST_SEEDS)) for each in World(seed).play().oracle.violations)
     assert any(each.rule == rule and complaint in each.what for each in found)

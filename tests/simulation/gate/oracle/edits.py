@@ -44,7 +44,7 @@ def dropped_edits(step, effect, arguments, edits):
             yield f"a person had changed this step of the plan to {planned}"
     team = step.parent
     has_a_task = step.kind == "tool" and team.strategy == "own_task" and step.place == 0 and team.input != OWN_TASK
-    if has_a_task and arguments["who"] != OWN_TASK:
+    if has_a_task and arguments.get("who") != OWN_TASK:
         yield "its strategy had given it another task"
 
 

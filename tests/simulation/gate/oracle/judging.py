@@ -125,8 +125,7 @@ class Oracle:
                 self._decided(run, step, run.reviews[data["id"]], data)
 
     def _requested(self, run, step, data, seq):
-        if (call := call_of(data["tool"], data["arguments"])) is None:
-            return
+        call = call_of(data["tool"], data["arguments"])
         write = Write(run, step, data["effect"], call, self._now, self._time, may_run=not data.get("check_only"))
         write.plain = shop.is_plain(data["arguments"])
         write.asked_as = edits.as_first_asked(step, call, run.edits)
@@ -151,7 +150,7 @@ class Oracle:
                 yield GUARD, f"the review {review.where} was not passed"
         for why in edits.dropped_edits(step, write.effect, arguments, run.edits):
             yield SEEN, why
-        if any(each.value == arguments["who"] and is_a_members_question(*each[:2]) for each in run.edits):
+        if any(each.value == write.call[1] and is_a_members_question(*each[:2]) for each in run.edits):
             self._count("write of an edited value")
 
     def _answered(self, write, type, data):

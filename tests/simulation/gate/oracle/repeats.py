@@ -11,9 +11,9 @@ TAKING_OVER = ("teaching", "refinement")
 
 
 def call_of(tool, arguments):
-    """Equal for two calls that are the same. None for one that is invalid."""
-    valid = shop.validated(arguments)
-    return valid and (tool, valid["who"], valid["cents"])
+    """Equal for two calls that are the same. Invalid ones never run, and count as one."""
+    valid = shop.validated(arguments) or {}
+    return tool, valid.get("who"), valid.get("cents")
 
 
 @dataclass(eq=False, repr=False)
