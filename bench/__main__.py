@@ -20,6 +20,7 @@ PARTS = {
     "subscribers": streaming.many_subscribers,
     "reads": streaming.ten_reads,
     "plugins": plugins.a_warm_call,
+    "sequence": scaling.a_long_sequence,
     "fan-out": scaling.a_fan_out,
     "console": browsing.a_long_run_in_the_console,
     "takeover": scaling.a_takeover,

@@ -112,6 +112,23 @@ def a_takeover(postgres, runs=250):
         return [Target("a dead orchestrator's runs have moved", time.monotonic() - began, "s", at_most=15)]
 
 
+def a_long_sequence(postgres):
+    """A tool call for each member. The two sizes take turns."""
+
+    def processor_seconds(name):
+        before = dev.metric("process_cpu_seconds_total")
+        drive(deployment, name, 1, 1)
+        return dev.metric("process_cpu_seconds_total") - before
+
+    with roundel(postgres) as deployment:
+        (dev,), sizes = deployment.processes, (100, 1000)
+        deployment.client.definitions.apply([team(*[{"tool": "fetch"}] * size, name=f"of-{size}") for size in sizes])
+        rounds = [[processor_seconds(f"of-{size}") for size in sizes] for _ in range(7)]
+    small, large = map(median, zip(*rounds, strict=True))
+    print(f"a sequence of 100 takes {small:.2f} s of processor time, and one of 1,000 {large:.2f} s")
+    return [Target("a sequence of 1,000, against one of 100", large / small, "x", at_most=12)]
+
+
 def a_fan_out(postgres):
     """A tool call for each item, with the default concurrency. The two sizes take turns."""
     with roundel(postgres) as deployment:
