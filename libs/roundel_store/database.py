@@ -103,15 +103,15 @@ class Database:
 
     async def rows(self, statement: str, *arguments: Any) -> list[Row]:
         """Run a statement that is safe to repeat: each idle connection may turn out to have been dropped."""
-        for _ in range(self._pool.get_size()):
+        retries = None
+        while True:
             try:
                 async with self.connection() as connection:
                     return await connection.fetch(statement, *arguments)
             except Interrupted as error:
-                if isinstance(error.__cause__, TimeoutError):
+                retries = self._pool.get_size() + 1 if retries is None else retries - 1
+                if not retries or isinstance(error.__cause__, TimeoutError):
                     raise
-        async with self.connection() as connection:
-            return await connection.fetch(statement, *arguments)
 
     async def row(self, statement: str, *arguments: Any) -> Row | None:
         return next(iter(await self.rows(statement, *arguments)), None)

@@ -9,7 +9,7 @@ from time import monotonic
 from roundel_bus.asking import Asker
 from roundel_bus.wire import Message
 from roundel_contracts.events import Event
-from roundel_contracts.events.run import ToolFailed
+from roundel_contracts.events.run import StepInterrupted, ToolFailed
 from roundel_contracts.ids import shard_of
 from roundel_contracts.requests import Done, RecordModelOutcome, RecordToolAnswer, ToolAnswers
 from roundel_core.kernel import inputs
@@ -23,6 +23,7 @@ from roundel_service.tasks import insist
 
 _FIRST_RESEND_SECONDS = 1.5
 _LONGEST_RESEND_SECONDS = 10.0
+_DONE = {changed: Done(changed=changed) for changed in (False, True)}
 _MAX_UNCONFIRMED = 5000
 """Answers from batches that wait for their commit. Any more are dropped, and their calls are sent again."""
 
@@ -41,11 +42,13 @@ class Dispatcher:
 
     def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
         """After a commit: cancel the effects of the steps that it interrupted, and send those that it opened."""
-        if any(event.data.TYPE == "step.interrupted" for event in events):
+        if StepInterrupted in [type(event.data) for event in events]:
             self._cancel_interrupted(cached, run, events)
         for event in events:
             if effect := run.effects.get(event.seq):
                 self._open(cached, run, event.seq, effect, again=False)
+        if len(cached.dispatches) >= 2 * len(run.effects):  # A closed one would keep all of its call in memory.
+            cached.dispatches = {seq: each for seq, each in cached.dispatches.items() if seq in run.effects}
 
     def resume(self, cached: CachedRun, run: Run) -> None:
         """After a run was loaded: send all its open effects again, except those that are still under way here."""
@@ -150,7 +153,7 @@ class Dispatcher:
 
     async def _record(self, run: str, seq: int, epoch: int, answer: EffectAnswer) -> Done:
         """An answer from an earlier epoch is dropped, since its `seq` may stand for another request by now."""
-        return Done(changed=await self._host.submit(run, inputs.Answered(seq, answer), epoch=epoch))
+        return _DONE[await self._host.submit(run, inputs.Answered(seq, answer), epoch=epoch)]
 
 
 def _due(cached: CachedRun) -> list[int]:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import Protocol, TypeVar
 
 import structlog
@@ -183,8 +183,11 @@ class RunHost:
         if run.ended or not (cached.lineage and cached.lease):
             return await self._decide_and_commit(cached, run, input, key, place)
         async with cached.lineage.group.lock:
-            run.relatives = await self._lineages.relatives(cached.lineage, run.history.failed_runs, cached.lease)
-            with self._lineages.forking(cached.lineage) if isinstance(input, inputs.Fork) else nullcontext():
+            if not cached.lineage.is_alone(failed_runs := run.history.failed_runs):
+                run.relatives = await self._lineages.relatives(cached.lineage, failed_runs, cached.lease)
+            if not isinstance(input, inputs.Fork):
+                return await self._decide_and_commit(cached, run, input, key, place)
+            with self._lineages.forking(cached.lineage):
                 return await self._decide_and_commit(cached, run, input, key, place)
 
     async def _decide_and_commit(

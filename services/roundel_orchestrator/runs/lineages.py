@@ -66,6 +66,10 @@ class Lineage:
     summaries: Sequence[_Summary] = ()
     relatives: Relatives = NO_RELATIVES
 
+    def is_alone(self, failed_runs: tuple[str, ...]) -> bool:
+        """Whether the run is known to have no relatives, as most runs have none."""
+        return not self.others and self.listed_for == (self.group.forks, failed_runs)
+
 
 class Lineages:
     def __init__(self, log: Log, runs: Projection, histories: Histories) -> None:
@@ -100,7 +104,7 @@ class Lineages:
         )
 
     async def relatives(self, lineage: Lineage, failed_runs: tuple[str, ...], lease: Lease) -> Relatives:
-        """What the others have done by now. The caller holds the lineage's lock. A run that has none costs nothing."""
+        """What the others have done by now. The caller holds the lineage's lock."""
         failed_runs = failed_runs if lineage.failed_runs is None else lineage.failed_runs
         # A fork that an earlier release made may be on another shard, where more can be made of it unseen.
         spread = any(shard_of(other) != shard_of(lineage.run) for other in lineage.others)
