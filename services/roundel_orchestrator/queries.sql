@@ -103,15 +103,24 @@ WITH RECURSIVE ancestors (id, depth) AS (
 SELECT id FROM ancestors ORDER BY depth DESC LIMIT 1;
 
 -- name: with_their_forks
--- Those of the runs $1 that the workspace has, and all their forks and forks of forks.
-WITH RECURSIVE lineage (id) AS (
-    SELECT id COLLATE "C" FROM unnest($1::text[]) id
+-- Those of the runs $1 that the workspace has, and all their forks and forks of forks, each with its original.
+WITH RECURSIVE lineage (id, original) AS (
+    SELECT id COLLATE "C", id FROM unnest($1::text[]) id
     UNION
-    SELECT fork.id FROM lineage JOIN roundel.runs fork ON fork.parent = lineage.id AND fork.workspace = $2
+    SELECT fork.id, original FROM lineage JOIN roundel.runs fork ON fork.parent = lineage.id AND fork.workspace = $2
     WHERE EXISTS (SELECT FROM roundel.events WHERE stream = fork.id AND seq = 2 AND type = 'run.forked')
 )
-SELECT id FROM lineage
+SELECT id, original FROM lineage
 WHERE EXISTS (SELECT FROM roundel.events WHERE stream = lineage.id AND seq = 1 AND workspace = $2) ORDER BY id;
+
+-- name: runs_after_a_failed_one
+-- If $1 failed or was cancelled: the later runs of its thread, up to the first that succeeded.
+WITH later AS (
+    SELECT later.id, later.position, later.status FROM roundel.runs it JOIN roundel.runs later
+    ON later.workspace = it.workspace AND later.thread = it.thread AND later.position > it.position
+    WHERE it.id = $1 AND it.status IN ('failed', 'cancelled') ORDER BY later.position LIMIT 10000
+)
+SELECT id FROM later WHERE position <= ALL (SELECT position FROM later WHERE status = 'succeeded');
 
 -- name: last_seqs
 SELECT id, (SELECT max(seq) FROM roundel.events WHERE stream = id) FROM unnest($1::text[]) id;

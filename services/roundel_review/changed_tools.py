@@ -53,7 +53,11 @@ def _obstacle(review: Review, tools: Mapping[str, ToolSpec]) -> str | None:
     known = {*review.context["arguments"], *review.context.get("defaults", ())}
     known.update((review.value_schema or {}).get("required", ()))  # The call met these, perhaps under other names.
     missing = [each for each in tools[name].parameters.get("required", ()) if each not in known]
-    return f"{name} now requires {', '.join(missing)}." if missing else None
+    if missing:
+        return f"{name} now requires {', '.join(missing)}."
+    then, now = (review.value_schema or {}).get("properties", {}), tools[name].parameters
+    lost = [each for each in review.context["arguments"] if each in then and each not in now.get("properties", {})]
+    return f"{name} no longer takes {', '.join(lost)}." if lost and now.get("additionalProperties") is False else None
 
 
 def _marked(review: Review, obstacle: str) -> Review:

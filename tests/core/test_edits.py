@@ -3,7 +3,8 @@
 import pytest
 
 from roundel_core.expressions.schemas import misfits
-from tests.core.story import decided
+from roundel_core.timeline.threads import history_after, said
+from tests.core.story import agent, decided, given, model_says
 from tests.core.test_write_gate import flow, in_order, pay, pending
 from tests.core.troupe import arranged, play
 
@@ -80,3 +81,21 @@ def test_a_part_that_a_later_step_takes_from_elsewhere_is_fixed_and_the_rest_can
     assert misfits({"order": "A7", "cents": 50}, review.value_schema) == []
     (flaw,) = misfits({"order": "B8", "cents": 500}, review.value_schema)
     assert (flaw.path, "an edit would not reach it" in flaw.message) == (("order",), True)
+
+
+@pytest.mark.parametrize("text", ["Pay Eve 5 EUR.", '{"who": "eve", "cents": 5}'])
+def test_a_text_must_still_mention_what_a_later_step_takes_from_elsewhere(text):
+    paying = {"tool": "pay", "args": {"n": "${input.who}", "cents": "${input.cents}"}}
+    story = at_the_review(DRAFT | {"args": {"n": text}}, REVIEW, paying, input={"who": "eve", "cents": 5})
+    edits = ["Dear eve, here are 5 EUR.", "Pay ann 5", "Pay steve 5", "Pay eve 50", "Pay eve 5.50", {"who": "ann"}]
+    assert [not misfits(edit, pending(story)[0].value_schema) for edit in edits] == [True] + [False] * 5
+
+
+def test_a_threads_next_run_hears_the_edited_answer():
+    story = given(agent(breakpoints={"after_result": "final"})).when(model_says("eve"), decided("modify", value="ann"))
+    assert [message.text for message in history_after(story.run).messages[1:]] == ["ann"] == [said(story.run)[-1].text]
+
+
+def test_a_threads_next_run_hears_the_edited_input():
+    story = play(arranged("sequential", REVIEW), input="Pay eve").when(decided("modify", value="Pay ann"))
+    assert [message.text for message in history_after(story.run).messages] == ["Pay ann", "Pay ann"]

@@ -8,6 +8,7 @@ from roundel_core.agent.conversation import History
 from roundel_core.kernel import inputs
 from roundel_core.kernel.ledger import Relatives
 from roundel_core.kernel.run import Run
+from roundel_core.strategies.tasks import Result
 from roundel_core.timeline import forks
 from roundel_core.timeline.threads import history_after
 from tests.core.story import (
@@ -333,3 +334,24 @@ def test_the_next_run_of_a_thread_is_told_of_a_failed_runs_writes():
     story.run.start = story.log[0].data = story.run.start.model_copy(update={"thread": "ticket"})
     after = history_after(story.when(returns("pay"), model_fails(retryable=False)).run)
     assert (after.failed_runs, after.messages[-1].text[-26:]) == ((story.run.id,), 'pay {"n":"ann"}: completed')
+
+
+@pytest.mark.parametrize(("check", "paid"), [(FAILING, []), ({"tool": "look"}, ["ann"])])
+def test_a_strategy_that_gives_up_after_a_failure_has_not_asked_its_review(check, paid):
+    def gives_up(team, task):
+        team.run(team.members[0], task)
+        return Result("There is nothing to ask about.")
+
+    own = {"strategy": "own", "members": [check, REVIEW]}
+    assert sent(play(arranged("sequential", own, pay()), strategy=gives_up)) == paid
+
+
+def test_a_call_that_another_run_only_took_to_its_approval_is_no_earlier_write():
+    parent = given(team(REVIEW, pay()))
+    fork = fork_of(parent, 1).when(decided("approve"))
+    relate(parent, fork).when(decided("approve"))
+    fork.when(asks("pay"))
+    relate(parent, fork).when(asks("pay")).then("tool.held", "tool.requested")
+    assert [(it.kind, "earlier" in it.context) for it in pending(parent.when(asks("pay")))] == [
+        ("tool_approval", False)
+    ]

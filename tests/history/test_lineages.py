@@ -1,8 +1,12 @@
 """The write gate across the runs of a lineage, in the running product: forks, forks of forks and threads."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from roundel_testing.replaying import Project
 from tests.support.deployment import agent, call, script, team
+from tests.support.waiting import until
 
 REFUND = call("refund", order="1042", cents=4999)
 UNDOES = """
@@ -87,3 +91,79 @@ def test_an_edit_reaches_the_payment(roundel):
 def test_a_strategys_finally_undoes_nothing_when_nothing_failed(roundel):
     run = roundel.run(team(*(call("refund", order="7", cents=cents) for cents in (1, 2, 3)), strategy="undoes"))
     assert (run.status, paid(roundel, run)) == ("succeeded", [1, 2])
+
+
+@pytest.mark.parametrize("then", [[], [call("flaky", failures=9)]])
+def test_a_fork_of_a_threads_failed_run_asks_about_what_the_next_run_has_paid(roundel, then):
+    def start(*members):
+        return roundel.client.runs.start(team(*members), "Refund 1042", thread=f"resent-{len(then)}").wait(30)
+
+    failed = start({"review": "Pay?"}, REFUND)
+    roundel.client.reviews.decide(failed.reviews[0].id, "reject")
+    assert roundel.ended(failed).status == "failed"
+    resent = start(REFUND, *then)
+    fork = approve(roundel, failed.fork(1))
+    assert (roundel.pending(fork)[0].kind, paid(roundel, resent, fork)) == ("repeat", [4999])
+
+
+def test_a_rejected_task_asks_again_under_a_grant(deploy):
+    pays, looks = (call("task", agent="worker", prompt=it) for it in ("Pay", "Look"))
+    models = {"boss": script([pays], [looks], [pays], "Done."), "default": script("Worked.")}
+    roundel = deploy("dev", configuration={"models": models, "permissions": {"tools": {"task": "ask"}}})
+    roundel.client.definitions.apply([agent("default", "echo", name="worker")])
+    run = roundel.run(agent("boss", "task, echo"), "Go")
+    roundel.client.reviews.decide(roundel.pending(run)[0].id, "reject")
+    roundel.client.reviews.decide(roundel.pending(run)[0].id, "approve", remember="run")
+    assert roundel.pending(run)[0].context["earlier"]["outcome"] == "rejected"
+    assert approve(roundel, run).status == "succeeded"
+
+
+@pytest.mark.parametrize("first", [{}, {"currency": "EUR"}])
+def test_a_default_that_changes_between_two_runs_hides_no_repeat(deploy, first):
+    def tool_file(currency):
+        return {"tools/wire.py": f"from roundel import tool\n@tool\ndef wire(currency: str = {currency!r}): ...\n"}
+
+    def start(*members):
+        return roundel.client.runs.start(team(*members), "Wire it", thread="ticket").wait(30)
+
+    roundel = deploy("dev", files=tool_file("EUR"), configuration={"permissions": {"tools": {"*": "allow"}}})
+    assert start(call("wire", **first), call("flaky", failures=9)).status == "failed"
+    roundel.write(tool_file("USD"))
+    roundel.restart()
+    assert [review.kind for review in start(call("wire", currency="EUR")).reviews] == ["repeat"]
+
+
+def test_a_forks_end_triggers_only_what_is_new_and_the_first_requester_is_barred_there(deploy):
+    trigger = {"id": "start", "type": "trigger", "event": "run.succeeded"}
+    asking = {"id": "ok", "type": "review", "review": "Pay?", "policy": {"exclude_requester": True}}
+    roundel = deploy("dev")
+    roundel.client.definitions.apply(
+        [{"name": "after", "nodes": [trigger, asking], "edges": [{"from": "start", "to": "ok"}]}]
+    )
+    fay = roundel.http_as(roundel.key("member", "fay")["key"])
+    new = {"definition": team(call("echo", value="${input}")), "input": "a"}
+    original = roundel.client.runs.get(fay.post("/v1/runs", json=new).json()["id"]).wait(30)
+    same, other = original.fork(1).wait(30), original.fork(1, input="b").wait(30)
+
+    def triggered():
+        return {each.input["stream"]: each for each in roundel.client.runs.list(target="after")}
+
+    until(lambda: other.id in triggered())
+    assert triggered().keys() == {original.id, other.id}
+    assert roundel.events(same, "run.succeeded")[0]["data"]["adopted"] == original.id
+    (review,) = roundel.pending(triggered()[other.id])
+    assert fay.post(f"/v1/reviews/{review.id}/decision", json={"decision": "approve"}).status_code == 403
+    assert Project(roundel.project).replay(same.export()).same
+
+
+def test_forks_that_start_at_once_pay_once_and_replay(deploy):
+    roundel = deploy("dev")
+    parent = roundel.run(team(REFUND))
+    with ThreadPoolExecutor(3) as threads:
+        forks = list(threads.map(lambda _: parent.fork(1).wait(30), range(3)))
+    for run in forks:
+        while (now := roundel.client.runs.get(run.id).wait(30)).status == "waiting":
+            review = roundel.pending(now)[0]
+            roundel.client.reviews.decide(review.id, "reject" if review.kind == "repeat" else "approve")
+        assert Project(roundel.project).replay(run.export()).same
+    assert paid(roundel, parent, *forks) == [4999]

@@ -29,6 +29,7 @@ def change(roundel, files, review, *, runs):
     [
         ("send_wire(cents: int)", "wire was renamed or removed"),
         ("wire(cents: int, iban: str)", "wire now requires iban"),
+        ("wire()", "wire no longer takes cents"),
     ],
 )
 def test_it_says_so_wherever_it_is_shown_and_can_be_approved_once_the_tool_is_back(roundel, signature, reason):

@@ -59,6 +59,8 @@ class RunEnded(Payload):
     spent: tuple[Spent, ...] = seldom(())
     writes: tuple[str, ...] = seldom(())
     """Of a thread's run that gave no answer: its writes, in short, of which the next run is told."""
+    adopted: str | None = seldom(None)
+    """Another run of the same original that had ended just so, if this one wrote nothing. It sets off no trigger."""
 
 
 class RunSucceeded(RunEnded, type="run.succeeded"):

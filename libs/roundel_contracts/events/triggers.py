@@ -16,6 +16,8 @@ class Cause(Contract):
     """The id of the event that began it, which belongs to no triggered run."""
     person: str | None = None
     """Who was behind that event."""
+    barred: tuple[str, ...] = seldom(())
+    """Who started the runs that a run on the way was forked from. `exclude_requester` bars them too."""
     workflows: tuple[str, ...] = ()
     """Those that were triggered on the way, this run's being the last."""
     plugins: tuple[str, ...] = seldom(())

@@ -9,6 +9,7 @@ from roundel_contracts.tool_calls import Allowed, Answer, CallTool, Errored, Nee
 from roundel_core.effects import outcomes, review
 from roundel_core.kernel.call import Call
 from roundel_core.kernel.run import EffectId, Next, OpenEffect, Run, Step
+from roundel_core.kernel.write_gate import Ask, judge
 
 ANSWERS = Returned | Errored | NeedsApproval | Allowed | OutcomeUnknown
 
@@ -97,6 +98,8 @@ def _event_for(run: Run, step: Step, call: Call, answer: Answer, now: Instant) -
             return outcomes.failed(call, outcomes.stopped(step.interrupt), answer.stages)
         case _ if answer.identity and not call.validated and answer.identity != call.identities[-1]:
             return e.ToolHeld(**about, identity=answer.identity)
+        case _ if call.earlier and call.earlier.outcome == "pending" and judge(run, step, call) != Ask(call.earlier):
+            return e.ToolHeld(**about)  # The other run's call has its answer by now, so the gate looks again.
         case NeedsApproval():
             return _approval(run, step, call, answer, now)
         case _ if call.earlier:

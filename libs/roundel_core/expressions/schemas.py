@@ -23,11 +23,8 @@ def misfits(value: Json, schema: dict[str, Json]) -> list[Flaw]:
 
 def _reason(error: Any) -> str:
     """Why a value is fixed, if its schema says."""
-    return (
-        f" {shorten(str(error.schema['$comment']), 300)}"
-        if error.validator == "const" and "$comment" in error.schema
-        else ""
-    )
+    says = error.validator in ("const", "pattern") and "$comment" in error.schema
+    return f" {shorten(str(error.schema['$comment']), 300)}" if says else ""
 
 
 def flaws_in(schema: dict[str, Json], path: Path) -> Iterator[Flaw]:

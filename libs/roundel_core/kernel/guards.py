@@ -92,7 +92,7 @@ def _unpassed_in(run: Run, step: Step) -> str | None:
         return None
     if step.team.unpassed:
         return next(iter(step.team.unpassed.values()))
-    if _ran_to_its_end(run, step):  # So what it did not start lies on a branch not taken.
+    if _ran_to_its_end(run, step) and not _may_have_given_up(step.team):  # What is left lies on a branch not taken.
         return None
     unasked = (f"{step.path}/{path}" for member in _not_reached(step, step.team) for path in _reviews_in(run, member))
     return next(unasked, None)
@@ -103,6 +103,11 @@ def _ran_to_its_end(run: Run, step: Step) -> bool:
     if step.review:
         return run.reviews[step.review].kind in ("after_result", "on_low_confidence")
     return step.status == "succeeded"
+
+
+def _may_have_given_up(team: TeamState) -> bool:
+    """Where code or a model decides the order, a success after a member's failure can be one in name only."""
+    return team.roster.order.is_open and any(turn.step.status == "failed" for turn in team.turns.values())
 
 
 def _not_reached(step: Step, team: TeamState) -> Iterator[MemberRef]:

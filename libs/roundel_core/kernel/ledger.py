@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TypeAlias
 
+from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.earlier_calls import EarlierCall
+from roundel_contracts.events.run import RunEnded, RunFailed, RunStarted
 from roundel_contracts.masking import mask
-from roundel_contracts.values import as_text, shorten
+from roundel_contracts.tool_calls import call_identity, defaults_of
+from roundel_contracts.values import as_text, digest, shorten
 
 _WRITES_TOLD = 100
 
@@ -117,8 +120,12 @@ class Ledger:
 class Relatives:
     """What the other runs of a lineage have done: forks of the same original, and a thread's failed runs."""
 
-    def __init__(self, calls: Iterable[EarlierCall] = (), requesters: Iterable[str] = ()) -> None:
+    def __init__(
+        self, calls: Iterable[EarlierCall] = (), requesters: Iterable[str] = (), endings: dict[str, str] | None = None
+    ) -> None:
         self.requesters = tuple(dict.fromkeys(requesters))
+        self.endings = endings or {}
+        """By `ending_of`: the runs of the same original that have ended."""
         self.by_identity: dict[str, list[EarlierCall]] = {}
         self.unknown: dict[str, list[EarlierCall]] = {}
         """By tool."""
@@ -130,3 +137,17 @@ class Relatives:
 
 
 NO_RELATIVES = Relatives()
+
+
+def under_todays_defaults(call: EarlierCall, then: ToolSpec | None, now: ToolSpec | None) -> EarlierCall:
+    """An identity leaves defaults out. So where one has changed between two runs, the same call has another."""
+    if not (then and now and isinstance(call.arguments[-1], dict)) or then.parameters == now.parameters:
+        return call
+    identity = call_identity(now, defaults_of(then) | call.arguments[-1])
+    return call.model_copy(update={"identities": tuple(dict.fromkeys((*call.identities, identity)))})
+
+
+def ending_of(start: RunStarted, end: RunEnded) -> str:
+    """Equal for two runs that came to the same end from the same input."""
+    error = (end.error.code, end.error.step) if isinstance(end, RunFailed) else None
+    return digest([start.input, end.TYPE, getattr(end, "output", None), error])

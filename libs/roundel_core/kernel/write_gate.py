@@ -88,7 +88,7 @@ def rejection_of(run: Run, call: Call) -> EarlierCall | None:
     """Rule 2: the same call, if a person said no to it and no person has approved this one. A timeout is none."""
     refused = run.ledger.rejected.get(call.tool, {})
     approved = call.approval is not None and run.reviews[call.approval.review].status != "expired"
-    if approved or call.in_run or not (refused or run.relatives.by_identity):
+    if approved or not (refused or run.relatives.by_identity):
         return None
     own = (refused[identity] for identity in call.identities if identity in refused)
     return next(chain(own, (it for it in _of_other_runs(run, call) if it.outcome == "rejected")), None)

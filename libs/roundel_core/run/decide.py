@@ -12,6 +12,7 @@ from roundel_core import effects
 from roundel_core.effects import review as reviews
 from roundel_core.kernel import inputs
 from roundel_core.kernel.context import DecisionContext
+from roundel_core.kernel.ledger import ending_of
 from roundel_core.kernel.run import CANCELLED, Next, Run, Step
 from roundel_core.limits import MAX_FAN_OUT
 from roundel_core.run.folding import evolve
@@ -105,7 +106,7 @@ def proceed(run: Run, step: Step, now: Instant, context: DecisionContext) -> Nex
         return kept
     if step.ended:
         refusals = steering.refusals(run, step.path) if run.undelivered else []
-        return [*refusals] if step.parent else [*refusals, Event(_end_run(run))]
+        return [*refusals] if step.parent else [*refusals, Event(_unless_news(run, _end_run(run)))]
     if step.interrupt and (cancelled := effects.cancel(run, step, step.interrupt)):
         return cancelled
     deadline = run.progress.deadlines.get(step.path)
@@ -165,7 +166,7 @@ def _interrupt(run: Run, cause: Failure, by: str = RUNTIME) -> list[Event]:
     return [*steering.refusals(run, run.start.target), Event(end or e.RunFailed(error=cause, **totals), actor=by)]
 
 
-def _end_run(run: Run) -> Payload:
+def _end_run(run: Run) -> e.RunEnded:
     root, totals = run.root, run.progress.totals
     writes = run.ledger.told(root.path) if run.start.thread else ()
     if root.error:
@@ -174,6 +175,14 @@ def _end_run(run: Run) -> Payload:
         assert root.interrupt
         return e.RunCancelled(reason=root.interrupt.message, writes=writes, **totals)
     return e.RunSucceeded(output=root.output, **totals)
+
+
+def _unless_news(run: Run, end: e.RunEnded) -> e.RunEnded:
+    """A fork that only comes to where another run of its original has been must not set off the same work again."""
+    other = run.relatives.endings and run.relatives.endings.get(ending_of(run.start, end))
+    if not other or any(call.outcome != "rejected" for call in run.ledger.calls_of(run.id)):
+        return end
+    return end.model_copy(update={"adopted": other})
 
 
 def _affected(run: Run, step: Step | None, data: Payload) -> list[Step]:

@@ -36,7 +36,9 @@ def evolve(run: Run, event: Event) -> Run:
 @on(e.RunStarted)
 def _run_started(run: Run, event: Event, data: e.RunStarted) -> None:
     run.start, run.started_by, run.created_at = data, event.actor, event.time
-    run.requesters.update(dict.fromkeys(filter(None, (event.actor, data.via))))
+    run.requesters.update(
+        dict.fromkeys(filter(None, (event.actor, data.via, *(data.cause.barred if data.cause else ()))))
+    )
     run.restored = data.cause is not None and data.cause.restored
     run.rosters.clear()
 

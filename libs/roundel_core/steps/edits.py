@@ -1,10 +1,14 @@
 """What a person's edit reaches. It replaces a value in every step that only passed it on; and wherever the run would
 still go on with the original, `modify` is not offered, or that part of the value cannot be changed."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import TypeAlias
 
 from roundel_contracts.base import Json
+from roundel_contracts.problems import Path
 from roundel_core.expressions.paths import MISSING, look_up
 from roundel_core.kernel import facts
 from roundel_core.kernel.run import Run, Step, TeamState
@@ -13,6 +17,7 @@ from roundel_core.strategies.order import SEQUENCES
 from roundel_core.strategies.uses import EVERYTHING, Use, uses_by_member
 
 _MAX_FIXED_PARTS = 100
+_WORD = re.compile(r"\w+")
 _FIXED = "A later step takes this value from elsewhere, so an edit would not reach it. Leave it, or reject."
 
 Terms: TypeAlias = dict[str, Json] | None
@@ -111,9 +116,12 @@ class _Original:
     def terms(self) -> Terms:
         parts = [(path, value) for path, value in _values_in(self._value) if not isinstance(value, dict | list)]
         fixed = [(path, value) for path, value in parts if _is_telling(value) and value in self._parts_used]
-        if self._used_whole or len(fixed) > _MAX_FIXED_PARTS or (fixed and len(fixed) == len(parts)):
+        if self._used_whole or (fixed and len(fixed) == len(parts)):
             return None
-        return {"allOf": [_fixing(path, value) for path, value in fixed]} if fixed else {}
+        texts = [(path, value) for path, value in parts if isinstance(value, str) and value not in self._parts_used]
+        kept = chain(((path, {"const": value}) for path, value in fixed), _mentions(self._parts_used, texts))
+        terms = [_at(path, schema) for path, schema in islice(kept, _MAX_FIXED_PARTS + 1)]
+        return None if len(terms) > _MAX_FIXED_PARTS else {"allOf": terms} if terms else {}
 
     def _note_all_heard(self, run: Run, outer: Step, known: dict[str, Json], ids: Iterable[str], but: set[str]) -> None:
         steps = [*map(run.steps.__getitem__, outer.given), *filter(None, map(known["steps"].find, ids))]
@@ -121,7 +129,7 @@ class _Original:
         self._used_whole |= self._value in heard
 
 
-def _values_in(value: Json, path: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], Json]]:
+def _values_in(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
     yield path, value
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
@@ -133,11 +141,23 @@ def _is_telling(value: Json) -> bool:
     return isinstance(value, str | int | float) and not isinstance(value, bool) and value != ""
 
 
-def _fixing(path: tuple[str | int, ...], value: Json) -> dict[str, Json]:
-    schema: dict[str, Json] = {"const": value}
+def _mentions(values: Iterable[Json], texts: list[tuple[Path, str]]) -> Iterator[tuple[Path, dict[str, Json]]]:
+    """For each text that mentions one of these values, a schema by which it must still do so."""
+    by_word = defaultdict[str, list[str]](list)
+    for spelling in sorted(map(str, values)) if texts else ():
+        by_word[max(_WORD.findall(spelling.lower()), key=len, default="")].append(spelling)
+    for path, text in texts:
+        for spelling in (it for word in sorted(by_word.keys() & _WORD.findall(text.lower())) for it in by_word[word]):
+            pattern = rf"(?i)(?<!\w){re.escape(spelling)}(?!\w|[.,@-]\w)"
+            if spelling.lower() in text.lower() and re.search(pattern, text):
+                yield path, {"type": "string", "pattern": pattern}
+
+
+def _at(path: Path, schema: dict[str, Json]) -> dict[str, Json]:
+    schema = schema | {"$comment": _FIXED}
     for key in reversed(path):
         if isinstance(key, str):
-            schema = {"type": "object", "properties": {key: schema | {"$comment": _FIXED}}, "required": [key]}
+            schema = {"type": "object", "properties": {key: schema}, "required": [key]}
         else:
-            schema = {"type": "array", "prefixItems": [*[{}] * key, schema | {"$comment": _FIXED}], "minItems": key + 1}
+            schema = {"type": "array", "prefixItems": [*[{}] * key, schema], "minItems": key + 1}
     return schema

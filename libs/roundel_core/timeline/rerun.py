@@ -17,7 +17,7 @@ from roundel_core.effects import activation
 from roundel_core.effects.model import prompt
 from roundel_core.kernel import inputs
 from roundel_core.kernel.context import DecisionContext
-from roundel_core.kernel.ledger import Relatives
+from roundel_core.kernel.ledger import Relatives, ending_of
 from roundel_core.kernel.run import Run
 from roundel_core.run import advance, evolve
 from roundel_core.strategies.custom import Activation
@@ -193,10 +193,15 @@ class Rerun:
         return inputs.Wake()
 
     def _mimic_the_outside(self, events: Sequence[Event]) -> None:
-        """Models are as well as the commit shows, and other runs of the lineage have made the calls that it cites."""
+        """Models are as well as the commit shows, and other runs of the lineage have done what it cites."""
         cited = [it.data.earlier for it in events if isinstance(it.data, e.ToolRequested) and it.data.earlier]
-        if cited or self._now.relatives.by_identity:
-            self._now.relatives = Relatives(each for each in cited if each.run != self._now.id)
+        if isinstance(first := events[0].data, e.ReviewOpened) and "earlier" in first.context:
+            calls = (it.call for it in self._now.effects.values() if it.call and it.call.effect == first.effect)
+            cited += [call.earlier for call in calls if call.earlier]
+        last = events[-1].data
+        endings = {ending_of(self._start, last): last.adopted} if isinstance(last, e.RunEnded) and last.adopted else {}
+        if cited or endings or self._now.relatives.by_identity:
+            self._now.relatives = Relatives((each for each in cited if each.run != self._now.id), (), endings)
         self._asked[:] = [event.data for event in events if type(event.data) is e.ModelRequested]
 
     @staticmethod

@@ -1,10 +1,12 @@
 """What a run leaves to the next one of its thread. It is worked out from their logs, and stored in neither."""
 
+from collections.abc import Sequence
+
 from roundel_contracts.conversation import AssistantMessage, Message
 from roundel_contracts.values import as_text
 from roundel_core.agent import wording
 from roundel_core.agent.conversation import History, size_of
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import Run, Step
 
 TEAM_MESSAGES = 40
 TEAM_BYTES = 16_000
@@ -21,7 +23,7 @@ def history_after(run: Run) -> History:
     if root is None:
         return run.history
     if root.agent and root.status == "succeeded":
-        return History(tuple(root.agent.conversation.messages), root.agent.conversation.preamble)
+        return History(_as_edited(run, root, root.agent.conversation.messages), root.agent.conversation.preamble)
     if root.status == "succeeded":
         added, failed = said(run), tuple[str, ...]()
     else:
@@ -34,14 +36,26 @@ def history_after(run: Run) -> History:
 
 
 def said(run: Run) -> tuple[Message, ...]:
-    """What the run itself added, as it was first said."""
+    """What the run itself added, as it was first said, but for people's edits of its input and its answer."""
     root = run.steps.get(run.start.target)
     if root is None:
         return ()
     if root.agent:
-        return tuple(root.agent.conversation.said)
+        return _as_edited(run, root, root.agent.conversation.said)
     answer = [AssistantMessage(text=as_text(root.output))] if root.status == "succeeded" else []
-    return wording.opening(root.input, ()), *answer
+    input = root.input
+    for review in run.reviews.values():
+        if review.decision == "modify" and review.context.get("output", review.context.get("input")) == input:
+            input = review.value if input is not None else input
+    return wording.opening(input, ()), *answer
+
+
+def _as_edited(run: Run, root: Step, messages: Sequence[Message]) -> tuple[Message, ...]:
+    """With the result that a person gave at a breakpoint in the place of the agent's own answer."""
+    if root.status != "succeeded" or not root.review or run.reviews[root.review].decision != "modify":
+        return tuple(messages)
+    answered = isinstance(last := messages[-1], AssistantMessage) and not last.tool_calls
+    return *(messages[:-1] if answered else messages), AssistantMessage(text=as_text(root.output))
 
 
 def _end_of(messages: tuple[Message, ...]) -> tuple[Message, ...]:

@@ -73,7 +73,7 @@ class Senders:
                 reached, head, limit=_PAGE_EVENTS, types=hook["types"], workspace=hook["workspace"]
             )
             stale_at = monotonic() + _PAGE_SECONDS
-            for record in await notifiable(self._database, records):
+            for record in await notifiable(self._database, records, every_ending=True):
                 outcome = await self._attempt(hook, record, attempt)
                 if outcome is None or outcome.error:
                     return reached, backoff(attempt, outcome.retry_after) if outcome else 0

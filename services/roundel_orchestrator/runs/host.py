@@ -183,8 +183,9 @@ class RunHost:
         if run.ended or not (cached.lineage and cached.lease):
             return await self._decide_and_commit(cached, run, input, key, place)
         async with cached.lineage.group.lock:
-            if not cached.lineage.is_alone(failed_runs := run.history.failed_runs):
-                run.relatives = await self._lineages.relatives(cached.lineage, failed_runs, cached.lease)
+            if not cached.lineage.is_alone(run.history.failed_runs):
+                start = input.start if isinstance(input, inputs.Start | inputs.Fork) else run.start
+                run.relatives = await self._lineages.relatives(cached.lineage, run, start.tools, cached.lease)
             if not isinstance(input, inputs.Fork):
                 return await self._decide_and_commit(cached, run, input, key, place)
             with self._lineages.forking(cached.lineage):

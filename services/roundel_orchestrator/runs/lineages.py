@@ -6,16 +6,18 @@ runs at a time look at the others, decide and commit.
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
+from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events.run import RunStarted
 from roundel_contracts.ids import shard_of
 from roundel_contracts.problems import Refused
-from roundel_core.kernel.ledger import NO_RELATIVES, Relatives
+from roundel_core.kernel.ledger import NO_RELATIVES, Relatives, ending_of, under_todays_defaults
+from roundel_core.kernel.run import Run
 from roundel_core.timeline.replay import Replay
 from roundel_orchestrator.sql import SQL
 from roundel_service.histories import Histories
@@ -48,6 +50,9 @@ class _Summary:
     ended: bool = False
     calls: Sequence[EarlierCall] = ()
     requesters: Sequence[str] = ()
+    tools: Mapping[str, ToolSpec] = field(default_factory=dict)
+    """Those of its calls, as it pinned them."""
+    ending: str | None = None
 
 
 @dataclass(slots=True)
@@ -62,7 +67,10 @@ class Lineage:
     """Of a fork: those of its original's thread. Any other run has them from its own history."""
     listed_for: tuple[int, tuple[str, ...]] | None
     """The group's forks and the thread's failed runs for which `others` was worked out."""
-    others: Sequence[str] = ()
+    is_a_threads_fork: bool = False
+    """True for a fork of a thread's run. The runs that took up that one's failure are its relatives too."""
+    others: Mapping[str, str] = field(default_factory=dict)
+    """Each with its original."""
     summaries: Sequence[_Summary] = ()
     relatives: Relatives = NO_RELATIVES
 
@@ -99,32 +107,31 @@ class Lineages:
             failed_runs = (await self._histories.before(workspace, start.previous)).failed_runs
         key = (workspace, start.thread) if start.thread else (original,)
         group = self._groups.get(key) or self._groups.setdefault(key, _Group())
-        return Lineage(
-            run, workspace, original, group, failed_runs, (group.forks, ()) if is_new and original == run else None
-        )
+        listed_for = (group.forks, ()) if is_new and original == run else None
+        return Lineage(run, workspace, original, group, failed_runs, listed_for, original != run and bool(start.thread))
 
-    async def relatives(self, lineage: Lineage, failed_runs: tuple[str, ...], lease: Lease) -> Relatives:
+    async def relatives(self, lineage: Lineage, run: Run, tools: Mapping[str, ToolSpec], lease: Lease) -> Relatives:
         """What the others have done by now. The caller holds the lineage's lock."""
-        failed_runs = failed_runs if lineage.failed_runs is None else lineage.failed_runs
+        failed_runs = run.history.failed_runs if lineage.failed_runs is None else lineage.failed_runs
         # A fork that an earlier release made may be on another shard, where more can be made of it unseen.
         spread = any(shard_of(other) != shard_of(lineage.run) for other in lineage.others)
-        if lineage.listed_for != (lineage.group.forks, failed_runs) or spread:
-            await self._catch_up(lineage.run, lease, surely=spread)
-            rows = await self._log.database.rows(
-                SQL["with_their_forks"], [lineage.original, *failed_runs], lineage.workspace
-            )
-            lineage.others = [row[0] for row in rows if row[0] != lineage.run]
+        may_grow = spread or lineage.is_a_threads_fork
+        if lineage.listed_for != (lineage.group.forks, failed_runs) or may_grow:
+            await self._catch_up(lineage.run, lease, surely=may_grow)
+            rows, originals = self._log.database.rows, [lineage.original, *failed_runs]
+            if lineage.is_a_threads_fork:
+                originals += [row[0] for row in await rows(SQL["runs_after_a_failed_one"], lineage.original)]
+            found = await rows(SQL["with_their_forks"], originals, lineage.workspace)
+            lineage.others = {id: original for id, original in found if id != lineage.run}
             lineage.listed_for = lineage.group.forks, failed_runs
         if lineage.others and (summaries := await self._summaries_of(lineage.others)) != lineage.summaries:
-            calls = (call for each in summaries for call in each.calls)
-            lineage.summaries = summaries
-            lineage.relatives = Relatives(calls, (name for each in summaries for name in each.requesters))
+            lineage.summaries, lineage.relatives = summaries, _relatives(lineage, summaries, tools)
         return lineage.relatives
 
     @contextmanager
     def forking(self, lineage: Lineage) -> Iterator[None]:
         """Around a fork's first commit, under the lineage's lock. Even one that raises may have gone through."""
-        if len(lineage.others) - len(lineage.failed_runs or ()) > MAX_FORKS:
+        if list(lineage.others.values()).count(lineage.original) > MAX_FORKS:
             raise Refused(409, "too_many_forks", f"{lineage.original} has {MAX_FORKS} forks. Start a new run.")
         try:
             yield
@@ -139,7 +146,7 @@ class Lineages:
             await self._runs.catch_up()
             self._indexed[shard_of(run)] = wanted
 
-    async def _summaries_of(self, runs: Sequence[str]) -> list[_Summary]:
+    async def _summaries_of(self, runs: Iterable[str]) -> list[_Summary]:
         valid_for = self._log.epoch, (await self._log.cursor(erasing.COUNTER))[0]
         if valid_for != self._valid_for:
             self._valid_for, self._summaries, self._replays = valid_for, OrderedDict(), OrderedDict()
@@ -164,4 +171,16 @@ class Lineages:
             replays[id] = replay
             if len(replays) > _MAX_REPLAYS:
                 replays.popitem(last=False)
-        return _Summary(until, run.ended, run.ledger.calls_of(id), tuple(run.requesters))
+        calls = run.ledger.calls_of(id)
+        tools = {call.tool: run.start.tools[call.tool] for call in calls if call.tool in run.start.tools}
+        ending = ending_of(run.start, run.end) if run.end else None
+        return _Summary(until, run.ended, calls, tuple(run.requesters), tools, ending)
+
+
+def _relatives(lineage: Lineage, summaries: Sequence[_Summary], tools: Mapping[str, ToolSpec]) -> Relatives:
+    calls, endings = [], {}
+    for (id, original), run in zip(lineage.others.items(), summaries, strict=True):
+        calls += [under_todays_defaults(call, run.tools.get(call.tool), tools.get(call.tool)) for call in run.calls]
+        if run.ending and original == lineage.original:
+            endings[run.ending] = id
+    return Relatives(calls, (name for run in summaries for name in run.requesters), endings)

@@ -26,6 +26,8 @@ class _RunStart(NamedTuple):
     person: str
     cause: Cause | None
     position: int
+    earlier_requesters: tuple[str, ...] = ()
+    """Who started the runs that it was forked from."""
 
 
 class CauseChains:
@@ -39,9 +41,12 @@ class CauseChains:
         """Votes, verdicts and grants are in other streams, and belong to the run that they name."""
         run = record.stream if RUN_ID.fullmatch(record.stream) else getattr(record.event().data, "run", None)
         person, cause, position = record.actor.partition(" via ")[0], None, record.position
+        earlier: tuple[str, ...] = ()
         if run and not record.type.startswith("schedule."):
-            person, cause, position = await self._beginning(run)
+            person, cause, position, earlier = await self._beginning(run)
         cause = cause or Cause(origin=record.id, person=None if is_ours(person) else person)
+        if earlier:
+            cause = cause.model_copy(update={"barred": tuple(dict.fromkeys((*cause.barred, person, *earlier)))})
         return cause.model_copy(update={"restored": True}) if position <= self._log.epoch else cause
 
     async def place(self, stream: str, before: Cause) -> Place | None:
@@ -68,5 +73,17 @@ class CauseChains:
         assert isinstance(start, RunStarted)
         if len(self._beginnings) >= _MAX_REMEMBERED:
             del self._beginnings[next(iter(self._beginnings))]
-        self._beginnings[run] = _RunStart(first.actor, start.cause, first.position)
+        earlier = await self._earlier_requesters(first.workspace, start.forked_from)
+        self._beginnings[run] = _RunStart(first.actor, start.cause, first.position, earlier)
         return self._beginnings[run]
+
+    async def _earlier_requesters(self, workspace: str, parent: str | None) -> tuple[str, ...]:
+        """An imported run can name any parent, so this looks no further than its workspace, and at each run once."""
+        people: dict[str, str] = {}
+        while parent and parent not in people:
+            firsts = await self._log.read_each([(parent, 1)])
+            if not firsts or firsts[0].workspace != workspace:
+                break
+            people[parent] = firsts[0].actor
+            parent = RunStarted.from_bytes(firsts[0].payload).forked_from if firsts[0].payload else None
+        return tuple(dict.fromkeys(people.values()))

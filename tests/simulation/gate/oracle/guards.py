@@ -12,6 +12,9 @@ from tests.simulation.gate.oracle.definitions import IN_ORDER, ONE_OF, after, ho
 
 _WITH_MORE_TURNS = ("pipeline", "debate", "delegation_chain", "graph", "twice")
 """A member of these that has run may have been due to run again."""
+_IN_A_WRITTEN_ORDER = (
+    *IN_ORDER, *ONE_OF, "graph", "parallel", "for_each", "nested", "tool_enhanced", "two_phase", "debate", "pipeline",
+)  # fmt: skip
 
 
 class Unpassed(NamedTuple):
@@ -85,6 +88,8 @@ def _unpassed_in(step, documents):
     found = [each for child in step.children for each in _standing(child, step.children, documents)]
     if step.status != "succeeded" or step.replaced:
         found += _never_asked(step, documents)
+    elif step.strategy not in _IN_A_WRITTEN_ORDER and any(child.status == "failed" for child in step.children):
+        found += _never_asked(step, documents)  # Its strategy, or its model, may only have given up.
     return found
 
 
