@@ -56,13 +56,21 @@ def writes_ran_once(log, ledger):
     doubted = {data["id"]: data["effect"] for data in _of(log, "review.requested") if data["kind"] == "unknown_outcome"}
     retries = Counter(doubted[data["id"]] for data in _of(log, "review.decided") if data["decision"] == "retry")
     yield from (f"{key} ran {count} times" for key, count in executions.items() if count > 1 + retries[key])
+    repeats = {data["id"]: data for data in _of(log, "review.requested") if data["kind"] == "repeat"}
+    meant = {
+        repeats[it["id"]]["effect"]
+        for it in _of(log, "review.decided")
+        if it["id"] in repeats and it["decision"] == "approve"
+    }
+    unasked = {(entry["run"], entry["key"]) for entry in ledger if entry["tool"] == "pay" and entry["key"] not in meant}
+    yield from (f"{run} paid twice unasked" for run, count in Counter(run for run, _ in unasked).items() if count > 1)
     outcomes = [*_of(log, "tool.completed"), *_of(log, "tool.failed")]
     counts = Counter(data["effect"] for data in outcomes)
     for key in {data["effect"] for data in _of(log, "tool.requested")} | executions.keys():
         if counts[key] != 1:
             yield f"{key} has {counts[key]} outcomes"
     for data in (data for data in outcomes if data["tool"] in WRITES):
-        if "error" not in data and not executions[data["effect"]]:
+        if "error" not in data and not executions[data.get("adopted") or data["effect"]]:
             yield f"{data['effect']} is recorded as done, and never ran"
         if "error" in data and data["error"]["code"] in NOT_RUN and executions[data["effect"]]:
             yield f"{data['effect']} is recorded as {data['error']['code']}, and ran"
@@ -75,7 +83,11 @@ def decisions_were_made(log, ledger, load):
         if data["id"] in decided or (data["decision"], data["value"]) not in load.ballots[data["id"]]:
             yield f"{data['id']} was decided twice, or as nobody asked"
         decided[data["id"]], review = data["decision"], asked[data["id"]]
-        if review["kind"] == "tool_approval" and data["decision"] in ("approve", "modify"):
+        if (
+            review["kind"] == "tool_approval"
+            and review["context"]["tool"] == "refund"
+            and data["decision"] in ("approve", "modify")
+        ):
             approved[review["effect"]] = (data["value"] or review["context"]["arguments"])["cents"]
     withdrawn = {data["id"] for data in _of(log, "review.withdrawn")}
     for id, decision in load.confirmed.items():

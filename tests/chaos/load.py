@@ -169,5 +169,9 @@ class Load:
             happened = any(entry["key"] == review.context["idempotency_key"] for entry in self.ledger())
             return "approve" if happened else "retry", None
         decision = self._chance.choices(["approve", "reject", "modify"], [6, 1, 2])[0]
+        if decision == "modify" and (
+            decision not in review.options or review.context.get("tool", "refund") != "refund"
+        ):
+            return "reject", None
         changed = review.context.get("arguments", {}) | {"cents": self._chance.randint(1, 499)}
         return decision, changed if decision == "modify" else None

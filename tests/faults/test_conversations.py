@@ -51,8 +51,10 @@ def refusal(act):
 
 @pytest.mark.long
 def test_after_an_approval_and_a_restart_signatures_come_back_and_sub_agents_send_one_email(roundel, stage):
-    both = Says(calls=[("send_email", {}), ("refund", {"order": "7", "cents": 5})], signed=True)
-    cues = {format: stage.cue(both, Says("Refunded.")) for format in FORMATS}
+    def both(order):
+        return Says(calls=[("send_email", {"to": order}), ("refund", {"order": order, "cents": 5})], signed=True)
+
+    cues = {format: stage.cue(both(format), Says("Refunded.")) for format in FORMATS}
     roundel.client.definitions.apply([agent(format, name=format) for format in FORMATS])
     tasks = [("task", {"agent": format, "prompt": cue}) for format, cue in cues.items()]
     run = roundel.client.runs.start(
@@ -65,7 +67,9 @@ def test_after_an_approval_and_a_restart_signatures_come_back_and_sub_agents_sen
     assert [each.status for each in roundel.ended(run).subagents] == ["completed"] * 3
     assert (len(roundel.ledger(run, "send_email")), len(roundel.ledger(run, "refund"))) == (3, 3)
     assert [stage.heard(cue)[-1].messages[1].signed for cue in (*cues.values(), boss)] == [True] * 4
-    assert said(stage.heard(boss)[-1])[2:] == ["Refunded."] * 3
+    assert [(text.startswith("Refunded."), "send_email" in text) for text in said(stage.heard(boss)[-1])[2:]] == [
+        (True, True)
+    ] * 3
 
 
 @pytest.mark.long

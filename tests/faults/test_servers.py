@@ -137,7 +137,8 @@ def test_what_a_restored_run_triggers_asks_before_it_writes_and_so_does_a_fork_o
     until(lambda: roundel.http.post(f"/v1/reviews/{review.id}/decision", json={"decision": "approve"}).is_success)
     again = shipped()
     fork = again.fork(1, repeat_writes=True).wait(30)
-    assert ([each.kind for each in (*again.reviews, *fork.reviews)], len(roundel.ledger())) == (
+    roundel.client.reviews.decide(fork.reviews[0].id, "approve")  # That its parent's call is in doubt asks first.
+    assert ([each.kind for each in (*again.reviews, *roundel.pending(fork))], len(roundel.ledger())) == (
         ["unknown_outcome"] * 2,
         1,
     )
