@@ -355,3 +355,14 @@ def test_a_call_that_another_run_only_took_to_its_approval_is_no_earlier_write()
     assert [(it.kind, "earlier" in it.context) for it in pending(parent.when(asks("pay")))] == [
         ("tool_approval", False)
     ]
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_a_rejection_stands_in_the_others_way_while_its_member_is_asked_again(order):
+    def again(team, task):
+        team.run(team.members[0], task, key="first")
+        return team.run_all([team.members[nth] for nth in order], task)[0]
+
+    members = [in_order(REVIEW, {"tool": "look"}) | {"input": "x", "for_each": [1], "max_failures": 1}, pay()]
+    story = play(arranged("own", *members), strategy=again).when(decided("reject")).play()
+    assert (len(pending(story)), sent(story)) == (1, [])

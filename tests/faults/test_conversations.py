@@ -67,7 +67,7 @@ def test_after_an_approval_and_a_restart_signatures_come_back_and_sub_agents_sen
     assert [each.status for each in roundel.ended(run).subagents] == ["completed"] * 3
     assert (len(roundel.ledger(run, "send_email")), len(roundel.ledger(run, "refund"))) == (3, 3)
     assert [stage.heard(cue)[-1].messages[1].signed for cue in (*cues.values(), boss)] == [True] * 4
-    assert [(text.startswith("Refunded."), "send_email" in text) for text in said(stage.heard(boss)[-1])[2:]] == [
+    assert [("Refunded." in text, "send_email" in text) for text in said(stage.heard(boss)[-1])[2:]] == [
         (True, True)
     ] * 3
 

@@ -151,9 +151,10 @@ def _shown(earlier: EarlierCall) -> dict[str, Json]:
 def _doubt(run: Run, step: Step, call: Call, answer: OutcomeUnknown, now: Instant) -> Payload:
     approved = answer.policy or (call.approval.policy if call.approval else Policy())
     policy = approved.model_copy(update={"timeout_seconds": None, "on_timeout": "reject"})
-    key = call.precedent.key if call.precedent and is_bound(run, call) else call.key
+    before = call.precedent if is_bound(run, call) else None
+    key, arguments = (before.key, before.arguments[-1]) if before else (call.key, call.arguments)
     return review.ask(
-        run, step, now, policy, {"tool": call.tool, "arguments": call.arguments, "idempotency_key": key},
+        run, step, now, policy, {"tool": call.tool, "arguments": arguments, "idempotency_key": key},
         kind="unknown_outcome",
         message=f"Did this call of {call.tool} take effect? {answer.reason} Approve if it did; retry to run it.",
         options=("approve", "reject", "retry", "modify", "abort"),

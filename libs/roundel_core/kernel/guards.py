@@ -27,17 +27,13 @@ def review_in_the_way(run: Run, step: Step) -> str | None:
     return None
 
 
-def note_start(team: TeamState, turn: Turn) -> None:
-    """A member that is tried again, on the same input or in a loop, answers for its reviews anew."""
-    for key in () if team.strategy == FOR_EACH else list(team.unpassed):
-        earlier = team.turns[key].step
-        if place_of(earlier) == place_of(turn.step) and (team.roster.order.graph or earlier.input == turn.step.input):
-            del team.unpassed[key]
-
-
 def note_end(run: Run, team: TeamState, step: Step) -> None:
+    """An earlier try's reviews stand in the others' way until the member has answered for them anew."""
     assert step.member
     team.unpassed.pop(step.key, None)
+    for key in () if team.strategy == FOR_EACH else list(team.unpassed):
+        if _is_tried_again(team, team.turns[key], team.turns[step.key]):
+            del team.unpassed[key]
     if not _is_waived(team, step.member.spec) and (review := _unpassed_in(run, step)):
         team.unpassed[step.key] = review
 
@@ -64,8 +60,14 @@ def was_refused(step: Step) -> bool:
     )
 
 
+def _is_tried_again(team: TeamState, earlier: Turn, later: Turn) -> bool:
+    """Whether the later turn is the same member's next try, on the same input or in a loop."""
+    follows = earlier.ended <= later.first_began and place_of(earlier.step) == place_of(later.step)
+    return follows and (team.roster.order.graph is not None or earlier.step.input == later.step.input)
+
+
 def _guards(run: Run, team: TeamState, earlier: Turn, later: Turn) -> bool:
-    if earlier.first_ended is None or earlier.first_ended > later.first_began:
+    if earlier.first_ended is None or earlier.first_ended > later.first_began or _is_tried_again(team, earlier, later):
         return False
     if (graph := team.roster.order.graph) is None:
         return True

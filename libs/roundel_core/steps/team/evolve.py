@@ -28,7 +28,6 @@ def member_started(team: TeamState, step: Step) -> None:
     turn = team.turns[step.key] = Turn(step, len(team.endings), len(team.endings))
     team.turns_by_id.setdefault(step.id, []).append(turn)
     team.open, team.decision = team.open + 1, None
-    guards.note_start(team, turn)
 
 
 def member_reopened(team: TeamState, step: Step) -> None:

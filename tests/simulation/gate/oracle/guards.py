@@ -31,7 +31,7 @@ def unpassed_before(write, documents):
         known = [each for each in team.children if each.first_started <= branch.started]
         for sibling in known:
             if sibling is not branch and (surely_before := _is_before(sibling, branch)) is not None:
-                for found in _standing(sibling, known, documents):
+                for found in _standing(sibling, known, documents, branch):
                     sure = _past_an_edge(sibling, branch) if team.strategy == "graph" else True
                     if sure is not None:
                         yield Unpassed(found.where, found.sure and sure and surely_before)
@@ -66,12 +66,13 @@ def _past_an_edge(node, branch):
     return to not in reached_from([*on_a_no, *testing], edges)
 
 
-def _standing(step, siblings, documents):
+def _standing(step, siblings, documents, branch=None):
     """What is unpassed in a step, unless a later try of the same member has superseded it."""
     later = [each for each in siblings if each.place == step.place and each.first_started > (step.first_ended or inf)]
     if step.place == "item" or not later:
         return _unpassed_in(step, documents)
-    if any(each.input == step.input for each in later) and step.parent.strategy != "pipeline":
+    tries = [each for each in later if each.input == step.input and step.parent.strategy != "pipeline"]
+    if any(branch is None or each is branch or (each.first_ended or inf) < branch.started for each in tries):
         return []
     return [Unpassed(each.where, False) for each in _unpassed_in(step, documents)]
 

@@ -156,7 +156,8 @@ class Oracle:
     def _answered(self, write, type, data):
         write.answered = write.answered or self._now
         if write.receipt and "unknown_outcome" in (data.get("kind"), data.get("error", {}).get("code")):
-            write.unknown = write.was_unknown = True
+            write.unknown |= "kind" in data or not write.was_unknown  # A person may have settled it in a fork since.
+            write.was_unknown = True
 
     def _asked(self, run, step, review, request):
         kind, context = review["kind"], review["context"]
