@@ -237,7 +237,7 @@ class Oracle:
             self._approvals[run, step.path, call].append(Approval(of_a_repeat=True))
         else:
             self._confirmed.add(review["effect"])
-            run.receipts |= {it.receipt for it in self._of_others(run) if (it.step.path, it.call) == (step.path, call)}
+        run.receipts |= {it.receipt for it in self._of_others(run) if (it.step.path, it.call) == (step.path, call)}
         for each in self._writes_of(run):
             each.unknown &= each.call != call or (each.run is run and each.effect != review["effect"])
 
