@@ -1,18 +1,24 @@
 """A person in the console decides a real repeat."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.console.browser.steps import button
-from tests.support.deployment import agent, call, script
+from tests.support.deployment import agent, call, new_database, script
 
 REFUND = call("refund", order="1042", cents=4999)
 
 
 @pytest.fixture(scope="module")
-def forgetful(deploy_for_module):
+def forgetful(deploy_for_module, shared_postgres):
+    with ThreadPoolExecutor(1) as thread:  # Playwright's event loop has this one.
+        url = thread.submit(new_database, shared_postgres).result()
     models = {"default": script([REFUND], [REFUND], "Refunded.")}
-    roundel = deploy_for_module("dev", configuration={"models": models, "permissions": {"tools": {"refund": "allow"}}})
+    roundel = deploy_for_module(
+        "dev", database_url=url, configuration={"models": models, "permissions": {"tools": {"refund": "allow"}}}
+    )
     roundel.client.definitions.apply([agent("default", "refund", name="forgetful")])
     return roundel
 
