@@ -5,7 +5,7 @@ from roundel_contracts.earlier_calls import CallOutcome, EarlierCall
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.ids import derived_id
-from roundel_contracts.reviews import Approval, Review
+from roundel_contracts.reviews import CALL_APPROVALS, Approval, Review
 from roundel_contracts.tool_calls import call_digest, call_identity, defaults_of
 from roundel_core.agent import wording
 from roundel_core.effects.review import refusal
@@ -90,11 +90,11 @@ def review_opened(run: Run, call: Call, data: e.ReviewOpened) -> None:
 def review_closed(run: Run, step: Step, call: Call, review: Review, now: Instant) -> None:
     if review.kind == "unknown_outcome" and review.decision == "retry":
         call.doubtful, call.may_repeat, call.despite_doubt = False, True, True
-    elif review.kind in ("tool_approval", "repeat") and review.decision in ("approve", "modify"):
+    elif review.kind in CALL_APPROVALS and review.decision in ("approve", "modify"):
         _approved(step, call, review)
         for identity in call.identities if review.status == "decided" else ():  # A yes answers only an earlier no.
             run.ledger.rejected.get(call.tool, {}).pop(identity, None)
-    elif review.kind in ("tool_approval", "repeat") and review.decision:
+    elif review.kind in CALL_APPROVALS and review.decision:
         note_rejection(run, step, call, review, now)
     make_ready(run, step, call)
 
