@@ -18,21 +18,22 @@ from roundel_models.provider import OnText, Reply
 from roundel_models.wire.access import ANTHROPIC, access_to
 from roundel_models.wire.answer import Answer, CallSoFar, tokens
 from roundel_models.wire.clients import anthropic_client
-from roundel_models.wire.history import Call, UserTurn, laid_out, model_turn, plainly, turns_of, wire_name
+from roundel_models.wire.history import Call, UserTurn, laid_out, model_turn, plainly, turns_of, wire_keys, wire_name
 from roundel_models.wire.options import with_options
-from roundel_models.wire.schemas import answer_schema, optional_keys, tool_parameters, unions
+from roundel_models.wire.schemas import answer_schema, optional_keys, unions
 from roundel_models.wire.server import Server
+from roundel_models.wire.tool_schemas import for_the_wire
 
 _MAX_TOKENS = 4096
 """For a prompt that sets no limit, which the API does not allow. Every model can write so many."""
 _MAX_OPTIONAL_KEYS, _MAX_UNIONS = 24, 16
 
-_USUAL_STOPS = ("end_turn", "tool_use", "stop_sequence")
+_GOOD_STOPS = ("end_turn", "tool_use", "stop_sequence")
 _BAD_STOPS = {
     "max_tokens": ErrorClass.OUTPUT_LIMIT,
     "model_context_window_exceeded": ErrorClass.TOO_LONG,
     "refusal": ErrorClass.REFUSAL,
-    "schema_enforcement_failed": ErrorClass.SERVICE,
+    "schema_enforcement_failed": ErrorClass.UNFINISHED,
     "pause_turn": ErrorClass.REQUEST,  # Only tools that the provider runs, given in `options`, lead to it.
 }
 _DELTAS = {"thinking_delta": "thinking", "signature_delta": "signature", "input_json_delta": "partial_json"}
@@ -42,13 +43,18 @@ class Anthropic:
     def __init__(self, config: ModelConfig) -> None:
         self._server = Server(access_to(config, ANTHROPIC), "/v1/messages", config.silence_seconds, anthropic_client)
 
-    @staticmethod
-    def request(prompt: Prompt) -> Json:
-        return _request(prompt)[0]
+    @classmethod
+    def request(cls, prompt: Prompt) -> Json:
+        return cls._adapted(_request(prompt)[0])
 
     async def complete(self, prompt: Prompt, on_text: OnText) -> Reply:
         body, prefix = _request(prompt)
-        return await self._server.ask(body, _Answer(prompt, prefix), on_text)
+        return await self._server.ask(self._adapted(body), _Answer(prompt, prefix), on_text)
+
+    @staticmethod
+    def _adapted(body: Json) -> Json:
+        """The body as this server takes it. The clouds differ from Anthropic's own."""
+        return body
 
 
 class _Prefix:
@@ -69,12 +75,12 @@ class _Prefix:
 def _request(prompt: Prompt) -> tuple[Json, _Prefix]:
     settings, turns = prompt.settings, turns_of(prompt)
     tools = [
-        {"name": wire_name(t.name), "description": t.description, "input_schema": tool_parameters(t.parameters)}
+        {"name": wire_name(t.name), "description": t.description, "input_schema": for_the_wire(t.parameters).schema}
         for t in prompt.tools
     ]
     # A history with calls needs tools to be defined, even if none may be called.
     called = {} if tools else {c.name: None for turn in turns if not isinstance(turn, UserTurn) for c in turn.calls}
-    tools = tools or [{"name": name, "input_schema": tool_parameters({})} for name in called]
+    tools = tools or [{"name": name, "input_schema": for_the_wire({}).schema} for name in called]
     prefix = _Prefix([prompt.system, tools, settings.options.get("tools"), settings.options.get("system")])
     for turn in turns:
         if isinstance(turn, UserTurn):
@@ -177,13 +183,13 @@ class _Answer(Answer):
             self._counts[key] = tokens(counts, key) or self._counts.get(key, 0)
 
     def reply(self) -> Reply:
-        if kind := _BAD_STOPS.get(self.stop or ""):
-            raise self._stopped(kind, self._explanation)
+        if self.stop not in _GOOD_STOPS:
+            raise self._stopped(_BAD_STOPS.get(self.stop or "", ErrorClass.UNFINISHED), self._explanation)
         blocks = self._blocks.values()
         calls = [self._call(block) for block in blocks if block.start["type"] == "tool_use"]
-        message = self._message(calls, usual_stop=self.stop in _USUAL_STOPS)
+        message = self._message(calls)
         layout = clean([_entry(block) for block in blocks])
-        parts = laid_out(model_turn(message, self.prompt, set()), layout)
+        parts = laid_out(model_turn(message, self.prompt, set(), wire_keys(self.prompt)), layout)
         if not parts or not any("keep" in entry for entry in layout):
             return Reply(message, self.usage)
         return self._with_opaque(message, {"layout": layout, "seal": self._prefix.seal(_blocks(parts))}, bound=True)

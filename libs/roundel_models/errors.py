@@ -12,11 +12,14 @@ class ErrorClass(Enum):
     RATE_LIMIT = "model_rate_limit", True, "Lower the model's concurrency, or give it a fallback."
     SERVICE = "model_service", True, "If it lasts, give the model more retries or a fallback."
     UNAVAILABLE = "model_unavailable", True, "Mend that, or give the model a fallback."
+    EMPTY = "model_empty_reply", True, "If it lasts, change what the agent is asked, or give the model a fallback."
+    UNFINISHED = "model_unfinished", True, "If it lasts, change what the agent is asked, or give the model a fallback."
     AUTHENTICATION = "model_authentication", False, "Check the key in the variable that api_key_env names."
     PERMISSION = "model_permission", False, "Check that the key may use this model."
     QUOTA = "model_quota", False, "Add credit, or raise the spending limit, at the provider."
     NOT_FOUND = "model_not_found", False, "Check model and base_url in roundel.yaml."
     REQUEST = "model_request", False, "Check the model's options in roundel.yaml, and the agent's schemas."
+    FILE = "model_file", False, "Check that the provider can fetch and read each image and file, or attach it."
     TOO_LONG = "model_context_length", False, "Set the model's context_window, or give the agent less to read."
     OUTPUT_LIMIT = "model_output_limit", False, "Raise max_output_tokens, or ask for less."
     REFUSAL = "model_refusal", False, "Change what the agent is asked."
@@ -25,6 +28,11 @@ class ErrorClass(Enum):
 
     def __init__(self, code: str, retryable: bool, advice: str) -> None:
         self.code, self.retryable, self.advice = code, retryable, advice
+
+    @property
+    def is_outage(self) -> bool:
+        """Whether it counts towards the breaker. Any other failure is one request's, and says nothing of the next."""
+        return self.retryable and self not in (ErrorClass.EMPTY, ErrorClass.UNFINISHED)
 
 
 class ModelError(Exception):

@@ -15,8 +15,9 @@ from roundel_models.wire.classifying import fault_in
 from roundel_models.wire.clients import openai_client
 from roundel_models.wire.history import Call, ModelTurn, UserTurn, laid_out, plainly, turns_of, wire_name
 from roundel_models.wire.options import with_options
-from roundel_models.wire.schemas import answer_schema, openai_format, tool_parameters
+from roundel_models.wire.schemas import answer_schema, openai_format
 from roundel_models.wire.server import Server
+from roundel_models.wire.tool_schemas import for_the_wire
 
 _CANNOT_REASON = re.compile(r"(ft:)?(gpt-[34]|chatgpt-)")
 _FEWEST_TOKENS = 16
@@ -25,6 +26,7 @@ _STOPS = {
     "max_messages": ErrorClass.OUTPUT_LIMIT,
     "content_filter": ErrorClass.REFUSAL,
     "reasoning_deadline_exceeded": ErrorClass.TIMEOUT,
+    "failed": ErrorClass.SERVICE,
 }
 
 
@@ -56,7 +58,7 @@ class OpenAI:
 def _tool(tool: ToolSpec) -> Json:
     """Not strict, which is the default here and would make every optional argument a required one."""
     function = {"type": "function", "name": wire_name(tool.name), "description": tool.description}
-    return {**function, "parameters": tool_parameters(tool.parameters), "strict": False}
+    return {**function, "parameters": for_the_wire(tool.parameters).schema, "strict": False}
 
 
 def _asked(turn: UserTurn) -> Iterator[Json]:
@@ -124,14 +126,14 @@ class _Answer(Answer):
         if self._error:
             raise fault_in(self._error)
         if self.stop != "completed":
-            raise self._stopped(_STOPS.get(self.stop or "", ErrorClass.SERVICE))
+            raise self._stopped(_STOPS.get(self.stop or "", ErrorClass.UNFINISHED))
         if refusals := [part["refusal"] for item in self._items for part in _parts(item, "refusal")]:
             raise self._stopped(ErrorClass.REFUSAL, " ".join(refusals))
         items = [item for item in self._items if item["type"] == "function_call"]
         if any(item.get("status") == "incomplete" for item in items):
             raise self._stopped(ErrorClass.OUTPUT_LIMIT, "inside a call")
         calls = [CallSoFar(item.get("call_id") or "", item["name"], [as_text(item["arguments"])]) for item in items]
-        message = self._message(calls, usual_stop=True)
+        message = self._message(calls)
         texts = list(filter(None, map(_text_of, self._items)))
         if self.prompt.output_schema is not None and len(texts) > 1 and not calls:
             # Commentary before the answer would keep it from being JSON.

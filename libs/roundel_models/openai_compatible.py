@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Prompt, ToolSpec, Usage
@@ -15,22 +15,25 @@ from roundel_models.wire.answer import Answer, CallSoFar, tokens
 from roundel_models.wire.clients import openai_client
 from roundel_models.wire.history import ModelTurn, UserTurn, turns_of, wire_name
 from roundel_models.wire.options import with_options
-from roundel_models.wire.schemas import answer_schema, openai_format, tool_parameters
+from roundel_models.wire.schemas import answer_schema, openai_format
 from roundel_models.wire.server import Server
+from roundel_models.wire.tool_schemas import for_the_wire
 
 _REFUSES_MAX_TOKENS = re.compile(r"gpt-[5-9]|o[1-9]")
 _NOT_GEMINIS_OWN = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 """What Google asks for in place of a signature, on a call that another model made."""
 
-_USUAL_STOPS = ("stop", "tool_calls", "function_call")
+_GOOD_STOPS = ("stop", "tool_calls", "function_call", "eos", "eos_token", "stop_sequence", "end_turn", "tool_use")
 _BAD_STOPS = {
     "length": ErrorClass.OUTPUT_LIMIT,
+    "max_tokens": ErrorClass.OUTPUT_LIMIT,
     "model_length": ErrorClass.TOO_LONG,
     "content_filter": ErrorClass.REFUSAL,
     "error": ErrorClass.SERVICE,
     "abort": ErrorClass.SERVICE,
     "insufficient_system_resource": ErrorClass.SERVICE,
 }
+_DETAIL_TEXTS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
 class OpenAICompatible:
@@ -62,7 +65,7 @@ class OpenAICompatible:
 
 def _tool(tool: ToolSpec) -> Json:
     function = {"name": wire_name(tool.name), "description": tool.description}
-    return {"type": "function", "function": {**function, "parameters": tool_parameters(tool.parameters)}}
+    return {"type": "function", "function": {**function, "parameters": for_the_wire(tool.parameters).schema}}
 
 
 def _asked(turn: UserTurn) -> Iterator[Json]:
@@ -80,7 +83,8 @@ def _answered(turn: ModelTurn, model: str) -> Json:
     message = {"role": "assistant", "content": turn.text if turn.text.strip() else None, **opaque.get("message", {})}
     if not turn.calls:
         return message
-    extras = opaque.get("calls") or ({"0": _NOT_GEMINIS_OWN} if "gemini" in model else {})
+    unsigned = "gemini" in model and "reasoning_details" not in message
+    extras = opaque.get("calls") or ({"0": _NOT_GEMINIS_OWN} if unsigned else {})
     message["tool_calls"] = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": as_text(call.arguments)}}
         | ({"extra_content": extras[str(place)]} if str(place) in extras else {})
@@ -97,6 +101,22 @@ class _Call(CallSoFar):
     extra: Json = None
 
 
+@dataclass
+class _Detail:
+    """One of OpenRouter's `reasoning_details`. Its text comes in pieces, and its signature is valid for the whole."""
+
+    fields: dict[str, Json]
+    pieces: list[str] = field(default_factory=list)
+
+    def goes_on_with(self, fragment: Json) -> bool:
+        same = all(fragment.get(key) == self.fields.get(key) for key in ("type", "index"))
+        return same and self.fields.get("type") in _DETAIL_TEXTS and not self.fields.get("signature")
+
+    def whole(self) -> Json:
+        text = "".join(self.pieces)
+        return self.fields | ({_DETAIL_TEXTS[self.fields["type"]]: text} if text else {})
+
+
 class _Answer(Answer):
     """Servers leave out indexes and ids, send names late, and end a turn of calls with `stop`."""
 
@@ -104,6 +124,7 @@ class _Answer(Answer):
         super().__init__(prompt)
         self._calls: list[_Call] = []
         self._reasoning: list[str] = []
+        self._details: list[_Detail] = []
         self._refusal: list[str] = []
         self._extra: Json = None
 
@@ -112,18 +133,30 @@ class _Answer(Answer):
         delta = choice.get("delta") or {}
         if reasoning := delta.get("reasoning_content"):
             self._reasoning.append(self._count(reasoning))
+        for detail in delta.get("reasoning_details") or ():
+            self._take_detail(detail)
         if refusal := delta.get("refusal"):
             self._refusal.append(self._count(refusal))
         self._extra = delta.get("extra_content") or self._extra
         for fragment in delta.get("tool_calls") or ():
             self._take_call(fragment)
-        self.stop = choice.get("finish_reason") or self.stop
+        if self.stop is None or self.stop.lower() in _GOOD_STOPS:  # A gateway may add a `stop` of its own.
+            self.stop = choice.get("finish_reason") or self.stop
         if self.stop and (counts := event.get("usage")):
             self.usage = _usage(counts)
         content = delta.get("content") or ""
         if isinstance(content, list):
             content = "".join(part["text"] for part in content if part.get("type") == "text")
         return self._say(content)
+
+    def _take_detail(self, fragment: Json) -> None:
+        if not (self._details and self._details[-1].goes_on_with(fragment)):
+            self._details.append(_Detail(dict(fragment)))
+        detail = self._details[-1]
+        added = {key: value for key, value in fragment.items() if value and not detail.fields.get(key)}
+        detail.fields |= added
+        detail.pieces.append(self._count(fragment.get(_DETAIL_TEXTS.get(fragment.get("type"))) or ""))
+        self._count(added if len(detail.pieces) > 1 else fragment, len(self._details))
 
     def _take_call(self, fragment: Json) -> None:
         function, index = fragment.get("function") or {}, fragment.get("index")
@@ -147,13 +180,14 @@ class _Answer(Answer):
     def reply(self) -> Reply:
         if self._refusal:
             raise self._stopped(ErrorClass.REFUSAL, "".join(self._refusal))
-        if kind := _BAD_STOPS.get(self.stop or ""):
-            raise self._stopped(kind)
-        usual = self.stop in _USUAL_STOPS
-        message = self._message(list(self._calls), usual_stop=usual)
-        if not (usual or message.text or message.tool_calls):
-            raise self._stopped(ErrorClass.SERVICE)
-        fields = {"reasoning_content": "".join(self._reasoning), "extra_content": self._extra}
+        if (stop := (self.stop or "").lower()) not in _GOOD_STOPS:
+            raise self._stopped(_BAD_STOPS.get(stop, ErrorClass.UNFINISHED))
+        message = self._message(list(self._calls))
+        fields = {
+            "reasoning_content": "".join(self._reasoning),
+            "reasoning_details": [detail.whole() for detail in self._details],
+            "extra_content": self._extra,
+        }
         opaque = {
             "message": {key: value for key, value in fields.items() if value},
             "calls": {str(place): call.extra for place, call in enumerate(self._calls) if call.extra},

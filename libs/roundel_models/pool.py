@@ -7,7 +7,7 @@ import structlog
 from prometheus_client import Counter
 
 from roundel_contracts.base import Failure
-from roundel_contracts.conversation import Prompt, Usage
+from roundel_contracts.conversation import AssistantMessage, Prompt, Usage
 from roundel_contracts.events.run import ModelCompleted, ModelFailed
 from roundel_contracts.models import ModelConfig, ModelView
 from roundel_contracts.problems import unknown
@@ -16,6 +16,7 @@ from roundel_contracts.values import clean_text
 from roundel_core.agent.conversation import BYTES_A_TOKEN, size_of, weight
 from roundel_models.errors import ErrorClass, ModelError
 from roundel_models.provider import OnText
+from roundel_models.reasoning import REASONS_UNMARKED, AnswerStream, separate
 from roundel_models.registry import cost_of
 from roundel_models.served import Served
 
@@ -61,7 +62,7 @@ class Pool:
         try:
             if (model := self.models.get(prompt.model)) is None:
                 raise ModelError(ErrorClass.NOT_FOUND, unknown("model", prompt.model, self.models))
-            reply = await model.complete(prompt, exchange.mark_sent, on_text)
+            message, usage = await _answer(model, exchange, on_text)
         except ModelError as error:
             return self.failed(exchange, error.failure, error.began, error.usage, error.retry_after)
         except Exception as error:
@@ -72,8 +73,8 @@ class Pool:
             request_seq=exchange.request_seq,
             model=prompt.model,
             provider=prompt.settings.provider,
-            usage=self._priced(prompt, reply.usage or _estimate(exchange, size_of(reply.message))),
-            message=reply.message,
+            usage=self._priced(prompt, usage),
+            message=message,
         )
 
     def failed(
@@ -99,6 +100,23 @@ class Pool:
         if model is None or model.card.price is None:
             return usage
         return usage.model_copy(update={"cost_usd": cost_of(usage, model.config)})
+
+
+async def _answer(model: Served, exchange: Exchange, on_text: OnText) -> tuple[AssistantMessage, Usage]:
+    """The model's reply without the reasoning in its text, and what that used. Raises `ModelError` if it is empty."""
+    prompt, hold = exchange.prompt, model.reasons_unmarked
+    hold = bool(REASONS_UNMARKED.search(prompt.settings.model or "")) if hold is None else hold
+    stream = AnswerStream(on_text, hold=hold, expects_json=prompt.output_schema is not None)
+    message, usage = await model.complete(prompt, exchange.mark_sent, stream.add)
+    stream.end()
+    usage = usage or _estimate(exchange, size_of(message))
+    answer, unmarked = separate(message.text)
+    if message.text:
+        model.reasons_unmarked = model.reasons_unmarked or unmarked
+    if not (answer.strip() or message.tool_calls):
+        what = "held reasoning and no answer" if message.text.strip() or message.opaque else "was empty"
+        raise ModelError(ErrorClass.EMPTY, f"The model's reply {what}.", usage=usage, began=True)
+    return message if answer == message.text else message.model_copy(update={"text": answer}), usage
 
 
 def _estimate(exchange: Exchange, written_bytes: int) -> Usage:

@@ -29,6 +29,8 @@ def provider_called(name: str) -> type[Provider]:
 class Served:
     def __init__(self, name: str, config: ModelConfig) -> None:
         self.card, self.config = card_of(name, config), config
+        self.reasons_unmarked: bool | None = None
+        """Whether a reply has begun with reasoning that had no opening tag. None until one has had any text."""
         self._provider: Provider | None = None
         self._loading = asyncio.Lock()
         self._turns = asyncio.Semaphore(config.concurrency)
@@ -65,7 +67,7 @@ class Served:
                 worked = True
                 return reply
             except ModelError as error:
-                if error.kind.retryable:  # Any other error is the request's, and says nothing of the next one.
+                if error.kind.is_outage:
                     worked, self._last_error = False, str(error)
                 raise
             finally:

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import threading
 
 import pytest
@@ -84,7 +85,13 @@ async def test_names_that_providers_forbid_are_mapped_there_and_back(format):
     assert [name for name, _ in server.requests[1].messages[1].tool_calls] == server.requests[1].tools
 
 
-@pytest.mark.parametrize("arguments", ['{"n": ', "[1]", '{"n": NaN}'])
+async def test_arguments_that_were_encoded_twice_are_an_object(format):
+    arguments = {"note": '{"n": "é\\n"}'}
+    message = (await reply_to(format, Says(calls=[("add", json.dumps(json.dumps(arguments)))]))).message
+    assert message.tool_calls[0].arguments == arguments
+
+
+@pytest.mark.parametrize("arguments", ['{"n": ', "[1]", '{"n": NaN}', '"[1]"', '"words"'])
 async def test_arguments_that_are_no_object_are_kept_as_text_and_not_sent_back(format, arguments):
     with fake(format, Says(calls=[("add", arguments)], signed=True), Says("Sorry")) as server:
         adapter, tools = Adapter(server.config()), [tool("add")]

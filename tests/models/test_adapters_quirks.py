@@ -83,8 +83,10 @@ async def test_the_limit_has_the_name_that_the_model_knows(model, key):
     [
         (CHAT, Raw([delta("stop", refusal="No.")]), ErrorClass.REFUSAL),
         (CHAT, Says(calls=[("a", {})], stop="abort"), ErrorClass.SERVICE),
-        (CHAT, Says(stop="malformed_function_call"), ErrorClass.SERVICE),
-        ("anthropic", Says(calls=[("a", {})], stop="schema_enforcement_failed"), ErrorClass.SERVICE),
+        (CHAT, Says(stop="function_call_filter: MALFORMED_FUNCTION_CALL"), ErrorClass.UNFINISHED),
+        (CHAT, Raw([delta("length", content="Hal"), delta("stop")]), ErrorClass.OUTPUT_LIMIT),
+        (CHAT, Says("I will pay now.", stop="tool_calls"), ErrorClass.UNFINISHED),
+        ("anthropic", Says(calls=[("a", {})], stop="schema_enforcement_failed"), ErrorClass.UNFINISHED),
         ("anthropic", Says("Hi", stop="model_context_window_exceeded"), ErrorClass.TOO_LONG),
         (
             "openai",
@@ -97,9 +99,17 @@ async def test_a_formats_own_ways_of_stopping_have_their_classes(format, answer,
     assert (await failure_of(format, answer)).kind is kind
 
 
-@pytest.mark.parametrize("format", [CHAT, "anthropic"])
-async def test_a_new_reason_for_stopping_is_tolerated(format):
-    assert (await reply_to(format, Says("Hi", stop="a_new_reason"))).message.text == "Hi"
+@pytest.mark.parametrize("stop", ["STOP", "eos", "eos_token", "end_turn"])
+async def test_other_servers_words_for_a_whole_answer_are_known(stop):
+    assert (await reply_to(CHAT, Says("Hi", stop=stop))).message.text == "Hi"
+
+
+async def test_openrouters_reasoning_details_go_back_whole():
+    with fake(CHAT, Says(calls=[("a", {})], signed=True), model="anthropic/claude-opus-5.5") as server:
+        adapter = Adapter(server.config())
+        message = (await adapter.ask(tools=[tool("a")])).message
+        await adapter.ask(HELLO, message, *results(message), tools=[tool("a")])
+    assert server.requests[1].messages[1].signed
 
 
 def completed(*texts):

@@ -17,12 +17,13 @@ def pool_of(**config):
     return Pool({"m": ModelConfig(**config)}, Scrubber(["hunter22"]))
 
 
-async def call(pool, text="Hi"):
+async def call(pool, text="Hi", pieces=None):
     config = pool.models["m"].config
     settings = ModelSettings(provider=config.provider, model=config.model)
     exchange = Exchange(
         Prompt(model="m", settings=settings, system="", messages=(UserMessage(text=text),), tools=()), 1, 100
     )
+    exchange.pieces = [] if pieces is None else pieces
     return await pool.call(exchange, exchange.pieces.append)
 
 
@@ -34,6 +35,11 @@ def fake():
         "cut": Says("Hello there", cut=True),
         "down": Refuses(500, message="hunter22 is down"),
         "wrong": Refuses(400),
+        "empty": Says(" \n"),
+        "thought": Says("<think>Hm.</think>"),
+        "reasoned": Says(signed=True),
+        "filtered": Says("The terms are", stop="content_filter: RECITATION"),
+        "unmarked": Says("Perhaps 5000. " * 20 + "</think> 50", usage=False),
     }
     with FakeModel("openai-compatible", lambda request: answers[request.messages[0].text]) as server:
         yield server
@@ -115,3 +121,18 @@ async def test_a_provider_that_returns_no_reply_fails_the_call_for_good(monkeypa
     monkeypatch.setattr(Scripted, "complete", complete)
     error = (await call(pool_of(provider="scripted", script=[{"text": "Unused."}]))).error
     assert (error.retryable, "must return a Reply" in error.message) == (False, True)
+
+
+async def test_a_reply_with_no_answer_may_be_asked_for_again_is_paid_for_and_opens_no_breaker(fake):
+    pool = pool_of(**fake.config(breaker={"failures": 1}))
+    outcomes = [await call(pool, text) for text in ("empty", "thought", "reasoned", "filtered")]
+    assert [each.error.code for each in outcomes] == ["model_empty_reply"] * 3 + ["model_unfinished"]
+    assert all(each.error.retryable and each.usage.input_tokens for each in outcomes)
+    assert (pool.models["m"].breaker, pool.models["m"].health) == ("closed", "healthy")
+
+
+async def test_a_model_that_has_reasoned_without_an_opening_tag_is_not_streamed_until_it_closes_it(fake):
+    pool, pieces = pool_of(**fake.config()), []
+    first = await call(pool, "unmarked")
+    await call(pool, "unmarked", pieces)
+    assert (first.message.text, first.usage.output_tokens > 50, "".join(pieces)) == ("50", True, "50")

@@ -4,7 +4,16 @@ import itertools
 import json
 import re
 
-from tests.support.fake_exchange import TOOL_NAME, Refuses, Request, Turn, demand, objects_in, signature
+from tests.support.fake_exchange import (
+    TOOL_NAME,
+    Refuses,
+    Request,
+    Turn,
+    check_anthropic_tool,
+    demand,
+    objects_in,
+    signature,
+)
 
 _ERRORS = {
     401: "authentication_error",
@@ -40,7 +49,8 @@ class Messages:
         demand(messages and messages[0]["role"] == "user", "The first message must use the user role.")
         demand(messages[-1]["role"] == "user", "This model does not support assistant message prefill.")
         demand(all(map(TOOL_NAME.fullmatch, tools)), "A tool's name does not match the pattern.")
-        demand(all(tool["input_schema"]["type"] == "object" for tool in body.get("tools", ())), "Not an object.")
+        for tool in body.get("tools", ()):
+            check_anthropic_tool(tool["input_schema"])
         demand(json.dumps(body).count('"cache_control": {') <= 4, "At most 4 blocks may have cache_control.")
         turns, unanswered, seen = [], set(), set()
         for place, message in enumerate(messages):
@@ -119,7 +129,12 @@ def _thinking(prefix):
 
 
 def _prefix(body, place):
-    return signature(body["model"], _text(body.get("system", [])), body.get("tools"), body["messages"][:place])
+    """A mark for the cache is no part of it."""
+    messages = [
+        (message["role"], [block | {"cache_control": None} for block in _blocks(message["content"])])
+        for message in body["messages"][:place]
+    ]
+    return signature(body["model"], _text(body.get("system", [])), body.get("tools"), messages)
 
 
 def _blocks(content):

@@ -1,4 +1,4 @@
-"""Chat Completions, as strict as the strictest of OpenAI, Gemini, vLLM and llama.cpp."""
+"""Chat Completions, as strict as the strictest of OpenAI, Gemini, OpenRouter, vLLM and llama.cpp."""
 
 from tests.support.fake_exchange import (
     TOOL_NAME,
@@ -8,6 +8,7 @@ from tests.support.fake_exchange import (
     arguments_in,
     cache_details,
     check_openai_format,
+    check_openai_tool,
     demand,
     openai_error,
     signature,
@@ -28,6 +29,8 @@ class ChatCompletions:
 
     def __init__(self):
         self._signed = set()
+        self._details = {}
+        """For a call of a model with an OpenRouter name, the `reasoning_details` that must come back with it."""
 
     def too_long(self, tokens, window):
         message = f"This model's maximum context length is {window} tokens. However, you sent {tokens} tokens."
@@ -39,6 +42,8 @@ class ChatCompletions:
         tools = [tool["function"]["name"] for tool in body.get("tools", ())]
         demand(messages and body.get("tools") != [], "An array is too short.")
         demand(all(map(TOOL_NAME.fullmatch, tools)), "A tool's name does not match the pattern.")
+        for tool in body.get("tools", ()):
+            check_openai_tool(tool["function"]["parameters"])
         turns, unanswered, seen = [], set(), set()
         for message in messages:
             role, content = message["role"], message.get("content")
@@ -72,6 +77,9 @@ class ChatCompletions:
         return Request(body, system, turns, [] if schema else tools, limit, schema)
 
     def _is_signed(self, call, message, model):
+        if details := self._details.get(call["id"]):
+            demand(message.get("reasoning_details") == details, "Invalid `signature` in `thinking` block.")
+            return True
         if "extra_content" not in call and call["id"] not in self._signed:
             return False
         demand("extra_content" in call, "A function call is missing its thought_signature.")
@@ -84,14 +92,22 @@ class ChatCompletions:
     def stream(self, speech):
         says, request, thought = speech.says, speech.request, f"Thinking of {speech.id}."
         yield delta(role="assistant", content="")
-        if says.signed:
+        routed = says.signed and request.model.startswith("anthropic/")
+        if routed:
+            text = {"type": "reasoning.text", "format": "anthropic-claude-v1", "index": 0}
+            signed = {"signature": signature(thought)}
+            hidden = [{"type": "reasoning.encrypted", "data": signature(nth), "index": 0} for nth in (1, 2)]
+            pieces = [text | {"text": thought[:5], "signature": ""}, text | {"text": thought[5:]}, text | signed]
+            yield from (delta(reasoning=each.get("text"), reasoning_details=[each]) for each in (*pieces, *hidden))
+            self._details[f"call_{speech.id}_1"] = [text | signed | {"text": thought}, *hidden]
+        elif says.signed:
             yield from (delta(reasoning_content=part) for part in (thought[:5], thought[5:]))
         for piece in speech.pieces():
             yield delta(content=piece)
         for index, (id, name, fragments) in enumerate(speech.calls()):
             yield fragment("", name, index=index, id=(id := f"call_{id}"), type="function")
             yield from (fragment(part, index=index) for part in fragments)
-            if says.signed and index == 0:
+            if says.signed and index == 0 and not routed:
                 self._signed.add(id)
                 yield delta(tool_calls=[{"index": 0, "extra_content": _signature(request.model, id, thought)}])
         speech.go_on()

@@ -6,6 +6,9 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
+
+from jsonschema import Draft202012Validator
 
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 CHARS_A_TOKEN = 4
@@ -155,6 +158,43 @@ def check_openai_format(format):
         demand(each.get("additionalProperties") is False, "'additionalProperties' is required to be false.")
         demand(set(each.get("required", ())) == set(each.get("properties", ())), "'required' must hold every key.")
     return format["schema"]
+
+
+def schemas_in(schema):
+    """A schema, and every schema within it."""
+    if not isinstance(schema, dict):
+        return
+    yield schema
+    named = [part for key in ("properties", "$defs", "definitions") for part in schema.get(key, {}).values()]
+    listed = [part for key in ("anyOf", "oneOf", "allOf", "prefixItems") for part in schema.get(key, ())]
+    for part in (*named, *listed, schema.get("items"), schema.get("additionalProperties")):
+        yield from schemas_in(part)
+
+
+@cache
+def _is_json_schema(text):
+    formats = Draft202012Validator.FORMAT_CHECKER
+    return Draft202012Validator(Draft202012Validator.META_SCHEMA, format_checker=formats).is_valid(json.loads(text))
+
+
+def _check_tool(schema):
+    demand(_is_json_schema(json.dumps(schema)), "JSON schema is invalid. It must match JSON Schema draft 2020-12.")
+    demand(schema.get("type") == "object", "The schema must have type 'object'.")
+    demand(not {"oneOf", "anyOf", "allOf"} & set(schema), "oneOf, allOf and anyOf are not supported at the top level.")
+
+
+def check_openai_tool(schema):
+    _check_tool(schema)
+    demand(not {"enum", "not"} & set(schema), "enum and not are not supported at the top level.")
+    demand("properties" in schema, "Object schema missing properties.")
+    for each in schemas_in(schema):
+        demand("items" in each or "array" not in each.get("type", ()), "Array schema missing items.")
+
+
+def check_anthropic_tool(schema):
+    _check_tool(schema)
+    for key in (key for each in schemas_in(schema) for key in each.get("properties", ())):
+        demand(re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", key), "Property keys should match the pattern.")
 
 
 def cache_details(says):

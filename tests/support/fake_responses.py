@@ -10,6 +10,7 @@ from tests.support.fake_exchange import (
     arguments_in,
     cache_details,
     check_openai_format,
+    check_openai_tool,
     demand,
     openai_error,
     signature,
@@ -36,6 +37,7 @@ class Responses:
         demand(not {"messages", "max_tokens", "response_format"} & set(body), "Unsupported parameter.")
         demand(all(map(TOOL_NAME.fullmatch, tools)), "A tool's name does not match the pattern.")
         for tool in body.get("tools", ()):
+            check_openai_tool(tool["parameters"])
             check_openai_format({"schema": tool["parameters"], "strict": tool.get("strict", True)})
         turns, unanswered, seen = [], set(), set()
         for role, items in itertools.groupby(body["input"], _role):

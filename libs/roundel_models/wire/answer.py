@@ -1,6 +1,7 @@
 """An answer as it streams in. Each wire format reads its own events into one."""
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass, field
 from uuid import uuid4
 
@@ -11,10 +12,13 @@ from roundel_models.errors import ErrorClass
 from roundel_models.provider import Reply
 from roundel_models.wire.classifying import Fault
 from roundel_models.wire.history import wire_name
+from roundel_models.wire.tool_schemas import for_the_wire, renamed
 
 MAX_REPLY_CHARS = 8 * 1024 * 1024
 MAX_PARTS = 1000
 """Calls, blocks or items."""
+
+_MAX_ENCODINGS = 3
 
 
 @dataclass
@@ -24,16 +28,16 @@ class CallSoFar:
     fragments: list[str] = field(default_factory=list)
 
     def arguments(self) -> Json:
-        """An object, or else the text as it came."""
+        """An object, also if it was encoded again as a string; or else the text as it came."""
         text = "".join(self.fragments)
-        try:
-            value = parse(text.strip() or "{}")
-        except BadValue:
-            value = None
+        value: Json = text.strip() or "{}"
+        with suppress(BadValue):
+            for _ in range(_MAX_ENCODINGS):
+                value = parse(value) if isinstance(value, str) else value
         return value if isinstance(value, dict) else clean_text(text)
 
     def is_whole(self) -> bool:
-        return "".join(self.fragments).rstrip().endswith("}") and isinstance(self.arguments(), dict)
+        return "".join(self.fragments).rstrip().endswith(("}", '"')) and isinstance(self.arguments(), dict)
 
 
 class Answer(ABC):
@@ -81,25 +85,28 @@ class Answer(ABC):
         after = f" after {shorten(text, 200)!r}" if (text := self._text()) else ""
         return Fault(kind, f"The model {verb} ({why or self.stop}){after}.")
 
-    def _message(self, calls: list[CallSoFar], *, usual_stop: bool) -> AssistantMessage:
-        """Some servers give a usual reason for stopping even at the limit, and any may invent a new reason."""
+    def _message(self, calls: list[CallSoFar]) -> AssistantMessage:
+        """Some servers give a usual reason for stopping even at the limit, or after a call that they could not read."""
+        if not calls and self.stop in ("tool_calls", "tool_use", "function_call"):
+            raise self._stopped(ErrorClass.UNFINISHED, "to call a tool, but the server sent no call")
         if calls and not calls[-1].is_whole():
             limit = self.prompt.settings.max_output_tokens
             if limit and self.usage and self.usage.output_tokens >= limit:
                 raise self._stopped(ErrorClass.OUTPUT_LIMIT, "at its limit, inside a call")
-            if not usual_stop:
-                raise self._stopped(ErrorClass.SERVICE)
         return AssistantMessage(text=self._text(), tool_calls=self._named(calls) if calls else ())
 
     def _named(self, calls: list[CallSoFar]) -> tuple[ToolCall, ...]:
-        """With Roundel's names for the tools, and ids that no other call of the conversation has."""
-        names = {wire_name(tool.name): tool.name for tool in self.prompt.tools}
+        """With Roundel's names for tools and arguments, and ids that no other call of the conversation has."""
+        tools = {wire_name(tool.name): tool for tool in self.prompt.tools}
         replies = (message for message in self.prompt.messages if isinstance(message, AssistantMessage))
         taken, made = {"", *(call.id for reply in replies for call in reply.tool_calls)}, []
         for call in calls:
             id = f"call_{uuid4().hex[:24]}" if clean_text(call.id) in taken else clean_text(call.id)
             taken.add(id)
-            made.append(ToolCall(id=id, name=names.get(call.name, clean_text(call.name)), arguments=call.arguments()))
+            name, arguments = clean_text(call.name), call.arguments()
+            if tool := tools.get(call.name):
+                name, arguments = tool.name, renamed(arguments, for_the_wire(tool.parameters).own_keys)
+            made.append(ToolCall(id=id, name=name, arguments=arguments))
         return tuple(made)
 
     def _with_opaque(self, message: AssistantMessage, data: Json, *, bound: bool = False) -> Reply:

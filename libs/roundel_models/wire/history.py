@@ -10,6 +10,7 @@ from typing import NamedTuple
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import AssistantMessage, Prompt, ToolMessage, UserMessage
 from roundel_contracts.values import digest
+from roundel_models.wire.tool_schemas import for_the_wire, renamed
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
@@ -56,6 +57,7 @@ def turns_of(prompt: Prompt) -> list[UserTurn | ModelTurn]:
     """They alternate, the first and the last are the user's, and none is empty."""
     turns: list[UserTurn | ModelTurn] = [user := UserTurn()]
     ids: set[str] = set()
+    keys = wire_keys(prompt)
     waiting: dict[str, list[int]] = {}
     for message in prompt.messages:
         if isinstance(message, UserMessage):
@@ -67,7 +69,7 @@ def turns_of(prompt: Prompt) -> list[UserTurn | ModelTurn]:
             else:
                 user.add(f"The result of an earlier tool call: {message.text}")
         elif message.tool_calls or message.text.strip():
-            turn = model_turn(message, prompt, ids)
+            turn = model_turn(message, prompt, ids, keys)
             turns += turn, (user := UserTurn([Result(call.id, _NO_RESULT, True) for call in turn.calls]))
             waiting = {}
             for place, call in enumerate(message.tool_calls):
@@ -78,14 +80,20 @@ def turns_of(prompt: Prompt) -> list[UserTurn | ModelTurn]:
     return turns
 
 
-def model_turn(message: AssistantMessage, prompt: Prompt, ids: set[str]) -> ModelTurn:
+def wire_keys(prompt: Prompt) -> dict[str, dict[str, str]]:
+    """For each tool, the names of its arguments that providers forbid, with those that stand for them."""
+    return {tool.name: for_the_wire(tool.parameters).wire_keys for tool in prompt.tools}
+
+
+def model_turn(message: AssistantMessage, prompt: Prompt, ids: set[str], keys: dict[str, dict[str, str]]) -> ModelTurn:
     """`ids` holds those of earlier calls, and gains this turn's."""
     calls = []
     for call in message.tool_calls:
         id = call.id if _ID.fullmatch(call.id) and call.id not in ids else f"call_{digest([call.id, len(ids)])[:24]}"
         ids.add(id)
         # Arguments that are no object make some servers fail every later request.
-        calls.append(Call(id, wire_name(call.name), call.arguments if isinstance(call.arguments, dict) else {}))
+        arguments = renamed(call.arguments, keys.get(call.name, {})) if isinstance(call.arguments, dict) else {}
+        calls.append(Call(id, wire_name(call.name), arguments))
     opaque, settings = message.opaque, prompt.settings
     own = opaque and (opaque.provider, opaque.model) == (settings.provider, settings.model)
     return ModelTurn(message.text, calls, opaque.data if opaque and own else None)

@@ -1,4 +1,4 @@
-"""JSON Schemas, reduced to what providers accept. Roundel itself checks values against the whole schema."""
+"""An answer's JSON Schema, reduced to what providers accept. Roundel itself checks values against the whole schema."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -10,17 +10,11 @@ _MAX_PARTS = 500
 _MAX_DEPTH = 9
 _MAX_CHARS = 15_000
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
-_NOT_AT_THE_TOP = {"anyOf", "oneOf", "allOf", "not", "enum", "const"}
 _INEXPRESSIBLE = {"allOf", "patternProperties", "prefixItems", "if", "dependentSchemas", "dependentRequired"}
 
 
 class _Inexpressible(Exception):
     pass
-
-
-def tool_parameters(schema: dict[str, Json]) -> dict[str, Json]:
-    kept = {key: value for key, value in schema.items() if key not in _NOT_AT_THE_TOP}
-    return {**kept, "type": "object", "properties": schema.get("properties", {})}
 
 
 def answer_schema(prompt: Prompt) -> dict[str, Json] | None:
