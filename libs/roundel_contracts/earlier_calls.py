@@ -22,6 +22,8 @@ class EarlierCall(Contract):
     """As they were first asked for, and as they were sent if a person changed them."""
     identities: tuple[str, ...] = seldom(())
     """The `call_identity` of each of those, before and after validation."""
+    unvalidated: bool = seldom(False)
+    """True if it was rejected at a breakpoint, before a worker had validated its arguments."""
     time: Instant | None = seldom(None)
     sent: bool
     """True if it was under way at the point of a fork, which then takes its outcome unasked."""

@@ -37,6 +37,8 @@ class CallTool(Contract):
     """The write gate wants a person. Unless the call is refused, answer `NeedsApproval`, whatever allows it."""
     identity: str | None = seldom(None)
     """The `call_identity` that the write gate judged. If validation gives another, answer with that and do not run."""
+    rejected: dict[str, Json] = seldom({})
+    """By identity: arguments of this tool that were rejected. If any, answer with their `spellings` and do not run."""
     doubtful: bool = False
     """Postgres was restored under the run, so this write may have happened already."""
     started_by: str
@@ -80,11 +82,13 @@ class NeedsApproval(Contract):
 
 
 class Allowed(Contract):
-    """The call would have run, but it was `check_only`, or its `identity` is not the one that was judged."""
+    """The call has not run: it was `check_only`, or validation has given the write gate something more to judge."""
 
     answer: Literal["allowed"] = "allowed"
     identity: str | None = seldom(None)
     """Of a write: the `call_identity` of its validated arguments."""
+    spellings: dict[str, str] = seldom({})
+    """For the identity of each call in `rejected`, its identity once validated."""
     stages: tuple[Stage, ...] = ()
 
 

@@ -9,6 +9,7 @@ from roundel_store import importing
 from roundel_store.database import Database
 
 _OUTCOMES = ("tool.completed", "tool.failed", "plugin.completed", "plugin.failed", "step.succeeded", "step.failed")
+_ENDINGS = ("run.succeeded", "run.failed", "run.cancelled")
 
 
 async def notifiable(database: Database, records: Sequence[Record], *, every_ending: bool = False) -> list[Record]:
@@ -16,11 +17,14 @@ async def notifiable(database: Database, records: Sequence[Record], *, every_end
 
     With `every_ending`, a run's end counts even if another run of its original has ended just so.
     """
-    types = _OUTCOMES if every_ending else (*_OUTCOMES, "run.succeeded", "run.failed", "run.cancelled")
     imported = await importing.imported(database, {record.stream for record in records})
-    return [record for record in records if record.stream not in imported and not _is_adopted(record, types)]
+    return [
+        record
+        for record in records
+        if record.stream not in imported
+        and ((every_ending and record.type in _ENDINGS) or not is_adopted(record.type, record.payload or b""))
+    ]
 
 
-def _is_adopted(record: Record, types: Sequence[str]) -> bool:
-    payload = record.payload or b""
-    return record.type in types and b'"adopted"' in payload and bool(from_json(payload).get("adopted"))
+def is_adopted(type: str, payload: bytes) -> bool:
+    return type in (*_OUTCOMES, *_ENDINGS) and b'"adopted"' in payload and bool(from_json(payload).get("adopted"))

@@ -23,7 +23,7 @@ SELECT id, progress FROM roundel.runs WHERE id = ANY ($1);
 INSERT INTO roundel.runs
 SELECT * FROM unnest(
     $1::text[], $2::text[], $3::bigint[], $4::smallint[], $5::text[], $6::text[], $7::timestamptz[], $8::bytea[],
-    $9::text[], $10::text[], $11::timestamptz[])
+    $9::text[], $10::text[], $11::timestamptz[], $12::boolean[])
 ON CONFLICT (id) DO UPDATE
 SET status = excluded.status, wake_at = excluded.wake_at, progress = excluded.progress, kept_from = excluded.kept_from;
 
@@ -92,7 +92,7 @@ SELECT id FROM derived WHERE id <> $1 ORDER BY 1 LIMIT 1000;
 SELECT workspace, id FROM roundel.runs WHERE kept_from < $1 AND shard = ANY ($2) ORDER BY kept_from LIMIT 200;
 
 -- name: original_of
--- The run that is no fork, from which $1 descends. A run's `parent` may also be the one that triggered it.
+-- The run that is no fork, from which $1 descends; with its target, and the run whose event triggered it.
 WITH RECURSIVE ancestors (id, depth) AS (
     SELECT $1::text COLLATE "C", 0
     UNION ALL
@@ -100,7 +100,13 @@ WITH RECURSIVE ancestors (id, depth) AS (
     WHERE fork.parent IS NOT NULL AND depth < 10000
       AND EXISTS (SELECT FROM roundel.events WHERE stream = fork.id AND seq = 2 AND type = 'run.forked')
 )
-SELECT id FROM ancestors ORDER BY depth DESC LIMIT 1;
+SELECT ancestors.id, target, parent FROM ancestors LEFT JOIN roundel.runs it ON it.id = ancestors.id AND workspace = $2
+ORDER BY depth DESC LIMIT 1;
+
+-- name: triggered_by
+-- The runs of the workflow $3 that events of the runs $1 started.
+SELECT id FROM roundel.runs it WHERE parent = ANY ($1) AND workspace = $2 AND target = $3
+  AND NOT EXISTS (SELECT FROM roundel.events WHERE stream = it.id AND seq = 2 AND type = 'run.forked');
 
 -- name: with_their_forks
 -- Those of the runs $1 that the workspace has, and all their forks and forks of forks, each with its original.
@@ -108,7 +114,8 @@ WITH RECURSIVE lineage (id, original) AS (
     SELECT id COLLATE "C", id FROM unnest($1::text[]) id
     UNION
     SELECT fork.id, original FROM lineage JOIN roundel.runs fork ON fork.parent = lineage.id AND fork.workspace = $2
-    WHERE EXISTS (SELECT FROM roundel.events WHERE stream = fork.id AND seq = 2 AND type = 'run.forked')
+    WHERE NOT fork.triggered
+      AND EXISTS (SELECT FROM roundel.events WHERE stream = fork.id AND seq = 2 AND type = 'run.forked')
 )
 SELECT id, original FROM lineage
 WHERE EXISTS (SELECT FROM roundel.events WHERE stream = lineage.id AND seq = 1 AND workspace = $2) ORDER BY id;

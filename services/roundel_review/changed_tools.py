@@ -3,7 +3,7 @@
 The log cannot say: it is how things stand now. So nothing is stored, and the review is as it was once the tool is back.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from time import monotonic
 
 from roundel_contracts.conversation import ToolSpec
@@ -25,12 +25,12 @@ class ChangedTools:
 
     async def marked(self, workspace: str, *reviews: Review) -> tuple[Review, ...]:
         """The reviews as people see them. None is marked on an old list of tools, or if a service gives no list."""
-        calls = [it for it in reviews if it.status == "pending" and it.kind in CALL_APPROVALS]
+        calls = [it for it in reviews if it.status == "pending" and _call_in(it)]
         fresh = self._tools if monotonic() - self._asked_at < _FRESH_SECONDS else {}
         if not any(_obstacle(each, fresh) for each in calls):
             return reviews
         try:
-            tools = await self._today(workspace, {each.context["tool"] for each in calls})
+            tools = await self._today(workspace, {call[0] for call in map(_call_in, calls) if call})
         except Refused:
             return reviews
         marked = {each.id: _marked(each, obstacle) for each in calls if (obstacle := _obstacle(each, tools))}
@@ -46,17 +46,28 @@ class ChangedTools:
         return {spec.name: spec for spec in page.items} | tools
 
 
+def _call_in(review: Review) -> tuple[str, Collection[str]] | None:
+    """The tool that a review would let run, and the names of the arguments. A breakpoint has only a tool's schema."""
+    context = review.context
+    if review.kind in CALL_APPROVALS:
+        return context["tool"], context["arguments"]
+    is_a_tools = (review.value_schema or {}).get("type") == "object" and isinstance(context.get("input"), dict)
+    return (context["name"], context["input"]) if is_a_tools and review.kind in ("before_task", "manual") else None
+
+
 def _obstacle(review: Review, tools: Mapping[str, ToolSpec]) -> str | None:
-    name = review.context["tool"]
+    call = _call_in(review)
+    assert call
+    name, arguments = call
     if name not in tools:
         return f"{name} was renamed or removed, does not load, or is of a plugin that is not enabled."
-    known = {*review.context["arguments"], *review.context.get("defaults", ())}
+    known = {*arguments, *review.context.get("defaults", ())}
     known.update((review.value_schema or {}).get("required", ()))  # The call met these, perhaps under other names.
     missing = [each for each in tools[name].parameters.get("required", ()) if each not in known]
     if missing:
         return f"{name} now requires {', '.join(missing)}."
     then, now = (review.value_schema or {}).get("properties", {}), tools[name].parameters
-    lost = [each for each in review.context["arguments"] if each in then and each not in now.get("properties", {})]
+    lost = [each for each in arguments if each in then and each not in now.get("properties", {})]
     return f"{name} no longer takes {', '.join(lost)}." if lost and now.get("additionalProperties") is False else None
 
 

@@ -216,7 +216,19 @@ class ToolInvocation:
             return self.fail("validate", "invalid_arguments", message)
         except (Exception, SystemExit) as error:  # From a validator of the user's.
             return self.fail("validate", "invalid_arguments", f"{type(error).__name__}: {results.message_of(error)}")
-        return self._record_stage("validate", "ok")
+        self._record_stage("validate", "ok")
+        if not self.call.rejected:
+            return None
+        spellings = {as_written: self._identity_of(it) or as_written for as_written, it in self.call.rejected.items()}
+        return Allowed(identity=self._identity, spellings=spellings, stages=tuple(self.stages))
+
+    def _identity_of(self, arguments: Json) -> str | None:
+        """Of another call of this tool. None if the tool would not take its arguments."""
+        assert self.tool
+        try:
+            return identity_of(self.tool.spec, self.tool.arguments.model_validate(arguments), arguments)
+        except (Exception, SystemExit):  # From a validator of the user's, too.
+            return None
 
     def _authorize(self) -> Answer | None:
         assert self.tool and self._arguments

@@ -156,6 +156,80 @@ def test_a_forks_end_triggers_only_what_is_new_and_the_first_requester_is_barred
     assert Project(roundel.project).replay(same.export()).same
 
 
+def triggered(name, event, when, node):
+    trigger = {"id": "start", "type": "trigger", "event": event, "when": when}
+    return {
+        "name": name,
+        "nodes": [trigger, node | {"id": "it", "type": "tool"}],
+        "edges": [{"from": "start", "to": "it"}],
+    }
+
+
+def runs_of(roundel, name, count):
+    """The first first, each at rest."""
+    until(lambda: len(list(roundel.client.runs.list(target=name))) == count)
+    return [roundel.client.runs.get(each.id).wait(30) for each in roundel.client.runs.list(target=name)][::-1]
+
+
+@pytest.mark.parametrize("links", [1, 2])
+def test_what_a_run_triggered_its_fork_does_not_have_paid_again_unasked(roundel, links):
+    names = [f"link-{nth}-of-{links}" for nth in range(links + 1)]
+    steps = [f"{names[0]}/it", *(f"{name}/it" for name in names[1:-1])]
+    nodes = [*[call("echo", value="seen")] * (links - 1), REFUND]
+    workflows = zip(names[1:], steps, nodes, strict=True)
+    roundel.client.definitions.apply(
+        [triggered(name, "step.succeeded", {"step": step}, it) for name, step, it in workflows]
+    )
+    source = team(call("echo", "it", value="a"), name=names[0])
+
+    original = roundel.run(source)
+    (first,) = runs_of(roundel, names[-1], 1)
+    original.fork(1).wait(30).fork(1).wait(30)
+    _, *later = runs_of(roundel, names[-1], 3)
+    for run in later:
+        (repeat,) = roundel.pending(run)
+        assert (repeat.kind, repeat.context["earlier"]["run"]) == ("repeat", first.id)
+        roundel.client.reviews.decide(repeat.id, "reject")
+        assert roundel.ended(run).status == "succeeded"
+    assert paid(roundel, first, *later) == [4999]
+
+    roundel.run(source)
+    assert paid(roundel, runs_of(roundel, names[-1], 4)[-1]) == [4999]
+
+
+def test_two_events_of_one_run_trigger_two_payments_and_a_waiting_run_learns_of_a_later_relative(roundel):
+    roundel.client.definitions.apply(
+        [
+            triggered("twice", "step.succeeded", {"data.output": "twice"}, REFUND),
+            triggered("held", "step.succeeded", {"step": "holder/it"}, REFUND | {"breakpoints": ["before_task"]}),
+        ]
+    )
+    roundel.run(team(call("echo", value="twice")))
+    assert paid(roundel, *runs_of(roundel, "twice", 2)) == [4999] * 2
+
+    original = roundel.run(team(call("echo", "it", value="a"), name="holder"))
+    (first,) = runs_of(roundel, "held", 1)
+    original.fork(1)
+    _, second = runs_of(roundel, "held", 2)
+    assert approve(roundel, second).status == "succeeded"
+    assert [review.kind for review in roundel.pending(approve(roundel, first))] == ["repeat"]
+
+
+@pytest.mark.parametrize("in_a_fork", [False, True])
+def test_a_call_that_was_rejected_at_a_breakpoint_asks_again_in_its_validated_spelling(roundel, in_a_fork):
+    stopped = call("refund", order="1042", cents="4999") | {"breakpoints": ["before_task"]}
+    run = roundel.run(team(stopped, {"review": "Go on?"}, REFUND))
+    asking = run.fork(1).wait(30) if in_a_fork else run
+    roundel.client.reviews.decide(roundel.pending(run)[0].id, "reject")
+    if in_a_fork:
+        roundel.client.reviews.decide(roundel.pending(asking)[0].id, "modify", value={"order": "7", "cents": 1})
+    (again,) = roundel.pending(approve(roundel, asking))
+    assert (again.kind, again.context["earlier"]["outcome"]) == ("tool_approval", "rejected")
+    assert 4999 not in paid(roundel, asking)
+    assert 4999 in paid(roundel, approve(roundel, asking))
+    assert Project(roundel.project).replay(asking.export()).same
+
+
 def test_forks_that_start_at_once_pay_once_and_replay(deploy):
     roundel = deploy("dev")
     parent = roundel.run(team(REFUND))

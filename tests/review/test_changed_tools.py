@@ -48,6 +48,13 @@ def test_it_says_so_wherever_it_is_shown_and_can_be_approved_once_the_tool_is_ba
     assert roundel.ended(run).status == "succeeded"
 
 
+def test_a_breakpoint_before_the_call_says_so_too(roundel):
+    (stop,) = roundel.pending(roundel.run(team(call("wire", cents=1) | {"breakpoints": ["before_task"]})))
+    marked = change(roundel, tool_file("wire(cents: int, iban: str)"), stop, runs=False)
+    assert (marked.kind, marked.context["cannot_run"]) == ("before_task", "wire now requires iban.")
+    assert change(roundel, AS_IT_WAS, stop, runs=True) == stop
+
+
 def test_a_call_that_waited_in_the_queue_is_never_offered_for_approval(roundel):
     members = [call("wire", cents=cents) | {"on_error": "continue"} for cents in (1, 2)]
     run = roundel.run(team(*members, strategy="parallel", reviews_at_once=1))

@@ -312,6 +312,8 @@ class ToolRequested(ToolEvent, type="tool.requested"):
     """Stop after the authorize stage: earlier calls of the turn must finish first, or a person must be asked."""
     earlier: EarlierCall | None = seldom(None)
     """Set if the write gate has a person asked, because of this call."""
+    rejected: dict[str, Json] = seldom({})
+    """By identity: arguments of this tool that were rejected at a breakpoint. The worker only validates them."""
 
 
 class ToolHeld(ToolEvent, type="tool.held"):
@@ -320,6 +322,8 @@ class ToolHeld(ToolEvent, type="tool.held"):
     request_seq: int
     identity: str | None = seldom(None)
     """Set if validation changed the arguments: the `call_identity` by which the write gate judges the call again."""
+    spellings: dict[str, str] = seldom({})
+    """For the identity of each of the request's `rejected` arguments, their identity once validated."""
 
 
 class ToolAdmitted(ToolEvent, type="tool.admitted"):

@@ -31,6 +31,7 @@ def work_for(run: Run, step: Step, call: Call, *, workspace: str, traceparent: s
         check_only=call.check_only or call.in_run,
         must_ask=call.earlier is not None,
         identity=call.identities[-1] if call.writes and not call.validated else None,
+        rejected=call.rejected or {},
         doubtful=call.doubtful and call.writes,
         started_by=run.started_by,
         started_via=run.start.via,
@@ -96,6 +97,8 @@ def _event_for(run: Run, step: Step, call: Call, answer: Answer, now: Instant) -
             return _doubt(run, step, call, answer, now)
         case _ if step.interrupt:
             return outcomes.failed(call, outcomes.stopped(step.interrupt), answer.stages)
+        case Allowed() if answer.spellings:
+            return e.ToolHeld(**about, identity=answer.identity, spellings=answer.spellings)
         case _ if answer.identity and not call.validated and answer.identity != call.identities[-1]:
             return e.ToolHeld(**about, identity=answer.identity)
         case _ if call.earlier and call.earlier.outcome == "pending" and judge(run, step, call) != Ask(call.earlier):

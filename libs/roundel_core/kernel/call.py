@@ -51,6 +51,8 @@ class Call:
     """Those that it had before a person changed its arguments."""
     validated: bool = False
     """True if a worker has said what the identity of its arguments is."""
+    rejected: dict[str, Json] | None = None
+    """What its open request asks the worker to validate besides. See `ToolRequested`."""
     may_repeat: bool = False
     """True if a person has it run although it is a repeat."""
     retry_of: Instant | None = None

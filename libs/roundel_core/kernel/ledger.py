@@ -38,6 +38,12 @@ class Ledger:
     """By effect, in the order in which they were sent."""
     rejected: dict[str, dict[str, EarlierCall]] = field(default_factory=dict)
     """By tool and identity: the calls that a person said no to, and has not approved since."""
+    unvalidated: dict[str, dict[str, EarlierCall]] = field(default_factory=dict)
+    """By tool and identity: those that were rejected at a breakpoint, and that no worker has validated since."""
+    validated: set[str] = field(default_factory=set)
+    """The identities of such calls, of any run in the lineage, that a worker has validated."""
+    spellings: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """By the identity that validation gave: those under which they were rejected."""
     unknown: dict[str, dict[str, Write]] = field(default_factory=dict)
     """By tool and effect: the writes whose outcome is not known."""
     precedents: dict[str, list[EarlierCall]] = field(default_factory=dict)
@@ -69,6 +75,14 @@ class Ledger:
             self.unknown.setdefault(call.tool, {})[call.effect] = write
         elif call.tool in self.unknown:
             self.unknown[call.tool].pop(call.effect, None)
+
+    def note_spelling(self, tool: str, as_written: str, validated: str) -> None:
+        self.unvalidated.get(tool, {}).pop(as_written, None)
+        self.validated.add(as_written)
+        self.spellings[validated] = (*self.spellings.get(validated, ()), as_written)
+
+    def with_spellings(self, identities: Sequence[str]) -> Sequence[str]:
+        return [*identities, *(other for each in identities for other in self.spellings.get(each, ()))]
 
     def note_taken_over(self, path: str, earlier: EarlierCall) -> None:
         """A step that goes on with an earlier write's outcome has written, as far as those who follow it know."""
@@ -129,7 +143,11 @@ class Relatives:
         self.by_identity: dict[str, list[EarlierCall]] = {}
         self.unknown: dict[str, list[EarlierCall]] = {}
         """By tool."""
+        self.unvalidated: dict[str, list[EarlierCall]] = {}
+        """By tool."""
         for call in calls:
+            if call.unvalidated:
+                self.unvalidated.setdefault(call.tool, []).append(call)
             for identity in call.identities:
                 self.by_identity.setdefault(identity, []).append(call)
             if call.outcome == "unknown":

@@ -6,10 +6,10 @@ seen, is kept where people are asked: in `steps/edits.py`, and by the worker's c
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from typing import TypeAlias
 
-from roundel_contracts.base import Failure
+from roundel_contracts.base import Failure, Json
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.tool_calls import defaults_of
 from roundel_core.expressions.conditions import holds
@@ -17,6 +17,8 @@ from roundel_core.kernel import guards
 from roundel_core.kernel.call import Call
 from roundel_core.kernel.ledger import Position
 from roundel_core.kernel.run import Run, Step
+
+_VALIDATED_AT_ONCE = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +69,7 @@ def repeat_of(run: Run, step: Step, call: Call) -> EarlierCall | None:
     if call.may_repeat or _is_declared(run, step, call):
         return None
     own = run.ledger.repeated_at(call.identities, positions(run, step, call))
-    others = () if run.repeats_others else (it for it in _of_other_runs(run, call) if it.outcome != "rejected")
+    others = (it for it in _of_other_runs(run, call.identities) if it.outcome != "rejected" and not run.repeats_others)
     if since := call.retry_of:  # A member's `retries` are declared, but know nothing of what another run did since.
         own, others = iter(()), (it for it in others if it.time is None or it.time > since)
     return _most_telling(it for it in chain(own, others) if not _is_harmless(call, it))
@@ -90,8 +92,18 @@ def rejection_of(run: Run, call: Call) -> EarlierCall | None:
     approved = call.approval is not None and run.reviews[call.approval.review].status != "expired"
     if approved or not (refused or run.relatives.by_identity):
         return None
-    own = (refused[identity] for identity in call.identities if identity in refused)
-    return next(chain(own, (it for it in _of_other_runs(run, call) if it.outcome == "rejected")), None)
+    identities = run.ledger.with_spellings(call.identities)
+    own = (refused[identity] for identity in identities if identity in refused)
+    return next(chain(own, (it for it in _of_other_runs(run, identities) if it.outcome == "rejected")), None)
+
+
+def rejections_to_validate(run: Run, call: Call) -> dict[str, Json]:
+    """Rule 2: rejected calls of this tool that no worker has seen. Until one has, any of them may be this call."""
+    if not (call.writes and (run.ledger.unvalidated or run.relatives.unvalidated)):
+        return {}
+    rejected = chain(run.ledger.unvalidated.get(call.tool, {}).values(), run.relatives.unvalidated.get(call.tool, ()))
+    unknown = (it for it in rejected if it.identities[0] not in run.ledger.validated)
+    return {it.identities[0]: it.arguments[-1] for it in islice(unknown, _VALIDATED_AT_ONCE)}
 
 
 def positions(run: Run, step: Step, call: Call) -> list[Position]:
@@ -125,9 +137,9 @@ def _is_harmless(call: Call, earlier: EarlierCall) -> bool:
     return call.spec is not None and call.spec.effect == "idempotent" and call.key == earlier.key
 
 
-def _of_other_runs(run: Run, call: Call) -> Iterator[EarlierCall]:
+def _of_other_runs(run: Run, identities: Iterable[str]) -> Iterator[EarlierCall]:
     """The same call in the rest of the lineage, but for those that this run has inherited or taken over."""
-    for identity in call.identities:
+    for identity in identities:
         same = chain(run.relatives.by_identity.get(identity, ()), run.ledger.precedents.get(identity, ()))
         for earlier in same:
             is_own = run.ledger.has(earlier) and earlier.outcome != "rejected"

@@ -63,7 +63,7 @@ def _answer(data: e.ToolEvent | e.ReviewOpened) -> Answer:
         case e.ToolFailed():
             return Errored(error=data.error, stages=data.stages)
         case e.ToolHeld():
-            return Allowed(identity=data.identity)
+            return Allowed(identity=data.identity, spellings=data.spellings)
         case e.ReviewOpened(kind="tool_approval" | "repeat"):
             asked = {key: value for key, value in data.context.items() if key in NeedsApproval.model_fields}
             return NeedsApproval(**asked, policy=data.policy, rules=data.rules, stages=data.stages)

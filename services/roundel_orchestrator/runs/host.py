@@ -186,9 +186,10 @@ class RunHost:
             if not cached.lineage.is_alone(run.history.failed_runs):
                 start = input.start if isinstance(input, inputs.Start | inputs.Fork) else run.start
                 run.relatives = await self._lineages.relatives(cached.lineage, run, start.tools, cached.lease)
-            if not isinstance(input, inputs.Fork):
+            joins_others = isinstance(input, inputs.Fork) or (cached.lineage.chain and cached.lineage.others)
+            if run.progress.seq or not joins_others:
                 return await self._decide_and_commit(cached, run, input, key, place)
-            with self._lineages.forking(cached.lineage):
+            with self._lineages.growing(cached.lineage):
                 return await self._decide_and_commit(cached, run, input, key, place)
 
     async def _decide_and_commit(

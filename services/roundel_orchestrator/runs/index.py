@@ -93,11 +93,12 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
     rows, usage = [], []
     for id, new in streams.items():
         progress, first = _PROGRESS.validate_json(known[id]) if id in known else Progress(), new[0]
-        target, thread, parent = _beginning(first)
+        target, thread, forked_from, source = _beginning(first)
         usage += [(first.workspace, id, each) for each in _follow(progress, new)]
         state = (progress.status, progress.wake_at, _PROGRESS.dump_json(progress, exclude_defaults=True))
         ended_at = new[-1].time if progress.ended else None
-        rows.append((id, first.workspace, first.position, shard_of(id), target, *state, thread, parent, ended_at))
+        rest = (thread, forked_from or source, ended_at, not forked_from and source is not None)
+        rows.append((id, first.workspace, first.position, shard_of(id), target, *state, *rest))
     if rows:
         await connection.execute(SQL["put_runs"], *zip(*rows, strict=True))
     await put_usage(connection, usage)
@@ -106,15 +107,26 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
             await _note_erasure(connection, record.workspace, ErasureRequested.from_bytes(record.payload or b""))
 
 
-def _beginning(first: Record) -> tuple[str, str | None, str | None]:
-    """A run's target, its thread, and the run that it came from."""
+def _beginning(first: Record) -> tuple[str, str | None, str | None, str | None]:
+    """A run's target, its thread, the run that it was forked from, and the run whose plugin or event started it."""
     with suppress(ValueError):
         if first.seq == 1 and isinstance(start := first.event().data, RunStarted):
-            said = start.metadata if start.cause and start.cause.plugins else start.input if start.cause else None
-            trigger = said.get("parent_run", said.get("stream")) if isinstance(said, dict) else None
-            trigger = trigger if isinstance(trigger, str) and RUN_ID.fullmatch(trigger) else None
-            return start.target, start.thread, start.forked_from or trigger
-    return "", None, None
+            caller = _run_id(start.metadata.get("parent_run")) if start.cause else None
+            return start.target, start.thread, start.forked_from, caller or triggering_run(start)
+    return "", None, None, None
+
+
+def triggering_run(start: RunStarted) -> str | None:
+    """The run whose event triggered this one. A vote or a grant is in another stream, and names its run."""
+    if start.cause is None or "parent_run" in start.metadata or not isinstance(event := start.input, dict):
+        return None
+    data = event.get("data")
+    names_its_run = isinstance(data, dict) and not str(event.get("type")).startswith("schedule.")
+    return _run_id(event.get("stream")) or _run_id(data.get("run") if data and names_its_run else None)
+
+
+def _run_id(said: object) -> str | None:
+    return said if isinstance(said, str) and RUN_ID.fullmatch(said) else None
 
 
 def _follow(progress: Progress, new: list[Record]) -> tuple[Spent, ...]:

@@ -1,7 +1,8 @@
-"""Tells a run's write gate what the other runs of its lineage have done: its forks, and its thread's failed runs.
+"""Tells a run's write gate what the other runs of its lineage have done: its forks, its thread's failed runs and, if
+it was triggered, the runs of its workflow that the other forks of its source have triggered.
 
-A fork is on its parent's shard, as a thread's runs are on one. So a lineage has one host, whose lock lets one of its
-runs at a time look at the others, decide and commit.
+A fork is on its parent's shard, as a thread's runs are on one, and a trigger's. So a lineage has one host, whose lock
+lets one of its runs at a time look at the others, decide and commit.
 """
 
 import asyncio
@@ -9,6 +10,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from roundel_contracts.conversation import ToolSpec
@@ -19,6 +21,7 @@ from roundel_contracts.problems import Refused
 from roundel_core.kernel.ledger import NO_RELATIVES, Relatives, ending_of, under_todays_defaults
 from roundel_core.kernel.run import Run
 from roundel_core.timeline.replay import Replay
+from roundel_orchestrator.runs.index import triggering_run
 from roundel_orchestrator.sql import SQL
 from roundel_service.histories import Histories
 from roundel_store import erasing
@@ -29,17 +32,29 @@ from roundel_store.projections import Projection
 MAX_FORKS = 10_000
 """Of one original, forks of forks included."""
 
+_MAX_LINKS = 32
+"""More than any chain of triggers and plugins has. An imported run can name any parent, its own child too."""
 _MAX_SUMMARIES = 2 * MAX_FORKS
 _MAX_REPLAYS = 100
 
 
 @dataclass(eq=False)
 class _Group:
-    """What the runs of a thread, or of one original, share while any of them is in memory."""
+    """What the runs of a thread, an original or a trigger's source share while any of them is in memory."""
 
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     forks: int = 0
-    """How many have been begun here since the group was made."""
+    """How many runs with relatives have been begun here since the group was made."""
+
+
+class _Link(NamedTuple):
+    """One link in the chain of triggers that led to a run."""
+
+    source: str
+    """The run whose event started `workflow`."""
+    original: str
+    """Of the source."""
+    workflow: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +84,8 @@ class Lineage:
     """The group's forks and the thread's failed runs for which `others` was worked out."""
     is_a_threads_fork: bool = False
     """True for a fork of a thread's run. The runs that took up that one's failure are its relatives too."""
+    chain: Sequence[_Link] = ()
+    """If its original was triggered: from the run with which that began."""
     others: Mapping[str, str] = field(default_factory=dict)
     """Each with its original."""
     summaries: Sequence[_Summary] = ()
@@ -98,17 +115,36 @@ class Lineages:
         original, failed_runs = run, None
         if start.forked_from:
             await self._catch_up(run, lease)
-            original = (
-                await self._log.database.value(SQL["original_of"], start.forked_from, workspace) or start.forked_from
-            )
+            ((original, *_),) = await self._log.database.rows(SQL["original_of"], start.forked_from, workspace)
             for first in await self._log.read_each([(original, 1)]):
                 if first.payload and first.workspace == workspace:
                     start = RunStarted.from_bytes(first.payload)
             failed_runs = (await self._histories.before(workspace, start.previous)).failed_runs
-        key = (workspace, start.thread) if start.thread else (original,)
+        chain = await self._chain(workspace, source, start.target) if (source := triggering_run(start)) else ()
+        key = (workspace, start.thread) if start.thread else (chain[0].original, start.target) if chain else (original,)
         group = self._groups.get(key) or self._groups.setdefault(key, _Group())
-        listed_for = (group.forks, ()) if is_new and original == run else None
-        return Lineage(run, workspace, original, group, failed_runs, listed_for, original != run and bool(start.thread))
+        listed_for = (group.forks, ()) if is_new and original == run and not chain else None
+        is_a_threads_fork = original != run and bool(start.thread)
+        return Lineage(run, workspace, original, group, failed_runs, listed_for, is_a_threads_fork, chain)
+
+    async def _chain(self, workspace: str, source: str | None, workflow: str) -> list[_Link]:
+        await self._runs.catch_up()  # For the sources, and the trigger's earlier runs: it starts one at a time.
+        chain: list[_Link] = []
+        while source and len(chain) < _MAX_LINKS:
+            ((original, target, before),) = await self._log.database.rows(SQL["original_of"], source, workspace)
+            chain.insert(0, _Link(source, original, workflow))
+            source, workflow = before, target
+        return chain
+
+    async def _triggered_by_other_forks(self, lineage: Lineage) -> list[str]:
+        """Two events of one run are two causes. The events of two forks may tell of the same thing."""
+        rows, found = self._log.database.rows, list[str]()
+        for link in lineage.chain:
+            forks = await rows(SQL["with_their_forks"], [link.original, *found], lineage.workspace)
+            sources = [id for id, _ in forks if id != link.source]
+            triggered = await rows(SQL["triggered_by"], sources, lineage.workspace, link.workflow) if sources else ()
+            found = [id for (id,) in triggered]
+        return found
 
     async def relatives(self, lineage: Lineage, run: Run, tools: Mapping[str, ToolSpec], lease: Lease) -> Relatives:
         """What the others have done by now. The caller holds the lineage's lock."""
@@ -119,6 +155,7 @@ class Lineages:
         if lineage.listed_for != (lineage.group.forks, failed_runs) or may_grow:
             await self._catch_up(lineage.run, lease, surely=may_grow)
             rows, originals = self._log.database.rows, [lineage.original, *failed_runs]
+            originals += await self._triggered_by_other_forks(lineage)
             if lineage.is_a_threads_fork:
                 originals += [row[0] for row in await rows(SQL["runs_after_a_failed_one"], lineage.original)]
             found = await rows(SQL["with_their_forks"], originals, lineage.workspace)
@@ -129,10 +166,13 @@ class Lineages:
         return lineage.relatives
 
     @contextmanager
-    def forking(self, lineage: Lineage) -> Iterator[None]:
-        """Around a fork's first commit, under the lineage's lock. Even one that raises may have gone through."""
+    def growing(self, lineage: Lineage) -> Iterator[None]:
+        """Around the first commit of a run that its relatives must learn of. One that raises may have gone through."""
         if list(lineage.others.values()).count(lineage.original) > MAX_FORKS:
             raise Refused(409, "too_many_forks", f"{lineage.original} has {MAX_FORKS} forks. Start a new run.")
+        if lineage.chain and len(lineage.others) > MAX_FORKS:
+            detail = f"{lineage.chain[0].original} and its forks have triggered {MAX_FORKS} runs of this workflow."
+            raise Refused(409, "too_many_forks", f"{detail} Start it by hand if need be.")
         try:
             yield
         finally:

@@ -18,7 +18,7 @@ _TOKEN = re.compile(r"\bv\d+\b")
 class Models:
     def __init__(self, seed, project, chance, new_token):
         self.seed, self.project, self.chance, self.new_token = seed, project, chance, new_token
-        self.agents = {each["name"]: each for each in project.documents}
+        self.agents = {each["name"]: each for each in project.all_documents}
 
     def reply(self, name, path, turn):
         """An agent mostly makes the same calls in the same turn, in whichever step or run it is asked."""

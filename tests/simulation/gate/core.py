@@ -9,7 +9,7 @@ from roundel_core.effects import activation, tool
 from roundel_core.kernel import guards, inputs, write_gate
 from roundel_core.kernel.call import Call
 from roundel_core.kernel.context import DecisionContext
-from roundel_core.kernel.ledger import Relatives
+from roundel_core.kernel.ledger import Relatives, ending_of
 from roundel_core.kernel.run import Run
 from roundel_core.run import advance, decide, evolve, folding
 from roundel_core.steps import edits
@@ -73,10 +73,12 @@ class HostedRun:
     def wake_at(self):
         return self.state.wake_at
 
-    def advance(self, input, now, relatives):
-        """Commits what the input leads to. `relatives` are the other runs of its lineage."""
+    def advance(self, input, now, relatives, forks):
+        """Commits what the input leads to. `relatives` are the rest of its lineage, and `forks` of its original."""
         calls = (call for each in relatives for call in each.state.ledger.calls_of(each.id))
-        self.state.relatives = Relatives(calls, (name for each in relatives for name in each.state.requesters))
+        requesters = (name for each in relatives for name in each.state.requesters)
+        endings = {ending_of(each.state.start, each.state.end): each.id for each in forks if each.state.end}
+        self.state.relatives = Relatives(calls, requesters, endings)
         events = advance(self.state, input, now, CONTEXT)
         self.stored += [
             (it.data.TYPE, it.data.VERSION, it.data.to_bytes(), it.step, it.actor, it.seq, it.time) for it in events

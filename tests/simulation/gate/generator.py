@@ -52,6 +52,7 @@ GUARDING = ("draft review", "write review", "team write", "team write")
 """Sequences that are written more often than chance would have it, by the kinds of their members."""
 HABITS = (*[None, "on_error", "edits"] * 3, "retries", "breakpoints", "for_each", "agents", "refusals", "doubts")
 """What a project has far more of than others do. Rare combinations come up sooner so than with even odds."""
+TRIGGERING = ("run.succeeded", "run.failed", "step.succeeded", "step.started", "tool.completed", "review.decided")
 INPUT = "v0"
 MOST_NAMED_LEVELS = 2
 
@@ -67,6 +68,12 @@ class Project:
     """By agent, the final answers to choose from. An agent that has none answers with a token."""
     asks: dict = field(default_factory=dict)
     """By tool, the policy under which its calls need approval. The other tools are allowed."""
+    triggers: list = field(default_factory=list)
+    """Each a type of event and the documents of what it starts. An event of one's run may set off the next."""
+
+    @property
+    def all_documents(self):
+        return [*self.documents, *(each for _, documents in self.triggers for each in documents)]
 
 
 @dataclass(frozen=True)
@@ -85,11 +92,19 @@ def random_project(chance):
     return Author(chance).project()
 
 
+def add_triggers(project, chance):
+    for nth in range(chance.choice([*[0] * 12, 1, 1, 2])):
+        author = Author(chance, first_number=1000 * (nth + 1))
+        author.named(author.team(Scope(0, (), 1), "graph")[0])
+        project.triggers.append((chance.choice(TRIGGERING), author.made.documents[::-1]))
+        project.answers |= author.made.answers
+
+
 class Author:
     """Writes one project. What makes a member returns it with the paths in its output at which a token lies."""
 
-    def __init__(self, chance):
-        self.chance, self.habit, self.numbers = chance, chance.choice(HABITS), count(1)
+    def __init__(self, chance, first_number=1):
+        self.chance, self.habit, self.numbers = chance, chance.choice(HABITS), count(first_number)
         self.made = Project(self.habit)
         self.tools = chance.choice([["pay"], ["pay"], ["pay", "pay", "wire"], ["pay", "upsert"], list(shop.WRITES)])
 
@@ -124,6 +139,8 @@ class Author:
         }
         if self.habit in ("refusals", "doubts"):  # The run must go on for these to matter.
             possible |= {"on_error": (0.6, ["continue"]), "repeat_writes": (0.15, [True])}
+        if self.habit == "refusals":
+            possible |= {"breakpoints": (0.3, [["before_task"]])}
         wanted = (key for key, (odds, _) in possible.items() if self.odds(scale * self.often(key, odds)))
         return {key: self.chance.choice(possible[key][1]) for key in wanted}
 

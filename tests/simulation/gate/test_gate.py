@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.simulation.gate import core
-from tests.simulation.gate.generator import STRATEGIES, Project
-from tests.simulation.gate.oracle import UNVALIDATED_NO
+from tests.simulation.gate.generator import STRATEGIES
 from tests.simulation.gate.world import World
 
 USUAL_SEEDS = range(1, 701)
@@ -21,6 +20,7 @@ FEATURES = {
     "lineages": [
         "fork", "fork of a fork", "sibling fork", "fork beside its parent", "outcome taken over", "crash",
         "thread after run.failed", "thread after run.cancelled", "thread after run.succeeded",
+        "triggered", "triggered by a fork", "triggered by a triggered run", "repeat of another triggered run",
     ],
     "people": [
         "manual approve", "manual reject", "manual modify", "manual retry", "manual expired", "manual abort",
@@ -47,8 +47,8 @@ def play(seeds):
             error.add_note(f"To see it again: SEEDS={seed}")
             raise
         reached.update(world.oracle.reached, crash=world.crashes)
-        if found := [each for each in world.oracle.violations if each.rule != UNVALIDATED_NO]:  # That has its own test.
-            violations[seed] = found[0]
+        if world.oracle.violations:
+            violations[seed] = world.oracle.violations[0]
     return violations, reached
 
 
@@ -67,16 +67,6 @@ def test_no_seed_breaks_a_rule(played):
 def test_the_seeds_reach_each_feature_and_each_rule(played):
     _, reached = played if set(USUAL_SEEDS) <= set(SEEDS) else play(USUAL_SEEDS)
     assert [feature for features in FEATURES.values() for feature in features if not reached[feature]] == []
-
-
-@pytest.mark.xfail(
-    strict=True, raises=AssertionError, reason="No worker validates a call that is refused at a breakpoint."
-)
-def test_a_call_that_was_refused_at_a_breakpoint_is_known_in_its_validated_spelling():
-    shouted = {"id": "a", "tool": "pay", "args": {"who": "ANN"}, "breakpoints": ["before_task"]}
-    members = [shouted, {"id": "b", "tool": "pay", "args": {"who": "ann"}}]
-    project = Project(None, [{"name": "team", "strategy": "sequential", "members": members}])
-    assert not [each for seed in range(30) for each in World(seed, project).play().oracle.violations]
 
 
 def test_the_generator_knows_every_built_in_strategy():

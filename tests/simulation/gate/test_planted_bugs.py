@@ -26,6 +26,7 @@ BUGS = {
     "another spelling is another call": (SEAMS.Call, "also_known_as", always(None), REPEAT, "repeats unasked"),
     "a member that takes over may write": (gate, "_after_a_takeover", always(None), REPEAT, "took over"),
     "a rejection is forgotten": (gate, "rejection_of", always(None), NO_STANDS, "had refused"),
+    "a no at a breakpoint stands as written": (gate, "rejections_to_validate", always({}), NO_STANDS, "had refused"),
     "an unknown outcome is forgotten": (gate, "doubt_about", always(None), NO_STANDS, "is unknown"),
     "no review guards anything": (guards, "review_in_the_way", always(None), GUARD, "was not passed"),
     "a review that was never asked passes": (guards, "_not_reached", always(()), GUARD, "was not passed"),
@@ -40,7 +41,7 @@ BUGS = {
     "a write that waits is not woken": (SEAMS.decide, "_waiting_at_the_gate", always([]), SPELT_OUT, "never ends"),
     "an adopted outcome is news": (SEAMS.Call, "adopted", property(always(None)), NEWS, "not marked as adopted"),
 }
-LIKELY_SEEDS = (262, 220, 677, 170, 86, 76, 60)
+LIKELY_SEEDS = (262, 220, 677, 170, 86, 76, 36)
 """These show the rarer bugs, and are tried first. After a change to the generator the search only takes longer."""
 
 

@@ -49,6 +49,10 @@ class Workers:
         if call.pinned_effect == "read":
             return self._read(call, arguments)
         identity, policy = call_identity(SPECS[call.tool], arguments), self.policies.get(call.tool)
+        if call.rejected:
+            valid = {key: shop.validated(each) for key, each in call.rejected.items()}
+            spellings = {key: call_identity(SPECS[call.tool], each) if each else key for key, each in valid.items()}
+            return Allowed(identity=identity, spellings=spellings)
         approved = call.approval and call.approval.digest == call_digest(call.tool, call.arguments)
         asks = policy is not None and not (approved and call.approval.policy.covers(policy))
         grant = self._grant(call, policy) if asks else None

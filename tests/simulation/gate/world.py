@@ -15,13 +15,15 @@ from roundel_contracts.events.outside import MemoryCompleted
 from roundel_contracts.problems import Refused
 from roundel_contracts.reviews import with_verdict
 from roundel_review import voting
+from roundel_service.notifications import is_adopted
 from tests.simulation.gate import core
 from tests.simulation.gate.actors import PEOPLE, REQUESTERS, Models, People
-from tests.simulation.gate.generator import INPUT, random_project
+from tests.simulation.gate.generator import INPUT, add_triggers, random_project
 from tests.simulation.gate.oracle import Oracle
 from tests.simulation.gate.workers import Workers
 
 MOST_MOVES = 20_000
+MOST_TRIGGERED_BY_A_RUN = 2
 SEQUELS = (
     *[""] * 5,
     "fork",
@@ -42,15 +44,30 @@ class LiveRun(core.HostedRun):
         self.original, self.failed_before = original or self, failed_before
         """The run that it is a fork of, however indirectly; and the failed runs of that one's thread."""
         self.ending, self.agents, self.turns, self.requests, self.revoked = None, {}, Counter(), {}, set()
+        self.source, self.level, self.triggered = None, original.level if original else 0, 0
+        """The run whose event started it, how many triggers led to it, and how many runs it has triggered."""
+
+    def is_related_to(self, other):
+        own, their = self.original.source, other.original.source
+        if own and their and own is not their:
+            return own.level == their.level and their.is_a_rerun_of(own)
+        return other.original in (self.original, *self.failed_before)
+
+    def is_a_rerun_of(self, other):
+        return self.original is other.original or bool(self.level and self.is_related_to(other))
 
 
 class World:
-    def __init__(self, seed, project=None):
+    def __init__(self, seed):
         self.chance = chance = random.Random(seed)
         self.now, numbers = datetime(2030, 1, 1, tzinfo=UTC), count(1)
-        self.project = project or random_project(chance)
-        self.started = core.pinned(self.project.documents).model_copy(update={"input": INPUT})
-        self.oracle = Oracle(self.project.documents, self.project.asks)
+        self.project = random_project(chance)
+        add_triggers(self.project, random.Random(f"{seed} triggers"))
+        self.started, *self.triggered = (
+            core.pinned(documents).model_copy(update={"input": INPUT})
+            for documents in (self.project.documents, *(each for _, each in self.project.triggers))
+        )
+        self.oracle = Oracle(self.project.all_documents, self.project.asks)
 
         def new_token():
             return f"v{next(numbers)}"
@@ -60,6 +77,7 @@ class World:
         self.workers = Workers(self.project, chance, self.oracle, new_token)
         self.runs, self.thread, self.network, self.inbox = [], [], [], {}
         self.sequels, self.crashes = chance.choice(SEQUELS).split(), 0
+        self.sequels += ["fork"] * len(self.triggered)
 
     def play(self):
         self.next_in_thread()
@@ -108,6 +126,17 @@ class World:
         self.oracle.forking(fork.id, repeat_writes=meant)
         self.submit(fork, parent.fork(at, by, repeat_writes=meant))
 
+    def trigger(self, source, event):
+        run = self.new_run(None, [])
+        run.source, run.level = source, source.level + 1
+        self.oracle.triggering(run.id, source.id)
+        self.submit(run, core.start(self.triggered[source.level], "lin"))
+
+    def sets_off_a_trigger(self, run, data):
+        types = [type for type, _ in self.project.triggers[run.level : run.level + 1]]
+        is_news = data.TYPE in types and not is_adopted(data.TYPE, data.to_bytes())
+        return is_news and run.triggered < MOST_TRIGGERED_BY_A_RUN
+
     def cancel(self):
         self.submit(self.chance.choice([run for run in self.runs if not run.ending]), core.Cancel("ada"))
 
@@ -116,11 +145,10 @@ class World:
         if self.chance.random() < 0.03:
             run.crash()
             self.crashes += 1
-        originals = [run.original, *run.failed_before]
-        relatives = [each for each in self.runs if each is not run and each.original in originals]
+        relatives = [each for each in self.runs if each is not run and run.is_related_to(each)]
         known = len(run.stored)
         try:
-            events = run.advance(input, self.now, relatives)
+            events = run.advance(input, self.now, relatives, [it for it in relatives if it.original is run.original])
         except Refused:
             return
         self.oracle.committed(run.id, run.stored[known:])
@@ -142,6 +170,9 @@ class World:
 
     def dispatch(self, run, event):
         data = event.data
+        if self.sets_off_a_trigger(run, data):
+            run.triggered += 1
+            self.network.append((self.trigger, run, event))
         match data.TYPE:
             case "tool.requested" | "plugin.requested" if call := run.tool_call(event.seq):
                 run.requests[event.seq] = event.step

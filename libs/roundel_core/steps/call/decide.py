@@ -83,21 +83,21 @@ def _through_the_gate(run: Run, step: Step, call: Call, its_turn: bool) -> Paylo
     """The only place where a request is made. One that is not to run yet is only checked by the worker."""
     objection = write_gate.judge(run, step, call)
     if tool.is_bound(run, call) and not (isinstance(objection, write_gate.Refuse) and not step.directives.reads_only):
-        return _request(call, check_only=True)
+        return _request(run, call, check_only=True)
     match objection:
         case None:
-            return _request(call, check_only=not its_turn)
+            return _request(run, call, check_only=not its_turn)
         case write_gate.Refuse(error):
             return outcomes.failed(call, error)
         case write_gate.Reuse(earlier):
             return outcomes.taken_over(call, earlier, _NOT_REPEATED)
         case write_gate.Ask(earlier):
-            return _request(call, check_only=True, earlier=earlier)
+            return _request(run, call, check_only=True, earlier=earlier)
         case write_gate.Wait():
             return None
 
 
-def _request(call: Call, *, check_only: bool, earlier: EarlierCall | None = None) -> Payload:
+def _request(run: Run, call: Call, *, check_only: bool, earlier: EarlierCall | None = None) -> Payload:
     return e.ToolRequested(
         effect=call.effect,
         tool=call.tool,
@@ -105,6 +105,7 @@ def _request(call: Call, *, check_only: bool, earlier: EarlierCall | None = None
         approval=call.approval,
         check_only=check_only,
         earlier=earlier,
+        rejected=write_gate.rejections_to_validate(run, call),
     )
 
 

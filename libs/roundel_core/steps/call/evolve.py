@@ -92,7 +92,8 @@ def review_closed(run: Run, step: Step, call: Call, review: Review, now: Instant
         call.doubtful, call.may_repeat, call.despite_doubt = False, True, True
     elif review.kind in CALL_APPROVALS and review.decision in ("approve", "modify"):
         _approved(step, call, review)
-        for identity in call.identities if review.status == "decided" else ():  # A yes answers only an earlier no.
+        answered = run.ledger.with_spellings(call.identities) if review.status == "decided" else ()
+        for identity in answered:  # A yes answers only an earlier no.
             run.ledger.rejected.get(call.tool, {}).pop(identity, None)
     elif review.kind in CALL_APPROVALS and review.decision:
         note_rejection(run, step, call, review, now)
@@ -100,8 +101,10 @@ def review_closed(run: Run, step: Step, call: Call, review: Review, now: Instant
 
 
 def note_rejection(run: Run, step: Step, call: Call, review: Review, now: Instant) -> None:
-    rejected = _record(run, step, call, "rejected", now).model_copy(update={"error": refusal(review, "this call")})
-    run.ledger.rejected.setdefault(call.tool, {}).update(dict.fromkeys(call.identities, rejected))
+    known = {"error": refusal(review, "this call"), "unvalidated": call.writes and review.kind not in CALL_APPROVALS}
+    rejected = _record(run, step, call, "rejected", now).model_copy(update=known)
+    for index in (run.ledger.rejected, *([run.ledger.unvalidated] if rejected.unvalidated else [])):
+        index.setdefault(call.tool, {}).update(dict.fromkeys(call.identities, rejected))
 
 
 def _approved(step: Step, call: Call, review: Review) -> None:
@@ -186,6 +189,7 @@ def _requested(run: Run, event: Event, data: e.ToolRequested) -> None:
         budgets.begin_call(step, event.seq, None)
     call.status, call.request_seq, call.check_only = "requested", event.seq, data.check_only
     call.arguments, call.approval, call.earlier, call.review = data.arguments, data.approval, data.earlier, None
+    call.rejected = data.rejected
     run.open_effect(event.seq, "tool", step, call)
     if call.writes:
         run.ledger.waiting[call.tool].pop(call.effect, None)
@@ -204,6 +208,8 @@ def _held(run: Run, event: Event, data: e.ToolHeld) -> None:
     if data.identity:
         call.also_known_as(data.identity)
         call.validated = True
+    for as_written, validated in data.spellings.items():
+        run.ledger.note_spelling(call.tool, as_written, validated)
     make_ready(run, step, call)
 
 

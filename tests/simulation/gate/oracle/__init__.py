@@ -4,6 +4,6 @@ It sees the definitions, the stored events, the votes that people cast and what 
 executions by tool and validated arguments. Where the specification allows either outcome, so does it.
 """
 
-from tests.simulation.gate.oracle.judging import GUARD, NEWS, NO_STANDS, REPEAT, SEEN, SPELT_OUT, UNVALIDATED_NO, Oracle
+from tests.simulation.gate.oracle.judging import GUARD, NEWS, NO_STANDS, REPEAT, SEEN, SPELT_OUT, Oracle
 
-__all__ = ["GUARD", "NEWS", "NO_STANDS", "REPEAT", "SEEN", "SPELT_OUT", "UNVALIDATED_NO", "Oracle"]
+__all__ = ["GUARD", "NEWS", "NO_STANDS", "REPEAT", "SEEN", "SPELT_OUT", "Oracle"]

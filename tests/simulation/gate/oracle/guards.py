@@ -107,8 +107,8 @@ def _never_asked(team, documents):
         ):
             members = []
     strategy = team.parent.strategy if team.is_fan else team.strategy
-    # A team that a person skipped after its result had come to its end.
-    stopped_short = team.status != "skipped" or not team.children or team.children[-1].status == "failed"
+    came_to_its_end = team.status == "skipped" and team.had_a_result
+    stopped_short = not came_to_its_end or any(each.status == "failed" for each in team.children[-1:])
     for member in members:
         if holds_a_review(member, strategy, documents, surely=False):
             sure = stopped_short and holds_a_review(member, strategy, documents, surely=True)

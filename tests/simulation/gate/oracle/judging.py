@@ -13,7 +13,6 @@ from tests.simulation.gate.oracle.runs import Run, is_a_members_question, receip
 
 REPEAT, NO_STANDS, GUARD, SEEN = "rule 1", "rule 2", "rule 3", "rule 4"
 SPELT_OUT, NEWS = "spelt out", "triggers"
-UNVALIDATED_NO = "rule 2, of a call that was refused at a breakpoint in a spelling that only its tool can read"
 
 
 class Violation(NamedTuple):
@@ -34,6 +33,9 @@ class Oracle:
 
     def forking(self, id, *, repeat_writes):
         self._runs[id] = Run(id, self.documents, repeat_writes=repeat_writes)
+
+    def triggering(self, id, source):
+        self._runs[id] = Run(id, self.documents, source=self._runs[source])
 
     def committed(self, id, stored):
         run = self._runs.get(id) or self._runs.setdefault(id, Run(id, self.documents))
@@ -141,8 +143,8 @@ class Oracle:
         run, step = write.run, write.step
         if (writer := repeats.took_over_from(step)) and not repeats.is_declared(step, write.call[0]):
             yield REPEAT, f"it took over from {writer.path}, which had written"
-        for refusal in () if write.approval else write.refusals:
-            yield _rule_of(refusal), "a person had refused the same call"
+        if write.refusals and not write.approval:
+            yield NO_STANDS, "a person had refused the same call"
         for why in write.doubts:
             yield NO_STANDS, why
         for review in guards.unpassed_before(step, self.documents):
@@ -179,13 +181,13 @@ class Oracle:
             if sent_back.wrote and not context.get("writes"):
                 self._broken(REPEAT, run, step, "its reviewer may send work back, and is not told of its writes")
         if kind == "tool_approval" and "earlier" not in context:
-            for refusal in request.refusals:
-                self._broken(
-                    _rule_of(refusal), run, step, "its reviewer is not told that a person had refused the same call"
-                )
+            if request.refusals:
+                self._broken(NO_STANDS, run, step, "its reviewer is not told that a person had refused the same call")
             for why in request.doubts:
                 self._broken(NO_STANDS, run, step, f"its reviewer is not told that {why}")
         if kind == "repeat":
+            other = self._runs[context["earlier"]["run"]] if context.get("earlier") else run
+            self._count("repeat of another triggered run" if other.source and other is not run.original else None)
             demands = self.asks.get(context["tool"], {})
             if not context.get("earlier"):
                 self._broken(REPEAT, run, step, "its repeat review does not show the earlier call")
@@ -225,8 +227,7 @@ class Oracle:
             for each in self._refusals:
                 each.stands &= each.call != call
         elif decision in ("reject", "abort"):
-            unvalidated = at_a_breakpoint and not shop.is_plain(review["context"]["input"])
-            self._refusals.append(Refusal(run, call, kind != "repeat", unvalidated))
+            self._refusals.append(Refusal(run, call, kind != "repeat"))
             if (kind, decision) == ("repeat", "reject"):
                 self._declined.add((run, step.path))
 
@@ -303,10 +304,6 @@ def _of_a_tool(type):
     return type.replace("plugin.", "tool.")
 
 
-def _rule_of(refusal):
-    return UNVALIDATED_NO if refusal.unvalidated else NO_STANDS
-
-
 def _call_in(review):
     context = review["context"]
     return call_of(context["tool"], context.get("defaults", {}) | context["arguments"])
@@ -323,6 +320,9 @@ def _kind_of_pair(earlier, later):
 
 
 def _kinds_of_run(run, runs):
+    if run.source:
+        yield "triggered by a triggered run" if run.source.original.source else "triggered"
+        yield "triggered by a fork" if run.source.parent else None
     if run.previous:
         yield f"thread after {run.previous.ending}"
     if run.parent:

@@ -71,8 +71,6 @@ class Refusal:
     run: Run
     call: tuple
     stands: bool
-    unvalidated: bool
-    """No worker saw it, and validation would have changed its arguments."""
 
 
 def is_declared(step, tool):

@@ -33,6 +33,8 @@ class Step:
     """It is a review member, and this attempt's question was approved."""
     replaced: bool = False
     """It failed, and a person gave it a result at a breakpoint."""
+    had_a_result: bool = False
+    """A breakpoint has shown this attempt's result."""
     interrupted: bool = False
     wrote: bool = False
     """A write in it was executed, or took another's outcome."""
@@ -76,6 +78,8 @@ class Run:
     began: int = 0
     parent: "Run | None" = None
     previous: "Run | None" = None
+    source: "Run | None" = None
+    """The run whose event triggered it."""
     repeat_writes: bool = False
     ending: str | None = None
     steps: dict = field(default_factory=dict)
@@ -94,7 +98,16 @@ class Run:
     def and_parents(self):
         return [self, *self.parent.and_parents] if self.parent else [self]
 
+    @property
+    def sources(self):
+        """The runs whose events led to this one, the first first, and then itself."""
+        return [*self.original.source.sources, self] if self.original.source else [self]
+
     def is_in_lineage_of(self, run):
+        ours, theirs = self.sources, run.sources
+        if len(ours) > 1 or len(theirs) > 1:  # Where the two chains part, they must do so by a fork.
+            parting = next(((a, b) for a, b in zip(ours, theirs, strict=False) if a is not b), (self, self))
+            return len(ours) == len(theirs) and parting[0].original is parting[1].original
         original = run.original
         while original is not self.original:
             original = original.previous
@@ -112,7 +125,7 @@ class Run:
                 step.raised = step.raised if step.own_retry else None
                 step.status, step.started, step.input = "running", now, data.get("input")
                 step.given = data.get("given", ())
-                step.approved = step.replaced = step.interrupted = False
+                step.approved = step.replaced = step.had_a_result = step.interrupted = False
             case "step.succeeded" | "step.failed" | "step.skipped" | "step.cancelled":
                 step.status, step.first_ended = type[5:], step.first_ended or now
             case "step.interrupted":
@@ -122,6 +135,7 @@ class Run:
                 step.own_retry = step.kind == "tool" and "retries" in step.member and not data.get("review")
             case "review.requested" | "review.queued":
                 self.reviews.setdefault(data["id"], data)
+                step.had_a_result |= data["kind"] == "after_result"
             case "review.decided" if review := self.reviews.get(data["id"]):
                 if is_a_members_question(step, review):
                     step.approved = data["decision"] in ("approve", "modify")
