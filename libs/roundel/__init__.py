@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from roundel.building import Agent, Team
     from roundel.client import Client, Run
     from roundel.errors import ApiError, RoundelError, RunFailed, Unreachable
+    from roundel.files import File
     from roundel.strategies import strategy
     from roundel.tools import NOT_DONE, UNKNOWN, ToolContext, ToolError, UnknownOutcome, tool
     from roundel_contracts.conversation import Delta
@@ -23,6 +24,7 @@ __all__ = [
     "Ballot",
     "Client",
     "Delta",
+    "File",
     "RoundelError",
     "Run",
     "RunFailed",
@@ -43,6 +45,7 @@ def __getattr__(name: str) -> Any:
             "errors",
             "building",
             "tools",
+            "files",
             *(["strategies"] if name == "strategy" else ["handling", "client", "async_client"]),
         )
         if name in __all__

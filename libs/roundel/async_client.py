@@ -15,6 +15,7 @@ from roundel import calls, handling
 from roundel.building import Built
 from roundel.connecting import Patience, http_options
 from roundel.errors import ApiError, RunFailed
+from roundel.files import File
 from roundel.following import RECONNECT_SECONDS, Follower
 from roundel.resources import history
 from roundel.resources.access import AsyncKeys, AsyncMembers, AsyncTokens
@@ -109,6 +110,10 @@ class AsyncClient:
     def thread(self, id: str) -> AsyncIterator[ThreadMessage]:
         """A thread's conversation, oldest first."""
         return self.pages(calls.thread_messages(id))
+
+    async def download(self, file: File | Mapping[str, Json] | str) -> bytes:
+        """The bytes of an attachment in a run's input, output or events. Give it, or its url."""
+        return (await self.send(calls.get_attachment(file))).root
 
     def usage(
         self,

@@ -13,6 +13,8 @@ from pydantic_core import to_jsonable_python
 
 from roundel.building import Built
 from roundel.errors import ApiError
+from roundel.files import File
+from roundel_contracts.attachments import Reference
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.grants import Grant
@@ -148,6 +150,13 @@ def withdraw_message(id: str, message: str) -> Call[MessageView]:
 
 def get_prompt(id: str, seq: int) -> Call[RootModel[dict[str, Json]]]:
     return Call("GET", path("runs", id, f"/prompts/{seq:d}"), RootModel[dict[str, Json]])
+
+
+def get_attachment(file: File | Mapping[str, Json] | str) -> Call[RootModel[bytes]]:
+    url = file if isinstance(file, str) else file.url if isinstance(file, File) else file["url"]
+    if not (reference := Reference.from_url(url)):
+        raise ValueError(f"{url[:100]!r} is not the url of a stored attachment, which begins with attachment:.")
+    return Download("GET", path("attachments", reference.sha256), RootModel[bytes])
 
 
 def thread_messages(id: str) -> Call[Page[ThreadMessage]]:

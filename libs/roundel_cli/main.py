@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from roundel_cli.nouns import AsJson, all_nouns
+from roundel_cli.nouns import AsJson, Files, all_nouns
 
 app = typer.Typer(
     help="Run teams of LLM agents, with approvals and a replayable log. Begin with `roundel init`.",
@@ -113,7 +113,10 @@ def run(
     target: Annotated[str, Argument(help="An agent, a skill, a team or a workflow; with --auto, a task in words.")],
     input: Annotated[str | None, Argument(help="Text, a JSON object or list, or - for standard input.")] = None,
     text: Annotated[bool, Option("--text", help="Take the input as text, even if it is JSON.")] = False,
-    image: Annotated[list[Path] | None, Option(exists=True, dir_okay=False, help="Show the agent this too.")] = None,
+    file: Files = None,
+    image: Annotated[
+        list[Path] | None, Option(exists=True, dir_okay=False, help="As --file, for images alone.")
+    ] = None,
     thread: Thread = None,
     budget: Budget = None,
     detach: Annotated[bool, Option("--detach", help="Print the run's id, and do not wait.")] = False,
@@ -129,8 +132,8 @@ def run(
     from roundel_cli.commands import running
 
     if auto:
-        if input is not None or image or thread:
-            raise typer.BadParameter("--auto takes one task, in quotes, and no --image or --thread.")
+        if input is not None or file or image or thread:
+            raise typer.BadParameter("--auto takes one task, in quotes, and no --file, --image or --thread.")
         from roundel_cli.commands import plans
 
         plans.run_auto(target, path, review, running.budget_of(budget or ()), detach, as_json)
@@ -141,6 +144,7 @@ def run(
         target,
         input,
         as_text=text,
+        files=file or (),
         images=image or (),
         thread=thread,
         budget=budget or (),

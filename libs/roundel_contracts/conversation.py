@@ -5,6 +5,7 @@ from typing import Annotated, Literal, NotRequired, TypeAlias
 from pydantic import Field, SkipValidation
 from typing_extensions import TypedDict
 
+from roundel_contracts.attachments import Attachment
 from roundel_contracts.base import Contract, Json, seldom
 from roundel_contracts.models import ModelSettings
 
@@ -54,9 +55,10 @@ class UserMessage(Contract):
     role: Literal["user"] = "user"
     text: str
     images: tuple[str, ...] = seldom(())
-    """Each a `data:image/…;base64,` URL, or an https one for the provider to fetch."""
+    """Of a plain list of text and images that are not stored: their https or `data:` URLs. They have no place."""
     replies: int = seldom(0)
     """For a summary: how many of the model's replies it stands for."""
+    attachments: tuple[Attachment, ...] = seldom(())
 
 
 class Opaque(Contract):
@@ -81,9 +83,23 @@ class ToolMessage(Contract):
     call_id: str
     text: str
     is_error: bool = False
+    attachments: tuple[Attachment, ...] = seldom(())
 
 
 Message: TypeAlias = Annotated[UserMessage | AssistantMessage | ToolMessage, Field(discriminator="role")]
+Part: TypeAlias = str | Attachment
+
+
+def parts_of(message: UserMessage | ToolMessage) -> list[Part]:
+    """The message's text and attachments, in the order in which a model reads them."""
+    parts: list[Part] = []
+    start = 0
+    for attachment in message.attachments:
+        end = max(start, attachment.at)
+        parts += "\n\n".join(filter(None, [message.text[start:end].strip("\n"), attachment.label])), attachment
+        start = end
+    parts.append(message.text[start:].lstrip("\n") if start else message.text)
+    return [part for part in parts if not isinstance(part, str) or part.strip()]
 
 
 class Prompt(Contract):

@@ -1,12 +1,17 @@
-"""A run as JSON Lines: a header, and then each event with all that its hash covers. Payloads keep their exact bytes."""
+"""A run as JSON Lines: a header, and then each event with all that its hash covers. Payloads keep their exact bytes.
+
+A line for each attachment follows the events.
+"""
 
 import re
+from base64 import b64decode, b64encode
 from binascii import unhexlify
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 from hashlib import sha256
+from itertools import islice
 from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
@@ -22,9 +27,11 @@ from roundel_contracts.records import Head, Record, stamp
 from roundel_contracts.verifying import Verifier
 
 FORMAT = "roundel.run"
-VERSION = 1
+VERSION = 2
+"""The latest. An export with no attachments is in version 1, which earlier releases read."""
 MEDIA_TYPE = "application/jsonl"
 
+_ATTACHMENT = b'{"attachment":"%b","base64":"%b"}'
 _DATA = b',"data":'
 _TEXT = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _ENVELOPE = re.compile(
@@ -46,6 +53,8 @@ class Header(Contract):
     history: ThreadHistory | None = seldom(None)
     """What the run had from its thread. That is in other runs' chains, and not in this one."""
     history_digest: str | None = seldom(None)
+    attachments: tuple[str, ...] = seldom(())
+    """The digests of those that follow the events."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,8 @@ class Export:
     records: list[Record]
     """As far as they are sound."""
     verification: Verification
+    attachments: dict[str, bytes]
+    """By digest."""
 
     def events(self) -> list[Event]:
         """Refuses an export that cannot be trusted, or has nothing to read."""
@@ -76,9 +87,12 @@ class Export:
 _CUT = "The file ends before it. Export the run again."
 
 
-def first_line(run: str, workspace: str, head: Head, history: ThreadHistory | None) -> bytes:
+def first_line(
+    run: str, workspace: str, head: Head, history: ThreadHistory | None, files: Collection[str] = ()
+) -> bytes:
     about = {"run": run, "workspace": workspace, "events": head.seq, "head": head.hash.hex()}
-    header = Header(format=FORMAT, version=VERSION, history=history, history_digest=_digest(history), **about)
+    about |= {"version": 2 if files else 1, "attachments": tuple(files)}
+    header = Header(format=FORMAT, history=history, history_digest=_digest(history), **about)
     return header.to_bytes() + b"\n"
 
 
@@ -93,12 +107,16 @@ def line(record: Record) -> bytes:
     )
 
 
+def attachment_line(digest: str, content: bytes) -> bytes:
+    return _ATTACHMENT % (digest.encode(), b64encode(content)) + b"\n"
+
+
 def read(content: bytes, kept_head: str | None = None) -> Export:
     """From UTF-8. Refuses what is no export, or one of a later Roundel. Any other flaw is in the verification."""
     lines = filter(None, map(bytes.strip, content.splitlines()))
     header = _header(next(lines, b""))
     verifier, records = Verifier(header.run, kept_head), []
-    for record in _records(lines, header, verifier):
+    for record in _records(islice(lines, header.events) if header.attachments else lines, header, verifier):
         if not verifier.take(record, digested=True):
             break
         records.append(record)
@@ -106,7 +124,32 @@ def read(content: bytes, kept_head: str | None = None) -> Export:
         verifier.fail(_CUT)
     elif (len(records), verifier.head.hash.hex()) != (header.events, header.head):
         verifier.fail("The header names another last event.", min(len(records), header.events + 1))
-    return Export(header, records, verifier.verification())
+    files = _attachments(lines, header, records, verifier) if header.attachments else {}
+    return Export(header, records, verifier.verification(), files)
+
+
+def _attachments(lines: Iterator[bytes], header: Header, records: list[Record], verifier: Verifier) -> dict[str, bytes]:
+    """A flaw is reported at the first event that names the attachment."""
+    files = {}
+    for digest in header.attachments:
+        text = next(lines, b"")
+        try:
+            content = b64decode(text[:-2].rpartition(b'"')[2], validate=True)
+        except ValueError:
+            content = b""
+        if sha256(content).hexdigest() != digest or attachment_line(digest, content) != text + b"\n":
+            how = "was changed" if text.endswith(b"}") else "is cut off. Export the run again"
+            verifier.fail(f"Its attachment {digest[:64]} {how}.", _first_to_name(digest, records))
+            break
+        files[digest] = content
+    if next(lines, None):
+        verifier.fail("The file goes on after its last attachment.")
+    return files
+
+
+def _first_to_name(digest: str, records: list[Record]) -> int:
+    """The `seq` of the first event that names an attachment. One from the run's thread counts as the first event's."""
+    return next((record.seq for record in records if digest.encode() in (record.payload or b"")), 1)
 
 
 def _header(first: bytes) -> Header:
@@ -123,7 +166,11 @@ def _header(first: bytes) -> Header:
         header = Header.model_validate(said)
     except ValidationError:
         header = None
-    if header is None or header.version != VERSION or header.history_digest != _digest(header.history):
+    if (
+        header is None
+        or header.version != (2 if header.attachments else 1)
+        or header.history_digest != _digest(header.history)
+    ):
         raise Refused(422, "export_edited", "Its header was changed. Export the run again.")
     return header
 

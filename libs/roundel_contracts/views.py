@@ -4,6 +4,7 @@ from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
 
 from pydantic import Field, field_validator, model_validator
 
+from roundel_contracts.attachments import Attachment
 from roundel_contracts.base import PRINCIPAL_PATTERN, Authored, Contract, Failure, Instant, Json, Name, seldom, worded
 from roundel_contracts.breakpoints import Breakpoints
 from roundel_contracts.budgets import Budget
@@ -74,7 +75,7 @@ class NewRun(Authored):
 
 class NewMessage(Authored):
     content: Json
-    """Text; or, as an input may be, a list of text and images."""
+    """Text; or, as an input may be, any value, with attachments anywhere in it."""
     priority: Annotated[int, Field(ge=0, le=10, strict=True)] = 5
     """The highest is delivered first."""
     step: Annotated[str, Field(pattern=STEP_PATTERN)] | None = None
@@ -119,6 +120,8 @@ class ThreadMessage(Contract):
     role: Literal["user", "assistant", "tool"]
     text: str
     images: tuple[str, ...] = ()
+    """The URL of each image."""
+    attachments: tuple[Attachment, ...] = seldom(())
     tool_calls: tuple[ToolCall, ...] = ()
     call_id: str | None = None
     is_error: bool = False

@@ -20,6 +20,7 @@ from roundel_models.wire.answer import Answer, CallSoFar, tokens
 from roundel_models.wire.clients import anthropic_client
 from roundel_models.wire.history import Call, UserTurn, laid_out, model_turn, plainly, turns_of, wire_keys, wire_name
 from roundel_models.wire.options import with_options
+from roundel_models.wire.parts import for_anthropic
 from roundel_models.wire.schemas import answer_schema, optional_keys, unions
 from roundel_models.wire.server import Server
 from roundel_models.wire.tool_schemas import for_the_wire
@@ -40,6 +41,8 @@ _DELTAS = {"thinking_delta": "thinking", "signature_delta": "signature", "input_
 
 
 class Anthropic:
+    takes_attachments = True
+
     def __init__(self, config: ModelConfig) -> None:
         self._server = Server(access_to(config, ANTHROPIC), "/v1/messages", config.silence_seconds, anthropic_client)
 
@@ -110,10 +113,16 @@ def _request(prompt: Prompt) -> tuple[Json, _Prefix]:
 
 def _asked(turn: UserTurn) -> list[Json]:
     results = [
-        {"type": "tool_result", "tool_use_id": result.call_id, "content": result.text, "is_error": result.is_error}
+        {
+            "type": "tool_result",
+            "tool_use_id": result.call_id,
+            "content": [*map(for_anthropic, result.parts)] or result.text,
+            "is_error": result.is_error,
+        }
         for result in turn.results
     ]
-    return [*results, *map(_image, turn.images), *([{"type": "text", "text": turn.text}] if turn.text else [])]
+    parts = [*turn.parts, turn.text] if turn.text else turn.parts
+    return [*results, *map(_image, turn.images), *map(for_anthropic, parts)]
 
 
 def _image(url: str) -> Json:

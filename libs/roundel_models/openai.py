@@ -15,6 +15,7 @@ from roundel_models.wire.classifying import fault_in
 from roundel_models.wire.clients import openai_client
 from roundel_models.wire.history import Call, ModelTurn, UserTurn, laid_out, plainly, turns_of, wire_name
 from roundel_models.wire.options import with_options
+from roundel_models.wire.parts import for_responses
 from roundel_models.wire.schemas import answer_schema, openai_format
 from roundel_models.wire.server import Server
 from roundel_models.wire.tool_schemas import for_the_wire
@@ -31,6 +32,8 @@ _STOPS = {
 
 
 class OpenAI:
+    takes_attachments = True
+
     def __init__(self, config: ModelConfig) -> None:
         self._server = Server(access_to(config, OPENAI), "/responses", config.silence_seconds, openai_client)
 
@@ -63,8 +66,9 @@ def _tool(tool: ToolSpec) -> Json:
 
 def _asked(turn: UserTurn) -> Iterator[Json]:
     for result in turn.results:
-        yield {"type": "function_call_output", "call_id": result.call_id, "output": result.text}
-    content = [{"type": "input_text", "text": turn.text}] if turn.text else []
+        output = [*map(for_responses, result.parts)] or result.text
+        yield {"type": "function_call_output", "call_id": result.call_id, "output": output}
+    content = [*map(for_responses, [*turn.parts, turn.text] if turn.text else turn.parts)]
     content += [{"type": "input_image", "image_url": url, "detail": "auto"} for url in turn.images]
     if content:
         yield {"role": "user", "content": content}

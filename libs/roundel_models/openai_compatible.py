@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from roundel_contracts.base import Json
-from roundel_contracts.conversation import Prompt, ToolSpec, Usage
+from roundel_contracts.conversation import Part, Prompt, ToolSpec, Usage
 from roundel_contracts.models import ModelConfig
 from roundel_contracts.values import as_text
 from roundel_models.errors import ErrorClass
@@ -15,6 +15,7 @@ from roundel_models.wire.answer import Answer, CallSoFar, tokens
 from roundel_models.wire.clients import openai_client
 from roundel_models.wire.history import ModelTurn, UserTurn, turns_of, wire_name
 from roundel_models.wire.options import with_options
+from roundel_models.wire.parts import for_chat, text_and_rest
 from roundel_models.wire.schemas import answer_schema, openai_format
 from roundel_models.wire.server import Server
 from roundel_models.wire.tool_schemas import for_the_wire
@@ -37,6 +38,8 @@ _DETAIL_TEXTS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
 class OpenAICompatible:
+    takes_attachments = True
+
     def __init__(self, config: ModelConfig) -> None:
         self._server = Server(access_to(config, None), "/chat/completions", config.silence_seconds, openai_client)
 
@@ -69,11 +72,16 @@ def _tool(tool: ToolSpec) -> Json:
 
 
 def _asked(turn: UserTurn) -> Iterator[Json]:
+    """A tool's message holds only text, so its images and PDFs go in the user's message after it."""
+    parts: list[Part] = []
     for result in turn.results:
-        yield {"role": "tool", "tool_call_id": result.call_id, "content": result.text}
-    if turn.images:
+        text, moved = text_and_rest(result.call_id, result.parts) if result.parts else (result.text, [])
+        parts += moved
+        yield {"role": "tool", "tool_call_id": result.call_id, "content": text}
+    if parts or turn.parts or turn.images:
+        parts += [*turn.parts, turn.text] if turn.text else turn.parts
         images = [{"type": "image_url", "image_url": {"url": url}} for url in turn.images]
-        yield {"role": "user", "content": [*([{"type": "text", "text": turn.text}] if turn.text else []), *images]}
+        yield {"role": "user", "content": [*map(for_chat, parts), *images]}
     elif turn.text:
         yield {"role": "user", "content": turn.text}
 

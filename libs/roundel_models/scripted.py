@@ -16,6 +16,8 @@ from roundel_models.provider import OnText, Reply
 class Scripted:
     """The Nth reply answers a conversation that has had N-1, summarised or not."""
 
+    takes_attachments = True
+
     def __init__(self, config: ModelConfig) -> None:
         self._config = config
 

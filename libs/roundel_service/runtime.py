@@ -23,6 +23,7 @@ from roundel_contracts.events import Event, Payload
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.records import Head
 from roundel_contracts.scrubbing import Scrubber
+from roundel_service.attachments import Attachments
 from roundel_service.periodic import periodically
 from roundel_service.settings import Settings
 from roundel_service.spans import OverTheBus
@@ -68,6 +69,7 @@ class Runtime:
             statement_cache=settings.database_statement_cache,
         )
         self.log = Log(self.database)
+        self.attachments = Attachments(self.database)
         self._parcels = Parcels(self.database)
         self.bus = Connection(settings.nats_url.get_secret_value(), self._parcels, nats_credentials(settings))
         self.streams = Streams(
@@ -85,9 +87,8 @@ class Runtime:
             await self.bus.open(f"roundel-{name}-{self.settings.instance}", self.draining.set)
             await self.publisher.open()
             await self.asker.open()
-            async with periodically(
-                (0.25, self.publisher.report), (1, self.log.check_epoch), (600, self._parcels.drop_old)
-            ):
+            tidying = (600, self._parcels.drop_old), (600, self.attachments.release_abandoned)
+            async with periodically((0.25, self.publisher.report), (1, self.log.check_epoch), *tidying):
                 yield
             await self.publisher.report()
         finally:

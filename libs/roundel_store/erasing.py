@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from roundel_store import attachments
 from roundel_store.database import Connection, Database
 from roundel_store.statements import SQL
 
@@ -12,6 +13,7 @@ COUNTER = "erasures"
 async def erase(database: Database, streams: Sequence[str], spared_types: Sequence[str]) -> None:
     """The salts go too, so that no guess at a payload can be checked against its digest."""
     await database.rows(SQL["erase"], list(streams), list(spared_types))
+    await attachments.release(database, streams)
 
 
 async def services(database: Database) -> list[str]:

@@ -1,24 +1,32 @@
 """Takes in a stream that was written elsewhere: all of it, or none."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from roundel_contracts.records import Record
+from roundel_store import attachments
 from roundel_store.appending import BLOB_BYTES, Conflict, as_new_event, trace_of
 from roundel_store.database import Database
 from roundel_store.statements import SQL
 
 
-async def take_in(database: Database, records: Sequence[Record]) -> None:
-    """Raises `Conflict` if the stream exists, under its name or another. The relay publishes its events."""
+async def take_in(database: Database, records: Sequence[Record], files: Mapping[str, bytes]) -> None:
+    """Raises `Conflict` if the stream exists, under its name or another. The relay publishes its events.
+
+    `files` are attachments, by digest. Those that the events name are kept.
+    """
     large = [record for record in records if len(record.payload or b"") > BLOB_BYTES]
     stream, workspace, digests = records[0].stream, records[0].workspace, [record.digest for record in large]
     if large and await database.value(SQL["blobs_of_another"], stream, digests):  # Erasing one would damage both.
         raise Conflict
     for record in large:
         await database.rows(SQL["put_blob"], record.digest, record.payload)
+    if named := attachments.named_in(records):
+        await attachments.put(database, workspace, stream, {each: files[each] for each in named & files.keys()})
+        await attachments.hold(database, workspace, stream, named)
     events = [as_new_event(1, nth, record) for nth, record in enumerate(records)]
     times, traces = [record.time for record in records], list(map(trace_of, records))
     if await database.value(SQL["import"], stream, workspace, events, times, traces) < 0:
+        await attachments.release(database, [stream])
         await database.rows(SQL["drop_unused_blobs"], stream, digests)
         raise Conflict
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from roundel_contracts.events import Event
 from roundel_contracts.records import Head, Record
-from roundel_store.appending import Appender, Place, StreamKey
+from roundel_store import attachments
+from roundel_store.appending import Appender, KeyTaken, Place, PlaceTaken, StreamKey
 from roundel_store.database import Connection, Database, Row
 from roundel_store.leases import Lease
 from roundel_store.statements import SQL
@@ -87,7 +88,14 @@ class Log:
             event.time = events[0].time
             records.append(Record.seal(event, *stream, end, trace, next(self._salts)))
             end = records[-1].head
-        await self._appender.append(head, records, lease, key, place)
+        if named := attachments.named_in(records):
+            await attachments.hold(self.database, *stream, named)
+        try:
+            await self._appender.append(head, records, lease, key, place)
+        except (KeyTaken, PlaceTaken):  # The stream may never begin now.
+            if named:
+                await attachments.release(self.database, [stream.name])
+            raise
         self._seen = max(self._seen, records[-1].position)
         return records
 

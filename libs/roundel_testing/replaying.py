@@ -29,6 +29,7 @@ from roundel_core.timeline.forks import with_model
 from roundel_core.timeline.rerun import RecordedModel, Rerun
 from roundel_core.validation import check, parse
 from roundel_core.validation.pinning import closure, pin
+from roundel_models.attachments import with_contents
 from roundel_models.pool import Exchange, Pool
 from roundel_models.registry import card_of
 from roundel_project.built_in import built_in_definitions, real_models
@@ -77,7 +78,10 @@ def _uncollected() -> Iterator[None]:
 @_uncollected()
 def recording_of(content: bytes) -> Recording:
     """Raises `Refused` for an export that is cut, edited, erased or too new."""
-    export = exports.read(as_utf8(content))
+    return _recording(exports.read(as_utf8(content)))
+
+
+def _recording(export: exports.Export) -> Recording:
     return Recording(export.header.run, export.events(), History.of(export.header.history))
 
 
@@ -109,10 +113,11 @@ class Project:
     @_uncollected()
     def replay(self, export: bytes, *, live_model: bool = False) -> Replayed:
         """Raises `Refused`, as `recording_of` does."""
-        with blaming(recording := recording_of(export)):
-            return self._replay(recording, live_model)
+        read = exports.read(as_utf8(export))
+        with blaming(recording := _recording(read)):
+            return self._replay(recording, read.attachments, live_model)
 
-    def _replay(self, recording: Recording, live_model: bool) -> Replayed:
+    def _replay(self, recording: Recording, files: Mapping[str, bytes], live_model: bool) -> Replayed:
         start, models = recording.events[0].data, self._models(recording)
         assert isinstance(start, e.RunStarted)
         pinned = [list(models), *(getattr(start, key) for key in _PINNED)]
@@ -123,7 +128,7 @@ class Project:
             today = with_model(today, forked.model)
         recorded = {name: RecordedModel(self._cards.get(name) or card_of(name, it), it) for name, it in models.items()}
         with ExitStack() as stack:
-            ask = partial(_ask, stack.enter_context(asyncio.Runner()), self._pool()) if live_model else None
+            ask = partial(_ask, stack.enter_context(asyncio.Runner()), self._pool(), files) if live_model else None
             difference = Rerun(
                 recording, today, recorded, self._around, self._strategies.evaluate, ask
             ).first_difference()
@@ -188,8 +193,8 @@ def _of_servers(tools: Mapping[str, ToolSpec]) -> dict[str, ToolSpec]:
     return {name: spec for name, spec in tools.items() if "__" in name or spec.plugin or spec.pool}
 
 
-def _ask(runner: asyncio.Runner, pool: Pool, prompt: Prompt, seq: int) -> e.ModelCompleted:
-    exchange = Exchange(prompt, seq, 0)
+def _ask(runner: asyncio.Runner, pool: Pool, files: Mapping[str, bytes], prompt: Prompt, seq: int) -> e.ModelCompleted:
+    exchange = Exchange(with_contents(prompt, files), seq, 0)
     outcome = runner.run(pool.call(exchange, exchange.pieces.append))
     if isinstance(outcome, e.ModelFailed):
         raise Refused(502, outcome.error.code, f"The live model gave no answer. {outcome.error.message}")

@@ -35,17 +35,17 @@ _THREAD: TypeAdapter[str] = TypeAdapter(Annotated[str, Field(pattern=THREAD_PATT
 async def take_in(visit: Visit, content: bytes) -> str:
     """Gives the run's id. Importing the same run again changes nothing."""
     log, most = visit.runtime.log, 2 * visit.runtime.settings.max_run_events
-    records = await asyncio.to_thread(_checked, content, visit.workspace, most)
+    records, files = await asyncio.to_thread(_checked, content, visit.workspace, most)
     id = records[0].stream
     try:
-        await importing.take_in(log.database, records)
+        await importing.take_in(log.database, records, files)
     except Conflict:
         if await log.stream_head(Stream(visit.workspace, id)) != records[-1].head:
             raise Refused(409, "run_exists", f"This Roundel has {id} already, in this workspace or another.") from None
     return id
 
 
-def _checked(content: bytes, workspace: str, most_events: int) -> list[Record]:
+def _checked(content: bytes, workspace: str, most_events: int) -> tuple[list[Record], dict[str, bytes]]:
     """Anyone can make a chain that verifies, so what it holds is checked too."""
     export = exports.read(as_utf8(content))
     events, records = export.events(), export.records
@@ -63,7 +63,7 @@ def _checked(content: bytes, workspace: str, most_events: int) -> list[Record]:
                 view(run)
         except Exception:
             raise Refused(422, "export_edited", f"Event {event.seq} is not one that this run could have had.") from None
-    return records if workspace == export.header.workspace else _chained_anew(records, workspace)
+    return records if workspace == export.header.workspace else _chained_anew(records, workspace), export.attachments
 
 
 def _is_storable(record: Record) -> bool:

@@ -93,6 +93,8 @@ class Samples:
             case "withdraw_message":
                 run = self._run("pays")["id"]
                 return run, self._send("POST", f"runs/{run}/messages", {"content": "Hurry."})["id"]
+            case "get_attachment":
+                return self._run("quick", input={"type": "file", "url": "data:text/plain,Tea"})["input"]["url"][-64:]
             case "erase_run":
                 return self._run("quick")["id"]
             case "get_erasure":

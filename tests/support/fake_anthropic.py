@@ -60,10 +60,10 @@ class Messages:
                 demand(block["tool_use_id"] in unanswered, "Unexpected tool_use_id found in tool_result blocks.")
                 demand(block.get("content") or not block.get("is_error"), "An error's content cannot be empty.")
                 unanswered.remove(blocks.pop(0)["tool_use_id"])
-                turns.append(Turn("tool", _text(block.get("content", []))))
+                turns.append(_turn("tool", _blocks(block.get("content", []))))
             demand(not unanswered, "tool_use ids were found without tool_result blocks immediately after.")
             demand(all(block["type"] != "tool_result" for block in blocks), "tool_result blocks must come first.")
-            turn = Turn(message["role"], _text(blocks), images=[_image(b) for b in blocks if b["type"] == "image"])
+            turn = _turn(message["role"], blocks)
             for call in (block for block in blocks if block["type"] == "tool_use"):
                 demand(tools, "Requests which include tool_use or tool_result blocks must define tools.")
                 demand(re.fullmatch(r"[A-Za-z0-9_-]+", call["id"]), "tool_use.id does not match the pattern.")
@@ -147,12 +147,18 @@ def _text(content):
     return "\n\n".join(texts)
 
 
-def _image(block):
+def _turn(role, blocks):
+    images, files = ([_source(block) for block in blocks if block["type"] == kind] for kind in ("image", "document"))
+    return Turn(role, _text(blocks), images=images, files=files)
+
+
+def _source(block):
     source = block["source"]
     if source["type"] == "url":
         demand(source["url"].startswith("https://"), "Only HTTPS URLs are supported.")
         return source["url"]
-    demand(source["media_type"] in ("image/jpeg", "image/png", "image/gif", "image/webp"), "Unsupported media_type.")
+    kinds = ("image/jpeg", "image/png", "image/gif", "image/webp") if block["type"] == "image" else ("application/pdf",)
+    demand(source["media_type"] in kinds, "Unsupported media_type.")
     return f"data:{source['media_type']};base64,{source['data']}"
 
 

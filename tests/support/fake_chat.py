@@ -11,6 +11,8 @@ from tests.support.fake_exchange import (
     check_openai_tool,
     demand,
     openai_error,
+    openai_file,
+    openai_image,
     signature,
 )
 
@@ -56,7 +58,10 @@ class ChatCompletions:
                 demand(not unanswered, "Each tool call must be followed by a tool message.")
             parts = content if isinstance(content, list) else [{"type": "text", "text": content or ""}]
             turn = Turn(role, "".join(part["text"] for part in parts if part["type"] == "text"))
-            turn.images = [part["image_url"]["url"] for part in parts if part["type"] != "text"]
+            kinds = ("text", "image_url", "file") if role == "user" else ("text",)
+            demand(all(part["type"] in kinds for part in parts), f"Supported values are: {kinds}.")
+            turn.images = [openai_image(part["image_url"]["url"]) for part in parts if part["type"] == "image_url"]
+            turn.files = [openai_file(part["file"]) for part in parts if part["type"] == "file"]
             for call in message.get("tool_calls", ())[:1] if body["model"].startswith("gemini") else ():
                 demand("extra_content" in call, "A function call is missing its thought_signature.")
             if "tool_calls" in message and body["model"].startswith("deepseek"):
@@ -68,7 +73,7 @@ class ChatCompletions:
                 turn.signed |= self._is_signed(call, message, body["model"])
                 seen.add(call["id"])
                 unanswered.add(call["id"])
-            demand(turn.text.strip() or turn.images or turn.tool_calls, "A message must not be empty.")
+            demand(turn.text.strip() or turn.images or turn.files or turn.tool_calls, "A message must not be empty.")
             turns.append(turn)
         demand(not unanswered, "Each tool call must be followed by a tool message.")
         schema = check_openai_format(body["response_format"]["json_schema"]) if "response_format" in body else None

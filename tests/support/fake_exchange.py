@@ -22,6 +22,8 @@ class Turn:
     tool_calls: list = field(default_factory=list)
     """Of (name, arguments)."""
     images: list = field(default_factory=list)
+    files: list = field(default_factory=list)
+    """As `images`, the URL of each PDF."""
     signed: bool = False
     """It came back with its reasoning, intact."""
 
@@ -135,6 +137,17 @@ def signature(*parts):
 def demand(condition, message, status=400):
     if not condition:
         raise Refuses(status, message=message)
+
+
+def openai_image(url):
+    demand(re.match(r"https://|data:image/(png|jpe?g|gif|webp);base64,", url), "Invalid image URL.")
+    return url
+
+
+def openai_file(file):
+    demand(file.get("filename", "").endswith(".pdf"), "Missing required parameter: 'filename', of a supported type.")
+    demand(file.get("file_data", "").startswith("data:application/pdf;base64,"), "Invalid file data.")
+    return file["file_data"]
 
 
 def arguments_in(text, status=400):

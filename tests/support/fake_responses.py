@@ -13,6 +13,8 @@ from tests.support.fake_exchange import (
     check_openai_tool,
     demand,
     openai_error,
+    openai_file,
+    openai_image,
     signature,
 )
 
@@ -50,7 +52,7 @@ class Responses:
                 for item in items:
                     demand(item["call_id"] in unanswered, "No tool call found for a function call output.")
                     unanswered.remove(item["call_id"])
-                    turns.append(Turn(role, item["output"]))
+                    turns.append(Turn(role, *_content({"content": item["output"]}, "input_text")))
         demand(not unanswered, "No tool output found for a function call.")
         schema = check_openai_format(body["text"]["format"]) if "format" in body.get("text", ()) else None
         return Request(body, body.get("instructions", ""), turns, tools, body.get("max_output_tokens"), schema)
@@ -138,6 +140,9 @@ def _role(item):
 
 def _content(item, kind):
     parts = item["content"] if isinstance(item["content"], list) else [{"type": kind, "text": item["content"]}]
-    demand(all(part["type"] in (kind, "input_image") for part in parts), f"Supported values are: '{kind}'.")
-    images = [part["image_url"] for part in parts if part["type"] != kind]
-    return "".join(part["text"] for part in parts if part["type"] == kind), [], images
+    demand(
+        all(part["type"] in (kind, "input_image", "input_file") for part in parts), f"Supported values are: '{kind}'."
+    )
+    images = [openai_image(part["image_url"]) for part in parts if part["type"] == "input_image"]
+    files = [part.get("file_url") or openai_file(part) for part in parts if part["type"] == "input_file"]
+    return "".join(part["text"] for part in parts if part["type"] == kind), [], images, files

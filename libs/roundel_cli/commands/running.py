@@ -1,7 +1,6 @@
 """The commands that start runs: `run`, `chat` and `tools call`."""
 
 import sys
-from base64 import b64encode
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,10 +8,11 @@ from secrets import token_hex
 
 import typer
 
-from roundel import ApiError, Client, Run, RunFailed
+from roundel import ApiError, Client, File, Run, RunFailed
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.following import QUIET, follow, usual_way_to_review
 from roundel_cli.terminal.output import complain, print_json, print_result, say
+from roundel_contracts.attachments import BadAttachment, Content
 from roundel_contracts.base import Json
 from roundel_contracts.values import BadValue, clean_text, parse
 from roundel_project.text import NotText
@@ -20,7 +20,6 @@ from roundel_project.text import decode as decode_text
 
 _INTERRUPTED = 130
 _IN_A_CHAT = (*QUIET, "run.", "step.", "model.requested", "model.completed")
-_IMAGE_TYPES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 
 
 def run(
@@ -28,15 +27,14 @@ def run(
     input: str | None,
     *,
     as_text: bool,
+    files: Sequence[Path],
     images: Sequence[Path],
     thread: str | None,
     budget: Sequence[str],
     detach: bool,
     as_json: bool,
 ) -> None:
-    client, content = Client(retry_seconds=3), input_of(input, as_text)
-    if images:
-        content = [*([] if content is None else [content]), *map(_image, images)]
+    client, content = Client(retry_seconds=3), attached(input_of(input, as_text), files, images)
     started = client.runs.start(target, content, thread=thread, budget=budget_of(budget))
     see_through(client, started, detach=detach, as_json=as_json)
 
@@ -133,12 +131,26 @@ def _lines(as_json: bool) -> Iterator[str]:
     print(file=sys.stderr if as_json else sys.stdout)
 
 
-def _image(file: Path) -> Json:
-    content = file.read_bytes()
-    for start, kind in _IMAGE_TYPES.items():
-        if content.startswith(start) and (kind != "webp" or content[8:12] == b"WEBP"):
-            return {"type": "image", "url": f"data:image/{kind};base64,{b64encode(content).decode()}"}
-    raise Stop(f"{file} is not a PNG, JPEG, GIF or WebP image.")
+def attached(content: Json, files: Sequence[Path], images: Sequence[Path] = ()) -> Json:
+    """The content, and then the files, as one list."""
+    if not (files or images):
+        return content
+    return [*([] if content is None else [content]), *map(_image, images), *map(_file, files)]
+
+
+def _file(path: Path) -> File:
+    try:
+        return File(path)
+    except OSError as error:
+        raise Stop(f"Cannot read {path}: {error.strerror}.") from None
+    except BadAttachment as error:
+        raise Stop(str(error)) from None
+
+
+def _image(path: Path) -> File:
+    if Content.of((file := _file(path)).read_bytes()).media_type.startswith("image/"):
+        return file
+    raise Stop(f"{path} is not a PNG, JPEG, GIF or WebP image.")
 
 
 def budget_of(pairs: Sequence[str]) -> dict[str, Json] | None:

@@ -1,11 +1,15 @@
 """Lists, shows and steers runs."""
 
 from itertools import islice
+from pathlib import Path
 from typing import Literal
 
 from roundel_cli.commands.connecting import connect
+from roundel_cli.failing import Stop
 from roundel_cli.terminal import absences
-from roundel_cli.terminal.output import local_time, out, print_json, print_table, readable, safe
+from roundel_cli.terminal.output import local_time, out, print_json, print_table, readable, safe, say
+from roundel_contracts.attachments import Reference
+from roundel_contracts.base import Json
 from roundel_contracts.views import RunView
 
 
@@ -26,9 +30,20 @@ def tell_run(id: str, verb: Literal["cancel", "pause", "resume"], as_json: bool)
     _print_run(getattr(connect().runs.get(id, at=1), verb)(), as_json)
 
 
-def send_message(id: str, content: str, priority: int, step: str | None, as_json: bool) -> None:
+def send_message(id: str, content: Json, priority: int, step: str | None, as_json: bool) -> None:
     message = connect().runs.get(id, at=1).send(content, priority=priority, step=step)
     print_json(message) if as_json else out.print(f"{message.id} is {message.status}.")
+
+
+def download(url: str, file: Path, as_json: bool) -> None:
+    if not Reference.from_url(url):
+        raise Stop(f"{url[:100]!r} is not the whole url of an attachment. It holds semicolons, so put it in quotes.")
+    content = connect().download(url)
+    try:
+        file.write_bytes(content)
+    except OSError as error:
+        raise Stop(f"Cannot write {file}: {error.strerror}. Name another place with --output.") from None
+    print_json({"path": file, "size": len(content)}) if as_json else say(f"Wrote {file}")
 
 
 def show_prompt(id: str, seq: int) -> None:

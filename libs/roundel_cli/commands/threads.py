@@ -2,7 +2,7 @@
 
 from roundel_cli.commands.connecting import connect
 from roundel_cli.terminal.output import out, print_json, safe
-from roundel_contracts.values import as_text
+from roundel_contracts.values import as_text, shorten
 
 
 def show_thread(id: str, as_json: bool) -> None:
@@ -12,5 +12,6 @@ def show_thread(id: str, as_json: bool) -> None:
         return
     for message in messages:
         calls = [f"calls {call.name} {as_text(call.arguments)}" for call in message.tool_calls]
-        lines = "\n".join(filter(None, [message.text, *calls])).split("\n")
+        attached = [f"[{each.name or each.type}] {shorten(each.url, 300)}" for each in message.attachments]
+        lines = "\n".join(filter(None, [message.text, *attached, *calls])).split("\n")
         out.print(safe(f"{message.role:>9}: " + "\n           ".join(lines)))

@@ -4,6 +4,7 @@ Each module here is loaded for `--help`, so it imports what does the work only i
 """
 
 from importlib import import_module
+from pathlib import Path
 from pkgutil import iter_modules
 from typing import Annotated
 
@@ -11,6 +12,7 @@ import typer
 from typer import Option
 
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Files = Annotated[list[Path] | None, Option(exists=True, dir_okay=False, help="Attach this image, PDF or other file.")]
 Limit = Annotated[int, Option(min=1, help="The most to list.")]
 
 _NOUNS: dict[str, typer.Typer] = {}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from roundel_cli.nouns import AsJson, Limit, noun
+from roundel_cli.nouns import AsJson, Files, Limit, noun
 
 runs = noun("runs", "List, show, steer, cancel, fork, export, verify and erase runs.")
 threads = noun("threads", "See a thread's conversation.")
@@ -66,12 +66,25 @@ def send_message(
     message: str,
     priority: Annotated[int, Option(min=0, max=10, help="The highest is read first.")] = 5,
     step: Annotated[str | None, Option(help="By default, the next agent that asks its model.")] = None,
+    file: Files = None,
     as_json: AsJson = False,
 ) -> None:
     """Steer a run with a message."""
+    from roundel_cli.commands import running, runs
+
+    runs.send_message(run, running.attached(message, file or ()), priority, step, as_json)
+
+
+@runs.command("download")
+def download_attachment(
+    url: Annotated[str, Argument(help="An attachment's url, as a run shows it. Put it in quotes.")],
+    output: Annotated[Path, Option("--output", "-o", dir_okay=False, help="The file to write.")],
+    as_json: AsJson = False,
+) -> None:
+    """Save an image or a file of a run."""
     from roundel_cli.commands import runs
 
-    runs.send_message(run, message, priority, step, as_json)
+    runs.download(url, output, as_json)
 
 
 @runs.command("prompt")

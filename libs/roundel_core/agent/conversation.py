@@ -15,6 +15,7 @@ from roundel_contracts.conversation import (
 from roundel_contracts.events import run as e
 from roundel_contracts.values import as_text
 from roundel_core.agent import wording
+from roundel_core.agent.parts import PAGE_BYTES, weight_of
 
 BYTES_A_TOKEN = 4
 """Until a provider has counted."""
@@ -22,7 +23,6 @@ BYTES_A_TOKEN = 4
 _TELLING_BYTES = 4000
 """The count of a shorter prompt is mostly the provider's own additions."""
 _FRAME_BYTES = 16
-_IMAGE_BYTES = 6400
 
 
 class Preamble(NamedTuple):
@@ -69,6 +69,8 @@ class Conversation:
     reasoning: int = 0
     """The bytes of opaque fields. A provider may bill them when they come back, until it has counted them."""
     has_images: bool = False
+    """True if a message has an image or a PDF, which only a model with vision takes."""
+    has_attachments: bool = False
     counted: Count = field(default_factory=Count)
     bytes_a_token: float = BYTES_A_TOKEN
 
@@ -101,9 +103,10 @@ class Conversation:
         self.messages.append(message)
         self.said.append(message)
         self.size += size_of(message)
-        if message.role != "tool":
+        if message.role == "assistant":
             self.reasoning += _reasoning_in(message)
-            self.has_images |= message.role == "user" and bool(message.images)
+        elif message.attachments or (message.role == "user" and message.images):
+            self._note_attachments(message)
 
     def count(self, model: str, tokens: int) -> None:
         self.counted = Count(model, self.size, tokens)
@@ -124,7 +127,16 @@ class Conversation:
     def _replace(self, messages: list[Message]) -> None:
         self.messages, self.size = messages, self.fixed + sum(map(size_of, messages))
         self.reasoning = sum(map(_reasoning_in, messages))
-        self.has_images = any(message.role == "user" and message.images for message in messages)
+        self.has_images = self.has_attachments = False
+        for message in messages:
+            if message.role != "assistant":
+                self._note_attachments(message)
+
+    def _note_attachments(self, message: UserMessage | ToolMessage) -> None:
+        self.has_images |= message.role == "user" and bool(message.images)
+        for attachment in message.attachments:
+            self.has_attachments = True
+            self.has_images |= attachment.form in ("image", "pdf")
 
 
 def weight(text: str) -> int:
@@ -135,7 +147,8 @@ def size_of(message: Message) -> int:
     size = _FRAME_BYTES + weight(message.text)
     if message.role == "assistant":
         return size + sum([len(call.to_bytes()) for call in message.tool_calls])
-    return size + (len(message.call_id) if message.role == "tool" else _IMAGE_BYTES * len(message.images))
+    size += sum(map(weight_of, message.attachments)) if message.attachments else 0
+    return size + (len(message.call_id) if message.role == "tool" else PAGE_BYTES * len(message.images))
 
 
 def _reasoning_in(message: Message) -> int:
@@ -148,6 +161,8 @@ def clip(message: Message, most: int) -> Message:
         return message
     text = wording.clipped(message.text, most)
     if isinstance(message, ToolMessage):
+        if sum(map(weight_of, message.attachments)) > most:
+            return message.model_copy(update={"text": text + wording.left_out(message), "attachments": ()})
         return message.model_copy(update={"text": text})
     calls = tuple(_clip_call(call, most) for call in message.tool_calls)
     unchanged = (text, calls) == (message.text, message.tool_calls)

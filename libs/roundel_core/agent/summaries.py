@@ -12,7 +12,7 @@ from roundel_contracts.conversation import AssistantMessage, Message, ToolCall, 
 from roundel_contracts.values import BadValue, as_text, shorten
 from roundel_core.agent import answers
 from roundel_core.agent.conversation import weight
-from roundel_core.agent.wording import clipped
+from roundel_core.agent.wording import clipped, with_labels
 
 SEGMENTS = ("task_overview", "key_decisions", "progress", "blockers", "open_items", "context", "next_steps")
 """The eighth, the metadata, is the topics."""
@@ -66,7 +66,7 @@ def transcript(messages: Sequence[Message], most: int) -> str:
     for message in messages:
         calls = message.tool_calls if isinstance(message, AssistantMessage) else ()
         made = "".join(f"\n(calls {call.name} with {as_text(call.arguments)})" for call in calls)
-        entries.append(f"[{message.role}] {message.text}{made}")
+        entries.append(f"[{message.role}] {with_labels(message)}{made}")
     each = level([weight(entry) for entry in entries], most - 2 * len(entries))
     return clipped("\n\n".join(clipped(entry, max(each, 100)) for entry in entries), most)
 
@@ -94,6 +94,7 @@ def extractive(messages: Sequence[Message], writes: Collection[str] = ()) -> Sum
     topics = Counter[str]()
     for message in messages:
         line = shorten(message.text, _LINE_CHARS)
+        lines["context"] += [f"- {each.label}" for each in getattr(message, "attachments", ())]
         if isinstance(message, AssistantMessage):
             lines["progress"] += [f"- {line}"] if line else []
             calls = {call.id: call for call in message.tool_calls}

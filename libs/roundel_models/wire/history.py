@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from roundel_contracts.base import Json
-from roundel_contracts.conversation import AssistantMessage, Prompt, ToolMessage, UserMessage
+from roundel_contracts.conversation import AssistantMessage, Part, Prompt, ToolMessage, UserMessage
 from roundel_contracts.values import digest
+from roundel_models.wire.parts import readable_parts
 from roundel_models.wire.tool_schemas import for_the_wire, renamed
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -31,6 +32,8 @@ class Result(NamedTuple):
     call_id: str
     text: str
     is_error: bool
+    parts: tuple[Part, ...] = ()
+    """In the place of the text, if it has attachments."""
 
 
 class ModelTurn(NamedTuple):
@@ -44,6 +47,8 @@ class ModelTurn(NamedTuple):
 class UserTurn:
     results: list[Result] = field(default_factory=list)
     """One for each call of the turn before, in their order."""
+    parts: tuple[Part, ...] = ()
+    """All up to its last image or PDF. `text` follows."""
     text: str = ""
     images: tuple[str, ...] = ()
 
@@ -51,6 +56,13 @@ class UserTurn:
         if text.strip():
             self.text = f"{self.text}\n\n{text}" if self.text else text
         self.images += images
+
+    def add_parts(self, parts: list[Part]) -> None:
+        for part in parts:
+            if isinstance(part, str):
+                self.add(part)
+            else:
+                self.parts, self.text = (*self.parts, *filter(None, [self.text]), part), ""
 
 
 def turns_of(prompt: Prompt) -> list[UserTurn | ModelTurn]:
@@ -61,13 +73,17 @@ def turns_of(prompt: Prompt) -> list[UserTurn | ModelTurn]:
     waiting: dict[str, list[int]] = {}
     for message in prompt.messages:
         if isinstance(message, UserMessage):
-            user.add(message.text, message.images)
+            user.add("" if message.attachments else message.text, message.images)
+            if message.attachments:
+                user.add_parts(readable_parts(message))
         elif isinstance(message, ToolMessage):
             if places := waiting.get(message.call_id):
                 place, text = places.pop(0), message.text if message.text.strip() else _NO_OUTPUT
-                user.results[place] = Result(user.results[place].call_id, text, message.is_error)
+                parts = tuple(readable_parts(message)) if message.attachments else ()
+                user.results[place] = Result(user.results[place].call_id, text, message.is_error, parts)
             else:
-                user.add(f"The result of an earlier tool call: {message.text}")
+                user.add(f"The result of an earlier tool call: {'' if message.attachments else message.text}")
+                user.add_parts(readable_parts(message) if message.attachments else [])
         elif message.tool_calls or message.text.strip():
             turn = model_turn(message, prompt, ids, keys)
             turns += turn, (user := UserTurn([Result(call.id, _NO_RESULT, True) for call in turn.calls]))
@@ -75,7 +91,7 @@ def turns_of(prompt: Prompt) -> list[UserTurn | ModelTurn]:
             for place, call in enumerate(message.tool_calls):
                 waiting.setdefault(call.id, []).append(place)
     for each in turns:
-        if isinstance(each, UserTurn) and not (each.results or each.text or each.images):
+        if isinstance(each, UserTurn) and not (each.results or each.parts or each.text or each.images):
             each.text = _NOTHING_SAID
     return turns
 

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic_core import to_json
 
 from roundel_contracts.base import Json
+from roundel_contracts.conversation import Message
 from roundel_contracts.events.run import ModelRequested
 from roundel_contracts.ids import thread_key
 from roundel_contracts.models import ModelView
@@ -18,6 +19,8 @@ from roundel_core.effects.model import prompt
 from roundel_core.timeline.threads import said
 from roundel_gateway import replaying
 from roundel_gateway.routes.parts import After, Limit, Viewer, ask, named, reply
+from roundel_models.attachments import has_attachments
+from roundel_models.errors import ModelError
 from roundel_models.served import provider_called
 from roundel_store.log import LAST_SEQ
 
@@ -50,7 +53,12 @@ async def get_prompt(
     except KeyError:
         detail = f"The gateway lacks the provider {given.settings.provider}. Install it there, or add ?neutral=true."
         raise Refused(409, "provider_missing", detail) from None
-    return Response(to_json(provider.request(given)), media_type="application/json")
+    if has_attachments(given):
+        given = await visit.runtime.attachments.loaded(visit.workspace, given)
+    try:
+        return Response(to_json(provider.request(given)), media_type="application/json")
+    except ModelError as error:
+        raise Refused(409, error.failure.code, f"This request was never sent. {error}") from None
 
 
 @router.get("/threads/{id:path}/messages", response_model=Page[ThreadMessage])
@@ -72,10 +80,16 @@ async def get_thread_messages(visit: Viewer, id: str, limit: Limit = 100, after:
             if len(items) == limit or size > _PAGE_CHARS:
                 return reply(Page[ThreadMessage](items=tuple(items), next=str(nth * _A_RUN + index)))
             if nth > start or index >= given:
-                items.append(ThreadMessage(**dict(message), run=stream))
+                items.append(_as_listed(message, stream))
                 size += len(message.text)
     next = str((runs[-1].nth + 1) * _A_RUN) if len(runs) > limit else None
     return reply(Page[ThreadMessage](items=tuple(items), next=next))
+
+
+def _as_listed(message: Message, run: str) -> ThreadMessage:
+    fields = dict(message)
+    images = (*fields.get("images", ()), *(it.url for it in fields.get("attachments", ()) if it.form == "image"))
+    return ThreadMessage(**fields | {"images": images}, run=run)
 
 
 @router.get("/models", response_model=Page[ModelView])

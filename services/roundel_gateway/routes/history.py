@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from roundel_contracts import exports
+from roundel_contracts.attachments import digests_in
 from roundel_contracts.history import EraseRun, Erasure, Verification
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.verifying import HEAD_PATTERN, Verifier
@@ -17,6 +18,7 @@ from roundel_core.timeline.replay import view
 from roundel_gateway import importing, replaying
 from roundel_gateway.routes.parts import Admin, Viewer, ask, named, reply
 from roundel_service import erasures
+from roundel_store import attachments
 
 router = APIRouter(prefix="/v1/runs", tags=["history"])
 
@@ -33,7 +35,13 @@ async def verify_run(
     await replaying.head_of(visit, named("run", id))
     log, verifier = visit.runtime.log, Verifier(id, head)
     async for records in log.pages(id):
-        if not all(map(verifier.take, records)):
+        digests = attachments.named_in(records)
+        damaged = await attachments.damaged(log.database, visit.workspace, digests) if digests else set()
+        for record in records:
+            if damaged and (changed := damaged & attachments.named_in([record])):
+                verifier.fail(f"Its attachment {min(changed)} was changed.")
+            sound = verifier.take(record)
+        if not sound:
             break
     if verifier.erased:
         try:
@@ -53,11 +61,18 @@ async def export_run(visit: Viewer, id: str) -> Response:
         if isinstance(error, Unavailable):
             raise
         history = None
+    database = visit.runtime.database
+    digests = await attachments.held_by(database, visit.workspace, id)
+    if history and (earlier := digests_in(history.to_bytes())):
+        digests |= (await attachments.sizes(database, visit.workspace, earlier)).keys()
 
     async def lines() -> AsyncIterator[bytes]:
-        yield exports.first_line(id, visit.workspace, head, history)
+        yield exports.first_line(id, visit.workspace, head, history, sorted(digests))
         async for records in visit.runtime.log.pages(id, until=head.seq):
             yield b"".join(map(exports.line, records))
+        for digest in sorted(digests):  # One that is damaged is left empty, and so the export does not verify.
+            found = await attachments.get(database, visit.workspace, [digest])
+            yield exports.attachment_line(digest, found.get(digest, b""))
 
     headers = {"Content-Disposition": f'attachment; filename="{id}.jsonl"'}
     return StreamingResponse(lines(), headers=headers, media_type=exports.MEDIA_TYPE)

@@ -40,8 +40,10 @@ async def decide_review(visit: Reviewer, id: str, ballot: Ballot, idempotency_ke
 
     A repeated `Idempotency-Key` casts nothing, and gives the review as it is now.
     """
-    vote = DecideReview(caller=visit.caller, id=named("review", id), ballot=ballot, idempotency_key=idempotency_key)
-    return reply(await ask(visit, vote))
+    named("review", id)
+    async with visit.runtime.attachments.taken_in(visit.workspace, ballot, "value") as ballot:
+        vote = DecideReview(caller=visit.caller, id=id, ballot=ballot, idempotency_key=idempotency_key)
+        return reply(await ask(visit, vote))
 
 
 @router.get("/grants", response_model=Page[Grant])

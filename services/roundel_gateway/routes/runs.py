@@ -53,13 +53,16 @@ async def start_run(visit: Member, new: NewRun, idempotency_key: IdempotencyKey 
 @router.post("/{id}/fork", status_code=201, response_model=RunView)
 async def fork_run(visit: Member, id: str, fork: NewFork, idempotency_key: IdempotencyKey = None) -> Response:
     """Start a run from this one's state at an event. It repeats no write of this one's unasked."""
-    command = partial(ForkRun, caller=visit.caller, parent=named("run", id), fork=fork, idempotency_key=idempotency_key)
-    return await _begun(visit, command, bytes([ids.shard_of(id)]), _FORK_SECONDS)
+    named("run", id)
+    async with visit.runtime.attachments.taken_in(visit.workspace, fork, "input", "message", "tool_result") as fork:
+        command = partial(ForkRun, caller=visit.caller, parent=id, fork=fork, idempotency_key=idempotency_key)
+        return await _begun(visit, command, bytes([ids.shard_of(id)]), _FORK_SECONDS)
 
 
 async def created(visit: Visit, new: NewRun, key: str | None) -> Response:
     shard = ids.thread_key(visit.workspace, new.thread)[:1] if new.thread else b""
-    return await _begun(visit, partial(StartRun, caller=visit.caller, new=new, idempotency_key=key), shard)
+    async with visit.runtime.attachments.taken_in(visit.workspace, new, "input") as new:
+        return await _begun(visit, partial(StartRun, caller=visit.caller, new=new, idempotency_key=key), shard)
 
 
 async def _begun(

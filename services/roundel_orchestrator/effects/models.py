@@ -25,7 +25,7 @@ from roundel_orchestrator.extensions import Extensions
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_service import tracing
 from roundel_service.runtime import Runtime
-from roundel_service.tasks import Tasks, finish
+from roundel_service.tasks import Tasks, finish, insist
 
 _PROBE_SECONDS = 1.0
 _STOP = b"stop"
@@ -42,6 +42,8 @@ class _ModelCall:
     inherited: bool
     """Another orchestrator began the call. This one only waits to hear whether that one is still at it."""
     stopped: bool
+    files_of: str | None
+    """The workspace, if the prompt has attachments to load."""
     interruptible: bool = False
     announcement: Subscription | None = None
     task: "asyncio.Task[None]" = field(init=False)
@@ -99,7 +101,8 @@ class ModelSender(Sender):
         assert step.agent and step.agent.request
         exchange = Exchange(prompt(step), dispatch.seq, step.agent.request.tokens)
         deltas = DeltaPublisher(self._runtime.bus, subjects.deltas(dispatch.workspace, run), step.path, exchange)
-        call = _ModelCall(subjects.model_call(run, dispatch.seq), exchange, deltas, dispatch.again, stopped)
+        files_of = dispatch.workspace if step.agent.conversation.has_attachments else None
+        call = _ModelCall(subjects.model_call(run, dispatch.seq), exchange, deltas, dispatch.again, stopped, files_of)
         self._calls.setdefault(run, {})[dispatch] = call
         call.task = dispatch.start(self._call(dispatch, call))
         call.task.add_done_callback(partial(self._forget, dispatch))
@@ -133,6 +136,12 @@ class ModelSender(Sender):
             return pool.failed(call.exchange, _LOST, billed=True)
         if call.stopped:
             return pool.failed(call.exchange, _STOPPED, billed=call.exchange.sent)
+        if call.files_of:
+            try:
+                load = partial(self._runtime.attachments.loaded, call.files_of, call.exchange.prompt)
+                call.exchange.prompt = await insist(load)
+            except Refused as refused:
+                return pool.failed(call.exchange, Failure(code=refused.code, message=str(refused)), billed=False)
         return await pool.call(call.exchange, call.deltas.publish)
 
     async def _made_elsewhere(self, call: _ModelCall) -> bool:

@@ -75,7 +75,8 @@ def _opening(run: Run, step: Step, agent: Agent) -> tuple[str, UserMessage, Fail
             flaw = Failure(code="bad_reference", message=str(error))
         agent = agent.model_copy(update={"prompt": ""})
     if step.directives.shared and step.member and step.member.spec.input is None and input is step.input:
-        return wording.shared(input), wording.opening(wording.system(agent), earlier, step.directives.note), flaw
+        system, attachments = wording.shared(input)
+        return system, wording.opening(wording.system(agent), earlier, step.directives.note, attachments), flaw
     return wording.system(agent), wording.opening(input, earlier, step.directives.note), flaw
 
 

@@ -1,5 +1,6 @@
 // A conversation with an agent. It is a thread, and each message starts a run in it.
 import { all, get, path, postingOnce, randomId, withQuery } from "../parts/api.js";
+import { attach } from "../parts/attachments.js";
 import { fill, h } from "../parts/dom.js";
 import { select } from "../parts/fields.js";
 import { brief, clock } from "../parts/format.js";
@@ -69,19 +70,21 @@ function composer(agent, send) {
     autofocus: true,
     onkeydown,
   });
+  const files = h("input", { type: "file", multiple: true, "aria-label": "Attach files" });
   const onsubmit = async (event) => {
     event.preventDefault();
-    if (input.readOnly || !input.value.trim()) return;
+    if (input.readOnly || !(input.value.trim() || files.files.length)) return;
     input.readOnly = true;
     try {
-      await send(input.value);
-      input.value = "";
+      const attached = await Promise.all([...files.files].map(attach));
+      await send(attached.length ? [input.value, ...attached] : input.value);
+      input.value = files.value = "";
       fill(errors);
     } catch (error) {
       fill(errors, problem(error));
     }
     input.readOnly = false;
   };
-  const element = h("form.composer", { onsubmit }, errors, h("div.row", input, h("button.primary", "Send")));
+  const element = h("form.composer", { onsubmit }, errors, h("div.row", input, h("button.primary", "Send")), files);
   return element;
 }

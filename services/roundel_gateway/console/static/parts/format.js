@@ -32,7 +32,11 @@ export function duration(ms) {
   return `${Math.floor(seconds / 86400)}d ${Math.floor(seconds / 3600) % 24}h`;
 }
 
+const named = (item) => (item?.url?.startsWith?.("attachment:") ? `[${asText(item.name || item.type)}]` : null);
+
+/** The start of a value, on one line. In a list of text and attachments, each of those is its name. */
 export function brief(value, length = 120) {
+  if (Array.isArray(value) && value.some(named)) value = value.map((item) => named(item) ?? asText(item)).join(" ");
   const text =
     value == null
       ? ""

@@ -1,10 +1,13 @@
 // Shows what models, tools and people gave.
+import { about, isStored, picture, save, storedIn } from "./attachments.js";
 import { fill, h } from "./dom.js";
 import { count } from "./format.js";
 import { asText, isObject } from "./json.js";
 import { markdown } from "./markdown.js";
+import { action } from "./states.js";
 
 const AT_FIRST = 20_000;
+const MOST_ATTACHMENTS = 20;
 const UNSEEN = /([^\P{Cc}\n\t]|[\p{Cf}\u2028\u2029])/u;
 
 /** Text in which characters that hide, or that reorder others, are spelt out. */
@@ -29,6 +32,7 @@ export const rich = (value) => (typeof value === "string" && value ? markdown(va
 /** An object as names beside their values, which asks no knowledge of JSON. */
 export function fields(value, depth = 0) {
   const entries = isObject(value) ? Object.entries(value) : [];
+  if (isStored(value) && entries.every(([name]) => ["type", "url", "name"].includes(name))) return attachments(value);
   if (!entries.length || entries.length > 200 || depth > 2) return leaf(value, depth);
   return h(
     "dl.fields",
@@ -39,7 +43,26 @@ export function fields(value, depth = 0) {
 function leaf(value, depth) {
   if (value === "") return h("span.dim", "(empty)");
   const text = asText(value);
-  return verbatim(value, text.includes("\n") || !depth ? "pre.code" : typeof value === "string" ? "span.text" : "code");
+  const tag = text.includes("\n") || !depth ? "pre.code" : typeof value === "string" ? "span.text" : "code";
+  return [verbatim(value, tag), attachments(value)];
+}
+
+/** The stored images and files in a value. */
+export function attachments(value) {
+  const found = storedIn(value);
+  const shown = (each) =>
+    h(
+      "figure.attachment",
+      picture(each),
+      h(
+        "figcaption.row",
+        each.name && h("strong.clip", exact(asText(each.name))),
+        h("span.dim", about(each)),
+        action("Download", () => save(each), { class: "quiet" }),
+      ),
+    );
+  const more = found.length - MOST_ATTACHMENTS;
+  return [found.slice(0, MOST_ATTACHMENTS).map(shown), more > 0 && h("p.hint", `And ${count(more, "more attachment")}.`)];
 }
 
 /** Facts of the console's own: `[label, content]`, without those that have no content. */

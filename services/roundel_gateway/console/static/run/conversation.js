@@ -8,7 +8,7 @@ import { keepFresh, paced } from "../parts/live.js";
 import { markdown } from "../parts/markdown.js";
 import { may } from "../parts/session.js";
 import { action, failure, loading, notice } from "../parts/states.js";
-import { fields, part, verbatim } from "../parts/values.js";
+import { attachments, fields, part, verbatim } from "../parts/values.js";
 import { pendingReviews } from "../review/card.js";
 import { Record } from "./record.js";
 
@@ -61,11 +61,15 @@ function turn({ id, status, input, error, messages }) {
     return h(
       "details.call",
       summary,
-      h("div.stack", part("Asked for", fields(given)), result && part("Result", verbatim(result.text))),
+      h(
+        "div.stack",
+        part("Asked for", fields(given)),
+        result && part("Result", verbatim(result.text), attachments(result.attachments)),
+      ),
     );
   };
-  const said = ({ role, text, tool_calls = [] }) => {
-    if (role === "user") return h("p.bubble", text);
+  const said = ({ role, text, tool_calls = [], attachments: attached }) => {
+    if (role === "user") return [h("p.bubble", text), attachments(attached)];
     return role === "assistant" && [text && markdown(text), tool_calls.map(called)];
   };
   return [

@@ -5,7 +5,7 @@ import { badge, capital, clock, count, dot, duration, money, number, toneOf, wor
 import { icon } from "../parts/icons.js";
 import { runLink, switcher } from "../parts/layout.js";
 import { loading, notice, problem } from "../parts/states.js";
-import { exact, facts, fields, part, rich, verbatim } from "../parts/values.js";
+import { attachments, exact, facts, fields, part, rich, verbatim } from "../parts/values.js";
 import { PAST } from "../review/wording.js";
 import { outcomeAt, statusAt } from "./record.js";
 
@@ -153,7 +153,9 @@ function conversation({ system, messages, tools }) {
     earlier > 0 && h("p.hint", `“Exactly as sent” has ${count(earlier, "earlier message")}.`),
     messages
       .slice(-MOST_MESSAGES)
-      .map(({ role, text, tool_calls }) => said(role, text && verbatim(text), tool_calls?.map(called))),
+      .map((each) =>
+        said(each.role, each.text && verbatim(each.text), each.tool_calls?.map(called), attachments(each.attachments)),
+      ),
     tools.length > 0 && h("p.hint", `Tools offered: ${tools.map((each) => each.name).join(", ")}`),
   ];
 }

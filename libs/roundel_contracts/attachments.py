@@ -1,0 +1,173 @@
+"""Attachments: their form in a value, the URLs that hold or name their bytes, and their place in a message."""
+
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Callable
+from hashlib import sha256
+from typing import Literal, NamedTuple, Self
+from urllib.parse import unquote_to_bytes
+
+from roundel_contracts.base import Contract, Json, seldom
+
+PDF = "application/pdf"
+UNKNOWN_TYPE = "application/octet-stream"
+SCHEME = "attachment:"
+
+_MEDIA_TYPE = r"[a-z0-9.+_-]{1,60}/[a-z0-9.+_-]{1,120}"
+REFERENCE = re.compile(
+    rf"{SCHEME}({_MEDIA_TYPE});size=([0-9]{{1,12}})(?:;pages=([0-9]{{1,7}}))?;sha256=([0-9a-f]{{64}})"
+)
+_REFERENCE_IN_BYTES = re.compile(REFERENCE.pattern.encode())
+_DATA_URL = re.compile(r"data:([^,;]{0,200})((?:;[^,;]{0,300}){0,10}),", re.IGNORECASE)
+_IMAGES = {
+    "image/png": rb"\x89PNG",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF.{4}WEBP",
+}
+_URL_SAFE = bytes.maketrans(b"-_", b"+/")
+
+
+class BadAttachment(ValueError):
+    """An attachment cannot be read, or is not there."""
+
+
+class Content(NamedTuple):
+    """An attachment's bytes, and what they are."""
+
+    media_type: str
+    data: bytes
+
+    @classmethod
+    def of(cls, data: bytes, declared: str = "") -> Self:
+        """A provider refuses an image under another image's type, so the bytes decide where they can."""
+        declared = declared.strip().lower().replace("image/jpg", "image/jpeg")
+        declared = declared if re.fullmatch(_MEDIA_TYPE, declared) else UNKNOWN_TYPE
+        for media_type, start in _IMAGES.items():
+            if re.match(start, data, re.DOTALL):
+                return cls(media_type, data)
+        return cls(PDF if data.startswith(b"%PDF-") and not declared.startswith("image/") else declared, data)
+
+    @classmethod
+    def from_url(cls, url: str) -> Self:
+        """Read a `data:` URL. Raises `BadAttachment`."""
+        if not (header := _DATA_URL.match(url)):
+            raise BadAttachment("its url is not of the form data:TYPE;base64,DATA")
+        data = unquote_to_bytes(url[header.end() :])
+        if header[2].lower().endswith(";base64"):
+            data = data.translate(_URL_SAFE, b" \t\r\n").rstrip(b"=")
+            try:
+                data = b64decode(data + b"=" * (-len(data) % 4), validate=True)
+            except ValueError:
+                raise BadAttachment("the data in its url is not base64") from None
+        if not data:
+            raise BadAttachment("it is empty")
+        return cls.of(data, header[1])
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{b64encode(self.data).decode()}"
+
+
+class Reference(NamedTuple):
+    """What stands for a stored attachment in the log. It holds all that deciding needs, so nothing is looked up."""
+
+    media_type: str
+    size: int
+    pages: int
+    """Of a PDF, and otherwise zero."""
+    sha256: str
+
+    @classmethod
+    def to(cls, content: Content, pages: int = 0) -> Self:
+        return cls(content.media_type, len(content.data), pages, sha256(content.data).hexdigest())
+
+    @classmethod
+    def from_url(cls, url: str) -> Self | None:
+        found = REFERENCE.fullmatch(url)
+        return cls(found[1], int(found[2]), int(found[3] or 0), found[4]) if found else None
+
+    @property
+    def url(self) -> str:
+        pages = f";pages={self.pages}" if self.pages else ""
+        return f"{SCHEME}{self.media_type};size={self.size}{pages};sha256={self.sha256}"
+
+
+class Attachment(Contract):
+    """An image or a file in a message."""
+
+    type: Literal["image", "file"]
+    url: str
+    """An `attachment:` reference, an https URL or a `data:` URL. A provider is given no reference, but the data."""
+    name: str = seldom("")
+    at: int = seldom(0)
+    """How many characters of the message's text come before it."""
+    label: str = seldom("")
+    """What a model reads just before it."""
+
+    @property
+    def media_type(self) -> str:
+        """What an https URL holds is not known, so a file there is taken for a PDF."""
+        if self.url.startswith("https://"):
+            return "image/*" if self.type == "image" else PDF
+        return re.split("[;,]", self.url[:250].partition(":")[2], maxsplit=1)[0].lower()
+
+    @property
+    def form(self) -> Literal["image", "pdf", "text"] | None:
+        """How a model can be shown it, if at all."""
+        media_type = self.media_type
+        if media_type.startswith("text/") or media_type.endswith(("json", "/xml", "+xml", "yaml")):
+            return "text"
+        return "image" if media_type.startswith("image/") else "pdf" if media_type == PDF else None
+
+
+def is_attachment(value: Json) -> bool:
+    """Other systems list their files as `type`, `url` and more, so one at an https URL has no other key but `name`."""
+    if not (isinstance(value, dict) and isinstance(url := value.get("url"), str)):
+        return False
+    if value.get("type") not in ("image", "file"):
+        return False
+    if url.startswith("https://"):
+        return value.keys() <= {"type", "url", "name"}
+    return is_data_url(url) or url.startswith(SCHEME)
+
+
+def is_data_url(url: str) -> bool:
+    return url[:5].lower() == "data:"
+
+
+def attachments_in(value: Json) -> list[dict[str, Json]]:
+    """The attachments at any depth of a value, in their order."""
+    found, waiting = [], [value]
+    while waiting:
+        if isinstance(item := waiting.pop(), dict):
+            if is_attachment(item):
+                found.append(item)
+            else:
+                waiting += reversed(item.values())
+        elif isinstance(item, list | tuple):
+            waiting += reversed(item)
+    return found
+
+
+def with_attachments(value: Json, change: Callable[[dict[str, Json]], Json]) -> Json:
+    """A copy, in which each attachment is what `change` makes of it."""
+    if isinstance(value, dict):
+        if is_attachment(value):
+            return change(value)
+        return {key: with_attachments(item, change) for key, item in value.items()}
+    return [with_attachments(item, change) for item in value] if isinstance(value, list | tuple) else value
+
+
+def with_strings(value: Json, change: Callable[[str], str]) -> Json:
+    """A copy, in which each string but the keys is what `change` makes of it."""
+    if isinstance(value, dict):
+        return {key: with_strings(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [with_strings(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def digests_in(payload: bytes) -> set[str]:
+    """The `sha256` of each reference in encoded JSON."""
+    return {found[4].decode() for found in _REFERENCE_IN_BYTES.finditer(payload)}

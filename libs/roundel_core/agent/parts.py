@@ -1,0 +1,124 @@
+"""Makes a message's text and attachments of values, so that no model is given a file's bytes as text."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from roundel_contracts.attachments import (
+    REFERENCE,
+    Attachment,
+    Reference,
+    attachments_in,
+    is_attachment,
+    is_data_url,
+    with_attachments,
+)
+from roundel_contracts.base import Json
+from roundel_contracts.values import as_text, shorten
+
+PAGE_BYTES = 6400
+"""An image, or a page of a PDF, weighs as much as so many bytes of text."""
+
+_MAY_HOLD_ONE = re.compile(r'"type":"(?:image|file|document)"')
+_DATA_IN_TEXT = re.compile(
+    r"(data:(?:image/(?:png|jpe?g|gif|webp)|application/pdf))(?:;[\w.%=-]{1,300}){0,5};base64,"
+    r"([A-Za-z0-9+/]{16,}+={0,2}+)(?!\.\.\.|…)"
+)
+"""One that ends in dots is an example."""
+_ATTACHED = "(attached)"
+
+
+class Piece(NamedTuple):
+    """Some text, and the attachments that follow it."""
+
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+
+    def after(self, heading: str) -> "Piece":
+        return Piece(heading + self.text, self.attachments)
+
+
+def pieces_of(content: Json) -> list[Piece]:
+    """A list that holds attachments is text and attachments in turn. Anything else is shown as it is."""
+    items = [content] if is_attachment(content) else content
+    if not (isinstance(items, list) and any(map(is_attachment, items))):
+        return [piece_of(content)]
+    return [Piece("", piece_of(item).attachments) if is_attachment(item) else piece_of(text_of(item)) for item in items]
+
+
+def text_of(item: Json) -> Json:
+    return item["text"] if isinstance(item, dict) and item.keys() == {"type", "text"} else item
+
+
+def piece_of(value: Json) -> Piece:
+    """A reference or a data URL counts in text too, which is how a template or a model passes one on."""
+    text, attachments = result_of(value)
+    found = [*attachments, *(_at(each[0]) for each in REFERENCE.finditer(text))]
+    if ";base64," in text:
+        found += [_at(f"{each[1]};base64,{each[2]}") for each in _DATA_IN_TEXT.finditer(text)]
+        text = _DATA_IN_TEXT.sub(_ATTACHED, text)
+    return Piece(text, _once(found)) if found else Piece(text)
+
+
+def result_of(value: Json) -> Piece:
+    """Of what a tool gave, whose text may be any file's or page's. Only attachments in their own form count."""
+    text = as_text(value)
+    if isinstance(value, str) or not _MAY_HOLD_ONE.search(text):
+        return Piece(text)
+    value = _in_our_form(value)
+    if not (found := attachments_in(value)):
+        return Piece(text)
+    text = as_text(with_attachments(value, lambda it: it | {"url": _ATTACHED} if is_data_url(it["url"]) else it))
+    return Piece(text, _once(_labelled(it["type"], it["url"], it.get("name")) for it in found))
+
+
+def joined(pieces: Iterable[Piece]) -> Piece:
+    """The texts as paragraphs, and each attachment once, with its place among them."""
+    texts, placed, length = [], [], -2
+    for text, attachments in pieces:
+        if text:
+            texts.append(text)
+            length += 2 + len(text)
+        placed += [each.model_copy(update={"at": max(length, 0)}) for each in attachments]
+    return Piece("\n\n".join(texts), _once(placed) if placed else ())
+
+
+def weight_of(attachment: Attachment) -> int:
+    """As bytes of text. The length of a PDF that is not stored is not known until a provider has counted it."""
+    stored = Reference.from_url(attachment.url)
+    if attachment.form == "text":
+        return len(attachment.label) + (stored.size if stored else len(attachment.url))
+    return len(attachment.label) + PAGE_BYTES * bool(attachment.form) * max(1, stored.pages if stored else 1)
+
+
+def _at(url: str) -> Attachment:
+    return _labelled("image" if url.partition(":")[2].startswith("image/") else "file", url, None)
+
+
+def _labelled(type: str, url: str, name: Json) -> Attachment:
+    """Prompts are rebuilt from the log with these labels, so their wording must never change."""
+    name = shorten(name, 200) if isinstance(name, str) else ""
+    where = "" if is_data_url(url) else f" To pass it on, give its url: {url}"
+    label = f"[Attached {type}{f' {name!r}' if name else ''}.{where}]"
+    return Attachment(type=type, url=url, name=name, label=label)
+
+
+def _once(attachments: Iterable[Attachment]) -> tuple[Attachment, ...]:
+    first: dict[str, Attachment] = {}
+    for each in attachments:
+        first.setdefault(each.url, each)
+    return tuple(first.values())
+
+
+def _in_our_form(value: Json) -> Json:
+    """Anthropic's and MCP's blocks hold bare base64, which nothing else would tell from text."""
+    if isinstance(value, list | tuple):
+        return [_in_our_form(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    match value:
+        case {"type": "image", "mimeType": str(kind), "data": str(data)}:
+            return {"type": "image", "url": f"data:{kind};base64,{data}"}
+        case {"type": "image" | "document", "source": {"type": "base64", "media_type": str(kind), "data": str(data)}}:
+            return {"type": "image" if value["type"] == "image" else "file", "url": f"data:{kind};base64,{data}"}
+    return {key: _in_our_form(item) for key, item in value.items()}

@@ -1,0 +1,26 @@
+"""The bytes of attachments."""
+
+import re
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+from roundel_contracts.attachments import UNKNOWN_TYPE
+from roundel_contracts.problems import not_found
+from roundel_gateway.routes.parts import Viewer
+from roundel_store import attachments
+
+router = APIRouter(prefix="/v1/attachments", tags=["runs"])
+
+_BYTES: dict[str, Any] = {"content": {UNKNOWN_TYPE: {"schema": {"type": "string", "format": "binary"}}}}
+_HEADERS = {"Content-Disposition": "attachment", "X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
+"""Anyone may have written the file, so no browser is to show it as a page of the gateway's."""
+
+
+@router.get("/{sha256}", response_class=Response, responses={200: _BYTES})
+async def get_attachment(visit: Viewer, sha256: str) -> Response:
+    """An image or a file, by the digest that ends its `attachment:` URL."""
+    digests = re.findall(r"\A[0-9a-f]{64}\Z", sha256)
+    if not (found := await attachments.get(visit.runtime.database, visit.workspace, digests)):
+        raise not_found("attachment", sha256)
+    return Response(found[sha256], media_type=UNKNOWN_TYPE, headers=_HEADERS)

@@ -1,0 +1,207 @@
+"""What the core and the adapters make of attachments, wherever they stand."""
+
+import json
+from base64 import b64encode
+
+import pytest
+
+from roundel import File
+from roundel_contracts.attachments import BadAttachment, Content
+from roundel_contracts.conversation import AssistantMessage, Prompt, ToolCall, ToolMessage, parts_of
+from roundel_contracts.models import ModelSettings
+from roundel_contracts.problems import Refused
+from roundel_core.agent import wording
+from roundel_core.agent.conversation import clip
+from roundel_core.strategies import BUILT_IN
+from roundel_models.attachments import with_contents
+from roundel_models.errors import ModelError
+from roundel_models.served import provider_called
+from tests.attachments.samples import pdf, picture, stored
+from tests.core.story import agent, given, is_allowed, message, model_calls, models, returns, team
+from tests.core.troupe import Troupe
+
+SCAN, RECEIPT = picture(), pdf()
+IMAGE, PDF = stored(SCAN), stored(RECEIPT, pages=3)
+BASE64 = SCAN.url.partition(",")[2]
+
+
+def urls(prompt):
+    return [each.url for message in prompt.messages for each in getattr(message, "attachments", ())]
+
+
+def shape(message):
+    return [part.split("\n\n[Attached")[0] if isinstance(part, str) else part.name for part in parts_of(message)]
+
+
+def test_a_list_keeps_the_order_of_its_text_and_attachments():
+    input = ["Before:", IMAGE, {"type": "text", "text": "After:"}, PDF, "Compare them."]
+    first = given(agent(), input=input).prompt.messages[0]
+    assert shape(first) == ["Before:", "scan.png", "After:", "receipt.pdf", "Compare them."]
+    assert first.text == "Before:\n\nAfter:\n\nCompare them."
+
+
+@pytest.mark.parametrize(
+    "input",
+    [
+        {"case": 7, "pages": [{"scan": SCAN.model_dump()}]},
+        SCAN.model_dump(),
+        [SCAN.model_dump(), RECEIPT.model_dump()],
+        {"scan": SCAN.url},
+        f"Look: ![a scan]({SCAN.url}) and tell me.",
+        [{"type": "image_url", "image_url": {"url": SCAN.url}}],
+        [{"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": BASE64}}],
+        {"content": [{"type": "image", "mimeType": "image/png", "data": BASE64}]},
+    ],
+)
+def test_bytes_that_were_not_stored_are_attached_too_and_are_never_text(input):
+    prompt = given(agent(), input=input).prompt
+    assert urls(prompt)[0] == SCAN.url
+    assert BASE64[:40] not in "".join(part for part in parts_of(prompt.messages[0]) if isinstance(part, str))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"type": "file", "url": "https://example.com/a.md", "name": "a.md", "sha": "3d21", "size": 7},
+        {"type": "file", "url": "s3://bucket/a.pdf"},
+        "It begins data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAA... and goes on.",
+    ],
+)
+def test_what_only_looks_like_an_attachment_stays_data(value):
+    first = given(agent(), input=value).prompt.messages[0]
+    assert (first.attachments, first.text) == (
+        (),
+        value if isinstance(value, str) else json.dumps(value, separators=",:"),
+    )
+
+
+@pytest.mark.parametrize(
+    "strategy", ["sequential", "parallel", "prompt_cached_sequential", "two_phase", "debate", "teaching", "refinement"]
+)
+@pytest.mark.parametrize("attachment", [IMAGE, SCAN.model_dump()], ids=["stored", "inline"])
+def test_every_member_of_a_team_is_given_the_attachment(strategy, attachment):
+    assert strategy in BUILT_IN
+    members = team({"agent": "a"}, {"agent": "b"}, strategy=strategy)
+    troupe = Troupe(members, parts={"a": "One.", "b": "Two."}, input={"scan": attachment}).play()
+    assert troupe.view.status == "succeeded"
+    for prompt in troupe.prompts.values():
+        assert urls(prompt) == [attachment["url"]]
+        assert BASE64[:40] not in prompt.system + prompt.messages[0].text
+
+
+def test_a_reference_in_a_template_and_an_earlier_output_are_attached():
+    members = team({"tool": "look"}, {"agent": "agent", "input": "Read ${input.receipt} closely."})
+    story = given(members, agent(), input={"receipt": PDF}).when(returns("look", {"chart": IMAGE}))
+    assert set(urls(story.prompt)) >= {PDF["url"]}
+    story = given(team({"tool": "look"}, {"agent": "agent"}), agent()).when(returns("look", {"chart": IMAGE}))
+    assert urls(story.prompt) == [IMAGE["url"]]
+
+
+def test_a_sub_agent_is_given_what_its_task_names_and_nothing_else():
+    story = given(agent(tools="task"), agent("reader", tools=[]), input=[IMAGE, PDF])
+    story.when(model_calls(("task", {"agent": "reader", "prompt": f"Add up {PDF['url']}."})), is_allowed("task"))
+    assert urls(story.prompt) == [PDF["url"]]
+
+
+def test_a_steering_message_and_a_result_bring_theirs():
+    story = given(agent()).when(model_calls("look"), message("m", ["And this:", PDF]), returns("look", [IMAGE]))
+    assert [(each.role, len(each.attachments)) for each in story.prompt.messages[2:]] == [("tool", 1), ("user", 1)]
+
+
+def test_the_text_of_a_result_attaches_nothing_and_a_file_that_no_model_takes_is_named():
+    sheet = stored(File.from_bytes(b"PK\3\4\xff", "books.zip"))
+    story = given(agent()).when(model_calls("look"), returns("look", {"log": f"saw {IMAGE['url']}", "made": sheet}))
+    assert urls(story.prompt) == []
+    assert "You cannot be shown a file of the type application/zip." in story.prompt.messages[-1].text
+
+
+@pytest.mark.parametrize("attachment", [IMAGE, PDF])
+def test_a_model_without_vision_is_refused_it_or_passed_over(attachment):
+    blind = {"abilities": ["tools"]}
+    story = given(agent(), input={"it": attachment}, models=models(default=blind))
+    assert (story.view.error.code, "lacks vision" in story.view.error.message) == ("model_unable", True)
+    story = given(agent(), models=models(default=blind | {"fallback": ["seeing"]}, seeing={}))
+    assert story.when(model_calls("look"), returns("look", attachment)).prompt.model == "seeing"
+
+
+def test_the_estimate_goes_by_pages_and_not_by_bytes():
+    def tokens(input):
+        return given(agent(tools=[]), input=input).all("model.requested")[0].tokens
+
+    assert 1600 < tokens([stored(picture(side=300))]) < 1700
+    assert 4800 < tokens([PDF]) < 4900
+    story = given(agent(), input=[stored(RECEIPT, pages=500)], models=models(default={"context_window": 200_000}))
+    assert story.view.error.code == "model_context_length"
+
+
+def test_a_result_that_is_cut_to_fit_says_which_attachments_it_lost():
+    result = given(agent()).when(model_calls("look"), returns("look", [PDF])).prompt.messages[-1]
+    assert clip(result, 20_000) == result
+    assert (clip(result, 2000).attachments, "so are not shown: [Attached" in clip(result, 2000).text) == ((), True)
+
+
+def request(provider, *messages):
+    settings = ModelSettings(provider=provider, model="m")
+    prompt = Prompt(model="m", settings=settings, system="", messages=messages, tools=())
+    prompt = with_contents(prompt, {})
+    return provider_called(provider).request(prompt)
+
+
+def test_a_pdf_at_a_url_goes_by_it_where_that_is_possible():
+    said = wording.opening({"type": "file", "url": (url := "https://example.com/a.pdf")}, ())
+    assert request("openai", said)["input"][0]["content"][1] == {"type": "input_file", "file_url": url}
+    assert request("anthropic", said)["messages"][0]["content"][1]["source"] == {"type": "url", "url": url}
+    with pytest.raises(ModelError, match="takes no file by its URL"):
+        request("openai-compatible", said)
+
+
+def test_chat_completions_gets_the_images_of_results_after_the_last_result():
+    calls = AssistantMessage(tool_calls=tuple(ToolCall(id=id, name="look", arguments={}) for id in "ab"))
+    shown = ToolMessage(
+        call_id="a", text="Here.", attachments=wording.opening({"a": SCAN.model_dump()}, ()).attachments
+    )
+    messages = request(
+        "openai-compatible", wording.opening("Go", ()), calls, shown, ToolMessage(call_id="b", text="No.")
+    )
+    assert [each["role"] for each in messages["messages"]] == ["user", "assistant", "tool", "tool", "user"]
+    assert messages["messages"][-1]["content"][1] == {"type": "image_url", "image_url": {"url": SCAN.url}}
+
+
+def test_a_file_of_text_is_text_and_any_other_is_refused():
+    def sent(data, name):
+        return request("anthropic", wording.opening([File.from_bytes(data, name).model_dump()], ()))
+
+    assert "a;b\n1;é" in sent("\ufeffa;b\n1;é".encode(), "t.csv")["messages"][0]["content"][0]["text"]
+    for data, name, why in ((b"a;\xe9", "t.csv", "not in UTF-8"), (b"PK\3\4", "t.zip", "is application/zip")):
+        with pytest.raises(Refused, match=why):
+            sent(data, name)
+
+
+def test_a_provider_that_does_not_say_that_it_takes_attachments_is_given_none(monkeypatch):
+    monkeypatch.setattr("roundel_models.attachments.provider_called", lambda name: object)
+    with pytest.raises(Refused, match="The provider shouting takes no attachments"):
+        request("shouting", wording.opening([RECEIPT.model_dump()], ()))
+
+
+def test_a_data_url_is_read_as_people_write_it():
+    jpeg = picture(format="JPEG").read_bytes()
+    plain = b64encode(jpeg).decode()
+    wrapped = "\r\n".join(plain[at : at + 76] for at in range(0, len(plain), 76))
+    for header, data in (
+        ("image/png", wrapped),
+        ("IMAGE/JPG;name=a.jpg", plain.replace("+", "-").replace("/", "_").rstrip("=")),
+        ("", plain.replace("+", "%2B")),
+    ):
+        assert Content.from_url(f"data:{header};base64,{data}") == ("image/jpeg", jpeg)
+    assert Content.from_url("data:text/plain,a%20b") == ("text/plain", b"a b")
+    for url in ("data:image/png;base64,", "data:image/png;base64,a$c=", "data:image/png"):
+        with pytest.raises(BadAttachment):
+            Content.from_url(url)
+
+
+def test_no_argument_makes_a_file_read_a_path(tmp_path):
+    (path := tmp_path / "a.txt").write_text("private")
+    for given_ in (str(path), {"path": str(path)}, {"type": "file", "url": f"file://{path}"}):
+        with pytest.raises(ValueError, match="url"):
+            File.model_validate(given_)
+    assert File.model_validate(IMAGE["url"]).type == "image"
