@@ -14,6 +14,7 @@ from roundel_service import genai, spans, tracing
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks, insist
 from roundel_tools.answers import AnswerSender
+from roundel_tools.attachments import load_arguments, names_attachments, store_result
 from roundel_tools.claims import Claim, Claims
 from roundel_tools.executor import TooLate
 from roundel_tools.grants import Grants
@@ -94,6 +95,7 @@ class CallHandler:
 
     async def revoke(self, command: RevokeCall) -> Revoked:
         invocation = ToolInvocation(command.call, self._registry.config_for(command.call.tool))
+        await load_arguments(self._runtime, invocation)
         invocation.admit(())
         invocation.stages.clear()
         refusal = invocation.fail("check_cancel", "cancelled", "The call was stopped before it began.")
@@ -113,13 +115,16 @@ class CallHandler:
 
     async def _answer(self, invocation: ToolInvocation, job: Job) -> Answer | None:
         call = invocation.call
+        if names_attachments(call):
+            await load_arguments(self._runtime, invocation)
         early = invocation.admit(self._cancelled)
         if isinstance(early, NeedsApproval):
             early = await self._before_asking(invocation, early)
         if early is None and job.deliveries > MAX_DELIVERIES:
             early = invocation.fail("execute", "worker_lost", f"Workers died {MAX_DELIVERIES} times on this call.")
         if call.check_only or call.pinned_effect == "read":
-            return early or (invocation.result() if await invocation.execute() else self._timed_out(invocation))
+            answer = early or (invocation.result() if await invocation.execute() else self._timed_out(invocation))
+            return await store_result(self._runtime, invocation, answer)
         early = early or (_RESTORED.model_copy(update={"policy": invocation.policy}) if invocation.doubtful else None)
         if early or not (invocation.tool and invocation.tool.resource):
             return await self._claimed(invocation, early)
@@ -131,7 +136,7 @@ class CallHandler:
     async def _read_with_cached_tool(self, call: CallTool) -> Answer | None:
         """Only an execution counts, since that alone is checked against the plugin as it is now."""
         invocation = self._plugins.cached_invocation(call, self._registry.config_for(""))
-        if invocation is None or invocation.admit(self._cancelled):
+        if invocation is None or names_attachments(call) or invocation.admit(self._cancelled):
             return None
         self._in_hand[call.effect, call.request_seq] = invocation
         if not await invocation.execute():
@@ -139,7 +144,7 @@ class CallHandler:
         return (
             None
             if invocation.execution and isinstance(invocation.execution.error, PluginChanged)
-            else invocation.result()
+            else await store_result(self._runtime, invocation, invocation.result())
         )
 
     async def _before_asking(self, invocation: ToolInvocation, question: NeedsApproval) -> Answer | None:
@@ -166,7 +171,7 @@ class CallHandler:
             answer = answer or await self._execute(invocation, claim)
             if isinstance(answer, OutcomeUnknown):
                 answer = answer.model_copy(update={"policy": invocation.policy})
-            return answer and await self._claims.settle(invocation.call, answer)
+            return answer and await self._settle(invocation, answer)
 
     async def _execute(self, invocation: ToolInvocation, claim: Claim) -> Answer | None:
         repeated = False
@@ -205,7 +210,10 @@ class CallHandler:
     async def _await_late(self, invocation: ToolInvocation) -> None:
         assert invocation.execution
         if await invocation.execution.wait(_LATE_SECONDS):
-            await self._deliver(invocation.call, await self._claims.settle(invocation.call, invocation.result()))
+            await self._deliver(invocation.call, await self._settle(invocation, invocation.result()))
+
+    async def _settle(self, invocation: ToolInvocation, answer: Answer) -> Answer:
+        return await self._claims.settle(invocation.call, await store_result(self._runtime, invocation, answer))
 
     async def _deliver(self, call: CallTool, answer: Answer, queued_at: float = 0) -> None:
         _ANSWERS[answer.answer].inc()

@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from math import inf
+from operator import methodcaller
 from time import perf_counter
 from typing import Any
 
@@ -16,6 +17,7 @@ import structlog
 from pydantic import BaseModel, ValidationError
 
 from roundel.tools import NOT_DONE, UNKNOWN, Tool, ToolContext, ToolError, UnknownOutcome
+from roundel_contracts.attachments import with_strings
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.configuration import Permissions
 from roundel_contracts.conversation import Stage, StageName
@@ -89,7 +91,11 @@ class ToolInvocation:
         self.needs_person = False
         """True if the call asks whatever a rule or a grant says: for the write gate, or for a default unseen."""
         self.stages: list[Stage] = []
+        self.data_urls: dict[str, str] = {}
+        """What the tool is given for each reference to an attachment. Rules and reviewers see the reference."""
+        self.bad_attachment: str | None = None
         self._config = config
+        self._sent = call.arguments
         self._missing = missing
         self._arguments: BaseModel | None = None
         self._identity: str | None = None
@@ -204,12 +210,16 @@ class ToolInvocation:
         if not isinstance(self.call.arguments, dict):
             message = f"The arguments must be a JSON object, not {shorten(repr(self.call.arguments), 200)}."
             return self.fail("validate", "invalid_arguments", message)
+        if self.bad_attachment:
+            return self.fail("validate", "invalid_arguments", self.bad_attachment)
+        if self.data_urls:
+            self._sent = with_strings(self.call.arguments, lambda text: self.data_urls.get(text, text))
         try:
-            self._arguments = self.tool.arguments.model_validate(self.call.arguments)
+            self._arguments = self.tool.arguments.model_validate(self._sent)
             if self.call.pinned_effect != "read":
-                self._identity = identity_of(self.tool.spec, self._arguments, self.call.arguments)
+                self._identity = identity_of(self.tool.spec, self._arguments, self._sent)
             self.needs_person = self.call.must_ask or (
-                self.call.approval is not None and has_unseen_defaults(self.tool.arguments, self.call.arguments)
+                self.call.approval is not None and has_unseen_defaults(self.tool.arguments, self._sent)
             )
         except ValidationError as error:
             message = describe_errors(error, self.tool, approved=self.call.approval is not None)
@@ -234,7 +244,7 @@ class ToolInvocation:
         assert self.tool and self._arguments
         call, permissions = self.call, self._config.permissions
         try:
-            seen = as_json(self._arguments) if permissions.rules else {}
+            seen = self._with_references(as_json(self._arguments)) if permissions.rules else {}
             action, policy, rules = judge(permissions, self.tool.spec, self._as_rules_see(seen))
             self.policy = policy if action == "ask" else None
         except ToolError as error:
@@ -249,9 +259,9 @@ class ToolInvocation:
         )
         if self.needs_person or (action == "ask" and not approved and not self.grant):
             self._record_stage("authorize", "ask")
-            given, defaults = for_approval(self._arguments, call.arguments)
+            given, defaults = for_approval(self._arguments, self._sent)
             return NeedsApproval(
-                arguments=given,
+                arguments=self._with_references(given),
                 defaults=defaults,
                 policy=policy,
                 rules=rules,
@@ -312,9 +322,14 @@ class ToolInvocation:
         assert self.tool and self._arguments
         return dict(zip(self.tool.parameter_names, vars(self._arguments).values(), strict=True))
 
+    def _with_references(self, value: Json) -> Json:
+        for reference, url in self.data_urls.items():
+            value = with_strings(value, methodcaller("replace", url, reference))
+        return value
+
     def _scrubbed(self, text: str, limit: int = _MESSAGE_CHARS) -> str:
         """Scrubbed before it is cut, since half of a secret would not be found."""
-        return cut(clean_text(self._config.scrubber.text(text)), limit)
+        return cut(clean_text(self._config.scrubber.text(self._with_references(text))), limit)
 
     def _record_stage(self, stage: StageName, status: Any) -> Answer | None:
         """Gives no answer, so that a stage that has passed can end with it."""

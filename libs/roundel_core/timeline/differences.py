@@ -12,6 +12,7 @@ from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.events.outside import MemoryCompleted, MemoryFailed, MemoryRequested
 from roundel_contracts.masking import mask
+from roundel_contracts.values import digest
 
 Subject: TypeAlias = Literal["input", "prompt", "reply", "call", "look-up", "review", "decision", "result"]
 
@@ -110,6 +111,7 @@ def _said(message: Message) -> str:
     images = [
         f"(image {image[:60]}…{image[-20:]}, {len(image)} characters)" for image in getattr(message, "images", ())
     ]
+    images += [f"{it.label} (at {it.at}, {digest(it.url)[:12]})" for it in getattr(message, "attachments", ())]
     return "\n".join([message.text, *images, *(f"calls {it.name} {_json(it.arguments)}" for it in calls)]).strip("\n")
 
 

@@ -74,6 +74,18 @@ class RunCommands:
     async def _start(
         self, command: StartRun | ForkRun, key: StreamKey | None, cause: Cause | None = None, place: Place | None = None
     ) -> Started:
+        """A start by a schedule, a trigger or a plugin has not passed the gateway, and may have files to store."""
+        if isinstance(command, ForkRun):
+            return await self._begin(command, key, cause, place)
+        async with self._runtime.attachments.taken_in(
+            command.caller.workspace, command.new, "input", check=False
+        ) as new:
+            command = command if new is command.new else command.model_copy(update={"new": new})
+            return await self._begin(command, key, cause, place)
+
+    async def _begin(
+        self, command: StartRun | ForkRun, key: StreamKey | None, cause: Cause | None = None, place: Place | None = None
+    ) -> Started:
         caller, limit = command.caller, self._runtime.settings.max_active_runs
         if self._runtime.draining.is_set():
             raise Unavailable("The orchestrator is shutting down. Try again shortly.", "draining")

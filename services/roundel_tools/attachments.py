@@ -1,0 +1,60 @@
+"""A tool deals in the bytes of files, and the log in references to them. This turns each into the other."""
+
+from functools import partial
+
+from pydantic_core import to_json
+
+from roundel_contracts.attachments import SCHEME, BadAttachment, Content, Reference, with_strings
+from roundel_contracts.base import Json
+from roundel_contracts.tool_calls import Answer, CallTool, Returned, excerpt_of
+from roundel_service.runtime import Runtime
+from roundel_service.tasks import insist
+from roundel_tools.invocation import ToolInvocation
+
+
+def names_attachments(call: CallTool) -> bool:
+    return SCHEME.encode() in to_json(call.arguments)
+
+
+async def load_arguments(runtime: Runtime, invocation: ToolInvocation) -> None:
+    """Give the invocation the `data:` URL for each argument, at any depth, that is a reference and nothing more."""
+    call, references = invocation.call, _references_in(invocation.call.arguments)
+    if invocation.tool is None or invocation.tool.spec.in_run or not references:
+        return
+    try:
+        most = runtime.settings.max_result_bytes
+        contents = await insist(partial(runtime.attachments.contents, call.workspace, references, most))
+    except BadAttachment as error:
+        invocation.bad_attachment = f"The call cannot be made: {error} (ROUNDEL_MAX_RESULT_BYTES)."
+        return
+    for each in references:
+        if each.sha256 not in contents:
+            invocation.bad_attachment = f"This workspace has no {each.url}. Give the url exactly as it was shown."
+            return
+        invocation.data_urls[each.url] = Content(each.media_type, contents[each.sha256]).url
+
+
+async def store_result(runtime: Runtime, invocation: ToolInvocation, answer: Answer) -> Answer:
+    """The answer with a reference for each file that the tool returned."""
+    if not isinstance(answer, Returned) or isinstance(answer.result, str) or b'"data:' not in to_json(answer.result):
+        return answer
+    call, scrubber = invocation.call, runtime.scrubber()
+    try:
+        result = await insist(partial(runtime.attachments.stored, call.workspace, call.run, answer.result, scrubber))
+    except BadAttachment as error:
+        invocation.stages.pop()
+        return invocation.fail("format", "bad_result", f"The call ran, but its result cannot be kept: {error}.")
+    if result is answer.result:
+        return answer
+    return answer.model_copy(update={"result": result, "excerpt": excerpt_of(result)})
+
+
+def _references_in(arguments: Json) -> list[Reference]:
+    found: list[Reference | None] = []
+
+    def note(text: str) -> str:
+        found.append(Reference.from_url(text))
+        return text
+
+    with_strings(arguments, note)
+    return list(filter(None, found))
