@@ -1,15 +1,16 @@
-"""Text files, however they were saved."""
+"""Text files, however they were saved. All bytes that declare no encoding become text here."""
 
 import codecs
 from contextlib import suppress
 
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"),
+    *("cp932", "euc_jp", "gb18030", "big5", "cp949", "koi8-r", "iso8859-2", "cp850", "mac_roman"),
 )
+"""What editors and spreadsheets save. Each rarer one that the detector may choose makes it wrong more often."""
+_WESTERN_HEAD_START = 0.016
+"""Added to the confidence in Windows-1252. A lone `£` tells the detector next to nothing, and it would read `Ł`."""
 _BYTE_ORDERS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -19,25 +20,24 @@ _BYTE_ORDERS = (
 
 
 class NotText(ValueError):
-    """The bytes are not text in any encoding that is tried."""
+    """The bytes are binary, or are damaged text."""
 
 
-def decode(content: bytes) -> tuple[str, str]:
-    """The text and its encoding: by its byte order mark, else UTF-16 by its zeros, UTF-8 or Windows-1252."""
-    marked = next((encoding for mark, encoding in _MARKS if content.startswith(mark)), None)
-    for encoding in [marked] if marked else _guesses(content):
-        try:
-            return content.decode(encoding), encoding
-        except UnicodeDecodeError:
-            continue
-    raise NotText("It is not text in UTF-8, UTF-16 or Windows-1252.")
+def decode(content: bytes, errors: str = "strict") -> tuple[str, str]:
+    """The text and its encoding: UTF-8, or else what chardet finds. `errors` is as for `bytes.decode`."""
+    encoding = ("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8") if _is_utf8(content) else None
+    encoding = encoding or _detected(content)
+    try:
+        return content.decode(encoding, errors), encoding
+    except UnicodeDecodeError as error:
+        raise NotText(f"It is not text, or is {encoding} that is damaged at byte {error.start}.") from None
 
 
 def as_utf8(content: bytes) -> bytes:
-    """For a file that a program wrote in UTF-8, and a shell or an editor may have saved otherwise."""
+    """For a file that a program wrote in UTF-8, and a shell or an editor may have saved as other Unicode."""
     with suppress(NotText):
         text, encoding = decode(content)
-        return content if encoding in ("utf-8", "cp1252") else text.encode()
+        return text.encode() if encoding.startswith("utf-") else content
     return content
 
 
@@ -48,11 +48,20 @@ def encode_like(original: bytes, encoding: str, text: str) -> bytes:
     return text.encode(encoding)
 
 
-def _guesses(content: bytes) -> list[str]:
-    start = content[:2000]
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if not even and not odd:
-        return ["utf-8", "cp1252"]
-    if max(even, odd) * 4 > len(start) and min(even, odd) * 20 < len(start):
-        return ["utf-16-be" if even > odd else "utf-16-le"]
-    return ["utf-8"] if (even + odd) * 10 < len(start) else []
+def _is_utf8(content: bytes) -> bool:
+    """True also if a few bytes are damaged, for which the detector would read all the rest in some code page."""
+    sound = content.decode(errors="ignore")
+    damaged, beyond_ascii = len(content) - len(sound.encode()), len(sound) - len(sound.encode("ascii", "ignore"))
+    return b"\0" not in content and damaged * 4 <= beyond_ascii
+
+
+def _detected(content: bytes) -> str:
+    import chardet
+
+    found = chardet.detect_all(
+        content, ignore_threshold=True, max_bytes=len(content), include_encodings=_ENCODINGS, compat_names=False
+    )
+    best = max(found, key=lambda each: each["confidence"] + _WESTERN_HEAD_START * (each["encoding"] == "cp1252"))
+    if best["encoding"] is None:
+        raise NotText("It is binary, not text.")
+    return "utf-8" if best["encoding"] == "ascii" else best["encoding"]

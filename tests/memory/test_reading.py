@@ -7,13 +7,7 @@ from fpdf import FPDF
 from PIL import Image
 
 from roundel_memory.reading import Unreadable, chunk_text, files, read
-from roundel_memory.reading.formats import format_of, parse
-
-
-def chunks(name, content):
-    """Read in this process, which saves starting a child."""
-    content = content.encode() if isinstance(content, str) else content
-    return [(chunk.place, chunk.text) for chunk in parse(format_of(name, content), content).chunks]
+from tests.memory.samples import chunks
 
 
 def pdf(*pages, password=None):
@@ -126,10 +120,33 @@ def test_json_lines_are_read_as_their_values():
         ("返金には上司の承認が必要です。詳しくは経理部までお問い合わせください。", "cp932"),
         ("退款需要经理批准。如有问题请联系财务部门。我们会在三个工作日内处理。", "gbk"),
         ("“Déjà vu” costs 5 €, Größe egal", "cp1252"),
+        ("Tea is £5, and jam £7", "cp1252"),
+        ("Łódź; Wysyłka do Łodzi będzie jutro.", "cp1250"),
+        ("İade işlemi beş gün sürer", "cp1254"),
+        ("Επιστροφές χρημάτων γίνονται εντός πέντε ημερών.", "cp1253"),
+        ("Возврат занимает пять дней", "cp1251"),
+        ("退款需要经理批准。如有问题请联系财务部门。", "utf-16-le"),
     ],
 )
 def test_legacy_code_pages_are_told_apart(text, encoding):
     assert chunks("a.txt", text.encode(encoding)) == [("line 1", text)]
+
+
+@pytest.mark.parametrize(
+    ("head", "encoding"),
+    [
+        ('<meta charset="iso-8859-2">', "iso8859-2"),
+        ('<meta http-equiv="Content-Type" content="text/html; charset=windows-1257">', "cp1257"),
+        ('<meta charset="utf-8">', "utf-16"),
+    ],
+)
+def test_a_page_is_read_in_the_charset_that_it_declares(head, encoding):
+    assert chunks("a.html", f"{head}<p>ą 5".encode(encoding)) == [("", "ą 5")]
+
+
+@pytest.mark.parametrize("head", ["", '<meta charset="utf-8">'])
+def test_a_page_that_declares_no_charset_or_a_wrong_one_is_read_as_other_text_is(head):
+    assert chunks("a.html", f"{head}<p>Größe für Käse".encode("cp1252")) == [("", "Größe für Käse")]
 
 
 def test_colour_codes_do_not_cling_to_words():

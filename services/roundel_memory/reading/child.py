@@ -1,5 +1,6 @@
 """Reads one file from standard input, within limits, and writes the outcome as JSON."""
 
+import gc
 import json
 import resource
 import sys
@@ -17,6 +18,7 @@ def main(form: str, seconds: str, memory: str, chunk_chars: str) -> None:
     for kind, limit in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_CPU, seconds), (resource.RLIMIT_DATA, memory)):
         with suppress(ValueError, OSError):  # A lower limit is in force, or this system has no such limit.
             resource.setrlimit(kind, (int(limit), int(limit)))
+    gc.set_threshold(200_000)  # A table is millions of objects, which all live until the end.
     CHUNK_CHARS.set(int(chunk_chars))
     try:
         read = parse(form, sys.stdin.buffer.read())

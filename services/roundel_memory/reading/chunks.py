@@ -41,6 +41,14 @@ class Block:
     """The number of the line, row or page that it begins on."""
     level: int = 0
     """From 1, for a heading."""
+    header: str = ""
+    """The first rows of the table that it belongs to, which a chunk that begins within the table repeats."""
+
+
+def left_out(things: Iterable[str]) -> str:
+    """A `Read.note` that names each once."""
+    listed = "; ".join(dict.fromkeys(things))
+    return listed and f"Left out: {one_line(listed, 1000)}."
 
 
 def printable(text: str) -> str:
@@ -61,7 +69,8 @@ def pack(blocks: Iterable[Block], unit: str = "", *, by_line: bool = False, betw
         first, last = held[0].first, held[-1].first + (held[-1].text.count("\n") if by_line else 0)
         span = unit and (f"{unit} {first}" if first == last else f"{unit}s {first}-{last}")
         place = ", ".join(filter(None, [" > ".join(name for _, name in headings), span]))
-        return Chunk(printable(between.join(each.text for each in held)), place)
+        text = between.join(each.text for each in held)
+        return Chunk(printable(text if text.startswith(held[0].header) else f"{held[0].header}\n{text}"), place)
 
     for whole in blocks:
         for block in _pieces(whole, by_line):
@@ -71,8 +80,8 @@ def pack(blocks: Iterable[Block], unit: str = "", *, by_line: bool = False, betw
             if block.level:
                 name = one_line(block.text.partition("\n")[0], _MAX_HEADING_CHARS).strip("# ")
                 headings = [*(each for each in headings if each[0] < block.level), (block.level, name)]
+            size += len(block.text) + len(between) + (0 if held else len(block.header))
             held.append(block)
-            size += len(block.text) + len(between)
     if held:
         yield chunk()
 
@@ -91,10 +100,12 @@ def _pieces(block: Block, by_line: bool) -> Iterator[Block]:
     while start < len(text):
         left = len(text) - start
         end = len(text) if left <= usual * 5 // 4 else _cut(text, start, left // ceil(left / usual))
+        if block.header:  # Its lines are rows, which stay whole.
+            end = text.find("\n", end - 1, end + usual) + 1 or (len(text) if len(text) <= end + usual else end)
         piece = text[start:end]
         if kept := piece.rstrip().lstrip("\n"):
             skipped = len(piece) - len(piece.lstrip("\n")) if by_line else 0
-            yield Block(kept, line + skipped, block.level if start == 0 else 0)
+            yield Block(kept, line + skipped, block.level if start == 0 else 0, block.header)
         start, line = end, line + (piece.count("\n") if by_line else 0)
 
 

@@ -8,9 +8,8 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from roundel_memory.reading.chunks import CHUNK_CHARS, Chunk, Read, Unreadable, one_line
-from roundel_memory.reading.decoding import tidied
 from roundel_memory.reading.formats import PACKED, format_of, parse
-from roundel_memory.reading.prose import read_text
+from roundel_memory.reading.prose import read_text, tidied
 
 MAX_SECONDS = 60
 MAX_MEMORY_BYTES = 2 << 30
@@ -26,7 +25,7 @@ def read(name: str, content: bytes) -> Read:
     form = format_of(name, content)
     found = _in_a_child(form, content) if form in PACKED or len(content) > _SMALL_BYTES else parse(form, content)
     if not any(chunk.text.strip() for chunk in found.chunks):
-        raise Unreadable("It is empty: there is no text in it.")
+        raise Unreadable(f"It is empty: there is no text in it. {found.note}".strip())
     return replace(found, title=found.title or one_line(PurePosixPath(name).name))
 
 

@@ -1,100 +1,162 @@
-"""CSV and JSON Lines. Each value is written beside its name, so that a chunk makes sense alone."""
+"""A table of any format as blocks, such that every chunk has the names of its values' columns.
 
-import csv
-import io
-import json
+Where the header is certain, a row is `Part: Hinge; Net: 10`. Where the first row may be data like the others, that
+would be a wrong statement, so a row is `Hinge | 10`, and each chunk repeats the first.
+"""
+
 import re
-from collections import Counter
-from collections.abc import Iterator
-from itertools import chain, islice, zip_longest
+from collections.abc import Iterator, Sequence
+from itertools import chain, repeat
+from typing import NamedTuple
 
-from roundel_contracts.base import Json
-from roundel_memory.reading.chunks import Block, Read, Unreadable, one_line, pack
-from roundel_memory.reading.prose import read_text
+from roundel_memory.reading.chunks import CHUNK_CHARS, Block, pack
 
-_DELIMITERS = "\t;,|"
-_DECLARED = re.compile(r'"?sep=(.)"?\n', re.IGNORECASE)
-_NUMBER = re.compile(r"[-+\d.,]*")
-_SAMPLE_ROWS = 200
-_MAX_TITLE_ROWS = 10
-_MAX_NAME_CHARS = 100
+MAX_NAME_CHARS = 100
+MAX_HEADER_ROWS = 4
+
+_NUMBER = re.compile(r"[\W_]*+\d[\W\d]*+")
+_YEAR = re.compile(r"(19|20)\d\d")
+_SAMPLE_ROWS = 50
 
 
-def read_csv(text: str) -> Read:
-    """Rows are numbered as a spreadsheet shows them."""
-    declared = _DECLARED.match(text)
-    body = text[declared.end() :] if declared else text
+class Merged(str):
+    """The text of a merged cell. The very same object stands in each place that the cell covers."""
+
+
+class Row(NamedTuple):
+    number: int
+    cells: Sequence[str]
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+    def values(self) -> list[str]:
+        """Of the cells that are not empty, a merged one's once."""
+        return [cell for column, cell in enumerate(self.cells) if cell and not self.continues(column)]
+
+    def continues(self, column: int) -> bool:
+        """True if the cell to the left covers this column too."""
+        return column > 0 and isinstance(self.cell(column), Merged) and self.cell(column) is self.cell(column - 1)
+
+    def could_be_header(self) -> bool:
+        return not any(is_number(cell) and not _YEAR.fullmatch(cell) for cell in self.cells)
+
+
+def is_number(cell: str) -> bool:
+    """An amount, a date or a time: digits without letters."""
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def table_blocks(rows: Sequence[Row], header_rows: int = 0) -> Iterator[Block]:
+    """`header_rows` is how many the file marks as the header, if it does."""
+    header_rows = sum(any(row.cells) for row in rows[:header_rows])
+    rows = [row for row in rows if any(row.cells)]
+    titles = next((nth for nth, row in enumerate(rows) if not _is_across(row)), len(rows))
+    yield from (Block(row.values()[0], row.number) for row in rows[:titles])
+    rows, count = rows[titles:], max(header_rows - titles, 1)
+    while count < MAX_HEADER_ROWS and names_groups(rows[count - 1 : count + 2]):
+        count += 1
+    head, body = rows[:count], rows[count:]
+    if body and (header_rows > titles or _is_header(head, body) or _too_wide(head, body)):
+        names = _names(head)
+        yield from _unused(head, body, names)
+        for row in body:
+            if row.cells != head[0].cells:  # As at the top of each printed page.
+                yield from _named(names, row)
+    elif rows:
+        line = "{}" if all(row.cell(0) for row in rows) else "| {} |"  # Or an empty first cell would look like none.
+        header = "\n".join(line.format(_barred(row)).rstrip() for row in head)
+        yield Block(header, head[0].number)
+        repeated = header if len(header) <= CHUNK_CHARS.get() // 2 else ""
+        yield from (Block(line.format(_barred(row)), row.number, header=repeated) for row in body)
+
+
+def names_groups(rows: Sequence[Row]) -> bool:
+    """Of three rows: true if the first names groups of columns, the second each column, and the third is data."""
+    if len(rows) < 3 or not (rows[0].could_be_header() and rows[1].could_be_header()) or _is_across(rows[1]):
+        return False
+    upper, lower, data = rows
+    first = next(column for column, cell in enumerate(upper.cells) if cell)
+    grouped = [
+        column
+        for column in range(first + 1, len(lower.cells))
+        if lower.cells[column] and not lower.continues(column) and (upper.continues(column) or not upper.cell(column))
+    ]
+    corner_is_shared = not lower.cell(0) or (isinstance(lower.cell(0), Merged) and lower.cell(0) is upper.cell(0))
+    return bool(grouped) and (corner_is_shared or any(is_number(data.cell(column)) for column in grouped))
+
+
+def _is_across(row: Row) -> bool:
+    """True of a title: one merged cell from edge to edge."""
+    return len(row.cells) > 1 and isinstance(row.cells[0], Merged) and row.cells[0] is row.cells[-1]
+
+
+def _is_header(head: Sequence[Row], body: Sequence[Row]) -> bool:
+    """A narrow table may be a form, whose names are down its side."""
+    names, sample = _names(head), body[:_SAMPLE_ROWS]
+    if (width := len(names)) < 3 or not head[0].could_be_header() or len({*names} - {""}) * 2 <= width:
+        return False
+    columns = ([cell for row in sample if (cell := row.cell(column))] for column in range(width))
+    has_numbers = any(len(cells) > 1 and all(map(is_number, cells)) for cells in columns)
+    return has_numbers or len(head) > 1 or width > 4 or len(sample) > 10
+
+
+def _too_wide(head: Sequence[Row], body: Sequence[Row]) -> bool:
+    """A row of bars that is cut in two can no longer be counted off against the header."""
+    usual = CHUNK_CHARS.get()
+    wide = len(head[0].cells) > 2 and head[0].could_be_header()
+    return wide and (len(_barred(head[0])) > usual // 2 or any(len(_barred(row)) > usual for row in body))
+
+
+def _barred(row: Row) -> str:
+    return row.cells[0] if _is_across(row) else " | ".join(cell.replace("|", "\\|") for cell in row.cells)
+
+
+def _names(head: Sequence[Row]) -> list[str]:
+    """A group's name, as in `Fee Net`, reaches over the empty cells to its right."""
+    levels: list[list[str]] = []
+    for nth, row in enumerate(head, 1):
+        level: list[str] = []
+        levels.append(level)
+        for column in range(max(len(each.cells) for each in head)):
+            reaches = nth < len(head) and level and head[-1].cell(column) and head[-1].cell(column - 1)
+            level.append(row.cell(column) or (level[-1] if reaches else ""))
+    return [" ".join(dict.fromkeys(filter(None, parts)))[:MAX_NAME_CHARS] for parts in zip(*levels, strict=True)]
+
+
+def _unused(head: Sequence[Row], body: Sequence[Row], names: Sequence[str]) -> Iterator[Block]:
+    """The header itself, if a name was cut short, or if half stand beside no value, as on a blank form."""
+    used = {column for row in body[:_SAMPLE_ROWS] for column, cell in enumerate(row.cells) if cell}
+    unused = sum(bool(name) and column not in used for column, name in enumerate(names))
+    if unused * 2 >= len(names) or MAX_NAME_CHARS in map(len, names):
+        yield from (Block(_barred(row), row.number) for row in head)
+
+
+def _named(names: Sequence[str], row: Row) -> Iterator[Block]:
+    """A row that is longer than a chunk is cut between its values, and each part begins with the first of them."""
+    if _is_across(row):
+        yield Block(row.cells[0], row.number)
+        return
+    named = zip(chain(names, repeat("")), row.cells, strict=False)
+    pairs = [(name and f"{name}: ", cell) for name, cell in named if cell]
+    usual, whole = CHUNK_CHARS.get(), "; ".join([name + cell for name, cell in pairs])
+    if len(whole) <= usual:
+        yield Block(whole, row.number)
+        return
+    key = "".join(pairs[0]) if len("".join(pairs[0])) <= usual // 4 else ""
+    held = key
+    for name, cell in pairs[bool(key) :]:
+        for piece in _pieces(cell, max(usual - len(key) - len(name), usual // 2) * 4 // 5):
+            if held != key and len(held) + len(name) + len(piece) > usual:
+                yield Block(held, row.number)
+                held = key
+            held += f"{'; ' * bool(held)}{name}{piece}"
+    yield Block(held, row.number)
+
+
+def _pieces(cell: str, chars: int) -> list[str]:
+    token = CHUNK_CHARS.set(chars)
     try:
-        delimiter = declared[1] if declared else max(_DELIMITERS, key=lambda each: _regularity(body, each))
-        rows = _rows(body, delimiter)
-        sample = list(islice(rows, _SAMPLE_ROWS))
-        if len(sample) < 2:
-            return read_text(body)
-        at = _header_among(sample)
-        names = [name[:_MAX_NAME_CHARS] for name in sample[at][1]]
-        if at == len(sample) - 1 or all(map(_NUMBER.fullmatch, names)):
-            return read_text(body)
-        above = [Block(" ".join(filter(None, cells)), number) for number, cells in sample[:at]]
-        below = (Block(_named(names, cells), number) for number, cells in chain(sample[at + 1 :], rows))
-        return Read(one_line(above[0].text) if above else "", tuple(pack(chain(above, below), "row", between="\n")))
-    except (csv.Error, ValueError):  # Such as a quote that never closes. The words are still worth finding.
-        return read_text(body)
-
-
-def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Those that are not blank, without the empty cells at their ends."""
-    for number, row in enumerate(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1):
-        cells = [" ".join(cell.split()) for cell in row]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            yield number, cells
-
-
-def _regularity(text: str, delimiter: str) -> tuple[int, int]:
-    """How many of the first rows it cuts into the same number of cells, and that number."""
-    rows = islice(csv.reader(io.StringIO(text[:100_000]), delimiter=delimiter, skipinitialspace=True), _SAMPLE_ROWS)
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    return max(((count, width) for width, count in widths.items()), default=(0, 0))
-
-
-def _header_among(rows: list[tuple[int, list[str]]]) -> int:
-    """The widest row if a blank one is above it, else the first of the usual width. Those before it are titles."""
-    widths = [len(cells) for _, cells in rows]
-    widest = widths.index(max(widths))
-    if 0 < widest <= _MAX_TITLE_ROWS and rows[widest][0] > rows[widest - 1][0] + 1:
-        return widest
-    usual = max(set(widths), key=lambda width: (widths.count(width) * width, width))
-    return next((nth for nth, (_, cells) in enumerate(rows) if usual <= len(cells) <= 2 * sum(map(bool, cells))), 0)
-
-
-def _named(names: list[str], cells: list[str]) -> str:
-    return "; ".join(f"{name}: {cell}" if name else cell for name, cell in zip_longest(names, cells) if cell)
-
-
-def read_json_lines(text: str) -> Read:
-    return Read("", tuple(pack(_records(text), "line", between="\n")))
-
-
-def _records(text: str) -> Iterator[Block]:
-    for number, line in enumerate(text.split("\n"), 1):
-        if not line.strip():
-            continue
-        try:
-            values = list(_leaves(json.loads(line, strict=False, parse_float=str, parse_int=str), ""))
-        except (ValueError, RecursionError) as error:
-            cause = error.msg if isinstance(error, json.JSONDecodeError) else "it is nested too deeply"
-            raise Unreadable(f"Line {number} is not JSON ({cause}). Mend or remove that line.") from None
-        yield Block("; ".join(values), number)
-
-
-def _leaves(value: Json, path: str) -> Iterator[str]:
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            yield from _leaves(inner, (f"{path}.{key}" if path else key)[-_MAX_NAME_CHARS:])
-    elif isinstance(value, list):
-        for inner in value:
-            yield from _leaves(inner, path)
-    elif value not in (None, ""):
-        shown = value if isinstance(value, str) else json.dumps(value)
-        yield f"{path}: {shown}" if path else shown
+        return [chunk.text for chunk in pack([Block(cell)])]
+    finally:
+        CHUNK_CHARS.reset(token)

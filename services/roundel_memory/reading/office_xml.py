@@ -1,0 +1,182 @@
+"""Prepares a DOCX, XLSX or PPTX file for anydoc, whose model has no place for some of what a reader sees.
+
+Raised text, the values of forms, and where slides and sheets begin are written into the file's own text.
+Names are matched in any namespace, since the strict form of these formats has its own.
+"""
+
+import io
+import re
+import zipfile
+import zlib
+
+from lxml import etree
+
+from roundel_memory.reading.chunks import Unreadable
+from roundel_memory.reading.superscripts import END, LOWERED, RAISED
+
+START = "\ufdd3"
+"""The first paragraph of each slide. Also fills an empty cell A1, so that rows keep their numbers."""
+DAMAGED = (zipfile.BadZipFile, zlib.error, etree.XMLSyntaxError, EOFError, ValueError, RuntimeError)
+
+_MAX_XML_BYTES = 128 << 20
+_PARTS = re.compile(
+    r"word/(document\d*|footnotes|endnotes)|xl/(workbook|sharedStrings|worksheets/\w+)|ppt/\w*[sS]lides/\w+"
+)
+_UNREAD = {
+    "comments": re.compile(r"(xl|ppt)/(\w+/)?\w*[cC]omment(?!Authors)\w*\.xml"),
+    "pictures, charts and text boxes on sheets": re.compile(r"xl/drawings/drawing\d*\.xml"),
+    "embedded files": re.compile(r"\w+/embeddings/oleObject.*"),
+}
+_SCRIPTS = {"superscript": RAISED, "subscript": LOWERED}
+_OFF = ("0", "false", "off")
+_ON = ("1", "true")
+_DRAWING = "http://schemas.openxmlformats.org/drawingml/2006/main"
+
+Element = etree._Element
+
+
+def prepare(content: bytes) -> tuple[bytes, list[str]]:
+    """The file to parse, and what will be missing from its text. Raises one of `DAMAGED`."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive, zipfile.ZipFile(saved := io.BytesIO(), "w") as copy:
+        names = list(dict.fromkeys(archive.namelist()))
+        if sum(each.file_size for each in archive.infolist() if _is_xml(each.filename)) > _MAX_XML_BYTES:
+            raise Unreadable(f"It unpacks to more than {_MAX_XML_BYTES >> 20} MiB. Split it.")
+        missing = [what for what, pattern in _UNREAD.items() if any(map(pattern.fullmatch, names))]
+        for name in names:
+            if name.endswith(".xml") and _PARTS.fullmatch(name.removesuffix(".xml")):
+                part = _parsed(archive, name)
+                if name.startswith("word/"):
+                    missing += _prepare_words(part, archive)
+                elif name.startswith("xl/"):
+                    missing += _prepare_cells(part)
+                else:
+                    _prepare_slide(part)
+                copy.writestr(name, etree.tostring(part, encoding="utf-8"))
+            else:  # Pictures are not read, and can be most of the file.
+                copy.writestr(name, b"" if "/media/" in name else archive.read(name))
+    return saved.getvalue(), missing
+
+
+def _prepare_words(part: Element, archive: zipfile.ZipFile) -> list[str]:
+    styles = _parsed(archive, "word/styles.xml") if "word/styles.xml" in archive.namelist() else ()
+    by_style = {_attribute(style, "styleId"): _script(style) for style in styles if isinstance(style.tag, str)}
+    for run in list(part.iter("{*}r")):
+        hidden = run.find("{*}rPr/{*}vanish")
+        if hidden is not None and _attribute(hidden, "val") not in _OFF:
+            for text in run.iterfind("{*}t"):
+                text.text = ""
+        elif "/math" not in str(run.tag):
+            style = _attribute(run.find("{*}rPr/{*}rStyle"), "val")
+            _mark(run, _script(run) if run.find("{*}rPr/{*}vertAlign") is not None else by_style.get(style, ""))
+        if (form := run.find("{*}fldChar/{*}ffData")) is not None and (value := _form_value(form)):
+            run.addprevious(_run(run, f" {value} "))
+    if (body := part.find("{*}body")) is not None:
+        for line in _page_margins(archive):
+            _child(body, "p").append(_run(body, line))
+    unread = {"commentReference": "comments", "altChunk": "embedded files"}
+    return [what for tag, what in unread.items() if part.find(f".//{{*}}{tag}") is not None]
+
+
+def _form_value(form: Element) -> str:
+    """Of a check box or a list. A text field's value is in the text already."""
+    if (box := form.find("{*}checkBox")) is not None:
+        states = [*box.iterfind("{*}checked"), *box.iterfind("{*}default")]
+        return "[x]" if states and _attribute(states[0], "val") not in _OFF else "[ ]"
+    entries = form.findall("{*}ddList/{*}listEntry")
+    chosen = [*form.iterfind("{*}ddList/{*}result"), *form.iterfind("{*}ddList/{*}default")]
+    at = int(_attribute(chosen[0], "val") or 0) if chosen else 0
+    return _attribute(entries[at], "val") if 0 <= at < len(entries) else ""
+
+
+def _page_margins(archive: zipfile.ZipFile) -> list[str]:
+    """The lines of the pages' headers and footers, each once. A bare page number is none."""
+    lines = []
+    for name in archive.namelist():
+        if found := re.fullmatch(r"word/(header|footer)\d*\.xml", name):
+            for paragraph in _parsed(archive, name).iter("{*}p"):
+                for run in paragraph.iter("{*}r"):
+                    _mark(run, _script(run))
+                text = "".join(each.text or " " for each in paragraph.iter("{*}t", "{*}tab", "{*}br"))
+                if paragraph.find(".//{*}p") is None and any(map(str.isalpha, text)):
+                    lines.append(f"Page {found[1]}: {text}")
+    return list(dict.fromkeys(lines))
+
+
+def _prepare_cells(part: Element) -> list[str]:
+    for run in part.iter("{*}r"):
+        _mark(run, _script(run))
+    states = {_attribute(sheet, "name"): _attribute(sheet, "state") for sheet in part.iterfind("{*}sheets/{*}sheet")}
+    missing = [f"the hidden sheet {name}" for name, state in states.items() if state not in ("", "visible")]
+    if (data := part.find("{*}sheetData")) is None or not len(data):
+        return missing
+    for row in data:
+        row.attrib.pop("hidden", "")  # A filter or a folded group hides rows only for now.
+    if any(column.get("hidden") in _ON for column in part.iterfind("{*}cols/{*}col")):
+        missing.append("hidden columns")
+    for formula in data.iter("{*}f"):
+        cell = formula.getparent()
+        if cell is not None and not cell.findtext("{*}v") and cell.get("t") not in ("str", "inlineStr"):
+            missing.append("formulas that were never calculated (open the file in a spreadsheet, and save it)")
+            break
+    _fill_corner(data)
+    return missing
+
+
+def _fill_corner(data: Element) -> None:
+    """anydoc leaves out the empty rows above the first value."""
+    if data[0].get("r", "1") != "1":
+        data.insert(0, _child(data, "row", r="1"))
+    row = data[0]
+    if len(row) and row[0].get("r", "A1") == "A1":
+        if row[0].findtext("{*}v") or "".join(row[0].itertext("{*}t")).strip():
+            return
+        row.remove(row[0])
+    row.insert(0, corner := _child(row, "c", r="A1", t="inlineStr"))
+    _child(_child(corner, "is"), "t").text = START
+
+
+def _prepare_slide(part: Element) -> None:
+    for run in part.iter("{*}r"):
+        if baseline := float(_attribute(run.find("{*}rPr"), "baseline").rstrip("%") or 0):
+            _mark(run, RAISED if baseline > 0 else LOWERED)
+    if etree.QName(part).localname == "sld" and (shapes := part.find("{*}cSld/{*}spTree")) is not None:
+        part.attrib.pop("show", "")  # A slide that the show skips is still there to read.
+        shapes.insert(0, shape := _child(shapes, "sp"))
+        paragraph = etree.SubElement(_child(shape, "txBody"), f"{{{_DRAWING}}}p")
+        paragraph.append(_run(paragraph, START))
+
+
+def _script(holder: Element) -> str:
+    return _SCRIPTS.get(_attribute(holder.find("{*}rPr/{*}vertAlign"), "val"), "")
+
+
+def _mark(run: Element, script: str) -> None:
+    for text in run.iterfind("{*}t") if script else ():
+        text.text = f"{script}{text.text or ''}{END}"
+
+
+def _run(like: Element, text: str) -> Element:
+    run = etree.Element(etree.QName(like, "r"))
+    _child(run, "t", **{"{http://www.w3.org/XML/1998/namespace}space": "preserve"}).text = text
+    return run
+
+
+def _child(parent: Element, name: str, **attributes: str) -> Element:
+    return etree.SubElement(parent, etree.QName(parent, name), attributes)
+
+
+def _attribute(element: Element | None, name: str) -> str:
+    return "" if element is None else element.get(name) or element.get(etree.QName(element, name)) or ""
+
+
+def _is_xml(name: str) -> bool:
+    return name.endswith((".xml", ".rels"))
+
+
+def _parsed(archive: zipfile.ZipFile, name: str) -> Element:
+    try:
+        return etree.fromstring(archive.read(name), etree.XMLParser(resolve_entities=False, remove_comments=True))
+    except etree.XMLSyntaxError as error:
+        if error.code == etree.ErrorTypes.ERR_NO_MEMORY:
+            raise MemoryError from None
+        raise
