@@ -23,6 +23,16 @@ from tests.core.story import (
 
 PRICED = models(default={"price": {"input": 0, "output": 400}, "max_output_tokens": 1000})
 """A call can cost $0.40."""
+OPEN_ENDED = models(default={"price": {"input": 0, "output": 10}, "context_window": 1_000_000})
+
+
+def limit_of(story):
+    return story.prompt.settings.max_output_tokens
+
+
+def cut_off(story):
+    usage = Usage(output_tokens=limit_of(story), cost_usd=limit_of(story) * 10 / 1e6)
+    return model_fails(False, "model_output_limit", usage=usage)
 
 
 def crowd(size, **keys):
@@ -59,8 +69,48 @@ def test_an_unpriced_model_is_refused_under_a_budget_in_usd():
 
 
 def test_under_a_budget_of_tokens_every_request_limits_its_answer():
-    assert given(agent(), budget={"tokens": 50_000}).prompt.settings.max_output_tokens == 4096
-    assert given(agent(), budget={"tokens": 4000}).view.error.code == "budget_exceeded"
+    limits = [limit_of(given(agent(), budget={"tokens": tokens})) for tokens in (10**6, 20_000, 3000)]
+    assert limits[0] == 16_384 > limits[1] > 10_000 > 3000 > limits[2] > 500
+    assert given(agent(), budget={"tokens": 800}).view.error.code == "budget_exceeded"
+
+
+def test_an_answer_that_a_chosen_limit_cut_off_is_asked_for_again_up_to_the_models_own():
+    story = given(agent(), budget={"usd": 50}, models=OPEN_ENDED)
+    assert [limit_of(story), limit_of(story.when(cut_off(story)))] == [32_768, 131_072]
+    assert story.when(cut_off(story)).view.error.code == "model_output_limit"
+
+
+def test_an_answer_that_the_budget_cut_off_fails_by_the_budgets_name_or_asks_for_more():
+    story = given(agent(), budget={"usd": 0.1}, models=OPEN_ENDED)
+    assert (limit_of(story), story.when(cut_off(story)).view.error.code) == (7500, "budget_exceeded")
+    story = given(agent(), budget={"usd": 0.1, "on_limit": "ask"}, models=OPEN_ENDED)
+    assert limit_of(story.when(cut_off(story), decided("approve"))) > 12_000
+
+
+def test_a_limit_that_the_model_is_given_in_the_configuration_is_final():
+    story = given(agent(), budget={"usd": 50}, models=PRICED)
+    assert story.when(cut_off(story)).view.error.code == "model_output_limit"
+
+
+def test_a_server_that_refuses_a_chosen_limit_is_asked_once_with_a_low_one():
+    story = given(agent(), budget={"usd": 50}, models=OPEN_ENDED).when(model_fails(False, "model_request"))
+    assert limit_of(story) == 4096
+    assert story.when(cut_off(story)).view.error.code == "model_output_limit"
+
+
+def test_a_query_is_reworded_with_room_to_think():
+    rewording = agent(memory={"pattern": "multi_query"})
+    stories = [given(rewording, input="Refunds?", budget=budget, models=OPEN_ENDED) for budget in (None, {"usd": 50})]
+    assert [(story.prompt.purpose, limit_of(story)) for story in stories] == [("rewrite", None), ("rewrite", 32_768)]
+
+
+def test_a_first_try_leaves_some_of_the_budget_to_other_calls():
+    assert calling(given(*crowd(2), budget={"usd": 0.3}, models=OPEN_ENDED)) == ["a0", "a1"]
+
+
+def test_a_budget_never_sets_a_limit_within_the_thinking_that_is_asked_for():
+    thinking = models(default={"options": {"thinking": {"type": "enabled", "budget_tokens": 20_000}}})
+    assert limit_of(given(agent(), budget={"tokens": 24_000}, models=thinking)) > 20_000
 
 
 def test_steps_count_model_calls_and_each_tool_call_once():

@@ -3,10 +3,12 @@
 import itertools
 import json
 import random
+from types import SimpleNamespace
 
 import pytest
 
 from roundel import Delta
+from roundel_cli.terminal.following import Voice
 from roundel_stack.ports import free_port
 from tests.support.acting_models import MODEL_KEY, staged
 from tests.support.deployment import KEY, ROUNDEL, agent, clean_environment
@@ -163,6 +165,20 @@ def test_an_image_reaches_the_model(roundel, stage, format):
     (roundel.project / "a.png").write_bytes(PNG)
     done = roundel.cli("run", "viewer", cue := stage.cue(Says("A square.")), "--image", "a.png", "--budget", "steps=1")
     assert (done.stdout, len(stage.heard(cue)[0].messages[0].images)) == ("A square.\n", 1)
+
+
+@each_format
+def test_a_model_that_thinks_at_length_answers_under_a_budget(roundel, stage, format):
+    cue = stage.cue(Says(""), Says(["<thi", "nk>Perhaps 5000.</th", "ink>", "\n50"], output_tokens=20_000))
+    run = roundel.client.runs.start(agent(format, []), cue, budget={"tokens": 500_000})
+    assert (run.result(30), [each.max_tokens for each in stage.heard(cue)]) == ("50", [16_384, 16_384, 65_536])
+
+
+def test_the_terminal_ends_with_the_whole_answer_after_reasoning_that_was_streamed(capsys):
+    voice, message = Voice("a", aloud=True), {"text": "It is 50.", "tool_calls": []}
+    voice.hear(Delta(step="a", request_seq=1, offset=0, text="Perhaps it is 5000."))
+    voice.finish(SimpleNamespace(type="model.completed", step="a", data={"request_seq": 1, "message": message}))
+    assert capsys.readouterr().out.endswith("\nIt is 50.\n")
 
 
 def test_an_agent_that_was_written_for_another_tool_runs(roundel, stage):

@@ -21,13 +21,13 @@ class Voice:
     def __init__(self, step: str, *, aloud: bool) -> None:
         self._step, self._aloud = step, aloud
         self._request: int | None = None
-        self._written = 0
+        self._written: list[str] = []
         self._mid_line = False
         self.last: str | None = None
 
     def hear(self, delta: Delta) -> None:
         if self._request is None and delta.offset == 0 and self._heeds(delta.step):
-            self._request, self._written = delta.request_seq, 0
+            self._request, self._written = delta.request_seq, []
         if delta.request_seq == self._request:
             self._write(delta.step, delta.text)
 
@@ -36,13 +36,16 @@ class Voice:
         if event.type == "model.completed" and self._request is None:
             text = event.data["message"]["text"]  # It came too quickly for any delta.
             if text and event.data["message"]["tool_calls"] and self._aloud and event.step == self._step:
-                self._request, self._written = event.data["request_seq"], 0
+                self._request, self._written = event.data["request_seq"], []
         if event.type not in ("model.completed", "model.failed") or event.data["request_seq"] != self._request:
             return False
         self._request = None
         if event.type == "model.completed":
             text = event.data["message"]["text"]
-            self._write(event.step or "", text[self._written :])
+            if not text.startswith(written := "".join(self._written)):  # That turned out to hold reasoning.
+                self.close()
+                written = ""
+            self._write(event.step or "", text[len(written) :])
             self.last = text if self._aloud and event.step == self._step else self.last
         self.close()
         return event.type == "model.completed"
@@ -59,7 +62,7 @@ class Voice:
     def _write(self, step: str, text: str) -> None:
         self._file = sys.stdout if self._aloud and step == self._step else sys.stderr
         print(safe(text), end="", file=self._file, flush=True)
-        self._written += len(text)
+        self._written.append(text)
         self._mid_line = not text.endswith("\n") if text else self._mid_line
 
 

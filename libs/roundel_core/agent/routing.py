@@ -12,6 +12,7 @@ from roundel_contracts.problems import unknown
 LOST = "model_lost"
 """The code for a call whose orchestrator died. The model is not to blame."""
 TOO_LONG = "model_context_length"
+OUTPUT_LIMIT = "model_output_limit"
 
 MAX_LOST = 20
 LONGEST_WAIT_SECONDS = 86400
@@ -20,7 +21,7 @@ ALIASES = {"haiku": "cheap", "sonnet": "capable", "opus": "premium"}
 ANY_WILL_DO = (*get_args(Tier), *ALIASES, "inherit")
 """What means the model called `default`, where nothing fits better."""
 
-_ANSWERS = ("model_refusal", "model_output_limit")
+_ANSWERS = ("model_refusal", OUTPUT_LIMIT)
 """The model answered, if uselessly. Another is not asked to do what it would not, or to run on as long."""
 _BY_HEALTH = {health: rank for rank, health in enumerate(get_args(Health))}
 
@@ -86,7 +87,7 @@ def choose(line: list[Model], failures: Sequence[e.ModelFailed]) -> Model | Fail
 def wait(model: Model, failures: Sequence[e.ModelFailed], run: str) -> tuple[int, float] | None:
     """The number of the model's next try, and the seconds before it. None if it need not wait."""
     own = _own(model, failures)
-    if not own or failures[-1].error.code == LOST:
+    if not own or failures[-1].error.code == LOST or not own[-1].error.retryable:
         return None
     retries, last = model.config.retries, own[-1]
     jitter = 1 + sha256(f"{run} {last.request_seq}".encode()).digest()[0] / 1024

@@ -39,9 +39,8 @@ def window_of(step: Step, agent: AgentState, model: Model) -> Window | None:
         return None
     at, limits = (agent.definition.compression or _USUAL).at, []
     if tokens:
-        limits.append(
-            Window(tokens, min(int(at * tokens), tokens - min(requests.output_tokens(step, model) or 0, tokens // 2)))
-        )
+        room = min(requests.room_for_an_answer(step, model), tokens // 2)
+        limits.append(Window(tokens, min(int(at * tokens), tokens - room)))
     if ceiling:
         limits.append(Window(ceiling, int(at * ceiling)))
     return min(limits, key=lambda window: window.limit)

@@ -67,7 +67,8 @@ def _turn(run: Run, step: Step, agent: AgentState, now: Instant, context: Decisi
     if isinstance(line, Failure):
         return line
     roomy = [each for each in line if compression.can_hold(agent, each)] if len(line) > 1 else line
-    model, first = routing.choose(roomy or line, agent.failures), line[0]
+    again = requests.with_another_limit(step, agent, roomy or line)
+    model, first = again or routing.choose(roomy or line, agent.failures), line[0]
     if isinstance(model, Failure):  # If that was at a summary, the agent can still do without.
         window = compression.window_of(step, agent, first) if agent.summary_tries else None
         return compression.without_model(agent, window, context) if window else model

@@ -1,10 +1,12 @@
 """Asking a model: which one, whether the budgets allow it, and exactly what it is given."""
 
+import math
+
 from roundel_contracts.base import Failure, Instant, later
 from roundel_contracts.budgets import Measure, Reservation
 from roundel_contracts.events import run as e
 from roundel_contracts.models import Ability, ModelSettings
-from roundel_core.agent import routing, summaries, wording
+from roundel_core.agent import output_limits, routing, summaries, wording
 from roundel_core.agent.conversation import weight
 from roundel_core.agent.routing import Model
 from roundel_core.agent.state import AgentState
@@ -12,10 +14,8 @@ from roundel_core.kernel.context import DecisionContext
 from roundel_core.kernel.run import Next, Run, Step
 from roundel_core.steps import budgets
 
-BUDGETED_OUTPUT_TOKENS = 4096
-"""A call has no worst case without a limit on its answer. This is it, unless max_output_tokens is set."""
-_ANTHROPIC_OUTPUT_TOKENS = 16384
-_REWRITE_TOKENS = 1000
+_SHARE = 0.75
+"""Of what a budget has free, a first try reserves no more: other calls go on, and a lost one leaves enough to retry."""
 _HIDDEN_TOKENS = 600
 """The most that a provider adds to a prompt, to tell the model how tools are called."""
 
@@ -28,14 +28,16 @@ def line_up(step: Step, agent: AgentState, context: DecisionContext) -> list[Mod
     return routing.line_up(agent.model, needs, priced, context.models)
 
 
-def output_tokens(step: Step, model: Model) -> int | None:
-    """The limit that a request sets on its answer."""
-    if model.config.max_output_tokens:
-        return model.config.max_output_tokens
-    usual = BUDGETED_OUTPUT_TOKENS if _reserves(step) else None
-    if usual is None and model.card.provider == "anthropic":  # Which takes no request without one.
-        usual = _ANTHROPIC_OUTPUT_TOKENS if model.card.output_limit else BUDGETED_OUTPUT_TOKENS
-    return usual and min(usual, model.card.output_limit or usual, (model.card.context_window or 4 * usual) // 4)
+def room_for_an_answer(step: Step, model: Model) -> int:
+    """The tokens of the window that compression keeps free."""
+    limit = output_limits.first(model, needed=_reserves(step)) or 0
+    return limit if model.config.max_output_tokens else min(limit, output_limits.USUAL)
+
+
+def with_another_limit(step: Step, agent: AgentState, line: list[Model]) -> Model | None:
+    """The model that has just failed, if it is to be asked again with another limit on its answer."""
+    failed = (model for model in line if agent.failures and model.card.name == agent.failures[-1].model)
+    return next((each for each in failed if output_limits.another_may_help(agent, each, needed=_reserves(step))), None)
 
 
 def back_off(run: Run, agent: AgentState, model: Model, now: Instant) -> Next:
@@ -49,11 +51,10 @@ def back_off(run: Run, agent: AgentState, model: Model, now: Instant) -> Next:
 
 def for_a_turn(run: Run, step: Step, agent: AgentState, model: Model, first: Model, now: Instant) -> Next:
     conversation = agent.conversation
-    written, window = output_tokens(step, model), model.card.context_window
-    if written and window and conversation.tokens + written > window:  # Some servers refuse a sum that is over.
-        written = max(1, int(0.9 * (window - conversation.tokens)))
-    settings = _settings(agent, model, written, agent.definition.output_schema is not None)
     most = conversation.most_tokens(model.card.name) + _HIDDEN_TOKENS * bool(agent.tools) if step.accounts else 0
+    wanted = output_limits.for_a_turn(agent, model, needed=_reserves(step))
+    written = _within_budgets(step, model, most, wanted, output_limits.cut_off_at(agent, model))
+    settings = _settings(agent, model, written, agent.definition.output_schema is not None)
     request = e.ModelRequested(
         model=model.card.name,
         tokens=conversation.tokens,
@@ -67,11 +68,11 @@ def for_a_turn(run: Run, step: Step, agent: AgentState, model: Model, first: Mod
 def for_a_summary(
     run: Run, step: Step, agent: AgentState, model: Model, first: Model, now: Instant, *, messages: int, window: int
 ) -> Next:
-    written = min(output_tokens(step, model) or BUDGETED_OUTPUT_TOKENS, window // 4)
-    settings = _settings(agent, model, written, json=True)
+    written = min(output_limits.first(model, needed=True) or window, window // 4)
     framing = weight(wording.summariser(agent.definition) + str(summaries.SCHEMA))
     room = max(1, int(0.9 * (window - written) * agent.conversation.bytes_a_token) - framing)
     size = framing + weight(summaries.transcript(agent.conversation.messages[:messages], room))
+    settings = _settings(agent, model, _within_budgets(step, model, size + _HIDDEN_TOKENS, written), json=True)
     request = e.ModelRequested(
         model=model.card.name,
         messages=messages,
@@ -87,8 +88,9 @@ def for_a_summary(
 def for_rewrites(run: Run, step: Step, agent: AgentState, model: Model, now: Instant) -> Next:
     assert step.lookup and step.lookup.query is not None
     count = step.lookup.recall.rewrites
-    settings = _settings(agent, model, min(output_tokens(step, model) or _REWRITE_TOKENS, _REWRITE_TOKENS), json=False)
     size = weight(wording.rewriter(count) + step.lookup.query)
+    wanted = output_limits.first(model, needed=_reserves(step))
+    settings = _settings(agent, model, _within_budgets(step, model, size + _HIDDEN_TOKENS, wanted), json=False)
     request = e.ModelRequested(
         model=model.card.name,
         tokens=int(size / agent.conversation.bytes_a_token),
@@ -117,12 +119,40 @@ def _reserves(step: Step) -> bool:
     return any("usd" in account.limits or "tokens" in account.limits for account in step.accounts)
 
 
+def _within_budgets(step: Step, model: Model, read: int, wanted: int | None, cut_off_at: int = 0) -> int | None:
+    """The limit on an answer, lowered to what the budgets can pay for. If that is too little, they refuse the call."""
+    if wanted is None or model.config.max_output_tokens or not _reserves(step):
+        return wanted
+    left = _affordable(step, model, read, beside_open_calls=False)
+    if cut_off_at:
+        return int(min(wanted, max(left, 1.25 * cut_off_at + 1)))
+    share = _SHARE * _affordable(step, model, read, beside_open_calls=True)
+    return int(min(wanted, max(share, min(left, output_limits.SAFE), output_limits.least(model))))
+
+
+def _affordable(step: Step, model: Model, read: int, *, beside_open_calls: bool) -> float:
+    """How many tokens every budget around the step lets the model write, after it has read so many."""
+    rates: dict[Measure, tuple[float, float]] = {"tokens": (1, 1), "usd": _usd_a_token(model)}
+    most = math.inf
+    for account in step.accounts:
+        for measure, (to_read, to_write) in rates.items():
+            if measure in account.limits and to_write:
+                taken = account.spent[measure] + (account.reserved(measure) if beside_open_calls else 0)
+                most = min(most, (account.limits[measure] - taken - read * to_read) / to_write)
+    return most
+
+
+def _usd_a_token(model: Model) -> tuple[float, float]:
+    """At most, for one that is read and for one that is written."""
+    price = model.card.price
+    return (max(price.input, price.cache_write or 0) / 1e6, price.output / 1e6) if price else (0, 0)
+
+
 def _reservation(step: Step, model: Model, read: int, settings: ModelSettings) -> Reservation | None:
     if not _reserves(step):
         return None
-    price, written = model.card.price, settings.max_output_tokens or 0
-    usd = (read * max(price.input, price.cache_write or 0) + written * price.output) / 1e6 if price else 0
-    return Reservation(tokens=read + written, usd=usd)
+    (to_read, to_write), written = _usd_a_token(model), settings.max_output_tokens or 0
+    return Reservation(tokens=read + written, usd=read * to_read + written * to_write)
 
 
 def _if_affordable(run: Run, step: Step, request: e.ModelRequested, now: Instant) -> Next:
