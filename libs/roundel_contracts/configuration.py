@@ -14,7 +14,13 @@ from roundel_contracts.pools import Pool
 
 Action: TypeAlias = Literal["allow", "ask", "deny"]
 
-USUAL_KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY")
+USUAL_KEYS = (
+    "ANTHROPIC_API_KEY",
+    "OPENAI_API_KEY",
+    "GEMINI_API_KEY",
+    "AZURE_OPENAI_API_KEY",
+    "AWS_BEARER_TOKEN_BEDROCK",
+)
 """Secrets wherever they are set, though nothing names them."""
 
 

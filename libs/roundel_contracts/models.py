@@ -4,7 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, field_validator
 
-from roundel_contracts.base import Authored, BaseUrl, Contract, Count, Json, Name, Seconds, VariableName, seldom
+from roundel_contracts.base import Authored, BaseUrl, Contract, Count, Json, Name, Seconds, VariableName, seldom, worded
 
 Tier: TypeAlias = Literal["cheap", "capable", "premium"]
 Ability: TypeAlias = Literal["tools", "vision", "json", "streaming"]
@@ -12,6 +12,8 @@ Health: TypeAlias = Literal["healthy", "degraded", "unhealthy"]
 BreakerState: TypeAlias = Literal["closed", "open", "half_open"]
 
 _Usd = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_REGION = worded(r"^[a-z0-9-]{1,64}$", "Write the region's id, such as eu-west-1 or global.")
+_PROJECT = worded(r"^[a-z0-9][a-z0-9.:-]{0,127}$", "Write the project's id, such as my-project, and not its name.")
 
 
 class Price(Authored):
@@ -70,10 +72,14 @@ class ReplyRule(ScriptedReply):
 class ModelConfig(Authored):
     provider: str
     model: str | None = None
-    """The provider's name for it."""
+    """The provider's name for it. For `azure-openai`, the deployment's."""
     base_url: BaseUrl | None = None
     api_key_env: VariableName | None = None
     """The environment variable that holds the key. For `openai` and `anthropic`, by default their usual one."""
+    region: Annotated[str, Field(pattern=_REGION)] | None = None
+    """For `bedrock` and `vertex`, such as `eu-west-1` or `global`."""
+    project: Annotated[str, Field(pattern=_PROJECT)] | None = None
+    """For `vertex`: the id of the Google Cloud project."""
     context_window: Annotated[int, Field(ge=256, strict=True)] | None = None
     """In tokens. A known model needs none."""
     max_output_tokens: Count | None = None
@@ -100,7 +106,7 @@ class ModelConfig(Authored):
     max_tokens_key: Literal["max_tokens", "max_completion_tokens"] | None = None
     """For `openai-compatible`: what the server calls the limit on an answer. By default, by the model's name."""
     options: dict[str, Json] = Field(default_factory=dict)
-    """Added to each request's body as they are, such as `temperature`, `reasoning` or `thinking`."""
+    """Added to each request's body as they are, such as `reasoning` or `thinking`."""
     script: tuple[ScriptedReply, ...] = ()
     """For `scripted`: the Nth reply answers a conversation that has had N-1 replies."""
     rules: tuple[ReplyRule, ...] = ()

@@ -21,8 +21,8 @@ _FAMILIES = {
     r"claude-3-7": Family(64_000, ("json",)),
     r"claude-3-5": Family(8192, ("json",)),
     r"claude-3": Family(4096, ("json",)),
-    r"claude-opus-4-(0|1|2025)": Family(32_000, ("json",)),
-    r"claude-sonnet-4-(0|2025)": Family(64_000, ("json",)),
+    r"claude-opus-4[-@](0|1|2025)": Family(32_000, ("json",)),
+    r"claude-sonnet-4[-@](0|2025)": Family(64_000, ("json",)),
     r"claude-[a-z]+-4-5": Family(64_000),
     r"claude-[a-z]+-(4-[6-9]|5)": Family(128_000),
     r"gpt-3\.5": Family(4096, ("json", "vision")),
@@ -34,6 +34,7 @@ _FAMILIES = {
     r"o3-mini": Family(100_000, ("vision",)),
     r"o[134](-|$)": Family(100_000),
     r"gemini-(2\.5|3)": Family(65_536),
+    r"gemini-4": Family(1_000_000),
     r"deepseek-(chat|reasoner|v4)": Family(None, ("json", "vision")),
     r"deepseek-flash": Family(None, ("json",)),
 }
@@ -41,4 +42,6 @@ _FAMILIES = {
 
 
 def family_of(model: str) -> Family:
+    """Bedrock and Vertex put the maker before the name."""
+    model = re.sub(r"^(.*\banthropic\.|google/)", "", model)
     return next((family for start, family in _FAMILIES.items() if re.match(start, model)), Family())

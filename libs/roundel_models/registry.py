@@ -15,7 +15,13 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
 _FOR_TESTS = ("scripted", "rules")
-_LISTED_BY_NAME = ("anthropic", "openai")
+_LISTED_AS = {
+    "anthropic": "anthropic",
+    "openai": "openai",
+    "azure-openai": "azure",
+    "bedrock": "aws",
+    "vertex": "google",
+}
 _HALF_HOURS = [timedelta(minutes=30 * nth) for nth in range(48)]
 
 
@@ -51,12 +57,12 @@ def cost_of(usage: Usage, config: ModelConfig) -> float | None:
 
 
 def _listing(config: ModelConfig) -> "ModelInfo | None":
-    """A server is known by its address. Behind any other, only `anthropic` and `openai` say whose model it is."""
+    """A server is known by its address. Behind any other, the provider may say whose model it is."""
     url = config.base_url if (config.base_url or "").startswith("https://") else None
-    provider = config.provider if config.provider in _LISTED_BY_NAME else None
+    provider = _LISTED_AS.get(config.provider)
     if config.provider in _FOR_TESTS or not config.model or not (url or provider):
         return None
-    return _find(config.model, provider, url)
+    return _find(config.model.removeprefix("google/") if provider == "google" else config.model, provider, url)
 
 
 @lru_cache(maxsize=1024)

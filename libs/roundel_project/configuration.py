@@ -26,10 +26,13 @@ from roundel_project.yaml_reading import Document, read_yaml
 
 _NEEDS = {
     "anthropic": ("model",),
+    "azure-openai": ("base_url", "model"),
+    "bedrock": ("model", "region"),
     "openai": ("model",),
     "openai-compatible": ("base_url", "model"),
     "rules": ("rules",),
     "scripted": ("script",),
+    "vertex": ("model", "project", "region"),
 }
 
 

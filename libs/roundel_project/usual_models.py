@@ -19,7 +19,7 @@ _BY_VARIABLE = {
     "OPENAI_API_KEY": _Usual("openai", ("gpt-6.2-sol", "gpt-6-luna", "gpt-6.3-astra")),
     "GEMINI_API_KEY": _Usual(
         "openai-compatible",
-        ("gemini-3.8-flash", "gemini-3.5-flash-lite", "gemini-4-argon"),
+        ("gemini-3.8-flash", "gemini-3.5-flash-lite", "gemini-4-carbon"),
         "https://generativelanguage.googleapis.com/v1beta/openai",
     ),
 }

@@ -1,12 +1,14 @@
+import json
 import subprocess
 import sys
+from datetime import UTC, datetime
 
 import genai_prices
 import pytest
 
 from roundel_contracts.conversation import Usage
 from roundel_contracts.models import ModelCard, ModelConfig, Price
-from roundel_models.registry import card_of, cost_of
+from roundel_models.registry import _listing, card_of, cost_of
 from roundel_project.usual_models import usual_models
 
 HAIKU = {"provider": "anthropic", "model": "claude-haiku-4-5-20251001"}
@@ -92,8 +94,21 @@ def test_a_usual_key_gives_three_models_that_the_registry_knows(variable):
     cards = [card_of(name, models[name]) for name in ("cheap", "default", "premium")]
     assert [each.tier for each in cards] == ["cheap", "capable", "premium"]
     assert {model.api_key_env for model in models.values()} == {variable}
-    assert all(each.context_window for each in cards)
+    assert all(each.context_window and each.output_limit for each in cards)
+    assert not any(_listing(model).deprecated for model in models.values())
     assert cards[0].price.output < cards[1].price.output < cards[2].price.output
+
+
+@pytest.mark.long
+def test_no_usual_model_is_retired_in_the_newest_registry(tmp_path):
+    """genai-prices has no dates of retirement, and LiteLLM's data file does. None of LiteLLM's code is run."""
+    install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--no-deps", "--only-binary", ":all:"]
+    subprocess.run([*install, "--python", sys.executable, "--target", tmp_path, "litellm"], check=True)
+    listed = json.loads((tmp_path / "litellm/model_prices_and_context_window_backup.json").read_text())
+    for config in (config for variable in VARIABLES for config in usual_models({variable: "key"}).values()):
+        entry = listed.get(f"gemini/{config.model}") or listed[config.model]
+        assert entry["max_input_tokens"] and entry["output_cost_per_token"], config.model
+        assert entry.get("deprecation_date", "9999") > datetime.now(UTC).date().isoformat(), config.model
 
 
 def test_the_first_key_that_is_set_decides():

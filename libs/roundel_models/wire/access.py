@@ -40,6 +40,14 @@ def access_to(config: ModelConfig, home: Home | None) -> Access:
     return Access(url, _key_in(variable) if variable else None, ambient)
 
 
+def cloud_access(config: ModelConfig, usual_variable: str | None = None) -> Access:
+    """Without a key, the cloud's SDK finds this process's credentials. Without an address, it knows the region's."""
+    if config.base_url and not _is_address(config.base_url):
+        raise ModelError(ErrorClass.NOT_FOUND, "The model's server has no valid http or https address.")
+    variable = config.api_key_env or (usual_variable if os.environ.get(usual_variable or "", "").strip() else None)
+    return Access(config.base_url or "", _key_in(variable) if variable else None, ambient=False)
+
+
 def _is_address(url: str) -> bool:
     try:
         parts = urlsplit(url)

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, cast
 
 import httpx2
 
+from roundel_contracts.base import Json
+from roundel_contracts.values import as_text
 from roundel_models.wire.access import Access
 
 _CONNECT_SECONDS = 10
@@ -18,7 +20,9 @@ _NO_KEY = "none"
 
 
 class Client(NamedTuple):
-    post: Callable[[bytes], Awaitable[httpx2.Response]]
+    url: httpx2.URL
+    """Where its paths begin."""
+    post: Callable[[Json], Awaitable[httpx2.Response]]
     """Sends a body. The response, of whatever status, is the caller's to close."""
     broken: tuple[type[Exception], ...]
     """What sending and reading raise when the connection fails. The SDKs give httpx2's error as the cause."""
@@ -27,51 +31,60 @@ class Client(NamedTuple):
 def openai_client(access: Access, path: str, silence_seconds: float) -> Client:
     import openai
 
-    client = openai.AsyncOpenAI(**_arguments(access, silence_seconds, openai.DefaultAsyncHttpxClient))
-    ambient = ["OpenAI-Organization", "OpenAI-Project", *_headers_in("OPENAI_CUSTOM_HEADERS")]
-    return _client(openai, client, path, access, ambient)
+    arguments = transport(openai, silence_seconds)
+    client = openai.AsyncOpenAI(base_url=access.url, api_key=access.key or _NO_KEY, **arguments)
+    return _with_key(openai, client, path, access)
 
 
 def anthropic_client(access: Access, path: str, silence_seconds: float) -> Client:
     import anthropic
 
-    arguments = _arguments(access, silence_seconds, anthropic.DefaultAsyncHttpxClient)
-    client = anthropic.AsyncAnthropic(**arguments, open_telemetry=False)
-    return _client(anthropic, client, path, access, _headers_in("ANTHROPIC_CUSTOM_HEADERS"))
+    arguments = transport(anthropic, silence_seconds)
+    client = anthropic.AsyncAnthropic(
+        base_url=access.url, api_key=access.key or _NO_KEY, open_telemetry=False, **arguments
+    )
+    return _with_key(anthropic, client, path, access)
 
 
-def _arguments(access: Access, silence_seconds: float, http: Callable[..., httpx2.AsyncClient]) -> dict[str, Any]:
+def transport(sdk: Any, silence_seconds: float) -> dict[str, Any]:
+    """The arguments that every client of an SDK is given."""
     return {
-        "base_url": access.url,
-        "api_key": access.key or _NO_KEY,
         "max_retries": 0,
         "timeout": httpx2.Timeout(silence_seconds, connect=_CONNECT_SECONDS),
-        "http_client": http(follow_redirects=False, event_hooks={"response": [_bound_error]}),
+        "http_client": sdk.DefaultAsyncHttpxClient(follow_redirects=False, event_hooks={"response": [_bound_error]}),
     }
 
 
-def _headers_in(variable: str) -> list[str]:
-    return [line.partition(":")[0].strip() for line in os.environ.get(variable, "").split("\n") if ":" in line]
+def ambient_headers(sdk: Any) -> dict[str, Any]:
+    """Leaves out the headers that an SDK takes from the environment, which are meant for its maker's own server."""
+    lines = os.environ.get(f"{sdk.__name__.upper()}_CUSTOM_HEADERS", "").split("\n")
+    custom = [line.partition(":")[0].strip() for line in lines if ":" in line]
+    return dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *custom], sdk.omit)
 
 
-def _client(sdk: Any, client: Any, path: str, access: Access, ambient: list[str]) -> Client:
-    headers = dict.fromkeys([] if access.ambient else ambient, sdk.omit)
+def _with_key(sdk: Any, client: Any, path: str, access: Access) -> Client:
+    headers = {} if access.ambient else ambient_headers(sdk)
     headers |= {"Authorization": f"Bearer {access.key or _NO_KEY}", "Content-Type": "application/json"}
+    return client_of(sdk, client, path, headers, lambda body: {"content": as_text(body).encode()})
 
-    async def post(body: bytes) -> httpx2.Response:
+
+def client_of(sdk: Any, client: Any, path: str, headers: dict[str, Any], carry: Callable[[Json], Json]) -> Client:
+    """`carry` gives the argument of the SDK's `post` that holds a body."""
+
+    async def post(body: Json) -> httpx2.Response:
         try:
             options = {"headers": headers}
-            response = await client.post(path, cast_to=httpx2.Response, content=body, options=options, stream=True)
+            response = await client.post(path, cast_to=httpx2.Response, options=options, stream=True, **carry(body))
         except sdk.APIStatusError as error:
             response = error.response
         return cast(httpx2.Response, response)
 
-    return Client(post, (sdk.APIConnectionError, httpx2.HTTPError, OSError))
+    return Client(client.base_url, post, (sdk.APIConnectionError, httpx2.HTTPError, OSError))
 
 
 def is_event_stream(response: httpx2.Response) -> bool:
     kind = response.headers.get("content-type", "").partition(";")[0]
-    return response.is_success and kind.strip().lower() == "text/event-stream"
+    return response.is_success and kind.strip().lower() in ("text/event-stream", "application/vnd.amazon.eventstream")
 
 
 async def _bound_error(response: httpx2.Response) -> None:

@@ -2,12 +2,12 @@
 
 import asyncio
 import json
+import os
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from typing import cast
 
 import httpx2
-from pydantic_core import to_json
 
 from roundel_contracts.base import Json
 from roundel_contracts.scrubbing import Scrubber
@@ -24,20 +24,22 @@ _Events = AsyncGenerator[httpx2.ServerSentEvent, None]
 _MAX_EVENT_BYTES = 2 * MAX_REPLY_CHARS
 _MESSAGE_CHARS = 1000
 _LINGER_SECONDS = 0.25
+_SIGN_IN_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AZURE_CLIENT_SECRET")
+"""AWS quotes the whole request, with its session's token, when a signature does not fit."""
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 class Server:
     def __init__(self, access: Access, path: str, silence: float, sdk: Callable[[Access, str, float], Client]) -> None:
         self._client, self._silence = sdk(access, path, silence), silence
-        url = httpx2.URL(access.url)
+        url = self._client.url
         self._url = f"{url.scheme}://{url.netloc.decode()}{url.path.rstrip('/')}{path}"
-        self._scrubber = Scrubber([access.key, url.password])
+        self._scrubber = Scrubber([access.key, url.password, *map(os.environ.get, _SIGN_IN_SECRETS)])
 
     async def ask(self, body: Json, answer: Answer, on_text: OnText) -> Reply:
         began = False
         try:
-            async with aclosing(await self._client.post(to_json(body))) as response:
+            async with aclosing(await self._client.post(body)) as response:
                 if not is_event_stream(response):
                     raise await self._refusal(response)
                 began = True
