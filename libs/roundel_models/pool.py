@@ -116,7 +116,9 @@ async def _answer(model: Served, exchange: Exchange, on_text: OnText) -> tuple[A
     if not (answer.strip() or message.tool_calls):
         what = "held reasoning and no answer" if message.text.strip() or message.opaque else "was empty"
         raise ModelError(ErrorClass.EMPTY, f"The model's reply {what}.", usage=usage, began=True)
-    return message if answer == message.text else message.model_copy(update={"text": answer}), usage
+    # Calls under signed thinking must go back as they came, and their text is nobody's answer.
+    sealed = message.tool_calls and message.opaque and message.opaque.bound
+    return message if sealed or answer == message.text else message.model_copy(update={"text": answer}), usage
 
 
 def _estimate(exchange: Exchange, written_bytes: int) -> Usage:

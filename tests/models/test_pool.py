@@ -136,3 +136,9 @@ async def test_a_model_that_has_reasoned_without_an_opening_tag_is_not_streamed_
     first = await call(pool, "unmarked")
     await call(pool, "unmarked", pieces)
     assert (first.message.text, first.usage.output_tokens > 50, "".join(pieces)) == ("50", True, "50")
+
+
+async def test_a_turn_of_calls_under_signed_thinking_is_kept_as_it_came():
+    says = Says("<thinking>Look first.</thinking>", [("look", {})], signed=True)
+    with FakeModel("anthropic", lambda request: says) as server:
+        assert (await call(pool_of(**server.config()))).message.text == says.text
