@@ -48,7 +48,9 @@ class Attachments:
             raise BadAttachment(f"there are {len(inline)} attachments, and the limit is {MAX_ATTACHMENTS}")
         contents = await asyncio.to_thread(lambda: {url: _content_of(each, scrubber) for url, each in inline.items()})
         pages = await self._pages({url: it.data for url, it in contents.items() if it.media_type == PDF})
-        references = {url: Reference.to(content, pages.get(url, 0)) for url, content in contents.items()}
+        references = await asyncio.to_thread(
+            lambda: {url: Reference.to(content, pages.get(url, 0)) for url, content in contents.items()}
+        )
         await store.put(
             self._database, workspace, holder, {it.sha256: contents[url].data for url, it in references.items()}
         )

@@ -17,11 +17,12 @@ from roundel_models.attachments import with_contents
 from roundel_models.errors import ModelError
 from roundel_models.served import provider_called
 from tests.attachments.samples import pdf, picture, stored
-from tests.core.story import agent, given, is_allowed, message, model_calls, models, returns, team
+from tests.core.story import agent, decided, given, is_allowed, message, model_calls, models, returns, team
 from tests.core.troupe import Troupe
 
 SCAN, RECEIPT = picture(), pdf()
 IMAGE, PDF = stored(SCAN), stored(RECEIPT, pages=3)
+LINKED = {"name": "a.png", "url": "https://example.com/a.png", "type": "image"}
 BASE64 = SCAN.url.partition(",")[2]
 
 
@@ -89,12 +90,19 @@ def test_every_member_of_a_team_is_given_the_attachment(strategy, attachment):
         assert BASE64[:40] not in prompt.system + prompt.messages[0].text
 
 
-def test_a_reference_in_a_template_and_an_earlier_output_are_attached():
-    members = team({"tool": "look"}, {"agent": "agent", "input": "Read ${input.receipt} closely."})
-    story = given(members, agent(), input={"receipt": PDF}).when(returns("look", {"chart": IMAGE}))
-    assert set(urls(story.prompt)) >= {PDF["url"]}
-    story = given(team({"tool": "look"}, {"agent": "agent"}), agent()).when(returns("look", {"chart": IMAGE}))
-    assert urls(story.prompt) == [IMAGE["url"]]
+@pytest.mark.parametrize("attachment", [PDF, LINKED, File.from_bytes(b"a,b\n" * 9, "a.csv").model_dump()])
+def test_one_in_a_template_in_a_judges_facts_or_in_an_earlier_output_is_attached(attachment):
+    templated = team({"agent": "agent", "input": "Read ${input.it} closely."})
+    judged = team(strategy="conditional", when="It is a receipt.", then={"agent": "agent"})
+    prompts = [given(each, agent(), input={"it": attachment}).prompt for each in (templated, judged)]
+    later = given(team({"tool": "look"}, {"agent": "agent"}), agent()).when(returns("look", {"it": attachment}))
+    for prompt in (*prompts, later.prompt):
+        assert (urls(prompt), "base64" in prompt.messages[0].text) == ([attachment["url"]], False)
+
+
+def test_a_persons_answer_may_hold_one():
+    story = given(agent(tools="ask_human")).when(model_calls(("ask_human", {"question": "Which?"})))
+    assert urls(story.when(is_allowed("ask_human"), decided("modify", value=["This.", IMAGE])).prompt) == [IMAGE["url"]]
 
 
 def test_a_sub_agent_is_given_what_its_task_names_and_nothing_else():

@@ -204,6 +204,7 @@ def test_a_thread_keeps_them_and_an_export_carries_them(roundel, other, stage):
     assert (other.download(imported.input[1]), copies(roundel, receipt)) == (receipt.read_bytes(), 1)
 
 
+@pytest.mark.long
 def test_a_file_that_was_changed_in_the_store_is_found_and_is_not_sent(roundel):
     run = roundel.run(agent("default", []), scan := picture())
     roundel.sql("UPDATE roundel.attachments SET content = content || 'x' WHERE sha256 = $1", digest(scan))
@@ -211,6 +212,7 @@ def test_a_file_that_was_changed_in_the_store_is_found_and_is_not_sent(roundel):
     assert run.fork(1).wait(30).error.code == "attachment_missing"
 
 
+@pytest.mark.long
 def test_the_run_of_a_schedule_has_a_reference(roundel):
     roundel.client.definitions.apply([agent("default", [], name="timed")])
     roundel.client.schedules.create("soon", "timed", input=[scan := picture()], cron="* * * * * *")

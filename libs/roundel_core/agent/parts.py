@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from roundel_contracts.attachments import (
@@ -14,7 +15,7 @@ from roundel_contracts.attachments import (
     with_attachments,
 )
 from roundel_contracts.base import Json
-from roundel_contracts.values import as_text, shorten
+from roundel_contracts.values import BadValue, as_text, parse, shorten
 
 PAGE_BYTES = 6400
 """An image, or a page of a PDF, weighs as much as so many bytes of text."""
@@ -25,6 +26,7 @@ _DATA_IN_TEXT = re.compile(
     r"([A-Za-z0-9+/]{16,}+={0,2}+)(?!\.\.\.|…)"
 )
 """One that ends in dots is an example."""
+_OBJECT_IN_TEXT = re.compile(r'\{(?:\s*+"(?:type|url|name)"\s*+:\s*+"(?:[^"\\]++|\\.)*+"\s*+,?){2,3}\s*+\}')
 _ATTACHED = "(attached)"
 
 
@@ -51,9 +53,19 @@ def text_of(item: Json) -> Json:
 
 
 def piece_of(value: Json) -> Piece:
-    """A reference or a data URL counts in text too, which is how a template or a model passes one on."""
+    """An attachment, a reference or a data URL counts in text too: that is how a template or a model passes one on."""
     text, attachments = result_of(value)
-    found = [*attachments, *(_at(each[0]) for each in REFERENCE.finditer(text))]
+    found = list(attachments)
+
+    def note(written: re.Match[str]) -> str:
+        with suppress(BadValue):
+            if (piece := result_of(parse(written[0]))).attachments:
+                found.extend(piece.attachments)
+                return piece.text
+        return written[0]
+
+    text = _OBJECT_IN_TEXT.sub(note, text) if isinstance(value, str) and '"url"' in text else text
+    found += [_at(each[0]) for each in REFERENCE.finditer(text)]
     if ";base64," in text:
         found += [_at(f"{each[1]};base64,{each[2]}") for each in _DATA_IN_TEXT.finditer(text)]
         text = _DATA_IN_TEXT.sub(_ATTACHED, text)
@@ -99,6 +111,8 @@ def _labelled(type: str, url: str, name: Json) -> Attachment:
     """Prompts are rebuilt from the log with these labels, so their wording must never change."""
     name = shorten(name, 200) if isinstance(name, str) else ""
     where = "" if is_data_url(url) else f" To pass it on, give its url: {url}"
+    if url.startswith("https://"):  # Which in text is only a link.
+        where = f" To pass it on, give {as_text({'type': type, 'url': url})}"
     label = f"[Attached {type}{f' {name!r}' if name else ''}.{where}]"
     return Attachment(type=type, url=url, name=name, label=label)
 

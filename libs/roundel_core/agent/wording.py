@@ -88,7 +88,7 @@ def reply(call_id: str, outcome: e.ToolCompleted | e.ToolFailed) -> ToolMessage:
         return ToolMessage(call_id=call_id, text=f"{note}Error: {outcome.error.message}", is_error=True)
     if outcome.excerpt and isinstance(outcome.result, str):
         return ToolMessage(call_id=call_id, text=note + outcome.excerpt)
-    text, found = parts.result_of(outcome.result)
+    text, found = (parts.piece_of if outcome.tool == "ask_human" else parts.result_of)(outcome.result)
     if not found:
         return ToolMessage(call_id=call_id, text=note + (outcome.excerpt or text))
     if outcome.excerpt:  # Of a result that holds data URLs, it has their base64.

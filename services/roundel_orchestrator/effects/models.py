@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
+from weakref import WeakValueDictionary
 
 from nats.aio.subscription import Subscription
 
@@ -64,6 +65,8 @@ class ModelSender(Sender):
         self._tasks = Tasks()
         self._calls: dict[str, dict[Dispatch, _ModelCall]] = {}
         """By run."""
+        self._loaded: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        """By model."""
 
     def send(self, dispatch: Dispatch, run: Run) -> None:
         if not self._shards.leaving:
@@ -137,12 +140,19 @@ class ModelSender(Sender):
         if call.stopped:
             return pool.failed(call.exchange, _STOPPED, billed=call.exchange.sent)
         if call.files_of:
-            try:
-                load = partial(self._runtime.attachments.loaded, call.files_of, call.exchange.prompt)
-                call.exchange.prompt = await insist(load)
-            except Refused as refused:
-                return pool.failed(call.exchange, Failure(code=refused.code, message=str(refused)), billed=False)
+            return await self._with_files(call, call.files_of)
         return await pool.call(call.exchange, call.deltas.publish)
+
+    async def _with_files(self, call: _ModelCall, workspace: str) -> ModelCompleted | ModelFailed:
+        """Only as many calls hold their files in memory as their model takes at once."""
+        pool, exchange = self._extensions.pool, call.exchange
+        model = pool.models.get(name := exchange.prompt.model)
+        async with self._loaded.setdefault(name, asyncio.Semaphore(model.config.concurrency if model else 1)):
+            try:
+                exchange.prompt = await insist(partial(self._runtime.attachments.loaded, workspace, exchange.prompt))
+            except Refused as refused:
+                return pool.failed(exchange, Failure(code=refused.code, message=str(refused)), billed=False)
+            return await pool.call(exchange, call.deltas.publish)
 
     async def _made_elsewhere(self, call: _ModelCall) -> bool:
         try:
