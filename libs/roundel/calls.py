@@ -1,6 +1,5 @@
 """Each request of the HTTP API as data, with how to read its answer. Both clients send these."""
 
-import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
@@ -9,11 +8,11 @@ from uuid import uuid4
 
 import httpx2
 from pydantic import BaseModel, RootModel, ValidationError
-from pydantic_core import to_jsonable_python
 
 from roundel.building import Built
 from roundel.errors import ApiError
 from roundel.files import File
+from roundel_contracts import digits
 from roundel_contracts.attachments import Reference
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import ToolSpec
@@ -61,12 +60,14 @@ class Call(Generic[T]):
 
     def request(self, http: httpx2.Client | httpx2.AsyncClient, after: str | None = None) -> httpx2.Request:
         query = {name: value for name, value in {**self.query, "after": after}.items() if value is not None}
-        content = None if self.body is None else json.dumps(self.body, default=to_jsonable_python)
+        content = None if self.body is None else digits.dumps(self.body)
         headers = {"Content-Type": "application/json", **self.headers}
         return http.build_request(self.method, self.path, params=query, content=content, headers=headers)
 
     def read(self, response: httpx2.Response) -> T:
         check(response)
+        if digits.TAB in response.content:
+            return self.reply.model_validate(digits.decode_for_user(response.content))
         return self.reply.model_validate_json(response.content or b"null")
 
 

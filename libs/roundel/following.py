@@ -5,6 +5,7 @@ from typing import Generic, TypeVar, cast
 import httpx2
 
 from roundel_contracts.conversation import Delta
+from roundel_contracts.digits import decode_for_user
 from roundel_contracts.records import CloudEvent
 
 T = TypeVar("T", bound=CloudEvent | Delta)
@@ -52,7 +53,7 @@ class Follower(Generic[T]):
         return cast(list[T], [item for item in items if item])
 
     def _event(self, content: bytes) -> CloudEvent:
-        event = CloudEvent.model_validate_json(content)
+        event = CloudEvent.model_validate(decode_for_user(content))
         self._after = str(event.seq) if self._ends else event.position
         self.done = self._ends and event.type in _ENDINGS
         return event

@@ -3,19 +3,20 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import update_wrapper
 from pathlib import Path
-from typing import Annotated, Any, Generic, ParamSpec, Protocol, TypeVar, get_args, get_type_hints, overload
+from types import MethodType
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, get_args, overload
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
-from pydantic.json_schema import GenerateJsonSchema
-
+from roundel.signatures import arguments_model, context_parameter, parameters_of
 from roundel_contracts.base import NAME_PATTERN
 from roundel_contracts.conversation import Effect, ToolSpec
 
 P = ParamSpec("P")
+Q = ParamSpec("Q")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 Resource = str | Callable[..., object]
@@ -79,6 +80,8 @@ class Tool(Generic[P, R]):
     """With the name of its context parameter."""
     resource: Callable[..., object] | None = None
     """Takes the `arguments` by name, and `ctx`."""
+    receiver: str | None = None
+    """`self` or `cls`, for a method that has yet to be bound."""
 
     def __init__(
         self,
@@ -90,6 +93,11 @@ class Tool(Generic[P, R]):
         paths: Sequence[str] = (),
         repeat_writes: bool = False,
     ) -> None:
+        self._static = isinstance(function, staticmethod)
+        if isinstance(function, staticmethod | classmethod):
+            function = function.__func__
+        if not hasattr(inspect.unwrap(function), "__code__"):
+            raise TypeError(f"A tool is a function or a method, not a {type(function).__name__}. Wrap it in one.")
         update_wrapper(self, function)
         name = name or function.__name__
         if effect not in get_args(Effect):
@@ -105,10 +113,10 @@ class Tool(Generic[P, R]):
         self.function = function
         self.timeout_seconds = timeout_seconds
         self.context_parameter = _context_parameter(function)
-        self.arguments = _arguments_model(function, self.context_parameter)
+        self.receiver = _receiver(function)
+        given = [each for each in parameters_of(function) if each.name not in (self.context_parameter, self.receiver)]
+        self.arguments, parameters = arguments_model(function, given)
         self.parameter_names = [field.alias or key for key, field in self.arguments.model_fields.items()]
-        parameters = self.arguments.model_json_schema(schema_generator=_Untitled)
-        parameters.pop("title", None)
         description = inspect.getdoc(function) or ""
         self.spec = ToolSpec(
             name=name, description=description, parameters=parameters, effect=effect, repeat_writes=repeat_writes
@@ -121,6 +129,29 @@ class Tool(Generic[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        """A method's object is known by the name `self`. Under another name, the model would be asked for it."""
+        first = next(iter(parameters_of(self.function)), None)
+        is_method = not self._static and self.function.__qualname__ == f"{owner.__qualname__}.{name}"
+        if is_method and first and first.annotation is first.empty and first.name in self.parameter_names:
+            raise TypeError(f"Call the first parameter of {name} self, or mark it @staticmethod.")
+
+    @overload
+    def __get__(self, instance: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self: "Tool[Concatenate[Any, Q], R]", instance: object, owner: type) -> "Tool[Q, R]": ...
+    def __get__(self, instance: object, owner: type) -> "Tool[..., R]":
+        """A method's tool is bound to its object, and so are the hooks that are methods."""
+        if self.receiver is None or (instance is None and self.receiver == "self"):
+            return self
+        bound = copy(self)
+        bound.function, bound.receiver = _bound(self.function, instance, owner), None
+        if self.reconciler:
+            bound.reconciler = _bound(self.reconciler, instance, owner)
+        if self.previewer:
+            bound.previewer = _bound(self.previewer[0], instance, owner), self.previewer[1]
+        return bound
 
     def reconcile(self, function: F) -> F:
         """Mark what finds out about a call whose worker died. It gives the result, `NOT_DONE` or `UNKNOWN`."""
@@ -159,7 +190,7 @@ def tool(
     paths: Sequence[str] = (),
     repeat_writes: bool = False,
 ) -> Any:
-    """Mark a function as a tool. Its signature is the schema, and its docstring tells the model what it does.
+    """Mark a function or a method as a tool. Its signature is the schema, and its docstring is for the model.
 
     A `read` or `idempotent` call whose worker dies is simply tried again. A `write` never is.
     Calls with the same `resource` run one at a time. It is a parameter's name, or a function that takes any of the
@@ -169,7 +200,7 @@ def tool(
     """
     if function is None:
         return lambda function: Tool(function, effect, name, timeout_seconds, resource, paths, repeat_writes)
-    if not callable(function):
+    if isinstance(function, str):
         raise TypeError(f"Write @tool(effect={function!r}).")
     return Tool(function, effect, name, timeout_seconds, resource, paths, repeat_writes)
 
@@ -179,7 +210,7 @@ def _resource_function(tool: Tool[..., Any], resource: Resource) -> Callable[...
     if tool.spec.effect == "read":
         raise ValueError(f"{name} only reads, and reads exclude nothing. Remove its resource, or change its effect.")
     context = None if isinstance(resource, str) else _context_parameter(resource)
-    wanted = [resource] if isinstance(resource, str) else [*inspect.signature(resource).parameters]
+    wanted = [resource] if isinstance(resource, str) else [each.name for each in parameters_of(resource)]
     if strange := [each for each in wanted if each not in known and each != context]:
         raise ValueError(f"The resource of {name} names {strange[0]!r}. Its parameters are: {', '.join(known)}.")
 
@@ -192,28 +223,17 @@ def _resource_function(tool: Tool[..., Any], resource: Resource) -> Callable[...
 
 
 def _context_parameter(function: Callable[..., Any]) -> str | None:
-    hints = get_type_hints(function)
-    for name in inspect.signature(function).parameters:
-        hint = hints.get(name)
-        if ToolContext in (hint, *get_args(hint)) or (name == "ctx" and hint is None):
-            return name
-    return None
+    return context_parameter(function, ToolContext)
 
 
-def _arguments_model(function: Callable[..., Any], context: str | None) -> type[BaseModel]:
-    """Fields go by alias, so that a parameter may be called `json` or `schema`."""
-    hints = get_type_hints(function, include_extras=True)
-    fields: dict[str, Any] = {}
-    for nth, (name, parameter) in enumerate(inspect.signature(function).parameters.items()):
-        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-            raise TypeError(f"The tool {function.__name__} has the parameter {parameter}. Use named parameters.")
-        if name != context:
-            default = ... if parameter.default is parameter.empty else parameter.default
-            fields[f"field_{nth}"] = (Annotated[hints.get(name, Any), Field(alias=name)], default)
-    config = ConfigDict(extra="forbid", allow_inf_nan=False)
-    return create_model(function.__name__, __config__=config, **fields)
+def _receiver(function: Callable[..., Any]) -> str | None:
+    """`self` or `cls`, if the function is written in a class and has yet to be bound."""
+    scope = getattr(function, "__qualname__", "").split(".")[-2:-1]
+    if inspect.ismethod(function) or scope in ([], ["<locals>"]):
+        return None
+    return next((each.name for each in parameters_of(function)[:1] if each.name in ("self", "cls")), None)
 
 
-class _Untitled(GenerateJsonSchema):
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
+def _bound(function: Callable[..., Any], instance: object, owner: type) -> Callable[..., Any]:
+    receiver = {"self": instance, "cls": owner}.get(_receiver(function) or "")
+    return function if receiver is None else MethodType(function, receiver)

@@ -9,6 +9,7 @@ from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema
 
 from roundel_contracts.describing import describe
+from roundel_contracts.digits import TAB, Marks, decode
 
 Json: TypeAlias = Any
 Instant: TypeAlias = datetime
@@ -57,7 +58,8 @@ class Contract(BaseModel):
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
-        made: Self = cls.__pydantic_validator__.validate_json(content)
+        validator = cls.__pydantic_validator__
+        made: Self = validator.validate_python(decode(content)) if TAB in content else validator.validate_json(content)
         return made
 
     @classmethod
@@ -67,7 +69,14 @@ class Contract(BaseModel):
         return schema
 
     def to_bytes(self) -> bytes:
-        return self.__pydantic_serializer__.to_json(self)
+        marks = Marks()
+        return marks.resolve(self.__pydantic_serializer__.to_json(self, context=marks))
+
+    def to_value(self, *, exclude_defaults: bool = False) -> dict[str, Json]:
+        """As `model_dump(mode="json")` gives it, but numbers keep their digits."""
+        marks = Marks()
+        content = self.__pydantic_serializer__.to_json(self, context=marks, exclude_defaults=exclude_defaults)
+        return dict(decode(marks.resolve(content)))
 
 
 class Authored(Contract):

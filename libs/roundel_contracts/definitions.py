@@ -279,7 +279,7 @@ KINDS: dict[str, type[Agent] | type[Team]] = {"agent": Agent, "skill": Skill, "t
 
 def document_of(definition: Agent | Team) -> dict[str, Json]:
     """As its author would write it: its kind, and no defaults."""
-    return {"kind": definition.kind, **definition.model_dump(mode="json", exclude_defaults=True)}
+    return {"kind": definition.kind, **definition.to_value(exclude_defaults=True)}
 
 
 def model_of(document: Json) -> type[Agent] | type[Team]:

@@ -115,8 +115,8 @@ class Collection(Contract):
 class Search(Authored):
     query: QueryText
     """Plain text: quotes and operators mean nothing."""
-    collection: Names = ()
-    """One or several. By default, all of the workspace's."""
+    collection: Names | None = None
+    """One or several. By default, all of the workspace's. An empty list finds nothing."""
     limit: Annotated[int, Field(ge=1, le=100, strict=True)] = 10
     mode: Mode = "hybrid"
     filter: dict[str, Json] | None = None

@@ -11,11 +11,19 @@ MAX_QUERY_CHARS = 2000
 Pattern: TypeAlias = Literal["simple", "multi_query", "hierarchical"]
 
 
+def _never_null(schema: dict[str, Json]) -> None:
+    """For a field that is left out of the JSON while it is None."""
+    del schema["default"]
+    schema.update(schema.pop("anyOf")[0])
+
+
 class Recall(Authored):
     """An agent's automatic context. It is looked up for its task, and again for each message that steers it."""
 
-    collections: Annotated[tuple[Name, ...], Field(max_length=20)] = seldom(())
-    """Of documents. By default, all of the workspace's."""
+    collections: Annotated[tuple[Name, ...], Field(max_length=20)] | None = Field(
+        default=None, exclude_if=lambda names: names is None, json_schema_extra=_never_null
+    )
+    """Of documents. By default, all of the workspace's. An empty list finds none."""
     limit: Annotated[int, Field(ge=1, le=20, strict=True)] = 3
     """Of each kind of passage."""
     pattern: Pattern = "simple"

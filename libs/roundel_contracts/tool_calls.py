@@ -5,6 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 from pydantic import Field
 
 from roundel_contracts.base import Contract, Failure, Json, seldom
+from roundel_contracts.binary import without_base64
 from roundel_contracts.conversation import Effect, Stage, ToolSpec
 from roundel_contracts.policies import Policy
 from roundel_contracts.reviews import Approval
@@ -135,7 +136,8 @@ def _with_whole_numbers(value: Json) -> Json:
 def excerpt_of(result: Json) -> str | None:
     """What a model sees of a result, if that is not all of it."""
     text = as_text(result)
-    return None if len(text) <= EXCERPT_CHARS else cut(text, EXCERPT_CHARS)
+    shown = cut(without_base64(text, EXCERPT_CHARS), EXCERPT_CHARS)
+    return None if shown == text else shown
 
 
 def cut(text: str, limit: int) -> str:

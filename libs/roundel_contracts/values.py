@@ -6,14 +6,12 @@ import math
 import re
 from typing import Any, NoReturn
 
-from pydantic_core import to_json
-
 from roundel_contracts.base import Json
+from roundel_contracts.digits import LONGEST_NUMBER, WrittenNumber, encode, holds_written, number
 
 MAX_DEPTH = 64
 """The default limit on nesting."""
 
-_LONGEST_INTEGER = 4000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -27,10 +25,10 @@ class TooDeep(BadValue):
 
 
 def parse(text: bytes | str, max_depth: int = MAX_DEPTH) -> Json:
-    """Read JSON in UTF-8, -16 or -32, with or without a byte order mark."""
+    """Read JSON in UTF-8, -16 or -32, with or without a byte order mark. Numbers keep their digits."""
     try:
         value = json.loads(
-            text, parse_constant=_refuse_number, parse_float=_finite, parse_int=_integer, object_pairs_hook=_once
+            text, parse_constant=_refuse_number, parse_float=number, parse_int=_integer, object_pairs_hook=_once
         )
     except RecursionError:
         raise TooDeep(max_depth) from None
@@ -72,7 +70,7 @@ def clean_text(text: str) -> str:
 
 def as_text(value: Json) -> str:
     """Text as it is, and anything else as JSON."""
-    return value if isinstance(value, str) else to_json(value).decode()
+    return value if isinstance(value, str) else encode(value, lead=b"").decode()
 
 
 def shorten(text: str, limit: int) -> str:
@@ -82,21 +80,26 @@ def shorten(text: str, limit: int) -> str:
 
 
 def digest(value: Json) -> str:
-    """Equal for equal values, whatever the order of their keys."""
+    """Equal for equal values, whatever the order of their keys and the spelling of their fractions."""
+    value = _with_exact_numbers(value) if holds_written(value) else value
     return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def _with_exact_numbers(value: Json) -> Json:
+    """A number that a float would round becomes its digits beside a NaN, which no stored value holds."""
+    if isinstance(value, dict):
+        return {key: _with_exact_numbers(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_exact_numbers(item) for item in value]
+    return [math.nan, value.canonical] if isinstance(value, WrittenNumber) and not value.fits_float else value
 
 
 def _refuse_number(text: str) -> NoReturn:
     raise ValueError(f"{text} is not a number that JSON can hold")
 
 
-def _finite(text: str) -> float:
-    number = float(text)
-    return number if math.isfinite(number) else _refuse_number(text[:40])
-
-
 def _integer(text: str) -> int:
-    return int(text) if len(text) <= _LONGEST_INTEGER else _refuse_number(f"{text[:20]}…")
+    return int(text) if len(text) <= LONGEST_NUMBER else _refuse_number(f"{text[:20]}…")
 
 
 def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

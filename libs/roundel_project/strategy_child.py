@@ -10,9 +10,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from types import ModuleType
 
-from pydantic_core import to_jsonable_python
-
 from roundel_contracts.base import Json
+from roundel_contracts.digits import decode, encode
 from roundel_contracts.values import clean
 from roundel_core.strategies.custom import Activation, Strategy, evaluate
 from roundel_core.strategies.tasks import Result
@@ -67,7 +66,7 @@ def _evaluate(found: dict[str, Strategy], name: str, version: int, activation: A
 
 
 def _json(value: object) -> Json:
-    return clean(to_jsonable_python(value))
+    return clean(decode(encode(value)))
 
 
 if __name__ == "__main__":

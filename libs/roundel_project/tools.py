@@ -1,6 +1,5 @@
 """Finds the tools: those that installed packages offer, and the functions marked `@tool` in `tools/`."""
 
-import inspect
 import sys
 import traceback
 from collections.abc import Collection, Mapping, Sequence
@@ -17,6 +16,7 @@ from roundel.tools import Tool
 from roundel_contracts.groups import Group
 from roundel_contracts.pools import DEFAULT_POOL, Pool
 from roundel_project.findings import Finding, Unreadable
+from roundel_project.marked_tools import code_of, is_same_tool, tools_in, unbound_in
 from roundel_project.pools import is_searched, tool_files
 from roundel_project.sources import read_text
 
@@ -61,7 +61,9 @@ def load_tools(
     installed = entry_points(group=Group.TOOLS) if DEFAULT_POOL in served else ()
     tools = {entry.name: entry.load() for entry in installed}
     findings: list[Finding] = []
-    homes: dict[str, tuple[str, str]] = {}
+    firsts: dict[str, tuple[str, Tool[..., Any]]] = {}
+    methods: dict[str, Finding] = {}
+    clashes: set[str] = set()
     files = tool_files(project, pools)
     _prepare_imports(project, list(files))
     # The default pool's come first, or they would find a pool's file imported already, and pass the fence.
@@ -74,19 +76,21 @@ def load_tools(
         if isinstance(module, Finding):
             findings.append(module)
             continue
-        for tool in (each for each in vars(module).values() if isinstance(each, Tool)):
-            origin = Path(getattr(inspect.unwrap(tool.function), "__code__", tool.function.__code__).co_filename)
+        methods |= {tool.spec.name: _unserved(tool, project, name) for tool in unbound_in(module)}
+        for tool in tools_in(module):
+            origin = Path(code_of(tool).co_filename)
             if files.get(origin, pool) != pool and is_searched(origin):
                 continue  # It is served with its own file.
-            key, home = tool.spec.name, (pool, _home(tool))
-            if homes.setdefault(key, home) == home:
+            first_pool, first = firsts.setdefault(key := tool.spec.name, (pool, tool))
+            if first_pool == pool and is_same_tool(first, tool):
                 tools[key] = in_pool(tool, pool)
             else:
                 message = f"Another tool is called {key!r}. Rename one; until then, neither is served."
-                findings.append(Finding(name, tool.function.__code__.co_firstlineno, "", message))
-                tools.pop(key, None)
+                findings.append(Finding(name, code_of(tool).co_firstlineno, "", message))
+                clashes.add(key)
     _bar_all_but(served, files)
-    return tools, findings
+    findings += (finding for key, finding in methods.items() if key not in firsts)
+    return {key: tool for key, tool in tools.items() if key not in clashes}, findings
 
 
 def in_pool(tool: Tool[..., Any], pool: str) -> Tool[..., Any]:
@@ -148,10 +152,14 @@ def _execute(file: Path) -> ModuleType:
     return module
 
 
-def _home(tool: Tool[..., Any]) -> str:
-    """The same for a tool that one file defines and another imports."""
-    code = tool.function.__code__
-    return f"{code.co_filename}:{code.co_firstlineno}"
+def _unserved(method: Tool[..., Any], project: Path, found_in: str) -> Finding:
+    code = code_of(method)
+    file = Path(code.co_filename)
+    name, line = (
+        (file.relative_to(project).as_posix(), code.co_firstlineno) if file.is_relative_to(project) else (found_in, 1)
+    )
+    remedy = "Assign an instance of its class to a variable at the top level of a file in tools/."
+    return Finding(name, line, "", f"The tool {method.spec.name!r} is a method, and has no object to run on. {remedy}")
 
 
 def _is_a_lack(error: BaseException, pool: Pool) -> bool:
@@ -167,6 +175,8 @@ def _line(error: BaseException, file: Path) -> int:
 
 
 def _explain(error: BaseException) -> str:
+    if isinstance(error, RuntimeError) and "__set_name__" in str(error):  # Python 3.11 wraps what that raises.
+        error = error.__cause__ or error
     if isinstance(error, Unreadable):
         return str(error)
     remedy = " Install it where Roundel runs." if isinstance(error, ModuleNotFoundError) else ""

@@ -4,14 +4,15 @@ Values are built from the parser's events, for three reasons: `on`, `no` and `00
 must be an error; and nesting and aliases must be bounded before anything recurses or is copied.
 """
 
-import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import yaml
 
 from roundel_contracts.base import Json
+from roundel_contracts.digits import WrittenNumber, number
 from roundel_contracts.problems import Path
 from roundel_contracts.values import TooDeep, clean, clean_text
 from roundel_project.findings import Unreadable
@@ -19,8 +20,10 @@ from roundel_project.limits import MIB, Limits
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,100})")
-_FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]*)\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_FLOAT = re.compile(r"(?:(-)|\+)?(?=\.?[0-9])(0|[1-9][0-9]*)?\.([0-9]*)([eE][-+]?[0-9]+)?")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+yaml.SafeDumper.add_representer(WrittenNumber, lambda dumper, value: dumper.represent_float(value))
 
 
 @dataclass
@@ -148,4 +151,8 @@ def _scalar(event: yaml.ScalarEvent) -> Json:
         return _WORDS[text.lower()]
     if _INTEGER.fullmatch(text):
         return int(text)
-    return float(text) if _FLOAT.fullmatch(text) and math.isfinite(float(text)) else text
+    if found := _FLOAT.fullmatch(text):
+        sign, whole, fraction, exponent = found.groups("")
+        with suppress(ValueError):
+            return number(f"{sign}{whole or 0}.{fraction or 0}{exponent}")  # As JSON spells it.
+    return text

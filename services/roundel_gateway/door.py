@@ -5,13 +5,13 @@ from contextlib import suppress
 
 import structlog
 from prometheus_client import Counter, Gauge
-from pydantic_core import to_json
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from roundel_contracts.access import RANK
 from roundel_contracts.base import Instant
+from roundel_contracts.digits import encode
 from roundel_contracts.problems import Refused
 from roundel_contracts.values import BadValue, TooDeep, parse
 from roundel_gateway.access.dismissals import Dismissed
@@ -130,7 +130,7 @@ class Door:
 
     def _cleaned(self, body: bytes) -> bytes:
         try:
-            return to_json(parse(body, self._settings.max_depth)) if body else b""
+            return encode(parse(body, self._settings.max_depth)) if body else b""
         except TooDeep as error:
             raise Refused(
                 400, "body_too_deep", f"The body is refused: {error} (ROUNDEL_MAX_DEPTH). Flatten it."

@@ -41,7 +41,7 @@ class Inbox:
         stored = await self._database.value(SQL["get"], query.workspace, query.id)
         if stored is None:
             raise not_found("review", query.id)
-        return Review.model_validate_json(stored)
+        return Review.from_bytes(stored)
 
     async def overdue(self, now: Instant) -> list[GetReview]:
         return [GetReview(**row) for row in await self._database.rows(SQL["overdue"], now)]
@@ -63,7 +63,7 @@ class Inbox:
         await self.projection.catch_up()
         arguments = (query.workspace, query.after or 0, query.status, query.run, query.limit + 1)
         rows = await self._database.rows(SQL["list"], *arguments)
-        items = tuple(Review.model_validate_json(row["review"]) for row in rows[: query.limit] if row["review"])
+        items = tuple(Review.from_bytes(row["review"]) for row in rows[: query.limit] if row["review"])
         return Page[Review](items=items, next=str(rows[len(items) - 1]["position"]) if len(rows) > len(items) else None)
 
 
@@ -105,7 +105,7 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
     ]
     failed = [record.stream for record, data in events if isinstance(data, RunFailed)]
     entries = {
-        row["id"]: Entry(row["workspace"], row["position"], Review.model_validate_json(row["review"]), row["unsent"])
+        row["id"]: Entry(row["workspace"], row["position"], Review.from_bytes(row["review"]), row["unsent"])
         for row in await connection.fetch(SQL["touched"], ids, failed)
     }
     for record, data in events:

@@ -146,7 +146,8 @@ def _flaws(review: Review, ballot: Ballot) -> list[Flaw]:
         return [] if ballot.value is None else [Flaw.at(("value",), "Only `modify` takes a value. Use that.")]
     if ballot.value is None:
         return [Flaw.at(("value",), "`modify` needs the changed arguments or result. Add them.")]
-    return [flaw.under("value") for flaw in misfits(ballot.value, review.value_schema or {})]
+    formats = "arguments" not in review.context  # A tool's own validation decides what its times may look like.
+    return [flaw.under("value") for flaw in misfits(ballot.value, review.value_schema or {}, formats=formats)]
 
 
 def _grant(review: Review, ballot: Ballot, voter: Caller, now: Instant) -> GrantCreated | None:

@@ -6,10 +6,12 @@ from pydantic_core import to_json
 
 from roundel_contracts.attachments import SCHEME, BadAttachment, Content, Reference, with_strings
 from roundel_contracts.base import Json
-from roundel_contracts.tool_calls import Answer, CallTool, Returned, excerpt_of
+from roundel_contracts.tool_calls import Answer, CallTool, Returned
+from roundel_contracts.values import as_text
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import insist
 from roundel_tools.invocation import ToolInvocation
+from roundel_tools.results import excerpt_for
 
 
 def names_attachments(call: CallTool) -> bool:
@@ -46,7 +48,7 @@ async def store_result(runtime: Runtime, invocation: ToolInvocation, answer: Ans
         return invocation.fail("format", "bad_result", f"The call ran, but its result cannot be kept: {error}.")
     if result is answer.result:
         return answer
-    return answer.model_copy(update={"result": result, "excerpt": excerpt_of(result)})
+    return answer.model_copy(update={"result": result, "excerpt": excerpt_for(result, as_text(result))})
 
 
 def _references_in(arguments: Json) -> list[Reference]:

@@ -10,6 +10,7 @@ from time import monotonic
 from pydantic import TypeAdapter
 
 from roundel_contracts.base import Failure
+from roundel_contracts.digits import decode
 from roundel_contracts.tool_calls import Answer, CallTool, Errored, OutcomeUnknown
 from roundel_service.tasks import insist
 from roundel_store.database import Database
@@ -102,7 +103,7 @@ class Claims:
 
     async def _stored(self, call: CallTool) -> Answer | None:
         stored = await self._database.value(SQL["answer"], call.run, call.request_seq)
-        return _ANSWER.validate_json(stored) if stored else None
+        return _ANSWER.validate_python(decode(stored)) if stored else None
 
 
 def _columns(answer: Answer | None) -> tuple[bytes | None, bool]:

@@ -308,7 +308,8 @@ class ToolInvocation:
         try:
             value, excerpt = results.formatted(result, scrubber, settings.max_result_bytes, settings.max_depth)
         except BadValue as error:
-            return self.fail("format", "bad_result", f"The call ran, but its result cannot be kept: {error}.")
+            done = "" if self.call.pinned_effect == "read" else " What it changed stands, so do not make it again."
+            return self.fail("format", "bad_result", f"The call ran, but its result cannot be kept: {error}.{done}")
         self._record_stage("format", "ok")
         return Returned(result=value, excerpt=excerpt, stages=tuple(self.stages))
 

@@ -5,7 +5,6 @@ import os
 import re
 import signal
 import subprocess
-from base64 import b64decode
 from time import monotonic
 
 import pytest
@@ -136,7 +135,7 @@ def test_the_model_is_told_of_every_block_and_of_an_error_and_the_log_keeps_the_
     ]
     assert (error["is_error"], "No such order." in error["text"]) == (True, True)
     image, _ = roundel.events(run, "tool.completed")[0]["data"]["result"]["binary"]
-    assert (image["mime_type"], b64decode(image["base64"])[:4]) == ("image/png", b"\x89PNG")
+    assert (image["type"], "image/png" in image["url"]) == ("image", True)
 
 
 def test_arguments_that_do_not_fit_the_servers_schema_are_not_sent(roundel, peer):

@@ -119,7 +119,7 @@ class Receipt:
     [
         (Receipt(Decimal("1.10"), date(2030, 1, 2)), {"amount": "1.10", "day": "2030-01-02"}),
         ({1: float("nan"), "s": {2}}, {"1": "NaN", "s": [2]}),
-        ({"out": b"s3cret"}, {"out": "Kioq"}),
+        ({"out": b"s3cret"}, {"out": "***"}),
         ({"caf\u00e9\ud800": 1}, {"caf\u00e9\ufffd": 1}),
         ({"key": "the s3cret one"}, {"key": "the *** one"}),
     ],

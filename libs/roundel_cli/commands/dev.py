@@ -14,6 +14,7 @@ from pydantic import SecretStr
 
 from roundel_cli.commands.console import announce
 from roundel_cli.commands.operating import leave, load_settings
+from roundel_cli.commands.project_modules import ProjectModules
 from roundel_cli.commands.storing import Storer
 from roundel_cli.commands.watching import stamps, watch
 from roundel_cli.terminal.output import out, say
@@ -35,7 +36,8 @@ def run(project: Path | None, data: Path | None, port: int | None) -> None:
     folder = settings.data = (settings.data or settings.project / DATA_FOLDER).resolve()
     if "log_level" not in settings.model_fields_set:
         settings.log_level = "warning"
-    seen = stamps(settings.project)
+    seen, modules = stamps(settings.project), ProjectModules(settings.project)
+    sys.meta_path.insert(0, modules)
     configuration = load_configuration(settings.project)
     host, _, usual_port = (settings.listen or _DEFAULT_ADDRESS).rpartition(":")
     listener = hosting.listen(f"{host}:{usual_port if port is None else port}")
@@ -53,7 +55,7 @@ def run(project: Path | None, data: Path | None, port: int | None) -> None:
     async def alongside(runtime: Runtime) -> AsyncIterator[None]:
         storer = Storer(runtime, own_database=bool(stack.postgres) and folder.is_relative_to(settings.project))
         names = await storer.store_what_changed()
-        watching = asyncio.create_task(watch(runtime, storer, seen))
+        watching = asyncio.create_task(watch(runtime, storer, seen, modules))
         out.print(f"Roundel is ready at {url}", style="bold green")
         out.print(f"Try: roundel run {names[0]} INPUT" if names else "Nothing to run yet. `roundel init` adds a start.")
         assert settings.admin_key

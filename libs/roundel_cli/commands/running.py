@@ -107,7 +107,7 @@ def chat(target: str, thread: str | None, budget: Sequence[str], as_json: bool) 
                 run.cancel()
         ended = client.runs.get(run.id)
         if as_json:
-            print(ended.model_dump_json(), flush=True)
+            print(ended.to_bytes().decode(), flush=True)
         if ended.status != "succeeded":
             complain(str(RunFailed(ended)))
             all_well = False

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from pathlib import Path
 
+from roundel_cli.commands.project_modules import ProjectModules
 from roundel_cli.commands.storing import Storer
 from roundel_cli.terminal.output import complain, say
 from roundel_contracts.problems import Refused
@@ -19,10 +20,10 @@ _LOOK_SECONDS = 0.3
 Stamps = dict[Path, tuple[int, int]]
 
 
-async def watch(runtime: Runtime, storer: Storer, seen: tuple[Stamps, Stamps]) -> None:
+async def watch(runtime: Runtime, storer: Storer, seen: tuple[Stamps, Stamps], modules: ProjectModules) -> None:
     """Looks at the few files that matter, which costs less than watching a project's whole tree."""
     project = runtime.settings.project
-    last = seen
+    last, forgotten = seen, False
     while not runtime.draining.is_set():
         await asyncio.sleep(_LOOK_SECONDS)
         with suppress(OSError):  # An editor is in the middle of replacing a file.
@@ -30,9 +31,10 @@ async def watch(runtime: Runtime, storer: Storer, seen: tuple[Stamps, Stamps]) -
             last = current
             if before[1].keys() - current[1].keys():  # An editor or git may be about to put the file back.
                 continue
-            stale = current != seen or runtime.tools_changed.is_set()
-            if stale and await _take_up(runtime, storer, reload=current[0] != seen[0]):
-                seen = current
+            forgotten |= await asyncio.to_thread(modules.forget_if_changed)
+            stale = forgotten or current != seen or runtime.tools_changed.is_set()
+            if stale and await _take_up(runtime, storer, reload=forgotten or current[0] != seen[0]):
+                seen, forgotten = current, False
 
 
 def stamps(project: Path) -> tuple[Stamps, Stamps]:

@@ -43,7 +43,7 @@ def search(
 
     how = {"mode": mode, "pattern": pattern, "retriever": retriever, "rerank": rerank}
     condition = documents.object_of("--filter", filter or ())
-    documents.search(query, {"collection": collection, "limit": limit, "filter": condition, **how}, as_json)
+    documents.search(query, {"collection": collection or None, "limit": limit, "filter": condition, **how}, as_json)
 
 
 @memory.command("documents")

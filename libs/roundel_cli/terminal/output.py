@@ -1,15 +1,14 @@
 """Prints for people and for programs. Text from runs stays text: it can move no cursor and hide nothing."""
 
-import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
 
-from pydantic_core import to_jsonable_python
 from rich.console import Console
 from rich.text import Text
 
 from roundel_contracts.base import Instant, Json
+from roundel_contracts.digits import dumps
 
 out = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
 err = Console(highlight=False, markup=False, emoji=False, soft_wrap=True, stderr=True)
@@ -23,7 +22,7 @@ def safe(text: str) -> str:
 
 
 def readable(value: Json) -> str:
-    return safe(value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False))
+    return safe(value if isinstance(value, str) else dumps(value, indent=2, ensure_ascii=False))
 
 
 def local_time(instant: Instant) -> str:
@@ -31,7 +30,7 @@ def local_time(instant: Instant) -> str:
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(to_jsonable_python(value), indent=2))
+    print(dumps(value, indent=2))
 
 
 def print_result(value: Json) -> None:
@@ -39,7 +38,7 @@ def print_result(value: Json) -> None:
     if sys.stdout.isatty():
         print(readable(value))
     else:
-        print(value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False))
+        print(value if isinstance(value, str) else dumps(value, indent=2, ensure_ascii=False))
 
 
 def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:

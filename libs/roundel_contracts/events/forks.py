@@ -22,7 +22,7 @@ class Inherited(Contract):
     @classmethod
     def of(cls, event: Event, run: str) -> "Inherited":
         data, where = event.data, {"seq": event.seq, "time": event.time, "step": event.step, "actor": event.actor}
-        return cls(run=run, type=data.TYPE, version=data.VERSION, data=data.model_dump(mode="json"), **where)
+        return cls(run=run, type=data.TYPE, version=data.VERSION, data=data.to_value(), **where)
 
     def event(self) -> Event:
         return Event(revive(self.type, self.version, self.data), self.step, self.actor, self.seq, self.time)

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
-from pydantic_core import from_json
-
+from roundel_contracts import digits
 from roundel_contracts.base import Contract, Instant, Json
 
 PAYLOADS: dict[str, type["Payload"]] = {}
@@ -47,7 +46,7 @@ class Event:
 def decode(type: str, version: int, payload: bytes) -> Payload:
     if (model := PAYLOADS.get(type)) and version == model.VERSION:
         return model.from_bytes(payload)
-    return revive(type, version, from_json(payload))
+    return revive(type, version, digits.decode(payload))
 
 
 def revive(type: str, version: int, data: Json) -> Payload:

@@ -1,6 +1,7 @@
 """JSON Schemas from outside, applied so that nothing is fetched, and no pattern or reference can hang."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import count, islice
 from typing import Any
 
@@ -10,12 +11,13 @@ from roundel_contracts.values import shorten
 from roundel_core.expressions import patterns
 
 _MAX_LOOKUPS = 100_000
+_EXAMPLES = {"date": "2030-01-31", "date-time": "2030-01-31T09:00:00Z", "time": "09:00:00Z", "duration": "P3DT4H"}
 
 
-def misfits(value: Json, schema: dict[str, Json]) -> list[Flaw]:
-    """The first few. A schema that cannot be applied passes nothing."""
+def misfits(value: Json, schema: dict[str, Json], *, formats: bool = True) -> list[Flaw]:
+    """The first few. A schema that cannot be applied passes nothing. Without `formats`, `format` is only a hint."""
     try:
-        errors = list(islice(_validator(schema).iter_errors(value), 5))
+        errors = list(islice(_validator(schema, formats).iter_errors(value), 5))
     except Exception as error:  # A reference that leads nowhere or never ends, or a pattern that backtracks.
         return [Flaw.at((), f"It could not be checked: {shorten(str(error), 200) or type(error).__name__}.")]
     return [Flaw.at(tuple(error.absolute_path), f"{shorten(error.message, 300)}.{_reason(error)}") for error in errors]
@@ -47,7 +49,7 @@ def _unsupported(value: Json, path: Path) -> Iterator[Flaw]:
             yield from _unsupported(item, (*path, key))
 
 
-def _validator(schema: dict[str, Json]) -> Any:
+def _validator(schema: dict[str, Json], formats: bool) -> Any:
     from jsonschema import Draft202012Validator, ValidationError, validators  # Slow to import, and seldom needed.
     from referencing import Registry
 
@@ -62,8 +64,22 @@ def _validator(schema: dict[str, Json]) -> Any:
             raise RecursionError("the schema's references do not end")
         return Draft202012Validator.VALIDATORS["$ref"](*arguments)
 
-    extended = validators.extend(Draft202012Validator, {"pattern": pattern, "$ref": reference})  # type: ignore[no-untyped-call]
+    def format(validator: Any, name: str, value: Json, _: Json) -> Iterator[ValidationError]:
+        if formats and isinstance(value, str) and not _format_checker(name)(value):
+            example = f", such as {_EXAMPLES[name]}" if name in _EXAMPLES else ""
+            yield ValidationError(f"{shorten(repr(value), 200)} is not in the format {name!r}{example}")
+
+    keywords = {"pattern": pattern, "$ref": reference, "format": format}
+    extended = validators.extend(Draft202012Validator, keywords)  # type: ignore[no-untyped-call]
     return extended(_without_dialects(schema), registry=Registry())
+
+
+@lru_cache(maxsize=64)
+def _format_checker(name: str) -> Callable[[str], bool]:
+    """`jsonschema` knows few formats by itself. One that JSON Schema does not define passes anything."""
+    import jsonschema_rs
+
+    return jsonschema_rs.Draft202012Validator({"format": name}, validate_formats=True).is_valid
 
 
 def _without_dialects(value: Json) -> Json:

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from types import coroutine
 from typing import Any, TypeAlias, TypeVar
 
-from pydantic_core import to_jsonable_python
-
 from roundel_contracts.base import Instant, Json
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Arrangement, Condition, Member, Team
+from roundel_contracts.digits import encode
 from roundel_contracts.events import Event
-from roundel_contracts.values import as_text, shorten
+from roundel_contracts.values import shorten
 from roundel_core.expressions.conditions import holds
 from roundel_core.strategies.tasks import Assignment, MemberRef, Result, Task
 
@@ -79,8 +78,8 @@ class BaseTeam:
 
     @staticmethod
     def _judging(sentence: str, facts: Mapping[str, Json], key: str) -> Assignment:
-        stated = to_jsonable_python(facts, fallback=dict)  # Its `steps` are looked up only as they are read.
-        task = Task(f"Statement: {sentence}\n\nFacts: {as_text(stated)}").ungated()
+        stated = encode(facts, lead=b"", fallback=dict).decode()  # Its `steps` are looked up only as they are read.
+        task = Task(f"Statement: {sentence}\n\nFacts: {stated}").ungated()
         judge = MemberRef(None, key, Member(agent=JUDGE.name))
         return Assignment(judge, task, key, f"it judges whether {shorten(sentence, 100)}")
 

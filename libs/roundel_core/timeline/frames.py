@@ -5,8 +5,7 @@ This works on plain JSON. Going through the models of events and of `Frame` took
 
 from collections.abc import Callable
 
-from pydantic_core import from_json
-
+from roundel_contracts import digits
 from roundel_contracts.base import Instant, Json
 from roundel_contracts.events import UnknownEvent, upcast
 from roundel_contracts.masking import mask
@@ -27,7 +26,7 @@ def frame(
 ) -> Telling:
     """With the keys of a `Frame`. An event that is damaged, or from a later Roundel, still has its place."""
     try:
-        data = upcast(type, version, from_json(payload, cache_strings="keys")) if payload else {}
+        data = upcast(type, version, digits.decode(payload)) if payload else {}
         told = _TELLINGS[type](data) if payload else {"summary": ERASED}
         usage = data["usage"] if payload and type in _BILLED else None
     except (ValueError, LookupError, TypeError, UnknownEvent):

@@ -2,10 +2,11 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Response
+from fastapi import APIRouter, Body, Request, Response
 
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import trigger_of
+from roundel_contracts.digits import decode
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import GetDefinition
 from roundel_contracts.views import NewRun, RunView
@@ -17,7 +18,11 @@ router = APIRouter(prefix="/v1/hooks", tags=["triggers"])
 
 @router.post("/{name}", status_code=201, response_model=RunView)
 async def call_hook(
-    visit: Member, name: str, input: Annotated[Json, Body()] = None, idempotency_key: IdempotencyKey = None
+    visit: Member,
+    request: Request,
+    name: str,
+    input: Annotated[Json, Body()] = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Start a workflow that has a webhook trigger, with the body as its input. Idempotency keys are per hook."""
     stored = await ask(visit, GetDefinition(workspace=visit.workspace, name=named("definition", name)))
@@ -29,4 +34,5 @@ async def call_hook(
         detail = f"The webhook trigger of {name!r} was retired when its file went. Store the workflow again to use it."
         raise Refused(404, "hook_not_found", detail)
     key = idempotency_key and f"{name}\n{idempotency_key}"  # No header holds a line break.
+    input = input if input is None else decode(await request.body())  # With its digits, whatever its shape.
     return await created(visit, NewRun(target=name, input=input, metadata={"hook": name}), key)

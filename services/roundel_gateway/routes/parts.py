@@ -12,6 +12,7 @@ from roundel_contracts.base import NAME_PATTERN, Contract, worded
 from roundel_contracts.events.globs import unknown_type
 from roundel_contracts.problems import Flaw, invalid, not_found, unknown
 from roundel_contracts.requests import Request as BusRequest
+from roundel_gateway.numbers import keep_digits
 from roundel_gateway.visits import Visit
 from roundel_store.log import LAST_POSITION, LAST_SEQ
 
@@ -35,6 +36,7 @@ class Needs:
             visit.require(self.role)
         if request.scope["query_string"]:
             _refuse_unknown_parameters(request)
+        await keep_digits(request)
         return visit
 
 

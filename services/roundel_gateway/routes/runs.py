@@ -8,11 +8,11 @@ from time import monotonic
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
-from pydantic_core import to_json
 
 from roundel_bus.asking import REPLY_SECONDS, NobodyListens
 from roundel_contracts import ids
 from roundel_contracts.base import NAME_PATTERN
+from roundel_contracts.digits import encode
 from roundel_contracts.history import ForkRun, NewFork
 from roundel_contracts.problems import Flaw, Unavailable, invalid
 from roundel_contracts.requests import ListRuns, RunCommand, Started, StartRun
@@ -135,4 +135,4 @@ async def get_timeline(
     head = await replaying.head_of(visit, named("run", id))
     rows, more = await visit.runtime.log.read_entries(id, after, limit, parts.types_of(type), step)
     next = str(rows[-1]["seq"]) if more and rows[-1]["seq"] < head.seq else None
-    return Response(to_json({"items": [frame(*row) for row in rows], "next": next}), media_type="application/json")
+    return Response(encode({"items": [frame(*row) for row in rows], "next": next}), media_type="application/json")

@@ -26,7 +26,9 @@ class Searcher:
 
     async def search(self, workspace: str, search: Search) -> Hits:
         path = path_of(search.filter) if search.filter else None
-        shelves = await self._catalogue.shelves(workspace, search.collection)
+        if search.collection == ():
+            return Hits(items=(), mode=search.mode, note="The list of collections is empty, so none was searched.")
+        shelves = await self._catalogue.shelves(workspace, search.collection or ())
         mode, note = await self._possible(search.mode, shelves)
         retriever = await self._retriever(search.retriever or search.pattern)
         wanted = search.model_copy(update={"limit": max(search.limit, _RERANKED)}) if search.rerank else search

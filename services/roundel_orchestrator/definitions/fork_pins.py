@@ -27,7 +27,7 @@ class ForkPinner:
             return pinned
         stored = await self._editor.stored(workspace) if fork.latest else {}
         documents = {
-            name: (stored[name].definition if name in stored else each).model_dump(mode="json")
+            name: (stored[name].definition if name in stored else each).to_value()
             for name, each in pinned.definitions.items()
             if name != JUDGE.name
         }

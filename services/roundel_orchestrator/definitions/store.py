@@ -6,6 +6,7 @@ from pydantic import TypeAdapter
 
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Definition, Team
+from roundel_contracts.digits import decode
 from roundel_contracts.events.installations import DefinitionsProvided, Provision
 from roundel_contracts.events.workspace import DefinitionClaimed, DefinitionDeleted, DefinitionStored, TriggerRetired
 from roundel_contracts.origins import Origin
@@ -94,7 +95,7 @@ class DefinitionStore:
 
 
 def _stored(row: Row) -> StoredDefinition:
-    definition = _DEFINITION.validate_json(row["definition"])
+    definition = _DEFINITION.validate_python(decode(row["definition"]))
     return StoredDefinition(
         name=row["name"],
         kind=definition.kind,

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import structlog
 from prometheus_client import Counter
-from pydantic_core import from_json
 
+from roundel_contracts import digits
 from roundel_contracts.access import RUNTIME, Caller
 from roundel_contracts.base import Failure
 from roundel_contracts.events import Event
@@ -154,7 +154,7 @@ class EventTriggerRunner:
             via = before.person  # So `exclude_requester` bars both the workflow's author and who set it off.
         caller = Caller(workspace=workspace, principal=by, via=via, traceparent=tracing.continued(record.traceparent))
         spans.mark(f"trigger {name}", caller.traceparent, record.traceparent)
-        new = NewRun(target=name, input=from_json(content), metadata={"trigger": name, "event": record.id})
+        new = NewRun(target=name, input=digits.decode(content), metadata={"trigger": name, "event": record.id})
         cause = before.model_copy(update={"workflows": (*before.workflows, name)})
         place = await self._causes.place(turn.stream.name, before)
         await self._start(StartRun(run=run, caller=caller, new=new), cause, place)
@@ -187,7 +187,7 @@ class EventTriggerRunner:
 
 def _matches(trigger: Trigger, cloudevent: bytes) -> bool:
     try:
-        return not isinstance(trigger.node.when, dict) or holds(trigger.node.when, from_json(cloudevent))
+        return not isinstance(trigger.node.when, dict) or holds(trigger.node.when, digits.decode(cloudevent))
     except TimeoutError:
         raise Refused(422, "condition_timed_out", "A $regex in `when` took too long. Simplify it.") from None
 

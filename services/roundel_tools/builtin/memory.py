@@ -25,7 +25,7 @@ async def search_documents(
     filter: Annotated[dict[str, Json] | None, Field(description='On metadata: {"year": {"$gte": 2024}}.')] = None,
 ) -> dict[str, Json]:
     """Search the workspace's documents. Gives the best passages, each with the document and place to cite."""
-    search = Search(query=query, collection=(collection,) if collection else (), limit=limit, filter=filter)
+    search = Search(query=query, collection=(collection,) if collection else None, limit=limit, filter=filter)
     hits = await environment_of(ctx).ask(SearchDocuments(workspace=ctx.workspace, search=search, run=ctx.run_id))
     passages = [hit.model_dump(include={"document", "title", "place", "text", "metadata"}) for hit in hits.items]
     return _with_note({"passages": passages}, hits.note)

@@ -2,7 +2,6 @@
 
 import asyncio
 import codecs
-import json
 from collections.abc import Coroutine
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -10,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from roundel.tools import ToolContext, ToolError, UnknownOutcome, tool
+from roundel_contracts.digits import dumps
 from roundel_outbound import Fetched, Forbidden, Guard, Unanswered, Unreachable, fetch
 from roundel_project.text import NotText, decode
 from roundel_tools.builtin.servers import unless_it_keeps_failing
@@ -32,7 +32,7 @@ async def http_request(
     config, changes = environment_of(ctx).configuration.http, method not in ("GET", "HEAD", "OPTIONS")
     sent = {"idempotency-key": ctx.idempotency_key} if changes else {}
     if isinstance(body, dict | list):
-        body, sent["content-type"] = json.dumps(body), "application/json"
+        body, sent["content-type"] = dumps(body), "application/json"
     sent |= {name.lower(): value for name, value in (headers or {}).items()}
     request = partial(
         fetch,

@@ -11,6 +11,7 @@ from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND, CallToolResult, InputReq
 
 from roundel.tools import ToolError, UnknownOutcome
 from roundel_contracts.base import Json
+from roundel_contracts.binary import without_base64
 from roundel_contracts.mcp_servers import McpServer
 from roundel_service.settings import MIB, Settings
 from roundel_tools.mcp.transports import EXCHANGE, HttpExchange, StderrLog, over_http, over_stdio
@@ -131,4 +132,4 @@ def _described(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     cause = error.__cause__ if isinstance(error.__cause__, httpx2.RequestError) else error
-    return f"{str(cause).rstrip('.') or type(cause).__name__}."
+    return f"{without_base64(str(cause)).rstrip('.') or type(cause).__name__}."

@@ -1,55 +1,80 @@
 """A server's content blocks and structured content, as one result."""
 
 import json
-from base64 import b64decode
 from contextlib import suppress
 
 import mcp_types as types
 
 from roundel.tools import ToolError
+from roundel_contracts import binary
+from roundel_contracts.attachments import UNKNOWN_TYPE
 from roundel_contracts.base import Json
-from roundel_contracts.values import as_text
-from roundel_tools.results import WithBinary
+from roundel_contracts.digits import holds_written
+from roundel_contracts.values import BadValue, as_text, parse
+from roundel_tools.results import Binary, WithBinary
+
+_Parts = list[tuple[str, Binary]]
+"""Each with its base64, as it was sent."""
 
 
 def result_of(result: types.CallToolResult) -> object:
     """The structured content if there is any, and otherwise text. Raises `ToolError` for `is_error`."""
-    binary: list[tuple[str, bytes]] = []
-    texts, structured = [_text(block, binary) for block in result.content], result.structured_content
+    parts: _Parts = []
+    texts, structured = [_text(block, parts) for block in result.content], result.structured_content
     value: Json = "\n".join(texts)
     if structured is not None:
         more = "\n".join(text for text in texts if not _repeats(text, structured))
+        structured = _with_digits(structured, texts)
+        structured = _with_marks(structured, dict(parts)) if parts else structured
         keyed = structured if isinstance(structured, dict) else {"result": structured}
         value = keyed | {"_content": more} if more else structured
     if result.is_error:
-        raise ToolError(as_text(value) or "The tool failed, and its server did not say why.")
-    return WithBinary(value, binary) if binary else value
+        raise ToolError(binary.without_base64(as_text(value)) or "The tool failed, and its server did not say why.")
+    return WithBinary(value, [part for _, part in parts]) if parts else value
 
 
-def _text(block: types.ContentBlock, binary: list[tuple[str, bytes]]) -> str:
+def _text(block: types.ContentBlock, parts: _Parts) -> str:
     match block:
         case types.TextContent():
             return block.text
         case types.ImageContent() | types.AudioContent():
-            return f"[{_set_aside(block.data, block.mime_type, binary)}]"
+            return f"[{_set_aside(block.data, block.mime_type, '', parts)}]"
         case types.ResourceLink():
             return f"[Link to {block.name}: {block.uri}] {block.description or ''}".rstrip()
         case types.EmbeddedResource():
             resource = block.resource
             if isinstance(resource, types.TextResourceContents):
                 return f"[{resource.uri}]\n{resource.text}"
-            kind = resource.mime_type or "application/octet-stream"
-            return f"[{resource.uri}: {_set_aside(resource.blob, kind, binary)}]"
+            if text := binary.as_plain_text(binary.from_base64(resource.blob) or b""):
+                return f"[{resource.uri}]\n{text}"
+            kind, name = resource.mime_type or UNKNOWN_TYPE, resource.uri.rpartition("/")[2][:200]
+            return f"[{resource.uri}: {_set_aside(resource.blob, kind, name, parts)}]"
 
 
-def _set_aside(base64: str, kind: str, binary: list[tuple[str, bytes]]) -> str:
-    """Adds the data to `binary`, and gives the words that stand for it."""
-    try:
-        data = b64decode(base64.replace("-", "+").replace("_", "/") + "==")
-    except ValueError:
+def _set_aside(base64: str, kind: str, name: str, parts: _Parts) -> str:
+    """Adds the data to `parts`, and gives the words that stand for it."""
+    if (data := binary.from_base64(base64)) is None:
         return f"{kind} that is not valid base64"
-    binary.append((kind, data))
+    parts.append((base64, Binary(data, kind, name)))
     return f"{len(data)} bytes of {kind}"
+
+
+def _with_marks(value: Json, parts: dict[str, Binary]) -> Json:
+    """Structured content may hold a block's data again."""
+    if isinstance(value, dict):
+        return {key: _with_marks(item, parts) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_marks(item, parts) for item in value]
+    part = parts.get(value) if value and isinstance(value, str) else None
+    return f"[{binary.mark_for(len(part.data), part.media_type)}]" if part else value
+
+
+def _with_digits(structured: Json, texts: list[str]) -> Json:
+    """The client library makes floats of numbers. The same value as text still has their digits."""
+    with suppress(BadValue):
+        if texts and holds_written(exact := parse(texts[0])) and json.loads(texts[0]) == structured:
+            return exact
+    return structured
 
 
 def _repeats(text: str, structured: Json) -> bool:

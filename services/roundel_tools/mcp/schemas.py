@@ -11,9 +11,11 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from roundel_contracts.base import Json
+from roundel_contracts.digits import holds_written
 from roundel_contracts.masking import MASK
 from roundel_contracts.problems import Flaw
 from roundel_contracts.values import as_text, shorten
+from roundel_core.expressions.declared_types import decode_fields, numbers_for_server
 
 _PATTERN_SECONDS = 0.1
 
@@ -42,7 +44,11 @@ def arguments_model(schema: dict[str, Json]) -> type[BaseModel]:
         def _fit(cls, given: dict[str, Json]) -> dict[str, Json]:
             """With the defaults filled in, so that what rules and reviewers see is what the server gets."""
             try:
-                if errors := list(islice(validator.iter_errors(given), 10)):
+                if not (fits := validator.is_valid(given)):
+                    given = decode_fields(given, schema)
+                if holds_written(given):
+                    given, fits = numbers_for_server(given, schema), False
+                if not fits and (errors := list(islice(validator.iter_errors(given), 10))):
                     raise ValueError(" ".join(map(_complaint, errors)))
                 for name, default in defaults.items():
                     if name not in given and validator.is_valid(given | {name: default}):

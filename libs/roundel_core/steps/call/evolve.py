@@ -9,6 +9,7 @@ from roundel_contracts.reviews import CALL_APPROVALS, Approval, Review
 from roundel_contracts.tool_calls import call_digest, call_identity, defaults_of
 from roundel_core.agent import wording
 from roundel_core.effects.review import refusal
+from roundel_core.expressions.declared_types import decode_fields
 from roundel_core.kernel.call import Call
 from roundel_core.kernel.handlers import on
 from roundel_core.kernel.ledger import Write
@@ -218,6 +219,8 @@ def _admitted(run: Run, event: Event, data: e.ToolAdmitted) -> None:
     call = call_of(run.steps[event.step], data.effect)
     run.close_effect(data.request_seq)
     call.status, call.stages = "admitted", data.stages
+    if call.spec:  # As the worker read them.
+        call.arguments = decode_fields(call.arguments, call.spec.parameters)
 
 
 @on(e.ToolCompleted, e.ToolFailed)
