@@ -1,8 +1,11 @@
 """What only one wire format, or only some of its servers, does."""
 
+import json
+
 import pytest
 
 from roundel_contracts.conversation import AssistantMessage, ToolCall
+from roundel_contracts.values import as_text
 from roundel_models.errors import ErrorClass
 from tests.support.adapters import HELLO, Adapter, failure_of, fake, reply_to, results, tool
 from tests.support.fake_chat import delta, fragment
@@ -10,6 +13,7 @@ from tests.support.fake_models import Raw, Says
 
 CHAT = "openai-compatible"
 A, B = '{"n": 1}', '{"n": 2}'
+AMOUNTS = '{"large":12345678901234567.89,"small":1.10}'
 STREAMS = {
     "interleaved": [fragment(A[:3], "a", index=0, id="1"), fragment(B, "b", index=1, id="2"), fragment(A[3:], index=0)],
     "no index": [fragment(A[:3], "a", id="1"), fragment(A[3:]), fragment(B, "b", id="2")],
@@ -33,6 +37,13 @@ async def test_tool_calls_come_out_right_however_the_server_streams_them(chunks)
 @pytest.mark.parametrize("chunks", STREAMS.values(), ids=STREAMS)
 async def test_no_call_comes_out_of_a_stream_that_ends_without_a_reason(chunks):
     assert (await failure_of(CHAT, Raw([*chunks, b"data: [DONE]\n\n"]))).kind is ErrorClass.SERVICE
+
+
+@pytest.mark.parametrize("arguments", [AMOUNTS, json.dumps(AMOUNTS), json.dumps(json.dumps(AMOUNTS))])
+async def test_amounts_keep_their_digits_as_an_object_as_text_and_encoded_twice(arguments):
+    event = json.dumps(fragment("HERE", "pay", index=0)).replace('"HERE"', arguments)
+    (call,) = (await reply_to(CHAT, Raw([f"data: {event}\n\n".encode(), delta("stop")]))).message.tool_calls
+    assert as_text(call.arguments) == AMOUNTS
 
 
 async def test_a_name_in_pieces_is_one_call_and_one_name_twice_is_two():

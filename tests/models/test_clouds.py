@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from google.auth import jwt
 
 from roundel_contracts.models import ModelConfig
+from roundel_contracts.values import as_text
 from roundel_models.errors import ErrorClass, ModelError
 from roundel_models.registry import card_of
 from tests.support.adapters import HELLO, Adapter, results, tool
@@ -53,11 +54,11 @@ async def test_a_conversation_with_tools_and_reasoning_goes_through(cloud, monke
         monkeypatch.setenv(name, "ambient")
     for name in ("OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS"):
         monkeypatch.setenv(name, "X-Gateway-Key: ambient")
-    with FakeCloud(cloud, lambda request: Says("On it.", [("add", {"n": "é"})], signed=True)) as server:
+    with FakeCloud(cloud, lambda request: Says("On it.", [("add", '{"n": "é", "usd": 1.10}')], signed=True)) as server:
         adapter, tools = Adapter(server.config(api_key_env=KEY_VARIABLE)), [tool("add")]
         message, usage = await adapter.ask(tools=tools)
         await adapter.ask(HELLO, message, *results(message), tools=tools)
-    assert (adapter.pieces[:2], message.tool_calls[0].arguments) == (["On", " it."], {"n": "é"})
+    assert (adapter.pieces[:2], as_text(message.tool_calls[0].arguments)) == (["On", " it."], '{"n":"é","usd":1.10}')
     assert ((usage.input_tokens, usage.output_tokens), server.requests[1].messages[1].signed) == (
         server.billed[0],
         True,

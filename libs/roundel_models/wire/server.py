@@ -10,6 +10,7 @@ from typing import cast
 import httpx2
 
 from roundel_contracts.base import Json
+from roundel_contracts.digits import number
 from roundel_contracts.scrubbing import Scrubber
 from roundel_contracts.values import clean_text, shorten
 from roundel_models.errors import ErrorClass, ModelError
@@ -27,6 +28,8 @@ _LINGER_SECONDS = 0.25
 _SIGN_IN_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AZURE_CLIENT_SECRET")
 """AWS quotes the whole request, with its session's token, when a signature does not fit."""
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_decode = json.JSONDecoder(parse_float=number).decode
+"""Some servers send a call's arguments as an object inside the event, and an amount must keep its digits."""
 
 
 class Server:
@@ -100,7 +103,7 @@ def _take(answer: Answer, event: httpx2.ServerSentEvent) -> str:
         answer.ended = True
         return ""
     try:
-        data = json.loads(event.data or "{}")
+        data = _decode(event.data or "{}")
         if data.get("error") or "error" in (event.event, data.get("type")):
             raise fault_in(data)
         return answer.take(data)
