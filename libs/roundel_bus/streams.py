@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from secrets import token_hex
 
 import structlog
-from nats.js.api import DiscardPolicy, RetentionPolicy, StorageType, StreamConfig
+from nats.js.api import DiscardPolicy, RetentionPolicy, StorageType, StreamConfig, StreamInfo
 from nats.js.errors import APIError, NotFoundError
+from nats.js.manager import JetStreamManager
 
 from roundel_bus import subjects
 from roundel_bus.connection import NATS_ERRORS, Connection
@@ -18,12 +19,9 @@ WORK = "ROUNDEL_WORK"
 
 API_SECONDS = 2
 
-_REMEDIES = {
-    10028: "Give JetStream 128 MiB of memory, on the server of ROUNDEL_NATS_URL.",
-    10047: "Lower ROUNDEL_NATS_RETENTION_BYTES, or give JetStream that much disk.",
-    10074: "Set ROUNDEL_NATS_REPLICAS to 1, or use a cluster.",
-}
-"""By the codes with which JetStream refuses a stream for good."""
+_NO_PEERS, _NO_MEMORY, _NO_DISK, _NO_CLUSTER = 10005, 10028, 10047, 10074
+"""The codes with which JetStream refuses a stream. A cluster gives the first for want of room, or of servers."""
+_MORE_DISK = "Give JetStream (max_file_store) ROUNDEL_NATS_RETENTION_BYTES of disk and 128 MiB more, or lower that."
 
 logger = structlog.get_logger()
 
@@ -86,9 +84,36 @@ class Streams:
                 info = await jetstream.stream_info(wanted.name)
             except NotFoundError:
                 new = replace(wanted, description=f"Made by Roundel ({token_hex(8)})", num_replicas=self.replicas)
-                info = await jetstream.add_stream(new)
+                info = await _add(jetstream, new)
         except NATS_ERRORS as error:
-            if isinstance(error, APIError) and (remedy := _REMEDIES.get(error.err_code or 0)):
-                raise NotAdmitted(f"JetStream refuses {wanted.name}: {error.description}. {remedy}") from error
-            raise Unavailable(f"JetStream is not answering ({error}). Is it enabled?", "bus_unavailable") from error
+            raise self._explained(wanted.name, error) from error
         return info.config.description or ""
+
+    def _explained(self, name: str, error: Exception) -> Exception:
+        if isinstance(error, APIError):
+            refusal = f"JetStream refuses {name}: {error.description}."
+            if _lacks_room(error):
+                return NotAdmitted(f"{refusal} {_MORE_DISK}")
+            if error.err_code == _NO_CLUSTER:
+                return NotAdmitted(f"{refusal} Set ROUNDEL_NATS_REPLICAS to 1, or use a cluster.")
+            if error.err_code == _NO_PEERS:  # More servers may yet start.
+                remedy = f"ROUNDEL_NATS_REPLICAS is {self.replicas}: start as many servers with JetStream, or lower it."
+                return Unavailable(f"{refusal} {remedy}", "bus_unavailable")
+        return Unavailable(f"JetStream is not answering ({error}). Is it enabled?", "bus_unavailable")
+
+
+async def _add(jetstream: JetStreamManager, stream: StreamConfig) -> StreamInfo:
+    """On disk, if it is wanted in memory and there is none: the official chart gives JetStream none by default."""
+    try:
+        return await jetstream.add_stream(stream)
+    except APIError as error:
+        if stream.storage != StorageType.MEMORY or not _lacks_room(error):
+            raise
+    made = await jetstream.add_stream(replace(stream, storage=StorageType.FILE))
+    logger.info("stream_made_on_disk", stream=stream.name, cause="JetStream's max_memory_store has no room for it")
+    return made
+
+
+def _lacks_room(error: APIError) -> bool:
+    in_a_cluster = error.err_code == _NO_PEERS and "insufficient" in (error.description or "")
+    return in_a_cluster or error.err_code in (_NO_MEMORY, _NO_DISK)

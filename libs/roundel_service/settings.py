@@ -135,8 +135,13 @@ class Settings(Limits):
             raise ValueError("give a URL that begins with postgresql://")
         query = dict(parse_qsl(url.get_secret_value().partition("?")[2])) if url else {}
         for name in ("sslrootcert", "sslcert", "sslkey") if url else ():
-            if (file := query.get(name) or os.environ.get(f"PG{name.upper()}")) and not os.access(file, os.R_OK):
+            file = query.get(name) or os.environ.get(f"PG{name.upper()}")
+            if file and (name, file) != ("sslrootcert", "system") and not os.access(file, os.R_OK):
                 raise ValueError(f"its {name}, or PG{name.upper()}, names {file}, which cannot be read")
+        if url:
+            from roundel_store.urls import read_url  # Here, since a command that needs no database is spared asyncpg.
+
+            read_url(url.get_secret_value())
         return url
 
     @field_validator("nats_url")

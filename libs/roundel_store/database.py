@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import asyncpg
 
 from roundel_contracts.problems import Unavailable
+from roundel_store.urls import read_url
 
 if TYPE_CHECKING:
     Connection: TypeAlias = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
@@ -16,7 +17,6 @@ else:
     Connection = asyncpg.Connection
 Row: TypeAlias = asyncpg.Record
 
-CONNECT_SECONDS = 5
 STATEMENT_SECONDS = 20
 
 _SPARE_SECONDS = 1.0
@@ -48,12 +48,12 @@ class Database:
 
     def __init__(self, url: str, *, connections: int = 10, statement_cache: bool = True) -> None:
         self.on_connect: Callable[[Connection], Awaitable[None]] | None = None
+        self._url = read_url(url)
         self._pool = asyncpg.create_pool(
-            url,
+            connect=self._url.connect,
             min_size=0,
             max_size=connections,
-            statement_cache_size=100 if statement_cache else 0,
-            timeout=CONNECT_SECONDS,
+            statement_cache_size=100 if statement_cache and not self._url.through_pgbouncer else 0,
             command_timeout=STATEMENT_SECONDS,
             init=self._init,
             reset=_keep,
@@ -130,7 +130,7 @@ class Database:
     async def _acquire(self) -> Connection:
         self._waiting += 1
         try:
-            return await self._pool.acquire(timeout=CONNECT_SECONDS)
+            return await self._pool.acquire(timeout=self._url.connect_seconds)
         except ssl.SSLError as error:  # Some are a ValueError too.
             raise Unreachable(_advice(error), "database_unavailable") from error
         except ValueError:  # A malformed URL, which asyncpg calls an InterfaceError too.

@@ -10,11 +10,21 @@ from roundel_store.database import Connection, Database, Unreachable
 
 STORE = {"store": Path(__file__).with_name("migrations")}
 
-_CHECK_TLS = "Check the host, sslmode and sslrootcert of ROUNDEL_DATABASE_URL."
+_CHECK_TLS = (
+    "Check the host, sslmode and sslrootcert of ROUNDEL_DATABASE_URL. "
+    "With channel_binding=require, the server's certificate is checked as with sslmode=verify-full."
+)
 _LONGEST_SECONDS = 3600
+_ASKS_THE_WAL = "left(pg_walfile_name(pg_current_wal_lsn()), 8),"
+"""In the store's first migration, which would fail where that is refused. Its third asks in a way that cannot."""
 _PREPARE = """
     SELECT pg_advisory_xact_lock(8245937404618237186);
-    CREATE SCHEMA IF NOT EXISTS roundel;
+    DO $$ BEGIN  -- `IF NOT EXISTS` would need the right to create a schema, even where it exists.
+        IF to_regnamespace('roundel') IS NULL THEN CREATE SCHEMA roundel; END IF;
+    EXCEPTION WHEN insufficient_privilege THEN
+        RAISE 'this user may not create the schema. Have it made: CREATE SCHEMA roundel AUTHORIZATION %',
+            quote_ident(current_user);
+    END $$;
     CREATE TABLE IF NOT EXISTS roundel.migrations (
         owner text, version integer, applied_at timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (owner, version)
     );
@@ -51,7 +61,10 @@ async def _migrate(database: Database, owners: Mapping[str, Path]) -> list[str]:
         await connection.execute(_PREPARE, timeout=_LONGEST_SECONDS)
         todo = await pending(connection, owners)
         for owner, file in todo:
-            await connection.execute(file.read_text(encoding="utf-8"), timeout=_LONGEST_SECONDS)
+            statements = file.read_text(encoding="utf-8")
+            if (owner, _version(file)) == ("store", 1):
+                statements = statements.replace(_ASKS_THE_WAL, "")
+            await connection.execute(statements, timeout=_LONGEST_SECONDS)
             await connection.execute("INSERT INTO roundel.migrations VALUES ($1, $2)", owner, _version(file))
     return [f"{owner}/{file.stem}" for owner, file in todo]
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from roundel_store.migrating import CannotMigrate, migrate
+from roundel_store.migrating import STORE, CannotMigrate, migrate
 from tests.store.logs import append, opened
 
 
@@ -11,7 +11,7 @@ async def test_processes_that_start_together_migrate_once(database_url):
         async with opened(database_url) as log:
             return await log.database.value("SELECT count(*) FROM roundel.migrations")
 
-    assert await asyncio.gather(*(start() for _ in range(5))) == [1] * 5
+    assert await asyncio.gather(*(start() for _ in range(5))) == [len(list(STORE["store"].glob("*.sql")))] * 5
 
 
 async def test_only_what_is_new_is_applied_and_a_failure_applies_nothing(log, tmp_path):

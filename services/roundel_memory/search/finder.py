@@ -20,6 +20,8 @@ _FUSED = 100
 """How many of each ranking are fused."""
 _SIFTED = 200
 """A wide filter is first tried on so many of each ranking."""
+_MOST_SIFTED = 300
+"""Chroma Cloud refuses to give more."""
 _TRIES = 3
 
 
@@ -59,7 +61,7 @@ class Finder:
         depth = max(limit, _FUSED) if self._mode == "hybrid" else limit
         scopes = await scopes_of(self._database, self._shelves, path, documents, sifting=True)
         if path and not all(scope.passing for scope in scopes):
-            reach = max(4 * limit, _SIFTED)
+            reach = max(min(4 * limit, _MOST_SIFTED), _SIFTED, limit)
             rankings = await self._rankings(query, reach, scopes)
             sifted = [await self._sift(each, path) for each in rankings]
             enough = min(depth, max(limit, _FUSED // 4))

@@ -4,11 +4,32 @@ from contextlib import suppress
 from typing import Any
 
 import chromadb
+from chromadb.api import ServerAPI
 from chromadb.api.shared_system_client import SharedSystemClient
+from chromadb.auth import ClientAuthProvider
 from chromadb.errors import NotFoundError
+from typing_extensions import override
 
+from roundel_memory.stores import blocking
 from roundel_memory.stores.blocking import BlockingStore
 from roundel_memory.stores.contract import Match, Point, Space
+
+
+class Timeout(ClientAuthProvider):  # type: ignore[misc]
+    """Gives Chroma's client a timeout, for which it has no setting.
+
+    The client sends requests while it is being made, and a provider of credentials is the only code of ours that it
+    starts before that.
+    """
+
+    @override
+    def authenticate(self) -> dict[str, Any]:
+        return {}
+
+    @override
+    def start(self) -> None:
+        super().start()
+        self._system.instance(ServerAPI)._session.timeout = blocking.TIMEOUT_SECONDS
 
 
 class Chroma(BlockingStore):
@@ -20,6 +41,7 @@ class Chroma(BlockingStore):
             SharedSystemClient.clear_system_cache()  # It would keep the remains of an attempt that failed.
             return chromadb.PersistentClient(address.path, settings, **address.options)
         headers = {"X-Chroma-Token": address.api_key} if address.api_key else None
+        settings.chroma_client_auth_provider = f"{__name__}.{Timeout.__name__}"
         return chromadb.HttpClient(address.url, headers=headers, settings=settings, **address.options)
 
     def _create(self, client: Any, space: Space) -> None:

@@ -66,7 +66,7 @@ def postgres(folder, password, port=None, tls=None):
 
 
 @contextmanager
-def nats(folder, config="", tls=None, nodes=1):
+def nats(folder, config="", tls=None, nodes=1, jetstream=""):
     """Gives their addresses. With `tls`, a client must show a certificate."""
     folder.mkdir(parents=True)
     ports, routes = ([free_port() for _ in range(nodes)] for _ in range(2))
@@ -75,7 +75,8 @@ def nats(folder, config="", tls=None, nodes=1):
         config += f"\ntls {{ {files}, verify: true, timeout: 10 }}"
     with ExitStack() as cleanup:
         for nth, (port, route) in enumerate(zip(ports, routes, strict=True)):
-            own = f'server_name: n{nth}\nlisten: "{HOST}:{port}"\njetstream {{ store_dir: "{folder}/{nth}" }}\n'
+            own = f'server_name: n{nth}\nlisten: "{HOST}:{port}"\n'
+            own += f'jetstream {{ store_dir: "{folder}/{nth}"\n{jetstream} }}\n'
             if nodes > 1:
                 peers = json.dumps([f"nats://{HOST}:{each}" for each in routes])
                 own += f'cluster {{ name: tests, listen: "{HOST}:{route}", routes: {peers} }}\n'
