@@ -29,6 +29,8 @@ _BASE64 = re.compile(
 )
 """A data URL, the value of a key that says so, a known kind of file, or a run too long for a token or a cursor."""
 _LOOK_AHEAD = 10_000
+_LONGEST_EXAMPLE = 200
+"""A shorter run that ends in dots only shows what base64 looks like."""
 _HINT = re.compile(rf"base64|b64_json|iVBOR|JVBER|R0lGO|{_DIGIT}{{24}}")
 
 
@@ -60,6 +62,11 @@ def mark_for(size: int, media_type: str) -> str:
     return f"{size} bytes of {'binary data' if media_type == UNKNOWN_TYPE else media_type}"
 
 
+def shows_a_sign_of_base64(text: str) -> bool:
+    """Far quicker than a search, and blind to a bare run of anything but a PNG, a JPEG or a PDF."""
+    return any(sign in text for sign in ("base64", "iVBORw0KGg", "/9j/", "JVBERi0"))
+
+
 def without_base64(text: str, enough: int | None = None) -> str:
     """With the kind and size of any binary data in place of its base64. Past `enough` characters, it stays as it is."""
     enough = len(text) if enough is None else enough
@@ -75,6 +82,8 @@ def without_base64(text: str, enough: int | None = None) -> str:
 
 def _described(found: re.Match[str]) -> str:
     run = found["run"]
+    if len(run) < _LONGEST_EXAMPLE and found.string.startswith(("...", "…"), found.end()):
+        return found[0]
     data = from_base64(run)
     if not data or as_plain_text(data) is not None:
         return found[0]

@@ -16,11 +16,12 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def outline(file: Path, pool: str) -> dict[str, ToolSpec]:
-    """Those marked `@tool` at its top level. None if it cannot be parsed, which whoever imports it reports."""
+    """Those marked `@tool` at its top level or in a class. None if it cannot be parsed, which its importer reports."""
     try:
         specs = [
             _spec(node, options, pool)
-            for node in ast.parse(read_text(file)).body
+            for top in ast.parse(read_text(file)).body
+            for node in (top.body if isinstance(top, ast.ClassDef) else [top])
             if isinstance(node, _Function) and (options := _options(node)) is not None
         ]
     except (Unreadable, SyntaxError, ValueError, RecursionError, MemoryError):
@@ -43,7 +44,7 @@ def _spec(function: _Function, options: dict[str | None, object], pool: str) -> 
     required = []
     for parameter, default in zip((*signature.args, *signature.kwonlyargs), defaults, strict=False):
         hint = ast.unparse(parameter.annotation) if parameter.annotation else ""
-        if "ToolContext" in hint or (parameter.arg == "ctx" and not hint):
+        if "ToolContext" in hint or (parameter.arg in ("ctx", "self", "cls") and not hint):
             continue
         properties[parameter.arg] = _schema(hint)
         if default is None:

@@ -29,6 +29,7 @@ models:
       - tool_calls: [{{name: todo, arguments: {{items: '[{{"text": "Pay"}}]'}}}}, {{name: post, arguments: {{}}}}]
       - tool_calls: [{{name: post, arguments: {{}}}}]
   vague: {{provider: scripted, script: [text: '{{"due": "soon"}}']}}
+  seer: {{provider: scripted, script: [text: Seen.], abilities: [vision]}}
   pricer: {{provider: scripted, script: [text: '{{"amount": 19.90}}']}}
 """,
     "tools/money.py": """
@@ -42,6 +43,10 @@ def quote(amount: Decimal) -> str:
 @tool(effect="read")
 def relay(value) -> dict:
     return {"same": value, "fee": Decimal("1.10")}
+
+@tool(effect="read")
+def archive() -> dict:
+    return {"zip": b"PK\\x03\\x04" + bytes(range(40)), "logo": b"\\x89PNG" + bytes(range(40))}
 
 @tool
 def post() -> object:
@@ -160,3 +165,23 @@ def test_an_empty_list_of_collections_searches_nothing(roundel):
     for memory, count in (({}, 1), ({"collections": []}, 0)):
         run = roundel.run(agent("pricer", memory=memory | {"graph": False}), "salary")
         assert json.dumps(roundel.events(run)).count("salary of Ann") == count
+
+
+def test_a_later_agent_gets_no_base64_of_an_earlier_steps_output(roundel):
+    roundel.client.definitions.apply([agent("seer", [], name="seer")])
+    run = roundel.run(team(call("archive"), {"agent": "seer"}))
+    (message,) = run.prompt(roundel.events(run, "model.requested")[0]["seq"])["messages"]
+    assert "[44 bytes of application/zip]" in message["text"] and "UEsDB" not in message["text"]
+    assert [each["type"] for each in message["attachments"]] == ["image"]
+
+
+def test_a_webhooks_body_keeps_its_digits(roundel):
+    nodes = [
+        {"id": "in", "type": "trigger", "trigger": "webhook"},
+        {"type": "tool", **call("quote", "q", amount="${input.0}")},
+    ]
+    roundel.client.definitions.apply([{"name": "hooked", "nodes": nodes, "edges": [{"from": "in", "to": "q"}]}])
+    assert (
+        roundel.client.runs.get(roundel.http.post("/v1/hooks/hooked", content=f"[{LONG}]").json()["id"]).result(30)
+        == LONG
+    )

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from roundel_project.outlines import outline
 from roundel_project.tools import load_tools
 from roundel_project.validating import validate
 
@@ -108,3 +109,8 @@ def test_a_method_that_cannot_be_served_is_named_with_its_line(write, root, file
     (error,) = report.errors
     assert (error.file, error.line, words in error.message) == ("tools/bank.py", line, True)
     assert "draw" not in report.tools
+
+
+def test_a_method_is_known_from_the_text_of_another_pools_file(write, root):
+    write(bank=f"{BANK}bank = Bank(1)\n")
+    assert list(outline(root / "tools/bank.py", "money")["draw"].parameters["properties"]) == ["account", "cents"]

@@ -15,6 +15,7 @@ from roundel_contracts.attachments import (
     with_attachments,
 )
 from roundel_contracts.base import Json
+from roundel_contracts.binary import shows_a_sign_of_base64, without_base64
 from roundel_contracts.values import BadValue, as_text, parse, shorten
 
 PAGE_BYTES = 6400
@@ -69,6 +70,8 @@ def piece_of(value: Json) -> Piece:
     if ";base64," in text:
         found += [_at(f"{each[1]};base64,{each[2]}") for each in _DATA_IN_TEXT.finditer(text)]
         text = _DATA_IN_TEXT.sub(_ATTACHED, text)
+    if shows_a_sign_of_base64(text):  # As a step's output may. An input can be long, and is read at every fold.
+        text = without_base64(text)
     return Piece(text, _once(found)) if found else Piece(text)
 
 

@@ -11,7 +11,7 @@ from roundel_contracts.conversation import AssistantMessage, Message, ToolMessag
 from roundel_contracts.definitions import Agent
 from roundel_contracts.events import run as e
 from roundel_contracts.recalling import Passage
-from roundel_contracts.tool_calls import EXCERPT_CHARS, cut
+from roundel_contracts.tool_calls import excerpt_of
 from roundel_contracts.values import as_text, shorten
 from roundel_core.agent import parts
 from roundel_core.agent.parts import Piece
@@ -92,7 +92,7 @@ def reply(call_id: str, outcome: e.ToolCompleted | e.ToolFailed) -> ToolMessage:
     if not found:
         return ToolMessage(call_id=call_id, text=note + (outcome.excerpt or text))
     if outcome.excerpt:  # Of a result that holds data URLs, it has their base64.
-        text = cut(text, EXCERPT_CHARS) if any(is_data_url(it.url) for it in found) else outcome.excerpt
+        text = (excerpt_of(text) or text) if any(is_data_url(it.url) for it in found) else outcome.excerpt
     unseen = [
         Piece(f"{it.label} You cannot be shown a file of the type {it.media_type}.") for it in found if not it.form
     ]

@@ -144,5 +144,5 @@ def _tails(outcome: Outcome) -> str:
 def _text(printed: bytes) -> str:
     text = printed.decode(errors="replace")
     if (text.count("\0") + text.count("\ufffd")) * 4 > len(text) > 16:
-        return "[Binary data. Write it to a file in $OUT, or print it as base64.]"
+        return "[Binary data. Write it to a file in $OUT.]"
     return text

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 import httpx2
 from mcp import Client, MCPError
@@ -14,6 +15,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.binary import without_base64
 from roundel_contracts.mcp_servers import McpServer
 from roundel_service.settings import MIB, Settings
+from roundel_tools.mcp.listings import lenient_listing
 from roundel_tools.mcp.transports import EXCHANGE, HttpExchange, StderrLog, over_http, over_stdio
 
 MAX_TOOLS = 1000
@@ -49,8 +51,9 @@ class McpConnection:
         else:
             transport = over_stdio(config, self._settings.project, max_bytes, self._remarks)
         EXCHANGE.set(self._opening)
+        lenient = partial(lenient_listing, self._name)
         # A result that breaks its own schema is still what a write returned, so it is not made into an error.
-        async with Client(transport, cache=None, validate_tool_results=False) as self._client:
+        async with Client(transport, cache=None, validate_tool_results=False, middleware=[lenient]) as self._client:
             try:
                 yield
             finally:

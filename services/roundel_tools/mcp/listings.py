@@ -1,0 +1,39 @@
+"""Reads a server's list of tools one by one. The client library would refuse the whole list for one odd tool."""
+
+from typing import Any
+
+import structlog
+from mcp.client import MCPMessage, SendNext
+from mcp_types.methods import validate_server_result
+from pydantic import ValidationError
+
+from roundel_contracts.base import Json
+from roundel_contracts.values import shorten
+
+_STRICTEST_REVISION = "2025-11-25"
+
+logger = structlog.get_logger()
+
+
+async def lenient_listing(server: str, message: MCPMessage, call_next: SendNext) -> Any:
+    """A client's middleware. A tool that cannot be used is reported, and the others serve."""
+    result = await call_next(message)
+    if message.method != "tools/list" or not isinstance(result, dict) or not isinstance(result.get("tools"), list):
+        return result
+    return result | {"tools": [tool for listed in result["tools"] if (tool := _usable(server, listed))]}
+
+
+def _usable(server: str, listed: Json) -> dict[str, Json] | None:
+    """Only the keys that Roundel reads. Arguments are always an object, whether or not the schema says so."""
+    listed = listed if isinstance(listed, dict) else {}
+    tool = {key: listed[key] for key in ("name", "title", "description") if isinstance(listed.get(key), str)}
+    schema = listed.get("inputSchema") or {}
+    tool["inputSchema"] = {"type": "object"} | schema if isinstance(schema, dict) else schema
+    try:
+        validate_server_result("tools/list", _STRICTEST_REVISION, {"tools": [tool]})
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = f"Its {'.'.join(map(str, first['loc'][2:]))} is not valid: {first['msg']}."
+        logger.error("mcp_tool_skipped", server=server, tool=tool.get("name", "")[:200], problem=shorten(problem, 300))
+        return None
+    return tool
