@@ -26,6 +26,7 @@ from roundel.resources.marketplace import AsyncMarketplace
 from roundel.resources.memories import AsyncMemories
 from roundel.resources.plugins import AsyncPlugins
 from roundel.resources.schedules import AsyncSchedules
+from roundel.resources.signals import AsyncSignals
 from roundel.resources.snapshots import AsyncSnapshots
 from roundel.resources.webhooks import AsyncWebhooks
 from roundel.resources.workspaces import AsyncPresences, AsyncWorkspaces
@@ -74,6 +75,7 @@ class AsyncClient:
         self.reviews = AsyncReviews(self)
         self.grants = AsyncGrants(self)
         self.schedules = AsyncSchedules(self)
+        self.signals = AsyncSignals(self)
         self.templates = AsyncTemplates(self)
         self.plans = AsyncPlans(self)
         self.saved_teams = AsyncSavedTeams(self)

@@ -26,6 +26,7 @@ from roundel.resources.marketplace import Marketplace
 from roundel.resources.memories import Memories
 from roundel.resources.plugins import Plugins
 from roundel.resources.schedules import Schedules
+from roundel.resources.signals import Signals
 from roundel.resources.snapshots import Snapshots
 from roundel.resources.webhooks import Webhooks
 from roundel.resources.workspaces import Presences, Workspaces
@@ -74,6 +75,7 @@ class Client:
         self.reviews = Reviews(self)
         self.grants = Grants(self)
         self.schedules = Schedules(self)
+        self.signals = Signals(self)
         self.templates = Templates(self)
         self.plans = Plans(self)
         self.saved_teams = SavedTeams(self)

@@ -5,7 +5,7 @@ class Stop(Exception):
     """A command cannot go on. The message says why, and what to do."""
 
 
-_LISTED = ("run", "review", "grant", "key", "member", "plan", "plugin", "schedule", "webhook", "workspace")
+_LISTED = ("run", "review", "grant", "key", "member", "plan", "plugin", "schedule", "signal", "webhook", "workspace")
 
 
 def message_of(error: Exception) -> str:

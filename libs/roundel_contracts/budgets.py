@@ -18,7 +18,7 @@ class Amounts(Authored):
     steps: _Many | None = seldom(None)
     """Model calls and tool calls."""
     seconds: Seconds | None = seldom(None)
-    """Of work. Time that is spent paused, queued or waiting for a person does not count."""
+    """Of work. Time that is spent paused, queued, sleeping or waiting for a person does not count."""
 
     def by_measure(self) -> dict[Measure, float]:
         return {measure: amount for measure in get_args(Measure) if (amount := getattr(self, measure))}

@@ -12,13 +12,14 @@ from roundel_contracts.budgets import Budget
 from roundel_contracts.gates import Gate
 from roundel_contracts.policies import Policy
 from roundel_contracts.recalling import MaybeRecall
+from roundel_contracts.signals import SignalName
 
 MAX_MEMBERS = 1000
 MAX_NODES = 200
 PLUGIN_PATTERN = worded(r"^[a-z0-9_-]{2,64}$", "Use 2 to 64 small letters, digits, '_' and '-'.")
 _EVENT_PATTERN = worded(r"^[a-z_.*]{1,100}$", "Give one type of event, such as run.failed, or a glob, such as review.*")
 
-StepKind: TypeAlias = Literal["agent", "skill", "tool", "plugin", "team", "review"]
+StepKind: TypeAlias = Literal["agent", "skill", "tool", "plugin", "team", "review", "sleep", "wait"]
 Condition: TypeAlias = dict[str, Json] | str
 """Paths and what they must hold; or a sentence, for a model to judge."""
 RoleName: TypeAlias = Literal["researcher", "planner", "executor", "reviewer", "release", "synthesizer"]
@@ -81,7 +82,7 @@ class Arrangement(StepOptions):
 
 
 class Member(Arrangement):
-    """One of `agent`, `skill`, `tool`, `team`, `workflow`, `strategy`, `plugin` or `review`, as a team's step."""
+    """One of `agent`, `skill`, `tool`, `team`, `workflow`, `strategy`, `plugin`, `review`, `sleep` or `wait`."""
 
     id: Name | None = seldom(None)
     """Names the step, in paths and references. By default, the name of what it runs."""
@@ -99,6 +100,12 @@ class Member(Arrangement):
     """What a person is asked."""
     policy: Policy | None = seldom(None)
     """Who must decide its `review`."""
+    sleep: Seconds | Annotated[str, Field(min_length=1)] | None = seldom(None)
+    """For how many seconds, or until what time. May be a reference."""
+    wait: SignalName | None = seldom(None)
+    """The name of the signal that it waits for, whose data is its output."""
+    key: str | Annotated[int, Field(strict=True)] | None = _unless_none()
+    """Of that signal. May hold references. With none, it takes only signals that are sent to its run."""
     input: Json = _unless_none()
     """Replaces the team's input and the earlier outputs. May hold references."""
     args: dict[str, Json] | None = _unless_none()
@@ -112,7 +119,7 @@ class Member(Arrangement):
 
     @property
     def kind(self) -> StepKind:
-        kinds: tuple[StepKind, ...] = ("agent", "skill", "tool", "plugin", "review")
+        kinds: tuple[StepKind, ...] = ("agent", "skill", "tool", "plugin", "review", "sleep", "wait")
         return next((kind for kind in kinds if getattr(self, kind)), "team")
 
     @property
@@ -126,7 +133,7 @@ class Member(Arrangement):
 
     @property
     def name(self) -> str:
-        return self.definition or self.tool or self.action or self.strategy or "review"
+        return self.definition or self.tool or self.action or self.strategy or self.kind
 
 
 class Agent(StepOptions):
@@ -208,7 +215,9 @@ class Node(Member):
     """A member with a place in a graph; or the graph's trigger, a condition or an output."""
 
     id: Name
-    type: Literal["trigger", "agent", "skill", "tool", "plugin", "team", "review", "condition", "output"]
+    type: Literal[
+        "trigger", "agent", "skill", "tool", "plugin", "team", "review", "sleep", "wait", "condition", "output"
+    ]
     trigger: Literal["manual", "cron", "webhook", "event"] | None = seldom(None)
     """By default, what its other keys show. Any workflow can also be started by hand."""
     cron: Annotated[str, Field(max_length=500)] | None = seldom(None)

@@ -17,7 +17,7 @@ from roundel_contracts.reviews import Decision, Review
 
 T = TypeVar("T")
 
-RunStatus: TypeAlias = Literal["queued", "running", "waiting", "paused", "succeeded", "failed", "cancelled"]
+RunStatus: TypeAlias = Literal["queued", "running", "waiting", "sleeping", "paused", "succeeded", "failed", "cancelled"]
 StepStatus: TypeAlias = Literal["running", "waiting", "retrying", "succeeded", "failed", "skipped", "cancelled"]
 HandoffStatus: TypeAlias = Literal[
     "created", "accepted", "running", "blocked", "completed", "rejected", "retry_requested", "cancelled"

@@ -76,6 +76,11 @@ class Settings(Limits):
     retention_days: Annotated[float, Field(gt=0, le=100_000)] | None = None
     """Runs that ended longer ago are erased. By default, none is."""
 
+    signal_days: Annotated[float, Field(gt=0, le=3660)] = 7
+    """How long a signal is kept for a run to take."""
+    max_signals: PositiveInt = 10_000
+    """Signals that one workspace keeps and no run has taken. Beyond it, 429."""
+
     max_body_bytes: PositiveInt = 8 * MIB
     """Of an HTTP request."""
     max_upload_bytes: PositiveInt = 64 * MIB
@@ -83,7 +88,7 @@ class Settings(Limits):
     max_result_bytes: PositiveInt = 32 * MIB
     """Of a tool's result."""
     max_active_runs: PositiveInt = 5000
-    """On one orchestrator, not counting those that wait for a person. Beyond it, new runs get 429; others go on."""
+    """On one orchestrator, not counting those that wait or sleep. Beyond it, new runs get 429; others go on."""
     max_requests: PositiveInt = 10_000
     """HTTP requests and event streams open on one gateway. Beyond it, 429."""
     workspace_active_runs: PositiveInt = 4000

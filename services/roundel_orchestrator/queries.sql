@@ -34,7 +34,7 @@ WHERE workspace = $1 AND position < $2 AND ($3::text IS NULL OR status = $3) AND
 ORDER BY position DESC LIMIT $6;
 
 -- name: runs_needing_an_owner
--- Those with work open, and those that wait for a person but have a timer coming up.
+-- Those with work open, and those that wait but have a timer coming up.
 SELECT id FROM roundel.runs WHERE status = 'running' AND shard = ANY ($1)
 UNION
 SELECT id FROM roundel.runs WHERE wake_at < now() + interval '5 seconds' AND shard = ANY ($1);
@@ -44,7 +44,7 @@ SELECT DISTINCT workspace, thread FROM roundel.runs queued
 WHERE status = 'queued' AND thread IS NOT NULL AND shard = ANY ($1) AND NOT EXISTS (
     SELECT FROM roundel.runs other
     WHERE other.workspace = queued.workspace AND other.thread = queued.thread
-      AND other.status IN ('running', 'waiting', 'paused'));
+      AND other.status IN ('running', 'waiting', 'sleeping', 'paused'));
 
 -- name: put_usage
 -- What an imported run used was paid for elsewhere.

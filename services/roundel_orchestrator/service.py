@@ -13,6 +13,7 @@ from roundel_contracts import history, requests
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import plugins as plugin_requests
 from roundel_contracts.requests import schedules as schedule_requests
+from roundel_contracts.requests import signals as signal_requests
 from roundel_orchestrator.composer import projection as composer_projection
 from roundel_orchestrator.composer.handlers import composer_handlers
 from roundel_orchestrator.composer.saved_teams import SavedTeams
@@ -38,6 +39,8 @@ from roundel_orchestrator.runs.plugin_runs import PluginRuns
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.runs.threads import ThreadQueue
 from roundel_orchestrator.runs.usage import UsageReport
+from roundel_orchestrator.signals.delivery import SignalDelivery
+from roundel_orchestrator.signals.mailbox import Mailbox
 from roundel_orchestrator.telemetry.gauges import Gauges
 from roundel_orchestrator.telemetry.metrics import RunMetrics
 from roundel_orchestrator.telemetry.spans import RunSpans
@@ -64,7 +67,8 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     )
     shards, extensions = ShardLeases(runtime), Extensions(runtime)
     editor = DefinitionCommands(runtime, store, catalog, extensions)
-    host = RunHost(runtime, shards, extensions, index.projection)
+    host = RunHost(runtime, shards, extensions, index.projection, mailbox := Mailbox(runtime))
+    signals = SignalDelivery(runtime, mailbox, host, shards)
     models, tools = ModelSender(runtime, shards, extensions), ToolSender(runtime, catalog)
     senders = {
         "model": models,
@@ -73,7 +77,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         "activation": ActivationSender(extensions),
     }
     dispatcher, threads = Dispatcher(runtime.asker, host, shards, senders), ThreadQueue(runtime, host)
-    host.listeners += [dispatcher, threads, RunMetrics(), *([RunSpans()] if spans.are_on() else [])]
+    host.listeners += [dispatcher, threads, signals, RunMetrics(), *([RunSpans()] if spans.are_on() else [])]
     runtime.on_reload.append(extensions.reload)
     _ACTIVE.set_function(lambda: host.runs.active)
 
@@ -92,7 +96,11 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     )
     trigger_runner = EventTriggerRunner(runtime, schedule_store.projection, shards, commands.start_caused)
     eraser = RunEraser(
-        runtime, index.projection, shards, partial(composer_projection.forget, runtime.database, learning)
+        runtime,
+        index.projection,
+        shards,
+        partial(composer_projection.forget, runtime.database, learning),
+        mailbox.forget,
     )
     for_shards: Handlers = {
         requests.StartRun: commands.start,
@@ -105,6 +113,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         requests.RecordToolAnswer: dispatcher.record_tool_answer,
         requests.RecordModelOutcome: dispatcher.record_model_outcome,
         requests.ApplyVerdict: commands.apply_verdict,
+        signal_requests.TakeSignals: signals.take,
     }
     for_any_replica: Handlers = {
         requests.ListRuns: index.list,
@@ -123,6 +132,9 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         schedule_requests.DeleteSchedule: schedules.delete,
         schedule_requests.GetSchedule: schedule_store.get,
         schedule_requests.ListSchedules: schedule_store.page,
+        signal_requests.SendSignal: signals.send,
+        signal_requests.ListSignals: mailbox.page,
+        signal_requests.DeleteSignal: mailbox.delete,
         **composer_handlers(runtime, learning, editor, catalog, pinner, saved),
     }
 
@@ -156,7 +168,13 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         await shards.balance()
     beat = min(1, runtime.settings.lease_seconds / 4)
     async with periodically((beat, shards.balance), (0.5, dispatcher.resend), (1, relay.round)):
-        chores = (1, sweep), (1, refresh_tools), (0, schedule_runner.round), (0, trigger_runner.round)
+        chores = (
+            (1, sweep),
+            (2, signals.sweep),
+            (1, refresh_tools),
+            (0, schedule_runner.round),
+            (0, trigger_runner.round),
+        )
         async with (
             runtime.answering("orchestrator", for_any_replica),
             periodically(*chores, (5, learning.trail), (5, eraser.retain), (5, Gauges(runtime, extensions).read)),
@@ -176,6 +194,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
 _PROJECTIONS = {
     "definitions": ("definitions", "provisions"),
     "runs": ("runs", "usage"),
+    "signal_waits": ("signal_waits",),
     "schedules": ("schedules", "cron_triggers", "event_triggers"),
     **composer_projection.TABLES,
 }

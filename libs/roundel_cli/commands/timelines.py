@@ -25,7 +25,14 @@ from roundel_core.timeline.frames import UNREADABLE
 
 _IMPLIED = ("step.started", "step.succeeded", "handoff.accepted", "handoff.started", "handoff.completed")
 """A step's own line says as much."""
-_STATUS = {"succeeded": "green", "failed": "red", "cancelled": "red", "waiting": "yellow", "retrying": "yellow"}
+_STATUS = {
+    "succeeded": "green",
+    "failed": "red",
+    "cancelled": "red",
+    "waiting": "yellow",
+    "sleeping": "yellow",
+    "retrying": "yellow",
+}
 
 
 @dataclass

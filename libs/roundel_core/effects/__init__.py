@@ -1,7 +1,7 @@
 """The kinds of effect. Each module says what is sent, what an answer leads to, and what cancelling does.
 
 An effect is committed before it starts, stays in `Run.effects` while it is open, and gets one outcome. To add a kind,
-write its module, list it here, and give the orchestrator's dispatcher a sender for it.
+write its module, list it here, and give the orchestrator's dispatcher a sender for it if anything is to be sent.
 """
 
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from roundel_contracts.base import Failure, Instant
 from roundel_contracts.events import Event, Payload
-from roundel_core.effects import activation, lookup, model, review, tool
+from roundel_core.effects import activation, lookup, model, review, signal, timer, tool
 from roundel_core.kernel.inputs import EffectAnswer
 from roundel_core.kernel.run import EffectId, EffectKind, Next, OpenEffect, Run, Step
 
@@ -28,6 +28,8 @@ KINDS: dict[EffectKind, Kind] = {
     "lookup": Kind(lookup.ANSWERS, lookup.answered, lookup.cancelled),
     "activation": Kind(activation.ANSWERS, activation.answered, activation.cancelled),
     "review": Kind(review.ANSWERS, review.answered, review.cancelled),
+    "timer": Kind(timer.ANSWERS, timer.answered, timer.cancelled),
+    "signal": Kind(signal.ANSWERS, signal.answered, signal.cancelled),
 }
 
 

@@ -79,7 +79,9 @@ def template_of(member: Member, directives: StepDirectives) -> Json:
     """What takes the place of the task's input, if anything. A member that a strategy made up has none."""
     if member.for_each is not None or directives.written:
         return member.for_each
-    return (member.args or {}) if member.called else member.review or member.input
+    if member.wait:
+        return {"name": member.wait} | ({} if member.key is None else {"key": member.key})
+    return (member.args or {}) if member.called else member.review or member.sleep or member.input
 
 
 def strategy_context(run: Run, step: Step, context: DecisionContext) -> StrategyContext:

@@ -7,6 +7,7 @@ from roundel_contracts.base import Failure
 from roundel_contracts.events import run as e
 from roundel_contracts.events.forks import RunForked
 from roundel_contracts.events.outside import MemoryCompleted, MemoryFailed
+from roundel_contracts.events.waits import SignalReceived
 from roundel_contracts.reviews import Verdict
 from roundel_contracts.tool_calls import Answer
 from roundel_contracts.views import NewMessage
@@ -15,7 +16,14 @@ from roundel_core.kernel.run import EffectId
 from roundel_core.strategies.team import StrategyDecision
 
 EffectAnswer: TypeAlias = (
-    e.ModelCompleted | e.ModelFailed | Answer | MemoryCompleted | MemoryFailed | StrategyDecision | Verdict
+    e.ModelCompleted
+    | e.ModelFailed
+    | Answer
+    | MemoryCompleted
+    | MemoryFailed
+    | StrategyDecision
+    | Verdict
+    | SignalReceived
 )
 
 
@@ -42,7 +50,7 @@ class Begin:
 
 @dataclass(slots=True)
 class Answered:
-    """An open effect has its answer: a model's, a tool's, memory's, a strategy's or a review's."""
+    """An open effect has its answer: a model's, a tool's, memory's, a strategy's, a review's or a signal."""
 
     id: EffectId
     answer: EffectAnswer
@@ -86,7 +94,7 @@ class Restored:
 
 @dataclass(slots=True)
 class Wake:
-    """Time has passed."""
+    """Time has passed, or a signal may have come."""
 
 
 Input: TypeAlias = Start | Fork | Begin | Answered | Cancel | Pause | Steer | Withdraw | Halt | Restored | Wake

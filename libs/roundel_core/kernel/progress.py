@@ -10,6 +10,7 @@ from roundel_contracts.conversation import Spent, TotalUsage
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.events.forks import RunForked
+from roundel_contracts.events.waits import SignalAwaited, SignalCancelled, SignalReceived, TimerStarted
 from roundel_contracts.views import RunStatus
 
 _TALLIED = ("calls", "input_tokens", "output_tokens", "cached_tokens", "cost_usd", "unpriced")
@@ -31,6 +32,10 @@ class Progress:
     reviews: set[str] = field(default_factory=set)
     retries: dict[str, Instant] = field(default_factory=dict)
     deadlines: dict[str, Instant] = field(default_factory=dict)
+    timers: dict[str, Instant] = field(default_factory=dict)
+    """When each sleeping step is due."""
+    signals: set[int] = field(default_factory=set)
+    """The waits for a signal, by `seq`."""
     tallies: dict[str, list[float]] = field(default_factory=dict)
     """By day and model, in the order of `_TALLIED`."""
 
@@ -42,7 +47,9 @@ class Progress:
             return "queued"
         if self.paused and not self.requests:
             return "paused"
-        return "waiting" if self.reviews and not self.requests and not self.retries else "running"
+        if self.requests or self.retries:
+            return "running"
+        return "waiting" if self.reviews else "sleeping" if self.timers or self.signals else "running"
 
     @property
     def usage(self) -> TotalUsage:
@@ -61,9 +68,10 @@ class Progress:
     @property
     def wake_at(self) -> Instant | None:
         """When the next timer is due."""
-        if self.ended or not (self.retries or self.deadlines):
+        if self.ended or not (self.retries or self.deadlines or self.timers):
             return None
-        return min((*(() if self.paused else self.retries.values()), *self.deadlines.values()), default=None)
+        unless_paused = () if self.paused else (*self.retries.values(), *self.timers.values())
+        return min((*unless_paused, *self.deadlines.values()), default=None)
 
     def track(self, event: Event) -> None:
         self.seq = event.seq
@@ -73,8 +81,8 @@ class Progress:
     def part(self, event: Event, forked: RunForked) -> None:
         """A fork has used nothing and waits for nothing. Its timers have as long to go as its parent's had."""
         self.requests, self.reviews, self.tallies, self.begun, self.paused = set(), set(), {}, True, False
-        self.input_tokens, self.output_tokens, self.cost_usd = 0, 0, 0.0
-        for timers in (self.retries, self.deadlines):
+        self.input_tokens, self.output_tokens, self.cost_usd, self.signals = 0, 0, 0.0, set()
+        for timers in (self.retries, self.deadlines, self.timers):
             timers.update({step: due + (event.time - forked.time) for step, due in timers.items()})
 
     def track_alone(self, event: Event) -> None:
@@ -129,11 +137,27 @@ def _review_closed(progress: Progress, event: Event, data: e.ReviewDecided | e.R
     progress.reviews.discard(data.id)
 
 
+def _timer_moved(progress: Progress, event: Event, data: object) -> None:
+    if isinstance(data, TimerStarted):
+        progress.timers[event.step] = data.due
+    else:
+        progress.timers.pop(event.step, None)
+
+
+def _signal_moved(progress: Progress, event: Event, data: SignalAwaited | SignalReceived | SignalCancelled) -> None:
+    if isinstance(data, SignalAwaited):
+        progress.signals.add(event.seq)
+    else:
+        progress.signals.discard(data.request_seq)
+        progress.deadlines.pop(event.step, None)  # In a paused run, the step ends only later.
+
+
 def _timers_changed(progress: Progress, event: Event, data: object) -> None:
     progress.begun = True
     if isinstance(data, e.RetryScheduled) and data.members:
         return
     progress.retries.pop(event.step, None)
+    progress.timers.pop(event.step, None)
     if not (isinstance(data, e.RetryScheduled) and data.model):  # That is a wait within an attempt.
         progress.deadlines.pop(event.step, None)
     if isinstance(data, e.RetryScheduled):
@@ -181,6 +205,8 @@ _HANDLERS: dict[str, Callable[[Progress, Event, Any], None]] = {
     **dict.fromkeys(("strategy.answered", "memory.completed", "memory.failed"), _tool_answered),
     **dict.fromkeys(("plugin.completed", "plugin.failed"), _tool_answered),
     "budget.held": _held,
+    **dict.fromkeys(("timer.started", "timer.fired", "timer.cancelled"), _timer_moved),
+    **dict.fromkeys(("signal.awaited", "signal.received", "signal.cancelled"), _signal_moved),
     **dict.fromkeys(("run.paused", "run.resumed"), _paused),
     **dict.fromkeys(("review.requested", "review.queued"), _review_opened),
     **dict.fromkeys(("review.decided", "review.withdrawn"), _review_closed),

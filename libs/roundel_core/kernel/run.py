@@ -10,6 +10,7 @@ from roundel_contracts.definitions import Agent, Member, StepKind, StepOptions, 
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.events.outside import MemoryRequested
+from roundel_contracts.events.waits import SignalAwaited, SignalReceived, TimerFired
 from roundel_contracts.gates import Gate
 from roundel_contracts.handoffs import StepDirectives
 from roundel_contracts.recalling import Passage, Recall
@@ -34,7 +35,7 @@ _ENDED = ENDED | {"skipped"}
 Next: TypeAlias = list[Payload | Event]
 """What a step does next. A bare payload is an event of that step."""
 
-EffectKind: TypeAlias = Literal["model", "tool", "lookup", "activation", "review"]
+EffectKind: TypeAlias = Literal["model", "tool", "lookup", "activation", "review", "timer", "signal"]
 EffectId: TypeAlias = int | str
 """The `seq` of a request, or the id of a review."""
 
@@ -180,6 +181,8 @@ class Step:
     agent: AgentState | None = None
     team: TeamState | None = None
     lookup: Lookup | None = None
+    woken_by: TimerFired | SignalReceived | None = None
+    """What has ended this attempt's wait, in a `sleep:` or `wait:` member."""
 
     @property
     def key(self) -> str:
@@ -265,6 +268,8 @@ class Run:
     queued_reviews: dict[str, e.ReviewQueued] = field(default_factory=dict)
     never_asked: set[str] = field(default_factory=set)
     """The reviews that are queued, or were withdrawn while they were."""
+    awaited: dict[int, SignalAwaited] = field(default_factory=dict)
+    """The signals that steps wait for, by the `seq` of each wait."""
     handoffs: dict[str, Handoff] = field(default_factory=dict)
     """By target."""
     retries: list[RetryView] = field(default_factory=list)

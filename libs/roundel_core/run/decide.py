@@ -16,7 +16,7 @@ from roundel_core.kernel.ledger import ending_of
 from roundel_core.kernel.run import CANCELLED, Next, Run, Step
 from roundel_core.limits import MAX_FAN_OUT
 from roundel_core.run.folding import evolve
-from roundel_core.steps import breakpoints, budgets, endings, handoffs, quality_gates, review
+from roundel_core.steps import breakpoints, budgets, endings, handoffs, quality_gates, review, waits
 from roundel_core.steps.agent import decide as agents
 from roundel_core.steps.agent import steering
 from roundel_core.steps.call import decide as calls
@@ -134,7 +134,9 @@ def _work(run: Run, step: Step, now: Instant, context: DecisionContext) -> Next:
         return looking
     if step.team:
         return teams.proceed(run, step, step.team, now, context)
-    return calls.proceed_as_step(run, step, now) if step.is_call else review.proceed(run, step, now)
+    if step.is_call:
+        return calls.proceed_as_step(run, step, now)
+    return review.proceed(run, step, now) if step.kind == "review" else waits.proceed(run, step, now)
 
 
 def _keep_what_no_event_holds(run: Run, input: inputs.Input) -> None:

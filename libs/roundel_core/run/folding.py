@@ -79,7 +79,7 @@ def _start_again(run: Run, step: Step, data: e.StepStarted) -> None:
     _reopen(run, step)
     sent_back, step.attempt.sent_back, step.attempt.number = step.attempt.sent_back, None, data.attempt
     step.status, step.input, step.edits = "running", data.input, ()
-    step.interrupt = step.error = step.ended_at = step.review = step.skipped = step.output = None
+    step.interrupt = step.error = step.ended_at = step.review = step.skipped = step.output = step.woken_by = None
     budgets.start_again(step)
     if step.lookup:
         step.lookup.failure = None

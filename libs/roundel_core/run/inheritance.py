@@ -60,7 +60,7 @@ def _forked(run: Run, event: Event, data: RunForked) -> None:
                 calls.make_ready(run, step, call)
     for id in run.progress.reviews:
         del run.reviews[id]
-    for open in (run.effects, run.queued_reviews, run.ticking):
+    for open in (run.effects, run.queued_reviews, run.awaited, run.ticking):
         open.clear()
     run.progress.part(event, data)
 

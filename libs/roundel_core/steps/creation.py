@@ -84,7 +84,7 @@ def _configure(run: Run, step: Step, definition: Agent | Team | None) -> None:
     # Breakpoints only ever add up. A review is a stop already, and a sub-agent is its parent's own business.
     set_on = () if step.is_for_each else (None if parent else run.start, spec, definition)
     own = [(step.path, each.breakpoints) for each in set_on if each and each.breakpoints]
-    inherited = parent.checks.breakpoints if parent and parent.team else ()
+    inherited = parent.checks.breakpoints if parent and parent.team and step.kind != "sleep" else ()
     step.checks.breakpoints = () if step.kind == "review" else (*inherited, *own)
     _hang_gates(step, parent)
 
@@ -93,7 +93,7 @@ def _hang_gates(step: Step, parent: Step | None) -> None:
     """Those beside a strategy, or that name a member, are about members. A `for_each` passes its own to its items."""
     beside = step.team.settings.gates if step.team else ()
     for_members = tuple(gate for gate in step.options.gates if gate.member or gate in beside)
-    general = not step.directives.ungated and step.kind != "review"
+    general = not step.directives.ungated and step.kind not in ("review", "sleep")
     of_its_team = parent.team.gates if parent and parent.team else ()
     inherited = [gate for gate in of_its_team if (gate.member == step.id if gate.member else general)]
     if step.is_for_each:

@@ -93,13 +93,14 @@ def follow(run: Run, step: Step) -> Payload | None:
 
 
 def shown_status(run: Run, step: Step) -> StepStatus:
-    """A running step is `waiting` while only a person can move it."""
+    """A running step is `waiting` while only a person, a timer or a signal can move it."""
     if step.status != "running" or not (step.effects or step.accounts):
         return step.status
     kinds, held_by = set(step.effects.values()), step.held_by
     asking = any(kind == "review" and run.reviews[str(id)].kind != "budget" for id, kind in step.effects.items())
     at_work = "tool" in kinds or any(call.status == "admitted" for call in step.calls)
-    return "waiting" if (asking or (held_by and held_by.review)) and not at_work else "running"
+    sleeps = "timer" in kinds or "signal" in kinds
+    return "waiting" if (asking or sleeps or (held_by and held_by.review)) and not at_work else "running"
 
 
 def _strategy_of(step: Step) -> str:

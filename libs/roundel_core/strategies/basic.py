@@ -56,6 +56,8 @@ async def in_order(team: AsyncTeam, members: Sequence[MemberRef], task: Task) ->
         result = await team.run(member, in_line(member, task), reason="it is next in the sequence")
         if member.stops(result):
             return result
+        if member.spec.kind == "sleep":  # It has no output, so those after it go on from the one before it.
+            continue
         output, cached_tokens = result.output if result.stands else output, cached_tokens + result.cached_tokens
         task = task.given(result)
     return Result(output, cached_tokens=cached_tokens)

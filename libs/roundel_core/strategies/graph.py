@@ -93,6 +93,8 @@ class _Walk:
 
     async def _visit(self, node: Node, token: _Token) -> None:
         key = node.id if self._visits[node.id] == 1 else f"{node.id}-visit-{self._visits[node.id]}"
+        if node.type == "sleep":  # It has no output, and passes on what reaches it.
+            return await self._leave(node, token, (await self._work(node, token, key)).stands, key)
         if node.works:
             token = token._replace(results=[await self._work(node, token, key)])
         previous = token.results[-1]
@@ -103,7 +105,7 @@ class _Walk:
             self._outputs[node.id] = self._value(node, previous)
         elif node.type == "condition":
             outcome = node.when is None or await self._team.holds(node.when, previous, key=key)
-        await self._leave(node, token, outcome, key)
+        return await self._leave(node, token, outcome, key)
 
     async def _leave(self, node: Node, token: _Token, outcome: bool, key: str) -> None:
         """An edge that a model judges holds up only what it leads to."""
@@ -165,7 +167,8 @@ class _Walk:
         """Whether each node that leads here leads nowhere else, so that nothing but this has seen its result."""
         sources = {edge.source for edge in self._workflow.edges if edge.to == id}
         out = [edge for source in sources for edge in self._leaving[source]]
-        return all(edge.to == id and edge.when is None and self._nodes[edge.source].works for edge in out)
+        made_it = all(self._nodes[source].works and self._nodes[source].type != "sleep" for source in sources)
+        return made_it and all(edge.to == id and edge.when is None for edge in out)
 
 
 def _joined(tokens: list[_Token]) -> _Token:

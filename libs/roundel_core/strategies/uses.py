@@ -48,14 +48,14 @@ class _Reader:
 
     def of_one_run(self, member: Member, input_is: str) -> set[Use]:
         """`input_is` names the fact that the member gets as its input, unless it states its own."""
-        uses = _referred_to([member.args, member.input, member.review])
+        uses = _referred_to([member.args, member.input, member.review, member.sleep, member.key])
         definition = self._definitions.get(member.definition or "", member)
         if member.review:
             inner: set[Use] = {("output",)}
         elif isinstance(definition, Agent):
             inner = {EVERYTHING}
         else:
-            inner = set() if member.called else self._of_a_team(definition)
+            inner = self._of_a_team(definition) if member.kind == "team" else set()
         if member.input is not None or input_is == "item":
             handed = {(input_is, *use[1:]) for use in inner if use[0] == "input" and member.input is None}
             return uses | handed | {use for use in inner if use[0] in ("steps", "item")}

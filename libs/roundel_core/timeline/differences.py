@@ -11,10 +11,11 @@ from roundel_contracts.conversation import AssistantMessage, Message, Prompt
 from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.events.outside import MemoryCompleted, MemoryFailed, MemoryRequested
+from roundel_contracts.events.waits import SignalAwaited, TimerStarted
 from roundel_contracts.masking import mask
 from roundel_contracts.values import digest
 
-Subject: TypeAlias = Literal["input", "prompt", "reply", "call", "look-up", "review", "decision", "result"]
+Subject: TypeAlias = Literal["input", "prompt", "reply", "call", "look-up", "wait", "review", "decision", "result"]
 
 _MAX_LINES = 200
 _LINE_CHARS = 160
@@ -76,6 +77,10 @@ def of_event(data: Payload, *, masked: bool = False) -> str:
             return "\n".join((data.query, *data.rewrites))
         case MemoryCompleted():
             return "\n".join(f"[{it.source}] {it.text}" for it in data.passages)
+        case TimerStarted():
+            return f"a sleep of {data.seconds:g} s"
+        case SignalAwaited():
+            return f"the signal {data.name}" + (f", with the key {shown(data.key)}" if data.key else "")
         case e.ReviewOpened():
             asked = {key: value for key, value in data.context.items() if key != "writes"}
             return f"{data.kind}: {data.message}\n{shown(asked)}\n{_terms(data)}"

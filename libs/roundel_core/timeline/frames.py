@@ -17,6 +17,7 @@ UNREADABLE = "This event cannot be read"
 ERASED = "Erased"
 
 _ADOPTED = "It did not run: this is the result of the same call, made before."
+_JUDGED = "is judged as validated"
 _BILLED = ("model.completed", "model.failed")
 _PAST = {"approve": "approved", "reject": "rejected", "modify": "modified", "abort": "aborted"}
 
@@ -47,7 +48,7 @@ def frame(
 
 
 def _step_started(data: Json) -> Telling:
-    what = "Review" if data["kind"] == "review" else f"{data['kind'].capitalize()} {data['name']}"
+    what = data["kind"].capitalize() + ("" if data["kind"] in ("review", "sleep", "wait") else f" {data['name']}")
     again = f", attempt {data['attempt']}" if data["attempt"] > 1 else ""
     return {"summary": f"{what} started{again}", "input": data["input"]}
 
@@ -149,7 +150,7 @@ _TELLINGS: dict[str, Callable[[Json], Telling]] = {
     "message.withdrawn": lambda d: {"summary": "Message withdrawn"},
     "tool.requested": _tool_requested,
     "tool.held": lambda d: {
-        "summary": f"{d['tool']} {'is judged as validated' if 'identity' in d else 'waits for the calls before it'}"
+        "summary": f"{d['tool']} {_JUDGED if d.keys() & {'identity', 'spellings'} else 'waits for the calls before it'}"
     },
     "tool.admitted": lambda d: {"summary": f"{d['tool']} may run"},
     "tool.completed": lambda d: {
@@ -165,6 +166,12 @@ _TELLINGS: dict[str, Callable[[Json], Telling]] = {
         "output": d["passages"],
     },
     "memory.failed": lambda d: {"summary": f"Memory failed ({d['error']['code']})", "why": d["error"]["message"]},
+    "timer.started": lambda d: {"summary": f"Sleeping until {d['due']}"},
+    "timer.fired": lambda d: {"summary": "Timer fired"},
+    "timer.cancelled": lambda d: {"summary": "Timer cancelled", "why": d["reason"]},
+    "signal.awaited": lambda d: {"summary": f"Waiting for the signal {d['name']}", "input": d},
+    "signal.received": lambda d: {"summary": f"Signal {d['name']} received from {d['sent_by']}", "output": d["data"]},
+    "signal.cancelled": lambda d: {"summary": "No longer waiting for the signal", "why": d["reason"]},
     "review.requested": lambda d: {"summary": f"Review asked: {_question(d)}", "input": d["context"]},
     "review.queued": lambda d: {"summary": f"Review queued: {_question(d)}"},
     "review.decided": _review_decided,

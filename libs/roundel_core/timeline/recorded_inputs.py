@@ -6,6 +6,7 @@ from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.events.forks import RunForked
 from roundel_contracts.events.outside import MemoryCompleted, MemoryFailed
+from roundel_contracts.events.waits import SignalReceived
 from roundel_contracts.reviews import Verdict
 from roundel_contracts.tool_calls import Allowed, Answer, Errored, NeedsApproval, OutcomeUnknown, Returned
 from roundel_contracts.views import NewMessage
@@ -26,7 +27,7 @@ def input_behind(commit: Sequence[Event], start: e.RunStarted, history: History)
             return inputs.Answered(seq, _answer(data))
         case e.ReviewWithdrawn() if isinstance(second, e.ToolOutcome) and second.request_seq:
             return inputs.Answered(second.request_seq, _answer(second))
-        case MemoryCompleted() | MemoryFailed():
+        case MemoryCompleted() | MemoryFailed() | SignalReceived():
             return inputs.Answered(data.request_seq, data)
         case e.RunStarted() if isinstance(second, RunForked):
             then = (it.data for it in commit[2:] if isinstance(it.data, e.RunRestored | e.MessageReceived))

@@ -11,6 +11,7 @@ from roundel_contracts.conversation import Prompt
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.events.outside import MemoryOutcome
+from roundel_contracts.events.waits import SignalReceived
 from roundel_contracts.models import BreakerState, Health, ModelCard, ModelConfig
 from roundel_contracts.problems import Refused
 from roundel_core.effects import activation
@@ -34,6 +35,7 @@ _TIME = attrgetter("time")
 _COMPARED: dict[str, Subject] = {
     "model.requested": "prompt",
     "memory.requested": "look-up",
+    **dict.fromkeys(("timer.started", "signal.awaited"), "wait"),
     **dict.fromkeys(("tool.requested", "plugin.requested"), "call"),
     **dict.fromkeys(("review.requested", "review.queued"), "review"),
     **dict.fromkeys(("step.succeeded", "step.failed", "step.skipped", "step.cancelled"), "result"),
@@ -181,7 +183,7 @@ class Rerun:
         new, answer = self._seqs[seq], input.answer
         if isinstance(answer, e.ModelCompleted) and self._ask and new in self._now.effects:
             answer = self._ask(prompt(self._now.effects[new].step), new)
-        elif isinstance(answer, e.ModelOutcome | MemoryOutcome) and new != seq:
+        elif isinstance(answer, e.ModelOutcome | MemoryOutcome | SignalReceived) and new != seq:
             answer = answer.model_copy(update={"request_seq": new})
         return inputs.Answered(new, answer)
 

@@ -34,7 +34,7 @@ def team_flaws(team: Team | Member, path: Path, outside: Scope, context: Validat
         seen.add(id)
         yield from reference_flaws(member.for_each, (*here, "for_each"), scope)
         scope = scope._replace(in_a_for_each=scope.in_a_for_each or member.for_each is not None)
-        for key in ("input", "args", "review"):
+        for key in ("input", "args", "review", "sleep", "key"):
             yield from reference_flaws(getattr(member, key), (*here, key), scope)
         if member.strategy:
             yield from team_flaws(member, here, scope, context)

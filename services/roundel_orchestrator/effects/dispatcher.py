@@ -29,7 +29,7 @@ _MAX_UNCONFIRMED = 5000
 
 
 class Dispatcher:
-    """Serves every kind of request. A review needs no sender: the review service finds it in the log."""
+    """Serves every kind of request. Reviews, timers and waits for signals need no sender: the log says it all."""
 
     def __init__(self, asker: Asker, host: RunHost, shards: ShardLeases, senders: Mapping[str, Sender]) -> None:
         self._asker = asker
@@ -78,6 +78,8 @@ class Dispatcher:
             self._host.tasks.start(self._deliver_unconfirmed(command))
 
     def _open(self, cached: CachedRun, run: Run, seq: int, effect: OpenEffect, *, again: bool) -> None:
+        if effect.kind not in self._senders:
+            return
         if dispatch := self._working.get((cached.id, seq, cached.epoch)):
             dispatch.effect = effect
         else:

@@ -15,7 +15,7 @@ from roundel_store.leases import Lease
 
 MAX_ENDED = 2000
 MAX_IDLE = 200
-"""How many runs that wait for a person, or for their turn, are kept, in case the answer is quick."""
+"""How many runs that wait for a person, a timer, a signal or their turn are kept, in case the answer is quick."""
 
 
 @dataclass(slots=True)

@@ -24,6 +24,7 @@ from roundel_orchestrator.extensions import Extensions
 from roundel_orchestrator.runs.cache import CachedRun, RunCache
 from roundel_orchestrator.runs.lineages import Lineages
 from roundel_orchestrator.runs.shards import ShardLeases
+from roundel_orchestrator.signals.mailbox import Mailbox
 from roundel_service import tracing
 from roundel_service.histories import Histories
 from roundel_service.runtime import Runtime, now
@@ -53,7 +54,10 @@ class _Erased(Exception):
 class RunHost:
     """Loads runs, gives each its inputs one at a time, and commits the events that they decide."""
 
-    def __init__(self, runtime: Runtime, shards: ShardLeases, extensions: Extensions, index: Projection) -> None:
+    def __init__(
+        self, runtime: Runtime, shards: ShardLeases, extensions: Extensions, index: Projection, mailbox: Mailbox
+    ) -> None:
+        self._mailbox = mailbox
         self._runtime = runtime
         self._shards = shards
         self._extensions = extensions
@@ -110,7 +114,8 @@ class RunHost:
                         raise Conflict
                     if isinstance(input, inputs.Begin) and not run.steps:
                         run.history = await self.histories.after(run.start.previous)
-                    changed = epoch in (None, cached.epoch) and await self._advance(cached, run, input, key)
+                    took = isinstance(input, inputs.Wake) and await self._take_signals(cached, run)
+                    changed = (epoch in (None, cached.epoch) and await self._advance(cached, run, input, key)) or took
                     if look:
                         look(run)
                     return changed
@@ -138,6 +143,19 @@ class RunHost:
                     await self.submit(id, inputs.Wake())
 
         await asyncio.gather(*(one_by_one() for _ in range(_READS_AT_ONCE)))
+
+    async def _take_signals(self, cached: CachedRun, run: Run) -> bool:
+        """Before any timer is looked at, so that a signal which came in time beats its wait's timeout."""
+        before = run.progress.seq
+        while run.awaited and (kept := await self._mailbox.next_for(cached.workspace, run.id, run.awaited)):
+            signal, key = kept
+            try:
+                if not await self._advance(cached, run, inputs.Answered(signal.request_seq, signal), key):
+                    break
+            except KeyTaken:
+                raise Unavailable("Another run took the signal first. Try again.", "shard_moving") from None
+            await self._mailbox.taken(key)
+        return run.progress.seq > before
 
     def _current(self, cached: CachedRun) -> Run | None:
         tracing.enter(cached.trace, cached.id)

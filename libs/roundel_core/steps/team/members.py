@@ -58,7 +58,7 @@ def start(run: Run, team: Step, assignment: Assignment, now: Instant, context: D
 def _as_directed(run: Run, team: Step, assignment: Assignment) -> Task:
     """The task, with what its step must record: that it only reads, or is not one of the team's own members."""
     member, task = assignment.member, assignment.task
-    if task.takes_over is not None and member.spec.kind not in ("review", "skill"):
+    if task.takes_over is not None and member.spec.kind not in ("review", "skill", "sleep", "wait"):
         meant = member.spec.repeat_writes and not member.spec.strategy  # Beside a `strategy`, it is about its members.
         meant = meant or any(each.options.repeat_writes for each in run.and_ancestors(team))
         if not meant and any(map(run.ledger.has_written, task.takes_over or [team.path])):

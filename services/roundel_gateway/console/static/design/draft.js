@@ -1,6 +1,6 @@
 // A definition that is being edited, and the changes that can be made to its structure.
 import { copyOf } from "../parts/json.js";
-import { kindOf } from "./shape.js";
+import { kindOf, nameOf } from "./shape.js";
 
 const MOST_UNDONE = 100;
 
@@ -108,8 +108,7 @@ function asGraph({ steps, ...document }) {
   const nodes = [{ id: freeId("start", steps), type: "trigger" }];
   for (const step of steps) {
     const kind = kindOf(step);
-    const stem = kind === "review" ? kind : (step.action ?? step[kind] ?? step.strategy);
-    nodes.push({ ...step, id: step.id ?? freeId(stem, nodes), type: kind === "workflow" ? "team" : kind });
+    nodes.push({ ...step, id: step.id ?? freeId(nameOf(step), nodes), type: kind === "workflow" ? "team" : kind });
   }
   return { ...document, nodes, edges: nodes.slice(1).map((node, nth) => ({ from: nodes[nth].id, to: node.id })) };
 }

@@ -105,6 +105,12 @@ export function specsOf(thing, path, known) {
       { name: "policy", label: "Who must decide", type: "json", rows: 2, placeholder: '{"quorum": 2}' },
       ...FAILING.slice(1),
     ],
+    sleep: [{ name: "sleep", label: "Seconds, or a time", type: "any", rows: 1, hint: REFERENCES }],
+    wait: [
+      { name: "wait", label: "Signal", placeholder: "psp.settled" },
+      { name: "key", label: "Key", placeholder: "None: only signals sent to this run", hint: REFERENCES },
+      ...FAILING,
+    ],
     condition: [{ name: "when", label: "Condition", type: "any", hint: CONDITION }],
     output: [{ name: "value", label: "Value", type: "any", placeholder: "What reaches it", hint: REFERENCES }],
   }[kind];

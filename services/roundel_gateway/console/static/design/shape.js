@@ -1,10 +1,17 @@
 // A definition as nodes and edges. A node that stands for a part of the document has that `member` and its `path`.
 import { brief } from "../parts/format.js";
 
-const KINDS = ["agent", "skill", "tool", "plugin", "review", "team", "workflow"];
+const KINDS = ["agent", "skill", "tool", "plugin", "review", "sleep", "wait", "team", "workflow"];
 const ROLES = ["researcher", "planner", "executor", "reviewer", "release", "synthesizer"];
 
 export const kindOf = (member) => member.type ?? KINDS.find((kind) => kind in member) ?? "team";
+
+/** What a member with no `id` is called. */
+export function nameOf(member) {
+  const kind = kindOf(member);
+  const runs = member.action ?? member[kind] ?? member.workflow ?? member.strategy;
+  return ["review", "sleep", "wait"].includes(kind) ? kind : runs;
+}
 
 export function conditionText(when) {
   if (typeof when === "boolean") return when ? "yes" : "no";
@@ -18,6 +25,8 @@ function caption(member) {
   if (kind === "trigger") return member.cron ?? member.event ?? member.trigger ?? "manual";
   if (kind === "condition") return conditionText(member.when) ?? "condition";
   if (kind === "review") return member.review || "review";
+  if (kind === "sleep") return typeof member.sleep === "number" ? `sleep ${member.sleep} s` : `sleep ${member.sleep}`;
+  if (kind === "wait") return `wait for ${member.wait}`;
   const name = member[kind] ?? member.workflow ?? member.strategy;
   const named = name && (kind === "plugin" || (member.id && name !== member.id));
   return `${named ? `${kind} ${name}` : kind}${member.for_each ? ", for each" : ""}`;
@@ -34,7 +43,7 @@ export function shapeOf(definition) {
   /** These two draw what follows `before`, and give the nodes that it ends in. */
   function member(it, path, before, label) {
     const kind = kindOf(it);
-    const name = it.id ?? (kind === "review" ? kind : (it.action ?? it[kind] ?? it.workflow ?? it.strategy));
+    const name = it.id ?? nameOf(it);
     const node = add(name || "…", kind, it.strategy ?? caption(it), { member: it, path });
     link(before, node, label);
     return it.strategy ? team(it, path, [node]) : [node];

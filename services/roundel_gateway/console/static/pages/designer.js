@@ -23,6 +23,8 @@ const MEMBERS = {
   team: {},
   skill: {},
   plugin: {},
+  sleep: { sleep: 60 },
+  wait: {},
 };
 const NODES = { ...MEMBERS, condition: {}, output: {} };
 

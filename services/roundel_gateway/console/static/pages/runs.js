@@ -10,7 +10,7 @@ import { may } from "../parts/session.js";
 import { action, empty } from "../parts/states.js";
 import { startRun } from "../run/starting.js";
 
-const STATUSES = ["running", "waiting", "paused", "queued", "succeeded", "failed", "cancelled"];
+const STATUSES = ["running", "waiting", "sleeping", "paused", "queued", "succeeded", "failed", "cancelled"];
 const COLUMNS = [
   ["Status", (run) => badge(run.status)],
   [

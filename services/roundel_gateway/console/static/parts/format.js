@@ -6,7 +6,7 @@ const whole = new Intl.NumberFormat("en");
 const TONES = {
   good: "succeeded completed approve approved enabled up healthy delivered ok active added created closed fired",
   bad: "failed reject rejected abort down unhealthy invalid revoked removed open error",
-  warn: "waiting pending paused retrying blocked ask degraded half_open changed modify retry delayed missed",
+  warn: "waiting sleeping pending paused retrying blocked ask degraded half_open changed modify retry delayed missed",
   busy: "running",
 };
 

@@ -18,6 +18,8 @@ const PATHS = {
   model: "M8 2q.8 5.2 6 6-5.2.8-6 6-.8-5.2-6-6 5.2-.8 6-6z",
   tool: "M3 4.5L6.5 8 3 11.5M8.5 12H13",
   review: `${ring(8, 5, 2.5)}M3 13.5a5 4 0 0 1 10 0`,
+  sleep: `${ring(8, 8, 6)}M8 4.5V8l2.5 1.5`,
+  wait: "M2 4h12v8.5H2zM2 4l6 5 6-5",
   trigger: "M9 1.5L3.5 9H8l-1 5.5L12.5 7H8z",
   condition: "M8 2l6 6-6 6-6-6z",
   output: "M4 14V2.5h8.5l-2 3 2 3H4",

@@ -8,6 +8,11 @@ import { action, notice } from "../parts/states.js";
 import { statusAt } from "./record.js";
 
 const MOST_NAMED = 3;
+const BEGINS_A_WAIT = ["timer.started", "signal.awaited"];
+const WAITS = {
+  sleep: ({ due }) => `a timer, due at ${new Date(due).toLocaleString()},`,
+  wait: ({ name, key }) => `the signal ${name}${key ? `, with the key ${key},` : ""}`,
+};
 
 export function figures(run) {
   return [
@@ -29,8 +34,15 @@ export function awaited(view, record) {
     .filter((call) => call.seq <= view.seq && statusAt(call, view.seq) === "running");
   const asking = view.reviews.filter((review) => review.status === "pending");
   const due = new Map(view.retries.map((each) => [each.step, new Date(each.due).toLocaleTimeString()]));
+  const latest = (path) =>
+    record.events.findLast(({ step, seq, type }) => step === path && seq <= view.seq && BEGINS_A_WAIT.includes(type));
   const all = [
     ...asking.map((review) => `a person's decision in ${review.step}`),
+    ...view.steps
+      .filter(({ kind, status }) => status === "waiting" && kind in WAITS)
+      .map(({ kind, path }) => [WAITS[kind], latest(path), path])
+      .filter(([, event]) => event)
+      .map(([say, event, path]) => `${say(event.data)} in ${path}`),
     ...(view.waiting_for ?? []).map(({ pool, tool }) => `a worker of the pool ${pool}, to run ${tool}`),
     ...view.steps
       .filter((step) => step.status === "retrying")

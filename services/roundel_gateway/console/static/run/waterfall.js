@@ -22,7 +22,7 @@ export function waterfall(signal, record, onChoice) {
     const timeOf = (seq) => Date.parse(record.events[seq - 1]?.time ?? latest.created_at);
     const start = Math.min(Date.parse(latest.steps[0]?.started_at ?? latest.created_at), timeOf(1));
     const end = hasEnded(latest) ? Date.parse(latest.ended_at) : Math.max(Date.now(), timeOf(latest.seq));
-    const resting = ["waiting", "paused"].includes(latest.status) ? [[timeOf(record.events.length), end]] : [];
+    const resting = ["waiting", "sleeping", "paused"].includes(latest.status) ? [[timeOf(record.events.length), end]] : [];
     now = view === latest ? end : timeOf(view.seq);
     scale = timeScale(start, end, [...record.waits, ...resting]);
     handoffs = new Map(view.handoffs.map((each) => [each.target, each]));

@@ -1,0 +1,53 @@
+"""Signals: messages from outside, which a run's `wait:` member takes."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from roundel_contracts.base import Authored, Contract, Instant, Json, one_line, worded
+from roundel_contracts.ids import RUN_ID
+
+MAX_SIGNAL_BYTES = 1024 * 1024
+
+SIGNAL_PATTERN = worded(
+    r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,199}$", "Use 1 to 200 letters, digits, '_', '.', ':' and '-', such as psp.settled."
+)
+SignalName = Annotated[str, Field(pattern=SIGNAL_PATTERN)]
+
+
+def _number_as_text(key: Json) -> Json:
+    return str(key) if type(key) is int else key
+
+
+SignalKey = Annotated[
+    str, Field(pattern=one_line(500)), BeforeValidator(_number_as_text, json_schema_input_type=str | int)
+]
+"""Says which of many waits a signal is for, such as an order's number. 7 and "7" are one key."""
+
+
+class NewSignal(Authored):
+    name: SignalName
+    data: Json = None
+    """Becomes the output of the step that takes the signal."""
+    key: SignalKey | None = None
+    run: Annotated[str, Field(pattern=worded(f"^{RUN_ID.pattern}$", "Give a run's whole id."))] | None = None
+    """The only run that may take the signal."""
+
+    @model_validator(mode="after")
+    def _is_for_somebody(self) -> "NewSignal":
+        if self.key is None and self.run is None:
+            raise ValueError("Say whom the signal is for: give `key`, `run` or both.")
+        return self
+
+
+class Signal(Contract):
+    """A signal that was sent."""
+
+    id: str
+    name: str
+    key: str | None
+    run: str | None
+    sent_by: str
+    sent_at: Instant
+    taken_by: str | None = None
+    """The run that has taken it. Until one has, it is kept."""

@@ -1,0 +1,23 @@
+"""What `sleep` takes: a number of seconds, or a time."""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from roundel_contracts.base import Instant, Json
+from roundel_contracts.values import as_text, shorten
+
+LONGEST = timedelta(days=366)
+
+
+def due_of(sleep: Json, now: Instant) -> Instant:
+    """When a sleep is over. A time that has passed is due at once. Raises `ValueError`."""
+    length = None
+    with suppress(ValueError, TypeError, OverflowError):  # A time with no zone cannot be subtracted.
+        if isinstance(sleep, str):
+            length = max(datetime.fromisoformat(sleep) - now, timedelta())
+        elif not isinstance(sleep, bool):
+            length = timedelta(seconds=sleep)
+    if length is None or not timedelta() <= length <= LONGEST:
+        wanted = f"a number of seconds, or a time with its zone such as 2030-01-31T09:00Z, up to {LONGEST.days} days on"
+        raise ValueError(f"`sleep` takes {wanted}, and got {shorten(as_text(sleep), 100)!r}.")
+    return now + length

@@ -1,0 +1,1 @@
+"""Signals: kept from when they are sent until a run takes them."""

@@ -1,0 +1,105 @@
+"""Brings signals and waits together, whichever comes first.
+
+A sender keeps its signal and then looks for waits. A run commits its wait and then looks for signals. So at least one
+sees the other, and a sweep makes up for a crash in between.
+"""
+
+from contextlib import suppress
+from functools import partial
+from hashlib import sha256
+from secrets import token_hex
+
+from roundel_contracts.events import Event
+from roundel_contracts.events.waits import SignalAwaited
+from roundel_contracts.ids import shard_of
+from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.requests import Done
+from roundel_contracts.requests.signals import SendSignal, TakeSignals
+from roundel_contracts.signals import MAX_SIGNAL_BYTES, NewSignal, Signal
+from roundel_contracts.values import digest
+from roundel_core.kernel import inputs
+from roundel_core.kernel.progress import ENDINGS
+from roundel_core.kernel.run import Run
+from roundel_orchestrator.runs.cache import CachedRun
+from roundel_orchestrator.runs.host import RunHost
+from roundel_orchestrator.runs.shards import ShardLeases
+from roundel_orchestrator.signals.mailbox import SQL, Mailbox
+from roundel_service.runtime import Runtime, now
+from roundel_service.tasks import insist
+from roundel_store.database import Row
+from roundel_store.log import Stream
+
+_OFFER_SECONDS = 2
+
+
+class SignalDelivery:
+    def __init__(self, runtime: Runtime, mailbox: Mailbox, host: RunHost, shards: ShardLeases) -> None:
+        self._runtime = runtime
+        self._mailbox = mailbox
+        self._host = host
+        self._shards = shards
+
+    async def send(self, command: SendSignal) -> Signal:
+        new, workspace = command.new, command.caller.workspace
+        # No workspace's name has a line break, so this is the key of no run or vote.
+        claim = sha256(f"signal\n{workspace}\n{command.idempotency_key or token_hex(16)}".encode()).digest()
+        signal = Signal(**dict(new), id=f"sig_{claim[:12].hex()}", sent_by=command.caller.actor, sent_at=now())
+        said, known = digest(dict(new)), await self._known(claim)
+        if known["digest"] is None:
+            await self._keep(workspace, claim, said, signal, new)
+            known = await self._known(claim)
+        if known["digest"] is None:
+            limit = f"{self._runtime.settings.max_signals} signals (ROUNDEL_MAX_SIGNALS)"
+            raise Refused(429, "too_many_signals", f"The workspace keeps {limit} that no run has taken. Delete some.")
+        if known["digest"] not in (said, ""):  # Erasure empties it.
+            raise Refused(409, "idempotency_key_reused", "This Idempotency-Key sent another signal. Use a new key.")
+        signal = signal.model_copy(update={key: known[key] for key in ("sent_by", "sent_at") if known[key]})
+        with suppress(Refused):  # It is kept, so the sweep will see to it.
+            for run in [new.run] if new.run else await self._mailbox.runs_that_wait(workspace, new):
+                if known["taken_by"]:
+                    break
+                await self._runtime.asker.ask(TakeSignals(run=run), timeout=_OFFER_SECONDS)
+                known = await self._known(claim)
+        return signal.model_copy(update={"taken_by": known["taken_by"]})
+
+    async def take(self, command: TakeSignals) -> Done:
+        is_open: list[bool] = []
+        changed = await self._host.submit(command.run, inputs.Wake(), look=lambda run: is_open.append(not run.ended))
+        if not (changed or any(is_open)):
+            await self._mailbox.forget_waits(command.run)
+        return Done(changed=changed)
+
+    async def sweep(self) -> None:
+        for run in await self._mailbox.runs_with_mail(self._shards.held):
+            with suppress(Refused):
+                await self.take(TakeSignals(run=run))
+
+    def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+        if run.awaited and any(type(event.data) is SignalAwaited for event in events):
+            self._host.tasks.start(insist(partial(self._take_if_ours, run.id)))
+
+    def resume(self, cached: CachedRun, run: Run) -> None:
+        """The sweep finds a run that missed its signal while it was not loaded."""
+
+    async def _take_if_ours(self, run: str) -> None:
+        if shard_of(run) in self._shards.held:
+            await self.take(TakeSignals(run=run))
+
+    async def _known(self, claim: bytes) -> Row:
+        return (await self._runtime.database.rows(SQL["by_claim"], claim))[0]
+
+    async def _keep(self, workspace: str, claim: bytes, said: str, signal: Signal, new: NewSignal) -> None:
+        if len(data := new.to_bytes()) > MAX_SIGNAL_BYTES:
+            detail = f"A signal may have {MAX_SIGNAL_BYTES} bytes, and this has {len(data)}."
+            raise Refused(413, "signal_too_large", f"{detail} Send an id, and fetch the rest in a tool.")
+        if new.run:
+            await self._require_open(workspace, new.run)
+        about = signal.id, workspace, new.name, new.key, new.run, data, signal.sent_by, signal.sent_at
+        await self._runtime.database.rows(SQL["keep"], claim, said, *about, self._runtime.settings.max_signals)
+
+    async def _require_open(self, workspace: str, run: str) -> None:
+        log = self._runtime.log
+        if not (last := (await log.stream_head(Stream(workspace, run))).seq):
+            raise not_found("run", run)
+        if status := ENDINGS.get((await log.read_each([(run, last)]))[0].type):
+            raise Refused(409, "run_ended", f"The run has ended already, as {status}, so it takes no signal.")
