@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from roundel_contracts.base import Authored, Json, Name, VariableName
 from roundel_contracts.built_in_tools import HttpConfig, SandboxConfig, WebSearchConfig
+from roundel_contracts.hooks import Hook
 from roundel_contracts.mcp_servers import McpServer, ServerName
 from roundel_contracts.memory_settings import MemoryConfig
 from roundel_contracts.models import ModelConfig
@@ -58,6 +59,8 @@ class Configuration(Authored):
     """Their tools are called `SERVER__TOOL`. Those of the project's `.mcp.json` are added."""
     pools: dict[Name, Pool] = Field(default_factory=dict)
     """`roundel serve tools --pool NAME` imports and serves only what one lists."""
+    hooks: dict[Name, Hook] = Field(default_factory=dict)
+    """Each is `POST /v1/hooks/NAME`."""
     secrets: tuple[VariableName, ...] = ()
     """Environment variables that tools may read. Their values are scrubbed from all that tools return."""
     files: str = "."
@@ -77,4 +80,4 @@ class Configuration(Authored):
         pooled = (name for pool in self.pools.values() for name in pool.secrets)
         keyed = (*self.models.values(), self.web_search, self.memory.embedder, self.memory.store)
         keys = [each.api_key_env for each in keyed if each and each.api_key_env]
-        return {*self.secrets, *passed, *pooled, *keys}
+        return {*self.secrets, *passed, *pooled, *keys, *(hook.secret for hook in self.hooks.values())}

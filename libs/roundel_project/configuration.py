@@ -18,6 +18,7 @@ from roundel_contracts.problems import Flaw, unknown
 from roundel_core.expressions import conditions
 from roundel_core.expressions.typed import misfits_in
 from roundel_project.findings import BadProject, Finding, Unreadable
+from roundel_project.hooks import hook_flaws
 from roundel_project.mcp_servers import may_be_of, with_mcp_file
 from roundel_project.pools import pool_flaws
 from roundel_project.sources import Source, entries, read_text
@@ -104,6 +105,7 @@ def _flaws(configuration: Configuration, project: Path) -> Iterator[Flaw]:
             yield from conditions.flaws_in(reply.when, ("models", name, "rules", index, "when"))
     for index, rule in enumerate(configuration.permissions.rules):
         yield from conditions.flaws_in(rule.when, ("permissions", "rules", index, "when"))
+    yield from hook_flaws(configuration.hooks)
     yield from pool_flaws(configuration, project)
     if not (project / Path(configuration.files).expanduser()).is_dir():
         yield Flaw.at(("files",), f"There is no folder {configuration.files!r}. Make it, or name another.")

@@ -7,15 +7,18 @@ import structlog
 from prometheus_client import Counter, Gauge
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from roundel_contracts.access import RANK
-from roundel_contracts.base import Instant
+from roundel_contracts.base import Instant, Json
 from roundel_contracts.digits import encode
+from roundel_contracts.hooks import Hook
 from roundel_contracts.problems import Refused
 from roundel_contracts.values import BadValue, TooDeep, parse
 from roundel_gateway.access.dismissals import Dismissed
 from roundel_gateway.access.keyring import key_refused
+from roundel_gateway.hooks import deliveries, signed
 from roundel_gateway.visits import Gateway, Visit, identify
 from roundel_service import spans
 from roundel_service.health import problem_response
@@ -25,6 +28,7 @@ from roundel_service.spans import Span
 INTERNAL_ERROR = Refused(500, "internal_error", "The gateway failed. See its log.")
 
 _BODY_SECONDS = 120
+_HOOKS = "/v1/hooks/"
 _TAKE_FILES = ("/v1/documents", "/v1/snapshots", "/v1/plugins", "/v1/marketplace")
 _FILES = ("multipart/form-data", "application/gzip", "application/zip", "application/octet-stream", "application/jsonl")
 _OF_ACCESS = ("/v1/workspaces", "/v1/members", "/v1/keys")
@@ -84,6 +88,10 @@ class Door:
         if self._open > self._settings.max_requests:
             limit = f"{self._settings.max_requests} (ROUNDEL_MAX_REQUESTS)"
             raise Refused(429, "overloaded", f"The gateway's limit of open requests is {limit}. Try again shortly.")
+        name = scope["path"].removeprefix(_HOOKS) if scope["method"] == "POST" else ""
+        if hook := self._gateway.runtime.configuration.hooks.get(name):
+            await (await self._signed(Request(scope, receive), name, hook))(scope, receive, send)
+            return
         visit = scope["visit"] = await identify(self._gateway, scope)
         with self._gateway.quotas.place(visit.workspace, exempt=_sees_to_access(visit, scope)):
             if visit.key and scope["method"] == "GET":  # Streams and waits last. A change is never cut in two.
@@ -91,6 +99,13 @@ class Door:
                     await self._app(scope, receive, send)
             else:
                 await self._app(scope, await self._with_body(scope, receive), send)
+
+    async def _signed(self, request: Request, name: str, hook: Hook) -> Response:
+        """Nothing is parsed before its signature has been checked."""
+        raw = await self._read(request, "max_body_bytes")
+        visit = request.scope["visit"] = await signed.admit(self._gateway, name, hook, request.headers, raw)
+        with self._gateway.quotas.place(visit.workspace, exempt=False):
+            return await signed.deliver(visit, name, hook, request.headers, raw, self._value(request, raw))
 
     async def _with_body(self, scope: Scope, receive: Receive) -> Receive:
         if scope["method"] not in ("POST", "PUT", "PATCH"):
@@ -101,7 +116,8 @@ class Door:
             scope["visit"].require("member")
             body = await self._read(request, "max_upload_bytes")
         else:  # The body is JSON whatever it was called, since `curl -d` calls it a form.
-            body = self._cleaned(await self._read(request, "max_body_bytes"))
+            body = await self._read(request, "max_body_bytes")
+            body = body and encode(self._value(request, body))
             others = [header for header in scope["headers"] if header[0] != b"content-type"]
             scope["headers"] = [*others, (b"content-type", b"application/json")]
         waiting: list[Message] = [{"type": "http.request", "body": body}]
@@ -128,9 +144,11 @@ class Door:
             )
         return bytes(body)
 
-    def _cleaned(self, body: bytes) -> bytes:
+    def _value(self, request: Request, body: bytes) -> Json:
         try:
-            return encode(parse(body, self._settings.max_depth)) if body else b""
+            if request.scope["path"].startswith(_HOOKS):
+                return deliveries.value_of(request.headers, body, self._settings.max_depth)
+            return parse(body, self._settings.max_depth)
         except TooDeep as error:
             raise Refused(
                 400, "body_too_deep", f"The body is refused: {error} (ROUNDEL_MAX_DEPTH). Flatten it."

@@ -79,7 +79,8 @@ defaults:
 # `secrets` names Secrets whose keys become the variables of that one alone.
 # `sandbox: true` lets bubblewrap work, which the restricted pod security level forbids.
 services:
-  gateway: {}
+  gateway:
+    secrets: []             # Those of the `hooks` in roundel.yaml.
   orchestrator:
     secrets: []             # The models' keys.
     resources:

@@ -91,6 +91,8 @@ class StartRun(RunCommand[Started], name="run.start"):
     caller: Caller
     new: NewRun
     idempotency_key: str | None = None
+    any_body: bool = False
+    """True if the key alone makes a repeat, as for a provider's redelivery, whose body may differ."""
 
 
 class CancelRun(RunCommand[Done], name="run.cancel"):

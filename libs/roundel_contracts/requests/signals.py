@@ -12,6 +12,8 @@ class SendSignal(Request[Signal], name="orchestrator.send_signal"):
     caller: Caller
     new: NewSignal
     idempotency_key: str | None = None
+    any_body: bool = False
+    """True if the key alone makes a repeat, as for a provider's redelivery, whose body may differ."""
 
 
 class ListSignals(Request[Page[Signal]], name="orchestrator.list_signals"):

@@ -11,6 +11,7 @@ from roundel_core.expressions.paths import MISSING, look_up, split
 
 MAX_FILLED_CHARS = 64 * 1024 * 1024
 
+_OF_A_RUN = ("input", "steps", "item", "index")
 _REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*)\}")
 
 
@@ -26,25 +27,25 @@ class Reference:
     parts: tuple[str, ...]
 
     @classmethod
-    def parse(cls, text: str) -> "Reference":
+    def parse(cls, text: str, roots: tuple[str, ...] = _OF_A_RUN) -> "Reference":
         match split(text.strip()):
-            case ["input" | "item" | "index" as root, *parts] if all(parts):
-                return cls(text, root, None, tuple(parts))
-            case ["steps", step, "output", *parts] if all(parts):
+            case ["steps", step, "output", *parts] if all(parts) and "steps" in roots:
                 return cls(text, "steps", step, tuple(parts))
+            case [root, *parts] if all(parts) and root in roots and root != "steps":
+                return cls(text, root, None, tuple(parts))
+        usual = " or ".join("${steps.ID.output…}" if root == "steps" else f"${{{root}…}}" for root in roots[:2])
         raise BadReference(
-            f"${{{text[:100]}}} is not a reference. Write ${{input…}} or ${{steps.ID.output…}}, "
-            "or $${ for the characters themselves."
+            f"${{{text[:100]}}} is not a reference. Write {usual}, or $${{ for the characters themselves."
         )
 
 
-def fill(template: Json, facts: Mapping[str, Json]) -> Json:
-    """Fill in a template. The facts have `input` and `steps`, and within a `for_each` also `item` and `index`."""
+def fill(template: Json, facts: Mapping[str, Json], roots: tuple[str, ...] = _OF_A_RUN) -> Json:
+    """Fill in a template. A run's facts have `input` and `steps`, and within a `for_each` also `item` and `index`."""
     room = MAX_FILLED_CHARS
 
     def value_of(text: str) -> Json:
         nonlocal room
-        reference = Reference.parse(text)
+        reference = Reference.parse(text, roots)
         whole = look_up(facts, ("steps", reference.step, "output") if reference.step else (reference.root,))
         if whole is MISSING:
             what = f"the step {reference.step!r}, which has not finished" if reference.step else "what is not here"

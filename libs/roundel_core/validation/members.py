@@ -1,16 +1,14 @@
 """The flaws in one member: what it runs, and whether its keys go together."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
+from roundel_contracts import durations
 from roundel_contracts.definitions import Arrangement, Member, StepOptions
 from roundel_contracts.problems import Flaw, Path, unknown
 from roundel_contracts.seats import walk
-from roundel_core.expressions.durations import due_of
 from roundel_core.validation.context import STAND_IN, ValidationContext
 
 KINDS = ("agent", "skill", "tool", "team", "workflow", "strategy", "plugin", "review", "sleep", "wait")
-_FAR_AHEAD = datetime(9000, 1, 1, tzinfo=UTC)
 _OF_A_STRATEGY = {
     name: it.alias or name for name, it in Arrangement.model_fields.items() if name not in StepOptions.model_fields
 }
@@ -46,7 +44,7 @@ def member_flaws(member: Member, path: Path, context: ValidationContext) -> Iter
         yield Flaw.at((*path, "policy"), "Only a `review` takes this. For a tool, write a rule in roundel.yaml.")
     elif member.key is not None and not member.wait:
         yield Flaw.at((*path, "key"), "Only a `wait` takes this.")
-    elif member.sleep and (flaw := _flaw_in_a_sleep(member.sleep)):
+    elif member.sleep and "${" not in str(member.sleep) and (flaw := durations.flaw_in(member.sleep)):
         yield Flaw.at((*path, "sleep"), flaw)
     elif member.input is not None and member.kind in ("tool", "plugin", "review", "sleep", "wait"):
         remedies = {"review": "Put references in its message", "sleep": "Leave it out", "wait": "Use `key`"}
@@ -63,16 +61,6 @@ def member_flaws(member: Member, path: Path, context: ValidationContext) -> Iter
             yield Flaw.at((*path, kind), unknown(kind, name, known))
         elif named.kind != kind:
             yield Flaw.at((*path, kind), f"{name!r} is not that. Write `{named.kind}: {name}`.")
-
-
-def _flaw_in_a_sleep(sleep: float | str) -> str | None:
-    """How far ahead a time lies is known only when its step begins."""
-    try:
-        if not (isinstance(sleep, str) and "${" in sleep):
-            due_of(sleep, _FAR_AHEAD)
-    except ValueError as error:
-        return str(error)
-    return None
 
 
 def _tool(member: Member, path: Path, context: ValidationContext) -> Iterator[Flaw]:

@@ -10,8 +10,9 @@ from roundel_contracts.digits import decode
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import GetDefinition
 from roundel_contracts.views import NewRun, RunView
+from roundel_gateway.hooks import deliveries
 from roundel_gateway.routes.parts import IdempotencyKey, Member, ask, named
-from roundel_gateway.routes.runs import created
+from roundel_gateway.routes.runs import created, started
 
 router = APIRouter(prefix="/v1/hooks", tags=["triggers"])
 
@@ -24,7 +25,10 @@ async def call_hook(
     input: Annotated[Json, Body()] = None,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
-    """Start a workflow that has a webhook trigger, with the body as its input. Idempotency keys are per hook."""
+    """Start a workflow that has a webhook trigger, with the body as its input. Idempotency keys are per hook.
+
+    One of the `hooks` in `roundel.yaml` takes its provider's signature in the place of a key, and answers with an `id`.
+    """
     stored = await ask(visit, GetDefinition(workspace=visit.workspace, name=named("definition", name)))
     trigger = trigger_of(stored.definition)
     if trigger is None or trigger.started_by != "webhook":
@@ -33,6 +37,9 @@ async def call_hook(
     if stored.retired:
         detail = f"The webhook trigger of {name!r} was retired when its file went. Store the workflow again to use it."
         raise Refused(404, "hook_not_found", detail)
-    key = idempotency_key and f"{name}\n{idempotency_key}"  # No header holds a line break.
     input = input if input is None else decode(await request.body())  # With its digits, whatever its shape.
-    return await created(visit, NewRun(target=name, input=input, metadata={"hook": name}), key)
+    delivery = deliveries.id_in_headers(request.headers) or deliveries.id_in_body(input)
+    id = idempotency_key or (delivery and f"relayed\n{delivery}")  # No header holds a line break.
+    key = id and f"{name}\n{id}"
+    new = NewRun(target=name, input=input, metadata={"hook": name})
+    return await created(visit, await started(visit, new, key, any_body=not idempotency_key))

@@ -17,7 +17,7 @@ from roundel_contracts.learning import (
 from roundel_contracts.requests.composer import GetSavedTeam, Recommend, SearchSavedTeams, StoreSavedTeam
 from roundel_contracts.views import Applied, NewRun, Page, RunView
 from roundel_gateway.routes.parts import AfterSeq, IdempotencyKey, Limit, Member, Viewer, ask, named, reply
-from roundel_gateway.routes.runs import created
+from roundel_gateway.routes.runs import created, started
 
 router = APIRouter(prefix="/v1", tags=["composer"])
 
@@ -73,7 +73,7 @@ async def run_saved_team(visit: Member, id: str, rerun: Rerun, idempotency_key: 
     """Run it as it was saved, whatever has become of its definitions since. Today's permissions apply."""
     saved = await ask(visit, GetSavedTeam(workspace=visit.workspace, id=named("saved_team", id)))
     new = NewRun(input=rerun.input, budget=rerun.budget, **saved.to_run(rerun.metadata))
-    return await created(visit, new, idempotency_key)
+    return await created(visit, await started(visit, new, idempotency_key))
 
 
 @router.post("/saved-teams/{id}/store", response_model=Page[Applied])

@@ -11,12 +11,12 @@ from roundel_contracts.one_call import run_of_one_call
 from roundel_contracts.plugins import ActionCall, ActionResult, Grants, Installing, Plugin
 from roundel_contracts.problems import not_found
 from roundel_contracts.requests import plugins as requests
-from roundel_contracts.views import Page, RunView
+from roundel_contracts.views import Page
 from roundel_core.timeline.replay import view
 from roundel_gateway import replaying
 from roundel_gateway.routes.bundles import TAKES_AN_ARCHIVE, archive_of
 from roundel_gateway.routes.parts import Admin, IdempotencyKey, Limit, Member, Viewer, ask, reply
-from roundel_gateway.routes.runs import created
+from roundel_gateway.routes.runs import started
 from roundel_gateway.visits import Visit
 
 router = APIRouter(prefix="/v1/plugins", tags=["plugins"])
@@ -101,8 +101,8 @@ async def run_action(
     if action not in (known := [each.name for each in plugin.manifest.provides.actions]):
         raise not_found("action", action, known)
     new = run_of_one_call({"plugin": id, "action": action}, body.args if body else {})
-    started = RunView.from_bytes(bytes((await created(visit, new, idempotency_key)).body))
-    return reply(ActionResult.of(view(await replaying.at_rest(visit, started.id, wait))))
+    run = (await started(visit, new, idempotency_key)).run
+    return reply(ActionResult.of(view(await replaying.at_rest(visit, run, wait))))
 
 
 async def _switch(visit: Visit, id: str, to: Literal["enabled", "disabled", "uninstalled"]) -> Response:

@@ -47,7 +47,7 @@ _FORK_SECONDS = 60
 @router.post("", status_code=201, response_model=RunView)
 async def start_run(visit: Member, new: NewRun, idempotency_key: IdempotencyKey = None) -> Response:
     """Start a run. A repeated `Idempotency-Key` gives the same run; with another body, 409."""
-    return await created(visit, new, idempotency_key)
+    return await created(visit, await started(visit, new, idempotency_key))
 
 
 @router.post("/{id}/fork", status_code=201, response_model=RunView)
@@ -56,32 +56,35 @@ async def fork_run(visit: Member, id: str, fork: NewFork, idempotency_key: Idemp
     named("run", id)
     async with visit.runtime.attachments.taken_in(visit.workspace, fork, "input", "message", "tool_result") as fork:
         command = partial(ForkRun, caller=visit.caller, parent=id, fork=fork, idempotency_key=idempotency_key)
-        return await _begun(visit, command, bytes([ids.shard_of(id)]), _FORK_SECONDS)
+        return await created(visit, await _begun(visit, command, bytes([ids.shard_of(id)]), _FORK_SECONDS))
 
 
-async def created(visit: Visit, new: NewRun, key: str | None) -> Response:
+async def created(visit: Visit, run: Started) -> Response:
+    response = reply(run.view or view(await replaying.replay(visit, run.run)), 201)
+    response.headers["Location"] = f"/v1/runs/{run.run}"
+    return response
+
+
+async def started(visit: Visit, new: NewRun, key: str | None, *, any_body: bool = False) -> Started:
     shard = ids.thread_key(visit.workspace, new.thread)[:1] if new.thread else b""
     async with visit.runtime.attachments.taken_in(visit.workspace, new, "input") as new:
-        return await _begun(visit, partial(StartRun, caller=visit.caller, new=new, idempotency_key=key), shard)
+        command = partial(StartRun, caller=visit.caller, new=new, idempotency_key=key, any_body=any_body)
+        return await _begun(visit, command, shard)
 
 
 async def _begun(
     visit: Visit, command: Callable[..., RunCommand[Started]], shard: bytes, seconds: float = REPLY_SECONDS
-) -> Response:
+) -> Started:
     """A thread's run or a fork is given its `shard`. Any other run is offered to one shard after another."""
     give_up = monotonic() + parts.PATIENCE_SECONDS
     while True:
         try:
             offer = command(run=ids.run_id(shard + os.urandom(11)))
-            started = await visit.runtime.asker.ask(offer, patience=0.01, timeout=seconds)
-            break
+            return await visit.runtime.asker.ask(offer, patience=0.01, timeout=seconds)
         except Unavailable as error:
             if monotonic() > give_up or not (isinstance(error, NobodyListens) or error.code == "draining"):
                 raise
             await asyncio.sleep(0.05 if shard else 0)
-    response = reply(started.view or view(await replaying.replay(visit, started.run)), 201)
-    response.headers["Location"] = f"/v1/runs/{started.run}"
-    return response
 
 
 @router.get("", response_model=Page[RunSummary])

@@ -61,7 +61,7 @@ class RunCommands:
         if not holder[1]:  # Erasure empties the digest, so no body can be compared with the first.
             detail = f"This Idempotency-Key started {holder[0]}, which has ended and is erased. Nothing was started."
             raise Refused(409, "run_erased", detail)
-        if holder[1] != key.digest:
+        if holder[1] != key.digest and not (isinstance(command, StartRun) and command.any_body):
             detail = f"This Idempotency-Key started {holder[0]} with another body. Use a new key for a new run."
             raise Refused(409, "idempotency_key_reused", detail)
         return Started(run=holder[0])

@@ -51,7 +51,7 @@ class SignalDelivery:
         if known["digest"] is None:
             limit = f"{self._runtime.settings.max_signals} signals (ROUNDEL_MAX_SIGNALS)"
             raise Refused(429, "too_many_signals", f"The workspace keeps {limit} that no run has taken. Delete some.")
-        if known["digest"] not in (said, ""):  # Erasure empties it.
+        if known["digest"] not in (said, "") and not command.any_body:  # Erasure empties it.
             raise Refused(409, "idempotency_key_reused", "This Idempotency-Key sent another signal. Use a new key.")
         signal = signal.model_copy(update={key: known[key] for key in ("sent_by", "sent_at") if known[key]})
         with suppress(Refused):  # It is kept, so the sweep will see to it.

@@ -52,6 +52,7 @@ GUARDING = ("draft review", "write review", "team write", "team write")
 """Sequences that are written more often than chance would have it, by the kinds of their members."""
 HABITS = (*[None, "on_error", "edits"] * 3, "retries", "breakpoints", "for_each", "agents", "refusals", "doubts")
 """What a project has far more of than others do. Rare combinations come up sooner so than with even odds."""
+WAITS = ({"sleep": 5}, {"sleep": 25}, {"wait": "go"}, {"wait": "go", "timeout_seconds": 15, "on_error": "continue"})
 TRIGGERING = ("run.succeeded", "run.failed", "step.succeeded", "step.started", "tool.completed", "review.decided")
 INPUT = "v0"
 MOST_NAMED_LEVELS = 2
@@ -90,6 +91,16 @@ class Scope:
 
 def random_project(chance):
     return Author(chance).project()
+
+
+def add_waits(project, chance):
+    """Timers and signals, anywhere in the sequences of some projects. They must change nothing that the gate does."""
+    unread, numbers = list(project.documents) if chance.random() < 0.15 else [], count(1)
+    while unread:
+        members = (team := unread.pop()).get("members", [])
+        unread += members
+        if team.get("strategy") == "sequential" and chance.random() < 0.7:
+            members.insert(chance.randint(0, len(members)), {"id": f"w{next(numbers)}", **chance.choice(WAITS)})
 
 
 def add_triggers(project, chance):

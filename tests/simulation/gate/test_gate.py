@@ -22,6 +22,7 @@ FEATURES = {
         "thread after run.failed", "thread after run.cancelled", "thread after run.succeeded",
         "triggered", "triggered by a fork", "triggered by a triggered run", "repeat of another triggered run",
     ],
+    "waits": ["timer.fired", "timer.cancelled", "signal.received", "signal.cancelled"],
     "people": [
         "manual approve", "manual reject", "manual modify", "manual retry", "manual expired", "manual abort",
         "tool_approval modify", "tool_approval expired", "before_task reject", "before_task modify",

@@ -12,13 +12,14 @@ from roundel_contracts.access import Caller
 from roundel_contracts.base import Failure
 from roundel_contracts.events import run as e
 from roundel_contracts.events.outside import MemoryCompleted
+from roundel_contracts.events.waits import SignalReceived
 from roundel_contracts.problems import Refused
 from roundel_contracts.reviews import with_verdict
 from roundel_review import voting
 from roundel_service.notifications import is_adopted
 from tests.simulation.gate import core
 from tests.simulation.gate.actors import PEOPLE, REQUESTERS, Models, People
-from tests.simulation.gate.generator import INPUT, add_triggers, random_project
+from tests.simulation.gate.generator import INPUT, add_triggers, add_waits, random_project
 from tests.simulation.gate.oracle import Oracle
 from tests.simulation.gate.workers import Workers
 
@@ -62,6 +63,7 @@ class World:
         self.chance = chance = random.Random(seed)
         self.now, numbers = datetime(2030, 1, 1, tzinfo=UTC), count(1)
         self.project = random_project(chance)
+        add_waits(self.project, random.Random(f"{seed} waits"))
         add_triggers(self.project, random.Random(f"{seed} triggers"))
         self.started, *self.triggered = (
             core.pinned(documents).model_copy(update={"input": INPUT})
@@ -182,6 +184,10 @@ class World:
             case "memory.requested":
                 nothing_found = MemoryCompleted(request_seq=event.seq, passages=())
                 self.network.append((self.submit, run, core.Answered(event.seq, nothing_found)))
+            case "signal.awaited":
+                sent = {"id": "sig", "name": data.name, "data": self.models.new_token(), "sent_by": "psp"}
+                signal = SignalReceived(request_seq=event.seq, sent_at=self.now, **sent)
+                self.network.append((self.submit, run, core.Answered(event.seq, signal)))
             case "strategy.requested" if answer := run.strategy_answer(event.seq):
                 self.network.append((self.submit, run, answer))
             case "step.interrupted":

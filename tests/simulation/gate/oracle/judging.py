@@ -117,6 +117,8 @@ class Oracle:
                 if step.kind == "tool":
                     self._held_back(run, step, data)
                     self._announce(run, step, type, data)
+            case "timer.fired" | "timer.cancelled" | "signal.received" | "signal.cancelled":
+                self._count(type)
             case "tool.requested" if data["tool"] in shop.WRITES:
                 self._requested(run, step, data, seq)
             case "tool.completed" | "tool.failed" if data["tool"] in shop.WRITES:

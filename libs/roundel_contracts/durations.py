@@ -1,7 +1,7 @@
 """What `sleep` takes: a number of seconds, or a time."""
 
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from roundel_contracts.base import Instant, Json
 from roundel_contracts.values import as_text, shorten
@@ -21,3 +21,12 @@ def due_of(sleep: Json, now: Instant) -> Instant:
         wanted = f"a number of seconds, or a time with its zone such as 2030-01-31T09:00Z, up to {LONGEST.days} days on"
         raise ValueError(f"`sleep` takes {wanted}, and got {shorten(as_text(sleep), 100)!r}.")
     return now + length
+
+
+def flaw_in(sleep: Json) -> str | None:
+    """How far ahead a time lies is known only when its step begins."""
+    try:
+        due_of(sleep, datetime(9000, 1, 1, tzinfo=UTC))
+    except ValueError as error:
+        return str(error)
+    return None

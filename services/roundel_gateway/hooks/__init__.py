@@ -1,0 +1,1 @@
+"""Deliveries that other systems make to `/v1/hooks/NAME`."""
