@@ -48,6 +48,8 @@ Count = Annotated[int, Field(gt=0, strict=True)]
 
 def seldom(empty: object) -> Any:
     """The default of a field that is left out of the JSON for as long as it is empty."""
+    if empty == {}:  # Pydantic would make a deep copy of it for each instance.
+        return Field(default_factory=dict, exclude_if=not_)
     return Field(default=empty, exclude_if=not_)
 
 

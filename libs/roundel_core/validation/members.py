@@ -19,7 +19,7 @@ def keys_of(arrangement: Arrangement) -> list[str]:
     return [
         key
         for name, key in _OF_A_STRATEGY.items()
-        if getattr(arrangement, name) != Arrangement.model_fields[name].default
+        if getattr(arrangement, name) != Arrangement.model_fields[name].get_default(call_default_factory=True)
     ]
 
 

@@ -52,7 +52,7 @@ GUARDING = ("draft review", "write review", "team write", "team write")
 """Sequences that are written more often than chance would have it, by the kinds of their members."""
 HABITS = (*[None, "on_error", "edits"] * 3, "retries", "breakpoints", "for_each", "agents", "refusals", "doubts")
 """What a project has far more of than others do. Rare combinations come up sooner so than with even odds."""
-WAITS = ({"sleep": 5}, {"sleep": 25}, {"wait": "go"}, {"wait": "go", "timeout_seconds": 15, "on_error": "continue"})
+WAITS = ({"sleep": 5}, {"sleep": 25}, {"wait": "go"}, {"wait": "never", "timeout_seconds": 15, "on_error": "continue"})
 TRIGGERING = ("run.succeeded", "run.failed", "step.succeeded", "step.started", "tool.completed", "review.decided")
 INPUT = "v0"
 MOST_NAMED_LEVELS = 2

@@ -184,7 +184,7 @@ class World:
             case "memory.requested":
                 nothing_found = MemoryCompleted(request_seq=event.seq, passages=())
                 self.network.append((self.submit, run, core.Answered(event.seq, nothing_found)))
-            case "signal.awaited":
+            case "signal.awaited" if data.name != "never":
                 sent = {"id": "sig", "name": data.name, "data": self.models.new_token(), "sent_by": "psp"}
                 signal = SignalReceived(request_seq=event.seq, sent_at=self.now, **sent)
                 self.network.append((self.submit, run, core.Answered(event.seq, signal)))

@@ -69,7 +69,7 @@ class Oracle:
             earlier, later = sorted((other, write), key=lambda each: each.sent)
             self._count(_kind_of_pair(earlier, later))
             if repeats.repeats_unasked(earlier, later):
-                how = f"it repeats unasked {earlier.step.path} of run {earlier.run.id[-1]}"
+                how = f"it repeats unasked {earlier.step.path} of run {earlier.run.id[-2:]}"
                 self._broken(REPEAT, later.run, later.step, f"{later.call} ran, and {how}")
         barred = (
             self._barred(write.run, write.sent) if self.asks.get(write.call[0], {}).get("exclude_requester") else ()
@@ -240,7 +240,9 @@ class Oracle:
             self._approvals[run, step.path, call].append(Approval(of_a_repeat=True))
         else:
             self._confirmed.add(review["effect"])
-        run.receipts |= {it.receipt for it in self._of_others(run) if (it.step.path, it.call) == (step.path, call)}
+        for each in (it for it in self._of_others(run) if (it.step.path, it.call) == (step.path, call)):
+            run.receipts.add(each.receipt)
+            each.settled_in.add(run)
         for each in self._writes_of(run):
             each.unknown &= each.call != call or (each.run is run and each.effect != review["effect"])
 
@@ -295,7 +297,7 @@ class Oracle:
         return {each.started_by for each in self._runs.values() if each.began <= when and each.is_in_lineage_of(run)}
 
     def _broken(self, rule, run, step, what):
-        self.violations.append(Violation(rule, f"run {run.id[-1]}, {step.path if step else 'as a whole'}: {what}"))
+        self.violations.append(Violation(rule, f"run {run.id[-2:]}, {step.path if step else 'as a whole'}: {what}"))
 
     def _count(self, *features):
         self.reached.update(filter(None, features))

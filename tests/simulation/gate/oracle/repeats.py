@@ -50,6 +50,8 @@ class Write:
     answered: int | None = None
     unknown: bool = False
     was_unknown: bool = False
+    settled_in: set = field(default_factory=set)
+    """The other runs in which a person has said what became of it, perhaps before its own run knew of any doubt."""
 
     def is_in_doubt_for(self, run, since):
         """Whether another run, which judged a call at that time or was forked before it, saw this under way."""
@@ -147,7 +149,7 @@ def may_be_a_repeat(request, writes):
 def ignored_doubts(write, writes):
     """How executing a write would pass over the lineage's unknown outcomes."""
     approval = write.approval
-    for each in writes:
+    for each in (it for it in writes if it.settled_in.isdisjoint(write.run.and_parents)):
         if each.unknown and each.call == write.call and not (approval and approval.of_a_repeat):
             yield f"the outcome of the same call in {each.step.path} is unknown"
         elif each.unknown and each.call[0] == write.call[0] and by_a_model(write.step) and approval is None:
