@@ -1,6 +1,7 @@
 """Text files, however they were saved. All bytes that declare no encoding become text here."""
 
 import codecs
+import re
 from contextlib import suppress
 
 _ENCODINGS = (
@@ -11,6 +12,9 @@ _ENCODINGS = (
 """What editors and spreadsheets save. Each rarer one that the detector may choose makes it wrong more often."""
 _WESTERN_HEAD_START = 0.016
 """Added to the confidence in Windows-1252. A lone `£` tells the detector next to nothing, and it would read `Ł`."""
+_BINARY = "It is binary, not text."
+_CONTROL = re.compile(rb"[\x00-\x07\x0e-\x19]")
+"""Valid as UTF-8, but a sign of UTF-16 or of binary data."""
 _BYTE_ORDERS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -28,9 +32,12 @@ def decode(content: bytes, errors: str = "strict") -> tuple[str, str]:
     encoding = ("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8") if _is_utf8(content) else None
     encoding = encoding or _detected(content)
     try:
-        return content.decode(encoding, errors), encoding
+        text = content.decode(encoding, errors)
     except UnicodeDecodeError as error:
         raise NotText(f"It is not text, or is {encoding} that is damaged at byte {error.start}.") from None
+    if text.count("\0") * 10 > len(text):  # Binary data that passes for UTF-16.
+        raise NotText(_BINARY)
+    return text, encoding
 
 
 def as_utf8(content: bytes) -> bytes:
@@ -52,16 +59,17 @@ def _is_utf8(content: bytes) -> bool:
     """True also if a few bytes are damaged, for which the detector would read all the rest in some code page."""
     sound = content.decode(errors="ignore")
     damaged, beyond_ascii = len(content) - len(sound.encode()), len(sound) - len(sound.encode("ascii", "ignore"))
-    return b"\0" not in content and damaged * 4 <= beyond_ascii
+    return not _CONTROL.search(content) and damaged * 4 <= beyond_ascii
 
 
 def _detected(content: bytes) -> str:
     import chardet
 
+    content = content.replace(b"\x1b[", b" [")  # A log's colour codes would make it look binary.
     found = chardet.detect_all(
         content, ignore_threshold=True, max_bytes=len(content), include_encodings=_ENCODINGS, compat_names=False
     )
     best = max(found, key=lambda each: each["confidence"] + _WESTERN_HEAD_START * (each["encoding"] == "cp1252"))
     if best["encoding"] is None:
-        raise NotText("It is binary, not text.")
+        raise NotText(_BINARY)
     return "utf-8" if best["encoding"] == "ascii" else best["encoding"]

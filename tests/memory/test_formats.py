@@ -1,4 +1,5 @@
 import base64
+import io
 import json
 import random
 
@@ -98,6 +99,37 @@ def test_words_equations_fields_and_forms_are_in_the_text():
         run("Colour") + field(colours, "FORMDROPDOWN") + field("<w:checkBox><w:checked/></w:checkBox>", "FORMCHECKBOX"),
     )
     assert text("a.docx", document) == "Rate $\\frac{1}{2}$\nTotal 77\nColour Blue [x]"
+
+
+def test_signs_that_word_stores_apart_from_its_text_are_in_it():
+    signs = '<w:r><w:sym w:font="Symbol" w:char="F0B3"/><w:noBreakHyphen/></w:r>'
+    raised = run("1", '<w:position w:val="8"/>')
+    assert text("a.docx", word(signs + run("5") + raised + run(" m", '<w:rFonts w:ascii="Symbol"/>'))) == "≥-5^1 μ"
+    fonts = r"{\fonttbl{\f0\froman Times;}{\f3\fcharset2{\*\panose 05}Symbol;}}"
+    field = r'{\field{\*\fldinst SYMBOL 163 \\f "Symbol" \\s 11}{\fldrslt\f3}}'
+    assert text("a.rtf", rf"{{\rtf1{fonts}\f0 {{\f3\'b3}}5{{\deleted 0}} {{\f3 m}}g {field}9}}") == "≥5 μg ≤9"
+
+
+def test_rows_within_a_content_control_are_read_and_text_that_is_passed_over_is_named():
+    document = docx.Document(io.BytesIO(samples.as_docx([["Part", "Net"], ["Hinge", "10"]])))
+    row, control = document.tables[0].rows[1]._tr, parse_xml(f"<w:sdt {nsdecls('w')}><w:sdtContent/></w:sdt>")
+    row.addprevious(control)
+    control[0].append(row)
+    document.add_paragraph()._p.append(parse_xml(f"<w:unheardOf {nsdecls('w')}>{run('Surcharge')}</w:unheardOf>"))
+    whole = found("a.docx", saved(document))
+    assert whole.chunks[0].text == "Part | Net\nHinge | 10"
+    assert whole.note == "Left out: some text, with the words Surcharge."
+
+
+@pytest.mark.parametrize(("form", "shown"), [("0;[Red]0", "-5"), ("0;[Red]-0", "-5"), ("0_);[Red](0)", "(5)")])
+def test_a_number_that_only_its_colour_shows_to_be_negative_has_its_sign(form, shown):
+    book = workbook(lambda book: book.add_worksheet("Fees").write("A1", -5, book.add_format({"num_format": form})))
+    assert chunks("a.xlsx", book) == [("Fees, row 1", shown)]
+
+
+def test_malformed_headers_do_not_lose_a_message():
+    message = 'From: "\nTo: a@[\nSubject: Größe für Käse\n\nText'.encode("cp1252")
+    assert text("a.eml", message) == 'Subject: Größe für Käse\nFrom: "\nTo: a@[\nText'
 
 
 def test_the_values_of_an_rtf_form_are_in_the_text():
@@ -217,9 +249,10 @@ def test_base64_within_text_is_left_out_and_said_to_be():
         ("a.xlsx", samples.as_xlsx([["a"]])[:900], "corrupt"),
         ("a.msg", samples.as_outlook("a", "b")[:1500], "corrupt"),
         ("a.eml", b"Content-Type: multipart/encrypted; boundary=b\n\n--b--", "encrypted"),
+        ("a.eml", b"Content-Transfer-Encoding: base64\n\naGVsbG8gd", "cut short"),
         ("a.html", b"<table>" + b"<tr><td colspan=1000 rowspan=0>a<td>b" * 200, "more than 1,000,000 cells"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_what_is_encoded_and_not_read_is_refused_with_its_cause(name, content, cause):
     with pytest.raises(Unreadable, match=cause):

@@ -144,14 +144,15 @@ def test_a_page_is_read_in_the_charset_that_it_declares(head, encoding):
     assert chunks("a.html", f"{head}<p>ą 5".encode(encoding)) == [("", "ą 5")]
 
 
-@pytest.mark.parametrize("head", ["", '<meta charset="utf-8">'])
+@pytest.mark.parametrize("head", ["", '<meta charset="utf-8">', '<meta charset="iso-8859-1">'])
 def test_a_page_that_declares_no_charset_or_a_wrong_one_is_read_as_other_text_is(head):
-    assert chunks("a.html", f"{head}<p>Größe für Käse".encode("cp1252")) == [("", "Größe für Käse")]
+    assert chunks("a.html", f"{head}<p>“Käse” für 5 €".encode("cp1252")) == [("", "“Käse” für 5 €")]
 
 
 def test_colour_codes_do_not_cling_to_words():
     log = "\x1b[1;31mFailed\x1b[0m to pay"
     assert chunks("build.log", log)[0][1] == chunk_text(log)[0].text == "Failed to pay"
+    assert chunks("build.log", f"{log} the café".encode("cp1252"))[0][1] == "Failed to pay the café"
 
 
 def test_one_stray_byte_does_not_garble_the_rest():
@@ -164,6 +165,8 @@ def test_one_stray_byte_does_not_garble_the_rest():
         ("a.txt", lambda: b"", "empty"),
         ("a.md", lambda: b"\xef\xbb\xbf \r\n", "empty"),
         ("a.txt", lambda: bytes(range(256)) * 4, "binary"),
+        ("a.txt", lambda: b"\x08\x01\x12\x03abc\x18\x02" * 9, "binary"),
+        ("a.txt", lambda: b"\0a\0b\0c\0\0" * 9, "binary"),
         ("a.jsonl", lambda: b'{}\n{"a": ', "Line 2 is not JSON"),
         ("a.jsonl", lambda: b"[" * 50_000, "nested too deeply"),
         ("a.pdf", lambda: pdf("Text")[:200], "corrupt"),

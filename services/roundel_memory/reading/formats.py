@@ -26,7 +26,7 @@ _BY_SUFFIX = {
     **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
     **dict.fromkeys((".csv", ".tsv", ".xls"), "csv"),  # Many programs export CSV under Excel's name.
     **dict.fromkeys((".jsonl", ".ndjson"), "json_lines"),
-    **dict.fromkeys((".eml", ".mbox", ".mht", ".mhtml"), "mail"),
+    **dict.fromkeys((".eml", ".emlx", ".mbox", ".mht", ".mhtml"), "mail"),
     ".ipynb": "notebook",
     ".pdf": "pdf",
     ".docx": "docx",
@@ -45,7 +45,7 @@ _SIGNATURES = {
     "pdf": re.compile(rb"\s*%PDF-"),
     "rtf": re.compile(rb"\s*\{\\rtf"),
     "mail": re.compile(
-        rb"(?:From [^\n]*\n)?(?:[\w-]+:[^\n]*\n(?:[ \t][^\n]*\n)*+)*?"
+        rb"(?:From [^\n]*\n|\d+ *\n)?(?:[\w-]+:[^\n]*\n(?:[ \t][^\n]*\n)*+)*?"
         rb"(?i:MIME-Version: *1|Content-Transfer-Encoding:|Content-Type: *multipart/|Message-ID: *<)"
     ),
 }
@@ -97,7 +97,9 @@ def format_of(name: str, content: bytes) -> str:
     if form := next((form for form, pattern in _SIGNATURES.items() if pattern.match(beginning)), ""):
         return form
     suffix = PurePosixPath(name).suffix.lower()
-    if suffix in ("", ".doc", ".xls", ".xlsx", ".docx") and _WEB_PAGE.match(beginning):  # As web applications export.
+    if suffix in ("", ".txt", ".doc", ".xls", ".xlsx", ".docx") and _WEB_PAGE.match(
+        beginning
+    ):  # As web applications export.
         return "html"
     return _BY_SUFFIX.get(suffix, "source")
 

@@ -5,6 +5,7 @@ import email.policy
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from email.errors import InvalidBase64LengthDefect
 from email.message import EmailMessage
 from typing import cast
 
@@ -17,12 +18,16 @@ ReadFile = Callable[[str, bytes], Read]
 
 _SHOWN = ("Subject", "From", "To", "Cc", "Date")
 _ENVELOPE = re.compile(rb"(?:\A|(?<=\n\n)|(?<=\n\r\n))From [^\n]*\n(?=[\w-]+:)")
+_APPLE_MAIL = re.compile(rb"(\d{1,12}) *\r?\n")
+"""An .emlx file begins with the length of its message."""
 _ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
 _SOFT_BREAK = re.compile(r"(?<!^--) \n(?!\n)", re.MULTILINE)
 
 
 def read_mail(content: bytes, read_file: ReadFile) -> Read:
     """`read_file` reads an attachment."""
+    if apple := _APPLE_MAIL.match(content):
+        content = content[apple.end() : apple.end() + int(apple[1])]
     messages = [each for each in _ENVELOPE.split(content) if each.strip()]
     if len(messages) == 1:
         return _message(_parsed(messages[0]), read_file)
@@ -56,13 +61,26 @@ def read_outlook(content: bytes, read_file: ReadFile) -> Read:
 
 
 def _parsed(content: bytes) -> EmailMessage:
-    return email.message_from_bytes(content, policy=email.policy.default)
+    try:
+        return email.message_from_bytes(content, policy=email.policy.default)
+    except (LookupError, ValueError, RecursionError):
+        raise Unreadable("It is corrupt: its headers cannot be read. Save it again.") from None
+
+
+def _headers(message: EmailMessage) -> dict[str, str]:
+    """Each is read as plain words, since the parser of addresses drops or fails on those that are malformed."""
+    raw, shown = {name.title(): str(value) for name, value in message.raw_items()}, {}
+    for name in filter(raw.get, _SHOWN):
+        with suppress(NotText):
+            text = decode(raw[name].encode(errors="surrogateescape"), "replace")[0]
+            shown[name] = str(email.policy.default.header_fetch_parse("Subject", text))
+    return shown
 
 
 def _message(message: EmailMessage, read_file: ReadFile, shown: dict[str, str] | None = None) -> Read:
     if message.get_content_type() in _ENCRYPTED:
         raise Unreadable("It is encrypted, or sealed in its signature. Save a copy in the clear.")
-    shown = shown or {name: str(message[name]) for name in _SHOWN if message[name]}
+    shown = _headers(message) if shown is None else shown
     blocks = [Block("\n".join(f"{name}: {value}" for name, value in shown.items()))]
     attached: list[Chunk] = []
     missing: list[str] = []
@@ -112,7 +130,10 @@ def _parts(message: EmailMessage) -> Iterator[EmailMessage]:
 def _bytes(part: EmailMessage) -> bytes:
     if part.is_multipart():  # A message within the message.
         return b"".join(each.as_bytes() for each in cast(list[EmailMessage], part.get_payload()))
-    return cast(bytes, part.get_payload(decode=True))
+    content = cast(bytes, part.get_payload(decode=True))
+    if any(isinstance(defect, InvalidBase64LengthDefect) for defect in part.defects):  # It then gives the base64.
+        raise Unreadable("It is corrupt: its base64 was cut short. Save it again.")
+    return content
 
 
 def _declared_text(part: EmailMessage) -> str | None:

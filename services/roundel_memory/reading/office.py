@@ -1,5 +1,6 @@
 """Word, Excel, PowerPoint and RTF files, which the library anydoc parses into one model."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
@@ -13,30 +14,41 @@ from roundel_memory.reading.tables import Merged, Row, table_blocks
 
 Kind = Literal["docx", "xlsx", "pptx", "rtf"]
 
+_WORD = re.compile(r"[^\W_]{1,30}")
+_MAX_SOUGHT = 500
 _ROMAN = ((1000, "m"), (900, "cm"), (500, "d"), (400, "cd"), (100, "c"), (90, "xc"), (50, "l"), (40, "xl"))
 _ROMAN_UNITS = ((10, "x"), (9, "ix"), (5, "v"), (4, "iv"), (1, "i"))
 
 
 def read_office(kind: Kind, content: bytes) -> Read:
     try:
-        prepared, missing = rtf.prepare(content) if kind == "rtf" else office_xml.prepare(content)
-        document = anydoc.to_document(prepared, kind)
+        prepared = office_xml.Prepared(*rtf.prepare(content)) if kind == "rtf" else office_xml.prepare(content)
+        document = anydoc.to_document(prepared.content, kind)
     except anydoc.EncryptedError:
         raise Unreadable("It is encrypted. Save a copy without the password.") from None
     except anydoc.ResourceLimitError as error:
         raise Unreadable(f"It is too large to read ({error}). Split it, or save a sheet as CSV.") from None
     except (anydoc.ConvertError, *office_xml.DAMAGED) as error:
         raise Unreadable(f"It is corrupt, or is no {kind.upper()} file ({error}). Save it again.") from None
-    text = _Text(document, missing)
+    text = _Text(document, prepared.missing)
     if kind == "xlsx":
-        title, chunks = "", tuple(text.sheets())
+        title, chunks = "", tuple(text.sheets(prepared.first_sheet))
     elif kind == "pptx":
         chunks = tuple(text.slides())
         title = next((text.inline(each.content) for each in document.blocks[:2] if each.kind == "heading"), "")
     else:
         blocks = [*text.blocks(document.blocks), *text.footnotes()]
         title, chunks = next((each.text for each in blocks if each.level == 1), ""), tuple(pack(blocks, between="\n"))
-    return Read(one_line(title), chunks, left_out(missing))
+    return Read(one_line(title), chunks, left_out([*prepared.missing, *_passed_over(prepared.texts, chunks)]))
+
+
+def _passed_over(texts: Sequence[str], chunks: Sequence[Chunk]) -> Iterator[str]:
+    """These formats can hold text in more ways than any parser knows, so the result is checked against the file."""
+    whole = " ".join(chunk.text for chunk in chunks)
+    absent = set(_WORD.findall(" ".join(texts))) - set(_WORD.findall(whole))  # Mostly parts of words.
+    unbroken = "".join(whole.split())
+    if lost := [word for word in sorted(absent)[:_MAX_SOUGHT] if word not in unbroken]:
+        yield f"some text, with the words {', '.join(lost[:5])}"
 
 
 class _Text:
@@ -47,8 +59,8 @@ class _Text:
         self._missing = missing
         self._note_numbers = {note.id: number for number, note in enumerate(document.notes, 1)}
 
-    def sheets(self) -> Iterator[Chunk]:
-        name = ""
+    def sheets(self, name: str) -> Iterator[Chunk]:
+        """`name` is the first one's."""
         for block in self._document.blocks:
             if block.table:
                 rows = [row for row in self._rows(block.table) if any(row.cells)]

@@ -8,11 +8,14 @@ import io
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from lxml import etree
 
 from roundel_memory.reading.chunks import Unreadable
 from roundel_memory.reading.superscripts import END, LOWERED, RAISED
+from roundel_memory.reading.symbol_fonts import is_symbol_font, shown_by
 
 START = "\ufdd3"
 """The first paragraph of each slide. Also fills an empty cell A1, so that rows keep their numbers."""
@@ -20,13 +23,15 @@ DAMAGED = (zipfile.BadZipFile, zlib.error, etree.XMLSyntaxError, EOFError, Value
 
 _MAX_XML_BYTES = 128 << 20
 _PARTS = re.compile(
-    r"word/(document\d*|footnotes|endnotes)|xl/(workbook|sharedStrings|worksheets/\w+)|ppt/\w*[sS]lides/\w+"
+    r"word/(document\d*|footnotes|endnotes)|xl/(workbook|styles|sharedStrings|worksheets/\w+)|ppt/\w*[sS]lides/\w+"
 )
 _UNREAD = {
     "comments": re.compile(r"(xl|ppt)/(\w+/)?\w*[cC]omment(?!Authors)\w*\.xml"),
     "pictures, charts and text boxes on sheets": re.compile(r"xl/drawings/drawing\d*\.xml"),
     "embedded files": re.compile(r"\w+/embeddings/oleObject.*"),
 }
+_NEGATIVE_BY_COLOUR = re.compile(r"^([^;<>=]*;\[[A-Za-z]+\d*\])(?=(?:\[[^]]*\]|_.|[^-(;\[_])*+(?:;|$))")
+"""A number format in which only red says that a number is negative."""
 _SCRIPTS = {"superscript": RAISED, "subscript": LOWERED}
 _OFF = ("0", "false", "off")
 _ON = ("1", "true")
@@ -35,39 +40,70 @@ _DRAWING = "http://schemas.openxmlformats.org/drawingml/2006/main"
 Element = etree._Element
 
 
-def prepare(content: bytes) -> tuple[bytes, list[str]]:
-    """The file to parse, and what will be missing from its text. Raises one of `DAMAGED`."""
+@dataclass
+class Prepared:
+    content: bytes = b""
+    """The file to parse."""
+    missing: list[str] = field(default_factory=list)
+    """What will not be in its text."""
+    texts: list[str] = field(default_factory=list)
+    """What should be."""
+    first_sheet: str = ""
+    """Its name, which anydoc leaves out if it is the only one."""
+
+
+def prepare(content: bytes) -> Prepared:
+    """Raises one of `DAMAGED`."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive, zipfile.ZipFile(saved := io.BytesIO(), "w") as copy:
         names = list(dict.fromkeys(archive.namelist()))
         if sum(each.file_size for each in archive.infolist() if _is_xml(each.filename)) > _MAX_XML_BYTES:
             raise Unreadable(f"It unpacks to more than {_MAX_XML_BYTES >> 20} MiB. Split it.")
-        missing = [what for what, pattern in _UNREAD.items() if any(map(pattern.fullmatch, names))]
+        prepared = Prepared(missing=[what for what, pattern in _UNREAD.items() if any(map(pattern.fullmatch, names))])
         for name in names:
             if name.endswith(".xml") and _PARTS.fullmatch(name.removesuffix(".xml")):
                 part = _parsed(archive, name)
                 if name.startswith("word/"):
-                    missing += _prepare_words(part, archive)
+                    prepared.missing += _prepare_words(part, archive)
                 elif name.startswith("xl/"):
-                    missing += _prepare_cells(part)
+                    _prepare_workbook(part, prepared)
+                    prepared.missing += _prepare_cells(part)
                 else:
                     _prepare_slide(part)
+                if name.startswith(("word/document", "ppt/slides/")):
+                    prepared.texts += _texts(part)
                 copy.writestr(name, etree.tostring(part, encoding="utf-8"))
             else:  # Pictures are not read, and can be most of the file.
                 copy.writestr(name, b"" if "/media/" in name else archive.read(name))
-    return saved.getvalue(), missing
+    prepared.content = saved.getvalue()
+    return prepared
+
+
+def _texts(part: Element) -> Iterator[str]:
+    """But for what was moved away, equations, a slide's footer, and the second form of a text box."""
+    for text in part.iter("{*}t"):
+        around = text.iterancestors("{*}moveFrom", "{*}del", "{*}oMath", "{*}Fallback", "{*}fld", "{*}sp")
+        if text.text and all(_is_a_slides_content(each) for each in around):
+            yield text.text
+
+
+def _is_a_slides_content(element: Element) -> bool:
+    kind = _attribute(element.find("{*}nvSpPr/{*}nvPr/{*}ph"), "type")
+    return etree.QName(element).localname == "sp" and kind not in ("ftr", "dt", "sldNum")
 
 
 def _prepare_words(part: Element, archive: zipfile.ZipFile) -> list[str]:
     styles = _parsed(archive, "word/styles.xml") if "word/styles.xml" in archive.namelist() else ()
     by_style = {_attribute(style, "styleId"): _script(style) for style in styles if isinstance(style.tag, str)}
-    for run in list(part.iter("{*}r")):
+    etree.strip_elements(part, "{*}sdtPr", "{*}sdtEndPr", "{*}customXmlPr")
+    etree.strip_tags(part, "{*}sdt", "{*}sdtContent", "{*}customXml")  # A table's rows within these would be lost.
+    for run in [each for each in part.iter("{*}r") if "/math" not in str(each.tag)]:
+        _spell_signs(run)
         hidden = run.find("{*}rPr/{*}vanish")
         if hidden is not None and _attribute(hidden, "val") not in _OFF:
-            for text in run.iterfind("{*}t"):
-                text.text = ""
-        elif "/math" not in str(run.tag):
-            style = _attribute(run.find("{*}rPr/{*}rStyle"), "val")
-            _mark(run, _script(run) if run.find("{*}rPr/{*}vertAlign") is not None else by_style.get(style, ""))
+            etree.strip_elements(run, "{*}t")
+        style = _attribute(run.find("{*}rPr/{*}rStyle"), "val")
+        script = _script(run) if run.find("{*}rPr/{*}vertAlign") is not None else by_style.get(style, "")
+        _mark(run, script or _shift(run))
         if (form := run.find("{*}fldChar/{*}ffData")) is not None and (value := _form_value(form)):
             run.addprevious(_run(run, f" {value} "))
     if (body := part.find("{*}body")) is not None:
@@ -75,6 +111,37 @@ def _prepare_words(part: Element, archive: zipfile.ZipFile) -> list[str]:
             _child(body, "p").append(_run(body, line))
     unread = {"commentReference": "comments", "altChunk": "embedded files"}
     return [what for tag, what in unread.items() if part.find(f".//{{*}}{tag}") is not None]
+
+
+def _spell_signs(run: Element) -> None:
+    """As ordinary text: a hyphen that does not break, signs from a symbol font, and a word's reading above it."""
+    font = _attribute(run.find("{*}rPr/{*}rFonts"), "ascii")
+    for each in list(run.iterchildren("{*}noBreakHyphen", "{*}sym", "{*}ruby", "{*}t")):
+        match etree.QName(each).localname:
+            case "noBreakHyphen":
+                text = "-"
+            case "sym":
+                text = shown_by(_attribute(each, "font"), int(_attribute(each, "char") or "0", 16) & 0xFFFF)
+            case "ruby":
+                base, reading = ("".join(_within(each, name)) for name in ("rubyBase", "rt"))
+                text = f"{base}({reading})"
+            case _ if is_symbol_font(font):
+                text = "".join(shown_by(font, ord(character)) for character in each.text or "")
+            case _:
+                continue
+        run.replace(each, _run(run, text)[0])
+
+
+def _within(element: Element, name: str) -> Iterator[str]:
+    return (text.text or "" for text in element.iterfind(f"{{*}}{name}//{{*}}t"))
+
+
+def _shift(run: Element) -> str:
+    """A few characters that were moved off the line by hand. The unit is half a point."""
+    by = _attribute(run.find("{*}rPr/{*}position"), "val")
+    if not re.fullmatch(r"-?\d{1,4}", by) or abs(int(by)) < 4 or len(run.findtext("{*}t") or "") > 4:
+        return ""
+    return RAISED if int(by) > 0 else LOWERED
 
 
 def _form_value(form: Element) -> str:
@@ -102,11 +169,20 @@ def _page_margins(archive: zipfile.ZipFile) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
+def _prepare_workbook(part: Element, prepared: Prepared) -> None:
+    for sheet in part.iterfind("{*}sheets/{*}sheet"):
+        if sheet.get("state", "visible") == "visible":
+            prepared.first_sheet = prepared.first_sheet or sheet.get("name", "")
+        else:
+            prepared.missing.append(f"the hidden sheet {sheet.get('name')}")
+    for form in part.iterfind("{*}numFmts/{*}numFmt"):
+        form.set("formatCode", _NEGATIVE_BY_COLOUR.sub(r"\1-", form.get("formatCode", "")))
+
+
 def _prepare_cells(part: Element) -> list[str]:
     for run in part.iter("{*}r"):
         _mark(run, _script(run))
-    states = {_attribute(sheet, "name"): _attribute(sheet, "state") for sheet in part.iterfind("{*}sheets/{*}sheet")}
-    missing = [f"the hidden sheet {name}" for name, state in states.items() if state not in ("", "visible")]
+    missing: list[str] = []
     if (data := part.find("{*}sheetData")) is None or not len(data):
         return missing
     for row in data:

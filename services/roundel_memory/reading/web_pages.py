@@ -39,6 +39,7 @@ _HIDDEN = re.compile(r"display\s*:\s*none")
 """Such a `span`, often a key to sort by, would join the value beside it. A hidden block is kept, as a tab may be."""
 _SELF_CLOSED = re.compile(rb"<(script|title|style|textarea|iframe)\b([^<>]{0,2000})/>")
 """XHTML allows it. In HTML such an element would swallow the page."""
+_MISREAD = re.compile("[\ufffd\0\x80-\x9f]")
 _CLASS_RULE = re.compile(r"\.([\w-]{1,100}+)\s*+\{([^{}]*+)\}")
 _MAX_CELLS = 1_000_000
 
@@ -48,7 +49,7 @@ def read_html(content: bytes) -> Read:
     content = _SELF_CLOSED.sub(rb"<\1\2></\1>", content)
     declared = LexborHTMLParser(content, encoding=True).raw_html
     text = declared.decode(errors="replace")
-    page = Page(decode(content, "replace")[0] if "\ufffd" in text or "\0" in text else text)
+    page = Page(decode(content, "replace")[0] if _MISREAD.search(text) else text)
     return Read(one_line(page.title), tuple(pack(page.blocks, between="\n")), left_out(page.missing))
 
 
