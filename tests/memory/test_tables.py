@@ -111,5 +111,10 @@ def test_a_pdf_table_without_rules_may_have_cells_that_wrap():
     ]
 
 
+def test_a_part_number_that_wraps_at_its_hyphen_stays_whole_and_in_its_column():
+    rows = [["Part", "Kind", "Net"], ["KX-\n10", "Hinge", "10"], ["KX-\n11", "Bolt", "20"]]
+    assert text("a.pdf", samples.as_pdf(rows, "NONE")).split("\n")[-1] == "Part: KX-11; Kind: Bolt; Net: 20"
+
+
 def test_a_pdf_table_that_cannot_be_made_out_is_named_in_the_note():
     assert "which columns" in found("a.pdf", samples.as_pdf([["1", "2", "3"]] * 4, "NONE")).note

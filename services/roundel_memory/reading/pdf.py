@@ -14,8 +14,8 @@ from roundel_memory.reading.pdf_tables import Box, Table, Word, find_tables, has
 from roundel_memory.reading.superscripts import END, LOWERED, RAISED, spell_out
 from roundel_memory.reading.tables import table_blocks
 
-_HYPHEN_AT_A_BREAK = re.compile("[\x02\ufffe]\n?")
-"""How PDFium marks one."""
+_HYPHEN_AT_A_BREAK = re.compile("[\x02\ufffe]\n?(\\d?)")
+"""How PDFium marks one. Before a digit, as in `KX-10`, it is part of the word."""
 _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
 _MAX_PATH_SEGMENTS = 20_000
 """A page with more holds a drawing, whose lines rule no table."""
@@ -86,7 +86,7 @@ def _blocks(words: list[Word], tables: list[Table]) -> Iterator[Block]:
 
 def _tidied(text: str) -> str:
     text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\r\n", "\n")
-    return spell_out(_HYPHEN_AT_A_BREAK.sub("", text).translate(_LIGATURES))
+    return spell_out(_HYPHEN_AT_A_BREAK.sub(lambda found: found[1] and f"-{found[1]}", text).translate(_LIGATURES))
 
 
 def _words(page: pypdfium2.PdfTextPage) -> Iterator[Word]:
@@ -102,7 +102,7 @@ def _words(page: pypdfium2.PdfTextPage) -> Iterator[Word]:
         raw.FPDFText_GetLooseCharBox(handle, index, rectangle)
         box = Box(rectangle.left, rectangle.bottom, rectangle.right, rectangle.top)
         height = base.height
-        gap = (box.left - word.box.right) / height if word else inf
+        gap = (box.left - word.box.right) / height if word and word.text[-1] not in "\x02\ufffe" else inf
         is_small = -0.6 < gap < 0.15 and " " not in space and box.height < 0.9 * height
         was_script, script = script, _script(handle, index, base_index, base) if is_small else ""
         text = f"{script}{character}{END}" if script else character

@@ -199,7 +199,7 @@ def _lines(words: Sequence[Word], chosen: Sequence[int]) -> list[list[_Cell]]:
         box, line = phrase.box, lines[-1] if lines else []
         middle = (box.top + box.bottom) / 2
         if line and box.left > line[-1].box.right and middle > min(cell.box.bottom for cell in line):
-            while len(line) == 1 and len(lines) > 1 and len(lines[-2]) == 1 and box.top > lines[-2][0].box.bottom + 1:
+            while len(line) == 1 and len(lines) > 1 and _begins_above(lines[-2], line[0], box):
                 lines[-2][0].take(lines.pop()[0])
                 line = lines[-1]
             line.append(phrase)
@@ -208,6 +208,11 @@ def _lines(words: Sequence[Word], chosen: Sequence[int]) -> list[list[_Cell]]:
         else:
             lines.append([phrase])
     return lines
+
+
+def _begins_above(line: list[_Cell], cell: _Cell, beside: Box) -> bool:
+    """True if the line is the upper part of the cell, as is seen by what stands beside both."""
+    return len(line) == 1 and line[0].box.overlaps(cell.box) and beside.top > line[0].box.bottom + 1
 
 
 def _wraps(cell: _Cell, phrase: _Cell, words: Sequence[Word]) -> bool:
