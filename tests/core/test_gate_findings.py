@@ -143,3 +143,10 @@ def test_a_fork_takes_its_parents_outcome_though_its_first_attempt_was_stopped()
     child = forked(parent, at=1).when(decided("approve"), seconds_pass(5), seconds_pass(1))
     assert sent(child) == []
     assert child.when(is_allowed("pay")).run.output == "paid"
+
+
+def test_a_forks_retry_runs_the_edited_call_that_it_asked_about():
+    parent = given(team(PAY)).when(asks("pay"), seconds_pass(1), decided("modify", value={"n": 7}))
+    story = forked(parent)
+    assert story.all("review.requested")[-1].context["arguments"] == {"n": 7}
+    assert sent(story.when(decided("retry"))) == [{"n": 7}]

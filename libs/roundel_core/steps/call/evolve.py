@@ -90,6 +90,10 @@ def review_opened(run: Run, call: Call, data: e.ReviewOpened) -> None:
 
 def review_closed(run: Run, step: Step, call: Call, review: Review, now: Instant) -> None:
     if review.kind == "unknown_outcome" and review.decision == "retry":
+        # In a fork, the call in doubt is the parent's, whose arguments a person may have changed there.
+        shown = review.context["arguments"]
+        if call.spec and shown != call.arguments and call_identity(call.spec, shown) not in call.identities:
+            _edit(step, call, shown)
         call.doubtful, call.may_repeat, call.despite_doubt = False, True, True
     elif review.kind in CALL_APPROVALS and review.decision in ("approve", "modify"):
         _approved(step, call, review)
@@ -115,15 +119,20 @@ def _approved(step: Step, call: Call, review: Review) -> None:
     if review.decision == "modify":
         left_out = {key: it for key, it in defaults_of(call.spec).items() if key in chosen}
         chosen, defaults = review.value, left_out | defaults
-        call.edited_from, call.spellings = (*call.edited_from, *call.identities), (call_identity(call.spec, chosen),)
-        call.modified, call.validated, call.may_repeat = True, False, False
-        if step.is_call:  # Any further attempt asks about these.
-            step.input, step.checks.input_edited = chosen, True
+        _edit(step, call, chosen)
     call.arguments = chosen | {key: value for key, value in defaults.items() if key not in chosen}
     call.approval = Approval(review=review.id, digest=call_digest(call.tool, call.arguments), policy=review.policy)
     if earlier := call.earlier or call.precedent:
         call.may_repeat |= review.decision == "approve" and earlier.outcome != "rejected" and call.is_same_as(earlier)
         call.despite_doubt |= earlier.outcome == "unknown"
+
+
+def _edit(step: Step, call: Call, arguments: Json) -> None:
+    assert call.spec
+    call.edited_from, call.spellings = (*call.edited_from, *call.identities), (call_identity(call.spec, arguments),)
+    call.arguments, call.modified, call.validated, call.may_repeat = arguments, True, False, False
+    if step.is_call:  # Any further attempt asks about these.
+        step.input, step.checks.input_edited = arguments, True
 
 
 def _record(run: Run, step: Step, call: Call, outcome: CallOutcome, now: Instant) -> EarlierCall:

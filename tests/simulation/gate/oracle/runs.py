@@ -135,6 +135,8 @@ class Run:
                 step.own_retry = step.kind == "tool" and "retries" in step.member and not data.get("review")
             case "review.requested" | "review.queued":
                 self.reviews.setdefault(data["id"], data)
+                for each in step.line if data["kind"] == "unknown_outcome" else ():  # In a fork, of its parent's call.
+                    each.tried_to_write = True
                 step.had_a_result |= data["kind"] == "after_result"
             case "review.decided" if review := self.reviews.get(data["id"]):
                 if is_a_members_question(step, review):
