@@ -1,48 +1,165 @@
-"""Agents and teams that are built in Python, with the keys that their files would have."""
+"""Definitions as Python objects that know their types: agents and teams, with the keys that their files would have."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any, Generic, Literal, TypeAlias, TypedDict, Unpack
 
+from typing_extensions import TypeForm, TypeVar
+
+from roundel.typed_values import schema_of
 from roundel_contracts.base import Json
 
+In = TypeVar("In", default=Any)
+Out = TypeVar("Out", default=Any)
 
-class Built:
-    def __init__(self, document: dict[str, Json]) -> None:
+Member: TypeAlias = "Typed | Mapping[str, Json]"
+
+
+class Typed(Generic[In, Out]):
+    """A definition that knows the types of its input and output. It is stored, so it is started by its name."""
+
+    name: str
+    kind: str = "workflow"
+    input_type: Any = Any
+    output_type: Any = Any
+    """What `result()` validates the run's output as."""
+
+    def documents(self) -> list[dict[str, Json]]:
+        """What must be sent along to run it, which for a stored definition is nothing."""
+        return []
+
+
+class Built(Typed[In, Out]):
+    """A definition that is written here, and sent with each run of it or stored by `definitions.apply`."""
+
+    def __init__(self, document: dict[str, Json], input: Any = None, output: Any = None) -> None:
         self._document = document
-        self.name: str = document["name"]
-        self.kind: str = document["kind"]
+        self.name = document["name"]
+        self.kind = document["kind"]
+        self.input_type = Any if input is None else input
+        self.output_type = Any if output is None else output
+        self._describe("input", self.input_type)
 
     def documents(self) -> list[dict[str, Json]]:
         """Its own, and then those of all that it holds, as `definitions.apply` takes them."""
         found: dict[str, Built] = {self.name: self}
-        queue, documents = [self], []
+        queue: list[Built] = [self]
 
-        def named(built: Built) -> str:
-            if built.name not in found:
-                queue.append(found.setdefault(built.name, built))
-            elif found[built.name] is not built and found[built.name]._document != built._document:
-                raise ValueError(f"Two different definitions are called {built.name!r}. Rename one.")
-            return built.name
+        def named(held: Typed) -> str:
+            if not isinstance(held, Built):
+                return held.name
+            if held.name not in found:
+                queue.append(found.setdefault(held.name, held))
+            elif found[held.name] is not held and found[held.name]._document != held._document:
+                raise ValueError(f"Two different definitions are called {held.name!r}. Rename one.")
+            return held.name
 
         def plain(value: Json, key: str = "") -> Json:
-            if isinstance(value, Built):
-                return named(value) if key in ("agent", "agents", "team") else {value.kind: named(value)}
+            if isinstance(value, Typed):
+                is_name = key in ("agent", "agents", "team", "workflow", "workflows")
+                return named(value) if is_name else {value.kind: named(value)}
             if isinstance(value, Mapping):
                 return {name: plain(item, name) for name, item in value.items()}
             return [plain(item, key) for item in value] if isinstance(value, list | tuple) else value
 
-        for built in queue:
-            documents.append(plain(built._document))
-        return documents
+        return [plain(built._document) for built in queue]
+
+    def _describe(self, side: Literal["input", "output"], type: Any) -> None:
+        if type is Any:
+            return
+        if self._document.get(f"{side}_schema") is not None:
+            raise TypeError(f"{self.name} has both {side} and {side}_schema. Give one.")
+        if isinstance(type, Mapping):
+            raise TypeError(f"The {side} of {self.name} is a type. Give a JSON Schema as {side}_schema.")
+        self._document[f"{side}_schema"] = schema_of(type)
 
 
-class Agent(Built):
-    def __init__(self, name: str, prompt: str = "", **keys: Json) -> None:
-        super().__init__({"kind": "agent", "name": name, "prompt": prompt, **keys})
+class SharedKeys(TypedDict, total=False):
+    """The keys that both agents and teams have."""
+
+    description: str
+    input_schema: Mapping[str, Json]
+    on_error: Literal["stop", "continue"]
+    retries: int
+    timeout_seconds: float
+    budget: Mapping[str, Json]
+    breakpoints: bool | Sequence[str] | Mapping[str, Json]
+    gates: Sequence[Json]
+    repeat_writes: bool
+    reviews_at_once: int
 
 
-class Team(Built):
-    """A member is an `Agent`, a `Team`, or a mapping as in a file, which may hold those. Write `else` as `else_`."""
+class AgentKeys(SharedKeys, total=False):
+    """The keys of an agent's file."""
 
-    def __init__(self, name: str, strategy: str = "sequential", members: Sequence[Json] = (), **keys: Json) -> None:
-        keys = {key.removesuffix("_"): value for key, value in keys.items()}
-        super().__init__({"kind": "team", "name": name, "strategy": strategy, "members": list(members), **keys})
+    role: str
+    capabilities: str | Sequence[str]
+    style: str | Sequence[str]
+    boundaries: str | Sequence[str]
+    tool_guidance: str | Sequence[str]
+    tools: str | Sequence[str]
+    agents: Sequence[str | Typed]
+    model: str
+    max_iterations: int
+    output_schema: Mapping[str, Json]
+    schema_retries: int
+    calls_at_once: int
+    memory: bool | Mapping[str, Json]
+    compression: Mapping[str, Json]
+    reminders: Mapping[str, bool | Mapping[str, float]]
+    color: str
+
+
+class TeamKeys(SharedKeys, total=False):
+    """The keys of a team's file."""
+
+    when: str | Mapping[str, Json]
+    then: Member
+    else_: Member
+    cases: Sequence[Mapping[str, Json]]
+    default: Member
+    roles: Mapping[str, Member]
+    max_retries: int
+    tools: Sequence[str]
+    workflows: Sequence[str | Typed]
+    rounds: int
+    confidence: float
+    gather: int
+    options: Mapping[str, Json]
+    compensate: bool
+
+
+class Agent(Built[In, Out]):
+    """A model with a prompt and tools. The types `input` and `output` become `input_schema` and `output_schema`."""
+
+    def __init__(
+        self,
+        name: str,
+        prompt: str = "",
+        *,
+        input: TypeForm[In] | None = None,
+        output: TypeForm[Out] | None = None,
+        **keys: Unpack[AgentKeys],
+    ) -> None:
+        super().__init__({"kind": "agent", "name": name, "prompt": prompt, **keys}, input, output)
+        if self.output_type is not str:  # Text is what it answers with when it has no schema.
+            self._describe("output", self.output_type)
+
+
+class Team(Built[In, Out]):
+    """A member is an `Agent`, a `Team`, a workflow, or a mapping as in a file, which may hold those.
+
+    Write `else` as `else_`. The type `input` becomes `input_schema`, and `result()` validates the output as `output`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        strategy: str = "sequential",
+        members: Sequence[Member] = (),
+        *,
+        input: TypeForm[In] | None = None,
+        output: TypeForm[Out] | None = None,
+        **keys: Unpack[TeamKeys],
+    ) -> None:
+        document = {"kind": "team", "name": name, "strategy": strategy, "members": list(members)}
+        super().__init__(document | {key.removesuffix("_"): value for key, value in keys.items()}, input, output)

@@ -1,0 +1,59 @@
+"""Python values to the JSON of a run's input or output and back, by a type. Numbers keep their digits."""
+
+import inspect
+import json
+import math
+from functools import lru_cache
+from typing import Any
+
+from pydantic import Secret, SecretBytes, SecretStr, TypeAdapter
+
+from roundel_contracts import digits
+from roundel_contracts.base import Json
+from roundel_core.expressions.declared_types import numbers_for_python
+
+_ANYTHING = TypeAdapter[Any](Any)
+
+
+def schema_of(type: Any) -> dict[str, Json]:
+    """The JSON Schema of what `from_json_value` takes for this type."""
+    return _adapter(type).json_schema()
+
+
+def to_json_value(value: object) -> Json:
+    """Models, dataclasses, decimals and times as JSON. Raises `ValueError` for what has no such form."""
+    _refuse_lossy(_ANYTHING.dump_python(value))
+    marks = digits.Marks()
+    content = _ANYTHING.dump_json(value, by_alias=True, round_trip=True, context=marks)
+    return json.loads(marks.resolve(content), parse_float=digits.number)
+
+
+def from_json_value(type: Any, value: Json) -> Any:
+    """A JSON value as an instance of the type. Raises Pydantic's `ValidationError`."""
+    if digits.holds_written(value):  # Pydantic's JSON parser would round these.
+        return _adapter(type).validate_python(numbers_for_python(value, schema_of(type)), strict=False)
+    return _adapter(type).validate_json(json.dumps(value))
+
+
+def _adapter(type: Any) -> TypeAdapter[Any]:
+    """Only classes are cached: `int | str` equals `str | int`, and an annotation may not be hashable."""
+    return _class_adapter(type) if inspect.isclass(type) else TypeAdapter(type)
+
+
+@lru_cache(maxsize=256)
+def _class_adapter(type: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(type)
+
+
+def _refuse_lossy(value: object) -> None:
+    """Pydantic would write these as something else, and say nothing."""
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{value} is not a number that JSON can hold.")
+    if isinstance(value, Secret | SecretStr | SecretBytes):
+        raise ValueError(
+            f"A {type(value).__name__} would be sent as asterisks, and all that a run is given is stored. "
+            "List the secret under `secrets` in roundel.yaml, and have the tool read it with `ctx.secret`."
+        )
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        for item in value.values() if isinstance(value, dict) else value:
+            _refuse_lossy(item)
