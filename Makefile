@@ -64,12 +64,14 @@ bench-retrieval: $(READY)  ## How well and how fast documents are found: make be
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/python scripts/generate_sync_client.py --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-format: $(READY)
+format: $(READY)  ## Also writes the sync client from the async one
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+	$(BIN)/python scripts/generate_sync_client.py
 
 proto: $(READY)  ## Write proto/ again from the contracts
 	$(BIN)/python proto/generate.py

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from roundel.async_client import AsyncClient, AsyncRun
     from roundel.building import Agent, Team
     from roundel.client import Client, Run
-    from roundel.errors import ApiError, RoundelError, RunFailed, Unreachable
+    from roundel.errors import ApiError, OutputMismatch, RoundelError, RunFailed, Unreachable
     from roundel.files import File
     from roundel.strategies import strategy
     from roundel.tools import NOT_DONE, UNKNOWN, ToolContext, ToolError, UnknownOutcome, tool
@@ -25,6 +25,7 @@ __all__ = [
     "Client",
     "Delta",
     "File",
+    "OutputMismatch",
     "RoundelError",
     "Run",
     "RunFailed",

@@ -1,18 +1,19 @@
-"""The client for asyncio: `client.py`, line for line, with `await`."""
+"""`AsyncClient`, with its runs, reviews, grants and definitions."""
 
 from asyncio import sleep
-from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing
 from datetime import date
 from pathlib import Path
 from time import monotonic
-from typing import Literal, Self, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
 
 import httpx2
 from pydantic import BaseModel
+from typing_extensions import TypeForm
 
 from roundel import calls, handling
-from roundel.building import Built
+from roundel.building import UNTYPED, Built, In, Out, Typed
 from roundel.connecting import Patience, http_options
 from roundel.errors import ApiError, RunFailed
 from roundel.files import File
@@ -173,10 +174,11 @@ class AsyncClient:
                 await sleep(patience.delay_after(error))
 
 
-class AsyncRun(RunView):
+class AsyncRun(RunView, Generic[Out]):
     """A run as it was when it was fetched, and the means to follow it."""
 
     _client: AsyncClient
+    _output_type: Any = Any
 
     def events(self, after: int = 0) -> AsyncIterator[CloudEvent]:
         """Its events, stored and then live, until it ends. Reconnects by itself, with no gap and no repeat."""
@@ -193,50 +195,58 @@ class AsyncRun(RunView):
     def timeline(self, *, step: str | None = None, type: str | None = None) -> AsyncIterator[Frame]:
         return self._client.pages(calls.timeline(self.id, step, type))
 
-    async def wait(self, timeout: float | None = None) -> "AsyncRun":
+    async def wait(self, timeout: float | None = None) -> "AsyncRun[Out]":
         """The run once it has ended, is paused or waits for a person. Raises `TimeoutError`."""
-        give_up = None if timeout is None else monotonic() + timeout
-        while True:
-            left = calls.LONGEST_WAIT_SECONDS if give_up is None else max(0, give_up - monotonic())
-            call = calls.get_run(self.id, wait=min(left, calls.LONGEST_WAIT_SECONDS))
-            view = await self._client.send(call, retry_seconds=min(left, RECONNECT_SECONDS))
-            if view.status in AT_REST:
-                return _run(self._client, view)
-            if not left:
-                raise TimeoutError(f"The run {self.id} is still {view.status}.")
+        return _run(self._client, await self._at_rest(timeout), self._output_type)
 
-    async def result(self, timeout: float | None = None) -> Json:
-        """Its output, once it has ended; a wait for a person included. Raises `RunFailed` or `TimeoutError`."""
+    async def result(self, timeout: float | None = None) -> Out:
+        """Its output, once it has ended; a wait for a person included.
+
+        Raises `RunFailed`, `TimeoutError`, or `OutputMismatch` if the output does not fit the run's type.
+        """
         give_up = None if timeout is None else monotonic() + timeout
-        while (run := await self.wait(give_up and give_up - monotonic())).status not in ENDED:
+        exact = self._output_type is not Any
+        while (run := await self._at_rest(give_up and give_up - monotonic(), exact)).status not in ENDED:
             if give_up and monotonic() >= give_up:
                 raise TimeoutError(f"The run {self.id} still waits for a person.")
             await sleep(calls.REVIEW_POLL_SECONDS)
         if run.status != "succeeded":
             raise RunFailed(run)
-        return run.output
+        output: Out = calls.output_of(run, self._output_type)
+        return output
+
+    async def _at_rest(self, timeout: float | None, exact: bool = False) -> RunView:
+        give_up = None if timeout is None else monotonic() + timeout
+        while True:
+            left = calls.LONGEST_WAIT_SECONDS if give_up is None else max(0, give_up - monotonic())
+            call = calls.get_run(self.id, wait=min(left, calls.LONGEST_WAIT_SECONDS), exact=exact)
+            view = await self._client.send(call, retry_seconds=min(left, RECONNECT_SECONDS))
+            if view.status in AT_REST:
+                return view
+            if not left:
+                raise TimeoutError(f"The run {self.id} is still {view.status}.")
 
     async def handle(self, handler: handling.Handler) -> None:
         """Give each of its reviews to a function, until it ends."""
         await self._client.reviews.handle(handler, run=self.id)
 
-    async def cancel(self) -> "AsyncRun":
+    async def cancel(self) -> "AsyncRun[Out]":
         return await self._tell("cancel")
 
-    async def pause(self) -> "AsyncRun":
+    async def pause(self) -> "AsyncRun[Out]":
         return await self._tell("pause")
 
-    async def resume(self) -> "AsyncRun":
+    async def resume(self) -> "AsyncRun[Out]":
         return await self._tell("resume")
 
-    async def _tell(self, verb: calls.Verb) -> "AsyncRun":
+    async def _tell(self, verb: calls.Verb) -> "AsyncRun[Out]":
         try:
-            return _run(self._client, await self._client.send(calls.tell_run(self.id, verb)))
+            return _run(self._client, await self._client.send(calls.tell_run(self.id, verb)), self._output_type)
         except ApiError as error:
-            if (ends := calls.ends_that_obey(verb, error)) and (
-                run := await self._client.runs.get(self.id)
-            ).status in ends:
-                return run
+            if ends := calls.ends_that_obey(verb, error):
+                view = await self._client.send(calls.get_run(self.id))
+                if view.status in ends:
+                    return _run(self._client, view, self._output_type)
             raise
 
     async def send(
@@ -258,13 +268,13 @@ class AsyncRun(RunView):
         repeat_writes: bool = False,
         metadata: Mapping[str, Json] | None = None,
         idempotency_key: str | None = None,
-    ) -> "AsyncRun":
+    ) -> "AsyncRun[Out]":
         """A new run, from this one's state after the event `at`. It repeats none of this one's writes unasked."""
         call = history.fork(
             self.id, at, definitions, idempotency_key, input=input, message=message, model=model, latest=latest,
             tool_result=tool_result, repeat_writes=repeat_writes, metadata=metadata,
         )  # fmt: skip
-        return _run(self._client, await self._client.send(call))
+        return _run(self._client, await self._client.send(call), self._output_type)
 
     async def verify(self, head: str | None = None) -> Verification:
         """Check its hash chain, and that it passes through a `head` that was kept elsewhere."""
@@ -283,9 +293,9 @@ class AsyncRun(RunView):
         return await self._client.send(calls.withdraw_message(self.id, message))
 
 
-def _run(client: AsyncClient, view: RunView) -> AsyncRun:
-    run = AsyncRun.model_construct(**dict(view))
-    run._client = client
+def _run(client: AsyncClient, view: RunView, output_type: Any = Any) -> "AsyncRun[Any]":
+    run: AsyncRun = AsyncRun.model_construct(**dict(view))
+    run._client, run._output_type = client, output_type
     return run
 
 
@@ -295,17 +305,22 @@ class AsyncRuns:
 
     async def start(
         self,
-        target: str | Built | Mapping[str, Json],
-        input: Json = None,
+        target: Typed[In, Out] | str | Mapping[str, Json],
+        input: In | None = None,
         *,
+        output: TypeForm[Out] = UNTYPED,
         thread: str | None = None,
         on_busy: Literal["queue", "reject", "steer"] | None = None,
         budget: Mapping[str, Json] | None = None,
         breakpoints: bool | Sequence[str] | Mapping[str, Json] | None = None,
         metadata: Mapping[str, Json] | None = None,
         idempotency_key: str | None = None,
-    ) -> AsyncRun:
-        """Start a stored definition by name, or an `Agent`, a `Team` or a mapping for this run alone."""
+    ) -> "AsyncRun[Out]":
+        """Start a workflow, a stored definition by name, or an `Agent`, a `Team` or a mapping for this run alone.
+
+        `output` is the type of its `result()`, for a target that does not know its own.
+        """
+        output_type = output or (target.output_type if isinstance(target, Typed) else Any)
         call = calls.start_run(
             target,
             input,
@@ -316,15 +331,15 @@ class AsyncRuns:
             breakpoints=breakpoints,
             metadata=metadata,
         )
-        return _run(self._client, await self._client.send(call))
+        return _run(self._client, await self._client.send(call), output_type)
 
     async def import_(self, export: bytes) -> AsyncRun:
         """Import an exported run that has ended."""
         return _run(self._client, await self._client.send(history.import_(export)))
 
-    async def get(self, id: str, *, at: int | None = None) -> AsyncRun:
-        """The run now, or as it was after the event `at`."""
-        return _run(self._client, await self._client.send(calls.get_run(id, at)))
+    async def get(self, id: str, *, at: int | None = None, output: TypeForm[Out] = UNTYPED) -> "AsyncRun[Out]":
+        """The run now, or as it was after the event `at`. `output` is the type of its `result()`."""
+        return _run(self._client, await self._client.send(calls.get_run(id, at)), output or Any)
 
     def list(
         self, *, status: str | None = None, target: str | None = None, thread: str | None = None
@@ -379,7 +394,7 @@ class AsyncReviews:
     async def _hand_over(self, review: Review, handler: handling.Handler, seen: handling.Seen) -> None:
         with handling.leaving_it_pending(review):
             answer = handler(review) if seen.is_new(review) else None
-            if (answer := await answer if isinstance(answer, Awaitable) else answer) is not None:
+            if (answer := await handling.async_answer(answer)) is not None:
                 await self._client.send(handling.vote(review, answer))
 
 

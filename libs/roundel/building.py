@@ -11,6 +11,9 @@ from roundel_contracts.base import Json
 In = TypeVar("In", default=Any)
 Out = TypeVar("Out", default=Any)
 
+UNTYPED: Any = None
+"""The default of a parameter that takes a type. With `| None` there, mypy would take no union or `Literal`."""
+
 Member: TypeAlias = "Typed | Mapping[str, Json]"
 
 
@@ -136,8 +139,8 @@ class Agent(Built[In, Out]):
         name: str,
         prompt: str = "",
         *,
-        input: TypeForm[In] | None = None,
-        output: TypeForm[Out] | None = None,
+        input: TypeForm[In] = UNTYPED,
+        output: TypeForm[Out] = UNTYPED,
         **keys: Unpack[AgentKeys],
     ) -> None:
         super().__init__({"kind": "agent", "name": name, "prompt": prompt, **keys}, input, output)
@@ -157,8 +160,8 @@ class Team(Built[In, Out]):
         strategy: str = "sequential",
         members: Sequence[Member] = (),
         *,
-        input: TypeForm[In] | None = None,
-        output: TypeForm[Out] | None = None,
+        input: TypeForm[In] = UNTYPED,
+        output: TypeForm[Out] = UNTYPED,
         **keys: Unpack[TeamKeys],
     ) -> None:
         document = {"kind": "team", "name": name, "strategy": strategy, "members": list(members)}

@@ -9,9 +9,10 @@ from uuid import uuid4
 import httpx2
 from pydantic import BaseModel, RootModel, ValidationError
 
-from roundel.building import Built
-from roundel.errors import ApiError
+from roundel.building import Built, Typed
+from roundel.errors import ApiError, OutputMismatch
 from roundel.files import File
+from roundel.typed_values import from_json_value, to_json_value
 from roundel_contracts import digits
 from roundel_contracts.attachments import Reference
 from roundel_contracts.base import Json
@@ -81,6 +82,15 @@ class Harmless(Call[T]):
 
 
 @dataclass(frozen=True)
+class Exact(Call[T]):
+    """Every number of its answer keeps its spelling, so that `10.50` can become that `Decimal`."""
+
+    def read(self, response: httpx2.Response) -> T:
+        check(response)
+        return self.reply.model_validate(digits.decode(response.content))
+
+
+@dataclass(frozen=True)
 class Download(Call[RootModel[bytes]]):
     """Its answer is a file, and not JSON."""
 
@@ -104,11 +114,17 @@ def path(collection: str, name: str, rest: str = "") -> str:
     return f"/v1/{collection}/{quote(name, safe='').replace('.', '%2E')}{rest}"
 
 
-def start_run(target: str | Built | Mapping[str, Json], input: Json, key: str | None, **options: Json) -> Call[RunView]:
+def start_run(target: str | Typed | Mapping[str, Json], input: Json, key: str | None, **options: Json) -> Call[RunView]:
     """Always with an idempotency key, so that a start whose answer was lost can be sent again."""
+    if isinstance(target, Typed) and not isinstance(target, Built):
+        target = target.name
     documents = [] if isinstance(target, str) else documents_of([target])
     what = {"definition": documents[0], "uses": documents[1:]} if documents else {"target": target}
-    body = {**what, "input": input, **{name: value for name, value in options.items() if value is not None}}
+    body = {
+        **what,
+        "input": to_json_value(input),
+        **{name: value for name, value in options.items() if value is not None},
+    }
     return Call("POST", "/v1/runs", RunView, body=body, headers=once(key))
 
 
@@ -121,8 +137,19 @@ def once(key: str | None = None) -> dict[str, str]:
     return {"Idempotency-Key": quote(key or uuid4().hex)}
 
 
-def get_run(id: str, at: int | None = None, wait: float | None = None) -> Call[RunView]:
-    return Call("GET", path("runs", id), RunView, {"at": at, "wait": wait})
+def get_run(id: str, at: int | None = None, wait: float | None = None, *, exact: bool = False) -> Call[RunView]:
+    return (Exact if exact else Call)("GET", path("runs", id), RunView, {"at": at, "wait": wait})
+
+
+def output_of(run: RunView, type: Any) -> Any:
+    if type is Any:
+        return run.output
+    if run.erased:
+        raise OutputMismatch(run, "It has been erased.")
+    try:
+        return from_json_value(type, run.output)
+    except ValidationError as error:
+        raise OutputMismatch(run, str(error)) from error
 
 
 def list_runs(status: str | None, target: str | None, thread: str | None) -> Call[Page[RunSummary]]:

@@ -1,35 +1,36 @@
-"""The synchronous client. `async_client.py` is its twin, line for line."""
+# Generated from libs/roundel/async_client.py by `make format`. Do not edit.
+"""`Client`, with its runs, reviews, grants and definitions."""
 
-import asyncio
-from collections.abc import Awaitable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from datetime import date
 from pathlib import Path
 from time import monotonic, sleep
-from typing import Literal, Self, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
 
 import httpx2
 from pydantic import BaseModel
+from typing_extensions import TypeForm
 
 from roundel import calls, handling
-from roundel.building import Built
+from roundel.building import UNTYPED, Built, In, Out, Typed
 from roundel.connecting import Patience, http_options
 from roundel.errors import ApiError, RunFailed
 from roundel.files import File
 from roundel.following import RECONNECT_SECONDS, Follower
 from roundel.resources import history
-from roundel.resources.access import Keys, Members, Tokens
-from roundel.resources.composing import Plans, SavedTeams, Templates
-from roundel.resources.documents import Documents
-from roundel.resources.graph import Graph
-from roundel.resources.marketplace import Marketplace
-from roundel.resources.memories import Memories
-from roundel.resources.plugins import Plugins
-from roundel.resources.schedules import Schedules
-from roundel.resources.signals import Signals
-from roundel.resources.snapshots import Snapshots
-from roundel.resources.webhooks import Webhooks
-from roundel.resources.workspaces import Presences, Workspaces
+from roundel.resources.sync.access import Keys, Members, Tokens
+from roundel.resources.sync.composing import Plans, SavedTeams, Templates
+from roundel.resources.sync.documents import Documents
+from roundel.resources.sync.graph import Graph
+from roundel.resources.sync.marketplace import Marketplace
+from roundel.resources.sync.memories import Memories
+from roundel.resources.sync.plugins import Plugins
+from roundel.resources.sync.schedules import Schedules
+from roundel.resources.sync.signals import Signals
+from roundel.resources.sync.snapshots import Snapshots
+from roundel.resources.sync.webhooks import Webhooks
+from roundel.resources.sync.workspaces import Presences, Workspaces
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Delta, ToolSpec
 from roundel_contracts.grants import Grant, Scope
@@ -170,10 +171,11 @@ class Client:
                 sleep(patience.delay_after(error))
 
 
-class Run(RunView):
+class Run(RunView, Generic[Out]):
     """A run as it was when it was fetched, and the means to follow it."""
 
     _client: Client
+    _output_type: Any = Any
 
     def events(self, after: int = 0) -> Iterator[CloudEvent]:
         """Its events, stored and then live, until it ends. Reconnects by itself, with no gap and no repeat."""
@@ -185,53 +187,63 @@ class Run(RunView):
 
     def prompt(self, seq: int) -> dict[str, Json]:
         """Exactly what was sent for the `model.requested` at `seq`."""
-        return (self._client.send(calls.get_prompt(self.id, seq))).root
+        return self._client.send(calls.get_prompt(self.id, seq)).root
 
     def timeline(self, *, step: str | None = None, type: str | None = None) -> Iterator[Frame]:
         return self._client.pages(calls.timeline(self.id, step, type))
 
-    def wait(self, timeout: float | None = None) -> "Run":
+    def wait(self, timeout: float | None = None) -> "Run[Out]":
         """The run once it has ended, is paused or waits for a person. Raises `TimeoutError`."""
-        give_up = None if timeout is None else monotonic() + timeout
-        while True:
-            left = calls.LONGEST_WAIT_SECONDS if give_up is None else max(0, give_up - monotonic())
-            call = calls.get_run(self.id, wait=min(left, calls.LONGEST_WAIT_SECONDS))
-            view = self._client.send(call, retry_seconds=min(left, RECONNECT_SECONDS))
-            if view.status in AT_REST:
-                return _run(self._client, view)
-            if not left:
-                raise TimeoutError(f"The run {self.id} is still {view.status}.")
+        return _run(self._client, self._at_rest(timeout), self._output_type)
 
-    def result(self, timeout: float | None = None) -> Json:
-        """Its output, once it has ended; a wait for a person included. Raises `RunFailed` or `TimeoutError`."""
+    def result(self, timeout: float | None = None) -> Out:
+        """Its output, once it has ended; a wait for a person included.
+
+        Raises `RunFailed`, `TimeoutError`, or `OutputMismatch` if the output does not fit the run's type.
+        """
         give_up = None if timeout is None else monotonic() + timeout
-        while (run := self.wait(give_up and give_up - monotonic())).status not in ENDED:
+        exact = self._output_type is not Any
+        while (run := self._at_rest(give_up and give_up - monotonic(), exact)).status not in ENDED:
             if give_up and monotonic() >= give_up:
                 raise TimeoutError(f"The run {self.id} still waits for a person.")
             sleep(calls.REVIEW_POLL_SECONDS)
         if run.status != "succeeded":
             raise RunFailed(run)
-        return run.output
+        output: Out = calls.output_of(run, self._output_type)
+        return output
+
+    def _at_rest(self, timeout: float | None, exact: bool = False) -> RunView:
+        give_up = None if timeout is None else monotonic() + timeout
+        while True:
+            left = calls.LONGEST_WAIT_SECONDS if give_up is None else max(0, give_up - monotonic())
+            call = calls.get_run(self.id, wait=min(left, calls.LONGEST_WAIT_SECONDS), exact=exact)
+            view = self._client.send(call, retry_seconds=min(left, RECONNECT_SECONDS))
+            if view.status in AT_REST:
+                return view
+            if not left:
+                raise TimeoutError(f"The run {self.id} is still {view.status}.")
 
     def handle(self, handler: handling.Handler) -> None:
         """Give each of its reviews to a function, until it ends."""
         self._client.reviews.handle(handler, run=self.id)
 
-    def cancel(self) -> "Run":
+    def cancel(self) -> "Run[Out]":
         return self._tell("cancel")
 
-    def pause(self) -> "Run":
+    def pause(self) -> "Run[Out]":
         return self._tell("pause")
 
-    def resume(self) -> "Run":
+    def resume(self) -> "Run[Out]":
         return self._tell("resume")
 
-    def _tell(self, verb: calls.Verb) -> "Run":
+    def _tell(self, verb: calls.Verb) -> "Run[Out]":
         try:
-            return _run(self._client, self._client.send(calls.tell_run(self.id, verb)))
+            return _run(self._client, self._client.send(calls.tell_run(self.id, verb)), self._output_type)
         except ApiError as error:
-            if (ends := calls.ends_that_obey(verb, error)) and (run := self._client.runs.get(self.id)).status in ends:
-                return run
+            if ends := calls.ends_that_obey(verb, error):
+                view = self._client.send(calls.get_run(self.id))
+                if view.status in ends:
+                    return _run(self._client, view, self._output_type)
             raise
 
     def send(
@@ -253,13 +265,13 @@ class Run(RunView):
         repeat_writes: bool = False,
         metadata: Mapping[str, Json] | None = None,
         idempotency_key: str | None = None,
-    ) -> "Run":
+    ) -> "Run[Out]":
         """A new run, from this one's state after the event `at`. It repeats none of this one's writes unasked."""
         call = history.fork(
             self.id, at, definitions, idempotency_key, input=input, message=message, model=model, latest=latest,
             tool_result=tool_result, repeat_writes=repeat_writes, metadata=metadata,
         )  # fmt: skip
-        return _run(self._client, self._client.send(call))
+        return _run(self._client, self._client.send(call), self._output_type)
 
     def verify(self, head: str | None = None) -> Verification:
         """Check its hash chain, and that it passes through a `head` that was kept elsewhere."""
@@ -267,7 +279,7 @@ class Run(RunView):
 
     def export(self) -> bytes:
         """As JSON Lines."""
-        return (self._client.send(history.export(self.id))).root
+        return self._client.send(history.export(self.id)).root
 
     def erase(self) -> Erasure:
         """Erase its payloads, for good."""
@@ -278,9 +290,9 @@ class Run(RunView):
         return self._client.send(calls.withdraw_message(self.id, message))
 
 
-def _run(client: Client, view: RunView) -> Run:
-    run = Run.model_construct(**dict(view))
-    run._client = client
+def _run(client: Client, view: RunView, output_type: Any = Any) -> "Run[Any]":
+    run: Run = Run.model_construct(**dict(view))
+    run._client, run._output_type = client, output_type
     return run
 
 
@@ -290,17 +302,22 @@ class Runs:
 
     def start(
         self,
-        target: str | Built | Mapping[str, Json],
-        input: Json = None,
+        target: Typed[In, Out] | str | Mapping[str, Json],
+        input: In | None = None,
         *,
+        output: TypeForm[Out] = UNTYPED,
         thread: str | None = None,
         on_busy: Literal["queue", "reject", "steer"] | None = None,
         budget: Mapping[str, Json] | None = None,
         breakpoints: bool | Sequence[str] | Mapping[str, Json] | None = None,
         metadata: Mapping[str, Json] | None = None,
         idempotency_key: str | None = None,
-    ) -> Run:
-        """Start a stored definition by name, or an `Agent`, a `Team` or a mapping for this run alone."""
+    ) -> "Run[Out]":
+        """Start a workflow, a stored definition by name, or an `Agent`, a `Team` or a mapping for this run alone.
+
+        `output` is the type of its `result()`, for a target that does not know its own.
+        """
+        output_type = output or (target.output_type if isinstance(target, Typed) else Any)
         call = calls.start_run(
             target,
             input,
@@ -311,15 +328,15 @@ class Runs:
             breakpoints=breakpoints,
             metadata=metadata,
         )
-        return _run(self._client, self._client.send(call))
+        return _run(self._client, self._client.send(call), output_type)
 
     def import_(self, export: bytes) -> Run:
         """Import an exported run that has ended."""
         return _run(self._client, self._client.send(history.import_(export)))
 
-    def get(self, id: str, *, at: int | None = None) -> Run:
-        """The run now, or as it was after the event `at`."""
-        return _run(self._client, self._client.send(calls.get_run(id, at)))
+    def get(self, id: str, *, at: int | None = None, output: TypeForm[Out] = UNTYPED) -> "Run[Out]":
+        """The run now, or as it was after the event `at`. `output` is the type of its `result()`."""
+        return _run(self._client, self._client.send(calls.get_run(id, at)), output or Any)
 
     def list(
         self, *, status: str | None = None, target: str | None = None, thread: str | None = None
@@ -359,10 +376,10 @@ class Reviews:
 
         It returns a decision, a `Ballot`, or None. If it raises, the review stays pending.
         """
-        seen, after = handling.Seen(), (self._client.send(calls.end_of_log())).next or 0
+        seen, after = handling.Seen(), self._client.send(calls.end_of_log()).next or 0
         for review in self.list(status="pending", run=run):
             self._hand_over(review, handler, seen)
-        if run and (self._client.runs.get(run)).status in ENDED:
+        if run and self._client.runs.get(run).status in ENDED:
             return
         types = ",".join([*handling.TYPES, *(["run.*"] if run else [])])
         for event in self._client.events(after, type=types):
@@ -374,9 +391,7 @@ class Reviews:
     def _hand_over(self, review: Review, handler: handling.Handler, seen: handling.Seen) -> None:
         with handling.leaving_it_pending(review):
             answer = handler(review) if seen.is_new(review) else None
-            if (
-                answer := asyncio.run(handling.awaited(answer)) if isinstance(answer, Awaitable) else answer
-            ) is not None:
+            if (answer := handling.sync_answer(answer)) is not None:
                 self._client.send(handling.vote(review, answer))
 
 

@@ -35,3 +35,11 @@ class RunFailed(RoundelError):
         how = f"failed in {error.step} ({error.code}): {error.message}" if error else "was cancelled."
         super().__init__(f"The run {run.id} {how}")
         self.run = run
+
+
+class OutputMismatch(RoundelError):
+    """The run succeeded, but its output does not fit the type that was asked for. It is in `run.output`."""
+
+    def __init__(self, run: "RunView", why: str) -> None:
+        super().__init__(f"The run {run.id} succeeded, but its output does not fit its type. {why}")
+        self.run = run

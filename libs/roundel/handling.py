@@ -1,5 +1,6 @@
 """What both clients need to hand reviews to a function. Only a decision that it returns is ever a vote."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -50,5 +51,10 @@ def leaving_it_pending(review: Review) -> Iterator[None]:
         logger.exception("The handler cast no vote on %s.", review.id)
 
 
-async def awaited(answer: Awaitable[Answer]) -> Answer:
-    return await answer
+async def async_answer(given: Answer | Awaitable[Answer]) -> Answer:
+    """A handler may be sync or async, whichever client calls it."""
+    return await given if isinstance(given, Awaitable) else given
+
+
+def sync_answer(given: Answer | Awaitable[Answer]) -> Answer:
+    return asyncio.run(async_answer(given)) if isinstance(given, Awaitable) else given

@@ -22,6 +22,14 @@ def schema_of(type: Any) -> dict[str, Json]:
 
 def to_json_value(value: object) -> Json:
     """Models, dataclasses, decimals and times as JSON. Raises `ValueError` for what has no such form."""
+    if type(value) is str:  # It may hold a lone surrogate, which Pydantic cannot write.
+        return value
+    if isinstance(value, list | tuple):
+        return [to_json_value(item) for item in value]
+    if isinstance(value, dict) and all(type(key) is str for key in value):
+        return {key: to_json_value(item) for key, item in value.items()}
+    if value is None or type(value) in (int, bool):
+        return value
     _refuse_lossy(_ANYTHING.dump_python(value))
     marks = digits.Marks()
     content = _ANYTHING.dump_json(value, by_alias=True, round_trip=True, context=marks)
@@ -37,7 +45,8 @@ def from_json_value(type: Any, value: Json) -> Any:
 
 def _adapter(type: Any) -> TypeAdapter[Any]:
     """Only classes are cached: `int | str` equals `str | int`, and an annotation may not be hashable."""
-    return _class_adapter(type) if inspect.isclass(type) else TypeAdapter(type)
+    is_class: bool = inspect.isclass(type)
+    return _class_adapter(type) if is_class else TypeAdapter(type)
 
 
 @lru_cache(maxsize=256)

@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 from pydantic_core import to_json
 
 from roundel_contracts.base import Contract, Instant, Json
-from roundel_contracts.events import Event, decode
+from roundel_contracts.events import Event, Payload, decode
+from roundel_contracts.events.payload import revive
 
 
 class Head(NamedTuple):
@@ -121,3 +122,11 @@ class CloudEvent(Contract):
     dataref: str | None = None
     """On NATS, in place of `data` that is over 256 KiB: the gateway's route to the whole event."""
     erased: bool = False
+
+    @property
+    def payload(self) -> Payload | None:
+        """`data` as the class of its type, from `roundel.events`. None if it is erased, or only referred to.
+
+        Raises `UnknownEvent` if a later version of Roundel wrote it.
+        """
+        return None if self.data is None else revive(self.type, self.dataversion, self.data)

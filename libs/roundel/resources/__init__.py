@@ -1,1 +1,1 @@
-"""The parts of a client, such as `client.documents`. Each has a sync and an async form over the same requests."""
+"""The parts of `AsyncClient`, such as `client.documents`. Those of `Client`, in `sync`, are generated from them."""

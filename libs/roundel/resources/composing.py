@@ -1,6 +1,6 @@
-"""`client.templates`, `client.plans` and `client.saved_teams`, for both clients."""
+"""`client.templates`, `client.plans` and `client.saved_teams`."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 from uuid import uuid4
@@ -19,7 +19,6 @@ from roundel_contracts.views import Applied, Page, RunView
 
 if TYPE_CHECKING:
     from roundel.async_client import AsyncClient, AsyncRun
-    from roundel.client import Client, Run
 
 Document = Built | Mapping[str, Json]
 
@@ -48,104 +47,6 @@ def _store(id: str, name: str | None) -> Call[Page[Applied]]:
 
 def _rerun(id: str, key: str | None, **body: Json) -> Call[RunView]:
     return Call("POST", path("saved-teams", id, "/runs"), RunView, body=body, headers=_once(key))
-
-
-class Templates:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
-
-    def list(self, *, capability: str | None = None, tier: Tier | None = None) -> Iterator[Template]:
-        """The built-in ones and your own, by name."""
-        return self._client.pages(
-            Call("GET", "/v1/templates", Page[Template], {"capability": capability, "tier": tier})
-        )
-
-    def get(self, name: str) -> Template:
-        return self._client.send(Call("GET", path("templates", name), Template))
-
-    def register(self, agent: Document) -> Template:
-        """Store an agent that has `capabilities`."""
-        return self._client.send(_register(agent))
-
-    def remove(self, name: str) -> None:
-        self._client.send(Call("DELETE", path("templates", name), RootModel[None]))
-
-
-class Plans:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
-
-    def create(
-        self,
-        task: str,
-        *,
-        path: str | None = None,
-        priority: Priority = "normal",
-        budget: Mapping[str, Json] | None = None,
-        start: bool = False,
-        review: bool = False,
-        min_confidence: float = SURE_ENOUGH,
-        rules: bool = False,
-        idempotency_key: str | None = None,
-    ) -> Plan:
-        """Compose a team for a task. With `start` it runs, unless it needs a person: then its `run` is None."""
-        body = {"task": task, "path": path, "priority": priority, "budget": budget, "min_confidence": min_confidence}
-        flags = {"start": start, "review": review, "rules": rules}
-        return self._client.send(Call("POST", "/v1/plans", Plan, body=body | flags, headers=_once(idempotency_key)))
-
-    def list(self, *, status: PlanStatus | None = None) -> Iterator[Plan]:
-        """Newest first."""
-        return self._client.pages(Call("GET", "/v1/plans", Page[Plan], {"status": status}))
-
-    def get(self, id: str) -> Plan:
-        return self._client.send(Call("GET", path("plans", id), Plan))
-
-    def edit(self, id: str, team: Document, *, digest: str | None = None) -> Plan:
-        return self._client.send(_edit(id, team, digest))
-
-    def accept(self, id: str, *, digest: str | None = None) -> "Run":
-        """Its one run. With the `digest` of the plan that you saw, it is refused if someone has edited it since."""
-        plan = self._client.send(Call("POST", path("plans", id, "/accept"), Plan, body={"digest": digest}))
-        return self._client.runs.get(str(plan.run))
-
-    def reject(self, id: str) -> Plan:
-        return self._client.send(Call("POST", path("plans", id, "/reject"), Plan))
-
-    def recommend(self, task_type: Domain = "general", **context: int | str) -> Iterator[Recommendation]:
-        """Three strategies. The context is `team_size`, `conditions`, `nesting`, `priority` and `agents`."""
-        query = {"task_type": task_type, **context}
-        return self._client.pages(Call("GET", "/v1/recommendations", Page[Recommendation], query))
-
-
-class SavedTeams:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
-
-    def search(
-        self, query: str = "", *, task_type: Domain | None = None, min_success_rate: float = 0
-    ) -> Iterator[SavedTeam]:
-        """The teams that worked, the best match first."""
-        filters = {"query": clean_text(query), "task_type": task_type, "min_success_rate": min_success_rate}
-        return self._client.pages(Call("GET", "/v1/saved-teams", Page[SavedTeam], filters))
-
-    def get(self, id: str) -> SavedTeam:
-        return self._client.send(Call("GET", path("saved-teams", id), SavedTeam))
-
-    def store(self, id: str, name: str | None = None) -> Sequence[Applied]:
-        """Store it as a definition, with those that it names and the workspace lacks. Replaces none."""
-        return self._client.send(_store(id, name)).items
-
-    def run(
-        self,
-        id: str,
-        input: Json = None,
-        *,
-        budget: Mapping[str, Json] | None = None,
-        idempotency_key: str | None = None,
-    ) -> "Run":
-        """Run it again, as it was saved."""
-        started = self._client.send(_rerun(id, idempotency_key, input=input, budget=budget))
-        return self._client.runs.get(started.id)
 
 
 class AsyncTemplates:

@@ -1,6 +1,6 @@
-"""`client.graph`, for both clients. A node is named by its id, or by any of its names."""
+"""`client.graph`. A node is named by its id, or by any of its names."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
 from roundel.calls import Call
@@ -9,32 +9,6 @@ from roundel_contracts.views import Page
 
 if TYPE_CHECKING:
     from roundel.async_client import AsyncClient
-    from roundel.client import Client
-
-
-class Graph:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
-
-    def summary(self) -> GraphSummary:
-        return self._client.send(Call("GET", "/v1/graph", GraphSummary))
-
-    def search(self, query: str = "", *, type: NodeType | None = None) -> Iterator[GraphNode]:
-        """The best first. With no query, the most mentioned."""
-        return self._client.pages(Call("GET", "/v1/graph/nodes", Page[GraphNode], {"query": query, "type": type}))
-
-    def neighbours(self, node: str, *, hops: int = 1, limit: int = 50) -> Subgraph:
-        return self._client.send(
-            Call("GET", "/v1/graph/neighbours", Subgraph, {"node": node, "hops": hops, "limit": limit})
-        )
-
-    def context(self, query: str, *, limit: int = 50) -> Subgraph:
-        """What lies within two hops of the nodes that a text names."""
-        return self._client.send(Call("GET", "/v1/graph/context", Subgraph, {"query": query, "limit": limit}))
-
-    def path(self, source: str, target: str) -> Subgraph:
-        """A shortest one, in order. It is empty if there is none."""
-        return self._client.send(Call("GET", "/v1/graph/path", Subgraph, {"source": source, "target": target}))
 
 
 class AsyncGraph:

@@ -1,6 +1,6 @@
-"""`client.marketplace`, for both clients."""
+"""`client.marketplace`."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import TYPE_CHECKING
 
 from roundel.resources import bundle_calls as calls
@@ -8,40 +8,6 @@ from roundel_contracts.plugins import Bundle, BundleKind, Installed
 
 if TYPE_CHECKING:
     from roundel.async_client import AsyncClient
-    from roundel.client import Client
-
-
-class Marketplace:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
-
-    def list(self) -> Iterator[Bundle]:
-        return self._client.pages(calls.list_bundles())
-
-    def get(self, id: str) -> Bundle:
-        return self._client.send(calls.get_bundle(id))
-
-    def export(self, id: str, kind: BundleKind | None = None) -> bytes:
-        """A .tar.gz of an installed plugin, a stored team or workflow, or a bundle."""
-        return self._client.send(calls.export_bundle(id, kind)).root
-
-    def validate(self, archive: calls.Archive) -> Bundle:
-        """What it holds and asks for, with its `errors`."""
-        return self._client.send(calls.validate_bundle(archive))
-
-    def import_(self, archive: calls.Archive) -> Bundle:
-        return self._client.send(calls.import_bundle(archive))
-
-    def install(
-        self, id: str, grants: Sequence[str] | None = None, *, replace: bool = False, digest: str | None = None
-    ) -> Installed:
-        return self._client.send(calls.install_bundle(id, grants, replace, digest))
-
-    def clone(self, id: str, to: str) -> Installed:
-        return self._client.send(calls.clone_bundle(id, to))
-
-    def delete(self, id: str) -> None:
-        self._client.send(calls.delete_bundle(id))
 
 
 class AsyncMarketplace:

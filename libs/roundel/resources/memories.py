@@ -1,6 +1,6 @@
-"""`client.memories`, for both clients."""
+"""`client.memories`."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
@@ -13,7 +13,6 @@ from roundel_contracts.views import Page
 
 if TYPE_CHECKING:
     from roundel.async_client import AsyncClient
-    from roundel.client import Client
 
 
 def _several(names: Sequence[str]) -> list[str]:
@@ -35,57 +34,6 @@ def _recall(kinds: Sequence[str], tags: Sequence[str], **keys: Json) -> Call[Rec
 
 def _list(tags: Sequence[str], **keys: Json) -> Call[Page[Memory]]:
     return Call("GET", "/v1/memories", Page[Memory], {"tag": _several(tags), **keys})
-
-
-class Memories:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
-
-    def remember(
-        self,
-        content: str,
-        *,
-        kind: MemoryKind | None = None,
-        tags: Sequence[str] = (),
-        owner: str | None = None,
-        metadata: Mapping[str, Json] | None = None,
-        ttl_seconds: float | None = None,
-        id: str | None = None,
-    ) -> Memory:
-        """With an `id`, it replaces the memory that has it."""
-        return self._client.send(
-            _remember(id, tags, content=content, kind=kind, owner=owner, metadata=metadata, ttl_seconds=ttl_seconds)
-        )
-
-    def recall(
-        self,
-        query: str = "",
-        *,
-        kinds: Sequence[MemoryKind] = (),
-        tags: Sequence[str] = (),
-        owner: str | None = None,
-        limit: int = 5,
-    ) -> Recalled:
-        """Its `items` are the best first."""
-        return self._client.send(_recall(kinds, tags, query=query, owner=owner, limit=limit))
-
-    def get(self, id: str) -> Memory:
-        return self._client.send(Call("GET", path("memories", id), Memory))
-
-    def delete(self, id: str, *, purge: bool = False) -> None:
-        """With `purge`, from the snapshots that people took too."""
-        self._client.send(Call("DELETE", path("memories", id), RootModel[None], {"purge": purge}))
-
-    def list(
-        self,
-        *,
-        kind: MemoryKind | None = None,
-        tags: Sequence[str] = (),
-        owner: str | None = None,
-        run: str | None = None,
-    ) -> Iterator[Memory]:
-        """The last written first."""
-        return self._client.pages(_list(tags, kind=kind, owner=owner, run=run))
 
 
 class AsyncMemories:

@@ -1,6 +1,6 @@
-"""`client.schedules`, for both clients."""
+"""`client.schedules`."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import TYPE_CHECKING
 
 from roundel import calls
@@ -9,40 +9,6 @@ from roundel_contracts.schedules import Overlap, Schedule
 
 if TYPE_CHECKING:
     from roundel.async_client import AsyncClient
-    from roundel.client import Client
-
-
-class Schedules:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
-
-    def create(
-        self,
-        name: str,
-        target: str,
-        input: Json = None,
-        *,
-        cron: str,
-        timezone: str | None = None,
-        budget: Mapping[str, Json] | None = None,
-        overlap: Overlap | None = None,
-        catch_up_seconds: float | None = None,
-    ) -> Schedule:
-        """Start a stored definition at each tick of a cron line, by default in UTC."""
-        timing = {"cron": cron, "timezone": timezone, "overlap": overlap, "catch_up_seconds": catch_up_seconds}
-        call = calls.create_schedule(name=name, target=target, input=input, budget=budget, **timing)
-        return self._client.send(call)
-
-    def list(self) -> Iterator[Schedule]:
-        """By name."""
-        return self._client.pages(calls.list_schedules())
-
-    def get(self, name: str) -> Schedule:
-        return self._client.send(calls.get_schedule(name))
-
-    def delete(self, name: str) -> None:
-        """The runs that it started go on."""
-        self._client.send(calls.delete_schedule(name))
 
 
 class AsyncSchedules:

@@ -1,6 +1,6 @@
-"""`client.webhooks`, for both clients."""
+"""`client.webhooks`."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import TYPE_CHECKING
 
 from pydantic import RootModel
@@ -11,30 +11,6 @@ from roundel_contracts.webhooks import Delivery, IssuedWebhook, Webhook
 
 if TYPE_CHECKING:
     from roundel.async_client import AsyncClient
-    from roundel.client import Client
-
-
-class Webhooks:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
-
-    def create(self, url: str, types: Sequence[str] = (), *, after: int | str | None = None) -> IssuedWebhook:
-        """Send these types of event, or all, from now on or from after a position. Its `secret` is given this once."""
-        body = {"url": url, "types": [types] if isinstance(types, str) else types, "after": after}
-        return self._client.send(Call("POST", "/v1/webhooks", IssuedWebhook, body=body))
-
-    def list(self) -> Iterator[Webhook]:
-        return self._client.pages(Call("GET", "/v1/webhooks", Page[Webhook]))
-
-    def get(self, id: str) -> Webhook:
-        return self._client.send(Call("GET", path("webhooks", id), Webhook))
-
-    def deliveries(self, id: str) -> Iterator[Delivery]:
-        """Its last attempts, newest first."""
-        return self._client.pages(Call("GET", path("webhooks", id, "/deliveries"), Page[Delivery]))
-
-    def delete(self, id: str) -> None:
-        self._client.send(Call("DELETE", path("webhooks", id), RootModel[None]))
 
 
 class AsyncWebhooks:

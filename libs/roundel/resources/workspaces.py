@@ -1,6 +1,6 @@
-"""`client.workspaces` and `client.presence`, for both clients."""
+"""`client.workspaces` and `client.presence`."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
 from pydantic import RootModel
@@ -12,54 +12,6 @@ from roundel_contracts.views import Page
 
 if TYPE_CHECKING:
     from roundel.async_client import AsyncClient
-    from roundel.client import Client
-
-
-class Workspaces:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
-
-    def create(self, id: str, *, kind: Kind = "organization", owner: str | None = None) -> Workspace:
-        """For the admin key. A personal one needs its `owner`."""
-        body = {"id": id, "kind": kind, "owner": owner}
-        return self._client.send(Call("POST", "/v1/workspaces", Workspace, body=body))
-
-    def list(self) -> Iterator[Workspace]:
-        """Those that the key can reach."""
-        return self._client.pages(Call("GET", "/v1/workspaces", Page[Workspace]))
-
-    def get(self, id: str) -> Workspace:
-        return self._client.send(Call("GET", path("workspaces", id), Workspace))
-
-    def set_limits(
-        self,
-        id: str,
-        *,
-        active_runs: int | None = None,
-        open_requests: int | None = None,
-        requests_per_second: int | None = None,
-    ) -> Workspace:
-        """For the admin key. A limit that is left out goes back to the operator's default."""
-        body = {"active_runs": active_runs, "open_requests": open_requests, "requests_per_second": requests_per_second}
-        return self._client.send(Call("PUT", path("workspaces", id, "/limits"), Workspace, body=body))
-
-
-class Presences:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
-
-    def announce(self, *, run: str | None = None, review: str | None = None, seconds: float = 30) -> Presence:
-        """Say that you are looking at a run or a review. Say it again within `seconds`."""
-        body = {"run": run, "review": review, "seconds": seconds}
-        return self._client.send(Call("POST", "/v1/presence", Presence, body=body))
-
-    def list(self, *, run: str | None = None, review: str | None = None) -> Iterator[Presence]:
-        """A run's include those at its reviews."""
-        return self._client.pages(Call("GET", "/v1/presence", Page[Presence], {"run": run, "review": review}))
-
-    def withdraw(self, *, run: str | None = None, review: str | None = None) -> None:
-        """From this, or else from everything."""
-        self._client.send(Call("DELETE", "/v1/presence", RootModel[None], {"run": run, "review": review}))
 
 
 class AsyncWorkspaces:

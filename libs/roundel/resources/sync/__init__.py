@@ -1,0 +1,1 @@
+"""The parts of `Client`, generated from those of `AsyncClient`."""

@@ -1,0 +1,65 @@
+# Generated from libs/roundel/resources/access.py by `make format`. Do not edit.
+"""`client.members`, `client.keys` and `client.tokens`."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from pydantic import RootModel
+
+from roundel.calls import Call, path
+from roundel_contracts.access import IssuedKey, Key, Membership, Role, RunToken
+from roundel_contracts.views import Page
+
+if TYPE_CHECKING:
+    from roundel.client import Client
+
+
+class Members:
+    def __init__(self, client: "Client") -> None:
+        self._client = client
+
+    def set(self, principal: str, role: Role) -> Membership:
+        """Add a member, or change their role and that of their keys."""
+        return self._client.send(Call("PUT", path("members", principal), Membership, body={"role": role}))
+
+    def list(self) -> Iterator[Membership]:
+        return self._client.pages(Call("GET", "/v1/members", Page[Membership]))
+
+    def remove(self, principal: str) -> None:
+        """Revokes their keys, and stops the schedules and triggers that they made."""
+        self._client.send(Call("DELETE", path("members", principal), RootModel[None]))
+
+
+class Keys:
+    def __init__(self, client: "Client") -> None:
+        self._client = client
+
+    def create(
+        self,
+        principal: str,
+        role: Role | None = None,
+        *,
+        expires_at: datetime | None = None,
+        can_delegate: bool = False,
+    ) -> IssuedKey:
+        """By default with the principal's role, or `member`. Its `key` is given this once."""
+        body = {"principal": principal, "role": role, "expires_at": expires_at, "can_delegate": can_delegate}
+        return self._client.send(Call("POST", "/v1/keys", IssuedKey, body=body))
+
+    def list(self) -> Iterator[Key]:
+        """Oldest first, with those that no longer work."""
+        return self._client.pages(Call("GET", "/v1/keys", Page[Key]))
+
+    def revoke(self, id: str) -> None:
+        self._client.send(Call("DELETE", path("keys", id), RootModel[None]))
+
+
+class Tokens:
+    def __init__(self, client: "Client") -> None:
+        self._client = client
+
+    def create(self, run: str, *, seconds: float | None = None) -> RunToken:
+        """A token that reads this run alone, as `?token=`. By default it lasts 15 minutes."""
+        body = None if seconds is None else {"seconds": seconds}
+        return self._client.send(Call("POST", path("runs", run, "/tokens"), RunToken, body=body))

@@ -1,0 +1,88 @@
+# Generated from libs/roundel/resources/memories.py by `make format`. Do not edit.
+"""`client.memories`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+from uuid import uuid4
+
+from pydantic import RootModel
+
+from roundel.calls import Call, Harmless, path
+from roundel_contracts.base import Json
+from roundel_contracts.memories import Memory, MemoryKind, Recalled
+from roundel_contracts.views import Page
+
+if TYPE_CHECKING:
+    from roundel.client import Client
+
+
+def _several(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _remember(id: str | None, tags: Sequence[str], **keys: Json) -> Call[Memory]:
+    body = {"tags": _several(tags), **{name: value for name, value in keys.items() if value is not None}}
+    if id is not None:
+        return Call("PUT", path("memories", id), Memory, body=body)
+    return Call("POST", "/v1/memories", Memory, body=body, headers={"Idempotency-Key": uuid4().hex})
+
+
+def _recall(kinds: Sequence[str], tags: Sequence[str], **keys: Json) -> Call[Recalled]:
+    return Harmless(
+        "POST", "/v1/memories/recall", Recalled, body={"kinds": _several(kinds), "tags": _several(tags), **keys}
+    )
+
+
+def _list(tags: Sequence[str], **keys: Json) -> Call[Page[Memory]]:
+    return Call("GET", "/v1/memories", Page[Memory], {"tag": _several(tags), **keys})
+
+
+class Memories:
+    def __init__(self, client: "Client") -> None:
+        self._client = client
+
+    def remember(
+        self,
+        content: str,
+        *,
+        kind: MemoryKind | None = None,
+        tags: Sequence[str] = (),
+        owner: str | None = None,
+        metadata: Mapping[str, Json] | None = None,
+        ttl_seconds: float | None = None,
+        id: str | None = None,
+    ) -> Memory:
+        """With an `id`, it replaces the memory that has it."""
+        return self._client.send(
+            _remember(id, tags, content=content, kind=kind, owner=owner, metadata=metadata, ttl_seconds=ttl_seconds)
+        )
+
+    def recall(
+        self,
+        query: str = "",
+        *,
+        kinds: Sequence[MemoryKind] = (),
+        tags: Sequence[str] = (),
+        owner: str | None = None,
+        limit: int = 5,
+    ) -> Recalled:
+        """Its `items` are the best first."""
+        return self._client.send(_recall(kinds, tags, query=query, owner=owner, limit=limit))
+
+    def get(self, id: str) -> Memory:
+        return self._client.send(Call("GET", path("memories", id), Memory))
+
+    def delete(self, id: str, *, purge: bool = False) -> None:
+        """With `purge`, from the snapshots that people took too."""
+        self._client.send(Call("DELETE", path("memories", id), RootModel[None], {"purge": purge}))
+
+    def list(
+        self,
+        *,
+        kind: MemoryKind | None = None,
+        tags: Sequence[str] = (),
+        owner: str | None = None,
+        run: str | None = None,
+    ) -> Iterator[Memory]:
+        """The last written first."""
+        return self._client.pages(_list(tags, kind=kind, owner=owner, run=run))

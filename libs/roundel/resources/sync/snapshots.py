@@ -1,0 +1,59 @@
+# Generated from libs/roundel/resources/snapshots.py by `make format`. Do not edit.
+"""`client.snapshots`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import httpx2
+from pydantic import RootModel
+
+from roundel.calls import Call, Download, path
+from roundel_contracts.memories import Change, Memory, Restored, Snapshot
+from roundel_contracts.views import Page
+
+if TYPE_CHECKING:
+    from roundel.client import Client
+
+
+class _Import(Call[Snapshot]):
+    def request(self, http: httpx2.Client | httpx2.AsyncClient, after: str | None = None) -> httpx2.Request:
+        headers = {"Content-Type": "application/jsonl"}
+        return http.build_request(self.method, self.path, content=self.body, headers=headers, timeout=130)
+
+
+class Snapshots:
+    def __init__(self, client: "Client") -> None:
+        self._client = client
+
+    def take(self, label: str = "", *, id: str | None = None) -> Snapshot:
+        """If there is one of this `id`, that is given, and none is taken."""
+        return self._client.send(Call("POST", "/v1/snapshots", Snapshot, body={"id": id, "label": label}))
+
+    def get(self, id: str) -> Snapshot:
+        return self._client.send(Call("GET", path("snapshots", id), Snapshot))
+
+    def memories(self, id: str) -> Iterator[Memory]:
+        return self._client.pages(Call("GET", path("snapshots", id, "/memories"), Page[Memory]))
+
+    def compare(self, id: str, to: str | None = None) -> Iterator[Change]:
+        """What differs from it to another, or to now."""
+        return self._client.pages(Call("GET", path("snapshots", id, "/changes"), Page[Change], {"to": to}))
+
+    def export(self, id: str) -> bytes:
+        """JSON Lines, for `import_`."""
+        return self._client.send(Download("GET", path("snapshots", id, "/export"), RootModel[bytes])).root
+
+    def import_(self, export: bytes) -> Snapshot:
+        """Nothing else changes until the new snapshot is restored."""
+        return self._client.send(_Import("POST", "/v1/snapshots/import", Snapshot, body=export))
+
+    def restore(self, id: str) -> Restored:
+        """What was there is kept as the snapshot `undo`."""
+        return self._client.send(Call("POST", path("snapshots", id, "/restore"), Restored))
+
+    def delete(self, id: str) -> None:
+        self._client.send(Call("DELETE", path("snapshots", id), RootModel[None]))
+
+    def list(self) -> Iterator[Snapshot]:
+        """Newest first."""
+        return self._client.pages(Call("GET", "/v1/snapshots", Page[Snapshot]))
