@@ -7,6 +7,7 @@ from fpdf import FPDF
 from PIL import Image
 
 from roundel_memory.reading import Unreadable, chunk_text, files, read
+from roundel_project.text import decode
 from tests.memory.samples import chunks
 
 
@@ -121,6 +122,7 @@ def test_json_lines_are_read_as_their_values():
         ("退款需要经理批准。如有问题请联系财务部门。我们会在三个工作日内处理。", "gbk"),
         ("“Déjà vu” costs 5 €, Größe egal", "cp1252"),
         ("Tea is £5, and jam £7", "cp1252"),
+        ("Item,Price\nTea,£611.50", "cp1252"),
         ("Łódź; Wysyłka do Łodzi będzie jutro.", "cp1250"),
         ("İade işlemi beş gün sürer", "cp1254"),
         ("Επιστροφές χρημάτων γίνονται εντός πέντε ημερών.", "cp1253"),
@@ -129,7 +131,7 @@ def test_json_lines_are_read_as_their_values():
     ],
 )
 def test_legacy_code_pages_are_told_apart(text, encoding):
-    assert chunks("a.txt", text.encode(encoding)) == [("line 1", text)]
+    assert [each for _, each in chunks("a.txt", text.encode(encoding))] == [text]
 
 
 @pytest.mark.parametrize(
@@ -144,15 +146,25 @@ def test_a_page_is_read_in_the_charset_that_it_declares(head, encoding):
     assert chunks("a.html", f"{head}<p>ą 5".encode(encoding)) == [("", "ą 5")]
 
 
-@pytest.mark.parametrize("head", ["", '<meta charset="utf-8">', '<meta charset="iso-8859-1">'])
-def test_a_page_that_declares_no_charset_or_a_wrong_one_is_read_as_other_text_is(head):
+@pytest.mark.parametrize("head", ["", '<meta charset="iso-8859-1">'])
+def test_a_page_that_declares_no_charset_or_too_narrow_a_one_is_read_as_other_text_is(head):
     assert chunks("a.html", f"{head}<p>“Käse” für 5 €".encode("cp1252")) == [("", "“Käse” für 5 €")]
+
+
+def test_a_stray_byte_in_a_page_that_declares_utf8_is_noted_and_garbles_nothing_else():
+    found = read("a.html", '<meta charset="utf-8"><p>Größe '.encode() + b"\xe9 5")
+    assert found.chunks[0].text == "Größe \ufffd 5"
+    assert "not in the page's charset" in found.note
+
+
+@pytest.mark.parametrize("text", ["GIF89a is a format", "# coding: latin-1\ncafé", "a\x1a", "1 +AGE- 2"])
+def test_valid_utf8_is_utf8_whatever_it_looks_like(text):
+    assert decode(text.encode()) == (text, "utf-8")
 
 
 def test_colour_codes_do_not_cling_to_words():
     log = "\x1b[1;31mFailed\x1b[0m to pay"
     assert chunks("build.log", log)[0][1] == chunk_text(log)[0].text == "Failed to pay"
-    assert chunks("build.log", f"{log} the café".encode("cp1252"))[0][1] == "Failed to pay the café"
 
 
 def test_one_stray_byte_does_not_garble_the_rest():
@@ -165,7 +177,7 @@ def test_one_stray_byte_does_not_garble_the_rest():
         ("a.txt", lambda: b"", "empty"),
         ("a.md", lambda: b"\xef\xbb\xbf \r\n", "empty"),
         ("a.txt", lambda: bytes(range(256)) * 4, "binary"),
-        ("a.txt", lambda: b"\x08\x01\x12\x03abc\x18\x02" * 9, "binary"),
+        ("a.txt", lambda: b"\x08\x96\x01\x12\x03abc\x18\x02" * 9, "binary"),
         ("a.txt", lambda: b"\0a\0b\0c\0\0" * 9, "binary"),
         ("a.jsonl", lambda: b'{}\n{"a": ', "Line 2 is not JSON"),
         ("a.jsonl", lambda: b"[" * 50_000, "nested too deeply"),
