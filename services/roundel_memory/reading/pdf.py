@@ -16,6 +16,8 @@ from roundel_memory.reading.tables import table_blocks
 
 _HYPHEN_AT_A_BREAK = re.compile("[\x02\ufffe]\n?(\\d?)")
 """How PDFium marks one. Before a digit, as in `KX-10`, it is part of the word."""
+_PIECE = re.compile(r"(\s+)|[A-Za-zÀ-\u04ff]{3,}|.", re.DOTALL)
+"""White space, letters that are measured together, or one character."""
 _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
 _MAX_PATH_SEGMENTS = 20_000
 """A page with more holds a drawing, whose lines rule no table."""
@@ -91,21 +93,15 @@ def _tidied(text: str) -> str:
 
 def _words(page: pypdfium2.PdfTextPage) -> Iterator[Word]:
     """In the order of the page's text. A raised or lowered character joins the word before it, between marks."""
-    handle, rectangle = page.raw, raw.FS_RECTF()
+    handle = page.raw
     word: Word | None = None
-    base, base_index, script, space = Box(0, 0, 0, 0), 0, "", ""
-    for index in range(page.count_chars()):
-        character = chr(min(raw.FPDFText_GetUnicode(handle, index), 0x10FFFF))
-        if character.isspace() or character == "\0":
-            space += character.strip("\0")
-            continue
-        raw.FPDFText_GetLooseCharBox(handle, index, rectangle)
-        box = Box(rectangle.left, rectangle.bottom, rectangle.right, rectangle.top)
+    base, base_index, script = Box(0, 0, 0, 0), 0, ""
+    for index, space, piece, box in _pieces(page):
         height = base.height
         gap = (box.left - word.box.right) / height if word and word.text[-1] not in "\x02\ufffe" else inf
         is_small = -0.6 < gap < 0.15 and " " not in space and box.height < 0.9 * height
         was_script, script = script, _script(handle, index, base_index, base) if is_small else ""
-        text = f"{script}{character}{END}" if script else character
+        text = f"{script}{piece}{END}" if script else piece
         if word and -2 < gap < 1 and (not space or script or (was_script and -0.3 < gap < 0.15 and " " not in space)):
             word.text += text
             word.box = Box(word.box.left, word.box.bottom, max(box.right, word.box.right), word.box.top)
@@ -113,11 +109,34 @@ def _words(page: pypdfium2.PdfTextPage) -> Iterator[Word]:
             if word:
                 yield word
             word = Word(text, " " if was_script and " " in space else space, box)
-        space = ""
         if not script:
             base, base_index = box, index
     if word:
         yield word
+
+
+def _pieces(page: pypdfium2.PdfTextPage) -> Iterator[tuple[int, str, str, Box]]:
+    """The index, preceding space, text and box of each character, or of letters that begin and end level."""
+    handle, rectangle, space = page.raw, raw.FS_RECTF(), ""
+
+    def box_of(index: int) -> Box:
+        raw.FPDFText_GetLooseCharBox(handle, index, rectangle)
+        return Box(rectangle.left, rectangle.bottom, rectangle.right, rectangle.top)
+
+    codes = [raw.FPDFText_GetUnicode(handle, index) for index in range(page.count_chars())]
+    for found in _PIECE.finditer("".join([chr(code) if code < 0x110000 else "\ufffd" for code in codes])):
+        (start, end), text = found.span(), found[0]
+        if found[1] or text == "\0":
+            space += text.strip("\0")
+            continue
+        first = last = box_of(start)
+        if end - start > 1:
+            last = box_of(end - 1)
+        if first.bottom == last.bottom and first.top == last.top and first.left <= last.left:
+            yield start, space, text, Box(first.left, first.bottom, last.right, first.top)
+        else:
+            yield from ((at, space * (at == start), text[at - start], box_of(at)) for at in range(start, end))
+        space = ""
 
 
 def _script(handle: Any, index: int, base_index: int, base: Box) -> str:

@@ -23,7 +23,8 @@ class Box(NamedTuple):
 
     @property
     def height(self) -> float:
-        return max(self.top - self.bottom, 0.1)
+        height = self.top - self.bottom
+        return height if height > 0.1 else 0.1
 
     def overlaps(self, other: "Box") -> bool:
         """Seen from above."""
@@ -182,13 +183,20 @@ def _is_a_column(words: Sequence[Word], chosen: list[int]) -> bool:
 
 def _phrases(words: Sequence[Word], chosen: Sequence[int]) -> list[_Cell]:
     """Runs of words on one line, with no gap wider than a few spaces."""
-    phrases: list[_Cell] = []
+    runs: list[list[int]] = []
+    last = None
     for at in chosen:
-        box, last = words[at].box, phrases[-1].box if phrases else None
-        if last and abs(box.bottom - last.bottom) < box.height / 2 and -1 < (box.left - last.right) / box.height < 0.7:
-            phrases[-1].take(_Cell(box, [at]))
+        box = words[at].box
+        height = box.height
+        if last and abs(box.bottom - last.bottom) < height / 2 and -1 < (box.left - last.right) / height < 0.7:
+            runs[-1].append(at)
         else:
-            phrases.append(_Cell(box, [at]))
+            runs.append([at])
+        last = box
+    phrases = []
+    for run in runs:
+        lefts, bottoms, rights, tops = zip(*[words[at].box for at in run], strict=True)
+        phrases.append(_Cell(Box(min(lefts), min(bottoms), max(rights), max(tops)), run))
     return phrases
 
 
