@@ -1,7 +1,9 @@
 import base64
+import datetime
 import io
 import json
 import random
+from email.message import EmailMessage
 
 import docx
 import pptx
@@ -9,6 +11,8 @@ import pytest
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from fpdf import FPDF
+from pptx.chart.data import CategoryChartData, XyChartData
+from pptx.enum.chart import XL_CHART_TYPE
 
 from roundel_memory.reading import Unreadable, read
 from tests.memory import samples
@@ -125,6 +129,53 @@ def test_rows_within_a_content_control_are_read_and_text_that_is_passed_over_is_
 def test_a_number_that_only_its_colour_shows_to_be_negative_has_its_sign(form, shown):
     book = workbook(lambda book: book.add_worksheet("Fees").write("A1", -5, book.add_format({"num_format": form})))
     assert chunks("a.xlsx", book) == [("Fees, row 1", shown)]
+
+
+def test_a_writers_placeholder_is_not_taken_for_a_formulas_result():
+    def fill(book):
+        sheet = book.add_worksheet()
+        sheet.write_row("A1", ["Part", "Net", "Gross", "Tax"])
+        sheet.write_row("A2", ["Hinge", 0, "=B2+12"])
+        sheet.write_row("A3", ["Bolt", 20])
+        sheet.write_formula("C3", "=B3+12", None, 32)
+        sheet.write_array_formula("D2:D3", "{=B2:B3+1}")
+
+    book = found("a.xlsx", workbook(fill))
+    assert book.chunks[0].text == "Part: Hinge; Net: 0\nPart: Bolt; Net: 20; Gross: 32"
+    assert "never calculated" in book.note
+
+
+def test_a_cell_that_is_struck_out_is_noted():
+    book = workbook(lambda book: book.add_worksheet().write("A1", 40, book.add_format({"font_strikeout": True})))
+    assert "struck out" in found("a.xlsx", book).note
+
+
+def test_a_charts_values_stay_with_their_categories():
+    gaps, grouped, scattered = CategoryChartData("0%"), CategoryChartData(), XyChartData()
+    gaps.categories = [datetime.date(2026, month, 1) for month in (1, 2, 3)]
+    gaps.add_series("East", (0.07, None, 0.3))
+    gaps.add_series("West", (0.4, 0.5, 0.6))
+    for year in ("FY25", "FY26"):
+        group = grouped.add_category(year)
+        group.add_sub_category("H1")
+        group.add_sub_category("H2")
+    grouped.add_series("Sales", (1, 2, 3, 4))
+    scattered.add_series("Load").add_data_point(7, 70)
+    deck = pptx.Presentation()
+    for data in (gaps, grouped, scattered):
+        kind = XL_CHART_TYPE.XY_SCATTER if data is scattered else XL_CHART_TYPE.LINE
+        deck.slides.add_slide(deck.slide_layouts[6]).shapes.add_chart(kind, 0, 0, 10**6, 10**6, data)
+    first, second, third = (each for _, each in chunks("a.pptx", saved(deck)))
+    assert first == "2026-01-01; East: 7%; West: 40%\n2026-02-01; West: 50%\n2026-03-01; East: 30%; West: 60%"
+    assert second.endswith("| FY25 H2 | 2 |\n| FY26 H1 | 3 |\n| FY26 H2 | 4 |")
+    assert third.endswith("Load |\n| 7 | 70 |")
+
+
+def test_an_attachment_is_read_in_the_charset_that_its_message_declares():
+    message = EmailMessage()
+    message.add_attachment("5 € due", filename="a.txt", charset="iso-8859-15")
+    message.add_attachment("<p>śą", "html", filename="b.html", charset="iso-8859-2")
+    assert [each for _, each in chunks("a.eml", bytes(message))] == ["5 € due", "śą"]
 
 
 def test_malformed_headers_do_not_lose_a_message():

@@ -85,6 +85,10 @@ def test_a_header_of_two_rows_survives_being_saved_as_csv():
     assert text("a.csv", as_csv(FEES)).split("\n")[0] == "Region: North; Plan: Basic; Fee Net: 10; Fee Gross: 12"
 
 
+def test_the_first_record_of_a_csv_with_no_header_names_no_columns():
+    assert text("a.csv", "Ann,Oslo,500\nBob,Rome,5\nCy,Bern,7") == "Ann | Oslo | 500\nBob | Rome | 5\nCy | Bern | 7"
+
+
 def test_a_blank_row_ends_a_table_only_if_another_header_follows():
     rows = "Part,Net,Gross\nHinge,1,2\nBolt,3,4\n\nNut,5,6\nPin,7,8\n\nStaff\nName,Age,Desk\nAnn,31,9\nBob,42,7"
     assert text("a.csv", rows).split("\n")[3:] == [

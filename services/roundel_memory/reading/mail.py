@@ -103,7 +103,7 @@ def _message(message: EmailMessage, read_file: ReadFile, shown: dict[str, str] |
         elif not kind.endswith("-signature") and (name or kind != "text/css"):
             name = name or ("forwarded.eml" if kind == "message/rfc822" else kind.replace("/", "."))
             try:
-                found = read_file(name, _bytes(part))
+                found = read_file(name, _attached(part))
             except Unreadable as error:
                 missing.append(f"the attachment {name} ({error})")
             else:
@@ -134,6 +134,12 @@ def _bytes(part: EmailMessage) -> bytes:
     if any(isinstance(defect, InvalidBase64LengthDefect) for defect in part.defects):  # It then gives the base64.
         raise Unreadable("It is corrupt: its base64 was cut short. Save it again.")
     return content
+
+
+def _attached(part: EmailMessage) -> bytes:
+    """Text whose charset only the message declares is given a byte order mark, which every reader goes by."""
+    text = _declared_text(part) if part.get_content_maintype() == "text" else None
+    return _bytes(part) if text is None or text.isascii() else text.removeprefix("\ufeff").encode("utf-8-sig")
 
 
 def _declared_text(part: EmailMessage) -> str | None:

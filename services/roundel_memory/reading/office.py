@@ -27,7 +27,8 @@ def read_office(kind: Kind, content: bytes) -> Read:
     except anydoc.EncryptedError:
         raise Unreadable("It is encrypted. Save a copy without the password.") from None
     except anydoc.ResourceLimitError as error:
-        raise Unreadable(f"It is too large to read ({error}). Split it, or save a sheet as CSV.") from None
+        remedy = "A sheet may have about 600,000 cells: split it, or save it as CSV." if kind == "xlsx" else "Split it."
+        raise Unreadable(f"It is too large to read ({error}). {remedy}") from None
     except (anydoc.ConvertError, *office_xml.DAMAGED) as error:
         raise Unreadable(f"It is corrupt, or is no {kind.upper()} file ({error}). Save it again.") from None
     text = _Text(document, prepared.missing)

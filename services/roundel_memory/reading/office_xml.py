@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 from lxml import etree
 
+from roundel_memory.reading.charts import as_columns
 from roundel_memory.reading.chunks import Unreadable
 from roundel_memory.reading.superscripts import END, LOWERED, RAISED
 from roundel_memory.reading.symbol_fonts import is_symbol_font, shown_by
@@ -25,13 +26,16 @@ _MAX_XML_BYTES = 128 << 20
 _PARTS = re.compile(
     r"word/(document\d*|footnotes|endnotes)|xl/(workbook|styles|sharedStrings|worksheets/\w+)|ppt/\w*[sS]lides/\w+"
 )
+_CHART = re.compile(r"(word|ppt)/charts/chart\d*\.xml")
 _UNREAD = {
+    "waterfalls, histograms and the like": re.compile(r"(word|ppt)/charts/chartEx\d*\.xml"),
     "comments": re.compile(r"(xl|ppt)/(\w+/)?\w*[cC]omment(?!Authors)\w*\.xml"),
     "pictures, charts and text boxes on sheets": re.compile(r"xl/drawings/drawing\d*\.xml"),
     "embedded files": re.compile(r"\w+/embeddings/oleObject.*"),
 }
 _NEGATIVE_BY_COLOUR = re.compile(r"^([^;<>=]*;\[[A-Za-z]+\d*\])(?=(?:\[[^]]*\]|_.|[^-(;\[_])*+(?:;|$))")
 """A number format in which only red says that a number is negative."""
+_NOT_CALCULATED = "formulas that were never calculated (recalculate the file in a spreadsheet, and save it)"
 _SCRIPTS = {"superscript": RAISED, "subscript": LOWERED}
 _OFF = ("0", "false", "off")
 _ON = ("1", "true")
@@ -59,14 +63,18 @@ def prepare(content: bytes) -> Prepared:
         if sum(each.file_size for each in archive.infolist() if _is_xml(each.filename)) > _MAX_XML_BYTES:
             raise Unreadable(f"It unpacks to more than {_MAX_XML_BYTES >> 20} MiB. Split it.")
         prepared = Prepared(missing=[what for what, pattern in _UNREAD.items() if any(map(pattern.fullmatch, names))])
+        settings = _parsed(archive, "xl/workbook.xml").find("{*}calcPr") if "xl/workbook.xml" in names else None
+        is_calculated = _attribute(settings, "fullCalcOnLoad") not in _ON
         for name in names:
-            if name.endswith(".xml") and _PARTS.fullmatch(name.removesuffix(".xml")):
+            if _CHART.fullmatch(name):
+                copy.writestr(name, as_columns(_parsed(archive, name)))
+            elif name.endswith(".xml") and _PARTS.fullmatch(name.removesuffix(".xml")):
                 part = _parsed(archive, name)
                 if name.startswith("word/"):
                     prepared.missing += _prepare_words(part, archive)
                 elif name.startswith("xl/"):
                     _prepare_workbook(part, prepared)
-                    prepared.missing += _prepare_cells(part)
+                    prepared.missing += _prepare_cells(part, is_calculated)
                 else:
                     _prepare_slide(part)
                 if name.startswith(("word/document", "ppt/slides/")):
@@ -175,11 +183,14 @@ def _prepare_workbook(part: Element, prepared: Prepared) -> None:
             prepared.first_sheet = prepared.first_sheet or sheet.get("name", "")
         else:
             prepared.missing.append(f"the hidden sheet {sheet.get('name')}")
+    if any(_attribute(each, "val") not in _OFF for each in part.iterfind("{*}fonts/{*}font/{*}strike")):
+        prepared.missing.append("which cells are struck out")
     for form in part.iterfind("{*}numFmts/{*}numFmt"):
         form.set("formatCode", _NEGATIVE_BY_COLOUR.sub(r"\1-", form.get("formatCode", "")))
 
 
-def _prepare_cells(part: Element) -> list[str]:
+def _prepare_cells(part: Element, is_calculated: bool) -> list[str]:
+    """In a workbook that asks to be calculated when it is opened, a result of 0 is only its writer's placeholder."""
     for run in part.iter("{*}r"):
         _mark(run, _script(run))
     missing: list[str] = []
@@ -189,13 +200,33 @@ def _prepare_cells(part: Element) -> list[str]:
         row.attrib.pop("hidden", "")  # A filter or a folded group hides rows only for now.
     if any(column.get("hidden") in _ON for column in part.iterfind("{*}cols/{*}col")):
         missing.append("hidden columns")
-    for formula in data.iter("{*}f"):
-        cell = formula.getparent()
-        if cell is not None and not cell.findtext("{*}v") and cell.get("t") not in ("str", "inlineStr"):
-            missing.append("formulas that were never calculated (open the file in a spreadsheet, and save it)")
-            break
+    for cell in _results(data):
+        result = cell.findtext("{*}v")
+        if (result == "0" and not is_calculated) or (not result and cell.get("t") not in ("str", "inlineStr")):
+            etree.strip_elements(cell, "{*}v")
+            missing.append(_NOT_CALCULATED)
     _fill_corner(data)
     return missing
+
+
+def _results(data: Element) -> Iterator[Element]:
+    """The cells that formulas fill. An array formula stands only in the first of its range."""
+    arrays = []
+    for formula in list(data.iter("{*}f")):
+        if (cell := formula.getparent()) is not None:
+            yield cell
+        if formula.get("t") == "array" and ":" in (span := formula.get("ref", "")):
+            arrays.append([_place(corner) for corner in span.split(":", 1)])
+    for cell in data.iter("{*}c") if arrays else ():
+        row, column = _place(cell.get("r", ""))
+        if any(top <= row <= bottom and left <= column <= right for (top, left), (bottom, right) in arrays):
+            yield cell
+
+
+def _place(reference: str) -> tuple[int, str]:
+    """The row and column of a cell such as `AB12`, in a form that sorts."""
+    column = reference.rstrip("0123456789")
+    return int(reference[len(column) :] or 0), column.rjust(3)
 
 
 def _fill_corner(data: Element) -> None:

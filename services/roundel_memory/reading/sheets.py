@@ -13,14 +13,14 @@ _COMPARED_ROWS = 5
 
 
 def sheet_blocks(rows: Sequence[Row], *, has_header: bool = False) -> Iterator[Block]:
-    """`rows` are those that are not blank. With `has_header`, the longest table is known to have one."""
+    """`rows` are those that are not blank. With `has_header`, the longest table has one, if it begins with words."""
     sections = _sections(rows)
     longest = max(sections, key=len)
     for section in filter(None, sections):
         table = _without_margins(section)
         at = header_among(table[:SAMPLE_ROWS])
         yield from (Block(" ".join(row.values()), row.number) for row in table[:at])
-        named = has_header and section is longest and not all(map(is_number, table[at].values()))
+        named = has_header and section is longest and table[at].could_be_header()
         yield from table_blocks(table[at:], header_rows=int(named))
 
 
