@@ -89,6 +89,23 @@ def test_the_first_record_of_a_csv_with_no_header_names_no_columns():
     assert text("a.csv", "Ann,Oslo,500\nBob,Rome,5\nCy,Bern,7") == "Ann | Oslo | 500\nBob | Rome | 5\nCy | Bern | 7"
 
 
+def test_a_wide_table_whose_columns_are_named_by_numbers_keeps_each_value_under_its_name():
+    rows = [["Part", *map(str, range(300))], *([f"KX-{n}", *(f"{n}.{day}" for day in range(300))] for n in range(9))]
+    values = {}
+    for _, passage in chunks("a.csv", as_csv(rows)):
+        names = []
+        for key, *cells in (line.split(" | ") for line in passage.split("\n")):
+            names = cells if key == "Part" else names
+            values |= {(key, name): cell for name, cell in zip(names, cells, strict=True)}
+    assert all(values[f"KX-{n}", str(day)] == f"{n}.{day}" for n in range(9) for day in range(300))
+
+
+def test_a_line_of_metadata_is_not_the_header_of_a_table_that_is_as_wide():
+    assert text("a.csv", "Author,Ann\n\nPart,Net\nHinge,1\nBolt,3").endswith("Part: Hinge; Net: 1\nPart: Bolt; Net: 3")
+    assert text("a.csv", "Part,Net\n\nHinge,1\nBolt,3") == "Part: Hinge; Net: 1\nPart: Bolt; Net: 3"
+    assert text("a.csv", "Name,City\n\nAnn,Oslo\nBob,Rome") == "Name: Ann; City: Oslo\nName: Bob; City: Rome"
+
+
 def test_a_blank_row_ends_a_table_only_if_another_header_follows():
     rows = "Part,Net,Gross\nHinge,1,2\nBolt,3,4\n\nNut,5,6\nPin,7,8\n\nStaff\nName,Age,Desk\nAnn,31,9\nBob,42,7"
     assert text("a.csv", rows).split("\n")[3:] == [

@@ -66,7 +66,8 @@ def pack(blocks: Iterable[Block], unit: str = "", *, by_line: bool = False, betw
     size = 0
 
     def chunk() -> Chunk:
-        first, last = held[0].first, held[-1].first + (held[-1].text.count("\n") if by_line else 0)
+        first = min(each.first for each in held)  # A wide table's rows come again for each band of its columns.
+        last = max(each.first + (each.text.count("\n") if by_line else 0) for each in held)
         span = unit and (f"{unit} {first}" if first == last else f"{unit}s {first}-{last}")
         place = ", ".join(filter(None, [" > ".join(name for _, name in headings), span]))
         text = between.join(each.text for each in held)

@@ -58,7 +58,9 @@ def _sections(rows: Sequence[Row]) -> list[Sequence[Row]]:
         if _follows_a_gap(rows, at):
             above = [row for row in rows[max(starts[-1], at - _COMPARED_ROWS) : at] if len(row.values()) > 1]
             below = [row for row in rows[at : at + _COMPARED_ROWS] if len(row.values()) > 1]
-            if len(above) > 1 and len(below) > 1 and _begins_a_table(above, below[0], below[1:], rows[starts[-1]]):
+            in_pairs = all(_width(row) == 2 for row in (*above, *below))  # As `Author | Ann`, over two columns.
+            could_end = len(above) > 1 or (above and in_pairs)
+            if could_end and len(below) > 1 and _begins_a_table(above, below[0], below[1:], rows[starts[-1]]):
                 starts.append(at)
     return [rows[start:end] for start, end in pairwise([*starts, len(rows)])]
 

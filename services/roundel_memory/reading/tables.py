@@ -57,18 +57,16 @@ def table_blocks(rows: Sequence[Row], header_rows: int = 0) -> Iterator[Block]:
     while count < MAX_HEADER_ROWS and names_groups(rows[count - 1 : count + 2]):
         count += 1
     head, body = rows[:count], rows[count:]
-    if body and (header_rows > titles or _is_header(head, body) or _too_wide(head, body)):
+    is_wide = bool(body) and _too_wide(head, body)
+    if body and (header_rows > titles or _is_header(head, body) or (is_wide and head[0].could_be_header())):
         names = _names(head)
         yield from _unused(head, body, names)
         for row in body:
             if row.cells != head[0].cells:  # As at the top of each printed page.
                 yield from _named(names, row)
     elif rows:
-        line = "{}" if all(row.cell(0) for row in rows) else "| {} |"  # Or an empty first cell would look like none.
-        header = "\n".join(line.format(_barred(row)).rstrip() for row in head)
-        yield Block(header, head[0].number)
-        repeated = header if len(header) <= CHUNK_CHARS.get() // 2 else ""
-        yield from (Block(line.format(_barred(row)), row.number, header=repeated) for row in body)
+        for band in _bands(rows, count) if is_wide else [rows]:
+            yield from _between_bars(band[:count], band[count:])
 
 
 def names_groups(rows: Sequence[Row]) -> bool:
@@ -104,8 +102,30 @@ def _is_header(head: Sequence[Row], body: Sequence[Row]) -> bool:
 def _too_wide(head: Sequence[Row], body: Sequence[Row]) -> bool:
     """A row of bars that is cut in two can no longer be counted off against the header."""
     usual = CHUNK_CHARS.get()
-    wide = len(head[0].cells) > 2 and head[0].could_be_header()
+    wide = len(head[0].cells) > 2
     return wide and (len(_barred(head[0])) > usual // 2 or any(len(_barred(row)) > usual for row in body))
+
+
+def _bands(rows: Sequence[Row], header_rows: int) -> Iterator[list[Row]]:
+    """A wide table, such as one with a column for each day, as narrow ones that each have its first column."""
+    bands: list[list[int]] = [[]]
+    used, room = 0, CHUNK_CHARS.get() // 3 // header_rows
+    for column in range(1, max(len(row.cells) for row in rows)):
+        width = max(len(row.cell(column)) for row in rows) + len(" | ")
+        if bands[-1] and used + width > room:
+            bands, used = [*bands, []], 0
+        bands[-1].append(column)
+        used += width
+    for band in bands:
+        yield [Row(row.number, [row.cell(column) for column in (0, *band)]) for row in rows]
+
+
+def _between_bars(head: Sequence[Row], body: Sequence[Row]) -> Iterator[Block]:
+    line = "{}" if all(row.cell(0) for row in (*head, *body)) else "| {} |"  # Or an empty first cell looks like none.
+    header = "\n".join(line.format(_barred(row)).rstrip() for row in head)
+    yield Block(header, head[0].number)
+    repeated = header if len(header) <= CHUNK_CHARS.get() // 2 else ""
+    yield from (Block(line.format(_barred(row)), row.number, header=repeated) for row in body)
 
 
 def _barred(row: Row) -> str:
