@@ -1,5 +1,6 @@
 """The configured models by name. Whatever happens in a call, it gives one outcome event."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -13,14 +14,17 @@ from roundel_contracts.models import ModelConfig, ModelView
 from roundel_contracts.problems import unknown
 from roundel_contracts.scrubbing import Scrubber
 from roundel_contracts.values import clean_text
+from roundel_core.agent import output_limits
 from roundel_core.agent.conversation import BYTES_A_TOKEN, size_of, weight
 from roundel_models.errors import ErrorClass, ModelError
-from roundel_models.provider import OnText
+from roundel_models.provider import OnText, Reply
 from roundel_models.reasoning import REASONS_UNMARKED, AnswerStream, separate
 from roundel_models.registry import cost_of
 from roundel_models.served import Served
 
 _MESSAGE_CHARS = 2000
+_TRIAL_SECONDS = 0.5
+_USE_A_PARSER = "Turn on the server's reasoning parser."
 
 _FAILURES = Counter("roundel_model_failures", "Model calls that gave no answer", ["code"])
 
@@ -37,6 +41,8 @@ class Exchange:
     """The prompt's estimated size."""
     sent: bool = False
     pieces: list[str] = field(default_factory=list)
+    written_bytes: int = 0
+    """Of the model's text so far, with the reasoning that `pieces` lacks."""
 
     def mark_sent(self) -> None:
         self.sent = True
@@ -59,12 +65,13 @@ class Pool:
     async def call(self, exchange: Exchange, on_text: OnText) -> ModelCompleted | ModelFailed:
         """`on_text` must add each piece to the exchange."""
         prompt = exchange.prompt
+        model = self.models.get(prompt.model)
         try:
-            if (model := self.models.get(prompt.model)) is None:
+            if model is None:
                 raise ModelError(ErrorClass.NOT_FOUND, unknown("model", prompt.model, self.models))
             message, usage = await _answer(model, exchange, on_text)
         except ModelError as error:
-            return self.failed(exchange, error.failure, error.began, error.usage, error.retry_after)
+            return self.failed(exchange, _failure(model, prompt, error), error.began, error.usage, error.retry_after)
         except Exception as error:
             logger.error("provider_failed", model=prompt.model, exc_info=error)
             failure = ModelError(ErrorClass.UNKNOWN, f"The provider failed: {error!r}.").failure
@@ -83,7 +90,7 @@ class Pool:
         """If it may have been `billed`, and no usage says for how much, that is estimated."""
         _FAILURES.labels(error.code).inc()
         partial, prompt = clean_text("".join(exchange.pieces)), exchange.prompt
-        usage = usage or (_estimate(exchange, weight(partial)) if billed or partial else Usage())
+        usage = usage or (_estimate(exchange, exchange.written_bytes) if billed or exchange.written_bytes else Usage())
         message = clean_text(self._scrubber.text(error.message))[:_MESSAGE_CHARS]
         return ModelFailed(
             request_seq=exchange.request_seq,
@@ -104,21 +111,53 @@ class Pool:
 
 async def _answer(model: Served, exchange: Exchange, on_text: OnText) -> tuple[AssistantMessage, Usage]:
     """The model's reply without the reasoning in its text, and what that used. Raises `ModelError` if it is empty."""
-    prompt, hold = exchange.prompt, model.reasons_unmarked
-    hold = bool(REASONS_UNMARKED.search(prompt.settings.model or "")) if hold is None else hold
-    stream = AnswerStream(on_text, hold=hold, expects_json=prompt.output_schema is not None)
-    message, usage = await model.complete(prompt, exchange.mark_sent, stream.add)
-    stream.end()
+    prompt = exchange.prompt
+    known = bool(model.reasons_unmarked or REASONS_UNMARKED.search(prompt.settings.model or ""))
+    message, usage = await _streamed(model, exchange, on_text, hold=known and model.reasons_unmarked is not False)
     usage = usage or _estimate(exchange, size_of(message))
-    answer, unmarked = separate(message.text)
+    answer, unmarked, doubtful = separate(message.text, prompt.system)
+    if doubtful and not (known or message.tool_calls):
+        what = "The model's reply has a tag that closes reasoning inside a sentence, so its answer cannot be told."
+        raise ModelError(ErrorClass.UNFINISHED, what, advice=_USE_A_PARSER, usage=usage, began=True)
     if message.text:
-        model.reasons_unmarked = model.reasons_unmarked or unmarked
+        model.reasons_unmarked = model.reasons_unmarked or (unmarked and not doubtful)
     if not (answer.strip() or message.tool_calls):
         what = "held reasoning and no answer" if message.text.strip() or message.opaque else "was empty"
         raise ModelError(ErrorClass.EMPTY, f"The model's reply {what}.", usage=usage, began=True)
     # Calls under signed thinking must go back as they came, and their text is nobody's answer.
     sealed = message.tool_calls and message.opaque and message.opaque.bound
     return message if sealed or answer == message.text else message.model_copy(update={"text": answer}), usage
+
+
+async def _streamed(model: Served, exchange: Exchange, on_text: OnText, *, hold: bool) -> Reply:
+    """An unknown model may reason without an opening tag, so its first reply is held until its start has been seen."""
+    prompt, timer = exchange.prompt, None
+    on_trial = not hold and model.reasons_unmarked is None and model.may_be_open
+    stream = AnswerStream(on_text, prompt.system, hold=hold or on_trial, expects_json=prompt.output_schema is not None)
+
+    def take(piece: str) -> None:
+        nonlocal timer
+        exchange.written_bytes += weight(clean_text(piece))
+        stream.add(piece)
+        if on_trial and timer is None and piece.strip():
+            timer = asyncio.get_running_loop().call_later(_TRIAL_SECONDS, stream.let_go)
+
+    try:
+        reply = await model.complete(prompt, exchange.mark_sent, take)
+    finally:
+        if timer:
+            timer.cancel()
+            stream.let_go()
+    stream.end()
+    return reply
+
+
+def _failure(model: Served | None, prompt: Prompt, error: ModelError) -> Failure:
+    """Servers count the limit on an answer against the window. If that was a guess, a lower one is tried first."""
+    if model and error.kind is ErrorClass.TOO_LONG and not model.card.context_window and prompt.purpose != "summary":
+        if output_limits.may_be_too_high(model, prompt.settings.max_output_tokens or 0):
+            return error.failure.model_copy(update={"code": ErrorClass.REQUEST.code})
+    return error.failure
 
 
 def _estimate(exchange: Exchange, written_bytes: int) -> Usage:

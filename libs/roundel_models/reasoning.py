@@ -10,17 +10,35 @@ from typing import NamedTuple
 from roundel_contracts.values import BadValue, parse
 from roundel_models.provider import OnText
 
-_NAMES = ("think", "thinking", "thought", "seed:think", "mm:think")
-_OPENING = (*(f"<{name}>" for name in _NAMES), "[THINK]", "◁think▷")
-_CLOSING = (*(f"</{name}>" for name in _NAMES), "[/THINK]", "◁/think▷")
-_MARK = re.compile("|".join(map(re.escape, (*_OPENING, *_CLOSING, "```"))))
-_STARTS = {mark[:length] for mark in (*_OPENING, *_CLOSING, "```") for length in range(1, len(mark))}
-_LONGEST = max(map(len, _CLOSING))
+_NAMES = ("think", "thinking", "thought", "reasoning", "seed:think", "mm:think")
+_TAGS = {
+    **{f"<{name}>": f"</{name}>" for each in _NAMES for name in (each, each.title(), each.upper())},
+    "[THINK]": "[/THINK]",
+    "◁think▷": "◁/think▷",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|START_THINKING|>": "<|END_THINKING|>",
+    "<|channel>thought": "<channel|>",
+    "<|channel|>analysis<|message|>": "<|channel|>final<|message|>",
+}
+_CLOSING = set(_TAGS.values())
+_MARKS = (*_TAGS, *_TAGS.values(), "```")
+_MARK = re.compile("|".join(map(re.escape, _MARKS)))
+_STARTS = {mark[:length] for mark in _MARKS for length in range(1, len(mark))}
+_LONGEST = max(map(len, _MARKS))
+_AROUND = 12
+"""So many characters on each side of a tag tell whether it is only spoken of."""
 
 _OPENS_A_QUOTE = re.compile(r"(^|[\s(])[`\"'“(]\Z")
 _IN_A_SENTENCE = re.compile(r"[\w,] \Z")
-_SENTENCE_GOES_ON = re.compile(r"[.,;:)]| [a-z]")
+_LEADS_TO_A_NAME = re.compile(r"\b(tags?|tokens?|markers?|the|an?|with|by|and|or|after|before|until|closing) \Z", re.I)
+_FOLLOWS_A_NAME = re.compile(r"[.,;:)]| (tags?|tokens?|markers?)\b")
+_SENTENCE_GOES_ON = re.compile(r" [a-z]")
 _JSON_STARTS = ("{", "[", '"', "`")
+_OPENS_AS_REASONING = re.compile(
+    r"(ok(ay)?|alright|hm+|so|first|wait|got it)[,.…]|(we|i) (need|have|are|should|must)\b|let( me|'s)\b|(the )?user\b"
+    r"|(here's a )?thinking process|嗯|好的|首先|用户|我们",
+    re.IGNORECASE,
+)
 
 REASONS_UNMARKED = re.compile(r"deepseek-r1|qwq|-thinking", re.IGNORECASE)
 """The names of models whose templates are known to open the reasoning."""
@@ -30,19 +48,22 @@ class Separated(NamedTuple):
     answer: str
     unmarked: bool
     """The text began with reasoning that had no opening tag."""
+    doubtful: bool = False
+    """The closing tag stood inside a sentence, so the answer may be only the end of one that speaks of the tag."""
 
 
-def separate(text: str) -> Separated:
+def separate(text: str, instructions: str = "") -> Separated:
     """The answer in a whole reply. A tag inside a JSON value is data."""
     if not any(mark != "```" for mark in _MARK.findall(text)) or _is_json(text):
         return Separated(text, False)
     for heeds_fences in (True, False):
-        stream = AnswerStream(lambda piece: None, hold=True, heeds_fences=heeds_fences)
+        stream = AnswerStream(lambda piece: None, instructions, hold=True, heeds_fences=heeds_fences)
         stream.add(text)
         stream.end()
         if not stream.fenced:  # A fence that never ends was the reasoning's, and holds no code.
             break
-    return Separated("".join(stream.answer), stream.unmarked)
+    answer = "".join(stream.answer)
+    return Separated(answer, stream.unmarked, stream.mid_sentence and len(answer.split()) > 1)
 
 
 def _is_json(text: str) -> bool:
@@ -56,12 +77,21 @@ class AnswerStream:
     """Takes a reply piece by piece, and passes on what is not reasoning.
 
     With `hold`, nothing is passed on until a closing tag or the end shows where the answer begins. With `expects_json`,
-    that goes for a reply that does not begin as JSON.
+    that goes for a reply that does not begin as JSON. `<reasoning>` is part of the answer if the `instructions` name it.
     """
 
-    def __init__(self, on_text: OnText, *, hold: bool, expects_json: bool = False, heeds_fences: bool = True) -> None:
+    def __init__(
+        self,
+        on_text: OnText,
+        instructions: str = "",
+        *,
+        hold: bool,
+        expects_json: bool = False,
+        heeds_fences: bool = True,
+    ) -> None:
         self.answer: list[str] = []
-        self.unmarked = self.fenced = False
+        self.unmarked = self.fenced = self.mid_sentence = False
+        self._instructions = instructions
         self._heeds_fences = heeds_fences
         self._on_text, self._hold, self._expects_json = on_text, hold, expects_json
         self._passed_on = 0
@@ -69,7 +99,7 @@ class AnswerStream:
         self._unread = ""
         """The end of the text, while it may be the start of a tag."""
         self._before = ""
-        """The last two characters of the answer."""
+        """The last characters of the answer."""
         self._closing: str | None = None
         """The tag that ends the reasoning which is being read."""
         self._first = ""
@@ -87,6 +117,13 @@ class AnswerStream:
         self._read(self._unread, ended=True)
         self._pass_on()
 
+    def let_go(self) -> None:
+        """Stop holding the reply back, unless it reads as reasoning, or is not the JSON that is expected."""
+        prose = self._expects_json and self._first not in _JSON_STARTS
+        if not (prose or self.mid_sentence or _OPENS_AS_REASONING.match("".join(self.answer).lstrip())):
+            self._hold = False
+            self.add("")
+
     def _pass_on(self) -> None:
         if text := "".join(self.answer[self._passed_on :]):
             self._on_text(text)
@@ -96,8 +133,8 @@ class AnswerStream:
         start = 0
         for found in _MARK.finditer(text):
             self._keep(text[start : found.start()])
-            start, following = found.end(), text[found.end() : found.end() + 2]
-            if found[0] in _CLOSING and not self._closing and len(following) < 2 and not ended:
+            start, following = found.end(), text[found.end() : found.end() + _AROUND]
+            if found[0] in _CLOSING and not self._closing and len(following) < _AROUND and not ended:
                 self._unread = text[found.start() :]
                 return
             self._take_mark(found[0], following)
@@ -111,34 +148,40 @@ class AnswerStream:
             if mark == self._closing:
                 self._closing, self._hold, self._after_reasoning = None, False, True
         elif mark == "```":
-            starts_a_line = self._before.endswith("\n") or not self._before.strip()
+            starts_a_line = not self._before.rpartition("\n")[2].strip()
             self.fenced = self._heeds_fences and starts_a_line and not self.fenced
             self._keep(mark)
-        elif self._is_quoted(mark, following):
+        elif self._is_asked_for(mark) or self._is_quoted(mark, following):
             self._keep(mark)
-        elif mark in _OPENING:
-            self._closing = _CLOSING[_OPENING.index(mark)]
+        elif mark in _TAGS:
+            self._closing = _TAGS[mark]
             self.answer = self.answer if self._first else []
         else:
             if self._passed_on:  # That cannot be taken back, so its readers are shown where it ends.
                 self._keep(f"{mark}\n")
                 self._pass_on()
             self.unmarked |= bool(self._first) and not self._after_reasoning
+            self.mid_sentence = bool(_IN_A_SENTENCE.search(self._before) and _SENTENCE_GOES_ON.match(following))
             self.answer, self._passed_on, self._first, self._before = [], 0, "", ""
-            self._hold, self._after_reasoning = False, True
+            self._hold, self._after_reasoning = self.mid_sentence, True
+
+    def _is_asked_for(self, tag: str) -> bool:
+        return tag.lower().endswith("reasoning>") and "<reasoning>" in self._instructions.lower()
 
     def _is_quoted(self, tag: str, following: str) -> bool:
-        """Whether the answer only speaks of a tag: in code, in a string, in quotation marks or inside a sentence."""
+        """Whether the answer only speaks of a tag: in code, in a string, in quotation marks or as a noun."""
         if self._in_string or self.fenced:
             return True
-        if tag in _OPENING:
+        if tag in _TAGS:
             return bool(_OPENS_A_QUOTE.search(self._before) or _IN_A_SENTENCE.search(self._before))
         if self._quoted_opening:
             self._quoted_opening = False
             return not self._before.endswith("\n")
         if _OPENS_A_QUOTE.search(self._before) and following.strip():
             return True
-        return bool(_IN_A_SENTENCE.search(self._before) and _SENTENCE_GOES_ON.match(following))
+        if _LEADS_TO_A_NAME.search(self._before) and _SENTENCE_GOES_ON.match(following):
+            return True
+        return bool(_IN_A_SENTENCE.search(self._before) and _FOLLOWS_A_NAME.match(following))
 
     def _keep(self, text: str) -> None:
         if self._closing or not (text := text.lstrip() if self._after_reasoning and not self._first else text):
@@ -148,8 +191,8 @@ class AnswerStream:
             self._hold |= self._expects_json and first not in _JSON_STARTS and not self._after_reasoning
         if self._first in ("{", "["):
             self._follow_strings(text)
-        self._quoted_opening |= text in _OPENING and not (self._in_string or self.fenced)
-        self._before = (self._before + text)[-2:]
+        self._quoted_opening |= text in _TAGS and not (self._in_string or self.fenced)
+        self._before = (self._before + text)[-_AROUND:]
         self.answer.append(text)
 
     def _follow_strings(self, text: str) -> None:

@@ -14,7 +14,7 @@ from roundel_models.families import Family, family_of
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
-_FOR_TESTS = ("scripted", "rules")
+FOR_TESTS = ("scripted", "rules")
 _LISTED_AS = {
     "anthropic": "anthropic",
     "openai": "openai",
@@ -27,7 +27,7 @@ _HALF_HOURS = [timedelta(minutes=30 * nth) for nth in range(48)]
 
 def card_of(name: str, config: ModelConfig) -> ModelCard:
     """What the configuration says wins."""
-    family = Family() if config.provider in _FOR_TESTS else family_of(config.model or "")
+    family = Family() if config.provider in FOR_TESTS else family_of(config.model or "")
     known: dict[str, Any] = {"output_limit": family.output_limit, "abilities": family.abilities}
     if not (config.price and config.context_window) and (listing := _listing(config)):
         now = datetime.now(UTC)
@@ -60,7 +60,7 @@ def _listing(config: ModelConfig) -> "ModelInfo | None":
     """A server is known by its address. Behind any other, the provider may say whose model it is."""
     url = config.base_url if (config.base_url or "").startswith("https://") else None
     provider = _LISTED_AS.get(config.provider)
-    if config.provider in _FOR_TESTS or not config.model or not (url or provider):
+    if config.provider in FOR_TESTS or not config.model or not (url or provider):
         return None
     return _find(config.model.removeprefix("google/") if provider == "google" else config.model, provider, url)
 

@@ -12,7 +12,7 @@ from roundel_contracts.models import BreakerState, Health, ModelConfig
 from roundel_core.circuit_breaker import Breaker
 from roundel_models.errors import ErrorClass, ModelError
 from roundel_models.provider import OnText, Provider, Reply
-from roundel_models.registry import card_of
+from roundel_models.registry import FOR_TESTS, card_of
 
 HEALTH_SECONDS = 600
 """Older calls are forgotten, or a model that is passed over for its health could never regain it."""
@@ -37,6 +37,11 @@ class Served:
         self._breaker = Breaker(config.breaker)
         self._calls: deque[tuple[float, bool]] = deque(maxlen=config.health.calls)
         self._last_error = ""
+
+    @property
+    def may_be_open(self) -> bool:
+        """Whether it may be an open model, whose server can leave reasoning in the text."""
+        return self.config.provider not in FOR_TESTS and self.card.output_limit is None
 
     @property
     def breaker(self) -> BreakerState:

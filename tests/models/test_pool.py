@@ -40,6 +40,8 @@ def fake():
         "reasoned": Says(signed=True),
         "filtered": Says("The terms are", stop="content_filter: RECITATION"),
         "unmarked": Says("Perhaps 5000. " * 20 + "</think> 50", usage=False),
+        "doubtful": Says("Models print </think> when they are done"),
+        "cut in thought": Says("<think>" + "Perhaps 5000. " * 20, cut=True),
     }
     with FakeModel("openai-compatible", lambda request: answers[request.messages[0].text]) as server:
         yield server
@@ -131,11 +133,35 @@ async def test_a_reply_with_no_answer_may_be_asked_for_again_is_paid_for_and_ope
     assert (pool.models["m"].breaker, pool.models["m"].health) == ("closed", "healthy")
 
 
-async def test_a_model_that_has_reasoned_without_an_opening_tag_is_not_streamed_until_it_closes_it(fake):
+async def test_reasoning_without_an_opening_tag_is_in_no_stream(fake):
     pool, pieces = pool_of(**fake.config()), []
-    first = await call(pool, "unmarked")
-    await call(pool, "unmarked", pieces)
-    assert (first.message.text, first.usage.output_tokens > 50, "".join(pieces)) == ("50", True, "50")
+    first, _ = [await call(pool, "unmarked", pieces) for _ in range(2)]
+    assert (first.message.text, first.usage.output_tokens > 50, "".join(pieces)) == ("50", True, "5050")
+
+
+@pytest.mark.parametrize(("start", "heard"), [("Okay, so 5000", []), ("It left on", ["It left on"])])
+async def test_a_slow_first_reply_is_streamed_unless_it_opens_as_reasoning(monkeypatch, start, heard):
+    pieces = []
+
+    async def complete(self, prompt, on_text):
+        on_text(start)
+        await asyncio.sleep(0.01)
+        assert pieces == heard
+        return Reply(AssistantMessage(text=start), None)
+
+    monkeypatch.setattr("roundel_models.pool._TRIAL_SECONDS", 0)
+    monkeypatch.setattr("roundel_models.openai_compatible.OpenAICompatible.complete", complete)
+    outcome = await call(pool_of(provider="openai-compatible", base_url="http://127.0.0.1:9", model="m"), pieces=pieces)
+    assert (outcome.message.text, pieces) == (start, [start])
+
+
+async def test_a_closing_tag_inside_a_sentence_gives_no_half_answer(fake):
+    assert (await call(pool_of(**fake.config()), "doubtful")).error.code == "model_unfinished"
+
+
+async def test_reasoning_that_breaks_off_is_paid_for(fake):
+    outcome = await call(pool_of(**fake.config()), "cut in thought")
+    assert (outcome.partial, outcome.usage.output_tokens > 50) == (None, True)
 
 
 async def test_a_turn_of_calls_under_signed_thinking_is_kept_as_it_came():

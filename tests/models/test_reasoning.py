@@ -12,6 +12,11 @@ MARKED = [
     ("<thinking>5000</thinking>50", "50"),
     ("<thought>5000</thought>50", "50"),
     ("[THINK]5000[/THINK]50", "50"),
+    ("<THINK>5000</THINK>50", "50"),
+    ("<reasoning>5000</reasoning>50", "50"),
+    ("<|begin_of_thought|>5000<|end_of_thought|>50", "50"),
+    ("<|channel>thought\n5000<channel|>50", "50"),
+    ("<|channel|>analysis<|message|>5000<|end|><|start|>assistant<|channel|>final<|message|>50", "50"),
     ("◁think▷5000◁/think▷50", "50"),
     ("<think>```\n5000 <think> a < b</think>```\n50\n```", "```\n50\n```"),
     ("Let me see.\n<think>5000</think>50", "Let me see.\n50"),
@@ -22,6 +27,7 @@ MARKED = [
 UNMARKED = [
     (f"{DRAFT}</think>\n\n50", "50"),
     ("Not billing</think>shipping", "shipping"),
+    ("billing </think> shipping", "shipping"),
     ("It is 5000. </think> it is 50", "it is 50"),
     ('{"cents": 5000}</think>{"cents": 50}', '{"cents": 50}'),
     ('Say "5000"</think>"50"', '"50"'),
@@ -33,6 +39,8 @@ QUOTED = [
     '{"note": "a \\" and </think> b", "more": "<think>"}',
     "Close it with `</think>` and go on.",
     "The tag </think> ends it.",
+    "It ends with </think> and goes on.",
+    "Strip each </think> tag.",
     "Wrap it in <think>these</think> tags.",
     "It writes:\n```\n<think>\nHm.\n</think>\n```\nThat is all.",
     "It ends so:\n```\n</think>\n```",
@@ -51,14 +59,19 @@ def streamed(text, size, **options):
 
 @pytest.mark.parametrize(("text", "answer"), MARKED + [(text, text) for text in QUOTED])
 def test_marked_reasoning_is_left_out_and_a_quoted_tag_stays(text, answer):
-    assert separate(text) == (answer, False)
+    assert separate(text) == (answer, False, False)
     assert {streamed(text, size) for size in range(1, len(text) + 1)} == {answer}
 
 
 @pytest.mark.parametrize(("text", "answer"), UNMARKED)
 def test_all_before_a_lone_closing_tag_is_reasoning(text, answer):
-    assert separate(text) == (answer, True)
+    assert separate(text) == (answer, True, False)
     assert {streamed(text, size, hold=True) for size in range(1, len(text) + 1)} == {answer}
+
+
+def test_a_reasoning_section_that_the_instructions_ask_for_is_part_of_the_answer():
+    text = "<reasoning>It is late.</reasoning><score>2</score>"
+    assert separate(text, "Answer with <reasoning> and <score>.").answer == text
 
 
 def test_a_fence_that_reasoning_leaves_open_hides_no_tag():

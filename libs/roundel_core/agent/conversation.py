@@ -1,6 +1,8 @@
 """An agent's messages, and how large they are. It is only ever added to, until it is compressed."""
 
+import sys
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple
 
 from roundel_contracts.conversation import (
@@ -13,9 +15,10 @@ from roundel_contracts.conversation import (
     UserMessage,
 )
 from roundel_contracts.events import run as e
+from roundel_contracts.models import ModelCard
 from roundel_contracts.values import as_text
 from roundel_core.agent import wording
-from roundel_core.agent.parts import PAGE_BYTES, weight_of
+from roundel_core.agent.parts import PAGE_BYTES, unseen_pages, weight_of
 
 BYTES_A_TOKEN = 4
 """Until a provider has counted."""
@@ -94,10 +97,15 @@ class Conversation:
         estimate += 0 if self.counted.model else self.reasoning / BYTES_A_TOKEN
         return int(max(estimate, self.size / BYTES_A_TOKEN)) + 1
 
-    def most_tokens(self, model: str) -> int:
-        """No tokenizer makes more than one token of a byte."""
-        known = self.counted if self.counted.model == model else Count()
-        return known.tokens + self.size - known.bytes + (0 if known.model else self.reasoning)
+    def most_tokens(self, model: ModelCard) -> int:
+        """No tokenizer makes more than one token of a byte. A PDF whose pages nobody has counted may fill the window."""
+        known = self.counted if self.counted.model == model.name else Count()
+        most = known.tokens + self.size - known.bytes + (0 if known.model else self.reasoning)
+        if not self.has_attachments:
+            return most
+        unread = takewhile(lambda it: not (known.model and it.role == "assistant"), reversed(self.messages))
+        pages = sum(unseen_pages(each) for it in unread if it.role != "assistant" for each in it.attachments)
+        return max(most, min(most + PAGE_BYTES * pages, model.context_window or sys.maxsize))
 
     def add(self, message: Message) -> None:
         self.messages.append(message)

@@ -4,7 +4,7 @@ A model's own `max_output_tokens` is final. Without it, a request has a limit on
 must reserve for it. That limit is Roundel's guess, so an answer that fails for it is asked for again with another.
 """
 
-from roundel_core.agent.routing import OUTPUT_LIMIT, Model
+from roundel_core.agent.routing import OUTPUT_LIMIT, REFUSED, Model
 from roundel_core.agent.state import AgentState
 
 SAFE = 4096
@@ -14,7 +14,6 @@ USUAL = 16_384
 _LEAST = 256
 _UNDER_A_BUDGET = 32_768
 _MOST = 131_072
-_REFUSED = "model_request"
 
 
 def first(model: Model, *, needed: bool) -> int | None:
@@ -41,7 +40,7 @@ def for_a_turn(agent: AgentState, model: Model, *, needed: bool) -> int | None:
     """The limit of the next try, after what became of the turn's earlier ones."""
     limit, codes = first(model, needed=needed), _codes(agent, model)
     if limit and not model.config.max_output_tokens:
-        if _REFUSED in codes:
+        if REFUSED in codes:
             limit = min(limit, SAFE)
         elif OUTPUT_LIMIT in codes:
             limit = min(
@@ -65,9 +64,19 @@ def another_may_help(agent: AgentState, model: Model, *, needed: bool) -> bool:
         return False
     last = agent.failures[-1]
     limit = for_a_turn(agent, model, needed=needed) or 0
-    if last.error.code == _REFUSED:  # A server may refuse a limit that is beyond its model.
-        return model.card.output_limit is None and least(model) <= limit <= SAFE < sent
+    if last.error.code == REFUSED:
+        return may_be_too_high(model, sent) and least(model) <= limit <= SAFE
     return last.error.code == OUTPUT_LIMIT and limit > sent
+
+
+def may_be_too_high(model: Model, limit: int) -> bool:
+    """Whether a limit was a guess that may be beyond the model, and a safe one is left to try."""
+    return not (model.config.max_output_tokens or model.card.output_limit) and least(model) <= SAFE < limit
+
+
+def was_high(agent: AgentState) -> bool:
+    """Whether the latest request had a limit that a server may refuse."""
+    return bool(agent.settings and (agent.settings.max_output_tokens or 0) > SAFE)
 
 
 def _sent(agent: AgentState, model: Model) -> int:

@@ -29,6 +29,7 @@ _DATA_IN_TEXT = re.compile(
 """One that ends in dots is an example."""
 _OBJECT_IN_TEXT = re.compile(r'\{(?:\s*+"(?:type|url|name)"\s*+:\s*+"(?:[^"\\]++|\\.)*+"\s*+,?){2,3}\s*+\}')
 _ATTACHED = "(attached)"
+_LEAST_PAGE_BYTES, _MOST_PAGES = 200, 1000
 
 
 class Piece(NamedTuple):
@@ -104,6 +105,13 @@ def weight_of(attachment: Attachment) -> int:
     if attachment.form == "text":
         return len(attachment.label) + (stored.size if stored else len(attachment.url))
     return len(attachment.label) + PAGE_BYTES * bool(attachment.form) * max(1, stored.pages if stored else 1)
+
+
+def unseen_pages(attachment: Attachment) -> int:
+    """How many pages a PDF that is not stored may have, beyond the one that it weighs."""
+    if attachment.form != "pdf" or Reference.from_url(attachment.url):
+        return 0
+    return len(attachment.url) // _LEAST_PAGE_BYTES if is_data_url(attachment.url) else _MOST_PAGES
 
 
 def _at(url: str) -> Attachment:

@@ -13,6 +13,7 @@ LOST = "model_lost"
 """The code for a call whose orchestrator died. The model is not to blame."""
 TOO_LONG = "model_context_length"
 OUTPUT_LIMIT = "model_output_limit"
+REFUSED = "model_request"
 
 MAX_LOST = 20
 LONGEST_WAIT_SECONDS = 86400

@@ -7,9 +7,9 @@ from roundel_contracts.conversation import UserMessage
 from roundel_contracts.definitions import Agent, Skill
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
-from roundel_core.agent import wording
+from roundel_core.agent import output_limits, wording
 from roundel_core.agent.conversation import Conversation, History, Preamble
-from roundel_core.agent.routing import LOST, TOO_LONG
+from roundel_core.agent.routing import LOST, REFUSED, TOO_LONG
 from roundel_core.agent.state import AgentState
 from roundel_core.expressions.references import BadReference, fill
 from roundel_core.kernel.handlers import on
@@ -129,13 +129,15 @@ def _model_completed(run: Run, event: Event, data: e.ModelCompleted) -> None:
 @on(e.ModelFailed)
 def _model_failed(run: Run, event: Event, data: e.ModelFailed) -> None:
     step, agent, request = _close(run, data)
-    if request.rewrites and step.lookup:  # The look-up can do without.
-        step.lookup.rewrites = ()
+    if request.rewrites and step.lookup:  # The look-up can do without, once a safe limit has been tried.
+        step.lookup.rewrites = None if data.error.code == REFUSED and output_limits.was_high(agent) else ()
         return
     agent.summary_tries += bool(request.summary_bytes) and data.error.code != LOST
     if data.error.code != TOO_LONG:
         agent.failures.append(data)
         return
+    # If the model refused a higher limit on its answer before, the prompt was to blame for that too.
+    agent.failures = [each for each in agent.failures if (each.model, each.error.code) != (data.model, REFUSED)]
     agent.ceilings[data.model], agent.overflow, agent.compressed = request.tokens, data.error, False
     agent.overflows += not request.summary_bytes
 

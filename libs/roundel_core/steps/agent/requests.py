@@ -51,7 +51,7 @@ def back_off(run: Run, agent: AgentState, model: Model, now: Instant) -> Next:
 
 def for_a_turn(run: Run, step: Step, agent: AgentState, model: Model, first: Model, now: Instant) -> Next:
     conversation = agent.conversation
-    most = conversation.most_tokens(model.card.name) + _HIDDEN_TOKENS * bool(agent.tools) if step.accounts else 0
+    most = conversation.most_tokens(model.card) + _HIDDEN_TOKENS * bool(agent.tools) if step.accounts else 0
     wanted = output_limits.for_a_turn(agent, model, needed=_reserves(step))
     written = _within_budgets(step, model, most, wanted, output_limits.cut_off_at(agent, model))
     settings = _settings(agent, model, written, agent.definition.output_schema is not None)
@@ -89,7 +89,8 @@ def for_rewrites(run: Run, step: Step, agent: AgentState, model: Model, now: Ins
     assert step.lookup and step.lookup.query is not None
     count = step.lookup.recall.rewrites
     size = weight(wording.rewriter(count) + step.lookup.query)
-    wanted = output_limits.first(model, needed=_reserves(step))
+    refused = agent.request and agent.request.rewrites and output_limits.was_high(agent)
+    wanted = output_limits.SAFE if refused else output_limits.first(model, needed=_reserves(step))
     settings = _settings(agent, model, _within_budgets(step, model, size + _HIDDEN_TOKENS, wanted), json=False)
     request = e.ModelRequested(
         model=model.card.name,
