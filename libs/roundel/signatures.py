@@ -1,6 +1,7 @@
 """A function's signature as a tool's parameters. Only the annotations that the schema needs have to resolve."""
 
 import inspect
+import linecache
 import re
 import sys
 from collections.abc import Callable
@@ -40,7 +41,7 @@ def context_parameter(function: Callable[..., Any], context_type: type) -> str |
             found = context_type in (hint, *getattr(hint, "__args__", ()))
             found = found or (parameter.name == "ctx" and parameter.annotation is Parameter.empty)
         except (NameError, AttributeError):
-            named = re.search(rf"\b{context_type.__name__}\b", str(parameter.annotation))
+            named = _names_of(context_type, function) & set(re.findall(r"\w+", str(parameter.annotation)))
             found = bool(named) or parameter.name == "ctx"
         if found:
             return parameter.name
@@ -68,6 +69,13 @@ def arguments_model(
     model.parameters_schema = model.model_json_schema(schema_generator=_Untitled)
     model.parameters_schema.pop("title", None)
     return model, model.parameters_schema
+
+
+def _names_of(kind: type, function: Callable[..., Any]) -> set[str]:
+    """Its own name, and those that the function's file imports it as."""
+    linecache.checkcache(file := getattr(inspect.unwrap(function), "__globals__", {}).get("__file__", ""))
+    source = "".join(linecache.getlines(file))
+    return {kind.__name__, *re.findall(rf"\b{kind.__name__} as (\w+)", source)}
 
 
 def _resolved(function: Callable[..., Any], parameter: Parameter, *, include_extras: bool) -> Any:

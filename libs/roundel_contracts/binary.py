@@ -11,27 +11,41 @@ _STARTS = {
     "audio/wav": rb"RIFF.{4}WAVE",
     "audio/mpeg": rb"ID3[\x02-\x04]",
     "audio/ogg": rb"OggS\x00",
+    "audio/flac": rb"fLaC[\x00\x80]",
+    "video/mp4": rb"\x00\x00..ftyp(?:iso|mp4|avc)",
+    "video/webm": rb"\x1a\x45\xdf\xa3",
+    "image/bmp": rb"BM.{4}\x00{4}",
+    "image/tiff": rb"II\*\x00|MM\x00\*",
+    "application/vnd.sqlite3": rb"SQLite format 3\x00",
 }
 
 _DIGIT = "[A-Za-z0-9+/_-]"
 _BREAK = r"(?:\r?\n|(?:\\++r)?\\++n)"
-_RUN = rf"(?:{_DIGIT}{{76}}{_BREAK}|{_DIGIT}{{64}}{_BREAK}|{_DIGIT}{{60}}{_BREAK})*+{_DIGIT}*+={{0,2}}"
-"""Base64, in one piece or in lines of the usual lengths."""
-_VALUE_FOLLOWS = r"""\\*+["']\s?:\s?\\*+["']"""
-_BASE64 = re.compile(
-    rf"""(?:data:(?P<declared>[\w.+-]{{1,60}}/[\w.+-]{{1,120}})(?:;[\w.%=-]{{1,300}}){{0,5}};base64,(?={_DIGIT}{{8}})
-    |(?P<key>["'](?:base64|b64_json){_VALUE_FOLLOWS}
-      |["'](?:data|blob|content|bytes|image|audio|\w{{0,40}}(?:[bB]ase64|b64)){_VALUE_FOLLOWS}(?={_DIGIT}{{256}}))
-    |(?<!{_DIGIT})(?=iVBORw0KGg|JVBERi0|R0lGOD[dl]h|(?:[/_]9j[/_]|UklGR|UEsDB|SUQz|T2dnUw){_DIGIT}{{20}}
-      |{_DIGIT}{{4096}}|(?:{_DIGIT}{{60,76}}+{_BREAK}){{60}})
-    )(?P<run>{_RUN})""",
+_RUN = re.compile(
+    rf"""(?<!{_DIGIT})
+    (?:(?=(?:{_DIGIT}|\\/){{24}})(?![0-9a-f-]++(?!{_DIGIT}))  # Not a hash or a UUID.
+      |(?:(?<=;base64,)|(?<=64":")|(?<=64":\ ")|(?<=64\\":\\"))(?={_DIGIT}{{2}}))
+    (?:{_DIGIT}{{76}}{_BREAK}|{_DIGIT}{{64}}{_BREAK}|{_DIGIT}{{60}}{_BREAK})*+{_DIGIT}*+(?:\\++/{_DIGIT}*+)*+={{0,2}}""",
     re.VERBOSE,
 )
-"""A data URL, the value of a key that says so, a known kind of file, or a run too long for a token or a cursor."""
+"""What may be base64: in one piece or in lines of the usual lengths, perhaps with its slashes escaped."""
+_VALUE_FOLLOWS = r"""\\*["']\s?:\s?b?\\*["']"""
+_DATA_URL = re.compile(r"data:([\w.+-]{1,60}/[\w.+-]{1,120})(?:;[\w.%=-]{1,100}){0,5};base64,\Z")
+_SAID_TO_BE = re.compile(rf"(?:[bB]ase64|b64|b64_json){_VALUE_FOLLOWS}\Z")
+_UNDER_A_DATA_KEY = re.compile(rf"(?i:data|blob|content|bytes|body|image|audio){_VALUE_FOLLOWS}\Z")
+_TYPE_NEARBY = re.compile(rf"(?i:(?:mime|media|content)[_-]?type{_VALUE_FOLLOWS}|encoding{_VALUE_FOLLOWS}base64)")
+_TO_BE_PASSED_ON = re.compile(
+    r"(?:cursor|token|next|prev|page|marker|continu|after|before|state|session|key|sig|cert|auth|bearer|cookie|ssh-"
+    r"|handle|etag|id\b)[^,{}]{0,30}\Z|[.%=?&]\Z",
+    re.IGNORECASE,
+)
+"""What comes before a value that a model may have to repeat, or before a later part of a URL or a JWT."""
+_NEARBY = 200
 _LOOK_AHEAD = 10_000
 _LONGEST_EXAMPLE = 200
 """A shorter run that ends in dots only shows what base64 looks like."""
-_HINT = re.compile(rf"base64|b64_json|iVBOR|JVBER|R0lGO|{_DIGIT}{{24}}")
+LONGEST_ID, LONGEST_TOKEN = 128, 4096
+_AS_SHAPES = bytes(ord("x" if re.match(_DIGIT, chr(code)) or chr(code) == "\\" else " ") for code in range(256))
 
 
 def media_type_of(data: bytes) -> str | None:
@@ -52,7 +66,7 @@ def as_plain_text(data: bytes) -> str | None:
 def from_base64(text: str) -> bytes | None:
     """In either alphabet, with or without padding and line breaks. None if it is not base64."""
     try:
-        digits = re.sub(_BREAK, "", text).strip().rstrip("=").replace("-", "+").replace("_", "/")
+        digits = re.sub(rf"{_BREAK}|\\++(?=/)", "", text).strip().rstrip("=").replace("-", "+").replace("_", "/")
         return b64decode(digits + "=" * (-len(digits) % 4), validate=True)
     except ValueError:
         return None
@@ -62,37 +76,55 @@ def mark_for(size: int, media_type: str) -> str:
     return f"{size} bytes of {'binary data' if media_type == UNKNOWN_TYPE else media_type}"
 
 
-def shows_a_sign_of_base64(text: str) -> bool:
-    """Far quicker than a search, and blind to a bare run of anything but a PNG, a JPEG or a PDF."""
-    return any(sign in text for sign in ("base64", "iVBORw0KGg", "/9j/", "JVBERi0"))
+def without_base64(
+    text: str, enough: int | None = None, *, bare: int = LONGEST_ID, taken: list[Content] | None = None
+) -> str:
+    """With the kind and size of any binary data in place of its base64. Past `enough` characters, it stays as it is.
 
-
-def without_base64(text: str, enough: int | None = None) -> str:
-    """With the kind and size of any binary data in place of its base64. Past `enough` characters, it stays as it is."""
+    Base64 that nothing names as a file counts if it has more than `bare` characters, and is no token or cursor.
+    What is left out is added to `taken`.
+    """
     enough = len(text) if enough is None else enough
-    if not _HINT.search(text, 0, enough + _LOOK_AHEAD):
+    if not _may_hold_base64(text[: enough + _LOOK_AHEAD]):
         return text
-    pieces, done = [], 0
-    while enough > 0 and (start := _BASE64.search(text, done, done + enough + _LOOK_AHEAD)):
-        found = _BASE64.match(text, start.start()) or start  # It may go on past the part that was searched.
-        pieces.append(text[done : found.start()] + _described(found))
-        done, enough = found.end(), enough - len(pieces[-1])
+    pieces, done, position = [], 0, 0
+    while enough > 0 and (start := _RUN.search(text, position, done + enough + _LOOK_AHEAD)):
+        found = _RUN.match(text, start.start()) or start  # It may go on past the part that was searched.
+        position = found.end()
+        if marked := _binary_in(found, bare):
+            begins, content = marked
+            pieces.append(f"{text[done:begins]}[{mark_for(len(content.data), content.media_type)}]")
+            if taken is not None:
+                taken.append(content)
+            done, enough = position, enough - len(pieces[-1])
     return "".join([*pieces, text[done:]])
 
 
-def _described(found: re.Match[str]) -> str:
-    run = found["run"]
-    if len(run) < _LONGEST_EXAMPLE and found.string.startswith(("...", "…"), found.end()):
-        return found[0]
-    data = from_base64(run)
-    if not data or as_plain_text(data) is not None:
-        return found[0]
-    kind = media_type_of(data) or found["declared"]
-    if not (kind or "64" in (found["key"] or "") or _looks_encoded(run)):
-        return found[0]
-    return f"{found['key'] or ''}[{mark_for(len(data), kind or UNKNOWN_TYPE)}]"
+def _may_hold_base64(text: str) -> bool:
+    """Far quicker than a search. A UUID is too short to count by its length alone."""
+    signs = ("ase64", "b64", "iVBORw0KGg", "JVBERi0", "/9j/", "R0lGOD", "UEsDB", "imeType", "ime_type")
+    return b"x" * 44 in text.encode("ascii", "replace").translate(_AS_SHAPES) or any(sign in text for sign in signs)
+
+
+def _binary_in(found: re.Match[str], bare: int) -> tuple[int, Content] | None:
+    """Where the mark for a run begins, and the data. None if the run is to be shown."""
+    run, text, start = found[0], found.string, found.start()
+    before = text[max(0, start - _NEARBY) : start]
+    if len(run) < _LONGEST_EXAMPLE and text.startswith(("...", "…"), found.end()):
+        return None
+    if not (data := from_base64(run)) or as_plain_text(data) is not None:
+        return None
+    kind = media_type_of(data)
+    if url := _DATA_URL.search(before):
+        return start - len(url[0]), Content(kind or url[1].lower(), data)
+    typed = _UNDER_A_DATA_KEY.search(before) and _TYPE_NEARBY.search(before + text[found.end() : found.end() + _NEARBY])
+    named = typed or _SAID_TO_BE.search(before) or kind not in (None, "application/gzip")  # Cursors are gzipped too.
+    longest = LONGEST_TOKEN if _TO_BE_PASSED_ON.search(before[-50:]) else bare
+    if named or (len(run) > longest and _looks_encoded(run[:65536])):
+        return start, Content(kind or UNKNOWN_TYPE, data)
+    return None
 
 
 def _looks_encoded(run: str) -> bool:
-    """Hexadecimal, a sequence of DNA and a row of dashes are in the same alphabet."""
-    return len(set(run[:65536])) > 40
+    """Hexadecimal, a sequence of DNA, a row of dashes and a long path are in the same alphabet."""
+    return len(set(run)) > 40 and sum(map(str.islower, run)) < 0.6 * len(run)

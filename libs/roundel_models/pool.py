@@ -154,9 +154,10 @@ async def _streamed(model: Served, exchange: Exchange, on_text: OnText, *, hold:
 
 def _failure(model: Served | None, prompt: Prompt, error: ModelError) -> Failure:
     """Servers count the limit on an answer against the window. If that was a guess, a lower one is tried first."""
-    if model and error.kind is ErrorClass.TOO_LONG and not model.card.context_window and prompt.purpose != "summary":
-        if output_limits.may_be_too_high(model, prompt.settings.max_output_tokens or 0):
-            return error.failure.model_copy(update={"code": ErrorClass.REQUEST.code})
+    overflows = error.kind is ErrorClass.TOO_LONG and prompt.purpose != "summary"
+    limit = prompt.settings.max_output_tokens or 0
+    if overflows and model and not model.card.context_window and output_limits.may_be_too_high(model, limit):
+        return error.failure.model_copy(update={"code": ErrorClass.REQUEST.code})
     return error.failure
 
 

@@ -77,7 +77,7 @@ class AnswerStream:
     """Takes a reply piece by piece, and passes on what is not reasoning.
 
     With `hold`, nothing is passed on until a closing tag or the end shows where the answer begins. With `expects_json`,
-    that goes for a reply that does not begin as JSON. `<reasoning>` is part of the answer if the `instructions` name it.
+    that goes for a reply that does not begin as JSON. `<reasoning>` is part of the answer if `instructions` name it.
     """
 
     def __init__(
@@ -120,7 +120,8 @@ class AnswerStream:
     def let_go(self) -> None:
         """Stop holding the reply back, unless it reads as reasoning, or is not the JSON that is expected."""
         prose = self._expects_json and self._first not in _JSON_STARTS
-        if not (prose or self.mid_sentence or _OPENS_AS_REASONING.match("".join(self.answer).lstrip())):
+        at_a_tag = self.mid_sentence or _MARK.match(self._unread)
+        if not (prose or at_a_tag or _OPENS_AS_REASONING.match("".join(self.answer).lstrip())):
             self._hold = False
             self.add("")
 

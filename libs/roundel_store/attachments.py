@@ -1,8 +1,10 @@
 """The bytes of attachments, by workspace and SHA-256. Each lasts as long as a stream that is not erased holds it."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 
-from roundel_contracts.attachments import SCHEME, digests_in
+from roundel_contracts.attachments import SCHEME, Reference, attachments_in, digests_in
+from roundel_contracts.digits import decode
 from roundel_contracts.ids import REVIEW_ID, RUN_ID
 from roundel_contracts.records import Record
 from roundel_store.database import Database
@@ -11,6 +13,7 @@ from roundel_store.statements import statements
 SQL = statements(__file__, "attachments.sql")
 
 _SCHEME = SCHEME.encode()
+_GIVING = {"run.started": "input", "message.received": "content", "review.decided": "value", "tool.completed": "result"}
 
 
 async def put(database: Database, workspace: str, holder: str, contents: Mapping[str, bytes]) -> None:
@@ -30,6 +33,16 @@ def named_in(records: Sequence[Record]) -> set[str]:
         if record.payload and _SCHEME in record.payload:
             found |= digests_in(record.payload)
     return found if found and any(it.fullmatch(records[0].stream) for it in (RUN_ID, REVIEW_ID)) else set()
+
+
+def given_in(records: Sequence[Record]) -> set[str]:
+    """The digests of the files that people and tools gave a run. A reference that a model wrote may be miscopied."""
+    given = []
+    for record in records:
+        if record.type in _GIVING and record.payload and _SCHEME in record.payload:
+            with suppress(ValueError, AttributeError):  # The hash chain reports an event that is damaged.
+                given.append(decode(record.payload).get(_GIVING[record.type]))
+    return {found.sha256 for each in attachments_in(given) if (found := Reference.from_url(each["url"]))}
 
 
 async def release(database: Database, holders: Sequence[str]) -> None:

@@ -19,6 +19,7 @@ from pydantic import BaseModel, ValidationError
 from roundel.tools import NOT_DONE, UNKNOWN, Tool, ToolContext, ToolError, UnknownOutcome
 from roundel_contracts.attachments import with_strings
 from roundel_contracts.base import Failure, Json
+from roundel_contracts.binary import without_base64
 from roundel_contracts.configuration import Permissions
 from roundel_contracts.conversation import Stage, StageName
 from roundel_contracts.policies import Policy
@@ -189,7 +190,7 @@ class ToolInvocation:
         return self._format(found)
 
     def fail(self, stage: StageName, code: str, message: str, *, retryable: bool = False) -> Errored:
-        message = self._scrubbed(message)
+        message = without_base64(self._scrubbed(message))
         self._record_stage(stage, "failed")
         self.stages[-1]["error"] = shorten(message, 200)
         return Errored(error=Failure(code=code, message=message, retryable=retryable), stages=tuple(self.stages))

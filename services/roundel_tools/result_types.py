@@ -4,6 +4,7 @@ Other libraries' types are known by what they offer, or from a module that the t
 """
 
 import sys
+from collections import UserString
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from dataclasses import fields, is_dataclass
 from datetime import timedelta
@@ -15,6 +16,7 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from roundel_contracts.digits import number
 from roundel_contracts.values import BadValue
 
 _CONVERTERS = ("to_dicts", "to_pylist", "as_py", "to_list", "tolist")
@@ -33,6 +35,8 @@ def simplified(item: Any, most: int) -> object:
         return item.value
     if isinstance(item, str):
         return str.__str__(item)
+    if isinstance(item, UserString):
+        return item.data
     if isinstance(item, int | float):
         return int(item) if isinstance(item, int) else float(item)
     if isinstance(item, Iterator):
@@ -44,9 +48,11 @@ def simplified(item: Any, most: int) -> object:
     if (pandas := sys.modules.get("pandas")) and type(item).__module__ != "builtins":
         if isinstance(item, pandas.DataFrame | pandas.Series):
             return _of_pandas(_bounded(item, item.size, most), pandas)
+        if isinstance(item, pandas.api.extensions.ExtensionArray):
+            return pandas.Series(item)
         if item is pandas.NA or item is pandas.NaT:
             return None
-        if isinstance(item, pandas.Timestamp) and item.nanosecond:
+        if isinstance(item, pandas.Timestamp | pandas.Timedelta) and item.as_unit("us") != item:
             return item.isoformat()
         if isinstance(item, pandas.Period | pandas.Interval | pandas.api.extensions.ExtensionDtype):
             return str(item)  # As 2030-01, (0, 10] and Int64 are written.
@@ -110,6 +116,8 @@ def _of_numpy(item: Any, numpy: Any) -> object:
     """`tolist` would give times as counts of nanoseconds, and records without their names."""
     if item is numpy.ma.masked:
         return None
+    if item.dtype.char == "g":  # A long double, which a float may round.
+        return list(item) if item.shape else number(str(item[()])) if numpy.isfinite(item) else float(item)
     if item.dtype.kind not in "mMV":
         return float(item) if isinstance(item, numpy.floating) else item.tolist()
     if item.shape:

@@ -17,7 +17,7 @@ from roundel_models.attachments import with_contents
 from roundel_models.errors import ModelError
 from roundel_models.served import provider_called
 from tests.attachments.samples import pdf, picture, stored
-from tests.core.story import agent, decided, given, is_allowed, message, model_calls, models, returns, team
+from tests.core.story import agent, decided, given, is_allowed, message, model_calls, models, pinned, returns, team
 from tests.core.troupe import Troupe
 
 SCAN, RECEIPT = picture(), pdf()
@@ -48,6 +48,8 @@ def test_a_list_keeps_the_order_of_its_text_and_attachments():
         SCAN.model_dump(),
         [SCAN.model_dump(), RECEIPT.model_dump()],
         {"scan": SCAN.url},
+        {"inline_data": {"mime_type": "image/png", "data": BASE64}},
+        "data:image/png;base64," + "\n".join(BASE64[at : at + 76] for at in range(0, len(BASE64), 76)),
         f"Look: ![a scan]({SCAN.url}) and tell me.",
         [{"type": "image_url", "image_url": {"url": SCAN.url}}],
         [{"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": BASE64}}],
@@ -130,6 +132,16 @@ def test_a_model_without_vision_is_refused_it_or_passed_over(attachment):
     assert (story.view.error.code, "lacks vision" in story.view.error.message) == ("model_unable", True)
     story = given(agent(), models=models(default=blind | {"fallback": ["seeing"]}, seeing={}))
     assert story.when(model_calls("look"), returns("look", attachment)).prompt.model == "seeing"
+
+
+def test_a_run_that_began_before_there_were_attachments_keeps_its_prompts_and_needs_no_vision(monkeypatch):
+    monkeypatch.setattr("tests.core.story.pinned", lambda it: pinned(it).model_copy(update={"attaches": False}))
+    input, result = {"scan": SCAN.model_dump()}, [LINKED, IMAGE]
+    story = given(agent(), input=input, models=models(default={"abilities": ["tools"], "fallback": ["eye"]}, eye={}))
+    first, _, told = story.when(model_calls("look"), returns("look", result)).prompt.messages
+    assert (json.loads(first.text), json.loads(told.text), story.prompt.model) == (input, result, "default")
+    story.when(model_calls("look"), message("m", [PDF]), returns("look"))
+    assert (urls(story.prompt), story.prompt.model) == ([PDF["url"]], "eye")
 
 
 def test_the_estimate_goes_by_pages_and_not_by_bytes():

@@ -212,6 +212,14 @@ def test_a_file_that_was_changed_in_the_store_is_found_and_is_not_sent(roundel):
     assert run.fork(1).wait(30).error.code == "attachment_missing"
 
 
+def test_a_file_that_was_deleted_from_the_store_is_missed(roundel):
+    run = roundel.run(agent("default", []), scan := picture())
+    for table in ("attachment_holds", "attachments"):
+        roundel.sql(f"DELETE FROM roundel.{table} WHERE sha256 = $1", digest(scan))
+    assert (run.verify().first_bad, run.verify().reason) == (1, f"Its attachment {digest(scan)} is missing.")
+    assert not exports.read(run.export()).verification.valid
+
+
 @pytest.mark.long
 def test_the_run_of_a_schedule_has_a_reference(roundel):
     roundel.client.definitions.apply([agent("default", [], name="timed")])

@@ -99,7 +99,9 @@ def test_a_server_that_refuses_a_chosen_limit_is_asked_once_with_a_low_one():
 
 
 def test_a_prompt_that_is_too_long_for_the_low_limit_too_is_compressed():
-    story = given(agent(), budget={"usd": 50}, models=OPEN_ENDED).when(model_calls("look"), returns("look", "x " * 9000))
+    story = given(agent(), budget={"usd": 50}, models=OPEN_ENDED).when(
+        model_calls("look"), returns("look", "x " * 9000)
+    )
     story.when(model_fails(False, "model_request"), model_fails(False, "model_context_length"))
     assert (story.view.status, len(story.all("context.compressed"))) == ("running", 1)
 
@@ -113,7 +115,7 @@ def test_a_rewrite_that_is_refused_is_tried_once_with_a_low_limit():
 def test_a_pdf_whose_pages_are_not_known_reserves_the_window_until_it_is_counted():
     linked = {"type": "file", "url": "https://example.com/a.pdf"}
     story = given(agent(), input=linked, budget={"usd": 50}, models=OPEN_ENDED)
-    story.when(model_calls("look"), returns("look"))
+    story.when(model_calls("look", input_tokens=9000), returns("look"))
     assert [each.reserved.tokens >= 1_000_000 for each in story.all("model.requested")] == [True, False]
 
 

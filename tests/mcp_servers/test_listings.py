@@ -25,6 +25,7 @@ EITHER = {"anyOf": [{"required": ["a"]}, {"required": ["b"]}]}
 TOOLS = [
     {"name": "either", "inputSchema": EITHER},
     {"name": "bare", "description": None, "outputSchema": {"type": "array"}, "annotations": []},
+    {"name": "sloppy", "inputSchema": {"required": True, "properties": {"a": "str"}}},
     {"name": "text", "inputSchema": {"type": "string"}},
     "nonsense",
 ]
@@ -36,5 +37,6 @@ async def test_one_odd_tool_does_not_take_the_others_with_it(tmp_path):
     with capture_logs() as logged:
         async with connection.opened():
             listed = {tool["name"]: tool["schema"] for tool in await connection.listing()}
+    assert listed.pop("sloppy") == {"type": "object", "properties": {"a": {"type": "string"}}}
     assert listed == {"either": {"type": "object", **EITHER}, "bare": {"type": "object"}}
     assert [entry["tool"] for entry in logged if entry["event"] == "mcp_tool_skipped"] == ["text", ""]

@@ -109,10 +109,9 @@ def test_every_page_is_listed_under_names_and_schemas_that_providers_take(rounde
     assert roundel.run(team(call(altered))).output.startswith("did files/read.all x")
 
 
-def test_a_missing_server_and_a_malformed_tool_are_reported_by_name(roundel):
+def test_a_missing_server_is_reported_by_name(roundel):
     said = [json.dumps(entry) for entry in roundel.logged("error")]
     assert any('"absent"' in line and "no-such-mcp-server cannot be run" in line for line in said)
-    assert any('"malformed"' in line and "input schema is not valid" in line for line in said)
 
 
 def test_a_tool_that_a_server_adds_becomes_usable(roundel, peer):

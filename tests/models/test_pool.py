@@ -17,9 +17,9 @@ def pool_of(**config):
     return Pool({"m": ModelConfig(**config)}, Scrubber(["hunter22"]))
 
 
-async def call(pool, text="Hi", pieces=None):
+async def call(pool, text="Hi", pieces=None, limit=None):
     config = pool.models["m"].config
-    settings = ModelSettings(provider=config.provider, model=config.model)
+    settings = ModelSettings(provider=config.provider, model=config.model, max_output_tokens=limit)
     exchange = Exchange(
         Prompt(model="m", settings=settings, system="", messages=(UserMessage(text=text),), tools=()), 1, 100
     )
@@ -157,6 +157,13 @@ async def test_a_slow_first_reply_is_streamed_unless_it_opens_as_reasoning(monke
 
 async def test_a_closing_tag_inside_a_sentence_gives_no_half_answer(fake):
     assert (await call(pool_of(**fake.config()), "doubtful")).error.code == "model_unfinished"
+
+
+async def test_too_long_is_blamed_on_a_guessed_limit_first():
+    with FakeModel("openai-compatible", lambda request: Refuses(400, code="context_length_exceeded")) as fake:
+        tries = [({}, 16_384), ({}, 4096), ({"context_window": 100_000}, 16_384)]
+        codes = [(await call(pool_of(**fake.config(**known)), limit=limit)).error.code for known, limit in tries]
+    assert codes == ["model_request", "model_context_length", "model_context_length"]
 
 
 async def test_reasoning_that_breaks_off_is_paid_for(fake):

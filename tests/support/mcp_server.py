@@ -22,7 +22,6 @@ PNG = b"\x89PNG\r\n\x1a\n"
 ARGUMENTS = {"how": {"type": "string"}, "gate": {"type": "string"}, "cents": {"type": "integer", "default": 500}}
 SCHEMAS = {name: {"type": "object", "properties": ARGUMENTS} for name in ("look", "send", "shaky")} | {
     "files/read.all " + "x" * 70: {"type": "object"},
-    "malformed": {"type": "object", "properties": {"a": {"type": "nothing"}}},
     "last": {"type": "object"},
 }
 

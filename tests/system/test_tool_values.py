@@ -80,6 +80,9 @@ def roundel(deploy_for_module):
 
 def test_from_yaml_and_from_a_runs_input(roundel):
     assert roundel.run("fixed").output == "1234567890123456.70"
+    for amount in ("10.5", "10.50"):
+        roundel.write({"teams/fixed.yaml": FILES["teams/fixed.yaml"].replace("1234567890123456.70", amount)})
+        until(lambda amount=amount: roundel.run("fixed").output == amount)
     started = roundel.http.post("/v1/runs", content='{"target": "given", "input": {"amount": 10.50}}').json()
     assert roundel.client.runs.get(started["id"]).result(30) == "10.50"
     first = json.loads(roundel.http.get(f"/v1/runs/{started['id']}/events").text, parse_float=Decimal)["items"][0]

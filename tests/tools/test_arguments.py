@@ -36,6 +36,7 @@ def order(
     note: str | list[str] = "",
     size: Literal["small", "large"] = "small",
     anything: Any = None,
+    either: Decimal | float = 0,
 ):
     given = {name: value for name, value in locals().items() if value and value != "small"}
     return " ".join(f"{value!r}" for value in given.values())
@@ -71,6 +72,7 @@ def test_digests_and_conditions_go_by_the_exact_value():
     [
         (f'{{"amount": {LONG}}}', f"Decimal('{LONG}')"),
         ('{"amount": 10.50, "rate": 10.50, "anything": [10.50]}', "Decimal('10.50') 10.5 [10.5]"),
+        (f'{{"either": {LONG}}}', f"Decimal('{LONG}')"),
         ('{"count": 12345678901234567890.0}', "12345678901234567890"),
         ('{"lines": "[{\\"price\\": 1.10}]"}', "[Line(price=Decimal('1.10'), tags=[])]"),
         ('{"lines": ["{\\"price\\": 1, \\"tags\\": \\"[]\\"}"]}', "[Line(price=Decimal('1'), tags=[])]"),
@@ -133,6 +135,23 @@ SCHEMA = {
 )
 async def test_a_server_or_a_plugin_gets_what_its_schema_declares(use, sent, received):
     assert (await use(of_schema(SCHEMA), parse(sent))).result == received
+
+
+async def test_a_server_is_never_sent_a_rounded_number(use):
+    for sent in (f'{{"where": {{"a": {LONG}}}}}', f'{{"other": [{LONG}]}}'):
+        error = (await use(of_schema(SCHEMA), parse(sent))).error
+        assert (error.code, f"{LONG} would reach this tool rounded to 2.0" in error.message) == (
+            "invalid_arguments",
+            True,
+        )
+
+
+async def test_a_schema_of_an_old_draft_that_does_not_say_so_is_applied(use):
+    old = of_schema(
+        {"properties": {"$n": {"type": "number", "minimum": 0, "exclusiveMinimum": True, "required": True}}}
+    )
+    assert (await use(old, {"$n": 2})).result == {"$n": 2}
+    assert [(await use(old, sent)).error.code for sent in ({"$n": 0}, {})] == ["invalid_arguments"] * 2
 
 
 @pytest.mark.parametrize(

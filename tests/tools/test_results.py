@@ -7,7 +7,7 @@ import shlex
 import sqlite3
 from array import array
 from base64 import b64encode, encodebytes
-from collections import deque, namedtuple
+from collections import UserString, deque, namedtuple
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -107,6 +107,8 @@ KEPT = {
     "indexed frame": (SALES.groupby("city").agg({"cents": ["sum"]}), [{"city": "Oslo", "cents,sum": 2**60 + 2}]),
     "series": ([SALES.cents[1:], pd.Series([1, pd.NA], dtype="Int64"), pd.Series([1, 2], ["a", "a"])],
                [{"1": 1, "2": 5}, [1, None], [{"index": "a", "value": 1}, {"index": "a", "value": 2}]]),
+    "fine values": ([pd.Timedelta(1, "ns"), pd.Categorical(["a", None]), UserString("ab"), np.ones(1, np.longdouble)],
+                    ["P0DT0H0M0.000000001S", ["a", None], "ab", [1.0]]),
     "pandas times": (pd.Series([pd.Timestamp("2030-01-02"), pd.NaT], pd.period_range("2030-01", periods=2, freq="M")),
                      {"2030-01": "2030-01-02T00:00:00", "2030-02": None}),
 }  # fmt: skip
@@ -160,8 +162,15 @@ def test_bytes_are_text_an_attachment_or_a_mark_wherever_they_stand(wrap):
         (f"<a>{b64(NOISE)}</a>", "<a>[6000 bytes of binary data]</a>"),
         (encodebytes(NOISE).decode(), "[6000 bytes of binary data]\n"),
         (json.dumps({"data": b64(NOISE[:300])}), '{"data": "[300 bytes of binary data]"}'),
+        (f"Got {b64(NOISE[:150])}", "Got [150 bytes of binary data]"),
+        (json.dumps({"scan": b64(NOISE[:600])}).replace("/", "\\/"), '{"scan": "[600 bytes of binary data]"}'),
+        (
+            f'{{"body":"{b64(NOISE[:18])}","encoding":"base64"}}',
+            '{"body":"[18 bytes of binary data]","encoding":"base64"}',
+        ),
+        (b64(b"II*\0" + NOISE[:40]), "[44 bytes of image/tiff]"),
     ],
-    ids=["known", "url", "long", "lines", "key"],
+    ids=["known", "url", "long", "lines", "key", "short", "slashes", "encoding", "tiff"],
 )
 def test_base64_in_text_is_kept_for_other_tools_and_described_for_the_model(text, seen):
     assert (kept(text), shown(text), shown([text])) == (text, seen, as_text([seen]))
@@ -169,6 +178,8 @@ def test_base64_in_text_is_kept_for_other_tools_and_described_for_the_model(text
 
 def test_tokens_hashes_and_sequences_are_no_binary_data():
     result = {"cursor": b64(NOISE[:1500]), "data": f"0x{NOISE.hex()}", "dna": "ACGT" * 2000, "blob": "main"}
+    result |= {"jwt": f"eyJhIjoxfQ.eyJhIjoxfQ.{b64(NOISE[:256])}", "link": f"https://a.example/?s={b64(NOISE[:300])}"}
+    result |= {"path": "/srv/Reports/Quarterly_2030/Zurich-Jakarta/Oxbow/viewing_glyph_fix/Monday-459678" * 3}
     result["hashes"] = "\n".join(NOISE[n : n + 32].hex() for n in range(100))
     assert json.loads(shown(result)) == result
 

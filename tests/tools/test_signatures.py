@@ -15,7 +15,7 @@ from roundel import tool
 if TYPE_CHECKING:
     import roundel
     from decimal import Decimal
-    from roundel import ToolContext
+    from roundel import ToolContext, ToolContext as Ctx
 """
 
 BANK = """\
@@ -56,7 +56,9 @@ def write(root, monkeypatch):
         sys.modules.pop(name, None)
 
 
-@pytest.mark.parametrize("context", ["ctx: ToolContext", "it: ToolContext | None", "it: roundel.ToolContext"])
+@pytest.mark.parametrize(
+    "context", ["ctx: ToolContext", "it: ToolContext | None", "it: roundel.ToolContext", "it: Ctx"]
+)
 async def test_the_context_the_result_and_hooks_may_have_types_that_are_not_imported(use, write, context):
     name = context.partition(":")[0]
     write(

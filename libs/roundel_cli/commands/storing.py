@@ -14,6 +14,7 @@ from roundel_contracts.origins import ProjectFiles
 from roundel_contracts.problems import Flaw, Refused
 from roundel_contracts.requests import ApplyDefinitions, ListDefinitions, ListTools, ValidateDefinitions
 from roundel_contracts.requests.plugins import ListPlugins
+from roundel_contracts.values import as_text
 from roundel_contracts.views import StoredDefinition
 from roundel_project.definitions import Definitions, read_definitions
 from roundel_project.extensions import model_choices
@@ -49,7 +50,9 @@ class Storer:
             if validation.valid:
                 break
             await self._set_aside(found, validation.errors)
-        found.sources = [each for each in found.sources if each.document.value != self._stored.get(each.file)]
+        found.sources = [  # As text, since 10.5 and 10.50 are equal as values.
+            each for each in found.sources if as_text(each.document.value) != as_text(self._stored.get(each.file))
+        ]
         names = await self._apply(found, project)
         await self._see_to_lost_triggers(_with_broken(project, found))
         return names

@@ -28,6 +28,8 @@ class RunStarted(Payload, type="run.started"):
     """Of the stored definitions. One that was given inline has none."""
     strategies: dict[str, int] = seldom({})
     tools: dict[str, ToolSpec] = Field(default_factory=dict)
+    attaches: bool = seldom(False)
+    """Its models get the files in values as attachments. In a run that began under 0.1 they get them as text."""
     budget: Budget | None = seldom(None)
     breakpoints: Stops | None = seldom(None)
     workspace: str = seldom("")

@@ -98,7 +98,7 @@ class Conversation:
         return int(max(estimate, self.size / BYTES_A_TOKEN)) + 1
 
     def most_tokens(self, model: ModelCard) -> int:
-        """No tokenizer makes more than one token of a byte. A PDF whose pages nobody has counted may fill the window."""
+        """No tokenizer makes more than one token of a byte. A PDF of unknown length may fill the window."""
         known = self.counted if self.counted.model == model.name else Count()
         most = known.tokens + self.size - known.bytes + (0 if known.model else self.reasoning)
         if not self.has_attachments:

@@ -6,8 +6,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from roundel_contracts.attachments import (
+    PDF,
     REFERENCE,
     Attachment,
+    Content,
     Reference,
     attachments_in,
     is_attachment,
@@ -15,18 +17,14 @@ from roundel_contracts.attachments import (
     with_attachments,
 )
 from roundel_contracts.base import Json
-from roundel_contracts.binary import shows_a_sign_of_base64, without_base64
+from roundel_contracts.binary import LONGEST_ID, LONGEST_TOKEN, without_base64
 from roundel_contracts.values import BadValue, as_text, parse, shorten
 
 PAGE_BYTES = 6400
 """An image, or a page of a PDF, weighs as much as so many bytes of text."""
 
 _MAY_HOLD_ONE = re.compile(r'"type":"(?:image|file|document)"')
-_DATA_IN_TEXT = re.compile(
-    r"(data:(?:image/(?:png|jpe?g|gif|webp)|application/pdf))(?:;[\w.%=-]{1,300}){0,5};base64,"
-    r"([A-Za-z0-9+/]{16,}+={0,2}+)(?!\.\.\.|…)"
-)
-"""One that ends in dots is an example."""
+_SHOWN = ("image/png", "image/jpeg", "image/gif", "image/webp", PDF)
 _OBJECT_IN_TEXT = re.compile(r'\{(?:\s*+"(?:type|url|name)"\s*+:\s*+"(?:[^"\\]++|\\.)*+"\s*+,?){2,3}\s*+\}')
 _ATTACHED = "(attached)"
 _LEAST_PAGE_BYTES, _MOST_PAGES = 200, 1000
@@ -54,8 +52,13 @@ def text_of(item: Json) -> Json:
     return item["text"] if isinstance(item, dict) and item.keys() == {"type", "text"} else item
 
 
-def piece_of(value: Json) -> Piece:
-    """An attachment, a reference or a data URL counts in text too: that is how a template or a model passes one on."""
+def output_of(value: Json) -> Piece:
+    """Of an earlier step, whose output may be a tool's result."""
+    return piece_of(value, LONGEST_ID)
+
+
+def piece_of(value: Json, bare: int = LONGEST_TOKEN) -> Piece:
+    """An attachment, a reference or base64 counts in text too: that is how a template or a model passes one on."""
     text, attachments = result_of(value)
     found = list(attachments)
 
@@ -68,11 +71,9 @@ def piece_of(value: Json) -> Piece:
 
     text = _OBJECT_IN_TEXT.sub(note, text) if isinstance(value, str) and '"url"' in text else text
     found += [_at(each[0]) for each in REFERENCE.finditer(text)]
-    if ";base64," in text:
-        found += [_at(f"{each[1]};base64,{each[2]}") for each in _DATA_IN_TEXT.finditer(text)]
-        text = _DATA_IN_TEXT.sub(_ATTACHED, text)
-    if shows_a_sign_of_base64(text):  # As a step's output may. An input can be long, and is read at every fold.
-        text = without_base64(text)
+    taken: list[Content] = []
+    text = without_base64(text, bare=bare, taken=taken)
+    found += [_at(each.url) for each in taken if each.media_type in _SHOWN]
     return Piece(text, _once(found)) if found else Piece(text)
 
 

@@ -10,6 +10,7 @@ from roundel_core.expressions.paths import look_up
 
 _ANY = "any"
 _MAX_BRANCHES = 1000
+_LARGEST_WHOLE = 10**100
 _JOINS = ("anyOf", "oneOf", "allOf")
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 
@@ -79,7 +80,10 @@ def numbers_for_python(arguments: Json, schema: dict[str, Json]) -> Json:
 
 
 def numbers_for_server(arguments: Json, schema: dict[str, Json]) -> Json:
-    """For an MCP server or a plugin, which reads a number as a float. What that would round goes as text if it may."""
+    """For an MCP server or a plugin, which reads a number as a float. What that would round goes as text if it may.
+
+    Raises `ValueError` if it may not.
+    """
     return _walk(arguments, _Place.of([schema], schema), _for_server, MAX_DEPTH)
 
 
@@ -103,8 +107,10 @@ def _decoded(value: Json, place: _Place, room: int) -> Json:
 
 
 def _for_python(value: Json, place: _Place, room: int) -> Json:
-    if not isinstance(value, WrittenNumber) or "number" in (types := place.types()):
+    if not isinstance(value, WrittenNumber):
         return value
+    if "number" in (types := place.types()):  # `Decimal | float` would choose the float for any number.
+        return value.text if "string" in types and not value.fits_float else value
     return _whole(value) if "integer" in types and _ANY not in types else plain_if_equal(value)
 
 
@@ -114,7 +120,13 @@ def _for_server(value: Json, place: _Place, room: int) -> Json:
     types = place.types()
     if "integer" in types and not types & {"number", _ANY}:
         return _whole(value)
-    return value.canonical if types >= {"number", "string"} and not value.fits_float else float(value)
+    if value.fits_float or not types & {"number", _ANY}:
+        return float(value)
+    if "string" in types:
+        return value.canonical
+    if value.is_integer() and abs(value) < _LARGEST_WHOLE:
+        return int(value)
+    raise ValueError(f"{value.text[:60]} would reach this tool rounded to {float(value)}. Give at most 15 digits.")
 
 
 def _whole(value: WrittenNumber) -> Json:

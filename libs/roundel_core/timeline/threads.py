@@ -47,7 +47,7 @@ def said(run: Run) -> tuple[Message, ...]:
     for review in run.reviews.values():
         if review.decision == "modify" and review.context.get("output", review.context.get("input")) == input:
             input = review.value if input is not None else input
-    return wording.opening(input, ()), *answer
+    return wording.opening(input, (), attach=wording.attaches(run.start)), *answer
 
 
 def _as_edited(run: Run, root: Step, messages: Sequence[Message]) -> tuple[Message, ...]:

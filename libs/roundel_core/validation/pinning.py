@@ -48,6 +48,7 @@ def pin(used: Sequence[Agent | Team], context: ValidationContext, versions: Mapp
         versions=dict(versions),
         strategies=strategies,
         tools={name: context.tools[name] for name in sorted(context.tools) if name in wanted},
+        attaches=True,
     )
 
 

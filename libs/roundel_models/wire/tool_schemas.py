@@ -69,6 +69,13 @@ def for_the_wire(schema: _Schema) -> WireSchema:
     return _rewritten(to_json(schema))
 
 
+def repaired(schema: _Schema) -> _Schema:
+    """What is valid in a schema, as draft 2020-12, with its own property names and alternatives."""
+    rewrite = _Rewrite(schema, renames=False)
+    top, definitions = rewrite.of(schema), rewrite.definitions()
+    return top | {"$defs": definitions} if definitions else top
+
+
 def renamed(value: Json, keys: dict[str, str]) -> Json:
     """Arguments with other names for these keys, at any depth. No key takes the place of one that is there."""
     if keys and isinstance(value, list):
@@ -90,9 +97,9 @@ def _rewritten(encoded: bytes) -> WireSchema:
 class _Rewrite:
     """Keeps the keywords that are known and valid, in their order, and moves all that is referred to under `$defs`."""
 
-    def __init__(self, root: _Schema) -> None:
+    def __init__(self, root: _Schema, *, renames: bool = True) -> None:
         self.keys: dict[str, str] = {}
-        self._root = root
+        self._root, self._renames = root, renames
         self._names: dict[str, str] = {}
         """In `$defs`, by reference."""
         self._referred_to: list[tuple[str, Json]] = []
@@ -137,7 +144,7 @@ class _Rewrite:
         return None
 
     def _key(self, name: str) -> str:
-        return name if _KEY.fullmatch(name) else self.keys.setdefault(name, _plain_name(name))
+        return name if not self._renames or _KEY.fullmatch(name) else self.keys.setdefault(name, _plain_name(name))
 
     def _property(self, name: str, schema: Json) -> _Schema:
         written = self.of(schema)

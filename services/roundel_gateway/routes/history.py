@@ -37,7 +37,11 @@ async def verify_run(
     async for records in log.pages(id):
         digests = attachments.named_in(records)
         damaged = await attachments.damaged(log.database, visit.workspace, digests) if digests else set()
+        given = attachments.given_in(records)
+        gone = given - (await attachments.sizes(log.database, visit.workspace, given)).keys() if given else set()
         for record in records:
+            if gone and (missing := gone & attachments.given_in([record])):
+                verifier.fail(f"Its attachment {min(missing)} is missing.")
             if damaged and (changed := damaged & attachments.named_in([record])):
                 verifier.fail(f"Its attachment {min(changed)} was changed.")
             sound = verifier.take(record)
@@ -63,6 +67,8 @@ async def export_run(visit: Viewer, id: str) -> Response:
         history = None
     database = visit.runtime.database
     digests = await attachments.held_by(database, visit.workspace, id)
+    async for records in visit.runtime.log.pages(id, until=head.seq):
+        digests |= attachments.given_in(records)
     if history and (earlier := digests_in(history.to_bytes())):
         digests |= (await attachments.sizes(database, visit.workspace, earlier)).keys()
 
@@ -70,7 +76,7 @@ async def export_run(visit: Viewer, id: str) -> Response:
         yield exports.first_line(id, visit.workspace, head, history, sorted(digests))
         async for records in visit.runtime.log.pages(id, until=head.seq):
             yield b"".join(map(exports.line, records))
-        for digest in sorted(digests):  # One that is damaged is left empty, and so the export does not verify.
+        for digest in sorted(digests):  # One that is damaged or gone is left empty, and so the export does not verify.
             found = await attachments.get(database, visit.workspace, [digest])
             yield exports.attachment_line(digest, found.get(digest, b""))
 

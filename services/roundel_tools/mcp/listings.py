@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from roundel_contracts.base import Json
 from roundel_contracts.values import shorten
+from roundel_models.wire.tool_schemas import repaired
 
 _STRICTEST_REVISION = "2025-11-25"
 
@@ -29,11 +30,18 @@ def _usable(server: str, listed: Json) -> dict[str, Json] | None:
     tool = {key: listed[key] for key in ("name", "title", "description") if isinstance(listed.get(key), str)}
     schema = listed.get("inputSchema") or {}
     tool["inputSchema"] = {"type": "object"} | schema if isinstance(schema, dict) else schema
+    if (problem := _problem_with(tool)) and isinstance(schema, dict):
+        tool["inputSchema"] = {"type": "object"} | repaired(schema)
+        problem = _problem_with(tool)
+    if problem:
+        logger.error("mcp_tool_skipped", server=server, tool=tool.get("name", "")[:200], problem=shorten(problem, 300))
+    return None if problem else tool
+
+
+def _problem_with(tool: dict[str, Json]) -> str | None:
     try:
         validate_server_result("tools/list", _STRICTEST_REVISION, {"tools": [tool]})
     except ValidationError as error:
         first = error.errors()[0]
-        problem = f"Its {'.'.join(map(str, first['loc'][2:]))} is not valid: {first['msg']}."
-        logger.error("mcp_tool_skipped", server=server, tool=tool.get("name", "")[:200], problem=shorten(problem, 300))
-        return None
-    return tool
+        return f"Its {'.'.join(map(str, first['loc'][2:]))} is not valid: {first['msg']}."
+    return None

@@ -14,20 +14,21 @@ from roundel_contracts.base import Json
 from roundel_contracts.digits import holds_written
 from roundel_contracts.masking import MASK
 from roundel_contracts.problems import Flaw
-from roundel_contracts.values import as_text, shorten
+from roundel_contracts.values import as_text
 from roundel_core.expressions.declared_types import decode_fields, numbers_for_server
+from roundel_models.wire.tool_schemas import repaired
 
 _PATTERN_SECONDS = 0.1
 
 
 def arguments_model(schema: dict[str, Json]) -> type[BaseModel]:
-    """Raises `ValueError` for a schema that is not one."""
+    """A schema that mixes drafts, or has an invalid keyword, is applied as far as it makes sense."""
     draft = validators.validator_for(schema, default=Draft202012Validator)
     try:
         # No formats: its patterns are JavaScript's, which `re` may refuse.
         draft.check_schema(schema, format_checker=None)  # type: ignore[call-arg]
-    except SchemaError as error:
-        raise ValueError(f"Its input schema is not valid: {shorten(error.message, 200)}") from None
+    except SchemaError:
+        draft, schema = Draft202012Validator, repaired(schema)
     # With a registry of its own, a `$ref` to another document is an error and is not fetched.
     validator = validators.extend(draft, {"pattern": _pattern})(  # type: ignore[no-untyped-call]
         {key: value for key, value in schema.items() if key != "$schema"}, registry=Registry()

@@ -74,10 +74,11 @@ def _opening(run: Run, step: Step, agent: Agent) -> tuple[str, UserMessage, Fail
         except BadReference as error:
             flaw = Failure(code="bad_reference", message=str(error))
         agent = agent.model_copy(update={"prompt": ""})
+    note, attach = step.directives.note, wording.attaches(run.start)
     if step.directives.shared and step.member and step.member.spec.input is None and input is step.input:
-        system, attachments = wording.shared(input)
-        return system, wording.opening(wording.system(agent), earlier, step.directives.note, attachments), flaw
-    return wording.system(agent), wording.opening(input, earlier, step.directives.note), flaw
+        system, attachments = wording.shared(input, attach=attach)
+        return system, wording.opening(wording.system(agent), earlier, note, attachments, attach=attach), flaw
+    return wording.system(agent), wording.opening(input, earlier, note, attach=attach), flaw
 
 
 def _state(run: Run, event: Event) -> AgentState:

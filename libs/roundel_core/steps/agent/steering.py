@@ -91,6 +91,7 @@ def _message_settled(run: Run, event: Event, data: e.MessageEvent) -> None:
     if isinstance(data, e.MessageDelivered):
         agent = run.steps[event.step].agent
         assert agent
-        agent.conversation.add(wording.opening(message.content, ()))
+        attach = wording.attaches(run.start, message.content)
+        agent.conversation.add(wording.opening(message.content, (), attach=attach))
         agent.compressed = False
         lookup.look_for(run.steps[event.step], message.content)

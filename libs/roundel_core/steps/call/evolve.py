@@ -245,7 +245,7 @@ def _ended(run: Run, event: Event, data: e.ToolCompleted | e.ToolFailed) -> None
     if data.adopted and (earlier := write.call if (write := run.ledger.writes.get(data.adopted)) else call.earlier):
         run.ledger.note_taken_over(step.path, earlier)
     if step.agent:
-        call.reply = wording.reply(call.id, data)
+        call.reply = wording.reply(call.id, data, run.start)
         if all(each.reply for each in step.calls):
             for each in step.calls:
                 assert each.reply
