@@ -107,3 +107,13 @@ def test_the_command_line_from_new_to_uninstall(roundel):
     assert "[email]" in says("plugins", "run", "redact", "text", '{"text": "a@b.c"}')
     form = roundel.http.post("/v1/plugins", files={"file": (roundel.project / "hello.tar.gz").read_bytes()})
     assert form.json()["status"] == "installed"
+
+
+def test_a_tool_gets_json_text_as_its_schema_declares_and_no_rounded_number(client):
+    value = {"type": "array", "items": {"type": "number"}}
+    enabled(client, tools=[{"name": "echo", "effect": "read", "parameters": {"properties": {"value": value}}}])
+    whole, long = (
+        client.runs.start(team(call("probe__echo", value=text))).wait(30)
+        for text in ("[20, 30.5]", "[2.000000000000000075]")
+    )
+    assert (whole.output, long.error.code) == ([20, 30.5], "invalid_arguments")

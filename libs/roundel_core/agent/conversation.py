@@ -1,6 +1,5 @@
 """An agent's messages, and how large they are. It is only ever added to, until it is compressed."""
 
-import sys
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
@@ -105,7 +104,8 @@ class Conversation:
             return most
         unread = takewhile(lambda it: not (known.model and it.role == "assistant"), reversed(self.messages))
         pages = sum(unseen_pages(each) for it in unread if it.role != "assistant" for each in it.attachments)
-        return max(most, min(most + PAGE_BYTES * pages, model.context_window or sys.maxsize))
+        longest = most + PAGE_BYTES * pages
+        return max(most, min(longest, model.context_window or longest))
 
     def add(self, message: Message) -> None:
         self.messages.append(message)
