@@ -60,6 +60,8 @@ E = TypeVar("E", bound=CloudEvent | Delta)
 class AsyncClient:
     """What is left out comes from `ROUNDEL_*` variables, or from the `roundel dev` of the project at `near`."""
 
+    _run_class: "type[AsyncRun] | None" = None
+
     def __init__(
         self,
         url: str | None = None,
@@ -294,7 +296,7 @@ class AsyncRun(RunView, Generic[Out]):
 
 
 def _run(client: AsyncClient, view: RunView, output_type: Any = Any) -> "AsyncRun[Any]":
-    run: AsyncRun = AsyncRun.model_construct(**dict(view))
+    run: AsyncRun = (client._run_class or AsyncRun).model_construct(**dict(view))
     run._client, run._output_type = client, output_type
     return run
 

@@ -60,6 +60,8 @@ E = TypeVar("E", bound=CloudEvent | Delta)
 class Client:
     """What is left out comes from `ROUNDEL_*` variables, or from the `roundel dev` of the project at `near`."""
 
+    _run_class: "type[Run] | None" = None
+
     def __init__(
         self,
         url: str | None = None,
@@ -291,7 +293,7 @@ class Run(RunView, Generic[Out]):
 
 
 def _run(client: Client, view: RunView, output_type: Any = Any) -> "Run[Any]":
-    run: Run = Run.model_construct(**dict(view))
+    run: Run = (client._run_class or Run).model_construct(**dict(view))
     run._client, run._output_type = client, output_type
     return run
 

@@ -54,6 +54,9 @@ def dev(
     project: Annotated[Path | None, Option(exists=True, file_okay=False, help="By default, this folder.")] = None,
     data: Annotated[Path | None, Option(file_okay=False, help="By default, .roundel in the project.")] = None,
     port: Annotated[int | None, Option(min=0, max=65535, help="By default 7420; 0 for any free one.")] = None,
+    test_clock: Annotated[
+        int | None, Option(hidden=True, help="The descriptor of the pytest fixture's socket.")
+    ] = None,
 ) -> None:
     """Run all of Roundel here, and watch the project.
 
@@ -61,7 +64,7 @@ def dev(
     """
     from roundel_cli.commands import dev
 
-    dev.run(project, data, port)
+    dev.run(project, data, port, test_clock)
 
 
 @app.command()

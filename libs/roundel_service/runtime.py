@@ -4,7 +4,6 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,13 +16,14 @@ from roundel_bus.credentials import Credentials
 from roundel_bus.publishing import Publisher
 from roundel_bus.streams import Streams
 from roundel_contracts.access import Caller
-from roundel_contracts.base import Instant
 from roundel_contracts.configuration import USUAL_KEYS, Configuration
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.records import Head
 from roundel_contracts.scrubbing import Scrubber
 from roundel_service.attachments import Attachments
+from roundel_service.clock import Timekeeper
+from roundel_service.clock import now as now
 from roundel_service.periodic import periodically
 from roundel_service.settings import Settings
 from roundel_service.spans import OverTheBus
@@ -41,10 +41,6 @@ _TRACER = OverTheBus()
 logger = structlog.get_logger()
 
 
-def now() -> Instant:
-    return datetime.now(UTC)
-
-
 def nats_credentials(settings: Settings) -> Credentials:
     return Credentials(
         settings.nats_ca_file, settings.nats_cert_file, settings.nats_key_file, settings.nats_credentials_file
@@ -57,6 +53,7 @@ class Runtime:
         self.settings = settings
         self.configuration = configuration
         self.on_reload: list[Callable[[], Awaitable[None]]] = []
+        self.timekeepers: list[Timekeeper] = []
         self.tools_changed = asyncio.Event()
         """Set when an MCP server's tools appear or change, for `roundel dev` to try its definitions again."""
         self.started = asyncio.Event()

@@ -72,7 +72,7 @@ def _roundel_for_all(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempP
 def roundel(_roundel_for_all: "Roundel") -> Iterator["Roundel"]:
     """The project on a running Roundel, with a scripted model in the place of every model. Its tools are real."""
     yield _roundel_for_all
-    if complaints := _roundel_for_all.model.finish():
+    if complaints := _roundel_for_all.finish():
         pytest.fail("\n".join(complaints), pytrace=False)
 
 

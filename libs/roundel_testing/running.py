@@ -2,22 +2,28 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
-from roundel import Client
+from roundel import ApiError, Client
 from roundel_contracts.base import Json
 from roundel_contracts.local import CLIENT_FILE, DATA_FOLDER
+from roundel_contracts.views import ENDED, RunStatus
 from roundel_project.configuration import load_configuration, read_configuration
+from roundel_testing.client import SkippingClient
+from roundel_testing.clock import Clock
 from roundel_testing.model import ScriptedModel
 
 _READY_SECONDS = 600
 """The first start may have to install Postgres."""
+_CANCEL_SECONDS = 5
 _LEFT_OUT = ("roundel.yaml", "roundel.yml", ".env", DATA_FOLDER)
 _KEPT_OF_A_MODEL = {"tier", "priority", "context_window", "price", "abilities"}
 
@@ -28,21 +34,50 @@ class Roundel:
     model: ScriptedModel
     files: Path
     """The root of the file tools, which is not the project's own."""
+    clock: Clock
+
+    def finish(self) -> list[str]:
+        """End a test, and say what went against the model's script.
+
+        Its open runs are cancelled, or the time that a later test skips would wake them.
+        """
+        complaints = self.model.finish()
+        self.clock.auto_skip = True
+        statuses = [status for status in get_args(RunStatus) if status not in ENDED]
+        if left := [run.id for status in statuses for run in self.client.runs.list(status=status)]:
+            for id in left:
+                with suppress(ApiError):  # It has ended meanwhile.
+                    self.client.runs.get(id).cancel()
+            with suppress(TimeoutError):
+                self.clock.skip(0, timeout=_CANCEL_SECONDS)
+            self.model.finish()
+        return complaints
 
 
 @contextmanager
 def running(project: Path, scratch: Path) -> Iterator[Roundel]:
     """The project's `.env` and any `ROUNDEL_*` variables are left out, so that no test reaches a real deployment."""
-    with ScriptedModel() as model, (scratch / "roundel.log").open("wb") as log:
+    ours, theirs = socket.socketpair()
+    with (
+        ours,
+        theirs,
+        closing(Clock(ours)) as clock,
+        ScriptedModel() as model,
+        (scratch / "roundel.log").open("wb") as log,
+    ):
         folder = _stand_in(project.resolve(), scratch, model.url)
         environment = {name: value for name, value in os.environ.items() if not name.startswith("ROUNDEL_")}
         command = [sys.executable, "-m", "roundel_cli", "dev", "--project", str(folder), "--port", "0"]
-        dev = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        command += ["--test-clock", str(theirs.fileno())]
+        dev = subprocess.Popen(
+            command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=[theirs.fileno()]
+        )
+        theirs.close()
         try:
             _await_ready(dev, Path(log.name))
             address = json.loads((folder / DATA_FOLDER / CLIENT_FILE).read_text(encoding="utf-8"))
-            with Client(address["url"], address["key"], "default") as client:
-                yield Roundel(client, model, scratch / "files")
+            with SkippingClient(address["url"], address["key"], "default", clock) as client:
+                yield Roundel(client, model, scratch / "files", clock)
         finally:
             _stop(dev)
 

@@ -21,8 +21,8 @@ from roundel_gateway.access.keyring import key_refused
 from roundel_gateway.hooks import deliveries, signed
 from roundel_gateway.visits import Gateway, Visit, identify
 from roundel_service import spans
+from roundel_service.clock import wall_time
 from roundel_service.health import problem_response
-from roundel_service.runtime import now
 from roundel_service.spans import Span
 
 INTERNAL_ERROR = Refused(500, "internal_error", "The gateway failed. See its log.")
@@ -62,7 +62,7 @@ class Door:
             await send(message)
 
         self._open += 1
-        began = now() if spans.are_on() else None
+        began = wall_time() if spans.are_on() else None
         try:
             await self._serve(scope, receive, counting)
         except Dismissed:

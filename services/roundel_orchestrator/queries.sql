@@ -37,7 +37,10 @@ ORDER BY position DESC LIMIT $6;
 -- Those with work open, and those that wait but have a timer coming up.
 SELECT id FROM roundel.runs WHERE status = 'running' AND shard = ANY ($1)
 UNION
-SELECT id FROM roundel.runs WHERE wake_at < now() + interval '5 seconds' AND shard = ANY ($1);
+SELECT id FROM roundel.runs WHERE wake_at < $2::timestamptz + interval '5 seconds' AND shard = ANY ($1);
+
+-- name: open_runs
+SELECT id, progress FROM roundel.runs WHERE status IN ('running', 'waiting', 'sleeping', 'paused');
 
 -- name: stalled_threads
 SELECT DISTINCT workspace, thread FROM roundel.runs queued

@@ -38,6 +38,7 @@ from roundel_orchestrator.runs.index import RunIndex
 from roundel_orchestrator.runs.plugin_runs import PluginRuns
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.runs.threads import ThreadQueue
+from roundel_orchestrator.runs.timekeeper import RunTimekeeper
 from roundel_orchestrator.runs.usage import UsageReport
 from roundel_orchestrator.signals.delivery import SignalDelivery
 from roundel_orchestrator.signals.mailbox import Mailbox
@@ -95,6 +96,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         ScheduleRunner(runtime, schedule_store, shards, commands.start),
     )
     trigger_runner = EventTriggerRunner(runtime, schedule_store.projection, shards, commands.start_caused)
+    runtime.timekeepers.append(RunTimekeeper(host, index, shards, threads, signals, trigger_runner))
     eraser = RunEraser(
         runtime,
         index.projection,

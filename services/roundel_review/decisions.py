@@ -17,6 +17,7 @@ from roundel_review import voting
 from roundel_review.changed_tools import ChangedTools
 from roundel_review.inbox import Inbox
 from roundel_service import spans, tracing
+from roundel_service.clock import Outlook
 from roundel_service.runtime import Runtime, now
 from roundel_service.spans import Span
 from roundel_store.appending import StreamKey
@@ -72,6 +73,16 @@ class ReviewService:
         """A verdict is sent until the run's own stream says that it was applied, or is moot."""
         await self._inbox.projection.catch_up()
         await asyncio.gather(*map(self._send, await self._inbox.unsent()))
+
+    async def catch_up(self) -> Outlook:
+        """For a test's clock: expire what is due, and tell the runs."""
+        await self.keep_time()
+        await self.send_unsent()
+        return Outlook([each.id for each in await self._inbox.unsent()], await self._inbox.next_expiry())
+
+    def is_busy(self) -> bool:
+        """A vote is not waited for: one that races its review's expiry has one outcome, as ever."""
+        return False
 
     async def _was_cast(self, key: StreamKey) -> bool:
         holder = await self._runtime.log.key_holder(key.key)

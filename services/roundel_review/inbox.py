@@ -46,6 +46,10 @@ class Inbox:
     async def overdue(self, now: Instant) -> list[GetReview]:
         return [GetReview(**row) for row in await self._database.rows(SQL["overdue"], now)]
 
+    async def next_expiry(self) -> Instant | None:
+        expiry: Instant | None = await self._database.value(SQL["next_expiry"])
+        return expiry
+
     async def unsent(self) -> list[GetReview]:
         return [GetReview(**row) for row in await self._database.rows(SQL["unsent"])]
 

@@ -21,6 +21,9 @@ SELECT position, CASE WHEN bytes_before < 8388608 THEN review END AS review FROM
 -- name: overdue
 SELECT workspace, id FROM roundel.reviews WHERE status = 'pending' AND expires_at <= $1 ORDER BY expires_at LIMIT 200;
 
+-- name: next_expiry
+SELECT min(expires_at) FROM roundel.reviews WHERE status = 'pending';
+
 -- name: unsent
 -- At random, so that those of a shard that has no owner do not keep the others waiting.
 SELECT workspace, id FROM roundel.reviews WHERE unsent ORDER BY random() LIMIT 200;

@@ -18,6 +18,7 @@ from roundel_service.services import Service
 async def serve(runtime: Runtime) -> AsyncIterator[None]:
     inbox = Inbox(runtime.log)
     reviews = ReviewService(runtime, inbox)
+    runtime.timekeepers.append(reviews)
     handlers: Handlers = {
         requests.ListReviews: reviews.page,
         requests.GetReview: reviews.get,

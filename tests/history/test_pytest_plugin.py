@@ -1,5 +1,6 @@
 """As a user has it: pytest and the manual's example, in a project that `roundel init` made."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,8 @@ import pytest
 
 from tests.support.deployment import ROUNDEL, clean_environment
 
-EXAMPLE = (Path(__file__).parents[2] / "docs/testing.md").read_text().partition('.py"\n')[2].partition("```")[0]
+PAGES = "".join((Path(__file__).parents[2] / f"docs/{page}.md").read_text() for page in ("testing", "clients"))
+EXAMPLE, *OTHERS = re.findall(r'(?s)title="tests/\w+\.py"\n(.*?)```', PAGES)
 TESTS = f"""
 from pathlib import Path
 
@@ -31,9 +33,9 @@ def test_the_fixture_runs_a_project_on_a_scripted_model_and_exported_runs_are_te
 
     subprocess.run([*ROUNDEL, "init", project], check=True, capture_output=True)
     (project / "tests/runs").mkdir(parents=True)
-    (project / "tests/test_support.py").write_text(TESTS)
+    (project / "tests/test_support.py").write_text("\n".join([TESTS, *OTHERS]))
     said = pytest_says()
-    assert "2 passed, 1 error" in said and "never asked for its reply" in said, said
+    assert "5 passed, 1 error" in said and "never asked for its reply" in said, said
     (project / "tests/test_support.py").unlink()
     assert "1 passed" in (said := pytest_says(project / "tests")), said
     (tmp_path / "pyproject.toml").write_text("[tool.pytest.ini_options]\ntestpaths = ['tests']\n")

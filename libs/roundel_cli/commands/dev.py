@@ -4,14 +4,16 @@ import asyncio
 import json
 import os
 import signal
+import socket
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 from secrets import token_hex, token_urlsafe
 
 from pydantic import SecretStr
 
+from roundel_cli.commands.clock_control import controlled_clock
 from roundel_cli.commands.console import announce
 from roundel_cli.commands.operating import leave, load_settings
 from roundel_cli.commands.project_modules import ProjectModules
@@ -25,13 +27,19 @@ from roundel_service import hosting
 from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
 from roundel_service.services import load_services
+from roundel_service.settings import BadSettings
 from roundel_stack import Stack
 
 _DEFAULT_ADDRESS = "127.0.0.1:7420"
 
 
-def run(project: Path | None, data: Path | None, port: int | None) -> None:
+def run(project: Path | None, data: Path | None, port: int | None, test_clock: int | None = None) -> None:
     settings = load_settings(project, data=data, pool=ALL_POOLS)
+    if test_clock is not None and (settings.database_url or settings.nats_url):
+        raise BadSettings("Time is skipped only on private servers. Unset ROUNDEL_DATABASE_URL and ROUNDEL_NATS_URL.")
+    channel = None if test_clock is None else socket.socket(fileno=test_clock)
+    if channel:
+        channel.set_inheritable(False)
     settings.project = settings.project.resolve()
     folder = settings.data = (settings.data or settings.project / DATA_FOLDER).resolve()
     if "log_level" not in settings.model_fields_set:
@@ -60,7 +68,7 @@ def run(project: Path | None, data: Path | None, port: int | None) -> None:
         out.print(f"Try: roundel run {names[0]} INPUT" if names else "Nothing to run yet. `roundel init` adds a start.")
         assert settings.admin_key
         link = asyncio.create_task(asyncio.to_thread(announce, url, settings.admin_key.get_secret_value()))
-        async with periodically((1, revive)):
+        async with periodically((1, revive)), controlled_clock(runtime, channel) if channel else nullcontext():
             yield
         say("Stopping, once the calls in flight have finished. Ctrl-C again to stop now.")
         await asyncio.gather(watching, link)

@@ -9,7 +9,8 @@ from roundel_contracts.problems import Refused, not_found
 from roundel_contracts.records import Record
 from roundel_contracts.views import Page
 from roundel_gateway.paging import page_of
-from roundel_service.runtime import Runtime, now
+from roundel_service.clock import wall_time
+from roundel_service.runtime import Runtime
 from roundel_store.database import Connection
 from roundel_store.projections import Projection
 from roundel_store.statements import statements
@@ -77,7 +78,7 @@ class Keyring:
 
 def seconds_left(key: Key) -> float | None:
     """The calendar's first and last instants come back from Postgres without their zone."""
-    return (key.expires_at.replace(tzinfo=UTC) - now()).total_seconds() if key.expires_at else None
+    return (key.expires_at.replace(tzinfo=UTC) - wall_time()).total_seconds() if key.expires_at else None
 
 
 def works(key: Key) -> bool:

@@ -8,7 +8,8 @@ from secrets import token_urlsafe
 from roundel_contracts.access import Caller, Key, RunToken
 from roundel_contracts.problems import Refused
 from roundel_gateway.access.keyring import SQL, seconds_left, works
-from roundel_service.runtime import Runtime, now
+from roundel_service.clock import wall_time
+from roundel_service.runtime import Runtime
 
 MAX_TOKENS = 10_000
 """That still work, of one key."""
@@ -24,7 +25,7 @@ def run_read_by(method: str, path: str) -> str | None:
 
 
 async def issue(runtime: Runtime, caller: Caller, key: Key | None, run: str, seconds: float) -> RunToken:
-    token, made_at = f"rt_{token_urlsafe(32)}", now()
+    token, made_at = f"rt_{token_urlsafe(32)}", wall_time()
     expires_at = made_at + timedelta(seconds=min(seconds, (key and seconds_left(key)) or seconds))
     about = (caller.workspace, key.id if key else "", run, caller.principal, made_at, expires_at)
     if not await runtime.database.value(SQL["add_token"], _digest(runtime, token), *about, MAX_TOKENS):

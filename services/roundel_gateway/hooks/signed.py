@@ -23,13 +23,13 @@ from roundel_gateway.routes.parts import ask
 from roundel_gateway.routes.runs import started
 from roundel_gateway.visits import Gateway, Visit
 from roundel_service import tracing
-from roundel_service.runtime import now
+from roundel_service.clock import wall_time
 
 
 async def admit(gateway: Gateway, name: str, hook: Hook, headers: Headers, body: bytes) -> Visit:
     if not (secret := os.environ.get(hook.secret, "").strip()):
         raise Refused(503, "hook_not_ready", f"The hook's secret, {hook.secret}, is not set for the gateway.")
-    signatures.verify(hook, secret, headers, body, now())
+    signatures.verify(hook, secret, headers, body, wall_time())
     await gateway.keyring.require_workspace(hook.workspace)
     tracing.enter(traceparent := tracing.continued(headers.get("traceparent")))
     caller = Caller(workspace=hook.workspace, principal=f"hook:{name}", role="member", traceparent=traceparent)

@@ -14,8 +14,9 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.records import Record
 from roundel_gateway.webhooks.posting import Outcome, backoff, post
 from roundel_gateway.webhooks.registry import SQL
+from roundel_service.clock import wall_time
 from roundel_service.notifications import notifiable
-from roundel_service.runtime import Runtime, now
+from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks
 from roundel_store.database import Row
 
@@ -88,7 +89,7 @@ class Senders:
         """None if the turn is lost, or the webhook deleted."""
         from roundel_outbound import Guard
 
-        at, began = now(), monotonic()
+        at, began = wall_time(), monotonic()
         outcome = await post(Guard(self._runtime.configuration.http.allow), hook["url"], hook["secret"], record)
         _ATTEMPTS.labels("failed" if outcome.error else "delivered").inc()
         what = (record.id, record.type, record.position, attempt, at, round((monotonic() - began) * 1000))

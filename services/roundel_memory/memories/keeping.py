@@ -17,7 +17,8 @@ from roundel_memory.graph.sources import note_use
 from roundel_memory.memories.notes import NOTE, Notes
 from roundel_memory.memories.recalling import Recaller
 from roundel_memory.memories.rows import PAGE_ROWS, SQL, changing, columns, folded, terms_of
-from roundel_service.runtime import Runtime, now
+from roundel_service.clock import wall_time
+from roundel_service.runtime import Runtime
 from roundel_store.log import LAST_POSITION
 
 _SAID = {"content", "kind", "tags", "metadata", "owner"}
@@ -60,7 +61,7 @@ class Memories:
         return memory
 
     def _made_of(self, command: Remember) -> Memory:
-        new, at = command.new, now()
+        new, at = command.new, wall_time()
         lasts = (new.ttl_seconds or SHORT_TERM_SECONDS) if new.kind == "short_term" else None
         scrubbed = self._runtime.scrubber().value(new.model_dump(include={"content", "tags", "metadata"}))
         return Memory(

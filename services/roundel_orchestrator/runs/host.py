@@ -144,6 +144,12 @@ class RunHost:
 
         await asyncio.gather(*(one_by_one() for _ in range(_READS_AT_ONCE)))
 
+    def reset_timers(self) -> None:
+        """After time was skipped, they are due sooner than the event loop was told."""
+        for cached in self.runs:
+            if cached.run and not cached.users:
+                self._set_timer(cached, cached.run)
+
     async def _take_signals(self, cached: CachedRun, run: Run) -> bool:
         """Before any timer is looked at, so that a signal which came in time beats its wait's timeout."""
         before = run.progress.seq

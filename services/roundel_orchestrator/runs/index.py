@@ -19,6 +19,7 @@ from roundel_core.kernel.progress import CALLS, ENDINGS, Progress
 from roundel_core.timeline.replay import erased_summary
 from roundel_orchestrator.runs.usage import put_usage
 from roundel_orchestrator.sql import SQL
+from roundel_service.clock import now
 from roundel_store import erasing
 from roundel_store.database import Connection
 from roundel_store.log import LAST_POSITION, Log, Skim
@@ -36,7 +37,12 @@ class RunIndex:
 
     async def needing_an_owner(self, shards: Collection[int]) -> list[str]:
         """As far as the projection has come."""
-        return [row["id"] for row in await self._log.database.rows(SQL["runs_needing_an_owner"], list(shards))]
+        return [row["id"] for row in await self._log.database.rows(SQL["runs_needing_an_owner"], list(shards), now())]
+
+    async def open_runs(self) -> dict[str, Progress]:
+        """All that have begun and not ended, as of now. Only a test's Roundel has few enough for this."""
+        await self.projection.catch_up()
+        return {id: _PROGRESS.validate_json(kept) for id, kept in await self._log.database.rows(SQL["open_runs"])}
 
     async def stalled_threads(self, shards: Collection[int]) -> list[tuple[str, str]]:
         """Each workspace and thread that has a queued run, and none under way."""

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 from roundel_contracts.budgets import Budget
 from roundel_contracts.definitions import Agent
@@ -17,6 +16,7 @@ from roundel_core.kernel.run import Run
 from roundel_core.timeline.replay import Replay
 from roundel_orchestrator.definitions.pins import DefinitionPinner
 from roundel_orchestrator.runs.commands import RunCommands
+from roundel_service import clock
 from roundel_service.runtime import Runtime
 from roundel_store.appending import Conflict
 from roundel_store.log import Stream
@@ -98,7 +98,7 @@ class PluginRuns:
 
 def _what_is_left(accounts: Sequence[Account]) -> Budget | None:
     """The least of all the budgets around a call. Its usd and tokens are never spent: they keep models out below."""
-    now, least = datetime.now(UTC), dict[str, float]()
+    now, least = clock.now(), dict[str, float]()
     for account in accounts:
         for measure, limit in account.limits.items():
             left = limit if measure in ("usd", "tokens") else limit - account.used(measure, now)

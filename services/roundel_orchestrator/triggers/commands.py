@@ -12,7 +12,8 @@ from roundel_orchestrator.definitions.pins import DefinitionPinner
 from roundel_orchestrator.triggers.schedule_state import stream_of
 from roundel_orchestrator.triggers.schedule_store import ScheduleStore
 from roundel_project import cron
-from roundel_service.runtime import Runtime, now
+from roundel_service.clock import wall_time
+from roundel_service.runtime import Runtime
 
 MAX_SCHEDULES = 1000
 """In one workspace. Each has a stream of its own, so requests that race can pass it by their number."""
@@ -26,7 +27,7 @@ class ScheduleCommands:
 
     async def create(self, command: CreateSchedule) -> Schedule:
         caller, new = command.caller, command.new
-        flaws = cron.flaws(new.cron, new.timezone, now()) + input_flaws(new.input)
+        flaws = cron.flaws(new.cron, new.timezone, wall_time()) + input_flaws(new.input)
         if flaws:
             raise invalid("invalid_schedule", flaws)
         await self._pinner.start_of(caller.workspace, NewRun(target=new.target))  # Refuses what could not start today.
@@ -37,7 +38,7 @@ class ScheduleCommands:
                 raise Refused(409, "schedule_exists", f"There is a schedule {new.name!r}. Delete it to replace it.")
             if sum(not name.startswith(OF_WORKFLOW) for name in names) >= MAX_SCHEDULES:
                 raise Refused(409, "too_many_schedules", f"A workspace holds {MAX_SCHEDULES}. Delete some.")
-            first = cron.Cron(new.cron, new.timezone).next(now())
+            first = cron.Cron(new.cron, new.timezone).next(wall_time())
             assert first
             by, via = caller.principal, caller.via
             return [ScheduleCreated(name=new.name, schedule=new, created_by=by, via=via, next_tick=first)], None

@@ -96,6 +96,17 @@ class EventTriggerRunner:
 
         await asyncio.gather(*(one_by_one() for _ in range(_AT_ONCE)))
 
+    async def behind(self) -> list[str]:
+        """The triggers that have an event of their type still to look at."""
+        head, found = await self._log.head(), []
+        await self._triggers.catch_up()
+        for row in await self._runtime.database.rows(SQL["event_triggers_behind"], list(self._shards.held), head):
+            types = [Trigger.from_bytes(row["trigger"]).node.event or ""]
+            unread = self._log.read_log(row["reached"], row["until"], limit=1, types=types, workspace=row["workspace"])
+            if (await unread)[0]:
+                found.append(row["stream"])
+        return found
+
     async def _attend(self, row: Row) -> None:
         stream, reached = Stream(row["workspace"], row["stream"]), row["reached"]
         lease = self._shards.lease(shard_of_trigger(stream.name))

@@ -24,7 +24,8 @@ from roundel_orchestrator.triggers.schedule_store import ScheduleEntry, Schedule
 from roundel_orchestrator.triggers.ticks import TickClock, after_failure, follow, objection, take_due
 from roundel_orchestrator.workspaces import WorkspaceLimits
 from roundel_service import spans, tracing
-from roundel_service.runtime import Runtime, now
+from roundel_service.clock import wall_time
+from roundel_service.runtime import Runtime
 from roundel_store.appending import Conflict, LeaseLost
 from roundel_store.leases import Lease
 from roundel_store.log import Stream
@@ -58,8 +59,8 @@ class ScheduleRunner:
     async def round(self) -> None:
         """Ticks fall on whole seconds, so it waits for the next of those, and then sees to all that is due."""
         await self._runtime.started.wait()
-        await asyncio.sleep(1.005 - now().microsecond / 1e6)
-        due = iter(await self._schedule_store.due(self._shards.held, now()))
+        await asyncio.sleep(1.005 - wall_time().microsecond / 1e6)
+        due = iter(await self._schedule_store.due(self._shards.held, wall_time()))
 
         async def one_by_one() -> None:
             for stream in due:
@@ -91,7 +92,7 @@ class ScheduleRunner:
         if not (await self._runtime.log.stream_head(Stream(entry.stream.workspace, pending.run))).seq:
             error = objection(state, pending, self._moment()) or await self._try_to_start(entry, pending)
             if error:
-                return after_failure(state, pending, error, now())
+                return after_failure(state, pending, error, wall_time())
         return [ScheduleFired(name=state.name, tick=pending.tick, run=pending.run)]
 
     async def _try_to_start(self, entry: ScheduleEntry, pending: PendingTick) -> Failure | None:
@@ -122,7 +123,7 @@ class ScheduleRunner:
     async def _commit(self, entry: ScheduleEntry, lease: Lease, payloads: Sequence[Payload]) -> None:
         if not payloads:
             return
-        events = [Event(data, actor=RUNTIME, time=now()) for data in payloads]
+        events = [Event(data, actor=RUNTIME, time=wall_time()) for data in payloads]
         records = await self._runtime.log.append(entry.stream, entry.head, events, lease=lease)
         self._runtime.publisher.publish(records)
         entry.head = records[-1].head
@@ -134,4 +135,4 @@ class ScheduleRunner:
 
     def _moment(self) -> TickClock:
         """An epoch is the microsecond at which it began, and the first is 0."""
-        return TickClock(now(), datetime.fromtimestamp(self._runtime.log.epoch / 1e6, UTC))
+        return TickClock(wall_time(), datetime.fromtimestamp(self._runtime.log.epoch / 1e6, UTC))

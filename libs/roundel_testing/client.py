@@ -1,0 +1,92 @@
+"""The fixture's client, which skips time for as long as it waits for a run."""
+
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from threading import Event, current_thread, main_thread
+from time import monotonic
+from typing import Any
+
+from roundel import handling
+from roundel.client import Client, Reviews, Run
+from roundel_contracts.reviews import Review
+from roundel_contracts.views import AT_REST, ENDED
+from roundel_testing.clock import Clock
+
+
+class _SkippingRun(Run):
+    _client: "SkippingClient"
+
+    def wait(self, timeout: float | None = None) -> Run:
+        return super().wait(self._client.skip_until(self.id, AT_REST, timeout))
+
+    def result(self, timeout: float | None = None) -> Any:
+        return super().result(self._client.skip_until(self.id, ENDED, timeout))
+
+
+@dataclass(eq=False)
+class _Handler:
+    """A function that reviews are being handed to, and those that it has had its say on."""
+
+    function: handling.Handler
+    run: str | None
+    answered: set[tuple[str, str]] = field(default_factory=set)
+
+    def __call__(self, review: Review) -> Any:
+        return self.function(review)
+
+
+class _SkippingReviews(Reviews):
+    _client: "SkippingClient"
+
+    def __init__(self, client: "SkippingClient") -> None:
+        super().__init__(client)
+        self._handlers: set[_Handler] = set()
+
+    def handle(self, handler: handling.Handler, *, run: str | None = None) -> None:
+        """In another thread it skips no time, since the test goes on meanwhile."""
+        self._handlers.add(tracked := _Handler(handler, run))
+        over = Event()
+        with ThreadPoolExecutor(1) as beside:
+            if run and current_thread() is main_thread():
+                beside.submit(self._client.skip_until, run, ENDED, None, over.is_set)
+            try:
+                super().handle(tracked, run=run)
+            finally:
+                over.set()
+                self._handlers.discard(tracked)
+
+    def owes_an_answer(self) -> bool:
+        """Whether a handler has yet to have its say on a pending review."""
+        return any(
+            (review.id, review.digest) not in handler.answered
+            for handler in self._handlers.copy()
+            for review in self.list(status="pending", run=handler.run)
+        )
+
+    def _hand_over(self, review: Review, handler: handling.Handler, seen: handling.Seen) -> None:
+        super()._hand_over(review, handler, seen)
+        if isinstance(handler, _Handler):
+            handler.answered.add((review.id, review.digest))
+
+
+class SkippingClient(Client):
+    """A `Client` whose runs' `wait`, `result` and `handle` skip time."""
+
+    _run_class = _SkippingRun
+    reviews: _SkippingReviews
+
+    def __init__(self, url: str, api_key: str, workspace: str, clock: Clock) -> None:
+        super().__init__(url, api_key, workspace)
+        self._clock = clock
+        self.reviews = _SkippingReviews(self)
+
+    def skip_until(
+        self, run: str, statuses: Collection[str], timeout: float | None, stop: Callable[[], bool] = bool
+    ) -> float | None:
+        """Until the run has one of the statuses. Gives what is left of `timeout`."""
+        began = monotonic()
+        self._clock.skip_until(
+            lambda: stop() or self.runs.get(run).status in statuses, self.reviews.owes_an_answer, timeout
+        )
+        return None if timeout is None else max(0, timeout - (monotonic() - began))
