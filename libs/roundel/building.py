@@ -88,6 +88,7 @@ class SharedKeys(TypedDict, total=False):
     breakpoints: bool | Sequence[str] | Mapping[str, Json]
     gates: Sequence[Json]
     repeat_writes: bool
+    compensate: bool
     reviews_at_once: int
 
 
@@ -128,7 +129,6 @@ class TeamKeys(SharedKeys, total=False):
     confidence: float
     gather: int
     options: Mapping[str, Json]
-    compensate: bool
 
 
 class Agent(Built[In, Out]):
