@@ -12,6 +12,8 @@ from roundel_memory.reading.formats import PACKED, format_of, parse
 from roundel_memory.reading.prose import read_text, tidied
 
 MAX_SECONDS = 60
+MAX_PDF_SECONDS = 180
+"""Longer, since every word is measured, to find tables and raised digits."""
 MAX_MEMORY_BYTES = 2 << 30
 
 _SMALL_BYTES = 64 << 10
@@ -35,13 +37,14 @@ def chunk_text(text: str) -> tuple[Chunk, ...]:
 
 
 def _in_a_child(form: str, content: bytes) -> Read:
-    command = [sys.executable, "-P", "-m", "roundel_memory.reading.child", form, f"{MAX_SECONDS + 1}"]
+    seconds = MAX_PDF_SECONDS if form == "pdf" else MAX_SECONDS
+    command = [sys.executable, "-P", "-m", "roundel_memory.reading.child", form, f"{seconds + 1}"]
     command += [f"{MAX_MEMORY_BYTES}", f"{CHUNK_CHARS.get()}"]
     try:
         with _CHILDREN:
-            child = subprocess.run(command, input=content, capture_output=True, timeout=MAX_SECONDS, check=False)
+            child = subprocess.run(command, input=content, capture_output=True, timeout=seconds, check=False)
     except subprocess.TimeoutExpired:
-        raise Unreadable(f"Reading it took more than {MAX_SECONDS} seconds. Split it, or save it again.") from None
+        raise Unreadable(f"Reading it took more than {seconds} seconds. Split it, or save it again.") from None
     if child.returncode:
         last = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise Unreadable(
