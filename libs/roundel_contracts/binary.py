@@ -40,7 +40,10 @@ _TO_BE_PASSED_ON = re.compile(
     re.IGNORECASE,
 )
 """What comes before a value that a model may have to repeat, or before a later part of a URL or a JWT."""
-_NEARBY = 200
+_FILE_STARTS = re.compile("iVBOR|[/_]9j[/_]|R0lG|UklG|JVBE|UEsD|SUQz|T2dn|ZkxhQ|AAA|GkXf|Qk|SUkq|TU0A|U1FM")
+"""Of the kinds that `media_type_of` knows. Not gzip's, since cursors are gzipped too."""
+_WORDS = re.compile(r"(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+(?![a-z])|[0-9/_-])++")
+_NEARBY, _LONGEST_KEY = 200, 30
 _LOOK_AHEAD = 10_000
 _LONGEST_EXAMPLE = 200
 """A shorter run that ends in dots only shows what base64 looks like."""
@@ -109,20 +112,29 @@ def _may_hold_base64(text: str) -> bool:
 def _binary_in(found: re.Match[str], bare: int) -> tuple[int, Content] | None:
     """Where the mark for a run begins, and the data. None if the run is to be shown."""
     run, text, start = found[0], found.string, found.start()
-    before = text[max(0, start - _NEARBY) : start]
     if len(run) < _LONGEST_EXAMPLE and text.startswith(("...", "…"), found.end()):
+        return None
+    before = text[max(0, start - _NEARBY) : start]
+    url = _DATA_URL.search(before) if before.endswith(";base64,") else None
+    if not (url or _is_named(found, before) or (len(run) > bare and _is_bare_data(run, before))):
         return None
     if not (data := from_base64(run)) or as_plain_text(data) is not None:
         return None
-    kind = media_type_of(data)
-    if url := _DATA_URL.search(before):
-        return start - len(url[0]), Content(kind or url[1].lower(), data)
-    typed = _UNDER_A_DATA_KEY.search(before) and _TYPE_NEARBY.search(before + text[found.end() : found.end() + _NEARBY])
-    named = typed or _SAID_TO_BE.search(before) or kind not in (None, "application/gzip")  # Cursors are gzipped too.
-    longest = LONGEST_TOKEN if _TO_BE_PASSED_ON.search(before[-50:]) else bare
-    if named or (len(run) > longest and _looks_encoded(run[:65536])):
-        return start, Content(kind or UNKNOWN_TYPE, data)
-    return None
+    declared = url[1].lower() if url else UNKNOWN_TYPE
+    return start - len(url[0]) if url else start, Content(media_type_of(data) or declared, data)
+
+
+def _is_named(found: re.Match[str], before: str) -> bool:
+    """Whether its first bytes, its key or a key beside it says that it is a file."""
+    run, key = found[0], before[-_LONGEST_KEY:]
+    if _SAID_TO_BE.search(key) or (_FILE_STARTS.match(run) and media_type_of(from_base64(run[:24]) or b"")):
+        return True
+    around = before + found.string[found.end() : found.end() + _NEARBY]
+    return bool(_UNDER_A_DATA_KEY.search(key) and _TYPE_NEARBY.search(around)) and not _WORDS.fullmatch(run)
+
+
+def _is_bare_data(run: str, before: str) -> bool:
+    return (len(run) > LONGEST_TOKEN or not _TO_BE_PASSED_ON.search(before[-50:])) and _looks_encoded(run[:65536])
 
 
 def _looks_encoded(run: str) -> bool:

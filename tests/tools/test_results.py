@@ -180,6 +180,7 @@ def test_tokens_hashes_and_sequences_are_no_binary_data():
     result = {"cursor": b64(NOISE[:1500]), "data": f"0x{NOISE.hex()}", "dna": "ACGT" * 2000, "blob": "main"}
     result |= {"jwt": f"eyJhIjoxfQ.eyJhIjoxfQ.{b64(NOISE[:256])}", "link": f"https://a.example/?s={b64(NOISE[:300])}"}
     result |= {"path": "/srv/Reports/Quarterly_2030/Zurich-Jakarta/Oxbow/viewing_glyph_fix/Monday-459678" * 3}
+    result["page"] = {"mimeType": "text/plain", "content": "internationalization_settings_page"}
     result["hashes"] = "\n".join(NOISE[n : n + 32].hex() for n in range(100))
     assert json.loads(shown(result)) == result
 
