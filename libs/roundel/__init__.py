@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from roundel.files import File
     from roundel.strategies import strategy
     from roundel.tools import NOT_DONE, UNKNOWN, ToolContext, ToolError, UnknownOutcome, tool
+    from roundel.workflows import Rejected, StepFailed, WorkflowContext, WorkflowError, workflow
     from roundel_contracts.conversation import Delta
     from roundel_contracts.reviews import Ballot
 
@@ -26,16 +27,21 @@ __all__ = [
     "Delta",
     "File",
     "OutputMismatch",
+    "Rejected",
     "RoundelError",
     "Run",
     "RunFailed",
+    "StepFailed",
     "Team",
     "ToolContext",
     "ToolError",
     "UnknownOutcome",
     "Unreachable",
+    "WorkflowContext",
+    "WorkflowError",
     "strategy",
     "tool",
+    "workflow",
 ]
 
 
@@ -47,6 +53,7 @@ def __getattr__(name: str) -> Any:
             "building",
             "tools",
             "files",
+            "workflows",
             *(["strategies"] if name == "strategy" else ["handling", "client", "async_client"]),
         )
         if name in __all__

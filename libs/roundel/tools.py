@@ -75,6 +75,7 @@ class Tool(Generic[P, R]):
 
     reconciler: Callable[..., Any] | None = None
     reconciler_context_parameter: str | None = None
+    compensator: Callable[..., Any] | None = None
     paths: tuple[str, ...] = ()
     previewer: tuple[Callable[..., Any], str | None] | None = None
     """With the name of its context parameter."""
@@ -149,6 +150,8 @@ class Tool(Generic[P, R]):
         bound.function, bound.receiver = _bound(self.function, instance, owner), None
         if self.reconciler:
             bound.reconciler = _bound(self.reconciler, instance, owner)
+        if self.compensator:
+            bound.compensator = _bound(self.compensator, instance, owner)
         if self.previewer:
             bound.previewer = _bound(self.previewer[0], instance, owner), self.previewer[1]
         return bound
@@ -156,6 +159,17 @@ class Tool(Generic[P, R]):
     def reconcile(self, function: F) -> F:
         """Mark what finds out about a call whose worker died. It gives the result, `NOT_DONE` or `UNKNOWN`."""
         self.reconciler, self.reconciler_context_parameter = function, _context_parameter(function)
+        return function
+
+    def compensate(self, function: F) -> F:
+        """Mark what undoes a call that succeeded. It takes any of the tool's parameters, `result` and `ctx`."""
+        if self.spec.effect == "read":
+            raise ValueError(f"{self.spec.name} only reads, so there is nothing to undo. Change its effect.")
+        known = (*self.parameter_names, "result", _context_parameter(function), _receiver(function))
+        if strange := [each.name for each in parameters_of(function) if each.name not in known]:
+            allowed = f"`result`, `ctx` and the parameters of {self.spec.name}"
+            raise ValueError(f"{function.__name__} takes {strange[0]!r}. It may take {allowed}.")
+        self.compensator = function
         return function
 
     def preview(self, function: F) -> F:

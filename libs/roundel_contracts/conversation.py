@@ -27,11 +27,17 @@ class ToolSpec(Contract):
     """The plugin that provides it to a workspace."""
     repeat_writes: bool | dict[str, Json] = seldom(False)
     """True if identical calls are meant; or a condition on `arguments`, for the calls of which that is so."""
+    compensates: bool = seldom(False)
+    """True for `NAME.compensate`, which undoes a call of the tool NAME. Only Roundel itself calls it."""
 
     @property
     def is_action(self) -> bool:
         """A plugin's action is called `PLUGIN.ACTION`. A member or a plan calls it, and no agent."""
         return "." in self.name and self.plugin is not None
+
+
+def compensation_of(tool: str) -> str:
+    return f"{tool}.compensate"
 
 
 class Stage(TypedDict):

@@ -4,6 +4,7 @@ from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import ConfigDict, Field, StrictBool, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from roundel_contracts.agent_options import Compression
 from roundel_contracts.base import Authored, Json, Name, Seconds, seldom, worded
@@ -16,10 +17,12 @@ from roundel_contracts.signals import SignalName
 
 MAX_MEMBERS = 1000
 MAX_NODES = 200
+PYTHON = "python-workflow"
+"""The `strategy` of a Python workflow. No function can have this name, so no user's strategy has it."""
 PLUGIN_PATTERN = worded(r"^[a-z0-9_-]{2,64}$", "Use 2 to 64 small letters, digits, '_' and '-'.")
 _EVENT_PATTERN = worded(r"^[a-z_.*]{1,100}$", "Give one type of event, such as run.failed, or a glob, such as review.*")
 
-StepKind: TypeAlias = Literal["agent", "skill", "tool", "plugin", "team", "review", "sleep", "wait"]
+StepKind: TypeAlias = Literal["agent", "skill", "tool", "plugin", "team", "review", "sleep", "wait", "function"]
 Condition: TypeAlias = dict[str, Json] | str
 """Paths and what they must hold; or a sentence, for a model to judge."""
 RoleName: TypeAlias = Literal["researcher", "planner", "executor", "reviewer", "release", "synthesizer"]
@@ -47,6 +50,8 @@ class StepOptions(Authored):
     """On its own output; or, beside a `strategy`, on its members'."""
     repeat_writes: Annotated[bool, Field(strict=True)] = seldom(False)
     """Identical writes inside it are meant, and a member that takes over after a write may write too."""
+    compensate: Annotated[bool, Field(strict=True)] = seldom(False)
+    """If a team fails or is stopped, the writes inside it are undone, the last first."""
 
 
 class Case(Authored):
@@ -106,6 +111,8 @@ class Member(Arrangement):
     """The name of the signal that it waits for, whose data is its output."""
     key: str | Annotated[int, Field(strict=True)] | None = _unless_none()
     """Of that signal. May hold references. With none, it takes only signals that are sent to its run."""
+    function: SkipJsonSchema[Name | None] = seldom(None)
+    """The function of a Python workflow's `ctx.step`. No definition can say this."""
     input: Json = _unless_none()
     """Replaces the team's input and the earlier outputs. May hold references."""
     args: dict[str, Json] | None = _unless_none()
@@ -119,7 +126,7 @@ class Member(Arrangement):
 
     @property
     def kind(self) -> StepKind:
-        kinds: tuple[StepKind, ...] = ("agent", "skill", "tool", "plugin", "review", "sleep", "wait")
+        kinds: tuple[StepKind, ...] = ("agent", "skill", "tool", "plugin", "review", "sleep", "wait", "function")
         return next((kind for kind in kinds if getattr(self, kind)), "team")
 
     @property
@@ -133,7 +140,7 @@ class Member(Arrangement):
 
     @property
     def name(self) -> str:
-        return self.definition or self.tool or self.action or self.strategy or self.kind
+        return self.definition or self.tool or self.action or self.strategy or self.function or self.kind
 
 
 class Agent(StepOptions):
@@ -159,6 +166,8 @@ class Agent(StepOptions):
     model: str = "default"
     """A model's name, a tier or an ability; or `inherit`, for that of the agent that started it."""
     max_iterations: Annotated[int, Field(ge=1, le=100_000, strict=True)] = 50
+    input_schema: dict[str, Json] | None = _unless_none()
+    """A JSON Schema. An input that does not fit it is refused before anything runs."""
     output_schema: dict[str, Json] | None = _unless_none()
     """A JSON Schema. With it, the agent's output is the value that it answers with, and not its text."""
     schema_retries: Annotated[int, Field(ge=0, le=100, strict=True)] | None = _unless_none()
@@ -207,6 +216,8 @@ class Team(Arrangement):
     name: Name
     description: str = ""
     strategy: Name
+    input_schema: dict[str, Json] | None = _unless_none()
+    """A JSON Schema. An input that does not fit it is refused before anything runs."""
     reviews_at_once: Annotated[int, Field(ge=1, le=1000, strict=True)] | None = seldom(None)
     """How many may be pending in a run that it is the target of. By default 5."""
 
@@ -258,16 +269,29 @@ class Edge(Authored):
         return words.get(when.lower(), when) if isinstance(when, str) else when
 
 
+class Code(Authored):
+    """Where a Python workflow's function is. It has the workflow's name."""
+
+    file: str
+    pool: Name = "default"
+    output_schema: dict[str, Json] | None = _unless_none()
+
+
 class Workflow(Team):
-    """A graph of nodes; or a chain of `steps`."""
+    """A graph of nodes; a chain of `steps`; or a Python function."""
 
     kind: Literal["workflow"] = "workflow"  # type: ignore[assignment]
-    strategy: Literal["graph"] = "graph"
+    strategy: Literal["graph", "python-workflow"] = "graph"
+    code: Code | None = seldom(None)
     nodes: Annotated[tuple[Node, ...], Field(max_length=MAX_NODES)] = seldom(())
     edges: Annotated[tuple[Edge, ...], Field(max_length=5 * MAX_NODES)] = seldom(())
     steps: Annotated[tuple[Member, ...], Field(max_length=MAX_MEMBERS)] = seldom(())
     max_nodes: _Count | None = seldom(None)
     """How many it may go through, if it loops. By default 100."""
+
+
+def code_of(definition: object) -> Code | None:
+    return definition.code if isinstance(definition, Workflow) else None
 
 
 def trigger_of(definition: Agent | Team) -> Node | None:

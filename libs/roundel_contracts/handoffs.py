@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from roundel_contracts.activations import Asked
 from roundel_contracts.base import Contract, Json, seldom
 from roundel_contracts.definitions import Member
 
@@ -32,6 +33,16 @@ class StepDirectives(Contract):
     """A `review:` member may send the step before it back. Only a strategy can know that it would be asked again."""
     researches: bool = seldom(False)
     """Memory is looked up for it, and a snapshot taken, whatever kind of member it is."""
+    guarded_by: tuple[str, ...] = seldom(())
+    """In a Python workflow, the earlier steps whose reviews guard it. Only the code knows what came before what."""
+    asked: Asked | None = seldom(None)
+    """How a Python workflow's code asked for it."""
+    output_schema: dict[str, Json] | None = Field(default=None, exclude_if=lambda schema: schema is None)
+    """What that code wants an agent to answer with, or a reviewer's edit to fit."""
+    undoes_saga: int | None = Field(default=None, exclude_if=lambda saga: saga is None)
+    """The `ctx.saga()` block whose writes it has compensated."""
+    compensates: str = seldom("")
+    """The `effect` of the write that it undoes."""
     written: Member | None = seldom(None)
     """A member that is not one of the team's own, such as a step of a plan."""
 

@@ -211,6 +211,10 @@ class RunView(RunSummary):
     retries: tuple[RetryView, ...]
     messages: tuple[MessageView, ...]
     subagents: tuple[SubagentView, ...]
+    paused_for: Failure | None = None
+    """Set while a mistake in a Python workflow's code holds the run: `workflow_changed` or `workflow_bug`."""
+    compensated: tuple[str, ...] = ()
+    """The steps whose writes have been undone, in that order."""
     waiting_for: tuple[AwaitedPool, ...] = ()
     """As things stand now, so only in the answer to a `GET` without `at`."""
 

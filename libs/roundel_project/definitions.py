@@ -63,6 +63,7 @@ class Definitions:
 
 
 def read_definitions(project: Path) -> Definitions:
+    """Those that are data. `add_workflows` adds those that are Python."""
     found = Definitions()
     for folder, endings, kind in FOLDERS:
         for file in files_in(project, folder, MARKDOWN + YAML):

@@ -33,7 +33,7 @@ def pool_flaws(configuration: Configuration, project: Path) -> Iterator[Flaw]:
         if name == DEFAULT_POOL:
             yield Flaw.at(here, "This is the name of the pool that has all the other tools. Choose another.")
             continue
-        if not (pool.tools or pool.mcp_servers):
+        if not (pool.tools or pool.mcp_servers or files_in(project, "workflows", (".py",))):
             yield Flaw.at(here, "This pool would serve nothing. Give it `tools` or `mcp_servers`.")
         for file, owner in files.items():
             if owner != name and pool.has_file(_name(file, project)):

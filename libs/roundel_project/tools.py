@@ -1,5 +1,6 @@
 """Finds the tools: those that installed packages offer, and the functions marked `@tool` in `tools/`."""
 
+import linecache
 import sys
 import traceback
 from collections.abc import Collection, Mapping, Sequence
@@ -12,6 +13,7 @@ from threading import Thread
 from types import ModuleType
 from typing import Any
 
+from roundel.compensation import compensation_tool
 from roundel.tools import Tool
 from roundel_contracts.groups import Group
 from roundel_contracts.pools import DEFAULT_POOL, Pool
@@ -65,14 +67,14 @@ def load_tools(
     methods: dict[str, Finding] = {}
     clashes: set[str] = set()
     files = tool_files(project, pools)
-    _prepare_imports(project, list(files))
+    make_importable(project, list(files), afresh=list(files))
     # The default pool's come first, or they would find a pool's file imported already, and pass the fence.
     for file, pool in sorted(files.items(), key=lambda each: each[1] != DEFAULT_POOL):
         if pool not in served or not is_searched(file):
             continue
         name = file.relative_to(project).as_posix()
         _bar_all_but((pool,), files)
-        module = _import(file, name, seconds, pools.get(pool))
+        module = import_file(file, name, seconds, pools.get(pool))
         if isinstance(module, Finding):
             findings.append(module)
             continue
@@ -90,7 +92,9 @@ def load_tools(
                 clashes.add(key)
     _bar_all_but(served, files)
     findings += (finding for key, finding in methods.items() if key not in firsts)
-    return {key: tool for key, tool in tools.items() if key not in clashes}, findings
+    tools = {key: tool for key, tool in tools.items() if key not in clashes}
+    undoing = [compensation_tool(tool, tool.compensator) for tool in tools.values() if tool.compensator]
+    return tools | {each.spec.name: each for each in undoing}, findings
 
 
 def in_pool(tool: Tool[..., Any], pool: str) -> Tool[..., Any]:
@@ -107,25 +111,27 @@ def _bar_all_but(pools: Collection[str], files: Mapping[Path, str]) -> None:
         sys.meta_path.insert(0, _FENCE)
 
 
-def _prepare_imports(project: Path, files: list[Path]) -> None:
-    """Tools may import their neighbours and the project's packages. What they imported before is read afresh."""
+def make_importable(project: Path, files: list[Path], afresh: list[Path]) -> None:
+    """Files may import their neighbours and the project's packages. Those that are `afresh` are read again."""
     for folder in dict.fromkeys([*(file.parent for file in files), *([project] if files else [])]):
         if str(folder) not in sys.path:
             sys.path.append(str(folder))  # Last, so that tools/email.py does not hide the standard library's.
-    paths = set(map(str, files))
+    paths = set(map(str, afresh))
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
-        if file in paths or name.partition(".")[0] == _PACKAGE:
+        if file in paths or (name.partition(".")[0] == _PACKAGE and afresh == files):
             del sys.modules[name]
 
 
-def _import(file: Path, name: str, seconds: float, pool: Pool | None) -> ModuleType | Finding:
+def import_file(
+    file: Path, name: str, seconds: float, pool: Pool | None, package: str = _PACKAGE
+) -> ModuleType | Finding:
     """In a thread that can be left behind, since nothing can stop it."""
     outcome: Future[ModuleType | Finding] = Future()
 
     def run() -> None:
         try:
-            outcome.set_result(_execute(file))
+            outcome.set_result(_execute(file, package))
         except BaseException as error:
             kind = Lacking if pool and _is_a_lack(error, pool) else Finding
             outcome.set_result(kind(name, _line(error, file), "", _explain(error)))
@@ -142,13 +148,18 @@ def _import(file: Path, name: str, seconds: float, pool: Pool | None) -> ModuleT
     return Finding(name, next(iter(lines), 1), "", f"{message} Move what is slow into the tools that need it.")
 
 
-def _execute(file: Path) -> ModuleType:
+def _execute(file: Path, package: str) -> ModuleType:
     """From its text, which may be in an encoding that Python itself refuses, and never from stale bytecode."""
-    package = sys.modules.setdefault(_PACKAGE, ModuleType(_PACKAGE))
-    package.__path__ = [str(file.parent)]
-    module = sys.modules[f"{_PACKAGE}.{file.stem}"] = ModuleType(f"{_PACKAGE}.{file.stem}")
-    module.__file__, module.__package__ = str(file), _PACKAGE
-    exec(compile(read_text(file), file, "exec", dont_inherit=True), vars(module))
+    sys.modules.setdefault(package, ModuleType(package)).__path__ = [str(file.parent)]
+    module = sys.modules[f"{package}.{file.stem}"] = ModuleType(f"{package}.{file.stem}")
+    module.__file__, module.__package__, text = str(file), package, read_text(file)
+    linecache.cache[str(file)] = (
+        len(text),
+        None,
+        text.splitlines(True),
+        str(file),
+    )  # As it runs, whatever is saved later.
+    exec(compile(text, file, "exec", dont_inherit=True), vars(module))
     return module
 
 

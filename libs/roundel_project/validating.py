@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from roundel_contracts.pools import DEFAULT_POOL
+from roundel_contracts.problems import Flaw, unknown
 from roundel_core.validation import check_all
 from roundel_project.configuration import permission_flaws, read_configuration
 from roundel_project.definitions import read_definitions
@@ -14,6 +16,7 @@ from roundel_project.plugins import built_in_bundles, project_plugins, specs_of
 from roundel_project.pools import missing_files
 from roundel_project.strategies import Strategies
 from roundel_project.tools import IMPORT_SECONDS, Lacking, load_tools
+from roundel_project.workflows import add_workflows
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,11 @@ def validate(project: Path, import_seconds: float = IMPORT_SECONDS) -> Report:
         strays = permission_flaws(configuration, of_plugins | specs)
         errors += source.locate([*strays, *missing_files(configuration.pools, project)])
     found = read_definitions(project)
+    for workflow in add_workflows(found, project, import_seconds).values():
+        if workflow.pool not in (pools := (DEFAULT_POOL, *configuration.pools)):
+            errors += next(it for it in found.sources if it.document.value["name"] == workflow.name).locate(
+                [Flaw.at((), unknown("pool", workflow.pool, pools))]
+            )
     models = model_choices(configuration.models)
     found.adapt(specs, models)
     provided = [(path, it) for path, each in plugins.items() if not each.bundle.errors for it in each.documents]

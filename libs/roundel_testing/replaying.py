@@ -9,8 +9,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from roundel.workflows.instance import Instance
 from roundel_contracts import exports
-from roundel_contracts.base import Contract, Json
+from roundel_contracts.activations import Mistake, WorkflowDecision, WorkflowHistory
+from roundel_contracts.base import Contract, Failure, Json
 from roundel_contracts.configuration import USUAL_KEYS
 from roundel_contracts.conversation import Prompt, ToolSpec
 from roundel_contracts.definitions import Agent, Team
@@ -41,6 +43,7 @@ from roundel_project.limits import Limits
 from roundel_project.strategies import Strategies
 from roundel_project.text import as_utf8
 from roundel_project.tools import Lacking, load_tools
+from roundel_project.workflows import add_workflows
 
 _PINNED = ("target", "definitions", "versions", "strategies", "tools", "forked_from")
 
@@ -96,6 +99,7 @@ class Project:
         self._has_tools = (folder / "tools").is_dir()
         self._strategies = Strategies(folder)
         found = read_definitions(folder)
+        self._folder, self._workflows = folder.resolve(), add_workflows(found, folder)
         found.adapt(self._tools, model_choices(configuration.models))
         errors = [*found.errors, *self._strategies.findings, *(it for it in problems if not isinstance(it, Lacking))]
         self.definitions: dict[str, Agent | Team] = {}
@@ -129,14 +133,37 @@ class Project:
         recorded = {name: RecordedModel(self._cards.get(name) or card_of(name, it), it) for name, it in models.items()}
         with ExitStack() as stack:
             ask = partial(_ask, stack.enter_context(asyncio.Runner()), self._pool(), files) if live_model else None
-            difference = Rerun(
-                recording, today, recorded, self._around, self._strategies.evaluate, ask
-            ).first_difference()
+            activate = partial(self._activate, {}, stack)
+            rerun = Rerun(
+                recording,
+                today,
+                recorded,
+                self._around,
+                self._strategies.evaluate,
+                ask,
+                activate=activate,
+                today=self._known,
+            )
+            difference = rerun.first_difference()
         missing = tuple(name for name in start.versions if name not in self._known and name in today.definitions)
         same = difference is None and not missing
         return Replayed(
             run=recording.run, events=len(recording.events), same=same, difference=difference, missing=missing
         )
+
+    def _activate(
+        self, live: dict[object, Instance], stack: ExitStack, history: WorkflowHistory, key: object
+    ) -> WorkflowDecision:
+        assert history.start
+        if (workflow := self._workflows.get(name := history.start.workflow)) is None:
+            cause = Failure(
+                code="workflow_changed", message=f"The project has no workflow {name}, or cannot import it."
+            )
+            return WorkflowDecision(mistake=Mistake(cause=cause))
+        if key not in live:
+            live[key] = Instance(workflow, history.start, self._folder)
+            stack.callback(live[key].drop)
+        return live[key].activate(history)
 
     def _models(self, recording: Recording) -> dict[str, ModelConfig]:
         """One that is not configured here, as where no key is set, is made from what its requests say."""

@@ -42,6 +42,15 @@ SELECT id FROM roundel.runs WHERE wake_at < $2::timestamptz + interval '5 second
 -- name: open_runs
 SELECT id, progress FROM roundel.runs WHERE status IN ('running', 'waiting', 'sleeping', 'paused');
 
+-- name: runs_stuck_on_code
+-- The versions of workflows' code whose mistakes have paused runs on the shards $1.
+SELECT DISTINCT convert_from(progress, 'UTF8')::json ->> 'stuck_on' FROM roundel.runs
+WHERE status = 'paused' AND shard = ANY ($1) AND position('"stuck_on"' IN progress) > 0;
+
+-- name: runs_stuck_on
+SELECT id FROM roundel.runs
+WHERE status = 'paused' AND shard = ANY ($1) AND convert_from(progress, 'UTF8')::json ->> 'stuck_on' = $2 LIMIT 1000;
+
 -- name: stalled_threads
 SELECT DISTINCT workspace, thread FROM roundel.runs queued
 WHERE status = 'queued' AND thread IS NOT NULL AND shard = ANY ($1) AND NOT EXISTS (

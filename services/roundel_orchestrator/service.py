@@ -28,6 +28,7 @@ from roundel_orchestrator.effects.dispatcher import Dispatcher
 from roundel_orchestrator.effects.lookups import LookupSender
 from roundel_orchestrator.effects.models import ModelSender
 from roundel_orchestrator.effects.tools import ToolSender
+from roundel_orchestrator.effects.workflows import WorkflowActivations
 from roundel_orchestrator.extensions import Extensions
 from roundel_orchestrator.relay import Relay
 from roundel_orchestrator.runs.commands import RunCommands
@@ -70,24 +71,23 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     editor = DefinitionCommands(runtime, store, catalog, extensions)
     host = RunHost(runtime, shards, extensions, index.projection, mailbox := Mailbox(runtime))
     signals = SignalDelivery(runtime, mailbox, host, shards)
+    learning = composer_projection.projection(runtime.log)
+    saved = SavedTeams(runtime.database, learning)
+    pinner = DefinitionPinner(runtime, catalog, editor, saved)
+    workflows = WorkflowActivations(runtime, pinner, host, shards)
     models, tools = ModelSender(runtime, shards, extensions), ToolSender(runtime, catalog)
     senders = {
         "model": models,
         "tool": tools,
         "lookup": LookupSender(runtime),
-        "activation": ActivationSender(extensions),
+        "activation": ActivationSender(extensions, workflows),
     }
     dispatcher, threads = Dispatcher(runtime.asker, host, shards, senders), ThreadQueue(runtime, host)
     host.listeners += [dispatcher, threads, signals, RunMetrics(), *([RunSpans()] if spans.are_on() else [])]
     runtime.on_reload.append(extensions.reload)
     _ACTIVE.set_function(lambda: host.runs.active)
 
-    learning = composer_projection.projection(runtime.log)
-    saved = SavedTeams(runtime.database, learning)
-    pinner, schedule_store = (
-        DefinitionPinner(runtime, catalog, editor, saved),
-        ScheduleStore(runtime.log, index.projection),
-    )
+    schedule_store = ScheduleStore(runtime.log, index.projection)
     commands = RunCommands(
         runtime, host, pinner, threads, ForkBuilder(runtime, ForkPinner(pinner, editor), host.histories)
     )
@@ -173,6 +173,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         chores = (
             (1, sweep),
             (2, signals.sweep),
+            (1, workflows.resume_mended),
             (1, refresh_tools),
             (0, schedule_runner.round),
             (0, trigger_runner.round),

@@ -37,7 +37,9 @@ def judge(permissions: Permissions, tool: ToolSpec, arguments: dict[str, Json]) 
         return PermissionDecision("allow")
     if tool.name in permissions.tools:  # Its own name says more than a glob does.
         return PermissionDecision(permissions.tools[tool.name])
-    return PermissionDecision("ask" if "ask" in listed or (not listed and tool.effect != "read") else "allow")
+    return PermissionDecision(
+        "ask" if "ask" in listed or (not listed and tool.effect != "read" and not tool.compensates) else "allow"
+    )
 
 
 def _matches(rule: Rule, tool: ToolSpec, arguments: dict[str, Json]) -> bool:

@@ -4,17 +4,21 @@ import asyncio
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
 
+from roundel_bus.answering import Handlers
 from roundel_bus.work import Worker
 from roundel_contracts.pools import address_of, queue_of
 from roundel_contracts.requests import Done, FindPool, RevokeCall
+from roundel_contracts.requests.workflows import Activate, GetCodeVersion
 from roundel_service.runtime import Runtime
 from roundel_tools.call_handler import CallHandler
+from roundel_tools.workflow_host import WorkflowHost
 
 
 class PoolWorkers:
     """One queue worker for each pool that this process serves."""
 
-    def __init__(self, runtime: Runtime, calls: CallHandler) -> None:
+    def __init__(self, runtime: Runtime, calls: CallHandler, workflows: WorkflowHost) -> None:
+        self._workflows = workflows
         self._runtime = runtime
         self._calls = calls
         self._workers: dict[str, Worker] = {}
@@ -33,8 +37,13 @@ class PoolWorkers:
             )
             await worker.start()
             self._workers[pool] = worker
-            answering = runtime.answering(address_of(pool), {FindPool: _found, RevokeCall: self._calls.revoke})
-            await self._answering.enter_async_context(answering)
+            handlers: Handlers = {
+                FindPool: _found,
+                RevokeCall: self._calls.revoke,
+                Activate: self._workflows.activate,
+                GetCodeVersion: self._workflows.code_version,
+            }
+            await self._answering.enter_async_context(runtime.answering(address_of(pool), handlers))
 
     async def drain(self, seconds: float) -> None:
         await asyncio.gather(self._answering.aclose(), *(worker.drain(seconds) for worker in self._workers.values()))

@@ -10,15 +10,18 @@ from typing import TYPE_CHECKING, Any
 import structlog
 
 from roundel.tools import Tool
+from roundel.workflows import Workflow
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.mcp_servers import McpServer
 from roundel_contracts.pools import ALL_POOLS, DEFAULT_POOL
 from roundel_project.configuration import permission_flaws
+from roundel_project.findings import Finding
 from roundel_project.outlines import outline
 from roundel_project.plugins import built_in_bundles, project_plugins, specs_of
 from roundel_project.pools import is_searched, missing_files, pool_of_server, tool_files
 from roundel_project.tools import in_pool, load_tools
+from roundel_project.workflows import code_version, load_workflows
 from roundel_service.runtime import Runtime
 from roundel_tools.environment import ToolEnvironment
 from roundel_tools.executor import ToolExecutor
@@ -40,6 +43,9 @@ class ToolRegistry:
         """Replaced whole by `load`, and whenever an MCP server's tools change."""
         self.outlines: list[ToolSpec] = []
         """Of the other pools' files."""
+        self.workflows: Mapping[str, Workflow[Any, Any]] = {}
+        self.workflow_findings: list[Finding] = []
+        self.code_version = ""
         self._runtime = runtime
         self._executor = executor
         self._configuration = runtime.configuration
@@ -78,6 +84,10 @@ class ToolRegistry:
         self._functions, findings = load_tools(settings.project, settings.import_seconds, pools, served)
         for finding in findings:
             logger.error("tool_file_skipped", problem=str(finding))
+        self.workflows, self.workflow_findings = load_workflows(settings.project, settings.import_seconds, served)
+        self.code_version = code_version(settings.project) if self.workflows or self.workflow_findings else ""
+        for finding in self.workflow_findings:
+            logger.error("workflow_file_skipped", problem=str(finding))
         for flaw in missing_files({name: pools[name] for name in served if name in pools}, settings.project):
             logger.error("pool_file_missing", problem=str(flaw))
         permissions = configuration.permissions

@@ -9,6 +9,7 @@ from roundel_bus import subjects
 from roundel_bus.answering import Handlers
 from roundel_contracts import requests
 from roundel_contracts.pools import ALL_POOLS
+from roundel_contracts.requests.workflows import Activate, worker_address
 from roundel_service.erasures import forgetting
 from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
@@ -24,6 +25,7 @@ from roundel_tools.registry import ToolRegistry
 from roundel_tools.resource_leases import ResourceLeases
 from roundel_tools.resource_locks import ResourceLocks
 from roundel_tools.scrubbed_output import scrubbed_printing
+from roundel_tools.workflow_host import WorkflowHost
 
 
 @asynccontextmanager
@@ -36,7 +38,8 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     registry, scrubber = ToolRegistry(runtime, executor), runtime.scrubber()
     grants = Grants(runtime)
     calls = CallHandler(runtime, registry, claims, ResourceLocks(runtime, resources), grants)
-    listings, queues = PoolListings(runtime, registry), PoolWorkers(runtime, calls)
+    workflows = WorkflowHost(runtime, registry, executor)
+    listings, queues = PoolListings(runtime, registry), PoolWorkers(runtime, calls, workflows)
 
     async def load() -> None:
         nonlocal scrubber
@@ -48,6 +51,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
         stack.enter_context(scrubbed_printing(lambda: scrubber))
         stack.callback(executor.close)
+        stack.callback(workflows.close)
         stack.push_async_callback(registry.close)
         await runtime.bus.listen(subjects.CALLS_CANCELLED, calls.take_cancellation)
         beat = settings.lease_seconds / 4
@@ -62,7 +66,8 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         }
         async with (
             runtime.answering("tools", handlers),
-            periodically((0.5, listings.keep), (1, grants.projection.catch_up)),
+            runtime.answering(worker_address(workflows.worker), {Activate: workflows.activate}),
+            periodically((0.5, listings.keep), (5, workflows.drop_idle), (1, grants.projection.catch_up)),
             forgetting(runtime, "tools", claims.forget),
         ):
             yield

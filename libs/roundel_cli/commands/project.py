@@ -18,6 +18,7 @@ from roundel_project import validating
 from roundel_project.configuration import project_name
 from roundel_project.definitions import Definitions, read_definitions
 from roundel_project.findings import Finding
+from roundel_project.workflows import add_workflows
 
 if TYPE_CHECKING:
     from roundel import Client
@@ -68,6 +69,7 @@ def apply(folder: Path, with_plugins: bool, yes: bool, as_json: bool) -> None:
     from roundel_cli.commands import plugin_applying
 
     found = read_definitions(folder)
+    add_workflows(found, folder)
     errors = found.errors
     if not errors and not found.sources and not with_plugins:
         with suppress(RoundelError):  # The file that has gone may have been the last.

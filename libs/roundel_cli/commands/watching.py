@@ -43,6 +43,7 @@ def stamps(project: Path) -> tuple[Stamps, Stamps]:
         *entries(project, "roundel.yaml", "roundel.yml", MCP_FILE),
         *files_in(project, "tools", (".py",)),
         *files_in(project, "strategies", (".py",)),
+        *files_in(project, "workflows", (".py",)),
     ]
     definitions = [file for folder, endings, _ in FOLDERS for file in files_in(project, folder, endings)]
     return _stamped(operators), _stamped(definitions)

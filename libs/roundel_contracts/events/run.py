@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field
 
+from roundel_contracts.activations import Mistake
 from roundel_contracts.base import Failure, Instant, Json, seldom
 from roundel_contracts.breakpoints import Stops
 from roundel_contracts.budgets import Budget, Reservation
@@ -47,6 +48,18 @@ class RunStarted(Payload, type="run.started"):
 class RunPaused(Payload, type="run.paused"):
     """Calls that are open will end, and no more begin."""
 
+    mistake: Mistake | None = seldom(None)
+    """Set if a Python workflow's code cannot go on. The run resumes by itself when that code changes."""
+
+
+class RunPinned(Payload, type="run.pinned"):
+    """A Python workflow has named these for the first time. The run keeps them to its end, as those of its start."""
+
+    definitions: dict[str, Definition] = seldom({})
+    versions: dict[str, int] = seldom({})
+    strategies: dict[str, int] = seldom({})
+    tools: dict[str, ToolSpec] = seldom({})
+
 
 class RunResumed(Payload, type="run.resumed"):
     """The run goes on after a pause."""
@@ -61,6 +74,8 @@ class RunEnded(Payload):
     spent: tuple[Spent, ...] = seldom(())
     writes: tuple[str, ...] = seldom(())
     """Of a thread's run that gave no answer: its writes, in short, of which the next run is told."""
+    compensated: tuple[str, ...] = seldom(())
+    """The steps whose writes were undone, in that order."""
     adopted: str | None = seldom(None)
     """Another run of the same original that had ended just so, if this one wrote nothing. It sets off no trigger."""
 
@@ -175,7 +190,7 @@ class PlanCreated(Payload, type="plan.created"):
 
 
 class StrategyRequested(Payload, type="strategy.requested"):
-    """A strategy of the operator's is asked, in a process of its own, what its team does next."""
+    """A strategy of the operator's is asked what its team does next; or a Python workflow's code is run on."""
 
     strategy: str
 
@@ -184,6 +199,12 @@ class StrategyAnswered(Payload, type="strategy.answered"):
     """It has answered. The events that follow are what it said."""
 
     request_seq: int
+    heeded: bool = seldom(False)
+    """True if a Python workflow's answer is acted on. One that comes while the run is paused is asked for again."""
+    patches: tuple[str, ...] = seldom(())
+    """The `ctx.patched` ids that are true from now on."""
+    sagas: tuple[int, ...] = seldom(())
+    """Its `ctx.saga()` blocks that are open."""
 
 
 class BudgetHeld(Payload, type="budget.held"):

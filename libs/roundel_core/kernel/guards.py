@@ -69,6 +69,8 @@ def _is_tried_again(team: TeamState, earlier: Turn, later: Turn) -> bool:
 def _guards(run: Run, team: TeamState, earlier: Turn, later: Turn) -> bool:
     if earlier.first_ended is None or earlier.first_ended > later.first_began or _is_tried_again(team, earlier, later):
         return False
+    if team.code:
+        return earlier.step.path in later.step.directives.guarded_by
     if (graph := team.roster.order.graph) is None:
         return True
     review, node = earlier.step, later.step

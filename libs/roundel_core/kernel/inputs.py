@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from roundel_contracts.activations import WorkflowDecision
 from roundel_contracts.base import Failure
 from roundel_contracts.events import run as e
 from roundel_contracts.events.forks import RunForked
@@ -15,6 +16,15 @@ from roundel_core.agent.conversation import History
 from roundel_core.kernel.run import EffectId
 from roundel_core.strategies.team import StrategyDecision
 
+
+@dataclass(slots=True)
+class Activated:
+    """A Python workflow's answer, with the definitions and tools that it names for the first time."""
+
+    decision: WorkflowDecision
+    pins: e.RunPinned | None = None
+
+
 EffectAnswer: TypeAlias = (
     e.ModelCompleted
     | e.ModelFailed
@@ -22,6 +32,7 @@ EffectAnswer: TypeAlias = (
     | MemoryCompleted
     | MemoryFailed
     | StrategyDecision
+    | Activated
     | Verdict
     | SignalReceived
 )
@@ -65,6 +76,8 @@ class Cancel:
 class Pause:
     by: str
     paused: bool = True
+    code: str | None = None
+    """If the run is resumed because a workflow's code has changed: its version now."""
 
 
 @dataclass(slots=True)

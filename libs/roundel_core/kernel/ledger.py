@@ -50,6 +50,10 @@ class Ledger:
     """In a fork, by identity: its parent's writes that no call of the fork has come to yet."""
     waiting: dict[str, dict[str, str]] = field(default_factory=dict)
     """By tool and effect: the step of each write that is ready and has not been requested."""
+    compensating: dict[str, Write] = field(default_factory=dict)
+    """By effect: the writes whose compensation has begun, however it ended."""
+    undone: dict[str, str] = field(default_factory=dict)
+    """By effect: the step of each that it has undone."""
     _scopes: dict[tuple[str, ...], dict[str, dict[str, Write]]] = field(default_factory=dict)
     _inside: dict[str, dict[str, Write]] = field(default_factory=dict)
 
@@ -105,6 +109,13 @@ class Ledger:
     def has_written(self, path: str) -> bool:
         """Whether a write was sent in this step, however deep."""
         return bool(self._inside.get(path))
+
+    def made_in(self, path: str) -> Iterator[Write]:
+        """The writes that steps inside this one have made, the last first."""
+        return (it for it in reversed(self._inside.get(path, {}).values()) if it.call.step.startswith(f"{path}/"))
+
+    def was_undone_in(self, path: str) -> bool:
+        return any(f"{step}/".startswith(f"{path}/") for step in self.undone.values())
 
     def told(self, path: str) -> tuple[str, ...]:
         """The writes in a step, however deep, in short and with secrets masked."""

@@ -23,6 +23,8 @@ class Progress:
     begun: bool = False
     """It does not wait for its turn in a thread."""
     paused: bool = False
+    stuck_on: str = ""
+    """The version of the code whose mistake has paused it."""
     ended: RunStatus | None = None
     input_tokens: int = 0
     output_tokens: int = 0
@@ -81,7 +83,7 @@ class Progress:
     def part(self, event: Event, forked: RunForked) -> None:
         """A fork has used nothing and waits for nothing. Its timers have as long to go as its parent's had."""
         self.requests, self.reviews, self.tallies, self.begun, self.paused = set(), set(), {}, True, False
-        self.input_tokens, self.output_tokens, self.cost_usd, self.signals = 0, 0, 0.0, set()
+        self.input_tokens, self.output_tokens, self.cost_usd, self.signals, self.stuck_on = 0, 0, 0.0, set(), ""
         for timers in (self.retries, self.deadlines, self.timers):
             timers.update({step: due + (event.time - forked.time) for step, due in timers.items()})
 
@@ -109,6 +111,7 @@ def _started(progress: Progress, event: Event, data: e.RunStarted) -> None:
 
 def _paused(progress: Progress, event: Event, data: object) -> None:
     progress.paused = isinstance(data, e.RunPaused)
+    progress.stuck_on = data.mistake.code if isinstance(data, e.RunPaused) and data.mistake else ""
 
 
 def _model_answered(progress: Progress, event: Event, data: e.ModelOutcome) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
+from roundel_contracts.activations import WorkflowDecision
 from roundel_contracts.base import Failure, Instant, Json
 from roundel_contracts.breakpoints import Stops
 from roundel_contracts.definitions import Agent, Member, StepKind, StepOptions, Team
@@ -20,6 +21,7 @@ from roundel_core.accounts import Account
 from roundel_core.agent.conversation import History
 from roundel_core.agent.state import AgentState
 from roundel_core.kernel.call import Call
+from roundel_core.kernel.code import CodeState
 from roundel_core.kernel.ledger import NO_RELATIVES, Ledger, Relatives
 from roundel_core.kernel.progress import Progress
 from roundel_core.kernel.scheduler import Scheduler
@@ -137,8 +139,9 @@ class TeamState:
     """The ids of what its strategy has put in the log."""
     scheduler: Scheduler | None = field(default=None, compare=False)
     """Holds a built-in strategy where it waits. It can be dropped at any time, and is then built again."""
-    decision: StrategyDecision | None = field(default=None, compare=False)
-    """The answer of a user's strategy. No event holds this: it is acted on at once, or else asked for again."""
+    code: CodeState | None = None
+    decision: StrategyDecision | WorkflowDecision | None = field(default=None, compare=False)
+    """The answer of a user's code. No event holds this: it is acted on at once, or else asked for again."""
 
 
 @dataclass(slots=True)
@@ -256,6 +259,9 @@ class Run:
     created_at: Instant = field(init=False)
     end: e.RunEnded | None = None
     ended_at: Instant | None = None
+    pins: list[e.RunPinned] = field(default_factory=list)
+    """What has been added to `start` since."""
+    paused_for: Failure | None = None
     restored: bool = False
     repeats_others: bool = False
     """True for a fork that is meant to make the writes of other runs again."""
@@ -316,6 +322,9 @@ class Run:
             return self.progress.wake_at
         dues = [account.due for account in self.ticking.values() if not self.steps[account.step].interrupt]
         return min(filter(None, [self.progress.wake_at, *dues]), default=None)
+
+    def pin(self, pins: e.RunPinned) -> None:
+        self.start = self.start.model_copy(update={key: more | getattr(self.start, key) for key, more in pins})
 
     def open_effect(self, id: EffectId, kind: EffectKind, step: Step, call: Call | None = None) -> None:
         self.effects[id], step.effects[id] = OpenEffect(kind, step, call), kind

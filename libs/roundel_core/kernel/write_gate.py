@@ -54,10 +54,10 @@ def judge(run: Run, step: Step, call: Call) -> Objection | None:
     """Why a call may not simply be sent, if it may not. Of a read, only a person's no is remembered."""
     if not call.writes:
         return _ask_about(rejection_of(run, call))
-    if review := guards.review_in_the_way(run, step):
+    if not step.directives.compensates and (review := guards.review_in_the_way(run, step)):
         message = f"{call.tool} was not called, since the review {review} comes before it and was not approved."
         return Refuse(Failure(code="review_not_passed", message=message))
-    if step.directives.reads_only:
+    if step.directives.reads_only and not step.directives.compensates:
         return _after_a_takeover(run, step, call)
     if repeated := repeat_of(run, step, call):
         return Wait() if _is_under_way(run, repeated) else Ask(repeated)

@@ -16,11 +16,12 @@ from roundel_core.kernel.ledger import ending_of
 from roundel_core.kernel.run import CANCELLED, Next, Run, Step
 from roundel_core.limits import MAX_FAN_OUT
 from roundel_core.run.folding import evolve
-from roundel_core.steps import breakpoints, budgets, endings, handoffs, quality_gates, review, waits
+from roundel_core.steps import breakpoints, budgets, compensation, endings, handoffs, quality_gates, review, waits
 from roundel_core.steps.agent import decide as agents
 from roundel_core.steps.agent import steering
 from roundel_core.steps.call import decide as calls
 from roundel_core.steps.team import decide as teams
+from roundel_core.steps.team import python_workflow
 from roundel_core.strategies.team import StrategyDecision
 
 _EVENTS_FOR_A_MEMBER = 15
@@ -88,7 +89,9 @@ def decide(run: Run, input: inputs.Input, now: Instant) -> list[Event]:
             return [_first_step(run.start, now)]
         case inputs.Cancel(by):
             return _interrupt(run, Failure(code=CANCELLED, message=f"{by} cancelled the run."), by)
-        case inputs.Pause(by, paused) if paused != run.progress.paused:
+        case inputs.Pause(code=str(code)) if run.progress.stuck_on in ("", code):
+            return []
+        case inputs.Pause(by, paused) if paused != run.progress.paused or run.progress.stuck_on:
             return [Event(e.RunPaused() if paused else e.RunResumed(), actor=by)]
         case inputs.Halt(cause):
             return _interrupt(run, cause)
@@ -113,12 +116,17 @@ def proceed(run: Run, step: Step, now: Instant, context: DecisionContext) -> Nex
     if deadline and deadline <= now:
         message = f"{step.path} took longer than its timeout_seconds, {step.options.timeout_seconds:g}."
         return [e.StepInterrupted(cause=Failure(code="timeout", message=message, retryable=True))]
-    if run.progress.paused and not step.interrupt:
+    if run.progress.paused and not step.interrupt and not (step.directives.compensates and run.halting):
         return []
     if step.status == "retrying" and step.interrupt:
         return endings.stop(step, step.interrupt, now)
     if step.status == "retrying":
         return [endings.next_attempt(step, now)] if run.progress.retries[step.path] <= now else []
+    next = _checked_work(run, step, now, context)
+    return compensation.intercept(run, step, next, now, context) if step.team or step.directives.compensates else next
+
+
+def _checked_work(run: Run, step: Step, now: Instant, context: DecisionContext) -> Next:
     checks = step.checks
     if checks.breakpoints and (standing := breakpoints.stand(run, step, now, context)) is not None:
         return standing
@@ -134,6 +142,8 @@ def _work(run: Run, step: Step, now: Instant, context: DecisionContext) -> Next:
         return looking
     if step.team:
         return teams.proceed(run, step, step.team, now, context)
+    if step.kind == "function":
+        return python_workflow.proceed_as_function(step, now)
     if step.is_call:
         return calls.proceed_as_step(run, step, now)
     return review.proceed(run, step, now) if step.kind == "review" else waits.proceed(run, step, now)
@@ -145,6 +155,8 @@ def _keep_what_no_event_holds(run: Run, input: inputs.Input) -> None:
             run.history = history
         case inputs.Answered(id, StrategyDecision() as decision) if team := run.effects[id].step.team:
             team.decision = None if run.progress.paused else decision
+        case inputs.Answered(id, inputs.Activated(decision)) if team := run.effects[id].step.team:
+            team.decision = None if run.progress.paused or decision.mistake else decision
 
 
 def _first_step(start: e.RunStarted, now: Instant) -> Event:
@@ -169,7 +181,7 @@ def _interrupt(run: Run, cause: Failure, by: str = RUNTIME) -> list[Event]:
 
 
 def _end_run(run: Run) -> e.RunEnded:
-    root, totals = run.root, run.progress.totals
+    root, totals = run.root, run.progress.totals | {"compensated": tuple(run.ledger.undone.values())}
     writes = run.ledger.told(root.path) if run.start.thread else ()
     if root.error:
         return e.RunFailed(error=root.error, output=root.output, writes=writes, **totals)

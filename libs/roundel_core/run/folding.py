@@ -10,13 +10,14 @@ from roundel_core.agent import wording
 from roundel_core.kernel.handlers import HANDLERS, on
 from roundel_core.kernel.progress import AFTER_THE_WORK
 from roundel_core.kernel.run import CANCELLED, Run, Step
-from roundel_core.steps import budgets, creation, handoffs, quality_gates
+from roundel_core.steps import budgets, compensation, creation, handoffs, quality_gates
 from roundel_core.steps.agent import evolve as agents
 from roundel_core.steps.agent import steering
 from roundel_core.steps.call import evolve as calls
 from roundel_core.steps.team import evolve as teams
+from roundel_core.steps.team import python_state
 
-_REGISTERED = (effects, handoffs, quality_gates, steering)
+_REGISTERED = (compensation, effects, handoffs, quality_gates, steering)
 """Importing these registers the handlers of their own events."""
 
 
@@ -52,8 +53,8 @@ def _run_restored(run: Run, event: Event, data: e.RunRestored) -> None:
 
 
 @on(e.RunPaused, e.RunResumed)
-def _only_progress(run: Run, event: Event, data: Payload) -> None:
-    """The run's progress keeps all that there is to it."""
+def _paused_or_resumed(run: Run, event: Event, data: Payload) -> None:
+    run.paused_for = data.mistake.cause if isinstance(data, e.RunPaused) and data.mistake else None
 
 
 @on(e.RunEnded)
@@ -88,7 +89,7 @@ def _start_again(run: Run, step: Step, data: e.StepStarted) -> None:
         if sent_back:
             step.agent.conversation.add(wording.sent_back(sent_back.feedback))
     elif step.team:
-        teams.start_again(step, step.team, sent_back)
+        teams.start_again(run, step, step.team, sent_back)
 
 
 def _reopen(run: Run, step: Step) -> None:
@@ -100,8 +101,9 @@ def _reopen(run: Run, step: Step) -> None:
 @on(e.StepInterrupted)
 def _step_interrupted(run: Run, event: Event, data: e.StepInterrupted) -> None:
     for inside in run.steps[event.step].open_steps():
-        inside.interrupt = Failure(code=CANCELLED, message=data.cause.message)
-        budgets.release(inside)
+        if not inside.directives.compensates:
+            inside.interrupt = Failure(code=CANCELLED, message=data.cause.message)
+            budgets.release(inside)
     run.steps[event.step].interrupt = data.cause
 
 
@@ -212,6 +214,6 @@ def _decided_before_it_began(run: Run, step: Step, review: Review, event: Event)
         if step.agent:
             step.agent = agents.new_state(run, step, step.agent.definition)
         if step.team:
-            step.team.scheduler = None
+            step.team.scheduler, step.team.code = None, step.team.code and python_state.new_state(run, step)
         for call in step.calls:
             calls.change_arguments(run, step, call, review.value)

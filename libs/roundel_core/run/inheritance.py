@@ -43,6 +43,9 @@ def _forked(run: Run, event: Event, data: RunForked) -> None:
     for run.id, inherited in _inherited(data):
         evolve(run, inherited)
     run.id, run.start, run.started_by, run.created_at = own
+    run.paused_for = None
+    for pins in run.pins:
+        run.pin(pins)
     run.requesters.update(dict.fromkeys(data.barred))
     run.repeats_others = data.repeat_writes
     precedents = {each.effect: _with_identities(run, each) for each in data.precedents}

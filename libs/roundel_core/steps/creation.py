@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from roundel_contracts.breakpoints import Stops
 from roundel_contracts.definitions import Agent, Member, StepOptions, Team
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
@@ -12,6 +13,7 @@ from roundel_core.steps.agent import evolve as agents
 from roundel_core.steps.team import evolve as teams
 from roundel_core.strategies.tasks import NO_DIRECTIVES, MemberRef
 
+_ON_FAILURE = Stops(on_failure=True)
 _OPTIONS = tuple(StepOptions.model_fields)
 
 
@@ -29,9 +31,9 @@ def new_step(run: Run, event: Event, data: e.StepStarted) -> Step:
     )
     run.steps[step.path] = step
     if isinstance(definition, Agent):
-        step.agent = agents.new_state(run, step, definition)
+        step.agent = agents.new_state(run, step, _as_asked(step, definition))
     _configure(run, step, definition)
-    step.accounts = budgets.accounts_of(run, step, parent)
+    step.accounts = () if directives.compensates else budgets.accounts_of(run, step, parent)
     if parent:
         parent.children[key] = step
         if parent.team:
@@ -57,7 +59,7 @@ def redefine(run: Run, step: Step) -> None:
     step.options = options_of(step.member.spec if step.member else None, definition)
     _configure(run, step, definition)
     if isinstance(definition, Agent):
-        agents.redefine(run, step, definition)
+        agents.redefine(run, step, _as_asked(step, definition))
 
 
 def options_of(member: Member | None, definition: Agent | Team | None) -> StepOptions:
@@ -67,7 +69,13 @@ def options_of(member: Member | None, definition: Agent | Team | None) -> StepOp
     sources = [source for source in (definition, member) if source]
     said = {key: value for source in sources for key in _OPTIONS if (value := getattr(source, key)) is not None}
     gates = tuple(gate for source in sources for gate in source.gates)
-    return StepOptions(**said | {"gates": gates, "repeat_writes": any(source.repeat_writes for source in sources)})
+    flags = {key: any(getattr(source, key) for source in sources) for key in ("repeat_writes", "compensate")}
+    return StepOptions(**said | flags | {"gates": gates})
+
+
+def _as_asked(step: Step, agent: Agent) -> Agent:
+    schema = step.directives.output_schema
+    return agent.model_copy(update={"output_schema": schema}) if schema and not agent.output_schema else agent
 
 
 def _definition(run: Run, member: MemberRef | None, name: str) -> Agent | Team | None:
@@ -86,6 +94,8 @@ def _configure(run: Run, step: Step, definition: Agent | Team | None) -> None:
     own = [(step.path, each.breakpoints) for each in set_on if each and each.breakpoints]
     inherited = parent.checks.breakpoints if parent and parent.team and step.kind != "sleep" else ()
     step.checks.breakpoints = () if step.kind == "review" else (*inherited, *own)
+    if step.directives.compensates or step.directives.undoes_saga is not None or step.kind == "function":
+        step.checks.breakpoints = ((step.path, _ON_FAILURE),) if step.directives.compensates else ()
     _hang_gates(step, parent)
 
 

@@ -40,6 +40,8 @@ def _ask(run: Run, step: Step, now: Instant) -> Payload:
     redoable = step.directives.may_retry and previous and previous.parent == step.parent and previous.kind != "review"
     shown = previous.passed_on if previous else _handed(run.steps[step.parent], step)
     terms = None if isinstance(step.directives.shown, dict) else edits.terms_for_an_output(run, step, shown)
+    if step.directives.asked:  # Only the code knows what it does with an edit.
+        shown, terms = step.directives.shown, step.directives.output_schema
     offered = {"approve": True, "reject": True, "retry": redoable, "modify": terms is not None, "abort": True}
     return ask(
         run, step, now, policy, {"output": shown},

@@ -42,7 +42,7 @@ def callable_tools(team: AsyncTeam) -> list[str]:
     patterns = team.settings.tools
     if patterns is None:
         patterns = ("*",) if team.context.version == 1 else tuple(_tools_of_members(team))
-    names = [name for name, spec in team.context.tools.items() if not spec.in_run]
+    names = [name for name, spec in team.context.tools.items() if not (spec.in_run or spec.compensates)]
     return [name for name in names if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)]
 
 

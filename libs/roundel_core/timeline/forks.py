@@ -8,6 +8,7 @@ from roundel_contracts.definitions import Agent
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
+from roundel_contracts.events.compensations import CompensationStarted
 from roundel_contracts.events.forks import Inherited, RunForked
 from roundel_contracts.history import NewFork
 from roundel_contracts.ids import derived_id
@@ -37,6 +38,7 @@ def fork(
     kept = _kept(events, new)
     given = [] if new.tool_result is None else [_given(parent, events, new)]
     writes, folded = _precedents(parent, events, kept, new.at)
+    _refuse_what_was_undone(folded, parent, kept, events)
     writes = [it for it in writes if (it.sent or not new.repeat_writes) and it.effect not in {g.effect for g in given}]
     inherited = _inheritance(parent, events[:kept]) if new.input is None else _nothing(parent, events[: new.at])
     forked = RunForked(
@@ -56,6 +58,16 @@ def fork(
     if message := new.steering:
         then.append(e.MessageReceived(id=derived_id("msg", parent, "", len(inherited)), **message.model_dump()))
     return inputs.Fork(_start(parent, with_model(start, model), new), forked, by, tuple(then))
+
+
+def _refuse_what_was_undone(folded: Run, parent: str, kept: int, events: Sequence[Event]) -> None:
+    """The fork would go on as if the write stood."""
+    for event in events[kept:]:
+        if isinstance(event.data, CompensationStarted):
+            write = folded.ledger.compensating[event.data.effect]
+            if write.call.run != parent or write.sent_seq <= kept:
+                detail = f"The write in {write.call.step} was compensated after that point."
+                raise Refused(409, "write_compensated", f"{detail} Fork before that step began, or start a new run.")
 
 
 def _follows_a_restore(data: Payload) -> bool:

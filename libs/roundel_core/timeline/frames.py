@@ -53,6 +53,11 @@ def _step_started(data: Json) -> Telling:
     return {"summary": f"{what} started{again}", "input": data["input"]}
 
 
+def _run_paused(data: Json) -> Telling:
+    cause = data.get("mistake", {}).get("cause")
+    return {"summary": f"Run paused ({cause['code']})", "why": cause["message"]} if cause else {"summary": "Run paused"}
+
+
 def _retry_scheduled(data: Json) -> Telling:
     at = f" at the model {data['model']}" if "model" in data else ""
     return {"summary": f"Attempt {data['attempt']}{at} scheduled", "why": data["error"]["message"]}
@@ -118,7 +123,10 @@ _TELLINGS: dict[str, Callable[[Json], Telling]] = {
     "run.started": lambda d: {"summary": f"Run of {d['target']} started", "input": d["input"]},
     "run.forked": lambda d: {"summary": f"Forked from {d['parent']} at event {d['at']}"},
     "run.restored": lambda d: {"summary": "The database was restored; writes will ask first"},
-    "run.paused": lambda d: {"summary": "Run paused"},
+    "run.paused": _run_paused,
+    "run.pinned": lambda d: {
+        "summary": shorten(f"Pinned {', '.join([*d.get('definitions', ()), *d.get('tools', ())])}", 120)
+    },
     "run.resumed": lambda d: {"summary": "Run resumed"},
     "run.succeeded": lambda d: {"summary": "Run succeeded", "output": d["output"]},
     "run.failed": lambda d: {"summary": f"Run failed ({d['error']['code']})", "why": d["error"]["message"]},
@@ -166,6 +174,9 @@ _TELLINGS: dict[str, Callable[[Json], Telling]] = {
         "output": d["passages"],
     },
     "memory.failed": lambda d: {"summary": f"Memory failed ({d['error']['code']})", "why": d["error"]["message"]},
+    "compensation.started": lambda d: {"summary": f"Undoing {d['tool']} of {d['of_step']}"},
+    "compensation.completed": lambda d: {"summary": f"{d['tool']} of {d['of_step']} is undone"},
+    "compensation.failed": lambda d: {"summary": f"{d['tool']} was not undone", "why": d["error"]["message"]},
     "timer.started": lambda d: {"summary": f"Sleeping until {d['due']}"},
     "timer.fired": lambda d: {"summary": "Timer fired"},
     "timer.cancelled": lambda d: {"summary": "Timer cancelled", "why": d["reason"]},

@@ -64,6 +64,8 @@ def view(run: Run) -> RunView:
         retries=tuple(run.retries),
         messages=tuple(run.messages.values()),
         subagents=tuple(_subagents(run)),
+        paused_for=None if run.ended else run.paused_for,
+        compensated=tuple(run.ledger.undone.values()),
     )
 
 

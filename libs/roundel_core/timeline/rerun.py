@@ -2,12 +2,15 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import attrgetter
 
+from roundel_contracts.activations import WorkflowDecision, WorkflowHistory
 from roundel_contracts.base import Instant
 from roundel_contracts.conversation import Prompt
+from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.events.outside import MemoryOutcome
@@ -17,9 +20,10 @@ from roundel_contracts.problems import Refused
 from roundel_core.effects import activation
 from roundel_core.effects.model import prompt
 from roundel_core.kernel import inputs
+from roundel_core.kernel.code import CodeState
 from roundel_core.kernel.context import DecisionContext
 from roundel_core.kernel.ledger import Relatives, ending_of
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import Run, Step
 from roundel_core.run import advance, evolve
 from roundel_core.strategies.custom import Activation
 from roundel_core.strategies.team import StrategyDecision
@@ -29,6 +33,8 @@ from roundel_core.timeline.observations import Observation, Prompts, alike, diff
 from roundel_core.timeline.recorded_inputs import input_behind
 
 Evaluate = Callable[[str, int, Activation], StrategyDecision]
+Activate = Callable[[WorkflowHistory, object], WorkflowDecision]
+"""Is given a Python workflow's whole history, and a key that is the same for as long as that history only grows."""
 AskModel = Callable[[Prompt, int], e.ModelCompleted]
 
 _TIME = attrgetter("time")
@@ -77,8 +83,8 @@ def _fail_alike(one: Payload, other: Payload) -> bool:
 
 
 class _Differs(Exception):
-    def __init__(self, before: Observation | None, after: Observation | None) -> None:
-        self.difference = difference(before, after)
+    def __init__(self, found: Difference) -> None:
+        self.difference = found
 
 
 class Rerun:
@@ -92,22 +98,28 @@ class Rerun:
         context: DecisionContext,
         evaluate: Evaluate,
         ask: AskModel | None = None,
+        *,
+        activate: Activate,
+        today: Mapping[str, Agent | Team],
     ) -> None:
+        """`today` has the definitions that take the place of those which a Python workflow pinned as it went."""
+        self._activate, self._today = activate, today
         self._events, self._start = recording.events, start
         self._asked: list[e.ModelRequested] = []
         models = {name: RecordedModel(each.card, each.config, self._asked) for name, each in models.items()}
         self._context, self._evaluate, self._ask = replace(context, models=models), evaluate, ask
         self._then, self._now = (Run(recording.run, history=recording.history) for _ in range(2))
-        self._prompts = Prompts(), Prompts()
+        self._prompts, self._attempt = (Prompts(), Prompts()), 1
         self._expected: dict[str, deque[Observation]] = defaultdict(deque)
         self._unexpected: dict[str, deque[Observation]] = defaultdict(deque)
         self._seqs: dict[int, int] = {}
         """Of each recorded request, that of the new one."""
 
     def first_difference(self) -> Difference | None:
-        if self._ask is None and self._gives_the_same_log():
-            return None
-        self._now = Run(self._then.id, history=self._then.history)
+        with suppress(_Differs):
+            if self._ask is None and self._gives_the_same_log():
+                return None
+        self._now, self._attempt = Run(self._then.id, history=self._then.history), 2
         try:
             for time, group in groupby(self._events, _TIME):
                 self._commit(list(group), time)
@@ -116,7 +128,9 @@ class Rerun:
             for observations in (self._expected, self._unexpected):
                 if left := [queue[0] for queue in observations.values() if queue]:
                     first = min(left, key=lambda observation: observation.event.seq)
-                    raise _Differs(first, None) if observations is self._expected else _Differs(None, first)
+                    raise _Differs(
+                        difference(first, None) if observations is self._expected else difference(None, first)
+                    )
         except _Differs as differs:
             return differs.difference
         return None
@@ -126,7 +140,7 @@ class Rerun:
         for time, group in groupby(self._events, _TIME):
             recorded = list(group)
             if type(recorded[0].data) is e.StrategyAnswered:
-                input = self._evaluated(recorded[0].step)
+                input = self._evaluated(recorded)
             else:
                 input = input_behind(recorded, self._start, self._then.history)
             self._mimic_the_outside(recorded)
@@ -140,20 +154,19 @@ class Rerun:
 
     def _commit(self, events: list[Event], time: Instant) -> None:
         input = input_behind(events, self._start, self._then.history)
-        step = events[0].step
         for event in events:
             evolve(self._then, event)
         for observation in self._observations(events, self._then, self._prompts[0]):
             self._expected[observation.event.step].append(observation)
         self._mimic_the_outside(events)
         if isinstance(events[0].data, e.StrategyAnswered):
-            input = self._evaluated(step)
+            input = self._evaluated(events)
         elif isinstance(input, inputs.Answered) and isinstance(input.id, int):
             input = self._addressed(input, input.id, time)
         self._give(input, time)
         # What is asked for sooner than it was no longer waits for something, such as a review.
         for early in (it for queue in self._unexpected.values() for it in queue if it.what != "result"):
-            raise _Differs(None, early)
+            raise _Differs(difference(None, early))
 
     def _give(self, input: inputs.Input, time: Instant) -> None:
         try:
@@ -168,7 +181,7 @@ class Rerun:
                 before, after = theirs.popleft(), ours.popleft()
                 unheeded = self._ask and before.what == after.what == "prompt"
                 if not (unheeded or alike(before, after) or _fail_alike(before.event.data, after.event.data)):
-                    raise _Differs(before, after)
+                    raise _Differs(difference(before, after))
                 self._seqs[before.event.seq] = after.event.seq
             if not ours:
                 del self._unexpected[step]
@@ -179,7 +192,7 @@ class Rerun:
             self._give(inputs.Wake(), max(due, time))
         if seq not in self._seqs:
             missed = min((queue[0] for queue in self._expected.values() if queue), key=lambda it: it.event.seq)
-            raise _Differs(missed, next((queue[0] for queue in self._unexpected.values()), None))
+            raise _Differs(difference(missed, next((queue[0] for queue in self._unexpected.values()), None)))
         new, answer = self._seqs[seq], input.answer
         if isinstance(answer, e.ModelCompleted) and self._ask and new in self._now.effects:
             answer = self._ask(prompt(self._now.effects[new].step), new)
@@ -187,12 +200,54 @@ class Rerun:
             answer = answer.model_copy(update={"request_seq": new})
         return inputs.Answered(new, answer)
 
-    def _evaluated(self, path: str) -> inputs.Input:
-        step = self._now.steps.get(path)
+    def _evaluated(self, commit: Sequence[Event]) -> inputs.Input:
+        step = self._now.steps.get(commit[0].step)
         for seq, kind in step.effects.items() if step else ():
+            if step and kind == "activation" and (found := activation.code_for(self._now, step)):
+                return inputs.Answered(seq, self._activated(commit, *found[:2]))
             if step and kind == "activation":
                 return inputs.Answered(seq, self._evaluate(*activation.work_for(self._now, step, self._context)))
         return inputs.Wake()
+
+    def _activated(self, commit: Sequence[Event], step: Step, code: CodeState) -> inputs.Activated:
+        """Today's code answers, as if rebuilt after the recorded answer. A `ctx.step` has its recorded result."""
+        said, then = commit[0].data, commit[1].data if commit[1:] else None
+        assert isinstance(said, e.StrategyAnswered)
+        if not said.heeded:
+            recorded = {key: getattr(then, key, None) for key in ("mistake", "output", "error")}
+            return inputs.Activated(WorkflowDecision(**recorded))
+        history = activation.history_of(code, slice(0, None), slice(0, code.requested), whole=True)
+        history = history.model_copy(update={"seen": code.requested, "patches": (*code.patches, *said.patches)})
+        decision = self._activate(history, (self._attempt, step.path, step.attempt.number))
+        pins = then if isinstance(then, e.RunPinned) else e.RunPinned()
+        known = {*self._now.start.tools, *self._now.start.definitions, *pins.tools, *pins.definitions}
+        strange = [it for it in decision.commands if it.kind in ("call", "run") and it.name not in known]
+        if decision.mistake or strange:
+            after = (
+                decision.mistake.cause.message
+                if decision.mistake
+                else f"{strange[0].asked.where}: {strange[0].asked.what}"
+            )
+            before = "\n".join(
+                it.data.brief.asked.what
+                for it in commit
+                if isinstance(it.data, e.StepStarted) and it.data.brief and it.data.brief.asked
+            )
+            raise _Differs(
+                Difference(
+                    what="decision",
+                    step=step.path,
+                    seq=commit[0].seq,
+                    other_seq=None,
+                    before=before or None,
+                    after=after,
+                )
+            )
+        today = {
+            name: self._today.get(name, each) if name in pins.versions else each
+            for name, each in pins.definitions.items()
+        }
+        return inputs.Activated(decision, pins.model_copy(update={"definitions": today}) if pins is then else None)
 
     def _mimic_the_outside(self, events: Sequence[Event]) -> None:
         """Models are as well as the commit shows, and other runs of the lineage have done what it cites."""

@@ -7,9 +7,10 @@ from pydantic_core import to_json
 
 from roundel_contracts.base import Json
 from roundel_contracts.breakpoints import Stops
-from roundel_contracts.definitions import Agent, Arrangement, Team, Workflow
+from roundel_contracts.definitions import PYTHON, Agent, Arrangement, Team, Workflow, code_of
 from roundel_contracts.problems import Flaw, unknown
 from roundel_contracts.seats import places, walk
+from roundel_core.expressions import schemas
 from roundel_core.strategies.team import JUDGE
 from roundel_core.validation.agents import agent_flaws
 from roundel_core.validation.context import UNNAMED, ValidationContext
@@ -44,9 +45,13 @@ def check(definition: Agent | Team, context: ValidationContext) -> list[Flaw]:
     """The flaws in what a well-shaped definition means."""
     if definition.name == JUDGE.name and definition is not JUDGE:
         return [Flaw.at(("name",), "This is the name of Roundel's own judge of sentences. Choose another.")]
+    flaws = list(schemas.flaws_in(definition.input_schema, ("input_schema",))) if definition.input_schema else []
     if isinstance(definition, Agent):
-        return list(agent_flaws(definition, context))
-    flaws = [*team_flaws(definition, (), Scope(), context)]
+        return [*flaws, *agent_flaws(definition, context)]
+    if code_of(definition) or definition.strategy == PYTHON:
+        is_sound = code_of(definition) and definition.strategy == PYTHON and not places(definition)
+        return flaws if is_sound else [Flaw.at(("code",), "Write a Python workflow with @workflow, in workflows/*.py.")]
+    flaws += [*team_flaws(definition, (), Scope(), context)]
     flaws += [] if names_used(definition) else unknown_stops([definition], None)
     flaws += graph_flaws(definition, context) if isinstance(definition, Workflow) else ()
     clear: dict[str, int] = {}
@@ -61,8 +66,8 @@ def check(definition: Agent | Team, context: ValidationContext) -> list[Flaw]:
 def unknown_stops(used: Sequence[Agent | Team], of_the_run: Stops | None) -> list[Flaw]:
     """A manual breakpoint that names no step would never stop anything."""
     holders = [each for definition in used for each in (definition, *(member for _, member in walk(definition)))]
-    if any(isinstance(each, Arrangement) and each.strategy == "pipeline" for each in holders):
-        return []  # Its steps are not known before its plan is.
+    if any(isinstance(each, Arrangement) and each.strategy in ("pipeline", PYTHON) for each in holders):
+        return []  # Its steps are not known before its plan is made, or its code has run.
     ids = {place.id for each in holders for place in places(each)} | {each.name for each in used}
     named = [
         it

@@ -17,9 +17,11 @@ def agent_flaws(agent: Agent, context: ValidationContext) -> Iterator[Flaw]:
         yield from reference_flaws(agent.prompt, ("prompt",), Scope())
         if agent.tools:
             yield Flaw.at(("tools",), "A skill has no tools. Make it an agent.")
+    if agent.compensate:
+        yield Flaw.at(("compensate",), "Only a team or a workflow takes this. Put it on the one around the agent.")
     if any(gate.member for gate in agent.gates):
         yield Flaw.at(("gates",), "An agent has no members. Leave `member` out.")
-    tools = [name for name, spec in context.tools.items() if not spec.is_action]
+    tools = [name for name, spec in context.tools.items() if not (spec.is_action or spec.compensates)]
     for index, tool in enumerate(agent.tools):
         if tool not in tools and tool not in ("*", STAND_IN) and not fnmatch.filter(tools, tool if "*" in tool else ""):
             yield Flaw.at(("tools", index), unknown("tool", tool, tools))

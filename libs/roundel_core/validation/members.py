@@ -25,7 +25,7 @@ def keys_of(arrangement: Arrangement) -> list[str]:
 
 def member_flaws(member: Member, path: Path, context: ValidationContext) -> Iterator[Flaw]:
     kinds = [kind for kind in KINDS if getattr(member, kind)]
-    if len(kinds) != 1:
+    if len(kinds) != 1 or member.function:
         found = f", not {' and '.join(kinds)}" if kinds else ""
         yield Flaw.at(path, f"Give exactly one of {', '.join(KINDS)}{found}.")
     elif member.review == STAND_IN:
@@ -42,6 +42,8 @@ def member_flaws(member: Member, path: Path, context: ValidationContext) -> Iter
         yield Flaw.at((*path, "args"), "Only a tool or a plugin takes `args`. Use `input`.")
     elif member.policy and not member.review:
         yield Flaw.at((*path, "policy"), "Only a `review` takes this. For a tool, write a rule in roundel.yaml.")
+    elif member.compensate and member.kind != "team":
+        yield Flaw.at((*path, "compensate"), "Only a team or a workflow takes this. Put it on the one around it.")
     elif member.key is not None and not member.wait:
         yield Flaw.at((*path, "key"), "Only a `wait` takes this.")
     elif member.sleep and "${" not in str(member.sleep) and (flaw := durations.flaw_in(member.sleep)):
@@ -66,8 +68,12 @@ def member_flaws(member: Member, path: Path, context: ValidationContext) -> Iter
 def _tool(member: Member, path: Path, context: ValidationContext) -> Iterator[Flaw]:
     assert member.called
     spec = context.tools.get(member.called)
-    if spec is None:
-        known = [name for name, each in context.tools.items() if each.is_action == bool(member.plugin)]
+    if spec is None or spec.compensates:
+        known = [
+            name
+            for name, each in context.tools.items()
+            if each.is_action == bool(member.plugin) and not each.compensates
+        ]
         what = "action of an enabled plugin called" if member.plugin else "tool"
         absent = member.plugin and not any(name.startswith(f"{member.plugin}.") for name in known)
         remedy = f" Have an admin install and enable {member.plugin} first." if absent else ""

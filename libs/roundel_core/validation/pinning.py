@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from roundel_contracts.definitions import Agent, Member, Team, Workflow
+from roundel_contracts.conversation import compensation_of
+from roundel_contracts.definitions import Agent, Member, Team, Workflow, code_of
 from roundel_contracts.events.run import RunStarted
 from roundel_contracts.seats import walk
 from roundel_core.strategies import FOR_EACH, STRATEGIES
@@ -38,6 +39,7 @@ def pin(used: Sequence[Agent | Team], context: ValidationContext, versions: Mapp
     wanted.update(
         name for name in context.tools if name not in context.denied and any(fnmatchcase(name, it) for it in patterns)
     )
+    wanted.update([compensation_of(name) for name in wanted if name])
     judges = [JUDGE] if any(_may_judge(each, context) for each in teams) else []
     strategies = {each.strategy: context.strategies[each.strategy].version for each in teams if each.strategy}
     if any(member.for_each is not None for definition in used for _, member in walk(definition)):
@@ -54,7 +56,7 @@ def pin(used: Sequence[Agent | Team], context: ValidationContext, versions: Mapp
 
 def _teams(definition: Agent | Team) -> list[Team | Member]:
     inline = [member for _, member in walk(definition) if member.strategy]
-    return [] if isinstance(definition, Agent) else [definition, *inline]
+    return [] if isinstance(definition, Agent) or code_of(definition) else [definition, *inline]
 
 
 def _kinds_at_large(definition: Agent | Team, context: ValidationContext) -> Iterator[str]:

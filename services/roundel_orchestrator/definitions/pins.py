@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from roundel_contracts.base import Json
-from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.conversation import ToolSpec, compensation_of
 from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.events.run import RunStarted
 from roundel_contracts.ids import SAVED_TEAM_ID
@@ -48,12 +48,7 @@ class DefinitionPinner:
         ):
             saved = await self._saved.get(GetSavedTeam(workspace=workspace, id=new.target))
             new = new.model_copy(update=saved.to_run(new.metadata))
-        try:
-            start = await self._pinned(workspace, new, await self._catalog.tools())
-        except Refused as refused:
-            if refused.code != "invalid_definition":
-                raise
-            start = await self._pinned(workspace, new, await self._catalog.refresh())  # A tool may be new.
+        start = await self.pins_of(workspace, new)
         if new.breakpoints and (flaws := unknown_stops(list(start.definitions.values()), new.breakpoints)):
             raise invalid("invalid_request", flaws)
         alone = (
@@ -65,6 +60,26 @@ class DefinitionPinner:
         return start.model_copy(
             update={key: getattr(new, key) for key in ("input", "metadata", "budget", "breakpoints", "thread")}
         )
+
+    async def pins_of(self, workspace: str, new: NewRun) -> RunStarted:
+        """The definitions, strategies and tools alone."""
+        try:
+            return await self._pinned(workspace, new, await self._catalog.tools())
+        except Refused as refused:
+            if refused.code != "invalid_definition":
+                raise
+        return await self._pinned(workspace, new, await self._catalog.refresh())  # A tool may be new.
+
+    async def tool(self, workspace: str, name: str) -> RunStarted:
+        """As `pins_of`, for one tool that a Python workflow calls."""
+        tools: Mapping[str, ToolSpec] = await self._catalog.tools()
+        if name not in tools:
+            tools = (await self._editor.stored(workspace)).tools_beside(await self._catalog.refresh())
+        callable = [each for each, spec in tools.items() if not (spec.in_run or spec.compensates)]
+        if name not in callable:
+            raise not_found("tool", name, callable)
+        wanted = {each: tools[each] for each in (name, compensation_of(name)) if each in tools}
+        return RunStarted(target=name, definitions={}, tools=wanted)
 
     async def _pinned(self, workspace: str, new: NewRun, tools: Mapping[str, ToolSpec]) -> RunStarted:
         if new.target is None:

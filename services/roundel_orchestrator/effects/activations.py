@@ -8,6 +8,7 @@ from roundel_core.kernel.run import Run
 from roundel_core.strategies.custom import Activation
 from roundel_core.strategies.team import StrategyDecision
 from roundel_orchestrator.effects.sender import Dispatch, Sender
+from roundel_orchestrator.effects.workflows import WorkflowActivations
 from roundel_orchestrator.extensions import Extensions
 
 _AT_ONCE = 8
@@ -18,12 +19,16 @@ _EACH_AT_ONCE = 2
 class ActivationSender(Sender):
     """Shows a strategy its team as it is now, and answers with what the strategy does next."""
 
-    def __init__(self, extensions: Extensions) -> None:
+    def __init__(self, extensions: Extensions, workflows: WorkflowActivations) -> None:
+        self._workflows = workflows
         self._extensions = extensions
         self._threads = ThreadPoolExecutor(_AT_ONCE, "strategy")
         self._slots: dict[str, asyncio.Semaphore] = {}
 
     def send(self, dispatch: Dispatch, run: Run) -> None:
+        if found := activation.code_for(run, dispatch.effect.step):
+            self._workflows.send(dispatch, run, *found)
+            return
         work = activation.work_for(run, dispatch.effect.step, self._extensions.decision_context)
         dispatch.start(self._evaluate(*work))
 

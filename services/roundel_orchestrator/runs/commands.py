@@ -2,9 +2,10 @@
 
 from hashlib import sha256
 
+from roundel_contracts.events.run import RunStarted
 from roundel_contracts.events.triggers import Cause
 from roundel_contracts.history import ForkRun
-from roundel_contracts.problems import Refused, Unavailable
+from roundel_contracts.problems import Refused, Unavailable, invalid
 from roundel_contracts.requests import (
     ApplyVerdict,
     CancelRun,
@@ -17,6 +18,7 @@ from roundel_contracts.requests import (
 )
 from roundel_contracts.values import digest
 from roundel_contracts.views import MessageView
+from roundel_core.expressions.schemas import misfits
 from roundel_core.kernel import inputs
 from roundel_core.timeline.replay import view
 from roundel_orchestrator.definitions.pins import DefinitionPinner
@@ -98,8 +100,11 @@ class RunCommands:
             input: inputs.Start | inputs.Fork
             if isinstance(command, ForkRun):
                 input = await self._forks.beginning(command)
+                if command.fork.input is not None:
+                    _check_input(input.start)
             else:
                 start = await self._pinner.start_of(command.caller.workspace, command.new)
+                _check_input(start)
                 if caller.via or cause:
                     start = start.model_copy(update={"via": caller.via, "cause": cause})
                 input = inputs.Start(start, caller.principal)
@@ -135,6 +140,11 @@ class RunCommands:
                 command.run, inputs.Answered(command.verdict.id, command.verdict), epoch=command.epoch
             )
         )
+
+
+def _check_input(start: RunStarted) -> None:
+    if (schema := start.definitions[start.target].input_schema) and (flaws := misfits(start.input, schema)):
+        raise invalid("invalid_input", [flaw.under("input") for flaw in flaws])
 
 
 def _key(command: StartRun | ForkRun) -> StreamKey | None:

@@ -12,7 +12,7 @@ from roundel_core.kernel.run import Next, Run, Step, TeamState
 from roundel_core.kernel.scheduler import Scheduler
 from roundel_core.limits import ITEMS_AT_ONCE
 from roundel_core.steps import creation, endings
-from roundel_core.steps.team import members
+from roundel_core.steps.team import members, python_workflow
 from roundel_core.strategies import FOR_EACH, STRATEGIES
 from roundel_core.strategies.tasks import Result
 from roundel_core.strategies.team import AsyncTeam, StrategyDecision, TeamLog, changed
@@ -22,11 +22,13 @@ def proceed(run: Run, step: Step, team: TeamState, now: Instant, context: Decisi
     """A team never ends while a member is open, and starts no more once its strategy has a result."""
     if step.interrupt:
         return [] if team.open else endings.stop(step, step.interrupt, now)
+    if team.code:
+        return python_workflow.proceed(run, step, team, team.code, now, context)
     if team.strategy in STRATEGIES:
         decision = _of_a_built_in(run, step, team, now, context)
     elif team.open or step.awaits("activation"):  # A user's strategy waits for all that it asked for.
         return []
-    elif team.decision is None:
+    elif not isinstance(team.decision, StrategyDecision):
         return [e.StrategyRequested(strategy=team.strategy)]
     else:
         decision = _unless_refused(team.decision, _first_refusal(team))
@@ -98,6 +100,8 @@ def _not_asked_again(team: TeamState, scheduler: Scheduler) -> str | None:
     redoing = any(turn.redo or turn.step.attempt.number > 1 for turn in team.turns.values())
     for key, turn in team.turns.items():
         asked, had = scheduler.asked.get(key), turn.step.member
+        if turn.step.directives.compensates:
+            continue
         if not redoing if asked is None else had and _differ(asked.member.spec, had.spec):
             return key
     return None

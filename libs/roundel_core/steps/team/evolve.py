@@ -1,6 +1,6 @@
 """What events do to a team: which of its members have run, and which are to run again."""
 
-from roundel_contracts.definitions import Member, Team
+from roundel_contracts.definitions import PYTHON, Member, Team
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.reviews import Review
@@ -8,6 +8,7 @@ from roundel_contracts.seats import places
 from roundel_core.kernel import guards
 from roundel_core.kernel.handlers import on
 from roundel_core.kernel.run import Roster, Run, Step, TeamState, Turn
+from roundel_core.steps.team import python_state
 from roundel_core.strategies import FOR_EACH
 from roundel_core.strategies.order import MemberOrder
 from roundel_core.strategies.tasks import MemberRef
@@ -22,21 +23,30 @@ def arrange(run: Run, step: Step, settings: Team | Member) -> None:
     roster = _roster(run, step, settings)
     team = step.team = step.team or TeamState(settings, strategy, roster, run.id)
     team.settings, team.strategy, team.roster, team.scheduler, team.decision = settings, strategy, roster, None, None
+    team.code = (team.code or python_state.new_state(run, step)) if strategy == PYTHON else None
 
 
 def member_started(team: TeamState, step: Step) -> None:
     turn = team.turns[step.key] = Turn(step, len(team.endings), len(team.endings))
     team.turns_by_id.setdefault(step.id, []).append(turn)
-    team.open, team.decision = team.open + 1, None
+    team.open += 1
+    if team.code:
+        python_state.member_started(team.code, step)
+    else:
+        team.decision = None
 
 
 def member_reopened(team: TeamState, step: Step) -> None:
     """A strategy that has had the member's result must come to it anew."""
     turn = team.turns[step.key]
-    team.open, team.decision, turn.began = team.open + 1, None, len(team.endings)
+    team.open, turn.began = team.open + 1, len(team.endings)
     if team.scheduler and step.key in team.scheduler.answered:
         team.scheduler = None
     turn.redo = False
+    if team.code:
+        python_state.member_reopened(team.code, step)
+    else:
+        team.decision = None
 
 
 def member_ended(run: Run, team: TeamState, step: Step) -> None:
@@ -46,15 +56,17 @@ def member_ended(run: Run, team: TeamState, step: Step) -> None:
     turn.first_ended = turn.first_ended or turn.ended
     turn.redo = step.kind == "review" and step.status == "skipped"  # It has sent work back, and will ask again.
     guards.note_end(run, team, step)
+    if team.code:
+        python_state.member_ended(team, team.code, step)
 
 
-def start_again(step: Step, team: TeamState, sent_back: Review | None) -> None:
+def start_again(run: Run, step: Step, team: TeamState, sent_back: Review | None) -> None:
     """Another attempt of a team keeps the members that finished, and marks those that are to run again."""
     team.scheduler = team.decision = None
     if step.is_for_each:
         _items_again(team, sent_back)
         return
-    turns = list(team.turns.values())
+    turns = [turn for turn in team.turns.values() if not turn.step.directives.compensates]
     last_start = max((turn.began for turn in turns), default=0)
     last_work = max((turn.began for turn in turns if turn.step.kind != "review"), default=0)
     for turn in turns:
@@ -64,6 +76,7 @@ def start_again(step: Step, team: TeamState, sent_back: Review | None) -> None:
         reported = f"{step.attempt.failed_at}/".startswith(f"{child.path}/")
         in_the_way = (reported or turn.ended > last_start) and not child.member.optional
         turn.redo |= child.status == "cancelled" or bool(in_the_way and child.error and child.error.retryable)
+        turn.redo |= run.ledger.was_undone_in(child.path)
         # Sent back, a team does the last of its work again, and asks again about that.
         if sent_back and turn.ended > last_work and (sent_back.kind != "on_failure" or child.status != "succeeded"):
             turn.redo, child.attempt.sent_back = True, sent_back
@@ -71,6 +84,7 @@ def start_again(step: Step, team: TeamState, sent_back: Review | None) -> None:
     first = min((turn.ended for turn in turns if turn.redo), default=len(team.endings) + 1)
     for turn in turns:
         turn.redo |= turn.step.kind == "review" and turn.began >= first
+    team.code = team.code and python_state.start_again(team, team.code)
 
 
 def _items_again(team: TeamState, sent_back: Review | None) -> None:

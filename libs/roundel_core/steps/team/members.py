@@ -3,11 +3,13 @@
 from contextlib import suppress
 
 from roundel_contracts.base import Failure, Instant, Json
-from roundel_contracts.definitions import Member
+from roundel_contracts.conversation import compensation_of
+from roundel_contracts.definitions import Agent, Member, Team
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.values import MAX_DEPTH, BadValue, as_text, clean, shorten
 from roundel_core.expressions.references import BadReference, fill, references_in
+from roundel_core.expressions.schemas import misfits
 from roundel_core.kernel import facts
 from roundel_core.kernel.context import DecisionContext
 from roundel_core.kernel.run import Run, Step
@@ -35,6 +37,8 @@ def start(run: Run, team: Step, assignment: Assignment, now: Instant, context: D
         return [Event(again, path)]
     try:
         input, flaw = _input(run, team, assignment, task, context), None
+        if member.for_each is None and (misfit := _misfit(run.definition_of(member), input)):
+            flaw = Failure(code="invalid_input", message=misfit, step=path)
     except _CannotStart as error:
         input, flaw = None, Failure(code=error.code, message=str(error), step=path)
     kind = "team" if member.for_each is not None else member.kind
@@ -42,7 +46,7 @@ def start(run: Run, team: Step, assignment: Assignment, now: Instant, context: D
     created = handoffs.create(run, team, path, input, task, assignment.reason, options)
     started = e.StepStarted(
         kind=kind,
-        name=member.called or member.name,
+        name=compensation_of(member.name) if task.directives.compensates else member.called or member.name,
         member=assignment.member.index,
         input=input,
         given=_given(member, task),
@@ -69,9 +73,16 @@ def _as_directed(run: Run, team: Step, assignment: Assignment) -> Task:
         task = task.directed(reads_only=True)
     if team.is_for_each:
         return task
-    if member.spec.review and not task.earlier and task.directives.shown is None and task.input != team.input:
+    is_handed = not (task.earlier or task.directives.asked) and task.directives.shown is None
+    if member.spec.review and is_handed and task.input != team.input:
         task = task.directed(shown=task.input)
     return task.directed(written=member.spec) if member.index is None else task
+
+
+def _misfit(definition: Agent | Team | None, input: Json) -> str | None:
+    if definition and definition.input_schema and (flaws := misfits(input, definition.input_schema)):
+        return f"The input does not fit {definition.name}'s `input_schema`. {' '.join(map(str, flaws))}"
+    return None
 
 
 def _given(member: Member, task: Task) -> tuple[str, ...]:

@@ -1,0 +1,115 @@
+"""The event loop of one workflow. It has no IO and no clock, so the same endings always lead to the same steps."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextvars import Context, ContextVar, copy_context
+from itertools import count
+from typing import Any, NamedTuple
+
+
+class Branch(NamedTuple):
+    """A task of a workflow."""
+
+    number: int
+    began: int
+    """How many steps had ended when it was made."""
+
+
+BRANCHES: ContextVar[tuple[Branch, ...]] = ContextVar("branches", default=())
+"""The current task, after those that led to it."""
+
+
+class _Task(asyncio.Task[Any]):
+    """Its hash is its number, so that sets of tasks, as `asyncio.wait` gives, are always in the same order."""
+
+    def __init__(self, number: int, coroutine: Any, **options: Any) -> None:
+        self._number = number
+        super().__init__(coroutine, **options)
+
+    def __hash__(self) -> int:
+        return self._number
+
+
+class WorkflowLoop(asyncio.AbstractEventLoop):
+    """`asyncio.sleep` and `asyncio.timeout` become durable timers, through `start_timer`."""
+
+    def __init__(self, start_timer: Callable[[float], "asyncio.Future[Any]"]) -> None:
+        self.now = 0.0
+        self.endings = 0
+        self.stopped = False
+        self.tasks: dict[asyncio.Task[Any], None] = {}
+        """Those that are under way, and those that have raised."""
+        self._start_timer = start_timer
+        self._ready: deque[asyncio.Handle] = deque()
+        self._timers: dict[int, asyncio.Future[Any]] = {}
+        self._numbers: Iterator[int] = count()
+
+    def run_until_idle(self) -> None:
+        outer = asyncio._get_running_loop()
+        asyncio._set_running_loop(self)
+        try:
+            while self._ready and not self.stopped:
+                if not (handle := self._ready.popleft()).cancelled():
+                    handle._run()
+        finally:
+            asyncio._set_running_loop(outer)
+
+    def call_soon(self, callback: Any, *args: Any, context: Context | None = None) -> asyncio.Handle:  # type: ignore[override]
+        self._ready.append(handle := asyncio.Handle(callback, args, self, context))
+        return handle
+
+    def call_later(  # type: ignore[override]
+        self, delay: float, callback: Any, *args: Any, context: Context | None = None
+    ) -> asyncio.TimerHandle:
+        handle = asyncio.TimerHandle(self.now + delay, callback, args, self, context)
+
+        def ring(timer: "asyncio.Future[Any]") -> None:
+            del self._timers[id(handle)]
+            self._ready += [] if timer.cancelled() else [handle]
+
+        self._timers[id(handle)] = self._start_timer(max(round(delay, 3), 0))
+        self._timers[id(handle)].add_done_callback(ring)
+        return handle
+
+    def call_at(self, when: float, callback: Any, *args: Any, context: Context | None = None) -> asyncio.TimerHandle:  # type: ignore[override]
+        return self.call_later(when - self.now, callback, *args, context=context)
+
+    def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:
+        if timer := self._timers.get(id(handle)):
+            timer.cancel()
+
+    def create_task(self, coro: Any, *, name: str | None = None, context: Context | None = None, **_: Any) -> Any:
+        branch, context = Branch(next(self._numbers), self.endings), context or copy_context()
+        context.run(BRANCHES.set, (*BRANCHES.get(), branch))
+        task = _Task(branch.number, coro, loop=self, name=name, context=context)
+        self.tasks[task] = None
+        task.add_done_callback(self._forget)
+        return task
+
+    def _forget(self, task: "asyncio.Task[Any]") -> None:
+        if not has_unseen_error(task):
+            del self.tasks[task]
+
+    def create_future(self) -> "asyncio.Future[Any]":
+        return asyncio.Future(loop=self)
+
+    def time(self) -> float:
+        return self.now
+
+    def get_debug(self) -> bool:
+        return False
+
+    def is_running(self) -> bool:
+        return True
+
+    def is_closed(self) -> bool:
+        return False
+
+    def call_exception_handler(self, context: dict[str, Any]) -> None:
+        """A task's error that nobody has seen is reported when the workflow ends."""
+
+
+def has_unseen_error(task: "asyncio.Task[Any]") -> bool:
+    """`task.exception()` would count as seeing it."""
+    return bool(getattr(task, "_log_traceback", False))

@@ -1,0 +1,49 @@
+"""The requests to the workers that run Python workflows. Each may be sent any number of times."""
+
+from roundel_contracts.activations import WorkflowDecision, WorkflowHistory
+from roundel_contracts.base import Contract
+from roundel_contracts.pools import address_of
+from roundel_contracts.requests import Request
+
+
+class Activated(Contract):
+    worker: str
+    """Where the coroutine now lives."""
+    decision: WorkflowDecision | None = None
+    """None if the worker needs the whole history, or is still at work."""
+    busy: bool = False
+
+
+class Activate(Request[Activated], name="tools.activate"):
+    """Bring a workflow's code up to date, and have it say what it does next; or run one of its `ctx.step` functions."""
+
+    pool: str
+    worker: str | None = None
+    key: str
+    """Names the coroutine: the run, the step, its attempt and the log's epoch."""
+    request_seq: int
+    history: WorkflowHistory
+    function: int | None = None
+    """The number of the step whose function is to run."""
+
+    @property
+    def address(self) -> str:
+        return worker_address(self.worker) if self.worker else address_of(self.pool)
+
+
+class CodeVersion(Contract):
+    code: str
+
+
+class GetCodeVersion(Request[CodeVersion], name="tools.code_version"):
+    """The version of the project's code that one of a pool's workers has."""
+
+    pool: str
+
+    @property
+    def address(self) -> str:
+        return address_of(self.pool)
+
+
+def worker_address(worker: str) -> str:
+    return f"worker-{worker}"

@@ -1,0 +1,31 @@
+"""What the step of a Python workflow keeps: all that a worker needs in order to run its code again from the top."""
+
+from dataclasses import dataclass, field
+
+from roundel_contracts.activations import Asked, Ending, WorkflowStart
+
+
+@dataclass(slots=True)
+class CodeState:
+    """Its lists only grow, so whoever holds one with a length holds a moment of the history."""
+
+    start: WorkflowStart
+    keys: list[str] = field(default_factory=list)
+    """Of its steps, by number."""
+    numbers: dict[str, int] = field(default_factory=dict)
+    asked: list[Asked] = field(default_factory=list)
+    ended: list[Ending] = field(default_factory=list)
+    requested: int = 0
+    """How many endings the open activation tells of."""
+    seen: int = -1
+    """How many the code had been given when it last answered."""
+    patches: tuple[str, ...] = ()
+    sagas: tuple[int, ...] = ()
+    """The `ctx.saga()` blocks that were open then."""
+    again: list[str] = field(default_factory=list)
+    """The keys of the steps that a new attempt has yet to begin again."""
+
+    def add(self, key: str, asked: Asked) -> None:
+        self.numbers[key] = len(self.keys)
+        self.keys.append(key)
+        self.asked.append(asked)

@@ -1,0 +1,55 @@
+"""What events do to a Python workflow: the history that its code is run against."""
+
+from dataclasses import replace
+
+from roundel_contracts.activations import Ending, WorkflowStart
+from roundel_contracts.base import Failure
+from roundel_core.kernel import guards
+from roundel_core.kernel.code import CodeState
+from roundel_core.kernel.run import CANCELLED, Run, Step, TeamState
+
+NO_LONGER_WANTED = Failure(code=CANCELLED, message="Its workflow no longer waits for it.")
+
+
+def new_state(run: Run, step: Step) -> CodeState:
+    about = {"workspace": run.start.workspace, "started_by": run.started_by, "metadata": run.start.metadata}
+    where = {"workflow": step.name, "run": run.id, "step": step.path}
+    return CodeState(WorkflowStart(input=step.input, at=step.started_at, **where, **about))
+
+
+def member_started(code: CodeState, step: Step) -> None:
+    if step.directives.asked:
+        code.add(step.key, step.directives.asked)
+
+
+def member_reopened(code: CodeState, step: Step) -> None:
+    if step.key in code.again:
+        code.again.remove(step.key)
+
+
+def member_ended(team: TeamState, code: CodeState, step: Step) -> None:
+    if (number := code.numbers.get(step.key)) is None:
+        return
+    assert step.ended_at
+    error = step.error
+    if step.status != "succeeded" and error is None:
+        error = Failure(code="rejected", message=step.skipped) if step.skipped else NO_LONGER_WANTED
+        error = error.model_copy(update={"step": step.path})
+    rejected = error is not None and (error.code in ("rejected", "review_expired") or guards.was_refused(step))
+    rejected &= not (step.is_call and error is not None and error.code in guards.GATE_REFUSALS)
+    how = {"output": step.output, "error": error, "rejected": rejected, "guards": step.key in team.unpassed}
+    code.ended.append(Ending(number=number, at=step.ended_at, **how))
+
+
+def start_again(team: TeamState, code: CodeState) -> CodeState:
+    """A new attempt keeps the history up to the first step that is to run again. The code asks anew for the rest."""
+    turns = [team.turns[key] for key in code.keys]
+    cut = min((turn.ended for turn in turns if turn.redo), default=len(team.endings) + 1)
+    kept = replace(code, keys=[], numbers={}, asked=[], ended=[], again=[])
+    for turn, asked in zip(turns, code.asked, strict=True):
+        if turn.first_began < cut:
+            kept.add(turn.step.key, asked)
+            kept.again += [turn.step.key] if turn.redo else []
+    kept.ended = [it for it in code.ended if it.number < len(kept.keys) and code.keys[it.number] not in kept.again]
+    kept.seen = sum(turn.ended < cut for turn in turns)
+    return kept

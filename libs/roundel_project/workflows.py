@@ -1,0 +1,106 @@
+"""Finds the functions marked `@workflow` in `workflows/`. Bundles are never read this way, since it runs their code."""
+
+import ast
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from roundel.workflows import Workflow
+from roundel_contracts.definitions import PYTHON
+from roundel_contracts.pools import DEFAULT_POOL, Pool
+from roundel_project.definitions import Definitions
+from roundel_project.findings import Finding, Unreadable
+from roundel_project.pools import is_searched
+from roundel_project.sources import Source, files_in, read_text
+from roundel_project.tools import IMPORT_SECONDS, Lacking, import_file, make_importable
+from roundel_project.yaml_reading import Document
+
+_PACKAGE = "roundel_project_workflows"
+
+
+def workflow_files(project: Path) -> list[Path]:
+    return files_in(project, "workflows", (".py",))
+
+
+def load_workflows(
+    project: Path, seconds: float = IMPORT_SECONDS, served: Collection[str] | None = None
+) -> tuple[dict[str, Workflow[Any, Any]], list[Finding]]:
+    """Those of the `served` pools, or of all. Only the files that mark one of theirs are imported."""
+    project = project.resolve()
+    if not (files := workflow_files(project)):
+        return {}, []
+    make_importable(project, [*files_in(project, "tools", (".py",)), *files], afresh=files)
+    found: dict[str, Workflow[Any, Any]] = {}
+    findings, clashes = list[Finding](), set[str]()
+    for file in filter(is_searched, files):
+        pools, name = {pool for _, _, pool in _marked_in(file)} or {DEFAULT_POOL}, file.relative_to(project).as_posix()
+        if served is not None and pools.isdisjoint(served):
+            continue
+        module = import_file(file, name, seconds, None if DEFAULT_POOL in pools else Pool(), _PACKAGE)
+        if isinstance(module, Finding):
+            findings.append(module)
+            continue
+        for each in (it for it in vars(module).values() if isinstance(it, Workflow)):
+            if _place(first := found.setdefault(each.name, each)) != _place(each):
+                message = f"Another workflow is called {each.name!r}. Rename one; until then, neither runs."
+                findings.append(Finding(name, _place(each)[1], "", message))
+                clashes.add(first.name)
+    ours = {name: each for name, each in found.items() if served is None or each.pool in served}
+    return {name: each for name, each in ours.items() if name not in clashes}, findings
+
+
+def add_workflows(found: Definitions, project: Path, seconds: float = IMPORT_SECONDS) -> dict[str, Workflow[Any, Any]]:
+    """Add the Python workflows to a project's definitions. One that only its pool can import has no schemas."""
+    project = project.resolve()
+    workflows, findings = load_workflows(project, seconds)
+    for each in workflows.values():
+        file, line = Path(_place(each)[0]), _place(each)[1]
+        name = file.relative_to(project).as_posix() if file.is_relative_to(project) else file.name
+        found.sources.append(Source(name, Document(each.document(name), {(): line})))
+    for finding in findings:
+        if not isinstance(finding, Lacking):
+            found.errors.append(finding)
+            continue
+        message = f"{finding.message} Only its pool needs that, so its workflows' inputs are checked only there."
+        found.warnings.append(Finding(finding.file, finding.line, "", message))
+        for name, line, pool in _marked_in(project / finding.file):
+            document = {
+                "kind": "workflow",
+                "name": name,
+                "strategy": PYTHON,
+                "code": {"file": finding.file, "pool": pool},
+            }
+            found.sources.append(Source(finding.file, Document(document, {(): line})))
+    return workflows
+
+
+def code_version(project: Path) -> str:
+    """Changes with any of the project's Python files that are tools or workflows, or that those have imported."""
+    root, version = f"{project.resolve()}/", sha256()
+    imported = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+    own = {
+        Path(file)
+        for file in imported
+        if isinstance(file, str) and file.startswith(root) and "site-packages" not in file
+    }
+    for file in sorted(own.union(files_in(project.resolve(), "tools", (".py",)), workflow_files(project.resolve()))):
+        with suppress(OSError):
+            version.update(file.read_bytes())
+    return version.hexdigest()[:16]
+
+
+def _place(workflow: Workflow[Any, Any]) -> tuple[str, int]:
+    return workflow.function.__code__.co_filename, workflow.function.__code__.co_firstlineno
+
+
+def _marked_in(file: Path) -> Iterator[tuple[str, int, str]]:
+    """The name, line and pool of each workflow, as far as a file's text shows. Its importer reports what is wrong."""
+    with suppress(Unreadable, SyntaxError, ValueError, RecursionError):
+        for node in (it for it in ast.parse(read_text(file)).body if isinstance(it, ast.AsyncFunctionDef)):
+            for mark in node.decorator_list:
+                if ast.unparse(getattr(mark, "func", mark)).rpartition(".")[2] == "workflow":
+                    said = {it.arg: getattr(it.value, "value", None) for it in getattr(mark, "keywords", ())}
+                    yield str(said.get("name") or node.name), node.lineno, str(said.get("pool") or DEFAULT_POOL)

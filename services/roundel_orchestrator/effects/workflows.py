@@ -1,0 +1,133 @@
+"""Has workers run the code of Python workflows, and resumes the runs whose code has been mended."""
+
+import asyncio
+from collections import OrderedDict
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from roundel_contracts.access import RUNTIME
+from roundel_contracts.activations import Mistake, WorkflowDecision, WorkflowHistory
+from roundel_contracts.base import Failure
+from roundel_contracts.conversation import compensation_of
+from roundel_contracts.definitions import code_of
+from roundel_contracts.events.run import RunPinned, RunStarted
+from roundel_contracts.pools import DEFAULT_POOL
+from roundel_contracts.problems import Refused
+from roundel_contracts.requests.workflows import Activate, GetCodeVersion
+from roundel_contracts.views import NewRun
+from roundel_core.effects import activation
+from roundel_core.kernel import inputs
+from roundel_core.kernel.code import CodeState
+from roundel_core.kernel.run import Run, Step
+from roundel_orchestrator.definitions.pins import DefinitionPinner
+from roundel_orchestrator.effects.sender import Dispatch
+from roundel_orchestrator.runs.host import RunHost
+from roundel_orchestrator.runs.shards import ShardLeases
+from roundel_orchestrator.sql import SQL
+from roundel_service.runtime import Runtime
+
+_MAX_REMEMBERED = 20_000
+_REPLY_SECONDS = 6
+_LONGEST_PAUSE_SECONDS = 1.0
+
+
+class _Held(NamedTuple):
+    """Where a workflow's coroutine was last, and how much of the history it had there."""
+
+    worker: str | None = None
+    asked: int = 0
+    ended: int = 0
+
+
+class WorkflowActivations:
+    """A worker that holds the coroutine is told only what is new. Any other is told all."""
+
+    def __init__(self, runtime: Runtime, pinner: DefinitionPinner, host: RunHost, shards: ShardLeases) -> None:
+        self._runtime = runtime
+        self._pinner = pinner
+        self._host = host
+        self._shards = shards
+        self._held: OrderedDict[str, _Held] = OrderedDict()
+
+    def send(self, dispatch: Dispatch, run: Run, holder: Step, code: CodeState, function: int | None) -> None:
+        where = code_of(holder.team and holder.team.settings)
+        assert where
+        key = f"{run.id} {holder.path} {holder.attempt.number} {dispatch.epoch}"
+        upto = _Held(None, len(code.asked), code.requested if function is None else code.seen)
+        request = Activate(
+            history=WorkflowHistory(), pool=where.pool, key=key, request_seq=dispatch.seq, function=function
+        )
+        dispatch.start(self._activate(dispatch, request, replace(code), upto, run.start))
+
+    async def resume_mended(self) -> None:
+        rows = await self._runtime.database.rows(SQL["runs_stuck_on_code"], list(self._shards.held))
+        for pool in {code.partition(":")[0] for (code,) in rows}:
+            with suppress(Refused):
+                today = (await self._runtime.asker.ask(GetCodeVersion(pool=self._served(pool)), timeout=1)).code
+                for (code,) in (row for row in rows if row[0].startswith(f"{pool}:") and row[0] != today):
+                    for (id,) in await self._runtime.database.rows(SQL["runs_stuck_on"], list(self._shards.held), code):
+                        await self._host.submit(id, inputs.Pause(RUNTIME, paused=False, code=today))
+
+    def _served(self, pool: str) -> str:
+        """If the pool is gone, the default pool's workers have the workflow now, or say that it is missing."""
+        return pool if pool in self._runtime.configuration.pools else DEFAULT_POOL
+
+    async def _activate(
+        self, dispatch: Dispatch, request: Activate, code: CodeState, upto: _Held, pinned: RunStarted
+    ) -> inputs.Activated | None:
+        held, pause = self._held.pop(request.key, _Held()), 0.01
+        while not dispatch.abandoned:
+            asked, ended = (
+                slice(min(held.asked, upto.asked), upto.asked),
+                slice(min(held.ended, upto.ended), upto.ended),
+            )
+            history = activation.history_of(code, asked, ended, whole=not (asked.start or ended.start))
+            pool = self._served(request.pool)
+            addressed = {"pool": pool, "worker": held.worker, "history": history}
+            try:
+                reply = await self._runtime.asker.ask(request.model_copy(update=addressed), timeout=_REPLY_SECONDS)
+                if reply.decision:
+                    self._remember(request.key, upto._replace(worker=reply.worker))
+                    return await self._with_pins(dispatch.workspace, pinned, reply.decision, pool)
+                held = held._replace(worker=reply.worker) if reply.busy else _Held(reply.worker)
+            except Refused:
+                held, pause = _Held(), min(pause * 2, _LONGEST_PAUSE_SECONDS)
+                await asyncio.sleep(pause)
+        return None
+
+    def _remember(self, key: str, held: _Held) -> None:
+        self._held[key] = held
+        if len(self._held) > _MAX_REMEMBERED:
+            self._held.popitem(last=False)
+
+    async def _with_pins(
+        self, workspace: str, pinned: RunStarted, decision: WorkflowDecision, pool: str
+    ) -> inputs.Activated:
+        """A name that nothing has is a mistake in the code, and so only pauses the run."""
+        pins: dict[str, dict[str, object]] = {key: {} for key in RunPinned.model_fields}
+        for command in (each for each in decision.commands if each.kind in ("call", "run")):
+            known = "tools" if command.kind == "call" else "definitions"
+            if command.name in pins[known] or (
+                command.name in getattr(pinned, known) and not command.name.endswith(compensation_of(""))
+            ):
+                continue
+            try:
+                if command.kind == "call":
+                    found = await self._pinner.tool(workspace, command.name)
+                else:
+                    new = (
+                        NewRun(definition=command.documents[0], uses=command.documents[1:])
+                        if command.documents
+                        else NewRun(target=command.name)
+                    )
+                    found = await self._pinner.pins_of(workspace, new)
+            except Refused as refused:
+                if refused.status in (429, 503):
+                    raise
+                cause = Failure(code="workflow_bug", message=f"{command.asked.where}: {refused}")
+                code = (await self._runtime.asker.ask(GetCodeVersion(pool=pool))).code
+                return inputs.Activated(WorkflowDecision(mistake=Mistake(cause=cause, code=code)))
+            for key, more in pins.items():
+                more |= {name: each for name, each in getattr(found, key).items() if name not in getattr(pinned, key)}
+        return inputs.Activated(decision, RunPinned.model_validate(pins) if any(pins.values()) else None)

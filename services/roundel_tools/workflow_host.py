@@ -1,0 +1,227 @@
+"""Runs Python workflows: it keeps the coroutines of busy runs, and holds each to a time limit."""
+
+import asyncio
+import ctypes
+import sys
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from inspect import iscoroutinefunction
+from math import inf
+from secrets import token_hex
+from time import monotonic
+from typing import Any
+
+from roundel.workflows import Workflow
+from roundel.workflows.instance import Instance
+from roundel_contracts.activations import Mistake, WorkflowDecision
+from roundel_contracts.base import Failure
+from roundel_contracts.problems import Refused
+from roundel_contracts.requests.workflows import Activate, Activated, CodeVersion, GetCodeVersion
+from roundel_contracts.values import BadValue, clean_text, shorten
+from roundel_service.runtime import Runtime
+from roundel_service.tasks import Tasks
+from roundel_tools import results
+from roundel_tools.executor import NotStarted, ToolExecutor
+from roundel_tools.registry import ToolRegistry
+
+MAX_LIVE = 5000
+IDLE_SECONDS = 30
+
+_THREADS = 128
+_REPLY_SECONDS = 2
+"""After this long the asker is told to ask again, which is how it learns that the worker is alive."""
+
+
+class _Overrun(BaseException):
+    """Is raised in the thread of a workflow that has not come to rest in time."""
+
+
+@dataclass(slots=True)
+class _Live:
+    instance: Instance
+    used_at: float = field(default_factory=monotonic)
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    spoilt: bool = False
+
+
+class WorkflowHost:
+    def __init__(self, runtime: Runtime, registry: ToolRegistry, tools: ToolExecutor) -> None:
+        self.worker = token_hex(8)
+        self._settings = runtime.settings
+        self._project = runtime.settings.project.resolve()
+        self._registry = registry
+        self._tools = tools
+        self._threads = ToolExecutor(_THREADS)
+        self._slots = asyncio.Semaphore(_THREADS // 2)
+        self._live: OrderedDict[str, _Live] = OrderedDict()
+        self._under_way: dict[tuple[str, int], asyncio.Task[WorkflowDecision | None]] = {}
+        self._tasks = Tasks()
+
+    async def code_version(self, query: GetCodeVersion) -> CodeVersion:
+        return CodeVersion(code=f"{query.pool}:{self._registry.code_version}")
+
+    async def activate(self, request: Activate) -> Activated:
+        key = request.key, request.request_seq
+        if (task := self._under_way.get(key)) is None:
+            task = self._under_way[key] = self._tasks.start(self._answer(request))
+        if not (await asyncio.wait([task], timeout=_REPLY_SECONDS))[0]:
+            task.add_done_callback(
+                lambda _: asyncio.get_running_loop().call_later(IDLE_SECONDS, self._under_way.pop, key, None)
+            )
+            return Activated(worker=self.worker, busy=True)
+        self._under_way.pop(key, None)
+        return Activated(worker=self.worker, decision=task.result())
+
+    async def drop_idle(self) -> None:
+        while self._live and next(iter(self._live.values())).used_at < monotonic() - IDLE_SECONDS:
+            self._drop(next(iter(self._live)))
+
+    def close(self) -> None:
+        self._threads.close()
+
+    async def _answer(self, request: Activate) -> WorkflowDecision | None:
+        """None if it takes the whole history."""
+        code, history, live = (
+            f"{request.pool}:{self._registry.code_version}",
+            request.history,
+            self._live.get(request.key),
+        )
+        if live and (
+            live.instance.workflow is not self._workflow(live.instance.start.workflow)
+            or not live.instance.can_take(history)
+        ):
+            self._drop(request.key)
+            live = None
+        if live is None and history.start is None:
+            return None
+        if history.start and not live and not self._workflow(history.start.workflow):
+            why = (
+                " ".join(map(str, self._registry.workflow_findings))
+                or "It was renamed, removed or moved to another pool."
+            )
+            return self._mistake(
+                "workflow_changed", f"The pool {request.pool} has no workflow {history.start.workflow}. {why}", code
+            )
+        is_rebuilt = live is None
+        if live is None:
+            assert history.start
+            live = self._live[request.key] = _Live(
+                Instance(self._registry.workflows[history.start.workflow], history.start, self._project)
+            )
+            if len(self._live) > MAX_LIVE:
+                self._drop(next(iter(self._live)))
+        live.used_at = monotonic()
+        self._live.move_to_end(request.key)
+        async with live.lock:
+            if live.spoilt or not live.instance.can_take(history):
+                return None
+            decision = await self._run(live.instance, lambda: live.instance.activate(history))
+            function = None if request.function is None else live.instance.function_of(request.function)
+            if (
+                live.instance.loop.stopped
+                or decision.mistake
+                or (decision.done and not decision.cancels and not function)
+            ):
+                live.spoilt = True
+                if self._live.get(request.key) is live:
+                    self._drop(request.key)
+        if mistake := decision.mistake:  # Another worker may have asked for other steps than this coroutine did.
+            sure = is_rebuilt or mistake.cause.code != "workflow_changed"
+            return self._mistake(mistake.cause.code, mistake.cause.message, code) if sure else None
+        if request.function is not None:
+            return await self._call(function)
+        return self._scrubbed(decision)
+
+    def _workflow(self, name: str) -> Workflow[Any, Any] | None:
+        return self._registry.workflows.get(name)
+
+    async def _run(self, instance: Instance, work: Callable[[], Any]) -> WorkflowDecision:
+        """In a thread. Python code that does not return is stopped there, and holds up no other run."""
+        running, guard = list[int](), threading.Lock()
+
+        def watched() -> Any:
+            running.append(threading.get_ident())
+            try:
+                return work()
+            finally:
+                with guard:
+                    running.clear()
+
+        async with self._slots:
+            execution = self._threads.start(watched, {}, inf)
+            ended = await execution.wait(seconds := self._settings.strategy_seconds)
+        if isinstance(execution.error, NotStarted):
+            raise Refused(503, "worker_busy", "Workflows that never returned hold all of this worker's threads.")
+        if ended and execution.error is None:
+            decision: WorkflowDecision = execution.result
+            return decision
+        instance.loop.stopped = True
+        with guard:
+            where = instance.where(sys._current_frames().get(running[0]) if running else None)
+            for thread in running:
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(_Overrun))
+        slow = f"has run for {seconds:g} s with no step (ROUNDEL_STRATEGY_SECONDS). Move slow work into ctx.step."
+        return self._mistake("workflow_bug", f"{where} {f'raised {execution.error!r}' if ended else slow}", "")
+
+    async def _call(self, function: Callable[[], Any] | None) -> WorkflowDecision:
+        if function is None:
+            return _failed("cancelled", "Its workflow no longer waits for it.")
+        config, settings = self._registry.config_for(""), self._settings
+        execution = self._tools.start(_as_a_coroutine(function) if iscoroutinefunction(function) else function, {}, inf)
+        if not await execution.wait(settings.tool_seconds):
+            execution.cancel()
+            return _failed("tool_timeout", f"It took longer than {settings.tool_seconds:g} s (ROUNDEL_TOOL_SECONDS).")
+        if error := execution.error:
+            return _failed("tool_error", config.scrubber.text(f"{type(error).__name__}: {results.message_of(error)}"))
+        try:
+            value, _ = results.formatted(
+                execution.result, config.scrubber, settings.max_result_bytes, settings.max_depth
+            )
+        except BadValue as bad:
+            return _failed("bad_result", f"The function ran, but its result cannot be kept: {bad}.")
+        return WorkflowDecision(done=True, output=value)
+
+    def _scrubbed(self, decision: WorkflowDecision) -> WorkflowDecision:
+        scrub = self._registry.config_for("").scrubber.value
+        commands = tuple(
+            each.model_copy(
+                update={
+                    "input": scrub(each.input),
+                    "value": scrub(each.value),
+                    "documents": tuple(map(scrub, each.documents)),
+                }
+            )
+            for each in decision.commands
+        )
+        error = decision.error and decision.error.model_copy(
+            update={"message": scrub(clean_text(decision.error.message))}
+        )
+        return decision.model_copy(update={"commands": commands, "output": scrub(decision.output), "error": error})
+
+    def _mistake(self, code: str, message: str, version: str) -> WorkflowDecision:
+        message = shorten(self._registry.config_for("").scrubber.text(clean_text(message)), 2000)
+        return WorkflowDecision(mistake=Mistake(cause=Failure(code=code, message=message), code=version))
+
+    def _drop(self, key: str) -> None:
+        async def drop(live: _Live) -> None:
+            async with live.lock:
+                live.spoilt = True
+                if live.instance.loop.tasks and not live.instance.loop.stopped:
+                    await self._run(live.instance, live.instance.drop)
+
+        self._tasks.start(drop(self._live.pop(key)))
+
+
+def _as_a_coroutine(function: Callable[[], Any]) -> Callable[[], Any]:
+    async def call() -> Any:
+        return await function()
+
+    return call
+
+
+def _failed(code: str, message: str) -> WorkflowDecision:
+    return WorkflowDecision(
+        done=True, error=Failure(code=code, message=shorten(clean_text(message), 4000), retryable=True)
+    )

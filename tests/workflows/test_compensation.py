@@ -1,0 +1,84 @@
+"""Writes are undone, the last first and once each."""
+
+import pytest
+
+from tests.history.conftest import code_of
+from tests.support.deployment import call, team
+from tests.support.waiting import until
+from tests.workflows.conftest import decide, did
+from tests.workflows.test_workflows import replays
+
+UNDONE = ["post before", "post a", "post b", "unpost b", "unpost a"]
+
+
+def start(roundel, then, ids=("a", "b")):
+    return roundel.run("undoes", {"ids": ids, "then": then})
+
+
+@pytest.mark.parametrize(("then", "code"), [("fail", "tool_error"), ("raise", "fraud")])
+def test_a_saga_that_raises_is_undone_and_the_run_fails(roundel, then, code):
+    run = start(roundel, then)
+    assert ([it for it in did(roundel, run) if "flaky" not in it], run.error.code) == (UNDONE, code)
+    assert (
+        list(run.compensated)
+        == roundel.events(run, "run.failed")[0]["data"]["compensated"]
+        == ["undoes/3-post", "undoes/2-post"]
+    )
+    replays(roundel, run)
+
+
+@pytest.mark.parametrize(("ending", "status"), [("reject", "failed"), ("abort", "cancelled"), ("cancel", "cancelled")])
+def test_a_saga_is_undone_on_a_rejection_an_abort_and_a_cancel(roundel, ending, status):
+    run = start(roundel, "wait")
+    run.cancel() if ending == "cancel" else decide(roundel, run, ending)
+    assert (roundel.ended(run).status, did(roundel, run)) == (status, UNDONE)
+    replays(roundel, run)
+
+
+def test_a_saga_that_has_ended_stays(roundel):
+    run = start(roundel, "nothing")
+    assert (decide(roundel, run, "abort").status, did(roundel, run)) == ("cancelled", UNDONE[:3])
+
+
+def test_a_write_that_was_undone_may_be_made_again_unasked(roundel):
+    assert did(roundel, start(roundel, "catch")) == [*UNDONE, "post a"]
+
+
+def test_a_team_undoes_all_inside_it_and_no_fork_goes_on_as_if_that_stood(roundel):
+    inner = {"strategy": "sequential", "members": [{"tool": "post", "args": {"id": "b"}}]}
+    run = roundel.run(team({"tool": "post", "args": {"id": "a"}}, inner, {"review": "Right?"}, compensate=True))
+    assert (decide(roundel, run, "reject").status, did(roundel, run)) == ("failed", UNDONE[1:])
+    assert code_of(lambda: run.fork(run.seq)) == "write_compensated"
+    assert did(roundel, run.fork(1).wait(60)) == ["post a", "post b"]
+
+
+@pytest.mark.parametrize("decision", ["retry", "approve"])
+def test_one_that_fails_asks_a_person(roundel, decision):
+    (roundel.folder / "gate-mended").unlink(missing_ok=True)
+    run = start(roundel, "raise", ("a", "stubborn"))
+    assert "The ledger is closed." in roundel.pending(run)[0].message
+    roundel.open_gate("mended")
+    ended = decide(roundel, run, decision)
+    ended = decide(roundel, run, "approve") if decision == "retry" else ended  # The gate asks about the repeat.
+    assert (ended.error.code, did(roundel, run)[3:]) == (
+        "fraud",
+        ["unpost stubborn", "unpost a"][decision != "retry" :],
+    )
+    assert len(roundel.events(run, "compensation.failed")) == (decision != "retry")
+
+
+def test_nobody_else_can_call_a_compensation(roundel):
+    member = {"plugin": "post", "action": "compensate", "args": {"call": "", "arguments": {}, "result": None}}
+    assert code_of(lambda: roundel.run(team(member))) == "invalid_definition"
+    assert (
+        code_of(lambda: roundel.run(team(call("post") | {"args": {"id": "a"}, "compensate": True})))
+        == "invalid_definition"
+    )
+
+
+def test_a_kill_in_the_middle_undoes_nothing_twice(roundel):
+    run = roundel.client.runs.start("undoes", {"ids": ["a", "slow"], "then": "raise"})
+    until(lambda: "unpost slow" in did(roundel, run))
+    roundel.restart()
+    assert roundel.pending(run)[0].kind == "unknown_outcome"
+    assert (decide(roundel, run, "approve").error.code, did(roundel, run)[3:]) == ("fraud", ["unpost slow", "unpost a"])
