@@ -202,7 +202,12 @@ def timeline(
 
 @app.command()
 def replay(
-    runs: Annotated[list[str], Argument(metavar="RUN_OR_FILE…", help="Ids, exported runs, or folders of those.")],
+    runs: Annotated[
+        list[str] | None, Argument(metavar="RUN_OR_FILE…", help="Ids, exported runs, or folders of those.")
+    ] = None,
+    open: Annotated[
+        bool, Option("--open", help="The open runs of Python workflows, which a change may pause.")
+    ] = False,
     project: Annotated[Path | None, Option(exists=True, file_okay=False, help="By default, this folder.")] = None,
     live_model: Annotated[bool, Option("--live-model", help="Ask the real model. Tools stay recorded.")] = False,
     as_json: AsJson = False,
@@ -210,7 +215,7 @@ def replay(
     """Run today's definitions against recorded runs, and show what differs first. No tool runs."""
     from roundel_cli.commands import comparing
 
-    comparing.replay(runs, project, live_model, as_json)
+    comparing.replay(runs or [], open, project, live_model, as_json)
 
 
 @app.command()

@@ -104,7 +104,8 @@ def test_changed_code_pauses_a_run_until_it_fits_again_and_replay_says_so_first(
     deploy(1, "await ctx.call('refund', order='a', cents=1)")
     run = roundel.run("changing")
     deploy(2, "await ctx.call('refund', order='a', cents=2)")
-    assert not Project(roundel.project).replay(run.export()).same
+    told = roundel.cli("replay", "--open")
+    assert (told.returncode, f"{run.id}: differs" in told.stdout) == (1, True), told.stderr
     held = decide(roundel, run, "approve")
     assert (held.paused_for.code, "workflows/changing.py:4" in held.paused_for.message) == ("workflow_changed", True)
     deploy(3, "await ctx.call('refund', order='a', cents=2 if ctx.patched('more') else 1)")

@@ -14,6 +14,7 @@ from roundel_cli.commands.operating import load_settings
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import complain, out, print_json, safe
 from roundel_contracts.base import Json
+from roundel_contracts.definitions import code_of
 from roundel_contracts.problems import Refused
 from roundel_core.timeline.comparison import Recording, first_difference
 from roundel_testing.replaying import Project, recording_of
@@ -21,7 +22,10 @@ from roundel_testing.replaying import Project, recording_of
 _STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
-def replay(names: list[str], folder: Path | None, live_model: bool, as_json: bool) -> None:
+def replay(names: list[str], open: bool, folder: Path | None, live_model: bool, as_json: bool) -> None:
+    if not (names or open):
+        raise Stop("Name the runs or files to replay, or give --open.")
+    names = [*names, *_open_runs_of_code()] if open else names
     stored = {it.name: it.definition for it in connect().definitions.list()} if any(map(is_an_id, names)) else {}
     with redirect_stdout(sys.stderr):  # A file of tools may print as it is imported.
         project = Project(load_settings(folder).project, stored)
@@ -41,6 +45,8 @@ def replay(names: list[str], folder: Path | None, live_model: bool, as_json: boo
             _print(replayed.report())
     if as_json:
         print_json(results)
+    elif not results:
+        out.print("No run of a Python workflow is open.")
     if not all(each["same"] for each in results):
         raise typer.Exit(1)
 
@@ -57,6 +63,15 @@ def diff(a: str, b: str, as_json: bool) -> None:
         _print([heading, *found.lines((places[0], places[1]))])
     if found:
         raise typer.Exit(1)
+
+
+def _open_runs_of_code() -> Iterator[str]:
+    """Any other run has pinned all that it runs."""
+    runs, in_python = connect().runs, {each.name for each in connect().definitions.list() if code_of(each.definition)}
+    for status in ("running", "waiting", "sleeping", "paused"):
+        for run in runs.list(status=status):
+            teams = {step.name for step in runs.get(run.id).steps if step.kind == "team"}
+            yield from [run.id] if teams & in_python else ()
 
 
 def _recording(name: str) -> Recording:

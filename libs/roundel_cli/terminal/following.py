@@ -10,7 +10,16 @@ from roundel_cli.terminal.output import err, safe
 from roundel_contracts.records import CloudEvent
 from roundel_contracts.reviews import Review
 
-QUIET = ("handoff.", "step.succeeded", "step.started", "review.requested", "tool.held", "tool.admitted", "strategy.")
+QUIET = (
+    "handoff.",
+    "step.succeeded",
+    "step.started",
+    "review.requested",
+    "tool.held",
+    "tool.admitted",
+    "strategy.",
+    "run.pinned",
+)
 
 OnReview = Callable[[Client, Review], object]
 

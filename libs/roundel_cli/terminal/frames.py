@@ -37,7 +37,7 @@ def what(frame: Frame) -> Text:
     detail = frame.why or (frame.input if frame.type in _WITH_INPUT else None)
     if frame.type in ("tool.completed", "plugin.completed"):
         detail = f"{frame.why} {as_text(frame.output)}" if frame.why else frame.output
-    room = _DETAIL_CHARS if verb != "failed" else 1000
+    room = _DETAIL_CHARS if verb not in ("failed", "paused") else 1000
     return Text.assemble(
         (safe(frame.type if frame.summary == ERASED else frame.summary), style),
         (f"  {safe(shorten(as_text(detail), room))}" if detail not in (None, "", {}) else "", "dim"),

@@ -32,7 +32,7 @@ const PATHS = {
   down: "M3.5 6L8 10.5 12.5 6",
   plus: "M8 3v10M3 8h10",
 };
-const ALIKE = { team: "definitions", workflow: "definitions", skill: "model", plugin: "plugins" };
+const ALIKE = { team: "definitions", workflow: "definitions", skill: "model", plugin: "plugins", function: "tool" };
 
 export const icon = (name) =>
   svg("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": true }, svg("path", { d: PATHS[ALIKE[name] ?? name] }));

@@ -27,6 +27,7 @@ export function figures(run) {
 /** In a sentence; or null if it has ended. */
 export function awaited(view, record) {
   if (hasEnded(view)) return null;
+  if (view.paused_for) return `Paused until its code is mended. ${view.paused_for.message}`;
   if (view.status === "paused") return "Paused. Nothing more begins until somebody resumes it.";
   if (view.status === "queued") return "Queued, behind an earlier run of its thread.";
   const open = [...record.calls.values()]
