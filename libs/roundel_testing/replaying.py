@@ -23,12 +23,14 @@ from roundel_contracts.problems import Refused, invalid
 from roundel_contracts.scrubbing import Scrubber
 from roundel_contracts.views import StrategyView
 from roundel_core.agent.conversation import History
+from roundel_core.kernel.code import CodeState
 from roundel_core.strategies import FOR_EACH, STRATEGIES
 from roundel_core.strategies.team import JUDGE
 from roundel_core.timeline.comparison import Recording, blaming
 from roundel_core.timeline.differences import Difference
 from roundel_core.timeline.forks import with_model
 from roundel_core.timeline.rerun import RecordedModel, Rerun
+from roundel_core.timeline.workflow_replay import WorkflowReplay
 from roundel_core.validation import check, parse
 from roundel_core.validation.pinning import closure, pin
 from roundel_models.attachments import with_contents
@@ -133,17 +135,8 @@ class Project:
         recorded = {name: RecordedModel(self._cards.get(name) or card_of(name, it), it) for name, it in models.items()}
         with ExitStack() as stack:
             ask = partial(_ask, stack.enter_context(asyncio.Runner()), self._pool(), files) if live_model else None
-            activate = partial(self._activate, {}, stack)
-            rerun = Rerun(
-                recording,
-                today,
-                recorded,
-                self._around,
-                self._strategies.evaluate,
-                ask,
-                activate=activate,
-                today=self._known,
-            )
+            workflows = WorkflowReplay(partial(self._activate, {}, stack), self._known)
+            rerun = Rerun(recording, today, recorded, self._around, self._strategies.evaluate, ask, workflows)
             difference = rerun.first_difference()
         missing = tuple(name for name in start.versions if name not in self._known and name in today.definitions)
         same = difference is None and not missing
@@ -152,7 +145,7 @@ class Project:
         )
 
     def _activate(
-        self, live: dict[object, Instance], stack: ExitStack, history: WorkflowHistory, key: object
+        self, live: dict[int, tuple[Instance, CodeState]], stack: ExitStack, history: WorkflowHistory, code: CodeState
     ) -> WorkflowDecision:
         assert history.start
         if (workflow := self._workflows.get(name := history.start.workflow)) is None:
@@ -160,10 +153,10 @@ class Project:
                 code="workflow_changed", message=f"The project has no workflow {name}, or cannot import it."
             )
             return WorkflowDecision(mistake=Mistake(cause=cause))
-        if key not in live:
-            live[key] = Instance(workflow, history.start, self._folder)
-            stack.callback(live[key].drop)
-        return live[key].activate(history)
+        if id(code) not in live:
+            live[id(code)] = Instance(workflow, history.start, self._folder), code
+            stack.callback(live[id(code)][0].drop)
+        return live[id(code)][0].activate(history)
 
     def _models(self, recording: Recording) -> dict[str, ModelConfig]:
         """One that is not configured here, as where no key is set, is made from what its requests say."""

@@ -7,10 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import attrgetter
 
-from roundel_contracts.activations import WorkflowDecision, WorkflowHistory
 from roundel_contracts.base import Instant
 from roundel_contracts.conversation import Prompt
-from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.events.outside import MemoryOutcome
@@ -20,10 +18,9 @@ from roundel_contracts.problems import Refused
 from roundel_core.effects import activation
 from roundel_core.effects.model import prompt
 from roundel_core.kernel import inputs
-from roundel_core.kernel.code import CodeState
 from roundel_core.kernel.context import DecisionContext
 from roundel_core.kernel.ledger import Relatives, ending_of
-from roundel_core.kernel.run import Run, Step
+from roundel_core.kernel.run import Run
 from roundel_core.run import advance, evolve
 from roundel_core.strategies.custom import Activation
 from roundel_core.strategies.team import StrategyDecision
@@ -31,10 +28,9 @@ from roundel_core.timeline.comparison import Recording
 from roundel_core.timeline.differences import Difference, Subject
 from roundel_core.timeline.observations import Observation, Prompts, alike, difference
 from roundel_core.timeline.recorded_inputs import input_behind
+from roundel_core.timeline.workflow_replay import WorkflowReplay
 
 Evaluate = Callable[[str, int, Activation], StrategyDecision]
-Activate = Callable[[WorkflowHistory, object], WorkflowDecision]
-"""Is given a Python workflow's whole history, and a key that is the same for as long as that history only grows."""
 AskModel = Callable[[Prompt, int], e.ModelCompleted]
 
 _TIME = attrgetter("time")
@@ -98,18 +94,15 @@ class Rerun:
         context: DecisionContext,
         evaluate: Evaluate,
         ask: AskModel | None = None,
-        *,
-        activate: Activate,
-        today: Mapping[str, Agent | Team],
+        workflows: WorkflowReplay | None = None,
     ) -> None:
-        """`today` has the definitions that take the place of those which a Python workflow pinned as it went."""
-        self._activate, self._today = activate, today
+        self._workflows = workflows
         self._events, self._start = recording.events, start
         self._asked: list[e.ModelRequested] = []
         models = {name: RecordedModel(each.card, each.config, self._asked) for name, each in models.items()}
         self._context, self._evaluate, self._ask = replace(context, models=models), evaluate, ask
         self._then, self._now = (Run(recording.run, history=recording.history) for _ in range(2))
-        self._prompts, self._attempt = (Prompts(), Prompts()), 1
+        self._prompts = Prompts(), Prompts()
         self._expected: dict[str, deque[Observation]] = defaultdict(deque)
         self._unexpected: dict[str, deque[Observation]] = defaultdict(deque)
         self._seqs: dict[int, int] = {}
@@ -119,7 +112,7 @@ class Rerun:
         with suppress(_Differs):
             if self._ask is None and self._gives_the_same_log():
                 return None
-        self._now, self._attempt = Run(self._then.id, history=self._then.history), 2
+        self._now = Run(self._then.id, history=self._then.history)
         try:
             for time, group in groupby(self._events, _TIME):
                 self._commit(list(group), time)
@@ -203,51 +196,13 @@ class Rerun:
     def _evaluated(self, commit: Sequence[Event]) -> inputs.Input:
         step = self._now.steps.get(commit[0].step)
         for seq, kind in step.effects.items() if step else ():
-            if step and kind == "activation" and (found := activation.code_for(self._now, step)):
-                return inputs.Answered(seq, self._activated(commit, *found[:2]))
+            if step and kind == "activation" and self._workflows and (found := activation.code_for(self._now, step)):
+                if isinstance(answer := self._workflows.answer(self._now, commit, *found[:2]), Difference):
+                    raise _Differs(answer)
+                return inputs.Answered(seq, answer)
             if step and kind == "activation":
                 return inputs.Answered(seq, self._evaluate(*activation.work_for(self._now, step, self._context)))
         return inputs.Wake()
-
-    def _activated(self, commit: Sequence[Event], step: Step, code: CodeState) -> inputs.Activated:
-        """Today's code answers, as if rebuilt after the recorded answer. A `ctx.step` has its recorded result."""
-        said, then = commit[0].data, commit[1].data if commit[1:] else None
-        assert isinstance(said, e.StrategyAnswered)
-        if not said.heeded:
-            recorded = {key: getattr(then, key, None) for key in ("mistake", "output", "error")}
-            return inputs.Activated(WorkflowDecision(**recorded))
-        history = activation.history_of(code, slice(0, None), slice(0, code.requested), whole=True)
-        history = history.model_copy(update={"seen": code.requested, "patches": (*code.patches, *said.patches)})
-        decision = self._activate(history, (self._attempt, step.path, step.attempt.number))
-        pins = then if isinstance(then, e.RunPinned) else e.RunPinned()
-        known = {*self._now.start.tools, *self._now.start.definitions, *pins.tools, *pins.definitions}
-        strange = [it for it in decision.commands if it.kind in ("call", "run") and it.name not in known]
-        if decision.mistake or strange:
-            after = (
-                decision.mistake.cause.message
-                if decision.mistake
-                else f"{strange[0].asked.where}: {strange[0].asked.what}"
-            )
-            before = "\n".join(
-                it.data.brief.asked.what
-                for it in commit
-                if isinstance(it.data, e.StepStarted) and it.data.brief and it.data.brief.asked
-            )
-            raise _Differs(
-                Difference(
-                    what="decision",
-                    step=step.path,
-                    seq=commit[0].seq,
-                    other_seq=None,
-                    before=before or None,
-                    after=after,
-                )
-            )
-        today = {
-            name: self._today.get(name, each) if name in pins.versions else each
-            for name, each in pins.definitions.items()
-        }
-        return inputs.Activated(decision, pins.model_copy(update={"definitions": today}) if pins is then else None)
 
     def _mimic_the_outside(self, events: Sequence[Event]) -> None:
         """Models are as well as the commit shows, and other runs of the lineage have done what it cites."""
