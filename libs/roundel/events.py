@@ -1,6 +1,7 @@
 """The class of each type of event's data, which `event.payload` is an instance of: `tool.failed` has `ToolFailed`."""
 
 # ruff: noqa: F403
+from roundel_contracts.events.compensations import *
 from roundel_contracts.events.documents import *
 from roundel_contracts.events.erasures import *
 from roundel_contracts.events.forks import *

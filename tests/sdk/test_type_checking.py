@@ -15,7 +15,7 @@ from typing import Any, Literal, assert_type
 
 from pydantic import BaseModel
 
-from roundel import Agent, AsyncClient, Client, Team, events
+from roundel import Agent, AsyncClient, Client, Team, ToolContext, WorkflowContext, events, tool, workflow
 from roundel.building import Typed
 
 class Case(BaseModel):
@@ -44,6 +44,25 @@ for event in client.events():
         assert_type(event.payload.usage.input_tokens, int)
         event.payload.usag  # wrong
 
+@tool
+def refund(ctx: ToolContext, case: str, cents: int) -> str: return ""
+
+@tool(effect="read")
+async def look(case: str) -> Verdict: return Verdict(cents=1)
+
+@workflow
+async def dispute(ctx: WorkflowContext, case: Case) -> Verdict:
+    assert_type(await ctx.call(refund, case=case.id, cents=1), str)
+    assert_type(await ctx.review("So?", await ctx.call(look, case=case.id), quorum=2), Verdict)
+    assert_type(await ctx.run(judge, case), Verdict)
+    await ctx.call(refund, case=case.id, cnets=1)  # wrong
+    await ctx.call(look, case=7)  # wrong
+    await ctx.review("So?", qorum=2)  # wrong
+    await ctx.run(judge, "text")  # wrong
+    return await ctx.wait_for("settled", key=case.id, output=Verdict)
+
+assert_type(client.runs.start(dispute, case).result(), Verdict)
+client.runs.start(dispute, "text")  # wrong
 Agent("a", modle="best")  # wrong
 Agent("a", max_iterations="many")  # wrong
 Team("t", round=3)  # wrong

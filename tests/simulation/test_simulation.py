@@ -62,8 +62,8 @@ def cancel_does_not_wait(right):
 
 
 def a_retry_redoes_all(right):
-    def start_again(step, team, sent_back):
-        right(step, team, sent_back)
+    def start_again(run, step, team, sent_back):
+        right(run, step, team, sent_back)
         for turn in team.turns.values():
             turn.redo = True
 
