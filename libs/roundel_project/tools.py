@@ -46,6 +46,8 @@ class _Fence:
 
 
 _FENCE = _Fence()
+_IMPORTABLE: dict[Path, list[str]] = {}
+"""The project that was loaded last, with the folders that were put on the import path for it."""
 
 
 def load_tools(
@@ -113,10 +115,17 @@ def _bar_all_but(pools: Collection[str], files: Mapping[Path, str]) -> None:
 
 def make_importable(project: Path, files: list[Path], afresh: list[Path]) -> None:
     """Files may import their neighbours and the project's packages. Those that are `afresh` are read again."""
+    paths = set(map(str, afresh))
+    for other in [
+        each for each in _IMPORTABLE if each != project
+    ]:  # Its files would hide this one's of the same names.
+        added = _IMPORTABLE.pop(other)
+        sys.path[:] = [each for each in sys.path if each not in added]
+        paths |= {str(file) for folder in ("tools", "workflows") for file in other.glob(f"{folder}/**/*.py")}
     for folder in dict.fromkeys([*(file.parent for file in files), *([project] if files else [])]):
         if str(folder) not in sys.path:
             sys.path.append(str(folder))  # Last, so that tools/email.py does not hide the standard library's.
-    paths = set(map(str, afresh))
+            _IMPORTABLE.setdefault(project, []).append(str(folder))
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
         if file in paths or (name.partition(".")[0] == _PACKAGE and afresh == files):
