@@ -1,80 +1,117 @@
-"""The operator's strategies. Their code runs only in a child process, which has little time and none of our secrets."""
+"""Finds the functions marked `@strategy`, in installed packages and in `strategies/`, and evaluates them."""
 
-import os
-import pickle
-import subprocess
-import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any
+from threading import Thread
 
+from roundel_contracts.base import Json
+from roundel_contracts.digits import decode, encode
 from roundel_contracts.groups import Group
-from roundel_contracts.values import shorten
+from roundel_contracts.values import MAX_DEPTH, clean, clean_text, shorten
 from roundel_contracts.views import StrategyView
 from roundel_core.strategies import BUILT_IN
-from roundel_core.strategies.custom import Activation
+from roundel_core.strategies.custom import Activation, Strategy, evaluate, unchanged
 from roundel_core.strategies.tasks import Result
 from roundel_core.strategies.team import StrategyDecision
+from roundel_core.strategies.wire import decision_from_json, decision_to_json
 from roundel_project.findings import Finding
+from roundel_project.pools import is_searched
 from roundel_project.sources import files_in
+from roundel_project.tools import IMPORT_SECONDS, import_file, make_importable
 
 STRATEGY_SECONDS = 10.0
 
-_PASSED_ON = ("PATH", "LANG", "LC_ALL", "PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE")
+_PACKAGE = "roundel_project_strategies"
+_WRAPPING = 4
+"""How deep a task's input lies in a decision."""
 
 
-class NoAnswer(Exception):
-    """The child ran out of time, or died."""
-
-
+@dataclass(frozen=True)
 class Strategies:
-    """Those that are built in, and those that were installed or in `strategies/` as this was made. It blocks."""
+    """The users' strategies that this process has imported, and what was wrong with the others."""
 
-    def __init__(self, project: Path, seconds: float = STRATEGY_SECONDS) -> None:
-        self.known: dict[str, StrategyView] = dict(BUILT_IN)
-        self.findings: list[Finding] = []
-        self._project, self._seconds = project.resolve(), seconds
-        self._sources: dict[str, str] = {}
-        """Of each, a file's absolute path or an entry point's `module:name`."""
-        for entry in entry_points(group=Group.STRATEGIES):
-            self._take_in(entry.value, f"the entry point {entry.value}")
-        for file in files_in(self._project, "strategies", (".py",)):
-            if not file.name.startswith(("_", "test_")):
-                self._take_in(str(file), file.relative_to(self._project).as_posix())
+    own: dict[str, Strategy] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
 
-    def evaluate(self, name: str, version: int, activation: Activation) -> StrategyDecision:
-        try:
-            if name not in self._sources:
-                message = f"The strategy {name} is no longer in strategies/, or installed."
-                return StrategyDecision(result=Result.failure("strategy_changed", message))
-            decision: StrategyDecision = self._ask(self._sources[name], (name, version, activation))
-        except NoAnswer as error:
-            return StrategyDecision(
-                result=Result.failure("strategy_failed", f"The strategy {name} gave no answer. {error}")
+    @property
+    def known(self) -> dict[str, StrategyView]:
+        """With those that are built in."""
+        return BUILT_IN | {name: each.about for name, each in self.own.items()}
+
+    def evaluate(
+        self, name: str, version: int, activation: Activation, scrub: Callable[[Json], Json] = unchanged
+    ) -> StrategyDecision:
+        """Call a strategy in this thread. The decision holds only what the log can, whatever the strategy gives."""
+        if name not in self.own:
+            why = " ".join(
+                [f"The strategy {name} is no longer in strategies/, or installed.", *map(str, self.findings)]
             )
-        return decision
+            return _failure("strategy_changed", scrub(why))
+        if self.own[name].about.version != version:
+            why = f"This run began on version {version} of the strategy {name}, which is gone. Start another."
+            return _failure("strategy_changed", why)
 
-    def _take_in(self, source: str, place: str) -> None:
-        try:
-            found: list[StrategyView] = self._ask(source, None)
-        except NoAnswer as error:
-            self.findings.append(Finding(place, 1, "", f"This file cannot be imported. {error}"))
-            return
-        for each in found:
-            if each.name in self.known:
-                self.findings.append(Finding(place, 1, "", f"Another strategy is called {each.name!r}. Rename this."))
-            else:
-                self.known[each.name], self._sources[each.name] = each, source
+        def as_logged(value: object) -> Json:
+            return scrub(clean(decode(encode(value)), MAX_DEPTH + _WRAPPING))
 
-    def _ask(self, source: str, question: object) -> Any:
-        command = [sys.executable, "-P", "-m", "roundel_project.strategy_child", source, str(self._seconds)]
-        environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
         try:
-            done = subprocess.run(
-                command, input=pickle.dumps(question), capture_output=True, env=environment, timeout=self._seconds
-            )
-        except subprocess.TimeoutExpired:
-            raise NoAnswer(f"It took over {self._seconds:g} s (ROUNDEL_STRATEGY_SECONDS).") from None
-        if done.returncode or not done.stdout:
-            raise NoAnswer(shorten(done.stderr.decode(errors="replace"), 1000) or f"It exited with {done.returncode}.")
-        return pickle.loads(done.stdout)
+            decision = evaluate(self.own[name].function, activation, as_logged)
+            return decision_from_json(as_logged(decision_to_json(decision)))
+        except BaseException as error:
+            return no_answer(name, scrub(f"{type(error).__name__}: {error}"))
+
+    def evaluate_in_time(self, name: str, version: int, activation: Activation) -> StrategyDecision:
+        """For a replay, which has no worker: in a thread that is left behind if the strategy never returns."""
+        outcome: Future[StrategyDecision] = Future()
+        Thread(target=lambda: outcome.set_result(self.evaluate(name, version, activation)), daemon=True).start()
+        return outcome.result() if wait([outcome], STRATEGY_SECONDS).done else too_slow(name, STRATEGY_SECONDS)
+
+
+def load_strategies(project: Path, seconds: float = IMPORT_SECONDS) -> Strategies:
+    """A file that fails to import, or hangs, is reported, and the others serve."""
+    loaded = Strategies()
+    for place, found in (*_installed(), *_in_files(project.resolve(), seconds)):
+        if isinstance(found, Finding):
+            loaded.findings.append(found)
+        elif (name := found.about.name) in BUILT_IN or loaded.own.setdefault(name, found) is not found:
+            loaded.findings.append(Finding(place, 1, "", f"Another strategy is called {name!r}. Rename this."))
+    return loaded
+
+
+def no_answer(name: str, why: str) -> StrategyDecision:
+    return _failure("strategy_failed", f"The strategy {name} gave no answer. {why}")
+
+
+def too_slow(name: str, seconds: float) -> StrategyDecision:
+    return no_answer(name, f"It took over {seconds:g} s (ROUNDEL_STRATEGY_SECONDS).")
+
+
+def _failure(code: str, message: str) -> StrategyDecision:
+    return StrategyDecision(result=Result.failure(code, shorten(clean_text(message), 2000)))
+
+
+def _installed() -> Iterator[tuple[str, Strategy | Finding]]:
+    for entry in entry_points(group=Group.STRATEGIES):
+        place = f"the entry point {entry.value}"
+        try:
+            if not isinstance(found := entry.load(), Strategy):
+                found = Finding(place, 1, "", f"{entry.value} is no strategy. Mark it with @strategy.")
+        except (Exception, SystemExit) as error:
+            found = Finding(place, 1, "", f"This cannot be imported: {type(error).__name__}: {error}")
+        yield place, found
+
+
+def _in_files(project: Path, seconds: float) -> Iterator[tuple[str, Strategy | Finding]]:
+    if files := files_in(project, "strategies", (".py",)):
+        make_importable(project, [*files_in(project, "tools", (".py",)), *files], afresh=files)
+    for file in filter(is_searched, files):
+        place = file.relative_to(project).as_posix()
+        module = import_file(file, place, seconds, None, _PACKAGE)
+        if isinstance(module, Finding):
+            yield place, module
+            continue
+        marked = (each for each in vars(module).values() if isinstance(each, Strategy))
+        yield from ((place, each) for each in marked if each.function.__module__ == module.__name__)

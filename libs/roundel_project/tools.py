@@ -121,7 +121,9 @@ def make_importable(project: Path, files: list[Path], afresh: list[Path]) -> Non
     ]:  # Its files would hide this one's of the same names.
         added = _IMPORTABLE.pop(other)
         sys.path[:] = [each for each in sys.path if each not in added]
-        paths |= {str(file) for folder in ("tools", "workflows") for file in other.glob(f"{folder}/**/*.py")}
+        paths |= {
+            str(file) for folder in ("tools", "workflows", "strategies") for file in other.glob(f"{folder}/**/*.py")
+        }
     for folder in dict.fromkeys([*(file.parent for file in files), *([project] if files else [])]):
         if str(folder) not in sys.path:
             sys.path.append(str(folder))  # Last, so that tools/email.py does not hide the standard library's.

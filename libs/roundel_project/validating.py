@@ -14,7 +14,7 @@ from roundel_project.mcp_servers import taken_on_trust
 from roundel_project.outlines import outline
 from roundel_project.plugins import built_in_bundles, project_plugins, specs_of
 from roundel_project.pools import missing_files
-from roundel_project.strategies import Strategies
+from roundel_project.strategies import load_strategies
 from roundel_project.tools import IMPORT_SECONDS, Lacking, load_tools
 from roundel_project.workflows import add_workflows
 
@@ -54,7 +54,7 @@ def validate(project: Path, import_seconds: float = IMPORT_SECONDS) -> Report:
     provided = [(path, it) for path, each in plugins.items() if not each.bundle.errors for it in each.documents]
     documents = (*found.documents, *(document for _, document in provided))
     known = taken_on_trust(configuration.mcp_servers, documents) | of_plugins | specs
-    strategies = Strategies(project)
+    strategies = load_strategies(project, import_seconds)
     errors += strategies.findings
     around = validation_context(configuration, {}, known, strategies.known)
     checked = check_all(documents, around)

@@ -42,7 +42,7 @@ from roundel_project.definitions import read_definitions
 from roundel_project.extensions import decision_context, model_choices, validation_context
 from roundel_project.findings import BadProject
 from roundel_project.limits import Limits
-from roundel_project.strategies import Strategies
+from roundel_project.strategies import load_strategies
 from roundel_project.text import as_utf8
 from roundel_project.tools import Lacking, load_tools
 from roundel_project.workflows import add_workflows
@@ -99,7 +99,7 @@ class Project:
         tools, problems = load_tools(folder, pools=configuration.pools)
         self._tools = {name: tool.spec for name, tool in tools.items()}
         self._has_tools = (folder / "tools").is_dir()
-        self._strategies = Strategies(folder)
+        self._strategies = load_strategies(folder)
         found = read_definitions(folder)
         self._folder, self._workflows = folder.resolve(), add_workflows(found, folder)
         found.adapt(self._tools, model_choices(configuration.models))
@@ -136,7 +136,7 @@ class Project:
         with ExitStack() as stack:
             ask = partial(_ask, stack.enter_context(asyncio.Runner()), self._pool(), files) if live_model else None
             workflows = WorkflowReplay(partial(self._activate, {}, stack), self._known)
-            rerun = Rerun(recording, today, recorded, self._around, self._strategies.evaluate, ask, workflows)
+            rerun = Rerun(recording, today, recorded, self._around, self._strategies.evaluate_in_time, ask, workflows)
             difference = rerun.first_difference()
         missing = tuple(name for name in start.versions if name not in self._known and name in today.definitions)
         same = difference is None and not missing

@@ -1,44 +1,33 @@
-"""What the operator's files and installed packages give the decider: models, strategies, rules and compressors."""
+"""What the operator's files and installed packages give the decider: models, rules and compressors."""
 
 import asyncio
 
 import structlog
 
 from roundel_contracts.models import ModelView
-from roundel_contracts.requests import ListModels, ListStrategies
-from roundel_contracts.views import Page, StrategyView
+from roundel_contracts.requests import ListModels
+from roundel_contracts.views import Page
 from roundel_models.pool import Pool
 from roundel_project.extensions import decision_context
-from roundel_project.strategies import Strategies
 from roundel_service.runtime import Runtime
 
 logger = structlog.get_logger()
 
 
 class Extensions:
-    """The project's models and strategies, loaded again whenever its files change."""
+    """The project's models, loaded again whenever its files change."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._use_models(Pool(runtime.configuration.models, runtime.scrubber()))
-        self._load_strategies()
 
     async def reload(self) -> None:
         """Load them again, in a thread, since the registry of prices may have to be imported."""
         runtime = self._runtime
         self._use_models(await asyncio.to_thread(Pool, runtime.configuration.models, runtime.scrubber(), self.pool))
-        await asyncio.to_thread(self._load_strategies)
 
     async def list_models(self, query: ListModels) -> Page[ModelView]:
         return Page[ModelView](items=tuple(self.pool.views()))
-
-    async def list_strategies(self, query: ListStrategies) -> Page[StrategyView]:
-        return Page[StrategyView](items=tuple(each for _, each in sorted(self.strategies.known.items())))
-
-    def _load_strategies(self) -> None:
-        self.strategies = Strategies(self._runtime.settings.project, self._runtime.settings.strategy_seconds)
-        for finding in self.strategies.findings:
-            logger.warning("strategy_not_loaded", problem=str(finding))
 
     def _use_models(self, pool: Pool) -> None:
         settings = self._runtime.settings

@@ -80,7 +80,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         "model": models,
         "tool": tools,
         "lookup": LookupSender(runtime),
-        "activation": ActivationSender(extensions, workflows),
+        "activation": ActivationSender(runtime, extensions, workflows),
     }
     dispatcher, threads = Dispatcher(runtime.asker, host, shards, senders), ThreadQueue(runtime, host)
     host.listeners += [dispatcher, threads, signals, RunMetrics(), *([RunSpans()] if spans.are_on() else [])]
@@ -122,7 +122,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         history.EraseRun: eraser.request,
         history.SumUsage: UsageReport(runtime.database, index.projection).sum,
         requests.ListModels: extensions.list_models,
-        requests.ListStrategies: extensions.list_strategies,
+        requests.ListStrategies: catalog.list_strategies,
         requests.ApplyDefinitions: editor.apply,
         requests.ValidateDefinitions: editor.validate,
         requests.DeleteDefinition: editor.delete,

@@ -42,8 +42,10 @@ class ChangedTools:
         self._tools, self._asked_at = tools, asked_at
         if wanted <= tools.keys():
             return tools
-        page = await self._asker.ask(ListPluginTools(workspace=workspace, with_actions=True), timeout=_ANSWER_SECONDS)
-        return {spec.name: spec for spec in page.items} | tools
+        of_plugins = await self._asker.ask(
+            ListPluginTools(workspace=workspace, with_actions=True), timeout=_ANSWER_SECONDS
+        )
+        return {spec.name: spec for spec in of_plugins.items} | tools
 
 
 def _call_in(review: Review) -> tuple[str, Collection[str]] | None:

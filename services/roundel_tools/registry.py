@@ -20,6 +20,7 @@ from roundel_project.findings import Finding
 from roundel_project.outlines import outline
 from roundel_project.plugins import built_in_bundles, project_plugins, specs_of
 from roundel_project.pools import is_searched, missing_files, pool_of_server, tool_files
+from roundel_project.strategies import Strategies, load_strategies
 from roundel_project.tools import in_pool, load_tools
 from roundel_project.workflows import code_version, load_workflows
 from roundel_service.runtime import Runtime
@@ -46,6 +47,8 @@ class ToolRegistry:
         self.workflows: Mapping[str, Workflow[Any, Any]] = {}
         self.workflow_findings: list[Finding] = []
         self.code_version = ""
+        self.strategies = Strategies()
+        """Only the default pool has any."""
         self._runtime = runtime
         self._executor = executor
         self._configuration = runtime.configuration
@@ -88,6 +91,10 @@ class ToolRegistry:
         self.code_version = code_version(settings.project) if self.workflows or self.workflow_findings else ""
         for finding in self.workflow_findings:
             logger.error("workflow_file_skipped", problem=str(finding))
+        if DEFAULT_POOL in served:
+            self.strategies = load_strategies(settings.project, settings.import_seconds)
+        for finding in self.strategies.findings:
+            logger.warning("strategy_not_loaded", problem=str(finding))
         for flaw in missing_files({name: pools[name] for name in served if name in pools}, settings.project):
             logger.error("pool_file_missing", problem=str(flaw))
         permissions = configuration.permissions

@@ -1,41 +1,60 @@
-"""Runs Python workflows: it keeps the coroutines of busy runs, and holds each to a time limit."""
+"""Runs Python workflows and users' strategies: it keeps the coroutines of busy runs, and holds each to a time limit."""
 
 import asyncio
 import ctypes
 import sys
 import threading
-from collections import OrderedDict
-from collections.abc import Callable
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from inspect import iscoroutinefunction
 from math import inf
 from secrets import token_hex
 from time import monotonic
-from typing import Any
+from types import FrameType
+from typing import Any, NamedTuple
 
 from roundel.workflows import Workflow
 from roundel.workflows.instance import Instance
 from roundel_contracts.activations import Mistake, WorkflowDecision
-from roundel_contracts.base import Failure
+from roundel_contracts.base import Failure, Json
 from roundel_contracts.problems import Refused
-from roundel_contracts.requests.workflows import Activate, Activated, CodeVersion, GetCodeVersion
+from roundel_contracts.requests.workflows import (
+    Activate,
+    Activated,
+    CodeVersion,
+    EvaluateStrategy,
+    GetCodeVersion,
+    StrategyEvaluated,
+)
 from roundel_contracts.values import BadValue, clean_text, shorten
+from roundel_core.strategies.wire import activation_from_json, decision_to_json
+from roundel_project.strategies import no_answer, too_slow
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks
 from roundel_tools import results
-from roundel_tools.executor import NotStarted, ToolExecutor
+from roundel_tools.executor import Execution, NotStarted, ToolExecutor
 from roundel_tools.registry import ToolRegistry
 
 MAX_LIVE = 5000
 IDLE_SECONDS = 30
 
 _THREADS = 128
+_MAX_STUCK = 16
+"""How many of the threads one strategy may keep, by waiting in calls that cannot be interrupted."""
 _REPLY_SECONDS = 2
 """After this long the asker is told to ask again, which is how it learns that the worker is alive."""
 
 
 class _Overrun(BaseException):
-    """Is raised in the thread of a workflow that has not come to rest in time."""
+    """Is raised in the thread of a workflow or a strategy that has not come to rest in time."""
+
+
+class _Timed(NamedTuple):
+    execution: Execution
+    in_time: bool
+    where: str = ""
+    """Where the code was when its time ran out."""
 
 
 @dataclass(slots=True)
@@ -56,23 +75,20 @@ class WorkflowHost:
         self._threads = ToolExecutor(_THREADS)
         self._slots = asyncio.Semaphore(_THREADS // 2)
         self._live: OrderedDict[str, _Live] = OrderedDict()
-        self._under_way: dict[tuple[str, int], asyncio.Task[WorkflowDecision | None]] = {}
+        self._under_way: dict[tuple[str, int], asyncio.Task[Any]] = {}
+        self._stuck = Counter[object]()
         self._tasks = Tasks()
 
     async def code_version(self, query: GetCodeVersion) -> CodeVersion:
         return CodeVersion(code=f"{query.pool}:{self._registry.code_version}")
 
     async def activate(self, request: Activate) -> Activated:
-        key = request.key, request.request_seq
-        if (task := self._under_way.get(key)) is None:
-            task = self._under_way[key] = self._tasks.start(self._answer(request))
-        if not (await asyncio.wait([task], timeout=_REPLY_SECONDS))[0]:
-            task.add_done_callback(
-                lambda _: asyncio.get_running_loop().call_later(IDLE_SECONDS, self._under_way.pop, key, None)
-            )
-            return Activated(worker=self.worker, busy=True)
-        self._under_way.pop(key, None)
-        return Activated(worker=self.worker, decision=task.result())
+        task = await self._soon(request, self._answer)
+        return Activated(worker=self.worker, decision=task.result() if task else None, busy=task is None)
+
+    async def evaluate(self, request: EvaluateStrategy) -> StrategyEvaluated:
+        task = await self._soon(request, self._evaluate)
+        return StrategyEvaluated(worker=self.worker, decision=task.result() if task else None)
 
     async def drop_idle(self) -> None:
         while self._live and next(iter(self._live.values())).used_at < monotonic() - IDLE_SECONDS:
@@ -80,6 +96,40 @@ class WorkflowHost:
 
     def close(self) -> None:
         self._threads.close()
+
+    async def _soon(
+        self, request: Activate | EvaluateStrategy, answer: Callable[[Any], Coroutine[Any, Any, Any]]
+    ) -> asyncio.Task[Any] | None:
+        """The task that answered the request; or None while it is at work, and the same request finds it again."""
+        key = request.key, request.request_seq
+        if (task := self._under_way.get(key)) is None:
+            task = self._under_way[key] = self._tasks.start(answer(request))
+        if not (await asyncio.wait([task], timeout=_REPLY_SECONDS))[0]:
+            task.add_done_callback(
+                lambda _: asyncio.get_running_loop().call_later(IDLE_SECONDS, self._under_way.pop, key, None)
+            )
+            return None
+        self._under_way.pop(key, None)
+        return task
+
+    async def _evaluate(self, request: EvaluateStrategy) -> Json:
+        name, strategies, scrub = (
+            request.strategy,
+            self._registry.strategies,
+            self._registry.config_for("").scrubber.value,
+        )
+        function = strategies.own[name].function if name in strategies.own else None
+        if self._stuck[function] >= _MAX_STUCK:
+            why = f"{_MAX_STUCK} earlier calls of it have never returned. Mend it, and restart the tools service."
+            return decision_to_json(no_answer(name, why))
+        execution, in_time, _ = await self._timed(
+            lambda: strategies.evaluate(name, request.version, activation_from_json(request.activation), scrub)
+        )
+        if not in_time:
+            self._stuck[function] += 1
+            execution.once_stopped(lambda: self._stuck.subtract([function]))
+            return decision_to_json(too_slow(name, self._settings.strategy_seconds))
+        return decision_to_json(no_answer(name, scrub(repr(execution.error))) if execution.error else execution.result)
 
     async def _answer(self, request: Activate) -> WorkflowDecision | None:
         """None if it takes the whole history."""
@@ -138,7 +188,21 @@ class WorkflowHost:
         return self._registry.workflows.get(name)
 
     async def _run(self, instance: Instance, work: Callable[[], Any]) -> WorkflowDecision:
-        """In a thread. Python code that does not return is stopped there, and holds up no other run."""
+        def halt(frame: FrameType | None) -> str:
+            instance.loop.stopped = True
+            return instance.where(frame)
+
+        execution, in_time, where = await self._timed(work, halt)
+        if in_time and execution.error is None:
+            decision: WorkflowDecision = execution.result
+            return decision
+        seconds = self._settings.strategy_seconds
+        slow = f"has run for {seconds:g} s with no step (ROUNDEL_STRATEGY_SECONDS). Move slow work into ctx.step."
+        why = f"{halt(None)} raised {execution.error!r}" if in_time else f"{where} {slow}"
+        return self._mistake("workflow_bug", why, "")
+
+    async def _timed(self, work: Callable[[], Any], halt: Callable[[FrameType | None], str] = lambda _: "") -> _Timed:
+        """In a thread. Python code that does not return is stopped there, after `halt`, and holds up no other run."""
         running, guard = list[int](), threading.Lock()
 
         def watched() -> Any:
@@ -151,19 +215,18 @@ class WorkflowHost:
 
         async with self._slots:
             execution = self._threads.start(watched, {}, inf)
-            ended = await execution.wait(seconds := self._settings.strategy_seconds)
+            ended = await execution.wait(self._settings.strategy_seconds)
         if isinstance(execution.error, NotStarted):
-            raise Refused(503, "worker_busy", "Workflows that never returned hold all of this worker's threads.")
-        if ended and execution.error is None:
-            decision: WorkflowDecision = execution.result
-            return decision
-        instance.loop.stopped = True
+            raise Refused(
+                503, "worker_busy", "Workflows or strategies that never returned hold all of this worker's threads."
+            )
+        if ended:
+            return _Timed(execution, True)
         with guard:
-            where = instance.where(sys._current_frames().get(running[0]) if running else None)
+            where = halt(sys._current_frames().get(running[0]) if running else None)
             for thread in running:
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(_Overrun))
-        slow = f"has run for {seconds:g} s with no step (ROUNDEL_STRATEGY_SECONDS). Move slow work into ctx.step."
-        return self._mistake("workflow_bug", f"{where} {f'raised {execution.error!r}' if ended else slow}", "")
+        return _Timed(execution, False, where)
 
     async def _call(self, function: Callable[[], Any] | None) -> WorkflowDecision:
         if function is None:

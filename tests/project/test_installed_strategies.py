@@ -1,7 +1,7 @@
 """A package offers a strategy by entry point."""
 
 from roundel_core.effects import activation
-from roundel_project.strategies import Strategies
+from roundel_project.strategies import load_strategies
 from tests.core.story import given, team
 
 PACKAGE = """
@@ -21,8 +21,7 @@ def test_an_installed_strategy_is_known_and_runs_and_an_unmarked_one_is_reported
     (about / "METADATA").write_text("Name: theirs\nVersion: 1.0\n")
     (about / "entry_points.txt").write_text("[roundel.strategies]\nown = theirs:own\nbad = theirs:unmarked\n")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    strategies, story = Strategies(tmp_path), given(team({"tool": "look"}, strategy="own"), input="this")
+    strategies, story = load_strategies(tmp_path), given(team({"tool": "look"}, strategy="own"), input="this")
     move = strategies.evaluate("own", 1, activation.work_for(story.run, story.run.root, story.around)[2])
     assert (move.result.output, "own" in strategies.known) == ("1 member heard this", True)
     assert ["theirs:unmarked is no strategy" in str(each) for each in strategies.findings] == [True]

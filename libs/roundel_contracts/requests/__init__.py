@@ -219,8 +219,13 @@ class ListVersions(Request[Page[StoredDefinition]], Listing, name="orchestrator.
     name: str
 
 
-class ListTools(Request[Page[ToolSpec]], name="tools.list"):
-    """The tools of all pools."""
+class ToolListing(Page[ToolSpec]):
+    strategies: tuple[StrategyView, ...] = ()
+    """Those of users, which the default pool evaluates."""
+
+
+class ListTools(Request[ToolListing], name="tools.list"):
+    """The tools of all pools, and the users' strategies."""
 
 
 class ListGrants(Request[Page[Grant]], Listing, name="tools.list_grants"):

@@ -1,8 +1,8 @@
-"""The requests to the workers that run Python workflows. Each may be sent any number of times."""
+"""The requests to the workers that run Python workflows and strategies. Each may be sent any number of times."""
 
 from roundel_contracts.activations import WorkflowDecision, WorkflowHistory
-from roundel_contracts.base import Contract
-from roundel_contracts.pools import address_of
+from roundel_contracts.base import Contract, Json
+from roundel_contracts.pools import DEFAULT_POOL, address_of
 from roundel_contracts.requests import Request
 
 
@@ -29,6 +29,29 @@ class Activate(Request[Activated], name="tools.activate"):
     @property
     def address(self) -> str:
         return worker_address(self.worker) if self.worker else address_of(self.pool)
+
+
+class StrategyEvaluated(Contract):
+    worker: str
+    decision: Json = None
+    """The strategy's `assignments` and `result`. None if that worker is still at work, and is to be asked again."""
+
+
+class EvaluateStrategy(Request[StrategyEvaluated], name="tools.evaluate_strategy"):
+    """Have a worker of the default pool call a user's strategy, which says what its team does next."""
+
+    worker: str | None = None
+    key: str
+    """The run and the log's epoch."""
+    request_seq: int
+    strategy: str
+    version: int
+    activation: Json
+    """The team, its task and its finished steps."""
+
+    @property
+    def address(self) -> str:
+        return worker_address(self.worker) if self.worker else address_of(DEFAULT_POOL)
 
 
 class CodeVersion(Contract):

@@ -35,7 +35,7 @@ class FinishedStep(NamedTuple):
 
 @dataclass(frozen=True)
 class Activation:
-    """All that one call of a user's strategy sees. It can be sent to another process."""
+    """All that one call of a user's strategy sees. `wire` makes JSON of it, for a worker."""
 
     context: StrategyContext
     facts: Mapping[str, Json]
@@ -54,12 +54,17 @@ class KeyReused(Exception):
         super().__init__(f"The key {key!r} was used for two different steps. Give each step a key of its own.")
 
 
+def unchanged(value: Json) -> Json:
+    return value
+
+
 class Team(BaseTeam):
     """A team as your strategy sees it: its `members`, its `options`, and ways to run them."""
 
-    def __init__(self, activation: Activation) -> None:
+    def __init__(self, activation: Activation, as_logged: Callable[[Json], Json] = unchanged) -> None:
         super().__init__(activation.context)
         self._activation = activation
+        self._as_logged = as_logged
         self._asked: dict[str, Assignment] = {}
         self._suspended_at: StrategyDecision | None = None
 
@@ -97,8 +102,9 @@ class Team(BaseTeam):
         """Whether a condition holds. A sentence is judged by a model, as a step; if that fails, so does the team."""
         if isinstance(condition, dict):
             return holds(condition, facts or self.facts())
+        judging = self._judging(self._as_logged(condition), facts or self.facts(), key)
         try:
-            return self._verdict(self.run_each([self._judging(condition, facts or self.facts(), key)])[0])
+            return self._verdict(self.run_each([judging])[0])
         except StopTeam as stop:
             self._suspend(StrategyDecision(result=stop.result))
 
@@ -108,14 +114,14 @@ class Team(BaseTeam):
 
     def _admit(self, assignment: Assignment) -> None:
         key, task = assignment.key, assignment.task
-        if not _KEY.fullmatch(key):
-            raise ValueError(f"{key[:80]!r} cannot be a step's key. Use letters, digits, '_' and '-'.")
+        if not _KEY.fullmatch(key) or self._as_logged(key) != key:
+            raise ValueError(f"{self._as_logged(key)[:80]!r} cannot be a step's key. Use letters, digits, '_' and '-'.")
         done = self._activation.finished.get(key)
         if self._asked.setdefault(key, assignment) != assignment:
             raise KeyReused(key)
         if done and (done.member != assignment.member.index or done.earlier not in (None, task.earlier)):
             raise KeyReused(key)
-        if done and not done.own_input and done.input != task.input:
+        if done and not done.own_input and done.input != task.input and done.input != self._as_logged(task.input):
             raise KeyReused(key)
 
 
@@ -146,9 +152,14 @@ def strategy(function: Any = None, /, *, version: int = 1, least: int = 1, most:
     return mark(function) if function else mark
 
 
-def evaluate(function: StrategyFunction, activation: Activation) -> StrategyDecision:
-    """Call a user's strategy once. Nothing that it does after it was first suspended counts."""
-    team, result = Team(activation), None
+def evaluate(
+    function: StrategyFunction, activation: Activation, as_logged: Callable[[Json], Json] = unchanged
+) -> StrategyDecision:
+    """Call a user's strategy once. Nothing that it does after it was first suspended counts.
+
+    `as_logged` gives a value as the log would hold it: as JSON, and with no secret.
+    """
+    team, result = Team(activation, as_logged), None
     try:
         result = function(team, activation.context.task)
         if not isinstance(result, Result):
@@ -157,7 +168,8 @@ def evaluate(function: StrategyFunction, activation: Activation) -> StrategyDeci
         pass
     except Exception as error:
         if not team._suspended_at:
-            return StrategyDecision(result=crashed(function.__name__, error))
+            said = as_logged(str(error) or type(error).__name__)  # Before it is shortened, which could halve a secret.
+            return StrategyDecision(result=crashed(function.__name__, Exception(said)))
     if not activation.redoing and (forgotten := activation.finished.keys() - team._asked.keys()):
         return StrategyDecision(result=changed(function.__name__, min(forgotten)))
     return team._suspended_at or StrategyDecision(result=result)

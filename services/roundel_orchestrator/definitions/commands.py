@@ -110,7 +110,7 @@ class DefinitionCommands:
 
     def validation_context(self, stored: WorkspaceDefinitions, tools: Mapping[str, ToolSpec]) -> ValidationContext:
         known = {name: each.definition for name, each in stored.items()}
-        runtime, strategies = self._runtime, self.extensions.strategies.known
+        runtime, strategies = self._runtime, self._catalog.strategies
         tools = stored.tools_beside(tools)
         return validation_context(runtime.configuration, known, tools, strategies, runtime.settings)
 

@@ -68,7 +68,7 @@ class DefinitionPinner:
         except Refused as refused:
             if refused.code != "invalid_definition":
                 raise
-        return await self._pinned(workspace, new, await self._catalog.refresh())  # A tool may be new.
+        return await self._pinned(workspace, new, await self._catalog.refresh())  # A tool or a strategy may be new.
 
     async def tool(self, workspace: str, name: str) -> RunStarted:
         """As `pins_of`, for one tool that a Python workflow calls."""
@@ -86,7 +86,7 @@ class DefinitionPinner:
             assert new.definition is not None
             return await self._inline(workspace, [{"name": "inline", **new.definition}, *new.uses], tools)
         head = await self._runtime.log.stream_head(Stream(workspace, stream_of(workspace)))
-        basis = (head, tools, self._runtime.configuration, self._editor.extensions.strategies)
+        basis = (head, tools, self._runtime.configuration, self._catalog.strategies)
         remembered = self._remembered.pop((workspace, new.target), None)
         if remembered is None or remembered.basis != basis:
             remembered = _CachedPins(basis, await self._named(workspace, new.target, tools))

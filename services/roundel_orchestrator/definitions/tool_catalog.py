@@ -1,4 +1,4 @@
-"""The orchestrator's copy of the tools service's list of tools."""
+"""The orchestrator's copy of the tools service's list of tools and strategies."""
 
 import asyncio
 from collections.abc import Mapping
@@ -7,14 +7,18 @@ from time import monotonic
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.pools import pool_of
 from roundel_contracts.problems import Refused
-from roundel_contracts.requests import ListTools
+from roundel_contracts.requests import ListStrategies, ListTools
+from roundel_contracts.views import Page, StrategyView
+from roundel_core.strategies import BUILT_IN
 from roundel_service.runtime import Runtime
 
 
 class ToolCatalog:
-    """Caches the tools' specs, so that runs can start while the tools service is away."""
+    """Caches the tools' specs and the users' strategies, so that runs can start while the tools service is away."""
 
     def __init__(self, runtime: Runtime) -> None:
+        self.strategies = BUILT_IN
+        """With the users' own, as of the last time that the tools were fetched."""
         self._runtime = runtime
         self._tools: dict[str, ToolSpec] | None = None
         self._asked_at = 0.0
@@ -27,6 +31,10 @@ class ToolCatalog:
         """The specs by name. It is the same object for as long as no tool changes."""
         return self._tools or await self.refresh()
 
+    async def list_strategies(self, query: ListStrategies) -> Page[StrategyView]:
+        await self.refresh()
+        return Page[StrategyView](items=tuple(each for _, each in sorted(self.strategies.items())))
+
     async def refresh(self) -> dict[str, ToolSpec]:
         wanted_at = monotonic()
         async with self._lock:
@@ -38,6 +46,7 @@ class ToolCatalog:
                     if self._tools is None:
                         raise
                 else:
+                    self.strategies = BUILT_IN | {each.name: each for each in page.strategies}
                     if (tools := {tool.name: tool for tool in page.items}) != self._tools:
                         self._tools = tools
             assert self._tools is not None

@@ -1,28 +1,33 @@
-"""Evaluates the operator's strategies. An activation changes nothing outside, so it is safe to make again."""
+"""Has workers evaluate users' strategies. An activation changes nothing outside, so it is safe to make again."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
 
+from roundel_contracts.problems import Refused
+from roundel_contracts.requests.workflows import EvaluateStrategy
 from roundel_core.effects import activation
 from roundel_core.kernel.run import Run
 from roundel_core.strategies.custom import Activation
 from roundel_core.strategies.team import StrategyDecision
+from roundel_core.strategies.wire import activation_to_json, decision_from_json
 from roundel_orchestrator.effects.sender import Dispatch, Sender
 from roundel_orchestrator.effects.workflows import WorkflowActivations
 from roundel_orchestrator.extensions import Extensions
+from roundel_project.strategies import no_answer
+from roundel_service.runtime import Runtime
 
-_AT_ONCE = 8
-_EACH_AT_ONCE = 2
+_EACH_AT_ONCE = 4
 """So that one strategy that never answers does not hold up the others."""
+_REPLY_SECONDS = 6
+_LONGEST_PAUSE_SECONDS = 1.0
 
 
 class ActivationSender(Sender):
     """Shows a strategy its team as it is now, and answers with what the strategy does next."""
 
-    def __init__(self, extensions: Extensions, workflows: WorkflowActivations) -> None:
+    def __init__(self, runtime: Runtime, extensions: Extensions, workflows: WorkflowActivations) -> None:
+        self._runtime = runtime
         self._workflows = workflows
         self._extensions = extensions
-        self._threads = ThreadPoolExecutor(_AT_ONCE, "strategy")
         self._slots: dict[str, asyncio.Semaphore] = {}
 
     def send(self, dispatch: Dispatch, run: Run) -> None:
@@ -30,9 +35,30 @@ class ActivationSender(Sender):
             self._workflows.send(dispatch, run, *found)
             return
         work = activation.work_for(run, dispatch.effect.step, self._extensions.decision_context)
-        dispatch.start(self._evaluate(*work))
+        dispatch.start(self._evaluate(dispatch, *work))
 
-    async def _evaluate(self, name: str, version: int, seen: Activation) -> StrategyDecision:
+    async def _evaluate(self, dispatch: Dispatch, name: str, version: int, seen: Activation) -> StrategyDecision | None:
+        """It waits for as long as the default pool has no worker."""
         async with self._slots.setdefault(name, asyncio.Semaphore(_EACH_AT_ONCE)):
-            evaluate = self._extensions.strategies.evaluate
-            return await asyncio.get_running_loop().run_in_executor(self._threads, evaluate, name, version, seen)
+            request = EvaluateStrategy(
+                key=f"{dispatch.run} {dispatch.epoch}",
+                request_seq=dispatch.seq,
+                strategy=name,
+                version=version,
+                activation=activation_to_json(seen),
+            )
+            worker, pause = None, 0.01
+            while not dispatch.abandoned:
+                try:
+                    addressed = request.model_copy(update={"worker": worker})
+                    reply = await self._runtime.asker.ask(addressed, timeout=_REPLY_SECONDS)
+                except Refused as refused:
+                    if refused.status not in (429, 503):
+                        return no_answer(name, str(refused))
+                    worker, pause = None, min(pause * 2, _LONGEST_PAUSE_SECONDS)
+                    await asyncio.sleep(pause)
+                    continue
+                if reply.decision is not None:
+                    return decision_from_json(reply.decision)
+                worker = reply.worker
+        return None
