@@ -41,6 +41,8 @@ class Command(Contract):
     """The definitions of a target that was built in Python."""
     guarded_by: tuple[int, ...] = ()
     """The steps before it that were not approved, or were cancelled, and that the code has not named."""
+    after_giving_up: bool = False
+    """True if the code has cancelled the same step before, which may have written all the same."""
 
 
 class Ending(Contract):

@@ -1,4 +1,4 @@
-"""A project whose workflows are the functions of `flows.txt`."""
+"""A project whose workflows are the functions of `flows.txt` and `races.txt`."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from tests.support.deployment import script
 LEDGER = """
 from decimal import Decimal
 
-from ledger_tools import record
+from ledger_tools import pass_through, record
 from pydantic import BaseModel
 
 from roundel import ToolContext, tool
@@ -21,12 +21,16 @@ class Entry(BaseModel):
 @tool
 def post(ctx: ToolContext, id: str, amount: Decimal = Decimal(1)) -> Entry:
     record("post", ctx, id=id)
+    pass_through("posting" if id == "late" else None)
     return Entry(id=id, amount=amount)
+
+@tool
+def mistyped(ctx: ToolContext) -> int:
+    record("mistyped", ctx, id="once")
+    return "paid"
 
 @post.compensate
 def unpost(id: str, result: Entry, ctx: ToolContext):
-    from ledger_tools import pass_through
-
     if id == "stubborn" and not (HERE / "gate-mended").exists():
         raise RuntimeError("The ledger is closed.")
     record("unpost", ctx, id=result.id)
@@ -35,10 +39,12 @@ def unpost(id: str, result: Entry, ctx: ToolContext):
 import os, pathlib
 HERE = pathlib.Path(os.environ.get("LEDGER", "."))
 """
-FILES = {"tools/books.py": LEDGER, "workflows/flows.py": Path(__file__).with_name("flows.txt").read_text()}
+FILES = {"tools/books.py": LEDGER} | {
+    f"workflows/{name}.py": Path(__file__).with_name(f"{name}.txt").read_text() for name in ("flows", "races")
+}
 CONFIGURATION = {
     "models": {"default": script('{"refund": true, "cents": 70}')},
-    "permissions": {"tools": {"post": "allow", "refund": "allow", "flaky": "allow"}},
+    "permissions": {"tools": dict.fromkeys(("post", "refund", "flaky", "pay", "mistyped"), "allow")},
 }
 
 

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager
+from copy import deepcopy
 from datetime import datetime, timedelta
 from functools import lru_cache, partial
 from inspect import unwrap
@@ -69,7 +70,7 @@ class WorkflowContext:
         """In a fork, that of the run in which the workflow began, so that the code asks for the same again."""
         self.workspace: str = start.workspace
         self.started_by: str = start.started_by
-        self.metadata: Mapping[str, Any] = start.metadata
+        self.metadata: Mapping[str, Any] = deepcopy(start.metadata)
         self._instance = instance
         self._chance = Random(f"{start.run} {start.step}")
 
@@ -98,7 +99,8 @@ class WorkflowContext:
             raise TypeError(f"{tool.spec.name} has no parameter {min(strange)!r}.")
         if missing := set(tool.spec.parameters.get("required", ())) - arguments.keys():
             raise TypeError(f"{tool.spec.name} needs the argument {min(missing)!r}.")
-        return self._instance.step("call", tool.spec.name, to_json(arguments), read=_reader_for(tool.function))
+        read = None if source.is_bare_call(sys._getframe(1)) else _reader_for(tool.function)
+        return self._instance.step("call", tool.spec.name, to_json(arguments), read=read)
 
     @overload
     def run(self, target: Typed[In, T], input: In) -> Step[T]: ...
@@ -128,17 +130,21 @@ class WorkflowContext:
         A reviewer may edit the value only if the code keeps what this gives.
         """
         shown, kind = to_json(value), _editable_type(value)
-        editable = kind is not None and not source.is_discarded(sys._getframe(1))
+        editable = kind is not None and source.is_kept(sys._getframe(1))
         more = {"policy": Policy(**policy), "output_schema": schema_of(kind) if editable else None}
 
         def read(output: Json) -> Any:
-            return value if output == shown else _checked(kind, output)
+            if output != shown:
+                return _checked(kind, output)
+            if to_json(value) != shown:
+                raise StepFailed("The code changed the value while it was being reviewed.", "review_not_passed")
+            return value
 
         return self._instance.step("review", "review", str(message), read=read, value=shown, **more)
 
     def sleep(self, duration: Duration) -> Step[None]:
         """A durable timer, of seconds or a `timedelta`."""
-        due_of(seconds := _seconds(duration), self.now())
+        due_of(seconds := max(_seconds(duration), 0), self.now())
         return self._instance.step("sleep", "sleep", seconds)
 
     def sleep_until(self, time: datetime) -> Step[None]:

@@ -2,11 +2,10 @@
 
 import asyncio
 import sys
-import traceback
-from collections.abc import Callable, Coroutine, Generator, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import Context, ContextVar
-from dataclasses import dataclass
+from copy import deepcopy
 from itertools import count
 from pathlib import Path
 from types import FrameType
@@ -19,6 +18,8 @@ from roundel.workflows.context import WorkflowContext, to_json
 from roundel.workflows.definition import Workflow
 from roundel.workflows.errors import SignalTimeout, StepFailed, StepRejected, WorkflowError
 from roundel.workflows.loop import BRANCHES, Branch, WorkflowLoop, has_unseen_error
+from roundel.workflows.mistakes import CannotGoOn, Lines, bug, changed, failure_of
+from roundel.workflows.steps import OpenStep, Refusal, StepCoroutine, StepFuture, Unawaited
 from roundel_contracts.activations import (
     Asked,
     Command,
@@ -30,71 +31,10 @@ from roundel_contracts.activations import (
     WorkflowStart,
 )
 from roundel_contracts.base import Failure, Json
-from roundel_contracts.values import digest, shorten
+from roundel_contracts.durations import due_of
+from roundel_contracts.values import digest
 
 _SAGAS: ContextVar[tuple[int, ...]] = ContextVar("sagas", default=())
-_NOT_THE_USERS = (str(Path(__file__).parent), str(Path(asyncio.__file__).parent), contextmanager.__code__.co_filename)
-
-
-class _CannotGoOn(Exception):
-    def __init__(self, code: str, message: str) -> None:
-        self.cause = Failure(code=code, message=shorten(message, 2000))
-
-
-@dataclass(slots=True)
-class _Open:
-    """A step that the code has asked for, and whose ending it has not been given."""
-
-    kind: CommandKind
-    future: "asyncio.Future[Any]"
-    branches: tuple[Branch, ...]
-    function: Callable[[], Any] | None = None
-
-
-@dataclass(slots=True)
-class _No:
-    """A review that was not approved, or a step that was cancelled and may hold one."""
-
-    branches: tuple[Branch, ...]
-    endings: int
-    error: BaseException | None
-
-    def guards(self, branches: tuple[Branch, ...]) -> bool:
-        """It does not guard a task that was already running beside its own."""
-        apart = next((other for own, other in zip(self.branches, branches, strict=False) if own != other), None)
-        return apart is None or apart.began >= self.endings
-
-
-class _Step(Coroutine[Any, Any, Any]):
-    """A coroutine that tells its workflow if it is dropped without having been awaited."""
-
-    def __init__(self, instance: "Instance", coroutine: Coroutine[Any, Any, Any], kind: str, where: str) -> None:
-        self._instance, self._coroutine, self._number = instance, coroutine, next(instance.step_numbers)
-        instance.unawaited[self._number] = kind, where
-
-    def send(self, value: Any) -> Any:
-        return self._begun().send(value)
-
-    def throw(self, *error: Any) -> Any:
-        return self._begun().throw(*error)
-
-    def close(self) -> None:
-        self._begun().close()
-
-    def __await__(self) -> Generator[Any, None, Any]:
-        return self._begun().__await__()
-
-    def __hash__(self) -> int:
-        return self._number
-
-    def __del__(self) -> None:
-        if forgotten := self._instance.unawaited.get(self._number):
-            self._instance.forgotten = forgotten[1]
-            self._coroutine.close()
-
-    def _begun(self) -> Coroutine[Any, Any, Any]:
-        self._instance.unawaited.pop(self._number, None)
-        return self._coroutine
 
 
 class Instance:
@@ -105,18 +45,25 @@ class Instance:
     ) -> None:
         """A probe skips compensation, to learn whether the exception that led to it will be caught."""
         self.workflow, self.start, self.now = workflow, start, start.at
-        self.step_numbers, self.unawaited, self.forgotten = count(), dict[int, tuple[str, str]](), ""
-        self.loop = WorkflowLoop(lambda seconds: self._ask("sleep", "sleep", seconds, self.where()))  # type: ignore[abstract]
-        self._project, self._probing = project, probing
+        self.loop = WorkflowLoop(self._start_timer)  # type: ignore[abstract]
+        self._lines, self._unawaited = Lines(project, workflow.function.__code__), Unawaited()
+        self._mistake: CannotGoOn | None = None
+        """One that the code must not be able to catch."""
+        self._probing = probing
         self._recorded: list[Asked] = []
         self._ended: list[Ending] = []
         self._seen, self._patches = -1, dict[str, None]()
         self._asked: list[Asked] = []
         self._new: dict[int, Command] = {}
-        self._open: dict[int, _Open] = {}
+        self._open: dict[int, OpenStep] = {}
         self._cancelled: set[int] = set()
-        self._noes: dict[int, _No] = {}
-        self._sagas, self._saga_numbers = dict[int, None](), count()
+        self._refusals: dict[int, Refusal] = {}
+        self._given_up: set[tuple[str, str]] = set()
+        """The calls and runs that the code has cancelled. Each may have written all the same."""
+        self._spare_signals: dict[str, list[Json]] = {}
+        """By a wait's digest: what such waits had taken by the time that they were cancelled."""
+        self._definitions: dict[str, Json] = {}
+        self._sagas, self._saga_numbers, self._undone = dict[int, None](), count(), set[int]()
         self._suspected = self._dropped = False
         self._main: asyncio.Task[Any] | None = None
 
@@ -134,7 +81,7 @@ class Instance:
         try:
             self._catch_up(checked)
             return self._decision()
-        except _CannotGoOn as mistake:
+        except CannotGoOn as mistake:
             return WorkflowDecision(mistake=Mistake(cause=mistake.cause))
 
     def function_of(self, number: int) -> Callable[[], Any] | None:
@@ -154,10 +101,17 @@ class Instance:
     ) -> Coroutine[Any, Any, Any]:
         async def run() -> Any:
             output = await self._ask(kind, name, input, where, **more)
-            return read(output) if read else output
+            try:
+                return read(output) if read else output
+            except ValidationError as error:  # The step has been done, so code that tries again must not see this.
+                self._mistake = bug(f"{where}: the result of {name} does not fit its return annotation. {error}")
+                raise
 
         where = self.where()
-        return _Step(self, run(), kind, where)
+        for document in more.get("documents", ()):
+            if self._definitions.setdefault(document["name"], document) != document:
+                raise ValueError(f"Two different definitions are called {document['name']}. Rename one.")
+        return StepCoroutine(self._unawaited, run(), kind, where)
 
     def patched(self, id: str) -> bool:
         if self.loop.endings > self._seen:
@@ -177,9 +131,10 @@ class Instance:
 
     async def undo(self, saga: int, error: BaseException) -> None:
         is_new = len(self._asked) >= len(self._recorded)
-        if self._dropped or (self._probing and is_new):
+        if self._dropped or (self._probing and is_new) or self._undone.intersection(_SAGAS.get()):
             return
-        self._suspected |= is_new and not _failure_of(error) and not isinstance(error, asyncio.CancelledError)
+        self._undone.add(saga)
+        self._suspected |= is_new and not failure_of(error) and not isinstance(error, asyncio.CancelledError)
         for number, each in list(self._open.items()):
             if saga in self._asked[number].sagas and each.kind != "undo":
                 each.future.cancel()
@@ -188,10 +143,13 @@ class Instance:
 
     def where(self, frame: FrameType | None = None) -> str:
         """The innermost line of the user's code."""
-        frames = traceback.walk_stack(frame or sys._getframe(1))
-        return self._line_in([(each.f_code.co_filename, line) for each, line in frames], innermost_first=True)
+        return self._lines.of_frame(frame or sys._getframe(1))
 
     # Running
+
+    def _start_timer(self, seconds: float) -> "asyncio.Future[Any]":
+        due_of(seconds, self.now)
+        return self._ask("sleep", "sleep", seconds, self.where())
 
     def _ask(
         self,
@@ -202,28 +160,36 @@ class Instance:
         function: Callable[[], Any] | None = None,
         **more: Any,
     ) -> "asyncio.Future[Any]":
-        if self._dropped:
+        if self._dropped or (kind != "undo" and self._undone.intersection(_SAGAS.get())):
             raise asyncio.CancelledError
         number, branches = len(self._asked), BRANCHES.get()
         what = kind if kind in ("review", "sleep", "undo") else f"{kind} {name}"
         asked = Asked(what=what, digest=digest([input, more.get("value")])[:16], where=where, sagas=_SAGAS.get())
+        if spare := self._spare_signals.get(asked.digest) if kind == "wait" else None:
+            (taken := self.loop.create_future()).set_result(spare.pop(0))
+            return taken
         self._asked.append(asked)
         if number >= len(self._recorded):
-            guards = self._guards(branches) if kind in ("call", "run") else ()
-            self._new[number] = Command(kind=kind, name=name, asked=asked, input=input, guarded_by=guards, **more)
-        future = _Future(loop=self.loop)
+            more["guarded_by"] = self._guards(branches) if kind in ("call", "run") else ()
+            more["after_giving_up"] = (what, asked.digest) in self._given_up
+            self._new[number] = Command(kind=kind, name=name, asked=asked, input=input, **more)
+        future = StepFuture(loop=self.loop)
         future.on_cancel = lambda: self._cancel(number)
-        self._open[number] = _Open(kind, future, branches, function)
+        self._open[number] = OpenStep(kind, future, branches, function)
         return future
 
     def _guards(self, branches: tuple[Branch, ...]) -> tuple[int, ...]:
-        self._noes = {number: it for number, it in self._noes.items() if not (it.error and source.is_named(it.error))}
-        return tuple(number for number, it in self._noes.items() if it.guards(branches))
+        self._refusals = {
+            number: it for number, it in self._refusals.items() if not (it.error and source.is_named(it.error))
+        }
+        return tuple(number for number, it in self._refusals.items() if it.guards(branches))
 
     def _cancel(self, number: int) -> None:
         self._cancelled.add(number)
         if (step := self._open[number]).kind in ("review", "run"):
-            self._noes[number] = _No(step.branches, self.loop.endings, None)
+            self._refusals[number] = Refusal(step.branches, self.loop.endings, None)
+        if step.kind in ("call", "run"):
+            self._given_up.add((self._asked[number].what, self._asked[number].digest))
 
     def _catch_up(self, checked: int) -> None:
         """Endings are given one at a time, in the order in which they came, each once the code has come to rest."""
@@ -240,7 +206,7 @@ class Instance:
 
     async def _run(self) -> Json:
         try:
-            arguments = self.workflow.arguments(self.start.input)
+            arguments = self.workflow.arguments(deepcopy(self.start.input))
         except ValidationError as error:
             if self._recorded:
                 raise
@@ -256,7 +222,9 @@ class Instance:
         then, now = self._recorded[number], self._asked[number]
         if (then.what, then.digest) != (now.what, now.digest):
             how = "with other arguments than before" if then.what == now.what else f"where it had `{then.what}`"
-            raise _changed(f"{now.where} asks for `{now.what}` as step {number + 1}, {how} (at {then.where}).")
+            raise changed(f"{now.where} asks for `{now.what}` as step {number + 1}, {how} (at {then.where}).")
+        if then.sagas != now.sagas:  # Writes are undone by the numbers that were recorded.
+            raise changed(f"{now.where} asks for `{now.what}` as step {number + 1}, in other sagas than before.")
 
     def _give(self, ending: Ending) -> None:
         if (step := self._open.pop(ending.number, None)) is None:
@@ -266,35 +234,51 @@ class Instance:
         self._cancelled.discard(ending.number)
         error = _raised(ending, ending.error, step.kind) if ending.error else None
         if not ending.guards:
-            self._noes.pop(ending.number, None)
+            self._refusals.pop(ending.number, None)
         elif not step.future.done():
-            self._noes[ending.number] = _No(step.branches, self.loop.endings, error if ending.rejected else None)
+            self._refusals[ending.number] = Refusal(
+                step.branches, self.loop.endings, error if ending.rejected else None
+            )
         if not step.future.done():
-            step.future.set_exception(error) if error else step.future.set_result(ending.output)
+            step.future.set_exception(error) if error else step.future.set_result(deepcopy(ending.output))
+        elif step.kind == "wait" and not error:
+            self._pass_on(self._asked[ending.number].digest, deepcopy(ending.output))
+
+    def _pass_on(self, wanted: str, data: Json) -> None:
+        """A wait took a signal just as the code gave up on it. The next such wait has that in place of its own."""
+        for number, step in self._open.items():
+            if step.kind == "wait" and self._asked[number].digest == wanted and not step.future.done():
+                self._cancelled.add(number)
+                step.future.set_result(data)
+                return
+        self._spare_signals.setdefault(wanted, []).append(data)
 
     # What it comes to
 
     def _decision(self) -> WorkflowDecision:
         main = self._main
         assert main
+        if self._mistake:
+            raise self._mistake
         if len(self._asked) < len(self._recorded):
             raise self._no_longer_asked()
         unawaited = (
-            where for kind, where in self.unawaited.values() if main.done() or (kind == "review" and self._new)
+            where for kind, where in self._unawaited.held.values() if main.done() or (kind == "review" and self._new)
         )
         error = self._error_of(main) if main.done() else None
-        if where := None if error else self.forgotten or next(unawaited, None):
-            raise _bug(f"{where} makes a step and does not wait for it. Put `await` before it.")
+        if where := None if error else self._unawaited.dropped or next(unawaited, None):
+            raise bug(f"{where} makes a step and does not wait for it. Put `await` before it.")
         if self._suspected and not self._probing:
             self._require_that_it_is_caught()
-        first, state = len(self._recorded), {"patches": tuple(self._patches), "sagas": tuple(self._sagas)}
+        undoing = (self._asked[number].sagas[-1] for number, step in self._open.items() if step.kind == "undo")
+        first, state = len(self._recorded), {"patches": tuple(self._patches), "sagas": (*self._sagas, *undoing)}
         if main.done():
             unwanted = tuple(number for number in self._open if number < first)
             return WorkflowDecision(
                 first=first, cancels=unwanted, done=True, output=None if error else main.result(), error=error, **state
             )
-        if self._open.keys() <= self._cancelled and not self._cancelled:
-            raise _bug(f"{self._waiting_at(main)} waits for something that is no step, and that can never come.")
+        if not self._open:
+            raise bug(f"{self._lines.of_task(main)} waits for something that is no step, and that can never come.")
         return WorkflowDecision(
             first=first, commands=tuple(self._new.values()), cancels=tuple(sorted(self._cancelled)), **state
         )
@@ -302,70 +286,36 @@ class Instance:
     def _error_of(self, main: "asyncio.Task[Any]") -> Failure | None:
         """The failure that the code has ended with. A bug, also in a task that nobody waited for, is raised."""
         if main.cancelled():
-            raise _bug(f"{self._line_in([])} was cancelled by its own code.")
+            raise bug(f"{self._lines.of_frame(None)} was cancelled by its own code.")
         unseen = [task for task in self.loop.tasks if task is not main and has_unseen_error(task)]
         for error in filter(None, (task.exception() for task in (main, *unseen))):
-            if _failure_of(error) is None:
-                raise self._bug_in(error)
-        return _failure_of(own) if (own := main.exception()) else None
+            if failure_of(error) is None:
+                raise self._lines.bug_in(error)
+        return failure_of(own) if (own := main.exception()) else None
 
     def _require_that_it_is_caught(self) -> None:
         """A bug inside a saga must only pause the run. Compensation is a write, and could not be taken back."""
         self._suspected = False
-        probe = Instance(self.workflow, self.start, self._project, probing=True)
+        probe = Instance(self.workflow, self.start, self._lines.project, probing=True)
         parts = {"asked": tuple(self._recorded), "ended": tuple(self._ended), "patches": tuple(self._patches)}
         mistake = probe.activate(WorkflowHistory(**parts, seen=self._seen)).mistake
         probe.drop()
         if mistake:
-            raise _CannotGoOn(mistake.cause.code, mistake.cause.message)
+            raise CannotGoOn(mistake.cause.code, mistake.cause.message)
 
-    def _no_longer_asked(self) -> _CannotGoOn:
+    def _no_longer_asked(self) -> CannotGoOn:
         assert self._main
         if (
             self._main.done()
             and not self._main.cancelled()
             and (error := self._main.exception())
-            and not _failure_of(error)
+            and not failure_of(error)
         ):
-            return self._bug_in(error)
+            return self._lines.bug_in(error)
         then = self._recorded[min(len(self._asked), len(self._recorded) - 1)]
-        return _changed(
+        return changed(
             f"The code no longer comes to `{then.what}`, which was step {len(self._asked) + 1} (at {then.where})."
         )
-
-    def _bug_in(self, error: BaseException) -> _CannotGoOn:
-        while isinstance(error, BaseExceptionGroup):
-            error = next(each for each in error.exceptions if not _failure_of(each))
-        where = self._line_in([(each.filename, each.lineno or 0) for each in traceback.extract_tb(error.__traceback__)])
-        remedy = " A workflow does no IO of its own: use ctx.step." if type(error) is NotImplementedError else ""
-        return _bug(f"{where} raised {type(error).__name__}: {error}{remedy}")
-
-    def _waiting_at(self, task: "asyncio.Task[Any]") -> str:
-        lines = []
-        coroutine: object = task.get_coro()
-        while frame := getattr(coroutine, "cr_frame", None):
-            lines.append((frame.f_code.co_filename, frame.f_lineno))
-            coroutine = getattr(coroutine, "cr_await", None)
-        return self._line_in(lines)
-
-    def _line_in(self, lines: list[tuple[str, int]], *, innermost_first: bool = False) -> str:
-        """The innermost of these that is the project's, or else the workflow's own first line."""
-        root, code = f"{self._project}/", self.workflow.function.__code__
-        ours = (it for it in (lines if innermost_first else lines[::-1]) if not it[0].startswith(_NOT_THE_USERS))
-        own = (it for it in ours if it[0].startswith(root) and "site-packages" not in it[0])
-        file, line = next(own, (code.co_filename, code.co_firstlineno))
-        return f"{file.removeprefix(root)}:{line}"
-
-
-class _Future(asyncio.Future[Any]):
-    """Tells its workflow at once when it is cancelled. A callback would come after the code had gone on."""
-
-    on_cancel: Callable[[], None]
-
-    def cancel(self, msg: Any = None) -> bool:
-        if cancelled := super().cancel(msg):
-            self.on_cancel()
-        return cancelled
 
 
 def _raised(ending: Ending, failure: Failure, kind: CommandKind) -> WorkflowError:
@@ -373,23 +323,3 @@ def _raised(ending: Ending, failure: Failure, kind: CommandKind) -> WorkflowErro
     error = (StepRejected if ending.rejected else SignalTimeout if timed_out else StepFailed)(failure.message)
     error.failure = failure
     return error
-
-
-def _failure_of(error: BaseException) -> Failure | None:
-    """None if the exception is a bug."""
-    if isinstance(error, BaseExceptionGroup):
-        failures = [_failure_of(each) for each in error.exceptions]
-        return failures[0] if all(failures) else None
-    if isinstance(error, WorkflowError):
-        return error.failure
-    from_asyncio = type(error) is TimeoutError and not error.args
-    return Failure(code="timeout", message="A timeout in the workflow's code ran out.") if from_asyncio else None
-
-
-def _bug(message: str) -> _CannotGoOn:
-    return _CannotGoOn("workflow_bug", message)
-
-
-def _changed(message: str) -> _CannotGoOn:
-    remedy = "Put the code back, or guard the change with ctx.patched. Take time and chance from ctx."
-    return _CannotGoOn("workflow_changed", f"{message} {remedy}")

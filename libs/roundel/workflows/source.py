@@ -1,18 +1,54 @@
 """What a workflow's own source says: whether it keeps a review's value, and whether it names `Rejected`."""
 
 import ast
+import asyncio
 import linecache
 from collections.abc import Iterator
 from functools import lru_cache
+from pathlib import Path
 from types import FrameType
 
+_RUNTIME = (str(Path(__file__).parent), str(Path(asyncio.__file__).parent))
 _CATCH_A_REJECTION = {"Rejected", "WorkflowError", "Exception", "BaseException"}
 
 
-def is_discarded(frame: FrameType) -> bool:
-    """True if a frame is in a statement whose value nothing takes, or if that is not known."""
-    statements = [node for node in _around(frame, frame.f_lineno) if isinstance(node, ast.stmt)]
-    return not statements or isinstance(statements[-1], ast.Expr)
+def is_kept(frame: FrameType | None) -> bool:
+    """Whether the code goes on to use the value of the step that a frame is making. False if that is not known."""
+    around = _around(frame, frame.f_lineno) if frame else []
+    match around[-1] if around else None:
+        case ast.Return() if frame:  # To its caller; or else as the result of a task, or of the workflow.
+            caller = frame.f_back
+            return not caller or caller.f_code.co_filename.startswith(_RUNTIME) or is_kept(caller)
+        case ast.Assign(targets=[target, *_]) | ast.AnnAssign(target=target) as statement:
+            return _is_read(target, statement, around)
+        case ast.If(test=test) | ast.While(test=test):
+            return any(isinstance(each, ast.NamedExpr) for each in ast.walk(test))
+        case ast.Expr(value=ast.Await(value=ast.Call(func=ast.Attribute(attr="call" | "run")))):
+            return True
+        case other:
+            return isinstance(other, ast.AugAssign | ast.For | ast.Match)
+
+
+def is_bare_call(frame: FrameType) -> bool:
+    """Whether a frame is in a statement that awaits a `ctx.call`, and nothing else, and drops its result."""
+    match _around(frame, frame.f_lineno)[-1:]:
+        case [ast.Expr(value=ast.Await(value=ast.Call(func=ast.Attribute(attr="call")) as call))]:
+            return not any(isinstance(each, ast.Await) for each in ast.walk(call))
+        case _:
+            return False
+
+
+def _is_read(target: ast.expr, statement: ast.stmt, around: list[ast.AST]) -> bool:
+    """Whether a name that a statement sets is used later, other than by being awaited for nothing."""
+    if not isinstance(target, ast.Name):
+        return True
+    scope = next((it for it in reversed(around) if isinstance(it, ast.AsyncFunctionDef | ast.FunctionDef)), statement)
+    loops = (it.lineno for it in around if isinstance(it, ast.For | ast.While))
+    since, nodes = next(loops, (statement.end_lineno or 0) + 1), list(ast.walk(scope))
+    idle = [it.value.value for it in nodes if isinstance(it, ast.Expr) and isinstance(it.value, ast.Await)]
+    uses = (it for it in nodes if isinstance(it, ast.Name) and it.id == target.id and isinstance(it.ctx, ast.Load))
+    is_shared = any(target.id in it.names for it in nodes if isinstance(it, ast.Nonlocal))
+    return is_shared or any(it.lineno >= since and it not in idle for it in uses)
 
 
 def is_named(error: BaseException) -> bool:
@@ -37,6 +73,9 @@ def _around(frame: FrameType, line: int) -> list[ast.AST]:
     return _statements_at("".join(linecache.getlines(frame.f_code.co_filename)), line)
 
 
+_parsed = lru_cache(64)(ast.parse)
+
+
 @lru_cache(1024)
 def _statements_at(source: str, line: int) -> list[ast.AST]:
     def inwards(node: ast.AST) -> Iterator[ast.AST]:
@@ -46,7 +85,7 @@ def _statements_at(source: str, line: int) -> list[ast.AST]:
             elif _holds([child], line):
                 yield from (child, *inwards(child))
 
-    return list(inwards(ast.parse(source)))
+    return list(inwards(_parsed(source)))
 
 
 def _holds(statements: list[ast.stmt], line: int) -> bool:

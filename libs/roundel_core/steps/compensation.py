@@ -43,7 +43,7 @@ def intercept(run: Run, step: Step, next: Next, now: Instant, context: DecisionC
 def _to_undo(run: Run, step: Step, *, succeeded: bool) -> Iterator[Write]:
     """In a Python workflow, those of the saga that this step is there to undo, or of the sagas that are still open."""
     assert step.team
-    holder, sagas = step, step.team.code.sagas if step.team.code and not succeeded else ()
+    holder, sagas = step, step.team.code.sagas if step.team.code else ()
     if (saga := step.directives.undoes_saga) is not None:
         holder, sagas = run.steps[step.parent], (saga,)
     whole = step.options.compensate and not succeeded

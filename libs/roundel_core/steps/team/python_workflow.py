@@ -59,7 +59,7 @@ def proceed_as_function(step: Step, now: Instant) -> Next:
 
 
 def _assignment(run: Run, step: Step, code: CodeState, command: Command, nth: int) -> Assignment:
-    """A later attempt's steps count as chosen, so that the write gate asks before one repeats an earlier attempt's."""
+    """A second try, or a later attempt's step, counts as chosen. So the write gate asks before it repeats a write."""
     spec: dict[str, Json]
     match command.kind:
         case "call":
@@ -84,7 +84,7 @@ def _assignment(run: Run, step: Step, code: CodeState, command: Command, nth: in
         shown=command.value,
         output_schema=command.output_schema,
         guarded_by=tuple(step.children[code.keys[number]].path for number in command.guarded_by),
-        by_model=step.attempt.number > 1,
+        by_model=step.attempt.number > 1 or command.after_giving_up,
         undoes_saga=int(command.name) if command.kind == "undo" else None,
     )
     task = Task(command.input, directives=directives)

@@ -1,0 +1,77 @@
+"""Mistakes in a workflow's code: how they differ from failures, and which line they are on."""
+
+import asyncio
+import traceback
+from collections.abc import Iterable
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any
+
+from roundel.workflows.errors import WorkflowError
+from roundel_contracts.base import Failure
+from roundel_contracts.values import shorten
+
+_NOT_THE_USERS = (str(Path(__file__).parent), str(Path(asyncio.__file__).parent), contextmanager.__code__.co_filename)
+
+
+class CannotGoOn(Exception):
+    """The run is to pause."""
+
+    def __init__(self, code: str, message: str) -> None:
+        self.cause = Failure(code=code, message=shorten(message, 2000))
+
+
+def bug(message: str) -> CannotGoOn:
+    return CannotGoOn("workflow_bug", message)
+
+
+def changed(message: str) -> CannotGoOn:
+    remedy = "Put the code back, or guard the change with ctx.patched. Take time and chance from ctx."
+    return CannotGoOn("workflow_changed", f"{message} {remedy}")
+
+
+def failure_of(error: BaseException) -> Failure | None:
+    """None if the exception is a bug."""
+    if isinstance(error, BaseExceptionGroup):
+        failures = [failure_of(each) for each in error.exceptions]
+        return failures[0] if all(failures) else None
+    if isinstance(error, WorkflowError):
+        return error.failure
+    from_asyncio = type(error) is TimeoutError and not error.args
+    return Failure(code="timeout", message="A timeout in the workflow's code ran out.") if from_asyncio else None
+
+
+@dataclass(frozen=True, slots=True)
+class Lines:
+    """Names the innermost line that is the project's, or else the workflow's own first line."""
+
+    project: Path
+    workflow: CodeType
+
+    def of_frame(self, frame: FrameType | None) -> str:
+        frames = traceback.walk_stack(frame) if frame else ()
+        return self._first_own((each.f_code.co_filename, line) for each, line in frames)
+
+    def of_task(self, task: "asyncio.Task[Any]") -> str:
+        lines = []
+        coroutine: object = task.get_coro()
+        while frame := getattr(coroutine, "cr_frame", None):
+            lines.append((frame.f_code.co_filename, frame.f_lineno))
+            coroutine = getattr(coroutine, "cr_await", None)
+        return self._first_own(reversed(lines))
+
+    def bug_in(self, error: BaseException) -> CannotGoOn:
+        while isinstance(error, BaseExceptionGroup):
+            error = next(each for each in error.exceptions if not failure_of(each))
+        lines = [(each.f_code.co_filename, line) for each, line in traceback.walk_tb(error.__traceback__)]
+        remedy = " A workflow does no IO of its own: use ctx.step." if type(error) is NotImplementedError else ""
+        return bug(f"{self._first_own(reversed(lines))} raised {type(error).__name__}: {error}{remedy}")
+
+    def _first_own(self, lines: Iterable[tuple[str, int]]) -> str:
+        root = f"{self.project}/"
+        ours = (it for it in lines if not it[0].startswith(_NOT_THE_USERS))
+        own = (it for it in ours if it[0].startswith(root) and "site-packages" not in it[0])
+        file, line = next(own, (self.workflow.co_filename, self.workflow.co_firstlineno))
+        return f"{file.removeprefix(root)}:{line}"

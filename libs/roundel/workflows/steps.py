@@ -1,0 +1,88 @@
+"""A workflow's steps, as its code and its instance hold them."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Generator
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+from roundel.workflows.loop import Branch
+from roundel_contracts.activations import CommandKind
+
+
+class StepFuture(asyncio.Future[Any]):
+    """Tells its workflow at once when it is cancelled. A callback would come after the code had gone on."""
+
+    on_cancel: Callable[[], None]
+
+    def cancel(self, msg: Any = None) -> bool:
+        if cancelled := super().cancel(msg):
+            self.on_cancel()
+        return cancelled
+
+
+@dataclass(slots=True)
+class OpenStep:
+    """A step that the code has asked for, and whose ending it has not been given."""
+
+    kind: CommandKind
+    future: StepFuture
+    branches: tuple[Branch, ...]
+    function: Callable[[], Any] | None = None
+
+
+@dataclass(slots=True)
+class Refusal:
+    """A review that was not approved, or a step that was cancelled and may hold one."""
+
+    branches: tuple[Branch, ...]
+    endings: int
+    error: BaseException | None
+
+    def guards(self, branches: tuple[Branch, ...]) -> bool:
+        """It does not guard a task that was already running beside its own."""
+        apart = next((other for own, other in zip(self.branches, branches, strict=False) if own != other), None)
+        return apart is None or apart.began >= self.endings
+
+
+@dataclass(slots=True)
+class Unawaited:
+    """The steps that the code has made and not begun."""
+
+    held: dict[int, tuple[str, str]] = field(default_factory=dict)
+    """The kind and the line of each that it still could."""
+    dropped: str = ""
+    """The line of one that it has let go of."""
+    numbers: "count[int]" = field(default_factory=count)
+
+
+class StepCoroutine(Coroutine[Any, Any, Any]):
+    """A coroutine that tells its workflow if it is dropped without having been awaited."""
+
+    def __init__(self, unawaited: Unawaited, coroutine: Coroutine[Any, Any, Any], kind: str, where: str) -> None:
+        self._unawaited, self._coroutine, self._number = unawaited, coroutine, next(unawaited.numbers)
+        unawaited.held[self._number] = kind, where
+
+    def send(self, value: Any) -> Any:
+        return self._begun().send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._begun().throw(*error)
+
+    def close(self) -> None:
+        self._begun().close()
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        return self._begun().__await__()
+
+    def __hash__(self) -> int:
+        return self._number
+
+    def __del__(self) -> None:
+        if forgotten := self._unawaited.held.get(self._number):
+            self._unawaited.dropped = forgotten[1]
+            self._coroutine.close()
+
+    def _begun(self) -> Coroutine[Any, Any, Any]:
+        self._unawaited.held.pop(self._number, None)
+        return self._coroutine
