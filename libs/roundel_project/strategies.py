@@ -1,7 +1,9 @@
 """Finds the functions marked `@strategy`, in installed packages and in `strategies/`, and evaluates them."""
 
+import ast
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -17,9 +19,9 @@ from roundel_core.strategies.custom import Activation, Strategy, evaluate, uncha
 from roundel_core.strategies.tasks import Result
 from roundel_core.strategies.team import StrategyDecision
 from roundel_core.strategies.wire import decision_from_json, decision_to_json
-from roundel_project.findings import Finding
+from roundel_project.findings import Finding, Unreadable
 from roundel_project.pools import is_searched
-from roundel_project.sources import files_in
+from roundel_project.sources import files_in, read_text
 from roundel_project.tools import IMPORT_SECONDS, import_file, make_importable
 
 STRATEGY_SECONDS = 10.0
@@ -107,6 +109,9 @@ def _installed() -> Iterator[tuple[str, Strategy | Finding]]:
 def _in_files(project: Path, seconds: float) -> Iterator[tuple[str, Strategy | Finding]]:
     if files := files_in(project, "strategies", (".py",)):
         make_importable(project, [*files_in(project, "tools", (".py",)), *files], afresh=files)
+        if hidden := list(_hidden_imports(project, files)):
+            yield from ((each.file, each) for each in hidden)
+            return
     for file in filter(is_searched, files):
         place = file.relative_to(project).as_posix()
         module = import_file(file, place, seconds, None, _PACKAGE)
@@ -115,3 +120,16 @@ def _in_files(project: Path, seconds: float) -> Iterator[tuple[str, Strategy | F
             continue
         marked = (each for each in vars(module).values() if isinstance(each, Strategy))
         yield from ((place, each) for each in marked if each.function.__module__ == module.__name__)
+
+
+def _hidden_imports(project: Path, files: list[Path]) -> Iterator[Finding]:
+    """Imports of a module of `strategies/` that would get one of that name in `tools/` or `workflows/`."""
+    others = {file.stem for folder in ("tools", "workflows") for file in files_in(project, folder, (".py",))}
+    for file in files if (both := others & {each.stem for each in files}) else ():
+        with suppress(Unreadable, SyntaxError, ValueError, RecursionError):  # Its importer reports that.
+            for node in ast.walk(ast.parse(read_text(file))):
+                if isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and not node.level):
+                    names = {each.name for each in node.names} if isinstance(node, ast.Import) else {node.module}
+                    for name in sorted((both & names) - {file.stem}):
+                        message = f"{name} is in tools/ or workflows/ too. No strategy file loads until one is renamed."
+                        yield Finding(file.relative_to(project).as_posix(), node.lineno, "", message)

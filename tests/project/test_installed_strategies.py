@@ -1,4 +1,4 @@
-"""A package offers a strategy by entry point."""
+"""Strategies are found by entry point, and in a project's files."""
 
 from roundel_core.effects import activation
 from roundel_project.strategies import load_strategies
@@ -25,3 +25,17 @@ def test_an_installed_strategy_is_known_and_runs_and_an_unmarked_one_is_reported
     move = strategies.evaluate("own", 1, activation.work_for(story.run, story.run.root, story.around)[2])
     assert (move.result.output, "own" in strategies.known) == ("1 member heard this", True)
     assert ["theirs:unmarked is no strategy" in str(each) for each in strategies.findings] == [True]
+
+
+def test_a_strategy_never_gets_a_tools_module_in_place_of_its_neighbour(tmp_path):
+    for folder in ("tools", "strategies"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "_rates.py").write_text(f"OF = {folder!r}")
+    (tmp_path / "strategies/mine.py").write_text(f"from _rates import OF\n{PACKAGE}")
+    strategies = load_strategies(tmp_path)
+    assert (strategies.own, [(each.file, each.line) for each in strategies.findings]) == (
+        {},
+        [("strategies/mine.py", 1)],
+    )
+    (tmp_path / "strategies/mine.py").write_text(f"from ._rates import OF\nassert OF == 'strategies'\n{PACKAGE}")
+    assert list(load_strategies(tmp_path).own) == ["own"]

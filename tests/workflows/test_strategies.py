@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.deployment import call, team
+from tests.support.deployment import call, script, team
 from tests.support.waiting import until
 
 SECRET = "hunter2-of-the-bank"
@@ -28,6 +28,14 @@ def telling(team, task):
     return Result({secret: secret})
 
 @strategy
+def stuck(team, task):
+    time.sleep(600)
+
+@strategy
+def kinds(team, task):
+    return Result([type(each).__name__ for each in (team.settings, *team.context.definitions.values())])
+
+@strategy
 def faulty(team, task):
     while task.input == "spin":
         pass
@@ -47,7 +55,8 @@ ECHO = call("echo", value="${input}")
 @pytest.fixture(scope="module")
 def roundel(deploy_for_module):
     environment = {"ROUNDEL_STRATEGY_SECONDS": "2.5", "BANK_KEY": SECRET}
-    return deploy_for_module("dev", configuration={"secrets": ["BANK_KEY"]}, files=FILES, environment=environment)
+    configuration = {"secrets": ["BANK_KEY"], "models": {"default": script("Done.")}}
+    return deploy_for_module("dev", configuration=configuration, files=FILES, environment=environment)
 
 
 def test_a_strategy_imports_the_projects_package_starts_no_process_and_keeps_digits(roundel):
@@ -57,6 +66,13 @@ def test_a_strategy_imports_the_projects_package_starts_no_process_and_keeps_dig
     answer = roundel.http.get(f"/v1/runs/{id}?wait=30").text.replace("\t", "")
     pid = roundel.processes[0].popen.pid
     assert f'"output":[{{"net":"2.000000000000000075"}},2.000000000000000075,1,{pid}]' in answer
+
+
+def test_a_strategy_inside_a_workflow_sees_each_definition_as_what_it_is(roundel):
+    inner = {"strategy": "kinds", "members": [{"skill": "brief"}]}
+    skill = {"kind": "skill", "name": "brief", "prompt": "Be brief."}
+    roundel.client.definitions.apply([skill, {"kind": "workflow", "name": "outer", "steps": [inner]}])
+    assert set(roundel.run("outer").output) >= {"Skill", "Workflow"}
 
 
 @pytest.mark.parametrize(("how", "status"), [("return", "succeeded"), ("raise", "failed")])
@@ -72,6 +88,13 @@ def test_a_strategy_that_hangs_or_exits_fails_only_its_own_team(roundel):
     for how, run in runs.items():
         error = roundel.ended(run).error
         assert (error.code, says[how] in error.message) == ("strategy_failed", True), error
+
+
+@pytest.mark.long
+def test_a_strategy_that_keeps_its_threads_cannot_take_them_all(roundel):
+    runs = [roundel.client.runs.start(team(ECHO, strategy="stuck")) for _ in range(20)]
+    assert sum("have never returned" in roundel.ended(run).error.message for run in runs) in range(1, 5)
+    assert roundel.run(team(ECHO, strategy="faulty")).output == "well"
 
 
 @pytest.mark.long
