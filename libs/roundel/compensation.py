@@ -6,7 +6,7 @@ from typing import Any
 
 from roundel.signatures import arguments_model, context_parameter, parameters_of
 from roundel.tools import Tool, ToolContext
-from roundel_contracts.conversation import compensation_of
+from roundel_contracts.conversation import LOST_RESULT, compensation_of
 
 
 def compensation_tool(tool: Tool[..., Any], undo: Callable[..., Any]) -> Tool[..., Any]:
@@ -18,6 +18,8 @@ def compensation_tool(tool: Tool[..., Any], undo: Callable[..., Any]) -> Tool[..
 
     def given(arguments: Any, result: Any, ctx: ToolContext) -> dict[str, Any]:
         known = dict(zip(tool.parameter_names, vars(tool.arguments.model_validate(arguments)).values(), strict=True))
+        if takes_result and result == LOST_RESULT:
+            raise LookupError(f"{undo.__name__} needs the write's result, which was lost. Undo the write by hand.")
         if takes_result:
             (known["result"],) = vars(result_model.model_validate({"result": result})).values()
         return {each.name: known[each.name] for each in wanted} | ({context: ctx} if context else {})

@@ -36,6 +36,9 @@ class ToolSpec(Contract):
         return "." in self.name and self.plugin is not None
 
 
+LOST_RESULT = "A person confirmed that this call took effect. Its result was lost."
+
+
 def compensation_of(tool: str) -> str:
     return f"{tool}.compensate"
 

@@ -1,14 +1,16 @@
-"""Finds the calls of a run that wait for a pool with no worker. The log cannot say: it is how things stand now."""
+"""Finds the steps of a run that wait for a pool with no worker. The log cannot say: it is how things stand now."""
 
 import asyncio
 from contextlib import suppress
 
 from roundel_bus.asking import NobodyListens
 from roundel_contracts.conversation import ToolSpec
-from roundel_contracts.pools import pool_of
+from roundel_contracts.definitions import code_of
+from roundel_contracts.pools import DEFAULT_POOL, pool_of
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import FindPool, ListTools
 from roundel_contracts.views import AwaitedPool
+from roundel_core.effects import activation
 from roundel_core.kernel.run import Run
 from roundel_service.runtime import Runtime
 
@@ -18,7 +20,9 @@ _ANSWER_SECONDS = 0.25
 async def awaited_pools(runtime: Runtime, run: Run) -> tuple[AwaitedPool, ...]:
     effects = () if run.ended else run.effects.values()
     calls = [(step.path, call.tool) for kind, step, call in effects if kind == "tool" and call]
-    if not calls:
+    activated = (activation.code_for(run, step) for kind, step, _ in effects if kind == "activation")
+    workflows = [holder for holder, _, _ in filter(None, activated)]
+    if not calls and not workflows:
         return ()
     pools = runtime.configuration.pools
     today: dict[str, ToolSpec] = {}
@@ -26,6 +30,10 @@ async def awaited_pools(runtime: Runtime, run: Run) -> tuple[AwaitedPool, ...]:
         with suppress(Refused):
             today = {spec.name: spec for spec in (await runtime.asker.ask(ListTools(), timeout=_ANSWER_SECONDS)).items}
     waits = [AwaitedPool(pool=pool_of(tool, today, run.start.tools, pools), step=at, tool=tool) for at, tool in calls]
+    for step in workflows:
+        if code := code_of(step.team and step.team.settings):
+            pool = code.pool if code.pool in pools else DEFAULT_POOL
+            waits.append(AwaitedPool(pool=pool, step=step.path, tool=step.name))
     wanted = list({wait.pool for wait in waits})
     absent = dict(zip(wanted, await asyncio.gather(*(_is_absent(runtime, pool) for pool in wanted)), strict=True))
     return tuple(wait for wait in waits if absent[wait.pool])

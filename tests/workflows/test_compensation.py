@@ -52,6 +52,36 @@ def test_a_team_undoes_all_inside_it_and_no_fork_goes_on_as_if_that_stood(rounde
     assert did(roundel, run.fork(1).wait(60)) == ["post a", "post b"]
 
 
+def test_a_fork_asks_before_it_undoes_its_parents_write(roundel):
+    run = start(roundel, "wait", ["a"])
+    fork = run.fork(run.seq).wait(60)
+    assert [review.kind for review in decide(roundel, fork, "reject").reviews] == ["manual", "before_task"]
+    assert (decide(roundel, fork, "reject").status, did(roundel, fork)) == ("failed", [])
+    replays(roundel, fork)
+
+
+def test_a_fork_does_not_pay_once_its_parent_has_undone_what_came_before(roundel):
+    run = roundel.run("dispute", {"id": "forked"})
+    fork = run.fork(run.seq).wait(60)
+    decide(roundel, run, "abort")
+    decide(roundel, fork, "approve")
+    assert (decide(roundel, fork, "reject").error.code, did(roundel, fork)) == ("write_compensated", [])
+    replays(roundel, fork)
+
+
+@pytest.mark.long
+def test_a_result_that_a_crash_lost_is_not_taken_for_the_real_one(roundel):
+    (roundel.folder / "gate-posting").unlink(missing_ok=True)
+    run = roundel.client.runs.start("dispute", {"id": "late"})
+    until(lambda: did(roundel, run))
+    roundel.restart()
+    asked = roundel.pending(run)[0]
+    assert (asked.kind, "was lost" in decide(roundel, run, "approve").paused_for.message) == ("unknown_outcome", True)
+    lost = roundel.events(run, "tool.completed")[-1]["seq"]
+    fork = run.fork(lost, tool_result={"id": "late", "amount": 1}).wait(60)
+    assert (fork.reviews[-1].kind, did(roundel, fork)) == ("manual", [])
+
+
 @pytest.mark.parametrize("decision", ["retry", "approve"])
 def test_one_that_fails_asks_a_person(roundel, decision):
     (roundel.folder / "gate-mended").unlink(missing_ok=True)

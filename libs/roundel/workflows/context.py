@@ -88,8 +88,9 @@ class WorkflowContext:
     def call(self, tool: str, /, **arguments: Any) -> Step[Any]: ...
     def call(self, tool: Any, /, *args: Any, **arguments: Any) -> Step[Any]:
         """Call a tool, under the usual permissions and the write gate. Raises `StepFailed` or `Rejected`."""
+        is_used = not source.is_bare_call(sys._getframe(1))
         if isinstance(tool, str) and not args:
-            return self._instance.step("call", tool, to_json(arguments))
+            return self._instance.step("call", tool, to_json(arguments), read=_as_it_is if is_used else None)
         if not isinstance(tool, Tool):
             raise TypeError(
                 "ctx.call takes a @tool, or a tool's name and keywords. For a plain function, use ctx.step."
@@ -99,7 +100,7 @@ class WorkflowContext:
             raise TypeError(f"{tool.spec.name} has no parameter {min(strange)!r}.")
         if missing := set(tool.spec.parameters.get("required", ())) - arguments.keys():
             raise TypeError(f"{tool.spec.name} needs the argument {min(missing)!r}.")
-        read = None if source.is_bare_call(sys._getframe(1)) else _reader_for(tool.function)
+        read = (_reader_for(tool.function) or _as_it_is) if is_used else None
         return self._instance.step("call", tool.spec.name, to_json(arguments), read=read)
 
     @overload
@@ -209,6 +210,10 @@ class WorkflowContext:
 
 def to_json(value: Any) -> Json:
     return clean(to_json_value(value))
+
+
+def _as_it_is(output: Json) -> Json:
+    return output
 
 
 def _seconds(duration: Duration) -> float:

@@ -31,6 +31,7 @@ from roundel_contracts.activations import (
     WorkflowStart,
 )
 from roundel_contracts.base import Failure, Json
+from roundel_contracts.conversation import LOST_RESULT
 from roundel_contracts.durations import due_of
 from roundel_contracts.values import digest
 
@@ -101,6 +102,10 @@ class Instance:
     ) -> Coroutine[Any, Any, Any]:
         async def run() -> Any:
             output = await self._ask(kind, name, input, where, **more)
+            if kind == "call" and read and output == LOST_RESULT:
+                remedy = "Fork the run at that call's `tool.completed`, and give the result as `tool_result`."
+                self._mistake = bug(f"{where} uses the result of {name}, which was lost in a crash. {remedy}")
+                raise self._mistake
             try:
                 return read(output) if read else output
             except ValidationError as error:  # The step has been done, so code that tries again must not see this.

@@ -30,9 +30,9 @@ def is_kept(frame: FrameType | None) -> bool:
 
 
 def is_bare_call(frame: FrameType) -> bool:
-    """Whether a frame is in a statement that awaits a `ctx.call`, and nothing else, and drops its result."""
+    """Whether a frame is in a statement that drops the results of its `ctx.call`s: one of them, or a `gather`."""
     match _around(frame, frame.f_lineno)[-1:]:
-        case [ast.Expr(value=ast.Await(value=ast.Call(func=ast.Attribute(attr="call")) as call))]:
+        case [ast.Expr(value=ast.Await(value=ast.Call(func=ast.Attribute(attr="call" | "gather")) as call))]:
             return not any(isinstance(each, ast.Await) for each in ast.walk(call))
         case _:
             return False

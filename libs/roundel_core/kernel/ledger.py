@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TypeAlias
 
-from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.conversation import ToolSpec, compensation_of
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events.run import RunEnded, RunFailed, RunStarted
 from roundel_contracts.masking import mask
@@ -156,7 +156,11 @@ class Relatives:
         """By tool."""
         self.unvalidated: dict[str, list[EarlierCall]] = {}
         """By tool."""
+        self.undone: set[str] = set()
+        """The effects of the writes that they have compensated, or may have."""
         for call in calls:
+            if call.tool.endswith(compensation_of("")) and call.outcome in ("completed", "unknown", "pending"):
+                self.undone.add(str(call.arguments[-1].get("call")))
             if call.unvalidated:
                 self.unvalidated.setdefault(call.tool, []).append(call)
             for identity in call.identities:

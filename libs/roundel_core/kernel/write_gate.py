@@ -57,6 +57,9 @@ def judge(run: Run, step: Step, call: Call) -> Objection | None:
     if not step.directives.compensates and (review := guards.review_in_the_way(run, step)):
         message = f"{call.tool} was not called, since the review {review} comes before it and was not approved."
         return Refuse(Failure(code="review_not_passed", message=message))
+    if not step.directives.compensates and _rests_on_what_was_undone(run):
+        message = f"{call.tool} was not called, since a fork or its parent has undone a write that this run rests on."
+        return Refuse(Failure(code="write_compensated", message=message))
     if step.directives.reads_only and not step.directives.compensates:
         return _after_a_takeover(run, step, call)
     if repeated := repeat_of(run, step, call):
@@ -130,6 +133,10 @@ def _is_declared(run: Run, step: Step, call: Call) -> bool:
     if isinstance(declared := call.spec.repeat_writes, dict) and isinstance(call.arguments, dict):
         declared = holds(declared, {"arguments": defaults_of(call.spec) | call.arguments})
     return declared is True or any(each.options.repeat_writes for each in run.and_ancestors(step))
+
+
+def _rests_on_what_was_undone(run: Run) -> bool:
+    return any(it in run.ledger.writes and it not in run.ledger.compensating for it in run.relatives.undone)
 
 
 def _is_harmless(call: Call, earlier: EarlierCall) -> bool:

@@ -212,8 +212,10 @@ class Rerun:
             cited += [call.earlier for call in calls if call.earlier]
         last = events[-1].data
         endings = {ending_of(self._start, last): last.adopted} if isinstance(last, e.RunEnded) and last.adopted else {}
-        if cited or endings or self._now.relatives.by_identity:
+        undone = any(isinstance(it.data, e.ToolFailed) and it.data.error.code == "write_compensated" for it in events)
+        if cited or endings or undone or self._now.relatives.by_identity or self._now.relatives.undone:
             self._now.relatives = Relatives((each for each in cited if each.run != self._now.id), (), endings)
+            self._now.relatives.undone = set(self._now.ledger.writes if undone else ())
         self._asked[:] = [event.data for event in events if type(event.data) is e.ModelRequested]
 
     @staticmethod

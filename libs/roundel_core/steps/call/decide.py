@@ -9,7 +9,7 @@ A call that the run carries out itself goes from `requested` to `admitted`, and 
 """
 
 from roundel_contracts.base import Failure, Instant
-from roundel_contracts.conversation import Stage
+from roundel_contracts.conversation import LOST_RESULT, Stage
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
@@ -133,7 +133,7 @@ def _by_verdict(call: Call, review: Review) -> Payload | None:
         case "question", _:
             return outcomes.failed(call, refusal(review, "the question"))
         case "unknown_outcome", "approve":
-            return outcomes.completed(call, "A person confirmed that this call took effect. Its result was lost.")
+            return outcomes.completed(call, LOST_RESULT)
         case "unknown_outcome", "modify":
             return outcomes.supplied(call, review.value)
         case "unknown_outcome", _:
