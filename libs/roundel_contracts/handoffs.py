@@ -35,6 +35,8 @@ class StepDirectives(Contract):
     """Memory is looked up for it, and a snapshot taken, whatever kind of member it is."""
     guarded_by: tuple[str, ...] = seldom(())
     """In a Python workflow, the earlier steps whose reviews guard it. Only the code knows what came before what."""
+    asks_first: bool = seldom(False)
+    """It undoes a write that another run of the lineage may have gone on from."""
     asked: Asked | None = seldom(None)
     """How a Python workflow's code asked for it."""
     output_schema: dict[str, Json] | None = Field(default=None, exclude_if=lambda schema: schema is None)

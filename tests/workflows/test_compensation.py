@@ -60,6 +60,16 @@ def test_a_fork_asks_before_it_undoes_its_parents_write(roundel):
     replays(roundel, fork)
 
 
+def test_a_run_asks_before_it_undoes_a_write_that_its_fork_has_paid_after(roundel):
+    run = roundel.run("dispute", {"id": "left"})
+    fork = run.fork(run.seq).wait(60)
+    roundel.client.reviews.decide(roundel.pending(fork)[0].id, "approve")
+    until(lambda: roundel.events(fork, "signal.awaited"))
+    assert decide(roundel, run, "abort").reviews[-1].kind == "before_task"
+    assert (decide(roundel, run, "reject").status, did(roundel, run)) == ("cancelled", ["post left"])
+    replays(roundel, run)
+
+
 def test_a_fork_does_not_pay_once_its_parent_has_undone_what_came_before(roundel):
     run = roundel.run("dispute", {"id": "forked"})
     fork = run.fork(run.seq).wait(60)

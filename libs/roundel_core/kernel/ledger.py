@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TypeAlias
 
+from roundel_contracts.base import Instant
 from roundel_contracts.conversation import ToolSpec, compensation_of
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events.run import RunEnded, RunFailed, RunStarted
@@ -158,7 +159,10 @@ class Relatives:
         """By tool."""
         self.undone: set[str] = set()
         """The effects of the writes that they have compensated, or may have."""
+        self.last_write: Instant | None = None
         for call in calls:
+            if call.time and call.outcome != "rejected":
+                self.last_write = max(call.time, self.last_write or call.time)
             if call.tool.endswith(compensation_of("")) and call.outcome in ("completed", "unknown", "pending"):
                 self.undone.add(str(call.arguments[-1].get("call")))
             if call.unvalidated:
@@ -167,6 +171,9 @@ class Relatives:
                 self.by_identity.setdefault(identity, []).append(call)
             if call.outcome == "unknown":
                 self.unknown.setdefault(call.tool, []).append(call)
+
+    def wrote_after(self, call: EarlierCall) -> bool:
+        return bool(self.last_write and call.time and self.last_write > call.time)
 
 
 NO_RELATIVES = Relatives()

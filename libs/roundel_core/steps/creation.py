@@ -94,16 +94,9 @@ def _configure(run: Run, step: Step, definition: Agent | Team | None) -> None:
     inherited = parent.checks.breakpoints if parent and parent.team and step.kind != "sleep" else ()
     step.checks.breakpoints = () if step.kind == "review" else (*inherited, *own)
     if step.directives.compensates or step.directives.undoes_saga is not None or step.kind == "function":
-        step.checks.breakpoints = (
-            ((step.path, _stops_of_a_compensation(run, step)),) if step.directives.compensates else ()
-        )
+        stops = Stops(on_failure=True, before_task="first" if step.directives.asks_first else None)
+        step.checks.breakpoints = ((step.path, stops),) if step.directives.compensates else ()
     _hang_gates(step, parent)
-
-
-def _stops_of_a_compensation(run: Run, step: Step) -> Stops:
-    """A fork asks before it undoes another run's write, since that run may have gone on from it."""
-    write = run.ledger.compensating.get(step.directives.compensates or "")
-    return Stops(on_failure=True, before_task="first" if write and write.call.run != run.id else None)
 
 
 def _hang_gates(step: Step, parent: Step | None) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import attrgetter
 
-from roundel_contracts.base import Instant
+from roundel_contracts.base import Instant, later
 from roundel_contracts.conversation import Prompt
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
@@ -19,7 +19,7 @@ from roundel_core.effects import activation
 from roundel_core.effects.model import prompt
 from roundel_core.kernel import inputs
 from roundel_core.kernel.context import DecisionContext
-from roundel_core.kernel.ledger import Relatives, ending_of
+from roundel_core.kernel.ledger import NO_RELATIVES, Relatives, ending_of
 from roundel_core.kernel.run import Run
 from roundel_core.run import advance, evolve
 from roundel_core.strategies.custom import Activation
@@ -213,9 +213,12 @@ class Rerun:
         last = events[-1].data
         endings = {ending_of(self._start, last): last.adopted} if isinstance(last, e.RunEnded) and last.adopted else {}
         undone = any(isinstance(it.data, e.ToolFailed) and it.data.error.code == "write_compensated" for it in events)
-        if cited or endings or undone or self._now.relatives.by_identity or self._now.relatives.undone:
+        briefs = (it.data.brief for it in events if isinstance(it.data, e.StepStarted))
+        shared = any(brief and brief.asks_first for brief in briefs)
+        if cited or endings or undone or shared or self._now.relatives is not NO_RELATIVES:
             self._now.relatives = Relatives((each for each in cited if each.run != self._now.id), (), endings)
             self._now.relatives.undone = set(self._now.ledger.writes if undone else ())
+            self._now.relatives.last_write = later(events[0].time, 1) if shared else None
         self._asked[:] = [event.data for event in events if type(event.data) is e.ModelRequested]
 
     @staticmethod

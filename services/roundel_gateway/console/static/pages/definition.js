@@ -45,7 +45,9 @@ export default async function definition({ signal, query }, name) {
       "div.split",
       h(
         "div.stack",
-        canvas(diagram(shapeOf(shown.definition), { onChoice })),
+        shown.definition.code
+          ? part("Written in Python", fields({ file: shown.definition.code.file, pool: shown.definition.code.pool }))
+          : canvas(diagram(shapeOf(shown.definition), { onChoice })),
         shown.definition.prompt && part("Instructions", verbatim(shown.definition.prompt)),
         before && part(`Changes since version ${before.version}`, diff(before.definition, shown.definition)),
         h("details.call", h("summary", "As JSON"), verbatim(shown.definition)),
@@ -62,7 +64,7 @@ export default async function definition({ signal, query }, name) {
   const erase = async () => (await remove(path`definitions/${name}`), go("/console/definitions"));
   const changes = [
     destroy("Delete", name, "It can no longer be run. Its versions and its runs stay.", erase),
-    h("a.button", { href: `${here}/design` }, "Edit"),
+    !latest.definition.code && h("a.button", { href: `${here}/design` }, "Edit"),
   ];
   const start = may("member") && action("Run", () => startRun(name), { class: "primary" });
   const labels = [latest.kind, plugin && `from the plugin ${plugin}`, latest.retired && "trigger retired"];

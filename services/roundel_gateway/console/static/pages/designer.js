@@ -37,6 +37,8 @@ export default async function designer({ signal, query, guard }, name) {
   const current = () =>
     get(path`definitions/${name}`).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
   let stored = query.new in BLANK ? await current() : await get(path`definitions/${name}`);
+  const code = stored?.definition.code;
+  if (code) return empty("This workflow is written in Python", `Edit ${code.file}.`);
   const draft = new Draft(stored?.definition ?? { kind: query.new, name, ...BLANK[query.new] }, Boolean(stored));
   const [picture, panel, problems, state] = [
     canvas(),
