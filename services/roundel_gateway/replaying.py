@@ -70,12 +70,18 @@ async def at_rest(visit: Visit, id: str, seconds: float) -> Run:
     with visit.gateway.watcher.milestones(id) as watch:
         while True:
             run, left = await _read_on(visit, so_far, LAST_SEQ, _OUTLINE), give_up - monotonic()
-            resting = run.ended or (run.progress.status in AT_REST and not run.root.interrupt)
+            resting = run.ended or (run.progress.status in AT_REST and not _is_about_to_end(run))
             if resting or left <= 0 or visit.runtime.draining.is_set():
                 return run
             # After a review or a pause, any outcome may be what brings it to rest, and no milestone tells of that.
             settling = run.progress.reviews or run.progress.paused
             await watch.news(min(left, _SETTLING_SECONDS if settling else 2 * POLL_SECONDS))
+
+
+def _is_about_to_end(run: Run) -> bool:
+    """A run that is being stopped waits for a person only in a compensation."""
+    asking = (run.steps.get(run.reviews[id].step) for id in run.progress.reviews if id in run.reviews)
+    return bool(run.root.interrupt) and not any(step and step.directives.compensates for step in asking)
 
 
 async def _read_on(visit: Visit, so_far: Replay, until: int, skim: Skim) -> Run:

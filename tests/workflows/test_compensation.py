@@ -1,5 +1,7 @@
 """Writes are undone, the last first and once each."""
 
+import time
+
 import pytest
 
 from tests.history.conftest import code_of
@@ -65,7 +67,9 @@ def test_a_run_asks_before_it_undoes_a_write_that_its_fork_has_paid_after(rounde
     fork = run.fork(run.seq).wait(60)
     roundel.client.reviews.decide(roundel.pending(fork)[0].id, "approve")
     until(lambda: roundel.events(fork, "signal.awaited"))
+    began = time.monotonic()
     assert decide(roundel, run, "abort").reviews[-1].kind == "before_task"
+    assert time.monotonic() - began < 40, "A wait ends when a compensation asks, also in a run that is being stopped."
     assert (decide(roundel, run, "reject").status, did(roundel, run)) == ("cancelled", ["post left"])
     replays(roundel, run)
 
