@@ -17,6 +17,7 @@ from roundel_store.log import LAST_SEQ, WHOLE, Skim, Stream
 
 _SETTLING_SECONDS = 0.05
 _OUTLINE = Skim(CALLS, list(ENDINGS))
+_WITHOUT_CALLS = Skim(CALLS, None)
 
 
 class Erased(Refused):
@@ -68,6 +69,14 @@ async def at_rest(visit: Visit, id: str, seconds: float) -> Run:
     """The run once it has ended or waits for a person, or else after so many seconds."""
     so_far, give_up = Replay(id), monotonic() + seconds
     with visit.gateway.watcher.milestones(id) as watch:
+        while (left := give_up - monotonic()) > 0 and not visit.runtime.draining.is_set():
+            # Most runs simply end, and then their calls need never be read.
+            if (run := await _read_on(visit, so_far, LAST_SEQ, _WITHOUT_CALLS)).ended and not so_far.broken_at:
+                return run
+            if run.progress.reviews or run.progress.paused or so_far.broken_at:
+                break
+            await watch.news(min(left, 2 * POLL_SECONDS))
+        so_far = Replay(id)
         while True:
             run, left = await _read_on(visit, so_far, LAST_SEQ, _OUTLINE), give_up - monotonic()
             resting = run.ended or (run.progress.status in AT_REST and not _is_about_to_end(run))

@@ -146,7 +146,7 @@ class Watcher:
                     await self._bus.stop(subscription)
 
     def _hear_milestone(self, message: Message) -> None:
-        if watches := self._milestones.get(message.subject.split(".")[3]):
+        if (watches := self._milestones.get(message.subject.split(".")[3])) and not message.subject.endswith(".started"):
             self._gather(watches, message)
 
     def _gather(self, watches: set[Watch], message: Message) -> None:

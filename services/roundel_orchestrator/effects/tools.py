@@ -30,9 +30,8 @@ class ToolSender(Sender):
         self._cancelled: list[str] = []
 
     def send(self, dispatch: Dispatch, run: Run) -> None:
-        call, pool = self._call(dispatch, run)
-        if not dispatch.again:  # The answer to a call that is sent again is confirmed, so it is not lost twice.
-            call = call.model_copy(update={"answer_to": self.address})
+        # The answer to a call that is sent again is confirmed, so it is not lost twice.
+        call, pool = self._call(dispatch, run, None if dispatch.again else self.address)
         subject = subjects.work(queue_of(pool), f"{dispatch.run}-{dispatch.seq}-{dispatch.epoch}")
         bus, body = self._runtime.bus, call.to_bytes()
         if len(body) > bus.inline_bytes:
@@ -52,11 +51,11 @@ class ToolSender(Sender):
             asyncio.get_running_loop().call_soon(self._tell_cancelled)
         self._cancelled.append(dispatch.effect.call.effect)
 
-    def _call(self, dispatch: Dispatch, run: Run) -> tuple[CallTool, str]:
+    def _call(self, dispatch: Dispatch, run: Run, answer_to: str | None = None) -> tuple[CallTool, str]:
         """The call as a worker gets it, and its pool."""
         step, call = dispatch.effect.step, dispatch.effect.call
         assert call
-        work = work_for(run, step, call, workspace=dispatch.workspace, traceparent=dispatch.trace, epoch=dispatch.epoch)
+        work = work_for(run, step, call, workspace=dispatch.workspace, traceparent=dispatch.trace, epoch=dispatch.epoch, answer_to=answer_to)
         return work, self._catalog.pool_of(call.tool, run.start.tools)
 
     async def _revoke(self, call: CallTool, pool: str) -> Answer | None:
