@@ -72,7 +72,8 @@ class Contract(BaseModel):
 
     def to_bytes(self) -> bytes:
         marks = Marks()
-        return marks.resolve(self.__pydantic_serializer__.to_json(self, context=marks))
+        content = self.__pydantic_serializer__.to_json(self, context=marks)
+        return marks.resolve(content) if marks.found else content
 
     def to_value(self, *, exclude_defaults: bool = False) -> dict[str, Json]:
         """As `model_dump(mode="json")` gives it, but numbers keep their digits."""

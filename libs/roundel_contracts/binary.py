@@ -48,6 +48,7 @@ _LOOK_AHEAD = 10_000
 _LONGEST_EXAMPLE = 200
 """A shorter run that ends in dots only shows what base64 looks like."""
 LONGEST_ID, LONGEST_TOKEN = 128, 4096
+_SIGNS = ("ase64", "b64", "iVBORw0KGg", "JVBERi0", "/9j/", "R0lGOD", "UEsDB", "imeType", "ime_type")
 _AS_SHAPES = bytes(ord("x" if re.match(_DIGIT, chr(code)) or chr(code) == "\\" else " ") for code in range(256))
 
 
@@ -105,8 +106,8 @@ def without_base64(
 
 def _may_hold_base64(text: str) -> bool:
     """Far quicker than a search. A UUID is too short to count by its length alone."""
-    signs = ("ase64", "b64", "iVBORw0KGg", "JVBERi0", "/9j/", "R0lGOD", "UEsDB", "imeType", "ime_type")
-    return b"x" * 44 in text.encode("ascii", "replace").translate(_AS_SHAPES) or any(sign in text for sign in signs)
+    shapes = text.encode("ascii", "replace").translate(_AS_SHAPES)
+    return b"x" * 44 in shapes or any(map(text.__contains__, _SIGNS))
 
 
 def _binary_in(found: re.Match[str], bare: int) -> tuple[int, Content] | None:

@@ -39,7 +39,9 @@ class Record:
     payload: bytes | None
 
     @classmethod
-    def seal(cls, event: Event, workspace: str, stream: str, head: Head, trace: str, salt: bytes) -> "Record":
+    def seal(
+        cls, event: Event, workspace: str, stream: str, head: "Head | Record", trace: str, salt: bytes
+    ) -> "Record":
         """Chain an event onto `head`. The store gives it its position."""
         data = event.data
         payload = data.to_bytes()

@@ -84,11 +84,10 @@ class Log:
         """Commit events after `head`, all or none, with one time.
 
         Raises `Conflict`, `LeaseLost`, `KeyTaken`, `PlaceTaken` or `Refused`."""
-        records, end = [], head
-        for event in events:
+        records: list[Record] = []
+        for event, salt in zip(events, self._salts, strict=False):
             event.time = events[0].time
-            records.append(Record.seal(event, *stream, end, trace, next(self._salts)))
-            end = records[-1].head
+            records.append(Record.seal(event, *stream, records[-1] if records else head, trace, salt))
         if named := attachments.named_in(records):
             await attachments.hold(self.database, *stream, named)
         try:

@@ -67,8 +67,10 @@ async def exactly(visit: Visit, id: str, until: int) -> Run:
 
 async def at_rest(visit: Visit, id: str, seconds: float) -> Run:
     """The run once it has ended or waits for a person, or else after so many seconds."""
-    so_far, give_up = Replay(id), monotonic() + seconds
-    with visit.gateway.watcher.milestones(id) as watch:
+    so_far, give_up, watcher = Replay(id), monotonic() + seconds, visit.gateway.watcher
+    with watcher.milestones(id) as watch:
+        if seconds and watcher.is_under_way(visit.workspace, id):
+            await watch.news(min(seconds, 2 * POLL_SECONDS))
         while (left := give_up - monotonic()) > 0 and not visit.runtime.draining.is_set():
             # Most runs simply end, and then their calls need never be read.
             if (run := await _read_on(visit, so_far, LAST_SEQ, _WITHOUT_CALLS)).ended and not so_far.broken_at:

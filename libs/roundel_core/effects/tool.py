@@ -14,7 +14,9 @@ from roundel_core.kernel.write_gate import Ask, judge
 ANSWERS = Returned | Errored | NeedsApproval | Allowed | OutcomeUnknown
 
 
-def work_for(run: Run, step: Step, call: Call, *, workspace: str, traceparent: str, epoch: int, answer_to: str | None = None) -> CallTool:
+def work_for(
+    run: Run, step: Step, call: Call, *, workspace: str, traceparent: str, epoch: int, answer_to: str | None = None
+) -> CallTool:
     """An open request, as a worker gets it."""
     assert call.request_seq and call.spec
     return CallTool(

@@ -54,8 +54,8 @@ def advance(run: Run, input: inputs.Input, now: Instant, context: DecisionContex
                 agenda[affected.path] = affected
             for path in _waiting_at_the_gate(run, event.data) if run.ledger.waiting else ():
                 agenda.setdefault(path, run.steps[path])
-        if run.ended or not agenda:
-            if run.ended or not (events := reviews.next_in_turn(run, now)):
+        if progress.ended or not agenda:
+            if progress.ended or not (events := reviews.next_in_turn(run, now)):
                 return new
         elif progress.seq >= context.max_events and not run.root.ended and not run.halting:
             message = f"The run reached the limit of {context.max_events} events. Raise ROUNDEL_MAX_RUN_EVENTS."

@@ -80,6 +80,8 @@ async def _begun(
     while True:
         try:
             offer = command(run=ids.run_id(shard + os.urandom(11)))
+            if not shard:
+                visit.gateway.watcher.expect(visit.workspace, offer.run)
             return await visit.runtime.asker.ask(offer, patience=0.01, timeout=seconds)
         except Unavailable as error:
             if monotonic() > give_up or not (isinstance(error, NobodyListens) or error.code == "draining"):

@@ -1,6 +1,7 @@
 """Hears of new events on NATS. That is only ever a shortcut: whatever is missed is found in Postgres."""
 
 import asyncio
+from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from functools import cached_property, partial
@@ -19,6 +20,7 @@ POLL_SECONDS = 1.0
 """How long a reader trusts silence before it asks Postgres."""
 
 _KEPT_BYTES = 512 * 1024
+_UNDER_WAY = 1024
 _A_CROWD, _LINGER_SECONDS = 100, 0.003
 
 
@@ -100,10 +102,21 @@ class Watcher:
         self._audiences: dict[str, tuple[set[Watch], Subscription]] = {}
         self._turn = asyncio.Lock()
         self._untold: list[Heard] = []
+        self._under_way: OrderedDict[str, str] = OrderedDict()
 
     async def start(self) -> None:
         for type in ("run.>", "review.requested"):
             await self._bus.listen(subjects.events(type=type), self._hear_milestone)
+
+    def expect(self, workspace: str, run: str) -> None:
+        """Note a run that is about to begin, so that whoever then waits for it need not read it first."""
+        self._under_way[run] = workspace
+        if len(self._under_way) > _UNDER_WAY:
+            self._under_way.popitem(last=False)
+
+    def is_under_way(self, workspace: str, run: str) -> bool:
+        """Whether it was expected, and no milestone of it has been heard. It says so once."""
+        return self._under_way.pop(run, None) == workspace
 
     @contextmanager
     def milestones(self, run: str) -> Iterator[Watch]:
@@ -146,8 +159,11 @@ class Watcher:
                     await self._bus.stop(subscription)
 
     def _hear_milestone(self, message: Message) -> None:
-        if (watches := self._milestones.get(message.subject.split(".")[3])) and not message.subject.endswith(".started"):
-            self._gather(watches, message)
+        if not message.subject.endswith(".started"):
+            run = message.subject.split(".")[3]
+            self._under_way.pop(run, None)
+            if watches := self._milestones.get(run):
+                self._gather(watches, message)
 
     def _gather(self, watches: set[Watch], message: Message) -> None:
         """The events of one commit come close together. Telling a crowd twice costs far more than waiting for them."""

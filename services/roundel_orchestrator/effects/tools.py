@@ -55,7 +55,15 @@ class ToolSender(Sender):
         """The call as a worker gets it, and its pool."""
         step, call = dispatch.effect.step, dispatch.effect.call
         assert call
-        work = work_for(run, step, call, workspace=dispatch.workspace, traceparent=dispatch.trace, epoch=dispatch.epoch, answer_to=answer_to)
+        work = work_for(
+            run,
+            step,
+            call,
+            workspace=dispatch.workspace,
+            traceparent=dispatch.trace,
+            epoch=dispatch.epoch,
+            answer_to=answer_to,
+        )
         return work, self._catalog.pool_of(call.tool, run.start.tools)
 
     async def _revoke(self, call: CallTool, pool: str) -> Answer | None:

@@ -1,10 +1,13 @@
 """Counts what runs commit. A label is one of a few words, or a name from the operator's own files."""
 
-from collections.abc import Callable
-from functools import cache
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any
 
-from prometheus_client import Counter, Histogram
+from prometheus_client import REGISTRY, Histogram
+from prometheus_client.core import CounterMetricFamily
+from prometheus_client.registry import Collector
 
 from roundel_contracts.events import PAYLOADS, Event, Payload
 from roundel_contracts.events import run as e
@@ -15,33 +18,49 @@ from roundel_orchestrator.runs.cache import CachedRun
 _CALL = (0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
 _LONG = (0.1, 1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 86400)
 
-_STARTED = Counter("roundel_runs_started", "Runs that began")
-_ENDED = Counter("roundel_runs_ended", "Runs that ended", ["status"])
+
+class _Tally(Collector):
+    """A counter by labels. Only the event loop adds to it, which spares each addition the library's lock and checks."""
+
+    def __init__(self, name: str, meaning: str, labels: Sequence[str] = ()) -> None:
+        self._family = partial(CounterMetricFamily, name, meaning, labels=labels)
+        self.of: defaultdict[tuple[str, ...], float] = defaultdict(float, {} if labels else {(): 0})
+        REGISTRY.register(self)
+
+    def collect(self) -> list[CounterMetricFamily]:
+        family = self._family()
+        for labels, count in self.of.items():
+            family.add_metric(labels, count)
+        return [family]
+
+
+_STARTED = _Tally("roundel_runs_started", "Runs that began")
+_ENDED = _Tally("roundel_runs_ended", "Runs that ended", ["status"])
 _RUN_SECONDS = Histogram("roundel_run_seconds", "From a run's start to its end, waits included", buckets=_LONG)
-_STEPS = Counter("roundel_steps_ended", "Steps that ended", ["kind", "status"])
+_STEPS = _Tally("roundel_steps_ended", "Steps that ended", ["kind", "status"])
 _STEP_SECONDS = Histogram("roundel_step_seconds", "From a step's start to its end", ["kind"], buckets=_LONG)
-_MODEL_CALLS = Counter("roundel_model_calls", "Model calls that ended", ["model", "outcome"])
+_MODEL_CALLS = _Tally("roundel_model_calls", "Model calls that ended", ["model", "outcome"])
 _MODEL_SECONDS = Histogram("roundel_model_seconds", "From a model's request to its outcome", ["model"], buckets=_CALL)
-_TOKENS = Counter("roundel_model_tokens", "Tokens; the cached are among the input", ["model", "type"])
-_COST = Counter("roundel_model_cost_usd", "What priced calls cost", ["model"])
-_TOOL_CALLS = Counter("roundel_tool_calls", "Tool calls that ended", ["tool", "outcome"])
+_TOKENS = _Tally("roundel_model_tokens", "Tokens; the cached are among the input", ["model", "type"])
+_COST = _Tally("roundel_model_cost_usd", "What priced calls cost", ["model"])
+_TOOL_CALLS = _Tally("roundel_tool_calls", "Tool calls that ended", ["tool", "outcome"])
 _TOOL_SECONDS = Histogram("roundel_tool_seconds", "From a tool's request to its outcome", ["tool"], buckets=_CALL)
-_STAGES = Counter("roundel_tool_stages", "Stages of the tool pipeline that did not end well", ["stage", "status"])
-_STAGE_SECONDS = Counter("roundel_tool_stage_seconds", "Time in each stage of the tool pipeline", ["stage"])
-_RETRIES = Counter("roundel_retries", "Retries of a model's call or of a step, and work that was sent back", ["of"])
-_COMPRESSIONS = Counter("roundel_compressions", "Conversations that were compressed", ["method"])
-_REVIEWS = Counter("roundel_reviews_requested", "Questions that were put to people", ["kind"])
+_STAGES = _Tally("roundel_tool_stages", "Stages of the tool pipeline that did not end well", ["stage", "status"])
+_STAGE_SECONDS = _Tally("roundel_tool_stage_seconds", "Time in each stage of the tool pipeline", ["stage"])
+_RETRIES = _Tally("roundel_retries", "Retries of a model's call or of a step, and work that was sent back", ["of"])
+_COMPRESSIONS = _Tally("roundel_compressions", "Conversations that were compressed", ["method"])
+_REVIEWS = _Tally("roundel_reviews_requested", "Questions that were put to people", ["kind"])
 
 
 @cache
-def _of(metric: Any, *labels: str) -> Any:
+def _of(metric: Histogram, *labels: str) -> Histogram:
     """Looking a series up by its labels costs more than adding to it."""
     return metric.labels(*labels)
 
 
 for _status in ENDINGS.values():  # So that a rule on an increase sees the first one.
-    _of(_ENDED, _status)
-_of(_REVIEWS, "unknown_outcome")
+    _ENDED.of[(_status,)] = 0
+_REVIEWS.of[("unknown_outcome",)] = 0
 
 
 class RunMetrics:
@@ -54,14 +73,22 @@ class RunMetrics:
         """All was counted where it was committed."""
 
 
+def _run_started(cached: CachedRun, run: Run, event: Event, data: Payload) -> None:
+    _STARTED.of[()] += 1
+
+
+def _compressed(cached: CachedRun, run: Run, event: Event, data: e.ContextCompressed) -> None:
+    _COMPRESSIONS.of[(data.method,)] += 1
+
+
 def _run_ended(cached: CachedRun, run: Run, event: Event, data: e.RunEnded) -> None:
-    _of(_ENDED, ENDINGS[data.TYPE]).inc()
+    _ENDED.of[(ENDINGS[data.TYPE],)] += 1
     _RUN_SECONDS.observe((event.time - run.created_at).total_seconds())
 
 
 def _step_ended(cached: CachedRun, run: Run, event: Event, data: Payload) -> None:
     step = run.steps[event.step]
-    _of(_STEPS, step.kind, data.TYPE.removeprefix("step.")).inc()
+    _STEPS.of[step.kind, data.TYPE.removeprefix("step.")] += 1
     _of(_STEP_SECONDS, step.kind).observe((event.time - step.started_at).total_seconds())
 
 
@@ -71,47 +98,47 @@ def _requested(cached: CachedRun, run: Run, event: Event, data: Payload) -> None
 
 def _model_answered(cached: CachedRun, run: Run, event: Event, data: e.ModelOutcome) -> None:
     model, used = data.model, data.usage
-    _of(_MODEL_CALLS, model, "failed" if isinstance(data, e.ModelFailed) else "completed").inc()
+    _MODEL_CALLS.of[model, "failed" if isinstance(data, e.ModelFailed) else "completed"] += 1
     if began := cached.requested_at.pop(data.request_seq, None):
         _of(_MODEL_SECONDS, model).observe((event.time - began).total_seconds())
     for type, tokens in (("input", used.input_tokens), ("output", used.output_tokens), ("cached", used.cached_tokens)):
         if tokens > 0:
-            _of(_TOKENS, model, type).inc(tokens)
+            _TOKENS.of[model, type] += tokens
     if used.cost_usd and used.cost_usd > 0:
-        _of(_COST, model).inc(used.cost_usd)
+        _COST.of[(model,)] += used.cost_usd
 
 
 def _put_off(cached: CachedRun, run: Run, event: Event, data: e.ToolHeld | e.ToolAdmitted | e.ReviewOpened) -> None:
     cached.requested_at.pop(data.request_seq or 0, None)
     if isinstance(data, e.ReviewRequested):
-        _of(_REVIEWS, data.kind).inc()
+        _REVIEWS.of[(data.kind,)] += 1
         _count_stages(data)
 
 
 def _count_stages(data: e.ToolOutcome | e.ReviewOpened) -> None:
     for stage in data.stages:
         if stage["status"] != "ok":
-            _of(_STAGES, stage["stage"], stage["status"]).inc()
+            _STAGES.of[stage["stage"], stage["status"]] += 1
         if stage["duration_ms"] > 0:
-            _of(_STAGE_SECONDS, stage["stage"]).inc(stage["duration_ms"] / 1000)
+            _STAGE_SECONDS.of[(stage["stage"],)] += stage["duration_ms"] / 1000
 
 
 def _retry_scheduled(cached: CachedRun, run: Run, event: Event, data: e.RetryScheduled) -> None:
-    _of(_RETRIES, "model" if data.model else "review" if data.review else "step").inc()
+    _RETRIES.of[("model" if data.model else "review" if data.review else "step",)] += 1
 
 
 def _tool_answered(cached: CachedRun, run: Run, event: Event, data: e.ToolOutcome) -> None:
     spec = run.start.tools.get(data.tool)
     tool = "unknown" if spec is None else "plugin" if spec.plugin else data.tool
     outcome = "failed" if isinstance(data, e.ToolFailed) else "completed"
-    _of(_TOOL_CALLS, tool, "adopted" if data.adopted else outcome).inc()
+    _TOOL_CALLS.of[tool, "adopted" if data.adopted else outcome] += 1
     if began := cached.requested_at.pop(data.request_seq or 0, None):
         _of(_TOOL_SECONDS, tool).observe((event.time - began).total_seconds())
     _count_stages(data)
 
 
 _BY_FAMILY: dict[type[Payload], Callable[[CachedRun, Run, Event, Any], object]] = {
-    e.RunStarted: lambda *_: _STARTED.inc(),
+    e.RunStarted: _run_started,
     e.RunEnded: _run_ended,
     **dict.fromkeys((e.StepSucceeded, e.StepFailed, e.StepSkipped, e.StepCancelled), _step_ended),
     **dict.fromkeys((e.ModelRequested, e.ToolRequested), _requested),
@@ -119,6 +146,6 @@ _BY_FAMILY: dict[type[Payload], Callable[[CachedRun, Run, Event, Any], object]] 
     e.ToolOutcome: _tool_answered,
     **dict.fromkeys((e.ToolHeld, e.ToolAdmitted, e.ReviewOpened), _put_off),
     e.RetryScheduled: _retry_scheduled,
-    e.ContextCompressed: lambda cached, run, event, data: _of(_COMPRESSIONS, data.method).inc(),
+    e.ContextCompressed: _compressed,
 }
 _COUNTERS = {it: count for family, count in _BY_FAMILY.items() for it in PAYLOADS.values() if issubclass(it, family)}

@@ -36,7 +36,9 @@ def room_for_an_answer(step: Step, model: Model) -> int:
 
 def with_another_limit(step: Step, agent: AgentState, line: list[Model]) -> Model | None:
     """The model that has just failed, if it is to be asked again with another limit on its answer."""
-    failed = (model for model in line if agent.failures and model.card.name == agent.failures[-1].model)
+    if not agent.failures:
+        return None
+    failed = (model for model in line if model.card.name == agent.failures[-1].model)
     return next((each for each in failed if output_limits.another_may_help(agent, each, needed=_reserves(step))), None)
 
 
@@ -117,7 +119,7 @@ def _settings(agent: AgentState, model: Model, output_tokens: int | None, json: 
 
 
 def _reserves(step: Step) -> bool:
-    return any("usd" in account.limits or "tokens" in account.limits for account in step.accounts)
+    return bool(step.accounts) and any("usd" in each.limits or "tokens" in each.limits for each in step.accounts)
 
 
 def _within_budgets(step: Step, model: Model, read: int, wanted: int | None, cut_off_at: int = 0) -> int | None:
