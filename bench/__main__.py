@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from bench import ageing, browsing, comparing, plugins, replaying, scaling, soaking, starting, streaming
+from bench import ageing, browsing, comparing, plugins, replaying, scaling, sleeping, soaking, starting, streaming
 from roundel_stack import Stack
 from tests.support.deployment import sql
 
@@ -14,6 +14,10 @@ PARTS = {
     "peers": comparing.against_peers,
     "slow-model": scaling.many_runs_on_a_slow_model,
     "waiting": scaling.many_runs_waiting,
+    "sleeping": sleeping.many_runs_sleeping,
+    "timers": sleeping.many_timers_at_once,
+    "signal": sleeping.a_signal,
+    "workflow": sleeping.a_long_workflow,
     "timeline": scaling.a_long_timeline,
     "replay": replaying.an_offline_replay,
     "streams": streaming.many_streams,

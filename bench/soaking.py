@@ -10,6 +10,7 @@ from statistics import median
 
 from bench.targets import Target
 from tests.chaos.load import CONFIGURATION, TURN_SECONDS, Load
+from tests.chaos.long_lived import FILES
 from tests.support.deployment import Deployment, new_database
 from tests.support.web import Site, page
 
@@ -23,7 +24,7 @@ def a_soak(postgres):
     with tempfile.TemporaryDirectory() as name, Site({"/hook": page(), "/post": page()}) as site:
         folder, configuration = Path(name), CONFIGURATION | {"http": {"allow": [site.place]}}
         environment = {"ROUNDEL_NATS_RETENTION_BYTES": str(RETENTION_MB * 2**20)}
-        with Deployment(folder, new_database(postgres), configuration, environment=environment) as roundel:
+        with Deployment(folder, new_database(postgres), configuration, FILES, environment) as roundel:
             (dev,) = roundel.start("dev")
             load = Load(roundel, 1, site)
             with load.running():

@@ -5,11 +5,13 @@ from collections import Counter, defaultdict
 from pydantic_core import from_json
 
 from roundel_contracts.records import Record
+from tests.chaos import long_lived
 from tests.chaos.load import HOOKED
 from tests.support.chains import first_broken
 from tests.support.jetstream import event_ids
 
-WRITES = ("send_email", "refund", "pay", "post.post")
+WRITES = ("send_email", "refund", "pay", "post.post", "book", "book.compensate")
+TALLIED = ("run.succeeded", "run.failed", "run.cancelled", "timer.fired", "signal.received", "compensation.completed")
 NOT_RUN = ("cancelled", "rejected", "denied", "plugin_unavailable")
 
 
@@ -20,8 +22,13 @@ def check(roundel, load, offered, nats_url):
     for record in log:
         streams[record.stream].append(record)
     ledger, ids = load.ledger(), [record.id for record in log]
+    ticked, triggered = (long_lived.started_by_itself(log, key) for key in ("tick", "event"))
     violations = [
-        *runs_ended(streams, load, offered),
+        *runs_ended(streams, load, offered, ticked.keys() | triggered.keys()),
+        *long_lived.each_tick_and_event_started_one_run(log),
+        *long_lived.timers_ended_once_and_never_early(log),
+        *long_lived.signals_were_taken_once_and_in_order(log),
+        *long_lived.writes_were_undone_last_first(log, ledger),
         *writes_ran_once(log, ledger),
         *decisions_were_made(log, ledger, load),
         *subscribers_got_the_log(ids, streams, load),
@@ -32,16 +39,17 @@ def check(roundel, load, offered, nats_url):
         *(f"a user failed: {crash}" for crash in load.crashes),
         *(f"a service logged an error: {entry}" for entry in roundel.logged("error")),
     ]
-    tally = Counter(record.type for record in log if record.type in ("run.succeeded", "run.failed", "run.cancelled"))
+    tally = Counter(record.type for record in log if record.type in TALLIED)
+    tally += Counter({"scheduled runs": len(ticked), "triggered runs": len(triggered)})
     tally += Counter(f"{data['kind']} reviews" for data in _of(log, "review.requested"))
     tally += Counter({"events": len(log), "writes": sum(entry["tool"] in WRITES for entry in ledger)})
     tally["writes found by reconcile"] = sum(data["result"] == "found paid" for data in _of(log, "tool.completed"))
     return violations, tally
 
 
-def runs_ended(streams, load, offered):
+def runs_ended(streams, load, offered, by_themselves):
     runs = {name for name in streams if name.startswith("run_")}
-    if runs != set(load.accepted) or len(runs) != offered:
+    if runs - by_themselves != set(load.accepted) or len(load.accepted) != offered:
         yield f"{offered} runs were offered, {len(load.accepted)} accepted and {len(runs)} stored"
     for name in runs:
         last = streams[name][-1]

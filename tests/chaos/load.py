@@ -1,15 +1,16 @@
-"""The users: they start runs, cancel some, decide reviews and follow events, and note what they did and saw."""
+"""The users: they start runs, signal and cancel some, decide reviews and follow events, and note what they did and saw."""
 
 import json
 import random
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 from roundel import ApiError, Client, RoundelError
 from roundel_project.archives import packed
+from tests.chaos import long_lived
 from tests.support.deployment import KEY, agent, call, script, team
 
 SLOW = {"seconds": 0.4}  # So that a fault finds tools in the middle of their work.
@@ -26,9 +27,7 @@ CONFIGURATION = {
         ),
         "default": {"provider": "rules", "rules": [{"text": "Agreed.", "delay_seconds": 0.1}], "concurrency": 1000},
     },
-    "permissions": {
-        "tools": {"send_email": "allow", "pay": "allow", "upsert": "allow", "remember": "allow", "post.*": "allow"}
-    },
+    "permissions": {"tools": dict.fromkeys(("send_email", "pay", "upsert", "remember", "post.*", "book"), "allow")},
 }
 DEFINITIONS = [
     agent("clerk", name="clerk"),
@@ -42,6 +41,7 @@ DEFINITIONS = [
         name="office",
     ),
 ]
+TARGETS = [*(each["name"] for each in DEFINITIONS), long_lived.WORKFLOW]
 _MANIFEST = {"id": "post", "version": "1.0.0", "permissions": ["network"], "provides": {"actions": ["post"]}}
 PLUGIN = {
     "plugin.json": json.dumps(_MANIFEST).encode(),
@@ -88,8 +88,11 @@ class Load:
     def running(self):
         first = self._clients[0]
         first.plugins.enable(first.plugins.install(packed(PLUGIN), ["network"]).id)
-        first.definitions.apply(DEFINITIONS)
+        first.definitions.apply([*DEFINITIONS, long_lived.TRIGGERED])
+        applied = self._roundel.cli("apply")
+        assert applied.returncode == 0, applied.stderr
         first.webhooks.create(f"{self._site.url}/hook", HOOKED)
+        first.schedules.create(**long_lived.SCHEDULE)
         for client, seen in zip(self._clients, self.seen_of_log, strict=True):
             self._spawn(self._review, client)
             self._spawn(lambda client=client, seen=seen: seen.extend(event.id for event in client.events()))
@@ -102,22 +105,24 @@ class Load:
     def offer(self, count):
         began = time.monotonic()
         for nth in range(count):
-            plan = (self._chance.choice(self._clients), self._chance.choice(DEFINITIONS)["name"], self._chance.random())
+            plan = (self._chance.choice(self._clients), self._chance.choice(TARGETS), self._chance.random())
             self._offered.append(self._starters.submit(self._start, began + TURN_SECONDS * nth / count, *plan))
 
     def settle(self, seconds):
         """Until every run has ended and every subscriber has caught up, or time is up. The checker judges."""
         give_up = time.monotonic() + seconds
+        self._clients[0].schedules.delete(long_lived.SCHEDULE["name"])
 
         def settled():
             runs = self._clients[0].runs
             if not all(each.done() for each in self._offered) or any(
-                next(runs.list(status=s), None) for s in ("running", "waiting")
+                next(runs.list(status=s), None) for s in ("running", "waiting", "sleeping")
             ):
                 return False
-            if len(set(self.hooked)) < 2 * len(self.accepted):
+            counts = Counter(dict(self._roundel.sql("SELECT type, count(*) FROM roundel.events GROUP BY type")))
+            if len(set(self.hooked)) < 2 * (len(self.accepted) + counts["schedule.fired"] + counts["run.cancelled"]):
                 return False
-            stored = self._roundel.sql("SELECT count(*) FROM roundel.events")[0][0]
+            stored = counts.total()
             return all(len(seen) >= stored for seen in self.seen_of_log) and not any(
                 user.is_alive() for user in self._users[2 * len(self._clients) :]
             )
@@ -140,6 +145,8 @@ class Load:
         time.sleep(max(0, at - time.monotonic()))
         run = client.runs.start(target, f"{self._site.url}/post")
         self.accepted.append(run.id)
+        for news in long_lived.NEWS if target == long_lived.WORKFLOW else ():
+            client.signals.send("news", news, key=run.id)
         if fate < 0.1:
             seen = self.seen_of_runs[run.id] = []
             self._spawn(lambda: seen.extend(event.id for event in run.events()))

@@ -11,6 +11,7 @@ from roundel_stack import Nats, Stack
 from tests.chaos import checker
 from tests.chaos.faults import Faults
 from tests.chaos.load import CONFIGURATION, Load
+from tests.chaos.long_lived import FILES
 from tests.stack.cluster import nats_cluster
 from tests.support.deployment import Deployment
 from tests.support.web import Site, page
@@ -29,7 +30,7 @@ def storm(folder, seed, *, runs, faults, nodes):
         url = ",".join(server.url for server in servers)
         site = cleanup.enter_context(Site({"/hook": page(), "/post": page()}))
         configuration = CONFIGURATION | {"http": {"allow": [site.place]}}
-        roundel = cleanup.enter_context(Deployment(folder, postgres.url, configuration, None, environment, url))
+        roundel = cleanup.enter_context(Deployment(folder, postgres.url, configuration, FILES, environment, url))
         roundel.start(*service_names(), *service_names())
 
         load, began = Load(roundel, seed, site), time.monotonic()
