@@ -99,7 +99,7 @@ def _with_the_workflow(postgres):
 
 
 def a_long_workflow(postgres, few=50, many=5000):
-    """The rebuild is after `kill -9`: from the signal's commit until the next call, so the run is in the orchestrator."""
+    """The rebuild is timed after `kill -9`, from when the run takes its signal until it asks for its next call."""
 
     def until_it_waits(steps):
         """The run, and the seconds that a step took."""

@@ -1,4 +1,4 @@
-"""The users: they start runs, signal and cancel some, decide reviews and follow events, and note what they did and saw."""
+"""The users: they start, signal and cancel runs, decide reviews, follow events, and note what they did and saw."""
 
 import json
 import random

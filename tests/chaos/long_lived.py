@@ -1,4 +1,4 @@
-"""The load's Python workflow, schedule and trigger, and what must hold of them and of timers, signals and compensation."""
+"""The load's Python workflow, schedule and trigger, and the checks of those, of timers, signals and compensation."""
 
 from collections import Counter, defaultdict
 from datetime import datetime

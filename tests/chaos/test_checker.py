@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from datetime import datetime
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 from tests.chaos import checker, long_lived
@@ -10,7 +10,7 @@ from tests.chaos import checker, long_lived
 
 def event(type, stream="run_1", **data):
     return SimpleNamespace(
-        type=type, payload=json.dumps(data), id=type, stream=stream, seq=1, time=datetime(2030, 1, 2)
+        type=type, payload=json.dumps(data), id=type, stream=stream, seq=1, time=datetime(2030, 1, 2, tzinfo=UTC)
     )
 
 
@@ -43,8 +43,13 @@ def test_it_finds_a_webhook_out_of_order_and_a_memory_that_is_lost_or_doubled():
 
 
 def test_it_finds_a_timer_that_is_lost_doubled_or_early_and_signals_out_of_order():
-    started, fired = event("timer.started", due="2030-01-01"), event("timer.fired", request_seq=1)
-    logs = [[started, fired], [started], [started, fired, fired], [event("timer.started", due="2030-01-03"), fired]]
+    started, fired = event("timer.started", due="2030-01-01T00:00Z"), event("timer.fired", request_seq=1)
+    logs = [
+        [started, fired],
+        [started],
+        [started, fired, fired],
+        [event("timer.started", due="2030-01-03T00:00Z"), fired],
+    ]
     assert [len(list(long_lived.timers_ended_once_and_never_early(log))) for log in logs] == [0, 1, 1, 1]
     logs = [[event("signal.received", data=each) for each in news] for news in ([1, 2], [2, 1], [1, 1])]
     assert [len(list(long_lived.signals_were_taken_once_and_in_order(log))) for log in logs] == [0, 1, 1]

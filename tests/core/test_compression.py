@@ -69,6 +69,7 @@ def test_an_extractive_summary_can_have_more_than_ten_topics():
     assert len(story.all("context.compressed")[0].topics) == 12
 
 
+@pytest.mark.long
 def test_an_extractive_summary_keeps_a_write_among_many_reads_and_a_message_that_looks_like_a_summary():
     pool = models(default={"context_window": 8000})
     story = given(agent(tools="look, pay", compression={"method": "extractive"}, max_iterations=999), models=pool)
