@@ -13,6 +13,7 @@ from typing import NamedTuple
 import structlog
 from nats.aio.client import Client
 from nats.aio.subscription import Subscription
+from nats.aio.transport import TcpTransport
 from nats.protocol.parser import AWAITING_CONTROL_LINE, Parser
 
 MAX_UNSENT_BYTES = 32 * 1024 * 1024
@@ -46,6 +47,7 @@ class Wire(Client):
     def __init__(self) -> None:
         super().__init__()
         self._takers: dict[int, Take] = {}
+        self._write_is_due = False
         self._ps = _Reader(self, self._takers)
 
     def post(self, subject: str, body: bytes, reply: str = "", headers: str = "") -> bool:
@@ -58,11 +60,23 @@ class Wire(Client):
         else:
             head = f"PUB {subject} {reply} {len(body)}\r\n"
         command = b"%b%b\r\n" % (head.encode(), body)
-        if self._flush_queue and self._flush_queue.empty():
-            self._flush_queue.put_nowait(asyncio.Future())
+        if not self._write_is_due:
+            self._write_is_due = True
+            asyncio.get_running_loop().call_soon(self._write)
         self._pending.append(command)
         self._pending_data_size += len(command)
         return True
+
+    def _write(self) -> None:
+        """Straight to a socket that is keeping up. Waiting for one that is not, and its errors, are nats-py's task."""
+        self._write_is_due = False
+        writer = self._transport._io_writer if isinstance(self._transport, TcpTransport) else None
+        socket = writer.transport if writer and self._status == Client.CONNECTED else None
+        if socket and not socket.is_closing() and not socket.get_write_buffer_size():
+            pending, self._pending, self._pending_data_size = self._pending, [], 0
+            socket.write(b"".join(pending))
+        elif self._flush_queue and self._flush_queue.empty():
+            self._flush_queue.put_nowait(asyncio.Future())
 
     async def listen(self, subject: str, take: Take, queue: str = "") -> Subscription:
         """`take` is called as each message is read, so nothing queues up, and it must not be slow."""

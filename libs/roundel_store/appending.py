@@ -83,6 +83,7 @@ class Appender:
         self._database = database
         self._queue: deque[_Append] = deque()
         self._arrived: asyncio.Future[None] | None = None
+        self._ringing = False
         self._writer: asyncio.Task[None] | None = None
 
     async def append(
@@ -126,7 +127,8 @@ class Appender:
             try:
                 async with self._database.connection() as connection:
                     while self._queue or await self._linger():
-                        await self._commit(connection, self._next_group())
+                        if self._queue:
+                            await self._commit(connection, self._next_group())
             except Interrupted as error:
                 self._give_up(error, unsent_too=False)
             except Exception as error:
@@ -136,10 +138,15 @@ class Appender:
     async def _linger(self) -> bool:
         """Keep the connection for a moment, so that under a steady load no commit queues behind readers."""
         self._arrived = asyncio.Future()
-        timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._wake)
+        if is_first := not self._ringing:  # One timer serves many waits, since setting one for each costs too much.
+            self._ringing = True
+            asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._ring)
         await self._arrived
-        timer.cancel()
-        return bool(self._queue)
+        return bool(self._queue) or not is_first
+
+    def _ring(self) -> None:
+        self._ringing = False
+        self._wake()
 
     def _wake(self) -> None:
         if self._arrived and not self._arrived.done():

@@ -83,6 +83,8 @@ class Projection:
             return position
         records, more = await self._log.read_log(position, head, limit=limit, types=self._types, skim=self._skim)
         reached = records[-1].position if more else head
+        if not records and await self._log.database.rows(SQL["pass_cursor"], self._name, position, reached):
+            return reached
         async with self._log.database.transaction() as connection:
             stored: int = await connection.fetchval(SQL["lock_cursor"], self._name)
             if not position <= stored < reached:

@@ -123,6 +123,10 @@ SELECT name, holder FROM roundel.leases WHERE expires_at > clock_timestamp();
 -- name: get_cursor
 SELECT position, tag FROM roundel.cursors WHERE name = $1;
 
+-- name: pass_cursor
+-- Over events that the projection has no use for.
+UPDATE roundel.cursors SET position = $3 WHERE name = $1 AND position BETWEEN $2 AND $3 RETURNING position;
+
 -- name: lock_cursor
 INSERT INTO roundel.cursors (name) VALUES ($1)
 ON CONFLICT (name) DO UPDATE SET name = excluded.name
