@@ -29,6 +29,15 @@ class Write:
     """Of the first request that may have run it; 0 if another run sent it."""
     ended_seq: int | None = None
     """Of the call's outcome."""
+    claimed_by: str | None = None
+    """In a fork: the step that took it over from the parent, where it may have had another path."""
+    resends_claimed: bool = False
+    """True if it ran under the key of a write that its step had claimed. That one stands for both."""
+
+    @property
+    def step(self) -> str:
+        """The step of this run whose write it is."""
+        return self.claimed_by or self.call.step
 
 
 @dataclass(slots=True)
@@ -112,8 +121,13 @@ class Ledger:
         return bool(self._inside.get(path))
 
     def made_in(self, path: str) -> Iterator[Write]:
-        """The writes that steps inside this one have made, the last first."""
-        return (it for it in reversed(self._inside.get(path, {}).values()) if it.call.step.startswith(f"{path}/"))
+        """The writes that steps inside this one have made or claimed, the last first.
+
+        One whose outcome they only adopted from another run is that run's.
+        """
+        inside = reversed(self._inside.get(path, {}).values())
+        own = (it for it in inside if it.call.effect in self.writes and not it.resends_claimed)
+        return (it for it in own if it.step.startswith(f"{path}/"))
 
     def was_undone_in(self, path: str) -> bool:
         return any(f"{step}/".startswith(f"{path}/") for step in self.undone.values())
@@ -132,7 +146,7 @@ class Ledger:
 
     def _indexes(self, write: Write) -> list[dict[str, Write]]:
         placed = (self._scopes.setdefault(scope, {}).setdefault(branch, {}) for scope, branch in self._places(write))
-        return [self.writes, *self._around(write.call.step), *placed]
+        return [self.writes, *self._around(write.step), *placed]
 
     def _around(self, path: str) -> Iterator[dict[str, Write]]:
         parts = path.split("/")

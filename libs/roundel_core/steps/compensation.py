@@ -50,7 +50,7 @@ def _to_undo(run: Run, step: Step, *, succeeded: bool) -> Iterator[Write]:
     for write in run.ledger.made_in(holder.path) if whole or sagas else ():
         call = write.call
         if call.outcome == "completed" and call.effect not in run.ledger.compensating:
-            asked = holder.children[call.step.removeprefix(f"{holder.path}/").partition("/")[0]].directives.asked
+            asked = holder.children[write.step.removeprefix(f"{holder.path}/").partition("/")[0]].directives.asked
             if compensation_of(call.tool) in run.start.tools and (whole or (asked and {*asked.sagas} & {*sagas})):
                 yield write
 
@@ -63,7 +63,7 @@ def _start(run: Run, step: Step, write: Write, now: Instant, context: DecisionCo
     input = {"call": call.effect, "arguments": call.arguments[-1], "result": call.result}
     is_shared = call.run != run.id or run.relatives.wrote_after(call)
     task = Task(input, directives=StepDirectives(compensates=call.effect, ungated=True, asks_first=is_shared))
-    events = members.start(run, step, Assignment(member, task, key, f"it undoes {call.step}"), now, context)
+    events = members.start(run, step, Assignment(member, task, key, f"it undoes {write.step}"), now, context)
     return [Event(CompensationStarted(**_about(write)), f"{step.path}/{key}"), *events]
 
 
@@ -75,7 +75,7 @@ def _outcome(write: Write, end: Payload) -> Payload:
 
 
 def _about(write: Write) -> dict[str, str]:
-    return {"effect": write.call.effect, "tool": write.call.tool, "of_step": write.call.step}
+    return {"effect": write.call.effect, "tool": write.call.tool, "of_step": write.step}
 
 
 @on(CompensationStarted)

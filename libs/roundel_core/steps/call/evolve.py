@@ -59,7 +59,7 @@ def claim(run: Run, step: Step, call: Call, precedent: EarlierCall) -> None:
     for identity in precedent.identities:
         run.ledger.precedents[identity].remove(precedent)
     if precedent.outcome != "given":
-        run.ledger.add(Write(precedent, positions(run, step, call)))
+        run.ledger.add(Write(precedent, positions(run, step, call), claimed_by=step.path))
 
 
 def _give_back(run: Run, call: Call) -> None:
@@ -166,9 +166,12 @@ def _settle(run: Run, call: Call, outcome: e.ToolCompleted | e.ToolFailed, seq: 
     if isinstance(outcome, e.ToolCompleted):
         known = {"outcome": "completed", "result": outcome.result, "excerpt": outcome.excerpt, "error": None}
         # The parent's call, whose outcome was in doubt, has happened by now: under its key, or as a person says.
-        for write in (own, taken if taken and not outcome.adopted and taken.call.key == call.key else None):
-            if write:
-                run.ledger.update(write, **known)
+        if taken and not outcome.adopted and taken.call.key == call.key:
+            run.ledger.update(taken, **known)
+            if own:
+                own.resends_claimed = True
+        if own:
+            run.ledger.update(own, **known)
     elif own and outcome.error.code == "unknown_outcome":
         run.ledger.update(own, outcome="unknown")
     elif outcome.error.code in _NEVER_BEGAN or (
