@@ -1,7 +1,6 @@
 """Random nested definitions keep the gate's rules. The long run is `SEEDS=1-50000 pytest tests/simulation/gate`."""
 
 import ast
-import os
 from collections import Counter
 from pathlib import Path
 
@@ -10,10 +9,10 @@ import pytest
 from tests.simulation.gate import core
 from tests.simulation.gate.generator import STRATEGIES
 from tests.simulation.gate.world import World
+from tests.simulation.seeds import chosen_seeds
 
 USUAL_SEEDS = range(1, 701)
-FIRST, _, LAST = os.environ.get("SEEDS", "").partition("-")
-SEEDS = range(int(FIRST), int(LAST or FIRST) + 1) if FIRST else USUAL_SEEDS
+SEEDS = chosen_seeds(USUAL_SEEDS)
 
 FEATURES = {
     "definitions": [*STRATEGIES, "steps", "for_each", "loop", "sub-agent", "action", "chosen tool", "chosen team"],

@@ -1,0 +1,1 @@
+"""A simulation of one schedule under two orchestrators."""

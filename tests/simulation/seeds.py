@@ -1,0 +1,9 @@
+"""Which seeds a simulation plays."""
+
+import os
+
+
+def chosen_seeds(usual):
+    """Those of `SEEDS`, such as `7` or `1-50000`, if that is set."""
+    first, _, last = os.environ.get("SEEDS", "").partition("-")
+    return range(int(first), int(last or first) + 1) if first else usual

@@ -1,0 +1,116 @@
+"""The product's part of this simulation: the deciders, the orchestrator's activations and the workers' hosts.
+
+All are the real ones. Only what they are wired to is made up here: the bus, the registry and the store of definitions.
+"""
+
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
+
+from roundel.workflows import Workflow, instance
+from roundel_contracts.conversation import ToolSpec, compensation_of
+from roundel_contracts.events.run import RunStarted
+from roundel_contracts.scrubbing import Scrubber
+from roundel_core.effects import activation
+from roundel_core.kernel import ledger
+from roundel_core.steps import compensation
+from roundel_core.strategies import BUILT_IN
+from roundel_core.validation import ValidationContext, check_all
+from roundel_core.validation.pinning import closure, pin
+from roundel_orchestrator.effects import workflows
+from roundel_tools import workflow_host
+from roundel_tools.executor import ToolExecutor
+from tests.simulation.workflows.programs import READ, UNDOABLE, WRITES
+
+SEAMS = SimpleNamespace(compensation=compensation, Ledger=ledger.Ledger, Instance=instance.Instance)
+"""The parts of the product in which tests plant bugs."""
+
+_PARAMETERS = {"type": "object", "properties": {"at": {"type": "string"}, "who": {"type": "string"}}}
+SPECS = {
+    name: ToolSpec(name=name, description="", parameters=_PARAMETERS, effect="read" if name == READ else "write")
+    for name in (*WRITES, READ)
+}
+SPECS |= {
+    compensation_of(name): SPECS[name].model_copy(
+        update={"name": compensation_of(name), "compensates": True, "parameters": {}}
+    )
+    for name in UNDOABLE
+}
+
+
+@contextmanager
+def without_delays():
+    """A refused activation is sent again at once, and any coroutine counts as idle."""
+    with patch.object(workflows, "_LONGEST_PAUSE_SECONDS", 0), patch.object(workflow_host, "IDLE_SECONDS", -1):
+        yield
+
+
+class Project:
+    """Stands in for a worker's registry, and for the orchestrator's `DefinitionPinner`."""
+
+    code_version, workflow_findings = "1", ()
+
+    def __init__(self, file: Path, teams):
+        self.folder, names = file.parent, {}
+        exec(compile(file.read_text(), file, "exec"), names)
+        self.workflows = {name: each for name, each in names.items() if isinstance(each, Workflow)}
+        documents = [*teams, *(each.document(file.name) for each in self.workflows.values())]
+        checked = check_all(documents, ValidationContext({}, SPECS, ("default",), strategies=BUILT_IN))
+        flaws = [flaw for _, flaws in checked for flaw in flaws]
+        assert not flaws, f"the generator wrote an invalid definition: {flaws}"
+        self._known = ValidationContext({it.name: it for it, _ in checked}, SPECS, ("default",), strategies=BUILT_IN)
+
+    def start_of(self, name):
+        return pin(closure(self._known.definitions[name], self._known), self._known, {})
+
+    async def pins_of(self, workspace, new):
+        return self.start_of(new.target)
+
+    async def tool(self, workspace, name):
+        tools = {each: SPECS[each] for each in (name, compensation_of(name)) if each in SPECS}
+        return RunStarted(target=name, definitions={}, tools=tools)
+
+    def config_for(self, tool):
+        return SimpleNamespace(scrubber=Scrubber(()))
+
+
+class Worker:
+    def __init__(self, project):
+        limits = {"strategy_seconds": 120, "tool_seconds": 120, "max_result_bytes": 10_000, "max_depth": 10}
+        runtime = SimpleNamespace(settings=SimpleNamespace(project=project.folder, **limits))
+        self._tools = ToolExecutor(4)
+        self._host = workflow_host.WorkflowHost(runtime, project, self._tools)
+        self.id = self._host.worker
+
+    async def activate(self, request):
+        """It is asked until it has answered, so that a slow machine plays a seed as a fast one does."""
+        while (reply := await self._host.activate(request)).busy:
+            pass
+        return reply
+
+    async def drop_coroutines(self):
+        await self._host.drop_idle()
+        await self._host._tasks.finish(120)
+
+    async def stop(self):
+        await self.drop_coroutines()
+        self._host.close()
+        self._tools.close()
+
+
+class Orchestrator:
+    """What an orchestrator remembers of where the coroutines are. `ask` takes a request to a worker."""
+
+    def __init__(self, project, ask):
+        runtime = SimpleNamespace(asker=SimpleNamespace(ask=ask), configuration=SimpleNamespace(pools=()))
+        self._activations = workflows.WorkflowActivations(runtime, project, None, None)
+
+    def activation(self, run, seq):
+        """A coroutine that gives the answer to a request, unless that was closed in the commit that made it."""
+        if (effect := run.effects.get(seq)) is None:
+            return None
+        started = []
+        dispatch = SimpleNamespace(seq=seq, epoch=0, workspace="default", abandoned=False, start=started.append)
+        self._activations.send(dispatch, run, *activation.code_for(run, effect.step))
+        return started[0]
