@@ -1,7 +1,7 @@
 """Two orchestrators' real `ScheduleRunner`s attend to one schedule, over a log in memory, as a seed decides.
 
 Each stops at every read and write, where the other may go on, take the lease, or find it dead. Their clocks differ,
-their projection trails the log, and answers are lost after the deed.
+their projection may trail the log within a round, and answers are lost after the deed.
 """
 
 import random
@@ -51,7 +51,8 @@ class Orchestrator:
 
     def go_on(self):
         """As far as its next read or write. Returns whether the round is still under way."""
-        self.round = self.round or self.runner._attend(STREAM.name)
+        if not self.round:  # A round begins by bringing the projection up to date.
+            self.round, self.caught_up = self.runner._attend(STREAM.name), len(self.world.events)
         self.world.clock = self.now
         with suppress(StopIteration, Conflict, LeaseLost, Unavailable):
             self.round.send(None)
@@ -75,7 +76,7 @@ class Orchestrator:
     async def entry(self, stream):
         await _pause()
         world, state = self.world, ScheduleState(name="often")
-        known = max(len(world.events) - world.odds("stale projection"), 1)
+        known = max(len(world.events) - world.odds("stale projection"), self.caught_up)
         for event in world.events[:known]:
             state = evolve(state, event)
         return ScheduleEntry(STREAM, known, state, None)

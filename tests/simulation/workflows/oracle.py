@@ -107,10 +107,10 @@ class Oracle:
         whole, done = self.reading.whole, self.done[run]
         self.require(not (extra := done - whole.most - self._reruns()), f"ran too often: {dict(extra)}")
         if run not in self.stopped_at:
-            self.require(not (missing := whole.least - done), f"did not run: {dict(missing)}")
+            self.require(not (missing := whole.least - done - self._reruns()), f"did not run: {dict(missing)}")
 
     def _reruns(self):
-        """In a run alone, a person's leave adds no call that the program does not have."""
+        """With a person's leave, a fork may add a call or make one in its parent's place. A run alone may not."""
         return self.leave if len(self.done) > 1 else Counter()
 
     def _check_lineage(self):

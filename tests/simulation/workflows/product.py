@@ -4,6 +4,7 @@ All are the real ones. Only what they are wired to is made up here: the bus, the
 """
 
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -75,12 +76,18 @@ class Project:
         return SimpleNamespace(scrubber=Scrubber(()))
 
 
+@cache
+def _shared_threads():
+    """An executor keeps its loop's files open until the process ends, and a long run has thousands of workers."""
+    return ToolExecutor(128)
+
+
 class Worker:
     def __init__(self, project):
         limits = {"strategy_seconds": 120, "tool_seconds": 120, "max_result_bytes": 10_000, "max_depth": 10}
         runtime = SimpleNamespace(settings=SimpleNamespace(project=project.folder, **limits))
-        self._tools = ToolExecutor(4)
-        self._host = workflow_host.WorkflowHost(runtime, project, self._tools)
+        with patch.object(workflow_host, "ToolExecutor", lambda _: _shared_threads()):
+            self._host = workflow_host.WorkflowHost(runtime, project, _shared_threads())
         self.id = self._host.worker
 
     async def activate(self, request):
@@ -92,11 +99,6 @@ class Worker:
     async def drop_coroutines(self):
         await self._host.drop_idle()
         await self._host._tasks.finish(120)
-
-    async def stop(self):
-        await self.drop_coroutines()
-        self._host.close()
-        self._tools.close()
 
 
 class Orchestrator:

@@ -83,7 +83,7 @@ class World:
             for each in self.unstarted:
                 each.close()
             for worker in self.workers:
-                await worker.stop()
+                await worker.drop_coroutines()
 
     def odds(self, share):
         return self.chance.random() < share * self.trouble
@@ -220,7 +220,7 @@ class World:
         await self.chance.choice(self.workers).drop_coroutines()
 
     async def crash_worker(self):
-        await self.workers.pop(self.chance.randrange(len(self.workers))).stop()
+        await self.workers.pop(self.chance.randrange(len(self.workers))).drop_coroutines()
         self.workers.append(product.Worker(self.project))
 
     async def crash_orchestrator(self):
