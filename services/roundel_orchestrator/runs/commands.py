@@ -1,6 +1,7 @@
 """The commands that come to a run's shard."""
 
 from hashlib import sha256
+from typing import NamedTuple
 
 from roundel_contracts.events.run import RunStarted
 from roundel_contracts.events.triggers import Cause
@@ -29,6 +30,16 @@ from roundel_orchestrator.workspaces import WorkspaceLimits
 from roundel_service import tracing
 from roundel_service.runtime import Runtime
 from roundel_store.appending import Conflict, KeyTaken, Place, StreamKey
+from roundel_store.leases import Lease
+
+
+class _Origin(NamedTuple):
+    """What only a schedule or a trigger can say of a run that it starts."""
+
+    lease: Lease | None
+    """The one under which it found the run missing."""
+    cause: Cause | None = None
+    place: Place | None = None
 
 
 class RunCommands:
@@ -45,11 +56,11 @@ class RunCommands:
         self._workspaces = WorkspaceLimits(runtime)
         self._starting: list[str] = []
 
-    async def start(self, command: StartRun | ForkRun) -> Started:
+    async def start(self, command: StartRun | ForkRun, lease: Lease | None = None) -> Started:
         tracing.enter(command.caller.traceparent, command.run)
         key = _key(command)
         try:
-            return await self._start(command, key)
+            return await self._start(command, key, _Origin(lease))
         except Conflict:
             return Started(run=command.run)
         except (KeyTaken, Refused) as error:
@@ -68,26 +79,24 @@ class RunCommands:
             raise Refused(409, "idempotency_key_reused", detail)
         return Started(run=holder[0])
 
-    async def start_caused(self, command: StartRun, cause: Cause, place: Place | None) -> None:
+    async def start_caused(
+        self, command: StartRun, cause: Cause, place: Place | None, lease: Lease | None = None
+    ) -> None:
         """For event triggers. No request leads here, so no caller can say what caused a run."""
         tracing.enter(command.caller.traceparent, command.run)
-        await self._start(command, None, cause, place)
+        await self._start(command, None, _Origin(lease, cause, place))
 
-    async def _start(
-        self, command: StartRun | ForkRun, key: StreamKey | None, cause: Cause | None = None, place: Place | None = None
-    ) -> Started:
+    async def _start(self, command: StartRun | ForkRun, key: StreamKey | None, origin: _Origin) -> Started:
         """A start by a schedule, a trigger or a plugin has not passed the gateway, and may have files to store."""
         if isinstance(command, ForkRun):
-            return await self._begin(command, key, cause, place)
+            return await self._begin(command, key, origin)
         async with self._runtime.attachments.taken_in(
             command.caller.workspace, command.new, "input", check=False
         ) as new:
             command = command if new is command.new else command.model_copy(update={"new": new})
-            return await self._begin(command, key, cause, place)
+            return await self._begin(command, key, origin)
 
-    async def _begin(
-        self, command: StartRun | ForkRun, key: StreamKey | None, cause: Cause | None = None, place: Place | None = None
-    ) -> Started:
+    async def _begin(self, command: StartRun | ForkRun, key: StreamKey | None, origin: _Origin) -> Started:
         caller, limit = command.caller, self._runtime.settings.max_active_runs
         if self._runtime.draining.is_set():
             raise Unavailable("The orchestrator is shutting down. Try again shortly.", "draining")
@@ -105,14 +114,15 @@ class RunCommands:
             else:
                 start = await self._pinner.start_of(command.caller.workspace, command.new)
                 _check_input(start)
-                if caller.via or cause:
-                    start = start.model_copy(update={"via": caller.via, "cause": cause})
+                if caller.via or origin.cause:
+                    start = start.model_copy(update={"via": caller.via, "cause": origin.cause})
                 input = inputs.Start(start, caller.principal)
                 if start.thread:
                     return await self._threads.start(command, input, key)
         finally:
             self._starting.remove(caller.workspace)
-        return Started(run=command.run, view=await self._host.start(command.run, input, caller, key, view, place))
+        seen = await self._host.start(command.run, input, caller, key, view, origin.place, origin.lease)
+        return Started(run=command.run, view=seen)
 
     async def cancel(self, command: CancelRun) -> Done:
         return Done(changed=await self._host.submit(command.run, inputs.Cancel(command.caller.actor)))

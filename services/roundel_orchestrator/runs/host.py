@@ -30,6 +30,7 @@ from roundel_service.histories import Histories
 from roundel_service.runtime import Runtime, now
 from roundel_service.tasks import Tasks
 from roundel_store.appending import Conflict, KeyTaken, LeaseLost, Place, StreamKey
+from roundel_store.leases import Lease
 from roundel_store.log import Stream
 from roundel_store.projections import Projection
 
@@ -76,14 +77,20 @@ class RunHost:
         key: StreamKey | None,
         look: Callable[[Run], T],
         place: Place | None = None,
+        lease: Lease | None = None,
     ) -> T:
-        """Begin a run, and look at it as its first commit leaves it. Raises `Conflict` if it has begun before."""
+        """Begin a run, and look at it as its first commit leaves it. Raises `Conflict` if it has begun before.
+
+        With a `lease`, only under that one: another holder of the shard may have given the run up in between.
+        """
         cached = self.runs.acquire(id)
         try:
             async with cached.lock:
                 if cached.run:
                     raise Conflict
                 cached.lease, cached.epoch = self._shards.lease(shard_of(id)), self._runtime.log.epoch
+                if lease and lease != cached.lease:
+                    raise Unavailable("Another orchestrator has had the shard meanwhile.", "shard_moving")
                 cached.workspace, cached.trace, cached.head = caller.workspace, caller.traceparent, Head()
                 cached.lineage = await self._lineages.join(caller.workspace, id, start.start, cached.lease, is_new=True)
                 run = Run(id, start.history or History() if isinstance(start, inputs.Start) else History())

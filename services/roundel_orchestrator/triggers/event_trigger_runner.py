@@ -63,7 +63,7 @@ class EventTriggerRunner:
         runtime: Runtime,
         triggers: Projection,
         shards: ShardLeases,
-        start: Callable[[StartRun, Cause, Place | None], Awaitable[None]],
+        start: Callable[[StartRun, Cause, Place | None, Lease], Awaitable[None]],
     ) -> None:
         self._runtime = runtime
         self._log = runtime.log
@@ -168,7 +168,7 @@ class EventTriggerRunner:
         new = NewRun(target=name, input=digits.decode(content), metadata={"trigger": name, "event": record.id})
         cause = before.model_copy(update={"workflows": (*before.workflows, name)})
         place = await self._causes.place(turn.stream.name, before)
-        await self._start(StartRun(run=run, caller=caller, new=new), cause, place)
+        await self._start(StartRun(run=run, caller=caller, new=new), cause, place, turn.lease)
         _OUTCOMES.labels("fired").inc()
 
     def _refuse_the_unfit(self, record: Record, size: int) -> None:

@@ -48,7 +48,7 @@ class ScheduleRunner:
         runtime: Runtime,
         schedule_store: ScheduleStore,
         shards: ShardLeases,
-        start: Callable[[StartRun], Awaitable[Started]],
+        start: Callable[[StartRun, Lease], Awaitable[Started]],
     ) -> None:
         self._runtime = runtime
         self._schedule_store = schedule_store
@@ -78,24 +78,24 @@ class ScheduleRunner:
         lease = self._shards.lease(shard_of_schedule(stream))
         if entry := await self._schedule_store.entry(stream):
             await self._commit(entry, lease, follow(entry.state, entry.trigger))
-            await self._commit(entry, lease, await self._outcome(entry))
+            await self._commit(entry, lease, await self._outcome(entry, lease))
             open_run = await self._if_open(entry, entry.state.last_run)
             if taken := take_due(stream, entry.state, self._moment(), open_run):
                 await self._commit(entry, lease, taken)
-                await self._commit(entry, lease, await self._outcome(entry))
+                await self._commit(entry, lease, await self._outcome(entry, lease))
 
-    async def _outcome(self, entry: ScheduleEntry) -> Sequence[Payload]:
+    async def _outcome(self, entry: ScheduleEntry, lease: Lease) -> Sequence[Payload]:
         """Start the pending tick's run, if there is one and its turn has come, and say what came of it."""
         state, pending = entry.state, entry.state.pending
         if pending is None or await self._if_open(entry, state.behind):
             return []
         if not (await self._runtime.log.stream_head(Stream(entry.stream.workspace, pending.run))).seq:
-            error = objection(state, pending, self._moment()) or await self._try_to_start(entry, pending)
+            error = objection(state, pending, self._moment()) or await self._try_to_start(entry, pending, lease)
             if error:
                 return after_failure(state, pending, error, wall_time())
         return [ScheduleFired(name=state.name, tick=pending.tick, run=pending.run)]
 
-    async def _try_to_start(self, entry: ScheduleEntry, pending: PendingTick) -> Failure | None:
+    async def _try_to_start(self, entry: ScheduleEntry, pending: PendingTick, lease: Lease) -> Failure | None:
         made = entry.state.made
         assert made
         schedule, trace = made.schedule, tracing.continued(None)
@@ -105,7 +105,7 @@ class ScheduleRunner:
         new = NewRun(target=schedule.target, input=schedule.input, budget=schedule.budget, metadata=metadata)
         try:
             await self._workspaces.require_makers(caller.workspace, made.created_by, made.via)
-            await self._start(StartRun(run=pending.run, caller=caller, new=new))
+            await self._start(StartRun(run=pending.run, caller=caller, new=new), lease)
         except Refused as refused:
             if refused.code in OUR_OWN_TROUBLE:
                 raise

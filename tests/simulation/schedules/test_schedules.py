@@ -10,7 +10,8 @@ from tests.simulation.schedules import oracle
 from tests.simulation.schedules.world import FIRST_TICK, World
 from tests.simulation.seeds import chosen_seeds
 
-USUAL_SEEDS = range(1, 61)
+USUAL_SEEDS = [*range(1, 60), 91]
+"""In the last, an orchestrator loses its shard and regains it in the middle of a round."""
 FEATURES = [
     *(f"schedule.{each}" for each in ("ticked", "fired", "delayed", "failed", "skipped", "missed")),
     "fenced", "answer lost", "stale projection", "crash between tick and outcome",
@@ -37,8 +38,11 @@ async def _nothing_is_open(*_):
     return None
 
 
-def _under_a_new_id(runner, entry, pending, start=schedule_runner.ScheduleRunner._try_to_start, numbers=count()):  # noqa: B008
-    return start(runner, entry, pending.model_copy(update={"run": f"run_{next(numbers):022}"}))
+_try_to_start, _numbers = schedule_runner.ScheduleRunner._try_to_start, count()
+
+
+def _under_a_new_id(runner, entry, pending, lease):
+    return _try_to_start(runner, entry, pending.model_copy(update={"run": f"run_{next(_numbers):022}"}), lease)
 
 
 def _without_the_missed(*arguments):

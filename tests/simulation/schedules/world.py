@@ -103,11 +103,11 @@ class Orchestrator:
         await self._answer()
         return [SimpleNamespace(head=len(world.events))]
 
-    async def start(self, command):
+    async def start(self, command, lease):
         """As in the product, a run is on its schedule's shard, and one that exists is not started again."""
         await _pause()
         world = self.world
-        if self.held != world.lease:
+        if not lease == self.held == world.lease:
             raise Unavailable("It is another's.", "shard_moving")
         if world.odds("refused"):
             raise Refused(*world.chance.choice(_REFUSALS), "No.")
