@@ -32,8 +32,7 @@ class Skim(NamedTuple):
     """Leaves some types of event out of the streams that have ended."""
 
     types: Sequence[str] = ()
-    endings: Sequence[str] | None = ()
-    """With None, they are left out of one stream that is read whether it has ended or not."""
+    endings: Sequence[str] = ()
 
 
 WHOLE = Skim()

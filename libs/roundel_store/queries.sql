@@ -28,14 +28,14 @@ SELECT roundel.current_epoch($1, $2);
 SELECT seq, hash, workspace FROM roundel.events WHERE stream = $1 ORDER BY seq DESC LIMIT 1;
 
 -- name: read_stream
--- A page of one stream, cut by count and by bytes. The types $6 are left out if its last event is one of $7, or $7 is null.
+-- A page of one stream, cut by count and by bytes. The types $6 are left out if its last event is one of $7.
 SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash, payload
 FROM (
     SELECT *, sum(size) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - size AS bytes_before
     FROM roundel.records
     WHERE stream = $1 AND seq > $2 AND seq <= $3
       AND NOT (type = ANY ($6)
-               AND ((SELECT type FROM roundel.events WHERE stream = $1 ORDER BY seq DESC LIMIT 1) = ANY ($7)) IS NOT FALSE)
+               AND (SELECT type FROM roundel.events WHERE stream = $1 ORDER BY seq DESC LIMIT 1) = ANY ($7))
     ORDER BY seq LIMIT $4
 ) page
 WHERE bytes_before < $5 ORDER BY seq;

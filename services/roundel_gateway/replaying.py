@@ -17,7 +17,6 @@ from roundel_store.log import LAST_SEQ, WHOLE, Skim, Stream
 
 _SETTLING_SECONDS = 0.05
 _OUTLINE = Skim(CALLS, list(ENDINGS))
-_WITHOUT_CALLS = Skim(CALLS, None)
 
 
 class Erased(Refused):
@@ -70,15 +69,7 @@ async def at_rest(visit: Visit, id: str, seconds: float) -> Run:
     so_far, give_up, watcher = Replay(id), monotonic() + seconds, visit.gateway.watcher
     with watcher.milestones(id) as watch:
         if seconds and watcher.is_under_way(visit.workspace, id):
-            await watch.news(min(seconds, 2 * POLL_SECONDS))
-        while (left := give_up - monotonic()) > 0 and not visit.runtime.draining.is_set():
-            # Most runs simply end, and then their calls need never be read.
-            if (run := await _read_on(visit, so_far, LAST_SEQ, _WITHOUT_CALLS)).ended and not so_far.broken_at:
-                return run
-            if run.progress.reviews or run.progress.paused or so_far.broken_at:
-                break
-            await watch.news(min(left, 2 * POLL_SECONDS))
-        so_far = Replay(id)
+            await watch.news(min(seconds, 2 * POLL_SECONDS))  # If it ends by then, its calls are never read.
         while True:
             run, left = await _read_on(visit, so_far, LAST_SEQ, _OUTLINE), give_up - monotonic()
             resting = run.ended or (run.progress.status in AT_REST and not _is_about_to_end(run))

@@ -119,7 +119,7 @@ def test_an_import_into_another_workspace_verifies_there_and_is_not_counted_as_u
 BAD = {
     "export_cut": lambda content: content[: len(content) // 2],
     "export_edited": lambda content: content.replace(b"order 7", b"order 8"),
-    "export_too_new": lambda content: content.replace(b'"version":1', b'"version":2', 1),
+    "export_too_new": lambda content: content.replace(b'"version":1', b'"version":99', 1),
     "not_an_export": lambda content: content.partition(b"\n")[2],
 }
 
