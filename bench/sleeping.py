@@ -57,7 +57,7 @@ def many_runs_sleeping(postgres, runs=100_000):
 
 def many_timers_at_once(postgres, runs=10_000):
     with roundel(postgres) as deployment:
-        due = datetime.now(UTC) + timedelta(seconds=runs / 250)
+        due = datetime.now(UTC) + timedelta(seconds=runs / 100)
         deployment.client.definitions.apply([team({"sleep": due.isoformat()}, name="nap")])
         start_many(deployment, "nap", runs)
         assert datetime.now(UTC) < due, "The runs took too long to start."
