@@ -171,6 +171,23 @@ class Spent(TotalUsage):
     """The calls whose tokens had no price, and so are not in the cost."""
 
 
+class TurnCall(TypedDict):
+    """A tool call in a `Turn`."""
+
+    id: str
+    name: str
+    arguments: Json
+
+
+class Turn(TypedDict):
+    """One message of a conversation that a client keeps. A user's `content` may be anything that an input may be."""
+
+    role: Literal["user", "assistant", "tool"]
+    content: Json
+    tool_calls: NotRequired[list[TurnCall]]
+    call_id: NotRequired[str]
+
+
 class ThreadHistory(Contract):
     """The conversation that a run began with, and the system prompt and tools that it was held under."""
 

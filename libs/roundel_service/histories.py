@@ -80,4 +80,5 @@ def _depends_on(milestones: list[Row]) -> str | None:
     first, *later = milestones
     start = from_json(first["payload"])
     summarised = any(row["step"] == start["target"] and "inherited" not in from_json(row["payload"]) for row in later)
-    return None if summarised and later[-1]["type"] == "run.succeeded" else start.get("previous")
+    stands_alone = summarised or "history" in start
+    return None if stands_alone and milestones[-1]["type"] == "run.succeeded" else start.get("previous")

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from roundel_contracts.access import Caller
 from roundel_contracts.base import Contract, Json
-from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.conversation import ToolSpec, Turn
 from roundel_contracts.events.run import ModelCompleted, ModelFailed
 from roundel_contracts.grants import Grant
 from roundel_contracts.ids import shard_of
@@ -93,6 +93,9 @@ class StartRun(RunCommand[Started], name="run.start"):
     idempotency_key: str | None = None
     any_body: bool = False
     """True if the key alone makes a repeat, as for a provider's redelivery, whose body may differ."""
+    history: tuple[Turn, ...] | None = None
+    follows: tuple[str, ...] = ()
+    """Both as in `run.started`."""
 
 
 class CancelRun(RunCommand[Done], name="run.cancel"):

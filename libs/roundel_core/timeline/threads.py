@@ -6,6 +6,7 @@ from roundel_contracts.conversation import AssistantMessage, Message
 from roundel_contracts.values import as_text
 from roundel_core.agent import wording
 from roundel_core.agent.conversation import History, size_of
+from roundel_core.agent.history import history_before
 from roundel_core.kernel.run import Run, Step
 
 TEAM_MESSAGES = 40
@@ -29,9 +30,10 @@ def history_after(run: Run) -> History:
     else:
         added = wording.unfinished(said(run), run.progress.status, run.end.writes if run.end else ())
         failed = (*run.history.failed_runs, run.id)
-    messages = (*run.history.messages, *added)
+    before = history_before(run.start, run.history)
+    messages = (*before.messages, *added)
     if root.agent:
-        return History(messages, run.history.preamble, failed)
+        return History(messages, before.preamble, failed)
     return History(_end_of(messages), failed_runs=failed)
 
 

@@ -116,6 +116,8 @@ class RunCommands:
                 _check_input(start)
                 if caller.via or origin.cause:
                     start = start.model_copy(update={"via": caller.via, "cause": origin.cause})
+                if command.history is not None or command.follows:
+                    start = start.model_copy(update={"history": command.history, "follows": command.follows})
                 input = inputs.Start(start, caller.principal)
                 if start.thread:
                     return await self._threads.start(command, input, key)
@@ -161,5 +163,5 @@ def _key(command: StartRun | ForkRun) -> StreamKey | None:
     if command.idempotency_key is None:
         return None
     scoped = f"{command.caller.workspace} {command.idempotency_key}"
-    body = command.model_dump(include={"new", "parent", "fork"}, exclude_defaults=True)
+    body = command.model_dump(include={"new", "history", "parent", "fork"}, exclude_defaults=True)
     return StreamKey(sha256(scoped.encode()).digest(), digest(body))

@@ -86,6 +86,8 @@ class Lineage:
     """True for a fork of a thread's run. The runs that took up that one's failure are its relatives too."""
     chain: Sequence[_Link] = ()
     """If its original was triggered: from the run with which that began."""
+    follows: Sequence[str] = ()
+    """The earlier runs of its original's very request."""
     others: Mapping[str, str] = field(default_factory=dict)
     """Each with its original."""
     summaries: Sequence[_Summary] = ()
@@ -123,9 +125,11 @@ class Lineages:
         chain = await self._chain(workspace, source, start.target) if (source := triggering_run(start)) else ()
         key = (workspace, start.thread) if start.thread else (chain[0].original, start.target) if chain else (original,)
         group = self._groups.get(key) or self._groups.setdefault(key, _Group())
-        listed_for = (group.forks, ()) if is_new and original == run and not chain else None
+        listed_for = (group.forks, ()) if is_new and original == run and not (chain or start.follows) else None
         is_a_threads_fork = original != run and bool(start.thread)
-        return Lineage(run, workspace, original, group, failed_runs, listed_for, is_a_threads_fork, chain)
+        return Lineage(
+            run, workspace, original, group, failed_runs, listed_for, is_a_threads_fork, chain, start.follows
+        )
 
     async def _chain(self, workspace: str, source: str | None, workflow: str) -> list[_Link]:
         await self._runs.catch_up()  # For the sources, and the trigger's earlier runs: it starts one at a time.
@@ -154,7 +158,7 @@ class Lineages:
         may_grow = spread or lineage.is_a_threads_fork
         if lineage.listed_for != (lineage.group.forks, failed_runs) or may_grow:
             await self._catch_up(lineage.run, lease, surely=may_grow)
-            rows, originals = self._log.database.rows, [lineage.original, *failed_runs]
+            rows, originals = self._log.database.rows, [lineage.original, *failed_runs, *lineage.follows]
             originals += await self._triggered_by_other_forks(lineage)
             if lineage.is_a_threads_fork:
                 originals += [row[0] for row in await rows(SQL["runs_after_a_failed_one"], lineage.original)]

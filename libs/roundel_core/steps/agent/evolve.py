@@ -9,6 +9,7 @@ from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_core.agent import output_limits, wording
 from roundel_core.agent.conversation import Conversation, History, Preamble
+from roundel_core.agent.history import history_before
 from roundel_core.agent.routing import LOST, REFUSED, TOO_LONG
 from roundel_core.agent.state import AgentState
 from roundel_core.expressions.references import BadReference, fill
@@ -31,7 +32,7 @@ def new_state(run: Run, step: Step, definition: Agent) -> AgentState:
     if "task" in tools and tools["task"].in_run:
         tools["task"] = wording.with_roster(tools["task"], sub_agents_of(run, definition))
     system, task, flaw = _opening(run, step, definition)
-    history = History() if parent else run.history
+    history = History() if parent else history_before(run.start, run.history, tools)
     conversation = Conversation.begin(Preamble(system, tuple(tools.values())), history, task)
     model = parent.model if parent and definition.model == "inherit" else definition.model
     return AgentState(definition, model, tools, conversation, flaw, parent.depth + 1 if parent else 0)
