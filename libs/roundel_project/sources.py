@@ -9,7 +9,7 @@ from roundel_contracts.base import NAME_PATTERN
 from roundel_contracts.problems import Flaw
 from roundel_project.findings import Finding, Unreadable
 from roundel_project.foreign_agents import read_front_matter
-from roundel_project.text import NotText, decode
+from roundel_project.text import BadEncoding, NotText, decode
 from roundel_project.yaml_reading import Document, most_bytes, read_yaml, too_large
 
 YAML = (".yaml", ".yml")
@@ -52,6 +52,8 @@ def read_text(file: Path) -> str:
         if file.stat().st_size > 2 * (most := most_bytes()):  # UTF-16 takes two bytes for one.
             raise Unreadable(f"This file is {too_large(most)}")
         text, _ = decode(file.read_bytes())
+    except BadEncoding as error:
+        raise Unreadable(str(error)) from None
     except NotText as error:
         raise Unreadable(f"{error} Save it as UTF-8.") from None
     except OSError as error:

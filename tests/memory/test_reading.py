@@ -7,7 +7,7 @@ from fpdf import FPDF
 from PIL import Image
 
 from roundel_memory.reading import Unreadable, chunk_text, files, read
-from roundel_project.text import decode
+from roundel_project.text import BadEncoding, decode, decode_with_note
 from tests.memory.samples import chunks
 
 
@@ -128,6 +128,8 @@ def test_json_lines_are_read_as_their_values():
         ("Επιστροφές χρημάτων γίνονται εντός πέντε ημερών.", "cp1253"),
         ("Возврат занимает пять дней", "cp1251"),
         ("退款需要经理批准。如有问题请联系财务部门。", "utf-16-le"),
+        ("返金には上司の承認が必要です。", "iso2022_jp"),
+        ("환불은 승인이 필요합니다.", "iso2022_kr"),
     ],
 )
 def test_legacy_code_pages_are_told_apart(text, encoding):
@@ -154,7 +156,7 @@ def test_a_page_that_declares_no_charset_or_too_narrow_a_one_is_read_as_other_te
 def test_a_stray_byte_in_a_page_that_declares_utf8_is_noted_and_garbles_nothing_else():
     found = read("a.html", '<meta charset="utf-8"><p>Größe '.encode() + b"\xe9 5")
     assert found.chunks[0].text == "Größe \ufffd 5"
-    assert "not in the page's charset" in found.note
+    assert "damaged" in found.note
 
 
 @pytest.mark.parametrize("text", ["GIF89a is a format", "# coding: latin-1\ncafé", "a\x1a", "1 +AGE- 2"])
@@ -167,8 +169,43 @@ def test_colour_codes_do_not_cling_to_words():
     assert chunks("build.log", log)[0][1] == chunk_text(log)[0].text == "Failed to pay"
 
 
-def test_one_stray_byte_does_not_garble_the_rest():
-    assert chunks("a.txt", "退款需要批准".encode() + b"\xe9") == [("line 1", "退款需要批准\ufffd")]
+FORMS = {"a.txt": b"", "a.html": b"<p>", "a.eml": b"MIME-Version: 1.0\nSubject: Fees\n\n"}
+
+
+@pytest.mark.parametrize("name", FORMS)
+@pytest.mark.parametrize(
+    ("content", "text", "note"),
+    [
+        ("退款需要批准".encode() + b"\xe9", "退款需要批准\ufffd", "damaged"),
+        ("Café ".encode() + b"\x96 5", "Café \ufffd 5", "damaged"),
+        ("Größe 5 €".encode()[:-1] + b" each", "Größe 5 \ufffd each", "damaged"),
+        ("返金には承認".encode("iso2022_jp"), "返金には承認", "taken to be iso2022_jp"),
+        ("Tea is £5".encode("cp1252"), "Tea is £5", "taken to be cp1252"),
+        ("Tea is £5".encode(), "Tea is £5", ""),
+    ],
+)
+def test_a_stray_byte_garbles_nothing_else_and_a_note_names_it_or_a_guess(name, content, text, note):
+    found = read(name, FORMS[name] + content)
+    assert found.chunks[-1].text.endswith(text)
+    assert note in found.note
+    assert bool(found.note) == bool(note)
+
+
+@pytest.mark.parametrize(
+    ("line", "encoding"), [("Возврат занимает пять дней", "cp1251"), ("Książka już wysłana do Łodzi", "cp1250")]
+)
+def test_one_line_in_a_code_page_is_read_among_many_in_english(line, encoding):
+    english = "Refunds take five days, and need the approval of a manager.\r\n" * 400
+    assert line in decode_with_note(f"{english}{line}\r\n{english}".encode(encoding))[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [("Größe ".encode() + b"\x96 5", "utf-8 that is damaged at byte 8"), (b"\x8f 5", "cannot be told")],
+)
+def test_text_that_can_have_no_note_is_refused_if_it_is_damaged_or_a_weak_guess(content, cause):
+    with pytest.raises(BadEncoding, match=f"{cause}.*Save it as UTF-8"):
+        decode(content)
 
 
 @pytest.mark.parametrize(

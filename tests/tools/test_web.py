@@ -81,6 +81,11 @@ async def test_a_body_is_given_as_text_or_marked(request_page, answer, text):
     assert (await request_page(answer, {"max_bytes": 11})).result["body"] == text
 
 
+async def test_a_note_names_an_encoding_that_was_guessed(request_page):
+    assert "taken to be cp1252" in (await request_page(page("thé".encode("cp1252")))).result["note"]
+    assert "note" not in (await request_page(page("thé".encode()))).result
+
+
 async def test_a_cancelled_request_stops_waiting(context, site):
     site.pages["/"] = None
     ctx = context(http={"allow": [site.place]})

@@ -31,7 +31,10 @@ class Read:
     title: str
     chunks: tuple[Chunk, ...]
     note: str = ""
-    """What was left out, such as pages that are only pictures."""
+    """What was left out, such as pages that are only pictures, or was guessed."""
+
+    def noting(self, note: str) -> "Read":
+        return Read(self.title, self.chunks, f"{self.note} {note}".strip())
 
 
 @dataclass(frozen=True)

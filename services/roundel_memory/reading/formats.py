@@ -14,7 +14,7 @@ from typing import cast
 from roundel_memory.reading.chunks import Read, Unreadable, left_out
 from roundel_memory.reading.prose import read_markdown, read_source, read_text, tidied
 from roundel_memory.reading.records import read_csv, read_json_lines, read_notebook
-from roundel_project.text import NotText, as_utf8, decode
+from roundel_project.text import NotText, as_utf8, decode_with_note
 
 PACKED = ("pdf", "docx", "xlsx", "pptx", "rtf", "mail", "outlook")
 """What these hold can be far larger than they are."""
@@ -108,7 +108,8 @@ def parse(form: str, content: bytes, nesting: int = 0) -> Read:
     """The readers that need a large library are imported when a file needs them."""
     try:
         if form in _OF_TEXT:
-            return _read_as_text(_OF_TEXT[form], tidied(decode(content, "replace")[0]))
+            text, note = decode_with_note(content)
+            return _read_as_text(_OF_TEXT[form], tidied(text)).noting(note)
         if form == "html":
             from roundel_memory.reading.web_pages import read_html
 

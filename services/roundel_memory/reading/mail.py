@@ -12,7 +12,7 @@ from typing import cast
 from roundel_memory.reading.chunks import Block, Chunk, Read, Unreadable, left_out, one_line, pack
 from roundel_memory.reading.prose import paragraphs, tidied
 from roundel_memory.reading.web_pages import Page, read_html
-from roundel_project.text import NotText, decode
+from roundel_project.text import NotText, decode_with_note
 
 ReadFile = Callable[[str, bytes], Read]
 
@@ -67,12 +67,13 @@ def _parsed(content: bytes) -> EmailMessage:
         raise Unreadable("It is corrupt: its headers cannot be read. Save it again.") from None
 
 
-def _headers(message: EmailMessage) -> dict[str, str]:
+def _headers(message: EmailMessage, notes: list[str]) -> dict[str, str]:
     """Each is read as plain words, since the parser of addresses drops or fails on those that are malformed."""
     raw, shown = {name.title(): str(value) for name, value in message.raw_items()}, {}
     for name in filter(raw.get, _SHOWN):
         with suppress(NotText):
-            text = decode(raw[name].encode(errors="surrogateescape"), "replace")[0]
+            text, note = decode_with_note(raw[name].encode(errors="surrogateescape"))
+            notes.append(note and f"{name}: {note}")
             shown[name] = str(email.policy.default.header_fetch_parse("Subject", text))
     return shown
 
@@ -80,11 +81,11 @@ def _headers(message: EmailMessage) -> dict[str, str]:
 def _message(message: EmailMessage, read_file: ReadFile, shown: dict[str, str] | None = None) -> Read:
     if message.get_content_type() in _ENCRYPTED:
         raise Unreadable("It is encrypted, or sealed in its signature. Save a copy in the clear.")
-    shown = _headers(message) if shown is None else shown
+    notes: list[str] = []
+    shown = _headers(message, notes) if shown is None else shown
     blocks = [Block("\n".join(f"{name}: {value}" for name, value in shown.items()))]
     attached: list[Chunk] = []
     missing: list[str] = []
-    notes: list[str] = []
     for part in _parts(message):
         kind, name = part.get_content_type(), one_line(part.get_filename() or "")
         if kind == "text/html" and not name:
@@ -97,7 +98,7 @@ def _message(message: EmailMessage, read_file: ReadFile, shown: dict[str, str] |
                 blocks += page.blocks
                 missing += page.missing
         elif kind == "text/plain" and not name:
-            blocks += paragraphs(_plain_text(part))
+            blocks += paragraphs(_plain_text(part, notes))
         elif kind.startswith("image/"):
             missing.append(f"the picture {name}" if name else "pictures")
         elif not kind.endswith("-signature") and (name or kind != "text/css"):
@@ -146,15 +147,19 @@ def _declared_text(part: EmailMessage) -> str | None:
     """None if it declares no charset, or one that it is not in."""
     with suppress(LookupError, ValueError):
         charset = part.get_content_charset("ascii")
-        return _bytes(part).decode("cp1252" if charset == "iso-8859-1" else charset)  # As mail programs do.
+        text = _bytes(part).decode("cp1252" if charset == "iso-8859-1" else charset)  # As mail programs do.
+        return None if "\x1b$" in text else text  # ISO-2022 passes for ASCII.
     return None
 
 
-def _plain_text(part: EmailMessage) -> str:
-    try:
-        text = tidied(_declared_text(part) or decode(_bytes(part), "replace")[0])
-    except NotText:
-        raise Unreadable("It is corrupt: its body is not text. Save it again.") from None
+def _plain_text(part: EmailMessage, notes: list[str]) -> str:
+    if (text := _declared_text(part)) is None:
+        try:
+            text, note = decode_with_note(_bytes(part))
+        except NotText:
+            raise Unreadable("It is corrupt: its body is not text. Save it again.") from None
+        notes.append(note)
+    text = tidied(text)
     if str(part.get_param("format")).lower() == "flowed":
         return _SOFT_BREAK.sub("" if str(part.get_param("delsp")).lower() == "yes" else " ", text)
     return text

@@ -10,7 +10,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from roundel_memory.reading.chunks import CHUNK_CHARS, Block, Read, Unreadable, left_out, one_line, pack
 from roundel_memory.reading.superscripts import END, LOWERED, RAISED, spell_out
 from roundel_memory.reading.tables import Merged, Row, table_blocks
-from roundel_project.text import decode
+from roundel_project.text import decode_with_note
 
 _UNSEEN = {"script", "style", "template", "noscript", "title", "datalist", "rp", "desc", "metadata", "mphantom"}
 _UNSEEN |= {"annotation", "annotation-xml"}
@@ -39,21 +39,18 @@ _HIDDEN = re.compile(r"display\s*:\s*none")
 """Such a `span`, often a key to sort by, would join the value beside it. A hidden block is kept, as a tab may be."""
 _SELF_CLOSED = re.compile(rb"<(script|title|style|textarea|iframe)\b([^<>]{0,2000})/>")
 """XHTML allows it. In HTML such an element would swallow the page."""
-_DECLARES_UTF8 = re.compile(rb"<meta[^<>]{0,200}charset\W{1,4}utf-?8", re.IGNORECASE)
-_MISREAD = re.compile("[\ufffd\0\x80-\x9f]")
+_MISREAD = re.compile("[\ufffd\0\x80-\x9f]|\x1b[$]")
 _CLASS_RULE = re.compile(r"\.([\w-]{1,100}+)\s*+\{([^{}]*+)\}")
 _MAX_CELLS = 1_000_000
 
 
 def read_html(content: bytes) -> Read:
-    """In the charset that the page declares. With none, or a code page that it is not in, as other text is read."""
+    """In the charset that the page declares. With none, or one that it is not in, as other text is read."""
     content = _SELF_CLOSED.sub(rb"<\1\2></\1>", content)
     text = LexborHTMLParser(content, encoding=True).raw_html.decode(errors="replace")
-    if _MISREAD.search(text) and not _DECLARES_UTF8.search(content, 0, 1024):
-        text = decode(content, "replace")[0]
+    text, note = decode_with_note(content) if _MISREAD.search(text) else (text, "")
     page = Page(text)
-    page.missing += ["characters that are not in the page's charset"] * ("\ufffd" in text)
-    return Read(one_line(page.title), tuple(pack(page.blocks, between="\n")), left_out(page.missing))
+    return Read(one_line(page.title), tuple(pack(page.blocks, between="\n")), left_out(page.missing)).noting(note)
 
 
 class Page:

@@ -23,7 +23,8 @@ class Saved(NamedTuple):
 
 
 def text_of(file: Path, name: str) -> str:
-    return _read(file, name).text
+    """To show, and not to save again: a damaged character is replaced."""
+    return _read(file, name, "replace").text
 
 
 @tool(effect="read", paths=["path"])
@@ -130,16 +131,16 @@ def save(ctx: ToolContext, file: Path, name: str, content: bytes) -> None:
         raise ToolError(f"{name!r} cannot be written: {error.strerror}.") from None
 
 
-def _read(file: Path, name: str) -> Saved:
+def _read(file: Path, name: str, errors: str = "strict") -> Saved:
     try:
         if not file.is_file():  # A pipe or a device would never end.
             raise ToolError(f"{name!r} is a folder." if file.is_dir() else f"There is no file {name!r}.")
         if file.stat().st_size > MAX_FILE_BYTES:
             raise ToolError(f"{name!r} is over 32 MiB.")
         content = file.read_bytes()
-        return Saved(content, *decode(content))
+        return Saved(content, *decode(content, errors))
     except NotText as error:
-        raise ToolError(f"{name!r} cannot be read. {error}") from None
+        raise ToolError(f"{name!r} cannot be read. {error}") from error
     except OSError as error:
         raise ToolError(f"{name[:200]!r} cannot be read: {error.strerror}.") from None
 

@@ -11,6 +11,7 @@ from typing import Annotated
 from pydantic import Field
 
 from roundel.tools import ToolContext, ToolError, tool
+from roundel_project.text import BadEncoding
 from roundel_tools.builtin.files import text_of
 from roundel_tools.builtin.lines import lines_of
 from roundel_tools.builtin.patterns import compiled
@@ -49,9 +50,11 @@ def grep(
         for name, file in _files(ctx, path, include if "/" in include else f"**/{include}"):
             try:
                 lines = lines_of(text_of(file, name))
-            except ToolError:
+            except ToolError as error:
                 if ctx.path(path) == file:
                     raise
+                if isinstance(error.__cause__, BadEncoding):  # It is text, so it may hold a match.
+                    yield f"[Not searched: {error}]"
                 continue
             for number, line in enumerate(lines, 1):
                 if expression.search(line.rstrip("\r\n"), timeout=LINE_SECONDS, concurrent=True):

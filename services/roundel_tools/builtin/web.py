@@ -11,7 +11,7 @@ from pydantic import Field
 from roundel.tools import ToolContext, ToolError, UnknownOutcome, tool
 from roundel_contracts.digits import dumps
 from roundel_outbound import Fetched, Forbidden, Guard, Unanswered, Unreachable, fetch
-from roundel_project.text import NotText, decode
+from roundel_project.text import NotText, decode_with_note
 from roundel_tools.builtin.servers import unless_it_keeps_failing
 from roundel_tools.environment import environment_of
 
@@ -53,7 +53,7 @@ async def http_request(
         raise (UnknownOutcome if changes else ToolError)(str(error)) from None
     # A cookie is a credential that no scrubber knows of, and results are kept for good.
     shown = {name: value for name, value in answer.headers.items() if name != "set-cookie"}
-    return {"status": answer.status, "url": answer.url, "headers": shown, "body": _text(answer)}
+    return {"status": answer.status, "url": answer.url, "headers": shown, **_body(answer)}
 
 
 http_request.spec = http_request.spec.model_copy(
@@ -73,19 +73,20 @@ async def _unless_cancelled(ctx: ToolContext, request: Coroutine[Any, Any, Fetch
         task.cancel()
 
 
-def _text(answer: Fetched) -> str:
+def _body(answer: Fetched) -> dict[str, str]:
     mark = f"\n[Cut: these are the first {len(answer.body)} bytes (http.max_bytes).]" if answer.cut else ""
-    for charset in filter(None, (answer.charset, "utf-8")):
+    for charset in filter(None, (answer.charset, "utf-8" if answer.cut else None)):
         try:
             if not codecs.lookup(charset).name.endswith(("punycode", "idna", "escape")):  # Python's own; one is slow.
                 b"x".decode(charset, "ignore")  # Refuses codecs such as zlib, which do not give text.
                 # Incrementally, since the cut may fall inside a character.
                 text = codecs.getincrementaldecoder(charset)().decode(answer.body, final=not answer.cut)
                 if "\0" not in text:
-                    return text.removeprefix("\ufeff") + mark
+                    return {"body": text.removeprefix("\ufeff") + mark}
         except (LookupError, ValueError):
             continue
     try:
-        return decode(answer.body)[0] + mark
+        text, note = decode_with_note(answer.body)
     except NotText:
-        return f"[{len(answer.body)} bytes of binary data]{mark}"
+        return {"body": f"[{len(answer.body)} bytes of binary data]{mark}"}
+    return {"body": text + mark} | ({"note": note} if note else {})
