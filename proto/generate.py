@@ -89,6 +89,12 @@ def asyncapi() -> dict:
             "parameters": {"queue": {"description": f"`{QUEUE}`, or `{QUEUE}-POOL`."}, "request": {}},
             "messages": {"call": {"payload": references[CallTool]}},
         },
+        "handed-work": {
+            "address": subjects.handed_work("{queue}", "{worker}", "{request}"),
+            "description": "Internal. A workflow's tool calls for the worker that runs it, on core NATS.",
+            "parameters": {"queue": {}, "worker": {}, "request": {}},
+            "messages": {"call": {"payload": references[CallTool]}},
+        },
         "tool-answers": {
             "address": subjects.tool_answers("{address}"),
             "description": f"Internal. {ToolAnswers.__doc__}",

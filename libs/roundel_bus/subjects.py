@@ -19,6 +19,11 @@ def work(queue: str, key: str = "*") -> str:
     return f"{WORK}.{queue}.{key}"
 
 
+def handed_work(queue: str, worker: str, key: str = "*") -> str:
+    """Jobs for one of a queue's workers, on core NATS alone."""
+    return f"roundel.signals.work.{queue}.{worker}.{key}"
+
+
 def tool_answers(address: str) -> str:
     """Batches of answers for one orchestrator, on core NATS alone."""
     return f"roundel.signals.tool-answers.{address}"

@@ -1,9 +1,10 @@
 """A worker's side of a work queue: a standing pull for as many jobs as it has room for, and no more."""
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from time import monotonic
+from time import monotonic, time
 from typing import NamedTuple
 
 import structlog
@@ -32,7 +33,10 @@ class Job(NamedTuple):
 
 
 class Worker:
-    """Keeps each job from being redelivered while `handle` runs. It is done with unless `handle` raises."""
+    """Keeps each job from being redelivered while `handle` runs. It is done with unless `handle` raises.
+
+    Up to half of its slots also serve jobs that are handed to it by `name`, past the queue. It queues any more.
+    """
 
     def __init__(
         self,
@@ -40,6 +44,7 @@ class Worker:
         queue: str,
         handle: Callable[[Job], Awaitable[None]],
         *,
+        name: str,
         slots: int,
         redelivery_seconds: float,
     ) -> None:
@@ -47,10 +52,14 @@ class Worker:
         self._connection: Connection = streams.connection
         self._queue = queue
         self._handle = handle
+        self._name = name
         self._slots = slots
         self._redelivery_seconds = redelivery_seconds
         self._inbox = self._connection.client.new_inbox()
         self._in_hand: dict[asyncio.Task[None], str] = {}
+        self._handed: set[asyncio.Task[None]] = set()
+        self._waiting: deque[asyncio.Future[None]] = deque()
+        """Jobs that came for a pull whose slots have since gone to handed ones."""
         self._aside = 0
         self._credit = 0
         self._round_ends = 0.0
@@ -59,6 +68,7 @@ class Worker:
 
     async def start(self) -> None:
         self._subscription = await self._connection.listen(self._inbox, self._take)
+        self._by_hand = await self._connection.listen(subjects.handed_work(self._queue, self._name), self._take_handed)
         await self._ensure_consumer()
         self._loops = [asyncio.create_task(self._rounds()), asyncio.create_task(self._heartbeats())]
 
@@ -68,22 +78,28 @@ class Worker:
         self._loops[0].cancel()
         await asyncio.sleep(max(0, self._round_ends - monotonic()))  # What the last pulls bring is sent back.
         await self._connection.stop(self._subscription)
-        if self._in_hand:
-            await asyncio.wait(self._in_hand, timeout=seconds)
-        for task in (*self._loops, *self._in_hand):
+        await self._connection.stop(self._by_hand)
+        if jobs := {*self._in_hand, *self._handed}:
+            await asyncio.wait(jobs, timeout=seconds)
+        for task in (*self._loops, *jobs):
             task.cancel()
 
     @contextmanager
     def _step_aside(self) -> Iterator[None]:
         self._aside += 1
-        self._pull()
+        self._pass_slot_on()
         try:
             yield
         finally:
             self._aside -= 1
 
     def _room(self) -> int:
-        return self._slots + self._aside - len(self._in_hand)
+        return self._slots + self._aside - len(self._in_hand) - len(self._handed)
+
+    def _pass_slot_on(self) -> None:
+        if self._waiting and not (turn := self._waiting.popleft()).done():
+            turn.set_result(None)
+        self._pull()
 
     async def _rounds(self) -> None:
         while True:
@@ -113,14 +129,38 @@ class Worker:
             return
         self._heard = True
         self._credit = max(0, self._credit - 1)
-        if self._room() <= 0:
+        turn = None
+        if (room := self._room()) + len(self._handed) <= 0:
             self._connection.tell(message.reply, b"-NAK")
             return
-        self._in_hand[asyncio.create_task(self._work(message))] = message.reply
+        if room <= 0:  # To send it back would count as a delivery.
+            self._waiting.append(turn := asyncio.Future())
+        self._in_hand[asyncio.create_task(self._work(message, turn))] = message.reply
 
-    async def _work(self, message: Message) -> None:
+    def _take_handed(self, message: Message) -> None:
+        if self._room() > 0 and len(self._handed) < self._slots // 2:
+            self._handed.add(task := asyncio.create_task(self._work_handed(message.data)))
+            task.add_done_callback(self._handed_done)
+        else:
+            self._connection.tell(subjects.work(self._queue, message.subject.rpartition(".")[2]), message.data)
+
+    async def _work_handed(self, body: bytes) -> None:
+        """If it fails, its sender finds that it is not here, and queues it."""
+        try:
+            with suppress(Refused):
+                await self._handle(Job(body, 1, time(), self._step_aside))
+        except Exception:
+            logger.exception("job_failed", queue=self._queue)
+
+    def _handed_done(self, task: "asyncio.Task[None]") -> None:
+        self._handed.remove(task)
+        self._pass_slot_on()
+
+    async def _work(self, message: Message, turn: "asyncio.Future[None] | None") -> None:
         verdict = b'-NAK {"delay":1000000000}'
         try:
+            if turn:
+                await turn
             tokens = message.reply.split(".")
             deliveries, _, _, nanoseconds = tokens[4:8] if len(tokens) == 9 else tokens[6:10]
             body = await self._connection.body_of(message)
@@ -136,7 +176,7 @@ class Worker:
             assert task
             del self._in_hand[task]
         self._connection.tell(message.reply, verdict)
-        self._pull()
+        self._pass_slot_on()
 
     async def _ensure_consumer(self) -> None:
         jetstream = self._connection.client.jsm(timeout=API_SECONDS)

@@ -75,7 +75,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     saved = SavedTeams(runtime.database, learning)
     pinner = DefinitionPinner(runtime, catalog, editor, saved)
     workflows = WorkflowActivations(runtime, pinner, host, shards)
-    models, tools = ModelSender(runtime, shards, extensions), ToolSender(runtime, catalog)
+    models, tools = ModelSender(runtime, shards, extensions), ToolSender(runtime, catalog, workflows)
     senders = {
         "model": models,
         "tool": tools,

@@ -9,6 +9,7 @@ from prometheus_client import Counter, Gauge
 from roundel_bus.wire import Message
 from roundel_bus.work import Job
 from roundel_contracts.requests import CallsCancelled, RevokeCall, Revoked
+from roundel_contracts.requests.workflows import CallFound, FindCall
 from roundel_contracts.tool_calls import Answer, CallTool, Errored, NeedsApproval, OutcomeUnknown, Returned
 from roundel_service import genai, spans, tracing
 from roundel_service.runtime import Runtime
@@ -92,6 +93,9 @@ class CallHandler:
         finally:
             del self._in_hand[key]
         return None
+
+    async def find(self, query: FindCall) -> CallFound:
+        return CallFound(in_hand=(query.effect, query.request_seq) in self._in_hand)
 
     async def revoke(self, command: RevokeCall) -> Revoked:
         invocation = ToolInvocation(command.call, self._registry.config_for(command.call.tool))

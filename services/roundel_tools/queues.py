@@ -32,6 +32,7 @@ class PoolWorkers:
                 runtime.streams,
                 queue_of(pool),
                 self._calls.work,
+                name=self._workflows.worker,
                 slots=settings.tool_slots,
                 redelivery_seconds=settings.redelivery_seconds,
             )

@@ -9,7 +9,7 @@ from roundel_bus import subjects
 from roundel_bus.answering import Handlers
 from roundel_contracts import requests
 from roundel_contracts.pools import ALL_POOLS
-from roundel_contracts.requests.workflows import Activate, EvaluateStrategy, worker_address
+from roundel_contracts.requests.workflows import Activate, EvaluateStrategy, FindCall, worker_address
 from roundel_service.erasures import forgetting
 from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
@@ -64,11 +64,10 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
             requests.ListGrants: grants.list,
             requests.RevokeGrant: grants.revoke,
         }
+        own: Handlers = {Activate: workflows.activate, EvaluateStrategy: workflows.evaluate, FindCall: calls.find}
         async with (
             runtime.answering("tools", handlers),
-            runtime.answering(
-                worker_address(workflows.worker), {Activate: workflows.activate, EvaluateStrategy: workflows.evaluate}
-            ),
+            runtime.answering(worker_address(workflows.worker), own),
             periodically((0.5, listings.keep), (5, workflows.drop_idle), (1, grants.projection.catch_up)),
             forgetting(runtime, "tools", claims.forget),
         ):

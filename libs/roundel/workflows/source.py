@@ -31,8 +31,13 @@ def is_kept(frame: FrameType | None) -> bool:
 
 def is_bare_call(frame: FrameType) -> bool:
     """Whether a frame is in a statement that drops the results of its `ctx.call`s: one of them, or a `gather`."""
-    match _around(frame, frame.f_lineno)[-1:]:
-        case [ast.Expr(value=ast.Await(value=ast.Call(func=ast.Attribute(attr="call" | "gather")) as call))]:
+    return any(map(_drops_results, _around(frame, frame.f_lineno)[-1:]))
+
+
+@lru_cache(1024)
+def _drops_results(statement: ast.AST) -> bool:
+    match statement:
+        case ast.Expr(value=ast.Await(value=ast.Call(func=ast.Attribute(attr="call" | "gather")) as call)):
             return not any(isinstance(each, ast.Await) for each in ast.walk(call))
         case _:
             return False

@@ -54,6 +54,22 @@ class EvaluateStrategy(Request[StrategyEvaluated], name="tools.evaluate_strategy
         return worker_address(self.worker) if self.worker else address_of(DEFAULT_POOL)
 
 
+class CallFound(Contract):
+    in_hand: bool
+
+
+class FindCall(Request[CallFound], name="tools.find_call"):
+    """Whether a workflow's worker is still at a tool call that it was handed. If not, the call is put in the queue."""
+
+    worker: str
+    effect: str
+    request_seq: int
+
+    @property
+    def address(self) -> str:
+        return worker_address(self.worker)
+
+
 class CodeVersion(Contract):
     code: str
 

@@ -244,7 +244,7 @@ class Handoff:
         return self.history[-1][0]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, weakref_slot=True)
 class Run:
     id: str
     history: History = History()  # noqa: RUF009 - immutable

@@ -34,6 +34,8 @@ class Dispatch:
     due_at: float = inf
     """When to send the effect again if it is still open, on the monotonic clock."""
     resend_seconds: float = 0
+    worker: str | None = None
+    """The worker that a tool call was handed to, past the queue."""
 
     def start(self, work: Work) -> "asyncio.Task[None]":
         """Do `work` in the background. If it returns an answer, the dispatcher takes that to the run."""

@@ -1,20 +1,25 @@
-"""Puts tool calls in their pools' work queues, and revokes them."""
+"""Puts tool calls in their pools' work queues, or hands them to their workflow's worker; and revokes them."""
 
 import asyncio
+from contextlib import suppress
 from secrets import token_hex
 
 from roundel_bus import subjects
 from roundel_bus.asking import NobodyListens
 from roundel_contracts.pools import queue_of
+from roundel_contracts.problems import Refused
 from roundel_contracts.requests import CallsCancelled, RevokeCall
+from roundel_contracts.requests.workflows import FindCall
 from roundel_contracts.tool_calls import Answer, CallTool
 from roundel_core.effects.tool import work_for
 from roundel_core.kernel.run import Run
 from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
 from roundel_orchestrator.effects.sender import Dispatch, Sender
+from roundel_orchestrator.effects.workflows import WorkflowActivations
 from roundel_service.runtime import Runtime
 
 _CANCELLED_A_MESSAGE = 1000
+_FIND_SECONDS = 5
 
 
 class ToolSender(Sender):
@@ -22,22 +27,29 @@ class ToolSender(Sender):
 
     RESEND = True
 
-    def __init__(self, runtime: Runtime, catalog: ToolCatalog) -> None:
+    def __init__(self, runtime: Runtime, catalog: ToolCatalog, workflows: WorkflowActivations) -> None:
         self.address = token_hex(8)
         """Where this orchestrator takes batches of answers."""
         self._runtime = runtime
         self._catalog = catalog
+        self._workflows = workflows
         self._cancelled: list[str] = []
 
     def send(self, dispatch: Dispatch, run: Run) -> None:
         # The answer to a call that is sent again is confirmed, so it is not lost twice.
         call, pool = self._call(dispatch, run, None if dispatch.again else self.address)
-        subject = subjects.work(queue_of(pool), f"{dispatch.run}-{dispatch.seq}-{dispatch.epoch}")
+        queue, key = queue_of(pool), f"{dispatch.run}-{dispatch.seq}-{dispatch.epoch}"
         bus, body = self._runtime.bus, call.to_bytes()
-        if len(body) > bus.inline_bytes:
-            dispatch.start(bus.send(subject, body))
+        if dispatch.worker:
+            query = FindCall(worker=dispatch.worker, effect=call.effect, request_seq=call.request_seq)
+            dispatch.start(self._queue_if_lost(dispatch, query, subjects.work(queue, key), body))
+        elif len(body) > bus.inline_bytes:
+            dispatch.start(bus.send(subjects.work(queue, key), body))
+        elif not dispatch.again and (worker := self._workflows.worker_for(dispatch, run, pool)):
+            dispatch.worker = worker
+            bus.tell(subjects.handed_work(queue, worker, key), body)
         else:
-            bus.tell(subject, body)
+            bus.tell(subjects.work(queue, key), body)
 
     def cancel(self, dispatch: Dispatch, run: Run) -> None:
         """Only the tools service can say whether a write began, so it is asked to revoke the call."""
@@ -65,6 +77,13 @@ class ToolSender(Sender):
             answer_to=answer_to,
         )
         return work, self._catalog.pool_of(call.tool, run.start.tools)
+
+    async def _queue_if_lost(self, dispatch: Dispatch, query: FindCall, subject: str, body: bytes) -> None:
+        with suppress(Refused):
+            if (await self._runtime.asker.ask(query, timeout=_FIND_SECONDS)).in_hand:
+                return
+        dispatch.worker = None
+        await self._runtime.bus.send(subject, body)
 
     async def _revoke(self, call: CallTool, pool: str) -> Answer | None:
         try:

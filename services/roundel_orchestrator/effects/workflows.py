@@ -4,6 +4,7 @@ import asyncio
 from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import replace
+from time import monotonic
 from typing import NamedTuple
 
 from roundel_contracts.access import RUNTIME
@@ -30,6 +31,8 @@ from roundel_service.runtime import Runtime
 _MAX_REMEMBERED = 20_000
 _REPLY_SECONDS = 6
 _LONGEST_PAUSE_SECONDS = 1.0
+_ALIVE_SECONDS = 1.0
+"""For how long after its answer a worker is handed the workflow's calls."""
 
 
 class _Held(NamedTuple):
@@ -38,6 +41,8 @@ class _Held(NamedTuple):
     worker: str | None = None
     asked: int = 0
     ended: int = 0
+    pool: str = ""
+    answered_at: float = 0
 
 
 class WorkflowActivations:
@@ -53,12 +58,18 @@ class WorkflowActivations:
     def send(self, dispatch: Dispatch, run: Run, holder: Step, code: CodeState, function: int | None) -> None:
         where = code_of(holder.team and holder.team.settings)
         assert where
-        key = f"{run.id} {holder.path} {holder.attempt.number} {dispatch.epoch}"
+        key = _key(dispatch, holder)
         upto = _Held(None, len(code.asked), code.requested if function is None else code.seen)
         request = Activate(
             history=WorkflowHistory(), pool=where.pool, key=key, request_seq=dispatch.seq, function=function
         )
         dispatch.start(self._activate(dispatch, request, replace(code), upto, run.start))
+
+    def worker_for(self, call: Dispatch, run: Run, pool: str) -> str | None:
+        """The worker whose workflow has just asked for this call, if it is of the tool's own pool."""
+        parent = run.steps.get(call.effect.step.parent)
+        held = self._held.get(_key(call, parent)) if parent and parent.team and parent.team.code else None
+        return held.worker if held and held.pool == pool and monotonic() - held.answered_at < _ALIVE_SECONDS else None
 
     async def resume_mended(self) -> None:
         rows = await self._runtime.database.rows(SQL["runs_stuck_on_code"], list(self._shards.held))
@@ -88,7 +99,7 @@ class WorkflowActivations:
             try:
                 reply = await self._runtime.asker.ask(request.model_copy(update=addressed), timeout=_REPLY_SECONDS)
                 if reply.decision:
-                    self._remember(request.key, upto._replace(worker=reply.worker))
+                    self._remember(request.key, upto._replace(worker=reply.worker, pool=pool, answered_at=monotonic()))
                     return await self._with_pins(dispatch.workspace, pinned, reply.decision, pool)
                 held = held._replace(worker=reply.worker) if reply.busy else _Held(reply.worker)
             except Refused:
@@ -131,3 +142,7 @@ class WorkflowActivations:
             for key, more in pins.items():
                 more |= {name: each for name, each in getattr(found, key).items() if name not in getattr(pinned, key)}
         return inputs.Activated(decision, RunPinned.model_validate(pins) if any(pins.values()) else None)
+
+
+def _key(dispatch: Dispatch, workflow: Step) -> str:
+    return f"{dispatch.run} {workflow.path} {workflow.attempt.number} {dispatch.epoch}"

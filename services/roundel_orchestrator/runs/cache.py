@@ -91,10 +91,6 @@ class RunCache:
                 self.forget(cached)
 
     def forget(self, cached: CachedRun) -> None:
-        if cached.run and not (cached.run.ended or cached.users):
-            for step in cached.run.steps.values():
-                if step.team:  # Its scheduler refers to the run, which would then stay until a full collection.
-                    step.team.scheduler = None
         cached.run = None
         if cached.timer:
             cached.timer.cancel()

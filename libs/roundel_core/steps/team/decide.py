@@ -1,5 +1,6 @@
 """What a team does next: its strategy is woken, and the members that it asks for are started."""
 
+import weakref
 from dataclasses import replace
 
 from roundel_contracts.base import Instant, Json
@@ -61,19 +62,21 @@ def _of_a_built_in(run: Run, step: Step, team: TeamState, now: Instant, context:
 
 
 def _scheduler(run: Run, step: Step, team: TeamState, now: Instant, context: DecisionContext) -> Scheduler:
+    """The run holds it, so it holds the run weakly: a cycle would stay in memory until a full collection."""
     answered: set[str] = set()
+    held, path = weakref.proxy(run), step.path
 
     def known(previous: Result | None) -> dict[str, Json]:
-        found = facts.inside(run, step, own=answered.__contains__)
+        found = facts.inside(held, held.steps[path], own=answered.__contains__)
         if previous:
-            source = run.steps.get(previous.step)
+            source = held.steps.get(previous.step)
             found["output"] = found["steps"].output_of(source) if source else previous.output
         return found
 
     about = facts.strategy_context(run, step, context)
     if step.is_for_each:
         about = replace(about, settings=_for_each_settings(run, step, team, context))
-    scheduler = Scheduler(team.strategy, TeamLog(now, known, lambda it: run.steps[it.step].input), answered=answered)
+    scheduler = Scheduler(team.strategy, TeamLog(now, known, lambda it: held.steps[it.step].input), answered=answered)
     strategy = STRATEGIES[team.strategy][about.version].function
     scheduler.begin(strategy(AsyncTeam(about, scheduler.log), about.task), team.endings)
     return scheduler
