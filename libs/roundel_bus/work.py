@@ -129,7 +129,7 @@ class Worker:
             return
         self._heard = True
         self._credit = max(0, self._credit - 1)
-        turn = None
+        turn: asyncio.Future[None] | None = None
         if (room := self._room()) + len(self._handed) <= 0:
             self._connection.tell(message.reply, b"-NAK")
             return

@@ -10,6 +10,7 @@ from roundel_store import attachments
 from roundel_store.appending import Appender, KeyTaken, Place, PlaceTaken, StreamKey
 from roundel_store.database import Connection, Database, Row
 from roundel_store.leases import Lease
+from roundel_store.statement_groups import GroupedStatement
 from roundel_store.statements import SQL
 
 if TYPE_CHECKING:
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 PAGE_EVENTS = 2000
 PAGE_BYTES = 8 * 1024 * 1024
 """A page ends with the event that takes it past this."""
+
+_BEGINNING_EVENTS, _BEGINNING_BYTES = 200, 64 * 1024
 
 LAST_SEQ = 2**31 - 1
 LAST_POSITION = 2**63 - 1
@@ -60,6 +63,7 @@ class Log:
         self._seen = 0
         self._salts = _salts()
         self._appender = Appender(database)
+        self._beginnings = GroupedStatement(self._read_beginnings)
 
     async def open(self) -> None:
         """Call once the schema is in place. A restore always breaks connections, so each new one checks."""
@@ -144,6 +148,15 @@ class Log:
         return _batch(
             await self.database.rows(SQL["read_stream"], stream, after, until, limit, PAGE_BYTES, *skim), limit
         )
+
+    async def read_beginning(self, stream: str) -> Batch:
+        """A short page, after a check of the epoch. Streams that are wanted together share both round trips."""
+        rows = await self._beginnings.run((stream,))
+        return Batch([Record(*row[2:]) for row in rows], not rows or rows[-1]["seq"] < rows[-1]["last_seq"])
+
+    async def _read_beginnings(self, streams: list[str]) -> list[Row]:
+        await self.check_epoch()
+        return await self.database.rows(SQL["read_beginnings"], streams, _BEGINNING_EVENTS, _BEGINNING_BYTES)
 
     async def read_entries(
         self, stream: str, after: int, limit: int, types: Sequence[str] | None, step: str | None

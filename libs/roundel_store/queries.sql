@@ -40,6 +40,16 @@ FROM (
 ) page
 WHERE bytes_before < $5 ORDER BY seq;
 
+-- name: read_beginnings
+-- The first $2 events of each of the streams $1, as far as they fit in $3 bytes, with its last `seq`.
+SELECT wanted, last_seq,
+       position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash, payload
+FROM unnest($1::text[]) wanted, LATERAL (SELECT max(seq) AS last_seq FROM roundel.events WHERE stream = wanted) head, LATERAL (
+    SELECT *, sum(size) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) AS bytes
+    FROM roundel.records WHERE stream = wanted AND seq <= $2
+) page
+WHERE bytes <= $3 ORDER BY wanted, seq;
+
 -- name: read_entries
 -- The same, with only what a reader is shown. $6 are LIKE patterns; $7 is a step, with all inside it.
 SELECT seq, to_char(time AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'), type, version, step, actor, payload

@@ -34,10 +34,14 @@ WHERE workspace = $1 AND position < $2 AND ($3::text IS NULL OR status = $3) AND
 ORDER BY position DESC LIMIT $6;
 
 -- name: runs_needing_an_owner
--- Those with work open, and those that wait but have a timer coming up.
+-- Those with work open or a timer that is due, and the next $3 whose timers are coming up.
 SELECT id FROM roundel.runs WHERE status = 'running' AND shard = ANY ($1)
 UNION
-SELECT id FROM roundel.runs WHERE wake_at < $2::timestamptz + interval '5 seconds' AND shard = ANY ($1);
+SELECT id FROM roundel.runs WHERE wake_at <= $2::timestamptz AND shard = ANY ($1)
+UNION (
+    SELECT id FROM roundel.runs WHERE wake_at > $2 AND wake_at < $2 + interval '5 seconds' AND shard = ANY ($1)
+    ORDER BY wake_at, id LIMIT $3
+);
 
 -- name: open_runs
 SELECT id, progress FROM roundel.runs WHERE status IN ('running', 'waiting', 'sleeping', 'paused');
@@ -119,6 +123,10 @@ ORDER BY depth DESC LIMIT 1;
 -- The runs of the workflow $3 that events of the runs $1 started.
 SELECT id FROM roundel.runs it WHERE parent = ANY ($1) AND workspace = $2 AND target = $3
   AND NOT EXISTS (SELECT FROM roundel.events WHERE stream = it.id AND seq = 2 AND type = 'run.forked');
+
+-- name: may_have_forks
+-- Those of the runs $1 from which another was made, other than by a trigger.
+SELECT DISTINCT parent FROM roundel.runs WHERE parent = ANY ($1) AND NOT triggered;
 
 -- name: with_their_forks
 -- Those of the runs $1 that the workspace has, and all their forks and forks of forks, each with its original.

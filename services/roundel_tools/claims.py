@@ -14,8 +14,8 @@ from roundel_contracts.digits import decode
 from roundel_contracts.tool_calls import Answer, CallTool, Errored, OutcomeUnknown
 from roundel_service.tasks import insist
 from roundel_store.database import Database
+from roundel_store.statement_groups import GroupedStatement
 from roundel_store.statements import statements
-from roundel_tools.statement_groups import GroupedStatement
 
 SQL = statements(__file__)
 
@@ -67,7 +67,8 @@ class Claims:
 
         async def try_once() -> None:
             asked_at = monotonic()
-            row = await self._taking.run((call.run, call.request_seq), call.epoch, claim.token, *_columns(answer))
+            rows = await self._taking.run((call.run, call.request_seq), call.epoch, claim.token, *_columns(answer))
+            row = rows[0] if rows else None
             claim.held = row is not None and not row["answered"]
             if row and claim.held:
                 claim.inherited, claim.start_by = row["inherited"], asked_at + self._seconds / 2

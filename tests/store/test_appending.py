@@ -24,6 +24,14 @@ async def test_what_is_appended_comes_back_byte_for_byte_and_verifies(log):
     assert first_broken(read) is None
 
 
+async def test_streams_that_are_read_together_each_get_their_own_beginning(log):
+    short, many = await append(log, "short", 1, 2), await append(log, "many", *range(201))
+    heavy = await append(log, "heavy", 1, "x" * 70_000, 3)
+    await append(log, "huge", "x" * 70_000)
+    read = await asyncio.gather(*map(log.read_beginning, ["short", "many", "heavy", "huge", "none", "short"]))
+    assert read == [(short, False), (many[:200], True), (heavy[:1], True), ([], True), ([], True), (short, False)]
+
+
 async def test_of_two_appends_at_one_head_exactly_one_wins(log):
     results = await asyncio.gather(*(append(log, "a", n) for n in range(5)), return_exceptions=True)
     assert [type(each) for each in results] == [list, *[Conflict] * 4]

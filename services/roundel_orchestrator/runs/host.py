@@ -36,7 +36,9 @@ from roundel_store.projections import Projection
 
 T = TypeVar("T")
 
-_READS_AT_ONCE = 4
+_LONG_READS_AT_ONCE = 4
+_ADOPTED_AT_ONCE = 200
+"""So many share their reads and their commits."""
 
 logger = structlog.get_logger()
 
@@ -64,7 +66,7 @@ class RunHost:
         self._extensions = extensions
         self.histories = Histories(runtime.log)
         self._lineages = Lineages(runtime.log, index, self.histories)
-        self._reading = asyncio.Semaphore(_READS_AT_ONCE)
+        self._reading = asyncio.Semaphore(_LONG_READS_AT_ONCE)
         self.runs = RunCache()
         self.listeners: list[RunListener] = []
         self.tasks = Tasks()
@@ -140,16 +142,18 @@ class RunHost:
         finally:
             self.runs.release(cached)
 
-    async def adopt(self, ids: Iterable[str]) -> None:
-        """Take up runs that have work open and are not in memory: after a takeover, or a failed commit."""
-        waiting = iter([id for id in ids if not self.runs.knows(id)])
+    async def adopt(self, ids: Iterable[str]) -> int:
+        """Take up and count the runs that are not in memory: after a takeover or a failed commit, or for a timer."""
+        unknown = [id for id in ids if not self.runs.knows(id)]
+        waiting = iter(unknown)
 
         async def one_by_one() -> None:
             for id in waiting:
                 with suppress(Refused):
                     await self.submit(id, inputs.Wake())
 
-        await asyncio.gather(*(one_by_one() for _ in range(_READS_AT_ONCE)))
+        await asyncio.gather(*(one_by_one() for _ in range(min(len(unknown), _ADOPTED_AT_ONCE))))
+        return len(unknown)
 
     def reset_timers(self) -> None:
         """After time was skipped, they are due sooner than the event loop was told."""
@@ -177,8 +181,7 @@ class RunHost:
 
     async def _load(self, cached: CachedRun) -> Run:
         cached.run, cached.lease = None, self._shards.lease(shard_of(cached.id))
-        async with self._reading:
-            run, position = await self._read(cached)
+        run, position = await self._read(cached)
         if not run.ended:
             cached.lineage = await self._lineages.join(cached.workspace, run.id, run.start, cached.lease, is_new=False)
         cached.run = run
@@ -192,21 +195,31 @@ class RunHost:
         return run
 
     async def _read(self, cached: CachedRun) -> tuple[Run, int]:
-        cached.epoch = await self._runtime.log.check_epoch()
-        run, last = Run(cached.id), None
-        async for records in self._runtime.log.pages(cached.id):
-            last = records[-1]
+        """The run, and the position of its last event."""
+        log, run = self._runtime.log, Run(cached.id)
+        cached.epoch = log.epoch
+        records, more = await log.read_beginning(cached.id)
+        if cached.epoch != log.epoch:
+            return await self._read(cached)
+        await self._fold(cached, run, records)
+        if more:
+            async with self._reading:
+                async for records in log.pages(cached.id, run.progress.seq):
+                    await self._fold(cached, run, records)
+        if not records:
+            raise not_found("run", cached.id)
+        return run, records[-1].position
+
+    async def _fold(self, cached: CachedRun, run: Run, records: list[Record]) -> None:
+        for last in records[-1:]:
             cached.workspace, cached.trace, cached.head = last.workspace, last.traceparent, last.head
             tracing.enter(cached.trace, cached.id)
-            for record in records:
-                if record.payload is None:
-                    raise _Erased
-                if record.type == "step.started" and not run.start.forked_from and not run.steps:
-                    run.history = await self.histories.after(run.start.previous)
-                evolve(run, record.event())
-        if last is None:
-            raise not_found("run", cached.id)
-        return run, last.position
+        for record in records:
+            if record.payload is None:
+                raise _Erased
+            if record.type == "step.started" and not run.start.forked_from and not run.steps:
+                run.history = await self.histories.after(run.start.previous)
+            evolve(run, record.event())
 
     async def _advance(
         self, cached: CachedRun, run: Run, input: inputs.Input, key: StreamKey | None = None, place: Place | None = None

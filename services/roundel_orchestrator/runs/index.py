@@ -35,9 +35,10 @@ class RunIndex:
         self._log = log
         self.projection = Projection(log, "runs", [], _apply, Skim(CALLS, list(ENDINGS)))
 
-    async def needing_an_owner(self, shards: Collection[int]) -> list[str]:
-        """As far as the projection has come."""
-        return [row["id"] for row in await self._log.database.rows(SQL["runs_needing_an_owner"], list(shards), now())]
+    async def needing_an_owner(self, shards: Collection[int], ahead: int) -> list[str]:
+        """As far as the projection has come. Up to `ahead` of them have timers that are not yet due."""
+        rows = await self._log.database.rows(SQL["runs_needing_an_owner"], list(shards), now(), ahead)
+        return [row["id"] for row in rows]
 
     async def open_runs(self) -> dict[str, Progress]:
         """All that have begun and not ended, as of now. Only a test's Roundel has few enough for this."""

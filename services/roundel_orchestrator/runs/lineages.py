@@ -10,6 +10,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -28,6 +29,7 @@ from roundel_store import erasing
 from roundel_store.leases import Lease
 from roundel_store.log import Log
 from roundel_store.projections import Projection
+from roundel_store.statement_groups import GroupedStatement
 
 MAX_FORKS = 10_000
 """Of one original, forks of forks included."""
@@ -108,6 +110,7 @@ class Lineages:
         self._replays: OrderedDict[str, Replay] = OrderedDict()
         self._valid_for = 0, 0
         """The epoch and the count of erasures under which those two were read."""
+        self._may_have_forks = GroupedStatement(partial(log.database.rows, SQL["may_have_forks"]))
         self._forks_begun = 0
         self._indexed: dict[int, tuple[Lease, int]] = {}
         """By shard: the lease and the count of forks up to which the index of runs is known to have come."""
@@ -162,7 +165,8 @@ class Lineages:
             originals += await self._triggered_by_other_forks(lineage)
             if lineage.is_a_threads_fork:
                 originals += [row[0] for row in await rows(SQL["runs_after_a_failed_one"], lineage.original)]
-            found = await rows(SQL["with_their_forks"], originals, lineage.workspace)
+            is_alone = originals == [lineage.run] and not await self._may_have_forks.run((lineage.run,))
+            found = () if is_alone else await rows(SQL["with_their_forks"], originals, lineage.workspace)
             lineage.others = {id: original for id, original in found if id != lineage.run}
             lineage.listed_for = lineage.group.forks, failed_runs
         if lineage.others and (summaries := await self._summaries_of(lineage.others)) != lineage.summaries:

@@ -1,4 +1,4 @@
-"""Runs one statement for many claims at once, so that they share a round trip and a commit."""
+"""Runs one statement for many callers at once, so that they share a round trip and a commit."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -10,29 +10,28 @@ MAX_ROWS = 256
 MAX_ROW_BYTES = 16 * 1024
 """A larger row goes alone, beside the groups, so that it holds none of them up."""
 
-ClaimKey = tuple[str, int]
-"""A run, and the `seq` of its request."""
+Key = tuple[Any, ...]
 
 
 class _Entry(NamedTuple):
-    key: ClaimKey
+    key: Key
     values: tuple[Any, ...]
-    done: "asyncio.Future[Row | None]"
+    done: "asyncio.Future[list[Row]]"
 
 
 class GroupedStatement:
-    """Whatever arrives while the statement runs goes into its next run. The worker's slots bound how much that is."""
+    """Whatever arrives while the statement runs goes into its next run. Its callers bound how much that is."""
 
     def __init__(self, execute: Callable[..., Awaitable[list[Row]]]) -> None:
-        """`execute` takes an array for each column. Its rows, like its columns, begin with a claim's key."""
+        """`execute` takes an array for each column. Its rows, like its columns, begin with a caller's key."""
         self._execute = execute
         self._waiting: list[_Entry] = []
         self._task: asyncio.Task[None] | None = None
 
-    async def run(self, key: ClaimKey, *values: Any) -> Row | None:
-        """The row that the statement gave for this claim, if any."""
+    async def run(self, key: Key, *values: Any) -> list[Row]:
+        """The rows that the statement gave for this key."""
         if any(isinstance(value, bytes) and len(value) > MAX_ROW_BYTES for value in values):
-            return next(iter(await self._execute(*([value] for value in (*key, *values)))), None)
+            return await self._execute(*([value] for value in (*key, *values)))
         entry = _Entry(key, values, asyncio.get_running_loop().create_future())
         self._waiting.append(entry)
         if self._task is None or self._task.done():
@@ -41,7 +40,7 @@ class GroupedStatement:
 
     async def _run_groups(self) -> None:
         while self._waiting:
-            group, waiting, self._waiting = dict[ClaimKey, _Entry](), self._waiting, []
+            group, waiting, self._waiting = dict[Key, _Entry](), self._waiting, []
             for entry in (each for each in waiting if not each.done.cancelled()):
                 # One statement cannot change a row twice.
                 if len(group) == MAX_ROWS or group.setdefault(entry.key, entry) is not entry:
@@ -56,6 +55,8 @@ class GroupedStatement:
             for entry in (each for each in group if not each.done.done()):
                 entry.done.set_exception(error)
         else:
-            found = {(row[0], row[1]): row for row in rows}
+            found, width = dict[Key, list[Row]](), len(group[0].key)
+            for row in rows:
+                found.setdefault(row[:width], []).append(row)
             for entry in (each for each in group if not each.done.done()):
-                entry.done.set_result(found.get(entry.key))
+                entry.done.set_result(found.get(entry.key, []))
