@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from roundel_contracts.base import Authored, Json, Name, VariableName
 from roundel_contracts.built_in_tools import HttpConfig, SandboxConfig, WebSearchConfig
+from roundel_contracts.exposure import Exposure
 from roundel_contracts.hooks import Hook
 from roundel_contracts.mcp_servers import McpServer, ServerName
 from roundel_contracts.memory_settings import MemoryConfig
@@ -61,6 +62,7 @@ class Configuration(Authored):
     """`roundel serve tools --pool NAME` imports and serves only what one lists."""
     hooks: dict[Name, Hook] = Field(default_factory=dict)
     """Each is `POST /v1/hooks/NAME`."""
+    expose: Exposure = Field(default_factory=Exposure)
     secrets: tuple[VariableName, ...] = ()
     """Environment variables that tools may read. Their values are scrubbed from all that tools return."""
     files: str = "."

@@ -8,6 +8,7 @@ from roundel_contracts.problems import Flaw, unknown
 from roundel_core.validation import check_all
 from roundel_project.configuration import permission_flaws, read_configuration
 from roundel_project.definitions import read_definitions
+from roundel_project.exposure import unknown_exposed_definitions, unknown_exposed_tools
 from roundel_project.extensions import model_choices, validation_context
 from roundel_project.findings import Finding
 from roundel_project.mcp_servers import taken_on_trust
@@ -42,6 +43,7 @@ def validate(project: Path, import_seconds: float = IMPORT_SECONDS) -> Report:
     of_plugins = specs_of([*built_in_bundles(), *plugins.values()])
     if not errors:
         strays = permission_flaws(configuration, of_plugins | specs)
+        errors += source.locate(unknown_exposed_tools(configuration, of_plugins | specs))
         errors += source.locate([*strays, *missing_files(configuration.pools, project)])
     found = read_definitions(project)
     for workflow in add_workflows(found, project, import_seconds).values():
@@ -66,4 +68,5 @@ def validate(project: Path, import_seconds: float = IMPORT_SECONDS) -> Report:
     for each, (_, flaws) in zip(found.sources, checked, strict=True):
         errors += each.locate(flaws)
     names = [definition.name for definition, _ in checked if definition]
+    warnings += source.locate(unknown_exposed_definitions(configuration, names))
     return Report(names, sorted(specs), sorted(errors + broken + found.errors), warnings + found.warnings)

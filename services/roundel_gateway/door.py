@@ -1,4 +1,4 @@
-"""What every request under /v1 passes first: bounds on their number, the key, and a body that is safe to parse."""
+"""What each request under /v1 or of a protocol passes first: bounds, the key, and a body that is safe to parse."""
 
 import asyncio
 from contextlib import suppress
@@ -19,6 +19,7 @@ from roundel_contracts.values import BadValue, TooDeep, parse
 from roundel_gateway.access.dismissals import Dismissed
 from roundel_gateway.access.keyring import key_refused
 from roundel_gateway.hooks import deliveries, signed
+from roundel_gateway.protocols.registry import Protocol, protocol_at
 from roundel_gateway.visits import Gateway, Visit, identify
 from roundel_service import spans
 from roundel_service.clock import wall_time
@@ -49,7 +50,8 @@ class Door:
         _OPEN.set_function(lambda: self._open)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not scope["path"].startswith("/v1"):
+        protocol = None
+        if not (scope["path"].startswith("/v1") or (protocol := protocol_at(scope["path"]))):
             await self._app(scope, receive, send)
             return
         answered: Message | None = None
@@ -61,30 +63,32 @@ class Door:
                 _REQUESTS.labels(message["status"]).inc()
             await send(message)
 
+        async def refuse(refused: Refused, *, ends_a_stream: bool = False) -> None:
+            """Any other answer that has begun is broken off, so that it cannot pass for a whole one."""
+            if not answered:
+                await (protocol.refusal if protocol else problem_response)(refused)(scope, receive, counting)
+            elif (protocol or ends_a_stream) and _is_a_stream(answered):
+                await _end_stream(send, protocol.last_event(refused) if protocol else b"")
+
         self._open += 1
         began = wall_time() if spans.are_on() else None
         try:
-            await self._serve(scope, receive, counting)
+            await self._serve(scope, receive, counting, protocol)
         except Dismissed:
-            if not answered:
-                await problem_response(key_refused())(scope, receive, counting)
-            elif dict(answered["headers"]).get(b"content-type", b"").startswith(b"text/event-stream"):
-                await _end_stream(send)  # Any other answer is broken off, so that it cannot pass for a whole one.
+            await refuse(key_refused(), ends_a_stream=True)
         except Refused as refused:
-            if not answered:
-                await problem_response(refused)(scope, receive, counting)
+            await refuse(refused)
         except ClientDisconnect:
             return
         except Exception:
             logger.exception("request_failed", path=scope["path"])
-            if not answered:
-                await problem_response(INTERNAL_ERROR)(scope, receive, counting)
+            await refuse(INTERNAL_ERROR)
         finally:
             self._open -= 1
             if began and "visit" in scope:
                 spans.send(_span(scope, began, answered["status"] if answered else None))
 
-    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _serve(self, scope: Scope, receive: Receive, send: Send, protocol: Protocol | None) -> None:
         if self._open > self._settings.max_requests:
             limit = f"{self._settings.max_requests} (ROUNDEL_MAX_REQUESTS)"
             raise Refused(429, "overloaded", f"The gateway's limit of open requests is {limit}. Try again shortly.")
@@ -94,11 +98,12 @@ class Door:
             return
         visit = scope["visit"] = await identify(self._gateway, scope)
         with self._gateway.quotas.place(visit.workspace, exempt=_sees_to_access(visit, scope)):
-            if visit.key and scope["method"] == "GET":  # Streams and waits last. A change is never cut in two.
+            app, receive = protocol or self._app, await self._with_body(scope, receive)
+            if visit.key and (protocol or scope["method"] == "GET"):  # These last. A change is never cut in two.
                 async with self._gateway.dismissals.while_it_works(visit.key):
-                    await self._app(scope, receive, send)
+                    await app(scope, receive, send)
             else:
-                await self._app(scope, await self._with_body(scope, receive), send)
+                await app(scope, receive, send)
 
     async def _signed(self, request: Request, name: str, hook: Hook) -> Response:
         """Nothing is parsed before its signature has been checked."""
@@ -171,6 +176,10 @@ def _sees_to_access(visit: Visit, scope: Scope) -> bool:
     return scope["path"].startswith(_OF_ACCESS) and RANK[visit.caller.role] >= RANK["admin"]
 
 
-async def _end_stream(send: Send) -> None:
+def _is_a_stream(start: Message) -> bool:
+    return bool(dict(start["headers"]).get(b"content-type", b"").startswith(b"text/event-stream"))
+
+
+async def _end_stream(send: Send, last: bytes) -> None:
     with suppress(TimeoutError):  # A reader that has stalled is not waited for.
-        await asyncio.wait_for(send({"type": "http.response.body"}), 1)
+        await asyncio.wait_for(send({"type": "http.response.body", "body": last}), 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from starlette.types import ASGIApp
@@ -17,6 +18,7 @@ from roundel_gateway.access.quotas import Quotas
 from roundel_gateway.api import Api
 from roundel_gateway.console.layer import Console
 from roundel_gateway.door import Door
+from roundel_gateway.protocols import starts
 from roundel_gateway.streams.sharing import SharedReads
 from roundel_gateway.streams.watching import Watcher
 from roundel_gateway.visits import Gateway
@@ -38,6 +40,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[ASGIApp]:
     async def drop_what_expired() -> None:
         await tokens.drop_old(runtime)
         await presence.drop_old(runtime.database)
+        await starts.drop_old(runtime)
 
     await watcher.start()
     for revocation in (KeyRevoked, MemberRemoved):
@@ -47,7 +50,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[ASGIApp]:
         await quotas.refresh()
     of_access = (0, dismissals.round), (1, quotas.refresh), (60, drop_what_expired)
     of_webhooks = (0.25, senders.round), (runtime.settings.lease_seconds / 4, senders.renew)
-    async with periodically(*of_access, *of_webhooks), forgetting(runtime, "gateway"):
+    async with periodically(*of_access, *of_webhooks), forgetting(runtime, "gateway", partial(starts.forget, runtime)):
         yield app
     await senders.finish()
 

@@ -10,6 +10,7 @@ from itertools import chain, islice
 from typing import TypeAlias
 
 from roundel_contracts.base import Failure, Json
+from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.tool_calls import defaults_of
 from roundel_core.expressions.conditions import holds
@@ -130,8 +131,13 @@ def _chooser(run: Run, step: Step, call: Call) -> str:
 
 def _is_declared(run: Run, step: Step, call: Call) -> bool:
     assert call.spec
-    if isinstance(declared := call.spec.repeat_writes, dict) and isinstance(call.arguments, dict):
-        declared = holds(declared, {"arguments": defaults_of(call.spec) | call.arguments})
+    return may_be_repeated(run, step, call.spec, call.arguments)
+
+
+def may_be_repeated(run: Run, step: Step, tool: ToolSpec, arguments: Json) -> bool:
+    """Whether the tool, the step or a team around it declares `repeat_writes` for this call."""
+    if isinstance(declared := tool.repeat_writes, dict) and isinstance(arguments, dict):
+        declared = holds(declared, {"arguments": defaults_of(tool) | arguments})
     return declared is True or any(each.options.repeat_writes for each in run.and_ancestors(step))
 
 

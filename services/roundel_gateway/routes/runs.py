@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 from time import monotonic
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
@@ -65,10 +65,11 @@ async def created(visit: Visit, run: Started) -> Response:
     return response
 
 
-async def started(visit: Visit, new: NewRun, key: str | None, *, any_body: bool = False) -> Started:
+async def started(visit: Visit, new: NewRun, key: str | None, **more: Any) -> Started:
+    """`more` are further fields of `StartRun`."""
     shard = ids.thread_key(visit.workspace, new.thread)[:1] if new.thread else b""
     async with visit.runtime.attachments.taken_in(visit.workspace, new, "input") as new:
-        command = partial(StartRun, caller=visit.caller, new=new, idempotency_key=key, any_body=any_body)
+        command = partial(StartRun, caller=visit.caller, new=new, idempotency_key=key, **more)
         return await _begun(visit, command, shard)
 
 

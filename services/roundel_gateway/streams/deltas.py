@@ -25,18 +25,23 @@ class Deltas:
             self._sent[step] = seq, 0
 
     def take(self, delta: Json, after: int) -> bytes:
-        """As a message of the stream, if anything of it is new. It never goes before its request."""
+        """As a message of the stream, if anything of it is new."""
+        new = self.new_in(delta, after)
+        return b"event: delta\ndata: %b\n\n" % to_json(new) if new else b""
+
+    def new_in(self, delta: Json, after: int) -> Json:
+        """The part of a delta that has not been passed on, or None. It never goes before its request."""
         seq, sent = self._sent.get(delta["step"], (0, 0))
         if delta["request_seq"] < seq:
-            return b""
+            return None
         sent = sent if delta["request_seq"] == seq else 0
         if delta["offset"] > sent or delta["request_seq"] > after:
             self._missed = True
-            return b""
+            return None
         if not (text := delta["text"][sent - delta["offset"] :]):
-            return b""
+            return None
         self._sent[delta["step"]] = delta["request_seq"], sent + len(text)
-        return b"event: delta\ndata: %b\n\n" % to_json({**delta, "offset": sent, "text": text})
+        return {**delta, "offset": sent, "text": text}
 
     def ask_for_what_was_missed(self) -> None:
         if self._missed and monotonic() > self._asked_at + _ASK_SECONDS:

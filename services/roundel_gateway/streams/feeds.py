@@ -34,9 +34,10 @@ class _Page(NamedTuple):
 
 
 class EventStream(StreamingResponse):
-    def __init__(self, visit: Visit, feed: Feed) -> None:
+    def __init__(self, visit: Visit, feed: Feed, *, ends_itself: bool = False) -> None:
+        """A feed that `ends_itself` is not cut off when the gateway drains."""
         headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-        super().__init__(_with_heartbeats(visit, feed), headers=headers, media_type="text/event-stream")
+        super().__init__(_with_heartbeats(visit, feed, ends_itself), headers=headers, media_type="text/event-stream")
         self._feed = feed
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -143,7 +144,7 @@ async def _log_page(gateway: Gateway, workspace: str | None, types: Sequence[str
     return _Page(chunk, records[-1].position if more else head, more)
 
 
-async def _with_heartbeats(visit: Visit, feed: Feed) -> AsyncIterator[bytes]:
+async def _with_heartbeats(visit: Visit, feed: Feed, ends_itself: bool) -> AsyncIterator[bytes]:
     """Ends when the gateway drains, so that the reader moves to another. The door ends it with its key."""
     yield _HEARTBEAT
     beat_at = monotonic() + HEARTBEAT_SECONDS
@@ -152,7 +153,7 @@ async def _with_heartbeats(visit: Visit, feed: Feed) -> AsyncIterator[bytes]:
             chunk, beat_at = chunk + _HEARTBEAT, monotonic() + HEARTBEAT_SECONDS
         if chunk:
             yield chunk
-        if visit.runtime.draining.is_set():
+        if visit.runtime.draining.is_set() and not ends_itself:
             return
 
 

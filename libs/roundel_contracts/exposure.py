@@ -1,0 +1,22 @@
+"""`expose` in `roundel.yaml`: what other programs may reach over Chat Completions, MCP, AG-UI and A2A."""
+
+from typing import Annotated
+
+from pydantic import Field, model_validator
+
+from roundel_contracts.base import Authored, Name
+
+
+class Exposure(Authored):
+    definitions: Annotated[tuple[Name, ...], Field(max_length=1000)] = ()
+    """Each is served in every workspace that has a definition of that name."""
+    tools: Annotated[tuple[Name, ...], Field(max_length=1000)] = ()
+    """These are served over MCP alone."""
+    wait_seconds: Annotated[float, Field(ge=0, le=3600, strict=True)] = 20
+    """How long an MCP call stays open once its run waits for a person, a timer or a signal."""
+
+    @model_validator(mode="after")
+    def _one_name_for_each(self) -> "Exposure":
+        if both := set(self.definitions) & set(self.tools):
+            raise ValueError(f"{min(both)} is both a definition and a tool, and MCP has one list for them. Keep one.")
+        return self

@@ -1,0 +1,58 @@
+"""The definitions and tools that `expose` lists, as the caller's workspace has them."""
+
+from contextlib import suppress
+
+from roundel_contracts.base import Json
+from roundel_contracts.definitions import Agent, Team, code_of
+from roundel_contracts.problems import Refused
+from roundel_contracts.requests import GetDefinition
+from roundel_contracts.values import BadValue, parse
+from roundel_contracts.views import StoredDefinition
+from roundel_core.expressions.schemas import misfits
+from roundel_gateway.routes.parts import ask
+from roundel_gateway.visits import Visit
+
+
+def not_exposed(name: str) -> Refused:
+    """The same for a definition that is not listed and for one that is not there."""
+    detail = f"No definition {name[:100]!r} is exposed in this workspace. Store it, and list it in `expose`."
+    return Refused(404, "not_exposed", detail)
+
+
+async def definition(visit: Visit, name: str) -> StoredDefinition:
+    if name not in visit.runtime.configuration.expose.definitions or not (stored := await _stored(visit, name)):
+        raise not_exposed(name)
+    return stored
+
+
+async def definitions(visit: Visit) -> list[StoredDefinition]:
+    names = dict.fromkeys(visit.runtime.configuration.expose.definitions)
+    return [stored for name in names if (stored := await _stored(visit, name))]
+
+
+async def _stored(visit: Visit, name: str) -> StoredDefinition | None:
+    try:
+        return await ask(visit, GetDefinition(workspace=visit.workspace, name=name))
+    except Refused as refused:
+        if refused.status != 404:
+            raise
+    return None
+
+
+def output_schema(target: Agent | Team) -> dict[str, Json] | None:
+    if isinstance(target, Agent):
+        return target.output_schema
+    return code.output_schema if (code := code_of(target)) else None
+
+
+def input_from(visit: Visit, target: Agent | Team, content: Json) -> Json:
+    """A message's content as a run's input. Text is read as JSON where the target takes values."""
+    if not isinstance(content, str):
+        return content
+    if target.input_schema:
+        takes_a_value = bool(misfits(content, target.input_schema))
+    else:
+        takes_a_value = target.kind != "agent" and content.lstrip().startswith(("{", "["))
+    with suppress(BadValue):
+        return parse(content, visit.runtime.settings.max_depth) if takes_a_value else content
+    return content

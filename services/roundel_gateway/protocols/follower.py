@@ -1,0 +1,112 @@
+"""Follows a run from its first event: its events, its agents' text as it is written, and where it stands."""
+
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, suppress
+from typing import NamedTuple, TypeAlias
+
+from roundel_bus import subjects
+from roundel_contracts.events import Event
+from roundel_contracts.events import run as e
+from roundel_contracts.problems import Refused, Unavailable, unreadable
+from roundel_contracts.records import Record
+from roundel_contracts.reviews import Review
+from roundel_core.kernel.run import Run
+from roundel_core.run import evolve
+from roundel_gateway.replaying import Erased
+from roundel_gateway.streams.deltas import Deltas
+from roundel_gateway.visits import Visit
+
+
+class Text(NamedTuple):
+    """The next piece of what an agent's model says in one turn. The pieces of a completed turn add up to all of it."""
+
+    step: str
+    request_seq: int
+    text: str
+
+
+Update: TypeAlias = Event | Text | None
+"""None comes whenever all that is committed has been given, and so about once a second while nothing happens."""
+
+
+class Follower:
+    """`run` is folded up to the update that was given last. The caller has checked that the run is its workspace's."""
+
+    def __init__(self, visit: Visit, id: str) -> None:
+        self.run = Run(id)
+        self._visit = visit
+        self._deltas = Deltas(visit.runtime.bus, id)
+        self._given: dict[int, int] = {}
+        """By open request: how much of its text."""
+
+    def updates(self, *, live_text: bool = False) -> "aclosing[AsyncGenerator[Update, None]]":
+        """They end with the run. Raises `Refused`, also when the gateway drains."""
+        return aclosing(self._updates(live_text))
+
+    async def to_its_end(self) -> Run:
+        async with self.updates() as updates:
+            async for _ in updates:
+                pass
+        return self.run
+
+    async def _updates(self, live_text: bool) -> AsyncGenerator[Update, None]:
+        visit, run = self._visit, self.run
+        wanted = [subjects.events(visit.workspace, run.id), *[subjects.deltas(visit.workspace, run.id)] * live_text]
+        async with visit.gateway.watcher.events(*wanted, keep=True) as watch:
+            behind = True
+            while True:
+                with suppress(Unavailable):  # The run is safe meanwhile, and so its client may as well wait.
+                    while behind:
+                        records, behind = await visit.runtime.log.read_stream(run.id, run.progress.seq)
+                        for record in records:
+                            for update in self._take(record):
+                                yield update
+                if run.ended:
+                    return
+                if visit.runtime.draining.is_set():
+                    detail = f"The gateway is shutting down, and {run.id} goes on. Send the same request again."
+                    raise Unavailable(detail, "draining")
+                if not behind:
+                    yield None
+                if live_text:
+                    self._deltas.ask_for_what_was_missed()
+                heard = [message for each in await watch.news() for message, _ in each.parsed]
+                behind |= not heard or any(it.get("seq", it.get("request_seq")) > run.progress.seq for it in heard)
+                for message in heard:
+                    if "request_seq" in message and (new := self._deltas.new_in(message, run.progress.seq)):
+                        self._given[new["request_seq"]] = new["offset"] + len(new["text"])
+                        yield Text(new["step"], new["request_seq"], new["text"])
+
+    def _take(self, record: Record) -> Iterator[Update]:
+        if record.payload is None:
+            raise Erased(self.run.id)
+        try:
+            evolve(self.run, event := record.event())
+        except Exception as error:
+            raise unreadable(self.run.id, record.seq) from error
+        self._deltas.passed(record.seq, record.type, record.step)
+        if isinstance(data := event.data, e.ModelOutcome):
+            given, agent = self._given.pop(data.request_seq, 0), self.run.steps[event.step].agent
+            is_a_turn = agent and agent.request and not (agent.request.summary_bytes or agent.request.rewrites)
+            if isinstance(data, e.ModelCompleted) and is_a_turn and (rest := data.message.text[given:]):
+                yield Text(event.step, data.request_seq, rest)
+        yield event
+
+
+def pending_reviews(run: Run) -> list[Review]:
+    return [it for id, it in run.reviews.items() if it.status == "pending" and id not in run.never_asked]
+
+
+def speaks_for_itself(run: Run, step: str) -> bool:
+    """Whether a step's last text will be the run's answer, with no schema, gate or person to judge it first."""
+    if step != run.start.target or not (agent := run.root.agent):
+        return False
+    return not (agent.definition.output_schema or run.root.checks.gates or run.root.checks.breakpoints)
+
+
+def failure_of(run: Run) -> Refused:
+    """Why a run that has ended gave no answer. No client retries a 424."""
+    if isinstance(run.end, e.RunCancelled):
+        return Refused(424, "run_cancelled", f"The run {run.id} was cancelled: {run.end.reason}")
+    assert run.error
+    return Refused(424, run.error.code, f"The run {run.id} failed: {run.error.message}")

@@ -1,0 +1,130 @@
+"""Starts the run that a protocol's request asks for, or finds the one that the same request has started.
+
+Most clients send no idempotency key, so a retry is known by its content. Wherever the same request does get a new run,
+the earlier ones are in that run's lineage, and the write gate asks before a write is repeated.
+"""
+
+from datetime import timedelta
+from secrets import token_hex
+from typing import NamedTuple
+
+from roundel_contracts.base import Contract, Json
+from roundel_contracts.conversation import Turn
+from roundel_contracts.earlier_calls import EarlierCall
+from roundel_contracts.problems import Refused
+from roundel_contracts.values import digest
+from roundel_contracts.views import NewRun
+from roundel_core.kernel.run import Run
+from roundel_core.kernel.write_gate import may_be_repeated
+from roundel_gateway import replaying
+from roundel_gateway.routes.runs import started
+from roundel_gateway.visits import Visit
+from roundel_service.runtime import Runtime, now
+from roundel_store.database import Row
+from roundel_store.statements import statements
+
+SQL = statements(__file__)
+
+_RETRY_WINDOW = timedelta(minutes=5)
+_MAX_FOLLOWED = 20
+_MAX_KEY_CHARS = 1000
+
+
+class Opening(Contract):
+    """What a run is to begin with."""
+
+    new: NewRun
+    history: tuple[Turn, ...] | None = None
+
+
+class Joined(NamedTuple):
+    run: str
+    earlier: bool = False
+    """True if the run had ended before this request came."""
+
+
+async def under_key(visit: Visit, opening: Opening, key: str) -> Joined:
+    """For a request with a key of its own, which counts for its caller alone."""
+    visit.require("member")
+    if not 0 < len(key) <= _MAX_KEY_CHARS:
+        raise Refused(400, "invalid_request", f"An idempotency key has 1 to {_MAX_KEY_CHARS} characters.")
+    return Joined(await _start(visit, opening, _of_caller(visit, opening, key), any_body=False))
+
+
+async def by_content(
+    visit: Visit, opening: Opening, content: Json, *, attempt: str = "", is_retry: bool = False, lossy: bool = False
+) -> Joined:
+    """For a request with no key. `content` is equal for two requests that ask the same.
+
+    Requests of one `attempt` are retries of each other. `is_retry` is the client's own word for that. With `lossy`, an
+    answer that was sent may have gone to a client that had stopped listening.
+    """
+    visit.require("member")
+    database, request = visit.runtime.database, bytes.fromhex(_of_caller(visit, opening, content))
+    key = digest([request.hex(), attempt]) if attempt else token_hex(32)
+    (latest,) = await database.rows(SQL["latest"], request, key)
+    if latest["run"]:
+        run = await _unless_erased(visit, latest["run"])
+        same_attempt, answered = latest["key"] == key, latest["answered"]
+        if run and (same_attempt or _still_answers(run, answered=answered, is_retry=is_retry, lossy=lossy)):
+            return Joined(run.id, run.ended)
+        await database.rows(SQL["renew"], request, latest["key"], key, _followed(latest, run))
+        (latest,) = await database.rows(SQL["latest"], request, key)
+    id = await _start(visit, opening, latest["key"], any_body=True, follows=tuple(latest["follows"]))
+    await database.rows(SQL["note_run"], request, latest["key"], id)
+    return Joined(id)
+
+
+async def note_answered(visit: Visit, run: Run) -> None:
+    """The run's ending is about to be sent, so the same request is no retry from now on."""
+    await visit.runtime.database.rows(SQL["note_answered"], run.id)
+
+
+async def forget(runtime: Runtime, workspace: str, run: str) -> None:
+    await runtime.database.rows(SQL["forget"], run)
+
+
+async def drop_old(runtime: Runtime) -> None:
+    await runtime.database.rows(SQL["drop_old"])
+
+
+def _of_caller(visit: Visit, opening: Opening, value: Json) -> str:
+    caller, new = visit.caller, opening.new
+    return digest([caller.workspace, caller.principal, caller.via, new.metadata["protocol"], new.target, value])
+
+
+async def _start(visit: Visit, opening: Opening, key: str, *, any_body: bool, follows: tuple[str, ...] = ()) -> str:
+    async with visit.runtime.attachments.taken_in(visit.workspace, opening, "history") as opening:
+        history = None if opening.history is None else tuple(opening.history)
+        key = f"protocol\n{key}"  # No header holds a line break.
+        return (await started(visit, opening.new, key, any_body=any_body, history=history, follows=follows)).run
+
+
+async def _unless_erased(visit: Visit, id: str) -> Run | None:
+    try:
+        return await replaying.replay(visit, id)
+    except replaying.Erased:
+        return None
+
+
+def _still_answers(run: Run, *, answered: bool, is_retry: bool, lossy: bool) -> bool:
+    """Whether the same request is a retry of this run's. One that only read goes stale, and may be made again."""
+    if not run.ended_at or (not answered and (run.ledger.writes or run.reviews)):
+        return True
+    may_be_lost = (
+        not answered or is_retry or (lossy and any(_is_guarded(run, it) for it in run.ledger.calls_of(run.id)))
+    )
+    return may_be_lost and now() - run.ended_at < _RETRY_WINDOW
+
+
+def _is_guarded(run: Run, call: EarlierCall) -> bool:
+    """Whether a person would be asked if this write, or this rejected call, came again."""
+    if call.outcome != "completed":
+        return call.outcome != "failed"
+    return not may_be_repeated(run, run.steps[call.step], run.start.tools[call.tool], call.arguments[-1])
+
+
+def _followed(latest: Row, run: Run | None) -> list[str]:
+    """The first, which made the writes that the others may only have been asked about, and the last few."""
+    runs = [*latest["follows"], *([run.id] if run and run.ledger.calls_of(run.id) else [])]
+    return runs[:1] + runs[1:][1 - _MAX_FOLLOWED :]

@@ -1,0 +1,115 @@
+"""What holds for every protocol, over plain HTTP. The other files here use the real clients, and take longer."""
+
+import copy
+from collections.abc import Callable
+from typing import NamedTuple
+
+import httpx2
+import pytest
+
+from roundel_project.validating import validate
+from tests.protocols.shop import DEFINITIONS, done, runs_about, unique
+from tests.support.deployment import KEY
+from tests.support.waiting import until
+
+
+class Protocol(NamedTuple):
+    path: str
+    body: Callable
+    error: Callable
+    """The message of an error in the protocol's own form."""
+
+    def send(self, roundel, key, text="hi", name="mailer", headers=None, **content):
+        headers = {"Authorization": f"Bearer {key}", "Accept": "application/json, text/event-stream", **(headers or {})}
+        content = content or {"json": self.body(name, text)}
+        return HTTP.post(roundel.url + self.path.format(name), headers=headers, **content)
+
+
+HTTP = httpx2.Client(timeout=60)
+PROTOCOLS = {
+    "openai": Protocol(
+        "/openai/v1/chat/completions",
+        lambda name, text: {"model": name, "messages": [{"role": "user", "content": text}]},
+        lambda body: body["error"]["type"] and body["error"]["message"],
+    ),
+}
+
+
+@pytest.fixture(params=PROTOCOLS)
+def protocol(request):
+    return PROTOCOLS[request.param]
+
+
+def test_a_request_is_a_run_of_its_key(roundel, key, protocol):
+    to = unique()
+    assert f"sent to {to}" in protocol.send(roundel, key, to).text
+    (run,) = runs_about(roundel, to)
+    assert (run.started_by, PROTOCOLS[run.metadata["protocol"]], len(done(roundel, to))) == ("ada", protocol, 1)
+
+
+def test_it_takes_a_members_key_and_an_exposed_name(roundel, key, protocol):
+    word = unique()
+    refused = protocol.send(roundel, "rk_wrong", word)
+    assert (refused.status_code, refused.headers["WWW-Authenticate"]) == (401, "Bearer")
+    assert "key" in protocol.error(refused.json())
+    assert "needs the role member" in protocol.send(roundel, roundel.key("reviewer", "rae")["key"], word).text
+    for name in ("hidden", "absent"):
+        assert "is exposed in this workspace" in protocol.send(roundel, key, word, name).text
+    assert runs_about(roundel, word) == []
+
+
+def test_a_workspace_has_its_own_definitions_runs_and_limits(roundel, key, protocol):
+    roundel.client.workspaces.create(workspace := unique("acme"))
+    there, word = {"X-Workspace-Id": workspace}, unique()
+    assert "is exposed in this workspace" in protocol.send(roundel, KEY, word, headers=there).text
+    assert protocol.send(roundel, key, word, headers=there).status_code == 404
+    roundel.http.put("/v1/definitions", json={"definitions": DEFINITIONS}, headers=there).raise_for_status()
+    assert f"sent to {word}" in protocol.send(roundel, KEY, word, headers=there).text
+    assert runs_about(roundel, word) == []
+    roundel.http.put(f"/v1/workspaces/{workspace}/limits", json={"requests_per_second": 1}).raise_for_status()
+    over = until(lambda: (it := protocol.send(roundel, KEY, headers=there, content=b"{}")).status_code == 429 and it)
+    assert "requests per second" in protocol.error(over.json()) and over.headers["Retry-After"]
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"{", b"[]", b"7", b"{}", b"\xff\xfe\x00", b"[" * 5000, b'{"a": NaN}'], ids=len
+)
+def test_a_malformed_body_gets_the_protocols_own_error(roundel, key, protocol, content):
+    response = protocol.send(roundel, key, content=content)
+    assert response.status_code < 500 and protocol.error(response.json())
+
+
+def damaged(value):
+    """Copies of a body, each with one place left out or of another shape."""
+    for place in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        for other in (..., None, -1.5, "", "\0" * 2000, [[]], {"type": {}}, *damaged(value[place])):
+            changed = copy.copy(value)
+            changed.pop(place) if other is ... else changed.__setitem__(place, other)
+            yield changed
+
+
+@pytest.mark.long
+def test_no_damaged_request_is_the_gateways_fault(roundel, key, protocol):
+    for body in damaged(protocol.body("mirror", "hi")):
+        response = protocol.send(roundel, key, name="mirror", json=body)
+        assert response.status_code < 500 and "-32603" not in response.text, (body, response.text)
+    for method in ("GET", "PUT", "DELETE"):
+        assert 400 <= roundel.http.request(method, protocol.path.format("mirror")).status_code < 500
+    assert roundel.logged("error") == []
+
+
+@pytest.mark.long
+def test_nothing_is_exposed_or_imported_by_default(deploy):
+    roundel = deploy("dev", environment={"PYTHONPROFILEIMPORTTIME": "1"})
+    roundel.client.definitions.apply([DEFINITIONS[5]])
+    assert {protocol.send(roundel, KEY, name="mirror").status_code for protocol in PROTOCOLS.values()} == {404}
+    assert roundel.http.get("/openai/v1/models").json()["data"] == []
+    imported = {line.rpartition("|")[2].strip() for line in roundel.of("dev")[0].log.read_text().splitlines()}
+    assert "fastapi" in imported and not imported & {"mcp", "mcp_types", "a2a", "ag_ui", "openai", "httpx"}
+
+
+def test_validate_finds_names_that_lead_nowhere(tmp_path):
+    (tmp_path / "roundel.yaml").write_text("expose:\n  definitions: [suport]\n  tools: [calculater, ask_human]\n")
+    report = validate(tmp_path)
+    assert "Did you mean 'calculator'" in report.errors[0].message and "Only an agent" in report.errors[1].message
+    assert [(each.line, "'suport'" in each.message) for each in report.warnings] == [(2, True)]
