@@ -145,7 +145,7 @@ class Samples:
             case "schedules":
                 return self._send("POST", collection, self._body("create_schedule"))["name"]
         makers = {"workspaces": "create_workspace", "keys": "issue_key", "memories": "remember", "plans": "create_plan"}
-        makers |= {"snapshots": "take_snapshot", "webhooks": "create_webhook"}
+        makers |= {"snapshots": "take_snapshot", "webhooks": "create_webhook", "signals": "send_signal"}
         return self._send("POST", collection, self._body(makers[collection]))["id"]
 
     def _query(self, name):
@@ -215,6 +215,7 @@ class Samples:
             "create_schedule": {"name": new, "target": "quick", "cron": "0 0 29 2 *", "timezone": "Europe/Paris"},
             "take_snapshot": {"label": "Now"},
             "send_message": {"content": "Hurry.", "priority": 5},
+            "send_signal": {"name": "psp.settled", "key": new, "data": {"amount": 7}},
             "create_webhook": {"url": self._receiver, "types": ["run.cancelled"]},
         }.get(name)
 
