@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 unexport PYTHONDONTWRITEBYTECODE  # The tests start hundreds of processes.
 
-.PHONY: browser demo refunds up down test test-api test-console test-deploy test-long test-llm test-parsers test-stores chaos bench bench-retrieval lint format proto history pins clean
+.PHONY: browser demo refunds up down test test-api test-console test-deploy test-long test-llm test-parsers test-protocols test-stores chaos bench bench-retrieval lint format proto history pins clean
 
 demo: export DEMO_REPO := $(value REPO)
 demo: $(READY)  ## Review a Python repository for release: make demo [REPO=path]
@@ -28,6 +28,10 @@ test-long: $(READY)  ## The slower tests, which `make test` leaves out
 test-llm: $(READY)  ## All three wire formats against llama.cpp's server, with a small real model
 	$(BIN)/python -m tests.llm.server
 	$(BIN)/pytest -q tests/llm
+
+test-protocols: $(READY)  ## The protocols against their official clients, those for JavaScript too
+	$(BIN)/python -m tests.protocols.javascript.node
+	$(BIN)/pytest -q tests/protocols tests/protocols/javascript/test_*.py
 
 test-stores: .venv-stores/.ready  ## The adapters for Qdrant, Chroma, Milvus and Pinecone
 	.venv-stores/bin/pytest -q tests/stores

@@ -79,6 +79,21 @@ def serve(
 
 
 @app.command()
+def mcp(
+    project: Annotated[
+        Path | None, Option(exists=True, file_okay=False, help="Use the `roundel dev` of this folder.")
+    ] = None,
+) -> None:
+    """Serve what roundel.yaml exposes to an MCP client, over standard input and output.
+
+    It needs a running gateway, which it finds as the other commands do.
+    """
+    from roundel_cli.commands import mcp
+
+    mcp.run(project)
+
+
+@app.command()
 def migrate(
     restored: Annotated[bool, Option("--restored", help="Postgres was just restored from a disk snapshot.")] = False,
     wait: Annotated[float, Option(min=0, metavar="SECONDS", help="How long to wait for Postgres to answer.")] = 0,

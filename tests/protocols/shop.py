@@ -16,6 +16,7 @@ _NUMBERS = count(1)
 
 ORDER = {"type": "object", "properties": {"order": {"type": "string"}}, "required": ["order"]}
 VERDICT = {"type": "object", "properties": {"cents": {"type": "integer"}}, "required": ["cents"]}
+LISTS = {"type": "array", "items": {"$ref": "#/$defs/order"}, "$defs": {"order": ORDER}}
 DEFINITIONS = [
     agent("default", "refund, send_email, ask_human", name="support", description="Handles refunds."),
     agent("default", "", name="judge", input_schema=ORDER, output_schema=VERDICT),
@@ -23,12 +24,14 @@ DEFINITIONS = [
     agent("default", "", name="hidden"),
     team({"agent": "hidden"}, call("echo", value={"said": "${steps.hidden.output}"}), name="pair"),
     team(call("echo", value="${input}"), name="mirror"),
+    team(call("echo", value="${input}"), name="lists", input_schema=LISTS),
+    agent("default", "", name="counter", output_schema={"$ref": "#/$defs/it", "$defs": {"it": VERDICT}}),
     team(call("send_email", to="${input}"), name="mailer"),
     team(call("refund", "a", order="${input}", cents=1), call("refund", "b", order="${input}", cents=2),
          name="both", strategy="parallel"),
 ]  # fmt: skip
 EXPOSED = [each["name"] for each in DEFINITIONS if each["name"] != "hidden"]
-TOOLS = ["refund", "send_email", "look", "echo", "pay", "upsert", "misbehave"]
+TOOLS = ["refund", "send_email", "look", "echo", "pay", "upsert"]
 CONFIGURATION = {
     "expose": {"definitions": [*EXPOSED, "absent"], "tools": TOOLS, "wait_seconds": 1},
     "permissions": {

@@ -25,12 +25,25 @@ class Protocol(NamedTuple):
         return HTTP.post(roundel.url + self.path.format(name), headers=headers, **content)
 
 
+def json_rpc(method, **params):
+    return {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+
+
+def json_rpc_error(body):
+    return body["jsonrpc"] == "2.0" and -32768 <= body["error"]["code"] <= -32000 and body["error"]["message"]
+
+
 HTTP = httpx2.Client(timeout=60)
 PROTOCOLS = {
     "openai": Protocol(
         "/openai/v1/chat/completions",
         lambda name, text: {"model": name, "messages": [{"role": "user", "content": text}]},
         lambda body: body["error"]["type"] and body["error"]["message"],
+    ),
+    "mcp": Protocol(
+        "/mcp",
+        lambda name, text: json_rpc("tools/call", name=name, arguments={"input": text}),
+        json_rpc_error,
     ),
 }
 
@@ -101,7 +114,7 @@ def test_no_damaged_request_is_the_gateways_fault(roundel, key, protocol):
 @pytest.mark.long
 def test_nothing_is_exposed_or_imported_by_default(deploy):
     roundel = deploy("dev", environment={"PYTHONPROFILEIMPORTTIME": "1"})
-    roundel.client.definitions.apply([DEFINITIONS[5]])
+    roundel.client.definitions.apply([it for it in DEFINITIONS if it["name"] == "mirror"])
     assert {protocol.send(roundel, KEY, name="mirror").status_code for protocol in PROTOCOLS.values()} == {404}
     assert roundel.http.get("/openai/v1/models").json()["data"] == []
     imported = {line.rpartition("|")[2].strip() for line in roundel.of("dev")[0].log.read_text().splitlines()}

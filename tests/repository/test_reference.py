@@ -44,7 +44,8 @@ def test_every_command_but_the_servers_takes_json():
         return any("--json" in option.opts for option in command.params)
 
     root = get_command(app)
-    assert [name for name in commands(root, "roundel") if not takes_json(name)] == ["roundel dev", "roundel serve"]
+    servers = ["roundel dev", "roundel serve", "roundel mcp"]
+    assert [name for name in commands(root, "roundel") if not takes_json(name)] == servers
 
 
 @pytest.mark.parametrize(("kind", "run"), [(Client, Run), (AsyncClient, AsyncRun)])

@@ -97,6 +97,18 @@ def pending_reviews(run: Run) -> list[Review]:
     return [it for id, it in run.reviews.items() if it.status == "pending" and id not in run.never_asked]
 
 
+def what_it_waits_for(run: Run) -> str:
+    """As a sentence, or empty while the run works. It tells a model nothing of how to decide a review."""
+    match run.progress.status:
+        case "waiting":
+            return f"It waits for a person to decide {', '.join(it.id for it in pending_reviews(run))} in Roundel."
+        case "sleeping":
+            return "It waits for a timer or a signal."
+        case "paused":
+            return "It is paused."
+    return ""
+
+
 def speaks_for_itself(run: Run, step: str) -> bool:
     """Whether a step's last text will be the run's answer, with no schema, gate or person to judge it first."""
     if step != run.start.target or not (agent := run.root.agent):

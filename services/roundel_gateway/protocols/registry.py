@@ -81,6 +81,7 @@ class Protocol:
 
 _PROTOCOLS = {
     "openai": Protocol("chat_completions", _openai_error, _always),
+    "mcp": Protocol("mcp", _json_rpc_error, _if_anything_is_exposed),
 }
 
 

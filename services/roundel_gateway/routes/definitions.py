@@ -14,6 +14,7 @@ from roundel_contracts.problems import Flaw, Refused, invalid
 from roundel_contracts.requests.plugins import ListPluginTools
 from roundel_contracts.views import WHAT_A_DEFINITION_HOLDS, Applied, DefinitionSet, Page, StoredDefinition, Validation
 from roundel_gateway.routes.parts import AfterName, AfterSeq, Limit, Member, Viewer, ask, named, reply
+from roundel_gateway.visits import Visit
 
 router = APIRouter(prefix="/v1", tags=["definitions"])
 
@@ -78,12 +79,16 @@ async def list_versions(visit: Viewer, name: str, limit: Limit = 100, after: Aft
 @router.get("/tools", response_model=Page[ToolSpec])
 async def list_tools(visit: Viewer, limit: Limit = 1000, after: AfterName = "") -> Response:
     """The tools that the tools service offers, and those of the workspace's enabled plugins, by name."""
+    by_name = await known_tools(visit)
+    tools = [by_name[name] for name in sorted(by_name) if name > after]
+    return reply(Page[ToolSpec](items=tuple(tools[:limit]), next=tools[limit - 1].name if len(tools) > limit else None))
+
+
+async def known_tools(visit: Visit) -> dict[str, ToolSpec]:
     found = (await ask(visit, requests.ListTools())).items
     with suppress(NobodyListens):
         found = (*(await visit.runtime.asker.ask(ListPluginTools(workspace=visit.workspace))).items, *found)
-    by_name = {tool.name: tool for tool in found}
-    tools = [by_name[name] for name in sorted(by_name) if name > after]
-    return reply(Page[ToolSpec](items=tuple(tools[:limit]), next=tools[limit - 1].name if len(tools) > limit else None))
+    return {tool.name: tool for tool in found}
 
 
 def _of_the_one(flaws: Sequence[Flaw]) -> tuple[Flaw, ...]:

@@ -1,0 +1,111 @@
+"""`roundel mcp`: passes each line of an MCP client to the gateway's `/mcp`, and its answers back.
+
+Lines go through as they are, so that numbers keep their digits and both ends speak whichever revision they agree on.
+"""
+
+import asyncio
+import json
+import sys
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+import httpx2
+
+from roundel.connecting import http_options
+from roundel.errors import RoundelError
+from roundel_contracts.base import Json
+
+_VERSION = "io.modelcontextprotocol/protocolVersion"
+_HEADERS = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+_MAX_OPEN = 1000
+
+
+def run(project: Path | None) -> None:
+    asyncio.run(_Bridge(http_options(None, None, None, project)).serve())
+
+
+class _Bridge:
+    def __init__(self, options: dict[str, Json]) -> None:
+        self._http = httpx2.AsyncClient(**options)
+        self._negotiated: str | None = None
+        """The revision that `initialize` settled on. Later revisions name theirs in each request."""
+        self._open: dict[str, asyncio.Task[None]] = {}
+        """By the id of each request, as JSON."""
+
+    async def serve(self) -> None:
+        async with self._http, asyncio.TaskGroup() as requests:
+            while line := await asyncio.to_thread(sys.stdin.buffer.readline):
+                match message := _parsed(line):
+                    case {"method": "notifications/cancelled", "params": {"requestId": id}}:
+                        if request := self._open.get(json.dumps(id)):
+                            request.cancel()
+                    case {"method": _, "id": id} if len(self._open) >= _MAX_OPEN:
+                        _fail(id, f"{_MAX_OPEN} requests are open. Try again shortly.")
+                    case {"method": _, "id": id}:
+                        self._open[json.dumps(id)] = requests.create_task(self._pass_on(line, message, id))
+                    case {"method": _} | {"result": _} | {"error": _}:
+                        pass  # A server with no sessions has no use for notifications, and asks nothing.
+                    case _ if line.strip():
+                        await self._pass_on(line, {}, None)  # The gateway says what is wrong with it.
+
+    async def _pass_on(self, line: bytes, message: dict[str, Json], id: Json) -> None:
+        try:
+            async with self._http.stream("POST", "/mcp", content=line, headers=self._headers(message)) as response:
+                if response.headers.get("content-type", "").startswith("text/event-stream"):
+                    answered = await self._relay_events(response, id)
+                else:
+                    answered = self._relay(await response.aread(), id)
+            if not answered:
+                raise RoundelError(f"no answer came, with status {response.status_code}")
+        except (httpx2.HTTPError, RoundelError) as error:
+            cause = f"Roundel does not answer at {self._http.base_url} ({str(error) or type(error).__name__})."
+            _fail(id, f"{cause} A call that had begun goes on. Make it again, with the same arguments, for its result.")
+        finally:
+            self._open.pop(json.dumps(id), None)
+
+    def _headers(self, message: dict[str, Json]) -> dict[str, str]:
+        named: dict[str, Json] = {"MCP-Protocol-Version": self._negotiated}
+        match message:
+            case {"method": method, "params": {"_meta": dict(meta), **params}} if _VERSION in meta:
+                named = {"MCP-Protocol-Version": meta[_VERSION], "Mcp-Method": method, "Mcp-Name": params.get("name")}
+        return _HEADERS | {name: quote(it, errors="replace") for name, it in named.items() if isinstance(it, str)}
+
+    async def _relay_events(self, response: httpx2.Response, id: Json) -> bool:
+        """Splits bytes, since text would also be split at U+2028, which JSON may hold."""
+        answered, rest = False, b""
+        async for chunk in response.aiter_bytes():
+            *lines, rest = (rest + chunk).split(b"\n")
+            for line in lines:
+                answered |= line.startswith(b"data:") and self._relay(line.removeprefix(b"data:"), id)
+        return answered
+
+    def _relay(self, content: bytes, id: Json) -> bool:
+        """Gives whether it was the request's answer."""
+        match message := _parsed(content):
+            case {"error": error}:  # The gateway's door refuses before it has read the id.
+                _write(json.dumps({"jsonrpc": "2.0", "id": id, "error": error}).encode())
+                return True
+            case {"result": {"protocolVersion": str(version)}}:
+                self._negotiated = version
+            case {"jsonrpc": _}:
+                pass
+            case _:
+                return False
+        _write(content.strip())
+        return "result" in message
+
+
+def _parsed(content: bytes) -> Json:
+    with suppress(ValueError, RecursionError):
+        return json.loads(content)
+    return None
+
+
+def _fail(id: Json, message: str) -> None:
+    _write(json.dumps({"jsonrpc": "2.0", "id": id, "error": {"code": -32000, "message": message}}).encode())
+
+
+def _write(line: bytes) -> None:
+    sys.stdout.buffer.write(line + b"\n")
+    sys.stdout.buffer.flush()

@@ -1,0 +1,152 @@
+"""MCP over Streamable HTTP, with no sessions, so that any gateway answers any request. No request casts a vote."""
+
+import sys
+from importlib.metadata import version
+from time import monotonic
+from typing import Any
+
+import mcp_types as types
+from mcp import MCPError
+from mcp.server import Server, ServerRequestContext
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.requests import Request
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from roundel_contracts.digits import decode
+from roundel_contracts.events import Event
+from roundel_contracts.events import run as e
+from roundel_contracts.problems import Refused
+from roundel_contracts.values import as_text
+from roundel_core.kernel.run import Run
+from roundel_gateway.protocols import exposed, starts
+from roundel_gateway.protocols.exchanges import no_route
+from roundel_gateway.protocols.follower import Follower, failure_of, what_it_waits_for
+from roundel_gateway.protocols.mcp_tools import ServedDefinition, ServedTool, structured
+from roundel_gateway.routes.definitions import known_tools
+from roundel_gateway.visits import Visit
+
+_VERSION = version("roundel")
+_KEY = "roundel/idempotency-key"
+_INSTRUCTIONS = (
+    "Each call is a run in Roundel, which may wait for a person's approval. If a call says that it is still open, or "
+    "if it times out, call again with exactly the same arguments. That gets its result, and starts nothing twice."
+)
+
+Context = ServerRequestContext[Any, Any]
+
+
+async def serve(visit: Visit, request: Request, path: str) -> ASGIApp:
+    if path:
+        raise no_route(request)
+    handlers = _Handlers(visit)
+    server: Server[Any] = Server(
+        "roundel",
+        version=_VERSION,
+        instructions=_INSTRUCTIONS,
+        get_tool_input_schema=lambda name: None,  # Or it would list all tools for each call, to check its headers.
+        on_list_tools=handlers.list_tools,
+        on_call_tool=handlers.call_tool,
+    )
+    sessions = StreamableHTTPSessionManager(server, stateless=True, max_request_body_size=sys.maxsize)
+
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        async with sessions.run():
+            await sessions.handle_request(scope, receive, send)
+
+    return answer
+
+
+class _Handlers:
+    def __init__(self, visit: Visit) -> None:
+        self._visit = visit
+        self._exposure = visit.runtime.configuration.expose
+
+    async def list_tools(self, ctx: Context, params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
+        try:
+            definitions = [ServedDefinition(each.definition) for each in await exposed.definitions(self._visit)]
+            served: list[ServedDefinition | ServedTool] = [*definitions, *(await self._tools()).values()]
+        except Refused as refused:
+            raise MCPError(-32000, refused.problem.detail) from None
+        return types.ListToolsResult(tools=[each.listed() for each in served])
+
+    async def call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        """Whatever a model could put right, or should tell its user, is a result and no error of the protocol."""
+        assert ctx.request
+        arguments = decode(await ctx.request.body())["params"].get("arguments") or {}  # With their digits.
+        try:
+            new, content = (await self._served(params.name)).run_for(arguments)
+            if (key := (params.meta or {}).get(_KEY)) is not None:
+                joined = await starts.under_key(self._visit, starts.Opening(new=new), as_text(key))
+            else:
+                joined = await starts.by_content(self._visit, starts.Opening(new=new), content, lossy=True)
+            run = await self._follow(ctx, joined.run)
+            if run.ended:
+                await starts.note_answered(self._visit, run)
+        except Refused as refused:
+            if refused.code == "not_exposed":
+                raise MCPError(types.INVALID_PARAMS, refused.problem.detail) from None
+            return types.CallToolResult(content=[_text(refused.problem.detail)], is_error=True)
+        return _result(run, earlier=joined.earlier)
+
+    async def _tools(self) -> dict[str, ServedTool]:
+        known = await known_tools(self._visit) if self._exposure.tools else {}
+        return {
+            name: ServedTool(known[name]) for name in self._exposure.tools if name in known and not known[name].in_run
+        }
+
+    async def _served(self, name: str) -> ServedDefinition | ServedTool:
+        if name in self._exposure.tools and (tool := (await self._tools()).get(name)):
+            return tool
+        return ServedDefinition((await exposed.definition(self._visit, name)).definition)
+
+    async def _follow(self, ctx: Context, id: str) -> Run:
+        """Until the run ends, or has stood still for longer than a client is likely to wait."""
+        follower, moved_at = Follower(self._visit, id), monotonic()
+        async with follower.updates() as updates:
+            async for update in updates:
+                if isinstance(update, Event):
+                    if message := _progress(update):
+                        await ctx.session.report_progress(update.seq, message=message)
+                    moved_at = monotonic()
+                elif what_it_waits_for(follower.run) and monotonic() - moved_at >= self._exposure.wait_seconds:
+                    break
+        return follower.run
+
+
+def _progress(event: Event) -> str | None:
+    match event.data:
+        case e.StepStarted():
+            return f"Started {event.step}"
+        case e.ModelRequested():
+            return f"{event.step} is asking its model"
+        case e.ToolRequested(tool=tool):
+            return f"Calling {tool}"
+        case e.ReviewRequested(id=id):
+            return f"Waiting for a person to decide {id}"
+    return None
+
+
+def _result(run: Run, *, earlier: bool) -> types.CallToolResult:
+    """One that is still open is an error, so that no client takes it for a success."""
+    status, value = run.progress.status, None
+    if status == "succeeded":
+        texts = [as_text(run.output)]
+        value = structured(run.start.definitions[run.start.target], run.output)
+    elif run.ended:
+        texts = [failure_of(run).problem.detail]
+    else:
+        again = "Tell your user. To get the result, call again later with exactly the same arguments."
+        texts = [f"This call is still open, as {run.id}. {what_it_waits_for(run)} {again}"]
+    if earlier and run.ended_at:
+        when = run.ended_at.isoformat(timespec="seconds")
+        texts.append(f"This is the result of your earlier call with these arguments, at {when}. Nothing ran again.")
+    return types.CallToolResult(
+        content=[*map(_text, texts)],
+        structured_content=value,
+        is_error=status != "succeeded",
+        _meta={"roundel/run": run.id, "roundel/status": status},
+    )
+
+
+def _text(text: str) -> types.TextContent:
+    return types.TextContent(text=text)
