@@ -129,7 +129,7 @@ def apply(
 @app.command()
 def run(
     target: Annotated[str, Argument(help="An agent, a skill, a team or a workflow; with --auto, a task in words.")],
-    input: Annotated[str | None, Argument(help="Text, a JSON object or list, or - for standard input.")] = None,
+    input: Annotated[str | None, Argument(help="Text, JSON, or - for standard input.")] = None,
     text: Annotated[bool, Option("--text", help="Take the input as text, even if it is JSON.")] = False,
     file: Files = None,
     image: Annotated[

@@ -22,6 +22,8 @@ class Asked(Contract):
     """The file and the line."""
     sagas: tuple[int, ...] = seldom(())
     """The `ctx.saga()` blocks around it."""
+    keeps_original: bool = seldom(False)
+    """Of a review: True if the code may go on to use the value that it shows, besides the one that it is given."""
 
 
 class Command(Contract):
@@ -103,6 +105,10 @@ class WorkflowDecision(Contract):
     patches: tuple[str, ...] = ()
     sagas: tuple[int, ...] = ()
     """The blocks that are open."""
+    unread: tuple[int, ...] = seldom(())
+    """The waits that took a signal after the code had given up on them."""
+    waived: tuple[int, ...] = seldom(())
+    """If it has succeeded: the steps whose rejections the code has named."""
     done: bool = False
     output: Json = None
     error: Failure | None = None

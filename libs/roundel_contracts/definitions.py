@@ -227,7 +227,18 @@ class Node(Member):
 
     id: Name
     type: Literal[
-        "trigger", "agent", "skill", "tool", "plugin", "team", "review", "sleep", "wait", "condition", "output"
+        "trigger",
+        "agent",
+        "skill",
+        "tool",
+        "plugin",
+        "team",
+        "workflow",
+        "review",
+        "sleep",
+        "wait",
+        "condition",
+        "output",
     ]
     trigger: Literal["manual", "cron", "webhook", "event"] | None = seldom(None)
     """By default, what its other keys show. Any workflow can also be started by hand."""

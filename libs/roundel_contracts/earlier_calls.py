@@ -6,11 +6,11 @@ from pydantic import Field
 
 from roundel_contracts.base import Contract, Failure, Instant, Json, seldom
 
-CallOutcome: TypeAlias = Literal["completed", "failed", "unknown", "pending", "rejected", "given"]
+CallOutcome: TypeAlias = Literal["completed", "failed", "unknown", "pending", "rejected", "given", "edited"]
 
 
 class EarlierCall(Contract):
-    """A write that was sent in a run's lineage, or a call that a person rejected there."""
+    """A write that was sent in a run's lineage, a call that a person rejected there, or a value that one edited."""
 
     run: str
     effect: str
@@ -28,7 +28,10 @@ class EarlierCall(Contract):
     sent: bool
     """True if it was under way at the point of a fork, which then takes its outcome unasked."""
     outcome: CallOutcome
-    """`given` is a result that a fork was given in the place of the real one, for any call."""
+    """`given` is a result that a fork was given in the place of the real one, for any call.
+
+    `edited` is a value that a person replaced in a Python workflow. `arguments` has it before and after.
+    """
     result: Json = Field(default=None, exclude_if=lambda result: result is None)
     excerpt: str | None = seldom(None)
     error: Failure | None = seldom(None)

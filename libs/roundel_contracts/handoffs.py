@@ -36,7 +36,7 @@ class StepDirectives(Contract):
     guarded_by: tuple[str, ...] = seldom(())
     """In a Python workflow, the earlier steps whose reviews guard it. Only the code knows what came before what."""
     asks_first: bool = seldom(False)
-    """It undoes a write that another run of the lineage may have gone on from."""
+    """It undoes a write that it shares with another run of the lineage."""
     asked: Asked | None = seldom(None)
     """How a Python workflow's code asked for it."""
     output_schema: dict[str, Json] | None = Field(default=None, exclude_if=lambda schema: schema is None)

@@ -31,6 +31,8 @@ class Limits(BaseSettings):
     """Items of a `for_each`, and members that a strategy starts at once."""
     max_run_events: PositiveInt = MAX_EVENTS
     """In one run. A run that reaches it fails."""
+    strategy_seconds: Annotated[float, Field(gt=0, le=10**9)] = 10
+    """How long a strategy or a workflow of the operator's may take to say what it does next."""
 
     @classmethod
     def load(cls, **given: Any) -> Self:

@@ -2,12 +2,10 @@
 
 import ast
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
-from threading import Thread
 
 from roundel_contracts.base import Json
 from roundel_contracts.digits import decode, encode
@@ -23,8 +21,6 @@ from roundel_project.findings import Finding, Unreadable
 from roundel_project.pools import is_searched
 from roundel_project.sources import files_in, read_text
 from roundel_project.tools import IMPORT_SECONDS, import_file, make_importable
-
-STRATEGY_SECONDS = 10.0
 
 _PACKAGE = "roundel_project_strategies"
 _WRAPPING = 4
@@ -64,12 +60,6 @@ class Strategies:
             return decision_from_json(as_logged(decision_to_json(decision)))
         except BaseException as error:
             return no_answer(name, scrub(f"{type(error).__name__}: {error}"))
-
-    def evaluate_in_time(self, name: str, version: int, activation: Activation) -> StrategyDecision:
-        """For a replay, which has no worker: in a thread that is left behind if the strategy never returns."""
-        outcome: Future[StrategyDecision] = Future()
-        Thread(target=lambda: outcome.set_result(self.evaluate(name, version, activation)), daemon=True).start()
-        return outcome.result() if wait([outcome], STRATEGY_SECONDS).done else too_slow(name, STRATEGY_SECONDS)
 
 
 def load_strategies(project: Path, seconds: float = IMPORT_SECONDS) -> Strategies:

@@ -101,8 +101,6 @@ class Settings(Limits):
     """The origins whose pages may call the gateway, with commas between, or `*`."""
     pool: str = "default"
     """The pool whose tools this worker serves, or `*` for all, as in `roundel dev`."""
-    strategy_seconds: Seconds = 10
-    """How long a strategy of the operator's may take to say what its team does next."""
     memory_seconds: Seconds = 60
     """How long a step waits for its context from the memory service."""
     plugin_processes: Annotated[int, Field(ge=4)] = 32

@@ -3,11 +3,16 @@
 import asyncio
 import gc
 import os
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from threading import Thread
+from types import FrameType
+from typing import TypeVar
 
 from roundel.workflows.instance import Instance
 from roundel_contracts import exports
@@ -25,7 +30,8 @@ from roundel_contracts.views import StrategyView
 from roundel_core.agent.conversation import History
 from roundel_core.kernel.code import CodeState
 from roundel_core.strategies import FOR_EACH, STRATEGIES
-from roundel_core.strategies.team import JUDGE
+from roundel_core.strategies.custom import Activation
+from roundel_core.strategies.team import JUDGE, StrategyDecision
 from roundel_core.timeline.comparison import Recording, blaming
 from roundel_core.timeline.differences import Difference
 from roundel_core.timeline.forks import with_model
@@ -42,10 +48,12 @@ from roundel_project.definitions import read_definitions
 from roundel_project.extensions import decision_context, model_choices, validation_context
 from roundel_project.findings import BadProject
 from roundel_project.limits import Limits
-from roundel_project.strategies import load_strategies
+from roundel_project.strategies import load_strategies, too_slow
 from roundel_project.text import as_utf8
 from roundel_project.tools import Lacking, load_tools
 from roundel_project.workflows import add_workflows
+
+T = TypeVar("T")
 
 _PINNED = ("target", "definitions", "versions", "strategies", "tools", "forked_from")
 
@@ -113,7 +121,8 @@ class Project:
             raise BadProject(errors)
         self._known = {**(stored or {}), **self.definitions}
         self._cards = {name: card_of(name, each) for name, each in configuration.models.items()}
-        self._around = decision_context({}, Limits.load(), lambda *_: None)
+        limits = Limits.load()
+        self._around, self._seconds = decision_context({}, limits, lambda *_: None), limits.strategy_seconds
         self._last_pinned: tuple[object, dict[str, Json]] = None, {}
 
     @_uncollected()
@@ -136,13 +145,17 @@ class Project:
         with ExitStack() as stack:
             ask = partial(_ask, stack.enter_context(asyncio.Runner()), self._pool(), files) if live_model else None
             workflows = WorkflowReplay(partial(self._activate, {}, stack), self._known)
-            rerun = Rerun(recording, today, recorded, self._around, self._strategies.evaluate_in_time, ask, workflows)
+            rerun = Rerun(recording, today, recorded, self._around, self._evaluate, ask, workflows)
             difference = rerun.first_difference()
         missing = tuple(name for name in start.versions if name not in self._known and name in today.definitions)
         same = difference is None and not missing
         return Replayed(
             run=recording.run, events=len(recording.events), same=same, difference=difference, missing=missing
         )
+
+    def _evaluate(self, name: str, version: int, activation: Activation) -> StrategyDecision:
+        work = partial(self._strategies.evaluate, name, version, activation)
+        return _in_time(work, self._seconds, lambda _: too_slow(name, self._seconds))
 
     def _activate(
         self, live: dict[int, tuple[Instance, CodeState]], stack: ExitStack, history: WorkflowHistory, code: CodeState
@@ -155,8 +168,15 @@ class Project:
             return WorkflowDecision(mistake=Mistake(cause=cause))
         if id(code) not in live:
             live[id(code)] = Instance(workflow, history.start, self._folder), code
-            stack.callback(live[id(code)][0].drop)
-        return live[id(code)][0].activate(history)
+            stack.callback(_in_time, live[id(code)][0].drop, self._seconds, lambda _: None)
+        instance = live[id(code)][0]
+
+        def stuck(frame: FrameType | None) -> WorkflowDecision:
+            instance.loop.stopped = True
+            why = f"{instance.where(frame)} has run for {self._seconds:g} s with no step (ROUNDEL_STRATEGY_SECONDS)."
+            return WorkflowDecision(mistake=Mistake(cause=Failure(code="workflow_bug", message=why)))
+
+        return _in_time(partial(instance.activate, history), self._seconds, stuck)
 
     def _models(self, recording: Recording) -> dict[str, ModelConfig]:
         """One that is not configured here, as where no key is set, is made from what its requests say."""
@@ -200,6 +220,20 @@ class Project:
     def _pool(self) -> Pool:
         names = (*self._configuration.secret_names(), *USUAL_KEYS)
         return Pool(self._configuration.models, Scrubber([os.environ.get(name) for name in names]))
+
+
+def _in_time(work: Callable[[], T], seconds: float, late: Callable[[FrameType | None], T]) -> T:
+    """In a thread, which is left behind if the user's code never returns. `late` is then told where that is."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    (thread := Thread(target=run, daemon=True)).start()
+    return outcome.result() if wait([outcome], seconds).done else late(sys._current_frames().get(thread.ident or 0))
 
 
 def _as_pinned(start: e.RunStarted) -> dict[str, StrategyView]:

@@ -75,7 +75,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     learning = composer_projection.projection(runtime.log)
     saved = SavedTeams(runtime.database, learning)
     pinner = DefinitionPinner(runtime, catalog, editor, saved)
-    workflows = WorkflowActivations(runtime, pinner, host, shards)
+    workflows = WorkflowActivations(runtime, pinner, host, shards, mailbox)
     models, tools = ModelSender(runtime, shards, extensions), ToolSender(runtime, catalog, workflows)
     senders = {
         "model": models,

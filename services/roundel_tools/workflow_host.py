@@ -35,6 +35,7 @@ from roundel_service.tasks import Tasks
 from roundel_tools import results
 from roundel_tools.executor import Execution, NotStarted, ToolExecutor
 from roundel_tools.registry import ToolRegistry
+from roundel_tools.workflow_limits import within_limits
 
 MAX_LIVE = 5000
 IDLE_SECONDS = 30
@@ -168,6 +169,7 @@ class WorkflowHost:
             if live.spoilt or not live.instance.can_take(history):
                 return None
             decision = await self._run(live.instance, lambda: live.instance.activate(history))
+            decision = within_limits(decision, live.instance.start.workflow, self._settings)
             function = None if request.function is None else live.instance.function_of(request.function)
             if (
                 live.instance.loop.stopped

@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from roundel_contracts.access import Caller
 from roundel_contracts.base import Failure
 from roundel_contracts.conversation import ToolSpec
@@ -75,7 +77,7 @@ def test_a_fork_ends_when_its_parent_has_undone_their_write_in_a_step_of_another
     lineage.step(lineage.parent)
     fork = lineage.fork()
     lineage.submit(lineage.parent, core.Cancel("ada"))
-    assert lineage.finish(lineage.parent) == ("run.cancelled", ("books/m0",))
+    assert lineage.finish(lineage.parent, before_task="approve") == ("run.cancelled", ("books/m0",))
     assert lineage.finish(fork, before_task="approve", repeat="reject") == ("run.failed", ("books/m0",))
     assert lineage.executed == ["pay", "pay.compensate"]
 
@@ -86,7 +88,7 @@ def test_a_write_whose_result_a_fork_adopted_is_left_to_the_run_that_made_it():
     lineage.step(lineage.parent)
     lineage.step(lineage.parent)
     assert lineage.finish(fork, repeat="reject", before_task="approve") == ("run.failed", ())
-    assert lineage.finish(lineage.parent) == ("run.failed", ("books/m1",))
+    assert lineage.finish(lineage.parent, before_task="approve") == ("run.failed", ("books/m1",))
     assert lineage.executed == ["pay", "pay.compensate"]
 
 
@@ -95,3 +97,20 @@ def test_a_write_in_doubt_that_a_fork_ran_under_its_parents_key_is_undone_once()
     fork = lineage.fork()
     assert lineage.finish(fork, unknown_outcome="retry", before_task="approve") == ("run.failed", ("books/m0",))
     assert lineage.executed == ["pay", "pay.compensate"]
+
+
+@pytest.mark.parametrize("forked", ["before the write", "after the write"])
+def test_a_run_asks_before_it_undoes_a_write_that_a_fork_has_succeeded_with(forked):
+    lineage = Lineage("look", "pay", "look")
+    early = lineage.fork() if forked == "before the write" else None
+    lineage.step(lineage.parent)
+    lineage.step(lineage.parent)
+    assert lineage.finish(early or lineage.fork(), repeat="reject") == ("run.succeeded", ())
+    lineage.submit(lineage.parent, core.Cancel("ada"))
+    assert (lineage.finish(lineage.parent, before_task="reject"), lineage.executed) == (("run.cancelled", ()), ["pay"])
+
+
+def test_a_run_undoes_unasked_what_it_wrote_after_its_fork_had_parted():
+    lineage = Lineage("look", "pay", "fail")
+    lineage.fork()
+    assert lineage.finish(lineage.parent) == ("run.failed", ("books/m1",))

@@ -55,6 +55,7 @@ HOOKS["disputes"] = HOOKS["stripe"] | {
     "thread": "${body.data.object.order}",
 }
 HOOKS["settled"] = {"verify": "stripe", "secret": "HOOK_SECRET", "signal": "settled", "key": "${body.order}"}
+HOOKS["aimless"] = HOOKS["hmac-sha256"] | {"start": "missing"}
 HOOKS["unset"] = HOOKS["hmac-sha256"] | {"secret": "NOT_SET"}
 
 
@@ -116,6 +117,11 @@ def test_a_bad_signature_gets_401_and_starts_nothing(roundel, hook):
 
 def test_a_hook_with_no_secret_admits_nobody(roundel):
     assert deliver(roundel, "unset", "{}", secret="").json()["code"] == "hook_not_ready"
+
+
+def test_a_hook_whose_target_is_not_stored_has_its_provider_try_again_and_tells_it_no_names(roundel):
+    refused = httpx2.post(f"{roundel.url}/v1/hooks/aimless", content="{}", headers=plain("{}", SECRET, 0, ""))
+    assert (refused.status_code, "missing" in refused.text, "echoes" in refused.text) == (503, True, False)
 
 
 def test_a_hook_picks_its_events_and_what_it_passes_on(roundel):

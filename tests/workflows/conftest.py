@@ -1,4 +1,4 @@
-"""A project whose workflows are the functions of `flows.txt` and `races.txt`."""
+"""A project whose workflows are the functions of `flows.txt`, `races.txt` and `edits.txt`."""
 
 from pathlib import Path
 
@@ -25,6 +25,10 @@ def post(ctx: ToolContext, id: str, amount: Decimal = Decimal(1)) -> Entry:
     return Entry(id=id, amount=amount)
 
 @tool
+def wire(ctx: ToolContext, to: str, cents: int) -> None:
+    record("wire", ctx, cents=cents)
+
+@tool
 def mistyped(ctx: ToolContext) -> int:
     record("mistyped", ctx, id="once")
     return "paid"
@@ -39,8 +43,19 @@ def unpost(id: str, result: Entry, ctx: ToolContext):
 import os, pathlib
 HERE = pathlib.Path(os.environ.get("LEDGER", "."))
 """
-FILES = {"tools/books.py": LEDGER} | {
-    f"workflows/{name}.py": Path(__file__).with_name(f"{name}.txt").read_text() for name in ("flows", "races")
+STRATEGY = """
+import os
+
+from roundel.strategies import Result, strategy
+
+@strategy
+def spins(team, task):
+    while "SPIN" in os.environ:
+        pass
+    return Result("done")
+"""
+FILES = {"tools/books.py": LEDGER, "strategies/spins.py": STRATEGY} | {
+    f"workflows/{name}.py": Path(__file__).with_name(f"{name}.txt").read_text() for name in ("flows", "races", "edits")
 }
 CONFIGURATION = {
     "models": {"default": script('{"refund": true, "cents": 70}')},

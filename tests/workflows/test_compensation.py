@@ -77,7 +77,8 @@ def test_a_run_asks_before_it_undoes_a_write_that_its_fork_has_paid_after(rounde
 def test_a_fork_does_not_pay_once_its_parent_has_undone_what_came_before(roundel):
     run = roundel.run("dispute", {"id": "forked"})
     fork = run.fork(run.seq).wait(60)
-    decide(roundel, run, "abort")
+    assert decide(roundel, run, "abort").reviews[-1].kind == "before_task"
+    decide(roundel, run, "approve")
     decide(roundel, fork, "approve")
     assert (decide(roundel, fork, "reject").error.code, did(roundel, fork)) == ("write_compensated", [])
     replays(roundel, fork)
@@ -94,6 +95,9 @@ def test_a_result_that_a_crash_lost_is_not_taken_for_the_real_one(roundel):
     lost = roundel.events(run, "tool.completed")[-1]["seq"]
     fork = run.fork(lost, tool_result={"id": "late", "amount": 1}).wait(60)
     assert (fork.reviews[-1].kind, did(roundel, fork)) == ("manual", [])
+    run.cancel()
+    decide(roundel, run, "approve")  # Its fork shares the write.
+    assert ("which was lost" in roundel.pending(run)[0].message, did(roundel, run)) == (True, ["post late"])
 
 
 @pytest.mark.parametrize("decision", ["retry", "approve"])

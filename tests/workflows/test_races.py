@@ -1,7 +1,14 @@
 """Workflows that give up on a step, leave a saga early or misuse a value."""
 
-import pytest
+from functools import partial
 
+import pytest
+from rich.console import Console
+
+from roundel_cli.terminal.showing import show
+from roundel_testing.replaying import Project
+from tests.history.conftest import code_of
+from tests.support.deployment import team
 from tests.support.waiting import until
 from tests.workflows.conftest import decide, did
 from tests.workflows.test_workflows import has_status, replays
@@ -74,3 +81,101 @@ def test_a_result_that_nothing_takes_need_not_fit(roundel):
 def test_an_edit_is_offered_only_where_the_code_uses_it(roundel):
     reviews = roundel.pending(roundel.run("edits"), 5)
     assert {it.message for it in reviews if "modify" in it.options} == {"yes: used", "yes: passed"}
+
+
+@pytest.mark.parametrize("stays", [True, False])
+def test_a_signal_that_a_cancelled_wait_had_taken_goes_to_another_run_ahead_of_later_ones(roundel, stays):
+    run, key = roundel.client.runs.start("gives_up", {"key": f"{stays}", "stays": stays}), f"{stays}"
+    has_status(roundel, run, "sleeping")
+    run.pause()
+    go(roundel, run)
+    first, second = (roundel.client.signals.send("job", nth, key=key) for nth in (1, 2))
+    assert (first.taken_by, second.taken_by) == (run.id, None)
+    run.resume()
+    has_status(roundel, run, "sleeping" if stays else "succeeded")
+    run.fork(roundel.events(run, "run.resumed")[0]["seq"])  # It inherits the taking, and has nothing to give back.
+    other = roundel.client.runs.start(team({"wait": "job", "key": key}))
+    assert (other.result(), [it.id for it in roundel.client.signals.list() if it.key == key]) == (1, [second.id])
+    replays(roundel, run)
+
+
+@pytest.mark.parametrize(("then", "code"), [("goes on", None), ("fails", "review_not_passed")])
+def test_a_rejection_that_a_workflow_has_handled_does_not_guard_its_callers_writes(roundel, then, code):
+    run = decide(roundel, roundel.run("calls_one_that_asks", then), "reject")
+    assert (run.error and run.error.code, did(roundel, run)) == (code, [] if code else ["post goes on"])
+    replays(roundel, run)
+
+
+@pytest.mark.parametrize(
+    ("how", "says"),
+    [("steps", "Semaphore"), ("argument", "MAX_BODY_BYTES"), ("output", "overdoes returns"), ("code", "own codes")],
+)
+def test_what_a_workflow_may_not_ask_for_pauses_it_before_any_of_that_is_recorded(roundel, how, says):
+    held = has_status(roundel, roundel.client.runs.start("overdoes", how), "paused")
+    assert (says in held.paused_for.message, held.seq < 10) == (True, True), held.paused_for
+
+
+def test_a_value_that_the_code_changes_during_its_review_is_not_taken_for_approved(roundel):
+    run = roundel.client.runs.start("changes_what_is_reviewed")
+    until(lambda: roundel.events(run, "timer.fired"))
+    assert (decide(roundel, run, "approve").error.code, did(roundel, run)) == ("review_not_passed", [])
+
+
+def test_the_command_line_passes_a_number_to_a_workflow_that_takes_one(roundel):
+    assert roundel.cli("run", "add", "2").stdout.strip() == "3"
+
+
+def test_a_write_with_the_value_that_a_reviewer_replaced_asks(roundel):
+    run = decide(roundel, roundel.run("keeps_a_copy", {"cents": 500}), "modify", value=50)
+    asked = run.reviews[-1]
+    assert (did(roundel, run), asked.kind, asked.context["arguments"]["cents"]) == (
+        ["refund new"],
+        "tool_approval",
+        50000,
+    )
+    assert "A reviewer edited keeps_a_copy/1-review" in asked.message
+    show(asked, console := Console(record=True, width=200))
+    assert "A person edited it" in console.export_text()
+    assert (decide(roundel, run, "reject").error.code, did(roundel, run)) == ("rejected", ["refund new"])
+    replays(roundel, run)
+
+
+def test_after_an_edit_of_a_call_a_write_that_may_be_computed_from_the_original_asks(roundel):
+    run = decide(roundel, roundel.run("books_a_fee", 700), "modify", value={"to": "ann", "cents": 70})
+    assert (did(roundel, run), run.reviews[-1].context["arguments"]["cents"]) == (["wire 70", "post wired"], 100)
+    ended = decide(roundel, run, "modify", value={"order": "fee", "cents": 10})
+    assert (ended.status, roundel.ledger(run, "refund")[0]["arguments"]["cents"]) == ("succeeded", 10)
+    replays(roundel, run)
+
+
+def test_a_schedule_whose_input_does_not_fit_its_workflow_is_refused(roundel):
+    create = roundel.client.schedules.create
+    assert code_of(lambda: create("adding", "add", "two", cron="@yearly")) == "invalid_input"
+    assert create("adding", "add", 2, cron="@yearly").input == 2
+
+
+def test_a_workflow_is_a_node_of_one_with_a_trigger(roundel):
+    nodes = [{"id": "start", "type": "trigger", "on": "webhook"}, {"id": "it", "type": "workflow", "workflow": "add"}]
+    roundel.client.definitions.apply([{"name": "hooked", "nodes": nodes, "edges": [{"from": "start", "to": "it"}]}])
+    assert roundel.client.runs.get(roundel.http.post("/v1/hooks/hooked", json=2).json()["id"]).result() == 3
+
+
+@pytest.mark.parametrize("target", ["spins", team({"sleep": 0.001}, strategy="spins")], ids=["workflow", "strategy"])
+def test_a_replay_gives_up_on_code_that_never_comes_to_a_step(roundel, monkeypatch, target):
+    export = roundel.ended(roundel.client.runs.start(target)).export()
+    monkeypatch.setenv("ROUNDEL_STRATEGY_SECONDS", "0.1")
+    project = Project(roundel.project)
+    monkeypatch.setenv("SPIN", "yes")
+    assert "0.1 s" in "\n".join(project.replay(export).report())
+
+
+def test_a_budget_stops_a_loop_of_functions(roundel):
+    start = partial(roundel.client.runs.start, "polls_for_ever")
+    assert roundel.ended(start(budget={"seconds": 0.1})).error.code == "budget_exceeded"
+    asking = start(budget={"steps": 2, "on_limit": "ask"}).wait(60)
+    decide(roundel, asking, "approve")
+    assert (decide(roundel, asking, "reject").error.code, len(roundel.events(asking, "step.succeeded"))) == (
+        "budget_exceeded",
+        4,
+    )
+    replays(roundel, asking)

@@ -33,7 +33,7 @@ from roundel.typed_values import from_json_value, schema_of, to_json_value
 from roundel.workflows import source
 from roundel.workflows.definition import Workflow
 from roundel.workflows.errors import StepFailed
-from roundel_contracts.base import NAME_PATTERN, Json
+from roundel_contracts.base import NAME_PATTERN, Failure, Json
 from roundel_contracts.digits import decode, encode
 from roundel_contracts.durations import LONGEST, due_of
 from roundel_contracts.policies import Policy
@@ -132,13 +132,15 @@ class WorkflowContext:
         """
         shown, kind = to_json(value), _editable_type(value)
         editable = kind is not None and source.is_kept(sys._getframe(1))
-        more = {"policy": Policy(**policy), "output_schema": schema_of(kind) if editable else None}
+        more: dict[str, Any] = {"policy": Policy(**policy), "output_schema": schema_of(kind) if editable else None}
+        more["keeps_original"] = editable and source.keeps_original(sys._getframe(1), self._instance.workflow.function)
 
         def read(output: Json) -> Any:
             if output != shown:
                 return _checked(kind, output)
             if to_json(value) != shown:
-                raise StepFailed("The code changed the value while it was being reviewed.", "review_not_passed")
+                changed = "The code changed the value while it was being reviewed."
+                raise StepFailed.of(Failure(code="review_not_passed", message=changed))
             return value
 
         return self._instance.step("review", "review", str(message), read=read, value=shown, **more)
@@ -224,7 +226,8 @@ def _checked(kind: Any, output: Json) -> Any:
     try:
         return output if kind is None else from_json_value(kind, output)
     except ValidationError as error:
-        raise StepFailed(f"A step's output is not what the workflow asked for: {error}", "bad_output") from None
+        message = f"A step's output is not what the workflow asked for: {error}"
+        raise StepFailed.of(Failure(code="bad_output", message=message)) from None
 
 
 def _editable_type(value: Any) -> Any:

@@ -59,10 +59,11 @@ class Instance:
         self._open: dict[int, OpenStep] = {}
         self._cancelled: set[int] = set()
         self._refusals: dict[int, Refusal] = {}
+        self._waived: set[int] = set()
         self._given_up: set[tuple[str, str]] = set()
         """The calls and runs that the code has cancelled. Each may have written all the same."""
-        self._spare_signals: dict[str, list[Json]] = {}
-        """By a wait's digest: what such waits had taken by the time that they were cancelled."""
+        self._unread: dict[int, int] = {}
+        """The waits whose signals nothing has used, each with how many endings had been given by then."""
         self._definitions: dict[str, Json] = {}
         self._sagas, self._saga_numbers, self._undone = dict[int, None](), count(), set[int]()
         self._suspected = self._dropped = False
@@ -169,10 +170,13 @@ class Instance:
             raise asyncio.CancelledError
         number, branches = len(self._asked), BRANCHES.get()
         what = kind if kind in ("review", "sleep", "undo") else f"{kind} {name}"
-        asked = Asked(what=what, digest=digest([input, more.get("value")])[:16], where=where, sagas=_SAGAS.get())
-        if spare := self._spare_signals.get(asked.digest) if kind == "wait" else None:
-            (taken := self.loop.create_future()).set_result(spare.pop(0))
-            return taken
+        asked = Asked(
+            what=what,
+            digest=digest([input, more.get("value")])[:16],
+            where=where,
+            sagas=_SAGAS.get(),
+            keeps_original=more.pop("keeps_original", False),
+        )
         self._asked.append(asked)
         if number >= len(self._recorded):
             more["guarded_by"] = self._guards(branches) if kind in ("call", "run") else ()
@@ -184,10 +188,13 @@ class Instance:
         return future
 
     def _guards(self, branches: tuple[Branch, ...]) -> tuple[int, ...]:
-        self._refusals = {
-            number: it for number, it in self._refusals.items() if not (it.error and source.is_named(it.error))
-        }
+        self._waive_named()
         return tuple(number for number, it in self._refusals.items() if it.guards(branches))
+
+    def _waive_named(self) -> None:
+        for number in [number for number, it in self._refusals.items() if it.error and source.is_named(it.error)]:
+            del self._refusals[number]
+            self._waived.add(number)
 
     def _cancel(self, number: int) -> None:
         self._cancelled.add(number)
@@ -244,19 +251,23 @@ class Instance:
             self._refusals[ending.number] = Refusal(
                 step.branches, self.loop.endings, error if ending.rejected else None
             )
+        if step.kind == "wait" and not error and not self._is_wanted(step):
+            self._pass_on(ending)
         if not step.future.done():
             step.future.set_exception(error) if error else step.future.set_result(deepcopy(ending.output))
-        elif step.kind == "wait" and not error:
-            self._pass_on(self._asked[ending.number].digest, deepcopy(ending.output))
 
-    def _pass_on(self, wanted: str, data: Json) -> None:
-        """A wait took a signal just as the code gave up on it. The next such wait has that in place of its own."""
+    def _is_wanted(self, step: OpenStep) -> bool:
+        return not (step.future.done() or (self._main and self._main.done()))
+
+    def _pass_on(self, ending: Ending) -> None:
+        """A wait took a signal just as the code gave up on it. It goes to the next such wait, or is put back."""
+        wanted = self._asked[ending.number].digest
         for number, step in self._open.items():
-            if step.kind == "wait" and self._asked[number].digest == wanted and not step.future.done():
+            if step.kind == "wait" and self._asked[number].digest == wanted and self._is_wanted(step):
                 self._cancelled.add(number)
-                step.future.set_result(data)
+                step.future.set_result(deepcopy(ending.output))
                 return
-        self._spare_signals.setdefault(wanted, []).append(data)
+        self._unread[ending.number] = self.loop.endings
 
     # What it comes to
 
@@ -276,8 +287,12 @@ class Instance:
         if self._suspected and not self._probing:
             self._require_that_it_is_caught()
         undoing = (self._asked[number].sagas[-1] for number, step in self._open.items() if step.kind == "undo")
-        first, state = len(self._recorded), {"patches": tuple(self._patches), "sagas": (*self._sagas, *undoing)}
+        self._unread = {number: nth for number, nth in self._unread.items() if nth > self._seen}
+        first = len(self._recorded)
+        state = {"patches": tuple(self._patches), "sagas": (*self._sagas, *undoing), "unread": tuple(self._unread)}
         if main.done():
+            self._waive_named()
+            state["waived"] = () if error else tuple(sorted(self._waived))
             unwanted = tuple(number for number in self._open if number < first)
             return WorkflowDecision(
                 first=first, cancels=unwanted, done=True, output=None if error else main.result(), error=error, **state
@@ -325,6 +340,4 @@ class Instance:
 
 def _raised(ending: Ending, failure: Failure, kind: CommandKind) -> WorkflowError:
     timed_out = kind == "wait" and failure.code == "timeout"
-    error = (StepRejected if ending.rejected else SignalTimeout if timed_out else StepFailed)(failure.message)
-    error.failure = failure
-    return error
+    return (StepRejected if ending.rejected else SignalTimeout if timed_out else StepFailed).of(failure)

@@ -1,15 +1,21 @@
-"""What a workflow's own source says: whether it keeps a review's value, and whether it names `Rejected`."""
+"""What a workflow's own source says: what it does with a review's value, and whether it names `Rejected`."""
 
 import ast
 import asyncio
 import linecache
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
+from inspect import unwrap
 from pathlib import Path
 from types import FrameType
+from typing import TypeAlias
 
 _RUNTIME = (str(Path(__file__).parent), str(Path(asyncio.__file__).parent))
 _CATCH_A_REJECTION = {"Rejected", "WorkflowError", "Exception", "BaseException"}
+_ASSIGNMENTS = ast.Assign | ast.AnnAssign | ast.AugAssign
+_FUNCTIONS = ast.AsyncFunctionDef | ast.FunctionDef | ast.Lambda
+
+_Path: TypeAlias = tuple[str, ...]
 
 
 def is_kept(frame: FrameType | None) -> bool:
@@ -29,6 +35,69 @@ def is_kept(frame: FrameType | None) -> bool:
             return isinstance(other, ast.AugAssign | ast.For | ast.Match)
 
 
+def keeps_original(frame: FrameType, workflow: Callable[..., object]) -> bool:
+    """Whether the code may go on to read the value that a frame puts to review, what that was computed from, or
+    what was computed from it. True if that is not known."""
+    around = _around(frame, frame.f_lineno)
+    scope = next((it for it in reversed(around) if isinstance(it, ast.AsyncFunctionDef)), None)
+    calls = (it for it in ast.walk(around[-1]) if isinstance(it, ast.Call)) if scope else ()
+    reviews = [it for it in calls if getattr(it.func, "attr", "") == "review"]
+    if scope is None or not reviews:
+        return True
+    statement, code = around[-1], frame.f_code
+    variables = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
+    shown = (it for call in reviews for it in (*call.args[1:], *(k for k in call.keywords if k.arg == "value")))
+    held = {path for each in shown for path in _paths_read(each) if path[0] in variables}
+    earlier = [it for it in ast.walk(scope) if isinstance(it, _ASSIGNMENTS) and it.lineno < frame.f_lineno]
+    flows = [(_names_set(it), set(_paths_read(it))) for it in earlier if not _awaits(it)]
+    for made, used in reversed(flows):
+        held |= {path for path in used if path[0] in variables} if _overlap(made, held) else set()
+    for made, used in flows:
+        held |= made if _overlap(used, held) else set()
+    outer = {*code.co_varnames[: code.co_argcount + code.co_kwonlyargcount], *code.co_freevars}
+    if code is not getattr(unwrap(workflow), "__code__", None) and any(path[0] in outer for path in held):
+        return True  # Its caller has it too.
+    replaced = _names_set(statement) if isinstance(statement, _ASSIGNMENTS) else set()
+    loops = (it.body[0].lineno for it in around if isinstance(it, ast.For | ast.While))
+    since = next(loops, (getattr(statement, "end_lineno", 0)) + 1)
+    closures = (it for it in ast.walk(scope) if isinstance(it, _FUNCTIONS) and it is not scope)
+    later = {*_paths_read(scope, since, statement), *(path for it in closures for path in _paths_read(it))}
+    return _overlap({path for path in later if path[:1] not in replaced}, held)
+
+
+def _paths_read(node: ast.AST, since: int = 0, but: ast.AST | None = None) -> Iterator[_Path]:
+    """Such as `("case", "cents")`, for `case.cents` or `case["cents"]`. A method may read all of its object."""
+    if path := _path_of(node):
+        yield from (path,) if getattr(node, "lineno", 0) >= since else ()
+    elif node is not but:
+        for child in ast.iter_child_nodes(node):
+            is_a_method = isinstance(node, ast.Call) and child is node.func
+            yield from _paths_read(
+                child.value if is_a_method and isinstance(child, ast.Attribute) else child, since, but
+            )
+
+
+def _path_of(node: ast.AST) -> _Path:
+    match node:
+        case ast.Name(id=name, ctx=ast.Load()):
+            return (name,)
+        case ast.Attribute(value=holder, attr=key) | ast.Subscript(value=holder, slice=ast.Constant(value=str(key))):
+            return (*path, key) if (path := _path_of(holder)) else ()
+    return ()
+
+
+def _names_set(node: ast.AST) -> set[_Path]:
+    return {(it.id,) for it in ast.walk(node) if isinstance(it, ast.Name) and isinstance(it.ctx, ast.Store)}
+
+
+def _awaits(node: ast.AST) -> bool:
+    return any(isinstance(each, ast.Await) for each in ast.walk(node))
+
+
+def _overlap(some: set[_Path], others: set[_Path]) -> bool:
+    return any(one[: len(other)] == other[: len(one)] for one in some for other in others)
+
+
 def is_bare_call(frame: FrameType) -> bool:
     """Whether a frame is in a statement that drops the results of its `ctx.call`s: one of them, or a `gather`."""
     return any(map(_drops_results, _around(frame, frame.f_lineno)[-1:]))
@@ -38,7 +107,7 @@ def is_bare_call(frame: FrameType) -> bool:
 def _drops_results(statement: ast.AST) -> bool:
     match statement:
         case ast.Expr(value=ast.Await(value=ast.Call(func=ast.Attribute(attr="call" | "gather")) as call)):
-            return not any(isinstance(each, ast.Await) for each in ast.walk(call))
+            return not _awaits(call)
         case _:
             return False
 

@@ -1,8 +1,10 @@
 """The commands that start runs: `run`, `chat` and `tools call`."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from secrets import token_hex
 
@@ -19,6 +21,7 @@ from roundel_project.text import NotText
 from roundel_project.text import decode as decode_text
 
 _INTERRUPTED = 130
+_SCALAR = re.compile(r"\s*(true|false|null|-?(0|[1-9][0-9]{0,99})(\.[0-9]{1,99})?([eE][+-]?[0-9]{1,2})?)\s*")
 _IN_A_CHAT = (*QUIET, "run.", "step.", "model.requested", "model.completed")
 
 
@@ -35,7 +38,13 @@ def run(
     as_json: bool,
 ) -> None:
     client, content = Client(retry_seconds=3), attached(input_of(input, as_text), files, images)
-    started = client.runs.start(target, content, thread=thread, budget=budget_of(budget))
+    start = partial(client.runs.start, target, thread=thread, budget=budget_of(budget))
+    try:
+        started = start(content)
+    except ApiError as error:  # `2` or `true` is text, unless the target takes no such text.
+        if error.code != "invalid_input" or as_text or not (isinstance(content, str) and _SCALAR.fullmatch(content)):
+            raise
+        started = start(parse(content))
     see_through(client, started, detach=detach, as_json=as_json)
 
 

@@ -17,6 +17,7 @@ _OUTCOMES = {
     "unknown": "Nobody knows whether it took effect.",
     "pending": "It had not ended when this was asked.",
     "rejected": "A person rejected it.",
+    "edited": "A person edited it, to this.",
 }
 _OF_A_REPEAT = {"approve": "Run it again", "reject": "Use the earlier result"}
 

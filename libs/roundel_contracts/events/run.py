@@ -207,6 +207,8 @@ class StrategyAnswered(Payload, type="strategy.answered"):
     """True if a Python workflow's answer is acted on. One that comes while the run is paused is asked for again."""
     patches: tuple[str, ...] = seldom(())
     """The `ctx.patched` ids that are true from now on."""
+    waived: tuple[int, ...] = seldom(())
+    """If the workflow has succeeded: the numbers of the steps whose rejections its code caught by name."""
     sagas: tuple[int, ...] = seldom(())
     """Its `ctx.saga()` blocks that are open."""
 

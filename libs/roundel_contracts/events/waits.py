@@ -32,11 +32,14 @@ class SignalAwaited(Payload, type="signal.awaited"):
 
 
 class SignalReceived(Payload, type="signal.received"):
-    """A step took a signal, which no other step of any run takes."""
+    """A step took a signal, which no other step takes unless a Python workflow had given up on this one."""
 
     request_seq: int
     id: str
     name: str
+    key: str | None = seldom(None)
+    run: str | None = seldom(None)
+    """These two are as the sender gave them."""
     data: Json = None
     sent_by: str
     sent_at: Instant

@@ -57,7 +57,9 @@ def answered(run: Run, seq: int, effect: OpenEffect, answer: StrategyDecision | 
         return [unheeded]
     assert step.team and step.team.code
     patches = tuple(each for each in decision.patches if each not in step.team.code.patches)
-    heeded = e.StrategyAnswered(request_seq=seq, heeded=True, patches=patches, sagas=decision.sagas)
+    heeded = e.StrategyAnswered(
+        request_seq=seq, heeded=True, patches=patches, sagas=decision.sagas, waived=decision.waived
+    )
     return [heeded, Event(answer.pins)] if answer.pins else [heeded]
 
 
@@ -85,6 +87,7 @@ def _answered(run: Run, event: Event, data: e.StrategyAnswered) -> None:
     run.close_effect(data.request_seq)
     if data.heeded and (team := run.steps[event.step].team) and (code := team.code):
         code.seen, code.patches, code.sagas = code.requested, (*code.patches, *data.patches), data.sagas
+        code.waived = frozenset(code.keys[number] for number in data.waived)
 
 
 @on(e.RunPinned)

@@ -142,6 +142,8 @@ def _history(run: Run, call: Call, earlier: EarlierCall) -> str:
     who = earlier.step if earlier.run == run.id else earlier.run
     if earlier.outcome == "rejected":
         return f" The same call, by {who}, was not approved."
+    if earlier.outcome == "edited":
+        return f" A reviewer edited {earlier.step}, and this call may still rest on what they replaced."
     if not call.is_same_as(earlier):
         return f" It is not known whether another call of it, by {who}, took effect."
     if earlier.outcome in ("unknown", "pending") and earlier.time:

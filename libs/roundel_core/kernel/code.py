@@ -22,6 +22,8 @@ class CodeState:
     patches: tuple[str, ...] = ()
     sagas: tuple[int, ...] = ()
     """The `ctx.saga()` blocks that were open then."""
+    waived: frozenset[str] = frozenset()
+    """The keys of the steps whose rejections the code has handled by name, on its way to success."""
     again: list[str] = field(default_factory=list)
     """The keys of the steps that a new attempt has yet to begin again."""
 

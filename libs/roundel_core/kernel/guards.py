@@ -94,8 +94,9 @@ def _unpassed_in(run: Run, step: Step) -> str | None:
         return None if step.status == "succeeded" else step.path
     if step.team is None:
         return None
-    if step.team.unpassed:
-        return next(iter(step.team.unpassed.values()))
+    waived = step.team.code.waived if step.team.code else ()
+    if review := next((review for key, review in step.team.unpassed.items() if key not in waived), None):
+        return review
     if _ran_to_its_end(run, step) and not _may_have_given_up(step.team):  # What is left lies on a branch not taken.
         return None
     unasked = (f"{step.path}/{path}" for member in _not_reached(step, step.team) for path in _reviews_in(run, member))

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TypeAlias
 
-from roundel_contracts.base import Instant
 from roundel_contracts.conversation import ToolSpec, compensation_of
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events.run import RunEnded, RunFailed, RunStarted
 from roundel_contracts.masking import mask
 from roundel_contracts.tool_calls import call_identity, defaults_of
 from roundel_contracts.values import as_text, digest, shorten
+from roundel_core.kernel.edited_values import Edit
 
 _WRITES_TOLD = 100
 
@@ -58,12 +58,16 @@ class Ledger:
     """By tool and effect: the writes whose outcome is not known."""
     precedents: dict[str, list[EarlierCall]] = field(default_factory=dict)
     """In a fork, by identity: its parent's writes that no call of the fork has come to yet."""
+    offered: set[str] = field(default_factory=set)
+    """In a fork: the effects of all its precedents, those for which it was given another result too."""
     waiting: dict[str, dict[str, str]] = field(default_factory=dict)
     """By tool and effect: the step of each write that is ready and has not been requested."""
     compensating: dict[str, Write] = field(default_factory=dict)
     """By effect: the writes whose compensation has begun, however it ended."""
     undone: dict[str, str] = field(default_factory=dict)
     """By effect: the step of each that it has undone."""
+    edits: list[Edit] = field(default_factory=list)
+    """Those that people have made inside Python workflows."""
     _scopes: dict[tuple[str, ...], dict[str, dict[str, Write]]] = field(default_factory=dict)
     _inside: dict[str, dict[str, Write]] = field(default_factory=dict)
 
@@ -144,6 +148,11 @@ class Ledger:
         refused = {call.effect: call for calls in self.rejected.values() for call in calls.values()}
         return [it for it in (*(write.call for write in self.writes.values()), *refused.values()) if it.run == run]
 
+    def shared_by(self, run: str) -> list[str]:
+        """The effects of other runs' writes that a run has inherited, has gone on from, or is yet to come to."""
+        made = (write.call for path, inside in self._inside.items() if "/" not in path for write in inside.values())
+        return [*self.offered, *(it.effect for it in made if it.run != run)]
+
     def _indexes(self, write: Write) -> list[dict[str, Write]]:
         placed = (self._scopes.setdefault(scope, {}).setdefault(branch, {}) for scope, branch in self._places(write))
         return [self.writes, *self._around(write.step), *placed]
@@ -161,7 +170,11 @@ class Relatives:
     """What the other runs of a lineage have done: forks of the same original, and a thread's failed runs."""
 
     def __init__(
-        self, calls: Iterable[EarlierCall] = (), requesters: Iterable[str] = (), endings: dict[str, str] | None = None
+        self,
+        calls: Iterable[EarlierCall] = (),
+        requesters: Iterable[str] = (),
+        endings: dict[str, str] | None = None,
+        shared: Iterable[str] = (),
     ) -> None:
         self.requesters = tuple(dict.fromkeys(requesters))
         self.endings = endings or {}
@@ -173,10 +186,9 @@ class Relatives:
         """By tool."""
         self.undone: set[str] = set()
         """The effects of the writes that they have compensated, or may have."""
-        self.last_write: Instant | None = None
+        self.shared = set(shared)
+        """The effects of the writes that one of them rests on, and did not make."""
         for call in calls:
-            if call.time and call.outcome != "rejected":
-                self.last_write = max(call.time, self.last_write or call.time)
             if call.tool.endswith(compensation_of("")) and call.outcome in ("completed", "unknown", "pending"):
                 self.undone.add(str(call.arguments[-1].get("call")))
             if call.unvalidated:
@@ -185,9 +197,6 @@ class Relatives:
                 self.by_identity.setdefault(identity, []).append(call)
             if call.outcome == "unknown":
                 self.unknown.setdefault(call.tool, []).append(call)
-
-    def wrote_after(self, call: EarlierCall) -> bool:
-        return bool(self.last_write and call.time and self.last_write > call.time)
 
 
 NO_RELATIVES = Relatives()

@@ -1,7 +1,7 @@
 """The write gate: every write is judged here, just before it is sent, by one pure function of the run's ledger.
 
-1. No repeat unasked. 2. A no stands. 3. A review guards what follows it. The fourth rule, that what runs is what was
-seen, is kept where people are asked: in `steps/edits.py`, and by the worker's check of an approval.
+1. No repeat unasked. 2. A no stands. 3. A review guards what follows it. 4. What runs is what was seen.
+The fourth is kept here only for Python workflows. Otherwise `steps/edits.py` keeps it, where people are asked.
 """
 
 from collections.abc import Iterable, Iterator
@@ -65,7 +65,7 @@ def judge(run: Run, step: Step, call: Call) -> Objection | None:
         return _after_a_takeover(run, step, call)
     if repeated := repeat_of(run, step, call):
         return Wait() if _is_under_way(run, repeated) else Ask(repeated)
-    return _ask_about(doubt_about(run, step, call) or rejection_of(run, call))
+    return _ask_about(doubt_about(run, step, call) or rejection_of(run, call) or edit_against(run, step, call))
 
 
 def repeat_of(run: Run, step: Step, call: Call) -> EarlierCall | None:
@@ -93,12 +93,19 @@ def doubt_about(run: Run, step: Step, call: Call) -> EarlierCall | None:
 def rejection_of(run: Run, call: Call) -> EarlierCall | None:
     """Rule 2: the same call, if a person said no to it and no person has approved this one. A timeout is none."""
     refused = run.ledger.rejected.get(call.tool, {})
-    approved = call.approval is not None and run.reviews[call.approval.review].status != "expired"
-    if approved or not (refused or run.relatives.by_identity):
+    if _is_approved(run, call) or not (refused or run.relatives.by_identity):
         return None
     identities = run.ledger.with_spellings(call.identities)
     own = (refused[identity] for identity in identities if identity in refused)
     return next(chain(own, (it for it in _of_other_runs(run, identities) if it.outcome == "rejected")), None)
+
+
+def edit_against(run: Run, step: Step, call: Call) -> EarlierCall | None:
+    """Rule 4: an edit in a Python workflow that this call may ignore, unless a person has approved the call."""
+    if not run.ledger.edits or step.directives.compensates or _is_approved(run, call):
+        return None
+    others = (it for it in run.ledger.edits if not (step.is_call and it.told.step == step.path))
+    return next((it.told for it in others if it.may_be_undone_by(call.tool, call.arguments)), None)
 
 
 def rejections_to_validate(run: Run, call: Call) -> dict[str, Json]:
@@ -127,6 +134,10 @@ def _chooser(run: Run, step: Step, call: Call) -> str:
     if step.agent:
         return call.effect
     return next((each.path for each in run.and_ancestors(step) if each.directives.by_model), "")
+
+
+def _is_approved(run: Run, call: Call) -> bool:
+    return call.approval is not None and run.reviews[call.approval.review].status != "expired"
 
 
 def _is_declared(run: Run, step: Step, call: Call) -> bool:

@@ -143,7 +143,7 @@ def _work(run: Run, step: Step, now: Instant, context: DecisionContext) -> Next:
     if step.team:
         return teams.proceed(run, step, step.team, now, context)
     if step.kind == "function":
-        return python_workflow.proceed_as_function(step, now)
+        return python_workflow.proceed_as_function(run, step, now)
     if step.is_call:
         return calls.proceed_as_step(run, step, now)
     return review.proceed(run, step, now) if step.kind == "review" else waits.proceed(run, step, now)

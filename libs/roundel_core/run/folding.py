@@ -27,6 +27,8 @@ def evolve(run: Run, event: Event) -> Run:
     run.progress.track(event)
     step = run.steps.get(event.step)
     if step and step.accounts:
+        if step.kind == "function" and type(event.data) is e.StrategyRequested:
+            budgets.begin_call(step, event.seq, None)
         budgets.keep_time(run, step, event.time)
     elif not event.step and event.data.TYPE in ("run.paused", "run.resumed"):
         for each in run.open_steps():
@@ -186,6 +188,8 @@ def _review_closed(run: Run, event: Event, data: e.ReviewDecided | e.ReviewWithd
         review = run.reviews[data.id] = with_verdict(review, data)
     else:
         review = run.reviews[data.id] = review.model_copy(update={"status": "withdrawn"})
+    if review.decision == "modify":
+        python_state.note_edit(run, step, review, event.time)
     if call:
         calls.review_closed(run, step, call, review, event.time)
     elif review.kind == "budget":

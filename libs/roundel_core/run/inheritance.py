@@ -50,6 +50,7 @@ def _forked(run: Run, event: Event, data: RunForked) -> None:
     run.repeats_others = data.repeat_writes
     precedents = {each.effect: _with_identities(run, each) for each in data.precedents}
     run.ledger.precedents = {}
+    run.ledger.offered.update(precedents)
     for precedent in precedents.values():
         for identity in precedent.identities:
             run.ledger.precedents.setdefault(identity, []).append(precedent)

@@ -151,9 +151,8 @@ def _held(run: Run, event: Event, data: e.BudgetHeld) -> None:
 
 def keep_time(run: Run, step: Step, now: Instant) -> None:
     """A step is at work while it has a call open, or waits to try again."""
-    busy = (
-        step.awaits("model") or step.awaits("tool") or (step.path in run.progress.retries and not run.progress.paused)
-    )
+    calling = step.awaits("model") or step.awaits("activation" if step.kind == "function" else "tool")
+    busy = calling or (step.path in run.progress.retries and not run.progress.paused)
     for account in step.accounts:
         if "seconds" in account.limits:
             account.clock(step.path, busy, now)

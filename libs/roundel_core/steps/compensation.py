@@ -61,7 +61,7 @@ def _start(run: Run, step: Step, write: Write, now: Instant, context: DecisionCo
     key = f"compensate-{len(step.team.turns) + 1}-{call.tool}"
     member = MemberRef(None, key, Member(tool=call.tool))
     input = {"call": call.effect, "arguments": call.arguments[-1], "result": call.result}
-    is_shared = call.run != run.id or run.relatives.wrote_after(call)
+    is_shared = call.run != run.id or call.effect in run.relatives.shared
     task = Task(input, directives=StepDirectives(compensates=call.effect, ungated=True, asks_first=is_shared))
     events = members.start(run, step, Assignment(member, task, key, f"it undoes {write.step}"), now, context)
     return [Event(CompensationStarted(**_about(write)), f"{step.path}/{key}"), *events]

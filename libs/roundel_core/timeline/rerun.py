@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import attrgetter
 
-from roundel_contracts.base import Instant, later
+from roundel_contracts.base import Instant
 from roundel_contracts.conversation import Prompt
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
@@ -214,11 +214,10 @@ class Rerun:
         endings = {ending_of(self._start, last): last.adopted} if isinstance(last, e.RunEnded) and last.adopted else {}
         undone = any(isinstance(it.data, e.ToolFailed) and it.data.error.code == "write_compensated" for it in events)
         briefs = (it.data.brief for it in events if isinstance(it.data, e.StepStarted))
-        shared = any(brief and brief.asks_first for brief in briefs)
+        shared = [brief.compensates for brief in briefs if brief and brief.asks_first]
         if cited or endings or undone or shared or self._now.relatives is not NO_RELATIVES:
-            self._now.relatives = Relatives((each for each in cited if each.run != self._now.id), (), endings)
+            self._now.relatives = Relatives((each for each in cited if each.run != self._now.id), (), endings, shared)
             self._now.relatives.undone = set(self._now.ledger.writes if undone else ())
-            self._now.relatives.last_write = later(events[0].time, 1) if shared else None
         self._asked[:] = [event.data for event in events if type(event.data) is e.ModelRequested]
 
     @staticmethod

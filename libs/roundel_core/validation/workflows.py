@@ -71,7 +71,8 @@ def _node(node: Node, path: Path, scope: Scope, context: ValidationContext) -> I
     strays = [key for key in said if (key in (*_OF_A_TRIGGER, "value") if node.works else key not in _KEYS[node.type])]
     for key in strays:
         yield Flaw.at((*path, key), f"A node of the type {node.type} has no use for this key.")
-    if node.works and node.kind != node.type and (node.kind != "team" or node.definition or node.strategy):
+    types = (node.kind, "workflow") if node.workflow else (node.kind,)
+    if node.works and node.type not in types and (node.kind != "team" or node.definition or node.strategy):
         yield Flaw.at((*path, "type"), f"Its keys are those of `type: {node.kind}`. Change one or the other.")
     yield from reference_flaws(node.value, (*path, "value"), scope)
     if node.type == "condition" and node.when is not None:

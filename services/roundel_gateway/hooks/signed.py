@@ -50,6 +50,8 @@ async def deliver(visit: Visit, name: str, hook: Hook, headers: Headers, raw: by
     except TimeoutError:
         raise Refused(422, "condition_timed_out", "A $regex in `when` took too long. Simplify it.") from None
     except Refused as refused:
+        if refused.code == "definition_not_found":  # That refusal lists the workspace's definitions.
+            raise Refused(503, "hook_not_ready", f"The hook starts {hook.start}, which is not stored.") from None
         if refused.code != "run_erased":  # That was delivered long ago, and the provider need not try again.
             raise
         id = None

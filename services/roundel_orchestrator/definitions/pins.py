@@ -12,6 +12,7 @@ from roundel_contracts.ids import SAVED_TEAM_ID
 from roundel_contracts.problems import Flaw, Refused, invalid, not_found
 from roundel_contracts.requests.composer import GetSavedTeam
 from roundel_contracts.views import NewRun
+from roundel_core.expressions.schemas import misfits
 from roundel_core.validation import check, unknown_stops
 from roundel_core.validation.pinning import closure, pin
 from roundel_orchestrator.composer.saved_teams import SavedTeams
@@ -28,6 +29,11 @@ class _CachedPins(NamedTuple):
     basis: tuple[object, ...]
     """All that it was worked out from."""
     start: RunStarted
+
+
+def check_input(start: RunStarted) -> None:
+    if (schema := start.definitions[start.target].input_schema) and (flaws := misfits(start.input, schema)):
+        raise invalid("invalid_input", [flaw.under("input") for flaw in flaws])
 
 
 class DefinitionPinner:

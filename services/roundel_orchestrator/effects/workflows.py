@@ -13,6 +13,7 @@ from roundel_contracts.base import Failure
 from roundel_contracts.conversation import compensation_of
 from roundel_contracts.definitions import code_of
 from roundel_contracts.events.run import RunPinned, RunStarted
+from roundel_contracts.events.waits import SignalReceived
 from roundel_contracts.pools import DEFAULT_POOL
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests.workflows import Activate, GetCodeVersion
@@ -25,6 +26,7 @@ from roundel_orchestrator.definitions.pins import DefinitionPinner
 from roundel_orchestrator.effects.sender import Dispatch
 from roundel_orchestrator.runs.host import RunHost
 from roundel_orchestrator.runs.shards import ShardLeases
+from roundel_orchestrator.signals.mailbox import Mailbox
 from roundel_orchestrator.sql import SQL
 from roundel_service.runtime import Runtime
 
@@ -48,11 +50,14 @@ class _Held(NamedTuple):
 class WorkflowActivations:
     """A worker that holds the coroutine is told only what is new. Any other is told all."""
 
-    def __init__(self, runtime: Runtime, pinner: DefinitionPinner, host: RunHost, shards: ShardLeases) -> None:
+    def __init__(
+        self, runtime: Runtime, pinner: DefinitionPinner, host: RunHost, shards: ShardLeases, mailbox: Mailbox
+    ) -> None:
         self._runtime = runtime
         self._pinner = pinner
         self._host = host
         self._shards = shards
+        self._mailbox = mailbox
         self._held: OrderedDict[str, _Held] = OrderedDict()
 
     def send(self, dispatch: Dispatch, run: Run, holder: Step, code: CodeState, function: int | None) -> None:
@@ -63,7 +68,7 @@ class WorkflowActivations:
         request = Activate(
             history=WorkflowHistory(), pool=where.pool, key=key, request_seq=dispatch.seq, function=function
         )
-        dispatch.start(self._activate(dispatch, request, replace(code), upto, run.start))
+        dispatch.start(self._activate(dispatch, request, replace(code), upto, run, holder))
 
     def worker_for(self, call: Dispatch, run: Run, pool: str) -> str | None:
         """The worker whose workflow has just asked for this call, if it is of the tool's own pool."""
@@ -85,7 +90,7 @@ class WorkflowActivations:
         return pool if pool in self._runtime.configuration.pools else DEFAULT_POOL
 
     async def _activate(
-        self, dispatch: Dispatch, request: Activate, code: CodeState, upto: _Held, pinned: RunStarted
+        self, dispatch: Dispatch, request: Activate, code: CodeState, upto: _Held, run: Run, holder: Step
     ) -> inputs.Activated | None:
         held, pause = self._held.pop(request.key, _Held()), 0.01
         while not dispatch.abandoned:
@@ -100,7 +105,10 @@ class WorkflowActivations:
                 reply = await self._runtime.asker.ask(request.model_copy(update=addressed), timeout=_REPLY_SECONDS)
                 if reply.decision:
                     self._remember(request.key, upto._replace(worker=reply.worker, pool=pool, answered_at=monotonic()))
-                    return await self._with_pins(dispatch.workspace, pinned, reply.decision, pool)
+                    for taken in (holder.children[code.keys[number]].woken_by for number in reply.decision.unread):
+                        if isinstance(taken, SignalReceived):  # Before the answer starts any wait that could take it.
+                            await self._mailbox.put_back(dispatch.workspace, run.id, taken)
+                    return await self._with_pins(dispatch.workspace, run.start, reply.decision, pool)
                 held = held._replace(worker=reply.worker) if reply.busy else _Held(reply.worker)
             except Refused:
                 held, pause = _Held(), min(pause * 2, _LONGEST_PAUSE_SECONDS)

@@ -3,10 +3,9 @@
 from hashlib import sha256
 from typing import NamedTuple
 
-from roundel_contracts.events.run import RunStarted
 from roundel_contracts.events.triggers import Cause
 from roundel_contracts.history import ForkRun
-from roundel_contracts.problems import Refused, Unavailable, invalid
+from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.requests import (
     ApplyVerdict,
     CancelRun,
@@ -19,10 +18,9 @@ from roundel_contracts.requests import (
 )
 from roundel_contracts.values import digest
 from roundel_contracts.views import MessageView
-from roundel_core.expressions.schemas import misfits
 from roundel_core.kernel import inputs
 from roundel_core.timeline.replay import view
-from roundel_orchestrator.definitions.pins import DefinitionPinner
+from roundel_orchestrator.definitions.pins import DefinitionPinner, check_input
 from roundel_orchestrator.runs.forks import ForkBuilder
 from roundel_orchestrator.runs.host import RunHost
 from roundel_orchestrator.runs.threads import ThreadQueue
@@ -110,10 +108,10 @@ class RunCommands:
             if isinstance(command, ForkRun):
                 input = await self._forks.beginning(command)
                 if command.fork.input is not None:
-                    _check_input(input.start)
+                    check_input(input.start)
             else:
                 start = await self._pinner.start_of(command.caller.workspace, command.new)
-                _check_input(start)
+                check_input(start)
                 if caller.via or origin.cause:
                     start = start.model_copy(update={"via": caller.via, "cause": origin.cause})
                 if command.history is not None or command.follows:
@@ -152,11 +150,6 @@ class RunCommands:
                 command.run, inputs.Answered(command.verdict.id, command.verdict), epoch=command.epoch
             )
         )
-
-
-def _check_input(start: RunStarted) -> None:
-    if (schema := start.definitions[start.target].input_schema) and (flaws := misfits(start.input, schema)):
-        raise invalid("invalid_input", [flaw.under("input") for flaw in flaws])
 
 
 def _key(command: StartRun | ForkRun) -> StreamKey | None:

@@ -70,6 +70,7 @@ class _Summary:
     tools: Mapping[str, ToolSpec] = field(default_factory=dict)
     """Those of its calls, as it pinned them."""
     ending: str | None = None
+    shared: Sequence[str] = ()
 
 
 @dataclass(slots=True)
@@ -222,7 +223,7 @@ class Lineages:
         calls = run.ledger.calls_of(id)
         tools = {call.tool: run.start.tools[call.tool] for call in calls if call.tool in run.start.tools}
         ending = ending_of(run.start, run.end) if run.end else None
-        return _Summary(until, run.ended, calls, tuple(run.requesters), tools, ending)
+        return _Summary(until, run.ended, calls, tuple(run.requesters), tools, ending, run.ledger.shared_by(id))
 
 
 def _relatives(lineage: Lineage, summaries: Sequence[_Summary], tools: Mapping[str, ToolSpec]) -> Relatives:
@@ -231,4 +232,5 @@ def _relatives(lineage: Lineage, summaries: Sequence[_Summary], tools: Mapping[s
         calls += [under_todays_defaults(call, run.tools.get(call.tool), tools.get(call.tool)) for call in run.calls]
         if run.ending and original == lineage.original:
             endings[run.ending] = id
-    return Relatives(calls, (name for run in summaries for name in run.requesters), endings)
+    shared = (effect for run in summaries for effect in run.shared)
+    return Relatives(calls, (name for run in summaries for name in run.requesters), endings, shared)

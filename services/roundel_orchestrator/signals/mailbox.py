@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import timedelta
+from hashlib import sha256
 
 from roundel_contracts.base import Instant
 from roundel_contracts.events.waits import SignalAwaited, SignalCancelled, SignalReceived
@@ -34,13 +35,21 @@ class Mailbox:
         """The oldest signal that a run waits for, and the key to commit it under, which only one commit can have."""
         waits = list(awaited), [it.name for it in awaited.values()], [it.key for it in awaited.values()]
         for row in await self._database.rows(SQL["next_for"], workspace, run, *waits, self._expired_by()):
-            told = {key: row[key] for key in ("id", "name", "sent_by", "sent_at")}
+            told = {key: row[key] for key in ("id", "name", "key", "run", "sent_by", "sent_at")}
             data = NewSignal.from_bytes(row["data"]).data
             return SignalReceived(request_seq=row["seq"], data=data, **told), StreamKey(row["claim"], row["digest"])
         return None
 
     async def taken(self, key: StreamKey) -> None:
         await self._database.rows(SQL["delete_taken"], key.key)
+
+    async def put_back(self, workspace: str, run: str, taken: SignalReceived) -> None:
+        """Keep a signal again, under its id and ahead of the others. Asked twice, it does so once."""
+        start = bytes.fromhex(taken.id.removeprefix("sig_"))
+        claim = start + sha256(f"{run} {taken.request_seq}".encode()).digest()[len(start) :]
+        new = NewSignal(name=taken.name, data=taken.data, key=taken.key, run=taken.run)
+        about = taken.id, workspace, new.name, new.key, new.run, new.to_bytes(), taken.sent_by, taken.sent_at
+        await self._database.rows(SQL["put_back"], claim, *about, run, start)
 
     async def runs_that_wait(self, workspace: str, signal: NewSignal) -> list[str]:
         """A few of those that wait for a signal's key. The one that has waited longest is first."""

@@ -6,6 +6,13 @@ INSERT INTO roundel.signals (claim, digest, id, workspace, name, key, run, data,
 SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10 WHERE (SELECT count(*) FROM roundel.signals WHERE workspace = $4) < $11
 ON CONFLICT DO NOTHING;
 
+-- name: put_back
+-- Only if the run $10 took it itself, under a claim that begins with $11. A fork inherits the event and not the claim.
+INSERT INTO roundel.signals (claim, digest, id, workspace, name, key, run, data, sent_by, sent_at)
+SELECT $1, '', $2, $3, $4, $5, $6, $7, $8, $9
+WHERE EXISTS (SELECT FROM roundel.stream_keys WHERE stream = $10 AND substring(key FOR length($11::bytea)) = $11)
+ON CONFLICT DO NOTHING;
+
 -- name: by_claim
 -- One statement, so that a signal which is being taken is seen in one place or the other.
 SELECT coalesce(taken.digest, kept.digest) AS digest, taken.stream AS taken_by, kept.sent_by, kept.sent_at
@@ -14,6 +21,7 @@ LEFT JOIN roundel.stream_keys taken ON taken.key = it.claim LEFT JOIN roundel.si
 
 -- name: next_for
 -- The oldest signal since $6 for any of a run's waits, with the oldest wait that it matches.
+-- Those that were put back have no digest, and are older than their position says.
 WITH waits AS (SELECT * FROM unnest($3::integer[], $4::text[], $5::text[]) it (seq, name, key)),
 matches AS (
     SELECT seq, claim, position FROM waits JOIN roundel.signals it
@@ -24,7 +32,7 @@ matches AS (
 )
 SELECT seq, it.* FROM matches JOIN roundel.signals it USING (claim)
 WHERE sent_at > $6 AND NOT EXISTS (SELECT FROM roundel.stream_keys taken WHERE taken.key = claim)
-ORDER BY matches.position, seq LIMIT 1;
+ORDER BY CASE WHEN digest = '' THEN sent_at END, matches.position, seq LIMIT 1;
 
 -- name: runs_that_wait
 SELECT run FROM roundel.signal_waits WHERE workspace = $1 AND name = $2 AND key = $3 ORDER BY position LIMIT 10;

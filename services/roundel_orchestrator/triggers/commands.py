@@ -8,7 +8,7 @@ from roundel_contracts.requests import Done
 from roundel_contracts.requests.schedules import CreateSchedule, DeleteSchedule, GetSchedule
 from roundel_contracts.schedules import OF_WORKFLOW, Schedule, input_flaws
 from roundel_contracts.views import NewRun
-from roundel_orchestrator.definitions.pins import DefinitionPinner
+from roundel_orchestrator.definitions.pins import DefinitionPinner, check_input
 from roundel_orchestrator.triggers.schedule_state import stream_of
 from roundel_orchestrator.triggers.schedule_store import ScheduleStore
 from roundel_project import cron
@@ -30,7 +30,8 @@ class ScheduleCommands:
         flaws = cron.flaws(new.cron, new.timezone, wall_time()) + input_flaws(new.input)
         if flaws:
             raise invalid("invalid_schedule", flaws)
-        await self._pinner.start_of(caller.workspace, NewRun(target=new.target))  # Refuses what could not start today.
+        # Refuses what could not start today.
+        check_input(await self._pinner.start_of(caller.workspace, NewRun(target=new.target, input=new.input)))
 
         async def decide(head: Head) -> tuple[list[Payload], None]:
             names = await self._schedule_store.names(caller.workspace)

@@ -21,6 +21,7 @@ PLUGIN = {
     "permissions": ["read_workspace", "network"],
 }
 FILES = {"plugins/tracker/plugin.json": json.dumps(PLUGIN), "plugins/tracker/main.py": "def track():\n    return 1\n"}
+FILES["workflows/coded.py"] = "from roundel import workflow\n@workflow\nasync def coded(ctx): return 1\n"
 
 
 class SlowWriter(BaseHTTPRequestHandler):

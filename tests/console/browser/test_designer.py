@@ -59,3 +59,9 @@ def test_a_chain_of_steps_opens_as_a_valid_graph(shop, visit):
     page = visit("definitions/chain/design")
     expect(status(page)).to_have_text("Valid")
     expect(page.locator(".node .name")).to_have_text(["start", "researcher", "review", "large_refund"])
+
+
+def test_a_python_workflow_is_not_opened_in_the_designer(shop, visit):
+    page = visit("definitions/coded/design")
+    expect(page.get_by_text("Edit workflows/coded.py.")).to_be_visible()
+    expect(button(page, "Save")).to_have_count(0)

@@ -78,7 +78,8 @@ class HostedRun:
         calls = (call for each in relatives for call in each.state.ledger.calls_of(each.id))
         requesters = (name for each in relatives for name in each.state.requesters)
         endings = {ending_of(each.state.start, each.state.end): each.id for each in forks if each.state.end}
-        self.state.relatives = Relatives(calls, requesters, endings)
+        shared = (effect for each in relatives for effect in each.state.ledger.shared_by(each.id))
+        self.state.relatives = Relatives(calls, requesters, endings, shared)
         events = advance(self.state, input, now, CONTEXT)
         self.stored += [
             (it.data.TYPE, it.data.VERSION, it.data.to_bytes(), it.step, it.actor, it.seq, it.time) for it in events

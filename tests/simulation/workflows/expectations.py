@@ -65,9 +65,10 @@ class Reading:
             case "loop":
                 turns = (f"{at}/{nth}" if node.has_a_saga else at for nth in range(int(node.how)))
                 return self._in_order(((parts[0], each) for each in turns), cut)
-            case "workflow":  # Its `except Rejected` lets its own writes past the review, and not its caller's.
+            case "workflow":  # Its `except Rejected` lets its caller's writes past too, unless it goes on to fail.
                 before, body = self._rejections_named, self._read(parts[0], at, cut)
-                self._guarded |= self._rejections_named > before
+                self._guarded |= self._rejections_named > before and not body.succeeds
+                self._rejections_named = before
                 return body
             case "block":
                 return self._in_order(((part, at) for part in parts), cut)

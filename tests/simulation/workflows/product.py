@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
-from unittest.mock import patch
+from unittest.mock import AsyncMock, patch
 
 from roundel.workflows import Workflow, instance
 from roundel_contracts.conversation import ToolSpec, compensation_of
@@ -85,6 +85,7 @@ def _shared_threads():
 class Worker:
     def __init__(self, project):
         limits = {"strategy_seconds": 120, "tool_seconds": 120, "max_result_bytes": 10_000, "max_depth": 10}
+        limits |= {"max_fan_out": 1000, "max_body_bytes": 10_000}
         runtime = SimpleNamespace(settings=SimpleNamespace(project=project.folder, **limits))
         with patch.object(workflow_host, "ToolExecutor", lambda _: _shared_threads()):
             self._host = workflow_host.WorkflowHost(runtime, project, _shared_threads())
@@ -106,13 +107,17 @@ class Orchestrator:
 
     def __init__(self, project, ask):
         runtime = SimpleNamespace(asker=SimpleNamespace(ask=ask), configuration=SimpleNamespace(pools=()))
-        self._activations = workflows.WorkflowActivations(runtime, project, None, None)
+        self._activations = workflows.WorkflowActivations(
+            runtime, project, None, None, SimpleNamespace(put_back=AsyncMock())
+        )
 
     def activation(self, run, seq):
         """A coroutine that gives the answer to a request, unless that was closed in the commit that made it."""
         if (effect := run.effects.get(seq)) is None:
             return None
         started = []
-        dispatch = SimpleNamespace(seq=seq, epoch=0, workspace="default", abandoned=False, start=started.append)
+        dispatch = SimpleNamespace(
+            run=run.id, seq=seq, epoch=0, workspace="default", abandoned=False, start=started.append
+        )
         self._activations.send(dispatch, run, *activation.code_for(run, effect.step))
         return started[0]

@@ -47,7 +47,7 @@ class Place:
     """No review may stand here, since one that the code cancels guards all that follows."""
     may_fail: bool = True
     may_reject: bool = True
-    """False inside a definition that runs concurrently, whose `except Rejected` is no way past for its caller."""
+    """False inside a definition that runs concurrently, whose `except Rejected` guards its caller if it then fails."""
 
 
 class Generator:

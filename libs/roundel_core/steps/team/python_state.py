@@ -3,9 +3,12 @@
 from dataclasses import replace
 
 from roundel_contracts.activations import Ending, WorkflowStart
-from roundel_contracts.base import Failure
+from roundel_contracts.base import Failure, Instant
+from roundel_contracts.earlier_calls import EarlierCall
+from roundel_contracts.reviews import Review
 from roundel_core.kernel import guards
 from roundel_core.kernel.code import CodeState
+from roundel_core.kernel.edited_values import Edit
 from roundel_core.kernel.run import CANCELLED, Run, Step, TeamState
 
 NO_LONGER_WANTED = Failure(code=CANCELLED, message="Its workflow no longer waits for it.")
@@ -41,11 +44,24 @@ def member_ended(team: TeamState, code: CodeState, step: Step) -> None:
     code.ended.append(Ending(number=number, at=step.ended_at, **how))
 
 
+def note_edit(run: Run, step: Step, review: Review, now: Instant) -> None:
+    """No edit reaches a workflow's variables, so the write gate looks out for what it has replaced."""
+    part = "arguments" if review.kind == "tool_approval" else "input" if "input" in review.context else "output"
+    if part not in review.context or not any(team.code for _, team, _ in run.teams_around(step)):
+        return
+    if (before := review.context[part]) != review.value:
+        about = {"run": run.id, "effect": review.id, "key": review.id, "step": step.path, "tool": step.name}
+        told = EarlierCall(**about, arguments=(before, review.value), time=now, sent=False, outcome="edited")
+        of_a_model, asked = part == "arguments" and not step.is_call, step.directives.asked
+        reaches = of_a_model or (part == "output" and not (asked and asked.keeps_original))
+        run.ledger.edits.append(Edit.of(told, reaches_the_code=reaches))
+
+
 def start_again(team: TeamState, code: CodeState) -> CodeState:
     """A new attempt keeps the history up to the first step that is to run again. The code asks anew for the rest."""
     turns = [team.turns[key] for key in code.keys]
     cut = min((turn.ended for turn in turns if turn.redo), default=len(team.endings) + 1)
-    kept = replace(code, keys=[], numbers={}, asked=[], ended=[], again=[])
+    kept = replace(code, keys=[], numbers={}, asked=[], ended=[], again=[], waived=frozenset())
     for turn, asked in zip(turns, code.asked, strict=True):
         if turn.first_began < cut:
             kept.add(turn.step.key, asked)

@@ -5,11 +5,12 @@ from roundel_contracts.base import Instant, Json
 from roundel_contracts.definitions import PYTHON, Member
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
+from roundel_contracts.events.waits import SignalReceived
 from roundel_contracts.handoffs import StepDirectives
 from roundel_core.kernel.code import CodeState
 from roundel_core.kernel.context import DecisionContext
 from roundel_core.kernel.run import Next, Run, Step, TeamState
-from roundel_core.steps import endings
+from roundel_core.steps import budgets, endings
 from roundel_core.steps.team import members
 from roundel_core.steps.team.python_state import NO_LONGER_WANTED
 from roundel_core.strategies.tasks import Assignment, MemberRef, Task
@@ -27,12 +28,18 @@ def proceed(run: Run, step: Step, team: TeamState, code: CodeState, now: Instant
             return [*new]
         if decision.done and team.open:
             return []
+        if decision.done and any(_took_a_signal(step, code, number) for number in decision.cancels):
+            return [e.StrategyRequested(strategy=PYTHON)]  # So that the code gives it back.
         if decision.done and decision.error:
             return endings.fail(step, decision.error, now)
         if decision.done:
             return [e.StepSucceeded(output=decision.output)]
     is_due = code.seen < len(code.ended) or not team.open
     return [e.StrategyRequested(strategy=PYTHON)] if is_due and not step.awaits("activation") else []
+
+
+def _took_a_signal(step: Step, code: CodeState, number: int) -> bool:
+    return isinstance(step.children[code.keys[number]].woken_by, SignalReceived)
 
 
 def _starts(
@@ -51,11 +58,14 @@ def _starts(
     return events
 
 
-def proceed_as_function(step: Step, now: Instant) -> Next:
+def proceed_as_function(run: Run, step: Step, now: Instant) -> Next:
     """A `ctx.step` only reads, so its function can be run again until it has answered."""
     if step.interrupt:
         return endings.stop(step, step.interrupt, now)
-    return [] if step.effects else [e.StrategyRequested(strategy=PYTHON)]
+    if step.effects:
+        return []
+    held = budgets.refusal(run, step, {"steps": 1}, now)
+    return [e.StrategyRequested(strategy=PYTHON)] if held is None else held
 
 
 def _assignment(run: Run, step: Step, code: CodeState, command: Command, nth: int) -> Assignment:

@@ -1,0 +1,75 @@
+"""The values that reviewers have replaced inside Python workflows. The code's variables may hold them still."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+
+from roundel_contracts.base import Json
+from roundel_contracts.earlier_calls import EarlierCall
+from roundel_contracts.values import as_text
+
+_NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)?(?:e[+-]?\d{1,4})?(?!\w)")
+_WORD = re.compile(r"\w+")
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    told: EarlierCall
+    """Its `arguments` are the value as it was shown, and as the reviewer left it."""
+    reaches_the_code: bool
+    """False for an edit of a step's input, of which the code learns nothing, and where it also keeps the original."""
+    numbers: frozenset[Decimal]
+    texts: frozenset[str]
+    """These two are what was replaced."""
+    only_numbers: bool
+    kept: frozenset[str]
+
+    @classmethod
+    def of(cls, told: EarlierCall, *, reaches_the_code: bool) -> "Edit":
+        before, after = told.arguments
+        old = list(_replaced(before, after))
+        numbers = [as_text(each) for each in old if _NUMBER.fullmatch(as_text(each).removeprefix("-"))]
+        texts = {_words(each) for each in old if isinstance(each, str) and each not in numbers and _WORD.search(each)}
+        amounts = frozenset(Decimal(each.removeprefix("-")) for each in numbers)
+        kept = frozenset(map(as_text, _leaves(after)))
+        return cls(told, reaches_the_code, amounts, frozenset(texts), len(numbers) == len(old), kept)
+
+    def may_be_undone_by(self, tool: str, arguments: Json) -> bool:
+        """Whether a write may carry what was replaced.
+
+        Code that the edit has not reached may compute anything from the original. Only further calls of the edited
+        tool need not be suspected of that, since the rule that had a person asked judges them too.
+        """
+        is_blind = not self.reaches_the_code and tool != self.told.tool
+        for text in map(as_text, _leaves(arguments)):
+            numbers = {Decimal(each) for each in _NUMBER.findall(text)}
+            if numbers & self.numbers or (self.texts and any(map(_words(text).__contains__, self.texts))):
+                return True
+            if is_blind and text not in self.kept and (numbers or not self.only_numbers):
+                return True
+        return False
+
+
+def _words(text: str) -> str:
+    return f" {' '.join(_WORD.findall(text.lower()))} "
+
+
+def _replaced(before: Json, after: Json) -> Iterator[Json]:
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key, value in before.items():
+            yield from _replaced(value, after.get(key))
+    elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+        for pair in zip(before, after, strict=True):
+            yield from _replaced(*pair)
+    else:
+        kept = set(map(as_text, _leaves(after)))
+        yield from (each for each in _leaves(before) if as_text(each) not in kept)
+
+
+def _leaves(value: Json) -> Iterator[Json]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    else:
+        yield value

@@ -1,0 +1,33 @@
+"""Changes to a workflow's code that must pause its open runs, shown on the coroutine alone."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+from roundel import workflow
+from roundel.workflows.instance import Instance
+from roundel_contracts.activations import WorkflowHistory, WorkflowStart
+
+ABOUT = dict.fromkeys(("workflow", "run", "step", "workspace", "started_by"), "it")
+START = WorkflowStart(**ABOUT, input=None, at=datetime(2030, 1, 1, tzinfo=UTC), metadata={})
+
+
+def decision_of(function, asked=()):
+    instance = Instance(workflow(function), START, Path(__file__).parent)
+    decision = instance.activate(WorkflowHistory(asked=asked))
+    instance.drop()
+    return decision
+
+
+def test_a_saga_that_is_put_before_another_pauses_the_run_since_writes_are_undone_by_number():
+    async def before(ctx):
+        async with ctx.saga():
+            await ctx.call("post")
+
+    async def after(ctx):
+        async with ctx.saga():
+            pass
+        await before(ctx)
+
+    asked = tuple(each.asked for each in decision_of(before).commands)
+    assert decision_of(before, asked).mistake is None
+    assert "in other sagas than before" in decision_of(after, asked).mistake.cause.message
