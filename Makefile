@@ -31,7 +31,7 @@ test-llm: $(READY)  ## All three wire formats against llama.cpp's server, with a
 
 test-protocols: $(READY)  ## The protocols against their official clients, those for JavaScript too
 	$(BIN)/python -m tests.protocols.javascript.node
-	$(BIN)/pytest -q tests/protocols tests/protocols/javascript/test_*.py
+	$(BIN)/pytest -q -o addopts=--import-mode=importlib tests/protocols  # With the folder that addopts ignores.
 
 test-stores: .venv-stores/.ready  ## The adapters for Qdrant, Chroma, Milvus and Pinecone
 	.venv-stores/bin/pytest -q tests/stores

@@ -43,7 +43,13 @@ CONFIGURATION = {
                 "when": {"arguments.order": {"$regex": "^large"}},
                 "action": "ask",
                 "review": {"exclude_requester": True},
-            }
+            },
+            {
+                "tool": "refund",
+                "when": {"arguments.order": {"$regex": "^huge"}},
+                "action": "ask",
+                "review": {"quorum": 2},
+            },
         ],
     },
 }

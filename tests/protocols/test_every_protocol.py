@@ -45,6 +45,11 @@ PROTOCOLS = {
         lambda name, text: json_rpc("tools/call", name=name, arguments={"input": text}),
         json_rpc_error,
     ),
+    "ag-ui": Protocol(
+        "/ag-ui/{}",
+        lambda name, text: {"threadId": text, "runId": "1", "messages": [{"id": "1", "role": "user", "content": text}]},
+        lambda body: body["type"] == "RUN_ERROR" and body["message"],
+    ),
 }
 
 

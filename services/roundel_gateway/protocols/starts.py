@@ -77,7 +77,8 @@ async def by_content(
 
 async def note_answered(visit: Visit, run: Run) -> None:
     """The run's ending is about to be sent, so the same request is no retry from now on."""
-    await visit.runtime.database.rows(SQL["note_answered"], run.id)
+    if run.started_by == visit.caller.principal:
+        await visit.runtime.database.rows(SQL["note_answered"], run.id)
 
 
 async def forget(runtime: Runtime, workspace: str, run: str) -> None:

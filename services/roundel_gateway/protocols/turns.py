@@ -1,12 +1,14 @@
 """Makes a run's input, and the history before it, of the messages that a client sends."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from roundel_contracts.base import Json
+from roundel_contracts.base import WORDED, Json
 from roundel_contracts.conversation import Turn, TurnCall
 from roundel_contracts.problems import Flaw, Path
 from roundel_contracts.values import BadValue, as_text, parse
+from roundel_contracts.views import THREAD_PATTERN
 from roundel_gateway.protocols.exchanges import bad_request
 
 MAX_MESSAGES = 10_000
@@ -32,6 +34,12 @@ def call_of(id: str, name: str, arguments: str) -> TurnCall:
     with suppress(BadValue):
         return TurnCall(id=id, name=name, arguments=parse(arguments, max_depth=32))
     return TurnCall(id=id, name=name, arguments=arguments)
+
+
+def thread(id: str, path: Path) -> str:
+    if not re.fullmatch(THREAD_PATTERN, id):
+        raise bad_request(Flaw.at(path, WORDED[THREAD_PATTERN]))
+    return id
 
 
 def split(turns: Sequence[Turn]) -> tuple[Json, tuple[Turn, ...]]:

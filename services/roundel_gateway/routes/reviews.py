@@ -10,6 +10,7 @@ from roundel_contracts.requests import DecideReview, GetReview, ListGrants, List
 from roundel_contracts.reviews import Ballot, Review, ReviewStatus
 from roundel_contracts.views import Page
 from roundel_gateway.routes.parts import After, IdempotencyKey, Limit, Reviewer, Viewer, ask, named, reply
+from roundel_gateway.visits import Visit
 
 router = APIRouter(prefix="/v1", tags=["reviews"])
 
@@ -40,10 +41,13 @@ async def decide_review(visit: Reviewer, id: str, ballot: Ballot, idempotency_ke
 
     A repeated `Idempotency-Key` casts nothing, and gives the review as it is now.
     """
-    named("review", id)
+    return reply(await cast_vote(visit, named("review", id), ballot, idempotency_key))
+
+
+async def cast_vote(visit: Visit, id: str, ballot: Ballot, key: str | None = None) -> Review:
+    visit.require("reviewer")
     async with visit.runtime.attachments.taken_in(visit.workspace, ballot, "value") as ballot:
-        vote = DecideReview(caller=visit.caller, id=id, ballot=ballot, idempotency_key=idempotency_key)
-        return reply(await ask(visit, vote))
+        return await ask(visit, DecideReview(caller=visit.caller, id=id, ballot=ballot, idempotency_key=key))
 
 
 @router.get("/grants", response_model=Page[Grant])

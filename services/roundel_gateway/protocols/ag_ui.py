@@ -1,0 +1,196 @@
+"""AG-UI: a request follows a run until it ends or waits for people, and `resume` casts the caller's votes."""
+
+from collections.abc import Iterable, Sequence
+
+from ag_ui import core as ui
+from ag_ui.encoder import EventEncoder
+from pydantic import ValidationError
+from starlette.requests import Request
+from starlette.responses import Response
+
+from roundel_contracts.base import Json
+from roundel_contracts.conversation import Turn
+from roundel_contracts.definitions import Agent, Team
+from roundel_contracts.explaining import explain
+from roundel_contracts.problems import Flaw, Path, Refused
+from roundel_contracts.requests import GetReview
+from roundel_contracts.reviews import Ballot, Review
+from roundel_contracts.views import NewRun
+from roundel_core.kernel.run import Run
+from roundel_gateway import replaying
+from roundel_gateway.pending_reviews import as_they_stand
+from roundel_gateway.protocols import exposed, starts, turns
+from roundel_gateway.protocols.ag_ui_events import EventWriter
+from roundel_gateway.protocols.exchanges import bad_request, body_of, no_route
+from roundel_gateway.protocols.follower import Follower, failure_of, pending_reviews
+from roundel_gateway.routes.parts import ask, named
+from roundel_gateway.routes.reviews import cast_vote
+from roundel_gateway.streams.feeds import EventStream, Feed
+from roundel_gateway.visits import Visit
+
+_ENCODER = EventEncoder()
+_MAX_RESUMED = 1000
+_CLOSED = ("review_decided", "review_expired", "review_withdrawn")
+
+
+async def serve(visit: Visit, request: Request, path: str) -> Response:
+    if "/" in path:
+        raise no_route(request)
+    asked = await body_of(request, ui.RunAgentInput)
+    target = (await exposed.definition(visit, path)).definition
+    if asked.resume:
+        run, closed = await _resume(visit, target, asked.thread_id, asked.resume)
+    else:
+        run, closed = await _start(visit, target, asked), set[str]()
+    return EventStream(visit, _events(visit, Follower(visit, run), asked, closed), ends_itself=True)
+
+
+async def _start(visit: Visit, target: Agent | Team, asked: ui.RunAgentInput) -> str:
+    """What follows the user's last message is what the client has got of an answer, and is no part of the request."""
+    if len(asked.messages) > turns.MAX_MESSAGES:
+        raise bad_request(Flaw.at(("messages",), f"Send at most {turns.MAX_MESSAGES}."))
+    end = max((nth + 1 for nth, message in enumerate(asked.messages) if message.role == "user"), default=0)
+    content, history = turns.split([turn for nth in range(end) for turn in _turn(asked.messages[nth], nth)])
+    context = [turns.instructions(f"{each.description}: {each.value}") for each in asked.context or ()]
+    new = NewRun(
+        target=target.name,
+        input=exposed.input_from(visit, target, content),
+        metadata={"protocol": "ag-ui"},
+        thread=turns.thread(asked.thread_id, ("threadId",)),
+        on_busy="reject",
+    )
+    opening, same = starts.Opening(new=new, history=(*context, *history)), [asked.thread_id, history, content]
+    try:
+        return (await starts.by_content(visit, opening, same, attempt=asked.run_id)).run
+    except Refused as refused:
+        if refused.code != "thread_busy":
+            raise
+    remedy = "Answer its interrupts with `resume`, or send its messages again to follow it."
+    raise Refused(409, "thread_busy", f"This thread has an open run. {remedy}")
+
+
+def _turn(message: ui.Message, nth: int) -> list[Turn]:
+    path = ("messages", nth, "content")
+    match message:
+        case ui.SystemMessage() | ui.DeveloperMessage():
+            return [turns.instructions(message.content)]
+        case ui.UserMessage():
+            return [Turn(role="user", content=_content(message.content, path))]
+        case ui.AssistantMessage():
+            calls = [turns.call_of(it.id, it.function.name, it.function.arguments) for it in message.tool_calls or ()]
+            return [Turn(role="assistant", content=message.content, tool_calls=calls)]
+        case ui.ToolMessage():
+            content = f"Error: {message.error}" if message.error else _content(message.content, path)
+            return [Turn(role="tool", content=content, call_id=message.tool_call_id)]
+    return []
+
+
+def _content(content: str | Sequence[object], path: Path) -> Json:
+    parts: list[Json] = []
+    for nth, part in enumerate([ui.TextPart(text=content)] if isinstance(content, str) else content):
+        type = "image" if isinstance(part, ui.ImagePart) else "file"
+        match part:
+            case ui.TextPart():
+                parts.append(part.text)
+            case ui.ImagePart(source=ui.DataSource() as data) | ui.DocumentPart(source=ui.DataSource() as data):
+                parts.append(turns.attachment(type, f"data:{data.mime_type};base64,{data.value}", None, (*path, nth)))
+            case ui.ImagePart(source=ui.UrlSource(value=url)) | ui.DocumentPart(source=ui.UrlSource(value=url)):
+                parts.append(turns.attachment(type, url, None, (*path, nth)))
+            case _:
+                raise bad_request(Flaw.at((*path, nth), "Give text, or an image or a document as data or a URL."))
+    return turns.content_of(parts)
+
+
+async def _resume(
+    visit: Visit, target: Agent | Team, thread: str, entries: Sequence[ui.ResumeEntry]
+) -> tuple[str, set[str]]:
+    """The run, and those of the reviews that are closed now. No vote is cast unless all can be read."""
+    if len(entries) > _MAX_RESUMED:
+        raise bad_request(Flaw.at(("resume",), f"Send at most {_MAX_RESUMED}."))
+    queries = (GetReview(workspace=visit.workspace, id=named("review", it.interrupt_id)) for it in entries)
+    reviews = [await ask(visit, query) for query in queries]
+    run = await replaying.replay(visit, reviews[0].run, until=1)
+    if (run.start.target, run.start.thread) != (target.name, thread) or any(it.run != run.id for it in reviews):
+        raise bad_request(Flaw.at(("resume",), f"Answer the interrupts of one run of {target.name}, in this thread."))
+    ballots = [_ballot(entry, reviews[nth], ("resume", nth, "payload")) for nth, entry in enumerate(entries)]
+    return run.id, {
+        it.id for it, ballot in zip(reviews, ballots, strict=True) if await _is_closed_by(visit, it, ballot)
+    }
+
+
+def _ballot(entry: ui.ResumeEntry, review: Review, path: Path) -> Ballot | None:
+    """Only a payload that plainly says so approves, and one with a key that is not understood is refused."""
+    vote: dict[Json, Json]
+    match payload := False if entry.status == "cancelled" else entry.payload:
+        case None:
+            return None
+        case bool():
+            vote = {"decision": "approve" if payload else "reject"}
+        case {"decision": _}:
+            vote = payload
+        case {"approved": True, "editedArgs": value, **rest}:
+            vote = {**rest, "decision": "modify", "value": value}
+        case {"approved": bool(approved), **rest}:
+            vote = {**rest, "decision": "approve" if approved else "reject"}
+        case _ if review.kind == "question":
+            vote = {"decision": "modify", "value": payload}
+        case _:
+            raise bad_request(Flaw.at(path, f"Give a `decision`, one of: {', '.join(review.options)}."))
+    try:
+        return Ballot.model_validate(vote)
+    except ValidationError as error:
+        raise bad_request(*(flaw.under(*path) for flaw in explain(error.errors(), Ballot))) from None
+
+
+async def _is_closed_by(visit: Visit, review: Review, ballot: Ballot | None) -> bool:
+    """A vote that comes again, or after others have decided, changes nothing. The client sees how the run went on."""
+    try:
+        return (await cast_vote(visit, review.id, ballot) if ballot else review).status != "pending"
+    except Refused as refused:
+        if refused.code not in (*_CLOSED, "already_voted"):
+            raise
+        return refused.code in _CLOSED
+
+
+async def _events(visit: Visit, follower: Follower, asked: ui.RunAgentInput, closed: set[str]) -> Feed:
+    run, thread = follower.run, asked.thread_id
+    writer = EventWriter(run, asked.messages, [entry.interrupt_id for entry in asked.resume or ()])
+    version, metadata = ui.PROTOCOL_VERSION, {"run": run.id}
+    yield _encoded(
+        [ui.RunStartedEvent(thread_id=thread, run_id=asked.run_id, protocol_version=version, metadata=metadata)]
+    )
+    async with follower.updates(live_text=True) as updates:
+        async for update in updates:
+            if update is None and run.progress.status == "waiting" and not closed & run.progress.reviews:
+                break
+            yield b"" if update is None else _encoded(writer.events(update))
+    last = ui.RunFinishedEvent(thread_id=thread, run_id=asked.run_id, usage=_usage(run))
+    if run.ended:
+        await starts.note_answered(visit, run)
+    match run.progress.status:
+        case "failed":
+            failure = failure_of(run).problem
+            yield _encoded(
+                [*writer.closing(), ui.RunErrorEvent(message=failure.detail, code=failure.code, usage=last.usage)]
+            )
+            return
+        case "succeeded":
+            last.result, last.outcome = run.output, ui.RunFinishedSuccessOutcome()
+        case "cancelled":
+            last.outcome = ui.RunFinishedCancelledOutcome()
+        case _:
+            reviews = await as_they_stand(visit, tuple(pending_reviews(run)))
+            last.outcome = ui.RunFinishedInterruptOutcome(interrupts=[*map(writer.interrupt, reviews)])
+    yield _encoded([*writer.closing(), last])
+
+
+def _usage(run: Run) -> list[ui.TokenUsage] | None:
+    """Only at the run's end, so that a client that adds it up counts nothing twice."""
+    spent = run.end.spent if run.end else ()
+    return [
+        ui.TokenUsage(model=it.model, input_tokens=it.input_tokens, output_tokens=it.output_tokens) for it in spent
+    ] or None
+
+
+def _encoded(events: Iterable[ui.BaseEvent]) -> bytes:
+    return "".join(map(_ENCODER.encode, events)).encode()

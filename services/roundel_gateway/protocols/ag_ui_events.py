@@ -1,0 +1,116 @@
+"""A run's updates as AG-UI events, in the order that its clients check, and without what the client has already."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from ag_ui import core as ui
+
+from roundel_contracts.events import Event
+from roundel_contracts.events import run as e
+from roundel_contracts.reviews import CALL_APPROVALS, Review
+from roundel_contracts.values import as_text
+from roundel_core.kernel.run import Run
+from roundel_gateway.protocols.follower import Text
+
+Events = Iterator[ui.BaseEvent]
+
+
+class EventWriter:
+    """Is given each update from the run's start. It says nothing until all the `resumed` reviews have been asked."""
+
+    def __init__(self, run: Run, messages: Sequence[ui.Message], resumed: Collection[str]) -> None:
+        self._run = run
+        self._yet_to_be_asked = set(resumed)
+        said = [it for it in messages if isinstance(it, ui.AssistantMessage)]
+        self._had = {it.id: len(it.content or "") for it in said}
+        """By message: how much of the text that is still to come the client has."""
+        self._calls = {call.id for it in said for call in it.tool_calls or ()}
+        self._results = {it.tool_call_id for it in messages if isinstance(it, ui.ToolMessage)}
+        self._steps: dict[str, None] = {}
+        self._writing: dict[str, None] = {}
+        """The ids of the messages that are open."""
+        self._turns: dict[str, str] = {}
+        """By agent: the id of its latest message."""
+        self._call_of: dict[str, str | None] = {}
+        """By review."""
+        self._last_text = ""
+
+    def events(self, update: Event | Text) -> list[ui.BaseEvent]:
+        was_silent = bool(self._yet_to_be_asked)
+        if isinstance(update, Text):
+            events = list(self._text(self._id(update.request_seq), update.step, update.text))
+        else:
+            events = list(self._of(update))
+        if not was_silent:
+            return events
+        self._writing.clear()
+        return [] if self._yet_to_be_asked else [ui.StepStartedEvent(step_name=path) for path in self._steps]
+
+    def closing(self) -> Events:
+        """All that must come before the stream's last event."""
+        run = self._run
+        if run.progress.status == "succeeded" and run.output is not None and not self._was_said():
+            yield from self._text(self._id("output"), run.start.target, as_text(run.output))
+        yield from (ui.TextMessageEndEvent(message_id=id) for id in self._writing)
+        yield from (ui.StepFinishedEvent(step_name=path) for path in reversed(self._steps))
+
+    def interrupt(self, review: Review) -> ui.Interrupt:
+        answer = {
+            "decision": {"enum": list(review.options)},
+            "feedback": {"type": "string"},
+            "value": {"description": "For `modify`. It must fit the review's `value_schema`."},
+            "digest": {"const": review.digest},
+        }
+        other = "input_required" if review.kind == "question" else "confirmation"
+        return ui.Interrupt(
+            id=review.id,
+            reason="tool_call" if review.kind in CALL_APPROVALS else other,
+            message=review.message,
+            tool_call_id=self._call_of[review.id],
+            response_schema={"type": "object", "properties": answer},
+            expires_at=review.expires_at.isoformat() if review.expires_at else None,
+            metadata={"review": review.to_value()},
+        )
+
+    def _was_said(self) -> bool:
+        """Whether the last message is the output, though that may have been read from it as JSON."""
+        root = self._run.root
+        return self._last_text == as_text(self._run.output) or bool(root.agent and not root.review)
+
+    def _id(self, part: int | str) -> str:
+        return f"{self._run.id}-{part}"
+
+    def _text(self, id: str, step: str, text: str) -> Events:
+        had, self._had[id] = self._had.get(id, 0), max(0, self._had.get(id, 0) - len(text))
+        if new := text[had:]:
+            if id not in self._writing:
+                self._writing[id] = None
+                yield ui.TextMessageStartEvent(message_id=id, role="assistant", name=self._run.steps[step].name)
+            yield ui.TextMessageContentEvent(message_id=id, delta=new)
+
+    def _of(self, event: Event) -> Events:
+        match data := event.data:
+            case e.StepStarted() if event.step not in self._steps:
+                self._steps[event.step] = None
+                yield ui.StepStartedEvent(step_name=event.step)
+            case e.StepSucceeded() | e.StepFailed() | e.StepSkipped() | e.StepCancelled() if event.step in self._steps:
+                del self._steps[event.step]
+                yield ui.StepFinishedEvent(step_name=event.step)
+            case e.ModelOutcome():
+                id = self._turns[event.step] = self._id(data.request_seq)
+                self._last_text = data.message.text if isinstance(data, e.ModelCompleted) else ""
+                if id in self._writing:
+                    del self._writing[id]
+                    yield ui.TextMessageEndEvent(message_id=id)
+            case e.ToolRequested(effect=id) if id not in self._calls:
+                self._calls.add(id)
+                parent = self._turns.get(event.step, f"{id}-call")
+                yield ui.ToolCallStartEvent(tool_call_id=id, tool_call_name=data.tool, parent_message_id=parent)
+                yield ui.ToolCallArgsEvent(tool_call_id=id, delta=as_text(data.arguments))
+                yield ui.ToolCallEndEvent(tool_call_id=id)
+            case e.ToolCompleted(effect=id) | e.ToolFailed(effect=id) if id in self._calls and id not in self._results:
+                outcome = as_text(data.result) if isinstance(data, e.ToolCompleted) else f"Error: {data.error.message}"
+                content = f"{data.note}\n\n{outcome}" if data.note else outcome
+                yield ui.ToolCallResultEvent(message_id=f"{id}-result", tool_call_id=id, content=content, role="tool")
+            case e.ReviewRequested():
+                self._call_of[data.id] = data.effect
+                self._yet_to_be_asked.discard(data.id)
