@@ -26,9 +26,9 @@ def die_if_first_to_open(gate):
         os.unlink(f"{os.environ['LEDGER']}/gate-{gate}")
         os._exit(9)
 
-async def start(self, command, start=RunCommands.start):
+async def start(self, *arguments, start=RunCommands.start):
     die_if_first_to_open("before")
-    started = await start(self, command)
+    started = await start(self, *arguments)
     die_if_first_to_open("after")
     return started
 
