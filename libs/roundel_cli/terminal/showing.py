@@ -55,7 +55,7 @@ def meaning(review: Review, decision: Decision) -> str:
 
 def _earlier_call(console: Console, earlier: dict[str, Json]) -> None:
     when = f", at {local_time(datetime.fromisoformat(earlier['time']))}" if earlier.get("time") else ""
-    console.print(Text("  The earlier call", "bold underline"))
+    console.print(Text(f"  The earlier {'value' if earlier['outcome'] == 'edited' else 'call'}", "bold underline"))
     console.print(safe(f"  In {earlier['run']}, step {earlier['step']}{when}. {_OUTCOMES[earlier['outcome']]}"))
     _field(console, "(its arguments)", earlier["arguments"])
     if earlier["outcome"] == "completed":

@@ -12,6 +12,7 @@ const OUTCOMES = {
   unknown: "Nobody knows whether it took effect.",
   pending: "It had not ended when this was asked.",
   rejected: "A person rejected it.",
+  edited: "A person edited it, to this.",
 };
 
 export function repeatWarning(review) {
@@ -24,10 +25,11 @@ export function repeatWarning(review) {
 export function earlierCall({ context: { earlier } }) {
   if (!earlier) return null;
   const { run, step, time, outcome, result, error } = earlier;
+  const title = outcome === "edited" ? "The earlier value" : "The earlier call";
   const place = h("span", "In the run ", runLink(run), ", at the step ", exact(step));
   return h(
     "div.stack.earlier",
-    part("The earlier call", h("p", h("strong", OUTCOMES[outcome])), h("p.meta", place, time && clock(time))),
+    part(title, h("p", h("strong", OUTCOMES[outcome])), h("p.meta", place, time && clock(time))),
     part("Its details", fields(earlier.arguments)),
     outcome === "completed" && part("Its result", fields(result)),
     error && part(outcome === "rejected" ? "Why it was rejected" : "Its error", fields(error.message)),
