@@ -34,14 +34,11 @@ WHERE workspace = $1 AND position < $2 AND ($3::text IS NULL OR status = $3) AND
 ORDER BY position DESC LIMIT $6;
 
 -- name: runs_needing_an_owner
--- Those with work open or a timer that is due, and the next $3 whose timers are coming up.
-SELECT id FROM roundel.runs WHERE status = 'running' AND shard = ANY ($1)
-UNION
-SELECT id FROM roundel.runs WHERE wake_at <= $2::timestamptz AND shard = ANY ($1)
-UNION (
-    SELECT id FROM roundel.runs WHERE wake_at > $2 AND wake_at < $2 + interval '5 seconds' AND shard = ANY ($1)
-    ORDER BY wake_at, id LIMIT $3
-);
+-- Those with work open, and then those with a timer before $2, the earliest first.
+SELECT id, NULL AS wake_at FROM roundel.runs WHERE status = 'running' AND shard = ANY ($1)
+UNION ALL
+SELECT id, wake_at FROM roundel.runs WHERE wake_at < $2 AND status <> 'running' AND shard = ANY ($1)
+ORDER BY wake_at NULLS FIRST;
 
 -- name: open_runs
 SELECT id, progress FROM roundel.runs WHERE status IN ('running', 'waiting', 'sleeping', 'paused');

@@ -31,7 +31,7 @@ from roundel_orchestrator.effects.tools import ToolSender
 from roundel_orchestrator.effects.workflows import WorkflowActivations
 from roundel_orchestrator.extensions import Extensions
 from roundel_orchestrator.relay import Relay
-from roundel_orchestrator.runs.cache import MAX_ENDED, MAX_IDLE
+from roundel_orchestrator.runs.cache import MAX_ENDED, SOON
 from roundel_orchestrator.runs.commands import RunCommands
 from roundel_orchestrator.runs.erasure import RunEraser
 from roundel_orchestrator.runs.forks import ForkBuilder
@@ -147,7 +147,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
 
     async def adopt(catch_up: Chore) -> None:
         await catch_up()
-        if await host.adopt(await index.needing_an_owner(shards.held, MAX_IDLE // 2)) > MAX_ENDED:
+        if await host.adopt(await index.needing_an_owner(shards.held, SOON)) > MAX_ENDED:
             await index.projection.catch_up()  # Or the next sweep would read those that have ended again.
         await threads.sweep(await index.stalled_threads(shards.held))
 

@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Iterable
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
@@ -51,8 +52,9 @@ class Lines:
     workflow: CodeType
 
     def of_frame(self, frame: FrameType | None) -> str:
-        frames = traceback.walk_stack(frame) if frame else ()
-        return self._first_own((each.f_code.co_filename, line) for each, line in frames)
+        while frame and not _name_in(self.project, frame.f_code.co_filename):
+            frame = frame.f_back
+        return self._first_own([(frame.f_code.co_filename, frame.f_lineno)] if frame else ())
 
     def of_task(self, task: "asyncio.Task[Any]") -> str:
         lines = []
@@ -70,8 +72,14 @@ class Lines:
         return bug(f"{self._first_own(reversed(lines))} raised {type(error).__name__}: {error}{remedy}")
 
     def _first_own(self, lines: Iterable[tuple[str, int]]) -> str:
-        root = f"{self.project}/"
-        ours = (it for it in lines if not it[0].startswith(_NOT_THE_USERS))
-        own = (it for it in ours if it[0].startswith(root) and "site-packages" not in it[0])
-        file, line = next(own, (self.workflow.co_filename, self.workflow.co_firstlineno))
-        return f"{file.removeprefix(root)}:{line}"
+        for file, line in lines:
+            if name := _name_in(self.project, file):
+                return f"{name}:{line}"
+        return f"{self.workflow.co_filename.removeprefix(f'{self.project}/')}:{self.workflow.co_firstlineno}"
+
+
+@lru_cache(1024)
+def _name_in(project: Path, file: str) -> str | None:
+    """A file's path within the project, if it is the project's own."""
+    is_own = file.startswith(f"{project}/") and not file.startswith(_NOT_THE_USERS) and "site-packages" not in file
+    return file.removeprefix(f"{project}/") if is_own else None

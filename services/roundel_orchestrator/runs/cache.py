@@ -4,6 +4,7 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from roundel_contracts.base import Instant
 from roundel_contracts.ids import shard_of
@@ -11,11 +12,15 @@ from roundel_contracts.records import Head
 from roundel_core.kernel.run import Run
 from roundel_orchestrator.effects.sender import Dispatch
 from roundel_orchestrator.runs.lineages import Lineage
+from roundel_service.clock import now
 from roundel_store.leases import Lease
 
 MAX_ENDED = 2000
 MAX_IDLE = 200
 """How many runs that wait for a person, a timer, a signal or their turn are kept, in case the answer is quick."""
+SOON = timedelta(seconds=10)
+MAX_EVENTS_DUE_SOON = 80_000
+"""Runs whose timers are due `SOON` are kept too, until they have so many events in all."""
 
 
 @dataclass(slots=True)
@@ -46,6 +51,9 @@ class RunCache:
     def __init__(self) -> None:
         self._all: dict[str, CachedRun] = {}
         self._idle: dict[str, None] = {}
+        self._due_soon: dict[str, int] = {}
+        """With the number of events of each."""
+        self._events_due_soon = 0
         self._ended: OrderedDict[str, None] = OrderedDict()
 
     def knows(self, id: str) -> bool:
@@ -57,15 +65,20 @@ class RunCache:
 
     @property
     def active(self) -> int:
-        return len(self._all) - len(self._idle)
+        return len(self._all) - len(self._idle) - len(self._due_soon)
+
+    @property
+    def has_room_for_timers(self) -> bool:
+        return self._events_due_soon < MAX_EVENTS_DUE_SOON
 
     def active_in(self, workspace: str) -> int:
-        return sum(cached.workspace == workspace and id not in self._idle for id, cached in self._all.items())
+        active = self._all.keys() - self._idle.keys() - self._due_soon.keys()
+        return sum(self._all[id].workspace == workspace for id in active)
 
     def acquire(self, id: str) -> CachedRun:
         cached = self._all.get(id) or self._all.setdefault(id, CachedRun(id))
         cached.users += 1
-        self._idle.pop(id, None)
+        self._no_longer_waits(id)
         return cached
 
     def release(self, cached: CachedRun) -> None:
@@ -78,7 +91,12 @@ class RunCache:
                 self._ended.popitem(last=False)
         if cached.run is None or cached.run.ended:
             self.forget(cached)
-        elif cached.run.progress.status != "running":
+        elif cached.run.progress.status == "running":
+            return
+        elif self.has_room_for_timers and (due := cached.run.wake_at) and due < now() + SOON:
+            self._due_soon[cached.id] = cached.head.seq
+            self._events_due_soon += cached.head.seq
+        else:
             self._idle[cached.id] = None
             if len(self._idle) > MAX_IDLE:
                 self.forget(self._all[next(iter(self._idle))])
@@ -96,4 +114,8 @@ class RunCache:
             cached.timer.cancel()
         if not cached.users:
             del self._all[cached.id]
-            self._idle.pop(cached.id, None)
+            self._no_longer_waits(cached.id)
+
+    def _no_longer_waits(self, id: str) -> None:
+        self._idle.pop(id, None)
+        self._events_due_soon -= self._due_soon.pop(id, 0)

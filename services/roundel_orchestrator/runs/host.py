@@ -1,14 +1,14 @@
 """The one writer of the runs on this orchestrator's shards: read, decide, commit, and only then act."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Protocol, TypeVar
 
 import structlog
 
 from roundel_contracts.access import RUNTIME, Caller
-from roundel_contracts.base import Failure
+from roundel_contracts.base import Failure, Instant
 from roundel_contracts.events import Event, UnknownEvent
 from roundel_contracts.events.run import RunFailed
 from roundel_contracts.ids import shard_of
@@ -37,7 +37,7 @@ from roundel_store.projections import Projection
 T = TypeVar("T")
 
 _LONG_READS_AT_ONCE = 4
-_ADOPTED_AT_ONCE = 200
+_WOKEN_AT_ONCE = 500
 """So many share their reads and their commits."""
 
 logger = structlog.get_logger()
@@ -67,6 +67,7 @@ class RunHost:
         self.histories = Histories(runtime.log)
         self._lineages = Lineages(runtime.log, index, self.histories)
         self._reading = asyncio.Semaphore(_LONG_READS_AT_ONCE)
+        self._waking = asyncio.Semaphore(_WOKEN_AT_ONCE)
         self.runs = RunCache()
         self.listeners: list[RunListener] = []
         self.tasks = Tasks()
@@ -142,18 +143,21 @@ class RunHost:
         finally:
             self.runs.release(cached)
 
-    async def adopt(self, ids: Iterable[str]) -> int:
-        """Take up and count the runs that are not in memory: after a takeover or a failed commit, or for a timer."""
-        unknown = [id for id in ids if not self.runs.knows(id)]
-        waiting = iter(unknown)
+    async def adopt(self, runs: Sequence[tuple[str, Instant | None]]) -> int:
+        """Take up the runs that are not in memory: after a takeover or a failed commit, or for a timer.
+
+        Those whose timers are not yet due are read ahead while there is room. Returns how many were due.
+        """
+        unknown = [(id, due is None or due <= now()) for id, due in runs if not self.runs.knows(id)]
+        waiting = (id for id, is_due in unknown if is_due or self.runs.has_room_for_timers)
 
         async def one_by_one() -> None:
             for id in waiting:
                 with suppress(Refused):
                     await self.submit(id, inputs.Wake())
 
-        await asyncio.gather(*(one_by_one() for _ in range(min(len(unknown), _ADOPTED_AT_ONCE))))
-        return len(unknown)
+        await asyncio.gather(*(one_by_one() for _ in range(min(len(unknown), _WOKEN_AT_ONCE))))
+        return sum(is_due for _, is_due in unknown)
 
     def reset_timers(self) -> None:
         """After time was skipped, they are due sooner than the event loop was told."""
@@ -281,9 +285,14 @@ class RunHost:
             cached.timer = asyncio.get_running_loop().call_later(seconds, self._wake, cached)
 
     def _wake(self, cached: CachedRun) -> None:
+        self.tasks.start(self._wake_in_turn(cached, cached.timer))
+
+    async def _wake_in_turn(self, cached: CachedRun, timer: asyncio.TimerHandle | None) -> None:
         """Again in a second, unless the input gets through and sets the timer anew."""
-        cached.timer = asyncio.get_running_loop().call_later(1, self._wake, cached)
-        self.tasks.start(self.submit(cached.id, inputs.Wake()))
+        async with self._waking:
+            if cached.run and cached.timer is timer:
+                cached.timer = asyncio.get_running_loop().call_later(1, self._wake, cached)
+                await self.submit(cached.id, inputs.Wake())
 
     async def _halt(self, cached: CachedRun, error: Exception) -> bool:
         """Fail a run that hit a bug in Roundel, in good order if it can be. Returns False if it had ended already."""

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from datetime import timedelta
 
 from pydantic import TypeAdapter
 
-from roundel_contracts.base import Failure
+from roundel_contracts.base import Failure, Instant
 from roundel_contracts.conversation import Spent
 from roundel_contracts.events import UnknownEvent
 from roundel_contracts.events.erasures import ErasureRequested
@@ -35,10 +36,10 @@ class RunIndex:
         self._log = log
         self.projection = Projection(log, "runs", [], _apply, Skim(CALLS, list(ENDINGS)))
 
-    async def needing_an_owner(self, shards: Collection[int], ahead: int) -> list[str]:
-        """As far as the projection has come. Up to `ahead` of them have timers that are not yet due."""
-        rows = await self._log.database.rows(SQL["runs_needing_an_owner"], list(shards), now(), ahead)
-        return [row["id"] for row in rows]
+    async def needing_an_owner(self, shards: Collection[int], ahead: timedelta) -> list[tuple[str, Instant | None]]:
+        """As far as the projection has come. Those that wait come last, each with the time of its next timer."""
+        rows = await self._log.database.rows(SQL["runs_needing_an_owner"], list(shards), now() + ahead)
+        return [(id, wake_at) for id, wake_at in rows]
 
     async def open_runs(self) -> dict[str, Progress]:
         """All that have begun and not ended, as of now. Only a test's Roundel has few enough for this."""
