@@ -19,6 +19,7 @@ from roundel_contracts.values import BadValue, TooDeep, parse
 from roundel_gateway.access.dismissals import Dismissed
 from roundel_gateway.access.keyring import key_refused
 from roundel_gateway.hooks import deliveries, signed
+from roundel_gateway.protocols.exchanges import with_body
 from roundel_gateway.protocols.registry import Protocol, protocol_at
 from roundel_gateway.visits import Gateway, Visit, identify
 from roundel_service import spans
@@ -125,12 +126,7 @@ class Door:
             body = body and encode(self._value(request, body))
             others = [header for header in scope["headers"] if header[0] != b"content-type"]
             scope["headers"] = [*others, (b"content-type", b"application/json")]
-        waiting: list[Message] = [{"type": "http.request", "body": body}]
-
-        async def receive_again() -> Message:
-            return waiting.pop() if waiting else await receive()
-
-        return receive_again
+        return with_body(body, receive)
 
     async def _read(self, request: Request, setting: str) -> bytes:
         limit, body = getattr(self._settings, setting), bytearray()

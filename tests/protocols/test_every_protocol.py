@@ -33,7 +33,7 @@ def json_rpc_error(body):
     return body["jsonrpc"] == "2.0" and -32768 <= body["error"]["code"] <= -32000 and body["error"]["message"]
 
 
-HTTP = httpx2.Client(timeout=60)
+HTTP = httpx2.Client(timeout=60, headers={"A2A-Version": "1.0"})
 PROTOCOLS = {
     "openai": Protocol(
         "/openai/v1/chat/completions",
@@ -49,6 +49,13 @@ PROTOCOLS = {
         "/ag-ui/{}",
         lambda name, text: {"threadId": text, "runId": "1", "messages": [{"id": "1", "role": "user", "content": text}]},
         lambda body: body["type"] == "RUN_ERROR" and body["message"],
+    ),
+    "a2a": Protocol(
+        "/a2a/{}",
+        lambda name, text: json_rpc(
+            "SendMessage", message={"messageId": text, "role": "ROLE_USER", "parts": [{"text": text}]}
+        ),
+        json_rpc_error,
     ),
 }
 

@@ -95,15 +95,17 @@ async def test_an_approval_that_comes_soon_answers_the_open_call(roundel, connec
         assert f"refunded 5 for {order}" in said(await calling)
 
 
-async def test_a_call_that_only_reads_is_not_started_twice_nor_answered_from_the_past(roundel, connect):
-    async with connect() as client:
+@EVERY_WAY
+async def test_a_call_that_only_reads_is_not_started_twice_nor_answered_from_the_past(roundel, connect, way):
+    async with connect(way) as client:
         call = {"input": f"slow {(gate := unique())}"}
         with pytest.raises(MCPError, match="imed out"):
             await client.call_tool("support", call, read_timeout_seconds=0.5)
         (run,) = until(lambda: runs_about(roundel, gate))
-        await asyncio.to_thread(until, lambda: roundel.of("dev")[0].metric("roundel_http_requests_open") == 0)
+        await client.list_tools()  # Which follows the cancellation.
         GATES[gate].set()
         roundel.ended(run)
+        await asyncio.to_thread(until, lambda: roundel.of("dev")[0].metric("roundel_http_requests_open") == 0)
         runs = [(await client.call_tool("support", call)).meta["roundel/run"] for _ in range(2)]
         assert runs[0] == run.id != runs[1]
         assert len({(await client.call_tool("upsert", {})).meta["roundel/run"] for _ in range(2)}) == 2

@@ -116,7 +116,7 @@ async def _complete(visit: Visit, request: Request) -> Response:
         with_usage = bool(asked.stream_options and asked.stream_options.include_usage)
         response = EventStream(visit, _chunks(visit, follower, with_usage), ends_itself=True)
     else:
-        run = await while_connected(request, follower.to_its_end())
+        run = await while_connected(request, follower.until())
         message = {"role": "assistant", "content": await _answer(visit, run), "refusal": None}
         choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": "stop"}
         response = json_response(_envelope(run, "chat.completion", [choice]) | {"usage": _usage(run)})

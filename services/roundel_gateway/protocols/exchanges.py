@@ -7,6 +7,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
+from starlette.types import Message, Receive
 
 from roundel_contracts.base import Json
 from roundel_contracts.digits import decode, encode
@@ -40,6 +41,16 @@ async def body_of(request: Request, model: type[M]) -> M:
         return model.model_validate(value)
     except ValidationError as error:
         raise bad_request(*explain(error.errors(), None)) from None
+
+
+def with_body(body: bytes, receive: Receive) -> Receive:
+    """For an app further in, once the body has been read."""
+    waiting: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def receive_again() -> Message:
+        return waiting.pop() if waiting else await receive()
+
+    return receive_again
 
 
 async def while_connected(request: Request, work: Awaitable[T]) -> T:

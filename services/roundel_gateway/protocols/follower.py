@@ -1,6 +1,6 @@
 """Follows a run from its first event: its events, its agents' text as it is written, and where it stands."""
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, suppress
 from typing import NamedTuple, TypeAlias
 
@@ -43,10 +43,12 @@ class Follower:
         """They end with the run. Raises `Refused`, also when the gateway drains."""
         return aclosing(self._updates(live_text))
 
-    async def to_its_end(self) -> Run:
+    async def until(self, holds: Callable[[Run], bool] | None = None) -> Run:
+        """The run once it has ended, or once this holds of all that is committed."""
         async with self.updates() as updates:
-            async for _ in updates:
-                pass
+            async for update in updates:
+                if update is None and holds and holds(self.run):
+                    break
         return self.run
 
     async def _updates(self, live_text: bool) -> AsyncGenerator[Update, None]:

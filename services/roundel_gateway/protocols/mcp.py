@@ -12,6 +12,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from roundel_contracts.base import Json
 from roundel_contracts.digits import decode
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
@@ -19,7 +20,7 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.values import as_text
 from roundel_core.kernel.run import Run
 from roundel_gateway.protocols import exposed, starts
-from roundel_gateway.protocols.exchanges import no_route
+from roundel_gateway.protocols.exchanges import no_route, with_body
 from roundel_gateway.protocols.follower import Follower, failure_of, what_it_waits_for
 from roundel_gateway.protocols.mcp_tools import ServedDefinition, ServedTool, structured
 from roundel_gateway.routes.definitions import known_tools
@@ -32,13 +33,20 @@ _INSTRUCTIONS = (
     "if it times out, call again with exactly the same arguments. That gets its result, and starts nothing twice."
 )
 
+_OPEN_CALLS: set["_Handlers"] = set()
+
 Context = ServerRequestContext[Any, Any]
 
 
 async def serve(visit: Visit, request: Request, path: str) -> ASGIApp:
     if path:
         raise no_route(request)
-    handlers = _Handlers(visit)
+    body = await request.body()
+    match message := decode(body or b"null"):
+        case {"method": "notifications/cancelled", "params": {"requestId": id}}:
+            for each in _OPEN_CALLS:
+                each.hear_cancellation(visit, id)
+    handlers = _Handlers(visit, message)
     server: Server[Any] = Server(
         "roundel",
         version=_VERSION,
@@ -51,15 +59,26 @@ async def serve(visit: Visit, request: Request, path: str) -> ASGIApp:
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
         async with sessions.run():
-            await sessions.handle_request(scope, receive, send)
+            await sessions.handle_request(scope, with_body(body, receive), send)
 
     return answer
 
 
 class _Handlers:
-    def __init__(self, visit: Visit) -> None:
-        self._visit = visit
+    """Answers one request. Its `message` has kept the digits of its numbers, which the SDK's copy has not."""
+
+    def __init__(self, visit: Visit, message: Json) -> None:
+        self._visit, self._message = visit, message
         self._exposure = visit.runtime.configuration.expose
+        self._abandoned = False
+
+    def hear_cancellation(self, visit: Visit, id: Json) -> None:
+        """Before 2026, a client that times out says so, and leaves its stream open. Its retry must still find the run.
+
+        The call goes on, since two clients of one principal may have used the same id.
+        """
+        own = self._visit.workspace, self._visit.caller.actor, self._message["id"]
+        self._abandoned |= own == (visit.workspace, visit.caller.actor, id)
 
     async def list_tools(self, ctx: Context, params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
         try:
@@ -71,8 +90,8 @@ class _Handlers:
 
     async def call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         """Whatever a model could put right, or should tell its user, is a result and no error of the protocol."""
-        assert ctx.request
-        arguments = decode(await ctx.request.body())["params"].get("arguments") or {}  # With their digits.
+        arguments = self._message["params"].get("arguments") or {}
+        _OPEN_CALLS.add(self)
         try:
             new, content = (await self._served(params.name)).run_for(arguments)
             if (key := (params.meta or {}).get(_KEY)) is not None:
@@ -80,12 +99,14 @@ class _Handlers:
             else:
                 joined = await starts.by_content(self._visit, starts.Opening(new=new), content, lossy=True)
             run = await self._follow(ctx, joined.run)
-            if run.ended:
+            if run.ended and not self._abandoned:
                 await starts.note_answered(self._visit, run)
         except Refused as refused:
             if refused.code == "not_exposed":
                 raise MCPError(types.INVALID_PARAMS, refused.problem.detail) from None
             return types.CallToolResult(content=[_text(refused.problem.detail)], is_error=True)
+        finally:
+            _OPEN_CALLS.discard(self)
         return _result(run, earlier=joined.earlier)
 
     async def _tools(self) -> dict[str, ServedTool]:

@@ -83,6 +83,7 @@ _PROTOCOLS = {
     "openai": Protocol("chat_completions", _openai_error, _always),
     "mcp": Protocol("mcp", _json_rpc_error, _if_anything_is_exposed),
     "ag-ui": Protocol("ag_ui", _ag_ui_error, _if_it_is_exposed),
+    "a2a": Protocol("a2a", _json_rpc_error, _if_it_is_exposed),
 }
 
 

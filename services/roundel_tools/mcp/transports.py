@@ -17,6 +17,7 @@ import structlog
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
+from roundel.bounded_stream import BoundedStream
 from roundel_contracts.mcp_servers import McpServer
 
 _SUPERVISOR = Path(__file__).with_name("stdio_supervisor.py")
@@ -106,7 +107,7 @@ async def over_http(server: McpServer, max_bytes: int, seconds: float) -> AsyncI
         if response.request.method != "POST":
             return
         assert isinstance(response.stream, httpx2.AsyncByteStream)
-        response.stream = _Bounded(response.stream, max_bytes)
+        response.stream = BoundedStream(response.stream, max_bytes)
         exchange = EXCHANGE.get(None)
         if exchange and (exchange.status or 0) // 100 != 2:  # Once it is accepted, nothing later takes that back.
             exchange.status = response.status_code
@@ -124,20 +125,3 @@ async def over_http(server: McpServer, max_bytes: int, seconds: float) -> AsyncI
     )
     async with client, transport as streams:
         yield streams
-
-
-class _Bounded(httpx2.AsyncByteStream):
-    def __init__(self, stream: httpx2.AsyncByteStream, max_bytes: int) -> None:
-        self._stream = stream
-        self._max_bytes = max_bytes
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
-        async for chunk in self._stream:
-            size += len(chunk)
-            if size > self._max_bytes:
-                raise httpx2.ReadError(f"It sent an answer of over {self._max_bytes} bytes")
-            yield chunk
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()

@@ -1,0 +1,118 @@
+"""A definition as an A2A card, a run as a task, and a message as an input."""
+
+from a2a import types as a2a
+from a2a.utils.errors import InvalidParamsError
+from google.protobuf.json_format import ParseDict
+
+from roundel_contracts.attachments import Content
+from roundel_contracts.base import Json
+from roundel_contracts.digits import WrittenNumber
+from roundel_contracts.reviews import Review
+from roundel_contracts.values import as_text, digest
+from roundel_contracts.views import StoredDefinition
+from roundel_core.kernel.run import Run
+from roundel_gateway.protocols import turns
+from roundel_gateway.protocols.follower import failure_of, pending_reviews, what_it_waits_for
+
+_JSON = "application/json"
+_MAX_DEPTH = 24
+"""Protobuf's parsers stop at 100 messages, and one level of JSON takes up to three."""
+_STATES = {
+    "queued": a2a.TaskState.TASK_STATE_SUBMITTED,
+    "waiting": a2a.TaskState.TASK_STATE_AUTH_REQUIRED,
+    "succeeded": a2a.TaskState.TASK_STATE_COMPLETED,
+    "failed": a2a.TaskState.TASK_STATE_FAILED,
+    "cancelled": a2a.TaskState.TASK_STATE_CANCELED,
+}
+
+
+def card_of(stored: StoredDefinition, url: str) -> a2a.AgentCard:
+    name, schema = stored.name, stored.definition.input_schema
+    description = stored.definition.description or f"The {stored.kind} {name}."
+    takes = f" Its input must fit this JSON Schema: {as_text(schema)}" if schema else ""
+    bearer = a2a.SecurityScheme(http_auth_security_scheme=a2a.HTTPAuthSecurityScheme(scheme="Bearer"))
+    return a2a.AgentCard(
+        name=name,
+        description=description,
+        version=str(stored.version),
+        supported_interfaces=[a2a.AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version="1.0")],
+        capabilities=a2a.AgentCapabilities(streaming=True, push_notifications=False),
+        security_schemes={"key": bearer},
+        security_requirements=[a2a.SecurityRequirement(schemes={"key": a2a.StringList()})],
+        default_input_modes=["text/plain", _JSON, "image/*", "application/pdf"],
+        default_output_modes=["text/plain", _JSON],
+        skills=[a2a.AgentSkill(id=name, name=name, description=description + takes, tags=[stored.kind])],
+    )
+
+
+def content_of(message: a2a.Message, as_sent: list[Json]) -> Json:
+    """Data is read from the parts `as_sent`, since protobuf makes a float of every number."""
+    parts: list[Json] = []
+    for nth, (part, sent) in enumerate(zip(message.parts, as_sent, strict=True)):
+        type, path = "image" if part.media_type.startswith("image/") else "file", ("message", "parts", nth)
+        match part.WhichOneof("content"):
+            case "text":
+                parts.append(part.text)
+            case "data":
+                parts.append(sent["data"])
+            case "raw":
+                parts.append(turns.attachment(type, Content.of(part.raw, part.media_type).url, part.filename, path))
+            case "url":
+                parts.append(turns.attachment(type, part.url, part.filename, path))
+            case _:
+                raise InvalidParamsError(f"message.parts[{nth}]: Give its text, data, raw or url.")
+    return parts[0] if len(parts) == 1 else turns.content_of(parts)
+
+
+def question_of(run: Run) -> Review | None:
+    """The one review that a message may decide. An approval is never the calling agent's to give."""
+    return next((review for review in pending_reviews(run) if review.kind == "question"), None)
+
+
+def context_of(run: Run) -> str:
+    return run.start.thread or run.id
+
+
+def task_of(run: Run) -> a2a.Task:
+    artifacts = [answer(run.output)] if run.progress.status == "succeeded" and run.output is not None else []
+    return a2a.Task(id=run.id, context_id=context_of(run), status=status_of(run), artifacts=artifacts)
+
+
+def status_of(run: Run) -> a2a.TaskStatus:
+    now, text = run.progress.status, what_it_waits_for(run)
+    status = a2a.TaskStatus(state=_STATES.get(now, a2a.TaskState.TASK_STATE_WORKING))
+    if now == "waiting" and (question := question_of(run)):
+        choices = f" Choose from: {', '.join(question.context['choices'])}." if "choices" in question.context else ""
+        status.state, text = a2a.TaskState.TASK_STATE_INPUT_REQUIRED, question.message + choices
+    elif now in ("failed", "cancelled"):
+        text = failure_of(run).problem.detail
+    if text:
+        id, parts = f"msg_{digest([run.id, text, sorted(run.progress.reviews)])[:24]}", [a2a.Part(text=text)]
+        status.message.CopyFrom(
+            a2a.Message(
+                message_id=id, task_id=run.id, context_id=context_of(run), role=a2a.Role.ROLE_AGENT, parts=parts
+            )
+        )
+    if run.ended_at:
+        status.timestamp.FromDatetime(run.ended_at)
+    return status
+
+
+def answer(value: Json) -> a2a.Artifact:
+    """A value that protobuf would change goes as JSON in a text."""
+    if isinstance(value, str):
+        part = a2a.Part(text=value)
+    elif _fits_protobuf(value, _MAX_DEPTH):
+        part = ParseDict({"data": value}, a2a.Part(media_type=_JSON))
+    else:
+        part = a2a.Part(text=as_text(value), media_type=_JSON)
+    return a2a.Artifact(artifact_id="output", name="output", parts=[part])
+
+
+def _fits_protobuf(value: Json, depth: int) -> bool:
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return depth > 0 and all(_fits_protobuf(item, depth - 1) for item in items)
+    if isinstance(value, WrittenNumber):
+        return value.fits_float
+    return not isinstance(value, int) or abs(value) <= 2**53

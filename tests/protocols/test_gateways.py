@@ -1,0 +1,48 @@
+"""A Python workflow behind every protocol, on two gateways, of which one goes away."""
+
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+
+from tests.protocols.shop import decide, done, review_about, runs_about, unique
+from tests.protocols.test_every_protocol import PROTOCOLS
+from tests.support.deployment import KEY, SERVICES
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.long
+WORKFLOW = """
+from ledger_tools import refund, send_email
+from roundel import WorkflowContext, workflow
+
+
+@workflow
+async def settle(ctx: WorkflowContext, order: str) -> list[str]:
+    return [await ctx.call(send_email, to=order), await ctx.call(refund, order=order, cents=5)]
+"""
+
+
+@pytest.mark.parametrize("how", ["stop", "kill"])
+def test_a_retry_at_another_gateway_takes_the_run_up(deploy, how):
+    expose = {"definitions": ["settle"], "wait_seconds": 600}
+    configuration = {"expose": expose, "permissions": {"tools": {"send_email": "allow"}}}
+    roundel = deploy(*SERVICES, "gateway", configuration=configuration, files={"workflows/settle.py": WORKFLOW})
+    assert roundel.cli("apply").returncode == 0
+    leaving, orders = roundel.of("gateway")[1], {name: unique() for name in PROTOCOLS}
+
+    def send(name, url):
+        return PROTOCOLS[name].send(SimpleNamespace(url=url), KEY, orders[name], "settle")
+
+    with ThreadPoolExecutor(len(orders)) as pool:
+        first = {name: pool.submit(send, name, leaving.url) for name in orders}
+        for order in orders.values():
+            review_about(roundel, order)
+        until(lambda: first["a2a"].done() and first["ag-ui"].done())
+        getattr(leaving, how)()
+    for name in ("openai", "mcp"):
+        assert first[name].exception() if how == "kill" else "Send the same request again" in first[name].result().text
+    for name, order in orders.items():
+        roundel.ended(SimpleNamespace(id=decide(roundel, order).run))
+        assert f"refunded 5 for {order}" in send(name, roundel.url).text
+        assert (len(runs_about(roundel, order)), len(done(roundel, order))) == (1, 2)
+    assert roundel.logged("error") == []
