@@ -43,7 +43,8 @@ def test_the_worlds_reach_every_event_of_a_run():
     all_types = {
         type for type, model in PAYLOADS.items() if model.__module__ in (run_events.__name__, outside.__name__)
     }
-    assert all_types - reached.keys() == {"handoff.rejected"}  # That takes a bad reference, and no fault.
+    # The first takes a bad reference, and no fault. The second takes a Python workflow, which these worlds lack.
+    assert all_types - reached.keys() == {"handoff.rejected", "run.pinned"}
 
 
 def a_rejection_approves(right):
