@@ -150,3 +150,10 @@ def test_a_forks_retry_runs_the_edited_call_that_it_asked_about():
     story = forked(parent)
     assert story.all("review.requested")[-1].context["arguments"] == {"n": 7}
     assert sent(story.when(decided("retry"))) == [{"n": 7}]
+
+
+def test_a_no_to_running_a_parents_failed_call_again_stands_under_repeat_writes():
+    parent = given(agent(repeat_writes=True)).when(A_MOMENT, model_calls("pay"), A_MOMENT, fails("pay"))
+    child = forked(parent, at=3).when(model_calls("pay"), is_allowed("pay"))
+    assert [each.kind for each in child.run.reviews.values()] == ["unknown_outcome"]
+    assert sent(child.when(decided("reject"), model_calls("pay"))) == []

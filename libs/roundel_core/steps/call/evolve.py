@@ -102,6 +102,8 @@ def review_closed(run: Run, step: Step, call: Call, review: Review, now: Instant
             run.ledger.rejected.get(call.tool, {}).pop(identity, None)
     elif review.kind in CALL_APPROVALS and review.decision:
         note_rejection(run, step, call, review, now)
+    elif review.decision in ("reject", "abort") and call.precedent and call.precedent.outcome == "failed":
+        note_rejection(run, step, call, review, now)  # The parent's call raised, so no doubt in the ledger holds it.
     make_ready(run, step, call)
 
 

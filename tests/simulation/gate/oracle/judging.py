@@ -223,6 +223,8 @@ class Oracle:
         call = call_of(tool, review["context"]["input"]) if at_a_breakpoint else _call_in(review)
         if kind == "unknown_outcome":
             self._settle_unknown(run, step, review, call, decision, by_a_person)
+            if decision in ("reject", "abort"):  # A cause to ask about it again.
+                self._refusals.append(Refusal(run, call, stands=False))
         elif by_a_person and not at_a_breakpoint:
             call = call_of(tool, verdict["value"]) if decision == "modify" else call
             self._approvals[run, step.path, call].append(Approval(of_a_repeat=kind == "repeat"))
