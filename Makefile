@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 unexport PYTHONDONTWRITEBYTECODE  # The tests start hundreds of processes.
 
-.PHONY: browser demo refunds up down test test-api test-console test-deploy test-long test-llm test-parsers test-protocols test-stores chaos bench bench-retrieval lint format proto history pins clean
+.PHONY: browser demo refunds up down test test-api test-console test-deploy test-frameworks test-long test-llm test-parsers test-protocols test-stores chaos bench bench-retrieval lint format proto history pins clean
 
 demo: export DEMO_REPO := $(value REPO)
 demo: $(READY)  ## Review a Python repository for release: make demo [REPO=path]
@@ -32,6 +32,9 @@ test-llm: $(READY)  ## All three wire formats against llama.cpp's server, with a
 test-protocols: $(READY)  ## The protocols against their official clients, those for JavaScript too
 	$(BIN)/python -m tests.protocols.javascript.node
 	$(BIN)/pytest -q -o addopts=--import-mode=importlib tests/protocols  # With the folder that addopts ignores.
+
+test-frameworks: $(READY)  ## One contract for `durable(agent)`, on each framework
+	$(BIN)/pytest -q tests/frameworks
 
 test-stores: .venv-stores/.ready  ## The adapters for Qdrant, Chroma, Milvus and Pinecone
 	.venv-stores/bin/pytest -q tests/stores

@@ -6,7 +6,19 @@ import platform
 import tempfile
 from pathlib import Path
 
-from bench import ageing, browsing, comparing, plugins, replaying, scaling, sleeping, soaking, starting, streaming
+from bench import (
+    ageing,
+    browsing,
+    comparing,
+    frameworks,
+    plugins,
+    replaying,
+    scaling,
+    sleeping,
+    soaking,
+    starting,
+    streaming,
+)
 from roundel_stack import Stack
 from tests.support.deployment import sql
 
@@ -18,6 +30,7 @@ PARTS = {
     "timers": sleeping.many_timers_at_once,
     "signal": sleeping.a_signal,
     "workflow": sleeping.a_long_workflow,
+    "frameworks": frameworks.a_durable_agents_step,
     "timeline": scaling.a_long_timeline,
     "replay": replaying.an_offline_replay,
     "streams": streaming.many_streams,

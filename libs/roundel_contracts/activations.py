@@ -6,9 +6,11 @@ Steps are numbered from 0, in the order in which the code asked for them.
 from typing import Literal, TypeAlias
 
 from roundel_contracts.base import Contract, Failure, Instant, Json, seldom
+from roundel_contracts.conversation import AssistantMessage, Message, ToolSpec, Usage
+from roundel_contracts.models import ModelCard
 from roundel_contracts.policies import Policy
 
-CommandKind: TypeAlias = Literal["call", "run", "review", "sleep", "wait", "step", "undo"]
+CommandKind: TypeAlias = Literal["call", "run", "review", "sleep", "wait", "step", "model", "undo"]
 
 
 class Asked(Contract):
@@ -24,6 +26,38 @@ class Asked(Contract):
     """The `ctx.saga()` blocks around it."""
     keeps_original: bool = seldom(False)
     """Of a review: True if the code may go on to use the value that it shows, besides the one that it is given."""
+
+
+class OwnModel(Contract):
+    """The model object of a `durable` agent. The workflow's worker makes its requests."""
+
+    name: str
+    """The provider's name for it."""
+    provider: str
+    base_url: str | None = seldom(None)
+    max_output_tokens: int | None = seldom(None)
+    card: ModelCard | None = seldom(None)
+    """What Roundel knows of it, such as its price."""
+
+
+class PromptChange(Contract):
+    """The input of a `durable` agent's model request: how it differs from the one before, so no message is repeated."""
+
+    after: int | None = None
+    """The number of that earlier step."""
+    kept: int = 0
+    """How many it keeps of that step's messages, with its answer as the last."""
+    messages: tuple[Message, ...] = ()
+    system: str | None = None
+    tools: tuple[ToolSpec, ...] | None = None
+    """This and `system` are None if they are as before."""
+
+
+class OwnAnswer(Contract):
+    """What the model of a `durable` agent said. The framework's own form of it is the message's `opaque`."""
+
+    message: AssistantMessage
+    usage: Usage
 
 
 class Command(Contract):
@@ -45,6 +79,13 @@ class Command(Contract):
     """The steps before it that were not approved, or were cancelled, and that the code has not named."""
     after_giving_up: bool = False
     """True if the code has cancelled the same step before, which may have written all the same."""
+    own_tool: ToolSpec | None = seldom(None)
+    """Set if a `durable` agent's model chose the call, and the tool is that agent's."""
+    own_model: OwnModel | None = seldom(None)
+
+    @property
+    def needs_a_pin(self) -> bool:
+        return self.kind in ("call", "run") and self.own_tool is None
 
 
 class Ending(Contract):
@@ -58,6 +99,8 @@ class Ending(Contract):
     """True if that is because a person did not approve something."""
     guards: bool = seldom(False)
     """True if it is, or holds, a review that was not approved."""
+    note: str | None = seldom(None)
+    """What a `durable` agent's model is told besides, such as that a person changed the arguments."""
 
 
 class WorkflowStart(Contract):
@@ -85,6 +128,17 @@ class WorkflowHistory(Contract):
     seen: int = -1
     """How many endings the code had been given when it last answered."""
     patches: tuple[str, ...] = ()
+
+
+class StepInCode(Contract):
+    """Where a worker finds the tool or the model that a `durable` agent has asked for: in its workflow's coroutine."""
+
+    key: str
+    """Names the coroutine."""
+    number: int
+    asked: Asked
+    history: WorkflowHistory | None = None
+    """The whole of it, unless the worker is thought to have the coroutine."""
 
 
 class Mistake(Contract):

@@ -2,8 +2,9 @@
 
 from pydantic import Field
 
-from roundel_contracts.activations import Asked
+from roundel_contracts.activations import Asked, OwnModel
 from roundel_contracts.base import Contract, Json, seldom
+from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Member
 
 
@@ -39,6 +40,10 @@ class StepDirectives(Contract):
     """It undoes a write that it shares with another run of the lineage."""
     asked: Asked | None = seldom(None)
     """How a Python workflow's code asked for it."""
+    own_tool: ToolSpec | None = seldom(None)
+    """The tool that it calls, if that is a `durable` agent's and so not pinned by name."""
+    own_model: OwnModel | None = seldom(None)
+    """Set if it is a model request of a `durable` agent."""
     output_schema: dict[str, Json] | None = Field(default=None, exclude_if=lambda schema: schema is None)
     """What that code wants an agent to answer with, or a reviewer's edit to fit."""
     undoes_saga: int | None = Field(default=None, exclude_if=lambda saga: saga is None)

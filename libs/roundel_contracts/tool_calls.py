@@ -4,6 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
+from roundel_contracts.activations import StepInCode
 from roundel_contracts.base import Contract, Failure, Json, seldom
 from roundel_contracts.binary import without_base64
 from roundel_contracts.conversation import Effect, Stage, ToolSpec
@@ -15,6 +16,9 @@ QUEUE = "tools"
 """The work queue on which calls wait for a worker."""
 
 EXCERPT_CHARS = 50_000
+
+APPROVAL_REQUIRED = "approval_required"
+"""The code with which a `durable` agent's tool declines to act until a person has approved its call."""
 
 
 class CallTool(Contract):
@@ -29,6 +33,8 @@ class CallTool(Contract):
     tool: str
     plugin: str | None = seldom(None)
     """That provides the tool."""
+    in_code: StepInCode | None = seldom(None)
+    """Set if the tool is a `durable` agent's."""
     arguments: Json
     pinned_effect: Effect
     """What kind of tool it was when the run started."""

@@ -112,21 +112,29 @@ def _flaws(configuration: Configuration, project: Path) -> Iterator[Flaw]:
 
 
 def permission_flaws(
-    configuration: Configuration, tools: Mapping[str, ToolSpec], listed: Collection[str] = ()
+    configuration: Configuration,
+    tools: Mapping[str, ToolSpec],
+    listed: Collection[str] = (),
+    of_agents: Collection[str] = (),
 ) -> Iterator[Flaw]:
     """A misspelt tool or argument makes a rule match nothing, and lets through what it was meant to stop.
 
     `listed` names the MCP servers whose tools are among `tools`. Any other may have any tool.
+    `of_agents` are the tools of `durable` agents that are known only by a name or a glob.
     """
     permissions = configuration.permissions
     unlisted = configuration.mcp_servers.keys() - set(listed)
     places: list[tuple[str, str | int, str]] = [("tools", name, name) for name in permissions.tools]
     places += [("repeat_writes", index, name) for index, name in enumerate(permissions.repeat_writes)]
+
+    def is_trusted(name: str) -> bool:
+        return may_be_of(unlisted, name) or any(fnmatchcase(it, name) or fnmatchcase(name, it) for it in of_agents)
+
     for key, place, name in places:
-        if not any(fnmatchcase(tool, name) for tool in tools) and not may_be_of(unlisted, name):
+        if not any(fnmatchcase(tool, name) for tool in tools) and not is_trusted(name):
             yield Flaw.at(("permissions", key, place), unknown("tool", name, tools))
     for index, rule in enumerate(permissions.rules):
-        if may_be_of(unlisted, rule.tool):
+        if is_trusted(rule.tool):
             continue
         here = ("permissions", "rules", index)
         matched = [spec for tool, spec in tools.items() if fnmatchcase(tool, rule.tool)]

@@ -17,7 +17,7 @@ from roundel_project.plugins import built_in_bundles, project_plugins, specs_of
 from roundel_project.pools import missing_files
 from roundel_project.strategies import load_strategies
 from roundel_project.tools import IMPORT_SECONDS, Lacking, load_tools
-from roundel_project.workflows import add_workflows
+from roundel_project.workflows import add_workflows, tools_of_agents
 
 
 @dataclass(frozen=True)
@@ -41,12 +41,14 @@ def validate(project: Path, import_seconds: float = IMPORT_SECONDS) -> Report:
         warnings.append(Finding(lack.file, lack.line, "", message))
     plugins = project_plugins(project)
     of_plugins = specs_of([*built_in_bundles(), *plugins.values()])
+    found = read_definitions(project)
+    workflows = add_workflows(found, project, import_seconds).values()
     if not errors:
-        strays = permission_flaws(configuration, of_plugins | specs)
+        of_agents, globs = tools_of_agents(workflows)
+        strays = permission_flaws(configuration, of_plugins | specs | of_agents, (), globs)
         errors += source.locate(unknown_exposed_tools(configuration, of_plugins | specs))
         errors += source.locate([*strays, *missing_files(configuration.pools, project)])
-    found = read_definitions(project)
-    for workflow in add_workflows(found, project, import_seconds).values():
+    for workflow in workflows:
         if workflow.pool not in (pools := (DEFAULT_POOL, *configuration.pools)):
             errors += next(it for it in found.sources if it.document.value["name"] == workflow.name).locate(
                 [Flaw.at((), unknown("pool", workflow.pool, pools))]

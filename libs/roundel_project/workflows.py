@@ -2,13 +2,15 @@
 
 import ast
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from roundel.integrations.agent import DurableAgent
 from roundel.workflows import Workflow
+from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import PYTHON
 from roundel_contracts.pools import DEFAULT_POOL, Pool
 from roundel_project.definitions import Definitions
@@ -75,6 +77,17 @@ def add_workflows(found: Definitions, project: Path, seconds: float = IMPORT_SEC
             }
             found.sources.append(Source(finding.file, Document(document, {(): line})))
     return workflows
+
+
+def tools_of_agents(workflows: Iterable[Workflow[Any, Any]]) -> tuple[dict[str, ToolSpec], set[str]]:
+    """The tools of the `durable` agents in these workflows' files, and globs for those that only a run will show."""
+    held = (each for workflow in workflows for each in workflow.function.__globals__.values())
+    specs, globs = dict[str, ToolSpec](), set[str]()
+    for agent in (each for each in held if isinstance(each, DurableAgent)):
+        tools = list(agent.known_tools())
+        specs |= {each.name: each for each in tools if each}
+        globs |= (agent.effects.listed.keys() - specs.keys()) if None in tools else set()
+    return specs, globs
 
 
 def code_version(project: Path) -> str:

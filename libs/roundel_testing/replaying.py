@@ -40,6 +40,7 @@ from roundel_core.timeline.workflow_replay import WorkflowReplay
 from roundel_core.validation import check, parse
 from roundel_core.validation.pinning import closure, pin
 from roundel_models.attachments import with_contents
+from roundel_models.own_models import with_cards
 from roundel_models.pool import Exchange, Pool
 from roundel_models.registry import card_of
 from roundel_project.built_in import built_in_definitions, real_models
@@ -176,7 +177,9 @@ class Project:
             why = f"{instance.where(frame)} has run for {self._seconds:g} s with no step (ROUNDEL_STRATEGY_SECONDS)."
             return WorkflowDecision(mistake=Mistake(cause=Failure(code="workflow_bug", message=why)))
 
-        return _in_time(partial(instance.activate, history), self._seconds, stuck)
+        return with_cards(
+            _in_time(partial(instance.activate, history), self._seconds, stuck), self._configuration.models
+        )
 
     def _models(self, recording: Recording) -> dict[str, ModelConfig]:
         """One that is not configured here, as where no key is set, is made from what its requests say."""

@@ -19,8 +19,9 @@ _ANSWER_SECONDS = 0.25
 
 async def awaited_pools(runtime: Runtime, run: Run) -> tuple[AwaitedPool, ...]:
     effects = () if run.ended else run.effects.values()
-    calls = [(step.path, call.tool) for kind, step, call in effects if kind == "tool" and call]
-    activated = (activation.code_for(run, step) for kind, step, _ in effects if kind == "activation")
+    sent = [(step, call) for kind, step, call in effects if kind in ("tool", "model", "activation")]
+    calls = [(step.path, call.tool) for step, call in sent if call and not step.directives.own_tool]
+    activated = (activation.code_for(run, step) for step, _ in sent)
     workflows = [holder for holder, _, _ in filter(None, activated)]
     if not calls and not workflows:
         return ()

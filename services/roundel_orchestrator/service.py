@@ -27,6 +27,7 @@ from roundel_orchestrator.effects.activations import ActivationSender
 from roundel_orchestrator.effects.dispatcher import Dispatcher
 from roundel_orchestrator.effects.lookups import LookupSender
 from roundel_orchestrator.effects.models import ModelSender
+from roundel_orchestrator.effects.own_models import OwnModelSender
 from roundel_orchestrator.effects.tools import ToolSender
 from roundel_orchestrator.effects.workflows import WorkflowActivations
 from roundel_orchestrator.extensions import Extensions
@@ -76,7 +77,8 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     saved = SavedTeams(runtime.database, learning)
     pinner = DefinitionPinner(runtime, catalog, editor, saved)
     workflows = WorkflowActivations(runtime, pinner, host, shards, mailbox)
-    models, tools = ModelSender(runtime, shards, extensions), ToolSender(runtime, catalog, workflows)
+    models = ModelSender(runtime, shards, extensions, OwnModelSender(runtime, workflows))
+    tools = ToolSender(runtime, catalog, workflows)
     senders = {
         "model": models,
         "tool": tools,

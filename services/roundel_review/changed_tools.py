@@ -51,6 +51,8 @@ class ChangedTools:
 def _call_in(review: Review) -> tuple[str, Collection[str]] | None:
     """The tool that a review would let run, and the names of the arguments. A breakpoint has only a tool's schema."""
     context = review.context
+    if "defined_in" in context:
+        return None
     if review.kind in CALL_APPROVALS:
         return context["tool"], context["arguments"]
     is_a_tools = (review.value_schema or {}).get("type") == "object" and isinstance(context.get("input"), dict)

@@ -6,6 +6,7 @@ from math import inf
 
 from prometheus_client import Counter, Gauge
 
+from roundel.workflows.steps import OwnRequest, OwnTool
 from roundel_bus.wire import Message
 from roundel_bus.work import Job
 from roundel_contracts.requests import CallsCancelled, RevokeCall, Revoked
@@ -14,6 +15,7 @@ from roundel_contracts.tool_calls import Answer, CallTool, Errored, NeedsApprova
 from roundel_service import genai, spans, tracing
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks, insist
+from roundel_tools import own_tools
 from roundel_tools.answers import AnswerSender
 from roundel_tools.attachments import load_arguments, names_attachments, store_result
 from roundel_tools.claims import Claim, Claims
@@ -23,6 +25,7 @@ from roundel_tools.invocation import ToolInvocation
 from roundel_tools.plugins import PluginChanged, PluginTools
 from roundel_tools.registry import ToolRegistry
 from roundel_tools.resource_locks import ResourceLocks
+from roundel_tools.workflow_host import WorkflowHost
 
 MAX_DELIVERIES = 8
 """A call that has been handed out this often is taken to be what kills its workers."""
@@ -41,7 +44,13 @@ class CallHandler:
     """Answers the tool calls that this worker takes from its queues, and revokes those that were cancelled."""
 
     def __init__(
-        self, runtime: Runtime, registry: ToolRegistry, claims: Claims, locks: ResourceLocks, grants: Grants
+        self,
+        runtime: Runtime,
+        registry: ToolRegistry,
+        claims: Claims,
+        locks: ResourceLocks,
+        grants: Grants,
+        workflows: WorkflowHost,
     ) -> None:
         self.overdue_writes = Tasks()
         """Wait for writes that have outrun their time."""
@@ -50,6 +59,7 @@ class CallHandler:
         self._claims = claims
         self._locks = locks
         self._grants = grants
+        self._workflows = workflows
         self._plugins = PluginTools(runtime)
         self._answers = AnswerSender(runtime)
         self._in_hand: dict[tuple[str, int], ToolInvocation] = {}
@@ -78,7 +88,13 @@ class CallHandler:
             if job.deliveries > 2:  # Calls that die together come back together. Let the innocent ones finish.
                 await asyncio.sleep(random.random())
             while call.epoch >= self._runtime.log.epoch:
-                if call.plugin:
+                if call.in_code:
+                    found = await self._workflows.find_own(call.in_code)
+                    if found is None or isinstance(found, OwnRequest):
+                        return None  # It is sent again, with the whole history.
+                    own = found if isinstance(found, OwnTool) else found.mistake
+                    invocation = self._in_hand[key] = own_tools.invocation_of(call, own, self._registry.config_for(""))
+                elif call.plugin:
                     if job.deliveries == 1 and (answer := await self._read_with_cached_tool(call)):
                         await self._deliver(call, answer, job.queued_at)
                         return answer
@@ -98,7 +114,8 @@ class CallHandler:
         return CallFound(in_hand=(query.effect, query.request_seq) in self._in_hand)
 
     async def revoke(self, command: RevokeCall) -> Revoked:
-        invocation = ToolInvocation(command.call, self._registry.config_for(command.call.tool))
+        call, config = command.call, self._registry.config_for(command.call.tool)
+        invocation = own_tools.invocation_of(call, None, config) if call.in_code else ToolInvocation(call, config)
         await load_arguments(self._runtime, invocation)
         invocation.admit(())
         invocation.stages.clear()

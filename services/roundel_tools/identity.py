@@ -21,8 +21,14 @@ _EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 _MAX_PLAIN_DIGITS = 100
 
 
+class TypedArguments(RootModel[dict[str, Any]]):
+    """The arguments of a `durable` agent's tool, as the Python values that its framework has made of them."""
+
+
 def identity_of(tool: ToolSpec, arguments: BaseModel, sent: dict[str, Json]) -> str:
     """An argument that has no JSON form once it is validated counts as it was sent."""
+    if isinstance(arguments, TypedArguments):
+        return call_identity(tool, _canonical(arguments.root))
     if isinstance(arguments, RootModel):
         return call_identity(tool, _without_defaults(arguments.root, tool.parameters, tool.parameters))
     canonical = {}

@@ -8,7 +8,7 @@ from roundel_bus.answering import Handlers
 from roundel_bus.work import Worker
 from roundel_contracts.pools import address_of, queue_of
 from roundel_contracts.requests import Done, FindPool, RevokeCall
-from roundel_contracts.requests.workflows import Activate, EvaluateStrategy, GetCodeVersion
+from roundel_contracts.requests.workflows import Activate, AskOwnModel, EvaluateStrategy, GetCodeVersion
 from roundel_service.runtime import Runtime
 from roundel_tools.call_handler import CallHandler
 from roundel_tools.workflow_host import WorkflowHost
@@ -42,6 +42,7 @@ class PoolWorkers:
                 FindPool: _found,
                 RevokeCall: self._calls.revoke,
                 Activate: self._workflows.activate,
+                AskOwnModel: self._workflows.ask_model,
                 EvaluateStrategy: self._workflows.evaluate,
                 GetCodeVersion: self._workflows.code_version,
             }

@@ -22,7 +22,7 @@ from roundel_project.plugins import built_in_bundles, project_plugins, specs_of
 from roundel_project.pools import is_searched, missing_files, pool_of_server, tool_files
 from roundel_project.strategies import Strategies, load_strategies
 from roundel_project.tools import in_pool, load_tools
-from roundel_project.workflows import code_version, load_workflows
+from roundel_project.workflows import code_version, load_workflows, tools_of_agents
 from roundel_service.runtime import Runtime
 from roundel_tools.environment import ToolEnvironment
 from roundel_tools.executor import ToolExecutor
@@ -138,5 +138,6 @@ class ToolRegistry:
         self._configs = {pool: replace(config, tools=self.tools) for pool, config in self._configs.items()}
         if DEFAULT_POOL in self.pools:
             specs = {spec.name: spec for spec in (*self.outlines, *(tool.spec for tool in self.tools.values()))}
-            for flaw in permission_flaws(configuration, self._of_plugins | specs, offered):
+            of_agents, globs = tools_of_agents(self.workflows.values())
+            for flaw in permission_flaws(configuration, self._of_plugins | specs | of_agents, offered, globs):
                 logger.warning("permission_matches_nothing", problem=str(flaw))

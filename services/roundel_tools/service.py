@@ -9,7 +9,7 @@ from roundel_bus import subjects
 from roundel_bus.answering import Handlers
 from roundel_contracts import requests
 from roundel_contracts.pools import ALL_POOLS
-from roundel_contracts.requests.workflows import Activate, EvaluateStrategy, FindCall, worker_address
+from roundel_contracts.requests.workflows import Activate, AskOwnModel, EvaluateStrategy, FindCall, worker_address
 from roundel_service.erasures import forgetting
 from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
@@ -37,8 +37,8 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     resources = ResourceLeases(runtime.database, settings.lease_seconds, claims.may_take_over)
     registry, scrubber = ToolRegistry(runtime, executor), runtime.scrubber()
     grants = Grants(runtime)
-    calls = CallHandler(runtime, registry, claims, ResourceLocks(runtime, resources), grants)
     workflows = WorkflowHost(runtime, registry, executor)
+    calls = CallHandler(runtime, registry, claims, ResourceLocks(runtime, resources), grants, workflows)
     listings, queues = PoolListings(runtime, registry), PoolWorkers(runtime, calls, workflows)
 
     async def load() -> None:
@@ -54,6 +54,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         stack.callback(workflows.close)
         stack.push_async_callback(registry.close)
         await runtime.bus.listen(subjects.CALLS_CANCELLED, calls.take_cancellation)
+        await runtime.bus.listen(subjects.CALLS_CANCELLED, workflows.models.take_cancellation)
         beat = settings.lease_seconds / 4
         await stack.enter_async_context(periodically((beat, claims.keep_alive), (beat, resources.keep_alive)))
         await load()
@@ -64,7 +65,12 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
             requests.ListGrants: grants.list,
             requests.RevokeGrant: grants.revoke,
         }
-        own: Handlers = {Activate: workflows.activate, EvaluateStrategy: workflows.evaluate, FindCall: calls.find}
+        own: Handlers = {
+            Activate: workflows.activate,
+            EvaluateStrategy: workflows.evaluate,
+            FindCall: calls.find,
+            AskOwnModel: workflows.ask_model,
+        }
         async with (
             runtime.answering("tools", handlers),
             runtime.answering(worker_address(workflows.worker), own),

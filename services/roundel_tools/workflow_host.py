@@ -16,12 +16,14 @@ from typing import Any, NamedTuple
 
 from roundel.workflows import Workflow
 from roundel.workflows.instance import Instance
-from roundel_contracts.activations import Mistake, WorkflowDecision
+from roundel.workflows.steps import OwnRequest, OwnTool
+from roundel_contracts.activations import Mistake, StepInCode, WorkflowDecision
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests.workflows import (
     Activate,
     Activated,
+    AskOwnModel,
     CodeVersion,
     EvaluateStrategy,
     GetCodeVersion,
@@ -34,6 +36,7 @@ from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks
 from roundel_tools import results
 from roundel_tools.executor import Execution, NotStarted, ToolExecutor
+from roundel_tools.own_models import OwnModels
 from roundel_tools.registry import ToolRegistry
 from roundel_tools.workflow_limits import within_limits
 
@@ -69,6 +72,7 @@ class _Live:
 class WorkflowHost:
     def __init__(self, runtime: Runtime, registry: ToolRegistry, tools: ToolExecutor) -> None:
         self.worker = token_hex(8)
+        self.models = OwnModels(runtime, registry, tools)
         self._settings = runtime.settings
         self._project = runtime.settings.project.resolve()
         self._registry = registry
@@ -91,6 +95,32 @@ class WorkflowHost:
         task = await self._soon(request, self._evaluate)
         return StrategyEvaluated(worker=self.worker, decision=task.result() if task else None)
 
+    async def ask_model(self, request: AskOwnModel) -> Activated:
+        task = await self._soon(request, self._ask_model)
+        return Activated(worker=self.worker, decision=task.result() if task else None, busy=task is None)
+
+    async def find_own(self, place: StepInCode) -> OwnTool | OwnRequest | WorkflowDecision | None:
+        """A `durable` agent's tool or request; the mistake that hides it; or None if that takes the whole history."""
+        live, history = self._live.get(place.key), place.history
+        is_current = live and live.instance.workflow is self._workflow(live.instance.start.workflow)
+        if live and is_current and (own := live.instance.own_of(place.number, place.asked)):
+            live.used_at = monotonic()
+            self._live.move_to_end(place.key)
+            return own
+        if not (history and history.start):
+            return None
+        name, cause = history.start.workflow, None
+        if workflow := self._workflow(name):
+            instance = Instance(workflow, history.start, self._project)
+            mistake = (await self._run(instance, lambda: instance.activate(history))).mistake
+            own, cause = instance.own_of(place.number, place.asked), mistake and mistake.cause
+            if own and not mistake:  # It is kept, since its agent's toolsets close when it is dropped.
+                self._keep(f"{place.key} {token_hex(4)}" if place.key in self._live else place.key, instance)
+                return own
+            self._tasks.start(self._let_go(_Live(instance)))
+        cause = cause or Failure(code="workflow_changed", message=f"{name} no longer comes to `{place.asked.what}`.")
+        return self._mistake(cause.code, cause.message, self._registry.code_version)
+
     async def drop_idle(self) -> None:
         while self._live and next(iter(self._live.values())).used_at < monotonic() - IDLE_SECONDS:
             self._drop(next(iter(self._live)))
@@ -99,7 +129,7 @@ class WorkflowHost:
         self._threads.close()
 
     async def _soon(
-        self, request: Activate | EvaluateStrategy, answer: Callable[[Any], Coroutine[Any, Any, Any]]
+        self, request: Activate | AskOwnModel | EvaluateStrategy, answer: Callable[[Any], Coroutine[Any, Any, Any]]
     ) -> asyncio.Task[Any] | None:
         """The task that answered the request; or None while it is at work, and the same request finds it again."""
         key = request.key, request.request_seq
@@ -158,11 +188,8 @@ class WorkflowHost:
         is_rebuilt = live is None
         if live is None:
             assert history.start
-            live = self._live[request.key] = _Live(
-                Instance(self._registry.workflows[history.start.workflow], history.start, self._project)
-            )
-            if len(self._live) > MAX_LIVE:
-                self._drop(next(iter(self._live)))
+            workflow = self._registry.workflows[history.start.workflow]
+            live = self._keep(request.key, Instance(workflow, history.start, self._project))
         live.used_at = monotonic()
         self._live.move_to_end(request.key)
         async with live.lock:
@@ -185,6 +212,14 @@ class WorkflowHost:
         if request.function is not None:
             return await self._call(function)
         return self._scrubbed(decision)
+
+    async def _ask_model(self, request: AskOwnModel) -> WorkflowDecision | None:
+        found = await self.find_own(request.in_code)
+        if isinstance(found, OwnRequest):
+            return await self.models.ask(request, found)
+        if isinstance(found, WorkflowDecision) and (mistake := found.mistake):
+            return self._mistake(mistake.cause.code, mistake.cause.message, f"{request.pool}:{mistake.code}")
+        return None
 
     def _workflow(self, name: str) -> Workflow[Any, Any] | None:
         return self._registry.workflows.get(name)
@@ -269,14 +304,20 @@ class WorkflowHost:
         message = shorten(self._registry.config_for("").scrubber.text(clean_text(message)), 2000)
         return WorkflowDecision(mistake=Mistake(cause=Failure(code=code, message=message), code=version))
 
-    def _drop(self, key: str) -> None:
-        async def drop(live: _Live) -> None:
-            async with live.lock:
-                live.spoilt = True
-                if live.instance.loop.tasks and not live.instance.loop.stopped:
-                    await self._run(live.instance, live.instance.drop)
+    def _keep(self, key: str, instance: Instance) -> _Live:
+        live = self._live[key] = _Live(instance)
+        if len(self._live) > MAX_LIVE:
+            self._drop(next(iter(self._live)))
+        return live
 
-        self._tasks.start(drop(self._live.pop(key)))
+    def _drop(self, key: str) -> None:
+        self._tasks.start(self._let_go(self._live.pop(key)))
+
+    async def _let_go(self, live: _Live) -> None:
+        async with live.lock:
+            live.spoilt = True
+            if live.instance.loop.tasks and not live.instance.loop.stopped:
+                await self._run(live.instance, live.instance.drop)
 
 
 def _as_a_coroutine(function: Callable[[], Any]) -> Callable[[], Any]:

@@ -1,7 +1,7 @@
 """The manual's examples run, and it leaves nothing out.
 
 A block with a `title` is a file of one project, on top of what `roundel init` makes. Other `python` and `sh` blocks
-are run in that project. The tutorial has a test of its own.
+are run in that project. The tutorial and the frameworks' pages have tests of their own.
 """
 
 import os
@@ -21,12 +21,13 @@ from tests.support.waiting import until
 REPOSITORY = Path(__file__).parents[2]
 STARTER = REPOSITORY / "libs/roundel_cli/starter"
 PAGES = {page: page.read_text() for page in (REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md")))}
-BLOCKS = [
+ALL_BLOCKS = [
     (page.name, *found.groups())
     for page, text in PAGES.items()
     if page.name != "tutorial.md"
     for found in re.finditer(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', text, re.DOTALL | re.MULTILINE)
 ]
+BLOCKS = [each for each in ALL_BLOCKS if each[0] not in ("pydantic-ai.md", "openai-agents.md")]
 PROGRAMS = {"python": [sys.executable, "-c"], "sh": ["bash", "-euo", "pipefail", "-c"]}
 
 

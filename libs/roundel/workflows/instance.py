@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import Context, ContextVar
 from copy import deepcopy
@@ -19,7 +19,7 @@ from roundel.workflows.definition import Workflow
 from roundel.workflows.errors import SignalTimeout, StepFailed, StepRejected, WorkflowError
 from roundel.workflows.loop import BRANCHES, Branch, WorkflowLoop, has_unseen_error
 from roundel.workflows.mistakes import CannotGoOn, Lines, bug, changed, failure_of
-from roundel.workflows.steps import OpenStep, Refusal, StepCoroutine, StepFuture, Unawaited
+from roundel.workflows.steps import OpenStep, OwnRequest, OwnTool, Refusal, StepCoroutine, StepFuture, Unawaited
 from roundel_contracts.activations import (
     Asked,
     Command,
@@ -31,11 +31,13 @@ from roundel_contracts.activations import (
     WorkflowStart,
 )
 from roundel_contracts.base import Failure, Json
-from roundel_contracts.conversation import LOST_RESULT
+from roundel_contracts.conversation import LOST_RESULT, Message, ToolSpec
 from roundel_contracts.durations import due_of
 from roundel_contracts.values import digest
 
 _SAGAS: ContextVar[tuple[int, ...]] = ContextVar("sagas", default=())
+CURRENT: ContextVar["Instance | None"] = ContextVar("instance", default=None)
+"""The instance whose code is running."""
 
 
 class Instance:
@@ -47,6 +49,10 @@ class Instance:
         """A probe skips compensation, to learn whether the exception that led to it will be caught."""
         self.workflow, self.start, self.now = workflow, start, start.at
         self.loop = WorkflowLoop(self._start_timer)  # type: ignore[abstract]
+        self.prompts: dict[tuple[str, str], tuple[int, str, Sequence[ToolSpec], Sequence[Message]]] = {}
+        """By `durable` agent and first message: the number of the latest model request, and its prompt and answer."""
+        self.listings: dict[str, Json] = {}
+        """By `durable` agent: the tools that its MCP servers have listed."""
         self._lines, self._unawaited = Lines(project, workflow.function.__code__), Unawaited()
         self._mistake: CannotGoOn | None = None
         """One that the code must not be able to catch."""
@@ -89,6 +95,15 @@ class Instance:
     def function_of(self, number: int) -> Callable[[], Any] | None:
         return self._open[number].function if number in self._open else None
 
+    def own_of(self, number: int, asked: Asked) -> OwnTool | OwnRequest | None:
+        """What a `durable` agent has given to carry out an open step, if that is the step that was recorded."""
+        step = self._open.get(number)
+        return (
+            step.own
+            if step and (self._asked[number].what, self._asked[number].digest) == (asked.what, asked.digest)
+            else None
+        )
+
     def drop(self) -> None:
         """Let the coroutine go. Its `finally` and `except` blocks run, and nothing that they ask for is sent."""
         self._dropped = True
@@ -118,6 +133,10 @@ class Instance:
             if self._definitions.setdefault(document["name"], document) != document:
                 raise ValueError(f"Two different definitions are called {document['name']}. Rename one.")
         return StepCoroutine(self._unawaited, run(), kind, where)
+
+    def own_step(self, kind: CommandKind, name: str, input: Json, **more: Any) -> "asyncio.Future[Ending]":
+        """Begin a step of a `durable` agent. The future gives its whole ending, a failure too."""
+        return self._ask(kind, name, input, self.where(), **more)
 
     def patched(self, id: str) -> bool:
         if self.loop.endings > self._seen:
@@ -164,6 +183,7 @@ class Instance:
         input: Json,
         where: str,
         function: Callable[[], Any] | None = None,
+        own: OwnTool | OwnRequest | None = None,
         **more: Any,
     ) -> "asyncio.Future[Any]":
         if self._dropped or (kind != "undo" and self._undone.intersection(_SAGAS.get())):
@@ -184,7 +204,7 @@ class Instance:
             self._new[number] = Command(kind=kind, name=name, asked=asked, input=input, **more)
         future = StepFuture(loop=self.loop)
         future.on_cancel = lambda: self._cancel(number)
-        self._open[number] = OpenStep(kind, future, branches, function)
+        self._open[number] = OpenStep(kind, future, branches, function, own)
         return future
 
     def _guards(self, branches: tuple[Branch, ...]) -> tuple[int, ...]:
@@ -217,6 +237,7 @@ class Instance:
             self._give(self._ended[self.loop.endings])
 
     async def _run(self) -> Json:
+        CURRENT.set(self)
         try:
             arguments = self.workflow.arguments(deepcopy(self.start.input))
         except ValidationError as error:
@@ -253,7 +274,9 @@ class Instance:
             )
         if step.kind == "wait" and not error and not self._is_wanted(step):
             self._pass_on(ending)
-        if not step.future.done():
+        if step.own and not step.future.done():
+            step.future.set_result(ending)
+        elif not step.future.done():
             step.future.set_exception(error) if error else step.future.set_result(deepcopy(ending.output))
 
     def _is_wanted(self, step: OpenStep) -> bool:

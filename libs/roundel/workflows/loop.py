@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from contextvars import Context, ContextVar, copy_context
 from itertools import count
 from typing import Any, NamedTuple
@@ -29,6 +30,10 @@ class _Task(asyncio.Task[Any]):
 
     def __hash__(self) -> int:
         return self._number
+
+
+class InlineExecutor(Executor):
+    """For a framework that would run its user's sync callbacks in threads. They are the workflow's code."""
 
 
 class WorkflowLoop(asyncio.AbstractEventLoop):
@@ -93,6 +98,15 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
 
     def create_future(self) -> "asyncio.Future[Any]":
         return asyncio.Future(loop=self)
+
+    def run_in_executor(self, executor: Any, func: Any, *args: Any) -> "asyncio.Future[Any]":  # type: ignore[override]
+        if not isinstance(executor, InlineExecutor):
+            raise NotImplementedError
+        (done := self.create_future()).set_result(func(*args))
+        return done
+
+    def get_task_factory(self) -> None:
+        return None
 
     def time(self) -> float:
         return self.now

@@ -14,7 +14,14 @@ from roundel.workflows.errors import WorkflowError
 from roundel_contracts.base import Failure
 from roundel_contracts.values import shorten
 
-_NOT_THE_USERS = (str(Path(__file__).parent), str(Path(asyncio.__file__).parent), contextmanager.__code__.co_filename)
+AGENT_ERRORS: set[type[Exception]] = set()
+"""The exceptions with which frameworks end an agent's run, as at a limit. They are no bugs. Adapters add them."""
+
+_NOT_THE_USERS = (
+    str(Path(__file__).parents[1]),
+    str(Path(asyncio.__file__).parent),
+    contextmanager.__code__.co_filename,
+)
 
 
 class CannotGoOn(Exception):
@@ -40,6 +47,9 @@ def failure_of(error: BaseException) -> Failure | None:
         return failures[0] if all(failures) else None
     if isinstance(error, WorkflowError):
         return error.failure
+    if isinstance(error, tuple(AGENT_ERRORS)):
+        own = Failure(code="agent_failed", message=shorten(f"{type(error).__name__}: {error}", 2000))
+        return error.__cause__.failure if isinstance(error.__cause__, WorkflowError) else own
     from_asyncio = type(error) is TimeoutError and not error.args
     return Failure(code="timeout", message="A timeout in the workflow's code ran out.") if from_asyncio else None
 

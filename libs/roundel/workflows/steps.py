@@ -1,13 +1,15 @@
 """A workflow's steps, as its code and its instance hold them."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
 from roundel.workflows.loop import Branch
-from roundel_contracts.activations import CommandKind
+from roundel_contracts.activations import CommandKind, OwnAnswer
+from roundel_contracts.base import Json
+from roundel_contracts.conversation import ToolSpec
 
 
 class StepFuture(asyncio.Future[Any]):
@@ -21,6 +23,27 @@ class StepFuture(asyncio.Future[Any]):
         return cancelled
 
 
+@dataclass(frozen=True, slots=True)
+class OwnTool:
+    """One call of a `durable` agent's tool, as the worker carries it out."""
+
+    spec: ToolSpec
+    run: Callable[[dict[str, Json], bool], Awaitable[object]]
+    """Takes the arguments, which a person may have edited, and whether a person approved them."""
+    validate: Callable[[dict[str, Json]], dict[str, Any]] | None = None
+    """Gives the arguments as the tool would get them. With None, they must fit the tool's schema as they are."""
+    asks: bool = False
+    """True if the framework wants a person's approval, whatever the permissions allow."""
+
+
+@dataclass(frozen=True, slots=True)
+class OwnRequest:
+    """One model request of a `durable` agent, as the worker carries it out."""
+
+    run: Callable[[int | None, Callable[[str], None]], Awaitable[OwnAnswer]]
+    """Takes the limit that budgets set on the answer, and what to call with each piece of its text."""
+
+
 @dataclass(slots=True)
 class OpenStep:
     """A step that the code has asked for, and whose ending it has not been given."""
@@ -29,6 +52,7 @@ class OpenStep:
     future: StepFuture
     branches: tuple[Branch, ...]
     function: Callable[[], Any] | None = None
+    own: OwnTool | OwnRequest | None = None
 
 
 @dataclass(slots=True)

@@ -1,6 +1,6 @@
 """The requests to the workers that run Python workflows and strategies. Each may be sent any number of times."""
 
-from roundel_contracts.activations import WorkflowDecision, WorkflowHistory
+from roundel_contracts.activations import StepInCode, WorkflowDecision, WorkflowHistory
 from roundel_contracts.base import Contract, Json
 from roundel_contracts.pools import DEFAULT_POOL, address_of
 from roundel_contracts.requests import Request
@@ -25,6 +25,33 @@ class Activate(Request[Activated], name="tools.activate"):
     history: WorkflowHistory
     function: int | None = None
     """The number of the step whose function is to run."""
+
+    @property
+    def address(self) -> str:
+        return worker_address(self.worker) if self.worker else address_of(self.pool)
+
+
+class AskOwnModel(Request[Activated], name="tools.ask_own_model"):
+    """Have a `durable` agent's model object make a request. The decision's `output` is an `OwnAnswer`."""
+
+    pool: str
+    worker: str | None = None
+    in_code: StepInCode
+    request_seq: int
+    workspace: str
+    run: str
+    step: str
+    max_output_tokens: int | None = None
+    """The limit that the budgets set on its answer."""
+
+    @property
+    def key(self) -> str:
+        return self.in_code.key
+
+    @property
+    def effect(self) -> str:
+        """Its name in a `CallsCancelled`."""
+        return f"{self.key} {self.request_seq}"
 
     @property
     def address(self) -> str:

@@ -31,8 +31,8 @@ def work_for(run: Run, step: Step, context: DecisionContext) -> tuple[str, int, 
 
 
 def code_for(run: Run, step: Step) -> tuple[Step, CodeState, int | None] | None:
-    """The Python workflow that an activation is for; and, if it is to run a `ctx.step` function, that step's number."""
-    holder = run.steps[step.parent] if step.kind == "function" else step
+    """The Python workflow that an activation is for; and, if the step is a function in its code, that step's number."""
+    holder = run.steps[step.parent] if step.kind == "function" or step.directives.own_tool else step
     code = holder.team.code if holder.team else None
     return (holder, code, None if holder is step else code.numbers[step.key]) if code else None
 

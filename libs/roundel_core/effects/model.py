@@ -1,12 +1,16 @@
 """A call of a model. It is made once: if it is lost, that is recorded, and the agent asks anew."""
 
 from roundel_contracts.base import Failure, Instant
-from roundel_contracts.conversation import Prompt, UserMessage
+from roundel_contracts.conversation import Message, Prompt, ToolSpec, UserMessage
+from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
+from roundel_contracts.models import ModelSettings
 from roundel_core.agent import summaries, wording
+from roundel_core.agent.routing import LOST
+from roundel_core.kernel.inputs import Activated
 from roundel_core.kernel.run import Next, OpenEffect, Run, Step
 
-ANSWERS = e.ModelOutcome
+ANSWERS = e.ModelOutcome | Activated
 
 
 def prompt(step: Step, after: int = 0) -> Prompt:
@@ -47,8 +51,33 @@ def prompt(step: Step, after: int = 0) -> Prompt:
     )
 
 
-def answered(run: Run, seq: int, effect: OpenEffect, outcome: e.ModelOutcome, now: Instant) -> Next:
-    return [outcome]
+def own_prompt(run: Run, step: Step) -> Prompt:
+    """What a `durable` agent gives its model in this step, in Roundel's own form."""
+    own, calls = step.directives.own_model, [step.model_call]
+    while calls[-1] and calls[-1].before:
+        calls.append(run.steps[calls[-1].before].model_call)
+    system, tools, messages = "", tuple[ToolSpec, ...](), list[Message]()
+    for call in filter(None, reversed(calls)):
+        change = call.change
+        messages[change.kept :] = change.messages
+        system = system if change.system is None else change.system
+        tools = tools if change.tools is None else change.tools
+        if call is not step.model_call and isinstance(call.outcome, e.ModelCompleted):
+            messages.append(call.outcome.message.model_copy(update={"opaque": None}))
+    assert own and step.model_call
+    request = step.model_call.request
+    settings = (request and request.settings) or ModelSettings(provider=own.provider, model=own.name)
+    return Prompt(model=own.name, settings=settings, system=system, messages=tuple(messages), tools=tools)
+
+
+def answered(run: Run, seq: int, effect: OpenEffect, outcome: e.ModelOutcome | Activated, now: Instant) -> Next:
+    """If a worker cannot bring a workflow's code to its model request, the run pauses, and asks anew afterwards."""
+    if isinstance(outcome, e.ModelOutcome):
+        return [outcome]
+    mistake, call = outcome.decision.mistake, effect.step.model_call
+    assert mistake and call and call.request
+    error = mistake.cause.model_copy(update={"code": LOST})
+    return [e.ModelFailed(request_seq=seq, model=call.request.model, error=error), Event(e.RunPaused(mistake=mistake))]
 
 
 def cancelled(seq: int, effect: OpenEffect, cause: Failure) -> None:

@@ -86,6 +86,11 @@ def is_bound(run: Run, call: Call) -> bool:
     return call.precedent is not None and not (decided or call.despite_doubt)
 
 
+def about_own_tool(step: Step) -> dict[str, Json]:
+    """For a review's context. No pool lists a `durable` agent's tool, so this says where it is."""
+    return {"defined_in": step.parent} if step.directives.own_tool else {}
+
+
 def _event_for(run: Run, step: Step, call: Call, answer: Answer, now: Instant) -> Payload:
     assert call.request_seq
     about: dict[str, Json] = {"effect": call.effect, "tool": call.tool, "request_seq": call.request_seq}
@@ -123,6 +128,7 @@ def _approval(run: Run, step: Step, call: Call, answer: NeedsApproval, now: Inst
     assert call.spec
     earlier, policy = call.earlier or (call.precedent if is_bound(run, call) else None), answer.policy
     more = {key: value for key in ("defaults", "preview") if (value := getattr(answer, key))}
+    more |= about_own_tool(step)
     if earlier and policy.on_timeout == "approve":
         policy = policy.model_copy(update={"on_timeout": "reject"})
     # A precedent with no time is from a release that had no `repeat` review, and its fork asks as that did.

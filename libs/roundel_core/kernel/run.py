@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from roundel_contracts.activations import WorkflowDecision
+from roundel_contracts.activations import PromptChange, WorkflowDecision
 from roundel_contracts.base import Failure, Instant, Json
 from roundel_contracts.breakpoints import Stops
+from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Member, StepKind, StepOptions, Team
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
@@ -145,6 +146,19 @@ class TeamState:
 
 
 @dataclass(slots=True)
+class ModelCall:
+    """The state of a step that is one model request of a `durable` agent."""
+
+    change: PromptChange
+    before: str | None
+    """The path of the step whose prompt it changes."""
+    request: e.ModelRequested | None = None
+    outcome: e.ModelOutcome | None = None
+    lost: int = 0
+    """How many of its requests were lost with their worker or orchestrator."""
+
+
+@dataclass(slots=True)
 class Step:
     path: str
     parent: str
@@ -184,6 +198,7 @@ class Step:
     agent: AgentState | None = None
     team: TeamState | None = None
     lookup: Lookup | None = None
+    model_call: ModelCall | None = None
     woken_by: TimerFired | SignalReceived | None = None
     """What has ended this attempt's wait, in a `sleep:` or `wait:` member."""
 
@@ -322,6 +337,9 @@ class Run:
             return self.progress.wake_at
         dues = [account.due for account in self.ticking.values() if not self.steps[account.step].interrupt]
         return min(filter(None, [self.progress.wake_at, *dues]), default=None)
+
+    def tool_of(self, step: Step, name: str) -> ToolSpec | None:
+        return step.directives.own_tool or self.start.tools.get(name)
 
     def pin(self, pins: e.RunPinned) -> None:
         self.start = self.start.model_copy(update={key: more | getattr(self.start, key) for key, more in pins})

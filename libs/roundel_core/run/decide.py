@@ -16,7 +16,17 @@ from roundel_core.kernel.ledger import ending_of
 from roundel_core.kernel.run import CANCELLED, Next, Run, Step
 from roundel_core.limits import MAX_FAN_OUT
 from roundel_core.run.folding import evolve
-from roundel_core.steps import breakpoints, budgets, compensation, endings, handoffs, quality_gates, review, waits
+from roundel_core.steps import (
+    breakpoints,
+    budgets,
+    compensation,
+    endings,
+    handoffs,
+    own_model,
+    quality_gates,
+    review,
+    waits,
+)
 from roundel_core.steps.agent import decide as agents
 from roundel_core.steps.agent import steering
 from roundel_core.steps.call import decide as calls
@@ -142,6 +152,8 @@ def _work(run: Run, step: Step, now: Instant, context: DecisionContext) -> Next:
         return looking
     if step.team:
         return teams.proceed(run, step, step.team, now, context)
+    if step.model_call:
+        return own_model.proceed(run, step, step.model_call, now)
     if step.kind == "function":
         return python_workflow.proceed_as_function(run, step, now)
     if step.is_call:

@@ -84,6 +84,8 @@ def _start_again(run: Run, step: Step, data: e.StepStarted) -> None:
     step.status, step.input, step.edits = "running", data.input, ()
     step.interrupt = step.error = step.ended_at = step.review = step.skipped = step.output = step.woken_by = None
     budgets.start_again(step)
+    if step.model_call:
+        step.model_call.outcome, step.model_call.lost = None, 0
     if step.lookup:
         step.lookup.failure = None
     if step.agent:

@@ -10,6 +10,7 @@ from roundel_contracts.policies import Policy, strictest
 from roundel_contracts.reviews import Review
 from roundel_core.agent.answers import confidence_of
 from roundel_core.effects import review as reviews
+from roundel_core.effects.tool import about_own_tool
 from roundel_core.kernel.context import DecisionContext
 from roundel_core.kernel.progress import AFTER_THE_WORK
 from roundel_core.kernel.run import Next, Run, Step
@@ -34,11 +35,11 @@ def stand(run: Run, step: Step, now: Instant, context: DecisionContext) -> Next 
     before = [stops for at, stops in step.checks.breakpoints if _applies(step, at, stops.before_task)]
     if not manual and not before:
         return None
-    schema = run.start.tools[step.name].parameters if step.is_call else None
+    schema = (step.directives.own_tool or run.start.tools[step.name]).parameters if step.is_call else None
     schema = {"type": "array", "maxItems": context.max_fan_out} if step.is_for_each else schema
     return [
         _ask(
-            run, step, now, [*before, *manual], {"name": step.name, "input": step.input},
+            run, step, now, [*before, *manual], {"name": step.name, "input": step.input, **about_own_tool(step)},
             kind="before_task" if before else "manual",
             message=f"May {step.path} begin?",
             **_offering(("approve", "reject", "modify", "abort"), schema, edits.terms_for_an_input(run, step)),

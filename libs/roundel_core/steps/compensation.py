@@ -49,7 +49,8 @@ def _to_undo(run: Run, step: Step, *, succeeded: bool) -> Iterator[Write]:
     whole = step.options.compensate and not succeeded
     for write in run.ledger.made_in(holder.path) if whole or sagas else ():
         call = write.call
-        if call.outcome == "completed" and call.effect not in run.ledger.compensating:
+        is_pinned = not run.steps[write.step].directives.own_tool
+        if is_pinned and call.outcome == "completed" and call.effect not in run.ledger.compensating:
             asked = holder.children[write.step.removeprefix(f"{holder.path}/").partition("/")[0]].directives.asked
             if compensation_of(call.tool) in run.start.tools and (whole or (asked and {*asked.sagas} & {*sagas})):
                 yield write

@@ -8,7 +8,7 @@ from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_core.effects import lookup
 from roundel_core.kernel.run import Run, Step
-from roundel_core.steps import budgets
+from roundel_core.steps import budgets, own_model
 from roundel_core.steps.agent import evolve as agents
 from roundel_core.steps.team import evolve as teams
 from roundel_core.strategies.tasks import NO_DIRECTIVES, MemberRef
@@ -31,6 +31,8 @@ def new_step(run: Run, event: Event, data: e.StepStarted) -> Step:
     run.steps[step.path] = step
     if isinstance(definition, Agent):
         step.agent = agents.new_state(run, step, _as_asked(step, definition))
+    if directives.own_model and parent:
+        step.model_call = own_model.new_state(step, parent)
     _configure(run, step, definition)
     step.accounts = () if directives.compensates else budgets.accounts_of(run, step, parent)
     if parent:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from roundel_contracts.conversation import Message, Prompt
 from roundel_contracts.events import Event
-from roundel_core.effects.model import prompt
+from roundel_core.effects.model import own_prompt, prompt
 from roundel_core.kernel.run import Run
 from roundel_core.timeline import differences
 from roundel_core.timeline.differences import Difference, Subject
@@ -30,6 +30,8 @@ class Prompts:
 
     def of(self, run: Run, path: str) -> Prompt:
         step = run.steps[path]
+        if step.model_call:
+            return own_prompt(run, step)
         assert step.agent and step.agent.request
         if step.agent.request.summary_bytes or step.agent.request.rewrites:
             return prompt(step)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from roundel_contracts.activations import WorkflowDecision
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.events.forks import RunForked
@@ -21,6 +22,8 @@ def input_behind(commit: Sequence[Event], start: e.RunStarted, history: History)
     """A beginning is given `start` in the place of the recorded one."""
     first, second = commit[0], commit[1].data if len(commit) > 1 else None
     match data := first.data:
+        case e.ModelFailed() if isinstance(second, e.RunPaused):
+            return inputs.Answered(data.request_seq, inputs.Activated(WorkflowDecision(mistake=second.mistake)))
         case e.ModelCompleted() | e.ModelFailed():
             return inputs.Answered(data.request_seq, data)
         case e.ToolEvent() | e.ReviewOpened() if seq := getattr(data, "request_seq", None):

@@ -187,8 +187,8 @@ class Rerun:
             missed = min((queue[0] for queue in self._expected.values() if queue), key=lambda it: it.event.seq)
             raise _Differs(difference(missed, next((queue[0] for queue in self._unexpected.values()), None)))
         new, answer = self._seqs[seq], input.answer
-        if isinstance(answer, e.ModelCompleted) and self._ask and new in self._now.effects:
-            answer = self._ask(prompt(self._now.effects[new].step), new)
+        if isinstance(answer, e.ModelCompleted) and self._ask and (it := self._now.effects.get(new)) and it.step.agent:
+            answer = self._ask(prompt(it.step), new)
         elif isinstance(answer, e.ModelOutcome | MemoryOutcome | SignalReceived) and new != seq:
             answer = answer.model_copy(update={"request_seq": new})
         return inputs.Answered(new, answer)

@@ -34,7 +34,7 @@ class WorkflowReplay:
         decision = self.activate(history.model_copy(update=update), code)
         pins = then if isinstance(then, e.RunPinned) else e.RunPinned()
         known = {*run.start.tools, *run.start.definitions, *pins.tools, *pins.definitions}
-        new = [it.asked for it in decision.commands if it.kind in ("call", "run") and it.name not in known]
+        new = [it.asked for it in decision.commands if it.needs_a_pin and it.name not in known]
         if decision.mistake or new:
             after = decision.mistake.cause.message if decision.mistake else f"{new[0].what}, at {new[0].where}"
             briefs = (it.data.brief for it in commit if isinstance(it.data, e.StepStarted))

@@ -89,7 +89,7 @@ class Follower:
         self._deltas.passed(record.seq, record.type, record.step)
         if isinstance(data := event.data, e.ModelOutcome):
             given, agent = self._given.pop(data.request_seq, 0), self.run.steps[event.step].agent
-            is_a_turn = agent and agent.request and not (agent.request.summary_bytes or agent.request.rewrites)
+            is_a_turn = not (agent and agent.request and (agent.request.summary_bytes or agent.request.rewrites))
             if isinstance(data, e.ModelCompleted) and is_a_turn and (rest := data.message.text[given:]):
                 yield Text(event.step, data.request_seq, rest)
         yield event

@@ -122,7 +122,8 @@ def _is_guarded(run: Run, call: EarlierCall) -> bool:
     """Whether a person would be asked if this write, or this rejected call, came again."""
     if call.outcome != "completed":
         return call.outcome != "failed"
-    return not may_be_repeated(run, run.steps[call.step], run.start.tools[call.tool], call.arguments[-1])
+    step = run.steps[call.step]
+    return not may_be_repeated(run, step, step.directives.own_tool or run.start.tools[call.tool], call.arguments[-1])
 
 
 def _followed(latest: Row, run: Run | None) -> list[str]:

@@ -15,7 +15,7 @@ from roundel_contracts.models import ModelView
 from roundel_contracts.problems import Refused, not_found
 from roundel_contracts.requests import ListModels
 from roundel_contracts.views import THREAD_PATTERN, Page, ThreadMessage
-from roundel_core.effects.model import prompt
+from roundel_core.effects.model import own_prompt, prompt
 from roundel_core.timeline.threads import said
 from roundel_gateway import replaying
 from roundel_gateway.routes.parts import After, Limit, Viewer, ask, named, reply
@@ -45,7 +45,9 @@ async def get_prompt(
     if not found or found[0].type != ModelRequested.TYPE:
         raise Refused(404, "prompt_not_found", "That event is not a model.requested. The timeline shows which are.")
     run = await replaying.exactly(visit, id, seq)
-    given = prompt(run.steps[found[0].step])
+    if (step := run.steps[found[0].step]).model_call:  # Only its framework knows the body.
+        return reply(own_prompt(run, step))
+    given = prompt(step)
     if neutral:
         return reply(given)
     try:

@@ -58,7 +58,9 @@ class _ModelCall:
 class ModelSender(Sender):
     """Never makes a call twice. One that may have been made before is waited for, or else answered as lost."""
 
-    def __init__(self, runtime: Runtime, shards: ShardLeases, extensions: Extensions) -> None:
+    def __init__(self, runtime: Runtime, shards: ShardLeases, extensions: Extensions, own: Sender) -> None:
+        """`own` serves the requests of `durable` agents."""
+        self._own = own
         self._runtime = runtime
         self._shards = shards
         self._extensions = extensions
@@ -69,17 +71,24 @@ class ModelSender(Sender):
         """By model."""
 
     def send(self, dispatch: Dispatch, run: Run) -> None:
-        if not self._shards.leaving:
+        if self._shards.leaving:
+            return
+        if dispatch.effect.step.model_call:
+            self._own.send(dispatch, run)
+        else:
             self._begin(dispatch, stopped=False)
 
     def cancel(self, dispatch: Dispatch, run: Run) -> None:
-        if call := self._calls.get(dispatch.run, {}).get(dispatch):
+        if dispatch.effect.step.model_call:
+            self._own.cancel(dispatch, run)
+        elif call := self._calls.get(dispatch.run, {}).get(dispatch):
             call.stop()
         else:
             self._begin(dispatch, stopped=True)
 
-    def forward(self, dispatch: Dispatch, answer: EffectAnswer) -> RecordModelOutcome:
-        assert isinstance(answer, ModelCompleted | ModelFailed)
+    def forward(self, dispatch: Dispatch, answer: EffectAnswer) -> RecordModelOutcome | None:
+        if not isinstance(answer, ModelCompleted | ModelFailed):
+            return None
         return RecordModelOutcome(run=dispatch.run, epoch=dispatch.epoch, outcome=answer)
 
     def republish(self, wanted: Message) -> None:

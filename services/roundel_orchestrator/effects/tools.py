@@ -38,6 +38,9 @@ class ToolSender(Sender):
     def send(self, dispatch: Dispatch, run: Run) -> None:
         # The answer to a call that is sent again is confirmed, so it is not lost twice.
         call, pool = self._call(dispatch, run, None if dispatch.again else self.address)
+        worker = None if dispatch.again else self._workflows.worker_for(dispatch, run, pool)
+        if call.in_code and not worker:
+            call = call.model_copy(update={"in_code": self._workflows.place_of(dispatch, run, whole=True)[0]})
         queue, key = queue_of(pool), f"{dispatch.run}-{dispatch.seq}-{dispatch.epoch}"
         bus, body = self._runtime.bus, call.to_bytes()
         if dispatch.worker:
@@ -45,7 +48,7 @@ class ToolSender(Sender):
             dispatch.start(self._queue_if_lost(dispatch, query, subjects.work(queue, key), body))
         elif len(body) > bus.inline_bytes:
             dispatch.start(bus.send(subjects.work(queue, key), body))
-        elif not dispatch.again and (worker := self._workflows.worker_for(dispatch, run, pool)):
+        elif worker:
             dispatch.worker = worker
             bus.tell(subjects.handed_work(queue, worker, key), body)
         else:
@@ -76,6 +79,9 @@ class ToolSender(Sender):
             epoch=dispatch.epoch,
             answer_to=answer_to,
         )
+        if step.directives.own_tool:
+            place, pool = self._workflows.place_of(dispatch, run, whole=False)
+            return work.model_copy(update={"in_code": place}), pool
         return work, self._catalog.pool_of(call.tool, run.start.tools)
 
     async def _queue_if_lost(self, dispatch: Dispatch, query: FindCall, subject: str, body: bytes) -> None:

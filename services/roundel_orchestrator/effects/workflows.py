@@ -8,7 +8,7 @@ from time import monotonic
 from typing import NamedTuple
 
 from roundel_contracts.access import RUNTIME
-from roundel_contracts.activations import Mistake, WorkflowDecision, WorkflowHistory
+from roundel_contracts.activations import Mistake, StepInCode, WorkflowDecision, WorkflowHistory
 from roundel_contracts.base import Failure
 from roundel_contracts.conversation import compensation_of
 from roundel_contracts.definitions import code_of
@@ -22,6 +22,7 @@ from roundel_core.effects import activation
 from roundel_core.kernel import inputs
 from roundel_core.kernel.code import CodeState
 from roundel_core.kernel.run import Run, Step
+from roundel_models.own_models import with_cards
 from roundel_orchestrator.definitions.pins import DefinitionPinner
 from roundel_orchestrator.effects.sender import Dispatch
 from roundel_orchestrator.runs.host import RunHost
@@ -76,6 +77,17 @@ class WorkflowActivations:
         held = self._held.get(_key(call, parent)) if parent and parent.team and parent.team.code else None
         return held.worker if held and held.pool == pool and monotonic() - held.answered_at < _ALIVE_SECONDS else None
 
+    def place_of(self, dispatch: Dispatch, run: Run, *, whole: bool) -> tuple[StepInCode, str]:
+        """Where in its workflow's code a `durable` agent's tool or model is, and the pool that has that code."""
+        found = activation.code_for(run, dispatch.effect.step)
+        assert found
+        holder, code, number = found
+        where = code_of(holder.team and holder.team.settings)
+        assert where and number is not None
+        history = activation.history_of(code, slice(0, None), slice(0, code.seen), whole=True) if whole else None
+        place = StepInCode(key=_key(dispatch, holder), number=number, asked=code.asked[number], history=history)
+        return place, self._served(where.pool)
+
     async def resume_mended(self) -> None:
         rows = await self._runtime.database.rows(SQL["runs_stuck_on_code"], list(self._shards.held))
         for pool in {code.partition(":")[0] for (code,) in rows}:
@@ -125,7 +137,7 @@ class WorkflowActivations:
     ) -> inputs.Activated:
         """A name that nothing has is a mistake in the code, and so only pauses the run."""
         pins: dict[str, dict[str, object]] = {key: {} for key in RunPinned.model_fields}
-        for command in (each for each in decision.commands if each.kind in ("call", "run")):
+        for command in (each for each in decision.commands if each.needs_a_pin):
             known = "tools" if command.kind == "call" else "definitions"
             if command.name in pins[known] or (
                 command.name in getattr(pinned, known) and not command.name.endswith(compensation_of(""))
@@ -149,6 +161,8 @@ class WorkflowActivations:
                 return inputs.Activated(WorkflowDecision(mistake=Mistake(cause=cause, code=code)))
             for key, more in pins.items():
                 more |= {name: each for name, each in getattr(found, key).items() if name not in getattr(pinned, key)}
+        if any(each.own_model for each in decision.commands):
+            decision = with_cards(decision, self._runtime.configuration.models)
         return inputs.Activated(decision, RunPinned.model_validate(pins) if any(pins.values()) else None)
 
 

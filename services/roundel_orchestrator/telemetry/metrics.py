@@ -128,7 +128,7 @@ def _retry_scheduled(cached: CachedRun, run: Run, event: Event, data: e.RetrySch
 
 
 def _tool_answered(cached: CachedRun, run: Run, event: Event, data: e.ToolOutcome) -> None:
-    spec = run.start.tools.get(data.tool)
+    spec = run.tool_of(run.steps[event.step], data.tool)
     tool = "unknown" if spec is None else "plugin" if spec.plugin else data.tool
     outcome = "failed" if isinstance(data, e.ToolFailed) else "completed"
     _TOOL_CALLS.of[tool, "adopted" if data.adopted else outcome] += 1

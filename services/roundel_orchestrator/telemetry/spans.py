@@ -4,7 +4,7 @@ from collections import OrderedDict
 
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
-from roundel_core.effects.model import prompt
+from roundel_core.effects.model import own_prompt, prompt
 from roundel_core.kernel.run import Run, Step
 from roundel_orchestrator.runs.cache import CachedRun
 from roundel_service import genai, spans, tracing
@@ -70,9 +70,12 @@ def _step(cached: CachedRun, run: Run, step: Step, event: Event) -> Span:
 
 def _chat(cached: CachedRun, run: Run, event: Event, model: str) -> Span:
     step = run.steps[event.step]
-    assert step.agent and step.agent.settings
-    asked = prompt(step) if spans.have_content() and isinstance(event.data, e.ModelRequested) else None
-    name, attributes = genai.of_request(model, step.agent.settings, run.start.thread or run.id, asked)
+    request = step.model_call and step.model_call.request
+    settings = step.agent.settings if step.agent else request.settings if request else None
+    assert settings
+    shown = spans.have_content() and isinstance(event.data, e.ModelRequested)
+    asked = None if not shown else prompt(step) if step.agent else own_prompt(run, step)
+    name, attributes = genai.of_request(model, settings, run.start.thread or run.id, asked)
     above = tracing.derived(cached.trace, run.id, step.path)
     attributes |= _about(cached, run, step.path)
     return Span(name, tracing.continued(above), above, event.time, attributes=attributes, kind="CLIENT")

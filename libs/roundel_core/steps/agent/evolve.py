@@ -15,7 +15,7 @@ from roundel_core.agent.state import AgentState
 from roundel_core.expressions.references import BadReference, fill
 from roundel_core.kernel.handlers import on
 from roundel_core.kernel.run import Run, Step
-from roundel_core.steps import budgets
+from roundel_core.steps import budgets, own_model
 from roundel_core.steps.call import evolve as calls
 from roundel_core.strategies.team import JUDGE
 
@@ -90,7 +90,10 @@ def _state(run: Run, event: Event) -> AgentState:
 
 @on(e.ModelRequested)
 def _model_requested(run: Run, event: Event, data: e.ModelRequested) -> None:
-    step, agent = run.steps[event.step], _state(run, event)
+    if (step := run.steps[event.step]).model_call:
+        own_model.requested(run, step, event.seq, data)
+        return
+    agent = _state(run, event)
     agent.request, agent.settings = data, data.settings or agent.settings
     agent.backed_off, agent.summary = False, None
     run.open_effect(event.seq, "model", step)
@@ -109,6 +112,9 @@ def _close(run: Run, data: e.ModelOutcome) -> tuple[Step, AgentState, e.ModelReq
 
 @on(e.ModelCompleted)
 def _model_completed(run: Run, event: Event, data: e.ModelCompleted) -> None:
+    if run.steps[event.step].model_call:
+        own_model.answered(run, data)
+        return
     step, agent, request = _close(run, data)
     agent.failures = []
     if request.rewrites and step.lookup:
@@ -130,6 +136,9 @@ def _model_completed(run: Run, event: Event, data: e.ModelCompleted) -> None:
 
 @on(e.ModelFailed)
 def _model_failed(run: Run, event: Event, data: e.ModelFailed) -> None:
+    if run.steps[event.step].model_call:
+        own_model.answered(run, data)
+        return
     step, agent, request = _close(run, data)
     if request.rewrites and step.lookup:  # The look-up can do without, once a safe limit has been tried.
         step.lookup.rewrites = None if data.error.code == REFUSED and output_limits.was_high(agent) else ()

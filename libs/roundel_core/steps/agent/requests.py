@@ -67,6 +67,16 @@ def for_a_turn(run: Run, step: Step, agent: AgentState, model: Model, first: Mod
     return _if_affordable(run, step, request, now)
 
 
+def for_its_own_model(run: Run, step: Step, model: Model, most: int, tokens: int, now: Instant) -> Next:
+    """For a `durable` agent, whose prompt has at `most` so many tokens, and probably `tokens`."""
+    most += _HIDDEN_TOKENS
+    written = _within_budgets(step, model, most, output_limits.first(model, needed=True) if _reserves(step) else None)
+    settings = ModelSettings(provider=model.card.provider, model=model.card.model, max_output_tokens=written)
+    reserved = _reservation(step, model, most, settings)
+    request = e.ModelRequested(model=model.card.name, tokens=tokens, settings=settings, reserved=reserved)
+    return _if_affordable(run, step, request, now)
+
+
 def for_a_summary(
     run: Run, step: Step, agent: AgentState, model: Model, first: Model, now: Instant, *, messages: int, window: int
 ) -> Next:

@@ -6,7 +6,7 @@ from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.ids import derived_id
 from roundel_contracts.reviews import CALL_APPROVALS, Approval, Review
-from roundel_contracts.tool_calls import call_digest, call_identity, defaults_of
+from roundel_contracts.tool_calls import APPROVAL_REQUIRED, call_digest, call_identity, defaults_of
 from roundel_core.agent import wording
 from roundel_core.effects.review import refusal
 from roundel_core.expressions.declared_types import decode_fields
@@ -17,14 +17,14 @@ from roundel_core.kernel.run import CANCELLED, Run, Step
 from roundel_core.kernel.write_gate import positions
 from roundel_core.steps import budgets
 
-_NEVER_BEGAN = (CANCELLED, "worker_busy", "resource_busy", "plugin_unavailable")
+_NEVER_BEGAN = (CANCELLED, "worker_busy", "resource_busy", "plugin_unavailable", APPROVAL_REQUIRED)
 """The failures at the execute stage which say that the tool was not called."""
 
 
 def new_call(run: Run, step: Step, tool: str, id: str, arguments: Json) -> Call:
     step.calls_made += 1
     effect = derived_id("eff", run.id, step.path, step.calls_made)
-    spec = (step.agent.tools if step.agent else run.start.tools).get(tool)
+    spec = step.agent.tools.get(tool) if step.agent else run.tool_of(step, tool)
     call = Call(effect, effect, tool, id, arguments, spec, doubtful=run.restored)
     if not step.agent and (before := step.calls or run.steps.get(step.directives.retry_of, step).calls):
         call.key = before[0].key

@@ -5,6 +5,7 @@ from dataclasses import replace
 from roundel_contracts.activations import Ending, WorkflowStart
 from roundel_contracts.base import Failure, Instant
 from roundel_contracts.earlier_calls import EarlierCall
+from roundel_contracts.events import run as e
 from roundel_contracts.reviews import Review
 from roundel_core.kernel import guards
 from roundel_core.kernel.code import CodeState
@@ -41,6 +42,10 @@ def member_ended(team: TeamState, code: CodeState, step: Step) -> None:
     rejected = error is not None and (error.code in ("rejected", "review_expired") or guards.was_refused(step))
     rejected &= not (step.is_call and error is not None and error.code in guards.GATE_REFUSALS)
     how = {"output": step.output, "error": error, "rejected": rejected, "guards": step.key in team.unpassed}
+    if step.model_call and isinstance(answer := step.model_call.outcome, e.ModelCompleted):
+        how["output"] = answer.message.model_dump(mode="json")
+    elif step.directives.own_tool and step.calls and step.calls[0].outcome:
+        how["note"] = step.calls[0].outcome.note
     code.ended.append(Ending(number=number, at=step.ended_at, **how))
 
 
@@ -52,7 +57,10 @@ def note_edit(run: Run, step: Step, review: Review, now: Instant) -> None:
     if (before := review.context[part]) != review.value:
         about = {"run": run.id, "effect": review.id, "key": review.id, "step": step.path, "tool": step.name}
         told = EarlierCall(**about, arguments=(before, review.value), time=now, sent=False, outcome="edited")
-        of_a_model, asked = part == "arguments" and not step.is_call, step.directives.asked
+        of_a_model, asked = (
+            part == "arguments" and (not step.is_call or step.directives.own_tool is not None),
+            step.directives.asked,
+        )
         reaches = of_a_model or (part == "output" and not (asked and asked.keeps_original))
         run.ledger.edits.append(Edit.of(told, reaches_the_code=reaches))
 

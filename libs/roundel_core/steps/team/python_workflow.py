@@ -83,7 +83,7 @@ def _assignment(run: Run, step: Step, code: CodeState, command: Command, nth: in
             spec = {"sleep": 1}
         case "wait":
             spec = {"wait": command.name, "timeout_seconds": command.timeout_seconds}
-        case "step":
+        case "step" | "model":
             spec = {"function": command.name}
         case "undo":
             spec = {"strategy": "sequential"}
@@ -94,7 +94,9 @@ def _assignment(run: Run, step: Step, code: CodeState, command: Command, nth: in
         shown=command.value,
         output_schema=command.output_schema,
         guarded_by=tuple(step.children[code.keys[number]].path for number in command.guarded_by),
-        by_model=step.attempt.number > 1 or command.after_giving_up,
+        by_model=step.attempt.number > 1 or command.after_giving_up or command.own_tool is not None,
+        own_tool=command.own_tool,
+        own_model=command.own_model,
         undoes_saga=int(command.name) if command.kind == "undo" else None,
     )
     task = Task(command.input, directives=directives)

@@ -1,0 +1,31 @@
+"""What is known of the model objects that `durable` agents bring: from `roundel.yaml`, or else from the registry."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+from roundel_contracts.activations import OwnModel, WorkflowDecision
+from roundel_contracts.models import ModelCard, ModelConfig
+from roundel_models.registry import card_of
+
+
+def config_of(own: OwnModel, configs: Mapping[str, ModelConfig]) -> ModelConfig:
+    """The configured model with that `model`, and among several the one at the same address."""
+    same = [each for each in configs.values() if each.model == own.name]
+    here = (each for each in same if (each.base_url or "").rstrip("/") == (own.base_url or "").rstrip("/"))
+    unlisted = ModelConfig.model_construct(provider=own.provider, model=own.name, base_url=own.base_url)
+    return next(here, same[0] if same else unlisted)
+
+
+def with_cards(decision: WorkflowDecision, configs: Mapping[str, ModelConfig]) -> WorkflowDecision:
+    """The decision, with the card of each model that it asks."""
+    commands = list(decision.commands)
+    for nth, command in enumerate(commands):
+        if own := command.own_model:
+            card = _card(own.name, config_of(own, configs).model_dump_json(exclude_defaults=True))
+            commands[nth] = command.model_copy(update={"own_model": own.model_copy(update={"card": card})})
+    return decision.model_copy(update={"commands": tuple(commands)})
+
+
+@lru_cache(256)
+def _card(name: str, config: str) -> ModelCard:
+    return card_of(name, ModelConfig.model_validate_json(config))

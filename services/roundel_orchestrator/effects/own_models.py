@@ -1,0 +1,101 @@
+"""Has the workers of a workflow's pool make the model requests of its `durable` agents."""
+
+import asyncio
+
+from roundel_bus import subjects
+from roundel_bus.asking import NobodyListens
+from roundel_contracts.activations import OwnAnswer, WorkflowDecision
+from roundel_contracts.base import Failure, Json
+from roundel_contracts.conversation import Usage
+from roundel_contracts.events.run import ModelCompleted, ModelFailed
+from roundel_contracts.problems import Refused
+from roundel_contracts.requests import CallsCancelled
+from roundel_contracts.requests.workflows import AskOwnModel
+from roundel_core.agent.conversation import BYTES_A_TOKEN, size_of
+from roundel_core.agent.routing import LOST
+from roundel_core.kernel import inputs
+from roundel_core.kernel.run import CANCELLED, Run
+from roundel_models.own_models import config_of
+from roundel_models.registry import cost_of
+from roundel_orchestrator.effects.sender import Dispatch, Sender
+from roundel_orchestrator.effects.workflows import WorkflowActivations
+from roundel_service.runtime import Runtime
+
+_REPLY_SECONDS = 6
+_PAUSE_SECONDS = 0.25
+_LOST = Failure(code=LOST, message="The worker or the orchestrator that had this call is gone.", retryable=True)
+_STOPPED = Failure(code=CANCELLED, message="The call was stopped, with its step.")
+
+
+class OwnModelSender(Sender):
+    """A request that may have been made before is answered as lost, so that the budgets count it."""
+
+    def __init__(self, runtime: Runtime, workflows: WorkflowActivations) -> None:
+        self._runtime = runtime
+        self._workflows = workflows
+
+    def send(self, dispatch: Dispatch, run: Run) -> None:
+        if dispatch.again:
+            dispatch.start(self._give_up(dispatch, self._request(dispatch, run), _LOST))
+        else:
+            dispatch.start(self._ask(dispatch, run, self._request(dispatch, run)))
+
+    def cancel(self, dispatch: Dispatch, run: Run) -> None:
+        dispatch.abandoned = True
+        dispatch.start(self._give_up(dispatch, self._request(dispatch, run), _STOPPED))
+
+    def _request(self, dispatch: Dispatch, run: Run) -> AskOwnModel:
+        step, (place, pool) = dispatch.effect.step, self._workflows.place_of(dispatch, run, whole=False)
+        assert step.model_call and step.model_call.request and step.model_call.request.settings
+        return AskOwnModel(
+            pool=pool,
+            worker=self._workflows.worker_for(dispatch, run, pool),
+            in_code=place,
+            request_seq=dispatch.seq,
+            workspace=dispatch.workspace,
+            run=dispatch.run,
+            step=step.path,
+            max_output_tokens=step.model_call.request.settings.max_output_tokens,
+        )
+
+    async def _give_up(self, dispatch: Dispatch, request: AskOwnModel, why: Failure) -> ModelFailed:
+        self._runtime.bus.tell(subjects.CALLS_CANCELLED, CallsCancelled(effects=(request.effect,)).to_bytes())
+        return ModelFailed(**self._about(dispatch, Usage(estimated=True)), error=why)
+
+    async def _ask(self, dispatch: Dispatch, run: Run, request: AskOwnModel) -> inputs.EffectAnswer | None:
+        begun = False
+        while not dispatch.abandoned:
+            try:
+                reply = await self._runtime.asker.ask(request, timeout=_REPLY_SECONDS)
+            except Refused as refused:
+                if begun or not isinstance(refused, NobodyListens):
+                    return await self._give_up(dispatch, request, _LOST)
+                request = request.model_copy(update={"worker": None})
+                await asyncio.sleep(_PAUSE_SECONDS)
+                continue
+            if reply.decision:
+                return None if dispatch.abandoned else self._outcome(dispatch, reply.decision)
+            begun, place = reply.busy, self._workflows.place_of(dispatch, run, whole=not reply.busy)[0]
+            request = request.model_copy(update={"worker": reply.worker, "in_code": place})
+        return None
+
+    def _outcome(self, dispatch: Dispatch, decision: WorkflowDecision) -> inputs.EffectAnswer:
+        if decision.mistake:
+            return inputs.Activated(decision)
+        if decision.output is None:
+            return ModelFailed(**self._about(dispatch, Usage()), error=decision.error)
+        answer = OwnAnswer.model_validate(decision.output)
+        written = Usage(output_tokens=size_of(answer.message) // BYTES_A_TOKEN, estimated=True)
+        about = self._about(dispatch, answer.usage if answer.usage.input_tokens else written)
+        if decision.error:
+            return ModelFailed(**about, error=decision.error, partial=answer.message.text)
+        return ModelCompleted(**about, message=answer.message)
+
+    def _about(self, dispatch: Dispatch, usage: Usage) -> dict[str, Json]:
+        own, call = dispatch.effect.step.directives.own_model, dispatch.effect.step.model_call
+        assert own and call and call.request
+        usage = usage.model_copy(update={"input_tokens": call.request.tokens}) if usage.estimated else usage
+        usage = usage.model_copy(
+            update={"cost_usd": cost_of(usage, config_of(own, self._runtime.configuration.models))}
+        )
+        return {"request_seq": dispatch.seq, "model": call.request.model, "provider": own.provider, "usage": usage}
