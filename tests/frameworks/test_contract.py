@@ -8,7 +8,7 @@ import pytest
 from roundel_contracts.conversation import Delta
 from tests.frameworks.project import FRAMEWORKS, GATES, PERMISSIONS, answer, files_of, task, use
 from tests.support.deployment import QUICK, SERVICES
-from tests.support.fake_models import FakeModel
+from tests.support.fake_models import FakeModel, Says
 from tests.support.waiting import until
 
 
@@ -141,6 +141,12 @@ def test_a_budget_stops_the_agent_before_it_is_overspent(roundel, model):
     run = roundel.client.runs.start("support", text, budget={"usd": 0.02}).wait(60)
     assert (run.error.code, 0 < run.usage.cost_usd <= 0.02) == ("budget_exceeded", True)
     assert all(it.max_tokens for it in model.requests)
+
+
+def test_an_answer_may_reach_the_agents_own_limit_but_not_one_that_a_budget_set(roundel, model, monkeypatch):
+    monkeypatch.setattr(model, "answer", lambda request: Says("Long.", output_tokens=request.max_tokens))
+    own, given = (roundel.client.runs.start(it, "Hi.", budget={"usd": 1}).wait(60) for it in ("chat", "support"))
+    assert (output(own), given.error.code) == ("Long.", "model_output_limit")
 
 
 def test_a_providers_error_and_a_frameworks_limit_fail_the_run(roundel):

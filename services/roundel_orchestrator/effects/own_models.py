@@ -47,6 +47,7 @@ class OwnModelSender(Sender):
     def _request(self, dispatch: Dispatch, run: Run) -> AskOwnModel:
         step, (place, pool) = dispatch.effect.step, self._workflows.place_of(dispatch, run, whole=False)
         assert step.model_call and step.model_call.request and step.model_call.request.settings
+        has_its_own_limit = step.directives.own_model and step.directives.own_model.max_output_tokens
         return AskOwnModel(
             pool=pool,
             worker=self._workflows.worker_for(dispatch, run, pool),
@@ -55,7 +56,7 @@ class OwnModelSender(Sender):
             workspace=dispatch.workspace,
             run=dispatch.run,
             step=step.path,
-            max_output_tokens=step.model_call.request.settings.max_output_tokens,
+            max_output_tokens=None if has_its_own_limit else step.model_call.request.settings.max_output_tokens,
         )
 
     async def _give_up(self, dispatch: Dispatch, request: AskOwnModel, why: Failure) -> ModelFailed:
