@@ -178,6 +178,7 @@ def test_apply_retires_a_trigger_and_keeps_its_versions_and_its_open_runs(apply)
     assert (client.definitions.get("old").version, retired(client)) == (2, set())
 
 
+@pytest.mark.long
 def test_apply_retires_the_trigger_of_a_projects_last_file_but_nothing_if_it_stores_nothing(apply):
     apply({"workflows/only.yaml": text()})
     apply({"workflows/other.yaml": "nodes: ["}, status=1)
@@ -187,6 +188,7 @@ def test_apply_retires_the_trigger_of_a_projects_last_file_but_nothing_if_it_sto
     assert "Name the project folder" in apply({}, status=1).stderr
 
 
+@pytest.mark.long
 def test_apply_retires_nothing_that_came_from_elsewhere(apply):
     apply.client.definitions.apply([workflow(name="over-http")])
     apply({"workflows/ours.yaml": text()})
@@ -198,6 +200,7 @@ def test_apply_retires_nothing_that_came_from_elsewhere(apply):
     assert retired(apply.client) == {"ours"}
 
 
+@pytest.mark.long
 def test_a_project_with_a_name_is_known_by_it_in_any_folder(apply):
     apply({"roundel.yaml": "name: shop", "workflows/old.yaml": text()}, folder="first")
     apply({"roundel.yaml": "name: bank", "workflows/theirs.yaml": text()}, folder="first")
@@ -205,6 +208,7 @@ def test_a_project_with_a_name_is_known_by_it_in_any_folder(apply):
     assert retired(apply.client) == {"old"}
 
 
+@pytest.mark.long
 def test_a_trigger_with_no_origin_gets_one_from_its_file_without_a_new_version(apply, roundel):
     apply.client.definitions.apply([workflow(name="early")])
     for file in ("workflows/first.yaml", "workflows/moved.yaml"):
@@ -216,6 +220,7 @@ def test_a_trigger_with_no_origin_gets_one_from_its_file_without_a_new_version(a
     assert retired(apply.client) == {"early"}
 
 
+@pytest.mark.long
 def test_of_triggers_with_no_origin_in_a_shared_database_dev_retires_only_one_that_was_plainly_renamed(deploy):
     files = {f"workflows/{name}.yaml": text(description=name) for name in ("renamed", "deleted")}
     roundel = deploy(files=files)
@@ -230,6 +235,7 @@ def test_of_triggers_with_no_origin_in_a_shared_database_dev_retires_only_one_th
     assert "roundel definitions delete deleted" in said(roundel)
 
 
+@pytest.mark.long
 def test_with_its_database_in_the_project_dev_retires_what_has_no_origin_or_was_stored_before_a_move(deploy):
     roundel = deploy(files={f"workflows/{name}.yaml": text(description=name) for name in ("early", "moved")})
     del roundel.environment["ROUNDEL_DATABASE_URL"]
