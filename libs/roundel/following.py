@@ -29,7 +29,7 @@ class Follower(Generic[T]):
         self._query = {"type": type} if type else {"deltas": "true"} if deltas else {}
         self._ends = ends
         self._in_delta = False
-        self._heard: dict[str, tuple[int, int]] = {}
+        self._heard: dict[str, tuple[tuple[int, int], int]] = {}
         self._unfinished: list[bytes] = []
 
     def request(self, http: httpx2.Client | httpx2.AsyncClient) -> httpx2.Request:
@@ -60,9 +60,9 @@ class Follower(Generic[T]):
 
     def _new_part(self, delta: Delta) -> Delta | None:
         """A new connection gives an answer from its start."""
-        seq, heard = self._heard.get(delta.step, (0, 0))
-        heard = heard if seq == delta.request_seq else 0
-        if not (text := delta.text[heard - delta.offset :]):
+        latest, heard = self._heard.get(delta.step, ((0, 0), 0))
+        heard = heard if (answer := (delta.request_seq, delta.revision)) == latest else 0
+        if not (text := delta.text[heard - delta.offset :]) and answer == latest:
             return None
-        self._heard[delta.step] = delta.request_seq, heard + len(text)
+        self._heard[delta.step] = answer, heard + len(text)
         return delta.model_copy(update={"offset": heard, "text": text})

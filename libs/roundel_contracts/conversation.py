@@ -125,6 +125,10 @@ class Prompt(Contract):
     purpose: Literal["turn", "summary", "rewrite"] = "turn"
 
 
+WITHDRAWN = "[That was the model's reasoning. Its answer follows.]"
+"""What is written after a draft, where text cannot be taken back."""
+
+
 class Delta(Contract):
     """A piece of an answer that is still being written. It is never stored."""
 
@@ -134,6 +138,8 @@ class Delta(Contract):
     offset: int
     """How many code points of the answer come before it."""
     text: str
+    revision: int = seldom(0)
+    """A higher one replaces the partial text too: that turned out to be reasoning. Its first delta may be empty."""
 
 
 class Usage(Contract):

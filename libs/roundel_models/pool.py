@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import structlog
 from prometheus_client import Counter
@@ -43,6 +44,8 @@ class Exchange:
     pieces: list[str] = field(default_factory=list)
     written_bytes: int = 0
     """Of the model's text so far, with the reasoning that `pieces` lacks."""
+    revision: int = 0
+    """How often `pieces` were withdrawn."""
 
     def mark_sent(self) -> None:
         self.sent = True
@@ -89,7 +92,7 @@ class Pool:
     ) -> ModelFailed:
         """If it may have been `billed`, and no usage says for how much, that is estimated."""
         _FAILURES.labels(error.code).inc()
-        partial, prompt = clean_text("".join(exchange.pieces)), exchange.prompt
+        written, prompt = clean_text("".join(exchange.pieces)), exchange.prompt
         usage = usage or (_estimate(exchange, exchange.written_bytes) if billed or exchange.written_bytes else Usage())
         message = clean_text(self._scrubber.text(error.message))[:_MESSAGE_CHARS]
         return ModelFailed(
@@ -98,7 +101,7 @@ class Pool:
             provider=prompt.settings.provider,
             usage=self._priced(prompt, usage),
             error=error.model_copy(update={"message": message}),
-            partial=partial or None,
+            partial=written or None,
             retry_after=wait,
         )
 
@@ -124,6 +127,9 @@ async def _answer(model: Served, exchange: Exchange, on_text: OnText) -> tuple[A
     if not (answer.strip() or message.tool_calls):
         what = "held reasoning and no answer" if message.text.strip() or message.opaque else "was empty"
         raise ModelError(ErrorClass.EMPTY, f"The model's reply {what}.", usage=usage, began=True)
+    if not answer.startswith("".join(exchange.pieces)):  # Only the whole text showed where its reasoning ends.
+        _withdraw(exchange, on_text)
+        on_text(answer)
     # Calls under signed thinking must go back as they came, and their text is nobody's answer.
     sealed = message.tool_calls and message.opaque and message.opaque.bound
     return message if sealed or answer == message.text else message.model_copy(update={"text": answer}), usage
@@ -133,7 +139,8 @@ async def _streamed(model: Served, exchange: Exchange, on_text: OnText, *, hold:
     """An unknown model may reason without an opening tag, so its first reply is held until its start has been seen."""
     prompt, timer = exchange.prompt, None
     on_trial = not hold and model.reasons_unmarked is None and model.may_be_open
-    stream = AnswerStream(on_text, prompt.system, hold=hold or on_trial, expects_json=prompt.output_schema is not None)
+    withdraw, expects_json = partial(_withdraw, exchange, on_text), prompt.output_schema is not None
+    stream = AnswerStream(on_text, prompt.system, hold=hold or on_trial, expects_json=expects_json, withdraw=withdraw)
 
     def take(piece: str) -> None:
         nonlocal timer
@@ -150,6 +157,13 @@ async def _streamed(model: Served, exchange: Exchange, on_text: OnText, *, hold:
             stream.let_go()
     stream.end()
     return reply
+
+
+def _withdraw(exchange: Exchange, on_text: OnText) -> None:
+    """Take back the text so far. The empty piece lets subscribers know at once."""
+    exchange.pieces.clear()
+    exchange.revision += 1
+    on_text("")
 
 
 def _failure(model: Served | None, prompt: Prompt, error: ModelError) -> Failure:

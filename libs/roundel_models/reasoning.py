@@ -4,6 +4,7 @@ Many chat templates put the opening tag in the prompt, so that the text has only
 """
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -78,6 +79,7 @@ class AnswerStream:
 
     With `hold`, nothing is passed on until a closing tag or the end shows where the answer begins. With `expects_json`,
     that goes for a reply that does not begin as JSON. `<reasoning>` is part of the answer if `instructions` name it.
+    `withdraw` is called if what was passed on turns out to be reasoning.
     """
 
     def __init__(
@@ -88,11 +90,12 @@ class AnswerStream:
         hold: bool,
         expects_json: bool = False,
         heeds_fences: bool = True,
+        withdraw: Callable[[], None] = lambda: None,
     ) -> None:
         self.answer: list[str] = []
         self.unmarked = self.fenced = self.mid_sentence = False
         self._instructions = instructions
-        self._heeds_fences = heeds_fences
+        self._heeds_fences, self._withdraw = heeds_fences, withdraw
         self._on_text, self._hold, self._expects_json = on_text, hold, expects_json
         self._passed_on = 0
         """How many pieces of `answer`."""
@@ -158,9 +161,8 @@ class AnswerStream:
             self._closing = _TAGS[mark]
             self.answer = self.answer if self._first else []
         else:
-            if self._passed_on:  # That cannot be taken back, so its readers are shown where it ends.
-                self._keep(f"{mark}\n")
-                self._pass_on()
+            if self._passed_on:
+                self._withdraw()
             self.unmarked |= bool(self._first) and not self._after_reasoning
             self.mid_sentence = bool(_IN_A_SENTENCE.search(self._before) and _SENTENCE_GOES_ON.match(following))
             self.answer, self._passed_on, self._first, self._before = [], 0, "", ""

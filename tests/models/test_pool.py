@@ -40,6 +40,7 @@ def fake():
         "reasoned": Says(signed=True),
         "filtered": Says("The terms are", stop="content_filter: RECITATION"),
         "unmarked": Says("Perhaps 5000. " * 20 + "</think> 50", usage=False),
+        "open fence": Says(["```json\n5000\n", "</think>\n", "50"]),
         "doubtful": Says("Models print </think> when they are done"),
         "cut in thought": Says("<think>" + "Perhaps 5000. " * 20, cut=True),
     }
@@ -133,10 +134,22 @@ async def test_a_reply_with_no_answer_may_be_asked_for_again_is_paid_for_and_ope
     assert (pool.models["m"].breaker, pool.models["m"].health) == ("closed", "healthy")
 
 
+class Unwithdrawn(list):
+    def clear(self):
+        pytest.fail("A draft was streamed.")
+
+
 async def test_reasoning_without_an_opening_tag_is_in_no_stream(fake):
+    pool, heard = pool_of(**fake.config()), (Unwithdrawn(), Unwithdrawn())
+    first, _ = [await call(pool, "unmarked", pieces) for pieces in heard]
+    assert (first.message.text, first.usage.output_tokens > 50, *map("".join, heard)) == ("50", True, "50", "50")
+
+
+@pytest.mark.parametrize("text", ["unmarked", "open fence"])
+async def test_a_draft_that_was_streamed_is_withdrawn(fake, text):
     pool, pieces = pool_of(**fake.config()), []
-    first, _ = [await call(pool, "unmarked", pieces) for _ in range(2)]
-    assert (first.message.text, first.usage.output_tokens > 50, "".join(pieces)) == ("50", True, "5050")
+    await call(pool)
+    assert ((await call(pool, text, pieces)).message.text, "".join(pieces)) == ("50", "50")
 
 
 @pytest.mark.parametrize(("start", "heard"), [("Okay, so 5000", []), ("It left on", ["It left on"])])

@@ -50,7 +50,7 @@ QUOTED = [
 
 def streamed(text, size, **options):
     pieces = []
-    stream = AnswerStream(pieces.append, **{"hold": False} | options)
+    stream = AnswerStream(pieces.append, withdraw=pieces.clear, **{"hold": False} | options)
     for start in range(0, len(text), size):
         stream.add(text[start : start + size])
     stream.end()
@@ -82,5 +82,6 @@ def test_prose_where_json_is_expected_is_held_back():
     assert streamed(f"{DRAFT}</think>{{}}", 3, expects_json=True) == "{}"
 
 
-def test_reasoning_that_was_already_passed_on_is_shown_to_end():
-    assert streamed("5000</think>50", 2) == "5000</think>\n50"
+@pytest.mark.parametrize(("text", "answer"), UNMARKED)
+def test_reasoning_that_was_already_passed_on_is_withdrawn(text, answer):
+    assert {streamed(text, size) for size in range(1, len(text) + 1)} == {answer}

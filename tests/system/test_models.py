@@ -5,10 +5,12 @@ import json
 import random
 from types import SimpleNamespace
 
+import openai
 import pytest
 
 from roundel import Delta
 from roundel_cli.terminal.following import Voice
+from roundel_contracts.conversation import WITHDRAWN
 from roundel_stack.ports import free_port
 from tests.support.acting_models import MODEL_KEY, staged
 from tests.support.deployment import KEY, ROUNDEL, agent, clean_environment
@@ -36,6 +38,7 @@ def roundel(deploy_for_module, stage):
         models[f"{format}-wrong-key"] = fake.config(api_key_env="WRONG_KEY")
         models[f"{format}-unknown"] = fake.config(model="nothing")
         models[f"{format}-away"] = fake.config(base_url=f"http://127.0.0.1:{free_port()}/v1", **QUICKLY)
+    models |= dict.fromkeys(("drafting", "drafting-too"), stage.fakes["openai-compatible"].config())
     models["flaky"] = stage.fakes["openai"].config(
         fallback=["anthropic"], retries={"first_seconds": 0.01}, breaker={"seconds": 0.2}
     )
@@ -44,7 +47,8 @@ def roundel(deploy_for_module, stage):
         ".claude/agents/theirs.md": "---\ndescription: Use when: asked\ntools: Read, Jira\nmodel: openai\n---\nHelp.",
     }
     environment = {KEY_VARIABLE: MODEL_KEY, "WRONG_KEY": "sk-the-wrong-key"}
-    roundel = deploy_for_module("dev", configuration={"models": models}, files=files, environment=environment)
+    configuration = {"models": models, "expose": {"definitions": ["drafter"]}}
+    roundel = deploy_for_module("dev", configuration=configuration, files=files, environment=environment)
     yield roundel
     told = roundel.processes[0].log.read_text() + str(roundel.sql("SELECT payload FROM roundel.records"))
     assert (MODEL_KEY in told, "sk-the-wrong-key" in told, roundel.logged("error")) == (False, False, [])
@@ -174,11 +178,36 @@ def test_a_model_that_thinks_at_length_answers_under_a_budget(roundel, stage, fo
     assert (run.result(30), [each.max_tokens for each in stage.heard(cue)]) == ("50", [16_384, 16_384, 65_536])
 
 
+def test_a_draft_that_turns_out_to_be_reasoning_is_withdrawn_from_a_subscriber(roundel, stage):
+    answer = stage.held("It is 50, ", "after the fee.")
+    draft = stage.held("Perhaps 5000.")
+    cue = stage.cue(lambda it: Says(itertools.chain(draft(it).text, ["</thi", "nk>"], answer(it).text)))
+    run, text, revisions = roundel.client.runs.start(agent("drafting", []), cue), "", {}
+    for each in run.stream():
+        if isinstance(each, Delta):
+            revisions[each.revision] = text = text[: each.offset] + each.text
+            if text.endswith("."):
+                (answer if each.revision else draft).go.set()
+    assert revisions == {0: "Perhaps 5000.", 1: run.result()} == {0: "Perhaps 5000.", 1: "It is 50, after the fee."}
+
+
+@pytest.mark.long
+def test_a_chat_completion_marks_a_draft_and_ends_with_the_whole_answer(roundel, stage):
+    roundel.client.definitions.apply([agent("drafting-too", [], name="drafter")])
+    draft, text = stage.held("Perhaps 5000.", then=["</think>", "It is 50."]), ""
+    with openai.OpenAI(base_url=f"{roundel.url}/openai/v1", api_key=KEY) as client:
+        messages = [{"role": "user", "content": stage.cue(draft)}]
+        for chunk in client.chat.completions.create(model="drafter", messages=messages, stream=True):
+            if text := text + (chunk.choices[0].delta.content or ""):
+                draft.go.set()
+    assert text == f"Perhaps 5000.\n\n{WITHDRAWN}\n\nIt is 50."
+
+
 def test_the_terminal_ends_with_the_whole_answer_after_reasoning_that_was_streamed(capsys):
     voice, message = Voice("a", aloud=True), {"text": "It is 50.", "tool_calls": []}
     voice.hear(Delta(step="a", request_seq=1, offset=0, text="Perhaps it is 5000."))
     voice.finish(SimpleNamespace(type="model.completed", step="a", data={"request_seq": 1, "message": message}))
-    assert capsys.readouterr().out.endswith("\nIt is 50.\n")
+    assert capsys.readouterr().out == f"Perhaps it is 5000.\n{WITHDRAWN}\nIt is 50.\n"
 
 
 def test_an_agent_that_was_written_for_another_tool_runs(roundel, stage):

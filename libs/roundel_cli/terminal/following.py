@@ -7,6 +7,7 @@ from contextlib import closing
 from roundel import Client, Delta, Run
 from roundel_cli.terminal import absences, frames, reviewing, showing
 from roundel_cli.terminal.output import err, safe
+from roundel_contracts.conversation import WITHDRAWN
 from roundel_contracts.records import CloudEvent
 from roundel_contracts.reviews import Review
 
@@ -38,6 +39,8 @@ class Voice:
         if self._request is None and delta.offset == 0 and self._heeds(delta.step):
             self._request, self._written = delta.request_seq, []
         if delta.request_seq == self._request:
+            if delta.offset == 0 and any(self._written):
+                self._withdraw()
             self._write(delta.step, delta.text)
 
     def finish(self, event: CloudEvent) -> bool:
@@ -51,10 +54,11 @@ class Voice:
         self._request = None
         if event.type == "model.completed":
             text = event.data["message"]["text"]
-            if not text.startswith(written := "".join(self._written)):  # That turned out to hold reasoning.
-                self.close()
-                written = ""
-            self._write(event.step or "", text[len(written) :])
+            if text.startswith(written := "".join(self._written)):
+                self._write(event.step or "", text[len(written) :])
+            elif not event.data["message"]["tool_calls"]:  # Signed calls keep the reasoning in their text.
+                self._withdraw()
+                self._write(event.step or "", text)
             self.last = text if self._aloud and event.step == self._step else self.last
         self.close()
         return event.type == "model.completed"
@@ -64,6 +68,11 @@ class Voice:
         if self._mid_line:
             print(file=self._file, flush=True)
         self._mid_line = False
+
+    def _withdraw(self) -> None:
+        self.close()
+        print(WITHDRAWN, file=self._file, flush=True)
+        self._written = []
 
     def _heeds(self, step: str) -> bool:
         return err.is_terminal or (self._aloud and step == self._step)
@@ -84,7 +93,8 @@ def follow(
         for event in run.stream():
             hear()
             if isinstance(event, Delta):
-                voice.hear(event)
+                if sys.stdout.isatty() or not (aloud and event.step == run.target):  # A pipe gets no drafts.
+                    voice.hear(event)
                 continue
             if not voice.finish(event) and not event.type.startswith(quiet):
                 voice.close()

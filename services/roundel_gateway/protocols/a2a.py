@@ -219,8 +219,8 @@ async def _stream(visit: Visit, id: str, *, from_its_start: bool) -> AsyncGenera
                 status = (task := tasks.task_of(run)).status
                 yield task
             elif status is not None and isinstance(update, Text) and speaks_for_itself(run, update.step):
-                yield piece(update.text, append=update.request_seq == turn)
-                turn, said = update.request_seq, said * (update.request_seq == turn) + update.text
+                yield piece(update.text, append=(goes_on := update.request_seq == turn and not update.replaces))
+                turn, said = update.request_seq, said * goes_on + update.text
             elif status is not None and update is None and (now := tasks.status_of(run)) != status:
                 yield change(status := now)
     if status is None:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from ag_ui import core as ui
 
+from roundel_contracts.conversation import WITHDRAWN
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.reviews import CALL_APPROVALS, Review
@@ -32,14 +33,13 @@ class EventWriter:
         """By agent: the id of its latest message."""
         self._call_of: dict[str, str | None] = {}
         """By review."""
+        self._revised: dict[int, str] = {}
+        """By request: the id of the message that follows its withdrawn draft."""
         self._last_text = ""
 
     def events(self, update: Event | Text) -> list[ui.BaseEvent]:
         was_silent = bool(self._yet_to_be_asked)
-        if isinstance(update, Text):
-            events = list(self._text(self._id(update.request_seq), update.step, update.text))
-        else:
-            events = list(self._of(update))
+        events = list(self._written(update) if isinstance(update, Text) else self._of(update))
         if not was_silent:
             return events
         self._writing.clear()
@@ -79,6 +79,19 @@ class EventWriter:
     def _id(self, part: int | str) -> str:
         return f"{self._run.id}-{part}"
 
+    def _message_of(self, request: int) -> str:
+        return self._revised.get(request) or self._id(request)
+
+    def _written(self, update: Text) -> Events:
+        """The protocol takes no text back, so a draft is marked and closed, and the answer is a new message."""
+        if update.replaces:
+            if (draft := self._message_of(update.request_seq)) in self._writing:
+                del self._writing[draft]
+                yield ui.TextMessageContentEvent(message_id=draft, delta=f"\n\n{WITHDRAWN}")
+                yield ui.TextMessageEndEvent(message_id=draft)
+            self._revised[update.request_seq] = f"{draft}-answer"
+        yield from self._text(self._message_of(update.request_seq), update.step, update.text)
+
     def _text(self, id: str, step: str, text: str) -> Events:
         had, self._had[id] = self._had.get(id, 0), max(0, self._had.get(id, 0) - len(text))
         if new := text[had:]:
@@ -96,7 +109,7 @@ class EventWriter:
                 del self._steps[event.step]
                 yield ui.StepFinishedEvent(step_name=event.step)
             case e.ModelOutcome():
-                id = self._turns[event.step] = self._id(data.request_seq)
+                id = self._turns[event.step] = self._message_of(data.request_seq)
                 self._last_text = data.message.text if isinstance(data, e.ModelCompleted) else ""
                 if id in self._writing:
                     del self._writing[id]

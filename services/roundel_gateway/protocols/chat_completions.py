@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from roundel_contracts.base import Json
-from roundel_contracts.conversation import Turn
+from roundel_contracts.conversation import WITHDRAWN, Turn
 from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
@@ -199,7 +199,9 @@ async def _chunks(visit: Visit, follower: Follower, with_usage: bool) -> Feed:
             match update:
                 case Event(data=e.RunStarted()):
                     yield chunk({"role": "assistant", "content": ""})
-                case Text(step, _, text) if speaks_for_itself(run, step):
+                case Text(step, _, text, replaces) if speaks_for_itself(run, step):
+                    if replaces:
+                        said, between = "", f"\n\n{WITHDRAWN}\n\n"
                     yield chunk({"content": between + text})
                     said, between = said + text, ""
                 case Event(data=e.ModelRequested()) if said:

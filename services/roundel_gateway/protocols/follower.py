@@ -5,6 +5,7 @@ from contextlib import aclosing, suppress
 from typing import NamedTuple, TypeAlias
 
 from roundel_bus import subjects
+from roundel_contracts.conversation import AssistantMessage
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.problems import Refused, Unavailable, unreadable
@@ -15,6 +16,7 @@ from roundel_core.run import evolve
 from roundel_gateway.replaying import Erased
 from roundel_gateway.streams.deltas import Deltas
 from roundel_gateway.visits import Visit
+from roundel_models.reasoning import separate
 
 
 class Text(NamedTuple):
@@ -23,6 +25,8 @@ class Text(NamedTuple):
     step: str
     request_seq: int
     text: str
+    replaces: bool = False
+    """The turn's earlier pieces were reasoning, and no longer count."""
 
 
 Update: TypeAlias = Event | Text | None
@@ -36,8 +40,8 @@ class Follower:
         self.run = Run(id)
         self._visit = visit
         self._deltas = Deltas(visit.runtime.bus, id)
-        self._given: dict[int, int] = {}
-        """By open request: how much of its text."""
+        self._given: dict[int, list[str]] = {}
+        """By open request: the pieces of its text."""
 
     def updates(self, *, live_text: bool = False) -> "aclosing[AsyncGenerator[Update, None]]":
         """They end with the run. Raises `Refused`, also when the gateway drains."""
@@ -76,8 +80,12 @@ class Follower:
                 behind |= not heard or any(it.get("seq", it.get("request_seq")) > run.progress.seq for it in heard)
                 for message in heard:
                     if "request_seq" in message and (new := self._deltas.new_in(message, run.progress.seq)):
-                        self._given[new["request_seq"]] = new["offset"] + len(new["text"])
-                        yield Text(new["step"], new["request_seq"], new["text"])
+                        given = self._given.setdefault(new["request_seq"], [])
+                        if replaces := not new["offset"] and any(given):
+                            given.clear()
+                        given.append(new["text"])
+                        if replaces or new["text"]:
+                            yield Text(new["step"], new["request_seq"], new["text"], replaces)
 
     def _take(self, record: Record) -> Iterator[Update]:
         if record.payload is None:
@@ -88,11 +96,17 @@ class Follower:
             raise unreadable(self.run.id, record.seq) from error
         self._deltas.passed(record.seq, record.type, record.step)
         if isinstance(data := event.data, e.ModelOutcome):
-            given, agent = self._given.pop(data.request_seq, 0), self.run.steps[event.step].agent
+            given, agent = "".join(self._given.pop(data.request_seq, ())), self.run.steps[event.step].agent
             is_a_turn = not (agent and agent.request and (agent.request.summary_bytes or agent.request.rewrites))
-            if isinstance(data, e.ModelCompleted) and is_a_turn and (rest := data.message.text[given:]):
-                yield Text(event.step, data.request_seq, rest)
+            if isinstance(data, e.ModelCompleted) and is_a_turn and (text := _answer_in(data.message)) != given:
+                yield Text(event.step, data.request_seq, text.removeprefix(given), not text.startswith(given))
         yield event
+
+
+def _answer_in(message: AssistantMessage) -> str:
+    """A turn of signed calls is stored as it came, with any reasoning in its text."""
+    is_sealed = message.tool_calls and message.opaque and message.opaque.bound
+    return separate(message.text).answer if is_sealed else message.text
 
 
 def pending_reviews(run: Run) -> list[Review]:

@@ -14,15 +14,15 @@ _ASK_SECONDS = 0.25
 class Deltas:
     def __init__(self, bus: Connection, run: str) -> None:
         self._bus, self._run = bus, run
-        self._sent: dict[str, tuple[int, int]] = {}
-        """For each step: its latest request, and how much of that answer was passed on."""
+        self._sent: dict[str, tuple[tuple[int, int], int]] = {}
+        """For each step: its latest request and revision, and how much of that answer was passed on."""
         self._missed = True
         self._asked_at = 0.0
 
     def passed(self, seq: int, type: str, step: str) -> None:
         """A stored event went to the subscriber."""
         if type in ("model.completed", "model.failed"):
-            self._sent[step] = seq, 0
+            self._sent[step] = (seq, 0), 0
 
     def take(self, delta: Json, after: int) -> bytes:
         """As a message of the stream, if anything of it is new."""
@@ -31,16 +31,16 @@ class Deltas:
 
     def new_in(self, delta: Json, after: int) -> Json:
         """The part of a delta that has not been passed on, or None. It never goes before its request."""
-        seq, sent = self._sent.get(delta["step"], (0, 0))
-        if delta["request_seq"] < seq:
+        latest, sent = self._sent.get(delta["step"], ((0, 0), 0))
+        if (answer := (delta["request_seq"], delta.get("revision", 0))) < latest:
             return None
-        sent = sent if delta["request_seq"] == seq else 0
+        sent = sent if answer == latest else 0
         if delta["offset"] > sent or delta["request_seq"] > after:
             self._missed = True
             return None
-        if not (text := delta["text"][sent - delta["offset"] :]):
+        if not (text := delta["text"][sent - delta["offset"] :]) and answer == latest:
             return None
-        self._sent[delta["step"]] = delta["request_seq"], sent + len(text)
+        self._sent[delta["step"]] = answer, sent + len(text)
         return {**delta, "offset": sent, "text": text}
 
     def ask_for_what_was_missed(self) -> None:

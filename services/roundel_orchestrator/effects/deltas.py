@@ -13,11 +13,13 @@ class DeltaPublisher:
 
     def __init__(self, bus: Connection, subject: str, step: str, exchange: Exchange) -> None:
         self._bus, self._subject, self._step, self._exchange = bus, subject, step, exchange
-        self._offset = 0
+        self._offset = self._revision = 0
         self._held = ""
 
     def publish(self, piece: str) -> None:
         """Publish the next piece of text. Half of a surrogate pair is held back until the other half comes."""
+        if self._revision != self._exchange.revision:
+            self._revision, self._offset, self._held = self._exchange.revision, 0, ""
         piece, self._held = self._held + piece, ""
         if "\ud800" <= piece[-1:] <= "\udbff":
             piece, self._held = piece[:-1], piece[-1]
@@ -30,9 +32,9 @@ class DeltaPublisher:
         self._tell(0, "".join(self._exchange.pieces))
 
     def _tell(self, offset: int, text: str) -> None:
-        seq = self._exchange.request_seq
-        for start in range(0, len(text) if self._exchange.prompt.purpose == "turn" else 0, _DELTA_CHARS):
-            delta = Delta(
-                step=self._step, request_seq=seq, offset=offset + start, text=text[start : start + _DELTA_CHARS]
-            )
+        seq, revision = self._exchange.request_seq, self._revision
+        length = len(text) or int(revision > 0 and offset == 0)  # A withdrawal is told without text.
+        for start in range(0, length if self._exchange.prompt.purpose == "turn" else 0, _DELTA_CHARS):
+            part = text[start : start + _DELTA_CHARS]
+            delta = Delta(step=self._step, request_seq=seq, offset=offset + start, text=part, revision=revision)
             self._bus.tell(self._subject, delta.to_bytes())
