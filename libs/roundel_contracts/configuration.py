@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from pydantic import Field, model_validator
+from pydantic import Field, StrictBool, model_validator
 
 from roundel_contracts.base import Authored, Json, Name, VariableName
 from roundel_contracts.built_in_tools import HttpConfig, SandboxConfig, WebSearchConfig
@@ -51,6 +51,20 @@ class Permissions(Authored):
     """Names or globs of the tools whose identical calls are meant, and so open no `repeat` review."""
 
 
+class Channel(Authored):
+    """A place where approvers are told of reviews, such as a Slack channel or a list of e-mail addresses."""
+
+    url_env: VariableName
+    """The variable that holds its Apprise URL."""
+    default: StrictBool = False
+    """If true, the channel is told of each review whose policy names no channel."""
+    workspaces: tuple[Name, ...] | None = None
+    """The workspaces whose reviews it may be told of. By default, all."""
+
+    def serves(self, workspace: str) -> bool:
+        return self.workspaces is None or workspace in self.workspaces
+
+
 class Configuration(Authored):
     name: Name | None = None
     """Tells this project's triggers from other projects' in a workspace. By default its folder's path does."""
@@ -63,6 +77,8 @@ class Configuration(Authored):
     hooks: dict[Name, Hook] = Field(default_factory=dict)
     """Each is `POST /v1/hooks/NAME`."""
     expose: Exposure = Field(default_factory=Exposure)
+    notify: dict[Name, Channel] = Field(default_factory=dict)
+    """The channels that a review's policy may name."""
     secrets: tuple[VariableName, ...] = ()
     """Environment variables that tools may read. Their values are scrubbed from all that tools return."""
     files: str = "."
@@ -82,4 +98,5 @@ class Configuration(Authored):
         pooled = (name for pool in self.pools.values() for name in pool.secrets)
         keyed = (*self.models.values(), self.web_search, self.memory.embedder, self.memory.store)
         keys = [each.api_key_env for each in keyed if each and each.api_key_env]
+        keys += [channel.url_env for channel in self.notify.values()]
         return {*self.secrets, *passed, *pooled, *keys, *(hook.secret for hook in self.hooks.values())}

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, StrictBool, model_validator
 
 from roundel_contracts.access import RANK, person
-from roundel_contracts.base import Authored, Principal, Seconds
+from roundel_contracts.base import Authored, Name, Principal, Seconds, seldom
 
 _BY_CAUTION = ("abort", "reject", "approve")
 
@@ -23,6 +23,10 @@ class Policy(Authored):
     timeout_seconds: Seconds | None = None
     """Without it, the review waits for ever."""
     on_timeout: Literal["reject", "approve", "abort"] = "reject"
+    notify: Annotated[tuple[Name, ...], Field(max_length=100)] = seldom(())
+    """The channels of `roundel.yaml` that are told of the review."""
+    remind_after_seconds: Seconds | None = seldom(None)
+    """The channels are told again after so long, for as long as the review is pending."""
 
     @model_validator(mode="after")
     def _can_be_met(self) -> "Policy":
@@ -66,4 +70,6 @@ def strictest(policies: Sequence[Policy]) -> Policy | None:
         if on_timeout == "approve"
         else min(known, default=None),
         on_timeout=on_timeout,
+        notify=tuple(dict.fromkeys(name for each in policies for name in each.notify)),
+        remind_after_seconds=min(filter(None, (each.remind_after_seconds for each in policies)), default=None),
     )

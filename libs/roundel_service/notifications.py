@@ -1,10 +1,11 @@
-"""Which events set off event triggers and webhooks. The others still show in timelines and event streams."""
+"""What outsiders are told: which events set off event triggers and webhooks, and the link to a review."""
 
 from collections.abc import Sequence
 
 from pydantic_core import from_json
 
 from roundel_contracts.records import Record
+from roundel_service.settings import Settings
 from roundel_store import importing
 from roundel_store.database import Database
 
@@ -24,6 +25,11 @@ async def notifiable(database: Database, records: Sequence[Record], *, every_end
         if record.stream not in imported
         and ((every_ending and record.type in _ENDINGS) or not is_adopted(record.type, record.payload or b""))
     ]
+
+
+def review_link(settings: Settings, workspace: str, review: str) -> str:
+    """Opens the review in the console, after signing in. It holds no credential, and decides nothing."""
+    return f"{settings.public_url}/console/inbox/{review}?workspace={workspace}"
 
 
 def is_adopted(type: str, payload: bytes) -> bool:

@@ -47,6 +47,8 @@ class Settings(Limits):
     """The key that may do anything in any workspace. Without it, `roundel dev` makes one."""
     listen: str | None = None
     """`host:port`. By default loopback, with 7420 for the gateway and 7421 to 7425 for the others."""
+    public_url: str = "http://127.0.0.1:7420"
+    """The gateway, as people's browsers reach it. Links begin with this. `roundel dev` uses its own address."""
     metrics_listen: str | None = None
     """`host:port`. If it is set, `/metrics` is served there alone, and the API is not."""
     instance: str = Field(default_factory=lambda: token_hex(6))
@@ -160,6 +162,13 @@ class Settings(Limits):
         if listen and not (re.fullmatch(r".*:\d{1,5}", listen) and int(listen.rpartition(":")[2]) < 65536):
             raise ValueError("give host:port, such as 0.0.0.0:7420")
         return listen
+
+    @field_validator("public_url")
+    @classmethod
+    def _an_origin(cls, url: str) -> str:
+        if not re.fullmatch(r"https?://[A-Za-z0-9.:\[\]_-]+/?", url.strip()):
+            raise ValueError("give a scheme and a host with no path, such as https://roundel.example.com")
+        return url.strip().rstrip("/")
 
     @field_validator("log_level", mode="before")
     @classmethod

@@ -1,6 +1,7 @@
 """Background tasks that are kept hold of, and whose failures are logged."""
 
 import asyncio
+import random
 from collections.abc import Awaitable, Callable, Collection, Coroutine
 from typing import Any, TypeVar
 
@@ -9,6 +10,8 @@ import structlog
 from roundel_contracts.problems import Refused
 
 T = TypeVar("T")
+
+LONGEST_BACKOFF_SECONDS = 600
 
 logger = structlog.get_logger()
 
@@ -43,6 +46,12 @@ async def finish(tasks: Collection["asyncio.Task[Any]"], seconds: float) -> None
         await asyncio.wait(tasks, timeout=seconds)
     for task in list(tasks):
         task.cancel()
+
+
+def backoff(failures: int, retry_after: int = 0) -> float:
+    """Seconds until a delivery is tried again: from one, doubling, with jitter, and no fewer than were asked for."""
+    doubled: int = min(2 ** min(failures - 1, 20), LONGEST_BACKOFF_SECONDS)
+    return max(doubled * random.uniform(0.75, 1), min(retry_after, LONGEST_BACKOFF_SECONDS))
 
 
 async def insist(attempt: Callable[[], Awaitable[T]]) -> T:

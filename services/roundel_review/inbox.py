@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import structlog
 from prometheus_client import Gauge
@@ -15,6 +16,7 @@ from roundel_contracts.records import Record
 from roundel_contracts.requests import GetReview, ListReviews
 from roundel_contracts.reviews import Review, with_verdict
 from roundel_contracts.views import Page
+from roundel_review.notices import Notices
 from roundel_review.voting import with_vote
 from roundel_store.database import Connection
 from roundel_store.log import Log
@@ -32,9 +34,9 @@ logger = structlog.get_logger()
 
 
 class Inbox:
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, notices: Notices) -> None:
         self._database = log.database
-        self.projection = Projection(log, "reviews", _TYPES, _apply)
+        self.projection = Projection(log, "reviews", _TYPES, partial(_apply, notices))
 
     async def get(self, query: GetReview) -> Review:
         await self.projection.catch_up()
@@ -101,7 +103,7 @@ def _readable(records: list[Record]) -> Iterator[tuple[Record, Payload]]:
             logger.error("event_damaged", stream=record.stream, seq=record.seq)
 
 
-async def _apply(connection: Connection, records: list[Record]) -> None:
+async def _apply(notices: Notices, connection: Connection, records: list[Record]) -> None:
     history = {row[0] for row in await connection.fetch(SQL["imported"], list({it.stream for it in records}))}
     events = list(_readable([record for record in records if record.stream not in history]))
     ids = [
@@ -127,3 +129,4 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
         for id, e in entries.items()
     ]
     await connection.executemany(SQL["put"], rows)
+    await notices.follow(connection, [(entry.workspace, entry.review) for entry in entries.values()])

@@ -29,7 +29,8 @@ SELECT min(expires_at) FROM roundel.reviews WHERE status = 'pending';
 SELECT workspace, id FROM roundel.reviews WHERE unsent ORDER BY random() LIMIT 200;
 
 -- name: forget
-DELETE FROM roundel.reviews WHERE workspace = $1 AND run = $2;
+WITH gone AS (DELETE FROM roundel.reviews WHERE workspace = $1 AND run = $2 RETURNING id)
+DELETE FROM roundel.notices WHERE review IN (SELECT id FROM gone);
 
 -- name: imported
 -- Their reviews were decided elsewhere, and must not touch any here.
@@ -38,3 +39,29 @@ SELECT stream FROM roundel.imports WHERE stream = ANY ($1);
 -- name: pending
 SELECT count, extract(epoch FROM now() - (SELECT time FROM roundel.events WHERE position = first))::float8 AS seconds
 FROM (SELECT count(*), min(position) AS first FROM roundel.reviews WHERE status = 'pending') pending;
+
+-- name: follow_notices
+-- Makes the notices ($2, $3) due at $4, unless they are known; and drops those of the closed reviews $1.
+WITH closed AS (DELETE FROM roundel.notices WHERE review = ANY ($1))
+INSERT INTO roundel.notices (review, channel, due_at)
+SELECT review, channel, $4 FROM unnest($2::text[], $3::text[]) new (review, channel) ON CONFLICT DO NOTHING;
+
+-- name: channels_due
+SELECT DISTINCT channel FROM roundel.notices WHERE due_at <= $1 AND free_at <= now();
+
+-- name: take_notice
+-- The channel's notice that has been due longest, which no other replica then takes for $3 seconds.
+UPDATE roundel.notices n SET free_at = now() + make_interval(secs => $3)
+FROM (
+    SELECT review FROM roundel.notices WHERE channel = $1 AND due_at <= $2 AND free_at <= now()
+    ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED
+) due, roundel.reviews r
+WHERE n.review = due.review AND n.channel = $1 AND r.id = n.review
+RETURNING r.workspace, r.review, n.sent, n.failures;
+
+-- name: notice_sent
+UPDATE roundel.notices SET sent = $3, due_at = $4, failures = 0, free_at = now() WHERE review = $1 AND channel = $2;
+
+-- name: notice_failed
+UPDATE roundel.notices SET failures = failures + 1, free_at = now() + make_interval(secs => $3)
+WHERE review = $1 AND channel = $2;

@@ -8,6 +8,7 @@ from roundel_bus.answering import Handlers
 from roundel_contracts import requests
 from roundel_review.decisions import ReviewService
 from roundel_review.inbox import Inbox
+from roundel_review.notices import Notices
 from roundel_service.erasures import forgetting
 from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
@@ -16,7 +17,8 @@ from roundel_service.services import Service
 
 @asynccontextmanager
 async def serve(runtime: Runtime) -> AsyncIterator[None]:
-    inbox = Inbox(runtime.log)
+    notices = Notices(runtime)
+    inbox = Inbox(runtime.log, notices)
     reviews = ReviewService(runtime, inbox)
     runtime.timekeepers.append(reviews)
     handlers: Handlers = {
@@ -26,10 +28,11 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     }
     async with (
         runtime.answering("review", handlers),
-        periodically((0.5, reviews.keep_time), (0.5, reviews.send_unsent), (5, inbox.measure)),
+        periodically((0.5, reviews.keep_time), (0.5, reviews.send_unsent), (0.5, notices.send_due), (5, inbox.measure)),
         forgetting(runtime, "review", inbox.forget),
     ):
         yield
+    await notices.finish()
 
 
 SERVICE = Service(

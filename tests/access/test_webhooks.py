@@ -8,9 +8,10 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from roundel_contracts.events import Event
 from roundel_contracts.events.workspace import WorkspaceCreated
 from roundel_contracts.records import Head, Record
-from roundel_gateway.webhooks.posting import backoff, post
+from roundel_gateway.webhooks.posting import post
 from roundel_gateway.webhooks.sending import KEPT_ATTEMPTS
 from roundel_outbound import Guard
+from roundel_service.tasks import backoff
 from tests.support.deployment import QUICK, call, team
 from tests.support.refusals import refused
 from tests.support.waiting import until

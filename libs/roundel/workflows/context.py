@@ -59,6 +59,8 @@ class ReviewPolicy(TypedDict, total=False):
     exclude_requester: bool
     timeout_seconds: float
     on_timeout: Literal["reject", "approve", "abort"]
+    notify: Sequence[str]
+    remind_after_seconds: float
 
 
 class WorkflowContext:

@@ -50,6 +50,8 @@ def run(project: Path | None, data: Path | None, port: int | None, test_clock: i
     host, _, usual_port = (settings.listen or _DEFAULT_ADDRESS).rpartition(":")
     listener = hosting.listen(f"{host}:{usual_port if port is None else port}")
     url = f"http://{'127.0.0.1' if host in ('', '0.0.0.0') else host}:{listener.getsockname()[1]}"
+    if "public_url" not in settings.model_fields_set:
+        settings.public_url = url
     for number in (signal.SIGTERM, signal.SIGHUP):  # Until the services take over: stop the servers on the way out.
         signal.signal(number, lambda *_: sys.exit(0))
 

@@ -37,3 +37,5 @@ class ValidationContext:
     """Those of `definitions` that come with Roundel."""
     max_bytes: int = MAX_DEFINITION_BYTES
     max_fan_out: int = MAX_FAN_OUT
+    channels: Collection[str] = ()
+    """The names that a policy's `notify` may list."""

@@ -1,9 +1,10 @@
 """The flaws in one member: what it runs, and whether its keys go together."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from roundel_contracts import durations
 from roundel_contracts.definitions import Arrangement, Member, StepOptions
+from roundel_contracts.policies import Policy
 from roundel_contracts.problems import Flaw, Path, unknown
 from roundel_contracts.seats import walk
 from roundel_core.validation.context import STAND_IN, ValidationContext
@@ -63,6 +64,14 @@ def member_flaws(member: Member, path: Path, context: ValidationContext) -> Iter
             yield Flaw.at((*path, kind), unknown(kind, name, known))
         elif named.kind != kind:
             yield Flaw.at((*path, kind), f"{name!r} is not that. Write `{named.kind}: {name}`.")
+
+
+def channel_flaws(policy: Policy | None, path: Path, channels: Collection[str]) -> Iterator[Flaw]:
+    for nth, name in enumerate(policy.notify if policy else ()):
+        if name not in channels:
+            yield Flaw.at(
+                (*path, "notify", nth), unknown("channel under `notify` in roundel.yaml called", name, channels)
+            )
 
 
 def _tool(member: Member, path: Path, context: ValidationContext) -> Iterator[Flaw]:

@@ -1,7 +1,6 @@
-"""One attempt to deliver one event, signed as Standard Webhooks describes, and how long to wait after a failure."""
+"""One attempt to deliver one event, signed as Standard Webhooks describes."""
 
 import hmac
-import random
 import re
 from base64 import b64decode, b64encode
 from time import time
@@ -14,7 +13,6 @@ if TYPE_CHECKING:
 
 SECRET_PREFIX = "whsec_"
 ANSWER_SECONDS = 15
-LONGEST_BACKOFF_SECONDS = 600
 
 
 class Outcome(NamedTuple):
@@ -42,12 +40,6 @@ async def post(guard: "Guard", url: str, secret: str, record: Record) -> Outcome
     redirected = " Redirects are not followed." if 300 <= answer.status < 400 else ""
     asked = re.fullmatch(r"[0-9]{1,9}", answer.headers.get("retry-after", ""))
     return Outcome(answer.status, f"The endpoint answered {answer.status}.{redirected}", int(asked[0]) if asked else 0)
-
-
-def backoff(failures: int, retry_after: int) -> float:
-    """From a second, doubling, with jitter, and no less than the endpoint asked for."""
-    doubled: int = min(2 ** min(failures - 1, 20), LONGEST_BACKOFF_SECONDS)
-    return max(doubled * random.uniform(0.75, 1), min(retry_after, LONGEST_BACKOFF_SECONDS))
 
 
 def _signed(secret: str, id: str, body: bytes) -> dict[str, str]:

@@ -5,19 +5,22 @@ is not renewed runs out, and the next begins with the event whose delivery was n
 """
 
 from contextlib import suppress
+from dataclasses import replace
 from time import monotonic
 from uuid import UUID
 
 from prometheus_client import Counter
 
+from roundel_contracts.digits import decode, encode
+from roundel_contracts.events.run import ReviewRequested
 from roundel_contracts.problems import Refused
 from roundel_contracts.records import Record
-from roundel_gateway.webhooks.posting import Outcome, backoff, post
+from roundel_gateway.webhooks.posting import Outcome, post
 from roundel_gateway.webhooks.registry import SQL
 from roundel_service.clock import wall_time
-from roundel_service.notifications import notifiable
+from roundel_service.notifications import notifiable, review_link
 from roundel_service.runtime import Runtime
-from roundel_service.tasks import Tasks
+from roundel_service.tasks import Tasks, backoff
 from roundel_store.database import Row
 
 MAX_TURNS = 500
@@ -89,6 +92,7 @@ class Senders:
         """None if the turn is lost, or the webhook deleted."""
         from roundel_outbound import Guard
 
+        record = await self._with_link(record) if record.type == ReviewRequested.TYPE else record
         at, began = wall_time(), monotonic()
         outcome = await post(Guard(self._runtime.configuration.http.allow), hook["url"], hook["secret"], record)
         _ATTEMPTS.labels("failed" if outcome.error else "delivered").inc()
@@ -97,3 +101,12 @@ class Senders:
             SQL["note_attempt"], hook["id"], hook["turn"], KEPT_ATTEMPTS, *what, outcome.status, outcome.error
         )
         return outcome if noted else None
+
+    async def _with_link(self, record: Record) -> Record:
+        """A `review.requested` with what a receiver needs to route it: its `link`, and its run's `metadata`."""
+        (first,) = await self._runtime.log.read_each([(record.stream, 1)])
+        if record.payload is None or first.payload is None:
+            return replace(record, payload=None)
+        data = decode(record.payload)
+        link = review_link(self._runtime.settings, record.workspace, data["id"])
+        return replace(record, payload=encode(data | {"link": link, "metadata": decode(first.payload)["metadata"]}))

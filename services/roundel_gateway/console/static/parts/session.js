@@ -18,6 +18,8 @@ export async function resume() {
     if (error.status === 401) return false;
     throw error;
   }
+  const linked = new URLSearchParams(location.search).get("workspace");
+  if (linked) sessionStorage.workspace = linked;
   if (session.admin_key) session.workspace = sessionStorage.workspace ?? session.workspace;
   return true;
 }

@@ -1,0 +1,109 @@
+"""Tells channels of pending reviews, and reminds them, through Apprise. Each channel goes at its own pace."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import structlog
+from prometheus_client import Counter
+
+from roundel_contracts.base import later
+from roundel_contracts.reviews import Review
+from roundel_review.notice_text import Notice, notice_of
+from roundel_service.notifications import review_link
+from roundel_service.runtime import Runtime, now
+from roundel_service.tasks import Tasks, backoff
+from roundel_store.database import Connection, Row
+from roundel_store.statements import statements
+
+SQL = statements(__file__)
+
+MAX_REMINDERS = 20
+"""Of one review, to one channel."""
+
+_SEND_SECONDS = 15
+_CHANNELS_AT_ONCE = 32
+
+_ATTEMPTS = Counter("roundel_notice_attempts", "Attempts to tell a channel of a review", ["outcome"])
+
+logger = structlog.get_logger()
+
+
+class Notices:
+    """A notice is delivered at least once: after a crash in the middle of an attempt, it is sent again."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._database = runtime.database
+        self._threads = ThreadPoolExecutor(_CHANNELS_AT_ONCE, "notices")
+        self._tasks = Tasks()
+        self._sending: set[str] = set()
+
+    async def follow(self, connection: Connection, reviews: Sequence[tuple[str, Review]]) -> None:
+        """Keep the notices in step with these reviews, each with its workspace, in the inbox's own transaction."""
+        defaults = [(name, each) for name, each in self._runtime.configuration.notify.items() if each.default]
+        due = [
+            (review.id, name)
+            for workspace, review in reviews
+            if review.status == "pending"
+            for name in review.policy.notify or [name for name, each in defaults if each.serves(workspace)]
+        ]
+        closed = [review.id for _, review in reviews if review.status != "pending"]
+        await connection.execute(SQL["follow_notices"], closed, [id for id, _ in due], [name for _, name in due], now())
+
+    async def send_due(self) -> None:
+        for (channel,) in await self._database.rows(SQL["channels_due"], now()):
+            if channel not in self._sending and len(self._sending) < _CHANNELS_AT_ONCE:
+                self._sending.add(channel)
+                self._tasks.start(self._send_all(channel))
+
+    async def finish(self) -> None:
+        await self._tasks.finish(1)
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    async def _send_all(self, channel: str) -> None:
+        """Until one fails. That one then backs off, so a notice that is always refused holds up no other."""
+        held_for = _SEND_SECONDS + self._runtime.settings.lease_seconds
+        try:
+            while not self._runtime.draining.is_set():
+                due = await self._database.row(SQL["take_notice"], channel, now(), held_for)
+                if due is None or not await self._attempt(channel, due):
+                    return
+        finally:
+            self._sending.discard(channel)
+
+    async def _attempt(self, channel: str, due: Row) -> bool:
+        workspace, review, sent = due["workspace"], Review.from_bytes(due["review"]), due["sent"]
+        link = review_link(self._runtime.settings, workspace, review.id)
+        error = await self._deliver(channel, workspace, notice_of(review, link, is_reminder=sent > 0))
+        _ATTEMPTS.labels("failed" if error else "delivered").inc()
+        if error:
+            logger.warning("notice_failed", channel=channel, review=review.id, error=error)
+            await self._database.rows(SQL["notice_failed"], review.id, channel, backoff(due["failures"] + 1))
+        else:
+            again = later(now(), review.policy.remind_after_seconds) if sent < MAX_REMINDERS else None
+            await self._database.rows(SQL["notice_sent"], review.id, channel, sent + 1, again)
+        return not error
+
+    async def _deliver(self, name: str, workspace: str, notice: Notice) -> str | None:
+        """Why the notice was not delivered, if it was not."""
+        channel = self._runtime.configuration.notify.get(name)
+        if channel is None or not channel.serves(workspace):
+            return f"roundel.yaml has no channel {name} under `notify` for the workspace {workspace}."
+        if not (url := os.environ.get(channel.url_env, "").strip()):
+            return f"Set {channel.url_env} for the review service."
+        return await asyncio.get_running_loop().run_in_executor(self._threads, send, url, channel.url_env, notice)
+
+
+def send(url: str, variable: str, notice: Notice) -> str | None:
+    """Why the notice was not delivered to the Apprise URL, which is the variable's value, if it was not."""
+    import apprise  # It takes a second to load, and many deployments have no channel.
+
+    apprise.logger.propagate = False  # Its lines can quote a part of the URL, which is a secret.
+    look = apprise.AppriseAsset(app_id="Roundel", app_desc="Roundel", image_url_mask="", image_url_logo="")
+    services = apprise.Apprise(asset=look)
+    if not services.add(url):
+        return f"{variable} holds no URL that Apprise knows."
+    result = services.notify(notice.body, notice.title, body_format="markdown", timeout=_SEND_SECONDS)
+    return None if result else " ".join(entry.message for entry in result.logs()) or result.status.name
