@@ -1,12 +1,13 @@
 """Workspaces, their members and roles, keys and run tokens."""
 
+import re
 from datetime import UTC
 from typing import Annotated, Literal, Self, TypeAlias, get_args
 from unicodedata import category, normalize
 
 from pydantic import AfterValidator, AwareDatetime, Field, StrictBool, field_validator, model_validator
 
-from roundel_contracts.base import Authored, Contract, Instant, Name, Principal
+from roundel_contracts.base import Authored, Contract, Instant, Name, Principal, seldom
 
 Role: TypeAlias = Literal["viewer", "reviewer", "member", "admin", "owner"]
 """Each role may do all that those before it may."""
@@ -24,6 +25,16 @@ ADMIN = "admin"
 """The actor of what was done with the admin key."""
 AGENT = "agent:"
 """With its name, the actor of what an agent did."""
+OIDC = "oidc:"
+"""With their name, the principal of a person who signed in with the identity provider. No key can have one."""
+
+
+class Identity(Contract):
+    """A person, as the identity provider vouches for them."""
+
+    issuer: str
+    subject: str
+    groups: tuple[str, ...] = ()
 
 
 class Caller(Contract):
@@ -35,6 +46,8 @@ class Caller(Contract):
     role: Role = "viewer"
     via: str | None = None
     """The principal of the key, if that acts for `principal`."""
+    identity: Identity | None = seldom(None)
+    """Set only if the identity provider vouches for this very request."""
 
     @property
     def actor(self) -> str:
@@ -51,6 +64,16 @@ def person(principal: str) -> str:
     return " ".join(visible.casefold().split())
 
 
+def is_of_provider(principal: str) -> bool:
+    return person(principal).startswith(OIDC)
+
+
+def namesake(principal: str) -> str:
+    """The same for a person of the provider and a key in their name. Use it to bar or to count, never to admit."""
+    found = re.fullmatch(rf"{OIDC}(.*?)(#[0-9a-f]{{12}})?", name := person(principal))
+    return found[1] if found else name
+
+
 def stream_of(workspace: str) -> str:
     """Of its members, keys, limits and webhooks."""
     return f"workspace_{workspace}"
@@ -61,6 +84,8 @@ def _somebody(principal: str) -> str:
         raise ValueError("This name is blank. Give a person's or a program's, such as ana@example.com.")
     if is_ours(principal):
         raise ValueError("In the log, this is Roundel itself or an agent. Choose another name.")
+    if is_of_provider(principal):
+        raise ValueError(f"Names that begin with {OIDC} are the identity provider's people. Choose another name.")
     if person(principal) == ADMIN:
         raise ValueError("In the log, this is whoever has the admin key. Choose another name.")
     return principal

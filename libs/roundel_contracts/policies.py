@@ -5,10 +5,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StrictBool, model_validator
 
-from roundel_contracts.access import RANK, person
+from roundel_contracts.access import OIDC, RANK, is_of_provider, namesake, person
 from roundel_contracts.base import Authored, Name, Principal, Seconds, seldom
 
 _BY_CAUTION = ("abort", "reject", "approve")
+
+GroupName = Principal
+"""A group as the identity provider spells it. Letter case matters."""
 
 
 class Policy(Authored):
@@ -17,7 +20,9 @@ class Policy(Authored):
     role: Literal["reviewer", "member", "admin", "owner"] = "reviewer"
     """The least that a voter's key must have."""
     approvers: Annotated[tuple[Principal, ...], Field(max_length=1000)] | None = None
-    """Only these may vote."""
+    """Only these may vote. `oidc:NAME` is a person of the identity provider, and any other name is a key's."""
+    group: GroupName | Annotated[tuple[GroupName, ...], Field(min_length=1, max_length=100)] | None = seldom(None)
+    """Only people whom the identity provider places in this group may vote, and no key. Of a list, in every one."""
     exclude_requester: StrictBool = False
     """Whoever started the run may not vote."""
     timeout_seconds: Seconds | None = None
@@ -30,13 +35,19 @@ class Policy(Authored):
 
     @model_validator(mode="after")
     def _can_be_met(self) -> "Policy":
-        if self.people is not None and len(self.people) < self.quorum:
+        if self.group and not all(map(is_of_provider, self.approvers or ())):
+            raise ValueError(f"No key can meet a `group`. Write each of the `approvers` as {OIDC}NAME.")
+        if self.people is not None and len(set(map(namesake, self.people))) < self.quorum:
             raise ValueError(f"A quorum of {self.quorum} needs as many different `approvers`. Name more.")
         return self
 
     @property
     def people(self) -> set[str] | None:
         return None if self.approvers is None else set(map(person, self.approvers))
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return (self.group,) if isinstance(self.group, str) else self.group or ()
 
     def covers(self, other: "Policy") -> bool:
         """Whether what is approved under this has had all that the other asks for."""
@@ -45,6 +56,7 @@ class Policy(Authored):
             self.quorum >= other.quorum
             and RANK[self.role] >= RANK[other.role]
             and self.exclude_requester >= other.exclude_requester
+            and set(self.groups) >= set(other.groups)
             and (theirs is None or (mine is not None and mine <= theirs))
             and (self.on_timeout != "approve" or other.on_timeout == "approve")
         )
@@ -56,7 +68,10 @@ def strictest(policies: Sequence[Policy]) -> Policy | None:
         return policies[0] if policies else Policy()
     lists = [each.people for each in policies if each.people is not None]
     approvers, quorum = set.intersection(*lists) if lists else None, max(each.quorum for each in policies)
-    if approvers is not None and len(approvers) < quorum:
+    groups = tuple(sorted({group for each in policies for group in each.groups}))
+    if approvers and groups:
+        approvers = set(filter(is_of_provider, approvers))
+    if approvers is not None and len(set(map(namesake, approvers))) < quorum:
         return None
     on_timeout = min((each.on_timeout for each in policies), key=_BY_CAUTION.index)
     times = [each.timeout_seconds for each in policies if each.on_timeout == on_timeout]
@@ -65,6 +80,7 @@ def strictest(policies: Sequence[Policy]) -> Policy | None:
         quorum=quorum,
         role=max((each.role for each in policies), key=RANK.__getitem__),
         approvers=None if approvers is None else tuple(sorted(approvers)),
+        group=groups[0] if len(groups) == 1 else groups or None,
         exclude_requester=any(each.exclude_requester for each in policies),
         timeout_seconds=(max(known) if known == times else None)
         if on_timeout == "approve"

@@ -33,6 +33,12 @@ class Vote(Contract):
     feedback: str | None = None
     via: str | None = None
     """The key's own principal, if it voted for `principal`."""
+    issuer: str | None = seldom(None)
+    """The identity provider that vouched for the voter. A key's vote has none."""
+    subject: str | None = seldom(None)
+    """The voter's id at that provider."""
+    groups: tuple[str, ...] = seldom(())
+    """Those of the policy's groups in which the provider placed the voter."""
 
 
 class Review(Contract):

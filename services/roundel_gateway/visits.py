@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, unquote_to_bytes, urlencode
 from starlette.datastructures import Headers
 from starlette.types import Scope
 
-from roundel_contracts.access import ADMIN, DEFAULT_WORKSPACE, RANK, Caller, Key, Role, is_ours, person
+from roundel_contracts.access import ADMIN, DEFAULT_WORKSPACE, RANK, Caller, Key, Role, is_of_provider, is_ours, person
 from roundel_contracts.base import NAME_PATTERN, PRINCIPAL_PATTERN
 from roundel_contracts.problems import Refused, not_found
 from roundel_gateway.access import tokens
@@ -116,6 +116,7 @@ def _acted_for(headers: Headers, key: Key | None) -> str | None:
         or "\ufffd" in name
         or not person(name)
         or is_ours(name)
+        or is_of_provider(name)
         or not re.fullmatch(PRINCIPAL_PATTERN, name)
     ):
         raise Refused(422, "invalid_request", "Roundel-On-Behalf-Of must name one person, in percent-encoded UTF-8.")

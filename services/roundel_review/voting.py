@@ -1,6 +1,6 @@
 """The review's decider: what a vote, or the passing of time, makes of a review. Pure."""
 
-from roundel_contracts.access import RANK, Caller, person
+from roundel_contracts.access import OIDC, RANK, Caller, namesake, person
 from roundel_contracts.base import Instant, Json, later
 from roundel_contracts.events import Payload
 from roundel_contracts.events.workspace import GrantCreated, InboxDecided, ReviewVoted
@@ -37,7 +37,9 @@ def vote(review: Review, ballot: Ballot, voter: Caller, now: Instant) -> list[Pa
         raise Refused(409, "call_cannot_run", review.message)
     if flaws := _flaws(review, ballot):
         raise invalid("invalid_decision", flaws)
-    cast = Vote(principal=voter.principal, via=voter.via, decision=ballot.decision, at=now, feedback=ballot.feedback)
+    who = {"principal": voter.principal, "via": voter.via}
+    vouched = (dict(voter.identity) | {"groups": policy.groups}) if voter.identity else {}
+    cast = Vote(**who, **vouched, decision=ballot.decision, at=now, feedback=ballot.feedback)
     edits = ballot.decision == "modify" and policy.quorum > 1
     about = digest([_asked(review), ballot.value]) if edits else review.digest
     if about == review.digest and any(_repeats(each, cast) for each in review.votes):
@@ -67,7 +69,7 @@ def with_vote(review: Review, voted: ReviewVoted) -> Review:
     """An edit changes what is asked, and so voids the votes before it."""
     cast = Vote(**{name: getattr(voted, name) for name in Vote.model_fields})
     if voted.digest == review.digest:
-        others = [each for each in review.votes if person(each.principal) != person(cast.principal)]
+        others = [each for each in review.votes if not _replaces(cast, each)]
         return review.model_copy(update={"votes": (*others, cast)})
     key = next((key for key in _CONTENT if key in review.context), "output")
     context: dict[str, Json] = {"original": review.context.get(key), **review.context, key: voted.value}
@@ -116,22 +118,35 @@ def _side(vote: Vote) -> str:
     return "approve" if vote.decision == "modify" else vote.decision
 
 
+def _replaces(vote: Vote, earlier: Vote) -> bool:
+    """A voter may change their own vote. A person's own also takes the place of one by a key in their name."""
+    same = person if earlier.subject else namesake
+    return same(earlier.principal) == same(vote.principal)
+
+
 def _repeats(earlier: Vote, vote: Vote) -> bool:
-    return person(earlier.principal) == person(vote.principal) and _side(earlier) == _side(vote)
+    if person(earlier.principal) == person(vote.principal):
+        return _side(earlier) == _side(vote)
+    counts_twice = namesake(earlier.principal) == namesake(vote.principal) and not _replaces(vote, earlier)
+    return counts_twice and vote.decision not in ("reject", "abort")
 
 
 def _why_not(review: Review, policy: Policy, voter: Caller) -> str | None:
     if RANK[voter.role] < RANK[policy.role]:
         return f"This review needs the role {policy.role} or above, and the key has {voter.role}."
+    if policy.groups and not voter.identity:
+        return f"Only people in {' and '.join(policy.groups)} may decide this review, and no key. Sign in as one."
+    if voter.identity and (lacking := [each for each in policy.groups if each not in voter.identity.groups]):
+        return f"Only people in {' and '.join(lacking)} may decide this review, and {voter.principal} is not."
     if policy.people is not None and person(voter.principal) not in policy.people:
-        return f"Only these may decide this review: {', '.join(policy.approvers or ())}."
-    if policy.exclude_requester and person(review.requested_by) in {person(voter.principal), person(voter.via or "")}:
+        hint = f" A name without {OIDC} is a key's." if voter.identity else ""
+        return f"Only these may decide this review: {', '.join(policy.approvers or ())}.{hint}"
+    own, names = namesake(voter.principal), {namesake(voter.principal), namesake(voter.via or "")}
+    if policy.exclude_requester and namesake(review.requested_by) in names:
         return f"{review.requested_by} started the run, so someone else must decide."
-    if policy.exclude_requester and review.requested_via and person(review.requested_via) == person(voter.principal):
+    if policy.exclude_requester and review.requested_via and namesake(review.requested_via) == own:
         return f"{review.requested_via} started the run for {review.requested_by}, so someone else must decide."
-    if policy.exclude_requester and {person(voter.principal), person(voter.via or "")} & set(
-        map(person, review.barred)
-    ):
+    if policy.exclude_requester and names & set(map(namesake, review.barred)):
         return "You started another run of this one's lineage, such as its original, so someone else must decide."
     return None
 

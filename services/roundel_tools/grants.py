@@ -1,6 +1,6 @@
 """Standing grants: the projection of them, whether one covers a call, and revoking."""
 
-from roundel_contracts.access import person
+from roundel_contracts.access import namesake
 from roundel_contracts.events import Payload
 from roundel_contracts.events.erasures import ErasureRequested
 from roundel_contracts.events.run import ReviewDecided
@@ -33,7 +33,7 @@ class Grants:
             return None
         await self.projection.catch_up()
         requesters = filter(None, (call.started_by, call.started_via, *call.barred))
-        barred = list(map(person, requesters)) if question.policy.exclude_requester else []
+        barred = list(map(namesake, requesters)) if question.policy.exclude_requester else []
         arguments = (call.workspace, call.tool, call.run, list(question.rules), barred, now())
         found: str | None = await self._database.value(SQL["covering_grant"], *arguments)
         return found
@@ -67,7 +67,7 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
         match record.event().data:
             case GrantCreated() as grant:
                 what = (grant.tool, grant.scope, grant.run, grant.review, grant.rules)
-                who = (grant.granted_by, person(grant.granted_by), grant.created_at, grant.expires_at)
+                who = (grant.granted_by, namesake(grant.granted_by), grant.created_at, grant.expires_at)
                 await connection.execute(SQL["add_grant"], grant.id, record.workspace, record.position, *what, *who)
             case ReviewDecided(grant=str(id)):
                 await connection.execute(SQL["confirm_grant"], [id], record.stream)

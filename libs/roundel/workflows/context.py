@@ -56,6 +56,7 @@ class ReviewPolicy(TypedDict, total=False):
     quorum: int
     role: Literal["reviewer", "member", "admin", "owner"]
     approvers: Sequence[str]
+    group: str | Sequence[str]
     exclude_requester: bool
     timeout_seconds: float
     on_timeout: Literal["reject", "approve", "abort"]

@@ -76,6 +76,7 @@ def _terms(review: Review) -> list[str]:
     policy = review.policy
     needs = [f"{policy.quorum} people"] if policy.quorum > 1 else []
     needs += [f"the role {policy.role}"] if policy.role != "reviewer" else []
+    needs += [f"sign-in as a member of {' and '.join(policy.groups)}"] if policy.groups else []
     needs += [f"only {', '.join(policy.approvers)}"] if policy.approvers else []
     needs += (
         [f"not {' or '.join(dict.fromkeys((review.requested_by, *review.barred)))}"] if policy.exclude_requester else []

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from roundel_contracts.access import RUNTIME, person
+from roundel_contracts.access import RUNTIME, namesake, person
 from roundel_contracts.base import Failure, Instant, Json, later
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
@@ -77,9 +77,10 @@ def is_sound(review: Review, verdict: Verdict) -> bool:
     policy = policy_for(review, verdict.decision)
     if verdict.expired:
         return verdict.decision == policy.on_timeout
-    barred = map(person, (review.requested_by, *review.barred) if policy.exclude_requester else ())
-    voters = {person(vote.principal) for vote in verdict.votes}.difference(barred)
-    return len(voters if policy.people is None else voters & policy.people) >= policy.quorum
+    barred = map(namesake, (review.requested_by, *review.barred) if policy.exclude_requester else ())
+    voters = {person(vote.principal) for vote in verdict.votes if set(vote.groups) >= set(policy.groups)}
+    eligible = voters if policy.people is None else voters & policy.people
+    return len(set(map(namesake, eligible)).difference(barred)) >= policy.quorum
 
 
 def refusal(review: Review, what: str) -> Failure:
