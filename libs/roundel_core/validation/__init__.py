@@ -48,7 +48,7 @@ def check(definition: Agent | Team, context: ValidationContext) -> list[Flaw]:
     flaws = list(schemas.flaws_in(definition.input_schema, ("input_schema",))) if definition.input_schema else []
     for path, each in (((), definition), *walk(definition)):
         flaws += channel_flaws(getattr(each, "policy", None), (*path, "policy"), context.channels)
-        stops = each.breakpoints and each.breakpoints.review
+        stops = each.breakpoints.review if each.breakpoints else None
         flaws += channel_flaws(stops, (*path, "breakpoints", "review"), context.channels)
     if isinstance(definition, Agent):
         return [*flaws, *agent_flaws(definition, context)]
