@@ -18,6 +18,7 @@ from pydantic import Field, ValidationError
 from pydantic_core import from_json, to_json
 
 from roundel_contracts.base import NAME_PATTERN, Contract, Json, seldom
+from roundel_contracts.checkpoints import Proof
 from roundel_contracts.conversation import ThreadHistory
 from roundel_contracts.events import Event, UnknownEvent
 from roundel_contracts.history import Verification
@@ -55,6 +56,8 @@ class Header(Contract):
     history_digest: str | None = seldom(None)
     attachments: tuple[str, ...] = seldom(())
     """The digests of those that follow the events."""
+    proof: Proof | None = seldom(None)
+    """That a checkpoint has signed the head."""
 
 
 @dataclass(frozen=True)
@@ -88,11 +91,16 @@ _CUT = "The file ends before it. Export the run again."
 
 
 def first_line(
-    run: str, workspace: str, head: Head, history: ThreadHistory | None, files: Collection[str] = ()
+    run: str,
+    workspace: str,
+    head: Head,
+    history: ThreadHistory | None,
+    files: Collection[str] = (),
+    proof: Proof | None = None,
 ) -> bytes:
     about = {"run": run, "workspace": workspace, "events": head.seq, "head": head.hash.hex()}
     about |= {"version": 2 if files else 1, "attachments": tuple(files)}
-    header = Header(format=FORMAT, history=history, history_digest=_digest(history), **about)
+    header = Header(format=FORMAT, history=history, history_digest=_digest(history), proof=proof, **about)
     return header.to_bytes() + b"\n"
 
 
@@ -111,7 +119,7 @@ def attachment_line(digest: str, content: bytes) -> bytes:
     return _ATTACHMENT % (digest.encode(), b64encode(content)) + b"\n"
 
 
-def read(content: bytes, kept_head: str | None = None) -> Export:
+def read(content: bytes, kept_head: str | None = None, public_keys: Collection[str] | None = None) -> Export:
     """From UTF-8. Refuses what is no export, or one of a later Roundel. Any other flaw is in the verification."""
     lines = filter(None, map(bytes.strip, content.splitlines()))
     header = _header(next(lines, b""))
@@ -124,6 +132,7 @@ def read(content: bytes, kept_head: str | None = None) -> Export:
         verifier.fail(_CUT)
     elif (len(records), verifier.head.hash.hex()) != (header.events, header.head):
         verifier.fail("The header names another last event.", min(len(records), header.events + 1))
+    verifier.require_signed(header.proof, public_keys)
     files = _attachments(lines, header, records, verifier) if header.attachments else {}
     return Export(header, records, verifier.verification(), files)
 

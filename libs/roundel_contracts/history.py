@@ -5,7 +5,8 @@ from typing import Annotated, Literal, TypeAlias
 from pydantic import Field, StrictBool, model_validator
 
 from roundel_contracts.access import Caller
-from roundel_contracts.base import Authored, Contract, Instant, Json, Name
+from roundel_contracts.base import Authored, Contract, Instant, Json, Name, seldom
+from roundel_contracts.checkpoints import Checkpoint
 from roundel_contracts.conversation import TotalUsage
 from roundel_contracts.events.erasures import Derived
 from roundel_contracts.requests import Done, Request, RunCommand, Started
@@ -58,6 +59,8 @@ class Verification(Contract):
     first_bad: int | None = None
     """The `seq` of the first event that is changed or missing."""
     reason: str | None = None
+    checkpoint: Checkpoint | None = seldom(None)
+    """The checkpoint that has signed the `head`. It proves something only to whoever knows its public key."""
 
 
 class Erasure(Contract):

@@ -1,8 +1,10 @@
 """Checks a stream's hash chain, an event at a time."""
 
+from collections.abc import Collection
 from hashlib import sha256
 
 from roundel_contracts.base import worded
+from roundel_contracts.checkpoints import Checkpoint, Proof
 from roundel_contracts.history import Verification
 from roundel_contracts.records import Head, Record
 
@@ -18,6 +20,7 @@ class Verifier:
         self._run = run
         self._awaited = bytes.fromhex(kept_head) if kept_head else None
         self._flaw: tuple[int, str] | None = None
+        self._checkpoint: Checkpoint | None = None
 
     @property
     def head(self) -> Head:
@@ -45,6 +48,23 @@ class Verifier:
         """By default, at the next event. Only the first flaw counts."""
         self._flaw = self._flaw or (seq or self.head.seq + 1, reason)
 
+    def require_signed(self, proof: Proof | None, trusted: Collection[str] | None) -> None:
+        """The events so far must be those that a checkpoint signed. With no `trusted` keys, no proof is needed."""
+        if proof is None:
+            if trusted is not None:
+                self.fail("No checkpoint has signed it. Is ROUNDEL_SIGNING_KEY set for the gateway?", 1)
+        elif flaw := proof.flaw(self._run, trusted):
+            self.fail(flaw, 1)
+        elif self._seq != (seq := proof.signed.seq):
+            how = "cut off" if self._seq < seq else "added"
+            self.fail(
+                f"It was {how} after checkpoint {proof.checkpoint.number} signed {seq} events.", min(self._seq, seq) + 1
+            )
+        elif self.head != proof.signed.head:
+            self.fail(f"The run was rewritten after checkpoint {proof.checkpoint.number} signed it.", 1)
+        else:
+            self._checkpoint = proof.checkpoint
+
     def verification(self) -> Verification:
         if self._awaited:
             self.fail("No event has the head that was kept: the log was cut short here, or written anew.")
@@ -57,4 +77,5 @@ class Verifier:
             erased=self.erased,
             first_bad=first_bad,
             reason=reason,
+            checkpoint=None if self._flaw else self._checkpoint,
         )

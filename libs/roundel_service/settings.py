@@ -45,6 +45,8 @@ class Settings(Limits):
     """The data folder of `roundel dev`; by default `.roundel` in the project."""
     admin_key: SecretStr | None = None
     """The key that may do anything in any workspace. Without it, `roundel dev` makes one."""
+    signing_key: SecretStr | None = None
+    """For the gateway: 32 random bytes in base64, with which it signs checkpoints of the log."""
     listen: str | None = None
     """`host:port`. By default loopback, with 7420 for the gateway and 7421 to 7425 for the others."""
     public_url: str = "http://127.0.0.1:7420"
@@ -120,7 +122,7 @@ class Settings(Limits):
     import_seconds: Seconds = 30
     """How long a file of tools may take to import."""
 
-    @field_validator("database_url", "nats_url", "admin_key", mode="before")
+    @field_validator("database_url", "nats_url", "admin_key", "signing_key", mode="before")
     @classmethod
     def _without_a_line_end(cls, secret: object) -> object:
         """A secret that was made from a file often has one."""
@@ -131,6 +133,13 @@ class Settings(Limits):
     def _fit_for_a_header(cls, key: SecretStr | None) -> SecretStr | None:
         if key and not re.fullmatch(r"[ -~]+", key.get_secret_value()):
             raise ValueError("give one line of ASCII, since no client could send anything else")
+        return key
+
+    @field_validator("signing_key")
+    @classmethod
+    def _a_key_in_base64(cls, key: SecretStr | None) -> SecretStr | None:
+        if key and not re.fullmatch(r"[A-Za-z0-9+/]{43}=", key.get_secret_value()):
+            raise ValueError("give 32 bytes in base64, as `openssl rand -base64 32` prints them")
         return key
 
     @field_validator("database_url")

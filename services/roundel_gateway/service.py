@@ -19,6 +19,7 @@ from roundel_gateway.api import Api
 from roundel_gateway.console.layer import Console
 from roundel_gateway.door import Door
 from roundel_gateway.protocols import starts
+from roundel_gateway.signing.checkpoints import SIGN_SECONDS, Checkpoints
 from roundel_gateway.streams.sharing import SharedReads
 from roundel_gateway.streams.watching import Watcher
 from roundel_gateway.visits import Gateway
@@ -34,7 +35,9 @@ from roundel_service.services import Service
 async def serve(runtime: Runtime) -> AsyncIterator[ASGIApp]:
     keyring, watcher, senders = Keyring(runtime), Watcher(runtime.bus), Senders(runtime)
     quotas, dismissals = Quotas(runtime.settings, keyring), Dismissals(keyring)
-    gateway = Gateway(runtime, keyring, watcher, Histories(runtime.log), quotas, dismissals, SharedReads())
+    gateway = Gateway(
+        runtime, keyring, watcher, Histories(runtime.log), quotas, dismissals, SharedReads(), Checkpoints(runtime)
+    )
     app = Console(gateway, with_cors(Door(gateway, Api()), runtime.settings.cors_origins))
 
     async def drop_what_expired() -> None:
@@ -50,7 +53,10 @@ async def serve(runtime: Runtime) -> AsyncIterator[ASGIApp]:
         await quotas.refresh()
     of_access = (0, dismissals.round), (1, quotas.refresh), (60, drop_what_expired)
     of_webhooks = (0.25, senders.round), (runtime.settings.lease_seconds / 4, senders.renew)
-    async with periodically(*of_access, *of_webhooks), forgetting(runtime, "gateway", partial(starts.forget, runtime)):
+    async with (
+        periodically(*of_access, *of_webhooks, (SIGN_SECONDS, gateway.checkpoints.catch_up)),
+        forgetting(runtime, "gateway", partial(starts.forget, runtime)),
+    ):
         yield app
     await senders.finish()
 

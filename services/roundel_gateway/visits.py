@@ -16,6 +16,7 @@ from roundel_gateway.access import tokens
 from roundel_gateway.access.dismissals import Dismissals
 from roundel_gateway.access.keyring import Keyring, key_refused, works
 from roundel_gateway.access.quotas import Quotas
+from roundel_gateway.signing.checkpoints import Checkpoints
 from roundel_gateway.streams.sharing import SharedReads
 from roundel_gateway.streams.watching import Watcher
 from roundel_service import tracing
@@ -34,6 +35,7 @@ class Gateway:
     quotas: Quotas
     dismissals: Dismissals
     reads: SharedReads
+    checkpoints: Checkpoints
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ LADDER = ("viewer", "reviewer", "member", "admin", "owner", "admin-key")
 
 # What each route is meant to need, said without looking at the code. The first line that matches counts.
 RULES = (
-    (r"(POST|PUT|DELETE) /v1/(workspaces|projections).*", "admin-key"),
+    (r"(POST|PUT|DELETE) /v1/(workspaces|projections).*|GET /v1/checkpoints.*", "admin-key"),
     (r"\w+ /v1/(keys|webhooks).*", "admin"),
     (r"(PUT|DELETE) /v1/members/.*", "admin"),
     (r"POST /v1/runs/import|DELETE /v1/runs/{id}", "admin"),  # These rewrite history.

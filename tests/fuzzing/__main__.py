@@ -48,7 +48,9 @@ def main(program, *options):
             "memory": {"embedder": embedder.config},
             "http": {"allow": [receiver.place]},
         }
-        with Deployment(Path(name), new_database(stack.postgres), configuration) as roundel:
+        with Deployment(
+            Path(name), new_database(stack.postgres), configuration, environment={"ROUNDEL_SIGNING_KEY": "A" * 43 + "="}
+        ) as roundel:
             roundel.start("dev")
             failed, tally = fuzz(roundel, receiver, program, options)
             errors = roundel.logged("error")

@@ -51,18 +51,22 @@ def take_in(file: Path, as_json: bool) -> None:
     print_json(run) if as_json else out.print(f"{run.id} is here, with its {run.seq} events.")
 
 
-def verify(name: str, head: str | None, as_json: bool) -> None:
+def verify(name: str, head: str | None, public_keys: list[str] | None, as_json: bool) -> None:
     if head is not None and not re.fullmatch(HEAD_PATTERN, head):
         raise typer.BadParameter("give the 64 hexadecimal digits that `verify` printed.", param_hint="--head")
-    if is_an_id(name):
+    if is_an_id(name) and public_keys is None:
         found = connect().send(history.verify(name, head))
     else:
-        found = exports.read(as_utf8(content_of(name)), head).verification
+        found = exports.read(as_utf8(content_of(name)), head, public_keys).verification
     if as_json:
         print_json(found)
     elif found.valid:
         erased = " Their data is erased." if found.erased else ""
         out.print(f"All {found.events} events of {found.run} verify.{erased}\nHead: {found.head}")
+        if public_keys and found.checkpoint:
+            out.print(
+                f"Signed by checkpoint {found.checkpoint.number}, at {found.checkpoint.time:%Y-%m-%d %H:%M:%S} UTC."
+            )
     else:
         complain(f"Event {found.first_bad} of {found.run}: {found.reason}")
     if not found.valid:

@@ -14,6 +14,9 @@ from typer import Option
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Files = Annotated[list[Path] | None, Option(exists=True, dir_okay=False, help="Attach this image, PDF or other file.")]
 Limit = Annotated[int, Option(min=1, help="The most to list.")]
+PublicKeys = Annotated[
+    list[str] | None, Option(help="The signing key's public half, in base64. Give it once for each key that was used.")
+]
 
 _NOUNS: dict[str, typer.Typer] = {}
 

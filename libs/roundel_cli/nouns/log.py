@@ -1,33 +1,30 @@
 """The commands on the log as a whole."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from roundel_cli.nouns import AsJson, noun
+from roundel_cli.nouns import AsJson, PublicKeys, noun
 
-events = noun("events", "Follow the workspace's log.")
-projections = noun("projections", "Rebuild what the services derive from the log.")
+log = noun("log", "Take signed checkpoints of the whole log, and verify it against them.")
 
 
-@events.command("tail")
-def tail_events(
-    type: Annotated[str | None, Option(help="Only these types, such as 'review.*,run.failed'.")] = None,
-    after: Annotated[int | None, Option(min=0, help="Begin after this position, and not at the end.")] = None,
-    limit: Annotated[int | None, Option(min=1, help="Stop after so many.")] = None,
+@log.command("checkpoint")
+def take_checkpoint() -> None:
+    """Print a signed checkpoint of all that is in the log now. Keep it where the database's users cannot write."""
+    from roundel_cli.commands import audit
+
+    audit.print_checkpoint()
+
+
+@log.command("verify")
+def verify_log(
+    public_key: PublicKeys,
+    checkpoint: Annotated[Path | None, Option(exists=True, dir_okay=False, help="A checkpoint that was kept.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print events as they happen. With --json, one CloudEvent a line."""
-    from roundel_cli.commands import timelines
+    """Check that no stream was rewritten, cut or deleted since it was signed. Exits 1 if one was."""
+    from roundel_cli.commands import audit
 
-    timelines.tail(type, after, limit, as_json)
-
-
-@projections.command("rebuild")
-def rebuild_projections(
-    service: Annotated[str | None, Option(help="By default, each that is running.")] = None, as_json: AsJson = False
-) -> None:
-    """Fill the projections again from the log, while Roundel runs. It takes the admin key."""
-    from roundel_cli.commands import history
-
-    history.rebuild(service, as_json)
+    audit.verify(public_key or [], checkpoint, as_json)

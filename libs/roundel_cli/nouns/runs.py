@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from roundel_cli.nouns import AsJson, Files, Limit, noun
+from roundel_cli.nouns import AsJson, Files, Limit, PublicKeys, noun
 
 runs = noun("runs", "List, show, steer, cancel, fork, export, verify and erase runs.")
 threads = noun("threads", "See a thread's conversation.")
@@ -169,12 +169,13 @@ def import_run(file: Annotated[Path, Argument(exists=True, dir_okay=False)], as_
 def verify_run(
     run: Annotated[str, Argument(metavar="RUN_OR_FILE")],
     head: Annotated[str | None, Option(help="A head hash that was kept elsewhere.")] = None,
+    public_key: PublicKeys = None,
     as_json: AsJson = False,
 ) -> None:
     """Check a run's hash chain. A file needs no server. Exits 1 at the first bad event."""
     from roundel_cli.commands import history
 
-    history.verify(run, head, as_json)
+    history.verify(run, head, public_key or None, as_json)
 
 
 @runs.command("erase")

@@ -10,19 +10,30 @@ from fastapi.responses import StreamingResponse
 
 from roundel_contracts import exports
 from roundel_contracts.attachments import digests_in
+from roundel_contracts.checkpoints import Proof
 from roundel_contracts.history import EraseRun, Erasure, Verification
 from roundel_contracts.problems import Refused, Unavailable
+from roundel_contracts.records import Head
 from roundel_contracts.verifying import HEAD_PATTERN, Verifier
 from roundel_contracts.views import RunView
 from roundel_core.timeline.replay import view
 from roundel_gateway import importing, replaying
 from roundel_gateway.routes.parts import Admin, Viewer, ask, named, reply
+from roundel_gateway.visits import Visit
 from roundel_service import erasures
 from roundel_store import attachments
 
 router = APIRouter(prefix="/v1/runs", tags=["history"])
 
 _LINES: dict[str, Any] = {"content": {exports.MEDIA_TYPE: {"schema": {"type": "string"}}}}
+
+
+async def _signed_end(visit: Visit, id: str) -> tuple[Head, Proof | None]:
+    """Where a run stands, and the proof of that. An open run may have gone on by the time that it was signed."""
+    head = await replaying.head_of(visit, named("run", id))
+    proof = await visit.gateway.checkpoints.proof_of(id, head.seq)
+    later = await visit.runtime.log.read_each([(id, proof.signed.seq)]) if proof and proof.signed.seq > head.seq else ()
+    return later[0].head if later else head, proof
 
 
 @router.get("/{id}/verify", response_model=Verification)
@@ -32,9 +43,9 @@ async def verify_run(
     head: Annotated[str | None, Query(pattern=HEAD_PATTERN, description="A `head` that was kept elsewhere.")] = None,
 ) -> Response:
     """Check the run's hash chain. A broken one is a 200 too, with `valid` false and the first bad event."""
-    await replaying.head_of(visit, named("run", id))
+    end, proof = await _signed_end(visit, id)
     log, verifier = visit.runtime.log, Verifier(id, head)
-    async for records in log.pages(id):
+    async for records in log.pages(id, until=end.seq):
         digests = attachments.named_in(records)
         damaged = await attachments.damaged(log.database, visit.workspace, digests) if digests else set()
         given = attachments.given_in(records)
@@ -47,6 +58,7 @@ async def verify_run(
             sound = verifier.take(record)
         if not sound:
             break
+    verifier.require_signed(proof, None)
     if verifier.erased:
         try:
             await erasures.read(log, visit.workspace, id)
@@ -58,7 +70,7 @@ async def verify_run(
 @router.get("/{id}/export", response_class=StreamingResponse, responses={200: _LINES})
 async def export_run(visit: Viewer, id: str) -> Response:
     """The run so far as JSON Lines, with all that is needed to verify, replay or import it."""
-    head = await replaying.head_of(visit, named("run", id))
+    head, proof = await _signed_end(visit, id)
     try:
         history = (await replaying.history_of(visit, id)).kept()
     except (Refused, ValueError) as error:  # An erased or damaged run must still be exported, to be looked into.
@@ -73,7 +85,7 @@ async def export_run(visit: Viewer, id: str) -> Response:
         digests |= (await attachments.sizes(database, visit.workspace, earlier)).keys()
 
     async def lines() -> AsyncIterator[bytes]:
-        yield exports.first_line(id, visit.workspace, head, history, sorted(digests))
+        yield exports.first_line(id, visit.workspace, head, history, sorted(digests), proof)
         async for records in visit.runtime.log.pages(id, until=head.seq):
             yield b"".join(map(exports.line, records))
         for digest in sorted(digests):  # One that is damaged or gone is left empty, and so the export does not verify.

@@ -1,0 +1,87 @@
+"""Checks the whole log against its signed checkpoints, on the auditor's side, with public keys alone."""
+
+from collections.abc import Collection, Iterable
+
+from roundel_contracts.base import Contract
+from roundel_contracts.checkpoints import Checkpoint, CheckpointCover, SignedHead, tree_of
+from roundel_contracts.events.erasures import stream_of
+from roundel_contracts.ids import RUN_ID
+from roundel_contracts.records import Head
+
+MAX_FLAWS = 100
+
+
+class LogVerification(Contract):
+    valid: bool
+    events: int
+    streams: int
+    checkpoint: Checkpoint | None
+    """The last one. If all is valid, keep it for the next time."""
+    flaws: tuple[str, ...]
+    """The first of each stream, and 100 at most."""
+
+
+def verify_log(
+    covers: Iterable[CheckpointCover], public_keys: Collection[str], kept: Checkpoint | None = None
+) -> LogVerification:
+    """`kept` is a checkpoint that was noted elsewhere, at any time. The log must pass through it."""
+    audit = _Audit(public_keys)
+    if kept and (flaw := kept.flaw(public_keys)):
+        audit.note("kept", f"The checkpoint that was kept is of no use. {flaw}")
+    for cover in covers:
+        audit.take(cover)
+        kept = None if kept == cover.checkpoint else kept
+    if kept:
+        audit.note("kept", f"The log no longer has checkpoint {kept.number}: it was cut short, or written anew.")
+    elif audit.last is None:
+        audit.note("kept", "The log has no checkpoint. Is ROUNDEL_SIGNING_KEY set for the gateway?")
+    for run in audit.erased:
+        if stream_of(run) not in audit.heads:
+            audit.note(run, f"The data of {run} is gone, and no erasure is on record.")
+    counts = {"events": audit.events, "streams": len(audit.heads)}
+    return LogVerification(valid=not audit.flaws, **counts, checkpoint=audit.last, flaws=tuple(audit.flaws.values()))
+
+
+class _Audit:
+    def __init__(self, public_keys: Collection[str]) -> None:
+        self.heads: dict[str, Head] = {}
+        """By stream, as its events give it."""
+        self.erased: dict[str, None] = {}
+        self.flaws: dict[str, str] = {}
+        self.events = 0
+        self.last: Checkpoint | None = None
+        self._public_keys = public_keys
+
+    def take(self, cover: CheckpointCover) -> None:
+        number = cover.checkpoint.number
+        if flaw := cover.checkpoint.flaw(self._public_keys) or self._break_before(cover.checkpoint):
+            self.note(f"checkpoint {number}", flaw)
+        elif tree_of(cover.heads)[0] != cover.checkpoint.root:
+            self.note(f"checkpoint {number}", f"Checkpoint {number} signed other streams: one was deleted or changed.")
+        for link in cover.events:
+            self.heads[link.stream] = link.after(self.heads.get(link.stream, Head()))
+            if link.erased and RUN_ID.fullmatch(link.stream):
+                self.erased[link.stream] = None
+        for signed in cover.heads:
+            if how := self._difference(signed):
+                self.note(signed.stream, f"{signed.stream} {how} since checkpoint {number} signed it.")
+        for stream in {link.stream for link in cover.events} - {signed.stream for signed in cover.heads}:
+            self.note(stream, f"{stream} has events that were put in after checkpoint {number} was signed.")
+        self.events, self.last = self.events + len(cover.events), cover.checkpoint
+
+    def note(self, subject: str, flaw: str) -> None:
+        if len(self.flaws) < MAX_FLAWS:
+            self.flaws.setdefault(subject, flaw)
+
+    def _break_before(self, checkpoint: Checkpoint) -> str | None:
+        previous = self.last.digest if self.last else bytes(32)
+        is_next = checkpoint.previous == previous.hex()
+        return None if is_next else f"The checkpoint before {checkpoint.number} was deleted, or written anew."
+
+    def _difference(self, signed: SignedHead) -> str | None:
+        head = self.heads.get(signed.stream)
+        if head is None:
+            return "was deleted"
+        if head.seq < signed.seq:
+            return f"was cut from {signed.seq} events to {head.seq}"
+        return None if head == signed.head else "was rewritten"

@@ -1,0 +1,86 @@
+"""Signs checkpoints of the log, and reads them back. Any gateway may sign the next one, and one of them wins."""
+
+import asyncio
+
+from roundel_contracts.checkpoints import Checkpoint, CheckpointCover, Link, Proof, SignedHead, signed, tree_of
+from roundel_contracts.problems import Unavailable
+from roundel_contracts.views import Page
+from roundel_service.clock import wall_time
+from roundel_service.runtime import Runtime
+from roundel_store.statements import statements
+
+SQL = statements(__file__)
+
+SIGN_SECONDS = 10
+
+_EVENTS_A_CHECKPOINT = 2000
+_SIGNED_AT_ONCE = 100
+_COVERS_A_PAGE = 200
+
+
+class Checkpoints:
+    def __init__(self, runtime: Runtime) -> None:
+        self._log, self._database, self._key = runtime.log, runtime.database, runtime.settings.signing_key
+        self._turn = asyncio.Lock()
+
+    async def latest(self) -> Checkpoint | None:
+        stored = await self._database.value(SQL["latest_checkpoint"])
+        return Checkpoint.from_bytes(stored) if stored else None
+
+    async def catch_up(self) -> None:
+        """Sign all that was committed before this call. With no key, nothing is signed."""
+        if self._key is None:
+            return
+        head = await self._log.head()
+        async with self._turn:
+            for _ in range(_SIGNED_AT_ONCE):
+                if not await self._sign_next(self._key.get_secret_value(), head):
+                    return
+        raise Unavailable("The log's earlier events are still being signed. Try again shortly.", "signing_behind")
+
+    async def proof_of(self, stream: str, seq: int) -> Proof | None:
+        """Of the last head of a stream that was signed, which with a key is no earlier than `seq`."""
+        row = await self._database.row(SQL["last_signed"], stream)
+        if self._key and (row is None or row["seq"] < seq):
+            await self.catch_up()
+            row = await self._database.row(SQL["last_signed"], stream)
+        if row is None or row["seq"] < seq:
+            return None
+        checkpoint = Checkpoint.from_bytes(row["checkpoint"])
+        path = tree_of(await self._heads(checkpoint), stream)[1]
+        return Proof(checkpoint=checkpoint, signed=SignedHead(stream=stream, **row), path=path)
+
+    async def covers(self, after: int) -> Page[CheckpointCover]:
+        rows = await self._database.rows(SQL["checkpoints"], after, _COVERS_A_PAGE)
+        covers, count = list[CheckpointCover](), 0
+        for row in rows:
+            checkpoint = Checkpoint.from_bytes(row["checkpoint"])
+            heads, events = await self._heads(checkpoint), await self._links(checkpoint)
+            covers.append(CheckpointCover(checkpoint=checkpoint, heads=heads, events=events))
+            if (count := count + len(events)) >= _EVENTS_A_CHECKPOINT or len(covers) == _COVERS_A_PAGE:
+                return Page[CheckpointCover](items=tuple(covers), next=str(row["number"]))
+        return Page[CheckpointCover](items=tuple(covers))
+
+    async def _sign_next(self, key: str, head: int) -> bool:
+        """False if there was nothing to sign."""
+        last = await self.latest()
+        number, after, previous = (last.number + 1, last.position, last.digest) if last else (1, 0, bytes(32))
+        if not (rows := await self._database.rows(SQL["unsigned_heads"], after, head, _EVENTS_A_CHECKPOINT)):
+            return False
+        covered = {"after": after, "position": max(row["position"] for row in rows)}
+        root = tree_of([SignedHead(**row) for row in rows])[0]
+        new = signed(key, number=number, time=wall_time(), **covered, root=root, previous=previous.hex())
+        columns = ([row[name] for row in rows] for name in ("stream", "seq", "hash"))
+        await self._database.rows(SQL["add_checkpoint"], number, new.to_bytes(), *columns)
+        return True
+
+    async def _heads(self, checkpoint: Checkpoint) -> tuple[SignedHead, ...]:
+        return tuple(SignedHead(**row) for row in await self._database.rows(SQL["signed_heads"], checkpoint.number))
+
+    async def _links(self, checkpoint: Checkpoint) -> tuple[Link, ...]:
+        links, after, more = list[Link](), checkpoint.after, True
+        while more and len(links) <= _EVENTS_A_CHECKPOINT:  # Any more were put in later, and one is enough to show it.
+            records, more = await self._log.read_log(after, checkpoint.position)
+            links += map(Link.of, records)
+            after = records[-1].position if records else after
+        return tuple(links)
