@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, NotRequired, TypeAlias
 
-from pydantic import Field, SkipValidation
+from pydantic import Field, NonNegativeInt, SkipValidation
 from typing_extensions import TypedDict
 
 from roundel_contracts.attachments import Attachment
@@ -194,9 +194,19 @@ class Turn(TypedDict):
     call_id: NotRequired[str]
 
 
+class SharedTurns(Contract):
+    """The turns of a client's history that an earlier run has stored: as its history, its input and its answer."""
+
+    run: str
+    spans: tuple[tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt], ...]
+    """For each stretch: how many of the run's own turns come before it, and its start and stop in the earlier run's."""
+
+
 class ThreadHistory(Contract):
     """The conversation that a run began with, and the system prompt and tools that it was held under."""
 
     messages: tuple[Message, ...]
     system: str
     tools: tuple[ToolSpec, ...]
+    turns: tuple[Turn, ...] = seldom(())
+    """Its client's whole history, if it shares turns with an earlier run."""

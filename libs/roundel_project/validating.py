@@ -70,5 +70,6 @@ def validate(project: Path, import_seconds: float = IMPORT_SECONDS) -> Report:
     for each, (_, flaws) in zip(found.sources, checked, strict=True):
         errors += each.locate(flaws)
     names = [definition.name for definition, _ in checked if definition]
-    warnings += source.locate(unknown_exposed_definitions(configuration, names))
+    servable = [*names, *around.built_in, *(document["name"] for _, document in provided)]
+    warnings += source.locate(unknown_exposed_definitions(configuration, servable))
     return Report(names, sorted(specs), sorted(errors + broken + found.errors), warnings + found.warnings)

@@ -5,11 +5,13 @@ from collections import OrderedDict
 from pydantic_core import from_json
 
 from roundel_contracts.base import Instant
+from roundel_contracts.events.run import RunStarted
 from roundel_core.agent.conversation import History
 from roundel_core.kernel.progress import ENDINGS
 from roundel_core.kernel.run import Run
 from roundel_core.timeline.replay import Replay
 from roundel_core.timeline.threads import history_after
+from roundel_service.client_histories import ClientHistories
 from roundel_service.runtime import now
 from roundel_store import erasing, importing
 from roundel_store.database import Row
@@ -22,6 +24,7 @@ _MILESTONES = ["run.started", "context.compressed", "run.succeeded"]
 class Histories:
     def __init__(self, log: Log) -> None:
         self._log = log
+        self.of_clients = ClientHistories(log)
         self._remembered: OrderedDict[tuple[int, str], History] = OrderedDict()
         self._erasures = 0
         self._erased_by: Instant | None = None
@@ -36,9 +39,14 @@ class Histories:
         if len(self._remembered) > _MAX_REMEMBERED:
             self._remembered.popitem(last=False)
 
-    async def before(self, workspace: str, previous: str | None) -> History:
-        """For a run that may have been imported, whose `previous` is anyone's word."""
-        return await self.after(previous if await self._has_ended(workspace, previous) else None)
+    async def of(self, workspace: str, start: RunStarted) -> History:
+        """What a run begins with: its thread's conversation, and its client's."""
+        return (await self.after(start.previous))._replace(turns=await self.of_clients.whole(workspace, start))
+
+    async def before(self, workspace: str, start: RunStarted) -> History:
+        """As `of`, for a run that may have been imported, whose `previous` is anyone's word."""
+        previous = start.previous if await self._has_ended(workspace, start.previous) else None
+        return await self.of(workspace, start.model_copy(update={"previous": previous}))
 
     async def after(self, id: str | None) -> History:
         """Of a run that has ended, as all before it have. It reads back to the last that was summarised or erased."""
@@ -57,6 +65,9 @@ class Histories:
         for each in reversed(unread):
             replay = Replay(each, history)
             async for records in self._log.pages(each):
+                if records[0].seq == 1 and (first := records[0]).payload:
+                    turns = await self.of_clients.whole(first.workspace, RunStarted.from_bytes(first.payload))
+                    replay.run.history = history._replace(turns=turns)
                 replay.take(records)
             history = history_after(replay.run)
         if unread and seen == self._erasures:

@@ -33,15 +33,15 @@ async def erased(visit: Visit, id: str) -> RunView:
 
 
 async def history_of(visit: Visit, id: str) -> History:
-    """What the run began with, from its thread."""
+    """What the run began with, from its thread or its client."""
     (first,) = await visit.runtime.log.read_each([(id, 1)])
     if first.payload is None:
         raise Erased(id)
     try:
-        previous = RunStarted.from_bytes(first.payload).previous
+        start = RunStarted.from_bytes(first.payload)
     except ValueError as error:
         raise unreadable(id, 1) from error
-    return await visit.gateway.histories.before(visit.workspace, previous)
+    return await visit.gateway.histories.before(visit.workspace, start)
 
 
 async def head_of(visit: Visit, id: str) -> Head:

@@ -30,7 +30,7 @@ DEFINITIONS = [
     team(call("refund", "a", order="${input}", cents=1), call("refund", "b", order="${input}", cents=2),
          name="both", strategy="parallel"),
 ]  # fmt: skip
-EXPOSED = [each["name"] for each in DEFINITIONS if each["name"] != "hidden"]
+EXPOSED = [each["name"] for each in DEFINITIONS if each["name"] != "hidden"] + ["synthesizer"]  # Which is built in.
 TOOLS = ["refund", "send_email", "look", "echo", "pay", "upsert"]
 CONFIGURATION = {
     "expose": {"definitions": [*EXPOSED, "absent"], "tools": TOOLS, "wait_seconds": 1},

@@ -161,6 +161,17 @@ def test_an_erased_run_leaves_no_trace_of_its_request(roundel, client):
     assert ask(client, word).id != id
 
 
+def test_erasing_its_latest_run_forgets_no_write_of_a_requests_first(roundel, client):
+    ask(client, f"mail {(to := unique())}")
+    for _ in range(2):
+        stream = ask(client, f"mail {to}", stream=True)
+        review = decide(roundel, to, "reject")
+        list(stream)
+        roundel.client.runs.get(review.run).erase()
+        until(lambda: not roundel.sql("SELECT FROM roundel.protocol_requests WHERE run = $1", review.run))  # noqa: B023
+    assert len(done(roundel, to)) == 1
+
+
 def test_a_failed_run_is_an_error_that_the_client_does_not_retry(roundel, client):
     with pytest.raises(openai.APIStatusError, match="The model will not") as failed:
         ask(client.with_options(max_retries=2), f"fail {(word := unique())}")

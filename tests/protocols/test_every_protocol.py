@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from roundel_project.validating import validate
-from tests.protocols.shop import DEFINITIONS, done, runs_about, unique
+from tests.protocols.shop import DEFINITIONS, done, review_about, runs_about, unique
 from tests.support.deployment import KEY
 from tests.support.waiting import until
 
@@ -72,6 +72,10 @@ def test_a_request_is_a_run_of_its_key(roundel, key, protocol):
     assert (run.started_by, PROTOCOLS[run.metadata["protocol"]], len(done(roundel, to))) == ("ada", protocol, 1)
 
 
+def test_a_built_in_definition_is_served(roundel, key, protocol):
+    assert f"You said: {(word := unique())}" in protocol.send(roundel, key, word, "synthesizer").text
+
+
 def test_it_takes_a_members_key_and_an_exposed_name(roundel, key, protocol):
     word = unique()
     refused = protocol.send(roundel, "rk_wrong", word)
@@ -81,6 +85,29 @@ def test_it_takes_a_members_key_and_an_exposed_name(roundel, key, protocol):
     for name in ("hidden", "absent"):
         assert "is exposed in this workspace" in protocol.send(roundel, key, word, name).text
     assert runs_about(roundel, word) == []
+
+
+@pytest.mark.parametrize("name", ["mcp", "a2a"])
+def test_a_key_that_a_model_calls_with_approves_nothing(roundel, name):
+    given, own = (roundel.key("admin", "max")["key"] for _ in range(2))
+    PROTOCOLS[name].send(roundel, given, f"refund {(order := unique())}", "support")
+    review, http, yes = review_about(roundel, order), roundel.http_as(given), {"decision": "approve"}
+    again = http.post(
+        "/v1/runs", json={"target": "support", "input": f"refund {(second := unique())}", "thread": second}
+    )
+    other = review_about(roundel, second)
+    resume = [{"interruptId": other.id, "status": "resolved", "payload": True}]
+    for refused in (
+        http.post(f"/v1/reviews/{review.id}/decision", json=yes),
+        http.post(f"/v1/reviews/{other.id}/decision", json=yes),
+        http.post("/ag-ui/support", json={"threadId": second, "runId": "1", "messages": [], "resume": resume}),
+        http.post("/v1/keys", json={"principal": "max"}),
+    ):
+        assert (refused.status_code, refused.json()["code"]) == (403, "model_key")
+    roundel.client.runs.get(again.json()["id"]).cancel()
+    assert done(roundel, order) == []
+    roundel.http_as(own).post(f"/v1/reviews/{review.id}/decision", json=yes).raise_for_status()
+    until(lambda: done(roundel, order))
 
 
 def test_a_workspace_has_its_own_definitions_runs_and_limits(roundel, key, protocol):
@@ -134,7 +161,9 @@ def test_nothing_is_exposed_or_imported_by_default(deploy):
 
 
 def test_validate_finds_names_that_lead_nowhere(tmp_path):
-    (tmp_path / "roundel.yaml").write_text("expose:\n  definitions: [suport]\n  tools: [calculater, ask_human]\n")
+    (tmp_path / "roundel.yaml").write_text(
+        "expose:\n  definitions: [suport, synthesizer]\n  tools: [calculater, ask_human]\n"
+    )
     report = validate(tmp_path)
     assert "Did you mean 'calculator'" in report.errors[0].message and "Only an agent" in report.errors[1].message
     assert [(each.line, "'suport'" in each.message) for each in report.warnings] == [(2, True)]

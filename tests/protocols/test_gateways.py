@@ -1,12 +1,13 @@
 """A Python workflow behind every protocol, on two gateways, of which one goes away."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 
 from tests.protocols.shop import decide, done, review_about, runs_about, unique
-from tests.protocols.test_every_protocol import PROTOCOLS
+from tests.protocols.test_every_protocol import PROTOCOLS, json_rpc
 from tests.support.deployment import KEY, SERVICES
 from tests.support.waiting import until
 
@@ -46,3 +47,15 @@ def test_a_retry_at_another_gateway_takes_the_run_up(deploy, how):
         assert f"refunded 5 for {order}" in send(name, roundel.url).text
         assert (len(runs_about(roundel, order)), len(done(roundel, order))) == (1, 2)
     assert roundel.logged("error") == []
+
+
+def test_a_cancellation_counts_at_any_gateway_and_after_the_answer(deploy):
+    roundel = deploy(*SERVICES, "gateway", configuration={"expose": {"tools": ["echo"]}})
+
+    def call():
+        sent = PROTOCOLS["mcp"].send(roundel, KEY, json=json_rpc("tools/call", name="echo", arguments={"value": 1}))
+        return re.findall(r"run_\w+", sent.text)[-1]
+
+    first, cancelled = call(), {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
+    assert PROTOCOLS["mcp"].send(roundel.of("gateway")[1], KEY, json=cancelled).status_code == 202
+    assert first == call() != call()

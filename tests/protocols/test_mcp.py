@@ -108,7 +108,31 @@ async def test_a_call_that_only_reads_is_not_started_twice_nor_answered_from_the
         await asyncio.to_thread(until, lambda: roundel.of("dev")[0].metric("roundel_http_requests_open") == 0)
         runs = [(await client.call_tool("support", call)).meta["roundel/run"] for _ in range(2)]
         assert runs[0] == run.id != runs[1]
-        assert len({(await client.call_tool("upsert", {})).meta["roundel/run"] for _ in range(2)}) == 2
+
+
+@pytest.mark.parametrize("way", ["http legacy", "stdio auto"])
+async def test_a_write_is_made_a_second_time_only_on_purpose(roundel, connect, way):
+    async with connect(way) as client:
+        first = await client.call_tool("send_email", call := {"to": (to := unique())})
+        again = {**call, "roundel_repeat": (run := first.meta["roundel/run"])}
+        assert f'"roundel_repeat": "{run}"' in said(await client.call_tool("send_email", call))
+        assert (await client.call_tool("send_email", again)).is_error and decide(roundel, to).kind == "repeat"
+        assert (
+            len({(await result_of(client, "send_email", it)).meta["roundel/run"] for it in (again, again, call)}) == 1
+        )
+        assert len(done(roundel, to)) == 2
+        assert "Give the id" in said(await client.call_tool("send_email", {**call, "roundel_repeat": True}))
+
+
+async def test_an_older_client_that_may_have_stopped_listening_repeats_not_even_a_declared_write(roundel, connect):
+    async def run_of(client, **arguments):
+        return (await client.call_tool("upsert", arguments)).meta["roundel/run"]
+
+    key = roundel.key("member", unique())["key"]
+    async with connect("http legacy", key) as older, connect(key=key) as newer:
+        assert (first := await run_of(older)) == await run_of(older)
+        assert first != (second := await run_of(older, roundel_repeat=first))
+        assert second == await run_of(older, roundel_repeat=first) != await run_of(newer)
 
 
 @pytest.fixture
@@ -123,7 +147,7 @@ def later(deploy):
 
 async def test_later_the_same_write_or_a_rejected_one_asks_a_person(later):
     roundel = later
-    http = httpx2.AsyncClient(headers=roundel.http.headers)
+    http = httpx2.AsyncClient(headers=roundel.http.headers, timeout=60)
     async with http, Client(streamable_http_client(f"{roundel.url}/mcp", http_client=http)) as client:
         assert not (await client.call_tool("send_email", {"to": "bo"})).is_error
         for decision, sent in ("reject", 1), ("reject", 1), ("approve", 2):
@@ -134,7 +158,7 @@ async def test_later_the_same_write_or_a_rejected_one_asks_a_person(later):
         await client.call_tool("refund", call := {"order": "no-1", "cents": 1})
         decide(roundel, "no-1", "reject", feedback="Never.")
         await asyncio.to_thread(roundel.restart)
-    http = httpx2.AsyncClient(headers=roundel.http.headers)
+    http = httpx2.AsyncClient(headers=roundel.http.headers, timeout=60)
     async with http, Client(streamable_http_client(f"{roundel.url}/mcp", http_client=http)) as client:
         assert "Never." in said(await result_of(client, "refund", call))
         await client.call_tool("refund", call)

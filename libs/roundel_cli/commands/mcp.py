@@ -40,6 +40,8 @@ class _Bridge:
                     case {"method": "notifications/cancelled", "params": {"requestId": id}}:
                         if request := self._open.get(json.dumps(id)):
                             request.cancel()
+                        with suppress(httpx2.HTTPError):  # Its answer may be on the way, and will not be read.
+                            await self._http.post("/mcp", content=line, headers=self._headers(message), timeout=5)
                     case {"method": _, "id": id} if len(self._open) >= _MAX_OPEN:
                         _fail(id, f"{_MAX_OPEN} requests are open. Try again shortly.")
                     case {"method": _, "id": id}:

@@ -8,7 +8,16 @@ from roundel_contracts.activations import Mistake
 from roundel_contracts.base import Failure, Instant, Json, seldom
 from roundel_contracts.breakpoints import Stops
 from roundel_contracts.budgets import Budget, Reservation
-from roundel_contracts.conversation import AssistantMessage, Spent, Stage, ToolSpec, TotalUsage, Turn, Usage
+from roundel_contracts.conversation import (
+    AssistantMessage,
+    SharedTurns,
+    Spent,
+    Stage,
+    ToolSpec,
+    TotalUsage,
+    Turn,
+    Usage,
+)
 from roundel_contracts.definitions import Definition, StepKind
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events.payload import Payload
@@ -45,6 +54,8 @@ class RunStarted(Payload, type="run.started"):
     forked_from: str | None = seldom(None)
     history: tuple[Turn, ...] | None = Field(default=None, exclude_if=lambda turns: turns is None)
     """The conversation so far, if its client keeps that. It takes the place of its thread's."""
+    shares: SharedTurns | None = seldom(None)
+    """The turns that are left out of `history`, since an earlier run has them."""
     follows: tuple[str, ...] = seldom(())
     """Earlier runs of the very same request, over a protocol that has no idempotency key. They are in its lineage."""
 

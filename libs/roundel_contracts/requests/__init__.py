@@ -96,6 +96,8 @@ class StartRun(RunCommand[Started], name="run.start"):
     history: tuple[Turn, ...] | None = None
     follows: tuple[str, ...] = ()
     """Both as in `run.started`."""
+    continues: str | None = None
+    """A run that may have stored most of `history` already."""
 
 
 class CancelRun(RunCommand[Done], name="run.cancel"):

@@ -11,6 +11,7 @@ from roundel_contracts.conversation import (
     ToolCall,
     ToolMessage,
     ToolSpec,
+    Turn,
     UserMessage,
 )
 from roundel_contracts.events import run as e
@@ -39,13 +40,16 @@ class History(NamedTuple):
     preamble: Preamble = Preamble()
     failed_runs: tuple[str, ...] = ()
     """The thread's runs that have failed or were cancelled since one last succeeded."""
+    turns: tuple[Turn, ...] = ()
+    """The client's whole history, if the run's start has only a part of it."""
 
     @classmethod
     def of(cls, kept: ThreadHistory | None) -> "History":
-        return cls(kept.messages, Preamble(kept.system, kept.tools)) if kept else cls()
+        return cls(kept.messages, Preamble(kept.system, kept.tools), turns=kept.turns) if kept else cls()
 
     def kept(self) -> ThreadHistory | None:
-        return ThreadHistory(messages=self.messages, **self.preamble._asdict()) if self.messages else None
+        kept = ThreadHistory(messages=self.messages, turns=self.turns, **self.preamble._asdict())
+        return kept if self.messages or self.turns else None
 
 
 class Count(NamedTuple):

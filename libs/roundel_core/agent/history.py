@@ -15,7 +15,7 @@ def history_before(start: RunStarted, of_thread: History, tools: Container[str] 
     """A client's history takes the place of the thread's messages. The thread's failed runs still count."""
     if start.history is None:
         return of_thread
-    messages = list(_messages(start.history, tools))
+    messages = list(_messages(of_thread.turns or start.history, tools))
     if messages and messages[0].role != "user":  # As after a greeting, which some providers refuse.
         messages.insert(0, wording.opening(None, ()))
     return History(tuple(messages), failed_runs=of_thread.failed_runs)

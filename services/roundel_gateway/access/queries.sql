@@ -98,3 +98,9 @@ WHERE workspace = $1 AND principal = $2 AND ($3::text IS NULL OR run = $3) AND (
 
 -- name: drop_old_presence
 DELETE FROM roundel.presence WHERE expires_at < now();
+
+-- name: note_model_key
+INSERT INTO roundel.model_keys (key) VALUES ($1) ON CONFLICT DO NOTHING;
+
+-- name: model_key
+SELECT key FROM roundel.model_keys WHERE key = $1;

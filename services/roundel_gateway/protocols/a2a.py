@@ -26,6 +26,7 @@ from roundel_contracts.values import digest
 from roundel_contracts.views import NewRun
 from roundel_core.kernel.run import Run
 from roundel_gateway import replaying
+from roundel_gateway.access import model_keys
 from roundel_gateway.protocols import a2a_tasks as tasks
 from roundel_gateway.protocols import exposed, starts, turns
 from roundel_gateway.protocols.exchanges import json_response, no_route, require_method, while_connected
@@ -52,6 +53,7 @@ async def serve(visit: Visit, request: Request, path: str) -> Response:
     if rest:
         raise no_route(request)
     require_method(request, "POST")
+    await model_keys.note(visit)
     handler = _Handler(visit, name, await request.body())
     response = await while_connected(request, JsonRpcDispatcher(handler).handle_requests(request))
     if handler.refused:

@@ -59,7 +59,8 @@ async def _start(visit: Visit, target: Agent | Team, asked: ui.RunAgentInput) ->
         thread=turns.thread(asked.thread_id, ("threadId",)),
         on_busy="reject",
     )
-    opening, same = starts.Opening(new=new, history=(*context, *history)), [asked.thread_id, history, content]
+    opening = starts.Opening(new=new, history=(*context, *history), last_turn=Turn(role="user", content=content))
+    same = [asked.thread_id, history, content]
     try:
         return (await starts.by_content(visit, opening, same, attempt=asked.run_id)).run
     except Refused as refused:
@@ -78,7 +79,7 @@ def _turn(message: ui.Message, nth: int) -> list[Turn]:
             return [Turn(role="user", content=_content(message.content, path))]
         case ui.AssistantMessage():
             calls = [turns.call_of(it.id, it.function.name, it.function.arguments) for it in message.tool_calls or ()]
-            return [Turn(role="assistant", content=message.content, tool_calls=calls)]
+            return [turns.answer(message.content, calls)]
         case ui.ToolMessage():
             content = f"Error: {message.error}" if message.error else _content(message.content, path)
             return [Turn(role="tool", content=content, call_id=message.tool_call_id)]

@@ -104,12 +104,14 @@ async def _complete(visit: Visit, request: Request) -> Response:
     content, history = turns.split(_turns(asked.messages))
     metadata = {**(asked.metadata or {}), **({"user": asked.user} if asked.user else {}), "protocol": "openai"}
     new = NewRun(target=asked.model, input=exposed.input_from(visit, target, content), metadata=metadata)
-    opening = starts.Opening(new=new, history=history or None)
+    opening = starts.Opening(new=new, history=history or None, last_turn=Turn(role="user", content=content))
     if (key := request.headers.get("idempotency-key")) is not None:
         joined = await starts.under_key(visit, opening, key)
     else:
         is_retry = request.headers.get("x-stainless-retry-count", "0") != "0"
-        joined = await starts.by_content(visit, opening, [content, history, metadata], is_retry=is_retry)
+        joined = await starts.by_content(
+            visit, opening, [content, history, metadata], unheard="anything" if is_retry else "nothing"
+        )
     follower = Follower(visit, joined.run)
     response: Response
     if asked.stream:
@@ -152,7 +154,7 @@ def _turns(messages: list[_Message]) -> list[Turn]:
                 calls = [
                     turns.call_of(it.id, it.function.name, it.function.arguments) for it in message.tool_calls or ()
                 ]
-                said.append(Turn(role="assistant", content=content, tool_calls=calls))
+                said.append(turns.answer(content, calls))
             case "tool":
                 said.append(Turn(role="tool", content=content, call_id=message.tool_call_id))
     return said and instructions + said

@@ -1,7 +1,9 @@
 """The definitions and tools that `expose` lists, as the caller's workspace has them."""
 
 from contextlib import suppress
+from datetime import UTC, datetime
 
+from roundel_contracts.access import RUNTIME
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import Agent, Team, code_of
 from roundel_contracts.problems import Refused
@@ -11,6 +13,7 @@ from roundel_contracts.views import StoredDefinition
 from roundel_core.expressions.schemas import misfits
 from roundel_gateway.routes.parts import ask
 from roundel_gateway.visits import Visit
+from roundel_project.built_in import built_in_definitions, real_models
 
 
 def not_exposed(name: str) -> Refused:
@@ -31,12 +34,17 @@ async def definitions(visit: Visit) -> list[StoredDefinition]:
 
 
 async def _stored(visit: Visit, name: str) -> StoredDefinition | None:
+    """The workspace's own, or else the built-in one, as a run would find it."""
     try:
         return await ask(visit, GetDefinition(workspace=visit.workspace, name=name))
     except Refused as refused:
         if refused.status != 404:
             raise
-    return None
+    with_models = "default" in real_models(visit.runtime.configuration.models)
+    if not (ours := built_in_definitions(with_models=with_models).get(name)):
+        return None
+    always = datetime.fromtimestamp(0, UTC)
+    return StoredDefinition(name=name, kind=ours.kind, version=0, definition=ours, stored_at=always, stored_by=RUNTIME)
 
 
 def output_schema(target: Agent | Team) -> dict[str, Json] | None:

@@ -16,9 +16,11 @@ from roundel_contracts.base import Json
 from roundel_contracts.digits import decode
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
-from roundel_contracts.problems import Refused
-from roundel_contracts.values import as_text
+from roundel_contracts.ids import RUN_ID
+from roundel_contracts.problems import Flaw, Refused, invalid
+from roundel_contracts.values import as_text, digest
 from roundel_core.kernel.run import Run
+from roundel_gateway.access import model_keys
 from roundel_gateway.protocols import exposed, starts
 from roundel_gateway.protocols.exchanges import no_route, with_body
 from roundel_gateway.protocols.follower import Follower, failure_of, what_it_waits_for
@@ -28,12 +30,14 @@ from roundel_gateway.visits import Visit
 
 _VERSION = version("roundel")
 _KEY = "roundel/idempotency-key"
+_REPEAT = "roundel_repeat"
+"""An argument of every tool. A model has no other way to say that a call is no retry."""
+_CLOSES_ITS_STREAM = "2026-07-28"
+"""From this revision on, a client that stops listening closes the call's stream."""
 _INSTRUCTIONS = (
     "Each call is a run in Roundel, which may wait for a person's approval. If a call says that it is still open, or "
     "if it times out, call again with exactly the same arguments. That gets its result, and starts nothing twice."
 )
-
-_OPEN_CALLS: set["_Handlers"] = set()
 
 Context = ServerRequestContext[Any, Any]
 
@@ -41,11 +45,11 @@ Context = ServerRequestContext[Any, Any]
 async def serve(visit: Visit, request: Request, path: str) -> ASGIApp:
     if path:
         raise no_route(request)
+    await model_keys.note(visit)
     body = await request.body()
     match message := decode(body or b"null"):
         case {"method": "notifications/cancelled", "params": {"requestId": id}}:
-            for each in _OPEN_CALLS:
-                each.hear_cancellation(visit, id)
+            await starts.note_abandoned(visit, _call(visit, id))
     handlers = _Handlers(visit, message)
     server: Server[Any] = Server(
         "roundel",
@@ -64,21 +68,17 @@ async def serve(visit: Visit, request: Request, path: str) -> ASGIApp:
     return answer
 
 
+def _call(visit: Visit, id: Json) -> str:
+    """Two clients of one principal may use the same id, so a cancellation stops nothing."""
+    return digest([visit.workspace, visit.caller.actor, id])
+
+
 class _Handlers:
     """Answers one request. Its `message` has kept the digits of its numbers, which the SDK's copy has not."""
 
     def __init__(self, visit: Visit, message: Json) -> None:
         self._visit, self._message = visit, message
         self._exposure = visit.runtime.configuration.expose
-        self._abandoned = False
-
-    def hear_cancellation(self, visit: Visit, id: Json) -> None:
-        """Before 2026, a client that times out says so, and leaves its stream open. Its retry must still find the run.
-
-        The call goes on, since two clients of one principal may have used the same id.
-        """
-        own = self._visit.workspace, self._visit.caller.actor, self._message["id"]
-        self._abandoned |= own == (visit.workspace, visit.caller.actor, id)
 
     async def list_tools(self, ctx: Context, params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
         try:
@@ -90,23 +90,27 @@ class _Handlers:
 
     async def call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         """Whatever a model could put right, or should tell its user, is a result and no error of the protocol."""
-        arguments = self._message["params"].get("arguments") or {}
-        _OPEN_CALLS.add(self)
+        visit, arguments = self._visit, dict(self._message["params"].get("arguments") or {})
+        call, repeated = _call(visit, self._message["id"]), arguments.pop(_REPEAT, None)
         try:
+            if repeated is not None and not RUN_ID.fullmatch(as_text(repeated)):
+                raise invalid("invalid_input", [Flaw.at((_REPEAT,), "Give the id of the run that you mean to repeat.")])
             new, content = (await self._served(params.name)).run_for(arguments)
+            opening = starts.Opening(new=new)
             if (key := (params.meta or {}).get(_KEY)) is not None:
-                joined = await starts.under_key(self._visit, starts.Opening(new=new), as_text(key))
+                joined = await starts.under_key(visit, opening, as_text(key))
             else:
-                joined = await starts.by_content(self._visit, starts.Opening(new=new), content, lossy=True)
+                unheard: starts.Unheard = "writes" if ctx.protocol_version < _CLOSES_ITS_STREAM else "guarded writes"
+                joined = await starts.by_content(
+                    visit, opening, content, attempt=repeated or "", call=call, unheard=unheard
+                )
             run = await self._follow(ctx, joined.run)
-            if run.ended and not self._abandoned:
-                await starts.note_answered(self._visit, run)
+            if run.ended:
+                await starts.note_answered(visit, run, call)
         except Refused as refused:
             if refused.code == "not_exposed":
                 raise MCPError(types.INVALID_PARAMS, refused.problem.detail) from None
             return types.CallToolResult(content=[_text(refused.problem.detail)], is_error=True)
-        finally:
-            _OPEN_CALLS.discard(self)
         return _result(run, earlier=joined.earlier)
 
     async def _tools(self) -> dict[str, ServedTool]:
@@ -161,6 +165,7 @@ def _result(run: Run, *, earlier: bool) -> types.CallToolResult:
     if earlier and run.ended_at:
         when = run.ended_at.isoformat(timespec="seconds")
         texts.append(f"This is the result of your earlier call with these arguments, at {when}. Nothing ran again.")
+        texts.append(f'Only if it is meant to happen a second time, add the argument "{_REPEAT}": "{run.id}".')
     return types.CallToolResult(
         content=[*map(_text, texts)],
         structured_content=value,

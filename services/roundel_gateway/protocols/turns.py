@@ -19,6 +19,12 @@ def instructions(content: Json) -> Turn:
     return Turn(role="user", content=f"The application that I am using says:\n{as_text(content)}")
 
 
+def answer(content: Json, calls: list[TurnCall]) -> Turn:
+    """With no calls it equals the answer of the run that gave it, and so is not stored again."""
+    turn = Turn(role="assistant", content=content)
+    return {**turn, "tool_calls": calls} if calls else turn
+
+
 def attachment(type: str, url: str, name: Json, path: Path) -> Json:
     if not url.startswith(("https://", "data:")):
         raise bad_request(Flaw.at(path, "Give a file's own bytes, or an https: URL."))

@@ -7,7 +7,7 @@ from roundel_contracts.access import IssuedKey, Key, Membership, RunToken, Works
 from roundel_contracts.problems import not_found
 from roundel_contracts.views import Page
 from roundel_gateway import replaying
-from roundel_gateway.access import tokens
+from roundel_gateway.access import model_keys, tokens
 from roundel_gateway.access.governing import Governor
 from roundel_gateway.routes.parts import Admin, AdminKey, After, AfterName, Limit, Viewer, named, reply
 
@@ -65,6 +65,8 @@ async def remove_member(visit: Admin, principal: access.Somebody) -> None:
 @router.post("/keys", status_code=201, response_model=IssuedKey)
 async def issue_key(visit: Admin, new: access.NewKey) -> Response:
     """Make a key, with a role no higher than the caller's, and its principal a member. It is shown this once."""
+    if await model_keys.is_a_models(visit):
+        raise model_keys.refusal("make another key")
     return reply(await Governor(visit, new.workspace).issue_key(new), 201)
 
 

@@ -9,6 +9,7 @@ from roundel_contracts.grants import Grant
 from roundel_contracts.requests import DecideReview, GetReview, ListGrants, ListReviews, RevokeGrant
 from roundel_contracts.reviews import Ballot, Review, ReviewStatus
 from roundel_contracts.views import Page
+from roundel_gateway.access import model_keys
 from roundel_gateway.routes.parts import After, IdempotencyKey, Limit, Reviewer, Viewer, ask, named, reply
 from roundel_gateway.visits import Visit
 
@@ -46,6 +47,10 @@ async def decide_review(visit: Reviewer, id: str, ballot: Ballot, idempotency_ke
 
 async def cast_vote(visit: Visit, id: str, ballot: Ballot, key: str | None = None) -> Review:
     visit.require("reviewer")
+    if await model_keys.is_a_models(visit):
+        review = await ask(visit, GetReview(workspace=visit.workspace, id=id))
+        if review.kind != "question":
+            raise model_keys.refusal("decide a review")
     async with visit.runtime.attachments.taken_in(visit.workspace, ballot, "value") as ballot:
         return await ask(visit, DecideReview(caller=visit.caller, id=id, ballot=ballot, idempotency_key=key))
 

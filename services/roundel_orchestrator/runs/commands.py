@@ -116,7 +116,10 @@ class RunCommands:
                     start = start.model_copy(update={"via": caller.via, "cause": origin.cause})
                 if command.history is not None or command.follows:
                     start = start.model_copy(update={"history": command.history, "follows": command.follows})
-                input = inputs.Start(start, caller.principal)
+                    start = await self._host.histories.of_clients.without_repeats(
+                        caller.workspace, start, command.continues
+                    )
+                input = inputs.Start(start, caller.principal, await self._host.histories.of(caller.workspace, start))
                 if start.thread:
                     return await self._threads.start(command, input, key)
         finally:

@@ -43,7 +43,7 @@ class ForkBuilder:
             assert isinstance(pinned, RunStarted)
             start = await self._fork_pinner.pin(caller.workspace, pinned, command.fork)
             start = start.model_copy(update={"via": caller.via, "workspace": start.workspace and caller.workspace})
-            history = await self._histories.before(caller.workspace, pinned.previous)
+            history = await self._histories.before(caller.workspace, pinned)
             arguments = command.parent, events, history, command.fork, start, caller.principal
             with _readable(command.parent):
                 return await asyncio.to_thread(forks.fork, *arguments)

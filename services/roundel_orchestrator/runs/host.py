@@ -123,7 +123,7 @@ class RunHost:
                     if epoch is not None and epoch > cached.epoch:
                         raise Conflict
                     if isinstance(input, inputs.Begin) and not run.steps:
-                        run.history = await self.histories.after(run.start.previous)
+                        run.history = await self.histories.of(cached.workspace, run.start)
                     took = isinstance(input, inputs.Wake) and await self._take_signals(cached, run)
                     changed = (epoch in (None, cached.epoch) and await self._advance(cached, run, input, key)) or took
                     if look:
@@ -222,7 +222,7 @@ class RunHost:
             if record.payload is None:
                 raise _Erased
             if record.type == "step.started" and not run.start.forked_from and not run.steps:
-                run.history = await self.histories.after(run.start.previous)
+                run.history = await self.histories.of(cached.workspace, run.start)
             evolve(run, record.event())
 
     async def _advance(

@@ -125,7 +125,7 @@ class Lineages:
             for first in await self._log.read_each([(original, 1)]):
                 if first.payload and first.workspace == workspace:
                     start = RunStarted.from_bytes(first.payload)
-            failed_runs = (await self._histories.before(workspace, start.previous)).failed_runs
+            failed_runs = (await self._histories.before(workspace, start)).failed_runs
         chain = await self._chain(workspace, source, start.target) if (source := triggering_run(start)) else ()
         key = (workspace, start.thread) if start.thread else (chain[0].original, start.target) if chain else (original,)
         group = self._groups.get(key) or self._groups.setdefault(key, _Group())

@@ -47,11 +47,9 @@ class ThreadQueue:
                 return Started(run=busy.stream)
             _check_room(runs, busy, rejects=new.on_busy == "reject")
             previous, place = (runs[-1].stream, runs[-1].nth + 1) if runs else (None, 1)
-            start = replace(
-                start,
-                start=start.start.model_copy(update={"previous": previous}),
-                history=None if busy else await self._host.histories.after(previous),
-            )
+            first = start.start.model_copy(update={"previous": previous})
+            history = None if busy else await self._host.histories.of(caller.workspace, first)
+            start = replace(start, start=first, history=history)
             try:
                 seen = await self._host.start(command.run, start, caller, key, view, Place(series, place))
             except PlaceTaken:

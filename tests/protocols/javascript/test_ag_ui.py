@@ -33,6 +33,12 @@ const resume = (...payloads) => run({
 """
 
 
+@pytest.fixture(scope="module")
+def key(roundel):
+    """One that no test uses over MCP or A2A."""
+    return roundel.key("member", "ada")["key"]
+
+
 @pytest.fixture
 def play(roundel, key):
     def play(code, name="support", **values):

@@ -1,0 +1,115 @@
+"""The history that a client sends with every request. A run stores only the turns that an earlier run lacks."""
+
+from bisect import bisect_left
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from roundel_contracts.conversation import SharedTurns, Turn
+from roundel_contracts.digits import encode
+from roundel_contracts.events.run import RunStarted, RunSucceeded
+from roundel_contracts.values import as_text
+from roundel_core.kernel.progress import ENDINGS
+from roundel_store import erasing
+from roundel_store.log import Log, Stream
+
+_MAX_LINKS = 1000
+"""After so many runs one stores its whole history again, so that no more are ever read to load one."""
+_MAX_TURNS = 20_000
+_MAX_REMEMBERED = 256
+_GONE = Turn(role="user", content="[Earlier messages of this conversation are no longer stored.]")
+
+
+class _Transcript(NamedTuple):
+    """A run's history, its input and, if it succeeded, its answer. A turn that was erased is None."""
+
+    turns: tuple[Turn | None, ...] = ()
+    links: int = 0
+
+
+class ClientHistories:
+    """Splits a history into a run's own turns and those that it shares with an earlier run, and joins them again."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._remembered: OrderedDict[tuple[str, str], _Transcript] = OrderedDict()
+        self._valid_for = 0, 0
+        """The epoch and the count of erasures under which those were read."""
+
+    async def without_repeats(self, workspace: str, start: RunStarted, earlier: str | None) -> RunStarted:
+        """`earlier` is only a guess at the conversation's last run. Turns are shared where they are equal."""
+        if not (earlier and start.history) or len(start.history) > _MAX_TURNS:
+            return start
+        known = await self._transcript(workspace, earlier)
+        own, spans = _split(start.history, known.turns)
+        if not spans or known.links >= _MAX_LINKS:
+            return start
+        return start.model_copy(update={"history": own, "shares": SharedTurns(run=earlier, spans=spans)})
+
+    async def whole(self, workspace: str, start: RunStarted) -> tuple[Turn, ...]:
+        """Empty if `start` has all of it, and for a fork, whose second event has."""
+        if not start.shares or start.forked_from:
+            return ()
+        turns = _joined(start, (await self._transcript(workspace, start.shares.run)).turns)
+        return tuple(turn or _GONE for nth, turn in enumerate(turns) if turn or not nth or turns[nth - 1])
+
+    async def _transcript(self, workspace: str, id: str) -> _Transcript:
+        valid_for = self._log.epoch, (await self._log.cursor(erasing.COUNTER))[0]
+        if valid_for != self._valid_for:
+            self._valid_for, self._remembered = valid_for, OrderedDict()
+        remembered, unread, link = self._remembered, list[tuple[RunStarted, list[Turn], bool]](), id
+        while (workspace, link) not in remembered and len(unread) < _MAX_LINKS:
+            if not (found := await self._read(workspace, link)):
+                break
+            unread.append(found)
+            link = found[0].shares.run if found[0].shares else ""
+        transcript = remembered.get((workspace, link), _Transcript())
+        for start, added, _ in reversed(unread):
+            transcript = _Transcript((*_joined(start, transcript.turns), *added), transcript.links + 1)
+        if unread and unread[0][2]:
+            remembered[workspace, id] = transcript
+            if len(remembered) > _MAX_REMEMBERED:
+                remembered.popitem(last=False)
+        return transcript
+
+    async def _read(self, workspace: str, id: str) -> tuple[RunStarted, list[Turn], bool] | None:
+        """A run's start, the turns that it added, and whether it has ended. None if it is erased, or not here."""
+        if not id or not (seq := (await self._log.stream_head(Stream(workspace, id))).seq):
+            return None
+        (first,), (last,) = await self._log.read_each([(id, 1)]), await self._log.read_each([(id, seq)])
+        if not (first.payload and last.payload):
+            return None
+        start = RunStarted.from_bytes(first.payload)
+        added = [Turn(role="user", content=start.input)]
+        if last.type == RunSucceeded.TYPE:
+            added.append(Turn(role="assistant", content=as_text(RunSucceeded.from_bytes(last.payload).output)))
+        return start, added, last.type in ENDINGS
+
+
+def _split(
+    turns: Sequence[Turn], known: Sequence[Turn | None]
+) -> tuple[tuple[Turn, ...], tuple[tuple[int, int, int], ...]]:
+    """The turns that are not among the known ones, and the spans of the others, as `SharedTurns` has them."""
+    places: dict[bytes, list[int]] = {}
+    for nth, each in enumerate(known[:_MAX_TURNS]):
+        places.setdefault(encode(each), []).append(nth)
+    own, spans, cursor = list[Turn](), list[tuple[int, int, int]](), 0
+    for turn in turns:
+        equal = places.get(encode(turn), [])
+        if (nth := bisect_left(equal, cursor)) == len(equal):
+            own.append(turn)
+            continue
+        goes_on = spans and spans[-1][0] == len(own) and equal[nth] == cursor
+        first, cursor = spans.pop()[1] if goes_on else equal[nth], equal[nth] + 1
+        spans.append((len(own), first, cursor))
+    return tuple(own), tuple(spans)
+
+
+def _joined(start: RunStarted, known: Sequence[Turn | None]) -> list[Turn | None]:
+    """An imported run's spans are anyone's word, so none may take a turn twice."""
+    own, turns, taken, cursor = start.history or (), list[Turn | None](), 0, 0
+    for after, first, stop in start.shares.spans if start.shares else ():
+        turns += own[taken:after]
+        turns += (known[nth] if nth < len(known) else None for nth in range(max(first, cursor), min(stop, _MAX_TURNS)))
+        taken, cursor = max(taken, after), max(cursor, stop)
+    return [*turns, *own[taken:]]

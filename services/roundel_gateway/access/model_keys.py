@@ -1,0 +1,26 @@
+"""Keys that have been given to a model. Such a key approves nothing, since the model may be able to read it.
+
+To bar it from its own call alone would not do: it could fork that, or make it again under `/v1`, and approve that.
+"""
+
+from roundel_contracts.access import RANK
+from roundel_contracts.problems import Refused
+from roundel_gateway.visits import Visit
+from roundel_store.statements import statements
+
+SQL = statements(__file__)
+
+
+async def note(visit: Visit) -> None:
+    """For each request over MCP or A2A. An MCP client connects before its model can do anything."""
+    if visit.key and RANK[visit.key.role] >= RANK["member"]:
+        await visit.runtime.database.rows(SQL["note_model_key"], visit.key.id)
+
+
+async def is_a_models(visit: Visit) -> bool:
+    return visit.key is not None and bool(await visit.runtime.database.rows(SQL["model_key"], visit.key.id))
+
+
+def refusal(what: str) -> Refused:
+    cause = f"This key has been used over MCP or A2A, so a model may hold it, and it cannot {what}."
+    return Refused(403, "model_key", f"{cause} A person must do that, with a key of their own.")
