@@ -37,14 +37,23 @@ class Record:
     digest: bytes
     hash: bytes
     payload: bytes | None
+    left_out: int = 0
+    """The size of a payload that is stored, and that its writer has let go of. `payload` is then empty."""
 
     @classmethod
     def seal(
-        cls, event: Event, workspace: str, stream: str, head: "Head | Record", trace: str, salt: bytes
+        cls,
+        event: Event,
+        workspace: str,
+        stream: str,
+        head: "Head | Record",
+        trace: str,
+        salt: bytes,
+        payload: bytes = b"",
     ) -> "Record":
-        """Chain an event onto `head`. The store gives it its position."""
+        """Chain an event onto `head`. The store gives it its position. `payload` is its data, encoded."""
         data = event.data
-        payload = data.to_bytes()
+        payload = payload or data.to_bytes()
         record = cls(
             0, workspace, stream, head.seq + 1, data.TYPE, data.VERSION, event.time, event.step, event.actor,
             trace, salt, sha256(salt + payload).digest(), b"", payload,
@@ -86,7 +95,7 @@ class Record:
         ).encode()
         if self.payload is None:
             return envelope + b'"erased":true,"data":null}'
-        if by_reference:
+        if by_reference or self.left_out:
             return envelope + b'"dataref":"/v1/events/%d","data":null}' % self.position
         return b'%b"data":%b}' % (envelope, self.payload)
 

@@ -10,14 +10,12 @@ from typing import Any, NamedTuple
 import asyncpg
 from prometheus_client import Histogram
 
+from roundel_contracts.pieces import LARGE_BYTES
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.records import Head, Record
 from roundel_store.database import Connection, Database, Interrupted, is_closed
 from roundel_store.leases import Lease
 from roundel_store.statements import SQL
-
-BLOB_BYTES = 64 * 1024
-"""Larger payloads are committed first, as blobs, so that the log's lock is never held for them."""
 
 GROUP_BYTES = 1024 * 1024
 GROUP_APPENDS = 256
@@ -94,17 +92,10 @@ class Appender:
         key: StreamKey | None,
         place: Place | None = None,
     ) -> None:
-        """Commit the records and set their positions."""
+        """Commit the records, whose blobs are stored already, and set their positions."""
         if len(self._queue) >= MAX_QUEUED:
             raise Refused(429, "overloaded", "Too many writes are waiting for Postgres. Try again shortly.")
-        blobs, size = [], 0
-        for record in records:
-            assert record.payload is not None
-            if len(record.payload) > BLOB_BYTES:
-                await self._database.rows(SQL["put_blob"], record.digest, record.payload)
-                blobs.append(record.digest)
-            else:
-                size += len(record.payload)
+        size = sum([each for record in records if (each := len(record.payload or b"")) <= LARGE_BYTES])
         append = _Append(head, records, lease, key, place, size)
         self._queue.append(append)
         if self._writer is None or self._writer.done():
@@ -112,8 +103,6 @@ class Appender:
         self._wake()
         first = await append.done
         if first < 0:
-            if blobs:
-                await self._database.rows(SQL["drop_blobs"], blobs)
             raise _REFUSALS[first]
         for offset, record in enumerate(records):
             record.position = first + offset
@@ -224,8 +213,8 @@ def _arguments(group: list[_Append]) -> tuple[list[tuple[Any, ...]], list[tuple[
 
 
 def as_new_event(request: int, nth: int, r: Record) -> tuple[Any, ...]:
-    size = len(r.payload or b"")
-    digest, payload = (b"", r.payload) if size <= BLOB_BYTES else (r.digest, None)
+    size = r.left_out or len(r.payload or b"")
+    digest, payload = (b"", r.payload) if size <= LARGE_BYTES else (r.digest, None)
     return request, nth, size, r.version, r.type, r.step, r.actor, r.salt, digest, r.hash, payload
 
 

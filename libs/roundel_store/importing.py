@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+from roundel_contracts.pieces import LARGE_BYTES
 from roundel_contracts.records import Record
 from roundel_store import attachments
-from roundel_store.appending import BLOB_BYTES, Conflict, as_new_event, trace_of
+from roundel_store.appending import Conflict, as_new_event, trace_of
+from roundel_store.blobs import BlobWriter
 from roundel_store.database import Database
 from roundel_store.statements import SQL
 
@@ -14,12 +16,14 @@ async def take_in(database: Database, records: Sequence[Record], files: Mapping[
 
     `files` are attachments, by digest. Those that the events name are kept.
     """
-    large = [record for record in records if len(record.payload or b"") > BLOB_BYTES]
+    large = [record for record in records if len(record.payload or b"") > LARGE_BYTES]
     stream, workspace, digests = records[0].stream, records[0].workspace, [record.digest for record in large]
     if large and await database.value(SQL["blobs_of_another"], stream, digests):  # Erasing one would damage both.
         raise Conflict
+    blobs = BlobWriter(database, stream)
     for record in large:
-        await database.rows(SQL["put_blob"], record.digest, record.payload)
+        await blobs.add(record)
+    await blobs.flush()
     if named := attachments.named_in(records):
         await attachments.put(database, workspace, stream, {each: files[each] for each in named & files.keys()})
         await attachments.hold(database, workspace, stream, named)

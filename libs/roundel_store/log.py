@@ -1,13 +1,16 @@
 """The event store: appends to streams, and reads of one stream or of everything."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from roundel_contracts.events import Event
+from roundel_contracts.pieces import HUGE_BYTES, LARGE_BYTES
 from roundel_contracts.records import Head, Record
 from roundel_store import attachments
-from roundel_store.appending import Appender, KeyTaken, Place, PlaceTaken, StreamKey
+from roundel_store.appending import Appender, Conflict, KeyTaken, LeaseLost, Place, PlaceTaken, StreamKey
+from roundel_store.blobs import BlobWriter
 from roundel_store.database import Connection, Database, Row
 from roundel_store.leases import Lease
 from roundel_store.statement_groups import GroupedStatement
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
 PAGE_EVENTS = 2000
 PAGE_BYTES = 8 * 1024 * 1024
 """A page ends with the event that takes it past this."""
+SLICE_EVENTS = 250
+"""So many are sealed, folded or published before other work has a turn."""
 
 _BEGINNING_EVENTS, _BEGINNING_BYTES = 200, 64 * 1024
 
@@ -83,20 +88,34 @@ class Log:
         lease: Lease | None = None,
         key: StreamKey | None = None,
         place: Place | None = None,
+        lean: bool = False,
     ) -> list[Record]:
-        """Commit events after `head`, all or none, with one time.
+        """Commit events after `head`, all or none, with one time. With `lean`, huge payloads are `left_out`.
 
         Raises `Conflict`, `LeaseLost`, `KeyTaken`, `PlaceTaken` or `Refused`."""
-        records: list[Record] = []
+        records, named, blobs = list[Record](), set[str](), None
         for event, salt in zip(events, self._salts, strict=False):
-            event.time = events[0].time
-            records.append(Record.seal(event, *stream, records[-1] if records else head, trace, salt))
-        if named := attachments.named_in(records):
+            event.time, payload = events[0].time, event.data.to_bytes()
+            parts = event, *stream, records[-1] if records else head, trace, salt, payload
+            is_huge = len(payload) > HUGE_BYTES
+            records.append(record := await asyncio.to_thread(Record.seal, *parts) if is_huge else Record.seal(*parts))
+            if len(payload) > LARGE_BYTES:
+                await (blobs := blobs or BlobWriter(self.database, stream.name)).add(record)
+            if lean and is_huge:
+                named |= attachments.named_in([record])
+                record.payload, record.left_out = b"", len(payload)
+            if len(payload) > LARGE_BYTES or not len(records) % SLICE_EVENTS:
+                await asyncio.sleep(0)
+        if blobs:
+            await blobs.flush()
+        if named := named | attachments.named_in(records):
             await attachments.hold(self.database, *stream, named)
         try:
             await self._appender.append(head, records, lease, key, place)
-        except (KeyTaken, PlaceTaken):  # The stream may never begin now.
-            if named:
+        except (Conflict, LeaseLost, KeyTaken, PlaceTaken) as refusal:
+            if blobs:
+                await self.database.rows(SQL["drop_blobs"], blobs.digests)
+            if named and isinstance(refusal, KeyTaken | PlaceTaken):  # The stream may never begin now.
                 await attachments.release(self.database, [stream.name])
             raise
         self._seen = max(self._seen, records[-1].position)
@@ -170,13 +189,15 @@ class Log:
     async def pages(
         self, stream: str, after: int = 0, until: int = LAST_SEQ, skim: Skim = WHOLE
     ) -> AsyncIterator[list[Record]]:
-        """All of a stream, a page at a time."""
+        """All of a stream, a slice at a time. Other work has a turn between them."""
         more = True
         while more:
             records, more = await self.read_stream(stream, after, until, skim=skim)
-            if records:
-                after = records[-1].seq
-                yield records
+            for nth, part in enumerate(_slices(records)):
+                if nth:
+                    await asyncio.sleep(0)
+                after = part[-1].seq
+                yield part
 
     async def read_log(
         self,
@@ -215,6 +236,15 @@ def _salts() -> Iterator[bytes]:
     while True:
         drawn = os.urandom(4096)
         yield from (drawn[start : start + 16] for start in range(0, len(drawn), 16))
+
+
+def _slices(records: list[Record]) -> Iterator[list[Record]]:
+    start = size = 0
+    for end, record in enumerate(records, 1):
+        size += len(record.payload or b"")
+        if size > HUGE_BYTES or end - start == SLICE_EVENTS or end == len(records):
+            yield records[start:end]
+            start, size = end, 0
 
 
 def _batch(rows: list[Row], limit: int) -> Batch:

@@ -1,19 +1,27 @@
 """Holds messages that are too large for NATS, for an hour."""
 
+import asyncio
 from hashlib import sha256
 
 from roundel_contracts.problems import Unavailable
+from roundel_store.blobs import named_pieces
 from roundel_store.database import Database
 from roundel_store.statements import SQL
+
+_PUT_AT_ONCE = 2
+"""Each is in memory three times over while it is put."""
 
 
 class Parcels:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._turns = asyncio.Semaphore(_PUT_AT_ONCE)
 
     async def put(self, content: bytes) -> str:
-        key = sha256(content).hexdigest()
-        await self._database.rows(SQL["put_parcel"], key, content)
+        async with self._turns:
+            names, pieces = await named_pieces("", content)
+            key = sha256(b"".join(names)).hexdigest()
+            await self._database.rows(SQL["put_parcel"], key, names, list(pieces), list(pieces.values()))
         return key
 
     async def get(self, key: str) -> bytes:

@@ -1,8 +1,14 @@
 -- name: append
 SELECT roundel.append($1, $2);
 
--- name: put_blob
-INSERT INTO roundel.blobs VALUES ($1, $2) ON CONFLICT DO NOTHING;
+-- name: put_blobs
+-- Of the stream $1. Each has the slice $3 to $4 of the names $5. The pieces are $6 and $7.
+WITH put AS (
+    INSERT INTO roundel.blobs (digest, holder, pieces)
+    SELECT digest, $1, ($5::bytea[])[first:last] FROM unnest($2::bytea[], $3::integer[], $4::integer[]) it (digest, first, last)
+    ON CONFLICT DO NOTHING RETURNING 1
+)
+SELECT roundel.hold_pieces($1, $6, $7) WHERE EXISTS (SELECT count(*) FROM put HAVING count(*) > 0);
 
 -- name: drop_blobs
 -- Of an append that was refused, so that no event refers to them.
@@ -29,7 +35,8 @@ SELECT seq, hash, workspace FROM roundel.events WHERE stream = $1 ORDER BY seq D
 
 -- name: read_stream
 -- A page of one stream, cut by count and by bytes. The types $6 are left out if its last event is one of $7.
-SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash, payload
+SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash,
+       coalesce(inline, roundel.blob(digest)) AS payload
 FROM (
     SELECT *, sum(size) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - size AS bytes_before
     FROM roundel.records
@@ -43,7 +50,8 @@ WHERE bytes_before < $5 ORDER BY seq;
 -- name: read_beginnings
 -- The first $2 events of each of the streams $1, as far as they fit in $3 bytes, with its last `seq`.
 SELECT wanted, last_seq,
-       position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash, payload
+       position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash,
+       coalesce(inline, roundel.blob(digest)) AS payload
 FROM unnest($1::text[]) wanted, LATERAL (SELECT max(seq) AS last_seq FROM roundel.events WHERE stream = wanted) head, LATERAL (
     SELECT *, sum(size) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) AS bytes
     FROM roundel.records WHERE stream = wanted AND seq <= $2
@@ -52,7 +60,8 @@ WHERE bytes <= $3 ORDER BY wanted, seq;
 
 -- name: read_entries
 -- The same, with only what a reader is shown. $6 are LIKE patterns; $7 is a step, with all inside it.
-SELECT seq, to_char(time AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'), type, version, step, actor, payload
+SELECT seq, to_char(time AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'), type, version, step, actor,
+       coalesce(inline, roundel.blob(digest)) AS payload
 FROM (
     SELECT *, sum(size) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - size AS bytes_before
     FROM roundel.records
@@ -64,7 +73,8 @@ WHERE bytes_before < $5 ORDER BY seq;
 
 -- name: read_log
 -- A page of the whole log, cut by count and by bytes. The types $6 are left out of streams that end in one of $7.
-SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash, payload
+SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash,
+       coalesce(inline, roundel.blob(digest)) AS payload
 FROM (
     SELECT *, sum(size) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) - size AS bytes_before
     FROM roundel.records r
@@ -77,7 +87,8 @@ WHERE bytes_before < $5 ORDER BY position;
 
 -- name: read_workspace_log
 -- The same for one workspace, in the terms of its index.
-SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash, payload
+SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash,
+       coalesce(inline, roundel.blob(digest)) AS payload
 FROM (
     SELECT *, sum(size) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) - size AS bytes_before
     FROM roundel.records WHERE position = ANY (ARRAY(
@@ -90,7 +101,8 @@ WHERE bytes_before < $5 ORDER BY position;
 
 -- name: read_each
 -- The events at these streams and seqs, in that order, cut by bytes.
-SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash, payload
+SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash,
+       coalesce(inline, roundel.blob(digest)) AS payload
 FROM (
     SELECT r.*, nth, sum(size) OVER (ORDER BY nth ROWS UNBOUNDED PRECEDING) - size AS bytes_before
     FROM unnest($1::text[], $2::integer[]) WITH ORDINALITY wanted (stream, seq, nth)
@@ -103,11 +115,16 @@ SELECT position FROM roundel.events WHERE time < now() - make_interval(secs => $
 ORDER BY position DESC LIMIT 1;
 
 -- name: put_parcel
-INSERT INTO roundel.parcels VALUES ($1, $2, now() + interval '1 hour')
-ON CONFLICT (key) DO UPDATE SET expires_at = excluded.expires_at;
+-- Those of one minute share a holder. One that is sent again keeps its first.
+WITH put AS (
+    INSERT INTO roundel.parcels (key, expires_at, holder, pieces)
+    VALUES ($1, now() + interval '1 hour', 'parcels ' || date_trunc('minute', now()), $2)
+    ON CONFLICT (key) DO UPDATE SET expires_at = excluded.expires_at RETURNING holder, pieces
+)
+SELECT roundel.hold_pieces(holder, $3, $4) FROM put WHERE pieces = $2;
 
 -- name: get_parcel
-SELECT content FROM roundel.parcels WHERE key = $1;
+SELECT coalesce(content, roundel.joined(pieces)) FROM roundel.parcels WHERE key = $1;
 
 -- name: drop_old_parcels
 DELETE FROM roundel.parcels WHERE expires_at < now();
@@ -176,8 +193,9 @@ WITH erased AS (
 ), keys AS (
     UPDATE roundel.stream_keys SET digest = '' WHERE stream = ANY ($1)
 ), parcels AS (
-    DELETE FROM roundel.parcels
-    WHERE EXISTS (SELECT FROM unnest($1::text[]) name WHERE position(convert_to(name, 'UTF8') IN content) > 0)
+    DELETE FROM roundel.parcels WHERE EXISTS (
+        SELECT FROM (SELECT coalesce(content, roundel.joined(pieces)) AS whole OFFSET 0) parcel, unnest($1::text[]) name
+        WHERE position(convert_to(name, 'UTF8') IN whole) > 0)
 ), counted AS (
     INSERT INTO roundel.cursors VALUES ('erasures', 1) ON CONFLICT (name) DO UPDATE SET position = cursors.position + 1
 )

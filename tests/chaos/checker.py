@@ -17,7 +17,7 @@ NOT_RUN = ("cancelled", "rejected", "denied", "plugin_unavailable")
 
 def check(roundel, load, offered, nats_url):
     """The violations, and a tally of what there was to check."""
-    log = [Record(*row[:-1]) for row in roundel.sql("SELECT * FROM roundel.records ORDER BY position")]
+    log = [Record(*row[:-2]) for row in roundel.sql("SELECT * FROM roundel.records ORDER BY position")]
     streams = defaultdict(list)
     for record in log:
         streams[record.stream].append(record)

@@ -52,9 +52,9 @@ async def test_concurrent_appends_share_a_commit(log):
 
 
 async def test_a_group_is_capped_in_bytes(log):
-    await asyncio.gather(*(append(log, f"s{n}", "x" * 50_000) for n in range(100)))
+    await asyncio.gather(*(append(log, f"s{n}", "x" * 15_000) for n in range(100)))
     groups = await log.database.rows("SELECT count(*) FROM roundel.events GROUP BY xmin::text")
-    assert 1 < max(row[0] for row in groups) <= GROUP_BYTES // 50_000
+    assert 1 < max(row[0] for row in groups) <= GROUP_BYTES // 15_000
 
 
 async def test_a_conflict_or_a_bad_event_in_a_group_fails_no_other(log):
