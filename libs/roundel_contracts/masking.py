@@ -10,6 +10,7 @@ MASK = "***"
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SECRET = re.compile(r"\b(secrets?|token|passwords?|passwd|credentials?|api ?keys?|authorization)\b")
+_STEMS = (b"secret", b"token", b"passw", b"credential", b"key", b"authorization")
 _KEY = re.compile(r"""(["'])([\w .:/-]{1,100}+)(\\{0,15}+)\1\s{0,20}+:\s{0,20}+""")
 """Its quote, its name, and the backslashes before each quote if the JSON is itself within a string."""
 _NUMBER = re.compile(r"-?[0-9][0-9.]*")
@@ -20,7 +21,7 @@ _MOST_MARKS = 10_000
 
 def mask(value: Json) -> Json:
     if isinstance(value, dict):
-        return {key: MASK if _names_a_secret(key[:100]) else mask(item) for key, item in value.items()}
+        return {key: MASK if names_a_secret(key) else mask(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [mask(item) for item in value]
     return _in_text(value) if isinstance(value, str) and ":" in value else value
@@ -31,7 +32,7 @@ def _in_text(text: str) -> str:
     kept, done = [], 0
     for key in _KEY.finditer(text):
         quote, name, escape = key.groups()
-        if key.start() >= done and _names_a_secret(name) and (end := _end_of_value(text, key.end())):
+        if key.start() >= done and names_a_secret(name) and (end := _end_of_value(text, key.end())):
             kept += [text[done : key.end()], f"{escape}{quote}{MASK}{escape}{quote}"]
             done = end
     return "".join([*kept, text[done:]]) if kept else text
@@ -55,6 +56,15 @@ def _end_of_value(text: str, start: int) -> int | None:
     return len(text)
 
 
+def may_name_a_secret(content: bytes) -> bool:
+    """A quick test of JSON. If it is false, there is nothing to mask."""
+    return any(map(content.lower().__contains__, _STEMS))
+
+
+def names_a_secret(key: str) -> bool:
+    return _has_a_secret_word(key[:100])
+
+
 @lru_cache(maxsize=4096)
-def _names_a_secret(key: str) -> bool:
+def _has_a_secret_word(key: str) -> bool:
     return bool(_SECRET.search(" ".join(_WORD.findall(key)).lower()))

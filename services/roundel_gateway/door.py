@@ -18,6 +18,7 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.values import BadValue, TooDeep, parse
 from roundel_gateway.access.dismissals import Dismissed
 from roundel_gateway.access.keyring import key_refused
+from roundel_gateway.access.viewer_masks import masking
 from roundel_gateway.hooks import deliveries, signed
 from roundel_gateway.protocols.exchanges import with_body
 from roundel_gateway.protocols.registry import Protocol, protocol_at
@@ -100,6 +101,7 @@ class Door:
         visit = scope["visit"] = await identify(self._gateway, scope)
         with self._gateway.quotas.place(visit.workspace, exempt=_sees_to_access(visit, scope)):
             app, receive = protocol or self._app, await self._with_body(scope, receive)
+            send = masking(scope, send) if visit.caller.role == "viewer" else send
             if visit.key and (protocol or scope["method"] == "GET"):  # These last. A change is never cut in two.
                 async with self._gateway.dismissals.while_it_works(visit.key):
                     await app(scope, receive, send)

@@ -18,6 +18,7 @@ from roundel_contracts.verifying import HEAD_PATTERN, Verifier
 from roundel_contracts.views import RunView
 from roundel_core.timeline.replay import view
 from roundel_gateway import importing, replaying
+from roundel_gateway.access.viewer_masks import masked
 from roundel_gateway.routes.parts import Admin, Viewer, ask, named, reply
 from roundel_gateway.visits import Visit
 from roundel_service import erasures
@@ -81,6 +82,8 @@ async def export_run(visit: Viewer, id: str) -> Response:
     digests = await attachments.held_by(database, visit.workspace, id)
     async for records in visit.runtime.log.pages(id, until=head.seq):
         digests |= attachments.given_in(records)
+        _keep_from_a_viewer(visit, [record.payload for record in records])
+    _keep_from_a_viewer(visit, [history.to_bytes() if history else None])
     if history and (earlier := digests_in(history.to_bytes())):
         digests |= (await attachments.sizes(database, visit.workspace, earlier)).keys()
 
@@ -94,6 +97,12 @@ async def export_run(visit: Viewer, id: str) -> Response:
 
     headers = {"Content-Disposition": f'attachment; filename="{id}.jsonl"'}
     return StreamingResponse(lines(), headers=headers, media_type=exports.MEDIA_TYPE)
+
+
+def _keep_from_a_viewer(visit: Visit, payloads: list[bytes | None]) -> None:
+    """An export cannot be masked, since its hashes cover the exact bytes."""
+    if visit.caller.role == "viewer" and any(each and masked(each) is not each for each in payloads):
+        raise Refused(403, "forbidden", "The run has fields named like secrets. To export it needs the role reviewer.")
 
 
 @router.post("/import", status_code=201, response_model=RunView, openapi_extra={"requestBody": _LINES})

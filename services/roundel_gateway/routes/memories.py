@@ -6,8 +6,10 @@ from fastapi import APIRouter, Path, Query, Response
 
 from roundel_contracts.base import NAME_PATTERN, Name, Principal
 from roundel_contracts.memories import Memory, MemoryKind, MemorySearch, NewMemory, Recalled, Tag, memory_id
+from roundel_contracts.problems import not_found
 from roundel_contracts.requests.memories import DeleteMemory, GetMemory, ListMemories, RecallMemories, Remember
 from roundel_contracts.views import Page
+from roundel_gateway.access.own_memories import may_see, reader_of, visible
 from roundel_gateway.routes.parts import After, IdempotencyKey, Limit, Member, Viewer, ask, named, reply
 
 router = APIRouter(prefix="/v1/memories", tags=["memories"])
@@ -37,19 +39,22 @@ async def list_memories(
     query = ListMemories(
         workspace=visit.workspace, kind=kind, tags=tuple(tag or ()), owner=owner, run=run, limit=limit, after=after
     )
-    return reply(await ask(visit, query))
+    return reply(visible(visit, await ask(visit, query)))
 
 
 @router.post("/recall", response_model=Recalled)
 async def recall(visit: Viewer, search: MemorySearch) -> Response:
     """The memories that best match a query, with parts of the project's notes file among them."""
-    return reply(await ask(visit, RecallMemories(workspace=visit.workspace, search=search)))
+    return reply(await ask(visit, RecallMemories(workspace=visit.workspace, search=search, principal=reader_of(visit))))
 
 
 @router.get("/{id}", response_model=Memory)
 async def get_memory(visit: Viewer, id: str) -> Response:
-    """404 once it has expired."""
-    return reply(await ask(visit, GetMemory(workspace=visit.workspace, id=named("memory", id))))
+    """404 once it has expired, or if it is another person's own."""
+    memory = await ask(visit, GetMemory(workspace=visit.workspace, id=named("memory", id)))
+    if not may_see(visit, memory):
+        raise not_found("memory", id)
+    return reply(memory)
 
 
 @router.put("/{id}", response_model=Memory)

@@ -1,7 +1,7 @@
 """Snapshots of a workspace's memories."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -12,6 +12,7 @@ from roundel_contracts.memories import Change, Memory, NewSnapshot, Restored, Sn
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import memories as requests
 from roundel_contracts.views import Page
+from roundel_gateway.access.own_memories import may_see, reader_of, visible
 from roundel_gateway.routes.parts import PATIENCE_SECONDS, After, AfterName, Limit, Member, Viewer, ask, named, reply
 from roundel_project.text import NotText, decode
 
@@ -54,7 +55,7 @@ async def get_snapshot(visit: Viewer, id: str) -> Response:
 async def read_snapshot(visit: Viewer, id: str, limit: Limit = 100, after: AfterName = "") -> Response:
     """By id."""
     query = requests.ReadSnapshot(workspace=visit.workspace, id=named("snapshot", id), limit=limit, after=after)
-    return reply(await ask(visit, query))
+    return reply(visible(visit, await ask(visit, query)))
 
 
 @router.get("/{id}/changes", response_model=Page[Change])
@@ -67,9 +68,8 @@ async def compare_snapshot(
 ) -> Response:
     """What was added, removed and changed since, by id."""
     id = named("snapshot", id)
-    return reply(
-        await ask(visit, requests.CompareSnapshot(workspace=visit.workspace, id=id, to=to, limit=limit, after=after))
-    )
+    query = requests.CompareSnapshot(workspace=visit.workspace, id=id, to=to, limit=limit, after=after)
+    return reply(visible(visit, await ask(visit, query)))
 
 
 @router.get("/{id}/export", response_class=StreamingResponse, responses={200: _LINES})
@@ -77,13 +77,22 @@ async def export_snapshot(visit: Viewer, id: str) -> Response:
     """JSON Lines: the snapshot, and then each of its memories."""
     snapshot = await ask(visit, requests.GetSnapshot(workspace=visit.workspace, id=named("snapshot", id)))
 
-    async def lines() -> AsyncIterator[bytes]:
-        yield snapshot.to_bytes() + b"\n"
+    async def pages() -> AsyncIterator[Sequence[Memory]]:
         after: str | None = ""
         while after is not None:
             page = await ask(visit, requests.ReadSnapshot(workspace=visit.workspace, id=id, limit=1000, after=after))
-            yield b"".join(memory.to_bytes() + b"\n" for memory in page.items)
+            yield page.items
             after = page.next
+
+    async def lines() -> AsyncIterator[bytes]:
+        yield snapshot.to_bytes() + b"\n"
+        async for memories in pages():
+            yield b"".join(memory.to_bytes() + b"\n" for memory in memories)
+
+    if reader_of(visit):  # To leave some out would delete them where the export is restored.
+        async for memories in pages():
+            if not all(may_see(visit, memory) for memory in memories):
+                raise Refused(403, "forbidden", "It holds other people's own memories. To export it needs an admin.")
 
     return StreamingResponse(lines(), media_type="application/jsonl")
 

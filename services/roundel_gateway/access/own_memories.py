@@ -1,0 +1,26 @@
+"""A person's own memories, such as their `preferences`, are shown only to them and to admins."""
+
+from typing import TypeVar
+
+from roundel_contracts.access import RANK, person
+from roundel_contracts.memories import PERSONAL_KINDS, Change, Memory
+from roundel_contracts.views import Page
+from roundel_gateway.visits import Visit
+
+Item = TypeVar("Item", Memory, Change)
+
+
+def reader_of(visit: Visit) -> str | None:
+    """The person whose own memories a request may see. None if it may see everybody's."""
+    return None if RANK[visit.caller.role] >= RANK["admin"] else visit.caller.principal
+
+
+def may_see(visit: Visit, item: Memory | Change | None) -> bool:
+    if isinstance(item, Change):
+        return may_see(visit, item.before) and may_see(visit, item.after)
+    reader = reader_of(visit)
+    return item is None or reader is None or item.kind not in PERSONAL_KINDS or person(item.owner) == person(reader)
+
+
+def visible(visit: Visit, page: Page[Item]) -> Page[Item]:
+    return page.model_copy(update={"items": tuple(item for item in page.items if may_see(visit, item))})

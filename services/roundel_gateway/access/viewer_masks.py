@@ -1,0 +1,65 @@
+"""Masks the fields that are named like secrets in all that a viewer reads of runs, as timelines do for everybody."""
+
+import re
+
+from starlette.datastructures import MutableHeaders
+from starlette.types import Message, Scope, Send
+
+from roundel_contracts.base import Json
+from roundel_contracts.digits import decode, encode
+from roundel_contracts.masking import MASK, mask, may_name_a_secret, names_a_secret
+
+_OF_RUNS = re.compile(r"/v1/(runs|events|reviews|threads|handoffs|signals|schedules|batches|plans)\b")
+_EVENT = re.compile(rb"^(data: )(\{\"specversion\".*)$", re.MULTILINE)
+"""Not a piece of an answer that is being written: its `offset` counts the characters before it."""
+
+
+def masking(scope: Scope, send: Send) -> Send:
+    """For a viewer's request. A JSON answer is one message, and each message of a stream holds whole events."""
+    if scope["method"] != "GET" or not _OF_RUNS.match(scope["path"]):
+        return send
+    start: Message = {}
+
+    async def masked_send(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            start.update(message)
+        headers = MutableHeaders(scope=start)
+        if (kind := headers.get("content-type", "").partition(";")[0]) == "application/json":
+            if message["type"] == "http.response.start":
+                return
+            message = {**message, "body": masked(message["body"])}
+            headers["content-length"] = str(len(message["body"]))
+            await send(start)
+        elif kind == "text/event-stream" and may_name_a_secret(message.get("body", b"")):
+            message = {**message, "body": _EVENT.sub(lambda found: found[1] + masked(found[2]), message["body"])}
+        await send(message)
+
+    return masked_send
+
+
+def masked(content: bytes) -> bytes:
+    """JSON, as a viewer may see it. The same object if it has nothing to hide."""
+    if not may_name_a_secret(content):
+        return content
+    hidden = _hide(value := decode(content))
+    return content if hidden == value else encode(hidden)
+
+
+def _hide(value: Json, under: str = "") -> Json:
+    if isinstance(value, list):
+        return list(map(_hide, value))
+    if not isinstance(value, dict):
+        return mask(value)
+    if under == "parameters" and "properties" in value:  # A tool's schema names its parameters, and has no values.
+        return value
+    return {
+        key: MASK if names_a_secret(key) and not _is_pinned(under, key, item) else _hide(item, key)
+        for key, item in value.items()
+    }
+
+
+def _is_pinned(under: str, name: str, item: Json) -> bool:
+    """A run's tools and definitions are listed by their names, and `reset_password` is no secret there."""
+    if under in ("tools", "definitions"):
+        return isinstance(item, dict) and item.get("name") == name
+    return under in ("versions", "strategies") and isinstance(item, int)
