@@ -11,6 +11,7 @@ from bench import (
     browsing,
     comparing,
     frameworks,
+    neighbours,
     plugins,
     replaying,
     scaling,
@@ -41,6 +42,7 @@ PARTS = {
     "fan-out": scaling.a_fan_out,
     "console": browsing.a_long_run_in_the_console,
     "takeover": scaling.a_takeover,
+    "neighbours": neighbours.beside_a_noisy_workspace,
     "start": starting.starting_up,
 }
 LONG = {"history": ageing.ten_times_the_history, "soak": soaking.a_soak}

@@ -95,6 +95,12 @@ def asyncapi() -> dict:
             "parameters": {"queue": {}, "worker": {}, "request": {}},
             "messages": {"call": {"payload": references[CallTool]}},
         },
+        "backlog": {
+            "address": subjects.backlog("{queue}"),
+            "description": "Internal. How many calls wait for a slot on one worker, for others that have room.",
+            "parameters": {"queue": {}},
+            "messages": {"offer": {"payload": {"type": "integer"}}},
+        },
         "tool-answers": {
             "address": subjects.tool_answers("{address}"),
             "description": f"Internal. {ToolAnswers.__doc__}",

@@ -10,7 +10,7 @@ from nats import errors
 from nats.aio.subscription import Subscription
 
 from roundel_bus.credentials import Credentials, refusal
-from roundel_bus.wire import Message, Take, Wire
+from roundel_bus.wire import PARCEL, Message, Take, Wire
 from roundel_contracts.problems import Unavailable
 
 MAX_INLINE_BYTES = 256 * 1024
@@ -19,7 +19,6 @@ MAX_INLINE_BYTES = 256 * 1024
 NATS_ERRORS = (errors.Error, OSError)
 
 _HEADROOM_BYTES = 16 * 1024
-_PARCEL = "Roundel-Parcel"
 
 logger = structlog.get_logger()
 
@@ -84,7 +83,7 @@ class Connection:
     async def send(self, subject: str, body: bytes, reply: str = "", headers: str = "") -> None:
         """Publish a body of any size. Raises `Unavailable` if it certainly was not sent."""
         if len(body) > self.inline_bytes:
-            body, headers = b"", f"{headers}{_PARCEL}: {await self._parcels.put(body)}\r\n"
+            body, headers = b"", f"{headers}{PARCEL}: {await self._parcels.put(body)}\r\n"
         if not self.client.post(subject, body, reply, headers):
             raise _away()
 
@@ -94,7 +93,7 @@ class Connection:
         self.client.post(subject, body, reply)
 
     async def body_of(self, message: Message) -> bytes:
-        key = message.headers and message.header(_PARCEL)
+        key = message.headers and message.header(PARCEL)
         return await self._parcels.get(key) if key else message.data
 
     async def listen(self, subject: str, take: Take, queue: str = "") -> Subscription:

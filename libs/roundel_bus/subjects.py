@@ -19,6 +19,21 @@ def work(queue: str, key: str = "*") -> str:
     return f"{WORK}.{queue}.{key}"
 
 
+def work_key(workspace: str, run: str, seq: int, epoch: int) -> str:
+    return f"{workspace}~{run}~{seq}-{epoch}"
+
+
+def owners_of_work(subject: str) -> tuple[str, str]:
+    """The workspace and the run of a job."""
+    workspace, _, rest = subject.rpartition(".")[2].partition("~")
+    return workspace, rest.partition("~")[0]
+
+
+def backlog(queue: str) -> str:
+    """On core NATS alone: a worker says how many of its jobs wait, and one that has room replies."""
+    return f"roundel.signals.work.{queue}.backlog"
+
+
 def handed_work(queue: str, worker: str, key: str = "*") -> str:
     """Jobs for one of a queue's workers, on core NATS alone."""
     return f"roundel.signals.work.{queue}.{worker}.{key}"

@@ -17,6 +17,7 @@ from nats.aio.transport import TcpTransport
 from nats.protocol.parser import AWAITING_CONTROL_LINE, Parser
 
 MAX_UNSENT_BYTES = 32 * 1024 * 1024
+PARCEL = "Roundel-Parcel"
 
 _HEAD = re.compile(rb"(?:MSG|(H)MSG) (\S+) (\d+) +(?:(\S+) )??(?(1)(\d+) )(\d+)\r\n")
 """Subject, subscription, reply subject if any, size of the headers if any, and size of all."""
@@ -35,6 +36,11 @@ class Message(NamedTuple):
     def status(self) -> bytes:
         """Of a message from the server itself, such as b"503" when nobody listens."""
         return self.headers[9:12] if self.headers[8:9] == b" " else b""
+
+    @property
+    def parcel_header(self) -> str:
+        """The line that stands for a large body, if there is one, for sending the message on."""
+        return f"{PARCEL}: {key}\r\n" if (key := self.header(PARCEL)) else ""
 
     def header(self, name: str) -> str:
         return self.headers.partition(f"\r\n{name}: ".encode())[2].partition(b"\r\n")[0].decode()

@@ -1,11 +1,15 @@
-"""A worker's side of a work queue: a standing pull for as many jobs as it has room for, and no more."""
+"""A worker's side of a work queue.
+
+Workers take every job as it comes, since only one that sees past a backlog can choose fairly. A job stays in the queue
+until it is done. A worker whose jobs wait for a slot offers them, and passes them on to any worker that has room.
+"""
 
 import asyncio
-from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from time import monotonic, time
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import structlog
 from nats.js.api import AckPolicy, ConsumerConfig
@@ -19,6 +23,11 @@ from roundel_contracts.problems import Refused
 
 ROUND_SECONDS = 1.0
 """All pulls of a round expire at its end. So credit is counted afresh, whatever the broker forgot."""
+OFFER_SECONDS = 0.05
+
+_BATCH = 128
+_PASSED = "Roundel-Job"
+"""The header of a job that was passed on, with the subject and the reply subject that the broker gave it."""
 
 logger = structlog.get_logger()
 
@@ -32,8 +41,21 @@ class Job(NamedTuple):
     """For a job that only waits: meanwhile another may have its slot. The handler bounds how many do."""
 
 
+class Slots(Protocol):
+    """Says which job runs next. A job is known by its subject."""
+
+    size: int
+
+    def room(self) -> int: ...
+    def admits(self, job: str) -> bool: ...
+    def hold(self, job: str) -> None: ...
+    def release(self, job: str) -> None: ...
+    def wait(self, job: str) -> None: ...
+    def pop(self, *, for_another: bool = False) -> str | None: ...
+
+
 class Worker:
-    """Keeps each job from being redelivered while `handle` runs. It is done with unless `handle` raises.
+    """Keeps each job from being redelivered until `handle` has run. It is done with unless `handle` raises.
 
     Up to half of its slots also serve jobs that are handed to it by `name`, past the queue. It queues any more.
     """
@@ -45,7 +67,7 @@ class Worker:
         handle: Callable[[Job], Awaitable[None]],
         *,
         name: str,
-        slots: int,
+        slots: Slots,
         redelivery_seconds: float,
     ) -> None:
         self._streams = streams
@@ -55,51 +77,62 @@ class Worker:
         self._name = name
         self._slots = slots
         self._redelivery_seconds = redelivery_seconds
-        self._inbox = self._connection.client.new_inbox()
+        self._inbox, self._requests = self._connection.client.new_inbox(), self._connection.client.new_inbox()
         self._in_hand: dict[asyncio.Task[None], str] = {}
         self._handed: set[asyncio.Task[None]] = set()
-        self._waiting: deque[asyncio.Future[None]] = deque()
-        """Jobs that came for a pull whose slots have since gone to handed ones."""
-        self._aside = 0
+        self._waiting: dict[str, Message] = {}
+        """By subject. The size of the stream bounds them."""
+        self._has_backlog = asyncio.Event()
         self._credit = 0
         self._round_ends = 0.0
-        self._heard = False
+        self._heard = self._draining = False
         self._loops: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
-        self._subscription = await self._connection.listen(self._inbox, self._take)
-        self._by_hand = await self._connection.listen(subjects.handed_work(self._queue, self._name), self._take_handed)
+        self._subscriptions = [
+            await self._connection.listen(self._inbox, self._take),
+            await self._connection.listen(self._requests, self._pass_on),
+            await self._connection.listen(subjects.handed_work(self._queue, self._name), self._take_handed),
+            await self._connection.listen(subjects.backlog(self._queue), self._take_offer),
+        ]
         await self._ensure_consumer()
-        self._loops = [asyncio.create_task(self._rounds()), asyncio.create_task(self._heartbeats())]
+        self._loops = [asyncio.create_task(each) for each in (self._rounds(), self._heartbeats(), self._offers())]
 
     async def drain(self, seconds: float) -> None:
-        """Take no more jobs, and give those in hand time to finish."""
-        self._slots = 0
+        """Begin no more jobs, and give those in hand time to finish."""
+        self._draining = True
         self._loops[0].cancel()
-        await asyncio.sleep(max(0, self._round_ends - monotonic()))  # What the last pulls bring is sent back.
-        await self._connection.stop(self._subscription)
-        await self._connection.stop(self._by_hand)
+        await asyncio.sleep(max(0, self._round_ends - monotonic()))  # The last pulls may bring more.
+        for subscription in self._subscriptions:
+            await self._connection.stop(subscription)
+        await self._queue_afresh()
         if jobs := {*self._in_hand, *self._handed}:
             await asyncio.wait(jobs, timeout=seconds)
         for task in (*self._loops, *jobs):
             task.cancel()
 
+    async def _queue_afresh(self) -> None:
+        """To send back the jobs that wait would count as a delivery. Any that is lost here, its sender sends again."""
+        waiting, self._waiting = self._waiting, {}
+        for message in waiting.values():
+            self._connection.tell(message.reply, b"+ACK")
+        if waiting:
+            await asyncio.sleep(OFFER_SECONDS)  # A subject takes a new message only once the old one has gone.
+        for message in waiting.values():
+            self._connection.client.post(message.subject, message.data, headers=message.parcel_header)
+
     @contextmanager
-    def _step_aside(self) -> Iterator[None]:
-        self._aside += 1
-        self._pass_slot_on()
+    def _step_aside(self, subject: str) -> Iterator[None]:
+        self._release(subject)
         try:
             yield
         finally:
-            self._aside -= 1
+            self._slots.hold(subject)
 
-    def _room(self) -> int:
-        return self._slots + self._aside - len(self._in_hand) - len(self._handed)
-
-    def _pass_slot_on(self) -> None:
-        if self._waiting and not (turn := self._waiting.popleft()).done():
-            turn.set_result(None)
-        self._pull()
+    def _release(self, subject: str) -> None:
+        self._slots.release(subject)
+        while self._waiting and not self._draining and (chosen := self._slots.pop()):
+            self._begin(self._waiting.pop(chosen))
 
     async def _rounds(self) -> None:
         while True:
@@ -110,61 +143,85 @@ class Worker:
                 await self._ensure_consumer()
 
     def _pull(self) -> None:
-        room = self._room() - self._credit
-        left = self._round_ends - monotonic()
-        if room > 0 and room >= self._credit and left > 0.002:
-            self._credit += room
-            request = b'{"batch":%d,"expires":%d}' % (room, left * 1e9)
+        if self._credit <= _BATCH // 2 and not self._draining and (left := self._round_ends - monotonic()) > 0.002:
+            request = b'{"batch":%d,"expires":%d}' % (_BATCH - self._credit, left * 1e9)
+            self._credit = _BATCH
             self._connection.tell(f"$JS.API.CONSUMER.MSG.NEXT.{WORK}.{self._queue}", request, self._inbox)
 
     async def _heartbeats(self) -> None:
         while True:
             await asyncio.sleep(self._redelivery_seconds / 4)
-            for reply in list(self._in_hand.values()):
+            for nth, reply in enumerate([*self._in_hand.values(), *(each.reply for each in self._waiting.values())], 1):
                 self._connection.tell(reply, b"+WPI")
+                if nth % 1000 == 0:
+                    await asyncio.sleep(0)
+
+    async def _offers(self) -> None:
+        while await self._has_backlog.wait():
+            if self._waiting:
+                self._connection.tell(subjects.backlog(self._queue), b"%d" % len(self._waiting), self._requests)
+                await asyncio.sleep(OFFER_SECONDS)
+            else:
+                self._has_backlog.clear()
+
+    def _take_offer(self, offer: Message) -> None:
+        if offer.reply != self._requests and not self._draining and (room := self._slots.room()) > 0:
+            self._connection.tell(offer.reply, b"%d" % room, self._inbox)
+
+    def _pass_on(self, request: Message) -> None:
+        """A job that is lost on the way is delivered again, since nobody says any more that it is in progress."""
+        for _ in range(min(int(request.data), len(self._waiting)) if request.reply else 0):
+            message = self._waiting.pop(self._slots.pop(for_another=True) or "")
+            headers = f"{_PASSED}: {message.subject} {message.reply}\r\n{message.parcel_header}"
+            self._connection.client.post(request.reply, message.data, headers=headers)
 
     def _take(self, message: Message) -> None:
-        if not message.reply:  # A status: the pull expired, or nobody serves it.
+        if message.reply:
+            self._heard, self._credit = True, max(0, self._credit - 1)
+            self._pull()
+        elif passed := message.header(_PASSED):
+            subject, reply = passed.split()
+            message = message._replace(subject=subject, reply=reply)
+        else:  # A status: the pull expired, or nobody serves it.
             self._heard |= message.status == b"408"
             return
-        self._heard = True
-        self._credit = max(0, self._credit - 1)
-        turn: asyncio.Future[None] | None = None
-        if (room := self._room()) + len(self._handed) <= 0:
-            self._connection.tell(message.reply, b"-NAK")
-            return
-        if room <= 0:  # To send it back would count as a delivery.
-            self._waiting.append(turn := asyncio.Future())
-        self._in_hand[asyncio.create_task(self._work(message, turn))] = message.reply
+        if message.subject in self._waiting:
+            self._waiting[message.subject] = message
+        elif not self._draining and self._slots.admits(message.subject):
+            self._begin(message)
+        else:
+            self._waiting[message.subject] = message
+            self._slots.wait(message.subject)
+            self._has_backlog.set()
+
+    def _begin(self, message: Message) -> None:
+        self._slots.hold(message.subject)
+        self._in_hand[asyncio.create_task(self._work(message))] = message.reply
 
     def _take_handed(self, message: Message) -> None:
-        if self._room() > 0 and len(self._handed) < self._slots // 2:
-            self._handed.add(task := asyncio.create_task(self._work_handed(message.data)))
-            task.add_done_callback(self._handed_done)
+        if not self._draining and len(self._handed) < self._slots.size // 2 and self._slots.admits(message.subject):
+            self._slots.hold(message.subject)
+            self._handed.add(task := asyncio.create_task(self._work_handed(message)))
+            task.add_done_callback(self._handed.remove)
         else:
             self._connection.tell(subjects.work(self._queue, message.subject.rpartition(".")[2]), message.data)
 
-    async def _work_handed(self, body: bytes) -> None:
+    async def _work_handed(self, message: Message) -> None:
         """If it fails, its sender finds that it is not here, and queues it."""
         try:
             with suppress(Refused):
-                await self._handle(Job(body, 1, time(), self._step_aside))
+                await self._handle(Job(message.data, 1, time(), partial(self._step_aside, message.subject)))
         except Exception:
             logger.exception("job_failed", queue=self._queue)
+        self._release(message.subject)
 
-    def _handed_done(self, task: "asyncio.Task[None]") -> None:
-        self._handed.remove(task)
-        self._pass_slot_on()
-
-    async def _work(self, message: Message, turn: "asyncio.Future[None] | None") -> None:
+    async def _work(self, message: Message) -> None:
         verdict = b'-NAK {"delay":1000000000}'
         try:
-            if turn:
-                await turn
             tokens = message.reply.split(".")
             deliveries, _, _, nanoseconds = tokens[4:8] if len(tokens) == 9 else tokens[6:10]
-            body = await self._connection.body_of(message)
-            await self._handle(Job(body, int(deliveries), int(nanoseconds) / 1e9, self._step_aside))
+            body, aside = await self._connection.body_of(message), partial(self._step_aside, message.subject)
+            await self._handle(Job(body, int(deliveries), int(nanoseconds) / 1e9, aside))
             verdict = b"+ACK"
         except Refused as refused:
             if refused.code == "parcel_expired":
@@ -176,7 +233,7 @@ class Worker:
             assert task
             del self._in_hand[task]
         self._connection.tell(message.reply, verdict)
-        self._pass_slot_on()
+        self._release(message.subject)
 
     async def _ensure_consumer(self) -> None:
         jetstream = self._connection.client.jsm(timeout=API_SECONDS)

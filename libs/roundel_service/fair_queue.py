@@ -73,6 +73,14 @@ class FairQueue(Generic[T]):
         if not runs:
             del self._workspaces.waiting[workspace], self.sizes[workspace]
 
+    def workspaces(self) -> Iterator[str]:
+        """Those that have items, in the order of their turns."""
+        return iter(self._workspaces.waiting)
+
+    def firsts(self, workspace: str) -> Iterator[tuple[str, T]]:
+        """Each run of a workspace with its oldest item, in the order of their turns."""
+        return ((run, next(iter(items))) for run, items in self._workspaces.waiting[workspace].waiting.items())
+
     def in_order(self, workspace: str) -> Iterator[T]:
         """A workspace's items, as they would be popped. The queue must not change meanwhile."""
         runs: Iterator[Iterator[T]] = map(iter, self._workspaces.waiting[workspace].waiting.values())

@@ -11,6 +11,7 @@ from roundel_contracts.requests import Done, FindPool, RevokeCall
 from roundel_contracts.requests.workflows import Activate, AskOwnModel, EvaluateStrategy, GetCodeVersion
 from roundel_service.runtime import Runtime
 from roundel_tools.call_handler import CallHandler
+from roundel_tools.tool_slots import ToolSlots
 from roundel_tools.workflow_host import WorkflowHost
 
 
@@ -33,7 +34,7 @@ class PoolWorkers:
                 queue_of(pool),
                 self._calls.work,
                 name=self._workflows.worker,
-                slots=settings.tool_slots,
+                slots=ToolSlots(settings.tool_slots),
                 redelivery_seconds=settings.redelivery_seconds,
             )
             await worker.start()

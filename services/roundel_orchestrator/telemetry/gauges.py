@@ -1,17 +1,21 @@
 """Reads what has no event: breakers, and how far the work queues and the projections are behind."""
 
+import asyncio
 from contextlib import suppress
 
 from prometheus_client import Gauge
 
+from roundel_bus import subjects
 from roundel_bus.connection import NATS_ERRORS
 from roundel_bus.streams import API_SECONDS, WORK
+from roundel_bus.wire import Message
+from roundel_bus.work import OFFER_SECONDS
 from roundel_contracts.pools import DEFAULT_POOL, queue_of
 from roundel_orchestrator.extensions import Extensions
 from roundel_service.runtime import Runtime
 
 _BREAKER = Gauge("roundel_model_breaker_open", "Whether a model's breaker is open on this orchestrator", ["model"])
-_WAITING = Gauge("roundel_consumer_lag_calls", "Tool calls in a pool's queue that no worker has taken", ["pool"])
+_WAITING = Gauge("roundel_consumer_lag_calls", "Tool calls in a pool's queue that wait for a slot", ["pool"])
 _BEHIND = Gauge("roundel_projection_lag_events", "Events that a projection has yet to take in", ["projection"])
 
 _FOLLOWED = ("runs", "reviews", "grants", "keys")
@@ -32,6 +36,18 @@ class Gauges:
         for name in _FOLLOWED:
             _BEHIND.labels(name).set(max(0, head - max(log.epoch, (await log.cursor(name))[0])))
         jetstream = self._runtime.bus.client.jsm(timeout=API_SECONDS)
+        backlogs = await self._backlogs()
         for pool in (DEFAULT_POOL, *self._runtime.configuration.pools):
             with suppress(*NATS_ERRORS):  # A pool that has never had a worker has no consumer.
-                _WAITING.labels(pool).set((await jetstream.consumer_info(WORK, queue_of(pool))).num_pending or 0)
+                untaken = (await jetstream.consumer_info(WORK, queue_of(pool))).num_pending or 0
+                taken = sum(int(each.data) for each in backlogs if each.subject == subjects.backlog(queue_of(pool)))
+                _WAITING.labels(pool).set(untaken + taken)
+
+    async def _backlogs(self) -> list[Message]:
+        """The latest offer of each worker whose calls wait for a slot."""
+        bus, offers = self._runtime.bus, dict[str, Message]()
+        with suppress(*NATS_ERRORS):
+            listening = await bus.listen(subjects.backlog("*"), lambda offer: offers.update({offer.reply: offer}))
+            await asyncio.sleep(OFFER_SECONDS * 10)
+            await bus.stop(listening)
+        return list(offers.values())
