@@ -90,6 +90,7 @@ class SharedKeys(TypedDict, total=False):
     repeat_writes: bool
     compensate: bool
     reviews_at_once: int
+    concurrency_limit: Mapping[str, Json]
 
 
 class AgentKeys(SharedKeys, total=False):

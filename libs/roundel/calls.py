@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, TypeAlias, TypedDict, TypeVar
 from urllib.parse import quote
 from uuid import uuid4
 
@@ -23,7 +23,7 @@ from roundel_contracts.origins import ProjectFiles
 from roundel_contracts.problems import Problem
 from roundel_contracts.records import CloudEvent
 from roundel_contracts.reviews import Review
-from roundel_contracts.schedules import Schedule
+from roundel_contracts.schedules import Overlap, Schedule
 from roundel_contracts.views import (
     ENDED,
     Applied,
@@ -235,6 +235,23 @@ def list_strategies() -> Call[Page[StrategyView]]:
 def create_schedule(**keys: Json) -> Call[Schedule]:
     body = {name: value for name, value in keys.items() if value is not None}
     return Call("POST", "/v1/schedules", Schedule, body=body)
+
+
+class ScheduleKeys(TypedDict, total=False):
+    """What can be changed of a schedule."""
+
+    target: str
+    input: Json
+    cron: str
+    timezone: str
+    budget: Mapping[str, Json] | None
+    overlap: Overlap
+    catch_up_seconds: float
+    paused: bool
+
+
+def change_schedule(name: str, change: Mapping[str, Json]) -> Call[Schedule]:
+    return Call("PUT", path("schedules", name), Schedule, body=dict(change))
 
 
 def list_schedules() -> Call[Page[Schedule]]:

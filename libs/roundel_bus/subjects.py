@@ -4,6 +4,7 @@ EVENTS = "roundel.events"
 WORK = "roundel.work"
 
 PUBLISHED = "roundel.signals.published"
+RUNS_DUE = "roundel.signals.runs-due"
 CALLS_CANCELLED = "roundel.signals.calls-cancelled"
 
 

@@ -96,10 +96,10 @@ _Most = Annotated[int, Field(gt=0, le=1_000_000, strict=True)]
 
 
 class Limits(Authored):
-    """Each holds on each replica. One that is left out is the operator's default, `ROUNDEL_WORKSPACE_` and its name."""
+    """One that is left out is the operator's default, `ROUNDEL_WORKSPACE_` and its name."""
 
     active_runs: _Most | None = None
-    """On one orchestrator, not counting those that are queued, paused or waiting for a person."""
+    """In the whole deployment, not counting those that are queued, paused, sleeping or waiting for a person."""
     open_requests: _Most | None = None
     """Requests and event streams that are open on one gateway."""
     requests_per_second: _Most | None = None

@@ -10,6 +10,7 @@ from roundel_contracts.agent_options import Compression
 from roundel_contracts.base import Authored, Json, Name, Seconds, seldom, worded
 from roundel_contracts.breakpoints import Breakpoints
 from roundel_contracts.budgets import Budget
+from roundel_contracts.concurrency import ConcurrencyLimit
 from roundel_contracts.gates import Gate
 from roundel_contracts.policies import Policy
 from roundel_contracts.recalling import MaybeRecall
@@ -176,6 +177,8 @@ class Agent(StepOptions):
     """Of a turn's reads and sub-agents. By default 10."""
     reviews_at_once: Annotated[int, Field(ge=1, le=1000, strict=True)] | None = seldom(None)
     """How many may be pending in a run that it is the target of. By default 5."""
+    concurrency_limit: ConcurrencyLimit | None = seldom(None)
+    """On the runs that it is the target of."""
     memory: MaybeRecall = seldom(None)
     """With true, or settings, it is told what the workspace's documents, memories and graph hold on its task."""
     compression: Compression | None = seldom(None)
@@ -220,6 +223,8 @@ class Team(Arrangement):
     """A JSON Schema. An input that does not fit it is refused before anything runs."""
     reviews_at_once: Annotated[int, Field(ge=1, le=1000, strict=True)] | None = seldom(None)
     """How many may be pending in a run that it is the target of. By default 5."""
+    concurrency_limit: ConcurrencyLimit | None = seldom(None)
+    """On the runs that it is the target of."""
 
 
 class Node(Member):

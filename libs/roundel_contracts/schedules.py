@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, StrictBool
 from pydantic_core import to_json
 
 from roundel_contracts.base import Authored, Contract, Failure, Instant, Json, Name
@@ -19,21 +19,47 @@ Overlap: TypeAlias = Literal["skip", "allow", "queue"]
 TickStatus: TypeAlias = Literal["starting", "queued", "delayed", "fired", "skipped", "missed", "failed"]
 
 
+_NULLABLE = ("input", "budget")
+_Cron = Annotated[str, Field(max_length=500)]
+_Timezone = Annotated[str, Field(max_length=100)]
+_CatchUp = Annotated[float, Field(ge=5, le=31 * 86400, strict=True)]
+
+
 class NewSchedule(Authored):
     name: Name
     target: Name
     """The name of a stored definition. Each run uses its latest version."""
     input: Json = None
-    cron: Annotated[str, Field(max_length=500)]
+    cron: _Cron
     """Minute, hour, day of month, month and day of week; or six fields, with the second first."""
-    timezone: Annotated[str, Field(max_length=100)] = "UTC"
+    timezone: _Timezone = "UTC"
     """An IANA name, such as `Europe/Berlin`."""
     budget: Budget | None = None
     """Of each run."""
     overlap: Overlap = "skip"
     """If the last run is still open: drop the tick, start another run, or let one tick wait for it to end."""
-    catch_up_seconds: Annotated[float, Field(ge=5, le=31 * 86400, strict=True)] = 3600
+    catch_up_seconds: _CatchUp = 3600
     """How late a tick may still start its run, after downtime or overload."""
+
+
+class ScheduleChange(Authored):
+    """What is left out stays as it is. Null empties `input` and `budget`, and leaves the others alone."""
+
+    name: str | None = None
+    """It cannot change."""
+    target: Name | None = None
+    input: Json = None
+    cron: _Cron | None = None
+    timezone: _Timezone | None = None
+    budget: Budget | None = None
+    overlap: Overlap | None = None
+    catch_up_seconds: _CatchUp | None = None
+    paused: StrictBool | None = None
+    """A paused schedule has no ticks, and makes up for none when it is resumed."""
+
+    @property
+    def given(self) -> tuple[str, ...]:
+        return tuple(key for key, it in self if key in self.model_fields_set and (it is not None or key in _NULLABLE))
 
 
 def input_flaws(input: Json) -> list[Flaw]:
@@ -66,8 +92,9 @@ class Schedule(Contract):
     overlap: Overlap
     catch_up_seconds: float
     created_by: str
-    """The `started_by` of its runs."""
+    """Who made it or last changed it, other than by a pause. The `started_by` of its runs."""
     created_at: Instant
+    paused: bool = False
     next_tick: Instant | None
     last_tick: Tick | None
     """The tick that something last happened to."""

@@ -211,6 +211,8 @@ class RunView(RunSummary):
     retries: tuple[RetryView, ...]
     messages: tuple[MessageView, ...]
     subagents: tuple[SubagentView, ...]
+    queued_for: Failure | None = None
+    """Set while it is queued: `concurrency_limit`, or `thread_busy` behind an earlier run of its thread."""
     paused_for: Failure | None = None
     """Set while a mistake in a Python workflow's code holds the run: `workflow_changed` or `workflow_bug`."""
     compensated: tuple[str, ...] = ()

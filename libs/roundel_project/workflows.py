@@ -38,7 +38,10 @@ def load_workflows(
     found: dict[str, Workflow[Any, Any]] = {}
     findings, clashes = list[Finding](), set[str]()
     for file in filter(is_searched, files):
-        pools, name = {pool for _, _, pool in _marked_in(file)} or {DEFAULT_POOL}, file.relative_to(project).as_posix()
+        pools, name = (
+            {pool for _, _, pool, _ in _marked_in(file)} or {DEFAULT_POOL},
+            file.relative_to(project).as_posix(),
+        )
         if served is not None and pools.isdisjoint(served):
             continue
         module = import_file(file, name, seconds, None if DEFAULT_POOL in pools else Pool(), _PACKAGE)
@@ -68,13 +71,19 @@ def add_workflows(found: Definitions, project: Path, seconds: float = IMPORT_SEC
             continue
         message = f"{finding.message} Only its pool needs that, so its workflows' inputs are checked only there."
         found.warnings.append(Finding(finding.file, finding.line, "", message))
-        for name, line, pool in _marked_in(project / finding.file):
-            document = {
+        for name, line, pool, limit in _marked_in(project / finding.file):
+            document: dict[str, Any] = {
                 "kind": "workflow",
                 "name": name,
                 "strategy": PYTHON,
                 "code": {"file": finding.file, "pool": pool},
             }
+            try:
+                document |= {"concurrency_limit": ast.literal_eval(limit)} if limit else {}
+            except (ValueError, TypeError):
+                message = "Only its pool can import this file, so write concurrency_limit as a plain dict of values."
+                found.errors.append(Finding(finding.file, line, "", message))
+                continue
             found.sources.append(Source(finding.file, Document(document, {(): line})))
     return workflows
 
@@ -109,11 +118,12 @@ def _place(workflow: Workflow[Any, Any]) -> tuple[str, int]:
     return workflow.function.__code__.co_filename, workflow.function.__code__.co_firstlineno
 
 
-def _marked_in(file: Path) -> Iterator[tuple[str, int, str]]:
-    """The name, line and pool of each workflow, as far as a file's text shows. Its importer reports what is wrong."""
+def _marked_in(file: Path) -> Iterator[tuple[str, int, str, ast.expr | None]]:
+    """Each workflow's name, line, pool and limit, as far as a file's text shows. Its importer reports what is wrong."""
     with suppress(Unreadable, SyntaxError, ValueError, RecursionError):
         for node in (it for it in ast.parse(read_text(file)).body if isinstance(it, ast.AsyncFunctionDef)):
             for mark in node.decorator_list:
                 if ast.unparse(getattr(mark, "func", mark)).rpartition(".")[2] == "workflow":
-                    said = {it.arg: getattr(it.value, "value", None) for it in getattr(mark, "keywords", ())}
-                    yield str(said.get("name") or node.name), node.lineno, str(said.get("pool") or DEFAULT_POOL)
+                    said = {it.arg: it.value for it in getattr(mark, "keywords", ())}
+                    name, pool = (getattr(said.get(key), "value", None) for key in ("name", "pool"))
+                    yield str(name or node.name), node.lineno, str(pool or DEFAULT_POOL), said.get("concurrency_limit")

@@ -93,6 +93,8 @@ class Settings(Limits):
     """Of a tool's result."""
     max_active_runs: PositiveInt = 5000
     """On one orchestrator, not counting those that wait or sleep. Beyond it, new runs get 429; others go on."""
+    max_queued_runs: PositiveInt = 100_000
+    """That wait for one key of a `concurrency_limit`. Beyond it, that key's new runs get 429."""
     max_requests: PositiveInt = 10_000
     """HTTP requests and event streams open on one gateway. Beyond it, 429."""
     workspace_active_runs: PositiveInt = 4000

@@ -20,12 +20,16 @@ SELECT name, max(version) FROM roundel.definitions WHERE workspace = $1 AND name
 SELECT id, progress FROM roundel.runs WHERE id = ANY ($1);
 
 -- name: put_runs
+-- A run that has ended leaves the queue of its `concurrency_limit`. Gives those queues.
+WITH put AS (
 INSERT INTO roundel.runs
 SELECT * FROM unnest(
     $1::text[], $2::text[], $3::bigint[], $4::smallint[], $5::text[], $6::text[], $7::timestamptz[], $8::bytea[],
     $9::text[], $10::text[], $11::timestamptz[], $12::boolean[])
 ON CONFLICT (id) DO UPDATE
-SET status = excluded.status, wake_at = excluded.wake_at, progress = excluded.progress, kept_from = excluded.kept_from;
+SET status = excluded.status, wake_at = excluded.wake_at, progress = excluded.progress, kept_from = excluded.kept_from
+RETURNING id, kept_from)
+DELETE FROM roundel.run_queues WHERE run = ANY (ARRAY(SELECT id FROM put WHERE kept_from IS NOT NULL)) RETURNING queue;
 
 -- name: list_runs
 SELECT id, position, progress, target FROM roundel.runs
@@ -53,11 +57,12 @@ SELECT id FROM roundel.runs
 WHERE status = 'paused' AND shard = ANY ($1) AND convert_from(progress, 'UTF8')::json ->> 'stuck_on' = $2 LIMIT 1000;
 
 -- name: stalled_threads
-SELECT DISTINCT workspace, thread FROM roundel.runs queued
+SELECT workspace, thread FROM roundel.runs queued
 WHERE status = 'queued' AND thread IS NOT NULL AND shard = ANY ($1) AND NOT EXISTS (
     SELECT FROM roundel.runs other
     WHERE other.workspace = queued.workspace AND other.thread = queued.thread
-      AND other.status IN ('running', 'waiting', 'sleeping', 'paused'));
+      AND other.status IN ('running', 'waiting', 'sleeping', 'paused'))
+GROUP BY workspace, thread HAVING NOT bool_or(EXISTS (SELECT FROM roundel.run_queues WHERE run = queued.id));
 
 -- name: put_usage
 -- What an imported run used was paid for elsewhere.

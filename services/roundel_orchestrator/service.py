@@ -31,6 +31,8 @@ from roundel_orchestrator.effects.own_models import OwnModelSender
 from roundel_orchestrator.effects.tools import ToolSender
 from roundel_orchestrator.effects.workflows import WorkflowActivations
 from roundel_orchestrator.extensions import Extensions
+from roundel_orchestrator.limits.run_queues import RunQueues
+from roundel_orchestrator.limits.workspaces import ActiveRuns
 from roundel_orchestrator.relay import Relay
 from roundel_orchestrator.runs.cache import MAX_ENDED, SOON
 from roundel_orchestrator.runs.commands import RunCommands
@@ -86,20 +88,27 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         "activation": ActivationSender(runtime, extensions, workflows),
     }
     dispatcher, threads = Dispatcher(runtime.asker, host, shards, senders), ThreadQueue(runtime, host)
-    host.listeners += [dispatcher, threads, signals, RunMetrics(), *([RunSpans()] if spans.are_on() else [])]
+    queues = RunQueues(runtime, host, shards, index.projection)
+    host.listeners += [dispatcher, threads, queues, signals, RunMetrics(), *([RunSpans()] if spans.are_on() else [])]
     runtime.on_reload.append(extensions.reload)
     _ACTIVE.set_function(lambda: host.runs.active)
 
     schedule_store = ScheduleStore(runtime.log, index.projection)
     commands = RunCommands(
-        runtime, host, pinner, threads, ForkBuilder(runtime, ForkPinner(pinner, editor), host.histories)
+        runtime,
+        host,
+        pinner,
+        threads,
+        ForkBuilder(runtime, ForkPinner(pinner, editor), host.histories),
+        queues,
+        ActiveRuns(runtime, shards, index.projection),
     )
     schedules, schedule_runner = (
         ScheduleCommands(runtime, schedule_store, pinner),
         ScheduleRunner(runtime, schedule_store, shards, commands.start),
     )
     trigger_runner = EventTriggerRunner(runtime, schedule_store.projection, shards, commands.start_caused)
-    runtime.timekeepers.append(RunTimekeeper(host, index, shards, threads, signals, trigger_runner))
+    runtime.timekeepers.append(RunTimekeeper(host, index, shards, threads, queues, signals, trigger_runner))
     eraser = RunEraser(
         runtime,
         index.projection,
@@ -134,6 +143,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         requests.ListDefinitions: store.list,
         requests.ListVersions: store.versions,
         schedule_requests.CreateSchedule: schedules.create,
+        schedule_requests.ChangeSchedule: schedules.change,
         schedule_requests.DeleteSchedule: schedules.delete,
         schedule_requests.GetSchedule: schedule_store.get,
         schedule_requests.ListSchedules: schedule_store.page,
@@ -152,6 +162,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         if await host.adopt(await index.needing_an_owner(shards.held, SOON)) > MAX_ENDED:
             await index.projection.catch_up()  # Or the next sweep would read those that have ended again.
         await threads.sweep(await index.stalled_threads(shards.held))
+        await queues.round()
 
     async def sweep() -> None:
         await adopt(index.projection.trail)
@@ -166,6 +177,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     answerer = runtime.answerer(for_shards)
     shards.attach(answerer, take_on, let_go)
     await runtime.bus.listen(subjects.PUBLISHED, relay.take_report)
+    await runtime.bus.listen(subjects.RUNS_DUE, queues.take_hint)
     await runtime.bus.listen(subjects.deltas_wanted(), models.republish)
     await runtime.bus.listen(subjects.tool_answers(tools.address), dispatcher.take_tool_answers)
     await runtime.streams.wait_for_both()
@@ -176,6 +188,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     async with periodically((beat, shards.balance), (0.5, dispatcher.resend), (1, relay.round)):
         chores = (
             (1, sweep),
+            (0, queues.on_change),
             (2, signals.sweep),
             (1, workflows.resume_mended),
             (1, refresh_tools),
@@ -200,7 +213,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
 
 _PROJECTIONS = {
     "definitions": ("definitions", "provisions"),
-    "runs": ("runs", "usage"),
+    "runs": ("runs", "usage", "run_queues"),
     "signal_waits": ("signal_waits",),
     "schedules": ("schedules", "cron_triggers", "event_triggers"),
     **composer_projection.TABLES,

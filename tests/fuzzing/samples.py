@@ -212,6 +212,7 @@ class Samples:
             "decide_review": {"decision": "modify", "value": {"to": "ada"}, "feedback": "So."},
             "start_run": {"definition": TEAM, "input": 7, "metadata": {"a": 1}, "budget": {"seconds": 60}},
             "fork_run": {"at": 2},
+            "change_schedule": {"cron": "0 1 29 2 *", "paused": True},
             "create_schedule": {"name": new, "target": "quick", "cron": "0 0 29 2 *", "timezone": "Europe/Paris"},
             "take_snapshot": {"label": "Now"},
             "send_message": {"content": "Hurry.", "priority": 5},

@@ -4,9 +4,11 @@ import sys
 import pytest
 
 from roundel_contracts.pools import Pool
+from roundel_project.definitions import Definitions
 from roundel_project.outlines import outline
 from roundel_project.tools import load_tools
 from roundel_project.validating import validate
+from roundel_project.workflows import add_workflows
 
 CHARGE = '''
 from roundel import ToolContext, tool
@@ -83,3 +85,11 @@ def test_a_pools_worker_has_only_the_tools_of_its_own_folder(project):
     files = {"tools/billing.py": "raise SystemExit", "tools/bank/cards.py": PLAIN}
     tools, findings = load_tools(project(files), pools={"bank": Pool(tools=("tools/bank",))}, served=["bank"])
     assert ({name: tool.spec.pool for name, tool in tools.items()}, findings) == ({"charge": "bank"}, [])
+
+
+@pytest.mark.parametrize(("limit", "is_read"), [('{"key": "${input}", "limit": 2}', True), ("LIMIT", False)])
+def test_a_workflow_that_only_its_pool_can_import_keeps_its_concurrency_limit(project, limit, is_read):
+    code = f"import bank_sdk\n@workflow(pool='payments', concurrency_limit={limit})\nasync def pay(ctx, who): ..."
+    found = Definitions()
+    add_workflows(found, project({"workflows/pay.py": code}))
+    assert ([it["concurrency_limit"]["limit"] for it in found.documents], not found.errors) == ([2] * is_read, is_read)

@@ -76,6 +76,48 @@ def test_a_tick_starts_a_run_that_the_schedules_maker_cannot_approve(roundel):
     assert run.result(30) == "sent to someone"
 
 
+def test_a_schedule_is_paused_and_changed_and_then_runs_in_the_name_of_who_changed_it(roundel):
+    ada, bob = (Client(roundel.url, roundel.key("member", name)["key"]) for name in ("ada", "bob"))
+    ada.schedules.create("moving", "echo", "old", cron="@yearly", budget={"steps": 5})
+    paused = bob.schedules.pause("moving")
+    assert (paused.paused, paused.next_tick, paused.created_by, paused.input) == (True, None, "ada", "old")
+    for body, code in (
+        ({"cron": "0 24 * * *"}, "invalid_schedule"),
+        ({"name": "other"}, "invalid_schedule"),
+        ({"target": "ecko"}, "definition_not_found"),
+        ({"paused": "no"}, "invalid_request"),
+    ):
+        assert roundel.http.put("/v1/schedules/moving", json=body).json()["code"] == code
+    changed = bob.schedules.update("moving", cron=EACH_SECOND, input="new", budget=None)
+    assert (changed.paused, changed.budget, changed.created_at) == (True, None, paused.created_at)
+    assert ada.schedules.resume("moving").next_tick
+    run = ada.runs.get(until(lambda: ada.schedules.get("moving").last_run).id)
+    assert (run.result(30), run.started_by) == ("new", "bob")
+
+
+@pytest.mark.long
+def test_the_command_line_changes_a_schedule_and_a_cron_trigger_stays_paused_in_a_new_version(roundel):
+    def store(cron):
+        nodes = [{"id": "start", "type": "trigger", "cron": cron}, {"id": "say", "type": "tool", "tool": "echo"}]
+        roundel.client.definitions.apply([{"name": "clock", "nodes": nodes, "edges": [{"from": "start", "to": "say"}]}])
+        until(lambda: roundel.http.get("/v1/schedules/workflow:clock").json().get("cron") == cron)
+
+    store("@yearly")
+    assert roundel.cli("schedules", "pause", "workflow:clock").stdout == "workflow:clock is paused.\n"
+    assert "can only be paused" in " ".join(
+        roundel.cli("schedules", "update", "workflow:clock", "--cron", "@daily").stderr.split()
+    )
+    store(EACH_SECOND)
+    roundel.client.schedules.create("beside", "echo", cron="@yearly")
+    assert "next starts echo" in roundel.cli("schedules", "update", "beside", "--cron", EACH_SECOND).stdout
+    until(lambda: len(told(roundel, "beside", "fired")) > 1)
+    assert told(roundel, "workflow:clock", "ticked") == []
+    roundel.cli("schedules", "resume", "workflow:clock")
+    until(lambda: told(roundel, "workflow:clock", "fired"))
+    roundel.client.definitions.delete("clock")
+    until(lambda: told(roundel, "workflow:clock", "deleted"))
+
+
 def test_while_a_run_is_open_ticks_are_skipped_or_allowed_or_one_is_queued(roundel):
     for overlap in ("skip", "allow", "queue"):
         roundel.client.schedules.create(overlap, "ask", cron=EACH_SECOND, overlap=overlap)
@@ -132,7 +174,7 @@ def test_roles_and_workspaces_are_respected(roundel):
         ({"input": "x" * 70_000}, "invalid_schedule", "input: A schedule's input may have"),
         ({"overlap": "never"}, "invalid_request", "'skip', 'allow' or 'queue'"),
         ({"target": "ecko"}, "definition_not_found", "Did you mean 'echo'?"),
-        ({}, "schedule_exists", "Delete it to replace it."),
+        ({}, "schedule_exists", "Change or delete it."),
     ],
 )
 def test_a_mistake_is_refused_with_its_cause(roundel, change, code, words):

@@ -2,13 +2,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from roundel_contracts.access import Caller
 from roundel_contracts.base import Failure
 from roundel_contracts.definitions import Node
 from roundel_contracts.events import Event
 from roundel_contracts.events.schedules import ScheduleCreated, ScheduleDeleted, ScheduleFired
 from roundel_contracts.schedules import NewSchedule
 from roundel_orchestrator.triggers.schedule_state import ScheduleState, evolve, stream_of
-from roundel_orchestrator.triggers.ticks import TickClock, after_failure, follow, objection, take_due
+from roundel_orchestrator.triggers.ticks import TickClock, after_failure, change, follow, objection, take_due
 from roundel_orchestrator.triggers.trigger_store import Trigger
 
 BUSY = Failure(code="overloaded", message="Busy.", retryable=True)
@@ -136,3 +137,32 @@ def test_a_cron_triggers_ticks_count_from_when_it_was_stored_and_a_new_version_l
     other = stored(same, 3, 16, "*/15 * * * *")
     assert [each.next_tick.minute for each in (first, same, other)] == [10, 10, 30]
     assert (same.made.created_by, follow(other, None)) == ("v2", [ScheduleDeleted(name="workflow:w")])
+
+
+def changed(schedule, now, paused=False, **keys):
+    new, by = schedule.standing.made.schedule.model_copy(update=keys), Caller(workspace="default", principal="bob")
+    return [type for type, _ in schedule.record(*change(schedule.standing, new, paused, by, hour(now)))]
+
+
+def test_a_paused_schedule_takes_no_tick_and_makes_up_for_none():
+    schedule = Hourly()
+    assert (changed(schedule, 0.5, paused=True), changed(schedule, 0.6, paused=True)) == (["paused"], [])
+    assert (schedule.at(1), schedule.standing.due_at) == ([], None)
+    assert (changed(schedule, 3.1), schedule.at(3.2), schedule.at(4)) == (["resumed"], [], [("ticked", 4)])
+    assert schedule.standing.made.created_by == "ada"
+
+
+def test_a_pause_gives_up_the_tick_that_waits_behind_a_run():
+    schedule = Hourly(overlap="queue")
+    schedule.at(1, open_run="run_1")
+    changed(schedule, 1.5, paused=True)
+    assert (schedule.standing.behind, schedule.objection(1.5)) == (None, "schedule_paused")
+
+
+def test_a_change_loses_no_tick_that_is_due_and_a_new_timing_counts_from_now():
+    schedule = Hourly()
+    assert (changed(schedule, 1.01, input=1), changed(schedule, 1.01, input=True)) == (["changed"], ["changed"])
+    assert (schedule.at(1.02), schedule.standing.made.created_by) == ([("ticked", 1)], "bob")
+    schedule.fire()
+    changed(schedule, 6.5, cron="0 */3 * * *")
+    assert (schedule.at(6.6), schedule.at(9)) == ([], [("ticked", 9)])

@@ -1,7 +1,7 @@
 """`client.schedules`."""
 
 from collections.abc import AsyncIterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 from roundel import calls
 from roundel_contracts.base import Json
@@ -38,6 +38,18 @@ class AsyncSchedules:
 
     async def get(self, name: str) -> Schedule:
         return await self._client.send(calls.get_schedule(name))
+
+    async def update(self, name: str, **keys: Unpack[calls.ScheduleKeys]) -> Schedule:
+        """Change these keys, and keep the others. Its runs are then started in your name."""
+        return await self._client.send(calls.change_schedule(name, keys))
+
+    async def pause(self, name: str) -> Schedule:
+        """It has no ticks until it is resumed. The runs that it started go on."""
+        return await self.update(name, paused=True)
+
+    async def resume(self, name: str) -> Schedule:
+        """It ticks again from now on, and makes up for none."""
+        return await self.update(name, paused=False)
 
     async def delete(self, name: str) -> None:
         """The runs that it started go on."""

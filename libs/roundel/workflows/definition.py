@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, get_type_hints, overload
 
 from pydantic import TypeAdapter
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 In = TypeVar("In")
 Out = TypeVar("Out")
 
+_Limit: TypeAlias = Mapping[str, Json] | None
 _Running: TypeAlias = Coroutine[Any, Any, Out]
 
 
@@ -26,12 +27,18 @@ class Workflow(Typed[In, Out]):
     """A Python workflow. Start it with `client.runs.start`, or from another with `ctx.run`."""
 
     def __init__(
-        self, function: Callable[..., _Running[Out]], name: str | None, pool: str, description: str | None
+        self,
+        function: Callable[..., _Running[Out]],
+        name: str | None,
+        pool: str,
+        description: str | None,
+        concurrency_limit: _Limit = None,
     ) -> None:
         if not inspect.iscoroutinefunction(function) or not (parameters := parameters_of(function)):
             raise TypeError("A workflow is an `async def` whose first parameter is its WorkflowContext.")
         self.function, self.name, self.pool = function, name or function.__name__, pool
         self.description = (inspect.getdoc(function) or "") if description is None else description
+        self.concurrency_limit = concurrency_limit
         for said in (self.name, pool):
             if not re.fullmatch(NAME_PATTERN, said):
                 raise ValueError(f"{said!r} cannot be a name. Use up to 64 ASCII letters, digits, '_' and '-'.")
@@ -47,7 +54,8 @@ class Workflow(Typed[In, Out]):
     def document(self, file: str) -> dict[str, Json]:
         """The definition that is stored for it."""
         code = {"file": file, "pool": self.pool, "output_schema": self.output.json_schema(mode="serialization") or None}
-        about = {"name": self.name, "description": self.description, "input_schema": self.input_schema}
+        about: dict[str, Json] = {"name": self.name, "description": self.description, "input_schema": self.input_schema}
+        about |= {} if self.concurrency_limit is None else {"concurrency_limit": self.concurrency_limit}
         return {"kind": self.kind, "strategy": PYTHON, "code": code, **about}
 
     def arguments(self, input: Json) -> dict[str, Any]:
@@ -75,21 +83,33 @@ def workflow(function: Callable[["WorkflowContext", In], _Running[Out]], /) -> W
 @overload
 def workflow(function: Callable[..., _Running[Out]], /) -> Workflow[dict[str, Any], Out]: ...
 @overload
-def workflow(*, name: str | None = None, pool: str = DEFAULT_POOL, description: str | None = None) -> "_Marker": ...
 def workflow(
-    function: Any = None, /, *, name: str | None = None, pool: str = DEFAULT_POOL, description: str | None = None
+    *,
+    name: str | None = None,
+    pool: str = DEFAULT_POOL,
+    description: str | None = None,
+    concurrency_limit: _Limit = None,
+) -> "_Marker": ...
+def workflow(
+    function: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    pool: str = DEFAULT_POOL,
+    description: str | None = None,
+    concurrency_limit: _Limit = None,
 ) -> Any:
     """Mark an `async def` in `workflows/` as a workflow. Its parameters after `ctx` are its input.
 
     A worker may run it again from the top, so all that it does outside itself goes through `ctx`.
     """
-    marker = _Marker(name, pool, description)
+    marker = _Marker(name, pool, description, concurrency_limit)
     return marker if function is None else marker(function)
 
 
 class _Marker:
-    def __init__(self, name: str | None, pool: str, description: str | None) -> None:
-        self._options = name, pool, description
+    def __init__(self, name: str | None, pool: str, description: str | None, concurrency_limit: _Limit) -> None:
+        self._options = name, pool, description, concurrency_limit
 
     @overload
     def __call__(self, function: Callable[["WorkflowContext"], _Running[Out]]) -> Workflow[None, Out]: ...

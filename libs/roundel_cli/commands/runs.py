@@ -61,6 +61,8 @@ def _print_run(run: RunView, as_json: bool) -> None:
     )
     rows = ((step.path, step.kind, step.status, step.error.message if step.error else "") for step in run.steps)
     print_table(("STEP", "KIND", "STATUS", "ERROR"), rows, "No steps yet.")
+    if run.queued_for:
+        out.print(f"\n{safe(run.queued_for.message)}")
     for notice in absences.notices(run):
         out.print(f"\n{notice}")
     if run.output is not None:

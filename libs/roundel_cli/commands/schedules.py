@@ -4,6 +4,7 @@ from typing import cast
 from zoneinfo import ZoneInfo
 
 from roundel_cli.commands.connecting import connect
+from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import out, print_json, print_table, warn
 from roundel_contracts.base import Json
 from roundel_contracts.schedules import Overlap, Schedule
@@ -30,7 +31,13 @@ def create(
         budget=budget,
         catch_up_seconds=catch_up_seconds,
     )
-    print_json(schedule) if as_json else out.print(f"{name} next starts {target} at {_next_tick(schedule)}.")
+    _print_schedule(schedule, as_json)
+
+
+def update(name: str, keys: dict[str, Json], as_json: bool) -> None:
+    if not keys:
+        raise Stop("Say what to change, such as --cron or --input.")
+    _print_schedule(connect().schedules.update(name, **keys), as_json)
 
 
 def list_all(as_json: bool) -> None:
@@ -54,5 +61,12 @@ def delete(name: str, as_json: bool) -> None:
     print_json({"name": name, "deleted": True}) if as_json else out.print(f"{name} is deleted.")
 
 
+def _print_schedule(schedule: Schedule, as_json: bool) -> None:
+    says = "is paused" if schedule.paused else f"next starts {schedule.target} at {_next_tick(schedule)}"
+    print_json(schedule) if as_json else out.print(f"{schedule.name} {says}.")
+
+
 def _next_tick(schedule: Schedule) -> str:
+    if schedule.paused:
+        return "paused"
     return f"{schedule.next_tick.astimezone(ZoneInfo(schedule.timezone)):%F %T %Z}" if schedule.next_tick else "never"

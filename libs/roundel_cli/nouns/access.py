@@ -46,7 +46,7 @@ def list_workspaces(as_json: AsJson = False) -> None:
 @workspaces.command("limit")
 def limit_workspace(
     workspace: str,
-    active_runs: Annotated[int | None, Option(min=1, help="On each orchestrator.")] = None,
+    active_runs: Annotated[int | None, Option(min=1, help="In the whole deployment.")] = None,
     open_requests: Annotated[int | None, Option(min=1, help="On each gateway, event streams included.")] = None,
     requests_per_second: Annotated[int | None, Option(min=1, help="On each gateway.")] = None,
     reset: Annotated[bool, Option("--reset", help="Give the limits that are not named their defaults.")] = False,

@@ -8,6 +8,7 @@ from roundel_contracts.activations import Mistake
 from roundel_contracts.base import Failure, Instant, Json, seldom
 from roundel_contracts.breakpoints import Stops
 from roundel_contracts.budgets import Budget, Reservation
+from roundel_contracts.concurrency import RunQueue
 from roundel_contracts.conversation import (
     AssistantMessage,
     SharedTurns,
@@ -49,6 +50,8 @@ class RunStarted(Payload, type="run.started"):
     thread: str | None = seldom(None)
     previous: str | None = seldom(None)
     """The run before it in its thread, whose conversation it continues."""
+    queue: RunQueue | None = seldom(None)
+    """If its target has a `concurrency_limit`."""
     cause: Cause | None = seldom(None)
     """If an event trigger started it."""
     forked_from: str | None = seldom(None)
@@ -58,6 +61,14 @@ class RunStarted(Payload, type="run.started"):
     """The turns that are left out of `history`, since an earlier run has them."""
     follows: tuple[str, ...] = seldom(())
     """Earlier runs of the very same request, over a protocol that has no idempotency key. They are in its lineage."""
+
+
+class RunQueued(RunQueue, Payload, type="run.queued"):
+    """The run took its place in the queue of its `concurrency_limit`. It does nothing until it is admitted."""
+
+
+class RunAdmitted(Payload, type="run.admitted"):
+    """The run got a slot of its `concurrency_limit`, which it holds to its end."""
 
 
 class RunPaused(Payload, type="run.paused"):

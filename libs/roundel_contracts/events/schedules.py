@@ -21,6 +21,20 @@ class ScheduleCreated(OfSchedule, type="schedule.created"):
     """Of the workflow whose cron trigger it is."""
 
 
+class ScheduleChanged(ScheduleCreated, type="schedule.changed"):
+    """A schedule was changed. Its runs are started in the name of whoever did that."""
+
+
+class SchedulePaused(OfSchedule, type="schedule.paused"):
+    """A schedule has no ticks until it is resumed."""
+
+
+class ScheduleResumed(OfSchedule, type="schedule.resumed"):
+    """A schedule ticks again, from now on."""
+
+    next_tick: Instant | None
+
+
 class ScheduleDeleted(OfSchedule, type="schedule.deleted"):
     """A schedule has no more ticks."""
 

@@ -2,7 +2,7 @@
 
 from roundel_contracts.access import Caller
 from roundel_contracts.requests import Done, Request
-from roundel_contracts.schedules import NewSchedule, Schedule
+from roundel_contracts.schedules import NewSchedule, Schedule, ScheduleChange
 from roundel_contracts.views import Page
 
 
@@ -11,6 +11,16 @@ class CreateSchedule(Request[Schedule], name="orchestrator.create_schedule"):
 
     caller: Caller
     new: NewSchedule
+
+
+class ChangeSchedule(Request[Schedule], name="orchestrator.change_schedule"):
+    """Change, pause or resume a schedule."""
+
+    caller: Caller
+    name: str
+    change: ScheduleChange
+    given: tuple[str, ...]
+    """The keys of `change` that count."""
 
 
 class DeleteSchedule(Request[Done], name="orchestrator.delete_schedule"):

@@ -60,6 +60,11 @@ class Begin:
 
 
 @dataclass(slots=True)
+class Admit:
+    """Its `concurrency_limit` has a slot for it."""
+
+
+@dataclass(slots=True)
 class Answered:
     """An open effect has its answer: a model's, a tool's, memory's, a strategy's, a review's or a signal."""
 
@@ -110,4 +115,4 @@ class Wake:
     """Time has passed, or a signal may have come."""
 
 
-Input: TypeAlias = Start | Fork | Begin | Answered | Cancel | Pause | Steer | Withdraw | Halt | Restored | Wake
+Input: TypeAlias = Start | Fork | Begin | Admit | Answered | Cancel | Pause | Steer | Withdraw | Halt | Restored | Wake

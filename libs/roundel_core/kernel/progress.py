@@ -22,6 +22,8 @@ class Progress:
     seq: int = 0
     begun: bool = False
     """It does not wait for its turn in a thread."""
+    queued_at: Instant | None = None
+    """Since when it waits for a slot of its `concurrency_limit`."""
     paused: bool = False
     stuck_on: str = ""
     """The version of the code whose mistake has paused it."""
@@ -45,7 +47,7 @@ class Progress:
     def status(self) -> RunStatus:
         if self.ended:
             return self.ended
-        if not self.begun:
+        if self.queued_at or not self.begun:
             return "queued"
         if self.paused and not self.requests:
             return "paused"
@@ -70,7 +72,7 @@ class Progress:
     @property
     def wake_at(self) -> Instant | None:
         """When the next timer is due."""
-        if self.ended or not (self.retries or self.deadlines or self.timers):
+        if self.ended or self.queued_at or not (self.retries or self.deadlines or self.timers):
             return None
         unless_paused = () if self.paused else (*self.retries.values(), *self.timers.values())
         return min((*unless_paused, *self.deadlines.values()), default=None)
@@ -84,8 +86,13 @@ class Progress:
         """A fork has used nothing and waits for nothing. Its timers have as long to go as its parent's had."""
         self.requests, self.reviews, self.tallies, self.begun, self.paused = set(), set(), {}, True, False
         self.input_tokens, self.output_tokens, self.cost_usd, self.signals, self.stuck_on = 0, 0, 0.0, set(), ""
+        self.postpone(self.queued_at or forked.time, event.time)
+
+    def postpone(self, since: Instant, until: Instant) -> None:
+        """The run has stood still in between, and is not queued now."""
+        self.queued_at = None
         for timers in (self.retries, self.deadlines, self.timers):
-            timers.update({step: due + (event.time - forked.time) for step, due in timers.items()})
+            timers.update({step: due + (until - since) for step, due in timers.items()})
 
     def track_alone(self, event: Event) -> None:
         """For a progress that is kept without its run, which would otherwise take in what a fork inherits."""
@@ -107,6 +114,14 @@ def _held(progress: Progress, event: Event, data: object) -> None:
 
 def _started(progress: Progress, event: Event, data: e.RunStarted) -> None:
     progress.begun = data.previous is None
+
+
+def _queued(progress: Progress, event: Event, data: object) -> None:
+    progress.queued_at = event.time
+
+
+def _admitted(progress: Progress, event: Event, data: object) -> None:
+    progress.postpone(progress.queued_at or event.time, event.time)
 
 
 def _paused(progress: Progress, event: Event, data: object) -> None:
@@ -204,6 +219,8 @@ _HANDLERS: dict[str, Callable[[Progress, Event, Any], None]] = {
     **dict.fromkeys(("model.completed", "model.failed"), _model_answered),
     **dict.fromkeys(("tool.completed", "tool.failed", "tool.held", "tool.admitted"), _tool_answered),
     "run.started": _started,
+    "run.queued": _queued,
+    "run.admitted": _admitted,
     **dict.fromkeys(("strategy.requested", "memory.requested", "plugin.requested"), _requested),
     **dict.fromkeys(("strategy.answered", "memory.completed", "memory.failed"), _tool_answered),
     **dict.fromkeys(("plugin.completed", "plugin.failed"), _tool_answered),

@@ -85,7 +85,7 @@ def decide(run: Run, input: inputs.Input, now: Instant) -> list[Event]:
         case inputs.Answered(id, answer) if not run.ended:
             return effects.answer(run, id, answer, now)
         case inputs.Start(start, by, history):
-            first = [] if history is None else [_first_step(start, now)]
+            first = [] if history is None else _opening(start, now)
             return [] if run.progress.seq else [Event(start, actor=by), *first]
         case inputs.Fork():
             return [] if run.progress.seq else _forked(input, now)
@@ -95,8 +95,10 @@ def decide(run: Run, input: inputs.Input, now: Instant) -> list[Event]:
             return steering.withdraw(run, input)
         case _ if run.ended:
             return []
-        case inputs.Begin() if not run.steps:
-            return [_first_step(run.start, now)]
+        case inputs.Begin() if not (run.steps or run.progress.queued_at):
+            return _opening(run.start, now)
+        case inputs.Admit() if run.progress.queued_at:
+            return [Event(e.RunAdmitted()), *([] if run.steps else [_first_step(run.start, now)])]
         case inputs.Cancel(by):
             return _interrupt(run, Failure(code=CANCELLED, message=f"{by} cancelled the run."), by)
         case inputs.Pause(code=str(code)) if run.progress.stuck_on in ("", code):
@@ -113,6 +115,8 @@ def decide(run: Run, input: inputs.Input, now: Instant) -> list[Event]:
 
 def proceed(run: Run, step: Step, now: Instant, context: DecisionContext) -> Next:
     """What a step does next, judging by the state alone."""
+    if run.progress.queued_at:
+        return []
     if moved := handoffs.follow(run, step):
         return [moved]
     if step.accounts and (kept := budgets.keep(run, step, now)):
@@ -171,6 +175,10 @@ def _keep_what_no_event_holds(run: Run, input: inputs.Input) -> None:
             team.decision = None if run.progress.paused or decision.mistake else decision
 
 
+def _opening(start: e.RunStarted, now: Instant) -> list[Event]:
+    return [Event(e.RunQueued(**dict(start.queue))) if start.queue else _first_step(start, now)]
+
+
 def _first_step(start: e.RunStarted, now: Instant) -> Event:
     root = start.definitions[start.target]
     kind: StepKind = "team" if root.kind == "workflow" else root.kind
@@ -181,11 +189,11 @@ def _first_step(start: e.RunStarted, now: Instant) -> Event:
 def _forked(fork: inputs.Fork, now: Instant) -> list[Event]:
     begun = any(each.type == e.StepStarted.TYPE for each in fork.forked.inherited)
     events = [Event(data, actor=fork.by) for data in (fork.start, fork.forked, *fork.then)]
-    return events if begun else [*events, _first_step(fork.start, now)]
+    return events if begun and not fork.start.queue else events + _opening(fork.start, now)
 
 
 def _interrupt(run: Run, cause: Failure, by: str = RUNTIME) -> list[Event]:
-    if run.steps:
+    if run.steps and not run.progress.queued_at:
         return [] if run.halting else [Event(e.StepInterrupted(cause=cause), run.root.path, by)]
     totals = run.progress.totals
     end = e.RunCancelled(reason=cause.message, **totals) if cause.code == CANCELLED else None
@@ -214,7 +222,7 @@ def _unless_news(run: Run, end: e.RunEnded) -> e.RunEnded:
 def _affected(run: Run, step: Step | None, data: Payload) -> list[Step]:
     """The steps that may have something to do after an event."""
     if step is None:
-        return list(run.open_steps()) if data.TYPE in ("run.resumed", "run.forked") else []
+        return list(run.open_steps()) if data.TYPE in ("run.resumed", "run.forked", "run.admitted") else []
     if data.TYPE == "step.interrupted":
         return list(step.open_steps())
     if not (step.accounts or step.parent):

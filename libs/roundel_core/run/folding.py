@@ -59,6 +59,11 @@ def _paused_or_resumed(run: Run, event: Event, data: Payload) -> None:
     run.paused_for = data.mistake.cause if isinstance(data, e.RunPaused) and data.mistake else None
 
 
+@on(e.RunQueued, e.RunAdmitted)
+def _queued_or_admitted(run: Run, event: Event, data: Payload) -> None:
+    """Only the run's progress changes."""
+
+
 @on(e.RunEnded)
 def _run_ended(run: Run, event: Event, data: e.RunEnded) -> None:
     run.end, run.ended_at = data, event.time

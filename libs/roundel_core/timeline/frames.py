@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from roundel_contracts import digits
 from roundel_contracts.base import Instant, Json
+from roundel_contracts.concurrency import RunQueue
 from roundel_contracts.events import UnknownEvent, upcast
 from roundel_contracts.masking import mask
 from roundel_contracts.values import shorten
@@ -123,6 +124,8 @@ _TELLINGS: dict[str, Callable[[Json], Telling]] = {
     "run.started": lambda d: {"summary": f"Run of {d['target']} started", "input": d["input"]},
     "run.forked": lambda d: {"summary": f"Forked from {d['parent']} at event {d['at']}"},
     "run.restored": lambda d: {"summary": "The database was restored; writes will ask first"},
+    "run.queued": lambda d: {"summary": "Run queued for a slot", "why": RunQueue.model_validate(d).rule},
+    "run.admitted": lambda d: {"summary": "Run got its slot"},
     "run.paused": _run_paused,
     "run.pinned": lambda d: {
         "summary": shorten(f"Pinned {', '.join([*d.get('definitions', ()), *d.get('tools', ())])}", 120)

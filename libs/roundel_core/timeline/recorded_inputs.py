@@ -39,6 +39,8 @@ def input_behind(commit: Sequence[Event], start: e.RunStarted, history: History)
             return inputs.Start(start, first.actor, history if second else None)
         case e.StepStarted(attempt=1) if "/" not in first.step:
             return inputs.Begin()
+        case e.RunQueued() | e.RunAdmitted():
+            return inputs.Begin() if isinstance(data, e.RunQueued) else inputs.Admit()
         case e.ReviewDecided():
             return inputs.Answered(data.id, Verdict(**dict(data)))
         case e.MessageReceived():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from roundel_contracts.base import Failure
 from roundel_contracts.conversation import TotalUsage
 from roundel_contracts.records import Record
 from roundel_contracts.views import HandoffView, RunSummary, RunView, StepView, SubagentStatus, SubagentView, Transition
@@ -64,9 +65,18 @@ def view(run: Run) -> RunView:
         retries=tuple(run.retries),
         messages=tuple(run.messages.values()),
         subagents=tuple(_subagents(run)),
+        queued_for=_queued_for(run),
         paused_for=None if run.ended else run.paused_for,
         compensated=tuple(run.ledger.undone.values()),
     )
+
+
+def _queued_for(run: Run) -> Failure | None:
+    if run.progress.status != "queued":
+        return None
+    if run.progress.queued_at and run.start.queue:
+        return Failure(code="concurrency_limit", message=f"{run.start.queue.rule} The run waits for its turn.")
+    return Failure(code="thread_busy", message="The run waits for an earlier run of its thread to end.")
 
 
 def erased_summary(first: Record, last: Record, target: str, usage: TotalUsage) -> RunSummary:

@@ -13,6 +13,7 @@ from roundel_contracts.seats import places, walk
 from roundel_core.expressions import schemas
 from roundel_core.strategies.team import JUDGE
 from roundel_core.validation.agents import agent_flaws
+from roundel_core.validation.concurrency_keys import key_flaws
 from roundel_core.validation.context import UNNAMED, ValidationContext
 from roundel_core.validation.fan_out_limits import fan_out_flaws
 from roundel_core.validation.members import channel_flaws, member_flaws, nesting_flaws
@@ -50,6 +51,7 @@ def check(definition: Agent | Team, context: ValidationContext) -> list[Flaw]:
         flaws += channel_flaws(getattr(each, "policy", None), (*path, "policy"), context.channels)
         stops = each.breakpoints.review if each.breakpoints else None
         flaws += channel_flaws(stops, (*path, "breakpoints", "review"), context.channels)
+    flaws += key_flaws(definition.concurrency_limit)
     if isinstance(definition, Agent):
         return [*flaws, *agent_flaws(definition, context)]
     if code_of(definition) or definition.strategy == PYTHON:

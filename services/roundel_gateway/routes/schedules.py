@@ -2,8 +2,14 @@
 
 from fastapi import APIRouter, Response
 
-from roundel_contracts.requests.schedules import CreateSchedule, DeleteSchedule, GetSchedule, ListSchedules
-from roundel_contracts.schedules import OF_WORKFLOW, NewSchedule, Schedule
+from roundel_contracts.requests.schedules import (
+    ChangeSchedule,
+    CreateSchedule,
+    DeleteSchedule,
+    GetSchedule,
+    ListSchedules,
+)
+from roundel_contracts.schedules import OF_WORKFLOW, NewSchedule, Schedule, ScheduleChange
 from roundel_contracts.views import Page
 from roundel_gateway.routes.parts import AfterName, Limit, Member, Viewer, ask, named, reply
 
@@ -28,6 +34,13 @@ async def list_schedules(visit: Viewer, limit: Limit = 100, after: AfterName = "
 async def get_schedule(visit: Viewer, name: str) -> Response:
     """With its next tick, its last tick and its last run."""
     return reply(await ask(visit, GetSchedule(workspace=visit.workspace, name=_named(name))))
+
+
+@router.put("/{name}", response_model=Schedule)
+async def change_schedule(visit: Member, name: str, change: ScheduleChange) -> Response:
+    """Change the keys that are given, or pause or resume it. After a change, its runs start in the caller's name."""
+    command = ChangeSchedule(caller=visit.caller, name=_named(name), change=change, given=change.given)
+    return reply(await ask(visit, command))
 
 
 @router.delete("/{name}", status_code=204)

@@ -21,10 +21,12 @@ from roundel_contracts.views import MessageView
 from roundel_core.kernel import inputs
 from roundel_core.timeline.replay import view
 from roundel_orchestrator.definitions.pins import DefinitionPinner, check_input
+from roundel_orchestrator.limits.keys import queue_of
+from roundel_orchestrator.limits.run_queues import RunQueues
+from roundel_orchestrator.limits.workspaces import ActiveRuns
 from roundel_orchestrator.runs.forks import ForkBuilder
 from roundel_orchestrator.runs.host import RunHost
 from roundel_orchestrator.runs.threads import ThreadQueue
-from roundel_orchestrator.workspaces import WorkspaceLimits
 from roundel_service import tracing
 from roundel_service.runtime import Runtime
 from roundel_store.appending import Conflict, KeyTaken, Place, StreamKey
@@ -44,14 +46,22 @@ class RunCommands:
     """Handles the requests that start a run or give it an input."""
 
     def __init__(
-        self, runtime: Runtime, host: RunHost, pinner: DefinitionPinner, threads: ThreadQueue, forks: ForkBuilder
+        self,
+        runtime: Runtime,
+        host: RunHost,
+        pinner: DefinitionPinner,
+        threads: ThreadQueue,
+        forks: ForkBuilder,
+        queues: RunQueues,
+        active: ActiveRuns,
     ) -> None:
         self._runtime = runtime
         self._host = host
         self._pinner = pinner
         self._threads = threads
         self._forks = forks
-        self._workspaces = WorkspaceLimits(runtime)
+        self._queues = queues
+        self._active = active
         self._starting: list[str] = []
 
     async def start(self, command: StartRun | ForkRun, lease: Lease | None = None) -> Started:
@@ -95,10 +105,21 @@ class RunCommands:
             return await self._begin(command, key, origin)
 
     async def _begin(self, command: StartRun | ForkRun, key: StreamKey | None, origin: _Origin) -> Started:
-        caller, limit = command.caller, self._runtime.settings.max_active_runs
+        workspace = command.caller.workspace
         if self._runtime.draining.is_set():
             raise Unavailable("The orchestrator is shutting down. Try again shortly.", "draining")
-        await self._workspaces.require_room(caller.workspace, self._host.runs, self._starting)
+        if limit := await self._active.own_limit(workspace):
+            async with self._active.reserved(workspace, command.run, limit):
+                started = await self._commit(command, key, origin)
+        else:
+            self._active.require_room_here(workspace, self._host.runs, self._starting)
+            started = await self._commit(command, key, origin)
+        if started.view and started.view.queued_for and started.view.queued_for.code == "concurrency_limit":
+            return Started(run=started.run, view=await self._queues.begin_if_due(started.run) or started.view)
+        return started
+
+    async def _commit(self, command: StartRun | ForkRun, key: StreamKey | None, origin: _Origin) -> Started:
+        caller, limit = command.caller, self._runtime.settings.max_active_runs
         if self._host.runs.active + len(self._starting) >= limit:
             detail = f"{limit} runs are active, which is the limit (ROUNDEL_MAX_ACTIVE_RUNS). Try again shortly."
             raise Refused(429, "overloaded", detail)
@@ -120,8 +141,12 @@ class RunCommands:
                         caller.workspace, start, command.continues
                     )
                 input = inputs.Start(start, caller.principal, await self._host.histories.of(caller.workspace, start))
-                if start.thread:
-                    return await self._threads.start(command, input, key)
+            if (queue := queue_of(input.start)) != input.start.queue:  # A fork has its parent's.
+                input.start = input.start.model_copy(update={"queue": queue})
+            if queue:
+                await self._queues.require_room(caller.workspace, queue)
+            if isinstance(command, StartRun) and isinstance(input, inputs.Start) and input.start.thread:
+                return await self._threads.start(command, input, key)
         finally:
             self._starting.remove(caller.workspace)
         seen = await self._host.start(command.run, input, caller, key, view, origin.place, origin.lease)

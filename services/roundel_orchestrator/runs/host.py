@@ -122,7 +122,7 @@ class RunHost:
                     run = self._current(cached) or await self._load(cached)
                     if epoch is not None and epoch > cached.epoch:
                         raise Conflict
-                    if isinstance(input, inputs.Begin) and not run.steps:
+                    if isinstance(input, inputs.Begin | inputs.Admit) and not (run.steps or run.start.forked_from):
                         run.history = await self.histories.of(cached.workspace, run.start)
                     took = isinstance(input, inputs.Wake) and await self._take_signals(cached, run)
                     changed = (epoch in (None, cached.epoch) and await self._advance(cached, run, input, key)) or took

@@ -18,6 +18,7 @@ from roundel_contracts.requests import ListRuns
 from roundel_contracts.views import Page, RunSummary
 from roundel_core.kernel.progress import CALLS, ENDINGS, Progress
 from roundel_core.timeline.replay import erased_summary
+from roundel_orchestrator.limits.queue_index import note_queues
 from roundel_orchestrator.runs.usage import put_usage
 from roundel_orchestrator.sql import SQL
 from roundel_service.clock import now
@@ -108,7 +109,8 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
         rest = (thread, forked_from or source, ended_at, not forked_from and source is not None)
         rows.append((id, first.workspace, first.position, shard_of(id), target, *state, *rest))
     if rows:
-        await connection.execute(SQL["put_runs"], *zip(*rows, strict=True))
+        left = await connection.fetch(SQL["put_runs"], *zip(*rows, strict=True))
+        await note_queues(connection, records, (queue for (queue,) in left))
     await put_usage(connection, usage)
     for record in records:
         if record.type == ErasureRequested.TYPE:

@@ -1,6 +1,7 @@
 """Tells a test's clock whether runs are at work and when the next is due, and wakes them once time has been skipped."""
 
 from roundel_core.kernel import inputs
+from roundel_orchestrator.limits.run_queues import RunQueues
 from roundel_orchestrator.runs.host import RunHost
 from roundel_orchestrator.runs.index import RunIndex
 from roundel_orchestrator.runs.shards import ShardLeases
@@ -19,6 +20,7 @@ class RunTimekeeper:
         index: RunIndex,
         shards: ShardLeases,
         threads: ThreadQueue,
+        queues: RunQueues,
         signals: SignalDelivery,
         triggers: EventTriggerRunner,
     ) -> None:
@@ -26,12 +28,15 @@ class RunTimekeeper:
         self._index = index
         self._shards = shards
         self._threads = threads
+        self._queues = queues
         self._signals = signals
         self._triggers = triggers
 
     async def catch_up(self) -> Outlook:
         self._host.reset_timers()
         await self._signals.sweep()
+        await self._index.projection.catch_up()
+        await self._queues.round()
         runs = await self._index.open_runs()
         await self._threads.sweep(await self._index.stalled_threads(self._shards.held))
         dues = {id: progress.wake_at for id, progress in runs.items()}

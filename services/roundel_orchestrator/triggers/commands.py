@@ -1,14 +1,16 @@
-"""The commands that make and delete schedules."""
+"""The commands that make, change and delete schedules."""
 
 from roundel_contracts.events import Payload
 from roundel_contracts.events.schedules import ScheduleCreated, ScheduleDeleted
-from roundel_contracts.problems import Refused, invalid, not_found
+from roundel_contracts.problems import Flaw, Refused, invalid, not_found
 from roundel_contracts.records import Head
 from roundel_contracts.requests import Done
-from roundel_contracts.requests.schedules import CreateSchedule, DeleteSchedule, GetSchedule
-from roundel_contracts.schedules import OF_WORKFLOW, Schedule, input_flaws
+from roundel_contracts.requests.schedules import ChangeSchedule, CreateSchedule, DeleteSchedule, GetSchedule
+from roundel_contracts.schedules import OF_WORKFLOW, NewSchedule, Schedule, input_flaws
 from roundel_contracts.views import NewRun
 from roundel_orchestrator.definitions.pins import DefinitionPinner, check_input
+from roundel_orchestrator.limits.keys import queue_of
+from roundel_orchestrator.triggers import ticks
 from roundel_orchestrator.triggers.schedule_state import stream_of
 from roundel_orchestrator.triggers.schedule_store import ScheduleStore
 from roundel_project import cron
@@ -27,16 +29,12 @@ class ScheduleCommands:
 
     async def create(self, command: CreateSchedule) -> Schedule:
         caller, new = command.caller, command.new
-        flaws = cron.flaws(new.cron, new.timezone, wall_time()) + input_flaws(new.input)
-        if flaws:
-            raise invalid("invalid_schedule", flaws)
-        # Refuses what could not start today.
-        check_input(await self._pinner.start_of(caller.workspace, NewRun(target=new.target, input=new.input)))
+        await self._check(caller.workspace, new)
 
         async def decide(head: Head) -> tuple[list[Payload], None]:
             names = await self._schedule_store.names(caller.workspace)
             if new.name in names:
-                raise Refused(409, "schedule_exists", f"There is a schedule {new.name!r}. Delete it to replace it.")
+                raise Refused(409, "schedule_exists", f"There is a schedule {new.name!r}. Change or delete it.")
             if sum(not name.startswith(OF_WORKFLOW) for name in names) >= MAX_SCHEDULES:
                 raise Refused(409, "too_many_schedules", f"A workspace holds {MAX_SCHEDULES}. Delete some.")
             first = cron.Cron(new.cron, new.timezone).next(wall_time())
@@ -46,6 +44,33 @@ class ScheduleCommands:
 
         await self._runtime.transact(stream_of(caller.workspace, new.name), caller, decide)
         return await self._schedule_store.get(GetSchedule(workspace=caller.workspace, name=new.name))
+
+    async def change(self, command: ChangeSchedule) -> Schedule:
+        caller, name, stream = command.caller, command.name, stream_of(command.caller.workspace, command.name)
+        given = {key: getattr(command.change, key) for key in command.given}
+        if given.pop("name", name) != name:
+            raise invalid("invalid_schedule", [Flaw.at(("name",), "A schedule keeps its name. Make another.")])
+        paused = given.pop("paused", None)
+
+        async def decide(head: Head) -> tuple[list[Payload], None]:
+            names = await self._schedule_store.names(caller.workspace)
+            entry = await self._schedule_store.entry(stream) if name in names else None
+            if not (entry and (made := entry.state.made)):
+                raise not_found("schedule", name, names)
+            new = made.schedule.model_copy(update=given)
+            if new.to_bytes() != made.schedule.to_bytes():
+                if name.startswith(OF_WORKFLOW):
+                    detail = (
+                        "This schedule is a workflow's cron trigger, so it can only be paused. Change the workflow."
+                    )
+                    raise Refused(409, "schedule_of_workflow", detail)
+                await self._check(caller.workspace, new)
+            return ticks.change(
+                entry.state, new, entry.state.paused if paused is None else paused, caller, wall_time()
+            ), None
+
+        await self._runtime.transact(stream, caller, decide)
+        return await self._schedule_store.get(GetSchedule(workspace=caller.workspace, name=name))
 
     async def delete(self, command: DeleteSchedule) -> Done:
         caller, name = command.caller, command.name
@@ -59,3 +84,11 @@ class ScheduleCommands:
             return [ScheduleDeleted(name=name)], Done()
 
         return await self._runtime.transact(stream_of(caller.workspace, name), caller, decide)
+
+    async def _check(self, workspace: str, new: NewSchedule) -> None:
+        """Refuses what could not start a run today."""
+        if flaws := cron.flaws(new.cron, new.timezone, wall_time()) + input_flaws(new.input):
+            raise invalid("invalid_schedule", flaws)
+        run = NewRun(target=new.target, input=new.input, metadata=ticks.metadata_of(new.name, wall_time()))
+        check_input(start := await self._pinner.start_of(workspace, run))
+        queue_of(start)

@@ -22,11 +22,11 @@ from roundel_contracts.records import Record
 from roundel_contracts.requests import StartRun
 from roundel_contracts.views import NewRun
 from roundel_core.expressions.conditions import holds
+from roundel_orchestrator.limits.workspaces import WorkspaceLimits
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.triggers.causes import CauseChains
 from roundel_orchestrator.triggers.schedule_runner import OUR_OWN_TROUBLE
 from roundel_orchestrator.triggers.trigger_store import SQL, Trigger, shard_of_trigger
-from roundel_orchestrator.workspaces import WorkspaceLimits
 from roundel_service import spans, tracing
 from roundel_service.notifications import notifiable
 from roundel_service.runtime import Runtime, now

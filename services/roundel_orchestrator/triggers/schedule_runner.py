@@ -18,11 +18,11 @@ from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.requests import Started, StartRun
 from roundel_contracts.views import NewRun
 from roundel_core.kernel.progress import ENDINGS
+from roundel_orchestrator.limits.workspaces import WorkspaceLimits
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.triggers.schedule_state import PendingTick, evolve, shard_of_schedule
 from roundel_orchestrator.triggers.schedule_store import ScheduleEntry, ScheduleStore
-from roundel_orchestrator.triggers.ticks import TickClock, after_failure, follow, objection, take_due
-from roundel_orchestrator.workspaces import WorkspaceLimits
+from roundel_orchestrator.triggers.ticks import TickClock, after_failure, follow, metadata_of, objection, take_due
 from roundel_service import spans, tracing
 from roundel_service.clock import wall_time
 from roundel_service.runtime import Runtime
@@ -101,7 +101,7 @@ class ScheduleRunner:
         schedule, trace = made.schedule, tracing.continued(None)
         spans.mark(f"schedule {made.name}", trace)
         caller = Caller(workspace=entry.stream.workspace, principal=made.created_by, via=made.via, traceparent=trace)
-        metadata = {"schedule": made.name, "tick": f"{pending.tick:%Y-%m-%dT%H:%M:%SZ}"}
+        metadata = metadata_of(made.name, pending.tick)
         new = NewRun(target=schedule.target, input=schedule.input, budget=schedule.budget, metadata=metadata)
         try:
             await self._workspaces.require_makers(caller.workspace, made.created_by, made.via)

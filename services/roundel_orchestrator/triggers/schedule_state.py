@@ -40,6 +40,7 @@ class ScheduleState(Contract):
     made: events.ScheduleCreated | None = None
     """None once it is deleted."""
     created_at: Instant | None = None
+    paused: bool = False
     next_tick: Instant | None = None
     pending: PendingTick | None = None
     last_tick: Tick | None = None
@@ -48,12 +49,14 @@ class ScheduleState(Contract):
     @property
     def behind(self) -> str | None:
         """The run that a queued tick waits for."""
-        return self.pending.behind if self.pending and not self.pending.orphaned else None
+        return self.pending.behind if self.pending and not (self.pending.orphaned or self.paused) else None
 
     @property
     def due_at(self) -> Instant | None:
         """From when there is something to do, whether or not that run ends."""
-        return self.pending.tick if self.pending and not self.behind else self.next_tick
+        if self.pending and not self.behind:
+            return self.pending.tick
+        return None if self.paused else self.next_tick
 
     def but(self, **changes: object) -> "ScheduleState":
         return self.model_copy(update=changes)
@@ -62,6 +65,12 @@ class ScheduleState(Contract):
 def evolve(state: ScheduleState, event: Event) -> ScheduleState:
     pending = state.pending
     match data := event.data:
+        case events.ScheduleChanged():
+            return state.but(made=data, next_tick=data.next_tick)
+        case events.SchedulePaused():
+            return state.but(paused=True)
+        case events.ScheduleResumed():
+            return state.but(paused=False, next_tick=data.next_tick)
         case events.ScheduleCreated():
             return state.but(made=data, created_at=event.time, next_tick=data.next_tick)
         case events.ScheduleDeleted():

@@ -91,7 +91,8 @@ def _view(state: ScheduleState, status: RunStatus | None) -> Schedule:
         **dict(state.made.schedule, name=state.name),
         created_by=state.made.created_by,
         created_at=state.created_at,
-        next_tick=state.next_tick,
+        paused=state.paused,
+        next_tick=None if state.paused else state.next_tick,
         last_tick=state.last_tick,
         last_run=LastRun(id=state.last_run, status=status or "running") if state.last_run else None,
     )

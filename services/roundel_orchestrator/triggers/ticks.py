@@ -3,6 +3,7 @@
 from itertools import islice, takewhile
 from typing import NamedTuple
 
+from roundel_contracts.access import Caller
 from roundel_contracts.base import Failure, Instant
 from roundel_contracts.events import Payload
 from roundel_contracts.events import schedules as events
@@ -43,10 +44,27 @@ def follow(state: ScheduleState, trigger: Trigger | None) -> list[Payload]:
     ]
 
 
+def change(state: ScheduleState, new: NewSchedule, paused: bool, by: Caller, now: Instant) -> list[Payload]:
+    """A new timing, like a schedule that is resumed, counts its ticks from now."""
+    assert state.made
+    old, name, changes = state.made.schedule, state.name, list[Payload]()
+    from_now = Cron(new.cron, new.timezone).next(max(now, state.last_tick.at) if state.last_tick else now)
+    if new.to_bytes() != old.to_bytes():
+        first = state.next_tick if (old.cron, old.timezone) == (new.cron, new.timezone) else from_now
+        assert first
+        made = {"schedule": new, "created_by": by.principal, "via": by.via}
+        changes.append(events.ScheduleChanged(name=name, **made, next_tick=first))
+    if paused != state.paused:
+        changes.append(
+            events.SchedulePaused(name=name) if paused else events.ScheduleResumed(name=name, next_tick=from_now)
+        )
+    return changes
+
+
 def take_due(stream: str, state: ScheduleState, moment: TickClock, open_run: str | None) -> list[Payload]:
     """Of the ticks that are due, only the latest can start a run. `open_run` is the last run, if it has not ended."""
     first, name, now = state.next_tick, state.name, moment.now
-    if not state.made or not first or first > now:
+    if not state.made or state.paused or not first or first > now:
         return []
     if state.pending and not (state.behind and open_run):
         return []  # That tick gets its outcome first.
@@ -67,6 +85,8 @@ def objection(state: ScheduleState, pending: PendingTick, moment: TickClock) -> 
     """Why a tick that has not started its run no longer may."""
     if pending.orphaned or not state.made:
         return Failure(code="schedule_deleted", message="The schedule was deleted before this tick started its run.")
+    if state.paused:
+        return Failure(code="schedule_paused", message="The schedule was paused before this tick started its run.")
     if pending.tick <= moment.restored_at:
         message = "Postgres was restored, and this tick's run may be among what was lost. Start it by hand if need be."
         return Failure(code="restored", message=message)
@@ -75,6 +95,11 @@ def objection(state: ScheduleState, pending: PendingTick, moment: TickClock) -> 
         message = f"The run was not started within {limit:g} seconds (catch_up_seconds)."
         return Failure(code="too_late", message=f"{message} {pending.delay.message}" if pending.delay else message)
     return None
+
+
+def metadata_of(name: str, tick: Instant) -> dict[str, str]:
+    """Of a tick's run."""
+    return {"schedule": name, "tick": f"{tick:%Y-%m-%dT%H:%M:%SZ}"}
 
 
 def after_failure(state: ScheduleState, pending: PendingTick, error: Failure, now: Instant) -> list[Payload]:

@@ -2,7 +2,7 @@
 """`client.schedules`."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 from roundel import calls
 from roundel_contracts.base import Json
@@ -39,6 +39,18 @@ class Schedules:
 
     def get(self, name: str) -> Schedule:
         return self._client.send(calls.get_schedule(name))
+
+    def update(self, name: str, **keys: Unpack[calls.ScheduleKeys]) -> Schedule:
+        """Change these keys, and keep the others. Its runs are then started in your name."""
+        return self._client.send(calls.change_schedule(name, keys))
+
+    def pause(self, name: str) -> Schedule:
+        """It has no ticks until it is resumed. The runs that it started go on."""
+        return self.update(name, paused=True)
+
+    def resume(self, name: str) -> Schedule:
+        """It ticks again from now on, and makes up for none."""
+        return self.update(name, paused=False)
 
     def delete(self, name: str) -> None:
         """The runs that it started go on."""

@@ -29,7 +29,7 @@ export function awaited(view, record) {
   if (hasEnded(view)) return null;
   if (view.paused_for) return `Paused until its code is mended. ${view.paused_for.message}`;
   if (view.status === "paused") return "Paused. Nothing more begins until somebody resumes it.";
-  if (view.status === "queued") return "Queued, behind an earlier run of its thread.";
+  if (view.status === "queued") return `Queued. ${view.queued_for.message}`;
   const open = [...record.calls.values()]
     .flat()
     .filter((call) => call.seq <= view.seq && statusAt(call, view.seq) === "running");

@@ -1,0 +1,38 @@
+"""Works out from the log which runs have a slot of their `concurrency_limit`. It is part of the index of runs.
+
+A queue's order is that of the log, so the runs ahead of one can only grow fewer. A slot that the index has handed out
+is therefore free however far the index trails, and no lock is needed, nor anything given back after a crash.
+"""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from roundel_contracts.concurrency import MAX_LIMIT, RunQueue
+from roundel_contracts.events.run import RunAdmitted, RunQueued
+from roundel_contracts.ids import shard_of
+from roundel_contracts.records import Record
+from roundel_contracts.values import digest
+from roundel_store.database import Connection
+from roundel_store.statements import statements
+
+SQL = statements(__file__)
+
+
+def name_of(workspace: str, queue: RunQueue) -> bytes:
+    return digest([workspace, queue.target, queue.key]).encode()
+
+
+async def note_queues(connection: Connection, records: Sequence[Record], left: Iterable[bytes]) -> None:
+    """`left` are the queues out of which these records have taken a run that ended."""
+    joined = []
+    for record in (it for it in records if it.type == RunQueued.TYPE and it.payload):
+        with suppress(ValueError):  # Its own orchestrator fails a run that cannot be read.
+            queue = RunQueued.from_bytes(record.payload or b"")
+            place = record.position, queue.limit, shard_of(record.stream)
+            joined.append((record.stream, name_of(record.workspace, queue), *place))
+    if joined:
+        await connection.execute(SQL["join_queues"], *zip(*joined, strict=True))
+    if admitted := [record.stream for record in records if record.type == RunAdmitted.TYPE]:
+        await connection.execute(SQL["mark_admitted"], admitted)
+    if changed := {*left, *(row[1] for row in joined)}:
+        await connection.execute(SQL["hand_out_slots"], list(changed), MAX_LIMIT)

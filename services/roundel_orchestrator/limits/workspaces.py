@@ -1,0 +1,72 @@
+"""Refuses a run that its workspace has no room for, or that is in the name of somebody who may start none."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from roundel_contracts.access import person
+from roundel_contracts.ids import shard_of
+from roundel_contracts.problems import Refused
+from roundel_orchestrator.limits.queue_index import SQL
+from roundel_orchestrator.runs.cache import RunCache
+from roundel_orchestrator.runs.shards import ShardLeases
+from roundel_service.runtime import Runtime
+from roundel_service.workspaces import WorkspaceTerms
+from roundel_store.projections import Projection
+
+_LIMIT_FRESH_SECONDS = 1
+
+
+class ActiveRuns:
+    """A workspace's own `active_runs` is counted in Postgres. The default guards one orchestrator, in its memory."""
+
+    def __init__(self, runtime: Runtime, shards: ShardLeases, index: Projection) -> None:
+        self._runtime = runtime
+        self._shards = shards
+        self._index = index
+        self._terms = WorkspaceTerms(runtime.log)
+
+    async def own_limit(self, workspace: str) -> int | None:
+        return (await self._terms.of(workspace, _LIMIT_FRESH_SECONDS)).active_runs
+
+    def require_room_here(self, workspace: str, runs: RunCache, starting: list[str]) -> None:
+        """`starting` has the workspace of each run that is not yet in `runs`. Join it before the next `await`."""
+        limit = self._runtime.settings.workspace_active_runs
+        if runs.active + len(starting) >= limit and runs.active_in(workspace) + starting.count(workspace) >= limit:
+            raise _full(limit, "ROUNDEL_WORKSPACE_ACTIVE_RUNS")
+
+    @asynccontextmanager
+    async def reserved(self, workspace: str, run: str, limit: int) -> AsyncIterator[None]:
+        """Around a run's first commit. If this process dies before that, the reservation goes with its lease."""
+        database, may_yet_begin = self._runtime.database, False
+        await self._index.catch_up()
+        if not await database.value(SQL["reserve_run"], workspace, run, self._shards.lease(shard_of(run)).token, limit):
+            raise _full(limit, "active_runs")
+        try:
+            yield
+        except Refused as refused:
+            may_yet_begin = refused.code == "outcome_unknown"
+            raise
+        finally:
+            if not may_yet_begin:
+                with suppress(Refused):  # Then it expires.
+                    await database.rows(SQL["drop_reservation"], run)
+
+
+def _full(limit: int, name: str) -> Refused:
+    detail = f"The workspace's limit of active runs is {limit} ({name}). Try again shortly."
+    return Refused(429, "workspace_limit", detail)
+
+
+class WorkspaceLimits:
+    """Checks that a schedule's or a trigger's author may still start runs."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._terms = WorkspaceTerms(runtime.log)
+
+    async def require_makers(self, workspace: str, by: str, via: str | None) -> None:
+        """For a schedule or a trigger, which starts runs in the name of whoever made it. `via` held the key, if set."""
+        terms, holder = await self._terms.of(workspace), via or by
+        if maker := terms.first_barred(by, via) or (person(holder) in terms.locked_out and holder):
+            detail = f"{maker} made this, and may no longer start runs in the workspace."
+            remedy = "To take it over, change the schedule or store a changed version of the workflow."
+            raise Refused(403, "maker_barred", f"{detail} {remedy}")
