@@ -32,8 +32,12 @@ def test_a_history_replaces_the_threads_even_if_it_is_empty():
     assert history_before(RunStarted(target="a", definitions={}), THREAD) is THREAD
 
 
-def test_a_greeting_is_not_the_first_message_and_a_blank_answer_is_none():
-    turns = told({"role": "assistant", "content": "Hello."}, {"role": "assistant", "content": " "})
+def test_a_greeting_is_not_the_first_message_and_a_blank_message_is_none():
+    turns = told(
+        {"role": "assistant", "content": "Hello."},
+        {"role": "assistant", "content": " "},
+        {"role": "user", "content": ""},
+    )
     assert turns == [("user", "Begin."), ("assistant", "Hello.")]
 
 

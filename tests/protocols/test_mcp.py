@@ -56,7 +56,7 @@ async def test_definitions_and_tools_are_listed_and_called_with_their_schemas(co
         lists = Draft202012Validator(tools["lists"].input_schema)
         assert lists.is_valid({"input": [{"order": "7"}]}) and not lists.is_valid({"input": [{}]})
         assert (await client.call_tool("judge", {"order": "7"})).structured_content == {"cents": 7}
-        assert (await client.call_tool("counter", {"input": "{}"})).structured_content == {"result": {"cents": 7}}
+        assert (await client.call_tool("counter", {"input": "{}"})).structured_content == {"cents": 7}
         odd = "${input} \u2028 é\n"
         assert said(await client.call_tool("echo", {"value": odd})) == odd
         progress = []

@@ -25,7 +25,7 @@ def _messages(turns: Sequence[Turn], tools: Container[str]) -> Iterator[Message]
     """Providers want each call's result straight after it, no id twice, and no call of a tool that is not offered."""
     results = _results(turns)
     for nth, turn in enumerate(turns):
-        if turn["role"] == "user":
+        if turn["role"] == "user" and turn["content"] != "":
             yield wording.opening(turn["content"], ())
         if turn["role"] != "assistant":
             continue

@@ -30,7 +30,7 @@ from roundel_gateway.access import model_keys
 from roundel_gateway.protocols import a2a_tasks as tasks
 from roundel_gateway.protocols import exposed, starts, turns
 from roundel_gateway.protocols.exchanges import json_response, no_route, require_method, while_connected
-from roundel_gateway.protocols.follower import Follower, Text, speaks_for_itself
+from roundel_gateway.protocols.follower import Follower, Text, needs_mending, speaks_for_itself
 from roundel_gateway.routes.parts import ask, named
 from roundel_gateway.routes.reviews import cast_vote
 from roundel_gateway.visits import Visit
@@ -109,7 +109,7 @@ class _Handler(RequestHandler):
         with self._in_a2a_terms():
             self._visit.require("member")
             await ask(self._visit, CancelRun(run=(await self._run(params.id)).id, caller=self._visit.caller))
-            run = await Follower(self._visit, params.id).until(_waits)
+            run = await Follower(self._visit, params.id).until(lambda run: run.progress.status == "waiting")
             if run.progress.status in ("succeeded", "failed"):
                 raise errors.TaskNotCancelableError(f"The task has {run.progress.status}.")
             return tasks.task_of(run)
@@ -195,7 +195,7 @@ def _error_for(refused: Refused) -> errors.A2AError:
 
 
 def _waits(run: Run) -> bool:
-    return run.progress.status == "waiting"
+    return run.progress.status == "waiting" or needs_mending(run)
 
 
 def _asks(status: a2a.TaskStatus) -> bool:

@@ -22,7 +22,7 @@ from roundel_gateway.pending_reviews import as_they_stand
 from roundel_gateway.protocols import exposed, starts, turns
 from roundel_gateway.protocols.ag_ui_events import EventWriter
 from roundel_gateway.protocols.exchanges import bad_request, body_of, no_route
-from roundel_gateway.protocols.follower import Follower, failure_of, pending_reviews
+from roundel_gateway.protocols.follower import Follower, failure_of, needs_mending, pending_reviews
 from roundel_gateway.routes.parts import ask, named
 from roundel_gateway.routes.reviews import cast_vote
 from roundel_gateway.streams.feeds import EventStream, Feed
@@ -162,14 +162,14 @@ async def _events(visit: Visit, follower: Follower, asked: ui.RunAgentInput, clo
     )
     async with follower.updates(live_text=True) as updates:
         async for update in updates:
-            if update is None and run.progress.status == "waiting" and not closed & run.progress.reviews:
+            is_interrupted = run.progress.status == "waiting" and not closed & run.progress.reviews
+            if update is None and (is_interrupted or needs_mending(run)):
                 break
             yield b"" if update is None else _encoded(writer.events(update))
     last = ui.RunFinishedEvent(thread_id=thread, run_id=asked.run_id, usage=_usage(run))
-    if run.ended:
-        await starts.note_answered(visit, run)
+    await starts.note_answered(visit, run)
     match run.progress.status:
-        case "failed":
+        case "failed" | "paused":
             failure = failure_of(run).problem
             yield _encoded(
                 [*writer.closing(), ui.RunErrorEvent(message=failure.detail, code=failure.code, usage=last.usage)]

@@ -25,7 +25,7 @@ from roundel_gateway.protocols.exchanges import (
     require_method,
     while_connected,
 )
-from roundel_gateway.protocols.follower import Follower, Text, failure_of, speaks_for_itself
+from roundel_gateway.protocols.follower import Follower, Text, failure_of, needs_mending, speaks_for_itself
 from roundel_gateway.streams.feeds import EventStream, Feed
 from roundel_gateway.visits import Visit
 
@@ -118,7 +118,7 @@ async def _complete(visit: Visit, request: Request) -> Response:
         with_usage = bool(asked.stream_options and asked.stream_options.include_usage)
         response = EventStream(visit, _chunks(visit, follower, with_usage), ends_itself=True)
     else:
-        run = await while_connected(request, follower.until())
+        run = await while_connected(request, follower.until(needs_mending))
         message = {"role": "assistant", "content": await _answer(visit, run), "refusal": None}
         choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": "stop"}
         response = json_response(_envelope(run, "chat.completion", [choice]) | {"usage": _usage(run)})
@@ -212,6 +212,8 @@ async def _chunks(visit: Visit, follower: Follower, with_usage: bool) -> Feed:
                     said, between = "", _BROKEN_OFF
                 case Event(data=e.ReviewRequested(id=id)):
                     yield b": waiting for the review %b\n\n" % id.encode()
+                case None if needs_mending(run):
+                    break
                 case None:
                     yield b""
     if (answer := await _answer(visit, run)) != said:

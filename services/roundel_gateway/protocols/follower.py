@@ -121,8 +121,17 @@ def what_it_waits_for(run: Run) -> str:
         case "sleeping":
             return "It waits for a timer or a signal."
         case "paused":
-            return "It is paused."
+            return (
+                f"It is paused until its code is mended: {run.paused_for.message}"
+                if run.paused_for
+                else "It is paused."
+            )
     return ""
+
+
+def needs_mending(run: Run) -> bool:
+    """Whether a mistake in a workflow's code has paused the run. No client should be left waiting for that."""
+    return run.progress.status == "paused" and run.paused_for is not None
 
 
 def speaks_for_itself(run: Run, step: str) -> bool:
@@ -133,7 +142,10 @@ def speaks_for_itself(run: Run, step: str) -> bool:
 
 
 def failure_of(run: Run) -> Refused:
-    """Why a run that has ended gave no answer. No client retries a 424."""
+    """Why a run that has ended, or needs mending, gave no answer. No client retries a 424."""
+    if run.paused_for and not run.ended:
+        detail = f"The run {run.id} is still open, and the same request takes it up. {what_it_waits_for(run)}"
+        return Refused(424, run.paused_for.code, detail)
     if isinstance(run.end, e.RunCancelled):
         return Refused(424, "run_cancelled", f"The run {run.id} was cancelled: {run.end.reason}")
     assert run.error

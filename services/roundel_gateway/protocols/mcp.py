@@ -105,8 +105,7 @@ class _Handlers:
                     visit, opening, content, attempt=repeated or "", call=call, unheard=unheard
                 )
             run = await self._follow(ctx, joined.run)
-            if run.ended:
-                await starts.note_answered(visit, run, call)
+            await starts.note_answered(visit, run, call)
         except Refused as refused:
             if refused.code == "not_exposed":
                 raise MCPError(types.INVALID_PARAMS, refused.problem.detail) from None

@@ -22,7 +22,7 @@ class ServedDefinition:
     target: Agent | Team
 
     def listed(self) -> types.Tool:
-        target, takes, gives = self.target, self.target.input_schema, output_schema(self.target)
+        target, takes, gives = self.target, _inlined(self.target.input_schema), _inlined(output_schema(self.target))
         if not _is_an_object(takes):
             of_an_agent = {"type": "string", "description": "What you want of it."}
             takes = _under("input", takes or (of_an_agent if self._needs_input else {}), required=self._needs_input)
@@ -34,7 +34,7 @@ class ServedDefinition:
     def run_for(self, arguments: dict[str, Json]) -> tuple[NewRun, Json]:
         """With what tells this call from others. The input's own schema is checked as the run starts."""
         input: Json = arguments
-        if not _is_an_object(self.target.input_schema):
+        if not _is_an_object(_inlined(self.target.input_schema)):
             if arguments.keys() - {"input"} or (self._needs_input and not arguments):
                 raise invalid("invalid_input", [Flaw.at((), "Give one argument, `input`.")])
             input = arguments.get("input")
@@ -66,9 +66,18 @@ class ServedTool:
 
 def structured(target: Agent | Team, output: Json) -> Json:
     """A run's output in the form that `listed` gives its schema."""
-    if (schema := output_schema(target)) and not _is_an_object(schema):
+    if (schema := _inlined(output_schema(target))) and not _is_an_object(schema):
         return {"result": output}
     return output if isinstance(output, dict) else None
+
+
+def _inlined(schema: dict[str, Json] | None) -> dict[str, Json] | None:
+    """A schema that is only a reference to one of its `$defs`, as that of a workflow's model is, as that one."""
+    match schema:
+        case {"$ref": str(reference), "$defs": dict(known), **rest} if rest.keys() <= {"title", "description"}:
+            if isinstance(found := known.get(reference.removeprefix("#/$defs/")), dict) and "$defs" not in found:
+                return {**found, **rest, "$defs": known}
+    return schema
 
 
 def _is_an_object(schema: dict[str, Json] | None) -> bool:

@@ -82,8 +82,8 @@ async def by_content(
 
 
 async def note_answered(visit: Visit, run: Run, call: str = "") -> None:
-    """The run's ending is about to be sent, so the same request is no retry from now on."""
-    if run.started_by == visit.caller.principal:
+    """If the run has ended, that is about to be sent, and so the same request is no retry from now on."""
+    if run.ended and run.started_by == visit.caller.principal:
         await visit.runtime.database.rows(SQL["note_answered"], run.id, call)
 
 
