@@ -2,11 +2,14 @@
 
 import re
 from base64 import b64decode
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 from roundel_contracts.attachments import UNKNOWN_TYPE, Content
 
 _STARTS = {
-    "application/zip": rb"PK\x03\x04",
+    "application/zip": rb"PK(?:\x03\x04|\x05\x06)",
     "application/gzip": rb"\x1f\x8b\x08",
     "audio/wav": rb"RIFF.{4}WAVE",
     "audio/mpeg": rb"ID3[\x02-\x04]",
@@ -17,18 +20,60 @@ _STARTS = {
     "image/bmp": rb"BM.{4}\x00{4}",
     "image/tiff": rb"II\*\x00|MM\x00\*",
     "application/vnd.sqlite3": rb"SQLite format 3\x00",
+    "image/avif": rb"\x00\x00..ftypavi",
+    "image/heic": rb"\x00\x00..ftyp(?:hei|mif)",
+    "image/vnd.microsoft.icon": rb"\x00\x00\x01\x00[\x01-\x10]\x00[\x10\x18\x20\x30\x40]{2}",
+    "audio/mp4": rb"\x00\x00..ftypM4A",
+    "audio/midi": rb"MThd\x00",
+    "video/quicktime": rb"\x00\x00..ftypqt",
+    "font/woff": rb"wOFF(?:\x00\x01|OTTO)",
+    "font/woff2": rb"wOF2(?:\x00\x01|OTTO)",
+    "application/x-bzip2": rb"BZh[1-9]1AY&SY",
+    "application/x-xz": rb"\xfd7zXZ",
+    "application/x-7z-compressed": rb"7z\xbc\xaf",
+    "application/zstd": rb"\x28\xb5\x2f\xfd",
+    "application/vnd.rar": rb"Rar!\x1a",
+    "application/vnd.apache.parquet": rb"PAR1\x15",
+    "application/wasm": rb"\x00asm",
+    "application/x-elf": rb"\x7fELF",
+    "application/x-npy": rb"\x93NUMPY",
+    "application/x-ole-storage": rb"\xd0\xcf\x11\xe0",
 }
+_IN_BASE64 = (
+    *("iVBOR", "/9j/", "_9j_", "R0lGOD", "UklGR", "JVBERi", "UEs", "H4sI", "SUQz", "T2dnU", "ZkxhQ", "GkXf"),
+    *("Qk0", "Qk1", "Qk2", "Qk3", "SUkqA", "TU0AK", "U1FMa", "TVRoZ", "d09G", "Qlpo", "/Td6W", "_Td6W", "N3q8r"),
+    *("KLUv", "UmFyI", "UEFSM", "AGFzb", "f0VMR", "k05VT", "0M8R4", "AAA...Z0eX", "AAABAA"),
+)
+"""How the base64 of each kind that `media_type_of` knows begins."""
+_CURSORS_TOO = ("application/gzip", "application/zstd")
 
 _DIGIT = "[A-Za-z0-9+/_-]"
 _BREAK = r"(?:\r?\n|(?:\\++r)?\\++n)"
+_USUAL_LINE = f"(?:{_DIGIT}{{76}}|{_DIGIT}{{64}}|{_DIGIT}{{60}}){_BREAK}"
+_SIGNATURE = f"(?:{'|'.join(_IN_BASE64)})".replace("/", r"\\*+/")
 _RUN = re.compile(
-    rf"""(?<!{_DIGIT})
+    rf"""(?:(?<!{_DIGIT})(?!(?<=\\)[nrt])|(?<=\\[nrt]))  # JSON writes a line break with a letter.
     (?:(?=(?:{_DIGIT}|\\/){{24}})(?![0-9a-f-]++(?!{_DIGIT}))  # Not a hash or a UUID.
       |(?:(?<=;base64,)|(?<=64":")|(?<=64":\ ")|(?<=64\\":\\"))(?={_DIGIT}{{2}}))
-    (?:{_DIGIT}{{76}}{_BREAK}|{_DIGIT}{{64}}{_BREAK}|{_DIGIT}{{60}}{_BREAK})*+{_DIGIT}*+(?:\\++/{_DIGIT}*+)*+={{0,2}}""",
+    (?:{_USUAL_LINE})*+{_DIGIT}*+(?:\\++/{_DIGIT}*+)*+={{0,2}}""",
     re.VERBOSE,
 )
 """What may be base64: in one piece or in lines of the usual lengths, perhaps with its slashes escaped."""
+_FILE_START = re.compile(
+    rf"(?=[{''.join(each[0] for each in _IN_BASE64)}])"
+    rf"(?:(?<![A-Za-z0-9+])|(?<=\\[nrt])|(?<=%[0-9A-F]{{2}})|(?<=\\u[0-9a-f]{{4}})){_SIGNATURE}"
+)
+_FILE = re.compile(
+    rf"""(?:
+      (?:{_USUAL_LINE}(?={_DIGIT})(?![A-Za-z][a-z]*+(?!{_DIGIT}|=))
+        |(?:{_DIGIT}{{4}}){{8,32}}+(?:{_BREAK}[ ]*+|[ ])(?={_DIGIT}{{32}}|{_DIGIT}{{2,}}+=++(?!{_DIGIT})))
+      (?!iVBOR|R0lGOD|JVBERi|[0-9a-f-]{{32,}}+(?!{_DIGIT}))  # Not the next file, a hash or a UUID.
+    )*+(?:{_DIGIT}++|\\++/|%2[BbFf]|\\u002[Bb])*+(?:=|%3[Dd]|\\u003[Dd]){{0,2}}""",
+    re.VERBOSE,
+)
+"""The base64 of a file that has begun: in lines of any length, or escaped for a URL or for JSON."""
+_ESCAPE = re.compile(r"(?:%|\\u00)([23][BDFbdf])| ")
+_DEEP_IN_A_RUN = re.compile(rf"{_DIGIT}{{128}}\Z")
 _VALUE_FOLLOWS = r"""\\*["']\s?:\s?b?\\*["']"""
 _DATA_URL = re.compile(r"data:([\w.+-]{1,60}/[\w.+-]{1,120})(?:;[\w.%=-]{1,100}){0,5};base64,\Z")
 _SAID_TO_BE = re.compile(rf"(?:[bB]ase64|b64|b64_json){_VALUE_FOLLOWS}\Z")
@@ -36,19 +81,20 @@ _UNDER_A_DATA_KEY = re.compile(rf"(?i:data|blob|content|bytes|body|image|audio){
 _TYPE_NEARBY = re.compile(rf"(?i:(?:mime|media|content)[_-]?type{_VALUE_FOLLOWS}|encoding{_VALUE_FOLLOWS}base64)")
 _TO_BE_PASSED_ON = re.compile(
     r"(?:cursor|token|next|prev|page|marker|continu|after|before|state|session|key|sig|cert|auth|bearer|cookie|ssh-"
-    r"|handle|etag|id\b)[^,{}]{0,30}\Z|[.%=?&]\Z",
+    r"|handle|etag|scroll|offset|resume|id\b)[^,{}]{0,30}\Z|[.%=?&]\Z",
     re.IGNORECASE,
 )
 """What comes before a value that a model may have to repeat, or before a later part of a URL or a JWT."""
-_FILE_STARTS = re.compile("iVBOR|[/_]9j[/_]|R0lG|UklG|JVBE|UEsD|SUQz|T2dn|ZkxhQ|AAA|GkXf|Qk|SUkq|TU0A|U1FM")
-"""Of the kinds that `media_type_of` knows. Not gzip's, since cursors are gzipped too."""
 _WORDS = re.compile(r"(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+(?![a-z])|[0-9/_-])++")
 _NEARBY, _LONGEST_KEY = 200, 30
 _LOOK_AHEAD = 10_000
 _LONGEST_EXAMPLE = 200
 """A shorter run that ends in dots only shows what base64 looks like."""
+_SHORTEST_FILE = 16
+"""A shorter run with no padding is a signature, which a program may test for."""
 LONGEST_ID, LONGEST_TOKEN = 128, 4096
-_SIGNS = ("ase64", "b64", "iVBORw0KGg", "JVBERi0", "/9j/", "R0lGOD", "UEsDB", "imeType", "ime_type")
+_SIGNS = ("ase64", "b64", "imeType", "ime_type")
+_SIGNS_OF_FILES = {each.rpartition(".")[2].strip("/_") for each in _IN_BASE64}
 _AS_SHAPES = bytes(ord("x" if re.match(_DIGIT, chr(code)) or chr(code) == "\\" else " ") for code in range(256))
 
 
@@ -89,15 +135,31 @@ def without_base64(
     What is left out is added to `taken`.
     """
     enough = len(text) if enough is None else enough
+    # A long run of other data may stand before a file, and leave room for it once it is marked.
+    if any(map(text.__contains__, _SIGNS_OF_FILES)):
+        text = _with_marks(text, len(text), _FILE_START, _file_at, taken)
     if not _may_hold_base64(text[: enough + _LOOK_AHEAD]):
         return text
+    return _with_marks(text, enough, _RUN, partial(_binary_at, bare), taken)
+
+
+class _Span(NamedTuple):
+    """A stretch of text, and the binary data that it holds, if any."""
+
+    start: int
+    end: int
+    content: Content | None = None
+
+
+def _with_marks(
+    text: str, enough: int, pattern: re.Pattern[str], read: Callable[[str, int], _Span], taken: list[Content] | None
+) -> str:
     pieces, done, position = [], 0, 0
-    while enough > 0 and (start := _RUN.search(text, position, done + enough + _LOOK_AHEAD)):
-        found = _RUN.match(text, start.start()) or start  # It may go on past the part that was searched.
-        position = found.end()
-        if marked := _binary_in(found, bare):
-            begins, content = marked
-            pieces.append(f"{text[done:begins]}[{mark_for(len(content.data), content.media_type)}]")
+    while enough > 0 and (found := pattern.search(text, position, done + enough + _LOOK_AHEAD)):
+        start, end, content = read(text, found.start())  # It may go on past the part that was searched.
+        position = max(end, found.start() + 1)
+        if content:
+            pieces.append(f"{text[done:start]}[{mark_for(len(content.data), content.media_type)}]")
             if taken is not None:
                 taken.append(content)
             done, enough = position, enough - len(pieces[-1])
@@ -110,25 +172,48 @@ def _may_hold_base64(text: str) -> bool:
     return b"x" * 44 in shapes or any(map(text.__contains__, _SIGNS))
 
 
-def _binary_in(found: re.Match[str], bare: int) -> tuple[int, Content] | None:
-    """Where the mark for a run begins, and the data. None if the run is to be shown."""
-    run, text, start = found[0], found.string, found.start()
-    if len(run) < _LONGEST_EXAMPLE and text.startswith(("...", "…"), found.end()):
-        return None
-    before = text[max(0, start - _NEARBY) : start]
+def _file_at(text: str, start: int) -> _Span:
+    """Base64 whose first bytes show a kind of file, however short it is and whatever stands before it."""
+    before, head = text[max(0, start - _NEARBY) : start], _FILE.match(text, start, start + 48)
+    kind = media_type_of(_bytes_in(head[0])) if head else None
+    if not kind or (kind in _CURSORS_TOO and _TO_BE_PASSED_ON.search(before[-50:])):
+        return _Span(start, start)
+    if (_DEEP_IN_A_RUN.search(before) and _looks_encoded(before)) or not (found := _FILE.match(text, start)):
+        return _Span(start, start)
+    if _is_an_example(found) or (len(found[0]) < _SHORTEST_FILE and not found[0].endswith("=")):
+        return _Span(start, found.end())
+    url = _DATA_URL.search(before)
+    return _Span(start - len(url[0]) if url else start, found.end(), Content(kind, _bytes_in(found[0])))
+
+
+def _binary_at(bare: int, text: str, start: int) -> _Span:
+    """Base64 of any other binary data, if the text around it or its length says so."""
+    if not (found := _RUN.match(text, start)) or _is_an_example(found):
+        return _Span(start, found.end() if found else start)
+    run, before = found[0], text[max(0, start - _NEARBY) : start]
     url = _DATA_URL.search(before) if before.endswith(";base64,") else None
     if not (url or _is_named(found, before) or (len(run) > bare and _is_bare_data(run, before))):
-        return None
-    if not (data := from_base64(run)) or as_plain_text(data) is not None:
-        return None
+        return _Span(start, found.end())
     declared = url[1].lower() if url else UNKNOWN_TYPE
-    return start - len(url[0]) if url else start, Content(media_type_of(data) or declared, data)
+    if not (data := _bytes_in(run)) or (as_plain_text(data) is not None and not declared.startswith("image/")):
+        return _Span(start, found.end())
+    return _Span(start - len(url[0]) if url else start, found.end(), Content(media_type_of(data) or declared, data))
+
+
+def _bytes_in(run: str) -> bytes:
+    """One that was cut short may end with a digit that makes no byte."""
+    run = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else "", run)
+    return from_base64(run) or from_base64(run.rstrip()[:-1]) or b""
+
+
+def _is_an_example(found: re.Match[str]) -> bool:
+    return len(found[0]) < _LONGEST_EXAMPLE and found.string.startswith(("...", "…"), found.end())
 
 
 def _is_named(found: re.Match[str], before: str) -> bool:
-    """Whether its first bytes, its key or a key beside it says that it is a file."""
+    """Whether its key or a key beside it says that it is a file."""
     run, key = found[0], before[-_LONGEST_KEY:]
-    if _SAID_TO_BE.search(key) or (_FILE_STARTS.match(run) and media_type_of(from_base64(run[:24]) or b"")):
+    if _SAID_TO_BE.search(key):
         return True
     around = before + found.string[found.end() : found.end() + _NEARBY]
     return bool(_UNDER_A_DATA_KEY.search(key) and _TYPE_NEARBY.search(around)) and not _WORDS.fullmatch(run)

@@ -1,10 +1,14 @@
 """What a tool returns keeps its data or is refused; binary data and secrets do not reach the model as text."""
 
+import bz2
+import gzip
 import html
 import json
+import lzma
 import random
 import shlex
 import sqlite3
+import textwrap
 from array import array
 from base64 import b64encode, encodebytes
 from collections import UserString, deque, namedtuple
@@ -176,11 +180,62 @@ def test_base64_in_text_is_kept_for_other_tools_and_described_for_the_model(text
     assert (kept(text), shown(text), shown([text])) == (text, seen, as_text([seen]))
 
 
+GIF = b"GIF89a\1\0\1\0\0\xff\0,\0\0\0\0\1\0\1\0\0\2\0;"
+FILES = {
+    "image/gif": GIF,
+    "image/png": PNG[:8],
+    "application/pdf": b"%PDF-1.4\n%%EOF",
+    "image/jpeg": b"\xff\xd8\xff\xe0" + NOISE[:900],
+    "application/zip": b"PK\5\6" + bytes(18),
+    "application/x-bzip2": bz2.compress(b"a"),
+    "application/x-xz": lzma.compress(b"a"),
+    "image/avif": b"\0\0\0\x1cftypavif" + bytes(8),
+    "application/wasm": b"\0asm\1\0\0\0",
+}
+
+
+@pytest.mark.parametrize("kind", FILES)
+@pytest.mark.parametrize(
+    "around", ["{}", "cursor: {}", "Shot:\n{}\nDone", "a\t{} id=7", "https://a.example/i/{}", "?token={}&a=1", "img_{}"]
+)
+def test_a_known_kind_of_file_is_marked_at_any_length_and_place(kind, around):
+    text, seen = around.format(b64(FILES[kind])), around.format(f"[{len(FILES[kind])} bytes of {kind}]")
+    assert (shown(text), shown({"next": text})) == (seen, as_text({"next": seen}))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda it: "\n".join(textwrap.wrap(it, 72)),
+        lambda it: "\r\n  ".join(textwrap.wrap(it, 76)),
+        lambda it: quote(it, safe="").replace("%2F", "/", 2),
+        lambda it: it.replace("+", "\\u002B").replace("/", "\\/"),
+    ],
+)
+def test_a_file_is_marked_whole_however_it_is_wrapped_or_escaped(write):
+    assert shown(write(b64(PNG + NOISE[:1000]))) == "[1048 bytes of image/png]"
+
+
+def test_other_data_is_marked_after_an_escaped_line_break_and_when_it_is_cut_short():
+    assert shown([f"Got:\n{b64(NOISE[:300])}"]) == '["Got:\\n[300 bytes of binary data]"]'
+    assert shown(b64(NOISE)[:401]) == "[300 bytes of binary data]"
+
+
+def test_gzip_is_a_file_unless_it_is_a_cursor():
+    packed = b64(gzip.compress(b"7"))
+    assert json.loads(shown({"file": packed, "cursor": packed})) == {
+        "file": "[21 bytes of application/gzip]",
+        "cursor": packed,
+    }
+
+
 def test_tokens_hashes_and_sequences_are_no_binary_data():
     result = {"cursor": b64(NOISE[:1500]), "data": f"0x{NOISE.hex()}", "dna": "ACGT" * 2000, "blob": "main"}
     result |= {"jwt": f"eyJhIjoxfQ.eyJhIjoxfQ.{b64(NOISE[:256])}", "link": f"https://a.example/?s={b64(NOISE[:300])}"}
     result |= {"path": "/srv/Reports/Quarterly_2030/Zurich-Jakarta/Oxbow/viewing_glyph_fix/Monday-459678" * 3}
     result["page"] = {"mimeType": "text/plain", "content": "internationalization_settings_page"}
+    result["code"] = 'if url.startswith(("iVBORw0KGgo", "/9j/", "R0lGODlh")):'
+    result["ids"] = [b64(NOISE[n : n + 24]) for n in range(150)]
     result["hashes"] = "\n".join(NOISE[n : n + 32].hex() for n in range(100))
     assert json.loads(shown(result)) == result
 
