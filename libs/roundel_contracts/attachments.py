@@ -17,8 +17,15 @@ _MEDIA_TYPE = r"[a-z0-9.+_-]{1,60}/[a-z0-9.+_-]{1,120}"
 REFERENCE = re.compile(
     rf"{SCHEME}({_MEDIA_TYPE});size=([0-9]{{1,12}})(?:;pages=([0-9]{{1,7}}))?;sha256=([0-9a-f]{{64}})"
 )
+REFERENCE_AS_URL = re.compile(rf"""(?<![^"'(=]){REFERENCE.pattern}""")
+"""One that begins a string, or stands where HTML, Markdown or JSON has a URL. Any other is only spoken of."""
 _REFERENCE_IN_BYTES = re.compile(REFERENCE.pattern.encode())
 _DATA_URL = re.compile(r"data:([^,;]{0,200})((?:;[^,;]{0,300}){0,10}),", re.IGNORECASE)
+_BARE = re.compile(
+    r"data:(?:image/(?:png|jpe?g|gif|webp)|application/pdf)(?:;[\w.%-]{1,40}=[^,;]{1,200}){0,5};base64,"
+    r"(?:[\w+/-]{4})++(?:[\w+/-]{2}(?:==)?|[\w+/-]{3}=?)?+",
+    re.ASCII,
+)
 _IMAGES = {
     "image/png": rb"\x89PNG",
     "image/jpeg": rb"\xff\xd8\xff",
@@ -147,6 +154,18 @@ def attachments_in(value: Json) -> list[dict[str, Json]]:
                 waiting += reversed(item.values())
         elif isinstance(item, list | tuple):
             waiting += reversed(item)
+    return found
+
+
+def bare_urls_in(value: Json) -> list[str]:
+    """The strings at any depth that are a reference, or the `data:` URL of an image or a PDF, and nothing more."""
+    found, waiting = [], [value]
+    while waiting:
+        if isinstance(item := waiting.pop(), str):
+            if item.startswith(("data:", SCHEME)) and (REFERENCE.fullmatch(item) or _BARE.fullmatch(item)):
+                found.append(item)
+        elif isinstance(item, dict | list | tuple):
+            waiting += reversed(item.values() if isinstance(item, dict) else item)
     return found
 
 

@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager
 from secrets import token_hex
 from typing import TypeVar
 
+from pydantic_core import to_json
+
 from roundel_contracts.attachments import (
     PDF,
     SCHEME,
@@ -13,8 +15,10 @@ from roundel_contracts.attachments import (
     Content,
     Reference,
     attachments_in,
+    bare_urls_in,
+    digests_in,
     is_data_url,
-    with_attachments,
+    with_strings,
 )
 from roundel_contracts.base import Contract, Json
 from roundel_contracts.conversation import Prompt
@@ -41,7 +45,8 @@ class Attachments:
 
     async def stored(self, workspace: str, holder: str, value: Json, scrubber: Scrubber | None = None) -> Json:
         """The value with references, whose attachments the stream `holder` now holds. Raises `BadAttachment`."""
-        inline = {each["url"]: each for each in attachments_in(value) if is_data_url(each["url"])}
+        inline = {url: {"type": "file", "url": url} for url in bare_urls_in(value) if is_data_url(url)}
+        inline |= {each["url"]: each for each in attachments_in(value) if _holds_its_bytes(each["url"])}
         if not inline:
             return value
         if len(inline) > MAX_ATTACHMENTS:
@@ -54,9 +59,7 @@ class Attachments:
         await store.put(
             self._database, workspace, holder, {it.sha256: contents[url].data for url, it in references.items()}
         )
-        return with_attachments(
-            value, lambda it: it | {"url": references[it["url"]].url} if it["url"] in inline else it
-        )
+        return with_strings(value, lambda text: references[text].url if text in references else text)
 
     @asynccontextmanager
     async def taken_in(self, workspace: str, request: C, *fields: str, check: bool = True) -> AsyncIterator[C]:
@@ -64,26 +67,47 @@ class Attachments:
 
         With `check`, a reference that came with the request must be to an attachment that the workspace has.
         """
-        value = {name: getattr(request, name) for name in fields}
-        urls = [each["url"] for each in attachments_in(list(value.values())) if not each["url"].startswith("https:")]
-        if not urls:
+        values = [getattr(request, name) for name in fields]
+        if not _has_files(values):
             yield request
             return
         holder, settled = f"upload_{token_hex(12)}", True
         try:
-            try:
-                if check:
-                    await self._require(workspace, holder, [url for url in urls if url.startswith(SCHEME)])
-                values = await self.stored(workspace, holder, list(value.values()))
-            except BadAttachment as error:
-                raise Refused(422, "bad_attachment", f"The request is refused: {error}.") from None
-            yield request.model_copy(update=dict(zip(value, values, strict=True)))
+            values = await self._taken(workspace, holder, values, check=check)
+            changed = {
+                name: tuple(value) if isinstance(getattr(request, name), tuple) else value
+                for name, value in zip(fields, values, strict=True)
+            }
+            yield request.model_copy(update=changed)
         except Unavailable:  # Its commit may yet come. `release_abandoned` sees to these.
             settled = False
             raise
         finally:
             if settled:
                 await store.release(self._database, [holder])
+
+    async def kept(self, workspace: str, holder: str, value: Json) -> Json:
+        """The value with references, for what outlives runs. They are good until `holder` is released."""
+        if _has_files(value):
+            value = await self._taken(workspace, holder, value, check=True)
+            await store.hold(self._database, workspace, holder, digests_in(to_json(value)))
+            await store.keep(self._database, holder)
+        return value
+
+    async def release(self, *holders: str) -> None:
+        """Delete what was `kept` for these, unless something else holds it."""
+        await store.release(self._database, holders)
+
+    async def inlined(self, workspace: str, value: Json) -> Json:
+        """The value with a `data:` URL for each reference whose file is still there, so that it is good anywhere."""
+        references = {url: found for url in bare_urls_in(value) if (found := Reference.from_url(url))}
+        contents = await store.get(self._database, workspace, {each.sha256 for each in references.values()})
+        urls = {
+            url: Content(it.media_type, contents[it.sha256]).url
+            for url, it in references.items()
+            if it.sha256 in contents
+        }
+        return with_strings(value, lambda text: urls.get(text, text))
 
     async def contents(self, workspace: str, references: Collection[Reference], most_bytes: int) -> dict[str, bytes]:
         """By digest, without those that are gone. Raises `BadAttachment` if together they are too large."""
@@ -104,6 +128,15 @@ class Attachments:
     async def release_abandoned(self) -> None:
         await store.release_abandoned(self._database)
 
+    async def _taken(self, workspace: str, holder: str, value: Json, *, check: bool) -> Json:
+        try:
+            if check:
+                urls = [each["url"] for each in attachments_in(value)]
+                await self._require(workspace, holder, [url for url in urls if url.startswith(SCHEME)])
+            return await self.stored(workspace, holder, value)
+        except BadAttachment as error:
+            raise Refused(422, "bad_attachment", f"The request is refused: {error}.") from None
+
     async def _require(self, workspace: str, holder: str, urls: list[str]) -> None:
         references = {url: Reference.from_url(url) for url in urls}
         digests = [each.sha256 for each in references.values() if each]
@@ -117,6 +150,15 @@ class Attachments:
             return {}
         async with self._counters:
             return dict(zip(documents, await count_pages(list(documents.values())), strict=True))
+
+
+def _has_files(value: Json) -> bool:
+    return bool(bare_urls_in(value)) or any(not each["url"].startswith("https:") for each in attachments_in(value))
+
+
+def _holds_its_bytes(url: str) -> bool:
+    """One in a definition may be a template."""
+    return is_data_url(url) and "${" not in url
 
 
 def _content_of(attachment: dict[str, Json], scrubber: Scrubber | None) -> Content:

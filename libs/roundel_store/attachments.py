@@ -14,6 +14,7 @@ SQL = statements(__file__, "attachments.sql")
 
 _SCHEME = SCHEME.encode()
 _GIVING = {"run.started": "input", "message.received": "content", "review.decided": "value", "tool.completed": "result"}
+_GIVING["signal.received"] = "data"
 
 
 async def put(database: Database, workspace: str, holder: str, contents: Mapping[str, bytes]) -> None:
@@ -24,6 +25,11 @@ async def put(database: Database, workspace: str, holder: str, contents: Mapping
 async def hold(database: Database, workspace: str, holder: str, digests: Collection[str]) -> set[str]:
     """Gives those that the workspace has."""
     return {row[0] for row in await database.rows(SQL["hold"], holder, workspace, list(digests))}
+
+
+async def keep(database: Database, holder: str) -> None:
+    """The holds of something that is no stream then last until they are released."""
+    await database.rows(SQL["keep"], holder)
 
 
 def named_in(records: Sequence[Record]) -> set[str]:

@@ -10,6 +10,9 @@ WITH found AS (
 )
 SELECT sha256 FROM found;
 
+-- name: keep
+UPDATE roundel.attachment_holds SET taken_at = NULL WHERE stream = $1;
+
 -- name: release
 SELECT roundel.release_attachments($1);
 

@@ -4,9 +4,9 @@ import asyncio
 import gc
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,10 +17,12 @@ from typing import TypeVar
 from roundel.workflows.instance import Instance
 from roundel_contracts import exports
 from roundel_contracts.activations import Mistake, WorkflowDecision, WorkflowHistory
+from roundel_contracts.attachments import REFERENCE, BadAttachment, Content, Reference, with_strings
 from roundel_contracts.base import Contract, Failure, Json
 from roundel_contracts.configuration import USUAL_KEYS
 from roundel_contracts.conversation import Prompt, ToolSpec
 from roundel_contracts.definitions import Agent, Team
+from roundel_contracts.digits import decode
 from roundel_contracts.events import run as e
 from roundel_contracts.events.forks import RunForked
 from roundel_contracts.models import ModelConfig
@@ -212,7 +214,7 @@ class Project:
         }
         if flaws := [it.under(each.name) for each in used for it in check(each, replace(around, models=any_model))]:
             raise invalid("invalid_definition", flaws)
-        today = pin(used, around, start.versions)
+        today = pin(_as_stored(used, start), around, start.versions)
         merged = {key: getattr(today, key) for key in ("definitions", "strategies", "tools")}
         if FOR_EACH not in start.strategies:
             merged["strategies"].pop(FOR_EACH, None)
@@ -237,6 +239,20 @@ def _in_time(work: Callable[[], T], seconds: float, late: Callable[[FrameType | 
 
     (thread := Thread(target=run, daemon=True)).start()
     return outcome.result() if wait([outcome], seconds).done else late(sys._current_frames().get(thread.ident or 0))
+
+
+def _as_stored(definitions: Sequence[Agent | Team], start: e.RunStarted) -> Sequence[Agent | Team]:
+    """With the run's own reference for each file that its definitions had too."""
+    pinned = REFERENCE.finditer(b"".join(each.to_bytes() for each in start.definitions.values()).decode())
+    if not (references := {found[4]: found[0] for found in pinned}):
+        return definitions
+
+    def reference_for(text: str) -> str:
+        with suppress(BadAttachment):
+            return references.get(Reference.to(Content.from_url(text)).sha256, text)
+        return text
+
+    return [type(it).model_validate(with_strings(decode(it.to_bytes()), reference_for)) for it in definitions]
 
 
 def _as_pinned(start: e.RunStarted) -> dict[str, StrategyView]:

@@ -66,7 +66,7 @@ _ACTIVE = Gauge("roundel_runs_active", "Runs in memory that are not waiting for 
 @asynccontextmanager
 async def serve(runtime: Runtime) -> AsyncIterator[None]:
     store, catalog, index, relay = (
-        DefinitionStore(runtime.log),
+        DefinitionStore(runtime.log, runtime.attachments),
         ToolCatalog(runtime),
         RunIndex(runtime.log),
         Relay(runtime),

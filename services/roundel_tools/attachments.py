@@ -4,7 +4,16 @@ from functools import partial
 
 from pydantic_core import to_json
 
-from roundel_contracts.attachments import SCHEME, BadAttachment, Content, Reference, with_strings
+from roundel_contracts.attachments import (
+    REFERENCE_AS_URL,
+    SCHEME,
+    BadAttachment,
+    Content,
+    Reference,
+    bare_urls_in,
+    is_data_url,
+    with_strings,
+)
 from roundel_contracts.base import Json
 from roundel_contracts.tool_calls import Answer, CallTool, Returned
 from roundel_contracts.values import as_text
@@ -19,8 +28,9 @@ def names_attachments(call: CallTool) -> bool:
 
 
 async def load_arguments(runtime: Runtime, invocation: ToolInvocation) -> None:
-    """Give the invocation the `data:` URL for each argument, at any depth, that is a reference and nothing more."""
+    """Give the invocation the `data:` URL for each reference in its arguments that stands as a URL does."""
     call, references = invocation.call, _references_in(invocation.call.arguments)
+    whole = bare_urls_in(call.arguments)
     if invocation.tool is None or invocation.tool.spec.in_run or not references:
         return
     try:
@@ -30,15 +40,18 @@ async def load_arguments(runtime: Runtime, invocation: ToolInvocation) -> None:
         invocation.bad_attachment = f"The call cannot be made: {error} (ROUNDEL_MAX_RESULT_BYTES)."
         return
     for each in references:
-        if each.sha256 not in contents:
+        if each.sha256 in contents:
+            invocation.data_urls[each.url] = Content(each.media_type, contents[each.sha256]).url
+        elif each.url in whole:
             invocation.bad_attachment = f"This workspace has no {each.url}. Give the url exactly as it was shown."
             return
-        invocation.data_urls[each.url] = Content(each.media_type, contents[each.sha256]).url
 
 
 async def store_result(runtime: Runtime, invocation: ToolInvocation, answer: Answer) -> Answer:
     """The answer with a reference for each file that the tool returned."""
-    if not isinstance(answer, Returned) or isinstance(answer.result, str) or b'"data:' not in to_json(answer.result):
+    if not isinstance(answer, Returned):
+        return answer
+    if not (is_data_url(answer.result) if isinstance(answer.result, str) else b'"data:' in to_json(answer.result)):
         return answer
     call, scrubber = invocation.call, runtime.scrubber()
     try:
@@ -55,7 +68,7 @@ def _references_in(arguments: Json) -> list[Reference]:
     found: list[Reference | None] = []
 
     def note(text: str) -> str:
-        found.append(Reference.from_url(text))
+        found.extend(Reference.from_url(each[0]) for each in REFERENCE_AS_URL.finditer(text))
         return text
 
     with_strings(arguments, note)

@@ -8,8 +8,10 @@ import inspect
 import traceback
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 from operator import methodcaller
+from re import Match
 from time import perf_counter
 from typing import Any
 
@@ -17,7 +19,7 @@ import structlog
 from pydantic import BaseModel, ValidationError
 
 from roundel.tools import NOT_DONE, UNKNOWN, Tool, ToolContext, ToolError, UnknownOutcome
-from roundel_contracts.attachments import with_strings
+from roundel_contracts.attachments import REFERENCE_AS_URL, with_strings
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.binary import without_base64
 from roundel_contracts.configuration import Permissions
@@ -214,7 +216,7 @@ class ToolInvocation:
         if self.bad_attachment:
             return self.fail("validate", "invalid_arguments", self.bad_attachment)
         if self.data_urls:
-            self._sent = with_strings(self.call.arguments, lambda text: self.data_urls.get(text, text))
+            self._sent = with_strings(self.call.arguments, partial(REFERENCE_AS_URL.sub, self._data_url))
         try:
             self._arguments = self.tool.arguments.model_validate(self._sent)
             if self.call.pinned_effect != "read":
@@ -323,6 +325,9 @@ class ToolInvocation:
     def _named_arguments(self) -> dict[str, Any]:
         assert self.tool and self._arguments
         return dict(zip(self.tool.parameter_names, vars(self._arguments).values(), strict=True))
+
+    def _data_url(self, reference: Match[str]) -> str:
+        return self.data_urls.get(reference[0], reference[0])
 
     def _with_references(self, value: Json) -> Json:
         for reference, url in self.data_urls.items():

@@ -118,6 +118,11 @@ def test_a_steering_message_and_a_result_bring_theirs():
     assert [(each.role, len(each.attachments)) for each in story.prompt.messages[2:]] == [("tool", 1), ("user", 1)]
 
 
+@pytest.mark.parametrize("result", [IMAGE["url"], {"shots": [IMAGE["url"]]}])
+def test_a_result_that_was_a_bare_data_url_is_attached(result):
+    assert urls(given(agent()).when(model_calls("look"), returns("look", result)).prompt) == [IMAGE["url"]]
+
+
 def test_the_text_of_a_result_attaches_nothing_and_a_file_that_no_model_takes_is_named():
     sheet = stored(File.from_bytes(b"PK\3\4\xff", "books.zip"))
     story = given(agent()).when(model_calls("look"), returns("look", {"log": f"saw {IMAGE['url']}", "made": sheet}))

@@ -27,6 +27,11 @@ def fetch(ctx: ToolContext, path: str):
     return {"found": File(ctx.path(path))}
 
 
+@tool(effect="read")
+def embed(page: str, url: str):
+    return {"in_page": url.startswith("data:") and url in page, "url": url}
+
+
 @tool
 def archive(document: File, fail: bool = False):
     if fail:
@@ -164,6 +169,62 @@ def test_a_file_is_stored_once_and_goes_with_the_last_run_that_holds_it(roundel,
     traces = digest(scan), scan.read_bytes()[middle].hex(), scan.url[middle], scan.url[middle].encode().hex()
     assert [trace for trace in traces if trace.encode() in dump] == []
     assert fork.verify().valid
+
+
+def inline_copies(roundel, file):
+    middle = file.url[-60:-20].encode()
+    return len(roundel.sql("SELECT FROM roundel.events WHERE position($1 IN payload) > 0", middle))
+
+
+def test_a_bare_data_url_is_stored_and_is_the_same_to_a_tool_and_a_model(roundel, stage):
+    scan, cue = picture(), stage.cue(Says("Seen."))
+    embed = {"tool": "embed", "args": {"page": "<img src='${input.scan}'>", "url": "${input.scan}"}}
+    run = roundel.run(team(embed), {"scan": scan.url})
+    reference = stored(scan)["url"]
+    assert run.output == {"in_page": True, "url": reference}
+    seen = roundel.run(agent("anthropic", []), {"ask": cue, "scan": scan.url})
+    assert (attached(stage.heard(cue)[0]), inline_copies(roundel, scan), copies(roundel, scan)) == ([scan.url], 0, 1)
+    for each in (run, seen):
+        each.erase()
+    assert copies(roundel, scan) == 0
+
+
+def test_a_definition_holds_its_file_until_it_is_deleted_and_is_given_out_whole(roundel):
+    scan, definitions = picture(), roundel.client.definitions
+    archivist = team({"tool": "embed", "args": {"page": "", "url": scan.url}}, name="archivist")
+    assert [definitions.apply([archivist])[0].changed for _ in "12"] == [True, False]
+    assert definitions.get("archivist").definition.members[0].args["url"] == scan.url
+    runs = roundel.run("archivist"), roundel.run(archivist | {"name": "inline"})
+    assert ({run.output["url"] for run in runs}, inline_copies(roundel, scan)) == ({stored(scan)["url"]}, 0)
+    today = {"archivist": definitions.get("archivist").definition}
+    assert Project(roundel.project, today).replay(runs[0].export()).same
+    for run in runs:
+        run.erase()
+    assert copies(roundel, scan) == 1
+    definitions.delete("archivist")
+    assert copies(roundel, scan) == 0
+
+
+def test_a_schedule_holds_its_file_until_it_is_deleted(roundel):
+    roundel.client.definitions.apply([agent("default", [], name="yearly")])
+    schedule = roundel.client.schedules.create("rare", "yearly", input=[scan := picture()], cron="0 0 29 2 *")
+    assert (schedule.input, inline_copies(roundel, scan), copies(roundel, scan)) == ([stored(scan)], 0, 1)
+    assert roundel.client.schedules.update("rare", input=[later := picture()]).input == [stored(later)]
+    assert copies(roundel, later) == 1
+    roundel.client.schedules.delete("rare")
+    assert (copies(roundel, scan), copies(roundel, later)) == (0, 0)
+
+
+def test_a_signal_holds_its_file_until_it_is_deleted_or_a_run_takes_it(roundel):
+    taken, dropped = picture(), picture()
+    sent = [roundel.client.signals.send("scanned", {"scan": it}, key=digest(it)) for it in (taken, dropped)]
+    assert (copies(roundel, taken), copies(roundel, dropped)) == (1, 1)
+    run = roundel.run(team({"wait": "scanned", "key": digest(taken)}))
+    roundel.client.signals.delete(sent[1].id)
+    assert (run.result(30), inline_copies(roundel, taken)) == ({"scan": stored(taken)}, 0)
+    assert (copies(roundel, taken), copies(roundel, dropped)) == (1, 0)
+    run.erase()
+    until(lambda: not copies(roundel, taken))
 
 
 def test_a_request_that_is_refused_leaves_nothing(roundel):

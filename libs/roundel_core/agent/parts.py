@@ -8,10 +8,12 @@ from typing import NamedTuple
 from roundel_contracts.attachments import (
     PDF,
     REFERENCE,
+    SCHEME,
     Attachment,
     Content,
     Reference,
     attachments_in,
+    bare_urls_in,
     is_attachment,
     is_data_url,
     with_attachments,
@@ -78,15 +80,14 @@ def piece_of(value: Json, bare: int = LONGEST_TOKEN) -> Piece:
 
 
 def result_of(value: Json) -> Piece:
-    """Of what a tool gave, whose text may be any file's or page's. Only attachments in their own form count."""
+    """Of what a tool gave, whose text may be any file's or page's. Only attachments and whole references count."""
     text = as_text(value)
-    if isinstance(value, str) or not _MAY_HOLD_ONE.search(text):
-        return Piece(text)
-    value = _in_our_form(value)
-    if not (found := attachments_in(value)):
-        return Piece(text)
+    bare = [_at(url) for url in bare_urls_in(value) if not is_data_url(url)] if SCHEME in text else []
+    may_hold_one = not isinstance(value, str) and _MAY_HOLD_ONE.search(text)
+    if not (may_hold_one and (found := attachments_in(value := _in_our_form(value)))):
+        return Piece(text, _once(bare)) if bare else Piece(text)
     text = as_text(with_attachments(value, lambda it: it | {"url": _ATTACHED} if is_data_url(it["url"]) else it))
-    return Piece(text, _once(_labelled(it["type"], it["url"], it.get("name")) for it in found))
+    return Piece(text, _once([*(_labelled(it["type"], it["url"], it.get("name")) for it in found), *bare]))
 
 
 def joined(pieces: Iterable[Piece]) -> Piece:

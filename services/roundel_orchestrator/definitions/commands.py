@@ -14,6 +14,7 @@ from roundel_contracts.records import Head
 from roundel_contracts.requests import ApplyDefinitions, DeleteDefinition, Done, ValidateDefinitions
 from roundel_contracts.views import Applied, Page, Validation
 from roundel_core.validation import ValidationContext, check_all, names_used
+from roundel_orchestrator.definitions.attachments import holder_of, with_references
 from roundel_orchestrator.definitions.origins import retirements, with_origins
 from roundel_orchestrator.definitions.store import MAX_DEFINITIONS, DefinitionStore, WorkspaceDefinitions, stream_of
 from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
@@ -77,7 +78,8 @@ class DefinitionCommands:
         versions = await self._store.last_versions(caller.workspace, names)
         events: list[Payload] = []
         applied = []
-        for definition in definitions:
+        for written in definitions:
+            definition = await with_references(self._runtime.attachments, caller.workspace, written)
             old = stored.get(definition.name)
             changed = old is None or old.retired or old.definition.to_bytes() != definition.to_bytes()
             version = versions.get(definition.name, 0) + changed
@@ -98,7 +100,9 @@ class DefinitionCommands:
                 raise Refused(409, "definition_in_use", f"{name} is used by {', '.join(users)}. Change those first.")
             return [DefinitionDeleted(name=name)], Done()
 
-        return await self._runtime.transact(stream_of(workspace), command.caller, decide)
+        done = await self._runtime.transact(stream_of(workspace), command.caller, decide)
+        await self._runtime.attachments.release(holder_of(workspace, name))
+        return done
 
     def check(
         self, documents: Sequence[Json], stored: WorkspaceDefinitions, tools: Mapping[str, ToolSpec]

@@ -10,6 +10,7 @@ from roundel_contracts.problems import Flaw, Refused, invalid
 from roundel_contracts.records import Head
 from roundel_contracts.requests import Done
 from roundel_contracts.requests.plugins import Provide
+from roundel_orchestrator.definitions.attachments import holder_of
 from roundel_orchestrator.definitions.commands import DefinitionCommands
 from roundel_orchestrator.definitions.store import WorkspaceDefinitions, stream_of
 from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
@@ -29,11 +30,11 @@ class ProvisionCommands:
         new, caller = command.provision, command.caller
         tools = await self._catalog.refresh() if new.tools or new.definitions else {}
 
-        async def decide(head: Head) -> tuple[list[Payload], Done]:
+        async def decide(head: Head) -> tuple[list[Payload], tuple[Done, list[str]]]:
             stock = await self._editor.stored(caller.workspace)
             old = stock.provisions.get(new.plugin) or Provision(plugin=new.plugin, revision=0)
             if old.revision >= new.revision and not command.check_only:
-                return [], Done(changed=False)
+                return [], (Done(changed=False), [])
             others = stock.without(old.definitions)
             others.provisions.pop(new.plugin, None)
             if clashes := list(self._clashes(new, others, tools)):
@@ -44,10 +45,14 @@ class ProvisionCommands:
                 named = [Flaw.at((new.definitions[int(it.path[1])], *it.path[2:]), it.message) for it in flaws]
                 raise invalid("invalid_definition", named)
             events, _ = await self._editor.storing(definitions, stock, caller)
-            events += (DefinitionDeleted(name=name) for name in old.definitions if name not in new.definitions)
-            return [] if command.check_only else [*events, DefinitionsProvided(**dict(new))], Done()
+            if command.check_only:
+                return [], (Done(), [name for name in new.definitions if name not in stock])
+            gone = [name for name in old.definitions if name not in new.definitions]
+            events += (DefinitionDeleted(name=name) for name in gone)
+            return [*events, DefinitionsProvided(**dict(new))], (Done(), gone)
 
-        done = await self._runtime.transact(stream_of(caller.workspace), caller, decide)
+        done, not_stored = await self._runtime.transact(stream_of(caller.workspace), caller, decide)
+        await self._runtime.attachments.release(*(holder_of(caller.workspace, name) for name in not_stored))
         if (new.tools or new.definitions) and not command.check_only:
             self._runtime.tools_changed.set()
         return done

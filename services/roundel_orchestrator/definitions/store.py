@@ -1,6 +1,6 @@
 """The projection of stored definitions, and the queries on it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from pydantic import TypeAdapter
 
@@ -14,7 +14,9 @@ from roundel_contracts.problems import not_found
 from roundel_contracts.records import Record
 from roundel_contracts.requests import GetDefinition, ListDefinitions, ListVersions
 from roundel_contracts.views import Page, StoredDefinition
+from roundel_orchestrator.definitions.attachments import with_bytes
 from roundel_orchestrator.sql import SQL
+from roundel_service.attachments import Attachments
 from roundel_store.database import Connection, Row
 from roundel_store.log import Log
 from roundel_store.projections import Projection
@@ -54,7 +56,8 @@ class WorkspaceDefinitions(dict[str, StoredDefinition]):
 class DefinitionStore:
     """Reads the stored versions of each workspace's definitions."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, attachments: Attachments) -> None:
+        self._attachments = attachments
         self._database = log.database
         self.projection = Projection(log, "definitions", ["definition.*"], _apply)
 
@@ -76,12 +79,12 @@ class DefinitionStore:
         found = await self.latest(query.workspace, [query.name])
         if not found:
             raise not_found("definition", query.name, await self.latest(query.workspace))
-        return found[query.name]
+        return await with_bytes(self._attachments, query.workspace, found[query.name])
 
     async def list(self, query: ListDefinitions) -> Page[StoredDefinition]:
         await self.projection.catch_up()
         rows = await self._database.rows(SQL["latest_definitions"], query.workspace, None, query.after, query.limit + 1)
-        items = tuple(map(_stored, rows[: query.limit]))
+        items = await self._given_out(query.workspace, rows[: query.limit])
         return Page[StoredDefinition](items=items, next=items[-1].name if len(rows) > query.limit else None)
 
     async def versions(self, query: ListVersions) -> Page[StoredDefinition]:
@@ -90,8 +93,11 @@ class DefinitionStore:
         rows = await self._database.rows(SQL["definition_versions"], *arguments)
         if not rows and not query.after:
             raise not_found("definition", query.name)
-        items = tuple(map(_stored, rows[: query.limit]))
+        items = await self._given_out(query.workspace, rows[: query.limit])
         return Page[StoredDefinition](items=items, next=str(items[-1].version) if len(rows) > query.limit else None)
+
+    async def _given_out(self, workspace: str, rows: Sequence[Row]) -> tuple[StoredDefinition, ...]:
+        return tuple([await with_bytes(self._attachments, workspace, _stored(row)) for row in rows])
 
 
 def _stored(row: Row) -> StoredDefinition:

@@ -17,6 +17,25 @@ CREATE INDEX signals_in_order ON roundel.signals (workspace, position);
 CREATE INDEX signals_by_key ON roundel.signals (workspace, name, key, position) WHERE run IS NULL;
 CREATE INDEX signals_by_run ON roundel.signals (run, name, position) WHERE run IS NOT NULL;
 
+-- A signal holds the attachments that it names for as long as it is kept. The run that takes it holds them before that ends.
+CREATE FUNCTION roundel.hold_attachments_of_signal() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF TG_OP = 'DELETE' THEN
+        PERFORM roundel.release_attachments(ARRAY['signal_' || encode(OLD.claim, 'hex')]);
+    ELSE
+        INSERT INTO roundel.attachment_holds
+        SELECT 'signal_' || encode(NEW.claim, 'hex'), workspace, sha256, NULL FROM roundel.attachments
+        WHERE workspace = NEW.workspace AND sha256 IN (
+            SELECT (regexp_matches(encode(NEW.data, 'escape'), ';sha256=([0-9a-f]{64})', 'g'))[1])
+        ORDER BY sha256 FOR KEY SHARE;
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER hold_attachments AFTER INSERT ON roundel.signals FOR EACH ROW
+WHEN (position('attachment:'::bytea IN NEW.data) > 0) EXECUTE FUNCTION roundel.hold_attachments_of_signal();
+CREATE TRIGGER release_attachments AFTER DELETE ON roundel.signals FOR EACH ROW
+WHEN (position('attachment:'::bytea IN OLD.data) > 0) EXECUTE FUNCTION roundel.hold_attachments_of_signal();
+
 -- A projection: the steps that wait for a signal.
 CREATE TABLE roundel.signal_waits (
     run       text COLLATE "C" NOT NULL,

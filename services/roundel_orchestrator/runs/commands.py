@@ -99,7 +99,7 @@ class RunCommands:
         if isinstance(command, ForkRun):
             return await self._begin(command, key, origin)
         async with self._runtime.attachments.taken_in(
-            command.caller.workspace, command.new, "input", check=False
+            command.caller.workspace, command.new, "input", "definition", "uses", check=False
         ) as new:
             command = command if new is command.new else command.model_copy(update={"new": new})
             return await self._begin(command, key, origin)

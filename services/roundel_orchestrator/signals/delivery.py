@@ -46,7 +46,8 @@ class SignalDelivery:
         signal = Signal(**dict(new), id=f"sig_{claim[:12].hex()}", sent_by=command.caller.actor, sent_at=now())
         said, known = digest(dict(new)), await self._known(claim)
         if known["digest"] is None:
-            await self._keep(workspace, claim, said, signal, new)
+            async with self._runtime.attachments.taken_in(workspace, new, "data") as with_references:
+                await self._keep(workspace, claim, said, signal, with_references)
             known = await self._known(claim)
         if known["digest"] is None:
             limit = f"{self._runtime.settings.max_signals} signals (ROUNDEL_MAX_SIGNALS)"

@@ -1,5 +1,6 @@
 """The commands that make, change and delete schedules."""
 
+from roundel_contracts.access import Caller
 from roundel_contracts.events import Payload
 from roundel_contracts.events.schedules import ScheduleCreated, ScheduleDeleted
 from roundel_contracts.problems import Flaw, Refused, invalid, not_found
@@ -28,7 +29,10 @@ class ScheduleCommands:
         self._pinner = pinner
 
     async def create(self, command: CreateSchedule) -> Schedule:
-        caller, new = command.caller, command.new
+        async with self._runtime.attachments.taken_in(command.caller.workspace, command.new, "input") as new:
+            return await self._create(command.caller, new)
+
+    async def _create(self, caller: Caller, new: NewSchedule) -> Schedule:
         await self._check(caller.workspace, new)
 
         async def decide(head: Head) -> tuple[list[Payload], None]:
@@ -39,6 +43,7 @@ class ScheduleCommands:
                 raise Refused(409, "too_many_schedules", f"A workspace holds {MAX_SCHEDULES}. Delete some.")
             first = cron.Cron(new.cron, new.timezone).next(wall_time())
             assert first
+            await self._runtime.attachments.kept(caller.workspace, _holder(caller.workspace, new.name), new.input)
             by, via = caller.principal, caller.via
             return [ScheduleCreated(name=new.name, schedule=new, created_by=by, via=via, next_tick=first)], None
 
@@ -46,6 +51,10 @@ class ScheduleCommands:
         return await self._schedule_store.get(GetSchedule(workspace=caller.workspace, name=new.name))
 
     async def change(self, command: ChangeSchedule) -> Schedule:
+        async with self._runtime.attachments.taken_in(command.caller.workspace, command.change, "input") as change:
+            return await self._change(command.model_copy(update={"change": change}))
+
+    async def _change(self, command: ChangeSchedule) -> Schedule:
         caller, name, stream = command.caller, command.name, stream_of(command.caller.workspace, command.name)
         given = {key: getattr(command.change, key) for key in command.given}
         if given.pop("name", name) != name:
@@ -65,6 +74,7 @@ class ScheduleCommands:
                     )
                     raise Refused(409, "schedule_of_workflow", detail)
                 await self._check(caller.workspace, new)
+                await self._runtime.attachments.kept(caller.workspace, _holder(caller.workspace, name), new.input)
             return ticks.change(
                 entry.state, new, entry.state.paused if paused is None else paused, caller, wall_time()
             ), None
@@ -83,7 +93,9 @@ class ScheduleCommands:
                 raise Refused(409, "schedule_of_workflow", detail)
             return [ScheduleDeleted(name=name)], Done()
 
-        return await self._runtime.transact(stream_of(caller.workspace, name), caller, decide)
+        done = await self._runtime.transact(stream_of(caller.workspace, name), caller, decide)
+        await self._runtime.attachments.release(_holder(caller.workspace, name))
+        return done
 
     async def _check(self, workspace: str, new: NewSchedule) -> None:
         """Refuses what could not start a run today."""
@@ -92,3 +104,8 @@ class ScheduleCommands:
         run = NewRun(target=new.target, input=new.input, metadata=ticks.metadata_of(new.name, wall_time()))
         check_input(start := await self._pinner.start_of(workspace, run))
         queue_of(start)
+
+
+def _holder(workspace: str, name: str) -> str:
+    """What holds the attachments of a schedule's input. Its stream cannot, since that outlives it."""
+    return f"input_of_{stream_of(workspace, name)}"
