@@ -189,6 +189,7 @@ def test_a_bare_data_url_is_stored_and_is_the_same_to_a_tool_and_a_model(roundel
     assert copies(roundel, scan) == 0
 
 
+@pytest.mark.long
 def test_a_definition_holds_its_file_until_it_is_deleted_and_is_given_out_whole(roundel):
     scan, definitions = picture(), roundel.client.definitions
     archivist = team({"tool": "embed", "args": {"page": "", "url": scan.url}}, name="archivist")

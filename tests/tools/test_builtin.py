@@ -21,15 +21,15 @@ def files(root):
     os.mkfifo(root / "pipe")
 
 
-async def test_a_stray_byte_is_shown_and_not_saved_and_grep_names_text_that_it_cannot_read(use, root):
+async def test_a_cut_character_is_shown_and_not_saved_and_grep_names_text_that_it_cannot_read(use, root):
     (root / "logs").mkdir()
-    (root / "logs/a.log").write_bytes("Größe ".encode() + b"\x96 5")
+    (root / "logs/a.log").write_bytes("Größe 5 €".encode()[:-1])
     (root / "logs/b.log").write_bytes(b"\x8f 5")
     found, passed_over = (await use("grep", {"pattern": "5", "path": "logs"})).result.splitlines()
-    assert found == "logs/a.log:1:Größe \ufffd 5"
+    assert found == "logs/a.log:1:Größe 5 \ufffd"
     assert passed_over.startswith("[Not searched: 'logs/b.log' cannot be read. Its encoding cannot be told")
     edited = await use("edit_file", {"path": "logs/a.log", "old_string": "5", "new_string": "6"})
-    assert "damaged at byte 8" in edited.error.message
+    assert "damaged at byte 10" in edited.error.message
 
 
 async def test_read_file_gives_a_file_or_some_of_its_lines(use):
