@@ -1,16 +1,20 @@
 """Text files, however they were saved. All bytes that declare no encoding become text here."""
 
 import codecs
+import re
 from contextlib import suppress
 
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"),
-    *("cp932", "euc_jp", "gb18030", "big5", "cp949", "koi8-r", "cp866", "cp850", "mac_roman"),
-    *("iso8859-1", "iso8859-2"),
+    *("cp932", "euc_jp", "gb18030", "big5", "cp949", "koi8-r", "cp866", "iso8859-2", "cp850", "mac_roman"),
     *("iso2022_jp_2", "iso2022_jp_2004", "iso2022_jp_ext", "iso2022_kr"),
 )
 """What editors and spreadsheets save. Each rarer one that the detector may choose makes it wrong more often."""
+_WESTERN_HEAD_START = 0.02
+"""Added to the confidence in Windows-1252. chardet has no such option, and often reads a lone `£` as `Ł`."""
+_ASCII_LINES = re.compile(rb"(?<=\n)[^\0\x1b\x80-\xff]*\n")
+"""They are alike in every code page, and would drown the lines that differ. The first stays: it may name one."""
 _BYTE_ORDERS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -29,11 +33,9 @@ class BadEncoding(NotText):
 
 def decode(content: bytes, errors: str = "strict") -> tuple[str, str]:
     """The text and its encoding, for text that is used with no note beside it. `errors` is for `bytes.decode`."""
-    text, encoding, is_sure = _decoded(content)
-    if not is_sure:
-        if text != content.decode("cp1252", "replace"):  # A few Western letters never make chardet sure.
-            raise BadEncoding(f"Its encoding cannot be told: it may be {encoding}. Save it as UTF-8.")
-        encoding = "cp1252"
+    encoding, is_likely = _detect(content)
+    if not is_likely:
+        raise BadEncoding(f"Its encoding cannot be told: it may be {encoding}. Save it as UTF-8.")
     try:
         return content.decode(encoding, errors), encoding
     except UnicodeDecodeError as error:
@@ -42,23 +44,36 @@ def decode(content: bytes, errors: str = "strict") -> tuple[str, str]:
 
 def decode_with_note(content: bytes) -> tuple[str, str]:
     """The text, and a note if its encoding is a guess or some of it is damaged. Only binary data is `NotText`."""
-    text, encoding, is_sure = _decoded(content)
-    if not (is_sure and encoding.startswith("utf-")):
+    encoding, is_likely = _detect(content)
+    text = content.decode(encoding, "replace")
+    if not (is_likely and encoding.startswith(("utf-", "ascii"))):
         return text, f"Its encoding was taken to be {encoding}. If letters or signs are wrong, save it as UTF-8."
     return text, f"Characters that are damaged, and not {encoding}, are shown as \ufffd." * ("\ufffd" in text)
 
 
-def _decoded(content: bytes) -> tuple[str, str, bool]:
-    """The text, its encoding, and whether chardet is confident of that."""
+def _detect(content: bytes) -> tuple[str, bool]:
+    """The encoding, and whether to rely on it. Windows-1252 is relied on, as browsers do when nothing else shows."""
+    if _is_utf8(content):
+        return "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8", True
     import chardet  # Loading it takes longer than most commands do.
 
-    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS, compat_names=False)
-    text = content.decode(found["encoding"] or "utf-8", "replace")
-    if text.encode() == content and (found["encoding"] or "\0" not in text):  # Such as ASCII with colour codes.
-        return text, "utf-8", True
-    if found["encoding"] is None:
+    sample = _ASCII_LINES.sub(b"", content)
+    found = chardet.detect_all(
+        sample, ignore_threshold=True, max_bytes=len(sample), include_encodings=_ENCODINGS, compat_names=False
+    )
+    best = max(found, key=lambda each: each["confidence"] + _WESTERN_HEAD_START * (each["encoding"] == "cp1252"))
+    if best["encoding"] is None:
         raise NotText("It is binary, not text.")
-    return text, found["encoding"], found["confidence"] > chardet.MINIMUM_THRESHOLD
+    return best["encoding"], best["encoding"] == "cp1252" or best["confidence"] > chardet.MINIMUM_THRESHOLD
+
+
+def _is_utf8(content: bytes) -> bool:
+    """Also with a few stray bytes, for one of which chardet would read the whole text as a code page."""
+    if b"\0" in content or (content.isascii() and b"\x1b$" in content):  # UTF-16 and ISO-2022 can be valid UTF-8.
+        return False
+    sound = content.decode(errors="ignore")
+    strays = len(content.decode(errors="replace")) - len(sound)
+    return not strays or strays <= len(sound) - len(sound.encode("ascii", "ignore"))
 
 
 def as_utf8(content: bytes) -> bytes:

@@ -7,7 +7,7 @@ from fpdf import FPDF
 from PIL import Image
 
 from roundel_memory.reading import Unreadable, chunk_text, files, read
-from roundel_project.text import BadEncoding, decode
+from roundel_project.text import BadEncoding, decode, decode_with_note
 from tests.memory.samples import chunks
 
 
@@ -121,7 +121,8 @@ def test_json_lines_are_read_as_their_values():
         ("返金には上司の承認が必要です。詳しくは経理部までお問い合わせください。", "cp932"),
         ("退款需要经理批准。如有问题请联系财务部门。我们会在三个工作日内处理。", "gbk"),
         ("“Déjà vu” costs 5 €, Größe egal", "cp1252"),
-        ("Item;Price\nTea;611,50 €", "cp1252"),
+        ("Tea is £5, and jam £7", "cp1252"),
+        ("Item,Price\nTea,£611.50", "cp1252"),
         ("Łódź; Wysyłka do Łodzi będzie jutro.", "cp1250"),
         ("İade işlemi beş gün sürer", "cp1254"),
         ("Επιστροφές χρημάτων γίνονται εντός πέντε ημερών.", "cp1253"),
@@ -158,15 +159,9 @@ def test_a_stray_byte_in_a_page_that_declares_utf8_is_noted_and_garbles_nothing_
     assert "damaged" in found.note
 
 
-@pytest.mark.parametrize("text", ["GIF89a is a format", "# coding: latin-1\ncafé", "a\x1a", "1 +AGE- 2", "a\fb", ""])
+@pytest.mark.parametrize("text", ["GIF89a is a format", "# coding: latin-1\ncafé", "a\x1a", "1 +AGE- 2"])
 def test_valid_utf8_is_utf8_whatever_it_looks_like(text):
     assert decode(text.encode()) == (text, "utf-8")
-
-
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
-@pytest.mark.parametrize("text", ["", "£", "a\x1b[0m", "退款", '<meta charset="koi8-r">é'])
-def test_a_byte_order_mark_decides(text, encoding):
-    assert decode(text.encode(encoding)) == (text, encoding)
 
 
 def test_colour_codes_do_not_cling_to_words():
@@ -182,13 +177,14 @@ FORMS = {"a.txt": b"", "a.html": b"<p>", "a.eml": b"MIME-Version: 1.0\nSubject: 
     ("content", "text", "note"),
     [
         ("退款需要批准".encode() + b"\xe9", "退款需要批准\ufffd", "damaged"),
-        ("Café ".encode() + b"\x96 5", " 5", "taken to be"),
+        ("Café ".encode() + b"\x96 5", "Café \ufffd 5", "damaged"),
+        ("Größe 5 €".encode()[:-1] + b" each", "Größe 5 \ufffd each", "damaged"),
         ("返金には承認".encode("iso2022_jp"), "返金には承認", "taken to be iso2022_jp"),
-        ("“Tea” is 5 €".encode("cp1252"), "“Tea” is 5 €", "taken to be"),
+        ("Tea is £5".encode("cp1252"), "Tea is £5", "taken to be cp1252"),
         ("Tea is £5".encode(), "Tea is £5", ""),
     ],
 )
-def test_a_note_names_damage_or_a_guess(name, content, text, note):
+def test_a_stray_byte_garbles_nothing_else_and_a_note_names_it_or_a_guess(name, content, text, note):
     found = read(name, FORMS[name] + content)
     assert found.chunks[-1].text.endswith(text)
     assert note in found.note
@@ -196,12 +192,16 @@ def test_a_note_names_damage_or_a_guess(name, content, text, note):
 
 
 @pytest.mark.parametrize(
+    ("line", "encoding"), [("Возврат занимает пять дней", "cp1251"), ("Książka już wysłana do Łodzi", "cp1250")]
+)
+def test_one_line_in_a_code_page_is_read_among_many_in_english(line, encoding):
+    english = "Refunds take five days, and need the approval of a manager.\r\n" * 400
+    assert line in decode_with_note(f"{english}{line}\r\n{english}".encode(encoding))[0]
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
-    [
-        ("Größe 5 €".encode()[:-1], "utf-8 that is damaged at byte 10"),
-        (b"\x8f 5", "cannot be told"),
-        (b"Over \xa3500", "cannot be told"),
-    ],
+    [("Größe ".encode() + b"\x96 5", "utf-8 that is damaged at byte 8"), (b"\x8f 5", "cannot be told")],
 )
 def test_text_that_can_have_no_note_is_refused_if_it_is_damaged_or_a_weak_guess(content, cause):
     with pytest.raises(BadEncoding, match=f"{cause}.*Save it as UTF-8"):

@@ -9,7 +9,7 @@ from roundel_project.yaml_reading import read_yaml
 
 MODELS = "models:\n  default: {provider: scripted, script: [{text: Hi}]}\n"
 AGENT = "---\nname: helper\ndescription: Café\ntools: grep, glob\n---\nBe brief.\nBe kind.\n"
-TEAM = "name: crew\nstrategy: sequential\nmembers:\n  - agent: helper\n  - review: Größe?\n"
+TEAM = "name: crew\nstrategy: sequential\nmembers:\n  - agent: helper\n  - review: Déjà vu?\n"
 
 
 @pytest.fixture
@@ -164,7 +164,7 @@ def test_files_load_the_same_however_they_were_saved(project, save):
     assert (errors(folder), "greet" in validate(folder).tools) == ([], True)
     agent, team = read_definitions(folder).documents
     assert (agent["description"], agent["prompt"]) == ("Café", "Be brief.\nBe kind.")
-    assert team["members"][1] == {"review": "Größe?"}
+    assert team["members"][1] == {"review": "Déjà vu?"}
 
 
 def test_words_that_old_yaml_took_for_something_else_stay_text():

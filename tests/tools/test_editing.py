@@ -22,9 +22,8 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize(  # Lone carriage returns in a code page are a sign of Mac Roman.
-    ("form", "end"), [(it, end) for it in FORMS for end in ("\n", "\r\n", "\r") if (it, end) != ("windows-1252", "\r")]
-)
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("form", FORMS)
 async def test_a_file_is_read_searched_edited_and_rewritten_in_the_form_it_was_saved_in(use, root, form, end):
     def saved(text):
         mark, encoding = FORMS[form]

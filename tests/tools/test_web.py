@@ -82,7 +82,7 @@ async def test_a_body_is_given_as_text_or_marked(request_page, answer, text):
 
 
 async def test_a_note_names_an_encoding_that_was_guessed(request_page):
-    assert "taken to be" in (await request_page(page("thé".encode("cp1252")))).result["note"]
+    assert "taken to be cp1252" in (await request_page(page("thé".encode("cp1252")))).result["note"]
     assert "note" not in (await request_page(page("thé".encode()))).result
 
 

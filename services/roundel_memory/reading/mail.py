@@ -146,8 +146,9 @@ def _attached(part: EmailMessage) -> bytes:
 def _declared_text(part: EmailMessage) -> str | None:
     """None if it declares no charset, or one that it is not in."""
     with suppress(LookupError, ValueError):
-        if charset := part.get_content_charset():
-            return _bytes(part).decode("cp1252" if charset == "iso-8859-1" else charset)  # As mail programs do.
+        charset = part.get_content_charset("ascii")
+        text = _bytes(part).decode("cp1252" if charset == "iso-8859-1" else charset)  # As mail programs do.
+        return None if "\x1b$" in text else text  # ISO-2022 passes for ASCII.
     return None
 
 

@@ -39,22 +39,16 @@ _HIDDEN = re.compile(r"display\s*:\s*none")
 """Such a `span`, often a key to sort by, would join the value beside it. A hidden block is kept, as a tab may be."""
 _SELF_CLOSED = re.compile(rb"<(script|title|style|textarea|iframe)\b([^<>]{0,2000})/>")
 """XHTML allows it. In HTML such an element would swallow the page."""
-_DECLARATION, _DECLARED_WITHIN = "meta[charset], meta[http-equiv=content-type i][content*=charset i]", 1024
-_AS_BROWSERS_SHOW = {code: bytes([code]).decode("cp1252", "replace") for code in range(0x80, 0xA0)}
-"""The HTML Standard reads the label iso-8859-1 as Windows-1252, and the parser does not."""
+_MISREAD = re.compile("[\ufffd\0\x80-\x9f]|\x1b[$]")
 _CLASS_RULE = re.compile(r"\.([\w-]{1,100}+)\s*+\{([^{}]*+)\}")
 _MAX_CELLS = 1_000_000
 
 
 def read_html(content: bytes) -> Read:
-    """In the charset that the page declares. With none, as other text is read."""
+    """In the charset that the page declares. With none, or one that it is not in, as other text is read."""
     content = _SELF_CLOSED.sub(rb"<\1\2></\1>", content)
-    if LexborHTMLParser(content[:_DECLARED_WITHIN]).css_first(_DECLARATION):
-        text = LexborHTMLParser(content, encoding=True).raw_html.decode(errors="replace").translate(_AS_BROWSERS_SHOW)
-        note = "Characters that are damaged, and not in the charset that it declares, are shown as \ufffd."
-        note *= "\ufffd" in text
-    else:
-        text, note = decode_with_note(content)
+    text = LexborHTMLParser(content, encoding=True).raw_html.decode(errors="replace")
+    text, note = decode_with_note(content) if _MISREAD.search(text) else (text, "")
     page = Page(text)
     return Read(one_line(page.title), tuple(pack(page.blocks, between="\n")), left_out(page.missing)).noting(note)
 

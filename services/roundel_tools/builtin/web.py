@@ -3,7 +3,6 @@
 import asyncio
 import codecs
 from collections.abc import Coroutine
-from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -76,16 +75,18 @@ async def _unless_cancelled(ctx: ToolContext, request: Coroutine[Any, Any, Fetch
 
 def _body(answer: Fetched) -> dict[str, str]:
     mark = f"\n[Cut: these are the first {len(answer.body)} bytes (http.max_bytes).]" if answer.cut else ""
-    with suppress(LookupError, ValueError):
-        charset = answer.charset
-        if charset and not codecs.lookup(charset).name.endswith(("punycode", "idna", "escape")):  # One is slow.
-            b"x".decode(charset, "ignore")  # Refuses codecs such as zlib, which do not give text.
-            # Incrementally, since the cut may fall inside a character.
-            text = codecs.getincrementaldecoder(charset)().decode(answer.body, final=not answer.cut)
-            if "\0" not in text:
-                return {"body": text.removeprefix("\ufeff") + mark}
+    for charset in filter(None, (answer.charset, "utf-8" if answer.cut else None)):
+        try:
+            if not codecs.lookup(charset).name.endswith(("punycode", "idna", "escape")):  # Python's own; one is slow.
+                b"x".decode(charset, "ignore")  # Refuses codecs such as zlib, which do not give text.
+                # Incrementally, since the cut may fall inside a character.
+                text = codecs.getincrementaldecoder(charset)().decode(answer.body, final=not answer.cut)
+                if "\0" not in text:
+                    return {"body": text.removeprefix("\ufeff") + mark}
+        except (LookupError, ValueError):
+            continue
     try:
         text, note = decode_with_note(answer.body)
     except NotText:
         return {"body": f"[{len(answer.body)} bytes of binary data]{mark}"}
-    return {"body": text.removesuffix("\ufffd" * answer.cut) + mark} | ({"note": note} if note else {})
+    return {"body": text + mark} | ({"note": note} if note else {})
