@@ -150,10 +150,11 @@ def attachments_in(value: Json) -> list[dict[str, Json]]:
         if isinstance(item := waiting.pop(), dict):
             if is_attachment(item):
                 found.append(item)
-            else:
-                waiting += reversed(item.values())
-        elif isinstance(item, list | tuple):
-            waiting += reversed(item)
+                continue
+            item = item.values()
+        elif not isinstance(item, (list, tuple)):
+            continue
+        waiting += [member for member in reversed(item) if member and isinstance(member, (dict, list, tuple))]
     return found
 
 

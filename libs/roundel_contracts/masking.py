@@ -2,9 +2,10 @@
 
 import re
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, takewhile
 
 from roundel_contracts.base import Json
+from roundel_contracts.values import as_text, shorten
 
 MASK = "***"
 
@@ -27,10 +28,35 @@ def mask(value: Json) -> Json:
     return _in_text(value) if isinstance(value, str) and ":" in value else value
 
 
-def _in_text(text: str) -> str:
-    """For JSON or a Python dictionary within text, as in an answer, an error or a filled-in reference."""
-    kept, done = [], 0
+def in_short(value: Json, limit: int) -> str:
+    """The start of a value's text on one line, masked. What is not shown is not looked at."""
+    room = most = 2 * limit + 1
+
+    def start_of(item: Json) -> Json:
+        nonlocal room
+        room -= 1
+        if isinstance(item, dict):
+            members = takewhile(lambda _: room > 0, item.items())
+            return {key: MASK if names_a_secret(key) else start_of(member) for key, member in members}
+        if isinstance(item, list | tuple):
+            return [start_of(member) for member in takewhile(lambda _: room > 0, item)]
+        if isinstance(item, str):
+            item = (_in_text(item, most) if ":" in item else item)[:most]
+            room -= len(item)
+        return item
+
+    return shorten(as_text(start_of(value)), limit)
+
+
+def _in_text(text: str, wanted: int = 0) -> str:
+    """For JSON or a Python dictionary within text, as in an answer, an error or a filled-in reference.
+
+    With `wanted`, only so many characters of the result are sure to be masked.
+    """
+    kept, done = list[str](), 0
     for key in _KEY.finditer(text):
+        if wanted and key.start() - done + sum(map(len, kept)) > wanted:
+            break
         quote, name, escape = key.groups()
         if key.start() >= done and names_a_secret(name) and (end := _end_of_value(text, key.end())):
             kept += [text[done : key.end()], f"{escape}{quote}{MASK}{escape}{quote}"]

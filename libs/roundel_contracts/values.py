@@ -11,6 +11,8 @@ from roundel_contracts.digits import LONGEST_NUMBER, WrittenNumber, encode, hold
 
 MAX_DEPTH = 64
 """The default limit on nesting."""
+MAX_VALUES = 250_000
+_COUNTED_AT_ONCE = 64 * 1024
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -24,8 +26,15 @@ class TooDeep(BadValue):
         super().__init__(f"it is nested more than {limit} levels deep")
 
 
-def parse(text: bytes | str, max_depth: int = MAX_DEPTH) -> Json:
+class TooMany(BadValue):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"it holds more than {limit} values (ROUNDEL_MAX_VALUES)")
+
+
+def parse(text: bytes | str, max_depth: int = MAX_DEPTH, max_values: int | None = None) -> Json:
     """Read JSON in UTF-8, -16 or -32, with or without a byte order mark. Numbers keep their digits."""
+    if max_values and len(text) > max_values:
+        limit_values(text if isinstance(text, str) else text.decode(json.detect_encoding(text), "replace"), max_values)
     try:
         value = json.loads(
             text, parse_constant=_refuse_number, parse_float=number, parse_int=_integer, object_pairs_hook=_once
@@ -35,6 +44,43 @@ def parse(text: bytes | str, max_depth: int = MAX_DEPTH) -> Json:
     except ValueError as error:
         raise BadValue(str(error)) from None
     return clean(value, max_depth)
+
+
+def limit_values(text: str, most: int) -> None:
+    """Raises `TooMany` for JSON of more values than that, without making any. Each takes memory, however short."""
+    if len(text) <= most:
+        return
+    count, in_a_string, text = 1, False, text.replace("\\\\", "").replace('\\"', "")
+    for start in range(0, len(text), _COUNTED_AT_ONCE):
+        parts = text[start : start + _COUNTED_AT_ONCE].split('"')
+        outside = "_".join(parts[in_a_string::2])
+        count += sum(map(outside.count, ",[{")) - outside.count("[]") - outside.count("{}")
+        in_a_string ^= len(parts) % 2 == 0
+        if count > most:
+            raise TooMany(most)
+
+
+def within_depth(value: Json, max_depth: int) -> Json:
+    """The value itself, or else `TooDeep`."""
+    level = [value]
+    for _ in range(max_depth + 1):
+        if not (nested := [item for item in level if isinstance(item, (dict, list))]):
+            return value
+        level = [member for item in nested for member in (item.values() if isinstance(item, dict) else item)]
+    raise TooDeep(max_depth)
+
+
+def weighs_more(value: Json, size: int) -> bool:
+    """Roughly, whether its JSON is longer than that. It takes no longer for a vast value."""
+    waiting = [value]
+    for item in waiting:
+        if isinstance(item, str):
+            size -= len(item)
+        elif isinstance(item, (dict, list, tuple)) and (size := size - 8 * len(item)) >= 0:
+            waiting += item.values() if isinstance(item, dict) else item
+        if size < 0:
+            return True
+    return False
 
 
 def clean(value: Json, max_depth: int = MAX_DEPTH) -> Json:

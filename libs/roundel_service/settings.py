@@ -17,6 +17,7 @@ from pydantic import (
     field_validator,
 )
 
+from roundel_contracts.values import MAX_VALUES
 from roundel_project.limits import MIB, BadSettings, Limits
 
 __all__ = ["MIB", "BadSettings", "Settings", "load"]
@@ -91,6 +92,8 @@ class Settings(Limits):
     """Of a request that carries files: documents, a bundle or an exported run."""
     max_result_bytes: PositiveInt = 32 * MIB
     """Of a tool's result."""
+    max_values: PositiveInt = MAX_VALUES
+    """JSON values in an HTTP request or a tool's result: each string, number, list and object counts as one."""
     max_active_runs: PositiveInt = 5000
     """On one orchestrator, not counting those that wait or sleep. Beyond it, new runs get 429; others go on."""
     max_queued_runs: PositiveInt = 100_000

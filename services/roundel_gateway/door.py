@@ -14,8 +14,9 @@ from roundel_contracts.access import RANK
 from roundel_contracts.base import Instant, Json
 from roundel_contracts.digits import encode
 from roundel_contracts.hooks import Hook
+from roundel_contracts.pieces import LARGE_BYTES
 from roundel_contracts.problems import Refused
-from roundel_contracts.values import BadValue, TooDeep, parse
+from roundel_contracts.values import BadValue, TooDeep, TooMany, parse
 from roundel_gateway.access.dismissals import Dismissed
 from roundel_gateway.access.keyring import key_refused
 from roundel_gateway.access.viewer_masks import masking
@@ -26,6 +27,7 @@ from roundel_gateway.visits import Gateway, Visit, identify
 from roundel_service import spans
 from roundel_service.clock import wall_time
 from roundel_service.health import problem_response
+from roundel_service.heavy_work import on_a_thread
 from roundel_service.spans import Span
 
 INTERNAL_ERROR = Refused(500, "internal_error", "The gateway failed. See its log.")
@@ -113,7 +115,8 @@ class Door:
         raw = await self._read(request, "max_body_bytes")
         visit = request.scope["visit"] = await signed.admit(self._gateway, name, hook, request.headers, raw)
         with self._gateway.quotas.place(visit.workspace, exempt=False):
-            return await signed.deliver(visit, name, hook, request.headers, raw, self._value(request, raw))
+            value = await self._value(request, raw)
+            return await signed.deliver(visit, name, hook, request.headers, raw, value)
 
     async def _with_body(self, scope: Scope, receive: Receive) -> Receive:
         if scope["method"] not in ("POST", "PUT", "PATCH"):
@@ -125,7 +128,7 @@ class Door:
             body = await self._read(request, "max_upload_bytes")
         else:  # The body is JSON whatever it was called, since `curl -d` calls it a form.
             body = await self._read(request, "max_body_bytes")
-            body = body and encode(self._value(request, body))
+            body = body and encode(await self._value(request, body))
             others = [header for header in scope["headers"] if header[0] != b"content-type"]
             scope["headers"] = [*others, (b"content-type", b"application/json")]
         return with_body(body, receive)
@@ -147,15 +150,23 @@ class Door:
             )
         return bytes(body)
 
-    def _value(self, request: Request, body: bytes) -> Json:
+    async def _value(self, request: Request, body: bytes) -> Json:
+        workspace = request.scope["visit"].workspace
+        return await on_a_thread(workspace, self._parsed, request, body, only_if=len(body) > LARGE_BYTES)
+
+    def _parsed(self, request: Request, body: bytes) -> Json:
+        limits = self._settings.max_depth, self._settings.max_values
         try:
             if request.scope["path"].startswith(_HOOKS):
-                return deliveries.value_of(request.headers, body, self._settings.max_depth)
-            return parse(body, self._settings.max_depth)
+                return deliveries.value_of(request.headers, body, *limits)
+            return parse(body, *limits)
         except TooDeep as error:
             raise Refused(
                 400, "body_too_deep", f"The body is refused: {error} (ROUNDEL_MAX_DEPTH). Flatten it."
             ) from None
+        except TooMany as error:
+            remedy = "Send fewer, or send them as text or as a file."
+            raise Refused(413, "body_too_large", f"The body is refused: {error}. {remedy}") from None
         except BadValue as error:
             raise Refused(400, "malformed_json", f"The body is not JSON: {error}.") from None
 

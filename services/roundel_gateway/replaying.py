@@ -3,6 +3,7 @@
 from time import monotonic
 
 from roundel_contracts.events.run import RunStarted
+from roundel_contracts.pieces import HUGE_BYTES
 from roundel_contracts.problems import Refused, not_found, unreadable
 from roundel_contracts.records import Head
 from roundel_contracts.views import AT_REST, RunView
@@ -13,6 +14,7 @@ from roundel_core.timeline.replay import Replay, erased_summary
 from roundel_gateway.streams.watching import POLL_SECONDS
 from roundel_gateway.visits import Visit
 from roundel_service import erasures
+from roundel_service.heavy_work import on_a_thread
 from roundel_store.log import LAST_SEQ, WHOLE, Skim, Stream
 
 _SETTLING_SECONDS = 0.05
@@ -94,7 +96,8 @@ async def _read_on(visit: Visit, so_far: Replay, until: int, skim: Skim) -> Run:
         if any(record.payload is None for record in records):
             raise Erased(run.id)
         try:
-            so_far.take(records)
+            is_huge = len(records[-1].payload or b"") > HUGE_BYTES  # Such an event ends its slice.
+            await on_a_thread(visit.workspace, so_far.take, records, only_if=is_huge)
         except Exception as error:
             raise unreadable(run.id, 1) from error
     if not run.progress.seq:

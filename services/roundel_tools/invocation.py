@@ -309,7 +309,9 @@ class ToolInvocation:
     def _format(self, result: object) -> Answer:
         settings, scrubber = self._config.settings, self._config.scrubber
         try:
-            value, excerpt = results.formatted(result, scrubber, settings.max_result_bytes, settings.max_depth)
+            value, excerpt = results.formatted(
+                result, scrubber, settings.max_result_bytes, settings.max_depth, settings.max_values
+            )
         except BadValue as error:
             done = "" if self.call.pinned_effect == "read" else " What it changed stands, so do not make it again."
             return self.fail("format", "bad_result", f"The call ran, but its result cannot be kept: {error}.{done}")

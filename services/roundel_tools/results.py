@@ -14,7 +14,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.digits import LONGEST_NUMBER, WrittenNumber, encode
 from roundel_contracts.scrubbing import Scrubber
 from roundel_contracts.tool_calls import excerpt_of
-from roundel_contracts.values import BadValue, TooDeep, as_text, clean_text
+from roundel_contracts.values import MAX_VALUES, BadValue, TooDeep, as_text, clean_text, limit_values
 from roundel_tools.result_types import UnknownType, simplified, too_large
 
 _LARGEST_INTEGER = 10 ** (LONGEST_NUMBER - 1)
@@ -40,7 +40,9 @@ class WithBinary:
     binary: Sequence[Binary]
 
 
-def formatted(result: object, scrubber: Scrubber, max_bytes: int, max_depth: int) -> tuple[Json, str | None]:
+def formatted(
+    result: object, scrubber: Scrubber, max_bytes: int, max_depth: int, max_values: int = MAX_VALUES
+) -> tuple[Json, str | None]:
     """The value to keep, and the text that the model sees if that is less. Raises `BadValue`."""
     if isinstance(result, bytes | bytearray | memoryview) and binary.as_plain_text(data := bytes(result)) is None:
         mark = binary.mark_for(len(data), binary.media_type_of(data) or UNKNOWN_TYPE)
@@ -54,6 +56,7 @@ def formatted(result: object, scrubber: Scrubber, max_bytes: int, max_depth: int
     whole = as_text(value)
     if (size := len(whole) if whole.isascii() else len(whole.encode())) > max_bytes:
         raise BadValue(f"it has {size} bytes, and the limit is {max_bytes} (ROUNDEL_MAX_RESULT_BYTES)")
+    limit_values(whole if isinstance(value, dict | list) else "", max_values)
     return value, excerpt_for(value, whole)
 
 

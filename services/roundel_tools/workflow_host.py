@@ -277,7 +277,7 @@ class WorkflowHost:
             return _failed("tool_error", config.scrubber.text(f"{type(error).__name__}: {results.message_of(error)}"))
         try:
             value, _ = results.formatted(
-                execution.result, config.scrubber, settings.max_result_bytes, settings.max_depth
+                execution.result, config.scrubber, settings.max_result_bytes, settings.max_depth, settings.max_values
             )
         except BadValue as bad:
             return _failed("bad_result", f"The function ran, but its result cannot be kept: {bad}.")

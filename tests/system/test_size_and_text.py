@@ -1,10 +1,12 @@
 import asyncio
 import json
+import os
+from concurrent.futures import ThreadPoolExecutor
 
 import nats
 import pytest
 
-from tests.support.deployment import agent, call, script, team
+from tests.support.deployment import agent, call, inserts_held, script, team
 
 ODD = "nul\0 lone\ud800 literal\\u0000"
 KEPT = "nul\0 lone\ufffd literal\\u0000"
@@ -33,7 +35,7 @@ def on_jetstream(roundel, run):
     return asyncio.run(read())
 
 
-@pytest.mark.parametrize("limit", [64 * KIB, 256 * KIB, 1024 * KIB])
+@pytest.mark.parametrize("limit", [16 * KIB, 64 * KIB, 256 * KIB, 1024 * KIB])
 @pytest.mark.long
 def test_payloads_on_either_side_of_a_limit_pass_through_every_service(roundel, limit):
     for size in (limit - 2000, limit - 600, limit - 300, limit - 100, limit - 1, limit, limit + 1):
@@ -91,3 +93,48 @@ def test_the_log_grows_linearly_and_every_prompt_can_be_rebuilt(roundel):
             assert [message["text"] for message in messages] == ["Begin.", *["", "x" * 500] * turn]
     assert max(stored) / min(stored) < 1.05
     assert max(carried) / min(carried) < 1.05
+
+
+def test_a_large_input_is_stored_once_for_its_items_and_forks_and_each_step_shows_it_whole(roundel):
+    def stored():
+        return roundel.sql("SELECT coalesce(sum(length(content)), 0) FROM roundel.pieces")[0][0]
+
+    text, before = os.urandom(150_000).hex(), stored()
+    member = call("echo", value={"n": "${item}", "token": "hunter2", "text": "Part ${item} of ${input}"})
+    items = {"strategy": "sequential", "members": [member | {"for_each": list(range(4))}]}
+    run = roundel.run(team(items), text)
+    fork = run.fork(at=run.seq // 2).wait(30)
+    assert stored() - before < 4 * len(text)
+    for each in (run, fork):
+        assert [item["output"]["text"] for item in each.output] == [f"Part {n} of {text}" for n in range(4)]
+        assert [step.input["value"] for step in each.steps[-4:]] == [item["output"] for item in each.output]
+    seen = roundel.http_as(roundel.key("viewer")["key"]).get(f"/v1/runs/{run.id}")
+    assert "hunter2" not in seen.text and seen.json()["steps"][-1]["input"]["value"]["text"] == f"Part 3 of {text}"
+
+
+def test_a_body_or_a_result_of_too_many_values_is_refused(roundel):
+    refused = roundel.http.post("/v1/runs", json={"definition": team(call("echo")), "input": [[]] * 250_000})
+    assert (refused.status_code, "ROUNDEL_MAX_VALUES" in refused.text) == (413, True)
+    run = roundel.run(team(call("echo", value=["${input}"] * 100)), [0] * 2500)
+    assert (run.error.code, "ROUNDEL_MAX_VALUES" in run.error.message) == ("bad_result", True)
+
+
+def test_other_requests_are_answered_while_a_slow_schema_is_applied(roundel):
+    """Each text takes the pattern about 10 ms, in a member's input and so in the middle of a decision."""
+    slow = team(call("echo"), name="slow", input_schema={"items": {"pattern": "^(a|aa)+$|c"}})
+    with ThreadPoolExecutor() as pool:
+        body = {"definition": team({"team": "slow"}), "uses": [slow], "input": ["a" * 22 + "c"] * 100}
+        start, waits = pool.submit(roundel.http.post, "/v1/runs", json=body), []
+        while not start.done():
+            waits.append(roundel.http.get("/healthz").elapsed.total_seconds())
+    assert start.result().status_code == 201 and max(waits) < sum(waits) / 3
+
+
+@pytest.mark.long
+def test_a_start_that_answers_503_is_found_by_its_key_and_begins_once(roundel):
+    body, key = {"definition": team(call("echo"), name="late")}, {"Idempotency-Key": "late"}
+    with inserts_held(roundel.database_url, "roundel.stream_keys"):
+        unanswered = roundel.http.post("/v1/runs", json=body, headers=key)
+    assert (unanswered.status_code, unanswered.json()["code"]) == (503, "outcome_unknown")
+    found = roundel.http.post("/v1/runs", json=body, headers=key).json()["id"]
+    assert [run.id for run in roundel.client.runs.list(target="late")] == [found]

@@ -10,6 +10,7 @@ from roundel_contracts.definitions import Agent
 from roundel_contracts.events import run as e
 from roundel_contracts.models import ModelSettings
 from roundel_core.agent.conversation import Conversation
+from roundel_core.packed import Packed, Unpacked
 
 
 class TodoState(NamedTuple):
@@ -23,7 +24,7 @@ class AgentState:
     model: str
     """What it asks for: a name, a tier or an ability."""
     tools: dict[str, ToolSpec]
-    conversation: Conversation
+    held_conversation: Conversation | Packed[Conversation]
     flaw: Failure | None = None
     """Why its first message could not be made."""
     depth: int = 0
@@ -62,6 +63,7 @@ class AgentState:
     reminded: dict[str, str] = field(default_factory=dict)
     """The key of each rule's last reminder."""
     just_reminded: bool = False
+    conversation = Unpacked[Conversation](mutable=True)
 
     def try_again(self) -> None:
         self.iterations = self.mismatches = self.overflows = self.summary_tries = 0

@@ -31,4 +31,5 @@ def flaw_in(pattern: object) -> str | None:
 
 def found(pattern: str, text: str) -> bool:
     """For a pattern without a flaw. One that backtracks raises `TimeoutError`."""
-    return bool(regex.search(pattern, text, timeout=_SECONDS))
+    # The time is the whole process's, so no other thread may run meanwhile.
+    return bool(regex.search(pattern, text, timeout=_SECONDS, concurrent=False))

@@ -9,6 +9,7 @@ from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events import run as e
 from roundel_contracts.reviews import Approval
 from roundel_contracts.tool_calls import call_identity
+from roundel_core.packed import Unpacked
 
 
 @dataclass(slots=True)
@@ -21,7 +22,7 @@ class Call:
     tool: str
     id: str
     """What the model calls it."""
-    arguments: Json
+    held_arguments: Json
     spec: ToolSpec | None
     """None if the step has no such tool."""
     status: Literal["ready", "requested", "asking", "admitted", "done"] = "ready"
@@ -59,6 +60,7 @@ class Call:
     """If the member's own `retries` make it again: when the gate last let it through."""
     despite_doubt: bool = False
     """True if a person has it run although a call of its tool has no known outcome."""
+    arguments = Unpacked[Json]()
 
     @property
     def writes(self) -> bool:

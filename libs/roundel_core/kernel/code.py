@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field
 
 from roundel_contracts.activations import Asked, Ending, WorkflowStart
+from roundel_core.packed import Packed, Unpacked
 
 
 @dataclass(slots=True)
 class CodeState:
     """Its lists only grow, so whoever holds one with a length holds a moment of the history."""
 
-    start: WorkflowStart
+    held_start: WorkflowStart | Packed[WorkflowStart]
     keys: list[str] = field(default_factory=list)
     """Of its steps, by number."""
     numbers: dict[str, int] = field(default_factory=dict)
@@ -26,6 +27,7 @@ class CodeState:
     """The keys of the steps whose rejections the code has handled by name, on its way to success."""
     again: list[str] = field(default_factory=list)
     """The keys of the steps that a new attempt has yet to begin again."""
+    start = Unpacked[WorkflowStart]()
 
     def add(self, key: str, asked: Asked) -> None:
         self.numbers[key] = len(self.keys)

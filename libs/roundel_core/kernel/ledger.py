@@ -8,10 +8,11 @@ from typing import TypeAlias
 from roundel_contracts.conversation import ToolSpec, compensation_of
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events.run import RunEnded, RunFailed, RunStarted
-from roundel_contracts.masking import mask
+from roundel_contracts.masking import in_short
 from roundel_contracts.tool_calls import call_identity, defaults_of
-from roundel_contracts.values import as_text, digest, shorten
+from roundel_contracts.values import digest
 from roundel_core.kernel.edited_values import Edit
+from roundel_core.packed import Packed, Unpacked
 
 _WRITES_TOLD = 100
 
@@ -23,7 +24,7 @@ Position: TypeAlias = tuple[tuple[str, ...], str]
 class Write:
     """A write that may have reached its tool."""
 
-    call: EarlierCall
+    held_call: EarlierCall | Packed[EarlierCall]
     positions: Sequence[Position]
     sent_seq: int = 0
     """Of the first request that may have run it; 0 if another run sent it."""
@@ -33,6 +34,7 @@ class Write:
     """In a fork: the step that took it over from the parent, where it may have had another path."""
     resends_claimed: bool = False
     """True if it ran under the key of a write that its step had claimed. That one stands for both."""
+    call = Unpacked[EarlierCall]()
 
     @property
     def step(self) -> str:
@@ -140,7 +142,7 @@ class Ledger:
         """The writes in a step, however deep, in short and with secrets masked."""
         writes = self._inside.get(path, {})
         latest = [write.call for write in islice(reversed(writes.values()), _WRITES_TOLD)]
-        lines = [f"{it.tool} {shorten(as_text(mask(it.arguments[-1])), 200)}: {it.outcome}" for it in reversed(latest)]
+        lines = [f"{it.tool} {in_short(it.arguments[-1], 200)}: {it.outcome}" for it in reversed(latest)]
         return (*([f"{len(writes) - len(lines)} earlier writes"] if len(writes) > len(lines) else []), *lines)
 
     def calls_of(self, run: str) -> list[EarlierCall]:

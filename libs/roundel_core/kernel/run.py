@@ -25,7 +25,9 @@ from roundel_core.kernel.call import Call
 from roundel_core.kernel.code import CodeState
 from roundel_core.kernel.ledger import NO_RELATIVES, Ledger, Relatives
 from roundel_core.kernel.progress import Progress
+from roundel_core.kernel.review_table import ReviewTable
 from roundel_core.kernel.scheduler import Scheduler
+from roundel_core.packed import Unpacked
 from roundel_core.strategies.order import MemberOrder
 from roundel_core.strategies.tasks import MemberRef
 from roundel_core.strategies.team import StrategyDecision
@@ -169,7 +171,7 @@ class Step:
     """None for the run's target, and for a sub-agent."""
     options: StepOptions
     directives: StepDirectives
-    input: Json
+    held_input: Json
     given: tuple[str, ...]
     """The steps whose outputs it sees."""
     started_at: Instant
@@ -201,6 +203,7 @@ class Step:
     model_call: ModelCall | None = None
     woken_by: TimerFired | SignalReceived | None = None
     """What has ended this attempt's wait, in a `sleep:` or `wait:` member."""
+    input = Unpacked[Json]()
 
     @property
     def key(self) -> str:
@@ -285,7 +288,7 @@ class Run:
     steps: dict[str, Step] = field(default_factory=dict)
     effects: dict[EffectId, OpenEffect] = field(default_factory=dict)
     ledger: Ledger = field(default_factory=Ledger)
-    reviews: dict[str, Review] = field(default_factory=dict)
+    reviews: ReviewTable = field(default_factory=ReviewTable)
     queued_reviews: dict[str, e.ReviewQueued] = field(default_factory=dict)
     never_asked: set[str] = field(default_factory=set)
     """The reviews that are queued, or were withdrawn while they were."""
@@ -302,6 +305,10 @@ class Run:
     """True once memory or a plugin has given something that a handoff's packet may cite."""
     rosters: dict[tuple[int, str | None], tuple[Team | Member, Roster]] = field(default_factory=dict, compare=False)
     """By a team's identity and its `on_error`."""
+    largest: int = field(default=0, compare=False)
+    """The size of its largest payload that `pack` was told of."""
+    pieces: dict[bytes, bytes] = field(default_factory=dict, compare=False, repr=False)
+    """Of its `Packed` values, each once."""
 
     @property
     def root(self) -> Step:

@@ -1,5 +1,6 @@
 """The run's decider. `decide` and `proceed` change no state; `advance` runs them with `evolve` until all is still."""
 
+from collections.abc import Iterator
 from itertools import islice
 
 from roundel_contracts.access import AGENT, RUNTIME
@@ -33,6 +34,7 @@ from roundel_core.steps.call import decide as calls
 from roundel_core.steps.team import decide as teams
 from roundel_core.steps.team import python_workflow
 from roundel_core.strategies.team import StrategyDecision
+from roundel_core.validation.fan_out_limits import most_members
 
 _EVENTS_FOR_A_MEMBER = 15
 """Sets how many events one input may lead to. They are held in memory and committed together."""
@@ -44,7 +46,17 @@ def advance(run: Run, input: inputs.Input, now: Instant, context: DecisionContex
     A command that cannot be obeyed raises `Refused`, and has then changed nothing.
     """
     new: list[Event] = []
+    for _ in advancing(run, input, now, context, new):
+        pass
+    return new
+
+
+def advancing(
+    run: Run, input: inputs.Input, now: Instant, context: DecisionContext, new: list[Event]
+) -> Iterator[Step]:
+    """`advance`, which adds its events to `new`, and pauses before each step proceeds."""
     progress, most_at_once = run.progress, _EVENTS_FOR_A_MEMBER * max(context.max_fan_out, MAX_FAN_OUT)
+    foreseen = 0
     agenda = {step.path: step for step in run.open_steps()} if isinstance(input, inputs.Wake) else {}
     if events := decide(run, input, now):
         _keep_what_no_event_holds(run, input)
@@ -59,6 +71,8 @@ def advance(run: Run, input: inputs.Input, now: Instant, context: DecisionContex
             step = run.steps.get(event.step)
             event.actor = event.actor or _actor(step, event.data)
             new.append(event)
+            if step and step.team and type(event.data) is e.StepStarted:
+                foreseen += teams.started_by_its_list(run, step, step.team, context)
             for affected in _affected(run, step, event.data):
                 agenda.pop(affected.path, None)  # To the back: a team waits for its members' last words.
                 agenda[affected.path] = affected
@@ -66,16 +80,18 @@ def advance(run: Run, input: inputs.Input, now: Instant, context: DecisionContex
                 agenda.setdefault(path, run.steps[path])
         if progress.ended or not agenda:
             if progress.ended or not (events := reviews.next_in_turn(run, now)):
-                return new
+                return
         elif progress.seq >= context.max_events and not run.root.ended and not run.halting:
             message = f"The run reached the limit of {context.max_events} events. Raise ROUNDEL_MAX_RUN_EVENTS."
             events = _interrupt(run, Failure(code="too_many_events", message=message))
-        elif len(new) > most_at_once and not (run.root.ended or run.halting):
-            message = f"Teams inside each other started far more than {context.max_fan_out} members at once"
+        elif (len(new) > most_at_once or foreseen > most_members(context.max_fan_out)) and not (
+            run.root.ended or run.halting
+        ):
+            message = f"Teams inside each other would start far more than {context.max_fan_out} members at once"
             remedy = "Use `for_each` with a lower `concurrency`, or raise ROUNDEL_MAX_FAN_OUT."
             events = _interrupt(run, Failure(code="too_many_members", message=f"{message}. {remedy}"))
         else:
-            step = agenda.pop(next(iter(agenda)))
+            yield (step := agenda.pop(next(iter(agenda))))
             events = [it if isinstance(it, Event) else Event(it, step.path) for it in proceed(run, step, now, context)]
 
 

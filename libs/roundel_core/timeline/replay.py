@@ -10,7 +10,7 @@ from roundel_core.agent.answers import confidence_of
 from roundel_core.agent.conversation import History
 from roundel_core.kernel.progress import ENDINGS
 from roundel_core.kernel.run import Handoff, Run, Step
-from roundel_core.run import evolve
+from roundel_core.run import evolve, pack
 from roundel_core.steps.handoffs import shown_status
 
 _SUBAGENT_STATUS: dict[str, SubagentStatus] = {
@@ -35,7 +35,8 @@ class Replay:
         for record in records:
             try:
                 if not self.broken_at or record.type in ENDINGS:
-                    evolve(self.run, record.event())
+                    evolve(self.run, event := record.event())
+                    pack(self.run, event, len(record.payload or b""))
             except Exception:
                 if record.seq == 1:
                     raise
@@ -44,6 +45,7 @@ class Replay:
 
 
 def view(run: Run) -> RunView:
+    """To be serialised: a step's input, and what a review shows, may be `Packed`."""
     return RunView(
         id=run.id,
         target=run.start.target,
@@ -61,7 +63,7 @@ def view(run: Run) -> RunView:
         forked_from=run.start.forked_from,
         steps=tuple(_step(run, step) for step in run.steps.values()),
         handoffs=tuple(handoff_view(run, each) for each in run.handoffs.values()),
-        reviews=tuple(review for id, review in run.reviews.items() if id not in run.never_asked),
+        reviews=tuple(review for id, review in run.reviews.data.items() if id not in run.never_asked),
         retries=tuple(run.retries),
         messages=tuple(run.messages.values()),
         subagents=tuple(_subagents(run)),
@@ -117,7 +119,7 @@ def _step(run: Run, step: Step) -> StepView:
         name=step.name,
         status=shown_status(run, step),
         attempt=step.attempt.number,
-        input=step.input,
+        input=step.held_input,
         output=step.output,
         success=step.status == "succeeded" if step.ended else None,
         confidence=confidence_of(step.output),

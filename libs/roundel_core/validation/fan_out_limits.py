@@ -1,9 +1,9 @@
 """Finds a team that is sure to start too many members at once. A run would learn that only by starting them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from roundel_contracts.definitions import Member, Team, Workflow
+from roundel_contracts.definitions import Agent, Member, Team, Workflow
 from roundel_contracts.problems import Flaw, Path
 from roundel_contracts.seats import walk
 from roundel_core.limits import ITEMS_AT_ONCE, MAX_FAN_OUT, MAX_STEP_DEPTH
@@ -17,9 +17,14 @@ _FIRST_MEMBER_FIRST = (
 )  # fmt: skip
 
 
+def most_members(max_fan_out: int) -> int:
+    """How many may start at once, with the teams inside them."""
+    return _FAN_OUTS_AT_ONCE * max(max_fan_out, MAX_FAN_OUT)
+
+
 def fan_out_flaws(team: Team, context: ValidationContext) -> list[Flaw]:
     """The first place at which too many begin together. What depends on an input or an answer counts as none."""
-    count, most = _Count(context), _FAN_OUTS_AT_ONCE * max(context.max_fan_out, MAX_FAN_OUT)
+    count, most = MemberCount(context.definitions), most_members(context.max_fan_out)
     holders: list[tuple[Path, Team | Member]] = [((), team), *walk(team)]
     for path, holder in holders:
         if (started := count.below(holder, context.max_fan_out, 0)) > most:
@@ -31,11 +36,11 @@ def fan_out_flaws(team: Team, context: ValidationContext) -> list[Flaw]:
     return []
 
 
-class _Count:
+class MemberCount:
     """Of the steps that start as soon as one does. `room` is a fan-out's share of the items that may be open."""
 
-    def __init__(self, context: ValidationContext) -> None:
-        self._definitions = context.definitions
+    def __init__(self, definitions: Mapping[str, Agent | Team]) -> None:
+        self._definitions = definitions
         self._known: dict[tuple[int, int], int] = {}
 
     def below(self, holder: Team | Member, room: int, depth: int) -> int:
@@ -43,7 +48,10 @@ class _Count:
             return self._inside(holder, room, depth)
         if isinstance(holder.for_each, str) or not holder.for_each:
             return 0
-        items = min(holder.concurrency or ITEMS_AT_ONCE, len(holder.for_each))
+        return self.for_items(holder, len(holder.for_each), room, depth)
+
+    def for_items(self, holder: Member, length: int, room: int, depth: int = 0) -> int:
+        items = min(holder.concurrency or ITEMS_AT_ONCE, length)
         return min(items, max(1, room)) * (1 + self._inside(holder, room // items, depth + 1))
 
     def _inside(self, holder: Team | Member, room: int, depth: int) -> int:

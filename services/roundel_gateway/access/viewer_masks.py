@@ -1,6 +1,7 @@
 """Masks the fields that are named like secrets in all that a viewer reads of runs, as timelines do for everybody."""
 
 import re
+from collections.abc import Callable
 
 from starlette.datastructures import MutableHeaders
 from starlette.types import Message, Scope, Send
@@ -12,6 +13,7 @@ from roundel_contracts.masking import MASK, mask, may_name_a_secret, names_a_sec
 _OF_RUNS = re.compile(r"/v1/(runs|events|reviews|threads|handoffs|signals|schedules|batches|plans)\b")
 _EVENT = re.compile(rb"^(data: )(\{\"specversion\".*)$", re.MULTILINE)
 """Not a piece of an answer that is being written: its `offset` counts the characters before it."""
+_WHO_MASKS = "who_masks"
 
 
 def masking(scope: Scope, send: Send) -> Send:
@@ -19,12 +21,15 @@ def masking(scope: Scope, send: Send) -> Send:
     if scope["method"] != "GET" or not _OF_RUNS.match(scope["path"]):
         return send
     start: Message = {}
+    scope[_WHO_MASKS] = "the door"
 
     async def masked_send(message: Message) -> None:
         if message["type"] == "http.response.start":
             start.update(message)
         headers = MutableHeaders(scope=start)
-        if (kind := headers.get("content-type", "").partition(";")[0]) == "application/json":
+        if (kind := headers.get("content-type", "").partition(";")[0]) == "application/json" and scope[
+            _WHO_MASKS
+        ] == "the door":
             if message["type"] == "http.response.start":
                 return
             message = {**message, "body": masked(message["body"])}
@@ -35,6 +40,14 @@ def masking(scope: Scope, send: Send) -> Send:
         await send(message)
 
     return masked_send
+
+
+def mask_for_parts(scope: Scope) -> Callable[[bytes], bytes]:
+    """For a JSON answer that is sent in parts. It must pass each through this, since the door then masks none."""
+    if _WHO_MASKS not in scope:
+        return bytes
+    scope[_WHO_MASKS] = "the answer"
+    return masked
 
 
 def masked(content: bytes) -> bytes:

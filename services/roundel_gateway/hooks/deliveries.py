@@ -11,10 +11,10 @@ _MAX_FIELDS = 1000
 _ID_HEADERS = ("webhook-id", "svix-id", "x-github-delivery", "x-shopify-event-id")
 
 
-def value_of(headers: Mapping[str, str], body: bytes, max_depth: int) -> Json:
+def value_of(headers: Mapping[str, str], body: bytes, max_depth: int, max_values: int | None = None) -> Json:
     """JSON, whatever it was called, or else a form. Raises `BadValue`."""
     try:
-        return parse(body, max_depth) if body else None
+        return parse(body, max_depth, max_values) if body else None
     except BadValue:
         is_a_form = headers.get("content-type", "").lower().startswith("application/x-www-form-urlencoded")
         if not is_a_form or body.lstrip().startswith((b"{", b"[", b'"')):  # `curl -d` calls everything a form.
@@ -26,7 +26,7 @@ def value_of(headers: Mapping[str, str], body: bytes, max_depth: int) -> Json:
     form = {name: values if values[1:] else values[0] for name, values in fields.items()}
     if form.keys() == {"payload"}:  # So GitHub and Slack wrap their JSON.
         with suppress(BadValue):
-            return parse(fields["payload"][0], max_depth)
+            return parse(fields["payload"][0], max_depth, max_values)
     return clean(form, max_depth)
 
 

@@ -12,6 +12,8 @@ from roundel_contracts.base import NAME_PATTERN, Contract, worded
 from roundel_contracts.events.globs import unknown_type
 from roundel_contracts.problems import Flaw, invalid, not_found, unknown
 from roundel_contracts.requests import Request as BusRequest
+from roundel_contracts.views import RunView
+from roundel_gateway import run_replies
 from roundel_gateway.numbers import keep_digits
 from roundel_gateway.visits import Visit
 from roundel_store.log import LAST_POSITION, LAST_SEQ
@@ -92,4 +94,6 @@ async def ask(visit: Visit, request: BusRequest[R]) -> R:
 
 def reply(content: Contract, status: int = 200) -> Response:
     """Serialised once, by the contract itself."""
+    if isinstance(content, RunView) and run_replies.is_large(content):
+        return run_replies.LargeRunResponse(content, status)
     return Response(content.to_bytes(), status, media_type="application/json")

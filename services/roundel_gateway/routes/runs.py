@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from time import monotonic
 from typing import Annotated, Any
@@ -14,8 +15,10 @@ from roundel_contracts import ids
 from roundel_contracts.base import NAME_PATTERN
 from roundel_contracts.digits import encode
 from roundel_contracts.history import ForkRun, NewFork
+from roundel_contracts.pieces import LARGE_BYTES
 from roundel_contracts.problems import Flaw, Unavailable, invalid
-from roundel_contracts.requests import ListRuns, RunCommand, Started, StartRun
+from roundel_contracts.requests import ListRuns, Started, StartRun
+from roundel_contracts.values import weighs_more
 from roundel_contracts.views import STEP_PATTERN, THREAD_PATTERN, Frame, NewRun, Page, RunStatus, RunSummary, RunView
 from roundel_core.timeline.frames import frame
 from roundel_core.timeline.replay import view
@@ -37,11 +40,12 @@ from roundel_gateway.routes.parts import (
     reply,
 )
 from roundel_gateway.visits import Visit
-from roundel_store.log import LAST_SEQ
+from roundel_service import start_keys
+from roundel_store.log import LAST_SEQ, Stream
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
 
-_FORK_SECONDS = 60
+_FORK_SECONDS = _LARGE_START_SECONDS = 60
 
 
 @router.post("", status_code=201, response_model=RunView)
@@ -70,11 +74,12 @@ async def started(visit: Visit, new: NewRun, key: str | None, **more: Any) -> St
     shard = ids.thread_key(visit.workspace, new.thread)[:1] if new.thread else b""
     async with visit.runtime.attachments.taken_in(visit.workspace, new, "input") as new:
         command = partial(StartRun, caller=visit.caller, new=new, idempotency_key=key, **more)
-        return await _begun(visit, command, shard)
+        seconds = _LARGE_START_SECONDS if weighs_more(new.input, LARGE_BYTES) else REPLY_SECONDS
+        return await _begun(visit, command, shard, seconds)
 
 
 async def _begun(
-    visit: Visit, command: Callable[..., RunCommand[Started]], shard: bytes, seconds: float = REPLY_SECONDS
+    visit: Visit, command: Callable[..., StartRun | ForkRun], shard: bytes, seconds: float = REPLY_SECONDS
 ) -> Started:
     """A thread's run or a fork is given its `shard`. Any other run is offered to one shard after another."""
     give_up = monotonic() + parts.PATIENCE_SECONDS
@@ -85,9 +90,23 @@ async def _begun(
                 visit.gateway.watcher.expect(visit.workspace, offer.run)
             return await visit.runtime.asker.ask(offer, patience=0.01, timeout=seconds)
         except Unavailable as error:
+            if error.code == "outcome_unknown":
+                return await _begun_unanswered(visit, offer)
             if monotonic() > give_up or not (isinstance(error, NobodyListens) or error.code == "draining"):
                 raise
             await asyncio.sleep(0.05 if shard else 0)
+
+
+async def _begun_unanswered(visit: Visit, offer: StartRun | ForkRun) -> Started:
+    """The log may show the run, or that of an earlier request with its key, though no orchestrator has said so."""
+    log = visit.runtime.log
+    with suppress(Unavailable):
+        if run := await start_keys.run_with(log, await start_keys.key_of(offer), offer):
+            return Started(run=run)
+        if (await log.stream_head(Stream(visit.workspace, offer.run))).seq:
+            return Started(run=offer.run)
+    remedy = "Send it again with the same Idempotency-Key" if offer.idempotency_key else f"Look for {offer.run}"
+    raise Unavailable(f"No answer came in time, and the run may still start. {remedy}.", "outcome_unknown")
 
 
 @router.get("", response_model=Page[RunSummary])

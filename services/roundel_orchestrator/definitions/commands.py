@@ -20,6 +20,7 @@ from roundel_orchestrator.definitions.store import MAX_DEFINITIONS, DefinitionSt
 from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
 from roundel_orchestrator.extensions import Extensions
 from roundel_project.extensions import validation_context
+from roundel_service.heavy_work import on_a_thread
 from roundel_service.runtime import Runtime
 
 
@@ -34,7 +35,9 @@ class DefinitionCommands:
 
     async def validate(self, query: ValidateDefinitions) -> Validation:
         stored = await self.stored(query.workspace)
-        _, flaws = self.check(query.documents, stored, await self._catalog.refresh())
+        _, flaws = await on_a_thread(
+            query.workspace, self.check, query.documents, stored, await self._catalog.refresh()
+        )
         return Validation(valid=not flaws, errors=tuple(flaws))
 
     async def apply(self, command: ApplyDefinitions) -> Page[Applied]:
@@ -53,7 +56,7 @@ class DefinitionCommands:
 
         async def decide(head: Head) -> tuple[list[Payload], list[Applied]]:
             stored = await self.stored(workspace)
-            definitions, flaws = self.check(choose(stored), stored, tools)
+            definitions, flaws = await on_a_thread(workspace, self.check, choose(stored), stored, tools)
             if flaws:
                 raise invalid("invalid_definition", flaws)
             events, applied = await self.storing(definitions, stored, caller)

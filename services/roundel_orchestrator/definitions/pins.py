@@ -19,6 +19,7 @@ from roundel_orchestrator.composer.saved_teams import SavedTeams
 from roundel_orchestrator.definitions.commands import DefinitionCommands
 from roundel_orchestrator.definitions.store import WorkspaceDefinitions, stream_of
 from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
+from roundel_service.heavy_work import on_a_thread
 from roundel_service.runtime import Runtime
 from roundel_store.log import Stream
 
@@ -31,8 +32,9 @@ class _CachedPins(NamedTuple):
     start: RunStarted
 
 
-def check_input(start: RunStarted) -> None:
-    if (schema := start.definitions[start.target].input_schema) and (flaws := misfits(start.input, schema)):
+async def check_input(workspace: str, start: RunStarted) -> None:
+    schema = start.definitions[start.target].input_schema
+    if schema and (flaws := await on_a_thread(workspace, misfits, start.input, schema)):
         raise invalid("invalid_input", [flaw.under("input") for flaw in flaws])
 
 
@@ -106,15 +108,15 @@ class DefinitionPinner:
         known = self._editor.validation_context(stored, tools).definitions
         if target not in known:
             raise not_found("definition", target, known)
-        return self._pin(known[target], {}, stored, tools)
+        return await on_a_thread(workspace, self._pin, known[target], {}, stored, tools)
 
     async def _inline(self, workspace: str, documents: list[Json], tools: Mapping[str, ToolSpec]) -> RunStarted:
         stored = await self._editor.stored(workspace)
-        definitions, flaws = self._editor.check(documents, stored, tools)
+        definitions, flaws = await on_a_thread(workspace, self._editor.check, documents, stored, tools)
         if flaws:
             raise invalid("invalid_definition", list(map(_in_the_request, flaws)))
         own = {each.name: each for each in definitions}
-        return self._pin(definitions[0], own, stored.without(own), tools)
+        return await on_a_thread(workspace, self._pin, definitions[0], own, stored.without(own), tools)
 
     def _pin(
         self,

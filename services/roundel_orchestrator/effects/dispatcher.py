@@ -14,11 +14,12 @@ from roundel_contracts.ids import shard_of
 from roundel_contracts.requests import Done, RecordModelOutcome, RecordToolAnswer, ToolAnswers
 from roundel_core.kernel import inputs
 from roundel_core.kernel.inputs import EffectAnswer
-from roundel_core.kernel.run import OpenEffect, Run
+from roundel_core.kernel.run import Run
 from roundel_orchestrator.effects.sender import Dispatch, Sender, Work
 from roundel_orchestrator.runs.cache import CachedRun
 from roundel_orchestrator.runs.host import RunHost
 from roundel_orchestrator.runs.shards import ShardLeases
+from roundel_service.heavy_work import SLICE_SECONDS
 from roundel_service.tasks import insist
 
 _FIRST_RESEND_SECONDS = 1.5
@@ -39,31 +40,27 @@ class Dispatcher:
         self._working: dict[tuple[str, int, int], Dispatch] = {}
         """By run, seq and epoch: the dispatches that have a task, which goes on when its run drops out of memory."""
         self._unconfirmed = 0
+        self._behind: set[str] = set()
+        """The runs whose due effects are about to be sent."""
 
     def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
         """After a commit: cancel the effects of the steps that it interrupted, and send those that it opened."""
         if StepInterrupted in [type(event.data) for event in events]:
             self._cancel_interrupted(cached, run, events)
-        for event in events:
-            if effect := run.effects.get(event.seq):
-                self._open(cached, run, event.seq, effect, again=False)
+        self._open(cached, run, [event.seq for event in events if event.seq in run.effects], again=False)
         if len(cached.dispatches) >= 2 * len(run.effects):  # A closed one would keep all of its call in memory.
             cached.dispatches = {seq: each for seq, each in cached.dispatches.items() if seq in run.effects}
 
     def resume(self, cached: CachedRun, run: Run) -> None:
         """After a run was loaded: send all its open effects again, except those that are still under way here."""
         cached.dispatches.clear()
-        for seq, effect in run.effects.items():
-            if isinstance(seq, int):
-                self._open(cached, run, seq, effect, again=True)
+        self._open(cached, run, [seq for seq in run.effects if isinstance(seq, int)], again=True)
 
     async def resend(self) -> None:
         """Send again each effect whose answer is overdue, and forget those that have closed."""
         for cached in self._host.runs:
-            if _due(cached):
-                async with cached.lock:  # Only then is all that the run shows committed.
-                    if cached.run:
-                        self._resend_due(cached, cached.run)
+            if cached.id not in self._behind and _due(cached):
+                self._catch_up(cached)
 
     async def record_tool_answer(self, command: RecordToolAnswer) -> Done:
         return await self._record(command.run, command.request_seq, command.epoch, command.answer)
@@ -77,32 +74,53 @@ class Dispatcher:
             self._unconfirmed += 1
             self._host.tasks.start(self._deliver_unconfirmed(command))
 
-    def _open(self, cached: CachedRun, run: Run, seq: int, effect: OpenEffect, *, again: bool) -> None:
-        if effect.kind not in self._senders:
-            return
-        if dispatch := self._working.get((cached.id, seq, cached.epoch)):
-            dispatch.effect = effect
-        else:
-            where = cached.id, seq, cached.epoch, cached.workspace, cached.trace
-            dispatch = Dispatch(*where, effect, again, self._start)
-        cached.dispatches[seq] = dispatch
-        self._send(dispatch, run)
+    def _open(self, cached: CachedRun, run: Run, seqs: list[int], *, again: bool) -> None:
+        seqs = [seq for seq in seqs if run.effects[seq].kind in self._senders]
+        for seq in seqs:
+            if dispatch := self._working.get((cached.id, seq, cached.epoch)):
+                dispatch.effect = run.effects[seq]
+            else:
+                where = cached.id, seq, cached.epoch, cached.workspace, cached.trace
+                dispatch = Dispatch(*where, run.effects[seq], again, self._start)
+            cached.dispatches[seq] = dispatch
+        self._send_in_turn(cached, run, seqs)
 
-    def _resend_due(self, cached: CachedRun, run: Run) -> None:
-        for seq in _due(cached):
-            if seq in run.effects:
+    def _send_in_turn(self, cached: CachedRun, run: Run, seqs: list[int]) -> None:
+        """Send as many as fit in a slice of time. The others are due, and follow once other work has had a turn."""
+        until = monotonic() + SLICE_SECONDS
+        for seq in seqs:
+            if seq not in run.effects:
+                del cached.dispatches[seq]
+            elif seq == seqs[0] or monotonic() < until:
                 self._send(cached.dispatches[seq], run)
             else:
-                del cached.dispatches[seq]
+                cached.dispatches[seq].due_at = 0
+                self._catch_up(cached)
+
+    def _catch_up(self, cached: CachedRun) -> None:
+        if cached.id not in self._behind:
+            self._behind.add(cached.id)
+            self._host.tasks.start(self._send_due(cached))
+
+    async def _send_due(self, cached: CachedRun) -> None:
+        try:
+            await asyncio.sleep(SLICE_SECONDS)
+            await cached.lock.acquire()  # Only then is all that the run shows committed.
+        finally:
+            self._behind.remove(cached.id)
+        try:
+            if cached.run:
+                self._send_in_turn(cached, cached.run, _due(cached))
+        finally:
+            cached.lock.release()
 
     def _cancel_interrupted(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
         # A step that timed out and is retried shows no interruption by the end of the commit. Its failed call does.
         failed = {event.data.request_seq for event in events if isinstance(event.data, ToolFailed)}
         stopped = [seq for seq, each in cached.dispatches.items() if each.effect.step.interrupt or seq in failed]
+        self._send_in_turn(cached, run, [seq for seq in stopped if seq in run.effects])
         for seq in stopped:
-            if seq in run.effects:
-                self._send(cached.dispatches[seq], run)
-            else:
+            if seq not in run.effects:
                 dispatch = cached.dispatches.pop(seq)
                 dispatch.abandoned = True
                 self._senders[dispatch.effect.kind].abandon(dispatch)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from roundel_contracts.base import Instant
+from roundel_contracts.events.run import RunStarted
 from roundel_contracts.ids import shard_of
 from roundel_contracts.records import Head
 from roundel_core.kernel.run import Run
@@ -43,6 +44,8 @@ class CachedRun:
     """When each open request was made, if that was on this orchestrator."""
     dispatches: dict[int, Dispatch] = field(default_factory=dict)
     """The effects that the dispatcher keeps track of, by the `seq` of their request."""
+    checks: tuple[RunStarted | None, bool] = (None, False)
+    """What it had pinned when that was last looked at, and whether a team there applies a schema or a pattern."""
 
 
 class RunCache:

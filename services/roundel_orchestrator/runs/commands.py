@@ -1,6 +1,5 @@
 """The commands that come to a run's shard."""
 
-from hashlib import sha256
 from typing import NamedTuple
 
 from roundel_contracts.events.triggers import Cause
@@ -16,18 +15,17 @@ from roundel_contracts.requests import (
     StartRun,
     WithdrawMessage,
 )
-from roundel_contracts.values import digest
 from roundel_contracts.views import MessageView
 from roundel_core.kernel import inputs
-from roundel_core.timeline.replay import view
 from roundel_orchestrator.definitions.pins import DefinitionPinner, check_input
 from roundel_orchestrator.limits.keys import queue_of
 from roundel_orchestrator.limits.run_queues import RunQueues
 from roundel_orchestrator.limits.workspaces import ActiveRuns
 from roundel_orchestrator.runs.forks import ForkBuilder
 from roundel_orchestrator.runs.host import RunHost
+from roundel_orchestrator.runs.long_decisions import small_view
 from roundel_orchestrator.runs.threads import ThreadQueue
-from roundel_service import tracing
+from roundel_service import start_keys, tracing
 from roundel_service.runtime import Runtime
 from roundel_store.appending import Conflict, KeyTaken, Place, StreamKey
 from roundel_store.leases import Lease
@@ -66,26 +64,18 @@ class RunCommands:
 
     async def start(self, command: StartRun | ForkRun, lease: Lease | None = None) -> Started:
         tracing.enter(command.caller.traceparent, command.run)
-        key = _key(command)
+        key = await start_keys.key_of(command)
         try:
             return await self._start(command, key, _Origin(lease))
         except Conflict:
             return Started(run=command.run)
         except (KeyTaken, Refused) as error:
             # A repeat gets its run even if that could not be started today.
-            if (
-                key is None
-                or isinstance(error, Unavailable)
-                or not (holder := await self._runtime.log.key_holder(key.key))
+            if isinstance(error, Unavailable) or not (
+                run := await start_keys.run_with(self._runtime.log, key, command)
             ):
                 raise
-        if not holder[1]:  # Erasure empties the digest, so no body can be compared with the first.
-            detail = f"This Idempotency-Key started {holder[0]}, which has ended and is erased. Nothing was started."
-            raise Refused(409, "run_erased", detail)
-        if holder[1] != key.digest and not (isinstance(command, StartRun) and command.any_body):
-            detail = f"This Idempotency-Key started {holder[0]} with another body. Use a new key for a new run."
-            raise Refused(409, "idempotency_key_reused", detail)
-        return Started(run=holder[0])
+            return Started(run=run)
 
     async def start_caused(
         self, command: StartRun, cause: Cause, place: Place | None, lease: Lease | None = None
@@ -129,10 +119,10 @@ class RunCommands:
             if isinstance(command, ForkRun):
                 input = await self._forks.beginning(command)
                 if command.fork.input is not None:
-                    check_input(input.start)
+                    await check_input(caller.workspace, input.start)
             else:
                 start = await self._pinner.start_of(command.caller.workspace, command.new)
-                check_input(start)
+                await check_input(caller.workspace, start)
                 if caller.via or origin.cause:
                     start = start.model_copy(update={"via": caller.via, "cause": origin.cause})
                 if command.history is not None or command.follows:
@@ -149,7 +139,7 @@ class RunCommands:
                 return await self._threads.start(command, input, key)
         finally:
             self._starting.remove(caller.workspace)
-        seen = await self._host.start(command.run, input, caller, key, view, origin.place, origin.lease)
+        seen = await self._host.start(command.run, input, caller, key, small_view, origin.place, origin.lease)
         return Started(run=command.run, view=seen)
 
     async def cancel(self, command: CancelRun) -> Done:
@@ -178,11 +168,3 @@ class RunCommands:
                 command.run, inputs.Answered(command.verdict.id, command.verdict), epoch=command.epoch
             )
         )
-
-
-def _key(command: StartRun | ForkRun) -> StreamKey | None:
-    if command.idempotency_key is None:
-        return None
-    scoped = f"{command.caller.workspace} {command.idempotency_key}"
-    body = command.model_dump(include={"new", "history", "parent", "fork"}, exclude_defaults=True)
-    return StreamKey(sha256(scoped.encode()).digest(), digest(body))

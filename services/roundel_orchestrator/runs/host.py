@@ -12,26 +12,29 @@ from roundel_contracts.base import Failure, Instant
 from roundel_contracts.events import Event, UnknownEvent
 from roundel_contracts.events.run import RunFailed
 from roundel_contracts.ids import shard_of
+from roundel_contracts.pieces import HUGE_BYTES, LARGE_BYTES
 from roundel_contracts.problems import Refused, Unavailable, not_found
 from roundel_contracts.records import Head, Record
 from roundel_core.agent.conversation import History
 from roundel_core.kernel import inputs
 from roundel_core.kernel.progress import ENDINGS
 from roundel_core.kernel.run import Run
-from roundel_core.run import advance, evolve
+from roundel_core.run import advance, evolve, pack
 from roundel_core.timeline.replay import Replay
 from roundel_orchestrator.extensions import Extensions
 from roundel_orchestrator.runs.cache import CachedRun, RunCache
 from roundel_orchestrator.runs.lineages import Lineages
+from roundel_orchestrator.runs.long_decisions import decided
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.signals.mailbox import Mailbox
 from roundel_service import tracing
+from roundel_service.heavy_work import on_a_thread
 from roundel_service.histories import Histories
 from roundel_service.runtime import Runtime, now
 from roundel_service.tasks import Tasks
 from roundel_store.appending import Conflict, KeyTaken, LeaseLost, Place, StreamKey
 from roundel_store.leases import Lease
-from roundel_store.log import Stream
+from roundel_store.log import SLICE_EVENTS, Stream
 from roundel_store.projections import Projection
 
 T = TypeVar("T")
@@ -223,7 +226,10 @@ class RunHost:
                 raise _Erased
             if record.type == "step.started" and not run.start.forked_from and not run.steps:
                 run.history = await self.histories.of(cached.workspace, run.start)
-            evolve(run, record.event())
+            if len(record.payload) > HUGE_BYTES:
+                await on_a_thread(cached.workspace, _apply, run, record)
+            else:
+                _apply(run, record)
 
     async def _advance(
         self, cached: CachedRun, run: Run, input: inputs.Input, key: StreamKey | None = None, place: Place | None = None
@@ -246,7 +252,7 @@ class RunHost:
         if not run.progress.seq:
             cached.run = run
         try:
-            events = advance(run, input, now(), self._extensions.decision_context)
+            events = await decided(cached, run, input, self._extensions.decision_context)
         except Refused:
             raise
         except BaseException:
@@ -256,9 +262,21 @@ class RunHost:
             records = await self._commit(cached, events, key, place)
             for listener in self.listeners:
                 listener.follow(cached, run, events)
-            self._runtime.publisher.publish(records)  # After the work, which the broker should see first.
-        self._set_timer(cached, run)
+            self._set_timer(cached, run)
+            await self._publish(records)  # After the work, which the broker should see first.
+            sizes = [record.left_out or len(record.payload or b"") for record in records]
+            if (largest := max(run.largest, *sizes)) > LARGE_BYTES:
+                is_much = largest * len(sizes) > HUGE_BYTES
+                await on_a_thread(cached.workspace, _pack, run, events, sizes, only_if=is_much)
+        else:
+            self._set_timer(cached, run)
         return bool(events)
+
+    async def _publish(self, records: list[Record]) -> None:
+        for start in range(0, len(records), SLICE_EVENTS):
+            if start:
+                await asyncio.sleep(0)
+            self._runtime.publisher.publish(records[start : start + SLICE_EVENTS])
 
     async def _commit(
         self, cached: CachedRun, events: list[Event], key: StreamKey | None = None, place: Place | None = None
@@ -266,7 +284,7 @@ class RunHost:
         stream = Stream(cached.workspace, cached.id)
         try:
             records = await self._runtime.log.append(
-                stream, cached.head, events, trace=cached.trace, lease=cached.lease, key=key, place=place
+                stream, cached.head, events, trace=cached.trace, lease=cached.lease, key=key, place=place, lean=True
             )
         except BaseException as error:
             cached.run = None  # It is ahead of the log, or of what is known of the log.
@@ -317,3 +335,13 @@ class RunHost:
             failed = RunFailed(error=cause, **replay.run.progress.totals)
             self._runtime.publisher.publish(await self._commit(cached, [Event(failed, actor=RUNTIME, time=now())]))
         return not ended
+
+
+def _apply(run: Run, record: Record) -> None:
+    evolve(run, event := record.event())
+    pack(run, event, len(record.payload or b""))
+
+
+def _pack(run: Run, events: list[Event], sizes: list[int]) -> None:
+    for event, size in zip(events, sizes, strict=True):
+        pack(run, event, size)

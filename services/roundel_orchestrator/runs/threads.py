@@ -14,9 +14,9 @@ from roundel_contracts.views import NewMessage
 from roundel_core.kernel import inputs
 from roundel_core.kernel.progress import ENDINGS
 from roundel_core.kernel.run import Run
-from roundel_core.timeline.replay import view
 from roundel_orchestrator.runs.cache import CachedRun
 from roundel_orchestrator.runs.host import RunHost
+from roundel_orchestrator.runs.long_decisions import small_view
 from roundel_service.runtime import Runtime
 from roundel_store.appending import Conflict, Place, PlaceTaken, StreamKey
 from roundel_store.log import InSeries
@@ -51,7 +51,7 @@ class ThreadQueue:
             history = None if busy else await self._host.histories.of(caller.workspace, first)
             start = replace(start, start=first, history=history)
             try:
-                seen = await self._host.start(command.run, start, caller, key, view, Place(series, place))
+                seen = await self._host.start(command.run, start, caller, key, small_view, Place(series, place))
             except PlaceTaken:
                 raise Unavailable("The thread moved on meanwhile. Try again.", "shard_moving") from None
         if busy:  # Which may have ended meanwhile.

@@ -102,7 +102,7 @@ class ScheduleCommands:
         if flaws := cron.flaws(new.cron, new.timezone, wall_time()) + input_flaws(new.input):
             raise invalid("invalid_schedule", flaws)
         run = NewRun(target=new.target, input=new.input, metadata=ticks.metadata_of(new.name, wall_time()))
-        check_input(start := await self._pinner.start_of(workspace, run))
+        await check_input(workspace, start := await self._pinner.start_of(workspace, run))
         queue_of(start)
 
 

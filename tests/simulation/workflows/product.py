@@ -85,6 +85,7 @@ def _shared_threads():
 class Worker:
     def __init__(self, project):
         limits = {"strategy_seconds": 120, "tool_seconds": 120, "max_result_bytes": 10_000, "max_depth": 10}
+        limits["max_values"] = 10_000
         limits |= {"max_fan_out": 1000, "max_body_bytes": 10_000}
         runtime = SimpleNamespace(settings=SimpleNamespace(project=project.folder, **limits))
         with patch.object(workflow_host, "ToolExecutor", lambda _: _shared_threads()):

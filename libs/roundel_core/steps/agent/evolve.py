@@ -53,9 +53,8 @@ def sub_agents_of(run: Run, agent: Agent) -> list[Agent]:
     return [each for each in pinned if each.name in agent.agents or not (agent.agents or each.name == JUDGE.name)]
 
 
-def _as_reviewed(run: Run, step: Step) -> Json:
+def _as_reviewed(run: Run, step: Step, input: Json) -> Json:
     """Its input; or what a person put in the place of that, at a review before it."""
-    input = step.input
     for asked in (
         run.reviews[id] for path in step.given if (id := run.steps[path].kind == "review" and run.steps[path].review)
     ):
@@ -68,7 +67,7 @@ def _opening(run: Run, step: Step, agent: Agent) -> tuple[str, UserMessage, Fail
     earlier = [
         wording.Earlier(it.key, it.passed_on, it.error, it.skipped) for it in map(run.steps.__getitem__, step.given)
     ]
-    input, flaw = _as_reviewed(run, step), None
+    input, flaw = _as_reviewed(run, step, own := step.input), None
     if isinstance(agent, Skill) and "${" in agent.prompt:
         try:
             input = fill(agent.prompt, {"input": input})
@@ -76,7 +75,7 @@ def _opening(run: Run, step: Step, agent: Agent) -> tuple[str, UserMessage, Fail
             flaw = Failure(code="bad_reference", message=str(error))
         agent = agent.model_copy(update={"prompt": ""})
     note, attach = step.directives.note, wording.attaches(run.start)
-    if step.directives.shared and step.member and step.member.spec.input is None and input is step.input:
+    if step.directives.shared and step.member and step.member.spec.input is None and input is own:
         system, attachments = wording.shared(input, attach=attach)
         return system, wording.opening(wording.system(agent), earlier, note, attachments, attach=attach), flaw
     return wording.system(agent), wording.opening(input, earlier, note, attach=attach), flaw

@@ -17,6 +17,7 @@ from roundel_core.steps.team import members, python_workflow
 from roundel_core.strategies import FOR_EACH, STRATEGIES
 from roundel_core.strategies.tasks import Result
 from roundel_core.strategies.team import AsyncTeam, StrategyDecision, TeamLog, changed
+from roundel_core.validation.fan_out_limits import MemberCount
 
 
 def proceed(run: Run, step: Step, team: TeamState, now: Instant, context: DecisionContext) -> Next:
@@ -82,13 +83,25 @@ def _scheduler(run: Run, step: Step, team: TeamState, now: Instant, context: Dec
     return scheduler
 
 
-def _for_each_settings(run: Run, step: Step, team: TeamState, context: DecisionContext) -> Member:
+def started_by_its_list(run: Run, step: Step, team: TeamState, context: DecisionContext) -> int:
+    """How many steps a `for_each` is about to start, if validation could not know: its list came from a reference."""
+    if not (step.member and isinstance(step.member.spec.for_each, str) and step.input) or team.turns:
+        return 0
+    return MemberCount(run.start.definitions).for_items(step.member.spec, len(step.input), _room(run, step, context))
+
+
+def _room(run: Run, step: Step, context: DecisionContext) -> int:
     """Fan-outs inside each other multiply, so an inner one has only its share of what may be open."""
-    settings, room = team.settings, context.max_fan_out
-    assert isinstance(settings, Member)
+    room = context.max_fan_out
     for outer, around, _ in run.teams_around(step):
         if outer.is_for_each and isinstance(around.settings, Member):
             room //= min(around.settings.concurrency or ITEMS_AT_ONCE, len(outer.input))
+    return room
+
+
+def _for_each_settings(run: Run, step: Step, team: TeamState, context: DecisionContext) -> Member:
+    settings, room = team.settings, _room(run, step, context)
+    assert isinstance(settings, Member)
     update = {"concurrency": min(settings.concurrency or ITEMS_AT_ONCE, max(1, room))}
     if FOR_EACH not in run.start.strategies and settings.max_failures is None:
         # Such a run began when items could fail by default, unless a gate bore on them, and it ends as it began.

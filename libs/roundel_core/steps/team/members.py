@@ -7,7 +7,7 @@ from roundel_contracts.conversation import compensation_of
 from roundel_contracts.definitions import Agent, Member, Team
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
-from roundel_contracts.values import MAX_DEPTH, BadValue, as_text, clean, shorten
+from roundel_contracts.values import MAX_DEPTH, BadValue, as_text, clean, shorten, within_depth
 from roundel_core.expressions.references import BadReference, fill, references_in
 from roundel_core.expressions.schemas import misfits
 from roundel_core.kernel import facts
@@ -106,7 +106,7 @@ def _input(run: Run, team: Step, assignment: Assignment, task: Task, context: De
         known["input"] = task.input
         _require_use_of_the_task(assignment, references)
     try:
-        input = clean(fill(template, known), 2 * MAX_DEPTH)
+        input = within_depth(fill(clean(template, 2 * MAX_DEPTH), known), 2 * MAX_DEPTH)
     except BadReference as error:
         raise _CannotStart("bad_reference", str(error)) from None
     except BadValue as error:

@@ -1,0 +1,39 @@
+"""The idempotency key of a start or a fork, as the log holds it."""
+
+from hashlib import sha256
+
+from roundel_contracts.history import ForkRun
+from roundel_contracts.pieces import LARGE_BYTES
+from roundel_contracts.problems import Refused
+from roundel_contracts.requests import StartRun
+from roundel_contracts.values import digest, weighs_more
+from roundel_service.heavy_work import on_a_thread
+from roundel_store.appending import StreamKey
+from roundel_store.log import Log
+
+
+async def key_of(command: StartRun | ForkRun) -> StreamKey | None:
+    if command.idempotency_key is None:
+        return None
+    workspace = command.caller.workspace
+    is_large = isinstance(command, ForkRun) or weighs_more([command.new.input, command.history], LARGE_BYTES)
+    body = await on_a_thread(workspace, _digest, command, only_if=is_large)
+    return StreamKey(sha256(f"{workspace} {command.idempotency_key}".encode()).digest(), body)
+
+
+def _digest(command: StartRun | ForkRun) -> str:
+    return digest(command.model_dump(include={"new", "history", "parent", "fork"}, exclude_defaults=True))
+
+
+async def run_with(log: Log, key: StreamKey | None, command: StartRun | ForkRun) -> str | None:
+    """The run that the key has started, if any. Raises `Refused` unless that came of the same request."""
+    if key is None or not (holder := await log.key_holder(key.key)):
+        return None
+    run, body = holder
+    if not body:  # Erasure empties the digest, so no body can be compared with the first.
+        detail = f"This Idempotency-Key started {run}, which has ended and is erased. Nothing was started."
+        raise Refused(409, "run_erased", detail)
+    if body != key.digest and not (isinstance(command, StartRun) and command.any_body):
+        detail = f"This Idempotency-Key started {run} with another body. Use a new key for a new run."
+        raise Refused(409, "idempotency_key_reused", detail)
+    return run

@@ -1,0 +1,67 @@
+"""Keeps a decision that takes long, or may, off the event loop. Most take less time than a thread would cost."""
+
+from collections import deque
+from time import monotonic
+
+from roundel_contracts.base import Json
+from roundel_contracts.events import Event
+from roundel_contracts.events.run import ModelCompleted
+from roundel_contracts.pieces import HUGE_BYTES, LARGE_BYTES
+from roundel_contracts.values import weighs_more
+from roundel_contracts.views import RunView
+from roundel_core.kernel import inputs
+from roundel_core.kernel.context import DecisionContext
+from roundel_core.kernel.run import Run, Step
+from roundel_core.run import advancing
+from roundel_core.timeline.replay import view
+from roundel_orchestrator.runs.cache import CachedRun
+from roundel_service.clock import now
+from roundel_service.heavy_work import SLICE_SECONDS, on_a_thread
+from roundel_store.log import SLICE_EVENTS
+
+
+async def decided(cached: CachedRun, run: Run, input: inputs.Input, context: DecisionContext) -> list[Event]:
+    """As `advance`. The caller holds the run's lock."""
+    events: list[Event] = []
+    steps, until = advancing(run, input, now(), context, events), monotonic() + SLICE_SECONDS
+    if not (run.largest > HUGE_BYTES or _is_large(input)):
+        for step in steps:
+            if monotonic() > until or _may_be_slow(cached, run, step, input):
+                break
+        else:
+            return events
+    await on_a_thread(cached.workspace, lambda: deque(steps, 0))
+    return events
+
+
+def small_view(run: Run) -> RunView | None:
+    """Of a run that has just begun. The gateway reads a large one from the log, a slice at a time."""
+    return view(run) if run.progress.seq <= SLICE_EVENTS and run.largest <= LARGE_BYTES else None
+
+
+def _is_large(input: inputs.Input) -> bool:
+    value: Json = None
+    match input:
+        case inputs.Answered(answer=inputs.Activated(decision)):
+            value = [command.input for command in decision.commands]
+        case inputs.Answered(answer=answer):
+            fields = getattr(answer, "__dict__", {})
+            value = fields.get("result") or fields.get("data") or fields.get("value")
+        case inputs.Start(start):
+            value = start.input
+        case inputs.Steer(message=message):
+            value = message.content
+        case inputs.Fork():
+            return True
+    return value is not None and weighs_more(value, LARGE_BYTES)
+
+
+def _may_be_slow(cached: CachedRun, run: Run, step: Step, input: inputs.Input) -> bool:
+    """Whether the step may apply a schema or a pattern next, or hand a large value to many members."""
+    if step.agent:
+        answers = isinstance(input, inputs.Answered) and isinstance(input.answer, ModelCompleted) and not step.calls
+        return answers and step.agent.definition.output_schema is not None
+    if step.team and cached.checks[0] is not run.start:
+        written = b"".join(each.to_bytes() for each in run.start.definitions.values())
+        cached.checks = run.start, b'"input_schema":{' in written or b'"$regex"' in written
+    return step.team is not None and (cached.checks[1] or run.largest > LARGE_BYTES)
