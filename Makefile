@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 unexport PYTHONDONTWRITEBYTECODE  # The tests start hundreds of processes.
 
-.PHONY: browser demo refunds up down test test-api test-console test-deploy test-frameworks test-long test-llm test-parsers test-protocols test-stores chaos bench bench-retrieval lint format proto history pins clean
+.PHONY: browser demo refunds up down test test-api test-console test-deploy test-frameworks test-long test-llm test-parsers test-protocols test-sign-in test-stores chaos bench bench-retrieval lint format proto history pins clean
 
 demo: export DEMO_REPO := $(value REPO)
 demo: $(READY)  ## Review a Python repository for release: make demo [REPO=path]
@@ -53,6 +53,10 @@ browser: $(READY)
 
 test-console: browser  ## The web console, in the Chromium that is on PATH
 	$(BIN)/pytest -q tests/console/browser
+
+test-sign-in: browser  ## Sign-in against a real OpenID Connect provider, in Chromium
+	$(BIN)/python -m tests.sign_in.real.provider
+	$(BIN)/pytest -q -o addopts=--import-mode=importlib tests/sign_in  # With the folder that addopts ignores.
 
 test-deploy: $(READY)  ## The compose file, the chart, the rules and the dashboard, without a Docker engine
 	$(BIN)/python -m tests.deploy.real.programs

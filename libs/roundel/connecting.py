@@ -16,17 +16,14 @@ DEFAULT_URL = "http://127.0.0.1:7420"
 
 
 def http_options(url: str | None, api_key: str | None, workspace: str | None, near: Path | None) -> dict[str, Any]:
-    """What is not given comes from the environment, or else from the nearest `roundel dev`."""
-    dev = _dev_server(near or Path.cwd())
-    url = (url or os.environ.get("ROUNDEL_URL") or dev.get("url") or DEFAULT_URL).rstrip("/")
-    if not url.startswith(("http://", "https://")):
-        raise RoundelError(f"{url!r} is not a URL of a gateway. Begin it with http:// or https://.")
+    """What is not given comes from the environment, from `roundel login`, or else from the nearest `roundel dev`."""
+    dev, url = _dev_server(near), gateway_url(url, near)
     its_key = dev.get("key") if dev.get("url") == url.replace("//localhost:", "//127.0.0.1:") else None
-    key = (api_key or os.environ.get("ROUNDEL_API_KEY") or its_key or "").strip()
+    key = (api_key or os.environ.get("ROUNDEL_API_KEY") or saved_logins().get(url) or its_key or "").strip()
     if not key:
         raise RoundelError(
             "No Roundel was found. Start `roundel dev` in your project folder and run this from there, "
-            "or set ROUNDEL_URL and ROUNDEL_API_KEY."
+            "or set ROUNDEL_URL and ROUNDEL_API_KEY. With an identity provider, `roundel login` takes the key's place."
         )
     headers = {"Authorization": f"Bearer {key}"}
     if workspace := workspace or os.environ.get("ROUNDEL_WORKSPACE"):
@@ -41,9 +38,31 @@ def http_options(url: str | None, api_key: str | None, workspace: str | None, ne
     }
 
 
-def _dev_server(near: Path) -> dict[str, str]:
+def gateway_url(url: str | None = None, near: Path | None = None) -> str:
+    url = (url or os.environ.get("ROUNDEL_URL") or _dev_server(near).get("url") or DEFAULT_URL).rstrip("/")
+    if not url.startswith(("http://", "https://")):
+        raise RoundelError(f"{url!r} is not a URL of a gateway. Begin it with http:// or https://.")
+    return url
+
+
+def logins_file() -> Path:
+    home = os.path.expanduser("~")  # noqa: PTH111  (`Path.home` raises for a user who has none.)
+    return Path(os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config", "roundel", "logins.json")
+
+
+def saved_logins() -> dict[str, str]:
+    """The sessions that `roundel login` began, by their gateway's URL."""
+    try:
+        return dict(json.loads(logins_file().read_bytes()))
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return {}
+    except (OSError, ValueError, TypeError) as error:
+        raise RoundelError(f"{logins_file()} cannot be read ({error}). Delete it, and run `roundel login`.") from None
+
+
+def _dev_server(near: Path | None) -> dict[str, str]:
     named = os.environ.get("ROUNDEL_DATA")
-    near = near.resolve()
+    near = (near or Path.cwd()).resolve()
     for folder in [Path(named)] if named else [above / DATA_FOLDER for above in (near, *near.parents)]:
         try:
             if (folder / CLIENT_FILE).stat().st_uid == os.getuid():  # Not one that another user left in /tmp.

@@ -270,6 +270,22 @@ def graph(name: str, as_json: AsJson = False) -> None:
 
 
 @app.command()
+def login(as_json: AsJson = False) -> None:
+    """Sign in with the identity provider of the gateway at ROUNDEL_URL. Commands and the SDK then act as you."""
+    from roundel_cli.commands import login
+
+    login.login(as_json)
+
+
+@app.command()
+def logout(as_json: AsJson = False) -> None:
+    """End the session that `roundel login` began."""
+    from roundel_cli.commands import login
+
+    login.logout(as_json)
+
+
+@app.command()
 def doctor(as_json: AsJson = False) -> None:
     """Check the project, the servers and the gateway."""
     from roundel_cli.commands import doctor

@@ -13,6 +13,7 @@ from roundel_contracts.memory_settings import MemoryConfig
 from roundel_contracts.models import ModelConfig
 from roundel_contracts.policies import Policy
 from roundel_contracts.pools import Pool
+from roundel_contracts.sign_in import AuthConfig
 
 Action: TypeAlias = Literal["allow", "ask", "deny"]
 
@@ -77,6 +78,7 @@ class Configuration(Authored):
     hooks: dict[Name, Hook] = Field(default_factory=dict)
     """Each is `POST /v1/hooks/NAME`."""
     expose: Exposure = Field(default_factory=Exposure)
+    auth: AuthConfig = Field(default_factory=AuthConfig)
     notify: dict[Name, Channel] = Field(default_factory=dict)
     """The channels that a review's policy may name."""
     secrets: tuple[VariableName, ...] = ()
@@ -98,5 +100,6 @@ class Configuration(Authored):
         pooled = (name for pool in self.pools.values() for name in pool.secrets)
         keyed = (*self.models.values(), self.web_search, self.memory.embedder, self.memory.store)
         keys = [each.api_key_env for each in keyed if each and each.api_key_env]
+        keys += [oidc.client_secret_env] if (oidc := self.auth.oidc) and oidc.client_secret_env else []
         keys += [channel.url_env for channel in self.notify.values()]
         return {*self.secrets, *passed, *pooled, *keys, *(hook.secret for hook in self.hooks.values())}

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from time import monotonic
 
 import structlog
 from prometheus_client import Counter, Gauge
@@ -18,7 +19,6 @@ from roundel_contracts.pieces import LARGE_BYTES
 from roundel_contracts.problems import Refused
 from roundel_contracts.values import BadValue, TooDeep, TooMany, parse
 from roundel_gateway.access.dismissals import Dismissed
-from roundel_gateway.access.keyring import key_refused
 from roundel_gateway.access.viewer_masks import masking
 from roundel_gateway.hooks import deliveries, signed
 from roundel_gateway.protocols.exchanges import with_body
@@ -78,8 +78,8 @@ class Door:
         began = wall_time() if spans.are_on() else None
         try:
             await self._serve(scope, receive, counting, protocol)
-        except Dismissed:
-            await refuse(key_refused(), ends_a_stream=True)
+        except Dismissed as dismissed:
+            await refuse(dismissed.refused, ends_a_stream=True)
         except Refused as refused:
             await refuse(refused)
         except ClientDisconnect:
@@ -101,11 +101,15 @@ class Door:
             await (await self._signed(Request(scope, receive), name, hook))(scope, receive, send)
             return
         visit = scope["visit"] = await identify(self._gateway, scope)
+        identified_at = monotonic()
         with self._gateway.quotas.place(visit.workspace, exempt=_sees_to_access(visit, scope)):
             app, receive = protocol or self._app, await self._with_body(scope, receive)
+            if visit.person and monotonic() > identified_at + 1:  # A slow body must not keep a vote alive.
+                await visit.person.require_no_loss()
             send = masking(scope, send) if visit.caller.role == "viewer" else send
             if visit.key and (protocol or scope["method"] == "GET"):  # These last. A change is never cut in two.
-                async with self._gateway.dismissals.while_it_works(visit.key):
+                dismissals, person = self._gateway.dismissals, visit.person
+                async with dismissals.while_vouched_for(person) if person else dismissals.while_it_works(visit.key):
                     await app(scope, receive, send)
             else:
                 await app(scope, receive, send)

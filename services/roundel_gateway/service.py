@@ -18,6 +18,8 @@ from roundel_gateway.access.quotas import Quotas
 from roundel_gateway.api import Api
 from roundel_gateway.console.layer import Console
 from roundel_gateway.door import Door
+from roundel_gateway.oidc.people import People
+from roundel_gateway.oidc.sessions import PersonSessions
 from roundel_gateway.protocols import starts
 from roundel_gateway.signing.checkpoints import SIGN_SECONDS, Checkpoints
 from roundel_gateway.streams.sharing import SharedReads
@@ -35,13 +37,16 @@ from roundel_service.services import Service
 async def serve(runtime: Runtime) -> AsyncIterator[ASGIApp]:
     keyring, watcher, senders = Keyring(runtime), Watcher(runtime.bus), Senders(runtime)
     quotas, dismissals = Quotas(runtime.settings, keyring), Dismissals(keyring)
+    histories, people = Histories(runtime.log), People(runtime)
+    sessions = PersonSessions(runtime.database, people)
     gateway = Gateway(
-        runtime, keyring, watcher, Histories(runtime.log), quotas, dismissals, SharedReads(), Checkpoints(runtime)
+        runtime, keyring, watcher, histories, quotas, dismissals, SharedReads(), Checkpoints(runtime), people, sessions
     )
     app = Console(gateway, with_cors(Door(gateway, Api()), runtime.settings.cors_origins))
 
     async def drop_what_expired() -> None:
         await tokens.drop_old(runtime)
+        await sessions.drop_old()
         await presence.drop_old(runtime.database)
         await starts.drop_old(runtime)
 

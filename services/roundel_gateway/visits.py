@@ -16,14 +16,14 @@ from roundel_gateway.access import tokens
 from roundel_gateway.access.dismissals import Dismissals
 from roundel_gateway.access.keyring import Keyring, key_refused, works
 from roundel_gateway.access.quotas import Quotas
+from roundel_gateway.oidc.people import People, Person
+from roundel_gateway.oidc.sessions import OF_TERMINAL, PersonSessions
 from roundel_gateway.signing.checkpoints import Checkpoints
 from roundel_gateway.streams.sharing import SharedReads
 from roundel_gateway.streams.watching import Watcher
 from roundel_service import tracing
 from roundel_service.histories import Histories
 from roundel_service.runtime import Runtime
-
-"""The principal of the admin key."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Gateway:
     dismissals: Dismissals
     reads: SharedReads
     checkpoints: Checkpoints
+    people: People
+    sessions: PersonSessions
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,9 @@ class Visit:
     gateway: Gateway
     caller: Caller
     key: Key | None
-    """None for the admin key. A run token stands here as a viewer's key."""
+    """None for the admin key. A run token stands here as a viewer's key, and a person as a key with their role."""
+    person: Person | None = None
+    """Set if the identity provider vouches for the caller."""
 
     @property
     def runtime(self) -> Runtime:
@@ -55,7 +59,8 @@ class Visit:
 
     def require(self, role: Role) -> None:
         if self.key and RANK[self.key.role] < RANK[role]:
-            raise Refused(403, "forbidden", f"This needs the role {role} or above, and the key has {self.key.role}.")
+            who = self.key.principal if self.person else "the key"
+            raise Refused(403, "forbidden", f"This needs the role {role} or above, and {who} has {self.key.role}.")
 
     def require_admin_key(self) -> None:
         if self.key:
@@ -64,12 +69,15 @@ class Visit:
 
 async def identify(gateway: Gateway, scope: Scope) -> Visit:
     headers = Headers(scope=scope)
-    key = await _key(gateway, scope, headers)
-    workspace = headers.get("x-workspace-id") or (key.workspace if key else DEFAULT_WORKSPACE)
+    holder = await _holder(gateway, scope, headers)
+    workspace = headers.get("x-workspace-id") or (holder.workspace if holder else DEFAULT_WORKSPACE)
+    signed_in, key = (holder, holder.key_in(workspace)) if isinstance(holder, Person) else (None, holder)
     if not re.fullmatch(NAME_PATTERN, workspace) or (key and key.workspace != workspace):
         raise not_found("workspace", workspace)
     if key is None and scope["path"] != "/v1/workspaces":  # A client may be set to the one that it is about to make.
         await gateway.keyring.require_workspace(workspace)
+    if signed_in and (await gateway.keyring.workspace(workspace)).kind == "personal":
+        raise Refused(403, "personal_workspace", "No group gives a role in a personal workspace. Use its owner's key.")
     traceparent = tracing.continued(headers.get("traceparent"))
     tracing.enter(traceparent)
     own, person = key.principal if key else ADMIN, _acted_for(headers, key)
@@ -79,13 +87,14 @@ async def identify(gateway: Gateway, scope: Scope) -> Visit:
         via=own if person else None,
         role=key.role if key else "owner",
         traceparent=traceparent,
+        identity=signed_in.identity if signed_in else None,
     )
-    return Visit(gateway, caller, key)
+    return Visit(gateway, caller, key, signed_in)
 
 
-async def _key(gateway: Gateway, scope: Scope, headers: Headers) -> Key | None:
+async def _holder(gateway: Gateway, scope: Scope, headers: Headers) -> Key | Person | None:
     if "session" in scope:  # The console's layer puts it there.
-        return cast(Key | None, await scope["session"]())
+        return cast(Key | Person | None, await scope["session"]())
     scheme, _, secret = headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not (secret := secret.strip()):
         if token := _take_token(scope):
@@ -94,6 +103,10 @@ async def _key(gateway: Gateway, scope: Scope, headers: Headers) -> Key | None:
     admin_key = gateway.runtime.settings.admin_key
     if admin_key and hmac.compare_digest(secret.encode(), admin_key.get_secret_value().strip().encode()):
         return None
+    if secret.startswith(OF_TERMINAL):
+        return await gateway.sessions.person(secret)
+    if gateway.people.issuer and secret.count(".") == 2:
+        return await gateway.people.of_token(secret)
     key = await gateway.keyring.find(secret)
     if key is None or not works(key):
         raise key_refused()

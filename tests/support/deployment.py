@@ -74,8 +74,8 @@ def new_database(postgres):
 class Process:
     """One `roundel dev` or `roundel serve`, which keeps its port across restarts."""
 
-    def __init__(self, service, folder, environment):
-        self.service, self.port, self.folder = service, free_port(), folder
+    def __init__(self, service, folder, environment, port=None):
+        self.service, self.port, self.folder = service, port or free_port(), folder
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = folder / f"{service}-{self.port}.log"
         self.environment = environment | {"ROUNDEL_LISTEN": f"127.0.0.1:{self.port}"}

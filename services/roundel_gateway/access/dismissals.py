@@ -1,18 +1,24 @@
-"""Ends the streams and waits of a key that has stopped working."""
+"""Ends the streams and waits of a key that has stopped working, and of a person who has lost their role."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from roundel_bus.wire import Message
-from roundel_contracts.access import Key
-from roundel_gateway.access.keyring import Keyring, seconds_left
+from roundel_contracts.access import Key, is_of_provider
+from roundel_contracts.problems import Refused
+from roundel_gateway.access.keyring import Keyring, key_refused, seconds_left
+from roundel_gateway.oidc.people import Person
 
 _SWEEP_SECONDS = 1
+_PERSON_SECONDS = 2
 
 
 class Dismissed(Exception):
-    """A request's key was revoked, or expired, while it was being answered."""
+    """A request's key was revoked, or expired, or its person lost their role, while it was being answered."""
+
+    def __init__(self, refused: Refused) -> None:
+        self.refused = refused
 
 
 class Dismissals:
@@ -30,10 +36,24 @@ class Dismissals:
                 yield
         except TimeoutError:
             if limit.expired():
-                raise Dismissed from None
+                raise Dismissed(key_refused()) from None
             raise
         finally:
             self._open.pop(limit, None)
+
+    @asynccontextmanager
+    async def while_vouched_for(self, person: Person) -> AsyncIterator[None]:
+        limit = asyncio.timeout(None)
+        watch = asyncio.create_task(_watch(person, limit))
+        try:
+            async with limit:
+                yield
+        except TimeoutError:
+            if limit.expired():
+                raise Dismissed(watch.result()) from None
+            raise
+        finally:
+            watch.cancel()
 
     def hear(self, message: Message) -> None:
         """Another gateway has revoked something."""
@@ -47,9 +67,22 @@ class Dismissals:
         await self.sweep()
 
     async def sweep(self) -> None:
-        """One query, however many are open. A token of the admin key has no key's id."""
-        if ids := set(filter(None, self._open.values())):
+        """One query, however many are open. A token of the admin key, or of a person, has no key's id."""
+        if ids := {id for id in set(self._open.values()) if id and not is_of_provider(id)}:
             gone = ids - await self._keyring.unrevoked(list(ids))
             for limit, id in self._open.items():
                 if id in gone and not limit.expired():
                     limit.reschedule(0)
+
+
+async def _watch(person: Person, limit: asyncio.Timeout) -> Refused:
+    """Ends the request, and gives the reason, once the person has less than it began with or cannot be checked."""
+    try:
+        while True:
+            await asyncio.sleep(_PERSON_SECONDS)
+            await person.require_no_loss()
+    except Exception as error:
+        limit.reschedule(0)
+        if isinstance(error, Refused):
+            return error
+        raise

@@ -36,6 +36,7 @@ class Governor:
         self._gateway = visit.gateway
         self._keyring = visit.gateway.keyring
         self._key = visit.key
+        self._is_person = visit.person is not None
         self._workspace = workspace or visit.workspace
         self._caller = visit.caller.model_copy(update={"workspace": self._workspace})
         if visit.key and self._workspace != visit.workspace:
@@ -112,7 +113,7 @@ class Governor:
     async def _commit(self, decide: Callable[[Head], Awaitable[list[Payload]]]) -> None:
         async def at_the_head(head: Head) -> tuple[list[Payload], None]:
             await self._keyring.projection.catch_up()
-            if self._key:  # It may have lost its rights since the door saw it.
+            if self._key and not self._is_person:  # It may have lost its rights since the door saw it.
                 self._key = await self._keyring.get(self._workspace, self._key.id)
                 if not works(self._key):
                     raise key_refused()

@@ -3,7 +3,18 @@
 from datetime import UTC
 from hashlib import sha256
 
-from roundel_contracts.access import DEFAULT_WORKSPACE, RANK, Key, Kind, Limits, Membership, Role, Workspace, person
+from roundel_contracts.access import (
+    DEFAULT_WORKSPACE,
+    RANK,
+    Key,
+    Kind,
+    Limits,
+    Membership,
+    Role,
+    Workspace,
+    is_of_provider,
+    person,
+)
 from roundel_contracts.events import workspace as events
 from roundel_contracts.problems import Refused, not_found
 from roundel_contracts.records import Record
@@ -31,7 +42,7 @@ class Keyring:
         if not secret.startswith(KEY_PREFIX):
             return None
         row = await self._database.row(SQL["key_by_hash"], hash_of(secret))
-        return Key(**row) if row else None
+        return Key(**row) if row and not is_of_provider(row["principal"]) else None  # An old key may have such a name.
 
     async def get(self, workspace: str, id: str) -> Key:
         if row := await self._database.row(SQL["key_by_id"], workspace, id):
@@ -56,8 +67,8 @@ class Keyring:
             return Workspace(id=id)
         raise not_found("workspace", id)
 
-    async def workspaces(self, limit: int, after: str) -> Page[Workspace]:
-        rows = await self._database.rows(SQL["list_workspaces"], after, limit + 1)
+    async def workspaces(self, limit: int, after: str, among: list[str] | None = None) -> Page[Workspace]:
+        rows = await self._database.rows(SQL["list_workspaces"], after, limit + 1, among)
         return page_of(Page[Workspace], rows, limit, "id", _workspace)
 
     async def limits(self) -> dict[str, Limits]:

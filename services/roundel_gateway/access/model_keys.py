@@ -23,4 +23,4 @@ async def is_a_models(visit: Visit) -> bool:
 
 def refusal(what: str) -> Refused:
     cause = f"This key has been used over MCP or A2A, so a model may hold it, and it cannot {what}."
-    return Refused(403, "model_key", f"{cause} A person must do that, with a key of their own.")
+    return Refused(403, "model_key", f"{cause} A person must do that, with a key or a sign-in of their own.")

@@ -14,13 +14,13 @@ _EXPOSED = ("Location", "Retry-After", "WWW-Authenticate", "Content-Disposition"
 
 def with_cors(app: ASGIApp, setting: str) -> ASGIApp:
     """Goes outside the door, since a preflight has no key and a page must be able to read a refusal."""
-    origins = [_as_browsers_send_it(each) for each in setting.replace(",", " ").split()]
+    origins = [as_browsers_send_it(each) for each in setting.replace(",", " ").split()]
     if not origins:
         return app
     return CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=_EXPOSED)
 
 
-def _as_browsers_send_it(origin: str) -> str:
+def as_browsers_send_it(origin: str) -> str:
     if origin == "*":
         return origin
     if not (found := _ORIGIN.fullmatch(origin.lower())):

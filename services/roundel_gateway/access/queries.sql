@@ -11,7 +11,7 @@ SELECT * FROM roundel.workspaces WHERE id = $1;
 -- name: list_workspaces
 SELECT id, coalesce(kind, 'organization') AS kind, limits
 FROM roundel.workspaces FULL JOIN (VALUES ('default' COLLATE "C")) always (id) USING (id)
-WHERE id > $1 ORDER BY id LIMIT $2;
+WHERE id > $1 AND ($3::text[] IS NULL OR id = ANY ($3)) ORDER BY id LIMIT $2;
 
 -- name: all_limits
 SELECT id, limits FROM roundel.workspaces WHERE limits IS NOT NULL;
@@ -67,8 +67,10 @@ ON CONFLICT (digest) DO UPDATE SET run = excluded.run
 RETURNING true;
 
 -- name: token_by_digest
+-- The admin key, and a person of the identity provider, have no row among the keys.
 SELECT key AS id, * FROM roundel.run_tokens t
-WHERE digest = $1 AND (key = '' OR EXISTS (SELECT FROM roundel.keys WHERE id = t.key AND revoked_at IS NULL));
+WHERE digest = $1 AND (key = '' OR key LIKE 'oidc:%'
+    OR EXISTS (SELECT FROM roundel.keys WHERE id = t.key AND revoked_at IS NULL));
 
 -- name: drop_old_tokens
 DELETE FROM roundel.run_tokens WHERE expires_at < now();

@@ -7,6 +7,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from roundel_contracts import sign_in
 from roundel_contracts.problems import Refused
 from roundel_gateway.console.files import file_for
 from roundel_gateway.console.sessions import CSRF_HEADER, Sessions
@@ -40,7 +41,7 @@ class Console:
             response.headers.update(_HEADERS)
             await response(scope, receive, send)
         elif CSRF_HEADER in request.headers and "authorization" not in request.headers:
-            scope["session"] = partial(self._sessions.key_of, request)  # The door calls it, within its own bounds.
+            scope["session"] = partial(self._sessions.holder_of, request)  # The door calls it, within its bounds.
             await self._app(scope, receive, self._while_signed_in(request, send))
         else:
             await self._app(scope, receive, send)
@@ -52,6 +53,10 @@ class Console:
                     return RedirectResponse("/console")
                 case "/console/session":
                     return await self._sessions.answer(request)
+                case "/console/oidc":
+                    return await self._sessions.answer_for_provider(request)
+                case sign_in.DEVICE_PATH:
+                    return await self._sessions.answer_for_terminal(request)
             return await file_for(request.scope)
         except Refused as refused:
             return problem_response(refused)
@@ -66,7 +71,7 @@ class Console:
                 message["headers"] = [*message["headers"], (b"cache-control", b"no-store")]
             elif message.get("more_body") and monotonic() > trusted_until:
                 try:
-                    await self._sessions.key_of(request)
+                    await self._sessions.holder_of(request)
                 except Refused:
                     raise ClientDisconnect from None
                 trusted_until = monotonic() + _TRUSTED_SECONDS

@@ -1,6 +1,7 @@
 """Signing in and out, and what a request must bring to be taken for its session's."""
 
 import hmac
+from secrets import token_urlsafe
 from typing import Any
 
 from starlette.requests import Request
@@ -8,17 +9,25 @@ from starlette.responses import JSONResponse, Response
 
 from roundel_contracts.access import ADMIN, Key
 from roundel_contracts.problems import Refused
+from roundel_gateway.access.origins import as_browsers_send_it
 from roundel_gateway.console.passes import LIFETIMES, Holder, Passes, refusal
+from roundel_gateway.oidc.flows import SignInFlows
+from roundel_gateway.oidc.people import Person
+from roundel_gateway.oidc.sessions import OF_BROWSER, OF_TERMINAL
 from roundel_gateway.visits import Gateway, identify
 
 COOKIE = "roundel_session"
 CSRF_HEADER = "roundel-csrf"
+
+_ATTEMPT_COOKIE = "roundel_sign_in"
+_ATTEMPT_SECONDS = 600
 
 
 class Sessions:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._sessions, self._links = Passes(gateway, "session"), Passes(gateway, "link")
+        self._flows = SignInFlows(gateway)
 
     async def answer(self, request: Request) -> Response:
         """To /console/session."""
@@ -26,30 +35,70 @@ class Sessions:
         match request.method:
             case "GET":
                 secret = request.cookies.get(COOKIE, "")
-                return _described(secret, await self._sessions.holder(secret))
+                return _described(secret, await self._holder(secret))
             case "POST":
                 return await self._sign_in(request)
             case "DELETE":
                 return await self._sign_out(request)
         raise Refused(405, "method_not_allowed", "A session takes GET, POST and DELETE.")
 
-    async def key_of(self, request: Request) -> Key | None:
+    async def answer_for_provider(self, request: Request) -> Response:
+        """To /console/oidc: which provider there is, and where a browser goes to sign in with it."""
+        _require_own_page(request)
+        match request.method:
+            case "GET":
+                return JSONResponse({"issuer": self._gateway.people.issuer})
+            case "POST":
+                _require_origin(request, self._gateway.runtime.settings.public_url)
+                response = JSONResponse({"url": await self._flows.authorization_url(attempt := token_urlsafe(32))})
+                response.set_cookie(_ATTEMPT_COOKIE, attempt, _ATTEMPT_SECONDS, **_attributes(request))
+                return response
+        raise Refused(405, "method_not_allowed", "This takes GET and POST.")
+
+    async def answer_for_terminal(self, request: Request) -> Response:
+        """To `roundel login` and `roundel logout`. The device code, or the session's secret, comes as a key does."""
+        secret = request.headers.get("authorization", "").partition(" ")[2]
+        match request.method:
+            case "POST":
+                return JSONResponse((await self._flows.device_code()).to_value())
+            case "PUT" if secret:
+                return JSONResponse((await self._flows.redeem_device_code(secret)).to_value())
+            case "DELETE" if secret.startswith(OF_TERMINAL):
+                await self._gateway.sessions.end(secret)
+                return Response(status_code=204)
+        raise Refused(400, "invalid_request", "This takes POST, PUT with a device code, and DELETE with a session.")
+
+    async def holder_of(self, request: Request) -> Key | Person | None:
         """Reads need the CSRF token too, so the cookie alone is worth nothing under /v1."""
-        return (await self._sessions.holder(_checked_secret(request))).key
+        holder = await self._holder(_checked_secret(request))
+        return holder if isinstance(holder, Person) else holder.key
+
+    async def _holder(self, secret: str) -> Holder | Person:
+        if secret.startswith(OF_BROWSER):
+            return await self._gateway.sessions.person(secret)
+        return await self._sessions.holder(secret)
 
     async def _sign_in(self, request: Request) -> Response:
         """The key or the code comes in a header, which no other site's form can send."""
         scheme, _, code = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "link":
-            holder = await self._links.spend(code)
+        if scheme.lower() == "oidc":
+            secret, person = await self._flows.redeem_code(request.cookies.get(_ATTEMPT_COOKIE, ""), code)
+            response = _described(secret, person)
         else:
-            visit = await identify(self._gateway, {**request.scope, "query_string": b""})
-            holder = Holder(visit.workspace, visit.key)
+            holder = await (self._links.spend(code) if scheme.lower() == "link" else self._key_holder(request))
+            secret, _ = await self._sessions.issue(holder)
+            response = _described(secret, holder)
         await self._end(request.cookies.get(COOKIE, ""))
-        secret, _ = await self._sessions.issue(holder)
-        response = _described(secret, holder)
         response.set_cookie(COOKIE, secret, int(LIFETIMES["session"].total_seconds()), **_attributes(request))
+        if _ATTEMPT_COOKIE in request.cookies:
+            response.delete_cookie(_ATTEMPT_COOKIE, **_attributes(request))
         return response
+
+    async def _key_holder(self, request: Request) -> Holder:
+        visit = await identify(self._gateway, {**request.scope, "query_string": b""})
+        if visit.person:
+            raise Refused(403, "forbidden", "This is a person's token, and no key. Sign in with the provider instead.")
+        return Holder(visit.workspace, visit.key)
 
     async def _sign_out(self, request: Request) -> Response:
         await self._end(_checked_secret(request))
@@ -59,16 +108,17 @@ class Sessions:
 
     async def _end(self, secret: str) -> None:
         try:
-            await self._sessions.spend(secret)
+            await (self._gateway.sessions.end if secret.startswith(OF_BROWSER) else self._sessions.spend)(secret)
         except Refused as refused:
             if refused.status != 401:
                 raise
 
 
-def _described(secret: str, holder: Holder) -> Response:
-    key = holder.key
+def _described(secret: str, holder: Holder | Person) -> Response:
+    key = holder.key_in(holder.workspace) if isinstance(holder, Person) else holder.key
+    more = {"roles": holder.roles, "groups": holder.identity.groups} if isinstance(holder, Person) else {}
     who = {"principal": key.principal if key else ADMIN, "role": key.role if key else "owner", "admin_key": not key}
-    return JSONResponse({**who, "workspace": holder.workspace, "csrf": _csrf(secret)})
+    return JSONResponse({**who, **more, "workspace": holder.workspace, "csrf": _csrf(secret)})
 
 
 def _checked_secret(request: Request) -> str:
@@ -85,6 +135,13 @@ def _require_own_page(request: Request) -> None:
     """SameSite lets a sibling domain or another port through. This does not."""
     if request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
         raise Refused(403, "csrf_failed", "Only the console's own pages may use a session. Send a key instead.")
+
+
+def _require_origin(request: Request, public_url: str) -> None:
+    """The provider sends the browser back there, and from any other address it would come without its cookie."""
+    if request.headers.get("origin", "") != as_browsers_send_it(public_url):
+        detail = f"People sign in at {public_url}/console. Open that, or set ROUNDEL_PUBLIC_URL to this address."
+        raise Refused(403, "wrong_address", detail)
 
 
 def _csrf(secret: str) -> str:

@@ -24,6 +24,8 @@ async def create_workspace(visit: AdminKey, new: access.NewWorkspace) -> Respons
 @router.get("/workspaces", response_model=Page[Workspace])
 async def list_workspaces(visit: Viewer, limit: Limit = 100, after: AfterName = "") -> Response:
     """Those that the key can reach."""
+    if visit.person:
+        return reply(await visit.gateway.keyring.workspaces(limit, after, among=list(visit.person.roles)))
     if visit.key:
         return reply(Page[Workspace](items=(await visit.gateway.keyring.workspace(visit.workspace),)))
     return reply(await visit.gateway.keyring.workspaces(limit, after))
@@ -32,7 +34,7 @@ async def list_workspaces(visit: Viewer, limit: Limit = 100, after: AfterName = 
 @router.get("/workspaces/{id}", response_model=Workspace)
 async def get_workspace(visit: Viewer, id: str) -> Response:
     """With its kind and its own limits."""
-    if visit.key and id != visit.workspace:
+    if visit.key and id not in (visit.person.roles if visit.person else [visit.workspace]):
         raise not_found("workspace", id)
     return reply(await visit.gateway.keyring.workspace(named("workspace", id)))
 

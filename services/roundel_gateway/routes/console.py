@@ -32,6 +32,8 @@ class Comparison(Contract):
 @router.post("/console/links", status_code=201, response_model=SignInLink)
 async def issue_link(visit: Viewer, request: Request) -> Response:
     """Make a link that signs one browser in to the console as this key, within ten minutes."""
+    if visit.person:
+        raise Refused(403, "forbidden", "A link stands for a key. Open the console, and sign in there.")
     if visit.caller.via or "session" in request.scope:
         raise Refused(403, "forbidden", "A link stands for a whole key. Ask with the key itself, and in its own name.")
     code, expires_at = await Passes(visit.gateway, "link").issue(Holder(visit.workspace, visit.key))

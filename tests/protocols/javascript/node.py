@@ -11,16 +11,16 @@ PACKAGES = ("@a2a-js/sdk@1.3.0", "@ag-ui/client@1.0.5", "@modelcontextprotocol/i
 
 
 @cache
-def installed():
+def installed(name="clients", packages=PACKAGES):
     """The folder with `node_modules`, and the variables to run Node.js with."""
     node = install_conda_packages("nodejs", "nodejs >=24", failure="Could not install Node.js.")
     environment = os.environ | {"PATH": f"{node / 'bin'}{os.pathsep}{os.environ['PATH']}"}
-    folder = node / "clients"
-    if not (ready := folder / ".ready").exists() or ready.read_text() != str(PACKAGES):
+    folder = node / name
+    if not (ready := folder / ".ready").exists() or ready.read_text() != str(packages):
         folder.mkdir(exist_ok=True)
-        install = ["npm", "install", "--prefix", folder, "--ignore-scripts", "--no-audit", "--no-fund", *PACKAGES]
+        install = ["npm", "install", "--prefix", folder, "--ignore-scripts", "--no-audit", "--no-fund", *packages]
         subprocess.run(install, env=environment, check=True)
-        ready.write_text(str(PACKAGES))
+        ready.write_text(str(packages))
     return folder, environment
 
 

@@ -1,5 +1,5 @@
 // Starts the console: the sign-in page, or the shell with the page that the address names.
-import { resume } from "./parts/session.js";
+import { resume, returnFromProvider } from "./parts/session.js";
 import { failure } from "./parts/states.js";
 import { showShell } from "./shell.js";
 import { signIn } from "./sign-in.js";
@@ -12,7 +12,12 @@ async function start() {
   const code = atSignIn ? location.hash.slice(1) : "";
   if (atSignIn) history.replaceState(null, "", "/console/runs");
   try {
-    if (code || !(await resume())) await signIn(app, code);
+    let trouble;
+    const entering = code ? Promise.resolve(false) : returnFromProvider().then(resume);
+    if (!(await entering.catch((error) => void (trouble = error)))) {
+      if (trouble?.passing && trouble.code !== "provider_unavailable") throw trouble; // Keys work while it is away.
+      await signIn(app, code, trouble);
+    }
     showShell(app);
   } catch (error) {
     app.replaceChildren(failure(error, start));

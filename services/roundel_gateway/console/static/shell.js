@@ -5,7 +5,7 @@ import { fromTemplate, h } from "./parts/dom.js";
 import { icon } from "./parts/icons.js";
 import { keepFresh, listen } from "./parts/live.js";
 import { startRouter } from "./parts/router.js";
-import { end, session, switchWorkspace } from "./parts/session.js";
+import { end, isStale, session, switchWorkspace } from "./parts/session.js";
 import { action } from "./parts/states.js";
 
 const SECTIONS = ["Runs", "Inbox", "Chat", "Definitions", "Memory", "Plugins", "Workspace", "Health"];
@@ -40,6 +40,11 @@ export function showShell(app) {
     count.textContent = `${items.length}${next ? "+" : ""}`;
     count.hidden = !items.length;
   });
+  if (session.roles) {
+    keepFresh(new AbortController().signal, { seconds: 10, now: false }, async () => {
+      if (await isStale()) location.reload();
+    });
+  }
   startRouter(app.querySelector("main"), PAGES, (section) => {
     for (const link of links) link.ariaCurrent = link.pathname === `/console/${section}` ? "page" : null;
   });
@@ -47,9 +52,10 @@ export function showShell(app) {
 
 function account() {
   const tool = (name, label, act) => action(icon(name), act, { class: "quiet", title: label, "aria-label": label });
+  const mayChoose = session.admin_key || Object.keys(session.roles ?? {}).length > 1;
   return [
     h("div.who", h("strong", session.principal), h("span.dim", `${session.role} · ${session.workspace}`)),
-    ...(session.admin_key ? [tool("swap", "Switch workspace", chooseWorkspace)] : []),
+    ...(mayChoose ? [tool("swap", "Switch workspace", chooseWorkspace)] : []),
     tool("theme", "Switch between light and dark", switchTheme),
     tool("leave", "Sign out", end),
   ];

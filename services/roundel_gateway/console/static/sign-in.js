@@ -1,17 +1,28 @@
-// Signing in, with a key or with a link's code. A link is spent by a click, and never by merely being opened.
+// Signing in, with the identity provider, a key or a link's code.
+// A link is spent by a click, and never by merely being opened.
 import { fromTemplate } from "./parts/dom.js";
-import { begin } from "./parts/session.js";
+import { begin, leaveForProvider, providerName } from "./parts/session.js";
 import { problem } from "./parts/states.js";
 
-export function signIn(app, code) {
+/** `trouble` is why the visitor is here, if something went wrong. */
+export async function signIn(app, code, trouble) {
+  const name = code ? null : await providerName();
   app.replaceChildren(fromTemplate("sign-in"));
-  const [form, input, button] = ["form", "input", "button"].map((tag) => app.querySelector(tag));
+  const parts = ["form", "input", "[data-submit]", "[data-provider]", "[role=alert]"];
+  const [form, input, button, provider, alert] = parts.map((each) => app.querySelector(each));
+  const complain = (error) => alert.replaceChildren(problem(error));
   const offer = (way) => {
     for (const each of app.querySelectorAll("[data-for]")) each.hidden = each.dataset.for !== way;
     input.required = way === "key";
     (way === "key" ? input : button).focus();
   };
   offer(code ? "link" : "key");
+  if (trouble) complain(trouble);
+  if (name) {
+    Object.assign(button, { className: "", textContent: "Use this key" });
+    Object.assign(provider, { hidden: false, textContent: `Sign in with ${name}` }).focus();
+    provider.onclick = () => leaveForProvider().catch(complain);
+  }
   return new Promise((signedIn) => {
     form.onsubmit = async (event) => {
       event.preventDefault();
@@ -21,7 +32,7 @@ export function signIn(app, code) {
         if (/[^ -~]/.test(key)) throw new Error("This has characters that no key has. Copy the key again.");
         signedIn(await begin(code ? `Link ${code}` : `Bearer ${key}`));
       } catch (error) {
-        app.querySelector("[role=alert]").replaceChildren(problem(error));
+        complain(error);
         if (error.status === 401) code = "";
       }
       button.disabled = false;

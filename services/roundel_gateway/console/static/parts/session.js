@@ -2,6 +2,7 @@
 import { request } from "./http.js";
 
 const ADDRESS = "/console/session";
+const PROVIDER = "/console/oidc";
 const ROLES = ["viewer", "reviewer", "member", "admin", "owner"];
 
 export const session = {};
@@ -15,12 +16,14 @@ export async function resume() {
   try {
     Object.assign(session, await (await request(ADDRESS)).json());
   } catch (error) {
-    if (error.status === 401) return false;
+    if (error.code === "signed_out") return false;
     throw error;
   }
   const linked = new URLSearchParams(location.search).get("workspace");
   if (linked) sessionStorage.workspace = linked;
-  if (session.admin_key) session.workspace = sessionStorage.workspace ?? session.workspace;
+  const chosen = sessionStorage.workspace;
+  if (chosen && (session.admin_key || Object.hasOwn(session.roles ?? {}, chosen))) session.workspace = chosen;
+  if (session.roles) session.role = session.roles[session.workspace];
   return true;
 }
 
@@ -28,6 +31,32 @@ export async function begin(authorization) {
   const response = await request(ADDRESS, { method: "POST", headers: { Authorization: authorization } });
   sessionStorage.clear();
   Object.assign(session, await response.json());
+}
+
+/** Whether the provider now gives this person other groups than the page was drawn for. */
+export async function isStale() {
+  const [now, drawn] = [await (await request(ADDRESS)).json(), session].map((it) => [it.roles, it.groups]);
+  return JSON.stringify(now) !== JSON.stringify(drawn);
+}
+
+export async function providerName() {
+  const { issuer } = await (await request(PROVIDER)).json();
+  return issuer && new URL(issuer).host;
+}
+
+export async function leaveForProvider() {
+  const { url } = await (await request(PROVIDER, { method: "POST" })).json();
+  localStorage.returnTo = location.pathname + location.search;
+  location.assign(url);
+}
+
+/** If the provider has sent the browser here, hands its answer to the gateway, and goes to where the visitor was. */
+export async function returnFromProvider() {
+  if (location.pathname !== `${PROVIDER}/callback`) return;
+  const answer = location.search.slice(1);
+  history.replaceState(null, "", localStorage.returnTo ?? "/console/runs");
+  delete localStorage.returnTo;
+  await begin(`OIDC ${answer}`);
 }
 
 export async function end() {

@@ -15,15 +15,21 @@ const REMEMBER = [
   ["workspace", "Allow any use of this tool in any run, for 24 hours"],
 ];
 
-const isMe = (name) => name?.normalize("NFKC").toLowerCase() === session.principal.normalize("NFKC").toLowerCase();
+const spelt = (name) => name.normalize("NFKC").toLowerCase();
+const bare = (name) => spelt(name).replace(/^oidc:(.*?)(#[0-9a-f]{12})?$/, "$1");
+const isMe = (name) => spelt(name) === spelt(session.principal);
+/** A person of the identity provider, and a key in their name, are barred alike. */
+const isNamesake = (name) => bare(name) === bare(session.principal);
 
 /** Why this person cannot vote, if they cannot. */
 export function obstacle({ kind, policy, votes, requested_by, barred }) {
   if (!may("reviewer")) return "You may look, but a viewer cannot decide.";
   if (kind === "unknown_outcome") return null;
   if (!may(policy.role) || policy.approvers?.some(isMe) === false) return "Others must decide this one.";
-  if (policy.exclude_requester && isMe(requested_by)) return "You started this run, so others must decide.";
-  if (policy.exclude_requester && barred?.some(isMe)) return "You started a related run, so others must decide.";
+  const lacking = [policy.group ?? []].flat().filter((group) => !session.groups?.includes(group));
+  if (lacking.length) return `Only people who have signed in as members of ${lacking.join(" and ")} can decide this one.`;
+  if (policy.exclude_requester && isNamesake(requested_by)) return "You started this run, so others must decide.";
+  if (policy.exclude_requester && barred?.some(isNamesake)) return "You started a related run, so others must decide.";
   if (votes.some((vote) => isMe(vote.principal))) return "You have voted. It waits for the others.";
   return null;
 }

@@ -109,6 +109,7 @@ export function termsOf({ policy, kind, requested_by, barred }) {
   const terms = [
     policy.quorum > 1 && `${count(policy.quorum, "person", "people")} must agree; one rejection decides.`,
     policy.approvers && `Only ${either.format(policy.approvers)} may vote.`,
+    policy.group && `Only members of ${[policy.group].flat().join(" and ")} may vote, and no key.`,
     policy.role !== "reviewer" && `It takes the role ${words(policy.role)} or above.`,
     policy.exclude_requester && `${requested_by} started the run, and so may not vote.`,
     policy.exclude_requester && barred?.length && `Nor may ${either.format(barred)}, who started a related run.`,

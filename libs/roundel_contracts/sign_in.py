@@ -1,0 +1,86 @@
+"""Sign-in with an OpenID Connect provider: `auth` in `roundel.yaml`, and what the gateway tells `roundel login`."""
+
+from collections.abc import Collection
+from typing import Annotated
+
+from pydantic import Field
+
+from roundel_contracts.access import DEFAULT_WORKSPACE, RANK, Role
+from roundel_contracts.base import Authored, Contract, Instant, Name, VariableName, one_line, worded
+from roundel_contracts.policies import GroupName
+
+DEVICE_PATH = "/console/oidc/device"
+
+_SECURE = worded(
+    r"^(https://[^\s/]\S*|http://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?(/\S*)?)$",
+    "Give a URL that begins with https://. Only a provider on loopback may use http://.",
+)
+SecureUrl = Annotated[str, Field(pattern=_SECURE)]
+_Text = Annotated[str, Field(pattern=one_line(500))]
+
+
+class GroupRole(Authored):
+    """The role that the members of one of the provider's groups have in one workspace."""
+
+    group: GroupName
+    workspace: Name = DEFAULT_WORKSPACE
+    role: Role
+
+
+class OidcConfig(Authored):
+    """The identity provider with which people sign in."""
+
+    issuer: SecureUrl
+    """Exactly as its tokens have it in `iss`."""
+    client_id: _Text
+    client_secret_env: VariableName | None = None
+    """The variable that holds the client's secret. Leave it out for a public client."""
+    groups_claim: _Text = "groups"
+    """The claim that lists a person's groups, or a path to it with dots between."""
+    name_claim: _Text | None = None
+    """The claim that names a person, which they must not be free to set. By default `email`, if it is verified."""
+    audience: _Text | None = None
+    """What a bearer token's `aud` must hold. By default, `client_id`."""
+    scopes: tuple[_Text, ...] | None = None
+    """Asked for besides `openid`. By default the usual ones, as far as the provider lists them."""
+    roles: Annotated[tuple[GroupRole, ...], Field(min_length=1, max_length=10_000)]
+    recheck_seconds: Annotated[float, Field(ge=1, le=3600, strict=True)] = 60
+    """How long the provider's word on a session, and on its own signing keys, is trusted."""
+    max_token_age_seconds: Annotated[float, Field(ge=1, le=86400, strict=True)] = 300
+    """How long after it was issued a bearer token is accepted, since the groups in it cannot be asked about again."""
+
+    def roles_of(self, groups: Collection[str]) -> dict[str, Role]:
+        """The highest role that these groups give in each workspace, in the order of `roles`."""
+        found: dict[str, Role] = {}
+        for each in self.roles:
+            if each.group in groups:
+                found[each.workspace] = max(each.role, found.get(each.workspace, "viewer"), key=RANK.__getitem__)
+        return found
+
+
+class AuthConfig(Authored):
+    oidc: OidcConfig | None = None
+    """Without it, only keys are accepted."""
+
+
+class DeviceCode(Contract):
+    """The start of a sign-in from a terminal, as RFC 8628 has it."""
+
+    device_code: Annotated[str, Field(pattern=worded(r"^[!-~]+$", "Use visible ASCII."))]
+    user_code: str
+    verification_uri: SecureUrl
+    verification_uri_complete: SecureUrl | None = None
+    expires_in: float
+    interval: float = 5
+    """The seconds to wait between asking whether the person has signed in."""
+
+
+class Login(Contract):
+    """The end of a sign-in from a terminal."""
+
+    key: str
+    """The session's secret, which is sent as a key is."""
+    principal: str
+    roles: dict[str, Role]
+    """By workspace."""
+    expires_at: Instant
