@@ -14,6 +14,7 @@ from bench import (
     growth,
     neighbours,
     plugins,
+    recovery,
     replaying,
     scaling,
     sleeping,
@@ -46,6 +47,8 @@ PARTS = {
     "console": browsing.a_long_run_in_the_console,
     "takeover": scaling.a_takeover,
     "neighbours": neighbours.beside_a_noisy_workspace,
+    "find": recovery.finding,
+    "batch": recovery.a_batch_retry,
     "start": starting.starting_up,
 }
 LONG = {"history": ageing.ten_times_the_history, "soak": soaking.a_soak}

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Generic, Literal, TypeAlias, TypedDict, TypeVar
 from urllib.parse import quote
 from uuid import uuid4
@@ -24,6 +25,8 @@ from roundel_contracts.problems import Problem
 from roundel_contracts.records import CloudEvent
 from roundel_contracts.reviews import Review
 from roundel_contracts.schedules import Overlap, Schedule
+from roundel_contracts.search import ThreadSummary
+from roundel_contracts.values import as_text
 from roundel_contracts.views import (
     ENDED,
     Applied,
@@ -152,8 +155,36 @@ def output_of(run: RunView, type: Any) -> Any:
         raise OutputMismatch(run, str(error)) from error
 
 
-def list_runs(status: str | None, target: str | None, thread: str | None) -> Call[Page[RunSummary]]:
-    return Call("GET", "/v1/runs", Page[RunSummary], {"status": status, "target": target, "thread": thread})
+class RunFilters(TypedDict, total=False):
+    """What runs are found by. A run must meet all that is given."""
+
+    status: str | None
+    target: str | None
+    thread: str | None
+    q: str | None
+    """Words of the input, the output or the error."""
+    metadata: Mapping[str, str | float | bool | None] | None
+    error: str | None
+    """Codes or globs, with commas between."""
+    started_by: str | None
+    since: datetime | str | None
+    until: datetime | str | None
+    """A `datetime` with no zone is in local time."""
+
+
+def filter_of(filters: RunFilters) -> dict[str, Json]:
+    """As a query has them, and a batch takes them."""
+    given = {name: value for name, value in filters.items() if value is not None and name != "metadata"}
+    times = {name: it.astimezone(UTC).isoformat() for name, it in given.items() if isinstance(it, datetime)}
+    return given | times | {f"metadata.{key}": as_text(it) for key, it in (filters.get("metadata") or {}).items()}
+
+
+def list_runs(filters: RunFilters) -> Call[Page[RunSummary]]:
+    return Call("GET", "/v1/runs", Page[RunSummary], filter_of(filters))
+
+
+def list_threads() -> Call[Page[ThreadSummary]]:
+    return Call("GET", "/v1/threads", Page[ThreadSummary])
 
 
 def tell_run(id: str, verb: Verb) -> Call[RunView]:
@@ -203,8 +234,8 @@ def list_handoffs(status: str | None, run: str | None) -> Call[Page[HandoffView]
     return Call("GET", "/v1/handoffs", Page[HandoffView], {"status": status, "run": run})
 
 
-def list_reviews(status: str | None, run: str | None) -> Call[Page[Review]]:
-    return Call("GET", "/v1/reviews", Page[Review], {"status": status, "run": run})
+def list_reviews(status: str | None, run: str | None, decidable_by: str | None = None) -> Call[Page[Review]]:
+    return Call("GET", "/v1/reviews", Page[Review], {"status": status, "run": run, "decidable_by": decidable_by})
 
 
 def get_review(id: str) -> Call[Review]:

@@ -3,7 +3,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from time import monotonic, sleep
 from typing import Any, Generic, Literal, Self, TypeVar
@@ -20,6 +20,7 @@ from roundel.files import File
 from roundel.following import RECONNECT_SECONDS, Follower
 from roundel.resources import history
 from roundel.resources.sync.access import Keys, Members, Tokens
+from roundel.resources.sync.batches import Batches
 from roundel.resources.sync.composing import Plans, SavedTeams, Templates
 from roundel.resources.sync.documents import Documents
 from roundel.resources.sync.graph import Graph
@@ -38,6 +39,7 @@ from roundel_contracts.history import Erasure, Grouping, UsageRow, Verification
 from roundel_contracts.models import ModelView
 from roundel_contracts.records import CloudEvent
 from roundel_contracts.reviews import Decision, Review
+from roundel_contracts.search import ThreadSummary
 from roundel_contracts.views import (
     AT_REST,
     ENDED,
@@ -75,6 +77,7 @@ class Client:
         self._retry_seconds = retry_seconds
         self.url = str(self._http.base_url).rstrip("/")
         self.runs = Runs(self)
+        self.batches = Batches(self)
         self.reviews = Reviews(self)
         self.grants = Grants(self)
         self.schedules = Schedules(self)
@@ -111,6 +114,10 @@ class Client:
 
     def handoffs(self, *, status: str | None = None, run: str | None = None) -> Iterator[HandoffView]:
         return self.pages(calls.list_handoffs(status, run))
+
+    def threads(self) -> Iterator[ThreadSummary]:
+        """The latest first."""
+        return self.pages(calls.list_threads())
 
     def thread(self, id: str) -> Iterator[ThreadMessage]:
         """A thread's conversation, oldest first."""
@@ -275,6 +282,10 @@ class Run(RunView, Generic[Out]):
         )  # fmt: skip
         return _run(self._client, self._client.send(call), self._output_type)
 
+    def retry(self, *, latest: bool = False, model: str | None = None) -> "Run[Out]":
+        """Go on from where this failed or cancelled run stopped, in a new run. Asked again, it gives that same run."""
+        return _run(self._client, self._client.send(history.retry(self.id, latest, model)), self._output_type)
+
     def verify(self, head: str | None = None) -> Verification:
         """Check its hash chain, and that it passes through a `head` that was kept elsewhere."""
         return self._client.send(history.verify(self.id, head))
@@ -341,19 +352,35 @@ class Runs:
         return _run(self._client, self._client.send(calls.get_run(id, at)), output or Any)
 
     def list(
-        self, *, status: str | None = None, target: str | None = None, thread: str | None = None
+        self,
+        *,
+        status: str | None = None,
+        target: str | None = None,
+        thread: str | None = None,
+        q: str | None = None,
+        metadata: Mapping[str, str | float | bool | None] | None = None,
+        error: str | None = None,
+        started_by: str | None = None,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
     ) -> Iterator[RunSummary]:
-        """Newest first."""
-        return self._client.pages(calls.list_runs(status, target, thread))
+        """Newest first. `q` is words of the input, the output or the error; `error` is a glob of codes."""
+        filters = calls.RunFilters(
+            status=status, target=target, thread=thread, q=q, metadata=metadata, error=error, started_by=started_by,
+            since=since, until=until,
+        )  # fmt: skip
+        return self._client.pages(calls.list_runs(filters))
 
 
 class Reviews:
     def __init__(self, client: Client) -> None:
         self._client = client
 
-    def list(self, *, status: str | None = None, run: str | None = None) -> Iterator[Review]:
-        """Oldest first."""
-        return self._client.pages(calls.list_reviews(status, run))
+    def list(
+        self, *, status: str | None = None, run: str | None = None, decidable_by: str | None = None
+    ) -> Iterator[Review]:
+        """Oldest first. With `decidable_by`, which is `me` or a member, only those that wait for a vote of theirs."""
+        return self._client.pages(calls.list_reviews(status, run, decidable_by))
 
     def get(self, id: str) -> Review:
         return self._client.send(calls.get_review(id))
@@ -381,8 +408,11 @@ class Reviews:
         seen, after = handling.Seen(), self._client.send(calls.end_of_log()).next or 0
         for review in self.list(status="pending", run=run):
             self._hand_over(review, handler, seen)
-        if run and self._client.runs.get(run).status in ENDED:
-            return
+        if run:
+            now = self._client.runs.get(run)
+            if now.status in ENDED:
+                return
+            run = now.id  # Which may have been short.
         types = ",".join([*handling.TYPES, *(["run.*"] if run else [])])
         for event in self._client.events(after, type=types):
             if id := handling.review_in(event, run):

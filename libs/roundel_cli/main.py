@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from roundel_cli.nouns import AsJson, Files, all_nouns
+from roundel_cli.nouns import AsJson, Files, Metadata, all_nouns
 
 app = typer.Typer(
     help="Run teams of LLM agents, with approvals and a replayable log. Begin with `roundel init`.",
@@ -137,6 +137,7 @@ def run(
     ] = None,
     thread: Thread = None,
     budget: Budget = None,
+    metadata: Metadata = None,
     detach: Annotated[bool, Option("--detach", help="Print the run's id, and do not wait.")] = False,
     auto: Annotated[bool, Option("--auto", help="Compose a team for the task, as `roundel plan` does.")] = False,
     review: Annotated[bool, Option("--review", help="With --auto: ask before the plan runs.")] = False,
@@ -150,8 +151,10 @@ def run(
     from roundel_cli.commands import running
 
     if auto:
-        if input is not None or file or image or thread:
-            raise typer.BadParameter("--auto takes one task, in quotes, and no --file, --image or --thread.")
+        if input is not None or file or image or thread or metadata:
+            raise typer.BadParameter(
+                "--auto takes one task, in quotes, and no --file, --image, --thread or --metadata."
+            )
         from roundel_cli.commands import plans
 
         plans.run_auto(target, path, review, running.budget_of(budget or ()), detach, as_json)
@@ -163,6 +166,7 @@ def run(
         input,
         as_text=text,
         files=file or (),
+        metadata=metadata or (),
         images=image or (),
         thread=thread,
         budget=budget or (),

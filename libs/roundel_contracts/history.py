@@ -1,4 +1,4 @@
-"""What can be done with a run's log: fork it, verify it, erase it, and add up what it cost."""
+"""What can be done with a run's log: fork or retry it, verify it, erase it, and add up what it cost."""
 
 from typing import Annotated, Literal, TypeAlias
 
@@ -46,6 +46,13 @@ class NewFork(Authored):
     @property
     def steering(self) -> NewMessage | None:
         return None if self.message is None else NewMessage(content=self.message)
+
+
+class NewRetry(Authored):
+    latest: StrictBool = False
+    """Take the workspace's definitions as they are today."""
+    model: Name | None = None
+    """For every agent."""
 
 
 class Verification(Contract):
@@ -99,6 +106,14 @@ class ForkRun(RunCommand[Started], name="run.fork"):
     parent: str
     fork: NewFork
     idempotency_key: str | None = None
+
+
+class RetryRun(RunCommand[Started], name="run.retry"):
+    """Start the retry of `parent`, whose id is `run`, unless that has begun."""
+
+    caller: Caller
+    parent: str
+    retry: NewRetry
 
 
 class EraseRun(Request[Done], name="orchestrator.erase_run"):

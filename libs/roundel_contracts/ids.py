@@ -7,6 +7,8 @@ SHARDS = 64
 """Fixed for good: a run's id holds its shard."""
 
 RUN_ID = re.compile(r"run_[0-3][0-9a-f][0-9a-f]{20}")
+SHORT_RUN_ID = re.compile(r"[0-9a-f]{8,22}")
+"""The end of a run's id. The console shows eight digits."""
 REVIEW_ID = re.compile(r"rev_[0-9a-f]{24}")
 MESSAGE_ID = re.compile(r"msg_[0-9a-f]{24}")
 SAVED_TEAM_ID = re.compile(r"team_[0-9a-f]{16}")
@@ -20,6 +22,11 @@ def run_id(entropy: bytes) -> str:
 def thread_key(workspace: str, thread: str) -> bytes:
     """Its first byte picks the shard of all the thread's runs."""
     return sha256(f"thread {workspace} {thread}".encode()).digest()
+
+
+def retry_id(run: str) -> str:
+    """The id of a run's one retry, which is on the run's shard. Only one stream can ever begin under it."""
+    return run_id(bytes([shard_of(run)]) + sha256(f"retry {run}".encode()).digest())
 
 
 def shard_of(run: str) -> int:

@@ -5,7 +5,9 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field, model_validator
 
 from roundel_contracts.base import Authored, Contract, Instant, Json, one_line, worded
-from roundel_contracts.ids import RUN_ID
+from roundel_contracts.ids import RUN_ID, SHORT_RUN_ID
+
+_RUN = worded(f"^({RUN_ID.pattern}|{SHORT_RUN_ID.pattern})$", "Give a run's id, or its last eight digits.")
 
 MAX_SIGNAL_BYTES = 1024 * 1024
 
@@ -30,7 +32,7 @@ class NewSignal(Authored):
     data: Json = None
     """Becomes the output of the step that takes the signal."""
     key: SignalKey | None = None
-    run: Annotated[str, Field(pattern=worded(f"^{RUN_ID.pattern}$", "Give a run's whole id."))] | None = None
+    run: Annotated[str, Field(pattern=_RUN)] | None = None
     """The only run that may take the signal."""
 
     @model_validator(mode="after")

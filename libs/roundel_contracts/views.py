@@ -31,6 +31,7 @@ STEP_PATTERN = worded(r"^[A-Za-z0-9_/-]{1,2000}$", "Give a step's path, such as 
 WHAT_A_DEFINITION_HOLDS = "Give an agent's `prompt` and `tools`, or a team's `strategy` and `members`."
 
 ENDED = frozenset({"succeeded", "failed", "cancelled"})
+RETRYABLE = ENDED - {"succeeded"}
 AT_REST = ENDED | {"waiting", "paused"}
 """Nothing more happens, unless a person acts."""
 
@@ -200,6 +201,9 @@ class RunSummary(Contract):
     created_at: Instant
     ended_at: Instant | None
     forked_from: str | None = None
+    retry_of: str | None = None
+    retried_by: str | None = None
+    """As things stand now, so not in the answer to a `GET` with `at`."""
     erased: bool = False
     """Then only its target, status, usage and times are left."""
 

@@ -30,8 +30,8 @@ class Histories:
         self._erased_by: Instant | None = None
 
     def remember(self, run: Run, epoch: int) -> None:
-        """Unless it may have read its thread before a run of that was erased."""
-        if self._erased_by is None or run.created_at > self._erased_by:
+        """Unless it may have read its thread before a run of that was erased, or is a retry, which has not read it."""
+        if not run.start.retry_of and (self._erased_by is None or run.created_at > self._erased_by):
             self._keep(epoch, run.id, history_after(run))
 
     def _keep(self, epoch: int, id: str, history: History) -> None:
@@ -67,8 +67,9 @@ class Histories:
             async for records in self._log.pages(each):
                 if records[0].seq == 1 and (first := records[0]).payload:
                     turns = await self.of_clients.whole(first.workspace, RunStarted.from_bytes(first.payload))
-                    replay.run.history = history._replace(turns=turns)
+                    replay.run.history = history = history._replace(turns=turns)
                 replay.take(records)
+            replay.run.history = history  # A retry had its parent's, and the thread may have moved on since.
             history = history_after(replay.run)
         if unread and seen == self._erasures:
             self._keep(epoch, next(iter(unread)), history)
@@ -91,5 +92,5 @@ def _depends_on(milestones: list[Row]) -> str | None:
     first, *later = milestones
     start = from_json(first["payload"])
     summarised = any(row["step"] == start["target"] and "inherited" not in from_json(row["payload"]) for row in later)
-    stands_alone = summarised or "history" in start
+    stands_alone = (summarised and "retry_of" not in start) or "history" in start
     return None if stands_alone and milestones[-1]["type"] == "run.succeeded" else start.get("previous")

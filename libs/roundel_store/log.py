@@ -1,6 +1,7 @@
 """The event store: appends to streams, and reads of one stream or of everything."""
 
 import asyncio
+import fnmatch
 import os
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -26,6 +27,8 @@ SLICE_EVENTS = 250
 """So many are sealed, folded or published before other work has a turn."""
 
 _BEGINNING_EVENTS, _BEGINNING_BYTES = 200, 64 * 1024
+_UNINDEXED = ("model.requested", "model.completed", "tool.requested", "tool.completed")
+"""The types that the index `events_by_type` leaves out."""
 
 LAST_SEQ = 2**31 - 1
 LAST_POSITION = 2**63 - 1
@@ -213,7 +216,9 @@ class Log:
         arguments = (after, until, limit, _like(types), PAGE_BYTES)
         if workspace is None:
             return _batch(await self.database.rows(SQL["read_log"], *arguments, *skim), limit)
-        return _batch(await self.database.rows(SQL["read_workspace_log"], *arguments, workspace), limit)
+        by_type = types and until - after > PAGE_EVENTS and not any(fnmatch.filter(_UNINDEXED, it) for it in types)
+        statement = SQL["read_workspace_types" if by_type else "read_workspace_log"]
+        return _batch(await self.database.rows(statement, *arguments, workspace), limit)
 
     async def read_each(self, places: Sequence[tuple[str, int]]) -> list[Record]:
         """The events at these streams and `seq`s: as many of the first as fit in a page."""

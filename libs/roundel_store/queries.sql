@@ -99,6 +99,31 @@ FROM (
 ) page
 WHERE bytes_before < $5 ORDER BY position;
 
+-- name: read_workspace_types
+-- The same for types that `events_by_type` holds: each of the workspace's is looked up, and gives a page at most.
+-- With BETWEEN, no other index has the order that is asked for.
+WITH RECURSIVE types (name) AS (
+    SELECT ''::text COLLATE "C"
+    UNION ALL
+    SELECT (SELECT min(type) FROM roundel.events WHERE workspace = $6 AND type > name
+            AND type NOT IN ('model.requested', 'model.completed', 'tool.requested', 'tool.completed'))
+    FROM types WHERE name IS NOT NULL
+)
+SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash,
+       coalesce(inline, roundel.blob(digest)) AS payload
+FROM (
+    SELECT *, sum(size) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) - size AS bytes_before
+    FROM roundel.records WHERE position = ANY (ARRAY(
+        SELECT position FROM types, LATERAL (
+            SELECT position FROM roundel.events
+            WHERE workspace = $6 AND type BETWEEN name AND name AND position >> 7 >= $1::bigint >> 7
+              AND type NOT IN ('model.requested', 'model.completed', 'tool.requested', 'tool.completed')
+              AND position + 0 > $1 AND position + 0 <= $2
+            ORDER BY type, position >> 7, position LIMIT $3
+        ) found WHERE name LIKE ANY ($4) ORDER BY position LIMIT $3))
+) page
+WHERE bytes_before < $5 ORDER BY position;
+
 -- name: read_each
 -- The events at these streams and seqs, in that order, cut by bytes.
 SELECT position, workspace, stream, seq, type, version, time, step, actor, traceparent, salt, digest, hash,

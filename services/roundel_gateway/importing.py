@@ -82,7 +82,13 @@ def _is_plausible(event: Event) -> bool:
     """What the index of runs could not hold would stop that for every workspace."""
     match event.data:
         case RunStarted() as start:
-            others = start.previous, start.forked_from, start.shares.run if start.shares else None, *start.follows
+            others = (
+                start.previous,
+                start.forked_from,
+                start.retry_of,
+                start.shares.run if start.shares else None,
+                *start.follows,
+            )
             related = all(id is None or RUN_ID.fullmatch(id) for id in others)
             threaded = start.thread is None or _THREAD.validate_python(start.thread)
             return bool(event.seq == 1 and related and threaded and start.target in start.definitions) and (

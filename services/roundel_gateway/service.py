@@ -21,6 +21,7 @@ from roundel_gateway.door import Door
 from roundel_gateway.oidc.people import People
 from roundel_gateway.oidc.sessions import PersonSessions
 from roundel_gateway.protocols import starts
+from roundel_gateway.short_ids import ShortIds
 from roundel_gateway.signing.checkpoints import SIGN_SECONDS, Checkpoints
 from roundel_gateway.streams.sharing import SharedReads
 from roundel_gateway.streams.watching import Watcher
@@ -42,7 +43,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[ASGIApp]:
     gateway = Gateway(
         runtime, keyring, watcher, histories, quotas, dismissals, SharedReads(), Checkpoints(runtime), people, sessions
     )
-    app = Console(gateway, with_cors(Door(gateway, Api()), runtime.settings.cors_origins))
+    app = Console(gateway, with_cors(Door(gateway, ShortIds(Api())), runtime.settings.cors_origins))
 
     async def drop_what_expired() -> None:
         await tokens.drop_old(runtime)

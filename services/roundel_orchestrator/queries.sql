@@ -37,6 +37,9 @@ WHERE workspace = $1 AND position < $2 AND ($3::text IS NULL OR status = $3) AND
   AND ($5::text IS NULL OR thread = $5)
 ORDER BY position DESC LIMIT $6;
 
+-- name: runs_among
+SELECT id FROM roundel.runs WHERE id = ANY ($1) AND workspace || '' = $2;
+
 -- name: runs_needing_an_owner
 -- Those with work open, and then those with a timer before $2, the earliest first.
 SELECT id, NULL AS wake_at FROM roundel.runs WHERE status = 'running' AND shard = ANY ($1)
@@ -150,6 +153,15 @@ WITH later AS (
     WHERE it.id = $1 AND it.status IN ('failed', 'cancelled') ORDER BY later.position LIMIT 10000
 )
 SELECT id FROM later WHERE position <= ALL (SELECT position FROM later WHERE status = 'succeeded');
+
+-- name: failed_runs_before
+-- The runs of the thread $2 before the run $3, back to the last that succeeded.
+WITH earlier AS (
+    SELECT id, position, status FROM roundel.runs
+    WHERE workspace = $1 AND thread = $2 AND position < (SELECT position FROM roundel.runs WHERE id = $3)
+    ORDER BY position DESC LIMIT 10000
+)
+SELECT id FROM earlier WHERE position > ALL (SELECT position FROM earlier WHERE status = 'succeeded');
 
 -- name: last_seqs
 SELECT id, (SELECT max(seq) FROM roundel.events WHERE stream = id) FROM unnest($1::text[]) id;

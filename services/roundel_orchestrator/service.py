@@ -11,9 +11,12 @@ from roundel_bus import subjects
 from roundel_bus.answering import Handlers
 from roundel_contracts import history, requests
 from roundel_contracts.problems import Refused
+from roundel_contracts.requests import batches as batch_requests
 from roundel_contracts.requests import plugins as plugin_requests
 from roundel_contracts.requests import schedules as schedule_requests
 from roundel_contracts.requests import signals as signal_requests
+from roundel_orchestrator.batches.store import BatchStore
+from roundel_orchestrator.batches.worker import BatchWorker
 from roundel_orchestrator.composer import projection as composer_projection
 from roundel_orchestrator.composer.handlers import composer_handlers
 from roundel_orchestrator.composer.saved_teams import SavedTeams
@@ -45,6 +48,7 @@ from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.runs.threads import ThreadQueue
 from roundel_orchestrator.runs.timekeeper import RunTimekeeper
 from roundel_orchestrator.runs.usage import UsageReport
+from roundel_orchestrator.search.finder import RunFinder
 from roundel_orchestrator.signals.delivery import SignalDelivery
 from roundel_orchestrator.signals.mailbox import Mailbox
 from roundel_orchestrator.telemetry.gauges import Gauges
@@ -93,13 +97,15 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     runtime.on_reload.append(extensions.reload)
     _ACTIVE.set_function(lambda: host.runs.active)
 
+    finder, fork_pinner = RunFinder(runtime.log, index), ForkPinner(pinner, editor)
+    batches, batch_worker = BatchStore(runtime.log, finder, fork_pinner), BatchWorker(runtime)
     schedule_store = ScheduleStore(runtime.log, index.projection)
     commands = RunCommands(
         runtime,
         host,
         pinner,
         threads,
-        ForkBuilder(runtime, ForkPinner(pinner, editor), host.histories),
+        ForkBuilder(runtime, fork_pinner, host.histories),
         queues,
         ActiveRuns(runtime, shards, index.projection),
     )
@@ -115,10 +121,12 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         shards,
         partial(composer_projection.forget, runtime.database, learning),
         mailbox.forget,
+        finder.forget,
     )
     for_shards: Handlers = {
         requests.StartRun: commands.start,
         history.ForkRun: commands.start,
+        history.RetryRun: commands.retry,
         plugin_requests.StartForPlugin: PluginRuns(runtime, pinner, commands).start,
         requests.CancelRun: commands.cancel,
         requests.PauseRun: commands.pause,
@@ -131,6 +139,13 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     }
     for_any_replica: Handlers = {
         requests.ListRuns: index.list,
+        requests.SearchRuns: finder.page,
+        requests.CompleteRunId: finder.complete,
+        requests.ListThreads: finder.threads,
+        batch_requests.CreateBatch: batches.create,
+        batch_requests.GetBatch: batches.get,
+        batch_requests.ListBatches: batches.page,
+        batch_requests.CancelBatch: batches.cancel,
         history.EraseRun: eraser.request,
         history.SumUsage: UsageReport(runtime.database, index.projection).sum,
         requests.ListModels: extensions.list_models,
@@ -192,6 +207,9 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
             (2, signals.sweep),
             (1, workflows.resume_mended),
             (1, refresh_tools),
+            (2, finder.projection.trail),
+            (0.5, batch_worker.round),
+            (3600, batches.drop_old),
             (0, schedule_runner.round),
             (0, trigger_runner.round),
         )
@@ -201,6 +219,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
             forgetting(runtime, "orchestrator", eraser.forget),
         ):
             yield
+        await batch_worker.tasks.finish(0)
         shards.leaving = True
         with suppress(Refused):
             await shards.balance()
@@ -214,6 +233,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
 _PROJECTIONS = {
     "definitions": ("definitions", "provisions"),
     "runs": ("runs", "usage", "run_queues"),
+    "run_search": ("run_search",),
     "signal_waits": ("signal_waits",),
     "schedules": ("schedules", "cron_triggers", "event_triggers"),
     **composer_projection.TABLES,

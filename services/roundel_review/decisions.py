@@ -23,6 +23,7 @@ from roundel_service.spans import Span
 from roundel_store.appending import StreamKey
 
 _SEND_SECONDS = 3
+_PAGES_LOOKED_THROUGH = 50
 
 _DECISIONS = Counter("roundel_review_decisions", "Votes that this replica counted", ["decision"])
 
@@ -37,8 +38,19 @@ class ReviewService:
         return (await self._changed_tools.marked(query.workspace, await self._inbox.get(query)))[0]
 
     async def page(self, query: ListReviews) -> Page[Review]:
-        page = await self._inbox.list(query)
+        page = await (self._waiting_for(query.voter, query) if query.voter else self._inbox.list(query))
         return page.model_copy(update={"items": await self._changed_tools.marked(query.workspace, *page.items)})
+
+    async def _waiting_for(self, voter: Caller, query: ListReviews) -> Page[Review]:
+        """It looks through so many pages of pending reviews, and ends at the first that has any for the voter."""
+        query = query.model_copy(update={"status": query.status or "pending"})
+        for _ in range(_PAGES_LOOKED_THROUGH):
+            page = await self._inbox.list(query)
+            items = tuple(review for review in page.items if voting.waits_for(review, voter))
+            if items or not page.next:
+                break
+            query = query.model_copy(update={"after": int(page.next)})
+        return Page[Review](items=items, next=page.next)
 
     async def decide(self, command: DecideReview) -> Review:
         tracing.enter(command.caller.traceparent)

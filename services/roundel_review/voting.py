@@ -65,6 +65,12 @@ def vote(review: Review, ballot: Ballot, voter: Caller, now: Instant) -> list[Pa
     return [voted, *([grant] if grant else []), decided]
 
 
+def waits_for(review: Review, voter: Caller) -> bool:
+    """Whether this person may decide the review, and has not voted on it as it stands."""
+    has_voted = any(person(each.principal) == person(voter.principal) for each in review.votes)
+    return review.status == "pending" and not (has_voted or _why_not(review, policy_for(review, "approve"), voter))
+
+
 def with_vote(review: Review, voted: ReviewVoted) -> Review:
     """An edit changes what is asked, and so voids the votes before it."""
     cast = Vote(**{name: getattr(voted, name) for name in Vote.model_fields})

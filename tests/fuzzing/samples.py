@@ -100,6 +100,8 @@ class Samples:
             case "get_erasure":
                 self._send("DELETE", f"runs/{(run := self._run('quick')['id'])}")
                 return run
+            case "retry_run":
+                return self._send("POST", f"runs/{self._run('waits')['id']}/cancel")["id"]
             case "resume_run":
                 return self._send("POST", f"runs/{self._run('waits')['id']}/pause")["id"]
             case "install_bundle" | "clone_bundle":
@@ -146,6 +148,7 @@ class Samples:
                 return self._send("POST", collection, self._body("create_schedule"))["name"]
         makers = {"workspaces": "create_workspace", "keys": "issue_key", "memories": "remember", "plans": "create_plan"}
         makers |= {"snapshots": "take_snapshot", "webhooks": "create_webhook", "signals": "send_signal"}
+        makers |= {"batches": "create_batch"}
         return self._send("POST", collection, self._body(makers[collection]))["id"]
 
     def _query(self, name):
@@ -213,6 +216,8 @@ class Samples:
             "start_run": {"definition": TEAM, "input": 7, "metadata": {"a": 1}, "budget": {"seconds": 60}},
             "fork_run": {"at": 2},
             "change_schedule": {"cron": "0 1 29 2 *", "paused": True},
+            "retry_run": {"latest": True},
+            "create_batch": {"action": "retry", "filter": {"q": new, "metadata": {"a": 1}}, "per_second": 5},
             "create_schedule": {"name": new, "target": "quick", "cron": "0 0 29 2 *", "timezone": "Europe/Paris"},
             "take_snapshot": {"label": "Now"},
             "send_message": {"content": "Hurry.", "priority": 5},

@@ -76,6 +76,14 @@ def test_its_database_answers_as_it_did_also_from_rebuilt_projections(roundel, n
     assert_it_answers_as_it_did(roundel, notes)
 
 
+def test_its_runs_are_found_by_their_words_errors_and_short_ids(roundel):
+    runs = roundel.client.runs
+    refunds = [run.id for run in runs.list() if run.input == "Refund 7"]
+    assert refunds and set(refunds) <= {run.id for run in runs.list(q="refund 7")}
+    assert {run.id for run in runs.list(error="*")} == {run.id for run in runs.list() if run.error} != set()
+    assert runs.get(refunds[0][-8:]).id == refunds[0]
+
+
 def test_its_keys_documents_memories_and_plugins_still_work(release, roundel, notes):
     client = roundel.client
     with pytest.raises(ApiError, match="key"):

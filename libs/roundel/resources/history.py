@@ -7,7 +7,7 @@ import httpx2
 from pydantic import RootModel
 
 from roundel.building import Built
-from roundel.calls import Call, Download, documents_of, once, path
+from roundel.calls import Call, Download, Harmless, documents_of, once, path
 from roundel_contracts.base import Json
 from roundel_contracts.checkpoints import Checkpoint, CheckpointCover
 from roundel_contracts.history import Erasure, Grouping, Rebuilt, UsageRow, Verification
@@ -33,6 +33,10 @@ class _Slow(Call[Page[Rebuilt]]):
 def fork(id: str, at: int, definitions: Definitions, key: str | None, **changes: Json) -> Call[RunView]:
     body = {"at": at, "uses": documents_of(definitions), **{k: v for k, v in changes.items() if v is not None}}
     return Call("POST", path("runs", id, "/fork"), RunView, body=body, headers=once(key))
+
+
+def retry(id: str, latest: bool, model: str | None) -> Call[RunView]:
+    return Harmless("POST", path("runs", id, "/retry"), RunView, body={"latest": latest, "model": model})
 
 
 def verify(id: str, head: str | None) -> Call[Verification]:

@@ -13,13 +13,14 @@ from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import complain, out, print_json, print_table, safe, say
 from roundel_contracts import exports
 from roundel_contracts.history import Grouping
-from roundel_contracts.ids import RUN_ID
+from roundel_contracts.ids import RUN_ID, SHORT_RUN_ID
 from roundel_contracts.verifying import HEAD_PATTERN
 from roundel_project.text import as_utf8
 
 
 def is_an_id(name: str) -> bool:
-    return bool(RUN_ID.fullmatch(name))
+    """A file whose name looks like a short id is that file."""
+    return bool(RUN_ID.fullmatch(name) or (SHORT_RUN_ID.fullmatch(name) and not Path(name).exists()))
 
 
 def content_of(name: str) -> bytes:
@@ -33,7 +34,9 @@ def content_of(name: str) -> bytes:
 
 
 def export(id: str, output: Path | None) -> None:
-    content = connect().send(history.export(id)).root
+    client = connect()
+    id = client.runs.get(id, at=1).id if SHORT_RUN_ID.fullmatch(id) else id
+    content = client.send(history.export(id)).root
     if output is None:
         sys.stdout.buffer.write(content)
         return

@@ -11,8 +11,8 @@ from roundel_contracts.reviews import Decision
 from roundel_contracts.values import as_text, shorten
 
 
-def list_reviews(status: str | None, run: str | None, limit: int, as_json: bool) -> None:
-    reviews = list(islice(connect().reviews.list(status=status, run=run), limit))
+def list_reviews(status: str | None, run: str | None, decidable_by: str | None, limit: int, as_json: bool) -> None:
+    reviews = list(islice(connect().reviews.list(status=status, run=run, decidable_by=decidable_by), limit))
     if as_json:
         print_json(reviews)
         return

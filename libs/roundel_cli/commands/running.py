@@ -11,6 +11,7 @@ from secrets import token_hex
 import typer
 
 from roundel import ApiError, Client, File, Run, RunFailed
+from roundel_cli.commands.filters import metadata_of
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.following import QUIET, follow, usual_way_to_review
 from roundel_cli.terminal.output import complain, print_json, print_result, say
@@ -34,11 +35,14 @@ def run(
     images: Sequence[Path],
     thread: str | None,
     budget: Sequence[str],
+    metadata: Sequence[str],
     detach: bool,
     as_json: bool,
 ) -> None:
     client, content = Client(retry_seconds=3), attached(input_of(input, as_text), files, images)
-    start = partial(client.runs.start, target, thread=thread, budget=budget_of(budget))
+    start = partial(
+        client.runs.start, target, thread=thread, budget=budget_of(budget), metadata=metadata_of(metadata) or None
+    )
     try:
         started = start(content)
     except ApiError as error:  # `2` or `true` is text, unless the target takes no such text.

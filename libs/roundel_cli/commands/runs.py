@@ -4,22 +4,28 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
+from roundel.calls import RunFilters
 from roundel_cli.commands.connecting import connect
 from roundel_cli.failing import Stop
 from roundel_cli.terminal import absences
 from roundel_cli.terminal.output import local_time, out, print_json, print_table, readable, safe, say
 from roundel_contracts.attachments import Reference
 from roundel_contracts.base import Json
-from roundel_contracts.views import RunView
+from roundel_contracts.views import RunSummary, RunView
 
 
-def list_runs(status: str | None, target: str | None, thread: str | None, limit: int, as_json: bool) -> None:
-    runs = list(islice(connect().runs.list(status=status, target=target, thread=thread), limit))
+def list_runs(filters: RunFilters, limit: int, as_json: bool) -> None:
+    runs = list(islice(connect().runs.list(**filters), limit))
     if as_json:
         print_json(runs)
         return
-    rows = ((run.id, run.target, run.status, local_time(run.created_at), run.started_by) for run in runs)
-    print_table(("RUN", "TARGET", "STATUS", "STARTED", "BY"), rows, "No runs.")
+    rows = ((run.id, run.target, run.status, local_time(run.created_at), run.started_by, _note(run)) for run in runs)
+    print_table(("RUN", "TARGET", "STATUS", "STARTED", "BY", "NOTE"), rows, "No runs.")
+
+
+def _note(run: RunSummary) -> str:
+    links = [f"{words} {id[-8:]}" for words, id in (("retry of", run.retry_of), ("retried by", run.retried_by)) if id]
+    return ", ".join([*([run.error.code] if run.error else []), *links])
 
 
 def show_run(id: str, at: int | None, as_json: bool) -> None:
@@ -63,6 +69,8 @@ def _print_run(run: RunView, as_json: bool) -> None:
     print_table(("STEP", "KIND", "STATUS", "ERROR"), rows, "No steps yet.")
     if run.queued_for:
         out.print(f"\n{safe(run.queued_for.message)}")
+    if run.retry_of or run.retried_by:
+        out.print(safe(f"\n{_note(run)}"))
     for notice in absences.notices(run):
         out.print(f"\n{notice}")
     if run.output is not None:

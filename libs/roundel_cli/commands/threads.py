@@ -1,8 +1,19 @@
-"""Prints a thread's conversation."""
+"""Lists threads, and prints a thread's conversation."""
+
+from itertools import islice
 
 from roundel_cli.commands.connecting import connect
-from roundel_cli.terminal.output import out, print_json, safe
+from roundel_cli.terminal.output import local_time, out, print_json, print_table, safe
 from roundel_contracts.values import as_text, shorten
+
+
+def list_threads(limit: int, as_json: bool) -> None:
+    threads = list(islice(connect().threads(), limit))
+    if as_json:
+        print_json(threads)
+        return
+    rows = ((it.id, it.runs, it.last_run, it.target, it.status, local_time(it.updated_at)) for it in threads)
+    print_table(("THREAD", "RUNS", "LAST RUN", "TARGET", "STATUS", "STARTED"), rows, "No threads.")
 
 
 def show_thread(id: str, as_json: bool) -> None:

@@ -17,6 +17,13 @@ Limit = Annotated[int, Option(min=1, help="The most to list.")]
 PublicKeys = Annotated[
     list[str] | None, Option(help="The signing key's public half, in base64. Give it once for each key that was used.")
 ]
+Metadata = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Repeat it for more keys.")]
+Words = Annotated[str | None, Option("--search", "-q", help="Words of the input, the output or the error.")]
+Codes = Annotated[str | None, Option(help="Codes of errors, or globs such as 'model_*', with commas between.")]
+Time = Annotated[
+    str | None, Option(help="Of a run's start: a local time such as 2026-05-01T09:30, or an age such as 90m, 2h or 7d.")
+]
+Latest = Annotated[bool, Option("--latest", help="Take the definitions as they are stored today.")]
 
 _NOUNS: dict[str, typer.Typer] = {}
 

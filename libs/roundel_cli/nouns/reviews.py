@@ -44,13 +44,14 @@ def _inbox(
 def list_reviews(
     status: Annotated[str, Option(help="pending, decided, expired, withdrawn or all.")] = "pending",
     run: str | None = None,
+    decidable_by: Annotated[str | None, Option(help="me, or a member: only those that wait for their vote.")] = None,
     limit: Limit = 100,
     as_json: AsJson = False,
 ) -> None:
     """List reviews, oldest first."""
     from roundel_cli.commands import reviews
 
-    reviews.list_reviews(None if status == "all" else status, run, limit, as_json)
+    reviews.list_reviews(None if status == "all" else status, run, decidable_by, limit, as_json)
 
 
 @reviews.command("show")

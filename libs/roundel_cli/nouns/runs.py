@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from roundel_cli.nouns import AsJson, Files, Limit, PublicKeys, noun
+from roundel_cli.nouns import AsJson, Codes, Files, Latest, Limit, Metadata, PublicKeys, Time, Words, noun
 
-runs = noun("runs", "List, show, steer, cancel, fork, export, verify and erase runs.")
-threads = noun("threads", "See a thread's conversation.")
+runs = noun("runs", "Find, show, steer, cancel, retry, fork, export, verify and erase runs.")
+threads = noun("threads", "List threads, and see their conversations.")
 handoffs = noun("handoffs", "See the work that members passed to each other.")
 
 
@@ -17,13 +17,21 @@ def list_runs(
     status: str | None = None,
     target: str | None = None,
     thread: str | None = None,
+    search: Words = None,
+    metadata: Metadata = None,
+    error: Codes = None,
+    started_by: str | None = None,
+    since: Time = None,
+    until: Time = None,
     limit: Limit = 50,
     as_json: AsJson = False,
 ) -> None:
-    """List runs, newest first."""
-    from roundel_cli.commands import runs
+    """Find runs, newest first."""
+    from roundel_cli.commands import filters, runs
 
-    runs.list_runs(status, target, thread, limit, as_json)
+    runs.list_runs(
+        filters.of(status, target, thread, search, metadata, error, started_by, since, until), limit, as_json
+    )
 
 
 @runs.command("show")
@@ -95,6 +103,14 @@ def show_prompt(run: str, seq: int, as_json: AsJson = True) -> None:
     runs.show_prompt(run, seq)
 
 
+@threads.command("list")
+def list_threads(limit: Limit = 50, as_json: AsJson = False) -> None:
+    """List threads, the latest first."""
+    from roundel_cli.commands import threads
+
+    threads.list_threads(limit, as_json)
+
+
 @threads.command("show")
 def show_thread(thread: str, as_json: AsJson = False) -> None:
     """Print a thread's messages."""
@@ -116,6 +132,22 @@ def list_handoffs(
     handoffs.list_handoffs(status, run, limit, as_json)
 
 
+@runs.command("retry")
+def retry_run(
+    run: str,
+    latest: Latest = False,
+    model: Annotated[str | None, Option(help="For every agent.")] = None,
+    detach: Annotated[bool, Option("--detach", help="Print the retry's id, and do not wait.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Go on from where a failed or cancelled run stopped, and follow that. Asked again, it is the same retry."""
+    from roundel_cli.commands import connecting, running
+
+    client = connecting.connect()
+    retry = client.runs.get(run, at=1).retry(latest=latest, model=model)
+    running.see_through(client, retry, detach=detach, as_json=as_json)
+
+
 @runs.command("fork")
 def fork_run(
     run: str,
@@ -123,7 +155,7 @@ def fork_run(
     input: Annotated[str | None, Option(help="In the place of the run's: text or JSON.")] = None,
     message: Annotated[str | None, Option(help="For the next agent that asks its model.")] = None,
     model: Annotated[str | None, Option(help="For every agent.")] = None,
-    latest: Annotated[bool, Option("--latest", help="Take the definitions as they are stored today.")] = False,
+    latest: Latest = False,
     tool_result: Annotated[str | None, Option(help="For the call at that event: text or JSON.")] = None,
     repeat_writes: Annotated[bool, Option("--repeat-writes", help="Make the run's later writes again.")] = False,
     detach: Annotated[bool, Option("--detach", help="Print the fork's id, and do not wait.")] = False,

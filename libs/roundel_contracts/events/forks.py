@@ -47,3 +47,5 @@ class RunForked(Payload, type="run.forked"):
     """True if the fork is meant to make the writes of other runs again."""
     barred: tuple[str, ...] = seldom(())
     """Who started the runs that it descends from."""
+    queued: bool = seldom(False)
+    """True if it is a retry that waits for its turn in its thread."""

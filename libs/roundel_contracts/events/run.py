@@ -55,6 +55,8 @@ class RunStarted(Payload, type="run.started"):
     cause: Cause | None = seldom(None)
     """If an event trigger started it."""
     forked_from: str | None = seldom(None)
+    retry_of: str | None = seldom(None)
+    """The failed or cancelled run that it goes on from. A retry is a fork, so `forked_from` names that run too."""
     history: tuple[Turn, ...] | None = Field(default=None, exclude_if=lambda turns: turns is None)
     """The conversation so far, if its client keeps that. It takes the place of its thread's."""
     shares: SharedTurns | None = seldom(None)

@@ -18,6 +18,7 @@ from roundel_contracts.models import ModelView
 from roundel_contracts.origins import ProjectFiles
 from roundel_contracts.pools import address_of
 from roundel_contracts.reviews import Ballot, Review, ReviewStatus, Verdict
+from roundel_contracts.search import RunFilter, ThreadSummary
 from roundel_contracts.tool_calls import Answer, CallTool
 from roundel_contracts.views import (
     Applied,
@@ -170,6 +171,27 @@ class ListRuns(Request[Page[RunSummary]], Listing, name="orchestrator.list_runs"
     thread: str | None = None
 
 
+class SearchRuns(Request[Page[RunSummary]], Listing, name="orchestrator.search_runs"):
+    """The runs that a filter finds, newest first."""
+
+    filter: RunFilter
+
+
+class RunIds(Contract):
+    ids: tuple[str, ...]
+
+
+class CompleteRunId(Request[RunIds], name="orchestrator.complete_run_id"):
+    """The runs whose ids end in these digits."""
+
+    workspace: str
+    digits: str
+
+
+class ListThreads(Request[Page[ThreadSummary]], Listing, name="orchestrator.list_threads"):
+    """Threads, the latest first."""
+
+
 class ListStrategies(Request[Page[StrategyView]], name="orchestrator.list_strategies"):
     """The built-in strategies, and the operator's."""
 
@@ -279,6 +301,8 @@ class ListReviews(Request[Page[Review]], Listing, name="review.list"):
 
     status: ReviewStatus | None = None
     run: str | None = None
+    voter: Caller | None = None
+    """Only the pending ones that wait for a vote which this person could give."""
 
 
 class GetReview(Request[Review], name="review.get"):

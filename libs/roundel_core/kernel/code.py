@@ -27,6 +27,8 @@ class CodeState:
     """The keys of the steps whose rejections the code has handled by name, on its way to success."""
     again: list[str] = field(default_factory=list)
     """The keys of the steps that a new attempt has yet to begin again."""
+    has_forgotten: bool = False
+    """True once a new attempt has dropped steps from the history. The code may ask for those again."""
     start = Unpacked[WorkflowStart]()
 
     def add(self, key: str, asked: Asked) -> None:

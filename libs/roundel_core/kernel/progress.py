@@ -23,7 +23,7 @@ class Progress:
     begun: bool = False
     """It does not wait for its turn in a thread."""
     queued_at: Instant | None = None
-    """Since when it waits for a slot of its `concurrency_limit`."""
+    """Since when it waits for a slot of its `concurrency_limit`; or, if it is a retry, for its thread."""
     paused: bool = False
     stuck_on: str = ""
     """The version of the code whose mistake has paused it."""
@@ -87,6 +87,8 @@ class Progress:
         self.requests, self.reviews, self.tallies, self.begun, self.paused = set(), set(), {}, True, False
         self.input_tokens, self.output_tokens, self.cost_usd, self.signals, self.stuck_on = 0, 0, 0.0, set(), ""
         self.postpone(self.queued_at or forked.time, event.time)
+        if forked.queued:
+            self.begun, self.queued_at = False, event.time
 
     def postpone(self, since: Instant, until: Instant) -> None:
         """The run has stood still in between, and is not queued now."""
@@ -117,10 +119,11 @@ def _started(progress: Progress, event: Event, data: e.RunStarted) -> None:
 
 
 def _queued(progress: Progress, event: Event, data: object) -> None:
-    progress.queued_at = event.time
+    progress.begun, progress.queued_at = True, progress.queued_at or event.time
 
 
 def _admitted(progress: Progress, event: Event, data: object) -> None:
+    progress.begun = True
     progress.postpone(progress.queued_at or event.time, event.time)
 
 

@@ -113,8 +113,10 @@ def decide(run: Run, input: inputs.Input, now: Instant) -> list[Event]:
             return []
         case inputs.Begin() if not (run.steps or run.progress.queued_at):
             return _opening(run.start, now)
+        case inputs.Begin() if not run.progress.begun:  # A retry.
+            return _opening(run.start, now) if run.start.queue else _admitted(run, now)
         case inputs.Admit() if run.progress.queued_at:
-            return [Event(e.RunAdmitted()), *([] if run.steps else [_first_step(run.start, now)])]
+            return _admitted(run, now)
         case inputs.Cancel(by):
             return _interrupt(run, Failure(code=CANCELLED, message=f"{by} cancelled the run."), by)
         case inputs.Pause(code=str(code)) if run.progress.stuck_on in ("", code):
@@ -195,6 +197,10 @@ def _opening(start: e.RunStarted, now: Instant) -> list[Event]:
     return [Event(e.RunQueued(**dict(start.queue))) if start.queue else _first_step(start, now)]
 
 
+def _admitted(run: Run, now: Instant) -> list[Event]:
+    return [Event(e.RunAdmitted()), *([] if run.steps else [_first_step(run.start, now)])]
+
+
 def _first_step(start: e.RunStarted, now: Instant) -> Event:
     root = start.definitions[start.target]
     kind: StepKind = "team" if root.kind == "workflow" else root.kind
@@ -205,7 +211,7 @@ def _first_step(start: e.RunStarted, now: Instant) -> Event:
 def _forked(fork: inputs.Fork, now: Instant) -> list[Event]:
     begun = any(each.type == e.StepStarted.TYPE for each in fork.forked.inherited)
     events = [Event(data, actor=fork.by) for data in (fork.start, fork.forked, *fork.then)]
-    return events if begun and not fork.start.queue else events + _opening(fork.start, now)
+    return events if fork.forked.queued or (begun and not fork.start.queue) else events + _opening(fork.start, now)
 
 
 def _interrupt(run: Run, cause: Failure, by: str = RUNTIME) -> list[Event]:

@@ -7,6 +7,7 @@ from roundel_contracts.events import Event
 from roundel_contracts.events.forks import RunForked
 from roundel_contracts.ids import derived_id
 from roundel_contracts.tool_calls import call_identity
+from roundel_core.agent import wording
 from roundel_core.agent.conversation import History
 from roundel_core.kernel.call import Call
 from roundel_core.kernel.handlers import on
@@ -14,6 +15,8 @@ from roundel_core.kernel.run import Run, Step
 from roundel_core.run.folding import evolve
 from roundel_core.steps import budgets, creation
 from roundel_core.steps.call import evolve as calls
+
+_BAD_INPUT = ("bad_reference", "invalid_input", "task_ignored", "too_many_members")
 
 
 def with_inherited(id: str, events: Iterable[Event]) -> Iterator[tuple[str, Event]]:
@@ -66,7 +69,27 @@ def _forked(run: Run, event: Event, data: RunForked) -> None:
         del run.reviews[id]
     for open in (run.effects, run.queued_reviews, run.awaited, run.ticking):
         open.clear()
+    if run.start.retry_of and run.steps and run.root.ended:
+        reopen(run)
+        run.progress.retries[run.root.path] = data.time
     run.progress.part(event, data)
+
+
+def reopen(run: Run) -> None:
+    """Leave a run that ended badly as if each failure were worth another try, and its target were due to have one."""
+    run.ledger.undone.clear()
+    for step in run.steps.values():
+        if step.error and not had_a_bad_input(step):
+            step.error = step.error.model_copy(update={"retryable": True})
+            if step.agent and step.error.code == "gate_failed":
+                step.agent.conversation.add(wording.sent_back(step.error.message))
+    root = run.root
+    root.status, root.interrupt, root.ended_at, root.attempt.retries_used = "retrying", None, None, 0
+
+
+def had_a_bad_input(step: Step) -> bool:
+    """Such a step never began. Another attempt would begin it without the check that it failed."""
+    return step.error is not None and step.error.step == step.path and step.error.code in _BAD_INPUT
 
 
 def _with_identities(run: Run, precedent: EarlierCall) -> EarlierCall:

@@ -64,7 +64,7 @@ def _first_difference(one: Recording, other: Recording) -> Difference | None:
 def _observations(recording: Recording) -> Iterator[tuple[tuple[str, str], Observation]]:
     """Each with its step, from the root down, and its call. A request is seen with its answer, as a fork asks anew."""
     forked = recording.events[1].data if recording.events[1:] else None
-    history = History.of(forked.history) if isinstance(forked, RunForked) else recording.history
+    history = History.of(forked.history) if isinstance(forked, RunForked) and forked.history else recording.history
     run, prompts = Run(recording.run, history=history), Prompts()
     yield ("", ""), Observation("input", recording.events[0])
     for run.id, event in with_inherited(recording.run, recording.events):

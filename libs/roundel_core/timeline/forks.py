@@ -26,16 +26,26 @@ _NO_MOVE = ("handoff.", "message.", "budget.", "review.decided")
 
 
 def fork(
-    parent: str, events: Sequence[Event], history: History, new: NewFork, start: e.RunStarted, by: str
+    parent: str,
+    events: Sequence[Event],
+    history: History,
+    new: NewFork,
+    start: e.RunStarted,
+    by: str,
+    *,
+    exactly: bool = False,
 ) -> inputs.Fork:
-    """`start` has the definitions that the fork is to run. Raises `Refused`."""
+    """`start` has the definitions that the fork is to run. Raises `Refused`.
+
+    With `exactly`, it inherits all up to `at`, and not only the input that began that commit.
+    """
     if new.at > len(events):
         raise Refused(422, "fork_past_end", f"The run has {len(events)} events. Fork at one of those.")
     own = events[1].data if events[1:] else None
-    if isinstance(own, RunForked):
+    if isinstance(own, RunForked) and own.history:
         history = History.of(own.history)
     model = new.model or (own.model if isinstance(own, RunForked) else None)
-    kept = _kept(events, new)
+    kept = new.at if exactly else _kept(events, new)
     given = [] if new.tool_result is None else [_given(parent, events, new)]
     writes, folded = _precedents(parent, events, kept, new.at)
     _refuse_what_was_undone(folded, parent, kept, events)
@@ -77,7 +87,7 @@ def _follows_a_restore(data: Payload) -> bool:
 
 
 def _start(parent: str, start: e.RunStarted, new: NewFork) -> e.RunStarted:
-    changes: dict[str, Json] = {"thread": None, "previous": None, "forked_from": parent}
+    changes: dict[str, Json] = {"thread": None, "previous": None, "forked_from": parent, "retry_of": None}
     changes |= {key: value for key in ("input", "metadata") if (value := getattr(new, key)) is not None}
     return start.model_copy(update=changes)
 

@@ -61,6 +61,7 @@ def view(run: Run) -> RunView:
         created_at=run.created_at,
         ended_at=run.ended_at,
         forked_from=run.start.forked_from,
+        retry_of=run.start.retry_of,
         steps=tuple(_step(run, step) for step in run.steps.values()),
         handoffs=tuple(handoff_view(run, each) for each in run.handoffs.values()),
         reviews=tuple(review for id, review in run.reviews.data.items() if id not in run.never_asked),

@@ -23,13 +23,13 @@ def history_after(run: Run) -> History:
     root = run.steps.get(run.start.target)
     if root is None:
         return run.history
-    if root.agent and root.status == "succeeded":
+    if root.agent and root.status == "succeeded" and not run.start.retry_of:
         return History(_as_edited(run, root, root.agent.conversation.messages), root.agent.conversation.preamble)
     if root.status == "succeeded":
         added, failed = said(run), tuple[str, ...]()
     else:
         added = wording.unfinished(said(run), run.progress.status, run.end.writes if run.end else ())
-        failed = (*run.history.failed_runs, run.id)
+        failed = tuple(dict.fromkeys(filter(None, (*run.history.failed_runs, run.start.retry_of, run.id))))
     before = history_before(run.start, run.history)
     messages = (*before.messages, *added)
     if root.agent:

@@ -6,6 +6,7 @@ from datetime import timedelta
 from secrets import token_urlsafe
 
 from roundel_contracts.access import Caller, Key, RunToken
+from roundel_contracts.ids import SHORT_RUN_ID
 from roundel_contracts.problems import Refused
 from roundel_gateway.access.keyring import SQL, seconds_left, works
 from roundel_service.clock import wall_time
@@ -38,7 +39,8 @@ async def redeem(runtime: Runtime, token: str, method: str, path: str) -> Key:
     row = await runtime.database.row(SQL["token_by_digest"], _digest(runtime, token))
     if row is None or not works(key := Key(**row, role="viewer")):
         raise Refused(401, "invalid_token", "This token is unknown or expired, or its key is revoked. Get another.")
-    if run_read_by(method, path) != row["run"]:
+    run = run_read_by(method, path) or ""
+    if run != row["run"] and not (SHORT_RUN_ID.fullmatch(run) and row["run"].endswith(run)):
         raise Refused(403, "forbidden", "A token reads only its own run, and that run's events and timeline.")
     return key
 

@@ -13,7 +13,8 @@ from roundel_contracts.events.run import ModelRequested
 from roundel_contracts.ids import thread_key
 from roundel_contracts.models import ModelView
 from roundel_contracts.problems import Refused, not_found
-from roundel_contracts.requests import ListModels
+from roundel_contracts.requests import ListModels, ListThreads
+from roundel_contracts.search import ThreadSummary
 from roundel_contracts.views import THREAD_PATTERN, Page, ThreadMessage
 from roundel_core.effects.model import own_prompt, prompt
 from roundel_core.timeline.threads import said
@@ -61,6 +62,12 @@ async def get_prompt(
         return Response(to_json(provider.request(given)), media_type="application/json")
     except ModelError as error:
         raise Refused(409, error.failure.code, f"This request was never sent. {error}") from None
+
+
+@router.get("/threads", response_model=Page[ThreadSummary])
+async def list_threads(visit: Viewer, limit: Limit = 100, after: After = 0) -> Response:
+    """Threads, first the one whose last run is the newest."""
+    return reply(await ask(visit, ListThreads(workspace=visit.workspace, limit=limit, after=after)))
 
 
 @router.get("/threads/{id:path}/messages", response_model=Page[ThreadMessage])

@@ -45,7 +45,8 @@ class Needs:
 def _refuse_unknown_parameters(request: Request) -> None:
     """A misspelt filter would otherwise give everything, and look like an answer."""
     known = [parameter.alias for parameter in request.scope["route"].dependant.query_params]
-    if strays := [name for name in request.query_params if name not in known and not name.startswith("_")]:
+    prefixes = ("_", *(name.removesuffix("KEY") for name in known if name.endswith(".KEY")))
+    if strays := [name for name in request.query_params if name not in known and not name.startswith(prefixes)]:
         raise invalid("invalid_request", [Flaw.at((name,), unknown("parameter", name, known)) for name in strays])
 
 

@@ -11,6 +11,7 @@ from roundel_contracts.views import Page
 from roundel_gateway import replaying
 from roundel_gateway.access import presence
 from roundel_gateway.routes.parts import After, Limit, Viewer, ask, named, reply
+from roundel_gateway.short_ids import whole_id
 
 router = APIRouter(prefix="/v1/presence", tags=["presence"])
 
@@ -24,7 +25,7 @@ async def announce_presence(visit: Viewer, looking: Looking) -> Response:
     if looking.review is not None:
         run = (await ask(visit, GetReview(workspace=visit.workspace, id=named("review", looking.review)))).run
     else:
-        await replaying.head_of(visit, run := named("run", looking.run or ""))
+        await replaying.head_of(visit, run := named("run", await whole_id(visit, looking.run or "")))
     return reply(await presence.arrive(visit.runtime.database, visit.caller, run, looking.review, looking.seconds))
 
 

@@ -4,8 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from roundel_contracts.base import NAME_PATTERN
+from roundel_contracts.access import Caller, person
+from roundel_contracts.base import NAME_PATTERN, Principal
 from roundel_contracts.grants import Grant
+from roundel_contracts.problems import not_found
 from roundel_contracts.requests import DecideReview, GetReview, ListGrants, ListReviews, RevokeGrant
 from roundel_contracts.reviews import Ballot, Review, ReviewStatus
 from roundel_contracts.views import Page
@@ -21,13 +23,24 @@ async def list_reviews(
     visit: Viewer,
     status: ReviewStatus | None = None,
     run: Annotated[str | None, Query(pattern=NAME_PATTERN)] = None,
+    decidable_by: Annotated[
+        Principal | None, Query(description="`me`, or a member: only the reviews that wait for a vote of theirs.")
+    ] = None,
     limit: Limit = 100,
     after: After = 0,
 ) -> Response:
-    """Reviews, oldest first."""
-    return reply(
-        await ask(visit, ListReviews(workspace=visit.workspace, status=status, run=run, limit=limit, after=after))
-    )
+    """Reviews, oldest first. With `decidable_by`, a page may be empty and still have a `next`."""
+    voter = await _voter(visit, decidable_by) if decidable_by else None
+    query = ListReviews(workspace=visit.workspace, status=status, run=run, voter=voter, limit=limit, after=after)
+    return reply(await ask(visit, query))
+
+
+async def _voter(visit: Visit, name: str) -> Caller:
+    if person(name) in ("me", person(visit.caller.principal)):
+        return visit.caller
+    if member := await visit.gateway.keyring.member(visit.workspace, name):
+        return Caller(workspace=visit.workspace, principal=member.principal, role=member.role)
+    raise not_found("member", name)
 
 
 @router.get("/reviews/{id}", response_model=Review)

@@ -8,18 +8,31 @@ from functools import partial
 from time import monotonic
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import ValidationError
 
 from roundel_bus.asking import REPLY_SECONDS, NobodyListens
 from roundel_contracts import ids
-from roundel_contracts.base import NAME_PATTERN
+from roundel_contracts.base import NAME_PATTERN, Principal
 from roundel_contracts.digits import encode
-from roundel_contracts.history import ForkRun, NewFork
+from roundel_contracts.explaining import explain
+from roundel_contracts.history import ForkRun, NewFork, NewRetry, RetryRun
 from roundel_contracts.pieces import LARGE_BYTES
 from roundel_contracts.problems import Flaw, Unavailable, invalid
-from roundel_contracts.requests import ListRuns, Started, StartRun
+from roundel_contracts.requests import ListRuns, SearchRuns, Started, StartRun
+from roundel_contracts.search import METADATA, Codes, RunFilter, Time, Words
 from roundel_contracts.values import weighs_more
-from roundel_contracts.views import STEP_PATTERN, THREAD_PATTERN, Frame, NewRun, Page, RunStatus, RunSummary, RunView
+from roundel_contracts.views import (
+    RETRYABLE,
+    STEP_PATTERN,
+    THREAD_PATTERN,
+    Frame,
+    NewRun,
+    Page,
+    RunStatus,
+    RunSummary,
+    RunView,
+)
 from roundel_core.timeline.frames import frame
 from roundel_core.timeline.replay import view
 from roundel_gateway import replaying
@@ -63,8 +76,24 @@ async def fork_run(visit: Member, id: str, fork: NewFork, idempotency_key: Idemp
         return await created(visit, await _begun(visit, command, bytes([ids.shard_of(id)]), _FORK_SECONDS))
 
 
+@router.post("/{id}/retry", status_code=201, response_model=RunView)
+async def retry_run(visit: Member, id: str, retry: NewRetry | None = None) -> Response:
+    """Go on from where a failed or cancelled run stopped, in a new run. Asked again, it gives that same run."""
+    await replaying.head_of(visit, named("run", id))
+    command = RetryRun(run=ids.retry_id(id), caller=visit.caller, parent=id, retry=retry or NewRetry())
+    started = await visit.runtime.asker.ask(command, patience=parts.PATIENCE_SECONDS, timeout=_FORK_SECONDS)
+    return await created(visit, started)
+
+
+async def _with_its_retry(visit: Visit, run: RunView) -> RunView:
+    if run.status not in RETRYABLE:
+        return run
+    head = await visit.runtime.log.stream_head(Stream(visit.workspace, retry := ids.retry_id(run.id)))
+    return run.model_copy(update={"retried_by": retry}) if head.seq else run
+
+
 async def created(visit: Visit, run: Started) -> Response:
-    response = reply(run.view or view(await replaying.replay(visit, run.run)), 201)
+    response = reply(run.view or await _with_its_retry(visit, view(await replaying.replay(visit, run.run))), 201)
     response.headers["Location"] = f"/v1/runs/{run.run}"
     return response
 
@@ -111,16 +140,36 @@ async def _begun_unanswered(visit: Visit, offer: StartRun | ForkRun) -> Started:
 
 @router.get("", response_model=Page[RunSummary])
 async def list_runs(
+    request: Request,
     visit: Viewer,
     status: RunStatus | None = None,
     target: Annotated[str | None, Query(pattern=NAME_PATTERN)] = None,
     thread: Annotated[str | None, Query(pattern=THREAD_PATTERN)] = None,
+    q: Annotated[Words | None, Query(description="Words of the input, the output or the error.")] = None,
+    _: Annotated[str | None, Query(alias=f"{METADATA}KEY", description="The value of any key of the metadata.")] = None,
+    error: Annotated[Codes | None, Query(description="Codes or globs, with commas between: `model_*`.")] = None,
+    started_by: Principal | None = None,
+    since: Annotated[Time | None, Query(description="Started at or after this time.")] = None,
+    until: Annotated[Time | None, Query(description="Started before this time.")] = None,
     limit: Limit = 100,
     after: After = 0,
 ) -> Response:
-    """Runs, newest first."""
-    query = ListRuns(workspace=visit.workspace, status=status, target=target, thread=thread, limit=limit, after=after)
-    return reply(await ask(visit, query))
+    """Runs, newest first. A run must meet every filter."""
+    plain: dict[str, Any] = {"status": status, "target": target, "thread": thread}
+    page: dict[str, Any] = {"workspace": visit.workspace, "limit": limit, "after": after}
+    given = {"q": q, "error": error, "started_by": started_by, "since": since, "until": until}
+    searched = {name: value for name, value in given.items() if value is not None}
+    for name, value in request.query_params.multi_items():
+        if name in searched and name.startswith(METADATA):
+            raise invalid("invalid_request", [Flaw.at((name,), "This key is given twice. Give one value.")])
+        searched |= {name: value} if name.startswith(METADATA) else {}
+    if not searched:
+        return reply(await ask(visit, ListRuns(**page, **plain)))
+    try:
+        filter = RunFilter.model_validate(plain | searched)
+    except ValidationError as refused:
+        raise invalid("invalid_request", explain(refused.errors(), RunFilter)) from None
+    return reply(await ask(visit, SearchRuns(**page, filter=filter)))
 
 
 @router.get("/{id}", response_model=RunView)
@@ -135,9 +184,9 @@ async def get_run(
     try:
         run = await (replaying.at_rest(visit, id, wait) if at is None else replaying.replay(visit, id, at))
     except replaying.Erased:
-        return reply(await replaying.erased(visit, id))
+        return reply(await _with_its_retry(visit, await replaying.erased(visit, id)))
     if at is None:
-        logged, waiting_for = view(run), await awaited_pools(visit.runtime, run)
+        logged, waiting_for = await _with_its_retry(visit, view(run)), await awaited_pools(visit.runtime, run)
         reviews = await as_they_stand(visit, logged.reviews)
         return reply(logged.model_copy(update={"waiting_for": waiting_for, "reviews": reviews}))
     if run.progress.seq < at:

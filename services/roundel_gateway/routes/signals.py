@@ -6,6 +6,7 @@ from roundel_contracts.requests.signals import DeleteSignal, ListSignals, SendSi
 from roundel_contracts.signals import NewSignal, Signal
 from roundel_contracts.views import Page
 from roundel_gateway.routes.parts import After, IdempotencyKey, Limit, Member, Viewer, ask, named, reply
+from roundel_gateway.short_ids import whole_id
 
 router = APIRouter(prefix="/v1/signals", tags=["signals"])
 
@@ -13,6 +14,7 @@ router = APIRouter(prefix="/v1/signals", tags=["signals"])
 @router.post("", status_code=201, response_model=Signal)
 async def send_signal(visit: Member, new: NewSignal, idempotency_key: IdempotencyKey = None) -> Response:
     """Give a signal to the run that waits for it, or keep it until one does. A repeated key sends nothing."""
+    new = new.model_copy(update={"run": new.run and await whole_id(visit, new.run)})
     return reply(await ask(visit, SendSignal(caller=visit.caller, new=new, idempotency_key=idempotency_key)), 201)
 
 

@@ -17,11 +17,14 @@ class ForkPinner:
         self._pinner = pinner
         self._editor = editor
 
+    def check_model(self, model: str | None) -> None:
+        models = self._editor.extensions.pool.models
+        if model and not routing.named(model, models):
+            raise invalid("invalid_request", [Flaw.at(("model",), unknown("model", model, models))])
+
     async def pin(self, workspace: str, pinned: RunStarted, fork: NewFork) -> RunStarted:
         """What is inherited may name any definition or tool of the parent's, so none is dropped."""
-        models = self._editor.extensions.pool.models
-        if fork.model and not routing.named(fork.model, models):
-            raise invalid("invalid_request", [Flaw.at(("model",), unknown("model", fork.model, models))])
+        self.check_model(fork.model)
         given = [*([] if fork.definition is None else [{"name": pinned.target, **fork.definition}]), *fork.uses]
         if not given and not fork.latest:
             return pinned

@@ -1,9 +1,12 @@
 """The commands that come to a run's shard."""
 
-from typing import NamedTuple
+import asyncio
+from contextlib import suppress
+from typing import NamedTuple, TypeAlias
+from weakref import WeakValueDictionary
 
 from roundel_contracts.events.triggers import Cause
-from roundel_contracts.history import ForkRun
+from roundel_contracts.history import ForkRun, RetryRun
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.requests import (
     ApplyVerdict,
@@ -29,6 +32,9 @@ from roundel_service import start_keys, tracing
 from roundel_service.runtime import Runtime
 from roundel_store.appending import Conflict, KeyTaken, Place, StreamKey
 from roundel_store.leases import Lease
+from roundel_store.log import Stream
+
+_Beginning: TypeAlias = StartRun | ForkRun | RetryRun
 
 
 class _Origin(NamedTuple):
@@ -61,6 +67,7 @@ class RunCommands:
         self._queues = queues
         self._active = active
         self._starting: list[str] = []
+        self._retrying: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def start(self, command: StartRun | ForkRun, lease: Lease | None = None) -> Started:
         tracing.enter(command.caller.traceparent, command.run)
@@ -76,6 +83,15 @@ class RunCommands:
             ):
                 raise
             return Started(run=run)
+
+    async def retry(self, command: RetryRun) -> Started:
+        """A repeat gets its run even if that could not be started today."""
+        tracing.enter(command.caller.traceparent, command.run)
+        async with self._retrying.setdefault(command.run, asyncio.Lock()):
+            with suppress(Conflict):
+                if not (await self._runtime.log.stream_head(Stream(command.caller.workspace, command.run))).seq:
+                    return await self._begin(command, None, _Origin(None))
+        return Started(run=command.run)
 
     async def start_caused(
         self, command: StartRun, cause: Cause, place: Place | None, lease: Lease | None = None
@@ -94,7 +110,7 @@ class RunCommands:
             command = command if new is command.new else command.model_copy(update={"new": new})
             return await self._begin(command, key, origin)
 
-    async def _begin(self, command: StartRun | ForkRun, key: StreamKey | None, origin: _Origin) -> Started:
+    async def _begin(self, command: _Beginning, key: StreamKey | None, origin: _Origin) -> Started:
         workspace = command.caller.workspace
         if self._runtime.draining.is_set():
             raise Unavailable("The orchestrator is shutting down. Try again shortly.", "draining")
@@ -108,7 +124,7 @@ class RunCommands:
             return Started(run=started.run, view=await self._queues.begin_if_due(started.run) or started.view)
         return started
 
-    async def _commit(self, command: StartRun | ForkRun, key: StreamKey | None, origin: _Origin) -> Started:
+    async def _commit(self, command: _Beginning, key: StreamKey | None, origin: _Origin) -> Started:
         caller, limit = command.caller, self._runtime.settings.max_active_runs
         if self._host.runs.active + len(self._starting) >= limit:
             detail = f"{limit} runs are active, which is the limit (ROUNDEL_MAX_ACTIVE_RUNS). Try again shortly."
@@ -116,9 +132,9 @@ class RunCommands:
         self._starting.append(caller.workspace)
         try:
             input: inputs.Start | inputs.Fork
-            if isinstance(command, ForkRun):
+            if isinstance(command, ForkRun | RetryRun):
                 input = await self._forks.beginning(command)
-                if command.fork.input is not None:
+                if isinstance(command, ForkRun) and command.fork.input is not None:
                     await check_input(caller.workspace, input.start)
             else:
                 start = await self._pinner.start_of(command.caller.workspace, command.new)
@@ -137,6 +153,8 @@ class RunCommands:
                 await self._queues.require_room(caller.workspace, queue)
             if isinstance(command, StartRun) and isinstance(input, inputs.Start) and input.start.thread:
                 return await self._threads.start(command, input, key)
+            if isinstance(input, inputs.Fork) and input.start.thread:
+                return await self._threads.start_retry(command.run, input, caller)
         finally:
             self._starting.remove(caller.workspace)
         seen = await self._host.start(command.run, input, caller, key, small_view, origin.place, origin.lease)

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 
 from roundel_contracts.events import Event, UnknownEvent
 from roundel_contracts.events.run import RunStarted
-from roundel_contracts.history import ForkRun
+from roundel_contracts.history import ForkRun, NewFork, RetryRun
+from roundel_contracts.ids import SHARDS, shard_of, thread_key
 from roundel_contracts.problems import Refused, not_found, unreadable
 from roundel_core.kernel import inputs
-from roundel_core.timeline import forks
+from roundel_core.timeline import forks, retries
 from roundel_orchestrator.definitions.fork_pins import ForkPinner
 from roundel_service.histories import Histories
 from roundel_service.runtime import Runtime
@@ -26,7 +27,7 @@ def _readable(id: str) -> Iterator[None]:
 
 
 class ForkBuilder:
-    """Makes the first input of a fork from its parent's log."""
+    """Makes the first input of a fork or a retry from its parent's log."""
 
     def __init__(self, runtime: Runtime, fork_pinner: ForkPinner, histories: Histories) -> None:
         self._log = runtime.log
@@ -35,18 +36,24 @@ class ForkBuilder:
         self._lock = asyncio.Lock()
         """Each holds a whole run in memory."""
 
-    async def beginning(self, command: ForkRun) -> inputs.Fork:
-        caller = command.caller
+    async def beginning(self, command: ForkRun | RetryRun) -> inputs.Fork:
+        caller, parent = command.caller, command.parent
         async with self._lock:
-            events = await self._read(caller.workspace, command.parent)
+            events = await self._read(caller.workspace, parent)
+            new = command.fork if isinstance(command, ForkRun) else NewFork(at=len(events), **dict(command.retry))
             pinned = events[0].data
             assert isinstance(pinned, RunStarted)
-            start = await self._fork_pinner.pin(caller.workspace, pinned, command.fork)
+            start = await self._fork_pinner.pin(caller.workspace, pinned, new)
             start = start.model_copy(update={"via": caller.via, "workspace": start.workspace and caller.workspace})
             history = await self._histories.before(caller.workspace, pinned)
-            arguments = command.parent, events, history, command.fork, start, caller.principal
-            with _readable(command.parent):
-                return await asyncio.to_thread(forks.fork, *arguments)
+            with _readable(parent):
+                if isinstance(command, ForkRun):
+                    return await asyncio.to_thread(forks.fork, parent, events, history, new, start, caller.principal)
+                if start.thread and thread_key(caller.workspace, start.thread)[0] % SHARDS != shard_of(parent):
+                    start = start.model_copy(update={"thread": None})  # It was imported from another workspace's.
+                return await asyncio.to_thread(
+                    retries.retry, parent, events, history, new.model, start, caller.principal
+                )
 
     async def _read(self, workspace: str, id: str) -> list[Event]:
         events: list[Event] = []
@@ -55,9 +62,11 @@ class ForkBuilder:
             if records[0].workspace != workspace:
                 break
             if any(record.payload is None for record in records):
-                raise Refused(409, "run_erased", f"{id} is erased, so there is nothing to fork.")
+                raise Refused(409, "run_erased", f"{id} is erased, so there is nothing to fork or retry.")
             if (size := size + sum(len(record.payload or b"") for record in records)) > _MAX_PARENT_BYTES:
-                raise Refused(413, "run_too_large", f"Only a run of up to {_MAX_PARENT_BYTES} bytes can be forked.")
+                raise Refused(
+                    413, "run_too_large", f"Only a run of up to {_MAX_PARENT_BYTES} bytes can be forked or retried."
+                )
             with _readable(id):
                 events += [record.event() for record in records]
         if not events:

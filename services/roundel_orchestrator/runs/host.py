@@ -125,7 +125,7 @@ class RunHost:
                     run = self._current(cached) or await self._load(cached)
                     if epoch is not None and epoch > cached.epoch:
                         raise Conflict
-                    if isinstance(input, inputs.Begin | inputs.Admit) and not (run.steps or run.start.forked_from):
+                    if isinstance(input, inputs.Begin | inputs.Admit) and _takes_up_its_thread(run):
                         run.history = await self.histories.of(cached.workspace, run.start)
                     took = isinstance(input, inputs.Wake) and await self._take_signals(cached, run)
                     changed = (epoch in (None, cached.epoch) and await self._advance(cached, run, input, key)) or took
@@ -224,7 +224,7 @@ class RunHost:
         for record in records:
             if record.payload is None:
                 raise _Erased
-            if record.type == "step.started" and not run.start.forked_from and not run.steps:
+            if record.type == "step.started" and _takes_up_its_thread(run):
                 run.history = await self.histories.of(cached.workspace, run.start)
             if len(record.payload) > HUGE_BYTES:
                 await on_a_thread(cached.workspace, _apply, run, record)
@@ -335,6 +335,11 @@ class RunHost:
             failed = RunFailed(error=cause, **replay.run.progress.totals)
             self._runtime.publisher.publish(await self._commit(cached, [Event(failed, actor=RUNTIME, time=now())]))
         return not ended
+
+
+def _takes_up_its_thread(run: Run) -> bool:
+    """Whether its first step is yet to get its thread's conversation. A fork brings its parent's."""
+    return not run.steps and (not run.start.forked_from or run.start.thread is not None)
 
 
 def _apply(run: Run, record: Record) -> None:

@@ -1,6 +1,6 @@
 """The projection of where every run stands: for listing runs, and for finding those that need an owner."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import timedelta
 
@@ -11,11 +11,11 @@ from roundel_contracts.conversation import Spent
 from roundel_contracts.events import UnknownEvent
 from roundel_contracts.events.erasures import ErasureRequested
 from roundel_contracts.events.run import RunEnded, RunFailed, RunStarted, RunSucceeded
-from roundel_contracts.ids import RUN_ID, shard_of
+from roundel_contracts.ids import RUN_ID, retry_id, shard_of
 from roundel_contracts.problems import unreadable
 from roundel_contracts.records import Record
 from roundel_contracts.requests import ListRuns
-from roundel_contracts.views import Page, RunSummary
+from roundel_contracts.views import RETRYABLE, Page, RunSummary
 from roundel_core.kernel.progress import CALLS, ENDINGS, Progress
 from roundel_core.timeline.replay import erased_summary
 from roundel_orchestrator.limits.queue_index import note_queues
@@ -23,7 +23,7 @@ from roundel_orchestrator.runs.usage import put_usage
 from roundel_orchestrator.sql import SQL
 from roundel_service.clock import now
 from roundel_store import erasing
-from roundel_store.database import Connection
+from roundel_store.database import Connection, Row
 from roundel_store.log import LAST_POSITION, Log, Skim
 from roundel_store.projections import Projection
 
@@ -52,14 +52,23 @@ class RunIndex:
         return [(row[0], row[1]) for row in await self._log.database.rows(SQL["stalled_threads"], list(shards))]
 
     async def list(self, query: ListRuns) -> Page[RunSummary]:
-        """Inputs and outputs come from each run's first and last events. If they are large, the page is short."""
         await self.projection.catch_up()
         arguments = (query.workspace, query.after or LAST_POSITION, query.status, query.target, query.thread)
-        rows = await self._log.database.rows(SQL["list_runs"], *arguments, query.limit + 1)
-        runs = [(row["id"], _PROGRESS.validate_json(row["progress"]), row["target"]) for row in rows[: query.limit]]
+        return await self.page(
+            await self._log.database.rows(SQL["list_runs"], *arguments, query.limit + 1), query.limit
+        )
+
+    async def page(self, rows: Sequence[Row], limit: int) -> Page[RunSummary]:
+        """Inputs and outputs come from each run's first and last events. If they are large, the page is short."""
+        runs = [(row["id"], _PROGRESS.validate_json(row["progress"]), row["target"]) for row in rows[:limit]]
         firsts = await self._log.read_each([(id, 1) for id, *_ in runs])
         lasts = await self._log.read_each([(id, progress.seq) for id, progress, _ in runs])
         items = tuple(_summary(*run[1:], first, last) for run, first, last in zip(runs, firsts, lasts, strict=False))
+        if retries := [retry_id(it.id) for it in items if it.status in RETRYABLE]:
+            begun = {id for (id,) in await self._log.database.rows(SQL["runs_among"], retries, firsts[0].workspace)}
+            items = tuple(
+                it.model_copy(update={"retried_by": id}) if (id := retry_id(it.id)) in begun else it for it in items
+            )
         return Page[RunSummary](
             items=items, next=str(rows[len(items) - 1]["position"]) if len(rows) > len(items) else None
         )
@@ -89,6 +98,7 @@ def _summary(progress: Progress, target: str, first: Record, last: Record) -> Ru
         created_at=first.time,
         ended_at=last.time if progress.ended else None,
         forked_from=start.forked_from,
+        retry_of=start.retry_of,
     )
 
 

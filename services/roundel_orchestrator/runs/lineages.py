@@ -166,6 +166,9 @@ class Lineages:
             originals += await self._triggered_by_other_forks(lineage)
             if lineage.is_a_threads_fork:
                 originals += [row[0] for row in await rows(SQL["runs_after_a_failed_one"], lineage.original)]
+            if run.progress.seq and run.start.retry_of and run.start.thread:
+                thread = lineage.workspace, run.start.thread
+                originals += [row[0] for row in await rows(SQL["failed_runs_before"], *thread, run.id)]
             is_alone = originals == [lineage.run] and not await self._may_have_forks.run((lineage.run,))
             found = () if is_alone else await rows(SQL["with_their_forks"], originals, lineage.workspace)
             lineage.others = {id: original for id, original in found if id != lineage.run}

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
+from roundel_contracts.access import Caller
 from roundel_contracts.events import Event
 from roundel_contracts.ids import derived_id, thread_key
 from roundel_contracts.problems import Refused, Unavailable
@@ -57,6 +58,23 @@ class ThreadQueue:
         if busy:  # Which may have ended meanwhile.
             self._host.tasks.start(self._begin_next(series))
         return Started(run=command.run, view=seen)
+
+    async def start_retry(self, id: str, retry: inputs.Fork, caller: Caller) -> Started:
+        """It takes the thread's next place, and is queued until all before it have ended."""
+        assert retry.start.thread
+        series = thread_key(caller.workspace, retry.start.thread)
+        async with self._locks.setdefault(series, asyncio.Lock()):
+            runs = await self._log.series(series, MAX_QUEUED)
+            _check_room(runs, _first_open(runs), rejects=False)
+            previous, place = (runs[-1].stream, runs[-1].nth + 1) if runs else (None, 1)
+            retry = replace(retry, start=retry.start.model_copy(update={"previous": previous}))
+            try:
+                await self._host.start(id, retry, caller, None, bool, Place(series, place))
+            except PlaceTaken:
+                raise Unavailable("The thread moved on meanwhile. Try again.", "shard_moving") from None
+        with suppress(Refused):  # The sweep then begins it.
+            await self._begin_next(series)
+        return Started(run=id)
 
     def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
         if run.ended and run.start.thread:

@@ -75,5 +75,6 @@ def start_again(team: TeamState, code: CodeState) -> CodeState:
             kept.add(turn.step.key, asked)
             kept.again += [turn.step.key] if turn.redo else []
     kept.ended = [it for it in code.ended if it.number < len(kept.keys) and code.keys[it.number] not in kept.again]
+    kept.has_forgotten |= len(kept.keys) < len(code.keys)
     kept.seen = sum(turn.ended < cut for turn in turns)
     return kept

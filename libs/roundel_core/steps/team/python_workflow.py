@@ -69,7 +69,7 @@ def proceed_as_function(run: Run, step: Step, now: Instant) -> Next:
 
 
 def _assignment(run: Run, step: Step, code: CodeState, command: Command, nth: int) -> Assignment:
-    """A second try, or a later attempt's step, counts as chosen. So the write gate asks before it repeats a write."""
+    """A second try, or a step that may be a forgotten one, counts as chosen. So the gate asks before it repeats."""
     spec: dict[str, Json]
     match command.kind:
         case "call":
@@ -94,7 +94,7 @@ def _assignment(run: Run, step: Step, code: CodeState, command: Command, nth: in
         shown=command.value,
         output_schema=command.output_schema,
         guarded_by=tuple(step.children[code.keys[number]].path for number in command.guarded_by),
-        by_model=step.attempt.number > 1 or command.after_giving_up or command.own_tool is not None,
+        by_model=code.has_forgotten or command.after_giving_up or command.own_tool is not None,
         own_tool=command.own_tool,
         own_model=command.own_model,
         undoes_saga=int(command.name) if command.kind == "undo" else None,

@@ -1,0 +1,60 @@
+"""`client.batches`."""
+
+from asyncio import sleep
+from collections.abc import AsyncIterator
+from time import monotonic
+from typing import TYPE_CHECKING, Unpack
+
+from roundel.calls import Call, Harmless, RunFilters, filter_of, once, path
+from roundel_contracts.batches import Batch, BatchAction
+from roundel_contracts.views import Page
+
+if TYPE_CHECKING:
+    from roundel.async_client import AsyncClient
+
+_POLL_SECONDS = 0.25
+
+
+class AsyncBatches:
+    def __init__(self, client: "AsyncClient") -> None:
+        self._client = client
+
+    async def create(
+        self,
+        action: BatchAction,
+        *,
+        dry_run: bool = False,
+        per_second: float | None = None,
+        latest: bool = False,
+        model: str | None = None,
+        idempotency_key: str | None = None,
+        **filters: Unpack[RunFilters],
+    ) -> Batch:
+        """Act on all the runs that `runs.list` finds now with these filters. `latest` and `model` are a retry's."""
+        body = {"action": action, "filter": filter_of(filters), "dry_run": dry_run, "latest": latest, "model": model}
+        rate = {} if per_second is None else {"per_second": per_second}
+        return await self._client.send(
+            Call("POST", "/v1/batches", Batch, body={**body, **rate}, headers=once(idempotency_key))
+        )
+
+    async def get(self, id: str) -> Batch:
+        return await self._client.send(Call("GET", path("batches", id), Batch))
+
+    async def wait(self, id: str, timeout: float | None = None) -> Batch:
+        """The batch once it has ended. The retries that it started may still be under way. Raises `TimeoutError`."""
+        began = monotonic()
+        while True:
+            batch = await self.get(id)
+            if batch.status != "running":
+                return batch
+            if timeout is not None and monotonic() - began >= timeout:
+                raise TimeoutError(f"The batch {id} is still running.")
+            await sleep(_POLL_SECONDS)
+
+    def list(self) -> AsyncIterator[Batch]:
+        """Newest first."""
+        return self._client.pages(Call("GET", "/v1/batches", Page[Batch]))
+
+    async def cancel(self, id: str) -> Batch:
+        """Act on no more of its runs."""
+        return await self._client.send(Harmless("POST", path("batches", id, "/cancel"), Batch))

@@ -1,0 +1,60 @@
+# Generated from libs/roundel/resources/batches.py by `make format`. Do not edit.
+"""`client.batches`."""
+
+from collections.abc import Iterator
+from time import monotonic, sleep
+from typing import TYPE_CHECKING, Unpack
+
+from roundel.calls import Call, Harmless, RunFilters, filter_of, once, path
+from roundel_contracts.batches import Batch, BatchAction
+from roundel_contracts.views import Page
+
+if TYPE_CHECKING:
+    from roundel.client import Client
+
+_POLL_SECONDS = 0.25
+
+
+class Batches:
+    def __init__(self, client: "Client") -> None:
+        self._client = client
+
+    def create(
+        self,
+        action: BatchAction,
+        *,
+        dry_run: bool = False,
+        per_second: float | None = None,
+        latest: bool = False,
+        model: str | None = None,
+        idempotency_key: str | None = None,
+        **filters: Unpack[RunFilters],
+    ) -> Batch:
+        """Act on all the runs that `runs.list` finds now with these filters. `latest` and `model` are a retry's."""
+        body = {"action": action, "filter": filter_of(filters), "dry_run": dry_run, "latest": latest, "model": model}
+        rate = {} if per_second is None else {"per_second": per_second}
+        return self._client.send(
+            Call("POST", "/v1/batches", Batch, body={**body, **rate}, headers=once(idempotency_key))
+        )
+
+    def get(self, id: str) -> Batch:
+        return self._client.send(Call("GET", path("batches", id), Batch))
+
+    def wait(self, id: str, timeout: float | None = None) -> Batch:
+        """The batch once it has ended. The retries that it started may still be under way. Raises `TimeoutError`."""
+        began = monotonic()
+        while True:
+            batch = self.get(id)
+            if batch.status != "running":
+                return batch
+            if timeout is not None and monotonic() - began >= timeout:
+                raise TimeoutError(f"The batch {id} is still running.")
+            sleep(_POLL_SECONDS)
+
+    def list(self) -> Iterator[Batch]:
+        """Newest first."""
+        return self._client.pages(Call("GET", "/v1/batches", Page[Batch]))
+
+    def cancel(self, id: str) -> Batch:
+        """Act on no more of its runs."""
+        return self._client.send(Harmless("POST", path("batches", id, "/cancel"), Batch))

@@ -1,0 +1,56 @@
+"""A batch: one action on all the runs that a filter finds."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Field, StrictBool, model_validator
+
+from roundel_contracts.base import Contract, Instant
+from roundel_contracts.history import NewRetry
+from roundel_contracts.search import RunFilter
+
+BatchAction: TypeAlias = Literal["retry", "cancel", "pause", "resume", "erase"]
+
+
+class NewBatch(NewRetry):
+    action: BatchAction
+    filter: RunFilter
+    dry_run: StrictBool = False
+    """Only say which runs it would act on."""
+    per_second: Annotated[float, Field(ge=0.1, le=200, strict=True)] = 50
+    """The most runs that it acts on in a second."""
+
+    @model_validator(mode="after")
+    def _fits_its_action(self) -> "NewBatch":
+        if self.action != "retry" and (self.latest or self.model):
+            raise ValueError("`latest` and `model` go only with the action `retry`.")
+        if self.action == "erase" and self.filter == RunFilter():
+            raise ValueError("This would erase every run. Give a filter, such as `until`.")
+        return self
+
+
+class BatchFailure(Contract):
+    """A run for which the action was refused."""
+
+    run: str
+    code: str
+    message: str
+
+
+class Batch(Contract):
+    id: str | None
+    """Null for a dry run, of which nothing is kept."""
+    action: BatchAction
+    status: Literal["dry_run", "running", "done", "cancelled"]
+    total: int
+    """The runs that the filter found when the batch was made, and that the action could apply to."""
+    done: int = 0
+    skipped: int = 0
+    """Those that no longer needed it when their turn came."""
+    failed: int = 0
+    runs: tuple[str, ...]
+    """The first 100, oldest first."""
+    failures: tuple[BatchFailure, ...] = ()
+    """The first 100."""
+    created_by: str
+    created_at: Instant
+    ended_at: Instant | None = None

@@ -1,0 +1,1 @@
+"""Batches: one action on all the runs that a filter finds."""

@@ -1,0 +1,1 @@
+"""Finds runs by their words, metadata, error, starter and time."""

@@ -1,0 +1,81 @@
+"""Answers searches: runs by a filter, a run by the end of its id, and threads."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import get_args
+
+from roundel_contracts.access import person
+from roundel_contracts.batches import BatchAction
+from roundel_contracts.requests import CompleteRunId, ListThreads, RunIds, SearchRuns
+from roundel_contracts.search import RunFilter, ThreadSummary
+from roundel_contracts.views import ENDED, RETRYABLE, Page, RunStatus, RunSummary
+from roundel_orchestrator.runs.index import RunIndex
+from roundel_orchestrator.search.projection import SQL, projection
+from roundel_orchestrator.search.terms import pairs_in, terms, words_in
+from roundel_store.log import LAST_POSITION, Log
+
+_OPEN = frozenset(get_args(RunStatus)) - ENDED
+_RECENT = 60
+"""So many times a page's length are looked through first. What is common is found there, and the rest is rare."""
+
+
+class RunFinder:
+    """Its projection trails the log, apart from all that runs wait for. Each search first brings it up to date."""
+
+    def __init__(self, log: Log, index: RunIndex) -> None:
+        self._rows = log.database.rows
+        self._index = index
+        self.projection = projection(log)
+
+    async def page(self, query: SearchRuns) -> Page[RunSummary]:
+        wanted, most = await self._arguments(query.workspace, query.filter, query.after), query.limit + 1
+        status = query.filter.status
+        if status and status not in ENDED:
+            rows = await self._rows(SQL["find_by_status"], *wanted, most, [status])
+        else:
+            rows = await self._rows(SQL["find_recent"], *wanted, most, _RECENT * max(most, 100))
+            if len(rows) < most and (wanted[4] or wanted[5]):
+                rows = await self._rows(SQL["find_by_terms"], *wanted, most)
+        return await self._index.page(rows, query.limit)
+
+    async def for_a_batch(self, workspace: str, filter: RunFilter, action: BatchAction, most: int) -> list[str]:
+        """The runs that the action would change, oldest first."""
+        statuses = RETRYABLE if action == "retry" else ENDED if action == "erase" else _OPEN
+        wanted, among = await self._arguments(workspace, filter), [it for it in statuses if filter.status in (None, it)]
+        return [id for (id,) in await self._rows(SQL["find_all"], *wanted, most, among, action)]
+
+    async def complete(self, query: CompleteRunId) -> RunIds:
+        await self._index.projection.catch_up()
+        return RunIds(ids=tuple(id for (id,) in await self._rows(SQL["ids_ending_in"], query.workspace, query.digits)))
+
+    async def threads(self, query: ListThreads) -> Page[ThreadSummary]:
+        await self._index.projection.catch_up()
+        rows = await self._rows(SQL["threads"], query.workspace, query.after or LAST_POSITION, query.limit + 1)
+        next = str(rows[query.limit - 1]["position"]) if len(rows) > query.limit else None
+        return Page[ThreadSummary](items=tuple(ThreadSummary(**row) for row in rows[: query.limit]), next=next)
+
+    async def forget(self, workspace: str, run: str) -> None:
+        """The projection erases a run's terms when it comes to the request."""
+        await self.projection.catch_up()
+
+    async def _arguments(self, workspace: str, filter: RunFilter, after: int | None = None) -> tuple[object, ...]:
+        """The first six of each statement that finds runs."""
+        await self.projection.catch_up()
+        await self._index.projection.catch_up()
+        named = {
+            "status": filter.status if filter.status in ENDED else None,
+            "target": filter.target,
+            "thread": filter.thread,
+            "started_by": filter.started_by and person(filter.started_by),
+        }
+        texts = {kind: {text} for kind, text in named.items() if text is not None}
+        texts |= {"q": (words_in(filter.q) or {""}) if filter.q else set(), "metadata": pairs_in(filter.metadata)}
+        all_of = [term for kind, each in texts.items() for term in terms(workspace, kind, each)]
+        any_of = terms(workspace, "error", await self._codes(workspace, filter.error)) if filter.error else None
+        return workspace, filter.since, filter.until, after or None, all_of or None, any_of
+
+    async def _codes(self, workspace: str, globs: str) -> list[str]:
+        """Only `*` has a meaning in a glob."""
+        patterns = [re.sub(r"([?[])", r"[\1]", glob) for glob in globs.split(",")]
+        known = (code for (code,) in await self._rows(SQL["error_codes"], workspace))
+        return [code for code in known if any(fnmatchcase(code, pattern) for pattern in patterns)]

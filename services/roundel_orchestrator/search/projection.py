@@ -1,0 +1,91 @@
+"""Fills the table that runs are searched in, from the first and the last event of each."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from roundel_contracts.access import person
+from roundel_contracts.events import Payload, UnknownEvent
+from roundel_contracts.events.erasures import ErasureRequested
+from roundel_contracts.events.run import RunFailed, RunStarted, RunSucceeded
+from roundel_contracts.records import Record
+from roundel_core.kernel.progress import ENDINGS
+from roundel_orchestrator.search.terms import pairs_in, terms, words_in
+from roundel_store.database import Connection
+from roundel_store.log import Log
+from roundel_store.projections import Projection
+from roundel_store.statements import statements
+
+SQL = statements(__file__)
+
+_PAYLOAD_BYTES_AT_ONCE = 64 * 1024
+"""More than this are read in a thread, so that runs go on meanwhile."""
+_LONGEST_CODE = 200
+
+
+@dataclass(slots=True)
+class _Entry:
+    """What some of a run's events add to its row."""
+
+    first: Record | None = None
+    retry_of: str | None = None
+    error: str | None = None
+    terms: set[int] = field(default_factory=set)
+
+
+def projection(log: Log) -> Projection:
+    return Projection(log, "run_search", [RunStarted.TYPE, *ENDINGS, ErasureRequested.TYPE], _apply)
+
+
+async def _apply(connection: Connection, records: list[Record]) -> None:
+    of_runs = [record for record in records if record.type != ErasureRequested.TYPE]
+    is_small = sum(len(record.payload or b"") for record in of_runs) < _PAYLOAD_BYTES_AT_ONCE
+    entries = _entries(of_runs) if is_small else await asyncio.to_thread(_entries, of_runs)
+    new = [
+        (id, first.workspace, first.position, first.time, it.retry_of, it.error, [*it.terms])
+        for id, it in entries.items()
+        if (first := it.first)
+    ]
+    await connection.executemany(SQL["add_run"], new)
+    await connection.executemany(
+        SQL["end_run"], [(id, it.error, [*it.terms]) for id, it in entries.items() if not it.first]
+    )
+    for record in records:
+        if record.type == ErasureRequested.TYPE:
+            await _erase(connection, record.workspace, ErasureRequested.from_bytes(record.payload or b""))
+
+
+def _entries(records: list[Record]) -> dict[str, _Entry]:
+    entries: dict[str, _Entry] = {}
+    for record in records:
+        entry, texts = entries.setdefault(record.stream, _Entry()), dict[str, set[str]]()
+        if record.type == RunStarted.TYPE:
+            entry.first, texts["started_by"] = record, {person(record.actor)}
+        else:
+            texts["status"] = {ENDINGS[record.type]}
+        match _readable(record):
+            case RunStarted() as start:
+                entry.retry_of = start.retry_of
+                texts |= {"target": {start.target}, "q": words_in(start.input), "metadata": pairs_in(start.metadata)}
+                texts["thread"] = {start.thread} if start.thread else set()
+            case RunSucceeded(output=output):
+                texts["q"] = words_in(output)
+            case RunFailed(error=error, output=output):
+                entry.error = error.code[:_LONGEST_CODE].replace("\0", "")
+                texts |= {"error": {entry.error}, "q": words_in(output) | words_in([error.code, error.message])}
+        entry.terms.update(term for kind, each in texts.items() for term in terms(record.workspace, kind, each))
+    return entries
+
+
+def _readable(record: Record) -> Payload | None:
+    """A run that is erased or damaged is still found by its starter, status and time."""
+    with suppress(ValueError, UnknownEvent):
+        return None if record.payload is None else record.event().data
+    return None
+
+
+async def _erase(connection: Connection, workspace: str, erasure: ErasureRequested) -> None:
+    for actor, last in await connection.fetch(SQL["envelopes"], erasure.run):
+        kept = {"started_by": person(actor), "status": ENDINGS[last], "target": erasure.target}
+        left = [term for kind, text in kept.items() for term in terms(workspace, kind, [text])]
+        await connection.execute(SQL["erase_run"], erasure.run, left)
