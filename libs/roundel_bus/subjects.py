@@ -4,6 +4,7 @@ EVENTS = "roundel.events"
 WORK = "roundel.work"
 
 PUBLISHED = "roundel.signals.published"
+MODEL_SLOTS = "roundel.signals.model-slots"
 RUNS_DUE = "roundel.signals.runs-due"
 CALLS_CANCELLED = "roundel.signals.calls-cancelled"
 

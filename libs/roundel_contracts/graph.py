@@ -1,8 +1,8 @@
 """The knowledge graph."""
 
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
-from pydantic import StrictBool
+from pydantic import Field, StrictBool
 
 from roundel_contracts.base import Authored, Contract, Name
 
@@ -12,6 +12,8 @@ NodeType: TypeAlias = Literal["document", "concept", "person", "task", "decision
 class GraphConfig(Authored):
     model: Name | None = None
     """One of `models`, which adds to what the rules find. It costs a call for each run and each 8,000 characters."""
+    calls_per_day: Annotated[int, Field(ge=1, le=10**9, strict=True)] = 1000
+    """Of that model, for each workspace and day in UTC. What is left is read on the next."""
     documents: StrictBool = True
     runs: Literal["using_memory", "all", "none"] = "using_memory"
     """Which finished runs are taken in."""
@@ -49,4 +51,6 @@ class GraphSummary(Contract):
     """Documents and runs that the rules or the model have yet to read."""
     failed: int
     """Those that the model could not read. What the rules found in them is in the graph."""
+    capped: bool = False
+    """True if the model has had its `calls_per_day`, so that it reads no more until tomorrow."""
     last_error: str | None = None

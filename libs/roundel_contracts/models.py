@@ -11,6 +11,8 @@ Ability: TypeAlias = Literal["tools", "vision", "json", "streaming"]
 Health: TypeAlias = Literal["healthy", "degraded", "unhealthy"]
 BreakerState: TypeAlias = Literal["closed", "open", "half_open"]
 
+DEFAULT_CONCURRENCY = 10
+
 _Usd = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _REGION = worded(r"^[a-z0-9-]{1,64}$", "Write the region's id, such as eu-west-1 or global.")
 _PROJECT = worded(r"^[a-z0-9][a-z0-9.:-]{0,127}$", "Write the project's id, such as my-project, and not its name.")
@@ -92,8 +94,11 @@ class ModelConfig(Authored):
     """Among models that are as healthy, the highest is tried first."""
     fallback: tuple[Name, ...] = ()
     """The models that answer when this one cannot."""
-    concurrency: Count = 10
-    """Calls at once, from one orchestrator."""
+    concurrency: Count | None = None
+    """Calls at once, in the whole deployment. Without it, each process makes up to 10."""
+    requests_per_minute: Count | None = None
+    tokens_per_minute: Count | None = None
+    """Read and written. Both rates hold for any 60 seconds, in the whole deployment."""
     timeout_seconds: Seconds = 600
     """For a whole answer."""
     silence_seconds: Seconds = 180
@@ -111,6 +116,15 @@ class ModelConfig(Authored):
     """For `scripted`: the Nth reply answers a conversation that has had N-1 replies."""
     rules: tuple[ReplyRule, ...] = ()
     """For `rules`: the first whose `when` holds gives the reply."""
+
+    @property
+    def has_rates(self) -> bool:
+        return bool(self.requests_per_minute or self.tokens_per_minute)
+
+    @property
+    def is_limited(self) -> bool:
+        """True if it has a limit that all processes must share."""
+        return bool(self.concurrency) or self.has_rates
 
     @field_validator("options")
     @classmethod

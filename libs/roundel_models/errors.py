@@ -9,7 +9,11 @@ from roundel_contracts.conversation import Usage
 class ErrorClass(Enum):
     UNREACHABLE = "model_unreachable", True, "Check that the server runs, and base_url in roundel.yaml."
     TIMEOUT = "model_timeout", True, "If it is only slow, raise its timeout_seconds or silence_seconds."
-    RATE_LIMIT = "model_rate_limit", True, "Lower the model's concurrency, or give it a fallback."
+    RATE_LIMIT = (
+        "model_rate_limit",
+        True,
+        "Give the model the provider's limits, as requests_per_minute, or a fallback.",
+    )
     SERVICE = "model_service", True, "If it lasts, give the model more retries or a fallback."
     UNAVAILABLE = "model_unavailable", True, "Mend that, or give the model a fallback."
     EMPTY = "model_empty_reply", True, "If it lasts, change what the agent is asked, or give the model a fallback."

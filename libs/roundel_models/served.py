@@ -1,4 +1,4 @@
-"""One configured model: its turns, its breaker and its health, as this process has seen them."""
+"""One configured model: its breaker and its health, as this process has seen them."""
 
 import asyncio
 from collections import deque
@@ -33,7 +33,6 @@ class Served:
         """Whether a reply has begun with reasoning that had no opening tag. None until one has had any text."""
         self._provider: Provider | None = None
         self._loading = asyncio.Lock()
-        self._turns = asyncio.Semaphore(config.concurrency)
         self._breaker = Breaker(config.breaker)
         self._calls: deque[tuple[float, bool]] = deque(maxlen=config.health.calls)
         self._last_error = ""
@@ -56,29 +55,28 @@ class Served:
 
     async def complete(self, prompt: Prompt, on_sent: Callable[[], None], on_text: OnText) -> Reply:
         """Raises `ModelError`. While a probe is out, other calls wait to hear how it went."""
-        provider = self._provider or await self._load()
-        async with self._turns:
-            while not self._breaker.admits(monotonic()):
-                if self.breaker == "open":
-                    what = f"The breaker of {self.card.name} is open. Its last error was: {self._last_error}"
-                    raise ModelError(
-                        ErrorClass.UNAVAILABLE, what, advice="", retry_after=self._breaker.opens_in(monotonic())
-                    )
-                await asyncio.sleep(_PROBE_LOOK_SECONDS)
-            probe, worked = self._breaker.begin(), None
-            on_sent()
-            try:
-                reply = await self._in_time(provider, prompt, on_text)
-                worked = True
-                return reply
-            except ModelError as error:
-                if error.kind.is_outage:
-                    worked, self._last_error = False, str(error)
-                raise
-            finally:
-                self._breaker.end(probe, worked, at := monotonic())
-                if worked is not None:
-                    self._calls.append((at, worked))
+        provider = self._provider or await self.load()
+        while not self._breaker.admits(monotonic()):
+            if self.breaker == "open":
+                what = f"The breaker of {self.card.name} is open. Its last error was: {self._last_error}"
+                raise ModelError(
+                    ErrorClass.UNAVAILABLE, what, advice="", retry_after=self._breaker.opens_in(monotonic())
+                )
+            await asyncio.sleep(_PROBE_LOOK_SECONDS)
+        probe, worked = self._breaker.begin(), None
+        on_sent()
+        try:
+            reply = await self._in_time(provider, prompt, on_text)
+            worked = True
+            return reply
+        except ModelError as error:
+            if error.kind.is_outage:
+                worked, self._last_error = False, str(error)
+            raise
+        finally:
+            self._breaker.end(probe, worked, at := monotonic())
+            if worked is not None:
+                self._calls.append((at, worked))
 
     async def _in_time(self, provider: Provider, prompt: Prompt, on_text: OnText) -> Reply:
         try:
@@ -96,7 +94,8 @@ class Served:
             raise ModelError(ErrorClass.UNKNOWN, what, began=True)
         return reply
 
-    async def _load(self) -> Provider:
+    async def load(self) -> Provider:
+        """The first time, this imports the provider's SDK, which takes seconds."""
         async with self._loading:
             if self._provider is None:
                 self._provider = await asyncio.to_thread(lambda: provider_called(self.config.provider)(self.config))

@@ -18,6 +18,7 @@ from roundel_memory.memories.keeping import Memories
 from roundel_memory.memories.snapshots import Snapshots
 from roundel_memory.search.searching import Searcher
 from roundel_service.erasures import forgetting
+from roundel_service.model_slots import ModelSlots
 from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
 from roundel_service.services import Service
@@ -28,7 +29,8 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     equipment, catalogue = Equipment(runtime), Catalogue(runtime.database)
     tidier = Tidier(runtime, equipment)
     editor = Editor(runtime, equipment, catalogue, tidier)
-    memories, snapshots, knowledge = Memories(runtime, equipment), Snapshots(runtime), Knowledge(runtime)
+    slots = ModelSlots(runtime)
+    memories, snapshots, knowledge = Memories(runtime, equipment), Snapshots(runtime), Knowledge(runtime, slots)
     context = Context(runtime, Searcher(runtime.database, equipment, catalogue), memories, snapshots, knowledge)
     handlers: Handlers = {
         requests.Ingest: editor.ingest,
@@ -46,6 +48,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     chores = (2, tidier.sweep), *memories.chores, *snapshots.chores, *knowledge.chores
     try:
         async with (
+            slots.serving(),
             runtime.answering("memory", handlers),
             periodically(*chores),
             forgetting(runtime, "memory", partial(forget, runtime)),

@@ -79,15 +79,22 @@ SET (cost_usd, input_tokens, output_tokens, cached_tokens, calls, unpriced) = (
     excluded.cost_usd, excluded.input_tokens, excluded.output_tokens, excluded.cached_tokens, excluded.calls,
     excluded.unpriced);
 
+-- name: add_usage
+-- One more call.
+INSERT INTO roundel.usage AS it VALUES ($1, $2, $3, $4, 1, $5, $6, $7, $8, $9)
+ON CONFLICT (run, model, day) DO UPDATE
+SET (cost_usd, input_tokens, output_tokens, cached_tokens, calls, unpriced) = (
+    it.cost_usd + $1, it.input_tokens + $2, it.output_tokens + $3, it.cached_tokens + $4, it.calls + 1, it.unpriced + $5);
+
 -- name: sum_usage
--- Grouped by those of run, target, model and day that are in $2.
-SELECT CASE WHEN 'day' = ANY ($2) THEN day::text END AS day, CASE WHEN 'target' = ANY ($2) THEN target END AS target,
-       CASE WHEN 'model' = ANY ($2) THEN model END AS model, CASE WHEN 'run' = ANY ($2) THEN run END AS run,
+-- Grouped by those of run, target, model and day that are in $2. What no run used is the graph's, whose target is $10.
+SELECT CASE WHEN 'day' = ANY ($2) THEN day::text END AS day, CASE WHEN 'target' = ANY ($2) THEN coalesce(target, $10) END AS target,
+       CASE WHEN 'model' = ANY ($2) THEN model END AS model, CASE WHEN 'run' = ANY ($2) THEN r.id END AS run,
        sum(calls) AS calls, sum(input_tokens)::bigint AS input_tokens, sum(output_tokens)::bigint AS output_tokens,
        sum(cached_tokens)::bigint AS cached_tokens, round(sum(cost_usd)::numeric, 10)::float8 AS cost_usd,
        sum(unpriced) AS unpriced
-FROM roundel.usage u JOIN roundel.runs r ON r.id = u.run
-WHERE u.workspace = $1 AND ($3::text IS NULL OR run = $3) AND ($4::text IS NULL OR target = $4)
+FROM roundel.usage u LEFT JOIN roundel.runs r ON r.id = u.run
+WHERE u.workspace = $1 AND ($3::text IS NULL OR run = $3) AND ($4::text IS NULL OR coalesce(target, $10) = $4)
   AND ($5::text IS NULL OR model = $5)
   AND day BETWEEN coalesce($6::text, '-infinity')::date AND coalesce($7::text, 'infinity')::date
 GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4 LIMIT $8 OFFSET $9;

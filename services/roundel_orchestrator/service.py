@@ -60,6 +60,7 @@ from roundel_orchestrator.triggers.schedule_runner import ScheduleRunner
 from roundel_orchestrator.triggers.schedule_store import ScheduleStore
 from roundel_service import spans
 from roundel_service.erasures import forgetting
+from roundel_service.model_slots import ModelSlots
 from roundel_service.periodic import Chore, periodically
 from roundel_service.runtime import Runtime
 from roundel_service.services import Service
@@ -83,7 +84,8 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     saved = SavedTeams(runtime.database, learning)
     pinner = DefinitionPinner(runtime, catalog, editor, saved)
     workflows = WorkflowActivations(runtime, pinner, host, shards, mailbox)
-    models = ModelSender(runtime, shards, extensions, OwnModelSender(runtime, workflows))
+    slots = ModelSlots(runtime)
+    models = ModelSender(runtime, shards, extensions, slots, OwnModelSender(runtime, workflows, slots))
     tools = ToolSender(runtime, catalog, workflows)
     senders = {
         "model": models,
@@ -200,7 +202,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         await relay.round()
         await shards.balance()
     beat = min(1, runtime.settings.lease_seconds / 4)
-    async with periodically((beat, shards.balance), (0.5, dispatcher.resend), (1, relay.round)):
+    async with slots.serving(), periodically((beat, shards.balance), (0.5, dispatcher.resend), (1, relay.round)):
         chores = (
             (1, sweep),
             (0, queues.on_change),

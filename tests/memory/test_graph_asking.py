@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from roundel_contracts.models import ModelConfig
+from roundel_contracts.configuration import Configuration
 from roundel_contracts.scrubbing import Scrubber
 from roundel_memory.graph.asking import Asker, NoAnswer
 from roundel_memory.graph.facts import thing
@@ -14,9 +14,11 @@ GRAPH = '<think>{"nodes": [{"name": "Draft"}]}</think>{"nodes": [{"name": "Ada L
 
 
 async def names_from(fake):
-    configuration = SimpleNamespace(models={"m": ModelConfig(**fake.config())})
+    configuration = Configuration(models={"m": fake.config()})
     asker = Asker(SimpleNamespace(configuration=configuration, scrubber=lambda: Scrubber([])))
-    facts = await asker.facts_in("m", thing("concept", "Notes"), "Ada Lovelace wrote notes.")
+    facts = await asker.facts_in(
+        "m", thing("concept", "Notes"), "Ada Lovelace wrote notes.", lambda pool, it: pool.call(it, it.pieces.append)
+    )
     return {each.name for each in facts.things.values()}
 
 

@@ -1,5 +1,4 @@
 import asyncio
-import threading
 
 import pytest
 
@@ -81,17 +80,6 @@ async def test_five_failures_in_a_row_open_the_breaker_and_two_probes_close_it(f
     for _ in range(30):
         await call(pool)
     assert model.health == "healthy"
-
-
-async def test_ten_calls_are_made_at_once():
-    gate = threading.Event()
-    with FakeModel("openai-compatible", lambda request: gate.wait(60) and Says("Hello")) as fake:
-        pool = pool_of(**fake.config())
-        calls = asyncio.gather(*(call(pool) for _ in range(15)))
-        await asyncio.to_thread(until, lambda: len(fake.requests) >= 10)
-        assert len(fake.requests) == 10
-        gate.set()
-        assert len(await calls) == len(fake.requests) == 15
 
 
 async def test_a_call_that_takes_too_long_is_ended():

@@ -15,6 +15,8 @@ def status(as_json: bool) -> None:
         print_json(it)
         return
     out.print(f"Documents: {it.documents}. Runs: {it.runs}. Still to be read: {it.pending}. Failed: {it.failed}.")
+    if it.capped:
+        warn("The model has had its calls for today (memory.graph.calls_per_day), and goes on at midnight in UTC.")
     if it.last_error:
         warn(it.last_error)
 

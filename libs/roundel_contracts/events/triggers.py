@@ -5,8 +5,11 @@ from roundel_contracts.events.payload import Payload
 
 
 def starts_runs(type: str) -> bool:
-    """Were a trigger's own events to count, two triggers that fail would keep each other failing."""
-    return not type.startswith("trigger.")
+    """Were a trigger's own events to count, two triggers that fail would keep each other failing.
+
+    Likewise the graph reads each run, so its events could start runs without end.
+    """
+    return not type.startswith(("trigger.", "graph."))
 
 
 class Cause(Contract):

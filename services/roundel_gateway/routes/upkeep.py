@@ -38,7 +38,7 @@ async def sum_usage(
     limit: Limit = 1000,
     after: AfterSeq = 0,
 ) -> Response:
-    """Model calls, tokens and cost, open and erased runs included. With `by` empty, one total."""
+    """Model calls, tokens and cost, with open and erased runs and the graph's. With `by` empty, one total."""
     query = SumUsage(
         workspace=visit.workspace,
         by=cast(tuple[Grouping, ...], tuple(filter(None, by.split(",")))),

@@ -2,16 +2,18 @@
 
 import asyncio
 import re
+from collections.abc import Awaitable, Callable
 from typing import Literal
 
 from pydantic import BaseModel
 
 from roundel_contracts.conversation import Prompt, UserMessage
-from roundel_contracts.events.run import ModelFailed
+from roundel_contracts.events.run import ModelCompleted, ModelFailed
 from roundel_contracts.models import ModelSettings
 from roundel_contracts.problems import unknown
 from roundel_core.agent import output_limits
 from roundel_core.agent.answers import value_of
+from roundel_core.agent.conversation import BYTES_A_TOKEN, weight
 from roundel_memory.graph.facts import Facts, Thing, thing
 from roundel_models.errors import ErrorClass
 from roundel_models.pool import Exchange, Pool
@@ -19,6 +21,8 @@ from roundel_service.runtime import Runtime
 
 PART_CHARS = 8000
 MAX_PARTS = 8
+
+Call = Callable[[Pool, Exchange], Awaitable[ModelCompleted | ModelFailed]]
 
 _MOST = 100
 _ASKED_AGAIN = (ErrorClass.EMPTY.code, ErrorClass.UNFINISHED.code)
@@ -65,19 +69,20 @@ class Asker:
         self._runtime = runtime
         self._pool: Pool | None = None
 
-    async def facts_in(self, model: str, whole: Thing, text: str) -> Facts:
+    async def facts_in(self, model: str, whole: Thing, text: str, call: Call) -> Facts:
         """Raises `NoAnswer`."""
         models, scrubber = self._runtime.configuration.models, self._runtime.scrubber()
         if model not in models:
             raise NoAnswer(f"memory.graph.model: {unknown('model', model, models)}")
         pool = self._pool = await asyncio.to_thread(Pool, {model: models[model]}, scrubber, self._pool)
-        facts, text = Facts(things={whole.key: whole}), scrubber.text(text)[: PART_CHARS * MAX_PARTS].strip()
+        parts = min(MAX_PARTS, self._runtime.configuration.memory.graph.calls_per_day)  # Or no day could finish it.
+        facts, text = Facts(things={whole.key: whole}), scrubber.text(text)[: PART_CHARS * parts].strip()
         for start in range(0, len(text), PART_CHARS):
-            _add(facts, whole, await _ask(pool, model, text[start : start + PART_CHARS]))
+            _add(facts, whole, await _ask(pool, model, text[start : start + PART_CHARS], call))
         return facts
 
 
-async def _ask(pool: Pool, model: str, text: str) -> _Answer:
+async def _ask(pool: Pool, model: str, text: str, call: Call) -> _Answer:
     config = pool.models[model].config
     settings = ModelSettings(
         provider=config.provider,
@@ -88,8 +93,7 @@ async def _ask(pool: Pool, model: str, text: str) -> _Answer:
     )
     prompt = Prompt(model=model, settings=settings, system=_SYSTEM, messages=(UserMessage(text=text),), tools=())
     for _ in range(config.retries.times + 1):
-        exchange = Exchange(prompt, request_seq=0, tokens=len(text) // 4)
-        outcome = await pool.call(exchange, exchange.pieces.append)
+        outcome = await call(pool, Exchange(prompt, request_seq=0, tokens=weight(_SYSTEM + text) // BYTES_A_TOKEN))
         if not (isinstance(outcome, ModelFailed) and outcome.error.code in _ASKED_AGAIN):
             break
     if isinstance(outcome, ModelFailed):

@@ -1,6 +1,7 @@
 """Reads the documents and runs that wait, in the background: all by the rules, and then by the model, if one is set."""
 
 import asyncio
+from functools import partial
 from time import monotonic
 
 import structlog
@@ -9,10 +10,12 @@ from roundel_contracts.graph import GraphConfig
 from roundel_memory.graph.asking import Asker, NoAnswer
 from roundel_memory.graph.facts import Facts
 from roundel_memory.graph.material import Material, of_document, of_run
+from roundel_memory.graph.model_calls import Capped, ModelCalls
 from roundel_memory.graph.rules import read_into
 from roundel_memory.graph.sources import SQL
 from roundel_memory.reading.chunks import one_line
 from roundel_memory.terms import terms
+from roundel_service.model_slots import ModelSlots
 from roundel_service.runtime import Runtime
 from roundel_store.database import Row
 
@@ -31,10 +34,11 @@ logger = structlog.get_logger()
 
 
 class Drawer:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, slots: ModelSlots) -> None:
         self._runtime = runtime
         self._database = runtime.database
         self._asker = Asker(runtime)
+        self._calls = ModelCalls(runtime, slots)
 
     @property
     def config(self) -> GraphConfig:
@@ -64,11 +68,14 @@ class Drawer:
 
     async def by_model(self) -> None:
         while (model := self.config.model) and (
-            source := await self._database.row(SQL["for_the_model"], _CLAIM_SECONDS)
+            source := await self._database.row(SQL["for_the_model"], _CLAIM_SECONDS, self.config.calls_per_day)
         ):
-            material = await self._material(source)
+            material, call = await self._material(source), partial(self._calls.make, source["workspace"])
             try:
-                facts = await self._asker.facts_in(model, material.whole, material.text) if material else Facts()
+                facts = await self._asker.facts_in(model, material.whole, material.text, call) if material else Facts()
+            except Capped:
+                await self._database.rows(SQL["unclaim"], source["number"])
+                continue
             except NoAnswer as error:
                 logger.warning("graph_model_failed", model=model, error=str(error))
                 state, wait = (

@@ -10,6 +10,7 @@ from roundel_contracts.views import Page
 from roundel_memory.graph.drawing import Drawer
 from roundel_memory.graph.sources import SQL, following_runs
 from roundel_memory.graph.walking import Graph
+from roundel_service.model_slots import ModelSlots
 from roundel_service.runtime import Runtime
 
 _SETTLE_SECONDS = 2
@@ -21,10 +22,10 @@ _LINES_A_PASSAGE = 15
 
 
 class Knowledge:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, slots: ModelSlots) -> None:
         self._database = runtime.database
         self._runs = following_runs(runtime)
-        self._drawer = Drawer(runtime)
+        self._drawer = Drawer(runtime, slots)
         self.handlers: Handlers = {
             SummariseGraph: self.summarise,
             SearchGraph: self.search,
@@ -37,7 +38,7 @@ class Knowledge:
     async def summarise(self, query: SummariseGraph) -> GraphSummary:
         await self._settled(query.workspace)
         config = self._drawer.config
-        wanted = (config.documents, config.runs != "none", config.model is not None)
+        wanted = (config.documents, config.runs != "none", config.model is not None, config.calls_per_day)
         (row,) = await self._database.rows(SQL["summary"], query.workspace, *wanted)
         return GraphSummary(**row)
 

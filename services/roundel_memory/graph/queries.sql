@@ -29,11 +29,23 @@ ORDER BY number LIMIT $4;
 
 -- name: for_the_model
 -- Claims one for so many seconds, after which it is tried again if its replica has died.
+-- The sources of a workspace that has had $2 calls today wait.
 UPDATE roundel.graph_sources SET due = now() + make_interval(secs => $1), tries = tries + 1
 WHERE number = (
-    SELECT number FROM roundel.graph_sources WHERE state = 'model' AND due <= now()
+    SELECT number FROM roundel.graph_sources WHERE state = 'model' AND due <= now() AND workspace <> ALL (ARRAY(
+        SELECT workspace FROM roundel.graph_calls WHERE day = (now() AT TIME ZONE 'UTC')::date AND calls >= $2))
     ORDER BY number LIMIT 1 FOR UPDATE SKIP LOCKED)
 RETURNING number, workspace, collection, document, run, tries;
+
+-- name: count_call
+-- Gives a row unless the workspace has had $2 calls today.
+INSERT INTO roundel.graph_calls AS it VALUES ($1, (now() AT TIME ZONE 'UTC')::date, 1)
+ON CONFLICT (workspace) DO UPDATE SET day = excluded.day, calls = CASE WHEN it.day = excluded.day THEN it.calls + 1 ELSE 1 END
+WHERE it.day <> excluded.day OR it.calls < $2
+RETURNING calls;
+
+-- name: unclaim
+UPDATE roundel.graph_sources SET due = now(), tries = tries - 1 WHERE number = $1 AND state = 'model';
 
 -- name: advance
 -- Those still in the state $2. One that is being deleted, or stored by another replica, is passed over.
@@ -65,6 +77,8 @@ SELECT count(document) FILTER (WHERE state <> 'rules') AS documents,
        count(run) FILTER (WHERE state <> 'rules') AS runs,
        count(*) FILTER (WHERE state = 'model' AND $4 OR state = 'rules' AND CASE WHEN run IS NULL THEN $2::bool ELSE $3::bool END) AS pending,
        count(*) FILTER (WHERE state = 'failed') AS failed,
+       $4 AND EXISTS (SELECT FROM roundel.graph_calls
+                      WHERE workspace = $1 AND day = (now() AT TIME ZONE 'UTC')::date AND calls >= $5) AS capped,
        (array_agg(error ORDER BY due DESC) FILTER (WHERE error IS NOT NULL))[1] AS last_error
 FROM roundel.graph_sources
 WHERE workspace = $1 AND state NOT IN ('open', 'forgotten')

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
-from weakref import WeakValueDictionary
 
 from nats.aio.subscription import Subscription
 
 from roundel_bus import subjects
 from roundel_bus.wire import Message
 from roundel_contracts.base import Failure
+from roundel_contracts.conversation import Prompt
 from roundel_contracts.events.run import ModelCompleted, ModelFailed
 from roundel_contracts.ids import shard_of
 from roundel_contracts.problems import Refused
@@ -25,6 +25,7 @@ from roundel_orchestrator.effects.sender import Dispatch, Sender
 from roundel_orchestrator.extensions import Extensions
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_service import tracing
+from roundel_service.model_slots import ModelSlots
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks, finish, insist
 
@@ -43,8 +44,7 @@ class _ModelCall:
     inherited: bool
     """Another orchestrator began the call. This one only waits to hear whether that one is still at it."""
     stopped: bool
-    files_of: str | None
-    """The workspace, if the prompt has attachments to load."""
+    has_files: bool
     interruptible: bool = False
     announcement: Subscription | None = None
     task: "asyncio.Task[None]" = field(init=False)
@@ -58,17 +58,18 @@ class _ModelCall:
 class ModelSender(Sender):
     """Never makes a call twice. One that may have been made before is waited for, or else answered as lost."""
 
-    def __init__(self, runtime: Runtime, shards: ShardLeases, extensions: Extensions, own: Sender) -> None:
+    def __init__(
+        self, runtime: Runtime, shards: ShardLeases, extensions: Extensions, slots: ModelSlots, own: Sender
+    ) -> None:
         """`own` serves the requests of `durable` agents."""
         self._own = own
         self._runtime = runtime
         self._shards = shards
         self._extensions = extensions
+        self._slots = slots
         self._tasks = Tasks()
         self._calls: dict[str, dict[Dispatch, _ModelCall]] = {}
         """By run."""
-        self._loaded: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
-        """By model."""
 
     def send(self, dispatch: Dispatch, run: Run) -> None:
         if self._shards.leaving:
@@ -113,8 +114,8 @@ class ModelSender(Sender):
         assert step.agent and step.agent.request
         exchange = Exchange(prompt(step), dispatch.seq, step.agent.request.tokens)
         deltas = DeltaPublisher(self._runtime.bus, subjects.deltas(dispatch.workspace, run), step.path, exchange)
-        files_of = dispatch.workspace if step.agent.conversation.has_attachments else None
-        call = _ModelCall(subjects.model_call(run, dispatch.seq), exchange, deltas, dispatch.again, stopped, files_of)
+        has_files = step.agent.conversation.has_attachments
+        call = _ModelCall(subjects.model_call(run, dispatch.seq), exchange, deltas, dispatch.again, stopped, has_files)
         self._calls.setdefault(run, {})[dispatch] = call
         call.task = dispatch.start(self._call(dispatch, call))
         call.task.add_done_callback(partial(self._forget, dispatch))
@@ -132,7 +133,7 @@ class ModelSender(Sender):
         while outcome is None:
             call.interruptible = not call.stopped
             try:
-                outcome = await self._outcome(call)
+                outcome = await self._outcome(dispatch, call)
             except asyncio.CancelledError:
                 if not (call.stopped and call.interruptible):
                     raise
@@ -140,7 +141,7 @@ class ModelSender(Sender):
         call.interruptible = False
         return outcome
 
-    async def _outcome(self, call: _ModelCall) -> ModelCompleted | ModelFailed:
+    async def _outcome(self, dispatch: Dispatch, call: _ModelCall) -> ModelCompleted | ModelFailed:
         pool = self._extensions.pool
         if call.inherited:
             while await self._made_elsewhere(call):
@@ -148,20 +149,16 @@ class ModelSender(Sender):
             return pool.failed(call.exchange, _LOST, billed=True)
         if call.stopped:
             return pool.failed(call.exchange, _STOPPED, billed=call.exchange.sent)
-        if call.files_of:
-            return await self._with_files(call, call.files_of)
-        return await pool.call(call.exchange, call.deltas.publish)
+        load = partial(self._with_files, dispatch.workspace) if call.has_files else None
+        try:
+            return await self._slots.call(
+                pool, call.exchange, call.deltas.publish, dispatch.workspace, dispatch.run, load
+            )
+        except Refused as refused:
+            return pool.failed(call.exchange, Failure(code=refused.code, message=str(refused)), billed=False)
 
-    async def _with_files(self, call: _ModelCall, workspace: str) -> ModelCompleted | ModelFailed:
-        """Only as many calls hold their files in memory as their model takes at once."""
-        pool, exchange = self._extensions.pool, call.exchange
-        model = pool.models.get(name := exchange.prompt.model)
-        async with self._loaded.setdefault(name, asyncio.Semaphore(model.config.concurrency if model else 1)):
-            try:
-                exchange.prompt = await insist(partial(self._runtime.attachments.loaded, workspace, exchange.prompt))
-            except Refused as refused:
-                return pool.failed(exchange, Failure(code=refused.code, message=str(refused)), billed=False)
-            return await pool.call(exchange, call.deltas.publish)
+    async def _with_files(self, workspace: str, prompt: Prompt) -> Prompt:
+        return await insist(partial(self._runtime.attachments.loaded, workspace, prompt))
 
     async def _made_elsewhere(self, call: _ModelCall) -> bool:
         try:

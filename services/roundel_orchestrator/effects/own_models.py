@@ -1,13 +1,15 @@
 """Has the workers of a workflow's pool make the model requests of its `durable` agents."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from roundel_bus import subjects
 from roundel_bus.asking import NobodyListens
 from roundel_contracts.activations import OwnAnswer, WorkflowDecision
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.conversation import Usage
-from roundel_contracts.events.run import ModelCompleted, ModelFailed
+from roundel_contracts.events.run import ModelCompleted, ModelFailed, ModelOutcome
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import CallsCancelled
 from roundel_contracts.requests.workflows import AskOwnModel
@@ -15,10 +17,12 @@ from roundel_core.agent.conversation import BYTES_A_TOKEN, size_of
 from roundel_core.agent.routing import LOST
 from roundel_core.kernel import inputs
 from roundel_core.kernel.run import CANCELLED, Run
-from roundel_models.own_models import config_of
+from roundel_models.errors import ModelError
+from roundel_models.own_models import config_of, configured_as
 from roundel_models.registry import cost_of
 from roundel_orchestrator.effects.sender import Dispatch, Sender
 from roundel_orchestrator.effects.workflows import WorkflowActivations
+from roundel_service.model_slots import ModelSlots, Turn
 from roundel_service.runtime import Runtime
 
 _REPLY_SECONDS = 6
@@ -30,9 +34,12 @@ _STOPPED = Failure(code=CANCELLED, message="The call was stopped, with its step.
 class OwnModelSender(Sender):
     """A request that may have been made before is answered as lost, so that the budgets count it."""
 
-    def __init__(self, runtime: Runtime, workflows: WorkflowActivations) -> None:
+    def __init__(self, runtime: Runtime, workflows: WorkflowActivations, slots: ModelSlots) -> None:
         self._runtime = runtime
         self._workflows = workflows
+        self._slots = slots
+        self._waiting: set[Dispatch] = set()
+        """For their model's turn."""
 
     def send(self, dispatch: Dispatch, run: Run) -> None:
         if dispatch.again:
@@ -42,7 +49,9 @@ class OwnModelSender(Sender):
 
     def cancel(self, dispatch: Dispatch, run: Run) -> None:
         dispatch.abandoned = True
-        dispatch.start(self._give_up(dispatch, self._request(dispatch, run), _STOPPED))
+        if (is_unsent := dispatch in self._waiting) and dispatch.task:
+            dispatch.task.cancel()
+        dispatch.start(self._give_up(dispatch, self._request(dispatch, run), _STOPPED, billed=not is_unsent))
 
     def _request(self, dispatch: Dispatch, run: Run) -> AskOwnModel:
         step, (place, pool) = dispatch.effect.step, self._workflows.place_of(dispatch, run, whole=False)
@@ -59,11 +68,46 @@ class OwnModelSender(Sender):
             max_output_tokens=None if has_its_own_limit else step.model_call.request.settings.max_output_tokens,
         )
 
-    async def _give_up(self, dispatch: Dispatch, request: AskOwnModel, why: Failure) -> ModelFailed:
+    async def _give_up(
+        self, dispatch: Dispatch, request: AskOwnModel, why: Failure, *, billed: bool = True
+    ) -> ModelFailed:
         self._runtime.bus.tell(subjects.CALLS_CANCELLED, CallsCancelled(effects=(request.effect,)).to_bytes())
-        return ModelFailed(**self._about(dispatch, Usage(estimated=True)), error=why)
+        return ModelFailed(**self._about(dispatch, Usage(estimated=billed)), error=why)
 
     async def _ask(self, dispatch: Dispatch, run: Run, request: AskOwnModel) -> inputs.EffectAnswer | None:
+        """While its pool has no worker, it holds no slot of its model."""
+        while not dispatch.abandoned:
+            try:
+                async with self._turn(dispatch) as turn:
+                    answer = await self._have_made(dispatch, run, request)
+                    turn.sent, turn.usage = True, answer.usage if isinstance(answer, ModelOutcome) else None
+                    return answer
+            except ModelError as error:
+                return ModelFailed(**self._about(dispatch, Usage()), error=error.failure)
+            except NobodyListens:
+                request = request.model_copy(update={"worker": None})
+                await asyncio.sleep(_PAUSE_SECONDS)
+        return None
+
+    @asynccontextmanager
+    async def _turn(self, dispatch: Dispatch) -> AsyncIterator[Turn]:
+        """A model that `roundel.yaml` does not list has no limits."""
+        own, call = dispatch.effect.step.directives.own_model, dispatch.effect.step.model_call
+        assert own and call and call.request and call.request.settings
+        if (model := configured_as(own, self._runtime.configuration.models)) is None:
+            yield Turn(0)
+            return
+        size = call.request.tokens, call.request.settings.max_output_tokens
+        self._waiting.add(dispatch)
+        try:
+            async with self._slots.turn(model, dispatch.workspace, dispatch.run, *size) as turn:
+                self._waiting.remove(dispatch)
+                yield turn
+        finally:
+            self._waiting.discard(dispatch)
+
+    async def _have_made(self, dispatch: Dispatch, run: Run, request: AskOwnModel) -> inputs.EffectAnswer | None:
+        """Raises `NobodyListens` if no worker has begun the request."""
         begun = False
         while not dispatch.abandoned:
             try:
@@ -71,9 +115,7 @@ class OwnModelSender(Sender):
             except Refused as refused:
                 if begun or not isinstance(refused, NobodyListens):
                     return await self._give_up(dispatch, request, _LOST)
-                request = request.model_copy(update={"worker": None})
-                await asyncio.sleep(_PAUSE_SECONDS)
-                continue
+                raise
             if reply.decision:
                 return None if dispatch.abandoned else self._outcome(dispatch, reply.decision)
             begun, place = reply.busy, self._workflows.place_of(dispatch, run, whole=not reply.busy)[0]

@@ -19,7 +19,7 @@ from roundel_contracts.views import RETRYABLE, Page, RunSummary
 from roundel_core.kernel.progress import CALLS, ENDINGS, Progress
 from roundel_core.timeline.replay import erased_summary
 from roundel_orchestrator.limits.queue_index import note_queues
-from roundel_orchestrator.runs.usage import put_usage
+from roundel_orchestrator.runs.usage import add_graph_usage, put_usage
 from roundel_orchestrator.sql import SQL
 from roundel_service.clock import now
 from roundel_store import erasing
@@ -122,6 +122,7 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
         left = await connection.fetch(SQL["put_runs"], *zip(*rows, strict=True))
         await note_queues(connection, records, (queue for (queue,) in left))
     await put_usage(connection, usage)
+    await add_graph_usage(connection, records)
     for record in records:
         if record.type == ErasureRequested.TYPE:
             await _note_erasure(connection, record.workspace, ErasureRequested.from_bytes(record.payload or b""))

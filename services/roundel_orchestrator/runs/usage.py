@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from roundel_contracts.conversation import Spent
+from roundel_contracts.events.graph import GRAPH, GraphAsked, stream_of
 from roundel_contracts.history import SumUsage, UsageRow
+from roundel_contracts.records import Record
 from roundel_contracts.views import Page
 from roundel_orchestrator.sql import SQL
 from roundel_store.database import Connection, Database
@@ -31,6 +33,20 @@ async def put_usage(connection: Connection, spent: Sequence[tuple[str, str, Spen
         await connection.execute(SQL["put_usage"], *zip(*rows, strict=True))
 
 
+async def add_graph_usage(connection: Connection, records: Sequence[Record]) -> None:
+    """The knowledge graph's calls belong to no run, and are kept under the name of its stream."""
+    rows = []
+    for record in (it for it in records if it.type == GraphAsked.TYPE and it.stream == stream_of(it.workspace)):
+        asked = GraphAsked.from_bytes(record.payload or b"")
+        used, where = asked.usage, (record.time.date(), record.stream, asked.model, record.workspace)
+        is_unpriced = used.cost_usd is None and used.input_tokens + used.output_tokens > 0
+        rows.append(
+            (used.cost_usd or 0, used.input_tokens, used.output_tokens, used.cached_tokens, int(is_unpriced), *where)
+        )
+    if rows:
+        await connection.executemany(SQL["add_usage"], rows)
+
+
 class UsageReport:
     """Answers queries for token use and cost."""
 
@@ -42,7 +58,7 @@ class UsageReport:
         await self._runs.catch_up()
         filters = (query.run, query.target, query.model, query.since, query.until)
         rows = await self._database.rows(
-            SQL["sum_usage"], query.workspace, list(query.by), *filters, query.limit + 1, query.after
+            SQL["sum_usage"], query.workspace, list(query.by), *filters, query.limit + 1, query.after, GRAPH
         )
         next = str(query.after + query.limit) if len(rows) > query.limit else None
         return Page[UsageRow](items=tuple(UsageRow(**row) for row in rows[: query.limit]), next=next)
