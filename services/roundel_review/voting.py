@@ -67,7 +67,8 @@ def vote(review: Review, ballot: Ballot, voter: Caller, now: Instant) -> list[Pa
 
 def waits_for(review: Review, voter: Caller) -> bool:
     """Whether this person may decide the review, and has not voted on it as it stands."""
-    has_voted = any(person(each.principal) == person(voter.principal) for each in review.votes)
+    votes = [each for each in review.votes if each.subject or not voter.identity]  # A key's is not a person's own.
+    has_voted = any(namesake(each.principal) == namesake(voter.principal) for each in votes)
     return review.status == "pending" and not (has_voted or _why_not(review, policy_for(review, "approve"), voter))
 
 

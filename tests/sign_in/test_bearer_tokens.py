@@ -1,5 +1,7 @@
 """JWTs as bearer tokens. The provider here only publishes keys; `make test-sign-in` has a real one."""
 
+import subprocess
+import sys
 import time
 import warnings
 
@@ -12,6 +14,7 @@ from pydantic import ValidationError
 from roundel import Client
 from roundel_contracts.sign_in import OidcConfig
 from roundel_gateway.oidc.tokens import identity_in, name_in
+from tests.access.test_every_route import LADDER, Route, meant
 from tests.sign_in import project
 from tests.sign_in.project import REFUND, event_stream, verdict, vote
 from tests.support.deployment import team
@@ -68,6 +71,11 @@ def test_only_a_person_of_the_group_who_did_not_ask_approves_a_refund(roundel, t
     namesake = roundel.http_as(roundel.key("owner", "grace@example.com")["key"])
     for voter in (roundel.http, namesake, person("lin", "legal"), person("ada", "finance", email="new@example.com")):
         assert verdict(vote(voter, review)) == (403, "not_eligible")
+        assert voter.get("/v1/reviews?decidable_by=me").json()["items"] == []
+    assert verdict(roundel.http.get("/v1/reviews?decidable_by=oidc:grace@example.com")) == (422, "invalid_request")
+    assert [it["id"] for it in person("grace", "finance").get("/v1/reviews?decidable_by=me").json()["items"]] == [
+        review.id
+    ]
     assert vote(person("grace", "finance"), review).is_success
     assert roundel.ended(run).status == "succeeded" and len(roundel.ledger(run, "refund")) == 1
     (cast,) = roundel.events(run, "review.decided")[0]["data"]["votes"]
@@ -148,6 +156,27 @@ def test_an_admin_of_the_provider_is_no_admin_key_and_leaves_nothing_that_outlas
     read, spent = (http.post(f"/v1/runs/{run.id}/tokens").json()["token"] for http in (admin, old))
     until(lambda: httpx2.get(f"{roundel.url}/v1/runs/{run.id}?token={spent}").status_code == 401, 10)
     assert httpx2.get(f"{roundel.url}/v1/runs/{run.id}?token={read}").is_success
+
+
+@pytest.mark.long
+def test_a_group_gets_into_the_routes_of_its_role_and_workspace_and_no_other(roundel, person):
+    paths = roundel.http.get("/openapi.json").json()["paths"]
+    routes = [Route(verb.upper(), path, it) for path, verbs in paths.items() for verb, it in verbs.items()]
+    for group, role in {"staff": "viewer", "legal": "reviewer", "support": "member", "operators": "admin"}.items():
+        http = person("ada", group)
+        statuses = {str(route): route.ask(http).status_code for route in routes}
+        above = {str(route) for route in routes if LADDER.index(meant(route)) > LADDER.index(role)}
+        assert {route for route, status in statuses.items() if status in (401, 403)} == above | {
+            "POST /v1/console/links"
+        }
+        assert max(statuses.values()) < 500
+    assert {route.ask(http, headers={"X-Workspace-Id": "acme"}).status_code for route in routes} == {404}
+
+
+@pytest.mark.long
+def test_the_library_is_not_imported_before_somebody_signs_in():
+    program = "import sys, roundel_gateway.service; print({'authlib', 'joserfc'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
 
 
 def test_a_protocol_takes_a_token(person):

@@ -100,6 +100,16 @@ def test_a_person_and_a_key_in_their_name_are_one_vote_and_it_is_the_persons():
     assert not is_enough(review, "ada", "oidc:ada")
 
 
+def test_a_review_waits_for_those_whose_approval_it_would_take():
+    voters = [signed_in("ada", "finance"), signed_in("lin", "legal"), key("ada")]
+    for review, expected in [
+        (asked(group="finance"), [True, False, False]),
+        (after(asked(quorum=2), signed_in("ada")), [False, True, False]),
+        (after(asked(quorum=2), key("ada")), [True, True, False]),
+    ]:
+        assert [voting.waits_for(review, voter) for voter in voters] == expected
+
+
 def test_combined_policies_keep_every_group():
     both = strictest([Policy(group="legal"), Policy(quorum=1), Policy(group=["finance", "legal"])])
     assert both.group == ("finance", "legal")

@@ -115,13 +115,12 @@ def test_an_address_that_the_provider_would_not_return_to_is_named(roundel, new_
 
 def test_a_code_works_once_and_only_in_the_browser_that_asked_for_it(provider, new_page):
     provider.put("fay", "staff")
-    page, other, urls = leave_for_provider(new_page()), new_page(), []
-    page.on("request", lambda request: urls.append(request.url))
+    page, other = leave_for_provider(new_page()), new_page()
     page.locator("[name=login]").wait_for()
     attempt = [each for each in page.context.cookies() if each["name"] == "roundel_sign_in"]
     log_in(page, "fay")
     expect(page.locator(".who")).to_be_visible()
-    callback = next(url for url in urls if "/oidc/callback?" in url)
+    callback = page.evaluate("performance.getEntriesByType('navigation')[0].name")
     leave_for_provider(other).locator("[name=login]").wait_for()
     other.goto(callback)
     expect(other.get_by_role("alert")).to_contain_text("not begun in this browser")
@@ -129,6 +128,7 @@ def test_a_code_works_once_and_only_in_the_browser_that_asked_for_it(provider, n
     other.goto(callback)
     expect(other.get_by_role("alert")).to_contain_text("invalid_grant")
     assert "roundel_session" not in [each["name"] for each in other.context.cookies()]
+    expect(with_provider(page)).to_be_visible()  # The provider revokes what it gave for a code that comes twice.
 
 
 def test_two_gateways_never_spend_one_refresh_token_twice(roundel, sign_in):
