@@ -11,10 +11,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from roundel_contracts.base import Contract, Instant
+from roundel_contracts.base import Contract, Instant, worded
 from roundel_contracts.records import Head, Record, stamp
 
-Hash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+Hash = Annotated[str, Field(pattern=worded(r"^[0-9a-f]{64}$", "Give the 64 hexadecimal digits of a hash."))]
 
 
 class Checkpoint(Contract):
@@ -27,8 +27,8 @@ class Checkpoint(Contract):
     root: Hash
     previous: Hash
     """The `digest` of the checkpoint before it."""
-    public_key: Annotated[str, Field(pattern=r"^[A-Za-z0-9+/]{43}=$")]
-    signature: Annotated[str, Field(pattern=r"^([0-9a-f]{128})?$")] = ""
+    public_key: Annotated[str, Field(pattern=worded(r"^[A-Za-z0-9+/]{43}=$", "Give 32 bytes in base64."))]
+    signature: Annotated[str, Field(pattern=worded(r"^([0-9a-f]{128})?$", "Give 128 hexadecimal digits."))] = ""
     """Ed25519, of the `digest`."""
 
     @property

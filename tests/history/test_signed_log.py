@@ -19,7 +19,7 @@ from tests.support.deployment import call, team
 PRIVATE = b64encode(bytes(range(32))).decode()
 PUBLIC = b64encode(Ed25519PrivateKey.from_private_bytes(bytes(range(32))).public_key().public_bytes_raw()).decode()
 OTHER = b64encode(Ed25519PrivateKey.generate().public_key().public_bytes_raw()).decode()
-TABLES = ("events", "blobs", "checkpoints", "signed_heads")
+TABLES = ("events", "checkpoints", "signed_heads")
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +67,7 @@ def rewrite(roundel, run):
     """A whole new chain, in which 4999 is 9."""
     head = bytes(32)
     for row in roundel.sql("SELECT * FROM roundel.records WHERE stream = $1 ORDER BY seq", run.id):
-        record = Record(*row[:-1])
+        record = Record(*row[:-2])
         record.payload = record.payload.replace(b'"value":4999', b'"value":9')
         record.digest = sha256(record.salt + record.payload).digest()
         head = record.link(head)
@@ -112,7 +112,7 @@ def test_a_rewritten_chain_is_found(roundel, run):
         ("DELETE FROM roundel.events WHERE stream = $1", "was deleted"),
         ("UPDATE roundel.events SET actor = 'eve' WHERE stream = $1 AND seq = 1", "was rewritten"),
         (
-            "UPDATE roundel.blobs b SET content = '' FROM roundel.events e WHERE e.digest = b.digest AND stream = $1",
+            "UPDATE roundel.events SET payload = 'x' WHERE stream = $1 AND payload IS NULL",
             "was rewritten",
         ),
         (

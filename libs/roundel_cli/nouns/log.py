@@ -11,8 +11,8 @@ log = noun("log", "Take signed checkpoints of the whole log, and verify it again
 
 
 @log.command("checkpoint")
-def take_checkpoint() -> None:
-    """Print a signed checkpoint of all that is in the log now. Keep it where the database's users cannot write."""
+def take_checkpoint(as_json: AsJson = True) -> None:
+    """Print a signed checkpoint of the log as it is now, in JSON. Keep it where the database's users cannot write."""
     from roundel_cli.commands import audit
 
     audit.print_checkpoint()
