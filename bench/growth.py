@@ -27,7 +27,9 @@ RUNS_MEASURED = 50
 
 @contextmanager
 def _roundel(postgres):
-    models = {"brief": script("Noted, with thanks. " * 5) | {"context_window": 2000, "max_output_tokens": 200}}
+    models = {
+        "brief": script(*["Noted, with thanks. " * 5] * 1100) | {"context_window": 2000, "max_output_tokens": 200}
+    }
     with (
         tempfile.TemporaryDirectory() as folder,
         Deployment(Path(folder), new_database(postgres), {"models": models}, {"tools/size.py": TOOL}) as deployment,
@@ -59,7 +61,7 @@ def a_long_thread(postgres):
     """The agent's window holds about 30 runs, so each measured stretch has its summaries."""
     targets = []
     with _roundel(postgres) as (deployment, process):
-        deployment.client.definitions.apply([agent("brief", name="agent"), team({"agent": "agent"}, name="team")])
+        deployment.client.definitions.apply([agent("brief", [], name="agent"), team({"agent": "agent"}, name="team")])
         for name in ("agent", "team"):
             stretches = (100 - RUNS_MEASURED // 2, RUNS_MEASURED, 900 - RUNS_MEASURED, RUNS_MEASURED)
             _, early, _, late = (uvloop.run(_converse(deployment, process, name, runs)) for runs in stretches)
@@ -78,7 +80,8 @@ async def _converse(deployment, process, target, runs):
     async with connection(deployment) as request:
         for _ in range(runs):
             id = json.loads(await request("POST /v1/runs", body))["id"]
-            assert json.loads(await request(f"GET /v1/runs/{id}?wait=60"))["status"] == "succeeded"
+            run = json.loads(await request(f"GET /v1/runs/{id}?wait=60"))
+            assert run["status"] == "succeeded", run
     return (_seconds(process) - before) / runs
 
 

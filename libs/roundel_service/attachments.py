@@ -22,9 +22,12 @@ from roundel_contracts.attachments import (
 )
 from roundel_contracts.base import Contract, Json
 from roundel_contracts.conversation import Prompt
+from roundel_contracts.pieces import LARGE_BYTES
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.scrubbing import Scrubber
+from roundel_contracts.values import weighs_more
 from roundel_models import attachments as prompts
+from roundel_service.heavy_work import on_a_thread
 from roundel_service.pdf_pages import count_pages
 from roundel_store import attachments as store
 from roundel_store.database import Database
@@ -68,7 +71,7 @@ class Attachments:
         With `check`, a reference that came with the request must be to an attachment that the workspace has.
         """
         values = [getattr(request, name) for name in fields]
-        if not _has_files(values):
+        if not await on_a_thread(workspace, _has_files, values, only_if=weighs_more(values, LARGE_BYTES)):
             yield request
             return
         holder, settled = f"upload_{token_hex(12)}", True
@@ -88,7 +91,7 @@ class Attachments:
 
     async def kept(self, workspace: str, holder: str, value: Json) -> Json:
         """The value with references, for what outlives runs. They are good until `holder` is released."""
-        if _has_files(value):
+        if await on_a_thread(workspace, _has_files, value, only_if=weighs_more(value, LARGE_BYTES)):
             value = await self._taken(workspace, holder, value, check=True)
             await store.hold(self._database, workspace, holder, digests_in(to_json(value)))
             await store.keep(self._database, holder)

@@ -10,7 +10,7 @@ from roundel_core.agent.conversation import History
 from roundel_core.kernel.progress import ENDINGS
 from roundel_core.kernel.run import Run
 from roundel_core.timeline.replay import Replay
-from roundel_core.timeline.threads import history_after
+from roundel_core.timeline.threads import TEAM_MESSAGES, history_after
 from roundel_service.client_histories import ClientHistories
 from roundel_service.runtime import now
 from roundel_store import erasing, importing
@@ -49,17 +49,22 @@ class Histories:
         return await self.of(workspace, start.model_copy(update={"previous": previous}))
 
     async def after(self, id: str | None) -> History:
-        """Of a run that has ended, as all before it have. It reads back to the last that was summarised or erased."""
+        """Of a run that has ended, as all before it have.
+
+        It reads back to the last that was summarised or erased, or as far as a team remembers.
+        """
         if id and (erasures := (await self._log.cursor(erasing.COUNTER))[0]) != self._erasures:
             self._remembered.clear()
             self._erasures, self._erased_by = erasures, now()
         epoch, seen = self._log.epoch, self._erasures
         unread: dict[str, None] = {}
+        team_answers = 0
         while id and (epoch, id) not in self._remembered:
             rows, _ = await self._log.read_entries(id, 0, PAGE_EVENTS, _MILESTONES, None)
             readable = rows and rows[0]["payload"] is not None
             unread |= {id: None} if readable else {}
-            previous = _depends_on(rows) if readable else None
+            team_answers = _team_answers(rows, team_answers) if readable else 0
+            previous = _depends_on(rows) if readable and 2 * team_answers < TEAM_MESSAGES else None
             id = previous if previous and previous not in unread and await self._may_follow(id, previous) else None
         history = self._remembered[epoch, id] if id else History()
         for each in reversed(unread):
@@ -86,6 +91,13 @@ class Histories:
             return False
         (last,) = await self._log.read_each([(id, seq)])
         return last.type in ENDINGS
+
+
+def _team_answers(milestones: list[Row], later: int) -> int:
+    """How many answers teams have given in a row, from this run on. Each leaves two messages."""
+    start = from_json(milestones[0]["payload"])
+    is_a_team = start["definitions"][start["target"]].get("kind") in ("team", "workflow")
+    return later + (milestones[-1]["type"] == "run.succeeded") if is_a_team else 0
 
 
 def _depends_on(milestones: list[Row]) -> str | None:

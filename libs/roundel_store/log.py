@@ -196,7 +196,7 @@ class Log:
         more = True
         while more:
             records, more = await self.read_stream(stream, after, until, skim=skim)
-            for nth, part in enumerate(_slices(records)):
+            for nth, part in enumerate(slices(records, SLICE_EVENTS)):
                 if nth:
                     await asyncio.sleep(0)
                 after = part[-1].seq
@@ -243,11 +243,12 @@ def _salts() -> Iterator[bytes]:
         yield from (drawn[start : start + 16] for start in range(0, len(drawn), 16))
 
 
-def _slices(records: list[Record]) -> Iterator[list[Record]]:
+def slices(records: list[Record], most: int) -> Iterator[list[Record]]:
+    """Each ends with its `most`th record, or with the one that makes it huge."""
     start = size = 0
     for end, record in enumerate(records, 1):
         size += len(record.payload or b"")
-        if size > HUGE_BYTES or end - start == SLICE_EVENTS or end == len(records):
+        if size > HUGE_BYTES or end - start == most or end == len(records):
             yield records[start:end]
             start, size = end, 0
 

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from roundel_contracts.records import Record
 from roundel_store.database import Connection
-from roundel_store.log import WHOLE, Log, Skim
+from roundel_store.log import WHOLE, Log, Skim, slices
 from roundel_store.statements import SQL
 
 PAGE_EVENTS = 250
@@ -89,7 +89,7 @@ class Projection:
             stored: int = await connection.fetchval(SQL["lock_cursor"], self._name)
             if not position <= stored < reached:
                 return stored  # Another replica was quicker.
-            if fresh := [record for record in records if record.position > stored]:
-                await self._apply(connection, fresh)
+            for part in slices([record for record in records if record.position > stored], limit):
+                await self._apply(connection, part)
             await connection.execute(SQL["set_cursor"], self._name, reached, "")
         return reached

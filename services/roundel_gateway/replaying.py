@@ -10,12 +10,12 @@ from roundel_contracts.views import AT_REST, RunView
 from roundel_core.agent.conversation import History
 from roundel_core.kernel.progress import CALLS, ENDINGS
 from roundel_core.kernel.run import Run
-from roundel_core.timeline.replay import Replay, erased_summary
+from roundel_core.timeline.replay import Replay, erased_summary, view
 from roundel_gateway.streams.watching import POLL_SECONDS
 from roundel_gateway.visits import Visit
 from roundel_service import erasures
 from roundel_service.heavy_work import on_a_thread
-from roundel_store.log import LAST_SEQ, WHOLE, Skim, Stream
+from roundel_store.log import LAST_SEQ, SLICE_EVENTS, WHOLE, Skim, Stream
 
 _SETTLING_SECONDS = 0.05
 _OUTLINE = Skim(CALLS, list(ENDINGS))
@@ -32,6 +32,10 @@ async def erased(visit: Visit, id: str) -> RunView:
     kept, _ = await erasures.read(log, visit.workspace, id)
     summary = erased_summary(first, last, kept.target, kept.usage)
     return RunView(**dict(summary), steps=(), handoffs=(), reviews=(), retries=(), messages=(), subagents=())
+
+
+async def view_of(visit: Visit, run: Run) -> RunView:
+    return await on_a_thread(visit.workspace, view, run, only_if=len(run.steps) > SLICE_EVENTS)
 
 
 async def history_of(visit: Visit, id: str) -> History:

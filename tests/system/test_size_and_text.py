@@ -2,10 +2,13 @@ import asyncio
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import nats
 import pytest
 
+from roundel_service.histories import Histories
+from tests.store.logs import opened
 from tests.support.deployment import agent, call, inserts_held, script, team
 
 ODD = "nul\0 lone\ud800 literal\\u0000"
@@ -138,3 +141,17 @@ def test_a_start_that_answers_503_is_found_by_its_key_and_begins_once(roundel):
     assert (unanswered.status_code, unanswered.json()["code"]) == (503, "outcome_unknown")
     found = roundel.http.post("/v1/runs", json=body, headers=key).json()["id"]
     assert [run.id for run in roundel.client.runs.list(target="late")] == [found]
+
+
+def test_a_teams_long_thread_is_read_back_only_as_far_as_the_team_remembers(roundel):
+    ids = [roundel.client.runs.start(team(call("echo", value="Yes.")), f"{n}?", thread="long").id for n in range(23)]
+    roundel.client.runs.get(ids[-1]).wait(30)
+
+    async def read_back():
+        async with opened(roundel.database_url) as log:
+            with patch.object(log, "pages", wraps=log.pages) as pages:
+                return await Histories(log).after(ids[-1]), [each.args[0] for each in pages.call_args_list]
+
+    history, read = asyncio.run(read_back())
+    assert [message.text for message in history.messages] == [text for n in range(3, 23) for text in (f"{n}?", "Yes.")]
+    assert read == ids[3:]

@@ -16,7 +16,6 @@ from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.records import Head
 from roundel_contracts.verifying import HEAD_PATTERN, Verifier
 from roundel_contracts.views import RunView
-from roundel_core.timeline.replay import view
 from roundel_gateway import importing, replaying
 from roundel_gateway.access.viewer_masks import masked
 from roundel_gateway.routes.parts import Admin, Viewer, ask, named, reply
@@ -109,7 +108,7 @@ def _keep_from_a_viewer(visit: Visit, payloads: list[bytes | None]) -> None:
 async def import_run(visit: Admin, request: Request) -> Response:
     """Take in an export of a run that has ended: all of it, or none. It sets off no trigger or webhook."""
     id = await importing.take_in(visit, await request.body())
-    response = reply(view(await replaying.at_rest(visit, id, 0)), 201)
+    response = reply(await replaying.view_of(visit, await replaying.at_rest(visit, id, 0)), 201)
     response.headers["Location"] = f"/v1/runs/{id}"
     return response
 

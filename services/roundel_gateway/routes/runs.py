@@ -34,7 +34,6 @@ from roundel_contracts.views import (
     RunView,
 )
 from roundel_core.timeline.frames import frame
-from roundel_core.timeline.replay import view
 from roundel_gateway import replaying
 from roundel_gateway.absences import awaited_pools
 from roundel_gateway.pending_reviews import as_they_stand
@@ -93,7 +92,11 @@ async def _with_its_retry(visit: Visit, run: RunView) -> RunView:
 
 
 async def created(visit: Visit, run: Started) -> Response:
-    response = reply(run.view or await _with_its_retry(visit, view(await replaying.replay(visit, run.run))), 201)
+    response = reply(
+        run.view
+        or await _with_its_retry(visit, await replaying.view_of(visit, await replaying.replay(visit, run.run))),
+        201,
+    )
     response.headers["Location"] = f"/v1/runs/{run.run}"
     return response
 
@@ -186,14 +189,17 @@ async def get_run(
     except replaying.Erased:
         return reply(await _with_its_retry(visit, await replaying.erased(visit, id)))
     if at is None:
-        logged, waiting_for = await _with_its_retry(visit, view(run)), await awaited_pools(visit.runtime, run)
+        logged, waiting_for = (
+            await _with_its_retry(visit, await replaying.view_of(visit, run)),
+            await awaited_pools(visit.runtime, run),
+        )
         reviews = await as_they_stand(visit, logged.reviews)
         return reply(logged.model_copy(update={"waiting_for": waiting_for, "reviews": reviews}))
     if run.progress.seq < at:
         raise invalid(
             "invalid_request", [Flaw.at(("at",), f"The run has {run.progress.seq} events. Ask for one of those.")]
         )
-    return reply(view(run))
+    return reply(await replaying.view_of(visit, run))
 
 
 @router.get("/{id}/timeline", response_model=Page[Frame])

@@ -9,7 +9,6 @@ from roundel_contracts.ids import derived_id
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import CancelRun, Done, PauseRun, SendMessage, WithdrawMessage
 from roundel_contracts.views import MessageView, NewMessage, RunView
-from roundel_core.timeline.replay import view
 from roundel_gateway import replaying
 from roundel_gateway.pending_reviews import as_they_stand
 from roundel_gateway.routes.parts import Member, ask, named, reply
@@ -69,5 +68,5 @@ async def _after(visit: Visit, id: str, done: Done, seconds: float) -> Response:
     run = await replaying.at_rest(visit, id, seconds if done.changed else 0)
     if run.ended and not done.changed:
         raise Refused(409, "run_ended", f"The run has ended already, as {run.progress.status}.")
-    logged = view(run)
+    logged = await replaying.view_of(visit, run)
     return reply(logged.model_copy(update={"reviews": await as_they_stand(visit, logged.reviews)}))

@@ -12,11 +12,12 @@ from secrets import token_hex
 from roundel_contracts.events import Event
 from roundel_contracts.events.waits import SignalAwaited
 from roundel_contracts.ids import shard_of
+from roundel_contracts.pieces import LARGE_BYTES
 from roundel_contracts.problems import Refused, not_found
 from roundel_contracts.requests import Done
 from roundel_contracts.requests.signals import SendSignal, TakeSignals
 from roundel_contracts.signals import MAX_SIGNAL_BYTES, NewSignal, Signal
-from roundel_contracts.values import digest
+from roundel_contracts.values import digest, weighs_more
 from roundel_core.kernel import inputs
 from roundel_core.kernel.progress import ENDINGS
 from roundel_core.kernel.run import Run
@@ -24,6 +25,7 @@ from roundel_orchestrator.runs.cache import CachedRun
 from roundel_orchestrator.runs.host import RunHost
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.signals.mailbox import SQL, Mailbox
+from roundel_service.heavy_work import on_a_thread
 from roundel_service.runtime import Runtime, now
 from roundel_service.tasks import insist
 from roundel_store.database import Row
@@ -44,7 +46,8 @@ class SignalDelivery:
         # No workspace's name has a line break, so this is the key of no run or vote.
         claim = sha256(f"signal\n{workspace}\n{command.idempotency_key or token_hex(16)}".encode()).digest()
         signal = Signal(**dict(new), id=f"sig_{claim[:12].hex()}", sent_by=command.caller.actor, sent_at=now())
-        said, known = digest(dict(new)), await self._known(claim)
+        said = await on_a_thread(workspace, digest, dict(new), only_if=weighs_more(new.data, LARGE_BYTES))
+        known = await self._known(claim)
         if known["digest"] is None:
             async with self._runtime.attachments.taken_in(workspace, new, "data") as with_references:
                 await self._keep(workspace, claim, said, signal, with_references)
