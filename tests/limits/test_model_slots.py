@@ -3,17 +3,22 @@
 import asyncio
 from types import SimpleNamespace
 
+import pytest
+
 from roundel_contracts.configuration import Configuration
+from roundel_contracts.problems import Unavailable
 from roundel_service.model_slots import ModelSlots
 from roundel_store.database import Database
 from roundel_store.migrating import migrate
 
 
-def slots_of(database=None, **limits):
+def slots_of(database=None, lease_seconds=60, **limits):
     """With no bus, and perhaps no database: using either would fail."""
     configuration = Configuration(models={"m": {"provider": "scripted", **limits}})
     return ModelSlots(
-        SimpleNamespace(configuration=configuration, database=database, settings=SimpleNamespace(lease_seconds=60))
+        SimpleNamespace(
+            configuration=configuration, database=database, settings=SimpleNamespace(lease_seconds=lease_seconds)
+        )
     )
 
 
@@ -48,4 +53,32 @@ async def test_a_process_that_nobody_competes_with_fills_its_slots_again_with_no
 
     await asyncio.gather(*(call() for _ in range(200)))
     assert 2 <= len(statements) < 20
+    database.close()
+
+
+@pytest.mark.long
+async def test_a_process_that_cannot_renew_its_slots_begins_no_call_until_it_can(database_url):
+    database, refusals = Database(database_url), asyncio.Queue()
+    await database.open()
+    await migrate(database, {})
+
+    async def away(*statement):
+        refusals.put_nowait(statement)
+        raise Unavailable("Postgres is away.", "database_unavailable")
+
+    async def call():
+        async with slots.turn("m", "w", "run", 1, None):
+            return True
+
+    slots = slots_of(link := SimpleNamespace(rows=database.rows), lease_seconds=1, concurrency=3)
+    async with slots.turn("m", "w", "run", 1, None):
+        link.rows = away
+        for _ in range(6):  # They come at least a quarter of a second apart.
+            await refusals.get()
+        late = asyncio.create_task(call())
+        for _ in range(2):
+            await refusals.get()
+        assert not late.done()
+        link.rows = database.rows
+        assert await late
     database.close()

@@ -29,7 +29,7 @@ def shared(deploy_for_module):
     return deploy_for_module(
         "dev",
         files={"workflows/limited.py": WORKFLOW},
-        configuration={"models": {"default": script("First.", "Second.")}},
+        configuration={"models": {"default": script("First.", "Second.")}, "expose": {"definitions": ["exposed"]}},
         environment={"ROUNDEL_MAX_QUEUED_RUNS": "3"},
     )
 
@@ -133,6 +133,25 @@ def test_a_mistake_in_a_limit_is_named(roundel, limit, words):
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("thread", [None, "again"])
+def test_a_retry_joins_the_end_of_the_queue_even_that_of_a_run_cancelled_in_it(roundel, thread):
+    store(roundel, name := f"retried-{thread}", {"wait": "go"}, call("echo", value=1))
+    stopped = roundel.ended(roundel.client.runs.start(name, ANN, thread=thread).cancel())
+    holder = roundel.client.runs.start(name, ANN)
+    until(lambda: statuses(roundel, holder) == ["sleeping"])
+    retry = stopped.retry()
+    assert (retry.status, retry.queued_for.code) == ("queued", "concurrency_limit")
+    never_began = roundel.client.runs.start(name, ANN, thread=thread).cancel()
+    again, last = retry.cancel().retry(), never_began.retry()
+    assert last.queued_for.code == ("thread_busy" if thread else "concurrency_limit")
+    finish(roundel, holder)
+    begun(roundel, again)
+    assert statuses(roundel, last) == ["queued"]
+    finish(roundel, again)
+    finish(roundel, last)
+
+
+@pytest.mark.long
 def test_a_run_that_was_queued_replays_the_same(roundel):
     first, second = (roundel.client.runs.start("in_python", metadata={"tenant": "replayed"}) for _ in range(2))
     fork = first.fork(4)
@@ -143,7 +162,16 @@ def test_a_run_that_was_queued_replays_the_same(roundel):
 
 
 @pytest.mark.long
-def test_runs_that_schedules_triggers_and_hooks_start_are_queued_too(roundel):
+def test_runs_that_schedules_triggers_hooks_and_protocols_start_are_queued_too(roundel):
+    asking = {"model": "exposed", "messages": [{"role": "user", "content": "Hello"}]}
+    store(roundel, "exposed", limit={"limit": 1})
+    holder = roundel.client.runs.start("exposed")
+    with ThreadPoolExecutor(1) as pool:
+        answer = pool.submit(roundel.http.post, "/openai/v1/chat/completions", json=asking)
+        queued = until(lambda: next(roundel.client.runs.list(target="exposed", status="queued"), None))
+        for run in (holder, roundel.client.runs.get(queued.id)):
+            finish(roundel, run)
+        assert answer.result().json()["choices"][0]["message"]["content"] == "1"
     triggers = {
         "by_cron": {"cron": "* * * * * *"},
         "by_event": {"event": "schedule.fired"},

@@ -77,7 +77,7 @@ def view(run: Run) -> RunView:
 def _queued_for(run: Run) -> Failure | None:
     if run.progress.status != "queued":
         return None
-    if run.progress.queued_at and run.start.queue:
+    if run.progress.begun and run.start.queue:
         return Failure(code="concurrency_limit", message=f"{run.start.queue.rule} The run waits for its turn.")
     return Failure(code="thread_busy", message="The run waits for an earlier run of its thread to end.")
 

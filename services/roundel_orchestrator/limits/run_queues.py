@@ -12,10 +12,10 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.views import RunView
 from roundel_core.kernel import inputs
 from roundel_core.kernel.run import Run
-from roundel_core.timeline.replay import view
 from roundel_orchestrator.limits.queue_index import SQL, name_of
 from roundel_orchestrator.runs.cache import CachedRun
 from roundel_orchestrator.runs.host import RunHost
+from roundel_orchestrator.runs.long_decisions import small_view
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_service.runtime import Runtime
 from roundel_store.projections import Projection
@@ -41,16 +41,16 @@ class RunQueues:
             detail = f"{queue.rule} {most} runs are queued behind it (ROUNDEL_MAX_QUEUED_RUNS). Try again shortly."
             raise Refused(429, "overloaded", detail)
 
-    async def begin_if_due(self, id: str) -> RunView | None:
+    async def begin_if_due(self, queued: RunView) -> RunView | None:
         """So that a start which finds a slot free is answered as running. If this fails, a round begins the run."""
-        seen: list[RunView] = []
+        id, seen = queued.id, list[RunView | None]([queued])
         with suppress(Refused):
             epoch = self._runtime.log.epoch
             await self._index.catch_up()
             if (state := await self._runtime.database.value(SQL["place_of"], id)) != "waiting":
                 input = inputs.Admit() if state == "due" else inputs.Wake()  # A round may have been quicker.
-                await self._host.submit(id, input, epoch=epoch, look=lambda run: seen.append(view(run)))
-        return seen[0] if seen else None
+                await self._host.submit(id, input, epoch=epoch, look=lambda run: seen.append(small_view(run)))
+        return seen[-1]
 
     def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
         if run.start.queue and (run.ended or type(events[-1].data) is RunQueued):

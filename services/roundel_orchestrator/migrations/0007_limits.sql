@@ -19,7 +19,9 @@ CREATE TABLE roundel.run_reservations (
 );
 
 -- Whether the workspace has fewer than `most` active runs. If so, this one counts from now on.
-CREATE FUNCTION roundel.reserve_run(space text, id text, lease text, most integer) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION roundel.reserve_run(space text, id text, lease text, most integer) RETURNS boolean LANGUAGE plpgsql
+-- Planned each time, since a plan that was made for empty tables would read all of a workspace's runs.
+SET plan_cache_mode = force_custom_plan SET jit = off AS $$
 BEGIN
     PERFORM pg_advisory_xact_lock(1919907182, hashtext(space));
     DELETE FROM roundel.run_reservations it
@@ -29,8 +31,8 @@ BEGIN
             AND (expires_at < clock_timestamp() OR token NOT IN (SELECT token FROM roundel.leases))));
     IF (SELECT count(*) FROM (
             SELECT r.id FROM roundel.runs r WHERE status = 'running' AND workspace = space
-            UNION SELECT run FROM roundel.run_queues JOIN roundel.runs r ON r.id = run
-                  WHERE state = 'due' AND workspace = space
+            UNION SELECT run FROM roundel.run_queues
+                  WHERE state = 'due' AND (SELECT workspace FROM roundel.runs r WHERE r.id = run) = space
             UNION SELECT run FROM roundel.run_reservations WHERE workspace = space
         ) active (run) WHERE run <> reserve_run.id) >= most THEN
         RETURN false;

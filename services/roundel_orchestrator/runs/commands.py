@@ -121,7 +121,7 @@ class RunCommands:
             self._active.require_room_here(workspace, self._host.runs, self._starting)
             started = await self._commit(command, key, origin)
         if started.view and started.view.queued_for and started.view.queued_for.code == "concurrency_limit":
-            return Started(run=started.run, view=await self._queues.begin_if_due(started.run) or started.view)
+            return Started(run=started.run, view=await self._queues.begin_if_due(started.view))
         return started
 
     async def _commit(self, command: _Beginning, key: StreamKey | None, origin: _Origin) -> Started:
