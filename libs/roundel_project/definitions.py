@@ -20,6 +20,15 @@ FOLDERS = (
 )
 
 
+@dataclass(frozen=True)
+class WorkflowListing:
+    """A project's Python workflows, for a process that does not import them."""
+
+    documents: dict[str, tuple[str, int, Json]] = field(default_factory=dict)
+    """By name, each after its file and its line."""
+    findings: tuple[Finding, ...] = ()
+
+
 @dataclass
 class Definitions:
     sources: list[Source] = field(default_factory=list)

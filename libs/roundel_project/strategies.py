@@ -20,7 +20,7 @@ from roundel_core.strategies.wire import decision_from_json, decision_to_json
 from roundel_project.findings import Finding, Unreadable
 from roundel_project.pools import is_searched
 from roundel_project.sources import files_in, read_text
-from roundel_project.tools import IMPORT_SECONDS, import_file, make_importable
+from roundel_project.tools import IMPORT_SECONDS, Importer, import_file, make_importable
 
 _PACKAGE = "roundel_project_strategies"
 _WRAPPING = 4
@@ -62,10 +62,10 @@ class Strategies:
             return no_answer(name, scrub(f"{type(error).__name__}: {error}"))
 
 
-def load_strategies(project: Path, seconds: float = IMPORT_SECONDS) -> Strategies:
+def load_strategies(project: Path, seconds: float = IMPORT_SECONDS, importer: Importer = import_file) -> Strategies:
     """A file that fails to import, or hangs, is reported, and the others serve."""
     loaded = Strategies()
-    for place, found in (*_installed(), *_in_files(project.resolve(), seconds)):
+    for place, found in (*_installed(), *_in_files(project.resolve(), seconds, importer)):
         if isinstance(found, Finding):
             loaded.findings.append(found)
         elif (name := found.about.name) in BUILT_IN or loaded.own.setdefault(name, found) is not found:
@@ -96,7 +96,7 @@ def _installed() -> Iterator[tuple[str, Strategy | Finding]]:
         yield place, found
 
 
-def _in_files(project: Path, seconds: float) -> Iterator[tuple[str, Strategy | Finding]]:
+def _in_files(project: Path, seconds: float, importer: Importer) -> Iterator[tuple[str, Strategy | Finding]]:
     if files := files_in(project, "strategies", (".py",)):
         make_importable(project, [*files_in(project, "tools", (".py",)), *files], afresh=files)
         if hidden := list(_hidden_imports(project, files)):
@@ -104,7 +104,7 @@ def _in_files(project: Path, seconds: float) -> Iterator[tuple[str, Strategy | F
             return
     for file in filter(is_searched, files):
         place = file.relative_to(project).as_posix()
-        module = import_file(file, place, seconds, None, _PACKAGE)
+        module = importer(file, place, seconds, None, _PACKAGE)
         if isinstance(module, Finding):
             yield place, module
             continue

@@ -3,7 +3,7 @@
 import linecache
 import sys
 import traceback
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, wait
 from copy import copy
 from importlib.machinery import PathFinder
@@ -23,12 +23,21 @@ from roundel_project.pools import is_searched, tool_files
 from roundel_project.sources import read_text
 
 IMPORT_SECONDS = 30.0
+IMPORT_THREAD = "roundel-import"
 
 _PACKAGE = "roundel_project_tools"
+_BUILT_IN = "roundel_tools."
+
+Importer = Callable[[Path, str, float, Pool | None, str], ModuleType | Finding]
+"""`import_file`, or something that calls it."""
 
 
 class Lacking(Finding):
     """A pool's file needs a package or a secret that may be only where the pool runs."""
+
+
+class StillImporting(Finding):
+    """A file's import has not ended in time."""
 
 
 class _Fence:
@@ -50,11 +59,20 @@ _IMPORTABLE: dict[Path, list[str]] = {}
 """The project that was loaded last, with the folders that were put on the import path for it."""
 
 
+def installed_tools(*, built_in: bool) -> dict[str, Tool[..., Any]]:
+    """Roundel's own, or those of other packages."""
+    entries = entry_points(group=Group.TOOLS)
+    return {entry.name: entry.load() for entry in entries if entry.module.startswith(_BUILT_IN) == built_in}
+
+
 def load_tools(
     project: Path,
     seconds: float = IMPORT_SECONDS,
     pools: Mapping[str, Pool] | None = None,
     served: Collection[str] | None = None,
+    importer: Importer | None = None,
+    *,
+    built_in: bool = True,
 ) -> tuple[dict[str, Tool[..., Any]], list[Finding]]:
     """Those of the `served` pools, or of all. A project's tool replaces a built-in.
 
@@ -62,8 +80,8 @@ def load_tools(
     """
     project, pools = project.resolve(), pools or {}
     served = (DEFAULT_POOL, *pools) if served is None else served
-    installed = entry_points(group=Group.TOOLS) if DEFAULT_POOL in served else ()
-    tools = {entry.name: entry.load() for entry in installed}
+    tools = installed_tools(built_in=True) if built_in and DEFAULT_POOL in served else {}
+    tools |= installed_tools(built_in=False) if DEFAULT_POOL in served else {}
     findings: list[Finding] = []
     firsts: dict[str, tuple[str, Tool[..., Any]]] = {}
     methods: dict[str, Finding] = {}
@@ -76,7 +94,7 @@ def load_tools(
             continue
         name = file.relative_to(project).as_posix()
         _bar_all_but((pool,), files)
-        module = import_file(file, name, seconds, pools.get(pool))
+        module = (importer or import_file)(file, name, seconds, pools.get(pool), _PACKAGE)
         if isinstance(module, Finding):
             findings.append(module)
             continue
@@ -85,6 +103,8 @@ def load_tools(
             origin = Path(code_of(tool).co_filename)
             if files.get(origin, pool) != pool and is_searched(origin):
                 continue  # It is served with its own file.
+            if pool == DEFAULT_POOL and tool.function.__module__.startswith(_BUILT_IN):
+                continue
             first_pool, first = firsts.setdefault(key := tool.spec.name, (pool, tool))
             if first_pool == pool and is_same_tool(first, tool):
                 tools[key] = in_pool(tool, pool)
@@ -134,9 +154,7 @@ def make_importable(project: Path, files: list[Path], afresh: list[Path]) -> Non
             del sys.modules[name]
 
 
-def import_file(
-    file: Path, name: str, seconds: float, pool: Pool | None, package: str = _PACKAGE
-) -> ModuleType | Finding:
+def import_file(file: Path, name: str, seconds: float, pool: Pool | None, package: str) -> ModuleType | Finding:
     """In a thread that can be left behind, since nothing can stop it."""
     outcome: Future[ModuleType | Finding] = Future()
 
@@ -147,7 +165,7 @@ def import_file(
             kind = Lacking if pool and _is_a_lack(error, pool) else Finding
             outcome.set_result(kind(name, _line(error, file), "", _explain(error)))
 
-    thread = Thread(target=run, name="roundel-import", daemon=True)
+    thread = Thread(target=run, name=IMPORT_THREAD, daemon=True)
     thread.start()
     if wait([outcome], seconds).done:
         return outcome.result()
@@ -155,8 +173,12 @@ def import_file(
     lines = [
         line for each, line in (traceback.walk_stack(frame) if frame else ()) if each.f_code.co_filename == str(file)
     ]
+    return still_importing(name, next(iter(lines), 1), seconds)
+
+
+def still_importing(name: str, line: int, seconds: float) -> StillImporting:
     message = f"This file was still being imported after {seconds:g} s (ROUNDEL_IMPORT_SECONDS)."
-    return Finding(name, next(iter(lines), 1), "", f"{message} Move what is slow into the tools that need it.")
+    return StillImporting(name, line, "", f"{message} Move what is slow into the tools that need it.")
 
 
 def _execute(file: Path, package: str) -> ModuleType:

@@ -2,8 +2,9 @@
 
 import ast
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,11 @@ from roundel.workflows import Workflow
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import PYTHON
 from roundel_contracts.pools import DEFAULT_POOL, Pool
-from roundel_project.definitions import Definitions
+from roundel_project.definitions import Definitions, WorkflowListing
 from roundel_project.findings import Finding, Unreadable
 from roundel_project.pools import is_searched
 from roundel_project.sources import Source, files_in, read_text
-from roundel_project.tools import IMPORT_SECONDS, Lacking, import_file, make_importable
+from roundel_project.tools import IMPORT_SECONDS, Importer, Lacking, import_file, make_importable
 from roundel_project.yaml_reading import Document
 
 _PACKAGE = "roundel_project_workflows"
@@ -28,7 +29,10 @@ def workflow_files(project: Path) -> list[Path]:
 
 
 def load_workflows(
-    project: Path, seconds: float = IMPORT_SECONDS, served: Collection[str] | None = None
+    project: Path,
+    seconds: float = IMPORT_SECONDS,
+    served: Collection[str] | None = None,
+    importer: Importer = import_file,
 ) -> tuple[dict[str, Workflow[Any, Any]], list[Finding]]:
     """Those of the `served` pools, or of all. Only the files that mark one of theirs are imported."""
     project = project.resolve()
@@ -44,7 +48,7 @@ def load_workflows(
         )
         if served is not None and pools.isdisjoint(served):
             continue
-        module = import_file(file, name, seconds, None if DEFAULT_POOL in pools else Pool(), _PACKAGE)
+        module = importer(file, name, seconds, None if DEFAULT_POOL in pools else Pool(), _PACKAGE)
         if isinstance(module, Finding):
             findings.append(module)
             continue
@@ -61,11 +65,24 @@ def add_workflows(found: Definitions, project: Path, seconds: float = IMPORT_SEC
     """Add the Python workflows to a project's definitions. One that only its pool can import has no schemas."""
     project = project.resolve()
     workflows, findings = load_workflows(project, seconds)
+    add_listed(found, project, list_workflows(project, workflows, findings))
+    return workflows
+
+
+def list_workflows(
+    project: Path, workflows: Mapping[str, Workflow[Any, Any]], findings: Iterable[Finding]
+) -> WorkflowListing:
+    documents = {}
     for each in workflows.values():
         file, line = Path(_place(each)[0]), _place(each)[1]
         name = file.relative_to(project).as_posix() if file.is_relative_to(project) else file.name
-        found.sources.append(Source(name, Document(each.document(name), {(): line})))
-    for finding in findings:
+        documents[each.name] = name, line, each.document(name)
+    return WorkflowListing(documents, tuple(findings))
+
+
+def add_listed(found: Definitions, project: Path, listing: WorkflowListing) -> None:
+    found.sources += (Source(file, Document(deepcopy(it), {(): line})) for file, line, it in listing.documents.values())
+    for finding in listing.findings:
         if not isinstance(finding, Lacking):
             found.errors.append(finding)
             continue
@@ -85,7 +102,6 @@ def add_workflows(found: Definitions, project: Path, seconds: float = IMPORT_SEC
                 found.errors.append(Finding(finding.file, line, "", message))
                 continue
             found.sources.append(Source(finding.file, Document(document, {(): line})))
-    return workflows
 
 
 def tools_of_agents(workflows: Iterable[Workflow[Any, Any]]) -> tuple[dict[str, ToolSpec], set[str]]:

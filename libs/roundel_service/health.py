@@ -55,6 +55,8 @@ class Front:
     async def _require_ready(self) -> None:
         if self._runtime.draining.is_set():
             raise Unavailable("The service is shutting down.", "draining")
+        for fault in self._runtime.faults.values():
+            raise Unavailable(fault)
         self._runtime.bus.require()
         try:
             await asyncio.wait_for(self._runtime.log.head(), _PROBE_SECONDS)

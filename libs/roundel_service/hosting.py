@@ -54,6 +54,8 @@ def host(
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):  # Each event stream holds a socket.
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+    for service in services:
+        service.prepare()
     with suppress(asyncio.CancelledError):
         uvloop.run(_host(services, settings, configuration, listener, alongside))
 

@@ -21,6 +21,7 @@ from roundel_contracts.events import Event, Payload
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.records import Head
 from roundel_contracts.scrubbing import Scrubber
+from roundel_project.definitions import WorkflowListing
 from roundel_service.attachments import Attachments
 from roundel_service.clock import Timekeeper
 from roundel_service.clock import now as now
@@ -59,6 +60,10 @@ class Runtime:
         self.started = asyncio.Event()
         """Set once the process is ready. Triggers wait for it, so `roundel dev` can first retire those with no file."""
         self.draining = asyncio.Event()
+        self.faults: dict[str, str] = {}
+        """By service: why it cannot work now. The process is not ready while there is any."""
+        self.workflows = WorkflowListing()
+        """The Python workflows that the tools service has found, for `roundel dev` to store."""
         self._withheld: list[str] = []
         self.database = Database(
             settings.database_url.get_secret_value(),

@@ -29,6 +29,8 @@ class Service:
     """Settings that it cannot do without, besides the two servers."""
     projections: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The tables of each of its projections that can be emptied, and filled again from the log."""
+    prepare: Callable[[], None] = lambda: None
+    """Called before the process has an event loop, a thread or a connection."""
 
 
 def service_names() -> list[str]:

@@ -120,6 +120,8 @@ class Settings(Limits):
     """How long one is kept warm after its last call."""
     tool_slots: PositiveInt = 100
     """Tool calls that one worker executes at once."""
+    tool_memory_mb: Annotated[int, Field(ge=16)] = 4096
+    """By how much a process that runs users' code may grow."""
     tool_seconds: Seconds = 120
     """How long one tool call may take, unless its tool says otherwise."""
     resource_seconds: Seconds = 300

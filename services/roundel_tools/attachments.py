@@ -31,7 +31,7 @@ async def load_arguments(runtime: Runtime, invocation: ToolInvocation) -> None:
     """Give the invocation the `data:` URL for each reference in its arguments that stands as a URL does."""
     call, references = invocation.call, _references_in(invocation.call.arguments)
     whole = bare_urls_in(call.arguments)
-    if invocation.tool is None or invocation.tool.spec.in_run or not references:
+    if not references or (invocation.tool.spec.in_run if invocation.tool else not call.in_code):
         return
     try:
         most = runtime.settings.max_result_bytes

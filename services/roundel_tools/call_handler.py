@@ -6,7 +6,6 @@ from math import inf
 
 from prometheus_client import Counter, Gauge
 
-from roundel.workflows.steps import OwnRequest, OwnTool
 from roundel_bus.wire import Message
 from roundel_bus.work import Job
 from roundel_contracts.requests import CallsCancelled, RevokeCall, Revoked
@@ -23,9 +22,11 @@ from roundel_tools.executor import TooLate
 from roundel_tools.grants import Grants
 from roundel_tools.invocation import ToolInvocation
 from roundel_tools.plugins import PluginChanged, PluginTools
+from roundel_tools.processes.remote_invocation import LATE_SECONDS, RemoteInvocation, RemoteTool
+from roundel_tools.processes.server import NeedsHistory
+from roundel_tools.processes.workflows import WorkflowProcesses
 from roundel_tools.registry import ToolRegistry
 from roundel_tools.resource_locks import ResourceLocks
-from roundel_tools.workflow_host import WorkflowHost
 
 MAX_DELIVERIES = 8
 """A call that has been handed out this often is taken to be what kills its workers."""
@@ -33,7 +34,6 @@ MAX_DELIVERIES = 8
 _MAX_CANCELLED = 10_000
 _MAX_STARTS = 5
 _POLL_SECONDS = 0.5
-_LATE_SECONDS = 3600
 
 _IN_HAND = Gauge("roundel_tool_calls_in_hand", "Requests that this worker has taken and not yet answered")
 _COUNTER = Counter("roundel_tool_answers", "Answers that this worker gave", ["answer"])
@@ -50,7 +50,7 @@ class CallHandler:
         claims: Claims,
         locks: ResourceLocks,
         grants: Grants,
-        workflows: WorkflowHost,
+        workflows: WorkflowProcesses,
     ) -> None:
         self.overdue_writes = Tasks()
         """Wait for writes that have outrun their time."""
@@ -83,44 +83,49 @@ class CallHandler:
             while key in self._in_hand:
                 await asyncio.sleep(_POLL_SECONDS)
             return None
-        invocation = self._in_hand[key] = ToolInvocation(call, self._registry.config_for(call.tool))
+        invocation = self._in_hand[key] = self._invocation(call)
         try:
             if job.deliveries > 2:  # Calls that die together come back together. Let the innocent ones finish.
                 await asyncio.sleep(random.random())
             while call.epoch >= self._runtime.log.epoch:
-                if call.in_code:
-                    found = await self._workflows.find_own(call.in_code)
-                    if found is None or isinstance(found, OwnRequest):
-                        return None  # It is sent again, with the whole history.
-                    own = found if isinstance(found, OwnTool) else found.mistake
-                    invocation = self._in_hand[key] = own_tools.invocation_of(call, own, self._registry.config_for(""))
-                elif call.plugin:
+                if call.plugin:
                     if job.deliveries == 1 and (answer := await self._read_with_cached_tool(call)):
                         await self._deliver(call, answer, job.queued_at)
                         return answer
                     invocation = self._in_hand[key] = await self._plugins.invocation(
                         call, self._registry.config_for("")
                     )
-                if answer := await self._answer(invocation, job):
+                answer = await self._answer(invocation, job)
+                invocation.release()
+                if answer:
                     await self._deliver(call, answer, job.queued_at)
                     return answer
                 await asyncio.sleep(_POLL_SECONDS)  # A live worker holds the claim. Stand by in case it dies.
-                invocation = self._in_hand[key] = ToolInvocation(call, self._registry.config_for(call.tool))
+                invocation = self._in_hand[key] = self._invocation(call)
+        except NeedsHistory:
+            return None  # It is sent again, with the whole history.
         finally:
-            del self._in_hand[key]
+            self._in_hand.pop(key).release()
         return None
+
+    def _invocation(self, call: CallTool) -> ToolInvocation:
+        config = self._registry.config_for("" if call.in_code else call.tool)
+        if call.in_code or isinstance(config.tools.get(call.tool), RemoteTool):
+            return RemoteInvocation(call, config, self._registry.processes, self._workflows)
+        return ToolInvocation(call, config)
 
     async def find(self, query: FindCall) -> CallFound:
         return CallFound(in_hand=(query.effect, query.request_seq) in self._in_hand)
 
     async def revoke(self, command: RevokeCall) -> Revoked:
         call, config = command.call, self._registry.config_for(command.call.tool)
-        invocation = own_tools.invocation_of(call, None, config) if call.in_code else ToolInvocation(call, config)
-        await load_arguments(self._runtime, invocation)
-        invocation.admit(())
-        invocation.stages.clear()
+        invocation = own_tools.invocation_of(call, None, config) if call.in_code else self._invocation(call)
         refusal = invocation.fail("check_cancel", "cancelled", "The call was stopped before it began.")
-        return Revoked(answer=await self._claimed(invocation, _RESTORED if invocation.doubtful else refusal))
+        try:
+            early = _RESTORED if invocation.doubtful else refusal
+            return Revoked(answer=await self._claimed(invocation, early, checked=False))
+        finally:
+            invocation.release()
 
     def take_cancellation(self, message: Message) -> None:
         """A read is stopped. A write is only told, since stopping it midway would leave its outcome unknown."""
@@ -130,24 +135,23 @@ class CallHandler:
             del self._cancelled[next(iter(self._cancelled))]
         for invocation in self._in_hand.values():
             if invocation.call.effect in effects:
-                invocation.context.cancelled = True
-                if invocation.execution and invocation.call.pinned_effect == "read":
-                    invocation.execution.cancel()
+                invocation.tell_to_stop(outran=False, at_once=invocation.call.pinned_effect == "read")
 
     async def _answer(self, invocation: ToolInvocation, job: Job) -> Answer | None:
         call = invocation.call
         if names_attachments(call):
             await load_arguments(self._runtime, invocation)
-        early = invocation.admit(self._cancelled)
+        runs_at_once = call.pinned_effect == "read" and job.deliveries <= MAX_DELIVERIES
+        early = await (invocation.read if runs_at_once else invocation.check)(self._cancelled)
         if isinstance(early, NeedsApproval):
             early = await self._before_asking(invocation, early)
         if early is None and job.deliveries > MAX_DELIVERIES:
             early = invocation.fail("execute", "worker_lost", f"Workers died {MAX_DELIVERIES} times on this call.")
         if call.check_only or call.pinned_effect == "read":
-            answer = early or (invocation.result() if await invocation.execute() else self._timed_out(invocation))
+            answer = early or (invocation.result() if await invocation.execute() else invocation.timed_out())
             return await store_result(self._runtime, invocation, answer)
         early = early or (_RESTORED.model_copy(update={"policy": invocation.policy}) if invocation.doubtful else None)
-        if early or not (invocation.tool and invocation.tool.resource):
+        if early or not invocation.has_resource:
             return await self._claimed(invocation, early)
         try:
             return await self._claimed(invocation, await self._locks.take(invocation, job))
@@ -161,7 +165,7 @@ class CallHandler:
             return None
         self._in_hand[call.effect, call.request_seq] = invocation
         if not await invocation.execute():
-            return self._timed_out(invocation)
+            return invocation.timed_out()
         return (
             None
             if invocation.execution and isinstance(invocation.execution.error, PluginChanged)
@@ -174,9 +178,9 @@ class CallHandler:
         if invocation.grant is None:
             return question.model_copy(update={"preview": await invocation.preview()})
         invocation.stages.clear()
-        return invocation.admit(self._cancelled)
+        return await invocation.check(self._cancelled)
 
-    async def _claimed(self, invocation: ToolInvocation, early: Answer | None) -> Answer | None:
+    async def _claimed(self, invocation: ToolInvocation, early: Answer | None, checked: bool = True) -> Answer | None:
         """With `early`, that is the answer unless an execution has begun. None while another worker is at it."""
         with self._claims.attempt(invocation.call) as claim:
             await self._claims.take(claim, early)
@@ -184,6 +188,9 @@ class CallHandler:
                 return claim.answer
             answer = early
             if claim.inherited and (early or not invocation.repeatable):
+                if not checked:  # The hook needs its arguments, and a reviewer its policy.
+                    await load_arguments(self._runtime, invocation)
+                    await invocation.check(())
                 found = not invocation.doubtful and await invocation.reconcile()
                 # "Not done" lets it run under its own key. It cannot make it "never ran": its worker may yet thaw.
                 if found is not True or early:
@@ -198,7 +205,7 @@ class CallHandler:
         repeated = False
         for _ in range(_MAX_STARTS):
             if not await invocation.execute(min(claim.start_by, invocation.hold.start_by if invocation.hold else inf)):
-                return self._timed_out(invocation) if invocation.repeatable else await self._outran(invocation)
+                return invocation.timed_out() if invocation.repeatable else await self._outran(invocation)
             assert invocation.execution
             if type(invocation.execution.error) is not TooLate:
                 if not isinstance(answer := invocation.result(), OutcomeUnknown):
@@ -214,15 +221,8 @@ class CallHandler:
                 return lost
         return invocation.result()
 
-    def _timed_out(self, invocation: ToolInvocation) -> Answer:
-        assert invocation.execution
-        invocation.execution.cancel()
-        return invocation.fail("execute", "tool_timeout", invocation.too_long, retryable=True)
-
     async def _outran(self, invocation: ToolInvocation) -> Answer:
         """It is still running, so the hook's "not done" proves nothing. Its result counts whenever it comes."""
-        assert invocation.execution
-        invocation.execution.forbid()
         if isinstance(found := await invocation.reconcile(), Returned):
             return found
         self.overdue_writes.start(self._await_late(invocation))
@@ -230,7 +230,7 @@ class CallHandler:
 
     async def _await_late(self, invocation: ToolInvocation) -> None:
         assert invocation.execution
-        if await invocation.execution.wait(_LATE_SECONDS):
+        if await invocation.execution.wait(LATE_SECONDS):
             await self._deliver(invocation.call, await self._settle(invocation, invocation.result()))
 
     async def _settle(self, invocation: ToolInvocation, answer: Answer) -> Answer:

@@ -37,6 +37,13 @@ class ToolEnvironment:
         self._secrets = configuration.secrets
         self._private = self._private_places()
 
+    @classmethod
+    def of_pool(
+        cls, settings: Settings, configuration: Configuration, pool: str | None, asker: Asker | None = None
+    ) -> "ToolEnvironment":
+        own = configuration.pools[pool].secrets if pool in configuration.pools else ()
+        return cls(settings, configuration.model_copy(update={"secrets": (*configuration.shared_secrets, *own)}), asker)
+
     def secret(self, name: str) -> str:
         if name not in self._secrets:
             raise ToolError(f"The secret {name} is not listed under `secrets` in roundel.yaml, or is another pool's.")

@@ -1,6 +1,7 @@
 """The event loop of the async tools, and spares for while a tool blocks it."""
 
 import asyncio
+from collections.abc import Callable
 from threading import Thread
 
 import structlog
@@ -16,7 +17,8 @@ logger = structlog.get_logger()
 class EventLoops:
     """The event loops on which async tools run. Call its methods only from the service's own loop."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_spent: Callable[[], None] | None = None) -> None:
+        self._on_spent = on_spent
         self._all: list[asyncio.AbstractEventLoop] = []
         self._blocked: set[asyncio.AbstractEventLoop] = set()
         self._checking = self._closed = False
@@ -54,6 +56,8 @@ class EventLoops:
             self.current = free[0]
         elif len(self._all) < MAX_LOOPS:
             self.current = self._add()
+        if self._on_spent and len(self._blocked) >= MAX_LOOPS - 1:
+            self._on_spent()
 
     def _add(self) -> asyncio.AbstractEventLoop:
         self._all.append(loop := uvloop.new_event_loop())

@@ -1,17 +1,23 @@
-"""Runs users' functions away from the service's own loop, so that one that blocks holds up no heartbeat."""
+"""Runs tools' functions away from the service's own loop, so that one that blocks holds up no heartbeat."""
 
 import asyncio
+import ctypes
 import inspect
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context, copy_context
-from threading import Semaphore
+from functools import cached_property
+from threading import Lock, get_ident
 from time import monotonic
 from typing import Any
 
 import structlog
 
 from roundel_tools.event_loops import EventLoops
+
+_GRACE_SECONDS = 2
+_LATER = object()
+"""In place of the result of a function that gave a coroutine."""
 
 logger = structlog.get_logger()
 
@@ -24,19 +30,26 @@ class TooLate(NotStarted):
     """The start-by time had passed."""
 
 
-class Execution:
-    """One call of a function. Whatever it raises is kept as `error`, `SystemExit` too, and stops no loop."""
+class Exited(BaseException):
+    """Is raised by `os._exit` in a process that must live on. Its text completes "The process …"."""
 
-    def __init__(self, function: Callable[..., Any], arguments: dict[str, Any], start_by: float) -> None:
+
+class Interrupted(BaseException):
+    """Is raised in Python code that has run on after its time."""
+
+
+class Execution:
+    """Work that is under way. Whatever it raises is kept as `error`, `SystemExit` too, and stops no loop."""
+
+    def __init__(self) -> None:
         self.ended = False
+        self.stopped = False
+        """True once it is really no longer running, which `cancel` does not wait for."""
         self.result: Any = None
         self.error: BaseException | None = None
-        self._function, self._arguments, self._start_by = function, arguments, start_by
         self._home = asyncio.get_running_loop()
         self._waiter: asyncio.Future[None] | None = None
-        self._task: asyncio.Task[None] | None = None
-        self._stopped = False
-        self._on_stop: Callable[[], None] | None = None
+        self._on_stop: list[Callable[[], None]] = []
 
     async def wait(self, seconds: float) -> bool:
         """Whether it has ended within so many seconds."""
@@ -48,55 +61,23 @@ class Execution:
         return self.ended
 
     def once_stopped(self, callback: Callable[[], None]) -> None:
-        """When the function is really no longer running, which `cancel` does not wait for."""
-        self._on_stop = callback
-        if self._stopped:
+        if self.stopped:
             callback()
+        else:
+            self._on_stop.append(callback)
 
     def forbid(self) -> None:
         """If it has not begun, it will not."""
-        self._start_by = 0
-
-    def refuse(self, why: str) -> None:
-        self._stop(None, NotStarted(why))
 
     def cancel(self) -> None:
-        """It counts as ended. An async function is cancelled; a sync one runs on, unheard."""
-        self.forbid()
-        if self._task:
-            self._task.get_loop().call_soon_threadsafe(self._task.cancel)
+        """It counts as ended."""
         self._end(None, asyncio.CancelledError())
 
-    def run_here(self, loop: asyncio.AbstractEventLoop) -> None:
-        try:
-            result, error = self._call(), None
-            if inspect.iscoroutine(result):  # From an async function behind a sync decorator.
-                loop.call_soon_threadsafe(self.run_as_task, result)
-                return
-        except BaseException as raised:
-            result, error = None, raised
-        self._home.call_soon_threadsafe(self._stop, result, error)
-
-    def run_as_task(self, coroutine: Coroutine[Any, Any, Any] | None = None) -> None:
-        self._task = asyncio.create_task(self._await(coroutine))
-
-    async def _await(self, coroutine: Coroutine[Any, Any, Any] | None) -> None:
-        try:
-            result, error = await (coroutine or self._call()), None
-        except BaseException as raised:
-            result, error = None, raised
-        self._home.call_soon_threadsafe(self._stop, result, error)
-
-    def _call(self) -> Any:
-        if monotonic() > self._start_by:
-            raise TooLate("The worker was too busy to begin the call in time.")
-        return self._function(**self._arguments)
-
-    def _stop(self, result: Any, error: BaseException | None) -> None:
-        self._stopped = True
+    def stop(self, result: Any, error: BaseException | None) -> None:
+        self.stopped = True
         self._end(result, error)
-        if self._on_stop:
-            self._on_stop()
+        while self._on_stop:
+            self._on_stop.pop()()
 
     def _end(self, result: Any, error: BaseException | None) -> None:
         if not self.ended:
@@ -108,35 +89,118 @@ class Execution:
             self._waiter.set_result(None)
 
 
+class _FunctionCall(Execution):
+    def __init__(self, function: Callable[..., Any], arguments: dict[str, Any], start_by: float, stop: bool) -> None:
+        super().__init__()
+        self._function, self._arguments, self._start_by, self._interrupts = function, arguments, start_by, stop
+        self._task: asyncio.Task[None] | None = None
+        self._thread = 0
+        self._guard = Lock()
+
+    def forbid(self) -> None:
+        self._start_by = 0
+
+    def cancel(self) -> None:
+        """An async function is cancelled. A sync one runs on, unheard."""
+        self.forbid()
+        if self._task:
+            self._task.get_loop().call_soon_threadsafe(self._task.cancel)
+        if self._interrupts:
+            self._home.call_later(_GRACE_SECONDS, self._interrupt)
+        super().cancel()
+
+    def run_here(self, executor: "ToolExecutor") -> None:
+        try:
+            try:
+                self._thread = get_ident()
+                result, error = self._call(), None
+            finally:
+                with self._guard:
+                    self._thread = 0
+            if inspect.iscoroutine(result):  # From an async function behind a sync decorator.
+                self._home.call_soon_threadsafe(executor.run_async, self, result)
+                result = _LATER
+        except BaseException as raised:
+            result, error = None, raised
+        self._home.call_soon_threadsafe(executor.thread_ended, self, result, error)
+
+    def run_as_task(self, coroutine: Coroutine[Any, Any, Any] | None) -> None:
+        self._task = asyncio.create_task(self._await(coroutine))
+
+    async def _await(self, coroutine: Coroutine[Any, Any, Any] | None) -> None:
+        try:
+            self._thread = get_ident()
+            result, error = await (coroutine or self._call()), None
+        except BaseException as raised:
+            result, error = None, raised
+        self._thread = 0
+        if asyncio.get_running_loop() is self._home:
+            self.stop(result, error)
+        else:
+            self._home.call_soon_threadsafe(self.stop, result, error)
+
+    def _call(self) -> Any:
+        if monotonic() > self._start_by:
+            raise TooLate("The worker was too busy to begin the call in time.")
+        return self._function(**self._arguments)
+
+    def _interrupt(self) -> None:
+        """An endless loop would slow all else in its process, or block the other async functions."""
+        with self._guard:
+            if self._thread and (not self._task or asyncio.current_task(self._task.get_loop()) is self._task):
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._thread), ctypes.py_object(Interrupted))
+
+
 class ToolExecutor:
     """Each sync function gets a thread. Async ones share a loop of their own."""
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, on_spent: Callable[[], None] | None = None) -> None:
+        """`on_spent` is for a process that can be replaced. It is called while some threads and a loop are left."""
+        self.runs_async_here = False
+        """True to run async functions on the caller's own loop, which is quicker."""
         self._threads = ThreadPoolExecutor(threads, "roundel-tool")
-        self._free = Semaphore(threads)
-        self._due: list[tuple[Execution, Context]] = []
-        self.loops = EventLoops()
+        self._most, self._busy = threads, 0
+        self._on_spent = on_spent
+        self._due: list[tuple[_FunctionCall, Coroutine[Any, Any, Any] | None, Context]] = []
+
+    @cached_property
+    def loops(self) -> EventLoops:
+        return EventLoops(self._on_spent)
 
     def start(self, function: Callable[..., Any], arguments: dict[str, Any], start_by: float) -> Execution:
         """`start_by` is on the monotonic clock, and is checked in the function's own thread, just before the call."""
-        execution = Execution(function, arguments, start_by)
+        execution = _FunctionCall(function, arguments, start_by, self._on_spent is not None)
         if inspect.iscoroutinefunction(function):
-            if not self._due:
-                asyncio.get_running_loop().call_soon(self._hand_over)
-            self._due.append((execution, copy_context()))
-        elif self._free.acquire(blocking=False):
-            submitted = self._threads.submit(copy_context().run, execution.run_here, self.loops.current)
-            submitted.add_done_callback(lambda _: self._free.release())
+            self.run_async(execution, None)
+        elif self._busy < self._most:
+            self._busy += 1
+            self._threads.submit(copy_context().run, execution.run_here, self)
+            if self._on_spent and self._busy > self._most * 2 // 3:
+                self._on_spent()
         else:
             logger.error("threads_exhausted")
-            execution.refuse("Tools that never returned hold all the worker's threads. Mend them, and restart it.")
+            execution.stop(None, NotStarted("Functions that have not returned hold all the threads of its process."))
         return execution
+
+    def run_async(self, execution: _FunctionCall, coroutine: Coroutine[Any, Any, Any] | None) -> None:
+        if self.runs_async_here:
+            execution.run_as_task(coroutine)
+            return
+        if not self._due:
+            asyncio.get_running_loop().call_soon(self._hand_over)
+        self._due.append((execution, coroutine, copy_context()))
+
+    def thread_ended(self, execution: Execution, result: Any, error: BaseException | None) -> None:
+        self._busy -= 1
+        if result is not _LATER:
+            execution.stop(result, error)
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        if "loops" in vars(self):
+            self.loops.close()
 
     def _hand_over(self) -> None:
         """All that fell due in one turn of the service's loop, so that the other thread wakes once for them."""
         due, self._due = self._due, []
-        self.loops.current.call_soon_threadsafe(lambda: [context.run(each.run_as_task) for each, context in due])
-
-    def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
-        self.loops.close()
+        self.loops.current.call_soon_threadsafe(lambda: [context.run(it.run_as_task, own) for it, own, context in due])

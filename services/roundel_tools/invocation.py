@@ -48,10 +48,11 @@ from roundel_tools.identity import identity_of
 from roundel_tools.permissions import judge
 from roundel_tools.resource_leases import ResourceLease
 
+PREVIEW_SECONDS = 5
+
 _MESSAGE_CHARS = 4000
 _TRACE_CHARS = 20_000
 _PREVIEW_CHARS = 50_000
-_PREVIEW_SECONDS = 5
 
 logger = structlog.get_logger()
 
@@ -113,6 +114,10 @@ class ToolInvocation:
         return self.call.doubtful and not self.repeatable
 
     @property
+    def has_resource(self) -> bool:
+        return bool(self.tool and self.tool.resource)
+
+    @property
     def seconds(self) -> float:
         return (self.tool and self.tool.timeout_seconds) or self._config.settings.tool_seconds
 
@@ -125,12 +130,20 @@ class ToolInvocation:
         """The four stages before execution. None means that the call may run."""
         return self._discover() or self._validate() or self._authorize() or self._check_cancel(cancelled)
 
+    async def check(self, cancelled: Container[str]) -> Answer | None:
+        """As `admit`, wherever the tool is."""
+        return self.admit(cancelled)
+
+    async def read(self, cancelled: Container[str]) -> Answer:
+        """All the stages of a read."""
+        return self.admit(cancelled) or (self.result() if await self.execute() else self.timed_out())
+
     async def preview(self) -> str | None:
         """What the tool shows a reviewer. That it cannot is no reason not to ask."""
         if self.tool is None or self.tool.previewer is None:
             return None
         making = self._start(*self.tool.previewer, inf)
-        if not await making.wait(_PREVIEW_SECONDS):
+        if not await making.wait(PREVIEW_SECONDS):
             making.cancel()
             return "No preview: it took too long."
         text = f"No preview: {results.message_of(making.error)}" if making.error else making.result
@@ -155,15 +168,32 @@ class ToolInvocation:
 
     async def execute(self, start_by: float = inf) -> bool:
         """Whether the function ended in time, or was cancelled. If not, it is told to stop, and may end yet."""
+        if not (ended := await self.begin(start_by).wait(self.seconds)):
+            self.tell_to_stop(outran=True, at_once=False)
+        return ended
+
+    def begin(self, start_by: float) -> Execution:
         assert self.tool
         self._mark = perf_counter()
         self.execution = self._start(self.tool.function, self.tool.context_parameter, start_by)
-        ended = await self.execution.wait(self.seconds)
-        if not ended:
-            self.context.cancelled = True
+        return self.execution
+
+    def tell_to_stop(self, *, outran: bool, at_once: bool) -> None:
+        """With `at_once`, the execution counts as ended, and an async function is cancelled."""
+        self.context.cancelled = True
+        if self.tool and self.execution and outran:
+            self.execution.forbid()
             self.tool.outran(self.context)
             self._config.executor.loops.check()
-        return ended
+        if self.execution and at_once:
+            self.execution.cancel()
+
+    def timed_out(self) -> Answer:
+        self.tell_to_stop(outran=False, at_once=True)
+        return self.fail("execute", "tool_timeout", self.too_long, retryable=True)
+
+    def release(self) -> None:
+        """Give up the process that the call has, if any. It is given one again if it needs one."""
 
     def result(self) -> Answer:
         """The answer for an execution that has ended."""

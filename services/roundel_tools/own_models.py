@@ -1,6 +1,7 @@
 """Makes the model requests of `durable` agents, with their own model objects, and streams their text."""
 
 import asyncio
+from collections.abc import Callable
 from math import inf
 
 from roundel.workflows.steps import OwnRequest
@@ -11,20 +12,21 @@ from roundel_contracts.base import Failure
 from roundel_contracts.conversation import Delta
 from roundel_contracts.requests import CallsCancelled
 from roundel_contracts.requests.workflows import AskOwnModel
+from roundel_contracts.scrubbing import Scrubber
 from roundel_contracts.values import clean, clean_text, shorten
-from roundel_service.runtime import Runtime
 from roundel_tools import results
 from roundel_tools.executor import Execution, ToolExecutor
-from roundel_tools.registry import ToolRegistry
 
-_SECONDS = 600
+MODEL_SECONDS = 600
 _DELTA_CHARS = 8192
+
+Publish = Callable[[str, bytes], None]
 
 
 class OwnModels:
-    def __init__(self, runtime: Runtime, registry: ToolRegistry, executor: ToolExecutor) -> None:
-        self._runtime = runtime
-        self._registry = registry
+    def __init__(self, scrubber: Scrubber, executor: ToolExecutor, publish: Publish) -> None:
+        self._scrubber = scrubber
+        self._publish = publish
         self._executor = executor
         self._under_way: dict[str, Execution] = {}
 
@@ -34,23 +36,23 @@ class OwnModels:
 
     async def ask(self, request: AskOwnModel, own: OwnRequest) -> WorkflowDecision:
         home, offset, limit = asyncio.get_running_loop(), 0, request.max_output_tokens
-        subject, scrubber = subjects.deltas(request.workspace, request.run), self._registry.config_for("").scrubber
+        subject, scrubber = subjects.deltas(request.workspace, request.run), self._scrubber
 
         def publish(piece: str) -> None:
             nonlocal offset
             for start in range(0, len(piece), _DELTA_CHARS):
                 text = clean_text(piece[start : start + _DELTA_CHARS])
                 delta = Delta(step=request.step, request_seq=request.request_seq, offset=offset, text=text)
-                home.call_soon_threadsafe(self._runtime.bus.tell, subject, delta.to_bytes())
+                home.call_soon_threadsafe(self._publish, subject, delta.to_bytes())
                 offset += len(text)
 
         async def run() -> OwnAnswer:
             return await own.run(limit, publish)
 
         execution = self._under_way[request.effect] = self._executor.start(run, {}, inf)
-        ended = await execution.wait(_SECONDS)
+        ended = await execution.wait(MODEL_SECONDS)
         self._under_way.pop(request.effect)
-        if error := execution.error if ended else TimeoutError(f"It gave no whole answer in {_SECONDS} s."):
+        if error := execution.error if ended else TimeoutError(f"It gave no whole answer in {MODEL_SECONDS} s."):
             execution.cancel()
             message = shorten(scrubber.text(clean_text(f"{type(error).__name__}: {results.message_of(error)}")), 2000)
             return WorkflowDecision(done=True, error=Failure(code="model_error", message=message, retryable=True))

@@ -47,4 +47,4 @@ class PoolListings:
         return ToolListing(items=tuple(by_name.values()), strategies=strategies)
 
     def _strategies(self) -> tuple[StrategyView, ...]:
-        return tuple(each.about for each in self._registry.strategies.own.values())
+        return self._registry.processes.catalog.strategies

@@ -11,14 +11,14 @@ from roundel_contracts.requests import Done, FindPool, RevokeCall
 from roundel_contracts.requests.workflows import Activate, AskOwnModel, EvaluateStrategy, GetCodeVersion
 from roundel_service.runtime import Runtime
 from roundel_tools.call_handler import CallHandler
+from roundel_tools.processes.workflows import WorkflowProcesses
 from roundel_tools.tool_slots import ToolSlots
-from roundel_tools.workflow_host import WorkflowHost
 
 
 class PoolWorkers:
     """One queue worker for each pool that this process serves."""
 
-    def __init__(self, runtime: Runtime, calls: CallHandler, workflows: WorkflowHost) -> None:
+    def __init__(self, runtime: Runtime, calls: CallHandler, workflows: WorkflowProcesses) -> None:
         self._workflows = workflows
         self._runtime = runtime
         self._calls = calls

@@ -2,6 +2,7 @@
 
 import asyncio
 import fnmatch
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
@@ -10,23 +11,22 @@ from typing import TYPE_CHECKING, Any
 import structlog
 
 from roundel.tools import Tool
-from roundel.workflows import Workflow
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.mcp_servers import McpServer
 from roundel_contracts.pools import ALL_POOLS, DEFAULT_POOL
 from roundel_project.configuration import permission_flaws
-from roundel_project.findings import Finding
 from roundel_project.outlines import outline
 from roundel_project.plugins import built_in_bundles, project_plugins, specs_of
 from roundel_project.pools import is_searched, missing_files, pool_of_server, tool_files
-from roundel_project.strategies import Strategies, load_strategies
-from roundel_project.tools import in_pool, load_tools
-from roundel_project.workflows import code_version, load_workflows, tools_of_agents
+from roundel_project.tools import in_pool, installed_tools
 from roundel_service.runtime import Runtime
 from roundel_tools.environment import ToolEnvironment
 from roundel_tools.executor import ToolExecutor
 from roundel_tools.invocation import WorkerConfig
+from roundel_tools.processes.pool import ProcessPool
+from roundel_tools.processes.project import ProjectSetup
+from roundel_tools.processes.remote_invocation import RemoteTool
 
 if TYPE_CHECKING:
     from roundel_tools.mcp.servers import Servers
@@ -44,16 +44,12 @@ class ToolRegistry:
         """Replaced whole by `load`, and whenever an MCP server's tools change."""
         self.outlines: list[ToolSpec] = []
         """Of the other pools' files."""
-        self.workflows: Mapping[str, Workflow[Any, Any]] = {}
-        self.workflow_findings: list[Finding] = []
-        self.code_version = ""
-        self.strategies = Strategies()
-        """Only the default pool has any."""
+        self.processes = ProcessPool(runtime, self._tools_changed)
         self._runtime = runtime
         self._executor = executor
         self._configuration = runtime.configuration
         self._configs: dict[str | None, WorkerConfig] = {}
-        self._functions: dict[str, Tool[..., Any]] = {}
+        self._built_in: dict[str, Tool[..., Any]] = {}
         self._of_plugins: dict[str, ToolSpec] = {}
         """Of the project's and the built-in ones, which permissions may name."""
         self._servers: Servers | None = None
@@ -71,35 +67,35 @@ class ToolRegistry:
         ours = {secret for name in served if name in pools for secret in pools[name].secrets}
         self._runtime.withhold({secret for pool in pools.values() for secret in pool.secrets} - ours)
         self._loading = True  # New tools must never meet the old permissions.
+        settings, scrubber = self._runtime.settings, self._runtime.scrubber()
+        await self.processes.load(ProjectSetup(settings, configuration, served, scrubber, dict(os.environ)))
         await asyncio.to_thread(self._read_files, configuration, served)
         await self._connect({n: s for n, s in configuration.mcp_servers.items() if pool_of_server(n, pools) in served})
-        self._configs = {name: self._config(configuration, pools[name].secrets) for name in served if name in pools}
-        self._configs[None] = self._config(configuration, ())
+        self._configs = {name: self._config(configuration, name) for name in (None, *served)}
         self.pools, self._configuration, self._loading = served, configuration, False
         self._rebuild()
 
     async def close(self) -> None:
+        self.processes.close()
         if self._servers:
             await self._servers.close()
 
     def _read_files(self, configuration: Configuration, served: tuple[str, ...]) -> None:
-        settings, pools = self._runtime.settings, configuration.pools
-        self._functions, findings = load_tools(settings.project, settings.import_seconds, pools, served)
-        for finding in findings:
+        settings, pools, catalog = self._runtime.settings, configuration.pools, self.processes.catalog
+        self._built_in = installed_tools(built_in=True) if DEFAULT_POOL in served else {}
+        for finding in catalog.tool_findings:
             logger.error("tool_file_skipped", problem=str(finding))
-        self.workflows, self.workflow_findings = load_workflows(settings.project, settings.import_seconds, served)
-        self.code_version = code_version(settings.project) if self.workflows or self.workflow_findings else ""
-        for finding in self.workflow_findings:
+        for finding in catalog.workflows.findings:
             logger.error("workflow_file_skipped", problem=str(finding))
-        if DEFAULT_POOL in served:
-            self.strategies = load_strategies(settings.project, settings.import_seconds)
-        for finding in self.strategies.findings:
+        for finding in catalog.strategy_findings:
             logger.warning("strategy_not_loaded", problem=str(finding))
         for flaw in missing_files({name: pools[name] for name in served if name in pools}, settings.project):
             logger.error("pool_file_missing", problem=str(flaw))
         permissions = configuration.permissions
         named = (*permissions.tools, *permissions.repeat_writes, *(rule.tool for rule in permissions.rules))
-        if not all(fnmatch.filter(self._functions, pattern) for pattern in named):  # Most starts are spared it.
+        if not all(
+            fnmatch.filter([*self._built_in, *catalog.tools], pattern) for pattern in named
+        ):  # Most starts are spared it.
             self._of_plugins = specs_of([*built_in_bundles(), *project_plugins(settings.project).values()])
         self.outlines = [
             spec
@@ -108,9 +104,9 @@ class ToolRegistry:
             for spec in outline(file, pool).values()
         ]
 
-    def _config(self, configuration: Configuration, secrets: tuple[str, ...]) -> WorkerConfig:
-        settings, seen = self._runtime.settings, {"secrets": (*configuration.shared_secrets, *secrets)}
-        environment = ToolEnvironment(settings, configuration.model_copy(update=seen), self._runtime.asker)
+    def _config(self, configuration: Configuration, pool: str | None) -> WorkerConfig:
+        settings = self._runtime.settings
+        environment = ToolEnvironment.of_pool(settings, configuration, pool, self._runtime.asker)
         return WorkerConfig(
             {}, configuration.permissions, environment, self._runtime.scrubber(), settings, self._executor
         )
@@ -118,26 +114,32 @@ class ToolRegistry:
     async def _connect(self, configs: Mapping[str, McpServer]) -> None:
         if configs and self._servers is None:
             module = await asyncio.to_thread(import_module, "roundel_tools.mcp.servers")
-            self._servers = module.Servers(self._runtime, self._servers_changed)
+            self._servers = module.Servers(self._runtime, self._tools_changed)
         if self._servers:
             await self._servers.configure(configs)
 
-    def _servers_changed(self) -> None:
+    def _tools_changed(self) -> None:
         if not self._loading:
             self._rebuild()
             self._runtime.tools_changed.set()
 
     def _rebuild(self) -> None:
         """A project's tool replaces a server's of the same name, as it does a built-in."""
+        catalog = self.processes.catalog
+        self._runtime.workflows = catalog.workflows
         configuration, offered = self._configuration, self._servers.tools if self._servers else {}
-        self.tools = {
-            name: in_pool(tool, pool_of_server(server, configuration.pools))
-            for server, tools in offered.items()
-            for name, tool in tools.items()
-        } | self._functions
+        self.tools = (
+            {
+                name: in_pool(tool, pool_of_server(server, configuration.pools))
+                for server, tools in offered.items()
+                for name, tool in tools.items()
+            }
+            | self._built_in
+            | {name: RemoteTool(listed) for name, listed in catalog.tools.items()}
+        )
         self._configs = {pool: replace(config, tools=self.tools) for pool, config in self._configs.items()}
         if DEFAULT_POOL in self.pools:
             specs = {spec.name: spec for spec in (*self.outlines, *(tool.spec for tool in self.tools.values()))}
-            of_agents, globs = tools_of_agents(self.workflows.values())
+            of_agents, globs = catalog.tools_of_agents
             for flaw in permission_flaws(configuration, self._of_plugins | specs | of_agents, offered, globs):
                 logger.warning("permission_matches_nothing", problem=str(flaw))

@@ -35,6 +35,7 @@ class ResourceLocks:
         if self._waiting >= MAX_WAITING:
             return _busy(invocation, f"{MAX_WAITING} calls already wait for resources on this worker.")
         self._waiting += 1
+        invocation.release()
         try:
             with job.aside():
                 return await self._wait(invocation, hold)

@@ -20,12 +20,13 @@ from roundel_tools.claims import Claims
 from roundel_tools.executor import ToolExecutor
 from roundel_tools.grants import Grants
 from roundel_tools.pool_listings import PoolListings
+from roundel_tools.processes.child import TICK_SECONDS
+from roundel_tools.processes.startup import fork_first_child
+from roundel_tools.processes.workflows import WorkflowProcesses
 from roundel_tools.queues import PoolWorkers
 from roundel_tools.registry import ToolRegistry
 from roundel_tools.resource_leases import ResourceLeases
 from roundel_tools.resource_locks import ResourceLocks
-from roundel_tools.scrubbed_output import scrubbed_printing
-from roundel_tools.workflow_host import WorkflowHost
 
 
 @asynccontextmanager
@@ -35,29 +36,26 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     executor = ToolExecutor(threads=settings.tool_slots * queue_count * 2)  # Room for those that outran their time.
     claims = Claims(runtime.database, settings.lease_seconds)
     resources = ResourceLeases(runtime.database, settings.lease_seconds, claims.may_take_over)
-    registry, scrubber = ToolRegistry(runtime, executor), runtime.scrubber()
+    registry = ToolRegistry(runtime, executor)
     grants = Grants(runtime)
-    workflows = WorkflowHost(runtime, registry, executor)
+    workflows = WorkflowProcesses(runtime, registry.processes)
     calls = CallHandler(runtime, registry, claims, ResourceLocks(runtime, resources), grants, workflows)
     listings, queues = PoolListings(runtime, registry), PoolWorkers(runtime, calls, workflows)
 
     async def load() -> None:
-        nonlocal scrubber
-        scrubber = runtime.scrubber()
         await registry.load()
         await insist(listings.keep)
         await queues.serve(registry.pools)
 
     async with AsyncExitStack() as stack:
-        stack.enter_context(scrubbed_printing(lambda: scrubber))
         stack.callback(executor.close)
-        stack.callback(workflows.close)
         stack.push_async_callback(registry.close)
         await runtime.bus.listen(subjects.CALLS_CANCELLED, calls.take_cancellation)
-        await runtime.bus.listen(subjects.CALLS_CANCELLED, workflows.models.take_cancellation)
+        await runtime.bus.listen(subjects.CALLS_CANCELLED, workflows.take_cancellation)
         beat = settings.lease_seconds / 4
         await stack.enter_async_context(periodically((beat, claims.keep_alive), (beat, resources.keep_alive)))
         await load()
+        await stack.enter_async_context(periodically((TICK_SECONDS, registry.processes.tick)))
         runtime.on_reload.append(load)
         handlers: Handlers = {
             requests.ListTools: listings.list,
@@ -74,7 +72,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         async with (
             runtime.answering("tools", handlers),
             runtime.answering(worker_address(workflows.worker), own),
-            periodically((0.5, listings.keep), (5, workflows.drop_idle), (1, grants.projection.catch_up)),
+            periodically((0.5, listings.keep), (1, registry.processes.recover), (1, grants.projection.catch_up)),
             forgetting(runtime, "tools", claims.forget),
         ):
             yield
@@ -82,4 +80,12 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         await resources.releases.finish(1)  # Otherwise they lapse.
 
 
-SERVICE = Service("tools", 7422, 1, Path(__file__).with_name("migrations"), serve, projections={"grants": ("grants",)})
+SERVICE = Service(
+    "tools",
+    7422,
+    1,
+    Path(__file__).with_name("migrations"),
+    serve,
+    projections={"grants": ("grants",)},
+    prepare=fork_first_child,
+)

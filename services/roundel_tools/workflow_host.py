@@ -1,11 +1,11 @@
-"""Runs Python workflows and users' strategies: it keeps the coroutines of busy runs, and holds each to a time limit."""
+"""Runs Python workflows in a child process: it keeps the coroutines of busy runs, and holds each to a time limit."""
 
 import asyncio
 import ctypes
 import sys
 import threading
-from collections import Counter, OrderedDict
-from collections.abc import Callable, Coroutine
+from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from inspect import iscoroutinefunction
 from math import inf
@@ -18,40 +18,29 @@ from roundel.workflows import Workflow
 from roundel.workflows.instance import Instance
 from roundel.workflows.steps import OwnRequest, OwnTool
 from roundel_contracts.activations import Mistake, StepInCode, WorkflowDecision
-from roundel_contracts.base import Failure, Json
+from roundel_contracts.base import Failure
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests.workflows import (
     Activate,
-    Activated,
     AskOwnModel,
-    CodeVersion,
-    EvaluateStrategy,
-    GetCodeVersion,
-    StrategyEvaluated,
 )
 from roundel_contracts.values import BadValue, clean_text, shorten
-from roundel_core.strategies.wire import activation_from_json, decision_to_json
-from roundel_project.strategies import no_answer, too_slow
-from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks
 from roundel_tools import results
-from roundel_tools.executor import Execution, NotStarted, ToolExecutor
-from roundel_tools.own_models import OwnModels
-from roundel_tools.registry import ToolRegistry
+from roundel_tools.executor import Execution, Exited, NotStarted, ToolExecutor
+from roundel_tools.own_models import OwnModels, Publish
+from roundel_tools.processes.project import ImportedProject
 from roundel_tools.workflow_limits import within_limits
 
 MAX_LIVE = 5000
 IDLE_SECONDS = 30
 
 _THREADS = 128
-_MAX_STUCK = 16
-"""How many of the threads one strategy may keep, by waiting in calls that cannot be interrupted."""
-_REPLY_SECONDS = 2
-"""After this long the asker is told to ask again, which is how it learns that the worker is alive."""
+_GRACE_SECONDS = 1
 
 
 class _Overrun(BaseException):
-    """Is raised in the thread of a workflow or a strategy that has not come to rest in time."""
+    """Is raised in the thread of a workflow that has not come to rest in time."""
 
 
 class _Timed(NamedTuple):
@@ -70,34 +59,20 @@ class _Live:
 
 
 class WorkflowHost:
-    def __init__(self, runtime: Runtime, registry: ToolRegistry, tools: ToolExecutor) -> None:
-        self.worker = token_hex(8)
-        self.models = OwnModels(runtime, registry, tools)
-        self._settings = runtime.settings
-        self._project = runtime.settings.project.resolve()
-        self._registry = registry
+    def __init__(
+        self, project: ImportedProject, tools: ToolExecutor, publish: Publish, on_spent: Callable[[], None]
+    ) -> None:
+        """`on_spent` is called when code has been left running that only the end of this process can stop."""
+        self.models = OwnModels(project.setup.scrubber, tools, publish)
+        self._settings = project.setup.settings
+        self._project = project.setup.settings.project.resolve()
+        self._registry = project
         self._tools = tools
+        self._on_spent = on_spent
         self._threads = ToolExecutor(_THREADS)
         self._slots = asyncio.Semaphore(_THREADS // 2)
         self._live: OrderedDict[str, _Live] = OrderedDict()
-        self._under_way: dict[tuple[str, int], asyncio.Task[Any]] = {}
-        self._stuck = Counter[object]()
         self._tasks = Tasks()
-
-    async def code_version(self, query: GetCodeVersion) -> CodeVersion:
-        return CodeVersion(code=f"{query.pool}:{self._registry.code_version}")
-
-    async def activate(self, request: Activate) -> Activated:
-        task = await self._soon(request, self._answer)
-        return Activated(worker=self.worker, decision=task.result() if task else None, busy=task is None)
-
-    async def evaluate(self, request: EvaluateStrategy) -> StrategyEvaluated:
-        task = await self._soon(request, self._evaluate)
-        return StrategyEvaluated(worker=self.worker, decision=task.result() if task else None)
-
-    async def ask_model(self, request: AskOwnModel) -> Activated:
-        task = await self._soon(request, self._ask_model)
-        return Activated(worker=self.worker, decision=task.result() if task else None, busy=task is None)
 
     async def find_own(self, place: StepInCode) -> OwnTool | OwnRequest | WorkflowDecision | None:
         """A `durable` agent's tool or request; the mistake that hides it; or None if that takes the whole history."""
@@ -125,44 +100,7 @@ class WorkflowHost:
         while self._live and next(iter(self._live.values())).used_at < monotonic() - IDLE_SECONDS:
             self._drop(next(iter(self._live)))
 
-    def close(self) -> None:
-        self._threads.close()
-
-    async def _soon(
-        self, request: Activate | AskOwnModel | EvaluateStrategy, answer: Callable[[Any], Coroutine[Any, Any, Any]]
-    ) -> asyncio.Task[Any] | None:
-        """The task that answered the request; or None while it is at work, and the same request finds it again."""
-        key = request.key, request.request_seq
-        if (task := self._under_way.get(key)) is None:
-            task = self._under_way[key] = self._tasks.start(answer(request))
-        if not (await asyncio.wait([task], timeout=_REPLY_SECONDS))[0]:
-            task.add_done_callback(
-                lambda _: asyncio.get_running_loop().call_later(IDLE_SECONDS, self._under_way.pop, key, None)
-            )
-            return None
-        self._under_way.pop(key, None)
-        return task
-
-    async def _evaluate(self, request: EvaluateStrategy) -> Json:
-        name, strategies, scrub = (
-            request.strategy,
-            self._registry.strategies,
-            self._registry.config_for("").scrubber.value,
-        )
-        function = strategies.own[name].function if name in strategies.own else None
-        if self._stuck[function] >= _MAX_STUCK:
-            why = f"{_MAX_STUCK} earlier calls of it have never returned. Mend it, and restart the tools service."
-            return decision_to_json(no_answer(name, why))
-        execution, in_time, _ = await self._timed(
-            lambda: strategies.evaluate(name, request.version, activation_from_json(request.activation), scrub)
-        )
-        if not in_time:
-            self._stuck[function] += 1
-            execution.once_stopped(lambda: self._stuck.subtract([function]))
-            return decision_to_json(too_slow(name, self._settings.strategy_seconds))
-        return decision_to_json(no_answer(name, scrub(repr(execution.error))) if execution.error else execution.result)
-
-    async def _answer(self, request: Activate) -> WorkflowDecision | None:
+    async def activate(self, request: Activate) -> WorkflowDecision | None:
         """None if it takes the whole history."""
         code, history, live = (
             f"{request.pool}:{self._registry.code_version}",
@@ -213,7 +151,7 @@ class WorkflowHost:
             return await self._call(function)
         return self._scrubbed(decision)
 
-    async def _ask_model(self, request: AskOwnModel) -> WorkflowDecision | None:
+    async def ask_model(self, request: AskOwnModel) -> WorkflowDecision | None:
         found = await self.find_own(request.in_code)
         if isinstance(found, OwnRequest):
             return await self.models.ask(request, found)
@@ -254,15 +192,14 @@ class WorkflowHost:
             execution = self._threads.start(watched, {}, inf)
             ended = await execution.wait(self._settings.strategy_seconds)
         if isinstance(execution.error, NotStarted):
-            raise Refused(
-                503, "worker_busy", "Workflows or strategies that never returned hold all of this worker's threads."
-            )
+            raise Refused(503, "worker_busy", "Workflows that never returned hold all of this worker's threads.")
         if ended:
             return _Timed(execution, True)
         with guard:
             where = halt(sys._current_frames().get(running[0]) if running else None)
             for thread in running:
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(_Overrun))
+        asyncio.get_running_loop().call_later(_GRACE_SECONDS, lambda: execution.stopped or self._on_spent())
         return _Timed(execution, False, where)
 
     async def _call(self, function: Callable[[], Any] | None) -> WorkflowDecision:
@@ -273,6 +210,8 @@ class WorkflowHost:
         if not await execution.wait(settings.tool_seconds):
             execution.cancel()
             return _failed("tool_timeout", f"It took longer than {settings.tool_seconds:g} s (ROUNDEL_TOOL_SECONDS).")
+        if isinstance(execution.error, Exited):
+            return _failed("tool_crashed", f"The function did not return: its process {execution.error}.")
         if error := execution.error:
             return _failed("tool_error", config.scrubber.text(f"{type(error).__name__}: {results.message_of(error)}"))
         try:

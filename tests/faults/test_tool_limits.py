@@ -101,7 +101,6 @@ def test_a_dead_workers_resource_is_freed(roundel):
 
 def test_an_async_tool_that_blocks_for_ever_does_not_take_the_other_async_tools_with_it(roundel):
     assert roundel.run(team(call("block", gate="never"))).error.code == "tool_timeout"
-    until(lambda: any(entry["event"] == "async_tools_blocked" for entry in roundel.logged("error")))
     assert start(roundel, "echo", value="alive").result(30) == "alive"
 
 

@@ -199,13 +199,14 @@ def test_a_call_that_outruns_its_time_fails_if_it_reads_and_is_unknown_if_it_wri
 
 
 @pytest.mark.long
-def test_a_call_that_keeps_killing_its_worker_fails_in_the_end(deploy):
+def test_a_call_whose_workers_keep_dying_fails_in_the_end(deploy):
     roundel = deploy("orchestrator", "gateway", "tools", environment=QUICK)
     (worker,) = roundel.of("tools")
-    run = roundel.client.runs.start(team(call("misbehave", how="crash")))
+    run, deaths = roundel.client.runs.start(team(call("look", gate="never"))), []
 
     def failed():
-        if worker.popen.poll() is not None:
+        if len(roundel.ledger(run)) > len(deaths):
+            deaths.append(worker.kill())
             worker.start()
         return roundel.client.runs.get(run.id).error
 

@@ -102,6 +102,14 @@ class Process:
         lines = _PROBE.get(f"{self.url}/metrics").text.splitlines()
         return sum(float(line.rpartition(" ")[2]) for line in lines if line.startswith((f"{name} ", f"{name}{{")))
 
+    def descendants(self):
+        """The ids of its children, and of theirs."""
+        listing = subprocess.check_output(["ps", "-e", "-o", "pid=,ppid="], text=True)
+        found, pairs = [self.popen.pid], [tuple(map(int, line.split())) for line in listing.splitlines()]
+        for parent in found:
+            found += [pid for pid, its in pairs if its == parent]
+        return found[1:]
+
     def resident_mb(self):
         return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.popen.pid)])) / 1024
 

@@ -15,10 +15,12 @@ from roundel import NOT_DONE, ToolContext, tool
 
 FOLDER = Path(os.environ.get("LEDGER", "."))
 LEDGER = FOLDER / "ledger.jsonl"
+WORKER = int(Path(f"/proc/{os.getppid()}/stat").read_text().rpartition(") ")[2].split()[1]) if os.getppid() else 0
+"""The id of the worker's process. This file is imported by a child of its first child."""
 
 
 def record(name, ctx, **arguments):
-    entry = {"tool": name, "key": ctx.idempotency_key, "run": ctx.run_id, "pid": os.getpid(), "arguments": arguments}
+    entry = {"tool": name, "key": ctx.idempotency_key, "run": ctx.run_id, "pid": WORKER, "arguments": arguments}
     with LEDGER.open("ab", buffering=0) as ledger:
         ledger.write(json.dumps(entry).encode() + b"\n")
 

@@ -7,7 +7,7 @@ import json
 import resource
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -93,7 +93,9 @@ def roundel(request, deploy_for_module):
     files = {"tools/large.py": TOOLS, "strategies/endless.py": STRATEGY}
     roundel = deploy_for_module("dev", configuration=configuration, files=files, environment=variables)
     roundel.limits, roundel.variables = request.param or DEFAULTS, variables
-    cap_memory(roundel.processes[0].popen.pid)
+    for pid in (roundel.processes[0].popen.pid, *roundel.processes[0].descendants()):
+        with suppress(ProcessLookupError):
+            cap_memory(pid)
     yield roundel
     roundel.processes[0].kill()
 

@@ -82,7 +82,8 @@ def test_a_call_to_an_absent_pool_waits_says_what_for_and_runs_there_once_it_com
     assert (run.result(30), waits(roundel, run)) == ([5, "***", 13], [])
     assert until(lambda: "bank__send" in tools(roundel)) and roundel.run(team(call("bank__send"))).output == "did send"
     assert [(entry["run"], entry["pid"]) for entry in roundel.ledger()] == [(run.id, worker.popen.pid)]
-    assert ((roundel.folder / "importers").read_text(), len(peer.noted("start"))) == (f"{worker.popen.pid}\n", 1)
+    assert int((roundel.folder / "importers").read_text()) in worker.descendants()
+    assert len(peer.noted("start")) == 1
 
     others = roundel.run(team(*[call("look")] * 10, strategy="parallel"))
     assert {entry["pid"] for entry in roundel.ledger(others)} == {roundel.of("tools")[0].popen.pid}

@@ -35,7 +35,8 @@ def test_calls_stay_in_the_workflows_worker_until_it_dies(deploy):
         return next(each for each in roundel.of("tools") if each.popen.pid == entry["pid"])
 
     quick = roundel.run("looks")
-    assert {each["pid"] for each in roundel.ledger(quick)} == {quick.output}
+    (host,) = [each for each in roundel.of("tools") if quick.output in each.descendants()]
+    assert {each["pid"] for each in roundel.ledger(quick)} == {host.popen.pid}
 
     slow = roundel.client.runs.start("looks", "looking")
     first = worker_of(slow)

@@ -36,7 +36,8 @@ def test_a_workflow_waits_for_its_pool_and_says_so_and_a_strategy_stays_in_the_d
     waits = until(lambda: roundel.client.runs.get(run.id).waiting_for)
     assert [(each.pool, each.step) for each in waits] == [("payments", "paying")]
     roundel.start("tools", ROUNDEL_POOL="payments")
-    default, payments = (each.popen.pid for each in roundel.of("tools"))
-    assert run.result() == [payments, payments]
+    default, payments = roundel.of("tools")
+    assert set(run.result()) <= set(payments.descendants())
     for _ in range(8):
-        assert roundel.client.runs.start(team(call("where"), strategy="mine")).result() == [default, payments]
+        strategy, tool = roundel.client.runs.start(team(call("where"), strategy="mine")).result()
+        assert (strategy in default.descendants(), tool in payments.descendants()) == (True, True)

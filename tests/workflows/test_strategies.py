@@ -16,7 +16,7 @@ from roundel.strategies import Result, Task, strategy
 def priced(team, task):
     price = Price(net=Decimal(str(task.input)))
     first = team.run(team.members[0], Task(price), key="model").output
-    return Result([first, team.run(team.members[0], task).output, team.options["fee"], os.getpid()])
+    return Result([first, team.run(team.members[0], task).output, team.options["fee"]])
 
 @strategy
 def telling(team, task):
@@ -59,13 +59,12 @@ def roundel(deploy_for_module):
     return deploy_for_module("dev", configuration=configuration, files=FILES, environment=environment)
 
 
-def test_a_strategy_imports_the_projects_package_starts_no_process_and_keeps_digits(roundel):
+def test_a_strategy_imports_the_projects_package_and_keeps_digits(roundel):
     roundel.client.definitions.apply([team(ECHO, name="pricing", strategy="priced", options={"fee": 1})])
     body, headers = '{"target": "pricing", "input": 2.000000000000000075}', {"content-type": "application/json"}
     id = roundel.http.post("/v1/runs", content=body, headers=headers).json()["id"]
     answer = roundel.http.get(f"/v1/runs/{id}?wait=30").text.replace("\t", "")
-    pid = roundel.processes[0].popen.pid
-    assert f'"output":[{{"net":"2.000000000000000075"}},2.000000000000000075,1,{pid}]' in answer
+    assert '"output":[{"net":"2.000000000000000075"},2.000000000000000075,1]' in answer
 
 
 def test_a_strategy_inside_a_workflow_sees_each_definition_as_what_it_is(roundel):
@@ -91,9 +90,10 @@ def test_a_strategy_that_hangs_or_exits_fails_only_its_own_team(roundel):
 
 
 @pytest.mark.long
-def test_a_strategy_that_keeps_its_threads_cannot_take_them_all(roundel):
+def test_a_strategy_that_never_returns_keeps_no_process(roundel):
     runs = [roundel.client.runs.start(team(ECHO, strategy="stuck")) for _ in range(20)]
-    assert sum("have never returned" in roundel.ended(run).error.message for run in runs) in range(1, 5)
+    assert all("over 2.5 s" in roundel.ended(run).error.message for run in runs)
+    assert len(roundel.processes[0].descendants()) < 12
     assert roundel.run(team(ECHO, strategy="faulty")).output == "well"
 
 
@@ -104,7 +104,8 @@ def test_a_run_starts_while_the_tools_service_is_away_and_the_orchestrator_impor
     roundel = deploy("gateway", "orchestrator", "tools", "review", files=files)
     until(lambda: "faulty" in [each.name for each in roundel.client.strategies()])
     (tools,) = roundel.of("tools")
-    assert [each.name for each in roundel.folder.rglob("imported-*")] == [f"imported-{tools.popen.pid}"]
+    (mark,) = roundel.folder.rglob("imported-*")
+    assert int(mark.name.removeprefix("imported-")) in tools.descendants()
     tools.kill()
     run = roundel.client.runs.start(team(ECHO, strategy="faulty"))
     roundel.start("tools")

@@ -44,8 +44,7 @@ def run(project: Path | None, data: Path | None, port: int | None, test_clock: i
     folder = settings.data = (settings.data or settings.project / DATA_FOLDER).resolve()
     if "log_level" not in settings.model_fields_set:
         settings.log_level = "warning"
-    seen, modules = stamps(settings.project), ProjectModules(settings.project)
-    sys.meta_path.insert(0, modules)
+    seen = stamps(settings.project)
     configuration = load_configuration(settings.project)
     host, _, usual_port = (settings.listen or _DEFAULT_ADDRESS).rpartition(":")
     listener = hosting.listen(f"{host}:{usual_port if port is None else port}")
@@ -88,6 +87,8 @@ def run(project: Path | None, data: Path | None, port: int | None, test_clock: i
         key = None if settings.admin_key else _keep(folder / "admin.key", f"admin_{token_urlsafe(32)}")
         settings.admin_key = settings.admin_key or SecretStr(key or "")
         _write(folder / CLIENT_FILE, json.dumps({"url": url, "key": key}))
+        modules = ProjectModules(settings.project, folder / "imports")
+        sys.meta_path.insert(0, modules)
         hosting.host(load_services(), settings, configuration, listener, alongside)
     leave()
 

@@ -1,15 +1,17 @@
 """Notes which of a project's own modules its tools import, so that `roundel dev` can read them afresh."""
 
+import json
+import os
 import sys
 from collections.abc import Sequence
-from importlib import invalidate_caches
+from contextlib import suppress
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
 _MAX_FILES = 10_000
 
-_Stamp = tuple[int, int] | None
+_Stamp = list[int] | None
 
 
 class _FreshLoader(SourceFileLoader):
@@ -19,17 +21,24 @@ class _FreshLoader(SourceFileLoader):
 
 
 class ProjectModules:
-    """A finder of the import system. It also sees imports that fail, and those that a tool makes as it runs."""
+    """A finder of the import system. It also sees imports that fail, and those that a tool makes as it runs.
 
-    def __init__(self, project: Path) -> None:
+    The worker's children inherit it, and tell `roundel dev` of what they see through the file `notes`.
+    """
+
+    def __init__(self, project: Path, notes: Path) -> None:
         self._project = project
-        self._names: set[str] = set()
+        self._notes = notes
+        self._owner = os.getpid()
+        self._noted: set[Path] = set()
+        self._bytes_read = 0
+        notes.write_bytes(b"")
         self._stamps: dict[Path, _Stamp] = {}
         """Of each file as it was read, and of each place where a missing module was looked for."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name.partition(".")[0].partition("_")[0] == "roundel":  # Its source may lie within the project.
-            return None
+        if os.getpid() == self._owner or name.partition(".")[0].partition("_")[0] == "roundel":
+            return None  # Roundel's source may lie within the project.
         finders = (finder for finder in list(sys.meta_path) if finder is not self and hasattr(finder, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
         if spec is None:
@@ -37,22 +46,24 @@ class ProjectModules:
             for folder in filter(self._is_own, path or sys.path):
                 self._note(Path(folder, last))
                 self._note(Path(folder, f"{last}.py"))
-        elif spec.origin is None and any(map(self._is_own, spec.submodule_search_locations or ())):
-            self._names.add(name)  # A folder with no __init__.py, which keeps its modules as attributes.
         elif spec.origin and type(spec.loader) is SourceFileLoader and self._is_own(spec.origin):
-            self._names.add(name)
             self._note(Path(spec.origin))
             spec.loader = _FreshLoader(name, spec.origin)
         return spec
 
     def forget_if_changed(self) -> bool:
-        """All of them, since any may hold what it took from the one that changed."""
-        if all(_stamp(file) == stamp for file, stamp in list(self._stamps.items())):
+        """All of them, since the project is then imported afresh."""
+        with self._notes.open("rb") as notes:
+            notes.seek(self._bytes_read)
+            for line in (each for each in notes if each.endswith(b"\n")):
+                self._bytes_read += len(line)
+                file, stamp = json.loads(line)
+                if len(self._stamps) < _MAX_FILES:
+                    self._stamps.setdefault(Path(file), stamp)
+        if all(_stamp(file) == stamp for file, stamp in self._stamps.items()):
             return False
-        names, self._names, self._stamps = self._names, set(), {}
-        for name in list(names):
-            sys.modules.pop(name, None)
-        invalidate_caches()
+        self._notes.write_bytes(b"")
+        self._stamps, self._bytes_read = {}, 0
         return True
 
     def _is_own(self, location: str) -> bool:
@@ -64,8 +75,10 @@ class ProjectModules:
         )
 
     def _note(self, file: Path) -> None:
-        if len(self._stamps) < _MAX_FILES:
-            self._stamps.setdefault(file, _stamp(file))
+        if file not in self._noted and len(self._noted) < _MAX_FILES:
+            self._noted.add(file)
+            with suppress(OSError), self._notes.open("ab", buffering=0) as notes:
+                notes.write(json.dumps([str(file), _stamp(file)]).encode() + b"\n")
 
 
 def _stamp(file: Path) -> _Stamp:
@@ -73,4 +86,4 @@ def _stamp(file: Path) -> _Stamp:
         status = file.stat()
     except OSError:
         return None
-    return status.st_mtime_ns, status.st_size
+    return [status.st_mtime_ns, status.st_size]

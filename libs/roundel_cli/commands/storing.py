@@ -18,7 +18,7 @@ from roundel_contracts.values import as_text
 from roundel_contracts.views import StoredDefinition
 from roundel_project.definitions import Definitions, read_definitions
 from roundel_project.extensions import model_choices
-from roundel_project.workflows import add_workflows
+from roundel_project.workflows import add_listed
 from roundel_service.runtime import Runtime
 
 _CALLER = Caller(workspace=DEFAULT_WORKSPACE, principal="dev")
@@ -61,9 +61,7 @@ class Storer:
     async def _read(self) -> Definitions:
         self._runtime.tools_changed.clear()
         found = await asyncio.to_thread(read_definitions, self._runtime.settings.project)
-        await asyncio.to_thread(
-            add_workflows, found, self._runtime.settings.project, self._runtime.settings.import_seconds
-        )
+        add_listed(found, self._runtime.settings.project, self._runtime.workflows)
         if found.foreign:
             tools = [tool.name for tool in (await self._runtime.asker.ask(ListTools())).items]
             found.adapt(tools, model_choices(self._runtime.configuration.models))

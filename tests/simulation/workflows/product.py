@@ -6,12 +6,14 @@ All are the real ones. Only what they are wired to is made up here: the bus, the
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from secrets import token_hex
 from types import SimpleNamespace
 from unittest.mock import AsyncMock, patch
 
 from roundel.workflows import Workflow, instance
 from roundel_contracts.conversation import ToolSpec, compensation_of
 from roundel_contracts.events.run import RunStarted
+from roundel_contracts.requests.workflows import Activated
 from roundel_contracts.scrubbing import Scrubber
 from roundel_core.effects import activation
 from roundel_core.kernel import ledger
@@ -87,16 +89,13 @@ class Worker:
         limits = {"strategy_seconds": 120, "tool_seconds": 120, "max_result_bytes": 10_000, "max_depth": 10}
         limits["max_values"] = 10_000
         limits |= {"max_fan_out": 1000, "max_body_bytes": 10_000}
-        runtime = SimpleNamespace(settings=SimpleNamespace(project=project.folder, **limits))
+        project.setup = SimpleNamespace(settings=SimpleNamespace(project=project.folder, **limits), scrubber=None)
         with patch.object(workflow_host, "ToolExecutor", lambda _: _shared_threads()):
-            self._host = workflow_host.WorkflowHost(runtime, project, _shared_threads())
-        self.id = self._host.worker
+            self._host = workflow_host.WorkflowHost(project, _shared_threads(), None, None)
+        self.id = token_hex(8)
 
     async def activate(self, request):
-        """It is asked until it has answered, so that a slow machine plays a seed as a fast one does."""
-        while (reply := await self._host.activate(request)).busy:
-            pass
-        return reply
+        return Activated(worker=self.id, decision=await self._host.activate(request))
 
     async def drop_coroutines(self):
         await self._host.drop_idle()

@@ -1,0 +1,1 @@
+"""The child processes in which a worker runs its users' code."""

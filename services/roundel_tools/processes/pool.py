@@ -1,0 +1,261 @@
+"""A worker's child processes: which one runs what, and when one is replaced."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from dataclasses import replace
+from math import inf
+from time import monotonic
+from typing import Any
+
+import structlog
+from prometheus_client import Counter, Gauge
+
+from roundel_project.findings import Finding
+from roundel_project.tools import still_importing
+from roundel_service.fair_queue import FairQueue
+from roundel_service.runtime import Runtime
+from roundel_tools.processes.child import Child, ChildRequest, ProcessEnded, Role
+from roundel_tools.processes.fork_server import ForkServer
+from roundel_tools.processes.project import Catalog, ProjectSetup
+from roundel_tools.processes.startup import first_child
+
+_IDLE_SECONDS = 60
+_STARTING_AT_ONCE = 2
+_IMPORT_MARGIN_SECONDS = 2
+_RETRY_SECONDS = 5
+
+_PROCESSES = Gauge("roundel_tool_processes", "Child processes in which this worker runs users' code")
+_LOST = Counter("roundel_tool_processes_lost", "Child processes that ended, or were ended, in the middle of a call")
+
+logger = structlog.get_logger()
+
+
+class ProcessPool:
+    """A call that must not be run twice has a process to itself, unless its tool shares state in memory with others."""
+
+    def __init__(self, runtime: Runtime, on_import: Callable[[], None]) -> None:
+        """`on_import` is called when the project had to be imported again, since the catalog may have changed."""
+        self.catalog = Catalog()
+        self._on_import = on_import
+        self.troublesome: set[str] = set()
+        """The tools that have ended or held up a process. They share none again, unless they have state."""
+        self.children: set[Child] = set()
+        self._runtime = runtime
+        self._setup: ProjectSetup | None = None
+        self._first: ForkServer | None = None
+        self._server: ForkServer | None = None
+        self._old_servers: list[ForkServer] = []
+        self._importer: Child | None = None
+        """The process that imported the project, if threads or connections keep all state there."""
+        self._importing = asyncio.Lock()
+        self._failed_at = -inf
+        self._shared: dict[tuple[Role, str], Child] = {}
+        self._idle: list[Child] = []
+        self._starting: set[Child] = set()
+        self._waiting = FairQueue[asyncio.Future[Child | None]]()
+        _PROCESSES.set_function(lambda: len(self.children))
+
+    async def load(self, setup: ProjectSetup) -> None:
+        """Import the project afresh. What is under way finishes with the old code."""
+        async with self._importing:
+            self._setup = setup
+            self.troublesome.clear()
+            await self._import()
+
+    async def shared(self, role: Role, name: str = "") -> Child:
+        """Raises `ProcessEnded` if the project cannot be imported."""
+        if (child := self._shared.get((role, name))) and child.usable and not child.retired:
+            return child
+        keeps_state = role in (Role.STATE, Role.WORKFLOWS)
+        await self._import_if_lost(for_state=keeps_state)
+        if not ((child := self._shared.get((role, name))) and child.usable and not child.retired):
+            child = self._shared[role, name] = (keeps_state and self._importer) or self._fork(role)
+        return child
+
+    async def alone(self, workspace: str, run: str) -> Child:
+        """A process for one caller, who must `release` it. Raises `ProcessEnded` if none can be started."""
+        while self._idle:
+            if (child := self._idle.pop()).usable and not child.retired:
+                child.holders += 1
+                return child
+        await self._import_if_lost(for_state=False)
+        self._waiting.add(workspace, run, turn := asyncio.Future[Child | None]())
+        if self._idle:  # It came free during an import.
+            self._offer(self._idle.pop())
+        self._grow()
+        try:
+            return await turn or await self.alone(workspace, run)
+        finally:
+            self._waiting.discard(turn)
+
+    def release(self, child: Child) -> None:
+        child.holders -= 1
+        if child.role is Role.ALONE:
+            for request in child.requests.values():
+                request.once_stopped(lambda: self._offer(child))
+            self._offer(child)
+
+    async def tick(self) -> None:
+        assert self._setup
+        for child in list(self.children):
+            child.tick(self._setup.settings.tool_memory_mb << 20)
+            if child.is_stalled and len(child.requests) == 1:
+                self.troublesome.update(each.tool for each in child.requests.values())
+        while len(self._idle) > 1 and self._idle[0].used_at < monotonic() - _IDLE_SECONDS:
+            self._idle.pop(0).retired = True
+        for server in [each for each in self._old_servers if not (each.children and each.alive)]:
+            self._old_servers.remove(server)
+            server.close()
+        self._grow()
+
+    async def recover(self) -> None:
+        """A worker that is not ready may be given no call, so it tries for itself."""
+        if "tools" in self._runtime.faults and monotonic() - self._failed_at > _RETRY_SECONDS:
+            await self._import_if_lost(for_state=False, must=False)
+            if self._server and self._server.alive and not self._starting:
+                self._starting.add(self._fork(Role.ALONE))
+
+    def close(self) -> None:
+        for child in self.children:
+            child.kill("was ended with its worker")
+        for server in filter(None, (*self._old_servers, self._server, self._first)):
+            server.close()
+
+    async def _import_if_lost(self, *, for_state: bool, must: bool = True) -> None:
+        async with self._importing:
+            importer = self._importer if for_state else None
+            is_lost = not (self._server and self._server.alive) or (
+                importer and (importer.retired or not importer.usable)
+            )
+            if is_lost and monotonic() - self._failed_at > _RETRY_SECONDS:
+                is_lost = not await self._import()
+                self._on_import()
+            if is_lost and must:
+                raise ProcessEnded("could not be started, since the project cannot be imported")
+
+    async def _import(self) -> bool:
+        """Each file that ends the importing process, or holds it up, is left out of the next attempt."""
+        assert self._setup
+        while isinstance(outcome := await self._try_import(self._setup), Finding):
+            if not outcome.file:
+                self._fail(f"The project cannot be imported. {outcome.message}")
+                return False
+            self._setup = replace(self._setup, skipped=self._setup.skipped | {outcome.file: outcome})
+        for child in self.children:
+            child.retired = True
+        self._old_servers += filter(None, [self._server])
+        self.catalog, self._server, self._importer = outcome
+        self._shared.clear()
+        self._runtime.faults.pop("tools", None)
+        if self._importer and self._importer.usable:
+            self.children.add(self._importer)
+            self._configure(self._importer, Role.STATE)
+        return True
+
+    async def _try_import(self, setup: ProjectSetup) -> tuple[Catalog, ForkServer, Child | None] | Finding:
+        if not (self._first and self._first.alive):
+            self._first = ForkServer(first_child())
+        notes, file, seconds = asyncio.Queue[tuple[str, Any]](), "", setup.settings.import_seconds
+
+        def notify(child: Child, what: str, value: Any) -> None:
+            self._notice(child, what, value) if child in self.children else notes.put_nowait((what, value))
+
+        control, theirs = socket.socketpair()
+        server, importer = ForkServer(control), Child(self._first, notify, [theirs])
+        importer.channel.send(setup)
+        while True:
+            try:
+                what, value = await asyncio.wait_for(notes.get(), (seconds if file else 60) + _IMPORT_MARGIN_SECONDS)
+            except TimeoutError:
+                what, value = "stuck", still_importing(file, 1, seconds)
+            if what == "importing":
+                file = value
+            elif what == "imported":
+                catalog, stays = value
+                if not stays:
+                    while not importer.pid and self._first.alive:
+                        await asyncio.sleep(0.01)
+                    self._first.spare(importer)
+                    importer.let_go()
+                return catalog, server, importer if stays else None
+            elif what in ("stuck", "ended"):
+                importer.kill("was given up")
+                server.close()
+                return (
+                    value
+                    if what == "stuck"
+                    else Finding(file, 1, "", f"The process that imported it {importer.ending}.")
+                )
+
+    def _fail(self, why: str) -> None:
+        logger.error("tool_processes_unavailable", problem=why)
+        self._runtime.faults["tools"], self._failed_at = why, monotonic()
+
+    def _fork(self, role: Role) -> Child:
+        assert self._server
+        self.children.add(child := Child(self._server, self._notice))
+        self._configure(child, role)
+        return child
+
+    def _configure(self, child: Child, role: Role) -> None:
+        child.role = role
+        child.tell("configure", role)
+        child.ping()
+
+    def _grow(self) -> None:
+        """A few at a time, since a process that comes free meanwhile serves as well."""
+        assert self._setup
+        if len(self._starting) >= min(len(self._waiting), _STARTING_AT_ONCE):
+            return
+        if not (self._server and self._server.alive):
+            self._wake_all()
+            return
+        alone = [child for child in self.children if child.role is Role.ALONE and child.usable]
+        if len(alone) < 2 * self._setup.slots + 2:
+            self._starting.add(self._fork(Role.ALONE))
+        elif overdue := [child for child in alone if child.requests and not child.holders]:
+            min(overdue, key=lambda child: child.used_at).kill("was ended to make room for other calls")
+
+    def _wake_all(self) -> None:
+        while self._waiting:
+            if not (turn := self._waiting.pop()).done():
+                turn.set_result(None)
+
+    def _offer(self, child: Child) -> None:
+        if child.usable and not (child.retired or child.requests or child.holders):
+            child.used_at = monotonic()
+            while self._waiting:
+                if not (turn := self._waiting.pop()).done():
+                    child.holders += 1
+                    turn.set_result(child)
+                    return
+            self._idle.append(child)
+
+    def _notice(self, child: Child, what: str, value: Any) -> None:
+        if what == "publish":
+            self._runtime.bus.tell(*value)
+        elif what == "pong" and child in self._starting:
+            self._starting.remove(child)
+            self._runtime.faults.pop("tools", None)
+            self._offer(child)
+            self._grow()
+        elif what == "spent" and not child.retired:
+            logger.error("process_replaced", problem="Code that never returned holds most of a process's threads.")
+            child.retired = True
+        elif what == "lost":
+            child.retired = True
+        elif what == "ended":
+            self._forget(child, value)
+
+    def _forget(self, child: Child, requests: list[ChildRequest]) -> None:
+        self.children.discard(child)
+        if cut_off := [each for each in requests if isinstance(each.error, ProcessEnded)]:
+            _LOST.inc()
+            logger.warning("process_lost", how=child.ending, tools=sorted({each.tool for each in cut_off} - {""}))
+        if len(cut_off) == 1 and not cut_off[0].shared:
+            self.troublesome.add(cut_off[0].tool)
+        if child in self._starting:
+            self._starting.remove(child)
+            if not child.pid and self._server and self._server.alive:
+                self._fail(f"A process for tools {child.ending}.")

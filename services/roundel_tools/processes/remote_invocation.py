@@ -1,0 +1,213 @@
+"""A call of a user's tool, whose stages run in a child process."""
+
+import asyncio
+from collections.abc import Container
+from itertools import count
+from math import inf
+from typing import Any
+
+from roundel.tools import Tool
+from roundel_contracts.conversation import Effect, StageName
+from roundel_contracts.tool_calls import Answer, CallTool, OutcomeUnknown
+from roundel_tools.executor import Exited, NotStarted
+from roundel_tools.invocation import PREVIEW_SECONDS, ToolInvocation, WorkerConfig
+from roundel_tools.processes.child import Child, ChildRequest, ProcessEnded, Role
+from roundel_tools.processes.pool import ProcessPool
+from roundel_tools.processes.project import ListedTool
+from roundel_tools.processes.server import Fault, NeedsHistory, Opening, Progress
+from roundel_tools.processes.workflows import WorkflowProcesses
+
+LATE_SECONDS = 3600
+"""For how long a write may run on after its time, for its result to count."""
+
+_PASSED: tuple[StageName, ...] = ("discover", "validate", "authorize", "check_cancel")
+_SESSIONS = count(1)
+
+
+class RemoteTool(Tool[..., Any]):
+    """Stands in the worker for a tool that only its children have imported."""
+
+    def __init__(self, listed: ListedTool) -> None:
+        self.spec, self.timeout_seconds, self.hooks = listed.spec, listed.timeout_seconds, listed.hooks
+
+
+class RemoteInvocation(ToolInvocation):
+    """If a process ends that the call shared with others, all but a write's execution is tried again, alone."""
+
+    execution: ChildRequest | None
+
+    def __init__(self, call: CallTool, config: WorkerConfig, pool: ProcessPool, workflows: WorkflowProcesses) -> None:
+        super().__init__(call, config)
+        self.tool = None if call.in_code else self.tool
+        self._hooks = self.tool.hooks if isinstance(self.tool, RemoteTool) else frozenset()
+        self._effect: Effect | None = self.tool.spec.effect if self.tool else None
+        self._pool = pool
+        self._workflows = workflows
+        self._session = next(_SESSIONS)
+        self._child: Child | None = None
+        """The one that has admitted the call."""
+        self._executing_in: Child | None = None
+        self._is_open = False
+        self._alone = False
+
+    @property
+    def repeatable(self) -> bool:
+        return self.call.pinned_effect != "write" and self._effect != "write"
+
+    @property
+    def has_resource(self) -> bool:
+        return "resource" in self._hooks
+
+    async def check(self, cancelled: Container[str]) -> Answer | None:
+        self.context.cancelled |= self.call.effect in cancelled
+        answer: Answer | None = self._outcome(await self._ask("admit", self.seconds), "validate")
+        return answer
+
+    async def read(self, cancelled: Container[str]) -> Answer:
+        self.context.cancelled |= self.call.effect in cancelled
+        request = await self._ask("read", self.seconds)
+        if isinstance(request.error, NeedsHistory):
+            raise request.error
+        if request.result is None and not isinstance(request.error, NotStarted):
+            self.stages = [{"stage": stage, "status": "ok", "duration_ms": 0} for stage in _PASSED]
+        if request.ended:
+            return self.result()
+        self.tell_to_stop(outran=True, at_once=False)
+        return self.timed_out()
+
+    async def preview(self) -> str | None:
+        if "previewer" not in self._hooks:
+            return None
+        request = await self._ask("preview", PREVIEW_SECONDS + 1)
+        if request.ended and not request.error:
+            text: str | None = request.result.value
+            return text
+        return f"No preview: its process {request.error}." if request.ended else "No preview: it took too long."
+
+    async def resource(self) -> str | Answer | None:
+        name: str | Answer | None = self._outcome(await self._ask("resource", self.seconds + 1), "execute")
+        return name
+
+    async def execute(self, start_by: float = inf) -> bool:
+        request = await self._ask("execute", self.seconds, start_by)
+        if not request.ended:
+            request.give_up(LATE_SECONDS)
+            self.tell_to_stop(outran=True, at_once=False)
+        return request.ended
+
+    def result(self) -> Answer:
+        assert self.execution
+        error = self.execution.error
+        if isinstance(error, ProcessEnded | Exited | Fault) and not self.repeatable:
+            return OutcomeUnknown(reason=self._crash(self.execution), stages=tuple(self.stages))
+        if isinstance(error, NeedsHistory):
+            error = NotStarted("The call did not begin: the process of its workflow had ended.")
+        if isinstance(error, NotStarted | asyncio.CancelledError):
+            return self._raised(error)
+        answer: Answer = self._outcome(self.execution, "execute")
+        return answer
+
+    async def reconcile(self) -> Answer | bool:
+        if "reconciler" not in self._hooks:
+            return False
+        request = await self._ask("reconcile", self.seconds + 1)
+        if not request.ended or request.error:
+            return False
+        found: Answer | bool = request.result.value
+        if not isinstance(found, bool):
+            self._take(request.result)
+        return found
+
+    def tell_to_stop(self, *, outran: bool, at_once: bool) -> None:
+        self.context.cancelled = True
+        if self.execution and self._executing_in and not self.execution.stopped:
+            self._executing_in.tell("stop_call", self._session, outran, at_once)
+            if at_once:
+                self.execution.cancel()
+        elif self._child:
+            self._child.tell("stop_call", self._session, outran, False)
+
+    def release(self) -> None:
+        if child := self._child:
+            self._child = None
+            if self._is_open:
+                child.channel.send_with_next(0, "close_call", self._session)
+            child.retired |= bool(self.call.in_code) and child.role is Role.ALONE  # It holds a workflow's coroutine.
+            self._pool.release(child)
+
+    async def _ask(self, stage: str, seconds: float, start_by: float = inf) -> ChildRequest:
+        """The request, once it has ended or its time is up."""
+        executes = stage in ("read", "execute")
+        writes = stage == "execute" and not self.repeatable
+        if writes and self._alone:  # It was admitted alone, and its state is elsewhere.
+            self._alone = False
+            self.release()
+        while True:
+            child, opening = self._child, None
+            if not (child and child.usable) or (child.role is Role.ALONE and child.requests):
+                self.release()
+                try:
+                    child = self._child = await self._place()
+                except ProcessEnded as error:
+                    return self._not_started(f"The call did not begin: its process {error}.", executes)
+                opening = self._opening()
+            elif stage in ("admit", "read") or not self._is_open:
+                opening = self._opening()
+            request = child.ask("call", self._session, opening, stage, start_by, tool=self.call.tool, writes=writes)
+            self._is_open = stage != "read"
+            if executes:
+                self.execution, self._executing_in = request, child
+            if not await child.outwait(request, seconds) and not executes:
+                request.give_up()
+            if writes or child.role is Role.ALONE or not isinstance(request.error, ProcessEnded):
+                return request
+            if stage == "execute" and self.context.cancelled:  # To admit it again would say that it never began.
+                return request
+            self._alone = True
+
+    async def _place(self) -> Child:
+        call, pool = self.call, self._pool
+        if call.in_code:
+            child = await self._workflows.place(call.in_code, call.workspace, alone=self._alone)
+        else:
+            listed = pool.catalog.tools.get(call.tool)
+            if listed and listed.group and not self._alone:
+                child = await pool.shared(Role.STATE, listed.group)
+            elif listed and call.pinned_effect == "read" and not self._alone and call.tool not in pool.troublesome:
+                child = await pool.shared(Role.ASYNC_READS if listed.is_async else Role.READS)
+            else:
+                child = await pool.alone(call.workspace, call.run)
+        child.holders += child.role is not Role.ALONE
+        return child
+
+    def _opening(self) -> Opening:
+        return Opening(self.call, self.grant, self.data_urls, self.bad_attachment, self.context.cancelled)
+
+    def _not_started(self, why: str, executes: bool) -> ChildRequest:
+        request = ChildRequest(0, self.call.tool, writes=False)
+        request.stop(None, NotStarted(why))
+        self.execution = request if executes else self.execution
+        return request
+
+    def _outcome(self, request: ChildRequest, stage: StageName) -> Any:
+        """The value of a request that was answered, or else the call's failure."""
+        if not request.ended:
+            return self.fail(stage, "tool_timeout", f"The call did not begin. {self.too_long}", retryable=True)
+        if isinstance(request.error, ProcessEnded | Exited | Fault):
+            return self.fail(stage, "tool_crashed", self._crash(request), retryable=True)
+        if isinstance(request.error, NotStarted):
+            return self._raised(request.error)
+        if request.error:
+            raise request.error
+        return self._take(request.result)
+
+    def _take(self, progress: Progress) -> Any:
+        value, self.stages, self.policy, self.needs_person, self._effect = progress
+        return value
+
+    def _crash(self, request: ChildRequest) -> str:
+        if isinstance(request.error, Fault):
+            return "Roundel failed in the middle of this call. See the worker's log."
+        shared = isinstance(request.error, ProcessEnded) and request.shared
+        which = "that it shared with other calls" if shared else "that ran it"
+        return f"{self.call.tool} did not return: the process {which} {request.error}."

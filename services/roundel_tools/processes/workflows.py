@@ -1,0 +1,183 @@
+"""Takes the requests for Python workflows and users' strategies to child processes."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Callable, Coroutine
+from secrets import token_hex
+from typing import Any
+
+from roundel_bus.wire import Message
+from roundel_contracts.activations import Mistake, StepInCode, WorkflowDecision, WorkflowHistory
+from roundel_contracts.base import Failure, Json
+from roundel_contracts.problems import Unavailable
+from roundel_contracts.requests.workflows import (
+    Activate,
+    Activated,
+    AskOwnModel,
+    CodeVersion,
+    EvaluateStrategy,
+    GetCodeVersion,
+    StrategyEvaluated,
+)
+from roundel_core.strategies.wire import decision_to_json
+from roundel_project.strategies import no_answer, too_slow
+from roundel_service.runtime import Runtime
+from roundel_service.tasks import Tasks
+from roundel_tools.executor import Exited
+from roundel_tools.own_models import MODEL_SECONDS
+from roundel_tools.processes.child import Child, ProcessEnded, Role
+from roundel_tools.processes.pool import ProcessPool
+from roundel_tools.processes.server import NeedsHistory
+from roundel_tools.workflow_host import IDLE_SECONDS
+
+_MAX_REMEMBERED = 20_000
+_MARGIN_SECONDS = 2
+"""A child keeps the time of a workflow's code, and says where it ran out. The worker's is for when it cannot."""
+_REPLY_SECONDS = 2
+"""After this long the asker is told to ask again, which is how it learns that the worker is alive."""
+
+
+class WorkflowProcesses:
+    """The runs of one workflow share a process. If it ends, each that was at work there tries that again, alone."""
+
+    def __init__(self, runtime: Runtime, pool: ProcessPool) -> None:
+        self.worker = token_hex(8)
+        self._settings = runtime.settings
+        self._pool = pool
+        self._names: OrderedDict[str, str] = OrderedDict()
+        """The workflow of each coroutine, by its key."""
+        self._suspects: set[str] = set()
+        self._under_way: dict[tuple[str, int], asyncio.Task[Any]] = {}
+        self._tasks = Tasks()
+
+    async def code_version(self, query: GetCodeVersion) -> CodeVersion:
+        return CodeVersion(code=f"{query.pool}:{self._pool.catalog.code_version}")
+
+    async def activate(self, request: Activate) -> Activated:
+        task = await self._soon(request, self._activate)
+        return Activated(worker=self.worker, decision=task.result() if task else None, busy=task is None)
+
+    async def ask_model(self, request: AskOwnModel) -> Activated:
+        task = await self._soon(request, self._ask_model)
+        return Activated(worker=self.worker, decision=task.result() if task else None, busy=task is None)
+
+    async def evaluate(self, request: EvaluateStrategy) -> StrategyEvaluated:
+        task = await self._soon(request, self._evaluate)
+        return StrategyEvaluated(worker=self.worker, decision=task.result() if task else None)
+
+    def take_cancellation(self, message: Message) -> None:
+        for child in self._pool.children:
+            if any(each.tool == "model" for each in child.requests.values()):
+                child.tell("cancel_models", message)
+
+    async def place(self, step: StepInCode, workspace: str, *, alone: bool) -> Child:
+        """The process for a `durable` agent's tool. Raises `NeedsHistory`."""
+        if alone:
+            self._suspects.add(step.key)
+        return await self._place(step.key, step.history, workspace)
+
+    async def _place(self, key: str, history: WorkflowHistory | None, workspace: str) -> Child:
+        start = history and history.start
+        if start:
+            self._names[key] = start.workflow
+            if len(self._names) > _MAX_REMEMBERED:
+                self._suspects.discard(self._names.popitem(last=False)[0])
+        elif key in self._suspects or key not in self._names:
+            raise NeedsHistory
+        self._names.move_to_end(key)
+        if key in self._suspects:
+            self._suspects.remove(key)
+            return await self._pool.alone(workspace, key)
+        is_known = self._names[key] in self._pool.catalog.workflows.documents
+        return await self._pool.shared(Role.WORKFLOWS, self._names[key] if is_known else "")
+
+    async def _soon(
+        self, request: Activate | AskOwnModel | EvaluateStrategy, answer: Callable[[Any], Coroutine[Any, Any, Any]]
+    ) -> asyncio.Task[Any] | None:
+        """The task that answered the request; or None while it is at work, and the same request finds it again."""
+        key = request.key, request.request_seq
+        if (task := self._under_way.get(key)) is None:
+            task = self._under_way[key] = self._tasks.start(answer(request))
+        if not (await asyncio.wait([task], timeout=_REPLY_SECONDS))[0]:
+            task.add_done_callback(
+                lambda _: asyncio.get_running_loop().call_later(IDLE_SECONDS, self._under_way.pop, key, None)
+            )
+            return None
+        self._under_way.pop(key, None)
+        return task
+
+    async def _activate(self, request: Activate) -> WorkflowDecision | None:
+        """None if it takes the whole history."""
+        seconds = self._settings.strategy_seconds + (0 if request.function is None else self._settings.tool_seconds)
+        decision = await self._ask("activate", request, request.history, seconds)
+        if not isinstance(decision, _Lost):
+            return decision
+        if not decision.is_to_blame:
+            return None
+        if request.function is not None:
+            error = Failure(code=decision.code, message=f"The function did not return: {decision}.", retryable=True)
+            return WorkflowDecision(done=True, error=error)
+        cause = Failure(
+            code="workflow_bug", message=f"{self._names.get(request.key)} did not come to its next step: {decision}."
+        )
+        return WorkflowDecision(mistake=Mistake(cause=cause, code=f"{request.pool}:{self._pool.catalog.code_version}"))
+
+    async def _ask_model(self, request: AskOwnModel) -> WorkflowDecision | None:
+        decision = await self._ask("ask_model", request, request.in_code.history, MODEL_SECONDS)
+        if not isinstance(decision, _Lost):
+            return decision
+        if not decision.is_to_blame:  # The request may have been made, so the budgets must count it.
+            raise Unavailable(f"The model's request was cut off: {decision}.")
+        return WorkflowDecision(done=True, error=Failure(code="model_error", message=f"It did not return: {decision}."))
+
+    async def _ask(
+        self, method: str, request: Activate | AskOwnModel, history: WorkflowHistory | None, seconds: float
+    ) -> "WorkflowDecision | _Lost | None":
+        try:
+            child = await self._place(request.key, history, "")
+        except NeedsHistory:
+            return None
+        except ProcessEnded as error:
+            raise Unavailable(f"A process for the workflow {error}.") from None
+        asked = child.ask(method, request, tool="model" if method == "ask_model" else "")
+        if not await child.outwait(asked, seconds + _MARGIN_SECONDS):
+            asked.give_up()
+            child.retired = True
+        if alone := child.role is Role.ALONE:
+            child.retired = True  # It holds a coroutine that nothing will come back to.
+            self._pool.release(child)
+        if asked.ended and not isinstance(asked.error, ProcessEnded | Exited):
+            if asked.error:
+                raise asked.error
+            decision: WorkflowDecision | None = asked.result
+            return decision
+        if not (alone := alone or not (asked.shared or len(child.requests) > 1)):
+            self._suspects.add(request.key)
+        if asked.ended:
+            return _Lost("tool_crashed", f"its process {asked.error}", is_to_blame=alone)
+        return _Lost("tool_timeout", f"it held its process for over {seconds:g} s", is_to_blame=alone)
+
+    async def _evaluate(self, request: EvaluateStrategy) -> Json:
+        try:
+            child = await self._pool.alone("", request.key)
+        except ProcessEnded as error:
+            raise Unavailable(f"A process for the strategy {error}.") from None
+        asked = child.ask("evaluate", request)
+        if not await asked.wait(self._settings.strategy_seconds):
+            child.kill("took too long")
+        self._pool.release(child)
+        if not asked.ended:
+            return decision_to_json(too_slow(request.strategy, self._settings.strategy_seconds))
+        return (
+            decision_to_json(no_answer(request.strategy, f"Its process {asked.error}."))
+            if asked.error
+            else asked.result
+        )
+
+
+class _Lost(Exception):
+    """A request was not answered. Only one that was alone in its process is surely the cause."""
+
+    def __init__(self, code: str, how: str, *, is_to_blame: bool) -> None:
+        super().__init__(how)
+        self.code, self.is_to_blame = code, is_to_blame
