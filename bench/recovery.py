@@ -6,6 +6,7 @@ import random
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate
 from pathlib import Path
@@ -50,7 +51,8 @@ def finding(postgres):
     """The two take turns at being measured. Both have a full page for each filter, or else the same few runs."""
     with roundel(postgres) as long, roundel(postgres) as short:
         sizes = {long: RUNS, short: RUNS // 10}
-        ids = {each: _fill(each, runs) for each, runs in sizes.items()}
+        with ThreadPoolExecutor() as pool:
+            ids = dict(zip(sizes, pool.map(_fill, sizes, sizes.values()), strict=True))
         seconds = uvloop.run(_measure({each: _queries(runs, ids[each]) for each, runs in sizes.items()}))
     targets = []
     for what, (with_more, with_less) in seconds.items():
@@ -66,7 +68,7 @@ def _queries(runs, ids):
     middle = BEGAN + timedelta(seconds=runs // 2)
     filters = {
         "a common word": {"q": "w1"},
-        "a word of 2% of runs": {"q": "w150"},
+        "a word of 1.5% of runs": {"q": "w125"},
         "a rare word": {"q": "rare"},
         "three words": {"q": "w1 w2 rare"},
         "metadata": {"metadata.customer": 7},
@@ -116,7 +118,7 @@ async def _write(url, runs):
     head, events, rows = await database.fetchval("SELECT roundel.head()"), [], []
     weights = list(accumulate(1 / (nth + 1) for nth in range(len(WORDS))))
     for nth in range(runs):
-        id, words = run_id(chance.randbytes(11)), chance.choices(WORDS, cum_weights=weights, k=30)
+        id, words = run_id(chance.randbytes(11)), chance.choices(WORDS, cum_weights=weights, k=20)
         status = "cancelled" if nth % (runs // RARE) == 0 else "failed" if nth % 10 == 1 else "succeeded"
         thread = f"t{nth // 20}" if nth % 4 == 0 else None
         start = {"target": "support", "definitions": {}, "thread": thread, "metadata": {"customer": nth % (runs // 50)}}

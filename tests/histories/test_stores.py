@@ -105,3 +105,10 @@ def test_the_runs_that_waited_in_it_go_on_and_write_once(roundel, notes):
         assert grace.reviews.decide(review.id, "approve").status == "decided"
     assert {roundel.ended(run).status for run in runs.values()} == {"succeeded"}
     assert sorted((roundel.folder / "refunds.log").read_text().splitlines()) == ["7 500", "9 5000"]
+
+
+@pytest.mark.long
+def test_its_failed_and_cancelled_runs_can_be_retried(roundel):
+    runs = [run for run in roundel.client.runs.list() if run.status in ("failed", "cancelled") and not run.erased]
+    retries = [roundel.client.runs.get(run.id).retry() for run in runs]
+    assert [retry.retry_of for retry in retries] == [run.id for run in runs] != []

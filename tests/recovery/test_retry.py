@@ -225,3 +225,9 @@ def test_a_retry_waits_for_a_slot_of_its_concurrency_limit(roundel, bank):
     retries = [run.retry() for run in failed]
     assert [it.status for it in retries] == ["queued", "queued"]
     assert [approved(roundel, it).status for it in (holder, *retries)] == ["succeeded"] * 3
+
+
+def test_optional_members_are_tried_again_if_the_team_failed_for_want_of_them(roundel, bank):
+    run = roundel.run(team(bank.balance, on_error="continue"))
+    bank.up()
+    assert (run.status, run.retry().result(30)) == ("failed", 7)

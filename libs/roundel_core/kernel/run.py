@@ -64,6 +64,8 @@ class Attempt:
     """The verdict that the next attempt answers."""
     failed_at: str | None = None
     """The step in which the last failure arose."""
+    inherited: bool = False
+    """True in a retry, while the last attempt is one that failed in its parent."""
     gated: int = 0
     """The last attempt whose output was held against the gates."""
 

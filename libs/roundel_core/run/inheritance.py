@@ -80,7 +80,7 @@ def reopen(run: Run) -> None:
     run.ledger.undone.clear()
     for step in run.steps.values():
         if step.error and not had_a_bad_input(step):
-            step.error = step.error.model_copy(update={"retryable": True})
+            step.error, step.attempt.inherited = step.error.model_copy(update={"retryable": True}), True
             if step.agent and step.error.code == "gate_failed":
                 step.agent.conversation.add(wording.sent_back(step.error.message))
     root = run.root

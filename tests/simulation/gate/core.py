@@ -15,7 +15,7 @@ from roundel_core.run import advance, decide, evolve, folding
 from roundel_core.steps import edits
 from roundel_core.strategies import BUILT_IN, graph
 from roundel_core.strategies.custom import evaluate
-from roundel_core.timeline import forks
+from roundel_core.timeline import forks, retries
 from roundel_core.validation import ValidationContext, check_all
 from roundel_core.validation.pinning import pin
 from tests.core.story import OWN_TOOLS, models
@@ -101,3 +101,7 @@ class HostedRun:
     def fork(self, at, by, *, repeat_writes):
         events = self.events()
         return forks.fork(self.id, events, History(), NewFork(at=at, repeat_writes=repeat_writes), events[0].data, by)
+
+    def retry(self, by):
+        events = self.events()
+        return retries.retry(self.id, events, History(), None, events[0].data.model_copy(update={"thread": None}), by)

@@ -80,6 +80,11 @@ def start_again(run: Run, step: Step, team: TeamState, sent_back: Review | None)
         # Sent back, a team does the last of its work again, and asks again about that.
         if sent_back and turn.ended > last_work and (sent_back.kind != "on_failure" or child.status != "succeeded"):
             turn.redo, child.attempt.sent_back = True, sent_back
+    # In a retry, a team that only optional members have failed would just fail again without them.
+    if step.attempt.inherited and not any(turn.redo for turn in turns):
+        for turn in turns:
+            turn.redo = turn.ended > last_start and bool(turn.step.error and turn.step.error.retryable)
+    step.attempt.inherited = False
     # A review is about what came before it. If that is done again, so is the review.
     first = min((turn.ended for turn in turns if turn.redo), default=len(team.endings) + 1)
     for turn in turns:
