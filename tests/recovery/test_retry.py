@@ -228,6 +228,6 @@ def test_a_retry_waits_for_a_slot_of_its_concurrency_limit(roundel, bank):
 
 
 def test_optional_members_are_tried_again_if_the_team_failed_for_want_of_them(roundel, bank):
-    run = roundel.run(team(bank.balance, on_error="continue"))
+    run = roundel.run(team(bank.balance, bank.balance | {"id": "expert"}, strategy="teaching", on_error="continue"))
     bank.up()
     assert (run.status, run.retry().result(30)) == ("failed", 7)
