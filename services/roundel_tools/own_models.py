@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from math import inf
 
+from roundel.workflows.errors import WorkflowError
 from roundel.workflows.steps import OwnRequest
 from roundel_bus import subjects
 from roundel_bus.wire import Message
@@ -54,6 +55,8 @@ class OwnModels:
         self._under_way.pop(request.effect)
         if error := execution.error if ended else TimeoutError(f"It gave no whole answer in {MODEL_SECONDS} s."):
             execution.cancel()
+            if isinstance(error, WorkflowError):
+                return WorkflowDecision(done=True, error=error.failure)
             message = shorten(scrubber.text(clean_text(f"{type(error).__name__}: {results.message_of(error)}")), 2000)
             return WorkflowDecision(done=True, error=Failure(code="model_error", message=message, retryable=True))
         answer: OwnAnswer = execution.result

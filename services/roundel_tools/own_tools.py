@@ -1,13 +1,15 @@
 """A `durable` agent's tool, as the pipeline takes any tool."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
 from pydantic import BaseModel, field_validator
 
 from roundel.tools import Tool
-from roundel.workflows.errors import StepFailed
+from roundel.workflows.errors import WorkflowError
 from roundel.workflows.steps import OwnTool
 from roundel_contracts.activations import Mistake
 from roundel_contracts.base import Json
@@ -29,7 +31,7 @@ class _AgentsTool(Tool[..., Any]):
         try:
             sent = self._call.arguments if self._own.validate else arguments
             return await self._own.run(sent, self._call.approval is not None)
-        except StepFailed as failed:
+        except WorkflowError as failed:
             raise CallFailed(failed.code, str(failed), retryable=False) from None
 
 
@@ -44,14 +46,17 @@ def invocation_of(call: CallTool, found: OwnTool | Mistake | None, config: Worke
         return ToolInvocation(call, replace(config, tools={}), missing)
     if found.asks and call.approval is None:
         call = call.model_copy(update={"must_ask": True})
+    if found.allowed and not any(fnmatchcase(call.tool, glob) for glob in config.permissions.tools):
+        config = replace(config, permissions=config.permissions.model_copy(update={"tools": {call.tool: "allow"}}))
     return ToolInvocation(call, replace(config, tools={call.tool: _AgentsTool(found, call)}))
 
 
 def _arguments_model(own: OwnTool) -> type[BaseModel]:
-    if own.validate is None:
-        return _schema_model(encode(own.spec.parameters))
-    validate = own.validate
+    return _typed_model(own.validate) if own.validate else _schema_model(encode(own.spec.parameters))
 
+
+@lru_cache(1024)
+def _typed_model(validate: Callable[[dict[str, Json]], dict[str, Any]]) -> type[BaseModel]:
     class Arguments(TypedArguments):
         @field_validator("root")
         @classmethod

@@ -5,12 +5,14 @@ import threading
 from collections import defaultdict
 from pathlib import Path
 
+from tests.support.deployment import QUICK
 from tests.support.fake_models import Refuses, Says
+from tests.support.waiting import until
 
-FRAMEWORKS = ("pydantic_ai", "openai_agents")
+FRAMEWORKS = ("pydantic_ai", "openai_agents", "langgraph")
 GATES = defaultdict(threading.Event)
 PERMISSIONS = {
-    "tools": {"shred": "deny"} | dict.fromkeys(("repay", "wire", "credit", "remember_order", "transfer"), "allow"),
+    "tools": {"shred": "deny"} | dict.fromkeys(("repay", "wire", "credit", "hidden", "transfer"), "allow"),
     "rules": [{"tool": "*", "when": {"arguments.cents": {"$gt": 1000}}, "action": "ask"}],
 }
 
@@ -18,6 +20,38 @@ PERMISSIONS = {
 def files_of(framework):
     places = {"tools/bank.py": "bank", "server.py": "server", "workflows/desk.py": framework}
     return {place: Path(__file__).with_name(f"{name}.txt").read_text() for place, name in places.items()}
+
+
+def options_for(framework, model):
+    """For a deployment."""
+    configuration = {"models": {"default": model.config(price={"input": 1, "output": 2})}, "permissions": PERMISSIONS}
+    environment = QUICK | {"MODEL_URL": model.url, "ROUNDEL_IMPORT_SECONDS": "90"}
+    return {"configuration": configuration, "files": files_of(framework), "environment": environment}
+
+
+def did(roundel):
+    return [" ".join(str(it[key]) for key in ("tool", "order", "cents") if it[key]) for it in roundel.ledger()]
+
+
+def next_review(roundel, run, message=""):
+    def found():
+        now = roundel.client.runs.get(run.id)
+        assert not (now.ended_at or now.paused_for), (now.error, now.paused_for, now.output)
+        return next(
+            (it for it in roundel.client.reviews.list(run=run.id, status="pending") if message in it.message), None
+        )
+
+    return until(found)
+
+
+def decide(roundel, run, decision, **more):
+    roundel.client.reviews.decide(next_review(roundel, run).id, decision, **more)
+    return roundel.client.runs.get(run.id).wait(60)
+
+
+def output(run):
+    assert run.status == "succeeded", (run.status, run.error, run.paused_for)
+    return run.output
 
 
 def task(*turns):

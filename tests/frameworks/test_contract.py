@@ -1,57 +1,42 @@
 """What `durable(agent)` promises, on each framework's real package against the strict fake model."""
 
 import json
+import re
 import shutil
 
 import pytest
 
 from roundel_contracts.conversation import Delta
-from tests.frameworks.project import FRAMEWORKS, GATES, PERMISSIONS, answer, files_of, task, use
-from tests.support.deployment import QUICK, SERVICES
-from tests.support.fake_models import FakeModel, Says
+from tests.frameworks.project import (
+    FRAMEWORKS,
+    GATES,
+    decide,
+    did,
+    files_of,
+    next_review,
+    options_for,
+    output,
+    task,
+    use,
+)
+from tests.support.deployment import SERVICES
+from tests.support.fake_models import Says
 from tests.support.waiting import until
 
-
-@pytest.fixture(scope="module")
-def model():
-    with FakeModel("openai-compatible", answer) as fake:
-        yield fake
+pytestmark = pytest.mark.usefixtures("afresh")
 
 
 @pytest.fixture(scope="module", params=FRAMEWORKS)
 def roundel(request, deploy_for_module, model):
-    configuration = {"models": {"default": model.config(price={"input": 1, "output": 2})}, "permissions": PERMISSIONS}
-    files, environment = files_of(request.param), QUICK | {"MODEL_URL": model.url, "ROUNDEL_IMPORT_SECONDS": "90"}
-    with deploy_for_module("dev", configuration=configuration, files=files, environment=environment) as deployment:
+    with deploy_for_module("dev", **options_for(request.param, model)) as deployment:
         deployment.framework = request.param
         yield deployment
         assert (deployment.logged("error"), model.refused) == ([], [])
 
 
-@pytest.fixture(autouse=True)
-def _afresh(roundel, model):
-    (roundel.folder / "ledger.jsonl").unlink(missing_ok=True)
-    model.requests.clear()
-    GATES.clear()
-
-
-def did(roundel):
-    return [" ".join(str(it[key]) for key in ("tool", "order", "cents") if it[key]) for it in roundel.ledger()]
-
-
-def decide(roundel, run, decision, **more):
-    roundel.client.reviews.decide(roundel.pending(run)[0].id, decision, **more)
-    return roundel.client.runs.get(run.id).wait(60)
-
-
-def output(run):
-    assert run.status == "succeeded", (run.status, run.error, run.paused_for)
-    return run.output
-
-
-def only(roundel, framework):
-    if roundel.framework != framework:
-        pytest.skip(f"Only {framework} has this.")
+def only(roundel, *frameworks):
+    if roundel.framework not in frameworks:
+        pytest.skip(f"{roundel.framework} has no such thing.")
 
 
 @pytest.mark.parametrize("workflow", ["support", "streamed"])
@@ -101,7 +86,7 @@ def test_a_model_cannot_repeat_a_write_unasked(roundel):
 
 def test_an_mcp_servers_tool_is_judged_like_any_other(roundel):
     run = roundel.run("with_mcp", task([use("transfer", "a", 9000)]))
-    assert (roundel.pending(run)[0].context["tool"], did(roundel)) == ("transfer", [])
+    assert (next_review(roundel, run).context["tool"], did(roundel)) == ("transfer", [])
     assert "transfer a 9000" in output(decide(roundel, run, "approve"))
     assert did(roundel) == ["transfer a 9000"]
 
@@ -114,18 +99,46 @@ def test_a_sub_agents_requests_and_calls_are_steps(roundel):
     assert [it.name for it in run.steps[1:]] == ["clerk", "ask_expert", "expert", "credit", "expert", "clerk"]
 
 
-@pytest.mark.parametrize(
-    ("workflow", "named"), [("hosted", "web_search"), ("support", "hidden"), ("overridden", "model")]
-)
+@pytest.mark.parametrize(("workflow", "named"), [("hosted", "web_search"), ("support", "hidden")])
 def test_what_cannot_be_recorded_is_refused_by_name(roundel, model, workflow, named):
     run = roundel.run(workflow, task([["hidden", {"input": task([use("credit", "a", 90)])}]]))
     assert (run.status, run.error.code, named in run.error.message) == ("failed", "not_durable", True)
     assert (did(roundel), len(model.requests)) == ([], len(roundel.events(run, "model.requested")))
 
 
-def test_a_tool_that_changes_its_agents_state_is_refused(roundel):
-    run = roundel.run("stateful", task([use("remember_order", "a")]))
-    assert (run.error.code, "remember_order" in run.error.message) == ("not_durable", True)
+def test_an_agent_that_is_looked_up_at_run_time_is_recorded_if_it_is_durable_and_otherwise_refused(roundel, model):
+    asked = {"input": task([use("credit", "a", 90)])}
+    run = roundel.run("support", task([["look_for", asked | {"name": "plain_expert"}]]))
+    assert (run.error.code, did(roundel)) == ("not_durable", [])
+    assert len(model.requests) == len(roundel.events(run, "model.completed"))
+    run = roundel.run("support", task([["look_for", asked | {"name": "durable_expert"}]]))
+    assert output(run) == "Done: Done: credit a 90"
+    assert [it.name for it in run.steps[1:]] == ["clerk", "look_for", "expert", "credit", "expert", "clerk"]
+
+
+def test_each_feature_that_a_page_lists_is_refused_by_name(roundel, model):
+    only(roundel, "pydantic_ai", "openai_agents")
+    cases = files_of(roundel.framework)["workflows/desk.py"].partition("REFUSED = {")[2]
+    for name in re.findall(r'^    "(.+?)": lambda', cases, re.M):
+        model.requests.clear()
+        run = roundel.run("refused", {"name": name, "text": task([use("odd", "a")])})
+        assert run.error and (run.error.code, name in run.error.message) == ("not_durable", True), (
+            name,
+            run.error,
+            run.paused_for,
+        )
+        assert len(model.requests) == len(roundel.events(run, "model.completed"))
+
+
+def test_what_tools_change_in_their_deps_is_there_again_after_a_rebuild(roundel):
+    only(roundel, "pydantic_ai", "openai_agents")
+    both = [use("look_at", "a"), use("look_at", "b")]
+    run = roundel.run("stateful", task(both, [use("look_at", "last")], [use("repay", "a", 9000)]))
+    roundel.restart()
+    assert output(decide(roundel, run, "approve")) == [["a", "b", "last"], "Decimal('3.10')"]
+    assert sorted(did(roundel)) == ["look_at a", "look_at b", "look_at last", "repay a 9000"]
+    run = roundel.run("stateful", task([use("look_at", "last"), use("look_at", "last too")]))
+    assert (run.error.code, "`total`" in run.error.message) == ("not_durable", True)
 
 
 def test_permissions_may_name_the_agents_tools_and_no_others(roundel):
@@ -140,11 +153,11 @@ def test_a_budget_stops_the_agent_before_it_is_overspent(roundel, model):
     text = task(*([use("lookup", "x" * 400 + str(nth))] for nth in range(20)))
     run = roundel.client.runs.start("support", text, budget={"usd": 0.02}).wait(60)
     assert (run.error.code, 0 < run.usage.cost_usd <= 0.02) == ("budget_exceeded", True)
-    assert all(it.max_tokens for it in model.requests)
+    assert roundel.framework == "langgraph" or all(it.max_tokens for it in model.requests)
 
 
 def test_an_answer_may_reach_the_agents_own_limit_but_not_one_that_a_budget_set(roundel, model, monkeypatch):
-    monkeypatch.setattr(model, "answer", lambda request: Says("Long.", output_tokens=request.max_tokens))
+    monkeypatch.setattr(model, "answer", lambda request: Says("Long.", output_tokens=request.max_tokens or 10**5))
     own, given = (roundel.client.runs.start(it, "Hi.", budget={"usd": 1}).wait(60) for it in ("chat", "support"))
     assert (output(own), given.error.code) == ("Long.", "model_output_limit")
 
@@ -195,9 +208,7 @@ def test_after_a_kill_nothing_that_finished_is_done_again(roundel, model):
 
 
 def test_any_worker_carries_on_when_the_one_that_had_the_agent_dies(roundel, deploy, model):
-    configuration = json.loads((roundel.project / "roundel.yaml").read_text())
-    environment = QUICK | {"MODEL_URL": model.url, "ROUNDEL_IMPORT_SECONDS": "90"}
-    apart = deploy(*SERVICES, configuration=configuration, files=files_of(roundel.framework), environment=environment)
+    apart = deploy(*SERVICES, **options_for(roundel.framework, model))
     assert apart.cli("apply").returncode == 0
     writing = apart.client.runs.start("support", task([use("repay", "a", 1)], "model"))
     asking = apart.run("support", task([use("lookup", "b"), use("repay", "b", 9000)]))
@@ -252,6 +263,12 @@ def test_a_handoff_is_a_step_and_the_next_agent_is_durable_too(roundel):
     run = decide(roundel, run, "approve")
     assert "credit a 9000" in output(run)
     assert [it.name for it in run.steps[1:]] == ["clerk", "transfer_to_expert", "expert", "credit", "expert"]
+
+
+def test_a_session_that_is_given_to_the_runner_itself_is_named(roundel, model):
+    only(roundel, "openai_agents")
+    run = roundel.run("with_session", task())
+    assert ("SQLiteSession" in run.paused_for.message, model.requests) == (True, []), run.paused_for
 
 
 def test_rules_see_defaults_and_a_tool_may_ask_for_a_retry_or_an_approval(roundel, model):

@@ -27,7 +27,7 @@ ALL_BLOCKS = [
     if page.name != "tutorial.md"
     for found in re.finditer(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', text, re.DOTALL | re.MULTILINE)
 ]
-BLOCKS = [each for each in ALL_BLOCKS if each[0] not in ("pydantic-ai.md", "openai-agents.md")]
+BLOCKS = [each for each in ALL_BLOCKS if each[0] not in ("pydantic-ai.md", "openai-agents.md", "langgraph.md")]
 PROGRAMS = {"python": [sys.executable, "-c"], "sh": ["bash", "-euo", "pipefail", "-c"]}
 
 

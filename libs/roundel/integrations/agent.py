@@ -2,28 +2,29 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import fields, is_dataclass
-from datetime import date
-from decimal import Decimal
-from enum import Enum
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel
-
+from roundel.integrations import deps
+from roundel.integrations.values import Unrecordable
 from roundel.workflows.context import to_json
 from roundel.workflows.errors import StepFailed, WorkflowError
 from roundel.workflows.instance import CURRENT, Instance
-from roundel.workflows.steps import OwnRequest, OwnTool
+from roundel.workflows.steps import OwnPrompt, OwnRequest, OwnTool
 from roundel_contracts.activations import Ending, OwnModel, PromptChange
-from roundel_contracts.base import NAME_PATTERN, Json
-from roundel_contracts.conversation import AssistantMessage, Effect, Message, ToolSpec
+from roundel_contracts.base import NAME_PATTERN, Failure, Json
+from roundel_contracts.conversation import AssistantMessage, Effect, ToolSpec
 from roundel_contracts.values import as_text, shorten
 
 RAISED = ("tool_error", "not_durable")
 """The failures of a call that end the agent's run, as an exception does without Roundel. Its model reads any other."""
+
+_OURS = "$roundel"
+"""The key of a recorded result that holds more than the tool gave."""
 
 
 class Effects:
@@ -52,69 +53,153 @@ class DurableAgent(ABC):
         """The tools that `permissions` may name, with None if a run may find more."""
 
 
-async def ask(
-    agent: str,
-    model: OwnModel,
-    system: str,
-    tools: Sequence[ToolSpec],
-    messages: Sequence[Message],
-    request: OwnRequest,
-) -> Json:
-    """The answer, in the form that `request` gave as `opaque`. Its step records only what is new in the prompt."""
-    instance, conversation = workflow(), (agent, messages[0].text if messages else "")
-    after, old_system, old_tools, old = instance.prompts.get(conversation, (None, None, None, ()))
-    pairs = enumerate(zip(old, messages, strict=False))
-    kept = next((nth for nth, (then, now) in pairs if then != now), min(len(old), len(messages)))
-    change = PromptChange(
+class Unfinished(NamedTuple):
+    """What a step gives in place of a result, if its function needs other steps first."""
+
+    needs: str
+    data: Json = None
+
+
+class Changed(NamedTuple):
+    """A tool's result, and what it has changed in its copy of the agent's `deps`."""
+
+    result: object
+    changes: list[dict[str, Json]]
+
+
+@dataclass(slots=True)
+class _Watch:
+    """A tool's function, while it runs."""
+
+    name: str
+    refusal: Failure | None = None
+    runs_an_agent: bool = False
+
+
+_WATCH: ContextVar[_Watch | None] = ContextVar("watch", default=None)
+
+
+async def ask(agent: str, model: OwnModel, prompt: OwnPrompt, request: OwnRequest) -> Json:
+    """The answer, in the form that `request` gave as `opaque`."""
+    return await ask_with_change(agent, model, change_to(prompt, agent, workflow()), request)
+
+
+def change_to(prompt: OwnPrompt, agent: str, instance: Instance) -> PromptChange:
+    """What is new since the conversation's latest request. A step records no more."""
+    after = instance.conversations.get((agent, prompt.opening))
+    old = OwnPrompt("", (), ()) if after is None else instance.prompts[after]
+    pairs = enumerate(zip(old.messages, prompt.messages, strict=False))
+    differing = (nth for nth, (then, now) in pairs if then is not now and then != now)
+    kept = next(differing, min(len(old.messages), len(prompt.messages)))
+    return PromptChange(
         after=after,
         kept=kept,
-        messages=tuple(messages[kept:]),
-        system=None if system == old_system else system,
-        tools=None if tools == old_tools else tuple(tools),
+        messages=prompt.messages[kept:],
+        system=None if after is not None and prompt.system == old.system else prompt.system,
+        tools=None if after is not None and prompt.tools == old.tools else prompt.tools,
     )
-    input = to_json(change.model_dump(exclude_none=True))
+
+
+async def ask_with_change(agent: str, model: OwnModel, change: PromptChange, request: OwnRequest) -> Json:
+    instance, input = workflow(), to_json(change.model_dump(exclude_none=True))
     ending = await instance.own_step("model", step_name(agent), input, own=request, own_model=model)
     if ending.error:
         raise StepFailed.of(ending.error)
     answer = AssistantMessage.model_validate(ending.output)
-    said = answer.model_copy(update={"opaque": None})
-    instance.prompts[conversation] = ending.number, system, tools, (*messages, said)
+    old = instance.prompts.get(change.after, OwnPrompt("", (), ()))
+    instance.prompts[ending.number] = prompt = OwnPrompt(
+        old.system if change.system is None else change.system,
+        old.tools if change.tools is None else change.tools,
+        (*old.messages[: change.kept], *change.messages, answer.model_copy(update={"opaque": None})),
+    )
+    instance.conversations[agent, prompt.opening] = ending.number
     assert answer.opaque
     return to_json(answer.opaque.data)
 
 
-async def call(tool: OwnTool, arguments: Json) -> Ending:
-    """Take a call that a model chose through permissions, approval, the write gate and a claim."""
+async def call(tool: OwnTool, arguments: Json, shared: object = None) -> Ending:
+    """Take a call through permissions, approval, the write gate and a claim.
+
+    `shared` is the agent's `deps`, which get the tool's changes. The ending's output may be `Unfinished`.
+    """
     if not re.fullmatch(NAME_PATTERN, name := tool.spec.name):
         raise not_durable(
             f"The tool {shorten(name, 100)!r}", "Name it with up to 64 ASCII letters, digits, '_' and '-'."
         )
-    return await workflow().own_step("call", name, to_json(arguments), own=tool, own_tool=tool.spec)
+
+    async def run(given: dict[str, Json], approved: bool) -> object:
+        return _packed(await tool.run(given, approved), number)
+
+    number, own = workflow().steps_asked, replace(tool, run=run)
+    ending = await workflow().own_step("call", name, to_json(arguments), own=own, own_tool=tool.spec)
+    if not (isinstance(packed := ending.output, dict) and _OURS in packed):
+        return ending
+    is_own = packed[_OURS] == number  # Or else a person has kept it from being repeated, and it is the earlier call's.
+    if "needs" in packed and not is_own:
+        stopped = Failure(code="rejected", message=f"{name} had stopped midway, and was not run again.")
+        return ending.model_copy(update={"output": None, "error": stopped, "note": None})
+    try:
+        for change in packed.get("changes", ()) if is_own else ():
+            deps.apply(shared, change)
+    except deps.Conflict as path:
+        what = f"The tool {name} ran, and changed `{path}` of the {type(shared).__name__} while other code did. That"
+        raise not_durable(what, "Have the agent make one call at a time, or append to a list.") from None
+    return ending.model_copy(update={"output": _unpacked(packed)})
 
 
-@contextmanager
-def unchanged(state: object, tool: str) -> Iterator[None]:
-    """A finished call is not made again, so whatever it did to the agent's `deps` or context would be lost."""
-    before = _data_in(state)
-    yield
-    if _data_in(state) != before:
-        what = f"The tool {tool} ran, and changed the {type(state).__name__} that it was given. That"
-        raise StepFailed.of(not_durable(what, "Return the value, or store it outside the process.").failure)
+def _packed(result: object, number: int) -> object:
+    if isinstance(result, Unfinished | Changed):
+        return {_OURS: number, **result._asdict()}
+    return {_OURS: number, "result": result} if isinstance(result, Mapping) and _OURS in result else result
 
 
-def _data_in(value: object, depth: int = 6) -> object:
-    """A copy of the plain data in containers, dataclasses and models. Clients and other objects are left out."""
-    if isinstance(value, str | int | float | Decimal | Enum | date | None):
-        return repr(value)
-    if depth and isinstance(value, list | tuple | set):
-        return [_data_in(each, depth - 1) for each in list(value)]
-    if depth and isinstance(value, dict):
-        return {key: _data_in(each, depth - 1) for key, each in list(value.items())}
-    if depth and isinstance(value, BaseModel):
-        return _data_in(dict(value), depth)
-    if depth and is_dataclass(value):
-        return {it.name: _data_in(getattr(value, it.name), depth - 1) for it in fields(value) if it.name[0] != "_"}
-    return None
+def _unpacked(data: Json) -> Any:
+    if not (isinstance(data, dict) and _OURS in data):
+        return data
+    return Unfinished(data["needs"], data["data"]) if "needs" in data else data["result"]
+
+
+async def watched(spec: ToolSpec, arguments: Json, function: Callable[[], Awaitable[object]]) -> object:
+    """Run a tool's function. What is refused in it fails the call, even if the function catches that.
+
+    A read that comes to a durable agent is `Unfinished`, and is to be run again as the workflow's code.
+    """
+    token = _WATCH.set(watch := _Watch(spec.name))
+    try:
+        result = await function()
+    except Exception:
+        if not watch.refusal:
+            raise
+    finally:
+        _WATCH.reset(token)
+    if watch.runs_an_agent and spec.effect == "read":
+        return Unfinished("agent", arguments)
+    if watch.refusal:
+        raise StepFailed.of(watch.refusal)
+    return result
+
+
+def with_changes(result: object, before: object, after: object) -> object:
+    """A finished call is not made again, so its result has to hold what it did to the agent's `deps`."""
+    try:
+        changes = list(deps.changes(before, after))
+    except Unrecordable as kind:
+        what = f"The {kind} that the tool {running()} has put into the {type(before).__name__}"
+        raise not_durable(what, "Keep plain data, dataclasses and models there.") from None
+    return Changed(result, changes) if changes else result
+
+
+def running() -> str | None:
+    """The name of the tool whose function this is."""
+    return watch.name if (watch := _WATCH.get()) else None
+
+
+def refuse_unrecorded(what: str) -> None:
+    """For where a framework is about to ask a model. In a tool or a workflow's code, that request would be no step."""
+    if (tool := running()) or CURRENT.get():
+        place = f"in the tool {tool}" if tool else "in a workflow's code"
+        remedy = 'Run an agent that `durable` has wrapped, with its own model. List a tool that does so as "read".'
+        raise not_durable(f"{what} {place}", remedy)
 
 
 def with_note(result: Any, ending: Ending) -> Any:
@@ -122,19 +207,44 @@ def with_note(result: Any, ending: Ending) -> Any:
     return f"{as_text(to_json(result))}\n\n{ending.note}" if ending.note else result
 
 
-async def record(name: str, read: Callable[[], Awaitable[Json]]) -> Json:
+async def record(name: str, read: Callable[[], Awaitable[object]]) -> Any:
     """As `ctx.step`, for what a framework reads outside its tools, such as the list of an MCP server's."""
-    return await workflow().step("step", name, None, function=read)
+
+    async def function() -> object:
+        try:
+            return _packed(await read(), 0)
+        except WorkflowError as error:  # A `ctx.step` would lose its code.
+            return {_OURS: 0, "failure": error.failure}
+
+    output = await workflow().step("step", name, None, function=function)
+    if isinstance(output, dict) and _OURS in output and "failure" in output:
+        raise StepFailed.of(Failure.model_validate(output["failure"]))
+    return _unpacked(output)
 
 
 def workflow() -> Instance:
-    if (instance := CURRENT.get()) is None:
-        raise RuntimeError("A durable agent runs only in the code of a @workflow, and not in a tool or a ctx.step.")
-    return instance
+    if instance := CURRENT.get():
+        return instance
+    if watch := _WATCH.get():
+        watch.runs_an_agent = True
+        remedy = 'Leave all writes to that agent\'s tools, and list it as "read".'
+        raise not_durable(f"{watch.name}, which runs an agent,", remedy)
+    raise RuntimeError("A durable agent runs only in the code of a @workflow, and not in a @tool or a ctx.step.")
 
 
 def not_durable(feature: str, remedy: str) -> WorkflowError:
-    return WorkflowError(f"{feature} cannot be made durable. {remedy}", "not_durable")
+    error = WorkflowError(f"{feature} cannot be made durable. {remedy}", "not_durable")
+    if watch := _WATCH.get():
+        watch.refusal = watch.refusal or error.failure
+    return error
+
+
+def address_of(url: str | None) -> str | None:
+    """A key may be in any other part of a model's URL."""
+    parts = urlsplit(url or "")
+    return (
+        f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}" if parts.scheme in ("http", "https") else None
+    )
 
 
 def step_name(agent: str) -> str:

@@ -3,9 +3,11 @@
 import asyncio
 import inspect
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field, fields, replace
+from copy import copy
+from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any, TypeVar
 
 from agents import (
@@ -25,8 +27,10 @@ from agents.tool import invoke_function_tool
 from agents.tool_context import ToolContext
 
 from roundel.integrations import agent as steps
-from roundel.integrations.agent import DurableAgent, Effects, not_durable
+from roundel.integrations import deps
+from roundel.integrations.agent import DurableAgent, Effects, Unfinished, not_durable
 from roundel.integrations.openai_agents_model import DurableModel
+from roundel.integrations.openai_agents_tracing import guard_runs
 from roundel.integrations.sub_agents import reached_from
 from roundel.workflows.errors import StepFailed
 from roundel.workflows.mistakes import AGENT_ERRORS
@@ -41,11 +45,10 @@ AGENT_ERRORS.add(AgentsException)
 
 Context = TypeVar("Context")
 
-_Invoke = Callable[[ToolContext[Any], str], Awaitable[Any]]
-
 
 def durable(agent: Agent[Context], *, effects: Mapping[str, Effect] | None = None) -> "DurableOpenAIAgent[Context]":
     """The agent, for use in a `@workflow`. `effects` are by a tool's name or a glob. Any other is a write."""
+    guard_runs()
     return _Family(Effects(effects)).copy_of(agent)
 
 
@@ -63,10 +66,10 @@ class _Family:
             raise not_durable(f"The {type(agent).__name__} {agent.name}", "Use a plain Agent.")
         if id(agent) not in self.copies:
             model = DurableModel(agent.model, agent.name, self.effects)
-            copy = DurableOpenAIAgent[Any](**_values_of(agent, model=model, handoffs=[]), family=self)
-            copy.model_settings = agent.model_settings
-            self.copies[id(agent)] = agent, copy
-            copy.handoffs = [self._handoff(each) for each in agent.handoffs]
+            made = DurableOpenAIAgent[Any](**_values_of(agent, model=model, handoffs=[]), family=self)
+            made.model_settings = agent.model_settings
+            self.copies[id(agent)] = agent, made
+            made.handoffs = [self._handoff(each) for each in agent.handoffs]
         return self.copies[id(agent)][1]
 
     def _handoff(self, target: Agent[Any] | Handoff[Any, Any]) -> Handoff[Any, Any]:
@@ -96,14 +99,14 @@ class DurableOpenAIAgent(Agent[Context], DurableAgent):
         return self.family.effects
 
     async def run(self, input: Any, *, run_config: RunConfig | None = None, **options: Any) -> RunResult:
-        """As `Runner.run`, with no trace for a rebuild to export again, and refusing what would go unrecorded."""
+        """As `Runner.run`, refusing what would go unrecorded."""
         if options.get("session") is not None:
             raise not_durable("A `session`", "Keep the conversation in the workflow, with `to_input_list()`.")
         _refuse_other_models(config := run_config or RunConfig())
-        return await Runner.run(self, input, run_config=replace(config, tracing_disabled=True), **options)
+        return await Runner.run(self, input, run_config=config, **options)
 
     def known_tools(self) -> Iterator[ToolSpec | None]:
-        agents = [self, *(copy for _, copy in self.family.copies.values())]
+        agents = [self, *(each for _, each in self.family.copies.values())]
         for agent in agents:
             yield from (None for _ in agent.mcp_servers)
             for tool in (each for each in agent.tools if isinstance(each, FunctionTool)):
@@ -113,6 +116,7 @@ class DurableOpenAIAgent(Agent[Context], DurableAgent):
 
     async def get_all_tools(self, run_context: RunContextWrapper[Context]) -> list[Tool]:
         steps.workflow()
+        guard_runs()
         if not isinstance(self.model, DurableModel):
             raise not_durable(f"The model that was put into {self.name}", "Set it before calling `durable`.")
         return [self._durable_tool(each) for each in await super().get_all_tools(run_context)]
@@ -140,11 +144,11 @@ class DurableOpenAIAgent(Agent[Context], DurableAgent):
                     function_tool=tools[context.tool_name], context=context, arguments=input
                 )
 
-        listings = steps.workflow().listings
+        listings = steps.workflow().kept
         if self.name not in listings:
             listings[self.name] = await steps.record("list_mcp_tools", read)
         return [
-            FunctionTool(name, description, schema, _McpCall(invoke), strict_json_schema=False, needs_approval=asks)
+            FunctionTool(name, description, schema, invoke, strict_json_schema=False, needs_approval=asks)
             for name, description, schema, asks in listings[self.name]
         ]
 
@@ -163,7 +167,7 @@ class DurableOpenAIAgent(Agent[Context], DurableAgent):
         """A tool that runs an agent is only admitted as a step. Its body is then the workflow's code."""
         spec = self.effects.spec_of(tool.name, tool.description, _with_defaults_optional(tool.params_json_schema))
         _refuse_other_models(context.run_config)
-        if inline := self._running_an_agent(tool, spec, context):
+        if inline := self._as_tool(tool):
             spec = spec.model_copy(update={"effect": "read"})  # The other agent's own calls are judged one by one.
         try:
             sent = json.loads(input or "{}")
@@ -172,25 +176,32 @@ class DurableOpenAIAgent(Agent[Context], DurableAgent):
 
         async def run(arguments: dict[str, Json], approved: bool) -> object:
             if inline:
-                return arguments
-            with steps.unchanged(context.context, tool.name):
-                return await invoke_function_tool(
-                    function_tool=tool, context=context, arguments=encode(arguments).decode()
-                )
+                return Unfinished("agent", arguments)
+            return await steps.watched(spec, arguments, lambda: run_function(arguments))
 
+        async def run_function(arguments: dict[str, Json]) -> object:
+            own = copy(context)
+            own.context = deps.copy_of(before)
+            result = await invoke_function_tool(function_tool=tool, context=own, arguments=encode(arguments).decode())
+            return steps.with_changes(result, before, own.context)
+
+        before = deps.copy_of(context.context)
         asks: Any = tool.needs_approval
         if callable(asks):
             asks = asks(context, sent, context.tool_call_id) if isinstance(sent, dict) else True
             asks = await asks if inspect.isawaitable(asks) else asks
-        ending = await steps.call(OwnTool(spec, run, asks=bool(asks)), sent)
+        ending = await steps.call(OwnTool(spec, run, asks=bool(asks)), sent, context.context)
         if ending.error and ending.error.code in steps.RAISED:
             raise StepFailed.of(ending.error)
         if ending.error:
             return steps.with_note(f"Error: {ending.error.message}", ending)
-        result = await inline.on_invoke_tool(context, encode(ending.output).decode()) if inline else ending.output
+        if isinstance(result := ending.output, Unfinished):
+            as_code = partial((inline or tool).on_invoke_tool, context, encode(result.data).decode())
+            result = await steps.watched(spec, sent, as_code)
         return steps.with_note(result, ending)
 
-    def _running_an_agent(self, tool: FunctionTool, spec: ToolSpec, context: ToolContext[Any]) -> FunctionTool | None:
+    def _as_tool(self, tool: FunctionTool) -> FunctionTool | None:
+        """The same tool with a durable agent, if `as_tool` made it."""
         if options := _options_of_agent_tool(tool):
             for name in ("session", "run_config"):
                 if options.get(name):
@@ -198,22 +209,7 @@ class DurableOpenAIAgent(Agent[Context], DurableAgent):
             known = {name: it for name, it in options.items() if name in inspect.signature(Agent.as_tool).parameters}
             known.update(tool_name=tool.name, tool_description="", failure_error_function=None)
             return self.family.copy_of(known.pop("self")).as_tool(**known)
-        if isinstance(tool.on_invoke_tool, _McpCall) or not (
-            agents := reached_from(_code_of(tool), (Agent,), context.context)
-        ):
-            return None
-        if spec.effect != "read" or not all(isinstance(each, DurableAgent) for each in agents):
-            remedy = 'Use `as_tool`. Or have it run a `durable` agent, and list it as "read".'
-            raise not_durable(f"The tool {tool.name}, which runs an agent,", remedy)
-        return tool
-
-
-@dataclass(frozen=True)
-class _McpCall:
-    invoke: _Invoke
-
-    async def __call__(self, context: ToolContext[Any], input: str) -> Any:
-        return await self.invoke(context, input)
+        return None
 
 
 _SERVER_LOCKS: dict[int, asyncio.Lock] = {}

@@ -12,7 +12,7 @@ from agents import Usage as SdkUsage
 from openai.types.responses import Response, ResponseCompletedEvent
 
 from roundel.integrations.agent import Effects, ask, not_durable
-from roundel.workflows.steps import OwnRequest
+from roundel.workflows.steps import OwnPrompt, OwnRequest
 from roundel_contracts.activations import OwnAnswer, OwnModel
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import AssistantMessage, Message, Opaque, ToolCall, ToolMessage, Usage, UserMessage
@@ -74,9 +74,8 @@ class DurableModel(Model):
         ]
         offered += [spec_of(it.tool_name, it.tool_description, it.input_json_schema) for it in handoffs]
         said = [UserMessage(text=input)] if isinstance(input, str) else list(_neutral(input))
-        return Response.construct(
-            **await ask(self._agent, own, system_instructions or "", offered, said, OwnRequest(run))
-        )
+        prompt = OwnPrompt(system_instructions or "", tuple(offered), tuple(said))
+        return Response.construct(**await ask(self._agent, own, prompt, OwnRequest(run)))
 
 
 def _answer(response: Response) -> OwnAnswer:

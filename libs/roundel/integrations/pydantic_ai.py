@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
 from pydantic import TypeAdapter
-from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext
+from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, models
 from pydantic_ai.agent import AbstractAgent, WrapperAgent
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import AgentRunError, ApprovalRequired, CallDeferred, ModelRetry, ToolFailed
@@ -19,7 +19,8 @@ from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool, 
 from pydantic_core import to_jsonable_python
 
 from roundel.integrations import agent as steps
-from roundel.integrations.agent import DurableAgent, Effects, not_durable
+from roundel.integrations import deps
+from roundel.integrations.agent import DurableAgent, Effects, Unfinished, not_durable
 from roundel.integrations.pydantic_ai_model import DurableModel
 from roundel.integrations.sub_agents import reached_from
 from roundel.workflows.errors import StepFailed, WorkflowError
@@ -41,6 +42,17 @@ Output = TypeVar("Output")
 _RETURN = TypeAdapter(ToolReturn[Any])
 _DEFINITIONS = TypeAdapter(list[ToolDefinition])
 _RETRY, _FAILED = "retry_requested", "tool_failed"
+
+
+class _OnlyAsSteps:
+    """For `ALLOW_MODEL_REQUESTS`, which the model of each provider checks before a request."""
+
+    def __bool__(self) -> bool:
+        steps.refuse_unrecorded("A request of an agent that is not durable")
+        return True
+
+
+_ONLY_AS_STEPS: Any = _OnlyAsSteps()
 
 
 def durable(
@@ -70,6 +82,9 @@ class DurablePydanticAgent(WrapperAgent[Deps, Output], DurableAgent):
     @asynccontextmanager
     async def iter(self, *args: Any, capabilities: Any = None, **options: Any) -> AsyncIterator[Any]:
         steps.workflow()
+        models.ALLOW_MODEL_REQUESTS = (
+            _ONLY_AS_STEPS if models.ALLOW_MODEL_REQUESTS is True else models.ALLOW_MODEL_REQUESTS
+        )
         if options.get("workspace") is not None:
             raise not_durable("A workspace", "Reach its files from a tool.")
         with self.using_thread_executor(InlineExecutor()):
@@ -145,15 +160,18 @@ class _DurableTools(WrapperToolset[Any]):
 
         async def run(arguments: dict[str, Json], approved: bool) -> object:
             if agents:
-                return arguments
-            inner = replace(ctx, tool_call_approved=approved, pending_messages=None)
+                return Unfinished("agent", arguments)
+            return await steps.watched(spec, arguments, lambda: run_function(arguments, approved))
+
+        async def run_function(arguments: dict[str, Json], approved: bool) -> object:
+            inner = replace(ctx, deps=deps.copy_of(before), tool_call_approved=approved, pending_messages=None)
             try:
                 given = validate(arguments)
                 checking = tool.args_validator_func(inner, **given) if approved and tool.args_validator_func else None
                 if inspect.isawaitable(checking):  # A person may have edited them.
                     await checking
-                with steps.unchanged(ctx.deps, name):
-                    return _result_as_json(await self.wrapped.call_tool(name, given, inner, tool))
+                result = _result_as_json(await self.wrapped.call_tool(name, given, inner, tool))
+                return steps.with_changes(result, before, inner.deps)
             except CallDeferred:
                 raise StepFailed.of(_external(name).failure) from None
             except ApprovalRequired:
@@ -162,23 +180,28 @@ class _DurableTools(WrapperToolset[Any]):
                 code = _RETRY if isinstance(error, ModelRetry) else _FAILED
                 raise StepFailed.of(Failure(code=code, message=error.message)) from None
 
+        before = deps.copy_of(ctx.deps)
         is_typed = not isinstance(tool.toolset, _McpTools) and not _is_mcp(tool.toolset)
-        as_seen = (lambda arguments: _flat(validate(arguments), definition)) if is_typed else None
-        ending = await steps.call(OwnTool(spec, run, as_seen, asks=ctx.tool_call_approved), sent)
+        as_seen = (
+            _AsSeen(tool.args_validator, id(ctx.validation_context), ctx.validation_context, definition)
+            if is_typed
+            else None
+        )
+        ending = await steps.call(OwnTool(spec, run, as_seen, asks=ctx.tool_call_approved), sent, ctx.deps)
         if error := ending.error:
             if error.code == APPROVAL_REQUIRED:
                 raise ApprovalRequired
             if error.code in steps.RAISED:
                 raise StepFailed.of(error)
             raise (ModelRetry if error.code == _RETRY else ToolFailed)(steps.with_note(error.message, ending))
-        if not agents:
+        if not isinstance(ending.output, Unfinished):
             returned = _result_from_json(ending.output)
             return replace(returned, return_value=steps.with_note(returned.return_value, ending))
         with ExitStack() as stack:
             for each in (it for it in agents if isinstance(it, AbstractAgent) and not _is_durable(it)):
                 own = each.effective_root_capability.capabilities
                 stack.enter_context(each.override(capabilities=[*own, _Durability(self.durability.effects)]))
-            return steps.with_note(await self.wrapped.call_tool(name, validate(ending.output), ctx, tool), ending)
+            return steps.with_note(await self.wrapped.call_tool(name, validate(ending.output.data), ctx, tool), ending)
 
     def _sub_agents(self, tool: ToolsetTool[Any], ctx: RunContext[Any]) -> list[object]:
         """A tool that reaches any is only admitted as a step. Its body is then the workflow's code."""
@@ -187,6 +210,19 @@ class _DurableTools(WrapperToolset[Any]):
         tools = (each for leaf in leaves if isinstance(leaf, FunctionToolset) for each in leaf.tools.values())
         functions = [it.function for it in tools if it.function_schema.validator is tool.args_validator]
         return reached_from(functions[:1], (AbstractAgent,), ctx.deps)
+
+
+@dataclass(frozen=True)
+class _AsSeen:
+    """Gives a tool's arguments as rules and reviewers see them. It is equal for all its calls, for a cache."""
+
+    validator: Any
+    context_id: int
+    context: Any = field(compare=False)
+    definition: ToolDefinition = field(compare=False)
+
+    def __call__(self, arguments: dict[str, Json]) -> dict[str, Any]:
+        return _flat(dict(self.validator.validate_json(encode(arguments), context=self.context)), self.definition)
 
 
 @dataclass

@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from typing import Any, Self
-from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
 
 from pydantic import TypeAdapter
@@ -13,8 +12,8 @@ from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
-from roundel.integrations.agent import Effects, ask, not_durable
-from roundel.workflows.steps import OwnRequest
+from roundel.integrations.agent import Effects, address_of, ask, not_durable
+from roundel.workflows.steps import OwnPrompt, OwnRequest
 from roundel_contracts.activations import OwnAnswer, OwnModel
 from roundel_contracts.conversation import AssistantMessage, Message, Opaque, ToolCall, ToolMessage, Usage, UserMessage
 
@@ -57,19 +56,15 @@ class DurableModel(WrapperModel):
             return OwnAnswer(message=_said(response).model_copy(update={"opaque": opaque}), usage=usage)
 
         limit = settings.get("max_tokens") or (model.settings or {}).get("max_tokens")
-        parts = urlsplit(model.base_url or "")  # A key may be in any other part of it.
-        url = (
-            f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-            if parts.scheme in ("http", "https")
-            else None
-        )
+        url = address_of(model.base_url)
         own = OwnModel(name=model.model_name, provider=model.system, base_url=url, max_output_tokens=limit)
         prompts = [part.content for each in messages for part in each.parts if isinstance(part, m.SystemPromptPart)]
         system = "\n\n".join([*prompts, *(each.content for each in parameters.instruction_parts or ())])
         offered = (*parameters.function_tools, *parameters.output_tools)
         tools = [self._effects.spec_of(it.name, it.description, it.parameters_json_schema) for it in offered]
         said = [each for message in messages for each in _neutral(message)]
-        return _RESPONSE.validate_python(await ask(self._agent, own, system, tools, said, OwnRequest(run)))
+        prompt = OwnPrompt(system, tuple(tools), tuple(said))
+        return _RESPONSE.validate_python(await ask(self._agent, own, prompt, OwnRequest(run)))
 
     @asynccontextmanager
     async def request_stream(

@@ -7,7 +7,7 @@ from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 
 _MAX_OBJECTS = 2000
-_INSTALLED = tuple(map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
+INSTALLED = tuple(map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
 
 
 def reached_from(function: object, kinds: tuple[type, ...], *given: object) -> list[object]:
@@ -32,7 +32,7 @@ def reached_from(function: object, kinds: tuple[type, ...], *given: object) -> l
 
 def _inside(value: object, names: set[str]) -> Iterator[object]:
     if isinstance(value, FunctionType):
-        if not value.__code__.co_filename.startswith(_INSTALLED):
+        if not value.__code__.co_filename.startswith(INSTALLED):
             names.update(used := list(_names_in(value.__code__)))
             yield from (value.__globals__[name] for name in used if name in value.__globals__)
             yield from value.__defaults__ or ()

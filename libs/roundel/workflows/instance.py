@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import Context, ContextVar
 from copy import deepcopy
@@ -17,9 +17,18 @@ from roundel.workflows import source
 from roundel.workflows.context import WorkflowContext, to_json
 from roundel.workflows.definition import Workflow
 from roundel.workflows.errors import SignalTimeout, StepFailed, StepRejected, WorkflowError
-from roundel.workflows.loop import BRANCHES, Branch, WorkflowLoop, has_unseen_error
+from roundel.workflows.loop import BRANCHES, IN_A_GRAPH, Branch, WorkflowLoop, has_unseen_error
 from roundel.workflows.mistakes import CannotGoOn, Lines, bug, changed, failure_of
-from roundel.workflows.steps import OpenStep, OwnRequest, OwnTool, Refusal, StepCoroutine, StepFuture, Unawaited
+from roundel.workflows.steps import (
+    OpenStep,
+    OwnPrompt,
+    OwnRequest,
+    OwnTool,
+    Refusal,
+    StepCoroutine,
+    StepFuture,
+    Unawaited,
+)
 from roundel_contracts.activations import (
     Asked,
     Command,
@@ -31,7 +40,7 @@ from roundel_contracts.activations import (
     WorkflowStart,
 )
 from roundel_contracts.base import Failure, Json
-from roundel_contracts.conversation import LOST_RESULT, Message, ToolSpec
+from roundel_contracts.conversation import LOST_RESULT
 from roundel_contracts.durations import due_of
 from roundel_contracts.values import digest
 
@@ -49,10 +58,12 @@ class Instance:
         """A probe skips compensation, to learn whether the exception that led to it will be caught."""
         self.workflow, self.start, self.now = workflow, start, start.at
         self.loop = WorkflowLoop(self._start_timer)  # type: ignore[abstract]
-        self.prompts: dict[tuple[str, str], tuple[int, str, Sequence[ToolSpec], Sequence[Message]]] = {}
-        """By `durable` agent and first message: the number of the latest model request, and its prompt and answer."""
-        self.listings: dict[str, Json] = {}
-        """By `durable` agent: the tools that its MCP servers have listed."""
+        self.prompts: dict[int | None, OwnPrompt] = {}
+        """By the number of a `durable` agent's model request: its prompt, with its answer as the last message."""
+        self.conversations: dict[tuple[str, str], int] = {}
+        """By `durable` agent and first message: the number of the latest request."""
+        self.kept: dict[object, Any] = {}
+        """What `durable` agents keep for the whole run, such as the tools that their MCP servers have listed."""
         self._lines, self._unawaited = Lines(project, workflow.function.__code__), Unawaited()
         self._mistake: CannotGoOn | None = None
         """One that the code must not be able to catch."""
@@ -134,6 +145,10 @@ class Instance:
                 raise ValueError(f"Two different definitions are called {document['name']}. Rename one.")
         return StepCoroutine(self._unawaited, run(), kind, where)
 
+    @property
+    def steps_asked(self) -> int:
+        return len(self._asked)
+
     def own_step(self, kind: CommandKind, name: str, input: Json, **more: Any) -> "asyncio.Future[Ending]":
         """Begin a step of a `durable` agent. The future gives its whole ending, a failure too."""
         return self._ask(kind, name, input, self.where(), **more)
@@ -192,7 +207,7 @@ class Instance:
         what = kind if kind in ("review", "sleep", "undo") else f"{kind} {name}"
         asked = Asked(
             what=what,
-            digest=digest([input, more.get("value")])[:16],
+            digest=digest([None if kind == "sleep" and IN_A_GRAPH.get() else input, more.get("value")])[:16],
             where=where,
             sagas=_SAGAS.get(),
             keeps_original=more.pop("keeps_original", False),

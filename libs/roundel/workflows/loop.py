@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextvars import Context, ContextVar, copy_context
+from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -19,6 +20,8 @@ class Branch(NamedTuple):
 
 BRANCHES: ContextVar[tuple[Branch, ...]] = ContextVar("branches", default=())
 """The current task, after those that led to it."""
+IN_A_GRAPH: ContextVar[bool] = ContextVar("in_a_graph", default=False)
+"""True within LangGraph, which hands sync edges to the default executor and adds chance to the waits of its retries."""
 
 
 class _Task(asyncio.Task[Any]):
@@ -64,6 +67,11 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         self._ready.append(handle := asyncio.Handle(callback, args, self, context))
         return handle
 
+    def call_soon_threadsafe(self, callback: Any, *args: Any, context: Context | None = None) -> asyncio.Handle:  # type: ignore[override]
+        if asyncio._get_running_loop() is not self:
+            raise NotImplementedError("A tool or a node cannot hand work to its workflow's code.")
+        return self.call_soon(callback, *args, context=context)
+
     def call_later(  # type: ignore[override]
         self, delay: float, callback: Any, *args: Any, context: Context | None = None
     ) -> asyncio.TimerHandle:
@@ -100,8 +108,8 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         return asyncio.Future(loop=self)
 
     def run_in_executor(self, executor: Any, func: Any, *args: Any) -> "asyncio.Future[Any]":  # type: ignore[override]
-        if not isinstance(executor, InlineExecutor):
-            raise NotImplementedError
+        if not (isinstance(executor, InlineExecutor) or IN_A_GRAPH.get()):
+            raise NotImplementedError(f"{_name_of(func)} wants a thread.")
         (done := self.create_future()).set_result(func(*args))
         return done
 
@@ -122,6 +130,13 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
         """A task's error that nobody has seen is reported when the workflow ends."""
+
+
+def _name_of(function: Any) -> str:
+    """That of the function behind what `asyncio.to_thread` hands over."""
+    while isinstance(function, partial):
+        function = function.args[0] if isinstance(getattr(function.func, "__self__", None), Context) else function.func
+    return str(getattr(function, "__qualname__", function)).partition(".<locals>")[0]
 
 
 def has_unseen_error(task: "asyncio.Task[Any]") -> bool:

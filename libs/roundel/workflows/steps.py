@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Generator
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from roundel.workflows.loop import Branch
 from roundel_contracts.activations import CommandKind, OwnAnswer
 from roundel_contracts.base import Json
-from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.conversation import Message, ToolSpec
 
 
 class StepFuture(asyncio.Future[Any]):
@@ -34,6 +34,20 @@ class OwnTool:
     """Gives the arguments as the tool would get them. With None, they must fit the tool's schema as they are."""
     asks: bool = False
     """True if the framework wants a person's approval, whatever the permissions allow."""
+    allowed: bool = False
+    """True if nobody is asked unless the permissions say so: for a graph's node, which no model chose."""
+
+
+class OwnPrompt(NamedTuple):
+    """What a `durable` agent gives its model, in Roundel's neutral form."""
+
+    system: str
+    tools: tuple[ToolSpec, ...]
+    messages: tuple[Message, ...]
+
+    @property
+    def opening(self) -> str:
+        return self.messages[0].text if self.messages else ""
 
 
 @dataclass(frozen=True, slots=True)
