@@ -118,6 +118,13 @@ class World:
         for event in run.advance(input, self.now, relatives, relatives):
             self.follow(run, event)
             self.send(run, event.seq, event.data)
+            if event.data.TYPE == "step.started" and (parent := run.state.steps[event.step].parent):
+                self.check_that_no_ending_is_left_untold(run.state.steps[parent])
+
+    def check_that_no_ending_is_left_untold(self, step):
+        code = step.team and step.team.code
+        if code and code.seen < len(code.ended) and not (step.awaits("activation") or step.ended or step.interrupt):
+            self.oracle.violations.append(f"{step.path} is not told of a step that has ended")
 
     def follow(self, run, event):
         data = event.data

@@ -55,6 +55,10 @@ def _starts(
         events += (started := members.start(run, step, assignment, now, context))
         if begun + nth in decision.cancels and not isinstance(started[-1].data, e.StepFailed):
             events.append(Event(e.StepInterrupted(cause=NO_LONGER_WANTED), started[-1].step))
+    else:  # Nothing else would tell the code of what has ended during its activation, until one of these ends.
+        events += (
+            [Event(e.StrategyRequested(strategy=PYTHON), step.path)] if events and code.seen < len(code.ended) else []
+        )
     return events
 
 
