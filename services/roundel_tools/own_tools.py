@@ -1,6 +1,8 @@
 """A `durable` agent's tool, as the pipeline takes any tool."""
 
+import asyncio
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -18,6 +20,9 @@ from roundel_contracts.tool_calls import CallTool
 from roundel_tools.identity import TypedArguments
 from roundel_tools.invocation import CallFailed, ToolInvocation, WorkerConfig
 
+_THREADS = ThreadPoolExecutor(256, "roundel-agent-tool")
+"""Frameworks give their sync tools to the loop's default executor, which by itself has only a few threads."""
+
 
 class _AgentsTool(Tool[..., Any]):
     def __init__(self, own: OwnTool, call: CallTool) -> None:
@@ -28,6 +33,7 @@ class _AgentsTool(Tool[..., Any]):
 
     async def _run(self, arguments: dict[str, Any]) -> object:
         """A framework that validates is given what was sent, so that no validator is applied to its own result."""
+        asyncio.get_running_loop().set_default_executor(_THREADS)
         try:
             sent = self._call.arguments if self._own.validate else arguments
             return await self._own.run(sent, self._call.approval is not None)

@@ -102,7 +102,7 @@ def test_what_the_author_spelt_out_is_no_repeat(roundel):
     run = start(roundel, "retried")
     next_review(roundel, run)
     until(lambda: did(roundel).count("flaky a") == 2)
-    assert output(run := decide(roundel, run, "approve")) and roundel.cli("replay", run.id).returncode == 0
+    assert output(decide(roundel, run, "approve")) and roundel.cli("replay", run.id).returncode == 0
 
 
 def test_a_retry_policy_judges_the_nodes_own_exception(roundel):

@@ -56,7 +56,8 @@ def test_the_example_runs_and_is_paid_for(roundel, model, framework, monkeypatch
 def test_a_write_is_not_repeated_unasked_and_a_fork_asks_no_model_again(roundel, model, framework):
     run = decide(roundel, roundel.run(framework, "Twice."), "approve")
     assert roundel.pending(run)[0].kind == "repeat"
-    assert "did not run" in output(run := decide(roundel, run, "reject"))
+    run = decide(roundel, run, "reject")
+    assert "did not run" in output(run)
     model.requests.clear()
     fork = run.fork(roundel.events(run, "model.completed")[-1]["seq"]).wait(60)
     assert (output(fork), model.requests) == (run.output, [])

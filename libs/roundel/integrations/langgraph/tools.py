@@ -5,7 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 from langchain_core.messages import ToolMessage
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableWithFallbacks, ensure_config
+from langchain_core.runnables import RunnableConfig, RunnableWithFallbacks, ensure_config
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config
 from langgraph.prebuilt import ToolNode, ToolRuntime
