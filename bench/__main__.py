@@ -10,6 +10,7 @@ from bench import (
     ageing,
     browsing,
     comparing,
+    encryption,
     frameworks,
     growth,
     neighbours,
@@ -27,6 +28,7 @@ from tests.support.deployment import sql
 
 PARTS = {
     "peers": comparing.against_peers,
+    "encryption": encryption.with_and_without,
     "slow-model": scaling.many_runs_on_a_slow_model,
     "waiting": scaling.many_runs_waiting,
     "sleeping": sleeping.many_runs_sleeping,

@@ -24,14 +24,14 @@ WARM_UP_TURNS = 2
 
 
 @contextmanager
-def roundel(postgres, *turn_counts, delay=0):
+def roundel(postgres, *turn_counts, delay=0, environment=None):
     """On a new database, with an agent `turns-N` for each count, and a team `asks` that waits for an approval."""
     models = {f"turns-{n}": script(*[[call("fetch")]] * n, "Done.", delay=delay) for n in turn_counts}
     models["warm-up"] = script(*[[call("fetch")]] * WARM_UP_TURNS, "Done.")
     files = {"tools/fetch.py": TOOL, "tools/_words.py": (Path(__file__).parent / "peers/words.py").read_text()}
     with (
         tempfile.TemporaryDirectory() as folder,
-        Deployment(Path(folder), new_database(postgres), {"models": models}, files) as deployment,
+        Deployment(Path(folder), new_database(postgres), {"models": models}, files, environment) as deployment,
     ):
         deployment.start("dev")
         agents = [agent(name, "fetch", name=name, max_iterations=10_000) for name in models]

@@ -72,6 +72,8 @@ def _readers(configuration: Configuration, workers: Mapping[str, str]) -> dict[s
         ([search.api_key_env] if search else [], ["tools"]),
         ([hook.secret for hook in configuration.hooks.values()], ["gateway"]),
         ([oidc.client_secret_env] if (oidc := configuration.auth.oidc) else [], ["gateway"]),
+        ([channel.url_env for channel in configuration.notify.values()], ["review"]),
+        (["ROUNDEL_SIGNING_KEY"], ["gateway"]),
         (configuration.shared_secrets, workers.values()),
         *((pool.secrets, [workers[name]]) for name, pool in pools.items()),
         *((server.secret_names(), [workers[pool_of_server(name, pools)]]) for name, server in servers.items()),

@@ -33,5 +33,6 @@ def compensation_tool(tool: Tool[..., Any], undo: Callable[..., Any]) -> Tool[..
     function = compensate_async if iscoroutinefunction(undo) else compensate
     made: Tool[..., Any] = Tool(function, "write", "compensate", tool.timeout_seconds)
     about = {"name": compensation_of(tool.spec.name), "description": f"Undo a call of {tool.spec.name}."}
-    made.spec = made.spec.model_copy(update=about | {"compensates": True, "pool": tool.spec.pool})
+    reveals = tuple(f"arguments.{name}" for name in tool.spec.reveals)
+    made.spec = made.spec.model_copy(update=about | {"compensates": True, "pool": tool.spec.pool, "reveals": reveals})
     return made

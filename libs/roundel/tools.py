@@ -93,6 +93,7 @@ class Tool(Generic[P, R]):
         resource: Resource | None = None,
         paths: Sequence[str] = (),
         repeat_writes: bool = False,
+        reveal: Sequence[str] = (),
     ) -> None:
         self._static = isinstance(function, staticmethod)
         if isinstance(function, staticmethod | classmethod):
@@ -120,8 +121,15 @@ class Tool(Generic[P, R]):
         self.parameter_names = [field.alias or key for key, field in self.arguments.model_fields.items()]
         description = inspect.getdoc(function) or ""
         self.spec = ToolSpec(
-            name=name, description=description, parameters=parameters, effect=effect, repeat_writes=repeat_writes
+            name=name,
+            description=description,
+            parameters=parameters,
+            effect=effect,
+            repeat_writes=repeat_writes,
+            reveals=(reveal,) if isinstance(reveal, str) else tuple(reveal),
         )
+        if strange := [each for each in self.spec.reveals if each not in parameters["properties"]]:
+            raise ValueError(f"The reveal of {name} names {strange[0]!r}, which is none of its parameters.")
         self.paths = (paths,) if isinstance(paths, str) else tuple(paths)
         if strange := [each for each in self.paths if parameters["properties"].get(each, {}).get("type") != "string"]:
             raise ValueError(f"The paths of {name} name {strange[0]!r}, which is none of its text parameters.")
@@ -192,6 +200,7 @@ def tool(
     resource: Resource | None = None,
     paths: Sequence[str] = (),
     repeat_writes: bool = False,
+    reveal: Sequence[str] = (),
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(
     function: Any = None,
@@ -203,6 +212,7 @@ def tool(
     resource: Resource | None = None,
     paths: Sequence[str] = (),
     repeat_writes: bool = False,
+    reveal: Sequence[str] = (),
 ) -> Any:
     """Mark a function or a method as a tool. Its signature is the schema, and its docstring is for the model.
 
@@ -211,12 +221,13 @@ def tool(
     parameters, and `ctx`, by name.
     `paths` are the parameters that go to `ctx.path`. Permission rules see each as a plain path from the file root.
     `repeat_writes` says that identical calls are meant, so the second opens no `repeat` review.
+    `reveal` are the parameters in which the tool gets a redacted value itself, and not its placeholder.
     """
     if function is None:
-        return lambda function: Tool(function, effect, name, timeout_seconds, resource, paths, repeat_writes)
+        return lambda function: Tool(function, effect, name, timeout_seconds, resource, paths, repeat_writes, reveal)
     if isinstance(function, str):
         raise TypeError(f"Write @tool(effect={function!r}).")
-    return Tool(function, effect, name, timeout_seconds, resource, paths, repeat_writes)
+    return Tool(function, effect, name, timeout_seconds, resource, paths, repeat_writes, reveal)
 
 
 def _resource_function(tool: Tool[..., Any], resource: Resource) -> Callable[..., object]:

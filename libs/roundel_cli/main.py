@@ -106,6 +106,14 @@ def migrate(
 
 
 @app.command()
+def encrypt(as_json: AsJson = False) -> None:
+    """Encrypt all that is stored with the first of ROUNDEL_ENCRYPTION_KEYS. The services may be running."""
+    from roundel_cli.commands import encryption
+
+    encryption.encrypt(as_json)
+
+
+@app.command()
 def validate(folder: Folder = Path(), as_json: AsJson = False) -> None:
     """Check a project. Needs no server."""
     from roundel_cli.commands import project

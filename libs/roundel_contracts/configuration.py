@@ -13,6 +13,7 @@ from roundel_contracts.memory_settings import MemoryConfig
 from roundel_contracts.models import ModelConfig
 from roundel_contracts.policies import Policy
 from roundel_contracts.pools import Pool
+from roundel_contracts.redaction import Redaction
 from roundel_contracts.sign_in import AuthConfig
 
 Action: TypeAlias = Literal["allow", "ask", "deny"]
@@ -81,6 +82,7 @@ class Configuration(Authored):
     auth: AuthConfig = Field(default_factory=AuthConfig)
     notify: dict[Name, Channel] = Field(default_factory=dict)
     """The channels that a review's policy may name."""
+    redact: Redaction = Field(default_factory=Redaction)
     secrets: tuple[VariableName, ...] = ()
     """Environment variables that tools may read. Their values are scrubbed from all that tools return."""
     files: str = "."

@@ -29,6 +29,8 @@ class ToolSpec(Contract):
     """True if identical calls are meant; or a condition on `arguments`, for the calls of which that is so."""
     compensates: bool = seldom(False)
     """True for `NAME.compensate`, which undoes a call of the tool NAME. Only Roundel itself calls it."""
+    reveals: tuple[str, ...] = seldom(())
+    """The parameters in which a placeholder turns back into its value. With a dot, a part of one."""
 
     @property
     def is_action(self) -> bool:

@@ -1,6 +1,7 @@
 """Hides the values of fields that are named like secrets, in what people read."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import islice, takewhile
 
@@ -25,7 +26,7 @@ def mask(value: Json) -> Json:
         return {key: MASK if names_a_secret(key) else mask(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [mask(item) for item in value]
-    return _in_text(value) if isinstance(value, str) and ":" in value else value
+    return with_named_values(value, names_a_secret, lambda _: MASK) if isinstance(value, str) else value
 
 
 def in_short(value: Json, limit: int) -> str:
@@ -41,25 +42,28 @@ def in_short(value: Json, limit: int) -> str:
         if isinstance(item, list | tuple):
             return [start_of(member) for member in takewhile(lambda _: room > 0, item)]
         if isinstance(item, str):
-            item = (_in_text(item, most) if ":" in item else item)[:most]
+            item = with_named_values(item, names_a_secret, lambda _: MASK, most)[:most]
             room -= len(item)
         return item
 
     return shorten(as_text(start_of(value)), limit)
 
 
-def _in_text(text: str, wanted: int = 0) -> str:
+def with_named_values(
+    text: str, is_named: Callable[[str], bool], replace: Callable[[str], str], wanted: int = 0
+) -> str:
     """For JSON or a Python dictionary within text, as in an answer, an error or a filled-in reference.
 
     With `wanted`, only so many characters of the result are sure to be masked.
     """
     kept, done = list[str](), 0
-    for key in _KEY.finditer(text):
+    for key in _KEY.finditer(text) if ":" in text else ():
         if wanted and key.start() - done + sum(map(len, kept)) > wanted:
             break
         quote, name, escape = key.groups()
-        if key.start() >= done and names_a_secret(name) and (end := _end_of_value(text, key.end())):
-            kept += [text[done : key.end()], f"{escape}{quote}{MASK}{escape}{quote}"]
+        if key.start() >= done and is_named(name) and (end := _end_of_value(text, key.end())):
+            new = replace(text[key.end() : end].strip("\\\"'"))
+            kept += [text[done : key.end()], f"{escape}{quote}{new}{escape}{quote}"]
             done = end
     return "".join([*kept, text[done:]]) if kept else text
 

@@ -16,7 +16,6 @@ from roundel_contracts.attachments import (
     Reference,
     attachments_in,
     bare_urls_in,
-    digests_in,
     is_data_url,
     with_strings,
 )
@@ -93,7 +92,8 @@ class Attachments:
         """The value with references, for what outlives runs. They are good until `holder` is released."""
         if await on_a_thread(workspace, _has_files, value, only_if=weighs_more(value, LARGE_BYTES)):
             value = await self._taken(workspace, holder, value, check=True)
-            await store.hold(self._database, workspace, holder, digests_in(to_json(value)))
+        if named := store.held_for(to_json(value)):
+            await store.hold(self._database, workspace, holder, named)
             await store.keep(self._database, holder)
         return value
 

@@ -14,8 +14,7 @@ from roundel_core.timeline.threads import TEAM_MESSAGES, history_after
 from roundel_service.client_histories import ClientHistories
 from roundel_service.runtime import now
 from roundel_store import erasing, importing
-from roundel_store.database import Row
-from roundel_store.log import PAGE_EVENTS, Log, Stream
+from roundel_store.log import PAGE_EVENTS, Entry, Log, Stream
 
 _MAX_REMEMBERED = 256
 _MILESTONES = ["run.started", "context.compressed", "run.succeeded"]
@@ -61,7 +60,7 @@ class Histories:
         team_answers = 0
         while id and (epoch, id) not in self._remembered:
             rows, _ = await self._log.read_entries(id, 0, PAGE_EVENTS, _MILESTONES, None)
-            readable = rows and rows[0]["payload"] is not None
+            readable = rows and rows[0].payload is not None
             unread |= {id: None} if readable else {}
             team_answers = _team_answers(rows, team_answers) if readable else 0
             previous = _depends_on(rows) if readable and 2 * team_answers < TEAM_MESSAGES else None
@@ -93,16 +92,16 @@ class Histories:
         return last.type in ENDINGS
 
 
-def _team_answers(milestones: list[Row], later: int) -> int:
+def _team_answers(milestones: list[Entry], later: int) -> int:
     """How many answers teams have given in a row, from this run on. Each leaves two messages."""
-    start = from_json(milestones[0]["payload"])
+    start = from_json(milestones[0].payload or b"")
     is_a_team = start["definitions"][start["target"]].get("kind") in ("team", "workflow")
-    return later + (milestones[-1]["type"] == "run.succeeded") if is_a_team else 0
+    return later + (milestones[-1].type == "run.succeeded") if is_a_team else 0
 
 
-def _depends_on(milestones: list[Row]) -> str | None:
+def _depends_on(milestones: list[Entry]) -> str | None:
     first, *later = milestones
-    start = from_json(first["payload"])
-    summarised = any(row["step"] == start["target"] and "inherited" not in from_json(row["payload"]) for row in later)
+    start = from_json(first.payload or b"")
+    summarised = any(row.step == start["target"] and "inherited" not in from_json(row.payload or b"") for row in later)
     stands_alone = (summarised and "retry_of" not in start) or "history" in start
-    return None if stands_alone and milestones[-1]["type"] == "run.succeeded" else start.get("previous")
+    return None if stands_alone and milestones[-1].type == "run.succeeded" else start.get("previous")

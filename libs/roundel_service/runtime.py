@@ -10,7 +10,6 @@ from typing import TypeVar
 import structlog
 
 from roundel_bus.answering import Answerer, Handlers
-from roundel_bus.asking import Asker
 from roundel_bus.connection import Connection
 from roundel_bus.credentials import Credentials
 from roundel_bus.publishing import Publisher
@@ -26,10 +25,13 @@ from roundel_service.attachments import Attachments
 from roundel_service.clock import Timekeeper
 from roundel_service.clock import now as now
 from roundel_service.periodic import periodically
-from roundel_service.settings import Settings
+from roundel_service.redaction import RedactingAsker, Redactor
+from roundel_service.settings import BadSettings, Settings
 from roundel_service.spans import OverTheBus
+from roundel_store import encryption, encryption_keys
 from roundel_store.appending import Conflict, StreamKey
 from roundel_store.database import Database
+from roundel_store.encryption import MissingKey
 from roundel_store.log import Log, Stream
 from roundel_store.migrating import migrate
 from roundel_store.parcels import Parcels
@@ -70,6 +72,7 @@ class Runtime:
             connections=settings.database_connections,
             statement_cache=settings.database_statement_cache,
         )
+        encryption.use(settings.keys_for_encryption())
         self.log = Log(self.database)
         self.attachments = Attachments(self.database)
         self._parcels = Parcels(self.database)
@@ -78,7 +81,8 @@ class Runtime:
             self.bus, settings.nats_replicas, settings.nats_retention_seconds, settings.nats_retention_bytes
         )
         self.publisher = Publisher(self.bus)
-        self.asker = Asker(self.bus, _TRACER)
+        self.redactor = Redactor(self.database, lambda: self.configuration.redact)
+        self.asker = RedactingAsker(self.bus, _TRACER, self.redactor)
 
     @asynccontextmanager
     async def connected(self, name: str, migrations: Mapping[str, Path]) -> AsyncIterator[None]:
@@ -89,8 +93,9 @@ class Runtime:
             await self.bus.open(f"roundel-{name}-{self.settings.instance}", self.draining.set)
             await self.publisher.open()
             await self.asker.open()
+            checks = (1, self.log.check_epoch), (encryption_keys.ANNOUNCE_SECONDS, self._check_keys)
             tidying = (600, self._parcels.drop_old), (600, self.attachments.release_abandoned)
-            async with periodically((0.25, self.publisher.report), (1, self.log.check_epoch), *tidying):
+            async with periodically((0.25, self.publisher.report), *checks, *tidying):
                 yield
             await self.publisher.report()
         finally:
@@ -102,14 +107,27 @@ class Runtime:
         said = ""
         while True:
             try:
-                for name in await migrate(self.database, migrations):
+                for name in await migrate(self.database, migrations, needs_keys=True):
                     logger.info("migrated", migration=name)
+                await encryption_keys.announce(self.database)
                 await self.log.open()
                 return
+            except MissingKey as missing:
+                raise BadSettings(f"{missing} Nothing was changed.") from None
             except Unavailable as error:
                 if str(error) != said:
                     logger.warning("waiting_for_postgres", error=(said := str(error)))
                 await asyncio.sleep(0.5)
+
+    async def _check_keys(self) -> None:
+        """Another process may have begun to write with a key that this one lacks."""
+        try:
+            await encryption_keys.require(self.database)
+        except MissingKey as missing:
+            logger.error("encryption_key_missing", error=str(missing))
+            self.draining.set()
+        else:
+            await encryption_keys.announce(self.database)
 
     def answerer(self, handlers: Handlers) -> Answerer:
         return Answerer(self.bus, handlers, _TRACER)

@@ -31,6 +31,8 @@ class Service:
     """The tables of each of its projections that can be emptied, and filled again from the log."""
     prepare: Callable[[], None] = lambda: None
     """Called before the process has an event loop, a thread or a connection."""
+    encrypted: tuple[str, ...] = ()
+    """The columns that it writes with `encrypt`, each as `table.column`."""
 
 
 def service_names() -> list[str]:

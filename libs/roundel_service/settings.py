@@ -2,6 +2,7 @@
 
 import os
 import re
+from base64 import b64decode
 from difflib import get_close_matches
 from pathlib import Path
 from secrets import token_hex
@@ -14,6 +15,7 @@ from pydantic import (
     FilePath,
     PositiveInt,
     SecretStr,
+    ValidationInfo,
     field_validator,
 )
 
@@ -46,6 +48,8 @@ class Settings(Limits):
     """The data folder of `roundel dev`; by default `.roundel` in the project."""
     admin_key: SecretStr | None = None
     """The key that may do anything in any workspace. Without it, `roundel dev` makes one."""
+    encryption_keys: SecretStr | None = None
+    """Keys of 32 random bytes in base64, with commas between. The first encrypts what runs store."""
     signing_key: SecretStr | None = None
     """For the gateway: 32 random bytes in base64, with which it signs checkpoints of the log."""
     listen: str | None = None
@@ -129,7 +133,7 @@ class Settings(Limits):
     import_seconds: Seconds = 30
     """How long a file of tools may take to import."""
 
-    @field_validator("database_url", "nats_url", "admin_key", "signing_key", mode="before")
+    @field_validator("database_url", "nats_url", "admin_key", "encryption_keys", "signing_key", mode="before")
     @classmethod
     def _without_a_line_end(cls, secret: object) -> object:
         """A secret that was made from a file often has one."""
@@ -142,12 +146,15 @@ class Settings(Limits):
             raise ValueError("give one line of ASCII, since no client could send anything else")
         return key
 
-    @field_validator("signing_key")
+    @field_validator("encryption_keys", "signing_key")
     @classmethod
-    def _a_key_in_base64(cls, key: SecretStr | None) -> SecretStr | None:
-        if key and not re.fullmatch(r"[A-Za-z0-9+/]{43}=", key.get_secret_value()):
-            raise ValueError("give 32 bytes in base64, as `openssl rand -base64 32` prints them")
-        return key
+    def _keys_in_base64(cls, given: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        keys = _listed(given)
+        if not all(re.fullmatch(r"[A-Za-z0-9+/]{43}=", key) for key in keys):
+            raise ValueError("give each key as 32 bytes in base64, as `openssl rand -base64 32` prints them")
+        if keys[1:] and info.field_name == "signing_key":
+            raise ValueError("give one key")
+        return given
 
     @field_validator("database_url")
     @classmethod
@@ -196,7 +203,15 @@ class Settings(Limits):
             raise BadSettings(f"Set {' and '.join(missing)}. (`roundel dev` needs none, and migrates by itself.)")
 
     def secrets(self) -> list[str]:
-        return [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
+        whole = [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
+        return [*whole, *_listed(self.encryption_keys)]
+
+    def keys_for_encryption(self) -> list[bytes]:
+        return [b64decode(key) for key in _listed(self.encryption_keys)]
+
+
+def _listed(keys: SecretStr | None) -> list[str]:
+    return keys.get_secret_value().replace(",", " ").split() if keys else []
 
 
 def misspelt() -> dict[str, str]:

@@ -14,6 +14,7 @@ from roundel_contracts.pieces import LARGE_BYTES
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.records import Head, Record
 from roundel_store.database import Connection, Database, Interrupted, is_closed
+from roundel_store.encryption import encrypt
 from roundel_store.leases import Lease
 from roundel_store.statements import SQL
 
@@ -215,7 +216,10 @@ def _arguments(group: list[_Append]) -> tuple[list[tuple[Any, ...]], list[tuple[
 def as_new_event(request: int, nth: int, r: Record) -> tuple[Any, ...]:
     size = r.left_out or len(r.payload or b"")
     digest, payload = (b"", r.payload) if size <= LARGE_BYTES else (r.digest, None)
-    return request, nth, size, r.version, r.type, r.step, r.actor, r.salt, digest, r.hash, payload
+    salt = r.salt and encrypt(r.salt)
+    if salt is not r.salt:  # Postgres cannot work out the digest of what is encrypted.
+        digest, payload = r.digest, payload and encrypt(payload)
+    return request, nth, size, r.version, r.type, r.step, r.actor, salt, digest, r.hash, payload
 
 
 def trace_of(record: Record) -> bytes | None:

@@ -1,25 +1,29 @@
 """The bytes of attachments, by workspace and SHA-256. Each lasts as long as a stream that is not erased holds it."""
 
+import asyncio
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from hashlib import sha256
 
 from roundel_contracts.attachments import SCHEME, Reference, attachments_in, digests_in
 from roundel_contracts.digits import decode
-from roundel_contracts.ids import REVIEW_ID, RUN_ID
 from roundel_contracts.records import Record
+from roundel_contracts.redaction import PREFIX, ids_in
 from roundel_store.database import Database
+from roundel_store.encryption import MARK, OVERHEAD, decrypt, encrypt
 from roundel_store.statements import statements
 
 SQL = statements(__file__, "attachments.sql")
 
 _SCHEME = SCHEME.encode()
+_ERASABLE = ("run_", "rev_", "plan_")
 _GIVING = {"run.started": "input", "message.received": "content", "review.decided": "value", "tool.completed": "result"}
 _GIVING["signal.received"] = "data"
 
 
 async def put(database: Database, workspace: str, holder: str, contents: Mapping[str, bytes]) -> None:
     digests = sorted(contents)
-    await database.rows(SQL["put"], holder, workspace, digests, [contents[each] for each in digests])
+    await database.rows(SQL["put"], holder, workspace, digests, [encrypt(contents[each]) for each in digests])
 
 
 async def hold(database: Database, workspace: str, holder: str, digests: Collection[str]) -> set[str]:
@@ -33,12 +37,17 @@ async def keep(database: Database, holder: str) -> None:
 
 
 def named_in(records: Sequence[Record]) -> set[str]:
-    """The digests that a stream's events must hold. A stream that no erasure reaches holds none."""
+    """The attachments and redacted values that a stream's events must hold. One that no erasure reaches holds none."""
     found = set()
     for record in records:
-        if record.payload and _SCHEME in record.payload:
-            found |= digests_in(record.payload)
-    return found if found and any(it.fullmatch(records[0].stream) for it in (RUN_ID, REVIEW_ID)) else set()
+        if record.payload and (_SCHEME in record.payload or PREFIX in record.payload):
+            found |= held_for(record.payload)
+    return found if found and records[0].stream.startswith(_ERASABLE) else set()
+
+
+def held_for(encoded: bytes) -> set[str]:
+    """The digests of the attachments, and the ids of the redacted values, that some JSON names."""
+    return digests_in(encoded) | ids_in(encoded)
 
 
 def given_in(records: Sequence[Record]) -> set[str]:
@@ -65,11 +74,11 @@ async def release_abandoned(database: Database) -> None:
 
 async def get(database: Database, workspace: str, digests: Collection[str]) -> dict[str, bytes]:
     """Without those that are missing, or no longer match their digest."""
-    return {row[0]: row[1] for row in await database.rows(SQL["get"], workspace, list(digests))}
+    return {digest: content for digest, content in await _read(database, workspace, digests) if content is not None}
 
 
 async def sizes(database: Database, workspace: str, digests: Collection[str]) -> dict[str, int]:
-    return {row[0]: row[1] for row in await database.rows(SQL["sizes"], workspace, list(digests))}
+    return {row[0]: row[1] for row in await database.rows(SQL["sizes"], workspace, list(digests), MARK, OVERHEAD)}
 
 
 async def held_by(database: Database, workspace: str, holder: str) -> set[str]:
@@ -77,4 +86,15 @@ async def held_by(database: Database, workspace: str, holder: str) -> set[str]:
 
 
 async def damaged(database: Database, workspace: str, digests: Collection[str]) -> set[str]:
-    return {row[0] for row in await database.rows(SQL["damaged"], workspace, list(digests))}
+    return {each for each in digests for _, content in await _read(database, workspace, [each]) if content is None}
+
+
+async def _read(database: Database, workspace: str, digests: Collection[str]) -> list[tuple[str, bytes | None]]:
+    """With None for one that no longer matches its digest."""
+
+    def checked(digest: str, stored: bytes) -> tuple[str, bytes | None]:
+        content = decrypt(stored)
+        return digest, content if sha256(content).hexdigest() == digest else None
+
+    rows = await database.rows(SQL["get"], workspace, list(digests))
+    return await asyncio.to_thread(lambda: [checked(*row) for row in rows]) if rows else []

@@ -17,18 +17,23 @@ UPDATE roundel.attachment_holds SET taken_at = NULL WHERE stream = $1;
 SELECT roundel.release_attachments($1);
 
 -- name: sizes
-SELECT sha256, length(content) FROM roundel.attachments WHERE workspace = $1 AND sha256 = ANY ($2);
+-- One that begins with $3 is encrypted, which adds $4 bytes.
+SELECT sha256, length(content) - CASE WHEN substr(content, 1, length($3::bytea)) = $3 THEN $4::integer ELSE 0 END
+FROM roundel.attachments WHERE workspace = $1 AND sha256 = ANY ($2);
 
 -- name: get
 SELECT sha256, content FROM roundel.attachments
-WHERE workspace = $1 AND sha256 = ANY ($2) AND encode(sha256(content), 'hex') = sha256;
+WHERE workspace = $1 AND sha256 = ANY ($2) AND lookup IS NULL;
 
 -- name: held_by
-SELECT sha256 FROM roundel.attachment_holds WHERE stream = $1 AND workspace = $2;
+-- Not the redacted values.
+SELECT sha256 FROM roundel.attachment_holds WHERE stream = $1 AND workspace = $2 AND length(sha256) = 64;
 
--- name: damaged
-SELECT sha256 FROM roundel.attachments
-WHERE workspace = $1 AND sha256 = ANY ($2) AND encode(sha256(content), 'hex') <> sha256;
+-- name: put_values
+SELECT * FROM roundel.put_values($1, $2, $3, $4, $5);
+
+-- name: get_values
+SELECT sha256, content FROM roundel.attachments WHERE workspace = $1 AND sha256 = ANY ($2) AND lookup IS NOT NULL;
 
 -- name: unchecked
 SELECT DISTINCT stream FROM (

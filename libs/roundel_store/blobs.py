@@ -6,6 +6,7 @@ from hashlib import blake2b
 from roundel_contracts.pieces import HUGE_BYTES, pieces_of
 from roundel_contracts.records import Record
 from roundel_store.database import Database
+from roundel_store.encryption import encrypt, hash_key
 from roundel_store.statements import SQL
 
 _PIECES_A_STATEMENT = 1000
@@ -16,7 +17,7 @@ async def named_pieces(workspace: str, content: bytes) -> tuple[list[bytes], dic
     """The names of the pieces of `content` in order, and each piece by its name."""
 
     def cut() -> tuple[list[bytes], dict[bytes, bytes]]:
-        pieces, key = pieces_of(content), blake2b(workspace.encode()).digest()
+        pieces, key = pieces_of(content), blake2b(workspace.encode(), key=hash_key()).digest()
         names = [blake2b(piece, digest_size=20, key=key).digest() for piece in pieces]
         return names, dict(zip(names, pieces, strict=True))
 
@@ -49,6 +50,6 @@ class BlobWriter:
     async def flush(self) -> None:
         if self._lists:
             lists = (*zip(*self._lists, strict=True), self._names)
-            pieces = list(self._pieces), list(self._pieces.values())
+            pieces = list(self._pieces), [*map(encrypt, self._pieces.values())]
             await self._database.rows(SQL["put_blobs"], self._stream, *lists, *pieces)
             self._lists, self._names, self._pieces = [], [], {}

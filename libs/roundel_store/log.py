@@ -2,9 +2,8 @@
 
 import asyncio
 import fnmatch
-import os
-from collections.abc import AsyncIterator, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from roundel_contracts.events import Event
 from roundel_contracts.pieces import HUGE_BYTES, LARGE_BYTES
@@ -13,6 +12,7 @@ from roundel_store import attachments
 from roundel_store.appending import Appender, Conflict, KeyTaken, LeaseLost, Place, PlaceTaken, StreamKey
 from roundel_store.blobs import BlobWriter
 from roundel_store.database import Connection, Database, Row
+from roundel_store.encryption import decrypt, decrypt_pieces, random_values
 from roundel_store.leases import Lease
 from roundel_store.statement_groups import GroupedStatement
 from roundel_store.statements import SQL
@@ -55,6 +55,18 @@ class InSeries(NamedTuple):
     last_type: str
 
 
+class Entry(NamedTuple):
+    """As much of an event as a reader is shown."""
+
+    seq: int
+    time: str
+    type: str
+    version: int
+    step: str
+    actor: str
+    payload: bytes | None
+
+
 class Batch(NamedTuple):
     records: list[Record]
     more: bool
@@ -69,7 +81,7 @@ class Log:
         self.projections: dict[str, Projection] = {}
         """Those that this process keeps, by name."""
         self._seen = 0
-        self._salts = _salts()
+        self._salts = random_values(16)
         self._appender = Appender(database)
         self._beginnings = GroupedStatement(self._read_beginnings)
 
@@ -174,7 +186,7 @@ class Log:
     async def read_beginning(self, stream: str) -> Batch:
         """A short page, after a check of the epoch. Streams that are wanted together share both round trips."""
         rows = await self._beginnings.run((stream,))
-        return Batch([Record(*row[2:]) for row in rows], not rows or rows[-1]["seq"] < rows[-1]["last_seq"])
+        return Batch([_record(row[2:]) for row in rows], not rows or rows[-1]["seq"] < rows[-1]["last_seq"])
 
     async def _read_beginnings(self, streams: list[str]) -> list[Row]:
         await self.check_epoch()
@@ -182,12 +194,12 @@ class Log:
 
     async def read_entries(
         self, stream: str, after: int, limit: int, types: Sequence[str] | None, step: str | None
-    ) -> tuple[list[Row], bool]:
-        """Rows of `seq, time, type, version, step, actor, payload`, which cost half of records; and `more`."""
+    ) -> tuple[list[Entry], bool]:
+        """A page of entries, which cost half as much as records; and `more`."""
         rows = await self.database.rows(
             SQL["read_entries"], stream, after, LAST_SEQ, limit, PAGE_BYTES, _like(types), step
         )
-        return rows, _is_full(rows, limit)
+        return [Entry._make((*row[:-1], row[-1] and decrypt_pieces(row[-1]))) for row in rows], _is_full(rows, limit)
 
     async def pages(
         self, stream: str, after: int = 0, until: int = LAST_SEQ, skim: Skim = WHOLE
@@ -223,7 +235,7 @@ class Log:
     async def read_each(self, places: Sequence[tuple[str, int]]) -> list[Record]:
         """The events at these streams and `seq`s: as many of the first as fit in a page."""
         streams, seqs = [stream for stream, _ in places], [seq for _, seq in places]
-        return [Record(*row) for row in await self.database.rows(SQL["read_each"], streams, seqs, PAGE_BYTES)]
+        return [_record(row) for row in await self.database.rows(SQL["read_each"], streams, seqs, PAGE_BYTES)]
 
     async def last_position_before(self, seconds_ago: float) -> int:
         return await self.database.value(SQL["last_position_before"], seconds_ago) or 0
@@ -236,11 +248,11 @@ class Log:
         await self.database.rows(SQL["set_cursor"], name, position, tag)
 
 
-def _salts() -> Iterator[bytes]:
-    """Drawn many at a time, since each call to the system hands the interpreter to another thread."""
-    while True:
-        drawn = os.urandom(4096)
-        yield from (drawn[start : start + 16] for start in range(0, len(drawn), 16))
+def _record(columns: Iterable[Any]) -> Record:
+    record = Record(*columns)
+    if record.payload and record.salt:
+        record.salt, record.payload = decrypt(record.salt), decrypt_pieces(record.payload)
+    return record
 
 
 def slices(records: list[Record], most: int) -> Iterator[list[Record]]:
@@ -254,7 +266,7 @@ def slices(records: list[Record], most: int) -> Iterator[list[Record]]:
 
 
 def _batch(rows: list[Row], limit: int) -> Batch:
-    return Batch([Record(*row) for row in rows], _is_full(rows, limit))
+    return Batch([_record(row) for row in rows], _is_full(rows, limit))
 
 
 def _is_full(rows: list[Row], limit: int) -> bool:

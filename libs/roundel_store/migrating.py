@@ -6,6 +6,7 @@ from pathlib import Path
 
 import asyncpg
 
+from roundel_store import encryption_keys
 from roundel_store.database import Connection, Database, Unreachable
 
 STORE = {"store": Path(__file__).with_name("migrations")}
@@ -35,9 +36,14 @@ class CannotMigrate(Exception):
     """Waiting will not help: the database refuses this user, or a later Roundel has migrated it."""
 
 
-async def migrate(database: Database, owners: Mapping[str, Path]) -> list[str]:
-    """Apply what is pending, all or nothing, and name it. Any number of processes may do so at once."""
+async def migrate(database: Database, owners: Mapping[str, Path], *, needs_keys: bool = False) -> list[str]:
+    """Apply what is pending, all or nothing, and name it. Any number of processes may do so at once.
+
+    With `needs_keys`, a process that cannot read what is stored gets `MissingKey` first.
+    """
     try:
+        if needs_keys:
+            await encryption_keys.require(database)
         return await _migrate(database, owners)
     except Unreachable as error:
         cause = error.__cause__

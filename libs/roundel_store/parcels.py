@@ -1,13 +1,17 @@
 """Holds messages that are too large for NATS, for an hour."""
 
 import asyncio
+import re
 from hashlib import sha256
 
+from roundel_contracts.ids import RUN_ID
 from roundel_contracts.problems import Unavailable
 from roundel_store.blobs import named_pieces
 from roundel_store.database import Database
+from roundel_store.encryption import decrypt_pieces, encrypt
 from roundel_store.statements import SQL
 
+_RUN_ID = re.compile(RUN_ID.pattern.encode())
 _PUT_AT_ONCE = 2
 """Each is in memory three times over while it is put."""
 
@@ -20,15 +24,18 @@ class Parcels:
     async def put(self, content: bytes) -> str:
         async with self._turns:
             names, pieces = await named_pieces("", content)
+            runs = list({id.decode() for id in _RUN_ID.findall(content)})
             key = sha256(b"".join(names)).hexdigest()
-            await self._database.rows(SQL["put_parcel"], key, names, list(pieces), list(pieces.values()))
+            await self._database.rows(
+                SQL["put_parcel"], key, names, list(pieces), [*map(encrypt, pieces.values())], runs
+            )
         return key
 
     async def get(self, key: str) -> bytes:
         content: bytes | None = await self._database.value(SQL["get_parcel"], key)
         if content is None:
             raise Unavailable("A large message expired on its way. Send it again.", "parcel_expired")
-        return content
+        return decrypt_pieces(content)
 
     async def drop_old(self) -> None:
         await self._database.rows(SQL["drop_old_parcels"])

@@ -142,8 +142,8 @@ ORDER BY position DESC LIMIT 1;
 -- name: put_parcel
 -- Those of one minute share a holder. One that is sent again keeps its first.
 WITH put AS (
-    INSERT INTO roundel.parcels (key, expires_at, holder, pieces)
-    VALUES ($1, now() + interval '1 hour', 'parcels ' || date_trunc('minute', now()), $2)
+    INSERT INTO roundel.parcels (key, expires_at, holder, pieces, runs)
+    VALUES ($1, now() + interval '1 hour', 'parcels ' || date_trunc('minute', now()), $2, $5)
     ON CONFLICT (key) DO UPDATE SET expires_at = excluded.expires_at RETURNING holder, pieces
 )
 SELECT roundel.hold_pieces(holder, $3, $4) FROM put WHERE pieces = $2;
@@ -213,14 +213,12 @@ SELECT EXISTS (SELECT FROM roundel.events WHERE position IN ($1, $1::bigint + 1)
 -- name: erase
 -- The payloads of the streams $1, but for the types $2; their blobs; and whatever on its way names one of them.
 WITH erased AS (
-    UPDATE roundel.events SET digest = coalesce(sha256(salt || payload), digest), salt = NULL, payload = NULL, size = 0
+    UPDATE roundel.events SET digest = coalesce(nullif(digest, ''), sha256(salt || payload)), salt = NULL, payload = NULL, size = 0
     WHERE stream = ANY ($1) AND salt IS NOT NULL AND type <> ALL ($2) RETURNING digest
 ), keys AS (
     UPDATE roundel.stream_keys SET digest = '' WHERE stream = ANY ($1)
 ), parcels AS (
-    DELETE FROM roundel.parcels WHERE EXISTS (
-        SELECT FROM (SELECT coalesce(content, roundel.joined(pieces)) AS whole OFFSET 0) parcel, unnest($1::text[]) name
-        WHERE position(convert_to(name, 'UTF8') IN whole) > 0)
+    DELETE FROM roundel.parcels WHERE runs IS NULL OR runs && $1::text[]
 ), counted AS (
     INSERT INTO roundel.cursors VALUES ('erasures', 1) ON CONFLICT (name) DO UPDATE SET position = cursors.position + 1
 )

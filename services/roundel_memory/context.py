@@ -44,7 +44,8 @@ class Context:
             passages=tuple(passage for passages, _ in parts for passage in passages),
             note=" ".join(dict.fromkeys(note for _, note in parts if note)),
         )
-        return Retrieved.model_validate(self._runtime.scrubber().value(found.model_dump()))
+        found = Retrieved.model_validate(self._runtime.scrubber().value(found.model_dump()))
+        return await self._runtime.redactor.redacted(workspace, asked.run, found)
 
     async def _documents(self, asked: Retrieve) -> tuple[list[Passage], str]:
         how = asked.recall.model_dump(include={"limit", "pattern", "top_documents", "retriever", "filter", "rerank"})

@@ -240,4 +240,20 @@ _PROJECTIONS = {
     "schedules": ("schedules", "cron_triggers", "event_triggers"),
     **composer_projection.TABLES,
 }
-SERVICE = Service("orchestrator", 7421, 0, Path(__file__).with_name("migrations"), serve, projections=_PROJECTIONS)
+_ENCRYPTED = (
+    "definitions.definition",
+    "signals.data",
+    "schedules.standing",
+    "cron_triggers.trigger",
+    "event_triggers.trigger",
+    "saved_teams.definitions",
+)
+SERVICE = Service(
+    "orchestrator",
+    7421,
+    0,
+    Path(__file__).with_name("migrations"),
+    serve,
+    projections=_PROJECTIONS,
+    encrypted=_ENCRYPTED,
+)

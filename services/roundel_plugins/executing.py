@@ -1,6 +1,7 @@
 """One call of a plugin's function, from its process to its result."""
 
 import asyncio
+from functools import partial
 from typing import TYPE_CHECKING
 
 from prometheus_client import Counter
@@ -18,6 +19,7 @@ from roundel_plugins.installations import Installation, Installations
 from roundel_plugins.pool import Key, Pool
 from roundel_service import tracing
 from roundel_service.runtime import Runtime
+from roundel_service.tasks import insist
 from roundel_service.workspaces import WorkspaceTerms
 
 if TYPE_CHECKING:
@@ -54,7 +56,8 @@ class Executor:
             ended = await self._converse(it, visit)
         _CALLS.labels(ended.status).inc()
         scrubber = self._runtime.scrubber()  # The tools service does too, but by then it has crossed the bus.
-        return ended.model_copy(update={"output": scrubber.value(ended.output), "reason": scrubber.text(ended.reason)})
+        ended = ended.model_copy(update={"output": scrubber.value(ended.output), "reason": scrubber.text(ended.reason)})
+        return await insist(partial(self._runtime.redactor.redacted, call.workspace, call.run, ended))
 
     def take_cancellation(self, message: Message) -> None:
         """A read is stopped. A write is not, since that would leave its outcome unknown."""

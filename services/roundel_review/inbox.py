@@ -19,6 +19,7 @@ from roundel_contracts.views import Page
 from roundel_review.notices import Notices
 from roundel_review.voting import with_vote
 from roundel_store.database import Connection
+from roundel_store.encryption import decrypt, encrypt
 from roundel_store.log import Log
 from roundel_store.projections import Projection
 from roundel_store.statements import statements
@@ -43,7 +44,7 @@ class Inbox:
         stored = await self._database.value(SQL["get"], query.workspace, query.id)
         if stored is None:
             raise not_found("review", query.id)
-        return Review.from_bytes(stored)
+        return Review.from_bytes(decrypt(stored))
 
     async def overdue(self, now: Instant) -> list[GetReview]:
         return [GetReview(**row) for row in await self._database.rows(SQL["overdue"], now)]
@@ -69,7 +70,7 @@ class Inbox:
         await self.projection.catch_up()
         arguments = (query.workspace, query.after or 0, query.status, query.run, query.limit + 1)
         rows = await self._database.rows(SQL["list"], *arguments)
-        items = tuple(Review.from_bytes(row["review"]) for row in rows[: query.limit] if row["review"])
+        items = tuple(Review.from_bytes(decrypt(row["review"])) for row in rows[: query.limit] if row["review"])
         return Page[Review](items=items, next=str(rows[len(items) - 1]["position"]) if len(rows) > len(items) else None)
 
 
@@ -111,7 +112,7 @@ async def _apply(notices: Notices, connection: Connection, records: list[Record]
     ]
     failed = [record.stream for record, data in events if isinstance(data, RunFailed)]
     entries = {
-        row["id"]: Entry(row["workspace"], row["position"], Review.from_bytes(row["review"]), row["unsent"])
+        row["id"]: Entry(row["workspace"], row["position"], Review.from_bytes(decrypt(row["review"])), row["unsent"])
         for row in await connection.fetch(SQL["touched"], ids, failed)
     }
     for record, data in events:
@@ -125,8 +126,9 @@ async def _apply(notices: Notices, connection: Connection, records: list[Record]
                 if entry.review.run == record.stream:
                     entry.take(data)
     rows = [
-        (id, e.workspace, e.review.run, e.position, e.review.status, e.review.expires_at, e.unsent, e.review.to_bytes())
+        (id, e.workspace, it.run, e.position, it.status, it.expires_at, e.unsent, encrypt(it.to_bytes()))
         for id, e in entries.items()
+        if (it := e.review)
     ]
     await connection.executemany(SQL["put"], rows)
     await notices.follow(connection, [(entry.workspace, entry.review) for entry in entries.values()])

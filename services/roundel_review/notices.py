@@ -15,6 +15,7 @@ from roundel_service.notifications import review_link
 from roundel_service.runtime import Runtime, now
 from roundel_service.tasks import Tasks, backoff
 from roundel_store.database import Connection, Row
+from roundel_store.encryption import decrypt
 from roundel_store.statements import statements
 
 SQL = statements(__file__)
@@ -74,7 +75,7 @@ class Notices:
             self._sending.discard(channel)
 
     async def _attempt(self, channel: str, due: Row) -> bool:
-        workspace, review, sent = due["workspace"], Review.from_bytes(due["review"]), due["sent"]
+        workspace, review, sent = due["workspace"], Review.from_bytes(decrypt(due["review"])), due["sent"]
         link = review_link(self._runtime.settings, workspace, review.id)
         error = await self._deliver(channel, workspace, notice_of(review, link, is_reminder=sent > 0))
         _ATTEMPTS.labels("failed" if error else "delivered").inc()

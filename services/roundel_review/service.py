@@ -36,5 +36,11 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
 
 
 SERVICE = Service(
-    "review", 7423, 2, Path(__file__).with_name("migrations"), serve, projections={"reviews": ("reviews",)}
+    "review",
+    7423,
+    2,
+    Path(__file__).with_name("migrations"),
+    serve,
+    projections={"reviews": ("reviews",)},
+    encrypted=("reviews.review",),
 )

@@ -37,13 +37,13 @@ async def load_arguments(runtime: Runtime, invocation: ToolInvocation) -> None:
         most = runtime.settings.max_result_bytes
         contents = await insist(partial(runtime.attachments.contents, call.workspace, references, most))
     except BadAttachment as error:
-        invocation.bad_attachment = f"The call cannot be made: {error} (ROUNDEL_MAX_RESULT_BYTES)."
+        invocation.bad_reference = f"The call cannot be made: {error} (ROUNDEL_MAX_RESULT_BYTES)."
         return
     for each in references:
         if each.sha256 in contents:
             invocation.data_urls[each.url] = Content(each.media_type, contents[each.sha256]).url
         elif each.url in whole:
-            invocation.bad_attachment = f"This workspace has no {each.url}. Give the url exactly as it was shown."
+            invocation.bad_reference = f"This workspace has no {each.url}. Give the url exactly as it was shown."
             return
 
 

@@ -25,6 +25,7 @@ from roundel_tools.plugins import PluginChanged, PluginTools
 from roundel_tools.processes.remote_invocation import LATE_SECONDS, RemoteInvocation, RemoteTool
 from roundel_tools.processes.server import NeedsHistory
 from roundel_tools.processes.workflows import WorkflowProcesses
+from roundel_tools.redaction import load_values, redact_answer
 from roundel_tools.registry import ToolRegistry
 from roundel_tools.resource_locks import ResourceLocks
 
@@ -139,8 +140,7 @@ class CallHandler:
 
     async def _answer(self, invocation: ToolInvocation, job: Job) -> Answer | None:
         call = invocation.call
-        if names_attachments(call):
-            await load_arguments(self._runtime, invocation)
+        await self._load(invocation)
         runs_at_once = call.pinned_effect == "read" and job.deliveries <= MAX_DELIVERIES
         early = await (invocation.read if runs_at_once else invocation.check)(self._cancelled)
         if isinstance(early, NeedsApproval):
@@ -149,7 +149,7 @@ class CallHandler:
             early = invocation.fail("execute", "worker_lost", f"Workers died {MAX_DELIVERIES} times on this call.")
         if call.check_only or call.pinned_effect == "read":
             answer = early or (invocation.result() if await invocation.execute() else invocation.timed_out())
-            return await store_result(self._runtime, invocation, answer)
+            return await self._as_kept(invocation, answer)
         early = early or (_RESTORED.model_copy(update={"policy": invocation.policy}) if invocation.doubtful else None)
         if early or not invocation.has_resource:
             return await self._claimed(invocation, early)
@@ -169,7 +169,7 @@ class CallHandler:
         return (
             None
             if invocation.execution and isinstance(invocation.execution.error, PluginChanged)
-            else await store_result(self._runtime, invocation, invocation.result())
+            else await self._as_kept(invocation, invocation.result())
         )
 
     async def _before_asking(self, invocation: ToolInvocation, question: NeedsApproval) -> Answer | None:
@@ -182,6 +182,7 @@ class CallHandler:
 
     async def _claimed(self, invocation: ToolInvocation, early: Answer | None, checked: bool = True) -> Answer | None:
         """With `early`, that is the answer unless an execution has begun. None while another worker is at it."""
+        early = early and await redact_answer(self._runtime, invocation, early)
         with self._claims.attempt(invocation.call) as claim:
             await self._claims.take(claim, early)
             if not claim.held:
@@ -189,7 +190,7 @@ class CallHandler:
             answer = early
             if claim.inherited and (early or not invocation.repeatable):
                 if not checked:  # The hook needs its arguments, and a reviewer its policy.
-                    await load_arguments(self._runtime, invocation)
+                    await self._load(invocation)
                     await invocation.check(())
                 found = not invocation.doubtful and await invocation.reconcile()
                 # "Not done" lets it run under its own key. It cannot make it "never ran": its worker may yet thaw.
@@ -233,8 +234,19 @@ class CallHandler:
         if await invocation.execution.wait(LATE_SECONDS):
             await self._deliver(invocation.call, await self._settle(invocation, invocation.result()))
 
+    async def _load(self, invocation: ToolInvocation) -> None:
+        """What the references in a call's arguments stand for."""
+        if names_attachments(invocation.call):
+            await load_arguments(self._runtime, invocation)
+        if invocation.tool and invocation.tool.spec.reveals:
+            await load_values(self._runtime, invocation, invocation.tool.spec.reveals)
+
+    async def _as_kept(self, invocation: ToolInvocation, answer: Answer) -> Answer:
+        """With references in the place of files, and placeholders in that of redacted values."""
+        return await redact_answer(self._runtime, invocation, await store_result(self._runtime, invocation, answer))
+
     async def _settle(self, invocation: ToolInvocation, answer: Answer) -> Answer:
-        return await self._claims.settle(invocation.call, await store_result(self._runtime, invocation, answer))
+        return await self._claims.settle(invocation.call, await self._as_kept(invocation, answer))
 
     async def _deliver(self, call: CallTool, answer: Answer, queued_at: float = 0) -> None:
         _ANSWERS[answer.answer].inc()

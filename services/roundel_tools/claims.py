@@ -14,6 +14,7 @@ from roundel_contracts.digits import decode
 from roundel_contracts.tool_calls import Answer, CallTool, Errored, OutcomeUnknown
 from roundel_service.tasks import insist
 from roundel_store.database import Database
+from roundel_store.encryption import decrypt, encrypt
 from roundel_store.statement_groups import GroupedStatement
 from roundel_store.statements import statements
 
@@ -88,7 +89,7 @@ class Claims:
 
     async def forget(self, workspace: str, run: str) -> None:
         """Its rows stay, so that a late copy of a request still finds that it is answered."""
-        await self._database.rows(SQL["forget_claims"], run, _ERASED.to_bytes())
+        await self._database.rows(SQL["forget_claims"], run, encrypt(_ERASED.to_bytes()))
 
     async def keep_alive(self) -> None:
         mine = [claim for claim in self._mine.values() if claim.held]
@@ -104,8 +105,8 @@ class Claims:
 
     async def _stored(self, call: CallTool) -> Answer | None:
         stored = await self._database.value(SQL["answer"], call.run, call.request_seq)
-        return _ANSWER.validate_python(decode(stored)) if stored else None
+        return _ANSWER.validate_python(decode(decrypt(stored))) if stored else None
 
 
 def _columns(answer: Answer | None) -> tuple[bytes | None, bool]:
-    return answer.to_bytes() if answer else None, isinstance(answer, OutcomeUnknown)
+    return encrypt(answer.to_bytes()) if answer else None, isinstance(answer, OutcomeUnknown)

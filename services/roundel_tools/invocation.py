@@ -26,6 +26,7 @@ from roundel_contracts.configuration import Permissions
 from roundel_contracts.conversation import Stage, StageName
 from roundel_contracts.policies import Policy
 from roundel_contracts.problems import unknown
+from roundel_contracts.redaction import concealed, with_values
 from roundel_contracts.scrubbing import Scrubber
 from roundel_contracts.tool_calls import (
     Allowed,
@@ -97,11 +98,15 @@ class ToolInvocation:
         self.stages: list[Stage] = []
         self.data_urls: dict[str, str] = {}
         """What the tool is given for each reference to an attachment. Rules and reviewers see the reference."""
-        self.bad_attachment: str | None = None
+        self.revealed: dict[str, str] = {}
+        """The value of each placeholder that the tool takes. The gate, rules and reviewers see the placeholder."""
+        self.bad_reference: str | None = None
+        """Why an attachment or a placeholder in the arguments cannot be had."""
         self._config = config
         self._sent = call.arguments
         self._missing = missing
         self._arguments: BaseModel | None = None
+        self._revealed_arguments: BaseModel | None = None
         self._identity: str | None = None
         self._mark = perf_counter()
 
@@ -243,12 +248,15 @@ class ToolInvocation:
         if not isinstance(self.call.arguments, dict):
             message = f"The arguments must be a JSON object, not {shorten(repr(self.call.arguments), 200)}."
             return self.fail("validate", "invalid_arguments", message)
-        if self.bad_attachment:
-            return self.fail("validate", "invalid_arguments", self.bad_attachment)
+        if self.bad_reference:
+            return self.fail("validate", "invalid_arguments", self.bad_reference)
         if self.data_urls:
             self._sent = with_strings(self.call.arguments, partial(REFERENCE_AS_URL.sub, self._data_url))
         try:
             self._arguments = self.tool.arguments.model_validate(self._sent)
+            if self.revealed:
+                given = with_values(self._sent, self.tool.spec.reveals, self.revealed)
+                self._revealed_arguments = self.tool.arguments.model_validate(given)
             if self.call.pinned_effect != "read":
                 self._identity = identity_of(self.tool.spec, self._arguments, self._sent)
             self.needs_person = self.call.must_ask or (
@@ -331,7 +339,9 @@ class ToolInvocation:
         if isinstance(error, ToolError | UnknownOutcome):
             return self.fail("execute", "tool_error", results.message_of(error), retryable=True)
         trace = self._scrubbed("".join(traceback.format_exception(error)), _TRACE_CHARS)
-        logger.warning("tool_raised", tool=self.call.tool, exception=trace)
+        logger.warning(
+            "tool_raised", tool=self.call.tool, exception=self._config.environment.configuration.redact.masked(trace)
+        )
         return self.fail(
             "execute", "tool_error", f"{type(error).__name__}: {results.message_of(error)}", retryable=True
         )
@@ -356,7 +366,9 @@ class ToolInvocation:
 
     def _named_arguments(self) -> dict[str, Any]:
         assert self.tool and self._arguments
-        return dict(zip(self.tool.parameter_names, vars(self._arguments).values(), strict=True))
+        return dict(
+            zip(self.tool.parameter_names, vars(self._revealed_arguments or self._arguments).values(), strict=True)
+        )
 
     def _data_url(self, reference: Match[str]) -> str:
         return self.data_urls.get(reference[0], reference[0])
@@ -368,7 +380,7 @@ class ToolInvocation:
 
     def _scrubbed(self, text: str, limit: int = _MESSAGE_CHARS) -> str:
         """Scrubbed before it is cut, since half of a secret would not be found."""
-        return cut(clean_text(self._config.scrubber.text(self._with_references(text))), limit)
+        return cut(clean_text(self._config.scrubber.text(concealed(self._with_references(text), self.revealed))), limit)
 
     def _record_stage(self, stage: StageName, status: Any) -> Answer | None:
         """Gives no answer, so that a stage that has passed can end with it."""

@@ -88,4 +88,5 @@ SERVICE = Service(
     serve,
     projections={"grants": ("grants",)},
     prepare=fork_first_child,
+    encrypted=("claims.answer",),
 )

@@ -3,6 +3,8 @@
 import asyncio
 import os
 import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 from time import monotonic
 from typing import Any, NoReturn
@@ -52,21 +54,27 @@ def leave() -> NoReturn:
 def migrate(restored: bool, wait: float, as_json: bool) -> None:
     chosen = load_settings()
     chosen.require("database_url")
-    applied = asyncio.run(_migrate(chosen, restored, monotonic() + wait))
+    applied = asyncio.run(_migrate(chosen, restored, wait))
     if as_json:
         print_json({"applied": applied})
     else:
         out.print("".join(f"Applied {name}\n" for name in applied) + "The schema is up to date.")
 
 
-async def _migrate(chosen: settings.Settings, restored: bool, give_up: float) -> list[str]:
+async def _migrate(chosen: settings.Settings, restored: bool, wait: float) -> list[str]:
+    async with migrated(chosen, wait) as (database, applied):
+        await Log(database).check_epoch(restored=restored)
+        return applied
+
+
+@asynccontextmanager
+async def migrated(chosen: settings.Settings, wait: float) -> AsyncIterator[tuple[Database, list[str]]]:
+    """The database with its schema up to date, and the migrations which that took."""
     assert chosen.database_url
     database = Database(chosen.database_url.get_secret_value(), statement_cache=chosen.database_statement_cache)
     await database.open()
     try:
-        applied = await _once_it_answers(database, give_up)
-        await Log(database).check_epoch(restored=restored)
-        return applied
+        yield database, await _once_it_answers(database, monotonic() + wait)
     finally:
         database.close()
 

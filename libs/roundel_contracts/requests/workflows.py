@@ -22,6 +22,8 @@ class Activate(Request[Activated], name="tools.activate"):
     key: str
     """Names the coroutine: the run, the step, its attempt and the log's epoch."""
     request_seq: int
+    workspace: str
+    run: str
     history: WorkflowHistory
     function: int | None = None
     """The number of the step whose function is to run."""

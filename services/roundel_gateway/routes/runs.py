@@ -214,5 +214,5 @@ async def get_timeline(
     """What happened, as one frame for each event."""
     head = await replaying.head_of(visit, named("run", id))
     rows, more = await visit.runtime.log.read_entries(id, after, limit, parts.types_of(type), step)
-    next = str(rows[-1]["seq"]) if more and rows[-1]["seq"] < head.seq else None
+    next = str(rows[-1].seq) if more and rows[-1].seq < head.seq else None
     return Response(encode({"items": [frame(*row) for row in rows], "next": next}), media_type="application/json")

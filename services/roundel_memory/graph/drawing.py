@@ -88,6 +88,8 @@ class Drawer:
             await self._store({source["number"]: await asyncio.to_thread(_rows, source, facts)}, "model", "done")
 
     async def _material(self, source: Row) -> Material | None:
+        if source["run"] and self._runtime.settings.encryption_keys:  # The graph is searched in the clear.
+            return None
         if source["run"]:
             material = await of_run(self._runtime.log, source["workspace"], source["run"])
         else:

@@ -11,6 +11,7 @@ from roundel_memory.graph.drawing import Drawer
 from roundel_memory.graph.sources import SQL, following_runs
 from roundel_memory.graph.walking import Graph
 from roundel_service.model_slots import ModelSlots
+from roundel_service.periodic import Chore
 from roundel_service.runtime import Runtime
 
 _SETTLE_SECONDS = 2
@@ -33,7 +34,13 @@ class Knowledge:
             GetGraphContext: self.context,
             FindPath: self.path,
         }
-        self.chores = (2, self._runs.trail), (1, self._drawer.by_rules), (1, self._drawer.by_model)
+        self.chores: tuple[tuple[float, Chore], ...] = (
+            (2, self._runs.trail),
+            (1, self._drawer.by_rules),
+            (1, self._drawer.by_model),
+        )
+        if runtime.settings.encryption_keys:  # What was read from runs before then is in the clear.
+            self.chores += ((86400, lambda: runtime.database.rows(SQL["drop_runs_that_were_read"])),)
 
     async def summarise(self, query: SummariseGraph) -> GraphSummary:
         await self._settled(query.workspace)

@@ -65,7 +65,7 @@ async def of_run(log: Log, workspace: str, run: str) -> Material | None:
 
 async def _events(log: Log, run: str, types: tuple[str, ...]) -> list[Payload | None]:
     rows, _ = await log.read_entries(run, 0, _MAX_EVENTS, types, None)
-    return [_readable(row["type"], row["version"], row["payload"]) for row in rows]
+    return [_readable(row.type, row.version, row.payload) for row in rows]
 
 
 def _readable(type: str, version: int, payload: bytes | None) -> Payload | None:

@@ -13,6 +13,9 @@ DELETE FROM roundel.graph_sources WHERE run = ANY ($1) AND state = 'open';
 -- name: drop_run
 DELETE FROM roundel.graph_sources WHERE workspace = $1 AND run = $2;
 
+-- name: drop_runs_that_were_read
+DELETE FROM roundel.graph_sources WHERE run IS NOT NULL AND state IN ('model', 'done', 'failed');
+
 -- name: forget_run
 INSERT INTO roundel.graph_sources (workspace, run, state) VALUES ($1, $2, 'forgotten')
 ON CONFLICT (run) DO UPDATE SET state = 'forgotten' WHERE graph_sources.workspace = $1;

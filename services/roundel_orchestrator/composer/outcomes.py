@@ -16,6 +16,7 @@ from roundel_contracts.seats import places, walk
 from roundel_core.agent.answers import confidence_of
 from roundel_orchestrator.composer.task_analysis import domain_of
 from roundel_store.database import Row
+from roundel_store.encryption import decrypt_pieces
 
 NO_EVIDENCE = frozenset({
     "cancelled", "review_expired", "restored", "internal_error", "model_authentication", "model_permission",
@@ -116,4 +117,4 @@ def _quality(course: Sequence[Row], output: Json) -> float | None:
 def _data(row: Row) -> object:
     if row["payload"] is None:
         raise ValueError("The event is erased.")
-    return decode(row["type"], row["version"], row["payload"])
+    return decode(row["type"], row["version"], decrypt_pieces(row["payload"]))

@@ -1,7 +1,7 @@
 -- name: runs_of_teams
--- Only a team's start pins strategies, so the start of a lone agent never leaves the database.
+-- Only a team's start pins strategies, so the start of a lone agent never leaves the database, unless it is encrypted.
 SELECT stream FROM roundel.records
-WHERE stream = ANY ($1) AND seq = 1 AND position('"strategies":'::bytea IN payload) > 0
+WHERE stream = ANY ($1) AND seq = 1 AND (length(salt) > 16 OR position('"strategies":'::bytea IN payload) > 0)
   AND NOT EXISTS (SELECT FROM roundel.imports i WHERE i.stream = records.stream);
 
 -- name: course_of_run

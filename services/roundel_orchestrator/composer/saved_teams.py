@@ -16,6 +16,7 @@ from roundel_orchestrator.composer.outcomes import Outcome
 from roundel_orchestrator.composer.sql import SQL
 from roundel_orchestrator.composer.task_analysis import domain_of
 from roundel_store.database import Connection, Database, Row
+from roundel_store.encryption import decrypt, encrypt
 from roundel_store.projections import Projection
 
 MAX_TEAMS = 500
@@ -70,7 +71,9 @@ async def count_use(connection: Connection, outcome: Outcome) -> None:
         about += [*(place.id for place in places(team)), *(each.description for each in used)]
         about += [tool.description[:200] for _, it in walk(team) if (tool := outcome.start.tools.get(it.called or ""))]
         words = " ".join(_words(" ".join(about)))
-        await connection.execute(SQL["save_team"], *key, end.stream, to_json(outline), words, definitions, domain)
+        await connection.execute(
+            SQL["save_team"], *key, end.stream, to_json(outline), words, encrypt(definitions), domain
+        )
 
 
 def _words(text: str) -> list[str]:
@@ -84,5 +87,5 @@ def _saved(row: Row) -> SavedTeam:
         **{key: row[key] for key in ("id", "task_type", "uses", "last_used_at", "run")},
         success_rate=row["successes"] / row["uses"],
         quality=row["quality"] / row["rated"] / 1000 if row["rated"] else None,
-        definitions=from_json(row.get("definitions") or b"[]"),
+        definitions=from_json(decrypt(row.get("definitions") or b"[]")),
     )

@@ -18,6 +18,7 @@ from roundel_orchestrator.definitions.attachments import with_bytes
 from roundel_orchestrator.sql import SQL
 from roundel_service.attachments import Attachments
 from roundel_store.database import Connection, Row
+from roundel_store.encryption import decrypt, encrypt
 from roundel_store.log import Log
 from roundel_store.projections import Projection
 from roundel_store.statements import statements
@@ -101,7 +102,7 @@ class DefinitionStore:
 
 
 def _stored(row: Row) -> StoredDefinition:
-    definition = _DEFINITION.validate_python(decode(row["definition"]))
+    definition = _DEFINITION.validate_python(decode(decrypt(row["definition"])))
     return StoredDefinition(
         name=row["name"],
         kind=definition.kind,
@@ -119,7 +120,13 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
     for record in records:
         match record.event().data:
             case DefinitionStored(version=version, definition=definition, origin=origin):
-                columns = (version, definition.to_bytes(), record.time, record.actor, origin and origin.to_bytes())
+                columns = (
+                    version,
+                    encrypt(definition.to_bytes()),
+                    record.time,
+                    record.actor,
+                    origin and origin.to_bytes(),
+                )
                 rows.append((record.workspace, definition.name, record.seq, *columns))
             case DefinitionDeleted(name=name):
                 rows.append((record.workspace, name, record.seq, None, None, record.time, record.actor, None))

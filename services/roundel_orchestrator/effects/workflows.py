@@ -67,7 +67,13 @@ class WorkflowActivations:
         key = _key(dispatch, holder)
         upto = _Held(None, len(code.asked), code.requested if function is None else code.seen)
         request = Activate(
-            history=WorkflowHistory(), pool=where.pool, key=key, request_seq=dispatch.seq, function=function
+            history=WorkflowHistory(),
+            pool=where.pool,
+            key=key,
+            request_seq=dispatch.seq,
+            workspace=dispatch.workspace,
+            run=run.id,
+            function=function,
         )
         dispatch.start(self._activate(dispatch, request, replace(code), upto, run, holder))
 

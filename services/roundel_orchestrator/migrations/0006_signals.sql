@@ -11,7 +11,8 @@ CREATE TABLE roundel.signals (
     run       text COLLATE "C",
     data      bytea NOT NULL,
     sent_by   text NOT NULL,
-    sent_at   timestamptz NOT NULL
+    sent_at   timestamptz NOT NULL,
+    holds     text[] NOT NULL  -- The attachments and redacted values that it names.
 );
 CREATE INDEX signals_in_order ON roundel.signals (workspace, position);
 CREATE INDEX signals_by_key ON roundel.signals (workspace, name, key, position) WHERE run IS NULL;
@@ -25,16 +26,15 @@ BEGIN
     ELSE
         INSERT INTO roundel.attachment_holds
         SELECT 'signal_' || encode(NEW.claim, 'hex'), workspace, sha256, NULL FROM roundel.attachments
-        WHERE workspace = NEW.workspace AND sha256 IN (
-            SELECT (regexp_matches(encode(NEW.data, 'escape'), ';sha256=([0-9a-f]{64})', 'g'))[1])
+        WHERE workspace = NEW.workspace AND sha256 = ANY (NEW.holds)
         ORDER BY sha256 FOR KEY SHARE;
     END IF;
     RETURN NULL;
 END $$;
 CREATE TRIGGER hold_attachments AFTER INSERT ON roundel.signals FOR EACH ROW
-WHEN (position('attachment:'::bytea IN NEW.data) > 0) EXECUTE FUNCTION roundel.hold_attachments_of_signal();
+WHEN (NEW.holds <> '{}') EXECUTE FUNCTION roundel.hold_attachments_of_signal();
 CREATE TRIGGER release_attachments AFTER DELETE ON roundel.signals FOR EACH ROW
-WHEN (position('attachment:'::bytea IN OLD.data) > 0) EXECUTE FUNCTION roundel.hold_attachments_of_signal();
+WHEN (OLD.holds <> '{}') EXECUTE FUNCTION roundel.hold_attachments_of_signal();
 
 -- A projection: the steps that wait for a signal.
 CREATE TABLE roundel.signal_waits (

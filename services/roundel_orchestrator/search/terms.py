@@ -13,6 +13,7 @@ import regex
 from roundel_contracts.base import Json
 from roundel_contracts.masking import mask, names_a_secret
 from roundel_contracts.values import as_text
+from roundel_store.encryption import hash_key
 
 MAX_CHARACTERS = 50_000
 """Of an input, of an output and of an error."""
@@ -26,7 +27,10 @@ _UNIT = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+|.", regex.V1 
 
 def terms(workspace: str, kind: str, texts: Iterable[str]) -> list[int]:
     """64 bits each, which makes a false match less likely than a fault of the machine."""
-    digests = (blake2b(f"{workspace} {kind} {it}".encode(errors="replace"), digest_size=8).digest() for it in texts)
+    digests = (
+        blake2b(f"{workspace} {kind} {it}".encode(errors="replace"), digest_size=8, key=hash_key()).digest()
+        for it in texts
+    )
     return [int.from_bytes(digest, signed=True) for digest in digests]
 
 

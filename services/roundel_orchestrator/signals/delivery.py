@@ -28,7 +28,9 @@ from roundel_orchestrator.signals.mailbox import SQL, Mailbox
 from roundel_service.heavy_work import on_a_thread
 from roundel_service.runtime import Runtime, now
 from roundel_service.tasks import insist
+from roundel_store.attachments import held_for
 from roundel_store.database import Row
+from roundel_store.encryption import encrypt
 from roundel_store.log import Stream
 
 _OFFER_SECONDS = 2
@@ -98,8 +100,10 @@ class SignalDelivery:
             raise Refused(413, "signal_too_large", f"{detail} Send an id, and fetch the rest in a tool.")
         if new.run:
             await self._require_open(workspace, new.run)
-        about = signal.id, workspace, new.name, new.key, new.run, data, signal.sent_by, signal.sent_at
-        await self._runtime.database.rows(SQL["keep"], claim, said, *about, self._runtime.settings.max_signals)
+        about = signal.id, workspace, new.name, new.key, new.run, encrypt(data), signal.sent_by, signal.sent_at
+        await self._runtime.database.rows(
+            SQL["keep"], claim, said, *about, self._runtime.settings.max_signals, held_for(data)
+        )
 
     async def _require_open(self, workspace: str, run: str) -> None:
         log = self._runtime.log

@@ -16,7 +16,9 @@ from roundel_contracts.signals import NewSignal, Signal
 from roundel_contracts.views import Page
 from roundel_service.runtime import Runtime, now
 from roundel_store.appending import StreamKey
+from roundel_store.attachments import held_for
 from roundel_store.database import Connection
+from roundel_store.encryption import decrypt, encrypt
 from roundel_store.projections import Projection
 from roundel_store.statements import statements
 
@@ -36,7 +38,7 @@ class Mailbox:
         waits = list(awaited), [it.name for it in awaited.values()], [it.key for it in awaited.values()]
         for row in await self._database.rows(SQL["next_for"], workspace, run, *waits, self._expired_by()):
             told = {key: row[key] for key in ("id", "name", "key", "run", "sent_by", "sent_at")}
-            data = NewSignal.from_bytes(row["data"]).data
+            data = NewSignal.from_bytes(decrypt(row["data"])).data
             return SignalReceived(request_seq=row["seq"], data=data, **told), StreamKey(row["claim"], row["digest"])
         return None
 
@@ -48,8 +50,8 @@ class Mailbox:
         start = bytes.fromhex(taken.id.removeprefix("sig_"))
         claim = start + sha256(f"{run} {taken.request_seq}".encode()).digest()[len(start) :]
         new = NewSignal(name=taken.name, data=taken.data, key=taken.key, run=taken.run)
-        about = taken.id, workspace, new.name, new.key, new.run, new.to_bytes(), taken.sent_by, taken.sent_at
-        await self._database.rows(SQL["put_back"], claim, *about, run, start)
+        about = taken.id, workspace, new.name, new.key, new.run, encrypt(new.to_bytes()), taken.sent_by, taken.sent_at
+        await self._database.rows(SQL["put_back"], claim, *about, run, start, held_for(new.to_bytes()))
 
     async def runs_that_wait(self, workspace: str, signal: NewSignal) -> list[str]:
         """A few of those that wait for a signal's key. The one that has waited longest is first."""

@@ -2,14 +2,15 @@
 
 -- name: keep
 -- Nothing if the workspace has $11 signals already, or has this one.
-INSERT INTO roundel.signals (claim, digest, id, workspace, name, key, run, data, sent_by, sent_at)
-SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10 WHERE (SELECT count(*) FROM roundel.signals WHERE workspace = $4) < $11
+INSERT INTO roundel.signals (claim, digest, id, workspace, name, key, run, data, sent_by, sent_at, holds)
+SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $12
+WHERE (SELECT count(*) FROM roundel.signals WHERE workspace = $4) < $11
 ON CONFLICT DO NOTHING;
 
 -- name: put_back
 -- Only if the run $10 took it itself, under a claim that begins with $11. A fork inherits the event and not the claim.
-INSERT INTO roundel.signals (claim, digest, id, workspace, name, key, run, data, sent_by, sent_at)
-SELECT $1, '', $2, $3, $4, $5, $6, $7, $8, $9
+INSERT INTO roundel.signals (claim, digest, id, workspace, name, key, run, data, sent_by, sent_at, holds)
+SELECT $1, '', $2, $3, $4, $5, $6, $7, $8, $9, $12
 WHERE EXISTS (SELECT FROM roundel.stream_keys WHERE stream = $10 AND substring(key FOR length($11::bytea)) = $11)
 ON CONFLICT DO NOTHING;
 

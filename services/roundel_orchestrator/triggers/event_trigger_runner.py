@@ -32,6 +32,7 @@ from roundel_service.notifications import notifiable
 from roundel_service.runtime import Runtime, now
 from roundel_store.appending import Conflict, LeaseLost, Place, PlaceTaken
 from roundel_store.database import Row
+from roundel_store.encryption import decrypt
 from roundel_store.leases import Lease
 from roundel_store.log import Stream
 from roundel_store.projections import Projection
@@ -101,7 +102,7 @@ class EventTriggerRunner:
         head, found = await self._log.head(), []
         await self._triggers.catch_up()
         for row in await self._runtime.database.rows(SQL["event_triggers_behind"], list(self._shards.held), head):
-            types = [Trigger.from_bytes(row["trigger"]).node.event or ""]
+            types = [Trigger.from_bytes(decrypt(row["trigger"])).node.event or ""]
             unread = self._log.read_log(row["reached"], row["until"], limit=1, types=types, workspace=row["workspace"])
             if (await unread)[0]:
                 found.append(row["stream"])
@@ -110,7 +111,9 @@ class EventTriggerRunner:
     async def _attend(self, row: Row) -> None:
         stream, reached = Stream(row["workspace"], row["stream"]), row["reached"]
         lease = self._shards.lease(shard_of_trigger(stream.name))
-        turn = _TriggerPass(stream, lease, Trigger.from_bytes(row["trigger"]), Trigger.from_bytes(row["latest"]))
+        turn = _TriggerPass(
+            stream, lease, Trigger.from_bytes(decrypt(row["trigger"])), Trigger.from_bytes(decrypt(row["latest"]))
+        )
         assert turn.trigger.node.event
         records, more = await self._log.read_log(
             reached, row["until"], limit=_PAGE_EVENTS, types=[turn.trigger.node.event], workspace=stream.workspace

@@ -13,6 +13,7 @@ from roundel_contracts.views import ENDED, Page, RunStatus
 from roundel_orchestrator.triggers.schedule_state import ScheduleState, evolve, shard_of_schedule
 from roundel_orchestrator.triggers.trigger_store import Trigger, note_triggers
 from roundel_store.database import Connection
+from roundel_store.encryption import decrypt, encrypt
 from roundel_store.log import Log, Stream
 from roundel_store.projections import Projection
 from roundel_store.statements import statements
@@ -52,10 +53,13 @@ class ScheduleStore:
         row = await self._database.row(SQL["get_entry"], stream)
         if row is None:
             return None
-        place, trigger = Stream(row["workspace"], stream), row["trigger"] and Trigger.from_bytes(row["trigger"])
+        place, trigger = (
+            Stream(row["workspace"], stream),
+            row["trigger"] and Trigger.from_bytes(decrypt(row["trigger"])),
+        )
         if row["standing"]:
             return ScheduleEntry(
-                place, Head(row["seq"], row["hash"]), ScheduleState.from_bytes(row["standing"]), trigger
+                place, Head(row["seq"], row["hash"]), ScheduleState.from_bytes(decrypt(row["standing"])), trigger
             )
         head = await self._log.stream_head(place)  # An earlier schedule of the name may have left a stream.
         await self.projection.catch_up()
@@ -81,7 +85,7 @@ class ScheduleStore:
         await self.projection.catch_up()
         await self._runs.catch_up()
         rows = await self._database.rows(SQL["list_schedules"], workspace, name, after, limit)
-        return [_view(ScheduleState.from_bytes(row["standing"]), row["status"]) for row in rows]
+        return [_view(ScheduleState.from_bytes(decrypt(row["standing"])), row["status"]) for row in rows]
 
 
 def _view(state: ScheduleState, status: RunStatus | None) -> Schedule:
@@ -106,7 +110,7 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
 async def _note_schedules(connection: Connection, records: list[Record]) -> None:
     lasts = {record.stream: record for record in records}
     known = await connection.fetch(SQL["standings_of"], list(lasts))
-    states = {row["stream"]: ScheduleState.from_bytes(row["standing"]) for row in known}
+    states = {row["stream"]: ScheduleState.from_bytes(decrypt(row["standing"])) for row in known}
     for record in records:
         event = record.event()
         assert isinstance(event.data, OfSchedule)
@@ -116,7 +120,7 @@ async def _note_schedules(connection: Connection, records: list[Record]) -> None
         state = states[stream]
         if state.made or state.pending:
             place = (stream, last.workspace, state.name if state.made else None, shard_of_schedule(stream))
-            columns = (state.due_at, state.behind, state.last_run, state.to_bytes())
+            columns = (state.due_at, state.behind, state.last_run, encrypt(state.to_bytes()))
             rows.append((*place, *last.head, *columns, state.made and state.made.version))
         else:
             gone.append(stream)

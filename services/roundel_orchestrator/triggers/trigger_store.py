@@ -10,6 +10,7 @@ from roundel_contracts.records import Record
 from roundel_contracts.schedules import OF_WORKFLOW
 from roundel_orchestrator.triggers.schedule_state import shard_of_schedule, stream_of
 from roundel_store.database import Connection
+from roundel_store.encryption import encrypt
 from roundel_store.statements import statements
 
 SQL = statements(__file__)
@@ -57,9 +58,9 @@ async def _note(connection: Connection, record: Record, name: str, trigger: Trig
     await connection.execute(SQL["drop_cron_trigger"], schedule)
     if trigger and trigger.node.started_by == "cron":
         place = (schedule, workspace, shard_of_schedule(schedule))
-        await connection.execute(SQL["add_cron_trigger"], *place, trigger.version, trigger.to_bytes())
+        await connection.execute(SQL["add_cron_trigger"], *place, trigger.version, encrypt(trigger.to_bytes()))
     if trigger and trigger.node.started_by == "event":
         place = (stream, workspace, shard_of_trigger(stream))
-        await connection.execute(SQL["add_event_trigger"], *place, record.position, trigger.to_bytes())
+        await connection.execute(SQL["add_event_trigger"], *place, record.position, encrypt(trigger.to_bytes()))
     else:
         await connection.execute(SQL["drop_event_triggers"], stream)

@@ -181,7 +181,7 @@ class RemoteInvocation(ToolInvocation):
         return child
 
     def _opening(self) -> Opening:
-        return Opening(self.call, self.grant, self.data_urls, self.bad_attachment, self.context.cancelled)
+        return Opening(self.call, self.grant, self.data_urls, self.revealed, self.bad_reference, self.context.cancelled)
 
     def _not_started(self, why: str, executes: bool) -> ChildRequest:
         request = ChildRequest(0, self.call.tool, writes=False)

@@ -39,7 +39,8 @@ class Opening(NamedTuple):
     call: CallTool
     grant: str | None
     data_urls: dict[str, str]
-    bad_attachment: str | None
+    revealed: dict[str, str]
+    bad_reference: str | None
     cancelled: bool
 
 
@@ -141,7 +142,8 @@ class Server:
             invocation = own_tools.invocation_of(call, own, self._project.config_for(""))
         else:
             invocation = ToolInvocation(call, self._project.config_for(call.tool))
-        _, invocation.grant, invocation.data_urls, invocation.bad_attachment, invocation.context.cancelled = opening
+        invocation.grant, invocation.data_urls, invocation.revealed = opening.grant, opening.data_urls, opening.revealed
+        invocation.bad_reference, invocation.context.cancelled = opening.bad_reference, opening.cancelled
         return invocation
 
     async def _execute(self, invocation: ToolInvocation, start_by: float) -> object:

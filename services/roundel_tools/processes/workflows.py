@@ -28,6 +28,7 @@ from roundel_tools.own_models import MODEL_SECONDS
 from roundel_tools.processes.child import Child, ProcessEnded, Role
 from roundel_tools.processes.pool import ProcessPool
 from roundel_tools.processes.server import NeedsHistory
+from roundel_tools.redaction import redact_decision
 from roundel_tools.workflow_host import IDLE_SECONDS
 
 _MAX_REMEMBERED = 20_000
@@ -42,6 +43,7 @@ class WorkflowProcesses:
 
     def __init__(self, runtime: Runtime, pool: ProcessPool) -> None:
         self.worker = token_hex(8)
+        self._runtime = runtime
         self._settings = runtime.settings
         self._pool = pool
         self._names: OrderedDict[str, str] = OrderedDict()
@@ -110,8 +112,9 @@ class WorkflowProcesses:
         """None if it takes the whole history."""
         seconds = self._settings.strategy_seconds + (0 if request.function is None else self._settings.tool_seconds)
         decision = await self._ask("activate", request, request.history, seconds)
+        code = f"{request.pool}:{self._pool.catalog.code_version}"
         if not isinstance(decision, _Lost):
-            return decision
+            return decision and await redact_decision(self._runtime, request, decision, code)
         if not decision.is_to_blame:
             return None
         if request.function is not None:
@@ -120,7 +123,7 @@ class WorkflowProcesses:
         cause = Failure(
             code="workflow_bug", message=f"{self._names.get(request.key)} did not come to its next step: {decision}."
         )
-        return WorkflowDecision(mistake=Mistake(cause=cause, code=f"{request.pool}:{self._pool.catalog.code_version}"))
+        return WorkflowDecision(mistake=Mistake(cause=cause, code=code))
 
     async def _ask_model(self, request: AskOwnModel) -> WorkflowDecision | None:
         decision = await self._ask("ask_model", request, request.in_code.history, MODEL_SECONDS)

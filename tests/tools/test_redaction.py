@@ -1,0 +1,197 @@
+"""Listed fields and patterns reach no table, message, reviewer or model, and a tool that asks gets them back."""
+
+import json
+import subprocess
+
+import pytest
+
+from roundel_contracts.redaction import PLACEHOLDER, Redaction
+from tests.support.deployment import agent, call, team
+from tests.support.fake_exchange import Says
+from tests.support.fake_models import FakeModel
+
+CARD, SSN, IBAN, EMAIL = "4111111111111111", "078-05-1120", "DE89370400440532013000", "ada@example.com"
+REDACT = {"fields": ["pan", "*_ssn"], "patterns": ["card", "iban", "email"]}
+
+
+def shown(value):
+    return Redaction(**REDACT).applied(value, lambda kind, found: f"<{kind} {found[::-1]}>")
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "value", "around"),
+    [
+        ("Pay 4111 1111 1111 1111 12/27.", "card", CARD, "Pay {} 12/27."),
+        ("in 2027 4111-1111-1111-1111", "card", CARD, "in 2027 {}"),
+        ("3782\u00a0822463\u00a010005", "card", "378282246310005", "{}"),
+        ("卡号4111111111111111。", "card", CARD, "卡号{}。"),
+        (r'"a\n4111111111111111"', "card", CARD, r'"a\n{}"'),
+        ("?q=x%204111111111111111&", "card", CARD, "?q=x%20{}&"),
+        ("to DE89 3704 0044 0532 0130 00, now", "iban", IBAN, "to {}, now"),
+        ("be68 5390 0754 7034 will do", "iban", "BE68539007547034", "{} will do"),
+        ("Ask <a.b+c@mail-1.example.com>.", "email", "a.b+c@mail-1.example.com", "Ask <{}>."),
+        (json.dumps({"User_SSN": SSN}), "field", SSN, '{{"User_SSN": "{}"}}'),
+        (str({"pan": 4111111111111111}), "card", CARD, "{{'pan': '{}'}}"),
+    ],
+)
+def test_a_value_is_found_as_people_write_it(text, kind, value, around):
+    assert shown(text) == around.format(f"<{kind} {value[::-1]}>")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "4111111111111112",
+        1798761600002,
+        0.4111111111111111,
+        f"9fa{CARD}c0",
+        f"redacted:card:{CARD}",
+        "DE89370400440532013001",
+        "@ada on a@b",
+        {"pan": None, "span": "x", "my_ssn": "${input.ssn}"},
+    ],
+)
+def test_what_only_looks_like_a_value_stays(value):
+    assert shown(value) == value
+
+
+def test_all_inside_a_listed_field_is_replaced_and_so_are_keys_and_numbers():
+    assert shown({"pan": {"a": ["xy", 12, True]}, EMAIL: int(CARD)}) == {
+        "pan": {"a": ["<field yx>", "<field 21>", True]},
+        f"<email {EMAIL[::-1]}>": f"<card {CARD[::-1]}>",
+    }
+
+
+TOOLS = f"""
+from ledger_tools import record
+from roundel import ToolContext, ToolError, tool
+
+@tool(effect="read")
+def customer(fails: bool = False):
+    if fails:
+        raise ValueError("x" * 170 + " {CARD}")
+    return {{"pan": "4111 1111 1111 1111", "tax_ssn": "{SSN}", "notes": "x" * 100_000 + " {EMAIL}"}}
+
+@tool(reveal=["card", "who"])
+def repay(card: str, who: dict[str, str], memo: str, ctx: ToolContext):
+    record("repay", ctx, card=card, who=who, memo=memo)
+    return f"Paid {{who['id']}} on {{card}}"
+
+@repay.preview
+def _(card: str, who: dict[str, str], memo: str):
+    return f"Would pay {{who['id']}}"
+
+@repay.compensate
+def unpay(card: str, ctx: ToolContext):
+    record("unpay", ctx, card=card)
+"""
+WORKFLOW = f"""
+from roundel import WorkflowContext, workflow
+
+def from_the_database():
+    return "{IBAN}"
+
+@workflow
+async def reads(ctx: WorkflowContext) -> list[str]:
+    return [await ctx.step(from_the_database), await ctx.call("echo", value="{EMAIL}")]
+"""
+PAN, WHO = "${steps.customer.output.pan}", {"id": "${steps.customer.output.tax_ssn}"}
+
+
+def answer(request):
+    """The model refunds the card that it was shown."""
+    told = [turn.text for turn in request.messages if turn.role == "tool"]
+    if not told:
+        return Says(calls=[("customer", {})])
+    card = PLACEHOLDER.search(told[0])[0]
+    return Says("Done.") if told[1:] else Says(calls=[("repay", {"card": card, "who": {"id": "c-7"}, "memo": card})])
+
+
+@pytest.fixture(scope="module")
+def model():
+    with FakeModel("openai-compatible", answer) as model:
+        yield model
+
+
+@pytest.fixture(scope="module")
+def roundel(deploy_for_module, model):
+    configuration = {"redact": REDACT, "models": {"default": model.config()}}
+    return deploy_for_module(
+        "dev", configuration=configuration, files={"tools/cards.py": TOOLS, "workflows/reads.py": WORKFLOW}
+    )
+
+
+def given(roundel, run):
+    return [each["arguments"] for each in roundel.ledger(run)]
+
+
+def leaks(roundel, postgres, *more):
+    """The values that are anywhere but where they are kept: in a table, in NATS's files, in the service's log."""
+    dump = subprocess.check_output([postgres.bin / "pg_dump", "-T", "roundel.attachments", roundel.database_url])
+    files = [*(roundel.folder / "nats").rglob("*.blk"), roundel.processes[0].log]
+    everything = b"".join([dump, *(file.read_bytes() for file in files), *(each.encode() for each in more)])
+    values = (CARD, "4111 1111", SSN, IBAN, EMAIL)
+    return [each for each in values if each.encode() in everything or each.encode().hex().encode() in everything]
+
+
+def test_an_agent_refunds_a_card_that_it_never_saw(roundel, model, shared_postgres):
+    run = roundel.run(agent("default", ["customer", "repay"]), f"Refund {EMAIL}")
+    (review,) = roundel.pending(run)
+    placeholder = review.context["arguments"]["card"]
+    roundel.client.reviews.decide(review.id, "approve", feedback=f"Or to {IBAN}")
+    assert roundel.ended(run).output == "Done."
+    (paid,) = given(roundel, run)
+    assert (paid["card"], paid["memo"]) == (CARD, placeholder)
+    assert roundel.events(run, "tool.completed")[-1]["data"]["result"] == f"Paid c-7 on {placeholder}"
+    assert leaks(roundel, shared_postgres, run.export().decode(), repr(model.requests)) == []
+
+
+def test_a_value_that_a_tool_was_given_does_not_come_back_and_its_compensation_gets_it_too(roundel, shared_postgres):
+    members = call("customer"), call("repay", card=PAN, who=WHO, memo=""), call("customer", id="again", fails=True)
+    run = roundel.run(team(*members, compensate=True))
+    run.handle(lambda review: "approve")
+    assert [each["card"] for each in given(roundel, run)] == [CARD, CARD]
+    assert given(roundel, run)[0]["who"] == {"id": SSN} and b"Would pay redacted:field:" in run.export()
+    assert b"411111" not in run.export() and leaks(roundel, shared_postgres) == []
+
+
+def test_the_gate_knows_the_same_card_in_another_spelling(roundel):
+    roundel.client.definitions.apply(
+        [team(call("repay", card="${input}", who={"id": "c"}, memo=""), call("customer", fails=True))]
+    )
+    first = roundel.client.runs.start("team", CARD, thread="same-card")
+    first.handle(lambda review: "approve")
+    second = roundel.client.runs.start("team", "4111-1111-1111-1111", thread="same-card")
+    assert roundel.pending(second)[0].kind == "repeat"
+
+
+def test_workflows_signals_schedules_messages_and_memory_are_redacted(roundel, shared_postgres):
+    client = roundel.client
+    assert all(map(PLACEHOLDER.fullmatch, roundel.run("reads").output))
+    client.signals.send("paid", {"card": "5555555555554444"}, key=EMAIL)
+    client.schedules.create("yearly", "reads", {"pan": "for-a-schedule"}, cron="0 0 29 2 *")
+    members = (
+        {"wait": "paid", "key": "${input}"},
+        call("repay", card="${steps.wait.output.card}", who={"id": IBAN}, memo=""),
+    )
+    run = client.runs.start(team(*members), EMAIL, metadata={"tax_ssn": SSN})
+    run.handle(lambda review: "approve")
+    assert [(each["card"], each["who"]) for each in given(roundel, run)] == [("5555555555554444", {"id": IBAN})]
+    assert leaks(roundel, shared_postgres) == []
+    assert roundel.sql("SELECT FROM roundel.attachments WHERE content = 'for-a-schedule'")
+
+    client.memories.remember("Bo's card is 4012888888881881.")
+    run = roundel.run(agent("default", [], memory=True), "Bo's card")
+    assert b"Bo's card is redacted:card:" in run.export()
+
+
+def test_erasing_the_last_run_that_has_a_value_destroys_it(roundel):
+    kept = "SELECT FROM roundel.attachments WHERE content = 'only-here'"
+    first, second = (roundel.run(team(call("echo", value="${input.pan}")), {"pan": "only-here"}) for _ in range(2))
+    assert first.output == second.output and first.verify().valid
+    first.erase()
+    assert roundel.sql(kept)
+    second.erase()
+    assert not roundel.sql(kept)
+    late = roundel.run(team(call("repay", card=first.output, who={}, memo="")))
+    assert late.error.code == "invalid_arguments" and first.output in late.error.message
