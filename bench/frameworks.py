@@ -27,7 +27,7 @@ asyncio.run(main())
 """
 
 
-def a_durable_agents_step(postgres, turns=20, rounds=8):
+def a_durable_agents_step(postgres, turns=20, rounds=6):
     """A turn is two steps: a request and a read. Both sides stream. The first round warms up."""
     text, steps, targets = task(*([use("lookup", str(nth))] for nth in range(turns))), 2 * turns + 1, []
     for framework in FRAMEWORKS:

@@ -161,9 +161,12 @@ class _Node(Runnable[Any, Any]):
             self._bound, self._is_code = of_tools, True
         elif isinstance(bound, CompiledStateGraph):
             self._bound = DurableGraph(bound, effects)
-        self.retry_policy = self._retries = graph.nodes[name].retry_policy
-        if self._retries and not (self._is_code or isinstance(self._bound, DurableGraph)):
-            self.retry_policy = [each._replace(retry_on=_is_retryable) for each in self._retries]
+        self._retries = graph.nodes[name].retry_policy or ()
+        is_a_step = not (self._is_code or isinstance(self._bound, DurableGraph))
+        self.retry_policy = [
+            each._replace(jitter=False, retry_on=_is_retryable if is_a_step else each.retry_on)
+            for each in self._retries
+        ]
         self._spec = ToolSpec(
             name=steps.step_name(name),
             description=f"The node {name} of the graph {graph.name}.",
@@ -199,9 +202,7 @@ class _Node(Runnable[Any, Any]):
             try:
                 return await self._bound.ainvoke(deps.copy_of(state, also=(BaseMessage,)), config)
             except Exception as error:  # Only here is it known what a retry policy says of it.
-                if isinstance(error, GraphBubbleUp) or not any(
-                    _covers(it.retry_on, error) for it in self._retries or ()
-                ):
+                if isinstance(error, GraphBubbleUp) or not any(_covers(it.retry_on, error) for it in self._retries):
                     raise
                 raise StepFailed.of(Failure(code=_RETRYABLE, message=f"{type(error).__name__}: {error}")) from None
 
