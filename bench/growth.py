@@ -11,7 +11,7 @@ import uvloop
 
 from bench.on_roundel import connection, stored_bytes
 from bench.targets import Target
-from tests.support.deployment import Deployment, agent, new_database, script, team
+from tests.support.deployment import Deployment, agent, call, new_database, script, team
 from tests.support.waiting import until
 
 TOOL = """
@@ -43,6 +43,7 @@ def a_map_over_a_large_input(postgres, items=300):
     """Random digits, so that compression does not help. The peak includes reading the run back."""
     member = {"tool": "size", "args": {"text": "Part ${item} of ${input}"}, "for_each": list(range(items))}
     with _roundel(postgres) as (deployment, process):
+        deployment.run(team(call("size", text="A first run.")))
         stored, memory = stored_bytes(deployment), _megabytes(process, "VmRSS")
         body = {"definition": team(member), "input": os.urandom(2**19).hex()}
         with deployment.http.stream("POST", "/v1/runs", json=body) as response:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 PAGE_EVENTS = 2000
 PAGE_BYTES = 8 * 1024 * 1024
 """A page ends with the event that takes it past this."""
+INNER_PAGE_BYTES = 2 * 1024 * 1024
+"""The same for replays and projections, which may be many at once, and which go on to the next page anyway."""
 SLICE_EVENTS = 250
 """So many are sealed, folded or published before other work has a turn."""
 
@@ -178,10 +180,10 @@ class Log:
         *,
         limit: int = PAGE_EVENTS,
         skim: Skim = WHOLE,
+        size: int = PAGE_BYTES,
     ) -> Batch:
-        return _batch(
-            await self.database.rows(SQL["read_stream"], stream, after, until, limit, PAGE_BYTES, *skim), limit
-        )
+        rows = await self.database.rows(SQL["read_stream"], stream, after, until, limit, size, *skim)
+        return _batch(rows, limit, size)
 
     async def read_beginning(self, stream: str) -> Batch:
         """A short page, after a check of the epoch. Streams that are wanted together share both round trips."""
@@ -207,7 +209,7 @@ class Log:
         """All of a stream, a slice at a time. Other work has a turn between them."""
         more = True
         while more:
-            records, more = await self.read_stream(stream, after, until, skim=skim)
+            records, more = await self.read_stream(stream, after, until, skim=skim, size=INNER_PAGE_BYTES)
             for nth, part in enumerate(slices(records, SLICE_EVENTS)):
                 if nth:
                     await asyncio.sleep(0)
@@ -223,14 +225,15 @@ class Log:
         types: Sequence[str] | None = None,
         workspace: str | None = None,
         skim: Skim = WHOLE,
+        size: int = PAGE_BYTES,
     ) -> Batch:
         """Of one workspace, or of all. Only that of all can be skimmed."""
-        arguments = (after, until, limit, _like(types), PAGE_BYTES)
+        arguments = (after, until, limit, _like(types), size)
         if workspace is None:
-            return _batch(await self.database.rows(SQL["read_log"], *arguments, *skim), limit)
+            return _batch(await self.database.rows(SQL["read_log"], *arguments, *skim), limit, size)
         by_type = types and until - after > PAGE_EVENTS and not any(fnmatch.filter(_UNINDEXED, it) for it in types)
         statement = SQL["read_workspace_types" if by_type else "read_workspace_log"]
-        return _batch(await self.database.rows(statement, *arguments, workspace), limit)
+        return _batch(await self.database.rows(statement, *arguments, workspace), limit, size)
 
     async def read_each(self, places: Sequence[tuple[str, int]]) -> list[Record]:
         """The events at these streams and `seq`s: as many of the first as fit in a page."""
@@ -265,12 +268,12 @@ def slices(records: list[Record], most: int) -> Iterator[list[Record]]:
             start, size = end, 0
 
 
-def _batch(rows: list[Row], limit: int) -> Batch:
-    return Batch([_record(row) for row in rows], _is_full(rows, limit))
+def _batch(rows: list[Row], limit: int, size: int) -> Batch:
+    return Batch([_record(row) for row in rows], _is_full(rows, limit, size))
 
 
-def _is_full(rows: list[Row], limit: int) -> bool:
-    return len(rows) == limit or sum([len(row[-1] or b"") for row in rows]) >= PAGE_BYTES
+def _is_full(rows: list[Row], limit: int, size: int = PAGE_BYTES) -> bool:
+    return len(rows) == limit or sum([len(row[-1] or b"") for row in rows]) >= size
 
 
 def _like(types: Sequence[str] | None) -> list[str] | None:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from roundel_contracts.records import Record
 from roundel_store.database import Connection
-from roundel_store.log import WHOLE, Log, Skim, slices
+from roundel_store.log import INNER_PAGE_BYTES, WHOLE, Log, Skim, slices
 from roundel_store.statements import SQL
 
 PAGE_EVENTS = 250
@@ -81,7 +81,9 @@ class Projection:
         position, _ = await self._log.cursor(self._name)
         if position >= head:
             return position
-        records, more = await self._log.read_log(position, head, limit=limit, types=self._types, skim=self._skim)
+        records, more = await self._log.read_log(
+            position, head, limit=limit, types=self._types, skim=self._skim, size=INNER_PAGE_BYTES
+        )
         reached = records[-1].position if more else head
         if not records and await self._log.database.rows(SQL["pass_cursor"], self._name, position, reached):
             return reached

@@ -11,6 +11,7 @@ from roundel_bus.wire import Message
 from roundel_contracts.events import Event
 from roundel_contracts.events.run import StepInterrupted, ToolFailed
 from roundel_contracts.ids import shard_of
+from roundel_contracts.pieces import HUGE_BYTES
 from roundel_contracts.requests import Done, RecordModelOutcome, RecordToolAnswer, ToolAnswers
 from roundel_core.kernel import inputs
 from roundel_core.kernel.inputs import EffectAnswer
@@ -24,6 +25,8 @@ from roundel_service.tasks import insist
 
 _FIRST_RESEND_SECONDS = 1.5
 _LONGEST_RESEND_SECONDS = 10.0
+_HUGE_CALLS_AT_ONCE = 4
+"""Of one run, on their way to the queue. Each holds a copy of its arguments until it is there."""
 _DONE = {changed: Done(changed=changed) for changed in (False, True)}
 _MAX_UNCONFIRMED = 5000
 """Answers from batches that wait for their commit. Any more are dropped, and their calls are sent again."""
@@ -87,12 +90,15 @@ class Dispatcher:
 
     def _send_in_turn(self, cached: CachedRun, run: Run, seqs: list[int]) -> None:
         """Send as many as fit in a slice of time. The others are due, and follow once other work has had a turn."""
-        until = monotonic() + SLICE_SECONDS
+        until, room = monotonic() + SLICE_SECONDS, inf
+        if run.largest > HUGE_BYTES:
+            room = _HUGE_CALLS_AT_ONCE - sum(map(_is_on_its_way, cached.dispatches.values()))
         for seq in seqs:
             if seq not in run.effects:
                 del cached.dispatches[seq]
-            elif seq == seqs[0] or monotonic() < until:
-                self._send(cached.dispatches[seq], run)
+            elif room > 0 and (seq == seqs[0] or monotonic() < until):
+                self._send(dispatch := cached.dispatches[seq], run)
+                room -= _is_on_its_way(dispatch)
             else:
                 cached.dispatches[seq].due_at = 0
                 self._catch_up(cached)
@@ -179,3 +185,7 @@ class Dispatcher:
 def _due(cached: CachedRun) -> list[int]:
     at = monotonic()
     return [seq for seq, dispatch in cached.dispatches.items() if dispatch.due_at <= at]
+
+
+def _is_on_its_way(dispatch: Dispatch) -> bool:
+    return dispatch.task is not None and dispatch.effect.kind == "tool" and not dispatch.effect.step.interrupt
