@@ -7,6 +7,7 @@ import pytest
 
 from roundel_contracts.events import Event
 from roundel_contracts.events.run import StepSucceeded
+from roundel_contracts.ids import run_id
 from roundel_contracts.records import Head
 from roundel_service.runtime import now
 from roundel_store import erasing
@@ -51,11 +52,12 @@ async def test_workspaces_share_nothing(log):
 
 
 async def test_parcels_share_a_text_and_go_when_they_expire_or_their_run_is_erased(log):
-    parcels, contents = Parcels(log.database), [f"{TEXT} of run_{n}".encode() for n in (1, 2, 2)]
+    erased, kept = (run_id(os.urandom(12)) for _ in range(2))
+    parcels, contents = Parcels(log.database), [f"{TEXT} of {run}".encode() for run in (erased, kept, kept)]
     keys = await asyncio.gather(*map(parcels.put, contents))
     assert [await parcels.get(key) for key in keys] == contents
     assert await stored(log) < 1.2 * len(TEXT)
-    await erasing.erase(log.database, ["run_1"], [])
+    await erasing.erase(log.database, [erased], [])
     assert [row[0] for row in await log.database.rows("SELECT key FROM roundel.parcels")] == [keys[1]]
     assert await parcels.get(keys[1]) == contents[1]
     await log.database.rows("UPDATE roundel.parcels SET expires_at = now()")
