@@ -43,6 +43,14 @@ def test_a_batch_pauses_resumes_cancels_and_erases(client):
     until(lambda: [client.runs.get(run.id).erased for run in runs] == [True, True, False])
 
 
+@pytest.mark.parametrize("thread", [None, "ada"])
+def test_a_batch_that_cancels_a_queue_begins_none_of_its_runs(client, thread):
+    payout = team(call("send_email"), {"review": "?"}) | ({} if thread else {"concurrency_limit": {"limit": 1}})
+    first, second = client.runs.start(payout, thread=thread).wait(30), client.runs.start(payout, thread=thread)
+    assert finished(client, "cancel", per_second=4) == (2, 2, 0, 0)
+    assert (first.wait(30).status, second.wait(30).status, second.wait().steps) == ("cancelled", "cancelled", ())
+
+
 def test_a_batch_keeps_to_its_rate_and_says_what_became_of_each_run(client, bank):
     runs = [client.runs.start(team(bank.balance)).wait(30) for _ in range(3)]
     batch = client.batches.create("retry", per_second=0.1)

@@ -1,5 +1,6 @@
 -- name: add_batch
 -- With all its runs, or not at all. It adds nothing if the batch exists, or $10 of the workspace are running.
+-- A run that others may be queued behind is cancelled after them, or they would begin before their own turn to be cancelled.
 WITH batch AS (
     INSERT INTO roundel.batches (id, workspace, digest, action, caller, retry, per_second, epoch, status, ended_at)
     SELECT $1, $2, $3, $4, $5, $6, $7, $8, CASE WHEN is_empty THEN 'done' ELSE 'running' END, CASE WHEN is_empty THEN now() END
@@ -7,7 +8,12 @@ WITH batch AS (
     WHERE (SELECT count(*) FROM roundel.batches WHERE workspace = $2 AND status = 'running') < $10
     ON CONFLICT DO NOTHING RETURNING id
 )
-INSERT INTO roundel.batch_runs SELECT id, nth, run FROM batch, unnest($9::text[]) WITH ORDINALITY runs (run, nth);
+INSERT INTO roundel.batch_runs
+SELECT id, nth, run, CASE WHEN $4 <> 'cancel' THEN 0 ELSE coalesce((
+    SELECT CASE WHEN it.state = 'waiting' THEN (r.thread IS NOT NULL)::integer
+                WHEN it.state IS NOT NULL OR (r.thread IS NOT NULL AND r.status <> 'queued') THEN 2 END
+    FROM roundel.runs r LEFT JOIN roundel.run_queues it ON it.run = r.id WHERE r.id = runs.run), 0) END
+FROM batch, unnest($9::text[]) WITH ORDINALITY runs (run, nth);
 
 -- name: batches
 -- The one with the id $2; or else those before the position $3.
@@ -43,7 +49,9 @@ WITH turn AS (
 )
 UPDATE roundel.batch_runs SET due_at = now() + make_interval(secs => $3)
 WHERE batch = $1 AND EXISTS (SELECT FROM turn) AND nth = ANY (ARRAY(
-    SELECT nth FROM roundel.batch_runs WHERE batch = $1 AND outcome IS NULL AND due_at <= now() ORDER BY nth LIMIT $2))
+    SELECT nth FROM roundel.batch_runs WHERE batch = $1 AND outcome IS NULL AND due_at <= now()
+      AND phase = (SELECT min(phase) FROM roundel.batch_runs WHERE batch = $1 AND outcome IS NULL)
+    ORDER BY nth LIMIT $2))
 RETURNING nth, run;
 
 -- name: put_outcomes

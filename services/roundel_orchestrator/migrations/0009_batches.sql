@@ -21,9 +21,10 @@ CREATE TABLE roundel.batch_runs (
     batch    text COLLATE "C" NOT NULL REFERENCES roundel.batches ON DELETE CASCADE,
     nth      integer NOT NULL,
     run      text COLLATE "C" NOT NULL,
+    phase    smallint NOT NULL,                         -- It is taken only when all of earlier phases have an outcome.
     due_at   timestamptz NOT NULL DEFAULT '-infinity',  -- When it is taken again, if it has no outcome by then.
     outcome  text,
     failure  bytea,
     PRIMARY KEY (batch, nth)
 );
-CREATE INDEX batch_runs_left ON roundel.batch_runs (batch, nth) WHERE outcome IS NULL;
+CREATE INDEX batch_runs_left ON roundel.batch_runs (batch, phase, nth) WHERE outcome IS NULL;
