@@ -3,11 +3,13 @@
 import asyncio
 import ctypes
 import inspect
+import sys
+import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures.thread import _worker
 from contextvars import Context, copy_context
 from functools import cached_property
-from threading import Lock, get_ident
 from time import monotonic
 from typing import Any
 
@@ -16,6 +18,8 @@ import structlog
 from roundel_tools.event_loops import EventLoops
 
 _GRACE_SECONDS = 2
+_IDLE_CODE = _worker.__code__
+"""Where a thread of any `ThreadPoolExecutor` stands while it has nothing to do."""
 _LATER = object()
 """In place of the result of a function that gave a coroutine."""
 
@@ -95,7 +99,7 @@ class _FunctionCall(Execution):
         self._function, self._arguments, self._start_by, self._interrupts = function, arguments, start_by, stop
         self._task: asyncio.Task[None] | None = None
         self._thread = 0
-        self._guard = Lock()
+        self._guard = threading.Lock()
 
     def forbid(self) -> None:
         self._start_by = 0
@@ -112,7 +116,7 @@ class _FunctionCall(Execution):
     def run_here(self, executor: "ToolExecutor") -> None:
         try:
             try:
-                self._thread = get_ident()
+                self._thread = threading.get_ident()
                 result, error = self._call(), None
             finally:
                 with self._guard:
@@ -129,7 +133,7 @@ class _FunctionCall(Execution):
 
     async def _await(self, coroutine: Coroutine[Any, Any, Any] | None) -> None:
         try:
-            self._thread = get_ident()
+            self._thread = threading.get_ident()
             result, error = await (coroutine or self._call()), None
         except BaseException as raised:
             result, error = None, raised
@@ -194,6 +198,13 @@ class ToolExecutor:
         self._busy -= 1
         if result is not _LATER:
             execution.stop(result, error)
+
+    def has_work_left_behind(self) -> bool:
+        """Threads or tasks that functions have started. For when none is under way itself."""
+        idle = {id for id, frame in sys._current_frames().items() if frame.f_code is _IDLE_CODE}
+        others = [it for it in threading.enumerate() if it.ident not in {*idle, threading.get_ident()}]
+        threads = [it for it in others if not it.name.startswith("roundel-")]
+        return bool(threads or ("loops" in vars(self) and asyncio.all_tasks(self.loops.current)))
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

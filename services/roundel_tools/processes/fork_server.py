@@ -14,6 +14,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Protocol
 
 _REQUEST = struct.Struct("<q")
@@ -97,6 +98,16 @@ def kill_with_descendants(pid: int) -> None:
     for kill in (os.killpg, os.kill):  # It may not lead its group yet.
         with suppress(OSError):
             kill(pid, signal.SIGKILL)
+
+
+def leads_other_processes() -> bool:
+    """Whether anything that would be killed with this process is running. Only Linux tells."""
+    own = os.getpid()
+    for file in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if int(file.name) != own == os.getpgid(int(file.name)) and b") Z " not in (file / "stat").read_bytes():
+                return True
+    return False
 
 
 def fork_into(main: Callable[[], object]) -> int:

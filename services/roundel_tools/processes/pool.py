@@ -102,8 +102,11 @@ class ProcessPool:
             child.tick(self._setup.settings.tool_memory_mb << 20)
             if child.is_stalled and len(child.requests) == 1:
                 self.troublesome.update(each.tool for each in child.requests.values())
-        while len(self._idle) > 1 and self._idle[0].used_at < monotonic() - _IDLE_SECONDS:
-            self._idle.pop(0).retired = True
+        self._idle = [child for child in self._idle if child.usable]
+        for child in self._idle[:-1]:
+            if child.used_at < monotonic() - _IDLE_SECONDS:
+                child.used_at = monotonic()
+                child.tell("say_if_idle")
         for server in [each for each in self._old_servers if not (each.children and each.alive)]:
             self._old_servers.remove(server)
             server.close()
@@ -242,6 +245,9 @@ class ProcessPool:
             self._grow()
         elif what == "spent" and not child.retired:
             logger.error("process_replaced", problem="Code that never returned holds most of a process's threads.")
+            child.retired = True
+        elif what == "idle" and child in self._idle:
+            self._idle.remove(child)
             child.retired = True
         elif what == "lost":
             child.retired = True

@@ -1,7 +1,7 @@
 """A project's Python files, as a child imports them, and as it describes them to its worker."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -66,7 +66,7 @@ class Catalog:
 class ImportedProject:
     """The tools, workflows and strategies of one worker's pools."""
 
-    def __init__(self, setup: ProjectSetup, importer: Importer) -> None:
+    def __init__(self, setup: ProjectSetup, importer: Importer, is_unforkable: Callable[[], bool]) -> None:
         folder, seconds, pools = setup.settings.project.resolve(), setup.settings.import_seconds, setup.pools
         self.setup = setup
         self.tools, findings = load_tools(folder, seconds, setup.configuration.pools, pools, importer, built_in=False)
@@ -75,7 +75,9 @@ class ImportedProject:
         self.workflows = {name: each for name, each in workflows.items() if each.pool in pools}
         self.code_version = code_version(folder) if self.workflows or self.workflow_findings else ""
         self.strategies = load_strategies(folder, seconds, importer) if DEFAULT_POOL in pools else Strategies()
-        groups = state_groups(self.tools, folder)
+        self.stays = is_unforkable()
+        """True if the import left a thread or a connection, so that all state must stay in this process."""
+        groups = state_groups(self.tools, folder, packages_too=self.stays)
         self.catalog = Catalog(
             {name: _listed(tool, groups.get(name)) for name, tool in self.tools.items()},
             tuple(findings),

@@ -26,7 +26,7 @@ from roundel_tools.executor import Exited, TooLate, ToolExecutor
 from roundel_tools.invocation import ToolInvocation
 from roundel_tools.processes.channel import Channel
 from roundel_tools.processes.child import Role
-from roundel_tools.processes.fork_server import how_it_ended
+from roundel_tools.processes.fork_server import how_it_ended, leads_other_processes
 from roundel_tools.processes.project import ImportedProject
 from roundel_tools.workflow_host import WorkflowHost
 
@@ -69,6 +69,8 @@ def serve(project: ImportedProject, connection: socket.socket) -> None:
             await asyncio.sleep(5)
             await server.workflows.drop_idle()
 
+    # This process ignores SIGTERM, but `multiprocessing` must be able to end those that a tool forks.
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     loop = uvloop.new_event_loop()
     running = loop.create_task(run())
     while not running.done():
@@ -96,6 +98,11 @@ class Server:
 
     def ping(self) -> None:
         self._channel.send(0, "pong", None)
+
+    def say_if_idle(self) -> None:
+        """It is not while a thread, a task or a program that a call has left behind is at work."""
+        if not (self._executor.has_work_left_behind() or leads_other_processes()):
+            self._channel.send(0, "idle", None)
 
     def stop_call(self, session: int, outran: bool, at_once: bool) -> None:
         def stop() -> None:

@@ -1,7 +1,8 @@
 """Finds the tools that keep state in memory, since those that could share any must run in one process.
 
 It follows the names in each tool's code and hooks, through the project's functions, classes and objects. Whatever it
-cannot tell to be constant counts as state. State inside an installed package's modules is not seen.
+cannot tell to be constant counts as state. State inside an installed package's modules is not seen, unless the
+import left something that no fork would have.
 """
 
 import ast
@@ -51,8 +52,11 @@ _MOST_MEMBERS = 1000
 Owner = Callable[[str | None], bool]
 
 
-def state_groups(tools: Mapping[str, Tool[..., Any]], project: Path) -> dict[str, str]:
-    """For each tool that uses state, the name of its group. All the state of one file is in one group."""
+def state_groups(tools: Mapping[str, Tool[..., Any]], project: Path, *, packages_too: bool = False) -> dict[str, str]:
+    """For each tool that uses state, the name of its group. All the state of one file is in one group.
+
+    With `packages_too`, installed packages and loggers are state, since any of them may need a thread or a connection.
+    """
     marking = {code_of(tool).co_filename for tool in tools.values() if not tool.spec.compensates}
     marking = {file for file in marking if "/roundel/" not in file}  # Such as a remote agent's.
 
@@ -69,7 +73,7 @@ def state_groups(tools: Mapping[str, Tool[..., Any]], project: Path) -> dict[str
             holders.setdefault(id(value), set()).add(id(vars(module)))
     groups: list[tuple[set[object], list[str]]] = []
     for name, tool in tools.items():
-        if not tool.spec.compensates and (state := _Search(is_own, rebound, holders).state_of(tool)):
+        if not tool.spec.compensates and (state := _Search(is_own, rebound, holders, packages_too).state_of(tool)):
             joined = [group for group in groups if group[0] & state]
             groups = [group for group in groups if not group[0] & state]
             names = [name, compensation_of(name), *(each for group in joined for each in group[1])]
@@ -80,8 +84,8 @@ def state_groups(tools: Mapping[str, Tool[..., Any]], project: Path) -> dict[str
 class _Search:
     """The state that one tool can reach: its objects, and the files that hold them, by id."""
 
-    def __init__(self, is_own: Owner, rebound: set[str], holders: Mapping[int, set[object]]) -> None:
-        self._is_own, self._rebound, self._holders = is_own, rebound, holders
+    def __init__(self, is_own: Owner, rebound: set[str], holders: Mapping[int, set[object]], packages: bool) -> None:
+        self._is_own, self._rebound, self._holders, self._packages_too = is_own, rebound, holders, packages
         self._state: set[object] = set()
         self._seen: dict[int, object] = {}
         self._next: deque[tuple[object, object]] = deque()
@@ -94,7 +98,7 @@ class _Search:
                 self._seen[id(value)] = value
                 home = min(self._holders.get(id(value), ()), default=home)  # type: ignore[type-var]
                 try:
-                    is_state = self._look_at(value, home)
+                    is_state = self._look_at(value, home) or (self._packages_too and _is_of_a_package(value))
                 except Exception:  # From a proxy of the user's.
                     is_state = True
                 if is_state:
@@ -157,6 +161,8 @@ class _Search:
             if not name or any(place.exists() or Path(f"{place}.py").exists() for place in places):
                 self._state.add("imported late")
                 self._follow([sys.modules.get(name)], home)
+            elif self._packages_too:
+                self._follow([sys.modules.get(name.partition(".")[0])], home)
         return self._attributes(_without_dunders(vars(function)), home)
 
     def _attributes(self, attributes: Mapping[str, object], home: object) -> bool:
@@ -171,6 +177,13 @@ class _Search:
 
     def _is_own_class(self, kind: type) -> bool:
         return self._is_own(_file_of(sys.modules.get(kind.__module__)))
+
+
+def _is_of_a_package(value: object) -> bool:
+    """Other than Roundel, and those that describe a tool's arguments."""
+    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None) or ""
+    is_installed = "-packages/" in (_file_of(sys.modules.get(name)) or "")
+    return name == "logging" or (is_installed and not name.startswith(("roundel", "pydantic", "typing", "annotated")))
 
 
 def _parts_of(value: Any) -> Iterable[object] | None:

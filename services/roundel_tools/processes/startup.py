@@ -11,6 +11,7 @@ import stat
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,9 @@ from roundel_tools.processes.fork_server import fork_into, serve_forks
 from roundel_tools.processes.project import ImportedProject, ProjectSetup
 from roundel_tools.processes.server import serve
 from roundel_tools.scrubbed_output import scrub_printing
+
+_ENDING_CHECKS = 30
+"""A thread that has imported a file takes a moment to end."""
 
 _forked: list[socket.socket] = []
 
@@ -82,13 +86,11 @@ def _import_project(connection: socket.socket, control: socket.socket) -> None:
         return module
 
     scrub_printing(setup.scrubber)
-    project = ImportedProject(setup, guarded)
+    project = ImportedProject(setup, guarded, lambda: bool(_connections() - open_before) or _has_threads())
     for answer in (Returned, Errored, NeedsApproval):  # Once, and not in each child.
         answer.model_rebuild()
     connections = _connections() - open_before
-    threads = [each for each in threading.enumerate() if each.name != IMPORT_THREAD]
-    stays = bool(connections) or len(threads) > 1
-    connection.sendall(framed(0, "imported", (project.catalog, stays)))
+    connection.sendall(framed(0, "imported", (project.catalog, project.stays)))
 
     def fork_children() -> None:
         connection.close()
@@ -97,7 +99,7 @@ def _import_project(connection: socket.socket, control: socket.socket) -> None:
                 os.dup2(nothing.fileno(), number, inheritable=False)
         serve_forks(control, partial(_run_code, project))
 
-    if not stays:
+    if not project.stays:
         fork_children()
     fork_into(fork_children)
     control.close()
@@ -110,6 +112,20 @@ def _run_code(project: ImportedProject, connection: socket.socket) -> None:
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
     serve(project, connection)
+
+
+def _has_threads() -> bool:
+    """Native ones too, such as Polars' pool, for which a fork would wait for ever. Not those that prepare for forks."""
+    if any(each.name != IMPORT_THREAD for each in threading.enumerate() if each is not threading.current_thread()):
+        return True
+    with suppress(OSError):
+        os.waitpid(fork_into(lambda: None), 0)  # OpenBLAS ends its own for this, and starts them again when it must.
+    for _ in range(_ENDING_CHECKS):
+        with suppress(OSError):
+            if sum(not it.read_bytes().startswith(b"jemalloc") for it in Path("/proc/self/task").glob("*/comm")) < 2:
+                return False
+        time.sleep(0.01)
+    return True
 
 
 def _open_files() -> list[int]:
