@@ -1,14 +1,18 @@
 """Checks the whole log against its signed checkpoints, on the auditor's side, with public keys alone."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 
 from roundel_contracts.base import Contract
-from roundel_contracts.checkpoints import Checkpoint, CheckpointCover, SignedHead, tree_of
+from roundel_contracts.checkpoints import Checkpoint, CheckpointCover, Link, SignedHead, tree_of
 from roundel_contracts.events.erasures import stream_of
-from roundel_contracts.ids import RUN_ID
+from roundel_contracts.ids import RUN_ID, derived_id
 from roundel_contracts.records import Head
 
 MAX_FLAWS = 100
+
+_INHERITED_REVIEWS = 1000
+"""A fork's step numbers its reviews on from its parent's, whose count is erased."""
 
 
 class LogVerification(Contract):
@@ -35,9 +39,8 @@ def verify_log(
         audit.note("kept", f"The log no longer has checkpoint {kept.number}: it was cut short, or written anew.")
     elif audit.last is None:
         audit.note("kept", "The log has no checkpoint. Is ROUNDEL_SIGNING_KEY set for the gateway?")
-    for run in audit.erased:
-        if stream_of(run) not in audit.heads:
-            audit.note(run, f"The data of {run} is gone, and no erasure is on record.")
+    for stream in audit.blanked():
+        audit.note(stream, f"The data of {stream} is gone, and no erasure is on record.")
     counts = {"events": audit.events, "streams": len(audit.heads)}
     return LogVerification(valid=not audit.flaws, **counts, checkpoint=audit.last, flaws=tuple(audit.flaws.values()))
 
@@ -46,7 +49,9 @@ class _Audit:
     def __init__(self, public_keys: Collection[str]) -> None:
         self.heads: dict[str, Head] = {}
         """By stream, as its events give it."""
-        self.erased: dict[str, None] = {}
+        self._erased: dict[str, Counter[str]] = {}
+        """The streams that lack data, with how many reviews each of their steps asked for."""
+        self._forks: set[str] = set()
         self.flaws: dict[str, str] = {}
         self.events = 0
         self.last: Checkpoint | None = None
@@ -60,14 +65,31 @@ class _Audit:
             self.note(f"checkpoint {number}", f"Checkpoint {number} signed other streams: one was deleted or changed.")
         for link in cover.events:
             self.heads[link.stream] = link.after(self.heads.get(link.stream, Head()))
-            if link.erased and RUN_ID.fullmatch(link.stream):
-                self.erased[link.stream] = None
+            if link.erased:
+                self._take_erased(link)
         for signed in cover.heads:
             if how := self._difference(signed):
                 self.note(signed.stream, f"{signed.stream} {how} since checkpoint {number} signed it.")
         for stream in {link.stream for link in cover.events} - {signed.stream for signed in cover.heads}:
             self.note(stream, f"{stream} has events that were put in after checkpoint {number} was signed.")
         self.events, self.last = self.events + len(cover.events), cover.checkpoint
+
+    def blanked(self) -> list[str]:
+        """The streams whose data no erasure accounts for. An erasure takes a run, its reviews and its plans."""
+        runs = [it for it in self._erased if RUN_ID.fullmatch(it) and stream_of(it) in self.heads]
+        left = self._erased.keys() - runs - {it for it in self._erased if runs and it.startswith("plan_")}
+        for run in sorted(runs, key=self._forks.__contains__):
+            for step, count in self._erased[run].items() if left else ():
+                most = count + (_INHERITED_REVIEWS if run in self._forks else 0)
+                left.difference_update(derived_id("rev", run, step, nth + 1) for nth in range(most))
+        return sorted(left)
+
+    def _take_erased(self, link: Link) -> None:
+        asked = self._erased.setdefault(link.stream, Counter())
+        if link.type == "review.requested":
+            asked[link.step] += 1
+        elif link.type == "run.forked":
+            self._forks.add(link.stream)
 
     def note(self, subject: str, flaw: str) -> None:
         if len(self.flaws) < MAX_FLAWS:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import translate
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from pydantic import field_validator
@@ -27,7 +27,11 @@ _BEGINS = r"(?:(?<![0-9A-Za-z%])(?<!\d\.)|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 """Not inside a hash or a fraction; but after a line break or a space that is escaped."""
 _ENDS = r"(?![0-9A-Za-z])"
 _GAP = re.compile("[ \u00a0\u202f-]")
-_REFERENCE = re.compile(r"\$\{[^{}]*\}")
+_STANDS_IN = re.compile(r"(\$\{[^{}]*\}|redacted:[a-z]+:[0-9a-f]{16})")
+"""A reference or a placeholder."""
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_HEX_ID = re.compile(r"(?!AD\d{10}.{12}$)[A-F]{2}\d+[A-F][\dA-F]*")
+"""Of the countries that hexadecimal digits can spell, only Andorra has letters in its accounts."""
 
 
 def _card(text: str) -> str | None:
@@ -39,7 +43,7 @@ def _card(text: str) -> str | None:
 def _iban(text: str) -> str | None:
     code = _GAP.sub("", text).upper()
     number = "".join(str(int(each, 36)) for each in code[4:] + code[:4])
-    return code if 15 <= len(code) <= 34 and int(number) % 97 == 1 else None
+    return code if 15 <= len(code) <= 34 and int(number) % 97 == 1 and not _HEX_ID.fullmatch(code) else None
 
 
 class _Pattern(NamedTuple):
@@ -107,8 +111,10 @@ class Redaction(Authored):
 
     def _whole(self, text: str, substitute: Substitute) -> str:
         """A card is the same card in a listed field as in a sentence, and so has the same placeholder."""
-        if not text or PLACEHOLDER.fullmatch(text) or _REFERENCE.fullmatch(text):
+        if not text or _STANDS_IN.fullmatch(text):
             return text
+        if len(parts := _STANDS_IN.split(text)) > 1:  # Inside a new placeholder, they would never be filled in.
+            return "".join(self._whole(part, substitute) if part.strip() else part for part in parts)
         for kind in self.patterns:
             for start, end, value in _found(_PATTERNS[kind], text):
                 if (start, end) == (0, len(text)):
@@ -134,6 +140,9 @@ def _found(pattern: _Pattern, text: str) -> Iterator[tuple[int, int, str]]:
         start = match.start()
         ends = [*(gap.start() for gap in _GAP.finditer(text, start, match.end()) if "@" not in match[0]), match.end()]
         place = ends[0]
+        near = _UUID.finditer(text, max(0, start - 24), start + 36) if "@" not in match[0] else ()
+        if any(uuid.start() <= start < uuid.end() for uuid in near):
+            continue
         if not PLACEHOLDER.fullmatch(text, text.rfind("redacted:", max(0, start - 16), start), ends[0]):
             for end in reversed(ends) if pattern.longest_first else ends:
                 if value := pattern.checked(text[start:end]):
@@ -167,7 +176,17 @@ def concealed(value: Json, values: Mapping[str, str]) -> Json:
     if not (known := {text: each for each, text in values.items() if len(text) >= _SHORTEST}):
         return value
     either = re.compile("|".join([PLACEHOLDER.pattern, *map(re.escape, sorted(known, key=len, reverse=True))]))
-    return with_strings(value, partial(either.sub, lambda found: known.get(found[0], found[0])))
+
+    def hidden(item: Json) -> Json:
+        if isinstance(item, dict):
+            return {known.get(key, key): hidden(member) for key, member in item.items()}
+        if isinstance(item, list | tuple):
+            return [*map(hidden, item)]
+        if isinstance(item, str):
+            return either.sub(lambda found: known.get(found[0], found[0]), item)
+        return known.get(str(item), item) if type(item) is int else item
+
+    return hidden(value)
 
 
 def _within(arguments: Json, parameters: Sequence[str], change: Callable[[str], str]) -> Json:

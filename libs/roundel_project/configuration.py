@@ -17,7 +17,7 @@ from roundel_contracts.models import ModelConfig
 from roundel_contracts.problems import Flaw, unknown
 from roundel_core.expressions import conditions
 from roundel_core.expressions.typed import misfits_in
-from roundel_core.validation.members import channel_flaws
+from roundel_core.validation.members import policy_flaws
 from roundel_project.findings import BadProject, Finding, Unreadable
 from roundel_project.hooks import hook_flaws
 from roundel_project.mcp_servers import may_be_of, with_mcp_file
@@ -106,7 +106,8 @@ def _flaws(configuration: Configuration, project: Path) -> Iterator[Flaw]:
             yield from conditions.flaws_in(reply.when, ("models", name, "rules", index, "when"))
     for index, rule in enumerate(configuration.permissions.rules):
         yield from conditions.flaws_in(rule.when, ("permissions", "rules", index, "when"))
-        yield from channel_flaws(rule.review, ("permissions", "rules", index, "review"), configuration.notify)
+        path = "permissions", "rules", index, "review"
+        yield from policy_flaws(rule.review, path, configuration.notify, bool(configuration.auth.oidc))
     yield from hook_flaws(configuration.hooks)
     yield from pool_flaws(configuration, project)
     if not (project / Path(configuration.files).expanduser()).is_dir():

@@ -45,7 +45,7 @@ def validation_context(
     return ValidationContext(
         {**ours, **definitions}, tools, models, limits.max_nesting, reminder_rules(), compressors(),
         strategies, denied, _cron_flaws, ours.keys() - definitions.keys(), limits.max_definition_bytes,
-        limits.max_fan_out, tuple(configuration.notify),
+        limits.max_fan_out, tuple(configuration.notify), bool(configuration.auth.oidc),
     )  # fmt: skip
 
 

@@ -12,11 +12,12 @@ from pydantic_core import to_json
 
 from roundel_bus.asking import REPLY_SECONDS, Asker, Tracer
 from roundel_bus.connection import Connection
+from roundel_contracts.activations import Command
 from roundel_contracts.base import Contract, Json
 from roundel_contracts.pieces import LARGE_BYTES
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.redaction import PLACEHOLDER, Redaction, Substitute, concealed, placeholder
-from roundel_contracts.requests import Request
+from roundel_contracts.requests import Request, SearchRuns
 from roundel_store import attachments, redacted_values
 from roundel_store.database import Database
 
@@ -28,23 +29,26 @@ MAX_VALUES = 100_000
 
 _OF_USERS = {
     *("input", "metadata", "history", "content", "message", "tool_result", "value", "feedback", "data", "key", "task"),
-    *("result", "output", "reason", "preview", "text"),
+    *("result", "output", "reason", "preview", "text", "q", "source", "place"),
 }
 """The fields of requests and answers that hold what people and tools have said."""
 _DEFINITIONS = ("definition", "uses")
+_GIVEN = ("args", "input", "for_each")
+_WORDS = ("prompt", "review", "task", "key")
+"""These two are the keys of a definition that hold users' data."""
 _KEEP_NO_RUNS = ("memory.", "plugins.")
 """Documents and memories are stored as they are, and are redacted as a run reads them."""
 
 
 class RedactingAsker(Asker):
-    """Takes the listed values out of each command that brings data for a run, before it reaches the bus."""
+    """Takes listed values out of each search, and each command that brings data for a run, before it is sent."""
 
     def __init__(self, connection: Connection, tracer: Tracer, redactor: "Redactor") -> None:
         super().__init__(connection, tracer)
         self._redactor = redactor
 
     async def ask(self, request: Request[R], *, timeout: float = REPLY_SECONDS, patience: float = 0) -> R:
-        caller = request.__dict__.get("caller")
+        caller = request if isinstance(request, SearchRuns) else request.__dict__.get("caller")
         if caller is None or request.NAME.startswith(_KEEP_NO_RUNS):
             return await super().ask(request, timeout=timeout, patience=patience)
         async with self._redactor.taken_in(caller.workspace, request) as hidden:
@@ -103,29 +107,30 @@ class Redactor:
         return {each: found[id] for each, id in ids.items() if id in found}
 
 
-def _in_fields(said: Any, change: Callable[[Json], Json], *, of_users: bool = False) -> Any:
+def _in_fields(said: Any, change: Callable[[Json], Json], of_users: bool = False) -> Any:
     """Only the fields that hold users' data are looked at, so that no name or id is taken for a value."""
     if isinstance(said, BaseModel):
-        return said.model_copy(
-            update={
-                name: _in_definition(value, change)
-                if name in _DEFINITIONS
-                else _in_fields(value, change, of_users=name in _OF_USERS)
-                for name, value in said
-            }
-        )
+        definitions = ("documents",) if isinstance(said, Command) else _DEFINITIONS
+        changed = {}
+        for name, old in said:
+            new = _in_definition(old, change) if name in definitions else _in_fields(old, change, name in _OF_USERS)
+            if new != old:  # A field that was not given must not come to count as given.
+                changed[name] = new
+        return said.model_copy(update=changed)
     if isinstance(said, tuple) and any(isinstance(each, BaseModel) for each in said):
         return tuple(_in_fields(each, change) for each in said)
     return change(said) if of_users else said
 
 
 def _in_definition(value: Json, change: Callable[[Json], Json]) -> Json:
-    """Of a definition that comes with a run, the arguments and inputs that it spells out. Not its `approvers`."""
+    """Of a definition that comes with a run, the values and words that it spells out. Not its `approvers`."""
     if isinstance(value, list | tuple):
         return type(value)(_in_definition(each, change) for each in value)
     if not isinstance(value, dict):
         return value
     return {
-        key: change(item) if key in ("args", "input", "for_each") else _in_definition(item, change)
+        key: change(item)
+        if key in _GIVEN or (key in _WORDS and isinstance(item, str))
+        else _in_definition(item, change)
         for key, item in value.items()
     }

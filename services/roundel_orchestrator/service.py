@@ -247,6 +247,7 @@ _ENCRYPTED = (
     "cron_triggers.trigger",
     "event_triggers.trigger",
     "saved_teams.definitions",
+    "batch_runs.failure",
 )
 SERVICE = Service(
     "orchestrator",

@@ -220,7 +220,7 @@ class ToolInvocation:
         if not await finding.wait(self.seconds):
             finding.cancel()
         if finding.error:
-            logger.warning("reconcile_failed", tool=self.call.tool, exc_info=finding.error)
+            logger.warning("reconcile_failed", tool=self.call.tool, exception=self._trace_of(finding.error))
         if (found := finding.result) is None or found is UNKNOWN or found is NOT_DONE:
             return found is NOT_DONE  # A hook that forgot to return anything has confirmed nothing.
         self._record_stage("execute", "skipped")
@@ -338,13 +338,14 @@ class ToolInvocation:
             return self.fail("execute", "cancelled", "The call was cancelled.")
         if isinstance(error, ToolError | UnknownOutcome):
             return self.fail("execute", "tool_error", results.message_of(error), retryable=True)
-        trace = self._scrubbed("".join(traceback.format_exception(error)), _TRACE_CHARS)
-        logger.warning(
-            "tool_raised", tool=self.call.tool, exception=self._config.environment.configuration.redact.masked(trace)
-        )
+        logger.warning("tool_raised", tool=self.call.tool, exception=self._trace_of(error))
         return self.fail(
             "execute", "tool_error", f"{type(error).__name__}: {results.message_of(error)}", retryable=True
         )
+
+    def _trace_of(self, error: BaseException) -> str:
+        trace = self._scrubbed("".join(traceback.format_exception(error)), _TRACE_CHARS)
+        return self._config.environment.configuration.redact.masked(trace)
 
     def _format(self, result: object) -> Answer:
         settings, scrubber = self._config.settings, self._config.scrubber
@@ -380,7 +381,8 @@ class ToolInvocation:
 
     def _scrubbed(self, text: str, limit: int = _MESSAGE_CHARS) -> str:
         """Scrubbed before it is cut, since half of a secret would not be found."""
-        return cut(clean_text(self._config.scrubber.text(concealed(self._with_references(text), self.revealed))), limit)
+        text = clean_text(self._config.scrubber.text(concealed(self._with_references(text), self.revealed)))
+        return cut(self._config.environment.configuration.redact.masked(text) if len(text) > limit else text, limit)
 
     def _record_stage(self, stage: StageName, status: Any) -> Answer | None:
         """Gives no answer, so that a stage that has passed can end with it."""

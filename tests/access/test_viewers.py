@@ -64,3 +64,7 @@ def test_a_persons_own_memories_are_listed_only_to_them_and_to_admins(roundel, s
         answers = [http.post("/v1/memories/recall", json={"query": "tea"}), *(http.get(f"/v1/{it}") for it in paths)]
         assert ["likes tea" in answer.text for answer in answers] == [sees] * len(answers)
         assert "tea is at four" in answers[0].text and "tea is at four" in answers[1].text
+
+
+def test_data_that_only_looks_like_a_tools_schema_is_masked():
+    assert SECRET.encode() not in masked(json.dumps({"parameters": {"properties": {"password": SECRET}}}).encode())

@@ -169,3 +169,16 @@ def test_a_key_of_the_wrong_length_is_refused_and_not_shown(monkeypatch):
     with pytest.raises(BadSettings, match=r"ROUNDEL_SIGNING_KEY.*32 bytes") as refused:
         Settings.load()
     assert "too-short" not in str(refused.value)
+
+
+@pytest.mark.parametrize("erased", [True, False])
+def test_votes_that_were_blanked_are_found_unless_their_run_was_erased(roundel, erased):
+    asked = roundel.run(team({"review": "Go on?"}))
+    (review,) = roundel.pending(asked)
+    asked.handle(lambda review: "approve")
+    if erased:
+        asked.erase()
+    with forging(roundel):
+        blank = "digest = sha256(salt || payload), payload = NULL WHERE stream = $1 AND payload IS NOT NULL"
+        roundel.sql(f"UPDATE roundel.events SET {blank}", review.id)
+        assert [review.id in each for each in flaws(roundel)] == ([] if erased else [True])

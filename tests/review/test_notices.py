@@ -191,3 +191,9 @@ def test_rules_that_ask_together_tell_all_their_channels_and_remind_soonest():
         Policy(),
     ]
     assert (strictest(policies).notify, strictest(policies).remind_after_seconds) == (("a", "b"), 9)
+
+
+def test_a_group_that_nobody_could_meet_is_refused(roundel):
+    definition = team({"review": "Go on?", "policy": {"group": "finance"}})
+    answer = roundel.http.post("/v1/runs", json={"definition": definition})
+    assert answer.is_client_error and "auth.oidc" in answer.text

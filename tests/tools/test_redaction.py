@@ -1,16 +1,23 @@
 """Listed fields and patterns reach no table, message, reviewer or model, and a tool that asks gets them back."""
 
+import hmac
 import json
 import subprocess
 
 import pytest
 
-from roundel_contracts.redaction import PLACEHOLDER, Redaction
+from roundel_contracts.redaction import PLACEHOLDER, Redaction, concealed
+from tests.support import plugins
+from tests.support.collector import collector
 from tests.support.deployment import agent, call, team
 from tests.support.fake_exchange import Says
 from tests.support.fake_models import FakeModel
+from tests.support.waiting import until
+from tests.support.web import Site, page
 
 CARD, SSN, IBAN, EMAIL = "4111111111111111", "078-05-1120", "DE89370400440532013000", "ada@example.com"
+HEX_ID = "ab54c0dec0dec0dec0dec0dec0dec0de"
+"""It has an IBAN's check digits."""
 REDACT = {"fields": ["pan", "*_ssn"], "patterns": ["card", "iban", "email"]}
 
 
@@ -48,6 +55,10 @@ def test_a_value_is_found_as_people_write_it(text, kind, value, around):
         f"redacted:card:{CARD}",
         "DE89370400440532013001",
         "@ada on a@b",
+        "41111111-1111-1111-a456-426614174000",
+        "be685390-0754-7034-a456-426614174000",
+        HEX_ID,
+        {"pan": f"${{input.first}} redacted:card:{CARD}"},
         {"pan": None, "span": "x", "my_ssn": "${input.ssn}"},
     ],
 )
@@ -62,14 +73,18 @@ def test_all_inside_a_listed_field_is_replaced_and_so_are_keys_and_numbers():
     }
 
 
+def test_a_revealed_value_does_not_come_back_as_a_number_or_a_key():
+    assert concealed({"12345678": [12345678, 7]}, {"it": "12345678"}) == {"it": ["it", 7]}
+
+
 TOOLS = f"""
 from ledger_tools import record
 from roundel import ToolContext, ToolError, tool
 
 @tool(effect="read")
-def customer(fails: bool = False):
+def customer(fails: bool = False, before: int = 170):
     if fails:
-        raise ValueError("x" * 170 + " {CARD}")
+        raise ValueError("x" * before + " {CARD}")
     return {{"pan": "4111 1111 1111 1111", "tax_ssn": "{SSN}", "notes": "x" * 100_000 + " {EMAIL}"}}
 
 @tool(reveal=["card", "who"])
@@ -95,6 +110,7 @@ def from_the_database():
 async def reads(ctx: WorkflowContext) -> list[str]:
     return [await ctx.step(from_the_database), await ctx.call("echo", value="{EMAIL}")]
 """
+PLUGIN = f"def card(*_, **__): return '{CARD}'"
 PAN, WHO = "${steps.customer.output.pan}", {"id": "${steps.customer.output.tax_ssn}"}
 
 
@@ -195,3 +211,65 @@ def test_erasing_the_last_run_that_has_a_value_destroys_it(roundel):
     assert not roundel.sql(kept)
     late = roundel.run(team(call("repay", card=first.output, who={}, memo="")))
     assert late.error.code == "invalid_arguments" and first.output in late.error.message
+
+
+def test_a_search_finds_a_run_by_a_redacted_value(roundel):
+    run = roundel.run(team(call("echo")), "Write to lin@example.org")
+    assert [each.id for each in roundel.client.runs.list(q="lin@example.org")] == [run.id]
+
+
+def test_an_error_that_is_cut_keeps_no_part_of_a_card(roundel):
+    run = roundel.run(team(call("customer", fails=True, before=3973)))
+    assert run.status == "failed" and b"411111" not in run.export()
+
+
+@pytest.mark.long
+def test_hooks_protocols_plugins_spans_and_notices_with_encryption_and_signing_on(deploy, model, shared_postgres):
+    hook = {"verify": "hmac-sha256", "secret": "HOOK", "start": "team", "input": {"id": "${body.tax_ssn}"}}
+    with collector() as (url, spans), Site({"/all": page()}) as site:
+        configuration = {
+            "redact": REDACT,
+            "models": {"default": model.config()},
+            "hooks": {"in": hook},
+            "expose": {"definitions": ["team", "chat"]},
+            "notify": {"all": {"url_env": "CHANNEL", "default": True}},
+        }
+        environment = {"HOOK": "s" * 20, "CHANNEL": f"json://{site.place}/all", "OTEL_EXPORTER_OTLP_ENDPOINT": url}
+        environment |= dict.fromkeys(("ROUNDEL_ENCRYPTION_KEYS", "ROUNDEL_SIGNING_KEY"), "A" * 43 + "=")
+        roundel = deploy("dev", configuration=configuration, files={"tools/cards.py": TOOLS}, environment=environment)
+        client = roundel.client
+        client.definitions.apply(
+            [
+                team(call("repay", card="c", who="${input}", memo="")),
+                agent("default", ["customer", "repay"], name="chat"),
+            ]
+        )
+        body = json.dumps({"tax_ssn": SSN}).encode()
+        signature = {"x-signature": hmac.digest(b"s" * 20, body, "sha256").hex()}
+        hooked = client.runs.get(roundel.http.post("/v1/hooks/in", content=body, headers=signature).json()["id"])
+        until(lambda: site.asked)
+        hooked.handle(lambda review: "approve")
+        assert given(roundel, hooked)[0]["who"] == {"id": SSN}
+
+        turns = [{"role": role, "content": f"{IBAN} {EMAIL}"} for role in ("user", "assistant", "user")]
+        model.requests.clear()
+        client.definitions.apply([agent("default", ["customer"], name="chat")])
+        roundel.http.post("/openai/v1/chat/completions", json={"model": "chat", "messages": turns}).raise_for_status()
+        assert "redacted:iban" in repr(model.requests)
+
+        query = {"jsonrpc": "2.0", "id": 1, "method": "GetTask", "params": {"id": hooked.id}}
+        for role, status in (("viewer", 403), ("reviewer", 200)):
+            http = roundel.http_as(roundel.key(role, role)["key"])
+            assert http.post("/a2a/team", json=query, headers={"A2A-Version": "1.0"}).status_code == status
+
+        plugins.enabled(client, files={"main.py": PLUGIN}, tools=[], actions=[{"name": "card", "effect": "read"}])
+        assert PLACEHOLDER.fullmatch(client.plugins.run("probe", "card", {}).output)
+
+        asked = roundel.run(team({"review": f"Pay {IBAN}?"}, call("customer", fails=True)))
+        asked.handle(lambda review: "approve")
+        until(lambda: "tool_error" in repr(spans))
+        exports = [each.export().decode() for each in (hooked, asked)]
+        assert leaks(roundel, shared_postgres, *exports, repr(spans), repr(model.requests), repr(site.asked)) == []
+        hooked.erase()
+        key = json.loads(roundel.cli("log", "checkpoint").stdout)["public_key"]
+        assert roundel.cli("log", "verify", "--public-key", key).returncode == 0

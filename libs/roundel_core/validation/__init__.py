@@ -16,7 +16,7 @@ from roundel_core.validation.agents import agent_flaws
 from roundel_core.validation.concurrency_keys import key_flaws
 from roundel_core.validation.context import UNNAMED, ValidationContext
 from roundel_core.validation.fan_out_limits import fan_out_flaws
-from roundel_core.validation.members import channel_flaws, member_flaws, nesting_flaws
+from roundel_core.validation.members import member_flaws, nesting_flaws, policy_flaws
 from roundel_core.validation.parsing import parse
 from roundel_core.validation.scopes import Scope
 from roundel_core.validation.teams import team_flaws
@@ -48,9 +48,9 @@ def check(definition: Agent | Team, context: ValidationContext) -> list[Flaw]:
         return [Flaw.at(("name",), "This is the name of Roundel's own judge of sentences. Choose another.")]
     flaws = list(schemas.flaws_in(definition.input_schema, ("input_schema",))) if definition.input_schema else []
     for path, each in (((), definition), *walk(definition)):
-        flaws += channel_flaws(getattr(each, "policy", None), (*path, "policy"), context.channels)
+        flaws += policy_flaws(getattr(each, "policy", None), (*path, "policy"), context.channels, context.signs_in)
         stops = each.breakpoints.review if each.breakpoints else None
-        flaws += channel_flaws(stops, (*path, "breakpoints", "review"), context.channels)
+        flaws += policy_flaws(stops, (*path, "breakpoints", "review"), context.channels, context.signs_in)
     flaws += key_flaws(definition.concurrency_limit)
     if isinstance(definition, Agent):
         return [*flaws, *agent_flaws(definition, context)]

@@ -39,3 +39,4 @@ class ValidationContext:
     max_fan_out: int = MAX_FAN_OUT
     channels: Collection[str] = ()
     """The names that a policy's `notify` may list."""
+    signs_in: bool = False

@@ -66,7 +66,9 @@ def member_flaws(member: Member, path: Path, context: ValidationContext) -> Iter
             yield Flaw.at((*path, kind), f"{name!r} is not that. Write `{named.kind}: {name}`.")
 
 
-def channel_flaws(policy: Policy | None, path: Path, channels: Collection[str]) -> Iterator[Flaw]:
+def policy_flaws(policy: Policy | None, path: Path, channels: Collection[str], signs_in: bool) -> Iterator[Flaw]:
+    if policy and policy.group and not signs_in:
+        yield Flaw.at((*path, "group"), "Only people who sign in can meet a group. Set `auth.oidc` in roundel.yaml.")
     for nth, name in enumerate(policy.notify if policy else ()):
         if name not in channels:
             yield Flaw.at(

@@ -10,7 +10,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.digits import decode, encode
 from roundel_contracts.masking import MASK, mask, may_name_a_secret, names_a_secret
 
-_OF_RUNS = re.compile(r"/v1/(runs|events|reviews|threads|handoffs|signals|schedules|batches|plans)\b")
+_OF_RUNS = re.compile(r"/v1/(runs|events|reviews|threads|handoffs|signals|schedules|batches|plans|saved-teams)\b")
 _EVENT = re.compile(rb"^(data: )(\{\"specversion\".*)$", re.MULTILINE)
 """Not a piece of an answer that is being written: its `offset` counts the characters before it."""
 _WHO_MASKS = "who_masks"
@@ -63,12 +63,18 @@ def _hide(value: Json, under: str = "") -> Json:
         return list(map(_hide, value))
     if not isinstance(value, dict):
         return mask(value)
-    if under == "parameters" and "properties" in value:  # A tool's schema names its parameters, and has no values.
-        return value
-    return {
+    hidden = {
         key: MASK if names_a_secret(key) and not _is_pinned(under, key, item) else _hide(item, key)
         for key, item in value.items()
     }
+    if value.keys() >= {"name", "description", "parameters"} and _is_a_schema(value["parameters"]):
+        hidden["parameters"] = value["parameters"]  # A tool's schema names its parameters, and has no values.
+    return hidden
+
+
+def _is_a_schema(value: Json) -> bool:
+    properties = value.get("properties") if isinstance(value, dict) else None
+    return isinstance(properties, dict) and all(isinstance(each, dict | bool) for each in properties.values())
 
 
 def _is_pinned(under: str, name: str, item: Json) -> bool:

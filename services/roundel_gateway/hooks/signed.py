@@ -8,7 +8,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 
 from roundel_contracts.access import Caller
-from roundel_contracts.base import Json
+from roundel_contracts.base import Contract, Json
 from roundel_contracts.explaining import explain
 from roundel_contracts.hooks import HOOK_FACTS, Hook
 from roundel_contracts.problems import Refused, invalid
@@ -59,14 +59,26 @@ async def deliver(visit: Visit, name: str, hook: Hook, headers: Headers, raw: by
 
 
 async def _act(visit: Visit, name: str, hook: Hook, facts: dict[str, Json], raw: bytes) -> str:
+    """The body is redacted first, since a reference takes a value from under its field's name."""
+    async with visit.runtime.redactor.taken_in(visit.workspace, _Facts(data=facts)) as redacted:
+        return await _start_or_signal(visit, name, hook, facts, raw, redacted.data)
+
+
+class _Facts(Contract):
+    data: dict[str, Json]
+
+
+async def _start_or_signal(
+    visit: Visit, name: str, hook: Hook, facts: dict[str, Json], raw: bytes, redacted: dict[str, Json]
+) -> str:
     def filled(template: Json) -> Json:
-        return fill(template, facts, HOOK_FACTS)
+        return fill(template, redacted, HOOK_FACTS)
 
     key = f"{name}\nsigned\n{_id_of(hook, facts, raw)}"  # No header holds a line break, so no caller has this key.
     if hook.signal:
         signal = NewSignal(name=hook.signal, key=filled(hook.key), data=filled(hook.input))
         return (await ask(visit, SendSignal(caller=visit.caller, new=signal, idempotency_key=key, any_body=True))).id
-    thread = hook.thread and as_text(_not_null(filled(hook.thread), "thread"))
+    thread = hook.thread and as_text(_not_null(fill(hook.thread, facts, HOOK_FACTS), "thread"))
     metadata = filled(hook.metadata) | {"hook": name}
     new = NewRun(target=hook.start, input=filled(hook.input), metadata=metadata, thread=thread)
     return (await started(visit, new, key, any_body=True)).run

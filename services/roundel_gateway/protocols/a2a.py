@@ -127,6 +127,7 @@ class _Handler(RequestHandler):
     on_list_task_push_notification_configs = on_delete_task_push_notification_config = _no_push
 
     async def _run(self, id: str) -> Run:
+        self._visit.require("reviewer")  # A task has no masks for viewers.
         run = await replaying.replay(self._visit, named("run", id))
         if run.start.target != self._name:
             raise not_found("run", id)

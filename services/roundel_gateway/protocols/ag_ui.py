@@ -106,6 +106,7 @@ async def _resume(
     visit: Visit, target: Agent | Team, thread: str, entries: Sequence[ui.ResumeEntry]
 ) -> tuple[str, set[str]]:
     """The run, and those of the reviews that are closed now. No vote is cast unless all can be read."""
+    visit.require("reviewer")
     if len(entries) > _MAX_RESUMED:
         raise bad_request(Flaw.at(("resume",), f"Send at most {_MAX_RESUMED}."))
     queries = (GetReview(workspace=visit.workspace, id=named("review", it.interrupt_id)) for it in entries)

@@ -14,6 +14,7 @@ from roundel_orchestrator.definitions.fork_pins import ForkPinner
 from roundel_orchestrator.search.finder import RunFinder
 from roundel_service.clock import wall_time
 from roundel_store.database import Row
+from roundel_store.encryption import decrypt
 from roundel_store.log import LAST_POSITION, Log
 from roundel_store.statements import statements
 
@@ -81,5 +82,5 @@ class BatchStore:
 
 
 def _batch(row: Row) -> Batch:
-    failures = tuple(map(BatchFailure.from_bytes, row["failures"]))
+    failures = tuple(BatchFailure.from_bytes(decrypt(each)) for each in row["failures"])
     return Batch(**dict(row) | {"failures": failures}, created_by=Caller.from_bytes(row["caller"]).principal)

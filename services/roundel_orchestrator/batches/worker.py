@@ -17,6 +17,7 @@ from roundel_orchestrator.batches.store import SQL
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks
 from roundel_store.database import Row
+from roundel_store.encryption import encrypt
 
 _TURN_SECONDS = 0.2
 _TAKEN_FOR_SECONDS = 5
@@ -63,7 +64,7 @@ class BatchWorker:
                     if refused.status in _TRY_LATER:
                         return
                     failure = BatchFailure(run=run, code=refused.code, message=refused.problem.detail)
-                    outcomes.append((nth, "failed", failure.to_bytes()))
+                    outcomes.append((nth, "failed", encrypt(failure.to_bytes())))
 
         await asyncio.gather(*map(in_order, by_shard.values()))
         if outcomes:
