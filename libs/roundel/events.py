@@ -5,6 +5,7 @@ from roundel_contracts.events.compensations import *
 from roundel_contracts.events.documents import *
 from roundel_contracts.events.erasures import *
 from roundel_contracts.events.forks import *
+from roundel_contracts.events.graph import GraphAsked as GraphAsked
 from roundel_contracts.events.installations import *
 from roundel_contracts.events.outside import *
 from roundel_contracts.events.payload import *

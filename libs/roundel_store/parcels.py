@@ -4,14 +4,13 @@ import asyncio
 import re
 from hashlib import sha256
 
-from roundel_contracts.ids import RUN_ID
 from roundel_contracts.problems import Unavailable
 from roundel_store.blobs import named_pieces
 from roundel_store.database import Database
 from roundel_store.encryption import decrypt_pieces, encrypt
 from roundel_store.statements import SQL
 
-_RUN_ID = re.compile(RUN_ID.pattern.encode())
+_ERASABLE = re.compile(rb"(?:run|rev|plan)_[0-9a-f]{22,24}")
 _PUT_AT_ONCE = 2
 """Each is in memory three times over while it is put."""
 
@@ -24,10 +23,10 @@ class Parcels:
     async def put(self, content: bytes) -> str:
         async with self._turns:
             names, pieces = await named_pieces("", content)
-            runs = list({id.decode() for id in _RUN_ID.findall(content)})
+            streams = list({id.decode() for id in _ERASABLE.findall(content)})
             key = sha256(b"".join(names)).hexdigest()
             await self._database.rows(
-                SQL["put_parcel"], key, names, list(pieces), [*map(encrypt, pieces.values())], runs
+                SQL["put_parcel"], key, names, list(pieces), [*map(encrypt, pieces.values())], streams
             )
         return key
 

@@ -142,7 +142,7 @@ ORDER BY position DESC LIMIT 1;
 -- name: put_parcel
 -- Those of one minute share a holder. One that is sent again keeps its first.
 WITH put AS (
-    INSERT INTO roundel.parcels (key, expires_at, holder, pieces, runs)
+    INSERT INTO roundel.parcels (key, expires_at, holder, pieces, streams)
     VALUES ($1, now() + interval '1 hour', 'parcels ' || date_trunc('minute', now()), $2, $5)
     ON CONFLICT (key) DO UPDATE SET expires_at = excluded.expires_at RETURNING holder, pieces
 )
@@ -218,7 +218,7 @@ WITH erased AS (
 ), keys AS (
     UPDATE roundel.stream_keys SET digest = '' WHERE stream = ANY ($1)
 ), parcels AS (
-    DELETE FROM roundel.parcels WHERE runs IS NULL OR runs && $1::text[]
+    DELETE FROM roundel.parcels WHERE streams IS NULL OR streams && $1::text[]
 ), counted AS (
     INSERT INTO roundel.cursors VALUES ('erasures', 1) ON CONFLICT (name) DO UPDATE SET position = cursors.position + 1
 )

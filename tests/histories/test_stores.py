@@ -48,7 +48,11 @@ def test_it_has_every_type_of_event_and_strategy_that_it_knew(release, roundel):
 def test_its_exports_replay_the_same(release, roundel, monkeypatch):
     """With its own built-in tools, since some prompts list them all. `test_interface.py` holds today's to those."""
     built_in = [
-        SimpleNamespace(name=name, load=partial(SimpleNamespace, compensator=None, spec=ToolSpec.model_validate(spec)))
+        SimpleNamespace(
+            name=name,
+            module="roundel_tools.builtin.saved",
+            load=partial(SimpleNamespace, compensator=None, spec=ToolSpec.model_validate(spec)),
+        )
         for name, spec in saved(release, "interface")["tools"].items()
     ]
     monkeypatch.setattr("roundel_project.tools.entry_points", lambda group: built_in)

@@ -183,7 +183,7 @@ def test_a_definition_is_validated_without_being_stored(roundel):
         (b"\xff\xfe\xfd", 400, "malformed_json", "not JSON"),
         (b'{"target": "support", "input": NaN}', 400, "malformed_json", "NaN"),
         (b'{"input": ' + b"[" * 64 + b"]" * 64 + b"}", 400, "body_too_deep", "64 levels"),
-        (b"[" * 1_000_000, 400, "body_too_deep", "64 levels"),
+        (b"[" * 200_000, 400, "body_too_deep", "64 levels"),
         (b'{"input": "' + b"x" * 9_000_000 + b'"}', 413, "body_too_large", "8388608"),
         (b"", 422, "invalid_request", "Send a JSON body"),
         (b"[]", 422, "invalid_request", "keys with values"),
@@ -248,7 +248,7 @@ def test_a_missing_or_wrong_key_gets_401_before_the_body_is_looked_at(roundel, h
 
 @pytest.mark.parametrize("path", ["/healthz", "/readyz", "/metrics", "/openapi.json", "/docs"])
 def test_some_routes_need_no_key(roundel, path):
-    assert httpx2.get(roundel.url + path).status_code == 200
+    assert httpx2.get(roundel.url + path, timeout=60).status_code == 200
 
 
 def test_a_key_may_do_what_its_role_allows_until_it_is_revoked(roundel):

@@ -10,8 +10,8 @@ CREATE TABLE roundel.hash_key (
     content bytea NOT NULL
 );
 
--- Erasure finds a parcel by the runs that it names, since Postgres may not be able to read it.
-ALTER TABLE roundel.parcels ADD runs text[];
+-- Erasure finds a parcel by the streams that it names, since Postgres may not be able to read it.
+ALTER TABLE roundel.parcels ADD streams text[];
 
 -- An encrypted event has its digest stored, as a blob's and an erased one's is.
 CREATE OR REPLACE VIEW roundel.records AS

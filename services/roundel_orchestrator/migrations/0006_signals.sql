@@ -12,7 +12,7 @@ CREATE TABLE roundel.signals (
     data      bytea NOT NULL,
     sent_by   text NOT NULL,
     sent_at   timestamptz NOT NULL,
-    holds     text[] NOT NULL  -- The attachments and redacted values that it names.
+    holds     text[] NOT NULL DEFAULT '{}'  -- The attachments and redacted values that it names.
 );
 CREATE INDEX signals_in_order ON roundel.signals (workspace, position);
 CREATE INDEX signals_by_key ON roundel.signals (workspace, name, key, position) WHERE run IS NULL;
