@@ -99,6 +99,7 @@ def test_an_input_and_a_result_reach_the_provider_in_its_own_form(roundel, stage
     assert "base64" not in json.dumps(roundel.events(run))
 
 
+@pytest.mark.long
 def test_the_command_line_attaches_shows_and_saves_a_file(roundel, stage):
     (roundel.project / "a.pdf").write_bytes((receipt := pdf()).read_bytes())
     done = roundel.cli("run", "reader", cue := stage.cue(Says("42.")), "--file", "a.pdf", "--thread", "cli")

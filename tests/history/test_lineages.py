@@ -119,6 +119,7 @@ def test_a_rejected_task_asks_again_under_a_grant(deploy):
 
 
 @pytest.mark.parametrize("first", [{}, {"currency": "EUR"}])
+@pytest.mark.long
 def test_a_default_that_changes_between_two_runs_hides_no_repeat(deploy, first):
     def tool_file(currency):
         return {"tools/wire.py": f"from roundel import tool\n@tool\ndef wire(currency: str = {currency!r}): ...\n"}

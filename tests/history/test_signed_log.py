@@ -75,6 +75,7 @@ def rewrite(roundel, run):
         roundel.sql(update, record.position, record.payload, head)
 
 
+@pytest.mark.long
 def test_an_auditor_verifies_the_log_and_an_export_with_the_public_key_alone(roundel, run):
     kept = roundel.cli("log", "checkpoint").stdout
     assert json.loads(kept)["public_key"] == PUBLIC

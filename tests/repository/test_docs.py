@@ -28,6 +28,8 @@ ALL_BLOCKS = [
     for found in re.finditer(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', text, re.DOTALL | re.MULTILINE)
 ]
 BLOCKS = [each for each in ALL_BLOCKS if each[0] not in ("pydantic-ai.md", "openai-agents.md", "langgraph.md")]
+MANY_COMMANDS = ("clients.md", "timelines.md", "workspaces.md")
+"""Each command of their examples is a process."""
 PROGRAMS = {"python": [sys.executable, "-c"], "sh": ["bash", "-euo", "pipefail", "-c"]}
 
 
@@ -41,7 +43,11 @@ def roundel(deploy_for_module):
 
 @pytest.mark.parametrize(
     ("language", "code"),
-    [pytest.param(kind, code, id=page) for page, kind, title, code in BLOCKS if kind in PROGRAMS and not title],
+    [
+        pytest.param(kind, code, id=page, marks=[pytest.mark.long] * (page in MANY_COMMANDS))
+        for page, kind, title, code in BLOCKS
+        if kind in PROGRAMS and not title
+    ],
 )
 def test_an_example_runs(roundel, language, code):
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"

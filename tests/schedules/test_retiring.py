@@ -145,6 +145,7 @@ def test_under_dev_a_workflow_that_was_edited_over_http_is_only_pointed_out(roun
     assert "edited" not in retired(roundel.client)
 
 
+@pytest.mark.long
 def test_a_trigger_whose_file_went_while_dev_was_stopped_takes_no_tick_that_it_missed(deploy):
     roundel = deploy("dev", files={f"workflows/{name}.yaml": text("cron") for name in ("gone", "kept")})
     client, [dev] = roundel.client, roundel.processes

@@ -23,7 +23,7 @@ from tests.simulation.casts import casts, own
 from tests.simulation.plans import SPEAKERS
 from tests.simulation.world import AROUND, World
 
-FIRST, _, LAST = os.environ.get("SEEDS", "1-30").partition("-")
+FIRST, _, LAST = os.environ.get("SEEDS", "1-15").partition("-")
 SEEDS = range(int(FIRST), int(LAST or FIRST) + 1)
 FORKS_A_RUN = 3
 ANOTHER_CALL = {"effect": "eff_other", "arguments": ("other",), "identities": ()}

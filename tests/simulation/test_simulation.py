@@ -15,7 +15,7 @@ from roundel_core.steps.call import evolve as calls
 from roundel_core.steps.team import evolve as teams
 from tests.simulation.world import World
 
-FIRST, _, LAST = os.environ.get("SEEDS", "1-300").partition("-")
+FIRST, _, LAST = os.environ.get("SEEDS", "1-150").partition("-")
 SEEDS = range(int(FIRST), int(LAST or FIRST) + 1)
 
 

@@ -87,6 +87,7 @@ async def test_a_stop_is_clean_despite_a_client_and_a_frozen_server(postgres):
 
 
 @pytest.mark.parametrize("holder", ["stranger", "zombie"])
+@pytest.mark.long
 async def test_a_stale_lock_is_cleared_without_signalling_its_pid(postgres, holder):
     postgres.start()
     crashed = postgres.pid
@@ -103,6 +104,7 @@ async def test_a_stale_lock_is_cleared_without_signalling_its_pid(postgres, hold
     assert other.returncode == 0
 
 
+@pytest.mark.long
 async def test_a_kill_during_initdb_leaves_nothing_half_made(tmp_path):
     postgres = Postgres(tmp_path)
     script = "import sys, pathlib, roundel_stack; roundel_stack.Postgres(pathlib.Path(sys.argv[1])).start()"

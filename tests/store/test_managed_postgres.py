@@ -36,6 +36,7 @@ async def as_tenant(url, *statements):
 OWNS_THE_SCHEMA = "CREATE SCHEMA roundel AUTHORIZATION {user}"
 
 
+@pytest.mark.long
 def test_the_owner_of_the_schema_needs_no_other_right_and_no_wal(database_url, deploy):
     url = asyncio.run(as_tenant(database_url, OWNS_THE_SCHEMA, NO_WAL))
     printed = "&connect_timeout=10&channel_binding=prefer&keepalives=1&pgbouncer=true&supa=base-pooler.x"

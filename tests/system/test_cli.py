@@ -202,6 +202,7 @@ def test_migrate_and_doctor(roundel, database_url):
     assert doctor()["postgres"] == "ok"
 
 
+@pytest.mark.long
 def test_a_timeline_is_followed_to_its_end_and_a_tail_begins_where_it_is_told(roundel):
     run = roundel.run("refund", "9")
     with on_terminal(roundel, "timeline", run.id, "--follow") as terminal:

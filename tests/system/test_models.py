@@ -210,6 +210,7 @@ def test_the_terminal_ends_with_the_whole_answer_after_reasoning_that_was_stream
     assert capsys.readouterr().out == f"Perhaps it is 5000.\n{WITHDRAWN}\nIt is 50.\n"
 
 
+@pytest.mark.long
 def test_an_agent_that_was_written_for_another_tool_runs(roundel, stage):
     assert roundel.run("theirs", cue := stage.cue(Says("Hi."))).output == "Hi."
     assert stage.heard(cue)[0].tools == ["read_file"]

@@ -205,6 +205,7 @@ def test_a_grant_for_the_run_covers_its_later_calls_but_no_quorum_and_no_other_r
     assert list(roundel.client.grants.list()) == [grant]
 
 
+@pytest.mark.long
 def test_a_grant_for_the_workspace_lasts_until_it_is_revoked_or_expires(roundel, start, vote):
     assert roundel.cli("reviews", "decide", start(refund())[1].id, "approve", "--remember", "workspace").returncode == 0
     assert [start(each)[0].status for each in (refund(), refund(order="named"), call("send_email"))] == [

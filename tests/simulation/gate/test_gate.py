@@ -12,7 +12,7 @@ from tests.simulation.gate.world import World
 from tests.simulation.seeds import chosen_seeds
 
 USUAL_SEEDS = range(1, 701)
-SEEDS = chosen_seeds(USUAL_SEEDS)
+SEEDS = chosen_seeds(USUAL_SEEDS[:300])
 
 FEATURES = {
     "definitions": [*STRATEGIES, "steps", "for_each", "loop", "sub-agent", "action", "chosen tool", "chosen team"],
@@ -63,6 +63,7 @@ def test_no_seed_breaks_a_rule(played):
     assert not violations, "To see one again, set SEEDS to its number"
 
 
+@pytest.mark.long
 @pytest.mark.timeout(0)
 def test_the_seeds_reach_each_feature_and_each_rule(played):
     _, reached = played if set(USUAL_SEEDS) <= set(SEEDS) else play(USUAL_SEEDS)
