@@ -29,6 +29,9 @@ _ENDS = r"(?![0-9A-Za-z])"
 _GAP = re.compile("[ \u00a0\u202f-]")
 _STANDS_IN = re.compile(r"(\$\{[^{}]*\}|redacted:[a-z]+:[0-9a-f]{16})")
 """A reference or a placeholder."""
+_UNFINISHED = re.compile(r"(?:[A-Za-z]{0,2}\d[\w \u00a0\u202f-]{0,45}|[\w.+%@-]*)\Z", re.A)
+"""The end of a text, from where more text could make a value of it."""
+_LOOK_BACK = 200
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _HEX_ID = re.compile(r"(?!AD\d{10}.{12}$)[A-F]{2}\d+[A-F][\dA-F]*")
 """Of the countries that hexadecimal digits can spell, only Andorra has letters in its accounts."""
@@ -42,6 +45,8 @@ def _card(text: str) -> str | None:
 
 def _iban(text: str) -> str | None:
     code = _GAP.sub("", text).upper()
+    if " " not in text and text[2:] not in (text[2:].upper(), text[2:].lower()):  # A stretch of base64.
+        return None
     number = "".join(str(int(each, 36)) for each in code[4:] + code[:4])
     return code if 15 <= len(code) <= 34 and int(number) % 97 == 1 and not _HEX_ID.fullmatch(code) else None
 
@@ -131,6 +136,28 @@ class Redaction(Authored):
                 done = end
             text = "".join([*kept, text[done:]])
         return text
+
+
+class SafeStart:
+    """Lets streamed text through, up to the first value. The rest comes with the whole answer, which is redacted."""
+
+    def __init__(self, redaction: Redaction) -> None:
+        self._redaction = redaction
+        self._before = self._held = ""
+        self._has_ended = False
+
+    def take(self, piece: str) -> str:
+        if not self._redaction:
+            return piece
+        text = "" if self._has_ended else self._held + piece
+        if self._has_ended or self._redaction.masked(self._before + text) != self._before + text:
+            self._has_ended = True
+            return ""
+        unfinished = _UNFINISHED.search(text, max(0, len(text) - _LOOK_BACK))
+        assert unfinished
+        safe, self._held = text[: unfinished.start()], unfinished[0]
+        self._before = (self._before + safe)[-_LOOK_BACK:]
+        return safe
 
 
 def _found(pattern: _Pattern, text: str) -> Iterator[tuple[int, int, str]]:

@@ -14,6 +14,7 @@ from roundel_bus.asking import REPLY_SECONDS, Asker, Tracer
 from roundel_bus.connection import Connection
 from roundel_contracts.activations import Command
 from roundel_contracts.base import Contract, Json
+from roundel_contracts.conversation import Opaque, ToolCall
 from roundel_contracts.pieces import LARGE_BYTES
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.redaction import PLACEHOLDER, Redaction, Substitute, concealed, placeholder
@@ -29,7 +30,7 @@ MAX_VALUES = 100_000
 
 _OF_USERS = {
     *("input", "metadata", "history", "content", "message", "tool_result", "value", "feedback", "data", "key", "task"),
-    *("result", "output", "reason", "preview", "text", "q", "source", "place"),
+    *("result", "output", "reason", "preview", "text", "q", "source", "place", "partial"),
 }
 """The fields of requests and answers that hold what people and tools have said."""
 _DEFINITIONS = ("definition", "uses")
@@ -109,6 +110,10 @@ class Redactor:
 
 def _in_fields(said: Any, change: Callable[[Json], Json], of_users: bool = False) -> Any:
     """Only the fields that hold users' data are looked at, so that no name or id is taken for a value."""
+    if isinstance(said, ToolCall):
+        return said.model_copy(update={"arguments": change(said.arguments)})
+    if isinstance(said, Opaque):
+        return said.model_copy(update={"data": _in_native_reply(said.data, change)})
     if isinstance(said, BaseModel):
         definitions = ("documents",) if isinstance(said, Command) else _DEFINITIONS
         changed = {}
@@ -120,6 +125,18 @@ def _in_fields(said: Any, change: Callable[[Json], Json], of_users: bool = False
     if isinstance(said, tuple) and any(isinstance(each, BaseModel) for each in said):
         return tuple(_in_fields(each, change) for each in said)
     return change(said) if of_users else said
+
+
+def _in_native_reply(value: Json, change: Callable[[Json], Json]) -> Json:
+    """Of a reply in a provider's or a framework's own form. Its keys are not users' fields, except in arguments."""
+    if isinstance(value, dict):
+        return {
+            key: change(item) if key in ("args", "arguments") else _in_native_reply(item, change)
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_in_native_reply(each, change) for each in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _in_definition(value: Json, change: Callable[[Json], Json]) -> Json:

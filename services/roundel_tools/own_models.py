@@ -11,6 +11,7 @@ from roundel_bus.wire import Message
 from roundel_contracts.activations import OwnAnswer, WorkflowDecision
 from roundel_contracts.base import Failure
 from roundel_contracts.conversation import Delta
+from roundel_contracts.redaction import SafeStart
 from roundel_contracts.requests import CallsCancelled
 from roundel_contracts.requests.workflows import AskOwnModel
 from roundel_contracts.scrubbing import Scrubber
@@ -38,9 +39,11 @@ class OwnModels:
     async def ask(self, request: AskOwnModel, own: OwnRequest) -> WorkflowDecision:
         home, offset, limit = asyncio.get_running_loop(), 0, request.max_output_tokens
         subject, scrubber = subjects.deltas(request.workspace, request.run), self._scrubber
+        safe = SafeStart(request.redact)
 
         def publish(piece: str) -> None:
             nonlocal offset
+            piece = safe.take(piece)
             for start in range(0, len(piece), _DELTA_CHARS):
                 text = clean_text(piece[start : start + _DELTA_CHARS])
                 delta = Delta(step=request.step, request_seq=request.request_seq, offset=offset, text=text)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from functools import partial
 
-from roundel_contracts.activations import Mistake, WorkflowDecision
+from roundel_contracts.activations import Mistake, OwnAnswer, WorkflowDecision
 from roundel_contracts.base import Failure
 from roundel_contracts.problems import Refused
 from roundel_contracts.redaction import placeholders_in
-from roundel_contracts.requests.workflows import Activate
+from roundel_contracts.requests.workflows import Activate, AskOwnModel
 from roundel_contracts.tool_calls import Answer, Errored, Returned
 from roundel_contracts.values import as_text, shorten
 from roundel_service.runtime import Runtime
@@ -41,6 +41,19 @@ async def redact_answer(runtime: Runtime, invocation: ToolInvocation, answer: An
             update={"stages": tuple({**it, **said} if "error" in it else it for it in hidden.stages)}
         )
     return hidden
+
+
+async def redact_own_answer(runtime: Runtime, request: AskOwnModel, decision: WorkflowDecision) -> WorkflowDecision:
+    """What a `durable` agent's model said, before the agent or the log gets it."""
+    if not runtime.configuration.redact:
+        return decision
+    answer = decision.output and OwnAnswer.model_validate(decision.output)
+    said = decision.model_copy(update={"output": answer})
+    try:
+        hidden = await insist(partial(runtime.redactor.redacted, request.workspace, request.run, said))
+    except Refused as refused:
+        return WorkflowDecision(done=True, error=Failure(code=refused.code, message=str(refused)))
+    return hidden.model_copy(update={"output": hidden.output and hidden.output.model_dump()})
 
 
 async def redact_decision(

@@ -3,6 +3,7 @@
 Options after its program's path go to `schemathesis run`.
 """
 
+import hmac
 import json
 import os
 import subprocess
@@ -11,12 +12,15 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from roundel_gateway.oidc.sessions import OF_BROWSER, OF_TERMINAL
 from roundel_stack import Stack
 from tests.support.deployment import KEY, Deployment, new_database, script
 from tests.support.fake_embeddings import by_words, fake_embeddings
 from tests.support.web import Site, page
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+OPTIONS = ["--checks", CHECKS, "--seed", "1", "--suppress-health-check", "all", "--no-shrink", "--continue-on-failure"]
+OPTIONS += ["--request-timeout", "60", "--warnings", "off"]
 NEVER_RUN = ("http_request", "web_search", "shell", "python_repl")
 
 
@@ -24,8 +28,7 @@ def fuzz(roundel, receiver, program, options):
     """Whether it failed, and how often each operation gave each status."""
     tally = roundel.folder / "tally.json"
     command = [Path(program).resolve(), "run", f"{roundel.url}/openapi.json", "-H", f"Authorization: Bearer {KEY}"]
-    command += ["--checks", CHECKS, "--seed", "1", "--max-examples", "30", "--suppress-health-check", "all"]
-    command += ["--no-shrink", "--continue-on-failure", "--request-timeout", "60", "--warnings", "off"]
+    command += [*OPTIONS, "--max-examples", "30"]
     environment = {
         "PYTHONPATH": str(Path(__file__).parents[2]),
         "SCHEMATHESIS_HOOKS": "tests.fuzzing.steering",
@@ -35,6 +38,28 @@ def fuzz(roundel, receiver, program, options):
     return failed, json.loads(tally.read_text())
 
 
+def provider_pages(url):
+    """Of a provider that lets a sign-in begin, and refuses each code."""
+    endpoints = {f"{name}_endpoint": f"{url}/{name}" for name in ("authorization", "token", "device_authorization")}
+    device = {"device_code": "d", "user_code": "u", "verification_uri": url, "expires_in": 600}
+    return {
+        "/.well-known/openid-configuration": page({"issuer": url, "jwks_uri": f"{url}/keys", **endpoints}),
+        "/device_authorization": page(device),
+        "/token": page({"error": "invalid_grant"}, 400),
+    }
+
+
+def fuzz_sign_in(roundel, program):
+    state = hmac.digest(b"attempt", b"state", "sha256").hex()
+    known = {"STATE": state, "ADMIN_KEY": KEY, "PUBLIC_URL": roundel.url}
+    document = Path(__file__).with_name("sign_in.yaml").read_text()
+    for name, value in (known | {"OF_BROWSER": OF_BROWSER, "OF_TERMINAL": OF_TERMINAL}).items():
+        document = document.replace(name, value)
+    (roundel.folder / "sign_in.yaml").write_text(document)
+    command = [Path(program).resolve(), "run", "sign_in.yaml", "--url", roundel.url, *OPTIONS, "--max-examples", "100"]
+    return subprocess.run(command, cwd=roundel.folder).returncode
+
+
 def main(program, *options):
     with (
         tempfile.TemporaryDirectory() as name,
@@ -42,7 +67,10 @@ def main(program, *options):
         fake_embeddings(by_words) as embedder,
         Site({"/": page()}) as receiver,
     ):
+        receiver.pages |= provider_pages(receiver.url)
+        roles = [{"group": "staff", "role": "viewer"}]
         configuration = {
+            "auth": {"oidc": {"issuer": receiver.url, "client_id": "roundel", "roles": roles}},
             "models": {"default": script("Done.")},
             "permissions": {"tools": dict.fromkeys(NEVER_RUN, "deny")},
             "memory": {"embedder": embedder.config},
@@ -52,6 +80,7 @@ def main(program, *options):
             Path(name), new_database(stack.postgres), configuration, environment={"ROUNDEL_SIGNING_KEY": "A" * 43 + "="}
         ) as roundel:
             roundel.start("dev")
+            sign_in_failed = fuzz_sign_in(roundel, program)
             failed, tally = fuzz(roundel, receiver, program, options)
             errors = roundel.logged("error")
     statuses = sum(map(Counter, tally.values()), Counter())
@@ -61,7 +90,7 @@ def main(program, *options):
         print(f"{name} never succeeded: {seen}. Give it a request that does, in tests/fuzzing/samples.py.")
     for error in errors[:20]:
         print(error)
-    return failed or bool(unreached or errors)
+    return failed or sign_in_failed or bool(unreached or errors)
 
 
 sys.exit(main(*sys.argv[1:]))

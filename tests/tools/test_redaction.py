@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from roundel_contracts.redaction import PLACEHOLDER, Redaction, concealed
+from roundel_contracts.redaction import PLACEHOLDER, Redaction, SafeStart, concealed
 from tests.support import plugins
 from tests.support.collector import collector
 from tests.support.deployment import agent, call, team
@@ -58,6 +58,7 @@ def test_a_value_is_found_as_people_write_it(text, kind, value, around):
         "41111111-1111-1111-a456-426614174000",
         "be685390-0754-7034-a456-426614174000",
         HEX_ID,
+        "Zm9v/GB82WeSt12345698765432+YmFy",
         {"pan": f"${{input.first}} redacted:card:{CARD}"},
         {"pan": None, "span": "x", "my_ssn": "${input.ssn}"},
     ],
@@ -71,6 +72,15 @@ def test_all_inside_a_listed_field_is_replaced_and_so_are_keys_and_numbers():
         "pan": {"a": ["<field yx>", "<field 21>", True]},
         f"<email {EMAIL[::-1]}>": f"<card {CARD[::-1]}>",
     }
+
+
+@pytest.mark.parametrize("value", ["4111 1111 1111 1111", "gb82 west 1234 5698 7654 32", EMAIL, f'"pan": "{SSN}"'])
+@pytest.mark.parametrize("size", [1, 3, 7])
+def test_a_stream_stops_before_its_first_value(value, size):
+    start, safe = "In 2027, as was agreed: ", SafeStart(Redaction(**REDACT))
+    text = f"{start}{value} and so on."
+    sent = "".join(safe.take(text[at : at + size]) for at in range(0, len(text), size))
+    assert sent.startswith("In 2027, as was") and f'{start}"pan": '.startswith(sent)
 
 
 def test_a_revealed_value_does_not_come_back_as_a_number_or_a_key():
@@ -110,12 +120,18 @@ def from_the_database():
 async def reads(ctx: WorkflowContext) -> list[str]:
     return [await ctx.step(from_the_database), await ctx.call("echo", value="{EMAIL}")]
 """
+STREAM = {"Accept": "text/event-stream"}
 PLUGIN = f"def card(*_, **__): return '{CARD}'"
 PAN, WHO = "${steps.customer.output.pan}", {"id": "${steps.customer.output.tax_ssn}"}
 
 
 def answer(request):
     """The model refunds the card that it was shown."""
+    if "the scan" in request.messages[0].text and len(request.messages) == 1:
+        arguments = {"card": "4111 1111 1111 1111", "who": {"tax_ssn": SSN}, "memo": ""}
+        return Says(list(f"It says {IBAN}."), calls=[("repay", arguments)])
+    if "the scan" in request.messages[0].text:
+        return Says(["Write to ", EMAIL[:5], EMAIL[5:], " now."])
     told = [turn.text for turn in request.messages if turn.role == "tool"]
     if not told:
         return Says(calls=[("customer", {})])
@@ -160,6 +176,17 @@ def test_an_agent_refunds_a_card_that_it_never_saw(roundel, model, shared_postgr
     assert (paid["card"], paid["memo"]) == (CARD, placeholder)
     assert roundel.events(run, "tool.completed")[-1]["data"]["result"] == f"Paid c-7 on {placeholder}"
     assert leaks(roundel, shared_postgres, run.export().decode(), repr(model.requests)) == []
+
+
+def test_what_a_model_writes_by_itself_is_redacted_in_its_stream_too(roundel, shared_postgres):
+    run = roundel.run(agent("default", ["repay"]), "Read the scan")
+    with roundel.http.stream("GET", f"/v1/runs/{run.id}/events?deltas=true", headers=STREAM) as stream:
+        run.handle(lambda review: "approve")
+        heard = stream.read().decode()
+    assert PLACEHOLDER.sub("it", roundel.ended(run).output) == "Write to it now."
+    assert [(each["card"], each["who"]) for each in given(roundel, run)] == [(CARD, {"tax_ssn": SSN})]
+    assert '"text":"Write to "' in heard and "ada@" not in heard
+    assert leaks(roundel, shared_postgres, heard) == []
 
 
 def test_a_value_that_a_tool_was_given_does_not_come_back_and_its_compensation_gets_it_too(roundel, shared_postgres):

@@ -3,6 +3,7 @@
 from roundel_contracts.activations import StepInCode, WorkflowDecision, WorkflowHistory
 from roundel_contracts.base import Contract, Json
 from roundel_contracts.pools import DEFAULT_POOL, address_of
+from roundel_contracts.redaction import Redaction
 from roundel_contracts.requests import Request
 
 
@@ -45,6 +46,7 @@ class AskOwnModel(Request[Activated], name="tools.ask_own_model"):
     step: str
     max_output_tokens: int | None = None
     """The limit that the budgets set on its answer."""
+    redact: Redaction = Redaction()
 
     @property
     def key(self) -> str:

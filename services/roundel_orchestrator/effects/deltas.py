@@ -2,6 +2,7 @@
 
 from roundel_bus.connection import Connection
 from roundel_contracts.conversation import Delta
+from roundel_contracts.redaction import Redaction, SafeStart
 from roundel_contracts.values import clean_text
 from roundel_models.pool import Exchange
 
@@ -11,25 +12,27 @@ _DELTA_CHARS = 8192
 class DeltaPublisher:
     """Publishes the text of one model call as deltas, on core NATS."""
 
-    def __init__(self, bus: Connection, subject: str, step: str, exchange: Exchange) -> None:
+    def __init__(self, bus: Connection, subject: str, step: str, exchange: Exchange, redaction: Redaction) -> None:
         self._bus, self._subject, self._step, self._exchange = bus, subject, step, exchange
         self._offset = self._revision = 0
         self._held = ""
+        self._redaction, self._safe = redaction, SafeStart(redaction)
 
     def publish(self, piece: str) -> None:
         """Publish the next piece of text. Half of a surrogate pair is held back until the other half comes."""
         if self._revision != self._exchange.revision:
             self._revision, self._offset, self._held = self._exchange.revision, 0, ""
+            self._safe = SafeStart(self._redaction)
         piece, self._held = self._held + piece, ""
         if "\ud800" <= piece[-1:] <= "\udbff":
             piece, self._held = piece[:-1], piece[-1]
         text = clean_text(piece)
         self._exchange.pieces.append(text)
-        self._tell(self._offset, text)
+        self._tell(self._offset, text := self._safe.take(text))
         self._offset += len(text)
 
     def republish(self) -> None:
-        self._tell(0, "".join(self._exchange.pieces))
+        self._tell(0, "".join(self._exchange.pieces)[: self._offset])
 
     def _tell(self, offset: int, text: str) -> None:
         seq, revision = self._exchange.request_seq, self._revision

@@ -11,7 +11,7 @@ from roundel_bus import subjects
 from roundel_bus.wire import Message
 from roundel_contracts.base import Failure
 from roundel_contracts.conversation import Prompt
-from roundel_contracts.events.run import ModelCompleted, ModelFailed
+from roundel_contracts.events.run import ModelCompleted, ModelFailed, ModelOutcome
 from roundel_contracts.ids import shard_of
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import RecordModelOutcome
@@ -113,7 +113,8 @@ class ModelSender(Sender):
         run, step = dispatch.run, dispatch.effect.step
         assert step.agent and step.agent.request
         exchange = Exchange(prompt(step), dispatch.seq, step.agent.request.tokens)
-        deltas = DeltaPublisher(self._runtime.bus, subjects.deltas(dispatch.workspace, run), step.path, exchange)
+        subject, redaction = subjects.deltas(dispatch.workspace, run), self._runtime.configuration.redact
+        deltas = DeltaPublisher(self._runtime.bus, subject, step.path, exchange, redaction)
         has_files = step.agent.conversation.has_attachments
         call = _ModelCall(subjects.model_call(run, dispatch.seq), exchange, deltas, dispatch.again, stopped, has_files)
         self._calls.setdefault(run, {})[dispatch] = call
@@ -139,7 +140,11 @@ class ModelSender(Sender):
                     raise
                 call.task.uncancel()
         call.interruptible = False
-        return outcome
+        try:
+            return await insist(partial(self._runtime.redactor.redacted, dispatch.workspace, dispatch.run, outcome))
+        except Refused as refused:
+            error = Failure(code=refused.code, message=f"The model's answer cannot be kept. {refused}")
+            return ModelFailed(**{name: getattr(outcome, name) for name in ModelOutcome.model_fields}, error=error)
 
     async def _outcome(self, dispatch: Dispatch, call: _ModelCall) -> ModelCompleted | ModelFailed:
         pool = self._extensions.pool

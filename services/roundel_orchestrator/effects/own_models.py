@@ -66,6 +66,7 @@ class OwnModelSender(Sender):
             run=dispatch.run,
             step=step.path,
             max_output_tokens=None if has_its_own_limit else step.model_call.request.settings.max_output_tokens,
+            redact=self._runtime.configuration.redact,
         )
 
     async def _give_up(

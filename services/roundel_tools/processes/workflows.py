@@ -28,7 +28,7 @@ from roundel_tools.own_models import MODEL_SECONDS
 from roundel_tools.processes.child import Child, ProcessEnded, Role
 from roundel_tools.processes.pool import ProcessPool
 from roundel_tools.processes.server import NeedsHistory
-from roundel_tools.redaction import redact_decision
+from roundel_tools.redaction import redact_decision, redact_own_answer
 from roundel_tools.workflow_host import IDLE_SECONDS
 
 _MAX_REMEMBERED = 20_000
@@ -128,7 +128,7 @@ class WorkflowProcesses:
     async def _ask_model(self, request: AskOwnModel) -> WorkflowDecision | None:
         decision = await self._ask("ask_model", request, request.in_code.history, MODEL_SECONDS)
         if not isinstance(decision, _Lost):
-            return decision
+            return decision and await redact_own_answer(self._runtime, request, decision)
         if not decision.is_to_blame:  # The request may have been made, so the budgets must count it.
             raise Unavailable(f"The model's request was cut off: {decision}.")
         return WorkflowDecision(done=True, error=Failure(code="model_error", message=f"It did not return: {decision}."))
