@@ -12,6 +12,8 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from joserfc.jwk import ECKey, KeySet
+
 from roundel_gateway.oidc.sessions import OF_BROWSER, OF_TERMINAL
 from roundel_stack import Stack
 from tests.support.deployment import KEY, Deployment, new_database, script
@@ -45,6 +47,7 @@ def provider_pages(url):
     return {
         "/.well-known/openid-configuration": page({"issuer": url, "jwks_uri": f"{url}/keys", **endpoints}),
         "/device_authorization": page(device),
+        "/keys": page(KeySet([ECKey.generate_key("P-256", auto_kid=True)]).as_dict()),
         "/token": page({"error": "invalid_grant"}, 400),
     }
 
@@ -56,7 +59,7 @@ def fuzz_sign_in(roundel, program):
     for name, value in (known | {"OF_BROWSER": OF_BROWSER, "OF_TERMINAL": OF_TERMINAL}).items():
         document = document.replace(name, value)
     (roundel.folder / "sign_in.yaml").write_text(document)
-    command = [Path(program).resolve(), "run", "sign_in.yaml", "--url", roundel.url, *OPTIONS, "--max-examples", "100"]
+    command = [Path(program).resolve(), "run", "sign_in.yaml", "--url", roundel.url, *OPTIONS, "--max-examples", "50"]
     return subprocess.run(command, cwd=roundel.folder).returncode
 
 

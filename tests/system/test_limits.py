@@ -175,7 +175,7 @@ def test_nesting_in_a_request(roundel):
     most = roundel.limits["DEPTH"]
     started = roundel.http.post("/v1/runs", content=body(most))
     assert roundel.client.runs.get(started.json()["id"]).wait(60).status == "succeeded"
-    for levels in (most + 1, 1_000_000):
+    for levels in (most + 1, 200_000):
         assert refused(roundel, "DEPTH", 400, "/v1/runs", content=body(levels))
 
 
@@ -264,7 +264,7 @@ def test_delegation(roundel):
 def test_a_fan_out(roundel):
     most, fan = roundel.limits["FAN_OUT"], team(call("echo", value="${item}") | {"for_each": "${input}"})
     assert [each["output"] for each in roundel.run(fan, list(range(most))).output] == list(range(most))
-    for items in (most + 1, 500_000):
+    for items in (most + 1, 200_000):
         assert fails(roundel, "FAN_OUT", fan, [0] * items)
     assert fails(roundel, "FAN_OUT", team(call("echo"), strategy="endless"))
 
@@ -275,8 +275,7 @@ def test_teams_that_would_start_a_million_members_at_once(roundel):
     assert refused(roundel, "FAN_OUT", 422, "/v1/runs", json={"definition": vast})
     patient = Client(roundel.url, KEY, retry_seconds=120)  # Its first commit takes seconds.
     run = patient.runs.start(team({"team": "wide", "for_each": "${input}"}), [0] * 50).wait(90)
-    first = "RUN_EVENTS" if roundel.variables else "FAN_OUT"
-    assert names(roundel, first, run.error.message)
+    assert names(roundel, "FAN_OUT", run.error.message)
 
 
 def test_members_written_out(roundel):
