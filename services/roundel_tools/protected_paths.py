@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from roundel_stack.cache import cache_folder
@@ -22,6 +23,30 @@ _ANYWHERE = (".git", ".claude", ".mcp.json")
 _MODULES = (".py", ".pyc", ".so", ".pth")
 _METADATA = (".dist-info", ".egg-info")
 """Folders whose entry points Roundel would load."""
+
+
+@dataclass
+class Imports:
+    """Where a process looks for modules, and which it has."""
+
+    folders: set[str] = field(default_factory=set)
+    names: set[str] = field(default_factory=set)
+    files: set[str] = field(default_factory=set)
+
+    @classmethod
+    def here(cls) -> "Imports":
+        files = (getattr(each, "__dict__", {}).get("__file__") for each in list(sys.modules.values()))
+        return cls(
+            {*map(os.path.realpath, list(sys.path))}, {*sys.modules}, {it for it in files if isinstance(it, str)}
+        )
+
+    def add(self, other: "Imports") -> None:
+        self.folders, self.names = self.folders | other.folders, self.names | other.names
+        self.files = self.files | other.files
+
+
+OF_CHILDREN = Imports()
+"""A worker writes files, but only its children import the project."""
 
 
 def why_unwritable(path: Path, named: Path, root: Path, project: Path, programs: Collection[Path]) -> str | None:
@@ -61,11 +86,12 @@ def _is_importable(path: Path, root: Path) -> bool:
     """A module need not exist to be imported: libraries try for optional ones, and would find a new `brotli.py`."""
     if path.suffix.lower() not in _MODULES and not any(part.lower().endswith(_METADATA) for part in path.parts):
         return False
-    for folder in (Path(os.path.realpath(entry)) for entry in list(sys.path)):
+    (imports := Imports.here()).add(OF_CHILDREN)
+    for folder in map(Path, imports.folders):
         if folder in path.parents:
             first, *_ = parts = path.relative_to(folder).parts
             reachable = first.lower().endswith(_METADATA) or all(part.isidentifier() for part in parts[:-1])
             # From above the root, the first name is the operator's choice, and counts only if it is in use.
-            if reachable and (folder.is_relative_to(root) or first in sys.modules):
+            if reachable and (folder.is_relative_to(root) or first in imports.names):
                 return True
-    return any(getattr(each, "__dict__", {}).get("__file__") == str(path) for each in list(sys.modules.values()))
+    return str(path) in imports.files

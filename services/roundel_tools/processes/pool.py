@@ -19,6 +19,7 @@ from roundel_tools.processes.child import Child, ChildRequest, ProcessEnded, Rol
 from roundel_tools.processes.fork_server import ForkServer
 from roundel_tools.processes.project import Catalog, ProjectSetup
 from roundel_tools.processes.startup import first_child
+from roundel_tools.protected_paths import OF_CHILDREN
 
 _IDLE_SECONDS = 60
 _STARTING_AT_ONCE = 2
@@ -149,6 +150,7 @@ class ProcessPool:
             child.retired = True
         self._old_servers += filter(None, [self._server])
         self.catalog, self._server, self._importer = outcome
+        OF_CHILDREN.add(self.catalog.imports)
         self._shared.clear()
         self._runtime.faults.pop("tools", None)
         if self._importer and self._importer.usable:

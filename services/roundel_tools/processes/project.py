@@ -21,6 +21,7 @@ from roundel_tools.environment import ToolEnvironment
 from roundel_tools.executor import ToolExecutor
 from roundel_tools.invocation import WorkerConfig
 from roundel_tools.processes.shared_state import state_groups
+from roundel_tools.protected_paths import Imports
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Catalog:
     tools_of_agents: tuple[dict[str, ToolSpec], set[str]] = field(default_factory=lambda: ({}, set()))
     strategies: tuple[StrategyView, ...] = ()
     strategy_findings: tuple[Finding, ...] = ()
+    imports: Imports = field(default_factory=Imports)
 
 
 class ImportedProject:
@@ -86,6 +88,7 @@ class ImportedProject:
             tools_of_agents(self.workflows.values()),
             tuple(each.about for each in self.strategies.own.values()),
             tuple(self.strategies.findings),
+            Imports.here(),
         )
         self._environments = {
             pool: ToolEnvironment.of_pool(setup.settings, setup.configuration, pool) for pool in (None, *pools)
