@@ -121,7 +121,8 @@ class Invariants:
     def after_each_step(self, cached):
         progress = self.run.progress
         assert (
-            progress.ended
+            progress.queued_at
+            or progress.ended
             or progress.requests
             or progress.reviews
             or progress.retries

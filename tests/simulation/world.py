@@ -8,9 +8,11 @@ import random
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 
 from roundel_contracts.access import Caller
 from roundel_contracts.base import Failure
+from roundel_contracts.concurrency import RunQueue
 from roundel_contracts.conversation import Usage
 from roundel_contracts.events import run as e
 from roundel_contracts.events.outside import MemoryCompleted, MemoryFailed
@@ -73,6 +75,8 @@ class World:
     def play(self):
         history = self.chance.choice([History()] * 5 + [None])
         start = random_start(self.chance).model_copy(update={"previous": None if history else EARLIER})
+        if self.seed % 5 == 0:
+            start = start.model_copy(update={"queue": RunQueue(target="team", key="ann", limit=1)})
         self.submit(inputs.Start(start, "ada", history))
         return self.go_on(STORMY_STEPS)
 
@@ -164,6 +168,10 @@ class World:
     def chase(self):
         if len(self.network) < 20:
             self.submit(self.chance.choice([inputs.Begin(), inputs.Pause("ada", paused=False)]))
+            if self.fold().progress.queued_at:
+                since = takewhile(lambda name: name != "run.queued", (it.type for it in reversed(self.log)))
+                assert not any(name.endswith((".started", ".requested")) for name in since), "a queued run began"
+                self.send(self.submit, inputs.Admit())
             self.start_effects(self.fold().progress.requests)
             for review in self.inbox.values():
                 if review.decision and review.id in self.run.progress.reviews:
