@@ -38,6 +38,24 @@ MAX_ATTACHMENTS = 1000
 _COUNTERS = 4
 
 
+def upload_holder() -> str:
+    """Holds what a request brings, until its commit does."""
+    return f"upload_{token_hex(12)}"
+
+
+@asynccontextmanager
+async def released_after(database: Database, holder: str) -> AsyncIterator[None]:
+    settled = True
+    try:
+        yield
+    except Unavailable:  # Its commit may yet come. `release_abandoned` sees to these.
+        settled = False
+        raise
+    finally:
+        if settled:
+            await store.release(database, [holder])
+
+
 class Attachments:
     """A value goes into the log with a reference in the place of each attachment's bytes."""
 
@@ -73,20 +91,13 @@ class Attachments:
         if not await on_a_thread(workspace, _has_files, values, only_if=weighs_more(values, LARGE_BYTES)):
             yield request
             return
-        holder, settled = f"upload_{token_hex(12)}", True
-        try:
+        async with released_after(self._database, holder := upload_holder()):
             values = await self._taken(workspace, holder, values, check=check)
             changed = {
                 name: tuple(value) if isinstance(getattr(request, name), tuple) else value
                 for name, value in zip(fields, values, strict=True)
             }
             yield request.model_copy(update=changed)
-        except Unavailable:  # Its commit may yet come. `release_abandoned` sees to these.
-            settled = False
-            raise
-        finally:
-            if settled:
-                await store.release(self._database, [holder])
 
     async def kept(self, workspace: str, holder: str, value: Json) -> Json:
         """The value with references, for what outlives runs. They are good until `holder` is released."""

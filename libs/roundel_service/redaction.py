@@ -2,9 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
-from secrets import token_hex
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -16,10 +15,11 @@ from roundel_contracts.activations import Command
 from roundel_contracts.base import Contract, Json
 from roundel_contracts.conversation import Opaque, ToolCall
 from roundel_contracts.pieces import LARGE_BYTES
-from roundel_contracts.problems import Refused, Unavailable
+from roundel_contracts.problems import Refused
 from roundel_contracts.redaction import PLACEHOLDER, Redaction, Substitute, concealed, placeholder
 from roundel_contracts.requests import Request, SearchRuns
-from roundel_store import attachments, redacted_values
+from roundel_service.attachments import released_after, upload_holder
+from roundel_store import redacted_values
 from roundel_store.database import Database
 
 T = TypeVar("T")
@@ -89,17 +89,9 @@ class Redactor:
     @asynccontextmanager
     async def taken_in(self, workspace: str, request: T) -> AsyncIterator[T]:
         """The request with placeholders. Their values are kept in the block, and after it if it commits them."""
-        holder = f"upload_{token_hex(12)}"
-        hidden = await self.redacted(workspace, holder, request)
-        settled = hidden is not request
-        try:
+        hidden = await self.redacted(workspace, holder := upload_holder(), request)
+        async with nullcontext() if hidden is request else released_after(self._database, holder):
             yield hidden
-        except Unavailable:  # Its commit may yet come. `release_abandoned` sees to these.
-            settled = False
-            raise
-        finally:
-            if settled:
-                await attachments.release(self._database, [holder])
 
     async def values(self, workspace: str, placeholders: Collection[str]) -> dict[str, str]:
         """By placeholder, without those that the workspace does not have."""
