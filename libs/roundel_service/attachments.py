@@ -26,9 +26,9 @@ from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.scrubbing import Scrubber
 from roundel_contracts.values import weighs_more
 from roundel_models import attachments as prompts
-from roundel_service.heavy_work import on_a_thread
 from roundel_service.pdf_pages import count_pages
-from roundel_store import attachments as store
+from roundel_service.thread_pool import run_in_thread
+from roundel_store import attachments as stored_files
 from roundel_store.database import Database
 
 C = TypeVar("C", bound=Contract)
@@ -53,7 +53,7 @@ async def released_after(database: Database, holder: str) -> AsyncIterator[None]
         raise
     finally:
         if settled:
-            await store.release(database, [holder])
+            await stored_files.release(database, [holder])
 
 
 class Attachments:
@@ -63,7 +63,7 @@ class Attachments:
         self._database = database
         self._counters = asyncio.Semaphore(_COUNTERS)
 
-    async def stored(self, workspace: str, holder: str, value: Json, scrubber: Scrubber | None = None) -> Json:
+    async def store(self, workspace: str, holder: str, value: Json, scrubber: Scrubber | None = None) -> Json:
         """The value with references, whose attachments the stream `holder` now holds. Raises `BadAttachment`."""
         inline = {url: {"type": "file", "url": url} for url in bare_urls_in(value) if is_data_url(url)}
         inline |= {each["url"]: each for each in attachments_in(value) if _holds_its_bytes(each["url"])}
@@ -76,19 +76,19 @@ class Attachments:
         references = await asyncio.to_thread(
             lambda: {url: Reference.to(content, pages.get(url, 0)) for url, content in contents.items()}
         )
-        await store.put(
+        await stored_files.put(
             self._database, workspace, holder, {it.sha256: contents[url].data for url, it in references.items()}
         )
         return with_strings(value, lambda text: references[text].url if text in references else text)
 
     @asynccontextmanager
-    async def taken_in(self, workspace: str, request: C, *fields: str, check: bool = True) -> AsyncIterator[C]:
+    async def store_for_request(self, workspace: str, request: C, *fields: str, check: bool = True) -> AsyncIterator[C]:
         """The request with references in these fields. They are good in the block, and after if it commits them.
 
         With `check`, a reference that came with the request must be to an attachment that the workspace has.
         """
         values = [getattr(request, name) for name in fields]
-        if not await on_a_thread(workspace, _has_files, values, only_if=weighs_more(values, LARGE_BYTES)):
+        if not await run_in_thread(workspace, _has_files, values, only_if=weighs_more(values, LARGE_BYTES)):
             yield request
             return
         async with released_after(self._database, holder := upload_holder()):
@@ -99,23 +99,23 @@ class Attachments:
             }
             yield request.model_copy(update=changed)
 
-    async def kept(self, workspace: str, holder: str, value: Json) -> Json:
+    async def retain(self, workspace: str, holder: str, value: Json) -> Json:
         """The value with references, for what outlives runs. They are good until `holder` is released."""
-        if await on_a_thread(workspace, _has_files, value, only_if=weighs_more(value, LARGE_BYTES)):
+        if await run_in_thread(workspace, _has_files, value, only_if=weighs_more(value, LARGE_BYTES)):
             value = await self._taken(workspace, holder, value, check=True)
-        if named := store.held_for(to_json(value)):
-            await store.hold(self._database, workspace, holder, named)
-            await store.keep(self._database, holder)
+        if named := stored_files.held_for(to_json(value)):
+            await stored_files.hold(self._database, workspace, holder, named)
+            await stored_files.keep(self._database, holder)
         return value
 
     async def release(self, *holders: str) -> None:
         """Delete what was `kept` for these, unless something else holds it."""
-        await store.release(self._database, holders)
+        await stored_files.release(self._database, holders)
 
-    async def inlined(self, workspace: str, value: Json) -> Json:
+    async def inline(self, workspace: str, value: Json) -> Json:
         """The value with a `data:` URL for each reference whose file is still there, so that it is good anywhere."""
         references = {url: found for url in bare_urls_in(value) if (found := Reference.from_url(url))}
-        contents = await store.get(self._database, workspace, {each.sha256 for each in references.values()})
+        contents = await stored_files.get(self._database, workspace, {each.sha256 for each in references.values()})
         urls = {
             url: Content(it.media_type, contents[it.sha256]).url
             for url, it in references.items()
@@ -123,38 +123,38 @@ class Attachments:
         }
         return with_strings(value, lambda text: urls.get(text, text))
 
-    async def contents(self, workspace: str, references: Collection[Reference], most_bytes: int) -> dict[str, bytes]:
+    async def read(self, workspace: str, references: Collection[Reference], most_bytes: int) -> dict[str, bytes]:
         """By digest, without those that are gone. Raises `BadAttachment` if together they are too large."""
         digests = {each.sha256 for each in references}
-        sizes = await store.sizes(self._database, workspace, digests)
+        sizes = await stored_files.sizes(self._database, workspace, digests)
         if (size := sum(sizes.get(each.sha256, 0) for each in references)) > most_bytes:
             raise BadAttachment(f"its attachments have {size} bytes, and the limit is {most_bytes}")
-        return await store.get(self._database, workspace, digests)
+        return await stored_files.get(self._database, workspace, digests)
 
-    async def loaded(self, workspace: str, prompt: Prompt) -> Prompt:
+    async def load_prompt(self, workspace: str, prompt: Prompt) -> Prompt:
         """The prompt as a provider is given it. Raises `Refused`, with the code of a model call's failure."""
         try:
-            contents = await self.contents(workspace, prompts.references_in(prompt), prompts.MAX_PROMPT_BYTES)
+            contents = await self.read(workspace, prompts.references_in(prompt), prompts.MAX_PROMPT_BYTES)
         except BadAttachment as error:
             raise prompts.too_large(error) from None
         return await asyncio.to_thread(prompts.with_contents, prompt, contents)
 
     async def release_abandoned(self) -> None:
-        await store.release_abandoned(self._database)
+        await stored_files.release_abandoned(self._database)
 
     async def _taken(self, workspace: str, holder: str, value: Json, *, check: bool) -> Json:
         try:
             if check:
                 urls = [each["url"] for each in attachments_in(value)]
                 await self._require(workspace, holder, [url for url in urls if url.startswith(SCHEME)])
-            return await self.stored(workspace, holder, value)
+            return await self.store(workspace, holder, value)
         except BadAttachment as error:
             raise Refused(422, "bad_attachment", f"The request is refused: {error}.") from None
 
     async def _require(self, workspace: str, holder: str, urls: list[str]) -> None:
         references = {url: Reference.from_url(url) for url in urls}
         digests = [each.sha256 for each in references.values() if each]
-        held = await store.hold(self._database, workspace, holder, digests) if digests else set()
+        held = await stored_files.hold(self._database, workspace, holder, digests) if digests else set()
         for url, reference in references.items():
             if reference is None or reference.sha256 not in held:
                 raise BadAttachment(f"this workspace has no {url[:300]!r}. Send the file itself")

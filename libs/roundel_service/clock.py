@@ -25,7 +25,7 @@ def skip_to(instant: Instant) -> None:
     _skipped += max(instant - now(), timedelta())
 
 
-class Outlook(NamedTuple):
+class PendingWork(NamedTuple):
     """What a service is doing, and when it next has something to do."""
 
     busy: Sequence[str]
@@ -33,10 +33,10 @@ class Outlook(NamedTuple):
     due: Instant | None
 
 
-class Timekeeper(Protocol):
+class TimerSource(Protocol):
     """The part of a service that lets its timers be skipped."""
 
-    async def catch_up(self) -> Outlook:
+    async def catch_up(self) -> PendingWork:
         """Do all that is due by now."""
 
     def is_busy(self) -> bool:

@@ -18,7 +18,7 @@ _TEXT_CHARS = 4000
 """Content is for a glance. The log has all of it."""
 
 
-def of_step(kind: str, name: str, conversation: str) -> tuple[str, Attributes]:
+def step_span(kind: str, name: str, conversation: str) -> tuple[str, Attributes]:
     if kind in ("agent", "skill"):
         return f"invoke_agent {name}", {
             _OPERATION: "invoke_agent",
@@ -30,7 +30,9 @@ def of_step(kind: str, name: str, conversation: str) -> tuple[str, Attributes]:
     return f"step {name}", {}
 
 
-def of_request(model: str, settings: ModelSettings, conversation: str, prompt: Prompt | None) -> tuple[str, Attributes]:
+def model_request_span(
+    model: str, settings: ModelSettings, conversation: str, prompt: Prompt | None
+) -> tuple[str, Attributes]:
     attributes: Attributes = {
         _OPERATION: "chat",
         _CONVERSATION: conversation,
@@ -44,20 +46,20 @@ def of_request(model: str, settings: ModelSettings, conversation: str, prompt: P
     return f"chat {settings.model or model}", attributes
 
 
-def of_outcome(outcome: e.ModelOutcome) -> Attributes:
+def model_outcome_attributes(outcome: e.ModelOutcome) -> Attributes:
     attributes: Attributes = {
         "gen_ai.usage.input_tokens": outcome.usage.input_tokens,
         "gen_ai.usage.output_tokens": outcome.usage.output_tokens,
         "gen_ai.usage.cache_read.input_tokens": outcome.usage.cached_tokens,
         "roundel.cost_usd": outcome.usage.cost_usd,
     }
-    if spans.have_content() and isinstance(outcome, e.ModelCompleted):
+    if spans.content_enabled() and isinstance(outcome, e.ModelCompleted):
         reason = "tool_call" if outcome.message.tool_calls else "stop"
         attributes["gen_ai.output.messages"] = _json([_message(outcome.message) | {"finish_reason": reason}])
     return attributes
 
 
-def of_call(call: CallTool, answer: Answer | None) -> Attributes:
+def tool_call_attributes(call: CallTool, answer: Answer | None) -> Attributes:
     attributes: Attributes = {
         _OPERATION: "execute_tool",
         "gen_ai.tool.name": call.tool,
@@ -66,7 +68,7 @@ def of_call(call: CallTool, answer: Answer | None) -> Attributes:
         "roundel.step": call.step,
         "roundel.answer": answer.answer if answer else None,
     }
-    if spans.have_content():
+    if spans.content_enabled():
         attributes["gen_ai.tool.call.arguments"] = _json(call.arguments)
         if isinstance(answer, Returned):
             attributes["gen_ai.tool.call.result"] = _json(answer.excerpt or answer.result)

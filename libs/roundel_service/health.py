@@ -20,7 +20,7 @@ def problem_response(refused: Refused) -> Response:
     return Response(refused.problem.to_bytes(), refused.status, headers, "application/problem+json")
 
 
-class Front:
+class HealthMiddleware:
     """Passes all other requests to `app`, if a service has given one."""
 
     def __init__(self, runtime: Runtime, metrics_port: int | None = None) -> None:

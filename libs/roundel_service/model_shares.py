@@ -31,7 +31,7 @@ class Charge(NamedTuple):
     tokens: int
 
 
-class Holder(Contract):
+class SlotLease(Contract):
     """One process's part. If it is not renewed, it lapses."""
 
     slots: int
@@ -42,7 +42,7 @@ class Holder(Contract):
 class Shares(Contract):
     """The record of one model."""
 
-    holders: dict[str, Holder] = Field(default_factory=dict)
+    holders: dict[str, SlotLease] = Field(default_factory=dict)
     charges: tuple[Charge, ...] = ()
     """Of the last minute, one for each second."""
     served: tuple[str, ...] = ()
@@ -61,7 +61,7 @@ class Demand:
     expects_more: bool = True
 
 
-class Grant(NamedTuple):
+class Allocation(NamedTuple):
     shares: Shares
     calls: Mapping[str, int]
     """How many of each workspace's waiting calls may begin."""
@@ -69,7 +69,7 @@ class Grant(NamedTuple):
     """The process may give its slots to further calls by itself, as nobody else waits and there is no rate to count."""
 
 
-def share(shares: Shares, demand: Demand, config: ModelConfig, now: float, lease_seconds: float) -> Grant:
+def allocate(shares: Shares, demand: Demand, config: ModelConfig, now: float, lease_seconds: float) -> Allocation:
     """Deals out what is free, and gives one process its part. The others find theirs left for them."""
     me, others = demand.holder, {name: it for name, it in shares.holders.items() if it.expires > now}
     before = others.pop(me, None)
@@ -93,12 +93,12 @@ def share(shares: Shares, demand: Demand, config: ModelConfig, now: float, lease
         slots += int(max(0, min(room.slots, max(slots, _LEAST_SPARE))))
     if slots or waiting:
         is_fresh = before and before.expires > now + lease_seconds * 2 / 3
-        others[me] = Holder(
+        others[me] = SlotLease(
             slots=slots, waiting=waiting, expires=before.expires if before and is_fresh else now + lease_seconds
         )
     new = Shares(holders=dict(sorted(others.items())), charges=charges, served=tuple(served)[-_MAX_SERVED:])
     # A lower limit may leave it with more than there are. Then each call that ends must give its slot back.
-    return Grant(new, calls, keeps_slots and room.slots >= 0)
+    return Allocation(new, calls, keeps_slots and room.slots >= 0)
 
 
 @dataclass
@@ -111,7 +111,7 @@ class _Room:
 
 
 def _deal(
-    room: _Room, demand: Demand, others: Mapping[str, Holder], order: Sequence[str]
+    room: _Room, demand: Demand, others: Mapping[str, SlotLease], order: Sequence[str]
 ) -> tuple[list[tuple[str, int]], dict[str, Backlog]]:
     """The workspace and the tokens of each call that this process may begin, and those that still wait in it.
 

@@ -25,7 +25,7 @@ from roundel_models.errors import ErrorClass, ModelError
 from roundel_models.pool import Exchange, Pool
 from roundel_models.provider import OnText
 from roundel_service.fair_queue import FairQueue
-from roundel_service.model_shares import Charge, Demand, Shares, share
+from roundel_service.model_shares import Charge, Demand, Shares, allocate
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks
 from roundel_store.statements import statements
@@ -43,7 +43,7 @@ logger = structlog.get_logger()
 
 
 @dataclass(eq=False, slots=True)
-class Turn:
+class ModelSlot:
     """One call's turn. Its holder says what came of it, so that the model's rates count what was really used."""
 
     tokens: int
@@ -65,7 +65,7 @@ class ModelSlots:
         self._models: dict[str, _Slots] = {}
 
     @asynccontextmanager
-    async def serving(self) -> AsyncIterator[None]:
+    async def running(self) -> AsyncIterator[None]:
         subscription = await self._runtime.bus.listen(subjects.MODEL_SLOTS, self._take_hint)
         try:
             yield
@@ -76,14 +76,16 @@ class ModelSlots:
             await self._tasks.finish(1)
 
     @asynccontextmanager
-    async def turn(self, model: str, workspace: str, run: str, prompt: int, answer: int | None) -> AsyncIterator[Turn]:
+    async def acquire(
+        self, model: str, workspace: str, run: str, prompt: int, answer: int | None
+    ) -> AsyncIterator[ModelSlot]:
         """For a prompt of so many tokens, and an answer of at most so many. Raises `ModelError` if it can never fit."""
         if (slots := self._models.get(model)) is None:
             slots = self._models[model] = _Slots(self._runtime, model, self._holder, self._tasks)
         if (most := slots.config.tokens_per_minute) and prompt > most:
             what = f"The prompt has about {prompt} tokens, and {model} takes {most} a minute (tokens_per_minute)."
             raise ModelError(ErrorClass.QUOTA, what, advice="Raise that, or give the agent less to read.")
-        turn = Turn(prompt + (answer or 0))
+        turn = ModelSlot(prompt + (answer or 0))
         slots.join(workspace, run, turn)
         try:
             await turn.granted
@@ -106,7 +108,7 @@ class ModelSlots:
             with suppress(Exception):  # The call will say what is wrong.
                 await served.load()  # Or the request would be sent long after the moment that it is charged to.
         try:
-            async with self.turn(model, workspace, run, exchange.tokens, most) as turn:
+            async with self.acquire(model, workspace, run, exchange.tokens, most) as turn:
                 if load:
                     exchange.prompt = await load(exchange.prompt)
                 try:
@@ -129,8 +131,8 @@ class _Slots:
 
     def __init__(self, runtime: Runtime, model: str, holder: str, tasks: Tasks) -> None:
         self._runtime, self._model, self._holder, self._tasks = runtime, model, holder, tasks
-        self._waiting = FairQueue[Turn]()
-        self._running: set[Turn] = set()
+        self._waiting = FairQueue[ModelSlot]()
+        self._running: set[ModelSlot] = set()
         self._corrections: list[Charge] = []
         self._kept, self._kept_until = 0, 0.0
         """The leased slots that it may fill by itself."""
@@ -143,13 +145,13 @@ class _Slots:
     def config(self) -> ModelConfig:
         return self._runtime.configuration.models.get(self._model, _UNLISTED)
 
-    def join(self, workspace: str, run: str, turn: Turn) -> None:
+    def join(self, workspace: str, run: str, turn: ModelSlot) -> None:
         self._waiting.add(workspace, run, turn)
         self._fill()
         if self._waiting and self.config.is_limited and not (self._kept and len(self._waiting) > 1):
             self._lease()
 
-    def leave(self, turn: Turn) -> None:
+    def leave(self, turn: ModelSlot) -> None:
         self._waiting.discard(turn)
         self._running.discard(turn)
         if turn.charged:
@@ -169,7 +171,7 @@ class _Slots:
         while self._waiting and len(self._running) < slots:
             self._begin(self._waiting.pop())
 
-    def _begin(self, turn: Turn) -> None:
+    def _begin(self, turn: ModelSlot) -> None:
         self._running.add(turn)
         if not turn.granted.cancelled():  # Then it is about to leave.
             turn.granted.set_result(None)
@@ -208,7 +210,7 @@ class _Slots:
         most = config.tokens_per_minute or 0
         waiting = {name: (sizes[name], (min(it.tokens, most) for it in orders[name][0])) for name in sizes}
         demand = Demand(self._holder, len(self._running), waiting, self._corrections, expects_more)
-        grant = share(Shares.from_bytes(old or b"{}"), demand, config, now, lease_seconds)
+        grant = allocate(Shares.from_bytes(old or b"{}"), demand, config, now, lease_seconds)
         turns = [turn for name, calls in grant.calls.items() for turn in islice(orders[name][1], calls)]
         corrected, self._corrections, mine = self._corrections, [], grant.shares.holders.get(self._holder)
         if (new := grant.shares.to_bytes()) != old:
@@ -234,7 +236,7 @@ class _Slots:
         return bool(mine or self._waiting)
 
 
-def _corrections(turn: Turn, at: float, since: float) -> list[Charge]:
+def _corrections(turn: ModelSlot, at: float, since: float) -> list[Charge]:
     """They put what a call has used in the place of what was set aside for it."""
     refund, took = Charge(int(at), -1, -turn.tokens), monotonic() - since
     if not turn.sent:

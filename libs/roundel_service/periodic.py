@@ -9,7 +9,7 @@ from prometheus_client import Counter
 
 from roundel_contracts.problems import Refused
 
-Chore = Callable[[], Awaitable[object]]
+PeriodicJob = Callable[[], Awaitable[object]]
 
 _FAULTS = Counter("roundel_chore_faults", "Failures of background work that waiting will not mend", ["chore"])
 
@@ -17,7 +17,7 @@ logger = structlog.get_logger()
 
 
 @asynccontextmanager
-async def periodically(*chores: tuple[float, Chore]) -> AsyncIterator[None]:
+async def periodically(*chores: tuple[float, PeriodicJob]) -> AsyncIterator[None]:
     """Do each chore now, and again so many seconds after each time. A failure is logged, and it goes on."""
     tasks = [asyncio.create_task(_repeat(seconds, chore)) for seconds, chore in chores]
     try:
@@ -29,7 +29,7 @@ async def periodically(*chores: tuple[float, Chore]) -> AsyncIterator[None]:
             tasks = list((await asyncio.wait(tasks, timeout=0.1))[1])
 
 
-async def _repeat(seconds: float, chore: Chore) -> None:
+async def _repeat(seconds: float, chore: PeriodicJob) -> None:
     waiting = False
     while True:
         try:

@@ -52,7 +52,7 @@ class RedactingAsker(Asker):
         caller = request if isinstance(request, SearchRuns) else request.__dict__.get("caller")
         if caller is None or request.NAME.startswith(_KEEP_NO_RUNS):
             return await super().ask(request, timeout=timeout, patience=patience)
-        async with self._redactor.taken_in(caller.workspace, request) as hidden:
+        async with self._redactor.redact_request(caller.workspace, request) as hidden:
             return await super().ask(hidden, timeout=timeout, patience=patience)
 
 
@@ -61,7 +61,7 @@ class Redactor:
         self._database = database
         self._configured = configured
 
-    async def redacted(self, workspace: str, holder: str, said: T, revealed: Mapping[str, str] | None = None) -> T:
+    async def redact(self, workspace: str, holder: str, said: T, revealed: Mapping[str, str] | None = None) -> T:
         """A request or an answer with placeholders, whose values the stream `holder` now holds.
 
         `revealed` are the values, by placeholder, that whoever answers was given.
@@ -87,9 +87,9 @@ class Redactor:
         return await replaced(lambda kind, value: placeholder(kind, ids[value]))
 
     @asynccontextmanager
-    async def taken_in(self, workspace: str, request: T) -> AsyncIterator[T]:
+    async def redact_request(self, workspace: str, request: T) -> AsyncIterator[T]:
         """The request with placeholders. Their values are kept in the block, and after it if it commits them."""
-        hidden = await self.redacted(workspace, holder := upload_holder(), request)
+        hidden = await self.redact(workspace, holder := upload_holder(), request)
         async with nullcontext() if hidden is request else released_after(self._database, holder):
             yield hidden
 

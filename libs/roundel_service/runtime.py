@@ -22,12 +22,11 @@ from roundel_contracts.records import Head
 from roundel_contracts.scrubbing import Scrubber
 from roundel_project.definitions import WorkflowListing
 from roundel_service.attachments import Attachments
-from roundel_service.clock import Timekeeper
-from roundel_service.clock import now as now
+from roundel_service.clock import TimerSource, now
 from roundel_service.periodic import periodically
 from roundel_service.redaction import RedactingAsker, Redactor
 from roundel_service.settings import BadSettings, Settings
-from roundel_service.spans import OverTheBus
+from roundel_service.spans import BusTracer
 from roundel_store import encryption, encryption_keys
 from roundel_store.appending import Conflict, StreamKey
 from roundel_store.database import Database
@@ -39,7 +38,7 @@ from roundel_store.parcels import Parcels
 T = TypeVar("T")
 
 _MAX_CONFLICTS = 50
-_TRACER = OverTheBus()
+_TRACER = BusTracer()
 
 logger = structlog.get_logger()
 
@@ -56,7 +55,7 @@ class Runtime:
         self.settings = settings
         self.configuration = configuration
         self.on_reload: list[Callable[[], Awaitable[None]]] = []
-        self.timekeepers: list[Timekeeper] = []
+        self.timer_sources: list[TimerSource] = []
         self.tools_changed = asyncio.Event()
         """Set when an MCP server's tools appear or change, for `roundel dev` to try its definitions again."""
         self.started = asyncio.Event()
@@ -148,7 +147,7 @@ class Runtime:
         for react in self.on_reload:
             await react()
 
-    def withhold(self, names: Iterable[str]) -> None:
+    def remove_from_environment(self, names: Iterable[str]) -> None:
         """Take these variables from this process and its children. Their values are still scrubbed."""
         self._withheld += (os.environ.pop(name) for name in names if name in os.environ)
 

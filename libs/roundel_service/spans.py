@@ -43,11 +43,11 @@ def export_to(send: Callable[[Span], None], scrub: Callable[[Json], Json] | None
     _Outlet.send, _Outlet.scrub = send, scrub
 
 
-def are_on() -> bool:
+def enabled() -> bool:
     return _Outlet.send is not None
 
 
-def have_content() -> bool:
+def content_enabled() -> bool:
     return _Outlet.scrub is not None
 
 
@@ -61,17 +61,17 @@ def send(span: Span) -> None:
         _Outlet.send(span)
 
 
-def mark(name: str, traceparent: str, parent: str | None = None) -> None:
+def send_instant(name: str, traceparent: str, parent: str | None = None) -> None:
     """A span of no length, for what starts a run with no request."""
     send(Span(name, traceparent, parent, datetime.now(UTC)))
 
 
 @contextmanager
-def around(name: str, parent: str) -> Iterator[Span]:
+def start_span(name: str, parent: str) -> Iterator[Span]:
     """What the block asks of other services is inside the span."""
-    span = Span(name, tracing.continued(parent), parent, datetime.now(UTC))
+    span = Span(name, tracing.new_traceparent(parent), parent, datetime.now(UTC))
     try:
-        with tracing.within(span.traceparent):
+        with tracing.use_span(span.traceparent):
             yield span
     except Exception as error:
         span.error = error.code if isinstance(error, Refused) else type(error).__name__
@@ -80,7 +80,7 @@ def around(name: str, parent: str) -> Iterator[Span]:
         send(span)
 
 
-class OverTheBus:
+class BusTracer:
     """Takes the current span along with a request, and makes one for answering it."""
 
     def outgoing(self) -> str:
@@ -91,7 +91,7 @@ class OverTheBus:
 
     @contextmanager
     def _answering(self, request: str, traceparent: str) -> Iterator[None]:
-        with around(f"process {request}", traceparent) as span:
+        with start_span(f"process {request}", traceparent) as span:
             span.kind = "SERVER"
             span.attributes = {
                 "messaging.system": "nats",

@@ -54,7 +54,7 @@ def backoff(failures: int, retry_after: int = 0) -> float:
     return max(doubled * random.uniform(0.75, 1), min(retry_after, LONGEST_BACKOFF_SECONDS))
 
 
-async def insist(attempt: Callable[[], Awaitable[T]]) -> T:
+async def retry_while_unavailable(attempt: Callable[[], Awaitable[T]]) -> T:
     """Try for as long as what it needs is away or busy. For results in hand, which must not be dropped."""
     delay = 0.05
     while True:

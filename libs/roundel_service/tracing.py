@@ -16,7 +16,7 @@ def is_traceparent(text: str) -> bool:
     return bool(_TRACEPARENT.fullmatch(text))
 
 
-def continued(traceparent: str | None) -> str:
+def new_traceparent(traceparent: str | None) -> str:
     """A new span of the caller's trace, or of a new trace if they sent none that is valid."""
     if traceparent and is_traceparent(traceparent):
         return f"{traceparent[:36]}{os.urandom(8).hex()}{traceparent[52:]}"
@@ -24,7 +24,7 @@ def continued(traceparent: str | None) -> str:
     return f"00-{ids[:32]}-{ids[32:]}-01"
 
 
-def derived(traceparent: str, run: str, step: str = "") -> str:
+def step_traceparent(traceparent: str, run: str, step: str = "") -> str:
     """The span of a run, or of one of its steps. Every service works out the same, before and after a restart."""
     return traceparent and f"{traceparent[:36]}{sha256(f'{run} {step}'.encode()).hexdigest()[:16]}{traceparent[52:]}"
 
@@ -34,7 +34,7 @@ def current() -> str:
 
 
 @contextmanager
-def within(traceparent: str) -> Iterator[None]:
+def use_span(traceparent: str) -> Iterator[None]:
     token = _current.set((traceparent, *_current.get()[1:]))
     try:
         yield
@@ -42,7 +42,7 @@ def within(traceparent: str) -> Iterator[None]:
         _current.reset(token)
 
 
-def enter(traceparent: str, run: str = "", step: str = "") -> None:
+def set_context(traceparent: str, run: str = "", step: str = "") -> None:
     """Say what the current task is working on."""
     _current.set((traceparent, run, step))
 

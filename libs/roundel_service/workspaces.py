@@ -14,7 +14,7 @@ _MAX_REMEMBERED = 4096
 
 
 @dataclass
-class Terms:
+class WorkspaceAccess:
     epoch: int
     seq: int = 0
     read_at: float = -inf
@@ -55,19 +55,19 @@ class Terms:
                     self.locked_out.add(holder)
 
 
-class WorkspaceTerms:
+class WorkspaceAccessCache:
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._known: dict[str, Terms] = {}
+        self._known: dict[str, WorkspaceAccess] = {}
 
-    async def of(self, workspace: str, fresh_seconds: float = 0) -> Terms:
+    async def of(self, workspace: str, fresh_seconds: float = 0) -> WorkspaceAccess:
         """By default as they are now, so that a change counts at once on every replica."""
         log, asked_at = self._log, monotonic()
         terms = self._known.get(workspace)
         if terms is None or terms.epoch != log.epoch:
             if len(self._known) >= _MAX_REMEMBERED:
                 del self._known[next(iter(self._known))]
-            terms = self._known[workspace] = Terms(log.epoch)
+            terms = self._known[workspace] = WorkspaceAccess(log.epoch)
         async with terms.turn:
             if terms.read_at <= asked_at - fresh_seconds:
                 began = monotonic()

@@ -27,8 +27,8 @@ from roundel_gateway.visits import Gateway, Visit, identify
 from roundel_service import spans
 from roundel_service.clock import wall_time
 from roundel_service.health import problem_response
-from roundel_service.heavy_work import on_a_thread
 from roundel_service.spans import Span
+from roundel_service.thread_pool import run_in_thread
 
 INTERNAL_ERROR = Refused(500, "internal_error", "The gateway failed. See its log.")
 
@@ -75,7 +75,7 @@ class Door:
                 await _end_stream(send, protocol.last_event(refused) if protocol else b"")
 
         self._open += 1
-        began = wall_time() if spans.are_on() else None
+        began = wall_time() if spans.enabled() else None
         try:
             await self._serve(scope, receive, counting, protocol)
         except Dismissed as dismissed:
@@ -156,7 +156,7 @@ class Door:
 
     async def _value(self, request: Request, body: bytes) -> Json:
         workspace = request.scope["visit"].workspace
-        return await on_a_thread(workspace, self._parsed, request, body, only_if=len(body) > LARGE_BYTES)
+        return await run_in_thread(workspace, self._parsed, request, body, only_if=len(body) > LARGE_BYTES)
 
     def _parsed(self, request: Request, body: bytes) -> Json:
         limits = self._settings.max_depth, self._settings.max_values

@@ -17,7 +17,7 @@ from roundel_core.timeline.replay import Replay, erased_summary, view
 from roundel_gateway.streams.watching import POLL_SECONDS
 from roundel_gateway.visits import Visit
 from roundel_service import erasures
-from roundel_service.heavy_work import on_a_thread
+from roundel_service.thread_pool import run_in_thread
 from roundel_store.log import LAST_SEQ, SLICE_EVENTS, WHOLE, Skim, Stream
 
 _SETTLING_SECONDS = 0.05
@@ -38,7 +38,7 @@ async def erased(visit: Visit, id: str) -> RunView:
 
 
 async def view_of(visit: Visit, run: Run) -> RunView:
-    return await on_a_thread(visit.workspace, view, run, only_if=len(run.steps) > SLICE_EVENTS)
+    return await run_in_thread(visit.workspace, view, run, only_if=len(run.steps) > SLICE_EVENTS)
 
 
 async def history_of(visit: Visit, id: str) -> History:
@@ -50,7 +50,7 @@ async def history_of(visit: Visit, id: str) -> History:
         start = RunStarted.from_bytes(first.payload)
     except ValueError as error:
         raise unreadable(id, 1) from error
-    return await visit.gateway.histories.before(visit.workspace, start)
+    return await visit.gateway.histories.at_untrusted_start(visit.workspace, start)
 
 
 async def what_is_gone(visit: Visit, history: History, since: Instant) -> str | None:
@@ -124,7 +124,7 @@ async def _read_on(visit: Visit, so_far: Replay, until: int, skim: Skim) -> Run:
             raise Erased(run.id)
         try:
             is_huge = len(records[-1].payload or b"") > HUGE_BYTES  # Such an event ends its slice.
-            await on_a_thread(visit.workspace, so_far.take, records, only_if=is_huge)
+            await run_in_thread(visit.workspace, so_far.take, records, only_if=is_huge)
         except Exception as error:
             raise unreadable(run.id, 1) from error
     if not run.progress.seq:

@@ -28,17 +28,17 @@ from roundel_gateway.streams.watching import Watcher
 from roundel_gateway.visits import Gateway
 from roundel_gateway.webhooks.sending import Senders
 from roundel_service.erasures import forgetting
-from roundel_service.histories import Histories
 from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
 from roundel_service.services import Service
+from roundel_service.thread_histories import ThreadHistories
 
 
 @asynccontextmanager
 async def serve(runtime: Runtime) -> AsyncIterator[ASGIApp]:
     keyring, watcher, senders = Keyring(runtime), Watcher(runtime.bus), Senders(runtime)
     quotas, dismissals = Quotas(runtime.settings, keyring), Dismissals(keyring)
-    histories, people = Histories(runtime.log), People(runtime)
+    histories, people = ThreadHistories(runtime.log), People(runtime)
     sessions = PersonSessions(runtime.database, people)
     gateway = Gateway(
         runtime, keyring, watcher, histories, quotas, dismissals, SharedReads(), Checkpoints(runtime), people, sessions

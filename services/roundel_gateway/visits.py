@@ -22,8 +22,8 @@ from roundel_gateway.signing.checkpoints import Checkpoints
 from roundel_gateway.streams.sharing import SharedReads
 from roundel_gateway.streams.watching import Watcher
 from roundel_service import tracing
-from roundel_service.histories import Histories
 from roundel_service.runtime import Runtime
+from roundel_service.thread_histories import ThreadHistories
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Gateway:
     runtime: Runtime
     keyring: Keyring
     watcher: Watcher
-    histories: Histories
+    histories: ThreadHistories
     quotas: Quotas
     dismissals: Dismissals
     reads: SharedReads
@@ -78,8 +78,8 @@ async def identify(gateway: Gateway, scope: Scope) -> Visit:
         await gateway.keyring.require_workspace(workspace)
     if signed_in and (await gateway.keyring.workspace(workspace)).kind == "personal":
         raise Refused(403, "personal_workspace", "No group gives a role in a personal workspace. Use its owner's key.")
-    traceparent = tracing.continued(headers.get("traceparent"))
-    tracing.enter(traceparent)
+    traceparent = tracing.new_traceparent(headers.get("traceparent"))
+    tracing.set_context(traceparent)
     own, person = key.principal if key else ADMIN, _acted_for(headers, key)
     caller = Caller(
         workspace=workspace,

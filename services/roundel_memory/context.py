@@ -45,7 +45,7 @@ class Context:
             note=" ".join(dict.fromkeys(note for _, note in parts if note)),
         )
         found = Retrieved.model_validate(self._runtime.scrubber().value(found.model_dump()))
-        return await self._runtime.redactor.redacted(workspace, asked.run, found)
+        return await self._runtime.redactor.redact(workspace, asked.run, found)
 
     async def _documents(self, asked: Retrieve) -> tuple[list[Passage], str]:
         how = asked.recall.model_dump(include={"limit", "pattern", "top_documents", "retriever", "filter", "rerank"})

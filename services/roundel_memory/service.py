@@ -49,7 +49,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     chores = (2, tidier.sweep), *memories.chores, *snapshots.chores, *knowledge.chores
     try:
         async with (
-            slots.serving(),
+            slots.running(),
             runtime.answering("memory", measured(handlers)),
             periodically(*chores),
             forgetting(runtime, "memory", partial(forget, runtime)),

@@ -63,7 +63,7 @@ from roundel_orchestrator.triggers.schedule_store import ScheduleStore
 from roundel_service import spans
 from roundel_service.erasures import forgetting
 from roundel_service.model_slots import ModelSlots
-from roundel_service.periodic import Chore, periodically
+from roundel_service.periodic import PeriodicJob, periodically
 from roundel_service.runtime import Runtime
 from roundel_service.services import Service
 
@@ -98,7 +98,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     dispatcher, threads = Dispatcher(runtime.asker, host, shards, senders, workflows), ThreadQueue(runtime, host)
     queues, endings = RunQueues(runtime, host, shards, index.projection), RunEndings(host.runs)
     host.listeners += [dispatcher, threads, queues, signals, endings, RunMetrics()]
-    host.listeners += [RunSpans()] if spans.are_on() else []
+    host.listeners += [RunSpans()] if spans.enabled() else []
     runtime.on_reload.append(extensions.reload)
     _ACTIVE.set_function(lambda: host.runs.active)
     host.listeners.append(models.transcripts)
@@ -120,7 +120,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         ScheduleRunner(runtime, schedule_store, shards, commands.start),
     )
     trigger_runner = EventTriggerRunner(runtime, schedule_store.projection, shards, commands.start_caused)
-    runtime.timekeepers.append(RunTimekeeper(host, index, shards, threads, queues, signals, trigger_runner))
+    runtime.timer_sources.append(RunTimekeeper(host, index, shards, threads, queues, signals, trigger_runner))
     eraser = RunEraser(
         runtime,
         index.projection,
@@ -181,7 +181,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         host.runs.drop(lost)
         await models.announce(lost)
 
-    async def adopt(catch_up: Chore) -> None:
+    async def adopt(catch_up: PeriodicJob) -> None:
         await catch_up()
         if await host.adopt(await index.needing_an_owner(shards.held, SOON)) > MAX_ENDED:
             await index.projection.catch_up()  # Or the next sweep would read those that have ended again.
@@ -209,7 +209,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         await relay.round()
         await shards.balance()
     beat = min(1, runtime.settings.lease_seconds / 4)
-    async with slots.serving(), periodically((beat, shards.balance), (0.5, dispatcher.resend), (1, relay.round)):
+    async with slots.running(), periodically((beat, shards.balance), (0.5, dispatcher.resend), (1, relay.round)):
         chores = (
             (1, sweep),
             (0, queues.on_change),

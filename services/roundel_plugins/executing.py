@@ -19,8 +19,8 @@ from roundel_plugins.installations import Installation, Installations
 from roundel_plugins.pool import Key, Pool
 from roundel_service import tracing
 from roundel_service.runtime import Runtime
-from roundel_service.tasks import insist
-from roundel_service.workspaces import WorkspaceTerms
+from roundel_service.tasks import retry_while_unavailable
+from roundel_service.workspaces import WorkspaceAccessCache
 
 if TYPE_CHECKING:
     from roundel_plugins.process import Process
@@ -33,7 +33,7 @@ class Executor:
         self._runtime = runtime
         self._installations = installations
         self._pool = pool
-        self._terms = WorkspaceTerms(runtime.log)
+        self._terms = WorkspaceAccessCache(runtime.log)
         self._reads: dict[asyncio.Timeout, str] = {}
 
     async def find(self, query: FindFunction) -> Found:
@@ -44,7 +44,7 @@ class Executor:
 
     async def execute(self, command: ExecuteFunction) -> Executed:
         call = command.call
-        tracing.enter(call.traceparent, call.run, call.step)
+        tracing.set_context(call.traceparent, call.run, call.step)
         installation = await self._as_admitted(command)
         function = _function(installation, call.tool)
         visit = Visit(self._runtime, self._installations, self._terms, call, installation, function)
@@ -57,7 +57,7 @@ class Executor:
         _CALLS.labels(ended.status).inc()
         scrubber = self._runtime.scrubber()  # The tools service does too, but by then it has crossed the bus.
         ended = ended.model_copy(update={"output": scrubber.value(ended.output), "reason": scrubber.text(ended.reason)})
-        return await insist(partial(self._runtime.redactor.redacted, call.workspace, call.run, ended))
+        return await retry_while_unavailable(partial(self._runtime.redactor.redact, call.workspace, call.run, ended))
 
     def take_cancellation(self, message: Message) -> None:
         """A read is stopped. A write is not, since that would leave its outcome unknown."""

@@ -17,8 +17,8 @@ from roundel_review import voting
 from roundel_review.changed_tools import ChangedTools
 from roundel_review.inbox import Inbox
 from roundel_service import spans, tracing
-from roundel_service.clock import Outlook
-from roundel_service.runtime import Runtime, now
+from roundel_service.clock import PendingWork, now
+from roundel_service.runtime import Runtime
 from roundel_service.spans import Span
 from roundel_store.appending import StreamKey
 
@@ -53,7 +53,7 @@ class ReviewService:
         return Page[Review](items=items, next=page.next)
 
     async def decide(self, command: DecideReview) -> Review:
-        tracing.enter(command.caller.traceparent)
+        tracing.set_context(command.caller.traceparent)
         which = GetReview(workspace=command.caller.workspace, id=command.id)
         key = _key(command)
 
@@ -86,11 +86,11 @@ class ReviewService:
         await self._inbox.projection.catch_up()
         await asyncio.gather(*map(self._send, await self._inbox.unsent()))
 
-    async def catch_up(self) -> Outlook:
+    async def catch_up(self) -> PendingWork:
         """For a test's clock: expire what is due, and tell the runs."""
         await self.keep_time()
         await self.send_unsent()
-        return Outlook([each.id for each in await self._inbox.unsent()], await self._inbox.next_expiry())
+        return PendingWork([each.id for each in await self._inbox.unsent()], await self._inbox.next_expiry())
 
     def is_busy(self) -> bool:
         """A vote is not waited for: one that races its review's expiry has one outcome, as ever."""
@@ -114,15 +114,19 @@ class ReviewService:
             review = await self._inbox.get(which)
             if review.decision:
                 command = ApplyVerdict(run=review.run, epoch=epoch, verdict=voting.verdict_of(review))
-                if (await self._runtime.asker.ask(command, timeout=_SEND_SECONDS)).changed and spans.are_on():
+                if (await self._runtime.asker.ask(command, timeout=_SEND_SECONDS)).changed and spans.enabled():
                     await self._trace(review)
 
     async def _trace(self, review: Review) -> None:
         """In the run's trace, for as long as it waited, with a link to the request that decided it."""
         for first in await self._runtime.log.read_each([(review.run, 1)]):
-            above = tracing.derived(first.traceparent, review.run, review.step)
+            above = tracing.step_traceparent(first.traceparent, review.run, review.step)
             span = Span(
-                f"review {review.kind}", tracing.continued(above), above, review.created_at, link=tracing.current()
+                f"review {review.kind}",
+                tracing.new_traceparent(above),
+                above,
+                review.created_at,
+                link=tracing.current(),
             )
             span.attributes = {
                 "roundel.run": review.run,

@@ -11,8 +11,9 @@ from prometheus_client import Counter
 from roundel_contracts.base import later
 from roundel_contracts.reviews import Review
 from roundel_review.notice_text import Notice, notice_of
+from roundel_service.clock import now
 from roundel_service.notifications import review_link
-from roundel_service.runtime import Runtime, now
+from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks, backoff
 from roundel_store.database import Connection, Row
 from roundel_store.encryption import decrypt

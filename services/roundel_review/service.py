@@ -21,7 +21,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     notices = Notices(runtime)
     inbox = Inbox(runtime.log, notices)
     reviews = ReviewService(runtime, inbox)
-    runtime.timekeepers.append(reviews)
+    runtime.timer_sources.append(reviews)
     handlers: Handlers = {
         requests.ListReviews: reviews.page,
         requests.GetReview: reviews.get,

@@ -9,7 +9,7 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.requests import RecordToolAnswer
 from roundel_contracts.tool_calls import Answer, CallTool
 from roundel_service.runtime import Runtime
-from roundel_service.tasks import insist
+from roundel_service.tasks import retry_while_unavailable
 
 FRESH_SECONDS = 0.75
 """A call that was queued less long ago is cheap to repeat, and its orchestrator is not yet sending it again."""
@@ -39,7 +39,7 @@ class AnswerSender:
             await asyncio.sleep(0)  # The batch goes first.
             return
         try:
-            await insist(lambda: self._runtime.asker.ask(command, timeout=3))
+            await retry_while_unavailable(lambda: self._runtime.asker.ask(command, timeout=3))
         except Refused as refused:
             if refused.code != "run_not_found":
                 raise

@@ -18,7 +18,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.tool_calls import Answer, CallTool, Returned
 from roundel_contracts.values import as_text
 from roundel_service.runtime import Runtime
-from roundel_service.tasks import insist
+from roundel_service.tasks import retry_while_unavailable
 from roundel_tools.invocation import ToolInvocation
 from roundel_tools.results import excerpt_for
 
@@ -35,7 +35,7 @@ async def load_arguments(runtime: Runtime, invocation: ToolInvocation) -> None:
         return
     try:
         most = runtime.settings.max_result_bytes
-        contents = await insist(partial(runtime.attachments.contents, call.workspace, references, most))
+        contents = await retry_while_unavailable(partial(runtime.attachments.read, call.workspace, references, most))
     except BadAttachment as error:
         invocation.bad_reference = f"The call cannot be made: {error} (ROUNDEL_MAX_RESULT_BYTES)."
         return
@@ -55,7 +55,9 @@ async def store_result(runtime: Runtime, invocation: ToolInvocation, answer: Ans
         return answer
     call, scrubber = invocation.call, runtime.scrubber()
     try:
-        result = await insist(partial(runtime.attachments.stored, call.workspace, call.run, answer.result, scrubber))
+        result = await retry_while_unavailable(
+            partial(runtime.attachments.store, call.workspace, call.run, answer.result, scrubber)
+        )
     except BadAttachment as error:
         invocation.stages.pop()
         return invocation.fail("format", "bad_result", f"The call ran, but its result cannot be kept: {error}.")

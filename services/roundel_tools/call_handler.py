@@ -15,7 +15,7 @@ from roundel_contracts.requests.workflows import CallFound, FindCall
 from roundel_contracts.tool_calls import Answer, CallTool, Errored, NeedsApproval, OutcomeUnknown, Returned
 from roundel_service import genai, spans, tracing
 from roundel_service.runtime import Runtime
-from roundel_service.tasks import Tasks, insist
+from roundel_service.tasks import Tasks, retry_while_unavailable
 from roundel_tools import own_tools
 from roundel_tools.answers import AnswerSender
 from roundel_tools.attachments import load_arguments, names_attachments, store_result
@@ -71,13 +71,15 @@ class CallHandler:
 
     async def work(self, job: Job) -> None:
         call = CallTool.from_bytes(job.body)
-        tracing.enter(call.traceparent, call.run, call.step)
-        if not spans.are_on():
+        tracing.set_context(call.traceparent, call.run, call.step)
+        if not spans.enabled():
             await self._handle(call, job)
             return
-        with spans.around(f"execute_tool {call.tool}", tracing.derived(call.traceparent, call.run, call.step)) as span:
+        with spans.start_span(
+            f"execute_tool {call.tool}", tracing.step_traceparent(call.traceparent, call.run, call.step)
+        ) as span:
             answer = await self._handle(call, job)
-            span.attributes = genai.of_call(call, answer)
+            span.attributes = genai.tool_call_attributes(call, answer)
             span.error = answer.error.code if isinstance(answer, Errored) else None
 
     async def _handle(self, call: CallTool, job: Job) -> Answer | None:
@@ -181,7 +183,7 @@ class CallHandler:
 
     async def _before_asking(self, invocation: ToolInvocation, question: NeedsApproval) -> Answer | None:
         if not invocation.needs_person:
-            invocation.grant = await insist(lambda: self._grants.covering(invocation.call, question))
+            invocation.grant = await retry_while_unavailable(lambda: self._grants.covering(invocation.call, question))
         if invocation.grant is None:
             return question.model_copy(update={"preview": await invocation.preview()})
         invocation.stages.clear()

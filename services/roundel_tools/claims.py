@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from roundel_contracts.base import Failure
 from roundel_contracts.digits import decode
 from roundel_contracts.tool_calls import Answer, CallTool, Errored, OutcomeUnknown
-from roundel_service.tasks import insist
+from roundel_service.tasks import retry_while_unavailable
 from roundel_store.database import Database
 from roundel_store.encryption import decrypt, encrypt
 from roundel_store.statement_groups import GroupedStatement
@@ -76,7 +76,7 @@ class Claims:
             else:
                 claim.answer = answer if row else await self._stored(call)
 
-        await insist(try_once)
+        await retry_while_unavailable(try_once)
 
     async def settle(self, call: CallTool, answer: Answer) -> Answer:
         """The answer that stands."""
@@ -85,7 +85,7 @@ class Claims:
             won = await self._settling.run((call.run, call.request_seq), call.epoch, *_columns(answer))
             return answer if won else await self._stored(call) or answer
 
-        return await insist(try_once)
+        return await retry_while_unavailable(try_once)
 
     async def forget(self, workspace: str, run: str) -> None:
         """Its rows stay, so that a late copy of a request still finds that it is answered."""

@@ -11,7 +11,8 @@ from roundel_contracts.records import Head, Record
 from roundel_contracts.requests import ListGrants, RevokeGrant
 from roundel_contracts.tool_calls import CallTool, NeedsApproval
 from roundel_contracts.views import Page
-from roundel_service.runtime import Runtime, now
+from roundel_service.clock import now
+from roundel_service.runtime import Runtime
 from roundel_store.database import Connection
 from roundel_store.projections import Projection
 from roundel_store.statements import statements

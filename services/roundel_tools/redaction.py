@@ -11,14 +11,16 @@ from roundel_contracts.requests.workflows import Activate, AskOwnModel
 from roundel_contracts.tool_calls import Answer, Errored, Returned
 from roundel_contracts.values import as_text, shorten
 from roundel_service.runtime import Runtime
-from roundel_service.tasks import insist
+from roundel_service.tasks import retry_while_unavailable
 from roundel_tools.invocation import ToolInvocation
 from roundel_tools.results import excerpt_for
 
 
 async def load_values(runtime: Runtime, invocation: ToolInvocation, parameters: Sequence[str]) -> None:
     if wanted := placeholders_in(invocation.call.arguments, parameters):
-        invocation.revealed = await insist(partial(runtime.redactor.values, invocation.call.workspace, wanted))
+        invocation.revealed = await retry_while_unavailable(
+            partial(runtime.redactor.values, invocation.call.workspace, wanted)
+        )
         if missing := wanted - invocation.revealed.keys():
             invocation.bad_reference = f"This workspace has no {min(missing)}. Give it exactly as it was shown."
 
@@ -29,7 +31,9 @@ async def redact_answer(runtime: Runtime, invocation: ToolInvocation, answer: An
         return answer
     call = invocation.call
     try:
-        hidden = await insist(partial(runtime.redactor.redacted, call.workspace, call.run, answer, invocation.revealed))
+        hidden = await retry_while_unavailable(
+            partial(runtime.redactor.redact, call.workspace, call.run, answer, invocation.revealed)
+        )
     except Refused as refused:
         invocation.stages.pop()
         return invocation.fail("format", "bad_result", f"The call ran, but its result cannot be kept. {refused}")
@@ -50,7 +54,7 @@ async def redact_own_answer(runtime: Runtime, request: AskOwnModel, decision: Wo
     answer = decision.output and OwnAnswer.model_validate(decision.output)
     said = decision.model_copy(update={"output": answer})
     try:
-        hidden = await insist(partial(runtime.redactor.redacted, request.workspace, request.run, said))
+        hidden = await retry_while_unavailable(partial(runtime.redactor.redact, request.workspace, request.run, said))
     except Refused as refused:
         return WorkflowDecision(done=True, error=Failure(code=refused.code, message=str(refused)))
     return hidden.model_copy(update={"output": hidden.output and hidden.output.model_dump()})
@@ -61,6 +65,6 @@ async def redact_decision(
 ) -> WorkflowDecision:
     """All that a workflow's code asks for and returns, and the result of a `ctx.step`."""
     try:
-        return await insist(partial(runtime.redactor.redacted, request.workspace, request.run, decision))
+        return await retry_while_unavailable(partial(runtime.redactor.redact, request.workspace, request.run, decision))
     except Refused as refused:
         return WorkflowDecision(mistake=Mistake(cause=Failure(code="workflow_bug", message=str(refused)), code=code))

@@ -65,7 +65,7 @@ class ToolRegistry:
         pools = configuration.pools
         served = (DEFAULT_POOL, *pools) if wanted == ALL_POOLS else (wanted,)
         ours = {secret for name in served if name in pools for secret in pools[name].secrets}
-        self._runtime.withhold({secret for pool in pools.values() for secret in pool.secrets} - ours)
+        self._runtime.remove_from_environment({secret for pool in pools.values() for secret in pool.secrets} - ours)
         self._loading = True  # New tools must never meet the old permissions.
         settings, scrubber = self._runtime.settings, self._runtime.scrubber()
         await self.processes.load(ProjectSetup(settings, configuration, served, scrubber, dict(os.environ)))

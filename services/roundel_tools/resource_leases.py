@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from secrets import token_hex
 from time import monotonic
 
-from roundel_service.tasks import Tasks, insist
+from roundel_service.tasks import Tasks, retry_while_unavailable
 from roundel_store.database import Database
 from roundel_tools.claims import SQL
 
@@ -65,7 +65,7 @@ class ResourceLeases:
         """Until it is held. The caller bounds this."""
         hold.at_head = hold.at_head or await hold.line.head.acquire()
         while not await self.take(hold):
-            await insist(lambda: self._database.rows(SQL["want_resource"], hold.key))
+            await retry_while_unavailable(lambda: self._database.rows(SQL["want_resource"], hold.key))
             await asyncio.sleep(POLL_SECONDS)
 
     async def take(self, hold: ResourceLease) -> bool:
@@ -76,7 +76,7 @@ class ResourceLeases:
             arguments = (hold.key, hold.token, self._seconds, self._may_take_over())
             return bool(await self._database.value(SQL["take_resource"], *arguments))
 
-        if taken := await insist(try_once):
+        if taken := await retry_while_unavailable(try_once):
             self._held[hold.token] = hold.key
         return taken
 
@@ -90,7 +90,9 @@ class ResourceLeases:
 
     async def _release(self, hold: ResourceLease) -> None:
         try:
-            if hold.at_head and await insist(lambda: self._database.value(SQL["free_resource"], hold.key, hold.token)):
+            if hold.at_head and await retry_while_unavailable(
+                lambda: self._database.value(SQL["free_resource"], hold.key, hold.token)
+            ):
                 await asyncio.sleep(2 * POLL_SECONDS)  # Another worker wants it, and must not be starved by this line.
         finally:
             if hold.at_head:

@@ -14,7 +14,7 @@ from roundel_service.erasures import forgetting
 from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
 from roundel_service.services import Service
-from roundel_service.tasks import insist
+from roundel_service.tasks import retry_while_unavailable
 from roundel_tools.call_handler import CallHandler
 from roundel_tools.claims import Claims
 from roundel_tools.executor import ToolExecutor
@@ -44,7 +44,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
 
     async def load() -> None:
         await registry.load()
-        await insist(listings.keep)
+        await retry_while_unavailable(listings.keep)
         await queues.serve(registry.pools)
 
     async with AsyncExitStack() as stack:

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 import pytest
 
 from roundel_contracts.models import ModelConfig
-from roundel_service.model_shares import Charge, Demand, Shares, share
+from roundel_service.model_shares import Charge, Demand, Shares, allocate
 
 LEASE = 10
 
@@ -24,7 +24,7 @@ class Processes:
         """The workspaces of the calls that begin."""
         waiting = {name: (len(calls), iter(calls)) for name, calls in self.waiting[holder].items() if calls}
         demand = Demand(holder, self.running[holder], waiting, corrections)
-        self.grant = share(Shares.from_bytes(self.shares.to_bytes()), demand, self.config, self.now, LEASE)
+        self.grant = allocate(Shares.from_bytes(self.shares.to_bytes()), demand, self.config, self.now, LEASE)
         self.shares, begun = self.grant.shares, list(Counter(self.grant.calls).elements())
         self.running[holder] += len(begun)
         self.begun += [(self.now, self.waiting[holder][workspace].pop(0)) for workspace in begun]

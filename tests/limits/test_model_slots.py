@@ -26,7 +26,7 @@ async def test_with_no_limit_ten_calls_are_made_at_once_in_turns_and_with_no_sta
     slots, begun, go = slots_of(), [], asyncio.Semaphore(0)
 
     async def call(workspace):
-        async with slots.turn("m", workspace, "run", 1, None):
+        async with slots.acquire("m", workspace, "run", 1, None):
             begun.append(workspace)
             await go.acquire()
 
@@ -48,7 +48,7 @@ async def test_a_process_that_nobody_competes_with_fills_its_slots_again_with_no
     slots = slots_of(SimpleNamespace(rows=lambda *it: statements.append(it) or database.rows(*it)), concurrency=3)
 
     async def call():
-        async with slots.turn("m", "w", "run", 1, None):
+        async with slots.acquire("m", "w", "run", 1, None):
             await asyncio.sleep(0)
 
     await asyncio.gather(*(call() for _ in range(200)))
@@ -67,11 +67,11 @@ async def test_a_process_that_cannot_renew_its_slots_begins_no_call_until_it_can
         raise Unavailable("Postgres is away.", "database_unavailable")
 
     async def call():
-        async with slots.turn("m", "w", "run", 1, None):
+        async with slots.acquire("m", "w", "run", 1, None):
             return True
 
     slots = slots_of(link := SimpleNamespace(rows=database.rows), lease_seconds=1, concurrency=3)
-    async with slots.turn("m", "w", "run", 1, None):
+    async with slots.acquire("m", "w", "run", 1, None):
         link.rows = away
         for _ in range(6):  # They come at least a quarter of a second apart.
             await refusals.get()

@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 from roundel_contracts.events import Event
 from roundel_contracts.events.run import StepSucceeded
 from roundel_contracts.records import Head
-from roundel_service.runtime import now
+from roundel_service.clock import now
 from roundel_store.database import Database
 from roundel_store.log import Log, Stream
 from roundel_store.migrating import migrate

@@ -9,7 +9,7 @@ from roundel_contracts.events import Event
 from roundel_contracts.events.run import StepSucceeded
 from roundel_contracts.ids import run_id
 from roundel_contracts.records import Head
-from roundel_service.runtime import now
+from roundel_service.clock import now
 from roundel_store import erasing
 from roundel_store.appending import Conflict
 from roundel_store.log import Stream

@@ -7,7 +7,7 @@ from unittest.mock import patch
 import nats
 import pytest
 
-from roundel_service.histories import Histories
+from roundel_service.thread_histories import ThreadHistories
 from tests.store.logs import opened
 from tests.support.deployment import agent, call, inserts_held, script, team
 
@@ -150,7 +150,7 @@ def test_a_teams_long_thread_is_read_back_only_as_far_as_the_team_remembers(roun
     async def read_back():
         async with opened(roundel.database_url) as log:
             with patch.object(log, "pages", wraps=log.pages) as pages:
-                return await Histories(log).after(ids[-1]), [each.args[0] for each in pages.call_args_list]
+                return await ThreadHistories(log).after(ids[-1]), [each.args[0] for each in pages.call_args_list]
 
     history, read = asyncio.run(read_back())
     assert [message.text for message in history.messages] == [text for n in range(3, 23) for text in (f"{n}?", "Yes.")]

@@ -39,12 +39,12 @@ async def _read_clock(runtime: Runtime, request: ClockRequest) -> ClockReading:
     head = 0
     try:
         head = await runtime.log.head()
-        if request.skip_to and head == request.head and not any(each.is_busy() for each in runtime.timekeepers):
+        if request.skip_to and head == request.head and not any(each.is_busy() for each in runtime.timer_sources):
             clock.skip_to(request.skip_to)
         began = clock.now()
-        outlooks = [await each.catch_up() for each in runtime.timekeepers]
-        busy = [name for each in outlooks for name in each.busy]
-        due = min((each.due for each in outlooks if each.due), default=None)
+        pending = [await each.catch_up() for each in runtime.timer_sources]
+        busy = [name for each in pending for name in each.busy]
+        due = min((each.due for each in pending if each.due), default=None)
         if not busy and (await runtime.log.head() != head or (due and due <= began)):
             busy = ["a run that has just moved"]
     except Refused as refused:

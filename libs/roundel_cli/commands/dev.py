@@ -23,7 +23,7 @@ from roundel_cli.terminal.output import out, say
 from roundel_contracts.local import CLIENT_FILE, DATA_FOLDER
 from roundel_contracts.pools import ALL_POOLS
 from roundel_project.configuration import load_configuration
-from roundel_service import hosting
+from roundel_service import runner
 from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
 from roundel_service.services import load_services
@@ -47,7 +47,7 @@ def run(project: Path | None, data: Path | None, port: int | None, test_clock: i
     seen = stamps(settings.project)
     configuration = load_configuration(settings.project)
     host, _, usual_port = (settings.listen or _DEFAULT_ADDRESS).rpartition(":")
-    listener = hosting.listen(f"{host}:{usual_port if port is None else port}")
+    listener = runner.listen(f"{host}:{usual_port if port is None else port}")
     url = f"http://{'127.0.0.1' if host in ('', '0.0.0.0') else host}:{listener.getsockname()[1]}"
     if "public_url" not in settings.model_fields_set:
         settings.public_url = url
@@ -61,7 +61,7 @@ def run(project: Path | None, data: Path | None, port: int | None, test_clock: i
                 await asyncio.to_thread(server.start)
 
     @asynccontextmanager
-    async def alongside(runtime: Runtime) -> AsyncIterator[None]:
+    async def lifespan(runtime: Runtime) -> AsyncIterator[None]:
         storer = Storer(runtime, own_database=bool(stack.postgres) and folder.is_relative_to(settings.project))
         names = await storer.store_what_changed()
         watching = asyncio.create_task(watch(runtime, storer, seen, modules))
@@ -89,7 +89,7 @@ def run(project: Path | None, data: Path | None, port: int | None, test_clock: i
         _write(folder / CLIENT_FILE, json.dumps({"url": url, "key": key}))
         modules = ProjectModules(settings.project, folder / "imports")
         sys.meta_path.insert(0, modules)
-        hosting.host(load_services(), settings, configuration, listener, alongside)
+        runner.run_services(load_services(), settings, configuration, listener, lifespan)
     leave()
 
 

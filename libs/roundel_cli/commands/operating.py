@@ -16,7 +16,7 @@ from roundel_cli.terminal.output import out, print_json
 from roundel_contracts.pools import ALL_POOLS, DEFAULT_POOL
 from roundel_contracts.problems import unknown
 from roundel_project.configuration import load_configuration
-from roundel_service import hosting, settings
+from roundel_service import runner, settings
 from roundel_service.services import load_services, service_names
 from roundel_store import migrating
 from roundel_store.database import Database, Unreachable
@@ -40,7 +40,7 @@ def serve(name: str, pool: str | None) -> None:
     pools = (DEFAULT_POOL, *configuration.pools)
     if name == "tools" and chosen.pool not in (*pools, ALL_POOLS):
         raise settings.BadSettings(f"{unknown('pool', chosen.pool, pools)} Pools are listed in roundel.yaml.")
-    hosting.host([service], chosen, configuration, hosting.listen(chosen.listen or f"127.0.0.1:{service.port}"))
+    runner.run_services([service], chosen, configuration, runner.listen(chosen.listen or f"127.0.0.1:{service.port}"))
     leave()
 
 

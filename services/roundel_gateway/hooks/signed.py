@@ -31,7 +31,7 @@ async def admit(gateway: Gateway, name: str, hook: Hook, headers: Headers, body:
         raise Refused(503, "hook_not_ready", f"The hook's secret, {hook.secret}, is not set for the gateway.")
     signatures.verify(hook, secret, headers, body, wall_time())
     await gateway.keyring.require_workspace(hook.workspace)
-    tracing.enter(traceparent := tracing.continued(headers.get("traceparent")))
+    tracing.set_context(traceparent := tracing.new_traceparent(headers.get("traceparent")))
     caller = Caller(workspace=hook.workspace, principal=f"hook:{name}", role="member", traceparent=traceparent)
     return Visit(gateway, caller, None)
 
@@ -60,7 +60,7 @@ async def deliver(visit: Visit, name: str, hook: Hook, headers: Headers, raw: by
 
 async def _act(visit: Visit, name: str, hook: Hook, facts: dict[str, Json], raw: bytes) -> str:
     """The body is redacted first, since a reference takes a value from under its field's name."""
-    async with visit.runtime.redactor.taken_in(visit.workspace, _Facts(data=facts)) as redacted:
+    async with visit.runtime.redactor.redact_request(visit.workspace, _Facts(data=facts)) as redacted:
         return await _start_or_signal(visit, name, hook, facts, raw, redacted.data)
 
 

@@ -20,7 +20,8 @@ from roundel_gateway import replaying
 from roundel_gateway.protocols import conversations
 from roundel_gateway.routes.runs import started
 from roundel_gateway.visits import Visit
-from roundel_service.runtime import Runtime, now
+from roundel_service.clock import now
+from roundel_service.runtime import Runtime
 from roundel_store.database import Row
 from roundel_store.statements import statements
 
@@ -114,7 +115,7 @@ async def _start(visit: Visit, opening: Opening, key: str, *, any_body: bool, fo
     database, new, sent = visit.runtime.database, opening.new, opening.history or ()
     scope = _of_caller(visit, opening, [new.thread, new.metadata.get("user")])
     more = {"any_body": any_body, "follows": follows, "continues": await conversations.last_run(database, scope, sent)}
-    async with visit.runtime.attachments.taken_in(visit.workspace, opening, "history") as taken:
+    async with visit.runtime.attachments.store_for_request(visit.workspace, opening, "history") as taken:
         history = None if taken.history is None else tuple(taken.history)
         key = f"protocol\n{key}"  # No header holds a line break.
         id = (await started(visit, new, key, history=history, **more)).run

@@ -68,7 +68,7 @@ async def get_prompt(
         detail = f"The gateway lacks the provider {given.settings.provider}. Install it there, or add ?neutral=true."
         raise Refused(409, "provider_missing", detail) from None
     if has_attachments(given):
-        given = await visit.runtime.attachments.loaded(visit.workspace, given)
+        given = await visit.runtime.attachments.load_prompt(visit.workspace, given)
     try:
         return Response(to_json(provider.request(given)), media_type="application/json")
     except ModelError as error:

@@ -66,7 +66,7 @@ async def cast_vote(visit: Visit, id: str, ballot: Ballot, key: str | None = Non
         review = await ask(visit, GetReview(workspace=visit.workspace, id=id))
         if review.kind != "question":
             raise model_keys.refusal("decide a review")
-    async with visit.runtime.attachments.taken_in(visit.workspace, ballot, "value") as ballot:
+    async with visit.runtime.attachments.store_for_request(visit.workspace, ballot, "value") as ballot:
         return await ask(visit, DecideReview(caller=visit.caller, id=id, ballot=ballot, idempotency_key=key))
 
 

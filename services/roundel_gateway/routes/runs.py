@@ -52,7 +52,7 @@ from roundel_gateway.routes.parts import (
     reply,
 )
 from roundel_gateway.visits import Visit
-from roundel_service import start_keys
+from roundel_service import idempotency_keys
 from roundel_store.log import LAST_SEQ, Stream
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
@@ -70,7 +70,9 @@ async def start_run(visit: Member, new: NewRun, idempotency_key: IdempotencyKey 
 async def fork_run(visit: Member, id: str, fork: NewFork, idempotency_key: IdempotencyKey = None) -> Response:
     """Start a run from this one's state at an event. It repeats no write of this one's unasked."""
     named("run", id)
-    async with visit.runtime.attachments.taken_in(visit.workspace, fork, "input", "message", "tool_result") as fork:
+    async with visit.runtime.attachments.store_for_request(
+        visit.workspace, fork, "input", "message", "tool_result"
+    ) as fork:
         command = partial(ForkRun, caller=visit.caller, parent=id, fork=fork, idempotency_key=idempotency_key)
         return await created(visit, await _begun(visit, command, bytes([ids.shard_of(id)]), _FORK_SECONDS))
 
@@ -104,7 +106,7 @@ async def created(visit: Visit, run: Started) -> Response:
 async def started(visit: Visit, new: NewRun, key: str | None, **more: Any) -> Started:
     """`more` are further fields of `StartRun`."""
     shard = ids.thread_key(visit.workspace, new.thread)[:1] if new.thread else b""
-    async with visit.runtime.attachments.taken_in(visit.workspace, new, "input") as new:
+    async with visit.runtime.attachments.store_for_request(visit.workspace, new, "input") as new:
         command = partial(StartRun, caller=visit.caller, new=new, idempotency_key=key, **more)
         seconds = _LARGE_START_SECONDS if weighs_more(new.input, LARGE_BYTES) else REPLY_SECONDS
         return await _begun(visit, command, shard, seconds)
@@ -133,7 +135,7 @@ async def _begun_unanswered(visit: Visit, offer: StartRun | ForkRun) -> Started:
     """The log may show the run, or that of an earlier request with its key, though no orchestrator has said so."""
     log = visit.runtime.log
     with suppress(Unavailable):
-        if run := await start_keys.run_with(log, await start_keys.key_of(offer), offer):
+        if run := await idempotency_keys.find_run(log, await idempotency_keys.key_of(offer), offer):
             return Started(run=run)
         if (await log.stream_head(Stream(visit.workspace, offer.run))).seq:
             return Started(run=offer.run)

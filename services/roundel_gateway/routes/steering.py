@@ -29,7 +29,7 @@ async def send_message(
     """Steer a run. An agent reads it before it next asks its model. A repeated `Idempotency-Key` sends nothing."""
     await replaying.head_of(visit, named("run", id))
     message_id = derived_id("msg", id, idempotency_key or token_hex(16), 0)
-    async with visit.runtime.attachments.taken_in(visit.workspace, message, "content") as message:
+    async with visit.runtime.attachments.store_for_request(visit.workspace, message, "content") as message:
         sent = await ask(visit, SendMessage(run=id, caller=visit.caller, id=message_id, message=message))
     if sent.content != message.content:
         raise Refused(409, "idempotency_key_reused", "This Idempotency-Key sent another message. Use a new key.")

@@ -8,7 +8,8 @@ from roundel_contracts.problems import Refused, Unavailable
 from roundel_memory.documents.catalogue import SQL, Shelf
 from roundel_memory.equipment import Equipment
 from roundel_memory.stores.contract import VectorStore
-from roundel_service.runtime import Runtime, now
+from roundel_service.clock import now
+from roundel_service.runtime import Runtime
 from roundel_store.appending import Conflict
 from roundel_store.log import Stream
 

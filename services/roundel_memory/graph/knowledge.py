@@ -11,7 +11,7 @@ from roundel_memory.graph.drawing import Drawer
 from roundel_memory.graph.sources import SQL, following_runs
 from roundel_memory.graph.walking import Graph
 from roundel_service.model_slots import ModelSlots
-from roundel_service.periodic import Chore
+from roundel_service.periodic import PeriodicJob
 from roundel_service.runtime import Runtime
 
 _SETTLE_SECONDS = 2
@@ -34,7 +34,7 @@ class Knowledge:
             GetGraphContext: self.context,
             FindPath: self.path,
         }
-        self.chores: tuple[tuple[float, Chore], ...] = (
+        self.chores: tuple[tuple[float, PeriodicJob], ...] = (
             (2, self._runs.trail),
             (1, self._drawer.by_rules),
             (1, self._drawer.by_model),

@@ -11,7 +11,7 @@ from roundel_memory.graph.sources import SQL
 from roundel_models.pool import Exchange, Pool
 from roundel_service.model_slots import ModelSlots
 from roundel_service.runtime import Runtime
-from roundel_service.tasks import insist
+from roundel_service.tasks import retry_while_unavailable
 
 
 class Capped(Exception):
@@ -37,5 +37,5 @@ class ModelCalls:
 
         if exchange.sent:
             caller = Caller(workspace=workspace, principal=RUNTIME)
-            await insist(partial(runtime.transact, stream_of(workspace), caller, decide))
+            await retry_while_unavailable(partial(runtime.transact, stream_of(workspace), caller, decide))
         return outcome

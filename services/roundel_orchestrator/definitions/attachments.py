@@ -17,12 +17,12 @@ def holder_of(workspace: str, name: str) -> str:
 async def with_references(attachments: Attachments, workspace: str, definition: Agent | Team) -> Agent | Team:
     if b'"data:' not in (written := definition.to_bytes()) and _SCHEME not in written:
         return definition
-    value = await attachments.kept(workspace, holder_of(workspace, definition.name), decode(written))
+    value = await attachments.retain(workspace, holder_of(workspace, definition.name), decode(written))
     return type(definition).model_validate(value)
 
 
 async def with_bytes(attachments: Attachments, workspace: str, stored: StoredDefinition) -> StoredDefinition:
     if _SCHEME not in (written := stored.definition.to_bytes()):
         return stored
-    value = await attachments.inlined(workspace, decode(written))
+    value = await attachments.inline(workspace, decode(written))
     return stored.model_copy(update={"definition": type(stored.definition).model_validate(value)})

@@ -25,8 +25,8 @@ from roundel_orchestrator.definitions.store import MAX_DEFINITIONS, DefinitionSt
 from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
 from roundel_orchestrator.extensions import Extensions
 from roundel_project.extensions import validation_context
-from roundel_service.heavy_work import on_a_thread
 from roundel_service.runtime import Runtime
+from roundel_service.thread_pool import run_in_thread
 
 
 class DefinitionCommands:
@@ -40,7 +40,7 @@ class DefinitionCommands:
 
     async def validate(self, query: ValidateDefinitions) -> Validation:
         stored = await self.stored(query.workspace)
-        _, flaws = await on_a_thread(
+        _, flaws = await run_in_thread(
             query.workspace, self.check, query.documents, stored, await self._catalog.refresh()
         )
         return Validation(valid=not flaws, errors=tuple(flaws))
@@ -86,7 +86,7 @@ class DefinitionCommands:
         self, workspace: str, documents: Mapping[int, Json], stored: WorkspaceDefinitions, tools: Mapping[str, ToolSpec]
     ) -> list[Agent | Team]:
         """The documents as definitions. Each is under its index in the request, which its flaws will name."""
-        definitions, flaws = await on_a_thread(workspace, self.check, list(documents.values()), stored, tools)
+        definitions, flaws = await run_in_thread(workspace, self.check, list(documents.values()), stored, tools)
         if flaws:
             indexes = list(documents)
             placed = [Flaw.at(("definitions", indexes[int(it.path[1])], *it.path[2:]), it.message) for it in flaws]

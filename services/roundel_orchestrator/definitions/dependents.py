@@ -14,8 +14,8 @@ from roundel_core.validation import names_used
 from roundel_orchestrator.definitions.commands import DefinitionCommands
 from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
 from roundel_orchestrator.triggers.schedule_store import ScheduleStore
-from roundel_service.heavy_work import on_a_thread
 from roundel_service.runtime import Runtime
+from roundel_service.thread_pool import run_in_thread
 
 
 class DependentFinder:
@@ -33,7 +33,7 @@ class DependentFinder:
         own = stock.provisions.pop(provision.plugin, None)
         rest = stock.without(own.definitions if own else ())
         left = self._editor.validation_context(rest, await self._catalog.refresh())
-        broken = await on_a_thread(workspace, _broken, provision, left.definitions, left.tools)
+        broken = await run_in_thread(workspace, _broken, provision, left.definitions, left.tools)
         schedules: list[str] = []
         after: str | None = ""
         while after is not None:

@@ -19,8 +19,8 @@ from roundel_orchestrator.composer.saved_teams import SavedTeams
 from roundel_orchestrator.definitions.commands import DefinitionCommands
 from roundel_orchestrator.definitions.store import WorkspaceDefinitions, stream_of
 from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
-from roundel_service.heavy_work import on_a_thread
 from roundel_service.runtime import Runtime
+from roundel_service.thread_pool import run_in_thread
 from roundel_store.log import Stream
 
 _MAX_REMEMBERED = 64
@@ -34,7 +34,7 @@ class _CachedPins(NamedTuple):
 
 async def check_input(workspace: str, start: RunStarted) -> None:
     schema = start.definitions[start.target].input_schema
-    if schema and (flaws := await on_a_thread(workspace, misfits, start.input, schema)):
+    if schema and (flaws := await run_in_thread(workspace, misfits, start.input, schema)):
         raise invalid("invalid_input", [flaw.under("input") for flaw in flaws])
 
 
@@ -95,7 +95,7 @@ class DefinitionPinner:
             return await self._inline(workspace, [{"name": "inline", **new.definition}, *new.uses], tools)
         if new.version:
             stored = await self._editor.stored_with(workspace, new.target, new.version)
-            return await on_a_thread(workspace, self._pin, stored[new.target].definition, {}, stored, tools)
+            return await run_in_thread(workspace, self._pin, stored[new.target].definition, {}, stored, tools)
         head = await self._runtime.log.stream_head(Stream(workspace, stream_of(workspace)))
         basis = (head, tools, self._runtime.configuration, self._catalog.strategies)
         remembered = self._remembered.pop((workspace, new.target), None)
@@ -111,15 +111,15 @@ class DefinitionPinner:
         known = self._editor.validation_context(stored, tools).definitions
         if target not in known:
             raise not_found("definition", target, known)
-        return await on_a_thread(workspace, self._pin, known[target], {}, stored, tools)
+        return await run_in_thread(workspace, self._pin, known[target], {}, stored, tools)
 
     async def _inline(self, workspace: str, documents: list[Json], tools: Mapping[str, ToolSpec]) -> RunStarted:
         stored = await self._editor.stored(workspace)
-        definitions, flaws = await on_a_thread(workspace, self._editor.check, documents, stored, tools)
+        definitions, flaws = await run_in_thread(workspace, self._editor.check, documents, stored, tools)
         if flaws:
             raise invalid("invalid_definition", list(map(_in_the_request, flaws)))
         own = {each.name: each for each in definitions}
-        return await on_a_thread(workspace, self._pin, definitions[0], own, stored.without(own), tools)
+        return await run_in_thread(workspace, self._pin, definitions[0], own, stored.without(own), tools)
 
     def _pin(
         self,

@@ -22,8 +22,8 @@ from roundel_orchestrator.effects.workflows import WorkflowActivations
 from roundel_orchestrator.runs.cache import CachedRun
 from roundel_orchestrator.runs.host import RunHost
 from roundel_orchestrator.runs.shards import ShardLeases
-from roundel_service.heavy_work import SLICE_SECONDS
-from roundel_service.tasks import insist
+from roundel_service.tasks import retry_while_unavailable
+from roundel_service.thread_pool import SLICE_SECONDS
 
 _FIRST_RESEND_SECONDS = 1.5
 _LONGEST_RESEND_SECONDS = 10.0
@@ -161,7 +161,7 @@ class Dispatcher:
 
     async def _work(self, dispatch: Dispatch, work: Work) -> None:
         if (answer := await work) is not None:
-            await insist(partial(self._deliver, dispatch, answer))
+            await retry_while_unavailable(partial(self._deliver, dispatch, answer))
 
     def _ended(self, dispatch: Dispatch, work: Work, task: "asyncio.Task[None]") -> None:
         """However the task ended, the effect is looked at again, so a failure here strands no run."""
@@ -183,7 +183,7 @@ class Dispatcher:
             return self.record_tool_answer(command) if here else self._asker.ask(command)
 
         try:
-            await insist(attempt)
+            await retry_while_unavailable(attempt)
         finally:
             self._unconfirmed -= 1
 

@@ -29,7 +29,7 @@ class LookupSender(Sender):
 
     async def _look_up(self, dispatch: Dispatch, query: Retrieve) -> MemoryCompleted | MemoryFailed | None:
         step, seconds = dispatch.effect.step.path, self._runtime.settings.memory_seconds
-        tracing.enter(tracing.derived(dispatch.trace, dispatch.run, step), dispatch.run, step)
+        tracing.set_context(tracing.step_traceparent(dispatch.trace, dispatch.run, step), dispatch.run, step)
         give_up = monotonic() + seconds
         while not dispatch.abandoned:
             try:

@@ -30,7 +30,7 @@ from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_service import tracing
 from roundel_service.model_slots import ModelSlots
 from roundel_service.runtime import Runtime
-from roundel_service.tasks import Tasks, finish, insist
+from roundel_service.tasks import Tasks, finish, retry_while_unavailable
 
 _PROBE_SECONDS = 1.0
 _STOP = b"stop"
@@ -136,7 +136,7 @@ class ModelSender(Sender):
             self._tasks.start(self._runtime.bus.stop(call.announcement))
 
     async def _call(self, dispatch: Dispatch, call: _ModelCall) -> ModelCompleted | ModelFailed:
-        tracing.enter(dispatch.trace, dispatch.run, dispatch.effect.step.path)
+        tracing.set_context(dispatch.trace, dispatch.run, dispatch.effect.step.path)
         outcome = None
         while outcome is None:
             call.interruptible = not call.stopped
@@ -148,7 +148,9 @@ class ModelSender(Sender):
                 call.task.uncancel()
         call.interruptible = False
         try:
-            return await insist(partial(self._runtime.redactor.redacted, dispatch.workspace, dispatch.run, outcome))
+            return await retry_while_unavailable(
+                partial(self._runtime.redactor.redact, dispatch.workspace, dispatch.run, outcome)
+            )
         except Refused as refused:
             error = Failure(code=refused.code, message=f"The model's answer cannot be kept. {refused}")
             return ModelFailed(**{name: getattr(outcome, name) for name in ModelOutcome.model_fields}, error=error)
@@ -170,7 +172,7 @@ class ModelSender(Sender):
             return pool.failed(call.exchange, Failure(code=refused.code, message=str(refused)), billed=False)
 
     async def _with_files(self, workspace: str, prompt: Prompt) -> Prompt:
-        return await insist(partial(self._runtime.attachments.loaded, workspace, prompt))
+        return await retry_while_unavailable(partial(self._runtime.attachments.load_prompt, workspace, prompt))
 
     async def _made_elsewhere(self, call: _ModelCall) -> bool:
         try:

@@ -22,7 +22,7 @@ from roundel_models.own_models import config_of, configured_as
 from roundel_models.registry import cost_of
 from roundel_orchestrator.effects.sender import Dispatch, Sender
 from roundel_orchestrator.effects.workflows import WorkflowActivations
-from roundel_service.model_slots import ModelSlots, Turn
+from roundel_service.model_slots import ModelSlot, ModelSlots
 from roundel_service.runtime import Runtime
 
 _REPLY_SECONDS = 6
@@ -91,17 +91,17 @@ class OwnModelSender(Sender):
         return None
 
     @asynccontextmanager
-    async def _turn(self, dispatch: Dispatch) -> AsyncIterator[Turn]:
+    async def _turn(self, dispatch: Dispatch) -> AsyncIterator[ModelSlot]:
         """A model that `roundel.yaml` does not list has no limits."""
         own, call = dispatch.effect.step.directives.own_model, dispatch.effect.step.model_call
         assert own and call and call.request and call.request.settings
         if (model := configured_as(own, self._runtime.configuration.models)) is None:
-            yield Turn(0)
+            yield ModelSlot(0)
             return
         size = call.request.tokens, call.request.settings.max_output_tokens
         self._waiting.add(dispatch)
         try:
-            async with self._slots.turn(model, dispatch.workspace, dispatch.run, *size) as turn:
+            async with self._slots.acquire(model, dispatch.workspace, dispatch.run, *size) as turn:
                 self._waiting.remove(dispatch)
                 yield turn
         finally:

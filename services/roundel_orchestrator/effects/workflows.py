@@ -39,7 +39,8 @@ from roundel_orchestrator.runs.sequels import Sequel
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.signals.mailbox import Mailbox
 from roundel_orchestrator.sql import SQL
-from roundel_service.runtime import Runtime, now
+from roundel_service.clock import now
+from roundel_service.runtime import Runtime
 
 _MAX_REMEMBERED = 20_000
 _REPLY_SECONDS = 6

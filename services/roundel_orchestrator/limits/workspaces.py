@@ -10,7 +10,7 @@ from roundel_orchestrator.limits.queue_index import SQL
 from roundel_orchestrator.runs.cache import RunCache
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_service.runtime import Runtime
-from roundel_service.workspaces import WorkspaceTerms
+from roundel_service.workspaces import WorkspaceAccessCache
 from roundel_store.projections import Projection
 
 _LIMIT_FRESH_SECONDS = 1
@@ -23,7 +23,7 @@ class ActiveRuns:
         self._runtime = runtime
         self._shards = shards
         self._index = index
-        self._terms = WorkspaceTerms(runtime.log)
+        self._terms = WorkspaceAccessCache(runtime.log)
 
     async def own_limit(self, workspace: str) -> int | None:
         return (await self._terms.of(workspace, _LIMIT_FRESH_SECONDS)).active_runs
@@ -61,7 +61,7 @@ class WorkspaceLimits:
     """Checks that a schedule's or a trigger's author may still start runs."""
 
     def __init__(self, runtime: Runtime) -> None:
-        self._terms = WorkspaceTerms(runtime.log)
+        self._terms = WorkspaceAccessCache(runtime.log)
 
     async def require_makers(self, workspace: str, by: str, via: str | None) -> None:
         """For a schedule or a trigger, which starts runs in the name of whoever made it. `via` held the key, if set."""

@@ -28,7 +28,7 @@ from roundel_orchestrator.runs.forks import ForkBuilder
 from roundel_orchestrator.runs.host import RunHost
 from roundel_orchestrator.runs.long_decisions import small_view
 from roundel_orchestrator.runs.threads import ThreadQueue
-from roundel_service import start_keys, tracing
+from roundel_service import idempotency_keys, tracing
 from roundel_service.runtime import Runtime
 from roundel_store.appending import Conflict, KeyTaken, Place, StreamKey
 from roundel_store.leases import Lease
@@ -70,8 +70,8 @@ class RunCommands:
         self._retrying: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def start(self, command: StartRun | ForkRun, lease: Lease | None = None) -> Started:
-        tracing.enter(command.caller.traceparent, command.run)
-        key = await start_keys.key_of(command)
+        tracing.set_context(command.caller.traceparent, command.run)
+        key = await idempotency_keys.key_of(command)
         try:
             return await self._start(command, key, _Origin(lease))
         except Conflict:
@@ -79,14 +79,14 @@ class RunCommands:
         except (KeyTaken, Refused) as error:
             # A repeat gets its run even if that could not be started today.
             if isinstance(error, Unavailable) or not (
-                run := await start_keys.run_with(self._runtime.log, key, command)
+                run := await idempotency_keys.find_run(self._runtime.log, key, command)
             ):
                 raise
             return Started(run=run)
 
     async def retry(self, command: RetryRun) -> Started:
         """A repeat gets its run even if that could not be started today."""
-        tracing.enter(command.caller.traceparent, command.run)
+        tracing.set_context(command.caller.traceparent, command.run)
         async with self._retrying.setdefault(command.run, asyncio.Lock()):
             with suppress(Conflict):
                 if not (await self._runtime.log.stream_head(Stream(command.caller.workspace, command.run))).seq:
@@ -97,14 +97,14 @@ class RunCommands:
         self, command: StartRun, cause: Cause, place: Place | None, lease: Lease | None = None
     ) -> None:
         """For event triggers. No request leads here, so no caller can say what caused a run."""
-        tracing.enter(command.caller.traceparent, command.run)
+        tracing.set_context(command.caller.traceparent, command.run)
         await self._start(command, None, _Origin(lease, cause, place))
 
     async def _start(self, command: StartRun | ForkRun, key: StreamKey | None, origin: _Origin) -> Started:
         """A start by a schedule, a trigger or a plugin has not passed the gateway, and may have files to store."""
         if isinstance(command, ForkRun):
             return await self._begin(command, key, origin)
-        async with self._runtime.attachments.taken_in(
+        async with self._runtime.attachments.store_for_request(
             command.caller.workspace, command.new, "input", "definition", "uses", check=False
         ) as new:
             command = command if new is command.new else command.model_copy(update={"new": new})
@@ -143,10 +143,12 @@ class RunCommands:
                     start = start.model_copy(update={"via": caller.via, "cause": origin.cause})
                 if command.history is not None or command.follows:
                     start = start.model_copy(update={"history": command.history, "follows": command.follows})
-                    start = await self._host.histories.of_clients.without_repeats(
+                    start = await self._host.histories.client_histories.without_repeats(
                         caller.workspace, start, command.continues
                     )
-                input = inputs.Start(start, caller.principal, await self._host.histories.of(caller.workspace, start))
+                input = inputs.Start(
+                    start, caller.principal, await self._host.histories.at_start(caller.workspace, start)
+                )
             if (queue := queue_of(input.start)) != input.start.queue:  # A fork has its parent's.
                 input.start = input.start.model_copy(update={"queue": queue})
             if queue:

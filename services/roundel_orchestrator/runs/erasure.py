@@ -19,7 +19,8 @@ from roundel_core.kernel.progress import CALLS, ENDINGS
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.sql import SQL
 from roundel_service import erasures
-from roundel_service.runtime import Runtime, now
+from roundel_service.clock import now
+from roundel_service.runtime import Runtime
 from roundel_store import erasing, importing
 from roundel_store.log import Skim, Stream
 from roundel_store.projections import Projection

@@ -14,8 +14,8 @@ from roundel_core.kernel import inputs
 from roundel_core.run import with_inherited
 from roundel_core.timeline import forks, retries
 from roundel_orchestrator.definitions.fork_pins import ForkPinner
-from roundel_service.histories import Histories
 from roundel_service.runtime import Runtime
+from roundel_service.thread_histories import ThreadHistories
 
 _MAX_PARENT_BYTES = 256 * 1024 * 1024
 
@@ -38,7 +38,7 @@ def _pinned_by_code(id: str, events: list[Event]) -> list[str]:
 class ForkBuilder:
     """Makes the first input of a fork or a retry from its parent's log."""
 
-    def __init__(self, runtime: Runtime, fork_pinner: ForkPinner, histories: Histories) -> None:
+    def __init__(self, runtime: Runtime, fork_pinner: ForkPinner, histories: ThreadHistories) -> None:
         self._log = runtime.log
         self._fork_pinner = fork_pinner
         self._histories = histories
@@ -56,7 +56,7 @@ class ForkBuilder:
                 later = await asyncio.to_thread(_pinned_by_code, parent, events) if new.latest else []
             start = await self._fork_pinner.pin(caller.workspace, pinned, new, later)
             start = start.model_copy(update={"via": caller.via, "workspace": start.workspace and caller.workspace})
-            history = await self._histories.before(caller.workspace, pinned)
+            history = await self._histories.at_untrusted_start(caller.workspace, pinned)
             with _readable(parent):
                 if isinstance(command, ForkRun):
                     return await asyncio.to_thread(forks.fork, parent, events, history, new, start, caller.principal)

@@ -29,10 +29,11 @@ from roundel_orchestrator.runs.sequels import Sequel
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.signals.mailbox import Mailbox
 from roundel_service import tracing
-from roundel_service.heavy_work import on_a_thread
-from roundel_service.histories import Histories
-from roundel_service.runtime import Runtime, now
+from roundel_service.clock import now
+from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks
+from roundel_service.thread_histories import ThreadHistories
+from roundel_service.thread_pool import run_in_thread
 from roundel_store.appending import Conflict, KeyTaken, LeaseLost, Place, StreamKey
 from roundel_store.leases import Lease
 from roundel_store.log import SLICE_EVENTS, Stream
@@ -68,7 +69,7 @@ class RunHost:
         self._runtime = runtime
         self._shards = shards
         self._extensions = extensions
-        self.histories = Histories(runtime.log)
+        self.histories = ThreadHistories(runtime.log)
         self._lineages = Lineages(runtime.log, index, self.histories)
         self._reading = asyncio.Semaphore(_LONG_READS_AT_ONCE)
         self._waking = asyncio.Semaphore(_WOKEN_AT_ONCE)
@@ -128,7 +129,7 @@ class RunHost:
                     if epoch is not None and epoch > cached.epoch:
                         raise Conflict
                     if isinstance(input, inputs.Begin | inputs.Admit) and _takes_up_its_thread(run):
-                        run.history = await self.histories.of(cached.workspace, run.start)
+                        run.history = await self.histories.at_start(cached.workspace, run.start)
                     took = isinstance(input, inputs.Wake) and await self._take_signals(cached, run)
                     is_current = epoch in (None, cached.epoch)
                     changed = (is_current and await self._advance(cached, run, input, key, sequel=sequel)) or took
@@ -185,7 +186,7 @@ class RunHost:
         return run.progress.seq > before
 
     def _current(self, cached: CachedRun) -> Run | None:
-        tracing.enter(cached.trace, cached.id)
+        tracing.set_context(cached.trace, cached.id)
         still_ours = cached.lease == self._shards.lease(shard_of(cached.id)) and cached.epoch == self._runtime.log.epoch
         return cached.run if still_ours else None
 
@@ -224,14 +225,14 @@ class RunHost:
         for last in records[-1:]:
             cached.workspace, cached.trace, cached.head = last.workspace, last.traceparent, last.head
             cached.time = last.time
-            tracing.enter(cached.trace, cached.id)
+            tracing.set_context(cached.trace, cached.id)
         for record in records:
             if record.payload is None:
                 raise _Erased
             if record.type == "step.started" and _takes_up_its_thread(run):
-                run.history = await self.histories.of(cached.workspace, run.start)
+                run.history = await self.histories.at_start(cached.workspace, run.start)
             if len(record.payload) > HUGE_BYTES:
-                await on_a_thread(cached.workspace, _apply, run, record)
+                await run_in_thread(cached.workspace, _apply, run, record)
             else:
                 _apply(run, record)
 
@@ -288,7 +289,7 @@ class RunHost:
             sizes = [record.left_out or len(record.payload or b"") for record in records]
             if (largest := max(run.largest, *sizes)) > LARGE_BYTES:
                 is_much = largest * len(sizes) > HUGE_BYTES
-                await on_a_thread(cached.workspace, _pack, run, events, sizes, only_if=is_much)
+                await run_in_thread(cached.workspace, _pack, run, events, sizes, only_if=is_much)
         else:
             self._set_timer(cached, run)
         return bool(events)

@@ -24,7 +24,7 @@ from roundel_core.kernel.run import Run
 from roundel_core.timeline.replay import Replay
 from roundel_orchestrator.runs.index import triggering_run
 from roundel_orchestrator.sql import SQL
-from roundel_service.histories import Histories
+from roundel_service.thread_histories import ThreadHistories
 from roundel_store import erasing
 from roundel_store.leases import Lease
 from roundel_store.log import Log
@@ -102,7 +102,7 @@ class Lineage:
 
 
 class Lineages:
-    def __init__(self, log: Log, runs: Projection, histories: Histories) -> None:
+    def __init__(self, log: Log, runs: Projection, histories: ThreadHistories) -> None:
         self._log = log
         self._runs = runs
         self._histories = histories
@@ -125,7 +125,7 @@ class Lineages:
             for first in await self._log.read_each([(original, 1)]):
                 if first.payload and first.workspace == workspace:
                     start = RunStarted.from_bytes(first.payload)
-            failed_runs = (await self._histories.before(workspace, start)).failed_runs
+            failed_runs = (await self._histories.at_untrusted_start(workspace, start)).failed_runs
         chain = await self._chain(workspace, source, start.target) if (source := triggering_run(start)) else ()
         key = (workspace, start.thread) if start.thread else (chain[0].original, start.target) if chain else (original,)
         group = self._groups.get(key) or self._groups.setdefault(key, _Group())

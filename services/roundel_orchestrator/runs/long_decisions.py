@@ -16,7 +16,7 @@ from roundel_core.kernel.run import Run, Step
 from roundel_core.run import advancing
 from roundel_core.timeline.replay import view
 from roundel_orchestrator.runs.cache import CachedRun
-from roundel_service.heavy_work import SLICE_SECONDS, on_a_thread
+from roundel_service.thread_pool import SLICE_SECONDS, run_in_thread
 from roundel_store.log import SLICE_EVENTS
 
 
@@ -32,7 +32,7 @@ async def decided(
                 break
         else:
             return events
-    await on_a_thread(cached.workspace, lambda: deque(steps, 0))
+    await run_in_thread(cached.workspace, lambda: deque(steps, 0))
     return events
 
 

@@ -49,7 +49,7 @@ class ThreadQueue:
             _check_room(runs, busy, rejects=new.on_busy == "reject")
             previous, place = (runs[-1].stream, runs[-1].nth + 1) if runs else (None, 1)
             first = start.start.model_copy(update={"previous": previous})
-            history = None if busy else await self._host.histories.of(caller.workspace, first)
+            history = None if busy else await self._host.histories.at_start(caller.workspace, first)
             start = replace(start, start=first, history=history)
             try:
                 seen = await self._host.start(command.run, start, caller, key, small_view, Place(series, place))

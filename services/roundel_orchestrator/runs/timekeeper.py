@@ -8,7 +8,7 @@ from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.runs.threads import ThreadQueue
 from roundel_orchestrator.signals.delivery import SignalDelivery
 from roundel_orchestrator.triggers.event_trigger_runner import EventTriggerRunner
-from roundel_service.clock import Outlook, now
+from roundel_service.clock import PendingWork, now
 
 
 class RunTimekeeper:
@@ -32,7 +32,7 @@ class RunTimekeeper:
         self._signals = signals
         self._triggers = triggers
 
-    async def catch_up(self) -> Outlook:
+    async def catch_up(self) -> PendingWork:
         self._host.reset_timers()
         await self._signals.sweep()
         await self._index.projection.catch_up()
@@ -46,7 +46,7 @@ class RunTimekeeper:
             if due <= now():
                 await self._host.submit(id, inputs.Wake())
         busy = [id for id, it in runs.items() if it.requests or (it.status == "running" and not it.retries)]
-        return Outlook([*busy, *await self._triggers.behind()], timers[0][0] if timers else None)
+        return PendingWork([*busy, *await self._triggers.behind()], timers[0][0] if timers else None)
 
     def is_busy(self) -> bool:
         return any(cached.users or (cached.run and cached.run.progress.requests) for cached in self._host.runs)

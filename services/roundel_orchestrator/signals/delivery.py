@@ -25,9 +25,10 @@ from roundel_orchestrator.runs.cache import CachedRun
 from roundel_orchestrator.runs.host import RunHost
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.signals.mailbox import SQL, Mailbox
-from roundel_service.heavy_work import on_a_thread
-from roundel_service.runtime import Runtime, now
-from roundel_service.tasks import insist
+from roundel_service.clock import now
+from roundel_service.runtime import Runtime
+from roundel_service.tasks import retry_while_unavailable
+from roundel_service.thread_pool import run_in_thread
 from roundel_store.attachments import held_for
 from roundel_store.database import Row
 from roundel_store.encryption import encrypt
@@ -48,10 +49,10 @@ class SignalDelivery:
         # No workspace's name has a line break, so this is the key of no run or vote.
         claim = sha256(f"signal\n{workspace}\n{command.idempotency_key or token_hex(16)}".encode()).digest()
         signal = Signal(**dict(new), id=f"sig_{claim[:12].hex()}", sent_by=command.caller.actor, sent_at=now())
-        said = await on_a_thread(workspace, digest, dict(new), only_if=weighs_more(new.data, LARGE_BYTES))
+        said = await run_in_thread(workspace, digest, dict(new), only_if=weighs_more(new.data, LARGE_BYTES))
         known = await self._known(claim)
         if known["digest"] is None:
-            async with self._runtime.attachments.taken_in(workspace, new, "data") as with_references:
+            async with self._runtime.attachments.store_for_request(workspace, new, "data") as with_references:
                 await self._keep(workspace, claim, said, signal, with_references)
             known = await self._known(claim)
         if known["digest"] is None:
@@ -82,7 +83,7 @@ class SignalDelivery:
 
     def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
         if run.awaited and any(type(event.data) is SignalAwaited for event in events):
-            self._host.tasks.start(insist(partial(self._take_if_ours, run.id)))
+            self._host.tasks.start(retry_while_unavailable(partial(self._take_if_ours, run.id)))
 
     def resume(self, cached: CachedRun, run: Run) -> None:
         """The sweep finds a run that missed its signal while it was not loaded."""

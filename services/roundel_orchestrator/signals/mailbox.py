@@ -14,7 +14,8 @@ from roundel_contracts.requests import Done
 from roundel_contracts.requests.signals import DeleteSignal, ListSignals
 from roundel_contracts.signals import NewSignal, Signal
 from roundel_contracts.views import Page
-from roundel_service.runtime import Runtime, now
+from roundel_service.clock import now
+from roundel_service.runtime import Runtime
 from roundel_store.appending import StreamKey
 from roundel_store.attachments import held_for
 from roundel_store.database import Connection

@@ -28,7 +28,7 @@ class RunSpans:
                     self._open.popitem(last=False)
             elif isinstance(data, e.ModelOutcome):
                 span = self._open.pop((run.id, data.request_seq), None) or _chat(cached, run, event, data.model)
-                span.attributes |= genai.of_outcome(data)
+                span.attributes |= genai.model_outcome_attributes(data)
                 span.ended, span.error = event.time, data.error.code if isinstance(data, e.ModelFailed) else None
                 spans.send(span)
             elif isinstance(data, _ENDS):
@@ -45,7 +45,7 @@ def _about(cached: CachedRun, run: Run, step: str | None = None) -> Attributes:
 
 
 def _run(cached: CachedRun, run: Run, event: Event) -> Span:
-    own, used = tracing.derived(cached.trace, run.id), run.progress.usage
+    own, used = tracing.step_traceparent(cached.trace, run.id), run.progress.usage
     attributes = {"roundel.status": run.progress.status, "roundel.cost_usd": used.cost_usd}
     span = Span(
         f"run {run.start.target}", own, cached.trace, run.created_at, event.time, _about(cached, run) | attributes
@@ -55,13 +55,13 @@ def _run(cached: CachedRun, run: Run, event: Event) -> Span:
 
 
 def _step(cached: CachedRun, run: Run, step: Step, event: Event) -> Span:
-    name, attributes = genai.of_step(step.kind, step.name, run.start.thread or run.id)
+    name, attributes = genai.step_span(step.kind, step.name, run.start.thread or run.id)
     strategy = step.team.strategy if step.team and not step.is_for_each else None
     attributes |= _about(cached, run, step.path) | {
         "roundel.attempts": step.attempt.number,
         "roundel.strategy": strategy,
     }
-    own, above = (tracing.derived(cached.trace, run.id, path) for path in (step.path, step.parent))
+    own, above = (tracing.step_traceparent(cached.trace, run.id, path) for path in (step.path, step.parent))
     span = Span(name, own, above, max(step.started_at, run.created_at), event.time, attributes)
     span.attributes["roundel.status"] = event.data.TYPE.removeprefix("step.")
     span.error = event.data.error.code if isinstance(event.data, e.StepFailed) else None
@@ -73,9 +73,9 @@ def _chat(cached: CachedRun, run: Run, event: Event, model: str) -> Span:
     request = step.model_call and step.model_call.request
     settings = step.agent.settings if step.agent else request.settings if request else None
     assert settings
-    shown = spans.have_content() and isinstance(event.data, e.ModelRequested)
+    shown = spans.content_enabled() and isinstance(event.data, e.ModelRequested)
     asked = None if not shown else prompt(step) if step.agent else own_prompt(run, step)
-    name, attributes = genai.of_request(model, settings, run.start.thread or run.id, asked)
-    above = tracing.derived(cached.trace, run.id, step.path)
+    name, attributes = genai.model_request_span(model, settings, run.start.thread or run.id, asked)
+    above = tracing.step_traceparent(cached.trace, run.id, step.path)
     attributes |= _about(cached, run, step.path)
-    return Span(name, tracing.continued(above), above, event.time, attributes=attributes, kind="CLIENT")
+    return Span(name, tracing.new_traceparent(above), above, event.time, attributes=attributes, kind="CLIENT")

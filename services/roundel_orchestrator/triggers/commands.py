@@ -29,7 +29,7 @@ class ScheduleCommands:
         self._pinner = pinner
 
     async def create(self, command: CreateSchedule) -> Schedule:
-        async with self._runtime.attachments.taken_in(command.caller.workspace, command.new, "input") as new:
+        async with self._runtime.attachments.store_for_request(command.caller.workspace, command.new, "input") as new:
             return await self._create(command.caller, new)
 
     async def _create(self, caller: Caller, new: NewSchedule) -> Schedule:
@@ -43,7 +43,7 @@ class ScheduleCommands:
                 raise Refused(409, "too_many_schedules", f"A workspace holds {MAX_SCHEDULES}. Delete some.")
             first = cron.Cron(new.cron, new.timezone).next(wall_time())
             assert first
-            await self._runtime.attachments.kept(caller.workspace, _holder(caller.workspace, new.name), new.input)
+            await self._runtime.attachments.retain(caller.workspace, _holder(caller.workspace, new.name), new.input)
             by, via = caller.principal, caller.via
             return [ScheduleCreated(name=new.name, schedule=new, created_by=by, via=via, next_tick=first)], None
 
@@ -51,7 +51,9 @@ class ScheduleCommands:
         return await self._schedule_store.get(GetSchedule(workspace=caller.workspace, name=new.name))
 
     async def change(self, command: ChangeSchedule) -> Schedule:
-        async with self._runtime.attachments.taken_in(command.caller.workspace, command.change, "input") as change:
+        async with self._runtime.attachments.store_for_request(
+            command.caller.workspace, command.change, "input"
+        ) as change:
             return await self._change(command.model_copy(update={"change": change}))
 
     async def _change(self, command: ChangeSchedule) -> Schedule:
@@ -74,7 +76,7 @@ class ScheduleCommands:
                     )
                     raise Refused(409, "schedule_of_workflow", detail)
                 await self._check(caller.workspace, new)
-                await self._runtime.attachments.kept(caller.workspace, _holder(caller.workspace, name), new.input)
+                await self._runtime.attachments.retain(caller.workspace, _holder(caller.workspace, name), new.input)
             return ticks.change(
                 entry.state, new, entry.state.paused if paused is None else paused, caller, wall_time()
             ), None

@@ -28,8 +28,9 @@ from roundel_orchestrator.triggers.causes import CauseChains
 from roundel_orchestrator.triggers.schedule_runner import OUR_OWN_TROUBLE
 from roundel_orchestrator.triggers.trigger_store import SQL, Trigger, shard_of_trigger
 from roundel_service import spans, tracing
+from roundel_service.clock import now
 from roundel_service.notifications import notifiable
-from roundel_service.runtime import Runtime, now
+from roundel_service.runtime import Runtime
 from roundel_store.appending import Conflict, LeaseLost, Place, PlaceTaken
 from roundel_store.database import Row
 from roundel_store.encryption import decrypt
@@ -166,8 +167,10 @@ class EventTriggerRunner:
         await self._workspaces.require_makers(workspace, by, via)
         if before.person not in (None, by):
             via = before.person  # So `exclude_requester` bars both the workflow's author and who set it off.
-        caller = Caller(workspace=workspace, principal=by, via=via, traceparent=tracing.continued(record.traceparent))
-        spans.mark(f"trigger {name}", caller.traceparent, record.traceparent)
+        caller = Caller(
+            workspace=workspace, principal=by, via=via, traceparent=tracing.new_traceparent(record.traceparent)
+        )
+        spans.send_instant(f"trigger {name}", caller.traceparent, record.traceparent)
         new = NewRun(target=name, input=digits.decode(content), metadata={"trigger": name, "event": record.id})
         cause = before.model_copy(update={"workflows": (*before.workflows, name)})
         place = await self._causes.place(turn.stream.name, before)

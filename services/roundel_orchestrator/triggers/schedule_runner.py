@@ -98,8 +98,8 @@ class ScheduleRunner:
     async def _try_to_start(self, entry: ScheduleEntry, pending: PendingTick, lease: Lease) -> Failure | None:
         made = entry.state.made
         assert made
-        schedule, trace = made.schedule, tracing.continued(None)
-        spans.mark(f"schedule {made.name}", trace)
+        schedule, trace = made.schedule, tracing.new_traceparent(None)
+        spans.send_instant(f"schedule {made.name}", trace)
         caller = Caller(workspace=entry.stream.workspace, principal=made.created_by, via=made.via, traceparent=trace)
         metadata = metadata_of(made.name, pending.tick)
         new = NewRun(target=schedule.target, input=schedule.input, budget=schedule.budget, metadata=metadata)

@@ -10,7 +10,7 @@ from roundel_contracts.tool_calls import CallTool
 from roundel_contracts.values import digest
 from roundel_plugins.installations import Installation, Installations
 from roundel_service.runtime import Runtime
-from roundel_service.workspaces import WorkspaceTerms
+from roundel_service.workspaces import WorkspaceAccessCache
 
 
 class Visit:
@@ -18,7 +18,7 @@ class Visit:
         self,
         runtime: Runtime,
         installations: Installations,
-        terms: WorkspaceTerms,
+        terms: WorkspaceAccessCache,
         call: CallTool,
         installation: Installation,
         function: Function,

@@ -14,7 +14,7 @@ from roundel_contracts.mcp_servers import McpServer
 from roundel_contracts.problems import Refused, unknown
 from roundel_contracts.values import clean
 from roundel_service.runtime import Runtime
-from roundel_service.tasks import Tasks, insist
+from roundel_service.tasks import Tasks, retry_while_unavailable
 from roundel_tools.claims import SQL
 from roundel_tools.mcp.server import Server
 from roundel_tools.mcp.tool import McpTool
@@ -52,7 +52,7 @@ class Servers:
             server = self._servers[name] = Server(
                 name, configs[name], self._runtime.settings, partial(self._listed, name, configs[name])
             )
-            if known := await insist(partial(self._runtime.database.value, SQL["mcp_listing"], name)):
+            if known := await retry_while_unavailable(partial(self._runtime.database.value, SQL["mcp_listing"], name)):
                 await self._offer(server, json.loads(known))
             attempts.append((name, server.attempted))
             self._tasks.start(server.keep())

@@ -124,7 +124,7 @@ class Server:
         value: Any = None
         invocation = self._calls[session] = await self._invocation(opening) if opening else self._calls[session]
         call = invocation.call
-        tracing.enter(call.traceparent, call.run, call.step)
+        tracing.set_context(call.traceparent, call.run, call.step)
         if opening:
             value = invocation.admit([call.effect] if opening.cancelled else ())
         if stage in ("read", "execute") and value is None:

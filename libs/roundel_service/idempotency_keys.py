@@ -7,7 +7,7 @@ from roundel_contracts.pieces import LARGE_BYTES
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import StartRun
 from roundel_contracts.values import digest, weighs_more
-from roundel_service.heavy_work import on_a_thread
+from roundel_service.thread_pool import run_in_thread
 from roundel_store.appending import StreamKey
 from roundel_store.log import Log
 
@@ -17,7 +17,7 @@ async def key_of(command: StartRun | ForkRun) -> StreamKey | None:
         return None
     workspace = command.caller.workspace
     is_large = isinstance(command, ForkRun) or weighs_more([command.new.input, command.history], LARGE_BYTES)
-    body = await on_a_thread(workspace, _digest, command, only_if=is_large)
+    body = await run_in_thread(workspace, _digest, command, only_if=is_large)
     return StreamKey(sha256(f"{workspace} {command.idempotency_key}".encode()).digest(), body)
 
 
@@ -25,7 +25,7 @@ def _digest(command: StartRun | ForkRun) -> str:
     return digest(command.model_dump(include={"new", "history", "parent", "fork"}, exclude_defaults=True))
 
 
-async def run_with(log: Log, key: StreamKey | None, command: StartRun | ForkRun) -> str | None:
+async def find_run(log: Log, key: StreamKey | None, command: StartRun | ForkRun) -> str | None:
     """The run that the key has started, if any. Raises `Refused` unless that came of the same request."""
     if key is None or not (holder := await log.key_holder(key.key)):
         return None

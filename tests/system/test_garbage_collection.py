@@ -4,7 +4,7 @@ import weakref
 
 import pytest
 
-from roundel_service import collecting
+from roundel_service import garbage_collection
 
 
 class Cycle:
@@ -28,14 +28,14 @@ async def freed(reference):
 
 
 async def test_a_young_cycle_is_freed_though_nothing_more_is_made():
-    async with collecting.collecting():
+    async with garbage_collection.collect_periodically():
         assert await freed(weakref.ref(Cycle(1)))
 
 
 async def test_an_old_cycle_is_freed_once_the_heap_has_grown(monkeypatch):
-    monkeypatch.setattr(collecting, "_FULL_SECONDS", 0.01)
-    monkeypatch.setattr(collecting, "_GROWTH", 1.001)
-    async with collecting.collecting():
+    monkeypatch.setattr(garbage_collection, "_FULL_SECONDS", 0.01)
+    monkeypatch.setattr(garbage_collection, "_GROWTH", 1.001)
+    async with garbage_collection.collect_periodically():
         cycle = Cycle(100_000)
         gc.collect(1)
         reference = weakref.ref(cycle)

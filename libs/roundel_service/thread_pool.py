@@ -20,7 +20,7 @@ _THREADS = ThreadPoolExecutor(4 * _THREADS_A_WORKSPACE, "heavy", sys.setswitchin
 _TURNS: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
 
-async def on_a_thread(
+async def run_in_thread(
     workspace: str, work: Callable[[*Arguments], T], *arguments: *Arguments, only_if: bool = True
 ) -> T:
     """Without `only_if`, the work is light, and is done on the spot."""

@@ -16,7 +16,7 @@ _GROWTH = 1.25
 _NEVER = 2**30
 
 
-def collecting() -> AbstractAsyncContextManager[None]:
+def collect_periodically() -> AbstractAsyncContextManager[None]:
     """Enter it once all is loaded. That lives for ever, and most of what follows is freed by its reference count."""
     gc.freeze()
     gc.set_threshold(50_000, 1, _NEVER)  # For work that makes much garbage before it lets the clock have a turn.

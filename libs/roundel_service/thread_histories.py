@@ -12,7 +12,7 @@ from roundel_core.kernel.run import Run
 from roundel_core.timeline.replay import Replay
 from roundel_core.timeline.threads import TEAM_MESSAGES, history_after
 from roundel_service.client_histories import ClientHistories
-from roundel_service.runtime import now
+from roundel_service.clock import now
 from roundel_store import erasing, importing
 from roundel_store.log import PAGE_EVENTS, Entry, Log, Stream
 
@@ -20,10 +20,10 @@ _MAX_REMEMBERED = 256
 _MILESTONES = ["run.started", "context.compressed", "run.succeeded"]
 
 
-class Histories:
+class ThreadHistories:
     def __init__(self, log: Log) -> None:
         self._log = log
-        self.of_clients = ClientHistories(log)
+        self.client_histories = ClientHistories(log)
         self._remembered: OrderedDict[tuple[int, str], History] = OrderedDict()
         self._erasures = 0
         self._erased_by: Instant | None = None
@@ -38,21 +38,21 @@ class Histories:
         if len(self._remembered) > _MAX_REMEMBERED:
             self._remembered.popitem(last=False)
 
-    async def of(self, workspace: str, start: RunStarted) -> History:
+    async def at_start(self, workspace: str, start: RunStarted) -> History:
         """What a run begins with: its thread's conversation, and its client's."""
         return await self._with_turns(await self.after(start.previous), workspace, start)
 
     async def _with_turns(self, history: History, workspace: str, start: RunStarted) -> History:
         if start.history is None:
             return history._replace(turns=())
-        sent = await self.of_clients.whole(workspace, start)
+        sent = await self.client_histories.whole(workspace, start)
         return history._replace(turns=sent.turns, missing=sent.missing)
 
-    async def before(self, workspace: str, start: RunStarted) -> History:
+    async def at_untrusted_start(self, workspace: str, start: RunStarted) -> History:
         """As `of`, for a run that may have been imported, whose `previous` is anyone's word."""
         if start.previous and not await self._has_ended(workspace, start.previous):
             return await self._with_turns(History(missing=start.previous), workspace, start)
-        return await self.of(workspace, start)
+        return await self.at_start(workspace, start)
 
     async def after(self, id: str | None) -> History:
         """Of a run that has ended, as all before it have.

@@ -18,13 +18,13 @@ from roundel_contracts.console import CheckService, ServiceHealth
 from roundel_contracts.history import RebuildProjections, Rebuilt, upkeep_address
 from roundel_contracts.views import Page
 from roundel_service import logs, spans
-from roundel_service.collecting import collecting
-from roundel_service.health import Front
+from roundel_service.garbage_collection import collect_periodically
+from roundel_service.health import HealthMiddleware
 from roundel_service.runtime import Runtime
 from roundel_service.services import Service
 from roundel_service.settings import BadSettings, Settings, misspelt
 
-Alongside = Callable[[Runtime], AbstractAsyncContextManager[None]]
+Lifespan = Callable[[Runtime], AbstractAsyncContextManager[None]]
 
 _OPEN_FILES = 65536
 
@@ -43,29 +43,29 @@ def listen(address: str, chosen_by: str = "ROUNDEL_LISTEN or --port") -> socket.
         raise BadSettings(f"Cannot listen on {address}: {error.strerror}. {remedy}") from None
 
 
-def host(
+def run_services(
     services: Sequence[Service],
     settings: Settings,
     configuration: Configuration,
     listener: socket.socket,
-    alongside: Alongside | None = None,
+    lifespan: Lifespan | None = None,
 ) -> None:
-    """`alongside` is entered once the services work, and before they say that they are ready."""
+    """`lifespan` is entered once the services work, and before they say that they are ready."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):  # Each event stream holds a socket.
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
     for service in services:
         service.prepare()
     with suppress(asyncio.CancelledError):
-        uvloop.run(_host(services, settings, configuration, listener, alongside))
+        uvloop.run(_run_services(services, settings, configuration, listener, lifespan))
 
 
-async def _host(
+async def _run_services(
     services: Sequence[Service],
     settings: Settings,
     configuration: Configuration,
     listener: socket.socket,
-    alongside: Alongside | None,
+    lifespan: Lifespan | None,
 ) -> None:
     name = services[0].name if len(services) == 1 else "dev"
     runtime = Runtime(settings, configuration)
@@ -82,7 +82,7 @@ async def _host(
         logger.warning("unknown_setting", variable=variable, did_you_mean=meant)
     flush_spans = _export_spans(name, settings, lambda content: scrubber.value(content))
     apart = [listen(settings.metrics_listen, "ROUNDEL_METRICS_LISTEN")] if settings.metrics_listen else []
-    front = Front(runtime, apart[0].getsockname()[1] if apart else None)
+    front = HealthMiddleware(runtime, apart[0].getsockname()[1] if apart else None)
     _stop_on_signals(runtime, front)
     server = _Server(
         uvicorn.Config(
@@ -96,9 +96,9 @@ async def _host(
         for service in services:
             front.app = await stack.enter_async_context(service.serve(runtime)) or front.app
             await stack.enter_async_context(_kept_up(runtime, service))
-        if alongside:
-            await stack.enter_async_context(alongside(runtime))
-        await stack.enter_async_context(collecting())
+        if lifespan:
+            await stack.enter_async_context(lifespan(runtime))
+        await stack.enter_async_context(collect_periodically())
         front.started = True
         runtime.started.set()
         logger.info("ready", port=listener.getsockname()[1])
@@ -138,7 +138,7 @@ def _kept_up(runtime: Runtime, service: Service) -> AbstractAsyncContextManager[
     return runtime.answering(upkeep_address(service.name), {RebuildProjections: rebuild, CheckService: check})
 
 
-def _stop_on_signals(runtime: Runtime, front: Front) -> None:
+def _stop_on_signals(runtime: Runtime, front: HealthMiddleware) -> None:
     main = asyncio.current_task()
     assert main
 
