@@ -13,15 +13,23 @@ from roundel_contracts.values import clean, clean_text
 from roundel_models.errors import ErrorClass
 from roundel_models.provider import OnText, Reply
 from roundel_models.wire.access import ANTHROPIC, access_to
-from roundel_models.wire.answer import Answer, CallSoFar, tokens
 from roundel_models.wire.clients import anthropic_client
-from roundel_models.wire.history import Call, ModelTurn, UserTurn, laid_out, model_turn, plainly, wire_keys, wire_name
-from roundel_models.wire.options import with_options
+from roundel_models.wire.endpoint import ModelEndpoint, with_options
+from roundel_models.wire.output_schemas import answer_schema, optional_keys, unions
 from roundel_models.wire.parts import for_anthropic
-from roundel_models.wire.schemas import answer_schema, optional_keys, unions
-from roundel_models.wire.server import Server
-from roundel_models.wire.tool_schemas import for_the_wire
-from roundel_models.wire.transcript import TranscribedPrompt, Transcript, transcribed
+from roundel_models.wire.reply import PartialToolCall, ReplyBuilder, token_count
+from roundel_models.wire.tool_schemas import wire_schema
+from roundel_models.wire.transcript import TranscribedPrompt, Transcript, with_transcript
+from roundel_models.wire.turns import (
+    ModelTurn,
+    UserTurn,
+    WireToolCall,
+    apply_layout,
+    default_layout,
+    model_turn,
+    wire_keys,
+    wire_name,
+)
 
 _MAX_TOKENS = 4096
 """For a prompt that sets no limit, which the API does not allow. Every model can write so many."""
@@ -42,14 +50,16 @@ class Anthropic:
     takes_attachments = True
 
     def __init__(self, config: ModelConfig) -> None:
-        self._server = Server(access_to(config, ANTHROPIC), "/v1/messages", config.silence_seconds, anthropic_client)
+        self._server = ModelEndpoint(
+            access_to(config, ANTHROPIC), "/v1/messages", config.silence_seconds, anthropic_client
+        )
 
     @classmethod
     def request(cls, prompt: Prompt) -> Json:
-        return cls._adapted(_request(transcribed(prompt)))
+        return cls._adapted(_request(with_transcript(prompt)))
 
     async def complete(self, prompt: Prompt, on_text: OnText) -> Reply:
-        prompt = transcribed(prompt)
+        prompt = with_transcript(prompt)
         return await self._server.ask(self.request(prompt), _Answer(prompt), on_text)
 
     @staticmethod
@@ -61,13 +71,13 @@ class Anthropic:
 def _request(prompt: TranscribedPrompt) -> Json:
     settings = prompt.settings
     tools = [
-        {"name": wire_name(t.name), "description": t.description, "input_schema": for_the_wire(t.parameters).schema}
+        {"name": wire_name(t.name), "description": t.description, "input_schema": wire_schema(t.parameters).schema}
         for t in prompt.tools
     ]
     # A history with calls needs tools to be defined, even if none may be called.
     replies = () if tools else (message for message in prompt.messages if message.role == "assistant")
     called = {wire_name(call.name): None for reply in replies for call in reply.tool_calls}
-    tools = tools or [{"name": name, "input_schema": for_the_wire({}).schema} for name in called]
+    tools = tools or [{"name": name, "input_schema": wire_schema({}).schema} for name in called]
     sealed = [prompt.system, tools, settings.options.get("tools"), settings.options.get("system")]
     # One mark follows the conversation's end. One on the system prompt serves the agent's other runs.
     mark = settings.options.get("cache_control", {"type": "ephemeral"}) if settings.caching else None
@@ -90,9 +100,9 @@ def _request(prompt: TranscribedPrompt) -> Json:
 def _write(turn: UserTurn | ModelTurn, transcript: Transcript) -> list[Json]:
     if isinstance(turn, UserTurn):
         return [{"role": "user", "content": _asked(turn)}]
-    content = _blocks((turn.opaque and laid_out(turn, turn.opaque["layout"])) or [])
+    content = _blocks((turn.opaque and apply_layout(turn, turn.opaque["layout"])) or [])
     if not content or transcript.seal(content) != turn.opaque["seal"]:
-        content = _blocks(plainly(turn))
+        content = _blocks(default_layout(turn))
     return [{"role": "assistant", "content": content}]
 
 
@@ -118,10 +128,10 @@ def _image(url: str) -> Json:
     return {"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}}
 
 
-def _blocks(parts: list[tuple[Json, str | Call | None]]) -> list[Json]:
+def _blocks(parts: list[tuple[Json, str | WireToolCall | None]]) -> list[Json]:
     blocks = []
     for kept, part in parts:
-        if isinstance(part, Call):
+        if isinstance(part, WireToolCall):
             blocks.append({"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments})
         elif part is None:
             blocks.append(kept)
@@ -139,7 +149,7 @@ class _Block:
         return clean_text((self.start.get(key) or "") + "".join(self.added.get(key, ())))
 
 
-class _Answer(Answer):
+class _Answer(ReplyBuilder):
     def __init__(self, prompt: TranscribedPrompt) -> None:
         super().__init__(prompt)
         self._blocks: dict[int, _Block] = {}
@@ -173,7 +183,7 @@ class _Answer(Answer):
     def _take_counts(self, counts: Json) -> None:
         """Each is a total so far, and a later event need not repeat it."""
         for key in ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"):
-            self._counts[key] = tokens(counts, key) or self._counts.get(key, 0)
+            self._counts[key] = token_count(counts, key) or self._counts.get(key, 0)
 
     def reply(self) -> Reply:
         if self.stop not in _GOOD_STOPS:
@@ -182,16 +192,16 @@ class _Answer(Answer):
         calls = [self._call(block) for block in blocks if block.start["type"] == "tool_use"]
         message = self._message(calls)
         layout = clean([_entry(block) for block in blocks])
-        parts = laid_out(model_turn(message, self.prompt, set(), wire_keys(self.prompt)), layout)
+        parts = apply_layout(model_turn(message, self.prompt, set(), wire_keys(self.prompt)), layout)
         if not parts or not any("keep" in entry for entry in layout):
             return Reply(message, self.usage)
         seal = self.prompt.transcript.seal(*self.prompt.transcript.latest, _blocks(parts))
         return self._with_opaque(message, {"layout": layout, "seal": seal}, bound=True)
 
-    def _call(self, block: _Block) -> CallSoFar:
+    def _call(self, block: _Block) -> PartialToolCall:
         start = block.start
         fragments = block.added.get("partial_json") or ([self._count(start["input"])] if start.get("input") else [])
-        return CallSoFar(start.get("id") or "", start["name"], fragments)
+        return PartialToolCall(start.get("id") or "", start["name"], fragments)
 
 
 def _entry(block: _Block) -> Json:
@@ -203,7 +213,7 @@ def _entry(block: _Block) -> Json:
         case "thinking":
             return {"keep": block.start | {key: block.text(key) for key in ("thinking", "signature")}}
     fragments = block.added.get("partial_json")
-    return {"keep": block.start | ({"input": CallSoFar(fragments=fragments).arguments()} if fragments else {})}
+    return {"keep": block.start | ({"input": PartialToolCall(fragments=fragments).arguments()} if fragments else {})}
 
 
 def _usage(counts: dict[str, int]) -> Usage | None:

@@ -7,7 +7,7 @@ from roundel_contracts.attachments import Attachment, BadAttachment, Content, Re
 from roundel_contracts.conversation import Message, Prompt
 from roundel_contracts.problems import Refused
 from roundel_core.agent.routing import TOO_LONG
-from roundel_models.served import provider_called
+from roundel_models.configured_model import load_provider
 
 MAX_PROMPT_BYTES = 48 * 1024 * 1024
 """Of the attachments of one request. A conversation that has more is compressed, as one that is too long."""
@@ -48,7 +48,7 @@ def with_contents(prompt: Prompt, contents: Mapping[str, bytes]) -> Prompt:
 def _would_drop_them(provider: str) -> bool:
     """A provider that reads only the text of messages would have its model answer without the files."""
     try:
-        return not getattr(provider_called(provider), "takes_attachments", False)
+        return not getattr(load_provider(provider), "takes_attachments", False)
     except Exception:  # Whoever needs the provider itself reports that.
         return False
 

@@ -11,13 +11,13 @@ from roundel_models.openai_compatible import OpenAICompatible
 from roundel_models.provider import OnText, Reply
 from roundel_models.wire import cloud_clients
 from roundel_models.wire.access import cloud_access
-from roundel_models.wire.server import Server
+from roundel_models.wire.endpoint import ModelEndpoint
 
 
 class AzureOpenAI(OpenAI):
     def __init__(self, config: ModelConfig) -> None:
         access = cloud_access(config, "AZURE_OPENAI_API_KEY")
-        self._server = Server(access, "/responses", config.silence_seconds, cloud_clients.azure)
+        self._server = ModelEndpoint(access, "/responses", config.silence_seconds, cloud_clients.azure)
 
 
 class _ResoldClaude(Anthropic):
@@ -35,19 +35,19 @@ class _ResoldClaude(Anthropic):
 class Bedrock(_ResoldClaude):
     def __init__(self, config: ModelConfig) -> None:
         access, sdk = cloud_access(config, "AWS_BEARER_TOKEN_BEDROCK"), partial(cloud_clients.bedrock, config)
-        self._server = Server(access, "/v1/messages", config.silence_seconds, sdk)
+        self._server = ModelEndpoint(access, "/v1/messages", config.silence_seconds, sdk)
 
 
 class _VertexClaude(_ResoldClaude):
     def __init__(self, config: ModelConfig) -> None:
         sdk = partial(cloud_clients.vertex_messages, config)
-        self._server = Server(cloud_access(config), "/v1/messages", config.silence_seconds, sdk)
+        self._server = ModelEndpoint(cloud_access(config), "/v1/messages", config.silence_seconds, sdk)
 
 
 class _VertexChat(OpenAICompatible):
     def __init__(self, config: ModelConfig) -> None:
         sdk = partial(cloud_clients.vertex_chat, config)
-        self._server = Server(cloud_access(config), "/chat/completions", config.silence_seconds, sdk)
+        self._server = ModelEndpoint(cloud_access(config), "/chat/completions", config.silence_seconds, sdk)
 
     @staticmethod
     def request(prompt: Prompt) -> Json:

@@ -10,16 +10,15 @@ from roundel_contracts.values import as_text, clean_text, digest
 from roundel_models.errors import ErrorClass
 from roundel_models.provider import OnText, Reply
 from roundel_models.wire.access import OPENAI, access_to
-from roundel_models.wire.answer import Answer, CallSoFar, tokens
-from roundel_models.wire.classifying import fault_in
 from roundel_models.wire.clients import openai_client
-from roundel_models.wire.history import Call, ModelTurn, UserTurn, laid_out, plainly, wire_name
-from roundel_models.wire.options import with_options
+from roundel_models.wire.endpoint import ModelEndpoint, with_options
+from roundel_models.wire.errors import classify_error
+from roundel_models.wire.output_schemas import answer_schema, openai_format
 from roundel_models.wire.parts import for_responses
-from roundel_models.wire.schemas import answer_schema, openai_format
-from roundel_models.wire.server import Server
-from roundel_models.wire.tool_schemas import for_the_wire
-from roundel_models.wire.transcript import TranscribedPrompt, Transcript, transcribed
+from roundel_models.wire.reply import PartialToolCall, ReplyBuilder, token_count
+from roundel_models.wire.tool_schemas import wire_schema
+from roundel_models.wire.transcript import TranscribedPrompt, Transcript, with_transcript
+from roundel_models.wire.turns import ModelTurn, UserTurn, WireToolCall, apply_layout, default_layout, wire_name
 
 _CANNOT_REASON = re.compile(r"(ft:)?(gpt-[34]|chatgpt-)")
 _FEWEST_TOKENS = 16
@@ -36,11 +35,11 @@ class OpenAI:
     takes_attachments = True
 
     def __init__(self, config: ModelConfig) -> None:
-        self._server = Server(access_to(config, OPENAI), "/responses", config.silence_seconds, openai_client)
+        self._server = ModelEndpoint(access_to(config, OPENAI), "/responses", config.silence_seconds, openai_client)
 
     @staticmethod
     def request(prompt: Prompt) -> Json:
-        settings, schema, transcript = prompt.settings, answer_schema(prompt), transcribed(prompt).transcript
+        settings, schema, transcript = prompt.settings, answer_schema(prompt), with_transcript(prompt).transcript
         items = transcript.items(prompt, _write)
         body = {
             "model": settings.model,
@@ -57,14 +56,14 @@ class OpenAI:
         return with_options(body, settings.options)
 
     async def complete(self, prompt: Prompt, on_text: OnText) -> Reply:
-        prompt = transcribed(prompt)
+        prompt = with_transcript(prompt)
         return await self._server.ask(self.request(prompt), _Answer(prompt), on_text)
 
 
 def _tool(tool: ToolSpec) -> Json:
     """Not strict, which is the default here and would make every optional argument a required one."""
     function = {"type": "function", "name": wire_name(tool.name), "description": tool.description}
-    return {**function, "parameters": for_the_wire(tool.parameters).schema, "strict": False}
+    return {**function, "parameters": wire_schema(tool.parameters).schema, "strict": False}
 
 
 def _write(turn: UserTurn | ModelTurn, transcript: Transcript) -> Iterator[Json]:
@@ -82,8 +81,8 @@ def _asked(turn: UserTurn) -> Iterator[Json]:
 
 
 def _said(turn: ModelTurn) -> Iterator[Json]:
-    for kept, part in (turn.opaque and laid_out(turn, turn.opaque)) or plainly(turn):
-        if isinstance(part, Call):
+    for kept, part in (turn.opaque and apply_layout(turn, turn.opaque)) or default_layout(turn):
+        if isinstance(part, WireToolCall):
             call = {"call_id": part.id, "name": part.name, "arguments": as_text(part.arguments)}
             yield {"type": "function_call", **kept, **call}
         elif part is not None:
@@ -93,7 +92,7 @@ def _said(turn: ModelTurn) -> Iterator[Json]:
             yield kept
 
 
-class _Answer(Answer):
+class _Answer(ReplyBuilder):
     def __init__(self, prompt: TranscribedPrompt) -> None:
         super().__init__(prompt)
         self._items: list[Json] = []
@@ -118,12 +117,12 @@ class _Answer(Answer):
     def _end(self, status: str, response: Json) -> str:
         self.stop, self.ended = (response.get("incomplete_details") or {}).get("reason") or status, True
         self._error = response.get("error")
-        if sent := tokens(counts := response.get("usage"), "input_tokens"):
+        if sent := token_count(counts := response.get("usage"), "input_tokens"):
             self.usage = Usage(
                 input_tokens=sent,
-                output_tokens=tokens(counts, "output_tokens"),
-                cached_tokens=tokens(counts.get("input_tokens_details"), "cached_tokens"),
-                cache_write_tokens=tokens(counts.get("input_tokens_details"), "cache_write_tokens"),
+                output_tokens=token_count(counts, "output_tokens"),
+                cached_tokens=token_count(counts.get("input_tokens_details"), "cached_tokens"),
+                cache_write_tokens=token_count(counts.get("input_tokens_details"), "cache_write_tokens"),
             )
             # llama.cpp never reports an answer as incomplete, and has no such key.
             limit = self.prompt.settings.max_output_tokens
@@ -135,7 +134,7 @@ class _Answer(Answer):
 
     def reply(self) -> Reply:
         if self._error:
-            raise fault_in(self._error)
+            raise classify_error(self._error)
         if self.stop != "completed":
             raise self._stopped(_STOPS.get(self.stop or "", ErrorClass.UNFINISHED))
         if refusals := [part["refusal"] for item in self._items for part in _parts(item, "refusal")]:
@@ -143,7 +142,9 @@ class _Answer(Answer):
         items = [item for item in self._items if item["type"] == "function_call"]
         if any(item.get("status") == "incomplete" for item in items):
             raise self._stopped(ErrorClass.OUTPUT_LIMIT, "inside a call")
-        calls = [CallSoFar(item.get("call_id") or "", item["name"], [as_text(item["arguments"])]) for item in items]
+        calls = [
+            PartialToolCall(item.get("call_id") or "", item["name"], [as_text(item["arguments"])]) for item in items
+        ]
         message = self._message(calls)
         texts = list(filter(None, map(_text_of, self._items)))
         if self.prompt.output_schema is not None and len(texts) > 1 and not calls:

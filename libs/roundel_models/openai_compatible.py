@@ -11,15 +11,14 @@ from roundel_contracts.values import as_text
 from roundel_models.errors import ErrorClass
 from roundel_models.provider import OnText, Reply
 from roundel_models.wire.access import access_to
-from roundel_models.wire.answer import Answer, CallSoFar, tokens
 from roundel_models.wire.clients import openai_client
-from roundel_models.wire.history import ModelTurn, UserTurn, wire_name
-from roundel_models.wire.options import with_options
+from roundel_models.wire.endpoint import ModelEndpoint, with_options
+from roundel_models.wire.output_schemas import answer_schema, openai_format
 from roundel_models.wire.parts import for_chat, text_and_rest
-from roundel_models.wire.schemas import answer_schema, openai_format
-from roundel_models.wire.server import Server
-from roundel_models.wire.tool_schemas import for_the_wire
-from roundel_models.wire.transcript import TranscribedPrompt, Transcript, transcribed
+from roundel_models.wire.reply import PartialToolCall, ReplyBuilder, token_count
+from roundel_models.wire.tool_schemas import wire_schema
+from roundel_models.wire.transcript import TranscribedPrompt, Transcript, with_transcript
+from roundel_models.wire.turns import ModelTurn, UserTurn, wire_name
 
 _REFUSES_MAX_TOKENS = re.compile(r"gpt-[5-9]|o[1-9]")
 _NOT_GEMINIS_OWN = {"google": {"thought_signature": "skip_thought_signature_validator"}}
@@ -42,7 +41,9 @@ class OpenAICompatible:
     takes_attachments = True
 
     def __init__(self, config: ModelConfig) -> None:
-        self._server = Server(access_to(config, None), "/chat/completions", config.silence_seconds, openai_client)
+        self._server = ModelEndpoint(
+            access_to(config, None), "/chat/completions", config.silence_seconds, openai_client
+        )
 
     @staticmethod
     def request(prompt: Prompt) -> Json:
@@ -53,7 +54,7 @@ class OpenAICompatible:
         usual = "max_completion_tokens" if _REFUSES_MAX_TOKENS.match(model) else "max_tokens"
         body = {
             "model": settings.model,
-            "messages": transcribed(prompt).transcript.items(prompt, _write, first=system),
+            "messages": with_transcript(prompt).transcript.items(prompt, _write, first=system),
             "tools": [_tool(tool) for tool in prompt.tools] or None,
             "response_format": schema and {"type": "json_schema", "json_schema": openai_format(schema)},
             settings.max_tokens_key or usual: settings.max_output_tokens,
@@ -62,13 +63,13 @@ class OpenAICompatible:
         return with_options(body, settings.options)
 
     async def complete(self, prompt: Prompt, on_text: OnText) -> Reply:
-        prompt = transcribed(prompt)
+        prompt = with_transcript(prompt)
         return await self._server.ask(self.request(prompt), _Answer(prompt), on_text)
 
 
 def _tool(tool: ToolSpec) -> Json:
     function = {"name": wire_name(tool.name), "description": tool.description}
-    return {"type": "function", "function": {**function, "parameters": for_the_wire(tool.parameters).schema}}
+    return {"type": "function", "function": {**function, "parameters": wire_schema(tool.parameters).schema}}
 
 
 def _write(turn: UserTurn | ModelTurn, transcript: Transcript) -> Iterable[Json]:
@@ -108,7 +109,7 @@ def _answered(turn: ModelTurn, model: str) -> Json:
 
 
 @dataclass
-class _Call(CallSoFar):
+class _Call(PartialToolCall):
     index: int | None = None
     extra: Json = None
 
@@ -129,7 +130,7 @@ class _Detail:
         return self.fields | ({_DETAIL_TEXTS[self.fields["type"]]: text} if text else {})
 
 
-class _Answer(Answer):
+class _Answer(ReplyBuilder):
     """Servers leave out indexes and ids, send names late, and end a turn of calls with `stop`."""
 
     def __init__(self, prompt: TranscribedPrompt) -> None:
@@ -219,12 +220,12 @@ def _opens_another(call: _Call, id: str, name: str, arguments: Json) -> bool:
 
 
 def _usage(counts: Json) -> Usage | None:
-    details, sent = counts.get("prompt_tokens_details"), tokens(counts, "prompt_tokens")
+    details, sent = counts.get("prompt_tokens_details"), token_count(counts, "prompt_tokens")
     usage = Usage(
         input_tokens=sent,
         # Gemini counts its reasoning only in the total.
-        output_tokens=max(tokens(counts, "completion_tokens"), tokens(counts, "total_tokens") - sent),
-        cached_tokens=tokens(details, "cached_tokens") or tokens(counts, "prompt_cache_hit_tokens"),
-        cache_write_tokens=tokens(details, "cache_write_tokens"),
+        output_tokens=max(token_count(counts, "completion_tokens"), token_count(counts, "total_tokens") - sent),
+        cached_tokens=token_count(details, "cached_tokens") or token_count(counts, "prompt_cache_hit_tokens"),
+        cache_write_tokens=token_count(details, "cache_write_tokens"),
     )
     return usage if sent else None

@@ -17,11 +17,11 @@ from roundel_contracts.scrubbing import Scrubber
 from roundel_contracts.values import clean_text
 from roundel_core.agent import output_limits
 from roundel_core.agent.conversation import BYTES_A_TOKEN, size_of, weight
+from roundel_models.configured_model import ConfiguredModel
 from roundel_models.errors import ErrorClass, ModelError
 from roundel_models.provider import OnText, Reply
-from roundel_models.reasoning import REASONS_UNMARKED, AnswerStream, separate
+from roundel_models.reasoning import REASONS_UNMARKED, ReasoningFilter, strip_reasoning
 from roundel_models.registry import cost_of
-from roundel_models.served import Served
 
 _MESSAGE_CHARS = 2000
 _TRIAL_SECONDS = 0.5
@@ -33,7 +33,7 @@ logger = structlog.get_logger()
 
 
 @dataclass(slots=True)
-class Exchange:
+class ModelExchange:
     """One call, and how far it has come."""
 
     prompt: Prompt
@@ -51,21 +51,25 @@ class Exchange:
         self.sent = True
 
 
-class Pool:
-    def __init__(self, configs: Mapping[str, ModelConfig], scrubber: Scrubber, earlier: "Pool | None" = None) -> None:
+class ModelPool:
+    def __init__(
+        self, configs: Mapping[str, ModelConfig], scrubber: Scrubber, earlier: "ModelPool | None" = None
+    ) -> None:
         """A model that is configured as it was in `earlier` keeps its breaker and its health."""
         kept = {
             name: model
             for name, model in (earlier.models if earlier else {}).items()
             if model.config == configs.get(name)
         }
-        self.models: dict[str, Served] = {name: kept.get(name) or Served(name, each) for name, each in configs.items()}
+        self.models: dict[str, ConfiguredModel] = {
+            name: kept.get(name) or ConfiguredModel(name, each) for name, each in configs.items()
+        }
         self._scrubber = scrubber
 
     def views(self) -> list[ModelView]:
         return [ModelView(**dict(m.card), health=m.health, breaker=m.breaker) for m in self.models.values()]
 
-    async def call(self, exchange: Exchange, on_text: OnText) -> ModelCompleted | ModelFailed:
+    async def call(self, exchange: ModelExchange, on_text: OnText) -> ModelCompleted | ModelFailed:
         """`on_text` must add each piece to the exchange."""
         prompt = exchange.prompt
         model = self.models.get(prompt.model)
@@ -88,7 +92,12 @@ class Pool:
         )
 
     def failed(
-        self, exchange: Exchange, error: Failure, billed: bool, usage: Usage | None = None, wait: float | None = None
+        self,
+        exchange: ModelExchange,
+        error: Failure,
+        billed: bool,
+        usage: Usage | None = None,
+        wait: float | None = None,
     ) -> ModelFailed:
         """If it may have been `billed`, and no usage says for how much, that is estimated."""
         _FAILURES.labels(error.code).inc()
@@ -112,13 +121,13 @@ class Pool:
         return usage.model_copy(update={"cost_usd": cost_of(usage, model.config)})
 
 
-async def _answer(model: Served, exchange: Exchange, on_text: OnText) -> tuple[AssistantMessage, Usage]:
+async def _answer(model: ConfiguredModel, exchange: ModelExchange, on_text: OnText) -> tuple[AssistantMessage, Usage]:
     """The model's reply without the reasoning in its text, and what that used. Raises `ModelError` if it is empty."""
     prompt = exchange.prompt
     known = bool(model.reasons_unmarked or REASONS_UNMARKED.search(prompt.settings.model or ""))
     message, usage = await _streamed(model, exchange, on_text, hold=known and model.reasons_unmarked is not False)
     usage = usage or _estimate(exchange, size_of(message))
-    answer, unmarked, doubtful = separate(message.text, prompt.system)
+    answer, unmarked, doubtful = strip_reasoning(message.text, prompt.system)
     if doubtful and not (known or message.tool_calls):
         what = "The model's reply has a tag that closes reasoning inside a sentence, so its answer cannot be told."
         raise ModelError(ErrorClass.UNFINISHED, what, advice=_USE_A_PARSER, usage=usage, began=True)
@@ -135,12 +144,14 @@ async def _answer(model: Served, exchange: Exchange, on_text: OnText) -> tuple[A
     return message if sealed or answer == message.text else message.model_copy(update={"text": answer}), usage
 
 
-async def _streamed(model: Served, exchange: Exchange, on_text: OnText, *, hold: bool) -> Reply:
+async def _streamed(model: ConfiguredModel, exchange: ModelExchange, on_text: OnText, *, hold: bool) -> Reply:
     """An unknown model may reason without an opening tag, so its first reply is held until its start has been seen."""
     prompt, timer = exchange.prompt, None
     on_trial = not hold and model.reasons_unmarked is None and model.may_be_open
     withdraw, expects_json = partial(_withdraw, exchange, on_text), prompt.output_schema is not None
-    stream = AnswerStream(on_text, prompt.system, hold=hold or on_trial, expects_json=expects_json, withdraw=withdraw)
+    stream = ReasoningFilter(
+        on_text, prompt.system, hold=hold or on_trial, expects_json=expects_json, withdraw=withdraw
+    )
 
     def take(piece: str) -> None:
         nonlocal timer
@@ -159,14 +170,14 @@ async def _streamed(model: Served, exchange: Exchange, on_text: OnText, *, hold:
     return reply
 
 
-def _withdraw(exchange: Exchange, on_text: OnText) -> None:
+def _withdraw(exchange: ModelExchange, on_text: OnText) -> None:
     """Take back the text so far. The empty piece lets subscribers know at once."""
     exchange.pieces.clear()
     exchange.revision += 1
     on_text("")
 
 
-def _failure(model: Served | None, prompt: Prompt, error: ModelError) -> Failure:
+def _failure(model: ConfiguredModel | None, prompt: Prompt, error: ModelError) -> Failure:
     """Servers count the limit on an answer against the window. If that was a guess, a lower one is tried first."""
     overflows = error.kind is ErrorClass.TOO_LONG and prompt.purpose != "summary"
     limit = prompt.settings.max_output_tokens or 0
@@ -175,7 +186,7 @@ def _failure(model: Served | None, prompt: Prompt, error: ModelError) -> Failure
     return error.failure
 
 
-def _estimate(exchange: Exchange, written_bytes: int) -> Usage:
+def _estimate(exchange: ModelExchange, written_bytes: int) -> Usage:
     written = written_bytes // BYTES_A_TOKEN
     most = exchange.prompt.settings.max_output_tokens or written
     return Usage(input_tokens=exchange.tokens, output_tokens=min(written, most), estimated=True)

@@ -46,7 +46,7 @@ REASONS_UNMARKED = re.compile(r"deepseek-r1|qwq|-thinking", re.IGNORECASE)
 """The names of models whose templates are known to open the reasoning."""
 
 
-class Separated(NamedTuple):
+class StrippedReply(NamedTuple):
     answer: str
     unmarked: bool
     """The text began with reasoning that had no opening tag."""
@@ -54,18 +54,18 @@ class Separated(NamedTuple):
     """The closing tag stood inside a sentence, so the answer may be only the end of one that speaks of the tag."""
 
 
-def separate(text: str, instructions: str = "") -> Separated:
+def strip_reasoning(text: str, instructions: str = "") -> StrippedReply:
     """The answer in a whole reply. A tag inside a JSON value is data."""
     if not any(mark != "```" for mark in _MARK.findall(text)) or _is_json(text):
-        return Separated(text, False)
+        return StrippedReply(text, False)
     for heeds_fences in (True, False):
-        stream = AnswerStream(lambda piece: None, instructions, hold=True, heeds_fences=heeds_fences)
+        stream = ReasoningFilter(lambda piece: None, instructions, hold=True, heeds_fences=heeds_fences)
         stream.add(text)
         stream.end()
         if not stream.fenced:  # A fence that never ends was the reasoning's, and holds no code.
             break
     answer = "".join(stream.answer)
-    return Separated(answer, stream.unmarked, stream.mid_sentence and len(answer.split()) > 1)
+    return StrippedReply(answer, stream.unmarked, stream.mid_sentence and len(answer.split()) > 1)
 
 
 def _is_json(text: str) -> bool:
@@ -75,7 +75,7 @@ def _is_json(text: str) -> bool:
     return False
 
 
-class AnswerStream:
+class ReasoningFilter:
     """Takes a reply piece by piece, and passes on what is not reasoning.
 
     With `hold`, nothing is passed on until a closing tag or the end shows where the answer begins. With `expects_json`,

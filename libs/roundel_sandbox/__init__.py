@@ -1,20 +1,20 @@
-"""Confined child processes. Describe a `Job`, and `run` it: it blocks, so call it from a thread. Linux only."""
+"""Confined child processes. Describe a `SandboxJob`, and `run` it: it blocks, so call it from a thread. Linux only."""
 
-from roundel_sandbox.bubblewrap import find_bubblewrap, obtain_bubblewrap, prove, run
-from roundel_sandbox.jobs import Bind, Job, Limits, NoSandbox, NotStarted, Outcome, Stop
+from roundel_sandbox.bubblewrap import check_bubblewrap, find_bubblewrap, obtain_bubblewrap, run
+from roundel_sandbox.jobs import Bind, JobNotStarted, NoSandbox, SandboxJob, SandboxLimits, SandboxResult, StopReason
 from roundel_sandbox.unconfined import run_unconfined
 
 __all__ = [
     "Bind",
-    "Job",
-    "Limits",
+    "JobNotStarted",
     "NoSandbox",
-    "NotStarted",
-    "Outcome",
-    "Stop",
+    "SandboxJob",
+    "SandboxLimits",
+    "SandboxResult",
+    "StopReason",
+    "check_bubblewrap",
     "find_bubblewrap",
     "obtain_bubblewrap",
-    "prove",
     "run",
     "run_unconfined",
 ]

@@ -9,9 +9,9 @@ from pathlib import Path
 from threading import Lock, Thread
 from time import monotonic
 
-from roundel_sandbox.confining import confine
-from roundel_sandbox.jobs import Cancelled, Job, NoSandbox, NotStarted, Outcome, never
-from roundel_sandbox.watching import TICK_SECONDS
+from roundel_sandbox.jobs import Cancelled, JobNotStarted, NoSandbox, SandboxJob, SandboxResult, never
+from roundel_sandbox.launcher import confine
+from roundel_sandbox.monitor import TICK_SECONDS
 from roundel_stack import StackError, unpack_debian_package
 from roundel_stack.cache import cache_folder
 from roundel_stack.commands import ask
@@ -27,12 +27,12 @@ _NAMESPACES = (
 )
 
 
-def run(job: Job, cancelled: Cancelled = never) -> Outcome:
-    """Raises `NoSandbox` or `NotStarted`, and then nothing has run. `cancelled` is asked twenty times a second."""
+def run(job: SandboxJob, cancelled: Cancelled = never) -> SandboxResult:
+    """Raises `NoSandbox` or `JobNotStarted`, and then nothing has run. `cancelled` is asked twenty times a second."""
     search = _SEARCH.current()
     while not wait([search], TICK_SECONDS).done:
         if cancelled():
-            return Outcome(None, stopped="cancelled")
+            return SandboxResult(None, stopped="cancelled")
     return confine(search.result(), job, cancelled)
 
 
@@ -47,13 +47,13 @@ def obtain_bubblewrap() -> Path:
     """One that has been seen to work here."""
     if sys.platform != "linux":
         raise NoSandbox("The sandbox is bubblewrap, which needs Linux. Run the tools service there.")
-    return prove(find_bubblewrap() or _install())
+    return check_bubblewrap(find_bubblewrap() or _install())
 
 
-def prove(bubblewrap: Path) -> Path:
+def check_bubblewrap(bubblewrap: Path) -> Path:
     try:
-        outcome = confine(bubblewrap, Job(["true"]), never)
-    except NotStarted as error:
+        outcome = confine(bubblewrap, SandboxJob(["true"]), never)
+    except JobNotStarted as error:
         raise NoSandbox(f"{bubblewrap} does not work here ({error}). {_NAMESPACES}") from error
     if outcome.exit_code != 0:
         said = outcome.stderr.decode(errors="replace").strip()
@@ -86,7 +86,7 @@ def _first_usable(programs: Iterable[Path]) -> Path | None:
     return None
 
 
-class Search:
+class BubblewrapLookup:
     """One for all the jobs of a process, in a thread of its own so that a job can be cancelled while it installs."""
 
     def __init__(self) -> None:
@@ -114,4 +114,4 @@ class Search:
             found.set_exception(error)
 
 
-_SEARCH = Search()
+_SEARCH = BubblewrapLookup()

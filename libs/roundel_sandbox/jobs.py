@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 MIB = 1024 * 1024
 
-Stop: TypeAlias = Literal["cancelled", "time", "memory", "processes", "output"]
+StopReason: TypeAlias = Literal["cancelled", "time", "memory", "processes", "output"]
 Cancelled: TypeAlias = Callable[[], bool]
 
 
@@ -15,12 +15,12 @@ class NoSandbox(Exception):
     """Nothing can be confined on this machine. The message says why, and what to do."""
 
 
-class NotStarted(Exception):
+class JobNotStarted(Exception):
     """This job's sandbox could not be set up, so its command never ran."""
 
 
 @dataclass(frozen=True)
-class Limits:
+class SandboxLimits:
     seconds: float = 60
     memory_bytes: int = 1024 * MIB
     """No process can allocate more, and the job is stopped if together they hold more."""
@@ -49,7 +49,7 @@ class Bind:
 
 
 @dataclass(frozen=True)
-class Job:
+class SandboxJob:
     """Besides its binds, it sees the system's programs and this Python, an empty /tmp, and an empty `$OUT`."""
 
     command: Sequence[str]
@@ -63,16 +63,16 @@ class Job:
     """If true, it shares the host's network, loopback included."""
     private: Sequence[Path] = ()
     """Folders to hide even if they lie among the system's, as a project in /usr/local does."""
-    limits: Limits = Limits()
+    limits: SandboxLimits = SandboxLimits()
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SandboxResult:
     exit_code: int | None
     """None if it was stopped. 128 + N if signal N ended it."""
     stdout: bytes = b""
     stderr: bytes = b""
-    stopped: Stop | None = None
+    stopped: StopReason | None = None
     files: Mapping[str, bytes] = field(default_factory=dict)
     """The regular files that it left in `$OUT`, by their paths from there. None are kept if it was stopped."""
     left_out: Sequence[str] = ()

@@ -7,14 +7,14 @@ from pathlib import Path
 from subprocess import PIPE, Popen
 from tempfile import TemporaryDirectory
 
-from roundel_sandbox import view
-from roundel_sandbox.jobs import Cancelled, Job, NotStarted, Outcome, never
-from roundel_sandbox.results import collect
-from roundel_sandbox.usage import ulimits
-from roundel_sandbox.watching import watch
+from roundel_sandbox import mounts
+from roundel_sandbox.jobs import Cancelled, JobNotStarted, SandboxJob, SandboxResult, never
+from roundel_sandbox.limits import ulimits
+from roundel_sandbox.monitor import watch
+from roundel_sandbox.output_files import collect_files
 
 
-def run_unconfined(job: Job, cancelled: Cancelled = never) -> Outcome:
+def run_unconfined(job: SandboxJob, cancelled: Cancelled = never) -> SandboxResult:
     """It sees and can do all that we can. Only the limits on time, output and each process's size hold.
 
     It starts in the source of the bind whose target is its `folder`. Binds mean nothing else here.
@@ -29,11 +29,11 @@ def run_unconfined(job: Job, cancelled: Cancelled = never) -> Outcome:
                 stdout=PIPE,
                 stderr=PIPE,
                 cwd=next((bind.source for bind in job.binds if bind.target == job.folder), home),
-                env=view.environment(job, home, str(out)),
+                env=mounts.environment(job, home, str(out)),
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
-            raise NotStarted(str(error)) from error
+            raise JobNotStarted(str(error)) from error
         folder = os.open(out, os.O_DIRECTORY)
         try:
             with process:
@@ -45,8 +45,10 @@ def run_unconfined(job: Job, cancelled: Cancelled = never) -> Outcome:
                     with suppress(ProcessLookupError, PermissionError):
                         os.killpg(process.pid, signal.SIGKILL)
             if stop:
-                return Outcome(None, stdout, stderr, stop)
+                return SandboxResult(None, stdout, stderr, stop)
             code = process.returncode
-            return Outcome(code if code >= 0 else 128 - code, stdout, stderr, None, *collect(folder, job.limits))
+            return SandboxResult(
+                code if code >= 0 else 128 - code, stdout, stderr, None, *collect_files(folder, job.limits)
+            )
         finally:
             os.close(folder)

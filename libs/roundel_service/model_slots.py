@@ -22,7 +22,7 @@ from roundel_contracts.events.run import ModelCompleted, ModelFailed
 from roundel_contracts.models import DEFAULT_CONCURRENCY, ModelConfig
 from roundel_contracts.problems import Refused
 from roundel_models.errors import ErrorClass, ModelError
-from roundel_models.pool import Exchange, Pool
+from roundel_models.pool import ModelExchange, ModelPool
 from roundel_models.provider import OnText
 from roundel_service.fair_queue import FairQueue
 from roundel_service.model_shares import Charge, Demand, Shares, allocate
@@ -95,8 +95,8 @@ class ModelSlots:
 
     async def call(
         self,
-        pool: Pool,
-        exchange: Exchange,
+        pool: ModelPool,
+        exchange: ModelExchange,
         on_text: OnText,
         workspace: str,
         run: str,

@@ -43,7 +43,7 @@ from roundel_core.validation import check, parse
 from roundel_core.validation.pinning import closure, pin
 from roundel_models.attachments import with_contents
 from roundel_models.own_models import with_cards
-from roundel_models.pool import Exchange, Pool
+from roundel_models.pool import ModelExchange, ModelPool
 from roundel_models.registry import card_of
 from roundel_project.built_in import built_in_definitions, real_models
 from roundel_project.configuration import load_configuration
@@ -222,9 +222,9 @@ class Project:
             merged = {key: getattr(start, key) | value for key, value in merged.items()}
         return merged
 
-    def _pool(self) -> Pool:
+    def _pool(self) -> ModelPool:
         names = (*self._configuration.secret_names(), *USUAL_KEYS)
-        return Pool(self._configuration.models, Scrubber([os.environ.get(name) for name in names]))
+        return ModelPool(self._configuration.models, Scrubber([os.environ.get(name) for name in names]))
 
 
 def _in_time(work: Callable[[], T], seconds: float, late: Callable[[FrameType | None], T]) -> T:
@@ -266,8 +266,10 @@ def _of_servers(tools: Mapping[str, ToolSpec]) -> dict[str, ToolSpec]:
     return {name: spec for name, spec in tools.items() if "__" in name or spec.plugin or spec.pool}
 
 
-def _ask(runner: asyncio.Runner, pool: Pool, files: Mapping[str, bytes], prompt: Prompt, seq: int) -> e.ModelCompleted:
-    exchange = Exchange(with_contents(prompt, files), seq, 0)
+def _ask(
+    runner: asyncio.Runner, pool: ModelPool, files: Mapping[str, bytes], prompt: Prompt, seq: int
+) -> e.ModelCompleted:
+    exchange = ModelExchange(with_contents(prompt, files), seq, 0)
     outcome = runner.run(pool.call(exchange, exchange.pieces.append))
     if isinstance(outcome, e.ModelFailed):
         raise Refused(502, outcome.error.code, f"The live model gave no answer. {outcome.error.message}")

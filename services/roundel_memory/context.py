@@ -3,17 +3,22 @@
 from roundel_contracts.documents import Hits, Search
 from roundel_contracts.recalling import MAX_QUERY_CHARS, Passage
 from roundel_contracts.requests.documents import Retrieve, Retrieved, SearchDocuments
-from roundel_memory.graph.knowledge import Knowledge
-from roundel_memory.graph.sources import note_use
-from roundel_memory.memories.keeping import Memories
-from roundel_memory.memories.snapshots import Snapshots
-from roundel_memory.search.searching import Searcher
+from roundel_memory.graph.handlers import GraphHandlers
+from roundel_memory.graph.sources import record_memory_use
+from roundel_memory.memories.handlers import MemoryHandlers
+from roundel_memory.memories.snapshots import SnapshotHandlers
+from roundel_memory.search.searcher import Searcher
 from roundel_service.runtime import Runtime
 
 
-class Context:
+class ContextHandlers:
     def __init__(
-        self, runtime: Runtime, searcher: Searcher, memories: Memories, snapshots: Snapshots, knowledge: Knowledge
+        self,
+        runtime: Runtime,
+        searcher: Searcher,
+        memories: MemoryHandlers,
+        snapshots: SnapshotHandlers,
+        knowledge: GraphHandlers,
     ) -> None:
         self._runtime = runtime
         self._searcher = searcher
@@ -23,7 +28,7 @@ class Context:
 
     async def search(self, query: SearchDocuments) -> Hits:
         if query.run:
-            await note_use(self._runtime.database, query.workspace, query.run)
+            await record_memory_use(self._runtime.database, query.workspace, query.run)
         return await self._searcher.search(query.workspace, query.search)
 
     async def retrieve(self, asked: Retrieve) -> Retrieved:

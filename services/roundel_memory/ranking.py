@@ -7,15 +7,15 @@ from typing import Any, TypeVar
 K = TypeVar("K", bound=Hashable)
 
 K1, B = 1.5, 0.75
-FUSION = 60
+RRF_K = 60
 
 
-def rarity(having: int, total: int) -> float:
+def idf(having: int, total: int) -> float:
     """The inverse document frequency of a term that so many of all texts have."""
     return math.log(1 + (max(total - having, 0) + 0.5) / (having + 0.5))
 
 
-def saturation(count: Any, length: Any, mean_length: float) -> Any:
+def term_weight(count: Any, length: Any, mean_length: float) -> Any:
     """What so many occurrences in a text of this length are worth. For numbers or arrays."""
     return count * (K1 + 1) / (count + K1 * (1 - B + B * length / (mean_length or 1)))
 
@@ -25,5 +25,5 @@ def fuse(rankings: Iterable[Sequence[K]]) -> list[tuple[K, float]]:
     scores: dict[K, float] = {}
     for ranking in rankings:
         for rank, key in enumerate(ranking, 1):
-            scores[key] = scores.get(key, 0) + 1 / (FUSION + rank)
+            scores[key] = scores.get(key, 0) + 1 / (RRF_K + rank)
     return sorted(scores.items(), key=lambda scored: -scored[1])

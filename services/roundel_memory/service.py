@@ -7,17 +7,17 @@ from pathlib import Path
 
 from roundel_bus.answering import Handlers
 from roundel_contracts.requests import documents as requests
-from roundel_memory.context import Context
-from roundel_memory.documents.catalogue import Catalogue
-from roundel_memory.documents.editing import Editor
-from roundel_memory.documents.tidying import Tidier
-from roundel_memory.equipment import Equipment
-from roundel_memory.forgetting import forget
-from roundel_memory.graph.knowledge import Knowledge
-from roundel_memory.memories.keeping import Memories
-from roundel_memory.memories.snapshots import Snapshots
+from roundel_memory.backends import Backends
+from roundel_memory.context import ContextHandlers
+from roundel_memory.documents.catalogue import CollectionCatalogue
+from roundel_memory.documents.cleanup import CollectionCleanup
+from roundel_memory.documents.ingestion import IngestionHandlers
+from roundel_memory.erasure import erase_run
+from roundel_memory.graph.handlers import GraphHandlers
+from roundel_memory.memories.handlers import MemoryHandlers
+from roundel_memory.memories.snapshots import SnapshotHandlers
 from roundel_memory.metrics import measured
-from roundel_memory.search.searching import Searcher
+from roundel_memory.search.searcher import Searcher
 from roundel_service.erasures import forgetting
 from roundel_service.model_slots import ModelSlots
 from roundel_service.periodic import periodically
@@ -27,12 +27,16 @@ from roundel_service.services import Service
 
 @asynccontextmanager
 async def serve(runtime: Runtime) -> AsyncIterator[None]:
-    equipment, catalogue = Equipment(runtime), Catalogue(runtime.database)
-    tidier = Tidier(runtime, equipment)
-    editor = Editor(runtime, equipment, catalogue, tidier)
+    equipment, catalogue = Backends(runtime), CollectionCatalogue(runtime.database)
+    tidier = CollectionCleanup(runtime, equipment)
+    editor = IngestionHandlers(runtime, equipment, catalogue, tidier)
     slots = ModelSlots(runtime)
-    memories, snapshots, knowledge = Memories(runtime, equipment), Snapshots(runtime), Knowledge(runtime, slots)
-    context = Context(runtime, Searcher(runtime.database, equipment, catalogue), memories, snapshots, knowledge)
+    memories, snapshots, knowledge = (
+        MemoryHandlers(runtime, equipment),
+        SnapshotHandlers(runtime),
+        GraphHandlers(runtime, slots),
+    )
+    context = ContextHandlers(runtime, Searcher(runtime.database, equipment, catalogue), memories, snapshots, knowledge)
     handlers: Handlers = {
         requests.Ingest: editor.ingest,
         requests.DeleteDocument: editor.delete_document,
@@ -52,7 +56,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
             slots.running(),
             runtime.answering("memory", measured(handlers)),
             periodically(*chores),
-            forgetting(runtime, "memory", partial(forget, runtime)),
+            forgetting(runtime, "memory", partial(erase_run, runtime)),
         ):
             yield
     finally:

@@ -5,12 +5,12 @@ from roundel_contracts.plugins import Plugin
 from roundel_contracts.problems import not_found
 from roundel_contracts.requests.plugins import GetPlugin, ListPlugins, ListPluginTools
 from roundel_contracts.views import Page
+from roundel_plugins.bundles import BundleStore, page_of
 from roundel_plugins.installations import Installations
-from roundel_plugins.offers import Offers, page_of
 
 
-class Discovery:
-    def __init__(self, installations: Installations, offers: Offers) -> None:
+class PluginQueries:
+    def __init__(self, installations: Installations, offers: BundleStore) -> None:
         self._installations = installations
         self._offers = offers
 

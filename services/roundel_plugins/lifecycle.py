@@ -31,7 +31,7 @@ MAX_PLUGINS = 200
 Decide = Callable[[Mapping[str, Installation]], Awaitable[Payload | None]]
 
 
-class Lifecycle:
+class PluginLifecycle:
     def __init__(self, runtime: Runtime, installations: Installations) -> None:
         self._runtime = runtime
         self._installations = installations

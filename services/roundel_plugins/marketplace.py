@@ -16,9 +16,9 @@ from roundel_contracts.requests import plugins as requests
 from roundel_contracts.values import parse
 from roundel_contracts.views import Applied, Page, StoredDefinition
 from roundel_core import validation
+from roundel_plugins.bundles import BundleStore, page_of, require_valid
 from roundel_plugins.installations import Installations
-from roundel_plugins.lifecycle import Lifecycle
-from roundel_plugins.offers import Offers, page_of, sound
+from roundel_plugins.lifecycle import PluginLifecycle
 from roundel_project.archives import Files, packed
 from roundel_project.packages import BUNDLE_FILE, PLUGIN_FILE, Package, package_of
 from roundel_project.sources import MARKDOWN, YAML
@@ -27,7 +27,9 @@ from roundel_service.runtime import Runtime
 
 
 class Marketplace:
-    def __init__(self, runtime: Runtime, offers: Offers, installations: Installations, lifecycle: Lifecycle) -> None:
+    def __init__(
+        self, runtime: Runtime, offers: BundleStore, installations: Installations, lifecycle: PluginLifecycle
+    ) -> None:
         self._asker = runtime.asker
         self._offers = offers
         self._installations = installations
@@ -42,7 +44,7 @@ class Marketplace:
     async def take_in(self, command: requests.ImportBundle) -> Bundle:
         package = await self._offers.unpack(command.archive)
         if not command.check_only:
-            await self._offers.add(command.caller.workspace, sound(package))
+            await self._offers.add(command.caller.workspace, require_valid(package))
         return package.bundle
 
     async def delete(self, command: requests.DeleteBundle) -> Done:
@@ -69,12 +71,12 @@ class Marketplace:
     async def clone(self, command: requests.CloneBundle) -> Installed:
         """A plugin's copy goes into the marketplace. Any other is stored, with what it uses and the workspace lacks."""
         caller, to = command.caller, command.to
-        package = sound(await self._offers.package(caller.workspace, command.id))
+        package = require_valid(await self._offers.package(caller.workspace, command.id))
         if package.bundle.kind == "plugin":
             _require_an_admin(caller)
             if to in await self._offers.bundles(caller.workspace):
                 raise Refused(409, "name_taken", f"There is a bundle {to} already. Choose another id.")
-            copy = sound(await asyncio.to_thread(lambda: package_of(_renamed(package.files, command.id, to))))
+            copy = require_valid(await asyncio.to_thread(lambda: package_of(_renamed(package.files, command.id, to))))
             await self._offers.add(caller.workspace, copy)
             return Installed(bundle=copy.bundle)
         if await self._stored(caller.workspace, to):
@@ -95,7 +97,7 @@ class Marketplace:
             if stored and stored.kind in ((query.kind,) if query.kind else ("team", "workflow")):
                 files = await self._bundled(query.caller, stored)
             else:
-                files = sound(await self._offers.package(workspace, query.id)).files
+                files = require_valid(await self._offers.package(workspace, query.id)).files
             archive = await asyncio.to_thread(packed, files)
         return requests.Archive(base64=(await asyncio.to_thread(b64encode, archive)).decode())
 
@@ -138,7 +140,7 @@ class Marketplace:
 
 
 def _as_shown(package: Package, options: Installing, only_a_plugin: bool) -> Package:
-    bundle = sound(package).bundle
+    bundle = require_valid(package).bundle
     if only_a_plugin and bundle.kind != "plugin":
         raise Refused(422, "not_a_plugin", f"{bundle.id} is a {bundle.kind}. Install it through the marketplace.")
     if options.digest not in (None, bundle.digest):

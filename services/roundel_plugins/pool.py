@@ -17,35 +17,35 @@ from roundel_plugins.installations import Installation, Installations
 from roundel_service.settings import Settings
 
 if TYPE_CHECKING:
-    from roundel_plugins.process import Process
+    from roundel_plugins.process import PluginProcess
 
 _PROCESSES = Gauge("roundel_plugin_processes", "Plugins' processes, busy or warm")
 _STARTS = Metric("roundel_plugin_starts", "Plugins' processes that were started")
 
 
-class Key(NamedTuple):
+class ProcessKey(NamedTuple):
     workspace: str
     plugin: str
     digest: str
     since: int
 
     @classmethod
-    def of(cls, workspace: str, installation: Installation) -> "Key":
+    def of(cls, workspace: str, installation: Installation) -> "ProcessKey":
         return cls(workspace, installation.manifest.id, installation.digest, installation.since)
 
 
-class Pool:
+class PluginPool:
     def __init__(self, settings: Settings, installations: Installations) -> None:
         self._settings = settings
         self._installations = installations
-        self._idle: dict[Process, tuple[Key, float]] = {}
+        self._idle: dict[PluginProcess, tuple[ProcessKey, float]] = {}
         """The longest idle first."""
         self._busy = Counter[str]()
         self._freed = asyncio.Event()
         _PROCESSES.set_function(lambda: len(self._idle) + self._busy.total())
 
     @asynccontextmanager
-    async def process(self, key: Key, *, nested: bool) -> AsyncIterator["Process"]:
+    async def process(self, key: ProcessKey, *, nested: bool) -> AsyncIterator["PluginProcess"]:
         """One that is left by an exception is stopped. `nested` calls have room of their own: others wait for them."""
         give_up = asyncio.get_running_loop().time() + WAIT_SECONDS
         await self._wait_for_room(key.workspace, nested, give_up)
@@ -54,7 +54,9 @@ class Pool:
         try:
             if process is None:
                 self._make_room(key.workspace)
-                process = (await asyncio.to_thread(import_module, "roundel_plugins.process")).Process(self._settings)
+                process = (await asyncio.to_thread(import_module, "roundel_plugins.process")).PluginProcess(
+                    self._settings
+                )
                 await self._start(process, key, give_up)
             yield process
         except BaseException:
@@ -72,7 +74,7 @@ class Pool:
         """Ends those that have been idle for long, or whose plugin is no longer enabled as it was."""
         for workspace in {key.workspace for key, _ in self._idle.values()}:
             installed = (await self._installations.of(workspace)).values()
-            wanted = {Key.of(workspace, each) for each in installed if each.status == "enabled"}
+            wanted = {ProcessKey.of(workspace, each) for each in installed if each.status == "enabled"}
             stale = monotonic() - self._settings.plugin_idle_seconds
             for process, (key, since) in list(self._idle.items()):
                 if key.workspace == workspace and (key not in wanted or since < stale or not process.fit):
@@ -93,7 +95,7 @@ class Pool:
             detail = f"No process came free in {WAIT_SECONDS} s (ROUNDEL_PLUGIN_PROCESSES). Try again later."
             raise Refused(429, "overloaded", detail) from None
 
-    def _warm(self, key: Key) -> "Process | None":
+    def _warm(self, key: ProcessKey) -> "PluginProcess | None":
         for process in [process for process, (its, _) in reversed(self._idle.items()) if its == key]:
             if process.fit:
                 del self._idle[process]
@@ -109,7 +111,7 @@ class Pool:
         elif len(self._idle) + self._busy.total() > most:
             self._end(next(iter(self._idle)))
 
-    async def _start(self, process: "Process", key: Key, give_up: float) -> None:
+    async def _start(self, process: "PluginProcess", key: ProcessKey, give_up: float) -> None:
         _STARTS.inc()
         try:
             async with asyncio.timeout_at(give_up + 5):
@@ -118,6 +120,6 @@ class Pool:
             why = error.strerror or str(error) or "it took too long"
             raise Unavailable(f"The plugin's sandbox did not start: {why}.", "no_sandbox") from None
 
-    def _end(self, process: "Process") -> None:
+    def _end(self, process: "PluginProcess") -> None:
         del self._idle[process]
         process.stop()

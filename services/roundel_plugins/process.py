@@ -18,7 +18,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.manifests import MAX_CALL_SECONDS
 from roundel_contracts.problems import Unavailable
 from roundel_contracts.values import BadValue, parse
-from roundel_sandbox import Bind, Job, Limits, NoSandbox, NotStarted, Outcome, run
+from roundel_sandbox import Bind, JobNotStarted, NoSandbox, SandboxJob, SandboxLimits, SandboxResult, run
 from roundel_service.settings import MIB, Settings
 
 MAX_MESSAGE_BYTES = 8 * MIB
@@ -30,17 +30,17 @@ _LIGHT_BYTES = 64 * 1024
 _PROGRAM = "import sys; sys.path.append('/roundel/sdk'); from roundel.plugin.serving import main; main()"
 
 
-class Lost(Exception):
+class ProcessLost(Exception):
     """The process has ended, or can no longer be talked to."""
 
 
-class Process:
+class PluginProcess:
     def __init__(self, settings: Settings) -> None:
         self.calls = 0
         self._settings = settings
         self._born = monotonic()
         self._stopped = False
-        self._ended: Future[Outcome] = Future()
+        self._ended: Future[SandboxResult] = Future()
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
     @property
@@ -80,15 +80,15 @@ class Process:
             line, depth = await reader.readuntil(), self._settings.max_depth - 4
             said = parse(line, depth) if len(line) < _LIGHT_BYTES else await asyncio.to_thread(parse, line, depth)
         except asyncio.LimitOverrunError:
-            raise Lost(f"It sent over {MAX_MESSAGE_BYTES // MIB} MiB at once. Have it return less.") from None
+            raise ProcessLost(f"It sent over {MAX_MESSAGE_BYTES // MIB} MiB at once. Have it return less.") from None
         except BadValue as error:
-            raise Lost(f"What it sent cannot be kept: {error}.") from None
+            raise ProcessLost(f"What it sent cannot be kept: {error}.") from None
         except (asyncio.IncompleteReadError, OSError):
             with suppress(TimeoutError):
-                raise Lost(await asyncio.wait_for(self._end(), 2)) from None
-            raise Lost("It closed its connection.") from None
+                raise ProcessLost(await asyncio.wait_for(self._end(), 2)) from None
+            raise ProcessLost("It closed its connection.") from None
         if not isinstance(said, dict):
-            raise Lost("It sent what the SDK would not.")
+            raise ProcessLost("It sent what the SDK would not.")
         return said
 
     def stop(self) -> None:
@@ -96,9 +96,9 @@ class Process:
         if self._streams:
             self._streams[1].transport.abort()
 
-    def _job(self, socket: Path, archive: bytes) -> Job:
+    def _job(self, socket: Path, archive: bytes) -> SandboxJob:
         settings = self._settings
-        limits = Limits(
+        limits = SandboxLimits(
             seconds=_LIFE_SECONDS + MAX_CALL_SECONDS + 60,
             memory_bytes=settings.plugin_memory_mb * MIB,
             processes=32,
@@ -109,9 +109,9 @@ class Process:
         binds = [Bind(socket, SOCKET), Bind(Path(roundel.__file__).parent, "/roundel/sdk/roundel")]
         command = [sys.executable, "-I", "-S", "-B", "-u", "-X", "utf8", "-c", _PROGRAM]
         private = [settings.project, *filter(None, [settings.data])]
-        return Job(command, binds, stdin=archive, private=private, limits=limits)
+        return SandboxJob(command, binds, stdin=archive, private=private, limits=limits)
 
-    def _live(self, job: Job) -> None:
+    def _live(self, job: SandboxJob) -> None:
         self._ended.set_running_or_notify_cancel()
         try:
             self._ended.set_result(run(job, lambda: self._stopped))
@@ -122,7 +122,7 @@ class Process:
         """Waits for it, and says why it came."""
         try:
             outcome = await asyncio.wrap_future(self._ended)
-        except (NoSandbox, NotStarted) as error:
+        except (NoSandbox, JobNotStarted) as error:
             return str(error)
         if outcome.stopped == "memory" or outcome.exit_code == OUT_OF_MEMORY:
             return f"It used over {self._settings.plugin_memory_mb} MiB (ROUNDEL_PLUGIN_MEMORY_MB)."
@@ -133,5 +133,5 @@ class Process:
         return f"Its process ended with the status {outcome.exit_code}.{'' if self.calls else _said(outcome)}"
 
 
-def _said(outcome: Outcome) -> str:
+def _said(outcome: SandboxResult) -> str:
     return f" {outcome.stderr.decode(errors='replace').strip()}".rstrip()

@@ -8,14 +8,14 @@ from pathlib import Path
 from roundel_bus import subjects
 from roundel_bus.answering import Handlers
 from roundel_contracts.requests import plugins as requests
-from roundel_plugins.discovery import Discovery
-from roundel_plugins.executing import Executor
-from roundel_plugins.forgetting import forget
+from roundel_plugins.bundles import BundleStore
+from roundel_plugins.discovery import PluginQueries
+from roundel_plugins.erasure import erase_run
+from roundel_plugins.executor import PluginExecutor
 from roundel_plugins.installations import Installations
-from roundel_plugins.lifecycle import Lifecycle
+from roundel_plugins.lifecycle import PluginLifecycle
 from roundel_plugins.marketplace import Marketplace
-from roundel_plugins.offers import Offers
-from roundel_plugins.pool import Pool
+from roundel_plugins.pool import PluginPool
 from roundel_service.erasures import forgetting
 from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
@@ -24,9 +24,9 @@ from roundel_service.services import Service
 
 @asynccontextmanager
 async def serve(runtime: Runtime) -> AsyncIterator[None]:
-    installations, offers = Installations(runtime.log), Offers(runtime)
-    lifecycle, pool = Lifecycle(runtime, installations), Pool(runtime.settings, installations)
-    discovery, executor = Discovery(installations, offers), Executor(runtime, installations, pool)
+    installations, offers = Installations(runtime.log), BundleStore(runtime)
+    lifecycle, pool = PluginLifecycle(runtime, installations), PluginPool(runtime.settings, installations)
+    discovery, executor = PluginQueries(installations, offers), PluginExecutor(runtime, installations, pool)
     marketplace = Marketplace(runtime, offers, installations, lifecycle)
     handlers: Handlers = {
         requests.ListPlugins: discovery.list,
@@ -52,7 +52,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     try:
         async with (
             periodically((2, pool.sweep), (5, lifecycle.provide_the_rest), (300, installations.drop_unused_code)),
-            forgetting(runtime, "plugins", partial(forget, runtime)),
+            forgetting(runtime, "plugins", partial(erase_run, runtime)),
         ):
             yield
     finally:

@@ -14,8 +14,8 @@ from roundel_core.agent import wording
 from roundel_core.agent.conversation import clip
 from roundel_core.strategies import BUILT_IN
 from roundel_models.attachments import with_contents
+from roundel_models.configured_model import load_provider
 from roundel_models.errors import ModelError
-from roundel_models.served import provider_called
 from tests.attachments.samples import pdf, picture, stored
 from tests.core.story import agent, decided, given, is_allowed, message, model_calls, models, pinned, returns, team
 from tests.core.troupe import Troupe
@@ -169,7 +169,7 @@ def request(provider, *messages):
     settings = ModelSettings(provider=provider, model="m")
     prompt = Prompt(model="m", settings=settings, system="", messages=messages, tools=())
     prompt = with_contents(prompt, {})
-    return provider_called(provider).request(prompt)
+    return load_provider(provider).request(prompt)
 
 
 def test_a_pdf_at_a_url_goes_by_it_where_that_is_possible():
@@ -203,7 +203,7 @@ def test_a_file_of_text_is_text_and_any_other_is_refused():
 
 
 def test_a_provider_that_does_not_say_that_it_takes_attachments_is_given_none(monkeypatch):
-    monkeypatch.setattr("roundel_models.attachments.provider_called", lambda name: object)
+    monkeypatch.setattr("roundel_models.attachments.load_provider", lambda name: object)
     with pytest.raises(Refused, match="The provider shouting takes no attachments"):
         request("shouting", wording.opening([RECEIPT.model_dump()], ()))
 

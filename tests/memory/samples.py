@@ -9,7 +9,7 @@ import pptx
 import xlsxwriter
 from fpdf import FPDF
 
-from roundel_memory.reading.formats import format_of, parse
+from roundel_memory.parsers.formats import format_of, parse
 
 LEFT, UP = "<", "^"
 """In a table's rows: a place that the cell to the left, or the cell above, covers."""

@@ -8,7 +8,7 @@ import pytest
 
 from roundel import AsyncClient, Client
 from roundel.errors import ApiError
-from roundel_memory.ranking import rarity, saturation
+from roundel_memory.ranking import idf, term_weight
 from roundel_memory.stores.contract import Space
 from roundel_memory.terms import terms
 from tests.support.deployment import KEY, agent, call, script, team
@@ -27,9 +27,9 @@ def bm25(query, texts):
     counts = [Counter(text) for text in texts]
     for term in set(query):
         having = [nth for nth, count in enumerate(counts) if term in count]
-        weight = rarity(len(having), len(texts))
+        weight = idf(len(having), len(texts))
         for nth in having:
-            scores[nth] += weight * saturation(counts[nth][term], len(texts[nth]), mean_length)
+            scores[nth] += weight * term_weight(counts[nth][term], len(texts[nth]), mean_length)
     return scores
 
 

@@ -10,7 +10,7 @@ import pytest
 from roundel import Client
 from roundel.errors import ApiError
 from roundel_contracts.memory_settings import EmbedderConfig, LocalModel
-from roundel_memory.embedding.contract import ModelFailed
+from roundel_memory.embedding.contract import EmbedderError
 from roundel_memory.embedding.local import LocalEmbedder
 from tests.support.deployment import KEY, inserts_held, sql
 from tests.support.fake_embeddings import by_words, fake_embeddings
@@ -66,7 +66,7 @@ def test_a_bad_model_folder_is_named(tmp_path, model, cause):
         (tmp_path / folder).mkdir()
     for name in ("model.onnx", "tokenizer.json"):
         (tmp_path / "broken" / name).write_text("nonsense")
-    with pytest.raises(ModelFailed, match=cause):
+    with pytest.raises(EmbedderError, match=cause):
         LocalEmbedder(EmbedderConfig(model=model), tmp_path)
 
 

@@ -14,7 +14,7 @@ from fpdf import FPDF
 from pptx.chart.data import CategoryChartData, XyChartData
 from pptx.enum.chart import XL_CHART_TYPE
 
-from roundel_memory.reading import Unreadable, read
+from roundel_memory.parsers import UnreadableFile, parse_file
 from tests.memory import samples
 from tests.memory.samples import chunks, found, mail, saved, text, workbook
 
@@ -216,7 +216,7 @@ def test_a_workbook_shows_its_values_as_excel_does_and_says_what_is_left_out():
         old.hide()
         book.add_worksheet("New").write_formula("A1", "=1+1", None, "")
 
-    book = read("a.xlsx", workbook(fill))
+    book = parse_file("a.xlsx", workbook(fill))
     assert [(chunk.place, chunk.text) for chunk in book.chunks] == [
         ("Rates, row 4", "Rate: 3.5%; Fee: 1,234.50 €; Zip: 00501; Due: 2026-02-01; Twice: 2469")
     ]
@@ -306,5 +306,5 @@ def test_base64_within_text_is_left_out_and_said_to_be():
     ids=range(10),
 )
 def test_what_is_encoded_and_not_read_is_refused_with_its_cause(name, content, cause):
-    with pytest.raises(Unreadable, match=cause):
+    with pytest.raises(UnreadableFile, match=cause):
         found(name, content)

@@ -78,7 +78,7 @@ def take_for_run(roundel, client, id):
 
 
 def snapshots_on(database):
-    return snapshots.Snapshots(SimpleNamespace(database=database))
+    return snapshots.SnapshotHandlers(SimpleNamespace(database=database))
 
 
 def refusal(act):

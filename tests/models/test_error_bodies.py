@@ -5,7 +5,7 @@ import json
 import pytest
 
 from roundel_models.errors import ErrorClass
-from roundel_models.wire.classifying import fault_in
+from roundel_models.wire.errors import classify_error
 
 QUOTA, TOO_LONG, FILE = ErrorClass.QUOTA, ErrorClass.TOO_LONG, ErrorClass.FILE
 WORDED = [
@@ -36,17 +36,17 @@ WORDED = [
 
 @pytest.mark.parametrize(("status", "message", "kind"), WORDED)
 def test_what_has_no_code_is_known_by_its_wording(status, message, kind):
-    assert fault_in({"error": {"message": message}}, status).kind is kind
+    assert classify_error({"error": {"message": message}}, status).kind is kind
 
 
 def test_an_image_that_cannot_be_fetched_is_no_outage():
-    assert not fault_in({"code": "failed_to_download_image", "message": "No."}).kind.is_outage
+    assert not classify_error({"code": "failed_to_download_image", "message": "No."}).kind.is_outage
 
 
 @pytest.mark.parametrize(("delay", "seconds"), [("34s", 34), ("0.5s", 0.5), ("9" * 400 + "s", 86400), ("soon", None)])
 def test_gemini_gives_its_wait_in_the_body(delay, seconds):
     details = [{"violations": []}, {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": delay}]
-    fault = fault_in([{"error": {"code": 429, "status": "RESOURCE_EXHAUSTED", "details": details}}], 429)
+    fault = classify_error([{"error": {"code": 429, "status": "RESOURCE_EXHAUSTED", "details": details}}], 429)
     assert (fault.kind, fault.wait) == (ErrorClass.RATE_LIMIT, seconds)
 
 
@@ -60,5 +60,7 @@ def test_gemini_gives_its_wait_in_the_body(delay, seconds):
     ],
 )
 def test_openrouter_quotes_the_real_cause(status, raw, kind):
-    fault = fault_in({"error": {"message": "Provider returned error", "code": 400, "metadata": {"raw": raw}}}, status)
+    fault = classify_error(
+        {"error": {"message": "Provider returned error", "code": 400, "metadata": {"raw": raw}}}, status
+    )
     assert (fault.kind, "Provider returned error: The cause" in fault.what) == (kind, True)

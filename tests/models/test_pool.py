@@ -5,7 +5,7 @@ import pytest
 from roundel_contracts.conversation import AssistantMessage, Prompt, UserMessage
 from roundel_contracts.models import ModelConfig, ModelSettings
 from roundel_contracts.scrubbing import Scrubber
-from roundel_models.pool import Exchange, Pool
+from roundel_models.pool import ModelExchange, ModelPool
 from roundel_models.provider import Reply
 from roundel_models.scripted import Scripted
 from tests.support.fake_models import FakeModel, Refuses, Says
@@ -13,13 +13,13 @@ from tests.support.waiting import until
 
 
 def pool_of(**config):
-    return Pool({"m": ModelConfig(**config)}, Scrubber(["hunter22"]))
+    return ModelPool({"m": ModelConfig(**config)}, Scrubber(["hunter22"]))
 
 
 async def call(pool, text="Hi", pieces=None, limit=None):
     config = pool.models["m"].config
     settings = ModelSettings(provider=config.provider, model=config.model, max_output_tokens=limit)
-    exchange = Exchange(
+    exchange = ModelExchange(
         Prompt(model="m", settings=settings, system="", messages=(UserMessage(text=text),), tools=()), 1, 100
     )
     exchange.pieces = [] if pieces is None else pieces

@@ -2,7 +2,7 @@
 
 import pytest
 
-from roundel_models.reasoning import AnswerStream, separate
+from roundel_models.reasoning import ReasoningFilter, strip_reasoning
 
 DRAFT = 'Perhaps\n```json\n{"cents": 5000}\n```\nNo, it is "50".\n'
 MARKED = [
@@ -50,7 +50,7 @@ QUOTED = [
 
 def streamed(text, size, **options):
     pieces = []
-    stream = AnswerStream(pieces.append, withdraw=pieces.clear, **{"hold": False} | options)
+    stream = ReasoningFilter(pieces.append, withdraw=pieces.clear, **{"hold": False} | options)
     for start in range(0, len(text), size):
         stream.add(text[start : start + size])
     stream.end()
@@ -59,23 +59,23 @@ def streamed(text, size, **options):
 
 @pytest.mark.parametrize(("text", "answer"), MARKED + [(text, text) for text in QUOTED])
 def test_marked_reasoning_is_left_out_and_a_quoted_tag_stays(text, answer):
-    assert separate(text) == (answer, False, False)
+    assert strip_reasoning(text) == (answer, False, False)
     assert {streamed(text, size) for size in range(1, len(text) + 1)} == {answer}
 
 
 @pytest.mark.parametrize(("text", "answer"), UNMARKED)
 def test_all_before_a_lone_closing_tag_is_reasoning(text, answer):
-    assert separate(text) == (answer, True, False)
+    assert strip_reasoning(text) == (answer, True, False)
     assert {streamed(text, size, hold=True) for size in range(1, len(text) + 1)} == {answer}
 
 
 def test_a_reasoning_section_that_the_instructions_ask_for_is_part_of_the_answer():
     text = "<reasoning>It is late.</reasoning><score>2</score>"
-    assert separate(text, "Answer with <reasoning> and <score>.").answer == text
+    assert strip_reasoning(text, "Answer with <reasoning> and <score>.").answer == text
 
 
 def test_a_fence_that_reasoning_leaves_open_hides_no_tag():
-    assert separate("```json\n5000\n</think>\n50").answer == "50"
+    assert strip_reasoning("```json\n5000\n</think>\n50").answer == "50"
 
 
 def test_prose_where_json_is_expected_is_held_back():

@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator
 from pydantic import TypeAdapter
 
 from roundel_contracts.conversation import ToolSpec
-from roundel_models.wire.tool_schemas import for_the_wire
+from roundel_models.wire.tool_schemas import wire_schema
 from tests.support.adapters import HELLO, Adapter, each_format, fake, results, tool
 from tests.support.fake_exchange import check_anthropic_tool, check_openai_tool
 from tests.support.fake_models import Says
@@ -43,12 +43,12 @@ def spec(schema, name="odd"):
 
 @pytest.mark.parametrize(("schema", "right", "wrong"), ODD.values(), ids=ODD)
 def test_an_odd_schema_still_tells_right_arguments_from_wrong(schema, right, wrong):
-    validator = Draft202012Validator(for_the_wire(schema).schema)
+    validator = Draft202012Validator(wire_schema(schema).schema)
     assert (validator.is_valid(right), validator.is_valid(wrong)) == (True, False)
 
 
 def test_alternatives_say_which_arguments_go_together():
-    schema = for_the_wire({"anyOf": [CARD, BANK]}).schema
+    schema = wire_schema({"anyOf": [CARD, BANK]}).schema
     assert (list(schema["properties"]), schema["required"]) == (["by", "number", "iban", "note"], ["by"])
     assert '(by="card", number) or (by="bank", iban, note?)' in schema["description"]
 
@@ -56,7 +56,7 @@ def test_alternatives_say_which_arguments_go_together():
 def test_a_usual_schema_is_sent_as_it_is():
     schema = having(card={"$ref": "#/$defs/Card"}, definitions={"type": "array", "items": TEXT, "default": None})
     schema |= {"additionalProperties": False, "$defs": {"Card": CARD}}
-    assert for_the_wire(schema).schema == schema
+    assert wire_schema(schema).schema == schema
 
 
 @each_format
@@ -77,7 +77,7 @@ async def test_argument_names_that_providers_forbid_are_mapped_there_and_back(fo
     names = ["$top", "@top", "filter[id]", "金额", "x" * 65]
     tools = [spec(having(top=TEXT, rows={"type": "array", "items": having(**dict.fromkeys(names, NUMBER))}))]
     with fake(format) as server:
-        shown = for_the_wire(tools[0].parameters).schema["properties"]["rows"]["items"]["properties"]
+        shown = wire_schema(tools[0].parameters).schema["properties"]["rows"]["items"]["properties"]
         sent = {"top": "$top", "rows": [{name: nth for nth, name in enumerate(shown)}]}
         server.answer = lambda request: Says(calls=[("odd", sent)], signed=True)
         adapter = Adapter(server.config())
@@ -100,5 +100,5 @@ ANYTHING = st.recursive(WORDS, lambda inner: st.lists(inner, max_size=3) | st.di
 @settings(max_examples=100, deadline=None)
 @given(st.dictionaries(KEYS, ANYTHING, max_size=6))
 def test_anything_at_all_becomes_a_schema_that_providers_take(schema):
-    check_anthropic_tool(for_the_wire(schema).schema)
-    check_openai_tool(for_the_wire(schema).schema)
+    check_anthropic_tool(wire_schema(schema).schema)
+    check_openai_tool(wire_schema(schema).schema)

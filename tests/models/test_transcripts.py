@@ -20,7 +20,7 @@ from roundel_models.errors import ModelError
 from roundel_models.openai import OpenAI
 from roundel_models.openai_compatible import OpenAICompatible
 from roundel_models.wire import transcript as transcript_module
-from roundel_models.wire.transcript import Transcript, transcribed
+from roundel_models.wire.transcript import Transcript, with_transcript
 from roundel_orchestrator.effects import transcripts as transcripts_module
 from roundel_orchestrator.effects.transcripts import Transcripts
 from tests.support.adapters import HELLO, Adapter, each_format, fake, results, tool
@@ -69,7 +69,7 @@ class Conversing(RuleBasedStateMachine):
     def send(self, transcript):
         """The bytes, with all else that the answer is read by."""
         try:
-            body = ADAPTERS[self.now["provider"]].request(transcribed(self.prompt(), transcript))
+            body = ADAPTERS[self.now["provider"]].request(with_transcript(self.prompt(), transcript))
         except ModelError as error:
             return str(error)
         content = b"".join(transcript.encode(body))
@@ -144,7 +144,9 @@ async def test_a_call_encodes_only_what_is_new_and_its_reasoning_goes_back(forma
         for _ in range(12):
             sizes.append(0)
             prompt = adapter.prompt(tools=TOOLS[1]).model_copy(update={"messages": history})
-            message = (await adapter.provider.complete(transcribed(prompt, transcript), adapter.pieces.append)).message
+            message = (
+                await adapter.provider.complete(with_transcript(prompt, transcript), adapter.pieces.append)
+            ).message
             assert server.requests[-1].body == adapter.provider.request(prompt)
             history = (*history, message, *results(message))
     assert [turn.signed for turn in server.requests[-1].messages if turn.role == "assistant"] == [True] * 11
@@ -153,7 +155,7 @@ async def test_a_call_encodes_only_what_is_new_and_its_reasoning_goes_back(forma
 
 def test_another_provider_sees_only_the_prompt():
     prompt = Prompt(model="m", settings=ModelSettings(provider="own"), system="", messages=(HELLO,), tools=())
-    assert transcribed(prompt).to_bytes() == prompt.to_bytes()
+    assert with_transcript(prompt).to_bytes() == prompt.to_bytes()
 
 
 def conversation(text="Hi", files=()):

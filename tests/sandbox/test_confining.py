@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from roundel_sandbox import Bind, Job, Limits, NotStarted, run, run_unconfined
+from roundel_sandbox import Bind, JobNotStarted, SandboxJob, SandboxLimits, run, run_unconfined
 from tests.support.sleepers import Sleepers
 from tests.support.waiting import until
 from tests.support.web import Site, page
@@ -15,11 +15,11 @@ either_way = pytest.mark.parametrize("runner", [run, run_unconfined])
 
 
 def sh(script, **options):
-    return Job(["sh", "-c", script], **options)
+    return SandboxJob(["sh", "-c", script], **options)
 
 
 def python(code, **options):
-    return Job([sys.executable, "-c", code], **options)
+    return SandboxJob([sys.executable, "-c", code], **options)
 
 
 @either_way
@@ -72,33 +72,35 @@ def test_what_is_hidden_in_a_bind_cannot_be_read(tmp_path, neighbours):
 
 @either_way
 def test_a_job_that_outruns_its_time_is_stopped(runner):
-    outcome = runner(sh("while :; do :; done", limits=Limits(seconds=0.2)))
+    outcome = runner(sh("while :; do :; done", limits=SandboxLimits(seconds=0.2)))
     assert (outcome.stopped, outcome.exit_code) == ("time", None)
 
 
 @either_way
 def test_no_process_can_allocate_more_than_the_limit(runner):
-    assert b"MemoryError" in runner(python("bytearray(200 * 2**20)", limits=Limits(memory_bytes=64 * MIB))).stderr
+    assert (
+        b"MemoryError" in runner(python("bytearray(200 * 2**20)", limits=SandboxLimits(memory_bytes=64 * MIB))).stderr
+    )
 
 
 def test_processes_that_together_hold_more_than_the_limit_are_stopped():
     code = "import os, signal; os.fork(); os.fork(); held = b'x' * 30 * 2**20; signal.pause()"
-    assert run(python(code, limits=Limits(memory_bytes=64 * MIB))).stopped == "memory"
+    assert run(python(code, limits=SandboxLimits(memory_bytes=64 * MIB))).stopped == "memory"
 
 
 def test_too_many_processes_are_stopped():
-    job = sh("for n in $(seq 12); do sleep 100 & done; wait", limits=Limits(processes=8))
+    job = sh("for n in $(seq 12); do sleep 100 & done; wait", limits=SandboxLimits(processes=8))
     assert run(job).stopped == "processes"
 
 
 def test_the_temporary_folder_has_a_size():
-    job = sh("for name in a b; do head -c 800000 /dev/zero >/tmp/$name; done", limits=Limits(disk_bytes=MIB))
+    job = sh("for name in a b; do head -c 800000 /dev/zero >/tmp/$name; done", limits=SandboxLimits(disk_bytes=MIB))
     assert b"No space left" in run(job).stderr
 
 
 @either_way
 def test_long_output_keeps_its_start_and_end_and_endless_output_is_stopped(runner):
-    limits = Limits(output_bytes=12, flood_bytes=MIB)
+    limits = SandboxLimits(output_bytes=12, flood_bytes=MIB)
     kept = runner(sh("seq 10000", limits=limits)).stdout
     assert kept == b"1\n2\n3\n\n[Cut: 48882 bytes are left out here.]\n10000\n"
     assert runner(sh("yes", limits=limits)).stopped == "output"
@@ -107,12 +109,12 @@ def test_long_output_keeps_its_start_and_end_and_endless_output_is_stopped(runne
 def test_links_pipes_and_what_is_over_the_limit_are_left_out_of_the_files(tmp_path):
     (tmp_path / "ours").write_text("s3cret")
     script = f"cd $OUT; ln -s {tmp_path}/ours file; ln -s {tmp_path} folder; mkfifo pipe; truncate -s 2M big; >kept"
-    outcome = run(sh(script, limits=Limits(result_bytes=MIB)))
+    outcome = run(sh(script, limits=SandboxLimits(result_bytes=MIB)))
     assert (outcome.files, outcome.left_out) == ({"kept": b""}, ["big", "file", "folder", "pipe"])
 
 
 def test_the_files_are_bounded_in_number():
-    outcome = run(sh("cd $OUT; touch $(seq 9)", limits=Limits(result_files=3)))
+    outcome = run(sh("cd $OUT; touch $(seq 9)", limits=SandboxLimits(result_files=3)))
     assert (len(outcome.files), outcome.left_out) == (3, ["*"])
 
 
@@ -136,7 +138,7 @@ def test_what_a_job_leaves_in_the_background_ends_with_it():
 
 def test_a_job_dies_with_the_process_that_started_it():
     sleepers = Sleepers()
-    program = f"from roundel_sandbox import Job, run; run(Job({sleepers.command.split()}))"
+    program = f"from roundel_sandbox import SandboxJob, run; run(SandboxJob({sleepers.command.split()}))"
     with subprocess.Popen([sys.executable, "-c", program]) as parent:
         try:
             until(sleepers.count)
@@ -146,7 +148,7 @@ def test_a_job_dies_with_the_process_that_started_it():
 
 
 def test_a_job_that_cannot_be_set_up_says_why(tmp_path):
-    with pytest.raises(NotStarted, match="missing"):
+    with pytest.raises(JobNotStarted, match="missing"):
         run(sh("true", binds=[Bind(tmp_path / "missing", "/w")]))
-    with pytest.raises(NotStarted, match="NUL"):
+    with pytest.raises(JobNotStarted, match="NUL"):
         run(sh("true", environment={"A": "b\0c"}))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from roundel_memory.stores import blocking
+from roundel_memory.stores import threaded
 from roundel_memory.stores.chroma import Chroma
 from roundel_memory.stores.contract import Address, StoreFailed
 from roundel_stack.ports import HOST, free_port
@@ -34,7 +34,7 @@ class TestServer(StoreContract):
 
 
 async def test_a_server_that_stops_answering_fails_in_time_and_is_used_again_later(server, monkeypatch):
-    monkeypatch.setattr(blocking, "TIMEOUT_SECONDS", 2)
+    monkeypatch.setattr(threaded, "TIMEOUT_SECONDS", 2)
     connected, new = Chroma(Address(url=server.url)), Chroma(Address(url=server.url))
     await connected.create(SPACE)
     await connected.upsert(SPACE, points(1))

@@ -10,7 +10,7 @@ from tests.support.broken_bubblewrap import put_broken_bubblewrap
 def no_sandbox(tmp_path, monkeypatch):
     put_broken_bubblewrap(tmp_path)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    monkeypatch.setattr(bubblewrap, "_SEARCH", bubblewrap.Search())
+    monkeypatch.setattr(bubblewrap, "_SEARCH", bubblewrap.BubblewrapLookup())
 
 
 async def test_shell_reads_the_workspace_and_saves_what_it_leaves_in_out(use, root):

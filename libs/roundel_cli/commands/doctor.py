@@ -18,7 +18,7 @@ from roundel_cli.terminal.output import print_json, print_table
 from roundel_project.configuration import load_configuration
 from roundel_project.findings import BadProject
 from roundel_project.validating import validate
-from roundel_sandbox import NoSandbox, find_bubblewrap, prove
+from roundel_sandbox import NoSandbox, check_bubblewrap, find_bubblewrap
 from roundel_service.runtime import nats_credentials
 from roundel_service.services import load_services
 from roundel_service.settings import Settings
@@ -128,7 +128,7 @@ def _sandbox() -> Check:
     if (found := find_bubblewrap()) is None:
         return Check("note", "sandbox", "bubblewrap was not found. Its first use will install it into your cache.")
     try:
-        prove(found)
+        check_bubblewrap(found)
     except NoSandbox as error:
         return Check("note", "sandbox", f"`shell` and `python_repl` cannot be confined. {error}")
     return Check("ok", "sandbox", f"bubblewrap works, at {found}")

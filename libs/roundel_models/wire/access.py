@@ -8,7 +8,7 @@ from roundel_contracts.models import ModelConfig
 from roundel_models.errors import ErrorClass, ModelError
 
 
-class Home(NamedTuple):
+class ProviderDefaults(NamedTuple):
     """A provider's own server, and the variables that its SDK reads."""
 
     url: str
@@ -16,18 +16,18 @@ class Home(NamedTuple):
     url_variable: str
 
 
-OPENAI = Home("https://api.openai.com/v1", "OPENAI_API_KEY", "OPENAI_BASE_URL")
-ANTHROPIC = Home("https://api.anthropic.com", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL")
+OPENAI = ProviderDefaults("https://api.openai.com/v1", "OPENAI_API_KEY", "OPENAI_BASE_URL")
+ANTHROPIC = ProviderDefaults("https://api.anthropic.com", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL")
 
 
-class Access(NamedTuple):
+class EndpointAccess(NamedTuple):
     url: str
     key: str | None
     ambient: bool
     """The server is the one that the SDK's other variables, such as OPENAI_ORG_ID, are meant for."""
 
 
-def access_to(config: ModelConfig, home: Home | None) -> Access:
+def access_to(config: ModelConfig, home: ProviderDefaults | None) -> EndpointAccess:
     """The usual key goes with the usual address. Any other server gets a key only if `api_key_env` names one."""
     url, variable, ambient = config.base_url, config.api_key_env, False
     if home and variable in (None, home.key_variable):
@@ -37,15 +37,15 @@ def access_to(config: ModelConfig, home: Home | None) -> Access:
     url = url or (home.url if home else "")
     if not _is_address(url):
         raise ModelError(ErrorClass.NOT_FOUND, "The model's server has no valid http or https address.")
-    return Access(url, _key_in(variable) if variable else None, ambient)
+    return EndpointAccess(url, _key_in(variable) if variable else None, ambient)
 
 
-def cloud_access(config: ModelConfig, usual_variable: str | None = None) -> Access:
+def cloud_access(config: ModelConfig, usual_variable: str | None = None) -> EndpointAccess:
     """Without a key, the cloud's SDK finds this process's credentials. Without an address, it knows the region's."""
     if config.base_url and not _is_address(config.base_url):
         raise ModelError(ErrorClass.NOT_FOUND, "The model's server has no valid http or https address.")
     variable = config.api_key_env or (usual_variable if os.environ.get(usual_variable or "", "").strip() else None)
-    return Access(config.base_url or "", _key_in(variable) if variable else None, ambient=False)
+    return EndpointAccess(config.base_url or "", _key_in(variable) if variable else None, ambient=False)
 
 
 def _is_address(url: str) -> bool:

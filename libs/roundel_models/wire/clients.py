@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, cast
 import httpx2
 
 from roundel_contracts.base import Json
-from roundel_models.wire.access import Access
+from roundel_models.wire.access import EndpointAccess
 
 _CONNECT_SECONDS = 10
 _ERROR_BYTES = 64 * 1024
@@ -25,7 +25,7 @@ Encode = Callable[[Json], list[bytes]]
 """Gives a body's JSON, in parts."""
 
 
-class Client(NamedTuple):
+class SdkClient(NamedTuple):
     url: httpx2.URL
     """Where its paths begin."""
     post: Callable[[Json, Encode], Awaitable[httpx2.Response]]
@@ -34,7 +34,7 @@ class Client(NamedTuple):
     """What sending and reading raise when the connection fails. The SDKs give httpx2's error as the cause."""
 
 
-def openai_client(access: Access, path: str, silence_seconds: float) -> Client:
+def openai_client(access: EndpointAccess, path: str, silence_seconds: float) -> SdkClient:
     import openai
 
     arguments = transport(openai, silence_seconds)
@@ -42,7 +42,7 @@ def openai_client(access: Access, path: str, silence_seconds: float) -> Client:
     return _with_key(openai, client, path, access)
 
 
-def anthropic_client(access: Access, path: str, silence_seconds: float) -> Client:
+def anthropic_client(access: EndpointAccess, path: str, silence_seconds: float) -> SdkClient:
     import anthropic
 
     arguments = transport(anthropic, silence_seconds)
@@ -69,13 +69,13 @@ def ambient_headers(sdk: Any) -> dict[str, Any]:
     return dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *custom], sdk.omit)
 
 
-def _with_key(sdk: Any, client: Any, path: str, access: Access) -> Client:
+def _with_key(sdk: Any, client: Any, path: str, access: EndpointAccess) -> SdkClient:
     headers = {} if access.ambient else ambient_headers(sdk)
     headers |= {"Authorization": f"Bearer {access.key or _NO_KEY}"}
     return client_of(sdk, client, path, headers)
 
 
-def client_of(sdk: Any, client: Any, path: str, headers: dict[str, Any], *, rewrites: bool = False) -> Client:
+def client_of(sdk: Any, client: Any, path: str, headers: dict[str, Any], *, rewrites: bool = False) -> SdkClient:
     """An SDK that `rewrites` a body for its cloud must also encode it."""
     import aiohttp
 
@@ -91,7 +91,7 @@ def client_of(sdk: Any, client: Any, path: str, headers: dict[str, Any], *, rewr
         return cast(httpx2.Response, response)
 
     unmapped = aiohttp.ClientError, aiohttp.http.HttpProcessingError
-    return Client(client.base_url, post, (sdk.APIConnectionError, httpx2.HTTPError, OSError, *unmapped))
+    return SdkClient(client.base_url, post, (sdk.APIConnectionError, httpx2.HTTPError, OSError, *unmapped))
 
 
 def _content(parts: list[bytes], headers: dict[str, Any]) -> dict[str, Any]:
@@ -133,7 +133,7 @@ def is_event_stream(response: httpx2.Response) -> bool:
 
 
 @asynccontextmanager
-async def watched(response: httpx2.Response, silence_seconds: float) -> AsyncIterator[None]:
+async def stall_timeout(response: httpx2.Response, silence_seconds: float) -> AsyncIterator[None]:
     """Raises `ReadTimeout` if a whole such period brings no byte. After a malformed chunk, aiohttp waits for ever."""
     loop = asyncio.get_running_loop()
     timer: asyncio.TimerHandle

@@ -11,9 +11,9 @@ import httpx2
 from roundel_contracts.base import Json
 from roundel_contracts.models import ModelConfig
 from roundel_models.errors import ErrorClass, ModelError
-from roundel_models.wire.access import Access
-from roundel_models.wire.classifying import Fault
-from roundel_models.wire.clients import Client, Encode, ambient_headers, client_of, transport
+from roundel_models.wire.access import EndpointAccess
+from roundel_models.wire.clients import Encode, SdkClient, ambient_headers, client_of, transport
+from roundel_models.wire.errors import WireError
 
 _AZURE_SCOPE = "https://cognitiveservices.azure.com/.default"
 _SIGN_IN = {
@@ -23,7 +23,7 @@ _SIGN_IN = {
 }
 
 
-def azure(access: Access, path: str, silence_seconds: float) -> Client:
+def azure(access: EndpointAccess, path: str, silence_seconds: float) -> SdkClient:
     import openai
 
     endpoint = access.url.rstrip("/").removesuffix("/openai/v1").removesuffix("/openai")
@@ -44,7 +44,7 @@ def _entra_tokens() -> Callable[[], Awaitable[str]]:
     )
 
 
-def bedrock(config: ModelConfig, access: Access, path: str, silence_seconds: float) -> Client:
+def bedrock(config: ModelConfig, access: EndpointAccess, path: str, silence_seconds: float) -> SdkClient:
     import anthropic
 
     _of_extra("bedrock", "boto3")
@@ -64,13 +64,13 @@ async def _pass_on(request: Any, call_next: Any) -> Any:
     return await call_next(request)
 
 
-def vertex_messages(config: ModelConfig, access: Access, path: str, silence_seconds: float) -> Client:
+def vertex_messages(config: ModelConfig, access: EndpointAccess, path: str, silence_seconds: float) -> SdkClient:
     import anthropic
 
     return _signing_in("Google", anthropic, _vertex(config, access, **transport(anthropic, silence_seconds)), path)
 
 
-def vertex_chat(config: ModelConfig, access: Access, path: str, silence_seconds: float) -> Client:
+def vertex_chat(config: ModelConfig, access: EndpointAccess, path: str, silence_seconds: float) -> SdkClient:
     import openai
     from openai.providers.vertex import vertex
 
@@ -80,7 +80,7 @@ def vertex_chat(config: ModelConfig, access: Access, path: str, silence_seconds:
     return _signing_in("Google", openai, client, path)
 
 
-def _vertex(config: ModelConfig, access: Access, **more: Any) -> Any:
+def _vertex(config: ModelConfig, access: EndpointAccess, **more: Any) -> Any:
     import anthropic
 
     if not access.key:
@@ -103,7 +103,7 @@ def _of_extra(extra: str, module: str, otherwise: str = "") -> Any:
         raise ModelError(ErrorClass.UNKNOWN, f"This provider needs {module}.", advice=advice) from None
 
 
-def _signing_in(cloud: str, sdk: Any, sdk_client: Any, path: str) -> Client:
+def _signing_in(cloud: str, sdk: Any, sdk_client: Any, path: str) -> SdkClient:
     """Credentials are looked for at each request, by libraries that each raise errors of their own."""
     client = client_of(sdk, sdk_client, path, ambient_headers(sdk), rewrites=sdk.__name__ == "anthropic")
 
@@ -114,6 +114,6 @@ def _signing_in(cloud: str, sdk: Any, sdk_client: Any, path: str) -> Client:
             raise
         except Exception as error:
             what = f"Signing in to {cloud} failed: {str(error).strip().rstrip('.') or type(error).__name__}."
-            raise Fault(ErrorClass.AUTHENTICATION, what, advice=_SIGN_IN[cloud]) from None
+            raise WireError(ErrorClass.AUTHENTICATION, what, advice=_SIGN_IN[cloud]) from None
 
     return client._replace(post=post)

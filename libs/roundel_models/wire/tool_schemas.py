@@ -64,24 +64,26 @@ class WireSchema(NamedTuple):
     """The reverse."""
 
 
-def for_the_wire(schema: _Schema) -> WireSchema:
+def wire_schema(schema: _Schema) -> WireSchema:
     """The result is shared between callers, who must not change it."""
     return _rewritten(to_json(schema))
 
 
-def repaired(schema: _Schema) -> _Schema:
+def repair_schema(schema: _Schema) -> _Schema:
     """What is valid in a schema, as draft 2020-12, with its own property names and alternatives."""
     rewrite = _Rewrite(schema, renames=False)
     top, definitions = rewrite.of(schema), rewrite.definitions()
     return top | {"$defs": definitions} if definitions else top
 
 
-def renamed(value: Json, keys: dict[str, str]) -> Json:
+def rename_keys(value: Json, keys: dict[str, str]) -> Json:
     """Arguments with other names for these keys, at any depth. No key takes the place of one that is there."""
     if keys and isinstance(value, list):
-        return [renamed(item, keys) for item in value]
+        return [rename_keys(item, keys) for item in value]
     if keys and isinstance(value, dict):
-        return {key if keys.get(key, key) in value else keys[key]: renamed(item, keys) for key, item in value.items()}
+        return {
+            key if keys.get(key, key) in value else keys[key]: rename_keys(item, keys) for key, item in value.items()
+        }
     return value
 
 

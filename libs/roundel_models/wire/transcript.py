@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Message, Prompt, ToolCall
 from roundel_contracts.digits import encode
-from roundel_models.wire.history import Call, ModelTurn, UserTurn, model_turn, user_turn, wire_keys
+from roundel_models.wire.turns import ModelTurn, UserTurn, WireToolCall, model_turn, user_turn, wire_keys
 
 Write = Callable[[UserTurn | ModelTurn, "Transcript"], Iterable[Json]]
 """Gives the items that stand for a turn in a request's list of messages."""
@@ -42,7 +42,7 @@ class Transcript:
         """The items of the user's turn that follows the settled ones."""
         self._keys, self._wire_ids = keys, set[str]()
         self._messages: Sequence[Message] = ()
-        self._unanswered: list[tuple[ToolCall, Call]] = []
+        self._unanswered: list[tuple[ToolCall, WireToolCall]] = []
         self._items = list(first)
         self._blocks: list[bytes] = []
         self._encoded, self._items_encoded = bytearray(), 0
@@ -109,7 +109,7 @@ class TranscribedPrompt(Prompt):
     transcript: Transcript = Field(exclude=True, repr=False)
 
 
-def transcribed(prompt: Prompt, transcript: Transcript | None = None) -> TranscribedPrompt:
+def with_transcript(prompt: Prompt, transcript: Transcript | None = None) -> TranscribedPrompt:
     """The prompt with the transcript that it has, or else with this one, or else with a new one."""
     if isinstance(prompt, TranscribedPrompt):
         return prompt

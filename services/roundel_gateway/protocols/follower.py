@@ -16,7 +16,7 @@ from roundel_core.run import evolve
 from roundel_gateway.replaying import Erased
 from roundel_gateway.streams.deltas import Deltas
 from roundel_gateway.visits import Visit
-from roundel_models.reasoning import separate
+from roundel_models.reasoning import strip_reasoning
 
 
 class Text(NamedTuple):
@@ -106,7 +106,7 @@ class Follower:
 def _answer_in(message: AssistantMessage) -> str:
     """A turn of signed calls is stored as it came, with any reasoning in its text."""
     is_sealed = message.tool_calls and message.opaque and message.opaque.bound
-    return separate(message.text).answer if is_sealed else message.text
+    return strip_reasoning(message.text).answer if is_sealed else message.text
 
 
 def pending_reviews(run: Run) -> list[Review]:

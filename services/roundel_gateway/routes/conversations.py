@@ -22,8 +22,8 @@ from roundel_core.timeline.threads import with_authors
 from roundel_gateway import replaying
 from roundel_gateway.routes.parts import After, Limit, Viewer, ask, named, reply
 from roundel_models.attachments import has_attachments
+from roundel_models.configured_model import load_provider
 from roundel_models.errors import ModelError
-from roundel_models.served import provider_called
 from roundel_store.log import LAST_SEQ
 
 router = APIRouter(prefix="/v1", tags=["conversations"])
@@ -63,7 +63,7 @@ async def get_prompt(
     if gone:
         raise Refused(409, "prompt_incomplete", f"What was sent can no longer be rebuilt. {gone}")
     try:
-        provider = await asyncio.to_thread(provider_called, given.settings.provider)
+        provider = await asyncio.to_thread(load_provider, given.settings.provider)
     except KeyError:
         detail = f"The gateway lacks the provider {given.settings.provider}. Install it there, or add ?neutral=true."
         raise Refused(409, "provider_missing", detail) from None

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from roundel_memory.documents.drafts import Draft
-from roundel_memory.search.filters import facets_of
+from roundel_memory.documents.drafts import DocumentDraft
+from roundel_memory.search.filters import to_jsonb
 from roundel_memory.terms import terms
 
 BLOCK = 512
@@ -37,10 +37,10 @@ class ChunkRow(NamedTuple):
     terms: str
 
 
-class Batch:
+class DocumentBatch:
     """Making one blocks. It is made before its transaction begins, which then waits only for Postgres."""
 
-    def __init__(self, drafts: Iterable[Draft], first: int, language: str) -> None:
+    def __init__(self, drafts: Iterable[DocumentDraft], first: int, language: str) -> None:
         self.documents: list[DocumentRow] = []
         self.chunks: list[ChunkRow] = []
         self.texts: list[str] = []
@@ -54,10 +54,10 @@ class Batch:
     def numbers(self) -> list[int]:
         return [document.number for document in self.documents]
 
-    def _add(self, draft: Draft, first: int, language: str) -> None:
+    def _add(self, draft: DocumentDraft, first: int, language: str) -> None:
         texts = [draft.indexed(chunk) for chunk in draft.chunks]
         posted = [self._post(number, terms(text, language)) for number, text in enumerate(texts, first)]
-        about = draft.digest, draft.title.encode(), to_json(draft.metadata), facets_of(draft.metadata)
+        about = draft.digest, draft.title.encode(), to_json(draft.metadata), to_jsonb(draft.metadata)
         document = DocumentRow(draft.id, first, len(texts), sum(length for _, length in posted), *about)
         self.documents.append(document)
         self.texts += texts
@@ -72,9 +72,9 @@ class Batch:
         return " ".join(counts), length
 
 
-def grouped(drafts: Iterable[Draft]) -> Iterator[list[Draft]]:
+def in_groups(drafts: Iterable[DocumentDraft]) -> Iterator[list[DocumentDraft]]:
     """In groups of about a block. A document is never divided."""
-    group: list[Draft] = []
+    group: list[DocumentDraft] = []
     size = 0
     for draft in drafts:
         group.append(draft)

@@ -11,7 +11,7 @@ from roundel_contracts.documents import Collection, Document, WholeDocument
 from roundel_contracts.problems import Refused, not_found
 from roundel_contracts.requests.documents import GetDocument, ListCollections, ListDocuments
 from roundel_contracts.views import Page
-from roundel_memory.equipment import Equipment
+from roundel_memory.backends import Backends
 from roundel_memory.stores.contract import Space
 from roundel_store.database import Database, Row
 from roundel_store.statements import statements
@@ -22,7 +22,7 @@ MOST_SEARCHED = 100
 
 
 @dataclass(frozen=True)
-class Shelf:
+class CollectionRow:
     """A row of `roundel.collections`."""
 
     id: int
@@ -48,7 +48,7 @@ class Shelf:
         assert self.dimensions
         return Space(self.workspace, self.stream, self.dimensions)
 
-    def require(self, equipment: Equipment, dimensions: int | None = None) -> None:
+    def require(self, equipment: Backends, dimensions: int | None = None) -> None:
         """Refuses an embedder or a store other than its own."""
         store = equipment.config.store.provider
         if self.embedder is None:
@@ -65,11 +65,11 @@ class Shelf:
         raise Refused(409, f"{code}_mismatch", f"The collection {self.name!r} {fact}. {remedy}")
 
 
-class Catalogue:
+class CollectionCatalogue:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def shelves(self, workspace: str, names: Sequence[str]) -> list[Shelf]:
+    async def shelves(self, workspace: str, names: Sequence[str]) -> list[CollectionRow]:
         """Those named, or else all."""
         found = await self._page(workspace, names, "", MOST_SEARCHED + 1)
         if len(found) > MOST_SEARCHED:
@@ -79,10 +79,10 @@ class Catalogue:
             raise not_found("collection", min(missing), [shelf.name for shelf in await self._page(workspace)])
         return found
 
-    async def shelf(self, workspace: str, name: str) -> Shelf:
+    async def shelf(self, workspace: str, name: str) -> CollectionRow:
         return (await self.shelves(workspace, [name]))[0]
 
-    async def made(self, workspace: str, name: str, language: str) -> Shelf:
+    async def made(self, workspace: str, name: str, language: str) -> CollectionRow:
         if found := await self._page(workspace, [name]):
             return found[0]
         await self._database.rows(SQL["create_collection"], workspace, name, f"documents_{token_hex(12)}", language)
@@ -106,9 +106,14 @@ class Catalogue:
         passages = ({"place": place, "text": text} for place, text in row["passages"])
         return await asyncio.to_thread(WholeDocument.model_validate, _described(shelf, row) | {"passages": passages})
 
-    async def _page(self, workspace: str, names: Sequence[str] = (), after: str = "", limit: int = 1000) -> list[Shelf]:
-        return [Shelf(**row) for row in await self._database.rows(SQL["collections"], workspace, names, after, limit)]
+    async def _page(
+        self, workspace: str, names: Sequence[str] = (), after: str = "", limit: int = 1000
+    ) -> list[CollectionRow]:
+        return [
+            CollectionRow(**row)
+            for row in await self._database.rows(SQL["collections"], workspace, names, after, limit)
+        ]
 
 
-def _described(shelf: Shelf, row: Row) -> dict[str, Json]:
+def _described(shelf: CollectionRow, row: Row) -> dict[str, Json]:
     return {**row, "collection": shelf.name, "metadata": json.loads(row["metadata"])}

@@ -9,7 +9,7 @@ from roundel_contracts.documents import DOCUMENT_ID_PATTERN, NewDocument, Outcom
 from roundel_contracts.requests.documents import Upload
 from roundel_contracts.scrubbing import Scrubber
 from roundel_contracts.values import digest
-from roundel_memory.reading import Chunk, Read, Unreadable, chunk_text, read
+from roundel_memory.parsers import Chunk, ParsedFile, UnreadableFile, chunk_text, parse_file
 
 MAX_CHUNKS = 100_000
 
@@ -17,7 +17,7 @@ _SPAN = re.compile(r"(^|, )[a-z]+ \d+(-\d+)?$")
 
 
 @dataclass(frozen=True)
-class Draft:
+class DocumentDraft:
     id: str
     title: str
     metadata: dict[str, Json]
@@ -31,7 +31,7 @@ class Draft:
         return "\n".join([*(each for each in context if each not in chunk.text), chunk.text])
 
 
-def draft(given: NewDocument | Upload, scrubber: Scrubber) -> Draft | Outcome:
+def draft(given: NewDocument | Upload, scrubber: Scrubber) -> DocumentDraft | Outcome:
     """Or else why it failed. Configured secrets are masked, since passages go to models."""
     id = (
         digest(given.text)[:24]
@@ -40,20 +40,22 @@ def draft(given: NewDocument | Upload, scrubber: Scrubber) -> Draft | Outcome:
     )
     try:
         if not re.fullmatch(DOCUMENT_ID_PATTERN, id):
-            raise Unreadable("An id has 1 to 500 characters, and no control characters. Rename it.")
-        found = read(given.name, b64decode(given.base64)) if isinstance(given, Upload) else _plain(given, scrubber)
+            raise UnreadableFile("An id has 1 to 500 characters, and no control characters. Rename it.")
+        found = (
+            parse_file(given.name, b64decode(given.base64)) if isinstance(given, Upload) else _plain(given, scrubber)
+        )
         if len(found.chunks) > MAX_CHUNKS:
-            raise Unreadable(f"It has more than {MAX_CHUNKS} chunks. Split it.")
-    except Unreadable as error:
+            raise UnreadableFile(f"It has more than {MAX_CHUNKS} chunks. Split it.")
+    except UnreadableFile as error:
         return Outcome(id=id, status="failed", error=str(error))
     title, metadata = scrubber.text(found.title), scrubber.value(given.metadata)
     chunks = tuple(Chunk(scrubber.text(each.text), scrubber.text(each.place)) for each in found.chunks)
     whole = digest([title, metadata, [digest([each.place, each.text]) for each in chunks]])
-    return Draft(id, title, metadata, chunks, whole, found.note)
+    return DocumentDraft(id, title, metadata, chunks, whole, found.note)
 
 
-def _plain(document: NewDocument, scrubber: Scrubber) -> Read:
+def _plain(document: NewDocument, scrubber: Scrubber) -> ParsedFile:
     chunks = chunk_text(scrubber.text(document.text))
     if not any(chunk.text.strip() for chunk in chunks):
-        raise Unreadable("It is empty: there is no text in it.")
-    return Read(document.title or "", chunks)
+        raise UnreadableFile("It is empty: there is no text in it.")
+    return ParsedFile(document.title or "", chunks)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 
-class ModelFailed(Exception):
+class EmbedderError(Exception):
     """A model could not be had, or did not answer. The message names the cause and the remedy."""
 
     def __init__(self, message: str, *, passing: bool = False) -> None:

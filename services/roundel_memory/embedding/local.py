@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer, Truncation
 
 from roundel_contracts.memory_settings import EmbedderConfig, LocalModel
-from roundel_memory.embedding.contract import ModelFailed
-from roundel_memory.embedding.model_files import find
+from roundel_memory.embedding.contract import EmbedderError
+from roundel_memory.embedding.model_files import find_model_file
 
 Vector = NDArray[np.float32]
 
@@ -26,8 +26,8 @@ class _Network:
 
     def __init__(self, config: LocalModel, project: Path) -> None:
         self._name, self._longest = config.model, config.max_tokens
-        network = find(config, project, [config.file] if config.file else ["onnx/model.onnx", "model.onnx"])
-        vocabulary = find(config, project, ["tokenizer.json"])
+        network = find_model_file(config, project, [config.file] if config.file else ["onnx/model.onnx", "model.onnx"])
+        vocabulary = find_model_file(config, project, ["tokenizer.json"])
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # The cores are shared.
@@ -35,7 +35,7 @@ class _Network:
             self._tokenizer = Tokenizer.from_file(str(vocabulary)).compile()
             self._session = onnxruntime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # Neither library has a base class of its own.
-            raise ModelFailed(f"The model {self._name} cannot be loaded: {error}. Fetch it again.") from error
+            raise EmbedderError(f"The model {self._name} cannot be loaded: {error}. Fetch it again.") from error
         self._inputs = {each.name for each in self._session.get_inputs()}
         self._thread = ThreadPoolExecutor(1, "roundel-model")
 
@@ -54,7 +54,7 @@ class _Network:
         try:
             output: Vector = self._session.run(None, given)[0][0]
         except Exception as error:
-            raise ModelFailed(f"The model {self._name} failed: {error}. Check its `max_tokens`.") from error
+            raise EmbedderError(f"The model {self._name} failed: {error}. Check its `max_tokens`.") from error
         return output
 
 
@@ -78,6 +78,6 @@ class CrossEncoder(_Network):
 
     def _probability(self, logits: Vector) -> float:
         if logits.shape not in ((1,), (2,)):
-            raise ModelFailed(f"{self._name} is no cross-encoder: it gives no score. Check `memory.reranker`.")
+            raise EmbedderError(f"{self._name} is no cross-encoder: it gives no score. Check `memory.reranker`.")
         odds = float(logits[0] if len(logits) == 1 else logits[1] - logits[0])
         return float(0.5 + np.tanh(odds / 2) / 2)

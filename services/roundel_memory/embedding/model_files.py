@@ -8,23 +8,23 @@ from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
 from roundel_contracts.memory_settings import LocalModel
 from roundel_contracts.values import shorten
-from roundel_memory.embedding.contract import ModelFailed
+from roundel_memory.embedding.contract import EmbedderError
 
 
-def find(config: LocalModel, project: Path, names: Sequence[str]) -> Path:
+def find_model_file(config: LocalModel, project: Path, names: Sequence[str]) -> Path:
     """The first of these files that the model has. Blocks."""
     folder = project / Path(config.model).expanduser()
     if folder.is_dir():
         if found := next((folder / name for name in names if (folder / name).is_file()), None):
             return found
-        raise ModelFailed(f"The folder {config.model} has no {' or '.join(names)}. Export the model to ONNX.")
+        raise EmbedderError(f"The folder {config.model} has no {' or '.join(names)}. Export the model to ONNX.")
     if config.model.startswith((".", "/", "~")):
-        raise ModelFailed(f"There is no folder {config.model} where the memory service runs.")
+        raise EmbedderError(f"There is no folder {config.model} where the memory service runs.")
     try:
         return _cached(config, names) or _downloaded(config, names)
     except (OSError, ValueError, httpx2.HTTPError) as error:
         cause = error.__cause__ or error
-        raise ModelFailed(
+        raise EmbedderError(
             f"{names[0]} of {config.model} could not be had from Hugging Face ({shorten(str(cause), 200)}). "
             "Check the name, or download the model and name its folder.",
             passing=isinstance(cause, httpx2.TransportError),

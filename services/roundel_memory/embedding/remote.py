@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from roundel_contracts.memory_settings import EmbedderConfig
 from roundel_contracts.values import shorten
-from roundel_memory.embedding.contract import ModelFailed
+from roundel_memory.embedding.contract import EmbedderError
 
 _WAITS = (0.25, 1, 4)
 _LONGEST_WAIT = 10
@@ -29,7 +29,7 @@ class RemoteEmbedder:
     def __init__(self, config: EmbedderConfig, project: Path) -> None:
         key = os.environ.get(config.api_key_env, "").strip() if config.api_key_env else None
         if key == "":
-            raise ModelFailed(f"{config.api_key_env} is not set where the memory service runs. Export it.")
+            raise EmbedderError(f"{config.api_key_env} is not set where the memory service runs. Export it.")
         self._url = f"{(config.base_url or '').rstrip('/').removesuffix('/embeddings')}/embeddings"
         self._asked = {"model": config.model} | ({"dimensions": config.dimensions} if config.dimensions else {})
         headers = {"Authorization": f"Bearer {key}"} if key else {}
@@ -39,14 +39,14 @@ class RemoteEmbedder:
         response = await self._post(texts)
         if not response.is_success:
             remedy = "Try again later." if _may_pass(response) else "Check `memory.embedder`, and its key."
-            raise ModelFailed(
+            raise EmbedderError(
                 f"The embedder's server answered {response.status_code}: {shorten(response.text, 300)} {remedy}",
                 passing=_may_pass(response),
             )
         try:
             answer = _Answer.model_validate_json(response.content)
         except ValidationError:
-            raise ModelFailed("The embedder's server did not answer with embeddings. Check its `base_url`.") from None
+            raise EmbedderError("The embedder's server did not answer with embeddings. Check its `base_url`.") from None
         return [each.embedding for each in sorted(answer.data, key=lambda each: each.index)]
 
     async def close(self) -> None:
@@ -59,7 +59,7 @@ class RemoteEmbedder:
                 response = await self._http.post(self._url, json={**self._asked, "input": texts})
             except httpx2.RequestError as error:
                 cause = str(error) or type(error).__name__
-                raise ModelFailed(f"The embedder's server does not answer ({cause}).", passing=True) from error
+                raise EmbedderError(f"The embedder's server does not answer ({cause}).", passing=True) from error
             if not _may_pass(response) or (wait := next(waits, None)) is None:
                 return response
             asked = response.headers.get("retry-after", "")

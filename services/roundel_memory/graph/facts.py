@@ -9,7 +9,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from roundel_contracts.graph import NodeType
-from roundel_memory.reading.chunks import one_line
+from roundel_memory.parsers.chunks import one_line
 
 SAME = "="
 """The relation of an alias to what it stands for."""
@@ -20,7 +20,7 @@ _LEADING = {"the", "a", "an", "dr", "mr", "mrs", "ms", "prof"}
 _NAMED_ALIKE = ("concept", "person", "error")
 
 
-class Thing(NamedTuple):
+class Entity(NamedTuple):
     type: NodeType
     name: str
     key: str
@@ -30,11 +30,11 @@ class Thing(NamedTuple):
         return f"nod_{sha256(f'{workspace} {self.key}'.encode()).hexdigest()[:24]}"
 
 
-def thing(type: NodeType, name: str, identity: str | None = None) -> Thing:
+def entity(type: NodeType, name: str, identity: str | None = None) -> Entity:
     """Rules may take a person for a concept, so those types share their names. Two documents may share a title."""
     name = one_line(name)
     key = _plain(name) if identity is None else identity
-    return Thing(type, name, key and f"{'' if type in _NAMED_ALIKE else type}:{key}")
+    return Entity(type, name, key and f"{'' if type in _NAMED_ALIKE else type}:{key}")
 
 
 @lru_cache(maxsize=20_000)
@@ -47,12 +47,12 @@ def _plain(name: str) -> str:
 
 @dataclass
 class Facts:
-    things: dict[str, Thing] = field(default_factory=dict)
+    things: dict[str, Entity] = field(default_factory=dict)
     mentions: Counter[str] = field(default_factory=Counter)
     links: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     """By the key of the source, the key of the target and the relation."""
 
-    def mention(self, it: Thing) -> Thing:
+    def mention(self, it: Entity) -> Entity:
         if it.key:
             known = self.things.setdefault(it.key, it)
             if known.type == "concept":
@@ -60,11 +60,11 @@ class Facts:
             self.mentions[it.key] += 1
         return it
 
-    def link(self, source: Thing, relation: str, target: Thing) -> None:
+    def link(self, source: Entity, relation: str, target: Entity) -> None:
         if source.key != target.key and source.key in self.things and target.key in self.things:
             self.links[source.key, target.key, relation] += 1
 
-    def merge(self, one: Thing, other: Thing) -> None:
+    def merge(self, one: Entity, other: Entity) -> None:
         """Always into the longer name, so that aliases can form no circle."""
         shorter, longer = sorted((one, other), key=lambda it: (len(it.key), it.key))
         self.link(shorter, SAME, longer)

@@ -1,8 +1,17 @@
 """Which runs the graph takes in. Documents put themselves in line, by a trigger on their table."""
 
+from contextlib import suppress
+from typing import NamedTuple
+
+from roundel_contracts.base import Failure, Json
+from roundel_contracts.events import Payload, decode
+from roundel_contracts.events import run as e
 from roundel_contracts.records import Record
+from roundel_contracts.values import as_text, shorten
+from roundel_memory.graph.facts import Entity, Facts, entity
 from roundel_service.runtime import Runtime
 from roundel_store.database import Connection, Database
+from roundel_store.log import Log
 from roundel_store.projections import Projection
 from roundel_store.statements import statements
 
@@ -11,12 +20,12 @@ SQL = statements(__file__)
 _FINISHES = ("run.succeeded", "run.failed")
 
 
-async def note_use(database: Database, workspace: str, run: str) -> None:
+async def record_memory_use(database: Database, workspace: str, run: str) -> None:
     """A run has used memory through a tool."""
     await database.rows(SQL["note_use"], [workspace], [run])
 
 
-def following_runs(runtime: Runtime) -> Projection:
+def runs_projection(runtime: Runtime) -> Projection:
     """It decodes no event, and writes nothing for a run that is not wanted."""
 
     async def apply(connection: Connection, records: list[Record]) -> None:
@@ -30,3 +39,73 @@ def following_runs(runtime: Runtime) -> Projection:
             await connection.execute(SQL["abandoned"], cancelled)
 
     return Projection(runtime.log, "graph", ["memory.requested", *_FINISHES, "run.cancelled"], apply)
+
+
+MAX_CHUNKS = 200
+"""So much of a document is read."""
+
+_MAX_RUN_CHARS = 4000
+_MAX_EVENTS = 200
+_TELLING = ("review.requested", "review.decided", "step.failed")
+
+
+class SourceContent(NamedTuple):
+    whole: Entity
+    text: str
+    facts: Facts
+
+
+async def load_document(database: Database, serial: int) -> SourceContent | None:
+    if (row := await database.row(SQL["document"], serial, MAX_CHUNKS)) is None:
+        return None
+    facts, title = Facts(), row["title"].decode(errors="replace").strip()
+    whole = facts.mention(entity("document", title or row["id"], f"{row['collection']}/{row['id']}"))
+    return SourceContent(whole, b"\n\n".join(row["texts"]).decode(errors="replace"), facts)
+
+
+async def load_run(log: Log, workspace: str, run: str) -> SourceContent | None:
+    """None if it is erased or damaged."""
+    first = await log.read_each([(run, 1)])
+    start = _readable(first[0].type, first[0].version, first[0].payload) if first else None
+    if not isinstance(start, e.RunStarted) or first[0].workspace != workspace:
+        return None
+    facts, asked, output = Facts(), {}, None
+    whole = facts.mention(entity("run", run, run))
+    facts.link(facts.mention(entity("person", first[0].actor)), "started", whole)
+    facts.link(whole, "ran", facts.mention(entity("concept", start.target)))
+    facts.link(whole, "worked_on", facts.mention(entity("task", shorten(_prose(start.input), 200))))
+    for event in [*await _events(log, run, _TELLING), *await _events(log, run, ("run.succeeded", "run.failed"))]:
+        if isinstance(event, e.ReviewRequested):
+            asked[event.id] = event.message
+        elif isinstance(event, e.ReviewDecided) and event.id in asked:
+            decision = facts.mention(entity("decision", f"{event.decision}: {asked[event.id]}"))
+            facts.link(whole, "records", decision)
+            for vote in event.votes:
+                facts.link(facts.mention(entity("person", vote.principal)), f"voted_{vote.decision}", decision)
+        elif isinstance(event, e.StepFailed):
+            facts.link(whole, "met", facts.mention(_error(event.error)))
+        elif isinstance(event, e.RunFailed):
+            facts.link(whole, "failed_with", facts.mention(_error(event.error)))
+            output = event.error.message
+        elif isinstance(event, e.RunSucceeded):
+            output = event.output
+    return SourceContent(whole, f"{_prose(start.input)}\n\n{_prose(output)}", facts)
+
+
+async def _events(log: Log, run: str, types: tuple[str, ...]) -> list[Payload | None]:
+    rows, _ = await log.read_entries(run, 0, _MAX_EVENTS, types, None)
+    return [_readable(row.type, row.version, row.payload) for row in rows]
+
+
+def _readable(type: str, version: int, payload: bytes | None) -> Payload | None:
+    with suppress(ValueError):
+        return None if payload is None else decode(type, version, payload)
+    return None
+
+
+def _error(failure: Failure) -> Entity:
+    return entity("error", f"{failure.code}: {failure.message}")
+
+
+def _prose(value: Json) -> str:
+    return "" if value is None else as_text(value)[:_MAX_RUN_CHARS]

@@ -10,11 +10,11 @@ import structlog
 from roundel_contracts.access import RUNTIME
 from roundel_contracts.memories import Memory
 from roundel_contracts.values import digest
-from roundel_memory.memories.rows import SQL, changing, columns, terms_of
-from roundel_memory.reading import Unreadable, read
+from roundel_memory.memories.rows import SQL, columns, locked_transaction, terms_of
+from roundel_memory.parsers import UnreadableFile, parse_file
 from roundel_service.runtime import Runtime
 
-NOTE = re.compile(r"note_[0-9a-f]{24}")
+NOTE_ID = re.compile(r"note_[0-9a-f]{24}")
 
 _NAMES = ("agents.md", "claude.md")
 _MAX_BYTES = 1 << 20
@@ -22,7 +22,7 @@ _MAX_BYTES = 1 << 20
 logger = structlog.get_logger()
 
 
-class Notes:
+class ProjectNotes:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._seen: object = None
@@ -37,7 +37,7 @@ class Notes:
             if files == self._seen:
                 return
             rows, self.problem = await asyncio.to_thread(self._rows, files)
-            async with changing(self._runtime.database, "") as (connection, revision):
+            async with locked_transaction(self._runtime.database, "") as (connection, revision):
                 kept = {row["id"] for row in await connection.fetch(SQL["keep_notes"], list(rows))}
                 new = [(revision, None, *row) for id, row in rows.items() if id not in kept]
                 await connection.executemany(SQL["insert"], new)
@@ -54,9 +54,9 @@ class Notes:
         for file, (changed, size) in files.items():
             try:
                 if size > _MAX_BYTES:
-                    raise Unreadable("It is over 1 MiB. Ingest it as a document.")
-                chunks = read(file.name, file.read_bytes()).chunks if size else ()
-            except (Unreadable, OSError) as error:
+                    raise UnreadableFile("It is over 1 MiB. Ingest it as a document.")
+                chunks = parse_file(file.name, file.read_bytes()).chunks if size else ()
+            except (UnreadableFile, OSError) as error:
                 problem = f"{file.name} was left out. {error}"
                 logger.warning("notes_not_read", problem=problem)
                 continue

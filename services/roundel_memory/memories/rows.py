@@ -16,7 +16,7 @@ PAGE_ROWS = 200
 
 
 @asynccontextmanager
-async def changing(database: Database, workspace: str) -> AsyncIterator[tuple[Connection, int]]:
+async def locked_transaction(database: Database, workspace: str) -> AsyncIterator[tuple[Connection, int]]:
     """A transaction, with the revision that its change will be."""
     async with database.transaction() as connection:
         yield connection, await connection.fetchval(SQL["lock"], workspace)
@@ -26,11 +26,11 @@ def terms_of(memory: Memory, language: str) -> list[str]:
     return terms(" ".join((memory.content, *memory.tags)), language)
 
 
-def folded(tags: tuple[str, ...]) -> list[str]:
+def casefolded(tags: tuple[str, ...]) -> list[str]:
     return [tag.casefold() for tag in tags]
 
 
 def columns(workspace: str, memory: Memory, language: str, found: list[str]) -> tuple[object, ...]:
     """For `insert`, after the two revisions."""
-    about = (memory.kind, person(memory.owner), memory.run, folded(memory.tags), memory.expires_at)
+    about = (memory.kind, person(memory.owner), memory.run, casefolded(memory.tags), memory.expires_at)
     return workspace, memory.id, *about, language, found, memory.to_bytes()

@@ -3,15 +3,20 @@
 import asyncio
 from collections import Counter
 from secrets import token_hex
+from typing import TypeVar
+
+from pydantic import ValidationError
 
 from roundel_bus.answering import Handlers
+from roundel_contracts.base import Contract
 from roundel_contracts.memories import Change, Memory, Restored, Snapshot
-from roundel_contracts.problems import not_found
+from roundel_contracts.problems import Refused, not_found
 from roundel_contracts.requests import Done
 from roundel_contracts.requests import memories as requests
+from roundel_contracts.scrubbing import Scrubber
+from roundel_contracts.values import parse
 from roundel_contracts.views import Page
-from roundel_memory.memories.exports import read_export
-from roundel_memory.memories.rows import PAGE_ROWS, SQL, changing, columns, terms_of
+from roundel_memory.memories.rows import PAGE_ROWS, SQL, columns, locked_transaction, terms_of
 from roundel_service.runtime import Runtime
 from roundel_store.log import LAST_POSITION
 
@@ -22,7 +27,7 @@ _NOW = LAST_POSITION - 1
 _LISTED = 100
 
 
-class Snapshots:
+class SnapshotHandlers:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._database = runtime.database
@@ -50,7 +55,7 @@ class Snapshots:
     async def take_in(self, command: requests.ImportSnapshot) -> Snapshot:
         workspace, id = command.caller.workspace, _new_id()
         label, rows = await asyncio.to_thread(self._rows_of, workspace, command.export)
-        async with changing(self._database, workspace) as (connection, revision):
+        async with locked_transaction(self._database, workspace) as (connection, revision):
             await connection.executemany(SQL["insert"], ((-revision, 1 - revision, *row) for row in rows))
             await connection.execute(SQL["take_at"], workspace, id, -revision, label, command.caller.actor)
         return await self.get(requests.GetSnapshot(workspace=workspace, id=id))
@@ -87,7 +92,7 @@ class Snapshots:
 
     async def restore(self, command: requests.RestoreSnapshot) -> Restored:
         workspace, undo = command.caller.workspace, None
-        async with changing(self._database, workspace) as (connection, before):
+        async with locked_transaction(self._database, workspace) as (connection, before):
             wanted = await connection.fetchval(SQL["revision"], workspace, command.id)
             rows = [] if wanted is None else await connection.fetch(SQL["differing"], workspace, before, wanted)
             if ids := [row["id"] for row in rows]:
@@ -103,7 +108,7 @@ class Snapshots:
 
     async def delete(self, command: requests.DeleteSnapshot) -> Done:
         workspace = command.caller.workspace
-        async with changing(self._database, workspace) as (connection, _):
+        async with locked_transaction(self._database, workspace) as (connection, _):
             if found := await connection.fetchval(SQL["delete_snapshot"], workspace, command.id):
                 await connection.execute(SQL["drop_unheld"], workspace, None)
         if not found:
@@ -112,7 +117,7 @@ class Snapshots:
 
     async def thin_out(self) -> None:
         for (workspace,) in await self._database.rows(SQL["crowded"], KEPT_OF_RUNS):
-            async with changing(self._database, workspace) as (connection, _):
+            async with locked_transaction(self._database, workspace) as (connection, _):
                 await connection.execute(SQL["thin_out"], workspace, KEPT_OF_RUNS)
                 await connection.execute(SQL["drop_unheld"], workspace, None)
 
@@ -134,3 +139,34 @@ def _change(id: str, before: bytes | None, after: bytes | None) -> Change:
         before=Memory.from_bytes(before) if before else None,
         after=Memory.from_bytes(after) if after else None,
     )
+
+
+C = TypeVar("C", bound=Contract)
+
+
+def read_export(export: str, scrubber: Scrubber) -> tuple[Snapshot, list[Memory]]:
+    lines = [(number, line) for number, line in enumerate(export.split("\n"), 1) if line.strip()]
+    if not lines:
+        raise _refused("It is empty.")
+    snapshot = _read(Snapshot, *lines[0], scrubber)
+    memories = {each.id: each for each in (_read(Memory, *line, scrubber) for line in lines[1:])}
+    if not snapshot.memories == len(memories) == len(lines) - 1:
+        raise _refused(
+            f"Its first line promises {snapshot.memories} memories, and {len(memories)} different ones follow."
+        )
+    return snapshot, list(memories.values())
+
+
+def _read(model: type[C], number: int, line: str, scrubber: Scrubber) -> C:
+    try:
+        return model.model_validate(scrubber.value(parse(line)))
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = ": ".join((*map(str, first["loc"][:1]), first["msg"]))
+    except ValueError as error:
+        cause = str(error)
+    raise _refused(f"Line {number} is not a {model.__name__.lower()} ({cause.rstrip('.')}).")
+
+
+def _refused(cause: str) -> Refused:
+    return Refused(422, "invalid_export", f"Nothing was imported. {cause} Mend the file, or export it again.")

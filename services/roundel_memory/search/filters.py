@@ -17,12 +17,12 @@ _NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 _LONGEST = 65_536
 
 
-def facets_of(value: Json) -> str:
+def to_jsonb(value: Json) -> str:
     """As JSON that `jsonb` takes: NUL becomes its symbol, in metadata and in filters alike."""
     return _NUL.sub(r"\1␀", json.dumps(value, ensure_ascii=False))
 
 
-def path_of(condition: dict[str, Json]) -> str:
+def to_jsonpath(condition: dict[str, Json]) -> str:
     if flaws := list(flaws_in(condition, ("filter",))):
         raise invalid("invalid_filter", flaws)
     if len(path := _condition(condition)) > _LONGEST:
@@ -43,7 +43,7 @@ def _clause(key: str, test: Json) -> str:
         return (_all if key == "$and" else _any)(map(_condition, test))
     if key == "$not":
         return _not(_condition(test))
-    field = "$" + "".join(f".{facets_of(part)}" for part in split(key))
+    field = "$" + "".join(f".{to_jsonb(part)}" for part in split(key))
     names_operators = isinstance(test, dict) and any(name.startswith("$") for name in test)
     return _all(_test(field, *each) for each in (test if names_operators else {"$eq": test}).items())
 
@@ -60,9 +60,9 @@ def _test(field: str, operator: str, operand: Json) -> str:
         case "$exists":
             return _not(_equals(field, None)) if operand else _equals(field, None)
         case "$regex":
-            return f"{field} like_regex {facets_of(operand)}"
+            return f"{field} like_regex {to_jsonb(operand)}"
         case "$contains" if isinstance(operand, str):
-            within = _all([f'{field}.type() == "string"', f'{field} like_regex {facets_of(operand)} flag "q"'])
+            within = _all([f'{field}.type() == "string"', f'{field} like_regex {to_jsonb(operand)} flag "q"'])
             return _any([_equals(field, operand), within])
         case "$contains":
             return _equals(field, operand)
@@ -71,12 +71,12 @@ def _test(field: str, operator: str, operand: Json) -> str:
 
 def _compares(field: str, sign: str, operand: Json) -> str:
     """Two that spell numbers compare as numbers. Other text compares as text: "2026-03-01" comes after "2026"."""
-    as_text, as_number = f"{field} {sign} {facets_of(operand)}", f"{field}.double() {sign} {operand}"
+    as_text, as_number = f"{field} {sign} {to_jsonb(operand)}", f"{field}.double() {sign} {operand}"
     if not isinstance(operand, str):
         return as_number
     if not _NUMBER.fullmatch(operand):
         return as_text
-    return _any([as_number, f"exists({field} ? (@ {sign} {facets_of(operand)} && (@.double() == 0) is unknown))"])
+    return _any([as_number, f"exists({field} ? (@ {sign} {to_jsonb(operand)} && (@.double() == 0) is unknown))"])
 
 
 def _equals(field: str, value: Json) -> str:
@@ -88,7 +88,7 @@ def _equals(field: str, value: Json) -> str:
             "Compare with text, a number, true, false or null. For a list use $in, and a.b for a key within."
         )
     spelt = value if isinstance(value, str) else json.dumps(value)
-    forms = [spelt, f'"{spelt}"'] if _NUMBER.fullmatch(spelt) else [facets_of(value)]
+    forms = [spelt, f'"{spelt}"'] if _NUMBER.fullmatch(spelt) else [to_jsonb(value)]
     return _any(f"{field} == {form}" for form in forms)
 
 

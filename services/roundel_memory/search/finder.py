@@ -5,16 +5,16 @@ import json
 from collections.abc import Mapping, Sequence
 
 from roundel_contracts.documents import Hit, Mode
-from roundel_memory.documents.catalogue import Shelf
-from roundel_memory.equipment import Equipment
+from roundel_memory.backends import Backends
+from roundel_memory.documents.catalogue import CollectionRow
 from roundel_memory.ranking import fuse
 from roundel_memory.search.filters import ALWAYS
-from roundel_memory.search.scopes import SQL, Documents, Key, Scope, columns, scopes_of, sift
+from roundel_memory.search.scopes import SQL, ChunkKey, Documents, SearchScope, columns, filter_chunks, scopes_of
 from roundel_memory.stores.contract import StoreFailed, VectorStore
 from roundel_memory.terms import NO_TERMS, terms
 from roundel_store.database import Database
 
-Ranking = list[tuple[Key, float]]
+Ranking = list[tuple[ChunkKey, float]]
 
 _FUSED = 100
 """How many of each ranking are fused."""
@@ -29,7 +29,7 @@ class Finder:
     """What a retriever is given. It keeps to one search's collections, mode and filter."""
 
     def __init__(
-        self, database: Database, equipment: Equipment, shelves: Sequence[Shelf], mode: Mode, path: str | None
+        self, database: Database, equipment: Backends, shelves: Sequence[CollectionRow], mode: Mode, path: str | None
     ) -> None:
         self._database = database
         self._equipment = equipment
@@ -71,22 +71,22 @@ class Finder:
         return await self._rankings(query, depth, scopes)
 
     async def _sift(self, ranking: Ranking, path: str) -> Ranking:
-        passed = await sift(self._database, [key for key, _ in ranking], path)
+        passed = await filter_chunks(self._database, [key for key, _ in ranking], path)
         return [scored for scored in ranking if scored[0] in passed]
 
-    async def _rankings(self, query: str, limit: int, scopes: Sequence[Scope]) -> list[Ranking]:
+    async def _rankings(self, query: str, limit: int, scopes: Sequence[SearchScope]) -> list[Ranking]:
         if self._mode != "hybrid":
             return [await (self._by_keyword if self._mode == "keyword" else self._by_vector)(query, limit, scopes)]
         return [*await asyncio.gather(self._by_keyword(query, limit, scopes), self._by_vector(query, limit, scopes))]
 
-    async def _by_keyword(self, query: str, limit: int, scopes: Sequence[Scope]) -> Ranking:
+    async def _by_keyword(self, query: str, limit: int, scopes: Sequence[SearchScope]) -> Ranking:
         postings = []
         for shelf, _ in scopes:
             rows = await self._database.rows(SQL["postings"], shelf.id, sorted(set(terms(query, shelf.language))))
             postings.append({row["term"]: row["entries"] for row in rows if row["entries"]})
         return await asyncio.to_thread(_score, scopes, postings, limit) if any(postings) else []
 
-    async def _by_vector(self, query: str, limit: int, scopes: Sequence[Scope]) -> Ranking:
+    async def _by_vector(self, query: str, limit: int, scopes: Sequence[SearchScope]) -> Ranking:
         found: Ranking = []
         for shelf, passing in scopes:
             if shelf.embedder:
@@ -126,7 +126,7 @@ class Finder:
         ]
 
 
-async def _require_vectors(store: VectorStore, shelf: Shelf, vector: Sequence[float]) -> None:
+async def _require_vectors(store: VectorStore, shelf: CollectionRow, vector: Sequence[float]) -> None:
     """A store that was emptied or exchanged answers as if nothing were near."""
     if not await store.search(shelf.space, vector, 1):
         raise StoreFailed(
@@ -135,7 +135,7 @@ async def _require_vectors(store: VectorStore, shelf: Shelf, vector: Sequence[fl
         )
 
 
-def _score(scopes: Sequence[Scope], postings: Sequence[Mapping[str, bytes]], limit: int) -> Ranking:
-    from roundel_memory.search import scoring  # Here, so that NumPy is imported on first use, and off the loop.
+def _score(scopes: Sequence[SearchScope], postings: Sequence[Mapping[str, bytes]], limit: int) -> Ranking:
+    from roundel_memory.search import bm25  # Here, so that NumPy is imported on first use, and off the loop.
 
-    return scoring.best(scopes, postings, limit)
+    return bm25.best(scopes, postings, limit)

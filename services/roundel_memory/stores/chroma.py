@@ -10,9 +10,9 @@ from chromadb.auth import ClientAuthProvider
 from chromadb.errors import NotFoundError
 from typing_extensions import override
 
-from roundel_memory.stores import blocking
-from roundel_memory.stores.blocking import BlockingStore
+from roundel_memory.stores import threaded
 from roundel_memory.stores.contract import Match, Point, Space
+from roundel_memory.stores.threaded import ThreadedStore
 
 
 class Timeout(ClientAuthProvider):  # type: ignore[misc]
@@ -29,10 +29,10 @@ class Timeout(ClientAuthProvider):  # type: ignore[misc]
     @override
     def start(self) -> None:
         super().start()
-        self._system.instance(ServerAPI)._session.timeout = blocking.TIMEOUT_SECONDS
+        self._system.instance(ServerAPI)._session.timeout = threaded.TIMEOUT_SECONDS
 
 
-class Chroma(BlockingStore):
+class Chroma(ThreadedStore):
     NAME = "Chroma"
 
     def _connect(self) -> Any:

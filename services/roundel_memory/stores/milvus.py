@@ -5,11 +5,11 @@ from typing import Any
 
 from pymilvus import DataType, MilvusClient
 
-from roundel_memory.stores.blocking import TIMEOUT_SECONDS, BlockingStore
 from roundel_memory.stores.contract import Match, Point, Space
+from roundel_memory.stores.threaded import TIMEOUT_SECONDS, ThreadedStore
 
 
-class Milvus(BlockingStore):
+class Milvus(ThreadedStore):
     NAME = "Milvus"
 
     def _connect(self) -> Any:

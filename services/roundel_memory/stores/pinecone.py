@@ -5,14 +5,14 @@ from typing import Any
 
 from pinecone import Index, NotFoundError
 
-from roundel_memory.stores.blocking import TIMEOUT_SECONDS, BlockingStore
 from roundel_memory.stores.contract import Match, Point, Space, StoreFailed
+from roundel_memory.stores.threaded import TIMEOUT_SECONDS, ThreadedStore
 
 _NUMBERS_A_REQUEST = 80_000
 """It holds 2 MB."""
 
 
-class Pinecone(BlockingStore):
+class Pinecone(ThreadedStore):
     NAME = "Pinecone"
 
     def _connect(self) -> Any:

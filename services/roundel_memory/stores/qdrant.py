@@ -4,11 +4,11 @@ from typing import Any
 
 from qdrant_client import QdrantClient, models
 
-from roundel_memory.stores.blocking import TIMEOUT_SECONDS, BlockingStore
 from roundel_memory.stores.contract import Match, Point, Space
+from roundel_memory.stores.threaded import TIMEOUT_SECONDS, ThreadedStore
 
 
-class Qdrant(BlockingStore):
+class Qdrant(ThreadedStore):
     NAME = "Qdrant"
 
     def _connect(self) -> Any:

@@ -6,7 +6,7 @@ from roundel_bus.connection import Connection
 from roundel_contracts.conversation import Delta
 from roundel_contracts.redaction import Redaction, SafeStart
 from roundel_contracts.values import clean_text
-from roundel_models.pool import Exchange
+from roundel_models.pool import ModelExchange
 
 _DELTA_CHARS = 8192
 
@@ -14,7 +14,7 @@ _DELTA_CHARS = 8192
 class DeltaPublisher:
     """Publishes the text of one model call as deltas, on core NATS. Pieces that arrive together go as one."""
 
-    def __init__(self, bus: Connection, subject: str, step: str, exchange: Exchange, redaction: Redaction) -> None:
+    def __init__(self, bus: Connection, subject: str, step: str, exchange: ModelExchange, redaction: Redaction) -> None:
         self._bus, self._subject, self._step, self._exchange = bus, subject, step, exchange
         self._offset = self._revision = 0
         self._held = ""

@@ -19,9 +19,9 @@ from roundel_core.agent.routing import LOST
 from roundel_core.effects.model import prompt
 from roundel_core.kernel.inputs import EffectAnswer
 from roundel_core.kernel.run import CANCELLED, Run
-from roundel_models.pool import Exchange
+from roundel_models.pool import ModelExchange
 from roundel_models.registry import FOR_TESTS
-from roundel_models.wire.transcript import transcribed
+from roundel_models.wire.transcript import with_transcript
 from roundel_orchestrator.effects.deltas import DeltaPublisher
 from roundel_orchestrator.effects.sender import Dispatch, Sender
 from roundel_orchestrator.effects.transcripts import Transcripts
@@ -42,7 +42,7 @@ _STOPPED = Failure(code=CANCELLED, message="The call was stopped, with its step.
 class _ModelCall:
     subject: str
     """Where the orchestrator that makes the call answers probes, once it has given the run's shard away."""
-    exchange: Exchange
+    exchange: ModelExchange
     deltas: DeltaPublisher
     inherited: bool
     """Another orchestrator began the call. This one only waits to hear whether that one is still at it."""
@@ -116,10 +116,10 @@ class ModelSender(Sender):
     def _begin(self, dispatch: Dispatch, *, stopped: bool) -> None:
         run, step = dispatch.run, dispatch.effect.step
         assert step.agent and step.agent.request
-        exchange = Exchange(prompt(step), dispatch.seq, step.agent.request.tokens)
+        exchange = ModelExchange(prompt(step), dispatch.seq, step.agent.request.tokens)
         if exchange.prompt.purpose == "turn" and exchange.prompt.settings.provider not in FOR_TESTS:
             transcript = self.transcripts.for_a_call(run, step.path, step.agent.conversation)
-            exchange.prompt = transcribed(exchange.prompt, transcript) if transcript else exchange.prompt
+            exchange.prompt = with_transcript(exchange.prompt, transcript) if transcript else exchange.prompt
         subject, redaction = subjects.deltas(dispatch.workspace, run), self._runtime.configuration.redact
         deltas = DeltaPublisher(self._runtime.bus, subject, step.path, exchange, redaction)
         has_files = step.agent.conversation.has_attachments

@@ -9,12 +9,14 @@ from roundel.plugin import UnknownOutcome
 from roundel_contracts.base import Json
 from roundel_contracts.problems import Refused
 from roundel_outbound import Forbidden, Guard, Unanswered, Unreachable, fetch
-from roundel_plugins.host.visits import Visit
+from roundel_plugins.host.context import HostContext
 
 Method = Literal["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"]
 
 
-async def http(visit: Visit, /, method: Method, url: str, headers: dict[str, str], body: Base64Bytes | None) -> Json:
+async def http(
+    visit: HostContext, /, method: Method, url: str, headers: dict[str, str], body: Base64Bytes | None
+) -> Json:
     config, safe = visit.runtime.configuration.http, method in ("GET", "HEAD", "OPTIONS")
     if not safe:
         visit.require_a_write()

@@ -9,7 +9,7 @@ from roundel_contracts.base import PRINCIPAL_PATTERN, Json, Name
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import ListDefinitions, ListRuns
 from roundel_contracts.views import RunStatus
-from roundel_plugins.host.visits import Visit
+from roundel_plugins.host.context import HostContext
 from roundel_plugins.installations import SQL
 
 MAX_VALUES = 1000
@@ -18,7 +18,7 @@ MAX_VALUE_BYTES = 256 * 1024
 Key = Annotated[str, Field(pattern=PRINCIPAL_PATTERN)]
 
 
-async def definitions(visit: Visit, /) -> Json:
+async def definitions(visit: HostContext, /) -> Json:
     page = await visit.runtime.asker.ask(ListDefinitions(workspace=visit.call.workspace, limit=1000), patience=2)
     return [
         {"name": each.name, "kind": each.kind, "version": each.version, "description": each.definition.description}
@@ -27,21 +27,21 @@ async def definitions(visit: Visit, /) -> Json:
 
 
 async def runs(
-    visit: Visit, /, status: RunStatus | None, target: Name | None, limit: Annotated[int, Field(ge=1, le=1000)]
+    visit: HostContext, /, status: RunStatus | None, target: Name | None, limit: Annotated[int, Field(ge=1, le=1000)]
 ) -> Json:
     query = ListRuns(workspace=visit.call.workspace, status=status, target=target, limit=limit)
     return (await visit.runtime.asker.ask(query, patience=2)).items
 
 
-async def get(visit: Visit, /, key: Key) -> Json:
+async def get(visit: HostContext, /, key: Key) -> Json:
     return [from_json(row[0]) for row in await visit.runtime.database.rows(SQL["get_value"], *_owner(visit), key)]
 
 
-async def keys(visit: Visit, /, prefix: Annotated[str, Field(pattern=r"^[^\x00]{0,200}$")]) -> Json:
+async def keys(visit: HostContext, /, prefix: Annotated[str, Field(pattern=r"^[^\x00]{0,200}$")]) -> Json:
     return [row[0] for row in await visit.runtime.database.rows(SQL["value_keys"], *_owner(visit), prefix)]
 
 
-async def put(visit: Visit, /, key: Key, value: Json) -> None:
+async def put(visit: HostContext, /, key: Key, value: Json) -> None:
     visit.require_a_write()
     if len(content := to_json(value)) > MAX_VALUE_BYTES:
         raise Refused(413, "value_too_large", f"A value may have {MAX_VALUE_BYTES} bytes. Split it.")
@@ -51,10 +51,10 @@ async def put(visit: Visit, /, key: Key, value: Json) -> None:
         raise Refused(409, "too_many_values", f"A plugin may store {MAX_VALUES} values. Delete some.")
 
 
-async def delete(visit: Visit, /, key: Key) -> None:
+async def delete(visit: HostContext, /, key: Key) -> None:
     visit.require_a_write()
     await visit.runtime.database.rows(SQL["delete_value"], *_owner(visit), key)
 
 
-def _owner(visit: Visit) -> tuple[str, str, int]:
+def _owner(visit: HostContext) -> tuple[str, str, int]:
     return visit.call.workspace, visit.installation.manifest.id, visit.installation.since

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from roundel.tools import ToolError
-from roundel_sandbox import Outcome
+from roundel_sandbox import SandboxResult
 from roundel_tools.analyzers.environments import environment_of
 from roundel_tools.analyzers.reports import Finding, Tests, percent
 from roundel_tools.analyzers.repository import Repository
@@ -54,7 +54,7 @@ def run_tests(repository: Repository, tests: Sequence[str], added: Mapping[str, 
     require(*programs)
     environment, files = environment_of(repository.root), {inside(name): text for name, text in added.items()}
 
-    def attempt(*options: str) -> Outcome:
+    def attempt(*options: str) -> SandboxResult:
         orders = {
             "arguments": [*_PYTEST, *options, *(f"./{inside(each)}" for each in tests)],
             "measure": sorted({str(PurePosixPath(file).parent) for file in repository.sources}) if measure else [],
@@ -81,7 +81,7 @@ def inside(name: str) -> str:
     return "::".join([str(path), *test])
 
 
-def _read(repository: Repository, outcome: Outcome) -> PytestRun:
+def _read(repository: Repository, outcome: SandboxResult) -> PytestRun:
     trial, code = PytestRun(), None
     current: dict[str, Any] = {"id": "", "file": ".", "line": None}
 

@@ -2,7 +2,7 @@
 
 import json
 
-from roundel_sandbox import Outcome
+from roundel_sandbox import SandboxResult
 from roundel_tools.analyzers import ruff
 from roundel_tools.analyzers.environments import environment_of
 from roundel_tools.analyzers.outlines import outlines_of
@@ -56,7 +56,7 @@ def _mypy(repository: Repository) -> list[Finding]:
     return errors
 
 
-def _run_mypy(repository: Repository, path_variable: str | None, *options: str) -> Outcome:
+def _run_mypy(repository: Repository, path_variable: str | None, *options: str) -> SandboxResult:
     """Its settings can name plugins, so it counts as the repository's code."""
     environment, stubs = environment_of(repository.root), {file for file in repository.files if file.endswith(".pyi")}
     libraries = json.dumps([*environment.libraries, *repository.import_roots])

@@ -13,7 +13,7 @@ import structlog
 
 import roundel_sandbox
 from roundel.tools import ToolError
-from roundel_sandbox import Bind, Job, NoSandbox, NotStarted, Outcome
+from roundel_sandbox import Bind, JobNotStarted, NoSandbox, SandboxJob, SandboxResult
 from roundel_tools.analyzers.environments import Environment
 from roundel_tools.analyzers.repository import Repository
 from roundel_tools.builtin.programs import limits_of, why_stopped
@@ -62,7 +62,7 @@ def execute(
     environment: Environment,
     path_variable: str | None,
     added: Mapping[str, str] | None = None,
-) -> Outcome:
+) -> SandboxResult:
     """For what runs the repository's code. `path_variable` is set to the copy's import roots."""
     orders = {
         "command": command,
@@ -77,25 +77,27 @@ def execute(
     return _run(repository, orders, environment.binds, may_be_unconfined=trusted)
 
 
-def failure(repository: Repository, program: str, outcome: Outcome) -> ToolError:
+def failure(repository: Repository, program: str, outcome: SandboxResult) -> ToolError:
     if outcome.stopped:
         return ToolError(f"{program} did not finish. {stop_of(repository, outcome)}")
     said = (outcome.stderr.strip() or outcome.stdout).decode(errors="replace").strip()
     return ToolError(f"{program} could not analyze the repository. It said: {said[-900:] or 'nothing.'}")
 
 
-def stop_of(repository: Repository, outcome: Outcome) -> str:
+def stop_of(repository: Repository, outcome: SandboxResult) -> str:
     assert outcome.stopped
     return why_stopped(outcome.stopped, environment_of(repository.ctx).configuration.sandbox)
 
 
-def _run(repository: Repository, orders: dict[str, Any], binds: Sequence[Bind], *, may_be_unconfined: bool) -> Outcome:
+def _run(
+    repository: Repository, orders: dict[str, Any], binds: Sequence[Bind], *, may_be_unconfined: bool
+) -> SandboxResult:
     def cancelled() -> bool:
         return repository.ctx.cancelled
 
     around, root = environment_of(repository.ctx), repository.root
     usual = {"links": {}, "added": {}, "path_variables": [], "roots": repository.import_roots}
-    job = Job(
+    job = SandboxJob(
         [*PYTHON, "-S", "-c", script("stage")],
         [*binds, Bind(root, str(root), hidden=repository.hidden)],  # In its own place, where its .venv expects to be.
         str(root),
@@ -112,7 +114,7 @@ def _run(repository: Repository, orders: dict[str, Any], binds: Sequence[Bind], 
                 raise ToolError(f"This runs the repository's code, and there is no sandbox for it. {error}") from None
             logger.warning("running_unconfined", reason=str(error))
             outcome = roundel_sandbox.run_unconfined(job, cancelled)
-    except NotStarted as error:
+    except JobNotStarted as error:
         raise ToolError(f"Nothing was run, because the sandbox could not be set up: {error}.") from None
     if outcome.stopped == "cancelled":
         raise ToolError("The call was cancelled.")

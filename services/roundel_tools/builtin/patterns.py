@@ -10,9 +10,9 @@ from pathlib import Path
 import regex
 
 from roundel.tools import ToolError
-from roundel_sandbox import Job, Limits, run_unconfined
+from roundel_sandbox import SandboxJob, SandboxLimits, run_unconfined
 
-_LIMITS = Limits(seconds=3, memory_bytes=48 * 1024 * 1024)
+_LIMITS = SandboxLimits(seconds=3, memory_bytes=48 * 1024 * 1024)
 _TRIAL = """
 import sys, regex
 try:
@@ -40,4 +40,5 @@ def compiled(pattern: str, ignore_case: bool) -> "regex.Pattern[str]":
 def _fits(pattern: str, flags: int) -> bool:
     command = [sys.executable, "-P", "-S", "-c", _TRIAL, str(int(flags))]
     environment = {"PYTHONPATH": str(Path(regex.__file__).parents[1])}
-    return run_unconfined(Job(command, stdin=pattern.encode(), environment=environment, limits=_LIMITS)).exit_code == 0
+    job = SandboxJob(command, stdin=pattern.encode(), environment=environment, limits=_LIMITS)
+    return run_unconfined(job).exit_code == 0

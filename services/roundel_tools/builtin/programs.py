@@ -15,7 +15,7 @@ import roundel_sandbox
 from roundel.tools import ToolContext, ToolError, tool
 from roundel_contracts.built_in_tools import SandboxConfig
 from roundel_contracts.values import clean_text
-from roundel_sandbox import Bind, Job, Limits, NoSandbox, NotStarted, Outcome
+from roundel_sandbox import Bind, JobNotStarted, NoSandbox, SandboxJob, SandboxLimits, SandboxResult
 from roundel_tools.builtin.files import save
 from roundel_tools.environment import environment_of
 
@@ -70,7 +70,7 @@ def python_repl(ctx: ToolContext, code: Annotated[str, Field(min_length=1, max_l
     return _report(ctx, outcome)
 
 
-def _run(ctx: ToolContext, command: Sequence[str], stdin: bytes) -> Outcome:
+def _run(ctx: ToolContext, command: Sequence[str], stdin: bytes) -> SandboxResult:
     def cancelled() -> bool:
         return ctx.cancelled
 
@@ -78,7 +78,7 @@ def _run(ctx: ToolContext, command: Sequence[str], stdin: bytes) -> Outcome:
     config = around.configuration.sandbox
     workspace = Bind(root, _WORKSPACE, hidden=around.hidden(root, cancelled))
     private = [around.project, around.data, around.root]
-    job = Job(command, [workspace], _WORKSPACE, stdin, private=private, limits=limits_of(config))
+    job = SandboxJob(command, [workspace], _WORKSPACE, stdin, private=private, limits=limits_of(config))
     try:
         try:
             outcome = roundel_sandbox.run(job, cancelled)
@@ -90,15 +90,15 @@ def _run(ctx: ToolContext, command: Sequence[str], stdin: bytes) -> Outcome:
                 ) from None
             logger.warning("running_unconfined", reason=str(error))
             outcome = roundel_sandbox.run_unconfined(job, cancelled)
-    except NotStarted as error:
+    except JobNotStarted as error:
         raise ToolError(f"Nothing was run, because the sandbox could not be set up: {error}.") from None
     if outcome.stopped:
         raise ToolError(f"{why_stopped(outcome.stopped, config)} Nothing was saved.{_tails(outcome)}")
     return outcome
 
 
-def limits_of(config: SandboxConfig) -> Limits:
-    return Limits(
+def limits_of(config: SandboxConfig) -> SandboxLimits:
+    return SandboxLimits(
         seconds=config.timeout_seconds,
         memory_bytes=config.memory_mb * _MIB,
         processes=config.processes,
@@ -107,7 +107,7 @@ def limits_of(config: SandboxConfig) -> Limits:
     )
 
 
-def why_stopped(stop: roundel_sandbox.Stop, config: SandboxConfig) -> str:
+def why_stopped(stop: roundel_sandbox.StopReason, config: SandboxConfig) -> str:
     return {
         "cancelled": "It was stopped, because the call was cancelled or its time was up.",
         "time": f"It was stopped after {config.timeout_seconds:g} s (sandbox.timeout_seconds).",
@@ -117,7 +117,7 @@ def why_stopped(stop: roundel_sandbox.Stop, config: SandboxConfig) -> str:
     }[stop]
 
 
-def _report(ctx: ToolContext, outcome: Outcome) -> dict[str, Any]:
+def _report(ctx: ToolContext, outcome: SandboxResult) -> dict[str, Any]:
     saved: list[str] = []
     refused = [f"{name!r} is not a readable, regular file, or is beyond the limits." for name in outcome.left_out]
     for name, content in outcome.files.items():
@@ -132,7 +132,7 @@ def _report(ctx: ToolContext, outcome: Outcome) -> dict[str, Any]:
     return {"exit_code": outcome.exit_code, "stdout": _text(outcome.stdout)} | {k: v for k, v in more.items() if v}
 
 
-def _tails(outcome: Outcome) -> str:
+def _tails(outcome: SandboxResult) -> str:
     streams = {"stdout": _text(outcome.stdout), "stderr": _text(outcome.stderr)}
     return "".join(
         f"\n{name if len(text) <= _TAIL_CHARS else f'The end of {name}'}:\n{text[-_TAIL_CHARS:].rstrip()}"

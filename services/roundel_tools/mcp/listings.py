@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from roundel_contracts.base import Json
 from roundel_contracts.values import shorten
-from roundel_models.wire.tool_schemas import repaired
+from roundel_models.wire.tool_schemas import repair_schema
 
 _STRICTEST_REVISION = "2025-11-25"
 
@@ -31,7 +31,7 @@ def _usable(server: str, listed: Json) -> dict[str, Json] | None:
     schema = listed.get("inputSchema") or {}
     tool["inputSchema"] = {"type": "object"} | schema if isinstance(schema, dict) else schema
     if (problem := _problem_with(tool)) and isinstance(schema, dict):
-        tool["inputSchema"] = {"type": "object"} | repaired(schema)
+        tool["inputSchema"] = {"type": "object"} | repair_schema(schema)
         problem = _problem_with(tool)
     if problem:
         logger.error("mcp_tool_skipped", server=server, tool=tool.get("name", "")[:200], problem=shorten(problem, 300))

@@ -16,7 +16,7 @@ from roundel_contracts.masking import MASK
 from roundel_contracts.problems import Flaw
 from roundel_contracts.values import as_text
 from roundel_core.expressions.declared_types import decode_fields, numbers_for_server
-from roundel_models.wire.tool_schemas import repaired
+from roundel_models.wire.tool_schemas import repair_schema
 
 _PATTERN_SECONDS = 0.1
 
@@ -28,7 +28,7 @@ def arguments_model(schema: dict[str, Json]) -> type[BaseModel]:
         # No formats: its patterns are JavaScript's, which `re` may refuse.
         draft.check_schema(schema, format_checker=None)  # type: ignore[call-arg]
     except SchemaError:
-        draft, schema = Draft202012Validator, repaired(schema)
+        draft, schema = Draft202012Validator, repair_schema(schema)
     # With a registry of its own, a `$ref` to another document is an error and is not fetched.
     validator = validators.extend(draft, {"pattern": _pattern})(  # type: ignore[no-untyped-call]
         {key: value for key, value in schema.items() if key != "$schema"}, registry=Registry()

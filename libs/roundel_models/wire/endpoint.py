@@ -1,0 +1,140 @@
+"""One call to a model's server, from the request to the last event. Whatever goes wrong is a `ModelError`."""
+
+import asyncio
+import json
+import os
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
+from typing import cast
+
+import httpx2
+
+from roundel_contracts.base import Json
+from roundel_contracts.digits import number
+from roundel_contracts.scrubbing import Scrubber
+from roundel_contracts.values import clean_text, shorten
+from roundel_models.errors import ErrorClass, ModelError
+from roundel_models.provider import OnText, Reply
+from roundel_models.wire.access import EndpointAccess
+from roundel_models.wire.clients import SdkClient, is_event_stream, stall_timeout
+from roundel_models.wire.errors import WireError, classify_error, retry_after
+from roundel_models.wire.reply import MAX_REPLY_CHARS, ReplyBuilder
+
+_Events = AsyncGenerator[httpx2.ServerSentEvent, None]
+
+_MAX_EVENT_BYTES = 2 * MAX_REPLY_CHARS
+_MESSAGE_CHARS = 1000
+_LINGER_SECONDS = 0.25
+_SIGN_IN_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AZURE_CLIENT_SECRET")
+"""AWS quotes the whole request, with its session's token, when a signature does not fit."""
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_decode = json.JSONDecoder(parse_float=number).decode
+"""Some servers send a call's arguments as an object inside the event, and an amount must keep its digits."""
+
+
+class ModelEndpoint:
+    def __init__(
+        self, access: EndpointAccess, path: str, silence: float, sdk: Callable[[EndpointAccess, str, float], SdkClient]
+    ) -> None:
+        self._client, self._silence = sdk(access, path, silence), silence
+        url = self._client.url
+        self._url = f"{url.scheme}://{url.netloc.decode()}{url.path.rstrip('/')}{path}"
+        self._scrubber = Scrubber([access.key, url.password, *map(os.environ.get, _SIGN_IN_SECRETS)])
+
+    async def ask(self, body: Json, answer: ReplyBuilder, on_text: OnText) -> Reply:
+        began = False
+        try:
+            async with aclosing(await self._client.post(body, answer.prompt.transcript.encode)) as response:
+                if not is_event_stream(response):
+                    raise await self._refusal(response)
+                began = True
+                await self._read(response, answer, on_text)
+            return _reply(answer)
+        except WireError as caught:
+            fault = caught
+        except self._client.broken as error:
+            fault = self._breakage(error, began)
+            began = began or fault.kind is ErrorClass.TIMEOUT
+        # Raised out here, it has no context, which could show the key in a traceback.
+        what = shorten(clean_text(self._scrubber.text(fault.what)), _MESSAGE_CHARS)
+        raise ModelError(fault.kind, what, advice=fault.advice, retry_after=fault.wait, usage=answer.usage, began=began)
+
+    def _breakage(self, error: Exception, began: bool) -> WireError:
+        cause = error.__cause__ if isinstance(error.__cause__, httpx2.HTTPError) else error
+        if isinstance(cause, httpx2.ReadTimeout):
+            return WireError(ErrorClass.TIMEOUT, f"{self._url} sent nothing for {self._silence:g} s.")
+        kind, verb = (ErrorClass.SERVICE, "broke off") if began else (ErrorClass.UNREACHABLE, "did not answer")
+        return WireError(kind, f"{self._url} {verb} ({str(cause) or type(cause).__name__}).")
+
+    async def _refusal(self, response: httpx2.Response) -> WireError:
+        await response.aread()
+        body: Json = response.text
+        with suppress(ValueError, RecursionError):
+            body = json.loads(body)
+        if not response.is_success:
+            return classify_error(body, response.status_code, retry_after(response.headers))
+        if isinstance(body, dict) and body.get("error"):
+            return classify_error(body)
+        kind = response.headers.get("content-type", "no content type")
+        return WireError(ErrorClass.NOT_FOUND, f"{self._url} answered with {kind}, and not with a stream of events.")
+
+    async def _read(self, response: httpx2.Response, answer: ReplyBuilder, on_text: OnText) -> None:
+        async with aclosing(cast(_Events, aiter(httpx2.EventSource(response, _MAX_EVENT_BYTES)))) as events:
+            try:
+                async with stall_timeout(response, self._silence):
+                    async for event in events:
+                        if piece := _take(answer, event):
+                            on_text(piece)
+                        if answer.ended:
+                            await _linger(events)
+                            return
+            except self._client.broken:
+                if answer.stop is None:  # Otherwise the answer is whole, and at most its usage is lost.
+                    raise
+
+
+async def _linger(events: _Events) -> None:
+    """A connection is used again only if its response was read to the end."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_LINGER_SECONDS):
+            async for _ in events:
+                pass
+
+
+def _take(answer: ReplyBuilder, event: httpx2.ServerSentEvent) -> str:
+    if event.data == "[DONE]":
+        answer.ended = True
+        return ""
+    try:
+        data = _decode(event.data or "{}")
+        if data.get("error") or "error" in (event.event, data.get("type")):
+            raise classify_error(data)
+        return answer.take(data)
+    except _MALFORMED:
+        raise WireError(
+            ErrorClass.SERVICE, f"The model's server sent an event that makes no sense: {event.data}"
+        ) from None
+
+
+def _reply(answer: ReplyBuilder) -> Reply:
+    if answer.stop is None:
+        raise WireError(ErrorClass.SERVICE, "The stream ended before the answer did.")
+    try:
+        return answer.reply()
+    except _MALFORMED as error:
+        raise WireError(
+            ErrorClass.SERVICE, f"The model's server sent an answer that makes no sense: {error!r}"
+        ) from None
+
+
+def with_options(body: dict[str, Json], options: dict[str, Json]) -> dict[str, Json]:
+    """Objects are merged and lists joined, so that `text.verbosity` does not cost the schema. Null removes a key."""
+    merged = dict(body)
+    for key, value in options.items():
+        own = body.get(key)
+        if isinstance(own, dict) and isinstance(value, dict):
+            value = own | value
+        elif isinstance(own, list) and isinstance(value, list):
+            value = own + [item for item in value if item not in own]
+        merged[key] = value
+    return {key: value for key, value in merged.items() if value is not None} | {"stream": True}

@@ -1,0 +1,121 @@
+"""An answer as it streams in. Each wire format reads its own events into one."""
+
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from dataclasses import dataclass, field
+from uuid import uuid4
+
+from roundel_contracts.base import Json
+from roundel_contracts.conversation import AssistantMessage, Opaque, ToolCall, Usage
+from roundel_contracts.values import BadValue, as_text, clean, clean_text, parse, shorten
+from roundel_models.errors import ErrorClass
+from roundel_models.provider import Reply
+from roundel_models.wire.errors import WireError
+from roundel_models.wire.tool_schemas import rename_keys, wire_schema
+from roundel_models.wire.transcript import TranscribedPrompt
+from roundel_models.wire.turns import wire_name
+
+MAX_REPLY_CHARS = 8 * 1024 * 1024
+MAX_PARTS = 1000
+"""Calls, blocks or items."""
+
+_MAX_ENCODINGS = 3
+
+
+@dataclass
+class PartialToolCall:
+    id: str = ""
+    name: str = ""
+    fragments: list[str] = field(default_factory=list)
+
+    def arguments(self) -> Json:
+        """An object, also if it was encoded again as a string; or else the text as it came."""
+        text = "".join(self.fragments)
+        value: Json = text.strip() or "{}"
+        with suppress(BadValue):
+            for _ in range(_MAX_ENCODINGS):
+                value = parse(value) if isinstance(value, str) else value
+        return value if isinstance(value, dict) else clean_text(text)
+
+    def is_whole(self) -> bool:
+        return "".join(self.fragments).rstrip().endswith(("}", '"')) and isinstance(self.arguments(), dict)
+
+
+class ReplyBuilder(ABC):
+    def __init__(self, prompt: TranscribedPrompt) -> None:
+        self.prompt = prompt
+        self.usage: Usage | None = None
+        """Only the provider's final count: an earlier one would understate the bill."""
+        self.stop: str | None = None
+        """Why the model stopped, in the provider's word. Until there is one, the answer is not whole."""
+        self.ended = False
+        """No more events are to come."""
+        self._pieces: list[str] = []
+        self._half_character = ""
+        self._size = 0
+
+    @abstractmethod
+    def take(self, event: Json) -> str:
+        """The text that an event adds. Raises `WireError`."""
+
+    @abstractmethod
+    def reply(self) -> Reply:
+        """Once there is a `stop`. Raises `WireError`."""
+
+    def _say(self, piece: str) -> str:
+        piece, self._half_character = self._half_character + self._count(piece), ""
+        if "\ud800" <= piece[-1:] <= "\udbff":  # Its other half may open the next piece.
+            piece, self._half_character = piece[:-1], piece[-1]
+        if piece := clean_text(piece):
+            self._pieces.append(piece)
+        return piece
+
+    def _text(self) -> str:
+        return "".join(self._pieces) + clean_text(self._half_character)
+
+    def _count(self, value: Json, parts: int = 0) -> str:
+        """A value that is about to be kept, as text."""
+        text = value if isinstance(value, str) else as_text(clean(value))
+        self._size += len(text)
+        if self._size > MAX_REPLY_CHARS or parts > MAX_PARTS:
+            raise WireError(ErrorClass.OUTPUT_LIMIT, "The answer does not end.", advice="Set max_output_tokens.")
+        return text
+
+    def _stopped(self, kind: ErrorClass, why: str = "") -> WireError:
+        verb = "refused" if kind is ErrorClass.REFUSAL else "stopped early"
+        after = f" after {shorten(text, 200)!r}" if (text := self._text()) else ""
+        return WireError(kind, f"The model {verb} ({why or self.stop}){after}.")
+
+    def _message(self, calls: list[PartialToolCall]) -> AssistantMessage:
+        """Some servers give a usual reason for stopping even at the limit, or after a call that they could not read."""
+        if not calls and self.stop in ("tool_calls", "tool_use", "function_call"):
+            raise self._stopped(ErrorClass.UNFINISHED, "to call a tool, but the server sent no call")
+        if calls and not calls[-1].is_whole():
+            limit = self.prompt.settings.max_output_tokens
+            if limit and self.usage and self.usage.output_tokens >= limit:
+                raise self._stopped(ErrorClass.OUTPUT_LIMIT, "at its limit, inside a call")
+        return AssistantMessage(text=self._text(), tool_calls=self._named(calls) if calls else ())
+
+    def _named(self, calls: list[PartialToolCall]) -> tuple[ToolCall, ...]:
+        """With Roundel's names for tools and arguments, and ids that no other call of the conversation has."""
+        tools = {wire_name(tool.name): tool for tool in self.prompt.tools}
+        earlier, taken, made = self.prompt.transcript.call_ids, {""}, []
+        for call in calls:
+            id = clean_text(call.id)
+            id = f"call_{uuid4().hex[:24]}" if id in earlier or id in taken else id
+            taken.add(id)
+            name, arguments = clean_text(call.name), call.arguments()
+            if tool := tools.get(call.name):
+                name, arguments = tool.name, rename_keys(arguments, wire_schema(tool.parameters).own_keys)
+            made.append(ToolCall(id=id, name=name, arguments=arguments))
+        return tuple(made)
+
+    def _with_opaque(self, message: AssistantMessage, data: Json, *, bound: bool = False) -> Reply:
+        settings = self.prompt.settings
+        opaque = Opaque(provider=settings.provider, model=settings.model, data=clean(data), bound=bound)
+        return Reply(message.model_copy(update={"opaque": opaque}) if data else message, self.usage)
+
+
+def token_count(counts: Json, key: str) -> int:
+    """Servers leave counts out, or send null."""
+    return max(int((counts or {}).get(key) or 0), 0)

@@ -1,0 +1,159 @@
+"""The embedder, the reranker and the vector store that `roundel.yaml` names. Each is made when it is first needed."""
+
+import asyncio
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.metadata import entry_points
+from typing import Any, TypeVar
+
+from roundel_contracts.base import Authored
+from roundel_contracts.groups import Group
+from roundel_contracts.memory_settings import LocalModel, MemoryConfig, StoreConfig
+from roundel_contracts.problems import Refused, Unavailable, unknown
+from roundel_memory.embedding.contract import Embedder, EmbedderError
+from roundel_memory.metrics import EMBEDDING_SECONDS
+from roundel_memory.stores.contract import Address, StoreFailed, VectorStore
+from roundel_memory.stores.pgvector import Pgvector
+from roundel_service.runtime import Runtime
+
+T = TypeVar("T")
+
+NO_EMBEDDER = "No embedder is set up. The operator can add `memory: {embedder: {model: NAME}}` to roundel.yaml."
+
+_AT_ONCE = 64
+
+
+class Backends:
+    """Whatever fails here is a `Refused`: 503 if trying again could help, and else 409."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self.pgvector = Pgvector(runtime.database)
+        self._made: dict[str, tuple[Authored, asyncio.Future[Any]]] = {}
+
+    @property
+    def config(self) -> MemoryConfig:
+        return self._runtime.configuration.memory
+
+    @property
+    def embedder(self) -> str | None:
+        """The identity of the embedder, if there is one. Keep it beside any vector that is stored."""
+        return self.config.embedder.identity if self.config.embedder else None
+
+    async def embed(self, texts: Sequence[str], *, query: bool = False) -> list[list[float]]:
+        """Vectors of length 1, so that a dot product is a cosine."""
+        if (config := self.config.embedder) is None:
+            raise Refused(409, "no_embedder", NO_EMBEDDER)
+        prefix = config.query_prefix if query else config.document_prefix
+        vectors: list[Any] = []
+        with self.refusing():
+            embedder: Embedder = await self._once(
+                "embedder",
+                config,
+                lambda: load_entry_point(Group.EMBEDDERS, config.provider)(config, self._runtime.settings.project),
+            )
+            for start in range(0, len(texts), _AT_ONCE):
+                batch = [prefix + text for text in texts[start : start + _AT_ONCE]]
+                with EMBEDDING_SECONDS.time():
+                    vectors += map(_of_length_one, await embedder.embed(batch))
+            if len(vectors) != len(texts) or len(set(map(len, vectors))) > 1:
+                raise EmbedderError(f"{config.identity} did not give one vector of the same size for each text.")
+        return vectors
+
+    async def rerank(self, query: str, texts: Sequence[str]) -> list[float]:
+        """How well each text answers the query, from 0 to 1."""
+        if (config := self.config.reranker) is None:
+            remedy = "The operator can add `memory: {reranker: {model: NAME}}` to roundel.yaml."
+            raise Refused(409, "no_reranker", f"No reranker is set up. {remedy}")
+        with self.refusing():
+            reranker = await self._once("reranker", config, lambda: self._reranker(config))
+            scores: list[float] = await reranker.score(query, texts)
+        return scores
+
+    async def store(self) -> VectorStore:
+        """Use it within `refusing`."""
+        config = self.config.store
+        if config.provider == "pgvector":
+            return self.pgvector
+        with self.refusing():
+            store: VectorStore = await self._once("store", config, lambda: self._store(config))
+        return store
+
+    async def why_no_vectors(self) -> str | None:
+        """What is missing for vector search, if anything."""
+        if self.embedder is None:
+            return NO_EMBEDDER
+        with self.refusing():
+            return await self.pgvector.missing() if self.config.store.provider == "pgvector" else None
+
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except StoreFailed as error:
+            raise Unavailable(self._runtime.scrubber().text(str(error)), "vector_store_failed") from error
+        except EmbedderError as error:
+            detail = self._runtime.scrubber().text(str(error))
+            raise (
+                Unavailable(detail, "model_failed") if error.passing else Refused(409, "not_set_up", detail)
+            ) from error
+
+    async def close(self) -> None:
+        for kind in list(self._made):
+            await self._discard(kind)
+
+    async def _once(self, kind: str, config: Authored, make: Callable[[], T]) -> T:
+        """All who ask meanwhile wait for the same making. One that failed is tried again by whoever asks next."""
+        while kind in self._made and (self._made[kind][0] != config or _failed(self._made[kind][1])):
+            await self._discard(kind)
+        if kind not in self._made:
+            self._made[kind] = config, asyncio.ensure_future(asyncio.to_thread(_importing, make))
+        made: T = await asyncio.shield(self._made[kind][1])
+        return made
+
+    async def _discard(self, kind: str) -> None:
+        _, making = self._made.pop(kind)
+        if making.done() and not _failed(making) and hasattr(making.result(), "close"):
+            await making.result().close()
+
+    def _reranker(self, config: LocalModel) -> Any:
+        from roundel_memory.embedding.local import CrossEncoder
+
+        return CrossEncoder(config, self._runtime.settings.project)
+
+    def _store(self, config: StoreConfig) -> Any:
+        if config.api_key_env and not os.environ.get(config.api_key_env, "").strip():
+            raise EmbedderError(f"{config.api_key_env} is not set where the memory service runs. Export it.")
+        path = str(self._runtime.settings.project / config.path) if config.path else None
+        key = os.environ[config.api_key_env].strip() if config.api_key_env else None
+        return load_entry_point(Group.VECTOR_STORES, config.provider)(Address(config.url, path, key, config.options))
+
+
+def load_entry_point(group: Group, name: str) -> Any:
+    """What a package offers under this name."""
+    found = entry_points(group=group)
+    if name not in found.names:
+        kind = group.name.lower().removesuffix("s").replace("_", " ")
+        raise EmbedderError(unknown(kind, name, found.names))
+    return found[name].load()
+
+
+def _importing(make: Callable[[], T]) -> T:
+    try:
+        return make()
+    except ImportError as error:
+        remedy = "Install Roundel with the extra that has it: `local`, or the store's name."
+        raise EmbedderError(f"A package is missing where the memory service runs ({error}). {remedy}") from error
+
+
+def _failed(making: "asyncio.Future[Any]") -> bool:
+    return making.done() and (making.cancelled() or making.exception() is not None)
+
+
+def _of_length_one(vector: Sequence[float]) -> list[float]:
+    length = math.hypot(*vector)
+    if not 0 < length < math.inf:
+        raise EmbedderError("The embedder gave a vector that is zero or not finite. Check `memory.embedder`.")
+    return [float(part) / length for part in vector]

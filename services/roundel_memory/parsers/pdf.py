@@ -1,0 +1,199 @@
+"""PDF, cited by its pages."""
+
+import ctypes
+import re
+from collections.abc import Callable, Iterator
+from math import inf
+from typing import Any
+
+import pypdfium2
+from pypdfium2 import raw
+
+from roundel_memory.parsers.chunks import Block, Chunk, ParsedFile, UnreadableFile, left_out_note, one_line, pack
+from roundel_memory.parsers.pdf_tables import Box, Table, Word, find_tables, has_loose_rows
+from roundel_memory.parsers.superscripts import END, LOWERED, RAISED, spell_out
+from roundel_memory.parsers.tables import table_blocks
+
+_HYPHEN_AT_A_BREAK = re.compile("[\x02\ufffe]\n?(\\d?)")
+"""How PDFium marks one. Before a digit, as in `KX-10`, it is part of the word."""
+_PIECE = re.compile(r"(\s+)|[A-Za-zÀ-\u04ff]{3,}|.", re.DOTALL)
+"""White space, letters that are measured together, or one character."""
+_LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
+_MAX_PATH_SEGMENTS = 20_000
+"""A page with more holds a drawing, whose lines rule no table."""
+_LARGE_PICTURE = 0.05
+"""Of the page's area. A smaller one is taken for a logo."""
+_BUTTONS = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
+
+
+def read_pdf(content: bytes) -> ParsedFile:
+    chunks: list[Chunk] = []
+    scanned: list[int] = []
+    illustrated: list[int] = []
+    loose: list[int] = []
+    above: Table | None = None
+    try:
+        document = pypdfium2.PdfDocument(content)
+        if document.get_formtype() == raw.FORMTYPE_XFA_FULL:
+            raise UnreadableFile("It is an XFA form, which only Adobe's programs show. Print it to a new PDF there.")
+        if document.get_formtype() == raw.FORMTYPE_ACRO_FORM:
+            document.init_forms()
+        for number, page in enumerate(document, 1):
+            words = list(_words(page.get_textpage()))
+            tables = find_tables(words, list(_rules(page)), above)
+            above = tables[-1] if tables else None
+            loose += [number] * has_loose_rows(words, tables)
+            blocks = [*_blocks(words, tables), *(Block(line) for line in _filled_in(document, page))]
+            chunks += pack((Block(each.text, number, header=each.header) for each in blocks), "page", between="\n")
+            pictures = [each.get_bounds() for each in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])]
+            large = _LARGE_PICTURE * page.get_width() * page.get_height()
+            if pictures and not words:
+                scanned.append(number)
+            elif any((right - left) * (top - bottom) > large for left, bottom, right, top in pictures):
+                illustrated.append(number)
+            page.close()
+        title = document.get_metadata_value("Title")
+        missing = ["attached files"] if document.count_attachments() else []
+        missing += ["the values of its XFA form"] if document.get_formtype() == raw.FORMTYPE_XFA_FOREGROUND else []
+    except pypdfium2.PdfiumError as error:
+        if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
+            raise UnreadableFile("It is encrypted. Save a copy without the password.") from None
+        raise UnreadableFile("It is corrupt, or not a PDF. Export or download it again.") from None
+    if scanned and not chunks:
+        raise UnreadableFile("It is scanned: its pages are pictures with no text. Run it through OCR first.")
+    missing += [f"pictures on pages {_listed(illustrated)}"] if illustrated else []
+    missing += [f"which columns some numbers stand in, on pages {_listed(loose)}"] if loose else []
+    note = f"Scanned pages were left out: {_listed(scanned)}. They need OCR. " if scanned else ""
+    return ParsedFile(one_line(title), tuple(chunks), (note + left_out_note(missing)).strip())
+
+
+def _listed(pages: list[int]) -> str:
+    return ", ".join(map(str, pages[:20])) + (", …" if pages[20:] else "")
+
+
+def _blocks(words: list[Word], tables: list[Table]) -> Iterator[Block]:
+    """Each table stands where its first word does."""
+    starts = {min(table.words): table for table in tables}
+    taken = {at for table in tables for at in table.words}
+    prose: list[str] = []
+    for at, word in enumerate(words):
+        if table := starts.get(at):
+            yield Block(_tidied("".join(prose)))
+            yield from (Block(_tidied(it.text), header=_tidied(it.header)) for it in table_blocks(table.rows))
+            prose = []
+        elif at not in taken:
+            prose += (word.space, word.text)
+    yield Block(_tidied("".join(prose)))
+
+
+def _tidied(text: str) -> str:
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\r\n", "\n")
+    return spell_out(_HYPHEN_AT_A_BREAK.sub(lambda found: found[1] and f"-{found[1]}", text).translate(_LIGATURES))
+
+
+def _words(page: pypdfium2.PdfTextPage) -> Iterator[Word]:
+    """In the order of the page's text. A raised or lowered character joins the word before it, between marks."""
+    handle = page.raw
+    word: Word | None = None
+    base, base_index, script = Box(0, 0, 0, 0), 0, ""
+    for index, space, piece, box in _pieces(page):
+        height = base.height
+        gap = (box.left - word.box.right) / height if word and word.text[-1] not in "\x02\ufffe" else inf
+        is_small = -0.6 < gap < 0.15 and " " not in space and box.height < 0.9 * height
+        was_script, script = script, _script(handle, index, base_index, base) if is_small else ""
+        text = f"{script}{piece}{END}" if script else piece
+        if word and -2 < gap < 1 and (not space or script or (was_script and -0.3 < gap < 0.15 and " " not in space)):
+            word.text += text
+            word.box = Box(word.box.left, word.box.bottom, max(box.right, word.box.right), word.box.top)
+        else:
+            if word:
+                yield word
+            word = Word(text, " " if was_script and " " in space else space, box)
+        if not script:
+            base, base_index = box, index
+    if word:
+        yield word
+
+
+def _pieces(page: pypdfium2.PdfTextPage) -> Iterator[tuple[int, str, str, Box]]:
+    """The index, preceding space, text and box of each character, or of letters that begin and end level."""
+    handle, rectangle, space = page.raw, raw.FS_RECTF(), ""
+
+    def box_of(index: int) -> Box:
+        raw.FPDFText_GetLooseCharBox(handle, index, rectangle)
+        return Box(rectangle.left, rectangle.bottom, rectangle.right, rectangle.top)
+
+    codes = [raw.FPDFText_GetUnicode(handle, index) for index in range(page.count_chars())]
+    for found in _PIECE.finditer("".join([chr(code) if code < 0x110000 else "\ufffd" for code in codes])):
+        (start, end), text = found.span(), found[0]
+        if found[1] or text == "\0":
+            space += text.strip("\0")
+            continue
+        first = last = box_of(start)
+        if end - start > 1:
+            last = box_of(end - 1)
+        if first.bottom == last.bottom and first.top == last.top and first.left <= last.left:
+            yield start, space, text, Box(first.left, first.bottom, last.right, first.top)
+        else:
+            yield from ((at, space * (at == start), text[at - start], box_of(at)) for at in range(start, end))
+        space = ""
+
+
+def _script(handle: Any, index: int, base_index: int, base: Box) -> str:
+    """Whether a small character is off the baseline of the ordinary one before it."""
+    rise = (_baseline(handle, index) - _baseline(handle, base_index)) / base.height
+    return (RAISED if rise > 0 else LOWERED) if 0.08 < abs(rise) < 0.9 else ""
+
+
+def _baseline(handle: Any, index: int) -> float:
+    x, y = ctypes.c_double(), ctypes.c_double()
+    raw.FPDFText_GetCharOrigin(handle, index, x, y)
+    return y.value
+
+
+def _rules(page: pypdfium2.PdfPage) -> Iterator[Box]:
+    """The straight lines that are drawn on the page, and the sides of its shaded boxes."""
+    x, y, left = ctypes.c_float(), ctypes.c_float(), _MAX_PATH_SEGMENTS
+    for path in page.get_objects([raw.FPDF_PAGEOBJ_PATH]):
+        count, matrix, holder = raw.FPDFPath_CountSegments(path), path.get_matrix(), path.container
+        if (left := left - count) < 0:
+            return
+        while holder is not None:
+            matrix, holder = matrix.multiply(holder.get_matrix()), holder.container
+        last = (0.0, 0.0)
+        for segment in (raw.FPDFPath_GetPathSegment(path, nth) for nth in range(count)):
+            raw.FPDFPathSegment_GetPoint(segment, x, y)
+            point = matrix.on_point(x.value, y.value)
+            if raw.FPDFPathSegment_GetType(segment) == raw.FPDF_SEGMENT_LINETO:
+                yield Box(*map(min, last, point), *map(max, last, point))
+            last = point
+
+
+def _filled_in(document: pypdfium2.PdfDocument, page: pypdfium2.PdfPage) -> Iterator[str]:
+    """A form's values, each beside its field's name, and what was typed onto the page. Neither is in its text."""
+    form = document.formenv
+    for nth in range(raw.FPDFPage_GetAnnotCount(page)):
+        mark = raw.FPDFPage_GetAnnot(page, nth)
+        kind = raw.FPDFAnnot_GetSubtype(mark)
+        if raw.FPDFAnnot_GetFlags(mark) & raw.FPDF_ANNOT_FLAG_HIDDEN:
+            pass
+        elif kind == raw.FPDF_ANNOT_WIDGET and form:
+            name = _string(raw.FPDFAnnot_GetFormFieldAlternateName, form, mark)
+            name = name or _string(raw.FPDFAnnot_GetFormFieldName, form, mark)
+            value = _string(raw.FPDFAnnot_GetFormFieldValue, form, mark)
+            if (field := raw.FPDFAnnot_GetFormFieldType(form, mark)) in _BUTTONS:
+                unchecked = "[ ]" if field == raw.FPDF_FORMFIELD_CHECKBOX else ""
+                value = f"[x] {value}" if raw.FPDFAnnot_IsChecked(form, mark) else unchecked
+            if value and not raw.FPDFAnnot_GetFormFieldFlags(form, mark) & raw.FPDF_FORMFLAG_TEXT_PASSWORD:
+                yield f"{name}: {value}"
+        elif kind in (raw.FPDF_ANNOT_FREETEXT, raw.FPDF_ANNOT_TEXT):
+            typed = _string(raw.FPDFAnnot_GetStringValue, mark, b"Contents")
+            yield f"Comment: {typed}" if typed and kind == raw.FPDF_ANNOT_TEXT else typed
+        raw.FPDFPage_CloseAnnot(mark)
+
+
+def _string(getter: Callable[..., int], *arguments: object) -> str:
+    """PDFium says how long it is, and then fills a buffer."""
+    buffer = ctypes.create_string_buffer(size := getter(*arguments, None, 0))
+    getter(*arguments, ctypes.cast(buffer, ctypes.POINTER(raw.FPDF_WCHAR)), size)
+    return " ".join(buffer.raw[:-2].decode("utf-16-le", "replace").split())
