@@ -22,6 +22,7 @@ RUN sed -i '/"py-rattler/d' pyproject.toml \
 
 FROM dependencies AS package
 COPY README.md ./
+COPY apps apps
 COPY libs libs
 COPY services services
 RUN /uv/bin/uv pip install --python /opt/roundel --no-deps --prefix /package .

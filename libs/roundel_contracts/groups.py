@@ -5,7 +5,9 @@ from enum import StrEnum
 
 class Group(StrEnum):
     COMPRESSORS = "roundel.compressors"
+    DEFINITIONS = "roundel.definitions"
     EMBEDDERS = "roundel.embedders"
+    ORCHESTRATOR_APPS = "roundel.orchestrator_apps"
     PROVIDERS = "roundel.providers"
     REMINDERS = "roundel.reminders"
     RETRIEVERS = "roundel.retrievers"

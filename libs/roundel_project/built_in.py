@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from functools import cache
+from importlib.metadata import entry_points
 from pathlib import Path
 
 from roundel_contracts.definitions import Agent, Team, model_of
+from roundel_contracts.groups import Group
 from roundel_contracts.models import ModelConfig
 from roundel_project.definitions import read_definitions
-
-FOLDER = Path(__file__).with_name("bundled")
-"""Laid out as a project is. So is its `with_models`, which wins wherever the `default` model is a real one."""
 
 
 def real_models(models: Mapping[str, ModelConfig]) -> dict[str, ModelConfig]:
@@ -19,6 +18,11 @@ def real_models(models: Mapping[str, ModelConfig]) -> dict[str, ModelConfig]:
 
 @cache
 def built_in_definitions(*, with_models: bool) -> dict[str, Agent | Team]:
-    folders = [FOLDER, *([FOLDER / "with_models"] if with_models else [])]
+    """Read the folders that installed applications name, each laid out as a project.
+
+    A folder's `with_models` subfolder is laid out the same way, and wins if the `default` model is a real one.
+    """
+    folders: list[Path] = [entry.load() for entry in entry_points(group=Group.DEFINITIONS)]
+    folders += [folder / "with_models" for folder in folders if with_models]
     documents = [each for folder in folders if folder.is_dir() for each in read_definitions(folder).documents]
     return {each["name"]: model_of(each).model_validate(each) for each in documents}

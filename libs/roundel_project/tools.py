@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, wait
 from copy import copy
 from importlib.machinery import PathFinder
-from importlib.metadata import entry_points
+from importlib.metadata import distribution, entry_points
 from pathlib import Path
 from threading import Thread
 from types import ModuleType
@@ -26,7 +26,7 @@ IMPORT_SECONDS = 30.0
 IMPORT_THREAD = "roundel-import"
 
 _PACKAGE = "roundel_project_tools"
-_BUILT_IN = "roundel_tools."
+_BUILT_IN_MODULES = {entry.module for entry in distribution("roundel").entry_points.select(group=Group.TOOLS)}
 
 Importer = Callable[[Path, str, float, Pool | None, str], ModuleType | Finding]
 """`import_file`, or something that calls it."""
@@ -62,7 +62,7 @@ _IMPORTABLE: dict[Path, list[str]] = {}
 def installed_tools(*, built_in: bool) -> dict[str, Tool[..., Any]]:
     """Roundel's own, or those of other packages."""
     entries = entry_points(group=Group.TOOLS)
-    return {entry.name: entry.load() for entry in entries if entry.module.startswith(_BUILT_IN) == built_in}
+    return {entry.name: entry.load() for entry in entries if (entry.module in _BUILT_IN_MODULES) == built_in}
 
 
 def load_tools(
@@ -103,7 +103,7 @@ def load_tools(
             origin = Path(code_of(tool).co_filename)
             if files.get(origin, pool) != pool and is_searched(origin):
                 continue  # It is served with its own file.
-            if pool == DEFAULT_POOL and tool.function.__module__.startswith(_BUILT_IN):
+            if pool == DEFAULT_POOL and tool.function.__module__ in _BUILT_IN_MODULES:
                 continue
             first_pool, first = firsts.setdefault(key := tool.spec.name, (pool, tool))
             if first_pool == pool and is_same_tool(first, tool):

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 from prometheus_client import Gauge
@@ -15,11 +14,9 @@ from roundel_contracts.requests import batches as batch_requests
 from roundel_contracts.requests import plugins as plugin_requests
 from roundel_contracts.requests import schedules as schedule_requests
 from roundel_contracts.requests import signals as signal_requests
+from roundel_orchestrator.apps import installed_apps
 from roundel_orchestrator.batches.store import BatchStore
 from roundel_orchestrator.batches.worker import BatchWorker
-from roundel_orchestrator.composer import projection as composer_projection
-from roundel_orchestrator.composer.handlers import composer_handlers
-from roundel_orchestrator.composer.saved_teams import SavedTeams
 from roundel_orchestrator.definitions.commands import DefinitionCommands
 from roundel_orchestrator.definitions.dependents import DependentFinder
 from roundel_orchestrator.definitions.fork_pins import ForkPinner
@@ -67,6 +64,7 @@ from roundel_service.periodic import PeriodicJob, periodically
 from roundel_service.runtime import Runtime
 from roundel_service.services import Service
 
+_APPS = installed_apps()
 _ACTIVE = Gauge("roundel_runs_active", "Runs in memory that are not waiting for a person")
 
 
@@ -82,9 +80,9 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     editor = DefinitionCommands(runtime, store, catalog, extensions)
     host = RunHost(runtime, shards, extensions, index.projection, mailbox := Mailbox(runtime))
     signals = SignalDelivery(runtime, mailbox, host, shards)
-    learning = composer_projection.projection(runtime.log)
-    saved = SavedTeams(runtime.database, learning)
-    pinner = DefinitionPinner(runtime, catalog, editor, saved)
+    pinner = DefinitionPinner(runtime, catalog, editor)
+    apps = [app.start(runtime, editor, catalog, pinner) for app in _APPS]
+    pinner.target_resolvers += [app.resolve_target for app in apps]
     workflows = WorkflowActivations(runtime, pinner, host, shards, mailbox)
     slots = ModelSlots(runtime)
     models = ModelSender(runtime, shards, extensions, slots, OwnModelSender(runtime, workflows, slots))
@@ -121,14 +119,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     )
     trigger_runner = EventTriggerRunner(runtime, schedule_store.projection, shards, commands.start_caused)
     runtime.timer_sources.append(RunTimekeeper(host, index, shards, threads, queues, signals, trigger_runner))
-    eraser = RunEraser(
-        runtime,
-        index.projection,
-        shards,
-        partial(composer_projection.forget, runtime.database, learning),
-        mailbox.forget,
-        finder.forget,
-    )
+    eraser = RunEraser(runtime, index.projection, shards, *(app.erase for app in apps), mailbox.forget, finder.forget)
     for_shards: Handlers = {
         requests.StartRun: commands.start,
         history.ForkRun: commands.start,
@@ -174,7 +165,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         signal_requests.SendSignal: signals.send,
         signal_requests.ListSignals: mailbox.page,
         signal_requests.DeleteSignal: mailbox.delete,
-        **composer_handlers(runtime, learning, editor, catalog, pinner, saved),
+        **{request: handler for app in apps for request, handler in app.handlers.items()},
     }
 
     async def let_go(lost: Collection[int]) -> None:
@@ -221,10 +212,11 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
             (3600, batches.drop_old),
             (0, schedule_runner.round),
             (0, trigger_runner.round),
+            *((5, app.update_projections) for app in apps),
         )
         async with (
             runtime.answering("orchestrator", for_any_replica),
-            periodically(*chores, (5, learning.trail), (5, eraser.retain), (5, Gauges(runtime, extensions).read)),
+            periodically(*chores, (5, eraser.retain), (5, Gauges(runtime, extensions).read)),
             forgetting(runtime, "orchestrator", eraser.forget),
         ):
             yield
@@ -245,7 +237,7 @@ _PROJECTIONS = {
     "run_search": ("run_search",),
     "signal_waits": ("signal_waits",),
     "schedules": ("schedules", "cron_triggers", "event_triggers"),
-    **composer_projection.TABLES,
+    **{name: tables for app in _APPS for name, tables in app.projections.items()},
 }
 _ENCRYPTED = (
     "definitions.definition",
@@ -253,8 +245,8 @@ _ENCRYPTED = (
     "schedules.standing",
     "cron_triggers.trigger",
     "event_triggers.trigger",
-    "saved_teams.definitions",
     "batch_runs.failure",
+    *(column for app in _APPS for column in app.encrypted),
 )
 SERVICE = Service(
     "orchestrator",

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from roundel_tools.analyzers import tools
+from roundel_analyzers import tools
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(600)]
 

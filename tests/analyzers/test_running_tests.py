@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from roundel import ToolError
-from roundel_tools.analyzers import tools
+from roundel_analyzers import tools
 from tests.analyzers.repositories import FAULTY, TINY, places, snapshot, write
 from tests.support.waiting import until
 

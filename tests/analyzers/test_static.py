@@ -4,7 +4,7 @@ import pytest
 
 import roundel_sandbox
 from roundel import ToolError
-from roundel_tools.analyzers import sandbox, tools
+from roundel_analyzers import sandbox, tools
 from tests.analyzers.repositories import TINY, places, snapshot
 
 GATED = {

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from roundel_analyzers import release
+from roundel_analyzers.reports import Received
 from roundel_contracts.gates import Gate
 from roundel_project.built_in import built_in_definitions
-from roundel_tools.analyzers import release
-from roundel_tools.analyzers.reports import Received
 from tests.analyzers.repositories import CLEAN, FAULTY, snapshot, write
 from tests.support.fake_models import FakeModel, Says
 

@@ -8,12 +8,12 @@ from functools import partial
 import pytest
 
 from roundel import Agent, ApiError, AsyncClient, Client, Team
+from roundel_composer.projection import TABLES
+from roundel_composer.task_analysis import read
+from roundel_composer.team_selection import select_team
+from roundel_composer.templates import stock_of
 from roundel_contracts.configuration import Configuration
 from roundel_core.validation import check_all
-from roundel_orchestrator.composer.projection import TABLES
-from roundel_orchestrator.composer.task_analysis import read
-from roundel_orchestrator.composer.team_selection import select_team
-from roundel_orchestrator.composer.templates import stock_of
 from roundel_project.extensions import validation_context
 from tests.composer.tasks import TASKS
 from tests.support.deployment import KEY, ROUNDEL, call, clean_environment, team

@@ -1,7 +1,7 @@
 import pytest
 
+from roundel_composer.task_analysis import folder_in, read
 from roundel_contracts.plans import SURE_ENOUGH
-from roundel_orchestrator.composer.task_analysis import folder_in, read
 from tests.composer.tasks import TASKS
 
 

@@ -1,6 +1,6 @@
+from roundel_composer.templates import stock_of
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.definitions import Agent
-from roundel_orchestrator.composer.templates import stock_of
 from roundel_project.extensions import validation_context
 
 

@@ -51,7 +51,7 @@ def test_its_exports_replay_the_same(release, roundel, monkeypatch):
     built_in = [
         SimpleNamespace(
             name=name,
-            module="roundel_tools.builtin.saved",
+            module="roundel_tools.builtin.files",
             load=partial(SimpleNamespace, compensator=None, spec=ToolSpec.model_validate(spec)),
         )
         for name, spec in saved(release, "interface")["tools"].items()

@@ -17,7 +17,7 @@ def test_proto_is_what_the_contracts_generate():
 
 
 def test_import_linter_sees_every_package_and_folder():
-    files = [file for top in ("libs", "services") for file in (REPOSITORY / top).rglob("*.py")]
+    files = [file for top in ("apps", "libs", "services") for file in (REPOSITORY / top).rglob("*.py")]
     folders = {file.parent for file in files if STARTER not in file.parents}
     assert [folder for folder in folders if not (folder / "__init__.py").exists()] == []
     linted = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["tool"]["importlinter"]["root_packages"]

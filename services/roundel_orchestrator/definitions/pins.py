@@ -1,6 +1,6 @@
 """Fixes what a new run will use: its definitions, their strategies' versions and their tools' schemas."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,20 +8,20 @@ from roundel_contracts.base import Json
 from roundel_contracts.conversation import ToolSpec, compensation_of
 from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.events.run import RunStarted
-from roundel_contracts.ids import SAVED_TEAM_ID
 from roundel_contracts.problems import Flaw, Refused, invalid, not_found
-from roundel_contracts.requests.composer import GetSavedTeam
 from roundel_contracts.views import NewRun
 from roundel_core.expressions.schemas import misfits
 from roundel_core.validation import check, unknown_stops
 from roundel_core.validation.pinning import closure, pin
-from roundel_orchestrator.composer.saved_teams import SavedTeams
 from roundel_orchestrator.definitions.commands import DefinitionCommands
 from roundel_orchestrator.definitions.store import WorkspaceDefinitions, stream_of
 from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
 from roundel_service.runtime import Runtime
 from roundel_service.thread_pool import run_in_thread
 from roundel_store.log import Stream
+
+TargetResolver = Callable[[str, NewRun], Awaitable[NewRun]]
+"""Given a workspace and a request, replaces a target that an application owns with its inline definitions."""
 
 _MAX_REMEMBERED = 64
 
@@ -41,21 +41,16 @@ async def check_input(workspace: str, start: RunStarted) -> None:
 class DefinitionPinner:
     """Builds the `run.started` event, which pins all that a new run will use."""
 
-    def __init__(self, runtime: Runtime, catalog: ToolCatalog, editor: DefinitionCommands, saved: SavedTeams) -> None:
+    def __init__(self, runtime: Runtime, catalog: ToolCatalog, editor: DefinitionCommands) -> None:
+        self.target_resolvers: list[TargetResolver] = []
         self._runtime = runtime
         self._catalog = catalog
         self._editor = editor
-        self._saved = saved
         self._remembered: dict[tuple[str, str], _CachedPins] = {}
 
     async def start_of(self, workspace: str, new: NewRun) -> RunStarted:
-        if (
-            new.target
-            and SAVED_TEAM_ID.fullmatch(new.target)
-            and new.target not in await self._editor.stored(workspace)
-        ):
-            saved = await self._saved.get(GetSavedTeam(workspace=workspace, id=new.target))
-            new = new.model_copy(update=saved.to_run(new.metadata))
+        for resolve in self.target_resolvers:
+            new = await resolve(workspace, new)
         start = await self.pins_of(workspace, new)
         if new.breakpoints and (flaws := unknown_stops(list(start.definitions.values()), new.breakpoints)):
             raise invalid("invalid_request", flaws)

@@ -75,7 +75,7 @@ class Stack(ExitStack):
     def check_out(self):
         for name in _FILES:
             shutil.copy2(REPOSITORY / name, self.root)
-        for name in ("deploy", "libs", "services"):
+        for name in ("apps", "deploy", "libs", "services"):
             ignore = shutil.ignore_patterns("__pycache__")
             shutil.copytree(REPOSITORY / name, self.root / name, ignore=ignore, dirs_exist_ok=True)
 

@@ -24,7 +24,10 @@ OURS = (*SERVICES, "tools-payments")
 def released(stack, embedder):
     root, project = stack.root, shop.write(stack.root.parent / "shop", embedder)
     output(
-        "bash", "-ec", f"rm -r deploy libs services; git -C {REPOSITORY} archive {RELEASED} | tar --extract", cwd=root
+        "bash",
+        "-ec",
+        f"rm -r apps deploy libs services; git -C {REPOSITORY} archive {RELEASED} | tar --extract",
+        cwd=root,
     )
     if subprocess.run([ENGINE, "image", "inspect", OLD_IMAGE], capture_output=True).returncode:
         engine("build", "--file=deploy/Dockerfile", f"--tag={OLD_IMAGE}", "--build-arg=EXTRAS=", ".", cwd=root)

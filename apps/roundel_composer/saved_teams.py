@@ -1,0 +1,91 @@
+"""The teams that worked, each with all that it names, as they were when it ran."""
+
+import re
+from hashlib import sha256
+
+from pydantic_core import from_json, to_json
+
+from roundel_composer.outcomes import Outcome
+from roundel_composer.sql import SQL
+from roundel_composer.task_analysis import domain_of
+from roundel_contracts.learning import SavedTeam
+from roundel_contracts.problems import not_found
+from roundel_contracts.requests.composer import GetSavedTeam, SearchSavedTeams
+from roundel_contracts.seats import places, walk
+from roundel_contracts.values import shorten
+from roundel_contracts.views import Page
+from roundel_core.strategies.team import JUDGE
+from roundel_store.database import Connection, Database, Row
+from roundel_store.encryption import decrypt, encrypt
+from roundel_store.projections import Projection
+
+MAX_TEAMS = 500
+"""In one workspace."""
+MAX_BYTES = 256 * 1024
+"""Of one team's definitions. A larger one is not saved."""
+
+
+class SavedTeams:
+    def __init__(self, database: Database, projection: Projection) -> None:
+        self._database = database
+        self._projection = projection
+
+    async def search(self, query: SearchSavedTeams) -> Page[SavedTeam]:
+        """A word matches by its stem, and a task in words finds the teams of its domain too."""
+        await self._projection.catch_up()
+        domain = domain_of(query.query).replace("general", "")
+        if not (words := " | ".join(_words(f"{query.query} {domain}"))) and query.query.strip():
+            return Page[SavedTeam](items=())
+        filters = (query.workspace, words, query.task_type, query.min_success_rate)
+        rows = await self._database.rows(SQL["search_teams"], *filters, query.limit + 1, query.after)
+        next = str(query.after + query.limit) if len(rows) > query.limit else None
+        return Page[SavedTeam](items=tuple(map(_saved, rows[: query.limit])), next=next)
+
+    async def get(self, query: GetSavedTeam) -> SavedTeam:
+        await self._projection.catch_up()
+        if not (row := await self._database.row(SQL["saved_team"], query.workspace, query.id)):
+            raise not_found("saved_team", query.id)
+        return _saved(row)
+
+
+async def count_use(connection: Connection, outcome: Outcome) -> None:
+    team, end, rated = outcome.team, outcome.end, outcome.quality is not None
+    used = [each for name, each in sorted(outcome.start.definitions.items()) if name not in (team.name, JUDGE.name)]
+    definitions = b"[%b]" % b",".join(each.to_bytes() for each in (team, *used))
+    if len(definitions) > MAX_BYTES:
+        return
+    key = (end.workspace, f"team_{sha256(definitions).hexdigest()[:16]}")
+    counts = (int(outcome.success), int(rated), round((outcome.quality or 0) * 1000))
+    [(uses, saved_from)] = await connection.fetch(SQL["count_use"], *key, *counts, end.time)
+    if uses == 1:
+        await connection.execute(SQL["make_room"], *key, MAX_TEAMS)
+    if outcome.success and saved_from is None:
+        outline = {
+            "name": team.name,
+            "description": shorten(team.description, 500),
+            "strategy": team.strategy,
+            "members": [place.id for place in places(team)][:50],
+        }
+        domain = outcome.signature.task_type
+        about = [team.name, team.description, team.strategy, domain, *(member.name for _, member in walk(team))]
+        about += [*(place.id for place in places(team)), *(each.description for each in used)]
+        about += [tool.description[:200] for _, it in walk(team) if (tool := outcome.start.tools.get(it.called or ""))]
+        words = " ".join(_words(" ".join(about)))
+        await connection.execute(
+            SQL["save_team"], *key, end.stream, to_json(outline), words, encrypt(definitions), domain
+        )
+
+
+def _words(text: str) -> list[str]:
+    """Letters and digits alone, so none is an operator to Postgres."""
+    return [*dict.fromkeys(re.findall(r"[^\W_]{1,60}", text[:50_000].lower()))][:500]
+
+
+def _saved(row: Row) -> SavedTeam:
+    return SavedTeam(
+        **from_json(row["outline"]),
+        **{key: row[key] for key in ("id", "task_type", "uses", "last_used_at", "run")},
+        success_rate=row["successes"] / row["uses"],
+        quality=row["quality"] / row["rated"] / 1000 if row["rated"] else None,
+        definitions=from_json(decrypt(row.get("definitions") or b"[]")),
+    )

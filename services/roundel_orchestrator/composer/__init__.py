@@ -1,1 +1,0 @@
-"""Turns a task in words into a team, and learns from finished runs which teams work."""

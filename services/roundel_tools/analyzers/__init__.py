@@ -1,1 +1,0 @@
-"""Tools that measure a Python repository. Every worker imports `tools` and `reports`; the rest waits for a call."""
