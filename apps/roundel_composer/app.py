@@ -7,14 +7,13 @@ from roundel_composer.commands import PlanCommands
 from roundel_composer.learner import Learner
 from roundel_composer.plan_streams import PlanStreams
 from roundel_composer.projection import TABLES, composer_projection, erase_run
-from roundel_composer.saved_team_commands import SavedTeamCommands
-from roundel_composer.saved_teams import SavedTeams
+from roundel_composer.saved_teams import SavedTeamCommands, SavedTeams
 from roundel_composer.templates import Templates
 from roundel_contracts.requests import composer as requests
 from roundel_orchestrator.apps import AppHooks, OrchestratorApp
+from roundel_orchestrator.catalogs import ToolCatalog
 from roundel_orchestrator.definitions.commands import DefinitionCommands
 from roundel_orchestrator.definitions.pins import DefinitionPinner
-from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
 from roundel_service.runtime import Runtime
 
 
@@ -24,7 +23,7 @@ def start(runtime: Runtime, editor: DefinitionCommands, catalog: ToolCatalog, pi
     saved_commands = SavedTeamCommands(saved, editor)
     templates, plans = Templates(runtime, editor, catalog), PlanStreams(runtime.log, projection)
     learner = Learner(runtime.database, projection)
-    plan_commands = PlanCommands(runtime, plans, templates, learner, pinner, editor.extensions)
+    plan_commands = PlanCommands(runtime, plans, templates, learner, pinner, editor.models)
     handlers: Handlers = {
         requests.ListTemplates: templates.page,
         requests.GetTemplate: templates.get,

@@ -26,8 +26,8 @@ from roundel_contracts.requests import StartRun
 from roundel_contracts.requests.composer import AcceptPlan, ComposePlan, EditPlan, GetPlan, RejectPlan
 from roundel_contracts.values import shorten
 from roundel_contracts.views import NewRun
+from roundel_orchestrator.catalogs import ModelCatalog
 from roundel_orchestrator.definitions.pins import DefinitionPinner
-from roundel_orchestrator.extensions import Extensions
 from roundel_service.runtime import Runtime
 from roundel_store.log import Stream
 
@@ -44,14 +44,14 @@ class PlanCommands:
         templates: Templates,
         learner: Learner,
         pinner: DefinitionPinner,
-        extensions: Extensions,
+        models: ModelCatalog,
     ) -> None:
         self._runtime = runtime
         self._plans = plans
         self._templates = templates
         self._learner = learner
         self._pinner = pinner
-        self._extensions = extensions
+        self._models = models
 
     async def compose(self, command: ComposePlan) -> Plan:
         caller, id = command.caller, command.id
@@ -152,7 +152,7 @@ class PlanCommands:
         return proposal
 
     async def _proposer(self, workspace: str, stock: TemplateSet, domain: Domain, priority: Priority) -> Proposer:
-        return Proposer(stock, await self._learner.tallies(workspace, domain), self._extensions.pool.models, priority)
+        return Proposer(stock, await self._learner.tallies(workspace, domain), self._models.pool.models, priority)
 
     async def _checked(self, workspace: str, document: dict[str, Json]) -> Team:
         start = await self._pinner.start_of(workspace, NewRun(definition=document))

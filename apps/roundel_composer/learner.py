@@ -1,13 +1,15 @@
 """The learner: how each strategy has fared in each context."""
 
 from roundel_composer.outcomes import Outcome
-from roundel_composer.sql import SQL
 from roundel_composer.strategy_scores import OutcomeCounts, ranked
 from roundel_contracts.learning import Domain, Recommendation, Signature
 from roundel_contracts.requests.composer import Recommend
 from roundel_contracts.views import Page
 from roundel_store.database import Connection, Database
 from roundel_store.projections import Projection
+from roundel_store.statements import statements
+
+SQL = statements(__file__)
 
 
 class Learner:

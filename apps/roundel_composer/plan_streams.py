@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from roundel_composer.sql import SQL
 from roundel_contracts.access import RUNTIME
 from roundel_contracts.events.plans import PlanAccepted, PlanEdited, PlanProposed, PlanRejected
 from roundel_contracts.plans import NewPlan, Plan, Proposal
@@ -13,6 +12,9 @@ from roundel_contracts.values import digest
 from roundel_contracts.views import Page
 from roundel_store.log import LAST_POSITION, PAGE_BYTES, Log, Stream
 from roundel_store.projections import Projection
+from roundel_store.statements import statements
+
+SQL = statements(__file__)
 
 
 @dataclass

@@ -5,10 +5,9 @@ It follows a busy log, so it takes only how runs end, and looks further only int
 
 from contextlib import suppress
 
-from roundel_composer.learner import learn
+from roundel_composer.learner import SQL, learn
 from roundel_composer.outcomes import outcome_of
 from roundel_composer.saved_teams import count_use
-from roundel_composer.sql import SQL
 from roundel_contracts.events import UnknownEvent
 from roundel_contracts.events.erasures import Derived
 from roundel_contracts.events.plans import PlanAccepted, PlanProposed, PlanRejected

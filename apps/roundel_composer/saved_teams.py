@@ -1,4 +1,7 @@
-"""The teams that worked, each with all that it names, as they were when it ran."""
+"""The teams that have succeeded, each saved with the definitions that it used.
+
+A saved team may be evicted or erased, so no definition can refer to it until it is stored as one.
+"""
 
 import re
 from hashlib import sha256
@@ -6,18 +9,26 @@ from hashlib import sha256
 from pydantic_core import from_json, to_json
 
 from roundel_composer.outcomes import Outcome
-from roundel_composer.sql import SQL
 from roundel_composer.task_analysis import domain_of
+from roundel_contracts.base import Json
+from roundel_contracts.definitions import Agent, Team, model_of
+from roundel_contracts.ids import SAVED_TEAM_ID
 from roundel_contracts.learning import SavedTeam
-from roundel_contracts.problems import not_found
-from roundel_contracts.requests.composer import GetSavedTeam, SearchSavedTeams
+from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.requests.composer import GetSavedTeam, SearchSavedTeams, StoreSavedTeam
 from roundel_contracts.seats import places, walk
 from roundel_contracts.values import shorten
-from roundel_contracts.views import Page
+from roundel_contracts.views import Applied, NewRun, Page
 from roundel_core.strategies.team import JUDGE
+from roundel_core.validation import names_used
+from roundel_orchestrator.definitions.commands import DefinitionCommands
+from roundel_orchestrator.definitions.store import WorkspaceDefinitions
 from roundel_store.database import Connection, Database, Row
 from roundel_store.encryption import decrypt, encrypt
 from roundel_store.projections import Projection
+from roundel_store.statements import statements
+
+SQL = statements(__file__)
 
 MAX_TEAMS = 500
 """In one workspace."""
@@ -89,3 +100,41 @@ def _saved(row: Row) -> SavedTeam:
         quality=row["quality"] / row["rated"] / 1000 if row["rated"] else None,
         definitions=from_json(decrypt(row.get("definitions") or b"[]")),
     )
+
+
+class SavedTeamCommands:
+    def __init__(self, saved: SavedTeams, editor: DefinitionCommands) -> None:
+        self._saved = saved
+        self._editor = editor
+
+    async def resolve_target(self, workspace: str, new: NewRun) -> NewRun:
+        """Replace a saved team's id with its definitions, unless a stored definition has that name."""
+        id = new.target
+        if not id or not SAVED_TEAM_ID.fullmatch(id) or id in await self._editor.stored(workspace):
+            return new
+        saved = await self._saved.get(GetSavedTeam(workspace=workspace, id=id))
+        return new.model_copy(update=saved.to_run(new.metadata))
+
+    async def store(self, command: StoreSavedTeam) -> Page[Applied]:
+        """With those of the definitions that it names which the workspace lacks. Replaces none."""
+        saved = await self._saved.get(GetSavedTeam(workspace=command.caller.workspace, id=command.id))
+        team, *others = (model_of(each).model_validate(each) for each in saved.definitions)
+        team = team.model_copy(update={"name": command.name or team.name})
+        as_they_were = {each.name: each for each in others}
+
+        def choose(stored: WorkspaceDefinitions) -> list[Json]:
+            known = self._editor.validation_context(stored, {}).definitions
+            if team.name in as_they_were or (team.name in known and not _is_stored(team, stored)):
+                detail = f"Another definition is called {team.name!r}. Give the team another name."
+                raise Refused(409, "definition_exists", detail)
+            wanted, lacking = [team], as_they_were.keys() - known.keys()
+            for each in wanted:
+                wanted += (as_they_were[name] for name in sorted(names_used(each) & lacking))
+                lacking -= names_used(each)
+            return [each.model_dump(mode="json") for each in wanted]
+
+        return await self._editor.store(command.caller, choose)
+
+
+def _is_stored(team: Agent | Team, stored: WorkspaceDefinitions) -> bool:
+    return team.name in stored and stored[team.name].definition == team

@@ -12,8 +12,8 @@ from roundel_contracts.templates import Template
 from roundel_contracts.views import Page
 from roundel_core.agent.routing import ALIASES
 from roundel_core.validation import ValidationContext, check
+from roundel_orchestrator.catalogs import ToolCatalog
 from roundel_orchestrator.definitions.commands import DefinitionCommands
-from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
 from roundel_project.built_in import built_in_definitions, real_models
 from roundel_project.extensions import model_choices
 from roundel_service.runtime import Runtime

@@ -6,9 +6,9 @@ from importlib.metadata import entry_points
 
 from roundel_bus.answering import Handlers
 from roundel_contracts.groups import Group
+from roundel_orchestrator.catalogs import ToolCatalog
 from roundel_orchestrator.definitions.commands import DefinitionCommands
 from roundel_orchestrator.definitions.pins import DefinitionPinner, TargetResolver
-from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
 from roundel_service.erasures import Forget
 from roundel_service.periodic import PeriodicJob
 from roundel_service.runtime import Runtime

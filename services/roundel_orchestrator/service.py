@@ -17,13 +17,12 @@ from roundel_contracts.requests import signals as signal_requests
 from roundel_orchestrator.apps import installed_apps
 from roundel_orchestrator.batches.store import BatchStore
 from roundel_orchestrator.batches.worker import BatchWorker
+from roundel_orchestrator.catalogs import ModelCatalog, ToolCatalog
 from roundel_orchestrator.definitions.commands import DefinitionCommands
 from roundel_orchestrator.definitions.dependents import DependentFinder
-from roundel_orchestrator.definitions.fork_pins import ForkPinner
-from roundel_orchestrator.definitions.pins import DefinitionPinner
+from roundel_orchestrator.definitions.pins import DefinitionPinner, ForkPinner
 from roundel_orchestrator.definitions.provisions import ProvisionCommands
 from roundel_orchestrator.definitions.store import DefinitionStore
-from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
 from roundel_orchestrator.effects.activations import ActivationSender
 from roundel_orchestrator.effects.dispatcher import Dispatcher
 from roundel_orchestrator.effects.lookups import LookupSender
@@ -31,13 +30,11 @@ from roundel_orchestrator.effects.models import ModelSender
 from roundel_orchestrator.effects.own_models import OwnModelSender
 from roundel_orchestrator.effects.tools import ToolSender
 from roundel_orchestrator.effects.workflows import WorkflowActivations
-from roundel_orchestrator.extensions import Extensions
 from roundel_orchestrator.limits.run_queues import RunQueues
 from roundel_orchestrator.limits.workspaces import ActiveRuns
 from roundel_orchestrator.relay import Relay
-from roundel_orchestrator.runs.cache import MAX_ENDED, SOON
+from roundel_orchestrator.runs.cache import MAX_ENDED, SOON, RunWaiters
 from roundel_orchestrator.runs.commands import RunCommands
-from roundel_orchestrator.runs.endings import RunEndings
 from roundel_orchestrator.runs.erasure import RunEraser
 from roundel_orchestrator.runs.forks import ForkBuilder
 from roundel_orchestrator.runs.host import RunHost
@@ -76,28 +73,28 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         RunIndex(runtime.log),
         Relay(runtime),
     )
-    shards, extensions = ShardLeases(runtime), Extensions(runtime)
-    editor = DefinitionCommands(runtime, store, catalog, extensions)
-    host = RunHost(runtime, shards, extensions, index.projection, mailbox := Mailbox(runtime))
+    shards, model_catalog = ShardLeases(runtime), ModelCatalog(runtime)
+    editor = DefinitionCommands(runtime, store, catalog, model_catalog)
+    host = RunHost(runtime, shards, model_catalog, index.projection, mailbox := Mailbox(runtime))
     signals = SignalDelivery(runtime, mailbox, host, shards)
     pinner = DefinitionPinner(runtime, catalog, editor)
     apps = [app.start(runtime, editor, catalog, pinner) for app in _APPS]
     pinner.target_resolvers += [app.resolve_target for app in apps]
     workflows = WorkflowActivations(runtime, pinner, host, shards, mailbox)
     slots = ModelSlots(runtime)
-    models = ModelSender(runtime, shards, extensions, slots, OwnModelSender(runtime, workflows, slots))
+    models = ModelSender(runtime, shards, model_catalog, slots, OwnModelSender(runtime, workflows, slots))
     tools = ToolSender(runtime, catalog, workflows)
     senders = {
         "model": models,
         "tool": tools,
         "lookup": LookupSender(runtime),
-        "activation": ActivationSender(runtime, extensions, workflows),
+        "activation": ActivationSender(runtime, model_catalog, workflows),
     }
-    dispatcher, threads = Dispatcher(runtime.asker, host, shards, senders, workflows), ThreadQueue(runtime, host)
-    queues, endings = RunQueues(runtime, host, shards, index.projection), RunEndings(host.runs)
-    host.listeners += [dispatcher, threads, queues, signals, endings, RunMetrics()]
+    dispatcher, threads = Dispatcher(runtime.asker, host, shards, senders, workflows.sequel), ThreadQueue(runtime, host)
+    queues, waiters = RunQueues(runtime, host, shards, index.projection), RunWaiters(host.runs)
+    host.listeners += [dispatcher, threads, queues, signals, waiters, RunMetrics()]
     host.listeners += [RunSpans()] if spans.enabled() else []
-    runtime.on_reload.append(extensions.reload)
+    runtime.on_reload.append(model_catalog.reload)
     _ACTIVE.set_function(lambda: host.runs.active)
     host.listeners.append(models.transcripts)
 
@@ -125,7 +122,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         history.ForkRun: commands.start,
         history.RetryRun: commands.retry,
         plugin_requests.StartForPlugin: PluginRuns(runtime, pinner, commands).start,
-        requests.AwaitRun: endings.wait,
+        requests.AwaitRun: waiters.wait,
         requests.CancelRun: commands.cancel,
         requests.PauseRun: commands.pause,
         requests.SendMessage: commands.send_message,
@@ -146,7 +143,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         batch_requests.CancelBatch: batches.cancel,
         history.EraseRun: eraser.request,
         history.SumUsage: UsageReport(runtime.database, index.projection).sum,
-        requests.ListModels: extensions.list_models,
+        requests.ListModels: model_catalog.list_models,
         requests.ListStrategies: catalog.list_strategies,
         requests.ApplyDefinitions: editor.apply,
         requests.ValidateDefinitions: editor.validate,
@@ -216,7 +213,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         )
         async with (
             runtime.answering("orchestrator", for_any_replica),
-            periodically(*chores, (5, eraser.retain), (5, Gauges(runtime, extensions).read)),
+            periodically(*chores, (5, eraser.retain), (5, Gauges(runtime, model_catalog).read)),
             forgetting(runtime, "orchestrator", eraser.forget),
         ):
             yield

@@ -35,9 +35,7 @@ def test_the_chart_and_the_image_have_the_packages_version():
 
 
 def test_the_rules_and_the_dashboard_name_only_metrics_that_the_code_has():
-    code = "".join(
-        it.read_text() for top in ("apps", "libs", "services") for it in (REPOSITORY / top).rglob("*.py")
-    )
+    code = "".join(it.read_text() for top in ("apps", "libs", "services") for it in (REPOSITORY / top).rglob("*.py"))
     named = {re.sub(r"_(total|bucket)$", "", name) for _, query in all_queries() for name in metrics_in(query)}
     assert named - set(re.findall(r'"(roundel_\w+)",', code)) == {
         "up",

@@ -172,7 +172,7 @@ async def test_a_transcript_goes_when_its_step_ends_or_its_run_waits(status, end
     other = transcripts.for_a_call("other", "a", conversation())
     steps = {"a": SimpleNamespace(ended=ended)}
     run = SimpleNamespace(id="run", progress=SimpleNamespace(status=status), steps=steps)
-    transcripts.follow(None, run, [SimpleNamespace(step="a")])
+    transcripts.on_commit(None, run, [SimpleNamespace(step="a")])
     assert [step for step in "ab" if transcripts.for_a_call("run", step, conversation()) is before[step]] == list(kept)
     assert transcripts.for_a_call("other", "a", conversation()) is other not in before.values()
 

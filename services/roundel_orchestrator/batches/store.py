@@ -10,7 +10,7 @@ from roundel_contracts.problems import Refused, not_found
 from roundel_contracts.requests.batches import CancelBatch, CreateBatch, GetBatch, ListBatches
 from roundel_contracts.values import digest
 from roundel_contracts.views import Page
-from roundel_orchestrator.definitions.fork_pins import ForkPinner
+from roundel_orchestrator.definitions.pins import ForkPinner
 from roundel_orchestrator.search.finder import RunFinder
 from roundel_service.clock import wall_time
 from roundel_store.database import Row

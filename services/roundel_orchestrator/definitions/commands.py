@@ -19,11 +19,16 @@ from roundel_contracts.requests import (
 )
 from roundel_contracts.views import Applied, Page, StoredDefinition, Validation
 from roundel_core.validation import ValidationContext, check_all, names_used
-from roundel_orchestrator.definitions.attachments import holder_of, with_references
+from roundel_orchestrator.catalogs import ModelCatalog, ToolCatalog
 from roundel_orchestrator.definitions.origins import retirements, with_origins
-from roundel_orchestrator.definitions.store import MAX_DEFINITIONS, DefinitionStore, WorkspaceDefinitions, stream_of
-from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
-from roundel_orchestrator.extensions import Extensions
+from roundel_orchestrator.definitions.store import (
+    MAX_DEFINITIONS,
+    DefinitionStore,
+    WorkspaceDefinitions,
+    holder_of,
+    stream_of,
+    with_references,
+)
 from roundel_project.extensions import validation_context
 from roundel_service.runtime import Runtime
 from roundel_service.thread_pool import run_in_thread
@@ -32,9 +37,9 @@ from roundel_service.thread_pool import run_in_thread
 class DefinitionCommands:
     """Handles the requests that validate, apply and delete definitions."""
 
-    def __init__(self, runtime: Runtime, store: DefinitionStore, catalog: ToolCatalog, extensions: Extensions) -> None:
+    def __init__(self, runtime: Runtime, store: DefinitionStore, catalog: ToolCatalog, models: ModelCatalog) -> None:
         self._runtime = runtime
-        self.extensions = extensions
+        self.models = models
         self._store = store
         self._catalog = catalog
 

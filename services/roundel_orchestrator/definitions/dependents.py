@@ -11,8 +11,8 @@ from roundel_contracts.requests.plugins import FindDependents
 from roundel_contracts.requests.schedules import ListSchedules
 from roundel_contracts.seats import walk
 from roundel_core.validation import names_used
+from roundel_orchestrator.catalogs import ToolCatalog
 from roundel_orchestrator.definitions.commands import DefinitionCommands
-from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
 from roundel_orchestrator.triggers.schedule_store import ScheduleStore
 from roundel_service.runtime import Runtime
 from roundel_service.thread_pool import run_in_thread

@@ -10,10 +10,9 @@ from roundel_contracts.problems import Flaw, Refused, invalid
 from roundel_contracts.records import Head
 from roundel_contracts.requests import Done
 from roundel_contracts.requests.plugins import Provide
-from roundel_orchestrator.definitions.attachments import holder_of
+from roundel_orchestrator.catalogs import ToolCatalog
 from roundel_orchestrator.definitions.commands import DefinitionCommands
-from roundel_orchestrator.definitions.store import WorkspaceDefinitions, stream_of
-from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
+from roundel_orchestrator.definitions.store import WorkspaceDefinitions, holder_of, stream_of
 from roundel_service.runtime import Runtime
 
 

@@ -1,9 +1,13 @@
-"""The projection of stored definitions, and the queries on it."""
+"""The projection of stored definitions, and the queries on it.
+
+A stored definition refers to its attachments. The API returns their bytes inline, so that it can be applied anywhere.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 
 from pydantic import TypeAdapter
 
+from roundel_contracts.attachments import SCHEME
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Definition, Team
 from roundel_contracts.digits import decode
@@ -14,7 +18,6 @@ from roundel_contracts.problems import Refused, not_found
 from roundel_contracts.records import Record
 from roundel_contracts.requests import GetDefinition, ListDefinitions, ListVersions
 from roundel_contracts.views import Page, StoredDefinition
-from roundel_orchestrator.definitions.attachments import with_bytes
 from roundel_service.attachments import Attachments
 from roundel_store.database import Connection, Row
 from roundel_store.encryption import decrypt, encrypt
@@ -27,6 +30,7 @@ MAX_DEFINITIONS = 10_000
 
 SQL = statements(__file__)
 _DEFINITION = TypeAdapter[Agent | Team](Definition)
+_SCHEME = f'"{SCHEME}'.encode()
 
 
 def stream_of(workspace: str) -> str:
@@ -151,3 +155,22 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
             case DefinitionsProvided() as data:
                 await connection.execute(SQL["put_provision"], record.workspace, data.plugin, data.to_bytes())
     await connection.executemany(SQL["add_definition"], rows)
+
+
+def holder_of(workspace: str, name: str) -> str:
+    """What holds the attachments of all of a definition's versions, until it is deleted."""
+    return f"definition {workspace} {name}"
+
+
+async def with_references(attachments: Attachments, workspace: str, definition: Agent | Team) -> Agent | Team:
+    if b'"data:' not in (written := definition.to_bytes()) and _SCHEME not in written:
+        return definition
+    value = await attachments.retain(workspace, holder_of(workspace, definition.name), decode(written))
+    return type(definition).model_validate(value)
+
+
+async def with_bytes(attachments: Attachments, workspace: str, stored: StoredDefinition) -> StoredDefinition:
+    if _SCHEME not in (written := stored.definition.to_bytes()):
+        return stored
+    value = await attachments.inline(workspace, decode(written))
+    return stored.model_copy(update={"definition": type(stored.definition).model_validate(value)})

@@ -9,9 +9,9 @@ from roundel_core.kernel.run import Run
 from roundel_core.strategies.custom import Activation
 from roundel_core.strategies.team import StrategyDecision
 from roundel_core.strategies.wire import activation_to_json, decision_from_json
-from roundel_orchestrator.effects.sender import Dispatch, Sender
+from roundel_orchestrator.catalogs import ModelCatalog
+from roundel_orchestrator.effects.dispatcher import Dispatch, Sender
 from roundel_orchestrator.effects.workflows import WorkflowActivations
-from roundel_orchestrator.extensions import Extensions
 from roundel_project.strategies import no_answer
 from roundel_service.runtime import Runtime
 
@@ -24,17 +24,17 @@ _LONGEST_PAUSE_SECONDS = 1.0
 class ActivationSender(Sender):
     """Shows a strategy its team as it is now, and answers with what the strategy does next."""
 
-    def __init__(self, runtime: Runtime, extensions: Extensions, workflows: WorkflowActivations) -> None:
+    def __init__(self, runtime: Runtime, models: ModelCatalog, workflows: WorkflowActivations) -> None:
         self._runtime = runtime
         self._workflows = workflows
-        self._extensions = extensions
+        self._models = models
         self._slots: dict[str, asyncio.Semaphore] = {}
 
     def send(self, dispatch: Dispatch, run: Run) -> None:
         if found := activation.code_for(run, dispatch.effect.step):
             self._workflows.send(dispatch, run, *found)
             return
-        work = activation.work_for(run, dispatch.effect.step, self._extensions.decision_context)
+        work = activation.work_for(run, dispatch.effect.step, self._models.decision_context)
         dispatch.start(self._evaluate(dispatch, *work))
 
     async def _evaluate(self, dispatch: Dispatch, name: str, version: int, seen: Activation) -> StrategyDecision | None:

@@ -1,10 +1,13 @@
-"""Decides when each open effect is sent, sent again and cancelled, and takes its answer to the run."""
+"""Decides when each open effect is sent, resent and cancelled, and delivers its answer. A `Sender` says how."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from dataclasses import dataclass
 from functools import partial
 from math import inf
 from time import monotonic
+from typing import Any, ClassVar, TypeAlias
 
 from roundel_bus.asking import Asker
 from roundel_bus.wire import Message
@@ -13,18 +16,18 @@ from roundel_contracts.events import Event
 from roundel_contracts.events.run import StepInterrupted, ToolFailed
 from roundel_contracts.ids import shard_of
 from roundel_contracts.pieces import HUGE_BYTES
-from roundel_contracts.requests import Done, RecordModelOutcome, RecordToolAnswer, ToolAnswers
+from roundel_contracts.requests import Done, RecordModelOutcome, RecordToolAnswer, RunCommand, ToolAnswers
 from roundel_core.kernel import inputs
 from roundel_core.kernel.inputs import EffectAnswer
-from roundel_core.kernel.run import Run
-from roundel_orchestrator.effects.sender import Dispatch, Sender, Work
-from roundel_orchestrator.effects.workflows import WorkflowActivations
+from roundel_core.kernel.run import OpenEffect, Run
 from roundel_orchestrator.runs.cache import CachedRun
+from roundel_orchestrator.runs.decisions import Sequel
 from roundel_orchestrator.runs.host import RunHost
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_service.tasks import retry_while_unavailable
 from roundel_service.thread_pool import SLICE_SECONDS
 
+Work: TypeAlias = Coroutine[Any, Any, EffectAnswer | None]
 _FIRST_RESEND_SECONDS = 1.5
 _LONGEST_RESEND_SECONDS = 10.0
 _HUGE_CALLS_AT_ONCE = 4
@@ -32,6 +35,59 @@ _HUGE_CALLS_AT_ONCE = 4
 _DONE = {changed: Done(changed=changed) for changed in (False, True)}
 _MAX_UNCONFIRMED = 5000
 """Answers from batches that wait for their commit. Any more are dropped, and their calls are sent again."""
+
+
+@dataclass(slots=True, eq=False)
+class Dispatch:
+    """One open effect, as this orchestrator keeps track of it."""
+
+    run: str
+    seq: int
+    epoch: int
+    workspace: str
+    trace: str
+    effect: OpenEffect
+    again: bool
+    """True if the effect may have been sent before, by this orchestrator or another."""
+    starter: Callable[["Dispatch", Work], "asyncio.Task[None]"]
+    task: "asyncio.Task[None] | None" = None
+    """The latest work that `start` began, until its answer has reached the run."""
+    abandoned: bool = False
+    """True once the run has closed the effect without waiting for its answer."""
+    due_at: float = inf
+    """When to send the effect again if it is still open, on the monotonic clock."""
+    resend_seconds: float = 0
+    worker: str | None = None
+    """The worker that a tool call was handed to, past the queue."""
+    continued: Continued | None = None
+    """What came with its answer, from a workflow's worker."""
+
+    def start(self, work: Work) -> "asyncio.Task[None]":
+        """Do `work` in the background. If it returns an answer, the dispatcher takes that to the run."""
+        return self.starter(self, work)
+
+
+class Sender(ABC):
+    """Says how one kind of effect is sent and stopped. Its methods are called under the run's lock, and never wait."""
+
+    RESEND: ClassVar[bool] = False
+    """True if a request or its answer can be lost on the way, so that it is sent again until it is answered."""
+
+    @abstractmethod
+    def send(self, dispatch: Dispatch, run: Run) -> None:
+        """Begin the effect."""
+
+    def cancel(self, dispatch: Dispatch, run: Run) -> None:
+        """Called in place of `send` once the step is interrupted. The run still needs an answer."""
+        if dispatch.task is None:
+            self.send(dispatch, run)
+
+    def abandon(self, dispatch: Dispatch) -> None:  # noqa: B027 - most kinds have nothing to stop
+        """Stop an effect whose answer its interrupted step no longer waits for."""
+
+    def forward(self, dispatch: Dispatch, answer: EffectAnswer) -> RunCommand[Done] | None:
+        """The request that takes an answer to a run that has moved. With None, its new host sends the effect again."""
+        return None
 
 
 class Dispatcher:
@@ -43,9 +99,9 @@ class Dispatcher:
         host: RunHost,
         shards: ShardLeases,
         senders: Mapping[str, Sender],
-        workflows: WorkflowActivations,
+        follow_up: Callable[[Continued], Sequel],
     ) -> None:
-        self._workflows = workflows
+        self._follow_up = follow_up
         self._asker = asker
         self._host = host
         self._shards = shards
@@ -56,7 +112,7 @@ class Dispatcher:
         self._behind: set[str] = set()
         """The runs whose due effects are about to be sent."""
 
-    def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+    def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
         """After a commit: cancel the effects of the steps that it interrupted, and send those that it opened."""
         if StepInterrupted in [type(event.data) for event in events]:
             self._cancel_interrupted(cached, run, events)
@@ -64,7 +120,7 @@ class Dispatcher:
         if len(cached.dispatches) >= 2 * len(run.effects):  # A closed one would keep all of its call in memory.
             cached.dispatches = {seq: each for seq, each in cached.dispatches.items() if seq in run.effects}
 
-    def resume(self, cached: CachedRun, run: Run) -> None:
+    def on_load(self, cached: CachedRun, run: Run) -> None:
         """After a run was loaded: send all its open effects again, except those that are still under way here."""
         cached.dispatches.clear()
         self._open(cached, run, [seq for seq in run.effects if isinstance(seq, int)], again=True)
@@ -191,7 +247,7 @@ class Dispatcher:
         self, run: str, seq: int, epoch: int, answer: EffectAnswer, continued: Continued | None = None
     ) -> Done:
         """An answer from an earlier epoch is dropped, since its `seq` may stand for another request by now."""
-        sequel = self._workflows.sequel(continued) if continued else None
+        sequel = self._follow_up(continued) if continued else None
         return _DONE[await self._host.submit(run, inputs.Answered(seq, answer), epoch=epoch, sequel=sequel)]
 
 

@@ -9,7 +9,7 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.requests.documents import Retrieve
 from roundel_core.effects import lookup
 from roundel_core.kernel.run import Run
-from roundel_orchestrator.effects.sender import Dispatch, Sender
+from roundel_orchestrator.effects.dispatcher import Dispatch, Sender
 from roundel_service import tracing
 from roundel_service.runtime import Runtime
 

@@ -22,10 +22,10 @@ from roundel_core.kernel.run import CANCELLED, Run
 from roundel_models.pool import ModelExchange
 from roundel_models.registry import FOR_TESTS
 from roundel_models.wire.transcript import with_transcript
+from roundel_orchestrator.catalogs import ModelCatalog
 from roundel_orchestrator.effects.deltas import DeltaPublisher
-from roundel_orchestrator.effects.sender import Dispatch, Sender
+from roundel_orchestrator.effects.dispatcher import Dispatch, Sender
 from roundel_orchestrator.effects.transcripts import Transcripts
-from roundel_orchestrator.extensions import Extensions
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_service import tracing
 from roundel_service.model_slots import ModelSlots
@@ -62,13 +62,13 @@ class ModelSender(Sender):
     """Never makes a call twice. One that may have been made before is waited for, or else answered as lost."""
 
     def __init__(
-        self, runtime: Runtime, shards: ShardLeases, extensions: Extensions, slots: ModelSlots, own: Sender
+        self, runtime: Runtime, shards: ShardLeases, models: ModelCatalog, slots: ModelSlots, own: Sender
     ) -> None:
         """`own` serves the requests of `durable` agents."""
         self._own = own
         self._runtime = runtime
         self._shards = shards
-        self._extensions = extensions
+        self._models = models
         self._slots = slots
         self._tasks = Tasks()
         self.transcripts = Transcripts()
@@ -156,7 +156,7 @@ class ModelSender(Sender):
             return ModelFailed(**{name: getattr(outcome, name) for name in ModelOutcome.model_fields}, error=error)
 
     async def _outcome(self, dispatch: Dispatch, call: _ModelCall) -> ModelCompleted | ModelFailed:
-        pool = self._extensions.pool
+        pool = self._models.pool
         if call.inherited:
             while await self._made_elsewhere(call):
                 await asyncio.sleep(_PROBE_SECONDS)

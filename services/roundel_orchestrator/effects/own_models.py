@@ -20,7 +20,7 @@ from roundel_core.kernel.run import CANCELLED, Run
 from roundel_models.errors import ModelError
 from roundel_models.own_models import config_of, configured_as
 from roundel_models.registry import cost_of
-from roundel_orchestrator.effects.sender import Dispatch, Sender
+from roundel_orchestrator.effects.dispatcher import Dispatch, Sender
 from roundel_orchestrator.effects.workflows import WorkflowActivations
 from roundel_service.model_slots import ModelSlot, ModelSlots
 from roundel_service.runtime import Runtime

@@ -13,8 +13,8 @@ from roundel_contracts.requests.workflows import FindCall
 from roundel_contracts.tool_calls import Answer, CallTool
 from roundel_core.effects.tool import work_for
 from roundel_core.kernel.run import Run
-from roundel_orchestrator.definitions.tool_catalog import ToolCatalog
-from roundel_orchestrator.effects.sender import Dispatch, Sender
+from roundel_orchestrator.catalogs import ToolCatalog
+from roundel_orchestrator.effects.dispatcher import Dispatch, Sender
 from roundel_orchestrator.effects.workflows import WorkflowActivations
 from roundel_service.runtime import Runtime
 

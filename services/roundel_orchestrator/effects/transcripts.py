@@ -43,16 +43,16 @@ class Transcripts:
         self._size += size
         return transcript
 
-    def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+    def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
         if run.id not in self._kept:
             return
         if run.progress.status != "running":
-            self.resume(cached, run)
+            self.on_load(cached, run)
         for path in {event.step for event in events} & self._kept.get(run.id, {}).keys():
             if run.steps[path].ended:
                 self._drop(run.id, path)
 
-    def resume(self, cached: CachedRun, run: Run) -> None:
+    def on_load(self, cached: CachedRun, run: Run) -> None:
         """Drop all of the run's. Once it has been loaded again, its messages are other objects."""
         for step in list(self._kept.get(run.id, ())):
             self._drop(run.id, step)

@@ -33,12 +33,12 @@ from roundel_core.kernel.code import CodeState
 from roundel_core.kernel.run import Run, Step
 from roundel_models.own_models import with_cards
 from roundel_orchestrator.definitions.pins import DefinitionPinner
-from roundel_orchestrator.effects.sender import Dispatch
+from roundel_orchestrator.effects.dispatcher import Dispatch
+from roundel_orchestrator.runs.decisions import Sequel
 from roundel_orchestrator.runs.host import RunHost
-from roundel_orchestrator.runs.sequels import Sequel
+from roundel_orchestrator.runs.index import SQL
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.signals.mailbox import Mailbox
-from roundel_orchestrator.sql import SQL
 from roundel_service.clock import now
 from roundel_service.runtime import Runtime
 

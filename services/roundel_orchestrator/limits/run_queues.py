@@ -12,10 +12,9 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.views import RunView
 from roundel_core.kernel import inputs
 from roundel_core.kernel.run import Run
-from roundel_orchestrator.limits.queue_index import SQL, name_of
-from roundel_orchestrator.runs.cache import CachedRun
+from roundel_orchestrator.limits.concurrency import SQL, name_of
+from roundel_orchestrator.runs.cache import CachedRun, small_view
 from roundel_orchestrator.runs.host import RunHost
-from roundel_orchestrator.runs.long_decisions import small_view
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_service.runtime import Runtime
 from roundel_store.projections import Projection
@@ -52,12 +51,12 @@ class RunQueues:
                 await self._host.submit(id, input, epoch=epoch, look=lambda run: seen.append(small_view(run)))
         return seen[-1]
 
-    def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+    def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
         if run.start.queue and (run.ended or type(events[-1].data) is RunQueued):
             self._changed_here = True
             self._changed.set()
 
-    def resume(self, cached: CachedRun, run: Run) -> None:
+    def on_load(self, cached: CachedRun, run: Run) -> None:
         """A queued run is begun by a round, whether or not anything reads it."""
 
     def take_hint(self, message: Message) -> None:

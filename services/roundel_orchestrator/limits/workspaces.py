@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from roundel_contracts.access import person
 from roundel_contracts.ids import shard_of
 from roundel_contracts.problems import Refused
-from roundel_orchestrator.limits.queue_index import SQL
+from roundel_orchestrator.limits.concurrency import SQL
 from roundel_orchestrator.runs.cache import RunCache
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_service.runtime import Runtime

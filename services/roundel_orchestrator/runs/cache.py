@@ -1,20 +1,29 @@
-"""The runs that are held in memory. Any of them can be dropped at any time, and read from the log again."""
+"""The runs in memory, and the `?wait=` requests that are answered from them. Any run can be evicted and reloaded."""
 
 import asyncio
 from collections import OrderedDict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from roundel_contracts.base import Instant
+from roundel_contracts.events import Event
 from roundel_contracts.events.run import RunStarted
 from roundel_contracts.ids import shard_of
+from roundel_contracts.pieces import LARGE_BYTES
 from roundel_contracts.records import Head
+from roundel_contracts.requests import AwaitRun, RunAwaited
+from roundel_contracts.views import RunView
 from roundel_core.kernel.run import Run
-from roundel_orchestrator.effects.sender import Dispatch
+from roundel_core.timeline.replay import view
 from roundel_orchestrator.runs.lineages import Lineage
 from roundel_service.clock import now
 from roundel_store.leases import Lease
+from roundel_store.log import SLICE_EVENTS
+
+if TYPE_CHECKING:
+    from roundel_orchestrator.effects.dispatcher import Dispatch
 
 MAX_ENDED = 2000
 MAX_IDLE = 200
@@ -22,6 +31,10 @@ MAX_IDLE = 200
 SOON = timedelta(seconds=10)
 MAX_EVENTS_DUE_SOON = 80_000
 """Runs whose timers are due `SOON` are kept too, until they have so many events in all."""
+MAX_WAITING = 1000
+"""They take places among the requests that the orchestrator has in hand."""
+
+_READ_THE_LOG, _STILL_RUNNING = RunAwaited(), RunAwaited(running=True)
 
 
 @dataclass(slots=True)
@@ -44,7 +57,7 @@ class CachedRun:
     timer: asyncio.TimerHandle | None = None
     requested_at: dict[int, Instant] = field(default_factory=dict)
     """When each open request was made, if that was on this orchestrator."""
-    dispatches: dict[int, Dispatch] = field(default_factory=dict)
+    dispatches: dict[int, "Dispatch"] = field(default_factory=dict)
     """The effects that the dispatcher keeps track of, by the `seq` of their request."""
     checks: tuple[RunStarted | None, bool] = (None, False)
     """What it had pinned when that was last looked at, and whether a team there applies a schema or a pattern."""
@@ -127,3 +140,50 @@ class RunCache:
     def _no_longer_waits(self, id: str) -> None:
         self._idle.pop(id, None)
         self._events_due_soon -= self._due_soon.pop(id, 0)
+
+
+class RunWaiters:
+    """At most one request waits here for each run. Any other is told to read the log."""
+
+    def __init__(self, runs: RunCache) -> None:
+        self._runs = runs
+        self._waiting: dict[str, asyncio.Future[RunAwaited]] = {}
+
+    async def wait(self, request: AwaitRun) -> RunAwaited:
+        cached = self._runs.get(request.run)
+        if not (cached and cached.run and cached.workspace == request.workspace and _may_end_here(cached.run)):
+            return _READ_THE_LOG
+        if request.run in self._waiting or len(self._waiting) >= MAX_WAITING:
+            return _READ_THE_LOG
+        reply = self._waiting[request.run] = asyncio.Future[RunAwaited]()
+        timer = asyncio.get_running_loop().call_later(request.seconds, _settle, reply, _STILL_RUNNING)
+        try:
+            return await reply
+        finally:
+            timer.cancel()
+            del self._waiting[request.run]
+
+    def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+        if (reply := self._waiting.get(run.id)) and not _may_end_here(run):
+            _settle(reply, RunAwaited(view=small_view(run)) if run.ended else _READ_THE_LOG)
+
+    def on_load(self, cached: CachedRun, run: Run) -> None:
+        """A wait that has missed a commit ends with its time."""
+
+
+def small_view(run: Run) -> RunView | None:
+    """The gateway reads a large run from the log, a slice at a time."""
+    return view(run) if _is_small(run) else None
+
+
+def _is_small(run: Run) -> bool:
+    return run.progress.seq <= SLICE_EVENTS and run.largest <= LARGE_BYTES
+
+
+def _may_end_here(run: Run) -> bool:
+    return run.progress.status == "running" and _is_small(run)
+
+
+def _settle(reply: "asyncio.Future[RunAwaited]", outcome: RunAwaited) -> None:
+    if not reply.done():
+        reply.set_result(outcome)

@@ -21,12 +21,12 @@ from roundel_contracts.requests import (
 from roundel_contracts.views import MessageView
 from roundel_core.kernel import inputs
 from roundel_orchestrator.definitions.pins import DefinitionPinner, check_input
-from roundel_orchestrator.limits.keys import queue_of
+from roundel_orchestrator.limits.concurrency import queue_of
 from roundel_orchestrator.limits.run_queues import RunQueues
 from roundel_orchestrator.limits.workspaces import ActiveRuns
+from roundel_orchestrator.runs.cache import small_view
 from roundel_orchestrator.runs.forks import ForkBuilder
 from roundel_orchestrator.runs.host import RunHost
-from roundel_orchestrator.runs.long_decisions import small_view
 from roundel_orchestrator.runs.threads import ThreadQueue
 from roundel_service import idempotency_keys, tracing
 from roundel_service.runtime import Runtime

@@ -16,8 +16,8 @@ from roundel_contracts.problems import Refused, not_found
 from roundel_contracts.records import Head
 from roundel_contracts.requests import Done
 from roundel_core.kernel.progress import CALLS, ENDINGS
+from roundel_orchestrator.runs.index import SQL
 from roundel_orchestrator.runs.shards import ShardLeases
-from roundel_orchestrator.sql import SQL
 from roundel_service import erasures
 from roundel_service.clock import now
 from roundel_service.runtime import Runtime

@@ -13,7 +13,7 @@ from roundel_contracts.problems import Refused, not_found, unreadable
 from roundel_core.kernel import inputs
 from roundel_core.run import with_inherited
 from roundel_core.timeline import forks, retries
-from roundel_orchestrator.definitions.fork_pins import ForkPinner
+from roundel_orchestrator.definitions.pins import ForkPinner
 from roundel_service.runtime import Runtime
 from roundel_service.thread_histories import ThreadHistories
 

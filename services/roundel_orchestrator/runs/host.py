@@ -21,11 +21,10 @@ from roundel_core.kernel.progress import ENDINGS
 from roundel_core.kernel.run import Run
 from roundel_core.run import advance, evolve, pack
 from roundel_core.timeline.replay import Replay
-from roundel_orchestrator.extensions import Extensions
+from roundel_orchestrator.catalogs import ModelCatalog
 from roundel_orchestrator.runs.cache import CachedRun, RunCache
+from roundel_orchestrator.runs.decisions import Sequel, decided
 from roundel_orchestrator.runs.lineages import Lineages
-from roundel_orchestrator.runs.long_decisions import decided
-from roundel_orchestrator.runs.sequels import Sequel
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.signals.mailbox import Mailbox
 from roundel_service import tracing
@@ -51,8 +50,8 @@ logger = structlog.get_logger()
 class RunListener(Protocol):
     """Is told of each commit of a run, and of each run that is loaded. It has the run's lock, so it never waits."""
 
-    def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None: ...
-    def resume(self, cached: CachedRun, run: Run) -> None: ...
+    def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None: ...
+    def on_load(self, cached: CachedRun, run: Run) -> None: ...
 
 
 class _Erased(Exception):
@@ -63,12 +62,12 @@ class RunHost:
     """Loads runs, gives each its inputs one at a time, and commits the events that they decide."""
 
     def __init__(
-        self, runtime: Runtime, shards: ShardLeases, extensions: Extensions, index: Projection, mailbox: Mailbox
+        self, runtime: Runtime, shards: ShardLeases, models: ModelCatalog, index: Projection, mailbox: Mailbox
     ) -> None:
         self._mailbox = mailbox
         self._runtime = runtime
         self._shards = shards
-        self._extensions = extensions
+        self._models = models
         self.histories = ThreadHistories(runtime.log)
         self._lineages = Lineages(runtime.log, index, self.histories)
         self._reading = asyncio.Semaphore(_LONG_READS_AT_ONCE)
@@ -198,10 +197,10 @@ class RunHost:
         cached.run = run
         if not run.ended:
             if position < cached.epoch:
-                restored = advance(run, inputs.Restored(), now(), self._extensions.decision_context)
+                restored = advance(run, inputs.Restored(), now(), self._models.decision_context)
                 self._runtime.publisher.publish(await self._commit(cached, restored))
             for listener in self.listeners:
-                listener.resume(cached, run)
+                listener.on_load(cached, run)
             self._set_timer(cached, run)
         return run
 
@@ -268,7 +267,7 @@ class RunHost:
     ) -> bool:
         if not run.progress.seq:
             cached.run = run
-        time, context = now(), self._extensions.decision_context
+        time, context = now(), self._models.decision_context
         if sequel and cached.time:
             time = sequel.time_of_first(cached.time, time)
         try:
@@ -283,7 +282,7 @@ class RunHost:
         if events:
             records = await self._commit(cached, events, key, place)
             for listener in self.listeners:
-                listener.follow(cached, run, events)
+                listener.on_commit(cached, run, events)
             self._set_timer(cached, run)
             await self._publish(records)  # After the work, which the broker should see first.
             sizes = [record.left_out or len(record.payload or b"") for record in records]

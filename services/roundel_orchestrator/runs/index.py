@@ -20,14 +20,16 @@ from roundel_contracts.views import RETRYABLE, Page, RunSummary
 from roundel_core.kernel.progress import ENDINGS, Progress
 from roundel_core.timeline.replay import erased_summary
 from roundel_core.timeline.waits import signals_to_name, sleeping_for
-from roundel_orchestrator.limits.queue_index import note_queues
+from roundel_orchestrator.limits.concurrency import note_queues
 from roundel_orchestrator.runs.usage import add_graph_usage, put_usage
-from roundel_orchestrator.sql import SQL
 from roundel_service.clock import now
 from roundel_store import erasing
 from roundel_store.database import Connection, Row
 from roundel_store.log import LAST_POSITION, Log, Skim
 from roundel_store.projections import Projection
+from roundel_store.statements import statements
+
+SQL = statements(__file__)
 
 _PROGRESS = TypeAdapter(Progress)
 _OF_STEPS = [type for type in PAYLOADS if type.startswith(("model.", "tool.", "step.", "strategy.", "handoff."))]

@@ -22,8 +22,7 @@ from roundel_contracts.problems import Refused
 from roundel_core.kernel.ledger import NO_RELATIVES, Relatives, ending_of, under_todays_defaults
 from roundel_core.kernel.run import Run
 from roundel_core.timeline.replay import Replay
-from roundel_orchestrator.runs.index import triggering_run
-from roundel_orchestrator.sql import SQL
+from roundel_orchestrator.runs.index import SQL, triggering_run
 from roundel_service.thread_histories import ThreadHistories
 from roundel_store import erasing
 from roundel_store.leases import Lease

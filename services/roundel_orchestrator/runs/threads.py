@@ -15,9 +15,8 @@ from roundel_contracts.views import NewMessage
 from roundel_core.kernel import inputs
 from roundel_core.kernel.progress import ENDINGS
 from roundel_core.kernel.run import Run
-from roundel_orchestrator.runs.cache import CachedRun
+from roundel_orchestrator.runs.cache import CachedRun, small_view
 from roundel_orchestrator.runs.host import RunHost
-from roundel_orchestrator.runs.long_decisions import small_view
 from roundel_service.runtime import Runtime
 from roundel_store.appending import Conflict, Place, PlaceTaken, StreamKey
 from roundel_store.log import InSeries
@@ -76,13 +75,13 @@ class ThreadQueue:
             await self._begin_next(series)
         return Started(run=id)
 
-    def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+    def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
         if run.ended and run.start.thread:
             if run.steps:
                 self._host.histories.remember(run, cached.epoch)
             self._host.tasks.start(self._begin_next(thread_key(cached.workspace, run.start.thread)))
 
-    def resume(self, cached: CachedRun, run: Run) -> None:
+    def on_load(self, cached: CachedRun, run: Run) -> None:
         """A queued run is begun by the sweep, whether or not anything reads it."""
 
     async def sweep(self, stalled: Iterable[tuple[str, str]]) -> None:

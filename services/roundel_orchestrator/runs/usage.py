@@ -7,9 +7,11 @@ from roundel_contracts.events.graph import GRAPH, GraphAsked, stream_of
 from roundel_contracts.history import SumUsage, UsageRow
 from roundel_contracts.records import Record
 from roundel_contracts.views import Page
-from roundel_orchestrator.sql import SQL
 from roundel_store.database import Connection, Database
 from roundel_store.projections import Projection
+from roundel_store.statements import statements
+
+SQL = statements(__file__)
 
 
 async def put_usage(connection: Connection, spent: Sequence[tuple[str, str, Spent]]) -> None:

@@ -81,11 +81,11 @@ class SignalDelivery:
             with suppress(Refused):
                 await self.take(TakeSignals(run=run))
 
-    def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+    def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
         if run.awaited and any(type(event.data) is SignalAwaited for event in events):
             self._host.tasks.start(retry_while_unavailable(partial(self._take_if_ours, run.id)))
 
-    def resume(self, cached: CachedRun, run: Run) -> None:
+    def on_load(self, cached: CachedRun, run: Run) -> None:
         """The sweep finds a run that missed its signal while it was not loaded."""
 
     async def _take_if_ours(self, run: str) -> None:

@@ -11,8 +11,8 @@ from roundel_bus.streams import API_SECONDS, WORK
 from roundel_bus.wire import Message
 from roundel_bus.work import OFFER_SECONDS
 from roundel_contracts.pools import DEFAULT_POOL, queue_of
-from roundel_orchestrator.extensions import Extensions
-from roundel_orchestrator.sql import SQL
+from roundel_orchestrator.catalogs import ModelCatalog
+from roundel_orchestrator.runs.index import SQL
 from roundel_service.clock import now
 from roundel_service.runtime import Runtime
 
@@ -28,13 +28,13 @@ _FOLLOWED = ("runs", "reviews", "grants", "keys")
 
 
 class Gauges:
-    def __init__(self, runtime: Runtime, extensions: Extensions) -> None:
+    def __init__(self, runtime: Runtime, models: ModelCatalog) -> None:
         self._runtime = runtime
-        self._extensions = extensions
+        self._models = models
 
     async def read(self) -> None:
         _BREAKER.clear()
-        for name, model in self._extensions.pool.models.items():
+        for name, model in self._models.pool.models.items():
             _BREAKER.labels(name).set(model.breaker == "open")
         log = self._runtime.log
         head = await log.head()

@@ -66,12 +66,12 @@ _REVIEWS.of[("unknown_outcome",)] = _COMPENSATIONS.of[("failed",)] = _COMPENSATI
 
 
 class RunMetrics:
-    def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+    def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
         for event in events:
             if count := _COUNTERS.get(type(event.data)):
                 count(cached, run, event, event.data)
 
-    def resume(self, cached: CachedRun, run: Run) -> None:
+    def on_load(self, cached: CachedRun, run: Run) -> None:
         """All was counted where it was committed."""
 
 

@@ -19,7 +19,7 @@ class RunSpans:
         self._open: OrderedDict[tuple[str, int], Span] = OrderedDict()
         """Model calls that began here. One that is inherited gets a span of no length."""
 
-    def follow(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+    def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
         for event in events:
             data = event.data
             if isinstance(data, e.ModelRequested):
@@ -36,7 +36,7 @@ class RunSpans:
             elif isinstance(data, e.RunEnded):
                 spans.send(_run(cached, run, event))
 
-    def resume(self, cached: CachedRun, run: Run) -> None:
+    def on_load(self, cached: CachedRun, run: Run) -> None:
         """A span is sent by whoever commits its end."""
 
 

@@ -10,7 +10,7 @@ from roundel_contracts.requests.schedules import ChangeSchedule, CreateSchedule,
 from roundel_contracts.schedules import OF_WORKFLOW, NewSchedule, Schedule, input_flaws
 from roundel_contracts.views import NewRun
 from roundel_orchestrator.definitions.pins import DefinitionPinner, check_input
-from roundel_orchestrator.limits.keys import queue_of
+from roundel_orchestrator.limits.concurrency import queue_of
 from roundel_orchestrator.triggers import ticks
 from roundel_orchestrator.triggers.schedule_state import stream_of
 from roundel_orchestrator.triggers.schedule_store import ScheduleStore

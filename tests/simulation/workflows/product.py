@@ -22,7 +22,7 @@ from roundel_core.strategies import BUILT_IN
 from roundel_core.validation import ValidationContext, check_all
 from roundel_core.validation.pinning import closure, pin
 from roundel_orchestrator.effects import workflows
-from roundel_orchestrator.effects.sender import Dispatch
+from roundel_orchestrator.effects.dispatcher import Dispatch
 from roundel_tools import workflow_host
 from roundel_tools.continuations import continue_after
 from roundel_tools.executor import ToolExecutor

@@ -1,7 +1,10 @@
-"""Keeps a decision that takes long, or may, off the event loop. Most take less time than a thread would cost."""
+"""Runs the core's decision on an input: on the event loop if it is quick, as most are, and otherwise in a thread."""
 
 from collections import deque
+from collections.abc import Callable
+from datetime import timedelta
 from time import monotonic
+from typing import NamedTuple
 
 from roundel_contracts.activations import WorkflowDecision
 from roundel_contracts.base import Instant, Json
@@ -9,15 +12,15 @@ from roundel_contracts.events import Event
 from roundel_contracts.events.run import ModelCompleted
 from roundel_contracts.pieces import HUGE_BYTES, LARGE_BYTES
 from roundel_contracts.values import weighs_more
-from roundel_contracts.views import RunView
 from roundel_core.kernel import inputs
 from roundel_core.kernel.context import DecisionContext
+from roundel_core.kernel.inputs import Input
 from roundel_core.kernel.run import Run, Step
 from roundel_core.run import advancing
-from roundel_core.timeline.replay import view
 from roundel_orchestrator.runs.cache import CachedRun
 from roundel_service.thread_pool import SLICE_SECONDS, run_in_thread
-from roundel_store.log import SLICE_EVENTS
+
+_STALE = timedelta(seconds=1)
 
 
 async def decided(
@@ -34,15 +37,6 @@ async def decided(
             return events
     await run_in_thread(cached.workspace, lambda: deque(steps, 0))
     return events
-
-
-def small_view(run: Run) -> RunView | None:
-    """The gateway reads a large run from the log, a slice at a time."""
-    return view(run) if is_small(run) else None
-
-
-def is_small(run: Run) -> bool:
-    return run.progress.seq <= SLICE_EVENTS and run.largest <= LARGE_BYTES
 
 
 def _is_large(input: inputs.Input) -> bool:
@@ -77,3 +71,14 @@ def _may_be_slow(cached: CachedRun, run: Run, step: Step, input: inputs.Input) -
         written = b"".join(each.to_bytes() for each in run.start.definitions.values())
         cached.checks = run.start, b'"input_schema":{' in written or b'"$regex"' in written
     return cached.checks[1]
+
+
+class Sequel(NamedTuple):
+    first_at: Instant
+    """The time that the first input must have for the second to fit."""
+    input_for: Callable[[Run], Input | None]
+    """Is shown the run as the first input leaves it, and gives the second if that fits."""
+
+    def time_of_first(self, last_event: Instant, now: Instant) -> Instant:
+        """`first_at`, unless that is stale or would put the run's events out of order."""
+        return self.first_at if max(last_event, now - _STALE) < self.first_at < now else now

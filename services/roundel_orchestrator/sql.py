@@ -1,5 +1,0 @@
-"""This service's SQL."""
-
-from roundel_store.statements import statements
-
-SQL = statements(__file__)
