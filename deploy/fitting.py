@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from deploy.images import project_image
-from roundel_contracts.configuration import USUAL_KEYS, Configuration
+from roundel_contracts.configuration import PROVIDER_KEY_VARIABLES, Configuration
 from roundel_contracts.pools import DEFAULT_POOL
 from roundel_project.pools import pool_of_server
 from roundel_project.sources import entries
@@ -78,7 +78,7 @@ def _readers(configuration: Configuration, workers: Mapping[str, str]) -> dict[s
     memory, pools = configuration.memory, configuration.pools
     search, servers = configuration.web_search, configuration.mcp_servers
     uses = [
-        (USUAL_KEYS, _CALL_MODELS),
+        (PROVIDER_KEY_VARIABLES, _CALL_MODELS),
         ([model.api_key_env for model in configuration.models.values()], _CALL_MODELS),
         ([each.api_key_env for each in (memory.embedder, memory.store) if each], ["memory"]),
         ([search.api_key_env] if search else [], ["tools"]),

@@ -19,10 +19,10 @@ from deploy.fitting import WIRING, fit
 from deploy.images import build_images, project_image
 from roundel_cli.commands.project import init
 from roundel_cli.failing import Stop, is_expected
-from roundel_contracts.configuration import USUAL_KEYS
+from roundel_contracts.configuration import PROVIDER_KEY_VARIABLES
 from roundel_project.configuration import load_configuration
 from roundel_project.definitions import read_definitions
-from roundel_project.findings import Unreadable
+from roundel_project.findings import UnreadableFile
 from roundel_project.plugins import project_plugins
 from roundel_project.sources import read_text
 from roundel_project.workflows import workflow_files
@@ -44,7 +44,7 @@ def prepare(root: Path, given: Mapping[str, str], engine: str = "docker") -> dic
 
     configuration, variables = load_configuration(project), _variables(project / ".env")
     named = configuration.secret_names()
-    variables |= {name: given[name] for name in (*named, *USUAL_KEYS) if name in given}
+    variables |= {name: given[name] for name in (*named, *PROVIDER_KEY_VARIABLES) if name in given}
     for name in sorted(named - variables.keys()):
         print(f"Warning: roundel.yaml names {name}, which is neither set nor in {project / '.env'}.", file=sys.stderr)
     variables["ROUNDEL_PUBLIC_URL"] = variables.get("ROUNDEL_PUBLIC_URL") or _gateway_url(kept)
@@ -141,7 +141,7 @@ def _switch(name: str, given: Mapping[str, str], before: bool) -> bool:
 def _variables(file: Path) -> dict[str, str]:
     try:
         text = read_text(file) if file.is_file() else ""
-    except Unreadable as error:
+    except UnreadableFile as error:
         raise Stop(f"{file}: {error}") from None
     found = dotenv_values(stream=StringIO(text), interpolate=False)
     return {name: value for name, value in found.items() if value is not None}

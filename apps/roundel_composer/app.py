@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from roundel_bus.answering import Handlers
+from roundel_bus.responder import Handlers
 from roundel_composer.commands import PlanCommands
 from roundel_composer.learner import Learner
 from roundel_composer.plan_streams import PlanStreams

@@ -18,18 +18,19 @@ from roundel_contracts.definitions import Team
 from roundel_contracts.events import Payload
 from roundel_contracts.events.plans import PlanAccepted, PlanEdited, PlanProposed, PlanRejected
 from roundel_contracts.ids import run_id
-from roundel_contracts.learning import Domain, Priority
 from roundel_contracts.plans import NewPlan, Plan, Proposal
-from roundel_contracts.problems import Flaw, Refused, invalid
+from roundel_contracts.problems import Flaw, Refused
+from roundel_contracts.recommendations import Domain, Priority
 from roundel_contracts.records import Head
 from roundel_contracts.requests import StartRun
 from roundel_contracts.requests.composer import AcceptPlan, ComposePlan, EditPlan, GetPlan, RejectPlan
-from roundel_contracts.values import shorten
 from roundel_contracts.views import NewRun
+from roundel_core.error_messages import invalid
 from roundel_orchestrator.catalogs import ModelCatalog
 from roundel_orchestrator.definitions.pins import DefinitionPinner
 from roundel_service.runtime import Runtime
 from roundel_store.log import Stream
+from roundel_values.json_values import shorten
 
 MAX_EDITS = 50
 

@@ -2,7 +2,7 @@
 
 from roundel_composer.outcomes import Outcome
 from roundel_composer.strategy_scores import OutcomeCounts, ranked
-from roundel_contracts.learning import Domain, Recommendation, Signature
+from roundel_contracts.recommendations import Domain, Recommendation, Signature
 from roundel_contracts.requests.composer import Recommend
 from roundel_contracts.views import Page
 from roundel_store.database import Connection, Database

@@ -12,15 +12,15 @@ from roundel_composer.templates import TemplateSet
 from roundel_contracts.access import Caller
 from roundel_contracts.base import Contract, Json
 from roundel_contracts.events.run import RunFailed, RunSucceeded
-from roundel_contracts.learning import Domain
 from roundel_contracts.plans import COMPOSING_SECONDS, Complexity
-from roundel_contracts.problems import unknown
+from roundel_contracts.recommendations import Domain
 from roundel_contracts.requests import StartRun
-from roundel_contracts.values import shorten
 from roundel_contracts.views import NewRun
+from roundel_core.error_messages import unknown
 from roundel_core.kernel.progress import ENDINGS
 from roundel_service.runtime import Runtime
 from roundel_store.log import Stream
+from roundel_values.json_values import shorten
 
 _MAX_OFFERED = 100
 

@@ -11,10 +11,10 @@ from roundel_contracts.base import Instant, Json
 from roundel_contracts.definitions import Agent, Team, Workflow
 from roundel_contracts.events import decode
 from roundel_contracts.events.run import GateEvaluated, RunEnded, RunFailed, RunStarted, RunSucceeded
-from roundel_contracts.learning import LARGEST_TEAM, Domain, Priority, Signature
+from roundel_contracts.recommendations import LARGEST_TEAM, Domain, Priority, Signature
 from roundel_contracts.records import Record
-from roundel_contracts.seats import places, walk
 from roundel_core.agent.answers import confidence_of
+from roundel_core.members import member_entries, walk_members
 from roundel_store.database import Row
 from roundel_store.encryption import decrypt_pieces
 
@@ -65,13 +65,13 @@ def outcome_of(end: Record, course: Sequence[Row]) -> Outcome | None:
 
 
 def signature_of(team: Team, known: Mapping[str, Agent | Team], domain: Domain, priority: Priority) -> Signature:
-    members = [member for _, member in walk(team)]
+    members = [member for _, member in walk_members(team)]
     branches = isinstance(team, Workflow) and (
         any(edge.when is not None for edge in team.edges) or any(node.type == "condition" for node in team.nodes)
     )
     return Signature(
         task_type=domain,
-        team_size=max(1, min(len(places(team)), LARGEST_TEAM)),
+        team_size=max(1, min(len(member_entries(team)), LARGEST_TEAM)),
         conditions=branches or any(each.when is not None or each.cases for each in (team, *members)),
         nesting=any(member.kind == "team" for member in members),
         priority=priority,
@@ -83,7 +83,7 @@ def reached(team: Team, known: Mapping[str, Agent | Team]) -> Iterator[Agent | T
     """The definitions that its members name, however deep. Each team is looked into once."""
     teams = [team]
     for each in teams:
-        for _, member in walk(each):
+        for _, member in walk_members(each):
             if (found := known.get(member.definition or "")) and not any(found is seen for seen in teams):
                 teams += [found] if isinstance(found, Team) else []
                 yield found

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from roundel_contracts.access import RUNTIME
 from roundel_contracts.events.plans import PlanAccepted, PlanEdited, PlanProposed, PlanRejected
 from roundel_contracts.plans import NewPlan, Plan, Proposal
-from roundel_contracts.problems import not_found
 from roundel_contracts.records import Record
 from roundel_contracts.requests.composer import GetPlan, ListPlans
-from roundel_contracts.values import digest
 from roundel_contracts.views import Page
+from roundel_core.error_messages import not_found
 from roundel_store.log import LAST_POSITION, PAGE_BYTES, Log, Stream
 from roundel_store.projections import Projection
 from roundel_store.statements import statements
+from roundel_values.json_values import digest
 
 SQL = statements(__file__)
 

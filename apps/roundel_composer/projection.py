@@ -13,7 +13,7 @@ from roundel_contracts.events.erasures import Derived
 from roundel_contracts.events.plans import PlanAccepted, PlanProposed, PlanRejected
 from roundel_contracts.events.run import RunFailed, RunSucceeded
 from roundel_contracts.records import Record
-from roundel_store import erasing
+from roundel_store import eraser
 from roundel_store.database import Connection, Database
 from roundel_store.log import Log
 from roundel_store.projections import Projection
@@ -34,7 +34,7 @@ async def erase_run(database: Database, projection: Projection, workspace: str, 
     await projection.catch_up()
     await database.rows(SQL["forget_teams"], workspace, run)
     if plans := await database.rows(SQL["plans_of_run"], workspace, run):
-        await erasing.erase(database, [row["id"] for row in plans], ())
+        await eraser.erase(database, [row["id"] for row in plans], ())
         await database.rows(SQL["forget_plans"], [row["id"] for row in plans])
     others = {row[key] for row in plans for key in ("run", "composer_run")} - {run, None}
     return [Derived(kind="run", id=id) for id in sorted(others)]

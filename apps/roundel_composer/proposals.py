@@ -10,10 +10,10 @@ from roundel_composer.team_selection import select_team
 from roundel_composer.templates import TemplateSet
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import Agent, Team
-from roundel_contracts.learning import Domain, Priority, Signature
 from roundel_contracts.plans import Estimate, NewPlan, Proposal
-from roundel_contracts.seats import places, walk
+from roundel_contracts.recommendations import Domain, Priority, Signature
 from roundel_core.agent.routing import Model, named
+from roundel_core.members import member_entries, walk_members
 
 _AGENT_SECONDS, _TOOL_SECONDS = 45, 10
 _TOKENS_READ, _TOKENS_WRITTEN = 30_000, 2_000
@@ -73,7 +73,7 @@ class Proposer:
 
     def _described(self, team: Team, domain: Domain) -> dict[str, Json]:
         known, gates = self.stock.around.definitions, list(team.gates)
-        for _, id, member in places(team):
+        for _, id, member in member_entries(team):
             inherited = known[member.definition].gates if member.definition else ()
             gates += [gate.model_copy(update={"member": id}) for gate in (*inherited, *member.gates)]
         return {
@@ -95,7 +95,7 @@ class Proposer:
         past = score_of(team.strategy, self.tallies, self._signature(team, domain)).recommendation(domain)
         if past.seconds is not None and past.evidence >= ENOUGH:
             return Estimate(seconds=past.seconds, cost_usd=past.cost_usd if priced else None, basis="history")
-        tools = sum(bool(member.called) for _, member in walk(team))
+        tools = sum(bool(member.called) for _, member in walk_members(team))
         rounds = 2 if team.strategy == "debate" else 1
         if team.strategy == "parallel":
             seconds = _AGENT_SECONDS if agents else _TOOL_SECONDS

@@ -13,12 +13,12 @@ from roundel_composer.task_analysis import domain_of
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import Agent, Team, model_of
 from roundel_contracts.ids import SAVED_TEAM_ID
-from roundel_contracts.learning import SavedTeam
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused
+from roundel_contracts.recommendations import SavedTeam
 from roundel_contracts.requests.composer import GetSavedTeam, SearchSavedTeams, StoreSavedTeam
-from roundel_contracts.seats import places, walk
-from roundel_contracts.values import shorten
 from roundel_contracts.views import Applied, NewRun, Page
+from roundel_core.error_messages import not_found
+from roundel_core.members import member_entries, walk_members
 from roundel_core.strategies.team import JUDGE
 from roundel_core.validation import names_used
 from roundel_orchestrator.definitions.commands import DefinitionCommands
@@ -27,6 +27,7 @@ from roundel_store.database import Connection, Database, Row
 from roundel_store.encryption import decrypt, encrypt
 from roundel_store.projections import Projection
 from roundel_store.statements import statements
+from roundel_values.json_values import shorten
 
 SQL = statements(__file__)
 
@@ -75,12 +76,14 @@ async def count_use(connection: Connection, outcome: Outcome) -> None:
             "name": team.name,
             "description": shorten(team.description, 500),
             "strategy": team.strategy,
-            "members": [place.id for place in places(team)][:50],
+            "members": [place.id for place in member_entries(team)][:50],
         }
         domain = outcome.signature.task_type
-        about = [team.name, team.description, team.strategy, domain, *(member.name for _, member in walk(team))]
-        about += [*(place.id for place in places(team)), *(each.description for each in used)]
-        about += [tool.description[:200] for _, it in walk(team) if (tool := outcome.start.tools.get(it.called or ""))]
+        about = [team.name, team.description, team.strategy, domain, *(member.name for _, member in walk_members(team))]
+        about += [*(place.id for place in member_entries(team)), *(each.description for each in used)]
+        about += [
+            tool.description[:200] for _, it in walk_members(team) if (tool := outcome.start.tools.get(it.called or ""))
+        ]
         words = " ".join(_words(" ".join(about)))
         await connection.execute(
             SQL["save_team"], *key, end.stream, to_json(outline), words, encrypt(definitions), domain

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from math import hypot, sqrt
 from typing import NamedTuple
 
-from roundel_contracts.learning import Recommendation, Signature
+from roundel_contracts.recommendations import Recommendation, Signature
 
 ENOUGH = 3
 """The least evidence that a choice or an estimate rests on."""

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from roundel_composer import vocabulary as v
-from roundel_contracts.learning import Domain
 from roundel_contracts.plans import Complexity
-from roundel_contracts.values import shorten
+from roundel_contracts.recommendations import Domain
+from roundel_values.json_values import shorten
 
 MAX_CAPABILITIES = 10
 

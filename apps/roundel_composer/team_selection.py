@@ -7,8 +7,8 @@ from roundel_composer.task_analysis import TaskAnalysis
 from roundel_composer.templates import NO_MODEL, TemplateSet
 from roundel_composer.vocabulary import ANALYZERS, MEASURED_AS
 from roundel_contracts.base import Json
-from roundel_contracts.learning import Domain
 from roundel_contracts.problems import Refused
+from roundel_contracts.recommendations import Domain
 
 _CLOSING = ("synthesis", "reporting")
 _RUN_TESTS = frozenset({"coverage_analysis", "test_validation"})

@@ -6,16 +6,17 @@ from typing import NamedTuple, cast, get_args
 
 from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.models import ModelConfig, Tier
-from roundel_contracts.problems import Flaw, not_found
+from roundel_contracts.problems import Flaw
 from roundel_contracts.requests.composer import GetTemplate, ListTemplates
 from roundel_contracts.templates import Template
 from roundel_contracts.views import Page
 from roundel_core.agent.routing import ALIASES
+from roundel_core.error_messages import not_found
 from roundel_core.validation import ValidationContext, check
 from roundel_orchestrator.catalogs import ToolCatalog
 from roundel_orchestrator.definitions.commands import DefinitionCommands
 from roundel_project.built_in import built_in_definitions, real_models
-from roundel_project.extensions import model_choices
+from roundel_project.contexts import model_choices
 from roundel_service.runtime import Runtime
 
 NO_MODEL = "No model is configured, and a scripted one does not count."

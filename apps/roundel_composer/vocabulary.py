@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from roundel_contracts.gates import Gate
-from roundel_contracts.learning import Domain
+from roundel_contracts.recommendations import Domain
 
 
 def words(alternatives: str) -> re.Pattern[str]:

@@ -14,10 +14,10 @@ from pydantic import Field
 
 from roundel.bounded_stream import BoundedStream
 from roundel.tools import Tool, ToolContext, ToolError, UnknownOutcome
-from roundel_contracts.attachments import Content
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Effect
-from roundel_contracts.values import as_text
+from roundel_values.attachments import AttachmentContent
+from roundel_values.json_values import as_text
 
 _MAX_REPLY_BYTES = 32 * 1024 * 1024
 _REQUEST_SECONDS = 60
@@ -158,7 +158,7 @@ def _value_of(parts: Iterable[a2a.Part]) -> Json:
                 values.append(_with_whole_numbers(MessageToDict(part.data)))
             case "raw" | "url":
                 type = "image" if part.media_type.startswith("image/") else "file"
-                url = part.url or Content.of(part.raw, part.media_type).url
+                url = part.url or AttachmentContent.of(part.raw, part.media_type).url
                 values.append({"type": type, "url": url, "name": part.filename})
     if all(isinstance(value, str) for value in values):
         return "".join(values)

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 
 from roundel_contracts.base import Contract
-from roundel_contracts.checkpoints import Checkpoint, CheckpointCover, Link, SignedHead, tree_of
+from roundel_contracts.checkpoints import ChainLink, Checkpoint, CheckpointContents, SignedHead
 from roundel_contracts.events.erasures import stream_of
 from roundel_contracts.ids import RUN_ID, derived_id
 from roundel_contracts.records import Head
+from roundel_formats.checkpoints import checkpoint_flaw, head_after, merkle_tree
 
 MAX_FLAWS = 100
 
@@ -26,11 +27,11 @@ class LogVerification(Contract):
 
 
 def verify_log(
-    covers: Iterable[CheckpointCover], public_keys: Collection[str], kept: Checkpoint | None = None
+    covers: Iterable[CheckpointContents], public_keys: Collection[str], kept: Checkpoint | None = None
 ) -> LogVerification:
     """`kept` is a checkpoint that was noted elsewhere, at any time. The log must pass through it."""
     audit = _Audit(public_keys)
-    if kept and (flaw := kept.flaw(public_keys)):
+    if kept and (flaw := checkpoint_flaw(kept, public_keys)):
         audit.note("kept", f"The checkpoint that was kept is of no use. {flaw}")
     for cover in covers:
         audit.take(cover)
@@ -57,14 +58,14 @@ class _Audit:
         self.last: Checkpoint | None = None
         self._public_keys = public_keys
 
-    def take(self, cover: CheckpointCover) -> None:
+    def take(self, cover: CheckpointContents) -> None:
         number = cover.checkpoint.number
-        if flaw := cover.checkpoint.flaw(self._public_keys) or self._break_before(cover.checkpoint):
+        if flaw := checkpoint_flaw(cover.checkpoint, self._public_keys) or self._break_before(cover.checkpoint):
             self.note(f"checkpoint {number}", flaw)
-        elif tree_of(cover.heads)[0] != cover.checkpoint.root:
+        elif merkle_tree(cover.heads)[0] != cover.checkpoint.root:
             self.note(f"checkpoint {number}", f"Checkpoint {number} signed other streams: one was deleted or changed.")
         for link in cover.events:
-            self.heads[link.stream] = link.after(self.heads.get(link.stream, Head()))
+            self.heads[link.stream] = head_after(link, self.heads.get(link.stream, Head()))
             if link.erased:
                 self._take_erased(link)
         for signed in cover.heads:
@@ -84,7 +85,7 @@ class _Audit:
                 left.difference_update(derived_id("rev", run, step, nth + 1) for nth in range(most))
         return sorted(left)
 
-    def _take_erased(self, link: Link) -> None:
+    def _take_erased(self, link: ChainLink) -> None:
         asked = self._erased.setdefault(link.stream, Counter())
         if link.type == "review.requested":
             asked[link.step] += 1

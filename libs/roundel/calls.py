@@ -14,8 +14,6 @@ from roundel.building import Built, Typed
 from roundel.errors import ApiError, OutputMismatch
 from roundel.files import File
 from roundel.typed_values import from_json_value, to_json_value
-from roundel_contracts import digits
-from roundel_contracts.attachments import Reference
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Definition
@@ -27,7 +25,6 @@ from roundel_contracts.records import CloudEvent
 from roundel_contracts.reviews import Review
 from roundel_contracts.schedules import Overlap, Schedule
 from roundel_contracts.search import ThreadSummary
-from roundel_contracts.values import as_text
 from roundel_contracts.views import (
     ENDED,
     Applied,
@@ -41,6 +38,9 @@ from roundel_contracts.views import (
     StrategyView,
     ThreadMessage,
 )
+from roundel_values import digits
+from roundel_values.attachments import AttachmentRef
+from roundel_values.json_values import as_text
 
 T = TypeVar("T", bound=BaseModel)
 Verb: TypeAlias = Literal["cancel", "pause", "resume"]
@@ -214,7 +214,7 @@ def get_prompt(id: str, seq: int) -> Call[RootModel[dict[str, Json]]]:
 
 def get_attachment(file: File | Mapping[str, Json] | str) -> Call[RootModel[bytes]]:
     url = file if isinstance(file, str) else file.url if isinstance(file, File) else file["url"]
-    if not (reference := Reference.from_url(url)):
+    if not (reference := AttachmentRef.from_url(url)):
         raise ValueError(f"{url[:100]!r} is not the url of a stored attachment, which begins with attachment:.")
     return Download("GET", path("attachments", reference.sha256), RootModel[bytes])
 

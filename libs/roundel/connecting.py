@@ -10,7 +10,7 @@ import httpx2
 
 from roundel.calls import LONGEST_WAIT_SECONDS
 from roundel.errors import ApiError, RoundelError, Unreachable
-from roundel_contracts.local import CLIENT_FILE, DATA_FOLDER
+from roundel_contracts.dev_files import CLIENT_FILE, DATA_FOLDER
 
 DEFAULT_URL = "http://127.0.0.1:7420"
 

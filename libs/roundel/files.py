@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 
-from roundel_contracts.attachments import UNKNOWN_TYPE, BadAttachment, Content, Reference, is_data_url
-from roundel_contracts.base import seldom
+from roundel_contracts.base import omit_empty
+from roundel_values.attachments import UNKNOWN_TYPE, AttachmentContent, AttachmentRef, BadAttachment, is_data_url
 
 _TYPES = mimetypes.MimeTypes()
 """Python's own table, and not the machine's, so that a file has the same type everywhere."""
@@ -23,7 +23,7 @@ class File(BaseModel):
 
     type: Literal["image", "file"]
     url: str
-    name: str = seldom("")
+    name: str = omit_empty("")
 
     def __init__(self, path: str | PathLike[str] | None = None, /, **fields: Any) -> None:
         """Read the file at `path`, now. Or give the fields, as for an https URL."""
@@ -39,9 +39,9 @@ class File(BaseModel):
     def read_bytes(self) -> bytes:
         """Return the bytes of a file that was made here or passed to a tool. For others, use `client.download`."""
         if not is_data_url(self.url):
-            how = "client.download(file)" if Reference.from_url(self.url) else "an HTTP client"
+            how = "client.download(file)" if AttachmentRef.from_url(self.url) else "an HTTP client"
             raise ValueError(f"The file's bytes are not here, but at {self.url[:300]}. Fetch them with {how}.")
-        return Content.from_url(self.url).data
+        return AttachmentContent.from_url(self.url).data
 
     def __repr__(self) -> str:
         return f"File({self.name or self.type!r})"
@@ -58,7 +58,7 @@ class File(BaseModel):
     @field_validator("url")
     @classmethod
     def _is_an_attachment(cls, url: str) -> str:
-        if not (is_data_url(url) or url.startswith("https://") or Reference.from_url(url)):
+        if not (is_data_url(url) or url.startswith("https://") or AttachmentRef.from_url(url)):
             raise ValueError("Give an attachment's whole url, which begins with attachment:, https:// or data:.")
         return url
 
@@ -67,7 +67,7 @@ def _fields(data: bytes, name: str, media_type: str | None) -> dict[str, Any]:
     if not data:
         raise BadAttachment(f"The file {name!r} is empty.")
     guessed, _ = _TYPES.guess_type(f"file{Path(name).suffix}")
-    content = Content.of(data, media_type or "")
+    content = AttachmentContent.of(data, media_type or "")
     if media_type is None and content.media_type == UNKNOWN_TYPE:
-        content = Content.of(data, guessed or "")
+        content = AttachmentContent.of(data, guessed or "")
     return {"type": "image" if content.media_type.startswith("image/") else "file", "url": content.url, "name": name}

@@ -5,8 +5,8 @@ from typing import Generic, TypeVar, cast
 import httpx2
 
 from roundel_contracts.conversation import Delta
-from roundel_contracts.digits import decode_for_user
 from roundel_contracts.records import CloudEvent
+from roundel_values.digits import decode_for_user
 
 T = TypeVar("T", bound=CloudEvent | Delta)
 

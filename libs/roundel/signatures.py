@@ -21,8 +21,8 @@ from pydantic import (
 from pydantic.json_schema import GenerateJsonSchema
 
 from roundel_contracts.base import Json
-from roundel_contracts.digits import holds_written
 from roundel_core.expressions.declared_types import decode_fields, numbers_for_python
+from roundel_values.digits import holds_written
 
 
 def parameters_of(function: Callable[..., Any]) -> list[Parameter]:

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import Secret, SecretBytes, SecretStr, TypeAdapter
 
-from roundel_contracts import digits
 from roundel_contracts.base import Json
 from roundel_core.expressions.declared_types import numbers_for_python
+from roundel_values import digits
 
 _ANYTHING = TypeAdapter[Any](Any)
 
@@ -31,7 +31,7 @@ def to_json_value(value: object) -> Json:
     if value is None or type(value) in (int, bool):
         return value
     _refuse_lossy(_ANYTHING.dump_python(value))
-    marks = digits.Marks()
+    marks = digits.NumberMarkers()
     content = _ANYTHING.dump_json(value, by_alias=True, round_trip=True, context=marks)
     return json.loads(marks.resolve(content), parse_float=digits.number)
 

@@ -10,7 +10,7 @@ from nats import errors
 from nats.aio.subscription import Subscription
 
 from roundel_bus.credentials import Credentials, refusal
-from roundel_bus.wire import PARCEL, Message, Take, Wire
+from roundel_bus.wire import LARGE_MESSAGE, FastClient, Message, MessageHandler
 from roundel_contracts.problems import Unavailable
 
 MAX_INLINE_BYTES = 256 * 1024
@@ -23,14 +23,14 @@ _HEADROOM_BYTES = 16 * 1024
 logger = structlog.get_logger()
 
 
-class ParcelStore(Protocol):
+class LargeMessageStore(Protocol):
     async def put(self, content: bytes) -> str: ...
     async def get(self, key: str) -> bytes: ...
 
 
 class Connection:
-    def __init__(self, url: str, parcels: ParcelStore, credentials: Credentials) -> None:
-        self.client = Wire()
+    def __init__(self, url: str, parcels: LargeMessageStore, credentials: Credentials) -> None:
+        self.client = FastClient()
         self.last_error = ""
         self.inline_bytes = MAX_INLINE_BYTES
         self._servers = [server.strip() for server in url.split(",")]
@@ -83,7 +83,7 @@ class Connection:
     async def send(self, subject: str, body: bytes, reply: str = "", headers: str = "") -> None:
         """Publish a body of any size. Raises `Unavailable` if it certainly was not sent."""
         if len(body) > self.inline_bytes:
-            body, headers = b"", f"{headers}{PARCEL}: {await self._parcels.put(body)}\r\n"
+            body, headers = b"", f"{headers}{LARGE_MESSAGE}: {await self._parcels.put(body)}\r\n"
         if not self.client.post(subject, body, reply, headers):
             raise _away()
 
@@ -93,10 +93,10 @@ class Connection:
         self.client.post(subject, body, reply)
 
     async def body_of(self, message: Message) -> bytes:
-        key = message.headers and message.header(PARCEL)
+        key = message.headers and message.header(LARGE_MESSAGE)
         return await self._parcels.get(key) if key else message.data
 
-    async def listen(self, subject: str, take: Take, queue: str = "") -> Subscription:
+    async def listen(self, subject: str, take: MessageHandler, queue: str = "") -> Subscription:
         return await self.client.listen(subject, take, queue)
 
     async def stop(self, subscription: Subscription) -> None:

@@ -16,7 +16,7 @@ _JWT = re.compile(rb"BEGIN NATS USER JWT-+\s+([\w.-]+)")
 _SEED = re.compile(rb"BEGIN USER NKEY SEED-+\s+(SU[A-Z2-7]{56})\s")
 
 
-class NotAdmitted(Unavailable):
+class NatsRefused(Unavailable):
     """Waiting will not help: a setting must change."""
 
     def __init__(self, detail: str) -> None:
@@ -36,19 +36,19 @@ class Credentials:
 
     def _tls(self) -> ssl.SSLContext | None:
         if self.key and not self.certificate:
-            raise NotAdmitted("ROUNDEL_NATS_KEY_FILE is of no use alone. Set ROUNDEL_NATS_CERT_FILE too.")
+            raise NatsRefused("ROUNDEL_NATS_KEY_FILE is of no use alone. Set ROUNDEL_NATS_CERT_FILE too.")
         if not (self.ca or self.certificate):
             return None
         try:
             context = ssl.create_default_context(cafile=self.ca)
         except OSError as error:
-            raise NotAdmitted(f"ROUNDEL_NATS_CA_FILE: give a readable certificate in PEM ({error}).") from None
+            raise NatsRefused(f"ROUNDEL_NATS_CA_FILE: give a readable certificate in PEM ({error}).") from None
         try:
             if self.certificate:
                 context.load_cert_chain(self.certificate, self.key, password="")  # Or OpenSSL would ask for one.
         except OSError as error:
             names = "ROUNDEL_NATS_CERT_FILE and ROUNDEL_NATS_KEY_FILE"
-            raise NotAdmitted(f"{names}: give a certificate and its key, in PEM with no password ({error}).") from None
+            raise NatsRefused(f"{names}: give a certificate and its key, in PEM with no password ({error}).") from None
         return context
 
     def _user(self) -> RawCredentials | None:
@@ -58,10 +58,10 @@ class Credentials:
         try:
             content = self.user.read_bytes().replace(b"\0", b"")  # It is ASCII, even when saved as UTF-16.
         except OSError as error:
-            raise NotAdmitted(f"ROUNDEL_NATS_CREDENTIALS_FILE cannot be read: {error.strerror}.") from None
+            raise NatsRefused(f"ROUNDEL_NATS_CREDENTIALS_FILE cannot be read: {error.strerror}.") from None
         jwt, seed = _JWT.search(content), _SEED.search(content + b"\n")
         if not (jwt and seed):
-            raise NotAdmitted("ROUNDEL_NATS_CREDENTIALS_FILE: give a .creds file, with a user's JWT and seed.")
+            raise NatsRefused("ROUNDEL_NATS_CREDENTIALS_FILE: give a .creds file, with a user's JWT and seed.")
         return RawCredentials(f"BEGIN NATS USER JWT\n{jwt[1].decode()}\nBEGIN USER NKEY SEED\n{seed[1].decode()}\n\n")
 
 
@@ -74,19 +74,19 @@ def _login(url: str) -> dict[str, str]:
     return {"token": unquote(user)} if password is None else {"user": unquote(user), "password": unquote(password)}
 
 
-def refusal(error: Exception) -> NotAdmitted | None:
+def refusal(error: Exception) -> NatsRefused | None:
     """What to tell the operator, if a server answered and one of the two sides would not go on."""
     if isinstance(error, ssl.SSLCertVerificationError):
-        return NotAdmitted(
+        return NatsRefused(
             f"NATS's certificate is not trusted: {error.verify_message.rstrip('.')}. "
             "Check ROUNDEL_NATS_CA_FILE, and the host's name in ROUNDEL_NATS_URL."
         )
     if isinstance(error, ssl.SSLError) and "ALERT" in str(error):
-        return NotAdmitted(f"NATS refuses TLS ({error.reason}). Check ROUNDEL_NATS_CERT_FILE.")
+        return NatsRefused(f"NATS refuses TLS ({error.reason}). Check ROUNDEL_NATS_CERT_FILE.")
     if isinstance(error, errors.SecureConnWantedError):
-        return NotAdmitted("NATS offers no TLS, which ROUNDEL_NATS_URL or ROUNDEL_NATS_CA_FILE asks for.")
+        return NatsRefused("NATS offers no TLS, which ROUNDEL_NATS_URL or ROUNDEL_NATS_CA_FILE asks for.")
     if "authorization violation" in str(error).lower():
-        return NotAdmitted(
+        return NatsRefused(
             "NATS refuses these credentials. Check the password or token in ROUNDEL_NATS_URL, which is "
             "percent-encoded, or ROUNDEL_NATS_CREDENTIALS_FILE."
         )

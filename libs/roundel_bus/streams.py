@@ -11,7 +11,7 @@ from nats.js.manager import JetStreamManager
 
 from roundel_bus import subjects
 from roundel_bus.connection import NATS_ERRORS, Connection
-from roundel_bus.credentials import NotAdmitted
+from roundel_bus.credentials import NatsRefused
 from roundel_contracts.problems import Unavailable
 
 EVENTS = "ROUNDEL_EVENTS"
@@ -34,14 +34,14 @@ class Streams:
     retention_bytes: int = 1024**3
 
     async def wait_for_both(self) -> None:
-        """For as long as it takes, as while a cluster elects. Raises `NotAdmitted` if waiting will not help."""
+        """For as long as it takes, as while a cluster elects. Raises `NatsRefused` if waiting will not help."""
         said = ""
         while True:
             try:
                 await self.ensure_work()
                 await self.ensure_events()
                 return
-            except NotAdmitted:
+            except NatsRefused:
                 raise
             except Unavailable as error:
                 if str(error) != said:
@@ -93,9 +93,9 @@ class Streams:
         if isinstance(error, APIError):
             refusal = f"JetStream refuses {name}: {error.description}."
             if _lacks_room(error):
-                return NotAdmitted(f"{refusal} {_MORE_DISK}")
+                return NatsRefused(f"{refusal} {_MORE_DISK}")
             if error.err_code == _NO_CLUSTER:
-                return NotAdmitted(f"{refusal} Set ROUNDEL_NATS_REPLICAS to 1, or use a cluster.")
+                return NatsRefused(f"{refusal} Set ROUNDEL_NATS_REPLICAS to 1, or use a cluster.")
             if error.err_code == _NO_PEERS:  # More servers may yet start.
                 remedy = f"ROUNDEL_NATS_REPLICAS is {self.replicas}: start as many servers with JetStream, or lower it."
                 return Unavailable(f"{refusal} {remedy}", "bus_unavailable")

@@ -17,7 +17,7 @@ from nats.aio.transport import TcpTransport
 from nats.protocol.parser import AWAITING_CONTROL_LINE, Parser
 
 MAX_UNSENT_BYTES = 32 * 1024 * 1024
-PARCEL = "Roundel-Parcel"
+LARGE_MESSAGE = "Roundel-Parcel"
 
 _HEAD = re.compile(rb"(?:MSG|(H)MSG) (\S+) (\d+) +(?:(\S+) )??(?(1)(\d+) )(\d+)\r\n")
 """Subject, subscription, reply subject if any, size of the headers if any, and size of all."""
@@ -40,19 +40,19 @@ class Message(NamedTuple):
     @property
     def parcel_header(self) -> str:
         """The line that stands for a large body, if there is one, for sending the message on."""
-        return f"{PARCEL}: {key}\r\n" if (key := self.header(PARCEL)) else ""
+        return f"{LARGE_MESSAGE}: {key}\r\n" if (key := self.header(LARGE_MESSAGE)) else ""
 
     def header(self, name: str) -> str:
         return self.headers.partition(f"\r\n{name}: ".encode())[2].partition(b"\r\n")[0].decode()
 
 
-Take = Callable[[Message], None]
+MessageHandler = Callable[[Message], None]
 
 
-class Wire(Client):
+class FastClient(Client):
     def __init__(self) -> None:
         super().__init__()
-        self._takers: dict[int, Take] = {}
+        self._takers: dict[int, MessageHandler] = {}
         self._write_is_due = False
         self._ps = _Reader(self, self._takers)
 
@@ -84,7 +84,7 @@ class Wire(Client):
         elif self._flush_queue and self._flush_queue.empty():
             self._flush_queue.put_nowait(asyncio.Future())
 
-    async def listen(self, subject: str, take: Take, queue: str = "") -> Subscription:
+    async def listen(self, subject: str, take: MessageHandler, queue: str = "") -> Subscription:
         """`take` is called as each message is read, so nothing queues up, and it must not be slow."""
         self._takers[self._sid + 1] = take
         return await self.subscribe(subject, queue)
@@ -104,7 +104,7 @@ class Wire(Client):
 class _Reader(Parser):
     """Reads whole messages straight from what came in. From anything else on, nats-py's parser takes over."""
 
-    def __init__(self, client: Client, takers: dict[int, Take]) -> None:
+    def __init__(self, client: Client, takers: dict[int, MessageHandler]) -> None:
         super().__init__(client)
         self._takers = takers
 
@@ -123,7 +123,7 @@ class _Reader(Parser):
             await super().parse(data[at:])
 
 
-def _hand(take: Take, subject: bytes, reply: bytes, data: bytes, headers: bytes) -> None:
+def _hand(take: MessageHandler, subject: bytes, reply: bytes, data: bytes, headers: bytes) -> None:
     try:
         take(Message(subject.decode(), reply.decode(), data, headers))
     except Exception:  # It would end the loop that reads the connection.

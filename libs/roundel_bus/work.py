@@ -32,7 +32,7 @@ _PASSED = "Roundel-Job"
 logger = structlog.get_logger()
 
 
-class Job(NamedTuple):
+class WorkItem(NamedTuple):
     body: bytes
     deliveries: int
     queued_at: float
@@ -64,7 +64,7 @@ class Worker:
         self,
         streams: Streams,
         queue: str,
-        handle: Callable[[Job], Awaitable[None]],
+        handle: Callable[[WorkItem], Awaitable[None]],
         *,
         name: str,
         slots: Slots,
@@ -210,7 +210,7 @@ class Worker:
         """If it fails, its sender finds that it is not here, and queues it."""
         try:
             with suppress(Refused):
-                await self._handle(Job(message.data, 1, time(), partial(self._step_aside, message.subject)))
+                await self._handle(WorkItem(message.data, 1, time(), partial(self._step_aside, message.subject)))
         except Exception:
             logger.exception("job_failed", queue=self._queue)
         self._release(message.subject)
@@ -221,7 +221,7 @@ class Worker:
             tokens = message.reply.split(".")
             deliveries, _, _, nanoseconds = tokens[4:8] if len(tokens) == 9 else tokens[6:10]
             body, aside = await self._connection.body_of(message), partial(self._step_aside, message.subject)
-            await self._handle(Job(body, int(deliveries), int(nanoseconds) / 1e9, aside))
+            await self._handle(WorkItem(body, int(deliveries), int(nanoseconds) / 1e9, aside))
             verdict = b"+ACK"
         except Refused as refused:
             if refused.code == "parcel_expired":

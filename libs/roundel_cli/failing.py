@@ -24,6 +24,6 @@ def is_expected(error: Exception) -> bool:
     from roundel_project.findings import BadProject
     from roundel_service.settings import BadSettings
     from roundel_stack import StackError
-    from roundel_store.migrating import CannotMigrate
+    from roundel_store.migrator import CannotMigrate
 
     return isinstance(error, Refused | BadProject | BadSettings | StackError | CannotMigrate)

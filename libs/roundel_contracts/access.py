@@ -7,14 +7,14 @@ from unicodedata import category, normalize
 
 from pydantic import AfterValidator, AwareDatetime, Field, StrictBool, field_validator, model_validator
 
-from roundel_contracts.base import Authored, Contract, Instant, Name, Principal, seldom
+from roundel_contracts.base import Contract, Instant, Name, Principal, StrictContract, omit_empty
 
 Role: TypeAlias = Literal["viewer", "reviewer", "member", "admin", "owner"]
 """Each role may do all that those before it may."""
 
 RANK = {role: rank for rank, role in enumerate(get_args(Role))}
 
-Kind: TypeAlias = Literal["personal", "organization"]
+WorkspaceKind: TypeAlias = Literal["personal", "organization"]
 """A personal workspace has one member, its owner."""
 
 DEFAULT_WORKSPACE = "default"
@@ -46,7 +46,7 @@ class Caller(Contract):
     role: Role = "viewer"
     via: str | None = None
     """The principal of the key, if that acts for `principal`."""
-    identity: Identity | None = seldom(None)
+    identity: Identity | None = omit_empty(None)
     """Set only if the identity provider vouches for this very request."""
 
     @property
@@ -54,23 +54,23 @@ class Caller(Contract):
         return f"{self.principal} via {self.via}" if self.via else self.principal
 
 
-def is_ours(principal: str) -> bool:
+def is_system_principal(principal: str) -> bool:
     return principal == RUNTIME or principal.startswith(AGENT)
 
 
-def person(principal: str) -> str:
+def normalize_principal(principal: str) -> str:
     """The same for every spelling of one name."""
     visible = "".join(each for each in normalize("NFKC", principal) if category(each) != "Cf")
     return " ".join(visible.casefold().split())
 
 
-def is_of_provider(principal: str) -> bool:
-    return person(principal).startswith(OIDC)
+def is_oidc_principal(principal: str) -> bool:
+    return normalize_principal(principal).startswith(OIDC)
 
 
-def namesake(principal: str) -> str:
+def person_key(principal: str) -> str:
     """The same for a person of the provider and a key in their name. Use it to bar or to count, never to admit."""
-    found = re.fullmatch(rf"{OIDC}(.*?)(#[0-9a-f]{{12}})?", name := person(principal))
+    found = re.fullmatch(rf"{OIDC}(.*?)(#[0-9a-f]{{12}})?", name := normalize_principal(principal))
     return found[1] if found else name
 
 
@@ -80,22 +80,22 @@ def stream_of(workspace: str) -> str:
 
 
 def _somebody(principal: str) -> str:
-    if not person(principal):
+    if not normalize_principal(principal):
         raise ValueError("This name is blank. Give a person's or a program's, such as ana@example.com.")
-    if is_ours(principal):
+    if is_system_principal(principal):
         raise ValueError("In the log, this is Roundel itself or an agent. Choose another name.")
-    if is_of_provider(principal):
+    if is_oidc_principal(principal):
         raise ValueError(f"Names that begin with {OIDC} are the identity provider's people. Choose another name.")
-    if person(principal) == ADMIN:
+    if normalize_principal(principal) == ADMIN:
         raise ValueError("In the log, this is whoever has the admin key. Choose another name.")
     return principal
 
 
-Somebody = Annotated[Principal, AfterValidator(_somebody)]
+NewPrincipal = Annotated[Principal, AfterValidator(_somebody)]
 _Most = Annotated[int, Field(gt=0, le=1_000_000, strict=True)]
 
 
-class Limits(Authored):
+class Limits(StrictContract):
     """One that is left out is the operator's default, `ROUNDEL_WORKSPACE_` and its name."""
 
     active_runs: _Most | None = None
@@ -106,10 +106,10 @@ class Limits(Authored):
     """On one gateway. As many may come at once."""
 
 
-class NewWorkspace(Authored):
+class NewWorkspace(StrictContract):
     id: Name
-    kind: Kind = "organization"
-    owner: Somebody | None = None
+    kind: WorkspaceKind = "organization"
+    owner: NewPrincipal | None = None
     """Its first member."""
     limits: Limits = Limits()
 
@@ -122,16 +122,16 @@ class NewWorkspace(Authored):
 
 class Workspace(Contract):
     id: str
-    kind: Kind = "organization"
+    kind: WorkspaceKind = "organization"
     limits: Limits = Limits()
 
 
-class NewRole(Authored):
+class NewRole(StrictContract):
     role: Role
 
 
-class NewMember(Authored):
-    principal: Somebody
+class NewMember(StrictContract):
+    principal: NewPrincipal
     role: Role
 
 
@@ -141,8 +141,8 @@ class Membership(Contract):
     joined_at: Instant
 
 
-class NewKey(Authored):
-    principal: Somebody
+class NewKey(StrictContract):
+    principal: NewPrincipal
     """Who the key stands for. It is the `actor` of what they do."""
     workspace: Name | None = None
     """By default, the request's."""
@@ -178,11 +178,11 @@ class Key(Contract):
 class IssuedKey(Key):
     key: str
     """Shown this once."""
-    promoted_from: Role | None = seldom(None)
+    promoted_from: Role | None = omit_empty(None)
     """The role that its member had, if this request raised it."""
 
 
-class NewToken(Authored):
+class NewToken(StrictContract):
     seconds: Annotated[float, Field(ge=1, le=3600, strict=True)] = 900
     """How long it lasts, if its key lasts as long."""
 

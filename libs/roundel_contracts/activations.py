@@ -6,7 +6,7 @@ Steps are numbered from 0, in the order in which the code asked for them.
 from hashlib import sha256
 from typing import Literal, TypeAlias
 
-from roundel_contracts.base import Contract, Failure, Instant, Json, seldom
+from roundel_contracts.base import Contract, Failure, Instant, Json, omit_empty
 from roundel_contracts.conversation import AssistantMessage, Message, ToolSpec, Usage
 from roundel_contracts.models import ModelCard
 from roundel_contracts.policies import Policy
@@ -14,7 +14,7 @@ from roundel_contracts.policies import Policy
 CommandKind: TypeAlias = Literal["call", "run", "review", "sleep", "wait", "step", "model", "undo"]
 
 
-class Asked(Contract):
+class RequestedStep(Contract):
     """A step that a workflow's code has asked for. The code must ask for the same whenever it is run again."""
 
     what: str
@@ -23,21 +23,21 @@ class Asked(Contract):
     """Of all that it was given."""
     where: str
     """The file and the line."""
-    sagas: tuple[int, ...] = seldom(())
+    sagas: tuple[int, ...] = omit_empty(())
     """The `ctx.saga()` blocks around it."""
-    keeps_original: bool = seldom(False)
+    keeps_original: bool = omit_empty(False)
     """Of a review: True if the code may go on to use the value that it shows, besides the one that it is given."""
 
 
-class OwnModel(Contract):
+class FrameworkModel(Contract):
     """The model object of a `durable` agent. The workflow's worker makes its requests."""
 
     name: str
     """The provider's name for it."""
     provider: str
-    base_url: str | None = seldom(None)
-    max_output_tokens: int | None = seldom(None)
-    card: ModelCard | None = seldom(None)
+    base_url: str | None = omit_empty(None)
+    max_output_tokens: int | None = omit_empty(None)
+    card: ModelCard | None = omit_empty(None)
     """What Roundel knows of it, such as its price."""
 
 
@@ -54,7 +54,7 @@ class PromptChange(Contract):
     """This and `system` are None if they are as before."""
 
 
-class OwnAnswer(Contract):
+class FrameworkAnswer(Contract):
     """What the model of a `durable` agent said. The framework's own form of it is the message's `opaque`."""
 
     message: AssistantMessage
@@ -66,7 +66,7 @@ class Command(Contract):
 
     kind: CommandKind
     name: str
-    asked: Asked
+    asked: RequestedStep
     input: Json = None
     value: Json = None
     """What a review shows."""
@@ -80,27 +80,27 @@ class Command(Contract):
     """The steps before it that were not approved, or were cancelled, and that the code has not named."""
     after_giving_up: bool = False
     """True if the code has cancelled the same step before, which may have written all the same."""
-    own_tool: ToolSpec | None = seldom(None)
+    own_tool: ToolSpec | None = omit_empty(None)
     """Set if a `durable` agent's model chose the call, and the tool is that agent's."""
-    own_model: OwnModel | None = seldom(None)
+    own_model: FrameworkModel | None = omit_empty(None)
 
     @property
     def needs_a_pin(self) -> bool:
         return self.kind in ("call", "run") and self.own_tool is None
 
 
-class Ending(Contract):
+class StepEnding(Contract):
     """How a step ended."""
 
     number: int
     at: Instant
     output: Json = None
-    error: Failure | None = seldom(None)
-    rejected: bool = seldom(False)
+    error: Failure | None = omit_empty(None)
+    rejected: bool = omit_empty(False)
     """True if that is because a person did not approve something."""
-    guards: bool = seldom(False)
+    guards: bool = omit_empty(False)
     """True if it is, or holds, a review that was not approved."""
-    note: str | None = seldom(None)
+    note: str | None = omit_empty(None)
     """What a `durable` agent's model is told besides, such as that a person changed the arguments."""
 
     @property
@@ -127,9 +127,9 @@ class WorkflowHistory(Contract):
     start: WorkflowStart | None = None
     """None if the history is not whole."""
     asked_from: int = 0
-    asked: tuple[Asked, ...] = ()
+    asked: tuple[RequestedStep, ...] = ()
     ended_from: int = 0
-    ended: tuple[Ending, ...] = ()
+    ended: tuple[StepEnding, ...] = ()
     last_at: Instant | None = None
     """The time of the ending before `ended_from`."""
     seen: int = -1
@@ -137,18 +137,18 @@ class WorkflowHistory(Contract):
     patches: tuple[str, ...] = ()
 
 
-class StepInCode(Contract):
+class WorkflowStepRef(Contract):
     """Where a worker finds the tool or the model that a `durable` agent has asked for: in its workflow's coroutine."""
 
     key: str
     """Names the coroutine."""
     number: int
-    asked: Asked
+    asked: RequestedStep
     history: WorkflowHistory | None = None
     """The whole of it, unless the worker is thought to have the coroutine."""
 
 
-class Mistake(Contract):
+class WorkflowFault(Contract):
     """Why a workflow's code cannot go on. Its run pauses until the code changes."""
 
     cause: Failure
@@ -166,14 +166,14 @@ class WorkflowDecision(Contract):
     patches: tuple[str, ...] = ()
     sagas: tuple[int, ...] = ()
     """The blocks that are open."""
-    unread: tuple[int, ...] = seldom(())
+    unread: tuple[int, ...] = omit_empty(())
     """The waits that took a signal after the code had given up on them."""
-    waived: tuple[int, ...] = seldom(())
+    waived: tuple[int, ...] = omit_empty(())
     """If it has succeeded: the steps whose rejections the code has named."""
     done: bool = False
     output: Json = None
     error: Failure | None = None
-    mistake: Mistake | None = None
+    mistake: WorkflowFault | None = None
 
 
 class Continuation(Contract):
@@ -193,7 +193,7 @@ class Continuation(Contract):
     """The worker adds the time that it takes, so that its own clock plays no part."""
 
 
-class Continued(Contract):
+class ContinuationResult(Contract):
     """What came of a `Continuation`."""
 
     key: str

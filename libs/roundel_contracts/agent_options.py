@@ -4,14 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from roundel_contracts.base import Authored, Name
+from roundel_contracts.base import Name, StrictContract
 
 MAX_TOPICS = 100
 
 _Share = Annotated[float, Field(ge=0.1, le=0.99, strict=True)]
 
 
-class Compression(Authored):
+class Compression(StrictContract):
     at: _Share = 0.92
     """The share of the model's window at which older messages become a summary."""
     remove: _Share = 0.75
@@ -26,6 +26,6 @@ class Compression(Authored):
     """How many topics a summary lists at most."""
 
 
-class Todo(Authored):
+class Todo(StrictContract):
     text: Annotated[str, Field(min_length=1, max_length=1000)]
     status: Literal["pending", "in_progress", "completed"] = "pending"

@@ -8,28 +8,28 @@ from pydantic import BaseModel, ConfigDict, Field, GetJsonSchemaHandler
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema
 
-from roundel_contracts.describing import describe
-from roundel_contracts.digits import TAB, Marks, decode
+from roundel_values.digits import TAB, NumberMarkers, decode
+from roundel_values.field_docs import describe
 
 Json: TypeAlias = Any
 Instant: TypeAlias = datetime
 
-WORDED: dict[str, str] = {}
+PATTERN_HINTS: dict[str, str] = {}
 """By pattern, what a person is told whose text does not match it."""
 
 
-def worded(pattern: str, remedy: str) -> str:
-    WORDED[pattern] = remedy
+def with_hint(pattern: str, remedy: str) -> str:
+    PATTERN_HINTS[pattern] = remedy
     return pattern
 
 
 def one_line(longest: int, shortest: int = 1) -> str:
     remedy = f"Use {shortest} to {longest} characters, none of them a control character."
-    return worded(rf"^[^\x00-\x1f\x7f]{{{shortest},{longest}}}$", remedy)
+    return with_hint(rf"^[^\x00-\x1f\x7f]{{{shortest},{longest}}}$", remedy)
 
 
 # Names become parts of NATS subjects, step paths and references, so they hold no dot, slash or space.
-NAME_PATTERN = worded(
+NAME_PATTERN = with_hint(
     r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$", "Use 1 to 64 letters, digits, '_' and '-', beginning with a letter or a digit."
 )
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
@@ -38,15 +38,16 @@ PRINCIPAL_PATTERN = one_line(200)
 Principal = Annotated[str, Field(pattern=PRINCIPAL_PATTERN)]
 
 VariableName = Annotated[
-    str, Field(pattern=worded(r"^[A-Za-z_][A-Za-z0-9_]*$", "Give the variable's name, such as MY_KEY, not its value."))
+    str,
+    Field(pattern=with_hint(r"^[A-Za-z_][A-Za-z0-9_]*$", "Give the variable's name, such as MY_KEY, not its value.")),
 ]
-BaseUrl = Annotated[str, Field(pattern=worded(r"^https?://", "Begin it with http:// or https://."))]
+BaseUrl = Annotated[str, Field(pattern=with_hint(r"^https?://", "Begin it with http:// or https://."))]
 
 Seconds = Annotated[float, Field(gt=0, le=10 * 365 * 86400, strict=True)]
 Count = Annotated[int, Field(gt=0, strict=True)]
 
 
-def seldom(empty: object) -> Any:
+def omit_empty(empty: object) -> Any:
     """The default of a field that is left out of the JSON for as long as it is empty."""
     if empty == {}:  # Pydantic would make a deep copy of it for each instance.
         return Field(default_factory=dict, exclude_if=not_)
@@ -71,18 +72,18 @@ class Contract(BaseModel):
         return schema
 
     def to_bytes(self) -> bytes:
-        marks = Marks()
+        marks = NumberMarkers()
         content = self.__pydantic_serializer__.to_json(self, context=marks)
         return marks.resolve(content) if marks.found else content
 
     def to_value(self, *, exclude_defaults: bool = False) -> dict[str, Json]:
         """As `model_dump(mode="json")` gives it, but numbers keep their digits."""
-        marks = Marks()
+        marks = NumberMarkers()
         content = self.__pydantic_serializer__.to_json(self, context=marks, exclude_defaults=exclude_defaults)
         return dict(decode(marks.resolve(content)))
 
 
-class Authored(Contract):
+class StrictContract(Contract):
     """Written by a person. An unknown key is a mistake, and is refused."""
 
     model_config = ConfigDict(extra="forbid", defer_build=False)

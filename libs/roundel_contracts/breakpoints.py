@@ -4,7 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import BeforeValidator, Field, StrictBool
 
-from roundel_contracts.base import Authored, Json, seldom
+from roundel_contracts.base import Json, StrictContract, omit_empty
 from roundel_contracts.policies import Policy
 
 LOW_CONFIDENCE = 0.3
@@ -12,15 +12,15 @@ LOW_CONFIDENCE = 0.3
 _WHEN_TRUE = {"before_task": "first", "after_result": "every", "on_low_confidence": LOW_CONFIDENCE}
 
 
-class Stops(Authored):
-    before_task: Literal["first", "every"] | None = seldom(None)
-    after_result: Literal["every", "final"] | None = seldom(None)
-    on_failure: StrictBool = seldom(False)
-    on_low_confidence: Annotated[float, Field(gt=0, le=1, strict=True)] | None = seldom(None)
+class Stops(StrictContract):
+    before_task: Literal["first", "every"] | None = omit_empty(None)
+    after_result: Literal["every", "final"] | None = omit_empty(None)
+    on_failure: StrictBool = omit_empty(False)
+    on_low_confidence: Annotated[float, Field(gt=0, le=1, strict=True)] | None = omit_empty(None)
     """Below this."""
-    manual: StrictBool | tuple[str, ...] = seldom(False)
+    manual: StrictBool | tuple[str, ...] = omit_empty(False)
     """Before the step itself, or before those inside it that have these ids or paths."""
-    review: Policy | None = seldom(None)
+    review: Policy | None = omit_empty(None)
 
 
 def _spelt_out(given: Json) -> Json:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from roundel_contracts.base import Authored, BaseUrl, Seconds, VariableName
+from roundel_contracts.base import BaseUrl, Seconds, StrictContract, VariableName
 from roundel_contracts.models import BreakerConfig
 
 _WITH_PORT = re.compile(r"(?:\[(.+)\]|([^:]+))(?::(\d{1,5}))?")
@@ -38,7 +38,7 @@ def _a_destination(text: str) -> str:
     return text
 
 
-class HttpConfig(Authored):
+class HttpConfig(StrictContract):
     """For `http_request`."""
 
     allow: tuple[Annotated[str, AfterValidator(_a_destination)], ...] = ()
@@ -51,7 +51,7 @@ class HttpConfig(Authored):
     """Each workspace has one for each server."""
 
 
-class WebSearchConfig(Authored):
+class WebSearchConfig(StrictContract):
     backend: Literal["searxng", "brave"]
     base_url: BaseUrl | None = None
     """Where the back end is. It need not be listed under `http.allow`."""
@@ -67,7 +67,7 @@ class WebSearchConfig(Authored):
         return self
 
 
-class SandboxConfig(Authored):
+class SandboxConfig(StrictContract):
     """For `shell` and `python_repl`."""
 
     required: bool = True

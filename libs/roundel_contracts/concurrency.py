@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from roundel_contracts.base import Authored, Contract, one_line
+from roundel_contracts.base import Contract, StrictContract, one_line
 
 MAX_LIMIT = 1000
 MAX_KEY_CHARS = 500
@@ -12,7 +12,7 @@ KEY_ROOTS = ("input", "metadata")
 """What the references in a key may begin with."""
 
 
-class ConcurrencyLimit(Authored):
+class ConcurrencyLimit(StrictContract):
     """A run holds its slot until it ends. Those beyond the limit are queued, and begin in the order of their coming."""
 
     key: Annotated[str, Field(pattern=one_line(MAX_KEY_CHARS))] | None = None

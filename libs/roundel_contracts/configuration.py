@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field, StrictBool, model_validator
 
-from roundel_contracts.base import Authored, Json, Name, VariableName
+from roundel_contracts.base import Json, Name, StrictContract, VariableName
 from roundel_contracts.built_in_tools import HttpConfig, SandboxConfig, WebSearchConfig
 from roundel_contracts.exposure import Exposure
 from roundel_contracts.hooks import Hook
@@ -18,7 +18,7 @@ from roundel_contracts.sign_in import AuthConfig
 
 Action: TypeAlias = Literal["allow", "ask", "deny"]
 
-USUAL_KEYS = (
+PROVIDER_KEY_VARIABLES = (
     "ANTHROPIC_API_KEY",
     "OPENAI_API_KEY",
     "GEMINI_API_KEY",
@@ -28,7 +28,7 @@ USUAL_KEYS = (
 """Secrets wherever they are set, though nothing names them."""
 
 
-class Rule(Authored):
+class Rule(StrictContract):
     tool: str
     """A name or a glob."""
     when: dict[str, Json] = Field(default_factory=dict)
@@ -43,7 +43,7 @@ class Rule(Authored):
         return self
 
 
-class Permissions(Authored):
+class Permissions(StrictContract):
     """A deny anywhere wins. Otherwise a matching rule beats `tools`, and ask beats allow."""
 
     tools: dict[str, Action] = Field(default_factory=dict)
@@ -53,7 +53,7 @@ class Permissions(Authored):
     """Names or globs of the tools whose identical calls are meant, and so open no `repeat` review."""
 
 
-class Channel(Authored):
+class Channel(StrictContract):
     """A place where approvers are told of reviews, such as a Slack channel or a list of e-mail addresses."""
 
     url_env: VariableName
@@ -67,7 +67,7 @@ class Channel(Authored):
         return self.workspaces is None or workspace in self.workspaces
 
 
-class Configuration(Authored):
+class Configuration(StrictContract):
     name: Name | None = None
     """Tells this project's triggers from other projects' in a workspace. By default its folder's path does."""
     models: dict[Name, ModelConfig] = Field(default_factory=dict)

@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeInt, SkipValidation
 from typing_extensions import TypedDict
 
 from roundel_contracts.attachments import Attachment
-from roundel_contracts.base import Contract, Json, seldom
+from roundel_contracts.base import Contract, Json, omit_empty
 from roundel_contracts.models import ModelSettings
 
 Effect: TypeAlias = Literal["read", "idempotent", "write"]
@@ -21,17 +21,17 @@ class ToolSpec(Contract):
     parameters: dict[str, Json]
     """A JSON Schema of the arguments."""
     effect: Effect
-    in_run: bool = seldom(False)
+    in_run: bool = omit_empty(False)
     """A worker only authorizes its calls. The run itself carries them out."""
-    pool: str | None = seldom(None)
+    pool: str | None = omit_empty(None)
     """Whose workers serve it, unless the default pool's do."""
-    plugin: str | None = seldom(None)
+    plugin: str | None = omit_empty(None)
     """The plugin that provides it to a workspace."""
-    repeat_writes: bool | dict[str, Json] = seldom(False)
+    repeat_writes: bool | dict[str, Json] = omit_empty(False)
     """True if identical calls are meant; or a condition on `arguments`, for the calls of which that is so."""
-    compensates: bool = seldom(False)
+    compensates: bool = omit_empty(False)
     """True for `NAME.compensate`, which undoes a call of the tool NAME. Only Roundel itself calls it."""
-    reveals: tuple[str, ...] = seldom(())
+    reveals: tuple[str, ...] = omit_empty(())
     """The parameters in which a placeholder turns back into its value. With a dot, a part of one."""
 
     @property
@@ -67,11 +67,11 @@ class ToolCall(Contract):
 class UserMessage(Contract):
     role: Literal["user"] = "user"
     text: str
-    images: tuple[str, ...] = seldom(())
+    images: tuple[str, ...] = omit_empty(())
     """Of a plain list of text and images that are not stored: their https or `data:` URLs. They have no place."""
-    replies: int = seldom(0)
+    replies: int = omit_empty(0)
     """For a summary: how many of the model's replies it stands for."""
-    attachments: tuple[Attachment, ...] = seldom(())
+    attachments: tuple[Attachment, ...] = omit_empty(())
 
 
 class Opaque(Contract):
@@ -88,7 +88,7 @@ class AssistantMessage(Contract):
     role: Literal["assistant"] = "assistant"
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
-    opaque: Opaque | None = seldom(None)
+    opaque: Opaque | None = omit_empty(None)
 
 
 class ToolMessage(Contract):
@@ -96,7 +96,7 @@ class ToolMessage(Contract):
     call_id: str
     text: str
     is_error: bool = False
-    attachments: tuple[Attachment, ...] = seldom(())
+    attachments: tuple[Attachment, ...] = omit_empty(())
 
 
 Message: TypeAlias = Annotated[UserMessage | AssistantMessage | ToolMessage, Field(discriminator="role")]
@@ -142,7 +142,7 @@ class Delta(Contract):
     offset: int
     """How many code points of the answer come before it."""
     text: str
-    revision: int = seldom(0)
+    revision: int = omit_empty(0)
     """A higher one replaces the partial text too: that turned out to be reasoning. Its first delta may be empty."""
 
 
@@ -154,7 +154,7 @@ class Usage(Contract):
     output_tokens: int = 0
     """With reasoning."""
     cached_tokens: int = 0
-    cache_write_tokens: int = seldom(0)
+    cache_write_tokens: int = omit_empty(0)
     cost_usd: float | None = None
     """Null when the model has no price."""
     estimated: bool = False
@@ -176,8 +176,8 @@ class Spent(TotalUsage):
     day: str
     """In UTC."""
     calls: int = 0
-    cached_tokens: int = seldom(0)
-    unpriced: int = seldom(0)
+    cached_tokens: int = omit_empty(0)
+    unpriced: int = omit_empty(0)
     """The calls whose tokens had no price, and so are not in the cost."""
 
 
@@ -212,5 +212,5 @@ class ThreadHistory(Contract):
     messages: tuple[Message, ...]
     system: str
     tools: tuple[ToolSpec, ...]
-    turns: tuple[Turn, ...] = seldom(())
+    turns: tuple[Turn, ...] = omit_empty(())
     """Its client's whole history, if it shares turns with an earlier run."""

@@ -7,21 +7,23 @@ from pydantic import ConfigDict, Field, StrictBool, field_validator, model_valid
 from pydantic.json_schema import SkipJsonSchema
 
 from roundel_contracts.agent_options import Compression
-from roundel_contracts.base import Authored, Json, Name, Seconds, seldom, worded
+from roundel_contracts.base import Json, Name, Seconds, StrictContract, omit_empty, with_hint
 from roundel_contracts.breakpoints import Breakpoints
 from roundel_contracts.budgets import Budget
 from roundel_contracts.concurrency import ConcurrencyLimit
 from roundel_contracts.gates import Gate
 from roundel_contracts.policies import Policy
-from roundel_contracts.recalling import MaybeRecall
+from roundel_contracts.recall import MaybeRecall
 from roundel_contracts.signals import SignalName
 
 MAX_MEMBERS = 1000
 MAX_NODES = 200
 PYTHON = "python-workflow"
 """The `strategy` of a Python workflow. No function can have this name, so no user's strategy has it."""
-PLUGIN_PATTERN = worded(r"^[a-z0-9_-]{2,64}$", "Use 2 to 64 small letters, digits, '_' and '-'.")
-_EVENT_PATTERN = worded(r"^[a-z_.*]{1,100}$", "Give one type of event, such as run.failed, or a glob, such as review.*")
+PLUGIN_PATTERN = with_hint(r"^[a-z0-9_-]{2,64}$", "Use 2 to 64 small letters, digits, '_' and '-'.")
+_EVENT_PATTERN = with_hint(
+    r"^[a-z_.*]{1,100}$", "Give one type of event, such as run.failed, or a glob, such as review.*"
+)
 
 StepKind: TypeAlias = Literal["agent", "skill", "tool", "plugin", "team", "review", "sleep", "wait", "function"]
 Condition: TypeAlias = dict[str, Json] | str
@@ -35,84 +37,84 @@ def _unless_none() -> Any:
     return Field(default=None, exclude_if=lambda value: value is None)
 
 
-class StepOptions(Authored):
+class StepOptions(StrictContract):
     """What any agent, team or member may say about failing and spending."""
 
-    on_error: Literal["stop", "continue"] | None = seldom(None)
+    on_error: Literal["stop", "continue"] | None = omit_empty(None)
     """Whether a team goes on after this fails. A team's own value is the default of its members."""
     retries: Annotated[int, Field(ge=0, le=100, strict=True)] | None = _unless_none()
     """How many more attempts a failure gets. Work that finished is not done again."""
-    timeout_seconds: Seconds | None = seldom(None)
+    timeout_seconds: Seconds | None = omit_empty(None)
     """How long one attempt may take."""
-    budget: Budget | None = seldom(None)
+    budget: Budget | None = omit_empty(None)
     """For all its attempts, and all inside it. The run's own budget holds as well."""
-    breakpoints: Breakpoints | None = seldom(None)
-    gates: tuple[Gate, ...] = seldom(())
+    breakpoints: Breakpoints | None = omit_empty(None)
+    gates: tuple[Gate, ...] = omit_empty(())
     """On its own output; or, beside a `strategy`, on its members'."""
-    repeat_writes: Annotated[bool, Field(strict=True)] = seldom(False)
+    repeat_writes: Annotated[bool, Field(strict=True)] = omit_empty(False)
     """Identical writes inside it are meant, and a member that takes over after a write may write too."""
-    compensate: Annotated[bool, Field(strict=True)] = seldom(False)
+    compensate: Annotated[bool, Field(strict=True)] = omit_empty(False)
     """If a team fails or is stopped, the writes inside it are undone, the last first."""
 
 
-class Case(Authored):
+class Case(StrictContract):
     when: Condition
     then: "Member"
 
 
-class Arrangement(StepOptions):
+class TeamOptions(StepOptions):
     """What a strategy is given. Each takes some of these keys."""
 
     model_config = ConfigDict(serialize_by_alias=True)
 
-    members: Annotated[tuple["Member", ...], Field(max_length=MAX_MEMBERS)] = seldom(())
+    members: Annotated[tuple["Member", ...], Field(max_length=MAX_MEMBERS)] = omit_empty(())
     when: Condition | None = _unless_none()
-    then: "Member | None" = seldom(None)
+    then: "Member | None" = omit_empty(None)
     otherwise: "Member | None" = Field(default=None, alias="else", exclude_if=lambda value: value is None)
-    cases: Annotated[tuple[Case, ...], Field(max_length=MAX_MEMBERS)] = seldom(())
-    default: "Member | None" = seldom(None)
-    roles: dict[RoleName, "Member"] = seldom({})
+    cases: Annotated[tuple[Case, ...], Field(max_length=MAX_MEMBERS)] = omit_empty(())
+    default: "Member | None" = omit_empty(None)
+    roles: dict[RoleName, "Member"] = omit_empty({})
     max_retries: Annotated[int, Field(ge=0, le=100, strict=True)] | None = _unless_none()
     """Of a pipeline's plan, and of its work. By default 2."""
     tools: tuple[str, ...] | None = _unless_none()
     workflows: tuple[Name, ...] | None = _unless_none()
     """What a pipeline's plan may call. By default, what the pipeline's own members may call."""
-    rounds: Annotated[int, Field(ge=1, le=100, strict=True)] | None = seldom(None)
+    rounds: Annotated[int, Field(ge=1, le=100, strict=True)] | None = omit_empty(None)
     """Of a debate. By default 3."""
     confidence: Annotated[float, Field(ge=0, le=1, strict=True)] | None = _unless_none()
     """At which a junior's answer stands. By default 0.7."""
-    gather: _Count | None = seldom(None)
+    gather: _Count | None = omit_empty(None)
     """How many of the members are the first of two phases. By default, all but the last."""
-    options: dict[str, Json] = seldom({})
+    options: dict[str, Json] = omit_empty({})
     """For a strategy of your own."""
 
 
-class Member(Arrangement):
+class Member(TeamOptions):
     """One of `agent`, `skill`, `tool`, `team`, `workflow`, `strategy`, `plugin`, `review`, `sleep` or `wait`."""
 
-    id: Name | None = seldom(None)
+    id: Name | None = omit_empty(None)
     """Names the step, in paths and references. By default, the name of what it runs."""
-    agent: Name | None = seldom(None)
-    skill: Name | None = seldom(None)
-    tool: Name | None = seldom(None)
-    team: Name | None = seldom(None)
-    workflow: Name | None = seldom(None)
-    strategy: Name | None = seldom(None)
+    agent: Name | None = omit_empty(None)
+    skill: Name | None = omit_empty(None)
+    tool: Name | None = omit_empty(None)
+    team: Name | None = omit_empty(None)
+    workflow: Name | None = omit_empty(None)
+    strategy: Name | None = omit_empty(None)
     """A team written in place."""
-    plugin: Annotated[str, Field(pattern=PLUGIN_PATTERN)] | None = seldom(None)
-    action: Name | None = seldom(None)
+    plugin: Annotated[str, Field(pattern=PLUGIN_PATTERN)] | None = omit_empty(None)
+    action: Name | None = omit_empty(None)
     """Of that plugin."""
-    review: Annotated[str, Field(min_length=1)] | None = seldom(None)
+    review: Annotated[str, Field(min_length=1)] | None = omit_empty(None)
     """What a person is asked."""
-    policy: Policy | None = seldom(None)
+    policy: Policy | None = omit_empty(None)
     """Who must decide its `review`."""
-    sleep: Seconds | Annotated[str, Field(min_length=1)] | None = seldom(None)
+    sleep: Seconds | Annotated[str, Field(min_length=1)] | None = omit_empty(None)
     """For how many seconds, or until what time. May be a reference."""
-    wait: SignalName | None = seldom(None)
+    wait: SignalName | None = omit_empty(None)
     """The name of the signal that it waits for, whose data is its output."""
     key: str | Annotated[int, Field(strict=True)] | None = _unless_none()
     """Of that signal. May hold references. With none, it takes only signals that are sent to its run."""
-    function: SkipJsonSchema[Name | None] = seldom(None)
+    function: SkipJsonSchema[Name | None] = omit_empty(None)
     """The function of a Python workflow's `ctx.step`. No definition can say this."""
     input: Json = _unless_none()
     """Replaces the team's input and the earlier outputs. May hold references."""
@@ -120,7 +122,7 @@ class Member(Arrangement):
     """A tool's or an action's arguments. May hold references."""
     for_each: str | list[Json] | None = _unless_none()
     """A list, or a reference to one. The member runs once for each `${item}`."""
-    concurrency: _Count | None = seldom(None)
+    concurrency: _Count | None = omit_empty(None)
     """Items at once. By default 50."""
     max_failures: Annotated[int, Field(ge=0, strict=True)] | None = _unless_none()
     """With more items failed than this, no more begin and the member fails. By default 0."""
@@ -150,19 +152,19 @@ class Agent(StepOptions):
     kind: Literal["agent"] = "agent"
     name: Name
     description: str = ""
-    role: str = seldom("")
+    role: str = omit_empty("")
     """Who it is, as its model is told."""
-    capabilities: tuple[str, ...] = seldom(())
+    capabilities: tuple[str, ...] = omit_empty(())
     """What it is good for. With any it is a template, which the composer may put in a team."""
     prompt: str = ""
     """The system prompt: in a Markdown file, the text below the front matter."""
-    style: str = seldom("")
-    boundaries: str = seldom("")
-    tool_guidance: str = seldom("")
+    style: str = omit_empty("")
+    boundaries: str = omit_empty("")
+    tool_guidance: str = omit_empty("")
     """These three follow the prompt, each under its own heading."""
     tools: tuple[str, ...] = ()
     """A list, names with commas between them, or globs: "*" for all."""
-    agents: tuple[Name, ...] = seldom(())
+    agents: tuple[Name, ...] = omit_empty(())
     """Those that its `task` tool may start. By default, all of the workspace's."""
     model: str = "default"
     """A model's name, a tier or an ability; or `inherit`, for that of the agent that started it."""
@@ -173,18 +175,18 @@ class Agent(StepOptions):
     """A JSON Schema. With it, the agent's output is the value that it answers with, and not its text."""
     schema_retries: Annotated[int, Field(ge=0, le=100, strict=True)] | None = _unless_none()
     """How often it is told that its answer does not fit. By default 2."""
-    calls_at_once: Annotated[int, Field(ge=1, le=100, strict=True)] | None = seldom(None)
+    calls_at_once: Annotated[int, Field(ge=1, le=100, strict=True)] | None = omit_empty(None)
     """Of a turn's reads and sub-agents. By default 10."""
-    reviews_at_once: Annotated[int, Field(ge=1, le=1000, strict=True)] | None = seldom(None)
+    reviews_at_once: Annotated[int, Field(ge=1, le=1000, strict=True)] | None = omit_empty(None)
     """How many may be pending in a run that it is the target of. By default 5."""
-    concurrency_limit: ConcurrencyLimit | None = seldom(None)
+    concurrency_limit: ConcurrencyLimit | None = omit_empty(None)
     """On the runs that it is the target of."""
-    memory: MaybeRecall = seldom(None)
+    memory: MaybeRecall = omit_empty(None)
     """With true, or settings, it is told what the workspace's documents, memories and graph hold on its task."""
-    compression: Compression | None = seldom(None)
-    reminders: dict[Name, bool | dict[str, float]] = seldom({})
+    compression: Compression | None = omit_empty(None)
+    reminders: dict[Name, bool | dict[str, float]] = omit_empty({})
     """By rule: false, true, or its settings."""
-    color: str = seldom("")
+    color: str = omit_empty("")
 
     @field_validator(
         "tools", "agents", "capabilities", mode="before", json_schema_input_type=tuple[str, ...] | str | None
@@ -212,7 +214,7 @@ class Skill(Agent):
     kind: Literal["skill"] = "skill"  # type: ignore[assignment]
 
 
-class Team(Arrangement):
+class Team(TeamOptions):
     """A strategy over members."""
 
     kind: Literal["team"] = "team"
@@ -221,9 +223,9 @@ class Team(Arrangement):
     strategy: Name
     input_schema: dict[str, Json] | None = _unless_none()
     """A JSON Schema. An input that does not fit it is refused before anything runs."""
-    reviews_at_once: Annotated[int, Field(ge=1, le=1000, strict=True)] | None = seldom(None)
+    reviews_at_once: Annotated[int, Field(ge=1, le=1000, strict=True)] | None = omit_empty(None)
     """How many may be pending in a run that it is the target of. By default 5."""
-    concurrency_limit: ConcurrencyLimit | None = seldom(None)
+    concurrency_limit: ConcurrencyLimit | None = omit_empty(None)
     """On the runs that it is the target of."""
 
 
@@ -245,11 +247,11 @@ class Node(Member):
         "condition",
         "output",
     ]
-    trigger: Literal["manual", "cron", "webhook", "event"] | None = seldom(None)
+    trigger: Literal["manual", "cron", "webhook", "event"] | None = omit_empty(None)
     """By default, what its other keys show. Any workflow can also be started by hand."""
-    cron: Annotated[str, Field(max_length=500)] | None = seldom(None)
-    timezone: str | None = seldom(None)
-    event: Annotated[str, Field(pattern=_EVENT_PATTERN)] | None = seldom(None)
+    cron: Annotated[str, Field(max_length=500)] | None = omit_empty(None)
+    timezone: str | None = omit_empty(None)
+    event: Annotated[str, Field(pattern=_EVENT_PATTERN)] | None = omit_empty(None)
     """A type of event, or a glob. The trigger's `when` narrows it."""
     value: Json = _unless_none()
     """Of an output. May hold references. By default, what reaches it."""
@@ -270,7 +272,7 @@ class Node(Member):
         return self.trigger or ("cron" if self.cron is not None else "manual" if self.event is None else "event")
 
 
-class Edge(Authored):
+class Edge(StrictContract):
     model_config = ConfigDict(serialize_by_alias=True)
 
     source: Name = Field(alias="from")
@@ -285,13 +287,13 @@ class Edge(Authored):
         return words.get(when.lower(), when) if isinstance(when, str) else when
 
 
-class Code(Authored):
+class Code(StrictContract):
     """Where a Python workflow's function is. It has the workflow's name."""
 
     file: str
     pool: Name = "default"
     output_schema: dict[str, Json] | None = _unless_none()
-    names: tuple[str, ...] = seldom(())
+    names: tuple[str, ...] = omit_empty(())
     """The names that its source gives to `ctx.call` and `ctx.run`. They only tell who needs a plugin."""
 
 
@@ -300,11 +302,11 @@ class Workflow(Team):
 
     kind: Literal["workflow"] = "workflow"  # type: ignore[assignment]
     strategy: Literal["graph", "python-workflow"] = "graph"
-    code: Code | None = seldom(None)
-    nodes: Annotated[tuple[Node, ...], Field(max_length=MAX_NODES)] = seldom(())
-    edges: Annotated[tuple[Edge, ...], Field(max_length=5 * MAX_NODES)] = seldom(())
-    steps: Annotated[tuple[Member, ...], Field(max_length=MAX_MEMBERS)] = seldom(())
-    max_nodes: _Count | None = seldom(None)
+    code: Code | None = omit_empty(None)
+    nodes: Annotated[tuple[Node, ...], Field(max_length=MAX_NODES)] = omit_empty(())
+    edges: Annotated[tuple[Edge, ...], Field(max_length=5 * MAX_NODES)] = omit_empty(())
+    steps: Annotated[tuple[Member, ...], Field(max_length=MAX_MEMBERS)] = omit_empty(())
+    max_nodes: _Count | None = omit_empty(None)
     """How many it may go through, if it loops. By default 100."""
 
 
@@ -344,4 +346,4 @@ def model_of(document: Json) -> type[Agent] | type[Team]:
 
 
 Case.model_rebuild()
-Arrangement.model_rebuild()
+TeamOptions.model_rebuild()

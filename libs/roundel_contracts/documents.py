@@ -4,10 +4,10 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
-from roundel_contracts.base import Authored, Contract, Instant, Json, Name, one_line, seldom
-from roundel_contracts.recalling import MAX_QUERY_CHARS, Pattern
-from roundel_contracts.values import as_text
+from roundel_contracts.base import Contract, Instant, Json, Name, StrictContract, omit_empty, one_line
+from roundel_contracts.recall import MAX_QUERY_CHARS, Pattern
 from roundel_contracts.views import Page
+from roundel_values.json_values import as_text
 
 DEFAULT_COLLECTION = "default"
 DOCUMENT_ID_PATTERN = one_line(500)
@@ -40,8 +40,8 @@ Metadata = Annotated[dict[str, Json], AfterValidator(_small)]
 QueryText = Annotated[str, Field(max_length=MAX_QUERY_CHARS), AfterValidator(_not_blank)]
 
 
-class NewDocument(Authored):
-    model_config = Authored.model_config | {"coerce_numbers_to_str": True}
+class NewDocument(StrictContract):
+    model_config = StrictContract.model_config | {"coerce_numbers_to_str": True}
 
     id: str | None = None
     """Up to 500 characters. It replaces the collection's document of this id. By default, a digest of the text."""
@@ -50,7 +50,7 @@ class NewDocument(Authored):
     metadata: Metadata = Field(default_factory=dict)
 
 
-class NewDocuments(Authored):
+class NewDocuments(StrictContract):
     collection: Name = DEFAULT_COLLECTION
     """It is made if it is not there."""
     documents: Annotated[tuple[NewDocument, ...], Field(min_length=1, max_length=10_000)]
@@ -64,7 +64,7 @@ class Outcome(Contract):
     chunks: int = 0
     error: str | None = None
     """Why it failed. An earlier document of this id is still there."""
-    note: str = seldom("")
+    note: str = omit_empty("")
     """What was left out of it."""
 
 
@@ -112,7 +112,7 @@ class Collection(Contract):
     created_at: Instant
 
 
-class Search(Authored):
+class Search(StrictContract):
     query: QueryText
     """Plain text: quotes and operators mean nothing."""
     collection: Names | None = None

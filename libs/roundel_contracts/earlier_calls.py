@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field
 
-from roundel_contracts.base import Contract, Failure, Instant, Json, seldom
+from roundel_contracts.base import Contract, Failure, Instant, Json, omit_empty
 
 CallOutcome: TypeAlias = Literal["completed", "failed", "unknown", "pending", "rejected", "given", "edited"]
 
@@ -20,11 +20,11 @@ class EarlierCall(Contract):
     tool: str
     arguments: tuple[Json, ...]
     """As they were first asked for, and as they were sent if a person changed them."""
-    identities: tuple[str, ...] = seldom(())
+    identities: tuple[str, ...] = omit_empty(())
     """The `call_identity` of each of those, before and after validation."""
-    unvalidated: bool = seldom(False)
+    unvalidated: bool = omit_empty(False)
     """True if it was rejected at a breakpoint, before a worker had validated its arguments."""
-    time: Instant | None = seldom(None)
+    time: Instant | None = omit_empty(None)
     sent: bool
     """True if it was under way at the point of a fork, which then takes its outcome unasked."""
     outcome: CallOutcome
@@ -33,5 +33,5 @@ class EarlierCall(Contract):
     `edited` is a value that a person replaced in a Python workflow. `arguments` has it before and after.
     """
     result: Json = Field(default=None, exclude_if=lambda result: result is None)
-    excerpt: str | None = seldom(None)
-    error: Failure | None = seldom(None)
+    excerpt: str | None = omit_empty(None)
+    error: Failure | None = omit_empty(None)

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field, model_validator
 
-from roundel_contracts.base import Authored, Name
+from roundel_contracts.base import Name, StrictContract
 
 
-class Exposure(Authored):
+class Exposure(StrictContract):
     definitions: Annotated[tuple[Name, ...], Field(max_length=1000)] = ()
     """Each is served in every workspace that has a definition of that name."""
     tools: Annotated[tuple[Name, ...], Field(max_length=1000)] = ()

@@ -4,19 +4,19 @@ from typing import Annotated
 
 from pydantic import Field, StrictBool, model_validator
 
-from roundel_contracts.base import Authored, Name, seldom
+from roundel_contracts.base import Name, StrictContract, omit_empty
 
 _Bound = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 
 
-class Gate(Authored):
-    name: str = seldom("")
+class Gate(StrictContract):
+    name: str = omit_empty("")
     """By default, its metric."""
     metric: Annotated[str, Field(min_length=1)]
     """A dotted path into the output, or into its `metrics`; `confidence`; or `input.` and a path into that."""
     min: _Bound | None = None
     max: _Bound | None = None
-    member: Name | None = seldom(None)
+    member: Name | None = omit_empty(None)
     """On a team: whose output. By default, each member's."""
     required: StrictBool = True
     """Otherwise it is only recorded."""

@@ -4,12 +4,12 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
-from roundel_contracts.base import Authored, Contract, Instant
+from roundel_contracts.base import Contract, Instant, StrictContract
 
 Scope: TypeAlias = Literal["run", "workspace"]
 
 
-class Remember(Authored):
+class Remember(StrictContract):
     scope: Scope = "run"
     seconds: Annotated[float, Field(gt=0, le=366 * 86400, strict=True)] = 86400
 

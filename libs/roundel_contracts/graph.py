@@ -4,12 +4,12 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, StrictBool
 
-from roundel_contracts.base import Authored, Contract, Name
+from roundel_contracts.base import Contract, Name, StrictContract
 
 NodeType: TypeAlias = Literal["document", "concept", "person", "task", "decision", "error", "run"]
 
 
-class GraphConfig(Authored):
+class GraphConfig(StrictContract):
     model: Name | None = None
     """One of `models`, which adds to what the rules find. It costs a call for each run and each 8,000 characters."""
     calls_per_day: Annotated[int, Field(ge=1, le=10**9, strict=True)] = 1000

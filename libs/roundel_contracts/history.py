@@ -5,7 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 from pydantic import Field, StrictBool, model_validator
 
 from roundel_contracts.access import Caller
-from roundel_contracts.base import Authored, Contract, Instant, Json, Name, seldom
+from roundel_contracts.base import Contract, Instant, Json, Name, StrictContract, omit_empty
 from roundel_contracts.checkpoints import Checkpoint
 from roundel_contracts.conversation import TotalUsage
 from roundel_contracts.events.erasures import Derived
@@ -15,7 +15,7 @@ from roundel_contracts.views import NewMessage, Page
 Grouping: TypeAlias = Literal["run", "target", "model", "day"]
 
 
-class NewFork(Authored):
+class NewFork(StrictContract):
     at: Annotated[int, Field(ge=1, lt=2**31, strict=True)]
     """The `seq` to go on from."""
     input: Json = None
@@ -48,7 +48,7 @@ class NewFork(Authored):
         return None if self.message is None else NewMessage(content=self.message)
 
 
-class NewRetry(Authored):
+class NewRetry(StrictContract):
     latest: StrictBool = False
     """Take the workspace's definitions as they are today."""
     model: Name | None = None
@@ -66,7 +66,7 @@ class Verification(Contract):
     first_bad: int | None = None
     """The `seq` of the first event that is changed or missing."""
     reason: str | None = None
-    checkpoint: Checkpoint | None = seldom(None)
+    checkpoint: Checkpoint | None = omit_empty(None)
     """The checkpoint that has signed the `head`. It proves something only to whoever knows its public key."""
 
 

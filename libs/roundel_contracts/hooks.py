@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import Field, model_validator
 
 from roundel_contracts.access import DEFAULT_WORKSPACE
-from roundel_contracts.base import Authored, Json, Name, VariableName, worded
+from roundel_contracts.base import Json, Name, StrictContract, VariableName, with_hint
 from roundel_contracts.signals import SignalName
 
 Scheme: TypeAlias = Literal["stripe", "github", "slack", "standard-webhooks", "hmac-sha256"]
@@ -14,10 +14,10 @@ HOOK_FACTS = ("body", "headers")
 """What a hook's references and its `when` may look at."""
 
 
-class Hook(Authored):
+class Hook(StrictContract):
     verify: Scheme
     secret: VariableName
-    header: Annotated[str, Field(pattern=worded(r"^[A-Za-z0-9-]{1,100}$", "Give a header's name."))] | None = None
+    header: Annotated[str, Field(pattern=with_hint(r"^[A-Za-z0-9-]{1,100}$", "Give a header's name."))] | None = None
     """For `hmac-sha256`: the header that holds the signature. By default X-Signature."""
     workspace: Name = DEFAULT_WORKSPACE
     when: dict[str, Json] = Field(default_factory=dict)

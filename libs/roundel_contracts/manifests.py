@@ -5,7 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
 
-from roundel_contracts.base import Authored, Json, Name
+from roundel_contracts.base import Json, Name, StrictContract
 from roundel_contracts.conversation import Effect, ToolSpec
 from roundel_contracts.definitions import PLUGIN_PATTERN
 
@@ -57,7 +57,7 @@ _Text = Annotated[str, Field(max_length=4000)]
 _Names = Annotated[tuple[_Line, ...], Field(max_length=200)]
 
 
-class _Part(Authored):
+class _Part(StrictContract):
     model_config = ConfigDict(defer_build=True)
 
 
@@ -88,7 +88,7 @@ class Provides(_Part):
     """These four name the definitions in its folders of the same names, or their files."""
 
 
-class About(_Part):
+class ManifestBase(_Part):
     version: Annotated[str, AfterValidator(_a_version)]
     name: _Line = ""
     description: _Text = ""
@@ -105,7 +105,7 @@ class About(_Part):
         return url
 
 
-class Manifest(About):
+class Manifest(ManifestBase):
     """`plugin.json`."""
 
     id: Annotated[str, AfterValidator(_an_id)]
@@ -129,7 +129,7 @@ class Manifest(About):
         return {name: self.spec(name, function) for name, function in self.functions().items()}
 
 
-class BundleManifest(About):
+class BundleManifest(ManifestBase):
     """`bundle.json`, of a team or a workflow."""
 
     id: Name

@@ -8,10 +8,10 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field
 
-from roundel_contracts.base import NAME_PATTERN, Authored, Seconds
+from roundel_contracts.base import NAME_PATTERN, Seconds, StrictContract
 from roundel_contracts.conversation import Effect
-from roundel_contracts.masking import MASK, mask
 from roundel_contracts.models import BreakerConfig
+from roundel_values.masking import MASK, mask
 
 SEPARATOR = "__"
 
@@ -32,7 +32,7 @@ def _a_server_name(name: str) -> str:
 ServerName = Annotated[str, AfterValidator(_a_server_name)]
 
 
-class McpServer(Authored):
+class McpServer(StrictContract):
     """Give `command` or `url`. Any text may hold `${VARIABLE}` or `${VARIABLE:-default}`."""
 
     command: str | None = None

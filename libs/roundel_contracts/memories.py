@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import Field, field_validator, model_validator
 from pydantic_core import to_json
 
-from roundel_contracts.base import Authored, Contract, Instant, Json, Name, Principal, Seconds, one_line
+from roundel_contracts.base import Contract, Instant, Json, Name, Principal, Seconds, StrictContract, one_line
 
 MemoryKind: TypeAlias = Literal[
     "short_term", "long_term", "workspace", "preferences", "decisions", "working_style", "frequently_used_tools"
@@ -49,7 +49,7 @@ class _Said(Contract):
         return metadata
 
 
-class NewMemory(_Said, Authored):
+class NewMemory(_Said, StrictContract):
     owner: Principal | None = None
     """Whom it is about, or for. By default, the caller."""
     ttl_seconds: Seconds | None = None
@@ -74,7 +74,7 @@ class Memory(_Said):
     expires_at: Instant | None = None
 
 
-class MemorySearch(Authored):
+class MemorySearch(StrictContract):
     query: Annotated[str, Field(max_length=MAX_CONTENT_CHARS)] = ""
     """Without one, the newest."""
     kinds: Annotated[tuple[MemoryKind, ...], Field(max_length=20)] = ()
@@ -96,7 +96,7 @@ class Recalled(Contract):
     """What the reader should know of the search, such as that it was by keyword alone."""
 
 
-class NewSnapshot(Authored):
+class NewSnapshot(StrictContract):
     id: Name | None = None
     """If there is a snapshot of this id, that one is given, and none is taken."""
     label: Label = ""

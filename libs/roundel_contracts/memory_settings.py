@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
-from roundel_contracts.base import Authored, BaseUrl, Count, Json, Name, Seconds, VariableName
+from roundel_contracts.base import BaseUrl, Count, Json, Name, Seconds, StrictContract, VariableName
 from roundel_contracts.graph import GraphConfig
 
 Language: TypeAlias = Literal[
@@ -13,7 +13,7 @@ Language: TypeAlias = Literal[
 ]  # fmt: skip
 
 
-class LocalModel(Authored):
+class LocalModel(StrictContract):
     model: Annotated[str, Field(min_length=1)]
     """A repository on Hugging Face or a folder, with `tokenizer.json` and an ONNX file."""
     file: str | None = None
@@ -56,7 +56,7 @@ class EmbedderConfig(LocalModel):
         return f"{self.provider}:{self.model}" + "".join(f" {key}={it!r}" for key, it in details.items() if it)
 
 
-class StoreConfig(Authored):
+class StoreConfig(StrictContract):
     provider: Name = "pgvector"
     """Or `qdrant`, `chroma`, `milvus`, `pinecone`, or another of the entry point group `roundel.vector_stores`."""
     url: str | None = None
@@ -66,7 +66,7 @@ class StoreConfig(Authored):
     options: dict[str, Json] = Field(default_factory=dict)
 
 
-class MemoryConfig(Authored):
+class MemoryConfig(StrictContract):
     embedder: EmbedderConfig | None = None
     """Without one, search is by keyword alone."""
     reranker: LocalModel | None = None

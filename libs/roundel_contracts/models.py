@@ -4,7 +4,18 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, field_validator
 
-from roundel_contracts.base import Authored, BaseUrl, Contract, Count, Json, Name, Seconds, VariableName, seldom, worded
+from roundel_contracts.base import (
+    BaseUrl,
+    Contract,
+    Count,
+    Json,
+    Name,
+    Seconds,
+    StrictContract,
+    VariableName,
+    omit_empty,
+    with_hint,
+)
 
 Tier: TypeAlias = Literal["cheap", "capable", "premium"]
 Ability: TypeAlias = Literal["tools", "vision", "json", "streaming"]
@@ -14,11 +25,11 @@ BreakerState: TypeAlias = Literal["closed", "open", "half_open"]
 DEFAULT_CONCURRENCY = 10
 
 _Usd = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-_REGION = worded(r"^[a-z0-9-]{1,64}$", "Write the region's id, such as eu-west-1 or global.")
-_PROJECT = worded(r"^[a-z0-9][a-z0-9.:-]{0,127}$", "Write the project's id, such as my-project, and not its name.")
+_REGION = with_hint(r"^[a-z0-9-]{1,64}$", "Write the region's id, such as eu-west-1 or global.")
+_PROJECT = with_hint(r"^[a-z0-9][a-z0-9.:-]{0,127}$", "Write the project's id, such as my-project, and not its name.")
 
 
-class Price(Authored):
+class Price(StrictContract):
     """USD for a million tokens."""
 
     input: _Usd
@@ -29,7 +40,7 @@ class Price(Authored):
     """For what is written to it. By default, as `input`."""
 
 
-class Retries(Authored):
+class Retries(StrictContract):
     """For a failure that may pass. Each wait is twice the last, with jitter, and at least what Retry-After asks."""
 
     times: Annotated[int, Field(ge=0, le=1000, strict=True)] = 3
@@ -37,7 +48,7 @@ class Retries(Authored):
     longest_seconds: Seconds = 60
 
 
-class BreakerConfig(Authored):
+class BreakerConfig(StrictContract):
     failures: Count = 5
     """So many in a row open it."""
     seconds: Seconds = 60
@@ -46,7 +57,7 @@ class BreakerConfig(Authored):
     """So many of those in a row close it."""
 
 
-class HealthConfig(Authored):
+class HealthConfig(StrictContract):
     calls: Annotated[int, Field(ge=1, le=10_000, strict=True)] = 100
     """Health is judged by so many of the last calls."""
     healthy: Annotated[float, Field(ge=0, le=1, strict=True)] = 0.8
@@ -55,12 +66,12 @@ class HealthConfig(Authored):
     """Below this share it is unhealthy."""
 
 
-class ScriptedCall(Authored):
+class ScriptedCall(StrictContract):
     name: str
     arguments: Json = Field(default_factory=dict)
 
 
-class ScriptedReply(Authored):
+class ScriptedReply(StrictContract):
     text: str = ""
     tool_calls: tuple[ScriptedCall, ...] = ()
     delay_seconds: Annotated[float, Field(ge=0)] = 0
@@ -71,7 +82,7 @@ class ReplyRule(ScriptedReply):
     """A condition on `system`, `first` and `last` (messages, with `role` and `text`) and `replies` (so far)."""
 
 
-class ModelConfig(Authored):
+class ModelConfig(StrictContract):
     provider: str
     model: str | None = None
     """The provider's name for it. For `azure-openai`, the deployment's."""
@@ -142,13 +153,13 @@ class ModelSettings(Contract):
     """All of a model's configuration that shapes a request's body. The log keeps it, so that bodies can be rebuilt."""
 
     provider: str
-    model: str | None = seldom(None)
-    max_output_tokens: int | None = seldom(None)
-    max_tokens_key: str | None = seldom(None)
-    caching: bool = seldom(False)
-    json_mode: bool = seldom(False)
+    model: str | None = omit_empty(None)
+    max_output_tokens: int | None = omit_empty(None)
+    max_tokens_key: str | None = omit_empty(None)
+    caching: bool = omit_empty(False)
+    json_mode: bool = omit_empty(False)
     """The provider can be told to keep to a JSON Schema."""
-    options: dict[str, Json] = seldom({})
+    options: dict[str, Json] = omit_empty({})
 
 
 class ModelCard(Contract):

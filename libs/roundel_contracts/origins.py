@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from roundel_contracts.base import Authored, Contract
+from roundel_contracts.base import Contract, StrictContract
 
 _Path = Annotated[str, Field(min_length=1, max_length=4096)]
 
@@ -18,7 +18,7 @@ class Origin(Contract):
     """The file's path inside the project."""
 
 
-class ProjectFiles(Authored):
+class ProjectFiles(StrictContract):
     """All the definition files that a project has now. The triggers that it stored from any others are retired."""
 
     id: _Path

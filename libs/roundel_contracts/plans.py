@@ -4,21 +4,21 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, StrictBool, field_validator
 
-from roundel_contracts.base import Authored, Contract, Instant, Json
+from roundel_contracts.base import Contract, Instant, Json, StrictContract
 from roundel_contracts.budgets import Budget
 from roundel_contracts.gates import Gate
-from roundel_contracts.learning import Domain, Priority, Recommendation
+from roundel_contracts.recommendations import Domain, Priority, Recommendation
 
 Complexity: TypeAlias = Literal["simple", "moderate", "complex"]
 PlanStatus: TypeAlias = Literal["proposed", "accepted", "rejected"]
 
-SURE_ENOUGH = 0.8
+DEFAULT_MIN_CONFIDENCE = 0.8
 """By default, below this confidence only a person starts a plan."""
 COMPOSING_SECONDS = 60
 """How long the model has for a plan, after which the rules make it."""
 
 
-class NewPlan(Authored):
+class NewPlan(StrictContract):
     task: Annotated[str, Field(max_length=20_000)]
     path: Annotated[str, Field(min_length=1, max_length=1000)] | None = None
     """The folder that it is about. By default one that the task names, or else the root of the file tools."""
@@ -29,7 +29,7 @@ class NewPlan(Authored):
     """Run it at once, unless it needs a person."""
     review: StrictBool = False
     """It needs a person, however sure the composer is."""
-    min_confidence: Annotated[float, Field(ge=0, le=1, strict=True)] = SURE_ENOUGH
+    min_confidence: Annotated[float, Field(ge=0, le=1, strict=True)] = DEFAULT_MIN_CONFIDENCE
     """Below this, it needs a person."""
     rules: StrictBool = False
     """Plan by rules, and ask no model."""
@@ -42,14 +42,14 @@ class NewPlan(Authored):
         return task.strip()
 
 
-class PlanEdit(Authored):
+class PlanEdit(StrictContract):
     definition: dict[str, Json]
     """The team to run in place of the plan's."""
     digest: str | None = None
     """Of the plan as you saw it. If it has changed since, 409."""
 
 
-class Acceptance(Authored):
+class Acceptance(StrictContract):
     digest: str | None = None
     """Of the plan as you saw it. If it has changed since, 409."""
 

@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field, StrictBool
 
-from roundel_contracts.base import Authored, Contract, Instant, Json, Name
+from roundel_contracts.base import Contract, Instant, Json, Name, StrictContract
 from roundel_contracts.manifests import Manifest, Permission
 from roundel_contracts.problems import Flaw
 from roundel_contracts.views import Applied, RunView
@@ -65,12 +65,12 @@ class Dependents(Contract):
     """The incoming hooks that do."""
 
 
-class Grants(Authored):
+class Grants(StrictContract):
     grants: tuple[Permission, ...]
     """All that it has from now on, of those that its manifest declares."""
 
 
-class Installing(Authored):
+class Installing(StrictContract):
     grants: tuple[Permission, ...] | None = None
     """For a plugin. By default none; an upgrade that asks for nothing new keeps those that it has."""
     digest: str | None = None
@@ -79,7 +79,7 @@ class Installing(Authored):
     """For a team or a workflow: store over definitions that differ."""
 
 
-class Cloning(Authored):
+class Cloning(StrictContract):
     id: Name
     """Of the copy."""
 
@@ -90,7 +90,7 @@ class Installed(Contract):
     definitions: tuple[Applied, ...] = ()
 
 
-class ActionCall(Authored):
+class ActionCall(StrictContract):
     args: dict[str, Json] = Field(default_factory=dict)
 
 

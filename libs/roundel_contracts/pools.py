@@ -1,13 +1,11 @@
 """Pools: workers with their own tools, dependencies and secrets, and how a call finds its pool."""
 
-from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from typing import Annotated
 
 from pydantic import AfterValidator
 
-from roundel_contracts.base import Authored, VariableName
-from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.base import StrictContract, VariableName
 from roundel_contracts.tool_calls import QUEUE
 
 DEFAULT_POOL = "default"
@@ -22,7 +20,7 @@ def _in_tools(pattern: str) -> str:
     return "/".join(parts)
 
 
-class Pool(Authored):
+class Pool(StrictContract):
     tools: tuple[Annotated[str, AfterValidator(_in_tools)], ...] = ()
     """Files, folders or globs in `tools/`. No other pool's workers import them."""
     mcp_servers: tuple[str, ...] = ()
@@ -46,11 +44,3 @@ def queue_of(pool: str) -> str:
 
 def address_of(pool: str) -> str:
     return f"pool-{pool}"
-
-
-def pool_of(tool: str, today: Mapping[str, ToolSpec], pinned: Mapping[str, ToolSpec], pools: Collection[str]) -> str:
-    """Where the tool is today, so that moving it strands no run. If it is gone, some worker is there to say so."""
-    if spec := today.get(tool):
-        return spec.pool or DEFAULT_POOL
-    spec = pinned.get(tool)
-    return spec.pool if spec and spec.pool and spec.pool in pools else DEFAULT_POOL

@@ -4,10 +4,10 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from roundel_contracts.base import Authored, Contract, Instant
+from roundel_contracts.base import Contract, Instant, StrictContract
 
 
-class Looking(Authored):
+class Looking(StrictContract):
     run: str | None = None
     review: str | None = None
     seconds: Annotated[float, Field(ge=1, le=300, strict=True)] = 30

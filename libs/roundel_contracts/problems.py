@@ -1,12 +1,10 @@
 """Refusals, as RFC 9457 problem documents, and the flaws that they list."""
 
-from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
+from collections.abc import Sequence
 from http import HTTPStatus
 
 from roundel_contracts.base import Contract
-from roundel_contracts.ids import SAVED_TEAM_ID
-from roundel_contracts.values import clean_text
+from roundel_values.json_values import clean_text
 
 Path = tuple[str | int, ...]
 
@@ -67,38 +65,3 @@ class Unavailable(Refused):
 
     def __init__(self, detail: str, code: str = "unavailable") -> None:
         super().__init__(503, code, detail)
-
-
-def not_found(kind: str, name: str, known: Iterable[str] = ()) -> Refused:
-    return Refused(404, f"{kind}_not_found", unknown(kind, name, known))
-
-
-def invalid(code: str, flaws: Sequence[Flaw]) -> Refused:
-    more = f" And {len(flaws) - 5} more." if len(flaws) > 5 else ""
-    return Refused(422, code, " ".join(map(str, flaws[:5])) + more, flaws[:100])
-
-
-def unreadable(run: str, seq: int | None = None) -> Refused:
-    which = f"Event {seq}" if seq else "An event"
-    detail = f"{which} of {run} cannot be read: it is damaged, or from a later Roundel. See `roundel runs verify`."
-    return Refused(409, "run_unreadable", detail)
-
-
-def unknown(kind: str, name: str, known: Iterable[str]) -> str:
-    """Say that `name` is not known, with the nearest name or else the known ones."""
-    if kind in ("definition", "team", "workflow") and SAVED_TEAM_ID.fullmatch(name):
-        remedy = f"give it a name first: `roundel teams store {name} NAME`, or POST /v1/saved-teams/{name}/store"
-        return f"There is no {kind} {name!r}. If that is a saved team, {remedy}."
-    if kind == "saved_team":
-        return f"There is no saved team {name[:100]!r}. Find its id with `roundel teams search`."
-    names = {each.lower(): each for each in sorted(known)}
-    sentence = f"There is no {kind} {name[:100]!r}."
-    server, of_a_server, _ = name[:100].partition("__")
-    if kind == "tool" and server and of_a_server and not any(each.startswith(f"{server.lower()}__") for each in names):
-        sentence += f" If {server} is an MCP server, it has listed no tools: see `mcp_server_down` in the log."
-    if near := get_close_matches(name[:100].lower(), names, n=1, cutoff=0.7):
-        return f"{sentence} Did you mean {names[near[0]]!r}?"
-    if not names:
-        return sentence
-    listed = ", ".join(list(names.values())[:20])
-    return f"{sentence} Choose from: {listed}{', …' if len(names) > 20 else '.'}"

@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import field_validator
 
-from roundel_contracts.base import Authored, Contract, Instant, Json, seldom
+from roundel_contracts.base import Contract, Instant, Json, StrictContract, omit_empty
 from roundel_contracts.grants import Remember, Scope
 from roundel_contracts.policies import Policy
 
@@ -33,11 +33,11 @@ class Vote(Contract):
     feedback: str | None = None
     via: str | None = None
     """The key's own principal, if it voted for `principal`."""
-    issuer: str | None = seldom(None)
+    issuer: str | None = omit_empty(None)
     """The identity provider that vouched for the voter. A key's vote has none."""
-    subject: str | None = seldom(None)
+    subject: str | None = omit_empty(None)
     """The voter's id at that provider."""
-    groups: tuple[str, ...] = seldom(())
+    groups: tuple[str, ...] = omit_empty(())
     """Those of the policy's groups in which the provider placed the voter."""
 
 
@@ -57,15 +57,15 @@ class Review(Contract):
     policy: Policy
     digest: str
     """Of what is being asked. A decision that names another digest is refused."""
-    asked_digest: str | None = seldom(None)
+    asked_digest: str | None = omit_empty(None)
     """What `digest` was at first, once an edit has changed it."""
     requested_by: str
     """Who started the run."""
-    requested_via: str | None = seldom(None)
+    requested_via: str | None = omit_empty(None)
     """The principal of the key that did so for them."""
-    barred: tuple[str, ...] = seldom(())
+    barred: tuple[str, ...] = omit_empty(())
     """Who started the other runs of its lineage. `exclude_requester` bars them too."""
-    rules: tuple[str, ...] = seldom(())
+    rules: tuple[str, ...] = omit_empty(())
     """The digests of the permission rules that ask."""
     grant: str | None = None
     """The one that its approval made."""
@@ -80,7 +80,7 @@ class Review(Contract):
     expires_at: Instant | None = None
 
 
-class Ballot(Authored):
+class Ballot(StrictContract):
     """A person's answer to a review. Who they are comes from their key."""
 
     decision: Decision
@@ -113,7 +113,7 @@ class Verdict(Contract):
     votes: tuple[Vote, ...] = ()
     expired: bool = False
     """Time ran out, and `decision` is the policy's `on_timeout`."""
-    grant: str | None = seldom(None)
+    grant: str | None = omit_empty(None)
 
 
 class Approval(Contract):
@@ -123,18 +123,3 @@ class Approval(Contract):
     digest: str
     policy: Policy
     """That it was given under. If the rules ask for more of these arguments, it is not enough."""
-
-
-def policy_for(review: Review, decision: Decision) -> Policy:
-    """Anyone may say what became of a call. Only those who had to approve it may have it run again."""
-    return Policy() if review.kind == "unknown_outcome" and decision != "retry" else review.policy
-
-
-def subject_key(context: dict[str, Json]) -> str | None:
-    """The key of a review's context that an edit replaces."""
-    return next((key for key in ("arguments", "input", "output") if key in context), None)
-
-
-def with_verdict(review: Review, verdict: Verdict) -> Review:
-    settled = {name: getattr(verdict, name) for name in ("decision", "value", "feedback", "votes", "grant")}
-    return review.model_copy(update={**settled, "status": "expired" if verdict.expired else "decided"})

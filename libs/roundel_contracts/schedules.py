@@ -3,11 +3,9 @@
 from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, StrictBool
-from pydantic_core import to_json
 
-from roundel_contracts.base import Authored, Contract, Failure, Instant, Json, Name
+from roundel_contracts.base import Contract, Failure, Instant, Json, Name, StrictContract
 from roundel_contracts.budgets import Budget
-from roundel_contracts.problems import Flaw
 from roundel_contracts.views import RunStatus
 
 MAX_INPUT_BYTES = 64 * 1024
@@ -25,7 +23,7 @@ _Timezone = Annotated[str, Field(max_length=100)]
 _CatchUp = Annotated[float, Field(ge=5, le=31 * 86400, strict=True)]
 
 
-class NewSchedule(Authored):
+class NewSchedule(StrictContract):
     name: Name
     target: Name
     """The name of a stored definition. Each run uses its latest version."""
@@ -42,7 +40,7 @@ class NewSchedule(Authored):
     """How late a tick may still start its run, after downtime or overload."""
 
 
-class ScheduleChange(Authored):
+class ScheduleChange(StrictContract):
     """What is left out stays as it is. Null empties `input` and `budget`, and leaves the others alone."""
 
     name: str | None = None
@@ -60,11 +58,6 @@ class ScheduleChange(Authored):
     @property
     def given(self) -> tuple[str, ...]:
         return tuple(key for key, it in self if key in self.model_fields_set and (it is not None or key in _NULLABLE))
-
-
-def input_flaws(input: Json) -> list[Flaw]:
-    message = f"A schedule's input may have {MAX_INPUT_BYTES} bytes. Shorten it."
-    return [Flaw.at(("input",), message)] if len(to_json(input)) > MAX_INPUT_BYTES else []
 
 
 class Tick(Contract):

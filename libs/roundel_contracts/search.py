@@ -5,19 +5,19 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from roundel_contracts.base import Authored, Contract, Instant, Json, Name, Principal, worded
-from roundel_contracts.masking import names_a_secret
+from roundel_contracts.base import Contract, Instant, Json, Name, Principal, StrictContract, with_hint
 from roundel_contracts.views import THREAD_PATTERN, RunStatus
+from roundel_values.masking import names_a_secret
 
 METADATA = "metadata."
 """Before a key of the metadata, in the name of a filter."""
 
-Words = Annotated[str, Field(max_length=1000, pattern=worded(r"\S", "Give the words to look for."))]
+Words = Annotated[str, Field(max_length=1000, pattern=with_hint(r"\S", "Give the words to look for."))]
 Codes = Annotated[
     str,
     Field(
         max_length=500,
-        pattern=worded(
+        pattern=with_hint(
             r"^[^,\s]+(,[^,\s]+)*$", "Give codes or globs, with only commas between, such as model_*,timeout"
         ),
     ),
@@ -34,7 +34,7 @@ def _in_utc(time: Instant) -> Instant:
 Time = Annotated[Instant, AfterValidator(_in_utc)]
 
 
-class RunFilter(Authored):
+class RunFilter(StrictContract):
     """A run must meet all that is given."""
 
     status: RunStatus | None = None

@@ -6,12 +6,12 @@ from typing import Annotated
 from pydantic import Field
 
 from roundel_contracts.access import DEFAULT_WORKSPACE, RANK, Role
-from roundel_contracts.base import Authored, Contract, Instant, Name, VariableName, one_line, worded
+from roundel_contracts.base import Contract, Instant, Name, StrictContract, VariableName, one_line, with_hint
 from roundel_contracts.policies import GroupName
 
 DEVICE_PATH = "/console/oidc/device"
 
-_SECURE = worded(
+_SECURE = with_hint(
     r"^(https://[^\s/]\S*|http://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?(/\S*)?)$",
     "Give a URL that begins with https://. Only a provider on loopback may use http://.",
 )
@@ -19,7 +19,7 @@ SecureUrl = Annotated[str, Field(pattern=_SECURE)]
 _Text = Annotated[str, Field(pattern=one_line(500))]
 
 
-class GroupRole(Authored):
+class GroupRole(StrictContract):
     """The role that the members of one of the provider's groups have in one workspace."""
 
     group: GroupName
@@ -27,7 +27,7 @@ class GroupRole(Authored):
     role: Role
 
 
-class OidcConfig(Authored):
+class OidcConfig(StrictContract):
     """The identity provider with which people sign in."""
 
     issuer: SecureUrl
@@ -58,7 +58,7 @@ class OidcConfig(Authored):
         return found
 
 
-class AuthConfig(Authored):
+class AuthConfig(StrictContract):
     oidc: OidcConfig | None = None
     """Without it, only keys are accepted."""
 
@@ -66,7 +66,7 @@ class AuthConfig(Authored):
 class DeviceCode(Contract):
     """The start of a sign-in from a terminal, as RFC 8628 has it."""
 
-    device_code: Annotated[str, Field(pattern=worded(r"^[!-~]+$", "Use visible ASCII."))]
+    device_code: Annotated[str, Field(pattern=with_hint(r"^[!-~]+$", "Use visible ASCII."))]
     user_code: str
     verification_uri: SecureUrl
     verification_uri_complete: SecureUrl | None = None

@@ -4,14 +4,14 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from roundel_contracts.base import Authored, Contract, Instant, Json, one_line, worded
+from roundel_contracts.base import Contract, Instant, Json, StrictContract, one_line, with_hint
 from roundel_contracts.ids import RUN_ID, SHORT_RUN_ID
 
-_RUN = worded(f"^({RUN_ID.pattern}|{SHORT_RUN_ID.pattern})$", "Give a run's id, or its last eight digits.")
+_RUN = with_hint(f"^({RUN_ID.pattern}|{SHORT_RUN_ID.pattern})$", "Give a run's id, or its last eight digits.")
 
 MAX_SIGNAL_BYTES = 1024 * 1024
 
-SIGNAL_PATTERN = worded(
+SIGNAL_PATTERN = with_hint(
     r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,199}$", "Use 1 to 200 letters, digits, '_', '.', ':' and '-', such as psp.settled."
 )
 SignalName = Annotated[str, Field(pattern=SIGNAL_PATTERN)]
@@ -27,7 +27,7 @@ SignalKey = Annotated[
 """Says which of many waits a signal is for, such as an order's number. 7 and "7" are one key."""
 
 
-class NewSignal(Authored):
+class NewSignal(StrictContract):
     name: SignalName
     data: Json = None
     """Becomes the output of the step that takes the signal."""

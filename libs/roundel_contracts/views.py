@@ -5,7 +5,17 @@ from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
 from pydantic import Field, field_validator, model_validator
 
 from roundel_contracts.attachments import Attachment
-from roundel_contracts.base import PRINCIPAL_PATTERN, Authored, Contract, Failure, Instant, Json, Name, seldom, worded
+from roundel_contracts.base import (
+    PRINCIPAL_PATTERN,
+    Contract,
+    Failure,
+    Instant,
+    Json,
+    Name,
+    StrictContract,
+    omit_empty,
+    with_hint,
+)
 from roundel_contracts.breakpoints import Breakpoints
 from roundel_contracts.budgets import Budget
 from roundel_contracts.conversation import MessageSource, ToolCall, TotalUsage, Usage
@@ -26,7 +36,7 @@ MessageStatus: TypeAlias = Literal["pending", "delivered", "refused", "withdrawn
 SubagentStatus: TypeAlias = Literal["pending", "running", "completed", "failed", "timeout", "cancelled"]
 
 THREAD_PATTERN = PRINCIPAL_PATTERN
-STEP_PATTERN = worded(r"^[A-Za-z0-9_/-]{1,2000}$", "Give a step's path, such as audit/scan.")
+STEP_PATTERN = with_hint(r"^[A-Za-z0-9_/-]{1,2000}$", "Give a step's path, such as audit/scan.")
 
 WHAT_A_DEFINITION_HOLDS = "Give an agent's `prompt` and `tools`, or a team's `strategy` and `members`."
 
@@ -45,10 +55,10 @@ def _is_blank(content: Json) -> bool:
     return content is None or content == [] or (isinstance(content, str) and not content.strip())
 
 
-class NewRun(Authored):
+class NewRun(StrictContract):
     target: Name | None = None
     """The name of a stored definition."""
-    version: Annotated[int, Field(ge=1, lt=2**31, strict=True)] | None = seldom(None)
+    version: Annotated[int, Field(ge=1, lt=2**31, strict=True)] | None = omit_empty(None)
     """Of the target. By default, the latest. The definitions that it names are always their latest."""
     definition: dict[str, Json] | None = None
     """In place of `target`: an agent or a team, for this run alone."""
@@ -78,7 +88,7 @@ class NewRun(Authored):
         return self
 
 
-class NewMessage(Authored):
+class NewMessage(StrictContract):
     content: Json
     """Text; or, as an input may be, any value, with attachments anywhere in it."""
     priority: Annotated[int, Field(ge=0, le=10, strict=True)] = 5
@@ -126,13 +136,13 @@ class ThreadMessage(Contract):
     text: str
     images: tuple[str, ...] = ()
     """The URL of each image."""
-    attachments: tuple[Attachment, ...] = seldom(())
+    attachments: tuple[Attachment, ...] = omit_empty(())
     tool_calls: tuple[ToolCall, ...] = ()
     call_id: str | None = None
     is_error: bool = False
-    source: MessageSource | None = seldom(None)
+    source: MessageSource | None = omit_empty(None)
     """`role` is what the model was told. A `user` message with a source is not what the run's starter wrote."""
-    sent_by: str | None = seldom(None)
+    sent_by: str | None = omit_empty(None)
     """Who sent a `steering` message."""
 
 
@@ -199,9 +209,9 @@ class Wait(Contract):
     """What a step of a sleeping run waits for: a timer that is `due`, or a `signal`."""
 
     step: str
-    due: Instant | None = seldom(None)
-    signal: str | None = seldom(None)
-    key: str | None = seldom(None)
+    due: Instant | None = omit_empty(None)
+    signal: str | None = omit_empty(None)
+    key: str | None = omit_empty(None)
 
 
 class RunSummary(Contract):
@@ -225,7 +235,7 @@ class RunSummary(Contract):
     """As things stand now, so not in the answer to a `GET` with `at`."""
     erased: bool = False
     """Then only its target, status, usage and times are left."""
-    sleeping_for: tuple[Wait, ...] = seldom(())
+    sleeping_for: tuple[Wait, ...] = omit_empty(())
     """While it is `sleeping`: its five oldest waits for signals, and its five next timers."""
 
 
@@ -270,17 +280,17 @@ class StoredDefinition(Contract):
     definition: Definition
     stored_at: Instant
     stored_by: str
-    origin: Origin | None = seldom(None)
+    origin: Origin | None = omit_empty(None)
     """The project file that this version was stored from."""
-    retired: bool = seldom(False)
+    retired: bool = omit_empty(False)
     """True if that file has gone, so that its trigger starts no runs."""
-    edited_from: Origin | None = seldom(None)
+    edited_from: Origin | None = omit_empty(None)
     """For a version with no `origin`: that of the last version before it that has one."""
-    plugin: str | None = seldom(None)
+    plugin: str | None = omit_empty(None)
     """The plugin that provides it. It can then be neither changed nor deleted."""
 
 
-class DefinitionSet(Authored):
+class DefinitionSet(StrictContract):
     """Definitions that may refer to each other. All are stored, or none."""
 
     definitions: tuple[dict[str, Json], ...] = Field(max_length=1000)
@@ -305,11 +315,11 @@ class Applied(Contract):
     name: str
     version: int
     changed: bool
-    retired: bool = seldom(False)
+    retired: bool = omit_empty(False)
     """True for a workflow that was not sent, and whose trigger was retired because the project has no file for it."""
-    replaced_edit: bool = seldom(False)
+    replaced_edit: bool = omit_empty(False)
     """True if a project's file took the place of an edit, which is now the version before this one."""
-    kept: Literal["edit", "deletion"] | None = seldom(None)
+    kept: Literal["edit", "deletion"] | None = omit_empty(None)
     """What `roundel dev` left in force, since it is newer than the file."""
 
 

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from roundel_contracts.base import Authored, Contract, Instant
+from roundel_contracts.base import Contract, Instant, StrictContract
 
 
-class NewWebhook(Authored):
+class NewWebhook(StrictContract):
     url: Annotated[str, Field(max_length=2000)]
     types: Annotated[tuple[Annotated[str, Field(max_length=100)], ...], Field(max_length=100)] = ()
     """Event types or globs, such as `review.*`. With none, every event."""

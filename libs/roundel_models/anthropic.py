@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Prompt, Usage
 from roundel_contracts.models import ModelConfig
-from roundel_contracts.values import clean, clean_text
 from roundel_models.errors import ErrorClass
 from roundel_models.provider import OnText, Reply
 from roundel_models.wire.access import ANTHROPIC, access_to
@@ -30,6 +29,7 @@ from roundel_models.wire.turns import (
     wire_keys,
     wire_name,
 )
+from roundel_values.json_values import clean, clean_text
 
 _MAX_TOKENS = 4096
 """For a prompt that sets no limit, which the API does not allow. Every model can write so many."""

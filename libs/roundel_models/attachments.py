@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from functools import lru_cache
 
-from roundel_contracts.attachments import Attachment, BadAttachment, Content, Reference, is_data_url
+from roundel_contracts.attachments import Attachment
 from roundel_contracts.conversation import Message, Prompt
 from roundel_contracts.problems import Refused
 from roundel_core.agent.routing import TOO_LONG
 from roundel_models.configured_model import load_provider
+from roundel_values.attachments import AttachmentContent, AttachmentRef, BadAttachment, is_data_url
 
 MAX_PROMPT_BYTES = 48 * 1024 * 1024
 """Of the attachments of one request. A conversation that has more is compressed, as one that is too long."""
@@ -17,9 +18,9 @@ def has_attachments(prompt: Prompt) -> bool:
     return any(message.role != "assistant" and message.attachments for message in prompt.messages)
 
 
-def references_in(prompt: Prompt) -> list[Reference]:
+def references_in(prompt: Prompt) -> list[AttachmentRef]:
     urls = (each.url for message in prompt.messages if message.role != "assistant" for each in message.attachments)
-    return list(filter(None, map(Reference.from_url, urls)))
+    return list(filter(None, map(AttachmentRef.from_url, urls)))
 
 
 def too_large(error: BadAttachment) -> Refused:
@@ -59,11 +60,11 @@ def _loaded(attachment: Attachment, contents: Mapping[str, bytes]) -> Attachment
     called = f"The attached {attachment.type}" + (f" {attachment.name!r}" if attachment.name else "")
     if is_data_url(attachment.url):
         try:
-            content = Content.from_url(attachment.url)
+            content = AttachmentContent.from_url(attachment.url)
         except BadAttachment as error:
             raise Refused(422, "bad_attachment", f"{called} cannot be read, as {error}.") from None
-    elif (reference := Reference.from_url(attachment.url)) and reference.sha256 in contents:
-        content = Content(reference.media_type, contents[reference.sha256])
+    elif (reference := AttachmentRef.from_url(attachment.url)) and reference.sha256 in contents:
+        content = AttachmentContent(reference.media_type, contents[reference.sha256])
     else:
         why = "Its url was miscopied, it was erased with its run, or it is damaged."
         raise Refused(409, "attachment_missing", f"{called} is not in this workspace: {attachment.url[:300]}. {why}")

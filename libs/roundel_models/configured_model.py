@@ -7,7 +7,7 @@ from importlib.metadata import entry_points
 from time import monotonic
 
 from roundel_contracts.conversation import AssistantMessage, Prompt, Usage
-from roundel_contracts.groups import Group
+from roundel_contracts.entry_points import EntryPointGroup
 from roundel_contracts.models import BreakerState, Health, ModelConfig
 from roundel_core.circuit_breaker import Breaker
 from roundel_models.errors import ErrorClass, ModelError
@@ -22,7 +22,7 @@ _PROBE_LOOK_SECONDS = 0.05
 
 def load_provider(name: str) -> type[Provider]:
     """Importing an SDK takes a second, so call this in a thread."""
-    provider: type[Provider] = entry_points(group=Group.PROVIDERS)[name].load()
+    provider: type[Provider] = entry_points(group=EntryPointGroup.PROVIDERS)[name].load()
     return provider
 
 

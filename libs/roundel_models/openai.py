@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Prompt, ToolSpec, Usage
 from roundel_contracts.models import ModelConfig
-from roundel_contracts.values import as_text, clean_text, digest
 from roundel_models.errors import ErrorClass
 from roundel_models.provider import OnText, Reply
 from roundel_models.wire.access import OPENAI, access_to
@@ -19,6 +18,7 @@ from roundel_models.wire.reply import PartialToolCall, ReplyBuilder, token_count
 from roundel_models.wire.tool_schemas import wire_schema
 from roundel_models.wire.transcript import TranscribedPrompt, Transcript, with_transcript
 from roundel_models.wire.turns import ModelTurn, UserTurn, WireToolCall, apply_layout, default_layout, wire_name
+from roundel_values.json_values import as_text, clean_text, digest
 
 _CANNOT_REASON = re.compile(r"(ft:)?(gpt-[34]|chatgpt-)")
 _FEWEST_TOKENS = 16

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Part, Prompt, ToolSpec, Usage
 from roundel_contracts.models import ModelConfig
-from roundel_contracts.values import as_text
 from roundel_models.errors import ErrorClass
 from roundel_models.provider import OnText, Reply
 from roundel_models.wire.access import access_to
@@ -19,6 +18,7 @@ from roundel_models.wire.reply import PartialToolCall, ReplyBuilder, token_count
 from roundel_models.wire.tool_schemas import wire_schema
 from roundel_models.wire.transcript import TranscribedPrompt, Transcript, with_transcript
 from roundel_models.wire.turns import ModelTurn, UserTurn, wire_name
+from roundel_values.json_values import as_text
 
 _REFUSES_MAX_TOKENS = re.compile(r"gpt-[5-9]|o[1-9]")
 _NOT_GEMINIS_OWN = {"google": {"thought_signature": "skip_thought_signature_validator"}}

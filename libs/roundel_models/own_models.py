@@ -3,19 +3,19 @@
 from collections.abc import Mapping
 from functools import lru_cache
 
-from roundel_contracts.activations import OwnModel, WorkflowDecision
+from roundel_contracts.activations import FrameworkModel, WorkflowDecision
 from roundel_contracts.models import ModelCard, ModelConfig
 from roundel_models.registry import card_of
 
 
-def configured_as(own: OwnModel, configs: Mapping[str, ModelConfig]) -> str | None:
+def configured_as(own: FrameworkModel, configs: Mapping[str, ModelConfig]) -> str | None:
     """The name of the configured model with that `model`, and among several the one at the same address."""
     same = [name for name, each in configs.items() if each.model == own.name]
     here = (name for name in same if (configs[name].base_url or "").rstrip("/") == (own.base_url or "").rstrip("/"))
     return next(here, same[0] if same else None)
 
 
-def config_of(own: OwnModel, configs: Mapping[str, ModelConfig]) -> ModelConfig:
+def config_of(own: FrameworkModel, configs: Mapping[str, ModelConfig]) -> ModelConfig:
     if name := configured_as(own, configs):
         return configs[name]
     return ModelConfig.model_construct(provider=own.provider, model=own.name, base_url=own.base_url)

@@ -12,16 +12,16 @@ from roundel_contracts.base import Failure
 from roundel_contracts.conversation import AssistantMessage, Prompt, Usage
 from roundel_contracts.events.run import ModelCompleted, ModelFailed
 from roundel_contracts.models import ModelConfig, ModelView
-from roundel_contracts.problems import unknown
-from roundel_contracts.scrubbing import Scrubber
-from roundel_contracts.values import clean_text
 from roundel_core.agent import output_limits
 from roundel_core.agent.conversation import BYTES_A_TOKEN, size_of, weight
+from roundel_core.error_messages import unknown
 from roundel_models.configured_model import ConfiguredModel
 from roundel_models.errors import ErrorClass, ModelError
 from roundel_models.provider import OnText, Reply
 from roundel_models.reasoning import REASONS_UNMARKED, ReasoningFilter, strip_reasoning
 from roundel_models.registry import cost_of
+from roundel_values.json_values import clean_text
+from roundel_values.scrubber import Scrubber
 
 _MESSAGE_CHARS = 2000
 _TRIAL_SECONDS = 0.5

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from roundel_contracts.values import BadValue, parse
 from roundel_models.provider import OnText
+from roundel_values.json_values import BadValue, parse
 
 _NAMES = ("think", "thinking", "thought", "reasoning", "seed:think", "mm:think")
 _TAGS = {

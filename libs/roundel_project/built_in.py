@@ -6,7 +6,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 from roundel_contracts.definitions import Agent, Team, model_of
-from roundel_contracts.groups import Group
+from roundel_contracts.entry_points import EntryPointGroup
 from roundel_contracts.models import ModelConfig
 from roundel_project.definitions import read_definitions
 
@@ -22,7 +22,7 @@ def built_in_definitions(*, with_models: bool) -> dict[str, Agent | Team]:
 
     A folder's `with_models` subfolder is laid out the same way, and wins if the `default` model is a real one.
     """
-    folders: list[Path] = [entry.load() for entry in entry_points(group=Group.DEFINITIONS)]
+    folders: list[Path] = [entry.load() for entry in entry_points(group=EntryPointGroup.DEFINITIONS)]
     folders += [folder / "with_models" for folder in folders if with_models]
     documents = [each for folder in folders if folder.is_dir() for each in read_definitions(folder).documents]
     return {each["name"]: model_of(each).model_validate(each) for each in documents}

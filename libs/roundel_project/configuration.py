@@ -11,20 +11,20 @@ from pydantic import ValidationError
 from roundel_contracts.base import Json
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.conversation import ToolSpec
-from roundel_contracts.explaining import explain
-from roundel_contracts.groups import Group
+from roundel_contracts.entry_points import EntryPointGroup
 from roundel_contracts.models import ModelConfig
-from roundel_contracts.problems import Flaw, unknown
+from roundel_contracts.problems import Flaw
+from roundel_core.error_messages import explain, unknown
 from roundel_core.expressions import conditions
 from roundel_core.expressions.typed import misfits_in
 from roundel_core.validation.members import policy_flaws
-from roundel_project.findings import BadProject, Finding, Unreadable
+from roundel_project.default_models import default_models
+from roundel_project.findings import BadProject, FileFinding, UnreadableFile
 from roundel_project.hooks import hook_flaws
-from roundel_project.mcp_servers import may_be_of, with_mcp_file
+from roundel_project.mcp_servers import may_match_server, with_mcp_file
 from roundel_project.pools import pool_flaws
 from roundel_project.sources import Source, entries, read_text
-from roundel_project.usual_models import usual_models
-from roundel_project.yaml_reading import Document, read_yaml
+from roundel_project.yaml_parser import YamlDocument, read_yaml
 
 _NEEDS = {
     "anthropic": ("model",),
@@ -46,20 +46,20 @@ def load_configuration(project: Path) -> Configuration:
     return configuration
 
 
-def read_configuration(project: Path) -> tuple[Configuration, Source, list[Finding]]:
+def read_configuration(project: Path) -> tuple[Configuration, Source, list[FileFinding]]:
     """With findings, the configuration holds only the models' names, so that other files can still be checked."""
     files = entries(project, "roundel.yaml", "roundel.yml")
-    source = Source(files[0].name if files else "roundel.yaml", Document())
+    source = Source(files[0].name if files else "roundel.yaml", YamlDocument())
     if len(files) > 1:
         return (
             Configuration(),
             source,
-            [Finding(files[1].name, 1, "", f"There is also {files[0].name}. Keep one.")],
+            [FileFinding(files[1].name, 1, "", f"There is also {files[0].name}. Keep one.")],
         )
     try:
         source = Source(source.file, read_yaml(read_text(files[0]))) if files else source
-    except Unreadable as error:
-        return Configuration(), source, [Finding(source.file, error.line, "", str(error))]
+    except UnreadableFile as error:
+        return Configuration(), source, [FileFinding(source.file, error.line, "", str(error))]
     value = _without_empty_keys({} if source.document.value is None else source.document.value)
     try:
         configuration = Configuration.model_validate(value)
@@ -72,7 +72,7 @@ def read_configuration(project: Path) -> tuple[Configuration, Source, list[Findi
             source.locate(explain(error.errors(), Configuration)),
         )
     if not configuration.models:
-        configuration = configuration.model_copy(update={"models": usual_models(os.environ)})
+        configuration = configuration.model_copy(update={"models": default_models(os.environ)})
     configuration, findings = with_mcp_file(configuration, source, project)
     return configuration, source, findings + source.locate(_flaws(configuration, project))
 
@@ -92,7 +92,7 @@ def _without_empty_keys(value: Json, levels: int = 2) -> Json:
 
 
 def _flaws(configuration: Configuration, project: Path) -> Iterator[Flaw]:
-    providers = entry_points(group=Group.PROVIDERS).names
+    providers = entry_points(group=EntryPointGroup.PROVIDERS).names
     for name, model in configuration.models.items():
         if model.provider not in providers:
             yield Flaw.at(("models", name, "provider"), unknown("provider", model.provider, providers))
@@ -131,7 +131,9 @@ def permission_flaws(
     places += [("repeat_writes", index, name) for index, name in enumerate(permissions.repeat_writes)]
 
     def is_trusted(name: str) -> bool:
-        return may_be_of(unlisted, name) or any(fnmatchcase(it, name) or fnmatchcase(name, it) for it in of_agents)
+        return may_match_server(unlisted, name) or any(
+            fnmatchcase(it, name) or fnmatchcase(name, it) for it in of_agents
+        )
 
     for key, place, name in places:
         if not any(fnmatchcase(tool, name) for tool in tools) and not is_trusted(name):

@@ -8,7 +8,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.origins import ProjectFiles
 from roundel_contracts.problems import Flaw
 from roundel_project import foreign_agents
-from roundel_project.findings import Finding, Unreadable
+from roundel_project.findings import FileFinding, UnreadableFile
 from roundel_project.sources import MARKDOWN, YAML, Source, files_in, read_agent, read_team
 
 FOLDERS = (
@@ -26,15 +26,15 @@ class WorkflowListing:
 
     documents: dict[str, tuple[str, int, Json]] = field(default_factory=dict)
     """By name, each after its file and its line."""
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[FileFinding, ...] = ()
 
 
 @dataclass
-class Definitions:
+class ProjectDefinitions:
     sources: list[Source] = field(default_factory=list)
-    errors: list[Finding] = field(default_factory=list)
+    errors: list[FileFinding] = field(default_factory=list)
     """Of the files that are not among `sources`, such as those that could not be read at all."""
-    warnings: list[Finding] = field(default_factory=list)
+    warnings: list[FileFinding] = field(default_factory=list)
 
     @property
     def documents(self) -> tuple[Json, ...]:
@@ -65,32 +65,32 @@ class Definitions:
             broken=self.broken,
         )
 
-    def locate(self, flaws: Iterable[Flaw]) -> list[Finding]:
+    def locate(self, flaws: Iterable[Flaw]) -> list[FileFinding]:
         """The flaws that a server found in `documents`, whose places begin with `definitions` and an index."""
         inside = ((self.sources[int(flaw.path[1])], Flaw.at(flaw.path[2:], flaw.message)) for flaw in flaws)
         return [finding for source, flaw in inside for finding in source.locate([flaw])]
 
 
-def read_definitions(project: Path) -> Definitions:
+def read_definitions(project: Path) -> ProjectDefinitions:
     """Those that are data. `add_workflows` adds those that are Python."""
-    found = Definitions()
+    found = ProjectDefinitions()
     for folder, endings, kind in FOLDERS:
         for file in files_in(project, folder, MARKDOWN + YAML):
             name = file.relative_to(project).as_posix()
             if file.suffix.lower() not in endings:
                 if file.stem.lower() != "readme":
-                    found.warnings.append(Finding(name, 1, "", f"Skipped: {folder} are {endings[0]} files."))
+                    found.warnings.append(FileFinding(name, 1, "", f"Skipped: {folder} are {endings[0]} files."))
                 continue
             try:
                 document = (read_agent if endings is MARKDOWN else read_team)(file, kind)
-            except Unreadable as error:
-                found.errors.append(Finding(name, error.line, "", str(error)))
+            except UnreadableFile as error:
+                found.errors.append(FileFinding(name, error.line, "", str(error)))
                 continue
             if document:
                 found.sources.append(Source(name, document))
             else:
                 message = "Skipped: an agent begins with front matter, between two lines of ---."
-                found.warnings.append(Finding(name, 1, "", message))
+                found.warnings.append(FileFinding(name, 1, "", message))
     return found
 
 

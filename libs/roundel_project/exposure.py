@@ -4,15 +4,16 @@ from collections.abc import Collection, Iterator, Mapping
 
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.conversation import ToolSpec
-from roundel_contracts.problems import Flaw, unknown
-from roundel_project.mcp_servers import may_be_of
+from roundel_contracts.problems import Flaw
+from roundel_core.error_messages import unknown
+from roundel_project.mcp_servers import may_match_server
 
 
 def unknown_exposed_tools(configuration: Configuration, tools: Mapping[str, ToolSpec]) -> Iterator[Flaw]:
     for index, name in enumerate(configuration.expose.tools):
         if name in tools and tools[name].in_run:
             yield Flaw.at(("expose", "tools", index), f"Only an agent can call {name}. Expose that agent.")
-        elif name not in tools and not may_be_of(configuration.mcp_servers, name):
+        elif name not in tools and not may_match_server(configuration.mcp_servers, name):
             yield Flaw.at(("expose", "tools", index), unknown("tool", name, tools))
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, order=True)
-class Finding:
+class FileFinding:
     file: str
     """From the project folder."""
     line: int
@@ -15,7 +15,7 @@ class Finding:
         return f"{self.file}:{self.line}: {f'{self.key}: ' if self.key else ''}{self.message}"
 
 
-class Unreadable(Exception):
+class UnreadableFile(Exception):
     """A file cannot be read any further."""
 
     def __init__(self, message: str, line: int = 1) -> None:
@@ -24,6 +24,6 @@ class Unreadable(Exception):
 
 
 class BadProject(Exception):
-    def __init__(self, findings: list[Finding]) -> None:
+    def __init__(self, findings: list[FileFinding]) -> None:
         super().__init__("\n".join(map(str, findings)))
         self.findings = findings

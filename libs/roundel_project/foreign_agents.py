@@ -9,8 +9,8 @@ from roundel_contracts.base import NAME_PATTERN, Json
 from roundel_contracts.definitions import Agent
 from roundel_contracts.problems import Flaw
 from roundel_core.agent.routing import ALIASES, ANY_WILL_DO
-from roundel_project.findings import Unreadable
-from roundel_project.yaml_reading import Document, read_yaml
+from roundel_project.findings import UnreadableFile
+from roundel_project.yaml_parser import YamlDocument, read_yaml
 
 FOLDER = ".claude/agents"
 
@@ -47,14 +47,14 @@ _OF_EXAMPLES = re.compile(r"context|user|assistant|examples?|.*[ <].*", re.IGNOR
 _TOOL = re.compile(r"[^\s,()]+(?:\([^)]*\))?")
 
 
-def read_front_matter(text: str, first_line: int) -> Document:
+def read_front_matter(text: str, first_line: int) -> YamlDocument:
     """As YAML; and if its description is not that, with the description as plain text up to the next known key."""
     text = re.sub(r"(?mi)^(tools:[ \t]*)\*[ \t]*$", r'\1"*"', text)
     try:
         document = read_yaml(text, first_line)
         if not isinstance(document.value, dict) or not any(map(_OF_EXAMPLES.fullmatch, document.value)):
             return _with_usual_keys(document)
-    except Unreadable:
+    except UnreadableFile:
         if not any(_key_of(line) in ("description", "when") for line in text.split("\n")):
             raise
     lines, inside, key = text.split("\n"), False, ""
@@ -74,7 +74,7 @@ def read_front_matter(text: str, first_line: int) -> Document:
     return _with_usual_keys(document)
 
 
-def is_foreign(file: str, document: Document) -> bool:
+def is_foreign(file: str, document: YamlDocument) -> bool:
     """In any other file, an unknown key or tool is a mistake."""
     agent = document.value
     names = {name.partition("(")[0] for name in _names(agent.get("tools")) or ()}
@@ -82,7 +82,7 @@ def is_foreign(file: str, document: Document) -> bool:
     return file.lower().startswith(f"{FOLDER}/") or document.loose or their_model or not names.isdisjoint(TOOLS)
 
 
-def adapt(file: str, document: Document, tools: Collection[str], models: Collection[str]) -> Iterator[Flaw]:
+def adapt(file: str, document: YamlDocument, tools: Collection[str], models: Collection[str]) -> Iterator[Flaw]:
     """Puts a foreign agent into our terms, and gives a warning for each thing that is lost."""
     agent = document.value
     if document.loose:
@@ -147,11 +147,11 @@ def _key_of(line: str) -> str | None:
     return key.strip().lower() if colon and known else None
 
 
-def _with_usual_keys(document: Document) -> Document:
+def _with_usual_keys(document: YamlDocument) -> YamlDocument:
     for key in list(document.value) if isinstance(document.value, dict) else ():
         usual = _KEY_ALIASES.get(key.lower(), key.lower())
         if usual != key and usual in _KEYS:
             if usual in document.value:
-                raise Unreadable(f"`{key}` is another word for `{usual}`. Keep one.", document.line_of((key,)))
+                raise UnreadableFile(f"`{key}` is another word for `{usual}`. Keep one.", document.line_of((key,)))
             document.value[usual], document.lines[(usual,)] = document.value.pop(key), document.line_of((key,))
     return document

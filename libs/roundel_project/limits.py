@@ -5,9 +5,9 @@ from typing import Annotated, Any, Self
 from pydantic import Field, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from roundel_contracts.values import MAX_DEPTH
 from roundel_core.limits import MAX_EVENTS, MAX_FAN_OUT, MAX_NESTING
 from roundel_core.validation.context import MAX_DEFINITION_BYTES
+from roundel_values.json_values import MAX_DEPTH
 
 MIB = 1024 * 1024
 DEEPEST_NESTING = 16
@@ -18,7 +18,7 @@ class BadSettings(Exception):
     """Names each variable that is missing or malformed."""
 
 
-class Limits(BaseSettings):
+class LimitSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="ROUNDEL_", env_ignore_empty=True)
 
     max_depth: Annotated[int, Field(ge=16, le=MAX_DEPTH)] = MAX_DEPTH

@@ -12,14 +12,14 @@ from roundel_contracts.base import Json
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent
-from roundel_contracts.explaining import explain
 from roundel_contracts.mcp_servers import SEPARATOR, McpServer, tool_name
 from roundel_contracts.problems import Flaw
-from roundel_contracts.seats import walk
+from roundel_core.error_messages import explain
+from roundel_core.members import walk_members
 from roundel_core.validation import parse
-from roundel_project.findings import Finding, Unreadable
+from roundel_project.findings import FileFinding, UnreadableFile
 from roundel_project.sources import Source, entries, read_text
-from roundel_project.yaml_reading import Document, read_yaml
+from roundel_project.yaml_parser import YamlDocument, read_yaml
 
 MCP_FILE = ".mcp.json"
 
@@ -29,7 +29,9 @@ _TEXT_OR_LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*")|,(?=\s*[]}])')
 _GLOB = re.compile(r"[*?[]")
 
 
-def with_mcp_file(configuration: Configuration, source: Source, project: Path) -> tuple[Configuration, list[Finding]]:
+def with_mcp_file(
+    configuration: Configuration, source: Source, project: Path
+) -> tuple[Configuration, list[FileFinding]]:
     """An entry of roundel.yaml with no `command` or `url` adds its keys to the file's server of that name."""
     servers, findings = _read_file(project)
     unreadable = bool(findings)
@@ -42,13 +44,13 @@ def with_mcp_file(configuration: Configuration, source: Source, project: Path) -
     return configuration.model_copy(update={"mcp_servers": servers}), findings
 
 
-def _read_file(project: Path) -> tuple[dict[str, McpServer], list[Finding]]:
+def _read_file(project: Path) -> tuple[dict[str, McpServer], list[FileFinding]]:
     if not (files := entries(project, MCP_FILE)):
         return {}, []
     try:
         listed, document = _listed(read_text(files[0]))
-    except Unreadable as error:
-        return {}, [Finding(files[0].name, error.line, "", str(error))]
+    except UnreadableFile as error:
+        return {}, [FileFinding(files[0].name, error.line, "", str(error))]
     servers: dict[str, McpServer] = {}
     flaws: list[Flaw] = []
     for written, entry in listed.items():
@@ -70,7 +72,7 @@ def _read_file(project: Path) -> tuple[dict[str, McpServer], list[Finding]]:
     return servers, Source(files[0].name, document).locate(flaws)
 
 
-def _listed(text: str) -> tuple[dict[str, Json], Document]:
+def _listed(text: str) -> tuple[dict[str, Json], YamlDocument]:
     """Editors allow comments and last commas in such files. The document is only for the keys' lines."""
     for pattern in (_TEXT_OR_COMMENT, _TEXT_OR_LAST_COMMA):
         text = pattern.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
@@ -78,13 +80,13 @@ def _listed(text: str) -> tuple[dict[str, Json], Document]:
         value = json.loads(text) if text.strip() else {}
     except (ValueError, RecursionError) as error:
         reason, line = getattr(error, "msg", "it is too deep or long"), getattr(error, "lineno", 1)
-        raise Unreadable(f"This is not JSON: {reason}.", line) from None
+        raise UnreadableFile(f"This is not JSON: {reason}.", line) from None
     listed = value.get("mcpServers", None if value else {}) if isinstance(value, dict) else None
     if not isinstance(listed, dict):
-        raise Unreadable('Put the servers under "mcpServers", each by its name.')
-    with suppress(Unreadable):
+        raise UnreadableFile('Put the servers under "mcpServers", each by its name.')
+    with suppress(UnreadableFile):
         return listed, read_yaml(text.replace("\t", " "))
-    return listed, Document()
+    return listed, YamlDocument()
 
 
 def _flaws(server: McpServer) -> Iterator[Flaw]:
@@ -98,7 +100,7 @@ def _flaws(server: McpServer) -> Iterator[Flaw]:
             yield Flaw.at((key,), f"This goes with `{'command' if server.url else 'url'}`. Remove it.")
 
 
-def may_be_of(servers: Collection[str], pattern: str) -> bool:
+def may_match_server(servers: Collection[str], pattern: str) -> bool:
     """Whether a name or a glob could match a tool of one of these servers."""
     start, *rest = _GLOB.split(pattern, 1)
     if not rest:
@@ -108,16 +110,16 @@ def may_be_of(servers: Collection[str], pattern: str) -> bool:
     return "." not in pattern and any(start.startswith(prefix) or prefix.startswith(start) for prefix in prefixes)
 
 
-def taken_on_trust(servers: Collection[str], documents: Iterable[Json]) -> dict[str, ToolSpec]:
+def assumed_tool_specs(servers: Collection[str], documents: Iterable[Json]) -> dict[str, ToolSpec]:
     """The servers' tools that these definitions name, as taking whatever arguments they are given."""
     given: dict[str, dict[str, Json]] = {}
     for definition, _ in map(parse, documents if servers else ()):
         for name in definition.tools if isinstance(definition, Agent) else ():
             given.setdefault(name, {})
-        for _, member in walk(definition) if definition else ():
+        for _, member in walk_members(definition) if definition else ():
             given.setdefault(member.tool or "", {}).update(dict.fromkeys(member.args or (), True))
     return {
         name: ToolSpec(name=name, description="", parameters={"properties": arguments}, effect="write")
         for name, arguments in given.items()
-        if may_be_of(servers, name) and not _GLOB.search(name.replace("*", ""))
+        if may_match_server(servers, name) and not _GLOB.search(name.replace("*", ""))
     }

@@ -13,23 +13,23 @@ from typing import TypeVar
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import ValidationError
 
-from roundel_contracts.base import NAME_PATTERN, Authored, Json
+from roundel_contracts.base import NAME_PATTERN, Json, StrictContract
 from roundel_contracts.definitions import Agent, Team, starts_itself
-from roundel_contracts.explaining import explain
 from roundel_contracts.manifests import BundleManifest, Function, Manifest
 from roundel_contracts.plugins import Bundle, Origin
-from roundel_contracts.problems import Flaw, unknown
-from roundel_contracts.seats import walk
-from roundel_contracts.values import BadValue, parse
+from roundel_contracts.problems import Flaw
 from roundel_core import validation
+from roundel_core.error_messages import explain, unknown
 from roundel_core.expressions.schemas import flaws_in
-from roundel_project import archives
-from roundel_project.archives import BadArchive, Files
-from roundel_project.definitions import FOLDERS, Definitions, read_definitions
-from roundel_project.findings import Finding
+from roundel_core.members import walk_members
+from roundel_formats import archives
+from roundel_formats.archives import BadArchive, Files
+from roundel_project.definitions import FOLDERS, ProjectDefinitions, read_definitions
+from roundel_project.findings import FileFinding
 from roundel_project.text import NotText, decode
+from roundel_values.json_values import BadValue, parse
 
-A = TypeVar("A", bound=Authored)
+A = TypeVar("A", bound=StrictContract)
 
 PLUGIN_FILE, BUNDLE_FILE = "plugin.json", "bundle.json"
 
@@ -119,14 +119,14 @@ def _model(model: type[A], given: dict[str, Json], flaws: list[Flaw]) -> A | Non
         return None
 
 
-def _definitions(files: Files) -> Definitions:
+def _definitions(files: Files) -> ProjectDefinitions:
     folders = tuple(f"{folder}/" for folder, _, _ in FOLDERS)
     with TemporaryDirectory(prefix="roundel-bundle-") as folder:
         archives.write({name: it for name, it in files.items() if name.lower().startswith(folders)}, Path(folder))
         return read_definitions(Path(folder))
 
 
-def _as_flaw(finding: Finding) -> Flaw:
+def _as_flaw(finding: FileFinding) -> Flaw:
     return Flaw(field=f"{finding.file}:{finding.line}", message=str(finding).partition(": ")[2])
 
 
@@ -139,7 +139,7 @@ def _version_flaws(wanted: Json) -> Iterator[Flaw]:
             yield Flaw.at(("roundel_version",), "Give the least version, or a range such as '>=0.1,<1'.")
 
 
-def _plugin_flaws(given: dict[str, Json], files: Files, found: Definitions) -> Iterator[Flaw]:
+def _plugin_flaws(given: dict[str, Json], files: Files, found: ProjectDefinitions) -> Iterator[Flaw]:
     """Of the manifest as it was written, so that a mistake in one key hides none in another."""
     provides = given["provides"] if isinstance(given.get("provides"), dict) else {}
     lists = {key: each for key, each in provides.items() if isinstance(each, list)}
@@ -170,7 +170,7 @@ def _stray_actions(manifest: Manifest, definitions: dict[str, Agent | Team]) -> 
     """All else that a definition names depends on the workspace, and is checked on enabling."""
     actions = [each.name for each in manifest.provides.actions]
     for name, definition in definitions.items():
-        for path, member in walk(definition):
+        for path, member in walk_members(definition):
             if member.plugin == manifest.id and member.action and member.action not in actions:
                 yield Flaw.at((name, *path, "action"), unknown("action", member.action, actions))
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.pools import DEFAULT_POOL, Pool, names_file
-from roundel_contracts.problems import Flaw, unknown
+from roundel_contracts.problems import Flaw
+from roundel_core.error_messages import unknown
 from roundel_project.sources import files_in
 
 
@@ -17,7 +18,7 @@ def tool_files(project: Path, pools: Mapping[str, Pool]) -> dict[Path, str]:
     }
 
 
-def is_searched(file: Path) -> bool:
+def is_discoverable(file: Path) -> bool:
     return not file.name.startswith(("_", "test_"))
 
 

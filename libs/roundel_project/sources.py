@@ -7,10 +7,10 @@ from pathlib import Path
 
 from roundel_contracts.base import NAME_PATTERN
 from roundel_contracts.problems import Flaw
-from roundel_project.findings import Finding, Unreadable
+from roundel_project.findings import FileFinding, UnreadableFile
 from roundel_project.foreign_agents import read_front_matter
 from roundel_project.text import BadEncoding, NotText, decode
-from roundel_project.yaml_reading import Document, most_bytes, read_yaml, too_large
+from roundel_project.yaml_parser import YamlDocument, most_bytes, read_yaml, too_large
 
 YAML = (".yaml", ".yml")
 MARKDOWN = (".md", ".markdown")
@@ -21,10 +21,10 @@ _FRONT_MATTER = re.compile(r"(\s*---[ \t]*\n)(.*?)^(?:---|\.\.\.)[ \t]*$\n?(.*)"
 @dataclass(frozen=True)
 class Source:
     file: str
-    document: Document
+    document: YamlDocument
 
-    def locate(self, flaws: Iterable[Flaw]) -> list[Finding]:
-        return [Finding(self.file, self.document.line_of(flaw.path), flaw.field, flaw.message) for flaw in flaws]
+    def locate(self, flaws: Iterable[Flaw]) -> list[FileFinding]:
+        return [FileFinding(self.file, self.document.line_of(flaw.path), flaw.field, flaw.message) for flaw in flaws]
 
 
 def entries(folder: Path, *names: str) -> list[Path]:
@@ -50,30 +50,30 @@ def files_in(project: Path, folder: str, endings: tuple[str, ...]) -> list[Path]
 def read_text(file: Path) -> str:
     try:
         if file.stat().st_size > 2 * (most := most_bytes()):  # UTF-16 takes two bytes for one.
-            raise Unreadable(f"This file is {too_large(most)}")
+            raise UnreadableFile(f"This file is {too_large(most)}")
         text, _ = decode(file.read_bytes())
     except BadEncoding as error:
-        raise Unreadable(str(error)) from None
+        raise UnreadableFile(str(error)) from None
     except NotText as error:
-        raise Unreadable(f"{error} Save it as UTF-8.") from None
+        raise UnreadableFile(f"{error} Save it as UTF-8.") from None
     except OSError as error:
-        raise Unreadable(f"This file cannot be read: {error.strerror}.") from None
+        raise UnreadableFile(f"This file cannot be read: {error.strerror}.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_team(file: Path, kind: str = "team") -> Document:
+def read_team(file: Path, kind: str = "team") -> YamlDocument:
     return _named(read_yaml(read_text(file)), file, kind)
 
 
-def read_agent(file: Path, kind: str = "agent") -> Document | None:
+def read_agent(file: Path, kind: str = "agent") -> YamlDocument | None:
     """None if the file has no front matter, and so is not an agent. A skill needs none."""
     text = read_text(file)
     parts = _FRONT_MATTER.match(text)
     if parts is None:
         if re.match(r"\s*---[ \t]*\n", text):
-            raise Unreadable("The front matter never ends. Put a line of --- after it.")
+            raise UnreadableFile("The front matter never ends. Put a line of --- after it.")
         return (
-            _named(Document({"prompt": text.strip()}), file, kind)
+            _named(YamlDocument({"prompt": text.strip()}), file, kind)
             if kind == "skill" and file.stem.lower() != "readme"
             else None
         )
@@ -82,15 +82,17 @@ def read_agent(file: Path, kind: str = "agent") -> Document | None:
     document.value = {} if document.value is None else document.value
     document = _named(document, file, kind)
     if prompt.strip() and "prompt" in document.value:
-        raise Unreadable("The prompt is both here and below. Keep one.", document.line_of(("prompt",)))
+        raise UnreadableFile("The prompt is both here and below. Keep one.", document.line_of(("prompt",)))
     document.value.setdefault("prompt", prompt.strip())
     return document
 
 
-def _named(document: Document, file: Path, kind: str) -> Document:
+def _named(document: YamlDocument, file: Path, kind: str) -> YamlDocument:
     if not isinstance(document.value, dict):
-        raise Unreadable("Give keys with values here, such as `name: support`.", document.line_of(()))
+        raise UnreadableFile("Give keys with values here, such as `name: support`.", document.line_of(()))
     if "name" not in document.value and not re.fullmatch(NAME_PATTERN, file.stem):
-        raise Unreadable("This file's name cannot name a definition. Add `name:`, with letters, digits, '_' and '-'.")
+        raise UnreadableFile(
+            "This file's name cannot name a definition. Add `name:`, with letters, digits, '_' and '-'."
+        )
     document.value = {"kind": kind, "name": file.stem, **document.value}
     return document

@@ -8,19 +8,19 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 from roundel_contracts.base import Json
-from roundel_contracts.digits import decode, encode
-from roundel_contracts.groups import Group
-from roundel_contracts.values import MAX_DEPTH, clean, clean_text, shorten
+from roundel_contracts.entry_points import EntryPointGroup
 from roundel_contracts.views import StrategyView
 from roundel_core.strategies import BUILT_IN
 from roundel_core.strategies.custom import Activation, Strategy, evaluate, unchanged
 from roundel_core.strategies.tasks import Result
 from roundel_core.strategies.team import StrategyDecision
 from roundel_core.strategies.wire import decision_from_json, decision_to_json
-from roundel_project.findings import Finding, Unreadable
-from roundel_project.pools import is_searched
+from roundel_project.findings import FileFinding, UnreadableFile
+from roundel_project.pools import is_discoverable
 from roundel_project.sources import files_in, read_text
 from roundel_project.tools import IMPORT_SECONDS, Importer, import_file, make_importable
+from roundel_values.digits import decode, encode
+from roundel_values.json_values import MAX_DEPTH, clean, clean_text, shorten
 
 _PACKAGE = "roundel_project_strategies"
 _WRAPPING = 4
@@ -28,11 +28,11 @@ _WRAPPING = 4
 
 
 @dataclass(frozen=True)
-class Strategies:
+class LoadedStrategies:
     """The users' strategies that this process has imported, and what was wrong with the others."""
 
     own: dict[str, Strategy] = field(default_factory=dict)
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[FileFinding] = field(default_factory=list)
 
     @property
     def known(self) -> dict[str, StrategyView]:
@@ -62,14 +62,16 @@ class Strategies:
             return no_answer(name, scrub(f"{type(error).__name__}: {error}"))
 
 
-def load_strategies(project: Path, seconds: float = IMPORT_SECONDS, importer: Importer = import_file) -> Strategies:
+def load_strategies(
+    project: Path, seconds: float = IMPORT_SECONDS, importer: Importer = import_file
+) -> LoadedStrategies:
     """A file that fails to import, or hangs, is reported, and the others serve."""
-    loaded = Strategies()
+    loaded = LoadedStrategies()
     for place, found in (*_installed(), *_in_files(project.resolve(), seconds, importer)):
-        if isinstance(found, Finding):
+        if isinstance(found, FileFinding):
             loaded.findings.append(found)
         elif (name := found.about.name) in BUILT_IN or loaded.own.setdefault(name, found) is not found:
-            loaded.findings.append(Finding(place, 1, "", f"Another strategy is called {name!r}. Rename this."))
+            loaded.findings.append(FileFinding(place, 1, "", f"Another strategy is called {name!r}. Rename this."))
     return loaded
 
 
@@ -85,41 +87,41 @@ def _failure(code: str, message: str) -> StrategyDecision:
     return StrategyDecision(result=Result.failure(code, shorten(clean_text(message), 2000)))
 
 
-def _installed() -> Iterator[tuple[str, Strategy | Finding]]:
-    for entry in entry_points(group=Group.STRATEGIES):
+def _installed() -> Iterator[tuple[str, Strategy | FileFinding]]:
+    for entry in entry_points(group=EntryPointGroup.STRATEGIES):
         place = f"the entry point {entry.value}"
         try:
             if not isinstance(found := entry.load(), Strategy):
-                found = Finding(place, 1, "", f"{entry.value} is no strategy. Mark it with @strategy.")
+                found = FileFinding(place, 1, "", f"{entry.value} is no strategy. Mark it with @strategy.")
         except (Exception, SystemExit) as error:
-            found = Finding(place, 1, "", f"This cannot be imported: {type(error).__name__}: {error}")
+            found = FileFinding(place, 1, "", f"This cannot be imported: {type(error).__name__}: {error}")
         yield place, found
 
 
-def _in_files(project: Path, seconds: float, importer: Importer) -> Iterator[tuple[str, Strategy | Finding]]:
+def _in_files(project: Path, seconds: float, importer: Importer) -> Iterator[tuple[str, Strategy | FileFinding]]:
     if files := files_in(project, "strategies", (".py",)):
         make_importable(project, [*files_in(project, "tools", (".py",)), *files], afresh=files)
         if hidden := list(_hidden_imports(project, files)):
             yield from ((each.file, each) for each in hidden)
             return
-    for file in filter(is_searched, files):
+    for file in filter(is_discoverable, files):
         place = file.relative_to(project).as_posix()
         module = importer(file, place, seconds, None, _PACKAGE)
-        if isinstance(module, Finding):
+        if isinstance(module, FileFinding):
             yield place, module
             continue
         marked = (each for each in vars(module).values() if isinstance(each, Strategy))
         yield from ((place, each) for each in marked if each.function.__module__ == module.__name__)
 
 
-def _hidden_imports(project: Path, files: list[Path]) -> Iterator[Finding]:
+def _hidden_imports(project: Path, files: list[Path]) -> Iterator[FileFinding]:
     """Imports of a module of `strategies/` that would get one of that name in `tools/` or `workflows/`."""
     others = {file.stem for folder in ("tools", "workflows") for file in files_in(project, folder, (".py",))}
     for file in files if (both := others & {each.stem for each in files}) else ():
-        with suppress(Unreadable, SyntaxError, ValueError, RecursionError):  # Its importer reports that.
+        with suppress(UnreadableFile, SyntaxError, ValueError, RecursionError):  # Its importer reports that.
             for node in ast.walk(ast.parse(read_text(file))):
                 if isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and not node.level):
                     names = {each.name for each in node.names} if isinstance(node, ast.Import) else {node.module}
                     for name in sorted((both & names) - {file.stem}):
                         message = f"{name} is in tools/ or workflows/ too. No strategy file loads until one is renamed."
-                        yield Finding(file.relative_to(project).as_posix(), node.lineno, "", message)
+                        yield FileFinding(file.relative_to(project).as_posix(), node.lineno, "", message)

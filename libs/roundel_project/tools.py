@@ -15,28 +15,28 @@ from typing import Any
 
 from roundel.compensation import compensation_tool
 from roundel.tools import Tool
-from roundel_contracts.groups import Group
+from roundel_contracts.entry_points import EntryPointGroup
 from roundel_contracts.pools import DEFAULT_POOL, Pool
-from roundel_project.findings import Finding, Unreadable
-from roundel_project.marked_tools import code_of, is_same_tool, tools_in, unbound_in
-from roundel_project.pools import is_searched, tool_files
+from roundel_project.findings import FileFinding, UnreadableFile
+from roundel_project.module_tools import code_of, is_same_tool, tools_in, unbound_in
+from roundel_project.pools import is_discoverable, tool_files
 from roundel_project.sources import read_text
 
 IMPORT_SECONDS = 30.0
 IMPORT_THREAD = "roundel-import"
 
 _PACKAGE = "roundel_project_tools"
-_BUILT_IN_MODULES = {entry.module for entry in distribution("roundel").entry_points.select(group=Group.TOOLS)}
+_BUILT_IN_MODULES = {entry.module for entry in distribution("roundel").entry_points.select(group=EntryPointGroup.TOOLS)}
 
-Importer = Callable[[Path, str, float, Pool | None, str], ModuleType | Finding]
+Importer = Callable[[Path, str, float, Pool | None, str], ModuleType | FileFinding]
 """`import_file`, or something that calls it."""
 
 
-class Lacking(Finding):
+class MissingDependency(FileFinding):
     """A pool's file needs a package or a secret that may be only where the pool runs."""
 
 
-class StillImporting(Finding):
+class ImportTimeout(FileFinding):
     """A file's import has not ended in time."""
 
 
@@ -61,7 +61,7 @@ _IMPORTABLE: dict[Path, list[str]] = {}
 
 def installed_tools(*, built_in: bool) -> dict[str, Tool[..., Any]]:
     """Roundel's own, or those of other packages."""
-    entries = entry_points(group=Group.TOOLS)
+    entries = entry_points(group=EntryPointGroup.TOOLS)
     return {entry.name: entry.load() for entry in entries if (entry.module in _BUILT_IN_MODULES) == built_in}
 
 
@@ -73,7 +73,7 @@ def load_tools(
     importer: Importer | None = None,
     *,
     built_in: bool = True,
-) -> tuple[dict[str, Tool[..., Any]], list[Finding]]:
+) -> tuple[dict[str, Tool[..., Any]], list[FileFinding]]:
     """Those of the `served` pools, or of all. A project's tool replaces a built-in.
 
     A file that fails to import, or hangs, is reported, and the others serve.
@@ -82,26 +82,26 @@ def load_tools(
     served = (DEFAULT_POOL, *pools) if served is None else served
     tools = installed_tools(built_in=True) if built_in and DEFAULT_POOL in served else {}
     tools |= installed_tools(built_in=False) if DEFAULT_POOL in served else {}
-    findings: list[Finding] = []
+    findings: list[FileFinding] = []
     firsts: dict[str, tuple[str, Tool[..., Any]]] = {}
-    methods: dict[str, Finding] = {}
+    methods: dict[str, FileFinding] = {}
     clashes: set[str] = set()
     files = tool_files(project, pools)
     make_importable(project, list(files), afresh=list(files))
     # The default pool's come first, or they would find a pool's file imported already, and pass the fence.
     for file, pool in sorted(files.items(), key=lambda each: each[1] != DEFAULT_POOL):
-        if pool not in served or not is_searched(file):
+        if pool not in served or not is_discoverable(file):
             continue
         name = file.relative_to(project).as_posix()
         _bar_all_but((pool,), files)
         module = (importer or import_file)(file, name, seconds, pools.get(pool), _PACKAGE)
-        if isinstance(module, Finding):
+        if isinstance(module, FileFinding):
             findings.append(module)
             continue
         methods |= {tool.spec.name: _unserved(tool, project, name) for tool in unbound_in(module)}
         for tool in tools_in(module):
             origin = Path(code_of(tool).co_filename)
-            if files.get(origin, pool) != pool and is_searched(origin):
+            if files.get(origin, pool) != pool and is_discoverable(origin):
                 continue  # It is served with its own file.
             if pool == DEFAULT_POOL and tool.function.__module__ in _BUILT_IN_MODULES:
                 continue
@@ -110,7 +110,7 @@ def load_tools(
                 tools[key] = in_pool(tool, pool)
             else:
                 message = f"Another tool is called {key!r}. Rename one; until then, neither is served."
-                findings.append(Finding(name, code_of(tool).co_firstlineno, "", message))
+                findings.append(FileFinding(name, code_of(tool).co_firstlineno, "", message))
                 clashes.add(key)
     _bar_all_but(served, files)
     findings += (finding for key, finding in methods.items() if key not in firsts)
@@ -154,15 +154,15 @@ def make_importable(project: Path, files: list[Path], afresh: list[Path]) -> Non
             del sys.modules[name]
 
 
-def import_file(file: Path, name: str, seconds: float, pool: Pool | None, package: str) -> ModuleType | Finding:
+def import_file(file: Path, name: str, seconds: float, pool: Pool | None, package: str) -> ModuleType | FileFinding:
     """In a thread that can be left behind, since nothing can stop it."""
-    outcome: Future[ModuleType | Finding] = Future()
+    outcome: Future[ModuleType | FileFinding] = Future()
 
     def run() -> None:
         try:
             outcome.set_result(_execute(file, package))
         except BaseException as error:
-            kind = Lacking if pool and _is_a_lack(error, pool) else Finding
+            kind = MissingDependency if pool and _is_a_lack(error, pool) else FileFinding
             outcome.set_result(kind(name, _line(error, file), "", _explain(error)))
 
     thread = Thread(target=run, name=IMPORT_THREAD, daemon=True)
@@ -173,12 +173,12 @@ def import_file(file: Path, name: str, seconds: float, pool: Pool | None, packag
     lines = [
         line for each, line in (traceback.walk_stack(frame) if frame else ()) if each.f_code.co_filename == str(file)
     ]
-    return still_importing(name, next(iter(lines), 1), seconds)
+    return import_timeout(name, next(iter(lines), 1), seconds)
 
 
-def still_importing(name: str, line: int, seconds: float) -> StillImporting:
+def import_timeout(name: str, line: int, seconds: float) -> ImportTimeout:
     message = f"This file was still being imported after {seconds:g} s (ROUNDEL_IMPORT_SECONDS)."
-    return StillImporting(name, line, "", f"{message} Move what is slow into the tools that need it.")
+    return ImportTimeout(name, line, "", f"{message} Move what is slow into the tools that need it.")
 
 
 def _execute(file: Path, package: str) -> ModuleType:
@@ -196,14 +196,16 @@ def _execute(file: Path, package: str) -> ModuleType:
     return module
 
 
-def _unserved(method: Tool[..., Any], project: Path, found_in: str) -> Finding:
+def _unserved(method: Tool[..., Any], project: Path, found_in: str) -> FileFinding:
     code = code_of(method)
     file = Path(code.co_filename)
     name, line = (
         (file.relative_to(project).as_posix(), code.co_firstlineno) if file.is_relative_to(project) else (found_in, 1)
     )
     remedy = "Assign an instance of its class to a variable at the top level of a file in tools/."
-    return Finding(name, line, "", f"The tool {method.spec.name!r} is a method, and has no object to run on. {remedy}")
+    return FileFinding(
+        name, line, "", f"The tool {method.spec.name!r} is a method, and has no object to run on. {remedy}"
+    )
 
 
 def _is_a_lack(error: BaseException, pool: Pool) -> bool:
@@ -221,7 +223,7 @@ def _line(error: BaseException, file: Path) -> int:
 def _explain(error: BaseException) -> str:
     if isinstance(error, RuntimeError) and "__set_name__" in str(error):  # Python 3.11 wraps what that raises.
         error = error.__cause__ or error
-    if isinstance(error, Unreadable):
+    if isinstance(error, UnreadableFile):
         return str(error)
     remedy = " Install it where Roundel runs." if isinstance(error, ModuleNotFoundError) else ""
     return f"This file cannot be imported: {type(error).__name__}: {str(error).rstrip('.')}.{remedy}"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from roundel_project.findings import Unreadable
+from roundel_project.findings import UnreadableFile
 from roundel_project.sources import read_text
 
 _NAME = re.compile(r"[\w.*-]{1,130}", re.ASCII)
@@ -17,7 +17,7 @@ def names_in_code(file: Path, line: int) -> list[str]:
     """What the function at `line` gives to `ctx.call` and `ctx.run`, also through its file's helpers and constants."""
     try:
         body = ast.parse(read_text(file)).body
-    except (Unreadable, SyntaxError, ValueError, RecursionError):
+    except (UnreadableFile, SyntaxError, ValueError, RecursionError):
         return []
     top = {name: node for node in body for name in _bound_by(node)}
     code = list(_reached([node for node in body if (node.end_lineno or 0) >= line][:1], top))

@@ -14,13 +14,13 @@ from roundel.workflows import Workflow
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import PYTHON
 from roundel_contracts.pools import DEFAULT_POOL, Pool
-from roundel_project.definitions import Definitions, WorkflowListing
-from roundel_project.findings import Finding, Unreadable
-from roundel_project.pools import is_searched
+from roundel_project.definitions import ProjectDefinitions, WorkflowListing
+from roundel_project.findings import FileFinding, UnreadableFile
+from roundel_project.pools import is_discoverable
 from roundel_project.sources import Source, files_in, read_text
-from roundel_project.tools import IMPORT_SECONDS, Importer, Lacking, import_file, make_importable
+from roundel_project.tools import IMPORT_SECONDS, Importer, MissingDependency, import_file, make_importable
 from roundel_project.workflow_names import names_in_code
-from roundel_project.yaml_reading import Document
+from roundel_project.yaml_parser import YamlDocument
 
 _PACKAGE = "roundel_project_workflows"
 
@@ -34,15 +34,15 @@ def load_workflows(
     seconds: float = IMPORT_SECONDS,
     served: Collection[str] | None = None,
     importer: Importer = import_file,
-) -> tuple[dict[str, Workflow[Any, Any]], list[Finding]]:
+) -> tuple[dict[str, Workflow[Any, Any]], list[FileFinding]]:
     """Those of the `served` pools, or of all. Only the files that mark one of theirs are imported."""
     project = project.resolve()
     if not (files := workflow_files(project)):
         return {}, []
     make_importable(project, [*files_in(project, "tools", (".py",)), *files], afresh=files)
     found: dict[str, Workflow[Any, Any]] = {}
-    findings, clashes = list[Finding](), set[str]()
-    for file in filter(is_searched, files):
+    findings, clashes = list[FileFinding](), set[str]()
+    for file in filter(is_discoverable, files):
         pools, name = (
             {pool for _, _, pool, _ in _marked_in(file)} or {DEFAULT_POOL},
             file.relative_to(project).as_posix(),
@@ -50,19 +50,21 @@ def load_workflows(
         if served is not None and pools.isdisjoint(served):
             continue
         module = importer(file, name, seconds, None if DEFAULT_POOL in pools else Pool(), _PACKAGE)
-        if isinstance(module, Finding):
+        if isinstance(module, FileFinding):
             findings.append(module)
             continue
         for each in (it for it in vars(module).values() if isinstance(it, Workflow)):
             if _place(first := found.setdefault(each.name, each)) != _place(each):
                 message = f"Another workflow is called {each.name!r}. Rename one; until then, neither runs."
-                findings.append(Finding(name, _place(each)[1], "", message))
+                findings.append(FileFinding(name, _place(each)[1], "", message))
                 clashes.add(first.name)
     ours = {name: each for name, each in found.items() if served is None or each.pool in served}
     return {name: each for name, each in ours.items() if name not in clashes}, findings
 
 
-def add_workflows(found: Definitions, project: Path, seconds: float = IMPORT_SECONDS) -> dict[str, Workflow[Any, Any]]:
+def add_workflows(
+    found: ProjectDefinitions, project: Path, seconds: float = IMPORT_SECONDS
+) -> dict[str, Workflow[Any, Any]]:
     """Add the Python workflows to a project's definitions. One that only its pool can import has no schemas."""
     project = project.resolve()
     workflows, findings = load_workflows(project, seconds)
@@ -71,7 +73,7 @@ def add_workflows(found: Definitions, project: Path, seconds: float = IMPORT_SEC
 
 
 def list_workflows(
-    project: Path, workflows: Mapping[str, Workflow[Any, Any]], findings: Iterable[Finding]
+    project: Path, workflows: Mapping[str, Workflow[Any, Any]], findings: Iterable[FileFinding]
 ) -> WorkflowListing:
     documents = {}
     for each in workflows.values():
@@ -81,14 +83,16 @@ def list_workflows(
     return WorkflowListing(documents, tuple(findings))
 
 
-def add_listed(found: Definitions, project: Path, listing: WorkflowListing) -> None:
-    found.sources += (Source(file, Document(deepcopy(it), {(): line})) for file, line, it in listing.documents.values())
+def add_listed(found: ProjectDefinitions, project: Path, listing: WorkflowListing) -> None:
+    found.sources += (
+        Source(file, YamlDocument(deepcopy(it), {(): line})) for file, line, it in listing.documents.values()
+    )
     for finding in listing.findings:
-        if not isinstance(finding, Lacking):
+        if not isinstance(finding, MissingDependency):
             found.errors.append(finding)
             continue
         message = f"{finding.message} Only its pool needs that, so its workflows' inputs are checked only there."
-        found.warnings.append(Finding(finding.file, finding.line, "", message))
+        found.warnings.append(FileFinding(finding.file, finding.line, "", message))
         for name, line, pool, limit in _marked_in(project / finding.file):
             document: dict[str, Any] = {
                 "kind": "workflow",
@@ -100,9 +104,9 @@ def add_listed(found: Definitions, project: Path, listing: WorkflowListing) -> N
                 document |= {"concurrency_limit": ast.literal_eval(limit)} if limit else {}
             except (ValueError, TypeError):
                 message = "Only its pool can import this file, so write concurrency_limit as a plain dict of values."
-                found.errors.append(Finding(finding.file, line, "", message))
+                found.errors.append(FileFinding(finding.file, line, "", message))
                 continue
-            found.sources.append(Source(finding.file, Document(document, {(): line})))
+            found.sources.append(Source(finding.file, YamlDocument(document, {(): line})))
 
 
 def tools_of_agents(workflows: Iterable[Workflow[Any, Any]]) -> tuple[dict[str, ToolSpec], set[str]]:
@@ -137,7 +141,7 @@ def _place(workflow: Workflow[Any, Any]) -> tuple[str, int]:
 
 def _marked_in(file: Path) -> Iterator[tuple[str, int, str, ast.expr | None]]:
     """Each workflow's name, line, pool and limit, as far as a file's text shows. Its importer reports what is wrong."""
-    with suppress(Unreadable, SyntaxError, ValueError, RecursionError):
+    with suppress(UnreadableFile, SyntaxError, ValueError, RecursionError):
         for node in (it for it in ast.parse(read_text(file)).body if isinstance(it, ast.AsyncFunctionDef)):
             for mark in node.decorator_list:
                 if ast.unparse(getattr(mark, "func", mark)).rpartition(".")[2] == "workflow":

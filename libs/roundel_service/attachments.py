@@ -8,28 +8,28 @@ from typing import TypeVar
 
 from pydantic_core import to_json
 
-from roundel_contracts.attachments import (
-    PDF,
-    SCHEME,
-    BadAttachment,
-    Content,
-    Reference,
-    attachments_in,
-    bare_urls_in,
-    is_data_url,
-    with_strings,
-)
 from roundel_contracts.base import Contract, Json
 from roundel_contracts.conversation import Prompt
-from roundel_contracts.pieces import LARGE_BYTES
 from roundel_contracts.problems import Refused, Unavailable
-from roundel_contracts.scrubbing import Scrubber
-from roundel_contracts.values import weighs_more
 from roundel_models import attachments as prompts
 from roundel_service.pdf_pages import count_pages
 from roundel_service.thread_pool import run_in_thread
 from roundel_store import attachments as stored_files
 from roundel_store.database import Database
+from roundel_values.attachments import (
+    PDF,
+    SCHEME,
+    AttachmentContent,
+    AttachmentRef,
+    BadAttachment,
+    attachments_in,
+    bare_urls_in,
+    is_data_url,
+    with_strings,
+)
+from roundel_values.json_values import is_larger_than
+from roundel_values.pieces import LARGE_BYTES
+from roundel_values.scrubber import Scrubber
 
 C = TypeVar("C", bound=Contract)
 
@@ -74,7 +74,7 @@ class Attachments:
         contents = await asyncio.to_thread(lambda: {url: _content_of(each, scrubber) for url, each in inline.items()})
         pages = await self._pages({url: it.data for url, it in contents.items() if it.media_type == PDF})
         references = await asyncio.to_thread(
-            lambda: {url: Reference.to(content, pages.get(url, 0)) for url, content in contents.items()}
+            lambda: {url: AttachmentRef.to(content, pages.get(url, 0)) for url, content in contents.items()}
         )
         await stored_files.put(
             self._database, workspace, holder, {it.sha256: contents[url].data for url, it in references.items()}
@@ -88,7 +88,7 @@ class Attachments:
         With `check`, a reference that came with the request must be to an attachment that the workspace has.
         """
         values = [getattr(request, name) for name in fields]
-        if not await run_in_thread(workspace, _has_files, values, only_if=weighs_more(values, LARGE_BYTES)):
+        if not await run_in_thread(workspace, _has_files, values, only_if=is_larger_than(values, LARGE_BYTES)):
             yield request
             return
         async with released_after(self._database, holder := upload_holder()):
@@ -101,7 +101,7 @@ class Attachments:
 
     async def retain(self, workspace: str, holder: str, value: Json) -> Json:
         """The value with references, for what outlives runs. They are good until `holder` is released."""
-        if await run_in_thread(workspace, _has_files, value, only_if=weighs_more(value, LARGE_BYTES)):
+        if await run_in_thread(workspace, _has_files, value, only_if=is_larger_than(value, LARGE_BYTES)):
             value = await self._taken(workspace, holder, value, check=True)
         if named := stored_files.held_for(to_json(value)):
             await stored_files.hold(self._database, workspace, holder, named)
@@ -114,16 +114,16 @@ class Attachments:
 
     async def inline(self, workspace: str, value: Json) -> Json:
         """The value with a `data:` URL for each reference whose file is still there, so that it is good anywhere."""
-        references = {url: found for url in bare_urls_in(value) if (found := Reference.from_url(url))}
+        references = {url: found for url in bare_urls_in(value) if (found := AttachmentRef.from_url(url))}
         contents = await stored_files.get(self._database, workspace, {each.sha256 for each in references.values()})
         urls = {
-            url: Content(it.media_type, contents[it.sha256]).url
+            url: AttachmentContent(it.media_type, contents[it.sha256]).url
             for url, it in references.items()
             if it.sha256 in contents
         }
         return with_strings(value, lambda text: urls.get(text, text))
 
-    async def read(self, workspace: str, references: Collection[Reference], most_bytes: int) -> dict[str, bytes]:
+    async def read(self, workspace: str, references: Collection[AttachmentRef], most_bytes: int) -> dict[str, bytes]:
         """By digest, without those that are gone. Raises `BadAttachment` if together they are too large."""
         digests = {each.sha256 for each in references}
         sizes = await stored_files.sizes(self._database, workspace, digests)
@@ -152,7 +152,7 @@ class Attachments:
             raise Refused(422, "bad_attachment", f"The request is refused: {error}.") from None
 
     async def _require(self, workspace: str, holder: str, urls: list[str]) -> None:
-        references = {url: Reference.from_url(url) for url in urls}
+        references = {url: AttachmentRef.from_url(url) for url in urls}
         digests = [each.sha256 for each in references.values() if each]
         held = await stored_files.hold(self._database, workspace, holder, digests) if digests else set()
         for url, reference in references.items():
@@ -175,13 +175,13 @@ def _holds_its_bytes(url: str) -> bool:
     return is_data_url(url) and "${" not in url
 
 
-def _content_of(attachment: dict[str, Json], scrubber: Scrubber | None) -> Content:
+def _content_of(attachment: dict[str, Json], scrubber: Scrubber | None) -> AttachmentContent:
     try:
-        content = Content.from_url(attachment["url"])
+        content = AttachmentContent.from_url(attachment["url"])
     except BadAttachment as error:
         name = f" {name[:100]!r}" if isinstance(name := attachment.get("name"), str) else ""
         raise BadAttachment(f"the attached {attachment['type']}{name} cannot be read, as {error}") from None
     if scrubber is None:
         return content
     text = scrubber.text(content.data.decode(errors="surrogateescape"))
-    return Content(content.media_type, text.encode(errors="surrogateescape"))
+    return AttachmentContent(content.media_type, text.encode(errors="surrogateescape"))

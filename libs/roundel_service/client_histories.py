@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from roundel_contracts.conversation import SharedTurns, Turn
-from roundel_contracts.digits import encode
 from roundel_contracts.events.run import RunStarted, RunSucceeded
-from roundel_contracts.values import as_text
 from roundel_core.agent.conversation import History
 from roundel_core.kernel.progress import ENDINGS
-from roundel_store import erasing
+from roundel_store import eraser
 from roundel_store.log import Log, Stream
+from roundel_values.digits import encode
+from roundel_values.json_values import as_text
 
 _MAX_LINKS = 1000
 """After so many runs one stores its whole history again, so that no more are ever read to load one."""
@@ -59,7 +59,7 @@ class ClientHistories:
         return History(turns=left, missing=None if all(turns) else known.missing or start.shares.run)
 
     async def _transcript(self, workspace: str, id: str) -> _Transcript:
-        valid_for = self._log.epoch, (await self._log.cursor(erasing.COUNTER))[0]
+        valid_for = self._log.epoch, (await self._log.cursor(eraser.COUNTER))[0]
         if valid_for != self._valid_for:
             self._valid_for, self._remembered = valid_for, OrderedDict()
         remembered, unread, link = self._remembered, list[tuple[RunStarted, list[Turn], bool]](), id

@@ -14,7 +14,7 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.records import Head
 from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
-from roundel_store import erasing
+from roundel_store import eraser
 from roundel_store.log import Log
 
 Forget = Callable[[str, str], Awaitable[Sequence[Derived] | None]]
@@ -36,11 +36,11 @@ async def forgetting(runtime: Runtime, service: str, forget: Forget | None = Non
             return [done] if service in erasure.waiting_for else [], None
 
         await runtime.transact(stream_of(run), Caller(workspace=workspace, principal=RUNTIME), decide)
-        await erasing.discharge(runtime.database, service, run)
+        await eraser.mark_done(runtime.database, service, run)
 
     async def erase() -> None:
         failed = False
-        while not failed and (duties := await erasing.duties(runtime.database, service)):
+        while not failed and (duties := await eraser.pending_for(runtime.database, service)):
             for workspace, run in duties:
                 try:
                     await see_to(workspace, run)

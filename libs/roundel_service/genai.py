@@ -5,11 +5,11 @@ from pydantic_core import to_json
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Message, Prompt
 from roundel_contracts.events import run as e
-from roundel_contracts.masking import mask
 from roundel_contracts.models import ModelSettings
 from roundel_contracts.tool_calls import Answer, CallTool, Returned
 from roundel_service import spans
 from roundel_service.spans import Attributes
+from roundel_values.masking import mask
 
 _OPERATION = "gen_ai.operation.name"
 _CONVERSATION = "gen_ai.conversation.id"

@@ -3,20 +3,20 @@
 from hashlib import sha256
 
 from roundel_contracts.history import ForkRun
-from roundel_contracts.pieces import LARGE_BYTES
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import StartRun
-from roundel_contracts.values import digest, weighs_more
 from roundel_service.thread_pool import run_in_thread
-from roundel_store.appending import StreamKey
+from roundel_store.appender import StreamKey
 from roundel_store.log import Log
+from roundel_values.json_values import digest, is_larger_than
+from roundel_values.pieces import LARGE_BYTES
 
 
 async def key_of(command: StartRun | ForkRun) -> StreamKey | None:
     if command.idempotency_key is None:
         return None
     workspace = command.caller.workspace
-    is_large = isinstance(command, ForkRun) or weighs_more([command.new.input, command.history], LARGE_BYTES)
+    is_large = isinstance(command, ForkRun) or is_larger_than([command.new.input, command.history], LARGE_BYTES)
     body = await run_in_thread(workspace, _digest, command, only_if=is_large)
     return StreamKey(sha256(f"{workspace} {command.idempotency_key}".encode()).digest(), body)
 

@@ -6,8 +6,8 @@ import sys
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
-from roundel_contracts.scrubbing import Scrubber
 from roundel_service import tracing
+from roundel_values.scrubber import Scrubber
 
 
 def configure(service: str, level: str, scrubber: Scrubber) -> None:

@@ -6,7 +6,7 @@ from pydantic_core import from_json
 
 from roundel_contracts.records import Record
 from roundel_service.settings import Settings
-from roundel_store import importing
+from roundel_store import imports
 from roundel_store.database import Database
 
 _OUTCOMES = ("tool.completed", "tool.failed", "plugin.completed", "plugin.failed", "step.succeeded", "step.failed")
@@ -18,7 +18,7 @@ async def notifiable(database: Database, records: Sequence[Record], *, every_end
 
     With `every_ending`, a run's end counts even if another run of its original has ended just so.
     """
-    imported = await importing.imported(database, {record.stream for record in records})
+    imported = await imports.imported(database, {record.stream for record in records})
     return [
         record
         for record in records

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
-from roundel_contracts.attachments import BadAttachment
+from roundel_values.attachments import BadAttachment
 
 _SECONDS = 20
 _MEMORY_BYTES = 2 * 1024**3

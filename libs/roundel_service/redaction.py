@@ -9,18 +9,19 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from roundel_bus.asking import REPLY_SECONDS, Asker, Tracer
 from roundel_bus.connection import Connection
+from roundel_bus.requester import REPLY_SECONDS, Requester, Tracer
 from roundel_contracts.activations import Command
 from roundel_contracts.base import Contract, Json
 from roundel_contracts.conversation import Opaque, ToolCall
-from roundel_contracts.pieces import LARGE_BYTES
 from roundel_contracts.problems import Refused
-from roundel_contracts.redaction import PLACEHOLDER, Redaction, Substitute, concealed, placeholder
+from roundel_contracts.redaction import Redaction
 from roundel_contracts.requests import Request, SearchRuns
 from roundel_service.attachments import released_after, upload_holder
 from roundel_store import redacted_values
 from roundel_store.database import Database
+from roundel_values.pieces import LARGE_BYTES
+from roundel_values.redaction import PLACEHOLDER, Substitute, ValueRedactor, placeholder, with_placeholders
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Contract)
@@ -41,7 +42,7 @@ _KEEP_NO_RUNS = ("memory.", "plugins.")
 """Documents and memories are stored as they are, and are redacted as a run reads them."""
 
 
-class RedactingAsker(Asker):
+class RedactingAsker(Requester):
     """Takes listed values out of each search, and each command that brings data for a run, before it is sent."""
 
     def __init__(self, connection: Connection, tracer: Tracer, redactor: "Redactor") -> None:
@@ -67,13 +68,13 @@ class Redactor:
         `revealed` are the values, by placeholder, that whoever answers was given.
         """
         if revealed:
-            said = _in_fields(said, partial(concealed, values=revealed))
+            said = _in_fields(said, partial(with_placeholders, values=revealed))
         if not (redaction := self._configured()):
             return said
         found, is_large = dict[str, None](), len(to_json(said)) > LARGE_BYTES
 
         async def replaced(substitute: Substitute) -> T:
-            work = partial(_in_fields, said, partial(redaction.applied, substitute=substitute))
+            work = partial(_in_fields, said, partial(ValueRedactor(redaction).redact, substitute=substitute))
             result: T = await asyncio.to_thread(work) if is_large else work()
             return result
 

@@ -9,17 +9,16 @@ from typing import TypeVar
 
 import structlog
 
-from roundel_bus.answering import Answerer, Handlers
 from roundel_bus.connection import Connection
 from roundel_bus.credentials import Credentials
-from roundel_bus.publishing import Publisher
+from roundel_bus.publisher import Publisher
+from roundel_bus.responder import Handlers, Responder
 from roundel_bus.streams import Streams
 from roundel_contracts.access import Caller
-from roundel_contracts.configuration import USUAL_KEYS, Configuration
+from roundel_contracts.configuration import PROVIDER_KEY_VARIABLES, Configuration
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.records import Head
-from roundel_contracts.scrubbing import Scrubber
 from roundel_project.definitions import WorkflowListing
 from roundel_service.attachments import Attachments
 from roundel_service.clock import TimerSource, now
@@ -28,12 +27,13 @@ from roundel_service.redaction import RedactingAsker, Redactor
 from roundel_service.settings import BadSettings, Settings
 from roundel_service.spans import BusTracer
 from roundel_store import encryption, encryption_keys
-from roundel_store.appending import Conflict, StreamKey
+from roundel_store.appender import StreamConflict, StreamKey
 from roundel_store.database import Database
 from roundel_store.encryption import MissingKey
+from roundel_store.large_messages import LargeMessages
 from roundel_store.log import Log, Stream
-from roundel_store.migrating import migrate
-from roundel_store.parcels import Parcels
+from roundel_store.migrator import migrate
+from roundel_values.scrubber import Scrubber
 
 T = TypeVar("T")
 
@@ -74,7 +74,7 @@ class Runtime:
         encryption.use(settings.keys_for_encryption())
         self.log = Log(self.database)
         self.attachments = Attachments(self.database)
-        self._parcels = Parcels(self.database)
+        self._parcels = LargeMessages(self.database)
         self.bus = Connection(settings.nats_url.get_secret_value(), self._parcels, nats_credentials(settings))
         self.streams = Streams(
             self.bus, settings.nats_replicas, settings.nats_retention_seconds, settings.nats_retention_bytes
@@ -128,8 +128,8 @@ class Runtime:
         else:
             await encryption_keys.announce(self.database)
 
-    def answerer(self, handlers: Handlers) -> Answerer:
-        return Answerer(self.bus, handlers, _TRACER)
+    def answerer(self, handlers: Handlers) -> Responder:
+        return Responder(self.bus, handlers, _TRACER)
 
     @asynccontextmanager
     async def answering(self, address: str, handlers: Handlers) -> AsyncIterator[None]:
@@ -152,7 +152,7 @@ class Runtime:
         self._withheld += (os.environ.pop(name) for name in names if name in os.environ)
 
     def scrubber(self) -> Scrubber:
-        named = [os.environ.get(name) for name in (*self.configuration.secret_names(), *USUAL_KEYS)]
+        named = [os.environ.get(name) for name in (*self.configuration.secret_names(), *PROVIDER_KEY_VARIABLES)]
         written = [secret for server in self.configuration.mcp_servers.values() for secret in server.written_secrets()]
         return Scrubber([*named, *written, *self._withheld, *self.settings.secrets()])
 
@@ -177,7 +177,7 @@ class Runtime:
             events = [Event(data, actor=caller.actor, time=time) for data in payloads]
             try:
                 records = await self.log.append(target, head, events, trace=caller.traceparent, key=key)
-            except Conflict:
+            except StreamConflict:
                 continue
             self.publisher.publish(records)
             return result

@@ -7,7 +7,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from roundel_contracts.groups import Group
+from roundel_contracts.entry_points import EntryPointGroup
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
@@ -36,9 +36,9 @@ class Service:
 
 
 def service_names() -> list[str]:
-    return sorted(entry_points(group=Group.SERVICES).names)
+    return sorted(entry_points(group=EntryPointGroup.SERVICES).names)
 
 
 def load_services(*names: str) -> list[Service]:
-    found = entry_points(group=Group.SERVICES)
+    found = entry_points(group=EntryPointGroup.SERVICES)
     return sorted((found[name].load() for name in names or found.names), key=lambda service: service.order)

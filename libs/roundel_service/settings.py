@@ -19,8 +19,8 @@ from pydantic import (
     field_validator,
 )
 
-from roundel_contracts.values import MAX_VALUES
-from roundel_project.limits import MIB, BadSettings, Limits
+from roundel_project.limits import MIB, BadSettings, LimitSettings
+from roundel_values.json_values import MAX_VALUES
 
 __all__ = ["MIB", "BadSettings", "Settings", "load"]
 
@@ -29,7 +29,7 @@ _MOST_SECONDS = 10**9
 Seconds = Annotated[float, Field(gt=0, le=_MOST_SECONDS)]
 
 
-class Settings(Limits):
+class Settings(LimitSettings):
     database_url: SecretStr | None = None
     """The URL of Postgres 15 or later. Without it, `roundel dev` starts its own."""
     nats_url: SecretStr | None = None

@@ -13,8 +13,8 @@ from roundel_core.timeline.replay import Replay
 from roundel_core.timeline.threads import TEAM_MESSAGES, history_after
 from roundel_service.client_histories import ClientHistories
 from roundel_service.clock import now
-from roundel_store import erasing, importing
-from roundel_store.log import PAGE_EVENTS, Entry, Log, Stream
+from roundel_store import eraser, imports
+from roundel_store.log import PAGE_EVENTS, EventEntry, Log, Stream
 
 _MAX_REMEMBERED = 256
 _MILESTONES = ["run.started", "context.compressed", "run.succeeded"]
@@ -59,7 +59,7 @@ class ThreadHistories:
 
         It reads back to the last that was summarised or erased, or as far as a team remembers.
         """
-        if id and (erasures := (await self._log.cursor(erasing.COUNTER))[0]) != self._erasures:
+        if id and (erasures := (await self._log.cursor(eraser.COUNTER))[0]) != self._erasures:
             self._remembered.clear()
             self._erasures, self._erased_by = erasures, now()
         epoch, seen = self._log.epoch, self._erasures
@@ -91,7 +91,7 @@ class ThreadHistories:
         return history
 
     async def _may_follow(self, id: str, previous: str) -> bool:
-        if not await importing.imported(self._log.database, [id]):
+        if not await imports.imported(self._log.database, [id]):
             return True
         (first,) = await self._log.read_each([(id, 1)])
         return await self._has_ended(first.workspace, previous)
@@ -103,14 +103,14 @@ class ThreadHistories:
         return last.type in ENDINGS
 
 
-def _team_answers(milestones: list[Entry], later: int) -> int:
+def _team_answers(milestones: list[EventEntry], later: int) -> int:
     """How many answers teams have given in a row, from this run on. Each leaves two messages."""
     start = from_json(milestones[0].payload or b"")
     is_a_team = start["definitions"][start["target"]].get("kind") in ("team", "workflow")
     return later + (milestones[-1].type == "run.succeeded") if is_a_team else 0
 
 
-def _depends_on(milestones: list[Entry]) -> str | None:
+def _depends_on(milestones: list[EventEntry]) -> str | None:
     first, *later = milestones
     start = from_json(first.payload or b"")
     summarised = any(row.step == start["target"] and "inherited" not in from_json(row.payload or b"") for row in later)

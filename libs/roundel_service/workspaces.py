@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from math import inf
 from time import monotonic
 
-from roundel_contracts.access import RANK, person, stream_of
+from roundel_contracts.access import RANK, normalize_principal, stream_of
 from roundel_contracts.events import Event
 from roundel_contracts.events.workspace import KeyIssued, KeyRevoked, LimitsSet, MemberRemoved, MemberSet
 from roundel_store.log import Log
@@ -28,7 +28,7 @@ class WorkspaceAccess:
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def first_barred(self, *principals: str | None) -> str | None:
-        return next((each for each in principals if each and person(each) in self.barred), None)
+        return next((each for each in principals if each and normalize_principal(each) in self.barred), None)
 
     def take(self, event: Event) -> None:
         self._take_keys(event)
@@ -36,22 +36,28 @@ class WorkspaceAccess:
             case LimitsSet():
                 self.active_runs = data.limits.active_runs
             case MemberSet() | KeyIssued() if RANK[data.role] >= RANK["member"]:
-                self.barred.discard(person(data.principal))
+                self.barred.discard(normalize_principal(data.principal))
             case MemberSet() | MemberRemoved():
-                self.barred.add(person(data.principal))
+                self.barred.add(normalize_principal(data.principal))
 
     def _take_keys(self, event: Event) -> None:
         match data := event.data:
             case KeyIssued():
                 self.keys[data.id] = data
                 if RANK[data.role] >= RANK["member"]:
-                    self.locked_out.discard(person(data.principal))
+                    self.locked_out.discard(normalize_principal(data.principal))
             case MemberRemoved():
-                self.keys = {id: it for id, it in self.keys.items() if person(it.principal) != person(data.principal)}
+                self.keys = {
+                    id: it
+                    for id, it in self.keys.items()
+                    if normalize_principal(it.principal) != normalize_principal(data.principal)
+                }
             case KeyRevoked() if revoked := self.keys.pop(data.id, None):
-                holder = person(revoked.principal)
+                holder = normalize_principal(revoked.principal)
                 working = (it for it in self.keys.values() if it.expires_at is None or it.expires_at > event.time)
-                if not any(person(it.principal) == holder and RANK[it.role] >= RANK["member"] for it in working):
+                if not any(
+                    normalize_principal(it.principal) == holder and RANK[it.role] >= RANK["member"] for it in working
+                ):
                     self.locked_out.add(holder)
 
 

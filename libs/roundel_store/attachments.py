@@ -5,13 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
 
-from roundel_contracts.attachments import SCHEME, Reference, attachments_in, digests_in
-from roundel_contracts.digits import decode
 from roundel_contracts.records import Record
-from roundel_contracts.redaction import PREFIX, ids_in
 from roundel_store.database import Database
 from roundel_store.encryption import MARK, OVERHEAD, decrypt, encrypt
 from roundel_store.statements import statements
+from roundel_values.attachments import SCHEME, AttachmentRef, attachments_in, digests_in
+from roundel_values.digits import decode
+from roundel_values.redaction import PREFIX, ids_in
 
 SQL = statements(__file__, "attachments.sql")
 
@@ -57,7 +57,7 @@ def given_in(records: Sequence[Record]) -> set[str]:
         if record.type in _GIVING and record.payload and _SCHEME in record.payload:
             with suppress(ValueError, AttributeError):  # The hash chain reports an event that is damaged.
                 given.append(decode(record.payload).get(_GIVING[record.type]))
-    return {found.sha256 for each in attachments_in(given) if (found := Reference.from_url(each["url"]))}
+    return {found.sha256 for each in attachments_in(given) if (found := AttachmentRef.from_url(each["url"]))}
 
 
 async def release(database: Database, holders: Sequence[str]) -> None:

@@ -3,11 +3,11 @@
 import asyncio
 from hashlib import blake2b
 
-from roundel_contracts.pieces import HUGE_BYTES, pieces_of
 from roundel_contracts.records import Record
 from roundel_store.database import Database
 from roundel_store.encryption import encrypt, hash_key
 from roundel_store.statements import SQL
+from roundel_values.pieces import HUGE_BYTES, pieces_of
 
 _PIECES_A_STATEMENT = 1000
 _NAMES_A_STATEMENT = 20_000

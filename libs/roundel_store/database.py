@@ -35,11 +35,11 @@ _AWAY = (
 )
 
 
-class Unreachable(Unavailable):
+class DatabaseUnreachable(Unavailable):
     """No connection could be had, so nothing was sent."""
 
 
-class Interrupted(Unavailable):
+class StatementInterrupted(Unavailable):
     """A statement was sent and no answer came. It may have committed, or may yet."""
 
 
@@ -81,7 +81,7 @@ class Database:
             if isinstance(error, ValueError):  # asyncpg's name for a bad argument is an InterfaceError too.
                 raise
             _drop(connection)
-            raise Interrupted(_advice(error), "database_unavailable") from error
+            raise StatementInterrupted(_advice(error), "database_unavailable") from error
         finally:
             if sound and not self._waiting:
                 self._spares.append(connection)
@@ -108,7 +108,7 @@ class Database:
             try:
                 async with self.connection() as connection:
                     return await connection.fetch(statement, *arguments)
-            except Interrupted as error:
+            except StatementInterrupted as error:
                 retries = self._pool.get_size() + 1 if retries is None else retries - 1
                 if not retries or isinstance(error.__cause__, TimeoutError):
                     raise
@@ -132,11 +132,11 @@ class Database:
         try:
             return await self._pool.acquire(timeout=self._url.connect_seconds)
         except ssl.SSLError as error:  # Some are a ValueError too.
-            raise Unreachable(_advice(error), "database_unavailable") from error
+            raise DatabaseUnreachable(_advice(error), "database_unavailable") from error
         except ValueError:  # A malformed URL, which asyncpg calls an InterfaceError too.
             raise
         except _AWAY as error:
-            raise Unreachable(_advice(error), "database_unavailable") from error
+            raise DatabaseUnreachable(_advice(error), "database_unavailable") from error
         finally:
             self._waiting -= 1
 

@@ -3,22 +3,27 @@
 import asyncio
 import fnmatch
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from roundel_contracts.events import Event
-from roundel_contracts.pieces import HUGE_BYTES, LARGE_BYTES
 from roundel_contracts.records import Head, Record
 from roundel_store import attachments
-from roundel_store.appending import Appender, Conflict, KeyTaken, LeaseLost, Place, PlaceTaken, StreamKey
+from roundel_store.appender import (
+    Appender,
+    KeyTaken,
+    LeaseLost,
+    SeriesPosition,
+    SeriesPositionTaken,
+    StreamConflict,
+    StreamKey,
+)
 from roundel_store.blobs import BlobWriter
 from roundel_store.database import Connection, Database, Row
 from roundel_store.encryption import decrypt, decrypt_pieces, random_values
 from roundel_store.leases import Lease
 from roundel_store.statement_groups import GroupedStatement
 from roundel_store.statements import SQL
-
-if TYPE_CHECKING:
-    from roundel_store.projections import Projection
+from roundel_values.pieces import HUGE_BYTES, LARGE_BYTES
 
 PAGE_EVENTS = 2000
 PAGE_BYTES = 8 * 1024 * 1024
@@ -41,23 +46,23 @@ class Stream(NamedTuple):
     name: str
 
 
-class Skim(NamedTuple):
+class SkipRule(NamedTuple):
     """Leaves some types of event out of the streams that have ended."""
 
     types: Sequence[str] = ()
     endings: Sequence[str] = ()
 
 
-WHOLE = Skim()
+SKIP_NOTHING = SkipRule()
 
 
-class InSeries(NamedTuple):
+class SeriesEntry(NamedTuple):
     nth: int
     stream: str
     last_type: str
 
 
-class Entry(NamedTuple):
+class EventEntry(NamedTuple):
     """As much of an event as a reader is shown."""
 
     seq: int
@@ -69,10 +74,18 @@ class Entry(NamedTuple):
     payload: bytes | None
 
 
-class Batch(NamedTuple):
+class RecordPage(NamedTuple):
     records: list[Record]
     more: bool
     """The page is full, so there may be more."""
+
+
+class ReadModel(Protocol):
+    """What a service can ask of a projection that it finds by name."""
+
+    async def catch_up(self) -> None: ...
+
+    async def rebuild(self, tables: Sequence[str]) -> int: ...
 
 
 class Log:
@@ -80,7 +93,7 @@ class Log:
         self.database = database
         self.epoch = 0
         """Changes when Postgres is found to have been restored. See `check_epoch`."""
-        self.projections: dict[str, Projection] = {}
+        self.projections: dict[str, ReadModel] = {}
         """Those that this process keeps, by name."""
         self._seen = 0
         self._salts = random_values(16)
@@ -104,12 +117,12 @@ class Log:
         trace: str = "",
         lease: Lease | None = None,
         key: StreamKey | None = None,
-        place: Place | None = None,
+        place: SeriesPosition | None = None,
         lean: bool = False,
     ) -> list[Record]:
         """Commit events after `head`, all or none. With `lean`, huge payloads are `left_out`.
 
-        Raises `Conflict`, `LeaseLost`, `KeyTaken`, `PlaceTaken` or `Refused`."""
+        Raises `StreamConflict`, `LeaseLost`, `KeyTaken`, `SeriesPositionTaken` or `Refused`."""
         records, named, blobs = list[Record](), set[str](), None
         for event, salt in zip(events, self._salts, strict=False):
             payload = event.data.to_bytes()
@@ -129,10 +142,10 @@ class Log:
             await attachments.hold(self.database, *stream, named)
         try:
             await self._appender.append(head, records, lease, key, place)
-        except (Conflict, LeaseLost, KeyTaken, PlaceTaken) as refusal:
+        except (StreamConflict, LeaseLost, KeyTaken, SeriesPositionTaken) as refusal:
             if blobs:
                 await self.database.rows(SQL["drop_blobs"], blobs.digests)
-            if named and isinstance(refusal, KeyTaken | PlaceTaken):  # The stream may never begin now.
+            if named and isinstance(refusal, KeyTaken | SeriesPositionTaken):  # The stream may never begin now.
                 await attachments.release(self.database, [stream.name])
             raise
         self._seen = max(self._seen, records[-1].position)
@@ -168,9 +181,9 @@ class Log:
         row = await self.database.row(SQL["key_holder"], key)
         return (row["stream"], row["digest"]) if row else None
 
-    async def series(self, series: bytes, limit: int, start: int | None = None) -> list[InSeries]:
+    async def series(self, series: bytes, limit: int, start: int | None = None) -> list[SeriesEntry]:
         """So many of its streams, in order: from the place `start`, or else the last ones."""
-        return [InSeries(*row) for row in await self.database.rows(SQL["series"], series, limit, start)]
+        return [SeriesEntry(*row) for row in await self.database.rows(SQL["series"], series, limit, start)]
 
     async def read_stream(
         self,
@@ -179,16 +192,16 @@ class Log:
         until: int = LAST_SEQ,
         *,
         limit: int = PAGE_EVENTS,
-        skim: Skim = WHOLE,
+        skim: SkipRule = SKIP_NOTHING,
         size: int = PAGE_BYTES,
-    ) -> Batch:
+    ) -> RecordPage:
         rows = await self.database.rows(SQL["read_stream"], stream, after, until, limit, size, *skim)
         return _batch(rows, limit, size)
 
-    async def read_beginning(self, stream: str) -> Batch:
+    async def read_beginning(self, stream: str) -> RecordPage:
         """A short page, after a check of the epoch. Streams that are wanted together share both round trips."""
         rows = await self._beginnings.run((stream,))
-        return Batch([_record(row[2:]) for row in rows], not rows or rows[-1]["seq"] < rows[-1]["last_seq"])
+        return RecordPage([_record(row[2:]) for row in rows], not rows or rows[-1]["seq"] < rows[-1]["last_seq"])
 
     async def _read_beginnings(self, streams: list[str]) -> list[Row]:
         await self.check_epoch()
@@ -196,15 +209,17 @@ class Log:
 
     async def read_entries(
         self, stream: str, after: int, limit: int, types: Sequence[str] | None, step: str | None
-    ) -> tuple[list[Entry], bool]:
+    ) -> tuple[list[EventEntry], bool]:
         """A page of entries, which cost half as much as records; and `more`."""
         rows = await self.database.rows(
             SQL["read_entries"], stream, after, LAST_SEQ, limit, PAGE_BYTES, _like(types), step
         )
-        return [Entry._make((*row[:-1], row[-1] and decrypt_pieces(row[-1]))) for row in rows], _is_full(rows, limit)
+        return [EventEntry._make((*row[:-1], row[-1] and decrypt_pieces(row[-1]))) for row in rows], _is_full(
+            rows, limit
+        )
 
     async def pages(
-        self, stream: str, after: int = 0, until: int = LAST_SEQ, skim: Skim = WHOLE
+        self, stream: str, after: int = 0, until: int = LAST_SEQ, skim: SkipRule = SKIP_NOTHING
     ) -> AsyncIterator[list[Record]]:
         """All of a stream, a slice at a time. Other work has a turn between them."""
         more = True
@@ -224,9 +239,9 @@ class Log:
         limit: int = PAGE_EVENTS,
         types: Sequence[str] | None = None,
         workspace: str | None = None,
-        skim: Skim = WHOLE,
+        skim: SkipRule = SKIP_NOTHING,
         size: int = PAGE_BYTES,
-    ) -> Batch:
+    ) -> RecordPage:
         """Of one workspace, or of all. Only that of all can be skimmed."""
         arguments = (after, until, limit, _like(types), size)
         if workspace is None:
@@ -268,8 +283,8 @@ def slices(records: list[Record], most: int) -> Iterator[list[Record]]:
             start, size = end, 0
 
 
-def _batch(rows: list[Row], limit: int, size: int) -> Batch:
-    return Batch([_record(row) for row in rows], _is_full(rows, limit, size))
+def _batch(rows: list[Row], limit: int, size: int) -> RecordPage:
+    return RecordPage([_record(row) for row in rows], _is_full(rows, limit, size))
 
 
 def _is_full(rows: list[Row], limit: int, size: int = PAGE_BYTES) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from roundel_contracts.records import Record
 from roundel_store.database import Connection
-from roundel_store.log import INNER_PAGE_BYTES, WHOLE, Log, Skim, slices
+from roundel_store.log import INNER_PAGE_BYTES, SKIP_NOTHING, Log, SkipRule, slices
 from roundel_store.statements import SQL
 
 PAGE_EVENTS = 250
@@ -22,7 +22,7 @@ Apply = Callable[[Connection, list[Record]], Awaitable[None]]
 class Projection:
     """Gives `apply` each event of the wanted types (with none, of all) exactly once, in order, inside a transaction."""
 
-    def __init__(self, log: Log, name: str, types: Sequence[str], apply: Apply, skim: Skim = WHOLE) -> None:
+    def __init__(self, log: Log, name: str, types: Sequence[str], apply: Apply, skim: SkipRule = SKIP_NOTHING) -> None:
         self._log = log
         self._name = name
         self._types = types

@@ -7,7 +7,7 @@ from threading import Lock, Thread
 from typing import Self
 
 from roundel_contracts.base import Json
-from roundel_contracts.values import as_text, shorten
+from roundel_values.json_values import as_text, shorten
 
 
 class ScriptedModel:

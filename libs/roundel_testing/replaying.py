@@ -15,21 +15,18 @@ from types import FrameType
 from typing import TypeVar
 
 from roundel.workflows.instance import Instance
-from roundel_contracts import exports
-from roundel_contracts.activations import Mistake, WorkflowDecision, WorkflowHistory
-from roundel_contracts.attachments import REFERENCE, BadAttachment, Content, Reference, with_strings
+from roundel_contracts.activations import WorkflowDecision, WorkflowFault, WorkflowHistory
 from roundel_contracts.base import Contract, Failure, Json
-from roundel_contracts.configuration import USUAL_KEYS
+from roundel_contracts.configuration import PROVIDER_KEY_VARIABLES
 from roundel_contracts.conversation import Prompt, ToolSpec
 from roundel_contracts.definitions import Agent, Team
-from roundel_contracts.digits import decode
 from roundel_contracts.events import run as e
 from roundel_contracts.events.forks import RunForked
 from roundel_contracts.models import ModelConfig
-from roundel_contracts.problems import Refused, invalid
-from roundel_contracts.scrubbing import Scrubber
+from roundel_contracts.problems import Refused
 from roundel_contracts.views import StrategyView
 from roundel_core.agent.conversation import History
+from roundel_core.error_messages import invalid
 from roundel_core.kernel.code import CodeState
 from roundel_core.kernel.run import with_model
 from roundel_core.strategies import FOR_EACH, STRATEGIES
@@ -41,20 +38,24 @@ from roundel_core.timeline.rerun import RecordedModel, Rerun
 from roundel_core.timeline.workflow_replay import WorkflowReplay
 from roundel_core.validation import check, parse
 from roundel_core.validation.pinning import closure, pin
+from roundel_formats import exports
 from roundel_models.attachments import with_contents
 from roundel_models.own_models import with_cards
 from roundel_models.pool import ModelExchange, ModelPool
 from roundel_models.registry import card_of
 from roundel_project.built_in import built_in_definitions, real_models
 from roundel_project.configuration import load_configuration
+from roundel_project.contexts import decision_context, model_choices, validation_context
 from roundel_project.definitions import read_definitions
-from roundel_project.extensions import decision_context, model_choices, validation_context
 from roundel_project.findings import BadProject
-from roundel_project.limits import Limits
+from roundel_project.limits import LimitSettings
 from roundel_project.strategies import load_strategies, too_slow
 from roundel_project.text import as_utf8
-from roundel_project.tools import Lacking, load_tools
+from roundel_project.tools import MissingDependency, load_tools
 from roundel_project.workflows import add_workflows
+from roundel_values.attachments import REFERENCE, AttachmentContent, AttachmentRef, BadAttachment, with_strings
+from roundel_values.digits import decode
+from roundel_values.scrubber import Scrubber
 
 T = TypeVar("T")
 
@@ -114,7 +115,11 @@ class Project:
         found = read_definitions(folder)
         self._folder, self._workflows = folder.resolve(), add_workflows(found, folder)
         found.adapt(self._tools, model_choices(configuration.models))
-        errors = [*found.errors, *self._strategies.findings, *(it for it in problems if not isinstance(it, Lacking))]
+        errors = [
+            *found.errors,
+            *self._strategies.findings,
+            *(it for it in problems if not isinstance(it, MissingDependency)),
+        ]
         self.definitions: dict[str, Agent | Team] = {}
         for source in found.sources:
             definition, flaws = parse(source.document.value)
@@ -124,7 +129,7 @@ class Project:
             raise BadProject(errors)
         self._known = {**(stored or {}), **self.definitions}
         self._cards = {name: card_of(name, each) for name, each in configuration.models.items()}
-        limits = Limits.load()
+        limits = LimitSettings.load()
         self._around, self._seconds = decision_context({}, limits, lambda *_: None), limits.strategy_seconds
         self._last_pinned: tuple[object, dict[str, Json]] = None, {}
 
@@ -168,7 +173,7 @@ class Project:
             cause = Failure(
                 code="workflow_changed", message=f"The project has no workflow {name}, or cannot import it."
             )
-            return WorkflowDecision(mistake=Mistake(cause=cause))
+            return WorkflowDecision(mistake=WorkflowFault(cause=cause))
         if id(code) not in live:
             live[id(code)] = Instance(workflow, history.start, self._folder), code
             stack.callback(_in_time, live[id(code)][0].drop, self._seconds, lambda _: None)
@@ -177,7 +182,7 @@ class Project:
         def stuck(frame: FrameType | None) -> WorkflowDecision:
             instance.loop.stopped = True
             why = f"{instance.where(frame)} has run for {self._seconds:g} s with no step (ROUNDEL_STRATEGY_SECONDS)."
-            return WorkflowDecision(mistake=Mistake(cause=Failure(code="workflow_bug", message=why)))
+            return WorkflowDecision(mistake=WorkflowFault(cause=Failure(code="workflow_bug", message=why)))
 
         return with_cards(
             _in_time(partial(instance.activate, history), self._seconds, stuck), self._configuration.models
@@ -223,7 +228,7 @@ class Project:
         return merged
 
     def _pool(self) -> ModelPool:
-        names = (*self._configuration.secret_names(), *USUAL_KEYS)
+        names = (*self._configuration.secret_names(), *PROVIDER_KEY_VARIABLES)
         return ModelPool(self._configuration.models, Scrubber([os.environ.get(name) for name in names]))
 
 
@@ -249,7 +254,7 @@ def _as_stored(definitions: Sequence[Agent | Team], start: e.RunStarted) -> Sequ
 
     def reference_for(text: str) -> str:
         with suppress(BadAttachment):
-            return references.get(Reference.to(Content.from_url(text)).sha256, text)
+            return references.get(AttachmentRef.to(AttachmentContent.from_url(text)).sha256, text)
         return text
 
     return [type(it).model_validate(with_strings(decode(it.to_bytes()), reference_for)) for it in definitions]

@@ -14,7 +14,7 @@ from typing import get_args
 
 from roundel import ApiError, Client
 from roundel_contracts.base import Json
-from roundel_contracts.local import CLIENT_FILE, DATA_FOLDER
+from roundel_contracts.dev_files import CLIENT_FILE, DATA_FOLDER
 from roundel_contracts.views import ENDED, RunStatus
 from roundel_project.configuration import load_configuration, read_configuration
 from roundel_testing.client import SkippingClient

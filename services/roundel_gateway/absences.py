@@ -3,15 +3,16 @@
 import asyncio
 from contextlib import suppress
 
-from roundel_bus.asking import NobodyListens
+from roundel_bus.requester import NoResponders
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import code_of
-from roundel_contracts.pools import DEFAULT_POOL, pool_of
+from roundel_contracts.pools import DEFAULT_POOL
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import FindPool, ListTools
 from roundel_contracts.views import AwaitedPool
 from roundel_core.effects import activation
 from roundel_core.kernel.run import Run
+from roundel_core.tool_calls import pool_of
 from roundel_service.runtime import Runtime
 
 _ANSWER_SECONDS = 0.25
@@ -45,5 +46,5 @@ async def _is_absent(runtime: Runtime, pool: str) -> bool:
     try:
         await runtime.asker.ask(FindPool(pool=pool), timeout=_ANSWER_SECONDS)
     except Refused as refused:
-        return isinstance(refused, NobodyListens)
+        return isinstance(refused, NoResponders)
     return False

@@ -11,8 +11,8 @@ from fastapi.routing import iter_route_contexts
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from roundel_contracts.explaining import explain
-from roundel_contracts.problems import Flaw, Problem, Refused, invalid
+from roundel_contracts.problems import Flaw, Problem, Refused
+from roundel_core.error_messages import explain, invalid
 from roundel_gateway import routes
 from roundel_gateway.access import tokens
 from roundel_gateway.door import INTERNAL_ERROR

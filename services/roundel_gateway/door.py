@@ -13,11 +13,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from roundel_contracts.access import RANK
 from roundel_contracts.base import Instant, Json
-from roundel_contracts.digits import encode
 from roundel_contracts.hooks import Hook
-from roundel_contracts.pieces import LARGE_BYTES
 from roundel_contracts.problems import Refused
-from roundel_contracts.values import BadValue, TooDeep, TooMany, parse
 from roundel_gateway.access.dismissals import Dismissed
 from roundel_gateway.access.viewer_masks import masking
 from roundel_gateway.hooks import deliveries, signed
@@ -29,6 +26,9 @@ from roundel_service.clock import wall_time
 from roundel_service.health import problem_response
 from roundel_service.spans import Span
 from roundel_service.thread_pool import run_in_thread
+from roundel_values.digits import encode
+from roundel_values.json_values import BadValue, TooDeep, TooMany, parse
+from roundel_values.pieces import LARGE_BYTES
 
 INTERNAL_ERROR = Refused(500, "internal_error", "The gateway failed. See its log.")
 

@@ -8,7 +8,6 @@ from typing import Annotated
 
 from pydantic import Field, TypeAdapter
 
-from roundel_contracts import exports
 from roundel_contracts.events import Event
 from roundel_contracts.events.forks import RunForked
 from roundel_contracts.events.run import RunEnded, RunStarted
@@ -21,11 +20,12 @@ from roundel_core.kernel.progress import ENDINGS
 from roundel_core.kernel.run import Run
 from roundel_core.run import evolve
 from roundel_core.timeline.replay import view
+from roundel_formats import exports
 from roundel_gateway.visits import Visit
 from roundel_project.text import as_utf8
 from roundel_service.tracing import is_traceparent
-from roundel_store import importing
-from roundel_store.appending import Conflict
+from roundel_store import imports
+from roundel_store.appender import StreamConflict
 from roundel_store.log import Stream
 
 _STEP = re.compile(r"[A-Za-z0-9_/-]*")
@@ -38,8 +38,8 @@ async def take_in(visit: Visit, content: bytes) -> str:
     records, files = await asyncio.to_thread(_checked, content, visit.workspace, most)
     id = records[0].stream
     try:
-        await importing.take_in(log.database, records, files)
-    except Conflict:
+        await imports.import_stream(log.database, records, files)
+    except StreamConflict:
         if await log.stream_head(Stream(visit.workspace, id)) != records[-1].head:
             raise Refused(409, "run_exists", f"This Roundel has {id} already, in this workspace or another.") from None
     return id

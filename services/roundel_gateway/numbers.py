@@ -2,7 +2,7 @@
 
 from starlette.requests import Request
 
-from roundel_contracts.digits import TAB, decode
+from roundel_values.digits import TAB, decode
 
 
 async def keep_digits(request: Request) -> None:

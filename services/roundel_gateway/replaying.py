@@ -5,12 +5,12 @@ from time import monotonic
 
 from roundel_contracts.base import Instant
 from roundel_contracts.events.run import RunStarted
-from roundel_contracts.pieces import HUGE_BYTES
-from roundel_contracts.problems import Refused, not_found, unreadable
+from roundel_contracts.problems import Refused
 from roundel_contracts.records import Head
 from roundel_contracts.requests import AwaitRun
 from roundel_contracts.views import AT_REST, RunView
 from roundel_core.agent.conversation import History
+from roundel_core.error_messages import not_found, unreadable
 from roundel_core.kernel.progress import CALLS, ENDINGS
 from roundel_core.kernel.run import Run
 from roundel_core.timeline.replay import Replay, erased_summary, view
@@ -18,10 +18,11 @@ from roundel_gateway.streams.watching import POLL_SECONDS
 from roundel_gateway.visits import Visit
 from roundel_service import erasures
 from roundel_service.thread_pool import run_in_thread
-from roundel_store.log import LAST_SEQ, SLICE_EVENTS, WHOLE, Skim, Stream
+from roundel_store.log import LAST_SEQ, SKIP_NOTHING, SLICE_EVENTS, SkipRule, Stream
+from roundel_values.pieces import HUGE_BYTES
 
 _SETTLING_SECONDS = 0.05
-_OUTLINE = Skim(CALLS, list(ENDINGS))
+_OUTLINE = SkipRule(CALLS, list(ENDINGS))
 
 
 class Erased(Refused):
@@ -71,13 +72,13 @@ async def head_of(visit: Visit, id: str) -> Head:
 
 
 async def replay(visit: Visit, id: str, until: int = LAST_SEQ) -> Run:
-    return await _read_on(visit, Replay(id), until, WHOLE)
+    return await _read_on(visit, Replay(id), until, SKIP_NOTHING)
 
 
 async def exactly(visit: Visit, id: str, until: int) -> Run:
     """With its thread's conversation, and no event passed over."""
     so_far = Replay(id, await history_of(visit, id))
-    run = await _read_on(visit, so_far, until, WHOLE)
+    run = await _read_on(visit, so_far, until, SKIP_NOTHING)
     if so_far.broken_at:
         raise unreadable(id, so_far.broken_at)
     return run
@@ -115,7 +116,7 @@ def _is_about_to_end(run: Run) -> bool:
     return bool(run.root.interrupt) and not any(step and step.directives.compensates for step in asking)
 
 
-async def _read_on(visit: Visit, so_far: Replay, until: int, skim: Skim) -> Run:
+async def _read_on(visit: Visit, so_far: Replay, until: int, skim: SkipRule) -> Run:
     run = so_far.run
     async for records in visit.runtime.log.pages(run.id, run.progress.seq, until, skim):
         if records[0].workspace != visit.workspace:

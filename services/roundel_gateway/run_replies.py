@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator, Callable
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from roundel_contracts.digits import Marks
-from roundel_contracts.pieces import HUGE_BYTES
 from roundel_contracts.views import RunView
 from roundel_core.packed import Packed
 from roundel_gateway.access.viewer_masks import mask_for_parts
 from roundel_store.log import SLICE_EVENTS
+from roundel_values.digits import NumberMarkers
+from roundel_values.pieces import HUGE_BYTES
 
 _LISTS = ("steps", "handoffs", "reviews")
 
@@ -32,7 +32,7 @@ class LargeRunResponse(StreamingResponse):
 
 
 async def _chunks(run: RunView, masked: Callable[[bytes], bytes]) -> AsyncIterator[bytes]:
-    marks = Marks()
+    marks = NumberMarkers()
     rest = run.__pydantic_serializer__.to_json(run, exclude=set(_LISTS), context=marks)
     chunk = bytearray(masked(marks.resolve(rest))[:-1])
     for name in _LISTS:

@@ -6,8 +6,9 @@ from urllib.parse import parse_qsl, urlencode
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from roundel_contracts.ids import SHORT_RUN_ID
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused
 from roundel_contracts.requests import CompleteRunId
+from roundel_core.error_messages import not_found
 from roundel_gateway.routes.parts import ask
 from roundel_gateway.visits import Visit
 

@@ -9,9 +9,20 @@ from urllib.parse import parse_qsl, unquote_to_bytes, urlencode
 from starlette.datastructures import Headers
 from starlette.types import Scope
 
-from roundel_contracts.access import ADMIN, DEFAULT_WORKSPACE, RANK, Caller, Key, Role, is_of_provider, is_ours, person
+from roundel_contracts.access import (
+    ADMIN,
+    DEFAULT_WORKSPACE,
+    RANK,
+    Caller,
+    Key,
+    Role,
+    is_oidc_principal,
+    is_system_principal,
+    normalize_principal,
+)
 from roundel_contracts.base import NAME_PATTERN, PRINCIPAL_PATTERN
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused
+from roundel_core.error_messages import not_found
 from roundel_gateway.access import tokens
 from roundel_gateway.access.dismissals import Dismissals
 from roundel_gateway.access.keyring import Keyring, key_refused, works
@@ -129,9 +140,9 @@ def _acted_for(headers: Headers, key: Key | None) -> str | None:
     if (
         len(given) > 1
         or "\ufffd" in name
-        or not person(name)
-        or is_ours(name)
-        or is_of_provider(name)
+        or not normalize_principal(name)
+        or is_system_principal(name)
+        or is_oidc_principal(name)
         or not re.fullmatch(PRINCIPAL_PATTERN, name)
     ):
         raise Refused(422, "invalid_request", "Roundel-On-Behalf-Of must name one person, in percent-encoded UTF-8.")

@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
-from roundel_contracts.base import Authored
-from roundel_contracts.groups import Group
+from roundel_contracts.base import StrictContract
+from roundel_contracts.entry_points import EntryPointGroup
 from roundel_contracts.memory_settings import LocalModel, MemoryConfig, StoreConfig
-from roundel_contracts.problems import Refused, Unavailable, unknown
+from roundel_contracts.problems import Refused, Unavailable
+from roundel_core.error_messages import unknown
 from roundel_memory.embedding.contract import Embedder, EmbedderError
 from roundel_memory.metrics import EMBEDDING_SECONDS
 from roundel_memory.stores.contract import Address, StoreFailed, VectorStore
@@ -31,7 +32,7 @@ class Backends:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self.pgvector = Pgvector(runtime.database)
-        self._made: dict[str, tuple[Authored, asyncio.Future[Any]]] = {}
+        self._made: dict[str, tuple[StrictContract, asyncio.Future[Any]]] = {}
 
     @property
     def config(self) -> MemoryConfig:
@@ -52,7 +53,9 @@ class Backends:
             embedder: Embedder = await self._once(
                 "embedder",
                 config,
-                lambda: load_entry_point(Group.EMBEDDERS, config.provider)(config, self._runtime.settings.project),
+                lambda: load_entry_point(EntryPointGroup.EMBEDDERS, config.provider)(
+                    config, self._runtime.settings.project
+                ),
             )
             for start in range(0, len(texts), _AT_ONCE):
                 batch = [prefix + text for text in texts[start : start + _AT_ONCE]]
@@ -104,7 +107,7 @@ class Backends:
         for kind in list(self._made):
             await self._discard(kind)
 
-    async def _once(self, kind: str, config: Authored, make: Callable[[], T]) -> T:
+    async def _once(self, kind: str, config: StrictContract, make: Callable[[], T]) -> T:
         """All who ask meanwhile wait for the same making. One that failed is tried again by whoever asks next."""
         while kind in self._made and (self._made[kind][0] != config or _failed(self._made[kind][1])):
             await self._discard(kind)
@@ -128,10 +131,12 @@ class Backends:
             raise EmbedderError(f"{config.api_key_env} is not set where the memory service runs. Export it.")
         path = str(self._runtime.settings.project / config.path) if config.path else None
         key = os.environ[config.api_key_env].strip() if config.api_key_env else None
-        return load_entry_point(Group.VECTOR_STORES, config.provider)(Address(config.url, path, key, config.options))
+        return load_entry_point(EntryPointGroup.VECTOR_STORES, config.provider)(
+            Address(config.url, path, key, config.options)
+        )
 
 
-def load_entry_point(group: Group, name: str) -> Any:
+def load_entry_point(group: EntryPointGroup, name: str) -> Any:
     """What a package offers under this name."""
     found = entry_points(group=group)
     if name not in found.names:

@@ -1,7 +1,7 @@
 """What runs ask for: a step's automatic context, and the searches of its tools."""
 
 from roundel_contracts.documents import Hits, Search
-from roundel_contracts.recalling import MAX_QUERY_CHARS, Passage
+from roundel_contracts.recall import MAX_QUERY_CHARS, Passage
 from roundel_contracts.requests.documents import Retrieve, Retrieved, SearchDocuments
 from roundel_memory.graph.handlers import GraphHandlers
 from roundel_memory.graph.sources import record_memory_use

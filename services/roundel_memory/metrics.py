@@ -6,7 +6,7 @@ from typing import Any
 
 from prometheus_client import Counter, Histogram
 
-from roundel_bus.answering import Handlers
+from roundel_bus.responder import Handlers
 from roundel_contracts.base import Contract
 from roundel_contracts.problems import Refused
 

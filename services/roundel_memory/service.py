@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
-from roundel_bus.answering import Handlers
+from roundel_bus.responder import Handlers
 from roundel_contracts.requests import documents as requests
 from roundel_memory.backends import Backends
 from roundel_memory.context import ContextHandlers

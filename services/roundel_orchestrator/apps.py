@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 
-from roundel_bus.answering import Handlers
-from roundel_contracts.groups import Group
+from roundel_bus.responder import Handlers
+from roundel_contracts.entry_points import EntryPointGroup
 from roundel_orchestrator.catalogs import ToolCatalog
 from roundel_orchestrator.definitions.commands import DefinitionCommands
 from roundel_orchestrator.definitions.pins import DefinitionPinner, TargetResolver
@@ -39,4 +39,4 @@ class OrchestratorApp:
 
 
 def installed_apps() -> list[OrchestratorApp]:
-    return [entry.load() for entry in entry_points(group=Group.ORCHESTRATOR_APPS)]
+    return [entry.load() for entry in entry_points(group=EntryPointGroup.ORCHESTRATOR_APPS)]

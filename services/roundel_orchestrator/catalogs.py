@@ -8,13 +8,13 @@ import structlog
 
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.models import ModelView
-from roundel_contracts.pools import pool_of
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import ListModels, ListStrategies, ListTools
 from roundel_contracts.views import Page, StrategyView
 from roundel_core.strategies import BUILT_IN
+from roundel_core.tool_calls import pool_of
 from roundel_models.pool import ModelPool
-from roundel_project.extensions import decision_context
+from roundel_project.contexts import decision_context
 from roundel_service.runtime import Runtime
 
 logger = structlog.get_logger()

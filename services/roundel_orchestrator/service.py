@@ -7,7 +7,7 @@ from pathlib import Path
 from prometheus_client import Gauge
 
 from roundel_bus import subjects
-from roundel_bus.answering import Handlers
+from roundel_bus.responder import Handlers
 from roundel_contracts import history, requests
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import batches as batch_requests

@@ -7,11 +7,12 @@ from typing import TypeVar
 
 from roundel_contracts.base import Contract
 from roundel_contracts.plugins import Bundle
-from roundel_contracts.problems import Refused, invalid, not_found
-from roundel_contracts.requests.plugins import Archive, ByName
+from roundel_contracts.problems import Refused
+from roundel_contracts.requests.plugins import Archive, PageByName
 from roundel_contracts.views import Page
+from roundel_core.error_messages import invalid, not_found
+from roundel_formats.archives import packed
 from roundel_plugins.installations import SQL
-from roundel_project.archives import packed
 from roundel_project.packages import Package, package_of_archive
 from roundel_project.plugins import built_in_bundles, project_plugins
 from roundel_service.runtime import Runtime
@@ -77,7 +78,7 @@ def require_valid(package: Package) -> Package:
     return package
 
 
-def page_of(kind: type[Page[C]], by_id: Mapping[str, C], query: ByName) -> Page[C]:
+def page_of(kind: type[Page[C]], by_id: Mapping[str, C], query: PageByName) -> Page[C]:
     ids = sorted(id for id in by_id if id > query.after)
     next = ids[query.limit - 1] if len(ids) > query.limit else None
     return kind(items=tuple(by_id[id] for id in ids[: query.limit]), next=next)

@@ -2,9 +2,9 @@
 
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.plugins import Plugin
-from roundel_contracts.problems import not_found
 from roundel_contracts.requests.plugins import GetPlugin, ListPlugins, ListPluginTools
 from roundel_contracts.views import Page
+from roundel_core.error_messages import not_found
 from roundel_plugins.bundles import BundleStore, page_of
 from roundel_plugins.installations import Installations
 

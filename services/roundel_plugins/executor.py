@@ -10,9 +10,10 @@ from pydantic import ValidationError
 from roundel_bus.wire import Message
 from roundel_contracts.manifests import Function
 from roundel_contracts.plugins import BLOCKED
-from roundel_contracts.problems import Refused, Unavailable, unknown
+from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.requests import CallsCancelled
 from roundel_contracts.requests.plugins import Executed, ExecuteFunction, FindFunction, Found
+from roundel_core.error_messages import unknown
 from roundel_plugins.host.context import HostContext
 from roundel_plugins.host.dispatch import dispatch_host_call
 from roundel_plugins.installations import Installation, Installations

@@ -4,7 +4,7 @@ from typing import Literal
 
 from roundel_contracts.base import Contract, Instant, Json
 from roundel_contracts.events.installations import (
-    OfInstallation,
+    InstallationEvent,
     PluginDisabled,
     PluginEnabled,
     PluginGranted,
@@ -13,8 +13,9 @@ from roundel_contracts.events.installations import (
 )
 from roundel_contracts.manifests import Manifest, Permission
 from roundel_contracts.plugins import BLOCKED, Plugin
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused
 from roundel_contracts.records import Head, Record
+from roundel_core.error_messages import not_found
 from roundel_store.database import Connection
 from roundel_store.log import Log, Stream
 from roundel_store.projections import Projection
@@ -98,7 +99,7 @@ class Installations:
         await self._database.rows(SQL["drop_unused_code"], head)
 
 
-def _evolve(before: Installation | None, record: Record, data: OfInstallation) -> Installation:
+def _evolve(before: Installation | None, record: Record, data: InstallationEvent) -> Installation:
     changes: dict[str, Json] = {"seq": record.seq, "changed_by": record.actor, "changed_at": record.time}
     if isinstance(data, PluginInstalled):
         upgraded = before if before and before.status != "uninstalled" else None
@@ -120,7 +121,7 @@ def _evolve(before: Installation | None, record: Record, data: OfInstallation) -
 async def _apply(connection: Connection, records: list[Record]) -> None:
     for record in (record for record in records if record.payload):
         data = record.event().data
-        assert isinstance(data, OfInstallation)
+        assert isinstance(data, InstallationEvent)
         key = record.workspace, data.plugin
         stored = await connection.fetchval(SQL["installation"], *key)
         now = _evolve(Installation.from_bytes(stored) if stored else None, record, data)

@@ -17,11 +17,12 @@ from roundel_contracts.events.installations import (
 )
 from roundel_contracts.manifests import Manifest, Permission
 from roundel_contracts.plugins import Dependents, Installing, Plugin
-from roundel_contracts.problems import Flaw, Refused, Unavailable, invalid, unknown
+from roundel_contracts.problems import Flaw, Refused, Unavailable
 from roundel_contracts.records import Head
 from roundel_contracts.requests.plugins import FindDependents, GetDependents, GrantPlugin, Provide, SwitchPlugin
+from roundel_core.error_messages import invalid, unknown
+from roundel_formats.archives import packed
 from roundel_plugins.installations import SQL, Installation, Installations, provision_of, stream_of
-from roundel_project.archives import packed
 from roundel_project.packages import Package
 from roundel_service.runtime import Runtime
 

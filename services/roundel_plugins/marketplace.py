@@ -10,20 +10,21 @@ from roundel_contracts.access import RANK, Caller
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import document_of
 from roundel_contracts.plugins import Bundle, Installed, Installing, Plugin
-from roundel_contracts.problems import Flaw, Refused, invalid
+from roundel_contracts.problems import Flaw, Refused
 from roundel_contracts.requests import ApplyDefinitions, Done, GetDefinition
 from roundel_contracts.requests import plugins as requests
-from roundel_contracts.values import parse
 from roundel_contracts.views import Applied, Page, StoredDefinition
 from roundel_core import validation
+from roundel_core.error_messages import invalid
+from roundel_formats.archives import Files, packed
 from roundel_plugins.bundles import BundleStore, page_of, require_valid
 from roundel_plugins.installations import Installations
 from roundel_plugins.lifecycle import PluginLifecycle
-from roundel_project.archives import Files, packed
 from roundel_project.packages import BUNDLE_FILE, PLUGIN_FILE, Package, package_of
 from roundel_project.sources import MARKDOWN, YAML
 from roundel_project.text import decode
 from roundel_service.runtime import Runtime
+from roundel_values.json_values import parse
 
 
 class Marketplace:

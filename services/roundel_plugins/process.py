@@ -17,9 +17,9 @@ from roundel.plugin.serving import OUT_OF_MEMORY, SOCKET
 from roundel_contracts.base import Json
 from roundel_contracts.manifests import MAX_CALL_SECONDS
 from roundel_contracts.problems import Unavailable
-from roundel_contracts.values import BadValue, parse
 from roundel_sandbox import Bind, JobNotStarted, NoSandbox, SandboxJob, SandboxLimits, SandboxResult, run
 from roundel_service.settings import MIB, Settings
+from roundel_values.json_values import BadValue, parse
 
 MAX_MESSAGE_BYTES = 8 * MIB
 

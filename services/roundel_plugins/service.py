@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from roundel_bus import subjects
-from roundel_bus.answering import Handlers
+from roundel_bus.responder import Handlers
 from roundel_contracts.requests import plugins as requests
 from roundel_plugins.bundles import BundleStore
 from roundel_plugins.discovery import PluginQueries

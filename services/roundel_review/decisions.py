@@ -11,7 +11,6 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.records import Head
 from roundel_contracts.requests import ApplyVerdict, DecideReview, GetReview, ListReviews
 from roundel_contracts.reviews import Review
-from roundel_contracts.values import digest
 from roundel_contracts.views import Page
 from roundel_review import voting
 from roundel_review.changed_tools import ChangedTools
@@ -20,7 +19,8 @@ from roundel_service import spans, tracing
 from roundel_service.clock import PendingWork, now
 from roundel_service.runtime import Runtime
 from roundel_service.spans import Span
-from roundel_store.appending import StreamKey
+from roundel_store.appender import StreamKey
+from roundel_values.json_values import digest
 
 _SEND_SECONDS = 3
 _PAGES_LOOKED_THROUGH = 50

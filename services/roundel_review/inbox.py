@@ -11,11 +11,12 @@ from roundel_contracts.base import Instant
 from roundel_contracts.events import Payload
 from roundel_contracts.events.run import ReviewDecided, ReviewRequested, ReviewWithdrawn, RunFailed
 from roundel_contracts.events.workspace import InboxDecided, ReviewVoted
-from roundel_contracts.problems import not_found
 from roundel_contracts.records import Record
 from roundel_contracts.requests import GetReview, ListReviews
-from roundel_contracts.reviews import Review, with_verdict
+from roundel_contracts.reviews import Review
 from roundel_contracts.views import Page
+from roundel_core.error_messages import not_found
+from roundel_core.review_policies import with_verdict
 from roundel_review.notices import Notices
 from roundel_review.voting import with_vote
 from roundel_store.database import Connection

@@ -4,9 +4,9 @@ import re
 from itertools import islice
 from typing import NamedTuple
 
-from roundel_contracts.masking import mask
 from roundel_contracts.reviews import Review
-from roundel_contracts.values import as_text, shorten
+from roundel_values.json_values import as_text, shorten
+from roundel_values.masking import mask
 
 _DETAILS = 8
 

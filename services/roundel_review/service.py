@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from roundel_bus.answering import Handlers
+from roundel_bus.responder import Handlers
 from roundel_contracts import requests
 from roundel_review.decisions import ReviewService
 from roundel_review.inbox import Inbox

@@ -1,15 +1,17 @@
 """The review's decider: what a vote, or the passing of time, makes of a review. Pure."""
 
-from roundel_contracts.access import OIDC, RANK, Caller, namesake, person
+from roundel_contracts.access import OIDC, RANK, Caller, normalize_principal, person_key
 from roundel_contracts.base import Instant, Json, later
 from roundel_contracts.events import Payload
 from roundel_contracts.events.workspace import GrantCreated, InboxDecided, ReviewVoted
 from roundel_contracts.ids import derived_id
 from roundel_contracts.policies import Policy
-from roundel_contracts.problems import Flaw, Refused, invalid
-from roundel_contracts.reviews import Ballot, Review, Verdict, Vote, policy_for, subject_key
-from roundel_contracts.values import digest
+from roundel_contracts.problems import Flaw, Refused
+from roundel_contracts.reviews import Ballot, Review, Verdict, Vote
+from roundel_core.error_messages import invalid
 from roundel_core.expressions.schemas import misfits
+from roundel_core.review_policies import policy_for, subject_key
+from roundel_values.json_values import digest
 
 MAX_VOTES = 1000
 """In one review's stream, edits and all."""
@@ -65,7 +67,7 @@ def vote(review: Review, ballot: Ballot, voter: Caller, now: Instant) -> list[Pa
 def waits_for(review: Review, voter: Caller) -> bool:
     """Whether this person may decide the review, and has not voted on it as it stands."""
     votes = [each for each in review.votes if each.subject or not voter.identity]  # A key's is not a person's own.
-    has_voted = any(namesake(each.principal) == namesake(voter.principal) for each in votes)
+    has_voted = any(person_key(each.principal) == person_key(voter.principal) for each in votes)
     return review.status == "pending" and not (has_voted or _why_not(review, policy_for(review, "approve"), voter))
 
 
@@ -115,7 +117,9 @@ def _asked(review: Review) -> str:
 
 
 def _may_have_missed_an_edit(review: Review, voter: Caller) -> bool:
-    return bool(review.asked_digest) and all(person(each.principal) != person(voter.principal) for each in review.votes)
+    return bool(review.asked_digest) and all(
+        normalize_principal(each.principal) != normalize_principal(voter.principal) for each in review.votes
+    )
 
 
 def _side(vote: Vote) -> str:
@@ -124,14 +128,14 @@ def _side(vote: Vote) -> str:
 
 def _replaces(vote: Vote, earlier: Vote) -> bool:
     """A voter may change their own vote. A person's own also takes the place of one by a key in their name."""
-    same = person if earlier.subject else namesake
+    same = normalize_principal if earlier.subject else person_key
     return same(earlier.principal) == same(vote.principal)
 
 
 def _repeats(earlier: Vote, vote: Vote) -> bool:
-    if person(earlier.principal) == person(vote.principal):
+    if normalize_principal(earlier.principal) == normalize_principal(vote.principal):
         return _side(earlier) == _side(vote)
-    counts_twice = namesake(earlier.principal) == namesake(vote.principal) and not _replaces(vote, earlier)
+    counts_twice = person_key(earlier.principal) == person_key(vote.principal) and not _replaces(vote, earlier)
     return counts_twice and vote.decision not in ("reject", "abort")
 
 
@@ -142,15 +146,15 @@ def _why_not(review: Review, policy: Policy, voter: Caller) -> str | None:
         return f"Only people in {' and '.join(policy.groups)} may decide this review, and no key. Sign in as one."
     if voter.identity and (lacking := [each for each in policy.groups if each not in voter.identity.groups]):
         return f"Only people in {' and '.join(lacking)} may decide this review, and {voter.principal} is not."
-    if policy.people is not None and person(voter.principal) not in policy.people:
+    if policy.people is not None and normalize_principal(voter.principal) not in policy.people:
         hint = f" A name without {OIDC} is a key's." if voter.identity else ""
         return f"Only these may decide this review: {', '.join(policy.approvers or ())}.{hint}"
-    own, names = namesake(voter.principal), {namesake(voter.principal), namesake(voter.via or "")}
-    if policy.exclude_requester and namesake(review.requested_by) in names:
+    own, names = person_key(voter.principal), {person_key(voter.principal), person_key(voter.via or "")}
+    if policy.exclude_requester and person_key(review.requested_by) in names:
         return f"{review.requested_by} started the run, so someone else must decide."
-    if policy.exclude_requester and review.requested_via and namesake(review.requested_via) == own:
+    if policy.exclude_requester and review.requested_via and person_key(review.requested_via) == own:
         return f"{review.requested_via} started the run for {review.requested_by}, so someone else must decide."
-    if policy.exclude_requester and names & set(map(namesake, review.barred)):
+    if policy.exclude_requester and names & set(map(person_key, review.barred)):
         return "You started another run of this one's lineage, such as its original, so someone else must decide."
     return None
 

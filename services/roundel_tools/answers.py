@@ -4,7 +4,7 @@ import asyncio
 from time import time
 
 from roundel_bus import subjects
-from roundel_contracts.activations import Continued
+from roundel_contracts.activations import ContinuationResult
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import RecordToolAnswer
 from roundel_contracts.tool_calls import Answer, CallTool
@@ -30,7 +30,9 @@ class AnswerSender:
         """By the address of their orchestrator. Each is sent in the next turn of the event loop."""
         self._bytes = 0
 
-    async def send(self, call: CallTool, answer: Answer, queued_at: float, continued: Continued | None) -> None:
+    async def send(
+        self, call: CallTool, answer: Answer, queued_at: float, continued: ContinuationResult | None
+    ) -> None:
         """Returns once the call may leave its queue."""
         command = RecordToolAnswer(
             run=call.run, request_seq=call.request_seq, epoch=call.epoch, answer=answer, continued=continued

@@ -8,8 +8,8 @@ from pydantic import BaseModel, RootModel, ValidationError
 
 from roundel.tools import Tool
 from roundel_contracts.base import Json
-from roundel_contracts.explaining import explain
-from roundel_contracts.values import clean
+from roundel_core.error_messages import explain
+from roundel_values.json_values import clean
 
 
 def by_name(arguments: BaseModel) -> dict[str, Any]:

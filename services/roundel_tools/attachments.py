@@ -4,23 +4,23 @@ from functools import partial
 
 from pydantic_core import to_json
 
-from roundel_contracts.attachments import (
-    REFERENCE_AS_URL,
-    SCHEME,
-    BadAttachment,
-    Content,
-    Reference,
-    bare_urls_in,
-    is_data_url,
-    with_strings,
-)
 from roundel_contracts.base import Json
 from roundel_contracts.tool_calls import Answer, CallTool, Returned
-from roundel_contracts.values import as_text
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import retry_while_unavailable
 from roundel_tools.invocation import ToolInvocation
 from roundel_tools.results import excerpt_for
+from roundel_values.attachments import (
+    REFERENCE_AS_URL,
+    SCHEME,
+    AttachmentContent,
+    AttachmentRef,
+    BadAttachment,
+    bare_urls_in,
+    is_data_url,
+    with_strings,
+)
+from roundel_values.json_values import as_text
 
 
 def names_attachments(call: CallTool) -> bool:
@@ -41,7 +41,7 @@ async def load_arguments(runtime: Runtime, invocation: ToolInvocation) -> None:
         return
     for each in references:
         if each.sha256 in contents:
-            invocation.data_urls[each.url] = Content(each.media_type, contents[each.sha256]).url
+            invocation.data_urls[each.url] = AttachmentContent(each.media_type, contents[each.sha256]).url
         elif each.url in whole:
             invocation.bad_reference = f"This workspace has no {each.url}. Give the url exactly as it was shown."
             return
@@ -66,11 +66,11 @@ async def store_result(runtime: Runtime, invocation: ToolInvocation, answer: Ans
     return answer.model_copy(update={"result": result, "excerpt": excerpt_for(result, as_text(result))})
 
 
-def _references_in(arguments: Json) -> list[Reference]:
-    found: list[Reference | None] = []
+def _references_in(arguments: Json) -> list[AttachmentRef]:
+    found: list[AttachmentRef | None] = []
 
     def note(text: str) -> str:
-        found.extend(Reference.from_url(each[0]) for each in REFERENCE_AS_URL.finditer(text))
+        found.extend(AttachmentRef.from_url(each[0]) for each in REFERENCE_AS_URL.finditer(text))
         return text
 
     with_strings(arguments, note)

@@ -8,8 +8,8 @@ from time import monotonic
 from prometheus_client import Counter, Gauge
 
 from roundel_bus.wire import Message
-from roundel_bus.work import Job
-from roundel_contracts.activations import Continued
+from roundel_bus.work import WorkItem
+from roundel_contracts.activations import ContinuationResult
 from roundel_contracts.requests import CallsCancelled, RevokeCall, Revoked
 from roundel_contracts.requests.workflows import CallFound, FindCall
 from roundel_contracts.tool_calls import Answer, CallTool, Errored, NeedsApproval, OutcomeUnknown, Returned
@@ -69,7 +69,7 @@ class CallHandler:
         self._cancelled: dict[str, None] = {}
         _IN_HAND.set_function(lambda: len(self._in_hand))
 
-    async def work(self, job: Job) -> None:
+    async def work(self, job: WorkItem) -> None:
         call = CallTool.from_bytes(job.body)
         tracing.set_context(call.traceparent, call.run, call.step)
         if not spans.enabled():
@@ -82,7 +82,7 @@ class CallHandler:
             span.attributes = genai.tool_call_attributes(call, answer)
             span.error = answer.error.code if isinstance(answer, Errored) else None
 
-    async def _handle(self, call: CallTool, job: Job) -> Answer | None:
+    async def _handle(self, call: CallTool, job: WorkItem) -> Answer | None:
         key, began = (call.effect, call.request_seq), monotonic()
         if key in self._in_hand:  # Sent again after the queue was lost. Keep its place until the first is done.
             while key in self._in_hand:
@@ -147,7 +147,7 @@ class CallHandler:
             if invocation.call.effect in effects:
                 invocation.tell_to_stop(outran=False, at_once=invocation.call.pinned_effect == "read")
 
-    async def _answer(self, invocation: ToolInvocation, job: Job) -> Answer | None:
+    async def _answer(self, invocation: ToolInvocation, job: WorkItem) -> Answer | None:
         call = invocation.call
         await self._load(invocation)
         runs_at_once = call.pinned_effect == "read" and job.deliveries <= MAX_DELIVERIES
@@ -258,7 +258,7 @@ class CallHandler:
         return await self._claims.settle(invocation.call, await self._as_kept(invocation, answer))
 
     async def _deliver(
-        self, call: CallTool, answer: Answer, queued_at: float = 0, continued: Continued | None = None
+        self, call: CallTool, answer: Answer, queued_at: float = 0, continued: ContinuationResult | None = None
     ) -> None:
         _ANSWERS[answer.answer].inc()
         await self._answers.send(call, answer, queued_at, continued)

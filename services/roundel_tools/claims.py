@@ -10,13 +10,13 @@ from time import monotonic
 from pydantic import TypeAdapter
 
 from roundel_contracts.base import Failure
-from roundel_contracts.digits import decode
 from roundel_contracts.tool_calls import Answer, CallTool, Errored, OutcomeUnknown
 from roundel_service.tasks import retry_while_unavailable
 from roundel_store.database import Database
 from roundel_store.encryption import decrypt, encrypt
 from roundel_store.statement_groups import GroupedStatement
 from roundel_store.statements import statements
+from roundel_values.digits import decode
 
 SQL = statements(__file__)
 

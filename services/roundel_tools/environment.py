@@ -7,10 +7,10 @@ from itertools import islice
 from pathlib import Path
 
 from roundel import ToolContext, ToolError
-from roundel_bus.asking import Asker, R
+from roundel_bus.requester import R, Requester
 from roundel_contracts.access import DEFAULT_WORKSPACE
 from roundel_contracts.configuration import Configuration
-from roundel_contracts.local import DATA_FOLDER
+from roundel_contracts.dev_files import DATA_FOLDER
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import Request
 from roundel_service.settings import Settings
@@ -27,7 +27,7 @@ _MOST_HIDDEN = 500
 class ToolEnvironment:
     """The secrets, files and services that one pool's tools can reach."""
 
-    def __init__(self, settings: Settings, configuration: Configuration, asker: Asker | None = None) -> None:
+    def __init__(self, settings: Settings, configuration: Configuration, asker: Requester | None = None) -> None:
         self._asker = (asker, asyncio.get_running_loop()) if asker else None
         self._memory_seconds = settings.memory_seconds
         self.configuration = configuration
@@ -39,7 +39,7 @@ class ToolEnvironment:
 
     @classmethod
     def of_pool(
-        cls, settings: Settings, configuration: Configuration, pool: str | None, asker: Asker | None = None
+        cls, settings: Settings, configuration: Configuration, pool: str | None, asker: Requester | None = None
     ) -> "ToolEnvironment":
         own = configuration.pools[pool].secrets if pool in configuration.pools else ()
         return cls(settings, configuration.model_copy(update={"secrets": (*configuration.shared_secrets, *own)}), asker)

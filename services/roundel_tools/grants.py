@@ -1,16 +1,16 @@
 """Standing grants: the projection of them, whether one covers a call, and revoking."""
 
-from roundel_contracts.access import namesake
+from roundel_contracts.access import person_key
 from roundel_contracts.events import Payload
 from roundel_contracts.events.erasures import ErasureRequested
 from roundel_contracts.events.run import ReviewDecided
 from roundel_contracts.events.workspace import GrantCreated, GrantRevoked
 from roundel_contracts.grants import Grant
-from roundel_contracts.problems import not_found
 from roundel_contracts.records import Head, Record
 from roundel_contracts.requests import ListGrants, RevokeGrant
 from roundel_contracts.tool_calls import CallTool, NeedsApproval
 from roundel_contracts.views import Page
+from roundel_core.error_messages import not_found
 from roundel_service.clock import now
 from roundel_service.runtime import Runtime
 from roundel_store.database import Connection
@@ -34,7 +34,7 @@ class Grants:
             return None
         await self.projection.catch_up()
         requesters = filter(None, (call.started_by, call.started_via, *call.barred))
-        barred = list(map(namesake, requesters)) if question.policy.exclude_requester else []
+        barred = list(map(person_key, requesters)) if question.policy.exclude_requester else []
         arguments = (call.workspace, call.tool, call.run, list(question.rules), barred, now())
         found: str | None = await self._database.value(SQL["covering_grant"], *arguments)
         return found
@@ -68,7 +68,7 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
         match record.event().data:
             case GrantCreated() as grant:
                 what = (grant.tool, grant.scope, grant.run, grant.review, grant.rules)
-                who = (grant.granted_by, namesake(grant.granted_by), grant.created_at, grant.expires_at)
+                who = (grant.granted_by, person_key(grant.granted_by), grant.created_at, grant.expires_at)
                 await connection.execute(SQL["add_grant"], grant.id, record.workspace, record.position, *what, *who)
             case ReviewDecided(grant=str(id)):
                 await connection.execute(SQL["confirm_grant"], [id], record.stream)

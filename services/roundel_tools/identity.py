@@ -14,8 +14,8 @@ from pydantic_core import to_jsonable_python
 
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import ToolSpec
-from roundel_contracts.tool_calls import call_identity
-from roundel_contracts.values import as_text, digest
+from roundel_core.tool_calls import call_identity
+from roundel_values.json_values import as_text, digest
 
 _EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 _MAX_PLAIN_DIGITS = 100

@@ -19,27 +19,13 @@ import structlog
 from pydantic import BaseModel, ValidationError
 
 from roundel.tools import NOT_DONE, UNKNOWN, Tool, ToolContext, ToolError, UnknownOutcome
-from roundel_contracts.attachments import REFERENCE_AS_URL, with_strings
 from roundel_contracts.base import Failure, Json
-from roundel_contracts.binary import without_base64
 from roundel_contracts.configuration import Permissions
 from roundel_contracts.conversation import Stage, StageName
 from roundel_contracts.policies import Policy
-from roundel_contracts.problems import unknown
-from roundel_contracts.redaction import concealed, with_values
-from roundel_contracts.scrubbing import Scrubber
-from roundel_contracts.tool_calls import (
-    Allowed,
-    Answer,
-    CallTool,
-    Errored,
-    NeedsApproval,
-    OutcomeUnknown,
-    Returned,
-    call_digest,
-    cut,
-)
-from roundel_contracts.values import BadValue, clean_text, shorten
+from roundel_contracts.tool_calls import Allowed, Answer, CallTool, Errored, NeedsApproval, OutcomeUnknown, Returned
+from roundel_core.error_messages import unknown
+from roundel_core.tool_calls import call_digest, truncate
 from roundel_service.settings import Settings
 from roundel_tools import results
 from roundel_tools.arguments import as_json, describe_errors, for_approval, has_unseen_defaults
@@ -48,6 +34,11 @@ from roundel_tools.executor import Execution, NotStarted, ToolExecutor
 from roundel_tools.identity import identity_of
 from roundel_tools.permissions import judge
 from roundel_tools.resource_leases import ResourceLease
+from roundel_values.attachments import REFERENCE_AS_URL, with_strings
+from roundel_values.binary import without_base64
+from roundel_values.json_values import BadValue, clean_text, shorten
+from roundel_values.redaction import ValueRedactor, with_placeholders, with_values
+from roundel_values.scrubber import Scrubber
 
 PREVIEW_SECONDS = 5
 
@@ -345,7 +336,7 @@ class ToolInvocation:
 
     def _trace_of(self, error: BaseException) -> str:
         trace = self._scrubbed("".join(traceback.format_exception(error)), _TRACE_CHARS)
-        return self._config.environment.configuration.redact.masked(trace)
+        return ValueRedactor(self._config.environment.configuration.redact).masked(trace)
 
     def _format(self, result: object) -> Answer:
         settings, scrubber = self._config.settings, self._config.scrubber
@@ -381,8 +372,11 @@ class ToolInvocation:
 
     def _scrubbed(self, text: str, limit: int = _MESSAGE_CHARS) -> str:
         """Scrubbed before it is cut, since half of a secret would not be found."""
-        text = clean_text(self._config.scrubber.text(concealed(self._with_references(text), self.revealed)))
-        return cut(self._config.environment.configuration.redact.masked(text) if len(text) > limit else text, limit)
+        text = clean_text(self._config.scrubber.text(with_placeholders(self._with_references(text), self.revealed)))
+        return truncate(
+            ValueRedactor(self._config.environment.configuration.redact).masked(text) if len(text) > limit else text,
+            limit,
+        )
 
     def _record_stage(self, stage: StageName, status: Any) -> Answer | None:
         """Gives no answer, so that a stage that has passed can end with it."""

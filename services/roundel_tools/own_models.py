@@ -8,16 +8,16 @@ from roundel.workflows.errors import WorkflowError
 from roundel.workflows.steps import OwnRequest
 from roundel_bus import subjects
 from roundel_bus.wire import Message
-from roundel_contracts.activations import OwnAnswer, WorkflowDecision
+from roundel_contracts.activations import FrameworkAnswer, WorkflowDecision
 from roundel_contracts.base import Failure
 from roundel_contracts.conversation import Delta
-from roundel_contracts.redaction import SafeStart
 from roundel_contracts.requests import CallsCancelled
-from roundel_contracts.requests.workflows import AskOwnModel
-from roundel_contracts.scrubbing import Scrubber
-from roundel_contracts.values import clean, clean_text, shorten
+from roundel_contracts.requests.workflows import AskFrameworkModel
 from roundel_tools import results
 from roundel_tools.executor import Execution, ToolExecutor
+from roundel_values.json_values import clean, clean_text, shorten
+from roundel_values.redaction import StreamRedactor
+from roundel_values.scrubber import Scrubber
 
 MODEL_SECONDS = 600
 _DELTA_CHARS = 8192
@@ -36,10 +36,10 @@ class OwnModels:
         for effect in self._under_way.keys() & CallsCancelled.from_bytes(message.data).effects:
             self._under_way[effect].cancel()
 
-    async def ask(self, request: AskOwnModel, own: OwnRequest) -> WorkflowDecision:
+    async def ask(self, request: AskFrameworkModel, own: OwnRequest) -> WorkflowDecision:
         home, offset, limit = asyncio.get_running_loop(), 0, request.max_output_tokens
         subject, scrubber = subjects.deltas(request.workspace, request.run), self._scrubber
-        safe = SafeStart(request.redact)
+        safe = StreamRedactor(request.redact)
 
         def publish(piece: str) -> None:
             nonlocal offset
@@ -50,7 +50,7 @@ class OwnModels:
                 home.call_soon_threadsafe(self._publish, subject, delta.to_bytes())
                 offset += len(text)
 
-        async def run() -> OwnAnswer:
+        async def run() -> FrameworkAnswer:
             return await own.run(limit, publish)
 
         execution = self._under_way[request.effect] = self._executor.start(run, {}, inf)
@@ -62,7 +62,7 @@ class OwnModels:
                 return WorkflowDecision(done=True, error=error.failure)
             message = shorten(scrubber.text(clean_text(f"{type(error).__name__}: {results.message_of(error)}")), 2000)
             return WorkflowDecision(done=True, error=Failure(code="model_error", message=message, retryable=True))
-        answer: OwnAnswer = execution.result
+        answer: FrameworkAnswer = execution.result
         cut = (
             f"The answer was cut off at the {limit} tokens that were set aside for it. Raise max_tokens, or the budget."
         )

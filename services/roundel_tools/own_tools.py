@@ -13,12 +13,12 @@ from pydantic import BaseModel, field_validator
 from roundel.tools import Tool
 from roundel.workflows.errors import WorkflowError
 from roundel.workflows.steps import OwnTool
-from roundel_contracts.activations import Mistake
+from roundel_contracts.activations import WorkflowFault
 from roundel_contracts.base import Json
-from roundel_contracts.digits import decode, encode
 from roundel_contracts.tool_calls import CallTool
 from roundel_tools.identity import TypedArguments
 from roundel_tools.invocation import CallFailed, ToolInvocation, WorkerConfig
+from roundel_values.digits import decode, encode
 
 _THREADS = ThreadPoolExecutor(256, "roundel-agent-tool")
 """Frameworks give their sync tools to the loop's default executor, which by itself has only a few threads."""
@@ -41,7 +41,7 @@ class _AgentsTool(Tool[..., Any]):
             raise CallFailed(failed.code, str(failed), retryable=False) from None
 
 
-def invocation_of(call: CallTool, found: OwnTool | Mistake | None, config: WorkerConfig) -> ToolInvocation:
+def invocation_of(call: CallTool, found: OwnTool | WorkflowFault | None, config: WorkerConfig) -> ToolInvocation:
     """No tool of the project stands in for it, whatever its name."""
     if not isinstance(found, OwnTool):
         missing = (

@@ -6,10 +6,11 @@ from typing import NamedTuple
 from roundel_contracts.base import Json
 from roundel_contracts.configuration import Action, Permissions, Rule
 from roundel_contracts.conversation import ToolSpec
-from roundel_contracts.policies import Policy, strictest
-from roundel_contracts.values import digest
+from roundel_contracts.policies import Policy
 from roundel_core.expressions.conditions import holds
 from roundel_core.expressions.typed import misfits_in
+from roundel_core.review_policies import strictest
+from roundel_values.json_values import digest
 
 
 class PermissionDecision(NamedTuple):

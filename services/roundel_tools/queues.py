@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
 
-from roundel_bus.answering import Handlers
+from roundel_bus.responder import Handlers
 from roundel_bus.work import Worker
 from roundel_contracts.pools import address_of, queue_of
 from roundel_contracts.requests import Done, FindPool, RevokeCall
-from roundel_contracts.requests.workflows import Activate, AskOwnModel, EvaluateStrategy, GetCodeVersion
+from roundel_contracts.requests.workflows import ActivateWorkflow, AskFrameworkModel, EvaluateStrategy, GetCodeVersion
 from roundel_service.runtime import Runtime
 from roundel_tools.call_handler import CallHandler
 from roundel_tools.processes.workflows import WorkflowProcesses
@@ -42,8 +42,8 @@ class PoolWorkers:
             handlers: Handlers = {
                 FindPool: _found,
                 RevokeCall: self._calls.revoke,
-                Activate: self._workflows.activate,
-                AskOwnModel: self._workflows.ask_model,
+                ActivateWorkflow: self._workflows.activate,
+                AskFrameworkModel: self._workflows.ask_model,
                 EvaluateStrategy: self._workflows.evaluate,
                 GetCodeVersion: self._workflows.code_version,
             }

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from functools import partial
 
-from roundel_contracts.activations import Mistake, OwnAnswer, WorkflowDecision
+from roundel_contracts.activations import FrameworkAnswer, WorkflowDecision, WorkflowFault
 from roundel_contracts.base import Failure
 from roundel_contracts.problems import Refused
-from roundel_contracts.redaction import placeholders_in
-from roundel_contracts.requests.workflows import Activate, AskOwnModel
+from roundel_contracts.requests.workflows import ActivateWorkflow, AskFrameworkModel
 from roundel_contracts.tool_calls import Answer, Errored, Returned
-from roundel_contracts.values import as_text, shorten
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import retry_while_unavailable
 from roundel_tools.invocation import ToolInvocation
 from roundel_tools.results import excerpt_for
+from roundel_values.json_values import as_text, shorten
+from roundel_values.redaction import placeholders_in
 
 
 async def load_values(runtime: Runtime, invocation: ToolInvocation, parameters: Sequence[str]) -> None:
@@ -47,11 +47,13 @@ async def redact_answer(runtime: Runtime, invocation: ToolInvocation, answer: An
     return hidden
 
 
-async def redact_own_answer(runtime: Runtime, request: AskOwnModel, decision: WorkflowDecision) -> WorkflowDecision:
+async def redact_own_answer(
+    runtime: Runtime, request: AskFrameworkModel, decision: WorkflowDecision
+) -> WorkflowDecision:
     """What a `durable` agent's model said, before the agent or the log gets it."""
     if not runtime.configuration.redact:
         return decision
-    answer = decision.output and OwnAnswer.model_validate(decision.output)
+    answer = decision.output and FrameworkAnswer.model_validate(decision.output)
     said = decision.model_copy(update={"output": answer})
     try:
         hidden = await retry_while_unavailable(partial(runtime.redactor.redact, request.workspace, request.run, said))
@@ -61,10 +63,12 @@ async def redact_own_answer(runtime: Runtime, request: AskOwnModel, decision: Wo
 
 
 async def redact_decision(
-    runtime: Runtime, request: Activate, decision: WorkflowDecision, code: str
+    runtime: Runtime, request: ActivateWorkflow, decision: WorkflowDecision, code: str
 ) -> WorkflowDecision:
     """All that a workflow's code asks for and returns, and the result of a `ctx.step`."""
     try:
         return await retry_while_unavailable(partial(runtime.redactor.redact, request.workspace, request.run, decision))
     except Refused as refused:
-        return WorkflowDecision(mistake=Mistake(cause=Failure(code="workflow_bug", message=str(refused)), code=code))
+        return WorkflowDecision(
+            mistake=WorkflowFault(cause=Failure(code="workflow_bug", message=str(refused)), code=code)
+        )

@@ -16,9 +16,9 @@ from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.mcp_servers import McpServer
 from roundel_contracts.pools import ALL_POOLS, DEFAULT_POOL
 from roundel_project.configuration import permission_flaws
-from roundel_project.outlines import outline
 from roundel_project.plugins import built_in_bundles, project_plugins, specs_of
-from roundel_project.pools import is_searched, missing_files, pool_of_server, tool_files
+from roundel_project.pools import is_discoverable, missing_files, pool_of_server, tool_files
+from roundel_project.tool_outlines import outline
 from roundel_project.tools import in_pool, installed_tools
 from roundel_service.runtime import Runtime
 from roundel_tools.environment import ToolEnvironment
@@ -100,7 +100,7 @@ class ToolRegistry:
         self.outlines = [
             spec
             for file, pool in tool_files(settings.project, pools).items()
-            if pool not in (DEFAULT_POOL, *served) and is_searched(file)
+            if pool not in (DEFAULT_POOL, *served) and is_discoverable(file)
             for spec in outline(file, pool).values()
         ]
 

@@ -3,7 +3,7 @@
 import asyncio
 from time import monotonic
 
-from roundel_bus.work import Job
+from roundel_bus.work import WorkItem
 from roundel_contracts.problems import Unavailable
 from roundel_contracts.tool_calls import Answer
 from roundel_service.runtime import Runtime
@@ -24,7 +24,7 @@ class ResourceLocks:
         self._resources = resources
         self._waiting = 0
 
-    async def take(self, invocation: ToolInvocation, job: Job) -> Answer | None:
+    async def take(self, invocation: ToolInvocation, job: WorkItem) -> Answer | None:
         """Wait for the call's resource. Returns None once the call may go on. `release` must always follow."""
         name = await invocation.resource()
         if not isinstance(name, str):

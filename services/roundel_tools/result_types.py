@@ -16,8 +16,8 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from roundel_contracts.digits import number
-from roundel_contracts.values import BadValue
+from roundel_values.digits import number
+from roundel_values.json_values import BadValue
 
 _CONVERTERS = ("to_dicts", "to_pylist", "as_py", "to_list", "tolist")
 """Of Polars, Arrow, pandas' indexes and arrays, and tensors."""

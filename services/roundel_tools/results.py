@@ -8,14 +8,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from roundel_contracts import binary
-from roundel_contracts.attachments import PDF, UNKNOWN_TYPE, Content, is_attachment, is_data_url
 from roundel_contracts.base import Json
-from roundel_contracts.digits import LONGEST_NUMBER, WrittenNumber, encode
-from roundel_contracts.scrubbing import Scrubber
-from roundel_contracts.tool_calls import excerpt_of
-from roundel_contracts.values import MAX_VALUES, BadValue, TooDeep, as_text, clean_text, limit_values
+from roundel_core.tool_calls import excerpt_of
 from roundel_tools.result_types import UnknownType, simplified, too_large
+from roundel_values import binary
+from roundel_values.attachments import PDF, UNKNOWN_TYPE, AttachmentContent, is_attachment, is_data_url
+from roundel_values.digits import LONGEST_NUMBER, WrittenNumber, encode
+from roundel_values.json_values import MAX_VALUES, BadValue, TooDeep, as_text, clean_text, limit_values
+from roundel_values.scrubber import Scrubber
 
 _LARGEST_INTEGER = 10 ** (LONGEST_NUMBER - 1)
 _MAX_CONVERSIONS = 8
@@ -159,7 +159,7 @@ class _Conversion:
         self._spend(len(part.data))
         data = self._scrubber.text(part.data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
         name = {"name": self.value(part.name, 0)} if part.name else {}
-        if (content := Content.of(data)).media_type != UNKNOWN_TYPE:
+        if (content := AttachmentContent.of(data)).media_type != UNKNOWN_TYPE:
             return {"type": "file" if content.media_type == PDF else "image", "url": content.url} | name
         kind = (part.media_type != UNKNOWN_TYPE and self.value(part.media_type, 0)) or binary.media_type_of(data)
         return {"mime_type": kind or UNKNOWN_TYPE, "base64": b64encode(data).decode()} | name

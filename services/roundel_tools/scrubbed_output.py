@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any, TextIO
 
-from roundel_contracts.scrubbing import Scrubber
+from roundel_values.scrubber import Scrubber
 
 
 class _Scrubbed:

@@ -6,10 +6,16 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from roundel_bus import subjects
-from roundel_bus.answering import Handlers
+from roundel_bus.responder import Handlers
 from roundel_contracts import requests
 from roundel_contracts.pools import ALL_POOLS
-from roundel_contracts.requests.workflows import Activate, AskOwnModel, EvaluateStrategy, FindCall, worker_address
+from roundel_contracts.requests.workflows import (
+    ActivateWorkflow,
+    AskFrameworkModel,
+    EvaluateStrategy,
+    FindCall,
+    worker_address,
+)
 from roundel_service.erasures import forgetting
 from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
@@ -64,10 +70,10 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
             requests.RevokeGrant: grants.revoke,
         }
         own: Handlers = {
-            Activate: workflows.activate,
+            ActivateWorkflow: workflows.activate,
             EvaluateStrategy: workflows.evaluate,
             FindCall: calls.find,
-            AskOwnModel: workflows.ask_model,
+            AskFrameworkModel: workflows.ask_model,
         }
         async with (
             runtime.answering("tools", handlers),

@@ -17,20 +17,17 @@ from typing import Any, NamedTuple
 from roundel.workflows import Workflow
 from roundel.workflows.instance import Instance
 from roundel.workflows.steps import OwnRequest, OwnTool
-from roundel_contracts.activations import Mistake, StepInCode, WorkflowDecision
+from roundel_contracts.activations import WorkflowDecision, WorkflowFault, WorkflowStepRef
 from roundel_contracts.base import Failure
 from roundel_contracts.problems import Refused
-from roundel_contracts.requests.workflows import (
-    Activate,
-    AskOwnModel,
-)
-from roundel_contracts.values import BadValue, clean_text, shorten
+from roundel_contracts.requests.workflows import ActivateWorkflow, AskFrameworkModel
 from roundel_service.tasks import Tasks
 from roundel_tools import results
 from roundel_tools.executor import Execution, Exited, NotStarted, ToolExecutor
 from roundel_tools.own_models import OwnModels, Publish
 from roundel_tools.processes.project import ImportedProject
 from roundel_tools.workflow_limits import within_limits
+from roundel_values.json_values import BadValue, clean_text, shorten
 
 MAX_LIVE = 5000
 IDLE_SECONDS = 30
@@ -74,7 +71,7 @@ class WorkflowHost:
         self._live: OrderedDict[str, _Live] = OrderedDict()
         self._tasks = Tasks()
 
-    async def find_own(self, place: StepInCode) -> OwnTool | OwnRequest | WorkflowDecision | None:
+    async def find_own(self, place: WorkflowStepRef) -> OwnTool | OwnRequest | WorkflowDecision | None:
         """A `durable` agent's tool or request; the mistake that hides it; or None if that takes the whole history."""
         live, history = self._live.get(place.key), place.history
         is_current = live and live.instance.workflow is self._workflow(live.instance.start.workflow)
@@ -100,7 +97,7 @@ class WorkflowHost:
         while self._live and next(iter(self._live.values())).used_at < monotonic() - IDLE_SECONDS:
             self._drop(next(iter(self._live)))
 
-    async def activate(self, request: Activate) -> WorkflowDecision | None:
+    async def activate(self, request: ActivateWorkflow) -> WorkflowDecision | None:
         """None if it takes the whole history."""
         code, history, live = (
             f"{request.pool}:{self._registry.code_version}",
@@ -151,13 +148,13 @@ class WorkflowHost:
             return await self._call(function)
         return self._scrubbed(decision)
 
-    async def run_ahead(self, request: Activate) -> WorkflowDecision | None:
+    async def run_ahead(self, request: ActivateWorkflow) -> WorkflowDecision | None:
         """For a `Continuation`, which may be stale. A coroutine that is anywhere else by now is left as it is."""
         live = self._live.get(request.key)
         fits = live and not live.lock.locked() and live.instance.can_take(request.history)
         return await self.activate(request) if fits else None
 
-    async def ask_model(self, request: AskOwnModel) -> WorkflowDecision | None:
+    async def ask_model(self, request: AskFrameworkModel) -> WorkflowDecision | None:
         found = await self.find_own(request.in_code)
         if isinstance(found, OwnRequest):
             return await self.models.ask(request, found)
@@ -247,7 +244,7 @@ class WorkflowHost:
 
     def _mistake(self, code: str, message: str, version: str) -> WorkflowDecision:
         message = shorten(self._registry.config_for("").scrubber.text(clean_text(message)), 2000)
-        return WorkflowDecision(mistake=Mistake(cause=Failure(code=code, message=message), code=version))
+        return WorkflowDecision(mistake=WorkflowFault(cause=Failure(code=code, message=message), code=version))
 
     def _keep(self, key: str, instance: Instance) -> _Live:
         live = self._live[key] = _Live(instance)

@@ -1,14 +1,18 @@
 """How much a workflow's code may ask for. More is a mistake, so the run pauses before any of it is recorded."""
 
-from roundel_contracts.activations import Mistake, WorkflowDecision
+from roundel_contracts.activations import WorkflowDecision, WorkflowFault
 from roundel_contracts.base import Failure
-from roundel_contracts.digits import encode
 from roundel_service.settings import Settings
+from roundel_values.digits import encode
 
 
 def within_limits(decision: WorkflowDecision, workflow: str, settings: Settings) -> WorkflowDecision:
     excess = _excess(decision, workflow, settings)
-    return WorkflowDecision(mistake=Mistake(cause=Failure(code="workflow_bug", message=excess))) if excess else decision
+    return (
+        WorkflowDecision(mistake=WorkflowFault(cause=Failure(code="workflow_bug", message=excess)))
+        if excess
+        else decision
+    )
 
 
 def _excess(decision: WorkflowDecision, workflow: str, settings: Settings) -> str | None:

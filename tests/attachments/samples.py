@@ -7,7 +7,7 @@ from fpdf import FPDF
 from PIL import Image
 
 from roundel import File
-from roundel_contracts.attachments import Content, Reference
+from roundel_values.attachments import AttachmentContent, AttachmentRef
 
 
 def picture(name="scan.png", side=8, format="PNG"):
@@ -25,4 +25,4 @@ def pdf(name="receipt.pdf", pages=1):
 
 def stored(file, pages=0):
     """As the log has it."""
-    return file.model_dump() | {"url": Reference.to(Content.from_url(file.url), pages).url}
+    return file.model_dump() | {"url": AttachmentRef.to(AttachmentContent.from_url(file.url), pages).url}

@@ -6,7 +6,6 @@ from base64 import b64encode
 import pytest
 
 from roundel import File
-from roundel_contracts.attachments import BadAttachment, Content
 from roundel_contracts.conversation import AssistantMessage, Prompt, ToolCall, ToolMessage, parts_of
 from roundel_contracts.models import ModelSettings
 from roundel_contracts.problems import Refused
@@ -16,6 +15,7 @@ from roundel_core.strategies import BUILT_IN
 from roundel_models.attachments import with_contents
 from roundel_models.configured_model import load_provider
 from roundel_models.errors import ModelError
+from roundel_values.attachments import AttachmentContent, BadAttachment
 from tests.attachments.samples import pdf, picture, stored
 from tests.core.story import agent, decided, given, is_allowed, message, model_calls, models, pinned, returns, team
 from tests.core.troupe import Troupe
@@ -217,11 +217,11 @@ def test_a_data_url_is_read_as_people_write_it():
         ("IMAGE/JPG;name=a.jpg", plain.replace("+", "-").replace("/", "_").rstrip("=")),
         ("", plain.replace("+", "%2B")),
     ):
-        assert Content.from_url(f"data:{header};base64,{data}") == ("image/jpeg", jpeg)
-    assert Content.from_url("data:text/plain,a%20b") == ("text/plain", b"a b")
+        assert AttachmentContent.from_url(f"data:{header};base64,{data}") == ("image/jpeg", jpeg)
+    assert AttachmentContent.from_url("data:text/plain,a%20b") == ("text/plain", b"a b")
     for url in ("data:image/png;base64,", "data:image/png;base64,a$c=", "data:image/png"):
         with pytest.raises(BadAttachment):
-            Content.from_url(url)
+            AttachmentContent.from_url(url)
 
 
 def test_no_argument_makes_a_file_read_a_path(tmp_path):

@@ -7,7 +7,7 @@ from hashlib import sha256
 import pytest
 
 from roundel import ApiError, Client, File
-from roundel_contracts import exports
+from roundel_formats import exports
 from roundel_testing.replaying import Project
 from tests.attachments.samples import pdf, picture, stored
 from tests.support.acting_models import MODEL_KEY, staged

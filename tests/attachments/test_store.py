@@ -5,7 +5,7 @@ from hashlib import sha256
 
 from roundel_store import attachments
 from roundel_store.database import Database
-from roundel_store.migrating import migrate
+from roundel_store.migrator import migrate
 
 CONTENT = b"a file"
 FILES = {sha256(CONTENT).hexdigest(): CONTENT}

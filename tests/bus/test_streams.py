@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from roundel_bus.connection import Connection
-from roundel_bus.credentials import Credentials, NotAdmitted
+from roundel_bus.credentials import Credentials, NatsRefused
 from roundel_bus.streams import WORK, Streams
 from roundel_contracts.problems import Unavailable
 from tests.deploy.real import servers
@@ -39,7 +39,7 @@ async def test_work_is_queued_on_disk_only_if_there_is_no_memory(tmp_path, nodes
 @pytest.mark.parametrize("nodes", NODES)
 async def test_too_small_a_disk_stops_the_start_and_says_what_to_set(tmp_path, nodes):
     async with connected(tmp_path, nodes, "max_memory_store: 0, max_file_store: 500MB") as connection:
-        with pytest.raises(NotAdmitted, match=r"max_file_store.*ROUNDEL_NATS_RETENTION_BYTES"):
+        with pytest.raises(NatsRefused, match=r"max_file_store.*ROUNDEL_NATS_RETENTION_BYTES"):
             await Streams(connection, replicas=nodes).wait_for_both()
 
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 from roundel import ApiError, Client, RoundelError
-from roundel_project.archives import packed
+from roundel_formats.archives import packed
 from tests.chaos import long_lived
 from tests.support.deployment import KEY, agent, call, script, team
 

@@ -14,7 +14,7 @@ from roundel_composer.team_selection import select_team
 from roundel_composer.templates import stock_of
 from roundel_contracts.configuration import Configuration
 from roundel_core.validation import check_all
-from roundel_project.extensions import validation_context
+from roundel_project.contexts import validation_context
 from tests.composer.tasks import TASKS
 from tests.support.deployment import KEY, ROUNDEL, call, clean_environment, team
 from tests.support.refusals import refused

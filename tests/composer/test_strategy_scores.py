@@ -1,7 +1,7 @@
 import pytest
 
 from roundel_composer.strategy_scores import OutcomeCounts, advantage, ranked, score_of
-from roundel_contracts.learning import Signature
+from roundel_contracts.recommendations import Signature
 
 HERE = Signature(task_type="security")
 

@@ -1,7 +1,7 @@
 import pytest
 
 from roundel_composer.task_analysis import folder_in, read
-from roundel_contracts.plans import SURE_ENOUGH
+from roundel_contracts.plans import DEFAULT_MIN_CONFIDENCE
 from tests.composer.tasks import TASKS
 
 
@@ -45,13 +45,13 @@ def test_only_a_task_that_asks_for_a_change_gets_members_that_make_one(task, cap
     ],
 )
 def test_the_rules_are_unsure_of(task):
-    assert read(task).confidence < SURE_ENOUGH <= read("Find circular imports").confidence
+    assert read(task).confidence < DEFAULT_MIN_CONFIDENCE <= read("Find circular imports").confidence
 
 
 def test_a_task_can_name_a_capability_of_the_workspace():
     reading = read("Review the refund approvals", ["refund_approval", "view"])
     assert reading.capabilities == ("refund_approval",)
-    assert reading.confidence >= SURE_ENOUGH
+    assert reading.confidence >= DEFAULT_MIN_CONFIDENCE
 
 
 def test_only_what_is_plainly_one_folder_is_taken_as_the_path():

@@ -1,7 +1,7 @@
 from roundel_composer.templates import stock_of
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.definitions import Agent
-from roundel_project.extensions import validation_context
+from roundel_project.contexts import validation_context
 
 
 def test_a_template_that_would_get_a_scripted_model_says_that_this_does_not_count():

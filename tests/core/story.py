@@ -8,10 +8,10 @@ from roundel_contracts.conversation import AssistantMessage, ToolCall, ToolSpec,
 from roundel_contracts.definitions import model_of
 from roundel_contracts.events import Event, decode
 from roundel_contracts.events import run as e
-from roundel_contracts.events.outside import MemoryCompleted, MemoryFailed
+from roundel_contracts.events.memory import MemoryCompleted, MemoryFailed
 from roundel_contracts.models import ModelCard, ModelConfig
 from roundel_contracts.policies import Policy
-from roundel_contracts.recalling import Passage
+from roundel_contracts.recall import Passage
 from roundel_contracts.reviews import Verdict, Vote
 from roundel_contracts.tool_calls import Allowed, Errored, NeedsApproval, OutcomeUnknown, Returned
 from roundel_contracts.views import Frame, NewMessage, NewRun, StrategyView

@@ -1,6 +1,6 @@
 import pytest
 
-from roundel_contracts.tool_calls import call_digest
+from roundel_core.tool_calls import call_digest
 from tests.core.story import (
     agent,
     asks,

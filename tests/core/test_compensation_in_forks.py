@@ -8,8 +8,9 @@ from roundel_contracts.access import Caller
 from roundel_contracts.base import Failure
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.policies import Policy
-from roundel_contracts.reviews import Ballot, with_verdict
+from roundel_contracts.reviews import Ballot
 from roundel_contracts.tool_calls import Allowed, Errored, NeedsApproval, Returned
+from roundel_core.review_policies import with_verdict
 from roundel_core.strategies import BUILT_IN
 from roundel_core.validation import ValidationContext, check_all
 from roundel_core.validation.pinning import pin

@@ -11,10 +11,10 @@ from pydantic_core import from_json, to_json
 from roundel_contracts.definitions import Agent, Member
 from roundel_contracts.events import PAYLOADS, Event, Payload, UnknownEvent, decode
 from roundel_contracts.events.run import StepSucceeded
-from roundel_contracts.explaining import explain
-from roundel_contracts.masking import mask
 from roundel_contracts.records import CloudEvent, Head, Record
-from roundel_contracts.values import BadValue, clean, parse
+from roundel_core.error_messages import explain
+from roundel_values.json_values import BadValue, clean, parse
+from roundel_values.masking import mask
 from tests.support.chains import first_broken
 
 

@@ -6,12 +6,12 @@ import tracemalloc
 
 import pytest
 
-from roundel_contracts.digits import number
-from roundel_contracts.masking import in_short, mask
-from roundel_contracts.values import TooDeep, TooMany, as_text, parse, shorten, within_depth
 from roundel_core.kernel.run import Run
 from roundel_core.run import evolve, pack
 from roundel_core.timeline.replay import view
+from roundel_values.digits import number
+from roundel_values.json_values import TooDeep, TooMany, as_text, parse, shorten, within_depth
+from roundel_values.masking import mask, masked_summary
 from tests.core.story import stored
 from tests.core.troupe import Troupe, arranged, play
 
@@ -107,6 +107,6 @@ def test_depth_is_checked_without_a_copy():
     ids=range(5),
 )
 def test_the_start_of_a_value_is_masked_as_the_whole_would_be(value):
-    assert [in_short(value, limit) for limit in range(5, 60)] == [
+    assert [masked_summary(value, limit) for limit in range(5, 60)] == [
         shorten(as_text(mask(value)), n) for n in range(5, 60)
     ]

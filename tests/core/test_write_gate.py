@@ -3,7 +3,7 @@
 import pytest
 
 from roundel_contracts.history import NewFork
-from roundel_contracts.tool_calls import Allowed, call_identity
+from roundel_contracts.tool_calls import Allowed
 from roundel_core.agent.conversation import History
 from roundel_core.kernel import inputs
 from roundel_core.kernel.ledger import Relatives
@@ -11,6 +11,7 @@ from roundel_core.kernel.run import Run
 from roundel_core.strategies.tasks import Result
 from roundel_core.timeline import forks
 from roundel_core.timeline.threads import history_after
+from roundel_core.tool_calls import call_identity
 from tests.core.story import (
     TOOLS,
     agent,

@@ -5,7 +5,7 @@ import json
 from roundel_contracts.base import Failure
 from roundel_contracts.conversation import AssistantMessage, Usage
 from roundel_contracts.events import run as e
-from roundel_contracts.events.outside import MemoryCompleted
+from roundel_contracts.events.memory import MemoryCompleted
 from roundel_contracts.tool_calls import Allowed, Errored, Returned
 from roundel_core.effects import activation
 from roundel_core.effects.model import prompt

@@ -2,7 +2,7 @@
 
 import pytest
 
-from roundel_contracts.redaction import PLACEHOLDER
+from roundel_values.redaction import PLACEHOLDER
 from tests.frameworks.project import FRAMEWORKS, did, options_for, output
 from tests.support.fake_models import FakeModel, Says
 from tests.tools.test_redaction import CARD, IBAN, REDACT, leaks

@@ -16,12 +16,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from roundel_contracts import exports
 from roundel_contracts.problems import Refused
-from roundel_contracts.values import clean
 from roundel_core.expressions import conditions, references
-from roundel_project.archives import BadArchive, files_of_archive, packed
-from roundel_project.validating import validate
+from roundel_formats import exports
+from roundel_formats.archives import BadArchive, files_of_archive, packed
+from roundel_project.validation import validate
+from roundel_values.json_values import clean
 from tests.simulation.world import World
 
 pytestmark = pytest.mark.timeout(0)

@@ -13,7 +13,7 @@ import typer
 
 import roundel
 from roundel_cli.main import app
-from roundel_contracts.groups import Group
+from roundel_contracts.entry_points import EntryPointGroup
 from tests.histories import manual, migrations
 from tests.histories.names import names
 from tests.histories.releases import VERSIONS, saved
@@ -107,7 +107,7 @@ def _object(parts):
 
 
 def _tools():
-    entries = distribution("roundel").entry_points.select(group=Group.TOOLS)
+    entries = distribution("roundel").entry_points.select(group=EntryPointGroup.TOOLS)
     return {entry.name: entry.load().spec.model_dump(mode="json") for entry in entries}
 
 

@@ -4,7 +4,7 @@ import re
 from hashlib import sha256
 
 from roundel_service.services import load_services
-from roundel_store.migrating import STORE
+from roundel_store.migrator import STORE
 
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|--.*|\w+|\S""")
 

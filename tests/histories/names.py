@@ -8,7 +8,7 @@ from unittest import mock
 
 import roundel
 from roundel_bus import streams
-from roundel_contracts.groups import Group
+from roundel_contracts.entry_points import EntryPointGroup
 from roundel_service.settings import Settings
 from roundel_testing import plugin
 
@@ -21,7 +21,7 @@ def names():
         "client's variable": _client_variables(),
         "NATS stream": [streams.EVENTS],
         "NATS subject": _subjects(),
-        "entry point group": map(str, Group),
+        "entry point group": map(str, EntryPointGroup),
         "entry point": _entry_points(),
         "pytest name": _pytest_names(),
     }

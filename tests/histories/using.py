@@ -4,10 +4,10 @@ import json
 from itertools import count
 
 from roundel import Client, calls
-from roundel_contracts import exports
 from roundel_contracts.events import PAYLOADS
 from roundel_contracts.origins import ProjectFiles
-from roundel_project.archives import packed
+from roundel_formats import exports
+from roundel_formats.archives import packed
 from tests.simulation.casts import casts
 from tests.simulation.world import World
 from tests.support.deployment import KEY, call, team

@@ -7,9 +7,9 @@ from hashlib import sha256
 
 import pytest
 
-from roundel_contracts import exports
 from roundel_contracts.ids import run_id
 from roundel_contracts.records import Head
+from roundel_formats import exports
 from tests.history.conftest import code_of
 from tests.support.deployment import call, team
 from tests.support.waiting import until

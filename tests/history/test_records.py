@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 from roundel import Client
-from roundel_contracts import exports
+from roundel_formats import exports
 from roundel_testing.replaying import Project
 from tests.history.conftest import CONFIGURATION, FILES, SHOP, code_of, seq_of
 from tests.support.deployment import KEY, agent, call, team

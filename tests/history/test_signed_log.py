@@ -10,9 +10,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from roundel.audit import verify_log
 from roundel.resources import history
-from roundel_contracts import exports
-from roundel_contracts.checkpoints import Proof, SignedHead, signed, tree_of
+from roundel_contracts.checkpoints import Proof, SignedHead
 from roundel_contracts.records import Record
+from roundel_formats import exports
+from roundel_formats.checkpoints import merkle_tree, proof_flaw, sign_checkpoint
 from roundel_service.settings import BadSettings, Settings
 from tests.support.deployment import call, team
 
@@ -158,11 +159,13 @@ def test_a_missing_or_edited_checkpoint_is_found(roundel, run):
 def test_a_proof_holds_for_its_own_head_alone(count):
     heads = [SignedHead(stream=f"s{nth}", seq=1, hash=f"{nth:064x}") for nth in range(count)]
     about = {"number": 1, "time": "2027-01-01T00:00:00Z", "after": 0, "position": count, "previous": "0" * 64}
-    made = signed(PRIVATE, **about, root=tree_of(heads)[0])
+    made = sign_checkpoint(PRIVATE, **about, root=merkle_tree(heads)[0])
     for head in heads:
-        proof = Proof(checkpoint=made, signed=head, path=tree_of(heads, head.stream)[1])
-        assert proof.flaw(head.stream, [PUBLIC]) is None and proof.flaw("other", [PUBLIC])
-        assert proof.model_copy(update={"signed": head.model_copy(update={"seq": 2})}).flaw(head.stream, [PUBLIC])
+        proof = Proof(checkpoint=made, signed=head, path=merkle_tree(heads, head.stream)[1])
+        assert proof_flaw(proof, head.stream, [PUBLIC]) is None and proof_flaw(proof, "other", [PUBLIC])
+        assert proof_flaw(
+            proof.model_copy(update={"signed": head.model_copy(update={"seq": 2})}), head.stream, [PUBLIC]
+        )
 
 
 def test_a_key_of_the_wrong_length_is_refused_and_not_shown(monkeypatch):

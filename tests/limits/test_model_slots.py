@@ -9,7 +9,7 @@ from roundel_contracts.configuration import Configuration
 from roundel_contracts.problems import Unavailable
 from roundel_service.model_slots import ModelSlots
 from roundel_store.database import Database
-from roundel_store.migrating import migrate
+from roundel_store.migrator import migrate
 
 
 def slots_of(database=None, lease_seconds=60, **limits):

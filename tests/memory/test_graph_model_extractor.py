@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from roundel_contracts.configuration import Configuration
-from roundel_contracts.scrubbing import Scrubber
 from roundel_memory.graph.facts import entity
 from roundel_memory.graph.model_extractor import ExtractionFailed, ModelExtractor
+from roundel_values.scrubber import Scrubber
 from tests.support.fake_models import FakeModel, Says
 
 GRAPH = '<think>{"nodes": [{"name": "Draft"}]}</think>{"nodes": [{"name": "Ada Lovelace", "type": "person"}]}'

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from roundel_contracts.conversation import AssistantMessage, ToolCall
-from roundel_contracts.values import as_text
 from roundel_models.errors import ErrorClass
+from roundel_values.json_values import as_text
 from tests.support.adapters import HELLO, Adapter, failure_of, fake, reply_to, results, tool
 from tests.support.fake_chat import delta, fragment
 from tests.support.fake_models import Raw, Says

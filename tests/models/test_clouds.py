@@ -14,9 +14,9 @@ from google.auth import jwt
 
 from roundel_contracts.conversation import AssistantMessage, UserMessage
 from roundel_contracts.models import ModelConfig
-from roundel_contracts.values import as_text
 from roundel_models.errors import ErrorClass, ModelError
 from roundel_models.registry import card_of
+from roundel_values.json_values import as_text
 from tests.support.adapters import HELLO, Adapter, results, tool
 from tests.support.deployment import agent
 from tests.support.fake_clouds import AWS, CLOUD_KEY, CLOUDS, ENTRA_TOKEN, FakeCloud

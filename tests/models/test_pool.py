@@ -4,10 +4,10 @@ import pytest
 
 from roundel_contracts.conversation import AssistantMessage, Prompt, UserMessage
 from roundel_contracts.models import ModelConfig, ModelSettings
-from roundel_contracts.scrubbing import Scrubber
 from roundel_models.pool import ModelExchange, ModelPool
 from roundel_models.provider import Reply
 from roundel_models.scripted import Scripted
+from roundel_values.scrubber import Scrubber
 from tests.support.fake_models import FakeModel, Refuses, Says
 from tests.support.waiting import until
 

@@ -9,7 +9,7 @@ import pytest
 from roundel_contracts.conversation import Usage
 from roundel_contracts.models import ModelCard, ModelConfig, Price
 from roundel_models.registry import _listing, card_of, cost_of
-from roundel_project.usual_models import usual_models
+from roundel_project.default_models import default_models
 
 HAIKU = {"provider": "anthropic", "model": "claude-haiku-4-5-20251001"}
 VARIABLES = ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"]
@@ -90,7 +90,7 @@ print({"genai_prices", "openai", "anthropic"} & set(sys.modules))
 
 @pytest.mark.parametrize("variable", VARIABLES)
 def test_a_usual_key_gives_three_models_that_the_registry_knows(variable):
-    models = usual_models({variable: "key"})
+    models = default_models({variable: "key"})
     cards = [card_of(name, models[name]) for name in ("cheap", "default", "premium")]
     assert [each.tier for each in cards] == ["cheap", "capable", "premium"]
     assert {model.api_key_env for model in models.values()} == {variable}
@@ -105,13 +105,13 @@ def test_no_usual_model_is_retired_in_the_newest_registry(tmp_path):
     install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--no-deps", "--only-binary", ":all:"]
     subprocess.run([*install, "--python", sys.executable, "--target", tmp_path, "litellm"], check=True)
     listed = json.loads((tmp_path / "litellm/model_prices_and_context_window_backup.json").read_text())
-    for config in (config for variable in VARIABLES for config in usual_models({variable: "key"}).values()):
+    for config in (config for variable in VARIABLES for config in default_models({variable: "key"}).values()):
         entry = listed.get(f"gemini/{config.model}") or listed[config.model]
         assert entry["max_input_tokens"] and entry["output_cost_per_token"], config.model
         assert entry.get("deprecation_date", "9999") > datetime.now(UTC).date().isoformat(), config.model
 
 
 def test_the_first_key_that_is_set_decides():
-    assert usual_models(dict.fromkeys(VARIABLES, "key"))["default"].provider == "anthropic"
-    assert usual_models({"ANTHROPIC_API_KEY": " ", "OPENAI_API_KEY": "key"})["default"].provider == "openai"
-    assert usual_models({}) == {}
+    assert default_models(dict.fromkeys(VARIABLES, "key"))["default"].provider == "anthropic"
+    assert default_models({"ANTHROPIC_API_KEY": " ", "OPENAI_API_KEY": "key"})["default"].provider == "openai"
+    assert default_models({}) == {}

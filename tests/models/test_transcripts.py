@@ -11,7 +11,6 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 from roundel_contracts.attachments import Attachment
 from roundel_contracts.conversation import AssistantMessage, Opaque, Prompt, ToolCall, ToolMessage, UserMessage
-from roundel_contracts.digits import encode, number
 from roundel_contracts.models import ModelSettings
 from roundel_core.agent.conversation import Conversation, History, Preamble
 from roundel_models.anthropic import Anthropic
@@ -23,6 +22,7 @@ from roundel_models.wire import transcript as transcript_module
 from roundel_models.wire.transcript import Transcript, with_transcript
 from roundel_orchestrator.effects import transcripts as transcripts_module
 from roundel_orchestrator.effects.transcripts import Transcripts
+from roundel_values.digits import encode, number
 from tests.support.adapters import HELLO, Adapter, each_format, fake, results, tool
 from tests.support.fake_models import Says
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from roundel_project.archives import digest_of, files_of_archive, packed, write
+from roundel_formats.archives import digest_of, files_of_archive, packed, write
 from roundel_project.packages import package_of, package_of_archive, package_of_folder
 from roundel_project.plugins import built_in_bundles
-from roundel_project.validating import validate
+from roundel_project.validation import validate
 from tests.support.plugins import probe_files
 
 FILES = probe_files("network")

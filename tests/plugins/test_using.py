@@ -4,7 +4,7 @@ import pytest
 
 from roundel import AsyncClient
 from roundel_contracts.manifests import MEANINGS
-from roundel_project.archives import files_of_folder, packed
+from roundel_formats.archives import files_of_folder, packed
 from tests.support.deployment import KEY, call, team
 from tests.support.plugins import OWN, do, enabled, names, probe, refusal
 from tests.support.waiting import until

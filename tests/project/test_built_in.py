@@ -2,7 +2,7 @@ import pytest
 
 from roundel_contracts.configuration import Configuration
 from roundel_core.validation import names_used
-from roundel_project.extensions import validation_context
+from roundel_project.contexts import validation_context
 
 REAL = {"provider": "openai-compatible", "base_url": "http://127.0.0.1:1/v1", "model": "m"}
 

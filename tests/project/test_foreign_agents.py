@@ -1,7 +1,7 @@
 import pytest
 
 from roundel_project.definitions import read_definitions
-from roundel_project.validating import validate
+from roundel_project.validation import validate
 
 TOOLS = [
     "read_file",

@@ -5,7 +5,7 @@ import pytest
 
 from roundel_contracts.mcp_servers import McpServer
 from roundel_project.configuration import load_configuration
-from roundel_project.validating import validate
+from roundel_project.validation import validate
 
 FROM_AN_EDITOR = """{
   // Comments and last commas are common.

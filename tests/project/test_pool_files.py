@@ -4,10 +4,10 @@ import sys
 import pytest
 
 from roundel_contracts.pools import Pool
-from roundel_project.definitions import Definitions
-from roundel_project.outlines import outline
+from roundel_project.definitions import ProjectDefinitions
+from roundel_project.tool_outlines import outline
 from roundel_project.tools import load_tools
-from roundel_project.validating import validate
+from roundel_project.validation import validate
 from roundel_project.workflows import add_workflows
 
 CHARGE = '''
@@ -90,6 +90,6 @@ def test_a_pools_worker_has_only_the_tools_of_its_own_folder(project):
 @pytest.mark.parametrize(("limit", "is_read"), [('{"key": "${input}", "limit": 2}', True), ("LIMIT", False)])
 def test_a_workflow_that_only_its_pool_can_import_keeps_its_concurrency_limit(project, limit, is_read):
     code = f"import bank_sdk\n@workflow(pool='payments', concurrency_limit={limit})\nasync def pay(ctx, who): ..."
-    found = Definitions()
+    found = ProjectDefinitions()
     add_workflows(found, project({"workflows/pay.py": code}))
     assert ([it["concurrency_limit"]["limit"] for it in found.documents], not found.errors) == ([2] * is_read, is_read)

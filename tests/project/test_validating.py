@@ -4,8 +4,8 @@ import pytest
 
 from roundel_project.definitions import read_definitions
 from roundel_project.limits import BadSettings
-from roundel_project.validating import validate
-from roundel_project.yaml_reading import read_yaml
+from roundel_project.validation import validate
+from roundel_project.yaml_parser import read_yaml
 
 MODELS = "models:\n  default: {provider: scripted, script: [{text: Hi}]}\n"
 AGENT = "---\nname: helper\ndescription: Café\ntools: grep, glob\n---\nBe brief.\nBe kind.\n"

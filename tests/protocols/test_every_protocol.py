@@ -7,7 +7,7 @@ from typing import NamedTuple
 import httpx2
 import pytest
 
-from roundel_project.validating import validate
+from roundel_project.validation import validate
 from tests.protocols.shop import DEFINITIONS, done, review_about, runs_about, unique
 from tests.support.deployment import KEY
 from tests.support.waiting import until

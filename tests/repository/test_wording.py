@@ -1,6 +1,6 @@
 """Nobody is shown a regular expression in the place of advice."""
 
-from roundel_contracts.base import WORDED
+from roundel_contracts.base import PATTERN_HINTS
 from roundel_contracts.configuration import Configuration
 from roundel_gateway.api import Api
 
@@ -14,4 +14,4 @@ def patterns(schema):
 
 def test_every_pattern_of_the_api_and_of_the_configuration_has_words():
     found = set(patterns([Api().openapi(), Configuration.model_json_schema()]))
-    assert found and found - WORDED.keys() == set()
+    assert found and found - PATTERN_HINTS.keys() == set()

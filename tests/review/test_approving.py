@@ -15,7 +15,6 @@ from roundel_contracts.events import Event, decode
 from roundel_contracts.policies import Policy
 from roundel_contracts.problems import Refused
 from roundel_contracts.reviews import Ballot
-from roundel_contracts.scrubbing import Scrubber
 from roundel_contracts.tool_calls import Returned
 from roundel_core.effects.tool import work_for
 from roundel_core.kernel import inputs
@@ -24,6 +23,7 @@ from roundel_core.run import evolve
 from roundel_review import voting
 from roundel_review.inbox import Entry
 from roundel_tools.invocation import ToolInvocation, WorkerConfig
+from roundel_values.scrubber import Scrubber
 from tests.core.story import Story, agent, answer_of, model_calls, open_effects
 
 LARGE = {"quorum": 2, "exclude_requester": True, "approvers": ["ada", "grace", "lin", "mo"], "timeout_seconds": 60}

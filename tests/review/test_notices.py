@@ -13,8 +13,9 @@ from aiosmtpd.controller import Controller
 from markdown_it import MarkdownIt
 
 from roundel import Client, RoundelError
-from roundel_contracts.policies import Policy, strictest
+from roundel_contracts.policies import Policy
 from roundel_contracts.reviews import Review
+from roundel_core.review_policies import strictest
 from roundel_project.configuration import read_configuration
 from roundel_review.notice_text import inert, notice_of
 from roundel_review.notices import send

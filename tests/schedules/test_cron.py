@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from roundel_project.cron import Cron, flaws
+from roundel_formats.cron import Cron, flaws
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 CHANGES = [

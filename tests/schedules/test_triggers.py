@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from roundel import ApiError, Client
-from roundel_project.validating import validate
+from roundel_project.validation import validate
 from tests.support.deployment import QUICK, call, team
 from tests.support.waiting import until
 

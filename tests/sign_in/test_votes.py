@@ -8,10 +8,11 @@ from pydantic import ValidationError
 from roundel_contracts.access import Caller, Identity, NewKey
 from roundel_contracts.configuration import Rule
 from roundel_contracts.events.workspace import InboxDecided
-from roundel_contracts.policies import Policy, strictest
+from roundel_contracts.policies import Policy
 from roundel_contracts.problems import Refused
 from roundel_contracts.reviews import Ballot, Review, Verdict, Vote
 from roundel_core.effects.review import is_sound
+from roundel_core.review_policies import strictest
 from roundel_review import voting
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)

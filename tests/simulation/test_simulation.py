@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from roundel_contracts.events import PAYLOADS, Event, outside
+from roundel_contracts.events import PAYLOADS, Event, actions, memory
 from roundel_contracts.events import run as run_events
 from roundel_core import effects
 from roundel_core.effects import outcomes, tool
@@ -41,7 +41,9 @@ def test_a_seed_gives_the_same_log_every_time():
 def test_the_worlds_reach_every_event_of_a_run():
     reached = Counter(record.type for seed in range(150) for record in play(seed).log)
     all_types = {
-        type for type, model in PAYLOADS.items() if model.__module__ in (run_events.__name__, outside.__name__)
+        type
+        for type, model in PAYLOADS.items()
+        if model.__module__ in (run_events.__name__, actions.__name__, memory.__name__)
     }
     # The first takes a bad reference, and no fault. The second takes a Python workflow, which these worlds lack.
     assert all_types - reached.keys() == {"handoff.rejected", "run.pinned"}

@@ -15,21 +15,13 @@ from roundel_contracts.base import Failure
 from roundel_contracts.concurrency import RunQueue
 from roundel_contracts.conversation import Usage
 from roundel_contracts.events import run as e
-from roundel_contracts.events.outside import MemoryCompleted, MemoryFailed
+from roundel_contracts.events.memory import MemoryCompleted, MemoryFailed
 from roundel_contracts.policies import Policy
 from roundel_contracts.problems import Refused
-from roundel_contracts.recalling import Passage
+from roundel_contracts.recall import Passage
 from roundel_contracts.records import Head, Record
-from roundel_contracts.reviews import Ballot, with_verdict
-from roundel_contracts.tool_calls import (
-    Allowed,
-    CallTool,
-    Errored,
-    NeedsApproval,
-    OutcomeUnknown,
-    Returned,
-    call_digest,
-)
+from roundel_contracts.reviews import Ballot
+from roundel_contracts.tool_calls import Allowed, CallTool, Errored, NeedsApproval, OutcomeUnknown, Returned
 from roundel_contracts.views import NewMessage
 from roundel_core.agent.conversation import History, size_of
 from roundel_core.agent.routing import LOST, TOO_LONG
@@ -38,8 +30,10 @@ from roundel_core.effects.model import prompt
 from roundel_core.kernel import inputs
 from roundel_core.kernel.context import DecisionContext
 from roundel_core.kernel.run import Run
+from roundel_core.review_policies import with_verdict
 from roundel_core.run import decide, evolve
 from roundel_core.strategies.custom import evaluate
+from roundel_core.tool_calls import call_digest
 from roundel_review import voting
 from tests.core.story import answer_of
 from tests.simulation.casts import own

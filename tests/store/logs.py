@@ -6,7 +6,7 @@ from roundel_contracts.records import Head
 from roundel_service.clock import now
 from roundel_store.database import Database
 from roundel_store.log import Log, Stream
-from roundel_store.migrating import migrate
+from roundel_store.migrator import migrate
 
 
 @asynccontextmanager

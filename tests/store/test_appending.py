@@ -7,8 +7,8 @@ import pytest
 
 from roundel_contracts.problems import Unavailable
 from roundel_contracts.records import Head
-from roundel_store import appending
-from roundel_store.appending import GROUP_BYTES, Conflict, KeyTaken, LeaseLost, StreamKey
+from roundel_store import appender
+from roundel_store.appender import GROUP_BYTES, KeyTaken, LeaseLost, StreamConflict, StreamKey
 from roundel_store.leases import Leases
 from roundel_store.projections import Projection
 from tests.store.logs import append, opened, outputs
@@ -34,14 +34,14 @@ async def test_streams_that_are_read_together_each_get_their_own_beginning(log):
 
 async def test_of_two_appends_at_one_head_exactly_one_wins(log):
     results = await asyncio.gather(*(append(log, "a", n) for n in range(5)), return_exceptions=True)
-    assert [type(each) for each in results] == [list, *[Conflict] * 4]
+    assert [type(each) for each in results] == [list, *[StreamConflict] * 4]
     assert await outputs(log, "a") == [0]
 
 
 @pytest.mark.parametrize("head", [Head(2, bytes(32)), Head(1, b"another history")])
 async def test_an_append_can_leave_no_hole_and_cannot_follow_another_history(log, head):
     await append(log, "a", 1)
-    with pytest.raises(Conflict):
+    with pytest.raises(StreamConflict):
         await append(log, "a", "x" * 100_000, head=head)
     assert await log.database.value("SELECT count(*) FROM roundel.blobs") == 0
 
@@ -50,7 +50,7 @@ async def test_events_of_several_times_are_stored_or_refused_together(log):
     key = StreamKey(b"key", "digest")
     appends = (append(log, stream, 1, 2, 3, key=key if stream != "b" else None) for stream in "aabc")
     written, *others = await asyncio.gather(*appends, return_exceptions=True)
-    assert [type(each) for each in others] == [Conflict, list, KeyTaken]
+    assert [type(each) for each in others] == [StreamConflict, list, KeyTaken]
     assert (len({each.time for each in written}), (await log.read_stream("a")).records) == (3, written)
     assert await log.head() == 6
 
@@ -185,7 +185,7 @@ async def test_a_trailing_projection_takes_larger_steps_while_it_is_far_behind(l
 
 
 async def test_a_busy_writer_does_not_queue_behind_readers_who_fill_the_pool(log, monkeypatch):
-    monkeypatch.setattr(appending, "_LINGER_SECONDS", 60)
+    monkeypatch.setattr(appender, "_LINGER_SECONDS", 60)
     await append(log, "a", 1)
     readers = [asyncio.create_task(log.database.value("SELECT pg_sleep(15)")) for _ in range(12)]
     await asyncio.sleep(0)

@@ -8,9 +8,9 @@ import pytest
 
 from roundel_service.settings import Settings
 from roundel_stack import Postgres
-from roundel_store import migrating, urls
+from roundel_store import migrator, urls
 from roundel_store.database import Database
-from roundel_store.migrating import CannotMigrate, migrate
+from roundel_store.migrator import CannotMigrate, migrate
 from tests.deploy.real import servers
 from tests.store.logs import append, opened
 from tests.support.deployment import sql
@@ -54,7 +54,7 @@ async def test_a_user_with_no_schema_is_told_what_to_ask_for(database_url):
 
 async def test_an_upgrade_is_no_restore(database_url):
     first = await asyncpg.connect(database_url)
-    await first.execute(migrating._PREPARE + (migrating.STORE["store"] / "0001_log.sql").read_text())
+    await first.execute(migrator._PREPARE + (migrator.STORE["store"] / "0001_log.sql").read_text())
     await first.execute("INSERT INTO roundel.migrations VALUES ('store', 1)")
     await first.close()
     async with opened(database_url) as log:

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from roundel_store.migrating import STORE, CannotMigrate, migrate
+from roundel_store.migrator import STORE, CannotMigrate, migrate
 from tests.store.logs import append, opened
 
 

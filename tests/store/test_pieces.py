@@ -10,10 +10,10 @@ from roundel_contracts.events.run import StepSucceeded
 from roundel_contracts.ids import run_id
 from roundel_contracts.records import Head
 from roundel_service.clock import now
-from roundel_store import erasing
-from roundel_store.appending import Conflict
+from roundel_store import eraser
+from roundel_store.appender import StreamConflict
+from roundel_store.large_messages import LargeMessages
 from roundel_store.log import Stream
-from roundel_store.parcels import Parcels
 from tests.store.logs import append, outputs
 from tests.support.chains import first_broken
 
@@ -28,19 +28,19 @@ async def test_streams_share_a_text_until_the_last_is_erased_and_each_takes_its_
     texts = {stream: [f"{stream}-secret {'.' * n}{TEXT} {n}" for n in range(5)] for stream in ("a", "b")}
     await asyncio.gather(*(append(log, stream, *each, lean=True) for stream, each in texts.items()))
     assert len(TEXT) < await stored(log) < 2 * len(TEXT)
-    with pytest.raises(Conflict):
+    with pytest.raises(StreamConflict):
         await append(log, "b", f"a-secret {TEXT}")
-    await erasing.erase(log.database, ["a"], [])
+    await eraser.erase(log.database, ["a"], [])
     assert not await log.database.rows("SELECT FROM roundel.pieces WHERE position('a-secret' IN content) > 0")
     assert await outputs(log, "b") == texts["b"]
     assert first_broken((await log.read_stream("b")).records) is None
-    await erasing.erase(log.database, ["b"], [])
+    await eraser.erase(log.database, ["b"], [])
     assert await stored(log) == 0
 
 
 async def test_a_text_that_is_stored_while_its_other_holder_is_erased_stays_whole(log):
     for n in range(8):
-        await asyncio.gather(append(log, f"s{n}", TEXT), erasing.erase(log.database, [f"s{n - 1}"], []))
+        await asyncio.gather(append(log, f"s{n}", TEXT), eraser.erase(log.database, [f"s{n - 1}"], []))
         assert await outputs(log, f"s{n}") == [TEXT]
 
 
@@ -53,11 +53,11 @@ async def test_workspaces_share_nothing(log):
 
 async def test_parcels_share_a_text_and_go_when_they_expire_or_their_run_is_erased(log):
     erased, kept = (run_id(os.urandom(12)) for _ in range(2))
-    parcels, contents = Parcels(log.database), [f"{TEXT} of {run}".encode() for run in (erased, kept, kept)]
+    parcels, contents = LargeMessages(log.database), [f"{TEXT} of {run}".encode() for run in (erased, kept, kept)]
     keys = await asyncio.gather(*map(parcels.put, contents))
     assert [await parcels.get(key) for key in keys] == contents
     assert await stored(log) < 1.2 * len(TEXT)
-    await erasing.erase(log.database, [erased], [])
+    await eraser.erase(log.database, [erased], [])
     assert [row[0] for row in await log.database.rows("SELECT key FROM roundel.parcels")] == [keys[1]]
     assert await parcels.get(keys[1]) == contents[1]
     await log.database.rows("UPDATE roundel.parcels SET expires_at = now()")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from roundel_contracts.groups import Group
+from roundel_contracts.entry_points import EntryPointGroup
 from roundel_memory.backends import load_entry_point
 from roundel_memory.stores.contract import Address, Point, Space, StoreFailed
 from tests.stores.fake_pinecone import KEY, fake_pinecone
@@ -13,7 +13,7 @@ EMBEDDED = ["qdrant", "chroma", "milvus"]
 
 
 def adapter(name, **address):
-    return load_entry_point(Group.VECTOR_STORES, name)(Address(**address))
+    return load_entry_point(EntryPointGroup.VECTOR_STORES, name)(Address(**address))
 
 
 class TestEmbedded(StoreContract):

@@ -1,8 +1,8 @@
-from roundel_contracts.verifying import Verifier
+from roundel_formats.hash_chain import ChainVerifier
 
 
 def first_broken(records):
     """The `seq` at which a stream's chain fails to verify, if it does."""
-    verifier = Verifier("")
+    verifier = ChainVerifier("")
     all(map(verifier.take, records))
     return verifier.verification().first_bad

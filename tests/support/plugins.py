@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from roundel import ApiError, Client
-from roundel_project.archives import packed
+from roundel_formats.archives import packed
 from tests.support.deployment import KEY
 
 OWN = {"skills/tidy.md": "Tidy.", "workflows/own.yaml": "steps: [{plugin: probe, action: count}]"}

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 from roundel import ApiError
-from roundel_contracts.values import parse
+from roundel_values.json_values import parse
 from tests.support.deployment import agent, call, team
 from tests.support.waiting import until
 

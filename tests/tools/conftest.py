@@ -2,13 +2,13 @@ import pytest
 
 from roundel import ToolContext
 from roundel_contracts.configuration import Configuration
-from roundel_contracts.scrubbing import Scrubber
 from roundel_contracts.tool_calls import CallTool
 from roundel_project.tools import load_tools
 from roundel_service.settings import Settings
 from roundel_tools.environment import ToolEnvironment
 from roundel_tools.executor import ToolExecutor
 from roundel_tools.invocation import ToolInvocation, WorkerConfig
+from roundel_values.scrubber import Scrubber
 
 ALLOW_ALL = {"tools": {"*": "allow"}}
 

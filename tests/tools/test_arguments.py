@@ -12,10 +12,10 @@ from pydantic import BaseModel
 
 from roundel import tool
 from roundel_contracts.tool_calls import Returned
-from roundel_contracts.values import BadValue, as_text, digest, parse
 from roundel_core.expressions.conditions import holds
 from roundel_core.expressions.schemas import misfits
-from roundel_project.yaml_reading import read_yaml
+from roundel_project.yaml_parser import read_yaml
+from roundel_values.json_values import BadValue, as_text, digest, parse
 from tests.tools.test_write_gate import of_schema
 
 LONG = "2.000000000000000075"

@@ -12,7 +12,7 @@ import pytest
 from roundel import ToolContext, UnknownOutcome, tool
 from roundel_contracts.configuration import Rule
 from roundel_contracts.reviews import Approval
-from roundel_contracts.tool_calls import call_digest
+from roundel_core.tool_calls import call_digest
 from roundel_tools.executor import NotStarted, ToolExecutor
 
 

@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from roundel_contracts.redaction import PLACEHOLDER, Redaction, SafeStart, concealed
+from roundel_contracts.redaction import Redaction
+from roundel_values.redaction import PLACEHOLDER, StreamRedactor, ValueRedactor, with_placeholders
 from tests.support import plugins
 from tests.support.collector import collector
 from tests.support.deployment import agent, call, team
@@ -22,7 +23,7 @@ REDACT = {"fields": ["pan", "*_ssn"], "patterns": ["card", "iban", "email"]}
 
 
 def shown(value):
-    return Redaction(**REDACT).applied(value, lambda kind, found: f"<{kind} {found[::-1]}>")
+    return ValueRedactor(Redaction(**REDACT)).redact(value, lambda kind, found: f"<{kind} {found[::-1]}>")
 
 
 @pytest.mark.parametrize(
@@ -77,14 +78,14 @@ def test_all_inside_a_listed_field_is_replaced_and_so_are_keys_and_numbers():
 @pytest.mark.parametrize("value", ["4111 1111 1111 1111", "gb82 west 1234 5698 7654 32", EMAIL, f'"pan": "{SSN}"'])
 @pytest.mark.parametrize("size", [1, 3, 7])
 def test_a_stream_stops_before_its_first_value(value, size):
-    start, safe = "In 2027, as was agreed: ", SafeStart(Redaction(**REDACT))
+    start, safe = "In 2027, as was agreed: ", StreamRedactor(Redaction(**REDACT))
     text = f"{start}{value} and so on."
     sent = "".join(safe.take(text[at : at + size]) for at in range(0, len(text), size))
     assert sent.startswith("In 2027, as was") and f'{start}"pan": '.startswith(sent)
 
 
 def test_a_revealed_value_does_not_come_back_as_a_number_or_a_key():
-    assert concealed({"12345678": [12345678, 7]}, {"it": "12345678"}) == {"it": ["it", 7]}
+    assert with_placeholders({"12345678": [12345678, 7]}, {"it": "12345678"}) == {"it": ["it", 7]}
 
 
 TOOLS = f"""

@@ -5,9 +5,9 @@ from importlib.metadata import entry_points
 import pytest
 
 from roundel import tool
-from roundel_contracts.tool_calls import defaults_of
 from roundel_core.expressions.conditions import holds
-from roundel_project.outlines import outline
+from roundel_core.tool_calls import defaults_of
+from roundel_project.tool_outlines import outline
 from tests.support.deployment import call, team
 from tests.support.mcp_peers import Peer
 from tests.support.plugins import enabled

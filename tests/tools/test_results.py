@@ -34,10 +34,10 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field, HttpUrl, SecretStr, field_serializer
 
 from roundel import ToolError
-from roundel_contracts.scrubbing import Scrubber
-from roundel_contracts.values import BadValue, as_text
 from roundel_tools.mcp.content import result_of
 from roundel_tools.results import formatted
+from roundel_values.json_values import BadValue, as_text
+from roundel_values.scrubber import Scrubber
 
 NOISE = random.Random(1).randbytes(6000)
 PNG, PDF, ZIP = b"\x89PNG\r\n\x1a\n" + NOISE[:40], b"%PDF-1.4 all in ASCII", b"PK\x03\x04" + NOISE[:40]

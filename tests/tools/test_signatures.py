@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from roundel_project.outlines import outline
+from roundel_project.tool_outlines import outline
 from roundel_project.tools import load_tools
-from roundel_project.validating import validate
+from roundel_project.validation import validate
 
 LAZY = """\
 from __future__ import annotations

@@ -13,7 +13,8 @@ from roundel_bus import subjects
 from roundel_contracts.ids import run_id
 from roundel_contracts.policies import Policy
 from roundel_contracts.reviews import Approval
-from roundel_contracts.tool_calls import QUEUE, CallTool, call_digest
+from roundel_contracts.tool_calls import QUEUE, CallTool
+from roundel_core.tool_calls import call_digest
 from tests.support.deployment import call, inserts_held, team
 from tests.support.waiting import until
 

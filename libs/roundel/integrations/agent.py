@@ -15,10 +15,10 @@ from roundel.workflows.context import to_json
 from roundel.workflows.errors import StepFailed, WorkflowError
 from roundel.workflows.instance import CURRENT, Instance
 from roundel.workflows.steps import OwnPrompt, OwnRequest, OwnTool
-from roundel_contracts.activations import Ending, OwnModel, PromptChange
+from roundel_contracts.activations import FrameworkModel, PromptChange, StepEnding
 from roundel_contracts.base import NAME_PATTERN, Failure, Json
 from roundel_contracts.conversation import AssistantMessage, Effect, ToolSpec
-from roundel_contracts.values import as_text, shorten
+from roundel_values.json_values import as_text, shorten
 
 RAISED = ("tool_error", "not_durable")
 """The failures of a call that end the agent's run, as an exception does without Roundel. Its model reads any other."""
@@ -79,7 +79,7 @@ class _Watch:
 _WATCH: ContextVar[_Watch | None] = ContextVar("watch", default=None)
 
 
-async def ask(agent: str, model: OwnModel, prompt: OwnPrompt, request: OwnRequest) -> Json:
+async def ask(agent: str, model: FrameworkModel, prompt: OwnPrompt, request: OwnRequest) -> Json:
     """The answer, in the form that `request` gave as `opaque`."""
     return await ask_with_change(agent, model, change_to(prompt, agent, workflow()), request)
 
@@ -100,7 +100,7 @@ def change_to(prompt: OwnPrompt, agent: str, instance: Instance) -> PromptChange
     )
 
 
-async def ask_with_change(agent: str, model: OwnModel, change: PromptChange, request: OwnRequest) -> Json:
+async def ask_with_change(agent: str, model: FrameworkModel, change: PromptChange, request: OwnRequest) -> Json:
     instance, input = workflow(), to_json(change.model_dump(exclude_none=True))
     ending = await instance.own_step("model", step_name(agent), input, own=request, own_model=model)
     if ending.error:
@@ -117,7 +117,7 @@ async def ask_with_change(agent: str, model: OwnModel, change: PromptChange, req
     return to_json(answer.opaque.data)
 
 
-async def call(tool: OwnTool, arguments: Json, shared: object = None) -> Ending:
+async def call(tool: OwnTool, arguments: Json, shared: object = None) -> StepEnding:
     """Take a call through permissions, approval, the write gate and a claim.
 
     `shared` is the agent's `deps`, which get the tool's changes. The ending's output may be `Unfinished`.
@@ -202,7 +202,7 @@ def refuse_unrecorded(what: str) -> None:
         raise not_durable(f"{what} {place}", remedy)
 
 
-def with_note(result: Any, ending: Ending) -> Any:
+def with_note(result: Any, ending: StepEnding) -> Any:
     """What the model is told of a call: its result, and that a person edited it or kept it from being repeated."""
     return f"{as_text(to_json(result))}\n\n{ending.note}" if ending.note else result
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from roundel.integrations.sub_agents import INSTALLED
 from roundel.integrations.values import Codec, Unrecordable
 from roundel_contracts.base import Json
-from roundel_contracts.values import digest
+from roundel_values.json_values import digest
 
 _DEPTH = 8
 _ABSENT = "$absent"

@@ -37,7 +37,7 @@ from roundel.workflows.mistakes import AGENT_ERRORS
 from roundel.workflows.steps import OwnTool
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Effect, ToolSpec
-from roundel_contracts.digits import encode
+from roundel_values.digits import encode
 
 __all__ = ["DurableOpenAIAgent", "durable"]
 

@@ -13,10 +13,10 @@ from openai.types.responses import Response, ResponseCompletedEvent
 
 from roundel.integrations.agent import Effects, ask, not_durable
 from roundel.workflows.steps import OwnPrompt, OwnRequest
-from roundel_contracts.activations import OwnAnswer, OwnModel
+from roundel_contracts.activations import FrameworkAnswer, FrameworkModel
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import AssistantMessage, Message, Opaque, ToolCall, ToolMessage, Usage, UserMessage
-from roundel_contracts.values import as_text
+from roundel_values.json_values import as_text
 
 _KEPT = {"id", "created_at", "model", "object", "output", "usage", "status"}
 """Of a response. The rest repeats its request."""
@@ -54,7 +54,7 @@ class DurableModel(Model):
         for name in (name for name, value in stored.items() if value):
             raise not_durable(f"`{name}`", "The provider would hold what the log lacks. Give the text itself.")
 
-        async def run(limit: int | None, publish: Callable[[str], None]) -> OwnAnswer:
+        async def run(limit: int | None, publish: Callable[[str], None]) -> FrameworkAnswer:
             settings = replace(model_settings, include_usage=True, max_tokens=limit or model_settings.max_tokens)
             asked = system_instructions, input, settings, tools, output_schema, handoffs, ModelTracing.DISABLED
             last: Any = None
@@ -67,7 +67,7 @@ class DurableModel(Model):
             return _answer(last.response)
 
         name = str(getattr(self._wrapped, "model", type(self._wrapped).__name__))
-        own = OwnModel(name=name, provider="openai", max_output_tokens=model_settings.max_tokens)
+        own = FrameworkModel(name=name, provider="openai", max_output_tokens=model_settings.max_tokens)
         spec_of = self._effects.spec_of
         offered = [
             spec_of(it.name, it.description, it.params_json_schema) for it in tools if isinstance(it, FunctionTool)
@@ -78,14 +78,14 @@ class DurableModel(Model):
         return Response.construct(**await ask(self._agent, own, prompt, OwnRequest(run)))
 
 
-def _answer(response: Response) -> OwnAnswer:
+def _answer(response: Response) -> FrameworkAnswer:
     data, usage = response.model_dump(mode="json", include=_KEPT, exclude_unset=True, warnings=False), Usage()
     if used := response.usage:
         data["usage"]["total_tokens"] = used.input_tokens + used.output_tokens  # Some servers leave it out.
         cached = getattr(used.input_tokens_details, "cached_tokens", None) or 0
         usage = Usage(input_tokens=used.input_tokens, output_tokens=used.output_tokens, cached_tokens=cached)
     opaque = Opaque(provider="openai-agents", model=response.model, data=data)
-    return OwnAnswer(message=_said(data["output"]).model_copy(update={"opaque": opaque}), usage=usage)
+    return FrameworkAnswer(message=_said(data["output"]).model_copy(update={"opaque": opaque}), usage=usage)
 
 
 def _neutral(items: Iterable[dict[str, Json]]) -> Iterator[Message]:

@@ -29,8 +29,8 @@ from roundel.workflows.mistakes import AGENT_ERRORS
 from roundel.workflows.steps import OwnTool
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.conversation import Effect, ToolSpec
-from roundel_contracts.digits import encode
 from roundel_contracts.tool_calls import APPROVAL_REQUIRED
+from roundel_values.digits import encode
 
 __all__ = ["DurablePydanticAgent", "durable"]
 

@@ -14,7 +14,7 @@ from pydantic_ai.settings import ModelSettings
 
 from roundel.integrations.agent import Effects, address_of, ask, not_durable
 from roundel.workflows.steps import OwnPrompt, OwnRequest
-from roundel_contracts.activations import OwnAnswer, OwnModel
+from roundel_contracts.activations import FrameworkAnswer, FrameworkModel
 from roundel_contracts.conversation import AssistantMessage, Message, Opaque, ToolCall, ToolMessage, Usage, UserMessage
 
 _RESPONSE = TypeAdapter(m.ModelResponse)
@@ -42,7 +42,7 @@ class DurableModel(WrapperModel):
         for native in model.prepare_request(model_settings, parameters)[1].native_tools:
             raise not_durable(f"The native tool {native.kind}", "Its provider runs it unasked. Use a function tool.")
 
-        async def run(limit: int | None, publish: Callable[[str], None]) -> OwnAnswer:
+        async def run(limit: int | None, publish: Callable[[str], None]) -> FrameworkAnswer:
             limited = settings | ModelSettings(max_tokens=limit) if limit else model_settings
             response = await _streamed(model, messages, limited, parameters, publish)
             used, data = response.usage, _RESPONSE.dump_python(response, mode="json", exclude_none=True)
@@ -53,11 +53,11 @@ class DurableModel(WrapperModel):
                 cache_write_tokens=used.cache_write_tokens,
             )
             opaque = Opaque(provider="pydantic-ai", model=model.model_name, data=data)
-            return OwnAnswer(message=_said(response).model_copy(update={"opaque": opaque}), usage=usage)
+            return FrameworkAnswer(message=_said(response).model_copy(update={"opaque": opaque}), usage=usage)
 
         limit = settings.get("max_tokens") or (model.settings or {}).get("max_tokens")
         url = address_of(model.base_url)
-        own = OwnModel(name=model.model_name, provider=model.system, base_url=url, max_output_tokens=limit)
+        own = FrameworkModel(name=model.model_name, provider=model.system, base_url=url, max_output_tokens=limit)
         prompts = [part.content for each in messages for part in each.parts if isinstance(part, m.SystemPromptPart)]
         system = "\n\n".join([*prompts, *(each.content for each in parameters.instruction_parts or ())])
         offered = (*parameters.function_tools, *parameters.output_tools)

@@ -22,9 +22,9 @@ from roundel_contracts.documents import (
     WholeDocument,
     seconds_to_ingest,
 )
-from roundel_contracts.recalling import Pattern
-from roundel_contracts.values import clean_text
+from roundel_contracts.recall import Pattern
 from roundel_contracts.views import Page
+from roundel_values.json_values import clean_text
 
 Files: TypeAlias = Mapping[str, bytes] | Iterable[str | PathLike[str]] | str | PathLike[str]
 """Contents by name, or paths. The name tells the format, and is the document's id."""

@@ -9,7 +9,7 @@ from pydantic import RootModel
 from roundel.building import Built
 from roundel.calls import Call, Download, Harmless, documents_of, once, path
 from roundel_contracts.base import Json
-from roundel_contracts.checkpoints import Checkpoint, CheckpointCover
+from roundel_contracts.checkpoints import Checkpoint, CheckpointContents
 from roundel_contracts.history import Erasure, Grouping, Rebuilt, UsageRow, Verification
 from roundel_contracts.views import Page, RunView
 
@@ -64,8 +64,8 @@ def rebuild(service: str | None) -> Call[Page[Rebuilt]]:
     return _Slow("POST", "/v1/projections/rebuild", Page[Rebuilt], {"service": service})
 
 
-def checkpoints() -> Call[Page[CheckpointCover]]:
-    return Call("GET", "/v1/checkpoints", Page[CheckpointCover])
+def checkpoints() -> Call[Page[CheckpointContents]]:
+    return Call("GET", "/v1/checkpoints", Page[CheckpointContents])
 
 
 def latest_checkpoint() -> Call[Checkpoint]:

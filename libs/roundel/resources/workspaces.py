@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from pydantic import RootModel
 
 from roundel.calls import Call, path
-from roundel_contracts.access import Kind, Workspace
+from roundel_contracts.access import Workspace, WorkspaceKind
 from roundel_contracts.presence import Presence
 from roundel_contracts.views import Page
 
@@ -18,7 +18,7 @@ class AsyncWorkspaces:
     def __init__(self, client: "AsyncClient") -> None:
         self._client = client
 
-    async def create(self, id: str, *, kind: Kind = "organization", owner: str | None = None) -> Workspace:
+    async def create(self, id: str, *, kind: WorkspaceKind = "organization", owner: str | None = None) -> Workspace:
         """Make a workspace. Needs the admin key. A personal workspace needs its `owner`."""
         body = {"id": id, "kind": kind, "owner": owner}
         return await self._client.send(Call("POST", "/v1/workspaces", Workspace, body=body))

@@ -34,11 +34,11 @@ from roundel.workflows import source
 from roundel.workflows.definition import Workflow
 from roundel.workflows.errors import StepFailed
 from roundel_contracts.base import NAME_PATTERN, Failure, Json
-from roundel_contracts.digits import decode, encode
-from roundel_contracts.durations import LONGEST, due_of
 from roundel_contracts.policies import Policy
 from roundel_contracts.signals import NewSignal
-from roundel_contracts.values import clean, shorten
+from roundel_values.digits import decode, encode
+from roundel_values.durations import LONGEST, due_of
+from roundel_values.json_values import clean, shorten
 
 if TYPE_CHECKING:
     from roundel.workflows.instance import Instance

@@ -30,19 +30,19 @@ from roundel.workflows.steps import (
     Unawaited,
 )
 from roundel_contracts.activations import (
-    Asked,
     Command,
     CommandKind,
-    Ending,
-    Mistake,
+    RequestedStep,
+    StepEnding,
     WorkflowDecision,
+    WorkflowFault,
     WorkflowHistory,
     WorkflowStart,
 )
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.conversation import LOST_RESULT
-from roundel_contracts.durations import due_of
-from roundel_contracts.values import digest
+from roundel_values.durations import due_of
+from roundel_values.json_values import digest
 
 _SAGAS: ContextVar[tuple[int, ...]] = ContextVar("sagas", default=())
 CURRENT: ContextVar["Instance | None"] = ContextVar("instance", default=None)
@@ -68,10 +68,10 @@ class Instance:
         self._mistake: CannotGoOn | None = None
         """One that the code must not be able to catch."""
         self._probing = probing
-        self._recorded: list[Asked] = []
-        self._ended: list[Ending] = []
+        self._recorded: list[RequestedStep] = []
+        self._ended: list[StepEnding] = []
         self._seen, self._patches = -1, dict[str, None]()
-        self._asked: list[Asked] = []
+        self._asked: list[RequestedStep] = []
         self._new: dict[int, Command] = {}
         self._open: dict[int, OpenStep] = {}
         self._cancelled: set[int] = set()
@@ -108,12 +108,12 @@ class Instance:
             self._catch_up(checked)
             return self._decision()
         except CannotGoOn as mistake:
-            return WorkflowDecision(mistake=Mistake(cause=mistake.cause))
+            return WorkflowDecision(mistake=WorkflowFault(cause=mistake.cause))
 
     def function_of(self, number: int) -> Callable[[], Any] | None:
         return self._open[number].function if number in self._open else None
 
-    def own_of(self, number: int, asked: Asked) -> OwnTool | OwnRequest | None:
+    def own_of(self, number: int, asked: RequestedStep) -> OwnTool | OwnRequest | None:
         """What a `durable` agent has given to carry out an open step, if that is the step that was recorded."""
         step = self._open.get(number)
         return (
@@ -156,7 +156,7 @@ class Instance:
     def steps_asked(self) -> int:
         return len(self._asked)
 
-    def own_step(self, kind: CommandKind, name: str, input: Json, **more: Any) -> "asyncio.Future[Ending]":
+    def own_step(self, kind: CommandKind, name: str, input: Json, **more: Any) -> "asyncio.Future[StepEnding]":
         """Begin a step of a `durable` agent. The future gives its whole ending, a failure too."""
         return self._ask(kind, name, input, self.where(), **more)
 
@@ -212,7 +212,7 @@ class Instance:
             raise asyncio.CancelledError
         number, branches = len(self._asked), BRANCHES.get()
         what = kind if kind in ("review", "sleep", "undo") else f"{kind} {name}"
-        asked = Asked(
+        asked = RequestedStep(
             what=what,
             digest=digest([None if kind == "sleep" and IN_A_GRAPH.get() else input, more.get("value")])[:16],
             where=where,
@@ -281,7 +281,7 @@ class Instance:
         if then.sagas != now.sagas:  # Writes are undone by the numbers that were recorded.
             raise changed(f"{now.where} asks for `{now.what}` as step {number + 1}, in other sagas than before.")
 
-    def _give(self, ending: Ending) -> None:
+    def _give(self, ending: StepEnding) -> None:
         if (step := self._open.pop(ending.number, None)) is None:
             raise self._no_longer_asked()
         self.loop.endings += 1
@@ -304,7 +304,7 @@ class Instance:
     def _is_wanted(self, step: OpenStep) -> bool:
         return not (step.future.done() or (self._main and self._main.done()))
 
-    def _pass_on(self, ending: Ending) -> None:
+    def _pass_on(self, ending: StepEnding) -> None:
         """A wait took a signal just as the code gave up on it. It goes to the next such wait, or is put back."""
         wanted = self._asked[ending.number].digest
         for number, step in self._open.items():
@@ -383,6 +383,6 @@ class Instance:
         )
 
 
-def _raised(ending: Ending, failure: Failure, kind: CommandKind) -> WorkflowError:
+def _raised(ending: StepEnding, failure: Failure, kind: CommandKind) -> WorkflowError:
     timed_out = kind == "wait" and failure.code == "timeout"
     return (StepRejected if ending.rejected else SignalTimeout if timed_out else StepFailed).of(failure)

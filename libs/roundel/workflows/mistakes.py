@@ -13,7 +13,7 @@ from typing import Any
 from roundel.workflows.errors import WorkflowError
 from roundel.workflows.loop import MADE_AT
 from roundel_contracts.base import Failure
-from roundel_contracts.values import shorten
+from roundel_values.json_values import shorten
 
 AGENT_ERRORS: set[type[Exception]] = set()
 """The exceptions with which frameworks end an agent's run, as at a limit. They are no bugs. Adapters add them."""

@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from roundel.workflows.loop import Branch
-from roundel_contracts.activations import CommandKind, OwnAnswer
+from roundel_contracts.activations import CommandKind, FrameworkAnswer
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Message, ToolSpec
 
@@ -54,7 +54,7 @@ class OwnPrompt(NamedTuple):
 class OwnRequest:
     """One model request of a `durable` agent, as the worker carries it out."""
 
-    run: Callable[[int | None, Callable[[str], None]], Awaitable[OwnAnswer]]
+    run: Callable[[int | None, Callable[[str], None]], Awaitable[FrameworkAnswer]]
     """Takes the limit that budgets set on the answer, and what to call with each piece of its text."""
 
 

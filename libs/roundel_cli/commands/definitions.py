@@ -11,12 +11,12 @@ from roundel_cli.terminal.mermaid import mermaid
 from roundel_cli.terminal.output import out, print_json, print_table, safe
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import document_of
-from roundel_contracts.values import shorten
 from roundel_contracts.views import StoredDefinition
 from roundel_core.validation import names_used
-from roundel_project.findings import Unreadable
+from roundel_project.findings import UnreadableFile
 from roundel_project.sources import read_text
-from roundel_project.yaml_reading import read_yaml
+from roundel_project.yaml_parser import read_yaml
+from roundel_values.json_values import shorten
 
 
 def list_all(as_json: bool) -> None:
@@ -69,7 +69,7 @@ def export(name: str, as_json: bool) -> None:
 def take_in(file: Path, as_json: bool) -> None:
     try:
         value = read_yaml(read_text(file)).value
-    except Unreadable as error:
+    except UnreadableFile as error:
         raise Stop(f"{file}:{error.line}: {error}") from None
     documents = value.get("definitions", [value]) if isinstance(value, dict) else None
     if not isinstance(documents, list) or not all(isinstance(each, dict) for each in documents):

@@ -20,7 +20,7 @@ from roundel_cli.commands.project_modules import ProjectModules
 from roundel_cli.commands.storing import Storer
 from roundel_cli.commands.watching import stamps, watch
 from roundel_cli.terminal.output import out, say
-from roundel_contracts.local import CLIENT_FILE, DATA_FOLDER
+from roundel_contracts.dev_files import CLIENT_FILE, DATA_FOLDER
 from roundel_contracts.pools import ALL_POOLS
 from roundel_project.configuration import load_configuration
 from roundel_service import runner

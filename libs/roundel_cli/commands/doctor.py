@@ -11,20 +11,20 @@ import nats
 import typer
 
 from roundel import Client, RoundelError
-from roundel_bus.credentials import NotAdmitted, refusal
+from roundel_bus.credentials import NatsRefused, refusal
 from roundel_cli.commands.operating import load_settings
 from roundel_cli.failing import is_expected
 from roundel_cli.terminal.output import print_json, print_table
 from roundel_project.configuration import load_configuration
 from roundel_project.findings import BadProject
-from roundel_project.validating import validate
+from roundel_project.validation import validate
 from roundel_sandbox import NoSandbox, check_bubblewrap, find_bubblewrap
 from roundel_service.runtime import nats_credentials
 from roundel_service.services import load_services
 from roundel_service.settings import Settings
 from roundel_stack import find_nats, find_postgres
 from roundel_store.database import Database
-from roundel_store.migrating import pending
+from roundel_store.migrator import pending
 
 _SECONDS = 5
 
@@ -103,7 +103,7 @@ def _nats(settings: Settings) -> Check:
         return Check("ok", "nats", f"Found at {found}") if found else _not_installed("nats")
     try:
         return asyncio.run(asyncio.wait_for(_ask_nats(settings.nats_url.get_secret_value(), settings), _SECONDS))
-    except NotAdmitted as error:
+    except NatsRefused as error:
         return Check("problem", "nats", str(error))
     except Exception as error:
         return Check("problem", "nats", f"{type(error).__name__}. Check ROUNDEL_NATS_URL, and that JetStream is on.")

@@ -8,7 +8,7 @@ from roundel_cli.commands.connecting import connect
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import out, print_json, print_table, safe, say
 from roundel_contracts.base import Json
-from roundel_contracts.values import BadValue, parse
+from roundel_values.json_values import BadValue, parse
 
 
 def object_of(option: str, given: Iterable[str]) -> dict[str, Json]:

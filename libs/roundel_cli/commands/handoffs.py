@@ -4,7 +4,7 @@ from itertools import islice
 
 from roundel_cli.commands.connecting import connect
 from roundel_cli.terminal.output import print_json, print_table
-from roundel_contracts.values import shorten
+from roundel_values.json_values import shorten
 
 
 def list_handoffs(status: str | None, run: str | None, limit: int, as_json: bool) -> None:

@@ -11,10 +11,10 @@ from roundel.resources import history
 from roundel_cli.commands.connecting import connect
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import complain, out, print_json, print_table, safe, say
-from roundel_contracts import exports
 from roundel_contracts.history import Grouping
 from roundel_contracts.ids import RUN_ID, SHORT_RUN_ID
-from roundel_contracts.verifying import HEAD_PATTERN
+from roundel_formats import exports
+from roundel_formats.hash_chain import HEAD_PATTERN
 from roundel_project.text import as_utf8
 
 

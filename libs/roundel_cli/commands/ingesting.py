@@ -14,7 +14,7 @@ from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import complain, err, out, print_json, say, warn
 from roundel_contracts.base import Json
 from roundel_contracts.documents import Ingested, Outcome
-from roundel_contracts.values import clean_text
+from roundel_values.json_values import clean_text
 
 _PASSED_OVER = ("node_modules", "__pycache__")
 _MARKS_OF_A_PROJECT = ("roundel.yaml", ".roundel", ".git")

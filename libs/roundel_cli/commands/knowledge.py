@@ -6,7 +6,7 @@ from typing import cast
 from roundel_cli.commands.connecting import connect
 from roundel_cli.terminal.output import out, print_json, print_table, warn
 from roundel_contracts.graph import NodeType, Subgraph
-from roundel_contracts.values import shorten
+from roundel_values.json_values import shorten
 
 
 def status(as_json: bool) -> None:

@@ -10,8 +10,8 @@ from roundel_cli.commands.connecting import connect
 from roundel_cli.commands.plans import attend
 from roundel_cli.terminal.output import print_json, print_table, safe
 from roundel_contracts.base import Json
-from roundel_contracts.learning import Domain
-from roundel_contracts.values import as_text, shorten
+from roundel_contracts.recommendations import Domain
+from roundel_values.json_values import as_text, shorten
 
 
 def recommend(task_type: str, context: Mapping[str, int | str], as_json: bool) -> None:

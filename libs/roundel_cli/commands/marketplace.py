@@ -9,7 +9,7 @@ from roundel_cli.commands.connecting import connect
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import out, print_json, print_table, safe, say
 from roundel_contracts.plugins import BundleKind, Installed
-from roundel_contracts.values import shorten
+from roundel_values.json_values import shorten
 
 
 def list_all(as_json: bool) -> None:
@@ -30,7 +30,7 @@ def export(id: str, file: Path | None, kind: str | None, as_json: bool) -> None:
 
 def take_in(source: Path, as_json: bool) -> None:
     from roundel_cli.commands.plugin_writing import sound
-    from roundel_project.archives import packed
+    from roundel_formats.archives import packed
 
     bundle = connect().marketplace.import_(packed(sound(source).files))
     print_json(bundle) if as_json else out.print(f"Imported. Next: roundel marketplace install {bundle.id}")

@@ -9,7 +9,7 @@ from roundel_cli.commands.running import input_of
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import out, print_json, print_table, say
 from roundel_contracts.memories import Memory, MemoryKind
-from roundel_contracts.values import BadValue, parse, shorten
+from roundel_values.json_values import BadValue, parse, shorten
 
 
 def remember(

@@ -14,12 +14,12 @@ import typer
 from roundel_cli.env_file import load_env_file
 from roundel_cli.terminal.output import out, print_json
 from roundel_contracts.pools import ALL_POOLS, DEFAULT_POOL
-from roundel_contracts.problems import unknown
+from roundel_core.error_messages import unknown
 from roundel_project.configuration import load_configuration
 from roundel_service import runner, settings
 from roundel_service.services import load_services, service_names
-from roundel_store import migrating
-from roundel_store.database import Database, Unreachable
+from roundel_store import migrator
+from roundel_store.database import Database, DatabaseUnreachable
 from roundel_store.log import Log
 
 
@@ -83,8 +83,8 @@ async def _once_it_answers(database: Database, give_up: float) -> list[str]:
     owners = {each.name: each.migrations for each in load_services()}
     while True:
         try:
-            return await migrating.migrate(database, owners)
-        except Unreachable:
+            return await migrator.migrate(database, owners)
+        except DatabaseUnreachable:
             if monotonic() >= give_up:
                 raise
             await asyncio.sleep(0.5)

@@ -23,12 +23,12 @@ from roundel_cli.terminal.output import complain, err, out, print_json, print_re
 from roundel_cli.terminal.reports import is_a_report, print_outputs
 from roundel_contracts.base import Json
 from roundel_contracts.gates import Gate
-from roundel_contracts.learning import Priority
-from roundel_contracts.plans import SURE_ENOUGH, Plan, PlanStatus
-from roundel_contracts.values import shorten
-from roundel_project.findings import Unreadable
+from roundel_contracts.plans import DEFAULT_MIN_CONFIDENCE, Plan, PlanStatus
+from roundel_contracts.recommendations import Priority
+from roundel_project.findings import UnreadableFile
 from roundel_project.sources import read_text
-from roundel_project.yaml_reading import read_yaml
+from roundel_project.yaml_parser import read_yaml
+from roundel_values.json_values import shorten
 
 
 def plan(task: str, path: str | None, priority: str, rules: bool, as_json: bool) -> None:
@@ -50,7 +50,7 @@ def run_auto(
         made = client.plans.get(made.id)
         if as_json:
             print_json(made)
-        why = "A review was asked for" if review else f"The composer is less sure than {SURE_ENOUGH}"
+        why = "A review was asked for" if review else f"The composer is less sure than {DEFAULT_MIN_CONFIDENCE}"
         raise Stop("The plan is rejected." if made.status == "rejected" else f"{why}, so nothing has run. {_how(made)}")
 
 
@@ -146,7 +146,7 @@ def _in_an_editor(client: Client, plan: Plan) -> Plan:
 def _team_in(file: Path) -> dict[str, Json]:
     try:
         team = read_yaml(read_text(file)).value
-    except Unreadable as error:
+    except UnreadableFile as error:
         raise Stop(f"{file}:{error.line}: {error}") from None
     if not isinstance(team, dict):
         raise Stop(f"{file} holds no team. Give `strategy` and `members`.")

@@ -13,14 +13,16 @@ from roundel_cli.terminal.output import say, warn
 from roundel_contracts.base import Json
 from roundel_contracts.plugins import Plugin
 from roundel_core import validation
-from roundel_project.archives import packed
-from roundel_project.definitions import Definitions
-from roundel_project.findings import Finding
+from roundel_formats.archives import packed
+from roundel_project.definitions import ProjectDefinitions
+from roundel_project.findings import FileFinding
 from roundel_project.packages import Package
 from roundel_project.plugins import built_in_bundles, project_plugins
 
 
-def advice(folder: Path, found: Definitions, errors: Sequence[Finding], plugins: Sequence[Plugin]) -> Iterator[str]:
+def advice(
+    folder: Path, found: ProjectDefinitions, errors: Sequence[FileFinding], plugins: Sequence[Plugin]
+) -> Iterator[str]:
     """For each plugin that a refused definition uses, and that is not enabled as the folder has it."""
     refused = [each.document.value for each in found.sources if any(error.file == each.file for error in errors)]
     known = {each.id: each for each in plugins}

@@ -10,7 +10,7 @@ import typer
 
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import complain, out, print_json, safe
-from roundel_project import archives
+from roundel_formats import archives
 from roundel_project.packages import PLUGIN_FILE, Package, package_of_archive, package_of_folder
 
 _CODE = '''from roundel.plugin import Host, Skip

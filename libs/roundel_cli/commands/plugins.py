@@ -15,8 +15,8 @@ from roundel_cli.terminal.following import follow, usual_way_to_review
 from roundel_cli.terminal.output import complain, out, print_json, print_result, print_table, safe, say, warn
 from roundel_contracts.manifests import MEANINGS, Manifest
 from roundel_contracts.plugins import ActionResult, Bundle, Plugin
-from roundel_contracts.problems import unknown
-from roundel_contracts.values import BadValue, parse, shorten
+from roundel_core.error_messages import unknown
+from roundel_values.json_values import BadValue, parse, shorten
 
 
 def list_all(as_json: bool) -> None:
@@ -45,7 +45,7 @@ def install(source: str, grant: Sequence[str] | None, yes: bool, enable: bool, a
     client, path = connect(), Path(source)
     if path.is_file() or path.name != source or (path / "plugin.json").exists():
         from roundel_cli.commands.plugin_writing import sound
-        from roundel_project.archives import packed
+        from roundel_formats.archives import packed
 
         package = sound(path)
         plugin = client.plugins.install(packed(package.files), agreed(client, package.bundle, grant, yes))

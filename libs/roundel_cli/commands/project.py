@@ -14,10 +14,10 @@ from roundel_cli.env_file import load_env_file
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import complain, out, print_json, print_table, say, warn
 from roundel_contracts.views import Applied
-from roundel_project import validating
+from roundel_project import validation
 from roundel_project.configuration import project_name
-from roundel_project.definitions import Definitions, read_definitions
-from roundel_project.findings import Finding
+from roundel_project.definitions import ProjectDefinitions, read_definitions
+from roundel_project.findings import FileFinding
 from roundel_project.workflows import add_workflows
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def init(folder: Path, as_json: bool) -> None:
 def validate(folder: Path, as_json: bool) -> None:
     load_env_file(folder)
     with redirect_stdout(sys.stderr):  # A file of tools may print as it is imported.
-        report = validating.validate(folder)
+        report = validation.validate(folder)
     if as_json:
         print_json({"valid": not report.errors, **vars(report)})
     else:
@@ -106,7 +106,7 @@ def apply(folder: Path, with_plugins: bool, yes: bool, as_json: bool) -> None:
     _report(applied, as_json)
 
 
-def _store(client: "Client", folder: Path, found: Definitions) -> Sequence[Applied]:
+def _store(client: "Client", folder: Path, found: ProjectDefinitions) -> Sequence[Applied]:
     """Also retires the triggers that this project stored, and no longer has files for."""
     from roundel import calls
 
@@ -140,7 +140,7 @@ def say_what_became_of_edits(applied: Sequence[Applied]) -> None:
             warn(f"The file of {each.name} has replaced an edit that was made elsewhere. {where}")
 
 
-def show(errors: Sequence[Finding], warnings: Sequence[Finding] = ()) -> None:
+def show(errors: Sequence[FileFinding], warnings: Sequence[FileFinding] = ()) -> None:
     for finding in warnings:
         warn(str(finding))
     for finding in errors:

@@ -8,7 +8,7 @@ from roundel_cli.terminal import reviewing, showing
 from roundel_cli.terminal.output import out, print_json, print_table, warn
 from roundel_contracts.grants import Scope
 from roundel_contracts.reviews import Decision
-from roundel_contracts.values import as_text, shorten
+from roundel_values.json_values import as_text, shorten
 
 
 def list_reviews(status: str | None, run: str | None, decidable_by: str | None, limit: int, as_json: bool) -> None:

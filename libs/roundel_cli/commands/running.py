@@ -15,11 +15,11 @@ from roundel_cli.commands.filters import metadata_of
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.following import QUIET, follow, usual_way_to_review
 from roundel_cli.terminal.output import complain, print_json, print_result, say
-from roundel_contracts.attachments import BadAttachment, Content
 from roundel_contracts.base import Json
-from roundel_contracts.values import BadValue, clean_text, parse
 from roundel_project.text import NotText
 from roundel_project.text import decode as decode_text
+from roundel_values.attachments import AttachmentContent, BadAttachment
+from roundel_values.json_values import BadValue, clean_text, parse
 
 _INTERRUPTED = 130
 _SCALAR = re.compile(r"\s*(true|false|null|-?(0|[1-9][0-9]{0,99})(\.[0-9]{1,99})?([eE][+-]?[0-9]{1,2})?)\s*")
@@ -161,7 +161,7 @@ def _file(path: Path) -> File:
 
 
 def _image(path: Path) -> File:
-    if Content.of((file := _file(path)).read_bytes()).media_type.startswith("image/"):
+    if AttachmentContent.of((file := _file(path)).read_bytes()).media_type.startswith("image/"):
         return file
     raise Stop(f"{path} is not a PNG, JPEG, GIF or WebP image.")
 

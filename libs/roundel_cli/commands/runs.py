@@ -9,9 +9,9 @@ from roundel_cli.commands.connecting import connect
 from roundel_cli.failing import Stop
 from roundel_cli.terminal import absences
 from roundel_cli.terminal.output import local_time, out, print_json, print_table, readable, safe, say
-from roundel_contracts.attachments import Reference
 from roundel_contracts.base import Json
 from roundel_contracts.views import RunSummary, RunView
+from roundel_values.attachments import AttachmentRef
 
 
 def list_runs(filters: RunFilters, limit: int, as_json: bool) -> None:
@@ -42,7 +42,7 @@ def send_message(id: str, content: Json, priority: int, step: str | None, as_jso
 
 
 def download(url: str, file: Path, as_json: bool) -> None:
-    if not Reference.from_url(url):
+    if not AttachmentRef.from_url(url):
         raise Stop(f"{url[:100]!r} is not the whole url of an attachment. It holds semicolons, so put it in quotes.")
     content = connect().download(url)
     try:

@@ -7,7 +7,7 @@ from pathlib import Path
 from roundel_cli.commands.connecting import connect
 from roundel_cli.terminal.output import out, print_json, print_table, safe
 from roundel_contracts.memories import Memory
-from roundel_contracts.values import shorten
+from roundel_values.json_values import shorten
 
 
 def take(id: str | None, label: str, as_json: bool) -> None:

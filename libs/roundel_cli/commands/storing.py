@@ -14,12 +14,12 @@ from roundel_contracts.origins import ProjectFiles
 from roundel_contracts.problems import Flaw, Refused
 from roundel_contracts.requests import ApplyDefinitions, ListDefinitions, ListTools, ValidateDefinitions
 from roundel_contracts.requests.plugins import ListPlugins
-from roundel_contracts.values import as_text
 from roundel_contracts.views import StoredDefinition
-from roundel_project.definitions import Definitions, read_definitions
-from roundel_project.extensions import model_choices
+from roundel_project.contexts import model_choices
+from roundel_project.definitions import ProjectDefinitions, read_definitions
 from roundel_project.workflows import add_listed
 from roundel_service.runtime import Runtime
+from roundel_values.json_values import as_text
 
 _CALLER = Caller(workspace=DEFAULT_WORKSPACE, principal="dev")
 
@@ -61,7 +61,7 @@ class Storer:
         await self._see_to_lost_triggers(_with_broken(project, found))
         return names
 
-    async def _read(self) -> Definitions:
+    async def _read(self) -> ProjectDefinitions:
         self._runtime.tools_changed.clear()
         found = await asyncio.to_thread(read_definitions, self._runtime.settings.project)
         add_listed(found, self._runtime.settings.project, self._runtime.workflows)
@@ -71,7 +71,7 @@ class Storer:
         show(found.errors, found.warnings)
         return found
 
-    async def _apply(self, found: Definitions, project: ProjectFiles) -> list[str]:
+    async def _apply(self, found: ProjectDefinitions, project: ProjectFiles) -> list[str]:
         while True:
             command = ApplyDefinitions(
                 caller=_CALLER,
@@ -96,7 +96,7 @@ class Storer:
             say_what_became_of_edits(applied.items)
             return names
 
-    async def _set_aside(self, found: Definitions, flaws: Sequence[Flaw]) -> None:
+    async def _set_aside(self, found: ProjectDefinitions, flaws: Sequence[Flaw]) -> None:
         from roundel_cli.commands.plugin_applying import advice
 
         errors = found.locate(flaws)
@@ -153,6 +153,6 @@ class Storer:
         return False
 
 
-def _with_broken(project: ProjectFiles, found: Definitions) -> ProjectFiles:
+def _with_broken(project: ProjectFiles, found: ProjectDefinitions) -> ProjectFiles:
     """The project, with the files that have been set aside since it was read."""
     return project.model_copy(update={"broken": found.broken})

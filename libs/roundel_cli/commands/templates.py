@@ -9,9 +9,9 @@ from roundel_cli.commands.connecting import connect
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import out, print_json, print_table, safe, warn
 from roundel_contracts.models import Tier
-from roundel_contracts.values import shorten
-from roundel_project.findings import Unreadable
+from roundel_project.findings import UnreadableFile
 from roundel_project.sources import YAML, read_agent, read_team
+from roundel_values.json_values import shorten
 
 
 def list_all(capability: str | None, tier: str | None, as_json: bool) -> None:
@@ -48,7 +48,7 @@ def show(name: str, as_json: bool) -> None:
 def register(file: Path, as_json: bool) -> None:
     try:
         document = (read_team if file.suffix.lower() in (*YAML, ".json") else read_agent)(file, "agent")
-    except Unreadable as error:
+    except UnreadableFile as error:
         raise Stop(f"{file}:{error.line}: {error}") from None
     if document is None:
         raise Stop(f"{file} is no agent: one begins with front matter, between two lines of ---.")

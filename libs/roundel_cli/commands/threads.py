@@ -4,7 +4,7 @@ from itertools import islice
 
 from roundel_cli.commands.connecting import connect
 from roundel_cli.terminal.output import local_time, out, print_json, print_table, safe
-from roundel_contracts.values import as_text, shorten
+from roundel_values.json_values import as_text, shorten
 
 
 def list_threads(limit: int, as_json: bool) -> None:

@@ -18,9 +18,9 @@ from roundel_cli.failing import Stop
 from roundel_cli.terminal import frames
 from roundel_cli.terminal.output import out, print_json, safe
 from roundel_contracts.base import Instant
-from roundel_contracts.problems import unknown
 from roundel_contracts.records import CloudEvent
 from roundel_contracts.views import ENDED, Frame, StepView
+from roundel_core.error_messages import unknown
 from roundel_core.timeline.frames import UNREADABLE
 
 _IMPLIED = ("step.started", "step.succeeded", "handoff.accepted", "handoff.started", "handoff.completed")

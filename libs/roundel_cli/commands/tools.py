@@ -2,7 +2,7 @@
 
 from roundel_cli.commands.connecting import connect
 from roundel_cli.terminal.output import print_json, print_table
-from roundel_contracts.values import shorten
+from roundel_values.json_values import shorten
 
 
 def list_tools(as_json: bool) -> None:

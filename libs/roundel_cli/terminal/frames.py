@@ -6,9 +6,9 @@ from rich.text import Text
 from roundel_cli.terminal.output import safe
 from roundel_contracts.base import Instant
 from roundel_contracts.records import CloudEvent
-from roundel_contracts.values import as_text, shorten
 from roundel_contracts.views import Frame
 from roundel_core.timeline.frames import ERASED, frame
+from roundel_values.json_values import as_text, shorten
 
 _DETAIL_CHARS = 90
 _COLOURS = {"failed": "red", "cancelled": "red", "succeeded": "green", "review": "yellow", "retry": "yellow"}

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from roundel_contracts.definitions import Agent, Member, Team, Workflow
-from roundel_contracts.seats import Place, places
-from roundel_contracts.values import as_text, shorten
+from roundel_core.members import MemberEntry, member_entries
+from roundel_values.json_values import as_text, shorten
 
 _CHAINS = ("sequential", "nested_sequential", "prompt_cached_sequential", "refinement", "teaching", "graph")
 _LINE = ("researcher", "planner", "executor", "reviewer", "release")
@@ -29,7 +29,7 @@ def mermaid(definition: Agent | Team) -> str:
 
 
 def _team(team: Team | Member, name: str) -> Iterator[str]:
-    seats, nodes = places(team), team.nodes if isinstance(team, Workflow) else ()
+    seats, nodes = member_entries(team), team.nodes if isinstance(team, Workflow) else ()
     ids = {
         id: f"{name}_{nth}"
         for nth, id in enumerate(["", *(each.id for each in seats), *(n.id for n in nodes if not n.works)])
@@ -51,7 +51,7 @@ def _team(team: Team | Member, name: str) -> Iterator[str]:
         yield f"{ids[source]} -->{f'|{_text(label)}|' if label else ''} {ids[target]}"
 
 
-def _arrows(team: Team | Member, seats: list[Place]) -> list[Arrow]:
+def _arrows(team: Team | Member, seats: list[MemberEntry]) -> list[Arrow]:
     ids = [each.id for each in seats]
     if isinstance(team, Workflow) and team.nodes:
         return [(edge.source, edge.to, "" if edge.when is None else as_text(edge.when)) for edge in team.edges]

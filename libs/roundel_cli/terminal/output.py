@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from roundel_contracts.base import Instant, Json
-from roundel_contracts.digits import dumps
+from roundel_values.digits import dumps
 
 out = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
 err = Console(highlight=False, markup=False, emoji=False, soft_wrap=True, stderr=True)

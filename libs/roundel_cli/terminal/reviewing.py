@@ -10,7 +10,7 @@ from roundel_cli.terminal.output import complain, err, say
 from roundel_cli.terminal.showing import meaning, show, standing
 from roundel_contracts.base import Json
 from roundel_contracts.reviews import Decision, Review
-from roundel_contracts.values import BadValue, as_text, parse
+from roundel_values.json_values import BadValue, as_text, parse
 
 _KEYS: dict[str, Decision] = {"a": "approve", "r": "reject", "m": "modify"}
 

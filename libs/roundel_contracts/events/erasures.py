@@ -1,6 +1,6 @@
 """The events of an erasure, in a stream of its own. They hold nothing that anyone said."""
 
-from roundel_contracts.base import Contract, seldom
+from roundel_contracts.base import Contract, omit_empty
 from roundel_contracts.conversation import Spent, TotalUsage
 from roundel_contracts.events.payload import Payload
 
@@ -22,10 +22,10 @@ class ErasureRequested(Payload, type="erasure.requested"):
     run: str
     target: str
     usage: TotalUsage
-    spent: tuple[Spent, ...] = seldom(())
-    reviews: tuple[str, ...] = seldom(())
+    spent: tuple[Spent, ...] = omit_empty(())
+    reviews: tuple[str, ...] = omit_empty(())
     """Their votes go too."""
-    grants: tuple[str, ...] = seldom(())
+    grants: tuple[str, ...] = omit_empty(())
     """Those that its approvals made, which stay in force."""
     services: tuple[str, ...]
     """Each must acknowledge it."""

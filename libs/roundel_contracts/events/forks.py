@@ -1,6 +1,6 @@
 """How a fork begins. What it inherits is inside one event, so that nobody takes it for new work, or new cost."""
 
-from roundel_contracts.base import Contract, Instant, Json, seldom
+from roundel_contracts.base import Contract, Instant, Json, omit_empty
 from roundel_contracts.conversation import ThreadHistory
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events.payload import Event, Payload, revive
@@ -9,13 +9,13 @@ from roundel_contracts.events.payload import Event, Payload, revive
 class Inherited(Contract):
     """An event of a run that the fork descends from."""
 
-    run: str = seldom("")
+    run: str = omit_empty("")
     """Given where it changes."""
     seq: int
     type: str
     version: int
     time: Instant
-    step: str = seldom("")
+    step: str = omit_empty("")
     actor: str
     data: Json
 
@@ -37,15 +37,15 @@ class RunForked(Payload, type="run.forked"):
     """Of the event `at`. Timers have as long to go as they had then."""
     inherited: tuple[Inherited, ...] = ()
     """Up to the last input at or before `at`. What followed from that input is decided again."""
-    history: ThreadHistory | None = seldom(None)
+    history: ThreadHistory | None = omit_empty(None)
     """What the parent had from its thread."""
-    model: str | None = seldom(None)
+    model: str | None = omit_empty(None)
     """The one that all its agents were given."""
-    precedents: tuple[EarlierCall, ...] = seldom(())
+    precedents: tuple[EarlierCall, ...] = omit_empty(())
     """The parent's writes that had no outcome yet at `at`, or came later."""
-    repeat_writes: bool = seldom(False)
+    repeat_writes: bool = omit_empty(False)
     """True if the fork is meant to make the writes of other runs again."""
-    barred: tuple[str, ...] = seldom(())
+    barred: tuple[str, ...] = omit_empty(())
     """Who started the runs that it descends from."""
-    queued: bool = seldom(False)
+    queued: bool = omit_empty(False)
     """True if it is a retry that waits for its turn in its thread."""

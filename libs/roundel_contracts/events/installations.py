@@ -1,16 +1,16 @@
 """The events of a workspace's installations of plugins, and of what they provide."""
 
-from roundel_contracts.base import Contract, Json, seldom
+from roundel_contracts.base import Contract, Json, omit_empty
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.events.payload import Payload
 from roundel_contracts.manifests import Manifest, Permission
 
 
-class OfInstallation(Payload):
+class InstallationEvent(Payload):
     plugin: str
 
 
-class PluginInstalled(OfInstallation, type="installation.installed"):
+class PluginInstalled(InstallationEvent, type="installation.installed"):
     """A plugin was installed, or upgraded. Its code is kept under `digest`."""
 
     manifest: Manifest
@@ -19,23 +19,23 @@ class PluginInstalled(OfInstallation, type="installation.installed"):
     definitions: tuple[dict[str, Json], ...] = ()
 
 
-class PluginGranted(OfInstallation, type="installation.granted"):
+class PluginGranted(InstallationEvent, type="installation.granted"):
     """These are a plugin's grants from now on."""
 
     grants: tuple[Permission, ...]
 
 
-class PluginEnabled(OfInstallation, type="installation.enabled"):
+class PluginEnabled(InstallationEvent, type="installation.enabled"):
     """A plugin can be used."""
 
 
-class PluginDisabled(OfInstallation, type="installation.disabled"):
+class PluginDisabled(InstallationEvent, type="installation.disabled"):
     """A plugin can no longer be used. It keeps its grants and its values."""
 
-    reason: str | None = seldom(None)
+    reason: str | None = omit_empty(None)
 
 
-class PluginUninstalled(OfInstallation, type="installation.uninstalled"):
+class PluginUninstalled(InstallationEvent, type="installation.uninstalled"):
     """A plugin is gone, with all that it provided and stored."""
 
 

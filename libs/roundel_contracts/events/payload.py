@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
-from roundel_contracts import digits
 from roundel_contracts.base import Contract, Instant, Json
+from roundel_values import digits
 
 PAYLOADS: dict[str, type["Payload"]] = {}
 

@@ -1,6 +1,6 @@
 """The events of a composed plan's stream."""
 
-from roundel_contracts.base import seldom
+from roundel_contracts.base import omit_empty
 from roundel_contracts.events.payload import Payload
 from roundel_contracts.plans import NewPlan, Proposal
 
@@ -23,9 +23,9 @@ class PlanAccepted(Payload, type="plan.accepted"):
 
     run: str
     started_by: str
-    via: str | None = seldom(None)
+    via: str | None = omit_empty(None)
     """The principal of the key, if that acted for `started_by`."""
-    automatic: bool = seldom(False)
+    automatic: bool = omit_empty(False)
     """It needed no person."""
 
 

@@ -4,8 +4,8 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field
 
-from roundel_contracts.activations import Mistake
-from roundel_contracts.base import Failure, Instant, Json, seldom
+from roundel_contracts.activations import WorkflowFault
+from roundel_contracts.base import Failure, Instant, Json, omit_empty
 from roundel_contracts.breakpoints import Stops
 from roundel_contracts.budgets import Budget, Reservation
 from roundel_contracts.concurrency import RunQueue
@@ -35,33 +35,33 @@ class RunStarted(Payload, type="run.started"):
     input: Json = None
     metadata: dict[str, Json] = Field(default_factory=dict)
     definitions: dict[str, Definition]
-    versions: dict[str, int] = seldom({})
+    versions: dict[str, int] = omit_empty({})
     """Of the stored definitions. One that was given inline has none."""
-    strategies: dict[str, int] = seldom({})
+    strategies: dict[str, int] = omit_empty({})
     tools: dict[str, ToolSpec] = Field(default_factory=dict)
-    attaches: bool = seldom(False)
+    attaches: bool = omit_empty(False)
     """Its models get the files in values as attachments. In a run that began under 0.1 they get them as text."""
-    budget: Budget | None = seldom(None)
-    breakpoints: Stops | None = seldom(None)
-    workspace: str = seldom("")
+    budget: Budget | None = omit_empty(None)
+    breakpoints: Stops | None = omit_empty(None)
+    workspace: str = omit_empty("")
     """For its handoffs, if it can have any."""
-    via: str | None = seldom(None)
+    via: str | None = omit_empty(None)
     """The key's own principal, if it acted for the actor."""
-    thread: str | None = seldom(None)
-    previous: str | None = seldom(None)
+    thread: str | None = omit_empty(None)
+    previous: str | None = omit_empty(None)
     """The run before it in its thread, whose conversation it continues."""
-    queue: RunQueue | None = seldom(None)
+    queue: RunQueue | None = omit_empty(None)
     """If its target has a `concurrency_limit`."""
-    cause: Cause | None = seldom(None)
+    cause: Cause | None = omit_empty(None)
     """If an event trigger started it."""
-    forked_from: str | None = seldom(None)
-    retry_of: str | None = seldom(None)
+    forked_from: str | None = omit_empty(None)
+    retry_of: str | None = omit_empty(None)
     """The failed or cancelled run that it goes on from. A retry is a fork, so `forked_from` names that run too."""
     history: tuple[Turn, ...] | None = Field(default=None, exclude_if=lambda turns: turns is None)
     """The conversation so far, if its client keeps that. It takes the place of its thread's."""
-    shares: SharedTurns | None = seldom(None)
+    shares: SharedTurns | None = omit_empty(None)
     """The turns that are left out of `history`, since an earlier run has them."""
-    follows: tuple[str, ...] = seldom(())
+    follows: tuple[str, ...] = omit_empty(())
     """Earlier runs of the very same request, over a protocol that has no idempotency key. They are in its lineage."""
 
 
@@ -76,17 +76,17 @@ class RunAdmitted(Payload, type="run.admitted"):
 class RunPaused(Payload, type="run.paused"):
     """Calls that are open will end, and no more begin."""
 
-    mistake: Mistake | None = seldom(None)
+    mistake: WorkflowFault | None = omit_empty(None)
     """Set if a Python workflow's code cannot go on. The run resumes by itself when that code changes."""
 
 
 class RunPinned(Payload, type="run.pinned"):
     """A Python workflow has named these for the first time. The run keeps them to its end, as those of its start."""
 
-    definitions: dict[str, Definition] = seldom({})
-    versions: dict[str, int] = seldom({})
-    strategies: dict[str, int] = seldom({})
-    tools: dict[str, ToolSpec] = seldom({})
+    definitions: dict[str, Definition] = omit_empty({})
+    versions: dict[str, int] = omit_empty({})
+    strategies: dict[str, int] = omit_empty({})
+    tools: dict[str, ToolSpec] = omit_empty({})
 
 
 class RunResumed(Payload, type="run.resumed"):
@@ -99,12 +99,12 @@ class RunRestored(Payload, type="run.restored"):
 
 class RunEnded(Payload):
     usage: TotalUsage
-    spent: tuple[Spent, ...] = seldom(())
-    writes: tuple[str, ...] = seldom(())
+    spent: tuple[Spent, ...] = omit_empty(())
+    writes: tuple[str, ...] = omit_empty(())
     """Of a thread's run that gave no answer: its writes, in short, of which the next run is told."""
-    compensated: tuple[str, ...] = seldom(())
+    compensated: tuple[str, ...] = omit_empty(())
     """The steps whose writes were undone, in that order."""
-    adopted: str | None = seldom(None)
+    adopted: str | None = omit_empty(None)
     """Another run of the same original that had ended just so, if this one wrote nothing. It sets off no trigger."""
 
 
@@ -137,13 +137,13 @@ class StepStarted(Payload, type="step.started"):
     """Its index among its team's members. The root step has none."""
     input: Json = None
     """With references filled in. A tool's arguments; a review's message."""
-    given: tuple[str, ...] = seldom(())
+    given: tuple[str, ...] = omit_empty(())
     """The steps whose outputs it sees."""
     attempt: int = 1
-    deadline: Instant | None = seldom(None)
-    effect: str | None = seldom(None)
+    deadline: Instant | None = omit_empty(None)
+    effect: str | None = omit_empty(None)
     """For a sub-agent, the call of `task` that it answers."""
-    brief: StepDirectives | None = seldom(None)
+    brief: StepDirectives | None = omit_empty(None)
 
 
 class StepInterrupted(Payload, type="step.interrupted"):
@@ -156,9 +156,9 @@ class StepSucceeded(Payload, type="step.succeeded"):
     """The step gave its output."""
 
     output: Json = None
-    adopted: str | None = seldom(None)
+    adopted: str | None = omit_empty(None)
     """Of a `tool:` member whose call did not run: the `effect` of the earlier call whose result this is."""
-    replaces: tuple[str, ...] = seldom(())
+    replaces: tuple[str, ...] = omit_empty(())
     """After a person's edit: the earlier steps that held the original, and now pass on this output instead."""
 
 
@@ -168,7 +168,7 @@ class StepFailed(Payload, type="step.failed"):
     error: Failure
     output: Json = Field(default=None, exclude_if=lambda output: output is None)
     """What it had to show, such as an answer that missed a gate."""
-    adopted: str | None = seldom(None)
+    adopted: str | None = omit_empty(None)
     """Of a `tool:` member whose call did not run: the `effect` of the earlier call whose failure this is."""
 
 
@@ -188,11 +188,11 @@ class RetryScheduled(Payload, type="retry.scheduled"):
     attempt: int
     due: Instant
     error: Failure
-    model: str | None = seldom(None)
+    model: str | None = omit_empty(None)
     """Set if only a call of this model is tried again, and not the whole step."""
-    review: str | None = seldom(None)
+    review: str | None = omit_empty(None)
     """Set if a person sent the step back."""
-    members: tuple[str, ...] = seldom(())
+    members: tuple[str, ...] = omit_empty(())
     """Set if the team itself goes on, and has this work done again as new steps."""
 
 
@@ -227,13 +227,13 @@ class StrategyAnswered(Payload, type="strategy.answered"):
     """It has answered. The events that follow are what it said."""
 
     request_seq: int
-    heeded: bool = seldom(False)
+    heeded: bool = omit_empty(False)
     """True if a Python workflow's answer is acted on. One that comes while the run is paused is asked for again."""
-    patches: tuple[str, ...] = seldom(())
+    patches: tuple[str, ...] = omit_empty(())
     """The `ctx.patched` ids that are true from now on."""
-    waived: tuple[int, ...] = seldom(())
+    waived: tuple[int, ...] = omit_empty(())
     """If the workflow has succeeded: the numbers of the steps whose rejections its code caught by name."""
-    sagas: tuple[int, ...] = seldom(())
+    sagas: tuple[int, ...] = omit_empty(())
     """Its `ctx.saga()` blocks that are open."""
 
 
@@ -249,18 +249,18 @@ class ModelRequested(Payload, type="model.requested"):
     """A model is asked to continue the step's conversation."""
 
     model: str
-    messages: int = seldom(0)
+    messages: int = omit_empty(0)
     """For a summary, how many of the first messages it is of. Any other prompt holds the whole conversation."""
     tokens: int
     """The prompt's estimated size."""
-    settings: ModelSettings | None = seldom(None)
+    settings: ModelSettings | None = omit_empty(None)
     """Left out while they are those of the step's last request."""
-    summary_bytes: int | None = seldom(None)
+    summary_bytes: int | None = omit_empty(None)
     """Set if it asks for a summary of those messages, which it shows in at most so many bytes."""
-    rewrites: int = seldom(0)
+    rewrites: int = omit_empty(0)
     """Set if it asks for so many other wordings of what is about to be looked up in memory."""
-    reserved: Reservation | None = seldom(None)
-    instead_of: str | None = seldom(None)
+    reserved: Reservation | None = omit_empty(None)
+    instead_of: str | None = omit_empty(None)
     """For a fallback, the model that would have been asked if it could answer."""
 
 
@@ -281,9 +281,9 @@ class ModelFailed(ModelOutcome, type="model.failed"):
     """The model gave no usable answer."""
 
     error: Failure
-    partial: str | None = seldom(None)
+    partial: str | None = omit_empty(None)
     """The text that had come when the stream broke, or was stopped."""
-    retry_after: float | None = seldom(None)
+    retry_after: float | None = omit_empty(None)
     """The seconds that the provider asked to be left alone for."""
 
 
@@ -295,11 +295,11 @@ class ContextCompressed(Payload, type="context.compressed"):
     summary: str
     topics: tuple[str, ...] = ()
     kept: int
-    inherited: int = seldom(0)
+    inherited: int = omit_empty(0)
     """How many of its first messages are, or come before, those of the thread's earlier runs."""
-    clip_bytes: int | None = seldom(None)
+    clip_bytes: int | None = omit_empty(None)
     """Results and arguments that it kept are cut to this."""
-    task: bool = seldom(False)
+    task: bool = omit_empty(False)
     """The agent's task goes before the summary, word for word."""
     replies: int
     """How many of the model's replies the summary stands for."""
@@ -360,12 +360,12 @@ class ToolRequested(ToolEvent, type="tool.requested"):
     """A call is sent to the tool pipeline. One that had to wait is requested again, as the same `effect`."""
 
     arguments: Json
-    approval: Approval | None = seldom(None)
-    check_only: bool = seldom(False)
+    approval: Approval | None = omit_empty(None)
+    check_only: bool = omit_empty(False)
     """Stop after the authorize stage: earlier calls of the turn must finish first, or a person must be asked."""
-    earlier: EarlierCall | None = seldom(None)
+    earlier: EarlierCall | None = omit_empty(None)
     """Set if the write gate has a person asked, because of this call."""
-    rejected: dict[str, Json] = seldom({})
+    rejected: dict[str, Json] = omit_empty({})
     """By identity: arguments of this tool that were rejected at a breakpoint. The worker only validates them."""
 
 
@@ -373,9 +373,9 @@ class ToolHeld(ToolEvent, type="tool.held"):
     """The call has not run: it waits for the calls before it, or goes back to the write gate."""
 
     request_seq: int
-    identity: str | None = seldom(None)
+    identity: str | None = omit_empty(None)
     """Set if validation changed the arguments: the `call_identity` by which the write gate judges the call again."""
-    spellings: dict[str, str] = seldom({})
+    spellings: dict[str, str] = omit_empty({})
     """For the identity of each of the request's `rejected` arguments, their identity once validated."""
 
 
@@ -390,9 +390,9 @@ class ToolOutcome(ToolEvent):
     request_seq: int | None = None
     """Null if the call never went to a worker: it was cancelled first, or the agent has no such tool."""
     stages: tuple[Stage, ...] = ()
-    note: str | None = seldom(None)
+    note: str | None = omit_empty(None)
     """What the agent is told besides, such as that a person changed the arguments."""
-    adopted: str | None = seldom(None)
+    adopted: str | None = omit_empty(None)
     """Set if nothing ran, as in a fork or after a rejected repeat: the `effect` of the call whose outcome this is."""
 
 
@@ -400,7 +400,7 @@ class ToolCompleted(ToolOutcome, type="tool.completed"):
     """The call gave its result."""
 
     result: Json = None
-    excerpt: str | None = seldom(None)
+    excerpt: str | None = omit_empty(None)
     """What the model sees of a result that is too long for it."""
 
 

@@ -1,15 +1,15 @@
 """The events of a schedule's stream. Each tick is `missed`, `skipped`, or `ticked` and then `fired` or `failed`."""
 
-from roundel_contracts.base import Failure, Instant, seldom
+from roundel_contracts.base import Failure, Instant, omit_empty
 from roundel_contracts.events.payload import Payload
 from roundel_contracts.schedules import NewSchedule
 
 
-class OfSchedule(Payload):
+class ScheduleEvent(Payload):
     name: str
 
 
-class ScheduleCreated(OfSchedule, type="schedule.created"):
+class ScheduleCreated(ScheduleEvent, type="schedule.created"):
     """A schedule was made; or that of a cron trigger was made anew, for a new version of its workflow."""
 
     schedule: NewSchedule
@@ -17,7 +17,7 @@ class ScheduleCreated(OfSchedule, type="schedule.created"):
     via: str | None = None
     """The principal of the key, if that acted for `created_by`."""
     next_tick: Instant
-    version: int | None = seldom(None)
+    version: int | None = omit_empty(None)
     """Of the workflow whose cron trigger it is."""
 
 
@@ -25,21 +25,21 @@ class ScheduleChanged(ScheduleCreated, type="schedule.changed"):
     """A schedule was changed. Its runs are started in the name of whoever did that."""
 
 
-class SchedulePaused(OfSchedule, type="schedule.paused"):
+class SchedulePaused(ScheduleEvent, type="schedule.paused"):
     """A schedule has no ticks until it is resumed."""
 
 
-class ScheduleResumed(OfSchedule, type="schedule.resumed"):
+class ScheduleResumed(ScheduleEvent, type="schedule.resumed"):
     """A schedule ticks again, from now on."""
 
     next_tick: Instant | None
 
 
-class ScheduleDeleted(OfSchedule, type="schedule.deleted"):
+class ScheduleDeleted(ScheduleEvent, type="schedule.deleted"):
     """A schedule has no more ticks."""
 
 
-class ScheduleTicked(OfSchedule, type="schedule.ticked"):
+class ScheduleTicked(ScheduleEvent, type="schedule.ticked"):
     """A tick is to start a run, under an id that is fixed here so that it cannot start two."""
 
     tick: Instant
@@ -49,28 +49,28 @@ class ScheduleTicked(OfSchedule, type="schedule.ticked"):
     next_tick: Instant | None
 
 
-class ScheduleDelayed(OfSchedule, type="schedule.delayed"):
+class ScheduleDelayed(ScheduleEvent, type="schedule.delayed"):
     """A tick's run was refused for now, and is tried again each second. This is said once for a tick."""
 
     tick: Instant
     error: Failure
 
 
-class ScheduleFired(OfSchedule, type="schedule.fired"):
+class ScheduleFired(ScheduleEvent, type="schedule.fired"):
     """A tick started its run."""
 
     tick: Instant
     run: str
 
 
-class ScheduleFailed(OfSchedule, type="schedule.failed"):
+class ScheduleFailed(ScheduleEvent, type="schedule.failed"):
     """A tick could not start its run, and is given up."""
 
     tick: Instant
     error: Failure
 
 
-class ScheduleSkipped(OfSchedule, type="schedule.skipped"):
+class ScheduleSkipped(ScheduleEvent, type="schedule.skipped"):
     """A tick was dropped, since the last run is open."""
 
     tick: Instant
@@ -78,7 +78,7 @@ class ScheduleSkipped(OfSchedule, type="schedule.skipped"):
     next_tick: Instant | None
 
 
-class ScheduleMissed(OfSchedule, type="schedule.missed"):
+class ScheduleMissed(ScheduleEvent, type="schedule.missed"):
     """Ticks passed with no orchestrator to take them, and start no run."""
 
     tick: Instant

@@ -1,6 +1,6 @@
 """The events of an event trigger's stream. A run that it starts needs none: its `run.started` has a `cause`."""
 
-from roundel_contracts.base import Contract, Failure, seldom
+from roundel_contracts.base import Contract, Failure, omit_empty
 from roundel_contracts.events.payload import Payload
 
 
@@ -19,26 +19,26 @@ class Cause(Contract):
     """The id of the event that began it, which belongs to no triggered run."""
     person: str | None = None
     """Who was behind that event."""
-    barred: tuple[str, ...] = seldom(())
+    barred: tuple[str, ...] = omit_empty(())
     """Who started the runs that a run on the way was forked from. `exclude_requester` bars them too."""
     workflows: tuple[str, ...] = ()
     """Those that were triggered on the way, this run's being the last."""
-    plugins: tuple[str, ...] = seldom(())
+    plugins: tuple[str, ...] = omit_empty(())
     """Those that started a run on the way."""
-    restored: bool = seldom(False)
+    restored: bool = omit_empty(False)
     """A run on the way was open when Postgres was restored. All this may have happened before, so each write asks."""
 
 
-class OfTrigger(Payload):
+class TriggerEvent(Payload):
     workflow: str
     position: str
     """Of the event that matched."""
     error: Failure
 
 
-class TriggerDelayed(OfTrigger, type="trigger.delayed"):
+class TriggerDelayed(TriggerEvent, type="trigger.delayed"):
     """An event's run was refused for now. It is tried again, and later events wait. This is said once for an event."""
 
 
-class TriggerFailed(OfTrigger, type="trigger.failed"):
+class TriggerFailed(TriggerEvent, type="trigger.failed"):
     """An event starts no run of this workflow, and the trigger goes on to the next."""

@@ -1,6 +1,6 @@
 """The events of a run's timers, and of its waits for signals."""
 
-from roundel_contracts.base import Instant, Json, seldom
+from roundel_contracts.base import Instant, Json, omit_empty
 from roundel_contracts.events.payload import Payload
 
 
@@ -28,7 +28,7 @@ class SignalAwaited(Payload, type="signal.awaited"):
     """A step waits for a signal with this name and key."""
 
     name: str
-    key: str | None = seldom(None)
+    key: str | None = omit_empty(None)
 
 
 class SignalReceived(Payload, type="signal.received"):
@@ -37,8 +37,8 @@ class SignalReceived(Payload, type="signal.received"):
     request_seq: int
     id: str
     name: str
-    key: str | None = seldom(None)
-    run: str | None = seldom(None)
+    key: str | None = omit_empty(None)
+    run: str | None = omit_empty(None)
     """These two are as the sender gave them."""
     data: Json = None
     sent_by: str

@@ -1,7 +1,7 @@
 """The events of a workspace that belong to no run's stream."""
 
-from roundel_contracts.access import Kind, Limits, Role
-from roundel_contracts.base import Instant, Json, seldom
+from roundel_contracts.access import Limits, Role, WorkspaceKind
+from roundel_contracts.base import Instant, Json, omit_empty
 from roundel_contracts.definitions import Definition
 from roundel_contracts.events.payload import Payload
 from roundel_contracts.grants import Grant
@@ -14,9 +14,9 @@ class DefinitionStored(Payload, type="definition.stored"):
 
     version: int
     definition: Definition
-    via: str | None = seldom(None)
+    via: str | None = omit_empty(None)
     """The key's own principal, if it acted for someone."""
-    origin: Origin | None = seldom(None)
+    origin: Origin | None = omit_empty(None)
     """The project file that it came from."""
 
 
@@ -68,7 +68,7 @@ class GrantRevoked(Payload, type="grant.revoked"):
 class WorkspaceCreated(Payload, type="workspace.created"):
     """A workspace was made."""
 
-    kind: Kind = "organization"
+    kind: WorkspaceKind = "organization"
 
 
 class LimitsSet(Payload, type="workspace.limits_set"):

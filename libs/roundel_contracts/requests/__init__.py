@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 from pydantic import Field
 
 from roundel_contracts.access import Caller
-from roundel_contracts.activations import Continued
-from roundel_contracts.base import Contract, Json, seldom
+from roundel_contracts.activations import ContinuationResult
+from roundel_contracts.base import Contract, Json, omit_empty
 from roundel_contracts.conversation import ToolSpec, Turn
 from roundel_contracts.definitions import Definition
 from roundel_contracts.events.run import ModelCompleted, ModelFailed
@@ -151,7 +151,7 @@ class RecordToolAnswer(RunCommand[Done], name="run.record_tool_answer"):
     request_seq: int
     epoch: int
     answer: Answer
-    continued: Continued | None = seldom(None)
+    continued: ContinuationResult | None = omit_empty(None)
 
 
 class ToolAnswers(Contract):
@@ -174,13 +174,13 @@ class ApplyVerdict(RunCommand[Done], name="run.apply_verdict"):
     verdict: Verdict
 
 
-class Listing(Contract):
+class PageRequest(Contract):
     workspace: str
     limit: int = 100
     after: int | None = None
 
 
-class ListRuns(Request[Page[RunSummary]], Listing, name="orchestrator.list_runs"):
+class ListRuns(Request[Page[RunSummary]], PageRequest, name="orchestrator.list_runs"):
     """Runs, newest first."""
 
     status: RunStatus | None = None
@@ -188,7 +188,7 @@ class ListRuns(Request[Page[RunSummary]], Listing, name="orchestrator.list_runs"
     thread: str | None = None
 
 
-class SearchRuns(Request[Page[RunSummary]], Listing, name="orchestrator.search_runs"):
+class SearchRuns(Request[Page[RunSummary]], PageRequest, name="orchestrator.search_runs"):
     """The runs that a filter finds, newest first."""
 
     filter: RunFilter
@@ -205,7 +205,7 @@ class CompleteRunId(Request[RunIds], name="orchestrator.complete_run_id"):
     digits: str
 
 
-class ListThreads(Request[Page[ThreadSummary]], Listing, name="orchestrator.list_threads"):
+class ListThreads(Request[Page[ThreadSummary]], PageRequest, name="orchestrator.list_threads"):
     """Threads, the latest first."""
 
     target: str | None = None
@@ -267,7 +267,7 @@ class ListBuiltInDefinitions(Request[Page[Definition]], name="orchestrator.list_
     """The definitions that come with Roundel, by name."""
 
 
-class ListVersions(Request[Page[StoredDefinition]], Listing, name="orchestrator.list_versions"):
+class ListVersions(Request[Page[StoredDefinition]], PageRequest, name="orchestrator.list_versions"):
     """A definition's versions, oldest first."""
 
     name: str
@@ -282,7 +282,7 @@ class ListTools(Request[ToolListing], name="tools.list"):
     """The tools of all pools, and the users' strategies."""
 
 
-class ListGrants(Request[Page[Grant]], Listing, name="tools.list_grants"):
+class ListGrants(Request[Page[Grant]], PageRequest, name="tools.list_grants"):
     """Grants, oldest first."""
 
     all: bool = False
@@ -323,7 +323,7 @@ class RevokeCall(Request[Revoked], name="tools.revoke"):
         return address_of(self.pool) if self.pool else super().address
 
 
-class ListReviews(Request[Page[Review]], Listing, name="review.list"):
+class ListReviews(Request[Page[Review]], PageRequest, name="review.list"):
     """Reviews, oldest first."""
 
     status: ReviewStatus | None = None

@@ -2,7 +2,7 @@
 
 from roundel_contracts.access import Caller
 from roundel_contracts.batches import Batch, NewBatch
-from roundel_contracts.requests import Listing, Request
+from roundel_contracts.requests import PageRequest, Request
 from roundel_contracts.views import Page
 
 
@@ -21,7 +21,7 @@ class GetBatch(Request[Batch], name="orchestrator.get_batch"):
     id: str
 
 
-class ListBatches(Request[Page[Batch]], Listing, name="orchestrator.list_batches"):
+class ListBatches(Request[Page[Batch]], PageRequest, name="orchestrator.list_batches"):
     """Batches, newest first."""
 
 

@@ -1,9 +1,9 @@
 """The commands and queries on templates, plans and what was learnt. Any orchestrator answers them."""
 
 from roundel_contracts.access import Caller
-from roundel_contracts.learning import Domain, Recommendation, SavedTeam, Signature
 from roundel_contracts.models import Tier
 from roundel_contracts.plans import NewPlan, Plan, PlanEdit, PlanStatus
+from roundel_contracts.recommendations import Domain, Recommendation, SavedTeam, Signature
 from roundel_contracts.requests import Request
 from roundel_contracts.templates import Template
 from roundel_contracts.views import Applied, Page

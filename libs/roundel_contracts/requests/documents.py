@@ -3,7 +3,7 @@
 from roundel_contracts.access import Caller
 from roundel_contracts.base import Contract, Json
 from roundel_contracts.documents import Collection, Document, Hits, Ingested, NewDocument, Search, WholeDocument
-from roundel_contracts.recalling import Passage, Recall
+from roundel_contracts.recall import Passage, Recall
 from roundel_contracts.requests import Done, Request
 from roundel_contracts.views import Page
 

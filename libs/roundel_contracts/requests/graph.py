@@ -1,7 +1,7 @@
 """The queries on the knowledge graph. A node is named by its id, or by any of its names."""
 
 from roundel_contracts.graph import GraphNode, GraphSummary, NodeType, Subgraph
-from roundel_contracts.requests import Listing, Request
+from roundel_contracts.requests import PageRequest, Request
 from roundel_contracts.views import Page
 
 
@@ -11,7 +11,7 @@ class SummariseGraph(Request[GraphSummary], name="memory.summarise_graph"):
     workspace: str
 
 
-class SearchGraph(Request[Page[GraphNode]], Listing, name="memory.search_graph"):
+class SearchGraph(Request[Page[GraphNode]], PageRequest, name="memory.search_graph"):
     """The nodes whose names best match a query. With none, the most mentioned."""
 
     query: str = ""

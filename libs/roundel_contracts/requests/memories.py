@@ -12,7 +12,7 @@ from roundel_contracts.memories import (
     Restored,
     Snapshot,
 )
-from roundel_contracts.requests import Done, Listing, Request
+from roundel_contracts.requests import Done, PageRequest, Request
 from roundel_contracts.views import Page
 
 
@@ -35,7 +35,7 @@ class GetMemory(Request[Memory], name="memory.get_memory"):
     id: str
 
 
-class ListMemories(Request[Page[Memory]], Listing, name="memory.list_memories"):
+class ListMemories(Request[Page[Memory]], PageRequest, name="memory.list_memories"):
     """Memories, the last written first."""
 
     kind: MemoryKind | None = None
@@ -84,7 +84,7 @@ class GetSnapshot(Request[Snapshot], name="memory.get_snapshot"):
     id: str
 
 
-class ListSnapshots(Request[Page[Snapshot]], Listing, name="memory.list_snapshots"):
+class ListSnapshots(Request[Page[Snapshot]], PageRequest, name="memory.list_snapshots"):
     """Snapshots, newest first."""
 
 

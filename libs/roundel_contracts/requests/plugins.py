@@ -17,13 +17,13 @@ WAIT_SECONDS = 30
 """How long a call may wait for a process, on top of its own time."""
 
 
-class ByName(Contract):
+class PageByName(Contract):
     workspace: str
     limit: int = 100
     after: str = ""
 
 
-class OfOne(Contract):
+class ById(Contract):
     caller: Caller
     id: str
 
@@ -32,15 +32,15 @@ class Archive(Contract):
     base64: str
 
 
-class ListPlugins(Request[Page[Plugin]], ByName, name="plugins.list"):
+class ListPlugins(Request[Page[Plugin]], PageByName, name="plugins.list"):
     """Those that are installed, available or invalid, by id."""
 
 
-class GetPlugin(Request[Plugin], OfOne, name="plugins.get"):
+class GetPlugin(Request[Plugin], ById, name="plugins.get"):
     """One plugin."""
 
 
-class GetDependents(Request[Dependents], OfOne, name="plugins.get_dependents"):
+class GetDependents(Request[Dependents], ById, name="plugins.get_dependents"):
     """What needs an installed plugin."""
 
 
@@ -52,13 +52,13 @@ class UploadPlugin(Request[Plugin], name="plugins.upload"):
     options: Installing
 
 
-class SwitchPlugin(Request[Plugin], OfOne, name="plugins.switch"):
+class SwitchPlugin(Request[Plugin], ById, name="plugins.switch"):
     """Enable, disable or uninstall a plugin."""
 
     to: Literal["enabled", "disabled", "uninstalled"]
 
 
-class GrantPlugin(Request[Plugin], OfOne, name="plugins.grant"):
+class GrantPlugin(Request[Plugin], ById, name="plugins.grant"):
     """Replace a plugin's grants."""
 
     grants: tuple[Permission, ...]
@@ -99,11 +99,11 @@ class ExecuteFunction(Request[Executed], name="plugins.execute"):
     """Of the plugin for which it was admitted."""
 
 
-class ListBundles(Request[Page[Bundle]], ByName, name="plugins.list_bundles"):
+class ListBundles(Request[Page[Bundle]], PageByName, name="plugins.list_bundles"):
     """The marketplace, by id."""
 
 
-class GetBundle(Request[Bundle], OfOne, name="plugins.get_bundle"):
+class GetBundle(Request[Bundle], ById, name="plugins.get_bundle"):
     """One bundle."""
 
 
@@ -115,26 +115,26 @@ class ImportBundle(Request[Bundle], name="plugins.import_bundle"):
     check_only: bool = False
 
 
-class ExportBundle(Request[Archive], OfOne, name="plugins.export_bundle"):
+class ExportBundle(Request[Archive], ById, name="plugins.export_bundle"):
     """Pack an installed plugin, a stored team or workflow, or a bundle of the marketplace."""
 
     kind: BundleKind | None = None
 
 
-class InstallBundle(Request[Installed], OfOne, name="plugins.install_bundle"):
+class InstallBundle(Request[Installed], ById, name="plugins.install_bundle"):
     """Install a bundle of the marketplace."""
 
     options: Installing
     only_a_plugin: bool = False
 
 
-class CloneBundle(Request[Installed], OfOne, name="plugins.clone_bundle"):
+class CloneBundle(Request[Installed], ById, name="plugins.clone_bundle"):
     """Copy a bundle under another id."""
 
     to: str
 
 
-class DeleteBundle(Request[Done], OfOne, name="plugins.delete_bundle"):
+class DeleteBundle(Request[Done], ById, name="plugins.delete_bundle"):
     """Take an imported bundle out of the marketplace."""
 
 

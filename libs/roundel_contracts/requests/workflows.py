@@ -1,22 +1,28 @@
 """The requests to the workers that run Python workflows and strategies. Each may be sent any number of times."""
 
-from roundel_contracts.activations import Continuation, Continued, StepInCode, WorkflowDecision, WorkflowHistory
+from roundel_contracts.activations import (
+    Continuation,
+    ContinuationResult,
+    WorkflowDecision,
+    WorkflowHistory,
+    WorkflowStepRef,
+)
 from roundel_contracts.base import Contract, Json
 from roundel_contracts.pools import DEFAULT_POOL, address_of
 from roundel_contracts.redaction import Redaction
 from roundel_contracts.requests import Request
 
 
-class Activated(Contract):
+class ActivationReply(Contract):
     worker: str
     """Where the coroutine now lives."""
     decision: WorkflowDecision | None = None
     """None if the worker needs the whole history, or is still at work."""
     busy: bool = False
-    continued: Continued | None = None
+    continued: ContinuationResult | None = None
 
 
-class Activate(Request[Activated], name="tools.activate"):
+class ActivateWorkflow(Request[ActivationReply], name="tools.activate"):
     """Bring a workflow's code up to date, and have it say what it does next; or run one of its `ctx.step` functions."""
 
     pool: str
@@ -36,12 +42,12 @@ class Activate(Request[Activated], name="tools.activate"):
         return worker_address(self.worker) if self.worker else address_of(self.pool)
 
 
-class AskOwnModel(Request[Activated], name="tools.ask_own_model"):
+class AskFrameworkModel(Request[ActivationReply], name="tools.ask_own_model"):
     """Have a `durable` agent's model object make a request. The decision's `output` is an `OwnAnswer`."""
 
     pool: str
     worker: str | None = None
-    in_code: StepInCode
+    in_code: WorkflowStepRef
     request_seq: int
     workspace: str
     run: str

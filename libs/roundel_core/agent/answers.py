@@ -3,8 +3,8 @@
 import re
 
 from roundel_contracts.base import Json
-from roundel_contracts.values import BadValue, parse
 from roundel_core.expressions.schemas import misfits
+from roundel_values.json_values import BadValue, parse
 
 _CONFIDENCE = re.compile(r"(?:^|\n)\W{0,4}confidence[\s:=*_]{1,6}([0-9]*\.?[0-9]+) ?(%?)\W{0,4}\Z", re.IGNORECASE)
 

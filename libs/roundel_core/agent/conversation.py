@@ -17,9 +17,9 @@ from roundel_contracts.conversation import (
 )
 from roundel_contracts.events import run as e
 from roundel_contracts.models import ModelCard
-from roundel_contracts.values import as_text
 from roundel_core.agent import wording
 from roundel_core.agent.parts import PAGE_BYTES, unseen_pages, weight_of
+from roundel_values.json_values import as_text
 
 BYTES_A_TOKEN = 4
 """Until a provider has counted."""

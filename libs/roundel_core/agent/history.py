@@ -4,9 +4,9 @@ from collections.abc import Container, Iterator, Sequence
 
 from roundel_contracts.conversation import AssistantMessage, Message, ToolCall, ToolMessage, Turn
 from roundel_contracts.events.run import RunStarted
-from roundel_contracts.values import as_text
 from roundel_core.agent import wording
 from roundel_core.agent.conversation import History
+from roundel_values.json_values import as_text
 
 _NO_RESULT = "The result of this call is not known. It may have taken effect."
 

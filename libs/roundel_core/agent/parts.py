@@ -5,22 +5,22 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from roundel_contracts.attachments import (
+from roundel_contracts.attachments import Attachment
+from roundel_contracts.base import Json
+from roundel_values.attachments import (
     PDF,
     REFERENCE,
     SCHEME,
-    Attachment,
-    Content,
-    Reference,
+    AttachmentContent,
+    AttachmentRef,
     attachments_in,
     bare_urls_in,
     is_attachment,
     is_data_url,
     with_attachments,
 )
-from roundel_contracts.base import Json
-from roundel_contracts.binary import LONGEST_ID, LONGEST_TOKEN, without_base64
-from roundel_contracts.values import BadValue, as_text, parse, shorten
+from roundel_values.binary import LONGEST_ID, LONGEST_TOKEN, without_base64
+from roundel_values.json_values import BadValue, as_text, parse, shorten
 
 PAGE_BYTES = 6400
 """An image, or a page of a PDF, weighs as much as so many bytes of text."""
@@ -73,7 +73,7 @@ def piece_of(value: Json, bare: int = LONGEST_TOKEN) -> Piece:
 
     text = _OBJECT_IN_TEXT.sub(note, text) if isinstance(value, str) and '"url"' in text else text
     found += [_at(each[0]) for each in REFERENCE.finditer(text)]
-    taken: list[Content] = []
+    taken: list[AttachmentContent] = []
     text = without_base64(text, bare=bare, taken=taken)
     found += [_at(each.url) for each in taken if each.media_type in _SHOWN]
     return Piece(text, _once(found)) if found else Piece(text)
@@ -103,7 +103,7 @@ def joined(pieces: Iterable[Piece]) -> Piece:
 
 def weight_of(attachment: Attachment) -> int:
     """As bytes of text. The length of a PDF that is not stored is not known until a provider has counted it."""
-    stored = Reference.from_url(attachment.url)
+    stored = AttachmentRef.from_url(attachment.url)
     if attachment.form == "text":
         return len(attachment.label) + (stored.size if stored else len(attachment.url))
     return len(attachment.label) + PAGE_BYTES * bool(attachment.form) * max(1, stored.pages if stored else 1)
@@ -111,7 +111,7 @@ def weight_of(attachment: Attachment) -> int:
 
 def unseen_pages(attachment: Attachment) -> int:
     """How many pages a PDF that is not stored may have, beyond the one that it weighs."""
-    if attachment.form != "pdf" or Reference.from_url(attachment.url):
+    if attachment.form != "pdf" or AttachmentRef.from_url(attachment.url):
         return 0
     return len(attachment.url) // _LEAST_PAGE_BYTES if is_data_url(attachment.url) else _MOST_PAGES
 

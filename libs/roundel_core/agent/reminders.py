@@ -5,9 +5,9 @@ from typing import NamedTuple, TypeAlias, get_args
 
 from roundel_contracts.base import Instant
 from roundel_contracts.events import run as e
-from roundel_contracts.values import clean_text
 from roundel_core.accounts import Account
 from roundel_core.agent.state import AgentState
+from roundel_values.json_values import clean_text
 
 _BY_SEVERITY = get_args(e.Severity)
 _NOTE_CHARS = 2000

@@ -7,7 +7,7 @@ from typing import Protocol, get_args
 from roundel_contracts.base import Failure
 from roundel_contracts.events import run as e
 from roundel_contracts.models import Ability, BreakerState, Health, ModelCard, ModelConfig, Tier
-from roundel_contracts.problems import unknown
+from roundel_core.error_messages import unknown
 
 LOST = "model_lost"
 """The code for a call whose orchestrator died. The model is not to blame."""

@@ -9,10 +9,10 @@ from typing import TypeAlias
 from roundel_contracts.agent_options import MAX_TOPICS
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import AssistantMessage, Message, ToolCall, ToolMessage
-from roundel_contracts.values import BadValue, as_text, shorten
 from roundel_core.agent import answers
 from roundel_core.agent.conversation import weight
 from roundel_core.agent.wording import clipped, with_labels
+from roundel_values.json_values import BadValue, as_text, shorten
 
 SEGMENTS = ("task_overview", "key_decisions", "progress", "blockers", "open_items", "context", "next_steps")
 """The eighth, the metadata, is the topics."""

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from roundel_contracts.agent_options import Compression
-from roundel_contracts.attachments import SCHEME, Attachment, attachments_in, is_attachment, is_data_url
+from roundel_contracts.attachments import Attachment
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.conversation import AssistantMessage, Message, ToolMessage, ToolSpec, UserMessage
 from roundel_contracts.definitions import Agent
 from roundel_contracts.events import run as e
-from roundel_contracts.recalling import Passage
-from roundel_contracts.tool_calls import excerpt_of
-from roundel_contracts.values import as_text, shorten
+from roundel_contracts.recall import Passage
 from roundel_core.agent import parts
 from roundel_core.agent.parts import Piece
+from roundel_core.tool_calls import excerpt_of
+from roundel_values.attachments import SCHEME, attachments_in, is_attachment, is_data_url
+from roundel_values.json_values import as_text, shorten
 
 _SUMMARISER = """You summarise the earlier part of an agent's conversation, so that it can go on without it.
 Keep names, numbers, identifiers and the outcome of every action that changed something. Invent nothing.

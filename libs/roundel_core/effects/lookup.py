@@ -2,9 +2,9 @@
 
 from roundel_contracts.base import Failure, Instant, Json
 from roundel_contracts.events import Event, Payload
-from roundel_contracts.events.outside import MemoryCompleted, MemoryFailed, MemoryOutcome, MemoryRequested
+from roundel_contracts.events.memory import MemoryCompleted, MemoryFailed, MemoryOutcome, MemoryRequested
 from roundel_contracts.ids import derived_id
-from roundel_contracts.recalling import MAX_QUERY_CHARS, Recall
+from roundel_contracts.recall import MAX_QUERY_CHARS, Recall
 from roundel_contracts.requests.documents import Retrieve
 from roundel_core.agent import wording
 from roundel_core.effects.outcomes import stopped

@@ -4,10 +4,10 @@ from roundel_contracts.base import Failure, Json
 from roundel_contracts.conversation import Stage
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events import run as e
-from roundel_contracts.tool_calls import excerpt_of
-from roundel_contracts.values import as_text
 from roundel_core.kernel.call import Call
 from roundel_core.kernel.run import CANCELLED
+from roundel_core.tool_calls import excerpt_of
+from roundel_values.json_values import as_text
 
 
 def completed(call: Call, result: Json, excerpt: str | None = None, stages: tuple[Stage, ...] = ()) -> e.ToolOutcome:

@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from roundel_contracts.access import RUNTIME, namesake, person
+from roundel_contracts.access import RUNTIME, normalize_principal, person_key
 from roundel_contracts.base import Failure, Instant, Json, later
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.ids import derived_id
 from roundel_contracts.policies import Policy
-from roundel_contracts.reviews import Review, Verdict, policy_for, subject_key
-from roundel_contracts.values import digest
+from roundel_contracts.reviews import Review, Verdict
 from roundel_core.kernel.run import CANCELLED, Next, OpenEffect, Run, Step
+from roundel_core.review_policies import policy_for, subject_key
+from roundel_values.json_values import digest
 
 ANSWERS = Verdict
 MAX_PENDING = 5
@@ -108,10 +109,10 @@ def is_sound(review: Review, verdict: Verdict) -> bool:
     policy = policy_for(review, verdict.decision)
     if verdict.expired:
         return verdict.decision == policy.on_timeout
-    barred = map(namesake, (review.requested_by, *review.barred) if policy.exclude_requester else ())
-    voters = {person(vote.principal) for vote in verdict.votes if set(vote.groups) >= set(policy.groups)}
+    barred = map(person_key, (review.requested_by, *review.barred) if policy.exclude_requester else ())
+    voters = {normalize_principal(vote.principal) for vote in verdict.votes if set(vote.groups) >= set(policy.groups)}
     eligible = voters if policy.people is None else voters & policy.people
-    return len(set(map(namesake, eligible)).difference(barred)) >= policy.quorum
+    return len(set(map(person_key, eligible)).difference(barred)) >= policy.quorum
 
 
 def refusal(review: Review, what: str) -> Failure:

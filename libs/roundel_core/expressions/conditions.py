@@ -7,7 +7,8 @@ from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
 from roundel_contracts.base import Json
-from roundel_contracts.problems import Flaw, Path, unknown
+from roundel_contracts.problems import Flaw, Path
+from roundel_core.error_messages import unknown
 from roundel_core.expressions import patterns
 from roundel_core.expressions.paths import MISSING, look_up, split
 

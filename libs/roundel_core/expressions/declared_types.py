@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from roundel_contracts.base import Json
-from roundel_contracts.digits import WrittenNumber, plain_if_equal
-from roundel_contracts.values import MAX_DEPTH, BadValue, parse
 from roundel_core.expressions.paths import look_up
+from roundel_values.digits import WrittenNumber, plain_if_equal
+from roundel_values.json_values import MAX_DEPTH, BadValue, parse
 
 _ANY = "any"
 _MAX_BRANCHES = 1000

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from roundel_contracts.base import Json
 from roundel_contracts.problems import Path
-from roundel_contracts.values import as_text
 from roundel_core.expressions.paths import MISSING, look_up, split
+from roundel_values.json_values import as_text
 
 MAX_FILLED_CHARS = 64 * 1024 * 1024
 

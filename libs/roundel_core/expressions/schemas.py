@@ -7,8 +7,8 @@ from typing import Any
 
 from roundel_contracts.base import Json
 from roundel_contracts.problems import Flaw, Path
-from roundel_contracts.values import shorten
 from roundel_core.expressions import patterns
+from roundel_values.json_values import shorten
 
 _MAX_LOOKUPS = 100_000
 _EXAMPLES = {"date": "2030-01-31", "date-time": "2030-01-31T09:00:00Z", "time": "09:00:00Z", "duration": "P3DT4H"}

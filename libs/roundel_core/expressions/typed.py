@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal, InvalidOperation
 
 from roundel_contracts.base import Json
-from roundel_contracts.problems import Flaw, Path, unknown
+from roundel_contracts.problems import Flaw, Path
+from roundel_core.error_messages import unknown
 from roundel_core.expressions.conditions import tests_in
 
 _COMPARISONS = ("$eq", "$ne", "$gt", "$gte", "$lt", "$lte", "$in", "$nin")

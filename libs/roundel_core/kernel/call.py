@@ -8,8 +8,8 @@ from roundel_contracts.conversation import Stage, ToolMessage, ToolSpec
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events import run as e
 from roundel_contracts.reviews import Approval
-from roundel_contracts.tool_calls import call_identity
 from roundel_core.packed import Unpacked
+from roundel_core.tool_calls import call_identity
 
 
 @dataclass(slots=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from roundel_contracts.activations import Asked, Ending, WorkflowStart
+from roundel_contracts.activations import RequestedStep, StepEnding, WorkflowStart
 from roundel_core.packed import Packed, Unpacked
 
 
@@ -14,8 +14,8 @@ class CodeState:
     keys: list[str] = field(default_factory=list)
     """Of its steps, by number."""
     numbers: dict[str, int] = field(default_factory=dict)
-    asked: list[Asked] = field(default_factory=list)
-    ended: list[Ending] = field(default_factory=list)
+    asked: list[RequestedStep] = field(default_factory=list)
+    ended: list[StepEnding] = field(default_factory=list)
     requested: int = 0
     """How many endings the open activation tells of."""
     seen: int = -1
@@ -31,7 +31,7 @@ class CodeState:
     """True once a new attempt has dropped steps from the history. The code may ask for those again."""
     start = Unpacked[WorkflowStart]()
 
-    def add(self, key: str, asked: Asked) -> None:
+    def add(self, key: str, asked: RequestedStep) -> None:
         self.numbers[key] = len(self.keys)
         self.keys.append(key)
         self.asked.append(asked)

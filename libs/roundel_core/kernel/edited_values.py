@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from roundel_contracts.base import Json
 from roundel_contracts.earlier_calls import EarlierCall
-from roundel_contracts.values import as_text
+from roundel_values.json_values import as_text
 
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)?(?:e[+-]?\d{1,4})?(?!\w)")
 _WORD = re.compile(r"\w+")

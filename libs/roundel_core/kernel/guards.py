@@ -6,8 +6,8 @@ As a member ends, its team notes any review in it that was not approved. A write
 from collections.abc import Iterator
 
 from roundel_contracts.definitions import Agent, Member, Team
-from roundel_contracts.seats import places
 from roundel_core.kernel.run import Run, Step, TeamState, Turn
+from roundel_core.members import member_entries
 from roundel_core.strategies import FOR_EACH
 from roundel_core.strategies.order import leads_to
 from roundel_core.strategies.tasks import MemberRef
@@ -147,7 +147,7 @@ def _reviews_in(run: Run, member: MemberRef) -> Iterator[str]:
 
 
 def _inside(holder: Agent | Team | Member) -> Iterator[tuple[str, Member]]:
-    for place in places(holder):
+    for place in member_entries(holder):
         if not (place.member.review and place.member.on_error == "continue" and place.role != "nodes"):
             yield place.id, place.member
     yield from ((name, Member(workflow=name)) for name in getattr(holder, "workflows", None) or ())

@@ -8,11 +8,11 @@ from typing import TypeAlias
 from roundel_contracts.conversation import ToolSpec, compensation_of
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events.run import RunEnded, RunFailed, RunStarted
-from roundel_contracts.masking import in_short
-from roundel_contracts.tool_calls import call_identity, defaults_of
-from roundel_contracts.values import digest
 from roundel_core.kernel.edited_values import Edit
 from roundel_core.packed import Packed, Unpacked
+from roundel_core.tool_calls import call_identity, defaults_of
+from roundel_values.json_values import digest
+from roundel_values.masking import masked_summary
 
 _WRITES_TOLD = 100
 
@@ -142,7 +142,7 @@ class Ledger:
         """The writes in a step, however deep, in short and with secrets masked."""
         writes = self._inside.get(path, {})
         latest = [write.call for write in islice(reversed(writes.values()), _WRITES_TOLD)]
-        lines = [f"{it.tool} {in_short(it.arguments[-1], 200)}: {it.outcome}" for it in reversed(latest)]
+        lines = [f"{it.tool} {masked_summary(it.arguments[-1], 200)}: {it.outcome}" for it in reversed(latest)]
         return (*([f"{len(writes) - len(lines)} earlier writes"] if len(writes) > len(lines) else []), *lines)
 
     def calls_of(self, run: str) -> list[EarlierCall]:

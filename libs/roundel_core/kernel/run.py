@@ -11,11 +11,11 @@ from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Member, StepKind, StepOptions, Team
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
-from roundel_contracts.events.outside import MemoryRequested
+from roundel_contracts.events.memory import MemoryRequested
 from roundel_contracts.events.waits import SignalAwaited, SignalReceived, TimerFired
 from roundel_contracts.gates import Gate
 from roundel_contracts.handoffs import StepDirectives
-from roundel_contracts.recalling import Passage, Recall
+from roundel_contracts.recall import Passage, Recall
 from roundel_contracts.reviews import Review
 from roundel_contracts.views import ENDED, HandoffStatus, MessageView, RetryView, StepStatus
 from roundel_core.accounts import Account

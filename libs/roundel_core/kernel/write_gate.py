@@ -12,12 +12,12 @@ from typing import TypeAlias
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.earlier_calls import EarlierCall
-from roundel_contracts.tool_calls import defaults_of
 from roundel_core.expressions.conditions import holds
 from roundel_core.kernel import guards
 from roundel_core.kernel.call import Call
 from roundel_core.kernel.ledger import Position
 from roundel_core.kernel.run import Run, Step
+from roundel_core.tool_calls import defaults_of
 
 _VALIDATED_AT_ONCE = 100
 

@@ -8,7 +8,7 @@ from roundel_contracts.base import Failure, Instant
 from roundel_contracts.definitions import StepKind
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
-from roundel_contracts.events.outside import FOR_AN_ACTION
+from roundel_contracts.events.actions import ACTION_EVENTS
 from roundel_core import effects
 from roundel_core.effects import review as reviews
 from roundel_core.kernel import inputs
@@ -65,8 +65,8 @@ def advancing(
             event.seq, event.time = progress.seq + 1, now
             if type(event.data) is e.ReviewRequested:
                 event.data = reviews.in_turn(run, event.data)
-            elif run.has_context and type(event.data) in FOR_AN_ACTION and run.steps[event.step].kind == "plugin":
-                event.data = FOR_AN_ACTION[type(event.data)](**dict(event.data))
+            elif run.has_context and type(event.data) in ACTION_EVENTS and run.steps[event.step].kind == "plugin":
+                event.data = ACTION_EVENTS[type(event.data)](**dict(event.data))
             evolve(run, event)
             step = run.steps.get(event.step)
             event.actor = event.actor or _actor(step, event.data)

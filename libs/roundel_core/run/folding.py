@@ -3,13 +3,14 @@
 from roundel_contracts.base import Failure
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
-from roundel_contracts.reviews import Review, with_verdict
+from roundel_contracts.reviews import Review
 from roundel_contracts.views import RetryView
 from roundel_core import effects
 from roundel_core.agent import wording
 from roundel_core.kernel.handlers import HANDLERS, on
 from roundel_core.kernel.progress import AFTER_THE_WORK
 from roundel_core.kernel.run import CANCELLED, Run, Step
+from roundel_core.review_policies import with_verdict
 from roundel_core.steps import budgets, compensation, creation, handoffs, quality_gates
 from roundel_core.steps.agent import evolve as agents
 from roundel_core.steps.agent import steering

@@ -6,7 +6,6 @@ from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events import Event
 from roundel_contracts.events.forks import RunForked
 from roundel_contracts.ids import derived_id
-from roundel_contracts.tool_calls import call_identity
 from roundel_core.agent import wording
 from roundel_core.agent.conversation import History
 from roundel_core.kernel.call import Call
@@ -15,6 +14,7 @@ from roundel_core.kernel.run import Run, Step
 from roundel_core.run.folding import evolve
 from roundel_core.steps import budgets, creation
 from roundel_core.steps.call import evolve as calls
+from roundel_core.tool_calls import call_identity
 
 _BAD_INPUT = ("bad_reference", "invalid_input", "task_ignored", "too_many_members")
 

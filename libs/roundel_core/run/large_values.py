@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from roundel_contracts.base import Contract
-from roundel_contracts.digits import decode, encode
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.events.forks import RunForked
-from roundel_contracts.pieces import LARGE_BYTES, pieces_of
 from roundel_core.kernel.run import Run, Step
 from roundel_core.packed import Packed
+from roundel_values.digits import decode, encode
+from roundel_values.pieces import LARGE_BYTES, pieces_of
 
 
 def pack(run: Run, event: Event, size: int) -> None:

@@ -6,7 +6,7 @@ from roundel_contracts.base import Failure, Instant, Json
 from roundel_contracts.breakpoints import Stops
 from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
-from roundel_contracts.policies import Policy, strictest
+from roundel_contracts.policies import Policy
 from roundel_contracts.reviews import Review
 from roundel_core.agent.answers import confidence_of
 from roundel_core.effects import review as reviews
@@ -14,6 +14,7 @@ from roundel_core.effects.tool import about_own_tool
 from roundel_core.kernel.context import DecisionContext
 from roundel_core.kernel.progress import AFTER_THE_WORK
 from roundel_core.kernel.run import Next, Run, Step
+from roundel_core.review_policies import strictest
 from roundel_core.steps import edits, endings
 
 _DECIDED_ALREADY = ("rejected", "review_expired", "budget_exceeded", "unknown_outcome", "unreviewed")

@@ -8,12 +8,12 @@ from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.handoffs import Packet
 from roundel_contracts.ids import derived_id
-from roundel_contracts.masking import in_short, mask
-from roundel_contracts.values import shorten
 from roundel_contracts.views import HandoffStatus, StepStatus
 from roundel_core.kernel.handlers import on
 from roundel_core.kernel.run import Handoff, Run, Step
 from roundel_core.strategies.tasks import Task
+from roundel_values.json_values import shorten
+from roundel_values.masking import mask, masked_summary
 
 _OBJECTIVE_CHARS = 500
 _OUTPUT_CHARS = 200
@@ -33,8 +33,8 @@ def create(
     run: Run, team: Step, target: str, input: Json, task: Task, reason: str, options: StepOptions
 ) -> e.HandoffCreated:
     outputs = [run.steps[path] for path in task.earlier[-_OUTPUTS:]]
-    objective = "" if input is None else in_short(input, _OBJECTIVE_CHARS)
-    summary = "\n".join(f"{step.key}: {in_short(step.output, _OUTPUT_CHARS)}" for step in outputs)
+    objective = "" if input is None else masked_summary(input, _OBJECTIVE_CHARS)
+    summary = "\n".join(f"{step.key}: {masked_summary(step.output, _OUTPUT_CHARS)}" for step in outputs)
     source = outputs[-1] if outputs else team
     return e.HandoffCreated(
         id=derived_id("hof", run.id, target, 1),
@@ -71,7 +71,9 @@ def _gathered(run: Run, team: Step) -> dict[str, Json]:
     return {
         "memory": [text for of_graph, text in cited if not of_graph][:_OUTPUTS],
         "graph": [text for of_graph, text in cited if of_graph][:_OUTPUTS],
-        "plugin_outputs": {key: in_short(output, _OUTPUT_CHARS) for key, output in islice(actions.items(), _OUTPUTS)},
+        "plugin_outputs": {
+            key: masked_summary(output, _OUTPUT_CHARS) for key, output in islice(actions.items(), _OUTPUTS)
+        },
     }
 
 

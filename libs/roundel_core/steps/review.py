@@ -4,10 +4,10 @@ from roundel_contracts.base import Instant, Json
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.policies import Policy
-from roundel_contracts.values import as_text
 from roundel_core.effects.review import ask, refusal
 from roundel_core.kernel.run import Next, Run, Step
 from roundel_core.steps import edits, endings
+from roundel_values.json_values import as_text
 
 
 def proceed(run: Run, step: Step, now: Instant) -> Next:

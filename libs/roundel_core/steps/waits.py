@@ -3,14 +3,14 @@
 from pydantic import ValidationError
 
 from roundel_contracts.base import Failure, Instant
-from roundel_contracts.durations import due_of
 from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.events.waits import SignalAwaited, SignalReceived, TimerFired, TimerStarted
 from roundel_contracts.signals import NewSignal
-from roundel_contracts.values import as_text, shorten
 from roundel_core.kernel.run import Next, Run, Step
 from roundel_core.steps import endings
+from roundel_values.durations import due_of
+from roundel_values.json_values import as_text, shorten
 
 
 def proceed(run: Run, step: Step, now: Instant) -> Next:

@@ -2,11 +2,11 @@
 
 import re
 
-from roundel_contracts.values import as_text, shorten
 from roundel_core.agent.answers import json_in
 from roundel_core.strategies.registry import built_in
 from roundel_core.strategies.tasks import MemberRef, Result, Task
 from roundel_core.strategies.team import AsyncTeam
+from roundel_values.json_values import as_text, shorten
 
 
 @built_in(most=0, needs=("when", "then"), takes=("else",))

@@ -1,8 +1,8 @@
 """Members that hand tasks on to each other."""
 
 from roundel_contracts.base import Json
-from roundel_contracts.problems import unknown
 from roundel_core.agent.answers import json_in
+from roundel_core.error_messages import unknown
 from roundel_core.strategies.branching import roster
 from roundel_core.strategies.registry import built_in
 from roundel_core.strategies.tasks import Assignment, MemberRef, Result, Task, first_failure

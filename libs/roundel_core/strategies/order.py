@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from roundel_contracts.definitions import Edge, Member, Team, Workflow
-from roundel_contracts.seats import places
+from roundel_core.members import member_entries
 
 SEQUENCES = ("sequential", "nested_sequential")
 PIPELINE_ROLES = ("researcher", "planner", "executor", "reviewer", "release")
@@ -48,7 +48,7 @@ class MemberOrder:
 
     @cached_property
     def _stages(self) -> dict[str, int]:
-        team, members = self._team, places(self._team)
+        team, members = self._team, member_entries(self._team)
         gatherers = team.gather or len(members) - 1
 
         def stage(nth: int, role: str) -> int:

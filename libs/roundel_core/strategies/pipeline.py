@@ -10,7 +10,6 @@ from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.ids import derived_id
 from roundel_contracts.reviews import Vote
-from roundel_contracts.values import as_text, digest
 from roundel_core.strategies.plans import (
     BadPlan,
     ReviewerVerdict,
@@ -22,6 +21,7 @@ from roundel_core.strategies.plans import (
 from roundel_core.strategies.registry import built_in
 from roundel_core.strategies.tasks import MemberRef, Result, Task
 from roundel_core.strategies.team import AsyncTeam
+from roundel_values.json_values import as_text, digest
 
 _VERDICT = (
     'Answer only with {"decision": "approve", "reject" or "retry", "reason": TEXT, "notes": WHAT TO CHANGE, '

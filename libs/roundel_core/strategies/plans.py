@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import Agent, Workflow
-from roundel_contracts.problems import unknown
-from roundel_contracts.values import BadValue, as_text, shorten
 from roundel_core.agent.answers import json_in, value_of
+from roundel_core.error_messages import unknown
 from roundel_core.strategies.tasks import Result
 from roundel_core.strategies.team import AsyncTeam
+from roundel_values.json_values import BadValue, as_text, shorten
 
 MAX_STEPS = 100
 

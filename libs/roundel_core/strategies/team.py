@@ -7,12 +7,12 @@ from typing import Any, TypeAlias, TypeVar
 
 from roundel_contracts.base import Instant, Json
 from roundel_contracts.conversation import ToolSpec
-from roundel_contracts.definitions import Agent, Arrangement, Condition, Member, Team
-from roundel_contracts.digits import encode
+from roundel_contracts.definitions import Agent, Condition, Member, Team, TeamOptions
 from roundel_contracts.events import Event
-from roundel_contracts.values import shorten
 from roundel_core.expressions.conditions import holds
 from roundel_core.strategies.tasks import Assignment, MemberRef, Result, Task
+from roundel_values.digits import encode
+from roundel_values.json_values import shorten
 
 T = TypeVar("T")
 Branch: TypeAlias = Coroutine[Any, Any, T]
@@ -34,7 +34,7 @@ class StrategyContext:
     path: str
     version: int
     """Of the strategy, as the run pinned it."""
-    settings: Arrangement
+    settings: TeamOptions
     members: Sequence[MemberRef]
     """Under whichever keys they are written."""
     task: Task

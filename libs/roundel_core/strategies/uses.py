@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import Agent, Condition, Member, Team, Workflow
-from roundel_contracts.seats import places
 from roundel_core.expressions.conditions import tests_in
 from roundel_core.expressions.references import BadReference, Reference, references_in
+from roundel_core.members import member_entries
 from roundel_core.strategies.registry import STRATEGIES
 
 Use: TypeAlias = tuple[str, ...]
@@ -34,7 +34,7 @@ class _Reader:
         self._of_teams: dict[int, set[Use]] = {}
 
     def by_member(self, team: Team | Member) -> Iterator[tuple[str, set[Use]]]:
-        for place in places(team):
+        for place in member_entries(team):
             member = place.member
             uses = self.of_one_run(member, "input" if member.for_each is None else "item")
             if member.for_each is not None:
@@ -66,7 +66,7 @@ class _Reader:
             uses = {use for _, each in self.by_member(team) for use in each}
             uses |= {use for when in (team.when, *(case.when for case in team.cases)) for use in _tested(when)}
             uses |= {EVERYTHING} if team.strategy == "pipeline" or team.strategy not in STRATEGIES else set()
-            own = {place.id for place in places(team)}
+            own = {place.id for place in member_entries(team)}
             self._of_teams[id(team)] = {use for use in uses if use[0] != "steps" or use[1] not in own}
         return self._of_teams[id(team)]
 

@@ -7,10 +7,10 @@ from pydantic import TypeAdapter
 
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import Definition, Member, Node, Team
-from roundel_contracts.digits import decode, encode
 from roundel_core.strategies.custom import Activation
 from roundel_core.strategies.tasks import Assignment, Result
 from roundel_core.strategies.team import StrategyDecision
+from roundel_values.digits import decode, encode
 
 
 def activation_to_json(activation: Activation) -> Json:

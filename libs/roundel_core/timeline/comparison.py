@@ -8,9 +8,9 @@ from typing import NamedTuple
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.events.forks import RunForked
-from roundel_contracts.events.outside import MemoryOutcome
-from roundel_contracts.problems import unreadable
+from roundel_contracts.events.memory import MemoryOutcome
 from roundel_core.agent.conversation import History
+from roundel_core.error_messages import unreadable
 from roundel_core.kernel.run import Run
 from roundel_core.run import evolve, with_inherited
 from roundel_core.timeline.differences import Difference, Subject

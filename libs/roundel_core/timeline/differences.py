@@ -10,10 +10,10 @@ from roundel_contracts.base import Contract, Json
 from roundel_contracts.conversation import AssistantMessage, Message, Prompt
 from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
-from roundel_contracts.events.outside import MemoryCompleted, MemoryFailed, MemoryRequested
+from roundel_contracts.events.memory import MemoryCompleted, MemoryFailed, MemoryRequested
 from roundel_contracts.events.waits import SignalAwaited, TimerStarted
-from roundel_contracts.masking import mask
-from roundel_contracts.values import digest
+from roundel_values.json_values import digest
+from roundel_values.masking import mask
 
 Subject: TypeAlias = Literal["input", "prompt", "reply", "call", "look-up", "wait", "review", "decision", "result"]
 

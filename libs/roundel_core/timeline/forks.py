@@ -11,13 +11,14 @@ from roundel_contracts.events.compensations import CompensationStarted
 from roundel_contracts.events.forks import Inherited, RunForked
 from roundel_contracts.history import NewFork
 from roundel_contracts.ids import derived_id
-from roundel_contracts.problems import Flaw, Refused, invalid
-from roundel_contracts.tool_calls import excerpt_of
+from roundel_contracts.problems import Flaw, Refused
 from roundel_core.agent.conversation import History
+from roundel_core.error_messages import invalid
 from roundel_core.kernel import inputs
 from roundel_core.kernel.ledger import Write
 from roundel_core.kernel.run import Run, with_model
 from roundel_core.run import evolve, with_inherited
+from roundel_core.tool_calls import excerpt_of
 
 _ANSWERS = (e.ModelCompleted, e.ToolOutcome, e.ReviewDecided)
 _WITH_A_FORK = (e.RunRestored, e.MessageReceived)

@@ -5,12 +5,12 @@ This works on plain JSON. Going through the models of events and of `Frame` took
 
 from collections.abc import Callable
 
-from roundel_contracts import digits
 from roundel_contracts.base import Instant, Json
 from roundel_contracts.concurrency import RunQueue
 from roundel_contracts.events import UnknownEvent, upcast
-from roundel_contracts.masking import mask
-from roundel_contracts.values import shorten
+from roundel_values import digits
+from roundel_values.json_values import shorten
+from roundel_values.masking import mask
 
 Telling = dict[str, Json]
 

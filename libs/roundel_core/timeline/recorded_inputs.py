@@ -6,7 +6,7 @@ from roundel_contracts.activations import WorkflowDecision
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.events.forks import RunForked
-from roundel_contracts.events.outside import MemoryCompleted, MemoryFailed
+from roundel_contracts.events.memory import MemoryCompleted, MemoryFailed
 from roundel_contracts.events.waits import SignalReceived
 from roundel_contracts.reviews import Verdict
 from roundel_contracts.tool_calls import Allowed, Answer, Errored, NeedsApproval, OutcomeUnknown, Returned

@@ -11,7 +11,7 @@ from roundel_contracts.base import Instant
 from roundel_contracts.conversation import Prompt
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
-from roundel_contracts.events.outside import MemoryOutcome
+from roundel_contracts.events.memory import MemoryOutcome
 from roundel_contracts.events.waits import SignalReceived
 from roundel_contracts.models import BreakerState, Health, ModelCard, ModelConfig
 from roundel_contracts.problems import Refused

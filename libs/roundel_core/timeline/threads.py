@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from roundel_contracts.conversation import AssistantMessage, Message
-from roundel_contracts.values import as_text
 from roundel_core.agent import wording
 from roundel_core.agent.conversation import Author, History, size_of
 from roundel_core.agent.history import history_before
 from roundel_core.kernel.run import Run, Step
+from roundel_values.json_values import as_text
 
 TEAM_MESSAGES = 40
 TEAM_BYTES = 16_000

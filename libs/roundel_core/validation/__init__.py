@@ -7,10 +7,11 @@ from pydantic_core import to_json
 
 from roundel_contracts.base import Json
 from roundel_contracts.breakpoints import Stops
-from roundel_contracts.definitions import PYTHON, Agent, Arrangement, Team, Workflow, code_of
-from roundel_contracts.problems import Flaw, unknown
-from roundel_contracts.seats import places, walk
+from roundel_contracts.definitions import PYTHON, Agent, Team, TeamOptions, Workflow, code_of
+from roundel_contracts.problems import Flaw
+from roundel_core.error_messages import unknown
 from roundel_core.expressions import schemas
+from roundel_core.members import member_entries, walk_members
 from roundel_core.strategies.team import JUDGE
 from roundel_core.validation.agents import agent_flaws
 from roundel_core.validation.concurrency_keys import key_flaws
@@ -47,7 +48,7 @@ def check(definition: Agent | Team, context: ValidationContext) -> list[Flaw]:
     if definition.name == JUDGE.name and definition is not JUDGE:
         return [Flaw.at(("name",), "This is the name of Roundel's own judge of sentences. Choose another.")]
     flaws = list(schemas.flaws_in(definition.input_schema, ("input_schema",))) if definition.input_schema else []
-    for path, each in (((), definition), *walk(definition)):
+    for path, each in (((), definition), *walk_members(definition)):
         flaws += policy_flaws(getattr(each, "policy", None), (*path, "policy"), context.channels, context.signs_in)
         stops = each.breakpoints.review if each.breakpoints else None
         flaws += policy_flaws(stops, (*path, "breakpoints", "review"), context.channels, context.signs_in)
@@ -55,13 +56,13 @@ def check(definition: Agent | Team, context: ValidationContext) -> list[Flaw]:
     if isinstance(definition, Agent):
         return [*flaws, *agent_flaws(definition, context)]
     if code_of(definition) or definition.strategy == PYTHON:
-        is_sound = code_of(definition) and definition.strategy == PYTHON and not places(definition)
+        is_sound = code_of(definition) and definition.strategy == PYTHON and not member_entries(definition)
         return flaws if is_sound else [Flaw.at(("code",), "Write a Python workflow with @workflow, in workflows/*.py.")]
     flaws += [*team_flaws(definition, (), Scope(), context)]
     flaws += [] if names_used(definition) else unknown_stops([definition], None)
     flaws += graph_flaws(definition, context) if isinstance(definition, Workflow) else ()
     clear: dict[str, int] = {}
-    for path, member in walk(definition):
+    for path, member in walk_members(definition):
         flaws += member_flaws(member, path, context)
         if name := member.team or member.workflow:
             place = (*path, "team" if member.team else "workflow")
@@ -71,10 +72,12 @@ def check(definition: Agent | Team, context: ValidationContext) -> list[Flaw]:
 
 def unknown_stops(used: Sequence[Agent | Team], of_the_run: Stops | None) -> list[Flaw]:
     """A manual breakpoint that names no step would never stop anything."""
-    holders = [each for definition in used for each in (definition, *(member for _, member in walk(definition)))]
-    if any(isinstance(each, Arrangement) and each.strategy in ("pipeline", PYTHON) for each in holders):
+    holders = [
+        each for definition in used for each in (definition, *(member for _, member in walk_members(definition)))
+    ]
+    if any(isinstance(each, TeamOptions) and each.strategy in ("pipeline", PYTHON) for each in holders):
         return []  # Its steps are not known before its plan is made, or its code has run.
-    ids = {place.id for each in holders for place in places(each)} | {each.name for each in used}
+    ids = {place.id for each in holders for place in member_entries(each)} | {each.name for each in used}
     named = [
         it
         for stops in (of_the_run, *(each.breakpoints for each in holders))
@@ -89,6 +92,6 @@ def names_used(definition: Agent | Team) -> set[str]:
     """The other definitions that this one names."""
     if isinstance(definition, Agent):
         return set(definition.agents)
-    members = [member for _, member in walk(definition)]
+    members = [member for _, member in walk_members(definition)]
     planned = {name for each in (definition, *members) for name in each.workflows or ()}
     return {member.definition for member in members if member.definition} | planned

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from inspect import signature
 
 from roundel_contracts.definitions import Agent, Skill
-from roundel_contracts.problems import Flaw, unknown
+from roundel_contracts.problems import Flaw
 from roundel_core.agent.routing import ANY_WILL_DO
+from roundel_core.error_messages import unknown
 from roundel_core.expressions import schemas
 from roundel_core.validation.context import STAND_IN, ValidationContext
 from roundel_core.validation.scopes import Scope, reference_flaws

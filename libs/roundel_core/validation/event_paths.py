@@ -5,8 +5,9 @@ from functools import cache
 
 from roundel_contracts.base import Contract, Json
 from roundel_contracts.events import PAYLOADS
-from roundel_contracts.problems import Flaw, Path, unknown
+from roundel_contracts.problems import Flaw, Path
 from roundel_contracts.records import CloudEvent
+from roundel_core.error_messages import unknown
 from roundel_core.expressions.conditions import tests_in
 
 

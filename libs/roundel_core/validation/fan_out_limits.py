@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from roundel_contracts.definitions import Agent, Member, Team, Workflow
 from roundel_contracts.problems import Flaw, Path
-from roundel_contracts.seats import walk
 from roundel_core.limits import ITEMS_AT_ONCE, MAX_FAN_OUT, MAX_STEP_DEPTH
+from roundel_core.members import walk_members
 from roundel_core.validation.context import ValidationContext
 
 _FAN_OUTS_AT_ONCE = 3
@@ -25,7 +25,7 @@ def most_members(max_fan_out: int) -> int:
 def fan_out_flaws(team: Team, context: ValidationContext) -> list[Flaw]:
     """The first place at which too many begin together. What depends on an input or an answer counts as none."""
     count, most = MemberCount(context.definitions), most_members(context.max_fan_out)
-    holders: list[tuple[Path, Team | Member]] = [((), team), *walk(team)]
+    holders: list[tuple[Path, Team | Member]] = [((), team), *walk_members(team)]
     for path, holder in holders:
         if (started := count.below(holder, context.max_fan_out, 0)) > most:
             message = (

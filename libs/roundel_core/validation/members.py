@@ -2,25 +2,26 @@
 
 from collections.abc import Collection, Iterator
 
-from roundel_contracts import durations
-from roundel_contracts.definitions import Arrangement, Member, StepOptions
+from roundel_contracts.definitions import Member, StepOptions, TeamOptions
 from roundel_contracts.policies import Policy
-from roundel_contracts.problems import Flaw, Path, unknown
-from roundel_contracts.seats import walk
+from roundel_contracts.problems import Flaw, Path
+from roundel_core.error_messages import unknown
+from roundel_core.members import walk_members
 from roundel_core.validation.context import STAND_IN, ValidationContext
+from roundel_values import durations
 
 KINDS = ("agent", "skill", "tool", "team", "workflow", "strategy", "plugin", "review", "sleep", "wait")
 _OF_A_STRATEGY = {
-    name: it.alias or name for name, it in Arrangement.model_fields.items() if name not in StepOptions.model_fields
+    name: it.alias or name for name, it in TeamOptions.model_fields.items() if name not in StepOptions.model_fields
 }
 
 
-def keys_of(arrangement: Arrangement) -> list[str]:
+def keys_of(arrangement: TeamOptions) -> list[str]:
     """Those that it has of the keys that strategies take, as they are written."""
     return [
         key
         for name, key in _OF_A_STRATEGY.items()
-        if getattr(arrangement, name) != Arrangement.model_fields[name].get_default(call_default_factory=True)
+        if getattr(arrangement, name) != TeamOptions.model_fields[name].get_default(call_default_factory=True)
     ]
 
 
@@ -118,7 +119,7 @@ def nesting_flaws(
         limit = f"{context.max_nesting} deep (ROUNDEL_MAX_NESTING)"
         return [Flaw.at(path, f"Named teams nest at most {limit}: {chain}. Flatten one.")]
     inner = context.definitions.get(name)
-    for used in dict.fromkeys(member.team or member.workflow for _, member in (walk(inner) if inner else ())):
+    for used in dict.fromkeys(member.team or member.workflow for _, member in (walk_members(inner) if inner else ())):
         if used and (flaws := nesting_flaws(used, [*above, name], path, context, clear)):
             return flaws
     clear[name] = len(above)

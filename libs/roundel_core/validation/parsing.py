@@ -7,8 +7,8 @@ from pydantic import ValidationError
 
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import Agent, Team, Workflow, model_of
-from roundel_contracts.explaining import explain
 from roundel_contracts.problems import Flaw
+from roundel_core.error_messages import explain
 from roundel_core.validation.context import STAND_IN, UNNAMED
 from roundel_core.validation.members import KINDS
 

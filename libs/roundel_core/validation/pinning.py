@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from roundel_contracts.conversation import compensation_of
 from roundel_contracts.definitions import Agent, Member, Team, Workflow, code_of
 from roundel_contracts.events.run import RunStarted
-from roundel_contracts.seats import walk
+from roundel_core.members import walk_members
 from roundel_core.strategies import FOR_EACH, STRATEGIES
 from roundel_core.strategies.team import JUDGE
 from roundel_core.validation import ValidationContext, check, names_used
@@ -33,7 +33,7 @@ def closure(root: Agent | Team, context: ValidationContext) -> list[Agent | Team
 def pin(used: Sequence[Agent | Team], context: ValidationContext, versions: Mapping[str, int]) -> RunStarted:
     """The start of a run of the first of these checked definitions, but for its input."""
     teams = [each for definition in used for each in _teams(definition)]
-    wanted = {member.called for definition in used for _, member in walk(definition)}
+    wanted = {member.called for definition in used for _, member in walk_members(definition)}
     wanted.update(name for each in used if isinstance(each, Agent) for name in context.tools if each.has_tool(name))
     patterns = {pattern for each in teams for pattern in _tools_at_large(each, context)}
     wanted.update(
@@ -42,7 +42,7 @@ def pin(used: Sequence[Agent | Team], context: ValidationContext, versions: Mapp
     wanted.update([compensation_of(name) for name in wanted if name])
     judges = [JUDGE] if any(_may_judge(each, context) for each in teams) else []
     strategies = {each.strategy: context.strategies[each.strategy].version for each in teams if each.strategy}
-    if any(member.for_each is not None for definition in used for _, member in walk(definition)):
+    if any(member.for_each is not None for definition in used for _, member in walk_members(definition)):
         strategies[FOR_EACH] = max(STRATEGIES[FOR_EACH])
     return RunStarted(
         target=used[0].name,
@@ -55,7 +55,7 @@ def pin(used: Sequence[Agent | Team], context: ValidationContext, versions: Mapp
 
 
 def _teams(definition: Agent | Team) -> list[Team | Member]:
-    inline = [member for _, member in walk(definition) if member.strategy]
+    inline = [member for _, member in walk_members(definition) if member.strategy]
     return [] if isinstance(definition, Agent) or code_of(definition) else [definition, *inline]
 
 

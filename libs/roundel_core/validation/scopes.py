@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import Condition
-from roundel_contracts.problems import Flaw, Path, unknown
+from roundel_contracts.problems import Flaw, Path
+from roundel_core.error_messages import unknown
 from roundel_core.expressions import conditions
 from roundel_core.expressions.references import BadReference, Reference, references_in
 from roundel_core.validation.context import ValidationContext

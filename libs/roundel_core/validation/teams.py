@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from roundel_contracts.definitions import Member, Team, Workflow
-from roundel_contracts.problems import Flaw, Path, unknown
-from roundel_contracts.seats import places
+from roundel_contracts.problems import Flaw, Path
+from roundel_core.error_messages import unknown
+from roundel_core.members import member_entries
 from roundel_core.strategies.order import PIPELINE_ROLES, MemberOrder
 from roundel_core.validation.context import UNNAMED, ValidationContext
 from roundel_core.validation.members import keys_of
@@ -16,7 +17,7 @@ _ROLES = {"debate": ("synthesizer",), "pipeline": PIPELINE_ROLES}
 
 def team_flaws(team: Team | Member, path: Path, outside: Scope, context: ValidationContext) -> Iterator[Flaw]:
     yield from _shape(team, path, context)
-    members, order = places(team), MemberOrder(team)
+    members, order = member_entries(team), MemberOrder(team)
     ids, seen = frozenset(each.id for each in members), set()
     before_any = Scope(ids, outer=outside, in_a_for_each=outside.in_a_for_each)
     # A strategy that is not known has been reported, and its members are taken in the order in which they stand.

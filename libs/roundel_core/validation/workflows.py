@@ -7,8 +7,8 @@ from functools import partial
 from roundel_contracts.definitions import Edge, Node, Workflow
 from roundel_contracts.events import PAYLOADS
 from roundel_contracts.events.triggers import starts_runs
-from roundel_contracts.problems import Flaw, Path, unknown
-from roundel_contracts.schedules import input_flaws
+from roundel_contracts.problems import Flaw, Path
+from roundel_core.error_messages import schedule_input_flaws, unknown
 from roundel_core.expressions import conditions
 from roundel_core.strategies.order import MemberOrder, leads_to
 from roundel_core.validation.context import ValidationContext
@@ -98,7 +98,9 @@ def _trigger(node: Node, path: Path, context: ValidationContext) -> Iterator[Fla
         yield Flaw.at((*path, kind), "This trigger needs this key. Add it.")
     if kind == "cron" and node.cron and context.cron_flaws:
         zone = "UTC" if node.timezone is None else node.timezone
-        yield from (flaw.under(*path) for flaw in (*context.cron_flaws(node.cron, zone), *input_flaws(node.input)))
+        yield from (
+            flaw.under(*path) for flaw in (*context.cron_flaws(node.cron, zone), *schedule_input_flaws(node.input))
+        )
     types = list(filter(starts_runs, PAYLOADS))
     matching = [type for type in types if node.event and fnmatchcase(type, node.event)]
     if kind == "event" and node.event and not matching:

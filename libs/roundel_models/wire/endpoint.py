@@ -10,15 +10,15 @@ from typing import cast
 import httpx2
 
 from roundel_contracts.base import Json
-from roundel_contracts.digits import number
-from roundel_contracts.scrubbing import Scrubber
-from roundel_contracts.values import clean_text, shorten
 from roundel_models.errors import ErrorClass, ModelError
 from roundel_models.provider import OnText, Reply
 from roundel_models.wire.access import EndpointAccess
 from roundel_models.wire.clients import SdkClient, is_event_stream, stall_timeout
 from roundel_models.wire.errors import WireError, classify_error, retry_after
 from roundel_models.wire.reply import MAX_REPLY_CHARS, ReplyBuilder
+from roundel_values.digits import number
+from roundel_values.json_values import clean_text, shorten
+from roundel_values.scrubber import Scrubber
 
 _Events = AsyncGenerator[httpx2.ServerSentEvent, None]
 

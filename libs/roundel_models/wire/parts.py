@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from roundel_contracts.attachments import Attachment, Content
+from roundel_contracts.attachments import Attachment
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Part, ToolMessage, UserMessage, parts_of
 from roundel_models.errors import ErrorClass, ModelError
+from roundel_values.attachments import AttachmentContent
 
 
 def readable_parts(message: UserMessage | ToolMessage) -> list[Part]:
@@ -62,4 +63,4 @@ def _file(pdf: Attachment) -> dict[str, str]:
 
 
 def _as_text(file: Attachment) -> str:
-    return f"{Content.from_url(file.url).data.decode('utf-8-sig')}\n[End of the attached {file.type}.]"
+    return f"{AttachmentContent.from_url(file.url).data.decode('utf-8-sig')}\n[End of the attached {file.type}.]"

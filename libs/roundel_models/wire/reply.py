@@ -7,13 +7,13 @@ from uuid import uuid4
 
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import AssistantMessage, Opaque, ToolCall, Usage
-from roundel_contracts.values import BadValue, as_text, clean, clean_text, parse, shorten
 from roundel_models.errors import ErrorClass
 from roundel_models.provider import Reply
 from roundel_models.wire.errors import WireError
 from roundel_models.wire.tool_schemas import rename_keys, wire_schema
 from roundel_models.wire.transcript import TranscribedPrompt
 from roundel_models.wire.turns import wire_name
+from roundel_values.json_values import BadValue, as_text, clean, clean_text, parse, shorten
 
 MAX_REPLY_CHARS = 8 * 1024 * 1024
 MAX_PARTS = 1000

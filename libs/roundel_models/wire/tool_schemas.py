@@ -15,7 +15,7 @@ from urllib.parse import unquote
 from pydantic_core import to_json
 
 from roundel_contracts.base import Json
-from roundel_contracts.values import digest
+from roundel_values.json_values import digest
 
 _Schema = dict[str, Json]
 

@@ -10,8 +10,8 @@ from pydantic_core import to_json
 
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Message, Prompt, ToolCall
-from roundel_contracts.digits import encode
 from roundel_models.wire.turns import ModelTurn, UserTurn, WireToolCall, model_turn, user_turn, wire_keys
+from roundel_values.digits import encode
 
 Write = Callable[[UserTurn | ModelTurn, "Transcript"], Iterable[Json]]
 """Gives the items that stand for a turn in a request's list of messages."""

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import AssistantMessage, Message, Part, Prompt, ToolCall
-from roundel_contracts.values import digest
 from roundel_models.wire.parts import readable_parts
 from roundel_models.wire.tool_schemas import rename_keys, wire_schema
+from roundel_values.json_values import digest
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _ID = re.compile(r"[A-Za-z0-9_-]{1,40}")

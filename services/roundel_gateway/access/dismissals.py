@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from roundel_bus.wire import Message
-from roundel_contracts.access import Key, is_of_provider
+from roundel_contracts.access import Key, is_oidc_principal
 from roundel_contracts.problems import Refused
 from roundel_gateway.access.keyring import Keyring, key_refused, seconds_left
 from roundel_gateway.oidc.people import Person
@@ -68,7 +68,7 @@ class Dismissals:
 
     async def sweep(self) -> None:
         """One query, however many are open. A token of the admin key, or of a person, has no key's id."""
-        if ids := {id for id in set(self._open.values()) if id and not is_of_provider(id)}:
+        if ids := {id for id in set(self._open.values()) if id and not is_oidc_principal(id)}:
             gone = ids - await self._keyring.unrevoked(list(ids))
             for limit, id in self._open.items():
                 if id in gone and not limit.expired():

@@ -17,13 +17,14 @@ from roundel_contracts.access import (
     NewKey,
     NewWorkspace,
     Role,
-    person,
+    normalize_principal,
     stream_of,
 )
 from roundel_contracts.events import Payload
 from roundel_contracts.events import workspace as events
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused
 from roundel_contracts.records import Head
+from roundel_core.error_messages import not_found
 from roundel_gateway.access.keyring import KEY_PREFIX, hash_of, key_refused, works
 from roundel_gateway.visits import Visit
 
@@ -161,7 +162,7 @@ def _require_no_gain(own: Key, new: NewKey) -> None:
     if new.can_delegate and not own.can_delegate and own.role != "owner":
         raise Refused(403, "forbidden", "Only an owner, or a key that has can_delegate, can give it. Ask an owner.")
     outlasts = own.expires_at and (new.expires_at is None or new.expires_at > own.expires_at.replace(tzinfo=UTC))
-    if outlasts and person(new.principal) == person(own.principal):
+    if outlasts and normalize_principal(new.principal) == normalize_principal(own.principal):
         detail = f"This key expires at {own.expires_at:%F %T} UTC, and cannot give its own principal longer."
         raise Refused(403, "forbidden", f"{detail} Set `expires_at`, or ask another admin.")
 

@@ -7,18 +7,19 @@ from roundel_contracts.access import (
     DEFAULT_WORKSPACE,
     RANK,
     Key,
-    Kind,
     Limits,
     Membership,
     Role,
     Workspace,
-    is_of_provider,
-    person,
+    WorkspaceKind,
+    is_oidc_principal,
+    normalize_principal,
 )
 from roundel_contracts.events import workspace as events
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused
 from roundel_contracts.records import Record
 from roundel_contracts.views import Page
+from roundel_core.error_messages import not_found
 from roundel_gateway.paging import page_of
 from roundel_service.clock import wall_time
 from roundel_service.runtime import Runtime
@@ -42,7 +43,9 @@ class Keyring:
         if not secret.startswith(KEY_PREFIX):
             return None
         row = await self._database.row(SQL["key_by_hash"], hash_of(secret))
-        return Key(**row) if row and not is_of_provider(row["principal"]) else None  # An old key may have such a name.
+        return (
+            Key(**row) if row and not is_oidc_principal(row["principal"]) else None
+        )  # An old key may have such a name.
 
     async def get(self, workspace: str, id: str) -> Key:
         if row := await self._database.row(SQL["key_by_id"], workspace, id):
@@ -112,10 +115,10 @@ def hash_of(secret: str) -> str:
 
 def _person(principal: str) -> bytes:
     """A digest, because a name can grow eighteenfold when it is normalised, and an index has little room."""
-    return sha256(person(principal).encode()).digest()
+    return sha256(normalize_principal(principal).encode()).digest()
 
 
-def _workspace(id: str, kind: Kind, limits: bytes | None) -> Workspace:
+def _workspace(id: str, kind: WorkspaceKind, limits: bytes | None) -> Workspace:
     return Workspace(id=id, kind=kind, limits=Limits.from_bytes(limits or b"{}"))
 
 

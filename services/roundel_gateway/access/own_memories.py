@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from roundel_contracts.access import RANK, person
+from roundel_contracts.access import RANK, normalize_principal
 from roundel_contracts.memories import PERSONAL_KINDS, Change, Memory
 from roundel_contracts.views import Page
 from roundel_gateway.visits import Visit
@@ -19,7 +19,12 @@ def may_see(visit: Visit, item: Memory | Change | None) -> bool:
     if isinstance(item, Change):
         return may_see(visit, item.before) and may_see(visit, item.after)
     reader = reader_of(visit)
-    return item is None or reader is None or item.kind not in PERSONAL_KINDS or person(item.owner) == person(reader)
+    return (
+        item is None
+        or reader is None
+        or item.kind not in PERSONAL_KINDS
+        or normalize_principal(item.owner) == normalize_principal(reader)
+    )
 
 
 def visible(visit: Visit, page: Page[Item]) -> Page[Item]:

@@ -8,9 +8,9 @@ from secrets import token_bytes
 
 from roundel_contracts.base import Contract
 from roundel_contracts.problems import Refused
-from roundel_contracts.values import digest
 from roundel_gateway.visits import Visit
 from roundel_store.statements import statements
+from roundel_values.json_values import digest
 
 SQL = statements(__file__)
 

@@ -7,8 +7,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import Message, Scope, Send
 
 from roundel_contracts.base import Json
-from roundel_contracts.digits import decode, encode
-from roundel_contracts.masking import MASK, mask, may_name_a_secret, names_a_secret
+from roundel_values.digits import decode, encode
+from roundel_values.masking import MASK, mask, may_name_a_secret, names_a_secret
 
 _OF_RUNS = re.compile(r"/v1/(runs|events|reviews|threads|handoffs|signals|schedules|batches|plans|saved-teams)\b")
 _EVENT = re.compile(rb"^(data: )(\{\"specversion\".*)$", re.MULTILINE)

@@ -6,7 +6,7 @@ from hashlib import sha256
 from secrets import token_urlsafe
 from typing import Literal, NamedTuple, TypeAlias
 
-from roundel_contracts.access import Key, is_of_provider
+from roundel_contracts.access import Key, is_oidc_principal
 from roundel_contracts.base import Instant
 from roundel_contracts.problems import Refused
 from roundel_gateway.access.keyring import works
@@ -60,7 +60,7 @@ class Passes:
         row = await self._database.row(SQL[statement], _hash(secret), self._kind)
         if row and row["key"]:
             key = await self._gateway.keyring.get(row["workspace"], row["key"])
-            if works(key) and not is_of_provider(key.principal):
+            if works(key) and not is_oidc_principal(key.principal):
                 return Holder(row["workspace"], key)
         elif row and hmac.compare_digest(row["seal"], self._seal(secret)):
             return Holder(row["workspace"], None)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from urllib.parse import parse_qs
 
 from roundel_contracts.base import Json
-from roundel_contracts.values import BadValue, clean, parse
+from roundel_values.json_values import BadValue, clean, parse
 
 _MAX_FIELDS = 1000
 _ID_HEADERS = ("webhook-id", "svix-id", "x-github-delivery", "x-shopify-event-id")

@@ -9,13 +9,12 @@ from starlette.responses import JSONResponse, Response
 
 from roundel_contracts.access import Caller
 from roundel_contracts.base import Contract, Json
-from roundel_contracts.explaining import explain
 from roundel_contracts.hooks import HOOK_FACTS, Hook
-from roundel_contracts.problems import Refused, invalid
+from roundel_contracts.problems import Refused
 from roundel_contracts.requests.signals import SendSignal
 from roundel_contracts.signals import NewSignal
-from roundel_contracts.values import as_text
 from roundel_contracts.views import NewRun
+from roundel_core.error_messages import explain, invalid
 from roundel_core.expressions.conditions import holds
 from roundel_core.expressions.references import BadReference, fill
 from roundel_gateway.hooks import deliveries, signatures
@@ -24,6 +23,7 @@ from roundel_gateway.routes.runs import started
 from roundel_gateway.visits import Gateway, Visit
 from roundel_service import tracing
 from roundel_service.clock import wall_time
+from roundel_values.json_values import as_text
 
 
 async def admit(gateway: Gateway, name: str, hook: Hook, headers: Headers, body: bytes) -> Visit:

@@ -8,10 +8,11 @@ from hashlib import sha256
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from roundel_contracts.access import DEFAULT_WORKSPACE, OIDC, RANK, Identity, Key, Role, person
+from roundel_contracts.access import DEFAULT_WORKSPACE, OIDC, RANK, Identity, Key, Role, normalize_principal
 from roundel_contracts.base import Instant
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused
 from roundel_contracts.sign_in import OidcConfig
+from roundel_core.error_messages import not_found
 from roundel_gateway.oidc.tokens import Claims, identity_in, name_in, token_refused
 from roundel_service.clock import wall_time
 from roundel_service.runtime import Runtime
@@ -122,5 +123,7 @@ class People:
             if known := await database.value(SQL["principal"], *who):
                 return str(known)
             if principal:
-                await database.rows(SQL["add_person"], *who, principal, sha256(person(principal).encode()).digest())
+                await database.rows(
+                    SQL["add_person"], *who, principal, sha256(normalize_principal(principal).encode()).digest()
+                )
         raise Refused(403, "name_taken", f"{name} is somebody else's name here. Have yours changed at the provider.")

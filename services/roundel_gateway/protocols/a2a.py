@@ -17,13 +17,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from roundel_contracts.base import Json
-from roundel_contracts.digits import decode
 from roundel_contracts.events import Event
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused
 from roundel_contracts.requests import CancelRun
 from roundel_contracts.reviews import Ballot
-from roundel_contracts.values import digest
 from roundel_contracts.views import NewRun
+from roundel_core.error_messages import not_found
 from roundel_core.kernel.run import Run
 from roundel_gateway import replaying
 from roundel_gateway.access import model_keys
@@ -34,6 +33,8 @@ from roundel_gateway.protocols.follower import Follower, Text, needs_mending, sp
 from roundel_gateway.routes.parts import ask, named
 from roundel_gateway.routes.reviews import cast_vote
 from roundel_gateway.visits import Visit
+from roundel_values.digits import decode
+from roundel_values.json_values import digest
 
 _OF_HTTP = (403, 429, 503)
 """A2A leaves these refusals to the transport."""

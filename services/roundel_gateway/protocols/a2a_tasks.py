@@ -4,15 +4,15 @@ from a2a import types as a2a
 from a2a.utils.errors import InvalidParamsError
 from google.protobuf.json_format import ParseDict
 
-from roundel_contracts.attachments import Content
 from roundel_contracts.base import Json
-from roundel_contracts.digits import WrittenNumber
 from roundel_contracts.reviews import Review
-from roundel_contracts.values import as_text, digest
 from roundel_contracts.views import StoredDefinition
 from roundel_core.kernel.run import Run
 from roundel_gateway.protocols import turns
 from roundel_gateway.protocols.follower import failure_of, pending_reviews, what_it_waits_for
+from roundel_values.attachments import AttachmentContent
+from roundel_values.digits import WrittenNumber
+from roundel_values.json_values import as_text, digest
 
 _JSON = "application/json"
 _MAX_DEPTH = 24
@@ -56,7 +56,9 @@ def content_of(message: a2a.Message, as_sent: list[Json]) -> Json:
             case "data":
                 parts.append(sent["data"])
             case "raw":
-                parts.append(turns.attachment(type, Content.of(part.raw, part.media_type).url, part.filename, path))
+                parts.append(
+                    turns.attachment(type, AttachmentContent.of(part.raw, part.media_type).url, part.filename, path)
+                )
             case "url":
                 parts.append(turns.attachment(type, part.url, part.filename, path))
             case _:

@@ -11,11 +11,11 @@ from starlette.responses import Response
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Turn
 from roundel_contracts.definitions import Agent, Team
-from roundel_contracts.explaining import explain
 from roundel_contracts.problems import Flaw, Path, Refused
 from roundel_contracts.requests import GetReview
 from roundel_contracts.reviews import Ballot, Review
 from roundel_contracts.views import NewRun
+from roundel_core.error_messages import explain
 from roundel_core.kernel.run import Run
 from roundel_gateway import replaying
 from roundel_gateway.pending_reviews import as_they_stand

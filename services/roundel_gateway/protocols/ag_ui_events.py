@@ -8,9 +8,9 @@ from roundel_contracts.conversation import WITHDRAWN
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.reviews import CALL_APPROVALS, Review
-from roundel_contracts.values import as_text
 from roundel_core.kernel.run import Run
 from roundel_gateway.protocols.follower import Text
+from roundel_values.json_values import as_text
 
 Events = Iterator[ui.BaseEvent]
 

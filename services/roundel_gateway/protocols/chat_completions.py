@@ -12,7 +12,6 @@ from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.problems import Flaw, Path, Refused
-from roundel_contracts.values import as_text
 from roundel_contracts.views import NewRun, StoredDefinition
 from roundel_core.kernel.run import Run
 from roundel_gateway.protocols import exposed, starts, turns
@@ -28,6 +27,7 @@ from roundel_gateway.protocols.exchanges import (
 from roundel_gateway.protocols.follower import Follower, Text, failure_of, needs_mending, speaks_for_itself
 from roundel_gateway.streams.feeds import EventStream, Feed
 from roundel_gateway.visits import Visit
+from roundel_values.json_values import as_text
 
 _BROKEN_OFF = "\n\n[That answer broke off. It begins again.]\n\n"
 

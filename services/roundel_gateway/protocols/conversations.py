@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Turn
-from roundel_contracts.values import digest
 from roundel_store.database import Database
 from roundel_store.statements import statements
+from roundel_values.json_values import digest
 
 SQL = statements(__file__)
 

@@ -10,9 +10,9 @@ from starlette.responses import Response
 from starlette.types import Message, Receive
 
 from roundel_contracts.base import Json
-from roundel_contracts.digits import decode, encode
-from roundel_contracts.explaining import explain
-from roundel_contracts.problems import Flaw, Refused, invalid
+from roundel_contracts.problems import Flaw, Refused
+from roundel_core.error_messages import explain, invalid
+from roundel_values.digits import decode, encode
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)

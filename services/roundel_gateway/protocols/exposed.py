@@ -8,12 +8,12 @@ from roundel_contracts.base import Json
 from roundel_contracts.definitions import Agent, Team, code_of
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import GetDefinition
-from roundel_contracts.values import BadValue, parse
 from roundel_contracts.views import StoredDefinition
 from roundel_core.expressions.schemas import misfits
 from roundel_gateway.routes.parts import ask
 from roundel_gateway.visits import Visit
 from roundel_project.built_in import built_in_definitions, real_models
+from roundel_values.json_values import BadValue, parse
 
 
 def not_exposed(name: str) -> Refused:

@@ -8,9 +8,10 @@ from roundel_bus import subjects
 from roundel_contracts.conversation import AssistantMessage
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
-from roundel_contracts.problems import Refused, Unavailable, unreadable
+from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.records import Record
 from roundel_contracts.reviews import Review
+from roundel_core.error_messages import unreadable
 from roundel_core.kernel.run import Run
 from roundel_core.run import evolve
 from roundel_gateway.replaying import Erased

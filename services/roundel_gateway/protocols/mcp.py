@@ -13,12 +13,11 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from roundel_contracts.base import Json
-from roundel_contracts.digits import decode
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.ids import RUN_ID
-from roundel_contracts.problems import Flaw, Refused, invalid
-from roundel_contracts.values import as_text, digest
+from roundel_contracts.problems import Flaw, Refused
+from roundel_core.error_messages import invalid
 from roundel_core.kernel.run import Run
 from roundel_gateway.access import model_keys
 from roundel_gateway.protocols import exposed, starts
@@ -27,6 +26,8 @@ from roundel_gateway.protocols.follower import Follower, failure_of, what_it_wai
 from roundel_gateway.protocols.mcp_tools import ServedDefinition, ServedTool, structured
 from roundel_gateway.routes.definitions import known_tools
 from roundel_gateway.visits import Visit
+from roundel_values.digits import decode
+from roundel_values.json_values import as_text, digest
 
 _VERSION = version("roundel")
 _KEY = "roundel/idempotency-key"

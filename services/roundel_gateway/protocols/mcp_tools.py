@@ -7,11 +7,11 @@ import mcp_types as types
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Team
-from roundel_contracts.one_call import run_of_one_call
-from roundel_contracts.problems import Flaw, invalid
-from roundel_contracts.tool_calls import call_identity
+from roundel_contracts.problems import Flaw
 from roundel_contracts.views import NewRun
+from roundel_core.error_messages import invalid
 from roundel_core.expressions.schemas import misfits
+from roundel_core.tool_calls import call_identity, run_of_one_call
 from roundel_gateway.protocols.exposed import output_schema
 
 _METADATA = {"protocol": "mcp"}

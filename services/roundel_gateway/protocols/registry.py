@@ -11,12 +11,12 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from roundel_contracts.base import Json
-from roundel_contracts.digits import encode
 from roundel_contracts.exposure import Exposure
 from roundel_contracts.problems import Refused
 from roundel_gateway.protocols.exposed import not_exposed
 from roundel_gateway.visits import Visit
 from roundel_service.health import problem_response
+from roundel_values.digits import encode
 
 _OPENAI_TYPES = {401: "authentication_error", 403: "permission_error", 424: "run_error", 429: "rate_limit_error"}
 _JSON_RPC_CODES = {"malformed_json": -32700, "body_too_deep": -32700, "internal_error": -32603}

@@ -12,7 +12,6 @@ from roundel_contracts.base import Contract, Json
 from roundel_contracts.conversation import Turn
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.problems import Refused
-from roundel_contracts.values import digest
 from roundel_contracts.views import NewRun
 from roundel_core.kernel.run import Run
 from roundel_core.kernel.write_gate import may_be_repeated
@@ -24,6 +23,7 @@ from roundel_service.clock import now
 from roundel_service.runtime import Runtime
 from roundel_store.database import Row
 from roundel_store.statements import statements
+from roundel_values.json_values import digest
 
 SQL = statements(__file__)
 

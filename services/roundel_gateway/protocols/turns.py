@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from roundel_contracts.base import WORDED, Json
+from roundel_contracts.base import PATTERN_HINTS, Json
 from roundel_contracts.conversation import Turn, TurnCall
 from roundel_contracts.problems import Flaw, Path
-from roundel_contracts.values import BadValue, as_text, parse
 from roundel_contracts.views import THREAD_PATTERN
 from roundel_gateway.protocols.exchanges import bad_request
+from roundel_values.json_values import BadValue, as_text, parse
 
 MAX_MESSAGES = 10_000
 
@@ -44,7 +44,7 @@ def call_of(id: str, name: str, arguments: str) -> TurnCall:
 
 def thread(id: str, path: Path) -> str:
     if not re.fullmatch(THREAD_PATTERN, id):
-        raise bad_request(Flaw.at(path, WORDED[THREAD_PATTERN]))
+        raise bad_request(Flaw.at(path, PATTERN_HINTS[THREAD_PATTERN]))
     return id
 
 

@@ -4,8 +4,8 @@ from fastapi import APIRouter, Response
 
 from roundel_contracts import access
 from roundel_contracts.access import IssuedKey, Key, Membership, RunToken, Workspace
-from roundel_contracts.problems import not_found
 from roundel_contracts.views import Page
+from roundel_core.error_messages import not_found
 from roundel_gateway import replaying
 from roundel_gateway.access import model_keys, tokens
 from roundel_gateway.access.governing import Governor
@@ -60,13 +60,13 @@ async def add_member(visit: Admin, new: access.NewMember) -> Response:
 
 
 @router.put("/members/{principal:path}", response_model=Membership)
-async def set_member(visit: Admin, principal: access.Somebody, new: access.NewRole) -> Response:
+async def set_member(visit: Admin, principal: access.NewPrincipal, new: access.NewRole) -> Response:
     """Add a member, or change their role and that of their keys. Neither role may be above the caller's."""
     return reply(await Governor(visit).set_member(principal, new.role))
 
 
 @router.delete("/members/{principal:path}", status_code=204)
-async def remove_member(visit: Admin, principal: access.Somebody) -> None:
+async def remove_member(visit: Admin, principal: access.NewPrincipal) -> None:
     """Revoke all their keys, and stop the schedules and triggers that they made. 409 for the last owner."""
     await Governor(visit).remove_member(principal)
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from roundel_contracts.attachments import UNKNOWN_TYPE
-from roundel_contracts.problems import not_found
+from roundel_core.error_messages import not_found
 from roundel_gateway.routes.parts import Viewer
 from roundel_store import attachments
+from roundel_values.attachments import UNKNOWN_TYPE
 
 router = APIRouter(prefix="/v1/attachments", tags=["runs"])
 

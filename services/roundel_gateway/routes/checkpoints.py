@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Response
 
-from roundel_contracts.checkpoints import Checkpoint, CheckpointCover
+from roundel_contracts.checkpoints import Checkpoint, CheckpointContents
 from roundel_contracts.problems import Refused
 from roundel_contracts.views import Page
 from roundel_gateway.routes.parts import AdminKey, After, reply
@@ -10,7 +10,7 @@ from roundel_gateway.routes.parts import AdminKey, After, reply
 router = APIRouter(prefix="/v1/checkpoints", tags=["history"])
 
 
-@router.get("", response_model=Page[CheckpointCover])
+@router.get("", response_model=Page[CheckpointContents])
 async def list_checkpoints(visit: AdminKey, after: After = 0) -> Response:
     """All that an auditor needs to verify the whole log, with no event's data. For the admin key."""
     if not after:

@@ -4,20 +4,21 @@ import asyncio
 
 from fastapi import APIRouter, Request, Response
 
-from roundel_contracts.base import Contract, seldom
+from roundel_contracts.base import Contract, omit_empty
 from roundel_contracts.console import CheckService, ServiceHealth, SignInLink
 from roundel_contracts.events import UnknownEvent
-from roundel_contracts.problems import Refused, Unavailable, unreadable
+from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.records import Record
 from roundel_contracts.views import Page
+from roundel_core.error_messages import unreadable
 from roundel_core.timeline.comparison import Recording, first_difference
 from roundel_core.timeline.differences import Difference
 from roundel_gateway import replaying
 from roundel_gateway.console.passes import Holder, Passes
 from roundel_gateway.routes.parts import Viewer, named, reply
 from roundel_gateway.visits import Visit
-from roundel_store import erasing
-from roundel_store.log import LAST_SEQ, WHOLE
+from roundel_store import eraser
+from roundel_store.log import LAST_SEQ, SKIP_NOTHING
 
 router = APIRouter(prefix="/v1", tags=["console"])
 
@@ -27,7 +28,7 @@ _MOST_COMPARED_BYTES = 32 * 1024 * 1024
 
 class Comparison(Contract):
     difference: Difference | None
-    incomplete: str | None = seldom(None)
+    incomplete: str | None = omit_empty(None)
     """Why their prompts were not compared."""
 
 
@@ -53,7 +54,7 @@ async def list_services(visit: Viewer) -> Response:
             return ServiceHealth(name=name, up=False)
 
     visit.runtime.bus.require()
-    names = await erasing.services(visit.runtime.database)
+    names = await eraser.services(visit.runtime.database)
     return reply(Page[ServiceHealth](items=tuple(await asyncio.gather(*map(check, names)))))
 
 
@@ -70,7 +71,7 @@ async def compare_runs(visit: Viewer, id: str, other: str) -> Response:
 async def _recording(visit: Visit, id: str) -> Recording:
     await replaying.head_of(visit, id)
     history, records, size = await replaying.history_of(visit, id), list[Record](), 0
-    async for page in visit.runtime.log.pages(id, 0, LAST_SEQ, WHOLE):
+    async for page in visit.runtime.log.pages(id, 0, LAST_SEQ, SKIP_NOTHING):
         records += page
         size += sum(len(record.payload or b"") for record in page)
         if size > _MOST_COMPARED_BYTES:

@@ -12,12 +12,13 @@ from roundel_contracts.conversation import Message, Prompt
 from roundel_contracts.events.run import ModelRequested
 from roundel_contracts.ids import thread_key
 from roundel_contracts.models import ModelView
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused
 from roundel_contracts.requests import ListModels, ListThreads
 from roundel_contracts.search import ThreadSummary
 from roundel_contracts.views import THREAD_PATTERN, Page, ThreadMessage
 from roundel_core.agent.conversation import Author
 from roundel_core.effects.model import own_prompt, prompt, sees_history
+from roundel_core.error_messages import not_found
 from roundel_core.timeline.threads import with_authors
 from roundel_gateway import replaying
 from roundel_gateway.routes.parts import After, Limit, Viewer, ask, named, reply

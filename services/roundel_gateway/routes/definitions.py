@@ -6,14 +6,15 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Response
 
-from roundel_bus.asking import NobodyListens
+from roundel_bus.requester import NoResponders
 from roundel_contracts import requests
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Definition
-from roundel_contracts.problems import Flaw, Refused, invalid
+from roundel_contracts.problems import Flaw, Refused
 from roundel_contracts.requests.plugins import ListPluginTools
 from roundel_contracts.views import WHAT_A_DEFINITION_HOLDS, Applied, DefinitionSet, Page, StoredDefinition, Validation
+from roundel_core.error_messages import invalid
 from roundel_gateway.routes.parts import AfterName, AfterSeq, Limit, Member, Viewer, ask, named, reply
 from roundel_gateway.visits import Visit
 
@@ -93,7 +94,7 @@ async def list_tools(visit: Viewer, limit: Limit = 1000, after: AfterName = "") 
 
 async def known_tools(visit: Visit) -> dict[str, ToolSpec]:
     found = (await ask(visit, requests.ListTools())).items
-    with suppress(NobodyListens):
+    with suppress(NoResponders):
         found = (*(await visit.runtime.asker.ask(ListPluginTools(workspace=visit.workspace))).items, *found)
     return {tool.name: tool for tool in found}
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError, ValidatorFunctionWrapHandler, WrapValidato
 from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from roundel_contracts.base import Authored, Json, Name, worded
+from roundel_contracts.base import Json, Name, StrictContract, with_hint
 from roundel_contracts.documents import (
     DEFAULT_COLLECTION,
     DOCUMENT_ID_PATTERN,
@@ -24,12 +24,11 @@ from roundel_contracts.documents import (
     WholeDocument,
     seconds_to_ingest,
 )
-from roundel_contracts.explaining import explain
-from roundel_contracts.problems import Flaw, Refused, invalid, not_found
+from roundel_contracts.problems import Flaw, Refused
 from roundel_contracts.requests import Request as BusRequest
 from roundel_contracts.requests import documents as requests
-from roundel_contracts.values import clean_text, parse
 from roundel_contracts.views import Page
+from roundel_core.error_messages import explain, invalid, not_found
 from roundel_gateway.routes.parts import (
     GIVE_A_CURSOR,
     PATIENCE_SECONDS,
@@ -43,10 +42,11 @@ from roundel_gateway.routes.parts import (
     reply,
 )
 from roundel_gateway.visits import Visit
+from roundel_values.json_values import clean_text, parse
 
 router = APIRouter(prefix="/v1", tags=["documents"])
 
-_CURSOR = worded(r"^[^\x00]{0,500}$", GIVE_A_CURSOR)
+_CURSOR = with_hint(r"^[^\x00]{0,500}$", GIVE_A_CURSOR)
 AfterId = Annotated[str, Query(pattern=_CURSOR, description="The `next` of the page before.")]
 
 _FORM = {
@@ -61,7 +61,7 @@ _FORM = {
 }
 
 
-class _Fields(Authored):
+class _Fields(StrictContract):
     """Of a form, besides its files."""
 
     collection: Name = DEFAULT_COLLECTION

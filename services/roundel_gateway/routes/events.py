@@ -4,9 +4,10 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused
 from roundel_contracts.records import CloudEvent, Record
 from roundel_contracts.views import Page
+from roundel_core.error_messages import not_found
 from roundel_core.kernel.progress import ENDINGS
 from roundel_gateway import replaying
 from roundel_gateway.routes.parts import After, AfterSeq, EventLimit, Types, Viewer, named, types_of

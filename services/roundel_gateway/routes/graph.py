@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from roundel_contracts.graph import GraphNode, GraphSummary, NodeType, Subgraph
-from roundel_contracts.recalling import MAX_QUERY_CHARS
+from roundel_contracts.recall import MAX_QUERY_CHARS
 from roundel_contracts.requests.graph import FindPath, GetGraphContext, GetNeighbours, SearchGraph, SummariseGraph
 from roundel_contracts.views import Page
 from roundel_gateway.routes.parts import Limit, Viewer, ask, reply

@@ -8,20 +8,20 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from roundel_contracts import exports
-from roundel_contracts.attachments import digests_in
 from roundel_contracts.checkpoints import Proof
 from roundel_contracts.history import EraseRun, Erasure, Verification
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.records import Head
-from roundel_contracts.verifying import HEAD_PATTERN, Verifier
 from roundel_contracts.views import RunView
+from roundel_formats import exports
+from roundel_formats.hash_chain import HEAD_PATTERN, ChainVerifier
 from roundel_gateway import importing, replaying
 from roundel_gateway.access.viewer_masks import masked
 from roundel_gateway.routes.parts import Admin, Viewer, ask, named, reply
 from roundel_gateway.visits import Visit
 from roundel_service import erasures
 from roundel_store import attachments
+from roundel_values.attachments import digests_in
 
 router = APIRouter(prefix="/v1/runs", tags=["history"])
 
@@ -44,7 +44,7 @@ async def verify_run(
 ) -> Response:
     """Check the run's hash chain. A broken one is a 200 too, with `valid` false and the first bad event."""
     end, proof = await _signed_end(visit, id)
-    log, verifier = visit.runtime.log, Verifier(id, head)
+    log, verifier = visit.runtime.log, ChainVerifier(id, head)
     async for records in log.pages(id, until=end.seq):
         digests = attachments.named_in(records)
         damaged = await attachments.damaged(log.database, visit.workspace, digests) if digests else set()

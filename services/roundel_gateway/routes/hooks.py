@@ -6,13 +6,13 @@ from fastapi import APIRouter, Body, Request, Response
 
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import trigger_of
-from roundel_contracts.digits import decode
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import GetDefinition
 from roundel_contracts.views import NewRun, RunView
 from roundel_gateway.hooks import deliveries
 from roundel_gateway.routes.parts import IdempotencyKey, Member, ask, named
 from roundel_gateway.routes.runs import created, started
+from roundel_values.digits import decode
 
 router = APIRouter(prefix="/v1/hooks", tags=["triggers"])
 

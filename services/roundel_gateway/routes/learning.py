@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from roundel_contracts.learning import (
+from roundel_contracts.recommendations import (
     LARGEST_TEAM,
     Domain,
     Naming,

@@ -7,9 +7,9 @@ from base64 import b64decode
 from fastapi import APIRouter, Request, Response
 
 from roundel_contracts.plugins import Bundle, BundleKind, Cloning, Installed, Installing
-from roundel_contracts.problems import not_found
 from roundel_contracts.requests import plugins as requests
 from roundel_contracts.views import Page
+from roundel_core.error_messages import not_found
 from roundel_gateway.routes.bundles import GIVES_AN_ARCHIVE, TAKES_AN_ARCHIVE, archive_of
 from roundel_gateway.routes.parts import Admin, Limit, Member, Viewer, ask, reply
 from roundel_gateway.routes.plugins import AfterId

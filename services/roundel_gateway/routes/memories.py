@@ -6,9 +6,9 @@ from fastapi import APIRouter, Path, Query, Response
 
 from roundel_contracts.base import NAME_PATTERN, Name, Principal
 from roundel_contracts.memories import Memory, MemoryKind, MemorySearch, NewMemory, Recalled, Tag, memory_id
-from roundel_contracts.problems import not_found
 from roundel_contracts.requests.memories import DeleteMemory, GetMemory, ListMemories, RecallMemories, Remember
 from roundel_contracts.views import Page
+from roundel_core.error_messages import not_found
 from roundel_gateway.access.own_memories import may_see, reader_of, visible
 from roundel_gateway.routes.parts import After, IdempotencyKey, Limit, Member, Viewer, ask, named, reply
 

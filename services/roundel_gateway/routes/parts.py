@@ -8,11 +8,11 @@ from fastapi import Depends, Header, Query, Request, Response
 
 from roundel_contracts import ids
 from roundel_contracts.access import Role
-from roundel_contracts.base import NAME_PATTERN, Contract, worded
-from roundel_contracts.events.globs import unknown_type
-from roundel_contracts.problems import Flaw, invalid, not_found, unknown
+from roundel_contracts.base import NAME_PATTERN, Contract, with_hint
+from roundel_contracts.problems import Flaw
 from roundel_contracts.requests import Request as BusRequest
 from roundel_contracts.views import RunView
+from roundel_core.error_messages import invalid, not_found, unknown, unknown_type
 from roundel_gateway import run_replies
 from roundel_gateway.numbers import keep_digits
 from roundel_gateway.visits import Visit
@@ -57,8 +57,8 @@ Admin = Annotated[Visit, Depends(Needs("admin"))]
 AdminKey = Annotated[Visit, Depends(Needs("admin-key"))]
 
 GIVE_A_CURSOR = "Give the `next` of the page before."
-_CURSOR = worded(r"^[A-Za-z0-9_:-]{0,80}$", GIVE_A_CURSOR)
-_TYPES = worded(r"^[a-z_.*,]{1,500}$", "Give types or globs, with only commas between, such as review.*,run.failed")
+_CURSOR = with_hint(r"^[A-Za-z0-9_:-]{0,80}$", GIVE_A_CURSOR)
+_TYPES = with_hint(r"^[a-z_.*,]{1,500}$", "Give types or globs, with only commas between, such as review.*,run.failed")
 
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items to give. A page may be shorter.")]
 EventLimit = Annotated[int, Query(ge=1, le=10_000, description="The most items to give. A page may be shorter.")]

@@ -6,9 +6,9 @@ from secrets import token_hex
 from fastapi import APIRouter, Response
 
 from roundel_contracts.plans import COMPOSING_SECONDS, Acceptance, NewPlan, Plan, PlanEdit, PlanStatus
-from roundel_contracts.problems import not_found
 from roundel_contracts.requests.composer import AcceptPlan, ComposePlan, EditPlan, GetPlan, ListPlans, RejectPlan
 from roundel_contracts.views import Page
+from roundel_core.error_messages import not_found
 from roundel_gateway.routes import parts
 from roundel_gateway.routes.parts import After, IdempotencyKey, Limit, Member, Viewer, ask, named, reply
 

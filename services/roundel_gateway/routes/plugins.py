@@ -7,12 +7,12 @@ from fastapi import APIRouter, Query, Request, Response
 
 from roundel_contracts.definitions import PLUGIN_PATTERN
 from roundel_contracts.manifests import Permission
-from roundel_contracts.one_call import run_of_one_call
 from roundel_contracts.plugins import ActionCall, ActionResult, Dependents, Grants, Installing, Plugin
-from roundel_contracts.problems import not_found
 from roundel_contracts.requests import plugins as requests
 from roundel_contracts.views import Page
+from roundel_core.error_messages import not_found
 from roundel_core.timeline.replay import view
+from roundel_core.tool_calls import run_of_one_call
 from roundel_gateway import replaying
 from roundel_gateway.routes.bundles import TAKES_AN_ARCHIVE, archive_of
 from roundel_gateway.routes.parts import Admin, IdempotencyKey, Limit, Member, Viewer, ask, reply

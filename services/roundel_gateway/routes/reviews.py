@@ -4,13 +4,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from roundel_contracts.access import Caller, is_of_provider, person
+from roundel_contracts.access import Caller, is_oidc_principal, normalize_principal
 from roundel_contracts.base import NAME_PATTERN, Principal
 from roundel_contracts.grants import Grant
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused
 from roundel_contracts.requests import DecideReview, GetReview, ListGrants, ListReviews, RevokeGrant
 from roundel_contracts.reviews import Ballot, Review, ReviewStatus
 from roundel_contracts.views import Page
+from roundel_core.error_messages import not_found
 from roundel_gateway.access import model_keys
 from roundel_gateway.routes.parts import After, IdempotencyKey, Limit, Reviewer, Viewer, ask, named, reply
 from roundel_gateway.visits import Visit
@@ -36,9 +37,9 @@ async def list_reviews(
 
 
 async def _voter(visit: Visit, name: str) -> Caller:
-    if person(name) in ("me", person(visit.caller.principal)):
+    if normalize_principal(name) in ("me", normalize_principal(visit.caller.principal)):
         return visit.caller
-    if is_of_provider(name):
+    if is_oidc_principal(name):
         raise Refused(422, "invalid_request", f"The groups of {name} are known only when they ask. They can use `me`.")
     if member := await visit.gateway.keyring.member(visit.workspace, name):
         return Caller(workspace=visit.workspace, principal=member.principal, role=member.role)

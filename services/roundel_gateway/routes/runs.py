@@ -11,17 +11,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import ValidationError
 
-from roundel_bus.asking import REPLY_SECONDS, NobodyListens
+from roundel_bus.requester import REPLY_SECONDS, NoResponders
 from roundel_contracts import ids
 from roundel_contracts.base import NAME_PATTERN, Principal
-from roundel_contracts.digits import encode
-from roundel_contracts.explaining import explain
 from roundel_contracts.history import ForkRun, NewFork, NewRetry, RetryRun
-from roundel_contracts.pieces import LARGE_BYTES
-from roundel_contracts.problems import Flaw, Unavailable, invalid
+from roundel_contracts.problems import Flaw, Unavailable
 from roundel_contracts.requests import ListRuns, SearchRuns, Started, StartRun
 from roundel_contracts.search import METADATA, Codes, RunFilter, Time, Words
-from roundel_contracts.values import weighs_more
 from roundel_contracts.views import (
     RETRYABLE,
     STEP_PATTERN,
@@ -33,6 +29,7 @@ from roundel_contracts.views import (
     RunSummary,
     RunView,
 )
+from roundel_core.error_messages import explain, invalid
 from roundel_core.timeline.frames import frame
 from roundel_gateway import replaying
 from roundel_gateway.absences import awaited_pools
@@ -54,6 +51,9 @@ from roundel_gateway.routes.parts import (
 from roundel_gateway.visits import Visit
 from roundel_service import idempotency_keys
 from roundel_store.log import LAST_SEQ, Stream
+from roundel_values.digits import encode
+from roundel_values.json_values import is_larger_than
+from roundel_values.pieces import LARGE_BYTES
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
 
@@ -108,7 +108,7 @@ async def started(visit: Visit, new: NewRun, key: str | None, **more: Any) -> St
     shard = ids.thread_key(visit.workspace, new.thread)[:1] if new.thread else b""
     async with visit.runtime.attachments.store_for_request(visit.workspace, new, "input") as new:
         command = partial(StartRun, caller=visit.caller, new=new, idempotency_key=key, **more)
-        seconds = _LARGE_START_SECONDS if weighs_more(new.input, LARGE_BYTES) else REPLY_SECONDS
+        seconds = _LARGE_START_SECONDS if is_larger_than(new.input, LARGE_BYTES) else REPLY_SECONDS
         return await _begun(visit, command, shard, seconds)
 
 
@@ -126,7 +126,7 @@ async def _begun(
         except Unavailable as error:
             if error.code == "outcome_unknown":
                 return await _begun_unanswered(visit, offer)
-            if monotonic() > give_up or not (isinstance(error, NobodyListens) or error.code == "draining"):
+            if monotonic() > give_up or not (isinstance(error, NoResponders) or error.code == "draining"):
                 raise
             await asyncio.sleep(0.05 if shard else 0)
 

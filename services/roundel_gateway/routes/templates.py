@@ -6,10 +6,11 @@ from fastapi import APIRouter, Query, Response
 
 from roundel_contracts.definitions import Agent, model_of
 from roundel_contracts.models import Tier
-from roundel_contracts.problems import Flaw, Refused, invalid
+from roundel_contracts.problems import Flaw, Refused
 from roundel_contracts.requests.composer import GetTemplate, ListTemplates
 from roundel_contracts.templates import Template
 from roundel_contracts.views import Page
+from roundel_core.error_messages import invalid
 from roundel_gateway.routes.definitions import Document, delete_definition, put_definition
 from roundel_gateway.routes.parts import AfterName, Limit, Member, Viewer, ask, named, reply
 

@@ -5,22 +5,22 @@ from typing import Annotated, cast
 
 from fastapi import APIRouter, Query, Response
 
-from roundel_bus.asking import NobodyListens
+from roundel_bus.requester import NoResponders
 from roundel_contracts import ids
-from roundel_contracts.base import NAME_PATTERN, worded
+from roundel_contracts.base import NAME_PATTERN, with_hint
 from roundel_contracts.history import Grouping, RebuildProjections, Rebuilt, SumUsage, UsageRow
-from roundel_contracts.problems import not_found
 from roundel_contracts.views import Page
+from roundel_core.error_messages import not_found
 from roundel_gateway.routes.parts import AdminKey, AfterSeq, Limit, Viewer, ask, reply
-from roundel_store import erasing
+from roundel_store import eraser
 
 router = APIRouter(prefix="/v1", tags=["history"])
 
-_GROUPINGS = worded(
+_GROUPINGS = with_hint(
     r"^((run|target|model|day)(,(run|target|model|day)){0,3})?$",
     "Choose from run, target, model and day, with commas between.",
 )
-_RUN = worded(f"^{ids.RUN_ID.pattern}$", "Give a run's id, which begins with run_.")
+_RUN = with_hint(f"^{ids.RUN_ID.pattern}$", "Give a run's id, which begins with run_.")
 _REBUILD_SECONDS = 6 * 3600
 
 _Named = Annotated[str | None, Query(pattern=NAME_PATTERN)]
@@ -56,13 +56,13 @@ async def sum_usage(
 @router.post("/projections/rebuild", response_model=Page[Rebuilt])
 async def rebuild_projections(visit: AdminKey, service: _Named = None) -> Response:
     """Fill the projections of one service, or of all that are running, again from the log. For the admin key."""
-    known, done = await erasing.services(visit.runtime.database), list[Rebuilt]()
+    known, done = await eraser.services(visit.runtime.database), list[Rebuilt]()
     if service and service not in known:
         raise not_found("service", service, known)
     for name in [service] if service else known:
         try:
             done += (await visit.runtime.asker.ask(RebuildProjections(service=name), timeout=_REBUILD_SECONDS)).items
-        except NobodyListens:
+        except NoResponders:
             if service:
                 raise
     return reply(Page[Rebuilt](items=tuple(done)))

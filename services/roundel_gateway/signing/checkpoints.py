@@ -2,9 +2,10 @@
 
 import asyncio
 
-from roundel_contracts.checkpoints import Checkpoint, CheckpointCover, Link, Proof, SignedHead, signed, tree_of
+from roundel_contracts.checkpoints import ChainLink, Checkpoint, CheckpointContents, Proof, SignedHead
 from roundel_contracts.problems import Unavailable
 from roundel_contracts.views import Page
+from roundel_formats.checkpoints import link_of, merkle_tree, sign_checkpoint
 from roundel_service.clock import wall_time
 from roundel_service.runtime import Runtime
 from roundel_store.statements import statements
@@ -47,19 +48,19 @@ class Checkpoints:
         if row is None or row["seq"] < seq:
             return None
         checkpoint = Checkpoint.from_bytes(row["checkpoint"])
-        path = tree_of(await self._heads(checkpoint), stream)[1]
+        path = merkle_tree(await self._heads(checkpoint), stream)[1]
         return Proof(checkpoint=checkpoint, signed=SignedHead(stream=stream, **row), path=path)
 
-    async def covers(self, after: int) -> Page[CheckpointCover]:
+    async def covers(self, after: int) -> Page[CheckpointContents]:
         rows = await self._database.rows(SQL["checkpoints"], after, _COVERS_A_PAGE)
-        covers, count = list[CheckpointCover](), 0
+        covers, count = list[CheckpointContents](), 0
         for row in rows:
             checkpoint = Checkpoint.from_bytes(row["checkpoint"])
             heads, events = await self._heads(checkpoint), await self._links(checkpoint)
-            covers.append(CheckpointCover(checkpoint=checkpoint, heads=heads, events=events))
+            covers.append(CheckpointContents(checkpoint=checkpoint, heads=heads, events=events))
             if (count := count + len(events)) >= _EVENTS_A_CHECKPOINT or len(covers) == _COVERS_A_PAGE:
-                return Page[CheckpointCover](items=tuple(covers), next=str(row["number"]))
-        return Page[CheckpointCover](items=tuple(covers))
+                return Page[CheckpointContents](items=tuple(covers), next=str(row["number"]))
+        return Page[CheckpointContents](items=tuple(covers))
 
     async def _sign_next(self, key: str, head: int) -> bool:
         """False if there was nothing to sign."""
@@ -68,8 +69,8 @@ class Checkpoints:
         if not (rows := await self._database.rows(SQL["unsigned_heads"], after, head, _EVENTS_A_CHECKPOINT)):
             return False
         covered = {"after": after, "position": max(row["position"] for row in rows)}
-        root = tree_of([SignedHead(**row) for row in rows])[0]
-        new = signed(key, number=number, time=wall_time(), **covered, root=root, previous=previous.hex())
+        root = merkle_tree([SignedHead(**row) for row in rows])[0]
+        new = sign_checkpoint(key, number=number, time=wall_time(), **covered, root=root, previous=previous.hex())
         columns = ([row[name] for row in rows] for name in ("stream", "seq", "hash"))
         await self._database.rows(SQL["add_checkpoint"], number, new.to_bytes(), *columns)
         return True
@@ -77,10 +78,10 @@ class Checkpoints:
     async def _heads(self, checkpoint: Checkpoint) -> tuple[SignedHead, ...]:
         return tuple(SignedHead(**row) for row in await self._database.rows(SQL["signed_heads"], checkpoint.number))
 
-    async def _links(self, checkpoint: Checkpoint) -> tuple[Link, ...]:
-        links, after, more = list[Link](), checkpoint.after, True
+    async def _links(self, checkpoint: Checkpoint) -> tuple[ChainLink, ...]:
+        links, after, more = list[ChainLink](), checkpoint.after, True
         while more and len(links) <= _EVENTS_A_CHECKPOINT:  # Any more were put in later, and one is enough to show it.
             records, more = await self._log.read_log(after, checkpoint.position)
-            links += map(Link.of, records)
+            links += map(link_of, records)
             after = records[-1].position if records else after
         return tuple(links)

@@ -10,12 +10,12 @@ from typing import Any
 
 from roundel_contracts.access import Caller, stream_of
 from roundel_contracts.events import Payload
-from roundel_contracts.events.globs import unknown_type
 from roundel_contracts.events.workspace import WebhookCreated, WebhookDeleted
-from roundel_contracts.problems import Flaw, Refused, invalid, not_found
+from roundel_contracts.problems import Flaw, Refused
 from roundel_contracts.records import Head
 from roundel_contracts.views import Page
 from roundel_contracts.webhooks import Delivery, IssuedWebhook, NewWebhook, Webhook
+from roundel_core.error_messages import invalid, not_found, unknown_type
 from roundel_gateway.paging import page_of
 from roundel_gateway.webhooks.posting import SECRET_PREFIX
 from roundel_service.runtime import Runtime

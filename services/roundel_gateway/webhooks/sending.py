@@ -11,7 +11,6 @@ from uuid import UUID
 
 from prometheus_client import Counter
 
-from roundel_contracts.digits import decode, encode
 from roundel_contracts.events.run import ReviewRequested
 from roundel_contracts.problems import Refused
 from roundel_contracts.records import Record
@@ -22,6 +21,7 @@ from roundel_service.notifications import notifiable, review_link
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks, backoff
 from roundel_store.database import Row
+from roundel_values.digits import decode, encode
 
 MAX_TURNS = 500
 """On one gateway at once."""

@@ -8,9 +8,10 @@ from secrets import token_hex
 
 from roundel_contracts.base import Instant, Json
 from roundel_contracts.documents import Collection, Document, WholeDocument
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused
 from roundel_contracts.requests.documents import GetDocument, ListCollections, ListDocuments
 from roundel_contracts.views import Page
+from roundel_core.error_messages import not_found
 from roundel_memory.backends import Backends
 from roundel_memory.stores.contract import Space
 from roundel_store.database import Database, Row

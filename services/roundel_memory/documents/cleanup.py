@@ -10,7 +10,7 @@ from roundel_memory.documents.catalogue import SQL, CollectionRow
 from roundel_memory.stores.contract import VectorStore
 from roundel_service.clock import now
 from roundel_service.runtime import Runtime
-from roundel_store.appending import Conflict
+from roundel_store.appender import StreamConflict
 from roundel_store.log import Stream
 
 
@@ -52,7 +52,7 @@ class CollectionCleanup:
             events = [
                 Event(PAYLOADS[row["type"]].from_bytes(row["payload"]), actor=row["actor"], time=time) for row in alike
             ]
-            with suppress(Conflict):
+            with suppress(StreamConflict):
                 self._runtime.publisher.publish(await log.append(stream, head, events, trace=trace))
 
     async def _delete_strays(self, shelf: CollectionRow) -> None:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from roundel_contracts.base import Json
 from roundel_contracts.documents import DOCUMENT_ID_PATTERN, NewDocument, Outcome
 from roundel_contracts.requests.documents import Upload
-from roundel_contracts.scrubbing import Scrubber
-from roundel_contracts.values import digest
 from roundel_memory.parsers import Chunk, ParsedFile, UnreadableFile, chunk_text, parse_file
+from roundel_values.json_values import digest
+from roundel_values.scrubber import Scrubber
 
 MAX_CHUNKS = 100_000
 

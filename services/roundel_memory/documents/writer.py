@@ -6,7 +6,8 @@ from contextlib import asynccontextmanager
 from roundel_contracts.access import Caller
 from roundel_contracts.events import Payload
 from roundel_contracts.events.documents import CollectionDeleted, DocumentDeleted, DocumentIngested
-from roundel_contracts.problems import Refused, Unavailable, not_found
+from roundel_contracts.problems import Refused, Unavailable
+from roundel_core.error_messages import not_found
 from roundel_memory.documents.batches import BLOCK, DocumentBatch
 from roundel_memory.documents.catalogue import SQL, CollectionRow
 from roundel_store.database import Connection, Database, Row

@@ -7,8 +7,8 @@ import httpx2
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
 from roundel_contracts.memory_settings import LocalModel
-from roundel_contracts.values import shorten
 from roundel_memory.embedding.contract import EmbedderError
+from roundel_values.json_values import shorten
 
 
 def find_model_file(config: LocalModel, project: Path, names: Sequence[str]) -> Path:

@@ -9,8 +9,8 @@ import httpx2
 from pydantic import BaseModel, ValidationError
 
 from roundel_contracts.memory_settings import EmbedderConfig
-from roundel_contracts.values import shorten
 from roundel_memory.embedding.contract import EmbedderError
+from roundel_values.json_values import shorten
 
 _WAITS = (0.25, 1, 4)
 _LONGEST_WAIT = 10

@@ -2,9 +2,9 @@
 
 from time import monotonic
 
-from roundel_bus.answering import Handlers
+from roundel_bus.responder import Handlers
 from roundel_contracts.graph import GraphNode, GraphSummary, Subgraph
-from roundel_contracts.recalling import Passage
+from roundel_contracts.recall import Passage
 from roundel_contracts.requests.graph import FindPath, GetGraphContext, GetNeighbours, SearchGraph, SummariseGraph
 from roundel_contracts.views import Page
 from roundel_memory.graph.builder import GraphBuilder

@@ -14,11 +14,11 @@ from roundel_contracts.events import Payload
 from roundel_contracts.events.graph import GRAPH, GraphAsked, stream_of
 from roundel_contracts.events.run import ModelCompleted, ModelFailed
 from roundel_contracts.models import ModelSettings
-from roundel_contracts.problems import unknown
 from roundel_contracts.records import Head
 from roundel_core.agent import output_limits
 from roundel_core.agent.answers import value_of
 from roundel_core.agent.conversation import BYTES_A_TOKEN, weight
+from roundel_core.error_messages import unknown
 from roundel_memory.graph.facts import Entity, Facts, entity
 from roundel_memory.graph.sources import SQL
 from roundel_models.errors import ErrorClass

@@ -7,13 +7,13 @@ from roundel_contracts.base import Failure, Json
 from roundel_contracts.events import Payload, decode
 from roundel_contracts.events import run as e
 from roundel_contracts.records import Record
-from roundel_contracts.values import as_text, shorten
 from roundel_memory.graph.facts import Entity, Facts, entity
 from roundel_service.runtime import Runtime
 from roundel_store.database import Connection, Database
 from roundel_store.log import Log
 from roundel_store.projections import Projection
 from roundel_store.statements import statements
+from roundel_values.json_values import as_text, shorten
 
 SQL = statements(__file__)
 

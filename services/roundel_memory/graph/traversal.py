@@ -6,7 +6,8 @@ from collections.abc import Collection
 from math import ceil
 
 from roundel_contracts.graph import GraphEdge, GraphNode, NodeType, Subgraph
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused
+from roundel_core.error_messages import not_found
 from roundel_memory.graph.facts import entity
 from roundel_memory.graph.sources import SQL
 from roundel_memory.parsers.chunks import one_line

@@ -3,15 +3,16 @@
 import asyncio
 from secrets import token_hex
 
-from roundel_bus.answering import Handlers
-from roundel_contracts.access import person
+from roundel_bus.responder import Handlers
+from roundel_contracts.access import normalize_principal
 from roundel_contracts.base import later
 from roundel_contracts.memories import SHORT_TERM_SECONDS, Memory, Recalled, memory_id
-from roundel_contracts.problems import Refused, not_found
-from roundel_contracts.recalling import Passage
+from roundel_contracts.problems import Refused
+from roundel_contracts.recall import Passage
 from roundel_contracts.requests import Done
 from roundel_contracts.requests.memories import DeleteMemory, GetMemory, ListMemories, RecallMemories, Remember
 from roundel_contracts.views import Page
+from roundel_core.error_messages import not_found
 from roundel_memory.backends import Backends
 from roundel_memory.graph.sources import record_memory_use
 from roundel_memory.memories.notes import NOTE_ID, ProjectNotes
@@ -85,7 +86,7 @@ class MemoryHandlers:
 
     async def newest(self, query: ListMemories) -> Page[Memory]:
         limit = min(query.limit, PAGE_ROWS)
-        wanted = (query.kind, casefolded(query.tags), query.owner and person(query.owner), query.run)
+        wanted = (query.kind, casefolded(query.tags), query.owner and normalize_principal(query.owner), query.run)
         rows = await self._database.rows(SQL["list"], query.workspace, query.after or LAST_POSITION, *wanted, limit + 1)
         items = tuple(Memory.from_bytes(row["memory"]) for row in rows[:limit])
         return Page[Memory](items=items, next=str(rows[limit - 1]["number"]) if rows[limit:] else None)

@@ -9,10 +9,10 @@ import structlog
 
 from roundel_contracts.access import RUNTIME
 from roundel_contracts.memories import Memory
-from roundel_contracts.values import digest
 from roundel_memory.memories.rows import SQL, columns, locked_transaction, terms_of
 from roundel_memory.parsers import UnreadableFile, parse_file
 from roundel_service.runtime import Runtime
+from roundel_values.json_values import digest
 
 NOTE_ID = re.compile(r"note_[0-9a-f]{24}")
 

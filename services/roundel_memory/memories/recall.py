@@ -3,9 +3,9 @@
 import asyncio
 import struct
 
-from roundel_contracts.access import person
+from roundel_contracts.access import normalize_principal
 from roundel_contracts.memories import PERSONAL_KINDS, Memory, MemorySearch, Recalled, ScoredMemory
-from roundel_contracts.recalling import MAX_QUERY_CHARS, Passage
+from roundel_contracts.recall import MAX_QUERY_CHARS, Passage
 from roundel_memory.backends import Backends
 from roundel_memory.memories.notes import ProjectNotes
 from roundel_memory.memories.rows import SQL, casefolded
@@ -44,7 +44,7 @@ class MemoryRanker:
 
     async def recall(self, workspace: str, search: MemorySearch, reader: str | None) -> Recalled:
         await self._notes.refresh()
-        people = (search.owner and person(search.owner), reader and person(reader))
+        people = (search.owner and normalize_principal(search.owner), reader and normalize_principal(reader))
         scope = (workspace, search.kinds, casefolded(search.tags), *people, PERSONAL_KINDS)
         if search.query.strip():
             by_meaning, note = await self._by_meaning(scope, search.query)

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from roundel_contracts.access import person
+from roundel_contracts.access import normalize_principal
 from roundel_contracts.memories import Memory
 from roundel_memory.terms import terms
 from roundel_store.database import Connection, Database
@@ -32,5 +32,5 @@ def casefolded(tags: tuple[str, ...]) -> list[str]:
 
 def columns(workspace: str, memory: Memory, language: str, found: list[str]) -> tuple[object, ...]:
     """For `insert`, after the two revisions."""
-    about = (memory.kind, person(memory.owner), memory.run, casefolded(memory.tags), memory.expires_at)
+    about = (memory.kind, normalize_principal(memory.owner), memory.run, casefolded(memory.tags), memory.expires_at)
     return workspace, memory.id, *about, language, found, memory.to_bytes()

@@ -7,18 +7,19 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from roundel_bus.answering import Handlers
+from roundel_bus.responder import Handlers
 from roundel_contracts.base import Contract
 from roundel_contracts.memories import Change, Memory, Restored, Snapshot
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused
 from roundel_contracts.requests import Done
 from roundel_contracts.requests import memories as requests
-from roundel_contracts.scrubbing import Scrubber
-from roundel_contracts.values import parse
 from roundel_contracts.views import Page
+from roundel_core.error_messages import not_found
 from roundel_memory.memories.rows import PAGE_ROWS, SQL, columns, locked_transaction, terms_of
 from roundel_service.runtime import Runtime
 from roundel_store.log import LAST_POSITION
+from roundel_values.json_values import parse
+from roundel_values.scrubber import Scrubber
 
 KEPT_OF_RUNS = 1000
 """In each workspace. Those that people took are kept until they are deleted."""

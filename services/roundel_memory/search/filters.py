@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable
 
 from roundel_contracts.base import Json
-from roundel_contracts.problems import Flaw, Refused, invalid
+from roundel_contracts.problems import Flaw, Refused
+from roundel_core.error_messages import invalid
 from roundel_core.expressions.conditions import flaws_in
 from roundel_core.expressions.paths import split
 

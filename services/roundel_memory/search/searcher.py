@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from roundel_contracts.documents import Hit, Hits, Mode, Search
-from roundel_contracts.groups import Group
+from roundel_contracts.entry_points import EntryPointGroup
 from roundel_contracts.problems import Refused
 from roundel_memory.backends import Backends, load_entry_point
 from roundel_memory.documents.catalogue import CollectionCatalogue, CollectionRow
@@ -61,7 +61,7 @@ class Searcher:
     async def _retriever(self, name: str) -> Retriever:
         if name not in self._retrievers:
             with self._equipment.refusing():
-                self._retrievers[name] = await asyncio.to_thread(load_entry_point, Group.RETRIEVERS, name)
+                self._retrievers[name] = await asyncio.to_thread(load_entry_point, EntryPointGroup.RETRIEVERS, name)
         return self._retrievers[name]
 
     async def _reranked(self, query: str, hits: Sequence[Hit]) -> list[Hit]:

@@ -6,10 +6,10 @@ from roundel_contracts.access import Caller
 from roundel_contracts.batches import MAX_RUNS, Batch, BatchFailure
 from roundel_contracts.history import NewRetry
 from roundel_contracts.ids import derived_id
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused
 from roundel_contracts.requests.batches import CancelBatch, CreateBatch, GetBatch, ListBatches
-from roundel_contracts.values import digest
 from roundel_contracts.views import Page
+from roundel_core.error_messages import not_found
 from roundel_orchestrator.definitions.pins import ForkPinner
 from roundel_orchestrator.search.finder import RunFinder
 from roundel_service.clock import wall_time
@@ -17,6 +17,7 @@ from roundel_store.database import Row
 from roundel_store.encryption import decrypt
 from roundel_store.log import LAST_POSITION, Log
 from roundel_store.statements import statements
+from roundel_values.json_values import digest
 
 SQL = statements(__file__)
 

@@ -8,7 +8,7 @@ from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Definition, Team
 from roundel_contracts.events import Payload
 from roundel_contracts.events.workspace import DefinitionDeleted, DefinitionStored
-from roundel_contracts.problems import Flaw, Refused, invalid, not_found
+from roundel_contracts.problems import Flaw, Refused
 from roundel_contracts.records import Head
 from roundel_contracts.requests import (
     ApplyDefinitions,
@@ -18,6 +18,7 @@ from roundel_contracts.requests import (
     ValidateDefinitions,
 )
 from roundel_contracts.views import Applied, Page, StoredDefinition, Validation
+from roundel_core.error_messages import invalid, not_found
 from roundel_core.validation import ValidationContext, check_all, names_used
 from roundel_orchestrator.catalogs import ModelCatalog, ToolCatalog
 from roundel_orchestrator.definitions.origins import retirements, with_origins
@@ -29,7 +30,7 @@ from roundel_orchestrator.definitions.store import (
     stream_of,
     with_references,
 )
-from roundel_project.extensions import validation_context
+from roundel_project.contexts import validation_context
 from roundel_service.runtime import Runtime
 from roundel_service.thread_pool import run_in_thread
 

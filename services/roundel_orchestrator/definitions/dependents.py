@@ -9,7 +9,7 @@ from roundel_contracts.events.installations import Provision
 from roundel_contracts.plugins import Dependents
 from roundel_contracts.requests.plugins import FindDependents
 from roundel_contracts.requests.schedules import ListSchedules
-from roundel_contracts.seats import walk
+from roundel_core.members import walk_members
 from roundel_core.validation import names_used
 from roundel_orchestrator.catalogs import ToolCatalog
 from roundel_orchestrator.definitions.commands import DefinitionCommands
@@ -72,7 +72,7 @@ def _broken(gone: Provision, definitions: Mapping[str, Agent | Team], tools: Col
 
 def _tools_named(definition: Agent | Team) -> set[str]:
     """Names, and globs."""
-    members = [member for _, member in walk(definition)]
+    members = [member for _, member in walk_members(definition)]
     listed = {pattern for each in (definition, *members) for pattern in each.tools or ()}
     return listed | {member.called for member in members if member.called}
 

@@ -9,9 +9,10 @@ from roundel_contracts.conversation import ToolSpec, compensation_of
 from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.events.run import RunPinned, RunStarted
 from roundel_contracts.history import NewFork
-from roundel_contracts.problems import Flaw, Refused, invalid, not_found, unknown
+from roundel_contracts.problems import Flaw, Refused
 from roundel_contracts.views import NewRun
 from roundel_core.agent import routing
+from roundel_core.error_messages import invalid, not_found, unknown
 from roundel_core.expressions.schemas import misfits
 from roundel_core.strategies.team import JUDGE
 from roundel_core.validation import check, unknown_stops

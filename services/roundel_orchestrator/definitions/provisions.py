@@ -6,10 +6,11 @@ from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.events import Payload
 from roundel_contracts.events.installations import DefinitionsProvided, Provision
 from roundel_contracts.events.workspace import DefinitionDeleted
-from roundel_contracts.problems import Flaw, Refused, invalid
+from roundel_contracts.problems import Flaw, Refused
 from roundel_contracts.records import Head
 from roundel_contracts.requests import Done
 from roundel_contracts.requests.plugins import Provide
+from roundel_core.error_messages import invalid
 from roundel_orchestrator.catalogs import ToolCatalog
 from roundel_orchestrator.definitions.commands import DefinitionCommands
 from roundel_orchestrator.definitions.store import WorkspaceDefinitions, holder_of, stream_of

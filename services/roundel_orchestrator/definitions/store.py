@@ -7,23 +7,24 @@ from collections.abc import Collection, Mapping, Sequence
 
 from pydantic import TypeAdapter
 
-from roundel_contracts.attachments import SCHEME
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Definition, Team
-from roundel_contracts.digits import decode
 from roundel_contracts.events.installations import DefinitionsProvided, Provision
 from roundel_contracts.events.workspace import DefinitionClaimed, DefinitionDeleted, DefinitionStored, TriggerRetired
 from roundel_contracts.origins import Origin
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused
 from roundel_contracts.records import Record
 from roundel_contracts.requests import GetDefinition, ListDefinitions, ListVersions
 from roundel_contracts.views import Page, StoredDefinition
+from roundel_core.error_messages import not_found
 from roundel_service.attachments import Attachments
 from roundel_store.database import Connection, Row
 from roundel_store.encryption import decrypt, encrypt
 from roundel_store.log import Log
 from roundel_store.projections import Projection
 from roundel_store.statements import statements
+from roundel_values.attachments import SCHEME
+from roundel_values.digits import decode
 
 MAX_DEFINITIONS = 10_000
 """In one workspace."""

@@ -4,9 +4,10 @@ import asyncio
 
 from roundel_bus.connection import Connection
 from roundel_contracts.conversation import Delta
-from roundel_contracts.redaction import Redaction, SafeStart
-from roundel_contracts.values import clean_text
+from roundel_contracts.redaction import Redaction
 from roundel_models.pool import ModelExchange
+from roundel_values.json_values import clean_text
+from roundel_values.redaction import StreamRedactor
 
 _DELTA_CHARS = 8192
 
@@ -19,14 +20,14 @@ class DeltaPublisher:
         self._offset = self._revision = 0
         self._held = ""
         self._untold: list[str] = []
-        self._redaction, self._safe = redaction, SafeStart(redaction)
+        self._redaction, self._safe = redaction, StreamRedactor(redaction)
 
     def publish(self, piece: str) -> None:
         """Publish the next piece of text. Half of a surrogate pair is held back until the other half comes."""
         if self._revision != self._exchange.revision:
             self._flush()
             self._revision, self._offset, self._held = self._exchange.revision, 0, ""
-            self._safe = SafeStart(self._redaction)
+            self._safe = StreamRedactor(self._redaction)
         piece, self._held = self._held + piece, ""
         if "\ud800" <= piece[-1:] <= "\udbff":
             piece, self._held = piece[:-1], piece[-1]

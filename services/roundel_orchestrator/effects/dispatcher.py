@@ -9,13 +9,12 @@ from math import inf
 from time import monotonic
 from typing import Any, ClassVar, TypeAlias
 
-from roundel_bus.asking import Asker
+from roundel_bus.requester import Requester
 from roundel_bus.wire import Message
-from roundel_contracts.activations import Continued
+from roundel_contracts.activations import ContinuationResult
 from roundel_contracts.events import Event
 from roundel_contracts.events.run import StepInterrupted, ToolFailed
 from roundel_contracts.ids import shard_of
-from roundel_contracts.pieces import HUGE_BYTES
 from roundel_contracts.requests import Done, RecordModelOutcome, RecordToolAnswer, RunCommand, ToolAnswers
 from roundel_core.kernel import inputs
 from roundel_core.kernel.inputs import EffectAnswer
@@ -26,6 +25,7 @@ from roundel_orchestrator.runs.host import RunHost
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_service.tasks import retry_while_unavailable
 from roundel_service.thread_pool import SLICE_SECONDS
+from roundel_values.pieces import HUGE_BYTES
 
 Work: TypeAlias = Coroutine[Any, Any, EffectAnswer | None]
 _FIRST_RESEND_SECONDS = 1.5
@@ -59,7 +59,7 @@ class Dispatch:
     resend_seconds: float = 0
     worker: str | None = None
     """The worker that a tool call was handed to, past the queue."""
-    continued: Continued | None = None
+    continued: ContinuationResult | None = None
     """What came with its answer, from a workflow's worker."""
 
     def start(self, work: Work) -> "asyncio.Task[None]":
@@ -95,11 +95,11 @@ class Dispatcher:
 
     def __init__(
         self,
-        asker: Asker,
+        asker: Requester,
         host: RunHost,
         shards: ShardLeases,
         senders: Mapping[str, Sender],
-        follow_up: Callable[[Continued], Sequel],
+        follow_up: Callable[[ContinuationResult], Sequel],
     ) -> None:
         self._follow_up = follow_up
         self._asker = asker
@@ -244,7 +244,7 @@ class Dispatcher:
             self._unconfirmed -= 1
 
     async def _record(
-        self, run: str, seq: int, epoch: int, answer: EffectAnswer, continued: Continued | None = None
+        self, run: str, seq: int, epoch: int, answer: EffectAnswer, continued: ContinuationResult | None = None
     ) -> Done:
         """An answer from an earlier epoch is dropped, since its `seq` may stand for another request by now."""
         sequel = self._follow_up(continued) if continued else None

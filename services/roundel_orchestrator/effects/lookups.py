@@ -4,7 +4,7 @@ import asyncio
 from time import monotonic
 
 from roundel_contracts.base import Failure
-from roundel_contracts.events.outside import MemoryCompleted, MemoryFailed
+from roundel_contracts.events.memory import MemoryCompleted, MemoryFailed
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests.documents import Retrieve
 from roundel_core.effects import lookup

@@ -5,14 +5,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from roundel_bus import subjects
-from roundel_bus.asking import NobodyListens
-from roundel_contracts.activations import OwnAnswer, WorkflowDecision
+from roundel_bus.requester import NoResponders
+from roundel_contracts.activations import FrameworkAnswer, WorkflowDecision
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.conversation import Usage
 from roundel_contracts.events.run import ModelCompleted, ModelFailed, ModelOutcome
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import CallsCancelled
-from roundel_contracts.requests.workflows import AskOwnModel
+from roundel_contracts.requests.workflows import AskFrameworkModel
 from roundel_core.agent.conversation import BYTES_A_TOKEN, size_of
 from roundel_core.agent.routing import LOST
 from roundel_core.kernel import inputs
@@ -53,11 +53,11 @@ class OwnModelSender(Sender):
             dispatch.task.cancel()
         dispatch.start(self._give_up(dispatch, self._request(dispatch, run), _STOPPED, billed=not is_unsent))
 
-    def _request(self, dispatch: Dispatch, run: Run) -> AskOwnModel:
+    def _request(self, dispatch: Dispatch, run: Run) -> AskFrameworkModel:
         step, (place, pool) = dispatch.effect.step, self._workflows.place_of(dispatch, run, whole=False)
         assert step.model_call and step.model_call.request and step.model_call.request.settings
         has_its_own_limit = step.directives.own_model and step.directives.own_model.max_output_tokens
-        return AskOwnModel(
+        return AskFrameworkModel(
             pool=pool,
             worker=self._workflows.worker_for(dispatch, run, pool),
             in_code=place,
@@ -70,12 +70,12 @@ class OwnModelSender(Sender):
         )
 
     async def _give_up(
-        self, dispatch: Dispatch, request: AskOwnModel, why: Failure, *, billed: bool = True
+        self, dispatch: Dispatch, request: AskFrameworkModel, why: Failure, *, billed: bool = True
     ) -> ModelFailed:
         self._runtime.bus.tell(subjects.CALLS_CANCELLED, CallsCancelled(effects=(request.effect,)).to_bytes())
         return ModelFailed(**self._about(dispatch, Usage(estimated=billed)), error=why)
 
-    async def _ask(self, dispatch: Dispatch, run: Run, request: AskOwnModel) -> inputs.EffectAnswer | None:
+    async def _ask(self, dispatch: Dispatch, run: Run, request: AskFrameworkModel) -> inputs.EffectAnswer | None:
         """While its pool has no worker, it holds no slot of its model."""
         while not dispatch.abandoned:
             try:
@@ -85,7 +85,7 @@ class OwnModelSender(Sender):
                     return answer
             except ModelError as error:
                 return ModelFailed(**self._about(dispatch, Usage()), error=error.failure)
-            except NobodyListens:
+            except NoResponders:
                 request = request.model_copy(update={"worker": None})
                 await asyncio.sleep(_PAUSE_SECONDS)
         return None
@@ -107,15 +107,15 @@ class OwnModelSender(Sender):
         finally:
             self._waiting.discard(dispatch)
 
-    async def _have_made(self, dispatch: Dispatch, run: Run, request: AskOwnModel) -> inputs.EffectAnswer | None:
-        """Raises `NobodyListens` if no worker has begun the request."""
+    async def _have_made(self, dispatch: Dispatch, run: Run, request: AskFrameworkModel) -> inputs.EffectAnswer | None:
+        """Raises `NoResponders` if no worker has begun the request."""
         begun, continuation = False, self._workflows.continuation(dispatch, run) if request.worker else None
         request = request.model_copy(update={"continuation": continuation})
         while not dispatch.abandoned:
             try:
                 reply = await self._runtime.asker.ask(request, timeout=_REPLY_SECONDS)
             except Refused as refused:
-                if begun or not isinstance(refused, NobodyListens):
+                if begun or not isinstance(refused, NoResponders):
                     return await self._give_up(dispatch, request, _LOST)
                 raise
             if reply.decision:
@@ -130,7 +130,7 @@ class OwnModelSender(Sender):
             return inputs.Activated(decision)
         if decision.output is None:
             return ModelFailed(**self._about(dispatch, Usage()), error=decision.error)
-        answer = OwnAnswer.model_validate(decision.output)
+        answer = FrameworkAnswer.model_validate(decision.output)
         written = Usage(output_tokens=size_of(answer.message) // BYTES_A_TOKEN, estimated=True)
         about = self._about(dispatch, answer.usage if answer.usage.input_tokens else written)
         if decision.error:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from secrets import token_hex
 
 from roundel_bus import subjects
-from roundel_bus.asking import NobodyListens
+from roundel_bus.requester import NoResponders
 from roundel_contracts.pools import queue_of
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import CallsCancelled, RevokeCall
@@ -96,7 +96,7 @@ class ToolSender(Sender):
     async def _revoke(self, call: CallTool, pool: str) -> Answer | None:
         try:
             return (await self._runtime.asker.ask(RevokeCall(call=call, pool=pool))).answer
-        except NobodyListens:  # Any worker can keep it from starting.
+        except NoResponders:  # Any worker can keep it from starting.
             return (await self._runtime.asker.ask(RevokeCall(call=call))).answer
 
     def _tell_cancelled(self) -> None:

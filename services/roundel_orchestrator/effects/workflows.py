@@ -12,11 +12,11 @@ from roundel_contracts.access import RUNTIME
 from roundel_contracts.activations import (
     Command,
     Continuation,
-    Continued,
-    Mistake,
-    StepInCode,
+    ContinuationResult,
     WorkflowDecision,
+    WorkflowFault,
     WorkflowHistory,
+    WorkflowStepRef,
 )
 from roundel_contracts.base import Failure
 from roundel_contracts.conversation import compensation_of
@@ -25,7 +25,7 @@ from roundel_contracts.events.run import RunPinned, RunStarted
 from roundel_contracts.events.waits import SignalReceived
 from roundel_contracts.pools import DEFAULT_POOL
 from roundel_contracts.problems import Refused
-from roundel_contracts.requests.workflows import Activate, GetCodeVersion
+from roundel_contracts.requests.workflows import ActivateWorkflow, GetCodeVersion
 from roundel_contracts.views import NewRun
 from roundel_core.effects import activation
 from roundel_core.kernel import inputs
@@ -79,7 +79,7 @@ class WorkflowActivations:
         assert where
         key = _key(dispatch, holder)
         upto = _Held(None, len(code.asked), code.requested if function is None else code.seen)
-        request = Activate(
+        request = ActivateWorkflow(
             history=WorkflowHistory(),
             pool=where.pool,
             key=key,
@@ -110,10 +110,10 @@ class WorkflowActivations:
         history = activation.history_of(code, slice(held.asked, None), slice(held.ended, None), whole=False)
         return Continuation(key=key, pool=held.pool, number=code.numbers[step.key], history=history, sent_at=now())
 
-    def sequel(self, continued: Continued) -> Sequel:
+    def sequel(self, continued: ContinuationResult) -> Sequel:
         return Sequel(continued.ended_at, partial(self._early_answer, continued))
 
-    def _early_answer(self, continued: Continued, run: Run) -> inputs.Answered | None:
+    def _early_answer(self, continued: ContinuationResult, run: Run) -> inputs.Answered | None:
         """The answer to the activation that has just been requested, if the code was given exactly what that tells."""
         holder, held = run.steps.get(continued.key.split()[1]), self._held.get(continued.key)
         if not (holder and holder.team and (code := holder.team.code) and held):
@@ -130,7 +130,7 @@ class WorkflowActivations:
         self._remember(continued.key, now_held)
         return inputs.Answered(seq, inputs.Activated(self._with_cards(decision)))
 
-    def place_of(self, dispatch: Dispatch, run: Run, *, whole: bool) -> tuple[StepInCode, str]:
+    def place_of(self, dispatch: Dispatch, run: Run, *, whole: bool) -> tuple[WorkflowStepRef, str]:
         """Where in its workflow's code a `durable` agent's tool or model is, and the pool that has that code."""
         found = activation.code_for(run, dispatch.effect.step)
         assert found
@@ -138,7 +138,7 @@ class WorkflowActivations:
         where = code_of(holder.team and holder.team.settings)
         assert where and number is not None
         history = activation.history_of(code, slice(0, None), slice(0, code.seen), whole=True) if whole else None
-        place = StepInCode(key=_key(dispatch, holder), number=number, asked=code.asked[number], history=history)
+        place = WorkflowStepRef(key=_key(dispatch, holder), number=number, asked=code.asked[number], history=history)
         return place, self._served(where.pool)
 
     async def resume_mended(self) -> None:
@@ -155,7 +155,7 @@ class WorkflowActivations:
         return pool if pool in self._runtime.configuration.pools else DEFAULT_POOL
 
     async def _activate(
-        self, dispatch: Dispatch, request: Activate, code: CodeState, upto: _Held, run: Run, holder: Step
+        self, dispatch: Dispatch, request: ActivateWorkflow, code: CodeState, upto: _Held, run: Run, holder: Step
     ) -> inputs.Activated | None:
         held, pause = self._held.pop(request.key, _Held()), 0.01
         upto = upto._replace(continues=held.continues)
@@ -212,7 +212,7 @@ class WorkflowActivations:
                     raise
                 cause = Failure(code="workflow_bug", message=f"{command.asked.where}: {refused}")
                 code = (await self._runtime.asker.ask(GetCodeVersion(pool=pool))).code
-                return inputs.Activated(WorkflowDecision(mistake=Mistake(cause=cause, code=code)))
+                return inputs.Activated(WorkflowDecision(mistake=WorkflowFault(cause=cause, code=code)))
             for key, more in pins.items():
                 more |= {name: each for name, each in getattr(found, key).items() if name not in getattr(pinned, key)}
         more_pins = RunPinned.model_validate(pins) if any(pins.values()) else None

@@ -10,12 +10,13 @@ from contextlib import suppress
 from roundel_contracts.concurrency import KEY_ROOTS, MAX_KEY_CHARS, MAX_LIMIT, RunQueue
 from roundel_contracts.events.run import RunAdmitted, RunQueued, RunStarted
 from roundel_contracts.ids import shard_of
-from roundel_contracts.problems import Flaw, invalid
+from roundel_contracts.problems import Flaw
 from roundel_contracts.records import Record
-from roundel_contracts.values import as_text, digest, shorten
+from roundel_core.error_messages import invalid
 from roundel_core.expressions.references import BadReference, Reference, fill, references_in
 from roundel_store.database import Connection
 from roundel_store.statements import statements
+from roundel_values.json_values import as_text, digest, shorten
 
 SQL = statements(__file__)
 

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from roundel_contracts.access import person
+from roundel_contracts.access import normalize_principal
 from roundel_contracts.ids import shard_of
 from roundel_contracts.problems import Refused
 from roundel_orchestrator.limits.concurrency import SQL
@@ -66,7 +66,7 @@ class WorkspaceLimits:
     async def require_makers(self, workspace: str, by: str, via: str | None) -> None:
         """For a schedule or a trigger, which starts runs in the name of whoever made it. `via` held the key, if set."""
         terms, holder = await self._terms.of(workspace), via or by
-        if maker := terms.first_barred(by, via) or (person(holder) in terms.locked_out and holder):
+        if maker := terms.first_barred(by, via) or (normalize_principal(holder) in terms.locked_out and holder):
             detail = f"{maker} made this, and may no longer start runs in the workspace."
             remedy = "To take it over, change the schedule or store a changed version of the workflow."
             raise Refused(403, "maker_barred", f"{detail} {remedy}")

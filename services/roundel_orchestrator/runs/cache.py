@@ -11,7 +11,6 @@ from roundel_contracts.base import Instant
 from roundel_contracts.events import Event
 from roundel_contracts.events.run import RunStarted
 from roundel_contracts.ids import shard_of
-from roundel_contracts.pieces import LARGE_BYTES
 from roundel_contracts.records import Head
 from roundel_contracts.requests import AwaitRun, RunAwaited
 from roundel_contracts.views import RunView
@@ -21,6 +20,7 @@ from roundel_orchestrator.runs.lineages import Lineage
 from roundel_service.clock import now
 from roundel_store.leases import Lease
 from roundel_store.log import SLICE_EVENTS
+from roundel_values.pieces import LARGE_BYTES
 
 if TYPE_CHECKING:
     from roundel_orchestrator.effects.dispatcher import Dispatch

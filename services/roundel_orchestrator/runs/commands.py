@@ -30,7 +30,7 @@ from roundel_orchestrator.runs.host import RunHost
 from roundel_orchestrator.runs.threads import ThreadQueue
 from roundel_service import idempotency_keys, tracing
 from roundel_service.runtime import Runtime
-from roundel_store.appending import Conflict, KeyTaken, Place, StreamKey
+from roundel_store.appender import KeyTaken, SeriesPosition, StreamConflict, StreamKey
 from roundel_store.leases import Lease
 from roundel_store.log import Stream
 
@@ -43,7 +43,7 @@ class _Origin(NamedTuple):
     lease: Lease | None
     """The one under which it found the run missing."""
     cause: Cause | None = None
-    place: Place | None = None
+    place: SeriesPosition | None = None
 
 
 class RunCommands:
@@ -74,7 +74,7 @@ class RunCommands:
         key = await idempotency_keys.key_of(command)
         try:
             return await self._start(command, key, _Origin(lease))
-        except Conflict:
+        except StreamConflict:
             return Started(run=command.run)
         except (KeyTaken, Refused) as error:
             # A repeat gets its run even if that could not be started today.
@@ -88,13 +88,13 @@ class RunCommands:
         """A repeat gets its run even if that could not be started today."""
         tracing.set_context(command.caller.traceparent, command.run)
         async with self._retrying.setdefault(command.run, asyncio.Lock()):
-            with suppress(Conflict):
+            with suppress(StreamConflict):
                 if not (await self._runtime.log.stream_head(Stream(command.caller.workspace, command.run))).seq:
                     return await self._begin(command, None, _Origin(None))
         return Started(run=command.run)
 
     async def start_caused(
-        self, command: StartRun, cause: Cause, place: Place | None, lease: Lease | None = None
+        self, command: StartRun, cause: Cause, place: SeriesPosition | None, lease: Lease | None = None
     ) -> None:
         """For event triggers. No request leads here, so no caller can say what caused a run."""
         tracing.set_context(command.caller.traceparent, command.run)

@@ -10,8 +10,6 @@ from roundel_contracts.activations import WorkflowDecision
 from roundel_contracts.base import Instant, Json
 from roundel_contracts.events import Event
 from roundel_contracts.events.run import ModelCompleted
-from roundel_contracts.pieces import HUGE_BYTES, LARGE_BYTES
-from roundel_contracts.values import weighs_more
 from roundel_core.kernel import inputs
 from roundel_core.kernel.context import DecisionContext
 from roundel_core.kernel.inputs import Input
@@ -19,6 +17,8 @@ from roundel_core.kernel.run import Run, Step
 from roundel_core.run import advancing
 from roundel_orchestrator.runs.cache import CachedRun
 from roundel_service.thread_pool import SLICE_SECONDS, run_in_thread
+from roundel_values.json_values import is_larger_than
+from roundel_values.pieces import HUGE_BYTES, LARGE_BYTES
 
 _STALE = timedelta(seconds=1)
 
@@ -53,7 +53,7 @@ def _is_large(input: inputs.Input) -> bool:
             value = message.content
         case inputs.Fork():
             return True
-    return value is not None and weighs_more(value, LARGE_BYTES)
+    return value is not None and is_larger_than(value, LARGE_BYTES)
 
 
 def _may_be_slow(cached: CachedRun, run: Run, step: Step, input: inputs.Input) -> bool:

@@ -12,17 +12,18 @@ from roundel_contracts.events.erasures import Derived, ErasureRequested, stream_
 from roundel_contracts.events.workspace import GrantCreated
 from roundel_contracts.history import EraseRun
 from roundel_contracts.ids import RUN_ID
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused
 from roundel_contracts.records import Head
 from roundel_contracts.requests import Done
+from roundel_core.error_messages import not_found
 from roundel_core.kernel.progress import CALLS, ENDINGS
 from roundel_orchestrator.runs.index import SQL
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_service import erasures
 from roundel_service.clock import now
 from roundel_service.runtime import Runtime
-from roundel_store import erasing, importing
-from roundel_store.log import Skim, Stream
+from roundel_store import eraser, imports
+from roundel_store.log import SkipRule, Stream
 from roundel_store.projections import Projection
 
 
@@ -57,14 +58,14 @@ class RunEraser:
         asked, erasure = await erasures.read(self._log, workspace, run)
         if "orchestrator" not in erasure.waiting_for:
             return ()
-        await erasing.erase(database, [run, *asked.reviews], [GrantCreated.TYPE])
+        await eraser.erase(database, [run, *asked.reviews], [GrantCreated.TYPE])
         await self._runs.catch_up()
         derived = [Derived(kind="run", id=row[0]) for row in await database.rows(SQL["derived_runs"], run, workspace)]
         for forget in self._also:
             derived += await forget(workspace, run) or ()
         await database.rows(SQL["forget_thread"], run)
         async with database.connection() as connection:
-            await erasing.assign(connection, [it for it in asked.services if it != "orchestrator"], workspace, run)
+            await eraser.assign(connection, [it for it in asked.services if it != "orchestrator"], workspace, run)
         return derived
 
     async def _what_is_kept(self, command: EraseRun) -> ErasureRequested:
@@ -73,7 +74,7 @@ class RunEraser:
             raise not_found("run", run)
         target, last, reviews, grants = "", "", [], []
         end = e.RunEnded(usage=TotalUsage())
-        async for records in self._log.pages(run, skim=Skim(CALLS, list(ENDINGS))):
+        async for records in self._log.pages(run, skim=SkipRule(CALLS, list(ENDINGS))):
             last = records[-1].type
             for record in (it for it in records if it.type.startswith(("run.", "review."))):
                 with suppress(ValueError):  # What cannot be read can still be erased.
@@ -88,7 +89,7 @@ class RunEraser:
                             grants.append(grant)
         if last not in ENDINGS:
             raise Refused(409, "run_open", "Only a run that has ended can be erased. Cancel it, or wait.")
-        imported = await importing.imported(self._runtime.database, [run])  # Its reviews' ids are others' word.
+        imported = await imports.imported(self._runtime.database, [run])  # Its reviews' ids are others' word.
         return ErasureRequested(
             run=run,
             target=target,
@@ -96,5 +97,5 @@ class RunEraser:
             spent=end.spent,
             reviews=() if imported else tuple(reviews),
             grants=() if imported else tuple(grants),
-            services=tuple(await erasing.services(self._runtime.database)),
+            services=tuple(await eraser.services(self._runtime.database)),
         )

@@ -9,7 +9,8 @@ from roundel_contracts.events import Event, UnknownEvent
 from roundel_contracts.events.run import RunPinned, RunStarted
 from roundel_contracts.history import ForkRun, NewFork, RetryRun
 from roundel_contracts.ids import SHARDS, shard_of, thread_key
-from roundel_contracts.problems import Refused, not_found, unreadable
+from roundel_contracts.problems import Refused
+from roundel_core.error_messages import not_found, unreadable
 from roundel_core.kernel import inputs
 from roundel_core.run import with_inherited
 from roundel_core.timeline import forks, retries

@@ -12,10 +12,10 @@ from roundel_contracts.base import Failure, Instant
 from roundel_contracts.events import Event, UnknownEvent
 from roundel_contracts.events.run import RunFailed
 from roundel_contracts.ids import shard_of
-from roundel_contracts.pieces import HUGE_BYTES, LARGE_BYTES
-from roundel_contracts.problems import Refused, Unavailable, not_found
+from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.records import Head, Record
 from roundel_core.agent.conversation import History
+from roundel_core.error_messages import not_found
 from roundel_core.kernel import inputs
 from roundel_core.kernel.progress import ENDINGS
 from roundel_core.kernel.run import Run
@@ -33,10 +33,11 @@ from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks
 from roundel_service.thread_histories import ThreadHistories
 from roundel_service.thread_pool import run_in_thread
-from roundel_store.appending import Conflict, KeyTaken, LeaseLost, Place, StreamKey
+from roundel_store.appender import KeyTaken, LeaseLost, SeriesPosition, StreamConflict, StreamKey
 from roundel_store.leases import Lease
 from roundel_store.log import SLICE_EVENTS, Stream
 from roundel_store.projections import Projection
+from roundel_values.pieces import HUGE_BYTES, LARGE_BYTES
 
 T = TypeVar("T")
 
@@ -83,10 +84,10 @@ class RunHost:
         caller: Caller,
         key: StreamKey | None,
         look: Callable[[Run], T],
-        place: Place | None = None,
+        place: SeriesPosition | None = None,
         lease: Lease | None = None,
     ) -> T:
-        """Begin a run, and look at it as its first commit leaves it. Raises `Conflict` if it has begun before.
+        """Begin a run, and look at it as its first commit leaves it. Raises `StreamConflict` if it has begun before.
 
         With a `lease`, only under that one: another holder of the shard may have given the run up in between.
         """
@@ -94,7 +95,7 @@ class RunHost:
         try:
             async with cached.lock:
                 if cached.run:
-                    raise Conflict
+                    raise StreamConflict
                 cached.lease, cached.epoch = self._shards.lease(shard_of(id)), self._runtime.log.epoch
                 if lease and lease != cached.lease:
                     raise Unavailable("Another orchestrator has had the shard meanwhile.", "shard_moving")
@@ -126,7 +127,7 @@ class RunHost:
                 try:
                     run = self._current(cached) or await self._load(cached)
                     if epoch is not None and epoch > cached.epoch:
-                        raise Conflict
+                        raise StreamConflict
                     if isinstance(input, inputs.Begin | inputs.Admit) and _takes_up_its_thread(run):
                         run.history = await self.histories.at_start(cached.workspace, run.start)
                     took = isinstance(input, inputs.Wake) and await self._take_signals(cached, run)
@@ -139,7 +140,7 @@ class RunHost:
                     raise
                 except _Erased:
                     return False
-                except Conflict:
+                except StreamConflict:
                     cached.run = None
                     raise Unavailable("The run moved on meanwhile. Try again.", "shard_moving") from None
                 except UnknownEvent as error:
@@ -241,7 +242,7 @@ class RunHost:
         run: Run,
         input: inputs.Input,
         key: StreamKey | None = None,
-        place: Place | None = None,
+        place: SeriesPosition | None = None,
         sequel: Sequel | None = None,
     ) -> bool:
         if run.ended or not (cached.lineage and cached.lease):
@@ -262,7 +263,7 @@ class RunHost:
         run: Run,
         input: inputs.Input,
         key: StreamKey | None,
-        place: Place | None,
+        place: SeriesPosition | None,
         sequel: Sequel | None = None,
     ) -> bool:
         if not run.progress.seq:
@@ -300,7 +301,7 @@ class RunHost:
             self._runtime.publisher.publish(records[start : start + SLICE_EVENTS])
 
     async def _commit(
-        self, cached: CachedRun, events: list[Event], key: StreamKey | None = None, place: Place | None = None
+        self, cached: CachedRun, events: list[Event], key: StreamKey | None = None, place: SeriesPosition | None = None
     ) -> list[Record]:
         stream = Stream(cached.workspace, cached.id)
         try:

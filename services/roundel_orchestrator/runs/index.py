@@ -13,19 +13,19 @@ from roundel_contracts.events.erasures import ErasureRequested
 from roundel_contracts.events.run import RunEnded, RunFailed, RunStarted, RunSucceeded
 from roundel_contracts.events.waits import SignalAwaited
 from roundel_contracts.ids import RUN_ID, retry_id, shard_of
-from roundel_contracts.problems import unreadable
 from roundel_contracts.records import Record
 from roundel_contracts.requests import ListRuns
 from roundel_contracts.views import RETRYABLE, Page, RunSummary
+from roundel_core.error_messages import unreadable
 from roundel_core.kernel.progress import ENDINGS, Progress
 from roundel_core.timeline.replay import erased_summary
 from roundel_core.timeline.waits import signals_to_name, sleeping_for
 from roundel_orchestrator.limits.concurrency import note_queues
 from roundel_orchestrator.runs.usage import add_graph_usage, put_usage
 from roundel_service.clock import now
-from roundel_store import erasing
+from roundel_store import eraser
 from roundel_store.database import Connection, Row
-from roundel_store.log import LAST_POSITION, Log, Skim
+from roundel_store.log import LAST_POSITION, Log, SkipRule
 from roundel_store.projections import Projection
 from roundel_store.statements import statements
 
@@ -41,7 +41,7 @@ class RunIndex:
 
     def __init__(self, log: Log) -> None:
         self._log = log
-        self.projection = Projection(log, "runs", [], _apply, Skim(_OF_STEPS, list(ENDINGS)))
+        self.projection = Projection(log, "runs", [], _apply, SkipRule(_OF_STEPS, list(ENDINGS)))
 
     async def needing_an_owner(self, shards: Collection[int], ahead: timedelta) -> list[tuple[str, Instant | None]]:
         """As far as the projection has come. Those that wait come last, each with the time of its next timer."""
@@ -195,4 +195,4 @@ async def _note_erasure(connection: Connection, workspace: str, erasure: Erasure
         kept = _PROGRESS.dump_json(progress, exclude_defaults=True)
         await connection.execute(SQL["mark_erased"], erasure.run, erasure.target, kept)
     await put_usage(connection, [(workspace, erasure.run, each) for each in erasure.spent])
-    await erasing.assign(connection, ["orchestrator"], workspace, erasure.run)
+    await eraser.assign(connection, ["orchestrator"], workspace, erasure.run)

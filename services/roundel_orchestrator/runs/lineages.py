@@ -24,7 +24,7 @@ from roundel_core.kernel.run import Run
 from roundel_core.timeline.replay import Replay
 from roundel_orchestrator.runs.index import SQL, triggering_run
 from roundel_service.thread_histories import ThreadHistories
-from roundel_store import erasing
+from roundel_store import eraser
 from roundel_store.leases import Lease
 from roundel_store.log import Log
 from roundel_store.projections import Projection
@@ -198,7 +198,7 @@ class Lineages:
             self._indexed[shard_of(run)] = wanted
 
     async def _summaries_of(self, runs: Iterable[str]) -> list[_Summary]:
-        valid_for = self._log.epoch, (await self._log.cursor(erasing.COUNTER))[0]
+        valid_for = self._log.epoch, (await self._log.cursor(eraser.COUNTER))[0]
         if valid_for != self._valid_for:
             self._valid_for, self._summaries, self._replays = valid_for, OrderedDict(), OrderedDict()
         summaries = self._summaries

@@ -8,17 +8,18 @@ from dataclasses import dataclass, field
 from roundel_contracts.budgets import Budget
 from roundel_contracts.definitions import Agent
 from roundel_contracts.events.triggers import Cause
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused
 from roundel_contracts.requests import Started, StartRun
 from roundel_contracts.requests.plugins import StartForPlugin
 from roundel_core.accounts import Account
+from roundel_core.error_messages import not_found
 from roundel_core.kernel.run import Run
 from roundel_core.timeline.replay import Replay
 from roundel_orchestrator.definitions.pins import DefinitionPinner
 from roundel_orchestrator.runs.commands import RunCommands
 from roundel_service import clock
 from roundel_service.runtime import Runtime
-from roundel_store.appending import Conflict
+from roundel_store.appender import StreamConflict
 from roundel_store.log import Stream
 
 _MAX_PARENTS = 32
@@ -59,7 +60,7 @@ class PluginRuns:
         metadata = parent.start.metadata | {"plugin": command.plugin, "parent_run": command.parent}
         new = command.new.model_copy(update={"metadata": metadata, "budget": budget})
         cause = before.model_copy(update={"plugins": (*before.plugins, command.plugin)})
-        with suppress(Conflict):  # Another execution of the same call got there first.
+        with suppress(StreamConflict):  # Another execution of the same call got there first.
             await self._commands.start_caused(StartRun(run=command.run, caller=caller, new=new), cause, None)
         return Started(run=command.run)
 

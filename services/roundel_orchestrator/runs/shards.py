@@ -8,7 +8,7 @@ import structlog
 from nats.aio.subscription import Subscription
 from prometheus_client import Gauge
 
-from roundel_bus.answering import Answerer
+from roundel_bus.responder import Responder
 from roundel_contracts.ids import SHARDS
 from roundel_contracts.problems import Unavailable
 from roundel_contracts.requests import shard_address
@@ -40,7 +40,7 @@ class ShardLeases:
         """It gives all its shards away, as soon as another orchestrator is there to take them."""
 
     def attach(
-        self, answerer: Answerer, on_gained: Callable[[], None], on_lost: Callable[[Collection[int]], Awaitable[None]]
+        self, answerer: Responder, on_gained: Callable[[], None], on_lost: Callable[[Collection[int]], Awaitable[None]]
     ) -> None:
         self._answerer, self._on_gained, self._on_lost = answerer, on_gained, on_lost
 

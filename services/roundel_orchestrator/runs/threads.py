@@ -18,8 +18,8 @@ from roundel_core.kernel.run import Run
 from roundel_orchestrator.runs.cache import CachedRun, small_view
 from roundel_orchestrator.runs.host import RunHost
 from roundel_service.runtime import Runtime
-from roundel_store.appending import Conflict, Place, PlaceTaken, StreamKey
-from roundel_store.log import InSeries
+from roundel_store.appender import SeriesPosition, SeriesPositionTaken, StreamConflict, StreamKey
+from roundel_store.log import SeriesEntry
 
 MAX_QUEUED = 100
 """A thread's open runs are all among its last so many."""
@@ -41,7 +41,7 @@ class ThreadQueue:
         async with self._locks.setdefault(series, asyncio.Lock()):
             runs = await self._log.series(series, MAX_QUEUED)
             if any(run.stream == command.run for run in runs):
-                raise Conflict
+                raise StreamConflict
             busy = _first_open(runs)
             if busy and new.on_busy == "steer" and await self._steer(busy.stream, command, key):
                 return Started(run=busy.stream)
@@ -51,8 +51,10 @@ class ThreadQueue:
             history = None if busy else await self._host.histories.at_start(caller.workspace, first)
             start = replace(start, start=first, history=history)
             try:
-                seen = await self._host.start(command.run, start, caller, key, small_view, Place(series, place))
-            except PlaceTaken:
+                seen = await self._host.start(
+                    command.run, start, caller, key, small_view, SeriesPosition(series, place)
+                )
+            except SeriesPositionTaken:
                 raise Unavailable("The thread moved on meanwhile. Try again.", "shard_moving") from None
         if busy:  # Which may have ended meanwhile.
             self._host.tasks.start(self._begin_next(series))
@@ -68,8 +70,8 @@ class ThreadQueue:
             previous, place = (runs[-1].stream, runs[-1].nth + 1) if runs else (None, 1)
             retry = replace(retry, start=retry.start.model_copy(update={"previous": previous}))
             try:
-                await self._host.start(id, retry, caller, None, bool, Place(series, place))
-            except PlaceTaken:
+                await self._host.start(id, retry, caller, None, bool, SeriesPosition(series, place))
+            except SeriesPositionTaken:
                 raise Unavailable("The thread moved on meanwhile. Try again.", "shard_moving") from None
         with suppress(Refused):  # The sweep then begins it.
             await self._begin_next(series)
@@ -106,11 +108,11 @@ class ThreadQueue:
         return True
 
 
-def _first_open(runs: list[InSeries]) -> InSeries | None:
+def _first_open(runs: list[SeriesEntry]) -> SeriesEntry | None:
     return next((run for run in runs if run.last_type not in ENDINGS), None)
 
 
-def _check_room(runs: list[InSeries], busy: InSeries | None, *, rejects: bool) -> None:
+def _check_room(runs: list[SeriesEntry], busy: SeriesEntry | None, *, rejects: bool) -> None:
     if busy and rejects:
         raise Refused(409, "thread_busy", f"The thread's run {busy.stream} is open. Wait, or set on_busy to queue.")
     if busy and runs[-1].nth - busy.nth + 1 >= MAX_QUEUED:

@@ -4,7 +4,7 @@ import re
 from fnmatch import fnmatchcase
 from typing import get_args
 
-from roundel_contracts.access import person
+from roundel_contracts.access import normalize_principal
 from roundel_contracts.base import Json
 from roundel_contracts.batches import NewBatch
 from roundel_contracts.events.run import RunStarted
@@ -76,7 +76,7 @@ class RunFinder:
             "status": filter.status if filter.status in ENDED else None,
             "target": filter.target,
             "thread": filter.thread,
-            "started_by": filter.started_by and person(filter.started_by),
+            "started_by": filter.started_by and normalize_principal(filter.started_by),
         }
         texts = {kind: {text} for kind, text in named.items() if text is not None}
         texts |= (await self._wanted_by(workspace, filter.q) if filter.q else {}) | {

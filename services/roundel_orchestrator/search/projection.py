@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from roundel_contracts.access import person
+from roundel_contracts.access import normalize_principal
 from roundel_contracts.events import Payload, UnknownEvent
 from roundel_contracts.events.erasures import ErasureRequested
 from roundel_contracts.events.run import RunFailed, RunStarted, RunSucceeded
@@ -62,7 +62,7 @@ def _entries(records: list[Record]) -> dict[str, _Entry]:
     for record in records:
         entry, texts = entries.setdefault(record.stream, _Entry()), dict[str, set[str]]()
         if record.type == RunStarted.TYPE:
-            entry.first, texts["started_by"] = record, {person(record.actor)}
+            entry.first, texts["started_by"] = record, {normalize_principal(record.actor)}
             entry.terms.update(_of_its_id(record.workspace, record.stream))
         else:
             texts["status"] = {ENDINGS[record.type]}
@@ -93,6 +93,6 @@ def readable(record: Record) -> Payload | None:
 
 async def _erase(connection: Connection, workspace: str, erasure: ErasureRequested) -> None:
     for actor, last in await connection.fetch(SQL["envelopes"], erasure.run):
-        kept = {"started_by": person(actor), "status": ENDINGS[last], "target": erasure.target}
+        kept = {"started_by": normalize_principal(actor), "status": ENDINGS[last], "target": erasure.target}
         left = [term for kind, text in kept.items() for term in terms(workspace, kind, [text])]
         await connection.execute(SQL["erase_run"], erasure.run, left + _of_its_id(workspace, erasure.run))

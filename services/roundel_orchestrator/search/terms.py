@@ -11,9 +11,9 @@ from unicodedata import normalize
 import regex
 
 from roundel_contracts.base import Json
-from roundel_contracts.masking import mask, names_a_secret
-from roundel_contracts.values import as_text
 from roundel_store.encryption import hash_key
+from roundel_values.json_values import as_text
+from roundel_values.masking import mask, names_a_secret
 
 MAX_CHARACTERS = 50_000
 """Of an input, of an output and of an error."""

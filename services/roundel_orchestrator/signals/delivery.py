@@ -12,12 +12,11 @@ from secrets import token_hex
 from roundel_contracts.events import Event
 from roundel_contracts.events.waits import SignalAwaited
 from roundel_contracts.ids import shard_of
-from roundel_contracts.pieces import LARGE_BYTES
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused
 from roundel_contracts.requests import Done
 from roundel_contracts.requests.signals import SendSignal, TakeSignals
 from roundel_contracts.signals import MAX_SIGNAL_BYTES, NewSignal, Signal
-from roundel_contracts.values import digest, weighs_more
+from roundel_core.error_messages import not_found
 from roundel_core.kernel import inputs
 from roundel_core.kernel.progress import ENDINGS
 from roundel_core.kernel.run import Run
@@ -33,6 +32,8 @@ from roundel_store.attachments import held_for
 from roundel_store.database import Row
 from roundel_store.encryption import encrypt
 from roundel_store.log import Stream
+from roundel_values.json_values import digest, is_larger_than
+from roundel_values.pieces import LARGE_BYTES
 
 _OFFER_SECONDS = 2
 
@@ -49,7 +50,7 @@ class SignalDelivery:
         # No workspace's name has a line break, so this is the key of no run or vote.
         claim = sha256(f"signal\n{workspace}\n{command.idempotency_key or token_hex(16)}".encode()).digest()
         signal = Signal(**dict(new), id=f"sig_{claim[:12].hex()}", sent_by=command.caller.actor, sent_at=now())
-        said = await run_in_thread(workspace, digest, dict(new), only_if=weighs_more(new.data, LARGE_BYTES))
+        said = await run_in_thread(workspace, digest, dict(new), only_if=is_larger_than(new.data, LARGE_BYTES))
         known = await self._known(claim)
         if known["digest"] is None:
             async with self._runtime.attachments.store_for_request(workspace, new, "data") as with_references:

@@ -8,15 +8,15 @@ from hashlib import sha256
 from roundel_contracts.base import Instant
 from roundel_contracts.events.waits import SignalAwaited, SignalCancelled, SignalReceived
 from roundel_contracts.ids import shard_of
-from roundel_contracts.problems import not_found
 from roundel_contracts.records import Record
 from roundel_contracts.requests import Done
 from roundel_contracts.requests.signals import DeleteSignal, ListSignals
 from roundel_contracts.signals import NewSignal, Signal
 from roundel_contracts.views import Page
+from roundel_core.error_messages import not_found
 from roundel_service.clock import now
 from roundel_service.runtime import Runtime
-from roundel_store.appending import StreamKey
+from roundel_store.appender import StreamKey
 from roundel_store.attachments import held_for
 from roundel_store.database import Connection
 from roundel_store.encryption import decrypt, encrypt

@@ -7,13 +7,13 @@ event, so each also has an allowance for all that follows from one origin.
 from hashlib import sha256
 from typing import NamedTuple
 
-from roundel_contracts.access import is_ours
+from roundel_contracts.access import is_system_principal
 from roundel_contracts.events.run import RunStarted
 from roundel_contracts.events.triggers import Cause
 from roundel_contracts.ids import RUN_ID
 from roundel_contracts.problems import Refused
 from roundel_contracts.records import Record
-from roundel_store.appending import Place
+from roundel_store.appender import SeriesPosition
 from roundel_store.log import Log
 
 MAX_CHAIN = 5
@@ -44,12 +44,12 @@ class CauseChains:
         earlier: tuple[str, ...] = ()
         if run and not record.type.startswith("schedule."):
             person, cause, position, earlier = await self._beginning(run)
-        cause = cause or Cause(origin=record.id, person=None if is_ours(person) else person)
+        cause = cause or Cause(origin=record.id, person=None if is_system_principal(person) else person)
         if earlier:
             cause = cause.model_copy(update={"barred": tuple(dict.fromkeys((*cause.barred, person, *earlier)))})
         return cause.model_copy(update={"restored": True}) if position <= self._log.epoch else cause
 
-    async def place(self, stream: str, before: Cause) -> Place | None:
+    async def place(self, stream: str, before: Cause) -> SeriesPosition | None:
         """A run's part of its trigger's allowance. The append that begins the run takes it, so the count is exact."""
         if not before.workflows:
             return None
@@ -61,7 +61,7 @@ class CauseChains:
         if taken >= MAX_FROM_ONE_ORIGIN:
             detail = f"The event {before.origin} has led to {taken} runs of this workflow, which is the limit."
             raise Refused(409, "too_many_triggered", f"{detail} Narrow the trigger.")
-        return Place(series, taken + 1)
+        return SeriesPosition(series, taken + 1)
 
     async def _beginning(self, run: str) -> _RunStart:
         if known := self._beginnings.get(run):

@@ -3,18 +3,19 @@
 from roundel_contracts.access import Caller
 from roundel_contracts.events import Payload
 from roundel_contracts.events.schedules import ScheduleCreated, ScheduleDeleted
-from roundel_contracts.problems import Flaw, Refused, invalid, not_found
+from roundel_contracts.problems import Flaw, Refused
 from roundel_contracts.records import Head
 from roundel_contracts.requests import Done
 from roundel_contracts.requests.schedules import ChangeSchedule, CreateSchedule, DeleteSchedule, GetSchedule
-from roundel_contracts.schedules import OF_WORKFLOW, NewSchedule, Schedule, input_flaws
+from roundel_contracts.schedules import OF_WORKFLOW, NewSchedule, Schedule
 from roundel_contracts.views import NewRun
+from roundel_core.error_messages import invalid, not_found, schedule_input_flaws
+from roundel_formats import cron
 from roundel_orchestrator.definitions.pins import DefinitionPinner, check_input
 from roundel_orchestrator.limits.concurrency import queue_of
 from roundel_orchestrator.triggers import ticks
 from roundel_orchestrator.triggers.schedule_state import stream_of
 from roundel_orchestrator.triggers.schedule_store import ScheduleStore
-from roundel_project import cron
 from roundel_service.clock import wall_time
 from roundel_service.runtime import Runtime
 
@@ -101,7 +102,7 @@ class ScheduleCommands:
 
     async def _check(self, workspace: str, new: NewSchedule) -> None:
         """Refuses what could not start a run today."""
-        if flaws := cron.flaws(new.cron, new.timezone, wall_time()) + input_flaws(new.input):
+        if flaws := cron.flaws(new.cron, new.timezone, wall_time()) + schedule_input_flaws(new.input):
             raise invalid("invalid_schedule", flaws)
         run = NewRun(target=new.target, input=new.input, metadata=ticks.metadata_of(new.name, wall_time()))
         await check_input(workspace, start := await self._pinner.start_of(workspace, run))

@@ -11,11 +11,10 @@ from typing import NamedTuple
 import structlog
 from prometheus_client import Counter
 
-from roundel_contracts import digits
 from roundel_contracts.access import RUNTIME, Caller
 from roundel_contracts.base import Failure
 from roundel_contracts.events import Event
-from roundel_contracts.events.triggers import Cause, OfTrigger, TriggerDelayed, TriggerFailed, starts_runs
+from roundel_contracts.events.triggers import Cause, TriggerDelayed, TriggerEvent, TriggerFailed, starts_runs
 from roundel_contracts.ids import run_id
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.records import Record
@@ -31,12 +30,13 @@ from roundel_service import spans, tracing
 from roundel_service.clock import now
 from roundel_service.notifications import notifiable
 from roundel_service.runtime import Runtime
-from roundel_store.appending import Conflict, LeaseLost, Place, PlaceTaken
+from roundel_store.appender import LeaseLost, SeriesPosition, SeriesPositionTaken, StreamConflict
 from roundel_store.database import Row
 from roundel_store.encryption import decrypt
 from roundel_store.leases import Lease
 from roundel_store.log import Stream
 from roundel_store.projections import Projection
+from roundel_values import digits
 
 _AT_ONCE = 4
 _PAGE_EVENTS = 100
@@ -65,7 +65,7 @@ class EventTriggerRunner:
         runtime: Runtime,
         triggers: Projection,
         shards: ShardLeases,
-        start: Callable[[StartRun, Cause, Place | None, Lease], Awaitable[None]],
+        start: Callable[[StartRun, Cause, SeriesPosition | None, Lease], Awaitable[None]],
     ) -> None:
         self._runtime = runtime
         self._log = runtime.log
@@ -91,7 +91,7 @@ class EventTriggerRunner:
             for row in rows:
                 try:
                     await self._attend(row)
-                except (Conflict, LeaseLost, PlaceTaken, Unavailable):
+                except (StreamConflict, LeaseLost, SeriesPositionTaken, Unavailable):
                     continue  # It is still behind.
                 except Exception:
                     logger.exception("trigger_broken", stream=row["stream"])
@@ -136,7 +136,7 @@ class EventTriggerRunner:
             if refused.code in OUR_OWN_TROUBLE:
                 raise
             error = Failure(code=refused.code, message=refused.problem.detail, retryable=refused.status in (429, 503))
-        except (Conflict, LeaseLost, PlaceTaken):
+        except (StreamConflict, LeaseLost, SeriesPositionTaken):
             raise
         except Exception as fault:
             logger.exception("trigger_broken", stream=turn.stream.name, position=record.position)
@@ -185,13 +185,13 @@ class EventTriggerRunner:
             detail = f"The event has {size} bytes, and an input may have {limit} (ROUNDEL_MAX_BODY_BYTES)."
             raise Refused(413, "event_too_large", detail)
 
-    async def _last_said(self, turn: _TriggerPass) -> OfTrigger | None:
+    async def _last_said(self, turn: _TriggerPass) -> TriggerEvent | None:
         head = await self._log.stream_head(turn.stream)
         lasts = await self._log.read_each([(turn.stream.name, head.seq)]) if head.seq else []
         data = lasts[0].event().data if lasts else None
-        return data if isinstance(data, OfTrigger) else None
+        return data if isinstance(data, TriggerEvent) else None
 
-    async def _say_once(self, turn: _TriggerPass, data: OfTrigger) -> None:
+    async def _say_once(self, turn: _TriggerPass, data: TriggerEvent) -> None:
         head, last = await self._log.stream_head(turn.stream), await self._last_said(turn)
         if _past(last, int(data.position)) or (last and (last.TYPE, last.position) == (data.TYPE, data.position)):
             return
@@ -209,6 +209,6 @@ def _matches(trigger: Trigger, cloudevent: bytes) -> bool:
         raise Refused(422, "condition_timed_out", "A $regex in `when` took too long. Simplify it.") from None
 
 
-def _past(last: OfTrigger | None, position: int) -> bool:
+def _past(last: TriggerEvent | None, position: int) -> bool:
     """Events are taken in order, so all before the one last spoken of are settled."""
     return last is not None and position < int(last.position) + isinstance(last, TriggerFailed)

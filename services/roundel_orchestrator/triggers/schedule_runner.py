@@ -26,7 +26,7 @@ from roundel_orchestrator.triggers.ticks import TickClock, after_failure, follow
 from roundel_service import spans, tracing
 from roundel_service.clock import wall_time
 from roundel_service.runtime import Runtime
-from roundel_store.appending import Conflict, LeaseLost
+from roundel_store.appender import LeaseLost, StreamConflict
 from roundel_store.leases import Lease
 from roundel_store.log import Stream
 
@@ -66,7 +66,7 @@ class ScheduleRunner:
             for stream in due:
                 try:
                     await self._attend(stream)
-                except (Conflict, LeaseLost, Unavailable):
+                except (StreamConflict, LeaseLost, Unavailable):
                     continue  # It is still due.
                 except Exception:
                     logger.exception("schedule_broken", stream=stream)

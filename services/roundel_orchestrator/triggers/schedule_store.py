@@ -4,12 +4,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from roundel_contracts.base import Instant
-from roundel_contracts.events.schedules import OfSchedule
-from roundel_contracts.problems import not_found
+from roundel_contracts.events.schedules import ScheduleEvent
 from roundel_contracts.records import Head, Record
 from roundel_contracts.requests.schedules import GetSchedule, ListSchedules
 from roundel_contracts.schedules import OF_WORKFLOW, LastRun, Schedule
 from roundel_contracts.views import ENDED, Page, RunStatus
+from roundel_core.error_messages import not_found
 from roundel_orchestrator.triggers.schedule_state import ScheduleState, evolve, shard_of_schedule
 from roundel_orchestrator.triggers.trigger_store import Trigger, note_triggers
 from roundel_store.database import Connection
@@ -113,7 +113,7 @@ async def _note_schedules(connection: Connection, records: list[Record]) -> None
     states = {row["stream"]: ScheduleState.from_bytes(decrypt(row["standing"])) for row in known}
     for record in records:
         event = record.event()
-        assert isinstance(event.data, OfSchedule)
+        assert isinstance(event.data, ScheduleEvent)
         states[record.stream] = evolve(states.get(record.stream) or ScheduleState(name=event.data.name), event)
     rows, gone = [], []
     for stream, last in lasts.items():

@@ -8,9 +8,9 @@ from roundel_contracts.base import Failure, Instant
 from roundel_contracts.events import Payload
 from roundel_contracts.events import schedules as events
 from roundel_contracts.schedules import NewSchedule
+from roundel_formats.cron import Cron
 from roundel_orchestrator.triggers.schedule_state import PendingTick, ScheduleState, run_of
 from roundel_orchestrator.triggers.trigger_store import Trigger
-from roundel_project.cron import Cron
 
 MAX_COUNTED = 1000
 

@@ -7,10 +7,10 @@ from roundel_contracts.base import Json
 from roundel_contracts.manifests import Function
 from roundel_contracts.problems import Refused
 from roundel_contracts.tool_calls import CallTool
-from roundel_contracts.values import digest
 from roundel_plugins.installations import Installation, Installations
 from roundel_service.runtime import Runtime
 from roundel_service.workspaces import WorkspaceAccessCache
+from roundel_values.json_values import digest
 
 
 class HostContext:

@@ -8,10 +8,10 @@ from pydantic import ConfigDict, ValidationError, validate_call
 
 from roundel.plugin import UnknownOutcome
 from roundel_contracts.base import Json
-from roundel_contracts.explaining import explain
 from roundel_contracts.manifests import Permission
-from roundel_contracts.problems import Refused, unknown
+from roundel_contracts.problems import Refused
 from roundel_contracts.requests.plugins import Executed
+from roundel_core.error_messages import explain, unknown
 from roundel_plugins.host.context import HostContext
 
 HOST_CALLS: dict[str, tuple[str, Permission | None]] = {

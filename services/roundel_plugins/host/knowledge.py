@@ -12,9 +12,9 @@ from roundel_contracts.requests import Request
 from roundel_contracts.requests.documents import DeleteDocument, Ingest
 from roundel_contracts.requests.graph import FindPath, GetNeighbours, SearchGraph
 from roundel_contracts.requests.memories import DeleteMemory, RecallMemories, Remember
-from roundel_contracts.values import digest
 from roundel_plugins.host.context import HostContext
 from roundel_plugins.installations import SQL
+from roundel_values.json_values import digest
 
 R = TypeVar("R", bound=Contract)
 

@@ -6,11 +6,12 @@ from collections.abc import Container
 from roundel_contracts.base import Json, Name
 from roundel_contracts.definitions import DefinitionKind
 from roundel_contracts.ids import run_id
-from roundel_contracts.one_call import run_of_one_call
-from roundel_contracts.problems import Refused, not_found
+from roundel_contracts.problems import Refused
 from roundel_contracts.requests.plugins import StartForPlugin
 from roundel_contracts.views import AT_REST, ENDED, NewRun
+from roundel_core.error_messages import not_found
 from roundel_core.timeline.replay import Replay
+from roundel_core.tool_calls import run_of_one_call
 from roundel_plugins.host.context import HostContext
 
 MAX_RUNS = 25

@@ -14,10 +14,10 @@ from pydantic import Field
 import roundel_sandbox
 from roundel.tools import ToolContext, ToolError, tool
 from roundel_contracts.built_in_tools import SandboxConfig
-from roundel_contracts.values import clean_text
 from roundel_sandbox import Bind, JobNotStarted, NoSandbox, SandboxJob, SandboxLimits, SandboxResult
 from roundel_tools.builtin.files import save
 from roundel_tools.environment import environment_of
+from roundel_values.json_values import clean_text
 
 _WORKSPACE = "/workspace"
 _MIB = 1024 * 1024

@@ -9,11 +9,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from roundel.tools import ToolContext, ToolError, UnknownOutcome, tool
-from roundel_contracts.digits import dumps
 from roundel_outbound import Fetched, Forbidden, Guard, Unanswered, Unreachable, fetch
 from roundel_project.text import NotText, decode_with_note
 from roundel_tools.builtin.servers import unless_it_keeps_failing
 from roundel_tools.environment import environment_of
+from roundel_values.digits import dumps
 
 _LOOK_SECONDS = 0.1
 

@@ -12,11 +12,11 @@ from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND, CallToolResult, InputReq
 
 from roundel.tools import ToolError, UnknownOutcome
 from roundel_contracts.base import Json
-from roundel_contracts.binary import without_base64
 from roundel_contracts.mcp_servers import McpServer
 from roundel_service.settings import MIB, Settings
 from roundel_tools.mcp.listings import lenient_listing
 from roundel_tools.mcp.transports import EXCHANGE, HttpExchange, StderrLog, over_http, over_stdio
+from roundel_values.binary import without_base64
 
 MAX_TOOLS = 1000
 

@@ -6,12 +6,12 @@ from contextlib import suppress
 import mcp_types as types
 
 from roundel.tools import ToolError
-from roundel_contracts import binary
-from roundel_contracts.attachments import UNKNOWN_TYPE
 from roundel_contracts.base import Json
-from roundel_contracts.digits import holds_written
-from roundel_contracts.values import BadValue, as_text, parse
 from roundel_tools.results import Binary, WithBinary
+from roundel_values import binary
+from roundel_values.attachments import UNKNOWN_TYPE
+from roundel_values.digits import holds_written
+from roundel_values.json_values import BadValue, as_text, parse
 
 _Parts = list[tuple[str, Binary]]
 """Each with its base64, as it was sent."""

@@ -8,8 +8,8 @@ from mcp_types.methods import validate_server_result
 from pydantic import ValidationError
 
 from roundel_contracts.base import Json
-from roundel_contracts.values import shorten
 from roundel_models.wire.tool_schemas import repair_schema
+from roundel_values.json_values import shorten
 
 _STRICTEST_REVISION = "2025-11-25"
 

@@ -11,12 +11,12 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from roundel_contracts.base import Json
-from roundel_contracts.digits import holds_written
-from roundel_contracts.masking import MASK
 from roundel_contracts.problems import Flaw
-from roundel_contracts.values import as_text
 from roundel_core.expressions.declared_types import decode_fields, numbers_for_server
 from roundel_models.wire.tool_schemas import repair_schema
+from roundel_values.digits import holds_written
+from roundel_values.json_values import as_text
+from roundel_values.masking import MASK
 
 _PATTERN_SECONDS = 0.1
 

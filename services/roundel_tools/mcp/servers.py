@@ -11,13 +11,14 @@ import structlog
 
 from roundel_contracts.base import Json
 from roundel_contracts.mcp_servers import McpServer
-from roundel_contracts.problems import Refused, unknown
-from roundel_contracts.values import clean
+from roundel_contracts.problems import Refused
+from roundel_core.error_messages import unknown
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks, retry_while_unavailable
 from roundel_tools.claims import SQL
 from roundel_tools.mcp.server import Server
 from roundel_tools.mcp.tool import McpTool
+from roundel_values.json_values import clean
 
 _PATIENCE_SECONDS = 5
 """How long a worker's start, or a reload, waits for new servers. A slower one joins when it is ready."""

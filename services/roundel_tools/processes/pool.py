@@ -11,8 +11,8 @@ from typing import Any
 import structlog
 from prometheus_client import Counter, Gauge
 
-from roundel_project.findings import Finding
-from roundel_project.tools import still_importing
+from roundel_project.findings import FileFinding
+from roundel_project.tools import import_timeout
 from roundel_service.fair_queue import FairQueue
 from roundel_service.runtime import Runtime
 from roundel_tools.processes.child import Child, ChildRequest, ProcessEnded, Role
@@ -141,7 +141,7 @@ class ProcessPool:
     async def _import(self) -> bool:
         """Each file that ends the importing process, or holds it up, is left out of the next attempt."""
         assert self._setup
-        while isinstance(outcome := await self._try_import(self._setup), Finding):
+        while isinstance(outcome := await self._try_import(self._setup), FileFinding):
             if not outcome.file:
                 self._fail(f"The project cannot be imported. {outcome.message}")
                 return False
@@ -158,7 +158,7 @@ class ProcessPool:
             self._configure(self._importer, Role.STATE)
         return True
 
-    async def _try_import(self, setup: ProjectSetup) -> tuple[Catalog, ForkServer, Child | None] | Finding:
+    async def _try_import(self, setup: ProjectSetup) -> tuple[Catalog, ForkServer, Child | None] | FileFinding:
         if not (self._first and self._first.alive):
             self._first = ForkServer(first_child())
         notes, file, seconds = asyncio.Queue[tuple[str, Any]](), "", setup.settings.import_seconds
@@ -173,7 +173,7 @@ class ProcessPool:
             try:
                 what, value = await asyncio.wait_for(notes.get(), (seconds if file else 60) + _IMPORT_MARGIN_SECONDS)
             except TimeoutError:
-                what, value = "stuck", still_importing(file, 1, seconds)
+                what, value = "stuck", import_timeout(file, 1, seconds)
             if what == "importing":
                 file = value
             elif what == "imported":
@@ -190,7 +190,7 @@ class ProcessPool:
                 return (
                     value
                     if what == "stuck"
-                    else Finding(file, 1, "", f"The process that imported it {importer.ending}.")
+                    else FileFinding(file, 1, "", f"The process that imported it {importer.ending}.")
                 )
 
     def _fail(self, why: str) -> None:

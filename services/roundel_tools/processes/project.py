@@ -9,11 +9,10 @@ from roundel.tools import Tool
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.pools import ALL_POOLS, DEFAULT_POOL
-from roundel_contracts.scrubbing import Scrubber
 from roundel_contracts.views import StrategyView
 from roundel_project.definitions import WorkflowListing
-from roundel_project.findings import Finding
-from roundel_project.strategies import Strategies, load_strategies
+from roundel_project.findings import FileFinding
+from roundel_project.strategies import LoadedStrategies, load_strategies
 from roundel_project.tools import Importer, load_tools
 from roundel_project.workflows import code_version, list_workflows, load_workflows, tools_of_agents
 from roundel_service.settings import Settings
@@ -22,6 +21,7 @@ from roundel_tools.executor import ToolExecutor
 from roundel_tools.invocation import WorkerConfig
 from roundel_tools.processes.shared_state import state_groups
 from roundel_tools.protected_paths import Imports
+from roundel_values.scrubber import Scrubber
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class ProjectSetup:
     pools: tuple[str, ...]
     scrubber: Scrubber
     variables: dict[str, str]
-    skipped: dict[str, Finding] = field(default_factory=dict)
+    skipped: dict[str, FileFinding] = field(default_factory=dict)
     """The files whose import has ended a process, or has not ended."""
 
     @property
@@ -56,12 +56,12 @@ class Catalog:
     """What a worker knows of its users' code."""
 
     tools: Mapping[str, ListedTool] = field(default_factory=dict)
-    tool_findings: tuple[Finding, ...] = ()
+    tool_findings: tuple[FileFinding, ...] = ()
     workflows: WorkflowListing = field(default_factory=WorkflowListing)
     code_version: str = ""
     tools_of_agents: tuple[dict[str, ToolSpec], set[str]] = field(default_factory=lambda: ({}, set()))
     strategies: tuple[StrategyView, ...] = ()
-    strategy_findings: tuple[Finding, ...] = ()
+    strategy_findings: tuple[FileFinding, ...] = ()
     imports: Imports = field(default_factory=Imports)
 
 
@@ -76,7 +76,7 @@ class ImportedProject:
         workflows, self.workflow_findings = load_workflows(folder, seconds, served, importer)
         self.workflows = {name: each for name, each in workflows.items() if each.pool in pools}
         self.code_version = code_version(folder) if self.workflows or self.workflow_findings else ""
-        self.strategies = load_strategies(folder, seconds, importer) if DEFAULT_POOL in pools else Strategies()
+        self.strategies = load_strategies(folder, seconds, importer) if DEFAULT_POOL in pools else LoadedStrategies()
         self.stays = is_unforkable()
         """True if the import left a thread or a connection, so that all state must stay in this process."""
         groups = state_groups(self.tools, folder, packages_too=self.stays)

@@ -19,8 +19,8 @@ from types import ModuleType
 
 from roundel_contracts.pools import Pool
 from roundel_contracts.tool_calls import Errored, NeedsApproval, Returned
-from roundel_project.findings import Finding
-from roundel_project.tools import IMPORT_THREAD, StillImporting, import_file
+from roundel_project.findings import FileFinding
+from roundel_project.tools import IMPORT_THREAD, ImportTimeout, import_file
 from roundel_service import logs
 from roundel_tools.processes.channel import framed, receive
 from roundel_tools.processes.fork_server import fork_into, serve_forks
@@ -74,12 +74,12 @@ def _import_project(connection: socket.socket, control: socket.socket) -> None:
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]  # It may be killed at any moment.
     open_before = _connections()
 
-    def guarded(file: Path, name: str, seconds: float, pool: Pool | None, package: str) -> ModuleType | Finding:
+    def guarded(file: Path, name: str, seconds: float, pool: Pool | None, package: str) -> ModuleType | FileFinding:
         if name in setup.skipped:
             return setup.skipped[name]
         connection.sendall(framed(0, "importing", name))
         module = import_file(file, name, seconds, pool, package)
-        if isinstance(module, StillImporting):  # Only the end of this process stops it.
+        if isinstance(module, ImportTimeout):  # Only the end of this process stops it.
             connection.sendall(framed(0, "stuck", module))
             os._exit(1)
         connection.sendall(framed(0, "importing", ""))

@@ -10,19 +10,19 @@ from typing import Any
 
 from roundel_bus.wire import Message
 from roundel_contracts.activations import (
-    Continued,
-    Mistake,
-    OwnAnswer,
-    StepInCode,
+    ContinuationResult,
+    FrameworkAnswer,
     WorkflowDecision,
+    WorkflowFault,
     WorkflowHistory,
+    WorkflowStepRef,
 )
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.problems import Unavailable
 from roundel_contracts.requests.workflows import (
-    Activate,
-    Activated,
-    AskOwnModel,
+    ActivateWorkflow,
+    ActivationReply,
+    AskFrameworkModel,
     CodeVersion,
     EvaluateStrategy,
     GetCodeVersion,
@@ -67,15 +67,15 @@ class WorkflowProcesses:
     async def code_version(self, query: GetCodeVersion) -> CodeVersion:
         return CodeVersion(code=f"{query.pool}:{self._pool.catalog.code_version}")
 
-    async def activate(self, request: Activate) -> Activated:
+    async def activate(self, request: ActivateWorkflow) -> ActivationReply:
         task = await self._soon(request, self._activate_and_continue)
-        return task.result() if task else Activated(worker=self.worker, busy=True)
+        return task.result() if task else ActivationReply(worker=self.worker, busy=True)
 
-    async def ask_model(self, request: AskOwnModel) -> Activated:
+    async def ask_model(self, request: AskFrameworkModel) -> ActivationReply:
         task = await self._soon(request, self._ask_model_and_continue)
-        return task.result() if task else Activated(worker=self.worker, busy=True)
+        return task.result() if task else ActivationReply(worker=self.worker, busy=True)
 
-    async def continued(self, step: StepRequest, output: Json, began: float) -> Continued | None:
+    async def continued(self, step: StepRequest, output: Json, began: float) -> ContinuationResult | None:
         """After a step that `began` here, on the monotonic clock."""
         return await continue_after(step, output, monotonic() - began, self._run_ahead)
 
@@ -88,7 +88,7 @@ class WorkflowProcesses:
             if any(each.tool == "model" for each in child.requests.values()):
                 child.tell("cancel_models", message)
 
-    async def place(self, step: StepInCode, workspace: str, *, alone: bool) -> Child:
+    async def place(self, step: WorkflowStepRef, workspace: str, *, alone: bool) -> Child:
         """The process for a `durable` agent's tool. Raises `NeedsHistory`."""
         if alone:
             self._suspects.add(step.key)
@@ -110,7 +110,9 @@ class WorkflowProcesses:
         return await self._pool.shared(Role.WORKFLOWS, self._names[key] if is_known else "")
 
     async def _soon(
-        self, request: Activate | AskOwnModel | EvaluateStrategy, answer: Callable[[Any], Coroutine[Any, Any, Any]]
+        self,
+        request: ActivateWorkflow | AskFrameworkModel | EvaluateStrategy,
+        answer: Callable[[Any], Coroutine[Any, Any, Any]],
     ) -> asyncio.Task[Any] | None:
         """The task that answered the request; or None while it is at work, and the same request finds it again."""
         key = request.key, request.request_seq
@@ -124,7 +126,7 @@ class WorkflowProcesses:
         self._under_way.pop(key, None)
         return task
 
-    async def _run_ahead(self, request: Activate) -> WorkflowDecision | None:
+    async def _run_ahead(self, request: ActivateWorkflow) -> WorkflowDecision | None:
         with suppress(NeedsHistory, ProcessEnded):
             asked = (await self._place(request.key, None, "")).ask("run_ahead", request)
             if await asked.wait(_AHEAD_SECONDS) and asked.result:
@@ -132,20 +134,20 @@ class WorkflowProcesses:
                 return await redact_decision(self._runtime, request, asked.result, code)
         return None
 
-    async def _activate_and_continue(self, request: Activate) -> Activated:
+    async def _activate_and_continue(self, request: ActivateWorkflow) -> ActivationReply:
         began, decision = monotonic(), await self._activate(request)
         has_returned = decision and decision.done and not decision.error
         continued = await self.continued(request, decision.output, began) if decision and has_returned else None
-        return Activated(worker=self.worker, decision=decision, continued=continued)
+        return ActivationReply(worker=self.worker, decision=decision, continued=continued)
 
-    async def _ask_model_and_continue(self, request: AskOwnModel) -> Activated:
+    async def _ask_model_and_continue(self, request: AskFrameworkModel) -> ActivationReply:
         began, decision, continued = monotonic(), await self._ask_model(request), None
         if request.continuation and decision and decision.output and not decision.error:
-            message = OwnAnswer.model_validate(decision.output).message
+            message = FrameworkAnswer.model_validate(decision.output).message
             continued = await self.continued(request, message.model_dump(mode="json"), began)
-        return Activated(worker=self.worker, decision=decision, continued=continued)
+        return ActivationReply(worker=self.worker, decision=decision, continued=continued)
 
-    async def _activate(self, request: Activate) -> WorkflowDecision | None:
+    async def _activate(self, request: ActivateWorkflow) -> WorkflowDecision | None:
         """None if it takes the whole history."""
         seconds = self._settings.strategy_seconds + (0 if request.function is None else self._settings.tool_seconds)
         decision = await self._ask("activate", request, request.history, seconds)
@@ -160,9 +162,9 @@ class WorkflowProcesses:
         cause = Failure(
             code="workflow_bug", message=f"{self._names.get(request.key)} did not come to its next step: {decision}."
         )
-        return WorkflowDecision(mistake=Mistake(cause=cause, code=code))
+        return WorkflowDecision(mistake=WorkflowFault(cause=cause, code=code))
 
-    async def _ask_model(self, request: AskOwnModel) -> WorkflowDecision | None:
+    async def _ask_model(self, request: AskFrameworkModel) -> WorkflowDecision | None:
         decision = await self._ask("ask_model", request, request.in_code.history, MODEL_SECONDS)
         if not isinstance(decision, _Lost):
             return decision and await redact_own_answer(self._runtime, request, decision)
@@ -171,7 +173,11 @@ class WorkflowProcesses:
         return WorkflowDecision(done=True, error=Failure(code="model_error", message=f"It did not return: {decision}."))
 
     async def _ask(
-        self, method: str, request: Activate | AskOwnModel, history: WorkflowHistory | None, seconds: float
+        self,
+        method: str,
+        request: ActivateWorkflow | AskFrameworkModel,
+        history: WorkflowHistory | None,
+        seconds: float,
     ) -> "WorkflowDecision | _Lost | None":
         try:
             child = await self._place(request.key, history, "")

@@ -5,15 +5,8 @@ from itertools import count
 from roundel_contracts.base import Failure
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.policies import Policy
-from roundel_contracts.tool_calls import (
-    Allowed,
-    Errored,
-    NeedsApproval,
-    OutcomeUnknown,
-    Returned,
-    call_digest,
-    call_identity,
-)
+from roundel_contracts.tool_calls import Allowed, Errored, NeedsApproval, OutcomeUnknown, Returned
+from roundel_core.tool_calls import call_digest, call_identity
 from tests.simulation.gate import shop
 
 SPECS = {

@@ -11,10 +11,10 @@ from itertools import count
 from roundel_contracts.access import Caller
 from roundel_contracts.base import Failure
 from roundel_contracts.events import run as e
-from roundel_contracts.events.outside import MemoryCompleted
+from roundel_contracts.events.memory import MemoryCompleted
 from roundel_contracts.events.waits import SignalReceived
 from roundel_contracts.problems import Refused
-from roundel_contracts.reviews import with_verdict
+from roundel_core.review_policies import with_verdict
 from roundel_review import voting
 from roundel_service.notifications import is_adopted
 from tests.simulation.gate import core

@@ -18,7 +18,7 @@ from roundel_contracts.schedules import NewSchedule
 from roundel_orchestrator.triggers import schedule_runner
 from roundel_orchestrator.triggers.schedule_state import ScheduleState, evolve, stream_of
 from roundel_orchestrator.triggers.schedule_store import ScheduleEntry
-from roundel_store.appending import Conflict, LeaseLost
+from roundel_store.appender import LeaseLost, StreamConflict
 from roundel_store.log import Stream
 
 FIRST_TICK = datetime(2030, 1, 1, tzinfo=UTC)
@@ -54,7 +54,7 @@ class Orchestrator:
         if not self.round:  # A round begins by bringing the projection up to date.
             self.round, self.caught_up = self.runner._attend(STREAM.name), len(self.world.events)
         self.world.clock = self.now
-        with suppress(StopIteration, Conflict, LeaseLost, Unavailable):
+        with suppress(StopIteration, StreamConflict, LeaseLost, Unavailable):
             self.round.send(None)
             return True
         self.round = None
@@ -97,7 +97,7 @@ class Orchestrator:
             world.reached["fenced"] += 1
             raise LeaseLost
         if head != len(world.events):
-            raise Conflict
+            raise StreamConflict
         world.events += events
         world.history += [SimpleNamespace(type=it.data.TYPE, at=it.time, **dict(it.data)) for it in events]
         await self._answer()

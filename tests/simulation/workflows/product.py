@@ -13,8 +13,7 @@ from unittest.mock import AsyncMock, patch
 from roundel.workflows import Workflow, instance
 from roundel_contracts.conversation import ToolSpec, compensation_of
 from roundel_contracts.events.run import RunStarted
-from roundel_contracts.requests.workflows import Activated
-from roundel_contracts.scrubbing import Scrubber
+from roundel_contracts.requests.workflows import ActivationReply
 from roundel_core.effects import activation
 from roundel_core.kernel import ledger
 from roundel_core.steps import compensation
@@ -26,6 +25,7 @@ from roundel_orchestrator.effects.dispatcher import Dispatch
 from roundel_tools import workflow_host
 from roundel_tools.continuations import continue_after
 from roundel_tools.executor import ToolExecutor
+from roundel_values.scrubber import Scrubber
 from tests.simulation.workflows.programs import READ, UNDOABLE, WRITES
 
 SEAMS = SimpleNamespace(compensation=compensation, Ledger=ledger.Ledger, Instance=instance.Instance)
@@ -97,7 +97,7 @@ class Worker:
         self.id = token_hex(8)
 
     async def activate(self, request):
-        return Activated(worker=self.id, decision=await self._host.activate(request))
+        return ActivationReply(worker=self.id, decision=await self._host.activate(request))
 
     async def continued(self, call, output, seconds):
         return await continue_after(call, output, seconds, self._host.run_ahead)

@@ -14,8 +14,9 @@ from roundel_contracts.access import Caller
 from roundel_contracts.base import Failure
 from roundel_contracts.events.waits import SignalReceived
 from roundel_contracts.problems import Refused, Unavailable
-from roundel_contracts.reviews import Ballot, with_verdict
+from roundel_contracts.reviews import Ballot
 from roundel_contracts.tool_calls import Errored, Returned
+from roundel_core.review_policies import with_verdict
 from roundel_review import voting
 from tests.simulation.gate import core
 from tests.simulation.workflows import product

@@ -12,7 +12,7 @@ from langchain_core.outputs import LLMResult
 
 from roundel.integrations.langgraph.models import Listener, Request
 from roundel.workflows.errors import StepFailed
-from roundel_contracts.activations import OwnAnswer
+from roundel_contracts.activations import FrameworkAnswer
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.conversation import AssistantMessage, Usage
 from roundel_core.agent.conversation import BYTES_A_TOKEN
@@ -70,7 +70,7 @@ class Execution(Listener):
             raise stop.error
         return stop.result if isinstance(stop, _Ended) else stop
 
-    async def make_request(self, limit: int | None, publish: Callable[[str], None]) -> OwnAnswer:
+    async def make_request(self, limit: int | None, publish: Callable[[str], None]) -> FrameworkAnswer:
         """No limit can be put into the request, so its stream is cut at about that many tokens."""
         if self._current is None:
             raise ConnectionError(f"{self.name} no longer waits for this request.")
@@ -84,7 +84,7 @@ class Execution(Listener):
             publish("" if self._said else answer.message.text)
             return answer
         if limit and self._room <= 0:
-            return OwnAnswer(message=AssistantMessage(text="".join(self._said)), usage=Usage(output_tokens=limit))
+            return FrameworkAnswer(message=AssistantMessage(text="".join(self._said)), usage=Usage(output_tokens=limit))
         if isinstance(stop, Exception):
             raise stop
         self.close()

@@ -23,7 +23,7 @@ from roundel.integrations.langgraph.values import MessageCodec
 from roundel.integrations.values import Unrecordable
 from roundel.workflows.errors import StepFailed
 from roundel.workflows.steps import OwnRequest, OwnTool
-from roundel_contracts.activations import Ending, OwnAnswer, OwnModel, PromptChange
+from roundel_contracts.activations import FrameworkAnswer, FrameworkModel, PromptChange, StepEnding
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.conversation import ToolSpec
 
@@ -114,7 +114,7 @@ class AsWorkflowCode(Listener):
         if take_reply(self._unused, request):
             return
 
-        async def run(limit: int | None, publish: Callable[[str], None]) -> OwnAnswer:
+        async def run(limit: int | None, publish: Callable[[str], None]) -> FrameworkAnswer:
             config = function.config_in_a_worker
             execution = Execution(
                 self.name, lambda: self._attempt(config), function.replies, of_a_tool=function.is_a_tool
@@ -148,7 +148,7 @@ class Recorded:
     known: list[BaseMessage]
     """The messages that it is given."""
 
-    async def ending(self, spec: ToolSpec, arguments: Json, **options: Any) -> Ending:
+    async def ending(self, spec: ToolSpec, arguments: Json, **options: Any) -> StepEnding:
         """Its output is the function's own value. Raises `Rejected` if an interrupt is."""
         self._instance, self._context = steps.workflow(), get_runtime().context
         tool = first = OwnTool(spec, lambda given, approved: self._begin(spec, given), **options)
@@ -177,7 +177,7 @@ class Recorded:
     async def _request_and_go_on(self, told: dict[str, Json]) -> object:
         ticket, failure = told["ticket"], None
 
-        async def request(limit: int | None, publish: Callable[[str], None]) -> OwnAnswer:
+        async def request(limit: int | None, publish: Callable[[str], None]) -> FrameworkAnswer:
             if (execution := _taken(ticket)) is None:
                 raise StepFailed.of(_LOST)
             try:
@@ -188,7 +188,7 @@ class Recorded:
         async def go_on() -> object:
             return await self._advance(it, {}) if (it := _taken(f"{ticket} answered")) else Unfinished("restart")
 
-        model, change = OwnModel.model_validate(told["model"]), PromptChange.model_validate(told["prompt"])
+        model, change = FrameworkModel.model_validate(told["model"]), PromptChange.model_validate(told["prompt"])
         reply: Json
         try:
             reply = await steps.ask_with_change(self.function.agent, model, change, OwnRequest(request))

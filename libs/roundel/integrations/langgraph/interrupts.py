@@ -14,7 +14,7 @@ from langgraph.types import Command, interrupt
 from roundel.integrations.agent import not_durable, workflow
 from roundel.workflows.context import to_json
 from roundel_contracts.base import Json
-from roundel_contracts.values import as_text
+from roundel_values.json_values import as_text
 
 _ANY_ANSWER = {"description": "What `interrupt()` is to return."}
 

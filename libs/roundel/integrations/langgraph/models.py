@@ -20,7 +20,7 @@ from langchain_core.tracers.context import register_configure_hook
 from roundel.integrations.agent import Effects, address_of, not_durable
 from roundel.integrations.values import Codec
 from roundel.workflows.steps import OwnPrompt
-from roundel_contracts.activations import OwnAnswer, OwnModel
+from roundel_contracts.activations import FrameworkAnswer, FrameworkModel
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import (
     AssistantMessage,
@@ -32,7 +32,7 @@ from roundel_contracts.conversation import (
     Usage,
     UserMessage,
 )
-from roundel_contracts.values import digest
+from roundel_values.json_values import digest
 
 
 @dataclass
@@ -48,9 +48,9 @@ class Request:
     asked_cache: bool = False
 
     @cached_property
-    def model(self) -> OwnModel:
+    def model(self) -> FrameworkModel:
         given = self.serialized.get("kwargs", {})
-        return OwnModel(
+        return FrameworkModel(
             name=self.metadata.get("ls_model_name") or self.serialized["name"],
             provider=self.metadata.get("ls_provider") or "langchain",
             base_url=address_of(given.get("openai_api_base") or given.get("base_url")),
@@ -70,7 +70,7 @@ class Request:
             system, tools, tuple(_neutral(it) for it in self.messages if not isinstance(it, SystemMessage))
         )
 
-    def answer_of(self, result: LLMResult) -> OwnAnswer:
+    def answer_of(self, result: LLMResult) -> FrameworkAnswer:
         messages = [each.message for each in result.generations[0] if isinstance(each, ChatGeneration)]
         used: Any = getattr(messages[0], "usage_metadata", None) or {}
         details = used.get("input_token_details", {})
@@ -82,7 +82,7 @@ class Request:
         )
         data = {"messages": Codec().dump(messages), "asked_cache": self.asked_cache}
         opaque = Opaque(provider="langchain", model=self.model.name, data=data)
-        return OwnAnswer(message=_said(messages[0]).model_copy(update={"opaque": opaque}), usage=usage)
+        return FrameworkAnswer(message=_said(messages[0]).model_copy(update={"opaque": opaque}), usage=usage)
 
 
 def messages_of(answer: Json) -> list[BaseMessage]:

@@ -19,7 +19,7 @@ from roundel.integrations.langgraph.values import messages_in
 from roundel.workflows.errors import Rejected, StepFailed
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.conversation import ToolSpec
-from roundel_contracts.values import as_text
+from roundel_values.json_values import as_text
 
 TO_APPROVE: ContextVar[set[str | None]] = ContextVar("to_approve")
 """The ids of the calls for which the human-in-the-loop middleware wants a person's approval."""

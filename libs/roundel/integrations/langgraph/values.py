@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from roundel.integrations.values import TYPE, Codec
 from roundel_contracts.base import Json
-from roundel_contracts.values import digest
+from roundel_values.json_values import digest
 
 _KNOWN, _ID = "$messages", "$id"
 

@@ -11,12 +11,12 @@ from pydantic import RootModel
 from roundel.building import Built
 from roundel.calls import Call, Harmless, documents_of, path
 from roundel_contracts.base import Json
-from roundel_contracts.learning import Domain, Priority, Recommendation, SavedTeam
 from roundel_contracts.models import Tier
-from roundel_contracts.plans import SURE_ENOUGH, Plan, PlanStatus
+from roundel_contracts.plans import DEFAULT_MIN_CONFIDENCE, Plan, PlanStatus
+from roundel_contracts.recommendations import Domain, Priority, Recommendation, SavedTeam
 from roundel_contracts.templates import Template
-from roundel_contracts.values import clean_text
 from roundel_contracts.views import Applied, Page, RunView
+from roundel_values.json_values import clean_text
 
 if TYPE_CHECKING:
     from roundel.client import Client, Run
@@ -86,7 +86,7 @@ class Plans:
         budget: Mapping[str, Json] | None = None,
         start: bool = False,
         review: bool = False,
-        min_confidence: float = SURE_ENOUGH,
+        min_confidence: float = DEFAULT_MIN_CONFIDENCE,
         rules: bool = False,
         idempotency_key: str | None = None,
     ) -> Plan:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from pydantic import RootModel
 
 from roundel.calls import Call, path
-from roundel_contracts.access import Kind, Workspace
+from roundel_contracts.access import Workspace, WorkspaceKind
 from roundel_contracts.presence import Presence
 from roundel_contracts.views import Page
 
@@ -19,7 +19,7 @@ class Workspaces:
     def __init__(self, client: "Client") -> None:
         self._client = client
 
-    def create(self, id: str, *, kind: Kind = "organization", owner: str | None = None) -> Workspace:
+    def create(self, id: str, *, kind: WorkspaceKind = "organization", owner: str | None = None) -> Workspace:
         """Make a workspace. Needs the admin key. A personal workspace needs its `owner`."""
         body = {"id": id, "kind": kind, "owner": owner}
         return self._client.send(Call("POST", "/v1/workspaces", Workspace, body=body))

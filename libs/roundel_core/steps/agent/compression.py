@@ -7,7 +7,6 @@ from roundel_contracts.agent_options import Compression
 from roundel_contracts.base import Failure, Instant
 from roundel_contracts.conversation import Message
 from roundel_contracts.events import run as e
-from roundel_contracts.values import clean_text
 from roundel_core.agent import summaries
 from roundel_core.agent.conversation import Conversation, clip, size_of
 from roundel_core.agent.routing import TOO_LONG, Model
@@ -16,6 +15,7 @@ from roundel_core.agent.summaries import Summary
 from roundel_core.kernel.context import DecisionContext
 from roundel_core.kernel.run import Next, Run, Step
 from roundel_core.steps.agent import requests
+from roundel_values.json_values import clean_text
 
 MAX_OVERFLOWS = 3
 

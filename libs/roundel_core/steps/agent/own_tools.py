@@ -5,9 +5,9 @@ from roundel_contracts.base import Failure, Instant
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.policies import Policy
-from roundel_contracts.problems import unknown
 from roundel_core.agent import wording
 from roundel_core.effects import outcomes, review
+from roundel_core.error_messages import unknown
 from roundel_core.kernel.call import Call
 from roundel_core.kernel.context import DecisionContext
 from roundel_core.kernel.run import Next, Run, Step

@@ -2,10 +2,11 @@
 
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
-from roundel_contracts.problems import Flaw, Refused, invalid, not_found, unknown
+from roundel_contracts.problems import Flaw, Refused
 from roundel_contracts.views import MessageStatus, MessageView
 from roundel_core.agent import wording
 from roundel_core.effects import lookup
+from roundel_core.error_messages import invalid, not_found, unknown
 from roundel_core.kernel import inputs
 from roundel_core.kernel.handlers import on
 from roundel_core.kernel.run import Next, Run, Step

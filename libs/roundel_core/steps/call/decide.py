@@ -13,15 +13,15 @@ from roundel_contracts.conversation import LOST_RESULT, Stage
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
-from roundel_contracts.problems import unknown
 from roundel_contracts.reviews import Review
-from roundel_contracts.values import as_text
 from roundel_core.effects import outcomes, tool
 from roundel_core.effects.review import refusal
+from roundel_core.error_messages import unknown
 from roundel_core.kernel import write_gate
 from roundel_core.kernel.call import Call
 from roundel_core.kernel.run import CANCELLED, Next, Run, Step
 from roundel_core.steps import budgets, endings
+from roundel_values.json_values import as_text
 
 READS_AT_ONCE = 10
 

@@ -6,7 +6,7 @@ from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.ids import derived_id
 from roundel_contracts.reviews import CALL_APPROVALS, Approval, Review
-from roundel_contracts.tool_calls import APPROVAL_REQUIRED, call_digest, call_identity, defaults_of
+from roundel_contracts.tool_calls import APPROVAL_REQUIRED
 from roundel_core.agent import wording
 from roundel_core.effects.review import refusal
 from roundel_core.expressions.declared_types import decode_fields
@@ -16,6 +16,7 @@ from roundel_core.kernel.ledger import Write
 from roundel_core.kernel.run import CANCELLED, Run, Step
 from roundel_core.kernel.write_gate import positions
 from roundel_core.steps import budgets
+from roundel_core.tool_calls import call_digest, call_identity, defaults_of
 
 _NEVER_BEGAN = (CANCELLED, "worker_busy", "resource_busy", "plugin_unavailable", APPROVAL_REQUIRED)
 """The failures at the execute stage which say that the tool was not called."""

@@ -4,10 +4,10 @@ from roundel_contracts.definitions import PYTHON, Member, Team
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.reviews import Review
-from roundel_contracts.seats import places
 from roundel_core.kernel import guards
 from roundel_core.kernel.handlers import on
 from roundel_core.kernel.run import Roster, Run, Step, TeamState, Turn
+from roundel_core.members import member_entries
 from roundel_core.steps.team import python_state
 from roundel_core.strategies import FOR_EACH
 from roundel_core.strategies.order import MemberOrder
@@ -121,7 +121,7 @@ def _item_of(settings: Team | Member) -> MemberRef:
 
 def _members_of(run: Run, step: Step, settings: Team | Member) -> list[MemberRef]:
     members = []
-    for index, place in enumerate(places(settings)):
+    for index, place in enumerate(member_entries(settings)):
         spec, definition = place.member, run.definition_of(place.member)
         # A review is there to stop things, so it does not inherit its team's `on_error`.
         on_error = spec.on_error or (definition and definition.on_error) or (not spec.review and step.options.on_error)

@@ -7,7 +7,6 @@ from roundel_contracts.conversation import compensation_of
 from roundel_contracts.definitions import Agent, Member, Team
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
-from roundel_contracts.values import MAX_DEPTH, BadValue, as_text, clean, shorten, within_depth
 from roundel_core.expressions.references import BadReference, fill, references_in
 from roundel_core.expressions.schemas import misfits
 from roundel_core.kernel import facts
@@ -16,6 +15,7 @@ from roundel_core.kernel.run import Run, Step
 from roundel_core.limits import MAX_STEP_DEPTH
 from roundel_core.steps import creation, endings, handoffs
 from roundel_core.strategies.tasks import NO_DIRECTIVES, Assignment, Task
+from roundel_values.json_values import MAX_DEPTH, BadValue, as_text, clean, shorten, within_depth
 
 _ONLY_READS = "The earlier work may have made changes, so you have only tools that read. Say what is left to do."
 

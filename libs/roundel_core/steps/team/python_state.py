@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from roundel_contracts.activations import Ending, WorkflowStart
+from roundel_contracts.activations import StepEnding, WorkflowStart
 from roundel_contracts.base import Failure, Instant
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events import run as e
@@ -46,7 +46,7 @@ def member_ended(team: TeamState, code: CodeState, step: Step) -> None:
         how["output"] = answer.message.model_dump(mode="json")
     elif step.directives.own_tool and step.calls and step.calls[0].outcome:
         how["note"] = step.calls[0].outcome.note
-    code.ended.append(Ending(number=number, at=step.ended_at, **how))
+    code.ended.append(StepEnding(number=number, at=step.ended_at, **how))
 
 
 def note_edit(run: Run, step: Step, review: Review, now: Instant) -> None:

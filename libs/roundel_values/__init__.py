@@ -1,0 +1,1 @@
+"""Functions on plain values: JSON, text, bytes and durations. None of them knows a schema, or does IO."""

@@ -1,0 +1,83 @@
+"""Removes the values of configured secrets from what is about to be stored, sent or logged."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from html.entities import codepoint2name
+from typing import Any
+
+from roundel_values.masking import MASK
+
+_SHORTEST = 4
+"""Scrubbing anything shorter would wreck ordinary text."""
+
+_PLAIN = re.compile(r"[A-Za-z0-9_.-]+")
+_BACKSLASH = r"(?:\\++(?:u005[cC])?|%(?:25)*5[cC])"
+_OTHER_FORMS = {
+    "'": (r"'\\*+\"\\*+'\\*+\"\\*+'", r"'\\++'\\*+'", r"'\\*+'"),  # In a shell, twice, and in SQL.
+    '"': (r'"\\*+"',),
+    " ": (r"\+",),
+    **{character: (letter,) for character, letter in zip("\n\r\t\b\f", "nrtbf", strict=True)},
+}
+
+
+class Scrubber:
+    """Finds a secret as it is, and after any number of rounds of JSON's, Python's, a URL's or HTML's escaping."""
+
+    def __init__(self, secrets: Iterable[str | None]) -> None:
+        plain = {secret.strip() for secret in secrets if secret and len(secret.strip()) >= _SHORTEST}
+        self._secrets = [(secret, _anchor(secret)) for secret in sorted(plain, key=len, reverse=True)]
+
+    def text(self, text: str) -> str:
+        for secret, anchor in self._secrets:
+            if anchor in text:
+                text = text.replace(secret, MASK)
+                if anchor != secret and len(secret.lstrip("\\")) >= _SHORTEST:
+                    text = _quoted(secret).sub(MASK, text)
+        return text
+
+    def value(self, value: Any) -> Any:
+        if not self._secrets:
+            return value
+        if isinstance(value, dict):
+            return {self.value(key): self.value(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.value(item) for item in value]
+        return self.text(value) if isinstance(value, str) else value
+
+
+def _anchor(secret: str) -> str:
+    """Its longest stretch that no quoting changes. Text without that cannot hold the secret."""
+    return max(_PLAIN.findall(secret), key=len, default="")
+
+
+@lru_cache(maxsize=1024)
+def _quoted(secret: str) -> re.Pattern[str]:
+    """Backslashes multiply and run together, so those of the secret count as one run with the escape that follows.
+
+    A match begins at most once in such a run, or a flood of them would take quadratic time.
+    """
+    first, rest = secret.lstrip("\\")[:1], secret.lstrip("\\")[1:]
+    pattern = re.escape(first) if _PLAIN.fullmatch(first) else rf"(?:(?<!\\)\\++)?{_forms(first)}"
+    for backslashes, character in re.findall(r"(\\*)([^\\]|\Z)", rest):
+        if character and not _PLAIN.fullmatch(character):
+            pattern += f"{_BACKSLASH}*{_forms(character)}"
+        else:
+            pattern += (f"{_BACKSLASH}+" if backslashes else "") + re.escape(character)
+    return re.compile(pattern)
+
+
+def _forms(character: str) -> str:
+    """A character that may be escaped, without the backslashes before it."""
+    code, data = ord(character), character.encode(errors="surrogatepass")
+    units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    names = [f"#0*{code}", f"#x0*{code:x}", "apos" if character == "'" else codepoint2name.get(code, f"#{code}")]
+    escapes = [
+        f"{_BACKSLASH}+".join(f"u{unit}" for unit in units),
+        f"{_BACKSLASH}+".join(f"x{byte:02x}" for byte in data),
+        f"x{code:02x}",
+        f"U{code:08x}",
+        "".join(f"%(?:25)*{byte:02x}" for byte in data),
+        f"&(?:amp;)*(?:{'|'.join(names)});",
+    ]
+    return f"(?:(?i:{'|'.join(escapes)})|{'|'.join([*_OTHER_FORMS.get(character, ()), re.escape(character)])})"
