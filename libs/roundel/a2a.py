@@ -17,6 +17,7 @@ from roundel.tools import Tool, ToolContext, ToolError, UnknownOutcome
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Effect
 from roundel_values.attachments import AttachmentContent
+from roundel_values.backoff import Backoff
 from roundel_values.json_values import as_text
 
 _MAX_REPLY_BYTES = 32 * 1024 * 1024
@@ -114,10 +115,10 @@ def _was_turned_away(error: Exception) -> bool:
 
 async def _at_rest(name: str, client: Client, task: a2a.Task, ctx: ToolContext) -> a2a.Task:
     """Asks until the call's time is up, through any outage. A task that nobody waits for any more is cancelled."""
-    delay = 0.05
+    delays = Backoff(0.075, 2, factor=1.5).delays()
     try:
         while task.status.state not in _AT_REST and not ctx.cancelled:
-            await asyncio.sleep(delay := min(delay * 1.5, 2))
+            await asyncio.sleep(next(delays))
             try:
                 task = await client.get_task(a2a.GetTaskRequest(id=task.id, history_length=1))
             except TaskNotFoundError:

@@ -11,6 +11,7 @@ import httpx2
 from roundel.calls import LONGEST_WAIT_SECONDS
 from roundel.errors import ApiError, RoundelError, Unreachable
 from roundel_contracts.dev_files import CLIENT_FILE, DATA_FOLDER
+from roundel_values.backoff import Backoff
 
 DEFAULT_URL = "http://127.0.0.1:7420"
 
@@ -82,7 +83,7 @@ class Patience:
 
     def reset(self) -> None:
         self._since: float | None = None
-        self._delay = 0.05
+        self._delays = Backoff(0.1, 1).delays()
         self._in_doubt = False
 
     def delay_after(self, error: httpx2.TransportError | ApiError, *, repeatable: bool = True) -> float:
@@ -96,8 +97,7 @@ class Patience:
             passing = turned_away or repeatable
         self._in_doubt |= not turned_away
         if passing and monotonic() - self._since < self._seconds:
-            self._delay = min(self._delay * 2, 1.0)
-            return self._delay
+            return next(self._delays)
         if isinstance(error, ApiError):
             raise error
         remedy = (

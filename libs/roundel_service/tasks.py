@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 import structlog
 
 from roundel_contracts.problems import Refused
+from roundel_values.backoff import Backoff
 
 T = TypeVar("T")
 
-LONGEST_BACKOFF_SECONDS = 600
+_REDELIVERY = Backoff(1, 600)
 
 logger = structlog.get_logger()
 
@@ -48,20 +49,18 @@ async def finish(tasks: Collection["asyncio.Task[Any]"], seconds: float) -> None
         task.cancel()
 
 
-def backoff(failures: int, retry_after: int = 0) -> float:
+def redelivery_seconds(failures: int, retry_after: int = 0) -> float:
     """Seconds until a delivery is tried again: from one, doubling, with jitter, and no fewer than were asked for."""
-    doubled: int = min(2 ** min(failures - 1, 20), LONGEST_BACKOFF_SECONDS)
-    return max(doubled * random.uniform(0.75, 1), min(retry_after, LONGEST_BACKOFF_SECONDS))
+    return max(_REDELIVERY.delay(failures - 1) * random.uniform(0.75, 1), min(retry_after, _REDELIVERY.longest))
 
 
 async def retry_while_unavailable(attempt: Callable[[], Awaitable[T]]) -> T:
     """Try for as long as what it needs is away or busy. For results in hand, which must not be dropped."""
-    delay = 0.05
+    delays = Backoff(0.05, 1).delays()
     while True:
         try:
             return await attempt()
         except Refused as refused:
             if refused.status not in (429, 503):
                 raise
-        await asyncio.sleep(delay)
-        delay = min(delay * 2, 1)
+        await asyncio.sleep(next(delays))

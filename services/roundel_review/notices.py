@@ -14,7 +14,7 @@ from roundel_review.notice_text import Notice, notice_of
 from roundel_service.clock import now
 from roundel_service.notifications import review_link
 from roundel_service.runtime import Runtime
-from roundel_service.tasks import Tasks, backoff
+from roundel_service.tasks import Tasks, redelivery_seconds
 from roundel_store.database import Connection, Row
 from roundel_store.encryption import decrypt
 from roundel_store.statements import statements
@@ -82,7 +82,7 @@ class Notices:
         _ATTEMPTS.labels("failed" if error else "delivered").inc()
         if error:
             logger.warning("notice_failed", channel=channel, review=review.id, error=error)
-            await self._database.rows(SQL["notice_failed"], review.id, channel, backoff(due["failures"] + 1))
+            await self._database.rows(SQL["notice_failed"], review.id, channel, redelivery_seconds(due["failures"] + 1))
         else:
             again = later(now(), review.policy.remind_after_seconds) if sent < MAX_REMINDERS else None
             await self._database.rows(SQL["notice_sent"], review.id, channel, sent + 1, again)

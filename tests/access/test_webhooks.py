@@ -11,7 +11,7 @@ from roundel_contracts.records import Head, Record
 from roundel_gateway.webhooks.posting import post
 from roundel_gateway.webhooks.sending import KEPT_ATTEMPTS
 from roundel_outbound import Guard
-from roundel_service.tasks import backoff
+from roundel_service.tasks import redelivery_seconds
 from tests.support.deployment import QUICK, call, team
 from tests.support.refusals import refused
 from tests.support.waiting import until
@@ -134,8 +134,8 @@ async def test_each_attempt_passes_the_guard_and_follows_no_redirect():
 
 def test_the_backoff_doubles_up_to_ten_minutes_and_heeds_the_endpoint():
     for failures, most in [(1, 1), (2, 2), (5, 16), (11, 600), (10**6, 600)]:
-        assert 0.75 * most <= backoff(failures, 0) <= most
-    assert (backoff(1, 90), backoff(1, 10**9)) == (90, 600)
+        assert 0.75 * most <= redelivery_seconds(failures, 0) <= most
+    assert (redelivery_seconds(1, 90), redelivery_seconds(1, 10**9)) == (90, 600)
 
 
 @pytest.mark.long

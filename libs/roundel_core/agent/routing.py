@@ -8,6 +8,7 @@ from roundel_contracts.base import Failure
 from roundel_contracts.events import run as e
 from roundel_contracts.models import Ability, BreakerState, Health, ModelCard, ModelConfig, Tier
 from roundel_core.error_messages import unknown
+from roundel_values.backoff import Backoff
 
 LOST = "model_lost"
 """The code for a call whose orchestrator died. The model is not to blame."""
@@ -92,7 +93,7 @@ def wait(model: Model, failures: Sequence[e.ModelFailed], run: str) -> tuple[int
         return None
     retries, last = model.config.retries, own[-1]
     jitter = 1 + sha256(f"{run} {last.request_seq}".encode()).digest()[0] / 1024
-    seconds = min(retries.first_seconds * 2 ** min(len(own) - 1, 40) * jitter, retries.longest_seconds)
+    seconds = Backoff(retries.first_seconds, retries.longest_seconds).delay(len(own) - 1, jitter)
     return len(own) + 1, max(seconds, min(last.retry_after or 0, LONGEST_WAIT_SECONDS))
 
 

@@ -6,9 +6,9 @@ from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.reviews import Review
 from roundel_core.kernel.run import CANCELLED, Next, Step
+from roundel_values.backoff import Backoff
 
-FIRST_RETRY_SECONDS = 1
-LONGEST_RETRY_SECONDS = 60
+_RETRIES = Backoff(1, 60)
 
 
 def fail(step: Step, error: Failure, now: Instant, output: Json = None) -> Next:
@@ -19,7 +19,7 @@ def retry(step: Step, error: Failure, now: Instant) -> Payload | None:
     used = step.attempt.retries_used
     if not error.retryable or used >= (step.options.retries or 0):
         return None
-    due = later(now, min(FIRST_RETRY_SECONDS * 2**used, LONGEST_RETRY_SECONDS))
+    due = later(now, _RETRIES.delay(used))
     assert due
     return e.RetryScheduled(attempt=step.attempt.number + 1, due=due, error=_placed(error, step))
 

@@ -19,7 +19,7 @@ from roundel_gateway.webhooks.registry import SQL
 from roundel_service.clock import wall_time
 from roundel_service.notifications import notifiable, review_link
 from roundel_service.runtime import Runtime
-from roundel_service.tasks import Tasks, backoff
+from roundel_service.tasks import Tasks, redelivery_seconds
 from roundel_store.database import Row
 from roundel_values.digits import decode, encode
 
@@ -80,7 +80,7 @@ class Senders:
             for record in await notifiable(self._database, records, every_ending=True):
                 outcome = await self._attempt(hook, record, attempt)
                 if outcome is None or outcome.error:
-                    return reached, backoff(attempt, outcome.retry_after) if outcome else 0
+                    return reached, redelivery_seconds(attempt, outcome.retry_after) if outcome else 0
                 reached, attempt = record.position, 1
                 if monotonic() > stale_at:
                     break

@@ -10,9 +10,10 @@ from pydantic import BaseModel, ValidationError
 
 from roundel_contracts.memory_settings import EmbedderConfig
 from roundel_memory.embedding.contract import EmbedderError
+from roundel_values.backoff import Backoff
 from roundel_values.json_values import shorten
 
-_WAITS = (0.25, 1, 4)
+_WAITS = [Backoff(0.25, 4, factor=4).delay(retries) for retries in range(3)]
 _LONGEST_WAIT = 10
 
 

@@ -14,11 +14,12 @@ from roundel_orchestrator.effects.dispatcher import Dispatch, Sender
 from roundel_orchestrator.effects.workflows import WorkflowActivations
 from roundel_project.strategies import no_answer
 from roundel_service.runtime import Runtime
+from roundel_values.backoff import Backoff
 
 _EACH_AT_ONCE = 4
 """So that one strategy that never answers does not hold up the others."""
 _REPLY_SECONDS = 6
-_LONGEST_PAUSE_SECONDS = 1.0
+_RETRIES = Backoff(0.02, 1)
 
 
 class ActivationSender(Sender):
@@ -47,7 +48,7 @@ class ActivationSender(Sender):
                 version=version,
                 activation=activation_to_json(seen),
             )
-            worker, pause = None, 0.01
+            worker, delays = None, _RETRIES.delays()
             while not dispatch.abandoned:
                 try:
                     addressed = request.model_copy(update={"worker": worker})
@@ -55,8 +56,8 @@ class ActivationSender(Sender):
                 except Refused as refused:
                     if refused.status not in (429, 503):
                         return no_answer(name, str(refused))
-                    worker, pause = None, min(pause * 2, _LONGEST_PAUSE_SECONDS)
-                    await asyncio.sleep(pause)
+                    worker = None
+                    await asyncio.sleep(next(delays))
                     continue
                 if reply.decision is not None:
                     return decision_from_json(reply.decision)

@@ -25,11 +25,11 @@ from roundel_orchestrator.runs.host import RunHost
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_service.tasks import retry_while_unavailable
 from roundel_service.thread_pool import SLICE_SECONDS
+from roundel_values.backoff import Backoff
 from roundel_values.pieces import HUGE_BYTES
 
 Work: TypeAlias = Coroutine[Any, Any, EffectAnswer | None]
-_FIRST_RESEND_SECONDS = 1.5
-_LONGEST_RESEND_SECONDS = 10.0
+_RESENDS = Backoff(1.5, 10.0)
 _HUGE_CALLS_AT_ONCE = 4
 """Of one run, on their way to the queue. Each holds a copy of its arguments until it is there."""
 _DONE = {changed: Done(changed=changed) for changed in (False, True)}
@@ -56,7 +56,7 @@ class Dispatch:
     """True once the run has closed the effect without waiting for its answer."""
     due_at: float = inf
     """When to send the effect again if it is still open, on the monotonic clock."""
-    resend_seconds: float = 0
+    sends: int = 0
     worker: str | None = None
     """The worker that a tool call was handed to, past the queue."""
     continued: ContinuationResult | None = None
@@ -200,14 +200,14 @@ class Dispatcher:
     def _send(self, dispatch: Dispatch, run: Run) -> None:
         sender = self._senders[dispatch.effect.kind]
         if dispatch.effect.step.interrupt:
-            dispatch.resend_seconds = 0  # The step's end waits for this, so it does not back off.
+            dispatch.sends = 0  # The step's end waits for this, so it does not back off.
             sender.cancel(dispatch, run)
         elif dispatch.task is None:
             sender.send(dispatch, run)
         dispatch.again, dispatch.due_at = True, inf
         if sender.RESEND:
-            dispatch.resend_seconds = min(dispatch.resend_seconds * 2 or _FIRST_RESEND_SECONDS, _LONGEST_RESEND_SECONDS)
-            dispatch.due_at = monotonic() + dispatch.resend_seconds
+            dispatch.due_at = monotonic() + _RESENDS.delay(dispatch.sends)
+            dispatch.sends += 1
 
     def _start(self, dispatch: Dispatch, work: Work) -> "asyncio.Task[None]":
         task = dispatch.task = self._host.tasks.start(self._work(dispatch, work))
@@ -224,7 +224,7 @@ class Dispatcher:
         work.close()  # The task may have been cancelled before it began.
         if dispatch.task is task:
             dispatch.task = None
-            dispatch.due_at = min(dispatch.due_at, monotonic() + (dispatch.resend_seconds or _FIRST_RESEND_SECONDS))
+            dispatch.due_at = min(dispatch.due_at, monotonic() + _RESENDS.delay(max(dispatch.sends - 1, 0)))
             del self._working[dispatch.run, dispatch.seq, dispatch.epoch]
 
     async def _deliver(self, dispatch: Dispatch, answer: EffectAnswer) -> None:

@@ -41,10 +41,11 @@ from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.signals.mailbox import Mailbox
 from roundel_service.clock import now
 from roundel_service.runtime import Runtime
+from roundel_values.backoff import Backoff
 
 _MAX_REMEMBERED = 20_000
 _REPLY_SECONDS = 6
-_LONGEST_PAUSE_SECONDS = 1.0
+_RETRIES = Backoff(0.02, 1)
 _ALIVE_SECONDS = 1.0
 """For how long after its answer a worker is handed the workflow's calls."""
 
@@ -157,7 +158,7 @@ class WorkflowActivations:
     async def _activate(
         self, dispatch: Dispatch, request: ActivateWorkflow, code: CodeState, upto: _Held, run: Run, holder: Step
     ) -> inputs.Activated | None:
-        held, pause = self._held.pop(request.key, _Held()), 0.01
+        held, delays = self._held.pop(request.key, _Held()), _RETRIES.delays()
         upto = upto._replace(continues=held.continues)
         while not dispatch.abandoned:
             asked, ended = (
@@ -178,8 +179,8 @@ class WorkflowActivations:
                     return await self._with_pins(dispatch.workspace, run.start, reply.decision, pool)
                 held = held._replace(worker=reply.worker) if reply.busy else _Held(reply.worker)
             except Refused:
-                held, pause = _Held(), min(pause * 2, _LONGEST_PAUSE_SECONDS)
-                await asyncio.sleep(pause)
+                held = _Held()
+                await asyncio.sleep(next(delays))
             request = request.model_copy(update={"continuation": None})  # Its time has gone by.
         return None
 

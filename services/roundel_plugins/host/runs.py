@@ -13,6 +13,7 @@ from roundel_core.error_messages import not_found
 from roundel_core.timeline.replay import Replay
 from roundel_core.tool_calls import run_of_one_call
 from roundel_plugins.host.context import HostContext
+from roundel_values.backoff import Backoff
 
 MAX_RUNS = 25
 """That one call starts."""
@@ -65,7 +66,7 @@ async def _start(visit: HostContext, new: NewRun, *kinds: DefinitionKind) -> Jso
 
 async def _once(visit: HostContext, id: str, statuses: Container[str]) -> Json:
     """The call's own time is the bound."""
-    replay, pause = Replay(id), 0.005
+    replay, delays = Replay(id), Backoff(0.0075, 0.25, factor=1.5).delays()
     while True:
         async for records in visit.runtime.log.pages(id, replay.run.progress.seq):
             if records[0].payload is None:
@@ -73,4 +74,4 @@ async def _once(visit: HostContext, id: str, statuses: Container[str]) -> Json:
             replay.take(records)
         if (run := replay.run).progress.status in statuses:
             return {"id": id, "status": run.progress.status, "output": run.output, "error": run.error}
-        await asyncio.sleep(pause := min(pause * 1.5, 0.25))
+        await asyncio.sleep(next(delays))

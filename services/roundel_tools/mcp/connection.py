@@ -16,6 +16,7 @@ from roundel_contracts.mcp_servers import McpServer
 from roundel_service.settings import MIB, Settings
 from roundel_tools.mcp.listings import lenient_listing
 from roundel_tools.mcp.transports import EXCHANGE, HttpExchange, StderrLog, over_http, over_stdio
+from roundel_values.backoff import Backoff
 from roundel_values.binary import without_base64
 
 MAX_TOOLS = 1000
@@ -95,7 +96,7 @@ class McpConnection:
                     f"{'; '.join(asked)} If the tool has an argument for that, pass it."
                 )
             state = result.request_state  # It asks for nothing but to be called back.
-            await asyncio.sleep(min(0.05 * 2**nth, 1))
+            await asyncio.sleep(Backoff(0.05, 1).delay(nth))
         raise UnknownOutcome(f"The MCP server {self._name} had not finished after {_MAX_ROUNDS} rounds.")
 
     def why(self, error: BaseException | None) -> str:

@@ -17,9 +17,9 @@ from roundel_contracts.base import Json
 from roundel_contracts.mcp_servers import McpServer
 from roundel_service.settings import Settings
 from roundel_tools.mcp.connection import McpConnection, NotReached, SessionLost
+from roundel_values.backoff import Backoff
 
-_FIRST_PAUSE_SECONDS = 0.5
-_LONGEST_PAUSE_SECONDS = 30.0
+_RECONNECTS = Backoff(0.5, 30)
 _LATE_SECONDS = 3600
 _LOOK_SECONDS = 0.2
 
@@ -49,7 +49,7 @@ class Server:
 
     async def keep(self) -> None:
         """Until `close`. The SDK needs a connection to be opened and closed by one task, which is this one."""
-        pause = _FIRST_PAUSE_SECONDS
+        delays = _RECONNECTS.delays()
         with self._scope:
             while True:
                 began, problem = monotonic(), await self._connect()
@@ -58,10 +58,10 @@ class Server:
                 if problem != self._problem:
                     logger.error("mcp_server_down", server=self.name, problem=problem)
                 self._problem = problem
-                pause = _FIRST_PAUSE_SECONDS if monotonic() - began > 2 * _LONGEST_PAUSE_SECONDS else pause
-                with anyio.move_on_after(pause):
+                if monotonic() - began > 2 * _RECONNECTS.longest:
+                    delays = _RECONNECTS.delays()
+                with anyio.move_on_after(next(delays)):
                     await self._wanted.wait()
-                pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
         self._link, self._problem = None, "It was taken out of the configuration, or changed."
         self.attempted.set()
 

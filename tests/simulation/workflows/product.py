@@ -25,6 +25,7 @@ from roundel_orchestrator.effects.dispatcher import Dispatch
 from roundel_tools import workflow_host
 from roundel_tools.continuations import continue_after
 from roundel_tools.executor import ToolExecutor
+from roundel_values.backoff import Backoff
 from roundel_values.scrubber import Scrubber
 from tests.simulation.workflows.programs import READ, UNDOABLE, WRITES
 
@@ -47,7 +48,7 @@ SPECS |= {
 @contextmanager
 def without_delays():
     """A refused activation is sent again at once, and any coroutine counts as idle."""
-    with patch.object(workflows, "_LONGEST_PAUSE_SECONDS", 0), patch.object(workflow_host, "IDLE_SECONDS", -1):
+    with patch.object(workflows, "_RETRIES", Backoff(0, 0)), patch.object(workflow_host, "IDLE_SECONDS", -1):
         yield
 
 
