@@ -120,6 +120,8 @@ def test_pages_and_files_come_under_a_strict_policy(roundel):
     assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
     assert re.findall("<script[^>]*>[^<]| style=| on[a-z]+=|https?:", page.text) == []
     assert script.headers["content-type"] == "text/javascript; charset=utf-8"
+    assert roundel.http.get("/console/static/main.js", headers={"If-None-Match": script.headers["etag"]}).content == b""
+    assert refusal(roundel.http.post("/console/runs")) == (405, "method_not_allowed")
     assert roundel.http.get("/").headers["location"] == "/console"
     for name in ("nothing.js", "..%2Flayer.py", "%00"):
         assert refusal(roundel.http.get(f"/console/static/{name}")) == (404, "file_not_found")

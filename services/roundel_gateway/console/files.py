@@ -1,47 +1,44 @@
-"""Serves the console's one page, and its scripts and stylesheet."""
+"""Serves the console's one page, its scripts and its stylesheet.
+
+The files are kept in memory. A page loads some sixty modules, and reading each through a thread is slow
+while the gateway is also replaying a long run.
+"""
 
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
 from starlette.datastructures import Headers
-from starlette.exceptions import HTTPException
 from starlette.responses import Response
-from starlette.staticfiles import NotModifiedResponse, StaticFiles
 from starlette.types import Scope
 
 from roundel_contracts.problems import Refused
 
 _STATIC = "/console/static/"
 _FOLDER = Path(__file__).with_name("static")
-_FILES = StaticFiles(directory=_FOLDER)
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".html": "text/html"}
-"""Not left to the machine's own table, since a browser refuses a module of the wrong type."""
+"""Media types by suffix. The machine's own table may be wrong, and a browser refuses a module of the wrong type."""
 
 
-async def file_for(scope: Scope) -> Response:
-    """Any address that is not a file's is a page's, which the browser draws."""
+def file_for(scope: Scope) -> Response:
+    """The file that a request names. Any address outside /console/static/ is a page, which the browser draws."""
+    if scope["method"] not in ("GET", "HEAD"):
+        raise Refused(405, "method_not_allowed", "The console's pages take GET. The API is under /v1.")
     name = scope["path"].removeprefix(_STATIC) if scope["path"].startswith(_STATIC) else "index.html"
-    try:
-        response = _stylesheet(scope) if name == "console.css" else await _FILES.get_response(name, scope)
-    except HTTPException as error:
-        if error.status_code == 405:
-            raise Refused(405, "method_not_allowed", "The console's pages take GET. The API is under /v1.") from None
-        raise Refused(404, "file_not_found", "The console has no such file. Reload the page.") from None
-    response.headers["Content-Type"] = f"{_TYPES.get(Path(name).suffix, 'text/plain')}; charset=utf-8"
-    response.headers["Cache-Control"] = "no-cache"
-    return response
-
-
-def _stylesheet(scope: Scope) -> Response:
-    text, etag = _joined_styles()
-    response = Response(text, headers={"ETag": etag})
-    return NotModifiedResponse(response.headers) if Headers(scope=scope).get("if-none-match") == etag else response
+    if name not in _files():
+        raise Refused(404, "file_not_found", "The console has no such file. Reload the page.")
+    content, etag = _files()[name]
+    headers = {"ETag": etag, "Cache-Control": "no-cache"}
+    if Headers(scope=scope).get("if-none-match", "").removeprefix("W/") == etag:  # A proxy that compresses adds W/.
+        return Response(status_code=304, headers=headers)
+    return Response(content, headers=headers | {"Content-Type": f"{_TYPES[Path(name).suffix]}; charset=utf-8"})
 
 
 @cache
-def _joined_styles() -> tuple[bytes, str]:
-    """All the sheets as one, so that they cost one request, and its ETag. The pages' come after the shared ones."""
+def _files() -> dict[str, tuple[bytes, str]]:
+    """Each file's content and ETag, by name. `console.css` is all the sheets: the shared ones, and then the pages'."""
+    found = (file for file in _FOLDER.rglob("*") if file.suffix in _TYPES)
+    contents = {file.relative_to(_FOLDER).as_posix(): file.read_bytes() for file in found}
     sheets = [*sorted(_FOLDER.glob("styles/*.css")), *sorted(_FOLDER.glob("styles/pages/*.css"))]
-    text = b"\n".join(sheet.read_bytes() for sheet in sheets)
-    return text, f'"{sha256(text).hexdigest()[:32]}"'
+    contents["console.css"] = b"\n".join(sheet.read_bytes() for sheet in sheets)
+    return {name: (content, f'"{sha256(content).hexdigest()[:32]}"') for name, content in contents.items()}

@@ -57,7 +57,7 @@ class Console:
                     return await self._sessions.answer_for_provider(request)
                 case sign_in.DEVICE_PATH:
                     return await self._sessions.answer_for_terminal(request)
-            return await file_for(request.scope)
+            return file_for(request.scope)
         except Refused as refused:
             return problem_response(refused)
 
