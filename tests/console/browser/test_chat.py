@@ -55,6 +55,10 @@ def test_a_conversation_is_listed_however_many_newer_runs_there_are(space, threa
     expect(page.locator(".bubble")).to_have_text("An old question")
 
 
+def test_an_agent_that_does_not_exist_is_not_offered_for_a_talk(visit):
+    expect(visit("chat/nobody").locator(".talk")).to_contain_text("There is no agent named nobody")
+
+
 def test_a_workspace_with_no_agent_of_its_own_chats_with_a_built_in_one(space):
     page = space.visit("chat")
     expect(page.get_by_label("Agent").locator(":checked")).to_have_text("generic_agent (built in)")

@@ -12,7 +12,7 @@ from tests.support.plugins import OWN, enabled, new_workspace
 TALL = {"viewport": {"width": 1360, "height": 1800}}
 PAGES = [
     *("runs", "runs/{waiting}", "runs/{ended}", "runs/{failed}", "runs/{ended}/compare/{failed}"),
-    *("inbox", "inbox/{review}", "inbox/{decided}", "chat", "chat/thread", "nowhere", "health"),
+    *("inbox", "inbox/{review}", "inbox/{decided}", "chat", "chat/support?thread=thread", "nowhere", "health"),
     *("definitions", "definitions/damaged_parcel", "definitions/damaged_parcel/design", "definitions/chain/design"),
     *("memory/search?q=refunds", "memory/documents", "memory/memories", "memory/graph", "memory/snapshots"),
     *("plugins/installed", "plugins/marketplace"),

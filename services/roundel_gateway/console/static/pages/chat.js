@@ -34,15 +34,18 @@ export default async function chat({ signal, query }, named) {
     talk.refresh();
   }
 
+  const found = definitions.find(({ name }) => name === agent);
   const foot = may("member")
     ? composer(agent, thread, send)
     : h("p.hint", "It takes the role member to write to an agent.");
-  const about = definitions.find(({ name }) => name === agent)?.definition.description;
+  const opening = found
+    ? empty(`Talk to ${agent}`, found.definition.description)
+    : empty(`There is no agent named ${agent}`, "Choose another above.");
   const onRuns = (runs) => foot.settle?.(runs.map((run) => run.metadata.chat_message));
-  const talk = conversation(signal, thread, empty(`Talk to ${agent}`, about), onRuns);
+  const talk = conversation(signal, thread, opening, onRuns);
   const onchange = (event) => go(path`/console/chat/${event.target.value}`);
   const labels = new Map(agents.map(({ name, builtIn }) => [name, builtIn ? `${name} (built in)` : name]));
-  if (!labels.has(agent)) labels.set(agent, agent); // It may have been deleted, and its threads are still there.
+  if (!found) labels.set(agent, agent); // It may have been deleted, and its threads are still there.
   const choice = select([...labels], { value: agent, "aria-label": "Agent", onchange });
   return [
     heading("Chat", choice, may("member") && h("a.button", { href: address }, "New chat")),
