@@ -17,7 +17,7 @@ from roundel_contracts.events import PAYLOADS
 from roundel_contracts.records import CloudEvent
 from roundel_contracts.requests import REQUESTS, RunCommand, ToolAnswers
 from roundel_contracts.tool_calls import QUEUE, CallTool
-from roundel_gateway.api import Api
+from roundel_gateway.app import GatewayApp
 
 DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 
@@ -28,7 +28,7 @@ def documents() -> dict[str, str]:
     ):  # Which is what declares each request.
         import_module(module.name)
     made = {
-        "openapi.json": Api().openapi(),
+        "openapi.json": GatewayApp().openapi(),
         "asyncapi.json": asyncapi(),
         "events.schema.json": events(),
         **{f"{kind}.schema.json": DIALECT | file_schema(model) for kind, model in KINDS.items()},

@@ -1,15 +1,15 @@
 """HTTP to addresses that someone other than the operator chose, such as a model."""
 
-from roundel_outbound.addresses import Forbidden, Guard, Resolver, Unreachable, is_public
-from roundel_outbound.fetching import Fetched, Unanswered, destination_of, fetch
+from roundel_outbound.addresses import AddressGuard, HostUnreachable, Resolver, UrlForbidden, is_public
+from roundel_outbound.client import FetchResult, ResponseError, destination_of, fetch
 
 __all__ = [
-    "Fetched",
-    "Forbidden",
-    "Guard",
+    "AddressGuard",
+    "FetchResult",
+    "HostUnreachable",
     "Resolver",
-    "Unanswered",
-    "Unreachable",
+    "ResponseError",
+    "UrlForbidden",
     "destination_of",
     "fetch",
     "is_public",

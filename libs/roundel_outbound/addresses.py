@@ -18,21 +18,21 @@ _NAT64 = ip_network("64:ff9b::/96")
 _NOT_PUBLIC = tuple(map(ip_network, ("192.0.0.0/24", "192.88.99.0/24", "2002::/16", "3fff::/20", "168.63.129.16/32")))
 
 
-class Forbidden(Exception):
+class UrlForbidden(Exception):
     """The URL is not one that may be asked for."""
 
 
-class Unreachable(Exception):
+class HostUnreachable(Exception):
     """No connection was made, so nothing was sent."""
 
 
-async def ask_the_system(host: str) -> Sequence[str]:
+async def resolve_with_system(host: str) -> Sequence[str]:
     found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     return [str(address[0]) for *_, address in found]
 
 
 def is_public(address: Address) -> bool:
-    address = _plain(address)
+    address = _unmapped(address)
     if address in _NAT64:
         address = IPv4Address(int(address) & 0xFFFFFFFF)
     if address.version == 6 and address not in _GLOBAL_UNICAST:
@@ -40,14 +40,14 @@ def is_public(address: Address) -> bool:
     return address.is_global and not address.is_multicast and not any(address in each for each in _NOT_PUBLIC)
 
 
-class Guard:
-    def __init__(self, allow: Iterable[str] = (), resolver: Resolver = ask_the_system) -> None:
+class AddressGuard:
+    def __init__(self, allow: Iterable[str] = (), resolver: Resolver = resolve_with_system) -> None:
         self._allowed = [Destination.parse(each) for each in allow]
         self._resolver = resolver
 
     async def addresses(self, host: str, port: int) -> list[Address]:
         """Those of the host's that may be used. Connect to these, never to the name: it could resolve anew."""
-        found = list(dict.fromkeys(map(_plain, await self._resolve(host))))
+        found = list(dict.fromkeys(map(_unmapped, await self._resolve(host))))
         places = [each.place for each in self._allowed if each.port in (None, port)]
         if host.lower().removesuffix(".") in places:
             return found
@@ -55,7 +55,7 @@ class Guard:
         if usable := [each for each in found if is_public(each) or any(each in network for network in networks)]:
             return usable
         entry = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        raise Forbidden(f"{host} is not a public address. The operator can list {entry} under `http.allow`.")
+        raise UrlForbidden(f"{host} is not a public address. The operator can list {entry} under `http.allow`.")
 
     async def _resolve(self, host: str) -> list[Address]:
         try:
@@ -67,9 +67,9 @@ class Guard:
                 return [ip_address(each) for each in found]
         except (OSError, UnicodeError):
             pass
-        raise Unreachable(f"The host {host} was not found. Check its spelling.")
+        raise HostUnreachable(f"The host {host} was not found. Check its spelling.")
 
 
-def _plain(address: Address) -> Address:
+def _unmapped(address: Address) -> Address:
     """An IPv4 address in IPv6's clothing is that address."""
     return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address

@@ -10,23 +10,22 @@ from starlette.types import ASGIApp
 from roundel_bus import subjects
 from roundel_contracts.events.workspace import KeyRevoked, MemberRemoved
 from roundel_contracts.problems import Refused
-from roundel_gateway.access import presence, tokens
-from roundel_gateway.access.dismissals import Dismissals
-from roundel_gateway.access.keyring import Keyring
-from roundel_gateway.access.origins import with_cors
+from roundel_gateway.access import presence, run_tokens
+from roundel_gateway.access.cors import with_cors
+from roundel_gateway.access.key_revocation import RevocationWatcher
 from roundel_gateway.access.quotas import Quotas
-from roundel_gateway.api import Api
-from roundel_gateway.console.layer import Console
-from roundel_gateway.door import Door
-from roundel_gateway.oidc.people import People
+from roundel_gateway.access.store import AccessStore
+from roundel_gateway.app import GatewayApp
+from roundel_gateway.console.middleware import ConsoleMiddleware
+from roundel_gateway.context import Gateway
+from roundel_gateway.middleware import AuthMiddleware, RunIdMiddleware
+from roundel_gateway.oidc.people import PersonDirectory
 from roundel_gateway.oidc.sessions import PersonSessions
-from roundel_gateway.protocols import starts
-from roundel_gateway.short_ids import ShortIds
-from roundel_gateway.signing.checkpoints import SIGN_SECONDS, Checkpoints
-from roundel_gateway.streams.sharing import SharedReads
-from roundel_gateway.streams.watching import Watcher
-from roundel_gateway.visits import Gateway
-from roundel_gateway.webhooks.sending import Senders
+from roundel_gateway.protocols import run_starts
+from roundel_gateway.signed_log.checkpoints import SIGN_SECONDS, CheckpointSigner
+from roundel_gateway.streams.event_hub import EventHub
+from roundel_gateway.streams.shared_reads import SharedReads
+from roundel_gateway.webhooks.delivery import WebhookDispatcher
 from roundel_service.erasures import forgetting
 from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
@@ -36,35 +35,37 @@ from roundel_service.thread_histories import ThreadHistories
 
 @asynccontextmanager
 async def serve(runtime: Runtime) -> AsyncIterator[ASGIApp]:
-    keyring, watcher, senders = Keyring(runtime), Watcher(runtime.bus), Senders(runtime)
-    quotas, dismissals = Quotas(runtime.settings, keyring), Dismissals(keyring)
-    histories, people = ThreadHistories(runtime.log), People(runtime)
+    access, hub, webhooks = AccessStore(runtime), EventHub(runtime.bus), WebhookDispatcher(runtime)
+    quotas, revocations = Quotas(runtime.settings, access), RevocationWatcher(access)
+    histories, people = ThreadHistories(runtime.log), PersonDirectory(runtime)
     sessions = PersonSessions(runtime.database, people)
     gateway = Gateway(
-        runtime, keyring, watcher, histories, quotas, dismissals, SharedReads(), Checkpoints(runtime), people, sessions
+        runtime, access, hub, histories, quotas, revocations, SharedReads(), CheckpointSigner(runtime), people, sessions
     )
-    app = Console(gateway, with_cors(Door(gateway, ShortIds(Api())), runtime.settings.cors_origins))
+    app = ConsoleMiddleware(
+        gateway, with_cors(AuthMiddleware(gateway, RunIdMiddleware(GatewayApp())), runtime.settings.cors_origins)
+    )
 
-    async def drop_what_expired() -> None:
-        await tokens.drop_old(runtime)
-        await sessions.drop_old()
-        await presence.drop_old(runtime.database)
-        await starts.drop_old(runtime)
+    async def delete_expired() -> None:
+        await run_tokens.delete_expired(runtime)
+        await sessions.delete_expired()
+        await presence.delete_expired(runtime.database)
+        await run_starts.delete_expired(runtime)
 
-    await watcher.start()
+    await hub.start()
     for revocation in (KeyRevoked, MemberRemoved):
-        await runtime.bus.listen(subjects.events(type=revocation.TYPE), dismissals.hear)
+        await runtime.bus.listen(subjects.events(type=revocation.TYPE), revocations.on_message)
     with suppress(Refused):  # So that the first request finds them in force. The chores try again.
-        await keyring.projection.catch_up()
+        await access.projection.catch_up()
         await quotas.refresh()
-    of_access = (0, dismissals.round), (1, quotas.refresh), (60, drop_what_expired)
-    of_webhooks = (0.25, senders.round), (runtime.settings.lease_seconds / 4, senders.renew)
+    access_jobs = (0, revocations.poll), (1, quotas.refresh), (60, delete_expired)
+    webhook_jobs = (0.25, webhooks.poll), (runtime.settings.lease_seconds / 4, webhooks.renew)
     async with (
-        periodically(*of_access, *of_webhooks, (SIGN_SECONDS, gateway.checkpoints.catch_up)),
-        forgetting(runtime, "gateway", partial(starts.forget, runtime)),
+        periodically(*access_jobs, *webhook_jobs, (SIGN_SECONDS, gateway.checkpoints.catch_up)),
+        forgetting(runtime, "gateway", partial(run_starts.erase_run, runtime)),
     ):
         yield app
-    await senders.finish()
+    await webhooks.finish()
 
 
 SERVICE = Service(

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import httpx2
 import pytest
 
-from roundel_gateway.access.origins import with_cors
+from roundel_gateway.access.cors import with_cors
 from roundel_service.settings import BadSettings
 from tests.support.deployment import call, team
 from tests.support.refusals import refused

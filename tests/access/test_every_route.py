@@ -7,7 +7,7 @@ import httpx2
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from roundel_gateway.api import Api
+from roundel_gateway.app import GatewayApp
 from tests.support.deployment import KEY, team
 from tests.support.waiting import until
 
@@ -86,7 +86,9 @@ def test_every_route_publishes_the_role_that_it_is_meant_to_need(routes):
 
 
 def test_every_route_of_the_api_is_behind_the_door_and_in_the_document(routes):
-    served = {f"{method} {it.path_format}" for it in iter_route_contexts(Api().routes) for method in it.methods or ()}
+    served = {
+        f"{method} {it.path_format}" for it in iter_route_contexts(GatewayApp().routes) for method in it.methods or ()
+    }
     assert {each for each in served if " /v1" in each} == set(map(str, routes))
 
 

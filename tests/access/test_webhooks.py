@@ -8,9 +8,8 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from roundel_contracts.events import Event
 from roundel_contracts.events.workspace import WorkspaceCreated
 from roundel_contracts.records import Head, Record
-from roundel_gateway.webhooks.posting import post
-from roundel_gateway.webhooks.sending import KEPT_ATTEMPTS
-from roundel_outbound import Guard
+from roundel_gateway.webhooks.delivery import KEPT_ATTEMPTS, post
+from roundel_outbound import AddressGuard
 from roundel_service.tasks import redelivery_seconds
 from tests.support.deployment import QUICK, call, team
 from tests.support.refusals import refused
@@ -124,7 +123,9 @@ async def test_each_attempt_passes_the_guard_and_follows_no_redirect():
     with Site({"/moved": redirect("/busy", 307), "/busy": page(status=429, retry_after="90")}) as site:
 
         async def attempt(path, *allow):
-            return await post(Guard(allow, resolver), f"http://hooks.test:{site.port}{path}", "whsec_c2VjcmV0", record)
+            return await post(
+                AddressGuard(allow, resolver), f"http://hooks.test:{site.port}{path}", "whsec_c2VjcmV0", record
+            )
 
         assert "not a public address" in (await attempt("/busy")).error
         assert "not followed" in (await attempt("/moved", site.place)).error

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from joserfc.jwk import ECKey, KeySet
 
-from roundel_gateway.oidc.sessions import OF_BROWSER, OF_TERMINAL
+from roundel_gateway.oidc.sessions import BROWSER_PREFIX, TERMINAL_PREFIX
 from roundel_stack import Stack
 from tests.support.deployment import KEY, Deployment, new_database, script
 from tests.support.fake_embeddings import by_words, fake_embeddings
@@ -56,7 +56,7 @@ def fuzz_sign_in(roundel, program):
     state = hmac.digest(b"attempt", b"state", "sha256").hex()
     known = {"STATE": state, "ADMIN_KEY": KEY, "PUBLIC_URL": roundel.url}
     document = Path(__file__).with_name("sign_in.yaml").read_text()
-    for name, value in (known | {"OF_BROWSER": OF_BROWSER, "OF_TERMINAL": OF_TERMINAL}).items():
+    for name, value in (known | {"OF_BROWSER": BROWSER_PREFIX, "OF_TERMINAL": TERMINAL_PREFIX}).items():
         document = document.replace(name, value)
     (roundel.folder / "sign_in.yaml").write_text(document)
     command = [Path(program).resolve(), "run", "sign_in.yaml", "--url", roundel.url, *OPTIONS, "--max-examples", "50"]

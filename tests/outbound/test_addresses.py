@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from roundel_contracts.built_in_tools import HttpConfig
-from roundel_outbound import Forbidden, Guard, Unreachable
+from roundel_outbound import AddressGuard, HostUnreachable, UrlForbidden
 
 PUBLIC = "93.184.216.34"
 
@@ -15,7 +15,7 @@ async def judged(*found, allow=(), host="site.test", port=80):
     async def resolver(name):
         return found
 
-    return [str(address) for address in await Guard(allow, resolver).addresses(host, port)]
+    return [str(address) for address in await AddressGuard(allow, resolver).addresses(host, port)]
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ async def judged(*found, allow=(), host="site.test", port=80):
 )
 async def test_an_address_that_is_not_public_is_refused_as_written_and_behind_a_name(address):
     for host in ("site.test", address):
-        with pytest.raises(Forbidden, match=r"not a public address.*http\.allow"):
+        with pytest.raises(UrlForbidden, match=r"not a public address.*http\.allow"):
             await judged(address, host=host)
 
 
@@ -52,7 +52,7 @@ async def test_an_ipv6_address_is_listed_with_its_port_in_brackets():
 
 @pytest.mark.parametrize("entry", ["site.test:81", "test", "www.site.test", "10.1.2.3:81", "10.2.0.0/16"])
 async def test_an_entry_opens_no_other_port_name_or_network(entry):
-    with pytest.raises(Forbidden):
+    with pytest.raises(UrlForbidden):
         await judged("10.1.2.3", allow=[entry])
 
 
@@ -60,8 +60,8 @@ async def test_a_name_that_does_not_resolve_is_named():
     async def resolver(name):
         raise OSError("no such name")
 
-    with pytest.raises(Unreachable, match=r"site\.test was not found"):
-        await Guard(resolver=resolver).addresses("site.test", 80)
+    with pytest.raises(HostUnreachable, match=r"site\.test was not found"):
+        await AddressGuard(resolver=resolver).addresses("site.test", 80)
 
 
 @pytest.mark.parametrize("entry", ["", "*", "http://site.test", "site.test:0", "10.1.2.3/16", "10.1.2"])

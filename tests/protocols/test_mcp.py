@@ -140,7 +140,7 @@ def later(deploy):
     """A Roundel for which the minutes after a call are always over."""
     configuration = {"expose": {"tools": ["send_email", "refund"], "wait_seconds": 0}}
     roundel = deploy(configuration=configuration | {"permissions": {"tools": {"send_email": "allow"}}})
-    no_window = "import datetime, roundel_gateway.protocols.starts as it; it._RETRY_WINDOW = datetime.timedelta()"
+    no_window = "import datetime, roundel_gateway.protocols.run_starts as it; it._RETRY_WINDOW = datetime.timedelta()"
     roundel.start("dev", **roundel.patched(no_window))
     return roundel
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from roundel_contracts.events import PAYLOADS
-from roundel_gateway.api import Api
+from roundel_gateway.app import GatewayApp
 from scripts.gather_pages import links_in
 from tests.repository.manual import PROGRAMS, REPOSITORY, blocks, run_example, starter_files
 from tests.support.deployment import agent, call, script, team
@@ -65,7 +65,7 @@ def test_the_package_that_extends_roundel_works(deploy, tmp_path):
 
 def test_every_route_and_event_is_in_the_manual():
     manual = "\n".join(PAGES.values())
-    assert [path for path in Api().openapi()["paths"] if f"{path}`" not in manual] == []
+    assert [path for path in GatewayApp().openapi()["paths"] if f"{path}`" not in manual] == []
     rows = re.findall(r"^\| `(\w+)\.` \| (.*)", manual, re.MULTILINE)
     listed = {f"{family}.{word}" for family, row in rows for word in re.findall(r"\w+", row)}
     assert [type for type in PAYLOADS if type not in listed] == []

@@ -2,7 +2,7 @@
 
 from roundel_contracts.base import PATTERN_HINTS
 from roundel_contracts.configuration import Configuration
-from roundel_gateway.api import Api
+from roundel_gateway.app import GatewayApp
 
 
 def patterns(schema):
@@ -13,5 +13,5 @@ def patterns(schema):
 
 
 def test_every_pattern_of_the_api_and_of_the_configuration_has_words():
-    found = set(patterns([Api().openapi(), Configuration.model_json_schema()]))
+    found = set(patterns([GatewayApp().openapi(), Configuration.model_json_schema()]))
     assert found and found - PATTERN_HINTS.keys() == set()

@@ -5,20 +5,20 @@ To bar it from its own call alone would not do: it could fork that, or make it a
 
 from roundel_contracts.access import RANK
 from roundel_contracts.problems import Refused
-from roundel_gateway.visits import Visit
+from roundel_gateway.context import RequestContext
 from roundel_store.statements import statements
 
 SQL = statements(__file__)
 
 
-async def note(visit: Visit) -> None:
+async def note(ctx: RequestContext) -> None:
     """For each request over MCP or A2A. An MCP client connects before its model can do anything."""
-    if visit.key and RANK[visit.key.role] >= RANK["member"]:
-        await visit.runtime.database.rows(SQL["note_model_key"], visit.key.id)
+    if ctx.key and RANK[ctx.key.role] >= RANK["member"]:
+        await ctx.runtime.database.rows(SQL["note_model_key"], ctx.key.id)
 
 
-async def is_a_models(visit: Visit) -> bool:
-    return visit.key is not None and bool(await visit.runtime.database.rows(SQL["model_key"], visit.key.id))
+async def is_model_key(ctx: RequestContext) -> bool:
+    return ctx.key is not None and bool(await ctx.runtime.database.rows(SQL["model_key"], ctx.key.id))
 
 
 def refusal(what: str) -> Refused:

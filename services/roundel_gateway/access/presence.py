@@ -3,30 +3,30 @@
 from roundel_contracts.access import Caller
 from roundel_contracts.presence import Presence
 from roundel_contracts.views import Page
-from roundel_gateway.access.keyring import SQL
-from roundel_gateway.paging import page_of
+from roundel_gateway.access.store import SQL
+from roundel_gateway.pagination import page_of
 from roundel_store.database import Database
 
-MAX_PLACES = 100
+MAX_ENTRIES = 100
 """Of one principal. One more takes the place of that which would expire first."""
 
 
-async def arrive(database: Database, caller: Caller, run: str, review: str | None, seconds: float) -> Presence:
+async def announce(database: Database, caller: Caller, run: str, review: str | None, seconds: float) -> Presence:
     place = (caller.workspace, caller.principal, run, review)
-    (row,) = await database.rows(SQL["put_presence"], *place, seconds, MAX_PLACES - 1)
+    (row,) = await database.rows(SQL["put_presence"], *place, seconds, MAX_ENTRIES - 1)
     return Presence(**row)
 
 
-async def leave(database: Database, caller: Caller, run: str | None, review: str | None) -> None:
+async def withdraw(database: Database, caller: Caller, run: str | None, review: str | None) -> None:
     await database.rows(SQL["drop_presence"], caller.workspace, caller.principal, run, review)
 
 
-async def present(
+async def page(
     database: Database, workspace: str, run: str | None, review: str | None, limit: int, after: int
 ) -> Page[Presence]:
     rows = await database.rows(SQL["list_presence"], workspace, run, review, after, limit + 1)
     return page_of(Page[Presence], rows, limit, "nth", Presence)
 
 
-async def drop_old(database: Database) -> None:
+async def delete_expired(database: Database) -> None:
     await database.rows(SQL["drop_old_presence"])

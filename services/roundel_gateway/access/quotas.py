@@ -7,29 +7,29 @@ from time import monotonic
 
 from roundel_contracts.access import Limits
 from roundel_contracts.problems import Refused
-from roundel_gateway.access.keyring import Keyring
+from roundel_gateway.access.store import AccessStore
 from roundel_service.settings import Settings
 
-_NONE_OF_ITS_OWN = Limits()
+_NO_LIMITS = Limits()
 
 
 class Quotas:
     """Counts in memory, so that a request costs no round trip."""
 
-    def __init__(self, settings: Settings, keyring: Keyring) -> None:
+    def __init__(self, settings: Settings, access: AccessStore) -> None:
         self._settings = settings
-        self._keyring = keyring
+        self._access = access
         self._limits: dict[str, Limits] = {}
         self._open: Counter[str] = Counter()
         self._paid_until: dict[str, float] = {}
         """When each workspace will have earned back the requests that it has made."""
 
     async def refresh(self) -> None:
-        self._limits = await self._keyring.limits()
+        self._limits = await self._access.limits()
         self._paid_until = {workspace: at for workspace, at in self._paid_until.items() if at > monotonic()}
 
     @contextmanager
-    def place(self, workspace: str, *, exempt: bool) -> Iterator[None]:
+    def slot(self, workspace: str, *, exempt: bool) -> Iterator[None]:
         if not exempt:
             self._admit(workspace)
         self._open[workspace] += 1
@@ -41,7 +41,7 @@ class Quotas:
                 del self._open[workspace]
 
     def _admit(self, workspace: str) -> None:
-        own = self._limits.get(workspace, _NONE_OF_ITS_OWN)
+        own = self._limits.get(workspace, _NO_LIMITS)
         if self._open[workspace] >= (most := own.open_requests or self._settings.workspace_open_requests):
             raise _over("open_requests", most, own)
         if rate := own.requests_per_second or self._settings.workspace_requests_per_second:

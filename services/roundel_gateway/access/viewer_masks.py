@@ -10,15 +10,17 @@ from roundel_contracts.base import Json
 from roundel_values.digits import decode, encode
 from roundel_values.masking import MASK, mask, may_name_a_secret, names_a_secret
 
-_OF_RUNS = re.compile(r"/v1/(runs|events|reviews|threads|handoffs|signals|schedules|batches|plans|saved-teams)\b")
+_RUN_DATA_PATHS = re.compile(
+    r"/v1/(runs|events|reviews|threads|handoffs|signals|schedules|batches|plans|saved-teams)\b"
+)
 _EVENT = re.compile(rb"^(data: )(\{\"specversion\".*)$", re.MULTILINE)
 """Not a piece of an answer that is being written: its `offset` counts the characters before it."""
 _WHO_MASKS = "who_masks"
 
 
-def masking(scope: Scope, send: Send) -> Send:
+def mask_for_viewer(scope: Scope, send: Send) -> Send:
     """For a viewer's request. A JSON answer is one message, and each message of a stream holds whole events."""
-    if scope["method"] != "GET" or not _OF_RUNS.match(scope["path"]):
+    if scope["method"] != "GET" or not _RUN_DATA_PATHS.match(scope["path"]):
         return send
     start: Message = {}
     scope[_WHO_MASKS] = "the door"

@@ -9,12 +9,12 @@ from starlette.responses import JSONResponse, Response
 
 from roundel_contracts.access import ADMIN, Key
 from roundel_contracts.problems import Refused
-from roundel_gateway.access.origins import as_browsers_send_it
-from roundel_gateway.console.passes import LIFETIMES, Holder, Passes, refusal
+from roundel_gateway.access.cors import normalize_origin
+from roundel_gateway.console.credentials import LIFETIMES, CredentialStore, KeyHolder, refusal
+from roundel_gateway.context import Gateway, authenticate
 from roundel_gateway.oidc.flows import SignInFlows
 from roundel_gateway.oidc.people import Person
-from roundel_gateway.oidc.sessions import OF_BROWSER, OF_TERMINAL
-from roundel_gateway.visits import Gateway, identify
+from roundel_gateway.oidc.sessions import BROWSER_PREFIX, TERMINAL_PREFIX
 
 COOKIE = "roundel_session"
 CSRF_HEADER = "roundel-csrf"
@@ -23,10 +23,10 @@ _ATTEMPT_COOKIE = "roundel_sign_in"
 _ATTEMPT_SECONDS = 600
 
 
-class Sessions:
+class SessionEndpoints:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
-        self._sessions, self._links = Passes(gateway, "session"), Passes(gateway, "link")
+        self._sessions, self._links = CredentialStore(gateway, "session"), CredentialStore(gateway, "link")
         self._flows = SignInFlows(gateway)
 
     async def answer(self, request: Request) -> Response:
@@ -35,7 +35,7 @@ class Sessions:
         match request.method:
             case "GET":
                 if secret := request.cookies.get(COOKIE, ""):
-                    await self._gateway.keyring.projection.catch_up()  # The page asks as it hears of a new role.
+                    await self._gateway.access.projection.catch_up()  # The page asks as it hears of a new role.
                 return _described(secret, await self._holder(secret))
             case "POST":
                 return await self._sign_in(request)
@@ -64,7 +64,7 @@ class Sessions:
                 return JSONResponse((await self._flows.device_code()).to_value())
             case "PUT" if secret:
                 return JSONResponse((await self._flows.redeem_device_code(secret)).to_value())
-            case "DELETE" if secret.startswith(OF_TERMINAL):
+            case "DELETE" if secret.startswith(TERMINAL_PREFIX):
                 await self._gateway.sessions.end(secret)
                 return Response(status_code=204)
         raise Refused(400, "invalid_request", "This takes POST, PUT with a device code, and DELETE with a session.")
@@ -74,8 +74,8 @@ class Sessions:
         holder = await self._holder(_checked_secret(request))
         return holder if isinstance(holder, Person) else holder.key
 
-    async def _holder(self, secret: str) -> Holder | Person:
-        if secret.startswith(OF_BROWSER):
+    async def _holder(self, secret: str) -> KeyHolder | Person:
+        if secret.startswith(BROWSER_PREFIX):
             return await self._gateway.sessions.person(secret)
         return await self._sessions.holder(secret)
 
@@ -95,11 +95,11 @@ class Sessions:
             response.delete_cookie(_ATTEMPT_COOKIE, **_attributes(request))
         return response
 
-    async def _key_holder(self, request: Request) -> Holder:
-        visit = await identify(self._gateway, {**request.scope, "query_string": b""})
-        if visit.person:
+    async def _key_holder(self, request: Request) -> KeyHolder:
+        ctx = await authenticate(self._gateway, {**request.scope, "query_string": b""})
+        if ctx.person:
             raise Refused(403, "forbidden", "This is a person's token, and no key. Sign in with the provider instead.")
-        return Holder(visit.workspace, visit.key)
+        return KeyHolder(ctx.workspace, ctx.key)
 
     async def _sign_out(self, request: Request) -> Response:
         await self._end(_checked_secret(request))
@@ -109,13 +109,13 @@ class Sessions:
 
     async def _end(self, secret: str) -> None:
         try:
-            await (self._gateway.sessions.end if secret.startswith(OF_BROWSER) else self._sessions.spend)(secret)
+            await (self._gateway.sessions.end if secret.startswith(BROWSER_PREFIX) else self._sessions.spend)(secret)
         except Refused as refused:
             if refused.status != 401:
                 raise
 
 
-def _described(secret: str, holder: Holder | Person) -> Response:
+def _described(secret: str, holder: KeyHolder | Person) -> Response:
     key = holder.key_in(holder.workspace) if isinstance(holder, Person) else holder.key
     more = {"roles": holder.roles, "groups": holder.identity.groups} if isinstance(holder, Person) else {}
     who = {"principal": key.principal if key else ADMIN, "role": key.role if key else "owner", "admin_key": not key}
@@ -140,7 +140,7 @@ def _require_own_page(request: Request) -> None:
 
 def _require_origin(request: Request, public_url: str) -> None:
     """The provider sends the browser back there, and from any other address it would come without its cookie."""
-    if request.headers.get("origin", "") != as_browsers_send_it(public_url):
+    if request.headers.get("origin", "") != normalize_origin(public_url):
         detail = f"People sign in at {public_url}/console. Open that, or set ROUNDEL_PUBLIC_URL to this address."
         raise Refused(403, "wrong_address", detail)
 

@@ -8,17 +8,17 @@ from urllib.parse import parse_qsl
 
 from roundel_contracts.problems import Refused
 from roundel_contracts.sign_in import DeviceCode, Login
+from roundel_gateway.context import Gateway
 from roundel_gateway.oidc.people import Person
-from roundel_gateway.oidc.sessions import LIFETIME, OF_BROWSER, OF_TERMINAL
-from roundel_gateway.visits import Gateway
+from roundel_gateway.oidc.sessions import BROWSER_PREFIX, LIFETIME, TERMINAL_PREFIX
 from roundel_service.clock import wall_time
 
 if TYPE_CHECKING:
-    from roundel_gateway.oidc.provider import Provider
+    from roundel_gateway.oidc.provider import OidcProvider
 
 _CALLBACK = "/console/oidc/callback"
 _DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
-_MOST_AT_ONCE = 100
+_MAX_CONCURRENT = 100
 
 
 class SignInFlows:
@@ -46,7 +46,7 @@ class SignInFlows:
         async with self._provider() as provider:
             proof = {"code_verifier": _part(attempt, "verifier"), "redirect_uri": self._redirect_uri}
             tokens = await provider.grant("authorization_code", code=answer["code"], **proof)
-            return await self._gateway.sessions.begin(OF_BROWSER, tokens, _part(attempt, "nonce"))
+            return await self._gateway.sessions.begin(BROWSER_PREFIX, tokens, _part(attempt, "nonce"))
 
     async def device_code(self) -> DeviceCode:
         async with self._provider() as provider:
@@ -55,14 +55,14 @@ class SignInFlows:
     async def redeem_device_code(self, code: str) -> Login:
         async with self._provider() as provider:
             tokens = await provider.grant(_DEVICE_GRANT, device_code=code)
-            secret, person = await self._gateway.sessions.begin(OF_TERMINAL, tokens)
+            secret, person = await self._gateway.sessions.begin(TERMINAL_PREFIX, tokens)
         return Login(key=secret, principal=person.principal, roles=person.roles, expires_at=wall_time() + LIFETIME)
 
     @asynccontextmanager
-    async def _provider(self) -> AsyncIterator["Provider"]:
+    async def _provider(self) -> AsyncIterator["OidcProvider"]:
         """Anybody may begin a sign-in, and these do not pass the door, so they have a bound of their own."""
-        if self._open >= _MOST_AT_ONCE:
-            raise Refused(429, "overloaded", f"{_MOST_AT_ONCE} sign-ins are waiting for the provider. Try again.")
+        if self._open >= _MAX_CONCURRENT:
+            raise Refused(429, "overloaded", f"{_MAX_CONCURRENT} sign-ins are waiting for the provider. Try again.")
         self._open += 1
         try:
             yield await self._gateway.people.provider()

@@ -19,7 +19,7 @@ from roundel_service.runtime import Runtime
 from roundel_store.statements import statements
 
 if TYPE_CHECKING:
-    from roundel_gateway.oidc.provider import Provider
+    from roundel_gateway.oidc.provider import OidcProvider
 
 SQL = statements(__file__)
 
@@ -45,7 +45,7 @@ class Person:
         """Of a request that names none."""
         return DEFAULT_WORKSPACE if DEFAULT_WORKSPACE in self.roles else next(iter(self.roles))
 
-    async def require_no_loss(self) -> None:
+    async def require_same_rights(self) -> None:
         """For a request that has lasted. Raises `Refused` unless they still have every group and role."""
         now = await self.again()
         kept = all(id in now.roles and RANK[now.roles[id]] >= RANK[role] for id, role in self.roles.items())
@@ -60,10 +60,10 @@ class Person:
         return Key(**about, role=self.roles[workspace], created_at=wall_time(), expires_at=self.until)
 
 
-class People:
+class PersonDirectory:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._provider: Provider | None = None
+        self._provider: OidcProvider | None = None
 
     @property
     def issuer(self) -> str | None:
@@ -77,14 +77,14 @@ class People:
             raise Refused(404, "no_provider", "This Roundel has no `auth.oidc` in its roundel.yaml. Use a key.")
         return config
 
-    async def provider(self) -> "Provider":
+    async def provider(self) -> "OidcProvider":
         if self._provider is None or self._provider.config is not self.config:
             module = await asyncio.to_thread(import_module, f"{__package__}.provider")
             if self._provider is None or self._provider.config is not self.config:  # Another may have been first.
-                self._provider = module.Provider(self.config)
+                self._provider = module.OidcProvider(self.config)
         return self._provider
 
-    async def of_token(self, token: str) -> Person:
+    async def from_token(self, token: str) -> Person:
         """Whom a JWT of the provider is for. The groups in it are trusted only while it is young."""
         config = self.config
         claims = await (await self.provider()).verify(token, config.audience or config.client_id)
@@ -100,7 +100,7 @@ class People:
             datetime.fromtimestamp(min(claims["exp"], claims["iat"] + most), UTC),
         )
         signed = sha256(token.rpartition(".")[0].encode()).digest()  # One signature can be written in several ways.
-        return Person(await self.principal_of(claims), signed, identity, roles, until, lambda: self.of_token(token))
+        return Person(await self.principal_of(claims), signed, identity, roles, until, lambda: self.from_token(token))
 
     def roles_of(self, identity: Identity, status: int) -> dict[str, Role]:
         if roles := self.config.roles_of(identity.groups):

@@ -30,9 +30,9 @@ _SIGNATURES = JWSRegistry(
 )
 """With no `none` and no HMAC, so that neither the client's secret nor a public key can sign."""
 _CLOCK_SKEW_SECONDS = 30
-_REST_SECONDS = 1
+_MIN_REFETCH_SECONDS = 1
 """Between two fetches of the signing keys, however many tokens name unknown ones."""
-_OF_THE_PERSON = ("invalid_grant", "access_denied", "expired_token", "invalid_token")
+_DENIED_ERRORS = ("invalid_grant", "access_denied", "expired_token", "invalid_token")
 """The provider's errors that mean no to this sign-in. Others are faults of its own, or of the configuration."""
 _NOT_YET = ("authorization_pending", "slow_down")
 
@@ -62,7 +62,7 @@ class _Published:
     at: float
 
 
-class Provider:
+class OidcProvider:
     def __init__(self, config: OidcConfig) -> None:
         self.config = config
         self._tls = httpx2.create_ssl_context()
@@ -80,7 +80,7 @@ class Provider:
             try:
                 claims = jwt.decode(token, (await self._published()).keys, registry=_SIGNATURES).claims
             except InvalidKeyIdError:  # The provider may have a new key.
-                claims = jwt.decode(token, (await self._published(afresh=True)).keys, registry=_SIGNATURES).claims
+                claims = jwt.decode(token, (await self._published(refresh=True)).keys, registry=_SIGNATURES).claims
             registry.validate(claims)
         except (JoseError, ValueError, TypeError, RecursionError) as error:
             wanted = f"{self.config.issuer} must have signed it for the audience {audience}"
@@ -121,7 +121,7 @@ class Provider:
     async def _user_info(self, access_token: str, subject: str) -> Claims:
         if not (url := (await self._published()).metadata.userinfo_endpoint):
             return {}
-        async with self._answering(), httpx2.AsyncClient(verify=self._tls) as http:
+        async with self._provider_errors(), httpx2.AsyncClient(verify=self._tls) as http:
             answer = await http.get(url, headers={"Authorization": f"Bearer {access_token}"})
             if answer.status_code in (401, 403):
                 raise token_refused("The provider no longer vouches for this sign-in. Sign in again.")
@@ -146,12 +146,12 @@ class Provider:
         client = AsyncOAuth2Client(
             self.config.client_id, secret, method, code_challenge_method="S256", verify=self._tls
         )
-        async with self._answering(), client:
+        async with self._provider_errors(), client:
             yield client, metadata
 
-    async def _published(self, *, afresh: bool = False) -> _Published:
+    async def _published(self, *, refresh: bool = False) -> _Published:
         """Never older than `recheck_seconds`, so a withdrawn key, or a provider that is down, soon admits nobody."""
-        if self._known and not afresh and monotonic() - self._known.at < self.config.recheck_seconds:
+        if self._known and not refresh and monotonic() - self._known.at < self.config.recheck_seconds:
             return self._known
         if self._fetch is None or self._fetch.done():
             self._fetch = asyncio.create_task(self._fetch_published())
@@ -159,9 +159,9 @@ class Provider:
         return await asyncio.shield(self._fetch)
 
     async def _fetch_published(self) -> _Published:
-        await asyncio.sleep(max(self._fetched_at + _REST_SECONDS - monotonic(), 0))
+        await asyncio.sleep(max(self._fetched_at + _MIN_REFETCH_SECONDS - monotonic(), 0))
         self._fetched_at = monotonic()
-        async with self._answering(), httpx2.AsyncClient(verify=self._tls) as http:
+        async with self._provider_errors(), httpx2.AsyncClient(verify=self._tls) as http:
 
             async def get(url: str) -> Json:
                 return (await http.get(url)).raise_for_status().json()
@@ -174,7 +174,7 @@ class Provider:
             return self._known
 
     @asynccontextmanager
-    async def _answering(self) -> AsyncIterator[None]:
+    async def _provider_errors(self) -> AsyncIterator[None]:
         """Bounds an exchange with the provider, and makes a refusal of all that can go wrong in it."""
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
@@ -183,7 +183,7 @@ class Provider:
             said = f"{error.error}: {error.description}"[:300].rstrip(": .")
             if error.error in _NOT_YET:
                 raise Refused(400, error.error, "The person has not signed in yet.") from None
-            if error.error in _OF_THE_PERSON:
+            if error.error in _DENIED_ERRORS:
                 raise Refused(401, "sign_in_refused", f"The provider said no ({said}). Sign in again.") from None
             raise self._unavailable(said) from None
         except ValidationError as error:  # Its own text would quote the answer, which may hold tokens.

@@ -12,7 +12,7 @@ import structlog
 from roundel_contracts.access import Identity
 from roundel_contracts.base import Instant
 from roundel_contracts.problems import Refused
-from roundel_gateway.oidc.people import SQL, People, Person
+from roundel_gateway.oidc.people import SQL, Person, PersonDirectory
 from roundel_gateway.oidc.tokens import ANSWER_SECONDS, Tokens, identity_in
 from roundel_service.clock import wall_time
 from roundel_service.tasks import log_failure
@@ -21,13 +21,13 @@ from roundel_store.database import Database, Row
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-OF_BROWSER = "oidc."
-OF_TERMINAL = "rs_"
+BROWSER_PREFIX = "oidc."
+TERMINAL_PREFIX = "rs_"
 """How a session's secret begins. Only a browser's is taken as a cookie, and only a terminal's as a key."""
 LIFETIME = timedelta(days=7)
 
-_MOST_OF_ONE_PERSON = 100
-_TURN = timedelta(seconds=6 * ANSWER_SECONDS)
+_MAX_PER_PERSON = 100
+_RECHECK_LOCK = timedelta(seconds=6 * ANSWER_SECONDS)
 """How long one gateway may take to ask about a session, before another may."""
 _POLL_SECONDS = 0.05
 _NONCE_BYTES = 12
@@ -36,7 +36,7 @@ logger = structlog.get_logger()
 
 
 class PersonSessions:
-    def __init__(self, database: Database, people: People) -> None:
+    def __init__(self, database: Database, people: PersonDirectory) -> None:
         self._database = database
         self._people = people
         self._checks: dict[str, asyncio.Task[Row]] = {}
@@ -47,9 +47,9 @@ class PersonSessions:
         identity = identity_in(claims, self._people.config)
         self._people.roles_of(identity, 403)
         secret, principal = prefix + token_urlsafe(32), await self._people.principal_of(claims)
-        about = (principal, identity.to_bytes(), _sealed(secret, tokens), checked_at, checked_at + LIFETIME)
+        about = (principal, identity.to_bytes(), _encrypt(secret, tokens), checked_at, checked_at + LIFETIME)
         await self._database.rows(SQL["add_session"], _hash(secret), *about)
-        await self._database.rows(SQL["keep_newest_sessions"], principal, _MOST_OF_ONE_PERSON)
+        await self._database.rows(SQL["keep_newest_sessions"], principal, _MAX_PER_PERSON)
         return secret, await self.person(secret)
 
     async def person(self, secret: str) -> Person:
@@ -66,7 +66,7 @@ class PersonSessions:
     async def end(self, secret: str) -> None:
         await self._database.rows(SQL["drop_session"], _hash(secret))
 
-    async def drop_old(self) -> None:
+    async def delete_expired(self) -> None:
         await self._database.rows(SQL["drop_expired"], LIFETIME)
 
     async def _row(self, secret: str) -> Row:
@@ -78,14 +78,14 @@ class PersonSessions:
     async def _checked(self, secret: str, last: Instant) -> Row:
         """One gateway asks, and the others wait for it: a provider may end a grant whose refresh token comes twice."""
         while (row := await self._row(secret))["checked_at"] == last:
-            if turn := await self._database.row(SQL["take_turn"], _hash(secret), last, _TURN):
+            if turn := await self._database.row(SQL["take_turn"], _hash(secret), last, _RECHECK_LOCK):
                 await self._ask(secret, turn)
             else:
                 await asyncio.sleep(_POLL_SECONDS)
         return row
 
     async def _ask(self, secret: str, row: Row) -> None:
-        tokens, identity = _opened(secret, row["tokens"]), Identity.from_bytes(row["identity"])
+        tokens, identity = _decrypt(secret, row["tokens"]), Identity.from_bytes(row["identity"])
         checked_at, began = row["checked_at"], wall_time()
         try:
             provider = await self._people.provider()
@@ -99,17 +99,17 @@ class PersonSessions:
                 await self.end(secret)
             raise
         finally:
-            about = (identity.to_bytes(), _sealed(secret, tokens), checked_at)
+            about = (identity.to_bytes(), _encrypt(secret, tokens), checked_at)
             await self._database.rows(SQL["end_turn"], _hash(secret), *about)
 
 
-def _sealed(secret: str, tokens: Tokens) -> bytes:
+def _encrypt(secret: str, tokens: Tokens) -> bytes:
     """Without the ID token, whose claims are of their moment and must not be read again."""
     nonce = token_bytes(_NONCE_BYTES)
     return nonce + _cipher(secret).encrypt(nonce, tokens.model_copy(update={"id_token": None}).to_bytes(), None)
 
 
-def _opened(secret: str, sealed: bytes) -> Tokens:
+def _decrypt(secret: str, sealed: bytes) -> Tokens:
     return Tokens.from_bytes(_cipher(secret).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None))
 
 

@@ -24,38 +24,38 @@ from roundel_contracts.reviews import Ballot
 from roundel_contracts.views import NewRun
 from roundel_core.error_messages import not_found
 from roundel_core.kernel.run import Run
-from roundel_gateway import replaying
+from roundel_gateway import run_reader
 from roundel_gateway.access import model_keys
+from roundel_gateway.context import RequestContext
+from roundel_gateway.dependencies import ask, checked_id
 from roundel_gateway.protocols import a2a_tasks as tasks
-from roundel_gateway.protocols import exposed, starts, turns
-from roundel_gateway.protocols.exchanges import json_response, no_route, require_method, while_connected
-from roundel_gateway.protocols.follower import Follower, Text, needs_mending, speaks_for_itself
-from roundel_gateway.routes.parts import ask, named
+from roundel_gateway.protocols import client_messages, exposed, run_starts
+from roundel_gateway.protocols.follower import RunFollower, TextDelta, is_paused_by_bug, text_is_the_answer
+from roundel_gateway.protocols.transport import json_response, no_route, require_method, while_connected
 from roundel_gateway.routes.reviews import cast_vote
-from roundel_gateway.visits import Visit
 from roundel_values.digits import decode
 from roundel_values.json_values import digest
 
-_OF_HTTP = (403, 429, 503)
+_HTTP_STATUSES = (403, 429, 503)
 """A2A leaves these refusals to the transport."""
-_QUESTIONS_RECALLED = 20
+_MAX_EARLIER_QUESTIONS = 20
 
 logger = structlog.get_logger()
 logging.getLogger(JsonRpcDispatcher.__module__).disabled = True  # It logs a client's mistakes as errors, with bodies.
 
 
-async def serve(visit: Visit, request: Request, path: str) -> Response:
+async def serve(ctx: RequestContext, request: Request, path: str) -> Response:
     name, _, rest = path.partition("/")
     if rest == ".well-known/agent-card.json":
         require_method(request, "GET")
         scheme = "https" if request.headers.get("x-forwarded-proto", "").startswith("https") else request.url.scheme
         url = f"{scheme}://{request.url.netloc}/a2a/{name}"
-        return json_response(MessageToDict(tasks.card_of(await exposed.definition(visit, name), url)))
+        return json_response(MessageToDict(tasks.card_of(await exposed.definition(ctx, name), url)))
     if rest:
         raise no_route(request)
     require_method(request, "POST")
-    await model_keys.note(visit)
-    handler = _Handler(visit, name, await request.body())
+    await model_keys.note(ctx)
+    handler = _Handler(ctx, name, await request.body())
     response = await while_connected(request, JsonRpcDispatcher(handler).handle_requests(request))
     if handler.refused:
         raise handler.refused
@@ -65,24 +65,24 @@ async def serve(visit: Visit, request: Request, path: str) -> Response:
 class _Handler(RequestHandler):
     """Answers one request."""
 
-    def __init__(self, visit: Visit, name: str, body: bytes) -> None:
-        self._visit, self._name, self._body = visit, name, body
+    def __init__(self, ctx: RequestContext, name: str, body: bytes) -> None:
+        self._ctx, self._name, self._body = ctx, name, body
         self.refused: Refused | None = None
         """Set if the answer is to be an HTTP error, which the dispatcher has no way to give."""
 
     @validate_request_params
     async def on_message_send(self, params: a2a.SendMessageRequest, context: ServerCallContext) -> a2a.Task:
-        with self._in_a2a_terms():
+        with self._as_a2a_errors():
             id = await self._accept(params)
             at_once = params.configuration.return_immediately
-            return tasks.task_of(await (self._run(id) if at_once else Follower(self._visit, id).until(_waits)))
+            return tasks.task_of(await (self._run(id) if at_once else RunFollower(self._ctx, id).until(_waits)))
 
     @validate_request_params
     async def on_message_send_stream(
         self, params: a2a.SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[StreamEvent]:
-        with self._in_a2a_terms():
-            stream = _stream(self._visit, await self._accept(params), from_its_start=not params.message.task_id)
+        with self._as_a2a_errors():
+            stream = _stream(self._ctx, await self._accept(params), from_its_start=not params.message.task_id)
             async with aclosing(stream):
                 async for event in stream:
                     yield event
@@ -93,24 +93,24 @@ class _Handler(RequestHandler):
     async def on_subscribe_to_task(
         self, params: a2a.SubscribeToTaskRequest, context: ServerCallContext
     ) -> AsyncGenerator[StreamEvent]:
-        with self._in_a2a_terms():
+        with self._as_a2a_errors():
             if (await self._run(params.id)).ended:
                 raise errors.UnsupportedOperationError("The task has ended. GetTask gives it.")
-            async with aclosing(_stream(self._visit, params.id, from_its_start=False)) as stream:
+            async with aclosing(_stream(self._ctx, params.id, from_its_start=False)) as stream:
                 async for event in stream:
                     yield event
 
     @validate_request_params
     async def on_get_task(self, params: a2a.GetTaskRequest, context: ServerCallContext) -> a2a.Task:
-        with self._in_a2a_terms():
+        with self._as_a2a_errors():
             return tasks.task_of(await self._run(params.id))
 
     @validate_request_params
     async def on_cancel_task(self, params: a2a.CancelTaskRequest, context: ServerCallContext) -> a2a.Task:
-        with self._in_a2a_terms():
-            self._visit.require("member")
-            await ask(self._visit, CancelRun(run=(await self._run(params.id)).id, caller=self._visit.caller))
-            run = await Follower(self._visit, params.id).until(lambda run: run.progress.status == "waiting")
+        with self._as_a2a_errors():
+            self._ctx.require("member")
+            await ask(self._ctx, CancelRun(run=(await self._run(params.id)).id, caller=self._ctx.caller))
+            run = await RunFollower(self._ctx, params.id).until(lambda run: run.progress.status == "waiting")
             if run.progress.status in ("succeeded", "failed"):
                 raise errors.TaskNotCancelableError(f"The task has {run.progress.status}.")
             return tasks.task_of(run)
@@ -128,31 +128,31 @@ class _Handler(RequestHandler):
     on_list_task_push_notification_configs = on_delete_task_push_notification_config = _no_push
 
     async def _run(self, id: str) -> Run:
-        self._visit.require("reviewer")  # A task has no masks for viewers.
-        run = await replaying.replay(self._visit, named("run", id))
+        self._ctx.require("reviewer")  # A task has no masks for viewers.
+        run = await run_reader.replay(self._ctx, checked_id("run", id))
         if run.start.target != self._name:
             raise not_found("run", id)
         return run
 
     async def _accept(self, params: a2a.SendMessageRequest) -> str:
         """The run that the message starts or answers. Its id is its idempotency key."""
-        visit, message = self._visit, params.message
+        ctx, message = self._ctx, params.message
         if params.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
         content = tasks.content_of(message, decode(self._body)["params"]["message"]["parts"])
         if message.task_id:
             await self._answer(await self._run(message.task_id), message, content)
             return message.task_id
-        target = (await exposed.definition(visit, self._name)).definition
-        context = message.context_id or f"ctx_{digest([visit.caller.actor, self._name, message.message_id])[:24]}"
+        target = (await exposed.definition(ctx, self._name)).definition
+        context = message.context_id or f"ctx_{digest([ctx.caller.actor, self._name, message.message_id])[:24]}"
         new = NewRun(
             target=self._name,
-            input=exposed.input_from(visit, target, content),
+            input=exposed.input_from(ctx, target, content),
             metadata={"protocol": "a2a"},
-            thread=turns.thread(context, ("message", "contextId")),
+            thread=client_messages.thread(context, ("message", "contextId")),
             on_busy="reject",
         )
-        return (await starts.under_key(visit, starts.Opening(new=new), message.message_id)).run
+        return (await run_starts.start_by_key(ctx, run_starts.RunRequest(new=new), message.message_id)).run
 
     async def _answer(self, run: Run, message: a2a.Message, content: Json) -> None:
         """A message that comes again must not answer the next question, so it is first tried on those before."""
@@ -160,24 +160,24 @@ class _Handler(RequestHandler):
             raise errors.InvalidParamsError(f"The task's contextId is {tasks.context_of(run)!r}.")
         ballot, key = Ballot(decision="modify", value=content), f"a2a {message.message_id}"
         answered = [it for it in run.reviews.values() if it.kind == "question" and it.status == "decided"]
-        for earlier in answered[-_QUESTIONS_RECALLED:]:
+        for earlier in answered[-_MAX_EARLIER_QUESTIONS:]:
             try:
-                await cast_vote(self._visit, earlier.id, ballot, key)
+                await cast_vote(self._ctx, earlier.id, ballot, key)
                 return
             except Refused as refused:
                 if refused.code != "review_decided":
                     raise
         if not (question := tasks.question_of(run)):
             raise errors.UnsupportedOperationError("The task has no open question, and no message decides a review.")
-        await cast_vote(self._visit, question.id, ballot, key)
-        await Follower(self._visit, run.id).until(lambda run: question.id not in run.progress.reviews)
+        await cast_vote(self._ctx, question.id, ballot, key)
+        await RunFollower(self._ctx, run.id).until(lambda run: question.id not in run.progress.reviews)
 
     @contextmanager
-    def _in_a2a_terms(self) -> Iterator[None]:
+    def _as_a2a_errors(self) -> Iterator[None]:
         try:
             yield
         except Refused as refused:
-            self.refused = refused if refused.status in _OF_HTTP else None
+            self.refused = refused if refused.status in _HTTP_STATUSES else None
             raise _error_for(refused) from None
         except errors.A2AError:
             raise
@@ -193,20 +193,20 @@ def _error_for(refused: Refused) -> errors.A2AError:
             return errors.TaskNotFoundError(detail)
         case "thread_busy":
             return errors.InvalidParamsError("This context has an open task. Answer or cancel it, or wait for it.")
-    return (errors.InternalError if refused.status in _OF_HTTP else errors.InvalidParamsError)(detail)
+    return (errors.InternalError if refused.status in _HTTP_STATUSES else errors.InvalidParamsError)(detail)
 
 
 def _waits(run: Run) -> bool:
-    return run.progress.status == "waiting" or needs_mending(run)
+    return run.progress.status == "waiting" or is_paused_by_bug(run)
 
 
 def _asks(status: a2a.TaskStatus) -> bool:
     return status.state == a2a.TaskState.TASK_STATE_INPUT_REQUIRED
 
 
-async def _stream(visit: Visit, id: str, *, from_its_start: bool) -> AsyncGenerator[StreamEvent]:
+async def _stream(ctx: RequestContext, id: str, *, from_its_start: bool) -> AsyncGenerator[StreamEvent]:
     """The task, and then its changes. Each turn of an agent replaces the text of the one before."""
-    follower = Follower(visit, id)
+    follower = RunFollower(ctx, id)
     run, status, turn, said = follower.run, None, 0, ""
 
     def piece(value: Json, *, append: bool, last: bool = False) -> a2a.TaskArtifactUpdateEvent:
@@ -222,7 +222,7 @@ async def _stream(visit: Visit, id: str, *, from_its_start: bool) -> AsyncGenera
             if status is None and (update is None or (from_its_start and isinstance(update, Event))):
                 status = (task := tasks.task_of(run)).status
                 yield task
-            elif status is not None and isinstance(update, Text) and speaks_for_itself(run, update.step):
+            elif status is not None and isinstance(update, TextDelta) and text_is_the_answer(run, update.step):
                 yield piece(update.text, append=(goes_on := update.request_seq == turn and not update.replaces))
                 turn, said = update.request_seq, said * goes_on + update.text
             elif status is not None and update is None and (now := tasks.status_of(run)) != status:

@@ -8,8 +8,8 @@ from roundel_contracts.base import Json
 from roundel_contracts.reviews import Review
 from roundel_contracts.views import StoredDefinition
 from roundel_core.kernel.run import Run
-from roundel_gateway.protocols import turns
-from roundel_gateway.protocols.follower import failure_of, pending_reviews, what_it_waits_for
+from roundel_gateway.protocols import client_messages
+from roundel_gateway.protocols.follower import failure_of, pending_reviews, wait_reason
 from roundel_values.attachments import AttachmentContent
 from roundel_values.digits import WrittenNumber
 from roundel_values.json_values import as_text, digest
@@ -57,13 +57,15 @@ def content_of(message: a2a.Message, as_sent: list[Json]) -> Json:
                 parts.append(sent["data"])
             case "raw":
                 parts.append(
-                    turns.attachment(type, AttachmentContent.of(part.raw, part.media_type).url, part.filename, path)
+                    client_messages.attachment(
+                        type, AttachmentContent.of(part.raw, part.media_type).url, part.filename, path
+                    )
                 )
             case "url":
-                parts.append(turns.attachment(type, part.url, part.filename, path))
+                parts.append(client_messages.attachment(type, part.url, part.filename, path))
             case _:
                 raise InvalidParamsError(f"message.parts[{nth}]: Give its text, data, raw or url.")
-    return parts[0] if len(parts) == 1 else turns.content_of(parts)
+    return parts[0] if len(parts) == 1 else client_messages.content_of(parts)
 
 
 def question_of(run: Run) -> Review | None:
@@ -81,7 +83,7 @@ def task_of(run: Run) -> a2a.Task:
 
 
 def status_of(run: Run) -> a2a.TaskStatus:
-    now, text = run.progress.status, what_it_waits_for(run)
+    now, text = run.progress.status, wait_reason(run)
     status = a2a.TaskStatus(state=_STATES.get(now, a2a.TaskState.TASK_STATE_WORKING))
     if now == "waiting" and (question := question_of(run)):
         choices = f" Choose from: {', '.join(question.context['choices'])}." if "choices" in question.context else ""

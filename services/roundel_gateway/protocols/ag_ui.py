@@ -17,52 +17,54 @@ from roundel_contracts.reviews import Ballot, Review
 from roundel_contracts.views import NewRun
 from roundel_core.error_messages import explain
 from roundel_core.kernel.run import Run
-from roundel_gateway import replaying
-from roundel_gateway.pending_reviews import as_they_stand
-from roundel_gateway.protocols import exposed, starts, turns
+from roundel_gateway import run_reader
+from roundel_gateway.context import RequestContext
+from roundel_gateway.dependencies import ask, checked_id
+from roundel_gateway.protocols import client_messages, exposed, run_starts
 from roundel_gateway.protocols.ag_ui_events import EventWriter
-from roundel_gateway.protocols.exchanges import bad_request, body_of, no_route
-from roundel_gateway.protocols.follower import Follower, failure_of, needs_mending, pending_reviews
-from roundel_gateway.routes.parts import ask, named
+from roundel_gateway.protocols.follower import RunFollower, failure_of, is_paused_by_bug, pending_reviews
+from roundel_gateway.protocols.transport import bad_request, body_of, no_route
 from roundel_gateway.routes.reviews import cast_vote
-from roundel_gateway.streams.feeds import EventStream, Feed
-from roundel_gateway.visits import Visit
+from roundel_gateway.run_reader import with_current_votes
+from roundel_gateway.streams.sse import EventStream, Feed
 
 _ENCODER = EventEncoder()
 _MAX_RESUMED = 1000
 _CLOSED = ("review_decided", "review_expired", "review_withdrawn")
 
 
-async def serve(visit: Visit, request: Request, path: str) -> Response:
+async def serve(ctx: RequestContext, request: Request, path: str) -> Response:
     if "/" in path:
         raise no_route(request)
     asked = await body_of(request, ui.RunAgentInput)
-    target = (await exposed.definition(visit, path)).definition
+    target = (await exposed.definition(ctx, path)).definition
     if asked.resume:
-        run, closed = await _resume(visit, target, asked.thread_id, asked.resume)
+        run, closed = await _resume(ctx, target, asked.thread_id, asked.resume)
     else:
-        run, closed = await _start(visit, target, asked), set[str]()
-    return EventStream(visit, _events(visit, Follower(visit, run), asked, closed), ends_itself=True)
+        run, closed = await _start(ctx, target, asked), set[str]()
+    return EventStream(ctx, _events(ctx, RunFollower(ctx, run), asked, closed), ends_itself=True)
 
 
-async def _start(visit: Visit, target: Agent | Team, asked: ui.RunAgentInput) -> str:
+async def _start(ctx: RequestContext, target: Agent | Team, asked: ui.RunAgentInput) -> str:
     """What follows the user's last message is what the client has got of an answer, and is no part of the request."""
-    if len(asked.messages) > turns.MAX_MESSAGES:
-        raise bad_request(Flaw.at(("messages",), f"Send at most {turns.MAX_MESSAGES}."))
+    if len(asked.messages) > client_messages.MAX_MESSAGES:
+        raise bad_request(Flaw.at(("messages",), f"Send at most {client_messages.MAX_MESSAGES}."))
     end = max((nth + 1 for nth, message in enumerate(asked.messages) if message.role == "user"), default=0)
-    content, history = turns.split([turn for nth in range(end) for turn in _turn(asked.messages[nth], nth)])
-    context = [turns.instructions(f"{each.description}: {each.value}") for each in asked.context or ()]
+    content, history = client_messages.split([turn for nth in range(end) for turn in _turn(asked.messages[nth], nth)])
+    context = [client_messages.instructions(f"{each.description}: {each.value}") for each in asked.context or ()]
     new = NewRun(
         target=target.name,
-        input=exposed.input_from(visit, target, content),
+        input=exposed.input_from(ctx, target, content),
         metadata={"protocol": "ag-ui"},
-        thread=turns.thread(asked.thread_id, ("threadId",)),
+        thread=client_messages.thread(asked.thread_id, ("threadId",)),
         on_busy="reject",
     )
-    opening = starts.Opening(new=new, history=(*context, *history), last_turn=Turn(role="user", content=content))
+    run_request = run_starts.RunRequest(
+        new=new, history=(*context, *history), last_turn=Turn(role="user", content=content)
+    )
     same = [asked.thread_id, history, content]
     try:
-        return (await starts.by_content(visit, opening, same, attempt=asked.run_id)).run
+        return (await run_starts.start_by_content(ctx, run_request, same, attempt=asked.run_id)).run
     except Refused as refused:
         if refused.code != "thread_busy":
             raise
@@ -74,12 +76,15 @@ def _turn(message: ui.Message, nth: int) -> list[Turn]:
     path = ("messages", nth, "content")
     match message:
         case ui.SystemMessage() | ui.DeveloperMessage():
-            return [turns.instructions(message.content)]
+            return [client_messages.instructions(message.content)]
         case ui.UserMessage():
             return [Turn(role="user", content=_content(message.content, path))]
         case ui.AssistantMessage():
-            calls = [turns.call_of(it.id, it.function.name, it.function.arguments) for it in message.tool_calls or ()]
-            return [turns.answer(message.content, calls)]
+            calls = [
+                client_messages.call_of(it.id, it.function.name, it.function.arguments)
+                for it in message.tool_calls or ()
+            ]
+            return [client_messages.answer(message.content, calls)]
         case ui.ToolMessage():
             content = f"Error: {message.error}" if message.error else _content(message.content, path)
             return [Turn(role="tool", content=content, call_id=message.tool_call_id)]
@@ -94,30 +99,30 @@ def _content(content: str | Sequence[object], path: Path) -> Json:
             case ui.TextPart():
                 parts.append(part.text)
             case ui.ImagePart(source=ui.DataSource() as data) | ui.DocumentPart(source=ui.DataSource() as data):
-                parts.append(turns.attachment(type, f"data:{data.mime_type};base64,{data.value}", None, (*path, nth)))
+                parts.append(
+                    client_messages.attachment(type, f"data:{data.mime_type};base64,{data.value}", None, (*path, nth))
+                )
             case ui.ImagePart(source=ui.UrlSource(value=url)) | ui.DocumentPart(source=ui.UrlSource(value=url)):
-                parts.append(turns.attachment(type, url, None, (*path, nth)))
+                parts.append(client_messages.attachment(type, url, None, (*path, nth)))
             case _:
                 raise bad_request(Flaw.at((*path, nth), "Give text, or an image or a document as data or a URL."))
-    return turns.content_of(parts)
+    return client_messages.content_of(parts)
 
 
 async def _resume(
-    visit: Visit, target: Agent | Team, thread: str, entries: Sequence[ui.ResumeEntry]
+    ctx: RequestContext, target: Agent | Team, thread: str, entries: Sequence[ui.ResumeEntry]
 ) -> tuple[str, set[str]]:
     """The run, and those of the reviews that are closed now. No vote is cast unless all can be read."""
-    visit.require("reviewer")
+    ctx.require("reviewer")
     if len(entries) > _MAX_RESUMED:
         raise bad_request(Flaw.at(("resume",), f"Send at most {_MAX_RESUMED}."))
-    queries = (GetReview(workspace=visit.workspace, id=named("review", it.interrupt_id)) for it in entries)
-    reviews = [await ask(visit, query) for query in queries]
-    run = await replaying.replay(visit, reviews[0].run, until=1)
+    queries = (GetReview(workspace=ctx.workspace, id=checked_id("review", it.interrupt_id)) for it in entries)
+    reviews = [await ask(ctx, query) for query in queries]
+    run = await run_reader.replay(ctx, reviews[0].run, until=1)
     if (run.start.target, run.start.thread) != (target.name, thread) or any(it.run != run.id for it in reviews):
         raise bad_request(Flaw.at(("resume",), f"Answer the interrupts of one run of {target.name}, in this thread."))
     ballots = [_ballot(entry, reviews[nth], ("resume", nth, "payload")) for nth, entry in enumerate(entries)]
-    return run.id, {
-        it.id for it, ballot in zip(reviews, ballots, strict=True) if await _is_closed_by(visit, it, ballot)
-    }
+    return run.id, {it.id for it, ballot in zip(reviews, ballots, strict=True) if await _is_closed_by(ctx, it, ballot)}
 
 
 def _ballot(entry: ui.ResumeEntry, review: Review, path: Path) -> Ballot | None:
@@ -144,17 +149,17 @@ def _ballot(entry: ui.ResumeEntry, review: Review, path: Path) -> Ballot | None:
         raise bad_request(*(flaw.under(*path) for flaw in explain(error.errors(), Ballot))) from None
 
 
-async def _is_closed_by(visit: Visit, review: Review, ballot: Ballot | None) -> bool:
+async def _is_closed_by(ctx: RequestContext, review: Review, ballot: Ballot | None) -> bool:
     """A vote that comes again, or after others have decided, changes nothing. The client sees how the run went on."""
     try:
-        return (await cast_vote(visit, review.id, ballot) if ballot else review).status != "pending"
+        return (await cast_vote(ctx, review.id, ballot) if ballot else review).status != "pending"
     except Refused as refused:
         if refused.code not in (*_CLOSED, "already_voted"):
             raise
         return refused.code in _CLOSED
 
 
-async def _events(visit: Visit, follower: Follower, asked: ui.RunAgentInput, closed: set[str]) -> Feed:
+async def _events(ctx: RequestContext, follower: RunFollower, asked: ui.RunAgentInput, closed: set[str]) -> Feed:
     run, thread = follower.run, asked.thread_id
     writer = EventWriter(run, asked.messages, [entry.interrupt_id for entry in asked.resume or ()])
     version, metadata = ui.PROTOCOL_VERSION, {"run": run.id}
@@ -164,11 +169,11 @@ async def _events(visit: Visit, follower: Follower, asked: ui.RunAgentInput, clo
     async with follower.updates(live_text=True) as updates:
         async for update in updates:
             is_interrupted = run.progress.status == "waiting" and not closed & run.progress.reviews
-            if update is None and (is_interrupted or needs_mending(run)):
+            if update is None and (is_interrupted or is_paused_by_bug(run)):
                 break
             yield b"" if update is None else _encoded(writer.events(update))
     last = ui.RunFinishedEvent(thread_id=thread, run_id=asked.run_id, usage=_usage(run))
-    await starts.note_answered(visit, run)
+    await run_starts.mark_answered(ctx, run)
     match run.progress.status:
         case "failed" | "paused":
             failure = failure_of(run).problem
@@ -181,7 +186,7 @@ async def _events(visit: Visit, follower: Follower, asked: ui.RunAgentInput, clo
         case "cancelled":
             last.outcome = ui.RunFinishedCancelledOutcome()
         case _:
-            reviews = await as_they_stand(visit, tuple(pending_reviews(run)))
+            reviews = await with_current_votes(ctx, tuple(pending_reviews(run)))
             last.outcome = ui.RunFinishedInterruptOutcome(interrupts=[*map(writer.interrupt, reviews)])
     yield _encoded([*writer.closing(), last])
 

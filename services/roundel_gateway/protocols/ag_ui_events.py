@@ -9,7 +9,7 @@ from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.reviews import CALL_APPROVALS, Review
 from roundel_core.kernel.run import Run
-from roundel_gateway.protocols.follower import Text
+from roundel_gateway.protocols.follower import TextDelta
 from roundel_values.json_values import as_text
 
 Events = Iterator[ui.BaseEvent]
@@ -20,7 +20,7 @@ class EventWriter:
 
     def __init__(self, run: Run, messages: Sequence[ui.Message], resumed: Collection[str]) -> None:
         self._run = run
-        self._yet_to_be_asked = set(resumed)
+        self._resumed_not_seen = set(resumed)
         said = [it for it in messages if isinstance(it, ui.AssistantMessage)]
         self._had = {it.id: len(it.content or "") for it in said}
         """By message: how much of the text that is still to come the client has."""
@@ -37,13 +37,13 @@ class EventWriter:
         """By request: the id of the message that follows its withdrawn draft."""
         self._last_text = ""
 
-    def events(self, update: Event | Text) -> list[ui.BaseEvent]:
-        was_silent = bool(self._yet_to_be_asked)
-        events = list(self._written(update) if isinstance(update, Text) else self._of(update))
+    def events(self, update: Event | TextDelta) -> list[ui.BaseEvent]:
+        was_silent = bool(self._resumed_not_seen)
+        events = list(self._written(update) if isinstance(update, TextDelta) else self._of(update))
         if not was_silent:
             return events
         self._writing.clear()
-        return [] if self._yet_to_be_asked else [ui.StepStartedEvent(step_name=path) for path in self._steps]
+        return [] if self._resumed_not_seen else [ui.StepStartedEvent(step_name=path) for path in self._steps]
 
     def closing(self) -> Events:
         """All that must come before the stream's last event."""
@@ -82,7 +82,7 @@ class EventWriter:
     def _message_of(self, request: int) -> str:
         return self._revised.get(request) or self._id(request)
 
-    def _written(self, update: Text) -> Events:
+    def _written(self, update: TextDelta) -> Events:
         """The protocol takes no text back, so a draft is marked and closed, and the answer is a new message."""
         if update.replaces:
             if (draft := self._message_of(update.request_seq)) in self._writing:
@@ -126,4 +126,4 @@ class EventWriter:
                 yield ui.ToolCallResultEvent(message_id=f"{id}-result", tool_call_id=id, content=content, role="tool")
             case e.ReviewRequested():
                 self._call_of[data.id] = data.effect
-                self._yet_to_be_asked.discard(data.id)
+                self._resumed_not_seen.discard(data.id)

@@ -14,8 +14,10 @@ from roundel_contracts.events import run as e
 from roundel_contracts.problems import Flaw, Path, Refused
 from roundel_contracts.views import NewRun, StoredDefinition
 from roundel_core.kernel.run import Run
-from roundel_gateway.protocols import exposed, starts, turns
-from roundel_gateway.protocols.exchanges import (
+from roundel_gateway.context import RequestContext
+from roundel_gateway.protocols import client_messages, exposed, run_starts
+from roundel_gateway.protocols.follower import RunFollower, TextDelta, failure_of, is_paused_by_bug, text_is_the_answer
+from roundel_gateway.protocols.transport import (
     bad_request,
     body_of,
     event,
@@ -24,9 +26,7 @@ from roundel_gateway.protocols.exchanges import (
     require_method,
     while_connected,
 )
-from roundel_gateway.protocols.follower import Follower, Text, failure_of, needs_mending, speaks_for_itself
-from roundel_gateway.streams.feeds import EventStream, Feed
-from roundel_gateway.visits import Visit
+from roundel_gateway.streams.sse import EventStream, Feed
 from roundel_values.json_values import as_text
 
 _BROKEN_OFF = "\n\n[That answer broke off. It begins again.]\n\n"
@@ -57,7 +57,7 @@ class _Completion(BaseModel):
     """The keys that matter. Those of sampling are the definition's to set, and are passed over."""
 
     model: str
-    messages: Annotated[list[_Message], Field(min_length=1, max_length=turns.MAX_MESSAGES)]
+    messages: Annotated[list[_Message], Field(min_length=1, max_length=client_messages.MAX_MESSAGES)]
     stream: StrictBool | None = None
     stream_options: _StreamOptions | None = None
     user: str | None = None
@@ -70,23 +70,23 @@ class _Completion(BaseModel):
     audio: Json = None
 
 
-async def serve(visit: Visit, request: Request, path: str) -> Response:
+async def serve(ctx: RequestContext, request: Request, path: str) -> Response:
     try:
         match path.split("/"):
             case ["v1", "chat", "completions"]:
-                return await _complete(visit, request)
+                return await _complete(ctx, request)
             case ["v1", "models"]:
                 require_method(request, "GET")
-                return json_response({"object": "list", "data": [*map(_model, await exposed.definitions(visit))]})
+                return json_response({"object": "list", "data": [*map(_model, await exposed.definitions(ctx))]})
             case ["v1", "models", name]:
                 require_method(request, "GET")
-                return json_response(_model(await exposed.definition(visit, name)))
+                return json_response(_model(await exposed.definition(ctx, name)))
     except Refused as refused:
-        raise _in_openai_terms(refused) from None
+        raise _as_openai_error(refused) from None
     raise no_route(request)
 
 
-def _in_openai_terms(refused: Refused) -> Refused:
+def _as_openai_error(refused: Refused) -> Refused:
     """Its clients retry a 409, which would change nothing here."""
     status = 400 if refused.status in (409, 422) else refused.status
     code = "model_not_found" if refused.code == "not_exposed" else refused.code
@@ -97,36 +97,36 @@ def _model(stored: StoredDefinition) -> Json:
     return {"id": stored.name, "object": "model", "created": int(stored.stored_at.timestamp()), "owned_by": "roundel"}
 
 
-async def _complete(visit: Visit, request: Request) -> Response:
+async def _complete(ctx: RequestContext, request: Request) -> Response:
     asked = await body_of(request, _Completion)
-    target = (await exposed.definition(visit, asked.model)).definition
-    _refuse_what_is_unsupported(asked, target)
-    content, history = turns.split(_turns(asked.messages))
+    target = (await exposed.definition(ctx, asked.model)).definition
+    _reject_unsupported(asked, target)
+    content, history = client_messages.split(_turns(asked.messages))
     metadata = {**(asked.metadata or {}), **({"user": asked.user} if asked.user else {}), "protocol": "openai"}
-    new = NewRun(target=asked.model, input=exposed.input_from(visit, target, content), metadata=metadata)
-    opening = starts.Opening(new=new, history=history or None, last_turn=Turn(role="user", content=content))
+    new = NewRun(target=asked.model, input=exposed.input_from(ctx, target, content), metadata=metadata)
+    run_request = run_starts.RunRequest(new=new, history=history or None, last_turn=Turn(role="user", content=content))
     if (key := request.headers.get("idempotency-key")) is not None:
-        joined = await starts.under_key(visit, opening, key)
+        result = await run_starts.start_by_key(ctx, run_request, key)
     else:
         is_retry = request.headers.get("x-stainless-retry-count", "0") != "0"
-        joined = await starts.by_content(
-            visit, opening, [content, history, metadata], unheard="anything" if is_retry else "nothing"
+        result = await run_starts.start_by_content(
+            ctx, run_request, [content, history, metadata], maybe_lost="anything" if is_retry else "nothing"
         )
-    follower = Follower(visit, joined.run)
+    follower = RunFollower(ctx, result.run)
     response: Response
     if asked.stream:
         with_usage = bool(asked.stream_options and asked.stream_options.include_usage)
-        response = EventStream(visit, _chunks(visit, follower, with_usage), ends_itself=True)
+        response = EventStream(ctx, _chunks(ctx, follower, with_usage), ends_itself=True)
     else:
-        run = await while_connected(request, follower.until(needs_mending))
-        message = {"role": "assistant", "content": await _answer(visit, run), "refusal": None}
+        run = await while_connected(request, follower.until(is_paused_by_bug))
+        message = {"role": "assistant", "content": await _answer(ctx, run), "refusal": None}
         choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": "stop"}
         response = json_response(_envelope(run, "chat.completion", [choice]) | {"usage": _usage(run)})
-    response.headers["X-Request-Id"] = joined.run
+    response.headers["X-Request-Id"] = result.run
     return response
 
 
-def _refuse_what_is_unsupported(asked: _Completion, target: Agent | Team) -> None:
+def _reject_unsupported(asked: _Completion, target: Agent | Team) -> None:
     wants_json = (asked.response_format or {}).get("type", "text") != "text"
     unsupported = {
         "tools": asked.tools and "A definition calls its own tools, and never the client's.",
@@ -147,14 +147,15 @@ def _turns(messages: list[_Message]) -> list[Turn]:
         content = _content(message.content, ("messages", nth, "content"), with_files=message.role == "user")
         match message.role:
             case "system" | "developer":
-                instructions += [turns.instructions(content)] if content else []
+                instructions += [client_messages.instructions(content)] if content else []
             case "user":
                 said.append(Turn(role="user", content=content))
             case "assistant":
                 calls = [
-                    turns.call_of(it.id, it.function.name, it.function.arguments) for it in message.tool_calls or ()
+                    client_messages.call_of(it.id, it.function.name, it.function.arguments)
+                    for it in message.tool_calls or ()
                 ]
-                said.append(turns.answer(content, calls))
+                said.append(client_messages.answer(content, calls))
             case "tool":
                 said.append(Turn(role="tool", content=content, call_id=message.tool_call_id))
     return said and instructions + said
@@ -171,24 +172,24 @@ def _content(content: Json, path: Path, *, with_files: bool) -> Json:
             case {"type": "text", "text": str(text)} | {"type": "refusal", "refusal": str(text)}:
                 parts.append(text)
             case {"type": "image_url", "image_url": {"url": str(url)}} if with_files:
-                parts.append(turns.attachment("image", url, None, (*path, nth)))
+                parts.append(client_messages.attachment("image", url, None, (*path, nth)))
             case {"type": "file", "file": {"file_data": str(data)} as file} if with_files:
                 url = data if data.startswith("data:") else f"data:;base64,{data}"
-                parts.append(turns.attachment("file", url, file.get("filename"), (*path, nth)))
+                parts.append(client_messages.attachment("file", url, file.get("filename"), (*path, nth)))
             case _:
                 remedy = "Give text; or, in a user's message, an image_url or a file with its file_data."
                 raise bad_request(Flaw.at((*path, nth), f"This part is not supported. {remedy}"))
-    return turns.content_of(parts)
+    return client_messages.content_of(parts)
 
 
-async def _answer(visit: Visit, run: Run) -> str:
-    await starts.note_answered(visit, run)
+async def _answer(ctx: RequestContext, run: Run) -> str:
+    await run_starts.mark_answered(ctx, run)
     if run.progress.status != "succeeded":
         raise failure_of(run)
     return "" if run.output is None else as_text(run.output)
 
 
-async def _chunks(visit: Visit, follower: Follower, with_usage: bool) -> Feed:
+async def _chunks(ctx: RequestContext, follower: RunFollower, with_usage: bool) -> Feed:
     """What is sent cannot be taken back, so only an agent whose text is its answer is sent as it is written."""
     run, said, between = follower.run, "", ""
 
@@ -201,7 +202,7 @@ async def _chunks(visit: Visit, follower: Follower, with_usage: bool) -> Feed:
             match update:
                 case Event(data=e.RunStarted()):
                     yield chunk({"role": "assistant", "content": ""})
-                case Text(step, _, text, replaces) if speaks_for_itself(run, step):
+                case TextDelta(step, _, text, replaces) if text_is_the_answer(run, step):
                     if replaces:
                         said, between = "", f"\n\n{WITHDRAWN}\n\n"
                     yield chunk({"content": between + text})
@@ -212,11 +213,11 @@ async def _chunks(visit: Visit, follower: Follower, with_usage: bool) -> Feed:
                     said, between = "", _BROKEN_OFF
                 case Event(data=e.ReviewRequested(id=id)):
                     yield b": waiting for the review %b\n\n" % id.encode()
-                case None if needs_mending(run):
+                case None if is_paused_by_bug(run):
                     break
                 case None:
                     yield b""
-    if (answer := await _answer(visit, run)) != said:
+    if (answer := await _answer(ctx, run)) != said:
         yield chunk({"content": ("\n\n" if said else between) + answer})
     yield chunk({}, "stop")
     if with_usage:

@@ -10,8 +10,8 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.requests import GetDefinition
 from roundel_contracts.views import StoredDefinition
 from roundel_core.expressions.schemas import misfits
-from roundel_gateway.routes.parts import ask
-from roundel_gateway.visits import Visit
+from roundel_gateway.context import RequestContext
+from roundel_gateway.dependencies import ask
 from roundel_project.built_in import built_in_definitions, real_models
 from roundel_values.json_values import BadValue, parse
 
@@ -22,25 +22,25 @@ def not_exposed(name: str) -> Refused:
     return Refused(404, "not_exposed", detail)
 
 
-async def definition(visit: Visit, name: str) -> StoredDefinition:
-    if name not in visit.runtime.configuration.expose.definitions or not (stored := await _stored(visit, name)):
+async def definition(ctx: RequestContext, name: str) -> StoredDefinition:
+    if name not in ctx.runtime.configuration.expose.definitions or not (stored := await _stored(ctx, name)):
         raise not_exposed(name)
     return stored
 
 
-async def definitions(visit: Visit) -> list[StoredDefinition]:
-    names = dict.fromkeys(visit.runtime.configuration.expose.definitions)
-    return [stored for name in names if (stored := await _stored(visit, name))]
+async def definitions(ctx: RequestContext) -> list[StoredDefinition]:
+    names = dict.fromkeys(ctx.runtime.configuration.expose.definitions)
+    return [stored for name in names if (stored := await _stored(ctx, name))]
 
 
-async def _stored(visit: Visit, name: str) -> StoredDefinition | None:
+async def _stored(ctx: RequestContext, name: str) -> StoredDefinition | None:
     """The workspace's own, or else the built-in one, as a run would find it."""
     try:
-        return await ask(visit, GetDefinition(workspace=visit.workspace, name=name))
+        return await ask(ctx, GetDefinition(workspace=ctx.workspace, name=name))
     except Refused as refused:
         if refused.status != 404:
             raise
-    with_models = "default" in real_models(visit.runtime.configuration.models)
+    with_models = "default" in real_models(ctx.runtime.configuration.models)
     if not (ours := built_in_definitions(with_models=with_models).get(name)):
         return None
     always = datetime.fromtimestamp(0, UTC)
@@ -53,7 +53,7 @@ def output_schema(target: Agent | Team) -> dict[str, Json] | None:
     return code.output_schema if (code := code_of(target)) else None
 
 
-def input_from(visit: Visit, target: Agent | Team, content: Json) -> Json:
+def input_from(ctx: RequestContext, target: Agent | Team, content: Json) -> Json:
     """A message's content as a run's input. Text is read as JSON where the target takes values."""
     if not isinstance(content, str):
         return content
@@ -62,5 +62,5 @@ def input_from(visit: Visit, target: Agent | Team, content: Json) -> Json:
     else:
         takes_a_value = target.kind != "agent" and content.lstrip().startswith(("{", "["))
     with suppress(BadValue):
-        return parse(content, visit.runtime.settings.max_depth) if takes_a_value else content
+        return parse(content, ctx.runtime.settings.max_depth) if takes_a_value else content
     return content

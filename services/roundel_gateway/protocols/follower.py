@@ -14,13 +14,13 @@ from roundel_contracts.reviews import Review
 from roundel_core.error_messages import unreadable
 from roundel_core.kernel.run import Run
 from roundel_core.run import evolve
-from roundel_gateway.replaying import Erased
-from roundel_gateway.streams.deltas import Deltas
-from roundel_gateway.visits import Visit
+from roundel_gateway.context import RequestContext
+from roundel_gateway.run_reader import RunErased
+from roundel_gateway.streams.deltas import DeltaTracker
 from roundel_models.reasoning import strip_reasoning
 
 
-class Text(NamedTuple):
+class TextDelta(NamedTuple):
     """The next piece of what an agent's model says in one turn. The pieces of a completed turn add up to all of it."""
 
     step: str
@@ -30,17 +30,17 @@ class Text(NamedTuple):
     """The turn's earlier pieces were reasoning, and no longer count."""
 
 
-Update: TypeAlias = Event | Text | None
+Update: TypeAlias = Event | TextDelta | None
 """None comes whenever all that is committed has been given, and so about once a second while nothing happens."""
 
 
-class Follower:
+class RunFollower:
     """`run` is folded up to the update that was given last. The caller has checked that the run is its workspace's."""
 
-    def __init__(self, visit: Visit, id: str) -> None:
+    def __init__(self, ctx: RequestContext, id: str) -> None:
         self.run = Run(id)
-        self._visit = visit
-        self._deltas = Deltas(visit.runtime.bus, id)
+        self._ctx = ctx
+        self._deltas = DeltaTracker(ctx.runtime.bus, id)
         self._given: dict[int, list[str]] = {}
         """By open request: the pieces of its text."""
 
@@ -57,27 +57,27 @@ class Follower:
         return self.run
 
     async def _updates(self, live_text: bool) -> AsyncGenerator[Update, None]:
-        visit, run = self._visit, self.run
-        wanted = [subjects.events(visit.workspace, run.id), *[subjects.deltas(visit.workspace, run.id)] * live_text]
-        async with visit.gateway.watcher.events(*wanted, keep=True) as watch:
+        ctx, run = self._ctx, self.run
+        wanted = [subjects.events(ctx.workspace, run.id), *[subjects.deltas(ctx.workspace, run.id)] * live_text]
+        async with ctx.gateway.hub.events(*wanted, keep=True) as subscriber:
             behind = True
             while True:
                 with suppress(Unavailable):  # The run is safe meanwhile, and so its client may as well wait.
                     while behind:
-                        records, behind = await visit.runtime.log.read_stream(run.id, run.progress.seq)
+                        records, behind = await ctx.runtime.log.read_stream(run.id, run.progress.seq)
                         for record in records:
                             for update in self._take(record):
                                 yield update
                 if run.ended:
                     return
-                if visit.runtime.draining.is_set():
+                if ctx.runtime.draining.is_set():
                     detail = f"The gateway is shutting down, and {run.id} goes on. Send the same request again."
                     raise Unavailable(detail, "draining")
                 if not behind:
                     yield None
                 if live_text:
-                    self._deltas.ask_for_what_was_missed()
-                heard = [message for each in await watch.news() for message, _ in each.parsed]
+                    self._deltas.request_missed()
+                heard = [message for each in await subscriber.next_batches() for message, _ in each.parsed]
                 behind |= not heard or any(it.get("seq", it.get("request_seq")) > run.progress.seq for it in heard)
                 for message in heard:
                     if "request_seq" in message and (new := self._deltas.new_in(message, run.progress.seq)):
@@ -86,11 +86,11 @@ class Follower:
                             given.clear()
                         given.append(new["text"])
                         if replaces or new["text"]:
-                            yield Text(new["step"], new["request_seq"], new["text"], replaces)
+                            yield TextDelta(new["step"], new["request_seq"], new["text"], replaces)
 
     def _take(self, record: Record) -> Iterator[Update]:
         if record.payload is None:
-            raise Erased(self.run.id)
+            raise RunErased(self.run.id)
         try:
             evolve(self.run, event := record.event())
         except Exception as error:
@@ -100,7 +100,7 @@ class Follower:
             given, agent = "".join(self._given.pop(data.request_seq, ())), self.run.steps[event.step].agent
             is_a_turn = not (agent and agent.request and (agent.request.summary_bytes or agent.request.rewrites))
             if isinstance(data, e.ModelCompleted) and is_a_turn and (text := _answer_in(data.message)) != given:
-                yield Text(event.step, data.request_seq, text.removeprefix(given), not text.startswith(given))
+                yield TextDelta(event.step, data.request_seq, text.removeprefix(given), not text.startswith(given))
         yield event
 
 
@@ -114,7 +114,7 @@ def pending_reviews(run: Run) -> list[Review]:
     return [it for id, it in run.reviews.items() if it.status == "pending" and id not in run.never_asked]
 
 
-def what_it_waits_for(run: Run) -> str:
+def wait_reason(run: Run) -> str:
     """As a sentence, or empty while the run works. It tells a model nothing of how to decide a review."""
     match run.progress.status:
         case "waiting":
@@ -130,12 +130,12 @@ def what_it_waits_for(run: Run) -> str:
     return ""
 
 
-def needs_mending(run: Run) -> bool:
+def is_paused_by_bug(run: Run) -> bool:
     """Whether a mistake in a workflow's code has paused the run. No client should be left waiting for that."""
     return run.progress.status == "paused" and run.paused_for is not None
 
 
-def speaks_for_itself(run: Run, step: str) -> bool:
+def text_is_the_answer(run: Run, step: str) -> bool:
     """Whether a step's last text will be the run's answer, with no schema, gate or person to judge it first."""
     if step != run.start.target or not (agent := run.root.agent):
         return False
@@ -145,7 +145,7 @@ def speaks_for_itself(run: Run, step: str) -> bool:
 def failure_of(run: Run) -> Refused:
     """Why a run that has ended, or needs mending, gave no answer. No client retries a 424."""
     if run.paused_for and not run.ended:
-        detail = f"The run {run.id} is still open, and the same request takes it up. {what_it_waits_for(run)}"
+        detail = f"The run {run.id} is still open, and the same request takes it up. {wait_reason(run)}"
         return Refused(424, run.paused_for.code, detail)
     if isinstance(run.end, e.RunCancelled):
         return Refused(424, "run_cancelled", f"The run {run.id} was cancelled: {run.end.reason}")

@@ -20,12 +20,12 @@ from roundel_contracts.problems import Flaw, Refused
 from roundel_core.error_messages import invalid
 from roundel_core.kernel.run import Run
 from roundel_gateway.access import model_keys
-from roundel_gateway.protocols import exposed, starts
-from roundel_gateway.protocols.exchanges import no_route, with_body
-from roundel_gateway.protocols.follower import Follower, failure_of, what_it_waits_for
+from roundel_gateway.context import RequestContext
+from roundel_gateway.protocols import exposed, run_starts
+from roundel_gateway.protocols.follower import RunFollower, failure_of, wait_reason
 from roundel_gateway.protocols.mcp_tools import ServedDefinition, ServedTool, structured
+from roundel_gateway.protocols.transport import no_route, with_body
 from roundel_gateway.routes.definitions import known_tools
-from roundel_gateway.visits import Visit
 from roundel_values.digits import decode
 from roundel_values.json_values import as_text, digest
 
@@ -43,15 +43,15 @@ _INSTRUCTIONS = (
 Context = ServerRequestContext[Any, Any]
 
 
-async def serve(visit: Visit, request: Request, path: str) -> ASGIApp:
+async def serve(ctx: RequestContext, request: Request, path: str) -> ASGIApp:
     if path:
         raise no_route(request)
-    await model_keys.note(visit)
+    await model_keys.note(ctx)
     body = await request.body()
     match message := decode(body or b"null"):
         case {"method": "notifications/cancelled", "params": {"requestId": id}}:
-            await starts.note_abandoned(visit, _call(visit, id))
-    handlers = _Handlers(visit, message)
+            await run_starts.mark_abandoned(ctx, _call(ctx, id))
+    handlers = _Handlers(ctx, message)
     server: Server[Any] = Server(
         "roundel",
         version=_VERSION,
@@ -69,52 +69,54 @@ async def serve(visit: Visit, request: Request, path: str) -> ASGIApp:
     return answer
 
 
-def _call(visit: Visit, id: Json) -> str:
+def _call(ctx: RequestContext, id: Json) -> str:
     """Two clients of one principal may use the same id, so a cancellation stops nothing."""
-    return digest([visit.workspace, visit.caller.actor, id])
+    return digest([ctx.workspace, ctx.caller.actor, id])
 
 
 class _Handlers:
     """Answers one request. Its `message` has kept the digits of its numbers, which the SDK's copy has not."""
 
-    def __init__(self, visit: Visit, message: Json) -> None:
-        self._visit, self._message = visit, message
-        self._exposure = visit.runtime.configuration.expose
+    def __init__(self, ctx: RequestContext, message: Json) -> None:
+        self._ctx, self._message = ctx, message
+        self._exposure = ctx.runtime.configuration.expose
 
-    async def list_tools(self, ctx: Context, params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
+    async def list_tools(self, mcp: Context, params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
         try:
-            definitions = [ServedDefinition(each.definition) for each in await exposed.definitions(self._visit)]
+            definitions = [ServedDefinition(each.definition) for each in await exposed.definitions(self._ctx)]
             served: list[ServedDefinition | ServedTool] = [*definitions, *(await self._tools()).values()]
         except Refused as refused:
             raise MCPError(-32000, refused.problem.detail) from None
         return types.ListToolsResult(tools=[each.listed() for each in served])
 
-    async def call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(self, mcp: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         """Whatever a model could put right, or should tell its user, is a result and no error of the protocol."""
-        visit, arguments = self._visit, dict(self._message["params"].get("arguments") or {})
-        call, repeated = _call(visit, self._message["id"]), arguments.pop(_REPEAT, None)
+        ctx, arguments = self._ctx, dict(self._message["params"].get("arguments") or {})
+        call, repeated = _call(ctx, self._message["id"]), arguments.pop(_REPEAT, None)
         try:
             if repeated is not None and not RUN_ID.fullmatch(as_text(repeated)):
                 raise invalid("invalid_input", [Flaw.at((_REPEAT,), "Give the id of the run that you mean to repeat.")])
             new, content = (await self._served(params.name)).run_for(arguments)
-            opening = starts.Opening(new=new)
+            run_request = run_starts.RunRequest(new=new)
             if (key := (params.meta or {}).get(_KEY)) is not None:
-                joined = await starts.under_key(visit, opening, as_text(key))
+                result = await run_starts.start_by_key(ctx, run_request, as_text(key))
             else:
-                unheard: starts.Unheard = "writes" if ctx.protocol_version < _CLOSES_ITS_STREAM else "guarded writes"
-                joined = await starts.by_content(
-                    visit, opening, content, attempt=repeated or "", call=call, unheard=unheard
+                maybe_lost: run_starts.MaybeLost = (
+                    "writes" if mcp.protocol_version < _CLOSES_ITS_STREAM else "guarded writes"
                 )
-            run = await self._follow(ctx, joined.run)
-            await starts.note_answered(visit, run, call)
+                result = await run_starts.start_by_content(
+                    ctx, run_request, content, attempt=repeated or "", call=call, maybe_lost=maybe_lost
+                )
+            run = await self._follow(mcp, result.run)
+            await run_starts.mark_answered(ctx, run, call)
         except Refused as refused:
             if refused.code == "not_exposed":
                 raise MCPError(types.INVALID_PARAMS, refused.problem.detail) from None
             return types.CallToolResult(content=[_text(refused.problem.detail)], is_error=True)
-        return _result(run, earlier=joined.earlier)
+        return _result(run, earlier=result.earlier)
 
     async def _tools(self) -> dict[str, ServedTool]:
-        known = await known_tools(self._visit) if self._exposure.tools else {}
+        known = await known_tools(self._ctx) if self._exposure.tools else {}
         return {
             name: ServedTool(known[name]) for name in self._exposure.tools if name in known and not known[name].in_run
         }
@@ -122,18 +124,18 @@ class _Handlers:
     async def _served(self, name: str) -> ServedDefinition | ServedTool:
         if name in self._exposure.tools and (tool := (await self._tools()).get(name)):
             return tool
-        return ServedDefinition((await exposed.definition(self._visit, name)).definition)
+        return ServedDefinition((await exposed.definition(self._ctx, name)).definition)
 
-    async def _follow(self, ctx: Context, id: str) -> Run:
+    async def _follow(self, mcp: Context, id: str) -> Run:
         """Until the run ends, or has stood still for longer than a client is likely to wait."""
-        follower, moved_at = Follower(self._visit, id), monotonic()
+        follower, moved_at = RunFollower(self._ctx, id), monotonic()
         async with follower.updates() as updates:
             async for update in updates:
                 if isinstance(update, Event):
                     if message := _progress(update):
-                        await ctx.session.report_progress(update.seq, message=message)
+                        await mcp.session.report_progress(update.seq, message=message)
                     moved_at = monotonic()
-                elif what_it_waits_for(follower.run) and monotonic() - moved_at >= self._exposure.wait_seconds:
+                elif wait_reason(follower.run) and monotonic() - moved_at >= self._exposure.wait_seconds:
                     break
         return follower.run
 
@@ -161,7 +163,7 @@ def _result(run: Run, *, earlier: bool) -> types.CallToolResult:
         texts = [failure_of(run).problem.detail]
     else:
         again = "Tell your user. To get the result, call again later with exactly the same arguments."
-        texts = [f"This call is still open, as {run.id}. {what_it_waits_for(run)} {again}"]
+        texts = [f"This call is still open, as {run.id}. {wait_reason(run)} {again}"]
     if earlier and run.ended_at:
         when = run.ended_at.isoformat(timespec="seconds")
         texts.append(f"This is the result of your earlier call with these arguments, at {when}. Nothing ran again.")

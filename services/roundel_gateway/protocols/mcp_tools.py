@@ -60,8 +60,8 @@ class ServedTool:
         if flaws := misfits(arguments, self.spec.parameters, formats=False):
             raise invalid("invalid_input", flaws)
         new = run_of_one_call({"tool": self.spec.name}, dict(sorted(arguments.items())))
-        named = {"definition": {**(new.definition or {}), "name": self.spec.name}, "metadata": _METADATA}
-        return new.model_copy(update=named), call_identity(self.spec, arguments)
+        overrides = {"definition": {**(new.definition or {}), "name": self.spec.name}, "metadata": _METADATA}
+        return new.model_copy(update=overrides), call_identity(self.spec, arguments)
 
 
 def structured(target: Agent | Team, output: Json) -> Json:

@@ -13,8 +13,8 @@ from starlette.types import Receive, Scope, Send
 from roundel_contracts.base import Json
 from roundel_contracts.exposure import Exposure
 from roundel_contracts.problems import Refused
+from roundel_gateway.context import RequestContext
 from roundel_gateway.protocols.exposed import not_exposed
-from roundel_gateway.visits import Visit
 from roundel_service.health import problem_response
 from roundel_values.digits import encode
 
@@ -38,16 +38,16 @@ def _ag_ui_error(refused: Refused) -> Json:
     return {"type": "RUN_ERROR", "message": refused.problem.detail, "code": refused.code}
 
 
-def _always(exposure: Exposure, name: str) -> None:
+def _no_check(exposure: Exposure, name: str) -> None:
     """For a protocol that needs no SDK."""
 
 
-def _if_anything_is_exposed(exposure: Exposure, name: str) -> None:
+def _require_any_exposed(exposure: Exposure, name: str) -> None:
     if not (exposure.definitions or exposure.tools):
         raise Refused(404, "not_exposed", "Nothing is exposed. List definitions or tools in roundel.yaml's `expose`.")
 
 
-def _if_it_is_exposed(exposure: Exposure, name: str) -> None:
+def _require_exposed(exposure: Exposure, name: str) -> None:
     if name not in exposure.definitions:
         raise not_exposed(name)
 
@@ -63,11 +63,11 @@ class Protocol:
     _loaded: ModuleType | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        visit: Visit = scope["visit"]
+        ctx: RequestContext = scope["context"]
         path = "/".join(scope["path"].split("/")[2:]).removesuffix("/")
-        self.served(visit.runtime.configuration.expose, path.partition("/")[0])
+        self.served(ctx.runtime.configuration.expose, path.partition("/")[0])
         self._loaded = self._loaded or await asyncio.to_thread(import_module, f"{__package__}.{self.module}")
-        response = await self._loaded.serve(visit, Request(scope, receive), path)
+        response = await self._loaded.serve(ctx, Request(scope, receive), path)
         await response(scope, receive, send)
 
     def refusal(self, refused: Refused) -> Response:
@@ -80,10 +80,10 @@ class Protocol:
 
 
 _PROTOCOLS = {
-    "openai": Protocol("chat_completions", _openai_error, _always),
-    "mcp": Protocol("mcp", _json_rpc_error, _if_anything_is_exposed),
-    "ag-ui": Protocol("ag_ui", _ag_ui_error, _if_it_is_exposed),
-    "a2a": Protocol("a2a", _json_rpc_error, _if_it_is_exposed),
+    "openai": Protocol("chat_completions", _openai_error, _no_check),
+    "mcp": Protocol("mcp", _json_rpc_error, _require_any_exposed),
+    "ag-ui": Protocol("ag_ui", _ag_ui_error, _require_exposed),
+    "a2a": Protocol("a2a", _json_rpc_error, _require_exposed),
 }
 
 

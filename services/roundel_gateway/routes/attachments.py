@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from roundel_core.error_messages import not_found
-from roundel_gateway.routes.parts import Viewer
+from roundel_gateway.dependencies import Viewer
 from roundel_store import attachments
 from roundel_values.attachments import UNKNOWN_TYPE
 
@@ -18,9 +18,9 @@ _HEADERS = {"Content-Disposition": "attachment", "X-Content-Type-Options": "nosn
 
 
 @router.get("/{sha256}", response_class=Response, responses={200: _BYTES})
-async def get_attachment(visit: Viewer, sha256: str) -> Response:
+async def get_attachment(ctx: Viewer, sha256: str) -> Response:
     """An image or a file, by the digest that ends its `attachment:` URL."""
     digests = re.findall(r"\A[0-9a-f]{64}\Z", sha256)
-    if not (found := await attachments.get(visit.runtime.database, visit.workspace, digests)):
+    if not (found := await attachments.get(ctx.runtime.database, ctx.workspace, digests)):
         raise not_found("attachment", sha256)
     return Response(found[sha256], media_type=UNKNOWN_TYPE, headers=_HEADERS)

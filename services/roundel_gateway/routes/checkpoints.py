@@ -5,23 +5,23 @@ from fastapi import APIRouter, Response
 from roundel_contracts.checkpoints import Checkpoint, CheckpointContents
 from roundel_contracts.problems import Refused
 from roundel_contracts.views import Page
-from roundel_gateway.routes.parts import AdminKey, After, reply
+from roundel_gateway.dependencies import AdminKey, After, reply
 
 router = APIRouter(prefix="/v1/checkpoints", tags=["history"])
 
 
 @router.get("", response_model=Page[CheckpointContents])
-async def list_checkpoints(visit: AdminKey, after: After = 0) -> Response:
+async def list_checkpoints(ctx: AdminKey, after: After = 0) -> Response:
     """All that an auditor needs to verify the whole log, with no event's data. For the admin key."""
     if not after:
-        await visit.gateway.checkpoints.catch_up()
-    return reply(await visit.gateway.checkpoints.covers(after))
+        await ctx.gateway.checkpoints.catch_up()
+    return reply(await ctx.gateway.checkpoints.covers(after))
 
 
 @router.get("/latest", response_model=Checkpoint)
-async def latest_checkpoint(visit: AdminKey) -> Response:
+async def latest_checkpoint(ctx: AdminKey) -> Response:
     """A checkpoint of all that is in the log now, to keep elsewhere. For the admin key."""
-    await visit.gateway.checkpoints.catch_up()
-    if (checkpoint := await visit.gateway.checkpoints.latest()) is None:
+    await ctx.gateway.checkpoints.catch_up()
+    if (checkpoint := await ctx.gateway.checkpoints.latest()) is None:
         raise Refused(404, "checkpoint_not_found", "Nothing is signed yet. Is ROUNDEL_SIGNING_KEY set for the gateway?")
     return reply(checkpoint)

@@ -20,8 +20,8 @@ from roundel_core.agent.conversation import Author
 from roundel_core.effects.model import own_prompt, prompt, sees_history
 from roundel_core.error_messages import not_found
 from roundel_core.timeline.threads import with_authors
-from roundel_gateway import replaying
-from roundel_gateway.routes.parts import After, Limit, Viewer, ask, named, reply
+from roundel_gateway import run_reader
+from roundel_gateway.dependencies import After, Limit, Viewer, ask, checked_id, reply
 from roundel_models.attachments import has_attachments
 from roundel_models.configured_model import load_provider
 from roundel_models.errors import ModelError
@@ -29,7 +29,7 @@ from roundel_store.log import LAST_SEQ
 
 router = APIRouter(prefix="/v1", tags=["conversations"])
 
-_A_RUN = 10**7
+_CURSOR_STRIDE = 10**7
 """A cursor is a run's place in its thread times this, and the number of its messages that were given."""
 _PAGE_CHARS = 8 * 1024 * 1024
 
@@ -40,7 +40,7 @@ class _IncompletePrompt(Prompt):
 
 @router.get("/runs/{id}/prompts/{seq}", response_model=dict[str, Json])
 async def get_prompt(
-    visit: Viewer,
+    ctx: Viewer,
     id: str,
     seq: int,
     neutral: Annotated[bool, Query(description="In Roundel's own form, which is the same for all providers.")] = False,
@@ -49,16 +49,16 @@ async def get_prompt(
 
     If earlier turns have been erased since, only the neutral form is given, and its `incomplete` says so.
     """
-    await replaying.head_of(visit, named("run", id))
-    log = visit.runtime.log
+    await run_reader.head_of(ctx, checked_id("run", id))
+    log = ctx.runtime.log
     found = await log.read_each([(id, seq)]) if 0 < seq <= LAST_SEQ else []
     if not found or found[0].type != ModelRequested.TYPE:
         raise Refused(404, "prompt_not_found", "That event is not a model.requested. The timeline shows which are.")
-    run = await replaying.exactly(visit, id, seq)
+    run = await run_reader.replay_with_history(ctx, id, seq)
     if (step := run.steps[found[0].step]).model_call:  # Only its framework knows the body.
         return reply(own_prompt(run, step))
     given = prompt(step)
-    gone = sees_history(step) and await replaying.what_is_gone(visit, run.history, run.created_at)
+    gone = sees_history(step) and await run_reader.missing_history_reason(ctx, run.history, run.created_at)
     if neutral:
         return reply(_IncompletePrompt(**dict(given), incomplete=gone) if gone else given)
     if gone:
@@ -69,7 +69,7 @@ async def get_prompt(
         detail = f"The gateway lacks the provider {given.settings.provider}. Install it there, or add ?neutral=true."
         raise Refused(409, "provider_missing", detail) from None
     if has_attachments(given):
-        given = await visit.runtime.attachments.load_prompt(visit.workspace, given)
+        given = await ctx.runtime.attachments.load_prompt(ctx.workspace, given)
     try:
         return Response(to_json(provider.request(given)), media_type="application/json")
     except ModelError as error:
@@ -78,37 +78,37 @@ async def get_prompt(
 
 @router.get("/threads", response_model=Page[ThreadSummary])
 async def list_threads(
-    visit: Viewer,
+    ctx: Viewer,
     target: Annotated[str | None, Query(pattern=NAME_PATTERN, description="Only its runs count.")] = None,
     limit: Limit = 100,
     after: After = 0,
 ) -> Response:
     """Threads, first the one whose last run is the newest."""
-    return reply(await ask(visit, ListThreads(workspace=visit.workspace, target=target, limit=limit, after=after)))
+    return reply(await ask(ctx, ListThreads(workspace=ctx.workspace, target=target, limit=limit, after=after)))
 
 
 @router.get("/threads/{id:path}/messages", response_model=Page[ThreadMessage])
-async def get_thread_messages(visit: Viewer, id: str, limit: Limit = 100, after: After = 0) -> Response:
+async def get_thread_messages(ctx: Viewer, id: str, limit: Limit = 100, after: After = 0) -> Response:
     """A thread's conversation, oldest first."""
-    series = thread_key(visit.workspace, id) if re.fullmatch(THREAD_PATTERN, id) else b""
-    start, given = divmod(after, _A_RUN)
-    runs = await visit.runtime.log.series(series, limit + 1, min(start, LAST_SEQ))
+    series = thread_key(ctx.workspace, id) if re.fullmatch(THREAD_PATTERN, id) else b""
+    start, given = divmod(after, _CURSOR_STRIDE)
+    runs = await ctx.runtime.log.series(series, limit + 1, min(start, LAST_SEQ))
     if not runs and not after:
         raise not_found("thread", id)
     items: list[ThreadMessage] = []
     size = 0
     for nth, stream, _ in runs:
         try:
-            messages = with_authors(await replaying.replay(visit, stream))
-        except replaying.Erased:
+            messages = with_authors(await run_reader.replay(ctx, stream))
+        except run_reader.RunErased:
             continue
         for index, (message, author) in enumerate(messages):
             if len(items) == limit or size > _PAGE_CHARS:
-                return reply(Page[ThreadMessage](items=tuple(items), next=str(nth * _A_RUN + index)))
+                return reply(Page[ThreadMessage](items=tuple(items), next=str(nth * _CURSOR_STRIDE + index)))
             if nth > start or index >= given:
                 items.append(_as_listed(message, author, stream))
                 size += len(message.text)
-    next = str((runs[-1].nth + 1) * _A_RUN) if len(runs) > limit else None
+    next = str((runs[-1].nth + 1) * _CURSOR_STRIDE) if len(runs) > limit else None
     return reply(Page[ThreadMessage](items=tuple(items), next=next))
 
 
@@ -119,8 +119,8 @@ def _as_listed(message: Message, author: Author, run: str) -> ThreadMessage:
 
 
 @router.get("/models", response_model=Page[ModelView])
-async def list_models(visit: Viewer, limit: Limit = 1000, after: After = 0) -> Response:
+async def list_models(ctx: Viewer, limit: Limit = 1000, after: After = 0) -> Response:
     """The configured models, each with its window, prices, abilities, health and breaker."""
-    models = (await ask(visit, ListModels())).items
+    models = (await ask(ctx, ListModels())).items
     next = str(after + limit) if after + limit < len(models) else None
     return reply(Page[ModelView](items=models[after : after + limit], next=next))

@@ -15,8 +15,8 @@ from roundel_contracts.problems import Flaw, Refused
 from roundel_contracts.requests.plugins import ListPluginTools
 from roundel_contracts.views import WHAT_A_DEFINITION_HOLDS, Applied, DefinitionSet, Page, StoredDefinition, Validation
 from roundel_core.error_messages import invalid
-from roundel_gateway.routes.parts import AfterName, AfterSeq, Limit, Member, Viewer, ask, named, reply
-from roundel_gateway.visits import Visit
+from roundel_gateway.context import RequestContext
+from roundel_gateway.dependencies import AfterName, AfterSeq, Limit, Member, Viewer, ask, checked_id, reply
 
 router = APIRouter(prefix="/v1", tags=["definitions"])
 
@@ -24,81 +24,83 @@ Document = Annotated[dict[str, Json], Body(description="An agent or a team, with
 
 
 @router.get("/definitions", response_model=Page[StoredDefinition])
-async def list_definitions(visit: Viewer, limit: Limit = 100, after: AfterName = "") -> Response:
+async def list_definitions(ctx: Viewer, limit: Limit = 100, after: AfterName = "") -> Response:
     """The latest version of each, by name."""
-    return reply(await ask(visit, requests.ListDefinitions(workspace=visit.workspace, limit=limit, after=after)))
+    return reply(await ask(ctx, requests.ListDefinitions(workspace=ctx.workspace, limit=limit, after=after)))
 
 
 @router.put("/definitions", response_model=Page[Applied])
-async def apply_definitions(visit: Member, body: DefinitionSet) -> Response:
+async def apply_definitions(ctx: Member, body: DefinitionSet) -> Response:
     """Store several that may refer to each other: all of them, or none."""
-    command = requests.ApplyDefinitions(caller=visit.caller, documents=body.definitions, project=body.project)
-    return reply(await ask(visit, command))
+    command = requests.ApplyDefinitions(caller=ctx.caller, documents=body.definitions, project=body.project)
+    return reply(await ask(ctx, command))
 
 
 @router.post("/definitions/validate", response_model=Validation)
-async def validate_definition(visit: Viewer, document: Document) -> Response:
+async def validate_definition(ctx: Viewer, document: Document) -> Response:
     """Check one as if to store it."""
-    found = await ask(visit, requests.ValidateDefinitions(workspace=visit.workspace, documents=(document,)))
-    return reply(Validation(valid=found.valid, errors=_of_the_one(found.errors)))
+    found = await ask(ctx, requests.ValidateDefinitions(workspace=ctx.workspace, documents=(document,)))
+    return reply(Validation(valid=found.valid, errors=_without_list_prefix(found.errors)))
 
 
 @router.get("/definitions/{name}", response_model=StoredDefinition)
-async def get_definition(visit: Viewer, name: str) -> Response:
+async def get_definition(ctx: Viewer, name: str) -> Response:
     """The latest version."""
-    return reply(await ask(visit, requests.GetDefinition(workspace=visit.workspace, name=named("definition", name))))
+    return reply(await ask(ctx, requests.GetDefinition(workspace=ctx.workspace, name=checked_id("definition", name))))
 
 
 @router.put("/definitions/{name}", response_model=StoredDefinition)
-async def put_definition(visit: Member, name: str, document: Document) -> Response:
+async def put_definition(ctx: Member, name: str, document: Document) -> Response:
     """Store one. It gets a new version only if it has changed. Runs that have begun keep what they had."""
     if not document:
         raise invalid("invalid_definition", [Flaw.at((), f"The definition is empty. {WHAT_A_DEFINITION_HOLDS}")])
     if document.setdefault("name", name) != name:
         raise invalid("invalid_definition", [Flaw.at(("name",), "This is not the name in the path. Make them one.")])
     try:
-        await ask(visit, requests.ApplyDefinitions(caller=visit.caller, documents=(document,)))
+        await ask(ctx, requests.ApplyDefinitions(caller=ctx.caller, documents=(document,)))
     except Refused as refused:
         raise (
-            invalid(refused.code, _of_the_one(refused.problem.errors)) if refused.problem.errors else refused
+            invalid(refused.code, _without_list_prefix(refused.problem.errors)) if refused.problem.errors else refused
         ) from None
-    return await get_definition(visit, name)
+    return await get_definition(ctx, name)
 
 
 @router.delete("/definitions/{name}", status_code=204)
-async def delete_definition(visit: Member, name: str) -> None:
+async def delete_definition(ctx: Member, name: str) -> None:
     """Delete one; 409 while another uses it. Its versions stay."""
-    await ask(visit, requests.DeleteDefinition(caller=visit.caller, name=named("definition", name)))
+    await ask(ctx, requests.DeleteDefinition(caller=ctx.caller, name=checked_id("definition", name)))
 
 
 @router.get("/definitions/{name}/versions", response_model=Page[StoredDefinition])
-async def list_versions(visit: Viewer, name: str, limit: Limit = 100, after: AfterSeq = 0) -> Response:
+async def list_versions(ctx: Viewer, name: str, limit: Limit = 100, after: AfterSeq = 0) -> Response:
     """Oldest first."""
-    query = requests.ListVersions(workspace=visit.workspace, name=named("definition", name), limit=limit, after=after)
-    return reply(await ask(visit, query))
+    query = requests.ListVersions(
+        workspace=ctx.workspace, name=checked_id("definition", name), limit=limit, after=after
+    )
+    return reply(await ask(ctx, query))
 
 
 @router.get("/built-in-definitions", response_model=Page[Definition])
-async def list_built_in_definitions(visit: Viewer) -> Response:
+async def list_built_in_definitions(ctx: Viewer) -> Response:
     """Those that come with Roundel, by name. A stored definition of the same name takes the place of one."""
-    return reply(await ask(visit, requests.ListBuiltInDefinitions()))
+    return reply(await ask(ctx, requests.ListBuiltInDefinitions()))
 
 
 @router.get("/tools", response_model=Page[ToolSpec])
-async def list_tools(visit: Viewer, limit: Limit = 1000, after: AfterName = "") -> Response:
+async def list_tools(ctx: Viewer, limit: Limit = 1000, after: AfterName = "") -> Response:
     """The tools that the tools service offers, and those of the workspace's enabled plugins, by name."""
-    by_name = await known_tools(visit)
+    by_name = await known_tools(ctx)
     tools = [by_name[name] for name in sorted(by_name) if name > after]
     return reply(Page[ToolSpec](items=tuple(tools[:limit]), next=tools[limit - 1].name if len(tools) > limit else None))
 
 
-async def known_tools(visit: Visit) -> dict[str, ToolSpec]:
-    found = (await ask(visit, requests.ListTools())).items
+async def known_tools(ctx: RequestContext) -> dict[str, ToolSpec]:
+    found = (await ask(ctx, requests.ListTools())).items
     with suppress(NoResponders):
-        found = (*(await visit.runtime.asker.ask(ListPluginTools(workspace=visit.workspace))).items, *found)
+        found = (*(await ctx.runtime.asker.ask(ListPluginTools(workspace=ctx.workspace))).items, *found)
     return {tool.name: tool for tool in found}
 
 
-def _of_the_one(flaws: Sequence[Flaw]) -> tuple[Flaw, ...]:
+def _without_list_prefix(flaws: Sequence[Flaw]) -> tuple[Flaw, ...]:
     """Without the `definitions[0]` that their places begin with."""
     return tuple(Flaw.at(flaw.path[2:], flaw.message) for flaw in flaws)

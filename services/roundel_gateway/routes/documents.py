@@ -29,24 +29,24 @@ from roundel_contracts.requests import Request as BusRequest
 from roundel_contracts.requests import documents as requests
 from roundel_contracts.views import Page
 from roundel_core.error_messages import explain, invalid, not_found
-from roundel_gateway.routes.parts import (
-    GIVE_A_CURSOR,
-    PATIENCE_SECONDS,
+from roundel_gateway.context import RequestContext
+from roundel_gateway.dependencies import (
+    BAD_CURSOR_MESSAGE,
+    NO_LISTENER_SECONDS,
     AfterName,
     Limit,
     Member,
     R,
     Viewer,
     ask,
-    named,
+    checked_id,
     reply,
 )
-from roundel_gateway.visits import Visit
 from roundel_values.json_values import clean_text, parse
 
 router = APIRouter(prefix="/v1", tags=["documents"])
 
-_CURSOR = with_hint(r"^[^\x00]{0,500}$", GIVE_A_CURSOR)
+_CURSOR = with_hint(r"^[^\x00]{0,500}$", BAD_CURSOR_MESSAGE)
 AfterId = Annotated[str, Query(pattern=_CURSOR, description="The `next` of the page before.")]
 
 _FORM = {
@@ -84,76 +84,76 @@ def _unless_files(body: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     openapi_extra={"requestBody": {"content": {"multipart/form-data": {"schema": _FORM}}}},
 )
 async def ingest_documents(
-    visit: Member, request: Request, new: Annotated[NewDocuments, WrapValidator(_unless_files), Body()]
+    ctx: Member, request: Request, new: Annotated[NewDocuments, WrapValidator(_unless_files), Body()]
 ) -> Response:
     """Add or replace documents, given as JSON or as files. They are searchable once this answers.
 
     One that cannot be read is `failed` in the answer, with the cause, and the others go in."""
     if isinstance(new, NewDocuments):
-        command = requests.Ingest(caller=visit.caller, collection=new.collection, documents=new.documents)
+        command = requests.Ingest(caller=ctx.caller, collection=new.collection, documents=new.documents)
     else:
-        command = await _from_form(visit, request)
-    return reply(await _ask(visit, command, seconds_to_ingest(len(await request.body()), len(command.files))))
+        command = await _from_form(ctx, request)
+    return reply(await _ask(ctx, command, seconds_to_ingest(len(await request.body()), len(command.files))))
 
 
 @router.get("/documents", response_model=Page[Document])
 async def list_documents(
-    visit: Viewer, collection: Name = DEFAULT_COLLECTION, limit: Limit = 100, after: AfterId = ""
+    ctx: Viewer, collection: Name = DEFAULT_COLLECTION, limit: Limit = 100, after: AfterId = ""
 ) -> Response:
     """By id."""
-    query = requests.ListDocuments(workspace=visit.workspace, collection=collection, limit=limit, after=after)
-    return reply(await ask(visit, query))
+    query = requests.ListDocuments(workspace=ctx.workspace, collection=collection, limit=limit, after=after)
+    return reply(await ask(ctx, query))
 
 
 @router.get("/documents/{id:path}", response_model=WholeDocument)
-async def get_document(visit: Viewer, id: str, collection: Name = DEFAULT_COLLECTION) -> Response:
+async def get_document(ctx: Viewer, id: str, collection: Name = DEFAULT_COLLECTION) -> Response:
     """With its passages."""
-    return reply(await _ask(visit, requests.GetDocument(workspace=visit.workspace, collection=collection, id=_id(id))))
+    return reply(await _ask(ctx, requests.GetDocument(workspace=ctx.workspace, collection=collection, id=_id(id))))
 
 
 @router.delete("/documents/{id:path}", status_code=204)
-async def delete_document(visit: Member, id: str, collection: Name = DEFAULT_COLLECTION) -> None:
+async def delete_document(ctx: Member, id: str, collection: Name = DEFAULT_COLLECTION) -> None:
     """Remove it from search, the graph and the vector store."""
-    await _ask(visit, requests.DeleteDocument(caller=visit.caller, collection=collection, id=_id(id)))
+    await _ask(ctx, requests.DeleteDocument(caller=ctx.caller, collection=collection, id=_id(id)))
 
 
 @router.get("/collections", response_model=Page[Collection])
-async def list_collections(visit: Viewer, limit: Limit = 100, after: AfterName = "") -> Response:
+async def list_collections(ctx: Viewer, limit: Limit = 100, after: AfterName = "") -> Response:
     """By name, each with its size and its embedder."""
-    return reply(await ask(visit, requests.ListCollections(workspace=visit.workspace, limit=limit, after=after)))
+    return reply(await ask(ctx, requests.ListCollections(workspace=ctx.workspace, limit=limit, after=after)))
 
 
 @router.delete("/collections/{name}", status_code=204)
-async def delete_collection(visit: Member, name: str) -> None:
+async def delete_collection(ctx: Member, name: str) -> None:
     """With all its documents."""
-    await _ask(visit, requests.DeleteCollection(caller=visit.caller, name=named("collection", name)))
+    await _ask(ctx, requests.DeleteCollection(caller=ctx.caller, name=checked_id("collection", name)))
 
 
 @router.post("/search", response_model=Hits)
-async def search_documents(visit: Viewer, search: Search) -> Response:
+async def search_documents(ctx: Viewer, search: Search) -> Response:
     """The passages that best match a query, each with its document and place."""
-    return reply(await _ask(visit, requests.SearchDocuments(workspace=visit.workspace, search=search)))
+    return reply(await _ask(ctx, requests.SearchDocuments(workspace=ctx.workspace, search=search)))
 
 
-async def _ask(visit: Visit, request: BusRequest[R], seconds: float | None = None) -> R:
+async def _ask(ctx: RequestContext, request: BusRequest[R], seconds: float | None = None) -> R:
     """For what may take long, as when a model must first be loaded."""
-    timeout = seconds or visit.runtime.settings.memory_seconds
-    return await visit.runtime.asker.ask(request, timeout=timeout, patience=PATIENCE_SECONDS)
+    timeout = seconds or ctx.runtime.settings.memory_seconds
+    return await ctx.runtime.asker.ask(request, timeout=timeout, patience=NO_LISTENER_SECONDS)
 
 
-async def _from_form(visit: Visit, request: Request) -> requests.Ingest:
+async def _from_form(ctx: RequestContext, request: Request) -> requests.Ingest:
     try:
         form = await MultiPartParser(request.headers, request.stream()).parse()
     except (MultiPartException, ValueError) as error:
         detail = f"The body is no multipart form ({error}). Send JSON, or files as with `curl -F file=@NAME`."
         raise Refused(400, "malformed_form", detail) from None
     try:
-        return await asyncio.to_thread(_command, visit, form)
+        return await asyncio.to_thread(_command, ctx, form)
     finally:
         await form.close()
 
 
-def _command(visit: Visit, form: FormData) -> requests.Ingest:
+def _command(ctx: RequestContext, form: FormData) -> requests.Ingest:
     files = [value for _, value in form.multi_items() if isinstance(value, UploadFile)]
     if not files:
         raise invalid("invalid_request", [Flaw.at(("file",), "Send a file, as with `curl -F file=@NAME`.")])
@@ -169,7 +169,7 @@ def _command(visit: Visit, form: FormData) -> requests.Ingest:
         requests.Upload(id=id, name=name, base64=b64encode(file.file.read()).decode(), metadata=fields.metadata)
         for id, name, file in zip(fields.id or names, names, files, strict=True)
     )
-    return requests.Ingest(caller=visit.caller, collection=fields.collection, files=tuple(uploads))
+    return requests.Ingest(caller=ctx.caller, collection=fields.collection, files=tuple(uploads))
 
 
 def _id(id: str) -> str:

@@ -9,9 +9,9 @@ from roundel_contracts.records import CloudEvent, Record
 from roundel_contracts.views import Page
 from roundel_core.error_messages import not_found
 from roundel_core.kernel.progress import ENDINGS
-from roundel_gateway import replaying
-from roundel_gateway.routes.parts import After, AfterSeq, EventLimit, Types, Viewer, named, types_of
-from roundel_gateway.streams.feeds import EventStream, log_feed, run_feed
+from roundel_gateway import run_reader
+from roundel_gateway.dependencies import After, AfterSeq, EventLimit, Types, Viewer, checked_id, types_of
+from roundel_gateway.streams.sse import EventStream, log_feed, run_feed
 from roundel_store.log import LAST_POSITION, LAST_SEQ
 
 router = APIRouter(prefix="/v1", tags=["events"])
@@ -23,7 +23,7 @@ _ENDED = {204: {"description": "The run has ended, and a stream would have nothi
 @router.get("/runs/{id}/events", response_model=Page[CloudEvent], responses=_STREAMS | _ENDED)
 async def get_run_events(
     request: Request,
-    visit: Viewer,
+    ctx: Viewer,
     id: str,
     limit: EventLimit = 1000,
     after: AfterSeq = 0,
@@ -31,8 +31,8 @@ async def get_run_events(
     last_event_id: Annotated[int | None, Header(ge=0, le=LAST_SEQ)] = None,
 ) -> Response:
     """With `Accept: text/event-stream`: the history and then live, to the run's end. `Last-Event-ID` wins."""
-    log = visit.runtime.log
-    head = await replaying.head_of(visit, named("run", id))
+    log = ctx.runtime.log
+    head = await run_reader.head_of(ctx, checked_id("run", id))
     after = after if last_event_id is None else last_event_id
     if not _wants_a_stream(request):
         records, more = await log.read_stream(id, after, limit=limit)
@@ -41,13 +41,13 @@ async def get_run_events(
         return Response(status_code=204)
     if after > head.seq:
         raise Refused(409, "cursor_ahead", f"The run has only {head.seq} events. Was the database restored?")
-    return EventStream(visit, run_feed(visit, id, after, with_deltas=deltas))
+    return EventStream(ctx, run_feed(ctx, id, after, with_deltas=deltas))
 
 
 @router.get("/events", response_model=Page[CloudEvent], responses=_STREAMS)
 async def get_events(
     request: Request,
-    visit: Viewer,
+    ctx: Viewer,
     type: Types = None,
     workspace: Annotated[Literal["*"] | None, Query(description="All workspaces. For the admin key.")] = None,
     tail: Annotated[bool, Query(description="Begin at the log's present end, and not after `after`.")] = False,
@@ -57,25 +57,25 @@ async def get_events(
 ) -> Response:
     """The workspace's whole log after a position, as JSON or as a stream. `next` is never null."""
     if workspace:
-        visit.require_admin_key()
-    log, scope = visit.runtime.log, None if workspace else visit.workspace
+        ctx.require_admin_key()
+    log, scope = ctx.runtime.log, None if workspace else ctx.workspace
     head = await log.head()
     after = (head if tail else after) if last_event_id is None else last_event_id
     if after and not log.epoch <= after <= head and (known := await log.last_known(after)) != after:
         detail = f"This log has never had the position {after}. If Postgres was restored, all after {known} was lost."
         raise Refused(409, "cursor_from_another_epoch", f"{detail} Settle that, and go on with after={known}.")
     if _wants_a_stream(request):
-        return EventStream(visit, log_feed(visit, scope, after, types_of(type)))
+        return EventStream(ctx, log_feed(ctx, scope, after, types_of(type)))
     records, more = await log.read_log(after, head, limit=limit, types=types_of(type), workspace=scope)
     return _page(records, records[-1].position if more else max(head, after))
 
 
 @router.get("/events/{position}", response_model=CloudEvent)
-async def get_event(visit: Viewer, position: int) -> Response:
+async def get_event(ctx: Viewer, position: int) -> Response:
     """One event. This is where the `dataref` of an event that was too large for NATS leads."""
-    scope = visit.workspace if visit.key else None
+    scope = ctx.workspace if ctx.key else None
     if 0 < position <= LAST_POSITION:
-        for record in (await visit.runtime.log.read_log(position - 1, position, workspace=scope)).records:
+        for record in (await ctx.runtime.log.read_log(position - 1, position, workspace=scope)).records:
             return Response(record.cloudevent(), media_type="application/json")
     raise not_found("event", str(position))
 

@@ -8,7 +8,7 @@ from roundel_contracts.graph import GraphNode, GraphSummary, NodeType, Subgraph
 from roundel_contracts.recall import MAX_QUERY_CHARS
 from roundel_contracts.requests.graph import FindPath, GetGraphContext, GetNeighbours, SearchGraph, SummariseGraph
 from roundel_contracts.views import Page
-from roundel_gateway.routes.parts import Limit, Viewer, ask, reply
+from roundel_gateway.dependencies import Limit, Viewer, ask, reply
 
 router = APIRouter(prefix="/v1/graph", tags=["graph"])
 
@@ -17,39 +17,39 @@ Text = Annotated[str, Query(max_length=MAX_QUERY_CHARS)]
 
 
 @router.get("", response_model=GraphSummary)
-async def summarise_graph(visit: Viewer) -> Response:
+async def summarise_graph(ctx: Viewer) -> Response:
     """How many documents and runs it was drawn from, and how many are still to be read."""
-    return reply(await ask(visit, SummariseGraph(workspace=visit.workspace)))
+    return reply(await ask(ctx, SummariseGraph(workspace=ctx.workspace)))
 
 
 @router.get("/nodes", response_model=Page[GraphNode])
 async def search_graph(
-    visit: Viewer,
+    ctx: Viewer,
     query: Text = "",
     type: NodeType | None = None,
     limit: Limit = 100,
     after: Annotated[int, Query(ge=0, le=100_000, description="The `next` of the page before.")] = 0,
 ) -> Response:
     """The nodes whose names best match a query. With none, the most mentioned."""
-    search = SearchGraph(workspace=visit.workspace, query=query, type=type, limit=limit, after=after)
-    return reply(await ask(visit, search))
+    search = SearchGraph(workspace=ctx.workspace, query=query, type=type, limit=limit, after=after)
+    return reply(await ask(ctx, search))
 
 
 @router.get("/neighbours", response_model=Subgraph)
 async def get_neighbours(
-    visit: Viewer, node: Node, hops: Annotated[int, Query(ge=1, le=3)] = 1, limit: Limit = 50
+    ctx: Viewer, node: Node, hops: Annotated[int, Query(ge=1, le=3)] = 1, limit: Limit = 50
 ) -> Response:
     """The node, first, and what its heaviest edges lead to."""
-    return reply(await ask(visit, GetNeighbours(workspace=visit.workspace, node=node, hops=hops, limit=limit)))
+    return reply(await ask(ctx, GetNeighbours(workspace=ctx.workspace, node=node, hops=hops, limit=limit)))
 
 
 @router.get("/context", response_model=Subgraph)
-async def get_graph_context(visit: Viewer, query: Text, limit: Limit = 50) -> Response:
+async def get_graph_context(ctx: Viewer, query: Text, limit: Limit = 50) -> Response:
     """What lies within two hops of the nodes that a text names."""
-    return reply(await ask(visit, GetGraphContext(workspace=visit.workspace, query=query, limit=limit)))
+    return reply(await ask(ctx, GetGraphContext(workspace=ctx.workspace, query=query, limit=limit)))
 
 
 @router.get("/path", response_model=Subgraph)
-async def find_path(visit: Viewer, source: Node, target: Node) -> Response:
+async def find_path(ctx: Viewer, source: Node, target: Node) -> Response:
     """A path of the fewest edges, in order, whichever way they point. Empty if there is none of eight or fewer."""
-    return reply(await ask(visit, FindPath(workspace=visit.workspace, source=source, target=target)))
+    return reply(await ask(ctx, FindPath(workspace=ctx.workspace, source=source, target=target)))

@@ -15,10 +15,10 @@ from roundel_contracts.records import Head
 from roundel_contracts.views import RunView
 from roundel_formats import exports
 from roundel_formats.hash_chain import HEAD_PATTERN, ChainVerifier
-from roundel_gateway import importing, replaying
+from roundel_gateway import run_import, run_reader
 from roundel_gateway.access.viewer_masks import masked
-from roundel_gateway.routes.parts import Admin, Viewer, ask, named, reply
-from roundel_gateway.visits import Visit
+from roundel_gateway.context import RequestContext
+from roundel_gateway.dependencies import Admin, Viewer, ask, checked_id, reply
 from roundel_service import erasures
 from roundel_store import attachments
 from roundel_values.attachments import digests_in
@@ -28,28 +28,28 @@ router = APIRouter(prefix="/v1/runs", tags=["history"])
 _LINES: dict[str, Any] = {"content": {exports.MEDIA_TYPE: {"schema": {"type": "string"}}}}
 
 
-async def _signed_end(visit: Visit, id: str) -> tuple[Head, Proof | None]:
+async def _signed_end(ctx: RequestContext, id: str) -> tuple[Head, Proof | None]:
     """Where a run stands, and the proof of that. An open run may have gone on by the time that it was signed."""
-    head = await replaying.head_of(visit, named("run", id))
-    proof = await visit.gateway.checkpoints.proof_of(id, head.seq)
-    later = await visit.runtime.log.read_each([(id, proof.signed.seq)]) if proof and proof.signed.seq > head.seq else ()
+    head = await run_reader.head_of(ctx, checked_id("run", id))
+    proof = await ctx.gateway.checkpoints.proof_of(id, head.seq)
+    later = await ctx.runtime.log.read_each([(id, proof.signed.seq)]) if proof and proof.signed.seq > head.seq else ()
     return later[0].head if later else head, proof
 
 
 @router.get("/{id}/verify", response_model=Verification)
 async def verify_run(
-    visit: Viewer,
+    ctx: Viewer,
     id: str,
     head: Annotated[str | None, Query(pattern=HEAD_PATTERN, description="A `head` that was kept elsewhere.")] = None,
 ) -> Response:
     """Check the run's hash chain. A broken one is a 200 too, with `valid` false and the first bad event."""
-    end, proof = await _signed_end(visit, id)
-    log, verifier = visit.runtime.log, ChainVerifier(id, head)
+    end, proof = await _signed_end(ctx, id)
+    log, verifier = ctx.runtime.log, ChainVerifier(id, head)
     async for records in log.pages(id, until=end.seq):
         digests = attachments.named_in(records)
-        damaged = await attachments.damaged(log.database, visit.workspace, digests) if digests else set()
+        damaged = await attachments.damaged(log.database, ctx.workspace, digests) if digests else set()
         given = attachments.given_in(records)
-        gone = given - (await attachments.sizes(log.database, visit.workspace, given)).keys() if given else set()
+        gone = given - (await attachments.sizes(log.database, ctx.workspace, given)).keys() if given else set()
         for record in records:
             if gone and (missing := gone & attachments.given_in([record])):
                 verifier.fail(f"Its attachment {min(missing)} is missing.")
@@ -61,76 +61,76 @@ async def verify_run(
     verifier.require_signed(proof, None)
     if verifier.erased:
         try:
-            await erasures.read(log, visit.workspace, id)
+            await erasures.read(log, ctx.workspace, id)
         except Refused:
             verifier.fail("Its data is gone, and no erasure is on record.", 1)
     return reply(verifier.verification())
 
 
 @router.get("/{id}/export", response_class=StreamingResponse, responses={200: _LINES})
-async def export_run(visit: Viewer, id: str) -> Response:
+async def export_run(ctx: Viewer, id: str) -> Response:
     """The run so far as JSON Lines, with all that is needed to verify, replay or import it."""
-    head, proof = await _signed_end(visit, id)
+    head, proof = await _signed_end(ctx, id)
     try:
-        history = (await replaying.history_of(visit, id)).kept()
+        history = (await run_reader.history_of(ctx, id)).kept()
     except (Refused, ValueError) as error:  # An erased or damaged run must still be exported, to be looked into.
         if isinstance(error, Unavailable):
             raise
         history = None
-    database = visit.runtime.database
-    digests = await attachments.held_by(database, visit.workspace, id)
-    async for records in visit.runtime.log.pages(id, until=head.seq):
+    database = ctx.runtime.database
+    digests = await attachments.held_by(database, ctx.workspace, id)
+    async for records in ctx.runtime.log.pages(id, until=head.seq):
         digests |= attachments.given_in(records)
-        _keep_from_a_viewer(visit, [record.payload for record in records])
-    _keep_from_a_viewer(visit, [history.to_bytes() if history else None])
+        _refuse_viewer_if_secret(ctx, [record.payload for record in records])
+    _refuse_viewer_if_secret(ctx, [history.to_bytes() if history else None])
     if history and (earlier := digests_in(history.to_bytes())):
-        digests |= (await attachments.sizes(database, visit.workspace, earlier)).keys()
+        digests |= (await attachments.sizes(database, ctx.workspace, earlier)).keys()
 
     async def lines() -> AsyncIterator[bytes]:
-        yield exports.first_line(id, visit.workspace, head, history, sorted(digests), proof)
-        async for records in visit.runtime.log.pages(id, until=head.seq):
+        yield exports.first_line(id, ctx.workspace, head, history, sorted(digests), proof)
+        async for records in ctx.runtime.log.pages(id, until=head.seq):
             yield b"".join(map(exports.line, records))
         for digest in sorted(digests):  # One that is damaged or gone is left empty, and so the export does not verify.
-            found = await attachments.get(database, visit.workspace, [digest])
+            found = await attachments.get(database, ctx.workspace, [digest])
             yield exports.attachment_line(digest, found.get(digest, b""))
 
     headers = {"Content-Disposition": f'attachment; filename="{id}.jsonl"'}
     return StreamingResponse(lines(), headers=headers, media_type=exports.MEDIA_TYPE)
 
 
-def _keep_from_a_viewer(visit: Visit, payloads: list[bytes | None]) -> None:
+def _refuse_viewer_if_secret(ctx: RequestContext, payloads: list[bytes | None]) -> None:
     """An export cannot be masked, since its hashes cover the exact bytes."""
-    if visit.caller.role == "viewer" and any(each and masked(each) is not each for each in payloads):
+    if ctx.caller.role == "viewer" and any(each and masked(each) is not each for each in payloads):
         raise Refused(403, "forbidden", "The run has fields named like secrets. To export it needs the role reviewer.")
 
 
 @router.post("/import", status_code=201, response_model=RunView, openapi_extra={"requestBody": _LINES})
-async def import_run(visit: Admin, request: Request) -> Response:
+async def import_run(ctx: Admin, request: Request) -> Response:
     """Take in an export of a run that has ended: all of it, or none. It sets off no trigger or webhook."""
-    id = await importing.take_in(visit, await request.body())
-    response = reply(await replaying.view_of(visit, await replaying.at_rest(visit, id, 0)), 201)
+    id = await run_import.import_export(ctx, await request.body())
+    response = reply(await run_reader.view_of(ctx, await run_reader.wait_until_idle(ctx, id, 0)), 201)
     response.headers["Location"] = f"/v1/runs/{id}"
     return response
 
 
 @router.delete("/{id}", response_model=Erasure, responses={202: {"model": Erasure, "description": "Still pending."}})
 async def erase_run(
-    visit: Admin,
+    ctx: Admin,
     id: str,
     wait: Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for every service.")] = 15,
 ) -> Response:
     """Erase the payloads of a run that has ended, for good. Its chain still verifies, and its usage still counts."""
-    await replaying.head_of(visit, named("run", id))
-    await ask(visit, EraseRun(caller=visit.caller, run=id))
+    await run_reader.head_of(ctx, checked_id("run", id))
+    await ask(ctx, EraseRun(caller=ctx.caller, run=id))
     give_up = monotonic() + wait
     while True:
-        _, erasure = await erasures.read(visit.runtime.log, visit.workspace, id)
-        if erasure.status == "done" or monotonic() >= give_up or visit.runtime.draining.is_set():
+        _, erasure = await erasures.read(ctx.runtime.log, ctx.workspace, id)
+        if erasure.status == "done" or monotonic() >= give_up or ctx.runtime.draining.is_set():
             return reply(erasure, 200 if erasure.status == "done" else 202)
         await asyncio.sleep(0.1)
 
 
 @router.get("/{id}/erasure", response_model=Erasure)
-async def get_erasure(visit: Viewer, id: str) -> Response:
+async def get_erasure(ctx: Viewer, id: str) -> Response:
     """How far the run's erasure has come, and what derives from the run."""
-    return reply((await erasures.read(visit.runtime.log, visit.workspace, named("run", id)))[1])
+    return reply((await erasures.read(ctx.runtime.log, ctx.workspace, checked_id("run", id)))[1])

@@ -9,9 +9,9 @@ from roundel_contracts.definitions import trigger_of
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import GetDefinition
 from roundel_contracts.views import NewRun, RunView
-from roundel_gateway.hooks import deliveries
-from roundel_gateway.routes.parts import IdempotencyKey, Member, ask, named
-from roundel_gateway.routes.runs import created, started
+from roundel_gateway.dependencies import IdempotencyKey, Member, ask, checked_id
+from roundel_gateway.hooks import payloads
+from roundel_gateway.routes.runs import created_response, submit_run
 from roundel_values.digits import decode
 
 router = APIRouter(prefix="/v1/hooks", tags=["triggers"])
@@ -19,7 +19,7 @@ router = APIRouter(prefix="/v1/hooks", tags=["triggers"])
 
 @router.post("/{name}", status_code=201, response_model=RunView)
 async def call_hook(
-    visit: Member,
+    ctx: Member,
     request: Request,
     name: str,
     input: Annotated[Json, Body()] = None,
@@ -29,7 +29,7 @@ async def call_hook(
 
     One of the `hooks` in `roundel.yaml` takes its provider's signature in the place of a key, and answers with an `id`.
     """
-    stored = await ask(visit, GetDefinition(workspace=visit.workspace, name=named("definition", name)))
+    stored = await ask(ctx, GetDefinition(workspace=ctx.workspace, name=checked_id("definition", name)))
     trigger = trigger_of(stored.definition)
     if trigger is None or trigger.started_by != "webhook":
         remedy = "Only a workflow whose trigger node says `trigger: webhook` has one. POST /v1/runs starts any."
@@ -38,8 +38,8 @@ async def call_hook(
         detail = f"The webhook trigger of {name!r} was retired when its file went. Store the workflow again to use it."
         raise Refused(404, "hook_not_found", detail)
     input = input if input is None else decode(await request.body())  # With its digits, whatever its shape.
-    delivery = deliveries.id_in_headers(request.headers) or deliveries.id_in_body(input)
+    delivery = payloads.id_in_headers(request.headers) or payloads.id_in_body(input)
     id = idempotency_key or (delivery and f"relayed\n{delivery}")  # No header holds a line break.
     key = id and f"{name}\n{id}"
     new = NewRun(target=name, input=input, metadata={"hook": name})
-    return await created(visit, await started(visit, new, key, any_body=not idempotency_key))
+    return await created_response(ctx, await submit_run(ctx, new, key, any_body=not idempotency_key))

@@ -10,66 +10,66 @@ from roundel_contracts.plugins import Bundle, BundleKind, Cloning, Installed, In
 from roundel_contracts.requests import plugins as requests
 from roundel_contracts.views import Page
 from roundel_core.error_messages import not_found
-from roundel_gateway.routes.bundles import GIVES_AN_ARCHIVE, TAKES_AN_ARCHIVE, archive_of
-from roundel_gateway.routes.parts import Admin, Limit, Member, Viewer, ask, reply
+from roundel_gateway.dependencies import Admin, Limit, Member, Viewer, ask, reply
+from roundel_gateway.routes.archives import ARCHIVE_BODY, ARCHIVE_RESPONSE, archive_of
 from roundel_gateway.routes.plugins import AfterId
 
 router = APIRouter(prefix="/v1/marketplace", tags=["marketplace"])
 
 
 @router.get("", response_model=Page[Bundle])
-async def list_bundles(visit: Viewer, limit: Limit = 100, after: AfterId = "") -> Response:
+async def list_bundles(ctx: Viewer, limit: Limit = 100, after: AfterId = "") -> Response:
     """Those that come with Roundel, the project's plugins, and those imported into this workspace, by id."""
-    return reply(await ask(visit, requests.ListBundles(workspace=visit.workspace, limit=limit, after=after)))
+    return reply(await ask(ctx, requests.ListBundles(workspace=ctx.workspace, limit=limit, after=after)))
 
 
-@router.post("", status_code=201, response_model=Bundle, openapi_extra=TAKES_AN_ARCHIVE)
-async def import_bundle(visit: Admin, request: Request) -> Response:
+@router.post("", status_code=201, response_model=Bundle, openapi_extra=ARCHIVE_BODY)
+async def import_bundle(ctx: Admin, request: Request) -> Response:
     """Add an archive to this workspace's marketplace, in place of any of its id. Nothing is installed."""
-    return reply(await ask(visit, requests.ImportBundle(caller=visit.caller, archive=await archive_of(request))), 201)
+    return reply(await ask(ctx, requests.ImportBundle(caller=ctx.caller, archive=await archive_of(request))), 201)
 
 
-@router.post("/validate", response_model=Bundle, openapi_extra=TAKES_AN_ARCHIVE)
-async def validate_bundle(visit: Member, request: Request) -> Response:
+@router.post("/validate", response_model=Bundle, openapi_extra=ARCHIVE_BODY)
+async def validate_bundle(ctx: Member, request: Request) -> Response:
     """What an archive holds and asks for, with all its `errors`. Nothing is stored."""
-    command = requests.ImportBundle(caller=visit.caller, archive=await archive_of(request), check_only=True)
-    return reply(await ask(visit, command))
+    command = requests.ImportBundle(caller=ctx.caller, archive=await archive_of(request), check_only=True)
+    return reply(await ask(ctx, command))
 
 
 @router.get("/{id}", response_model=Bundle)
-async def get_bundle(visit: Viewer, id: str) -> Response:
+async def get_bundle(ctx: Viewer, id: str) -> Response:
     """One bundle."""
-    return reply(await ask(visit, requests.GetBundle(caller=visit.caller, id=_named(id))))
+    return reply(await ask(ctx, requests.GetBundle(caller=ctx.caller, id=_checked_id(id))))
 
 
-@router.get("/{id}/export", response_class=Response, responses=GIVES_AN_ARCHIVE)
-async def export_bundle(visit: Member, id: str, kind: BundleKind | None = None) -> Response:
+@router.get("/{id}/export", response_class=Response, responses=ARCHIVE_RESPONSE)
+async def export_bundle(ctx: Member, id: str, kind: BundleKind | None = None) -> Response:
     """A .tar.gz of the installed plugin of this id; else of the stored team or workflow; else of the bundle."""
-    archive = await ask(visit, requests.ExportBundle(caller=visit.caller, id=_named(id), kind=kind))
+    archive = await ask(ctx, requests.ExportBundle(caller=ctx.caller, id=_checked_id(id), kind=kind))
     headers = {"Content-Disposition": f'attachment; filename="{id}.tar.gz"'}
     return Response(await asyncio.to_thread(b64decode, archive.base64), headers=headers, media_type="application/gzip")
 
 
 @router.post("/{id}/install", response_model=Installed)
-async def install_bundle(visit: Member, id: str, options: Installing | None = None) -> Response:
+async def install_bundle(ctx: Member, id: str, options: Installing | None = None) -> Response:
     """Store a team or a workflow with all that it uses, or nothing; or, as an admin, install a plugin."""
-    command = requests.InstallBundle(caller=visit.caller, id=_named(id), options=options or Installing())
-    return reply(await ask(visit, command))
+    command = requests.InstallBundle(caller=ctx.caller, id=_checked_id(id), options=options or Installing())
+    return reply(await ask(ctx, command))
 
 
 @router.post("/{id}/clone", status_code=201, response_model=Installed)
-async def clone_bundle(visit: Member, id: str, body: Cloning) -> Response:
+async def clone_bundle(ctx: Member, id: str, body: Cloning) -> Response:
     """Store a team or a workflow under another name; or, as an admin, offer a plugin under another id."""
-    return reply(await ask(visit, requests.CloneBundle(caller=visit.caller, id=_named(id), to=body.id)), 201)
+    return reply(await ask(ctx, requests.CloneBundle(caller=ctx.caller, id=_checked_id(id), to=body.id)), 201)
 
 
 @router.delete("/{id}", status_code=204)
-async def delete_bundle(visit: Admin, id: str) -> None:
+async def delete_bundle(ctx: Admin, id: str) -> None:
     """Take an imported bundle out of the marketplace. What was installed from it stays."""
-    await ask(visit, requests.DeleteBundle(caller=visit.caller, id=_named(id)))
+    await ask(ctx, requests.DeleteBundle(caller=ctx.caller, id=_checked_id(id)))
 
 
-def _named(id: str) -> str:
+def _checked_id(id: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", id):
         raise not_found("bundle", id)
     return id

@@ -9,17 +9,17 @@ from roundel_contracts.memories import Memory, MemoryKind, MemorySearch, NewMemo
 from roundel_contracts.requests.memories import DeleteMemory, GetMemory, ListMemories, RecallMemories, Remember
 from roundel_contracts.views import Page
 from roundel_core.error_messages import not_found
-from roundel_gateway.access.own_memories import may_see, reader_of, visible
-from roundel_gateway.routes.parts import After, IdempotencyKey, Limit, Member, Viewer, ask, named, reply
+from roundel_gateway.access.memory_visibility import may_see, reader_of, visible
+from roundel_gateway.dependencies import After, IdempotencyKey, Limit, Member, Viewer, ask, checked_id, reply
 
 router = APIRouter(prefix="/v1/memories", tags=["memories"])
 
 
 @router.post("", status_code=201, response_model=Memory)
-async def remember(visit: Member, new: NewMemory, idempotency_key: IdempotencyKey = None) -> Response:
+async def remember(ctx: Member, new: NewMemory, idempotency_key: IdempotencyKey = None) -> Response:
     """Keep a memory. A repeated `Idempotency-Key` gives the same one; with another body, 409."""
     id = memory_id(idempotency_key) if idempotency_key else None
-    memory = await ask(visit, Remember(caller=visit.caller, new=new, id=id, once=True))
+    memory = await ask(ctx, Remember(caller=ctx.caller, new=new, id=id, once=True))
     response = reply(memory, 201)
     response.headers["Location"] = f"/v1/memories/{memory.id}"
     return response
@@ -27,7 +27,7 @@ async def remember(visit: Member, new: NewMemory, idempotency_key: IdempotencyKe
 
 @router.get("", response_model=Page[Memory])
 async def list_memories(
-    visit: Viewer,
+    ctx: Viewer,
     kind: MemoryKind | None = None,
     tag: Annotated[list[Tag] | None, Query(max_length=50, description="Repeat it to ask for all of several.")] = None,
     owner: Principal | None = None,
@@ -37,33 +37,33 @@ async def list_memories(
 ) -> Response:
     """The last written first."""
     query = ListMemories(
-        workspace=visit.workspace, kind=kind, tags=tuple(tag or ()), owner=owner, run=run, limit=limit, after=after
+        workspace=ctx.workspace, kind=kind, tags=tuple(tag or ()), owner=owner, run=run, limit=limit, after=after
     )
-    return reply(visible(visit, await ask(visit, query)))
+    return reply(visible(ctx, await ask(ctx, query)))
 
 
 @router.post("/recall", response_model=Recalled)
-async def recall(visit: Viewer, search: MemorySearch) -> Response:
+async def recall(ctx: Viewer, search: MemorySearch) -> Response:
     """The memories that best match a query, with parts of the project's notes file among them."""
-    return reply(await ask(visit, RecallMemories(workspace=visit.workspace, search=search, principal=reader_of(visit))))
+    return reply(await ask(ctx, RecallMemories(workspace=ctx.workspace, search=search, principal=reader_of(ctx))))
 
 
 @router.get("/{id}", response_model=Memory)
-async def get_memory(visit: Viewer, id: str) -> Response:
+async def get_memory(ctx: Viewer, id: str) -> Response:
     """404 once it has expired, or if it is another person's own."""
-    memory = await ask(visit, GetMemory(workspace=visit.workspace, id=named("memory", id)))
-    if not may_see(visit, memory):
+    memory = await ask(ctx, GetMemory(workspace=ctx.workspace, id=checked_id("memory", id)))
+    if not may_see(ctx, memory):
         raise not_found("memory", id)
     return reply(memory)
 
 
 @router.put("/{id}", response_model=Memory)
-async def put_memory(visit: Member, id: Annotated[str, Path(pattern=NAME_PATTERN)], new: NewMemory) -> Response:
+async def put_memory(ctx: Member, id: Annotated[str, Path(pattern=NAME_PATTERN)], new: NewMemory) -> Response:
     """Replace a memory, or keep one under an id of your choosing."""
-    return reply(await ask(visit, Remember(caller=visit.caller, new=new, id=id)))
+    return reply(await ask(ctx, Remember(caller=ctx.caller, new=new, id=id)))
 
 
 @router.delete("/{id}", status_code=204)
-async def delete_memory(visit: Member, id: str, purge: bool = False) -> None:
+async def delete_memory(ctx: Member, id: str, purge: bool = False) -> None:
     """Snapshots that people took still hold it. With `purge`, nothing does."""
-    await ask(visit, DeleteMemory(caller=visit.caller, id=named("memory", id), purge=purge))
+    await ask(ctx, DeleteMemory(caller=ctx.caller, id=checked_id("memory", id), purge=purge))

@@ -13,11 +13,11 @@ from roundel_contracts.views import Page
 from roundel_core.error_messages import not_found
 from roundel_core.timeline.replay import view
 from roundel_core.tool_calls import run_of_one_call
-from roundel_gateway import replaying
-from roundel_gateway.routes.bundles import TAKES_AN_ARCHIVE, archive_of
-from roundel_gateway.routes.parts import Admin, IdempotencyKey, Limit, Member, Viewer, ask, reply
-from roundel_gateway.routes.runs import started
-from roundel_gateway.visits import Visit
+from roundel_gateway import run_reader
+from roundel_gateway.context import RequestContext
+from roundel_gateway.dependencies import Admin, IdempotencyKey, Limit, Member, Viewer, ask, reply
+from roundel_gateway.routes.archives import ARCHIVE_BODY, archive_of
+from roundel_gateway.routes.runs import submit_run
 
 router = APIRouter(prefix="/v1/plugins", tags=["plugins"])
 
@@ -25,73 +25,73 @@ AfterId = Annotated[str, Query(max_length=255, description="The `next` of the pa
 
 
 @router.get("", response_model=Page[Plugin])
-async def list_plugins(visit: Viewer, limit: Limit = 100, after: AfterId = "") -> Response:
+async def list_plugins(ctx: Viewer, limit: Limit = 100, after: AfterId = "") -> Response:
     """Those that are installed or available, and the project's invalid ones with their errors, by id."""
-    return reply(await ask(visit, requests.ListPlugins(workspace=visit.workspace, limit=limit, after=after)))
+    return reply(await ask(ctx, requests.ListPlugins(workspace=ctx.workspace, limit=limit, after=after)))
 
 
-@router.post("", status_code=201, response_model=Plugin, openapi_extra=TAKES_AN_ARCHIVE)
+@router.post("", status_code=201, response_model=Plugin, openapi_extra=ARCHIVE_BODY)
 async def upload_plugin(
-    visit: Admin,
+    ctx: Admin,
     request: Request,
     grant: Annotated[list[Permission | Literal[""]] | None, Query(description="Once for each; empty for none.")] = None,
 ) -> Response:
     """Install or upgrade the plugin in an archive. An upgrade that asks for more is a 409 without `grant`."""
     options = Installing(grants=None if grant is None else tuple(each for each in grant if each))
-    command = requests.UploadPlugin(caller=visit.caller, archive=await archive_of(request), options=options)
-    return reply(await ask(visit, command), 201)
+    command = requests.UploadPlugin(caller=ctx.caller, archive=await archive_of(request), options=options)
+    return reply(await ask(ctx, command), 201)
 
 
 @router.get("/{id}", response_model=Plugin)
-async def get_plugin(visit: Viewer, id: str) -> Response:
+async def get_plugin(ctx: Viewer, id: str) -> Response:
     """With its manifest and its grants."""
-    return reply(await ask(visit, requests.GetPlugin(caller=visit.caller, id=_named(id))))
+    return reply(await ask(ctx, requests.GetPlugin(caller=ctx.caller, id=_checked_id(id))))
 
 
 @router.get("/{id}/dependents", response_model=Dependents)
-async def get_dependents(visit: Viewer, id: str) -> Response:
+async def get_dependents(ctx: Viewer, id: str) -> Response:
     """The definitions, schedules and hooks that cannot run while this installed plugin is disabled or uninstalled."""
-    return reply(await ask(visit, requests.GetDependents(caller=visit.caller, id=_named(id))))
+    return reply(await ask(ctx, requests.GetDependents(caller=ctx.caller, id=_checked_id(id))))
 
 
 @router.post("/{id}/install", response_model=Plugin)
-async def install_plugin(visit: Admin, id: str, options: Installing | None = None) -> Response:
+async def install_plugin(ctx: Admin, id: str, options: Installing | None = None) -> Response:
     """Install an available plugin, or upgrade to it."""
     command = requests.InstallBundle(
-        caller=visit.caller, id=_named(id), options=options or Installing(), only_a_plugin=True
+        caller=ctx.caller, id=_checked_id(id), options=options or Installing(), only_a_plugin=True
     )
-    installed = await ask(visit, command)
+    installed = await ask(ctx, command)
     assert installed.plugin
     return reply(installed.plugin)
 
 
 @router.post("/{id}/enable", response_model=Plugin)
-async def enable_plugin(visit: Admin, id: str) -> Response:
+async def enable_plugin(ctx: Admin, id: str) -> Response:
     """Its tools, actions and definitions appear in the workspace."""
-    return await _switch(visit, id, "enabled")
+    return await _switch(ctx, id, "enabled")
 
 
 @router.post("/{id}/disable", response_model=Plugin)
-async def disable_plugin(visit: Admin, id: str) -> Response:
+async def disable_plugin(ctx: Admin, id: str) -> Response:
     """They go, at once, for runs that have begun too. Its grants and its values stay."""
-    return await _switch(visit, id, "disabled")
+    return await _switch(ctx, id, "disabled")
 
 
 @router.put("/{id}/grants", response_model=Plugin)
-async def grant_plugin(visit: Admin, id: str, body: Grants) -> Response:
+async def grant_plugin(ctx: Admin, id: str, body: Grants) -> Response:
     """Grant and revoke, by giving all that it is to have. Calls in flight are held to it too."""
-    return reply(await ask(visit, requests.GrantPlugin(caller=visit.caller, id=_named(id), grants=body.grants)))
+    return reply(await ask(ctx, requests.GrantPlugin(caller=ctx.caller, id=_checked_id(id), grants=body.grants)))
 
 
 @router.delete("/{id}", status_code=204)
-async def uninstall_plugin(visit: Admin, id: str) -> None:
+async def uninstall_plugin(ctx: Admin, id: str) -> None:
     """Remove it, with all that it provided and stored."""
-    await _switch(visit, id, "uninstalled")
+    await _switch(ctx, id, "uninstalled")
 
 
 @router.post("/{id}/actions/{action}", response_model=ActionResult)
 async def run_action(
-    visit: Member,
+    ctx: Member,
     id: str,
     action: str,
     body: ActionCall | None = None,
@@ -99,7 +99,7 @@ async def run_action(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Run an action, as a run of its own with the usual permissions and approvals."""
-    plugin = await ask(visit, requests.GetPlugin(caller=visit.caller, id=_named(id)))
+    plugin = await ask(ctx, requests.GetPlugin(caller=ctx.caller, id=_checked_id(id)))
     if plugin.status != "enabled" or plugin.manifest is None:
         return reply(
             ActionResult(status="blocked", reason=f"The plugin {id} is {plugin.status}. An admin can enable it.")
@@ -107,15 +107,15 @@ async def run_action(
     if action not in (known := [each.name for each in plugin.manifest.provides.actions]):
         raise not_found("action", action, known)
     new = run_of_one_call({"plugin": id, "action": action}, body.args if body else {})
-    run = (await started(visit, new, idempotency_key)).run
-    return reply(ActionResult.of(view(await replaying.at_rest(visit, run, wait))))
+    run = (await submit_run(ctx, new, idempotency_key)).run
+    return reply(ActionResult.of(view(await run_reader.wait_until_idle(ctx, run, wait))))
 
 
-async def _switch(visit: Visit, id: str, to: Literal["enabled", "disabled", "uninstalled"]) -> Response:
-    return reply(await ask(visit, requests.SwitchPlugin(caller=visit.caller, id=_named(id), to=to)))
+async def _switch(ctx: RequestContext, id: str, to: Literal["enabled", "disabled", "uninstalled"]) -> Response:
+    return reply(await ask(ctx, requests.SwitchPlugin(caller=ctx.caller, id=_checked_id(id), to=to)))
 
 
-def _named(id: str) -> str:
+def _checked_id(id: str) -> str:
     if not re.fullmatch(PLUGIN_PATTERN, id):
         raise not_found("plugin", id)
     return id

@@ -8,10 +8,9 @@ from roundel_contracts.base import NAME_PATTERN
 from roundel_contracts.presence import Looking, Presence
 from roundel_contracts.requests import GetReview
 from roundel_contracts.views import Page
-from roundel_gateway import replaying
+from roundel_gateway import run_reader
 from roundel_gateway.access import presence
-from roundel_gateway.routes.parts import After, Limit, Viewer, ask, named, reply
-from roundel_gateway.short_ids import whole_id
+from roundel_gateway.dependencies import After, Limit, Viewer, ask, checked_id, reply, resolve_run_id
 
 router = APIRouter(prefix="/v1/presence", tags=["presence"])
 
@@ -20,24 +19,24 @@ _Review = Annotated[str | None, Query(pattern=NAME_PATTERN, description="Only at
 
 
 @router.post("", response_model=Presence)
-async def announce_presence(visit: Viewer, looking: Looking) -> Response:
+async def announce_presence(ctx: Viewer, looking: Looking) -> Response:
     """Say that the caller is looking at a run or a review. It expires unless it is said again."""
     if looking.review is not None:
-        run = (await ask(visit, GetReview(workspace=visit.workspace, id=named("review", looking.review)))).run
+        run = (await ask(ctx, GetReview(workspace=ctx.workspace, id=checked_id("review", looking.review)))).run
     else:
-        await replaying.head_of(visit, run := named("run", await whole_id(visit, looking.run or "")))
-    return reply(await presence.arrive(visit.runtime.database, visit.caller, run, looking.review, looking.seconds))
+        await run_reader.head_of(ctx, run := checked_id("run", await resolve_run_id(ctx, looking.run or "")))
+    return reply(await presence.announce(ctx.runtime.database, ctx.caller, run, looking.review, looking.seconds))
 
 
 @router.get("", response_model=Page[Presence])
 async def list_presence(
-    visit: Viewer, run: _Run = None, review: _Review = None, limit: Limit = 100, after: After = 0
+    ctx: Viewer, run: _Run = None, review: _Review = None, limit: Limit = 100, after: After = 0
 ) -> Response:
     """Who is looking at what."""
-    return reply(await presence.present(visit.runtime.database, visit.workspace, run, review, limit, after))
+    return reply(await presence.page(ctx.runtime.database, ctx.workspace, run, review, limit, after))
 
 
 @router.delete("", status_code=204)
-async def withdraw_presence(visit: Viewer, run: _Run = None, review: _Review = None) -> None:
+async def withdraw_presence(ctx: Viewer, run: _Run = None, review: _Review = None) -> None:
     """Say that the caller has stopped looking: at this, or else at anything."""
-    await presence.leave(visit.runtime.database, visit.caller, run, review)
+    await presence.withdraw(ctx.runtime.database, ctx.caller, run, review)

@@ -5,26 +5,35 @@ from fastapi import APIRouter, Response
 from roundel_contracts.requests.signals import DeleteSignal, ListSignals, SendSignal
 from roundel_contracts.signals import NewSignal, Signal
 from roundel_contracts.views import Page
-from roundel_gateway.routes.parts import After, IdempotencyKey, Limit, Member, Viewer, ask, named, reply
-from roundel_gateway.short_ids import whole_id
+from roundel_gateway.dependencies import (
+    After,
+    IdempotencyKey,
+    Limit,
+    Member,
+    Viewer,
+    ask,
+    checked_id,
+    reply,
+    resolve_run_id,
+)
 
 router = APIRouter(prefix="/v1/signals", tags=["signals"])
 
 
 @router.post("", status_code=201, response_model=Signal)
-async def send_signal(visit: Member, new: NewSignal, idempotency_key: IdempotencyKey = None) -> Response:
+async def send_signal(ctx: Member, new: NewSignal, idempotency_key: IdempotencyKey = None) -> Response:
     """Give a signal to the run that waits for it, or keep it until one does. A repeated key sends nothing."""
-    new = new.model_copy(update={"run": new.run and await whole_id(visit, new.run)})
-    return reply(await ask(visit, SendSignal(caller=visit.caller, new=new, idempotency_key=idempotency_key)), 201)
+    new = new.model_copy(update={"run": new.run and await resolve_run_id(ctx, new.run)})
+    return reply(await ask(ctx, SendSignal(caller=ctx.caller, new=new, idempotency_key=idempotency_key)), 201)
 
 
 @router.get("", response_model=Page[Signal])
-async def list_signals(visit: Viewer, limit: Limit = 100, after: After = 0) -> Response:
+async def list_signals(ctx: Viewer, limit: Limit = 100, after: After = 0) -> Response:
     """The signals that no run has taken, oldest first."""
-    return reply(await ask(visit, ListSignals(workspace=visit.workspace, limit=limit, after=after)))
+    return reply(await ask(ctx, ListSignals(workspace=ctx.workspace, limit=limit, after=after)))
 
 
 @router.delete("/{id}", status_code=204)
-async def delete_signal(visit: Member, id: str) -> None:
+async def delete_signal(ctx: Member, id: str) -> None:
     """Drop a signal that no run has taken."""
-    await ask(visit, DeleteSignal(workspace=visit.workspace, id=named("signal", id)))
+    await ask(ctx, DeleteSignal(workspace=ctx.workspace, id=checked_id("signal", id)))

@@ -12,10 +12,10 @@ from roundel_contracts.memories import Change, Memory, NewSnapshot, Restored, Sn
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import memories as requests
 from roundel_contracts.views import Page
-from roundel_gateway.access.own_memories import may_see, reader_of, visible
-from roundel_gateway.access.request_seeds import seed_for
-from roundel_gateway.routes.parts import (
-    PATIENCE_SECONDS,
+from roundel_gateway.access.idempotency import seed_for
+from roundel_gateway.access.memory_visibility import may_see, reader_of, visible
+from roundel_gateway.dependencies import (
+    NO_LISTENER_SECONDS,
     After,
     AfterName,
     IdempotencyKey,
@@ -23,7 +23,7 @@ from roundel_gateway.routes.parts import (
     Member,
     Viewer,
     ask,
-    named,
+    checked_id,
     reply,
 )
 from roundel_project.text import NotText, decode
@@ -36,68 +36,68 @@ _IMPORT_SECONDS = 120
 
 @router.post("", status_code=201, response_model=Snapshot)
 async def take_snapshot(
-    visit: Member, new: NewSnapshot | None = None, idempotency_key: IdempotencyKey = None
+    ctx: Member, new: NewSnapshot | None = None, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Keep the workspace's memories as they are now. A taken `id`, or a repeated `Idempotency-Key`, gives that one."""
     new = new or NewSnapshot()
     if idempotency_key and not new.id:
-        new = new.model_copy(update={"id": (await seed_for(visit, new, idempotency_key)).id("snp")})
-    return reply(await ask(visit, requests.TakeSnapshot(caller=visit.caller, new=new)), 201)
+        new = new.model_copy(update={"id": (await seed_for(ctx, new, idempotency_key)).id("snp")})
+    return reply(await ask(ctx, requests.TakeSnapshot(caller=ctx.caller, new=new)), 201)
 
 
 @router.get("", response_model=Page[Snapshot])
-async def list_snapshots(visit: Viewer, limit: Limit = 100, after: After = 0) -> Response:
+async def list_snapshots(ctx: Viewer, limit: Limit = 100, after: After = 0) -> Response:
     """Newest first."""
-    return reply(await ask(visit, requests.ListSnapshots(workspace=visit.workspace, limit=limit, after=after)))
+    return reply(await ask(ctx, requests.ListSnapshots(workspace=ctx.workspace, limit=limit, after=after)))
 
 
 @router.post("/import", status_code=201, response_model=Snapshot, openapi_extra={"requestBody": _LINES})
-async def import_snapshot(visit: Member, request: Request) -> Response:
+async def import_snapshot(ctx: Member, request: Request) -> Response:
     """Make a snapshot of an export, sent as `application/jsonl`. Nothing else changes until it is restored."""
     try:
         export, _ = await asyncio.to_thread(decode, await request.body())
     except NotText as error:
         raise Refused(422, "invalid_export", f"{error} Send a snapshot's export.") from None
-    command = requests.ImportSnapshot(caller=visit.caller, export=export)
-    return reply(await visit.runtime.asker.ask(command, timeout=_IMPORT_SECONDS, patience=PATIENCE_SECONDS), 201)
+    command = requests.ImportSnapshot(caller=ctx.caller, export=export)
+    return reply(await ctx.runtime.asker.ask(command, timeout=_IMPORT_SECONDS, patience=NO_LISTENER_SECONDS), 201)
 
 
 @router.get("/{id}", response_model=Snapshot)
-async def get_snapshot(visit: Viewer, id: str) -> Response:
+async def get_snapshot(ctx: Viewer, id: str) -> Response:
     """With how many memories it holds."""
-    return reply(await ask(visit, requests.GetSnapshot(workspace=visit.workspace, id=named("snapshot", id))))
+    return reply(await ask(ctx, requests.GetSnapshot(workspace=ctx.workspace, id=checked_id("snapshot", id))))
 
 
 @router.get("/{id}/memories", response_model=Page[Memory])
-async def read_snapshot(visit: Viewer, id: str, limit: Limit = 100, after: AfterName = "") -> Response:
+async def read_snapshot(ctx: Viewer, id: str, limit: Limit = 100, after: AfterName = "") -> Response:
     """By id."""
-    query = requests.ReadSnapshot(workspace=visit.workspace, id=named("snapshot", id), limit=limit, after=after)
-    return reply(visible(visit, await ask(visit, query)))
+    query = requests.ReadSnapshot(workspace=ctx.workspace, id=checked_id("snapshot", id), limit=limit, after=after)
+    return reply(visible(ctx, await ask(ctx, query)))
 
 
 @router.get("/{id}/changes", response_model=Page[Change])
 async def compare_snapshot(
-    visit: Viewer,
+    ctx: Viewer,
     id: str,
     to: Annotated[Name | None, Query(description="Another snapshot. By default, the memories as they are now.")] = None,
     limit: Limit = 100,
     after: AfterName = "",
 ) -> Response:
     """What was added, removed and changed since, by id."""
-    id = named("snapshot", id)
-    query = requests.CompareSnapshot(workspace=visit.workspace, id=id, to=to, limit=limit, after=after)
-    return reply(visible(visit, await ask(visit, query)))
+    id = checked_id("snapshot", id)
+    query = requests.CompareSnapshot(workspace=ctx.workspace, id=id, to=to, limit=limit, after=after)
+    return reply(visible(ctx, await ask(ctx, query)))
 
 
 @router.get("/{id}/export", response_class=StreamingResponse, responses={200: _LINES})
-async def export_snapshot(visit: Viewer, id: str) -> Response:
+async def export_snapshot(ctx: Viewer, id: str) -> Response:
     """JSON Lines: the snapshot, and then each of its memories."""
-    snapshot = await ask(visit, requests.GetSnapshot(workspace=visit.workspace, id=named("snapshot", id)))
+    snapshot = await ask(ctx, requests.GetSnapshot(workspace=ctx.workspace, id=checked_id("snapshot", id)))
 
     async def pages() -> AsyncIterator[Sequence[Memory]]:
         after: str | None = ""
         while after is not None:
-            page = await ask(visit, requests.ReadSnapshot(workspace=visit.workspace, id=id, limit=1000, after=after))
+            page = await ask(ctx, requests.ReadSnapshot(workspace=ctx.workspace, id=id, limit=1000, after=after))
             yield page.items
             after = page.next
 
@@ -106,21 +106,21 @@ async def export_snapshot(visit: Viewer, id: str) -> Response:
         async for memories in pages():
             yield b"".join(memory.to_bytes() + b"\n" for memory in memories)
 
-    if reader_of(visit):  # To leave some out would delete them where the export is restored.
+    if reader_of(ctx):  # To leave some out would delete them where the export is restored.
         async for memories in pages():
-            if not all(may_see(visit, memory) for memory in memories):
+            if not all(may_see(ctx, memory) for memory in memories):
                 raise Refused(403, "forbidden", "It holds other people's own memories. To export it needs an admin.")
 
     return StreamingResponse(lines(), media_type="application/jsonl")
 
 
 @router.post("/{id}/restore", response_model=Restored)
-async def restore_snapshot(visit: Member, id: str) -> Response:
+async def restore_snapshot(ctx: Member, id: str) -> Response:
     """Make the workspace's memories those of the snapshot. What was there is kept as another, to undo this by."""
-    return reply(await ask(visit, requests.RestoreSnapshot(caller=visit.caller, id=named("snapshot", id))))
+    return reply(await ask(ctx, requests.RestoreSnapshot(caller=ctx.caller, id=checked_id("snapshot", id))))
 
 
 @router.delete("/{id}", status_code=204)
-async def delete_snapshot(visit: Member, id: str) -> None:
+async def delete_snapshot(ctx: Member, id: str) -> None:
     """With whatever it alone held."""
-    await ask(visit, requests.DeleteSnapshot(caller=visit.caller, id=named("snapshot", id)))
+    await ask(ctx, requests.DeleteSnapshot(caller=ctx.caller, id=checked_id("snapshot", id)))

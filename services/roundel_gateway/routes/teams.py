@@ -8,16 +8,16 @@ from roundel_contracts.events.run import HandoffCreated
 from roundel_contracts.requests import ListStrategies
 from roundel_contracts.views import HandoffStatus, HandoffView, Page, StrategyView
 from roundel_core.timeline.replay import handoff_view
-from roundel_gateway import replaying
-from roundel_gateway.routes.parts import After, AfterName, Limit, Viewer, ask, named, reply
+from roundel_gateway import run_reader
+from roundel_gateway.dependencies import After, AfterName, Limit, Viewer, ask, checked_id, reply
 
 router = APIRouter(prefix="/v1", tags=["teams"])
 
 
 @router.get("/strategies", response_model=Page[StrategyView])
-async def list_strategies(visit: Viewer, limit: Limit = 1000, after: AfterName = "") -> Response:
+async def list_strategies(ctx: Viewer, limit: Limit = 1000, after: AfterName = "") -> Response:
     """By name, with the members and keys that each takes."""
-    found = [each for each in (await ask(visit, ListStrategies())).items if each.name > after]
+    found = [each for each in (await ask(ctx, ListStrategies())).items if each.name > after]
     return reply(
         Page[StrategyView](items=tuple(found[:limit]), next=found[limit - 1].name if len(found) > limit else None)
     )
@@ -25,7 +25,7 @@ async def list_strategies(visit: Viewer, limit: Limit = 1000, after: AfterName =
 
 @router.get("/handoffs", response_model=Page[HandoffView])
 async def list_handoffs(
-    visit: Viewer,
+    ctx: Viewer,
     run: Annotated[str | None, Query(description="Only this run's.")] = None,
     status: HandoffStatus | None = None,
     limit: Limit = 100,
@@ -33,16 +33,16 @@ async def list_handoffs(
 ) -> Response:
     """Handoffs, oldest first. With `status`, a page may be empty and still have a `next`."""
     if run:
-        whole = await replaying.at_rest(visit, named("run", run), 0)
+        whole = await run_reader.wait_until_idle(ctx, checked_id("run", run), 0)
         page = [handoff_view(whole, each) for each in list(whole.handoffs.values())[after : after + limit]]
         next = after + limit if after + limit < len(whole.handoffs) else None
     else:
-        log = visit.runtime.log
+        log = ctx.runtime.log
         records, more = await log.read_log(
-            after, await log.head(), limit=limit, types=[HandoffCreated.TYPE], workspace=visit.workspace
+            after, await log.head(), limit=limit, types=[HandoffCreated.TYPE], workspace=ctx.workspace
         )
         kept = [record for record in records if record.payload is not None]
-        runs = {id: await replaying.at_rest(visit, id, 0) for id in {record.stream for record in kept}}
+        runs = {id: await run_reader.wait_until_idle(ctx, id, 0) for id in {record.stream for record in kept}}
         found = [(runs[record.stream], runs[record.stream].handoffs.get(record.step)) for record in kept]
         page, next = (
             [handoff_view(whole, each) for whole, each in found if each],

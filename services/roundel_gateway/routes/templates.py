@@ -11,33 +11,33 @@ from roundel_contracts.requests.composer import GetTemplate, ListTemplates
 from roundel_contracts.templates import Template
 from roundel_contracts.views import Page
 from roundel_core.error_messages import invalid
+from roundel_gateway.dependencies import AfterName, Limit, Member, Viewer, ask, checked_id, reply
 from roundel_gateway.routes.definitions import Document, delete_definition, put_definition
-from roundel_gateway.routes.parts import AfterName, Limit, Member, Viewer, ask, named, reply
 
 router = APIRouter(prefix="/v1/templates", tags=["composer"])
 
 
 @router.get("", response_model=Page[Template])
 async def list_templates(
-    visit: Viewer,
+    ctx: Viewer,
     capability: Annotated[str | None, Query(max_length=200)] = None,
     tier: Tier | None = None,
     limit: Limit = 100,
     after: AfterName = "",
 ) -> Response:
     """The built-in ones and the workspace's own, by name."""
-    query = ListTemplates(workspace=visit.workspace, capability=capability, tier=tier, limit=limit, after=after)
-    return reply(await ask(visit, query))
+    query = ListTemplates(workspace=ctx.workspace, capability=capability, tier=tier, limit=limit, after=after)
+    return reply(await ask(ctx, query))
 
 
 @router.get("/{name}", response_model=Template)
-async def get_template(visit: Viewer, name: str) -> Response:
+async def get_template(ctx: Viewer, name: str) -> Response:
     """With its whole definition."""
-    return reply(await ask(visit, GetTemplate(workspace=visit.workspace, name=named("template", name))))
+    return reply(await ask(ctx, GetTemplate(workspace=ctx.workspace, name=checked_id("template", name))))
 
 
 @router.put("/{name}", response_model=Template)
-async def register_template(visit: Member, name: str, document: Document) -> Response:
+async def register_template(ctx: Member, name: str, document: Document) -> Response:
     """Store an agent that has `capabilities`, as a definition. It takes the place of a built-in one of that name."""
     capabilities = document.get("capabilities")
     if model_of(document) is not Agent or not (
@@ -45,13 +45,13 @@ async def register_template(visit: Member, name: str, document: Document) -> Res
     ):
         flaw = Flaw.at(("capabilities",), "A template is an agent that says what it is good for. List that here.")
         raise invalid("invalid_definition", [flaw])
-    await put_definition(visit, name, document)
-    return await get_template(visit, name)
+    await put_definition(ctx, name, document)
+    return await get_template(ctx, name)
 
 
 @router.delete("/{name}", status_code=204)
-async def remove_template(visit: Member, name: str) -> None:
+async def remove_template(ctx: Member, name: str) -> None:
     """Delete one of your own; 409 while a team uses it. A built-in one that it replaced comes back."""
-    if (await ask(visit, GetTemplate(workspace=visit.workspace, name=named("template", name)))).built_in:
+    if (await ask(ctx, GetTemplate(workspace=ctx.workspace, name=checked_id("template", name)))).built_in:
         raise Refused(409, "template_built_in", f"{name} is built in. To replace it, register one of that name.")
-    await delete_definition(visit, name)
+    await delete_definition(ctx, name)

@@ -4,44 +4,44 @@ from fastapi import APIRouter, Response
 
 from roundel_contracts.views import Page
 from roundel_contracts.webhooks import Delivery, IssuedWebhook, NewWebhook, Webhook
-from roundel_gateway.access.request_seeds import seed_for
-from roundel_gateway.routes.parts import Admin, After, IdempotencyKey, Limit, named, reply
-from roundel_gateway.webhooks.registry import Registry
+from roundel_gateway.access.idempotency import seed_for
+from roundel_gateway.dependencies import Admin, After, IdempotencyKey, Limit, checked_id, reply
+from roundel_gateway.webhooks.store import WebhookStore
 
 router = APIRouter(prefix="/v1/webhooks", tags=["webhooks"])
 
 
 @router.post("", status_code=201, response_model=IssuedWebhook)
-async def create_webhook(visit: Admin, new: NewWebhook, idempotency_key: IdempotencyKey = None) -> Response:
+async def create_webhook(ctx: Admin, new: NewWebhook, idempotency_key: IdempotencyKey = None) -> Response:
     """Send the workspace's events to a URL, in order and at least once. The secret is shown this once.
 
     For a day, a repeated `Idempotency-Key` gives the same webhook and secret; with another body, 409."""
-    seed = await seed_for(visit, new, idempotency_key)
-    webhook = await Registry(visit.runtime, visit.caller).create(new, seed.id("hook"))
+    seed = await seed_for(ctx, new, idempotency_key)
+    webhook = await WebhookStore(ctx.runtime, ctx.caller).create(new, seed.id("hook"))
     response = reply(webhook, 201)
     response.headers["Location"] = f"/v1/webhooks/{webhook.id}"
     return response
 
 
 @router.get("", response_model=Page[Webhook])
-async def list_webhooks(visit: Admin, limit: Limit = 100, after: After = 0) -> Response:
+async def list_webhooks(ctx: Admin, limit: Limit = 100, after: After = 0) -> Response:
     """Oldest first."""
-    return reply(await Registry(visit.runtime, visit.caller).page(limit, after))
+    return reply(await WebhookStore(ctx.runtime, ctx.caller).page(limit, after))
 
 
 @router.get("/{id}", response_model=Webhook)
-async def get_webhook(visit: Admin, id: str) -> Response:
+async def get_webhook(ctx: Admin, id: str) -> Response:
     """With how far it has come, and when it tries again."""
-    return reply(await Registry(visit.runtime, visit.caller).get(named("webhook", id)))
+    return reply(await WebhookStore(ctx.runtime, ctx.caller).get(checked_id("webhook", id)))
 
 
 @router.delete("/{id}", status_code=204)
-async def delete_webhook(visit: Admin, id: str) -> None:
+async def delete_webhook(ctx: Admin, id: str) -> None:
     """End it, and forget its secret and its deliveries. An attempt that is under way may still arrive."""
-    await Registry(visit.runtime, visit.caller).delete(named("webhook", id))
+    await WebhookStore(ctx.runtime, ctx.caller).delete(checked_id("webhook", id))
 
 
 @router.get("/{id}/deliveries", response_model=Page[Delivery])
-async def list_deliveries(visit: Admin, id: str, limit: Limit = 100, after: After = 0) -> Response:
+async def list_deliveries(ctx: Admin, id: str, limit: Limit = 100, after: After = 0) -> Response:
     """Its last 1,000 attempts, newest first."""
-    return reply(await Registry(visit.runtime, visit.caller).deliveries(named("webhook", id), limit, after))
+    return reply(await WebhookStore(ctx.runtime, ctx.caller).deliveries(checked_id("webhook", id), limit, after))

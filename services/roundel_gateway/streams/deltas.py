@@ -11,7 +11,7 @@ from roundel_contracts.base import Json
 _ASK_SECONDS = 0.25
 
 
-class Deltas:
+class DeltaTracker:
     def __init__(self, bus: Connection, run: str) -> None:
         self._bus, self._run = bus, run
         self._sent: dict[str, tuple[tuple[int, int], int]] = {}
@@ -43,7 +43,7 @@ class Deltas:
         self._sent[delta["step"]] = answer, sent + len(text)
         return {**delta, "offset": sent, "text": text}
 
-    def ask_for_what_was_missed(self) -> None:
+    def request_missed(self) -> None:
         if self._missed and monotonic() > self._asked_at + _ASK_SECONDS:
             self._missed, self._asked_at = False, monotonic()
             self._bus.tell(subjects.deltas_wanted(self._run))

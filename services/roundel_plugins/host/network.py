@@ -8,7 +8,7 @@ from pydantic import Base64Bytes
 from roundel.plugin import UnknownOutcome
 from roundel_contracts.base import Json
 from roundel_contracts.problems import Refused
-from roundel_outbound import Forbidden, Guard, Unanswered, Unreachable, fetch
+from roundel_outbound import AddressGuard, HostUnreachable, ResponseError, UrlForbidden, fetch
 from roundel_plugins.host.context import HostContext
 
 Method = Literal["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"]
@@ -22,13 +22,13 @@ async def http(
         visit.require_a_write()
     try:
         got = await fetch(
-            Guard(config.allow), method, url,
+            AddressGuard(config.allow), method, url,
             headers=headers, body=body, seconds=config.timeout_seconds, max_bytes=config.max_bytes,
         )  # fmt: skip
-    except Forbidden as error:
+    except UrlForbidden as error:
         raise Refused(403, "forbidden", str(error)) from None
-    except (Unreachable, Unanswered) as error:
-        if isinstance(error, Unanswered) and not safe:
+    except (HostUnreachable, ResponseError) as error:
+        if isinstance(error, ResponseError) and not safe:
             raise UnknownOutcome(str(error)) from None
         raise Refused(502, "request_failed", str(error)) from None
     return vars(got) | {"body": b64encode(got.body).decode()}

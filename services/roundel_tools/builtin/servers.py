@@ -7,10 +7,12 @@ from time import monotonic
 from roundel.tools import ToolError
 from roundel_contracts.models import BreakerConfig
 from roundel_core.circuit_breaker import Breaker
-from roundel_outbound import Fetched, Unanswered, Unreachable
+from roundel_outbound import FetchResult, HostUnreachable, ResponseError
 
 
-async def unless_it_keeps_failing(server: str, config: BreakerConfig, ask: Callable[[], Awaitable[Fetched]]) -> Fetched:
+async def unless_it_keeps_failing(
+    server: str, config: BreakerConfig, ask: Callable[[], Awaitable[FetchResult]]
+) -> FetchResult:
     breaker = _breaker(server, config)
     if not breaker.admits(monotonic()):
         raise ToolError("Nothing was sent. That server keeps failing, so its breaker is open. Try again later.")
@@ -19,7 +21,7 @@ async def unless_it_keeps_failing(server: str, config: BreakerConfig, ask: Calla
         answer = await ask()
         worked = answer.status < 500 and answer.status != 429
         return answer
-    except (Unreachable, Unanswered):
+    except (HostUnreachable, ResponseError):
         worked = False
         raise
     finally:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from roundel.tools import ToolContext, ToolError, UnknownOutcome, tool
-from roundel_outbound import Fetched, Forbidden, Guard, Unanswered, Unreachable, fetch
+from roundel_outbound import AddressGuard, FetchResult, HostUnreachable, ResponseError, UrlForbidden, fetch
 from roundel_project.text import NotText, decode_with_note
 from roundel_tools.builtin.servers import unless_it_keeps_failing
 from roundel_tools.environment import environment_of
@@ -36,7 +36,7 @@ async def http_request(
     sent |= {name.lower(): value for name, value in (headers or {}).items()}
     request = partial(
         fetch,
-        Guard(config.allow),
+        AddressGuard(config.allow),
         method,
         url,
         headers=sent,
@@ -47,9 +47,9 @@ async def http_request(
     try:
         server = f"{ctx.workspace} {url.lower().partition('//')[2].partition('/')[0]}"
         answer = await _unless_cancelled(ctx, unless_it_keeps_failing(server, config.breaker, request))
-    except (Forbidden, Unreachable) as error:
+    except (UrlForbidden, HostUnreachable) as error:
         raise ToolError(f"Nothing was sent. {error}") from None
-    except Unanswered as error:
+    except ResponseError as error:
         raise (UnknownOutcome if changes else ToolError)(str(error)) from None
     # A cookie is a credential that no scrubber knows of, and results are kept for good.
     shown = {name: value for name, value in answer.headers.items() if name != "set-cookie"}
@@ -61,19 +61,19 @@ http_request.spec = http_request.spec.model_copy(
 )
 
 
-async def _unless_cancelled(ctx: ToolContext, request: Coroutine[Any, Any, Fetched]) -> Fetched:
+async def _unless_cancelled(ctx: ToolContext, request: Coroutine[Any, Any, FetchResult]) -> FetchResult:
     """A write is only told that it is cancelled, so it has to look."""
     task = asyncio.create_task(request)
     try:
         while not (await asyncio.wait([task], timeout=_LOOK_SECONDS))[0]:
             if ctx.cancelled:
-                raise Unanswered("The call was cancelled before the answer came.")
+                raise ResponseError("The call was cancelled before the answer came.")
         return task.result()
     finally:
         task.cancel()
 
 
-def _body(answer: Fetched) -> dict[str, str]:
+def _body(answer: FetchResult) -> dict[str, str]:
     mark = f"\n[Cut: these are the first {len(answer.body)} bytes (http.max_bytes).]" if answer.cut else ""
     for charset in filter(None, (answer.charset, "utf-8" if answer.cut else None)):
         try:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from roundel.tools import ToolContext, ToolError, tool
 from roundel_contracts.built_in_tools import WebSearchConfig
-from roundel_outbound import Fetched, Forbidden, Guard, Unanswered, Unreachable, fetch
+from roundel_outbound import AddressGuard, FetchResult, HostUnreachable, ResponseError, UrlForbidden, fetch
 from roundel_tools.builtin.servers import unless_it_keeps_failing
 from roundel_tools.environment import environment_of
 
@@ -58,10 +58,12 @@ async def web_search(
         )
     url, headers = _request(config, query, limit)
     try:
-        guard = Guard([server := urlsplit(url).netloc.rpartition("@")[2]])  # The operator named it: it may be private.
+        guard = AddressGuard(
+            [server := urlsplit(url).netloc.rpartition("@")[2]]
+        )  # The operator named it: it may be private.
         ask = partial(fetch, guard, "GET", url, headers=headers, seconds=configuration.http.timeout_seconds)
         answer = await unless_it_keeps_failing(server, config.breaker, ask)
-    except (Forbidden, Unreachable, Unanswered, ValueError) as error:
+    except (UrlForbidden, HostUnreachable, ResponseError, ValueError) as error:
         raise ToolError(f"The search failed. {error}") from None
     return [
         {"title": _bare(hit.title), "url": hit.url, "snippet": _bare(hit.content or hit.description)}
@@ -82,7 +84,7 @@ def _request(config: WebSearchConfig, query: str, limit: int) -> tuple[str, dict
     return url, headers | ({"Authorization": f"Bearer {key}"} if key else {})
 
 
-def _hits(config: WebSearchConfig, answer: Fetched) -> list[_Hit]:
+def _hits(config: WebSearchConfig, answer: FetchResult) -> list[_Hit]:
     """A failure is never "no results"."""
     check = "The operator should check `web_search` in roundel.yaml, and its key."
     if answer.status != 200:
