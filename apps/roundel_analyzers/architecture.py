@@ -1,4 +1,4 @@
-"""The graph of the imports that run when a repository's modules are loaded."""
+"""Finds cycles and coupling in the graph of the imports that run when a repository's modules are loaded."""
 
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -7,7 +7,7 @@ from posixpath import dirname, join, normpath
 from typing import Any
 
 from roundel_analyzers.outlines import Outline, outlines_of
-from roundel_analyzers.reports import MAX_FINDINGS, Architecture, Finding, Report, counted
+from roundel_analyzers.reports import MAX_FINDINGS, AnalyzerReport, ArchitectureMetrics, Finding, counted
 from roundel_analyzers.repository import Repository
 from roundel_analyzers.sandbox import require
 
@@ -15,7 +15,7 @@ MAX_CYCLES = 100
 MAX_FAN_OUT = 15
 
 
-def analyze(repository: Repository) -> Report:
+def analyze(repository: Repository) -> AnalyzerReport:
     require("networkx")
     import networkx
 
@@ -25,19 +25,22 @@ def analyze(repository: Repository) -> Report:
     for file, target, line in _imports(repository, outlines):
         if file != target and not graph.has_edge(file, target):
             graph.add_edge(file, target, line=line)
-    loads = _with_packages(graph)
+    loads = _with_package_imports(graph)
     cycles = sum(1 for _ in islice(networkx.simple_cycles(loads), MAX_CYCLES))
-    tangle_of = networkx.condensation(loads).graph["mapping"]
-    tangled = sorted((file, target) for file, target in loads.edges if tangle_of[file] == tangle_of[target])
+    component_of = networkx.condensation(loads).graph["mapping"]
+    cyclic_imports = sorted(
+        (file, target) for file, target in loads.edges if component_of[file] == component_of[target]
+    )
     findings = [
-        _cycle(loads, [file, *networkx.shortest_path(loads, target, file)]) for file, target in tangled[:MAX_FINDINGS]
+        _cycle(loads, [file, *networkx.shortest_path(loads, target, file)])
+        for file, target in cyclic_imports[:MAX_FINDINGS]
     ]
     findings += [
         Finding(file=file, line=1, severity="low", rule="coupling", message=f"It imports {count} modules of its own.")
         for file, count in graph.out_degree
         if count > MAX_FAN_OUT
     ]
-    metrics = Architecture(
+    metrics = ArchitectureMetrics(
         cycles=None if unreadable else cycles,
         modules=len(graph),
         imports=graph.number_of_edges(),
@@ -47,7 +50,9 @@ def analyze(repository: Repository) -> Report:
     )
     found = f"{'At least ' if cycles == MAX_CYCLES else ''}{counted(cycles, 'import cycle')}"
     summary = f"{found} among {counted(len(graph), 'module')}. The longest chain of imports is {metrics.depth}."
-    return Report.of("architecture", summary, metrics, [*unreadable, *findings], max(0, len(tangled) - MAX_FINDINGS))
+    return AnalyzerReport.of(
+        "architecture", summary, metrics, [*unreadable, *findings], max(0, len(cyclic_imports) - MAX_FINDINGS)
+    )
 
 
 def _imports(repository: Repository, outlines: Mapping[str, Outline]) -> Iterator[tuple[str, str, int]]:
@@ -65,8 +70,8 @@ def _imports(repository: Repository, outlines: Mapping[str, Outline]) -> Iterato
                 yield file, target, line
 
 
-def _with_packages(graph: Any) -> Any:
-    """To import `a.b` runs `a/__init__.py` first, unless the importer is itself in `a`."""
+def _with_package_imports(graph: Any) -> Any:
+    """Add implicit imports: importing `a.b` first runs `a/__init__.py`, unless the importer is in `a`."""
     loads = graph.copy()
     for file, target, line in graph.edges(data="line"):
         for folder in PurePosixPath(target).parents[:-1]:

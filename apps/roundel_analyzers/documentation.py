@@ -1,11 +1,11 @@
-"""How much of what is public has a docstring."""
+"""Measures how many public modules, classes and functions have a docstring."""
 
 from roundel_analyzers.outlines import outlines_of
-from roundel_analyzers.reports import Documentation, Finding, Report, percent
+from roundel_analyzers.reports import AnalyzerReport, DocumentationMetrics, Finding, percent
 from roundel_analyzers.repository import Repository
 
 
-def analyze(repository: Repository) -> Report:
+def analyze(repository: Repository) -> AnalyzerReport:
     outlines, unreadable = outlines_of(repository, repository.sources)
     public = sum(len(outline.public) for outline in outlines.values())
     missing = [
@@ -17,6 +17,6 @@ def analyze(repository: Repository) -> Report:
         if not documented
     ]
     share = None if unreadable else percent(public - len(missing), public)
-    metrics = Documentation(documented_percent=share, public=public, undocumented=len(missing))
+    metrics = DocumentationMetrics(documented_percent=share, public=public, undocumented=len(missing))
     summary = f"{public - len(missing)} of {public} public modules, classes and functions have a docstring."
-    return Report.of("documentation", summary, metrics, [*unreadable, *missing])
+    return AnalyzerReport.of("documentation", summary, metrics, [*unreadable, *missing])

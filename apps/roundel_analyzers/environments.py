@@ -1,4 +1,4 @@
-"""The Python that has a repository's dependencies: that of its `.venv` or `venv`, or else Roundel's own."""
+"""Finds the Python that has a repository's dependencies: that of its `.venv` or `venv`, or else Roundel's own."""
 
 import os
 import sys
@@ -9,26 +9,26 @@ from roundel.tools import ToolError
 from roundel_sandbox import Bind
 
 
-class Environment(NamedTuple):
+class PythonEnvironment(NamedTuple):
     python: str = sys.executable
     libraries: tuple[str, ...] = ()
     binds: tuple[Bind, ...] = ()
-    """What the sandbox must show for it to start."""
+    """The folders that the sandbox must mount for this Python to start."""
 
 
-def environment_of(root: Path) -> Environment:
+def python_environment(root: Path) -> PythonEnvironment:
     for folder in (root / ".venv", root / "venv"):
         if (folder / "pyvenv.cfg").is_file() and not folder.is_symlink():
             python = folder / "bin/python"
             if not os.access(python, os.X_OK):
                 raise ToolError(f"The repository's {folder.name} has no bin/python that runs here. Make it again.")
             libraries = tuple(map(str, folder.glob("lib/python3*/site-packages")))
-            return Environment(str(python), libraries, _installation(python))
-    return Environment()
+            return PythonEnvironment(str(python), libraries, _installation(python))
+    return PythonEnvironment()
 
 
 def _installation(python: Path) -> tuple[Bind, ...]:
-    """The repository chooses where its links lead, so only the programs and libraries of a real Python are shown."""
+    """Return the mounts for a venv's base Python: only a real Python's, since the repository controls the links."""
     real, prefixes = python.resolve(), set()
     while python.is_symlink():  # It ends, since `python` can be run.
         python = Path(os.path.normpath(python.parent / python.readlink()))

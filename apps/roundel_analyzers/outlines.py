@@ -1,4 +1,4 @@
-"""What the syntax trees of a repository's files hold."""
+"""Summarizes the syntax trees of a repository's files."""
 
 import sys
 from collections.abc import Sequence
@@ -6,26 +6,26 @@ from typing import NamedTuple
 
 from roundel_analyzers.reports import Finding
 from roundel_analyzers.repository import Repository
-from roundel_analyzers.sandbox import PYTHON, inspect, script
+from roundel_analyzers.sandbox import PYTHON, run_static, script
 
 
 class Outline(NamedTuple):
     statements: int
     functions: Sequence[tuple[int, str, int]]
-    """Line, name and length."""
+    """Each function's line, name and length."""
     public: Sequence[tuple[int, str, str, bool]]
-    """Line, kind, name, and whether it has a docstring."""
+    """Each public object's line, kind and name, and whether it has a docstring."""
     imports: Sequence[tuple[int, int, str, str]]
-    """Line, leading dots, module and imported name."""
+    """Each import's line, number of leading dots, module and imported name."""
 
 
 def outlines_of(repository: Repository, files: Sequence[str]) -> tuple[dict[str, Outline], list[Finding]]:
-    """With a finding for each file that has none, or cannot be looked at."""
-    found = inspect(repository, "Python's parser", [*PYTHON, "-S", "-c", script("outline"), *files])
+    """Return each file's outline, and a finding for each file that cannot be read or parsed."""
+    found = run_static(repository, "Python's parser", [*PYTHON, "-S", "-c", script("outline"), *files])
     unreadable = [_unreadable(file, *each["error"]) for file, each in found.items() if "error" in each]
     unreadable += [
         Finding(file=file, line=None, severity="high", rule="unreadable", message=why)
-        for file, why in repository.unseen.items()
+        for file, why in repository.unreadable_paths.items()
     ]
     return {file: Outline(**each) for file, each in found.items() if "error" not in each}, unreadable
 

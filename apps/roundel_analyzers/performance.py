@@ -1,10 +1,10 @@
-"""Complexity, length and slow patterns, from the syntax tree. McCabe's measure and the patterns are ruff's."""
+"""Finds complex functions, long functions and slow patterns, statically and mostly with ruff."""
 
 import re
 
 from roundel_analyzers import ruff
 from roundel_analyzers.outlines import outlines_of
-from roundel_analyzers.reports import Finding, Performance, Report, counted
+from roundel_analyzers.reports import AnalyzerReport, Finding, PerformanceMetrics, counted
 from roundel_analyzers.repository import Repository
 from roundel_analyzers.sandbox import require
 
@@ -16,7 +16,7 @@ _EVERY_FUNCTION = ("--isolated", "--ignore-noqa", "--target-version=py314", "--c
 _COMPLEXITY = re.compile(r"`(.*)` is too complex \((\d+) > 0\)")
 
 
-def analyze(repository: Repository) -> Report:
+def analyze(repository: Repository) -> AnalyzerReport:
     require("ruff")
     outlines, unreadable = outlines_of(repository, repository.sources)
     found = ruff.check(repository, *_EVERY_FUNCTION, f"--select={_RULES}", "--", *outlines) if outlines else []
@@ -35,7 +35,7 @@ def analyze(repository: Repository) -> Report:
     ]
     slow = [each for each in found if each.rule != "C901" and each.severity != "high"]
     values = [value for _, _, value in measured] or [0]
-    metrics = Performance(
+    metrics = PerformanceMetrics(
         max_complexity=None if unreadable else max(values),
         mean_complexity=round(sum(values) / len(values), 2),
         functions=len(measured),
@@ -48,7 +48,7 @@ def analyze(repository: Repository) -> Report:
         f"{counted(len(too_long), 'long function')} and {counted(len(slow), 'slow pattern')}. "
         "This is static: nothing was run or timed."
     )
-    return Report.of("performance", summary, metrics, [*unreadable, *too_complex, *too_long, *slow])
+    return AnalyzerReport.of("performance", summary, metrics, [*unreadable, *too_complex, *too_long, *slow])
 
 
 def _at(file: str, line: int | None, rule: str, message: str) -> Finding:

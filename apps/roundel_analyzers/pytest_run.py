@@ -1,4 +1,4 @@
-"""One run of pytest, as the coverage analyzer and the test validator both make it."""
+"""Runs pytest in the sandbox, for the coverage analyzer and the test validator."""
 
 import json
 import sys
@@ -11,10 +11,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from roundel.tools import ToolError
-from roundel_analyzers.environments import environment_of
-from roundel_analyzers.reports import Finding, Tests, percent
+from roundel_analyzers.environments import python_environment
+from roundel_analyzers.reports import Finding, PytestMetrics, percent
 from roundel_analyzers.repository import Repository
-from roundel_analyzers.sandbox import execute, failure, require, script, stop_of
+from roundel_analyzers.sandbox import failure, require, run_repository_code, script, stop_reason
 from roundel_sandbox import SandboxResult
 
 _PYTEST = ("-q", "--tb=short", "--continue-on-collection-errors", "-pno:pytest_cov")
@@ -26,19 +26,21 @@ _DEPENDENCIES = " Install the repository and what its tests need in a .venv insi
 @dataclass
 class PytestRun:
     outcomes: Counter[tuple[str, str]] = field(default_factory=Counter)
-    """By file and outcome."""
+    """The number of tests for each file and outcome."""
     findings: list[Finding] = field(default_factory=list)
     measured: dict[str, Any] = field(default_factory=dict)
-    """By file, as in coverage's JSON report."""
+    """The coverage of each file, as in coverage's JSON report."""
     unfinished: str = ""
-    """Why its figures do not count, if they do not."""
+    """Why the run's figures do not count, or empty if they do."""
 
-    def tests(self, only: str | None = None) -> Tests:
+    def tests(self, only: str | None = None) -> PytestMetrics:
         count = Counter[str]()
         for (file, outcome), number in self.outcomes.items():
             count[outcome] += number if only in (None, file) else 0
         share = None if self.unfinished else percent(count["passed"], count.total() - count["skipped"])
-        return Tests(passed_percent=share, **{key: count[key] for key in ("passed", "failed", "errors", "skipped")})
+        return PytestMetrics(
+            passed_percent=share, **{key: count[key] for key in ("passed", "failed", "errors", "skipped")}
+        )
 
     @property
     def summary(self) -> str:
@@ -52,16 +54,19 @@ class PytestRun:
 def run_tests(repository: Repository, tests: Sequence[str], added: Mapping[str, str], *, measure: bool) -> PytestRun:
     programs = ("pytest", "coverage") if measure else ("pytest",)
     require(*programs)
-    environment, files = environment_of(repository.root), {inside(name): text for name, text in added.items()}
+    environment, files = (
+        python_environment(repository.root),
+        {path_in_repository(name): text for name, text in added.items()},
+    )
 
     def attempt(*options: str) -> SandboxResult:
-        orders = {
-            "arguments": [*_PYTEST, *options, *(f"./{inside(each)}" for each in tests)],
+        spec = {
+            "arguments": [*_PYTEST, *options, *(f"./{path_in_repository(each)}" for each in tests)],
             "measure": sorted({str(PurePosixPath(file).parent) for file in repository.sources}) if measure else [],
             "lent_from": [str(Path(it.origin).parents[1]) for it in map(find_spec, programs) if it and it.origin],
         }
-        command = [environment.python, "-c", script("run_tests"), json.dumps(orders)]
-        return execute(repository, command, environment, "PYTHONPATH", files)
+        command = [environment.python, "-c", script("run_tests"), json.dumps(spec)]
+        return run_repository_code(repository, command, environment, "PYTHONPATH", files)
 
     outcome = attempt(*(f"-pno:{each.name}" for each in distribution("roundel").entry_points.select(group="pytest11")))
     if environment.python == sys.executable and _INTERNAL_ERROR in outcome.stdout:
@@ -72,8 +77,8 @@ def run_tests(repository: Repository, tests: Sequence[str], added: Mapping[str, 
         raise ToolError("The tests wrote into the record of their results, so it cannot be read.") from None
 
 
-def inside(name: str) -> str:
-    """A file's path or a test's id, from the repository's root."""
+def path_in_repository(name: str) -> str:
+    """Normalize a file's path or a test's id, and refuse one that leads out of the repository."""
     file, *test = name.split("::", 1)
     path = PurePosixPath(file)
     if not file or path.is_absolute() or ".." in path.parts or "\0" in name:
@@ -82,11 +87,11 @@ def inside(name: str) -> str:
 
 
 def _read(repository: Repository, outcome: SandboxResult) -> PytestRun:
-    trial, code = PytestRun(), None
+    run, code = PytestRun(), None
     current: dict[str, Any] = {"id": "", "file": ".", "line": None}
 
     def find(rule: str, message: str) -> None:
-        trial.findings.append(
+        run.findings.append(
             Finding(file=current["file"], line=current["line"], severity="high", rule=rule, message=message)
         )
 
@@ -95,23 +100,23 @@ def _read(repository: Repository, outcome: SandboxResult) -> PytestRun:
             case "began":
                 current = event
             case "ended":
-                trial.outcomes[current["file"], event["outcome"]] += 1
+                run.outcomes[current["file"], event["outcome"]] += 1
                 if event["outcome"] in ("failed", "errors"):
                     remedy = _DEPENDENCIES if "NotFoundError: No " in event["why"] else ""
                     rule = "test-failed" if event["outcome"] == "failed" else "test-error"
                     find(rule, f"{current['id']}: {event['why']}{remedy}")
             case "measured":
-                trial.measured[event["file"]] = event
+                run.measured[event["file"]] = event
             case "finished":
                 code = event["code"]
     if outcome.stopped:
-        trial.unfinished = f"The tests did not finish. {stop_of(repository, outcome)}"
-        find("tests-unfinished", f"{current['id'] or 'pytest'} was still running. {stop_of(repository, outcome)}")
+        run.unfinished = f"The tests did not finish. {stop_reason(repository, outcome)}"
+        find("tests-unfinished", f"{current['id'] or 'pytest'} was still running. {stop_reason(repository, outcome)}")
     elif code == _NO_TESTS:
-        trial.unfinished, current = "There are no tests.", {"file": ".", "line": None}
+        run.unfinished, current = "There are no tests.", {"file": ".", "line": None}
         find("no-tests", "pytest found no tests to run. Add some, in files named test_*.py.")
-    elif code not in (0, 1) or (code == 1 and not trial.findings):
+    elif code not in (0, 1) or (code == 1 and not run.findings):
         error = failure(repository, "pytest", outcome)
         where = f"\nIt was at {current['id']}." if current["line"] else ""
         raise ToolError(f"{error}{where}{_DEPENDENCIES if 'NotFoundError: No ' in str(error) else ''}")
-    return trial
+    return run

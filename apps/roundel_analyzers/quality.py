@@ -1,13 +1,13 @@
-"""What ruff and mypy find, under the repository's own settings, as one score."""
+"""Scores a repository by what ruff and mypy find under its own settings."""
 
 import json
 
 from roundel_analyzers import ruff
-from roundel_analyzers.environments import environment_of
+from roundel_analyzers.environments import python_environment
 from roundel_analyzers.outlines import outlines_of
-from roundel_analyzers.reports import Finding, Quality, Report, counted
+from roundel_analyzers.reports import AnalyzerReport, Finding, QualityMetrics, counted
 from roundel_analyzers.repository import Repository
-from roundel_analyzers.sandbox import PYTHON, execute, failure, require
+from roundel_analyzers.sandbox import PYTHON, failure, require, run_repository_code
 from roundel_sandbox import SandboxResult
 
 MYPY_WEIGHT = 5
@@ -17,9 +17,9 @@ _MYPY = "import json, sys; sys.path += json.loads(sys.argv.pop(1)); from mypy.__
 _NAME_CLASHES = (b"Duplicate module named", b"Source file found twice", b"is not a valid Python package name")
 
 
-def analyze(repository: Repository) -> Report:
+def analyze(repository: Repository) -> AnalyzerReport:
     require("ruff", "mypy")
-    sources = {*repository.sources, *repository.unseen}
+    sources = {*repository.sources, *repository.unreadable_paths}
     outlines, unparsed = outlines_of(repository, repository.python)
     linted = ruff.check(repository, ".")
     unreadable = [each for each in unparsed if each.file in sources]
@@ -28,10 +28,10 @@ def analyze(repository: Repository) -> Report:
     score = None
     if statements and not unreadable and not any(each.severity == "high" for each in linted):
         score = max(0, 1000 * (statements - len(linted) - MYPY_WEIGHT * len(typed)) // statements) / 100
-    metrics = Quality(score=score, ruff_findings=len(linted), mypy_errors=len(typed), statements=statements)
+    metrics = QualityMetrics(score=score, ruff_findings=len(linted), mypy_errors=len(typed), statements=statements)
     mypy = "mypy was not run" if unreadable else f"mypy {counted(len(typed), 'error')}"
     summary = f"In {counted(statements, 'statement')}, ruff has {counted(len(linted), 'finding')} and {mypy}."
-    return Report.of("quality", summary, metrics, [*unreadable, *linted, *typed])
+    return AnalyzerReport.of("quality", summary, metrics, [*unreadable, *linted, *typed])
 
 
 def _mypy(repository: Repository) -> list[Finding]:
@@ -57,9 +57,14 @@ def _mypy(repository: Repository) -> list[Finding]:
 
 
 def _run_mypy(repository: Repository, path_variable: str | None, *options: str) -> SandboxResult:
-    """Its settings can name plugins, so it counts as the repository's code."""
-    environment, stubs = environment_of(repository.root), {file for file in repository.files if file.endswith(".pyi")}
+    """Run mypy. Its settings can name plugins, so this counts as running the repository's code."""
+    environment, stubs = (
+        python_environment(repository.root),
+        {file for file in repository.files if file.endswith(".pyi")},
+    )
     libraries = json.dumps([*environment.libraries, *repository.import_roots])
     files = [f"./{file}i" if f"{file}i" in stubs else f"./{file}" for file in repository.sources]
     usual = ("--output=json", "--cache-dir=/dev/null", "--junit-xml=", f"--python-executable={environment.python}")
-    return execute(repository, [*PYTHON, "-c", _MYPY, libraries, *usual, *options, *files], environment, path_variable)
+    return run_repository_code(
+        repository, [*PYTHON, "-c", _MYPY, libraries, *usual, *options, *files], environment, path_variable
+    )

@@ -18,28 +18,28 @@ def _printable(text: str) -> str:
     return "".join(each if each.isprintable() else "\ufffd" for each in text)
 
 
-_WaitQueue = Annotated[str, BeforeValidator(lambda text: _printable(" ".join(str(text).split())))]
+_OneLine = Annotated[str, BeforeValidator(lambda text: _printable(" ".join(str(text).split())))]
 _File = Annotated[str, BeforeValidator(lambda file: _printable(normpath(str(file))))]
 
 
-class Value(BaseModel):
+class FrozenModel(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-class Finding(Value):
+class Finding(FrozenModel):
     file: _File
-    """From the repository's root; "." for the whole."""
+    """The path from the repository's root, or "." for the whole repository."""
     line: int | None
     severity: Severity
-    rule: _WaitQueue
-    message: _WaitQueue
+    rule: _OneLine
+    message: _OneLine
 
     @property
     def place(self) -> str:
         return f"{self.file}:{self.line}" if self.line else self.file
 
 
-class Architecture(Value):
+class ArchitectureMetrics(FrozenModel):
     cycles: int | None
     modules: int
     imports: int
@@ -48,7 +48,7 @@ class Architecture(Value):
     depth: int
 
 
-class Performance(Value):
+class PerformanceMetrics(FrozenModel):
     max_complexity: int | None
     mean_complexity: float
     functions: int
@@ -57,59 +57,61 @@ class Performance(Value):
     slow_patterns: int
 
 
-class Quality(Value):
+class QualityMetrics(FrozenModel):
     score: float | None
     ruff_findings: int
     mypy_errors: int
     statements: int
 
 
-class Documentation(Value):
+class DocumentationMetrics(FrozenModel):
     documented_percent: float | None
     public: int
     undocumented: int
 
 
-class Security(Value):
+class SecurityMetrics(FrozenModel):
     high: int | None
     medium: int
     low: int
 
 
-class Tests(Value):
+class PytestMetrics(FrozenModel):
     passed_percent: float | None
-    """Of those that were not skipped. None if there were none, or they did not finish."""
+    """The share of passing tests among those not skipped. None if there were none, or they did not finish."""
     passed: int
     failed: int
     errors: int
     skipped: int
 
 
-class Coverage(Tests):
+class CoverageMetrics(PytestMetrics):
     coverage_percent: float | None
-    """Of statements and branches together."""
+    """The covered share of statements and branches together."""
     statements: int = 0
     missing_lines: int = 0
     branches: int = 0
     missing_branches: int = 0
 
 
-class Gain(Value):
+class CoverageGain(FrozenModel):
     passed: int
     coverage_before: float
     coverage_percent: float
 
 
-class Report(Value):
+class AnalyzerReport(FrozenModel):
     analyzer: str
     summary: str
-    metrics: SerializeAsAny[Value]
+    metrics: SerializeAsAny[FrozenModel]
     findings: tuple[Finding, ...]
-    """The most severe first."""
+    """The findings, most severe first."""
     findings_left_out: int
 
     @classmethod
-    def of(cls, analyzer: str, summary: str, metrics: Value, findings: Sequence[Finding], more: int = 0) -> "Report":
+    def of(
+        cls, analyzer: str, summary: str, metrics: FrozenModel, findings: Sequence[Finding], more: int = 0
+    ) -> "AnalyzerReport":
         ordered = sorted(findings, key=lambda each: (SEVERITIES.index(each.severity), each.file, each.line or 0))
         if unreadable := {each.file for each in findings if each.rule in ("unreadable", "invalid-syntax", "E902")}:
             summary += f" It is incomplete, since {counted(len(unreadable), 'file')} could not be read."
@@ -117,7 +119,7 @@ class Report(Value):
         return cls(analyzer=analyzer, summary=summary, metrics=metrics, findings=kept, findings_left_out=left_out)
 
 
-class Received(Value):
+class ReceivedReport(FrozenModel):
     """An analyzer's report."""
 
     summary: str
@@ -126,7 +128,7 @@ class Received(Value):
     findings_left_out: int = 0
 
 
-class Verdict(Value):
+class ReleaseVerdict(FrozenModel):
     verdict: Literal["pass", "fail"]
     failed_checks: int
     """The gates that were missed, and the analyzers with no gate that could not run."""
@@ -135,7 +137,7 @@ class Verdict(Value):
 
 
 def percent(part: int, whole: int) -> float | None:
-    """Rounded down, so that rounding passes no gate."""
+    """Return a percentage, rounded down so that rounding passes no gate."""
     return 10_000 * part // whole / 100 if whole else None
 
 

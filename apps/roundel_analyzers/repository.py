@@ -1,4 +1,4 @@
-"""Which files a repository has, and which of them are its tests and its source."""
+"""Lists a repository's files, and tells its tests from its source."""
 
 import os
 from collections.abc import Iterator
@@ -23,19 +23,19 @@ class Repository:
     ctx: ToolContext
     root: Path
     hidden: list[Path]
-    """What no tool may read."""
+    """The paths that the analyzers may not read, from the root."""
     files: list[str] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
     links: dict[str, str] = field(default_factory=dict)
-    """Those that stay inside it, each with its relative target."""
-    unseen: dict[str, str] = field(default_factory=dict)
-    """What may be its source but cannot be looked at, each with why."""
+    """The symlinks that stay inside the repository, each with its relative target."""
+    unreadable_paths: dict[str, str] = field(default_factory=dict)
+    """The paths that may hold source but cannot be read, each with the reason."""
 
     @classmethod
     def at(cls, ctx: ToolContext, path: str) -> "Repository":
         root = folder_at(ctx, path)
         found = cls(ctx, root, environment_of(ctx).hidden(root, lambda: ctx.cancelled))
-        found._survey()
+        found._scan()
         if not found.python:
             what = "has no Python files" if found.files else "is empty"
             raise ToolError(
@@ -51,22 +51,22 @@ class Repository:
 
     @cached_property
     def all_but_tests(self) -> list[str]:
-        return _some([file for file in self.python if not _is_for_testing(file)])
+        return _require_any([file for file in self.python if not _is_for_testing(file)])
 
     @cached_property
     def scripts(self) -> list[str]:
-        """Files with no ending whose first line says that Python runs them."""
+        """The files without an extension whose first line says that Python runs them."""
         bare = (file for file in self.files if "." not in file.rpartition("/")[2] and not _is_for_testing(file))
-        return [file for file in bare if _is_a_script(self.root / file)]
+        return [file for file in bare if _is_python_script(self.root / file)]
 
     @cached_property
     def sources(self) -> list[str]:
-        """What it ships."""
-        return _some([file for file in self.all_but_tests if _is_shipped(file)])
+        """The Python files that the repository ships: not its tests, docs or examples."""
+        return _require_any([file for file in self.all_but_tests if _is_shipped(file)])
 
     @cached_property
     def import_roots(self) -> list[str]:
-        """The folders that hold its top packages."""
+        """The folders that hold the repository's top-level packages."""
         shipped = (file for file in self.python if _is_shipped(file) and not _is_for_testing(file))
         roots = {self.root_of(file) for file in shipped if file.endswith("/__init__.py") or file.startswith("src/")}
         # A root in a folder that is itself imported from would turn `app/models/` into a top package, as `models`.
@@ -88,28 +88,32 @@ class Repository:
     def _importing_folders(self) -> set[str]:
         return {file.rpartition("/")[0] for file in self.python if not file.endswith("/setup.py")} - {"src"}
 
-    def _survey(self) -> None:
+    def _scan(self) -> None:
         hidden = {str(self.root / path) for path in self.hidden}
-        for path in _under(self.root, hidden):
+        for path in _walk(self.root, hidden):
             name = path.relative_to(self.root).as_posix()
             if not path.is_symlink():
                 (self.folders if path.is_dir() else self.files).append(name)
             elif (target := Path(os.path.realpath(path))).is_relative_to(self.root):
                 self.links[name] = os.path.relpath(target, path.parent)
             elif name.endswith(".py"):
-                self.unseen[name] = "It is a link that leads out of the repository. Name a folder that holds both."
+                self.unreadable_paths[name] = (
+                    "It is a link that leads out of the repository. Name a folder that holds both."
+                )
             if self.ctx.cancelled:
                 raise ToolError("The call was cancelled.")
             if len(self.files) + len(self.folders) + len(self.links) > MAX_FILES:
                 raise ToolError(f"The repository has over {MAX_FILES} files. Name a part of it.")
         self.files.sort()
         for path in self.hidden:
-            if _is_shut(self.root / path) and not any(
-                _is_made(self.root / it, self.root) for it in (path, *path.parents[:-1])
+            if _is_unlistable(self.root / path) and not any(
+                _is_generated(self.root / it, self.root) for it in (path, *path.parents[:-1])
             ):
-                self.unseen[path.as_posix()] = "Roundel may not list this folder. Let it, or move the folder away."
-        self.unseen = {
-            name: why for name, why in self.unseen.items() if _is_shipped(name) and not _is_for_testing(name)
+                self.unreadable_paths[path.as_posix()] = (
+                    "Roundel may not list this folder. Let it, or move the folder away."
+                )
+        self.unreadable_paths = {
+            name: why for name, why in self.unreadable_paths.items() if _is_shipped(name) and not _is_for_testing(name)
         }
 
 
@@ -121,16 +125,16 @@ def folder_at(ctx: ToolContext, path: str) -> Path:
     return folder
 
 
-def is_a_test(file: str) -> bool:
+def is_test_file(file: str) -> bool:
     name = file.rpartition("/")[2]
     return name.endswith(".py") and (name.startswith("test_") or name.endswith("_test.py"))
 
 
 def _is_for_testing(file: str) -> bool:
-    return is_a_test(file) or not {"tests", "test", "tests.py", "conftest.py"}.isdisjoint(file.lower().split("/"))
+    return is_test_file(file) or not {"tests", "test", "tests.py", "conftest.py"}.isdisjoint(file.lower().split("/"))
 
 
-def _is_a_script(file: Path) -> bool:
+def _is_python_script(file: Path) -> bool:
     with suppress(OSError), file.open("rb") as stream:
         first = stream.readline(200)
         return first.startswith(b"#!") and b"python" in first
@@ -141,25 +145,27 @@ def _is_shipped(file: str) -> bool:
     return file.partition("/")[0].lower() not in _NOT_SHIPPED and "/." not in f"/{file}"
 
 
-def _some(files: list[str]) -> list[str]:
+def _require_any(files: list[str]) -> list[str]:
     if not files:
         raise ToolError("The only Python here is tests, docs or examples. Name the folder that holds the source too.")
     return files
 
 
-def _under(root: Path, hidden: set[str]) -> Iterator[Path]:
+def _walk(root: Path, hidden: set[str]) -> Iterator[Path]:
     for above, folders, files in os.walk(root):
         here = Path(above)
-        folders[:] = [name for name in folders if str(here / name) not in hidden and not _is_made(here / name, root)]
+        folders[:] = [
+            name for name in folders if str(here / name) not in hidden and not _is_generated(here / name, root)
+        ]
         yield from (here / name for name in (*folders, *files) if str(here / name) not in hidden)
 
 
-def _is_shut(path: Path) -> bool:
+def _is_unlistable(path: Path) -> bool:
     return os.path.isdir(path) and not os.access(path, os.R_OK | os.X_OK)  # noqa: PTH112 - never raises
 
 
-def _is_made(folder: Path, root: Path) -> bool:
-    """By a program, and not by the repository's authors."""
+def _is_generated(folder: Path, root: Path) -> bool:
+    """Whether a folder was made by a program, such as a build or a virtual environment."""
     marks = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
     built = (folder.parent == root and folder.name in _BUILT) or any(os.path.lexists(folder / it) for it in marks)
     return folder.name in _GENERATED or (built and not os.path.lexists(folder / "__init__.py"))

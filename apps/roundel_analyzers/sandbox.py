@@ -13,14 +13,14 @@ import structlog
 
 import roundel_sandbox
 from roundel.tools import ToolError
-from roundel_analyzers.environments import Environment
+from roundel_analyzers.environments import PythonEnvironment
 from roundel_analyzers.repository import Repository
 from roundel_sandbox import Bind, JobNotStarted, NoSandbox, SandboxJob, SandboxResult
 from roundel_tools.builtin.programs import limits_of, why_stopped
 from roundel_tools.environment import environment_of
 
 PYTHON = (sys.executable, "-I")
-"""Isolated, so that a repository's own `ruff.py` or `json.py` is not imported."""
+"""Roundel's Python in isolated mode, so that a repository's own `ruff.py` or `json.py` is not imported."""
 
 _OUTPUT_BYTES = 64 * 1024 * 1024
 _READ_STATICALLY = (".py", ".pyi", ".ipynb", ".toml", ".gitignore", ".ignore")
@@ -40,14 +40,14 @@ def script(name: str) -> str:
     return (Path(__file__).with_name("scripts") / f"{name}.py").read_text()
 
 
-def inspect(repository: Repository, program: str, command: Sequence[str]) -> Any:
-    """The JSON that a program prints. It must run none of the repository's code, since it can do without a sandbox."""
-    orders = {
+def run_static(repository: Repository, program: str, command: Sequence[str]) -> Any:
+    """Return the JSON that a program prints. It may run unsandboxed, so it must run none of the repository's code."""
+    spec = {
         "command": command,
         "files": [*(file for file in repository.files if file.endswith(_READ_STATICALLY)), *repository.scripts],
         "folders": [".git"] if os.path.lexists(repository.root / ".git") else [],  # Only then is .gitignore heeded.
     }
-    outcome = _run(repository, orders, (), may_be_unconfined=True)
+    outcome = _run(repository, spec, (), may_be_unconfined=True)
     try:
         if outcome.exit_code == 0:
             return json.loads(outcome.stdout)
@@ -56,15 +56,15 @@ def inspect(repository: Repository, program: str, command: Sequence[str]) -> Any
     raise failure(repository, program, outcome)
 
 
-def execute(
+def run_repository_code(
     repository: Repository,
     command: Sequence[str],
-    environment: Environment,
+    environment: PythonEnvironment,
     path_variable: str | None,
     added: Mapping[str, str] | None = None,
 ) -> SandboxResult:
-    """For what runs the repository's code. `path_variable` is set to the copy's import roots."""
-    orders = {
+    """Run a command that executes the repository's code, with `path_variable` set to the copy's import roots."""
+    spec = {
         "command": command,
         "files": repository.files,
         "folders": repository.folders,
@@ -74,37 +74,37 @@ def execute(
     }
     # Analyzers are reads, which ask nobody, so a model's own code is never run unconfined.
     trusted = not added and not environment_of(repository.ctx).configuration.sandbox.required
-    return _run(repository, orders, environment.binds, may_be_unconfined=trusted)
+    return _run(repository, spec, environment.binds, may_be_unconfined=trusted)
 
 
 def failure(repository: Repository, program: str, outcome: SandboxResult) -> ToolError:
     if outcome.stopped:
-        return ToolError(f"{program} did not finish. {stop_of(repository, outcome)}")
+        return ToolError(f"{program} did not finish. {stop_reason(repository, outcome)}")
     said = (outcome.stderr.strip() or outcome.stdout).decode(errors="replace").strip()
     return ToolError(f"{program} could not analyze the repository. It said: {said[-900:] or 'nothing.'}")
 
 
-def stop_of(repository: Repository, outcome: SandboxResult) -> str:
+def stop_reason(repository: Repository, outcome: SandboxResult) -> str:
     assert outcome.stopped
     return why_stopped(outcome.stopped, environment_of(repository.ctx).configuration.sandbox)
 
 
 def _run(
-    repository: Repository, orders: dict[str, Any], binds: Sequence[Bind], *, may_be_unconfined: bool
+    repository: Repository, spec: dict[str, Any], binds: Sequence[Bind], *, may_be_unconfined: bool
 ) -> SandboxResult:
     def cancelled() -> bool:
         return repository.ctx.cancelled
 
-    around, root = environment_of(repository.ctx), repository.root
+    environment, root = environment_of(repository.ctx), repository.root
     usual = {"links": {}, "added": {}, "path_variables": [], "roots": repository.import_roots}
     job = SandboxJob(
         [*PYTHON, "-S", "-c", script("stage")],
         [*binds, Bind(root, str(root), hidden=repository.hidden)],  # In its own place, where its .venv expects to be.
         str(root),
-        json.dumps(usual | orders).encode(),
+        json.dumps(usual | spec).encode(),
         environment={"RAYON_NUM_THREADS": "2", "NO_COLOR": "1", "PYTHONDONTWRITEBYTECODE": "1"},
-        private=[around.project, around.data, around.root],
-        limits=replace(limits_of(around.configuration.sandbox), output_bytes=_OUTPUT_BYTES),
+        private=[environment.project, environment.data, environment.root],
+        limits=replace(limits_of(environment.configuration.sandbox), output_bytes=_OUTPUT_BYTES),
     )
     try:
         try:

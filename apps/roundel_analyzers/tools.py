@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from roundel.tools import ToolContext, ToolError, tool
-from roundel_analyzers.reports import Finding, Received, Report, Value, Verdict
+from roundel_analyzers.reports import AnalyzerReport, Finding, FrozenModel, ReceivedReport, ReleaseVerdict
 from roundel_contracts.gates import Gate
 
 Folder = Annotated[str, Field(description="The repository's folder.")]
@@ -21,31 +21,31 @@ analyzer = tool(effect="read", paths=["path"], timeout_seconds=24 * 3600)  # The
 
 
 @analyzer
-def analyze_architecture(ctx: ToolContext, path: Folder = ".", keep_going: KeepGoing = False) -> Report:
+def analyze_architecture(ctx: ToolContext, path: Folder = ".", keep_going: KeepGoing = False) -> AnalyzerReport:
     """Find the import cycles of a Python repository, and measure its coupling and depth."""
     return _analyze("architecture", ctx, path, keep_going)
 
 
 @analyzer
-def analyze_performance(ctx: ToolContext, path: Folder = ".", keep_going: KeepGoing = False) -> Report:
+def analyze_performance(ctx: ToolContext, path: Folder = ".", keep_going: KeepGoing = False) -> AnalyzerReport:
     """Find complex functions, long ones and known slow patterns in a Python repository. It is static: nothing runs."""
     return _analyze("performance", ctx, path, keep_going)
 
 
 @analyzer
-def analyze_quality(ctx: ToolContext, path: Folder = ".", keep_going: KeepGoing = False) -> Report:
+def analyze_quality(ctx: ToolContext, path: Folder = ".", keep_going: KeepGoing = False) -> AnalyzerReport:
     """Check a Python repository with ruff and mypy, and score it out of 10."""
     return _analyze("quality", ctx, path, keep_going)
 
 
 @analyzer
-def analyze_documentation(ctx: ToolContext, path: Folder = ".", keep_going: KeepGoing = False) -> Report:
+def analyze_documentation(ctx: ToolContext, path: Folder = ".", keep_going: KeepGoing = False) -> AnalyzerReport:
     """Find the public modules, classes and functions of a Python repository that have no docstring."""
     return _analyze("documentation", ctx, path, keep_going)
 
 
 @analyzer
-def analyze_security(ctx: ToolContext, path: Folder = ".", keep_going: KeepGoing = False) -> Report:
+def analyze_security(ctx: ToolContext, path: Folder = ".", keep_going: KeepGoing = False) -> AnalyzerReport:
     """Check a Python repository with bandit."""
     return _analyze("security", ctx, path, keep_going)
 
@@ -53,7 +53,7 @@ def analyze_security(ctx: ToolContext, path: Folder = ".", keep_going: KeepGoing
 @analyzer
 def analyze_coverage(
     ctx: ToolContext, path: Folder = ".", files: Files = None, keep_going: KeepGoing = False
-) -> Report:
+) -> AnalyzerReport:
     """Run a Python repository's tests on a copy, and find the lines and branches that they miss."""
     return _analyze("coverage", ctx, path, keep_going, files or {})
 
@@ -67,13 +67,13 @@ def validate_tests(
     ] = (),
     files: Files = None,
     keep_going: KeepGoing = False,
-) -> Report:
+) -> AnalyzerReport:
     """Run tests with pytest on a copy of a Python repository, and tell which fail and why."""
     return _analyze("validation", ctx, path, keep_going, tests, files or {})
 
 
 @analyzer
-def try_new_tests(ctx: ToolContext, file: str, content: str, path: Folder = ".") -> Report:
+def try_new_tests(ctx: ToolContext, file: str, content: str, path: Folder = ".") -> AnalyzerReport:
     """Try a new file of tests on a copy of a repository. It fails, saying why, unless they pass and raise coverage."""
     return _analyze("new_tests", ctx, path, False, file, content)
 
@@ -94,7 +94,7 @@ def find_repository(
 
 
 @tool(effect="read")
-def judge_release(reports: dict[str, Received | None], gates: Gates) -> Verdict:
+def judge_release(reports: dict[str, ReceivedReport | None], gates: Gates) -> ReleaseVerdict:
     """Give a verdict on analyzers' reports. It is a pass only if all ran, and each gate's `member` keeps its bounds."""
     from roundel_analyzers.release import judge
 
@@ -103,7 +103,11 @@ def judge_release(reports: dict[str, Received | None], gates: Gates) -> Verdict:
 
 @tool(effect="read")
 def report_release(
-    name: str, verdict: Verdict, reports: dict[str, Received | None], gates: Gates, summary: str | None = ""
+    name: str,
+    verdict: ReleaseVerdict,
+    reports: dict[str, ReceivedReport | None],
+    gates: Gates,
+    summary: str | None = "",
 ) -> str:
     """Set out a release's verdict and its analyzers' findings as Markdown."""
     from roundel_analyzers.release import markdown
@@ -111,14 +115,14 @@ def report_release(
     return markdown(name, verdict, reports, gates, summary)
 
 
-def _analyze(module: str, ctx: ToolContext, path: str, keep_going: bool, *arguments: Any) -> Report:
+def _analyze(module: str, ctx: ToolContext, path: str, keep_going: bool, *arguments: Any) -> AnalyzerReport:
     from roundel_analyzers.repository import Repository
 
     try:
-        report: Report = import_module(f"{__package__}.{module}").analyze(Repository.at(ctx, path), *arguments)
+        report: AnalyzerReport = import_module(f"{__package__}.{module}").analyze(Repository.at(ctx, path), *arguments)
     except ToolError as error:
         if not keep_going or ctx.cancelled:
             raise
         why = Finding(file=".", line=None, severity="high", rule="cannot-run", message=str(error))
-        return Report.of(module, str(error), Value(), [why])
+        return AnalyzerReport.of(module, str(error), FrozenModel(), [why])
     return report

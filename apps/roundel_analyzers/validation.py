@@ -1,12 +1,12 @@
-"""Whether given tests pass."""
+"""Checks whether the given tests pass."""
 
 from collections.abc import Mapping, Sequence
 
 from roundel_analyzers.pytest_run import run_tests
-from roundel_analyzers.reports import Report
-from roundel_analyzers.repository import Repository, is_a_test
+from roundel_analyzers.reports import AnalyzerReport
+from roundel_analyzers.repository import Repository, is_test_file
 
 
-def analyze(repository: Repository, tests: Sequence[str], added: Mapping[str, str]) -> Report:
-    trial = run_tests(repository, tests or [file for file in added if is_a_test(file)], added, measure=False)
-    return Report.of("tests", trial.summary, trial.tests(), trial.findings)
+def analyze(repository: Repository, tests: Sequence[str], added: Mapping[str, str]) -> AnalyzerReport:
+    run = run_tests(repository, tests or [file for file in added if is_test_file(file)], added, measure=False)
+    return AnalyzerReport.of("tests", run.summary, run.tests(), run.findings)

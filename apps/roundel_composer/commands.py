@@ -1,16 +1,16 @@
-"""The commands that make, edit, accept and reject plans.
+"""The commands that compose, edit, accept and reject plans.
 
-A plan's run has an id that follows from the plan's, and the acceptance is committed first. So it runs once at most.
+A plan's run id is derived from the plan's id, and the acceptance is committed first, so a plan runs at most once.
 """
 
 from dataclasses import replace
 from hashlib import sha256
 
 from roundel_composer.learner import Learner
-from roundel_composer.model_analysis import UnusableAnswer, consult
+from roundel_composer.model_analysis import UnusableAnswer, analyze_with_model
 from roundel_composer.plan_streams import PlanState, PlanStreams
 from roundel_composer.proposals import Proposer
-from roundel_composer.task_analysis import read
+from roundel_composer.task_analysis import analyze_task
 from roundel_composer.templates import Templates, TemplateSet
 from roundel_contracts.access import Caller
 from roundel_contracts.base import Json
@@ -87,8 +87,8 @@ class PlanCommands:
                 raise Refused(409, "too_many_edits", f"A plan can be edited {MAX_EDITS} times. Make a new one.")
             document = {"name": plan.proposal.definition["name"], **command.edit.definition}
             team = await self._checked(caller.workspace, self._runtime.scrubber().value(document))
-            stock = await self._templates.stock(caller.workspace)
-            proposer = await self._proposer(caller.workspace, stock, plan.proposal.domain, plan.asked.priority)
+            available = await self._templates.available(caller.workspace)
+            proposer = await self._proposer(caller.workspace, available, plan.proposal.domain, plan.asked.priority)
             revised = proposer.revise(plan.proposal, team)
             return [] if revised.definition == plan.proposal.definition else [PlanEdited(proposal=revised)], None
 
@@ -96,7 +96,7 @@ class PlanCommands:
         return await self._plans.get(GetPlan(workspace=caller.workspace, id=id))
 
     async def accept(self, command: AcceptPlan, *, automatic: bool = False) -> Plan:
-        """A repeat records nothing, and gives the same run; which it starts, if the first attempt could not."""
+        """Accept a plan and start its run. A repeat records nothing, and starts the run if the first could not."""
         caller, id = command.caller, command.id
 
         async def decide(head: Head) -> tuple[list[Payload], tuple[PlanState, PlanAccepted]]:
@@ -136,24 +136,24 @@ class PlanCommands:
         return await self._plans.get(GetPlan(workspace=caller.workspace, id=id))
 
     async def _propose(self, caller: Caller, id: str, new: NewPlan) -> Proposal:
-        stock = await self._templates.stock(caller.workspace)
-        ours = {each for it in stock.templates.values() if it.built_in for each in it.capabilities}
-        theirs = {each for it in stock.usable.values() if it.definition.capabilities for each in it.capabilities}
-        reading, run = read(new.task, theirs - ours), None
-        if stock.usable and not new.rules and not {"capable", "default"}.isdisjoint(stock.around.models):
+        available = await self._templates.available(caller.workspace)
+        ours = {each for it in available.templates.values() if it.built_in for each in it.capabilities}
+        theirs = {each for it in available.usable.values() if it.definition.capabilities for each in it.capabilities}
+        analysis, run = analyze_task(new.task, theirs - ours), None
+        if available.usable and not new.rules and not {"capable", "default"}.isdisjoint(available.context.models):
             run = _run_of(id, "composer")
             try:
-                reading = await consult(self._runtime, caller, run, id, new.task, stock)
+                analysis = await analyze_with_model(self._runtime, caller, run, id, new.task, available)
             except UnusableAnswer as error:
                 why = f"The model gave no valid plan, so the rules made this one. {shorten(str(error), 300)}"
-                reading = replace(reading, reasons=(why, *reading.reasons))
-        proposer = await self._proposer(caller.workspace, stock, reading.domain, new.priority)
-        proposal = proposer.propose(new, reading, run)
+                analysis = replace(analysis, reasons=(why, *analysis.reasons))
+        proposer = await self._proposer(caller.workspace, available, analysis.domain, new.priority)
+        proposal = proposer.propose(new, analysis, run)
         await self._checked(caller.workspace, proposal.definition)
         return proposal
 
-    async def _proposer(self, workspace: str, stock: TemplateSet, domain: Domain, priority: Priority) -> Proposer:
-        return Proposer(stock, await self._learner.tallies(workspace, domain), self._models.pool.models, priority)
+    async def _proposer(self, workspace: str, available: TemplateSet, domain: Domain, priority: Priority) -> Proposer:
+        return Proposer(available, await self._learner.counts(workspace, domain), self._models.pool.models, priority)
 
     async def _checked(self, workspace: str, document: dict[str, Json]) -> Team:
         start = await self._pinner.start_of(workspace, NewRun(definition=document))

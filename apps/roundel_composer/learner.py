@@ -1,6 +1,6 @@
-"""The learner: how each strategy has fared in each context."""
+"""The learner: sums of how each strategy has done in each context, and recommendations from them."""
 
-from roundel_composer.outcomes import Outcome
+from roundel_composer.outcomes import TeamRunOutcome
 from roundel_composer.strategy_scores import OutcomeCounts, ranked
 from roundel_contracts.recommendations import Domain, Recommendation, Signature
 from roundel_contracts.requests.composer import Recommend
@@ -17,7 +17,7 @@ class Learner:
         self._database = database
         self._projection = projection
 
-    async def tallies(self, workspace: str, task_type: Domain) -> list[OutcomeCounts]:
+    async def counts(self, workspace: str, task_type: Domain) -> list[OutcomeCounts]:
         await self._projection.catch_up()
         return [
             OutcomeCounts(
@@ -33,11 +33,11 @@ class Learner:
 
     async def recommend(self, query: Recommend) -> Page[Recommendation]:
         task_type = query.signature.task_type
-        best = ranked(await self.tallies(query.workspace, task_type), query.signature)[: query.limit]
+        best = ranked(await self.counts(query.workspace, task_type), query.signature)[: query.limit]
         return Page[Recommendation](items=tuple(each.recommendation(task_type) for each in best))
 
 
-async def learn(connection: Connection, outcome: Outcome) -> None:
+async def learn(connection: Connection, outcome: TeamRunOutcome) -> None:
     figures = (1, round(outcome.seconds * 1e3), round(outcome.cost_usd * 1e6)) if outcome.success else (0, 0, 0)
     context = outcome.signature.model_dump().values()
     await connection.execute(SQL["add_outcome"], outcome.end.workspace, outcome.team.strategy, *context, *figures)

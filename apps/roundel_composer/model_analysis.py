@@ -1,4 +1,4 @@
-"""Asks a model to read a task. It does so in a run of its own, so the call is in the log like any other."""
+"""Asks a model to analyze a task. The call is made in a run of its own, so it is in the log like any other."""
 
 import asyncio
 from time import monotonic
@@ -57,9 +57,11 @@ class _Answer(Contract):
     reasons: Annotated[tuple[str, ...], Field(min_length=1, max_length=10)]
 
 
-async def consult(runtime: Runtime, caller: Caller, run: str, plan: str, task: str, stock: TemplateSet) -> TaskAnalysis:
-    """Raises `NoUse`. To ask again under the same `run` costs no second call."""
-    new = NewRun(definition=_composer(stock), input=task, metadata={"composes": plan})
+async def analyze_with_model(
+    runtime: Runtime, caller: Caller, run: str, plan: str, task: str, available: TemplateSet
+) -> TaskAnalysis:
+    """Return a model's analysis, or raise `UnusableAnswer`. Asking again with the same `run` makes no second call."""
+    new = NewRun(definition=_composer_agent(available), input=task, metadata={"composes": plan})
     await runtime.asker.ask(StartRun(run=run, caller=caller, new=new), patience=2)
     give_up = monotonic() + COMPOSING_SECONDS + 2
     while monotonic() < give_up:
@@ -68,7 +70,7 @@ async def consult(runtime: Runtime, caller: Caller, run: str, plan: str, task: s
             if last.type in ENDINGS:
                 end = last.event().data if last.payload else None
                 if isinstance(end, RunSucceeded):
-                    return _reading_of(end.output, stock)
+                    return _analysis_of(end.output, available)
                 raise UnusableAnswer(
                     f"Its run {run} ended as {end.error.code if isinstance(end, RunFailed) else 'cancelled'}."
                 )
@@ -76,15 +78,15 @@ async def consult(runtime: Runtime, caller: Caller, run: str, plan: str, task: s
     raise UnusableAnswer(f"It gave no answer in {COMPOSING_SECONDS} s.")
 
 
-def _reading_of(output: Json, stock: TemplateSet) -> TaskAnalysis:
+def _analysis_of(output: Json, available: TemplateSet) -> TaskAnalysis:
     try:
         answer = _Answer.model_validate(output)
     except ValidationError as error:
         raise UnusableAnswer(error.errors()[0]["msg"]) from None
-    usable, names = stock.usable, tuple(dict.fromkeys(answer.templates))
-    if strange := [name for name in names if name not in usable]:
-        raise UnusableAnswer(unknown("template", strange[0], usable))
-    reading = TaskAnalysis(
+    usable, names = available.usable, tuple(dict.fromkeys(answer.templates))
+    if unknown_names := [name for name in names if name not in usable]:
+        raise UnusableAnswer(unknown("template", unknown_names[0], usable))
+    analysis = TaskAnalysis(
         domain=answer.domain,
         complexity=answer.complexity,
         capabilities=tuple(dict.fromkeys(each for name in names for each in usable[name].capabilities)),
@@ -93,13 +95,13 @@ def _reading_of(output: Json, stock: TemplateSet) -> TaskAnalysis:
         templates=names,
         strategy=answer.strategy,
     )
-    if answer.strategy not in (possible := select_team(reading, stock)[0].strategies):
+    if answer.strategy not in (possible := select_team(analysis, available)[0].strategies):
         raise UnusableAnswer(unknown("fitting strategy", answer.strategy, possible))
-    return reading
+    return analysis
 
 
-def _composer(stock: TemplateSet) -> dict[str, Json]:
-    offered = sorted(stock.usable.values(), key=lambda each: not each.built_in)[:_MAX_OFFERED]
+def _composer_agent(available: TemplateSet) -> dict[str, Json]:
+    offered = sorted(available.usable.values(), key=lambda each: not each.built_in)[:_MAX_OFFERED]
     lines = (
         f"- {it.name} ({shorten(', '.join(it.capabilities), 200)}): {shorten(it.description, 200)}" for it in offered
     )

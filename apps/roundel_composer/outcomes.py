@@ -1,4 +1,4 @@
-"""What one finished run of a team has to teach."""
+"""Extracts what the learner needs from a team's finished run."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,13 +22,13 @@ NO_EVIDENCE = frozenset({
     "cancelled", "review_expired", "restored", "internal_error", "model_authentication", "model_permission",
     "model_quota", "model_not_found", "model_unreachable", "model_unavailable", "model_rate_limit", "model_unpriced",
 })  # fmt: skip
-"""Failures that any strategy would have met alike."""
+"""The error codes that say nothing about a strategy, since any other would have failed the same way."""
 
 _WAITS = {"run.paused": 1, "run.resumed": -1, "review.requested": 1, "review.decided": -1, "review.withdrawn": -1}
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TeamRunOutcome:
     end: Record
     start: RunStarted
     team: Team
@@ -39,28 +39,28 @@ class Outcome:
     quality: float | None
 
 
-def outcome_of(end: Record, course: Sequence[Row]) -> Outcome | None:
-    """None for a run that teaches nothing. Raises `ValueError` or `UnknownEvent` for one that cannot be read."""
-    if any(row["type"] == "run.forked" for row in course):
+def outcome_of(end: Record, events: Sequence[Row]) -> TeamRunOutcome | None:
+    """Return a run's outcome, or None if it is no evidence. Raises `ValueError` or `UnknownEvent` if unreadable."""
+    if any(row["type"] == "run.forked" for row in events):
         return None
-    start, ending = _data(course[0]), end.event().data
+    start, ending = _data(events[0]), end.event().data
     if not isinstance(start, RunStarted) or not isinstance(team := start.definitions[start.target], Team):
         return None
     if not isinstance(ending, RunEnded) or (isinstance(ending, RunFailed) and ending.error.code in NO_EVIDENCE):
         return None
-    said: Json = start.metadata.get("task_type")
-    domain = said if said in get_args(Domain) else _domain(start.input, team)
-    said = start.metadata.get("priority")
-    priority: Priority = said if said in get_args(Priority) else "normal"
-    return Outcome(
+    given: Json = start.metadata.get("task_type")
+    domain = given if given in get_args(Domain) else _domain(start.input, team)
+    given = start.metadata.get("priority")
+    priority: Priority = given if given in get_args(Priority) else "normal"
+    return TeamRunOutcome(
         end=end,
         start=start,
         team=team,
         signature=signature_of(team, start.definitions, domain, priority),
         success=isinstance(ending, RunSucceeded),
-        seconds=_seconds_at_work(course, end.time),
+        seconds=_active_seconds(events, end.time),
         cost_usd=ending.usage.cost_usd,
-        quality=_quality(course, ending.output) if isinstance(ending, RunSucceeded) else None,
+        quality=_quality(events, ending.output) if isinstance(ending, RunSucceeded) else None,
     )
 
 
@@ -75,12 +75,12 @@ def signature_of(team: Team, known: Mapping[str, Agent | Team], domain: Domain, 
         conditions=branches or any(each.when is not None or each.cases for each in (team, *members)),
         nesting=any(member.kind == "team" for member in members),
         priority=priority,
-        agents=any(isinstance(each, Agent) for each in reached(team, known)),
+        agents=any(isinstance(each, Agent) for each in named_by(team, known)),
     )
 
 
-def reached(team: Team, known: Mapping[str, Agent | Team]) -> Iterator[Agent | Team]:
-    """The definitions that its members name, however deep. Each team is looked into once."""
+def named_by(team: Team, known: Mapping[str, Agent | Team]) -> Iterator[Agent | Team]:
+    """Yield the definitions that a team's members name, at any depth. Each nested team is visited once."""
     teams = [team]
     for each in teams:
         for _, member in walk_members(each):
@@ -90,25 +90,25 @@ def reached(team: Team, known: Mapping[str, Agent | Team]) -> Iterator[Agent | T
 
 
 def _domain(input: Json, team: Team) -> Domain:
-    """By its task, if it was given one in words; or else by what the team says of itself."""
+    """Infer a run's domain from its task's text, or else from the team's name and description."""
     task = input.get("task") if isinstance(input, dict) else input
     texts = (task if isinstance(task, str) else "", f"{team.name.replace('_', ' ')}. {team.description}")
     return next((domain for text in texts if (domain := domain_of(text[:1000])) != "general"), "general")
 
 
-def _seconds_at_work(course: Sequence[Row], ended: Instant) -> float:
-    """From its first step, less the time in which it was paused or a person had a question open."""
-    since = next((row["time"] for row in course if row["type"] == "step.started"), ended)
+def _active_seconds(events: Sequence[Row], ended: Instant) -> float:
+    """Return the time from the run's first step to its end, less the time it was paused or waiting for a person."""
+    since = next((row["time"] for row in events if row["type"] == "step.started"), ended)
     seconds, waits = 0.0, 0
-    for row in course:
+    for row in events:
         if row["type"] in _WAITS and not (row["type"] == "review.decided" and row["actor"].startswith(AGENT)):
             seconds += 0 if waits else max(0, (row["time"] - since).total_seconds())
             since, waits = max(since, row["time"]), max(0, waits + _WAITS[row["type"]])
     return seconds + (0 if waits else max(0, (ended - since).total_seconds()))
 
 
-def _quality(course: Sequence[Row], output: Json) -> float | None:
-    readings = ((row["step"], _data(row)) for row in course if row["type"] == "gate.evaluated")
+def _quality(events: Sequence[Row], output: Json) -> float | None:
+    readings = ((row["step"], _data(row)) for row in events if row["type"] == "gate.evaluated")
     last = {(step, gate.name): gate.passed for step, gate in readings if isinstance(gate, GateEvaluated)}
     marks = [each for each in (fmean(last.values()) if last else None, confidence_of(output)) if each is not None]
     return fmean(marks) if marks else None

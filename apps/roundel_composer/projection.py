@@ -21,16 +21,16 @@ from roundel_store.projections import Projection
 TABLES = {"composer": ("plans", "strategy_outcomes", "saved_teams")}
 
 _ENDINGS = (RunSucceeded.TYPE, RunFailed.TYPE)
-"""A cancel is not among them: that someone stopped a run says nothing of its strategy."""
-_OF_PLANS = (PlanProposed.TYPE, PlanAccepted.TYPE, PlanRejected.TYPE)
+"""The endings that count. A cancelled run says nothing about its strategy."""
+_PLAN_EVENTS = (PlanProposed.TYPE, PlanAccepted.TYPE, PlanRejected.TYPE)
 
 
 def composer_projection(log: Log) -> Projection:
-    return Projection(log, "composer", [*_ENDINGS, *_OF_PLANS], _apply)
+    return Projection(log, "composer", [*_ENDINGS, *_PLAN_EVENTS], _apply)
 
 
 async def erase_run(database: Database, projection: Projection, workspace: str, run: str) -> list[Derived]:
-    """A plan holds its run's task, and so is erased with it. A team is saved anew when it next works."""
+    """Erase a run's plan, which holds its task, and its saved team, which is saved again when it next succeeds."""
     await projection.catch_up()
     await database.rows(SQL["forget_teams"], workspace, run)
     if plans := await database.rows(SQL["plans_of_run"], workspace, run):
@@ -42,14 +42,14 @@ async def erase_run(database: Database, projection: Projection, workspace: str, 
 
 async def _apply(connection: Connection, records: list[Record]) -> None:
     endings = [record.stream for record in records if record.type in _ENDINGS]
-    of_teams = {row["stream"] for row in await connection.fetch(SQL["runs_of_teams"], endings)}
+    team_runs = {row["stream"] for row in await connection.fetch(SQL["runs_of_teams"], endings)}
     for record in records:
         with suppress(ValueError, UnknownEvent):
-            if record.type in _OF_PLANS:
+            if record.type in _PLAN_EVENTS:
                 await _list_plan(connection, record)
-            elif record.stream in of_teams:
-                course = await connection.fetch(SQL["course_of_run"], record.stream)
-                if outcome := outcome_of(record, course):
+            elif record.stream in team_runs:
+                events = await connection.fetch(SQL["events_of_run"], record.stream)
+                if outcome := outcome_of(record, events):
                     await learn(connection, outcome)
                     await count_use(connection, outcome)
 

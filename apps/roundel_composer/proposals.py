@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from roundel_composer.outcomes import reached, signature_of
-from roundel_composer.strategy_scores import ENOUGH, OutcomeCounts, advantage, ranked, score_of
+from roundel_composer.outcomes import named_by, signature_of
+from roundel_composer.strategy_scores import MIN_EVIDENCE, OutcomeCounts, advantage, ranked, score_of
 from roundel_composer.task_analysis import TaskAnalysis, folder_in
 from roundel_composer.team_selection import select_team
 from roundel_composer.templates import TemplateSet
@@ -17,7 +17,7 @@ from roundel_core.members import member_entries, walk_members
 
 _AGENT_SECONDS, _TOOL_SECONDS = 45, 10
 _TOKENS_READ, _TOKENS_WRITTEN = 30_000, 2_000
-"""Rough figures for one member, until there are runs to go by."""
+"""Rough figures for one member, used until there are finished runs to estimate from."""
 
 _EDITED = "A person changed the team. The confidence and the other reasons are for the one that was composed."
 _WHY = {
@@ -30,70 +30,72 @@ _WHY = {
 
 @dataclass(frozen=True)
 class Proposer:
-    stock: TemplateSet
-    tallies: Sequence[OutcomeCounts]
+    """Builds a plan's proposal from the available templates and the learner's counts."""
+
+    available: TemplateSet
+    counts: Sequence[OutcomeCounts]
     models: Mapping[str, Model]
     priority: Priority
 
-    def propose(self, new: NewPlan, reading: TaskAnalysis, composer_run: str | None = None) -> Proposal:
+    def propose(self, new: NewPlan, analysis: TaskAnalysis, composer_run: str | None = None) -> Proposal:
         named_folder = None if new.path else folder_in(new.task)
-        cast, reading = select_team(replace(reading, folder=named_folder), self.stock)
-        domain, by_model = reading.domain, bool(reading.templates)
-        usual = reading.strategy if reading.strategy in cast.strategies else cast.strategies[0]
+        selection, analysis = select_team(replace(analysis, folder=named_folder), self.available)
+        domain, by_model = analysis.domain, bool(analysis.templates)
+        usual = analysis.strategy if analysis.strategy in selection.strategies else selection.strategies[0]
         assert usual
-        context = self._signature(Team.model_validate(cast.team(usual, domain)), domain)
-        standings = ranked(self.tallies, context, (usual, *cast.strategies))
-        own = next(each for each in standings if each.strategy == usual)
+        signature = self._signature(Team.model_validate(selection.team(usual, domain)), domain)
+        scores = ranked(self.counts, signature, (usual, *selection.strategies))
+        own = next(each for each in scores if each.strategy == usual)
         strategy, why = usual, [] if by_model else [f"The strategy is {usual}, since {_WHY[usual]}."]
-        for other in standings:
-            if other.strategy in cast.strategies and (better := advantage(other, own)):
+        for other in scores:
+            if other.strategy in selection.strategies and (better := advantage(other, own)):
                 records = f"{other.record(domain)}, and {own.record(domain)}"
                 strategy, why = other.strategy, [f"The strategy is {other.strategy}, which {better}: {records}."]
                 break
-        document = cast.team(strategy, domain)
+        document = selection.team(strategy, domain)
         return Proposal(
-            complexity=reading.complexity,
+            complexity=analysis.complexity,
             domain=domain,
-            capabilities=reading.capabilities,
-            confidence=reading.confidence,
-            reasons=(*reading.reasons, *why),
-            recommendations=tuple(each.recommendation(domain) for each in standings[:3]),
-            input={"task": new.task, "path": new.path or reading.folder or "."},
+            capabilities=analysis.capabilities,
+            confidence=analysis.confidence,
+            reasons=(*analysis.reasons, *why),
+            recommendations=tuple(each.recommendation(domain) for each in scores[:3]),
+            input={"task": new.task, "path": new.path or analysis.folder or "."},
             composed_by="model" if by_model else "rules",
             composer_run=composer_run,
             definition=document,
-            **self._described(Team.model_validate(document), domain),
+            **self._team_fields(Team.model_validate(document), domain),
         )
 
     def revise(self, proposal: Proposal, team: Team) -> Proposal:
         document = {"kind": team.kind, **team.model_dump(mode="json", exclude_defaults=True)}
         reasons = tuple(dict.fromkeys((_EDITED, *proposal.reasons)))
-        described = self._described(team, proposal.domain)
+        described = self._team_fields(team, proposal.domain)
         return proposal.model_copy(update={"definition": document, "reasons": reasons, **described})
 
-    def _described(self, team: Team, domain: Domain) -> dict[str, Json]:
-        known, gates = self.stock.around.definitions, list(team.gates)
+    def _team_fields(self, team: Team, domain: Domain) -> dict[str, Json]:
+        known, gates = self.available.context.definitions, list(team.gates)
         for _, id, member in member_entries(team):
             inherited = known[member.definition].gates if member.definition else ()
             gates += [gate.model_copy(update={"member": id}) for gate in (*inherited, *member.gates)]
         return {
             "strategy": team.strategy,
             "templates": tuple(
-                dict.fromkeys(it.name for it in reached(team, known) if it.name in self.stock.templates)
+                dict.fromkeys(it.name for it in named_by(team, known) if it.name in self.available.templates)
             ),
             "gates": tuple(gates),
             "estimate": self._estimate(team, domain),
         }
 
     def _signature(self, team: Team, domain: Domain) -> Signature:
-        return signature_of(team, self.stock.around.definitions, domain, self.priority)
+        return signature_of(team, self.available.context.definitions, domain, self.priority)
 
     def _estimate(self, team: Team, domain: Domain) -> Estimate:
-        agents = [each for each in reached(team, self.stock.around.definitions) if isinstance(each, Agent)]
+        agents = [each for each in named_by(team, self.available.context.definitions) if isinstance(each, Agent)]
         costs = [cost for each in agents if (cost := self._cost(each)) is not None]
         priced = len(costs) == len(agents)
-        past = score_of(team.strategy, self.tallies, self._signature(team, domain)).recommendation(domain)
-        if past.seconds is not None and past.evidence >= ENOUGH:
+        past = score_of(team.strategy, self.counts, self._signature(team, domain)).recommendation(domain)
+        if past.seconds is not None and past.evidence >= MIN_EVIDENCE:
             return Estimate(seconds=past.seconds, cost_usd=past.cost_usd if priced else None, basis="history")
         tools = sum(bool(member.called) for _, member in walk_members(team))
         rounds = 2 if team.strategy == "debate" else 1

@@ -4,7 +4,7 @@ SELECT stream FROM roundel.records
 WHERE stream = ANY ($1) AND seq = 1 AND (length(salt) > 16 OR position('"strategies":'::bytea IN payload) > 0)
   AND NOT EXISTS (SELECT FROM roundel.imports i WHERE i.stream = records.stream);
 
--- name: course_of_run
+-- name: events_of_run
 -- Its start, its gates, and the times at which it began, waited for a person and went on.
 SELECT type, version, time, step, actor, CASE WHEN type IN ('run.started', 'gate.evaluated') THEN payload END AS payload
 FROM roundel.records

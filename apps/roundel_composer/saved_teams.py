@@ -8,7 +8,7 @@ from hashlib import sha256
 
 from pydantic_core import from_json, to_json
 
-from roundel_composer.outcomes import Outcome
+from roundel_composer.outcomes import TeamRunOutcome
 from roundel_composer.task_analysis import domain_of
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import Agent, Team, model_of
@@ -32,18 +32,20 @@ from roundel_values.json_values import shorten
 SQL = statements(__file__)
 
 MAX_TEAMS = 500
-"""In one workspace."""
+"""The most saved teams in one workspace."""
 MAX_BYTES = 256 * 1024
-"""Of one team's definitions. A larger one is not saved."""
+"""The largest size of one team's definitions. A larger team is not saved."""
 
 
 class SavedTeams:
+    """Searches and reads the saved teams."""
+
     def __init__(self, database: Database, projection: Projection) -> None:
         self._database = database
         self._projection = projection
 
     async def search(self, query: SearchSavedTeams) -> Page[SavedTeam]:
-        """A word matches by its stem, and a task in words finds the teams of its domain too."""
+        """Search by word stems. A task in words also finds the teams of its domain."""
         await self._projection.catch_up()
         domain = domain_of(query.query).replace("general", "")
         if not (words := " | ".join(_words(f"{query.query} {domain}"))) and query.query.strip():
@@ -60,7 +62,7 @@ class SavedTeams:
         return _saved(row)
 
 
-async def count_use(connection: Connection, outcome: Outcome) -> None:
+async def count_use(connection: Connection, outcome: TeamRunOutcome) -> None:
     team, end, rated = outcome.team, outcome.end, outcome.quality is not None
     used = [each for name, each in sorted(outcome.start.definitions.items()) if name not in (team.name, JUDGE.name)]
     definitions = b"[%b]" % b",".join(each.to_bytes() for each in (team, *used))
@@ -91,7 +93,7 @@ async def count_use(connection: Connection, outcome: Outcome) -> None:
 
 
 def _words(text: str) -> list[str]:
-    """Letters and digits alone, so none is an operator to Postgres."""
+    """Return a text's distinct words. They have only letters and digits, so Postgres reads none as an operator."""
     return [*dict.fromkeys(re.findall(r"[^\W_]{1,60}", text[:50_000].lower()))][:500]
 
 
@@ -106,6 +108,8 @@ def _saved(row: Row) -> SavedTeam:
 
 
 class SavedTeamCommands:
+    """Runs a saved team, or stores it as an ordinary definition."""
+
     def __init__(self, saved: SavedTeams, editor: DefinitionCommands) -> None:
         self._saved = saved
         self._editor = editor
@@ -119,21 +123,21 @@ class SavedTeamCommands:
         return new.model_copy(update=saved.to_run(new.metadata))
 
     async def store(self, command: StoreSavedTeam) -> Page[Applied]:
-        """With those of the definitions that it names which the workspace lacks. Replaces none."""
+        """Store a saved team, and those of its definitions that the workspace lacks. Nothing is replaced."""
         saved = await self._saved.get(GetSavedTeam(workspace=command.caller.workspace, id=command.id))
         team, *others = (model_of(each).model_validate(each) for each in saved.definitions)
         team = team.model_copy(update={"name": command.name or team.name})
-        as_they_were = {each.name: each for each in others}
+        saved_by_name = {each.name: each for each in others}
 
         def choose(stored: WorkspaceDefinitions) -> list[Json]:
             known = self._editor.validation_context(stored, {}).definitions
-            if team.name in as_they_were or (team.name in known and not _is_stored(team, stored)):
+            if team.name in saved_by_name or (team.name in known and not _is_stored(team, stored)):
                 detail = f"Another definition is called {team.name!r}. Give the team another name."
                 raise Refused(409, "definition_exists", detail)
-            wanted, lacking = [team], as_they_were.keys() - known.keys()
+            wanted, missing = [team], saved_by_name.keys() - known.keys()
             for each in wanted:
-                wanted += (as_they_were[name] for name in sorted(names_used(each) & lacking))
-                lacking -= names_used(each)
+                wanted += (saved_by_name[name] for name in sorted(names_used(each) & missing))
+                missing -= names_used(each)
             return [each.model_dump(mode="json") for each in wanted]
 
         return await self._editor.store(command.caller, choose)

@@ -1,6 +1,6 @@
-"""Weighs how strategies have fared, by how like the present context their runs were and how many there are.
+"""Scores strategies by their past runs, each weighted by its similarity to the present context.
 
-A success rate is a Beta distribution that begins uniform. Each run adds its likeness, from 0 to 1.
+A success rate is a Beta distribution that begins uniform. Each run adds its similarity, from 0 to 1.
 """
 
 from collections.abc import Sequence
@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from roundel_contracts.recommendations import Recommendation, Signature
 
-ENOUGH = 3
-"""The least evidence that a choice or an estimate rests on."""
+MIN_EVIDENCE = 3
+"""The least evidence, in weighted runs, on which a choice or an estimate is based."""
 
 _Z = 1.28
-"""Nine times in ten, a rate is no more than so many deviations below its mean."""
-_FROM_ELSEWHERE = 2
-"""All the runs of other task types together weigh at most this, so no number of them outvotes those that apply."""
-_USUAL = ("sequential", "parallel", "two_phase")
+"""The z-score of a one-sided 90% bound: a score is this many deviations below the mean."""
+_MAX_OTHER_TYPE_WEIGHT = 2
+"""The total weight of all runs of other task types, so that no number of them outweighs the relevant ones."""
+_DEFAULT_STRATEGIES = ("sequential", "parallel", "two_phase")
 
 
 class OutcomeCounts(NamedTuple):
@@ -29,7 +29,7 @@ class OutcomeCounts(NamedTuple):
     successes: int
     seconds: float
     cost_usd: float
-    """Both summed over the successes."""
+    """The cost of the successful runs, summed. `seconds` is summed over the same runs."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,11 @@ class StrategyScore:
     runs: int
     successes: int
     evidence: float
-    elsewhere: int
+    other_type_runs: int
     mean: float
     deviation: float
-    timed: float
-    """The evidence behind the two figures."""
+    timed_evidence: float
+    """The weighted number of successes behind `seconds` and `cost_usd`."""
     seconds: float | None
     cost_usd: float | None
 
@@ -56,13 +56,15 @@ class StrategyScore:
         kind = task_type.replace("_", " ")
         if self.runs:
             return f"{self.strategy} succeeded in {self.successes} of {self.runs} {kind} runs"
-        return f"{self.strategy} has no {kind} runs yet" + (f", but {self.elsewhere} others" if self.elsewhere else "")
+        return f"{self.strategy} has no {kind} runs yet" + (
+            f", but {self.other_type_runs} others" if self.other_type_runs else ""
+        )
 
     def recommendation(self, task_type: str) -> Recommendation:
         reason = self.record(task_type)
         if self.runs:
             reason += f", which count as {self.evidence:.1f} like this one"
-            reason += ": too few to go by" if self.evidence < ENOUGH else ""
+            reason += ": too few to go by" if self.evidence < MIN_EVIDENCE else ""
         return Recommendation(
             strategy=self.strategy,
             score=round(self.score, 3),
@@ -75,55 +77,57 @@ class StrategyScore:
         )
 
 
-def likeness(one: Signature, other: Signature) -> float:
-    """In all but the task type."""
+def similarity(one: Signature, other: Signature) -> float:
+    """Return how alike two contexts are, from 0 to 1, ignoring the task type."""
     weight = sqrt(min(one.team_size, other.team_size) / max(one.team_size, other.team_size))
     for key, if_unlike in (("conditions", 0.7), ("nesting", 0.7), ("priority", 0.9), ("agents", 0.5)):
         weight *= 1 if getattr(one, key) == getattr(other, key) else if_unlike
     return weight
 
 
-def score_of(strategy: str, tallies: Sequence[OutcomeCounts], wanted: Signature) -> StrategyScore:
-    weighed = [(likeness(each.signature, wanted), each) for each in tallies if each.strategy == strategy]
-    here = [(weight, each) for weight, each in weighed if each.signature.task_type == wanted.task_type]
-    away = [(weight / 10, each) for weight, each in weighed if each.signature.task_type != wanted.task_type]
-    shrink = _FROM_ELSEWHERE / max(_FROM_ELSEWHERE, sum(weight * each.runs for weight, each in away))
-    counted = here + [(weight * shrink, each) for weight, each in away]
+def score_of(strategy: str, counts: Sequence[OutcomeCounts], wanted: Signature) -> StrategyScore:
+    weighed = [(similarity(each.signature, wanted), each) for each in counts if each.strategy == strategy]
+    same_type = [(weight, each) for weight, each in weighed if each.signature.task_type == wanted.task_type]
+    other_type = [(weight / 10, each) for weight, each in weighed if each.signature.task_type != wanted.task_type]
+    shrink = _MAX_OTHER_TYPE_WEIGHT / max(
+        _MAX_OTHER_TYPE_WEIGHT, sum(weight * each.runs for weight, each in other_type)
+    )
+    counted = same_type + [(weight * shrink, each) for weight, each in other_type]
     total = 2 + sum(weight * each.runs for weight, each in counted)
     mean = (1 + sum(weight * each.successes for weight, each in counted)) / total
-    comparable = [(weight, each) for weight, each in here if each.signature.agents == wanted.agents]
-    timed = sum(weight * each.successes for weight, each in comparable)
+    comparable = [(weight, each) for weight, each in same_type if each.signature.agents == wanted.agents]
+    timed_evidence = sum(weight * each.successes for weight, each in comparable)
     cost = sum(weight * each.cost_usd * wanted.team_size / each.signature.team_size for weight, each in comparable)
     return StrategyScore(
         strategy=strategy,
-        runs=sum(each.runs for _, each in here),
-        successes=sum(each.successes for _, each in here),
-        evidence=sum(weight * each.runs for weight, each in here),
-        elsewhere=sum(each.runs for _, each in away),
+        runs=sum(each.runs for _, each in same_type),
+        successes=sum(each.successes for _, each in same_type),
+        evidence=sum(weight * each.runs for weight, each in same_type),
+        other_type_runs=sum(each.runs for _, each in other_type),
         mean=mean,
         deviation=sqrt(mean * (1 - mean) / (total + 1)),
-        timed=timed,
-        seconds=sum(weight * each.seconds for weight, each in comparable) / timed if timed else None,
-        cost_usd=cost / timed if timed else None,
+        timed_evidence=timed_evidence,
+        seconds=sum(weight * each.seconds for weight, each in comparable) / timed_evidence if timed_evidence else None,
+        cost_usd=cost / timed_evidence if timed_evidence else None,
     )
 
 
-def ranked(tallies: Sequence[OutcomeCounts], wanted: Signature, besides: Sequence[str] = ()) -> list[StrategyScore]:
-    """All that have been used, and `besides` and the usual ones though they have not. The best first."""
-    names = dict.fromkeys((*besides, *_USUAL, *sorted({each.strategy for each in tallies})))
-    standings = [score_of(name, tallies, wanted) for name in names]
-    return sorted(standings, key=lambda each: (-round(each.score, 2), each.cost_usd or 0, each.seconds or 0))
+def ranked(counts: Sequence[OutcomeCounts], wanted: Signature, candidates: Sequence[str] = ()) -> list[StrategyScore]:
+    """Score every strategy that has runs, the `candidates` and the default ones, best first."""
+    names = dict.fromkeys((*candidates, *_DEFAULT_STRATEGIES, *sorted({each.strategy for each in counts})))
+    scores = [score_of(name, counts, wanted) for name in names]
+    return sorted(scores, key=lambda each: (-round(each.score, 2), each.cost_usd or 0, each.seconds or 0))
 
 
 def advantage(other: StrategyScore, usual: StrategyScore) -> str | None:
-    """In what way one is clearly better than the usual choice, if it is."""
-    if other.evidence < ENOUGH:
+    """Describe how `other` is clearly better than the usual choice, or return None if it is not."""
+    if other.evidence < MIN_EVIDENCE:
         return None
-    if usual.evidence < ENOUGH:
+    if usual.evidence < MIN_EVIDENCE:
         return "has a proven record" if other.score >= max(0.65, usual.mean) else None
     if other.mean - usual.mean >= _Z * hypot(other.deviation, usual.deviation):
         return "succeeds more often"
-    if min(other.timed, usual.timed) < 2 * ENOUGH or other.mean < usual.mean - 0.02:
+    if min(other.timed_evidence, usual.timed_evidence) < 2 * MIN_EVIDENCE or other.mean < usual.mean - 0.02:
         return None
     seconds, usual_seconds = other.seconds or 0, usual.seconds or 0
     cost, usual_cost = other.cost_usd or 0, usual.cost_usd or 0

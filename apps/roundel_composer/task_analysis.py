@@ -23,7 +23,7 @@ _FOR_RELEASE: tuple[Domain, ...] = (
 
 @dataclass(frozen=True)
 class TaskAnalysis:
-    """What a task is taken to be, by the rules or by a model."""
+    """What the rules or a model made of a task."""
 
     domain: Domain
     complexity: Complexity
@@ -33,9 +33,9 @@ class TaskAnalysis:
     templates: tuple[str, ...] = ()
     strategy: str | None = None
     folder: str | None = None
-    """What it is about, if the task is all that says so."""
+    """The folder to work on, if only the task's text names it."""
     unmeasured: str | None = None
-    """Words for something that only an agent could look at."""
+    """The task's words for something that no analyzer measures, so that only an agent could check it."""
 
 
 def domain_of(text: str) -> Domain:
@@ -43,17 +43,17 @@ def domain_of(text: str) -> Domain:
 
 
 def folder_in(task: str) -> str | None:
-    """The one folder that it names, if it names just one."""
+    """Return the folder that a task names, if it names exactly one."""
     named = {each.rpartition("/")[0] if each.endswith(".py") else each for each in v.FOLDER.findall(task)}
     return named.pop() if len(named) == 1 else None
 
 
-def read(task: str, own_capabilities: Collection[str] = ()) -> TaskAnalysis:
-    """`own_capabilities` are those that only the workspace's templates have. A task asks for one by its words."""
+def analyze_task(task: str, own_capabilities: Collection[str] = ()) -> TaskAnalysis:
+    """Analyze a task by keywords. `own_capabilities` are the workspace's own, which a task asks for by name."""
     text = v.NEGATED.sub(" ", task)
     domains, sure = _domains(text)
-    said = _plain(text)
-    own = [each for each in sorted(own_capabilities) if _mentions(said, each)]
+    normalized = _normalize(text)
+    own = [each for each in sorted(own_capabilities) if _mentions(normalized, each)]
     domains = {} if own and not sure else domains
     changes = bool(v.CHANGE.search(" ".join(v.REPORT.sub(" ", text).replace("\n", ";").split())))
     needed = [*own, *(each for domain in domains for each in _needed_for(domain, text, changes))]
@@ -62,15 +62,19 @@ def read(task: str, own_capabilities: Collection[str] = ()) -> TaskAnalysis:
     reasons = [f"{word!r} makes it a matter of {domain.replace('_', ' ')}." for domain, word in domains.items()]
     reasons = [f"{v.RELEASE.findall(text)[0]!r} calls for every check."] if v.RELEASE.search(text) else reasons
     reasons += [f"It names {each!r}, which a template of this workspace can do." for each in own]
-    strange = ", ".join(map(repr, _unknown_words(text)[:5]))
+    unknown = ", ".join(map(repr, _unknown_words(text)[:5]))
     doubts = [
         (0.3, "No word of the rules is in it, so it goes to a generalist.", not domains and not own),
         (0.6, "That word has other meanings too.", domains and not sure),
-        (0.7, f"The rules make nothing of {strange}, so the team may miss the point.", domains and strange and not own),
+        (0.7, f"The rules make nothing of {unknown}, so the team may miss the point.", domains and unknown and not own),
         (0.7, "It does not say whether to examine or to change.", domains and not (changes or v.EXAMINE.search(text))),
         (0.6, "It asks for a change, and this team only examines.", changes and needed == ["test_validation"]),
         (0.6, "It rules something out, which rules may misread.", text != task),
-        (0.5, "It seems to ask for an action that no built-in template can take.", not own and v.BEYOND.search(text)),
+        (
+            0.5,
+            "It seems to ask for an action that no built-in template can take.",
+            not own and v.UNSUPPORTED_ACTION.search(text),
+        ),
     ]
     held = [(ceiling, why) for ceiling, why, holds in doubts if holds]
     size = len(domains) + len(own) + changes + bool(v.THOROUGH.search(text)) + (len(text.split()) > 60)
@@ -80,13 +84,13 @@ def read(task: str, own_capabilities: Collection[str] = ()) -> TaskAnalysis:
         capabilities=(*needed, *(["reporting"] if v.REPORT.search(text) and domains else [])),
         confidence=min([0.9 if len(domains) <= 1 else 0.85, *(ceiling for ceiling, _ in held)]),
         reasons=(*reasons, *(why for _, why in held)),
-        strategy="debate" if v.WEIGH_UP.search(text) and not changes else None,
+        strategy="debate" if v.COMPARISON.search(text) and not changes else None,
         unmeasured=next(iter(v.UNMEASURED.findall(text)), None),
     )
 
 
 def _unknown_words(text: str) -> list[str]:
-    """One known word proves little: "airport security" is not about code, and "above 95%" is not the usual gate."""
+    """Return the words that no rule knows. One known word proves little: "airport security" is not about code."""
     text = v.FOLDER.sub(" ", text) if folder_in(text) and ".py" not in text else text
     known = {nth for pattern in v.KNOWN for found in pattern.finditer(text) for nth in range(*found.span())}
     unknown = (each[0] for each in v.WORD.finditer(text) if not known.issuperset(range(*each.span())))
@@ -94,12 +98,12 @@ def _unknown_words(text: str) -> list[str]:
 
 
 def _domains(text: str) -> tuple[dict[Domain, str], bool]:
-    """Each with the word that shows it, in the task's order; and whether those words are sure ones."""
+    """Return the task's domains in order, each with the word that shows it, and whether those words are unambiguous."""
     if release := v.RELEASE.search(text):
         return dict.fromkeys(_FOR_RELEASE, release[0]), True
-    text = v.OF_THE_DOCS.sub("documentation", v.FOLDER.sub(" ", text))
+    text = v.DOCS_COVERAGE.sub("documentation", v.FOLDER.sub(" ", text))
     for sure in (True, False):
-        hits = [(hit, name) for name, it in v.FIELDS.items() if (hit := (it.sure if sure else it.likely).search(text))]
+        hits = [(hit, name) for name, it in v.DOMAINS.items() if (hit := (it.sure if sure else it.likely).search(text))]
         if hits:
             return {name: hit[0] for hit, name in sorted(hits, key=lambda each: each[0].start())}, sure
     return {}, False
@@ -110,13 +114,15 @@ def _needed_for(domain: Domain, text: str, changes: bool) -> tuple[str, ...]:
         return ("test_validation",)
     if domain == "refactoring" and changes and v.SIMPLIFY.search(text):
         return ("simplification", "test_validation")
-    return v.FIELDS[domain].to_change if changes else v.FIELDS[domain].to_examine
+    return v.DOMAINS[domain].to_change if changes else v.DOMAINS[domain].to_examine
 
 
-def _mentions(said: str, capability: str) -> bool:
-    wanted = _plain(capability)
-    return bool(wanted) and any(f" {form} " in f" {said} " for form in (wanted, f"{wanted}s", wanted.removesuffix("s")))
+def _mentions(normalized: str, capability: str) -> bool:
+    wanted = _normalize(capability)
+    return bool(wanted) and any(
+        f" {form} " in f" {normalized} " for form in (wanted, f"{wanted}s", wanted.removesuffix("s"))
+    )
 
 
-def _plain(text: str) -> str:
+def _normalize(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", text.casefold()))

@@ -23,16 +23,16 @@ NO_MODEL = "No model is configured, and a scripted one does not count."
 
 
 class TemplateSet(NamedTuple):
-    """What a workspace can make a team of."""
+    """The templates from which a workspace's teams can be composed, and the context that validates them."""
 
     templates: dict[str, Template]
-    around: ValidationContext
+    context: ValidationContext
 
     @property
     def usable(self) -> dict[str, Template]:
-        """The workspace's own first, which makes them the first choice."""
-        sound = (each for each in self.templates.values() if each.problem is None)
-        return {each.name: each for each in sorted(sound, key=lambda each: each.built_in)}
+        """The templates that can run here. The workspace's own come first, so that they are preferred."""
+        runnable = (each for each in self.templates.values() if each.problem is None)
+        return {each.name: each for each in sorted(runnable, key=lambda each: each.built_in)}
 
 
 class Templates:
@@ -41,12 +41,12 @@ class Templates:
         self._editor = editor
         self._catalog = catalog
 
-    async def stock(self, workspace: str) -> TemplateSet:
-        around = self._editor.validation_context(await self._editor.stored(workspace), await self._catalog.tools())
-        return stock_of(around, self._runtime.configuration.models)
+    async def available(self, workspace: str) -> TemplateSet:
+        context = self._editor.validation_context(await self._editor.stored(workspace), await self._catalog.tools())
+        return template_set_of(context, self._runtime.configuration.models)
 
     async def get(self, query: GetTemplate) -> Template:
-        templates = (await self.stock(query.workspace)).templates
+        templates = (await self.available(query.workspace)).templates
         if query.name not in templates:
             raise not_found("template", query.name, templates)
         return templates[query.name]
@@ -54,7 +54,7 @@ class Templates:
     async def page(self, query: ListTemplates) -> Page[Template]:
         found = [
             each
-            for each in (await self.stock(query.workspace)).templates.values()
+            for each in (await self.available(query.workspace)).templates.values()
             if each.name > query.after
             and query.tier in (None, each.tier)
             and (query.capability is None or query.capability.casefold() in map(str.casefold, each.capabilities))
@@ -63,18 +63,18 @@ class Templates:
         return Page[Template](items=items, next=items[-1].name if len(found) > query.limit else None)
 
 
-def stock_of(around: ValidationContext, models: Mapping[str, ModelConfig]) -> TemplateSet:
+def template_set_of(context: ValidationContext, models: Mapping[str, ModelConfig]) -> TemplateSet:
     models = real_models(models)
-    around = replace(around, models=model_choices(models))
-    found = (_template(each, around, models) for _, each in sorted(around.definitions.items()))
-    return TemplateSet({each.name: each for each in found if each}, around)
+    context = replace(context, models=model_choices(models))
+    found = (_template(each, context, models) for _, each in sorted(context.definitions.items()))
+    return TemplateSet({each.name: each for each in found if each}, context)
 
 
-def _template(agent: Agent | Team, around: ValidationContext, models: Mapping[str, ModelConfig]) -> Template | None:
-    """An agent that takes the name of a built-in template takes its place, even if it names no capabilities."""
+def _template(agent: Agent | Team, context: ValidationContext, models: Mapping[str, ModelConfig]) -> Template | None:
+    """Return an agent as a template, if it has capabilities or takes the name of a built-in template."""
     if not isinstance(agent, Agent) or agent.kind != "agent":
         return None
-    original = built_in_definitions(with_models=bool(around.models)).get(agent.name)
+    original = built_in_definitions(with_models=bool(context.models)).get(agent.name)
     if not (capabilities := agent.capabilities or (original.capabilities if isinstance(original, Agent) else ())):
         return None
     tier = ALIASES.get(agent.model, agent.model)
@@ -84,11 +84,11 @@ def _template(agent: Agent | Team, around: ValidationContext, models: Mapping[st
         role=agent.role,
         capabilities=capabilities,
         tier=cast(Tier, tier) if tier in get_args(Tier) else getattr(models.get(agent.model), "tier", None),
-        built_in=agent.name in around.built_in,
-        problem=next(map(_said, check(agent, around)), None) if models else NO_MODEL,
+        built_in=agent.name in context.built_in,
+        problem=next(map(_problem_text, check(agent, context)), None) if models else NO_MODEL,
         definition=agent,
     )
 
 
-def _said(flaw: Flaw) -> str:
+def _problem_text(flaw: Flaw) -> str:
     return f"{flaw} A scripted model does not count." if flaw.field == "model" else str(flaw)

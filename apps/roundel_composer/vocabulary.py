@@ -1,4 +1,4 @@
-"""The whole words by which the rules read a task, and what each domain of work calls for."""
+"""The keywords by which the rules analyze a task, and the capabilities that each domain needs."""
 
 import re
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from roundel_contracts.recommendations import Domain
 
 
 def words(alternatives: str) -> re.Pattern[str]:
-    """Whole words, in any letter case. A space in a phrase stands for a hyphen too."""
+    """Compile a pattern for whole words in any letter case. A space in a phrase also matches a hyphen."""
     choices = "|".join(each.strip().replace(" ", r"[\s-]+") for each in alternatives.split(","))
     return re.compile(rf"\b(?:{choices})\b", re.IGNORECASE)
 
@@ -19,10 +19,10 @@ class DomainRules(NamedTuple):
     """Words that have other meanings too. They count only where no domain has a sure one."""
     to_examine: tuple[str, ...]
     to_change: tuple[str, ...]
-    """Both are capabilities."""
+    """The capabilities for a task that asks for a change. `to_examine` has those for one that does not."""
 
 
-FIELDS: dict[Domain, DomainRules] = {
+DOMAINS: dict[Domain, DomainRules] = {
     "testing": DomainRules(
         words("tests, testing, untested, pytest, (?:unit|integration|regression|failing|flaky|a) test, "
               "test (?:suite|cases?|coverage), (?:branch|line|code) coverage, uncovered"),
@@ -70,7 +70,7 @@ FIELDS: dict[Domain, DomainRules] = {
     ),
 }  # fmt: skip
 
-OF_THE_DOCS = words("(?:docstring|documentation|docs?) coverage")
+DOCS_COVERAGE = words("(?:docstring|documentation|docs?) coverage")
 RELEASE = words(
     "(?:ready|fit) (?:for|to) (?:a |the )?(?:release|ship|production), release (?:review|readiness|ready), "
     "(?:review|check|audit) (?:this|the|our|my) (?:repo|repository|code|project|package) for (?:a )?release, "
@@ -80,7 +80,7 @@ RUN_TESTS = words("run, rerun, validate, pass(?:es|ing)?, fail(?:s|ing|ures?)?, 
 MORE_TESTS = words("coverage, uncovered, untested, covered, add, write, generate, create")
 SIMPLIFY = words("simplify, dead code, tidy, clean up")
 REPORT = words("(?:write|produce|generate|create|make|give me) (?:an?|the) (?:\\w+ )?(?:report|summary), report")
-WEIGH_UP = words("debate, trade offs?, tradeoffs?, pros and cons, versus, vs, decide (?:between|whether), should we")
+COMPARISON = words("debate, trade offs?, tradeoffs?, pros and cons, versus, vs, decide (?:between|whether), should we")
 THOROUGH = words("comprehensive, thorough(?:ly)?, entire, whole, in depth, end to end")
 
 EXAMINE = words(
@@ -94,11 +94,13 @@ _CHANGES = words(
     "optimi[sz]e, patch, raise, reduce, refactor, remove, rename, restructure, rewrite, "
     "simplify, speed up, split, tidy, update, write"
 )
-_BEFORE_AN_ORDER = words("and, then, please, also, now, you, me, let['\u2019]?s, (?:want|need|like) to")
-CHANGE = re.compile(rf"(?:^|[.,;:!?*\n]|(?<!\w)-|{_BEFORE_AN_ORDER.pattern}) ?{_CHANGES.pattern}", re.IGNORECASE)
-"""Only as an order: "fix it" asks for a change, and "review the fix" does not."""
-BEYOND = words("deploy, delete, drop, publish, push, merge, commit, send, email, pay, refund, install, restart, book")
-"""What no built-in template can do."""
+_BEFORE_IMPERATIVE = words("and, then, please, also, now, you, me, let['\u2019]?s, (?:want|need|like) to")
+CHANGE = re.compile(rf"(?:^|[.,;:!?*\n]|(?<!\w)-|{_BEFORE_IMPERATIVE.pattern}) ?{_CHANGES.pattern}", re.IGNORECASE)
+"""Matches a verb of change only in the imperative: "fix it" asks for a change, and "review the fix" does not."""
+UNSUPPORTED_ACTION = words(
+    "deploy, delete, drop, publish, push, merge, commit, send, email, pay, refund, install, restart, book"
+)
+"""Matches actions that no built-in template can take."""
 NEGATED = re.compile(
     r"(?:\b(?:do not|don['\u2019]?t|never|without|except|skip|ignore|but not|and not)|(?:^|(?<=[.,;:!?] ))no)\b"
     r"(?:(?!\bbut\b)[^.,;:!?\n])*",
@@ -109,7 +111,7 @@ UNMEASURED = words(
     "readme, changelog, tutorial, cves?, xss, csrf, ssrf, owasp, path traversal, latency, throughput, "
     "memory (?:usage|leaks?), pull request, (?:duplicated?|dead) code, flaky, hardcoded, hard coded \\w+"
 )
-"""What has a domain, but is beyond that domain's analyzer or fails none of its gates."""
+"""Matches topics that belong to a domain, but that its analyzer does not measure or gate."""
 
 _ORDINARY = words(
     "an?, the, this, these, that, those, our, my, its?, their, them, there, i, we, you, me, us, all, any, every, "
@@ -122,13 +124,25 @@ _ORDINARY = words(
     "issues?, errors?, warnings?, holes?, flaws?, risks?, gaps?, weakness(?:es)?, findings?, results?, analysis, "
     "checks"
 )
-"""They ask for nothing of their own."""
+"""Matches filler words, which ask for nothing themselves."""
 KNOWN = (
-    *(pattern for field in FIELDS.values() for pattern in (field.sure, field.likely)),
-    *(OF_THE_DOCS, RELEASE, RUN_TESTS, MORE_TESTS, SIMPLIFY, REPORT, WEIGH_UP, THOROUGH, EXAMINE, _CHANGES, _ORDINARY),
+    *(pattern for field in DOMAINS.values() for pattern in (field.sure, field.likely)),
+    *(
+        DOCS_COVERAGE,
+        RELEASE,
+        RUN_TESTS,
+        MORE_TESTS,
+        SIMPLIFY,
+        REPORT,
+        COMPARISON,
+        THOROUGH,
+        EXAMINE,
+        _CHANGES,
+        _ORDINARY,
+    ),
 )
 WORD = re.compile(r"(?<![\w/.])[./~]*/\w[\w/]*|\w+")
-"""A path from elsewhere is one word, so that `/api` is not taken for "api"."""
+"""Matches one word. A path counts as one, so that `/api` is not taken for "api"."""
 
 _PASSING = Gate(metric="passed_percent", min=100)
 ANALYZERS: dict[str, tuple[str, tuple[Gate, ...]]] = {
@@ -140,7 +154,7 @@ ANALYZERS: dict[str, tuple[str, tuple[Gate, ...]]] = {
     "performance_analysis": ("analyze_performance", (Gate(metric="max_complexity", max=10),)),
     "architecture_analysis": ("analyze_architecture", (Gate(metric="cycles", max=0),)),
 }
-"""By capability: the tool that does its measuring, and that tool's usual gates."""
+"""The analyzer that measures each capability, and its default gates."""
 
 MEASURED_AS = {
     "test_generation": "coverage_analysis",
@@ -148,4 +162,4 @@ MEASURED_AS = {
     "refactoring": "performance_analysis",
     "simplification": "performance_analysis",
 }
-"""The capabilities that change files, each with the one that shows where."""
+"""The capabilities that change files, each with the capability whose analyzer shows where to change them."""

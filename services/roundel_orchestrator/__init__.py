@@ -1,1 +1,1 @@
-"""Owns runs and definitions, and makes the model calls."""
+"""The orchestrator service: it owns runs, definitions and schedules, and makes the model calls."""

@@ -25,7 +25,7 @@ class ToolCatalog:
 
     def __init__(self, runtime: Runtime) -> None:
         self.strategies = BUILT_IN
-        """With the users' own, as of the last time that the tools were fetched."""
+        """The built-in strategies and the users' own, as of the last refresh."""
         self._runtime = runtime
         self._tools: dict[str, ToolSpec] | None = None
         self._asked_at = 0.0
@@ -35,7 +35,7 @@ class ToolCatalog:
         return pool_of(tool, self._tools or {}, pinned, self._runtime.configuration.pools)
 
     async def tools(self) -> dict[str, ToolSpec]:
-        """The specs by name. It is the same object for as long as no tool changes."""
+        """Return the tools' specs by name. The same object is returned until a tool changes."""
         return self._tools or await self.refresh()
 
     async def list_strategies(self, query: ListStrategies) -> Page[StrategyView]:
@@ -61,14 +61,14 @@ class ToolCatalog:
 
 
 class ModelCatalog:
-    """The project's models, loaded again whenever its files change."""
+    """The project's models and the core's decision context, reloaded whenever the project's files change."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._use_models(ModelPool(runtime.configuration.models, runtime.scrubber()))
 
     async def reload(self) -> None:
-        """Load them again, in a thread, since the registry of prices may have to be imported."""
+        """Reload the models in a thread, since the registry of prices may have to be imported."""
         runtime = self._runtime
         self._use_models(
             await asyncio.to_thread(ModelPool, runtime.configuration.models, runtime.scrubber(), self.pool)

@@ -15,16 +15,16 @@ _REPUBLISHED = Counter("roundel_relay_published", "Events that the relay had to 
 
 
 class Relay:
-    """Every orchestrator runs one. They share the watermark, and JetStream drops what two of them both send."""
+    """Each orchestrator runs a relay. The relays share the watermark, and JetStream drops duplicates."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._confirmed: list[tuple[int, int]] = []
         self._overdue = 0
-        """The end of the log a round ago: writers have had their chance with all up to here."""
+        """The log's head one round ago. Writers have had time to publish everything up to it."""
         self._tag = ""
 
-    def take_report(self, message: Message) -> None:
+    def on_published(self, message: Message) -> None:
         if len(self._confirmed) < _MAX_RANGES:
             self._confirmed += Published.from_bytes(message.data).ranges
 
@@ -45,7 +45,7 @@ class Relay:
         _LAG.set(max(0, self._overdue - watermark))
 
     async def _advance(self, watermark: int, overdue: int) -> int:
-        """Move over what is confirmed, and publish what is in the gaps. That is confirmed in a later round."""
+        """Move the watermark past confirmed events, and publish those in the gaps, which a later round confirms."""
         ranges = _merged([(0, watermark), *self._confirmed])
         self._confirmed = ranges[1:]
         room = _EVENTS_A_ROUND

@@ -42,7 +42,7 @@ from roundel_orchestrator.runs.index import RunIndex
 from roundel_orchestrator.runs.plugin_runs import PluginRuns
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.runs.threads import ThreadQueue
-from roundel_orchestrator.runs.timekeeper import RunTimekeeper
+from roundel_orchestrator.runs.timer_source import RunTimerSource
 from roundel_orchestrator.runs.usage import UsageReport
 from roundel_orchestrator.search.finder import RunFinder
 from roundel_orchestrator.signals.delivery import SignalDelivery
@@ -90,7 +90,10 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         "lookup": LookupSender(runtime),
         "activation": ActivationSender(runtime, model_catalog, workflows),
     }
-    dispatcher, threads = Dispatcher(runtime.asker, host, shards, senders, workflows.sequel), ThreadQueue(runtime, host)
+    dispatcher, threads = (
+        Dispatcher(runtime.asker, host, shards, senders, workflows.follow_up),
+        ThreadQueue(runtime, host),
+    )
     queues, waiters = RunQueues(runtime, host, shards, index.projection), RunWaiters(host.runs)
     host.listeners += [dispatcher, threads, queues, signals, waiters, RunMetrics()]
     host.listeners += [RunSpans()] if spans.enabled() else []
@@ -115,7 +118,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         ScheduleRunner(runtime, schedule_store, shards, commands.start),
     )
     trigger_runner = EventTriggerRunner(runtime, schedule_store.projection, shards, commands.start_caused)
-    runtime.timer_sources.append(RunTimekeeper(host, index, shards, threads, queues, signals, trigger_runner))
+    runtime.timer_sources.append(RunTimerSource(host, index, shards, threads, queues, signals, trigger_runner))
     eraser = RunEraser(runtime, index.projection, shards, *(app.erase for app in apps), mailbox.forget, finder.forget)
     for_shards: Handlers = {
         requests.StartRun: commands.start,
@@ -165,44 +168,47 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         **{request: handler for app in apps for request, handler in app.handlers.items()},
     }
 
-    async def let_go(lost: Collection[int]) -> None:
+    async def on_shards_lost(lost: Collection[int]) -> None:
         host.runs.drop(lost)
         await models.announce(lost)
 
-    async def adopt(catch_up: PeriodicJob) -> None:
+    async def load_due_runs(catch_up: PeriodicJob) -> None:
         await catch_up()
-        if await host.adopt(await index.needing_an_owner(shards.held, SOON)) > MAX_ENDED:
+        if await host.load_due_runs(await index.needing_a_host(shards.held, SOON)) > MAX_ENDED:
             await index.projection.catch_up()  # Or the next sweep would read those that have ended again.
         await threads.sweep(await index.stalled_threads(shards.held))
         await queues.round()
 
     async def sweep() -> None:
-        await adopt(index.projection.trail)
+        await load_due_runs(index.projection.trail)
 
-    def take_on() -> None:
-        host.tasks.start(adopt(index.projection.catch_up))
+    def on_shards_gained() -> None:
+        host.tasks.start(load_due_runs(index.projection.catch_up))
 
     async def refresh_tools() -> None:
         with suppress(Refused):  # Whoever needs them is told that no tools service is there.
             await catalog.refresh()
 
     answerer = runtime.answerer(for_shards)
-    shards.attach(answerer, take_on, let_go)
-    await runtime.bus.listen(subjects.PUBLISHED, relay.take_report)
-    await runtime.bus.listen(subjects.RUNS_DUE, queues.take_hint)
+    shards.attach(answerer, on_shards_gained, on_shards_lost)
+    await runtime.bus.listen(subjects.PUBLISHED, relay.on_published)
+    await runtime.bus.listen(subjects.RUNS_DUE, queues.on_hint)
     await runtime.bus.listen(subjects.deltas_wanted(), models.republish)
     await runtime.bus.listen(subjects.tool_answers(tools.address), dispatcher.take_tool_answers)
     await runtime.streams.wait_for_both()
     with suppress(Refused):  # So as to be ready when it says so. The chores try again.
         await relay.round()
         await shards.balance()
-    beat = min(1, runtime.settings.lease_seconds / 4)
-    async with slots.running(), periodically((beat, shards.balance), (0.5, dispatcher.resend), (1, relay.round)):
-        chores = (
+    renew_seconds = min(1, runtime.settings.lease_seconds / 4)
+    async with (
+        slots.running(),
+        periodically((renew_seconds, shards.balance), (0.5, dispatcher.resend), (1, relay.round)),
+    ):
+        jobs = (
             (1, sweep),
             (0, queues.on_change),
             (2, signals.sweep),
-            (1, workflows.resume_mended),
+            (1, workflows.resume_fixed_runs),
             (1, refresh_tools),
             (2, finder.projection.trail),
             (0.5, batch_worker.round),
@@ -213,7 +219,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         )
         async with (
             runtime.answering("orchestrator", for_any_replica),
-            periodically(*chores, (5, eraser.retain), (5, Gauges(runtime, model_catalog).read)),
+            periodically(*jobs, (5, eraser.erase_expired), (5, Gauges(runtime, model_catalog).read)),
             forgetting(runtime, "orchestrator", eraser.forget),
         ):
             yield

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from roundel_analyzers import release
-from roundel_analyzers.reports import Received
+from roundel_analyzers.reports import ReceivedReport
 from roundel_contracts.gates import Gate
 from roundel_project.built_in import built_in_definitions
 from tests.analyzers.repositories import CLEAN, FAULTY, snapshot, write
@@ -74,7 +74,7 @@ def test_an_input_that_names_no_folder_fails_the_run(roundel, input, why):
 
 def test_an_analyzer_with_no_report_fails_the_verdict_and_a_repositorys_text_stays_text():
     finding = {"file": "a`b.py", "line": 1, "severity": "low", "rule": "r", "message": "<img>\n# [a](b)\x1b"}
-    reports = {"one": Received(summary="Fine.", metrics={"n": 0}, findings=[finding]), "two": None}
+    reports = {"one": ReceivedReport(summary="Fine.", metrics={"n": 0}, findings=[finding]), "two": None}
     verdict = release.judge(reports, gates := [Gate(member="one", metric="n", max=0)])
     assert (verdict.verdict, verdict.reason) == ("fail", "1 of 1 gate passed. Could not run: two.")
     report = release.markdown("a", verdict, reports, gates, "![x](y) <img src=y>")

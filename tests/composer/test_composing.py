@@ -9,9 +9,9 @@ import pytest
 
 from roundel import Agent, ApiError, AsyncClient, Client, Team
 from roundel_composer.projection import TABLES
-from roundel_composer.task_analysis import read
+from roundel_composer.task_analysis import analyze_task
 from roundel_composer.team_selection import select_team
-from roundel_composer.templates import stock_of
+from roundel_composer.templates import template_set_of
 from roundel_contracts.configuration import Configuration
 from roundel_core.validation import check_all
 from roundel_project.contexts import validation_context
@@ -142,8 +142,10 @@ def test_a_team_is_valid_under_each_strategy_that_learning_could_choose(client):
     tools, strategies = {each.name: each for each in client.tools()}, {each.name: each for each in client.strategies()}
     seen = set()
     for configuration in (Configuration(), Configuration(models={"default": MODEL})):
-        stock = stock_of(validation_context(configuration, {}, tools, strategies), configuration.models)
-        for reading in (read(task) for task, domain in TASKS.items() if configuration.models or domain != "general"):
+        stock = template_set_of(validation_context(configuration, {}, tools, strategies), configuration.models)
+        for reading in (
+            analyze_task(task) for task, domain in TASKS.items() if configuration.models or domain != "general"
+        ):
             cast, _ = select_team(reading, stock)
             seen.update(cast.strategies)
             for strategy in cast.strategies:

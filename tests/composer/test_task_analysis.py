@@ -1,13 +1,13 @@
 import pytest
 
-from roundel_composer.task_analysis import folder_in, read
+from roundel_composer.task_analysis import analyze_task, folder_in
 from roundel_contracts.plans import DEFAULT_MIN_CONFIDENCE
 from tests.composer.tasks import TASKS
 
 
 def test_each_task_is_put_in_its_domain_by_whole_words():
     assert len(TASKS) == 50
-    assert {task: read(task).domain for task in TASKS} == TASKS
+    assert {task: analyze_task(task).domain for task in TASKS} == TASKS
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ def test_each_task_is_put_in_its_domain_by_whole_words():
     ],
 )
 def test_only_a_task_that_asks_for_a_change_gets_members_that_make_one(task, capabilities):
-    assert read(task).capabilities == capabilities
+    assert analyze_task(task).capabilities == capabilities
 
 
 @pytest.mark.parametrize(
@@ -45,11 +45,11 @@ def test_only_a_task_that_asks_for_a_change_gets_members_that_make_one(task, cap
     ],
 )
 def test_the_rules_are_unsure_of(task):
-    assert read(task).confidence < DEFAULT_MIN_CONFIDENCE <= read("Find circular imports").confidence
+    assert analyze_task(task).confidence < DEFAULT_MIN_CONFIDENCE <= analyze_task("Find circular imports").confidence
 
 
 def test_a_task_can_name_a_capability_of_the_workspace():
-    reading = read("Review the refund approvals", ["refund_approval", "view"])
+    reading = analyze_task("Review the refund approvals", ["refund_approval", "view"])
     assert reading.capabilities == ("refund_approval",)
     assert reading.confidence >= DEFAULT_MIN_CONFIDENCE
 

@@ -1,4 +1,4 @@
-from roundel_composer.templates import stock_of
+from roundel_composer.templates import template_set_of
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.definitions import Agent
 from roundel_project.contexts import validation_context
@@ -11,6 +11,6 @@ def test_a_template_that_would_get_a_scripted_model_says_that_this_does_not_coun
     }
     configuration = Configuration.model_validate({"models": models})
     ours = {tier: Agent(name=tier, capabilities=("writing",), model=tier) for tier in ("cheap", "premium")}
-    templates = stock_of(validation_context(configuration, ours, {}, {}), configuration.models).templates
+    templates = template_set_of(validation_context(configuration, ours, {}, {}), configuration.models).templates
     assert templates["cheap"].problem is None
     assert templates["premium"].problem.endswith("A scripted model does not count.")

@@ -168,22 +168,22 @@ def conversation(text="Hi", files=()):
 )
 async def test_a_transcript_goes_when_its_step_ends_or_its_run_waits(status, ended, kept):
     transcripts = Transcripts()
-    before = {step: transcripts.for_a_call("run", step, conversation()) for step in "ab"}
-    other = transcripts.for_a_call("other", "a", conversation())
+    before = {step: transcripts.for_call("run", step, conversation()) for step in "ab"}
+    other = transcripts.for_call("other", "a", conversation())
     steps = {"a": SimpleNamespace(ended=ended)}
     run = SimpleNamespace(id="run", progress=SimpleNamespace(status=status), steps=steps)
     transcripts.on_commit(None, run, [SimpleNamespace(step="a")])
-    assert [step for step in "ab" if transcripts.for_a_call("run", step, conversation()) is before[step]] == list(kept)
-    assert transcripts.for_a_call("other", "a", conversation()) is other not in before.values()
+    assert [step for step in "ab" if transcripts.for_call("run", step, conversation()) is before[step]] == list(kept)
+    assert transcripts.for_call("other", "a", conversation()) is other not in before.values()
 
 
 async def test_transcripts_are_bounded_hold_no_files_and_expire(monkeypatch):
     monkeypatch.setattr(transcripts_module, "MAX_BYTES", 10_000)
     monkeypatch.setattr(transcripts_module, "UNUSED_SECONDS", 0)
     transcripts, large = Transcripts(), conversation("x" * 6000)
-    assert transcripts.for_a_call("with files", "a", conversation(files=(IMAGE,))) is None
-    assert transcripts.for_a_call("first", "a", large) is transcripts.for_a_call("first", "a", large) is not None
-    assert transcripts.for_a_call("second", "a", large) is None
+    assert transcripts.for_call("with files", "a", conversation(files=(IMAGE,))) is None
+    assert transcripts.for_call("first", "a", large) is transcripts.for_call("first", "a", large) is not None
+    assert transcripts.for_call("second", "a", large) is None
     async with asyncio.timeout(30):
-        while transcripts.for_a_call("second", "a", large) is None:
+        while transcripts.for_call("second", "a", large) is None:
             await asyncio.sleep(0)

@@ -9,7 +9,14 @@ from roundel_contracts.events import Event
 from roundel_contracts.events.schedules import ScheduleCreated, ScheduleDeleted, ScheduleFired
 from roundel_contracts.schedules import NewSchedule
 from roundel_orchestrator.triggers.schedule_state import ScheduleState, evolve, stream_of
-from roundel_orchestrator.triggers.ticks import TickClock, after_failure, change, follow, objection, take_due
+from roundel_orchestrator.triggers.ticks import (
+    TickClock,
+    after_failure,
+    change,
+    reason_not_to_start,
+    sync_with_trigger,
+    take_due,
+)
 from roundel_orchestrator.triggers.trigger_store import Trigger
 
 BUSY = Failure(code="overloaded", message="Busy.", retryable=True)
@@ -44,8 +51,8 @@ class Hourly:
     def refuse(self, error, now):
         return self.record(*after_failure(self.standing, self.standing.pending, error, hour(now)))
 
-    def objection(self, now, restored=0):
-        found = objection(self.standing, self.standing.pending, TickClock(hour(now), hour(restored)))
+    def reason_not_to_start(self, now, restored=0):
+        found = reason_not_to_start(self.standing, self.standing.pending, TickClock(hour(now), hour(restored)))
         return found and found.code
 
 
@@ -81,7 +88,7 @@ def test_years_of_downtime_are_one_event():
 def test_no_tick_from_before_a_restore_starts_a_run():
     schedule = Hourly()
     assert (schedule.at(2.2, restored=2.1), schedule.at(3, restored=2.1)) == ([("missed", 1)], [("ticked", 3)])
-    assert schedule.objection(3.2, restored=3.1) == "restored"
+    assert schedule.reason_not_to_start(3.2, restored=3.1) == "restored"
 
 
 @pytest.mark.parametrize(
@@ -98,7 +105,11 @@ def test_one_tick_queues_for_however_long_and_later_ones_are_skipped():
     schedule = Hourly(overlap="queue")
     schedule.at(1)
     schedule.at(2, run := schedule.fire())
-    assert (schedule.at(3, run), schedule.standing.behind, schedule.objection(500)) == ([("skipped", 3)], run, None)
+    assert (schedule.at(3, run), schedule.standing.behind, schedule.reason_not_to_start(500)) == (
+        [("skipped", 3)],
+        run,
+        None,
+    )
     assert (schedule.standing.pending.tick, schedule.standing.due_at) == (hour(2), hour(4))
 
 
@@ -112,14 +123,14 @@ def test_a_passing_refusal_is_told_once_and_waited_out_until_the_next_tick():
 def test_a_tick_that_could_not_start_in_time_is_given_up():
     schedule = Hourly(catch_up_seconds=600)
     schedule.at(1)
-    assert (schedule.objection(1.1), schedule.objection(1.2)) == (None, "too_late")
+    assert (schedule.reason_not_to_start(1.1), schedule.reason_not_to_start(1.2)) == (None, "too_late")
 
 
 def test_a_deleted_schedules_tick_gets_an_outcome_that_its_namesake_does_not_inherit():
     schedule = Hourly()
     schedule.at(1)
     schedule.record(ScheduleDeleted(name="s"), schedule.created.model_copy(update={"next_tick": hour(2)}))
-    assert (schedule.objection(1), schedule.standing.due_at) == ("schedule_deleted", hour(1))
+    assert (schedule.reason_not_to_start(1), schedule.standing.due_at) == ("schedule_deleted", hour(1))
     assert (schedule.fire(), schedule.standing.last_tick, schedule.standing.due_at) == (None, None, hour(2))
 
 
@@ -127,16 +138,16 @@ def test_a_cron_triggers_ticks_count_from_when_it_was_stored_and_a_new_version_l
     def stored(standing, version, minute, cron):
         node, at = Node(id="start", type="trigger", cron=cron), datetime(2026, 1, 1, 9, minute, tzinfo=UTC)
         trigger = Trigger(workflow="w", version=version, node=node, stored_at=at, stored_by=f"v{version}", via=None)
-        (made,) = follow(standing, trigger)
+        (made,) = sync_with_trigger(standing, trigger)
         standing = evolve(standing, Event(made, time=at + timedelta(days=1)))
-        assert follow(standing, trigger) == []
+        assert sync_with_trigger(standing, trigger) == []
         return standing
 
     first = stored(ScheduleState(name="workflow:w"), 1, 5, "*/10 * * * *")
     same = stored(first, 2, 11, "*/10 * * * *")
     other = stored(same, 3, 16, "*/15 * * * *")
     assert [each.next_tick.minute for each in (first, same, other)] == [10, 10, 30]
-    assert (same.made.created_by, follow(other, None)) == ("v2", [ScheduleDeleted(name="workflow:w")])
+    assert (same.made.created_by, sync_with_trigger(other, None)) == ("v2", [ScheduleDeleted(name="workflow:w")])
 
 
 def changed(schedule, now, paused=False, **keys):
@@ -156,7 +167,7 @@ def test_a_pause_gives_up_the_tick_that_waits_behind_a_run():
     schedule = Hourly(overlap="queue")
     schedule.at(1, open_run="run_1")
     changed(schedule, 1.5, paused=True)
-    assert (schedule.standing.behind, schedule.objection(1.5)) == (None, "schedule_paused")
+    assert (schedule.standing.behind, schedule.reason_not_to_start(1.5)) == (None, "schedule_paused")
 
 
 def test_a_change_loses_no_tick_that_is_due_and_a_new_timing_counts_from_now():

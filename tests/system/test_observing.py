@@ -93,5 +93,5 @@ def test_content_is_in_spans_only_if_asked_for_and_without_secrets(deploy, spans
 def test_every_metric_is_in_the_manual():
     source = "".join(it.read_text() for top in ("apps", "libs", "services") for it in (REPOSITORY / top).rglob("*.py"))
     manual = (REPOSITORY / "docs/observing.md").read_text()
-    made = re.findall(r'(?:Counter|Tally|Gauge|Histogram|Metric)\(\s*"roundel_(\w+)"', source)
+    made = re.findall(r'(?:Counter|Gauge|Histogram|Metric)\(\s*"roundel_(\w+)"', source)
     assert len(made) > 30 and [name for name in made if not re.search(f"`{name}(_total)?`", manual)] == []

@@ -1,1 +1,1 @@
-"""Programs that run in a child, from their text. None may import Roundel, which the sandbox need not show."""
+"""Scripts whose source is passed to a child Python. None may import Roundel, which the sandbox need not mount."""

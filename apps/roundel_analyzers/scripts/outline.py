@@ -1,4 +1,4 @@
-"""Prints what the syntax trees of the files that it is given hold. Parsing keeps the GIL, so no worker does it."""
+"""Prints an outline of each given file's syntax tree. Parsing holds the GIL, so it is done outside the worker."""
 
 import ast
 import json
@@ -43,7 +43,7 @@ def _public(scope: ast.AST, prefix: str) -> Iterator[tuple[int, str, str, bool]]
 
 
 def _imports(node: ast.AST) -> Iterator[tuple[int, int, str, str]]:
-    """Line, dots, module and name, of those that run when the file is imported."""
+    """Yield the line, dots, module and name of each import that runs when the file is imported."""
     if isinstance(node, ast.Import):
         yield from ((node.lineno, 0, each.name, "") for each in node.names)
     elif isinstance(node, ast.ImportFrom):

@@ -1,6 +1,6 @@
 """Runs pytest, perhaps under coverage, in the repository's own Python, which may be an older one.
 
-Standard output gets a line of JSON for each thing that happens, at once, so that a run that is killed has told where.
+Standard output gets a line of JSON for each event as it happens, so that a killed run still shows where it was.
 """
 
 from __future__ import annotations
@@ -12,13 +12,13 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-_LENT = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments", "coverage")
+_FALLBACK_MODULES = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments", "coverage")
 _COV_VALUES = ("--cov", "--cov-report", "--cov-config", "--cov-fail-under", "--cov-context", "--cov-precision")
 _COV_FLAGS = ("--cov-branch", "--cov-append", "--cov-reset", "--no-cov", "--no-cov-on-fail")
 
 
-class Lender:
-    """Last among the finders: gives Roundel's pytest and coverage to an environment that has none, and no more."""
+class FallbackFinder:
+    """The last import finder: it gives Roundel's pytest and coverage, and no more, to an environment without them."""
 
     def __init__(self, folders: list[str]) -> None:
         self._folders = folders
@@ -26,35 +26,35 @@ class Lender:
     def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
         if name in ("pytest", "coverage") and sys.version_info[:2] < (3, 11):
             sys.exit(f"Its Python is too old for Roundel's {name}. Install pytest and coverage in its environment.")
-        return PathFinder.find_spec(name, self._folders) if name in _LENT else None
+        return PathFinder.find_spec(name, self._folders) if name in _FALLBACK_MODULES else None
 
 
-class Recorder:
+class EventPrinter:
     interrupted = False
 
     def __init__(self) -> None:
         self._stream, self._copy = os.fdopen(os.dup(1), "w"), Path.cwd()
         os.dup2(2, 1)
 
-    def tell(self, event: str, **facts: Any) -> None:
+    def emit(self, event: str, **facts: Any) -> None:
         print(json.dumps({"event": event, **facts}), file=self._stream, flush=True)
 
     def pytest_addoption(self, parser: Any) -> None:
-        """pytest-cov is turned off, since it would take the tracer. A repository may still name its options."""
+        """Accept and ignore the options of pytest-cov, which is turned off because it would take the tracer."""
         for option in _COV_VALUES:
             parser.addoption(option, action="append", nargs="?", dest="ignored_values")
         for option in _COV_FLAGS:
             parser.addoption(option, action="store_true", dest="ignored_flags")
 
     def pytest_collectstart(self, collector: Any) -> None:
-        self.tell("began", id=collector.nodeid, file=self._place(collector.path), line=None)
+        self.emit("began", id=collector.nodeid, file=self._place(collector.path), line=None)
 
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:
             self._outcome("errors" if report.failed else "skipped", report)
 
     def pytest_runtest_protocol(self, item: Any) -> None:
-        self.tell("began", id=item.nodeid, file=self._place(item.path), line=(item.location[1] or 0) + 1)
+        self.emit("began", id=item.nodeid, file=self._place(item.path), line=(item.location[1] or 0) + 1)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.failed:
@@ -69,19 +69,19 @@ class Recorder:
         crash = getattr(report.longrepr, "reprcrash", None)
         said = [line[1:].strip() for line in str(report.longrepr).splitlines() if line.startswith("E ")]
         why = (crash.message if crash else said[-1] if said else str(report.longrepr))[:1000] if report.failed else ""
-        self.tell("ended", outcome=outcome, why=why)
+        self.emit("ended", outcome=outcome, why=why)
 
     def _place(self, path: Path) -> str:
         return os.path.relpath(path, self._copy)
 
 
-def main(orders: dict[str, Any]) -> None:
-    sys.meta_path.append(Lender(orders["lent_from"]))
-    recorder, copy, measure = Recorder(), Path.cwd(), None
-    if orders["measure"]:
+def main(spec: dict[str, Any]) -> None:
+    sys.meta_path.append(FallbackFinder(spec["lent_from"]))
+    recorder, copy, measure = EventPrinter(), Path.cwd(), None
+    if spec["measure"]:
         import coverage
 
-        folders = [str(copy / folder) for folder in orders["measure"]]
+        folders = [str(copy / folder) for folder in spec["measure"]]
         measure = coverage.Coverage(data_file=str(copy.parent / "measured"), branch=True, source=folders)
         measure.start()
     import pytest
@@ -92,7 +92,7 @@ def main(orders: dict[str, Any]) -> None:
             config.option.numprocesses = 0  # What pytest-xdist's workers run would not be measured.
             yield
 
-    code = int(pytest.main(orders["arguments"], plugins=[recorder, OneProcess()]))
+    code = int(pytest.main(spec["arguments"], plugins=[recorder, OneProcess()]))
     if measure and code in (0, 1):
         measure.stop()
         measure.save()
@@ -101,8 +101,8 @@ def main(orders: dict[str, Any]) -> None:
         measure.json_report(outfile=str(copy.parent / "measured.json"), ignore_errors=True)
         keys = ("summary", "missing_lines", "missing_branches")
         for file, found in json.loads((copy.parent / "measured.json").read_text())["files"].items():
-            recorder.tell("measured", file=os.path.relpath(file), **{key: found[key] for key in keys})
-    recorder.tell("finished", code=2 if recorder.interrupted else code)
+            recorder.emit("measured", file=os.path.relpath(file), **{key: found[key] for key in keys})
+    recorder.emit("finished", code=2 if recorder.interrupted else code)
     sys.stdout.flush()
     os._exit(0)  # A thread that a test left behind would keep us.
 

@@ -1,4 +1,4 @@
-"""Makes, shows and cancels batches. A batch's runs are fixed when it is made."""
+"""Creates, reads and cancels batches. A batch's runs are fixed when it is created."""
 
 from secrets import token_hex
 
@@ -22,7 +22,7 @@ from roundel_values.json_values import digest
 SQL = statements(__file__)
 
 MAX_RUNNING = 10
-"""Batches of one workspace."""
+"""The most running batches in one workspace."""
 
 
 class BatchStore:
@@ -76,7 +76,7 @@ class BatchStore:
     async def _runs_of(self, command: CreateBatch) -> list[str]:
         new, workspace = command.new, command.caller.workspace
         self._fork_pinner.check_model(new.model)
-        runs = await self._finder.for_a_batch(workspace, new, MAX_RUNS + 1)
+        runs = await self._finder.for_batch(workspace, new, MAX_RUNS + 1)
         if len(runs) > MAX_RUNS:
             raise Refused(422, "batch_too_large", f"A batch takes {MAX_RUNS} runs. Narrow the filter, as with `until`.")
         return runs

@@ -19,9 +19,9 @@ from roundel_service.tasks import Tasks
 from roundel_store.database import Row
 from roundel_store.encryption import encrypt
 
-_TURN_SECONDS = 0.2
-_TAKEN_FOR_SECONDS = 5
-_TRY_LATER = (429, 503)
+_CHUNK_SECONDS = 0.2
+_LEASE_SECONDS = 5
+_RETRYABLE_STATUSES = (429, 503)
 
 
 class BatchWorker:
@@ -38,20 +38,20 @@ class BatchWorker:
                 self.tasks.start(self._work(batch))
 
     async def _work(self, batch: Row) -> None:
-        """Until the batch ends, or Postgres is away. The next round then takes it up again."""
+        """Process a batch until it ends or Postgres is unavailable, in which case the next round resumes it."""
         try:
             while (wait := await self._database.value(SQL["end_batch"], batch["id"])) is not None:
                 await asyncio.sleep(max(wait, 0))
-                await self._take_a_turn(batch)
+                await self._process_chunk(batch)
         finally:
             self._working.remove(batch["id"])
 
-    async def _take_a_turn(self, batch: Row) -> None:
-        """The runs of a shard go one after another, so that those of a thread keep their order."""
-        count = ceil(batch["per_second"] * _TURN_SECONDS)
+    async def _process_chunk(self, batch: Row) -> None:
+        """Process the batch's next few runs: each shard's one at a time, so that a thread's keep their order."""
+        count = ceil(batch["per_second"] * _CHUNK_SECONDS)
         by_shard: dict[int, list[tuple[int, str]]] = {}
         for nth, run in sorted(
-            map(tuple, await self._database.rows(SQL["take_runs"], batch["id"], count, _TAKEN_FOR_SECONDS))
+            map(tuple, await self._database.rows(SQL["take_runs"], batch["id"], count, _LEASE_SECONDS))
         ):
             by_shard.setdefault(shard_of(run), []).append((nth, run))
         outcomes: list[tuple[int, str, bytes | None]] = []
@@ -61,7 +61,7 @@ class BatchWorker:
                 try:
                     outcomes.append((nth, "done" if await self._act(batch, run) else "skipped", None))
                 except Refused as refused:
-                    if refused.status in _TRY_LATER:
+                    if refused.status in _RETRYABLE_STATUSES:
                         return
                     failure = BatchFailure(run=run, code=refused.code, message=refused.problem.detail)
                     outcomes.append((nth, "failed", encrypt(failure.to_bytes())))
@@ -71,7 +71,7 @@ class BatchWorker:
             await self._database.rows(SQL["put_outcomes"], batch["id"], *zip(*outcomes, strict=True))
 
     async def _act(self, batch: Row, run: str) -> bool:
-        """False if the run had no need of it."""
+        """Apply the batch's action to one run. Return False if that changed nothing."""
         caller, ask = Caller.from_bytes(batch["caller"]), self._asker.ask
         match batch["action"]:
             case "retry":

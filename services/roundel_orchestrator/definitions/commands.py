@@ -62,13 +62,13 @@ class DefinitionCommands:
 
         async def decide(head: Head) -> tuple[list[Payload], list[Applied]]:
             stored = await self.stored(caller.workspace)
-            definitions = await self._checked(caller.workspace, dict(enumerate(command.documents)), stored, tools)
+            definitions = await self._validated(caller.workspace, dict(enumerate(command.documents)), stored, tools)
             superseded = await self._superseded(command, definitions, stored)
-            kept = await self._kept(command, definitions, stored, superseded)
+            kept = await self._kept_edits(command, definitions, stored, superseded)
             if kept:  # The others have to fit what stays in force.
                 rest = {nth: it for nth, it in enumerate(command.documents) if definitions[nth].name not in kept}
-                definitions = await self._checked(caller.workspace, rest, stored, tools)
-            events, applied = await self._storing_own(definitions, stored, caller)
+                definitions = await self._validated(caller.workspace, rest, stored, tools)
+            events, applied = await self._own_store_events(definitions, stored, caller)
             edited = superseded.keys() & stored.keys()
             applied = [it.model_copy(update={"replaced_edit": it.changed and it.name in edited}) for it in applied]
             retiring, retired = retirements(definitions, stored, project, command.adopted)
@@ -78,20 +78,20 @@ class DefinitionCommands:
         return Page[Applied](items=tuple(await self._runtime.transact(stream_of(caller.workspace), caller, decide)))
 
     async def store(self, caller: Caller, choose: Callable[[WorkspaceDefinitions], Sequence[Json]]) -> Page[Applied]:
-        """All or none of the documents that `choose` gives for what is stored at that moment."""
+        """Atomically store the documents that `choose` returns, given the workspace's current definitions."""
         tools = await self._catalog.refresh()
 
         async def decide(head: Head) -> tuple[list[Payload], list[Applied]]:
             stored = await self.stored(caller.workspace)
-            definitions = await self._checked(caller.workspace, dict(enumerate(choose(stored))), stored, tools)
-            return await self._storing_own(definitions, stored, caller)
+            definitions = await self._validated(caller.workspace, dict(enumerate(choose(stored))), stored, tools)
+            return await self._own_store_events(definitions, stored, caller)
 
         return Page[Applied](items=tuple(await self._runtime.transact(stream_of(caller.workspace), caller, decide)))
 
-    async def _checked(
+    async def _validated(
         self, workspace: str, documents: Mapping[int, Json], stored: WorkspaceDefinitions, tools: Mapping[str, ToolSpec]
     ) -> list[Agent | Team]:
-        """The documents as definitions. Each is under its index in the request, which its flaws will name."""
+        """Parse and validate the documents. Each is keyed by its index in the request, which errors name."""
         definitions, flaws = await run_in_thread(workspace, self.check, list(documents.values()), stored, tools)
         if flaws:
             indexes = list(documents)
@@ -102,20 +102,20 @@ class DefinitionCommands:
     async def _superseded(
         self, command: ApplyDefinitions, definitions: Sequence[Agent | Team], stored: WorkspaceDefinitions
     ) -> dict[str, StoredDefinition]:
-        """What a file stored last, for each of these that has been edited or deleted since."""
+        """Return the last version from a file of each definition that has been edited or deleted since."""
         names = [each.name for each in definitions if each.name not in stored or not stored[each.name].origin]
         dev = command.caller.principal if command.keep_edits else None  # In Roundel 0.1.0 it recorded no origins.
         found = await self._store.last_from_files(command.caller.workspace, names, dev)
         return {name: it for name, it in found.items() if name not in stored or stored[name].version > it.version}
 
-    async def _kept(
+    async def _kept_edits(
         self,
         command: ApplyDefinitions,
         definitions: Sequence[Agent | Team],
         stored: WorkspaceDefinitions,
         superseded: Mapping[str, StoredDefinition],
     ) -> dict[str, Applied]:
-        """The edits and deletions that stay in force, since their files are as they were."""
+        """Return the edits and deletions that stay in force because their files have not changed."""
         kept = {}
         for each in definitions:
             name, now = each.name, stored.get(each.name)
@@ -127,19 +127,19 @@ class DefinitionCommands:
                 kept[name] = Applied(name=name, version=version, changed=False, kept="edit" if now else "deletion")
         return kept
 
-    async def _storing_own(
+    async def _own_store_events(
         self, definitions: Sequence[Agent | Team], stored: WorkspaceDefinitions, caller: Caller
     ) -> tuple[list[Payload], list[Applied]]:
-        events, applied = await self.storing(definitions, stored, caller)
+        events, applied = await self.store_events(definitions, stored, caller)
         for each in applied:
             if each.changed:
-                _refuse_a_plugins(each.name, stored)
+                _refuse_if_provided(each.name, stored)
         return events, applied
 
-    async def storing(
+    async def store_events(
         self, definitions: Sequence[Agent | Team], stored: WorkspaceDefinitions, caller: Caller
     ) -> tuple[list[Payload], list[Applied]]:
-        """The events that store those of these that have changed."""
+        """Return the events that store the changed definitions, and a result for every definition."""
         names = {definition.name for definition in definitions}
         if len(names | stored.keys()) > MAX_DEFINITIONS:
             raise Refused(409, "too_many_definitions", f"A workspace holds {MAX_DEFINITIONS}. Delete some.")
@@ -163,7 +163,7 @@ class DefinitionCommands:
             stored = await self.stored(workspace)
             if name not in stored:
                 raise not_found("definition", name, stored)
-            _refuse_a_plugins(name, stored)
+            _refuse_if_provided(name, stored)
             if users := [other for other, each in stored.items() if name in names_used(each.definition) - {other}]:
                 raise Refused(409, "definition_in_use", f"{name} is used by {', '.join(users)}. Change those first.")
             return [DefinitionDeleted(name=name)], Done()
@@ -175,7 +175,7 @@ class DefinitionCommands:
     def check(
         self, documents: Sequence[Json], stored: WorkspaceDefinitions, tools: Mapping[str, ToolSpec]
     ) -> tuple[list[Agent | Team], list[Flaw]]:
-        """Each flaw's place begins with `definitions` and its document's index."""
+        """Validate documents. Each flaw's path begins with `definitions` and its document's index."""
         checked = check_all(documents, self.validation_context(stored, tools))
         flaws = [flaw.under("definitions", index) for index, (_, found) in enumerate(checked) for flaw in found]
         return [definition for definition, _ in checked if definition], flaws
@@ -183,15 +183,15 @@ class DefinitionCommands:
     def validation_context(self, stored: WorkspaceDefinitions, tools: Mapping[str, ToolSpec]) -> ValidationContext:
         known = {name: each.definition for name, each in stored.items()}
         runtime, strategies = self._runtime, self._catalog.strategies
-        tools = stored.tools_beside(tools)
+        tools = stored.with_plugin_tools(tools)
         return validation_context(runtime.configuration, known, tools, strategies, runtime.settings)
 
     async def stored(self, workspace: str) -> WorkspaceDefinitions:
         await self._store.projection.catch_up()
-        return await self._store.stock(workspace)
+        return await self._store.latest(workspace)
 
     async def stored_with(self, workspace: str, name: str, version: int) -> WorkspaceDefinitions:
-        """As `stored`, with that version of one definition in place of its latest."""
+        """Return the workspace's definitions, with the given version of `name` in place of its latest."""
         stored = await self.stored(workspace)
         if name not in stored:
             raise not_found("definition", name, stored)
@@ -199,7 +199,7 @@ class DefinitionCommands:
         return stored
 
 
-def _refuse_a_plugins(name: str, stored: WorkspaceDefinitions) -> None:
+def _refuse_if_provided(name: str, stored: WorkspaceDefinitions) -> None:
     if plugin := stored.plugin_of(name):
         detail = f"{name} belongs to the plugin {plugin}. Store a copy under another name, or disable the plugin."
         raise Refused(409, "definition_provided", detail)

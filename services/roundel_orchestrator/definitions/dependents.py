@@ -29,11 +29,11 @@ class DependentFinder:
 
     async def find(self, query: FindDependents) -> Dependents:
         workspace, provision = query.workspace, query.provision
-        stock = await self._editor.stored(workspace)
-        own = stock.provisions.pop(provision.plugin, None)
-        rest = stock.without(own.definitions if own else ())
-        left = self._editor.validation_context(rest, await self._catalog.refresh())
-        broken = await run_in_thread(workspace, _broken, provision, left.definitions, left.tools)
+        stored = await self._editor.stored(workspace)
+        own = stored.provisions.pop(provision.plugin, None)
+        rest = stored.without(own.definitions if own else ())
+        remaining = self._editor.validation_context(rest, await self._catalog.refresh())
+        broken = await run_in_thread(workspace, _broken, provision, remaining.definitions, remaining.tools)
         schedules: list[str] = []
         after: str | None = ""
         while after is not None:
@@ -48,17 +48,17 @@ class DependentFinder:
         )
 
 
-def _broken(gone: Provision, definitions: Mapping[str, Agent | Team], tools: Collection[str]) -> set[str]:
-    """The names that could not be run with only these definitions and tools, for want of what has gone."""
-    its_tools = [spec.name for spec in gone.tools]
-    broken = {name for name in gone.definitions if name not in definitions}
+def _broken(lost: Provision, definitions: Mapping[str, Agent | Team], tools: Collection[str]) -> set[str]:
+    """Return the definitions that could not run without `lost`, given the remaining definitions and tools."""
+    lost_tools = [spec.name for spec in lost.tools]
+    broken = {name for name in lost.definitions if name not in definitions}
     users = defaultdict(list)
     for name, definition in definitions.items():
         in_code = set(code.names if (code := code_of(definition)) else ())
         needs_a_tool = (
-            _matches(it, its_tools) and not _matches(it, tools) for it in _tools_named(definition) | in_code
+            _matches(it, lost_tools) and not _matches(it, tools) for it in _tools_named(definition) | in_code
         )
-        if any(needs_a_tool) or {"plugin", gone.plugin} <= in_code:  # The keys of an action, in a team that it builds.
+        if any(needs_a_tool) or {"plugin", lost.plugin} <= in_code:  # The keys of an action, in a team that it builds.
             broken.add(name)
         for used in names_used(definition) | in_code:
             users[used].append(name)
@@ -71,7 +71,7 @@ def _broken(gone: Provision, definitions: Mapping[str, Agent | Team], tools: Col
 
 
 def _tools_named(definition: Agent | Team) -> set[str]:
-    """Names, and globs."""
+    """Return the tool names and globs that a definition and its members use."""
     members = [member for _, member in walk_members(definition)]
     listed = {pattern for each in (definition, *members) for pattern in each.tools or ()}
     return listed | {member.called for member in members if member.called}

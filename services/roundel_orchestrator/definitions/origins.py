@@ -1,4 +1,4 @@
-"""Records which file each of a project's definitions is from, and keeps its triggers in step with those. Pure."""
+"""Records each definition's source file, and retires triggers whose file is gone. These functions are pure."""
 
 from collections.abc import Collection, Sequence
 
@@ -13,7 +13,7 @@ from roundel_orchestrator.definitions.store import WorkspaceDefinitions
 def with_origins(
     events: Sequence[Payload], definitions: Sequence[Agent | Team], stored: WorkspaceDefinitions, project: ProjectFiles
 ) -> list[Payload]:
-    """The events that store a project's definitions, and say which file each is from, changed or not."""
+    """Add each definition's source file to its event, and record the file of unchanged definitions that moved."""
     files = {name: file for file, name in project.names.items()}
     files |= {each.name: code.file for each in definitions if (code := code_of(each))}  # A file may have several.
     origins = {
@@ -34,7 +34,7 @@ def with_origins(
 def retirements(
     definitions: Sequence[Agent | Team], stored: WorkspaceDefinitions, project: ProjectFiles, adopted: Collection[str]
 ) -> tuple[list[Payload], list[Applied]]:
-    """The events that retire each trigger of the project, or among `adopted`, that none of its files defines."""
+    """Retire each trigger that belongs to the project, or is in `adopted`, and that no file defines any more."""
     defined = {*project.names.values(), *(each.name for each in definitions)}
     lost = [
         each

@@ -27,12 +27,12 @@ from roundel_store.log import Stream
 TargetResolver = Callable[[str, NewRun], Awaitable[NewRun]]
 """Given a workspace and a request, replaces a target that an application owns with its inline definitions."""
 
-_MAX_REMEMBERED = 64
+_MAX_CACHED = 64
 
 
 class _CachedPins(NamedTuple):
-    basis: tuple[object, ...]
-    """All that it was worked out from."""
+    sources: tuple[object, ...]
+    """Everything that `start` was computed from. The entry is stale once any of it changes."""
     start: RunStarted
 
 
@@ -50,7 +50,7 @@ class DefinitionPinner:
         self._runtime = runtime
         self._catalog = catalog
         self._editor = editor
-        self._remembered: dict[tuple[str, str], _CachedPins] = {}
+        self._cache: dict[tuple[str, str], _CachedPins] = {}
 
     async def start_of(self, workspace: str, new: NewRun) -> RunStarted:
         for resolve in self.target_resolvers:
@@ -69,7 +69,7 @@ class DefinitionPinner:
         )
 
     async def pins_of(self, workspace: str, new: NewRun) -> RunStarted:
-        """The definitions, strategies and tools alone."""
+        """Pin the definitions, strategies and tools, without the request's input or options."""
         try:
             return await self._pinned(workspace, new, await self._catalog.tools())
         except Refused as refused:
@@ -78,10 +78,10 @@ class DefinitionPinner:
         return await self._pinned(workspace, new, await self._catalog.refresh())  # A tool or a strategy may be new.
 
     async def tool(self, workspace: str, name: str) -> RunStarted:
-        """As `pins_of`, for one tool that a Python workflow calls."""
+        """Pin one tool that a Python workflow calls, and its compensation."""
         tools: Mapping[str, ToolSpec] = await self._catalog.tools()
         if name not in tools:
-            tools = (await self._editor.stored(workspace)).tools_beside(await self._catalog.refresh())
+            tools = (await self._editor.stored(workspace)).with_plugin_tools(await self._catalog.refresh())
         callable = [each for each, spec in tools.items() if not (spec.in_run or spec.compensates)]
         if name not in callable:
             raise not_found("tool", name, callable)
@@ -96,14 +96,14 @@ class DefinitionPinner:
             stored = await self._editor.stored_with(workspace, new.target, new.version)
             return await run_in_thread(workspace, self._pin, stored[new.target].definition, {}, stored, tools)
         head = await self._runtime.log.stream_head(Stream(workspace, stream_of(workspace)))
-        basis = (head, tools, self._runtime.configuration, self._catalog.strategies)
-        remembered = self._remembered.pop((workspace, new.target), None)
-        if remembered is None or remembered.basis != basis:
-            remembered = _CachedPins(basis, await self._named(workspace, new.target, tools))
-        self._remembered[workspace, new.target] = remembered
-        if len(self._remembered) > _MAX_REMEMBERED:
-            del self._remembered[next(iter(self._remembered))]
-        return remembered.start
+        sources = (head, tools, self._runtime.configuration, self._catalog.strategies)
+        cached = self._cache.pop((workspace, new.target), None)
+        if cached is None or cached.sources != sources:
+            cached = _CachedPins(sources, await self._named(workspace, new.target, tools))
+        self._cache[workspace, new.target] = cached
+        if len(self._cache) > _MAX_CACHED:
+            del self._cache[next(iter(self._cache))]
+        return cached.start
 
     async def _named(self, workspace: str, target: str, tools: Mapping[str, ToolSpec]) -> RunStarted:
         stored = await self._editor.stored(workspace)
@@ -116,7 +116,7 @@ class DefinitionPinner:
         stored = await self._editor.stored(workspace)
         definitions, flaws = await run_in_thread(workspace, self._editor.check, documents, stored, tools)
         if flaws:
-            raise invalid("invalid_definition", list(map(_in_the_request, flaws)))
+            raise invalid("invalid_definition", list(map(_at_request_path, flaws)))
         own = {each.name: each for each in definitions}
         return await run_in_thread(workspace, self._pin, definitions[0], own, stored.without(own), tools)
 
@@ -127,18 +127,20 @@ class DefinitionPinner:
         stored: WorkspaceDefinitions,
         tools: Mapping[str, ToolSpec],
     ) -> RunStarted:
-        """All that it uses is checked again, since a tool or a model may have gone."""
-        around = self._editor.validation_context(stored, tools)
-        around = replace(around, definitions={**around.definitions, **own}, built_in={*around.built_in} - own.keys())
-        used = closure(root, around)
-        if flaws := [flaw.under(each.name) for each in used for flaw in check(each, around)] or unknown_stops(
+        """Validate and pin `root` with all that it uses. A tool or a model may have gone since it was stored."""
+        context = self._editor.validation_context(stored, tools)
+        context = replace(
+            context, definitions={**context.definitions, **own}, built_in={*context.built_in} - own.keys()
+        )
+        used = closure(root, context)
+        if flaws := [flaw.under(each.name) for each in used for flaw in check(each, context)] or unknown_stops(
             used, None
         ):
             raise invalid("invalid_definition", flaws)
-        return pin(used, around, {each.name: stored[each.name].version for each in used if each.name in stored})
+        return pin(used, context, {each.name: stored[each.name].version for each in used if each.name in stored})
 
 
-def _in_the_request(flaw: Flaw) -> Flaw:
+def _at_request_path(flaw: Flaw) -> Flaw:
     nth = int(flaw.path[1])
     return Flaw.at((*(("uses", nth - 1) if nth else ("definition",)), *flaw.path[2:]), flaw.message)
 
@@ -155,10 +157,10 @@ class ForkPinner:
         if model and not routing.named(model, models):
             raise invalid("invalid_request", [Flaw.at(("model",), unknown("model", model, models))])
 
-    async def pin(self, workspace: str, pinned: RunStarted, fork: NewFork, as_it_went: Collection[str]) -> RunStarted:
-        """What is inherited may name any definition or tool of the parent's, so none is dropped.
+    async def pin(self, workspace: str, pinned: RunStarted, fork: NewFork, code_pins: Collection[str]) -> RunStarted:
+        """Pin a fork. It keeps all its parent's definitions and tools, since inherited events may name any.
 
-        `as_it_went` are the stored definitions that a Python workflow has pinned. No other definition leads to them.
+        `code_pins` are the stored definitions that a Python workflow has pinned. No other definition leads to them.
         """
         self.check_model(fork.model)
         given = [*([] if fork.definition is None else [{"name": pinned.target, **fork.definition}]), *fork.uses]
@@ -174,13 +176,13 @@ class ForkPinner:
         documents |= dict(zip(names, given, strict=True))
         root = documents.pop(pinned.target)
         new = await self._pinner.start_of(workspace, NewRun(definition=root, uses=tuple(documents.values())))
-        for name in (each for each in as_it_went if each in stored and each not in new.definitions):
+        for name in (each for each in code_pins if each in stored and each not in new.definitions):
             found = await self._pinner.pins_of(workspace, NewRun(target=name))
             new = new.model_copy(
                 update={key: getattr(found, key) | getattr(new, key) for key in RunPinned.model_fields}
             )
-        if idle := [name for name in names if name not in new.definitions]:
-            message = f"Nothing in the run uses {idle[0]!r}. {unknown('definition', idle[0], pinned.definitions)}"
+        if unused := [name for name in names if name not in new.definitions]:
+            message = f"Nothing in the run uses {unused[0]!r}. {unknown('definition', unused[0], pinned.definitions)}"
             raise invalid("invalid_request", [Flaw.at(("definition",), message)])
         if changed := [
             name for name, it in new.definitions.items() if pinned.definitions.get(name, it).kind != it.kind

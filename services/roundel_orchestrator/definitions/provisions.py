@@ -1,4 +1,4 @@
-"""What plugins add to a workspace. It joins the stream of its definitions, which each start of a run reads anyway."""
+"""What plugins add to a workspace. It is stored in the definitions' stream, which every start reads anyway."""
 
 from collections.abc import Iterator, Mapping
 
@@ -26,16 +26,16 @@ class ProvisionCommands:
         self._editor = editor
 
     async def provide(self, command: Provide) -> Done:
-        """Taking away is never refused. A definition that used what has gone says so when it is next started."""
+        """Replace what a plugin provides. Removal is never refused: a dependent definition fails when started."""
         new, caller = command.provision, command.caller
         tools = await self._catalog.refresh() if new.tools or new.definitions else {}
 
         async def decide(head: Head) -> tuple[list[Payload], tuple[Done, list[str]]]:
-            stock = await self._editor.stored(caller.workspace)
-            old = stock.provisions.get(new.plugin) or Provision(plugin=new.plugin, revision=0)
+            stored = await self._editor.stored(caller.workspace)
+            old = stored.provisions.get(new.plugin) or Provision(plugin=new.plugin, revision=0)
             if old.revision >= new.revision and not command.check_only:
                 return [], (Done(changed=False), [])
-            others = stock.without(old.definitions)
+            others = stored.without(old.definitions)
             others.provisions.pop(new.plugin, None)
             if clashes := list(self._clashes(new, others, tools)):
                 raise Refused(409, "name_taken", f"{' '.join(clashes)} Rename one side, or remove the other.")
@@ -44,9 +44,9 @@ class ProvisionCommands:
             if flaws:
                 named = [Flaw.at((new.definitions[int(it.path[1])], *it.path[2:]), it.message) for it in flaws]
                 raise invalid("invalid_definition", named)
-            events, _ = await self._editor.storing(definitions, stock, caller)
+            events, _ = await self._editor.store_events(definitions, stored, caller)
             if command.check_only:
-                return [], (Done(), [name for name in new.definitions if name not in stock])
+                return [], (Done(), [name for name in new.definitions if name not in stored])
             gone = [name for name in old.definitions if name not in new.definitions]
             events += (DefinitionDeleted(name=name) for name in gone)
             return [*events, DefinitionsProvided(**dict(new))], (Done(), gone)
@@ -58,8 +58,8 @@ class ProvisionCommands:
         return done
 
     def _clashes(self, new: Provision, others: WorkspaceDefinitions, tools: Mapping[str, ToolSpec]) -> Iterator[str]:
-        around = self._editor.validation_context(others, tools)
+        context = self._editor.validation_context(others, tools)
         if new.tools and new.plugin in self._runtime.configuration.mcp_servers:  # It would share that one's rules.
             yield f"An MCP server is called {new.plugin} too."
-        yield from (f"There is a tool {spec.name} already." for spec in new.tools if spec.name in around.tools)
-        yield from (f"There is a definition {name} already." for name in new.definitions if name in around.definitions)
+        yield from (f"There is a tool {spec.name} already." for spec in new.tools if spec.name in context.tools)
+        yield from (f"There is a definition {name} already." for name in new.definitions if name in context.definitions)

@@ -41,7 +41,7 @@ UPDATE roundel.definitions SET origin = coalesce($3, origin), retired = $4
 WHERE workspace = $1 AND name = $2
   AND seq = (SELECT max(seq) FROM roundel.definitions WHERE workspace = $1 AND name = $2);
 
--- name: stock
+-- name: latest_with_provisions
 -- A workspace's latest definitions and its plugins' provisions, in one round trip.
 SELECT name, version, definition, stored_at, stored_by, origin, retired, NULL::bytea AS provision FROM (
     SELECT DISTINCT ON (name) * FROM roundel.definitions WHERE workspace = $1 ORDER BY name, seq DESC

@@ -27,7 +27,7 @@ from roundel_values.attachments import SCHEME
 from roundel_values.digits import decode
 
 MAX_DEFINITIONS = 10_000
-"""In one workspace."""
+"""The most definitions in one workspace."""
 
 SQL = statements(__file__)
 _DEFINITION = TypeAdapter[Agent | Team](Definition)
@@ -35,7 +35,7 @@ _SCHEME = f'"{SCHEME}'.encode()
 
 
 def stream_of(workspace: str) -> str:
-    """One stream for all of a workspace's definitions, so that what they say of each other is checked as one."""
+    """Name the one stream of a workspace's definitions, so that references between them are checked atomically."""
     return f"definitions_{workspace}"
 
 
@@ -52,10 +52,10 @@ class WorkspaceDefinitions(dict[str, StoredDefinition]):
     def plugin_of(self, name: str) -> str | None:
         return next((plugin for plugin, each in self.provisions.items() if name in each.definitions), None)
 
-    def tools_beside(self, everyones: Mapping[str, ToolSpec]) -> Mapping[str, ToolSpec]:
-        """A tool of the operator's replaces a plugin's of the same name."""
+    def with_plugin_tools(self, shared: Mapping[str, ToolSpec]) -> Mapping[str, ToolSpec]:
+        """Return the shared tools and this workspace's plugins' tools. A shared tool wins a clash of names."""
         own = {spec.name: spec for each in self.provisions.values() for spec in each.tools}
-        return {**own, **everyones} if own else everyones
+        return {**own, **shared} if own else shared
 
 
 class DefinitionStore:
@@ -66,8 +66,8 @@ class DefinitionStore:
         self._database = log.database
         self.projection = Projection(log, "definitions", ["definition.*"], _apply)
 
-    async def stock(self, workspace: str) -> WorkspaceDefinitions:
-        rows = await self._database.rows(SQL["stock"], workspace)
+    async def latest(self, workspace: str) -> WorkspaceDefinitions:
+        rows = await self._database.rows(SQL["latest_with_provisions"], workspace)
         provisions = {row["name"]: Provision.from_bytes(row["provision"]) for row in rows if row["provision"]}
         return WorkspaceDefinitions({row["name"]: _stored(row) for row in rows if row["definition"]}, provisions)
 
@@ -77,7 +77,7 @@ class DefinitionStore:
     async def last_from_files(
         self, workspace: str, names: Collection[str], by: str | None
     ) -> dict[str, StoredDefinition]:
-        """Of each of these, deleted or not, the last version that has an origin or was stored `by` that principal."""
+        """Return each name's last version that has an origin or was stored `by` that principal, even if deleted."""
         rows = await self._database.rows(SQL["last_from_files"], workspace, list(names), by)
         return {row["name"]: _stored(row) for row in rows}
 
@@ -91,13 +91,13 @@ class DefinitionStore:
         await self.projection.catch_up()
         rows = await self._database.rows(SQL["latest_definitions"], query.workspace, [query.name], "", 1)
         if not rows:
-            raise not_found("definition", query.name, await self.stock(query.workspace))
-        return (await self._given_out(query.workspace, rows))[0]
+            raise not_found("definition", query.name, await self.latest(query.workspace))
+        return (await self._to_views(query.workspace, rows))[0]
 
     async def list(self, query: ListDefinitions) -> Page[StoredDefinition]:
         await self.projection.catch_up()
         rows = await self._database.rows(SQL["latest_definitions"], query.workspace, None, query.after, query.limit + 1)
-        items = await self._given_out(query.workspace, rows[: query.limit])
+        items = await self._to_views(query.workspace, rows[: query.limit])
         return Page[StoredDefinition](items=items, next=items[-1].name if len(rows) > query.limit else None)
 
     async def versions(self, query: ListVersions) -> Page[StoredDefinition]:
@@ -106,14 +106,14 @@ class DefinitionStore:
         rows = await self._database.rows(SQL["definition_versions"], *arguments)
         if not rows and not query.after:
             raise not_found("definition", query.name)
-        items = await self._given_out(query.workspace, rows[: query.limit])
+        items = await self._to_views(query.workspace, rows[: query.limit])
         return Page[StoredDefinition](items=items, next=str(items[-1].version) if len(rows) > query.limit else None)
 
-    async def _given_out(self, workspace: str, rows: Sequence[Row]) -> tuple[StoredDefinition, ...]:
+    async def _to_views(self, workspace: str, rows: Sequence[Row]) -> tuple[StoredDefinition, ...]:
         provisions = [Provision.from_bytes(row[0]) for row in await self._database.rows(SQL["provisions"], workspace)]
         plugins = {name: each.plugin for each in provisions for name in each.definitions}
         found = [_stored(row, plugins.get(row["name"])) for row in rows]
-        return tuple([await with_bytes(self._attachments, workspace, each) for each in found])
+        return tuple([await with_inline_attachments(self._attachments, workspace, each) for each in found])
 
 
 def _stored(row: Row, plugin: str | None = None) -> StoredDefinition:
@@ -159,7 +159,7 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
 
 
 def holder_of(workspace: str, name: str) -> str:
-    """What holds the attachments of all of a definition's versions, until it is deleted."""
+    """Name the holder that keeps the attachments of all of a definition's versions until it is deleted."""
     return f"definition {workspace} {name}"
 
 
@@ -170,7 +170,9 @@ async def with_references(attachments: Attachments, workspace: str, definition: 
     return type(definition).model_validate(value)
 
 
-async def with_bytes(attachments: Attachments, workspace: str, stored: StoredDefinition) -> StoredDefinition:
+async def with_inline_attachments(
+    attachments: Attachments, workspace: str, stored: StoredDefinition
+) -> StoredDefinition:
     if _SCHEME not in (written := stored.definition.to_bytes()):
         return stored
     value = await attachments.inline(workspace, decode(written))

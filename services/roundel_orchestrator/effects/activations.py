@@ -1,4 +1,4 @@
-"""Has workers evaluate users' strategies. An activation changes nothing outside, so it is safe to make again."""
+"""Asks workers to evaluate users' strategies. An activation has no side effects, so it is safe to repeat."""
 
 import asyncio
 
@@ -16,14 +16,14 @@ from roundel_project.strategies import no_answer
 from roundel_service.runtime import Runtime
 from roundel_values.backoff import Backoff
 
-_EACH_AT_ONCE = 4
-"""So that one strategy that never answers does not hold up the others."""
+_MAX_CONCURRENT_PER_STRATEGY = 4
+"""A limit for each strategy, so that one that never answers does not block the others."""
 _REPLY_SECONDS = 6
 _RETRIES = Backoff(0.02, 1)
 
 
 class ActivationSender(Sender):
-    """Shows a strategy its team as it is now, and answers with what the strategy does next."""
+    """Sends a team's current state to its strategy, and returns the strategy's next decision."""
 
     def __init__(self, runtime: Runtime, models: ModelCatalog, workflows: WorkflowActivations) -> None:
         self._runtime = runtime
@@ -39,8 +39,8 @@ class ActivationSender(Sender):
         dispatch.start(self._evaluate(dispatch, *work))
 
     async def _evaluate(self, dispatch: Dispatch, name: str, version: int, seen: Activation) -> StrategyDecision | None:
-        """It waits for as long as the default pool has no worker."""
-        async with self._slots.setdefault(name, asyncio.Semaphore(_EACH_AT_ONCE)):
+        """Ask a worker for the decision, retrying for as long as the default pool has no worker."""
+        async with self._slots.setdefault(name, asyncio.Semaphore(_MAX_CONCURRENT_PER_STRATEGY)):
             request = EvaluateStrategy(
                 key=f"{dispatch.run} {dispatch.epoch}",
                 request_seq=dispatch.seq,

@@ -18,35 +18,35 @@ class DeltaPublisher:
     def __init__(self, bus: Connection, subject: str, step: str, exchange: ModelExchange, redaction: Redaction) -> None:
         self._bus, self._subject, self._step, self._exchange = bus, subject, step, exchange
         self._offset = self._revision = 0
-        self._held = ""
-        self._untold: list[str] = []
+        self._high_surrogate = ""
+        self._unsent: list[str] = []
         self._redaction, self._safe = redaction, StreamRedactor(redaction)
 
     def publish(self, piece: str) -> None:
         """Publish the next piece of text. Half of a surrogate pair is held back until the other half comes."""
         if self._revision != self._exchange.revision:
             self._flush()
-            self._revision, self._offset, self._held = self._exchange.revision, 0, ""
+            self._revision, self._offset, self._high_surrogate = self._exchange.revision, 0, ""
             self._safe = StreamRedactor(self._redaction)
-        piece, self._held = self._held + piece, ""
+        piece, self._high_surrogate = self._high_surrogate + piece, ""
         if "\ud800" <= piece[-1:] <= "\udbff":
-            piece, self._held = piece[:-1], piece[-1]
+            piece, self._high_surrogate = piece[:-1], piece[-1]
         text = clean_text(piece)
         self._exchange.pieces.append(text)
-        if not self._untold:
+        if not self._unsent:
             asyncio.get_running_loop().call_soon(self._flush)
-        self._untold.append(self._safe.take(text))
+        self._unsent.append(self._safe.take(text))
 
     def republish(self) -> None:
-        self._tell(0, "".join(self._exchange.pieces)[: self._offset])
+        self._send(0, "".join(self._exchange.pieces)[: self._offset])
 
     def _flush(self) -> None:
-        if self._untold:
-            text, self._untold = "".join(self._untold), []
-            self._tell(self._offset, text)
+        if self._unsent:
+            text, self._unsent = "".join(self._unsent), []
+            self._send(self._offset, text)
             self._offset += len(text)
 
-    def _tell(self, offset: int, text: str) -> None:
+    def _send(self, offset: int, text: str) -> None:
         seq, revision = self._exchange.request_seq, self._revision
         length = len(text) or int(revision > 0 and offset == 0)  # A withdrawal is told without text.
         for start in range(0, length if self._exchange.prompt.purpose == "turn" else 0, _DELTA_CHARS):

@@ -20,7 +20,7 @@ from roundel_core.kernel import inputs
 from roundel_core.kernel.inputs import EffectAnswer
 from roundel_core.kernel.run import OpenEffect, Run
 from roundel_orchestrator.runs.cache import CachedRun
-from roundel_orchestrator.runs.decisions import Sequel
+from roundel_orchestrator.runs.decisions import FollowUpInput
 from roundel_orchestrator.runs.host import RunHost
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_service.tasks import retry_while_unavailable
@@ -30,11 +30,11 @@ from roundel_values.pieces import HUGE_BYTES
 
 Work: TypeAlias = Coroutine[Any, Any, EffectAnswer | None]
 _RESENDS = Backoff(1.5, 10.0)
-_HUGE_CALLS_AT_ONCE = 4
-"""Of one run, on their way to the queue. Each holds a copy of its arguments until it is there."""
+_MAX_HUGE_CALLS = 4
+"""How many huge calls of one run may be on their way to the queue. Each holds a copy of its arguments until then."""
 _DONE = {changed: Done(changed=changed) for changed in (False, True)}
 _MAX_UNCONFIRMED = 5000
-"""Answers from batches that wait for their commit. Any more are dropped, and their calls are sent again."""
+"""The most batched answers that may wait for their commit. Any more are dropped, and their calls are resent."""
 
 
 @dataclass(slots=True, eq=False)
@@ -47,7 +47,7 @@ class Dispatch:
     workspace: str
     trace: str
     effect: OpenEffect
-    again: bool
+    is_resend: bool
     """True if the effect may have been sent before, by this orchestrator or another."""
     starter: Callable[["Dispatch", Work], "asyncio.Task[None]"]
     task: "asyncio.Task[None] | None" = None
@@ -58,9 +58,9 @@ class Dispatch:
     """When to send the effect again if it is still open, on the monotonic clock."""
     sends: int = 0
     worker: str | None = None
-    """The worker that a tool call was handed to, past the queue."""
+    """The worker that a tool call was sent to directly, bypassing the queue."""
     continued: ContinuationResult | None = None
-    """What came with its answer, from a workflow's worker."""
+    """The workflow's next decision, if its worker sent that with the answer."""
 
     def start(self, work: Work) -> "asyncio.Task[None]":
         """Do `work` in the background. If it returns an answer, the dispatcher takes that to the run."""
@@ -78,7 +78,7 @@ class Sender(ABC):
         """Begin the effect."""
 
     def cancel(self, dispatch: Dispatch, run: Run) -> None:
-        """Called in place of `send` once the step is interrupted. The run still needs an answer."""
+        """Stop an interrupted step's effect. This is called in place of `send`; the run still needs an answer."""
         if dispatch.task is None:
             self.send(dispatch, run)
 
@@ -86,12 +86,12 @@ class Sender(ABC):
         """Stop an effect whose answer its interrupted step no longer waits for."""
 
     def forward(self, dispatch: Dispatch, answer: EffectAnswer) -> RunCommand[Done] | None:
-        """The request that takes an answer to a run that has moved. With None, its new host sends the effect again."""
+        """Build the request that delivers an answer to a moved run. With None, its new host resends the effect."""
         return None
 
 
 class Dispatcher:
-    """Serves every kind of request. Reviews, timers and waits for signals need no sender: the log says it all."""
+    """Tracks the open effects of every loaded run. Reviews, timers and signal waits need no sender."""
 
     def __init__(
         self,
@@ -99,37 +99,37 @@ class Dispatcher:
         host: RunHost,
         shards: ShardLeases,
         senders: Mapping[str, Sender],
-        follow_up: Callable[[ContinuationResult], Sequel],
+        follow_up: Callable[[ContinuationResult], FollowUpInput],
     ) -> None:
         self._follow_up = follow_up
         self._asker = asker
         self._host = host
         self._shards = shards
         self._senders = senders
-        self._working: dict[tuple[str, int, int], Dispatch] = {}
-        """By run, seq and epoch: the dispatches that have a task, which goes on when its run drops out of memory."""
+        self._in_progress: dict[tuple[str, int, int], Dispatch] = {}
+        """The dispatches that have a task, by run, seq and epoch. A task continues when its run is evicted."""
         self._unconfirmed = 0
-        self._behind: set[str] = set()
+        self._send_scheduled: set[str] = set()
         """The runs whose due effects are about to be sent."""
 
     def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
-        """After a commit: cancel the effects of the steps that it interrupted, and send those that it opened."""
+        """Cancel the effects of the steps that a commit interrupted, and send the effects that it opened."""
         if StepInterrupted in [type(event.data) for event in events]:
             self._cancel_interrupted(cached, run, events)
-        self._open(cached, run, [event.seq for event in events if event.seq in run.effects], again=False)
+        self._open(cached, run, [event.seq for event in events if event.seq in run.effects], is_resend=False)
         if len(cached.dispatches) >= 2 * len(run.effects):  # A closed one would keep all of its call in memory.
             cached.dispatches = {seq: each for seq, each in cached.dispatches.items() if seq in run.effects}
 
     def on_load(self, cached: CachedRun, run: Run) -> None:
-        """After a run was loaded: send all its open effects again, except those that are still under way here."""
+        """Resend a loaded run's open effects, except those that are still in progress here."""
         cached.dispatches.clear()
-        self._open(cached, run, [seq for seq in run.effects if isinstance(seq, int)], again=True)
+        self._open(cached, run, [seq for seq in run.effects if isinstance(seq, int)], is_resend=True)
 
     async def resend(self) -> None:
         """Send again each effect whose answer is overdue, and forget those that have closed."""
         for cached in self._host.runs:
-            if cached.id not in self._behind and _due(cached):
-                self._catch_up(cached)
+            if cached.id not in self._send_scheduled and _due(cached):
+                self._schedule_send_due(cached)
 
     async def record_tool_answer(self, command: RecordToolAnswer) -> Done:
         return await self._record(command.run, command.request_seq, command.epoch, command.answer, command.continued)
@@ -143,35 +143,35 @@ class Dispatcher:
             self._unconfirmed += 1
             self._host.tasks.start(self._deliver_unconfirmed(command))
 
-    def _open(self, cached: CachedRun, run: Run, seqs: list[int], *, again: bool) -> None:
+    def _open(self, cached: CachedRun, run: Run, seqs: list[int], *, is_resend: bool) -> None:
         seqs = [seq for seq in seqs if run.effects[seq].kind in self._senders]
         for seq in seqs:
-            if dispatch := self._working.get((cached.id, seq, cached.epoch)):
+            if dispatch := self._in_progress.get((cached.id, seq, cached.epoch)):
                 dispatch.effect = run.effects[seq]
             else:
                 where = cached.id, seq, cached.epoch, cached.workspace, cached.trace
-                dispatch = Dispatch(*where, run.effects[seq], again, self._start)
+                dispatch = Dispatch(*where, run.effects[seq], is_resend, self._start)
             cached.dispatches[seq] = dispatch
-        self._send_in_turn(cached, run, seqs)
+        self._send_some(cached, run, seqs)
 
-    def _send_in_turn(self, cached: CachedRun, run: Run, seqs: list[int]) -> None:
-        """Send as many as fit in a slice of time. The others are due, and follow once other work has had a turn."""
+    def _send_some(self, cached: CachedRun, run: Run, seqs: list[int]) -> None:
+        """Send as many effects as fit in one time slice. The others follow after other tasks have run."""
         until, room = monotonic() + SLICE_SECONDS, inf
         if run.largest > HUGE_BYTES:
-            room = _HUGE_CALLS_AT_ONCE - sum(map(_is_on_its_way, cached.dispatches.values()))
+            room = _MAX_HUGE_CALLS - sum(map(_is_being_queued, cached.dispatches.values()))
         for seq in seqs:
             if seq not in run.effects:
                 del cached.dispatches[seq]
             elif room > 0 and (seq == seqs[0] or monotonic() < until):
                 self._send(dispatch := cached.dispatches[seq], run)
-                room -= _is_on_its_way(dispatch)
+                room -= _is_being_queued(dispatch)
             else:
                 cached.dispatches[seq].due_at = 0
-                self._catch_up(cached)
+                self._schedule_send_due(cached)
 
-    def _catch_up(self, cached: CachedRun) -> None:
-        if cached.id not in self._behind:
-            self._behind.add(cached.id)
+    def _schedule_send_due(self, cached: CachedRun) -> None:
+        if cached.id not in self._send_scheduled:
+            self._send_scheduled.add(cached.id)
             self._host.tasks.start(self._send_due(cached))
 
     async def _send_due(self, cached: CachedRun) -> None:
@@ -179,10 +179,10 @@ class Dispatcher:
             await asyncio.sleep(SLICE_SECONDS)
             await cached.lock.acquire()  # Only then is all that the run shows committed.
         finally:
-            self._behind.remove(cached.id)
+            self._send_scheduled.remove(cached.id)
         try:
             if cached.run:
-                self._send_in_turn(cached, cached.run, _due(cached))
+                self._send_some(cached, cached.run, _due(cached))
         finally:
             cached.lock.release()
 
@@ -190,7 +190,7 @@ class Dispatcher:
         # A step that timed out and is retried shows no interruption by the end of the commit. Its failed call does.
         failed = {event.data.request_seq for event in events if isinstance(event.data, ToolFailed)}
         stopped = [seq for seq, each in cached.dispatches.items() if each.effect.step.interrupt or seq in failed]
-        self._send_in_turn(cached, run, [seq for seq in stopped if seq in run.effects])
+        self._send_some(cached, run, [seq for seq in stopped if seq in run.effects])
         for seq in stopped:
             if seq not in run.effects:
                 dispatch = cached.dispatches.pop(seq)
@@ -204,14 +204,14 @@ class Dispatcher:
             sender.cancel(dispatch, run)
         elif dispatch.task is None:
             sender.send(dispatch, run)
-        dispatch.again, dispatch.due_at = True, inf
+        dispatch.is_resend, dispatch.due_at = True, inf
         if sender.RESEND:
             dispatch.due_at = monotonic() + _RESENDS.delay(dispatch.sends)
             dispatch.sends += 1
 
     def _start(self, dispatch: Dispatch, work: Work) -> "asyncio.Task[None]":
         task = dispatch.task = self._host.tasks.start(self._work(dispatch, work))
-        self._working[dispatch.run, dispatch.seq, dispatch.epoch] = dispatch
+        self._in_progress[dispatch.run, dispatch.seq, dispatch.epoch] = dispatch
         task.add_done_callback(partial(self._ended, dispatch, work))
         return task
 
@@ -220,12 +220,12 @@ class Dispatcher:
             await retry_while_unavailable(partial(self._deliver, dispatch, answer))
 
     def _ended(self, dispatch: Dispatch, work: Work, task: "asyncio.Task[None]") -> None:
-        """However the task ended, the effect is looked at again, so a failure here strands no run."""
+        """Make the effect due again however its task ended, so that a failure here strands no run."""
         work.close()  # The task may have been cancelled before it began.
         if dispatch.task is task:
             dispatch.task = None
             dispatch.due_at = min(dispatch.due_at, monotonic() + _RESENDS.delay(max(dispatch.sends - 1, 0)))
-            del self._working[dispatch.run, dispatch.seq, dispatch.epoch]
+            del self._in_progress[dispatch.run, dispatch.seq, dispatch.epoch]
 
     async def _deliver(self, dispatch: Dispatch, answer: EffectAnswer) -> None:
         if shard_of(dispatch.run) in self._shards.held:
@@ -246,9 +246,9 @@ class Dispatcher:
     async def _record(
         self, run: str, seq: int, epoch: int, answer: EffectAnswer, continued: ContinuationResult | None = None
     ) -> Done:
-        """An answer from an earlier epoch is dropped, since its `seq` may stand for another request by now."""
-        sequel = self._follow_up(continued) if continued else None
-        return _DONE[await self._host.submit(run, inputs.Answered(seq, answer), epoch=epoch, sequel=sequel)]
+        """Give an answer to its run. One from an earlier epoch is dropped, since its `seq` may have been reused."""
+        follow_up = self._follow_up(continued) if continued else None
+        return _DONE[await self._host.submit(run, inputs.Answered(seq, answer), epoch=epoch, follow_up=follow_up)]
 
 
 def _due(cached: CachedRun) -> list[int]:
@@ -256,5 +256,5 @@ def _due(cached: CachedRun) -> list[int]:
     return [seq for seq, dispatch in cached.dispatches.items() if dispatch.due_at <= at]
 
 
-def _is_on_its_way(dispatch: Dispatch) -> bool:
+def _is_being_queued(dispatch: Dispatch) -> bool:
     return dispatch.task is not None and dispatch.effect.kind == "tool" and not dispatch.effect.step.interrupt

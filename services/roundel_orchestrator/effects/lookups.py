@@ -1,4 +1,4 @@
-"""Asks the memory service for a step's context. A look-up only searches, so it is safe to make again."""
+"""Asks the memory service for a step's context. A look-up only searches, so it is safe to repeat."""
 
 import asyncio
 from time import monotonic
@@ -13,15 +13,15 @@ from roundel_orchestrator.effects.dispatcher import Dispatch, Sender
 from roundel_service import tracing
 from roundel_service.runtime import Runtime
 
-_AT_ONCE = 32
+_MAX_CONCURRENT = 32
 
 
 class LookupSender(Sender):
-    """While the memory service is away or busy, a look-up is retried for up to ROUNDEL_MEMORY_SECONDS."""
+    """Sends look-ups, and retries for up to ROUNDEL_MEMORY_SECONDS while the memory service is down or busy."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._slots = asyncio.Semaphore(_AT_ONCE)
+        self._slots = asyncio.Semaphore(_MAX_CONCURRENT)
 
     def send(self, dispatch: Dispatch, run: Run) -> None:
         query = lookup.work_for(run, dispatch.effect.step, workspace=dispatch.workspace, traceparent=dispatch.trace)

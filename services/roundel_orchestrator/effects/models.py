@@ -41,15 +41,15 @@ _STOPPED = Failure(code=CANCELLED, message="The call was stopped, with its step.
 @dataclass(slots=True)
 class _ModelCall:
     subject: str
-    """Where the orchestrator that makes the call answers probes, once it has given the run's shard away."""
+    """The subject on which this orchestrator answers probes about the call after giving the run's shard away."""
     exchange: ModelExchange
     deltas: DeltaPublisher
     inherited: bool
-    """Another orchestrator began the call. This one only waits to hear whether that one is still at it."""
+    """True if another orchestrator began the call. This one then only probes whether it is still running."""
     stopped: bool
     has_files: bool
     interruptible: bool = False
-    announcement: Subscription | None = None
+    probe_subscription: Subscription | None = None
     task: "asyncio.Task[None]" = field(init=False)
 
     def stop(self) -> None:
@@ -59,13 +59,13 @@ class _ModelCall:
 
 
 class ModelSender(Sender):
-    """Never makes a call twice. One that may have been made before is waited for, or else answered as lost."""
+    """Makes each model call at most once. One that may have been made before is awaited, or reported as lost."""
 
     def __init__(
-        self, runtime: Runtime, shards: ShardLeases, models: ModelCatalog, slots: ModelSlots, own: Sender
+        self, runtime: Runtime, shards: ShardLeases, models: ModelCatalog, slots: ModelSlots, durable: Sender
     ) -> None:
-        """`own` serves the requests of `durable` agents."""
-        self._own = own
+        """`durable` sends the model requests of `durable` agents."""
+        self._durable = durable
         self._runtime = runtime
         self._shards = shards
         self._models = models
@@ -73,19 +73,19 @@ class ModelSender(Sender):
         self._tasks = Tasks()
         self.transcripts = Transcripts()
         self._calls: dict[str, dict[Dispatch, _ModelCall]] = {}
-        """By run."""
+        """The calls in progress, by run."""
 
     def send(self, dispatch: Dispatch, run: Run) -> None:
         if self._shards.leaving:
             return
         if dispatch.effect.step.model_call:
-            self._own.send(dispatch, run)
+            self._durable.send(dispatch, run)
         else:
             self._begin(dispatch, stopped=False)
 
     def cancel(self, dispatch: Dispatch, run: Run) -> None:
         if dispatch.effect.step.model_call:
-            self._own.cancel(dispatch, run)
+            self._durable.cancel(dispatch, run)
         elif call := self._calls.get(dispatch.run, {}).get(dispatch):
             call.stop()
         else:
@@ -102,13 +102,15 @@ class ModelSender(Sender):
             call.deltas.republish()
 
     async def announce(self, lost: Collection[int]) -> None:
-        """Let the next holder of these shards find out that their calls are still being made, and stop them."""
+        """Let the next holder of the `lost` shards probe and stop the calls that are still running here."""
         for call in [each for run, calls in self._calls.items() if shard_of(run) in lost for each in calls.values()]:
             if call.inherited:
                 call.interruptible = False
                 call.task.cancel()
-            elif not call.announcement and not call.task.done():
-                call.announcement = await self._runtime.bus.listen(call.subject, partial(self._answer_probe, call))
+            elif not call.probe_subscription and not call.task.done():
+                call.probe_subscription = await self._runtime.bus.listen(
+                    call.subject, partial(self._answer_probe, call)
+                )
 
     async def finish(self, seconds: float) -> None:
         await finish([call.task for calls in self._calls.values() for call in calls.values()], seconds)
@@ -118,22 +120,24 @@ class ModelSender(Sender):
         assert step.agent and step.agent.request
         exchange = ModelExchange(prompt(step), dispatch.seq, step.agent.request.tokens)
         if exchange.prompt.purpose == "turn" and exchange.prompt.settings.provider not in FOR_TESTS:
-            transcript = self.transcripts.for_a_call(run, step.path, step.agent.conversation)
+            transcript = self.transcripts.for_call(run, step.path, step.agent.conversation)
             exchange.prompt = with_transcript(exchange.prompt, transcript) if transcript else exchange.prompt
         subject, redaction = subjects.deltas(dispatch.workspace, run), self._runtime.configuration.redact
         deltas = DeltaPublisher(self._runtime.bus, subject, step.path, exchange, redaction)
         has_files = step.agent.conversation.has_attachments
-        call = _ModelCall(subjects.model_call(run, dispatch.seq), exchange, deltas, dispatch.again, stopped, has_files)
+        call = _ModelCall(
+            subjects.model_call(run, dispatch.seq), exchange, deltas, dispatch.is_resend, stopped, has_files
+        )
         self._calls.setdefault(run, {})[dispatch] = call
         call.task = dispatch.start(self._call(dispatch, call))
-        call.task.add_done_callback(partial(self._forget, dispatch))
+        call.task.add_done_callback(partial(self._on_done, dispatch))
 
-    def _forget(self, dispatch: Dispatch, task: "asyncio.Task[None]") -> None:
+    def _on_done(self, dispatch: Dispatch, task: "asyncio.Task[None]") -> None:
         call = self._calls[dispatch.run].pop(dispatch)
         if not self._calls[dispatch.run]:
             del self._calls[dispatch.run]
-        if call.announcement:
-            self._tasks.start(self._runtime.bus.stop(call.announcement))
+        if call.probe_subscription:
+            self._tasks.start(self._runtime.bus.stop(call.probe_subscription))
 
     async def _call(self, dispatch: Dispatch, call: _ModelCall) -> ModelCompleted | ModelFailed:
         tracing.set_context(dispatch.trace, dispatch.run, dispatch.effect.step.path)
@@ -158,7 +162,7 @@ class ModelSender(Sender):
     async def _outcome(self, dispatch: Dispatch, call: _ModelCall) -> ModelCompleted | ModelFailed:
         pool = self._models.pool
         if call.inherited:
-            while await self._made_elsewhere(call):
+            while await self._is_running_elsewhere(call):
                 await asyncio.sleep(_PROBE_SECONDS)
             return pool.failed(call.exchange, _LOST, billed=True)
         if call.stopped:
@@ -174,7 +178,7 @@ class ModelSender(Sender):
     async def _with_files(self, workspace: str, prompt: Prompt) -> Prompt:
         return await retry_while_unavailable(partial(self._runtime.attachments.load_prompt, workspace, prompt))
 
-    async def _made_elsewhere(self, call: _ModelCall) -> bool:
+    async def _is_running_elsewhere(self, call: _ModelCall) -> bool:
         try:
             await self._runtime.asker.exchange(call.subject, _STOP if call.stopped else b"", _PROBE_SECONDS)
         except Refused:

@@ -1,4 +1,4 @@
-"""Has the workers of a workflow's pool make the model requests of its `durable` agents."""
+"""Sends the model requests of a workflow's `durable` agents to the workers of its pool, which make them."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -32,17 +32,17 @@ _STOPPED = Failure(code=CANCELLED, message="The call was stopped, with its step.
 
 
 class OwnModelSender(Sender):
-    """A request that may have been made before is answered as lost, so that the budgets count it."""
+    """Sends each request at most once. One that may have been made is reported as lost, so that budgets count it."""
 
     def __init__(self, runtime: Runtime, workflows: WorkflowActivations, slots: ModelSlots) -> None:
         self._runtime = runtime
         self._workflows = workflows
         self._slots = slots
         self._waiting: set[Dispatch] = set()
-        """For their model's turn."""
+        """The requests that are waiting for a slot of their model."""
 
     def send(self, dispatch: Dispatch, run: Run) -> None:
-        if dispatch.again:
+        if dispatch.is_resend:
             dispatch.start(self._give_up(dispatch, self._request(dispatch, run), _LOST))
         else:
             dispatch.start(self._ask(dispatch, run, self._request(dispatch, run)))
@@ -54,7 +54,7 @@ class OwnModelSender(Sender):
         dispatch.start(self._give_up(dispatch, self._request(dispatch, run), _STOPPED, billed=not is_unsent))
 
     def _request(self, dispatch: Dispatch, run: Run) -> AskFrameworkModel:
-        step, (place, pool) = dispatch.effect.step, self._workflows.place_of(dispatch, run, whole=False)
+        step, (place, pool) = dispatch.effect.step, self._workflows.position_in_code(dispatch, run, whole=False)
         assert step.model_call and step.model_call.request and step.model_call.request.settings
         has_its_own_limit = step.directives.own_model and step.directives.own_model.max_output_tokens
         return AskFrameworkModel(
@@ -73,26 +73,26 @@ class OwnModelSender(Sender):
         self, dispatch: Dispatch, request: AskFrameworkModel, why: Failure, *, billed: bool = True
     ) -> ModelFailed:
         self._runtime.bus.tell(subjects.CALLS_CANCELLED, CallsCancelled(effects=(request.effect,)).to_bytes())
-        return ModelFailed(**self._about(dispatch, Usage(estimated=billed)), error=why)
+        return ModelFailed(**self._outcome_fields(dispatch, Usage(estimated=billed)), error=why)
 
     async def _ask(self, dispatch: Dispatch, run: Run, request: AskFrameworkModel) -> inputs.EffectAnswer | None:
-        """While its pool has no worker, it holds no slot of its model."""
+        """Send the request within a slot of its model. The slot is released while the pool has no worker."""
         while not dispatch.abandoned:
             try:
-                async with self._turn(dispatch) as turn:
-                    answer = await self._have_made(dispatch, run, request)
+                async with self._slot(dispatch) as turn:
+                    answer = await self._ask_worker(dispatch, run, request)
                     turn.sent, turn.usage = True, answer.usage if isinstance(answer, ModelOutcome) else None
                     return answer
             except ModelError as error:
-                return ModelFailed(**self._about(dispatch, Usage()), error=error.failure)
+                return ModelFailed(**self._outcome_fields(dispatch, Usage()), error=error.failure)
             except NoResponders:
                 request = request.model_copy(update={"worker": None})
                 await asyncio.sleep(_PAUSE_SECONDS)
         return None
 
     @asynccontextmanager
-    async def _turn(self, dispatch: Dispatch) -> AsyncIterator[ModelSlot]:
-        """A model that `roundel.yaml` does not list has no limits."""
+    async def _slot(self, dispatch: Dispatch) -> AsyncIterator[ModelSlot]:
+        """Wait for a slot of the request's model. A model that `roundel.yaml` does not list has no limits."""
         own, call = dispatch.effect.step.directives.own_model, dispatch.effect.step.model_call
         assert own and call and call.request and call.request.settings
         if (model := configured_as(own, self._runtime.configuration.models)) is None:
@@ -107,8 +107,8 @@ class OwnModelSender(Sender):
         finally:
             self._waiting.discard(dispatch)
 
-    async def _have_made(self, dispatch: Dispatch, run: Run, request: AskFrameworkModel) -> inputs.EffectAnswer | None:
-        """Raises `NoResponders` if no worker has begun the request."""
+    async def _ask_worker(self, dispatch: Dispatch, run: Run, request: AskFrameworkModel) -> inputs.EffectAnswer | None:
+        """Poll a worker until it has the answer. Raises `NoResponders` if no worker has begun the request."""
         begun, continuation = False, self._workflows.continuation(dispatch, run) if request.worker else None
         request = request.model_copy(update={"continuation": continuation})
         while not dispatch.abandoned:
@@ -121,7 +121,7 @@ class OwnModelSender(Sender):
             if reply.decision:
                 dispatch.continued = reply.continued
                 return None if dispatch.abandoned else self._outcome(dispatch, reply.decision)
-            begun, place = reply.busy, self._workflows.place_of(dispatch, run, whole=not reply.busy)[0]
+            begun, place = reply.busy, self._workflows.position_in_code(dispatch, run, whole=not reply.busy)[0]
             request = request.model_copy(update={"worker": reply.worker, "in_code": place, "continuation": None})
         return None
 
@@ -129,15 +129,15 @@ class OwnModelSender(Sender):
         if decision.mistake:
             return inputs.Activated(decision)
         if decision.output is None:
-            return ModelFailed(**self._about(dispatch, Usage()), error=decision.error)
+            return ModelFailed(**self._outcome_fields(dispatch, Usage()), error=decision.error)
         answer = FrameworkAnswer.model_validate(decision.output)
         written = Usage(output_tokens=size_of(answer.message) // BYTES_A_TOKEN, estimated=True)
-        about = self._about(dispatch, answer.usage if answer.usage.input_tokens else written)
+        about = self._outcome_fields(dispatch, answer.usage if answer.usage.input_tokens else written)
         if decision.error:
             return ModelFailed(**about, error=decision.error, partial=answer.message.text)
         return ModelCompleted(**about, message=answer.message)
 
-    def _about(self, dispatch: Dispatch, usage: Usage) -> dict[str, Json]:
+    def _outcome_fields(self, dispatch: Dispatch, usage: Usage) -> dict[str, Json]:
         own, call = dispatch.effect.step.directives.own_model, dispatch.effect.step.model_call
         assert own and call and call.request
         usage = usage.model_copy(update={"input_tokens": call.request.tokens}) if usage.estimated else usage

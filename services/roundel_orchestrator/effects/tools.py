@@ -1,4 +1,4 @@
-"""Puts tool calls in their pools' work queues, or hands them to their workflow's worker; and revokes them."""
+"""Sends tool calls to their pool's work queue, or directly to their workflow's worker, and revokes them."""
 
 import asyncio
 from contextlib import suppress
@@ -18,18 +18,18 @@ from roundel_orchestrator.effects.dispatcher import Dispatch, Sender
 from roundel_orchestrator.effects.workflows import WorkflowActivations
 from roundel_service.runtime import Runtime
 
-_CANCELLED_A_MESSAGE = 1000
+_CANCELLED_PER_MESSAGE = 1000
 _FIND_SECONDS = 5
 
 
 class ToolSender(Sender):
-    """A queue refuses a call that it still holds, so sending one again adds it only if it was lost."""
+    """Sends tool calls. A queue refuses a call that it still holds, so a resend adds it only if it was lost."""
 
     RESEND = True
 
     def __init__(self, runtime: Runtime, catalog: ToolCatalog, workflows: WorkflowActivations) -> None:
         self.address = token_hex(8)
-        """Where this orchestrator takes batches of answers."""
+        """The address at which this orchestrator receives batches of answers."""
         self._runtime = runtime
         self._catalog = catalog
         self._workflows = workflows
@@ -37,10 +37,10 @@ class ToolSender(Sender):
 
     def send(self, dispatch: Dispatch, run: Run) -> None:
         # The answer to a call that is sent again is confirmed, so it is not lost twice.
-        call, pool = self._call(dispatch, run, None if dispatch.again else self.address)
-        worker = None if dispatch.again else self._workflows.worker_for(dispatch, run, pool)
+        call, pool = self._call(dispatch, run, None if dispatch.is_resend else self.address)
+        worker = None if dispatch.is_resend else self._workflows.worker_for(dispatch, run, pool)
         if call.in_code and not worker:
-            call = call.model_copy(update={"in_code": self._workflows.place_of(dispatch, run, whole=True)[0]})
+            call = call.model_copy(update={"in_code": self._workflows.position_in_code(dispatch, run, whole=True)[0]})
         elif worker and (continuation := self._workflows.continuation(dispatch, run)):
             call = call.model_copy(update={"continuation": continuation})
         queue, key = queue_of(pool), subjects.work_key(dispatch.workspace, dispatch.run, dispatch.seq, dispatch.epoch)
@@ -57,19 +57,19 @@ class ToolSender(Sender):
             bus.tell(subjects.work(queue, key), body)
 
     def cancel(self, dispatch: Dispatch, run: Run) -> None:
-        """Only the tools service can say whether a write began, so it is asked to revoke the call."""
+        """Ask the tools service to revoke the call, since only it knows whether a write began."""
         self.abandon(dispatch)
         dispatch.start(self._revoke(*self._call(dispatch, run)))
 
     def abandon(self, dispatch: Dispatch) -> None:
-        """Tell all workers, with one message for all the calls that are cancelled together."""
+        """Tell all workers that the call is cancelled. Calls that are cancelled together share one message."""
         assert dispatch.effect.call
         if not self._cancelled:
-            asyncio.get_running_loop().call_soon(self._tell_cancelled)
+            asyncio.get_running_loop().call_soon(self._publish_cancelled)
         self._cancelled.append(dispatch.effect.call.effect)
 
     def _call(self, dispatch: Dispatch, run: Run, answer_to: str | None = None) -> tuple[CallTool, str]:
-        """The call as a worker gets it, and its pool."""
+        """Return the call as a worker receives it, and its pool."""
         step, call = dispatch.effect.step, dispatch.effect.call
         assert call
         work = work_for(
@@ -82,7 +82,7 @@ class ToolSender(Sender):
             answer_to=answer_to,
         )
         if step.directives.own_tool:
-            place, pool = self._workflows.place_of(dispatch, run, whole=False)
+            place, pool = self._workflows.position_in_code(dispatch, run, whole=False)
             return work.model_copy(update={"in_code": place}), pool
         return work, self._catalog.pool_of(call.tool, run.start.tools)
 
@@ -99,8 +99,8 @@ class ToolSender(Sender):
         except NoResponders:  # Any worker can keep it from starting.
             return (await self._runtime.asker.ask(RevokeCall(call=call))).answer
 
-    def _tell_cancelled(self) -> None:
+    def _publish_cancelled(self) -> None:
         effects, self._cancelled = self._cancelled, []
-        for start in range(0, len(effects), _CANCELLED_A_MESSAGE):
-            told = CallsCancelled(effects=tuple(effects[start : start + _CANCELLED_A_MESSAGE]))
-            self._runtime.bus.tell(subjects.CALLS_CANCELLED, told.to_bytes())
+        for start in range(0, len(effects), _CANCELLED_PER_MESSAGE):
+            message = CallsCancelled(effects=tuple(effects[start : start + _CANCELLED_PER_MESSAGE]))
+            self._runtime.bus.tell(subjects.CALLS_CANCELLED, message.to_bytes())

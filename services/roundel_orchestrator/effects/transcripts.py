@@ -1,4 +1,4 @@
-"""Keeps the encoded conversation of each agent that is at work, for its next model call."""
+"""Caches each running agent's encoded conversation for its next model call."""
 
 import asyncio
 from typing import NamedTuple
@@ -10,58 +10,58 @@ from roundel_models.wire.transcript import Transcript
 from roundel_orchestrator.runs.cache import CachedRun
 
 MAX_BYTES = 64 * 1024 * 1024
-"""Of all the conversations. One that finds no room is encoded anew for each call."""
+"""The size of the whole cache. A conversation that does not fit is encoded again for each call."""
 UNUSED_SECONDS = 30
-"""Encoding anew is cheap beside a longer wait than this. It also frees what a run that has moved left behind."""
+"""How long an unused entry is kept, as when its run has moved. Encoding again is cheap beside a longer wait."""
 
-_BYTES_A_MESSAGE = 512
-"""About what a message's dictionaries take, beside its text."""
+_BYTES_PER_MESSAGE = 512
+"""The approximate overhead of a message's dictionaries, beside its text."""
 
 
-class _Kept(NamedTuple):
+class _Entry(NamedTuple):
     transcript: Transcript
     size: int
     expiry: asyncio.TimerHandle
 
 
 class Transcripts:
-    """Each belongs to one step of one run, and is dropped when the step ends, or the run waits or ends."""
+    """The cache of transcripts, one for each step. An entry is dropped when its step ends, or its run waits or ends."""
 
     def __init__(self) -> None:
-        self._kept: dict[str, dict[str, _Kept]] = {}
-        """By run and step."""
+        self._entries: dict[str, dict[str, _Entry]] = {}
+        """The cached transcripts, by run and step."""
         self._size = 0
 
-    def for_a_call(self, run: str, step: str, conversation: Conversation) -> Transcript | None:
-        """None if there is no room, or if it has attachments, whose bytes are held for one call at a time."""
+    def for_call(self, run: str, step: str, conversation: Conversation) -> Transcript | None:
+        """Return the step's transcript, or None if the cache is full or would have to hold attachments' bytes."""
         transcript = self._drop(run, step) or Transcript()
-        size = conversation.size + _BYTES_A_MESSAGE * len(conversation.messages)
+        size = conversation.size + _BYTES_PER_MESSAGE * len(conversation.messages)
         if conversation.has_attachments or self._size + size > MAX_BYTES:
             return None
         expiry = asyncio.get_running_loop().call_later(UNUSED_SECONDS, self._drop, run, step)
-        self._kept.setdefault(run, {})[step] = _Kept(transcript, size, expiry)
+        self._entries.setdefault(run, {})[step] = _Entry(transcript, size, expiry)
         self._size += size
         return transcript
 
     def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
-        if run.id not in self._kept:
+        if run.id not in self._entries:
             return
         if run.progress.status != "running":
             self.on_load(cached, run)
-        for path in {event.step for event in events} & self._kept.get(run.id, {}).keys():
+        for path in {event.step for event in events} & self._entries.get(run.id, {}).keys():
             if run.steps[path].ended:
                 self._drop(run.id, path)
 
     def on_load(self, cached: CachedRun, run: Run) -> None:
-        """Drop all of the run's. Once it has been loaded again, its messages are other objects."""
-        for step in list(self._kept.get(run.id, ())):
+        """Drop the run's transcripts. A reloaded run's messages are other objects, so none would match."""
+        for step in list(self._entries.get(run.id, ())):
             self._drop(run.id, step)
 
     def _drop(self, run: str, step: str) -> Transcript | None:
-        if (kept := self._kept.get(run, {}).pop(step, None)) is None:
+        if (entry := self._entries.get(run, {}).pop(step, None)) is None:
             return None
-        if not self._kept[run]:
-            del self._kept[run]
-        kept.expiry.cancel()
-        self._size -= kept.size
-        return kept.transcript
+        if not self._entries[run]:
+            del self._entries[run]
+        entry.expiry.cancel()
+        self._size -= entry.size
+        return entry.transcript

@@ -1,4 +1,4 @@
-"""Has workers run the code of Python workflows, and resumes the runs whose code has been mended."""
+"""Asks workers to run Python workflows, and resumes runs that were paused by a bug once their code has changed."""
 
 import asyncio
 from collections import OrderedDict
@@ -34,7 +34,7 @@ from roundel_core.kernel.run import Run, Step
 from roundel_models.own_models import with_cards
 from roundel_orchestrator.definitions.pins import DefinitionPinner
 from roundel_orchestrator.effects.dispatcher import Dispatch
-from roundel_orchestrator.runs.decisions import Sequel
+from roundel_orchestrator.runs.decisions import FollowUpInput
 from roundel_orchestrator.runs.host import RunHost
 from roundel_orchestrator.runs.index import SQL
 from roundel_orchestrator.runs.shards import ShardLeases
@@ -43,15 +43,15 @@ from roundel_service.clock import now
 from roundel_service.runtime import Runtime
 from roundel_values.backoff import Backoff
 
-_MAX_REMEMBERED = 20_000
+_MAX_CACHED = 20_000
 _REPLY_SECONDS = 6
 _RETRIES = Backoff(0.02, 1)
 _ALIVE_SECONDS = 1.0
-"""For how long after its answer a worker is handed the workflow's calls."""
+"""How long after its last answer a worker is still sent its workflow's calls directly."""
 
 
-class _Held(NamedTuple):
-    """Where a workflow's coroutine was last, and how much of the history it had there."""
+class _Location(NamedTuple):
+    """The worker that last had a workflow's coroutine, and how much of the history it had seen."""
 
     worker: str | None = None
     asked: int = 0
@@ -63,7 +63,7 @@ class _Held(NamedTuple):
 
 
 class WorkflowActivations:
-    """A worker that holds the coroutine is told only what is new. Any other is told all."""
+    """Activates workflows. The worker that has the coroutine gets only new history, and any other gets all of it."""
 
     def __init__(
         self, runtime: Runtime, pinner: DefinitionPinner, host: RunHost, shards: ShardLeases, mailbox: Mailbox
@@ -73,13 +73,13 @@ class WorkflowActivations:
         self._host = host
         self._shards = shards
         self._mailbox = mailbox
-        self._held: OrderedDict[str, _Held] = OrderedDict()
+        self._locations: OrderedDict[str, _Location] = OrderedDict()
 
     def send(self, dispatch: Dispatch, run: Run, holder: Step, code: CodeState, function: int | None) -> None:
         where = code_of(holder.team and holder.team.settings)
         assert where
         key = _key(dispatch, holder)
-        upto = _Held(None, len(code.asked), code.requested if function is None else code.seen)
+        upto = _Location(None, len(code.asked), code.requested if function is None else code.seen)
         request = ActivateWorkflow(
             history=WorkflowHistory(),
             pool=where.pool,
@@ -94,16 +94,16 @@ class WorkflowActivations:
         dispatch.start(self._activate(dispatch, request, replace(code), upto, run, holder))
 
     def worker_for(self, call: Dispatch, run: Run, pool: str) -> str | None:
-        """The worker whose workflow has just asked for this call, if it is of the tool's own pool."""
+        """Return the worker whose workflow has just asked for this call, if it belongs to the tool's pool."""
         parent = run.steps.get(call.effect.step.parent)
-        held = self._held.get(_key(call, parent)) if parent and parent.team and parent.team.code else None
+        held = self._locations.get(_key(call, parent)) if parent and parent.team and parent.team.code else None
         return held.worker if held and held.pool == pool and monotonic() - held.answered_at < _ALIVE_SECONDS else None
 
     def continuation(self, dispatch: Dispatch, run: Run) -> Continuation | None:
-        """For a workflow's step, if its ending will most likely be the next thing that the code is told."""
+        """Build a step's continuation, if its ending will probably be the next thing that the workflow sees."""
         step = dispatch.effect.step
         holder = run.steps[step.parent]
-        code, held = holder.team and holder.team.code, self._held.get(key := _key(dispatch, holder))
+        code, held = holder.team and holder.team.code, self._locations.get(key := _key(dispatch, holder))
         if not (code and held and held.continues and held.ended == len(code.ended) and step.key in code.numbers):
             return None
         if len(run.progress.requests) > 1 or step.checks.breakpoints or step.checks.gates:
@@ -111,28 +111,28 @@ class WorkflowActivations:
         history = activation.history_of(code, slice(held.asked, None), slice(held.ended, None), whole=False)
         return Continuation(key=key, pool=held.pool, number=code.numbers[step.key], history=history, sent_at=now())
 
-    def sequel(self, continued: ContinuationResult) -> Sequel:
-        return Sequel(continued.ended_at, partial(self._early_answer, continued))
+    def follow_up(self, continued: ContinuationResult) -> FollowUpInput:
+        return FollowUpInput(continued.ended_at, partial(self._early_answer, continued))
 
     def _early_answer(self, continued: ContinuationResult, run: Run) -> inputs.Answered | None:
-        """The answer to the activation that has just been requested, if the code was given exactly what that tells."""
-        holder, held = run.steps.get(continued.key.split()[1]), self._held.get(continued.key)
+        """Answer the activation that was just requested, if the code has already seen exactly what that would send."""
+        holder, held = run.steps.get(continued.key.split()[1]), self._locations.get(continued.key)
         if not (holder and holder.team and (code := holder.team.code) and held):
             return None
         if len(code.ended) != continued.endings or code.ended[-1].digest != continued.ending:
-            self._held[continued.key] = held._replace(continues=False)
+            self._locations[continued.key] = held._replace(continues=False)
             return None
         seq = next((seq for seq, kind in holder.effects.items() if kind == "activation"), None)
         if not (decision := continued.decision) or not seq or code.requested != continued.endings or decision.unread:
             return None
-        if any(_lacks_a_pin(command, run.start) for command in decision.commands):
+        if any(_needs_pinning(command, run.start) for command in decision.commands):
             return None
         now_held = held._replace(asked=len(code.asked), ended=continued.endings, answered_at=monotonic())
         self._remember(continued.key, now_held)
         return inputs.Answered(seq, inputs.Activated(self._with_cards(decision)))
 
-    def place_of(self, dispatch: Dispatch, run: Run, *, whole: bool) -> tuple[WorkflowStepRef, str]:
-        """Where in its workflow's code a `durable` agent's tool or model is, and the pool that has that code."""
+    def position_in_code(self, dispatch: Dispatch, run: Run, *, whole: bool) -> tuple[WorkflowStepRef, str]:
+        """Locate a `durable` agent's tool or model in its workflow's code, and name the pool that has the code."""
         found = activation.code_for(run, dispatch.effect.step)
         assert found
         holder, code, number = found
@@ -140,25 +140,25 @@ class WorkflowActivations:
         assert where and number is not None
         history = activation.history_of(code, slice(0, None), slice(0, code.seen), whole=True) if whole else None
         place = WorkflowStepRef(key=_key(dispatch, holder), number=number, asked=code.asked[number], history=history)
-        return place, self._served(where.pool)
+        return place, self._existing_pool(where.pool)
 
-    async def resume_mended(self) -> None:
+    async def resume_fixed_runs(self) -> None:
         rows = await self._runtime.database.rows(SQL["runs_stuck_on_code"], list(self._shards.held))
         for pool in {code.partition(":")[0] for (code,) in rows}:
             with suppress(Refused):
-                today = (await self._runtime.asker.ask(GetCodeVersion(pool=self._served(pool)), timeout=1)).code
-                for (code,) in (row for row in rows if row[0].startswith(f"{pool}:") and row[0] != today):
+                latest = (await self._runtime.asker.ask(GetCodeVersion(pool=self._existing_pool(pool)), timeout=1)).code
+                for (code,) in (row for row in rows if row[0].startswith(f"{pool}:") and row[0] != latest):
                     for (id,) in await self._runtime.database.rows(SQL["runs_stuck_on"], list(self._shards.held), code):
-                        await self._host.submit(id, inputs.Pause(RUNTIME, paused=False, code=today))
+                        await self._host.submit(id, inputs.Pause(RUNTIME, paused=False, code=latest))
 
-    def _served(self, pool: str) -> str:
-        """If the pool is gone, the default pool's workers have the workflow now, or say that it is missing."""
+    def _existing_pool(self, pool: str) -> str:
+        """Return `pool`, or the default pool if it was removed, whose workers run the workflow or say why not."""
         return pool if pool in self._runtime.configuration.pools else DEFAULT_POOL
 
     async def _activate(
-        self, dispatch: Dispatch, request: ActivateWorkflow, code: CodeState, upto: _Held, run: Run, holder: Step
+        self, dispatch: Dispatch, request: ActivateWorkflow, code: CodeState, upto: _Location, run: Run, holder: Step
     ) -> inputs.Activated | None:
-        held, delays = self._held.pop(request.key, _Held()), _RETRIES.delays()
+        held, delays = self._locations.pop(request.key, _Location()), _RETRIES.delays()
         upto = upto._replace(continues=held.continues)
         while not dispatch.abandoned:
             asked, ended = (
@@ -166,7 +166,7 @@ class WorkflowActivations:
                 slice(min(held.ended, upto.ended), upto.ended),
             )
             history = activation.history_of(code, asked, ended, whole=not (asked.start or ended.start))
-            pool = self._served(request.pool)
+            pool = self._existing_pool(request.pool)
             addressed = {"pool": pool, "worker": held.worker, "history": history}
             try:
                 reply = await self._runtime.asker.ask(request.model_copy(update=addressed), timeout=_REPLY_SECONDS)
@@ -177,25 +177,25 @@ class WorkflowActivations:
                         if isinstance(taken, SignalReceived):  # Before the answer starts any wait that could take it.
                             await self._mailbox.put_back(dispatch.workspace, run.id, taken)
                     return await self._with_pins(dispatch.workspace, run.start, reply.decision, pool)
-                held = held._replace(worker=reply.worker) if reply.busy else _Held(reply.worker)
+                held = held._replace(worker=reply.worker) if reply.busy else _Location(reply.worker)
             except Refused:
-                held = _Held()
+                held = _Location()
                 await asyncio.sleep(next(delays))
             request = request.model_copy(update={"continuation": None})  # Its time has gone by.
         return None
 
-    def _remember(self, key: str, held: _Held) -> None:
-        self._held[key] = held
-        self._held.move_to_end(key)
-        if len(self._held) > _MAX_REMEMBERED:
-            self._held.popitem(last=False)
+    def _remember(self, key: str, held: _Location) -> None:
+        self._locations[key] = held
+        self._locations.move_to_end(key)
+        if len(self._locations) > _MAX_CACHED:
+            self._locations.popitem(last=False)
 
     async def _with_pins(
         self, workspace: str, pinned: RunStarted, decision: WorkflowDecision, pool: str
     ) -> inputs.Activated:
-        """A name that nothing has is a mistake in the code, and so only pauses the run."""
+        """Pin the tools and definitions that a decision names. An unknown name is a bug, and only pauses the run."""
         pins: dict[str, dict[str, object]] = {key: {} for key in RunPinned.model_fields}
-        for command in (each for each in decision.commands if _lacks_a_pin(each, pinned)):
+        for command in (each for each in decision.commands if _needs_pinning(each, pinned)):
             if command.name in pins["tools" if command.kind == "call" else "definitions"]:
                 continue
             try:
@@ -224,7 +224,7 @@ class WorkflowActivations:
         return with_cards(decision, self._runtime.configuration.models) if asks_a_model else decision
 
 
-def _lacks_a_pin(command: Command, pinned: RunStarted) -> bool:
+def _needs_pinning(command: Command, pinned: RunStarted) -> bool:
     known = pinned.tools if command.kind == "call" else pinned.definitions
     return command.needs_a_pin and (command.name not in known or command.name.endswith(compensation_of("")))
 

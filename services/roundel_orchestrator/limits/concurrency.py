@@ -22,7 +22,7 @@ SQL = statements(__file__)
 
 
 def queue_of(start: RunStarted) -> RunQueue | None:
-    """Raises `Refused` if the run has no clear key, since a guess would let it past the others of its own."""
+    """Fill in a run's `concurrency_limit` key. An unclear key is refused, since a guess could bypass the limit."""
     if (limit := start.definitions[start.target].concurrency_limit) is None:
         return None
     facts, needs = {"input": start.input, "metadata": start.metadata}, f"The concurrency_limit of {start.target} needs"
@@ -40,18 +40,18 @@ def queue_of(start: RunStarted) -> RunQueue | None:
     return RunQueue(target=start.target, key=key, limit=limit.limit)
 
 
-def name_of(workspace: str, queue: RunQueue) -> bytes:
+def queue_name(workspace: str, queue: RunQueue) -> bytes:
     return digest([workspace, queue.target, queue.key]).encode()
 
 
-async def note_queues(connection: Connection, records: Sequence[Record], left: Iterable[bytes]) -> None:
-    """`left` are the queues out of which these records have taken a run that ended."""
+async def update_queues(connection: Connection, records: Sequence[Record], left: Iterable[bytes]) -> None:
+    """Add newly queued runs and hand out free slots. `left` names the queues in which these records ended a run."""
     joined = []
     for record in (it for it in records if it.type == RunQueued.TYPE and it.payload):
         with suppress(ValueError):  # Its own orchestrator fails a run that cannot be read.
             queue = RunQueued.from_bytes(record.payload or b"")
             place = record.position, queue.limit, shard_of(record.stream)
-            joined.append((record.stream, name_of(record.workspace, queue), *place))
+            joined.append((record.stream, queue_name(record.workspace, queue), *place))
     if joined:
         await connection.execute(SQL["join_queues"], *zip(*joined, strict=True))
     if admitted := [record.stream for record in records if record.type == RunAdmitted.TYPE]:

@@ -1,4 +1,4 @@
-"""Begins the queued runs that the index has given a slot. A run that waits for one is only rows in Postgres."""
+"""Starts the queued runs that the index has given a slot. A queued run exists only as rows in Postgres."""
 
 import asyncio
 from contextlib import suppress
@@ -12,18 +12,18 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.views import RunView
 from roundel_core.kernel import inputs
 from roundel_core.kernel.run import Run
-from roundel_orchestrator.limits.concurrency import SQL, name_of
+from roundel_orchestrator.limits.concurrency import SQL, queue_name
 from roundel_orchestrator.runs.cache import CachedRun, small_view
 from roundel_orchestrator.runs.host import RunHost
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_service.runtime import Runtime
 from roundel_store.projections import Projection
 
-_AT_ONCE = 500
+_MAX_CONCURRENT = 500
 
 
 class RunQueues:
-    """Looks for runs that are due whenever one has joined or left a queue, on any orchestrator, and once a second."""
+    """Admits due runs once a second, and whenever a run joins or leaves a queue on any orchestrator."""
 
     def __init__(self, runtime: Runtime, host: RunHost, shards: ShardLeases, index: Projection) -> None:
         self._runtime = runtime
@@ -34,21 +34,21 @@ class RunQueues:
         self._changed_here = False
 
     async def require_room(self, workspace: str, queue: RunQueue) -> None:
-        """As far as the index has come, so starts that race can pass the bound by their number."""
+        """Refuse a run whose queue is full. The index trails the log, so concurrent starts can exceed the bound."""
         most = self._runtime.settings.max_queued_runs
-        if await self._runtime.database.value(SQL["is_full"], name_of(workspace, queue), queue.limit + most):
+        if await self._runtime.database.value(SQL["is_full"], queue_name(workspace, queue), queue.limit + most):
             detail = f"{queue.rule} {most} runs are queued behind it (ROUNDEL_MAX_QUEUED_RUNS). Try again shortly."
             raise Refused(429, "overloaded", detail)
 
     async def begin_if_due(self, queued: RunView) -> RunView | None:
-        """So that a start which finds a slot free is answered as running. If this fails, a round begins the run."""
+        """Admit a new run now if a slot is free, so that its start is answered as running. `round` retries this."""
         id, seen = queued.id, list[RunView | None]([queued])
         with suppress(Refused):
             epoch = self._runtime.log.epoch
             await self._index.catch_up()
             if (state := await self._runtime.database.value(SQL["place_of"], id)) != "waiting":
                 input = inputs.Admit() if state == "due" else inputs.Wake()  # A round may have been quicker.
-                await self._host.submit(id, input, epoch=epoch, look=lambda run: seen.append(small_view(run)))
+                await self._host.submit(id, input, epoch=epoch, observe=lambda run: seen.append(small_view(run)))
         return seen[-1]
 
     def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
@@ -57,9 +57,9 @@ class RunQueues:
             self._changed.set()
 
     def on_load(self, cached: CachedRun, run: Run) -> None:
-        """A queued run is begun by a round, whether or not anything reads it."""
+        """Do nothing: `round` admits a queued run whether or not it is loaded."""
 
-    def take_hint(self, message: Message) -> None:
+    def on_hint(self, message: Message) -> None:
         self._changed.set()
 
     async def on_change(self) -> None:
@@ -71,9 +71,9 @@ class RunQueues:
             self._runtime.bus.tell(subjects.RUNS_DUE)
 
     async def round(self) -> bool:
-        """Begin those on this orchestrator's shards, each queue's in order. True if some are due elsewhere."""
+        """Admit the due runs on this orchestrator's shards, in order. Return True if some are due elsewhere."""
         epoch, held = self._runtime.log.epoch, self._shards.held
-        rows = await self._runtime.database.rows(SQL["due_runs"], list(held), _AT_ONCE)
+        rows = await self._runtime.database.rows(SQL["due_runs"], list(held), _MAX_CONCURRENT)
         queues: dict[bytes, list[str]] = {}
         for queue, run, shard in rows:
             if shard in held:

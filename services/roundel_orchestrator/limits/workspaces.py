@@ -1,4 +1,4 @@
-"""Refuses a run that its workspace has no room for, or that is in the name of somebody who may start none."""
+"""Refuses a run if its workspace is full, or if its schedule's or trigger's author may no longer start runs."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -17,7 +17,7 @@ _LIMIT_FRESH_SECONDS = 1
 
 
 class ActiveRuns:
-    """A workspace's own `active_runs` is counted in Postgres. The default guards one orchestrator, in its memory."""
+    """Limits a workspace's active runs: its own `active_runs` in Postgres, or else the default in this process."""
 
     def __init__(self, runtime: Runtime, shards: ShardLeases, index: Projection) -> None:
         self._runtime = runtime
@@ -29,14 +29,14 @@ class ActiveRuns:
         return (await self._terms.of(workspace, _LIMIT_FRESH_SECONDS)).active_runs
 
     def require_room_here(self, workspace: str, runs: RunCache, starting: list[str]) -> None:
-        """`starting` has the workspace of each run that is not yet in `runs`. Join it before the next `await`."""
+        """Enforce the default limit. Add the run's workspace to `starting` before the next `await`."""
         limit = self._runtime.settings.workspace_active_runs
         if runs.active + len(starting) >= limit and runs.active_in(workspace) + starting.count(workspace) >= limit:
             raise _full(limit, "ROUNDEL_WORKSPACE_ACTIVE_RUNS")
 
     @asynccontextmanager
     async def reserved(self, workspace: str, run: str, limit: int) -> AsyncIterator[None]:
-        """Around a run's first commit. If this process dies before that, the reservation goes with its lease."""
+        """Reserve a place during a run's first commit. If this process dies, the reservation ends with its lease."""
         database, may_yet_begin = self._runtime.database, False
         await self._index.catch_up()
         if not await database.value(SQL["reserve_run"], workspace, run, self._shards.lease(shard_of(run)).token, limit):
@@ -57,14 +57,14 @@ def _full(limit: int, name: str) -> Refused:
     return Refused(429, "workspace_limit", detail)
 
 
-class WorkspaceLimits:
+class AuthorCheck:
     """Checks that a schedule's or a trigger's author may still start runs."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._terms = WorkspaceAccessCache(runtime.log)
 
-    async def require_makers(self, workspace: str, by: str, via: str | None) -> None:
-        """For a schedule or a trigger, which starts runs in the name of whoever made it. `via` held the key, if set."""
+    async def require_author(self, workspace: str, by: str, via: str | None) -> None:
+        """Refuse a run if its author `by` may no longer start runs. `via`, if set, is who held the author's key."""
         terms, holder = await self._terms.of(workspace), via or by
         if maker := terms.first_barred(by, via) or (normalize_principal(holder) in terms.locked_out and holder):
             detail = f"{maker} made this, and may no longer start runs in the workspace."

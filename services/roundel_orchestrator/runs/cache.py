@@ -30,9 +30,9 @@ MAX_IDLE = 200
 """How many runs that wait for a person, a timer, a signal or their turn are kept, in case the answer is quick."""
 SOON = timedelta(seconds=10)
 MAX_EVENTS_DUE_SOON = 80_000
-"""Runs whose timers are due `SOON` are kept too, until they have so many events in all."""
+"""The most events, in all, of the runs that are kept because their timers are due `SOON`."""
 MAX_WAITING = 1000
-"""They take places among the requests that the orchestrator has in hand."""
+"""The most `?wait=` requests held here. Each counts towards the orchestrator's limit of open requests."""
 
 _READ_THE_LOG, _STILL_RUNNING = RunAwaited(), RunAwaited(running=True)
 
@@ -45,10 +45,10 @@ class CachedRun:
     workspace: str = ""
     trace: str = ""
     run: Run | None = None
-    """None until it is read. While `lock` is held, it may be ahead of what is committed."""
+    """The run's state, or None until it is loaded. While `lock` is held, it may be ahead of what is committed."""
     head: Head = field(default_factory=Head)
     time: Instant | None = None
-    """Of the event at `head`."""
+    """The time of the event at `head`."""
     lease: Lease | None = None
     epoch: int = 0
     lineage: Lineage | None = None
@@ -59,8 +59,8 @@ class CachedRun:
     """When each open request was made, if that was on this orchestrator."""
     dispatches: dict[int, "Dispatch"] = field(default_factory=dict)
     """The effects that the dispatcher keeps track of, by the `seq` of their request."""
-    checks: tuple[RunStarted | None, bool] = (None, False)
-    """What it had pinned when that was last looked at, and whether a team there applies a schema or a pattern."""
+    has_checks: tuple[RunStarted | None, bool] = (None, False)
+    """Whether a pinned team applies a schema or a pattern, with the pins for which that was computed."""
 
 
 class RunCache:
@@ -70,7 +70,7 @@ class RunCache:
         self._all: dict[str, CachedRun] = {}
         self._idle: dict[str, None] = {}
         self._due_soon: dict[str, int] = {}
-        """With the number of events of each."""
+        """The number of events of each run that is kept for its timer."""
         self._events_due_soon = 0
         self._ended: OrderedDict[str, None] = OrderedDict()
 
@@ -99,7 +99,7 @@ class RunCache:
     def acquire(self, id: str) -> CachedRun:
         cached = self._all.get(id) or self._all.setdefault(id, CachedRun(id))
         cached.users += 1
-        self._no_longer_waits(id)
+        self._mark_active(id)
         return cached
 
     def release(self, cached: CachedRun) -> None:
@@ -135,15 +135,15 @@ class RunCache:
             cached.timer.cancel()
         if not cached.users:
             del self._all[cached.id]
-            self._no_longer_waits(cached.id)
+            self._mark_active(cached.id)
 
-    def _no_longer_waits(self, id: str) -> None:
+    def _mark_active(self, id: str) -> None:
         self._idle.pop(id, None)
         self._events_due_soon -= self._due_soon.pop(id, 0)
 
 
 class RunWaiters:
-    """At most one request waits here for each run. Any other is told to read the log."""
+    """Answers one `?wait=` for each run from memory when it ends. Any other request is told to read the log."""
 
     def __init__(self, runs: RunCache) -> None:
         self._runs = runs
@@ -151,7 +151,7 @@ class RunWaiters:
 
     async def wait(self, request: AwaitRun) -> RunAwaited:
         cached = self._runs.get(request.run)
-        if not (cached and cached.run and cached.workspace == request.workspace and _may_end_here(cached.run)):
+        if not (cached and cached.run and cached.workspace == request.workspace and _is_awaitable(cached.run)):
             return _READ_THE_LOG
         if request.run in self._waiting or len(self._waiting) >= MAX_WAITING:
             return _READ_THE_LOG
@@ -164,15 +164,15 @@ class RunWaiters:
             del self._waiting[request.run]
 
     def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
-        if (reply := self._waiting.get(run.id)) and not _may_end_here(run):
+        if (reply := self._waiting.get(run.id)) and not _is_awaitable(run):
             _settle(reply, RunAwaited(view=small_view(run)) if run.ended else _READ_THE_LOG)
 
     def on_load(self, cached: CachedRun, run: Run) -> None:
-        """A wait that has missed a commit ends with its time."""
+        """Do nothing: a wait that missed a commit ends at its timeout."""
 
 
 def small_view(run: Run) -> RunView | None:
-    """The gateway reads a large run from the log, a slice at a time."""
+    """Return the run's view, or None for a large run, which the gateway reads from the log in slices."""
     return view(run) if _is_small(run) else None
 
 
@@ -180,7 +180,7 @@ def _is_small(run: Run) -> bool:
     return run.progress.seq <= SLICE_EVENTS and run.largest <= LARGE_BYTES
 
 
-def _may_end_here(run: Run) -> bool:
+def _is_awaitable(run: Run) -> bool:
     return run.progress.status == "running" and _is_small(run)
 
 

@@ -1,4 +1,4 @@
-"""The commands that come to a run's shard."""
+"""Handles the requests that are addressed to a run's shard: start, retry, cancel, pause, message and verdict."""
 
 import asyncio
 from contextlib import suppress
@@ -34,20 +34,20 @@ from roundel_store.appender import KeyTaken, SeriesPosition, StreamConflict, Str
 from roundel_store.leases import Lease
 from roundel_store.log import Stream
 
-_Beginning: TypeAlias = StartRun | ForkRun | RetryRun
+_StartCommand: TypeAlias = StartRun | ForkRun | RetryRun
 
 
-class _Origin(NamedTuple):
-    """What only a schedule or a trigger can say of a run that it starts."""
+class _StartOrigin(NamedTuple):
+    """The details of a start that only a schedule or a trigger can supply."""
 
     lease: Lease | None
-    """The one under which it found the run missing."""
+    """The shard's lease under which the caller found that the run did not exist."""
     cause: Cause | None = None
     place: SeriesPosition | None = None
 
 
 class RunCommands:
-    """Handles the requests that start a run or give it an input."""
+    """Starts runs, and turns other requests into their inputs."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class RunCommands:
         tracing.set_context(command.caller.traceparent, command.run)
         key = await idempotency_keys.key_of(command)
         try:
-            return await self._start(command, key, _Origin(lease))
+            return await self._start(command, key, _StartOrigin(lease))
         except StreamConflict:
             return Started(run=command.run)
         except (KeyTaken, Refused) as error:
@@ -85,23 +85,23 @@ class RunCommands:
             return Started(run=run)
 
     async def retry(self, command: RetryRun) -> Started:
-        """A repeat gets its run even if that could not be started today."""
+        """Start a retry. A repeated request gets the existing run, even if that could no longer be started."""
         tracing.set_context(command.caller.traceparent, command.run)
         async with self._retrying.setdefault(command.run, asyncio.Lock()):
             with suppress(StreamConflict):
                 if not (await self._runtime.log.stream_head(Stream(command.caller.workspace, command.run))).seq:
-                    return await self._begin(command, None, _Origin(None))
+                    return await self._begin(command, None, _StartOrigin(None))
         return Started(run=command.run)
 
     async def start_caused(
         self, command: StartRun, cause: Cause, place: SeriesPosition | None, lease: Lease | None = None
     ) -> None:
-        """For event triggers. No request leads here, so no caller can say what caused a run."""
+        """Start a run for a trigger or a plugin. No request is routed here, so no client can set a run's cause."""
         tracing.set_context(command.caller.traceparent, command.run)
-        await self._start(command, None, _Origin(lease, cause, place))
+        await self._start(command, None, _StartOrigin(lease, cause, place))
 
-    async def _start(self, command: StartRun | ForkRun, key: StreamKey | None, origin: _Origin) -> Started:
-        """A start by a schedule, a trigger or a plugin has not passed the gateway, and may have files to store."""
+    async def _start(self, command: StartRun | ForkRun, key: StreamKey | None, origin: _StartOrigin) -> Started:
+        """Store the attachments and begin the run. Starts by schedules, triggers and plugins bypass the gateway."""
         if isinstance(command, ForkRun):
             return await self._begin(command, key, origin)
         async with self._runtime.attachments.store_for_request(
@@ -110,7 +110,7 @@ class RunCommands:
             command = command if new is command.new else command.model_copy(update={"new": new})
             return await self._begin(command, key, origin)
 
-    async def _begin(self, command: _Beginning, key: StreamKey | None, origin: _Origin) -> Started:
+    async def _begin(self, command: _StartCommand, key: StreamKey | None, origin: _StartOrigin) -> Started:
         workspace = command.caller.workspace
         if self._runtime.draining.is_set():
             raise Unavailable("The orchestrator is shutting down. Try again shortly.", "draining")
@@ -124,7 +124,7 @@ class RunCommands:
             return Started(run=started.run, view=await self._queues.begin_if_due(started.view))
         return started
 
-    async def _commit(self, command: _Beginning, key: StreamKey | None, origin: _Origin) -> Started:
+    async def _commit(self, command: _StartCommand, key: StreamKey | None, origin: _StartOrigin) -> Started:
         caller, limit = command.caller, self._runtime.settings.max_active_runs
         if self._host.runs.active + len(self._starting) >= limit:
             detail = f"{limit} runs are active, which is the limit (ROUNDEL_MAX_ACTIVE_RUNS). Try again shortly."
@@ -177,7 +177,7 @@ class RunCommands:
 
     async def _steer(self, id: str, input: inputs.Steer | inputs.Withdraw) -> MessageView:
         seen: list[MessageView] = []
-        await self._host.submit(id, input, look=lambda run: seen.append(run.messages[input.id]))
+        await self._host.submit(id, input, observe=lambda run: seen.append(run.messages[input.id]))
         if not seen:
             raise Refused(409, "run_ended", "The run has failed. See its timeline.")
         return seen[0]

@@ -23,10 +23,10 @@ from roundel_values.pieces import HUGE_BYTES, LARGE_BYTES
 _STALE = timedelta(seconds=1)
 
 
-async def decided(
+async def decide(
     cached: CachedRun, run: Run, input: inputs.Input, time: Instant, context: DecisionContext
 ) -> list[Event]:
-    """As `advance`. The caller holds the run's lock."""
+    """Apply an input to a run and return the new events, as `advance` does. The caller holds the run's lock."""
     events: list[Event] = []
     steps, until = advancing(run, input, time, context, events), monotonic() + SLICE_SECONDS
     if not (run.largest > HUGE_BYTES or _is_large(input)):
@@ -67,18 +67,20 @@ def _may_be_slow(cached: CachedRun, run: Run, step: Step, input: inputs.Input) -
         decision = step.team.decision
         if not (isinstance(decision, WorkflowDecision) and any(each.kind == "run" for each in decision.commands)):
             return False
-    if cached.checks[0] is not run.start:
+    if cached.has_checks[0] is not run.start:
         written = b"".join(each.to_bytes() for each in run.start.definitions.values())
-        cached.checks = run.start, b'"input_schema":{' in written or b'"$regex"' in written
-    return cached.checks[1]
+        cached.has_checks = run.start, b'"input_schema":{' in written or b'"$regex"' in written
+    return cached.has_checks[1]
 
 
-class Sequel(NamedTuple):
+class FollowUpInput(NamedTuple):
+    """A second input that shares the first one's commit. Each keeps its own time, so the log reads as two commits."""
+
     first_at: Instant
     """The time that the first input must have for the second to fit."""
     input_for: Callable[[Run], Input | None]
-    """Is shown the run as the first input leaves it, and gives the second if that fits."""
+    """Given the run after the first input, returns the second input if that still applies."""
 
     def time_of_first(self, last_event: Instant, now: Instant) -> Instant:
-        """`first_at`, unless that is stale or would put the run's events out of order."""
+        """Return `first_at`, or `now` if that is stale or would put the run's events out of order."""
         return self.first_at if max(last_event, now - _STALE) < self.first_at < now else now

@@ -1,4 +1,4 @@
-"""Erasures, asked for or due by age. The orchestrator erases the log, and only then are the other services told."""
+"""Erases runs. The orchestrator erases the log first, and only then are the other services told."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -30,23 +30,25 @@ from roundel_store.projections import Projection
 class RunEraser:
     """Erases runs on request, and those that are older than the retention period."""
 
-    def __init__(self, runtime: Runtime, runs: Projection, shards: ShardLeases, *also: erasures.Forget) -> None:
+    def __init__(
+        self, runtime: Runtime, runs: Projection, shards: ShardLeases, *other_erasers: erasures.Forget
+    ) -> None:
         self._runtime = runtime
         self._log = runtime.log
         self._runs = runs
         self._shards = shards
-        self._also = also
+        self._other_erasers = other_erasers
 
     async def request(self, command: EraseRun) -> Done:
         async def decide(head: Head) -> tuple[list[Payload], Done]:
-            events: list[Payload] = [] if head.seq else [await self._what_is_kept(command)]
+            events: list[Payload] = [] if head.seq else [await self._erasure_event(command)]
             return events, Done(changed=bool(events))
 
         done = await self._runtime.transact(stream_of(command.run), command.caller, decide)
         await self._runs.catch_up()
         return done
 
-    async def retain(self) -> None:
+    async def erase_expired(self) -> None:
         if days := self._runtime.settings.retention_days:
             arguments = now() - timedelta(days=min(days, 500_000)), list(self._shards.held)
             while due := await self._runtime.database.rows(SQL["runs_past_retention"], *arguments):
@@ -61,14 +63,14 @@ class RunEraser:
         await eraser.erase(database, [run, *asked.reviews], [GrantCreated.TYPE])
         await self._runs.catch_up()
         derived = [Derived(kind="run", id=row[0]) for row in await database.rows(SQL["derived_runs"], run, workspace)]
-        for forget in self._also:
+        for forget in self._other_erasers:
             derived += await forget(workspace, run) or ()
         await database.rows(SQL["forget_thread"], run)
         async with database.connection() as connection:
             await eraser.assign(connection, [it for it in asked.services if it != "orchestrator"], workspace, run)
         return derived
 
-    async def _what_is_kept(self, command: EraseRun) -> ErasureRequested:
+    async def _erasure_event(self, command: EraseRun) -> ErasureRequested:
         run = command.run
         if not RUN_ID.fullmatch(run) or not (await self._log.stream_head(Stream(command.caller.workspace, run))).seq:
             raise not_found("run", run)

@@ -30,7 +30,7 @@ def _readable(id: str) -> Iterator[None]:
 
 
 def _pinned_by_code(id: str, events: list[Event]) -> list[str]:
-    """A fork that took them as they were on its day has them in its start."""
+    """Return the stored definitions that a Python workflow pinned. A fork may have inherited them in its start."""
     pins = [it.data for _, it in with_inherited(id, events) if isinstance(it.data, RunStarted | RunPinned)]
     has_code = any(code_of(each) for it in pins for each in it.definitions.values())
     return [name for it in pins for name in it.versions] if has_code else []
@@ -44,7 +44,7 @@ class ForkBuilder:
         self._fork_pinner = fork_pinner
         self._histories = histories
         self._lock = asyncio.Lock()
-        """Each holds a whole run in memory."""
+        """Allows one fork at a time, since each reads its whole parent into memory."""
 
     async def beginning(self, command: ForkRun | RetryRun) -> inputs.Fork:
         caller, parent = command.caller, command.parent

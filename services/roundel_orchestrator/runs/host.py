@@ -23,7 +23,7 @@ from roundel_core.run import advance, evolve, pack
 from roundel_core.timeline.replay import Replay
 from roundel_orchestrator.catalogs import ModelCatalog
 from roundel_orchestrator.runs.cache import CachedRun, RunCache
-from roundel_orchestrator.runs.decisions import Sequel, decided
+from roundel_orchestrator.runs.decisions import FollowUpInput, decide
 from roundel_orchestrator.runs.lineages import Lineages
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.signals.mailbox import Mailbox
@@ -41,22 +41,22 @@ from roundel_values.pieces import HUGE_BYTES, LARGE_BYTES
 
 T = TypeVar("T")
 
-_LONG_READS_AT_ONCE = 4
-_WOKEN_AT_ONCE = 500
-"""So many share their reads and their commits."""
+_MAX_LONG_READS = 4
+_MAX_CONCURRENT_WAKES = 500
+"""How many runs are woken concurrently. They share their reads and their commits."""
 
 logger = structlog.get_logger()
 
 
 class RunListener(Protocol):
-    """Is told of each commit of a run, and of each run that is loaded. It has the run's lock, so it never waits."""
+    """Notified after each commit and each load of a run. Its methods run under the run's lock, so they never wait."""
 
     def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None: ...
     def on_load(self, cached: CachedRun, run: Run) -> None: ...
 
 
 class _Erased(Exception):
-    """The run has ended, and nothing more can come of any input."""
+    """Raised on loading an erased run. It has ended, so no input can change it."""
 
 
 class RunHost:
@@ -71,8 +71,8 @@ class RunHost:
         self._models = models
         self.histories = ThreadHistories(runtime.log)
         self._lineages = Lineages(runtime.log, index, self.histories)
-        self._reading = asyncio.Semaphore(_LONG_READS_AT_ONCE)
-        self._waking = asyncio.Semaphore(_WOKEN_AT_ONCE)
+        self._reading = asyncio.Semaphore(_MAX_LONG_READS)
+        self._waking = asyncio.Semaphore(_MAX_CONCURRENT_WAKES)
         self.runs = RunCache()
         self.listeners: list[RunListener] = []
         self.tasks = Tasks()
@@ -83,13 +83,13 @@ class RunHost:
         start: inputs.Start | inputs.Fork,
         caller: Caller,
         key: StreamKey | None,
-        look: Callable[[Run], T],
+        observe: Callable[[Run], T],
         place: SeriesPosition | None = None,
         lease: Lease | None = None,
     ) -> T:
-        """Begin a run, and look at it as its first commit leaves it. Raises `StreamConflict` if it has begun before.
+        """Start a run, and return `observe(run)` after its first commit. Raises `Conflict` if the run exists.
 
-        With a `lease`, only under that one: another holder of the shard may have given the run up in between.
+        With `lease`, start only under that lease: another holder of the shard may have given the run up in between.
         """
         cached = self.runs.acquire(id)
         try:
@@ -103,7 +103,7 @@ class RunHost:
                 cached.lineage = await self._lineages.join(caller.workspace, id, start.start, cached.lease, is_new=True)
                 run = Run(id, start.history or History() if isinstance(start, inputs.Start) else History())
                 await self._advance(cached, run, start, key, place)
-                return look(run)
+                return observe(run)
         finally:
             self.runs.release(cached)
 
@@ -114,12 +114,12 @@ class RunHost:
         *,
         epoch: int | None = None,
         key: StreamKey | None = None,
-        look: Callable[[Run], object] | None = None,
-        sequel: Sequel | None = None,
+        observe: Callable[[Run], object] | None = None,
+        follow_up: FollowUpInput | None = None,
     ) -> bool:
-        """Give a run an input, and say whether anything came of it. One from an earlier epoch is dropped.
+        """Give a run an input, and return whether it led to events. An input from an earlier epoch is dropped.
 
-        `look` is shown the run as that leaves it.
+        `observe` is called with the run afterwards.
         """
         cached = self.runs.acquire(id)
         try:
@@ -128,13 +128,13 @@ class RunHost:
                     run = self._current(cached) or await self._load(cached)
                     if epoch is not None and epoch > cached.epoch:
                         raise StreamConflict
-                    if isinstance(input, inputs.Begin | inputs.Admit) and _takes_up_its_thread(run):
+                    if isinstance(input, inputs.Begin | inputs.Admit) and _needs_thread_history(run):
                         run.history = await self.histories.at_start(cached.workspace, run.start)
                     took = isinstance(input, inputs.Wake) and await self._take_signals(cached, run)
                     is_current = epoch in (None, cached.epoch)
-                    changed = (is_current and await self._advance(cached, run, input, key, sequel=sequel)) or took
-                    if look:
-                        look(run)
+                    changed = (is_current and await self._advance(cached, run, input, key, follow_up=follow_up)) or took
+                    if observe:
+                        observe(run)
                     return changed
                 except (Refused, KeyTaken):
                     raise
@@ -150,30 +150,30 @@ class RunHost:
         finally:
             self.runs.release(cached)
 
-    async def adopt(self, runs: Sequence[tuple[str, Instant | None]]) -> int:
-        """Take up the runs that are not in memory: after a takeover or a failed commit, or for a timer.
+    async def load_due_runs(self, runs: Sequence[tuple[str, Instant | None]]) -> int:
+        """Load the runs that need a host and are not in memory: after a takeover or a failed commit, or for a timer.
 
         Those whose timers are not yet due are read ahead while there is room. Returns how many were due.
         """
         unknown = [(id, due is None or due <= now()) for id, due in runs if not self.runs.knows(id)]
         waiting = (id for id, is_due in unknown if is_due or self.runs.has_room_for_timers)
 
-        async def one_by_one() -> None:
+        async def worker() -> None:
             for id in waiting:
                 with suppress(Refused):
                     await self.submit(id, inputs.Wake())
 
-        await asyncio.gather(*(one_by_one() for _ in range(min(len(unknown), _WOKEN_AT_ONCE))))
+        await asyncio.gather(*(worker() for _ in range(min(len(unknown), _MAX_CONCURRENT_WAKES))))
         return sum(is_due for _, is_due in unknown)
 
     def reset_timers(self) -> None:
-        """After time was skipped, they are due sooner than the event loop was told."""
+        """Set every timer again. After a test skips time, they are due sooner than the event loop was told."""
         for cached in self.runs:
             if cached.run and not cached.users:
                 self._set_timer(cached, cached.run)
 
     async def _take_signals(self, cached: CachedRun, run: Run) -> bool:
-        """Before any timer is looked at, so that a signal which came in time beats its wait's timeout."""
+        """Deliver pending signals. This precedes timers, so that a signal that came in time beats its timeout."""
         before = run.progress.seq
         while run.awaited and (kept := await self._mailbox.next_for(cached.workspace, run.id, run.awaited)):
             signal, key = kept
@@ -206,7 +206,7 @@ class RunHost:
         return run
 
     async def _read(self, cached: CachedRun) -> tuple[Run, int]:
-        """The run, and the position of its last event."""
+        """Fold a run from the log, and return it with the position of its last event."""
         log, run = self._runtime.log, Run(cached.id)
         cached.epoch = log.epoch
         records, more = await log.read_beginning(cached.id)
@@ -229,7 +229,7 @@ class RunHost:
         for record in records:
             if record.payload is None:
                 raise _Erased
-            if record.type == "step.started" and _takes_up_its_thread(run):
+            if record.type == "step.started" and _needs_thread_history(run):
                 run.history = await self.histories.at_start(cached.workspace, run.start)
             if len(record.payload) > HUGE_BYTES:
                 await run_in_thread(cached.workspace, _apply, run, record)
@@ -243,7 +243,7 @@ class RunHost:
         input: inputs.Input,
         key: StreamKey | None = None,
         place: SeriesPosition | None = None,
-        sequel: Sequel | None = None,
+        follow_up: FollowUpInput | None = None,
     ) -> bool:
         if run.ended or not (cached.lineage and cached.lease):
             return await self._decide_and_commit(cached, run, input, key, place)
@@ -253,8 +253,8 @@ class RunHost:
                 run.relatives = await self._lineages.relatives(cached.lineage, run, start.tools, cached.lease)
             joins_others = isinstance(input, inputs.Fork) or (cached.lineage.chain and cached.lineage.others)
             if run.progress.seq or not joins_others:
-                return await self._decide_and_commit(cached, run, input, key, place, sequel)
-            with self._lineages.growing(cached.lineage):
+                return await self._decide_and_commit(cached, run, input, key, place, follow_up)
+            with self._lineages.adding_run(cached.lineage):
                 return await self._decide_and_commit(cached, run, input, key, place)
 
     async def _decide_and_commit(
@@ -264,17 +264,17 @@ class RunHost:
         input: inputs.Input,
         key: StreamKey | None,
         place: SeriesPosition | None,
-        sequel: Sequel | None = None,
+        follow_up: FollowUpInput | None = None,
     ) -> bool:
         if not run.progress.seq:
             cached.run = run
         time, context = now(), self._models.decision_context
-        if sequel and cached.time:
-            time = sequel.time_of_first(cached.time, time)
+        if follow_up and cached.time:
+            time = follow_up.time_of_first(cached.time, time)
         try:
-            events = await decided(cached, run, input, time, context)
-            if events and sequel and (second := sequel.input_for(run)):
-                events += await decided(cached, run, second, now(), context)
+            events = await decide(cached, run, input, time, context)
+            if events and follow_up and (second := follow_up.input_for(run)):
+                events += await decide(cached, run, second, now(), context)
         except Refused:
             raise
         except BaseException:
@@ -325,10 +325,10 @@ class RunHost:
             cached.timer = asyncio.get_running_loop().call_later(seconds, self._wake, cached)
 
     def _wake(self, cached: CachedRun) -> None:
-        self.tasks.start(self._wake_in_turn(cached, cached.timer))
+        self.tasks.start(self._wake_with_retry(cached, cached.timer))
 
-    async def _wake_in_turn(self, cached: CachedRun, timer: asyncio.TimerHandle | None) -> None:
-        """Again in a second, unless the input gets through and sets the timer anew."""
+    async def _wake_with_retry(self, cached: CachedRun, timer: asyncio.TimerHandle | None) -> None:
+        """Wake a run, and retry in a second unless the input gets through and sets the timer again."""
         async with self._waking:
             if cached.run and cached.timer is timer:
                 cached.timer = asyncio.get_running_loop().call_later(1, self._wake, cached)
@@ -359,8 +359,8 @@ class RunHost:
         return not ended
 
 
-def _takes_up_its_thread(run: Run) -> bool:
-    """Whether its first step is yet to get its thread's conversation. A fork brings its parent's."""
+def _needs_thread_history(run: Run) -> bool:
+    """Whether the run's first step still needs its thread's conversation. A fork inherits its parent's."""
     return not run.steps and (not run.start.forked_from or run.start.thread is not None)
 
 

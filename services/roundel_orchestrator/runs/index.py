@@ -1,4 +1,4 @@
-"""The projection of where every run stands: for listing runs, and for finding those that need an owner."""
+"""The projection of every run's status: for listing runs, and for finding those that need a host."""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -20,7 +20,7 @@ from roundel_core.error_messages import unreadable
 from roundel_core.kernel.progress import ENDINGS, Progress
 from roundel_core.timeline.replay import erased_summary
 from roundel_core.timeline.waits import signals_to_name, sleeping_for
-from roundel_orchestrator.limits.concurrency import note_queues
+from roundel_orchestrator.limits.concurrency import update_queues
 from roundel_orchestrator.runs.usage import add_graph_usage, put_usage
 from roundel_service.clock import now
 from roundel_store import eraser
@@ -32,8 +32,8 @@ from roundel_store.statements import statements
 SQL = statements(__file__)
 
 _PROGRESS = TypeAdapter(Progress)
-_OF_STEPS = [type for type in PAYLOADS if type.startswith(("model.", "tool.", "step.", "strategy.", "handoff."))]
-"""Most of a run's events. The row of a run that has ended needs none of them."""
+_STEP_EVENTS = [type for type in PAYLOADS if type.startswith(("model.", "tool.", "step.", "strategy.", "handoff."))]
+"""The types of most of a run's events. The row of an ended run needs none of them."""
 
 
 class RunIndex:
@@ -41,20 +41,20 @@ class RunIndex:
 
     def __init__(self, log: Log) -> None:
         self._log = log
-        self.projection = Projection(log, "runs", [], _apply, SkipRule(_OF_STEPS, list(ENDINGS)))
+        self.projection = Projection(log, "runs", [], _apply, SkipRule(_STEP_EVENTS, list(ENDINGS)))
 
-    async def needing_an_owner(self, shards: Collection[int], ahead: timedelta) -> list[tuple[str, Instant | None]]:
-        """As far as the projection has come. Those that wait come last, each with the time of its next timer."""
-        rows = await self._log.database.rows(SQL["runs_needing_an_owner"], list(shards), now() + ahead)
+    async def needing_a_host(self, shards: Collection[int], ahead: timedelta) -> list[tuple[str, Instant | None]]:
+        """Return the running runs, then those with a timer due within `ahead`. The projection may trail the log."""
+        rows = await self._log.database.rows(SQL["runs_needing_a_host"], list(shards), now() + ahead)
         return [(id, wake_at) for id, wake_at in rows]
 
     async def open_runs(self) -> dict[str, Progress]:
-        """All that have begun and not ended, as of now. Only a test's Roundel has few enough for this."""
+        """Return every open run. Only a test's Roundel has few enough for this."""
         await self.projection.catch_up()
         return {id: _PROGRESS.validate_json(kept) for id, kept in await self._log.database.rows(SQL["open_runs"])}
 
     async def stalled_threads(self, shards: Collection[int]) -> list[tuple[str, str]]:
-        """Each workspace and thread that has a queued run, and none under way."""
+        """Return each workspace and thread that has a queued run and none in progress."""
         return [(row[0], row[1]) for row in await self._log.database.rows(SQL["stalled_threads"], list(shards))]
 
     async def list(self, query: ListRuns) -> Page[RunSummary]:
@@ -65,7 +65,7 @@ class RunIndex:
         )
 
     async def page(self, rows: Sequence[Row], limit: int) -> Page[RunSummary]:
-        """Inputs and outputs come from each run's first and last events. If they are large, the page is short."""
+        """Build a page of summaries from each run's first and last events. If those are large, the page is short."""
         runs = [(row["id"], _PROGRESS.validate_json(row["progress"]), row["target"]) for row in rows[:limit]]
         firsts = await self._log.read_each([(id, 1) for id, *_ in runs])
         lasts = await self._log.read_each([(id, progress.seq) for id, progress, _ in runs])
@@ -84,7 +84,7 @@ class RunIndex:
         )
 
     async def _signals(self, places: Sequence[tuple[str, int]]) -> dict[str, Sequence[tuple[str, SignalAwaited]]]:
-        """By run: the waits for signals at these places, each with its step."""
+        """Read the `signal.awaited` events at these places, and return them by run, each with its step."""
         found: dict[str, Sequence[tuple[str, SignalAwaited]]] = {}
         for record in await self._log.read_each(places) if places else ():
             with suppress(ValueError):
@@ -134,23 +134,23 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
     rows, usage = [], []
     for id, new in streams.items():
         progress, first = _PROGRESS.validate_json(known[id]) if id in known else Progress(), new[0]
-        target, thread, forked_from, source = _beginning(first)
-        usage += [(first.workspace, id, each) for each in _follow(progress, new)]
+        target, thread, forked_from, source = _start_fields(first)
+        usage += [(first.workspace, id, each) for each in _track(progress, new)]
         state = (progress.status, progress.wake_at, _PROGRESS.dump_json(progress, exclude_defaults=True))
         ended_at = new[-1].time if progress.ended else None
         rest = (thread, forked_from or source, ended_at, not forked_from and source is not None)
         rows.append((id, first.workspace, first.position, shard_of(id), target, *state, *rest))
     if rows:
         left = await connection.fetch(SQL["put_runs"], *zip(*rows, strict=True))
-        await note_queues(connection, records, (queue for (queue,) in left))
+        await update_queues(connection, records, (queue for (queue,) in left))
     await put_usage(connection, usage)
     await add_graph_usage(connection, records)
     for record in records:
         if record.type == ErasureRequested.TYPE:
-            await _note_erasure(connection, record.workspace, ErasureRequested.from_bytes(record.payload or b""))
+            await _apply_erasure(connection, record.workspace, ErasureRequested.from_bytes(record.payload or b""))
 
 
-def _beginning(first: Record) -> tuple[str, str | None, str | None, str | None]:
+def _start_fields(first: Record) -> tuple[str, str | None, str | None, str | None]:
     """A run's target, its thread, the run that it was forked from, and the run whose plugin or event started it."""
     with suppress(ValueError):
         if first.seq == 1 and isinstance(start := first.event().data, RunStarted):
@@ -168,12 +168,12 @@ def triggering_run(start: RunStarted) -> str | None:
     return _run_id(event.get("stream")) or _run_id(data.get("run") if data and names_its_run else None)
 
 
-def _run_id(said: object) -> str | None:
-    return said if isinstance(said, str) and RUN_ID.fullmatch(said) else None
+def _run_id(value: object) -> str | None:
+    return value if isinstance(value, str) and RUN_ID.fullmatch(value) else None
 
 
-def _follow(progress: Progress, new: list[Record]) -> tuple[Spent, ...]:
-    """Gives what the run has spent. An event that cannot be read is its owner's to deal with, and holds up no other."""
+def _track(progress: Progress, new: list[Record]) -> tuple[Spent, ...]:
+    """Update `progress`, and return what the run has spent. An unreadable event is skipped, so it blocks no run."""
     if status := ENDINGS.get(new[-1].type):  # An ending says all that is kept.
         progress.ended, progress.seq = status, new[-1].seq
         with suppress(ValueError):
@@ -187,8 +187,8 @@ def _follow(progress: Progress, new: list[Record]) -> tuple[Spent, ...]:
     return spent
 
 
-async def _note_erasure(connection: Connection, workspace: str, erasure: ErasureRequested) -> None:
-    """It has the figures that a rebuild can no longer get from the run."""
+async def _apply_erasure(connection: Connection, workspace: str, erasure: ErasureRequested) -> None:
+    """Take an erased run's usage from its erasure event, since a rebuild can no longer read it from the run."""
     for row in await connection.fetch(SQL["progress_of"], [erasure.run]):
         progress, used = _PROGRESS.validate_json(row["progress"]), erasure.usage
         progress.input_tokens, progress.output_tokens, progress.cost_usd = dict(used).values()

@@ -31,17 +31,17 @@ from roundel_store.projections import Projection
 from roundel_store.statement_groups import GroupedStatement
 
 MAX_FORKS = 10_000
-"""Of one original, forks of forks included."""
+"""The most forks of one original run, including forks of forks."""
 
 _MAX_LINKS = 32
-"""More than any chain of triggers and plugins has. An imported run can name any parent, its own child too."""
+"""A bound above any real chain of triggers and plugins. An imported run can name any parent, even its own child."""
 _MAX_SUMMARIES = 2 * MAX_FORKS
 _MAX_REPLAYS = 100
 
 
 @dataclass(eq=False)
 class _Group:
-    """What the runs of a thread, an original or a trigger's source share while any of them is in memory."""
+    """The state that the runs of one thread, original or trigger source share while any of them is in memory."""
 
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     forks: int = 0
@@ -54,20 +54,20 @@ class _Link(NamedTuple):
     source: str
     """The run whose event started `workflow`."""
     original: str
-    """Of the source."""
+    """The original run of which `source` is a fork, or `source` itself."""
     workflow: str
 
 
 @dataclass(frozen=True, slots=True)
 class _Summary:
-    """What one run of a lineage had done by an event."""
+    """What one run of a lineage had done up to the event `seq`."""
 
     seq: int = 0
     ended: bool = False
     calls: Sequence[EarlierCall] = ()
     requesters: Sequence[str] = ()
     tools: Mapping[str, ToolSpec] = field(default_factory=dict)
-    """Those of its calls, as it pinned them."""
+    """The specs of the tools that the run called, as it pinned them."""
     ending: str | None = None
     shared: Sequence[str] = ()
 
@@ -81,17 +81,17 @@ class Lineage:
     original: str
     group: _Group
     failed_runs: tuple[str, ...] | None
-    """Of a fork: those of its original's thread. Any other run has them from its own history."""
+    """The failed runs of the original's thread, if this is a fork. Any other run has them in its own history."""
     listed_for: tuple[int, tuple[str, ...]] | None
     """The group's forks and the thread's failed runs for which `others` was worked out."""
-    is_a_threads_fork: bool = False
-    """True for a fork of a thread's run. The runs that took up that one's failure are its relatives too."""
+    is_thread_fork: bool = False
+    """True for a fork of a thread's run. The later runs that took up that run's failure are its relatives too."""
     chain: Sequence[_Link] = ()
-    """If its original was triggered: from the run with which that began."""
+    """The chain of triggers that led to the original run, earliest first."""
     follows: Sequence[str] = ()
-    """The earlier runs of its original's very request."""
+    """The earlier runs that answered the same request as the original."""
     others: Mapping[str, str] = field(default_factory=dict)
-    """Each with its original."""
+    """The ids of the lineage's other runs, each with its original's id."""
     summaries: Sequence[_Summary] = ()
     relatives: Relatives = NO_RELATIVES
 
@@ -101,6 +101,8 @@ class Lineage:
 
 
 class Lineages:
+    """Finds each run's relatives, and caches summaries of what they have done."""
+
     def __init__(self, log: Log, runs: Projection, histories: ThreadHistories) -> None:
         self._log = log
         self._runs = runs
@@ -109,14 +111,14 @@ class Lineages:
         self._summaries: OrderedDict[str, _Summary] = OrderedDict()
         self._replays: OrderedDict[str, Replay] = OrderedDict()
         self._valid_for = 0, 0
-        """The epoch and the count of erasures under which those two were read."""
+        """The epoch and the count of erasures for which `_summaries` and `_replays` are valid."""
         self._may_have_forks = GroupedStatement(partial(log.database.rows, SQL["may_have_forks"]))
         self._forks_begun = 0
         self._indexed: dict[int, tuple[Lease, int]] = {}
-        """By shard: the lease and the count of forks up to which the index of runs is known to have come."""
+        """The lease and the count of forks that the index of runs is known to include, by shard."""
 
     async def join(self, workspace: str, run: str, start: RunStarted, lease: Lease, *, is_new: bool) -> Lineage:
-        """The lineage of a run that is begun or loaded."""
+        """Return the lineage of a run that is being started or loaded."""
         original, failed_runs = run, None
         if start.forked_from:
             await self._catch_up(run, lease)
@@ -129,10 +131,8 @@ class Lineages:
         key = (workspace, start.thread) if start.thread else (chain[0].original, start.target) if chain else (original,)
         group = self._groups.get(key) or self._groups.setdefault(key, _Group())
         listed_for = (group.forks, ()) if is_new and original == run and not (chain or start.follows) else None
-        is_a_threads_fork = original != run and bool(start.thread)
-        return Lineage(
-            run, workspace, original, group, failed_runs, listed_for, is_a_threads_fork, chain, start.follows
-        )
+        is_thread_fork = original != run and bool(start.thread)
+        return Lineage(run, workspace, original, group, failed_runs, listed_for, is_thread_fork, chain, start.follows)
 
     async def _chain(self, workspace: str, source: str | None, workflow: str) -> list[_Link]:
         await self._runs.catch_up()  # For the sources, and the trigger's earlier runs: it starts one at a time.
@@ -144,7 +144,10 @@ class Lineages:
         return chain
 
     async def _triggered_by_other_forks(self, lineage: Lineage) -> list[str]:
-        """Two events of one run are two causes. The events of two forks may tell of the same thing."""
+        """Find the runs that other forks of the source triggered.
+
+        Two events of one run are two causes, but two forks' events may report the same thing.
+        """
         rows, found = self._log.database.rows, list[str]()
         for link in lineage.chain:
             forks = await rows(SQL["with_their_forks"], [link.original, *found], lineage.workspace)
@@ -154,16 +157,16 @@ class Lineages:
         return found
 
     async def relatives(self, lineage: Lineage, run: Run, tools: Mapping[str, ToolSpec], lease: Lease) -> Relatives:
-        """What the others have done by now. The caller holds the lineage's lock."""
+        """Return what the lineage's other runs have done so far. The caller holds the lineage's lock."""
         failed_runs = run.history.failed_runs if lineage.failed_runs is None else lineage.failed_runs
         # A fork that an earlier release made may be on another shard, where more can be made of it unseen.
         spread = any(shard_of(other) != shard_of(lineage.run) for other in lineage.others)
-        may_grow = spread or lineage.is_a_threads_fork
+        may_grow = spread or lineage.is_thread_fork
         if lineage.listed_for != (lineage.group.forks, failed_runs) or may_grow:
-            await self._catch_up(lineage.run, lease, surely=may_grow)
+            await self._catch_up(lineage.run, lease, force=may_grow)
             rows, originals = self._log.database.rows, [lineage.original, *failed_runs, *lineage.follows]
             originals += await self._triggered_by_other_forks(lineage)
-            if lineage.is_a_threads_fork:
+            if lineage.is_thread_fork:
                 originals += [row[0] for row in await rows(SQL["runs_after_a_failed_one"], lineage.original)]
             if run.progress.seq and run.start.retry_of and run.start.thread:
                 thread = lineage.workspace, run.start.thread
@@ -177,8 +180,8 @@ class Lineages:
         return lineage.relatives
 
     @contextmanager
-    def growing(self, lineage: Lineage) -> Iterator[None]:
-        """Around the first commit of a run that its relatives must learn of. One that raises may have gone through."""
+    def adding_run(self, lineage: Lineage) -> Iterator[None]:
+        """Wrap the first commit of a run that its relatives must learn of. Even one that raises may have succeeded."""
         if list(lineage.others.values()).count(lineage.original) > MAX_FORKS:
             raise Refused(409, "too_many_forks", f"{lineage.original} has {MAX_FORKS} forks. Start a new run.")
         if lineage.chain and len(lineage.others) > MAX_FORKS:
@@ -190,10 +193,10 @@ class Lineages:
             lineage.group.forks += 1
             self._forks_begun += 1
 
-    async def _catch_up(self, run: str, lease: Lease, *, surely: bool = False) -> None:
-        """The index of runs trails the log. It need only be brought on where it may lack a fork."""
+    async def _catch_up(self, run: str, lease: Lease, *, force: bool = False) -> None:
+        """Bring the index of runs up to date, but only if it may lack a fork."""
         wanted = lease, self._forks_begun
-        if surely or self._indexed.get(shard_of(run)) != wanted:
+        if force or self._indexed.get(shard_of(run)) != wanted:
             await self._runs.catch_up()
             self._indexed[shard_of(run)] = wanted
 

@@ -1,4 +1,4 @@
-"""The runs that plugins start. Depth and budget come from the parent's log, so nobody can say otherwise."""
+"""Starts runs for plugins. Depth and budget come from the parent's log, so a plugin cannot misstate them."""
 
 import asyncio
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from roundel_store.log import Stream
 
 _MAX_PARENTS = 32
 _PARENT_SECONDS = 10
-"""How long one is kept, so that the calls of a fan-out do not each read all of its log."""
+"""How long a parent run is cached, so that the calls of a fan-out do not each read its whole log."""
 
 
 @dataclass
@@ -55,8 +55,8 @@ class PluginRuns:
         if len(before.plugins) >= (most := self._runtime.settings.max_nesting):
             detail = f"Runs that plugins start go at most {most} deep (ROUNDEL_MAX_NESTING)"
             raise Refused(403, "too_deep", f"{detail}: {' → '.join((*before.plugins, command.plugin))}.")
-        budget = _what_is_left([account for account in step.accounts if not account.is_timeout])
-        await self._refuse_the_unfit(command, budget)
+        budget = _remaining_budget([account for account in step.accounts if not account.is_timeout])
+        await self._check_allowed(command, budget)
         metadata = parent.start.metadata | {"plugin": command.plugin, "parent_run": command.parent}
         new = command.new.model_copy(update={"metadata": metadata, "budget": budget})
         cause = before.model_copy(update={"plugins": (*before.plugins, command.plugin)})
@@ -65,7 +65,7 @@ class PluginRuns:
         return Started(run=command.run)
 
     async def _parent(self, command: StartForPlugin) -> tuple[Run, str]:
-        """As it is now, and the id of its first event."""
+        """Return the parent run's current state, and the id of its first event."""
         log, id, workspace = self._runtime.log, command.parent, command.caller.workspace
         parent = self._parents.get(key := (log.epoch, workspace, id)) or _Parent(Replay(id))
         if key not in self._parents and len(self._parents) < _MAX_PARENTS:
@@ -83,7 +83,7 @@ class PluginRuns:
             raise not_found("run", id)
         return parent.replay.run, parent.origin
 
-    async def _refuse_the_unfit(self, command: StartForPlugin, budget: Budget | None) -> None:
+    async def _check_allowed(self, command: StartForPlugin, budget: Budget | None) -> None:
         start = await self._pinner.start_of(command.caller.workspace, command.new)
         if (kind := start.definitions[start.target].kind) not in command.kinds:
             raise Refused(
@@ -97,8 +97,8 @@ class PluginRuns:
             raise Refused(403, "outside_budget", f"{detail} Make it a step of the run, or drop that budget.")
 
 
-def _what_is_left(accounts: Sequence[Account]) -> Budget | None:
-    """The least of all the budgets around a call. Its usd and tokens are never spent: they keep models out below."""
+def _remaining_budget(accounts: Sequence[Account]) -> Budget | None:
+    """Return the tightest of the budgets around a call. Its usd and tokens only forbid models in the new run."""
     now, least = clock.now(), dict[str, float]()
     for account in accounts:
         for measure, limit in account.limits.items():

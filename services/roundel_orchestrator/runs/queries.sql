@@ -22,7 +22,7 @@ ORDER BY position DESC LIMIT $6;
 -- name: runs_among
 SELECT id FROM roundel.runs WHERE id = ANY ($1) AND workspace || '' = $2;
 
--- name: runs_needing_an_owner
+-- name: runs_needing_a_host
 -- Those with work open, and then those with a timer before $2, the earliest first.
 SELECT id, NULL AS wake_at FROM roundel.runs WHERE status = 'running' AND shard = ANY ($1)
 UNION ALL

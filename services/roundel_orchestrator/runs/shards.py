@@ -1,4 +1,4 @@
-"""Which shards this orchestrator holds. Those that are alive share them evenly, each working out its own part."""
+"""Leases this orchestrator's shards. Live orchestrators share them evenly, each computing its own share."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
@@ -16,8 +16,8 @@ from roundel_service.runtime import Runtime
 from roundel_store.leases import Lease, Leases
 
 _PRESENCE = "orchestrator-2/"
-_EARLIER = ("orchestrator/",)
-"""Releases that cannot read what this one writes. They would fail its runs, so it takes none until they have left."""
+_OLD_PRESENCES = ("orchestrator/",)
+"""The presence prefixes of releases that cannot read this one's events. No shard is taken until those have left."""
 _NAMES = {shard_address(shard): shard for shard in range(SHARDS)}
 
 _HELD = Gauge("roundel_shards_held", "Shards that this orchestrator holds")
@@ -33,11 +33,11 @@ class ShardLeases:
         self._leases = Leases(runtime.database, runtime.settings.instance, runtime.settings.lease_seconds)
         self._presence: list[Lease] = []
         self._subscriptions: dict[int, Subscription] = {}
-        self._sure_until = 0.0
+        self._valid_until = 0.0
         self._lock = asyncio.Lock()
         self.held: dict[int, Lease] = {}
         self.leaving = False
-        """It gives all its shards away, as soon as another orchestrator is there to take them."""
+        """True while draining: all shards are given away as soon as another orchestrator can take them."""
 
     def attach(
         self, answerer: Responder, on_gained: Callable[[], None], on_lost: Callable[[Collection[int]], Awaitable[None]]
@@ -45,10 +45,10 @@ class ShardLeases:
         self._answerer, self._on_gained, self._on_lost = answerer, on_gained, on_lost
 
     def lease(self, shard: int) -> Lease:
-        """Appends are fenced by Postgres. This keeps a thawed orchestrator from answering out of a stale cache."""
+        """Return a shard's lease. Postgres fences appends; this check stops stale answers after a freeze."""
         if shard not in self.held:
             raise Unavailable("The run is moving to another orchestrator. Try again shortly.", "shard_moving")
-        if monotonic() > self._sure_until:
+        if monotonic() > self._valid_until:
             raise Unavailable("The orchestrator has lost touch with Postgres. Try again.", "database_unavailable")
         return self.held[shard]
 
@@ -70,7 +70,7 @@ class ShardLeases:
         asked_at = monotonic()
         kept = await self._leases.renew([*self.held.values(), *self._presence])
         await self._drop([shard for shard, lease in self.held.items() if lease not in kept])
-        self._sure_until = asked_at + self._leases.seconds
+        self._valid_until = asked_at + self._leases.seconds
         self._presence = [lease for lease in self._presence if lease in kept]
         if self.leaving and self._presence:
             await self._leases.release(self._presence)
@@ -79,7 +79,7 @@ class ShardLeases:
 
     async def _share(self) -> int:
         holders = await self._leases.holders()
-        if any(name.startswith(_EARLIER) for name in holders):
+        if any(name.startswith(_OLD_PRESENCES) for name in holders):
             return len(self.held)
         alive = sorted(who for name, who in holders.items() if name.startswith(_PRESENCE))
         if self._leases.holder not in alive:

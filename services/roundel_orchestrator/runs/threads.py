@@ -1,4 +1,4 @@
-"""Runs that share a thread go one at a time, in the order in which they came. They share a shard, and so an owner."""
+"""Runs that share a thread go one at a time, in order of arrival. They share a shard, and so a host."""
 
 import asyncio
 from collections.abc import Iterable
@@ -22,7 +22,7 @@ from roundel_store.appender import SeriesPosition, SeriesPositionTaken, StreamCo
 from roundel_store.log import SeriesEntry
 
 MAX_QUEUED = 100
-"""A thread's open runs are all among its last so many."""
+"""The most open runs of one thread. They are always among its latest runs."""
 MAX_RUNS = 100_000
 
 
@@ -61,7 +61,7 @@ class ThreadQueue:
         return Started(run=command.run, view=seen)
 
     async def start_retry(self, id: str, retry: inputs.Fork, caller: Caller) -> Started:
-        """It takes the thread's next place, and is queued until all before it have ended."""
+        """Start a retry in the thread's next place. It is queued until all earlier runs have ended."""
         assert retry.start.thread
         series = thread_key(caller.workspace, retry.start.thread)
         async with self._locks.setdefault(series, asyncio.Lock()):
@@ -84,10 +84,10 @@ class ThreadQueue:
             self._host.tasks.start(self._begin_next(thread_key(cached.workspace, run.start.thread)))
 
     def on_load(self, cached: CachedRun, run: Run) -> None:
-        """A queued run is begun by the sweep, whether or not anything reads it."""
+        """Do nothing: `sweep` begins a queued run whether or not it is loaded."""
 
     async def sweep(self, stalled: Iterable[tuple[str, str]]) -> None:
-        """Workspaces and threads whose next run was not begun, as when an orchestrator died in between."""
+        """Begin the next run of each stalled thread, as when an orchestrator died between two runs."""
         for workspace, thread in stalled:
             with suppress(Refused):
                 await self._begin_next(thread_key(workspace, thread))

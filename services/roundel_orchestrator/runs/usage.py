@@ -15,7 +15,7 @@ SQL = statements(__file__)
 
 
 async def put_usage(connection: Connection, spent: Sequence[tuple[str, str, Spent]]) -> None:
-    """Each with its workspace and run, as a total so far."""
+    """Store each run's usage so far. Each item has a workspace, a run and that run's total for a model and day."""
     rows = [
         (
             it.cost_usd,
@@ -36,7 +36,7 @@ async def put_usage(connection: Connection, spent: Sequence[tuple[str, str, Spen
 
 
 async def add_graph_usage(connection: Connection, records: Sequence[Record]) -> None:
-    """The knowledge graph's calls belong to no run, and are kept under the name of its stream."""
+    """Add the knowledge graph's model calls. They belong to no run, so they are kept under the name of its stream."""
     rows = []
     for record in (it for it in records if it.type == GraphAsked.TYPE and it.stream == stream_of(it.workspace)):
         asked = GraphAsked.from_bytes(record.payload or b"")

@@ -14,17 +14,17 @@ from roundel_contracts.requests import CompleteRunId, ListThreads, RunIds, Searc
 from roundel_contracts.search import RunFilter, ThreadSummary
 from roundel_contracts.views import ENDED, RETRYABLE, Page, RunStatus, RunSummary
 from roundel_orchestrator.runs.index import RunIndex
-from roundel_orchestrator.search.projection import SHORT_DIGITS, SQL, projection, readable
+from roundel_orchestrator.search.projection import SHORT_DIGITS, SQL, data_if_readable, projection
 from roundel_orchestrator.search.terms import pairs_in, terms, words_in
 from roundel_store.log import LAST_POSITION, Log
 
 _OPEN = frozenset(get_args(RunStatus)) - ENDED
-_RECENT = 60
-"""So many times a page's length are looked through first. What is common is found there, and the rest is rare."""
+_RECENT_PAGES = 60
+"""How many pages of the newest runs are scanned first. Common terms are found there, and the index serves rare ones."""
 
 
 class RunFinder:
-    """Its projection trails the log, apart from all that runs wait for. Each search first brings it up to date."""
+    """Searches runs. No run waits for its projection, so each search first brings that up to date."""
 
     def __init__(self, log: Log, index: RunIndex) -> None:
         self._rows = log.database.rows
@@ -38,12 +38,12 @@ class RunFinder:
         if status and status not in ENDED:
             rows = await self._rows(SQL["find_by_status"], *wanted, most, [status])
         else:
-            rows = await self._rows(SQL["find_recent"], *wanted, most, _RECENT * max(most, 100))
+            rows = await self._rows(SQL["find_recent"], *wanted, most, _RECENT_PAGES * max(most, 100))
             if len(rows) < most and (wanted[4] or wanted[5]):
                 rows = await self._rows(SQL["find_by_terms"], *wanted, most)
         return await self._index.page(rows, query.limit)
 
-    async def for_a_batch(self, workspace: str, batch: NewBatch, most: int) -> list[str]:
+    async def for_batch(self, workspace: str, batch: NewBatch, most: int) -> list[str]:
         """The runs that the action would change, oldest first."""
         action, filter = batch.action, batch.filter
         statuses = RETRYABLE if action == "retry" else ENDED if action == "erase" else _OPEN
@@ -65,11 +65,11 @@ class RunFinder:
         return Page[ThreadSummary](items=items, next=next)
 
     async def forget(self, workspace: str, run: str) -> None:
-        """The projection erases a run's terms when it comes to the request."""
+        """Wait until the projection has applied the erasure, which removes the run's terms."""
         await self.projection.catch_up()
 
     async def _arguments(self, workspace: str, filter: RunFilter, after: int | None = None) -> tuple[object, ...]:
-        """The first six of each statement that finds runs."""
+        """Return the first six arguments of every statement that finds runs."""
         await self.projection.catch_up()
         await self._index.projection.catch_up()
         named = {
@@ -79,15 +79,15 @@ class RunFinder:
             "started_by": filter.started_by and normalize_principal(filter.started_by),
         }
         texts = {kind: {text} for kind, text in named.items() if text is not None}
-        texts |= (await self._wanted_by(workspace, filter.q) if filter.q else {}) | {
+        texts |= (await self._query_terms(workspace, filter.q) if filter.q else {}) | {
             "metadata": pairs_in(filter.metadata)
         }
         all_of = [term for kind, each in texts.items() for term in terms(workspace, kind, each)]
         any_of = terms(workspace, "error", await self._codes(workspace, filter.error)) if filter.error else None
         return workspace, filter.since, filter.until, after or None, all_of or None, any_of
 
-    async def _wanted_by(self, workspace: str, q: str) -> dict[str, set[str]]:
-        """A run's short id is one of its words. More of an id than that can mean only the run."""
+    async def _query_terms(self, workspace: str, q: str) -> dict[str, set[str]]:
+        """Turn `q` into texts to match. A short id is one of a run's words, and a longer id means only that run."""
         digits = q.strip().lower().removeprefix("run_")
         is_an_id = SHORT_RUN_ID.fullmatch(digits) and len(digits) > SHORT_DIGITS
         if is_an_id and len(found := await self._rows(SQL["ids_ending_in"], workspace, digits)) == 1:
@@ -95,11 +95,11 @@ class RunFinder:
         return {"q": words_in(q) or {""}}
 
     async def _codes(self, workspace: str, globs: str) -> list[str]:
-        """Only `*` has a meaning in a glob."""
+        """Return the workspace's error codes that match the globs, in which only `*` is special."""
         patterns = [re.sub(r"([?[])", r"[\1]", glob) for glob in globs.split(",")]
         known = (code for (code,) in await self._rows(SQL["error_codes"], workspace))
         return [code for code in known if any(fnmatchcase(code, pattern) for pattern in patterns)]
 
 
 def _input_of(first: Record) -> Json:
-    return start.input if isinstance(start := readable(first), RunStarted) else None
+    return start.input if isinstance(start := data_if_readable(first), RunStarted) else None

@@ -18,11 +18,11 @@ from roundel_store.statements import statements
 
 SQL = statements(__file__)
 
-_PAYLOAD_BYTES_AT_ONCE = 64 * 1024
-"""More than this are read in a thread, so that runs go on meanwhile."""
+_MAX_INLINE_BYTES = 64 * 1024
+"""Payloads over this total are indexed in a thread, so that runs go on meanwhile."""
 _LONGEST_CODE = 200
 SHORT_DIGITS = 8
-"""Of the id that the console shows."""
+"""The length of the short run id that the console shows."""
 
 
 @dataclass(slots=True)
@@ -40,9 +40,9 @@ def projection(log: Log) -> Projection:
 
 
 async def _apply(connection: Connection, records: list[Record]) -> None:
-    of_runs = [record for record in records if record.type != ErasureRequested.TYPE]
-    is_small = sum(len(record.payload or b"") for record in of_runs) < _PAYLOAD_BYTES_AT_ONCE
-    entries = _entries(of_runs) if is_small else await asyncio.to_thread(_entries, of_runs)
+    run_records = [record for record in records if record.type != ErasureRequested.TYPE]
+    is_small = sum(len(record.payload or b"") for record in run_records) < _MAX_INLINE_BYTES
+    entries = _entries(run_records) if is_small else await asyncio.to_thread(_entries, run_records)
     new = [
         (id, first.workspace, first.position, first.time, it.retry_of, it.error, [*it.terms])
         for id, it in entries.items()
@@ -63,10 +63,10 @@ def _entries(records: list[Record]) -> dict[str, _Entry]:
         entry, texts = entries.setdefault(record.stream, _Entry()), dict[str, set[str]]()
         if record.type == RunStarted.TYPE:
             entry.first, texts["started_by"] = record, {normalize_principal(record.actor)}
-            entry.terms.update(_of_its_id(record.workspace, record.stream))
+            entry.terms.update(_id_terms(record.workspace, record.stream))
         else:
             texts["status"] = {ENDINGS[record.type]}
-        match readable(record):
+        match data_if_readable(record):
             case RunStarted() as start:
                 entry.retry_of = start.retry_of
                 texts |= {"target": {start.target}, "q": words_in(start.input), "metadata": pairs_in(start.metadata)}
@@ -80,12 +80,12 @@ def _entries(records: list[Record]) -> dict[str, _Entry]:
     return entries
 
 
-def _of_its_id(workspace: str, run: str) -> list[int]:
+def _id_terms(workspace: str, run: str) -> list[int]:
     return terms(workspace, "id", [run]) + terms(workspace, "q", [run[-SHORT_DIGITS:]])
 
 
-def readable(record: Record) -> Payload | None:
-    """A run that is erased or damaged is still found by its id, starter, status and time."""
+def data_if_readable(record: Record) -> Payload | None:
+    """Return an event's data, or None if erased or damaged. Its run is still found by id, starter, status and time."""
     with suppress(ValueError, UnknownEvent):
         return None if record.payload is None else record.event().data
     return None
@@ -95,4 +95,4 @@ async def _erase(connection: Connection, workspace: str, erasure: ErasureRequest
     for actor, last in await connection.fetch(SQL["envelopes"], erasure.run):
         kept = {"started_by": normalize_principal(actor), "status": ENDINGS[last], "target": erasure.target}
         left = [term for kind, text in kept.items() for term in terms(workspace, kind, [text])]
-        await connection.execute(SQL["erase_run"], erasure.run, left + _of_its_id(workspace, erasure.run))
+        await connection.execute(SQL["erase_run"], erasure.run, left + _id_terms(workspace, erasure.run))

@@ -1,4 +1,4 @@
-"""Turns a run's words and metadata, and a query, into terms: numbers that match if, and only if, their texts do.
+"""Hashes a run's words and metadata, and a query, into terms: numbers that match only if their texts do.
 
 Text never reaches SQL, so no character of it has a meaning there.
 """
@@ -16,9 +16,9 @@ from roundel_values.json_values import as_text
 from roundel_values.masking import mask, names_a_secret
 
 MAX_CHARACTERS = 50_000
-"""Of an input, of an output and of an error."""
+"""How much of an input, an output or an error is indexed."""
 MAX_VALUES = 10_000
-"""Of those, and of the metadata."""
+"""How many values of an input, an output, an error or the metadata are indexed."""
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _UNIT = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+|.", regex.V1 | regex.DOTALL)
@@ -26,7 +26,7 @@ _UNIT = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+|.", regex.V1 
 
 
 def terms(workspace: str, kind: str, texts: Iterable[str]) -> list[int]:
-    """64 bits each, which makes a false match less likely than a fault of the machine."""
+    """Hash each text to 64 bits, which makes a false match less likely than a hardware fault."""
     digests = (
         blake2b(f"{workspace} {kind} {it}".encode(errors="replace"), digest_size=8, key=hash_key()).digest()
         for it in texts
@@ -35,7 +35,7 @@ def terms(workspace: str, kind: str, texts: Iterable[str]) -> list[int]:
 
 
 def words_in(value: Json) -> set[str]:
-    """Each word, and each pair that is written with no space between. So `a-7` is found in `a-7`, and not in `a 7`."""
+    """Return each word, and each pair with no space between. So `a-7` is found in `a-7`, and not in `a 7`."""
     text, words = "", set[str]()
     for _, leaf in islice(_leaves("", value), MAX_VALUES):
         if leaf is not None and len(text) < MAX_CHARACTERS:
@@ -50,12 +50,12 @@ def words_in(value: Json) -> set[str]:
 
 
 def pairs_in(metadata: dict[str, Json]) -> set[str]:
-    """Each key with its value as text, so `7` is `"7"`. Each item of a list counts as a value of the list's key."""
+    """Return each key with its value as text, so `7` is `"7"`. Each item of a list counts as a value of its key."""
     return {f"{len(key)} {key} {as_text(value)}" for key, value in islice(_leaves("", metadata), MAX_VALUES)}
 
 
 def _leaves(key: str, value: Json) -> Iterator[tuple[str, Json]]:
-    """Without those that are masked, or a viewer could try guesses at them."""
+    """Yield each scalar with its dotted key. Secrets are skipped, or a viewer could test guesses at them."""
     if isinstance(value, dict):
         for name, inner in value.items():
             yield from () if names_a_secret(name) else _leaves(f"{key}.{name}", inner)

@@ -39,6 +39,8 @@ _OFFER_SECONDS = 2
 
 
 class SignalDelivery:
+    """Stores sent signals, and wakes the runs that wait for them."""
+
     def __init__(self, runtime: Runtime, mailbox: Mailbox, host: RunHost, shards: ShardLeases) -> None:
         self._runtime = runtime
         self._mailbox = mailbox
@@ -50,16 +52,16 @@ class SignalDelivery:
         # No workspace's name has a line break, so this is the key of no run or vote.
         claim = sha256(f"signal\n{workspace}\n{command.idempotency_key or token_hex(16)}".encode()).digest()
         signal = Signal(**dict(new), id=f"sig_{claim[:12].hex()}", sent_by=command.caller.actor, sent_at=now())
-        said = await run_in_thread(workspace, digest, dict(new), only_if=is_larger_than(new.data, LARGE_BYTES))
-        known = await self._known(claim)
+        body_digest = await run_in_thread(workspace, digest, dict(new), only_if=is_larger_than(new.data, LARGE_BYTES))
+        known = await self._find(claim)
         if known["digest"] is None:
             async with self._runtime.attachments.store_for_request(workspace, new, "data") as with_references:
-                await self._keep(workspace, claim, said, signal, with_references)
-            known = await self._known(claim)
+                await self._store(workspace, claim, body_digest, signal, with_references)
+            known = await self._find(claim)
         if known["digest"] is None:
             limit = f"{self._runtime.settings.max_signals} signals (ROUNDEL_MAX_SIGNALS)"
             raise Refused(429, "too_many_signals", f"The workspace keeps {limit} that no run has taken. Delete some.")
-        if known["digest"] not in (said, "") and not command.any_body:  # Erasure empties it.
+        if known["digest"] not in (body_digest, "") and not command.any_body:  # Erasure empties it.
             raise Refused(409, "idempotency_key_reused", "This Idempotency-Key sent another signal. Use a new key.")
         signal = signal.model_copy(update={key: known[key] for key in ("sent_by", "sent_at") if known[key]})
         with suppress(Refused):  # It is kept, so the sweep will see to it.
@@ -67,18 +69,18 @@ class SignalDelivery:
                 if known["taken_by"]:
                     break
                 await self._runtime.asker.ask(TakeSignals(run=run), timeout=_OFFER_SECONDS)
-                known = await self._known(claim)
+                known = await self._find(claim)
         return signal.model_copy(update={"taken_by": known["taken_by"]})
 
     async def take(self, command: TakeSignals) -> Done:
         is_open: list[bool] = []
-        changed = await self._host.submit(command.run, inputs.Wake(), look=lambda run: is_open.append(not run.ended))
+        changed = await self._host.submit(command.run, inputs.Wake(), observe=lambda run: is_open.append(not run.ended))
         if not (changed or any(is_open)):
             await self._mailbox.forget_waits(command.run)
         return Done(changed=changed)
 
     async def sweep(self) -> None:
-        for run in await self._mailbox.runs_with_mail(self._shards.held):
+        for run in await self._mailbox.runs_with_pending_signal(self._shards.held):
             with suppress(Refused):
                 await self.take(TakeSignals(run=run))
 
@@ -87,16 +89,16 @@ class SignalDelivery:
             self._host.tasks.start(retry_while_unavailable(partial(self._take_if_ours, run.id)))
 
     def on_load(self, cached: CachedRun, run: Run) -> None:
-        """The sweep finds a run that missed its signal while it was not loaded."""
+        """Do nothing: `sweep` finds a run that missed its signal while it was not loaded."""
 
     async def _take_if_ours(self, run: str) -> None:
         if shard_of(run) in self._shards.held:
             await self.take(TakeSignals(run=run))
 
-    async def _known(self, claim: bytes) -> Row:
+    async def _find(self, claim: bytes) -> Row:
         return (await self._runtime.database.rows(SQL["by_claim"], claim))[0]
 
-    async def _keep(self, workspace: str, claim: bytes, said: str, signal: Signal, new: NewSignal) -> None:
+    async def _store(self, workspace: str, claim: bytes, body_digest: str, signal: Signal, new: NewSignal) -> None:
         if len(data := new.to_bytes()) > MAX_SIGNAL_BYTES:
             detail = f"A signal may have {MAX_SIGNAL_BYTES} bytes, and this has {len(data)}."
             raise Refused(413, "signal_too_large", f"{detail} Send an id, and fetch the rest in a tool.")
@@ -104,7 +106,7 @@ class SignalDelivery:
             await self._require_open(workspace, new.run)
         about = signal.id, workspace, new.name, new.key, new.run, encrypt(data), signal.sent_by, signal.sent_at
         await self._runtime.database.rows(
-            SQL["keep"], claim, said, *about, self._runtime.settings.max_signals, held_for(data)
+            SQL["keep"], claim, body_digest, *about, self._runtime.settings.max_signals, held_for(data)
         )
 
     async def _require_open(self, workspace: str, run: str) -> None:

@@ -27,6 +27,8 @@ SQL = statements(__file__)
 
 
 class Mailbox:
+    """Stores signals until a run takes them or they expire."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._database = runtime.database
         self._settings = runtime.settings
@@ -35,19 +37,19 @@ class Mailbox:
     async def next_for(
         self, workspace: str, run: str, awaited: Mapping[int, SignalAwaited]
     ) -> tuple[SignalReceived, StreamKey] | None:
-        """The oldest signal that a run waits for, and the key to commit it under, which only one commit can have."""
+        """Return the oldest signal that a run waits for, and a key that only one commit can use to take it."""
         waits = list(awaited), [it.name for it in awaited.values()], [it.key for it in awaited.values()]
         for row in await self._database.rows(SQL["next_for"], workspace, run, *waits, self._expired_by()):
-            told = {key: row[key] for key in ("id", "name", "key", "run", "sent_by", "sent_at")}
+            fields = {key: row[key] for key in ("id", "name", "key", "run", "sent_by", "sent_at")}
             data = NewSignal.from_bytes(decrypt(row["data"])).data
-            return SignalReceived(request_seq=row["seq"], data=data, **told), StreamKey(row["claim"], row["digest"])
+            return SignalReceived(request_seq=row["seq"], data=data, **fields), StreamKey(row["claim"], row["digest"])
         return None
 
     async def taken(self, key: StreamKey) -> None:
         await self._database.rows(SQL["delete_taken"], key.key)
 
     async def put_back(self, workspace: str, run: str, taken: SignalReceived) -> None:
-        """Keep a signal again, under its id and ahead of the others. Asked twice, it does so once."""
+        """Store a taken signal again, under its id and ahead of the others. A second call changes nothing."""
         start = bytes.fromhex(taken.id.removeprefix("sig_"))
         claim = start + sha256(f"{run} {taken.request_seq}".encode()).digest()[len(start) :]
         new = NewSignal(name=taken.name, data=taken.data, key=taken.key, run=taken.run)
@@ -55,22 +57,22 @@ class Mailbox:
         await self._database.rows(SQL["put_back"], claim, *about, run, start, held_for(new.to_bytes()))
 
     async def runs_that_wait(self, workspace: str, signal: NewSignal) -> list[str]:
-        """A few of those that wait for a signal's key. The one that has waited longest is first."""
+        """Return a few of the runs that wait for a signal's key, longest waiting first."""
         await self.waits.catch_up()
         return [row[0] for row in await self._database.rows(SQL["runs_that_wait"], workspace, signal.name, signal.key)]
 
-    async def runs_with_mail(self, shards: Collection[int]) -> list[str]:
-        """The runs that wait for a signal which is kept: a crash has come between the two."""
+    async def runs_with_pending_signal(self, shards: Collection[int]) -> list[str]:
+        """Return the runs that wait for a signal that is already stored, as after a crash between the two."""
         await self.waits.catch_up()
         await self._database.rows(SQL["purge"], self._expired_by(), None)
-        return [row[0] for row in await self._database.rows(SQL["runs_with_mail"], list(shards))]
+        return [row[0] for row in await self._database.rows(SQL["runs_with_pending_signal"], list(shards))]
 
     async def forget_waits(self, run: str) -> None:
-        """Of a run that has ended. One that Roundel had to halt may not have cancelled them."""
+        """Delete an ended run's waits. A run that Roundel had to halt may not have cancelled them."""
         await self._database.rows(SQL["remove_waits_of"], run)
 
     async def forget(self, workspace: str, run: str) -> None:
-        """For an erasure."""
+        """Delete an erased run's signals and waits."""
         await self._database.rows(SQL["purge"], self._expired_by(), run)
         await self.waits.catch_up()
         await self.forget_waits(run)

@@ -38,7 +38,7 @@ ORDER BY CASE WHEN digest = '' THEN sent_at END, matches.position, seq LIMIT 1;
 -- name: runs_that_wait
 SELECT run FROM roundel.signal_waits WHERE workspace = $1 AND name = $2 AND key = $3 ORDER BY position LIMIT 10;
 
--- name: runs_with_mail
+-- name: runs_with_pending_signal
 -- Those on the shards $1 for which a signal is kept.
 SELECT run FROM (
     SELECT waits.run, waits.position FROM roundel.signals it JOIN roundel.signal_waits waits USING (workspace, name, key)

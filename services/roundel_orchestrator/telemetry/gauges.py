@@ -1,4 +1,4 @@
-"""Reads what has no event: breakers, paused runs, and how far the work queues, timers and projections are behind."""
+"""Polls the metrics that have no event: breakers, paused runs, and the lag of work queues, timers and projections."""
 
 import asyncio
 from contextlib import suppress
@@ -24,7 +24,7 @@ _LATE = Gauge("roundel_timer_late_seconds", "For how long the earliest timer tha
 _BEHIND = Gauge("roundel_projection_lag_events", "Events that a projection has yet to take in", ["projection"])
 
 _FOLLOWED = ("runs", "reviews", "grants", "keys")
-"""Others catch up only when they are asked."""
+"""The projections whose lag is reported. The others catch up only when they are queried."""
 
 
 class Gauges:

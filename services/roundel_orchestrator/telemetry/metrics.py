@@ -16,11 +16,11 @@ from roundel_core.kernel.progress import ENDINGS
 from roundel_core.kernel.run import Run
 from roundel_orchestrator.runs.cache import CachedRun
 
-_CALL = (0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
-_LONG = (0.1, 1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 86400)
+_CALL_BUCKETS = (0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
+_RUN_BUCKETS = (0.1, 1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 86400)
 
 
-class _Tally(Collector):
+class _LoopCounter(Collector):
     """A counter by labels. Only the event loop adds to it, which spares each addition the library's lock and checks."""
 
     def __init__(self, name: str, meaning: str, labels: Sequence[str] = ()) -> None:
@@ -35,28 +35,34 @@ class _Tally(Collector):
         return [family]
 
 
-_STARTED = _Tally("roundel_runs_started", "Runs that began")
-_ENDED = _Tally("roundel_runs_ended", "Runs that ended", ["status"])
-_RUN_SECONDS = Histogram("roundel_run_seconds", "From a run's start to its end, waits included", buckets=_LONG)
-_STEPS = _Tally("roundel_steps_ended", "Steps that ended", ["kind", "status"])
-_STEP_SECONDS = Histogram("roundel_step_seconds", "From a step's start to its end", ["kind"], buckets=_LONG)
-_MODEL_CALLS = _Tally("roundel_model_calls", "Model calls that ended", ["model", "outcome"])
-_MODEL_SECONDS = Histogram("roundel_model_seconds", "From a model's request to its outcome", ["model"], buckets=_CALL)
-_TOKENS = _Tally("roundel_model_tokens", "Tokens; the cached are among the input", ["model", "type"])
-_COST = _Tally("roundel_model_cost_usd", "What priced calls cost", ["model"])
-_TOOL_CALLS = _Tally("roundel_tool_calls", "Tool calls that ended", ["tool", "outcome"])
-_TOOL_SECONDS = Histogram("roundel_tool_seconds", "From a tool's request to its outcome", ["tool"], buckets=_CALL)
-_STAGES = _Tally("roundel_tool_stages", "Stages of the tool pipeline that did not end well", ["stage", "status"])
-_STAGE_SECONDS = _Tally("roundel_tool_stage_seconds", "Time in each stage of the tool pipeline", ["stage"])
-_RETRIES = _Tally("roundel_retries", "Retries of a model's call or of a step, and work that was sent back", ["of"])
-_COMPRESSIONS = _Tally("roundel_compressions", "Conversations that were compressed", ["method"])
-_COMPENSATIONS = _Tally("roundel_compensations", "Attempts to undo a write", ["outcome"])
-_REVIEWS = _Tally("roundel_reviews_requested", "Questions that were put to people", ["kind"])
+_STARTED = _LoopCounter("roundel_runs_started", "Runs that began")
+_ENDED = _LoopCounter("roundel_runs_ended", "Runs that ended", ["status"])
+_RUN_SECONDS = Histogram("roundel_run_seconds", "From a run's start to its end, waits included", buckets=_RUN_BUCKETS)
+_STEPS = _LoopCounter("roundel_steps_ended", "Steps that ended", ["kind", "status"])
+_STEP_SECONDS = Histogram("roundel_step_seconds", "From a step's start to its end", ["kind"], buckets=_RUN_BUCKETS)
+_MODEL_CALLS = _LoopCounter("roundel_model_calls", "Model calls that ended", ["model", "outcome"])
+_MODEL_SECONDS = Histogram(
+    "roundel_model_seconds", "From a model's request to its outcome", ["model"], buckets=_CALL_BUCKETS
+)
+_TOKENS = _LoopCounter("roundel_model_tokens", "Tokens; the cached are among the input", ["model", "type"])
+_COST = _LoopCounter("roundel_model_cost_usd", "What priced calls cost", ["model"])
+_TOOL_CALLS = _LoopCounter("roundel_tool_calls", "Tool calls that ended", ["tool", "outcome"])
+_TOOL_SECONDS = Histogram(
+    "roundel_tool_seconds", "From a tool's request to its outcome", ["tool"], buckets=_CALL_BUCKETS
+)
+_STAGES = _LoopCounter("roundel_tool_stages", "Stages of the tool pipeline that did not end well", ["stage", "status"])
+_STAGE_SECONDS = _LoopCounter("roundel_tool_stage_seconds", "Time in each stage of the tool pipeline", ["stage"])
+_RETRIES = _LoopCounter(
+    "roundel_retries", "Retries of a model's call or of a step, and work that was sent back", ["of"]
+)
+_COMPRESSIONS = _LoopCounter("roundel_compressions", "Conversations that were compressed", ["method"])
+_COMPENSATIONS = _LoopCounter("roundel_compensations", "Attempts to undo a write", ["outcome"])
+_REVIEWS = _LoopCounter("roundel_reviews_requested", "Questions that were put to people", ["kind"])
 
 
 @cache
-def _of(metric: Histogram, *labels: str) -> Histogram:
-    """Looking a series up by its labels costs more than adding to it."""
+def _series(metric: Histogram, *labels: str) -> Histogram:
+    """Return a histogram's series, cached because looking it up by its labels costs more than adding to it."""
     return metric.labels(*labels)
 
 
@@ -66,13 +72,15 @@ _REVIEWS.of[("unknown_outcome",)] = _COMPENSATIONS.of[("failed",)] = _COMPENSATI
 
 
 class RunMetrics:
+    """Updates the metrics from each commit's events."""
+
     def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
         for event in events:
             if count := _COUNTERS.get(type(event.data)):
                 count(cached, run, event, event.data)
 
     def on_load(self, cached: CachedRun, run: Run) -> None:
-        """All was counted where it was committed."""
+        """Do nothing: each event was counted where it was committed."""
 
 
 def _run_started(cached: CachedRun, run: Run, event: Event, data: Payload) -> None:
@@ -91,7 +99,7 @@ def _run_ended(cached: CachedRun, run: Run, event: Event, data: e.RunEnded) -> N
 def _step_ended(cached: CachedRun, run: Run, event: Event, data: Payload) -> None:
     step = run.steps[event.step]
     _STEPS.of[step.kind, data.TYPE.removeprefix("step.")] += 1
-    _of(_STEP_SECONDS, step.kind).observe(run.seconds_of(step, event.time))
+    _series(_STEP_SECONDS, step.kind).observe(run.seconds_of(step, event.time))
 
 
 def _requested(cached: CachedRun, run: Run, event: Event, data: Payload) -> None:
@@ -102,7 +110,7 @@ def _model_answered(cached: CachedRun, run: Run, event: Event, data: e.ModelOutc
     model, used = data.model, data.usage
     _MODEL_CALLS.of[model, "failed" if isinstance(data, e.ModelFailed) else "completed"] += 1
     if began := cached.requested_at.pop(data.request_seq, None):
-        _of(_MODEL_SECONDS, model).observe((event.time - began).total_seconds())
+        _series(_MODEL_SECONDS, model).observe((event.time - began).total_seconds())
     for type, tokens in (("input", used.input_tokens), ("output", used.output_tokens), ("cached", used.cached_tokens)):
         if tokens > 0:
             _TOKENS.of[model, type] += tokens
@@ -110,7 +118,7 @@ def _model_answered(cached: CachedRun, run: Run, event: Event, data: e.ModelOutc
         _COST.of[(model,)] += used.cost_usd
 
 
-def _put_off(cached: CachedRun, run: Run, event: Event, data: e.ToolHeld | e.ToolAdmitted | e.ReviewOpened) -> None:
+def _deferred(cached: CachedRun, run: Run, event: Event, data: e.ToolHeld | e.ToolAdmitted | e.ReviewOpened) -> None:
     cached.requested_at.pop(data.request_seq or 0, None)
     if isinstance(data, e.ReviewRequested):
         _REVIEWS.of[(data.kind,)] += 1
@@ -141,7 +149,7 @@ def _tool_answered(cached: CachedRun, run: Run, event: Event, data: e.ToolOutcom
     outcome = "failed" if isinstance(data, e.ToolFailed) else "completed"
     _TOOL_CALLS.of[tool, "adopted" if data.adopted else outcome] += 1
     if began := cached.requested_at.pop(data.request_seq or 0, None):
-        _of(_TOOL_SECONDS, tool).observe((event.time - began).total_seconds())
+        _series(_TOOL_SECONDS, tool).observe((event.time - began).total_seconds())
     _count_stages(data)
 
 
@@ -152,7 +160,7 @@ _BY_FAMILY: dict[type[Payload], Callable[[CachedRun, Run, Event, Any], object]] 
     **dict.fromkeys((e.ModelRequested, e.ToolRequested), _requested),
     e.ModelOutcome: _model_answered,
     e.ToolOutcome: _tool_answered,
-    **dict.fromkeys((e.ToolHeld, e.ToolAdmitted, e.ReviewOpened), _put_off),
+    **dict.fromkeys((e.ToolHeld, e.ToolAdmitted, e.ReviewOpened), _deferred),
     e.RetryScheduled: _retry_scheduled,
     e.ContextCompressed: _compressed,
     **dict.fromkeys((CompensationCompleted, CompensationFailed), _compensation_ended),

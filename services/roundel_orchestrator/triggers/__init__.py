@@ -1,1 +1,1 @@
-"""What starts runs with nobody asking: schedules, and the cron and event triggers of workflows."""
+"""Starts runs without a request: schedules, and workflows' cron and event triggers."""

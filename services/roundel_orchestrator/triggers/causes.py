@@ -19,7 +19,7 @@ from roundel_store.log import Log
 MAX_CHAIN = 5
 MAX_FROM_ONE_ORIGIN = 100
 
-_MAX_REMEMBERED = 4096
+_MAX_CACHED = 4096
 
 
 class _RunStart(NamedTuple):
@@ -35,22 +35,22 @@ class CauseChains:
 
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._beginnings: dict[str, _RunStart] = {}
+        self._starts: dict[str, _RunStart] = {}
 
     async def of(self, record: Record) -> Cause:
-        """Votes, verdicts and grants are in other streams, and belong to the run that they name."""
+        """Return an event's cause. Votes, verdicts and grants belong to the run that they name."""
         run = record.stream if RUN_ID.fullmatch(record.stream) else getattr(record.event().data, "run", None)
         person, cause, position = record.actor.partition(" via ")[0], None, record.position
         earlier: tuple[str, ...] = ()
         if run and not record.type.startswith("schedule."):
-            person, cause, position, earlier = await self._beginning(run)
+            person, cause, position, earlier = await self._start_of(run)
         cause = cause or Cause(origin=record.id, person=None if is_system_principal(person) else person)
         if earlier:
             cause = cause.model_copy(update={"barred": tuple(dict.fromkeys((*cause.barred, person, *earlier)))})
         return cause.model_copy(update={"restored": True}) if position <= self._log.epoch else cause
 
     async def place(self, stream: str, before: Cause) -> SeriesPosition | None:
-        """A run's part of its trigger's allowance. The append that begins the run takes it, so the count is exact."""
+        """Return a run's place in its trigger's allowance. The run's first append takes it, so the count is exact."""
         if not before.workflows:
             return None
         if len(before.workflows) >= MAX_CHAIN:
@@ -63,22 +63,22 @@ class CauseChains:
             raise Refused(409, "too_many_triggered", f"{detail} Narrow the trigger.")
         return SeriesPosition(series, taken + 1)
 
-    async def _beginning(self, run: str) -> _RunStart:
-        if known := self._beginnings.get(run):
+    async def _start_of(self, run: str) -> _RunStart:
+        if known := self._starts.get(run):
             return known
         (first,) = await self._log.read_each([(run, 1)])
         if first.payload is None:
             return _RunStart(first.actor, None, first.position)
         start = first.event().data
         assert isinstance(start, RunStarted)
-        if len(self._beginnings) >= _MAX_REMEMBERED:
-            del self._beginnings[next(iter(self._beginnings))]
+        if len(self._starts) >= _MAX_CACHED:
+            del self._starts[next(iter(self._starts))]
         earlier = await self._earlier_requesters(first.workspace, start.forked_from)
-        self._beginnings[run] = _RunStart(first.actor, start.cause, first.position, earlier)
-        return self._beginnings[run]
+        self._starts[run] = _RunStart(first.actor, start.cause, first.position, earlier)
+        return self._starts[run]
 
     async def _earlier_requesters(self, workspace: str, parent: str | None) -> tuple[str, ...]:
-        """An imported run can name any parent, so this looks no further than its workspace, and at each run once."""
+        """Return who started a fork's ancestors in this workspace. An imported run can name any parent, even a loop."""
         people: dict[str, str] = {}
         while parent and parent not in people:
             firsts = await self._log.read_each([(parent, 1)])

@@ -1,4 +1,4 @@
-"""The commands that make, change and delete schedules."""
+"""Handles the requests that create, change and delete schedules."""
 
 from roundel_contracts.access import Caller
 from roundel_contracts.events import Payload
@@ -20,7 +20,7 @@ from roundel_service.clock import wall_time
 from roundel_service.runtime import Runtime
 
 MAX_SCHEDULES = 1000
-"""In one workspace. Each has a stream of its own, so requests that race can pass it by their number."""
+"""The most schedules in one workspace. Each has its own stream, so concurrent requests can exceed this."""
 
 
 class ScheduleCommands:
@@ -101,7 +101,7 @@ class ScheduleCommands:
         return done
 
     async def _check(self, workspace: str, new: NewSchedule) -> None:
-        """Refuses what could not start a run today."""
+        """Refuse a schedule that could not start a run now."""
         if flaws := cron.flaws(new.cron, new.timezone, wall_time()) + schedule_input_flaws(new.input):
             raise invalid("invalid_schedule", flaws)
         run = NewRun(target=new.target, input=new.input, metadata=ticks.metadata_of(new.name, wall_time()))
@@ -110,5 +110,5 @@ class ScheduleCommands:
 
 
 def _holder(workspace: str, name: str) -> str:
-    """What holds the attachments of a schedule's input. Its stream cannot, since that outlives it."""
+    """Name the holder of a schedule's input attachments. Its stream cannot be, since that outlives the schedule."""
     return f"input_of_{stream_of(workspace, name)}"

@@ -18,11 +18,18 @@ from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.requests import Started, StartRun
 from roundel_contracts.views import NewRun
 from roundel_core.kernel.progress import ENDINGS
-from roundel_orchestrator.limits.workspaces import WorkspaceLimits
+from roundel_orchestrator.limits.workspaces import AuthorCheck
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_orchestrator.triggers.schedule_state import PendingTick, evolve, shard_of_schedule
 from roundel_orchestrator.triggers.schedule_store import ScheduleEntry, ScheduleStore
-from roundel_orchestrator.triggers.ticks import TickClock, after_failure, follow, metadata_of, objection, take_due
+from roundel_orchestrator.triggers.ticks import (
+    TickClock,
+    after_failure,
+    metadata_of,
+    reason_not_to_start,
+    sync_with_trigger,
+    take_due,
+)
 from roundel_service import spans, tracing
 from roundel_service.clock import wall_time
 from roundel_service.runtime import Runtime
@@ -30,10 +37,10 @@ from roundel_store.appender import LeaseLost, StreamConflict
 from roundel_store.leases import Lease
 from roundel_store.log import Stream
 
-_AT_ONCE = 8
+_MAX_CONCURRENT = 8
 
-OUR_OWN_TROUBLE = ("draining", "shard_moving", "database_unavailable", "outcome_unknown")
-"""These say nothing of the tick, and its run may even have begun. The next round, here or elsewhere, finds out."""
+INFRASTRUCTURE_ERRORS = ("draining", "shard_moving", "database_unavailable", "outcome_unknown")
+"""Refusals that say nothing about the tick, whose run may even have begun. The next round finds out."""
 
 _EVENTS = Counter("roundel_schedule_events", "What became of schedules' ticks on this orchestrator", ["type"])
 
@@ -54,33 +61,33 @@ class ScheduleRunner:
         self._schedule_store = schedule_store
         self._shards = shards
         self._start = start
-        self._workspaces = WorkspaceLimits(runtime)
+        self._authors = AuthorCheck(runtime)
 
     async def round(self) -> None:
-        """Ticks fall on whole seconds, so it waits for the next of those, and then sees to all that is due."""
+        """Wait for the next whole second, on which ticks fall, and then process every due schedule."""
         await self._runtime.started.wait()
         await asyncio.sleep(1.005 - wall_time().microsecond / 1e6)
         due = iter(await self._schedule_store.due(self._shards.held, wall_time()))
 
-        async def one_by_one() -> None:
+        async def worker() -> None:
             for stream in due:
                 try:
-                    await self._attend(stream)
+                    await self._process(stream)
                 except (StreamConflict, LeaseLost, Unavailable):
                     continue  # It is still due.
                 except Exception:
                     logger.exception("schedule_broken", stream=stream)
 
-        await asyncio.gather(*(one_by_one() for _ in range(_AT_ONCE)))
+        await asyncio.gather(*(worker() for _ in range(_MAX_CONCURRENT)))
 
-    async def _attend(self, stream: str) -> None:
-        """Under one lease throughout, so no other orchestrator can have started a run that this one found missing."""
+    async def _process(self, stream: str) -> None:
+        """Process a schedule under one lease, so that nobody else can start a run that this one found missing."""
         lease = self._shards.lease(shard_of_schedule(stream))
         if entry := await self._schedule_store.entry(stream):
-            await self._commit(entry, lease, follow(entry.state, entry.trigger))
+            await self._commit(entry, lease, sync_with_trigger(entry.state, entry.trigger))
             await self._commit(entry, lease, await self._outcome(entry, lease))
             open_run = await self._if_open(entry, entry.state.last_run)
-            if taken := take_due(stream, entry.state, self._moment(), open_run):
+            if taken := take_due(stream, entry.state, self._clock(), open_run):
                 await self._commit(entry, lease, taken)
                 await self._commit(entry, lease, await self._outcome(entry, lease))
 
@@ -90,7 +97,9 @@ class ScheduleRunner:
         if pending is None or await self._if_open(entry, state.behind):
             return []
         if not (await self._runtime.log.stream_head(Stream(entry.stream.workspace, pending.run))).seq:
-            error = objection(state, pending, self._moment()) or await self._try_to_start(entry, pending, lease)
+            error = reason_not_to_start(state, pending, self._clock()) or await self._try_to_start(
+                entry, pending, lease
+            )
             if error:
                 return after_failure(state, pending, error, wall_time())
         return [ScheduleFired(name=state.name, tick=pending.tick, run=pending.run)]
@@ -104,16 +113,16 @@ class ScheduleRunner:
         metadata = metadata_of(made.name, pending.tick)
         new = NewRun(target=schedule.target, input=schedule.input, budget=schedule.budget, metadata=metadata)
         try:
-            await self._workspaces.require_makers(caller.workspace, made.created_by, made.via)
+            await self._authors.require_author(caller.workspace, made.created_by, made.via)
             await self._start(StartRun(run=pending.run, caller=caller, new=new), lease)
         except Refused as refused:
-            if refused.code in OUR_OWN_TROUBLE:
+            if refused.code in INFRASTRUCTURE_ERRORS:
                 raise
             return Failure(code=refused.code, message=refused.problem.detail, retryable=refused.status in (429, 503))
         return None
 
     async def _if_open(self, entry: ScheduleEntry, run: str | None) -> str | None:
-        """From the run's own stream, since the index of runs trails the log."""
+        """Return `run` if it is open. This reads the run's stream, since the index of runs trails the log."""
         if run is None:
             return None
         head = await self._runtime.log.stream_head(Stream(entry.stream.workspace, run))
@@ -134,6 +143,6 @@ class ScheduleRunner:
             if isinstance(data := event.data, ScheduleFailed):
                 logger.warning("tick_failed", workspace=entry.stream.workspace, name=data.name, code=data.error.code)
 
-    def _moment(self) -> TickClock:
-        """An epoch is the microsecond at which it began, and the first is 0."""
+    def _clock(self) -> TickClock:
+        """Return the time, and that of the last restore. An epoch is the microsecond at which it began, or 0."""
         return TickClock(wall_time(), datetime.fromtimestamp(self._runtime.log.epoch / 1e6, UTC))

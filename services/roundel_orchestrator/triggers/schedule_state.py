@@ -1,4 +1,4 @@
-"""A schedule's state, as folded from its stream. Pure."""
+"""A schedule's state, as folded from its stream. These functions are pure."""
 
 from hashlib import sha256
 
@@ -18,7 +18,7 @@ def shard_of_schedule(stream: str) -> int:
 
 
 def run_of(stream: str, tick: Instant) -> str:
-    """On the schedule's own shard, so that one lease covers the tick and its run."""
+    """Derive a tick's run id, on the schedule's own shard so that one lease covers the tick and its run."""
     return run_id(bytes([shard_of_schedule(stream)]) + sha256(f"{stream} {tick.timestamp()}".encode()).digest())
 
 
@@ -30,7 +30,7 @@ class PendingTick(Contract):
     behind: str | None = None
     delay: Failure | None = None
     orphaned: bool = False
-    """Its schedule was deleted, though another may have taken the name since."""
+    """True if the tick's schedule was deleted, though another may have taken the name since."""
 
 
 class ScheduleState(Contract):
@@ -38,7 +38,7 @@ class ScheduleState(Contract):
 
     name: str
     made: events.ScheduleCreated | None = None
-    """None once it is deleted."""
+    """The event that created or last changed the schedule, or None once it is deleted."""
     created_at: Instant | None = None
     paused: bool = False
     next_tick: Instant | None = None
@@ -53,7 +53,7 @@ class ScheduleState(Contract):
 
     @property
     def due_at(self) -> Instant | None:
-        """From when there is something to do, whether or not that run ends."""
+        """The time from which the schedule has something to do, whether or not the run ahead ends."""
         if self.pending and not self.behind:
             return self.pending.tick
         return None if self.paused else self.next_tick

@@ -11,7 +11,7 @@ from roundel_contracts.schedules import OF_WORKFLOW, LastRun, Schedule
 from roundel_contracts.views import ENDED, Page, RunStatus
 from roundel_core.error_messages import not_found
 from roundel_orchestrator.triggers.schedule_state import ScheduleState, evolve, shard_of_schedule
-from roundel_orchestrator.triggers.trigger_store import Trigger, note_triggers
+from roundel_orchestrator.triggers.trigger_store import Trigger, apply_definition_events
 from roundel_store.database import Connection
 from roundel_store.encryption import decrypt, encrypt
 from roundel_store.log import Log, Stream
@@ -20,8 +20,8 @@ from roundel_store.statements import statements
 
 SQL = statements(__file__)
 
-_PAGE = 100
-"""Each holds its input."""
+_MAX_PAGE = 100
+"""The most schedules in a page, which is small because each holds its input."""
 
 
 @dataclass
@@ -32,7 +32,7 @@ class ScheduleEntry:
     head: Head
     state: ScheduleState
     trigger: Trigger | None
-    """The cron trigger that it is to follow."""
+    """The workflow's cron trigger that the schedule must match, if it has one."""
 
 
 class ScheduleStore:
@@ -49,7 +49,7 @@ class ScheduleStore:
         return [row[0] for row in await self._database.rows(SQL["due_schedules"], list(shards), now, list(ENDED))]
 
     async def entry(self, stream: str) -> ScheduleEntry | None:
-        """As far as the projection has come."""
+        """Read one schedule, as far as the projection has come."""
         row = await self._database.row(SQL["get_entry"], stream)
         if row is None:
             return None
@@ -77,7 +77,7 @@ class ScheduleStore:
         raise not_found("schedule", query.name, await self.names(query.workspace))
 
     async def page(self, query: ListSchedules) -> Page[Schedule]:
-        limit = min(query.limit, _PAGE)
+        limit = min(query.limit, _MAX_PAGE)
         found = await self._read(query.workspace, None, query.after, limit + 1)
         return Page[Schedule](items=tuple(found[:limit]), next=found[limit - 1].name if len(found) > limit else None)
 
@@ -89,7 +89,7 @@ class ScheduleStore:
 
 
 def _view(state: ScheduleState, status: RunStatus | None) -> Schedule:
-    """`status` is its last run's. One that is too new to have any has only just started."""
+    """Build a schedule's view. `status` is its last run's; a run too new to be indexed has only just started."""
     assert state.made and state.created_at
     return Schedule(
         **dict(state.made.schedule, name=state.name),
@@ -103,11 +103,11 @@ def _view(state: ScheduleState, status: RunStatus | None) -> Schedule:
 
 
 async def _apply(connection: Connection, records: list[Record]) -> None:
-    await note_triggers(connection, [record for record in records if record.type.startswith("definition.")])
-    await _note_schedules(connection, [record for record in records if record.type.startswith("schedule.")])
+    await apply_definition_events(connection, [record for record in records if record.type.startswith("definition.")])
+    await _apply_schedule_events(connection, [record for record in records if record.type.startswith("schedule.")])
 
 
-async def _note_schedules(connection: Connection, records: list[Record]) -> None:
+async def _apply_schedule_events(connection: Connection, records: list[Record]) -> None:
     lasts = {record.stream: record for record in records}
     known = await connection.fetch(SQL["standings_of"], list(lasts))
     states = {row["stream"]: ScheduleState.from_bytes(decrypt(row["standing"])) for row in known}

@@ -1,4 +1,4 @@
-"""What becomes of a schedule's ticks. Pure: the time, and what runs are doing, are given."""
+"""Decides what becomes of a schedule's ticks. These functions are pure: they are given the time and the runs' state."""
 
 from itertools import islice, takewhile
 from typing import NamedTuple
@@ -23,7 +23,7 @@ class TickClock(NamedTuple):
     """When Postgres was last found restored. A tick before that may have had a run which the log has lost."""
 
 
-def follow(state: ScheduleState, trigger: Trigger | None) -> list[Payload]:
+def sync_with_trigger(state: ScheduleState, trigger: Trigger | None) -> list[Payload]:
     """Bring a workflow's schedule in line with its cron trigger, as of when that was stored."""
     made = state.made
     if trigger is None:
@@ -45,7 +45,7 @@ def follow(state: ScheduleState, trigger: Trigger | None) -> list[Payload]:
 
 
 def change(state: ScheduleState, new: NewSchedule, paused: bool, by: Caller, now: Instant) -> list[Payload]:
-    """A new timing, like a schedule that is resumed, counts its ticks from now."""
+    """Return the events that change or pause a schedule. After a new timing or a resume, ticks count from now."""
     assert state.made
     old, name, changes = state.made.schedule, state.name, list[Payload]()
     from_now = Cron(new.cron, new.timezone).next(max(now, state.last_tick.at) if state.last_tick else now)
@@ -61,9 +61,9 @@ def change(state: ScheduleState, new: NewSchedule, paused: bool, by: Caller, now
     return changes
 
 
-def take_due(stream: str, state: ScheduleState, moment: TickClock, open_run: str | None) -> list[Payload]:
-    """Of the ticks that are due, only the latest can start a run. `open_run` is the last run, if it has not ended."""
-    first, name, now = state.next_tick, state.name, moment.now
+def take_due(stream: str, state: ScheduleState, clock: TickClock, open_run: str | None) -> list[Payload]:
+    """Return the due ticks' events. Only the latest can start a run. `open_run` is the last run, if still open."""
+    first, name, now = state.next_tick, state.name, clock.now
     if not state.made or state.paused or not first or first > now:
         return []
     if state.pending and not (state.behind and open_run):
@@ -72,7 +72,7 @@ def take_due(stream: str, state: ScheduleState, moment: TickClock, open_run: str
     cron = Cron(schedule.cron, schedule.timezone)
     tick = cron.latest(first, now)
     following = cron.next(tick)
-    if tick <= moment.restored_at or (now - tick).total_seconds() > schedule.catch_up_seconds:
+    if tick <= clock.restored_at or (now - tick).total_seconds() > schedule.catch_up_seconds:
         return [_missed(name, cron, first, following)]
     missed: list[Payload] = [_missed(name, cron, first, tick)] if tick > first else []
     if open_run and (schedule.overlap == "skip" or state.pending):
@@ -81,29 +81,29 @@ def take_due(stream: str, state: ScheduleState, moment: TickClock, open_run: str
     return [*missed, events.ScheduleTicked(name=name, tick=tick, run=run, behind=behind, next_tick=following)]
 
 
-def objection(state: ScheduleState, pending: PendingTick, moment: TickClock) -> Failure | None:
-    """Why a tick that has not started its run no longer may."""
+def reason_not_to_start(state: ScheduleState, pending: PendingTick, clock: TickClock) -> Failure | None:
+    """Return why a pending tick may no longer start its run, or None if it may."""
     if pending.orphaned or not state.made:
         return Failure(code="schedule_deleted", message="The schedule was deleted before this tick started its run.")
     if state.paused:
         return Failure(code="schedule_paused", message="The schedule was paused before this tick started its run.")
-    if pending.tick <= moment.restored_at:
+    if pending.tick <= clock.restored_at:
         message = "Postgres was restored, and this tick's run may be among what was lost. Start it by hand if need be."
         return Failure(code="restored", message=message)
     limit = state.made.schedule.catch_up_seconds
-    if not pending.behind and (moment.now - pending.tick).total_seconds() > limit:
+    if not pending.behind and (clock.now - pending.tick).total_seconds() > limit:
         message = f"The run was not started within {limit:g} seconds (catch_up_seconds)."
         return Failure(code="too_late", message=f"{message} {pending.delay.message}" if pending.delay else message)
     return None
 
 
 def metadata_of(name: str, tick: Instant) -> dict[str, str]:
-    """Of a tick's run."""
+    """Return the metadata of a tick's run."""
     return {"schedule": name, "tick": f"{tick:%Y-%m-%dT%H:%M:%SZ}"}
 
 
 def after_failure(state: ScheduleState, pending: PendingTick, error: Failure, now: Instant) -> list[Payload]:
-    """What may pass is waited out, until the next tick takes this one's place."""
+    """Return the events for a refused start. A retryable refusal is retried until the next tick is due."""
     if not error.retryable or (state.next_tick and state.next_tick <= now):
         return [events.ScheduleFailed(name=state.name, tick=pending.tick, error=error)]
     return [] if pending.delay else [events.ScheduleDelayed(name=state.name, tick=pending.tick, error=error)]

@@ -35,14 +35,14 @@ def shard_of_trigger(stream: str) -> int:
     return int(stream.removeprefix("trigger_")[:2], 16) % SHARDS
 
 
-async def note_triggers(connection: Connection, records: list[Record]) -> None:
+async def apply_definition_events(connection: Connection, records: list[Record]) -> None:
     for record in records:
         match data := record.event().data:
             case DefinitionStored():
                 if (trigger := _trigger(record, data)) or data.version > 1:
-                    await _note(connection, record, data.definition.name, trigger)
+                    await _replace_trigger(connection, record, data.definition.name, trigger)
             case DefinitionDeleted() | TriggerRetired():
-                await _note(connection, record, data.name, None)
+                await _replace_trigger(connection, record, data.name, None)
 
 
 def _trigger(record: Record, data: DefinitionStored) -> Trigger | None:
@@ -52,7 +52,7 @@ def _trigger(record: Record, data: DefinitionStored) -> Trigger | None:
     return Trigger(workflow=name, version=data.version, node=node, stored_at=record.time, stored_by=by, via=data.via)
 
 
-async def _note(connection: Connection, record: Record, name: str, trigger: Trigger | None) -> None:
+async def _replace_trigger(connection: Connection, record: Record, name: str, trigger: Trigger | None) -> None:
     workspace = record.workspace
     schedule, stream = stream_of(workspace, OF_WORKFLOW + name), stream_of_trigger(workspace, name)
     await connection.execute(SQL["drop_cron_trigger"], schedule)

@@ -43,7 +43,7 @@ class Orchestrator:
         self.world, self.held, self.round = world, None, None
         self.skew = timedelta(seconds=world.chance.choice([0, 0, -3, 3]))
         runtime = SimpleNamespace(log=self, publisher=SimpleNamespace(publish=len))
-        with patch.object(schedule_runner, "WorkspaceLimits", lambda _: self):
+        with patch.object(schedule_runner, "AuthorCheck", lambda _: self):
             self.runner = schedule_runner.ScheduleRunner(runtime, self, self, self.start)
 
     def now(self):
@@ -52,7 +52,7 @@ class Orchestrator:
     def go_on(self):
         """As far as its next read or write. Returns whether the round is still under way."""
         if not self.round:  # A round begins by bringing the projection up to date.
-            self.round, self.caught_up = self.runner._attend(STREAM.name), len(self.world.events)
+            self.round, self.caught_up = self.runner._process(STREAM.name), len(self.world.events)
         self.world.clock = self.now
         with suppress(StopIteration, StreamConflict, LeaseLost, Unavailable):
             self.round.send(None)
@@ -70,7 +70,7 @@ class Orchestrator:
             raise Unavailable("It is another's.", "shard_moving")
         return self.held
 
-    async def require_makers(self, *makers):
+    async def require_author(self, *makers):
         await _pause()
 
     async def entry(self, stream):

@@ -135,5 +135,5 @@ class Orchestrator:
         with patch.object(workflows, "now", lambda: now):
             return self._activations.continuation(dispatch, run)
 
-    def sequel(self, continued):
-        return self._activations.sequel(continued)
+    def follow_up(self, continued):
+        return self._activations.follow_up(continued)

@@ -1,4 +1,4 @@
-"""Tells a test's clock whether runs are at work and when the next is due, and wakes them once time has been skipped."""
+"""Tells a test's clock whether runs are busy and when the next timer is due, and wakes them after time is skipped."""
 
 from roundel_core.kernel import inputs
 from roundel_orchestrator.limits.run_queues import RunQueues
@@ -11,8 +11,8 @@ from roundel_orchestrator.triggers.event_trigger_runner import EventTriggerRunne
 from roundel_service.clock import PendingWork, now
 
 
-class RunTimekeeper:
-    """For a process that holds every shard."""
+class RunTimerSource:
+    """The orchestrator's timers, for a test's process that holds every shard."""
 
     def __init__(
         self,
