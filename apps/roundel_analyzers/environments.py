@@ -30,7 +30,7 @@ def python_environment(root: Path) -> PythonEnvironment:
 def _installation(python: Path) -> tuple[Bind, ...]:
     """Return the mounts for a venv's base Python: only a real Python's, since the repository controls the links."""
     real, prefixes = python.resolve(), set()
-    while python.is_symlink():  # It ends, since `python` can be run.
+    while python.is_symlink():  # The links cannot loop, since `python` is executable.
         python = Path(os.path.normpath(python.parent / python.readlink()))
         prefixes.add(python.parent.parent)
     prefixes = {*prefixes, real.parent.parent} - {Path("/"), Path("/usr"), Path("/usr/local"), Path(sys.base_prefix)}

@@ -70,7 +70,7 @@ def run_tests(repository: Repository, tests: Sequence[str], added: Mapping[str, 
 
     outcome = attempt(*(f"-pno:{each.name}" for each in distribution("roundel").entry_points.select(group="pytest11")))
     if environment.python == sys.executable and _INTERNAL_ERROR in outcome.stdout:
-        outcome = attempt("--disable-plugin-autoload")  # What is installed beside Roundel may not suit its settings.
+        outcome = attempt("--disable-plugin-autoload")  # Roundel's pytest plugins may clash with it.
     try:
         return _read(repository, outcome)
     except (ValueError, KeyError, TypeError):

@@ -45,7 +45,7 @@ def run_static(repository: Repository, program: str, command: Sequence[str]) -> 
     spec = {
         "command": command,
         "files": [*(file for file in repository.files if file.endswith(_READ_STATICALLY)), *repository.scripts],
-        "folders": [".git"] if os.path.lexists(repository.root / ".git") else [],  # Only then is .gitignore heeded.
+        "folders": [".git"] if os.path.lexists(repository.root / ".git") else [],  # ruff needs it to use .gitignore.
     }
     outcome = _run(repository, spec, (), may_be_unconfined=True)
     try:

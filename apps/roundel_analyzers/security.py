@@ -7,7 +7,7 @@ from roundel_analyzers.reports import AnalyzerReport, Finding, SecurityMetrics, 
 from roundel_analyzers.repository import Repository
 from roundel_analyzers.sandbox import PYTHON, require, run_static
 
-# What it excludes by default it would also pass over in the middle of a file's name.
+# bandit's default excludes also match in the middle of a file's name, so they are replaced.
 _BANDIT = ("-m", "bandit", "--quiet", "--format=json", "--exit-zero", "--exclude=/nothing/")
 
 

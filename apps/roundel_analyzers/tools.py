@@ -17,7 +17,7 @@ Files = Annotated[
 KeepGoing = Annotated[bool, Field(description="If it cannot run, report why, with no metrics, instead of failing.")]
 Gates = Annotated[list[Gate], Field(min_length=1)]
 
-analyzer = tool(effect="read", paths=["path"], timeout_seconds=24 * 3600)  # The sandbox's limit is the one that binds.
+analyzer = tool(effect="read", paths=["path"], timeout_seconds=24 * 3600)  # The sandbox has the real timeout.
 
 
 @analyzer

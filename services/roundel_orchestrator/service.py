@@ -175,7 +175,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     async def load_due_runs(catch_up: PeriodicJob) -> None:
         await catch_up()
         if await host.load_due_runs(await index.needing_a_host(shards.held, SOON)) > MAX_ENDED:
-            await index.projection.catch_up()  # Or the next sweep would read those that have ended again.
+            await index.projection.catch_up()  # Or the next sweep would load the ended runs again.
         await threads.sweep(await index.stalled_threads(shards.held))
         await queues.round()
 
@@ -196,7 +196,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     await runtime.bus.listen(subjects.deltas_wanted(), models.republish)
     await runtime.bus.listen(subjects.tool_answers(tools.address), dispatcher.take_tool_answers)
     await runtime.streams.wait_for_both()
-    with suppress(Refused):  # So as to be ready when it says so. The chores try again.
+    with suppress(Refused):  # Hold shards before reporting ready. The periodic jobs retry.
         await relay.round()
         await shards.balance()
     renew_seconds = min(1, runtime.settings.lease_seconds / 4)

@@ -104,7 +104,7 @@ def main(spec: dict[str, Any]) -> None:
             recorder.emit("measured", file=os.path.relpath(file), **{key: found[key] for key in keys})
     recorder.emit("finished", code=2 if recorder.interrupted else code)
     sys.stdout.flush()
-    os._exit(0)  # A thread that a test left behind would keep us.
+    os._exit(0)  # A thread that a test left behind would block a normal exit.
 
 
 if __name__ == "__main__":

@@ -104,7 +104,7 @@ class DefinitionCommands:
     ) -> dict[str, StoredDefinition]:
         """Return the last version from a file of each definition that has been edited or deleted since."""
         names = [each.name for each in definitions if each.name not in stored or not stored[each.name].origin]
-        dev = command.caller.principal if command.keep_edits else None  # In Roundel 0.1.0 it recorded no origins.
+        dev = command.caller.principal if command.keep_edits else None  # 0.1.0's `dev` recorded no origins.
         found = await self._store.last_from_files(command.caller.workspace, names, dev)
         return {name: it for name, it in found.items() if name not in stored or stored[name].version > it.version}
 

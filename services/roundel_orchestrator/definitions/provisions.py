@@ -59,7 +59,7 @@ class ProvisionCommands:
 
     def _clashes(self, new: Provision, others: WorkspaceDefinitions, tools: Mapping[str, ToolSpec]) -> Iterator[str]:
         context = self._editor.validation_context(others, tools)
-        if new.tools and new.plugin in self._runtime.configuration.mcp_servers:  # It would share that one's rules.
+        if new.tools and new.plugin in self._runtime.configuration.mcp_servers:  # Both would get the same rules.
             yield f"An MCP server is called {new.plugin} too."
         yield from (f"There is a tool {spec.name} already." for spec in new.tools if spec.name in context.tools)
         yield from (f"There is a definition {name} already." for name in new.definitions if name in context.definitions)

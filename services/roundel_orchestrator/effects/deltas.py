@@ -48,7 +48,7 @@ class DeltaPublisher:
 
     def _send(self, offset: int, text: str) -> None:
         seq, revision = self._exchange.request_seq, self._revision
-        length = len(text) or int(revision > 0 and offset == 0)  # A withdrawal is told without text.
+        length = len(text) or int(revision > 0 and offset == 0)  # An empty delta withdraws the text.
         for start in range(0, length if self._exchange.prompt.purpose == "turn" else 0, _DELTA_CHARS):
             part = text[start : start + _DELTA_CHARS]
             delta = Delta(step=self._step, request_seq=seq, offset=offset + start, text=part, revision=revision)

@@ -117,7 +117,7 @@ class Dispatcher:
         if StepInterrupted in [type(event.data) for event in events]:
             self._cancel_interrupted(cached, run, events)
         self._open(cached, run, [event.seq for event in events if event.seq in run.effects], is_resend=False)
-        if len(cached.dispatches) >= 2 * len(run.effects):  # A closed one would keep all of its call in memory.
+        if len(cached.dispatches) >= 2 * len(run.effects):  # A closed dispatch would keep its call in memory.
             cached.dispatches = {seq: each for seq, each in cached.dispatches.items() if seq in run.effects}
 
     def on_load(self, cached: CachedRun, run: Run) -> None:

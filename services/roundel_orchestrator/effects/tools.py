@@ -96,7 +96,7 @@ class ToolSender(Sender):
     async def _revoke(self, call: CallTool, pool: str) -> Answer | None:
         try:
             return (await self._runtime.asker.ask(RevokeCall(call=call, pool=pool))).answer
-        except NoResponders:  # Any worker can keep it from starting.
+        except NoResponders:  # The pool has no worker, but any worker can revoke the call.
             return (await self._runtime.asker.ask(RevokeCall(call=call))).answer
 
     def _publish_cancelled(self) -> None:

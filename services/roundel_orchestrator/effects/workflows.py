@@ -181,7 +181,7 @@ class WorkflowActivations:
             except Refused:
                 held = _Location()
                 await asyncio.sleep(next(delays))
-            request = request.model_copy(update={"continuation": None})  # Its time has gone by.
+            request = request.model_copy(update={"continuation": None})  # It is stale by now.
         return None
 
     def _remember(self, key: str, held: _Location) -> None:

@@ -82,7 +82,7 @@ class RunQueues:
 
         async def in_order(runs: list[str]) -> None:
             for run in runs:
-                with suppress(Refused):  # It is still due.
+                with suppress(Refused):  # The next round retries.
                     await self._host.submit(run, inputs.Admit(), epoch=epoch)
 
         await asyncio.gather(*map(in_order, queues.values()))

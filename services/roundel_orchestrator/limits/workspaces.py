@@ -48,7 +48,7 @@ class ActiveRuns:
             raise
         finally:
             if not may_yet_begin:
-                with suppress(Refused):  # Then it expires.
+                with suppress(Refused):  # Otherwise the reservation expires.
                     await database.rows(SQL["drop_reservation"], run)
 
 

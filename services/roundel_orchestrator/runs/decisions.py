@@ -63,7 +63,7 @@ def _may_be_slow(cached: CachedRun, run: Run, step: Step, input: inputs.Input) -
         return answers and step.agent.definition.output_schema is not None
     if step.team is None or run.largest > LARGE_BYTES:
         return step.team is not None
-    if step.team.code:  # It applies a schema only to the input of a definition that it runs.
+    if step.team.code:  # A workflow applies a schema only to the input of a definition that it runs.
         decision = step.team.decision
         if not (isinstance(decision, WorkflowDecision) and any(each.kind == "run" for each in decision.commands)):
             return False

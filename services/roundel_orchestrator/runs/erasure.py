@@ -91,7 +91,7 @@ class RunEraser:
                             grants.append(grant)
         if last not in ENDINGS:
             raise Refused(409, "run_open", "Only a run that has ended can be erased. Cancel it, or wait.")
-        imported = await imports.imported(self._runtime.database, [run])  # Its reviews' ids are others' word.
+        imported = await imports.imported(self._runtime.database, [run])  # An import's ids are not trusted.
         return ErasureRequested(
             run=run,
             target=target,

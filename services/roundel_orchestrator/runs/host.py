@@ -285,7 +285,7 @@ class RunHost:
             for listener in self.listeners:
                 listener.on_commit(cached, run, events)
             self._set_timer(cached, run)
-            await self._publish(records)  # After the work, which the broker should see first.
+            await self._publish(records)  # Last, so that the broker gets the effects first.
             sizes = [record.left_out or len(record.payload or b"") for record in records]
             if (largest := max(run.largest, *sizes)) > LARGE_BYTES:
                 is_much = largest * len(sizes) > HUGE_BYTES
@@ -309,7 +309,7 @@ class RunHost:
                 stream, cached.head, events, trace=cached.trace, lease=cached.lease, key=key, place=place, lean=True
             )
         except BaseException as error:
-            cached.run = None  # It is ahead of the log, or of what is known of the log.
+            cached.run = None  # The cached state may now be ahead of the log.
             if isinstance(error, LeaseLost):
                 raise Unavailable("The run has moved to another orchestrator. Try again.", "shard_moving") from None
             raise

@@ -100,7 +100,7 @@ def _summary(
         return erased_summary(first, last, target, progress.usage)
     try:
         start, end = first.event().data, last.event().data if progress.ended else None
-    except (ValueError, UnknownEvent):  # It is still listed, and so are all the others.
+    except (ValueError, UnknownEvent):  # An unreadable run must not break the list.
         error = Failure(code="run_unreadable", message=str(unreadable(first.stream)))
         start, end = RunStarted(target=target, definitions={}), RunFailed(error=error, **progress.totals)
     assert isinstance(start, RunStarted)
@@ -174,7 +174,7 @@ def _run_id(value: object) -> str | None:
 
 def _track(progress: Progress, new: list[Record]) -> tuple[Spent, ...]:
     """Update `progress`, and return what the run has spent. An unreadable event is skipped, so it blocks no run."""
-    if status := ENDINGS.get(new[-1].type):  # An ending says all that is kept.
+    if status := ENDINGS.get(new[-1].type):  # The last event has all that the row needs.
         progress.ended, progress.seq = status, new[-1].seq
         with suppress(ValueError):
             progress.track(last := new[-1].event())

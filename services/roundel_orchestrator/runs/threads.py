@@ -56,7 +56,7 @@ class ThreadQueue:
                 )
             except SeriesPositionTaken:
                 raise Unavailable("The thread moved on meanwhile. Try again.", "shard_moving") from None
-        if busy:  # Which may have ended meanwhile.
+        if busy:  # The open run may have ended meanwhile.
             self._host.tasks.start(self._begin_next(series))
         return Started(run=command.run, view=seen)
 

@@ -64,7 +64,7 @@ class SignalDelivery:
         if known["digest"] not in (body_digest, "") and not command.any_body:  # Erasure empties it.
             raise Refused(409, "idempotency_key_reused", "This Idempotency-Key sent another signal. Use a new key.")
         signal = signal.model_copy(update={key: known[key] for key in ("sent_by", "sent_at") if known[key]})
-        with suppress(Refused):  # It is kept, so the sweep will see to it.
+        with suppress(Refused):  # The signal is stored, so the sweep will deliver it.
             for run in [new.run] if new.run else await self._mailbox.runs_that_wait(workspace, new):
                 if known["taken_by"]:
                     break

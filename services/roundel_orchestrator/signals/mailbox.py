@@ -94,7 +94,7 @@ class Mailbox:
 async def _apply(connection: Connection, records: list[Record]) -> None:
     begun, ended = [], []
     for record in (each for each in records if each.payload is not None):
-        with suppress(ValueError):  # An event that cannot be read is its run's trouble alone.
+        with suppress(ValueError):  # An unreadable event must not block other runs.
             match record.event().data:
                 case SignalAwaited(name=name, key=key):
                     where = record.stream, record.seq, record.position, shard_of(record.stream), record.workspace

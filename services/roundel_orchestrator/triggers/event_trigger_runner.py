@@ -92,7 +92,7 @@ class EventTriggerRunner:
                 try:
                     await self._process(row)
                 except (StreamConflict, LeaseLost, SeriesPositionTaken, Unavailable):
-                    continue  # It is still behind.
+                    continue  # The next round retries.
                 except Exception:
                     logger.exception("trigger_broken", stream=row["stream"])
 

@@ -74,7 +74,7 @@ class ScheduleRunner:
                 try:
                     await self._process(stream)
                 except (StreamConflict, LeaseLost, Unavailable):
-                    continue  # It is still due.
+                    continue  # The next round retries.
                 except Exception:
                     logger.exception("schedule_broken", stream=stream)
 

@@ -117,13 +117,13 @@ class World:
 
     async def submit(self, run, input, continued=None):
         self.now += timedelta(milliseconds=1)  # No two commits share a time.
-        relatives, sequel = (
+        relatives, follow_up = (
             [each for each in self.runs if each is not run],
-            continued and self.orchestrator.sequel(continued),
+            continued and self.orchestrator.follow_up(continued),
         )
-        time = sequel.time_of_first(self.last_times[run.id], self.now) if sequel else self.now
+        time = follow_up.time_of_first(self.last_times[run.id], self.now) if follow_up else self.now
         events = run.advance(input, time, relatives, relatives)
-        if events and sequel and (second := sequel.input_for(run.state)):
+        if events and follow_up and (second := follow_up.input_for(run.state)):
             self.reached["answered ahead"] += 1
             events = [*events, *run.advance(second, self.now, relatives, relatives)]
         for event in events:
