@@ -8,7 +8,7 @@ from roundel_contracts.budgets import Budget, Measure, Reservation
 
 
 @dataclass(slots=True)
-class Account:
+class BudgetAccount:
     name: str
     """The path of the step whose budget it is; empty for the run's."""
     step: str

@@ -16,8 +16,8 @@ from roundel_contracts.models import ModelConfig
 from roundel_contracts.problems import Flaw
 from roundel_core.error_messages import explain, unknown
 from roundel_core.expressions import conditions
-from roundel_core.expressions.typed import misfits_in
-from roundel_core.validation.members import policy_flaws
+from roundel_core.expressions.conditions import type_flaws
+from roundel_core.validation.teams import policy_flaws
 from roundel_project.default_models import default_models
 from roundel_project.findings import BadProject, FileFinding, UnreadableFile
 from roundel_project.hooks import hook_flaws
@@ -146,4 +146,4 @@ def permission_flaws(
         if not matched:
             yield Flaw.at((*here, "tool"), unknown("tool", rule.tool, tools))
             continue
-        yield from misfits_in(rule.when, [spec.parameters for spec in matched], (*here, "when"))
+        yield from type_flaws(rule.when, [spec.parameters for spec in matched], (*here, "when"))

@@ -19,7 +19,7 @@ from roundel_contracts.views import StrategyView
 from roundel_core.agent.reminders import RULES, Rule
 from roundel_core.agent.routing import ALIASES, Model
 from roundel_core.agent.summaries import COMPRESSORS, Compressor
-from roundel_core.kernel.context import DecisionContext
+from roundel_core.kernel.inputs import DecisionContext
 from roundel_core.validation import ValidationContext
 from roundel_formats import cron
 from roundel_project.built_in import built_in_definitions, real_models

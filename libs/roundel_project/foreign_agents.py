@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from roundel_contracts.base import NAME_PATTERN, Json
 from roundel_contracts.definitions import Agent
 from roundel_contracts.problems import Flaw
-from roundel_core.agent.routing import ALIASES, ANY_WILL_DO
+from roundel_core.agent.routing import ALIASES, DEFAULT_ALIASES
 from roundel_project.findings import UnreadableFile
 from roundel_project.yaml_parser import YamlDocument, read_yaml
 
@@ -91,7 +91,7 @@ def adapt(file: str, document: YamlDocument, tools: Collection[str], models: Col
         agent["name"] = re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-_")[:64]
         yield Flaw.at(("name",), f"It is called {agent['name']!r} here, since a name is letters, digits, '_' and '-'.")
     yield from _adapt_tools(file, agent, tools)
-    if isinstance(model := agent.get("model"), str) and model not in (*models, *ANY_WILL_DO, "default"):
+    if isinstance(model := agent.get("model"), str) and model not in (*models, *DEFAULT_ALIASES, "default"):
         agent["model"] = next((alias for alias in ALIASES if alias in model.lower()), "default")
         yield Flaw.at(("model",), f"There is no model {model[:100]!r}, so {agent['model']} is used.")
     for key in (key for key in ("role", "capabilities") if isinstance(agent.get(key), dict)):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from roundel_contracts.hooks import HOOK_FACTS, Hook
 from roundel_contracts.problems import Flaw
 from roundel_core.expressions import conditions
-from roundel_core.expressions.references import BadReference, Reference, references_in
+from roundel_core.expressions.references import BadReference, ParsedReference, references_in
 
 
 def hook_flaws(hooks: Mapping[str, Hook]) -> Iterator[Flaw]:
@@ -18,7 +18,7 @@ def hook_flaws(hooks: Mapping[str, Hook]) -> Iterator[Flaw]:
         templates = {key: getattr(hook, key) for key in ("id", "key", "input", "metadata", "thread")}
         for path, text in references_in(templates, ("hooks", name)):
             try:
-                Reference.parse(text, HOOK_FACTS)
+                ParsedReference.parse(text, HOOK_FACTS)
             except BadReference as error:
                 yield Flaw.at(path, str(error))
         if hook.id is not None and not any(references_in(hook.id)):

@@ -11,10 +11,16 @@ from roundel_contracts.base import Json
 from roundel_contracts.entry_points import EntryPointGroup
 from roundel_contracts.views import StrategyView
 from roundel_core.strategies import BUILT_IN
-from roundel_core.strategies.custom import Activation, Strategy, evaluate, unchanged
+from roundel_core.strategies.custom import (
+    Activation,
+    Strategy,
+    decision_from_json,
+    decision_to_json,
+    evaluate,
+    unchanged,
+)
 from roundel_core.strategies.tasks import Result
 from roundel_core.strategies.team import StrategyDecision
-from roundel_core.strategies.wire import decision_from_json, decision_to_json
 from roundel_project.findings import FileFinding, UnreadableFile
 from roundel_project.pools import is_discoverable
 from roundel_project.sources import files_in, read_text

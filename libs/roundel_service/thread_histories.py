@@ -8,9 +8,9 @@ from roundel_contracts.base import Instant
 from roundel_contracts.events.run import RunStarted
 from roundel_core.agent.conversation import History
 from roundel_core.kernel.progress import ENDINGS
-from roundel_core.kernel.run import Run
-from roundel_core.timeline.replay import Replay
+from roundel_core.kernel.run import RunState
 from roundel_core.timeline.threads import TEAM_MESSAGES, history_after
+from roundel_core.timeline.views import RunReader
 from roundel_service.client_histories import ClientHistories
 from roundel_service.clock import now
 from roundel_store import eraser, imports
@@ -28,7 +28,7 @@ class ThreadHistories:
         self._erasures = 0
         self._erased_by: Instant | None = None
 
-    def remember(self, run: Run, epoch: int) -> None:
+    def remember(self, run: RunState, epoch: int) -> None:
         """Unless it may have read its thread before a run of that was erased, or is a retry, which has not read it."""
         if not run.start.retry_of and (self._erased_by is None or run.created_at > self._erased_by):
             self._keep(epoch, run.id, history_after(run))
@@ -78,7 +78,7 @@ class ThreadHistories:
             id = None if missing else previous
         history = self._remembered[epoch, id] if id else History(missing=missing)
         for each in reversed(unread):
-            replay = Replay(each, history)
+            replay = RunReader(each, history)
             async for records in self._log.pages(each):
                 if records[0].seq == 1 and (first := records[0]).payload:
                     start = RunStarted.from_bytes(first.payload)

@@ -27,17 +27,16 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.views import StrategyView
 from roundel_core.agent.conversation import History
 from roundel_core.error_messages import invalid
-from roundel_core.kernel.code import CodeState
 from roundel_core.kernel.run import with_model
+from roundel_core.kernel.workflow_state import WorkflowState
 from roundel_core.strategies import FOR_EACH, STRATEGIES
 from roundel_core.strategies.custom import Activation
 from roundel_core.strategies.team import JUDGE, StrategyDecision
-from roundel_core.timeline.comparison import Recording, blaming
+from roundel_core.timeline.comparison import Recording, report_unreadable
 from roundel_core.timeline.differences import Difference
-from roundel_core.timeline.rerun import RecordedModel, Rerun
-from roundel_core.timeline.workflow_replay import WorkflowReplay
+from roundel_core.timeline.replayer import RecordedModel, Replayer, WorkflowReplay
 from roundel_core.validation import check, parse
-from roundel_core.validation.pinning import closure, pin
+from roundel_core.validation.pins import pin, with_dependencies
 from roundel_formats import exports
 from roundel_models.attachments import with_contents
 from roundel_models.own_models import with_cards
@@ -137,7 +136,7 @@ class Project:
     def replay(self, export: bytes, *, live_model: bool = False) -> Replayed:
         """Raises `Refused`, as `recording_of` does."""
         read = exports.read(as_utf8(export))
-        with blaming(recording := _recording(read)):
+        with report_unreadable(recording := _recording(read)):
             return self._replay(recording, read.attachments, live_model)
 
     def _replay(self, recording: Recording, files: Mapping[str, bytes], live_model: bool) -> Replayed:
@@ -153,7 +152,7 @@ class Project:
         with ExitStack() as stack:
             ask = partial(_ask, stack.enter_context(asyncio.Runner()), self._pool(), files) if live_model else None
             workflows = WorkflowReplay(partial(self._activate, {}, stack), self._known)
-            rerun = Rerun(recording, today, recorded, self._around, self._evaluate, ask, workflows)
+            rerun = Replayer(recording, today, recorded, self._around, self._evaluate, ask, workflows)
             difference = rerun.first_difference()
         missing = tuple(name for name in start.versions if name not in self._known and name in today.definitions)
         same = difference is None and not missing
@@ -166,7 +165,11 @@ class Project:
         return _in_time(work, self._seconds, lambda _: too_slow(name, self._seconds))
 
     def _activate(
-        self, live: dict[int, tuple[Instance, CodeState]], stack: ExitStack, history: WorkflowHistory, code: CodeState
+        self,
+        live: dict[int, tuple[Instance, WorkflowState]],
+        stack: ExitStack,
+        history: WorkflowHistory,
+        code: WorkflowState,
     ) -> WorkflowDecision:
         assert history.start
         if (workflow := self._workflows.get(name := history.start.workflow)) is None:
@@ -211,7 +214,7 @@ class Project:
         tools = {**(start.tools if elsewhere and not self._has_tools else _of_servers(start.tools)), **self._tools}
         configuration = self._configuration.model_copy(update={"models": models})
         around = validation_context(configuration, {**known, **kept}, tools, self._strategies.known | _as_pinned(start))
-        used = closure(around.definitions[start.target], around)
+        used = with_dependencies(around.definitions[start.target], around)
         any_model = {
             *around.models,
             "default",

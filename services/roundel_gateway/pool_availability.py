@@ -11,14 +11,14 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.requests import FindPool, ListTools
 from roundel_contracts.views import AwaitedPool
 from roundel_core.effects import activation
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_core.tool_calls import pool_of
 from roundel_service.runtime import Runtime
 
 _ANSWER_SECONDS = 0.25
 
 
-async def awaited_pools(runtime: Runtime, run: Run) -> tuple[AwaitedPool, ...]:
+async def awaited_pools(runtime: Runtime, run: RunState) -> tuple[AwaitedPool, ...]:
     effects = () if run.ended else run.effects.values()
     sent = [(step, call) for kind, step, call in effects if kind in ("tool", "model", "activation")]
     calls = [(step.path, call.tool) for step, call in sent if call and not step.directives.own_tool]

@@ -17,9 +17,9 @@ from roundel_contracts.records import Head, Record
 from roundel_contracts.views import THREAD_PATTERN
 from roundel_core.agent.conversation import History
 from roundel_core.kernel.progress import ENDINGS
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_core.run import evolve
-from roundel_core.timeline.replay import view
+from roundel_core.timeline.views import view
 from roundel_formats import exports
 from roundel_gateway.context import RequestContext
 from roundel_project.text import as_utf8
@@ -53,7 +53,7 @@ def _validate_export(content: bytes, workspace: str, most_events: int) -> tuple[
         raise Refused(413, "run_too_large", f"A run may have {most_events} events (twice ROUNDEL_MAX_RUN_EVENTS).")
     if records[-1].type not in ENDINGS:
         raise Refused(422, "run_open", "The run had not ended, and would go on in two places. Export it once it has.")
-    run = Run(export.header.run, history=History.of(export.header.history))
+    run = RunState(export.header.run, history=History.of(export.header.history))
     for record, event in zip(records, events, strict=True):
         try:
             if run.ended or not _is_storable(record) or not _is_plausible(event):

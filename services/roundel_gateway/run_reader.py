@@ -12,9 +12,9 @@ from roundel_contracts.reviews import CALL_APPROVALS, Review
 from roundel_contracts.views import AT_REST, RunView
 from roundel_core.agent.conversation import History
 from roundel_core.error_messages import not_found, unreadable
-from roundel_core.kernel.progress import CALLS, ENDINGS
-from roundel_core.kernel.run import Run
-from roundel_core.timeline.replay import Replay, erased_summary, view
+from roundel_core.kernel.progress import CALL_EVENTS, ENDINGS
+from roundel_core.kernel.run import RunState
+from roundel_core.timeline.views import RunReader, erased_summary, view
 from roundel_gateway.context import RequestContext
 from roundel_gateway.streams.event_hub import POLL_SECONDS
 from roundel_service import erasures
@@ -23,7 +23,7 @@ from roundel_store.log import LAST_SEQ, SKIP_NOTHING, SLICE_EVENTS, SkipRule, St
 from roundel_values.pieces import HUGE_BYTES
 
 _SETTLING_SECONDS = 0.05
-_OUTLINE = SkipRule(CALLS, list(ENDINGS))
+_OUTLINE = SkipRule(CALL_EVENTS, list(ENDINGS))
 
 
 _ANSWER_SECONDS = 1
@@ -42,7 +42,7 @@ async def erased(ctx: RequestContext, id: str) -> RunView:
     return RunView(**dict(summary), steps=(), handoffs=(), reviews=(), retries=(), messages=(), subagents=())
 
 
-async def view_of(ctx: RequestContext, run: Run) -> RunView:
+async def view_of(ctx: RequestContext, run: RunState) -> RunView:
     return await run_in_thread(ctx.workspace, view, run, only_if=len(run.steps) > SLICE_EVENTS)
 
 
@@ -75,13 +75,13 @@ async def head_of(ctx: RequestContext, id: str) -> Head:
     return head
 
 
-async def replay(ctx: RequestContext, id: str, until: int = LAST_SEQ) -> Run:
-    return await _replay_more(ctx, Replay(id), until, SKIP_NOTHING)
+async def replay(ctx: RequestContext, id: str, until: int = LAST_SEQ) -> RunState:
+    return await _replay_more(ctx, RunReader(id), until, SKIP_NOTHING)
 
 
-async def replay_with_history(ctx: RequestContext, id: str, until: int) -> Run:
+async def replay_with_history(ctx: RequestContext, id: str, until: int) -> RunState:
     """With its thread's conversation, and no event passed over."""
-    state = Replay(id, await history_of(ctx, id))
+    state = RunReader(id, await history_of(ctx, id))
     run = await _replay_more(ctx, state, until, SKIP_NOTHING)
     if state.broken_at:
         raise unreadable(id, state.broken_at)
@@ -100,9 +100,9 @@ async def await_new_run(ctx: RequestContext, id: str, seconds: float) -> RunView
     return None
 
 
-async def wait_until_idle(ctx: RequestContext, id: str, seconds: float) -> Run:
+async def wait_until_idle(ctx: RequestContext, id: str, seconds: float) -> RunState:
     """The run once it has ended or waits for a person, or else after so many seconds."""
-    state, give_up = Replay(id), monotonic() + seconds
+    state, give_up = RunReader(id), monotonic() + seconds
     with ctx.gateway.hub.milestones(id) as subscriber:
         while True:
             run, left = await _replay_more(ctx, state, LAST_SEQ, _OUTLINE), give_up - monotonic()
@@ -114,13 +114,13 @@ async def wait_until_idle(ctx: RequestContext, id: str, seconds: float) -> Run:
             await subscriber.next_batches(min(left, _SETTLING_SECONDS if settling else 2 * POLL_SECONDS))
 
 
-def _is_about_to_end(run: Run) -> bool:
+def _is_about_to_end(run: RunState) -> bool:
     """A run that is being stopped waits for a person only in a compensation."""
     asking = (run.steps.get(run.reviews[id].step) for id in run.progress.reviews if id in run.reviews)
     return bool(run.root.interrupt) and not any(step and step.directives.compensates for step in asking)
 
 
-async def _replay_more(ctx: RequestContext, state: Replay, until: int, skim: SkipRule) -> Run:
+async def _replay_more(ctx: RequestContext, state: RunReader, until: int, skim: SkipRule) -> RunState:
     run = state.run
     async for records in ctx.runtime.log.pages(run.id, run.progress.seq, until, skim):
         if records[0].workspace != ctx.workspace:

@@ -12,7 +12,7 @@ from roundel_contracts.records import Head
 from roundel_contracts.requests import ApplyVerdict, DecideReview, GetReview, ListReviews
 from roundel_contracts.reviews import Review
 from roundel_contracts.views import Page
-from roundel_review import voting
+from roundel_review import votes
 from roundel_review.changed_tools import ChangedTools
 from roundel_review.inbox import Inbox
 from roundel_service import spans, tracing
@@ -46,7 +46,7 @@ class ReviewService:
         query = query.model_copy(update={"status": query.status or "pending"})
         for _ in range(_PAGES_LOOKED_THROUGH):
             page = await self._inbox.list(query)
-            items = tuple(review for review in page.items if voting.waits_for(review, voter))
+            items = tuple(review for review in page.items if votes.waits_for(review, voter))
             if items or not page.next:
                 break
             query = query.model_copy(update={"after": int(page.next)})
@@ -59,21 +59,21 @@ class ReviewService:
 
         async def decide(head: Head) -> tuple[list[Payload], bool]:
             review, at = await self.get(which), now()
-            if voting.expire(review, at):
+            if votes.expire(review, at):
                 await self._expire(which)
                 review = await self._inbox.get(which)
             if key and await self._was_cast(key):  # Asked last, since the review may show a twin's vote already.
                 return [], False
-            if head.seq >= voting.MAX_VOTES and command.ballot.decision not in ("reject", "abort"):
-                raise Refused(409, "too_many_votes", f"The review has had {voting.MAX_VOTES} votes. Reject it.")
-            return voting.vote(review, command.ballot, command.caller, at), True
+            if head.seq >= votes.MAX_VOTES and command.ballot.decision not in ("reject", "abort"):
+                raise Refused(409, "too_many_votes", f"The review has had {votes.MAX_VOTES} votes. Reject it.")
+            return votes.vote(review, command.ballot, command.caller, at), True
 
         if await self._runtime.transact(command.id, command.caller.model_copy(update={"via": None}), decide, key):
             _DECISIONS.labels(command.ballot.decision).inc()
         await self._send(which)
         review = await self._inbox.get(which)
         if review.status not in ("pending", "decided"):
-            raise voting.closed(review)
+            raise votes.closed(review)
         return review
 
     async def keep_time(self) -> None:
@@ -104,7 +104,7 @@ class ReviewService:
 
     async def _expire(self, which: GetReview) -> None:
         async def decide(head: Head) -> tuple[list[Payload], None]:
-            return voting.expire(await self._inbox.get(which), now()), None
+            return votes.expire(await self._inbox.get(which), now()), None
 
         await self._runtime.transact(which.id, Caller(workspace=which.workspace, principal=RUNTIME), decide)
 
@@ -113,7 +113,7 @@ class ReviewService:
             epoch = self._runtime.log.epoch
             review = await self._inbox.get(which)
             if review.decision:
-                command = ApplyVerdict(run=review.run, epoch=epoch, verdict=voting.verdict_of(review))
+                command = ApplyVerdict(run=review.run, epoch=epoch, verdict=votes.verdict_of(review))
                 if (await self._runtime.asker.ask(command, timeout=_SEND_SECONDS)).changed and spans.enabled():
                     await self._trace(review)
 

@@ -16,9 +16,10 @@ from roundel_contracts.requests import GetReview, ListReviews
 from roundel_contracts.reviews import Review
 from roundel_contracts.views import Page
 from roundel_core.error_messages import not_found
+from roundel_core.kernel.progress import ENDINGS
 from roundel_core.review_policies import with_verdict
 from roundel_review.notices import Notices
-from roundel_review.voting import with_vote
+from roundel_review.votes import with_vote
 from roundel_store.database import Connection
 from roundel_store.encryption import decrypt, encrypt
 from roundel_store.log import Log
@@ -77,7 +78,7 @@ class Inbox:
 
 
 @dataclass
-class Entry:
+class InboxRow:
     workspace: str
     position: int
     review: Review
@@ -114,12 +115,12 @@ async def _apply(notices: Notices, connection: Connection, records: list[Record]
     ]
     failed = [record.stream for record, data in events if isinstance(data, RunFailed)]
     entries = {
-        row["id"]: Entry(row["workspace"], row["position"], Review.from_bytes(decrypt(row["review"])), row["unsent"])
+        row["id"]: InboxRow(row["workspace"], row["position"], Review.from_bytes(decrypt(row["review"])), row["unsent"])
         for row in await connection.fetch(SQL["touched"], ids, failed)
     }
     for record, data in events:
         if isinstance(data, ReviewRequested):
-            entries[data.id] = Entry(record.workspace, record.position, data.review())
+            entries[data.id] = InboxRow(record.workspace, record.position, data.review())
         elif isinstance(data, ReviewVoted | InboxDecided | ReviewDecided | ReviewWithdrawn):
             if data.id in entries:
                 entries[data.id].take(data)
@@ -134,3 +135,33 @@ async def _apply(notices: Notices, connection: Connection, records: list[Record]
     ]
     await connection.executemany(SQL["put"], rows)
     await notices.follow(connection, [(entry.workspace, entry.review) for entry in entries.values()])
+
+
+class MissedReviews:
+    """Follows behind the inbox, and looks whether each review that was requested has its row."""
+
+    def __init__(self, log: Log, inbox: Inbox) -> None:
+        self._log = log
+        self._inbox = inbox
+        self._projection = Projection(log, "reviews_checked", [ReviewRequested.TYPE], self._apply)
+
+    async def look(self) -> None:
+        await self._inbox.projection.catch_up()
+        await self._projection.trail()
+
+    async def _apply(self, connection: Connection, records: list[Record]) -> None:
+        await connection.execute(SQL["hold_inbox"])  # So a withdrawal is either seen here, or applied after this.
+        requested = {data.id: record for record, data in readable(records) if isinstance(data, ReviewRequested)}
+        known = {id for (id,) in await connection.fetch(SQL["known"], list(requested))}
+        for id, record in requested.items():
+            if id not in known and await self._is_open(record, id):
+                await self._inbox.apply(connection, [record])
+
+    async def _is_open(self, requested: Record, id: str) -> bool:
+        async for page in self._log.pages(requested.stream, requested.seq):
+            withdrawals = readable([record for record in page if record.type == ReviewWithdrawn.TYPE])
+            if page[-1].type in ENDINGS or any(
+                isinstance(it, ReviewWithdrawn) and it.id == id for _, it in withdrawals
+            ):
+                return False
+        return True

@@ -2,15 +2,17 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import NamedTuple
 
 import structlog
 from prometheus_client import Counter
 
 from roundel_contracts.base import later
 from roundel_contracts.reviews import Review
-from roundel_review.notice_text import Notice, notice_of
 from roundel_service.clock import now
 from roundel_service.notifications import review_link
 from roundel_service.runtime import Runtime
@@ -18,6 +20,47 @@ from roundel_service.tasks import Tasks, redelivery_seconds
 from roundel_store.database import Connection, Row
 from roundel_store.encryption import decrypt
 from roundel_store.statements import statements
+from roundel_values.json_values import as_text, shorten
+from roundel_values.masking import mask
+
+_DETAILS = 8
+
+_MARKUP = re.compile(r"[@<>&\[\]{}*`~|#^\\]|(?<![^\W_])_|_(?![^\W_])|:(?! |$)(?!(?<=\d:)\d)")
+"""What begins a mention, a tag, a link, an emoji or emphasis in some service. `a_b`, `a: b` and `9:30` begin none."""
+_DOT_OF_A_DOMAIN = re.compile(r"[.\u3002\uff0e\uff61](?=[^\W\d_])")
+_TO_FULL_WIDTH = 0xFEE0
+
+
+class Notice(NamedTuple):
+    title: str
+    body: str
+
+
+def notice_of(review: Review, link: str, *, is_reminder: bool) -> Notice:
+    """The link comes before the details, since some services cut a message off at 1,000 characters."""
+    policy, deadline = review.policy, review.expires_at
+    until = f"{deadline:%Y-%m-%d %H:%M} UTC, when it will {policy.on_timeout}" if deadline else "no time limit"
+    subject = review.context.get("tool") or review.step
+    lines = [
+        f"Question: {inert(mask(review.message), 300)}",
+        f"Asked by: {inert(review.requested_by, 100)}",
+        f"Open until: {until}",
+        *([f"Votes: {len(review.votes)} of {policy.quorum}"] if policy.quorum > 1 else []),
+        f"Decide: [{link}]({link})",
+    ]
+    if isinstance(arguments := mask(review.context.get("arguments")), dict):
+        shown = islice(arguments.items(), _DETAILS)
+        lines += [f"Argument {inert(name, 40)}: {inert(as_text(value), 100)}" for name, value in shown]
+        lines += [f"And {len(arguments) - _DETAILS} more arguments."] * (len(arguments) > _DETAILS)
+    return Notice(f"{'Reminder' if is_reminder else 'Review'}: {inert(subject, 80)}", "\n\n".join(lines))
+
+
+def inert(text: str, most: int) -> str:
+    """One line, with look-alikes in the place of markup. No escape would do: each service has its own, or none."""
+    line = " ".join("".join(each if each.isprintable() else " " for each in shorten(text, most)).split())
+    line = _MARKUP.sub(lambda found: chr(ord(found[0]) + _TO_FULL_WIDTH), line)
+    return _DOT_OF_A_DOMAIN.sub("\N{ONE DOT LEADER}", line)
+
 
 SQL = statements(__file__)
 

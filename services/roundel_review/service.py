@@ -7,8 +7,7 @@ from pathlib import Path
 from roundel_bus.responder import Handlers
 from roundel_contracts import requests
 from roundel_review.decisions import ReviewService
-from roundel_review.inbox import Inbox
-from roundel_review.missed_reviews import MissedReviews
+from roundel_review.inbox import Inbox, MissedReviews
 from roundel_review.notices import Notices
 from roundel_service.erasures import forgetting
 from roundel_service.periodic import periodically

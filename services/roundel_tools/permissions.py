@@ -7,8 +7,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.configuration import Action, Permissions, Rule
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.policies import Policy
-from roundel_core.expressions.conditions import holds
-from roundel_core.expressions.typed import misfits_in
+from roundel_core.expressions.conditions import holds, type_flaws
 from roundel_core.review_policies import strictest
 from roundel_values.json_values import digest
 
@@ -46,6 +45,6 @@ def judge(permissions: Permissions, tool: ToolSpec, arguments: dict[str, Json]) 
 def _matches(rule: Rule, tool: ToolSpec, arguments: dict[str, Json]) -> bool:
     """A rule that names this very tool, and could never hold for it, stops its calls and does not let them by."""
     if rule.action != "allow" and rule.tool == tool.name:
-        for flaw in misfits_in(rule.when, [tool.parameters], ()):
+        for flaw in type_flaws(rule.when, [tool.parameters], ()):
             raise ValueError(f"a rule for {tool.name} in roundel.yaml is wrong at {flaw}".removesuffix("."))
     return holds(rule.when, {"arguments": arguments})

@@ -9,7 +9,7 @@ from roundel import File
 from roundel_contracts.conversation import AssistantMessage, Prompt, ToolCall, ToolMessage, parts_of
 from roundel_contracts.models import ModelSettings
 from roundel_contracts.problems import Refused
-from roundel_core.agent import wording
+from roundel_core.agent import prompts
 from roundel_core.agent.conversation import clip
 from roundel_core.strategies import BUILT_IN
 from roundel_models.attachments import with_contents
@@ -173,7 +173,7 @@ def request(provider, *messages):
 
 
 def test_a_pdf_at_a_url_goes_by_it_where_that_is_possible():
-    said = wording.opening({"type": "file", "url": (url := "https://example.com/a.pdf")}, ())
+    said = prompts.opening({"type": "file", "url": (url := "https://example.com/a.pdf")}, ())
     assert request("openai", said)["input"][0]["content"][1] == {"type": "input_file", "file_url": url}
     assert request("anthropic", said)["messages"][0]["content"][1]["source"] == {"type": "url", "url": url}
     with pytest.raises(ModelError, match="takes no file by its URL"):
@@ -183,10 +183,10 @@ def test_a_pdf_at_a_url_goes_by_it_where_that_is_possible():
 def test_chat_completions_gets_the_images_of_results_after_the_last_result():
     calls = AssistantMessage(tool_calls=tuple(ToolCall(id=id, name="look", arguments={}) for id in "ab"))
     shown = ToolMessage(
-        call_id="a", text="Here.", attachments=wording.opening({"a": SCAN.model_dump()}, ()).attachments
+        call_id="a", text="Here.", attachments=prompts.opening({"a": SCAN.model_dump()}, ()).attachments
     )
     messages = request(
-        "openai-compatible", wording.opening("Go", ()), calls, shown, ToolMessage(call_id="b", text="No.")
+        "openai-compatible", prompts.opening("Go", ()), calls, shown, ToolMessage(call_id="b", text="No.")
     )
     assert [each["role"] for each in messages["messages"]] == ["user", "assistant", "tool", "tool", "user"]
     assert messages["messages"][-1]["content"][1] == {"type": "image_url", "image_url": {"url": SCAN.url}}
@@ -194,7 +194,7 @@ def test_chat_completions_gets_the_images_of_results_after_the_last_result():
 
 def test_a_file_of_text_is_text_and_any_other_is_refused():
     def sent(data, name):
-        return request("anthropic", wording.opening([File.from_bytes(data, name).model_dump()], ()))
+        return request("anthropic", prompts.opening([File.from_bytes(data, name).model_dump()], ()))
 
     assert "a;b\n1;é" in sent("\ufeffa;b\n1;é".encode(), "t.csv")["messages"][0]["content"][0]["text"]
     for data, name, why in ((b"a;\xe9", "t.csv", "not in UTF-8"), (b"PK\3\4", "t.zip", "is application/zip")):
@@ -205,7 +205,7 @@ def test_a_file_of_text_is_text_and_any_other_is_refused():
 def test_a_provider_that_does_not_say_that_it_takes_attachments_is_given_none(monkeypatch):
     monkeypatch.setattr("roundel_models.attachments.load_provider", lambda name: object)
     with pytest.raises(Refused, match="The provider shouting takes no attachments"):
-        request("shouting", wording.opening([RECEIPT.model_dump()], ()))
+        request("shouting", prompts.opening([RECEIPT.model_dump()], ()))
 
 
 def test_a_data_url_is_read_as_people_write_it():

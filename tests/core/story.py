@@ -18,14 +18,14 @@ from roundel_contracts.views import Frame, NewMessage, NewRun, StrategyView
 from roundel_core.agent.conversation import History
 from roundel_core.effects.model import prompt
 from roundel_core.kernel import inputs
-from roundel_core.kernel.context import DecisionContext
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.inputs import DecisionContext
+from roundel_core.kernel.run import RunState
 from roundel_core.run import advance, evolve
 from roundel_core.strategies import BUILT_IN
 from roundel_core.timeline.frames import UNREADABLE, frame
-from roundel_core.timeline.replay import view
+from roundel_core.timeline.views import view
 from roundel_core.validation import ValidationContext
-from roundel_core.validation.pinning import pin
+from roundel_core.validation.pins import pin
 from roundel_models.registry import card_of
 from roundel_tools.builtin import in_run
 
@@ -87,7 +87,7 @@ def pinned(documents):
 
 class Story:
     def __init__(self, *documents, input=None, budget=None, breakpoints=None, history=History(), **circumstances):  # noqa: B008
-        self.run, self.log, self.prompts = Run("run_" + "0" * 24), [], {}
+        self.run, self.log, self.prompts = RunState("run_" + "0" * 24), [], {}
         self.around = DecisionContext(**{"models": models(), "max_events": 10_000, **circumstances})
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
         start = pinned(documents)
@@ -106,7 +106,7 @@ class Story:
                 if event.data.TYPE == "model.requested":
                     self.prompts[event.seq] = self.prompt = prompt(self.run.steps[event.step])
                     assert_valid(self.prompt)
-        replayed = Run(self.run.id, history=self.run.history)
+        replayed = RunState(self.run.id, history=self.run.history)
         for event in self.log:
             evolve(replayed, stored(event))
             if event.seq in self.prompts and event in self.last:
@@ -266,5 +266,5 @@ def seconds_pass(seconds):
 
 
 cancelled = inputs.Cancel("ada")
-restored = inputs.Restored()
+restored = inputs.NoteRestore()
 paused, resumed = inputs.Pause("ada"), inputs.Pause("ada", paused=False)

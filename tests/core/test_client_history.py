@@ -4,8 +4,7 @@ from types import SimpleNamespace
 
 from roundel_contracts.conversation import UserMessage
 from roundel_contracts.events.run import RunStarted
-from roundel_core.agent.conversation import History
-from roundel_core.agent.history import history_before
+from roundel_core.agent.conversation import History, history_before
 from tests.core.story import assert_valid
 
 THREAD = History((UserMessage(text="Earlier."),), failed_runs=("run_1",))

@@ -13,8 +13,8 @@ from roundel_contracts.tool_calls import Allowed, Errored, NeedsApproval, Return
 from roundel_core.review_policies import with_verdict
 from roundel_core.strategies import BUILT_IN
 from roundel_core.validation import ValidationContext, check_all
-from roundel_core.validation.pinning import pin
-from roundel_review import voting
+from roundel_core.validation.pins import pin
+from roundel_review import votes
 from tests.simulation.gate import core
 
 TOOLS = {
@@ -52,8 +52,8 @@ class Lineage:
         """Answers what the run waits for. A review is decided by its kind."""
         (id,) = run.state.effects
         if review := run.state.reviews.get(id):
-            voted, verdict = voting.vote(review, Ballot(decision=decisions[review.kind]), REVIEWER, self.now)
-            answer = voting.verdict_of(with_verdict(voting.with_vote(review, voted), verdict))
+            voted, verdict = votes.vote(review, Ballot(decision=decisions[review.kind]), REVIEWER, self.now)
+            answer = votes.verdict_of(with_verdict(votes.with_vote(review, voted), verdict))
         elif (call := run.tool_call(id)).must_ask:
             answer = NeedsApproval(arguments=call.arguments, policy=Policy())
         elif call.check_only:

@@ -8,7 +8,7 @@ from roundel_contracts.concurrency import RunQueue
 from roundel_contracts.history import NewFork
 from roundel_core.agent.conversation import History
 from roundel_core.kernel import inputs
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_core.timeline import forks
 from tests.core.story import agent, cancelled, given, message, paused, pinned, restored, resumed, seconds_pass, team
 
@@ -19,7 +19,7 @@ admitted = inputs.Admit()
 
 def begun_with(input, now=None):
     story = given(agent())
-    story.run, story.log, story.prompts, story.now = Run(f"run_{id(input):024}"), [], {}, now or story.now
+    story.run, story.log, story.prompts, story.now = RunState(f"run_{id(input):024}"), [], {}, now or story.now
     return story.when(input)
 
 

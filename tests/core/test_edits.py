@@ -2,7 +2,7 @@
 
 import pytest
 
-from roundel_core.expressions.schemas import misfits
+from roundel_core.expressions.schemas import schema_errors
 from roundel_core.timeline.threads import history_after, said, with_authors
 from tests.core.story import agent, decided, given, model_says
 from tests.core.test_write_gate import flow, in_order, pay, pending
@@ -78,8 +78,8 @@ def test_a_part_that_a_later_step_takes_from_elsewhere_is_fixed_and_the_rest_can
     draft = DRAFT | {"args": {"n": {"order": "${input.order}", "cents": 500}}}
     paying = {"tool": "pay", "args": {"order": "${input.order}", "cents": "${steps.draft.output.cents}"}}
     (review,) = pending(at_the_review(draft, REVIEW, paying, input={"order": "A7"}))
-    assert misfits({"order": "A7", "cents": 50}, review.value_schema) == []
-    (flaw,) = misfits({"order": "B8", "cents": 500}, review.value_schema)
+    assert schema_errors({"order": "A7", "cents": 50}, review.value_schema) == []
+    (flaw,) = schema_errors({"order": "B8", "cents": 500}, review.value_schema)
     assert (flaw.path, "an edit would not reach it" in flaw.message) == (("order",), True)
 
 
@@ -88,7 +88,7 @@ def test_a_text_must_still_mention_what_a_later_step_takes_from_elsewhere(text):
     paying = {"tool": "pay", "args": {"n": "${input.who}", "cents": "${input.cents}"}}
     story = at_the_review(DRAFT | {"args": {"n": text}}, REVIEW, paying, input={"who": "eve", "cents": 5})
     edits = ["Dear eve, here are 5 EUR.", "Pay ann 5", "Pay steve 5", "Pay eve 50", "Pay eve 5.50", {"who": "ann"}]
-    assert [not misfits(edit, pending(story)[0].value_schema) for edit in edits] == [True] + [False] * 5
+    assert [not schema_errors(edit, pending(story)[0].value_schema) for edit in edits] == [True] + [False] * 5
 
 
 def test_a_threads_next_run_hears_the_edited_answer():

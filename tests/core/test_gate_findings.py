@@ -8,7 +8,7 @@ import pytest
 from roundel_contracts.history import NewFork
 from roundel_core.agent.conversation import History
 from roundel_core.kernel.ledger import Relatives
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_core.timeline.forks import fork
 from tests.core.story import (
     agent,
@@ -31,7 +31,7 @@ PAY = {"tool": "pay", "args": {"n": 0}}
 def forked(parent, at=None, **keys):
     """A story that goes on from an event of another, by default its last."""
     story = copy(parent)
-    story.run, story.log, story.prompts = Run("run_" + "1" * 24), [], {}
+    story.run, story.log, story.prompts = RunState("run_" + "1" * 24), [], {}
     story.now += timedelta(microseconds=1)
     new = NewFork(at=at or len(parent.log), **keys)
     return story.when(fork(parent.run.id, parent.log, History(), new, parent.log[0].data, "ada"))

@@ -6,9 +6,9 @@ import tracemalloc
 
 import pytest
 
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_core.run import evolve, pack
-from roundel_core.timeline.replay import view
+from roundel_core.timeline.views import view
 from roundel_values.digits import number
 from roundel_values.json_values import TooDeep, TooMany, as_text, parse, shorten, within_depth
 from roundel_values.masking import mask, masked_summary
@@ -31,7 +31,7 @@ class Packing(Troupe):
 
 
 def folded(story):
-    run = Run(story.run.id)
+    run = RunState(story.run.id)
     for event in story.log:
         evolve(run, event := stored(event))
         pack(run, event, len(event.data.to_bytes()))

@@ -8,7 +8,7 @@ from roundel_contracts.events.waits import SignalReceived
 from roundel_contracts.history import NewFork
 from roundel_core.agent.conversation import History
 from roundel_core.kernel import inputs
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_core.run import advance
 from roundel_core.timeline import forks
 from roundel_core.validation import ValidationContext, check_all
@@ -85,7 +85,7 @@ def test_a_fork_sleeps_for_what_was_left_and_waits_anew():
     members = {"sleep": 100}, {"wait": "paid", "key": 7}, {"tool": "look"}
     story = given(team(*members, strategy="parallel")).when(seconds_pass(30), returns("look"))
     fork = forks.fork(story.run.id, story.log, History(), NewFork(at=len(story.log)), story.log[0].data, "bea")
-    run = Run("run_" + "1" * 22)
+    run = RunState("run_" + "1" * 22)
     begun = {it.data.TYPE: it.data for it in advance(run, fork, story.now + timedelta(days=1), story.around)}
     assert (begun["timer.started"].seconds, begun["signal.awaited"].key, run.progress.status) == (70, "7", "sleeping")
 

@@ -7,7 +7,7 @@ from roundel_contracts.tool_calls import Allowed
 from roundel_core.agent.conversation import History
 from roundel_core.kernel import inputs
 from roundel_core.kernel.ledger import Relatives
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_core.strategies.tasks import Result
 from roundel_core.timeline import forks
 from roundel_core.timeline.threads import history_after
@@ -291,7 +291,7 @@ def test_an_edge_for_a_rejection_leads_past_it_only_inside_its_workflow():
 def fork_of(story, at, **keys):
     start = forks.fork(story.run.id, story.log, History(), NewFork(at=at, **keys), story.log[0].data, "bob")
     fork = given(agent())
-    fork.run, fork.log, fork.prompts = Run(f"run_{len(story.run.id) + id(start) % 10**9:022}"), [], {}
+    fork.run, fork.log, fork.prompts = RunState(f"run_{len(story.run.id) + id(start) % 10**9:022}"), [], {}
     return fork.when(start)
 
 

@@ -10,7 +10,7 @@ from roundel_contracts.tool_calls import Allowed, Errored, Returned
 from roundel_core.effects import activation
 from roundel_core.effects.model import prompt
 from roundel_core.kernel import inputs
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_core.run import evolve
 from roundel_core.strategies.custom import evaluate
 from roundel_core.strategies.team import JUDGE
@@ -38,7 +38,7 @@ class Troupe(Story):
         return self
 
     def crash(self):
-        self.run = Run(self.run.id)
+        self.run = RunState(self.run.id)
         for event in self.log:
             evolve(self.run, stored(event))
 

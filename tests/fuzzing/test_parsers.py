@@ -115,7 +115,7 @@ def test_a_reference_is_filled_in_or_refused_and_what_it_inserts_is_never_read_a
     facts = {"input": clean(input), "steps": {"a": {"output": "${input}"}}}
     with suppress(references.BadReference):
         references.fill(template, facts)
-        assert all(references.Reference.parse(text) for _, text in references.references_in(template))
+        assert all(references.ParsedReference.parse(text) for _, text in references.references_in(template))
     assert references.fill("${input}", facts) == facts["input"]
 
 

@@ -18,10 +18,10 @@ from roundel_contracts.reviews import Ballot
 from roundel_contracts.tool_calls import Returned
 from roundel_core.effects.tool import work_for
 from roundel_core.kernel import inputs
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_core.run import evolve
-from roundel_review import voting
-from roundel_review.inbox import Entry
+from roundel_review import votes
+from roundel_review.inbox import InboxRow
 from roundel_tools.invocation import ToolInvocation, WorkerConfig
 from roundel_values.scrubber import Scrubber
 from tests.core.story import Story, agent, answer_of, model_calls, open_effects
@@ -58,7 +58,7 @@ class Office:
         self.read, entries = len(self.story.log), {}
         for data in map(stored, self.log):
             if data.TYPE == "review.requested":
-                entries[data.id] = Entry("default", 0, data.review())
+                entries[data.id] = InboxRow("default", 0, data.review())
                 self.content.setdefault(data.id, data.context["arguments"]["n"])
             else:
                 entries[data.id].take(data)
@@ -72,7 +72,7 @@ class Office:
             digest = review.digest if looks else self.seen.get(who)
             ballot = Ballot(decision=decision, value={"n": amount} if decision == "modify" else None, digest=digest)
             try:
-                payloads = voting.vote(
+                payloads = votes.vote(
                     review, ballot, Caller(workspace="w", principal=who, role="member"), self.story.now
                 )
             except Refused:
@@ -89,12 +89,12 @@ class Office:
     def expire(self):
         self.story.now += timedelta(seconds=40)
         for review in self.inbox():
-            if payloads := voting.expire(review, self.story.now):
+            if payloads := votes.expire(review, self.story.now):
                 self.log += payloads
                 self.dead.add(review.id)
 
     def deliver(self):
-        self.story.when(inputs.Wake(), *(answer_of(voting.verdict_of(each)) for each in self.inbox() if each.decision))
+        self.story.when(inputs.Wake(), *(answer_of(votes.verdict_of(each)) for each in self.inbox() if each.decision))
 
     def settle(self):
         self.deliver()
@@ -105,7 +105,7 @@ class Office:
         self.story.when(inputs.Cancel("ada"))
 
     def restart(self):
-        self.story.run = Run(self.story.run.id)
+        self.story.run = RunState(self.story.run.id)
         for event in self.story.log:
             evolve(self.story.run, Event(stored(event.data), event.step, event.actor, event.seq, event.time))
 
@@ -157,13 +157,13 @@ def test_the_search_finds_an_approval_that_is_stretched_over_a_stricter_rule(mon
 
 
 def test_the_search_finds_votes_that_outlive_an_edit(monkeypatch):
-    right = voting.with_vote
+    right = votes.with_vote
 
     def wrong(review, voted):
         after = right(review, voted)
         return after.model_copy(update={"votes": (*review.votes, after.votes[-1])})
 
-    monkeypatch.setattr(voting, "with_vote", wrong)
+    monkeypatch.setattr(votes, "with_vote", wrong)
     monkeypatch.setattr("roundel_review.inbox.with_vote", wrong)
     with pytest.raises(AssertionError, match="too few approved"):
         search()

@@ -17,8 +17,7 @@ from roundel_contracts.policies import Policy
 from roundel_contracts.reviews import Review
 from roundel_core.review_policies import strictest
 from roundel_project.configuration import read_configuration
-from roundel_review.notice_text import inert, notice_of
-from roundel_review.notices import send
+from roundel_review.notices import inert, notice_of, send
 from roundel_stack.ports import free_port
 from tests.support.deployment import KEY, call, team
 from tests.support.waiting import until

@@ -13,7 +13,7 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.reviews import Ballot, Review, Verdict, Vote
 from roundel_core.effects.review import is_sound
 from roundel_core.review_policies import strictest
-from roundel_review import voting
+from roundel_review import votes
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -36,11 +36,11 @@ def asked(requested_by="someone", barred=(), **policy):
 def after(review, *voters, decision="approve"):
     """The verdict, or the review if it is still pending."""
     for voter in voters:
-        events = voting.vote(review, Ballot(decision=decision), voter, NOW)
+        events = votes.vote(review, Ballot(decision=decision), voter, NOW)
         if isinstance(events[-1], InboxDecided):
             assert is_sound(review, events[-1])
             return events[-1]
-        review = voting.with_vote(review, events[0])
+        review = votes.with_vote(review, events[0])
     return review
 
 
@@ -108,7 +108,7 @@ def test_a_review_waits_for_those_whose_approval_it_would_take():
         (after(asked(quorum=2), signed_in("ada")), [False, True, False]),
         (after(asked(quorum=2), key("ada")), [True, True, False]),
     ]:
-        assert [voting.waits_for(review, voter) for voter in voters] == expected
+        assert [votes.waits_for(review, voter) for voter in voters] == expected
 
 
 def test_combined_policies_keep_every_group():

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from roundel_core.kernel.progress import CALLS
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.progress import CALL_EVENTS
+from roundel_core.kernel.run import RunState
 from roundel_core.run import evolve
-from roundel_core.timeline.replay import Replay, view
+from roundel_core.timeline.views import RunReader, view
 from tests.core.story import assert_valid, can_be_told
 from tests.simulation.plans import WINDOW
 from tests.support.chains import first_broken
@@ -22,7 +22,7 @@ class Invariants:
 
     def restored(self, log):
         """What is known of the log begins again. What happened in the world stays."""
-        self.run, self.events, self.compared = Run(self.id), [], 0
+        self.run, self.events, self.compared = RunState(self.id), [], 0
         self.outcomes, self.closings, self.executed_since = Counter(), Counter(), {}
         self.bill, self.paused = Counter(), False
         for record in log:
@@ -144,6 +144,6 @@ class Invariants:
         assert {handoff.status for handoff in ended.handoffs} <= {"completed", "cancelled", "retry_requested"}
         assert all(message.status != "pending" for message in ended.messages), "a message was dropped"
         assert all(review.status != "pending" for review in ended.reviews)
-        skimmed = Replay(self.id)
-        skimmed.take(record for record in log if record.type not in CALLS)
+        skimmed = RunReader(self.id)
+        skimmed.take(record for record in log if record.type not in CALL_EVENTS)
         assert view(skimmed.run) == ended, "the run looks different without its calls"

@@ -10,14 +10,14 @@ from roundel_contracts.events import run as e
 from roundel_contracts.history import NewFork
 from roundel_core.agent.conversation import History
 from roundel_core.kernel import inputs
-from roundel_core.kernel.progress import Progress
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.progress import RunProgress
+from roundel_core.kernel.run import RunState
 from roundel_core.run import evolve, with_inherited
 from roundel_core.strategies.custom import evaluate
 from roundel_core.timeline import forks
 from roundel_core.timeline.comparison import Recording, first_difference
-from roundel_core.timeline.replay import Replay, view
-from roundel_core.timeline.rerun import RecordedModel, Rerun
+from roundel_core.timeline.replayer import RecordedModel, Replayer
+from roundel_core.timeline.views import RunReader, view
 from tests.core.story import pinned
 from tests.simulation.casts import casts, own
 from tests.simulation.plans import SPEAKERS
@@ -39,7 +39,9 @@ def rerun(world):
     models = {name: RecordedModel(each.card, each.config) for name, each in AROUND.models.items()}
     start = recorded.events[0].data
     start = start.model_copy(update={"versions": {"other": 1}}) if world.seed % 2 else start  # Compared in full.
-    return Rerun(recorded, start, models, AROUND, lambda name, version, board: evaluate(own, board)).first_difference()
+    return Replayer(
+        recorded, start, models, AROUND, lambda name, version, board: evaluate(own, board)
+    ).first_difference()
 
 
 def signature(step, tool, arguments):
@@ -63,7 +65,7 @@ class Watched(World):
         self.invariants.executed = executed
 
     def settled(self):
-        run, count = Run(self.id), Counter()
+        run, count = RunState(self.id), Counter()
         for run.id, event in with_inherited(self.id, self.invariants.events):
             if isinstance(event.data, e.ToolOutcome):
                 call = next(each for each in run.steps[event.step].calls if each.effect == event.data.effect)
@@ -77,7 +79,7 @@ class Watched(World):
         fork.now = self.now + timedelta(days=1)
         fork.invariants.sent_back, fork.invariants.top_ups = {*self.invariants.sent_back}, +self.invariants.top_ups
         fork.submit(forks.fork(self.id, events, History(), NewFork(at=at), events[0].data, "ada"))
-        alone = Progress()
+        alone = RunProgress()
         for event in fork.invariants.events:
             alone.track_alone(event)
         assert alone == fork.run.progress, "the index would show another state"
@@ -146,7 +148,7 @@ def test_at_every_event_of_every_strategy_the_past_is_as_it_was_and_a_fork_repea
     world = a_run_that_pays(strategy)
     assert (rerun(world), max(world.shown)) == (None, len(world.log))
     for seq, shown in world.shown.items():
-        past = Replay(world.id)
+        past = RunReader(world.id)
         past.take(world.log[:seq])
         assert view(past.run).model_dump() == shown
     for at in range(1, len(world.log) + 1):

@@ -8,10 +8,9 @@ import pytest
 from roundel_contracts.events import PAYLOADS, Event, actions, memory
 from roundel_contracts.events import run as run_events
 from roundel_core import effects
-from roundel_core.effects import outcomes, tool
-from roundel_core.steps import budgets
+from roundel_core.effects import tool
+from roundel_core.steps import budgets, calls
 from roundel_core.steps.agent import compression, steering
-from roundel_core.steps.call import evolve as calls
 from roundel_core.steps.team import evolve as teams
 from tests.simulation.world import World
 
@@ -60,7 +59,7 @@ def a_rejection_approves(right):
 
 def cancel_does_not_wait(right):
     return right | {
-        "tool": right["tool"]._replace(cancelled=lambda _, it, cause: outcomes.failed(it.call, outcomes.stopped(cause)))
+        "tool": right["tool"]._replace(cancelled=lambda _, it, cause: tool.failed(it.call, tool.stopped(cause)))
     }
 
 

@@ -28,13 +28,13 @@ from roundel_core.agent.routing import LOST, TOO_LONG
 from roundel_core.effects import activation, tool
 from roundel_core.effects.model import prompt
 from roundel_core.kernel import inputs
-from roundel_core.kernel.context import DecisionContext
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.inputs import DecisionContext
+from roundel_core.kernel.run import RunState
 from roundel_core.review_policies import with_verdict
 from roundel_core.run import decide, evolve
 from roundel_core.strategies.custom import evaluate
 from roundel_core.tool_calls import call_digest
-from roundel_review import voting
+from roundel_review import votes
 from tests.core.story import answer_of
 from tests.simulation.casts import own
 from tests.simulation.invariants import Invariants
@@ -113,7 +113,7 @@ class World:
 
     def fold(self):
         if self.run is None:
-            self.run = Run(self.id)
+            self.run = RunState(self.id)
             for record in self.log:
                 evolve(self.run, record.event())
         return self.run
@@ -135,7 +135,7 @@ class World:
                 self.inbox[event.data.id] = event.data.review()
         # A budget that a late timer overdrew falls due again the moment that its clock goes on.
         overdue = isinstance(input, inputs.Wake) and self.run.wake_at and self.run.wake_at <= self.now
-        if not isinstance(input, inputs.Restored) and not overdue:
+        if not isinstance(input, inputs.NoteRestore) and not overdue:
             assert decide.advance(self.run, input, self.now, AROUND) == [], "a repeated input had an effect"
         if self.happens(0.03):  # It dies before the effects.
             self.crash()
@@ -169,13 +169,13 @@ class World:
             self.start_effects(self.fold().progress.requests)
             for review in self.inbox.values():
                 if review.decision and review.id in self.run.progress.reviews:
-                    self.send(self.submit, answer_of(voting.verdict_of(review)))
+                    self.send(self.submit, answer_of(votes.verdict_of(review)))
 
     def tick(self):
         self.now += timedelta(seconds=self.chance.choice([0.1, 1, 4]))
         self.submit(inputs.Wake())
         for review in list(self.inbox.values()):
-            self.settle_review(review, voting.expire(review, self.now))
+            self.settle_review(review, votes.expire(review, self.now))
 
     def crash(self):
         self.run = None
@@ -276,7 +276,7 @@ class World:
         value = {"usd": 0.1, "steps": 2} if review.kind == "budget" else {"n": self.chance.randint(100, 999)}
         ballot = Ballot(decision=decision, value=value if decision == "modify" else None)
         try:
-            payloads = voting.vote(review.model_copy(update={"value_schema": None}), ballot, GRACE, self.now)
+            payloads = votes.vote(review.model_copy(update={"value_schema": None}), ballot, GRACE, self.now)
         except Refused:
             return
         if payloads[0].TYPE == "review.voted":
@@ -286,7 +286,7 @@ class World:
     def settle_review(self, review, payloads):
         if payloads:
             self.inbox[review.id] = with_verdict(review, payloads[-1])
-            self.send(self.submit, answer_of(voting.verdict_of(self.inbox[review.id])))
+            self.send(self.submit, answer_of(votes.verdict_of(self.inbox[review.id])))
 
     # Postgres
 
@@ -298,4 +298,4 @@ class World:
             (self.log, self.claims, self.inbox), self.backup = self.backup, None
             self.run, self.attempts, self.epoch = None, [], self.epoch + 1
             self.invariants.restored(self.log)
-            self.submit(inputs.Restored(), surely=True)
+            self.submit(inputs.NoteRestore(), surely=True)

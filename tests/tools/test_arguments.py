@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from roundel import tool
 from roundel_contracts.tool_calls import Returned
 from roundel_core.expressions.conditions import holds
-from roundel_core.expressions.schemas import misfits
+from roundel_core.expressions.schemas import schema_errors
 from roundel_project.yaml_parser import read_yaml
 from roundel_values.json_values import BadValue, as_text, digest, parse
 from tests.tools.test_write_gate import of_schema
@@ -170,5 +170,5 @@ async def test_a_schema_of_an_old_draft_that_does_not_say_so_is_applied(use):
 )
 def test_a_schemas_formats_are_checked_at_any_depth(format, good, bad):
     schema = {"items": {"$ref": "#/$defs/it"}, "$defs": {"it": {"format": format}}}
-    assert [flaw.field for flaw in misfits([good, None, bad], schema)] == ["[2]"]
-    assert not misfits([bad], schema, formats=False) and not misfits(bad, {"format": "the-authors-own"})
+    assert [flaw.field for flaw in schema_errors([good, None, bad], schema)] == ["[2]"]
+    assert not schema_errors([bad], schema, formats=False) and not schema_errors(bad, {"format": "the-authors-own"})

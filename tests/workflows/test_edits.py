@@ -9,7 +9,7 @@ import pytest
 
 from roundel.workflows.source import keeps_original
 from roundel_contracts.earlier_calls import EarlierCall
-from roundel_core.kernel.edited_values import Edit
+from roundel_core.kernel.workflow_state import Edit
 
 
 @pytest.mark.parametrize(

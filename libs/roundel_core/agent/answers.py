@@ -3,7 +3,7 @@
 import re
 
 from roundel_contracts.base import Json
-from roundel_core.expressions.schemas import misfits
+from roundel_core.expressions.schemas import schema_errors
 from roundel_values.json_values import BadValue, parse
 
 _CONFIDENCE = re.compile(r"(?:^|\n)\W{0,4}confidence[\s:=*_]{1,6}([0-9]*\.?[0-9]+) ?(%?)\W{0,4}\Z", re.IGNORECASE)
@@ -34,7 +34,7 @@ def json_in(output: Json) -> Json:
 def mismatch(answer: str, schema: dict[str, Json]) -> str | None:
     """What is wrong with an answer, in words for the model."""
     try:
-        return " ".join(map(str, misfits(value_of(answer), schema))) or None
+        return " ".join(map(str, schema_errors(value_of(answer), schema))) or None
     except BadValue as error:
         return f"It is not JSON: {error}."
 

@@ -1,5 +1,6 @@
 """An agent's messages, and how large they are. It is only ever added to, until it is compressed."""
 
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
@@ -16,8 +17,9 @@ from roundel_contracts.conversation import (
     UserMessage,
 )
 from roundel_contracts.events import run as e
+from roundel_contracts.events.run import RunStarted
 from roundel_contracts.models import ModelCard
-from roundel_core.agent import wording
+from roundel_core.agent import prompts
 from roundel_core.agent.parts import PAGE_BYTES, unseen_pages, weight_of
 from roundel_values.json_values import as_text
 
@@ -151,7 +153,7 @@ class Conversation:
         kept = [_unbound(message) for message in self.messages[max(0, len(self.messages) - compressed.kept) :]]
         if most := compressed.clip_bytes:
             kept = [clip(message, most) for message in kept]
-        return [wording.summary(compressed, self.task), *kept] if compressed.summary else kept
+        return [prompts.summary(compressed, self.task), *kept] if compressed.summary else kept
 
     def _replace(self, messages: list[Message]) -> None:
         self.messages, self.size = messages, self.fixed + sum(map(size_of, messages))
@@ -188,10 +190,10 @@ def clip(message: Message, most: int) -> Message:
     """What a person said is never cut."""
     if isinstance(message, UserMessage):
         return message
-    text = wording.clipped(message.text, most)
+    text = prompts.clipped(message.text, most)
     if isinstance(message, ToolMessage):
         if sum(map(weight_of, message.attachments)) > most:
-            return message.model_copy(update={"text": text + wording.left_out(message), "attachments": ()})
+            return message.model_copy(update={"text": text + prompts.left_out(message), "attachments": ()})
         return message.model_copy(update={"text": text})
     calls = tuple(_clip_call(call, most) for call in message.tool_calls)
     unchanged = (text, calls) == (message.text, message.tool_calls)
@@ -202,10 +204,55 @@ def _clip_call(call: ToolCall, most: int) -> ToolCall:
     arguments = as_text(call.arguments)
     if weight(arguments) <= most:
         return call
-    return call.model_copy(update={"arguments": {"cut": wording.clipped(arguments, most // 2)}})
+    return call.model_copy(update={"arguments": {"cut": prompts.clipped(arguments, most // 2)}})
 
 
 def _unbound(message: Message) -> Message:
     """Without reasoning that was signed together with all before it, since that has changed."""
     bound = isinstance(message, AssistantMessage) and message.opaque and message.opaque.bound
     return message.model_copy(update={"opaque": None}) if bound else message
+
+
+_NO_RESULT = "The result of this call is not known. It may have taken effect."
+
+
+def history_before(start: RunStarted, of_thread: History, tools: Container[str] = ()) -> History:
+    """A client's history takes the place of the thread's messages. The thread's failed runs still count."""
+    if start.history is None:
+        return of_thread
+    messages = list(_messages(of_thread.turns or start.history, tools))
+    if messages and messages[0].role != "user":  # As after a greeting, which some providers refuse.
+        messages.insert(0, prompts.opening(None, ()))
+    return History(tuple(messages), failed_runs=of_thread.failed_runs)
+
+
+def _messages(turns: Sequence[Turn], tools: Container[str]) -> Iterator[Message]:
+    """Providers want each call's result straight after it, no id twice, and no call of a tool that is not offered."""
+    results = _results(turns)
+    for nth, turn in enumerate(turns):
+        if turn["role"] == "user" and turn["content"] != "":
+            yield prompts.opening(turn["content"], ())
+        if turn["role"] != "assistant":
+            continue
+        texts, calls, replies = [as_text(turn["content"] or "")], [], []
+        for place, call in enumerate(turn.get("tool_calls", ())):
+            id, result = f"past_{nth}_{place}", results.get((nth, call["id"]), _NO_RESULT)
+            if call["name"] in tools and isinstance(call["arguments"], dict):
+                calls.append(ToolCall(id=id, name=call["name"], arguments=call["arguments"]))
+                replies.append(ToolMessage(call_id=id, text=result))
+            else:
+                texts.append(f"[Called {call['name']} with {as_text(call['arguments'])}. Result: {result}]")
+        if (text := "\n\n".join(filter(str.strip, texts))) or calls:
+            yield AssistantMessage(text=text, tool_calls=tuple(calls))
+            yield from replies
+
+
+def _results(turns: Sequence[Turn]) -> dict[tuple[int, str], str]:
+    """By the turn that made each call, and the call's id."""
+    results: dict[tuple[int, str], str] = {}
+    made_in: dict[str, int] = {}
+    for nth, turn in enumerate(turns):
+        made_in |= {call["id"]: nth for call in turn.get("tool_calls", ())}
+        if "call_id" in turn and turn["call_id"] in made_in:
+            results[made_in[turn["call_id"]], turn["call_id"]] = as_text(turn["content"])
+    return results

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias, get_args
 
 from roundel_contracts.base import Instant
 from roundel_contracts.events import run as e
-from roundel_core.accounts import Account
+from roundel_core.accounts import BudgetAccount
 from roundel_core.agent.state import AgentState
 from roundel_values.json_values import clean_text
 
@@ -19,7 +19,7 @@ class Situation(NamedTuple):
     mind: AgentState
     """The agent's state, such as how many `operations` it has made."""
     window: int | None
-    accounts: tuple[Account, ...]
+    accounts: tuple[BudgetAccount, ...]
     now: Instant
 
 

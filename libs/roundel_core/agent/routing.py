@@ -20,7 +20,7 @@ MAX_LOST = 20
 LONGEST_WAIT_SECONDS = 86400
 
 ALIASES = {"haiku": "cheap", "sonnet": "capable", "opus": "premium"}
-ANY_WILL_DO = (*get_args(Tier), *ALIASES, "inherit")
+DEFAULT_ALIASES = (*get_args(Tier), *ALIASES, "inherit")
 """What means the model called `default`, where nothing fits better."""
 
 _ANSWERS = ("model_refusal", OUTPUT_LIMIT)
@@ -44,7 +44,7 @@ def named(wanted: str, models: Mapping[str, Model]) -> list[Model]:
         return [models[wanted]]
     tier = ALIASES.get(wanted, wanted)
     found = [model for model in models.values() if tier == model.card.tier or wanted in model.card.abilities]
-    return _best_first(found) or ([models["default"]] if wanted in ANY_WILL_DO and "default" in models else [])
+    return _best_first(found) or ([models["default"]] if wanted in DEFAULT_ALIASES and "default" in models else [])
 
 
 def line_up(wanted: str, needs: Sequence[Ability], priced: bool, models: Mapping[str, Model]) -> list[Model] | Failure:

@@ -11,7 +11,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.conversation import AssistantMessage, Message, ToolCall, ToolMessage
 from roundel_core.agent import answers
 from roundel_core.agent.conversation import weight
-from roundel_core.agent.wording import clipped, with_labels
+from roundel_core.agent.prompts import clipped, with_labels
 from roundel_values.json_values import BadValue, as_text, shorten
 
 SEGMENTS = ("task_overview", "key_decisions", "progress", "blockers", "open_items", "context", "next_steps")

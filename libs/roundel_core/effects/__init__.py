@@ -1,7 +1,7 @@
 """The kinds of effect. Each module says what is sent, what an answer leads to, and what cancelling does.
 
-An effect is committed before it starts, stays in `Run.effects` while it is open, and gets one outcome. To add a kind,
-write its module, list it here, and give the orchestrator's dispatcher a sender for it if anything is to be sent.
+An effect is committed before it starts, stays in `RunState.effects` while it is open, and gets one outcome. To add a
+kind, write its module, list it here, and give the orchestrator's dispatcher a sender for it if anything is to be sent.
 """
 
 from collections.abc import Callable
@@ -11,13 +11,13 @@ from roundel_contracts.base import Failure, Instant
 from roundel_contracts.events import Event, Payload
 from roundel_core.effects import activation, lookup, model, review, signal, timer, tool
 from roundel_core.kernel.inputs import EffectAnswer
-from roundel_core.kernel.run import EffectId, EffectKind, Next, OpenEffect, Run, Step
+from roundel_core.kernel.run import EffectId, EffectKind, Next, OpenEffect, RunState, Step
 
 
 class Kind(NamedTuple):
     answers: Any
     """The types that can answer it."""
-    answered: Callable[[Run, Any, OpenEffect, Any, Instant], Next]
+    answered: Callable[[RunState, Any, OpenEffect, Any, Instant], Next]
     cancelled: Callable[[Any, OpenEffect, Failure], Payload | None]
     """The event that ends it when its step is interrupted. None if only its answer can."""
 
@@ -33,7 +33,7 @@ KINDS: dict[EffectKind, Kind] = {
 }
 
 
-def answer(run: Run, id: EffectId, given: EffectAnswer, now: Instant) -> list[Event]:
+def answer(run: RunState, id: EffectId, given: EffectAnswer, now: Instant) -> list[Event]:
     """The events that record an answer. One that is late or repeated gives none."""
     if (effect := run.effects.get(id)) is None:
         return tool.answered_late(run, id, given, now)
@@ -42,7 +42,7 @@ def answer(run: Run, id: EffectId, given: EffectAnswer, now: Instant) -> list[Ev
     return [each if isinstance(each, Event) else Event(each, effect.step.path) for each in found]
 
 
-def cancel(run: Run, step: Step, cause: Failure) -> Next:
+def cancel(run: RunState, step: Step, cause: Failure) -> Next:
     """The events that end those of an interrupted step's effects which need not be waited for."""
     ends = (KINDS[kind].cancelled(id, run.effects[id], cause) for id, kind in step.effects.items())
     return [end for end in ends if end]

@@ -5,18 +5,16 @@ from roundel_contracts.base import Failure, Instant
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
 from roundel_core.kernel import facts
-from roundel_core.kernel.code import CodeState
-from roundel_core.kernel.context import DecisionContext
-from roundel_core.kernel.handlers import on
-from roundel_core.kernel.inputs import Activated
-from roundel_core.kernel.run import Next, OpenEffect, Run, Step
+from roundel_core.kernel.inputs import DecisionContext, WorkflowAnswer
+from roundel_core.kernel.run import Next, OpenEffect, RunState, Step, on
+from roundel_core.kernel.workflow_state import WorkflowState
 from roundel_core.strategies.custom import Activation, FinishedStep
 from roundel_core.strategies.team import StrategyDecision
 
-ANSWERS = StrategyDecision | Activated
+ANSWERS = StrategyDecision | WorkflowAnswer
 
 
-def work_for(run: Run, step: Step, context: DecisionContext) -> tuple[str, int, Activation]:
+def work_for(run: RunState, step: Step, context: DecisionContext) -> tuple[str, int, Activation]:
     """The name and the version of a team's strategy, and all that it is to see."""
     team = step.team
     assert team
@@ -30,21 +28,23 @@ def work_for(run: Run, step: Step, context: DecisionContext) -> tuple[str, int, 
     return team.strategy, about.version, Activation(about, known | {"steps": dict(known["steps"])}, finished, redoing)
 
 
-def code_for(run: Run, step: Step) -> tuple[Step, CodeState, int | None] | None:
+def code_for(run: RunState, step: Step) -> tuple[Step, WorkflowState, int | None] | None:
     """The Python workflow that an activation is for; and, if the step is a function in its code, that step's number."""
     holder = run.steps[step.parent] if step.kind == "function" or step.directives.own_tool else step
     code = holder.team.code if holder.team else None
     return (holder, code, None if holder is step else code.numbers[step.key]) if code else None
 
 
-def history_of(code: CodeState, asked: slice, ended: slice, *, whole: bool) -> WorkflowHistory:
+def history_of(code: WorkflowState, asked: slice, ended: slice, *, whole: bool) -> WorkflowHistory:
     parts = {"asked": tuple(code.asked[asked]), "ended": tuple(code.ended[ended])}
     starts = {"asked_from": asked.start, "ended_from": ended.start, "start": code.start if whole else None}
     last_at = code.ended[ended.start - 1].at if ended.start else None
     return WorkflowHistory(**parts, **starts, last_at=last_at, seen=code.seen, patches=code.patches)
 
 
-def answered(run: Run, seq: int, effect: OpenEffect, answer: StrategyDecision | Activated, now: Instant) -> Next:
+def answered(
+    run: RunState, seq: int, effect: OpenEffect, answer: StrategyDecision | WorkflowAnswer, now: Instant
+) -> Next:
     step, unheeded = effect.step, e.StrategyAnswered(request_seq=seq)
     if isinstance(answer, StrategyDecision):
         return [unheeded]
@@ -77,14 +77,14 @@ def _finished(step: Step) -> FinishedStep:
 
 
 @on(e.StrategyRequested)
-def _requested(run: Run, event: Event, data: e.StrategyRequested) -> None:
+def _requested(run: RunState, event: Event, data: e.StrategyRequested) -> None:
     run.open_effect(event.seq, "activation", step := run.steps[event.step])
     if step.team and step.team.code:
         step.team.code.requested, step.team.decision = len(step.team.code.ended), None
 
 
 @on(e.StrategyAnswered)
-def _answered(run: Run, event: Event, data: e.StrategyAnswered) -> None:
+def _answered(run: RunState, event: Event, data: e.StrategyAnswered) -> None:
     run.close_effect(data.request_seq)
     if data.heeded and (team := run.steps[event.step].team) and (code := team.code):
         code.seen, code.patches, code.sagas = code.requested, (*code.patches, *data.patches), data.sagas
@@ -92,6 +92,6 @@ def _answered(run: Run, event: Event, data: e.StrategyAnswered) -> None:
 
 
 @on(e.RunPinned)
-def _pinned(run: Run, event: Event, data: e.RunPinned) -> None:
+def _pinned(run: RunState, event: Event, data: e.RunPinned) -> None:
     run.pins.append(data)
     run.pin(data)

@@ -6,21 +6,20 @@ from roundel_contracts.events.memory import MemoryCompleted, MemoryFailed, Memor
 from roundel_contracts.ids import derived_id
 from roundel_contracts.recall import MAX_QUERY_CHARS, Recall
 from roundel_contracts.requests.documents import Retrieve
-from roundel_core.agent import wording
-from roundel_core.effects.outcomes import stopped
-from roundel_core.kernel.handlers import on
-from roundel_core.kernel.run import CANCELLED, Lookup, Next, OpenEffect, Run, Step
+from roundel_core.agent import prompts
+from roundel_core.effects.tool import stopped
+from roundel_core.kernel.run import CANCELLED, Lookup, Next, OpenEffect, RunState, Step, on
 
 ANSWERS = MemoryOutcome
 
 
-def request(run: Run, step: Step) -> MemoryRequested:
+def request(run: RunState, step: Step) -> MemoryRequested:
     assert step.lookup and step.lookup.query is not None
     snapshot = derived_id("snp", run.id, step.path, 1) if step.directives.researches else None
     return MemoryRequested(query=step.lookup.query, rewrites=step.lookup.rewrites or (), snapshot=snapshot)
 
 
-def work_for(run: Run, step: Step, *, workspace: str, traceparent: str) -> Retrieve:
+def work_for(run: RunState, step: Step, *, workspace: str, traceparent: str) -> Retrieve:
     assert step.lookup and step.lookup.request
     return Retrieve(
         **dict(step.lookup.request),
@@ -32,7 +31,7 @@ def work_for(run: Run, step: Step, *, workspace: str, traceparent: str) -> Retri
     )
 
 
-def answered(run: Run, seq: int, effect: OpenEffect, outcome: MemoryOutcome, now: Instant) -> Next:
+def answered(run: RunState, seq: int, effect: OpenEffect, outcome: MemoryOutcome, now: Instant) -> Next:
     return [outcome]
 
 
@@ -50,12 +49,12 @@ def prepare(step: Step) -> None:
 
 def look_for(step: Step, content: Json) -> None:
     if lookup := step.lookup:
-        asked = [lookup.query, wording.opening(content, ()).text if content is not None else step.directives.note]
+        asked = [lookup.query, prompts.opening(content, ()).text if content is not None else step.directives.note]
         lookup.query, lookup.rewrites = "\n".join(filter(None, asked))[:MAX_QUERY_CHARS], None
 
 
 @on(MemoryRequested)
-def _requested(run: Run, event: Event, data: MemoryRequested) -> None:
+def _requested(run: RunState, event: Event, data: MemoryRequested) -> None:
     step = run.steps[event.step]
     assert step.lookup
     step.lookup.request = data
@@ -63,7 +62,7 @@ def _requested(run: Run, event: Event, data: MemoryRequested) -> None:
 
 
 @on(MemoryCompleted, MemoryFailed)
-def _answered(run: Run, event: Event, data: MemoryCompleted | MemoryFailed) -> None:
+def _answered(run: RunState, event: Event, data: MemoryCompleted | MemoryFailed) -> None:
     step = run.steps[event.step]
     lookup = step.lookup
     assert lookup
@@ -74,6 +73,6 @@ def _answered(run: Run, event: Event, data: MemoryCompleted | MemoryFailed) -> N
     new = [each for each in getattr(data, "passages", ()) if each not in lookup.passages]
     lookup.query, lookup.passages, run.has_context = None, (*lookup.passages, *new), True
     if step.agent and isinstance(data, MemoryFailed):
-        step.agent.conversation.put_in(wording.not_recalled(data.error), "memory")
+        step.agent.conversation.put_in(prompts.not_recalled(data.error), "memory")
     elif step.agent and new:
-        step.agent.conversation.put_in(wording.recalled(new), "memory")
+        step.agent.conversation.put_in(prompts.recalled(new), "memory")

@@ -5,12 +5,12 @@ from roundel_contracts.conversation import Message, Prompt, ToolSpec, UserMessag
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.models import ModelSettings
-from roundel_core.agent import summaries, wording
+from roundel_core.agent import prompts, summaries
 from roundel_core.agent.routing import LOST
-from roundel_core.kernel.inputs import Activated
-from roundel_core.kernel.run import Next, OpenEffect, Run, Step
+from roundel_core.kernel.inputs import WorkflowAnswer
+from roundel_core.kernel.run import Next, OpenEffect, RunState, Step
 
-ANSWERS = e.ModelOutcome | Activated
+ANSWERS = e.ModelOutcome | WorkflowAnswer
 
 
 def prompt(step: Step, after: int = 0) -> Prompt:
@@ -25,7 +25,7 @@ def prompt(step: Step, after: int = 0) -> Prompt:
         return Prompt(
             model=request.model,
             settings=agent.settings,
-            system=wording.rewriter(request.rewrites),
+            system=prompts.rewriter(request.rewrites),
             messages=(UserMessage(text=step.lookup.query or "Anything."),),
             tools=(),
             purpose="rewrite",
@@ -34,7 +34,7 @@ def prompt(step: Step, after: int = 0) -> Prompt:
         return Prompt(
             model=request.model,
             settings=agent.settings,
-            system=wording.summariser(agent.definition),
+            system=prompts.summariser(agent.definition),
             messages=(UserMessage(text=summaries.transcript(messages[: request.messages], request.summary_bytes)),),
             tools=(),
             output_schema=summaries.SCHEMA,
@@ -58,7 +58,7 @@ def sees_history(step: Step) -> bool:
     return not (agent.depth or agent.request.rewrites or (agent.compressions and not agent.conversation.inherited))
 
 
-def own_prompt(run: Run, step: Step) -> Prompt:
+def durable_prompt(run: RunState, step: Step) -> Prompt:
     """What a `durable` agent gives its model in this step, in Roundel's own form."""
     own, calls = step.directives.own_model, [step.model_call]
     while calls[-1] and calls[-1].before:
@@ -77,7 +77,9 @@ def own_prompt(run: Run, step: Step) -> Prompt:
     return Prompt(model=own.name, settings=settings, system=system, messages=tuple(messages), tools=tools)
 
 
-def answered(run: Run, seq: int, effect: OpenEffect, outcome: e.ModelOutcome | Activated, now: Instant) -> Next:
+def answered(
+    run: RunState, seq: int, effect: OpenEffect, outcome: e.ModelOutcome | WorkflowAnswer, now: Instant
+) -> Next:
     """If a worker cannot bring a workflow's code to its model request, the run pauses, and asks anew afterwards."""
     if isinstance(outcome, e.ModelOutcome):
         return [outcome]

@@ -9,7 +9,7 @@ from roundel_contracts.events import run as e
 from roundel_contracts.ids import derived_id
 from roundel_contracts.policies import Policy
 from roundel_contracts.reviews import Review, Verdict
-from roundel_core.kernel.run import CANCELLED, Next, OpenEffect, Run, Step
+from roundel_core.kernel.run import CANCELLED, Next, OpenEffect, RunState, Step
 from roundel_core.review_policies import policy_for, subject_key
 from roundel_values.json_values import digest
 
@@ -20,7 +20,7 @@ _SUPPLY = ("unknown_outcome", "on_failure")
 
 
 def ask(
-    run: Run, step: Step, now: Instant, policy: Policy, context: dict[str, Json], **fields: Any
+    run: RunState, step: Step, now: Instant, policy: Policy, context: dict[str, Json], **fields: Any
 ) -> e.ReviewRequested:
     """Whoever may have work done again is told of the writes so far, and whoever is shown a value that was edited,
     of that edit. Neither is part of what is asked.
@@ -43,7 +43,7 @@ def ask(
     )
 
 
-def _edit_behind(run: Run, context: dict[str, Json]) -> dict[str, Json] | None:
+def _edit_behind(run: RunState, context: dict[str, Json]) -> dict[str, Json] | None:
     """The latest edit in the run that gave what a review shows, or a part of it."""
     if not (key := subject_key(context)):
         return None
@@ -69,13 +69,13 @@ def _holds(shown: Json, value: Json) -> bool:
     return not isinstance(value, bool) and value in shown.values()
 
 
-def in_turn(run: Run, asked: e.ReviewRequested) -> Payload:
+def in_turn(run: RunState, asked: e.ReviewRequested) -> Payload:
     """People are not swamped by one run. Beyond a few, its questions queue."""
     queues = asked.id not in run.queued_reviews and (_is_full(run) or run.queued_reviews)
     return e.ReviewQueued(**dict(asked)) if queues else asked
 
 
-def next_in_turn(run: Run, now: Instant) -> list[Event]:
+def next_in_turn(run: RunState, now: Instant) -> list[Event]:
     if not run.queued_reviews or _is_full(run):
         return []
     queued = next(iter(run.queued_reviews.values()))
@@ -84,7 +84,7 @@ def next_in_turn(run: Run, now: Instant) -> list[Event]:
     return [Event(e.ReviewRequested(**dict(queued) | times | barred), queued.step)]
 
 
-def answered(run: Run, id: str, effect: OpenEffect, verdict: Verdict, now: Instant) -> Next:
+def answered(run: RunState, id: str, effect: OpenEffect, verdict: Verdict, now: Instant) -> Next:
     if verdict.id != id or id in run.queued_reviews or not is_sound(run.reviews[id], verdict):
         return []
     by = verdict.votes[-1].principal if verdict.votes else RUNTIME
@@ -123,6 +123,6 @@ def refusal(review: Review, what: str) -> Failure:
     return Failure(code="rejected", message=f"A reviewer rejected {what}{feedback}")
 
 
-def _is_full(run: Run) -> bool:
+def _is_full(run: RunState) -> bool:
     most = run.start.definitions[run.start.target].reviews_at_once or MAX_PENDING
     return len(run.progress.reviews) - len(run.queued_reviews) >= most

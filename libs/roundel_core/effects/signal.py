@@ -3,13 +3,12 @@
 from roundel_contracts.base import Failure, Instant
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events.waits import SignalAwaited, SignalCancelled, SignalReceived
-from roundel_core.kernel.handlers import on
-from roundel_core.kernel.run import Next, OpenEffect, Run
+from roundel_core.kernel.run import Next, OpenEffect, RunState, on
 
 ANSWERS = SignalReceived
 
 
-def answered(run: Run, seq: int, effect: OpenEffect, signal: SignalReceived, now: Instant) -> Next:
+def answered(run: RunState, seq: int, effect: OpenEffect, signal: SignalReceived, now: Instant) -> Next:
     return [Event(signal, effect.step.path, signal.sent_by)]
 
 
@@ -18,13 +17,13 @@ def cancelled(seq: int, effect: OpenEffect, cause: Failure) -> Payload:
 
 
 @on(SignalAwaited)
-def _awaited(run: Run, event: Event, data: SignalAwaited) -> None:
+def _awaited(run: RunState, event: Event, data: SignalAwaited) -> None:
     run.open_effect(event.seq, "signal", run.steps[event.step])
     run.awaited[event.seq] = data
 
 
 @on(SignalReceived, SignalCancelled)
-def _ended(run: Run, event: Event, data: SignalReceived | SignalCancelled) -> None:
+def _ended(run: RunState, event: Event, data: SignalReceived | SignalCancelled) -> None:
     run.close_effect(data.request_seq)
     del run.awaited[data.request_seq]
     run.steps[event.step].woken_by = data if isinstance(data, SignalReceived) else None

@@ -1,21 +1,31 @@
 """A tool call. It is sent again until a worker answers; the worker's claim keeps a write from running twice."""
 
 from roundel_contracts.base import Failure, Instant, Json
+from roundel_contracts.conversation import Stage
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.policies import Policy
 from roundel_contracts.tool_calls import Allowed, Answer, CallTool, Errored, NeedsApproval, OutcomeUnknown, Returned
-from roundel_core.effects import outcomes, review
-from roundel_core.kernel.call import Call
-from roundel_core.kernel.run import EffectId, Next, OpenEffect, Run, Step
+from roundel_core.effects import review
+from roundel_core.kernel.ledger import CallState
+from roundel_core.kernel.run import CANCELLED, EffectId, Next, OpenEffect, RunState, Step
 from roundel_core.kernel.write_gate import Ask, judge
+from roundel_core.tool_calls import excerpt_of
+from roundel_values.json_values import as_text
 
 ANSWERS = Returned | Errored | NeedsApproval | Allowed | OutcomeUnknown
 
 
 def work_for(
-    run: Run, step: Step, call: Call, *, workspace: str, traceparent: str, epoch: int, answer_to: str | None = None
+    run: RunState,
+    step: Step,
+    call: CallState,
+    *,
+    workspace: str,
+    traceparent: str,
+    epoch: int,
+    answer_to: str | None = None,
 ) -> CallTool:
     """An open request, as a worker gets it."""
     assert call.request_seq and call.spec
@@ -46,12 +56,12 @@ def work_for(
     )
 
 
-def answered(run: Run, seq: int, effect: OpenEffect, answer: Answer, now: Instant) -> Next:
+def answered(run: RunState, seq: int, effect: OpenEffect, answer: Answer, now: Instant) -> Next:
     assert effect.call
     return [_event_for(run, effect.step, effect.call, answer, now)]
 
 
-def answered_late(run: Run, seq: EffectId, answer: object, now: Instant) -> list[Event]:
+def answered_late(run: RunState, seq: EffectId, answer: object, now: Instant) -> list[Event]:
     """A result that comes while people are asked whether its call took effect settles that question."""
     if isinstance(answer, Returned | Errored):
         for id in run.progress.reviews:
@@ -66,20 +76,20 @@ def cancelled(seq: int, effect: OpenEffect, cause: Failure) -> Payload | None:
     """A write that was sent stays open: only the tools service can say whether it began."""
     assert effect.call
     sent = effect.call.writes and not effect.call.check_only
-    return None if sent else outcomes.failed(effect.call, outcomes.stopped(cause))
+    return None if sent else failed(effect.call, stopped(cause))
 
 
-def follow_precedent(run: Run, step: Step, call: Call, now: Instant) -> Payload:
+def follow_precedent(run: RunState, step: Step, call: CallState, now: Instant) -> Payload:
     """In a fork, a call that the parent has made takes that outcome; and if that is in doubt, people are asked."""
     before = call.precedent
     assert before
     if before.outcome in ("completed", "given") or (before.outcome == "failed" and before.sent):
-        return outcomes.taken_over(call, before)
+        return taken_over(call, before)
     what = f"it failed, perhaps midway: {before.error.message}" if before.error else "its outcome is not known."
     return _doubt(run, step, call, OutcomeUnknown(reason=f"{before.run} made it before this fork, and {what}"), now)
 
 
-def is_bound(run: Run, call: Call) -> bool:
+def is_bound(run: RunState, call: CallState) -> bool:
     """Whether a call has a precedent, and no person has decided on it in the fork."""
     asked = run.reviews[call.review] if call.review else None
     decided = call.approval is not None or (asked is not None and asked.run == run.id and asked.decision is not None)
@@ -91,20 +101,20 @@ def about_own_tool(step: Step) -> dict[str, Json]:
     return {"defined_in": step.parent} if step.directives.own_tool else {}
 
 
-def _event_for(run: Run, step: Step, call: Call, answer: Answer, now: Instant) -> Payload:
+def _event_for(run: RunState, step: Step, call: CallState, answer: Answer, now: Instant) -> Payload:
     assert call.request_seq
     about: dict[str, Json] = {"effect": call.effect, "tool": call.tool, "request_seq": call.request_seq}
     match answer:
         case Returned():
-            return outcomes.completed(call, answer.result, answer.excerpt, answer.stages)
+            return completed(call, answer.result, answer.excerpt, answer.stages)
         case Errored():
-            return outcomes.failed(call, answer.error, answer.stages)
+            return failed(call, answer.error, answer.stages)
         case OutcomeUnknown() if step.interrupt:
-            return outcomes.failed(call, outcomes.unknown_outcome(answer.reason), answer.stages)
+            return failed(call, unknown_outcome(answer.reason), answer.stages)
         case OutcomeUnknown():
             return _doubt(run, step, call, answer, now)
         case _ if step.interrupt:
-            return outcomes.failed(call, outcomes.stopped(step.interrupt), answer.stages)
+            return failed(call, stopped(step.interrupt), answer.stages)
         case Allowed() if answer.spellings:
             return e.ToolHeld(**about, identity=answer.identity, spellings=answer.spellings)
         case _ if answer.identity and not call.validated and answer.identity != call.identities[-1]:
@@ -123,7 +133,7 @@ def _event_for(run: Run, step: Step, call: Call, answer: Answer, now: Instant) -
             return e.ToolHeld(**about)
 
 
-def _approval(run: Run, step: Step, call: Call, answer: NeedsApproval, now: Instant) -> Payload:
+def _approval(run: RunState, step: Step, call: CallState, answer: NeedsApproval, now: Instant) -> Payload:
     """Where an earlier call is the reason for asking, time alone approves nothing."""
     assert call.spec
     earlier, policy = call.earlier or (call.precedent if is_bound(run, call) else None), answer.policy
@@ -144,7 +154,7 @@ def _approval(run: Run, step: Step, call: Call, answer: NeedsApproval, now: Inst
     )  # fmt: skip
 
 
-def _history(run: Run, call: Call, earlier: EarlierCall) -> str:
+def _history(run: RunState, call: CallState, earlier: EarlierCall) -> str:
     who = earlier.step if earlier.run == run.id else earlier.run
     if earlier.outcome == "rejected":
         return f" The same call, by {who}, was not approved."
@@ -162,7 +172,7 @@ def _shown(earlier: EarlierCall) -> dict[str, Json]:
     return shown | {"arguments": earlier.arguments[-1], "result": earlier.excerpt or earlier.result}
 
 
-def _doubt(run: Run, step: Step, call: Call, answer: OutcomeUnknown, now: Instant) -> Payload:
+def _doubt(run: RunState, step: Step, call: CallState, answer: OutcomeUnknown, now: Instant) -> Payload:
     approved = answer.policy or (call.approval.policy if call.approval else Policy())
     policy = approved.model_copy(update={"timeout_seconds": None, "on_timeout": "reject"})
     before = call.precedent if is_bound(run, call) else None
@@ -174,3 +184,57 @@ def _doubt(run: Run, step: Step, call: Call, answer: OutcomeUnknown, now: Instan
         options=("approve", "reject", "retry", "modify", "abort"),
         effect=call.effect, request_seq=call.request_seq, stages=answer.stages,
     )  # fmt: skip
+
+
+def completed(
+    call: CallState, result: Json, excerpt: str | None = None, stages: tuple[Stage, ...] = ()
+) -> e.ToolOutcome:
+    return e.ToolCompleted(
+        effect=call.effect,
+        tool=call.tool,
+        request_seq=call.request_seq,
+        stages=stages or call.stages,
+        note=_note(call),
+        result=result,
+        excerpt=excerpt,
+    )
+
+
+def supplied(call: CallState, result: Json) -> e.ToolOutcome:
+    """A result that no worker has formatted: a person's, a sub-agent's or the run's own."""
+    return completed(call, result, excerpt_of(result))
+
+
+def failed(call: CallState, error: Failure, stages: tuple[Stage, ...] = ()) -> e.ToolOutcome:
+    return e.ToolFailed(
+        effect=call.effect,
+        tool=call.tool,
+        request_seq=call.request_seq,
+        stages=stages or call.stages,
+        note=_note(call),
+        error=error,
+    )
+
+
+def taken_over(call: CallState, earlier: EarlierCall, note: str | None = None) -> e.ToolOutcome:
+    """The outcome of an earlier call, as that of one which does not run."""
+    if earlier.outcome in ("completed", "given"):
+        outcome = completed(call, earlier.result, earlier.excerpt)
+    else:
+        error = earlier.error if earlier.outcome == "failed" else None
+        outcome = failed(call, error or unknown_outcome("It was not made again."))
+    return outcome.model_copy(update={"adopted": earlier.effect, "note": note})
+
+
+def stopped(cause: Failure) -> Failure:
+    return Failure(code=CANCELLED, message=f"The call was stopped. {cause.message}")
+
+
+def unknown_outcome(reason: str) -> Failure:
+    return Failure(code="unknown_outcome", message=f"It is not known whether this call took effect. {reason}")
+
+
+def _note(call: CallState) -> str | None:
+    if not call.modified or call.approval is None:
+        return None
+    return f"A reviewer changed the arguments of this call to {as_text(call.arguments)}."

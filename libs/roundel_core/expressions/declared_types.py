@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from roundel_contracts.base import Json
-from roundel_core.expressions.paths import look_up
+from roundel_core.expressions.references import look_up
 from roundel_values.digits import WrittenNumber, plain_if_equal
 from roundel_values.json_values import MAX_DEPTH, BadValue, parse
 

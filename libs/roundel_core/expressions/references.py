@@ -1,13 +1,32 @@
 """`${input…}`, `${steps.ID.output…}`, `${item…}` and `${index}`. What they insert is never read again."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from roundel_contracts.base import Json
 from roundel_contracts.problems import Path
-from roundel_core.expressions.paths import MISSING, look_up, split
 from roundel_values.json_values import as_text
+
+MISSING = object()
+
+
+def split(path: str) -> list[str]:
+    """`a.b[0].c` and `a.b.0.c` are both a, b, 0, c."""
+    return re.sub(r"\[(\d+)\]", r".\1", path).split(".")
+
+
+def look_up(value: Json, parts: Sequence[str]) -> Json:
+    """What is at the path, or `MISSING`."""
+    for part in parts:
+        if isinstance(value, Mapping) and part in value:
+            value = value[part]
+        elif isinstance(value, list) and re.fullmatch("[0-9]{1,9}", part) and int(part) < len(value):
+            value = value[int(part)]
+        else:
+            return MISSING
+    return value
+
 
 MAX_FILLED_CHARS = 64 * 1024 * 1024
 
@@ -20,14 +39,14 @@ class BadReference(ValueError):
 
 
 @dataclass(frozen=True, slots=True)
-class Reference:
+class ParsedReference:
     text: str
     root: str
     step: str | None
     parts: tuple[str, ...]
 
     @classmethod
-    def parse(cls, text: str, roots: tuple[str, ...] = _OF_A_RUN) -> "Reference":
+    def parse(cls, text: str, roots: tuple[str, ...] = _OF_A_RUN) -> "ParsedReference":
         match split(text.strip()):
             case ["steps", step, "output", *parts] if all(parts) and "steps" in roots:
                 return cls(text, "steps", step, tuple(parts))
@@ -45,7 +64,7 @@ def fill(template: Json, facts: Mapping[str, Json], roots: tuple[str, ...] = _OF
 
     def value_of(text: str) -> Json:
         nonlocal room
-        reference = Reference.parse(text, roots)
+        reference = ParsedReference.parse(text, roots)
         whole = look_up(facts, ("steps", reference.step, "output") if reference.step else (reference.root,))
         if whole is MISSING:
             what = f"the step {reference.step!r}, which has not finished" if reference.step else "what is not here"

@@ -14,7 +14,7 @@ _MAX_LOOKUPS = 100_000
 _EXAMPLES = {"date": "2030-01-31", "date-time": "2030-01-31T09:00:00Z", "time": "09:00:00Z", "duration": "P3DT4H"}
 
 
-def misfits(value: Json, schema: dict[str, Json], *, formats: bool = True) -> list[Flaw]:
+def schema_errors(value: Json, schema: dict[str, Json], *, formats: bool = True) -> list[Flaw]:
     """The first few. A schema that cannot be applied passes nothing. Without `formats`, `format` is only a hint."""
     try:
         errors = list(islice(_validator(schema, formats).iter_errors(value), 5))

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import Member
 from roundel_contracts.handoffs import StepDirectives
-from roundel_core.kernel import guards
-from roundel_core.kernel.context import DecisionContext
-from roundel_core.kernel.run import Run, Step
+from roundel_core.kernel import write_gate
+from roundel_core.kernel.inputs import DecisionContext
+from roundel_core.kernel.run import RunState, Step
 from roundel_core.strategies.tasks import Result, Task
 from roundel_core.strategies.team import StrategyContext
 
@@ -18,7 +18,7 @@ class EarlierSteps(Mapping[str, Json]):
     A step is looked up only when it is read, so a reference costs the same however many steps there are.
     """
 
-    def __init__(self, run: Run, team: Step, own: Callable[[str], bool]) -> None:
+    def __init__(self, run: RunState, team: Step, own: Callable[[str], bool]) -> None:
         """`own` says, by key, which of the team's own members are known to have ended."""
         self._run, self._team, self._own = run, team, own
 
@@ -57,7 +57,7 @@ class EarlierSteps(Mapping[str, Json]):
         return ((scope, began) for scope, began in ((self._team, None), *around) if not scope.is_for_each)
 
 
-def inside(run: Run, team: Step, own: Callable[[str], bool] = lambda key: True) -> dict[str, Json]:
+def inside(run: RunState, team: Step, own: Callable[[str], bool] = lambda key: True) -> dict[str, Json]:
     """What references and conditions see from inside a team."""
     steps = EarlierSteps(run, team, own)
     found: dict[str, Json] = {"steps": steps}
@@ -71,7 +71,7 @@ def inside(run: Run, team: Step, own: Callable[[str], bool] = lambda key: True) 
 def result_of(step: Step) -> Result:
     seconds = (step.ended_at - step.started_at).total_seconds() if step.ended_at else 0
     cached = step.agent.cached_tokens if step.agent else 0
-    skipped, refused = step.skipped or "", guards.was_refused(step)
+    skipped, refused = step.skipped or "", write_gate.was_refused(step)
     return Result(step.output, step.error, step.path, skipped, step.attempt.number, seconds, cached, refused)
 
 
@@ -84,7 +84,7 @@ def template_of(member: Member, directives: StepDirectives) -> Json:
     return (member.args or {}) if member.called else member.review or member.sleep or member.input
 
 
-def strategy_context(run: Run, step: Step, context: DecisionContext) -> StrategyContext:
+def strategy_context(run: RunState, step: Step, context: DecisionContext) -> StrategyContext:
     assert step.team
     task = Task(step.input, step.given)
     return StrategyContext(

@@ -1,6 +1,7 @@
 """All that can happen to a run from outside. Any of these may come twice, or late."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from roundel_contracts.activations import WorkflowDecision
@@ -13,12 +14,16 @@ from roundel_contracts.reviews import Verdict
 from roundel_contracts.tool_calls import Answer
 from roundel_contracts.views import NewMessage
 from roundel_core.agent.conversation import History
+from roundel_core.agent.reminders import RULES, Rule
+from roundel_core.agent.routing import Model
+from roundel_core.agent.summaries import COMPRESSORS, Compressor
 from roundel_core.kernel.run import EffectId
+from roundel_core.limits import MAX_EVENTS, MAX_FAN_OUT, MAX_NESTING
 from roundel_core.strategies.team import StrategyDecision
 
 
 @dataclass(slots=True)
-class Activated:
+class WorkflowAnswer:
     """A Python workflow's answer, with the definitions and tools that it names for the first time."""
 
     decision: WorkflowDecision
@@ -32,7 +37,7 @@ EffectAnswer: TypeAlias = (
     | MemoryCompleted
     | MemoryFailed
     | StrategyDecision
-    | Activated
+    | WorkflowAnswer
     | Verdict
     | SignalReceived
 )
@@ -106,7 +111,7 @@ class Halt:
 
 
 @dataclass(slots=True)
-class Restored:
+class NoteRestore:
     """Postgres was restored to a moment at which this run was open."""
 
 
@@ -115,4 +120,22 @@ class Wake:
     """Time has passed, or a signal may have come."""
 
 
-Input: TypeAlias = Start | Fork | Begin | Admit | Answered | Cancel | Pause | Steer | Withdraw | Halt | Restored | Wake
+Input: TypeAlias = (
+    Start | Fork | Begin | Admit | Answered | Cancel | Pause | Steer | Withdraw | Halt | NoteRestore | Wake
+)
+
+
+def _raise(what: str, error: Exception) -> None:
+    raise error
+
+
+@dataclass(frozen=True, slots=True)
+class DecisionContext:
+    models: Mapping[str, Model]
+    max_events: int = MAX_EVENTS
+    max_nesting: int = MAX_NESTING
+    reminders: Mapping[str, Rule] = field(default_factory=lambda: RULES)
+    compressors: Mapping[str, Compressor] = field(default_factory=lambda: COMPRESSORS)
+    complain: Callable[[str, Exception], None] = _raise
+    """Is told of a reminder rule or a compressor that raised, and that was passed over."""
+    max_fan_out: int = MAX_FAN_OUT

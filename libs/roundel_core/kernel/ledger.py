@@ -3,16 +3,97 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
-from roundel_contracts.conversation import ToolSpec, compensation_of
+from roundel_contracts.base import Instant, Json
+from roundel_contracts.conversation import Stage, ToolMessage, ToolSpec, compensation_of
 from roundel_contracts.earlier_calls import EarlierCall
+from roundel_contracts.events import run as e
 from roundel_contracts.events.run import RunEnded, RunFailed, RunStarted
-from roundel_core.kernel.edited_values import Edit
+from roundel_contracts.reviews import Approval
+from roundel_core.kernel.workflow_state import Edit
 from roundel_core.packed import Packed, Unpacked
 from roundel_core.tool_calls import call_identity, defaults_of
 from roundel_values.json_values import digest
 from roundel_values.masking import masked_summary
+
+
+@dataclass(slots=True)
+class CallState:
+    """One tool call, from when it is wanted until it has its one outcome."""
+
+    effect: str
+    key: str
+    """The idempotency key: its effect, or that of the first attempt of its step."""
+    tool: str
+    id: str
+    """What the model calls it."""
+    held_arguments: Json
+    spec: ToolSpec | None
+    """None if the step has no such tool."""
+    status: Literal["ready", "requested", "asking", "admitted", "done"] = "ready"
+    request_seq: int | None = None
+    check_only: bool = False
+    approval: Approval | None = None
+    review: str | None = None
+    """The review that it waits for, or whose verdict it has yet to act on."""
+    modified: bool = False
+    doubtful: bool = False
+    """True if Postgres was restored under the run, so that the call may have been made already."""
+    stages: tuple[Stage, ...] = ()
+    """The stages that admitted a call which the run carries out itself."""
+    child: str | None = None
+    """The sub-agent that it started."""
+    outcome: e.ToolCompleted | e.ToolFailed | None = None
+    reply: ToolMessage | None = None
+    precedent: EarlierCall | None = None
+    """In a fork: this very call, as the parent made it."""
+    inherited: bool = False
+    """In a fork: True if it had its outcome in the parent."""
+    earlier: EarlierCall | None = None
+    """The call because of which the write gate has a person asked."""
+    spellings: tuple[str, ...] = ()
+    """The identities that it has had, once they were needed."""
+    edited_from: tuple[str, ...] = ()
+    """Those that it had before a person changed its arguments."""
+    validated: bool = False
+    """True if a worker has said what the identity of its arguments is."""
+    rejected: dict[str, Json] | None = None
+    """What its open request asks the worker to validate besides. See `ToolRequested`."""
+    may_repeat: bool = False
+    """True if a person has it run although it is a repeat."""
+    retry_of: Instant | None = None
+    """If the member's own `retries` make it again: when the gate last let it through."""
+    despite_doubt: bool = False
+    """True if a person has it run although a call of its tool has no known outcome."""
+    arguments = Unpacked[Json]()
+
+    @property
+    def writes(self) -> bool:
+        return self.spec is not None and self.spec.effect != "read"
+
+    @property
+    def in_run(self) -> bool:
+        return self.spec is not None and self.spec.in_run
+
+    @property
+    def adopted(self) -> str | None:
+        """The effect whose outcome this call has, if that is no news in this run."""
+        return (self.outcome and self.outcome.adopted) or (self.effect if self.inherited else None)
+
+    @property
+    def identities(self) -> tuple[str, ...]:
+        """What makes another call the same: as this was asked for, and as it was validated. The last is today's."""
+        if not self.spellings and self.spec:
+            self.spellings = (call_identity(self.spec, self.arguments),)
+        return self.spellings
+
+    def also_known_as(self, identity: str) -> None:
+        self.spellings = (*(each for each in self.identities if each != identity), identity)
+
+    def is_same_as(self, earlier: EarlierCall) -> bool:
+        return not set(self.identities).isdisjoint(earlier.identities)
+
 
 _WRITES_TOLD = 100
 
@@ -180,7 +261,7 @@ class Relatives:
     ) -> None:
         self.requesters = tuple(dict.fromkeys(requesters))
         self.endings = endings or {}
-        """By `ending_of`: the runs of the same original that have ended."""
+        """By `result_hash`: the runs of the same original that have ended."""
         self.by_identity: dict[str, list[EarlierCall]] = {}
         self.unknown: dict[str, list[EarlierCall]] = {}
         """By tool."""
@@ -204,7 +285,7 @@ class Relatives:
 NO_RELATIVES = Relatives()
 
 
-def under_todays_defaults(call: EarlierCall, then: ToolSpec | None, now: ToolSpec | None) -> EarlierCall:
+def with_current_defaults(call: EarlierCall, then: ToolSpec | None, now: ToolSpec | None) -> EarlierCall:
     """An identity leaves defaults out. So where one has changed between two runs, the same call has another."""
     if not (then and now and isinstance(call.arguments[-1], dict)) or then.parameters == now.parameters:
         return call
@@ -212,7 +293,7 @@ def under_todays_defaults(call: EarlierCall, then: ToolSpec | None, now: ToolSpe
     return call.model_copy(update={"identities": tuple(dict.fromkeys((*call.identities, identity)))})
 
 
-def ending_of(start: RunStarted, end: RunEnded) -> str:
+def result_hash(start: RunStarted, end: RunEnded) -> str:
     """Equal for two runs that came to the same end from the same input."""
     error = (end.error.code, end.error.step) if isinstance(end, RunFailed) else None
     return digest([start.input, end.TYPE, getattr(end, "output", None), error])

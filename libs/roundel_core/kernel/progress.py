@@ -18,7 +18,7 @@ _NOTHING = [0] * len(_TALLIED)
 
 
 @dataclass(slots=True)
-class Progress:
+class RunProgress:
     seq: int = 0
     begun: bool = False
     """It does not wait for its turn in a thread."""
@@ -105,34 +105,34 @@ class Progress:
         self.track(event)
 
 
-def _requested(progress: Progress, event: Event, data: object) -> None:
+def _requested(progress: RunProgress, event: Event, data: object) -> None:
     progress.requests.add(event.seq)
     progress.retries.pop(event.step, None)
 
 
-def _held(progress: Progress, event: Event, data: object) -> None:
+def _held(progress: RunProgress, event: Event, data: object) -> None:
     progress.retries.pop(event.step, None)
 
 
-def _started(progress: Progress, event: Event, data: e.RunStarted) -> None:
+def _started(progress: RunProgress, event: Event, data: e.RunStarted) -> None:
     progress.begun = data.previous is None
 
 
-def _queued(progress: Progress, event: Event, data: object) -> None:
+def _queued(progress: RunProgress, event: Event, data: object) -> None:
     progress.begun, progress.queued_at = True, progress.queued_at or event.time
 
 
-def _admitted(progress: Progress, event: Event, data: object) -> None:
+def _admitted(progress: RunProgress, event: Event, data: object) -> None:
     progress.begun = True
     progress.postpone(progress.queued_at or event.time, event.time)
 
 
-def _paused(progress: Progress, event: Event, data: object) -> None:
+def _paused(progress: RunProgress, event: Event, data: object) -> None:
     progress.paused = isinstance(data, e.RunPaused)
     progress.stuck_on = data.mistake.code if isinstance(data, e.RunPaused) and data.mistake else ""
 
 
-def _model_answered(progress: Progress, event: Event, data: e.ModelOutcome) -> None:
+def _model_answered(progress: RunProgress, event: Event, data: e.ModelOutcome) -> None:
     progress.requests.discard(data.request_seq)
     used, key = data.usage, event.time.date().isoformat() + data.model
     read, written, cost = used.input_tokens, used.output_tokens, used.cost_usd
@@ -143,29 +143,29 @@ def _model_answered(progress: Progress, event: Event, data: e.ModelOutcome) -> N
     progress.tallies[key] = list(map(add, progress.tallies.get(key, _NOTHING), amounts))
 
 
-def _tool_answered(progress: Progress, event: Event, data: e.ToolOutcome | e.ToolHeld | e.ToolAdmitted) -> None:
+def _tool_answered(progress: RunProgress, event: Event, data: e.ToolOutcome | e.ToolHeld | e.ToolAdmitted) -> None:
     progress.requests.discard(data.request_seq or 0)
 
 
-def _review_opened(progress: Progress, event: Event, data: e.ReviewOpened) -> None:
+def _review_opened(progress: RunProgress, event: Event, data: e.ReviewOpened) -> None:
     if data.kind in AFTER_THE_WORK:
         progress.deadlines.pop(event.step, None)
     progress.requests.discard(data.request_seq or 0)
     progress.reviews.add(data.id)
 
 
-def _review_closed(progress: Progress, event: Event, data: e.ReviewDecided | e.ReviewWithdrawn) -> None:
+def _review_closed(progress: RunProgress, event: Event, data: e.ReviewDecided | e.ReviewWithdrawn) -> None:
     progress.reviews.discard(data.id)
 
 
-def _timer_moved(progress: Progress, event: Event, data: object) -> None:
+def _timer_moved(progress: RunProgress, event: Event, data: object) -> None:
     if isinstance(data, TimerStarted):
         progress.timers[event.step] = data.due
     else:
         progress.timers.pop(event.step, None)
 
 
-def _signal_moved(progress: Progress, event: Event, data: SignalAwaited | SignalReceived | SignalCancelled) -> None:
+def _signal_moved(progress: RunProgress, event: Event, data: SignalAwaited | SignalReceived | SignalCancelled) -> None:
     if isinstance(data, SignalAwaited):
         progress.signals.add(event.seq)
     else:
@@ -173,7 +173,7 @@ def _signal_moved(progress: Progress, event: Event, data: SignalAwaited | Signal
         progress.deadlines.pop(event.step, None)  # In a paused run, the step ends only later.
 
 
-def _timers_changed(progress: Progress, event: Event, data: object) -> None:
+def _timers_changed(progress: RunProgress, event: Event, data: object) -> None:
     progress.begun = True
     if isinstance(data, e.RetryScheduled) and data.members:
         return
@@ -190,7 +190,7 @@ def _timers_changed(progress: Progress, event: Event, data: object) -> None:
         progress.deadlines = {k: due for k, due in progress.deadlines.items() if not k.startswith(inside)}
 
 
-def _ended(progress: Progress, event: Event, data: e.RunEnded) -> None:
+def _ended(progress: RunProgress, event: Event, data: e.RunEnded) -> None:
     progress.ended = ENDINGS[data.TYPE]
     progress.input_tokens, progress.output_tokens = data.usage.input_tokens, data.usage.output_tokens
     progress.cost_usd = data.usage.cost_usd
@@ -205,7 +205,7 @@ ENDINGS: dict[str, RunStatus] = {
 AFTER_THE_WORK = ("after_result", "on_low_confidence", "on_failure")
 """The breakpoints at which an attempt is over, and its time no longer runs."""
 
-CALLS = (
+CALL_EVENTS = (
     "model.requested",
     "model.completed",
     "model.failed",
@@ -217,7 +217,7 @@ CALLS = (
 )
 """Most of a run's events. Once it has ended, neither its progress nor its view depends on them."""
 
-_HANDLERS: dict[str, Callable[[Progress, Event, Any], None]] = {
+_HANDLERS: dict[str, Callable[[RunProgress, Event, Any], None]] = {
     **dict.fromkeys(("model.requested", "tool.requested"), _requested),
     **dict.fromkeys(("model.completed", "model.failed"), _model_answered),
     **dict.fromkeys(("tool.completed", "tool.failed", "tool.held", "tool.admitted"), _tool_answered),

@@ -1,15 +1,16 @@
 """A run as its events have left it: its steps, and the effects that are open. Only `evolve` changes any of this."""
 
-from collections.abc import Iterator, Sequence
+from collections import UserDict, deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from roundel_contracts.activations import PromptChange, WorkflowDecision
 from roundel_contracts.base import Failure, Instant, Json
 from roundel_contracts.breakpoints import Stops
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Member, StepKind, StepOptions, Team
-from roundel_contracts.events import Event, Payload
+from roundel_contracts.events import PAYLOADS, Event, Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.events.memory import MemoryRequested
 from roundel_contracts.events.waits import SignalAwaited, SignalReceived, TimerFired
@@ -18,19 +19,43 @@ from roundel_contracts.handoffs import StepDirectives
 from roundel_contracts.recall import Passage, Recall
 from roundel_contracts.reviews import Review
 from roundel_contracts.views import ENDED, HandoffStatus, MessageView, RetryView, StepStatus
-from roundel_core.accounts import Account
+from roundel_core.accounts import BudgetAccount
 from roundel_core.agent.conversation import History
 from roundel_core.agent.state import AgentState
-from roundel_core.kernel.call import Call
-from roundel_core.kernel.code import CodeState
-from roundel_core.kernel.ledger import NO_RELATIVES, Ledger, Relatives
-from roundel_core.kernel.progress import Progress
-from roundel_core.kernel.review_table import ReviewTable
+from roundel_core.kernel.ledger import NO_RELATIVES, CallState, Ledger, Relatives
+from roundel_core.kernel.progress import RunProgress
 from roundel_core.kernel.scheduler import Scheduler
-from roundel_core.packed import Unpacked
+from roundel_core.kernel.workflow_state import WorkflowState
+from roundel_core.packed import Packed, Unpacked
 from roundel_core.strategies.order import MemberOrder
 from roundel_core.strategies.tasks import MemberRef
 from roundel_core.strategies.team import StrategyDecision
+
+_EDITS_KEPT = 100
+
+
+class ReviewTable(UserDict[str, Review]):
+    """By id. In `data`, the values of a review's context may be `Packed`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.edited: deque[str] = deque(maxlen=_EDITS_KEPT)
+        """The ids of the latest that ended in a `modify`."""
+
+    def __getitem__(self, id: str) -> Review:
+        review = self.data[id]
+        if Packed not in map(type, review.context.values()):
+            return review
+        return _with_context(review, lambda value: value.value() if isinstance(value, Packed) else value)
+
+    def pack(self, id: str, packed: Callable[[Json], Json]) -> None:
+        if id in self.data:
+            self.data[id] = _with_context(self.data[id], packed)
+
+
+def _with_context(review: Review, change: Callable[[Json], Json]) -> Review:
+    return review.model_copy(update={"context": {key: change(value) for key, value in review.context.items()}})
+
 
 CANCELLED = "cancelled"
 """The code of the failure that stops a step without making it a failed one."""
@@ -50,7 +75,7 @@ class OpenEffect(NamedTuple):
 
     kind: EffectKind
     step: "Step"
-    call: Call | None = None
+    call: CallState | None = None
     """The tool call that it is for, or that a review is about."""
 
 
@@ -98,7 +123,7 @@ class Lookup:
 
 
 @dataclass(slots=True)
-class Turn:
+class MemberRun:
     """When a member ran, among its team's others. Each time is the number of endings that the team had seen by then."""
 
     step: "Step"
@@ -131,9 +156,9 @@ class TeamState:
     """The run in which it began: in a fork, perhaps the parent. What its strategy records is named after that."""
     gates: tuple[Gate, ...] = ()
     """On its members' outputs."""
-    turns: dict[str, Turn] = field(default_factory=dict)
+    turns: dict[str, MemberRun] = field(default_factory=dict)
     """By key, in the order in which they first began."""
-    turns_by_id: dict[str, list[Turn]] = field(default_factory=dict)
+    turns_by_id: dict[str, list[MemberRun]] = field(default_factory=dict)
     endings: list[str] = field(default_factory=list)
     """The key of each member as it ended."""
     open: int = 0
@@ -144,7 +169,7 @@ class TeamState:
     """The ids of what its strategy has put in the log."""
     scheduler: Scheduler | None = field(default=None, compare=False)
     """Holds a built-in strategy where it waits. It can be dropped at any time, and is then built again."""
-    code: CodeState | None = None
+    code: WorkflowState | None = None
     decision: StrategyDecision | WorkflowDecision | None = field(default=None, compare=False)
     """The answer of a user's code. No event holds this: it is acted on at once, or else asked for again."""
 
@@ -189,13 +214,13 @@ class Step:
 
     attempt: Attempt = field(default_factory=Attempt)
     checks: Checks = field(default_factory=Checks)
-    accounts: tuple[Account, ...] = ()
+    accounts: tuple[BudgetAccount, ...] = ()
     """Of every budget that it spends from, outermost first."""
     effects: dict[EffectId, EffectKind] = field(default_factory=dict)
     review: str | None = None
     """The review that a `review:` member is, or that of the breakpoint at which another step stands."""
     reviews_asked: int = 0
-    calls: list[Call] = field(default_factory=list)
+    calls: list[CallState] = field(default_factory=list)
     """A tool step's call, or those of an agent's current turn."""
     calls_made: int = 0
     children: dict[str, "Step"] = field(default_factory=dict)
@@ -235,7 +260,7 @@ class Step:
         return self.agent.depth if self.agent else 0
 
     @property
-    def held_by(self) -> Account | None:
+    def held_by(self) -> BudgetAccount | None:
         """The budget that its next call waits for."""
         return next((account for account in self.accounts if self.path in account.held), None)
 
@@ -265,7 +290,7 @@ class Handoff:
 
 
 @dataclass(slots=True, weakref_slot=True)
-class Run:
+class RunState:
     id: str
     history: History = History()  # noqa: RUF009 - immutable
     """From its thread. It is set before the first step is folded, wherever prompts are needed; no view needs it."""
@@ -290,7 +315,7 @@ class Run:
     idle: list[tuple[Instant, Instant]] = field(default_factory=list)
     """From where each parent was left until its fork went on. No step took that time."""
 
-    progress: Progress = field(default_factory=Progress)
+    progress: RunProgress = field(default_factory=RunProgress)
     steps: dict[str, Step] = field(default_factory=dict)
     effects: dict[EffectId, OpenEffect] = field(default_factory=dict)
     ledger: Ledger = field(default_factory=Ledger)
@@ -305,7 +330,7 @@ class Run:
     retries: list[RetryView] = field(default_factory=list)
     messages: dict[str, MessageView] = field(default_factory=dict)
     undelivered: dict[str, MessageView] = field(default_factory=dict)
-    ticking: dict[int, Account] = field(default_factory=dict)
+    ticking: dict[int, BudgetAccount] = field(default_factory=dict)
     """The accounts whose clocks run."""
     has_context: bool = False
     """True once memory or a plugin has given something that a handoff's packet may cite."""
@@ -366,7 +391,7 @@ class Run:
                 took -= resumed - left
         return took.total_seconds()
 
-    def open_effect(self, id: EffectId, kind: EffectKind, step: Step, call: Call | None = None) -> None:
+    def open_effect(self, id: EffectId, kind: EffectKind, step: Step, call: CallState | None = None) -> None:
         self.effects[id], step.effects[id] = OpenEffect(kind, step, call), kind
 
     def close_effect(self, id: EffectId | None) -> None:
@@ -385,7 +410,7 @@ class Run:
             yield step
             step = self.steps.get(step.parent)
 
-    def teams_around(self, step: Step) -> Iterator[tuple[Step, TeamState, Turn]]:
+    def teams_around(self, step: Step) -> Iterator[tuple[Step, TeamState, MemberRun]]:
         """Each team around a step, from the inside out, with the turn of its member that holds the step."""
         for inner in self.and_ancestors(step):
             if (outer := self.steps.get(inner.parent)) and outer.team:
@@ -401,3 +426,16 @@ def with_model(start: e.RunStarted, model: str | None) -> e.RunStarted:
         for name, each in start.definitions.items()
     }
     return start.model_copy(update={"definitions": definitions})
+
+
+Handler = TypeVar("Handler", bound=Callable[[RunState, Event, Any], None])
+
+HANDLERS: dict[str, Callable[[RunState, Event, Any], None]] = {}
+
+
+def on(*families: type[Payload]) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        HANDLERS.update({type: handler for type, model in PAYLOADS.items() if issubclass(model, families)})
+        return handler
+
+    return register

@@ -12,27 +12,26 @@ from roundel_contracts.events.actions import ACTION_EVENTS
 from roundel_core import effects
 from roundel_core.effects import review as reviews
 from roundel_core.kernel import inputs
-from roundel_core.kernel.context import DecisionContext
-from roundel_core.kernel.ledger import ending_of
-from roundel_core.kernel.run import CANCELLED, Next, Run, Step
+from roundel_core.kernel.inputs import DecisionContext
+from roundel_core.kernel.ledger import result_hash
+from roundel_core.kernel.run import CANCELLED, Next, RunState, Step
 from roundel_core.limits import MAX_FAN_OUT
-from roundel_core.run.folding import evolve
+from roundel_core.run.fold import evolve
 from roundel_core.steps import (
+    attempts,
     breakpoints,
     budgets,
+    calls,
     compensation,
-    endings,
+    durable_model,
     handoffs,
-    own_model,
     quality_gates,
     review,
     waits,
 )
 from roundel_core.steps.agent import decide as agents
 from roundel_core.steps.agent import steering
-from roundel_core.steps.call import decide as calls
 from roundel_core.steps.team import decide as teams
-from roundel_core.steps.team import python_workflow
 from roundel_core.strategies.team import StrategyDecision
 from roundel_core.validation.fan_out_limits import most_members
 
@@ -40,19 +39,19 @@ _EVENTS_FOR_A_MEMBER = 15
 """Sets how many events one input may lead to. They are held in memory and committed together."""
 
 
-def advance(run: Run, input: inputs.Input, now: Instant, context: DecisionContext) -> list[Event]:
+def advance(run: RunState, input: inputs.Input, now: Instant, context: DecisionContext) -> list[Event]:
     """Give a run an input. The result is all that follows from it, to be committed together.
 
     A command that cannot be obeyed raises `Refused`, and has then changed nothing.
     """
     new: list[Event] = []
-    for _ in advancing(run, input, now, context, new):
+    for _ in advance_steps(run, input, now, context, new):
         pass
     return new
 
 
-def advancing(
-    run: Run, input: inputs.Input, now: Instant, context: DecisionContext, new: list[Event]
+def advance_steps(
+    run: RunState, input: inputs.Input, now: Instant, context: DecisionContext, new: list[Event]
 ) -> Iterator[Step]:
     """`advance`, which adds its events to `new`, and pauses before each step proceeds."""
     progress, most_at_once = run.progress, _EVENTS_FOR_A_MEMBER * max(context.max_fan_out, MAX_FAN_OUT)
@@ -95,7 +94,7 @@ def advancing(
             events = [it if isinstance(it, Event) else Event(it, step.path) for it in proceed(run, step, now, context)]
 
 
-def decide(run: Run, input: inputs.Input, now: Instant) -> list[Event]:
+def decide(run: RunState, input: inputs.Input, now: Instant) -> list[Event]:
     """The events that record an input. A repeated or late one gives none."""
     match input:
         case inputs.Answered(id, answer) if not run.ended:
@@ -125,13 +124,13 @@ def decide(run: Run, input: inputs.Input, now: Instant) -> list[Event]:
             return [Event(e.RunPaused() if paused else e.RunResumed(), actor=by)]
         case inputs.Halt(cause):
             return _interrupt(run, cause)
-        case inputs.Restored():
+        case inputs.NoteRestore():
             return [Event(e.RunRestored())]
         case _:
             return []
 
 
-def proceed(run: Run, step: Step, now: Instant, context: DecisionContext) -> Next:
+def proceed(run: RunState, step: Step, now: Instant, context: DecisionContext) -> Next:
     """What a step does next, judging by the state alone."""
     if run.progress.queued_at:
         return []
@@ -151,14 +150,14 @@ def proceed(run: Run, step: Step, now: Instant, context: DecisionContext) -> Nex
     if run.progress.paused and not step.interrupt and not (step.directives.compensates and run.halting):
         return []
     if step.status == "retrying" and step.interrupt:
-        return endings.stop(step, step.interrupt, now)
+        return attempts.stop(step, step.interrupt, now)
     if step.status == "retrying":
-        return [endings.next_attempt(step, now)] if run.progress.retries[step.path] <= now else []
+        return [attempts.next_attempt(step, now)] if run.progress.retries[step.path] <= now else []
     next = _checked_work(run, step, now, context)
     return compensation.intercept(run, step, next, now, context) if step.team or step.directives.compensates else next
 
 
-def _checked_work(run: Run, step: Step, now: Instant, context: DecisionContext) -> Next:
+def _checked_work(run: RunState, step: Step, now: Instant, context: DecisionContext) -> Next:
     checks = step.checks
     if checks.breakpoints and (standing := breakpoints.stand(run, step, now, context)) is not None:
         return standing
@@ -167,7 +166,7 @@ def _checked_work(run: Run, step: Step, now: Instant, context: DecisionContext) 
     return breakpoints.intercept(run, step, next, now) if checks.breakpoints else next
 
 
-def _work(run: Run, step: Step, now: Instant, context: DecisionContext) -> Next:
+def _work(run: RunState, step: Step, now: Instant, context: DecisionContext) -> Next:
     if step.agent:
         return agents.proceed(run, step, step.agent, now, context)
     if step.lookup and (looking := agents.look_up(run, step, now)) is not None:
@@ -175,21 +174,21 @@ def _work(run: Run, step: Step, now: Instant, context: DecisionContext) -> Next:
     if step.team:
         return teams.proceed(run, step, step.team, now, context)
     if step.model_call:
-        return own_model.proceed(run, step, step.model_call, now)
+        return durable_model.proceed(run, step, step.model_call, now)
     if step.kind == "function":
-        return python_workflow.proceed_as_function(run, step, now)
+        return teams.proceed_as_function(run, step, now)
     if step.is_call:
         return calls.proceed_as_step(run, step, now)
     return review.proceed(run, step, now) if step.kind == "review" else waits.proceed(run, step, now)
 
 
-def _keep_what_no_event_holds(run: Run, input: inputs.Input) -> None:
+def _keep_what_no_event_holds(run: RunState, input: inputs.Input) -> None:
     match input:
         case inputs.Start(history=history) if history:
             run.history = history
         case inputs.Answered(id, StrategyDecision() as decision) if team := run.effects[id].step.team:
             team.decision = None if run.progress.paused else decision
-        case inputs.Answered(id, inputs.Activated(decision)) if team := run.effects[id].step.team:
+        case inputs.Answered(id, inputs.WorkflowAnswer(decision)) if team := run.effects[id].step.team:
             team.decision = None if run.progress.paused or decision.mistake else decision
 
 
@@ -197,14 +196,14 @@ def _opening(start: e.RunStarted, now: Instant) -> list[Event]:
     return [Event(e.RunQueued(**dict(start.queue))) if start.queue else _first_step(start, now)]
 
 
-def _admitted(run: Run, now: Instant) -> list[Event]:
+def _admitted(run: RunState, now: Instant) -> list[Event]:
     return [Event(e.RunAdmitted()), *([] if run.steps else [_first_step(run.start, now)])]
 
 
 def _first_step(start: e.RunStarted, now: Instant) -> Event:
     root = start.definitions[start.target]
     kind: StepKind = "team" if root.kind == "workflow" else root.kind
-    deadline = endings.deadline(kind, root, now)
+    deadline = attempts.deadline(kind, root, now)
     return Event(e.StepStarted(kind=kind, name=root.name, input=start.input, deadline=deadline), root.name)
 
 
@@ -214,7 +213,7 @@ def _forked(fork: inputs.Fork, now: Instant) -> list[Event]:
     return events if fork.forked.queued or (begun and not fork.start.queue) else events + _opening(fork.start, now)
 
 
-def _interrupt(run: Run, cause: Failure, by: str = RUNTIME) -> list[Event]:
+def _interrupt(run: RunState, cause: Failure, by: str = RUNTIME) -> list[Event]:
     if run.steps and not run.progress.queued_at:
         return [] if run.halting else [Event(e.StepInterrupted(cause=cause), run.root.path, by)]
     totals = run.progress.totals
@@ -222,7 +221,7 @@ def _interrupt(run: Run, cause: Failure, by: str = RUNTIME) -> list[Event]:
     return [*steering.refusals(run, run.start.target), Event(end or e.RunFailed(error=cause, **totals), actor=by)]
 
 
-def _end_run(run: Run) -> e.RunEnded:
+def _end_run(run: RunState) -> e.RunEnded:
     root, totals = run.root, run.progress.totals | {"compensated": tuple(run.ledger.undone.values())}
     writes = run.ledger.told(root.path) if run.start.thread else ()
     if root.error:
@@ -233,15 +232,15 @@ def _end_run(run: Run) -> e.RunEnded:
     return e.RunSucceeded(output=root.output, **totals)
 
 
-def _unless_news(run: Run, end: e.RunEnded) -> e.RunEnded:
+def _unless_news(run: RunState, end: e.RunEnded) -> e.RunEnded:
     """A fork that only comes to where another run of its original has been must not set off the same work again."""
-    other = run.relatives.endings and run.relatives.endings.get(ending_of(run.start, end))
+    other = run.relatives.endings and run.relatives.endings.get(result_hash(run.start, end))
     if not other or any(call.outcome != "rejected" for call in run.ledger.calls_of(run.id)):
         return end
     return end.model_copy(update={"adopted": other})
 
 
-def _affected(run: Run, step: Step | None, data: Payload) -> list[Step]:
+def _affected(run: RunState, step: Step | None, data: Payload) -> list[Step]:
     """The steps that may have something to do after an event."""
     if step is None:
         return list(run.open_steps()) if data.TYPE in ("run.resumed", "run.forked", "run.admitted") else []
@@ -258,7 +257,7 @@ def _affected(run: Run, step: Step | None, data: Payload) -> list[Step]:
     return [*affected, step, run.steps[step.parent]] if concerns_its_parent else [*affected, step]
 
 
-def _waiting_at_the_gate(run: Run, data: Payload) -> list[str]:
+def _waiting_at_the_gate(run: RunState, data: Payload) -> list[str]:
     """The steps with a write that may have waited for the answer which this event records."""
     if isinstance(data, e.ToolOutcome | e.ToolHeld):
         tool = data.tool

@@ -6,14 +6,12 @@ from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events import Event
 from roundel_contracts.events.forks import RunForked
 from roundel_contracts.ids import derived_id
-from roundel_core.agent import wording
+from roundel_core.agent import prompts
 from roundel_core.agent.conversation import History
-from roundel_core.kernel.call import Call
-from roundel_core.kernel.handlers import on
-from roundel_core.kernel.run import Run, Step
-from roundel_core.run.folding import evolve
-from roundel_core.steps import budgets, creation
-from roundel_core.steps.call import evolve as calls
+from roundel_core.kernel.ledger import CallState
+from roundel_core.kernel.run import RunState, Step, on
+from roundel_core.run.fold import evolve
+from roundel_core.steps import budgets, calls, creation
 from roundel_core.tool_calls import call_identity
 
 _BAD_INPUT = ("bad_reference", "invalid_input", "task_ignored", "too_many_members")
@@ -39,7 +37,7 @@ def _inherited(forked: RunForked) -> Iterator[tuple[str, Event]]:
 
 
 @on(RunForked)
-def _forked(run: Run, event: Event, data: RunForked) -> None:
+def _forked(run: RunState, event: Event, data: RunForked) -> None:
     own = run.id, run.start, run.started_by, run.created_at
     if data.history:
         run.history = History.of(data.history)
@@ -76,14 +74,14 @@ def _forked(run: Run, event: Event, data: RunForked) -> None:
     run.progress.part(event, data)
 
 
-def reopen(run: Run) -> None:
+def reopen(run: RunState) -> None:
     """Leave a run that ended badly as if each failure were worth another try, and its target were due to have one."""
     run.ledger.undone.clear()
     for step in run.steps.values():
         if step.error and not had_a_bad_input(step):
             step.error, step.attempt.inherited = step.error.model_copy(update={"retryable": True}), True
             if step.agent and step.error.code == "gate_failed":
-                step.agent.conversation.put_in(wording.sent_back(step.error.message), "feedback")
+                step.agent.conversation.put_in(prompts.sent_back(step.error.message), "feedback")
     root = run.root
     root.status, root.interrupt, root.ended_at, root.attempt.retries_used = "retrying", None, None, 0
 
@@ -93,14 +91,14 @@ def had_a_bad_input(step: Step) -> bool:
     return step.error is not None and step.error.step == step.path and step.error.code in _BAD_INPUT
 
 
-def _with_identities(run: Run, precedent: EarlierCall) -> EarlierCall:
+def _with_identities(run: RunState, precedent: EarlierCall) -> EarlierCall:
     """Under the fork's own tools as well, whose defaults may differ from the parent's."""
     spec = run.start.tools.get(precedent.tool)
     identities = (*precedent.identities, *(call_identity(spec, each) for each in precedent.arguments if spec))
     return precedent.model_copy(update={"identities": tuple(dict.fromkeys(identities))})
 
 
-def _let_go(run: Run, step: Step, data: RunForked, precedents: dict[str, EarlierCall]) -> None:
+def _let_go(run: RunState, step: Step, data: RunForked, precedents: dict[str, EarlierCall]) -> None:
     step.review = None if step.review in run.progress.reviews else step.review
     if step.team:
         step.team.scheduler = step.team.decision = None
@@ -118,7 +116,7 @@ def _let_go(run: Run, step: Step, data: RunForked, precedents: dict[str, Earlier
             _make_anew(run, step, call, derived_id("eff", run.id, step.path, nth), precedents)
 
 
-def _make_anew(run: Run, step: Step, call: Call, effect: str, precedents: dict[str, EarlierCall]) -> None:
+def _make_anew(run: RunState, step: Step, call: CallState, effect: str, precedents: dict[str, EarlierCall]) -> None:
     review = run.reviews[call.review] if call.review else None
     before = [call.effect, *([call.precedent.effect] if call.precedent else [])]
     for each in before:

@@ -11,17 +11,17 @@ from roundel_contracts.reviews import Review
 from roundel_core.agent.answers import confidence_of
 from roundel_core.effects import review as reviews
 from roundel_core.effects.tool import about_own_tool
-from roundel_core.kernel.context import DecisionContext
+from roundel_core.kernel.inputs import DecisionContext
 from roundel_core.kernel.progress import AFTER_THE_WORK
-from roundel_core.kernel.run import Next, Run, Step
+from roundel_core.kernel.run import Next, RunState, Step
 from roundel_core.review_policies import strictest
-from roundel_core.steps import edits, endings
+from roundel_core.steps import attempts, edits
 
 _DECIDED_ALREADY = ("rejected", "review_expired", "budget_exceeded", "unknown_outcome", "unreviewed")
 _ALL = ("approve", "reject", "retry", "modify", "abort")
 
 
-def stand(run: Run, step: Step, now: Instant, context: DecisionContext) -> Next | None:
+def stand(run: RunState, step: Step, now: Instant, context: DecisionContext) -> Next | None:
     """What a step does that stands at a breakpoint, or has yet to pass its first. None if it may work."""
     review = run.reviews[step.review] if step.review else None
     if review and review.status == "pending":
@@ -48,7 +48,7 @@ def stand(run: Run, step: Step, now: Instant, context: DecisionContext) -> Next 
     ]  # fmt: skip
 
 
-def intercept(run: Run, step: Step, next: Next, now: Instant) -> Next:
+def intercept(run: RunState, step: Step, next: Next, now: Instant) -> Next:
     """Puts a question in the place of the step's end, if a breakpoint asks for one."""
     match next:
         case [e.StepSucceeded(output=output)]:
@@ -62,7 +62,7 @@ def intercept(run: Run, step: Step, next: Next, now: Instant) -> Next:
     return next
 
 
-def _after_a_result(run: Run, step: Step, output: Json, now: Instant) -> Next:
+def _after_a_result(run: RunState, step: Step, output: Json, now: Instant) -> Next:
     always = [stops for at, stops in step.checks.breakpoints if _applies(step, at, stops.after_result)]
     watching = [stops for _, stops in step.checks.breakpoints if stops.on_low_confidence and step.kind != "team"]
     confidence = confidence_of(output) if watching else None
@@ -78,11 +78,11 @@ def _after_a_result(run: Run, step: Step, output: Json, now: Instant) -> Next:
     return [_ask_after(run, step, now, [*always, *doubting], context, kind=kind, message=message)]
 
 
-def _by_verdict(run: Run, step: Step, review: Review, now: Instant) -> Payload:
+def _by_verdict(run: RunState, step: Step, review: Review, now: Instant) -> Payload:
     refusal = reviews.refusal(review, step.path).model_copy(update={"step": step.path})
     failure = Failure(**review.context["error"]) if review.kind == "on_failure" else None
     if review.decision == "retry":
-        return endings.send_back(step, review, now)
+        return attempts.send_back(step, review, now)
     if review.decision == "modify":
         replaced = [] if failure else edits.holders_of(run, step, review.context["output"])
         return e.StepSucceeded(output=review.value, replaces=tuple(each.path for each in replaced))
@@ -116,7 +116,7 @@ def _is_named(step: Step, at: str, stops: Stops) -> bool:
     return step.path in stops.manual or step.id in stops.manual
 
 
-def _ask_after(run: Run, step: Step, now: Instant, asking: list[Stops], context: Json, **fields: Any) -> Payload:
+def _ask_after(run: RunState, step: Step, now: Instant, asking: list[Stops], context: Json, **fields: Any) -> Payload:
     schema = step.agent.definition.output_schema if step.agent else None
     terms = edits.terms_for_an_output(run, step, context["output"]) if "output" in context else {}
     return _ask(run, step, now, asking, context, **_offering(_ALL, schema, terms), **fields)
@@ -132,7 +132,7 @@ def _offering(options: tuple[str, ...], schema: dict[str, Json] | None, terms: e
     }
 
 
-def _ask(run: Run, step: Step, now: Instant, asking: list[Stops], context: Json, **fields: Any) -> Payload:
+def _ask(run: RunState, step: Step, now: Instant, asking: list[Stops], context: Json, **fields: Any) -> Payload:
     policy = strictest([stops.review or Policy() for stops in asking])
     if policy is None:
         message = (

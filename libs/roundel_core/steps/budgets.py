@@ -8,17 +8,16 @@ from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.policies import Policy
 from roundel_contracts.reviews import Review
-from roundel_core.accounts import Account
+from roundel_core.accounts import BudgetAccount
 from roundel_core.effects.review import ask
-from roundel_core.kernel.handlers import on
-from roundel_core.kernel.run import Next, Run, Step
+from roundel_core.kernel.run import Next, RunState, Step, on
 
 SUBAGENT_SECONDS = 300
 
 _ROUNDING = 1e-12
 
 
-def refusal(run: Run, step: Step, need: Mapping[Measure, float], now: Instant) -> Next | None:
+def refusal(run: RunState, step: Step, need: Mapping[Measure, float], now: Instant) -> Next | None:
     """None if every budget around the step has room for `need`. Otherwise what follows, which may be nothing."""
     for account in step.accounts:
         for measure, limit in () if account.is_timeout else account.limits.items():
@@ -33,7 +32,7 @@ def refusal(run: Run, step: Step, need: Mapping[Measure, float], now: Instant) -
     return None
 
 
-def keep(run: Run, step: Step, now: Instant) -> Next:
+def keep(run: RunState, step: Step, now: Instant) -> Next:
     """What a step's own budgets do unasked: withdraw a top-up that is moot, or stop it when its time is up."""
     for account in step.accounts:
         if account.step != step.path:
@@ -45,11 +44,11 @@ def keep(run: Run, step: Step, now: Instant) -> Next:
     return []
 
 
-def _hold(step: Step, account: Account, reason: str) -> Next:
+def _hold(step: Step, account: BudgetAccount, reason: str) -> Next:
     return [] if step.path in account.held else [e.BudgetHeld(budget=account.name, reason=reason)]
 
 
-def _at_limit(run: Run, step: Step, account: Account, measure: Measure, wanted: float, now: Instant) -> Next:
+def _at_limit(run: RunState, step: Step, account: BudgetAccount, measure: Measure, wanted: float, now: Instant) -> Next:
     if account.budget.on_limit == "fail" or account.refused:
         return [Event(e.StepInterrupted(cause=_exceeded(account, measure, wanted, now)), account.step)]
     used, limit = account.used(measure, now), account.limits[measure]
@@ -66,12 +65,12 @@ def _at_limit(run: Run, step: Step, account: Account, measure: Measure, wanted: 
     return [Event(asked, account.step), *_hold(step, account, "A person is asked for a top-up.")]
 
 
-def _top_up_schema(account: Account, measure: Measure) -> dict[str, object]:
+def _top_up_schema(account: BudgetAccount, measure: Measure) -> dict[str, object]:
     amounts = {name: {"type": "number", "exclusiveMinimum": 0, "maximum": 1e9} for name in account.limits}
     return {"type": "object", "properties": amounts, "required": [measure], "additionalProperties": False}
 
 
-def _exceeded(account: Account, measure: Measure, wanted: float, now: Instant) -> Failure:
+def _exceeded(account: BudgetAccount, measure: Measure, wanted: float, now: Instant) -> Failure:
     if account.is_timeout:
         message = f"{account.step} worked for {_amount(measure, account.limits[measure])}. Raise its timeout_seconds."
         return Failure(code="timeout", message=message, retryable=True)
@@ -79,7 +78,7 @@ def _exceeded(account: Account, measure: Measure, wanted: float, now: Instant) -
     return Failure(code="budget_exceeded", message=f"{_shortfall(account, measure, wanted, now)} {remedy}")
 
 
-def _shortfall(account: Account, measure: Measure, wanted: float, now: Instant) -> str:
+def _shortfall(account: BudgetAccount, measure: Measure, wanted: float, now: Instant) -> str:
     used, limit = _amount(measure, account.used(measure, now)), _amount(measure, account.limits[measure])
     next_call = f", and its next call could take {_amount(measure, wanted)}" if measure in ("usd", "tokens") else ""
     return f"{account.name or 'The run'} has used {used} of its budget of {limit}{next_call}."
@@ -90,19 +89,19 @@ def _amount(measure: Measure, amount: float) -> str:
     return f"${figure}" if measure == "usd" else f"{figure} {measure}"
 
 
-def accounts_of(run: Run, step: Step, parent: Step | None) -> tuple[Account, ...]:
+def accounts_of(run: RunState, step: Step, parent: Step | None) -> tuple[BudgetAccount, ...]:
     accounts = list(parent.accounts) if parent else []
     if parent is None and run.start.budget:
-        accounts.append(Account("", step.path, run.start.budget))
+        accounts.append(BudgetAccount("", step.path, run.start.budget))
     if step.options.budget:
-        accounts.append(Account(step.path, step.path, step.options.budget))
+        accounts.append(BudgetAccount(step.path, step.path, step.options.budget))
     if step.depth:
         time = Budget(seconds=step.options.timeout_seconds or SUBAGENT_SECONDS)
-        accounts.append(Account(step.path, step.path, time, is_timeout=True))
+        accounts.append(BudgetAccount(step.path, step.path, time, is_timeout=True))
     return tuple(accounts)
 
 
-def account_called(step: Step, name: str) -> Account:
+def account_called(step: Step, name: str) -> BudgetAccount:
     return next(account for account in step.accounts if account.name == name)
 
 
@@ -143,13 +142,13 @@ def release(step: Step) -> None:
 
 
 @on(e.BudgetHeld)
-def _held(run: Run, event: Event, data: e.BudgetHeld) -> None:
+def _held(run: RunState, event: Event, data: e.BudgetHeld) -> None:
     step = run.steps[event.step]
     release(step)
     account_called(step, data.budget).held[step.path] = None
 
 
-def keep_time(run: Run, step: Step, now: Instant) -> None:
+def keep_time(run: RunState, step: Step, now: Instant) -> None:
     """A step is at work while it has a call open, or waits to try again."""
     calling = step.awaits("model") or step.awaits("activation" if step.kind == "function" else "tool")
     busy = calling or (step.path in run.progress.retries and not run.progress.paused)

@@ -13,17 +13,16 @@ from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.events.compensations import CompensationCompleted, CompensationFailed, CompensationStarted
 from roundel_contracts.handoffs import StepDirectives
-from roundel_core.kernel.context import DecisionContext
-from roundel_core.kernel.handlers import on
+from roundel_core.kernel.inputs import DecisionContext
 from roundel_core.kernel.ledger import Write
-from roundel_core.kernel.run import Next, Run, Step
+from roundel_core.kernel.run import Next, RunState, Step, on
 from roundel_core.steps.team import members
 from roundel_core.strategies.tasks import Assignment, MemberRef, Task
 
 _ENDINGS = (e.StepSucceeded, e.StepFailed, e.StepSkipped, e.StepCancelled)
 
 
-def intercept(run: Run, step: Step, next: Next, now: Instant, context: DecisionContext) -> Next:
+def intercept(run: RunState, step: Step, next: Next, now: Instant, context: DecisionContext) -> Next:
     """Puts the next compensation in the place of a team's end, and tells of a compensation's own end."""
     if not (next and isinstance(end := next[0], _ENDINGS)):
         return next
@@ -40,7 +39,7 @@ def intercept(run: Run, step: Step, next: Next, now: Instant, context: DecisionC
     return next
 
 
-def _to_undo(run: Run, step: Step, *, succeeded: bool) -> Iterator[Write]:
+def _to_undo(run: RunState, step: Step, *, succeeded: bool) -> Iterator[Write]:
     """In a Python workflow, those of the saga that this step is there to undo, or of the sagas that are still open."""
     assert step.team
     holder, sagas = step, step.team.code.sagas if step.team.code else ()
@@ -56,7 +55,7 @@ def _to_undo(run: Run, step: Step, *, succeeded: bool) -> Iterator[Write]:
                 yield write
 
 
-def _start(run: Run, step: Step, write: Write, now: Instant, context: DecisionContext) -> Next:
+def _start(run: RunState, step: Step, write: Write, now: Instant, context: DecisionContext) -> Next:
     assert step.team
     call = write.call
     key = f"compensate-{len(step.team.turns) + 1}-{call.tool}"
@@ -80,14 +79,14 @@ def _about(write: Write) -> dict[str, str]:
 
 
 @on(CompensationStarted)
-def _started(run: Run, event: Event, data: CompensationStarted) -> None:
+def _started(run: RunState, event: Event, data: CompensationStarted) -> None:
     """A reader that passes over calls has no ledger."""
     if write := run.ledger.writes.get(data.effect):
         run.ledger.compensating[data.effect] = write
 
 
 @on(CompensationCompleted, CompensationFailed)
-def _ended(run: Run, event: Event, data: CompensationCompleted | CompensationFailed) -> None:
+def _ended(run: RunState, event: Event, data: CompensationCompleted | CompensationFailed) -> None:
     if isinstance(data, CompensationCompleted):
         run.ledger.undone[data.effect] = data.of_step
         run.ledger.remove(data.effect)

@@ -7,8 +7,8 @@ from roundel_contracts.definitions import Agent, Member, StepOptions, Team
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_core.effects import lookup
-from roundel_core.kernel.run import Run, Step
-from roundel_core.steps import budgets, own_model
+from roundel_core.kernel.run import RunState, Step
+from roundel_core.steps import budgets, durable_model
 from roundel_core.steps.agent import evolve as agents
 from roundel_core.steps.team import evolve as teams
 from roundel_core.strategies.tasks import NO_DIRECTIVES, MemberRef
@@ -16,7 +16,7 @@ from roundel_core.strategies.tasks import NO_DIRECTIVES, MemberRef
 _OPTIONS, _NO_OPTIONS = tuple(StepOptions.model_fields), StepOptions()
 
 
-def new_step(run: Run, event: Event, data: e.StepStarted) -> Step:
+def new_step(run: RunState, event: Event, data: e.StepStarted) -> Step:
     above, _, key = event.step.rpartition("/")
     parent, directives, member = run.steps.get(above), data.brief or NO_DIRECTIVES, None
     if parent and parent.team and data.member is not None:
@@ -32,7 +32,7 @@ def new_step(run: Run, event: Event, data: e.StepStarted) -> Step:
     if isinstance(definition, Agent):
         step.agent = agents.new_state(run, step, _as_asked(step, definition))
     if directives.own_model and parent:
-        step.model_call = own_model.new_state(step, parent)
+        step.model_call = durable_model.new_state(step, parent)
     _configure(run, step, definition)
     step.accounts = () if directives.compensates else budgets.accounts_of(run, step, parent)
     if parent:
@@ -45,7 +45,7 @@ def new_step(run: Run, event: Event, data: e.StepStarted) -> Step:
     return step
 
 
-def redefine(run: Run, step: Step) -> None:
+def redefine(run: RunState, step: Step) -> None:
     """Bring a step under the definitions of a fork. One whose member is gone stays as it was."""
     parent = run.parent_of(step)
     if parent and parent.team and (had := step.member) and not step.directives.written:
@@ -81,13 +81,13 @@ def _as_asked(step: Step, agent: Agent) -> Agent:
     return agent.model_copy(update={"output_schema": schema}) if schema and not agent.output_schema else agent
 
 
-def _definition(run: Run, member: MemberRef | None, name: str) -> Agent | Team | None:
+def _definition(run: RunState, member: MemberRef | None, name: str) -> Agent | Team | None:
     if member is None:
         return run.start.definitions[name]
     return None if member.spec.for_each is not None else run.definition_of(member.spec)
 
 
-def _configure(run: Run, step: Step, definition: Agent | Team | None) -> None:
+def _configure(run: RunState, step: Step, definition: Agent | Team | None) -> None:
     """Its members, breakpoints and gates."""
     parent, spec = run.parent_of(step), step.member.spec if step.member else None
     if step.kind == "team" and (settings := definition if isinstance(definition, Team) else spec):

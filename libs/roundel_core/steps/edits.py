@@ -9,9 +9,9 @@ from typing import TypeAlias
 
 from roundel_contracts.base import Json
 from roundel_contracts.problems import Path
-from roundel_core.expressions.paths import MISSING, look_up
+from roundel_core.expressions.references import MISSING, look_up
 from roundel_core.kernel import facts
-from roundel_core.kernel.run import Run, Step, TeamState
+from roundel_core.kernel.run import RunState, Step, TeamState
 from roundel_core.strategies import STRATEGIES
 from roundel_core.strategies.order import SEQUENCES
 from roundel_core.strategies.uses import EVERYTHING, Use, uses_by_member
@@ -24,7 +24,7 @@ Terms: TypeAlias = dict[str, Json] | None
 """A JSON Schema that an edit must fit, which is empty if any will do. None if no edit can be offered."""
 
 
-def holders_of(run: Run, step: Step, shown: Json) -> list[Step]:
+def holders_of(run: RunState, step: Step, shown: Json) -> list[Step]:
     """The earlier steps whose output a step only passes on: through reviews, nested teams and branches not taken."""
 
     def holds_it(other: Step) -> bool:
@@ -37,7 +37,7 @@ def holders_of(run: Run, step: Step, shown: Json) -> list[Step]:
     return found[1:]
 
 
-def terms_for_an_output(run: Run, step: Step, shown: Json) -> Terms:
+def terms_for_an_output(run: RunState, step: Step, shown: Json) -> Terms:
     """The terms for editing what a review shows, or a step's result at a breakpoint."""
     holders = holders_of(run, step, shown)
     first = (holders or [step])[-1]
@@ -50,7 +50,7 @@ def terms_for_an_output(run: Run, step: Step, shown: Json) -> Terms:
     return original.terms()
 
 
-def terms_for_an_input(run: Run, step: Step) -> Terms:
+def terms_for_an_input(run: RunState, step: Step) -> Terms:
     """The terms for editing a step's input at a breakpoint. A team's members may reach past it."""
     original = _Original(step.input, set(), is_input=False)
     if step.team:
@@ -60,7 +60,7 @@ def terms_for_an_input(run: Run, step: Step) -> Terms:
     return original.terms()
 
 
-def _sources_of(run: Run, step: Step) -> Iterator[Step]:
+def _sources_of(run: RunState, step: Step) -> Iterator[Step]:
     """The steps that a step's output may have come from unchanged, the likeliest first. Each ended before it."""
     yield from reversed(step.children.values()) if step.team else ()
     if step.given and (step.kind == "review" or (step.team and step.team.roster.order.chooses)):
@@ -77,7 +77,7 @@ class _Original:
         self._used_whole = False
         self._parts_used: set[Json] = set()
 
-    def look_through(self, run: Run, outer: Step, team: TeamState, own: str, in_line: bool) -> None:
+    def look_through(self, run: RunState, outer: Step, team: TeamState, own: str, in_line: bool) -> None:
         """Note what the members of a team around the edit will use, after it or beside it."""
         order, known = team.roster.order, facts.inside(run, outer)
         if team.strategy not in STRATEGIES or (team.strategy == "pipeline" and self.is_input):
@@ -123,7 +123,9 @@ class _Original:
         terms = [_at(path, schema) for path, schema in islice(kept, _MAX_FIXED_PARTS + 1)]
         return None if len(terms) > _MAX_FIXED_PARTS else {"allOf": terms} if terms else {}
 
-    def _note_all_heard(self, run: Run, outer: Step, known: dict[str, Json], ids: Iterable[str], but: set[str]) -> None:
+    def _note_all_heard(
+        self, run: RunState, outer: Step, known: dict[str, Json], ids: Iterable[str], but: set[str]
+    ) -> None:
         steps = [*map(run.steps.__getitem__, outer.given), *filter(None, map(known["steps"].find, ids))]
         heard = [known["input"], *(step.passed_on for step in steps if step.path not in but)]
         self._used_whole |= self._value in heard

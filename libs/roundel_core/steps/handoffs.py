@@ -9,8 +9,7 @@ from roundel_contracts.events import run as e
 from roundel_contracts.handoffs import Packet
 from roundel_contracts.ids import derived_id
 from roundel_contracts.views import HandoffStatus, StepStatus
-from roundel_core.kernel.handlers import on
-from roundel_core.kernel.run import Handoff, Run, Step
+from roundel_core.kernel.run import Handoff, RunState, Step, on
 from roundel_core.strategies.tasks import Task
 from roundel_values.json_values import shorten
 from roundel_values.masking import mask, masked_summary
@@ -30,7 +29,7 @@ _FOLLOWS: dict[StepStatus, tuple[HandoffStatus, type[e.HandoffEvent]]] = {
 
 
 def create(
-    run: Run, team: Step, target: str, input: Json, task: Task, reason: str, options: StepOptions
+    run: RunState, team: Step, target: str, input: Json, task: Task, reason: str, options: StepOptions
 ) -> e.HandoffCreated:
     outputs = [run.steps[path] for path in task.earlier[-_OUTPUTS:]]
     objective = "" if input is None else masked_summary(input, _OBJECTIVE_CHARS)
@@ -58,7 +57,7 @@ def create(
     )
 
 
-def _gathered(run: Run, team: Step) -> dict[str, Json]:
+def _gathered(run: RunState, team: Step) -> dict[str, Json]:
     """The latest that memory and plugins gave to a team, to those around it, and to their members so far."""
     steps: list[Step] = []
     scope: Step | None = team
@@ -77,7 +76,7 @@ def _gathered(run: Run, team: Step) -> dict[str, Json]:
     }
 
 
-def follow(run: Run, step: Step) -> Payload | None:
+def follow(run: RunState, step: Step) -> Payload | None:
     """The event that brings a step's handoff up to date, if it is behind."""
     handoff = run.handoffs.get(step.path)
     if handoff is None or handoff.status == "rejected" or (step.ended and _is_superseded(run, step)):
@@ -92,7 +91,7 @@ def follow(run: Run, step: Step) -> Payload | None:
     return None if handoff.status == wanted or stopping else event(id=id)
 
 
-def shown_status(run: Run, step: Step) -> StepStatus:
+def shown_status(run: RunState, step: Step) -> StepStatus:
     """A running step is `waiting` while only a person, a timer or a signal can move it."""
     if step.status != "running" or not (step.effects or step.accounts):
         return step.status
@@ -107,7 +106,7 @@ def _strategy_of(step: Step) -> str:
     return "for_each" if step.is_for_each else step.team.strategy if step.team else "task"
 
 
-def _is_superseded(run: Run, step: Step) -> bool:
+def _is_superseded(run: RunState, step: Step) -> bool:
     team = run.steps[step.parent].team
     return team is not None and team.turns[step.key].superseded
 
@@ -124,7 +123,7 @@ _HANDOFF_STATUS: dict[str, HandoffStatus] = {
 
 
 @on(e.HandoffEvent)
-def _handoff_moved(run: Run, event: Event, data: e.HandoffEvent) -> None:
+def _handoff_moved(run: RunState, event: Event, data: e.HandoffEvent) -> None:
     if isinstance(data, e.HandoffCreated):
         run.handoffs[data.target] = Handoff(data, [("created", event.time)])
     else:

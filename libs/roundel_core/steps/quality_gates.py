@@ -5,9 +5,8 @@ from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.gates import Gate
 from roundel_core.agent.answers import confidence_of, json_in
-from roundel_core.expressions.paths import MISSING, look_up, split
-from roundel_core.kernel.handlers import on
-from roundel_core.kernel.run import Next, Run, Step
+from roundel_core.expressions.references import MISSING, look_up, split
+from roundel_core.kernel.run import Next, RunState, Step, on
 from roundel_core.strategies.tasks import Result
 
 
@@ -44,6 +43,6 @@ def _told(reading: e.GateEvaluated) -> str:
 
 
 @on(e.GateEvaluated)
-def _evaluated(run: Run, event: Event, data: e.GateEvaluated) -> None:
+def _evaluated(run: RunState, event: Event, data: e.GateEvaluated) -> None:
     attempt = run.steps[event.step].attempt
     attempt.gated = attempt.number

@@ -5,14 +5,14 @@ from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.policies import Policy
 from roundel_core.effects.review import ask, refusal
-from roundel_core.kernel.run import Next, Run, Step
-from roundel_core.steps import edits, endings
+from roundel_core.kernel.run import Next, RunState, Step
+from roundel_core.steps import attempts, edits
 from roundel_values.json_values import as_text
 
 
-def proceed(run: Run, step: Step, now: Instant) -> Next:
+def proceed(run: RunState, step: Step, now: Instant) -> Next:
     if step.interrupt:
-        return endings.stop(step, step.interrupt, now)
+        return attempts.stop(step, step.interrupt, now)
     if step.review is None:
         return [_ask(run, step, now)]
     review = run.reviews[step.review]
@@ -26,13 +26,13 @@ def proceed(run: Run, step: Step, now: Instant) -> Next:
             return [e.StepSucceeded(output=review.value, replaces=tuple(each.path for each in replaced))]
         case "retry":
             previous = run.steps[step.given[-1]]
-            sent_back = Event(endings.send_back(previous, review, now), previous.path)
+            sent_back = Event(attempts.send_back(previous, review, now), previous.path)
             return [sent_back, e.StepSkipped(reason="It will ask again.")]
         case _:
-            return endings.fail(step, refusal(review, "this"), now)
+            return attempts.fail(step, refusal(review, "this"), now)
 
 
-def _ask(run: Run, step: Step, now: Instant) -> Payload:
+def _ask(run: RunState, step: Step, now: Instant) -> Payload:
     assert step.member
     previous = run.steps[step.given[-1]] if step.given else None
     policy = step.member.spec.policy or Policy()

@@ -7,27 +7,27 @@ from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.events.waits import SignalAwaited, SignalReceived, TimerFired, TimerStarted
 from roundel_contracts.signals import NewSignal
-from roundel_core.kernel.run import Next, Run, Step
-from roundel_core.steps import endings
+from roundel_core.kernel.run import Next, RunState, Step
+from roundel_core.steps import attempts
 from roundel_values.durations import due_of
 from roundel_values.json_values import as_text, shorten
 
 
-def proceed(run: Run, step: Step, now: Instant) -> Next:
+def proceed(run: RunState, step: Step, now: Instant) -> Next:
     """A signal that has been taken is not lost to an interruption that comes before the step has ended."""
     if step.woken_by:
         return [e.StepSucceeded(output=step.woken_by.data if isinstance(step.woken_by, SignalReceived) else None)]
     if step.interrupt:
-        return endings.stop(step, step.interrupt, now)
+        return attempts.stop(step, step.interrupt, now)
     for seq, kind in step.effects.items():
         return [TimerFired(request_seq=int(seq))] if kind == "timer" and run.progress.timers[step.path] <= now else []
     try:
         return [_timer(run, step, now) if step.kind == "sleep" else _wait(step)]
     except ValueError as error:
-        return endings.fail(step, Failure(code="bad_reference", message=str(error)), now)
+        return attempts.fail(step, Failure(code="bad_reference", message=str(error)), now)
 
 
-def _timer(run: Run, step: Step, now: Instant) -> Payload:
+def _timer(run: RunState, step: Step, now: Instant) -> Payload:
     """In a fork, a sleep of so many seconds has as long to go as it had in the parent."""
     inherited = None if isinstance(step.input, str) else run.progress.timers.get(step.path)
     due = inherited or due_of(step.input, now)

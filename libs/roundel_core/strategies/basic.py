@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from roundel_core.strategies.registry import built_in
 from roundel_core.strategies.tasks import MemberRef, Result, Task, first_failure
-from roundel_core.strategies.team import AsyncTeam
+from roundel_core.strategies.team import AsyncTeam, built_in
 
 
 @built_in("sequential", "nested_sequential", least=1)

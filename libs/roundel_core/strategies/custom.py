@@ -7,16 +7,28 @@ called again from the top, and finished steps answer from the log. Keys identify
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple, NoReturn, TypeAlias, overload
 
+from pydantic import TypeAdapter
+
 from roundel_contracts.base import Json
-from roundel_contracts.definitions import Condition
+from roundel_contracts.definitions import Condition, Definition, Member, Node
+from roundel_contracts.definitions import Team as TeamDefinition
 from roundel_contracts.views import StrategyView
 from roundel_core.expressions.conditions import holds
-from roundel_core.strategies.registry import describe
 from roundel_core.strategies.tasks import Assignment, MemberRef, Result, Task
-from roundel_core.strategies.team import BaseTeam, StopTeam, StrategyContext, StrategyDecision, changed, crashed
+from roundel_core.strategies.team import (
+    BaseTeam,
+    StopTeam,
+    StrategyContext,
+    StrategyDecision,
+    changed,
+    crashed,
+    describe,
+)
+from roundel_values.digits import decode, encode
 
 _KEY = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,199}")
 
@@ -173,3 +185,32 @@ def evaluate(
     if not activation.redoing and (forgotten := activation.finished.keys() - team._asked.keys()):
         return StrategyDecision(result=changed(function.__name__, min(forgotten)))
     return team._suspended_at or StrategyDecision(result=result)
+
+
+def activation_to_json(activation: Activation) -> Json:
+    return decode(encode(activation))
+
+
+def activation_from_json(value: Json) -> Activation:
+    """The settings and the definitions get back their own classes, which the context's annotations do not tell."""
+    context = value["context"]
+    exact = {
+        "settings": _adapter(Member | Node | TeamDefinition).validate_python(context["settings"]),
+        "definitions": _adapter(dict[str, Definition]).validate_python(context["definitions"]),
+    }
+    activation: Activation = _adapter(Activation).validate_python(value | {"context": context | exact})
+    return activation
+
+
+def decision_to_json(decision: StrategyDecision) -> Json:
+    return decode(encode({"assignments": decision.assignments, "result": decision.result}))
+
+
+def decision_from_json(value: Json) -> StrategyDecision:
+    assignments = _adapter(list[Assignment]).validate_python(value["assignments"])
+    return StrategyDecision(assignments, _adapter(Result | None).validate_python(value["result"]))
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)

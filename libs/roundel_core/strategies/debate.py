@@ -4,9 +4,8 @@ import re
 
 from roundel_contracts.base import Json
 from roundel_core.agent.answers import json_in
-from roundel_core.strategies.registry import built_in
 from roundel_core.strategies.tasks import MemberRef, Result, Task, first_failure, no_answer
-from roundel_core.strategies.team import AsyncTeam
+from roundel_core.strategies.team import AsyncTeam, built_in
 from roundel_values.json_values import as_text
 
 _REPLY = "Those are the last round's answers. Give yours again. Begin with AGREE if you agree with all the others."

@@ -3,10 +3,9 @@
 from roundel_contracts.base import Json
 from roundel_core.agent.answers import json_in
 from roundel_core.error_messages import unknown
-from roundel_core.strategies.branching import roster
-from roundel_core.strategies.registry import built_in
+from roundel_core.strategies.conditional import roster
 from roundel_core.strategies.tasks import Assignment, MemberRef, Result, Task, first_failure
-from roundel_core.strategies.team import AsyncTeam
+from roundel_core.strategies.team import AsyncTeam, built_in
 
 MAX_DELEGATIONS = 20
 """By one member at once."""

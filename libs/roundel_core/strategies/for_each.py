@@ -2,9 +2,8 @@
 
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.definitions import Member
-from roundel_core.strategies.registry import FOR_EACH, built_in
 from roundel_core.strategies.tasks import Result, Task
-from roundel_core.strategies.team import AsyncTeam
+from roundel_core.strategies.team import FOR_EACH, AsyncTeam, built_in
 
 
 @built_in(FOR_EACH)

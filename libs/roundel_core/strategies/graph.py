@@ -11,9 +11,8 @@ from roundel_core.expressions.conditions import tests_in
 from roundel_core.expressions.references import BadReference, fill
 from roundel_core.strategies.basic import in_order
 from roundel_core.strategies.order import awaited
-from roundel_core.strategies.registry import built_in
 from roundel_core.strategies.tasks import Result, Task
-from roundel_core.strategies.team import AsyncTeam, StopTeam
+from roundel_core.strategies.team import AsyncTeam, StopTeam, built_in
 
 MAX_VISITS = 100
 """Of nodes, in a workflow that loops; or as many as it has."""

@@ -18,9 +18,8 @@ from roundel_core.strategies.plans import (
     read_plan,
     read_verdict,
 )
-from roundel_core.strategies.registry import built_in
 from roundel_core.strategies.tasks import MemberRef, Result, Task
-from roundel_core.strategies.team import AsyncTeam
+from roundel_core.strategies.team import AsyncTeam, built_in
 from roundel_values.json_values import as_text, digest
 
 _VERDICT = (

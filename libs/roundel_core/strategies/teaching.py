@@ -1,9 +1,8 @@
 """Members that take a task over from each other."""
 
 from roundel_core.strategies.basic import in_line
-from roundel_core.strategies.registry import built_in
 from roundel_core.strategies.tasks import Result, Task, no_answer
-from roundel_core.strategies.team import AsyncTeam
+from roundel_core.strategies.team import AsyncTeam, built_in
 
 _SAY_HOW_SURE = "End with a line such as `Confidence: 0.8`, from 0 to 1; in JSON, give a `confidence`."
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from inspect import getdoc
 from types import coroutine
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from roundel_contracts.base import Instant, Json
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent, Condition, Member, Team, TeamOptions
 from roundel_contracts.events import Event
+from roundel_contracts.views import StrategyView
 from roundel_core.expressions.conditions import holds
 from roundel_core.strategies.tasks import Assignment, MemberRef, Result, Task
 from roundel_values.digits import encode
@@ -151,3 +153,35 @@ def changed(name: str, key: str) -> Result:
     """The failure of a team whose strategy does not come back to a step that it had started."""
     message = f"The strategy {name} no longer asks for its step {key!r}. Has it changed?"
     return Result.failure("strategy_changed", message)
+
+
+FOR_EACH = "for-each"
+"""What a run pins `for_each` as. No function can have this name, so no user's strategy has it."""
+
+AsyncStrategy: TypeAlias = Callable[[AsyncTeam, Task], Branch[Result]]
+
+
+class BuiltInStrategy(NamedTuple):
+    function: AsyncStrategy
+    about: StrategyView
+
+
+STRATEGIES: dict[str, dict[int, BuiltInStrategy]] = {}
+"""A run pins the version, so what a released version asks for never changes."""
+
+
+def built_in(*names: str, versions: int = 1, **shape: Any) -> Callable[[AsyncStrategy], AsyncStrategy]:
+    """Register a function as the next `versions` of the strategies with these names; by default, with its own."""
+
+    def register(function: AsyncStrategy) -> AsyncStrategy:
+        for name in (names or (function.__name__,)) * versions:
+            known = STRATEGIES.setdefault(name, {})
+            about = describe(function, name, version=len(known) + 1, **shape)
+            known[about.version] = BuiltInStrategy(function, about)
+        return function
+
+    return register
+
+
+def describe(function: object, name: str, **about: Any) -> StrategyView:
+    return StrategyView(name=name, description=(getdoc(function) or "").partition("\n")[0], **about)

@@ -7,9 +7,9 @@ from typing import TypeAlias
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import Agent, Condition, Member, Team, Workflow
 from roundel_core.expressions.conditions import tests_in
-from roundel_core.expressions.references import BadReference, Reference, references_in
+from roundel_core.expressions.references import BadReference, ParsedReference, references_in
 from roundel_core.members import member_entries
-from roundel_core.strategies.registry import STRATEGIES
+from roundel_core.strategies.team import STRATEGIES
 
 Use: TypeAlias = tuple[str, ...]
 """A path into the facts, such as `("steps", "draft", "output", "payee")`."""
@@ -75,7 +75,7 @@ def _referred_to(template: Json) -> set[Use]:
     uses: set[Use] = set()
     for _, text in references_in(template):
         with suppress(BadReference):
-            found = Reference.parse(text)
+            found = ParsedReference.parse(text)
             uses.add(("steps", found.step, "output", *found.parts) if found.step else (found.root, *found.parts))
     return uses
 

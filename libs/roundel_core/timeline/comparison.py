@@ -3,18 +3,84 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import NamedTuple
 
+from roundel_contracts.conversation import Message, Prompt
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.events.forks import RunForked
 from roundel_contracts.events.memory import MemoryOutcome
 from roundel_core.agent.conversation import History
+from roundel_core.effects.model import durable_prompt, prompt
 from roundel_core.error_messages import unreadable
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_core.run import evolve, with_inherited
+from roundel_core.timeline import differences
 from roundel_core.timeline.differences import Difference, Subject
-from roundel_core.timeline.observations import Observation, Prompts, alike, difference
+
+
+@dataclass(slots=True)
+class Observation:
+    what: Subject
+    event: Event
+    prompt: Prompt | None = None
+
+    def text(self, *, masked: bool = False) -> str:
+        if self.prompt:
+            return differences.of_prompt(self.prompt)
+        return differences.of_event(self.event.data, masked=masked)
+
+
+class NewPrompts:
+    """Gives each step's prompts with only the messages that are new, so that comparing them all takes linear time."""
+
+    def __init__(self) -> None:
+        self._given: dict[str, tuple[list[Message], int]] = {}
+
+    def of(self, run: RunState, path: str) -> Prompt:
+        step = run.steps[path]
+        if step.model_call:
+            return durable_prompt(run, step)
+        assert step.agent and step.agent.request
+        if step.agent.request.summary_bytes or step.agent.request.rewrites:
+            return prompt(step)
+        messages = step.agent.conversation.messages
+        earlier, count = self._given.get(path, (None, 0))
+        self._given[path] = messages, len(messages)
+        if earlier is not messages and earlier and messages[:count] != earlier[:count]:
+            count = 0
+        return prompt(step, after=count)
+
+
+def alike(one: Observation, other: Observation) -> bool:
+    if one.prompt and other.prompt:
+        a, b = one.prompt, other.prompt
+        if (a.model, a.system, a.tools, a.messages) == (b.model, b.system, b.tools, b.messages):
+            return True
+    elif one.event.data == other.event.data:
+        return True
+    return one.what == other.what and one.text() == other.text()
+
+
+def difference(before: Observation | None, after: Observation | None) -> Difference:
+    """Secrets are masked, unless that would hide all that differs."""
+    some = before or after
+    assert some
+    texts = [each and each.text(masked=True) for each in (before, after)]
+    if texts[0] == texts[1]:
+        texts = [f"{texts[0]}", f"{texts[1]}\n(a masked value differs)"]
+    if before and after and before.what != after.what:
+        texts = [f"(the {before.what})\n{texts[0]}", f"(the {after.what})\n{texts[1]}"]
+    return Difference(
+        what=some.what,
+        step=some.event.step,
+        seq=before.event.seq if before else None,
+        other_seq=after.event.seq if after else None,
+        before=texts[0],
+        after=texts[1],
+    )
+
 
 _ENDS = (e.StepSucceeded, e.StepFailed, e.StepSkipped, e.StepCancelled)
 _Observations = Iterator[tuple[tuple[str, str], Observation]]
@@ -27,13 +93,13 @@ class Recording(NamedTuple):
 
 
 @contextmanager
-def blaming(*recordings: Recording) -> Iterator[None]:
+def report_unreadable(*recordings: Recording) -> Iterator[None]:
     """If what fails inside is that one of these cannot be folded, `Refused` names the event."""
     try:
         yield
     except Exception:
         for recording in recordings:
-            run = Run(recording.run, history=recording.history)
+            run = RunState(recording.run, history=recording.history)
             for event in recording.events:
                 try:
                     evolve(run, event)
@@ -43,7 +109,7 @@ def blaming(*recordings: Recording) -> Iterator[None]:
 
 
 def first_difference(one: Recording, other: Recording, without: Subject | None = None) -> Difference | None:
-    with blaming(one, other):
+    with report_unreadable(one, other):
         return _first_difference(
             *((it for it in _observations(each) if it[1].what != without) for each in (one, other))
         )
@@ -68,7 +134,7 @@ def _observations(recording: Recording) -> _Observations:
     """Each with its step, from the root down, and its call. A request is seen with its answer, as a fork asks anew."""
     forked = recording.events[1].data if recording.events[1:] else None
     history = History.of(forked.history) if isinstance(forked, RunForked) and forked.history else recording.history
-    run, prompts = Run(recording.run, history=history), Prompts()
+    run, prompts = RunState(recording.run, history=history), NewPrompts()
     yield ("", ""), Observation("input", recording.events[0])
     for run.id, event in with_inherited(recording.run, recording.events):
         data, path = event.data, event.step.partition("/")[2]

@@ -16,7 +16,7 @@ from roundel_core.agent.conversation import History
 from roundel_core.error_messages import invalid
 from roundel_core.kernel import inputs
 from roundel_core.kernel.ledger import Write
-from roundel_core.kernel.run import Run, with_model
+from roundel_core.kernel.run import RunState, with_model
 from roundel_core.run import evolve, with_inherited
 from roundel_core.tool_calls import excerpt_of
 
@@ -70,7 +70,7 @@ def fork(
     return inputs.Fork(_start(parent, with_model(start, model), new), forked, by, tuple(then))
 
 
-def _refuse_what_was_undone(folded: Run, parent: str, kept: int, events: Sequence[Event]) -> None:
+def _refuse_what_was_undone(folded: RunState, parent: str, kept: int, events: Sequence[Event]) -> None:
     """The fork would go on as if the write stood."""
     for event in events[kept:]:
         if isinstance(event.data, CompensationStarted):
@@ -168,9 +168,9 @@ def _given(parent: str, events: Sequence[Event], new: NewFork) -> EarlierCall:
     return EarlierCall(**about, **given, arguments=tuple(asked), sent=True)
 
 
-def _precedents(parent: str, events: Sequence[Event], kept: int, at: int) -> tuple[list[EarlierCall], Run]:
+def _precedents(parent: str, events: Sequence[Event], kept: int, at: int) -> tuple[list[EarlierCall], RunState]:
     """The writes that had no outcome yet, and those that the parent itself had still to take over; and the parent."""
-    run, handed_down = Run(parent), dict[str, EarlierCall]()
+    run, handed_down = RunState(parent), dict[str, EarlierCall]()
     for event in events:
         evolve(run, event)
         if event.seq == kept:

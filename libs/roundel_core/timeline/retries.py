@@ -16,7 +16,7 @@ from roundel_contracts.problems import Refused
 from roundel_core.agent.conversation import History
 from roundel_core.kernel import inputs
 from roundel_core.kernel.ledger import Write
-from roundel_core.kernel.run import CANCELLED, Run, Step
+from roundel_core.kernel.run import CANCELLED, RunState, Step
 from roundel_core.run import evolve, inheritance
 from roundel_core.steps.team import evolve as teams
 from roundel_core.timeline import forks
@@ -32,7 +32,7 @@ def retry(
         raise Refused(409, "run_succeeded", f"{parent} has succeeded, so there is nothing to retry.")
     if not isinstance(events[-1].data, e.RunEnded):
         raise Refused(409, "run_open", f"{parent} has not ended. Only a failed or cancelled run can be retried.")
-    earlier = _further_back(reduce(evolve, events, Run(parent)), events)
+    earlier = _further_back(reduce(evolve, events, RunState(parent)), events)
     new = NewFork(at=earlier or _last_to_inherit(events, start.target), model=model)
     fork = forks.fork(parent, events, history, new, start, by, exactly=earlier is None)
     kept = fork.forked.history
@@ -54,7 +54,7 @@ def _last_to_inherit(events: Sequence[Event], root: str) -> int:
     return next(each.seq for each in reversed(events) if not isinstance(each.data, e.RunEnded | e.MessageRefused))
 
 
-def _further_back(run: Run, events: Sequence[Event]) -> int | None:
+def _further_back(run: RunState, events: Sequence[Event]) -> int | None:
     """The first event that has to be decided again, if there is one."""
     if not run.steps:
         return None
@@ -70,7 +70,7 @@ def _further_back(run: Run, events: Sequence[Event]) -> int | None:
     return min(seqs, default=None)
 
 
-def _undone(run: Run, step: Step) -> Iterator[Write]:
+def _undone(run: RunState, step: Step) -> Iterator[Write]:
     """The writes that were compensated as this step ended. A saga that its workflow got over is not among them."""
     if not (team := step.team):
         return

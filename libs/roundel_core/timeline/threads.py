@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from roundel_contracts.conversation import AssistantMessage, Message
-from roundel_core.agent import wording
-from roundel_core.agent.conversation import Author, History, size_of
-from roundel_core.agent.history import history_before
-from roundel_core.kernel.run import Run, Step
+from roundel_core.agent import prompts
+from roundel_core.agent.conversation import Author, History, history_before, size_of
+from roundel_core.kernel.run import RunState, Step
 from roundel_values.json_values import as_text
 
 TEAM_MESSAGES = 40
@@ -14,7 +13,7 @@ TEAM_BYTES = 16_000
 """No one agent owns a team's thread, and so none summarises it. Its members see only so much of its end."""
 
 
-def history_after(run: Run) -> History:
+def history_after(run: RunState) -> History:
     """An agent that answered leaves its whole conversation; a team, what it was asked and what it answered.
 
     A run that gave no answer leaves only a note of that, and of what it did. Its request must not be taken up
@@ -28,7 +27,7 @@ def history_after(run: Run) -> History:
     if root.status == "succeeded":
         added, failed = said(run), tuple[str, ...]()
     else:
-        added = wording.unfinished(said(run), run.progress.status, run.end.writes if run.end else ())
+        added = prompts.unfinished(said(run), run.progress.status, run.end.writes if run.end else ())
         failed = tuple(dict.fromkeys(filter(None, (*run.history.failed_runs, run.start.retry_of, run.id))))
     before = history_before(run.start, run.history)
     messages = (*before.messages, *added)
@@ -37,7 +36,7 @@ def history_after(run: Run) -> History:
     return History(_end_of(messages), failed_runs=failed)
 
 
-def said(run: Run) -> tuple[Message, ...]:
+def said(run: RunState) -> tuple[Message, ...]:
     """What the run itself added, as it was first said, but for people's edits of its input and its answer."""
     root = run.steps.get(run.start.target)
     if root is None:
@@ -49,17 +48,17 @@ def said(run: Run) -> tuple[Message, ...]:
     for review in run.reviews.values():
         if review.decision == "modify" and review.context.get("output", review.context.get("input")) == input:
             input = review.value if input is not None else input
-    return wording.opening(input, (), attach=wording.attaches(run.start)), *answer
+    return prompts.opening(input, (), attach=prompts.attaches(run.start)), *answer
 
 
-def with_authors(run: Run) -> list[tuple[Message, Author]]:
+def with_authors(run: RunState) -> list[tuple[Message, Author]]:
     """What was `said`, and where each message comes from."""
     if not (messages := said(run)):
         return []
     root = run.root
     authors = dict(root.agent.conversation.authors) if root.agent else {}
-    if run.start.input is None or messages[0] != wording.opening(
-        run.start.input, (), attach=wording.attaches(run.start)
+    if run.start.input is None or messages[0] != prompts.opening(
+        run.start.input, (), attach=prompts.attaches(run.start)
     ):
         is_edited = root.checks.input_edited or (not root.agent and run.reviews.edited)
         authors[0] = Author("edit" if is_edited else "template")
@@ -68,11 +67,11 @@ def with_authors(run: Run) -> list[tuple[Message, Author]]:
     return [(message, authors.get(nth, Author())) for nth, message in enumerate(messages)]
 
 
-def _has_an_edited_answer(run: Run, root: Step) -> bool:
+def _has_an_edited_answer(run: RunState, root: Step) -> bool:
     return root.status == "succeeded" and root.review is not None and run.reviews[root.review].decision == "modify"
 
 
-def _as_edited(run: Run, root: Step, messages: Sequence[Message]) -> tuple[Message, ...]:
+def _as_edited(run: RunState, root: Step, messages: Sequence[Message]) -> tuple[Message, ...]:
     """With the result that a person gave at a breakpoint in the place of the agent's own answer."""
     if not _has_an_edited_answer(run, root):
         return tuple(messages)

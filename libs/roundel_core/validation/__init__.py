@@ -1,29 +1,28 @@
 """Finds all that is wrong with a definition, before any run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import replace
 
+from pydantic import ValidationError
 from pydantic_core import to_json
 
 from roundel_contracts.base import Json
 from roundel_contracts.breakpoints import Stops
-from roundel_contracts.definitions import PYTHON, Agent, Team, TeamOptions, Workflow, code_of
+from roundel_contracts.definitions import PYTHON, Agent, Team, TeamOptions, Workflow, code_of, model_of
 from roundel_contracts.problems import Flaw
-from roundel_core.error_messages import unknown
+from roundel_core.error_messages import explain, unknown
 from roundel_core.expressions import schemas
 from roundel_core.members import member_entries, walk_members
 from roundel_core.strategies.team import JUDGE
 from roundel_core.validation.agents import agent_flaws
-from roundel_core.validation.concurrency_keys import key_flaws
-from roundel_core.validation.context import UNNAMED, ValidationContext
+from roundel_core.validation.context import STAND_IN, UNNAMED, ValidationContext
 from roundel_core.validation.fan_out_limits import fan_out_flaws
-from roundel_core.validation.members import member_flaws, nesting_flaws, policy_flaws
-from roundel_core.validation.parsing import parse
-from roundel_core.validation.scopes import Scope
-from roundel_core.validation.teams import team_flaws
+from roundel_core.validation.scopes import StepScope, key_flaws
+from roundel_core.validation.teams import KINDS, member_flaws, nesting_flaws, policy_flaws, team_flaws
 from roundel_core.validation.workflows import graph_flaws
 
-__all__ = ["ValidationContext", "check", "check_all", "names_used", "parse", "unknown_stops"]
+__all__ = ["ValidationContext", "check", "check_all", "names_used", "parse", "unknown_breakpoints"]
 
 
 def check_all(documents: Sequence[Json], context: ValidationContext) -> list[tuple[Agent | Team | None, list[Flaw]]]:
@@ -58,8 +57,8 @@ def check(definition: Agent | Team, context: ValidationContext) -> list[Flaw]:
     if code_of(definition) or definition.strategy == PYTHON:
         is_sound = code_of(definition) and definition.strategy == PYTHON and not member_entries(definition)
         return flaws if is_sound else [Flaw.at(("code",), "Write a Python workflow with @workflow, in workflows/*.py.")]
-    flaws += [*team_flaws(definition, (), Scope(), context)]
-    flaws += [] if names_used(definition) else unknown_stops([definition], None)
+    flaws += [*team_flaws(definition, (), StepScope(), context)]
+    flaws += [] if names_used(definition) else unknown_breakpoints([definition], None)
     flaws += graph_flaws(definition, context) if isinstance(definition, Workflow) else ()
     clear: dict[str, int] = {}
     for path, member in walk_members(definition):
@@ -70,7 +69,7 @@ def check(definition: Agent | Team, context: ValidationContext) -> list[Flaw]:
     return flaws or fan_out_flaws(definition, context)
 
 
-def unknown_stops(used: Sequence[Agent | Team], of_the_run: Stops | None) -> list[Flaw]:
+def unknown_breakpoints(used: Sequence[Agent | Team], of_the_run: Stops | None) -> list[Flaw]:
     """A manual breakpoint that names no step would never stop anything."""
     holders = [
         each for definition in used for each in (definition, *(member for _, member in walk_members(definition)))
@@ -95,3 +94,49 @@ def names_used(definition: Agent | Team) -> set[str]:
     members = [member for _, member in walk_members(definition)]
     planned = {name for each in (definition, *members) for name in each.workflows or ()}
     return {member.definition for member in members if member.definition} | planned
+
+
+def parse(document: Json) -> tuple[Agent | Team | None, list[Flaw]]:
+    """The flaws in a document's shape, and what is left without them, for `check` to go on with."""
+    model = model_of(document)
+    try:
+        return model.model_validate(document), []
+    except ValidationError as error:
+        flaws = explain(error.errors(), model)
+    return (_salvage(model, document, flaws) if isinstance(document, dict) else None), flaws
+
+
+def _salvage(model: type[Agent] | type[Team], document: Json, flaws: list[Flaw]) -> Agent | Team | None:
+    rest = deepcopy(document)
+    for flaw in flaws:
+        holder = rest
+        try:
+            for part in flaw.path[:-1]:
+                holder = holder[part]
+            if isinstance(holder, dict):
+                holder.pop(flaw.path[-1], None)
+            elif flaw.path[-2] == "members":
+                holder[flaw.path[-1]] = {}
+            else:
+                holder[flaw.path[-1]] = STAND_IN
+        except (LookupError, TypeError):
+            continue
+    try:
+        if model is Team:
+            members = rest.get("members", [])
+            for member in _raw_members(members):
+                if not any(kind in member for kind in KINDS):
+                    member["review"] = STAND_IN
+            rest.setdefault("strategy", UNNAMED)
+        for node in rest.get("nodes", ()) if model is Workflow else ():
+            if isinstance(node, dict):
+                node.setdefault("type", next((kind for kind in KINDS[:4] if kind in node), "review"))
+        return model.model_validate({"name": UNNAMED, **rest})
+    except ValidationError:
+        return None
+
+
+def _raw_members(members: list[Json]) -> Iterator[Json]:
+    for member in members:
+        yield member
+        yield from _raw_members(member.get("members") or [])

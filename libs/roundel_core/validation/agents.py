@@ -6,16 +6,16 @@ from inspect import signature
 
 from roundel_contracts.definitions import Agent, Skill
 from roundel_contracts.problems import Flaw
-from roundel_core.agent.routing import ANY_WILL_DO
+from roundel_core.agent.routing import DEFAULT_ALIASES
 from roundel_core.error_messages import unknown
 from roundel_core.expressions import schemas
 from roundel_core.validation.context import STAND_IN, ValidationContext
-from roundel_core.validation.scopes import Scope, reference_flaws
+from roundel_core.validation.scopes import StepScope, reference_flaws
 
 
 def agent_flaws(agent: Agent, context: ValidationContext) -> Iterator[Flaw]:
     if isinstance(agent, Skill):
-        yield from reference_flaws(agent.prompt, ("prompt",), Scope())
+        yield from reference_flaws(agent.prompt, ("prompt",), StepScope())
         if agent.tools:
             yield Flaw.at(("tools",), "A skill has no tools. Make it an agent.")
     if agent.compensate:
@@ -26,7 +26,7 @@ def agent_flaws(agent: Agent, context: ValidationContext) -> Iterator[Flaw]:
     for index, tool in enumerate(agent.tools):
         if tool not in tools and tool not in ("*", STAND_IN) and not fnmatch.filter(tools, tool if "*" in tool else ""):
             yield Flaw.at(("tools", index), unknown("tool", tool, tools))
-    if agent.model not in context.models and not (agent.model in ANY_WILL_DO and "default" in context.models):
+    if agent.model not in context.models and not (agent.model in DEFAULT_ALIASES and "default" in context.models):
         message = unknown("model", agent.model, context.models)
         yield Flaw.at(("model",), f"{message} List it in roundel.yaml, or set a provider's usual key variable.")
     agents = [name for name, each in context.definitions.items() if each.kind == "agent"]

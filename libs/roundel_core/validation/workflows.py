@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cache, partial
 
+from roundel_contracts.base import Contract, Json
 from roundel_contracts.definitions import Edge, Node, Workflow
 from roundel_contracts.events import PAYLOADS
 from roundel_contracts.events.triggers import starts_runs
 from roundel_contracts.problems import Flaw, Path
+from roundel_contracts.records import CloudEvent
 from roundel_core.error_messages import schedule_input_flaws, unknown
 from roundel_core.expressions import conditions
+from roundel_core.expressions.conditions import tests_in
 from roundel_core.strategies.order import MemberOrder, leads_to
 from roundel_core.validation.context import ValidationContext
-from roundel_core.validation.event_paths import strange_paths
-from roundel_core.validation.scopes import Scope, condition_flaws, reference_flaws
+from roundel_core.validation.scopes import StepScope, condition_flaws, reference_flaws
 
 _OF_A_TRIGGER = ("trigger", "cron", "timezone", "event")
 _KEYS = {"trigger": (*_OF_A_TRIGGER, "when", "input"), "condition": ("when",), "output": ("value",)}
@@ -37,7 +39,7 @@ def graph_flaws(workflow: Workflow, context: ValidationContext) -> Iterator[Flaw
         decides = any(edge.source == node.id and isinstance(edge.when, dict | str) for edge in workflow.edges)
         if node.type == "condition" and node.when is None and not decides:
             yield Flaw.at(("nodes", nth, "when"), "Give it a `when`, or give its edges conditions of their own.")
-        yield from _node(node, ("nodes", nth), Scope(working, partial(order.may_precede, other=node.id)), context)
+        yield from _node(node, ("nodes", nth), StepScope(working, partial(order.may_precede, other=node.id)), context)
     if len(triggers) == 1:
         yield from _second_ways_in(triggers[0], workflow.edges)
     for nth, edge in enumerate(workflow.edges):
@@ -47,7 +49,7 @@ def graph_flaws(workflow: Workflow, context: ValidationContext) -> Iterator[Flaw
             elif nodes[id].type == barred:
                 yield Flaw.at(("edges", nth, key), f"No edge can lead {key} the {barred} {id!r}.")
         if isinstance(edge.when, dict | str):
-            scope = Scope(working, partial(_has_ended_at, order, edge.source))
+            scope = StepScope(working, partial(_has_ended_at, order, edge.source))
             yield from condition_flaws(edge.when, ("edges", nth, "when"), scope, context)
 
 
@@ -66,7 +68,7 @@ def _second_ways_in(start: str, edges: Sequence[Edge]) -> Iterator[Flaw]:
             yield Flaw.at(("edges", found[0]), f"{message} Lead every way into it, and its way back, to one node.")
 
 
-def _node(node: Node, path: Path, scope: Scope, context: ValidationContext) -> Iterator[Flaw]:
+def _node(node: Node, path: Path, scope: StepScope, context: ValidationContext) -> Iterator[Flaw]:
     said = [key for key in node.model_dump(exclude_defaults=True) if key not in ("id", "type")]
     strays = [key for key in said if (key in (*_OF_A_TRIGGER, "value") if node.works else key not in _KEYS[node.type])]
     for key in strays:
@@ -110,3 +112,45 @@ def _trigger(node: Node, path: Path, context: ValidationContext) -> Iterator[Fla
         yield from flaws
         if matching and not flaws and isinstance(node.when, dict):
             yield from strange_paths(node.when, matching, (*path, "when"))
+
+
+def strange_paths(condition: dict[str, Json], types: Sequence[str], path: Path) -> Iterator[Flaw]:
+    for place, parts, _ in tests_in(condition, path):
+        start = int(parts[0] == "data")
+        roots = [_schema(PAYLOADS[type]) for type in types] if start else [_schema(CloudEvent)]
+        named = {name: each for root in roots for name, each in root.get("$defs", {}).items()}
+        shapes = roots
+        for nth, part in enumerate(parts[start:], start):
+            shapes = [shape for each in shapes for shape in _alternatives(each, named)]
+            if not (inner := [found for shape in shapes if (found := _at(shape, part)) is not None]):
+                known = {".".join([*parts[:nth], key]) for shape in shapes for key in shape.get("properties", {})}
+                if nth == 0 and any(part in _schema(PAYLOADS[type]).get("properties", {}) for type in types):
+                    known = {f"data.{part}"}
+                yield Flaw.at(place, unknown("path in such an event called", ".".join(parts[: nth + 1]), known))
+                break
+            shapes = inner
+
+
+@cache
+def _schema(model: type[Contract]) -> dict[str, Json]:
+    return model.model_json_schema(mode="serialization")
+
+
+def _alternatives(schema: dict[str, Json], named: dict[str, Json]) -> Iterator[dict[str, Json]]:
+    if "$ref" in schema:
+        yield from _alternatives(named[schema["$ref"].rpartition("/")[2]], named)
+    elif choices := schema.get("anyOf") or schema.get("oneOf"):
+        yield from (shape for each in choices for shape in _alternatives(each, named))
+    else:
+        yield schema
+
+
+def _at(shape: dict[str, Json], part: str) -> dict[str, Json] | None:
+    """The schema of what a value of this shape has there, if it can have anything. `{}` is any value."""
+    if "properties" in shape:
+        inner = shape["properties"].get(part)
+    elif shape.get("type") == "array":
+        inner = shape.get("items", {}) if part.isdigit() else None
+    else:
+        inner = shape.get("additionalProperties", {}) if shape.get("type", "object") == "object" else None
+    return inner if inner is None or isinstance(inner, dict) else {}

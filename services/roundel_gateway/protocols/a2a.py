@@ -23,7 +23,7 @@ from roundel_contracts.requests import CancelRun
 from roundel_contracts.reviews import Ballot
 from roundel_contracts.views import NewRun
 from roundel_core.error_messages import not_found
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_gateway import run_reader
 from roundel_gateway.access import model_keys
 from roundel_gateway.context import RequestContext
@@ -127,7 +127,7 @@ class _Handler(RequestHandler):
     on_create_task_push_notification_config = on_get_task_push_notification_config = _no_push
     on_list_task_push_notification_configs = on_delete_task_push_notification_config = _no_push
 
-    async def _run(self, id: str) -> Run:
+    async def _run(self, id: str) -> RunState:
         self._ctx.require("reviewer")  # A task has no masks for viewers.
         run = await run_reader.replay(self._ctx, checked_id("run", id))
         if run.start.target != self._name:
@@ -154,7 +154,7 @@ class _Handler(RequestHandler):
         )
         return (await run_starts.start_by_key(ctx, run_starts.RunRequest(new=new), message.message_id)).run
 
-    async def _answer(self, run: Run, message: a2a.Message, content: Json) -> None:
+    async def _answer(self, run: RunState, message: a2a.Message, content: Json) -> None:
         """A message that comes again must not answer the next question, so it is first tried on those before."""
         if message.context_id not in ("", tasks.context_of(run)):
             raise errors.InvalidParamsError(f"The task's contextId is {tasks.context_of(run)!r}.")
@@ -196,7 +196,7 @@ def _error_for(refused: Refused) -> errors.A2AError:
     return (errors.InternalError if refused.status in _HTTP_STATUSES else errors.InvalidParamsError)(detail)
 
 
-def _waits(run: Run) -> bool:
+def _waits(run: RunState) -> bool:
     return run.progress.status == "waiting" or is_paused_by_bug(run)
 
 

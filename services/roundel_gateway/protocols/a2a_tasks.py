@@ -7,7 +7,7 @@ from google.protobuf.json_format import ParseDict
 from roundel_contracts.base import Json
 from roundel_contracts.reviews import Review
 from roundel_contracts.views import StoredDefinition
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_gateway.protocols import client_messages
 from roundel_gateway.protocols.follower import failure_of, pending_reviews, wait_reason
 from roundel_values.attachments import AttachmentContent
@@ -68,21 +68,21 @@ def content_of(message: a2a.Message, as_sent: list[Json]) -> Json:
     return parts[0] if len(parts) == 1 else client_messages.content_of(parts)
 
 
-def question_of(run: Run) -> Review | None:
+def question_of(run: RunState) -> Review | None:
     """The one review that a message may decide. An approval is never the calling agent's to give."""
     return next((review for review in pending_reviews(run) if review.kind == "question"), None)
 
 
-def context_of(run: Run) -> str:
+def context_of(run: RunState) -> str:
     return run.start.thread or run.id
 
 
-def task_of(run: Run) -> a2a.Task:
+def task_of(run: RunState) -> a2a.Task:
     artifacts = [answer(run.output)] if run.progress.status == "succeeded" and run.output is not None else []
     return a2a.Task(id=run.id, context_id=context_of(run), status=status_of(run), artifacts=artifacts)
 
 
-def status_of(run: Run) -> a2a.TaskStatus:
+def status_of(run: RunState) -> a2a.TaskStatus:
     now, text = run.progress.status, wait_reason(run)
     status = a2a.TaskStatus(state=_STATES.get(now, a2a.TaskState.TASK_STATE_WORKING))
     if now == "waiting" and (question := question_of(run)):

@@ -16,7 +16,7 @@ from roundel_contracts.requests import GetReview
 from roundel_contracts.reviews import Ballot, Review
 from roundel_contracts.views import NewRun
 from roundel_core.error_messages import explain
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_gateway import run_reader
 from roundel_gateway.context import RequestContext
 from roundel_gateway.dependencies import ask, checked_id
@@ -191,7 +191,7 @@ async def _events(ctx: RequestContext, follower: RunFollower, asked: ui.RunAgent
     yield _encoded([*writer.closing(), last])
 
 
-def _usage(run: Run) -> list[ui.TokenUsage] | None:
+def _usage(run: RunState) -> list[ui.TokenUsage] | None:
     """Only at the run's end, so that a client that adds it up counts nothing twice."""
     spent = run.end.spent if run.end else ()
     return [

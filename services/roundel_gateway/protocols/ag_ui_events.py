@@ -8,7 +8,7 @@ from roundel_contracts.conversation import WITHDRAWN
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.reviews import CALL_APPROVALS, Review
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_gateway.protocols.follower import TextDelta
 from roundel_values.json_values import as_text
 
@@ -18,7 +18,7 @@ Events = Iterator[ui.BaseEvent]
 class EventWriter:
     """Is given each update from the run's start. It says nothing until all the `resumed` reviews have been asked."""
 
-    def __init__(self, run: Run, messages: Sequence[ui.Message], resumed: Collection[str]) -> None:
+    def __init__(self, run: RunState, messages: Sequence[ui.Message], resumed: Collection[str]) -> None:
         self._run = run
         self._resumed_not_seen = set(resumed)
         said = [it for it in messages if isinstance(it, ui.AssistantMessage)]

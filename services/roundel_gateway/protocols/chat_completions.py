@@ -13,7 +13,7 @@ from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.problems import Flaw, Path, Refused
 from roundel_contracts.views import NewRun, StoredDefinition
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_gateway.context import RequestContext
 from roundel_gateway.protocols import client_messages, exposed, run_starts
 from roundel_gateway.protocols.follower import RunFollower, TextDelta, failure_of, is_paused_by_bug, text_is_the_answer
@@ -182,7 +182,7 @@ def _content(content: Json, path: Path, *, with_files: bool) -> Json:
     return client_messages.content_of(parts)
 
 
-async def _answer(ctx: RequestContext, run: Run) -> str:
+async def _answer(ctx: RequestContext, run: RunState) -> str:
     await run_starts.mark_answered(ctx, run)
     if run.progress.status != "succeeded":
         raise failure_of(run)
@@ -225,12 +225,12 @@ async def _chunks(ctx: RequestContext, follower: RunFollower, with_usage: bool) 
     yield b"data: [DONE]\n\n"
 
 
-def _envelope(run: Run, object: str, choices: list[Json]) -> dict[str, Json]:
+def _envelope(run: RunState, object: str, choices: list[Json]) -> dict[str, Json]:
     created = int(run.created_at.timestamp())
     return {"id": run.id, "object": object, "created": created, "model": run.start.target, "choices": choices}
 
 
-def _usage(run: Run) -> Json:
+def _usage(run: RunState) -> Json:
     """Of all the run's model calls."""
     used, cached = run.progress.usage, sum(each.cached_tokens for each in run.end.spent) if run.end else 0
     return {

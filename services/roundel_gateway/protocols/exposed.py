@@ -9,7 +9,7 @@ from roundel_contracts.definitions import Agent, Team, code_of
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import GetDefinition
 from roundel_contracts.views import StoredDefinition
-from roundel_core.expressions.schemas import misfits
+from roundel_core.expressions.schemas import schema_errors
 from roundel_gateway.context import RequestContext
 from roundel_gateway.dependencies import ask
 from roundel_project.built_in import built_in_definitions, real_models
@@ -58,7 +58,7 @@ def input_from(ctx: RequestContext, target: Agent | Team, content: Json) -> Json
     if not isinstance(content, str):
         return content
     if target.input_schema:
-        takes_a_value = bool(misfits(content, target.input_schema))
+        takes_a_value = bool(schema_errors(content, target.input_schema))
     else:
         takes_a_value = target.kind != "agent" and content.lstrip().startswith(("{", "["))
     with suppress(BadValue):

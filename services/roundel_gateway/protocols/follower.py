@@ -12,7 +12,7 @@ from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.records import Record
 from roundel_contracts.reviews import Review
 from roundel_core.error_messages import unreadable
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_core.run import evolve
 from roundel_gateway.context import RequestContext
 from roundel_gateway.run_reader import RunErased
@@ -38,7 +38,7 @@ class RunFollower:
     """`run` is folded up to the update that was given last. The caller has checked that the run is its workspace's."""
 
     def __init__(self, ctx: RequestContext, id: str) -> None:
-        self.run = Run(id)
+        self.run = RunState(id)
         self._ctx = ctx
         self._deltas = DeltaTracker(ctx.runtime.bus, id)
         self._given: dict[int, list[str]] = {}
@@ -48,7 +48,7 @@ class RunFollower:
         """They end with the run. Raises `Refused`, also when the gateway drains."""
         return aclosing(self._updates(live_text))
 
-    async def until(self, holds: Callable[[Run], bool] | None = None) -> Run:
+    async def until(self, holds: Callable[[RunState], bool] | None = None) -> RunState:
         """The run once it has ended, or once this holds of all that is committed."""
         async with self.updates() as updates:
             async for update in updates:
@@ -110,11 +110,11 @@ def _answer_in(message: AssistantMessage) -> str:
     return strip_reasoning(message.text).answer if is_sealed else message.text
 
 
-def pending_reviews(run: Run) -> list[Review]:
+def pending_reviews(run: RunState) -> list[Review]:
     return [it for id, it in run.reviews.items() if it.status == "pending" and id not in run.never_asked]
 
 
-def wait_reason(run: Run) -> str:
+def wait_reason(run: RunState) -> str:
     """As a sentence, or empty while the run works. It tells a model nothing of how to decide a review."""
     match run.progress.status:
         case "waiting":
@@ -130,19 +130,19 @@ def wait_reason(run: Run) -> str:
     return ""
 
 
-def is_paused_by_bug(run: Run) -> bool:
+def is_paused_by_bug(run: RunState) -> bool:
     """Whether a mistake in a workflow's code has paused the run. No client should be left waiting for that."""
     return run.progress.status == "paused" and run.paused_for is not None
 
 
-def text_is_the_answer(run: Run, step: str) -> bool:
+def text_is_the_answer(run: RunState, step: str) -> bool:
     """Whether a step's last text will be the run's answer, with no schema, gate or person to judge it first."""
     if step != run.start.target or not (agent := run.root.agent):
         return False
     return not (agent.definition.output_schema or run.root.checks.gates or run.root.checks.breakpoints)
 
 
-def failure_of(run: Run) -> Refused:
+def failure_of(run: RunState) -> Refused:
     """Why a run that has ended, or needs mending, gave no answer. No client retries a 424."""
     if run.paused_for and not run.ended:
         detail = f"The run {run.id} is still open, and the same request takes it up. {wait_reason(run)}"

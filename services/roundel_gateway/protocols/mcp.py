@@ -18,7 +18,7 @@ from roundel_contracts.events import run as e
 from roundel_contracts.ids import RUN_ID
 from roundel_contracts.problems import Flaw, Refused
 from roundel_core.error_messages import invalid
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_gateway.access import model_keys
 from roundel_gateway.context import RequestContext
 from roundel_gateway.protocols import exposed, run_starts
@@ -126,7 +126,7 @@ class _Handlers:
             return tool
         return ServedDefinition((await exposed.definition(self._ctx, name)).definition)
 
-    async def _follow(self, mcp: Context, id: str) -> Run:
+    async def _follow(self, mcp: Context, id: str) -> RunState:
         """Until the run ends, or has stood still for longer than a client is likely to wait."""
         follower, moved_at = RunFollower(self._ctx, id), monotonic()
         async with follower.updates() as updates:
@@ -153,7 +153,7 @@ def _progress(event: Event) -> str | None:
     return None
 
 
-def _result(run: Run, *, earlier: bool) -> types.CallToolResult:
+def _result(run: RunState, *, earlier: bool) -> types.CallToolResult:
     """One that is still open is an error, so that no client takes it for a success."""
     status, value = run.progress.status, None
     if status == "succeeded":

@@ -10,7 +10,7 @@ from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.problems import Flaw
 from roundel_contracts.views import NewRun
 from roundel_core.error_messages import invalid
-from roundel_core.expressions.schemas import misfits
+from roundel_core.expressions.schemas import schema_errors
 from roundel_core.tool_calls import call_identity, run_of_one_call
 from roundel_gateway.protocols.exposed import output_schema
 
@@ -43,7 +43,7 @@ class ServedDefinition:
     @property
     def _needs_input(self) -> bool:
         schema = self.target.input_schema
-        return bool(misfits(None, schema)) if schema else isinstance(self.target, Agent)
+        return bool(schema_errors(None, schema)) if schema else isinstance(self.target, Agent)
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class ServedTool:
 
     def run_for(self, arguments: dict[str, Json]) -> tuple[NewRun, Json]:
         """Arguments are held to the schema here, so that a retry cannot hide behind "5" in the place of 5."""
-        if flaws := misfits(arguments, self.spec.parameters, formats=False):
+        if flaws := schema_errors(arguments, self.spec.parameters, formats=False):
             raise invalid("invalid_input", flaws)
         new = run_of_one_call({"tool": self.spec.name}, dict(sorted(arguments.items())))
         overrides = {"definition": {**(new.definition or {}), "name": self.spec.name}, "metadata": _METADATA}

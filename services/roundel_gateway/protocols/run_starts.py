@@ -14,7 +14,7 @@ from roundel_contracts.conversation import Turn
 from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.problems import Refused
 from roundel_contracts.views import NewRun
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_core.kernel.write_gate import may_be_repeated
 from roundel_gateway import run_reader
 from roundel_gateway.context import RequestContext
@@ -92,7 +92,7 @@ async def start_by_content(
     return StartResult(id)
 
 
-async def mark_answered(ctx: RequestContext, run: Run, call: str = "") -> None:
+async def mark_answered(ctx: RequestContext, run: RunState, call: str = "") -> None:
     """If the run has ended, that is about to be sent, and so the same request is no retry from now on."""
     if run.ended and run.started_by == ctx.caller.principal:
         await ctx.runtime.database.rows(SQL["note_answered"], run.id, call)
@@ -136,14 +136,14 @@ async def _start(
     return id
 
 
-async def _unless_erased(ctx: RequestContext, id: str) -> Run | None:
+async def _unless_erased(ctx: RequestContext, id: str) -> RunState | None:
     try:
         return await run_reader.replay(ctx, id)
     except run_reader.RunErased:
         return None
 
 
-def _is_retry_of(run: Run, answered: bool, maybe_lost: MaybeLost) -> bool:
+def _is_retry_of(run: RunState, answered: bool, maybe_lost: MaybeLost) -> bool:
     """Whether the same request is a retry of this run's. One that only read goes stale, and may be made again."""
     if not run.ended_at or (not answered and (run.ledger.writes or run.reviews)):
         return True
@@ -157,7 +157,7 @@ def _is_retry_of(run: Run, answered: bool, maybe_lost: MaybeLost) -> bool:
     return (not answered or may_be_lost[maybe_lost]) and now() - run.ended_at < _RETRY_WINDOW
 
 
-def _is_guarded(run: Run, call: EarlierCall) -> bool:
+def _is_guarded(run: RunState, call: EarlierCall) -> bool:
     """Whether a person would be asked if this write, or this rejected call, came again."""
     if call.outcome != "completed":
         return True
@@ -165,7 +165,7 @@ def _is_guarded(run: Run, call: EarlierCall) -> bool:
     return not may_be_repeated(run, step, step.directives.own_tool or run.start.tools[call.tool], call.arguments[-1])
 
 
-def _lineage(latest: Row, run: Run | None) -> list[str]:
+def _lineage(latest: Row, run: RunState | None) -> list[str]:
     """The first, which made the writes that the others may only have been asked about, and the last few."""
     runs = [*latest["follows"], *([run.id] if run and run.ledger.calls_of(run.id) else [])]
     return runs[:1] + runs[1:][1 - _MAX_FOLLOWED :]

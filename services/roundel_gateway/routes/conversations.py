@@ -17,7 +17,7 @@ from roundel_contracts.requests import ListModels, ListThreads
 from roundel_contracts.search import ThreadSummary
 from roundel_contracts.views import THREAD_PATTERN, Page, ThreadMessage
 from roundel_core.agent.conversation import Author
-from roundel_core.effects.model import own_prompt, prompt, sees_history
+from roundel_core.effects.model import durable_prompt, prompt, sees_history
 from roundel_core.error_messages import not_found
 from roundel_core.timeline.threads import with_authors
 from roundel_gateway import run_reader
@@ -56,7 +56,7 @@ async def get_prompt(
         raise Refused(404, "prompt_not_found", "That event is not a model.requested. The timeline shows which are.")
     run = await run_reader.replay_with_history(ctx, id, seq)
     if (step := run.steps[found[0].step]).model_call:  # Only its framework knows the body.
-        return reply(own_prompt(run, step))
+        return reply(durable_prompt(run, step))
     given = prompt(step)
     gone = sees_history(step) and await run_reader.missing_history_reason(ctx, run.history, run.created_at)
     if neutral:

@@ -11,7 +11,7 @@ from roundel_contracts.plugins import ActionCall, ActionResult, Dependents, Gran
 from roundel_contracts.requests import plugins as requests
 from roundel_contracts.views import Page
 from roundel_core.error_messages import not_found
-from roundel_core.timeline.replay import view
+from roundel_core.timeline.views import view
 from roundel_core.tool_calls import run_of_one_call
 from roundel_gateway import run_reader
 from roundel_gateway.context import RequestContext

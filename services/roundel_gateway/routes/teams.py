@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Response
 from roundel_contracts.events.run import HandoffCreated
 from roundel_contracts.requests import ListStrategies
 from roundel_contracts.views import HandoffStatus, HandoffView, Page, StrategyView
-from roundel_core.timeline.replay import handoff_view
+from roundel_core.timeline.views import handoff_view
 from roundel_gateway import run_reader
 from roundel_gateway.dependencies import After, AfterName, Limit, Viewer, ask, checked_id, reply
 

@@ -8,7 +8,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.problems import Flaw, Refused
 from roundel_core.error_messages import invalid
 from roundel_core.expressions.conditions import flaws_in
-from roundel_core.expressions.paths import split
+from roundel_core.expressions.references import split
 
 ALWAYS, _NEVER = "1 == 1", "1 == 0"
 

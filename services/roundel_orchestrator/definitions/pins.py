@@ -13,10 +13,10 @@ from roundel_contracts.problems import Flaw, Refused
 from roundel_contracts.views import NewRun
 from roundel_core.agent import routing
 from roundel_core.error_messages import invalid, not_found, unknown
-from roundel_core.expressions.schemas import misfits
+from roundel_core.expressions.schemas import schema_errors
 from roundel_core.strategies.team import JUDGE
-from roundel_core.validation import check, unknown_stops
-from roundel_core.validation.pinning import closure, pin
+from roundel_core.validation import check, unknown_breakpoints
+from roundel_core.validation.pins import pin, with_dependencies
 from roundel_orchestrator.catalogs import ToolCatalog
 from roundel_orchestrator.definitions.commands import DefinitionCommands
 from roundel_orchestrator.definitions.store import WorkspaceDefinitions, stream_of
@@ -38,7 +38,7 @@ class _CachedPins(NamedTuple):
 
 async def check_input(workspace: str, start: RunStarted) -> None:
     schema = start.definitions[start.target].input_schema
-    if schema and (flaws := await run_in_thread(workspace, misfits, start.input, schema)):
+    if schema and (flaws := await run_in_thread(workspace, schema_errors, start.input, schema)):
         raise invalid("invalid_input", [flaw.under("input") for flaw in flaws])
 
 
@@ -56,7 +56,7 @@ class DefinitionPinner:
         for resolve in self.target_resolvers:
             new = await resolve(workspace, new)
         start = await self.pins_of(workspace, new)
-        if new.breakpoints and (flaws := unknown_stops(list(start.definitions.values()), new.breakpoints)):
+        if new.breakpoints and (flaws := unknown_breakpoints(list(start.definitions.values()), new.breakpoints)):
             raise invalid("invalid_request", flaws)
         alone = (
             len(start.definitions) == 1
@@ -132,8 +132,8 @@ class DefinitionPinner:
         context = replace(
             context, definitions={**context.definitions, **own}, built_in={*context.built_in} - own.keys()
         )
-        used = closure(root, context)
-        if flaws := [flaw.under(each.name) for each in used for flaw in check(each, context)] or unknown_stops(
+        used = with_dependencies(root, context)
+        if flaws := [flaw.under(each.name) for each in used for flaw in check(each, context)] or unknown_breakpoints(
             used, None
         ):
             raise invalid("invalid_definition", flaws)

@@ -5,10 +5,9 @@ import asyncio
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests.workflows import EvaluateStrategy
 from roundel_core.effects import activation
-from roundel_core.kernel.run import Run
-from roundel_core.strategies.custom import Activation
+from roundel_core.kernel.run import RunState
+from roundel_core.strategies.custom import Activation, activation_to_json, decision_from_json
 from roundel_core.strategies.team import StrategyDecision
-from roundel_core.strategies.wire import activation_to_json, decision_from_json
 from roundel_orchestrator.catalogs import ModelCatalog
 from roundel_orchestrator.effects.dispatcher import Dispatch, Sender
 from roundel_orchestrator.effects.workflows import WorkflowActivations
@@ -31,7 +30,7 @@ class ActivationSender(Sender):
         self._models = models
         self._slots: dict[str, asyncio.Semaphore] = {}
 
-    def send(self, dispatch: Dispatch, run: Run) -> None:
+    def send(self, dispatch: Dispatch, run: RunState) -> None:
         if found := activation.code_for(run, dispatch.effect.step):
             self._workflows.send(dispatch, run, *found)
             return

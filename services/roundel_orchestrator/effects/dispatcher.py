@@ -18,7 +18,7 @@ from roundel_contracts.ids import shard_of
 from roundel_contracts.requests import Done, RecordModelOutcome, RecordToolAnswer, RunCommand, ToolAnswers
 from roundel_core.kernel import inputs
 from roundel_core.kernel.inputs import EffectAnswer
-from roundel_core.kernel.run import OpenEffect, Run
+from roundel_core.kernel.run import OpenEffect, RunState
 from roundel_orchestrator.runs.cache import CachedRun
 from roundel_orchestrator.runs.decisions import FollowUpInput
 from roundel_orchestrator.runs.host import RunHost
@@ -74,10 +74,10 @@ class Sender(ABC):
     """True if a request or its answer can be lost on the way, so that it is sent again until it is answered."""
 
     @abstractmethod
-    def send(self, dispatch: Dispatch, run: Run) -> None:
+    def send(self, dispatch: Dispatch, run: RunState) -> None:
         """Begin the effect."""
 
-    def cancel(self, dispatch: Dispatch, run: Run) -> None:
+    def cancel(self, dispatch: Dispatch, run: RunState) -> None:
         """Stop an interrupted step's effect. This is called in place of `send`; the run still needs an answer."""
         if dispatch.task is None:
             self.send(dispatch, run)
@@ -112,7 +112,7 @@ class Dispatcher:
         self._send_scheduled: set[str] = set()
         """The runs whose due effects are about to be sent."""
 
-    def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+    def on_commit(self, cached: CachedRun, run: RunState, events: list[Event]) -> None:
         """Cancel the effects of the steps that a commit interrupted, and send the effects that it opened."""
         if StepInterrupted in [type(event.data) for event in events]:
             self._cancel_interrupted(cached, run, events)
@@ -120,7 +120,7 @@ class Dispatcher:
         if len(cached.dispatches) >= 2 * len(run.effects):  # A closed dispatch would keep its call in memory.
             cached.dispatches = {seq: each for seq, each in cached.dispatches.items() if seq in run.effects}
 
-    def on_load(self, cached: CachedRun, run: Run) -> None:
+    def on_load(self, cached: CachedRun, run: RunState) -> None:
         """Resend a loaded run's open effects, except those that are still in progress here."""
         cached.dispatches.clear()
         self._open(cached, run, [seq for seq in run.effects if isinstance(seq, int)], is_resend=True)
@@ -143,7 +143,7 @@ class Dispatcher:
             self._unconfirmed += 1
             self._host.tasks.start(self._deliver_unconfirmed(command))
 
-    def _open(self, cached: CachedRun, run: Run, seqs: list[int], *, is_resend: bool) -> None:
+    def _open(self, cached: CachedRun, run: RunState, seqs: list[int], *, is_resend: bool) -> None:
         seqs = [seq for seq in seqs if run.effects[seq].kind in self._senders]
         for seq in seqs:
             if dispatch := self._in_progress.get((cached.id, seq, cached.epoch)):
@@ -154,7 +154,7 @@ class Dispatcher:
             cached.dispatches[seq] = dispatch
         self._send_some(cached, run, seqs)
 
-    def _send_some(self, cached: CachedRun, run: Run, seqs: list[int]) -> None:
+    def _send_some(self, cached: CachedRun, run: RunState, seqs: list[int]) -> None:
         """Send as many effects as fit in one time slice. The others follow after other tasks have run."""
         until, room = monotonic() + SLICE_SECONDS, inf
         if run.largest > HUGE_BYTES:
@@ -186,7 +186,7 @@ class Dispatcher:
         finally:
             cached.lock.release()
 
-    def _cancel_interrupted(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+    def _cancel_interrupted(self, cached: CachedRun, run: RunState, events: list[Event]) -> None:
         # A step that timed out and is retried shows no interruption by the end of the commit. Its failed call does.
         failed = {event.data.request_seq for event in events if isinstance(event.data, ToolFailed)}
         stopped = [seq for seq, each in cached.dispatches.items() if each.effect.step.interrupt or seq in failed]
@@ -197,7 +197,7 @@ class Dispatcher:
                 dispatch.abandoned = True
                 self._senders[dispatch.effect.kind].abandon(dispatch)
 
-    def _send(self, dispatch: Dispatch, run: Run) -> None:
+    def _send(self, dispatch: Dispatch, run: RunState) -> None:
         sender = self._senders[dispatch.effect.kind]
         if dispatch.effect.step.interrupt:
             dispatch.sends = 0  # The step's end waits for this, so it does not back off.

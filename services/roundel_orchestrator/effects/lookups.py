@@ -8,7 +8,7 @@ from roundel_contracts.events.memory import MemoryCompleted, MemoryFailed
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests.documents import Retrieve
 from roundel_core.effects import lookup
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_orchestrator.effects.dispatcher import Dispatch, Sender
 from roundel_service import tracing
 from roundel_service.runtime import Runtime
@@ -23,7 +23,7 @@ class LookupSender(Sender):
         self._runtime = runtime
         self._slots = asyncio.Semaphore(_MAX_CONCURRENT)
 
-    def send(self, dispatch: Dispatch, run: Run) -> None:
+    def send(self, dispatch: Dispatch, run: RunState) -> None:
         query = lookup.work_for(run, dispatch.effect.step, workspace=dispatch.workspace, traceparent=dispatch.trace)
         dispatch.start(self._look_up(dispatch, query))
 

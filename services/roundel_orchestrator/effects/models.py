@@ -18,7 +18,7 @@ from roundel_contracts.requests import RecordModelOutcome
 from roundel_core.agent.routing import LOST
 from roundel_core.effects.model import prompt
 from roundel_core.kernel.inputs import EffectAnswer
-from roundel_core.kernel.run import CANCELLED, Run
+from roundel_core.kernel.run import CANCELLED, RunState
 from roundel_models.pool import ModelExchange
 from roundel_models.registry import FOR_TESTS
 from roundel_models.wire.transcript import with_transcript
@@ -75,7 +75,7 @@ class ModelSender(Sender):
         self._calls: dict[str, dict[Dispatch, _ModelCall]] = {}
         """The calls in progress, by run."""
 
-    def send(self, dispatch: Dispatch, run: Run) -> None:
+    def send(self, dispatch: Dispatch, run: RunState) -> None:
         if self._shards.leaving:
             return
         if dispatch.effect.step.model_call:
@@ -83,7 +83,7 @@ class ModelSender(Sender):
         else:
             self._begin(dispatch, stopped=False)
 
-    def cancel(self, dispatch: Dispatch, run: Run) -> None:
+    def cancel(self, dispatch: Dispatch, run: RunState) -> None:
         if dispatch.effect.step.model_call:
             self._durable.cancel(dispatch, run)
         elif call := self._calls.get(dispatch.run, {}).get(dispatch):

@@ -16,7 +16,7 @@ from roundel_contracts.requests.workflows import AskFrameworkModel
 from roundel_core.agent.conversation import BYTES_A_TOKEN, size_of
 from roundel_core.agent.routing import LOST
 from roundel_core.kernel import inputs
-from roundel_core.kernel.run import CANCELLED, Run
+from roundel_core.kernel.run import CANCELLED, RunState
 from roundel_models.errors import ModelError
 from roundel_models.own_models import config_of, configured_as
 from roundel_models.registry import cost_of
@@ -41,19 +41,19 @@ class OwnModelSender(Sender):
         self._waiting: set[Dispatch] = set()
         """The requests that are waiting for a slot of their model."""
 
-    def send(self, dispatch: Dispatch, run: Run) -> None:
+    def send(self, dispatch: Dispatch, run: RunState) -> None:
         if dispatch.is_resend:
             dispatch.start(self._give_up(dispatch, self._request(dispatch, run), _LOST))
         else:
             dispatch.start(self._ask(dispatch, run, self._request(dispatch, run)))
 
-    def cancel(self, dispatch: Dispatch, run: Run) -> None:
+    def cancel(self, dispatch: Dispatch, run: RunState) -> None:
         dispatch.abandoned = True
         if (is_unsent := dispatch in self._waiting) and dispatch.task:
             dispatch.task.cancel()
         dispatch.start(self._give_up(dispatch, self._request(dispatch, run), _STOPPED, billed=not is_unsent))
 
-    def _request(self, dispatch: Dispatch, run: Run) -> AskFrameworkModel:
+    def _request(self, dispatch: Dispatch, run: RunState) -> AskFrameworkModel:
         step, (place, pool) = dispatch.effect.step, self._workflows.position_in_code(dispatch, run, whole=False)
         assert step.model_call and step.model_call.request and step.model_call.request.settings
         has_its_own_limit = step.directives.own_model and step.directives.own_model.max_output_tokens
@@ -75,7 +75,7 @@ class OwnModelSender(Sender):
         self._runtime.bus.tell(subjects.CALLS_CANCELLED, CallsCancelled(effects=(request.effect,)).to_bytes())
         return ModelFailed(**self._outcome_fields(dispatch, Usage(estimated=billed)), error=why)
 
-    async def _ask(self, dispatch: Dispatch, run: Run, request: AskFrameworkModel) -> inputs.EffectAnswer | None:
+    async def _ask(self, dispatch: Dispatch, run: RunState, request: AskFrameworkModel) -> inputs.EffectAnswer | None:
         """Send the request within a slot of its model. The slot is released while the pool has no worker."""
         while not dispatch.abandoned:
             try:
@@ -107,7 +107,9 @@ class OwnModelSender(Sender):
         finally:
             self._waiting.discard(dispatch)
 
-    async def _ask_worker(self, dispatch: Dispatch, run: Run, request: AskFrameworkModel) -> inputs.EffectAnswer | None:
+    async def _ask_worker(
+        self, dispatch: Dispatch, run: RunState, request: AskFrameworkModel
+    ) -> inputs.EffectAnswer | None:
         """Poll a worker until it has the answer. Raises `NoResponders` if no worker has begun the request."""
         begun, continuation = False, self._workflows.continuation(dispatch, run) if request.worker else None
         request = request.model_copy(update={"continuation": continuation})
@@ -127,7 +129,7 @@ class OwnModelSender(Sender):
 
     def _outcome(self, dispatch: Dispatch, decision: WorkflowDecision) -> inputs.EffectAnswer:
         if decision.mistake:
-            return inputs.Activated(decision)
+            return inputs.WorkflowAnswer(decision)
         if decision.output is None:
             return ModelFailed(**self._outcome_fields(dispatch, Usage()), error=decision.error)
         answer = FrameworkAnswer.model_validate(decision.output)

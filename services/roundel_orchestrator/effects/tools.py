@@ -12,7 +12,7 @@ from roundel_contracts.requests import CallsCancelled, RevokeCall
 from roundel_contracts.requests.workflows import FindCall
 from roundel_contracts.tool_calls import Answer, CallTool
 from roundel_core.effects.tool import work_for
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_orchestrator.catalogs import ToolCatalog
 from roundel_orchestrator.effects.dispatcher import Dispatch, Sender
 from roundel_orchestrator.effects.workflows import WorkflowActivations
@@ -35,7 +35,7 @@ class ToolSender(Sender):
         self._workflows = workflows
         self._cancelled: list[str] = []
 
-    def send(self, dispatch: Dispatch, run: Run) -> None:
+    def send(self, dispatch: Dispatch, run: RunState) -> None:
         # The answer to a call that is sent again is confirmed, so it is not lost twice.
         call, pool = self._call(dispatch, run, None if dispatch.is_resend else self.address)
         worker = None if dispatch.is_resend else self._workflows.worker_for(dispatch, run, pool)
@@ -56,7 +56,7 @@ class ToolSender(Sender):
         else:
             bus.tell(subjects.work(queue, key), body)
 
-    def cancel(self, dispatch: Dispatch, run: Run) -> None:
+    def cancel(self, dispatch: Dispatch, run: RunState) -> None:
         """Ask the tools service to revoke the call, since only it knows whether a write began."""
         self.abandon(dispatch)
         dispatch.start(self._revoke(*self._call(dispatch, run)))
@@ -68,7 +68,7 @@ class ToolSender(Sender):
             asyncio.get_running_loop().call_soon(self._publish_cancelled)
         self._cancelled.append(dispatch.effect.call.effect)
 
-    def _call(self, dispatch: Dispatch, run: Run, answer_to: str | None = None) -> tuple[CallTool, str]:
+    def _call(self, dispatch: Dispatch, run: RunState, answer_to: str | None = None) -> tuple[CallTool, str]:
         """Return the call as a worker receives it, and its pool."""
         step, call = dispatch.effect.step, dispatch.effect.call
         assert call

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from roundel_contracts.events import Event
 from roundel_core.agent.conversation import Conversation
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_models.wire.transcript import Transcript
 from roundel_orchestrator.runs.cache import CachedRun
 
@@ -43,7 +43,7 @@ class Transcripts:
         self._size += size
         return transcript
 
-    def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+    def on_commit(self, cached: CachedRun, run: RunState, events: list[Event]) -> None:
         if run.id not in self._entries:
             return
         if run.progress.status != "running":
@@ -52,7 +52,7 @@ class Transcripts:
             if run.steps[path].ended:
                 self._drop(run.id, path)
 
-    def on_load(self, cached: CachedRun, run: Run) -> None:
+    def on_load(self, cached: CachedRun, run: RunState) -> None:
         """Drop the run's transcripts. A reloaded run's messages are other objects, so none would match."""
         for step in list(self._entries.get(run.id, ())):
             self._drop(run.id, step)

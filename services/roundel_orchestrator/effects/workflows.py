@@ -29,8 +29,8 @@ from roundel_contracts.requests.workflows import ActivateWorkflow, GetCodeVersio
 from roundel_contracts.views import NewRun
 from roundel_core.effects import activation
 from roundel_core.kernel import inputs
-from roundel_core.kernel.code import CodeState
-from roundel_core.kernel.run import Run, Step
+from roundel_core.kernel.run import RunState, Step
+from roundel_core.kernel.workflow_state import WorkflowState
 from roundel_models.own_models import with_cards
 from roundel_orchestrator.definitions.pins import DefinitionPinner
 from roundel_orchestrator.effects.dispatcher import Dispatch
@@ -75,7 +75,7 @@ class WorkflowActivations:
         self._mailbox = mailbox
         self._locations: OrderedDict[str, _Location] = OrderedDict()
 
-    def send(self, dispatch: Dispatch, run: Run, holder: Step, code: CodeState, function: int | None) -> None:
+    def send(self, dispatch: Dispatch, run: RunState, holder: Step, code: WorkflowState, function: int | None) -> None:
         where = code_of(holder.team and holder.team.settings)
         assert where
         key = _key(dispatch, holder)
@@ -93,13 +93,13 @@ class WorkflowActivations:
             request = request.model_copy(update={"continuation": self.continuation(dispatch, run)})
         dispatch.start(self._activate(dispatch, request, replace(code), upto, run, holder))
 
-    def worker_for(self, call: Dispatch, run: Run, pool: str) -> str | None:
+    def worker_for(self, call: Dispatch, run: RunState, pool: str) -> str | None:
         """Return the worker whose workflow has just asked for this call, if it belongs to the tool's pool."""
         parent = run.steps.get(call.effect.step.parent)
         held = self._locations.get(_key(call, parent)) if parent and parent.team and parent.team.code else None
         return held.worker if held and held.pool == pool and monotonic() - held.answered_at < _ALIVE_SECONDS else None
 
-    def continuation(self, dispatch: Dispatch, run: Run) -> Continuation | None:
+    def continuation(self, dispatch: Dispatch, run: RunState) -> Continuation | None:
         """Build a step's continuation, if its ending will probably be the next thing that the workflow sees."""
         step = dispatch.effect.step
         holder = run.steps[step.parent]
@@ -114,7 +114,7 @@ class WorkflowActivations:
     def follow_up(self, continued: ContinuationResult) -> FollowUpInput:
         return FollowUpInput(continued.ended_at, partial(self._early_answer, continued))
 
-    def _early_answer(self, continued: ContinuationResult, run: Run) -> inputs.Answered | None:
+    def _early_answer(self, continued: ContinuationResult, run: RunState) -> inputs.Answered | None:
         """Answer the activation that was just requested, if the code has already seen exactly what that would send."""
         holder, held = run.steps.get(continued.key.split()[1]), self._locations.get(continued.key)
         if not (holder and holder.team and (code := holder.team.code) and held):
@@ -129,9 +129,9 @@ class WorkflowActivations:
             return None
         now_held = held._replace(asked=len(code.asked), ended=continued.endings, answered_at=monotonic())
         self._remember(continued.key, now_held)
-        return inputs.Answered(seq, inputs.Activated(self._with_cards(decision)))
+        return inputs.Answered(seq, inputs.WorkflowAnswer(self._with_cards(decision)))
 
-    def position_in_code(self, dispatch: Dispatch, run: Run, *, whole: bool) -> tuple[WorkflowStepRef, str]:
+    def position_in_code(self, dispatch: Dispatch, run: RunState, *, whole: bool) -> tuple[WorkflowStepRef, str]:
         """Locate a `durable` agent's tool or model in its workflow's code, and name the pool that has the code."""
         found = activation.code_for(run, dispatch.effect.step)
         assert found
@@ -156,8 +156,14 @@ class WorkflowActivations:
         return pool if pool in self._runtime.configuration.pools else DEFAULT_POOL
 
     async def _activate(
-        self, dispatch: Dispatch, request: ActivateWorkflow, code: CodeState, upto: _Location, run: Run, holder: Step
-    ) -> inputs.Activated | None:
+        self,
+        dispatch: Dispatch,
+        request: ActivateWorkflow,
+        code: WorkflowState,
+        upto: _Location,
+        run: RunState,
+        holder: Step,
+    ) -> inputs.WorkflowAnswer | None:
         held, delays = self._locations.pop(request.key, _Location()), _RETRIES.delays()
         upto = upto._replace(continues=held.continues)
         while not dispatch.abandoned:
@@ -192,7 +198,7 @@ class WorkflowActivations:
 
     async def _with_pins(
         self, workspace: str, pinned: RunStarted, decision: WorkflowDecision, pool: str
-    ) -> inputs.Activated:
+    ) -> inputs.WorkflowAnswer:
         """Pin the tools and definitions that a decision names. An unknown name is a bug, and only pauses the run."""
         pins: dict[str, dict[str, object]] = {key: {} for key in RunPinned.model_fields}
         for command in (each for each in decision.commands if _needs_pinning(each, pinned)):
@@ -213,11 +219,11 @@ class WorkflowActivations:
                     raise
                 cause = Failure(code="workflow_bug", message=f"{command.asked.where}: {refused}")
                 code = (await self._runtime.asker.ask(GetCodeVersion(pool=pool))).code
-                return inputs.Activated(WorkflowDecision(mistake=WorkflowFault(cause=cause, code=code)))
+                return inputs.WorkflowAnswer(WorkflowDecision(mistake=WorkflowFault(cause=cause, code=code)))
             for key, more in pins.items():
                 more |= {name: each for name, each in getattr(found, key).items() if name not in getattr(pinned, key)}
         more_pins = RunPinned.model_validate(pins) if any(pins.values()) else None
-        return inputs.Activated(self._with_cards(decision), more_pins)
+        return inputs.WorkflowAnswer(self._with_cards(decision), more_pins)
 
     def _with_cards(self, decision: WorkflowDecision) -> WorkflowDecision:
         asks_a_model = any(each.own_model for each in decision.commands)

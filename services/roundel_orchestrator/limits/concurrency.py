@@ -13,7 +13,7 @@ from roundel_contracts.ids import shard_of
 from roundel_contracts.problems import Flaw
 from roundel_contracts.records import Record
 from roundel_core.error_messages import invalid
-from roundel_core.expressions.references import BadReference, Reference, fill, references_in
+from roundel_core.expressions.references import BadReference, ParsedReference, fill, references_in
 from roundel_store.database import Connection
 from roundel_store.statements import statements
 from roundel_values.json_values import as_text, digest, shorten
@@ -27,7 +27,7 @@ def queue_of(start: RunStarted) -> RunQueue | None:
         return None
     facts, needs = {"input": start.input, "metadata": start.metadata}, f"The concurrency_limit of {start.target} needs"
     for _, text in references_in(limit.key):
-        reference = Reference.parse(text, KEY_ROOTS)
+        reference = ParsedReference.parse(text, KEY_ROOTS)
         try:
             value = fill(f"${{{text}}}", facts, KEY_ROOTS)
         except BadReference:

@@ -11,7 +11,7 @@ from roundel_contracts.events.run import RunQueued
 from roundel_contracts.problems import Refused
 from roundel_contracts.views import RunView
 from roundel_core.kernel import inputs
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_orchestrator.limits.concurrency import SQL, queue_name
 from roundel_orchestrator.runs.cache import CachedRun, small_view
 from roundel_orchestrator.runs.host import RunHost
@@ -51,12 +51,12 @@ class RunQueues:
                 await self._host.submit(id, input, epoch=epoch, observe=lambda run: seen.append(small_view(run)))
         return seen[-1]
 
-    def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+    def on_commit(self, cached: CachedRun, run: RunState, events: list[Event]) -> None:
         if run.start.queue and (run.ended or type(events[-1].data) is RunQueued):
             self._changed_here = True
             self._changed.set()
 
-    def on_load(self, cached: CachedRun, run: Run) -> None:
+    def on_load(self, cached: CachedRun, run: RunState) -> None:
         """Do nothing: `round` admits a queued run whether or not it is loaded."""
 
     def on_hint(self, message: Message) -> None:

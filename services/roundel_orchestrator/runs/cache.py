@@ -14,8 +14,8 @@ from roundel_contracts.ids import shard_of
 from roundel_contracts.records import Head
 from roundel_contracts.requests import AwaitRun, RunAwaited
 from roundel_contracts.views import RunView
-from roundel_core.kernel.run import Run
-from roundel_core.timeline.replay import view
+from roundel_core.kernel.run import RunState
+from roundel_core.timeline.views import view
 from roundel_orchestrator.runs.lineages import Lineage
 from roundel_service.clock import now
 from roundel_store.leases import Lease
@@ -44,7 +44,7 @@ class CachedRun:
     id: str
     workspace: str = ""
     trace: str = ""
-    run: Run | None = None
+    run: RunState | None = None
     """The run's state, or None until it is loaded. While `lock` is held, it may be ahead of what is committed."""
     head: Head = field(default_factory=Head)
     time: Instant | None = None
@@ -163,24 +163,24 @@ class RunWaiters:
             timer.cancel()
             del self._waiting[request.run]
 
-    def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+    def on_commit(self, cached: CachedRun, run: RunState, events: list[Event]) -> None:
         if (reply := self._waiting.get(run.id)) and not _is_awaitable(run):
             _settle(reply, RunAwaited(view=small_view(run)) if run.ended else _READ_THE_LOG)
 
-    def on_load(self, cached: CachedRun, run: Run) -> None:
+    def on_load(self, cached: CachedRun, run: RunState) -> None:
         """Do nothing: a wait that missed a commit ends at its timeout."""
 
 
-def small_view(run: Run) -> RunView | None:
+def small_view(run: RunState) -> RunView | None:
     """Return the run's view, or None for a large run, which the gateway reads from the log in slices."""
     return view(run) if _is_small(run) else None
 
 
-def _is_small(run: Run) -> bool:
+def _is_small(run: RunState) -> bool:
     return run.progress.seq <= SLICE_EVENTS and run.largest <= LARGE_BYTES
 
 
-def _is_awaitable(run: Run) -> bool:
+def _is_awaitable(run: RunState) -> bool:
     return run.progress.status == "running" and _is_small(run)
 
 

@@ -11,10 +11,9 @@ from roundel_contracts.base import Instant, Json
 from roundel_contracts.events import Event
 from roundel_contracts.events.run import ModelCompleted
 from roundel_core.kernel import inputs
-from roundel_core.kernel.context import DecisionContext
-from roundel_core.kernel.inputs import Input
-from roundel_core.kernel.run import Run, Step
-from roundel_core.run import advancing
+from roundel_core.kernel.inputs import DecisionContext, Input
+from roundel_core.kernel.run import RunState, Step
+from roundel_core.run import advance_steps
 from roundel_orchestrator.runs.cache import CachedRun
 from roundel_service.thread_pool import SLICE_SECONDS, run_in_thread
 from roundel_values.json_values import is_larger_than
@@ -24,11 +23,11 @@ _STALE = timedelta(seconds=1)
 
 
 async def decide(
-    cached: CachedRun, run: Run, input: inputs.Input, time: Instant, context: DecisionContext
+    cached: CachedRun, run: RunState, input: inputs.Input, time: Instant, context: DecisionContext
 ) -> list[Event]:
     """Apply an input to a run and return the new events, as `advance` does. The caller holds the run's lock."""
     events: list[Event] = []
-    steps, until = advancing(run, input, time, context, events), monotonic() + SLICE_SECONDS
+    steps, until = advance_steps(run, input, time, context, events), monotonic() + SLICE_SECONDS
     if not (run.largest > HUGE_BYTES or _is_large(input)):
         for step in steps:
             if monotonic() > until or _may_be_slow(cached, run, step, input):
@@ -42,7 +41,7 @@ async def decide(
 def _is_large(input: inputs.Input) -> bool:
     value: Json = None
     match input:
-        case inputs.Answered(answer=inputs.Activated(decision)):
+        case inputs.Answered(answer=inputs.WorkflowAnswer(decision)):
             value = [command.input for command in decision.commands]
         case inputs.Answered(answer=answer):
             fields = getattr(answer, "__dict__", {})
@@ -56,7 +55,7 @@ def _is_large(input: inputs.Input) -> bool:
     return value is not None and is_larger_than(value, LARGE_BYTES)
 
 
-def _may_be_slow(cached: CachedRun, run: Run, step: Step, input: inputs.Input) -> bool:
+def _may_be_slow(cached: CachedRun, run: RunState, step: Step, input: inputs.Input) -> bool:
     """Whether the step may apply a schema or a pattern next, or hand a large value to many members."""
     if step.agent:
         answers = isinstance(input, inputs.Answered) and isinstance(input.answer, ModelCompleted) and not step.calls
@@ -78,7 +77,7 @@ class FollowUpInput(NamedTuple):
 
     first_at: Instant
     """The time that the first input must have for the second to fit."""
-    input_for: Callable[[Run], Input | None]
+    input_for: Callable[[RunState], Input | None]
     """Given the run after the first input, returns the second input if that still applies."""
 
     def time_of_first(self, last_event: Instant, now: Instant) -> Instant:

@@ -16,7 +16,7 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.records import Head
 from roundel_contracts.requests import Done
 from roundel_core.error_messages import not_found
-from roundel_core.kernel.progress import CALLS, ENDINGS
+from roundel_core.kernel.progress import CALL_EVENTS, ENDINGS
 from roundel_orchestrator.runs.index import SQL
 from roundel_orchestrator.runs.shards import ShardLeases
 from roundel_service import erasures
@@ -76,7 +76,7 @@ class RunEraser:
             raise not_found("run", run)
         target, last, reviews, grants = "", "", [], []
         end = e.RunEnded(usage=TotalUsage())
-        async for records in self._log.pages(run, skim=SkipRule(CALLS, list(ENDINGS))):
+        async for records in self._log.pages(run, skim=SkipRule(CALL_EVENTS, list(ENDINGS))):
             last = records[-1].type
             for record in (it for it in records if it.type.startswith(("run.", "review."))):
                 with suppress(ValueError):  # What cannot be read can still be erased.

@@ -18,9 +18,9 @@ from roundel_core.agent.conversation import History
 from roundel_core.error_messages import not_found
 from roundel_core.kernel import inputs
 from roundel_core.kernel.progress import ENDINGS
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_core.run import advance, evolve, pack
-from roundel_core.timeline.replay import Replay
+from roundel_core.timeline.views import RunReader
 from roundel_orchestrator.catalogs import ModelCatalog
 from roundel_orchestrator.runs.cache import CachedRun, RunCache
 from roundel_orchestrator.runs.decisions import FollowUpInput, decide
@@ -51,8 +51,8 @@ logger = structlog.get_logger()
 class RunListener(Protocol):
     """Notified after each commit and each load of a run. Its methods run under the run's lock, so they never wait."""
 
-    def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None: ...
-    def on_load(self, cached: CachedRun, run: Run) -> None: ...
+    def on_commit(self, cached: CachedRun, run: RunState, events: list[Event]) -> None: ...
+    def on_load(self, cached: CachedRun, run: RunState) -> None: ...
 
 
 class _Erased(Exception):
@@ -83,7 +83,7 @@ class RunHost:
         start: inputs.Start | inputs.Fork,
         caller: Caller,
         key: StreamKey | None,
-        observe: Callable[[Run], T],
+        observe: Callable[[RunState], T],
         place: SeriesPosition | None = None,
         lease: Lease | None = None,
     ) -> T:
@@ -101,7 +101,7 @@ class RunHost:
                     raise Unavailable("Another orchestrator has had the shard meanwhile.", "shard_moving")
                 cached.workspace, cached.trace, cached.head = caller.workspace, caller.traceparent, Head()
                 cached.lineage = await self._lineages.join(caller.workspace, id, start.start, cached.lease, is_new=True)
-                run = Run(id, start.history or History() if isinstance(start, inputs.Start) else History())
+                run = RunState(id, start.history or History() if isinstance(start, inputs.Start) else History())
                 await self._advance(cached, run, start, key, place)
                 return observe(run)
         finally:
@@ -114,7 +114,7 @@ class RunHost:
         *,
         epoch: int | None = None,
         key: StreamKey | None = None,
-        observe: Callable[[Run], object] | None = None,
+        observe: Callable[[RunState], object] | None = None,
         follow_up: FollowUpInput | None = None,
     ) -> bool:
         """Give a run an input, and return whether it led to events. An input from an earlier epoch is dropped.
@@ -172,7 +172,7 @@ class RunHost:
             if cached.run and not cached.users:
                 self._set_timer(cached, cached.run)
 
-    async def _take_signals(self, cached: CachedRun, run: Run) -> bool:
+    async def _take_signals(self, cached: CachedRun, run: RunState) -> bool:
         """Deliver pending signals. This precedes timers, so that a signal that came in time beats its timeout."""
         before = run.progress.seq
         while run.awaited and (kept := await self._mailbox.next_for(cached.workspace, run.id, run.awaited)):
@@ -185,12 +185,12 @@ class RunHost:
             await self._mailbox.taken(key)
         return run.progress.seq > before
 
-    def _current(self, cached: CachedRun) -> Run | None:
+    def _current(self, cached: CachedRun) -> RunState | None:
         tracing.set_context(cached.trace, cached.id)
         still_ours = cached.lease == self._shards.lease(shard_of(cached.id)) and cached.epoch == self._runtime.log.epoch
         return cached.run if still_ours else None
 
-    async def _load(self, cached: CachedRun) -> Run:
+    async def _load(self, cached: CachedRun) -> RunState:
         cached.run, cached.lease = None, self._shards.lease(shard_of(cached.id))
         run, position = await self._read(cached)
         if not run.ended:
@@ -198,16 +198,16 @@ class RunHost:
         cached.run = run
         if not run.ended:
             if position < cached.epoch:
-                restored = advance(run, inputs.Restored(), now(), self._models.decision_context)
+                restored = advance(run, inputs.NoteRestore(), now(), self._models.decision_context)
                 self._runtime.publisher.publish(await self._commit(cached, restored))
             for listener in self.listeners:
                 listener.on_load(cached, run)
             self._set_timer(cached, run)
         return run
 
-    async def _read(self, cached: CachedRun) -> tuple[Run, int]:
+    async def _read(self, cached: CachedRun) -> tuple[RunState, int]:
         """Fold a run from the log, and return it with the position of its last event."""
-        log, run = self._runtime.log, Run(cached.id)
+        log, run = self._runtime.log, RunState(cached.id)
         cached.epoch = log.epoch
         records, more = await log.read_beginning(cached.id)
         if cached.epoch != log.epoch:
@@ -221,7 +221,7 @@ class RunHost:
             raise not_found("run", cached.id)
         return run, records[-1].position
 
-    async def _fold(self, cached: CachedRun, run: Run, records: list[Record]) -> None:
+    async def _fold(self, cached: CachedRun, run: RunState, records: list[Record]) -> None:
         for last in records[-1:]:
             cached.workspace, cached.trace, cached.head = last.workspace, last.traceparent, last.head
             cached.time = last.time
@@ -239,7 +239,7 @@ class RunHost:
     async def _advance(
         self,
         cached: CachedRun,
-        run: Run,
+        run: RunState,
         input: inputs.Input,
         key: StreamKey | None = None,
         place: SeriesPosition | None = None,
@@ -260,7 +260,7 @@ class RunHost:
     async def _decide_and_commit(
         self,
         cached: CachedRun,
-        run: Run,
+        run: RunState,
         input: inputs.Input,
         key: StreamKey | None,
         place: SeriesPosition | None,
@@ -316,7 +316,7 @@ class RunHost:
         cached.head, cached.time = records[-1].head, records[-1].time
         return records
 
-    def _set_timer(self, cached: CachedRun, run: Run) -> None:
+    def _set_timer(self, cached: CachedRun, run: RunState) -> None:
         if cached.timer:
             cached.timer.cancel()
             cached.timer = None
@@ -347,7 +347,7 @@ class RunHost:
             raise
         except Exception:
             logger.exception("run_cannot_be_halted")
-        replay, ended = Replay(cached.id), False
+        replay, ended = RunReader(cached.id), False
         async for records in self._runtime.log.pages(cached.id):
             cached.head, ended = records[-1].head, records[-1].type in ENDINGS
             with suppress(Exception):
@@ -359,16 +359,16 @@ class RunHost:
         return not ended
 
 
-def _needs_thread_history(run: Run) -> bool:
+def _needs_thread_history(run: RunState) -> bool:
     """Whether the run's first step still needs its thread's conversation. A fork inherits its parent's."""
     return not run.steps and (not run.start.forked_from or run.start.thread is not None)
 
 
-def _apply(run: Run, record: Record) -> None:
+def _apply(run: RunState, record: Record) -> None:
     evolve(run, event := record.event())
     pack(run, event, len(record.payload or b""))
 
 
-def _pack(run: Run, events: list[Event], sizes: list[int]) -> None:
+def _pack(run: RunState, events: list[Event], sizes: list[int]) -> None:
     for event, size in zip(events, sizes, strict=True):
         pack(run, event, size)

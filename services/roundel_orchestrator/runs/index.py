@@ -17,9 +17,8 @@ from roundel_contracts.records import Record
 from roundel_contracts.requests import ListRuns
 from roundel_contracts.views import RETRYABLE, Page, RunSummary
 from roundel_core.error_messages import unreadable
-from roundel_core.kernel.progress import ENDINGS, Progress
-from roundel_core.timeline.replay import erased_summary
-from roundel_core.timeline.waits import signals_to_name, sleeping_for
+from roundel_core.kernel.progress import ENDINGS, RunProgress
+from roundel_core.timeline.views import erased_summary, listed_signals, sleeping_for
 from roundel_orchestrator.limits.concurrency import update_queues
 from roundel_orchestrator.runs.usage import add_graph_usage, put_usage
 from roundel_service.clock import now
@@ -31,7 +30,7 @@ from roundel_store.statements import statements
 
 SQL = statements(__file__)
 
-_PROGRESS = TypeAdapter(Progress)
+_PROGRESS = TypeAdapter(RunProgress)
 _STEP_EVENTS = [type for type in PAYLOADS if type.startswith(("model.", "tool.", "step.", "strategy.", "handoff."))]
 """The types of most of a run's events. The row of an ended run needs none of them."""
 
@@ -48,7 +47,7 @@ class RunIndex:
         rows = await self._log.database.rows(SQL["runs_needing_a_host"], list(shards), now() + ahead)
         return [(id, wake_at) for id, wake_at in rows]
 
-    async def open_runs(self) -> dict[str, Progress]:
+    async def open_runs(self) -> dict[str, RunProgress]:
         """Return every open run. Only a test's Roundel has few enough for this."""
         await self.projection.catch_up()
         return {id: _PROGRESS.validate_json(kept) for id, kept in await self._log.database.rows(SQL["open_runs"])}
@@ -69,7 +68,7 @@ class RunIndex:
         runs = [(row["id"], _PROGRESS.validate_json(row["progress"]), row["target"]) for row in rows[:limit]]
         firsts = await self._log.read_each([(id, 1) for id, *_ in runs])
         lasts = await self._log.read_each([(id, progress.seq) for id, progress, _ in runs])
-        signals = await self._signals([(id, seq) for id, progress, _ in runs for seq in signals_to_name(progress)])
+        signals = await self._signals([(id, seq) for id, progress, _ in runs for seq in listed_signals(progress)])
         items = tuple(
             _summary(progress, target, first, last, signals.get(id, ()))
             for (id, progress, target), first, last in zip(runs, firsts, lasts, strict=False)
@@ -94,7 +93,7 @@ class RunIndex:
 
 
 def _summary(
-    progress: Progress, target: str, first: Record, last: Record, signals: Sequence[tuple[str, SignalAwaited]]
+    progress: RunProgress, target: str, first: Record, last: Record, signals: Sequence[tuple[str, SignalAwaited]]
 ) -> RunSummary:
     if first.payload is None or last.payload is None:
         return erased_summary(first, last, target, progress.usage)
@@ -133,7 +132,7 @@ async def _apply(connection: Connection, records: list[Record]) -> None:
     known = {row["id"]: row["progress"] for row in await connection.fetch(SQL["progress_of"], continuing)}
     rows, usage = [], []
     for id, new in streams.items():
-        progress, first = _PROGRESS.validate_json(known[id]) if id in known else Progress(), new[0]
+        progress, first = _PROGRESS.validate_json(known[id]) if id in known else RunProgress(), new[0]
         target, thread, forked_from, source = _start_fields(first)
         usage += [(first.workspace, id, each) for each in _track(progress, new)]
         state = (progress.status, progress.wake_at, _PROGRESS.dump_json(progress, exclude_defaults=True))
@@ -172,7 +171,7 @@ def _run_id(value: object) -> str | None:
     return value if isinstance(value, str) and RUN_ID.fullmatch(value) else None
 
 
-def _track(progress: Progress, new: list[Record]) -> tuple[Spent, ...]:
+def _track(progress: RunProgress, new: list[Record]) -> tuple[Spent, ...]:
     """Update `progress`, and return what the run has spent. An unreadable event is skipped, so it blocks no run."""
     if status := ENDINGS.get(new[-1].type):  # The last event has all that the row needs.
         progress.ended, progress.seq = status, new[-1].seq

@@ -19,9 +19,9 @@ from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events.run import RunStarted
 from roundel_contracts.ids import shard_of
 from roundel_contracts.problems import Refused
-from roundel_core.kernel.ledger import NO_RELATIVES, Relatives, ending_of, under_todays_defaults
-from roundel_core.kernel.run import Run
-from roundel_core.timeline.replay import Replay
+from roundel_core.kernel.ledger import NO_RELATIVES, Relatives, result_hash, with_current_defaults
+from roundel_core.kernel.run import RunState
+from roundel_core.timeline.views import RunReader
 from roundel_orchestrator.runs.index import SQL, triggering_run
 from roundel_service.thread_histories import ThreadHistories
 from roundel_store import eraser
@@ -109,7 +109,7 @@ class Lineages:
         self._histories = histories
         self._groups: WeakValueDictionary[tuple[str, ...], _Group] = WeakValueDictionary()
         self._summaries: OrderedDict[str, _Summary] = OrderedDict()
-        self._replays: OrderedDict[str, Replay] = OrderedDict()
+        self._replays: OrderedDict[str, RunReader] = OrderedDict()
         self._valid_for = 0, 0
         """The epoch and the count of erasures for which `_summaries` and `_replays` are valid."""
         self._may_have_forks = GroupedStatement(partial(log.database.rows, SQL["may_have_forks"]))
@@ -156,7 +156,9 @@ class Lineages:
             found = [id for (id,) in triggered]
         return found
 
-    async def relatives(self, lineage: Lineage, run: Run, tools: Mapping[str, ToolSpec], lease: Lease) -> Relatives:
+    async def relatives(
+        self, lineage: Lineage, run: RunState, tools: Mapping[str, ToolSpec], lease: Lease
+    ) -> Relatives:
         """Return what the lineage's other runs have done so far. The caller holds the lineage's lock."""
         failed_runs = run.history.failed_runs if lineage.failed_runs is None else lineage.failed_runs
         # A fork that an earlier release made may be on another shard, where more can be made of it unseen.
@@ -216,7 +218,7 @@ class Lineages:
 
     async def _read(self, id: str, until: int) -> _Summary:
         replays = self._replays
-        replay = replays.pop(id, None) or Replay(id)
+        replay = replays.pop(id, None) or RunReader(id)
         async for records in self._log.pages(id, replay.run.progress.seq, until):
             if any(record.payload is None for record in records):
                 return _Summary(until, ended=True)  # It is erased.
@@ -227,14 +229,14 @@ class Lineages:
                 replays.popitem(last=False)
         calls = run.ledger.calls_of(id)
         tools = {call.tool: run.start.tools[call.tool] for call in calls if call.tool in run.start.tools}
-        ending = ending_of(run.start, run.end) if run.end else None
+        ending = result_hash(run.start, run.end) if run.end else None
         return _Summary(until, run.ended, calls, tuple(run.requesters), tools, ending, run.ledger.shared_by(id))
 
 
 def _relatives(lineage: Lineage, summaries: Sequence[_Summary], tools: Mapping[str, ToolSpec]) -> Relatives:
     calls, endings = [], {}
     for (id, original), run in zip(lineage.others.items(), summaries, strict=True):
-        calls += [under_todays_defaults(call, run.tools.get(call.tool), tools.get(call.tool)) for call in run.calls]
+        calls += [with_current_defaults(call, run.tools.get(call.tool), tools.get(call.tool)) for call in run.calls]
         if run.ending and original == lineage.original:
             endings[run.ending] = id
     shared = (effect for run in summaries for effect in run.shared)

@@ -11,10 +11,10 @@ from roundel_contracts.events.triggers import Cause
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import Started, StartRun
 from roundel_contracts.requests.plugins import StartForPlugin
-from roundel_core.accounts import Account
+from roundel_core.accounts import BudgetAccount
 from roundel_core.error_messages import not_found
-from roundel_core.kernel.run import Run
-from roundel_core.timeline.replay import Replay
+from roundel_core.kernel.run import RunState
+from roundel_core.timeline.views import RunReader
 from roundel_orchestrator.definitions.pins import DefinitionPinner
 from roundel_orchestrator.runs.commands import RunCommands
 from roundel_service import clock
@@ -29,7 +29,7 @@ _PARENT_SECONDS = 10
 
 @dataclass
 class _Parent:
-    replay: Replay
+    replay: RunReader
     origin: str | None = None
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -64,10 +64,10 @@ class PluginRuns:
             await self._commands.start_caused(StartRun(run=command.run, caller=caller, new=new), cause, None)
         return Started(run=command.run)
 
-    async def _parent(self, command: StartForPlugin) -> tuple[Run, str]:
+    async def _parent(self, command: StartForPlugin) -> tuple[RunState, str]:
         """Return the parent run's current state, and the id of its first event."""
         log, id, workspace = self._runtime.log, command.parent, command.caller.workspace
-        parent = self._parents.get(key := (log.epoch, workspace, id)) or _Parent(Replay(id))
+        parent = self._parents.get(key := (log.epoch, workspace, id)) or _Parent(RunReader(id))
         if key not in self._parents and len(self._parents) < _MAX_PARENTS:
             self._parents[key] = parent
             asyncio.get_running_loop().call_later(_PARENT_SECONDS, self._parents.pop, key)
@@ -97,7 +97,7 @@ class PluginRuns:
             raise Refused(403, "outside_budget", f"{detail} Make it a step of the run, or drop that budget.")
 
 
-def _remaining_budget(accounts: Sequence[Account]) -> Budget | None:
+def _remaining_budget(accounts: Sequence[BudgetAccount]) -> Budget | None:
     """Return the tightest of the budgets around a call. Its usd and tokens only forbid models in the new run."""
     now, least = clock.now(), dict[str, float]()
     for account in accounts:

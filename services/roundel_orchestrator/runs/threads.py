@@ -14,7 +14,7 @@ from roundel_contracts.requests import Started, StartRun
 from roundel_contracts.views import NewMessage
 from roundel_core.kernel import inputs
 from roundel_core.kernel.progress import ENDINGS
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_orchestrator.runs.cache import CachedRun, small_view
 from roundel_orchestrator.runs.host import RunHost
 from roundel_service.runtime import Runtime
@@ -77,13 +77,13 @@ class ThreadQueue:
             await self._begin_next(series)
         return Started(run=id)
 
-    def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+    def on_commit(self, cached: CachedRun, run: RunState, events: list[Event]) -> None:
         if run.ended and run.start.thread:
             if run.steps:
                 self._host.histories.remember(run, cached.epoch)
             self._host.tasks.start(self._begin_next(thread_key(cached.workspace, run.start.thread)))
 
-    def on_load(self, cached: CachedRun, run: Run) -> None:
+    def on_load(self, cached: CachedRun, run: RunState) -> None:
         """Do nothing: `sweep` begins a queued run whether or not it is loaded."""
 
     async def sweep(self, stalled: Iterable[tuple[str, str]]) -> None:

@@ -19,7 +19,7 @@ from roundel_contracts.signals import MAX_SIGNAL_BYTES, NewSignal, Signal
 from roundel_core.error_messages import not_found
 from roundel_core.kernel import inputs
 from roundel_core.kernel.progress import ENDINGS
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_orchestrator.runs.cache import CachedRun
 from roundel_orchestrator.runs.host import RunHost
 from roundel_orchestrator.runs.shards import ShardLeases
@@ -84,11 +84,11 @@ class SignalDelivery:
             with suppress(Refused):
                 await self.take(TakeSignals(run=run))
 
-    def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+    def on_commit(self, cached: CachedRun, run: RunState, events: list[Event]) -> None:
         if run.awaited and any(type(event.data) is SignalAwaited for event in events):
             self._host.tasks.start(retry_while_unavailable(partial(self._take_if_ours, run.id)))
 
-    def on_load(self, cached: CachedRun, run: Run) -> None:
+    def on_load(self, cached: CachedRun, run: RunState) -> None:
         """Do nothing: `sweep` finds a run that missed its signal while it was not loaded."""
 
     async def _take_if_ours(self, run: str) -> None:

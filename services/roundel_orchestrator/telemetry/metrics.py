@@ -13,7 +13,7 @@ from roundel_contracts.events import PAYLOADS, Event, Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.events.compensations import CompensationCompleted, CompensationFailed
 from roundel_core.kernel.progress import ENDINGS
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.run import RunState
 from roundel_orchestrator.runs.cache import CachedRun
 
 _CALL_BUCKETS = (0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
@@ -74,39 +74,39 @@ _REVIEWS.of[("unknown_outcome",)] = _COMPENSATIONS.of[("failed",)] = _COMPENSATI
 class RunMetrics:
     """Updates the metrics from each commit's events."""
 
-    def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+    def on_commit(self, cached: CachedRun, run: RunState, events: list[Event]) -> None:
         for event in events:
             if count := _COUNTERS.get(type(event.data)):
                 count(cached, run, event, event.data)
 
-    def on_load(self, cached: CachedRun, run: Run) -> None:
+    def on_load(self, cached: CachedRun, run: RunState) -> None:
         """Do nothing: each event was counted where it was committed."""
 
 
-def _run_started(cached: CachedRun, run: Run, event: Event, data: Payload) -> None:
+def _run_started(cached: CachedRun, run: RunState, event: Event, data: Payload) -> None:
     _STARTED.of[()] += 1
 
 
-def _compressed(cached: CachedRun, run: Run, event: Event, data: e.ContextCompressed) -> None:
+def _compressed(cached: CachedRun, run: RunState, event: Event, data: e.ContextCompressed) -> None:
     _COMPRESSIONS.of[(data.method,)] += 1
 
 
-def _run_ended(cached: CachedRun, run: Run, event: Event, data: e.RunEnded) -> None:
+def _run_ended(cached: CachedRun, run: RunState, event: Event, data: e.RunEnded) -> None:
     _ENDED.of[(ENDINGS[data.TYPE],)] += 1
     _RUN_SECONDS.observe((event.time - run.created_at).total_seconds())
 
 
-def _step_ended(cached: CachedRun, run: Run, event: Event, data: Payload) -> None:
+def _step_ended(cached: CachedRun, run: RunState, event: Event, data: Payload) -> None:
     step = run.steps[event.step]
     _STEPS.of[step.kind, data.TYPE.removeprefix("step.")] += 1
     _series(_STEP_SECONDS, step.kind).observe(run.seconds_of(step, event.time))
 
 
-def _requested(cached: CachedRun, run: Run, event: Event, data: Payload) -> None:
+def _requested(cached: CachedRun, run: RunState, event: Event, data: Payload) -> None:
     cached.requested_at[event.seq] = event.time
 
 
-def _model_answered(cached: CachedRun, run: Run, event: Event, data: e.ModelOutcome) -> None:
+def _model_answered(cached: CachedRun, run: RunState, event: Event, data: e.ModelOutcome) -> None:
     model, used = data.model, data.usage
     _MODEL_CALLS.of[model, "failed" if isinstance(data, e.ModelFailed) else "completed"] += 1
     if began := cached.requested_at.pop(data.request_seq, None):
@@ -118,7 +118,9 @@ def _model_answered(cached: CachedRun, run: Run, event: Event, data: e.ModelOutc
         _COST.of[(model,)] += used.cost_usd
 
 
-def _deferred(cached: CachedRun, run: Run, event: Event, data: e.ToolHeld | e.ToolAdmitted | e.ReviewOpened) -> None:
+def _deferred(
+    cached: CachedRun, run: RunState, event: Event, data: e.ToolHeld | e.ToolAdmitted | e.ReviewOpened
+) -> None:
     cached.requested_at.pop(data.request_seq or 0, None)
     if isinstance(data, e.ReviewRequested):
         _REVIEWS.of[(data.kind,)] += 1
@@ -127,7 +129,7 @@ def _deferred(cached: CachedRun, run: Run, event: Event, data: e.ToolHeld | e.To
         _count_stages(data)
 
 
-def _compensation_ended(cached: CachedRun, run: Run, event: Event, data: Payload) -> None:
+def _compensation_ended(cached: CachedRun, run: RunState, event: Event, data: Payload) -> None:
     _COMPENSATIONS.of[("given_up" if isinstance(data, CompensationFailed) else "completed",)] += 1
 
 
@@ -139,11 +141,11 @@ def _count_stages(data: e.ToolOutcome | e.ReviewOpened) -> None:
             _STAGE_SECONDS.of[(stage["stage"],)] += stage["duration_ms"] / 1000
 
 
-def _retry_scheduled(cached: CachedRun, run: Run, event: Event, data: e.RetryScheduled) -> None:
+def _retry_scheduled(cached: CachedRun, run: RunState, event: Event, data: e.RetryScheduled) -> None:
     _RETRIES.of[("model" if data.model else "review" if data.review else "step",)] += 1
 
 
-def _tool_answered(cached: CachedRun, run: Run, event: Event, data: e.ToolOutcome) -> None:
+def _tool_answered(cached: CachedRun, run: RunState, event: Event, data: e.ToolOutcome) -> None:
     spec = run.tool_of(run.steps[event.step], data.tool)
     tool = "unknown" if spec is None else "plugin" if spec.plugin else data.tool
     outcome = "failed" if isinstance(data, e.ToolFailed) else "completed"
@@ -153,7 +155,7 @@ def _tool_answered(cached: CachedRun, run: Run, event: Event, data: e.ToolOutcom
     _count_stages(data)
 
 
-_BY_FAMILY: dict[type[Payload], Callable[[CachedRun, Run, Event, Any], object]] = {
+_BY_FAMILY: dict[type[Payload], Callable[[CachedRun, RunState, Event, Any], object]] = {
     e.RunStarted: _run_started,
     e.RunEnded: _run_ended,
     **dict.fromkeys((e.StepSucceeded, e.StepFailed, e.StepSkipped, e.StepCancelled), _step_ended),

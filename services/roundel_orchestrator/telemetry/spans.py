@@ -4,8 +4,8 @@ from collections import OrderedDict
 
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
-from roundel_core.effects.model import own_prompt, prompt
-from roundel_core.kernel.run import Run, Step
+from roundel_core.effects.model import durable_prompt, prompt
+from roundel_core.kernel.run import RunState, Step
 from roundel_orchestrator.runs.cache import CachedRun
 from roundel_service import genai, spans, tracing
 from roundel_service.spans import Attributes, Span
@@ -21,7 +21,7 @@ class RunSpans:
         self._open: OrderedDict[tuple[str, int], Span] = OrderedDict()
         """The spans of the model calls that began here. A call that began elsewhere gets a span of zero length."""
 
-    def on_commit(self, cached: CachedRun, run: Run, events: list[Event]) -> None:
+    def on_commit(self, cached: CachedRun, run: RunState, events: list[Event]) -> None:
         for event in events:
             data = event.data
             if isinstance(data, e.ModelRequested):
@@ -38,15 +38,15 @@ class RunSpans:
             elif isinstance(data, e.RunEnded):
                 spans.send(_run_span(cached, run, event))
 
-    def on_load(self, cached: CachedRun, run: Run) -> None:
+    def on_load(self, cached: CachedRun, run: RunState) -> None:
         """Do nothing: a span is sent by the orchestrator that commits its end."""
 
 
-def _id_attrs(cached: CachedRun, run: Run, step: str | None = None) -> Attributes:
+def _id_attrs(cached: CachedRun, run: RunState, step: str | None = None) -> Attributes:
     return {"roundel.workspace": cached.workspace, "roundel.run": run.id, "roundel.step": step}
 
 
-def _run_span(cached: CachedRun, run: Run, event: Event) -> Span:
+def _run_span(cached: CachedRun, run: RunState, event: Event) -> Span:
     own, used = tracing.step_traceparent(cached.trace, run.id), run.progress.usage
     attributes = {"roundel.status": run.progress.status, "roundel.cost_usd": used.cost_usd}
     span = Span(
@@ -56,7 +56,7 @@ def _run_span(cached: CachedRun, run: Run, event: Event) -> Span:
     return span
 
 
-def _step_span(cached: CachedRun, run: Run, step: Step, event: Event) -> Span:
+def _step_span(cached: CachedRun, run: RunState, step: Step, event: Event) -> Span:
     name, attributes = genai.step_span(step.kind, step.name, run.start.thread or run.id)
     strategy = step.team.strategy if step.team and not step.is_for_each else None
     attributes |= _id_attrs(cached, run, step.path) | {
@@ -70,13 +70,13 @@ def _step_span(cached: CachedRun, run: Run, step: Step, event: Event) -> Span:
     return span
 
 
-def _model_span(cached: CachedRun, run: Run, event: Event, model: str) -> Span:
+def _model_span(cached: CachedRun, run: RunState, event: Event, model: str) -> Span:
     step = run.steps[event.step]
     request = step.model_call and step.model_call.request
     settings = step.agent.settings if step.agent else request.settings if request else None
     assert settings
     shown = spans.content_enabled() and isinstance(event.data, e.ModelRequested)
-    asked = None if not shown else prompt(step) if step.agent else own_prompt(run, step)
+    asked = None if not shown else prompt(step) if step.agent else durable_prompt(run, step)
     name, attributes = genai.model_request_span(model, settings, run.start.thread or run.id, asked)
     parent = tracing.step_traceparent(cached.trace, run.id, step.path)
     attributes |= _id_attrs(cached, run, step.path)

@@ -10,7 +10,7 @@ from roundel_contracts.problems import Refused
 from roundel_contracts.requests.plugins import StartForPlugin
 from roundel_contracts.views import AT_REST, ENDED, NewRun
 from roundel_core.error_messages import not_found
-from roundel_core.timeline.replay import Replay
+from roundel_core.timeline.views import RunReader
 from roundel_core.tool_calls import run_of_one_call
 from roundel_plugins.host.context import HostContext
 from roundel_values.backoff import Backoff
@@ -66,7 +66,7 @@ async def _start(visit: HostContext, new: NewRun, *kinds: DefinitionKind) -> Jso
 
 async def _once(visit: HostContext, id: str, statuses: Container[str]) -> Json:
     """The call's own time is the bound."""
-    replay, delays = Replay(id), Backoff(0.0075, 0.25, factor=1.5).delays()
+    replay, delays = RunReader(id), Backoff(0.0075, 0.25, factor=1.5).delays()
     while True:
         async for records in visit.runtime.log.pages(id, replay.run.progress.seq):
             if records[0].payload is None:

@@ -19,7 +19,7 @@ from roundel_contracts.policies import Policy
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests.workflows import EvaluateStrategy
 from roundel_contracts.tool_calls import CallTool
-from roundel_core.strategies.wire import activation_from_json, decision_to_json
+from roundel_core.strategies.custom import activation_from_json, decision_to_json
 from roundel_service import tracing
 from roundel_tools import own_tools
 from roundel_tools.executor import Exited, TooLate, ToolExecutor

@@ -28,7 +28,7 @@ from roundel_contracts.requests.workflows import (
     GetCodeVersion,
     StrategyEvaluated,
 )
-from roundel_core.strategies.wire import decision_to_json
+from roundel_core.strategies.custom import decision_to_json
 from roundel_project.strategies import no_answer, too_slow
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks

@@ -6,18 +6,17 @@ from roundel_contracts.events import Event, decode
 from roundel_contracts.history import NewFork
 from roundel_core.agent.conversation import History
 from roundel_core.effects import activation, tool
-from roundel_core.kernel import guards, inputs, write_gate
-from roundel_core.kernel.call import Call
-from roundel_core.kernel.context import DecisionContext
-from roundel_core.kernel.ledger import Relatives, ending_of
-from roundel_core.kernel.run import Run
-from roundel_core.run import advance, decide, evolve, folding
+from roundel_core.kernel import inputs, write_gate
+from roundel_core.kernel.inputs import DecisionContext
+from roundel_core.kernel.ledger import CallState, Relatives, result_hash
+from roundel_core.kernel.run import RunState
+from roundel_core.run import advance, decide, evolve, fold
 from roundel_core.steps import edits
 from roundel_core.strategies import BUILT_IN, graph
 from roundel_core.strategies.custom import evaluate
 from roundel_core.timeline import forks, retries
 from roundel_core.validation import ValidationContext, check_all
-from roundel_core.validation.pinning import pin
+from roundel_core.validation.pins import pin
 from tests.core.story import OWN_TOOLS, models
 from tests.simulation.gate.strategies import USERS
 from tests.simulation.gate.workers import SPECS
@@ -29,7 +28,13 @@ _WORKSPACE = ValidationContext({}, SPECS | OWN_TOOLS, ("default",), strategies=_
 Answered, Cancel, Wake = inputs.Answered, inputs.Cancel, inputs.Wake
 
 SEAMS = SimpleNamespace(
-    write_gate=write_gate, guards=guards, edits=edits, decide=decide, folding=folding, graph=graph, Call=Call, Run=Run
+    write_gate=write_gate,
+    edits=edits,
+    decide=decide,
+    fold=fold,
+    graph=graph,
+    CallState=CallState,
+    RunState=RunState,
 )
 """The parts of the core in which tests plant bugs."""
 
@@ -64,7 +69,7 @@ class HostedRun:
     @property
     def state(self):
         if self._folded is None:
-            self._folded = Run(self.id, history=History())
+            self._folded = RunState(self.id, history=History())
             for event in self.events():
                 evolve(self._folded, event)
         return self._folded
@@ -77,7 +82,7 @@ class HostedRun:
         """Commits what the input leads to. `relatives` are the rest of its lineage, and `forks` of its original."""
         calls = (call for each in relatives for call in each.state.ledger.calls_of(each.id))
         requesters = (name for each in relatives for name in each.state.requesters)
-        endings = {ending_of(each.state.start, each.state.end): each.id for each in forks if each.state.end}
+        endings = {result_hash(each.state.start, each.state.end): each.id for each in forks if each.state.end}
         shared = (effect for each in relatives for effect in each.state.ledger.shared_by(each.id))
         self.state.relatives = Relatives(calls, requesters, endings, shared)
         events = advance(self.state, input, now, CONTEXT)

@@ -15,7 +15,7 @@ from roundel_contracts.events.memory import MemoryCompleted
 from roundel_contracts.events.waits import SignalReceived
 from roundel_contracts.problems import Refused
 from roundel_core.review_policies import with_verdict
-from roundel_review import voting
+from roundel_review import votes
 from roundel_service.notifications import is_adopted
 from tests.simulation.gate import core
 from tests.simulation.gate.actors import PEOPLE, REQUESTERS, Models, People
@@ -227,7 +227,7 @@ class World:
     def tick(self):
         self.now = max(self.now, min(filter(None, self.timers())))
         for run, review in list(self.inbox.values()):
-            self.record_votes(run, review, voting.expire(review, self.now))
+            self.record_votes(run, review, votes.expire(review, self.now))
         for run in self.runs:
             if not run.ending and run.wake_at and run.wake_at <= self.now:
                 self.submit(run, core.Wake())
@@ -240,7 +240,7 @@ class World:
             return self.tick()
         voter = Caller(workspace="default", principal=self.chance.choice(PEOPLE), role="reviewer")
         try:
-            payloads = voting.vote(review, self.people.ballot(review), voter, self.now)
+            payloads = votes.vote(review, self.people.ballot(review), voter, self.now)
         except Refused:
             return None
         return self.record_votes(run, review, payloads)
@@ -249,11 +249,11 @@ class World:
         for each in payloads:
             if each.TYPE == "review.voted":
                 self.oracle.voted(review.id, each.principal, each.decision)
-                review = voting.with_vote(review, each)
+                review = votes.with_vote(review, each)
                 self.inbox[review.id] = run, review
             elif each.TYPE == "grant.created":
                 self.workers.grants.append(each)
             else:
                 del self.inbox[review.id]
-                verdict = voting.verdict_of(with_verdict(review, each))
+                verdict = votes.verdict_of(with_verdict(review, each))
                 self.network.append((self.submit, run, core.Answered(review.id, verdict)))

@@ -19,7 +19,7 @@ from roundel_core.kernel import ledger
 from roundel_core.steps import compensation
 from roundel_core.strategies import BUILT_IN
 from roundel_core.validation import ValidationContext, check_all
-from roundel_core.validation.pinning import closure, pin
+from roundel_core.validation.pins import pin, with_dependencies
 from roundel_orchestrator.effects import workflows
 from roundel_orchestrator.effects.dispatcher import Dispatch
 from roundel_tools import workflow_host
@@ -68,7 +68,7 @@ class Project:
         self._known = ValidationContext({it.name: it for it, _ in checked}, SPECS, ("default",), strategies=BUILT_IN)
 
     def start_of(self, name):
-        return pin(closure(self._known.definitions[name], self._known), self._known, {})
+        return pin(with_dependencies(self._known.definitions[name], self._known), self._known, {})
 
     async def pins_of(self, workspace, new):
         return self.start_of(new.target)

@@ -17,7 +17,7 @@ from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.reviews import Ballot
 from roundel_contracts.tool_calls import Errored, Returned
 from roundel_core.review_policies import with_verdict
-from roundel_review import voting
+from roundel_review import votes
 from tests.simulation.gate import core
 from tests.simulation.workflows import product
 from tests.simulation.workflows.bank import Bank
@@ -250,8 +250,8 @@ class World:
         aborts = self.cancels and review.kind == "manual" and self.chance.random() < 0.3
         decision, value = ("abort", None) if aborts else self.bank.decision_on(review)
         self.reached[f"{review.kind} {decision}"] += 1
-        voted, verdict = voting.vote(review, Ballot(decision=decision, value=value), _REVIEWER, self.now)
-        self.answer(run, review.id, voting.verdict_of(with_verdict(voting.with_vote(review, voted), verdict)))
+        voted, verdict = votes.vote(review, Ballot(decision=decision, value=value), _REVIEWER, self.now)
+        self.answer(run, review.id, votes.verdict_of(with_verdict(votes.with_vote(review, voted), verdict)))
 
     # Faults
 

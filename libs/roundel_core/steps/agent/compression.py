@@ -12,8 +12,8 @@ from roundel_core.agent.conversation import Conversation, clip, size_of
 from roundel_core.agent.routing import TOO_LONG, Model
 from roundel_core.agent.state import AgentState
 from roundel_core.agent.summaries import Summary
-from roundel_core.kernel.context import DecisionContext
-from roundel_core.kernel.run import Next, Run, Step
+from roundel_core.kernel.inputs import DecisionContext
+from roundel_core.kernel.run import Next, RunState, Step
 from roundel_core.steps.agent import requests
 from roundel_values.json_values import clean_text
 
@@ -71,7 +71,7 @@ def too_long(agent: AgentState, window: Window) -> Failure | None:
 
 
 def by_model(
-    run: Run, step: Step, agent: AgentState, model: Model, first: Model, window: Window, now: Instant
+    run: RunState, step: Step, agent: AgentState, model: Model, first: Model, window: Window, now: Instant
 ) -> Next | None:
     """Ask for a summary, or use the one that came. None if no model is to write it."""
     options, conversation = agent.definition.compression or _USUAL, agent.conversation

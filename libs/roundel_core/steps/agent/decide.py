@@ -1,28 +1,34 @@
 """Take messages, retrieve context, compress if need be, call the model, run its tools; until it calls none."""
 
+from roundel_contracts.agent_options import Todo
 from roundel_contracts.base import Failure, Instant
+from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
-from roundel_core.agent import answers, reminders, routing
+from roundel_contracts.policies import Policy
+from roundel_core.agent import answers, prompts, reminders, routing
 from roundel_core.agent.state import AgentState
-from roundel_core.effects import lookup
-from roundel_core.kernel.context import DecisionContext
-from roundel_core.kernel.run import Next, Run, Step
-from roundel_core.steps import endings
-from roundel_core.steps.agent import compression, own_tools, requests, steering
-from roundel_core.steps.call import decide as calls
+from roundel_core.effects import lookup, review, tool
+from roundel_core.error_messages import unknown
+from roundel_core.kernel.inputs import DecisionContext
+from roundel_core.kernel.ledger import CallState
+from roundel_core.kernel.run import Next, RunState, Step
+from roundel_core.steps import attempts, calls, creation, handoffs
+from roundel_core.steps.agent import compression, requests, steering
+from roundel_core.steps.agent.evolve import sub_agents_of
+from roundel_core.strategies.tasks import Task
 
 MAX_MISMATCHES = 2
 
 
-def proceed(run: Run, step: Step, agent: AgentState, now: Instant, context: DecisionContext) -> Next:
+def proceed(run: RunState, step: Step, agent: AgentState, now: Instant, context: DecisionContext) -> Next:
     if step.calls:
-        return own_tools.proceed(run, step, now, context) or calls.proceed(run, step, now)
+        return _proceed_in_run(run, step, now, context) or calls.proceed(run, step, now)
     if step.effects and (step.awaits("model") or step.awaits("lookup")):
         return []
     if step.interrupt:
-        return endings.stop(step, step.interrupt, now)
+        return attempts.stop(step, step.interrupt, now)
     if agent.flaw:
-        return endings.fail(step, agent.flaw, now)
+        return attempts.fail(step, agent.flaw, now)
     if run.progress.retries.get(step.path, now) > now:
         return []
     may_go_on = agent.iterations < agent.definition.max_iterations
@@ -37,12 +43,12 @@ def proceed(run: Run, step: Step, agent: AgentState, now: Instant, context: Deci
             f"The agent {step.name!r} had given no answer after {agent.iterations} model calls. "
             "Raise its max_iterations, or give it a narrower task."
         )
-        return endings.fail(step, Failure(code="max_iterations", message=message, retryable=True), now)
+        return attempts.fail(step, Failure(code="max_iterations", message=message, retryable=True), now)
     turn = _turn(run, step, agent, now, context)
-    return endings.fail(step, turn, now) if isinstance(turn, Failure) else turn
+    return attempts.fail(step, turn, now) if isinstance(turn, Failure) else turn
 
 
-def look_up(run: Run, step: Step, now: Instant) -> Next | None:
+def look_up(run: RunState, step: Step, now: Instant) -> Next | None:
     """Have memory searched for a step. None if nothing is left to look up, and its own work goes on."""
     assert step.lookup
     if step.awaits("lookup"):
@@ -50,11 +56,11 @@ def look_up(run: Run, step: Step, now: Instant) -> Next | None:
     if step.lookup.query is None:
         return None
     if step.interrupt:
-        return endings.stop(step, step.interrupt, now)
-    return endings.fail(step, step.lookup.failure, now) if step.lookup.failure else [lookup.request(run, step)]
+        return attempts.stop(step, step.interrupt, now)
+    return attempts.fail(step, step.lookup.failure, now) if step.lookup.failure else [lookup.request(run, step)]
 
 
-def _look_up(run: Run, step: Step, agent: AgentState, now: Instant, context: DecisionContext) -> Next | None:
+def _look_up(run: RunState, step: Step, agent: AgentState, now: Instant, context: DecisionContext) -> Next | None:
     due = step.lookup
     wants_rewrites = due and due.query is not None and due.recall.pattern == "multi_query" and due.rewrites is None
     if wants_rewrites and not isinstance(line := requests.line_up(step, agent, context), Failure):
@@ -62,7 +68,7 @@ def _look_up(run: Run, step: Step, agent: AgentState, now: Instant, context: Dec
     return look_up(run, step, now)
 
 
-def _turn(run: Run, step: Step, agent: AgentState, now: Instant, context: DecisionContext) -> Next | Failure:
+def _turn(run: RunState, step: Step, agent: AgentState, now: Instant, context: DecisionContext) -> Next | Failure:
     line = requests.line_up(step, agent, context)
     if isinstance(line, Failure):
         return line
@@ -102,4 +108,80 @@ def _answer(step: Step, agent: AgentState, text: str, now: Instant) -> Next:
     message = (
         f"The agent {step.name!r} gave {agent.mismatches + 1} answers that do not fit its output_schema. {mismatch}"
     )
-    return endings.fail(step, Failure(code="invalid_output", message=message, retryable=True), now)
+    return attempts.fail(step, Failure(code="invalid_output", message=message, retryable=True), now)
+
+
+def _proceed_in_run(run: RunState, step: Step, now: Instant, context: DecisionContext) -> Next:
+    """Take the first of a turn's admitted calls further that can be."""
+    moves = (_carry_out(run, step, call, now, context) for call in step.calls if call.status == "admitted")
+    return next(filter(None, moves), [])
+
+
+def _carry_out(run: RunState, step: Step, call: CallState, now: Instant, context: DecisionContext) -> Next:
+    if call.child:
+        child = run.steps[call.child]
+        return [_with_its_writes(run, child, outcome)] if (outcome := _result_of(child, call)) else []
+    if step.interrupt:
+        return [tool.failed(call, tool.stopped(step.interrupt))]
+    match call.tool:
+        case "task":
+            return _task(run, step, call, context.max_nesting)
+        case "ask_human":
+            return [_question(run, step, call, now)]
+        case _:
+            todos = [Todo.model_validate(item) for item in call.arguments["items"]]
+            listed = "\n".join(f"[{todo.status}] {todo.text}" for todo in todos)
+            return [tool.supplied(call, listed or "The list is empty.")]
+
+
+def _task(run: RunState, step: Step, call: CallState, max_nesting: int) -> Next:
+    assert step.agent
+    name, prompt = call.arguments["agent"], call.arguments["prompt"]
+    known = [agent.name for agent in sub_agents_of(run, step.agent.definition)]
+    if name not in known:
+        return [tool.failed(call, Failure(code="unknown_agent", message=unknown("agent", name, known)))]
+    if step.depth >= max_nesting:
+        message = f"Sub-agents nest at most {max_nesting} deep (ROUNDEL_MAX_NESTING). Do this yourself."
+        return [tool.failed(call, Failure(code="too_deep", message=message))]
+    path = f"{step.path}/{name}-{len(step.children) + 1}"
+    created = handoffs.create(
+        run,
+        step,
+        path,
+        prompt,
+        Task(prompt),
+        f"{step.name} gave it a task",
+        creation.options_of(None, run.start.definitions[name]),
+    )
+    started = e.StepStarted(kind="agent", name=name, input=prompt, effect=call.effect)
+    return [Event(data, path) for data in (created, e.HandoffAccepted(id=created.id), started)]
+
+
+def _result_of(child: Step, call: CallState) -> e.ToolOutcome | None:
+    if child.status == "succeeded":
+        return tool.supplied(call, child.output)
+    if child.skipped:
+        return tool.failed(call, Failure(code="rejected", message=child.skipped))
+    if child.error:
+        message = f"The sub-agent {child.name} failed: {child.error.message}"
+        return tool.failed(call, child.error.model_copy(update={"message": message}))
+    return tool.failed(call, tool.stopped(child.interrupt)) if child.ended and child.interrupt else None
+
+
+def _with_its_writes(run: RunState, child: Step, outcome: e.ToolOutcome) -> e.ToolOutcome:
+    """The parent decides what happens next, so it is told what has been done, whatever the sub-agent says."""
+    if not (writes := run.ledger.told(child.path)):
+        return outcome
+    note = "\n\n".join(filter(None, [outcome.note, f"The sub-agent has ended. {prompts.writes_made(writes)}"]))
+    return outcome.model_copy(update={"note": note})
+
+
+def _question(run: RunState, step: Step, call: CallState, now: Instant) -> e.ReviewRequested:
+    question, choices = call.arguments["question"], call.arguments.get("choices") or []
+    return review.ask(
+        run, step, now, Policy(), {"question": question, **({"choices": choices} if choices else {})},
+        kind="question",
+        message=question,
+        options=("modify", "reject", "abort") if choices else ("modify", "approve", "reject", "abort"),
+        effect=call.effect,
+    )  # fmt: skip

@@ -7,20 +7,17 @@ from roundel_contracts.conversation import UserMessage
 from roundel_contracts.definitions import Agent, Skill
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
-from roundel_core.agent import output_limits, wording
-from roundel_core.agent.conversation import Conversation, History, Preamble
-from roundel_core.agent.history import history_before
+from roundel_core.agent import output_limits, prompts
+from roundel_core.agent.conversation import Conversation, History, Preamble, history_before
 from roundel_core.agent.routing import LOST, REFUSED, TOO_LONG
 from roundel_core.agent.state import AgentState
 from roundel_core.expressions.references import BadReference, fill
-from roundel_core.kernel.handlers import on
-from roundel_core.kernel.run import Run, Step
-from roundel_core.steps import budgets, own_model
-from roundel_core.steps.call import evolve as calls
+from roundel_core.kernel.run import RunState, Step, on
+from roundel_core.steps import budgets, calls, durable_model
 from roundel_core.strategies.team import JUDGE
 
 
-def new_state(run: Run, step: Step, definition: Agent) -> AgentState:
+def new_state(run: RunState, step: Step, definition: Agent) -> AgentState:
     """A sub-agent has no tool that its parent lacks, and none of its conversation."""
     parent = run.steps[step.parent].agent if step.parent else None
     definition = definition.model_copy(update={"tools": ("*",)}) if step.directives.all_tools else definition
@@ -30,7 +27,7 @@ def new_state(run: Run, step: Step, definition: Agent) -> AgentState:
     if step.directives.reads_only:
         tools = {name: spec for name, spec in tools.items() if spec.effect == "read"}
     if "task" in tools and tools["task"].in_run:
-        tools["task"] = wording.with_roster(tools["task"], sub_agents_of(run, definition))
+        tools["task"] = prompts.with_roster(tools["task"], sub_agents_of(run, definition))
     system, task, flaw = _opening(run, step, definition)
     history = History() if parent else history_before(run.start, run.history, tools)
     conversation = Conversation.begin(Preamble(system, tuple(tools.values())), history, task)
@@ -38,7 +35,7 @@ def new_state(run: Run, step: Step, definition: Agent) -> AgentState:
     return AgentState(definition, model, tools, conversation, flaw, parent.depth + 1 if parent else 0)
 
 
-def redefine(run: Run, step: Step, definition: Agent) -> None:
+def redefine(run: RunState, step: Step, definition: Agent) -> None:
     """In a fork, an agent goes on with its conversation, under the fork's definition of it."""
     if agent := step.agent:
         fresh = new_state(run, step, definition)
@@ -47,13 +44,13 @@ def redefine(run: Run, step: Step, definition: Agent) -> None:
         agent.conversation.go_on_under(fresh.conversation.preamble)
 
 
-def sub_agents_of(run: Run, agent: Agent) -> list[Agent]:
+def sub_agents_of(run: RunState, agent: Agent) -> list[Agent]:
     """The agents that an agent may give a task to."""
     pinned = [each for each in run.start.definitions.values() if isinstance(each, Agent) and each.kind == "agent"]
     return [each for each in pinned if each.name in agent.agents or not (agent.agents or each.name == JUDGE.name)]
 
 
-def _as_reviewed(run: Run, step: Step, input: Json) -> Json:
+def _as_reviewed(run: RunState, step: Step, input: Json) -> Json:
     """Its input; or what a person put in the place of that, at a review before it."""
     for asked in (
         run.reviews[id] for path in step.given if (id := run.steps[path].kind == "review" and run.steps[path].review)
@@ -62,10 +59,10 @@ def _as_reviewed(run: Run, step: Step, input: Json) -> Json:
     return input
 
 
-def _opening(run: Run, step: Step, agent: Agent) -> tuple[str, UserMessage, Failure | None]:
+def _opening(run: RunState, step: Step, agent: Agent) -> tuple[str, UserMessage, Failure | None]:
     """The system prompt, the first message, and why there can be none. A skill's template is its message."""
     earlier = [
-        wording.Earlier(it.key, it.passed_on, it.error, it.skipped) for it in map(run.steps.__getitem__, step.given)
+        prompts.Earlier(it.key, it.passed_on, it.error, it.skipped) for it in map(run.steps.__getitem__, step.given)
     ]
     input, flaw = _as_reviewed(run, step, own := step.input), None
     if isinstance(agent, Skill) and "${" in agent.prompt:
@@ -74,23 +71,23 @@ def _opening(run: Run, step: Step, agent: Agent) -> tuple[str, UserMessage, Fail
         except BadReference as error:
             flaw = Failure(code="bad_reference", message=str(error))
         agent = agent.model_copy(update={"prompt": ""})
-    note, attach = step.directives.note, wording.attaches(run.start)
+    note, attach = step.directives.note, prompts.attaches(run.start)
     if step.directives.shared and step.member and step.member.spec.input is None and input is own:
-        system, attachments = wording.shared(input, attach=attach)
-        return system, wording.opening(wording.system(agent), earlier, note, attachments, attach=attach), flaw
-    return wording.system(agent), wording.opening(input, earlier, note, attach=attach), flaw
+        system, attachments = prompts.shared(input, attach=attach)
+        return system, prompts.opening(prompts.system(agent), earlier, note, attachments, attach=attach), flaw
+    return prompts.system(agent), prompts.opening(input, earlier, note, attach=attach), flaw
 
 
-def _state(run: Run, event: Event) -> AgentState:
+def _state(run: RunState, event: Event) -> AgentState:
     agent = run.steps[event.step].agent
     assert agent
     return agent
 
 
 @on(e.ModelRequested)
-def _model_requested(run: Run, event: Event, data: e.ModelRequested) -> None:
+def _model_requested(run: RunState, event: Event, data: e.ModelRequested) -> None:
     if (step := run.steps[event.step]).model_call:
-        own_model.requested(run, step, event.seq, data)
+        durable_model.requested(run, step, event.seq, data)
         return
     agent = _state(run, event)
     agent.request, agent.settings = data, data.settings or agent.settings
@@ -100,7 +97,7 @@ def _model_requested(run: Run, event: Event, data: e.ModelRequested) -> None:
         budgets.begin_call(step, event.seq, data.reserved)
 
 
-def _close(run: Run, data: e.ModelOutcome) -> tuple[Step, AgentState, e.ModelRequested]:
+def _close(run: RunState, data: e.ModelOutcome) -> tuple[Step, AgentState, e.ModelRequested]:
     step = run.effects[data.request_seq].step
     run.close_effect(data.request_seq)
     assert step.agent and step.agent.request
@@ -110,14 +107,14 @@ def _close(run: Run, data: e.ModelOutcome) -> tuple[Step, AgentState, e.ModelReq
 
 
 @on(e.ModelCompleted)
-def _model_completed(run: Run, event: Event, data: e.ModelCompleted) -> None:
+def _model_completed(run: RunState, event: Event, data: e.ModelCompleted) -> None:
     if run.steps[event.step].model_call:
-        own_model.answered(run, data)
+        durable_model.answered(run, data)
         return
     step, agent, request = _close(run, data)
     agent.failures = []
     if request.rewrites and step.lookup:
-        step.lookup.rewrites = wording.rewrites_in(data.message.text)[: request.rewrites]
+        step.lookup.rewrites = prompts.rewrites_in(data.message.text)[: request.rewrites]
         return
     if request.summary_bytes:
         agent.summary = data.message.text
@@ -134,9 +131,9 @@ def _model_completed(run: Run, event: Event, data: e.ModelCompleted) -> None:
 
 
 @on(e.ModelFailed)
-def _model_failed(run: Run, event: Event, data: e.ModelFailed) -> None:
+def _model_failed(run: RunState, event: Event, data: e.ModelFailed) -> None:
     if run.steps[event.step].model_call:
-        own_model.answered(run, data)
+        durable_model.answered(run, data)
         return
     step, agent, request = _close(run, data)
     if request.rewrites and step.lookup:  # The look-up can do without, once a safe limit has been tried.
@@ -153,7 +150,7 @@ def _model_failed(run: Run, event: Event, data: e.ModelFailed) -> None:
 
 
 @on(e.ContextCompressed)
-def _context_compressed(run: Run, event: Event, data: e.ContextCompressed) -> None:
+def _context_compressed(run: RunState, event: Event, data: e.ContextCompressed) -> None:
     agent = _state(run, event)
     agent.conversation.compress(data)
     agent.compressions += 1
@@ -162,9 +159,9 @@ def _context_compressed(run: Run, event: Event, data: e.ContextCompressed) -> No
 
 
 @on(e.ReminderIssued)
-def _reminder_issued(run: Run, event: Event, data: e.ReminderIssued) -> None:
+def _reminder_issued(run: RunState, event: Event, data: e.ReminderIssued) -> None:
     agent = _state(run, event)
-    agent.conversation.put_in(wording.reminder(data), "reminder")
+    agent.conversation.put_in(prompts.reminder(data), "reminder")
     agent.reminded[data.rule] = data.key
     agent.just_reminded = True
     agent.mismatches += data.rule == "output_schema"

@@ -6,12 +6,12 @@ from roundel_contracts.base import Failure, Instant, later
 from roundel_contracts.budgets import Measure, Reservation
 from roundel_contracts.events import run as e
 from roundel_contracts.models import Ability, ModelSettings
-from roundel_core.agent import output_limits, routing, summaries, wording
+from roundel_core.agent import output_limits, prompts, routing, summaries
 from roundel_core.agent.conversation import weight
 from roundel_core.agent.routing import Model
 from roundel_core.agent.state import AgentState
-from roundel_core.kernel.context import DecisionContext
-from roundel_core.kernel.run import Next, Run, Step
+from roundel_core.kernel.inputs import DecisionContext
+from roundel_core.kernel.run import Next, RunState, Step
 from roundel_core.steps import budgets
 
 _SHARE = 0.75
@@ -42,7 +42,7 @@ def with_another_limit(step: Step, agent: AgentState, line: list[Model]) -> Mode
     return next((each for each in failed if output_limits.another_may_help(agent, each, needed=_reserves(step))), None)
 
 
-def back_off(run: Run, agent: AgentState, model: Model, now: Instant) -> Next:
+def back_off(run: RunState, agent: AgentState, model: Model, now: Instant) -> Next:
     """A durable wait before a model that has failed is asked again."""
     if agent.backed_off or not (wait := routing.wait(model, agent.failures, run.id)):
         return []
@@ -51,7 +51,7 @@ def back_off(run: Run, agent: AgentState, model: Model, now: Instant) -> Next:
     return [e.RetryScheduled(attempt=wait[0], due=due, error=agent.failures[-1].error, model=model.card.name)]
 
 
-def for_a_turn(run: Run, step: Step, agent: AgentState, model: Model, first: Model, now: Instant) -> Next:
+def for_a_turn(run: RunState, step: Step, agent: AgentState, model: Model, first: Model, now: Instant) -> Next:
     conversation = agent.conversation
     most = conversation.most_tokens(model.card) + _HIDDEN_TOKENS * bool(agent.tools) if step.accounts else 0
     wanted = output_limits.for_a_turn(agent, model, needed=_reserves(step))
@@ -67,7 +67,7 @@ def for_a_turn(run: Run, step: Step, agent: AgentState, model: Model, first: Mod
     return _if_affordable(run, step, request, now)
 
 
-def for_its_own_model(run: Run, step: Step, model: Model, most: int, tokens: int, now: Instant) -> Next:
+def for_its_own_model(run: RunState, step: Step, model: Model, most: int, tokens: int, now: Instant) -> Next:
     """For a `durable` agent, whose prompt has at `most` so many tokens, and probably `tokens`."""
     most += _HIDDEN_TOKENS
     written = _within_budgets(step, model, most, output_limits.first(model, needed=True) if _reserves(step) else None)
@@ -78,10 +78,18 @@ def for_its_own_model(run: Run, step: Step, model: Model, most: int, tokens: int
 
 
 def for_a_summary(
-    run: Run, step: Step, agent: AgentState, model: Model, first: Model, now: Instant, *, messages: int, window: int
+    run: RunState,
+    step: Step,
+    agent: AgentState,
+    model: Model,
+    first: Model,
+    now: Instant,
+    *,
+    messages: int,
+    window: int,
 ) -> Next:
     written = min(output_limits.first(model, needed=True) or window, window // 4)
-    framing = weight(wording.summariser(agent.definition) + str(summaries.SCHEMA))
+    framing = weight(prompts.summariser(agent.definition) + str(summaries.SCHEMA))
     room = max(1, int(0.9 * (window - written) * agent.conversation.bytes_a_token) - framing)
     size = framing + weight(summaries.transcript(agent.conversation.messages[:messages], room))
     settings = _settings(agent, model, _within_budgets(step, model, size + _HIDDEN_TOKENS, written), json=True)
@@ -97,10 +105,10 @@ def for_a_summary(
     return _if_affordable(run, step, request, now)
 
 
-def for_rewrites(run: Run, step: Step, agent: AgentState, model: Model, now: Instant) -> Next:
+def for_rewrites(run: RunState, step: Step, agent: AgentState, model: Model, now: Instant) -> Next:
     assert step.lookup and step.lookup.query is not None
     count = step.lookup.recall.rewrites
-    size = weight(wording.rewriter(count) + step.lookup.query)
+    size = weight(prompts.rewriter(count) + step.lookup.query)
     refused = agent.request and agent.request.rewrites and output_limits.was_high(agent)
     wanted = output_limits.SAFE if refused else output_limits.first(model, needed=_reserves(step))
     settings = _settings(agent, model, _within_budgets(step, model, size + _HIDDEN_TOKENS, wanted), json=False)
@@ -168,7 +176,7 @@ def _reservation(step: Step, model: Model, read: int, settings: ModelSettings) -
     return Reservation(tokens=read + written, usd=read * to_read + written * to_write)
 
 
-def _if_affordable(run: Run, step: Step, request: e.ModelRequested, now: Instant) -> Next:
+def _if_affordable(run: RunState, step: Step, request: e.ModelRequested, now: Instant) -> Next:
     if not step.accounts:
         return [request]
     need: dict[Measure, float] = {"steps": 1}

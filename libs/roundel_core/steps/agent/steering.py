@@ -4,17 +4,16 @@ from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.problems import Flaw, Refused
 from roundel_contracts.views import MessageStatus, MessageView
-from roundel_core.agent import wording
+from roundel_core.agent import prompts
 from roundel_core.effects import lookup
 from roundel_core.error_messages import invalid, not_found, unknown
 from roundel_core.kernel import inputs
-from roundel_core.kernel.handlers import on
-from roundel_core.kernel.run import Next, Run, Step
+from roundel_core.kernel.run import Next, RunState, Step, on
 
 MAX_PENDING = 100
 
 
-def receive(run: Run, input: inputs.Steer) -> list[Event]:
+def receive(run: RunState, input: inputs.Steer) -> list[Event]:
     """Raises `Refused` if no agent could ever read it."""
     message, target = input.message, run.steps.get(input.message.step or run.start.target)
     if input.id in run.messages:
@@ -33,7 +32,7 @@ def receive(run: Run, input: inputs.Steer) -> list[Event]:
     return [Event(received, message.step or "", input.by)]
 
 
-def withdraw(run: Run, input: inputs.Withdraw) -> list[Event]:
+def withdraw(run: RunState, input: inputs.Withdraw) -> list[Event]:
     message = run.messages.get(input.id)
     if message is None:
         raise not_found("message", input.id)
@@ -46,13 +45,13 @@ def withdraw(run: Run, input: inputs.Withdraw) -> list[Event]:
     return [Event(e.MessageWithdrawn(id=message.id), message.step or "", input.by)]
 
 
-def deliveries(run: Run, step: Step) -> Next:
+def deliveries(run: RunState, step: Step) -> Next:
     """Highest priority first, and then first come."""
     mine = [message for message in run.undelivered.values() if _is_for(message, step)]
     return [e.MessageDelivered(id=message.id) for message in sorted(mine, key=lambda each: -each.priority)]
 
 
-def refusals(run: Run, path: str) -> list[Event]:
+def refusals(run: RunState, path: str) -> list[Event]:
     """Of the messages for a step that has ended, or for any inside it."""
     inside = f"{path}/"
     return [
@@ -71,7 +70,7 @@ def _is_for(message: MessageView, step: Step) -> bool:
 
 
 @on(e.MessageReceived)
-def _message_received(run: Run, event: Event, data: e.MessageReceived) -> None:
+def _message_received(run: RunState, event: Event, data: e.MessageReceived) -> None:
     view = MessageView(**dict(data), step=event.step or None, sent_by=event.actor, at=event.time)
     run.messages[data.id] = run.undelivered[data.id] = view
 
@@ -84,7 +83,7 @@ _STATUS: dict[str, MessageStatus] = {
 
 
 @on(e.MessageDelivered, e.MessageRefused, e.MessageWithdrawn)
-def _message_settled(run: Run, event: Event, data: e.MessageEvent) -> None:
+def _message_settled(run: RunState, event: Event, data: e.MessageEvent) -> None:
     message = run.undelivered.pop(data.id)
     run.messages[data.id] = message.model_copy(
         update={"status": _STATUS[data.TYPE], "step": event.step or None, **dict(data)}
@@ -92,7 +91,7 @@ def _message_settled(run: Run, event: Event, data: e.MessageEvent) -> None:
     if isinstance(data, e.MessageDelivered):
         agent = run.steps[event.step].agent
         assert agent
-        attach = wording.attaches(run.start, message.content)
-        agent.conversation.put_in(wording.opening(message.content, (), attach=attach), "steering", message.sent_by)
+        attach = prompts.attaches(run.start, message.content)
+        agent.conversation.put_in(prompts.opening(message.content, (), attach=attach), "steering", message.sent_by)
         agent.compressed = False
         lookup.look_for(run.steps[event.step], message.content)

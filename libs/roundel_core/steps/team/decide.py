@@ -3,29 +3,34 @@
 import weakref
 from dataclasses import replace
 
+from roundel_contracts.activations import Command, WorkflowDecision
 from roundel_contracts.base import Instant, Json
-from roundel_contracts.definitions import Member
+from roundel_contracts.definitions import PYTHON, Member
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
+from roundel_contracts.events.waits import SignalReceived
+from roundel_contracts.handoffs import StepDirectives
 from roundel_core.kernel import facts
-from roundel_core.kernel.context import DecisionContext
-from roundel_core.kernel.run import Next, Run, Step, TeamState
+from roundel_core.kernel.inputs import DecisionContext
+from roundel_core.kernel.run import Next, RunState, Step, TeamState
 from roundel_core.kernel.scheduler import Scheduler
+from roundel_core.kernel.workflow_state import WorkflowState
 from roundel_core.limits import ITEMS_AT_ONCE
-from roundel_core.steps import creation, endings
-from roundel_core.steps.team import members, python_workflow
+from roundel_core.steps import attempts, budgets, creation
+from roundel_core.steps.team import members
+from roundel_core.steps.team.evolve import NO_LONGER_WANTED
 from roundel_core.strategies import FOR_EACH, STRATEGIES
-from roundel_core.strategies.tasks import Result
+from roundel_core.strategies.tasks import Assignment, MemberRef, Result, Task
 from roundel_core.strategies.team import AsyncTeam, StrategyDecision, TeamLog, changed
 from roundel_core.validation.fan_out_limits import MemberCount
 
 
-def proceed(run: Run, step: Step, team: TeamState, now: Instant, context: DecisionContext) -> Next:
+def proceed(run: RunState, step: Step, team: TeamState, now: Instant, context: DecisionContext) -> Next:
     """A team never ends while a member is open, and starts no more once its strategy has a result."""
     if step.interrupt:
-        return [] if team.open else endings.stop(step, step.interrupt, now)
+        return [] if team.open else attempts.stop(step, step.interrupt, now)
     if team.code:
-        return python_workflow.proceed(run, step, team, team.code, now, context)
+        return _proceed_as_workflow(run, step, team, team.code, now, context)
     if team.strategy in STRATEGIES:
         decision = _of_a_built_in(run, step, team, now, context)
     elif team.open or step.awaits("activation"):  # A user's strategy waits for all that it asked for.
@@ -41,11 +46,13 @@ def proceed(run: Run, step: Step, team: TeamState, now: Instant, context: Decisi
     if team.open:
         return []
     if decision.result.error:
-        return endings.fail(step, decision.result.error, now, decision.result.output)
+        return attempts.fail(step, decision.result.error, now, decision.result.output)
     return [e.StepSucceeded(output=decision.result.output)]
 
 
-def _of_a_built_in(run: Run, step: Step, team: TeamState, now: Instant, context: DecisionContext) -> StrategyDecision:
+def _of_a_built_in(
+    run: RunState, step: Step, team: TeamState, now: Instant, context: DecisionContext
+) -> StrategyDecision:
     def ended_at(key: str) -> int | None:
         turn = team.turns.get(key)
         return turn.ended if turn and turn.step.ended and not turn.redo else None
@@ -62,7 +69,7 @@ def _of_a_built_in(run: Run, step: Step, team: TeamState, now: Instant, context:
     return _unless_refused(decision, scheduler.refusal)
 
 
-def _scheduler(run: Run, step: Step, team: TeamState, now: Instant, context: DecisionContext) -> Scheduler:
+def _scheduler(run: RunState, step: Step, team: TeamState, now: Instant, context: DecisionContext) -> Scheduler:
     """The run holds it, so it holds the run weakly: a cycle would stay in memory until a full collection."""
     answered: set[str] = set()
     held, path = weakref.proxy(run), step.path
@@ -83,14 +90,14 @@ def _scheduler(run: Run, step: Step, team: TeamState, now: Instant, context: Dec
     return scheduler
 
 
-def started_by_its_list(run: Run, step: Step, team: TeamState, context: DecisionContext) -> int:
+def started_by_its_list(run: RunState, step: Step, team: TeamState, context: DecisionContext) -> int:
     """How many steps a `for_each` is about to start, if validation could not know: its list came from a reference."""
     if not (step.member and isinstance(step.member.spec.for_each, str) and step.input) or team.turns:
         return 0
     return MemberCount(run.start.definitions).for_items(step.member.spec, len(step.input), _room(run, step, context))
 
 
-def _room(run: Run, step: Step, context: DecisionContext) -> int:
+def _room(run: RunState, step: Step, context: DecisionContext) -> int:
     """Fan-outs inside each other multiply, so an inner one has only its share of what may be open."""
     room = context.max_fan_out
     for outer, around, _ in run.teams_around(step):
@@ -99,7 +106,7 @@ def _room(run: Run, step: Step, context: DecisionContext) -> int:
     return room
 
 
-def _for_each_settings(run: Run, step: Step, team: TeamState, context: DecisionContext) -> Member:
+def _for_each_settings(run: RunState, step: Step, team: TeamState, context: DecisionContext) -> Member:
     settings, room = team.settings, _room(run, step, context)
     assert isinstance(settings, Member)
     update = {"concurrency": min(settings.concurrency or ITEMS_AT_ONCE, max(1, room))}
@@ -139,8 +146,102 @@ def _unless_refused(decision: StrategyDecision, refusal: Result | None) -> Strat
     return StrategyDecision(result=refusal)
 
 
-def _named(run: Run, record: Event) -> Payload:
+def _named(run: RunState, record: Event) -> Payload:
     """A strategy knows a handoff only by its step."""
     if isinstance(record.data, e.HandoffEvent) and record.step in run.handoffs:
         return record.data.model_copy(update={"id": run.handoffs[record.step].created.id})
     return record.data
+
+
+def _proceed_as_workflow(
+    run: RunState, step: Step, team: TeamState, code: WorkflowState, now: Instant, context: DecisionContext
+) -> Next:
+    """What the code has cancelled ends before more begins, so that a review which it gave up on guards what follows."""
+    if isinstance(decision := team.decision, WorkflowDecision):
+        again = [Event(attempts.next_attempt(step.children[key], now), step.children[key].path) for key in code.again]
+        cancelled = (step.children[code.keys[number]] for number in decision.cancels if number < len(code.keys))
+        if unwanted := [each for each in cancelled if not each.ended or each.key in code.again]:
+            untold = (each for each in unwanted if each.ended or not each.interrupt)
+            return [*again, *(Event(e.StepInterrupted(cause=NO_LONGER_WANTED), each.path) for each in untold)]
+        if new := again + _starts(run, step, code, decision, now, context):
+            return [*new]
+        if decision.done and team.open:
+            return []
+        if decision.done and any(_took_a_signal(step, code, number) for number in decision.cancels):
+            return [e.StrategyRequested(strategy=PYTHON)]  # So that the code gives it back.
+        if decision.done and decision.error:
+            return attempts.fail(step, decision.error, now)
+        if decision.done:
+            return [e.StepSucceeded(output=decision.output)]
+    is_due = code.seen < len(code.ended) or not team.open
+    return [e.StrategyRequested(strategy=PYTHON)] if is_due and not step.awaits("activation") else []
+
+
+def _took_a_signal(step: Step, code: WorkflowState, number: int) -> bool:
+    return isinstance(step.children[code.keys[number]].woken_by, SignalReceived)
+
+
+def _starts(
+    run: RunState, step: Step, code: WorkflowState, decision: WorkflowDecision, now: Instant, context: DecisionContext
+) -> list[Event]:
+    """Up to one that a step of this very batch guards. A step that is cancelled already does nothing."""
+    assert step.team
+    events, begun = list[Event](), len(code.keys)
+    for nth, command in enumerate(decision.commands[begun - decision.first :]):
+        if any(number >= begun for number in command.guarded_by):
+            break
+        assignment = _assignment(run, step, code, command, len(step.team.turns) + nth + 1)
+        events += (started := members.start(run, step, assignment, now, context))
+        if begun + nth in decision.cancels and not isinstance(started[-1].data, e.StepFailed):
+            events.append(Event(e.StepInterrupted(cause=NO_LONGER_WANTED), started[-1].step))
+    else:  # Nothing else would tell the code of what has ended during its activation, until one of these ends.
+        events += (
+            [Event(e.StrategyRequested(strategy=PYTHON), step.path)] if events and code.seen < len(code.ended) else []
+        )
+    return events
+
+
+def proceed_as_function(run: RunState, step: Step, now: Instant) -> Next:
+    """A `ctx.step` only reads, so its function can be run again until it has answered."""
+    if step.interrupt:
+        return attempts.stop(step, step.interrupt, now)
+    if step.effects:
+        return []
+    held = budgets.refusal(run, step, {"steps": 1}, now)
+    return [e.StrategyRequested(strategy=PYTHON)] if held is None else held
+
+
+def _assignment(run: RunState, step: Step, code: WorkflowState, command: Command, nth: int) -> Assignment:
+    """A second try, or a step that may be a forgotten one, counts as chosen. So the gate asks before it repeats."""
+    spec: dict[str, Json]
+    match command.kind:
+        case "call":
+            plugin, _, name = command.name.rpartition(".")
+            spec = {"plugin": plugin, "action": name} if plugin else {"tool": name}
+        case "run":
+            spec = {run.start.definitions[command.name].kind: command.name}
+        case "review":
+            spec = {"review": "review", "policy": command.policy}
+        case "sleep":
+            spec = {"sleep": 1}
+        case "wait":
+            spec = {"wait": command.name, "timeout_seconds": command.timeout_seconds}
+        case "step" | "model":
+            spec = {"function": command.name}
+        case "undo":
+            spec = {"strategy": "sequential"}
+    member = Member(**spec)
+    key = f"{nth}-{'undo' if command.kind == 'undo' else member.name}"
+    directives = StepDirectives(
+        asked=command.asked,
+        written=member,
+        shown=command.value,
+        output_schema=command.output_schema,
+        guarded_by=tuple(step.children[code.keys[number]].path for number in command.guarded_by),
+        by_model=code.has_forgotten or command.after_giving_up or command.own_tool is not None,
+        own_tool=command.own_tool,
+        own_model=command.own_model,
+        undoes_saga=int(command.name) if command.kind == "undo" else None,
+    )
+    task = Task(command.input, directives=directives)
+    return Assignment(MemberRef(None, key, member), task, key, f"{command.asked.where} asks for it")

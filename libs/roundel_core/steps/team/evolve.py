@@ -1,14 +1,18 @@
 """What events do to a team: which of its members have run, and which are to run again."""
 
+from dataclasses import replace
+
+from roundel_contracts.activations import StepEnding, WorkflowStart
+from roundel_contracts.base import Failure, Instant
 from roundel_contracts.definitions import PYTHON, Member, Team
+from roundel_contracts.earlier_calls import EarlierCall
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_contracts.reviews import Review
-from roundel_core.kernel import guards
-from roundel_core.kernel.handlers import on
-from roundel_core.kernel.run import Roster, Run, Step, TeamState, Turn
+from roundel_core.kernel import write_gate
+from roundel_core.kernel.run import CANCELLED, MemberRun, Roster, RunState, Step, TeamState, on
+from roundel_core.kernel.workflow_state import Edit, WorkflowState
 from roundel_core.members import member_entries
-from roundel_core.steps.team import python_state
 from roundel_core.strategies import FOR_EACH
 from roundel_core.strategies.order import MemberOrder
 from roundel_core.strategies.tasks import MemberRef
@@ -16,22 +20,22 @@ from roundel_core.strategies.tasks import MemberRef
 _OF_THE_WHOLE = dict.fromkeys(("id", "for_each", "concurrency", "max_failures", "budget", "on_error"))
 
 
-def arrange(run: Run, step: Step, settings: Team | Member) -> None:
+def arrange(run: RunState, step: Step, settings: Team | Member) -> None:
     """Make a step a team; or, in a fork, bring one under new settings."""
     strategy = FOR_EACH if step.is_for_each else settings.strategy
     assert strategy
     roster = _roster(run, step, settings)
     team = step.team = step.team or TeamState(settings, strategy, roster, run.id)
     team.settings, team.strategy, team.roster, team.scheduler, team.decision = settings, strategy, roster, None, None
-    team.code = (team.code or python_state.new_state(run, step)) if strategy == PYTHON else None
+    team.code = (team.code or new_workflow_state(run, step)) if strategy == PYTHON else None
 
 
 def member_started(team: TeamState, step: Step) -> None:
-    turn = team.turns[step.key] = Turn(step, len(team.endings), len(team.endings))
+    turn = team.turns[step.key] = MemberRun(step, len(team.endings), len(team.endings))
     team.turns_by_id.setdefault(step.id, []).append(turn)
     team.open += 1
     if team.code:
-        python_state.member_started(team.code, step)
+        _code_started(team.code, step)
     else:
         team.decision = None
 
@@ -44,23 +48,23 @@ def member_reopened(team: TeamState, step: Step) -> None:
         team.scheduler = None
     turn.redo = False
     if team.code:
-        python_state.member_reopened(team.code, step)
+        _code_reopened(team.code, step)
     else:
         team.decision = None
 
 
-def member_ended(run: Run, team: TeamState, step: Step) -> None:
+def member_ended(run: RunState, team: TeamState, step: Step) -> None:
     turn = team.turns[step.key]
     team.endings.append(step.key)
     team.open, turn.ended = team.open - 1, len(team.endings)
     turn.first_ended = turn.first_ended or turn.ended
     turn.redo = step.kind == "review" and step.status == "skipped"  # It has sent work back, and will ask again.
-    guards.note_end(run, team, step)
+    write_gate.note_end(run, team, step)
     if team.code:
-        python_state.member_ended(team, team.code, step)
+        _record_ending(team, team.code, step)
 
 
-def start_again(run: Run, step: Step, team: TeamState, sent_back: Review | None) -> None:
+def start_again(run: RunState, step: Step, team: TeamState, sent_back: Review | None) -> None:
     """Another attempt of a team keeps the members that finished, and marks those that are to run again."""
     team.scheduler = team.decision = None
     if step.is_for_each:
@@ -89,7 +93,7 @@ def start_again(run: Run, step: Step, team: TeamState, sent_back: Review | None)
     first = min((turn.ended for turn in turns if turn.redo), default=len(team.endings) + 1)
     for turn in turns:
         turn.redo |= turn.step.kind == "review" and turn.began >= first
-    team.code = team.code and python_state.start_again(team, team.code)
+    team.code = team.code and _rewind_workflow(team, team.code)
 
 
 def _items_again(team: TeamState, sent_back: Review | None) -> None:
@@ -105,7 +109,7 @@ def _items_again(team: TeamState, sent_back: Review | None) -> None:
         turn.redo, turn.step.attempt.sent_back = True, sent_back
 
 
-def _roster(run: Run, step: Step, settings: Team | Member) -> Roster:
+def _roster(run: RunState, step: Step, settings: Team | Member) -> Roster:
     key = id(settings), FOR_EACH if step.is_for_each else step.options.on_error
     if key not in run.rosters:
         members = [_item_of(settings)] if step.is_for_each else _members_of(run, step, settings)
@@ -119,7 +123,7 @@ def _item_of(settings: Team | Member) -> MemberRef:
     return MemberRef(None, "item", spec, optional=True, may_be_refused=tolerant)
 
 
-def _members_of(run: Run, step: Step, settings: Team | Member) -> list[MemberRef]:
+def _members_of(run: RunState, step: Step, settings: Team | Member) -> list[MemberRef]:
     members = []
     for index, place in enumerate(member_entries(settings)):
         spec, definition = place.member, run.definition_of(place.member)
@@ -134,7 +138,75 @@ def _members_of(run: Run, step: Step, settings: Team | Member) -> list[MemberRef
 
 
 @on(e.PlanCreated)
-def _plan_created(run: Run, event: Event, data: e.PlanCreated) -> None:
+def _plan_created(run: RunState, event: Event, data: e.PlanCreated) -> None:
     team = run.steps[event.step].team
     assert team
     team.recorded.add(data.id)
+
+
+NO_LONGER_WANTED = Failure(code=CANCELLED, message="Its workflow no longer waits for it.")
+
+
+def new_workflow_state(run: RunState, step: Step) -> WorkflowState:
+    about = {"workspace": run.start.workspace, "started_by": run.started_by, "metadata": run.start.metadata}
+    where = {"workflow": step.name, "run": run.id, "step": step.path}
+    return WorkflowState(WorkflowStart(input=step.input, at=step.started_at, **where, **about))
+
+
+def _code_started(code: WorkflowState, step: Step) -> None:
+    if step.directives.asked:
+        code.add(step.key, step.directives.asked)
+
+
+def _code_reopened(code: WorkflowState, step: Step) -> None:
+    if step.key in code.again:
+        code.again.remove(step.key)
+
+
+def _record_ending(team: TeamState, code: WorkflowState, step: Step) -> None:
+    if (number := code.numbers.get(step.key)) is None:
+        return
+    assert step.ended_at
+    error = step.error
+    if step.status != "succeeded" and error is None:
+        error = Failure(code="rejected", message=step.skipped) if step.skipped else NO_LONGER_WANTED
+        error = error.model_copy(update={"step": step.path})
+    rejected = error is not None and (error.code in ("rejected", "review_expired") or write_gate.was_refused(step))
+    rejected &= not (step.is_call and error is not None and error.code in write_gate.GATE_REFUSALS)
+    how = {"output": step.output, "error": error, "rejected": rejected, "guards": step.key in team.unpassed}
+    if step.model_call and isinstance(answer := step.model_call.outcome, e.ModelCompleted):
+        how["output"] = answer.message.model_dump(mode="json")
+    elif step.directives.own_tool and step.calls and step.calls[0].outcome:
+        how["note"] = step.calls[0].outcome.note
+    code.ended.append(StepEnding(number=number, at=step.ended_at, **how))
+
+
+def note_edit(run: RunState, step: Step, review: Review, now: Instant) -> None:
+    """No edit reaches a workflow's variables, so the write gate looks out for what it has replaced."""
+    part = "arguments" if review.kind == "tool_approval" else "input" if "input" in review.context else "output"
+    if part not in review.context or not any(team.code for _, team, _ in run.teams_around(step)):
+        return
+    if (before := review.context[part]) != review.value:
+        about = {"run": run.id, "effect": review.id, "key": review.id, "step": step.path, "tool": step.name}
+        told = EarlierCall(**about, arguments=(before, review.value), time=now, sent=False, outcome="edited")
+        of_a_model, asked = (
+            part == "arguments" and (not step.is_call or step.directives.own_tool is not None),
+            step.directives.asked,
+        )
+        reaches = of_a_model or (part == "output" and not (asked and asked.keeps_original))
+        run.ledger.edits.append(Edit.of(told, reaches_the_code=reaches))
+
+
+def _rewind_workflow(team: TeamState, code: WorkflowState) -> WorkflowState:
+    """A new attempt keeps the history up to the first step that is to run again. The code asks anew for the rest."""
+    turns = [team.turns[key] for key in code.keys]
+    cut = min((turn.ended for turn in turns if turn.redo), default=len(team.endings) + 1)
+    kept = replace(code, keys=[], numbers={}, asked=[], ended=[], again=[], waived=frozenset())
+    for turn, asked in zip(turns, code.asked, strict=True):
+        if turn.first_began < cut:
+            kept.add(turn.step.key, asked)
+            kept.again += [turn.step.key] if turn.redo else []
+    kept.ended = [it for it in code.ended if it.number < len(kept.keys) and code.keys[it.number] not in kept.again]
+    kept.has_forgotten |= len(kept.keys) < len(code.keys)
+    kept.seen = sum(turn.ended < cut for turn in turns)
+    return kept

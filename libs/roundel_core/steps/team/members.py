@@ -8,12 +8,12 @@ from roundel_contracts.definitions import Agent, Member, Team
 from roundel_contracts.events import Event
 from roundel_contracts.events import run as e
 from roundel_core.expressions.references import BadReference, fill, references_in
-from roundel_core.expressions.schemas import misfits
+from roundel_core.expressions.schemas import schema_errors
 from roundel_core.kernel import facts
-from roundel_core.kernel.context import DecisionContext
-from roundel_core.kernel.run import Run, Step
+from roundel_core.kernel.inputs import DecisionContext
+from roundel_core.kernel.run import RunState, Step
 from roundel_core.limits import MAX_STEP_DEPTH
-from roundel_core.steps import creation, endings, handoffs
+from roundel_core.steps import attempts, creation, handoffs
 from roundel_core.strategies.tasks import NO_DIRECTIVES, Assignment, Task
 from roundel_values.json_values import MAX_DEPTH, BadValue, as_text, clean, shorten, within_depth
 
@@ -26,11 +26,11 @@ class _CannotStart(Exception):
         self.code = code
 
 
-def start(run: Run, team: Step, assignment: Assignment, now: Instant, context: DecisionContext) -> list[Event]:
+def start(run: RunState, team: Step, assignment: Assignment, now: Instant, context: DecisionContext) -> list[Event]:
     path, member = f"{team.path}/{assignment.key}", assignment.member.spec
     task = _as_directed(run, team, assignment)
     if earlier_attempt := team.children.get(assignment.key):
-        again = endings.next_attempt(earlier_attempt, now)
+        again = attempts.next_attempt(earlier_attempt, now)
         if not earlier_attempt.checks.input_edited and not earlier_attempt.children and not earlier_attempt.agent:
             with suppress(_CannotStart):  # It may refer to a result that has been made again.
                 again = again.model_copy(update={"input": _input(run, team, assignment, task, context)})
@@ -49,7 +49,7 @@ def start(run: Run, team: Step, assignment: Assignment, now: Instant, context: D
         member=assignment.member.index,
         input=input,
         given=_given(member, task),
-        deadline=endings.deadline(kind, options, now),
+        deadline=attempts.deadline(kind, options, now),
         brief=None if task.directives == NO_DIRECTIVES else task.directives,
     )
     if task.directives.asked and not member.definition:  # Python code hands work only to agents and teams.
@@ -61,7 +61,7 @@ def start(run: Run, team: Step, assignment: Assignment, now: Instant, context: D
     return [Event(data, path) for data in (created, rejected, started, e.StepFailed(error=flaw))]
 
 
-def _as_directed(run: Run, team: Step, assignment: Assignment) -> Task:
+def _as_directed(run: RunState, team: Step, assignment: Assignment) -> Task:
     """The task, with what its step must record: that it only reads, or is not one of the team's own members."""
     member, task = assignment.member, assignment.task
     if task.takes_over is not None and member.spec.kind not in ("review", "skill", "sleep", "wait"):
@@ -82,7 +82,7 @@ def _as_directed(run: Run, team: Step, assignment: Assignment) -> Task:
 
 
 def _misfit(definition: Agent | Team | None, input: Json) -> str | None:
-    if definition and definition.input_schema and (flaws := misfits(input, definition.input_schema)):
+    if definition and definition.input_schema and (flaws := schema_errors(input, definition.input_schema)):
         return f"The input does not fit {definition.name}'s `input_schema`. {' '.join(map(str, flaws))}"
     return None
 
@@ -94,7 +94,7 @@ def _given(member: Member, task: Task) -> tuple[str, ...]:
     return task.earlier if facts.template_of(member, task.directives) is None or task.directives.note else ()
 
 
-def _input(run: Run, team: Step, assignment: Assignment, task: Task, context: DecisionContext) -> Json:
+def _input(run: RunState, team: Step, assignment: Assignment, task: Task, context: DecisionContext) -> Json:
     member = assignment.member.spec
     if team.path.count("/") >= MAX_STEP_DEPTH:
         raise _CannotStart("bad_reference", f"Steps nest at most {MAX_STEP_DEPTH} deep.")

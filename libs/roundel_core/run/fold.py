@@ -1,28 +1,33 @@
 """What each event does to a run. It never calls a strategy, so any old log can be read."""
 
-from roundel_contracts.base import Failure
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+from roundel_contracts.base import Contract, Failure
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
+from roundel_contracts.events.forks import RunForked
 from roundel_contracts.reviews import Review
 from roundel_contracts.views import RetryView
 from roundel_core import effects
-from roundel_core.agent import wording
-from roundel_core.kernel.handlers import HANDLERS, on
+from roundel_core.agent import prompts
 from roundel_core.kernel.progress import AFTER_THE_WORK
-from roundel_core.kernel.run import CANCELLED, Run, Step
+from roundel_core.kernel.run import CANCELLED, HANDLERS, RunState, Step, on
+from roundel_core.packed import Packed
 from roundel_core.review_policies import with_verdict
-from roundel_core.steps import budgets, compensation, creation, handoffs, quality_gates
+from roundel_core.steps import budgets, calls, compensation, creation, handoffs, quality_gates
 from roundel_core.steps.agent import evolve as agents
 from roundel_core.steps.agent import steering
-from roundel_core.steps.call import evolve as calls
 from roundel_core.steps.team import evolve as teams
-from roundel_core.steps.team import python_state
+from roundel_values.digits import decode, encode
+from roundel_values.pieces import LARGE_BYTES, pieces_of
 
 _REGISTERED = (compensation, effects, handoffs, quality_gates, steering)
 """Importing these registers the handlers of their own events."""
 
 
-def evolve(run: Run, event: Event) -> Run:
+def evolve(run: RunState, event: Event) -> RunState:
     """Apply one event. It works in place, so that its cost does not grow with the run."""
     HANDLERS[event.data.TYPE](run, event, event.data)
     run.progress.track(event)
@@ -38,7 +43,7 @@ def evolve(run: Run, event: Event) -> Run:
 
 
 @on(e.RunStarted)
-def _run_started(run: Run, event: Event, data: e.RunStarted) -> None:
+def _run_started(run: RunState, event: Event, data: e.RunStarted) -> None:
     run.start, run.started_by, run.created_at = data, event.actor, event.time
     run.requesters.update(
         dict.fromkeys(filter(None, (event.actor, data.via, *(data.cause.barred if data.cause else ()))))
@@ -48,7 +53,7 @@ def _run_started(run: Run, event: Event, data: e.RunStarted) -> None:
 
 
 @on(e.RunRestored)
-def _run_restored(run: Run, event: Event, data: e.RunRestored) -> None:
+def _run_restored(run: RunState, event: Event, data: e.RunRestored) -> None:
     run.restored = True
     for step in run.open_steps():
         for call in step.calls:
@@ -56,23 +61,23 @@ def _run_restored(run: Run, event: Event, data: e.RunRestored) -> None:
 
 
 @on(e.RunPaused, e.RunResumed)
-def _paused_or_resumed(run: Run, event: Event, data: Payload) -> None:
+def _paused_or_resumed(run: RunState, event: Event, data: Payload) -> None:
     run.paused_for = data.mistake.cause if isinstance(data, e.RunPaused) and data.mistake else None
 
 
 @on(e.RunQueued, e.RunAdmitted)
-def _queued_or_admitted(run: Run, event: Event, data: Payload) -> None:
+def _queued_or_admitted(run: RunState, event: Event, data: Payload) -> None:
     if isinstance(data, e.RunAdmitted) and run.steps and run.progress.queued_at:
         run.idle.append((run.progress.queued_at, event.time))
 
 
 @on(e.RunEnded)
-def _run_ended(run: Run, event: Event, data: e.RunEnded) -> None:
+def _run_ended(run: RunState, event: Event, data: e.RunEnded) -> None:
     run.end, run.ended_at = data, event.time
 
 
 @on(e.StepStarted)
-def _step_started(run: Run, event: Event, data: e.StepStarted) -> None:
+def _step_started(run: RunState, event: Event, data: e.StepStarted) -> None:
     step = run.steps.get(event.step)
     by_own_retries = step is not None and step.status == "retrying" and step.attempt.sent_back is None
     if step is None:
@@ -84,7 +89,7 @@ def _step_started(run: Run, event: Event, data: e.StepStarted) -> None:
         calls.begin_attempt(run, step, by_own_retries=by_own_retries)
 
 
-def _start_again(run: Run, step: Step, data: e.StepStarted) -> None:
+def _start_again(run: RunState, step: Step, data: e.StepStarted) -> None:
     """Another attempt keeps what finished: an agent's conversation, and a team's finished members."""
     _reopen(run, step)
     sent_back, step.attempt.sent_back, step.attempt.number = step.attempt.sent_back, None, data.attempt
@@ -98,19 +103,19 @@ def _start_again(run: Run, step: Step, data: e.StepStarted) -> None:
     if step.agent:
         step.agent.try_again()
         if sent_back:
-            step.agent.conversation.put_in(wording.sent_back(sent_back.feedback), "feedback")
+            step.agent.conversation.put_in(prompts.sent_back(sent_back.feedback), "feedback")
     elif step.team:
         teams.start_again(run, step, step.team, sent_back)
 
 
-def _reopen(run: Run, step: Step) -> None:
+def _reopen(run: RunState, step: Step) -> None:
     if step.ended and (parent := run.parent_of(step)) and parent.team:
         teams.member_reopened(parent.team, step)
         step.attempt.retries_used = 0
 
 
 @on(e.StepInterrupted)
-def _step_interrupted(run: Run, event: Event, data: e.StepInterrupted) -> None:
+def _step_interrupted(run: RunState, event: Event, data: e.StepInterrupted) -> None:
     for inside in run.steps[event.step].open_steps():
         if not inside.directives.compensates:
             inside.interrupt = Failure(code=CANCELLED, message=data.cause.message)
@@ -119,7 +124,7 @@ def _step_interrupted(run: Run, event: Event, data: e.StepInterrupted) -> None:
 
 
 @on(e.RetryScheduled)
-def _retry_scheduled(run: Run, event: Event, data: e.RetryScheduled) -> None:
+def _retry_scheduled(run: RunState, event: Event, data: e.RetryScheduled) -> None:
     step = run.steps[event.step]
     if data.members and data.review and step.team:
         step.team.recorded.add(data.review)
@@ -139,7 +144,7 @@ def _retry_scheduled(run: Run, event: Event, data: e.RetryScheduled) -> None:
 
 
 @on(e.StepSucceeded, e.StepFailed, e.StepSkipped, e.StepCancelled)
-def _step_ended(run: Run, event: Event, data: Payload) -> None:
+def _step_ended(run: RunState, event: Event, data: Payload) -> None:
     step = run.steps[event.step]
     step.status, step.ended_at = "cancelled", event.time
     budgets.release(step)
@@ -163,7 +168,7 @@ def _replace(holder: Step, by: Step, value: object) -> None:
 
 
 @on(e.ReviewOpened)
-def _review_opened(run: Run, event: Event, data: e.ReviewOpened) -> None:
+def _review_opened(run: RunState, event: Event, data: e.ReviewOpened) -> None:
     step, run.reviews[data.id] = run.steps[event.step], data.review()
     if run.queued_reviews.pop(data.id, None):
         run.never_asked.remove(data.id)
@@ -184,7 +189,7 @@ def _review_opened(run: Run, event: Event, data: e.ReviewOpened) -> None:
 
 
 @on(e.ReviewDecided, e.ReviewWithdrawn)
-def _review_closed(run: Run, event: Event, data: e.ReviewDecided | e.ReviewWithdrawn) -> None:
+def _review_closed(run: RunState, event: Event, data: e.ReviewDecided | e.ReviewWithdrawn) -> None:
     step, review = run.steps[event.step], run.reviews.get(data.id)
     if review is None:  # The verdict of a pipeline's reviewer, which no person was asked for.
         assert step.team
@@ -199,7 +204,7 @@ def _review_closed(run: Run, event: Event, data: e.ReviewDecided | e.ReviewWithd
         review = run.reviews[data.id] = review.model_copy(update={"status": "withdrawn"})
     if review.decision == "modify":
         run.reviews.edited.append(review.id)
-        python_state.note_edit(run, step, review, event.time)
+        teams.note_edit(run, step, review, event.time)
     if call:
         calls.review_closed(run, step, call, review, event.time)
     elif review.kind == "budget":
@@ -210,14 +215,14 @@ def _review_closed(run: Run, event: Event, data: e.ReviewDecided | e.ReviewWithd
         _decided_before_it_began(run, step, review, event)
 
 
-def _pass_the_edit_back(run: Run, step: Step, review: Review) -> None:
+def _pass_the_edit_back(run: RunState, step: Step, review: Review) -> None:
     """At once to the step that was shown, through any reviews between. `step.succeeded` names the others."""
     shown = step
     while shown.kind == "review" and review.decision == "modify" and shown.given:
         _replace(shown := run.steps[shown.given[-1]], step, review.value)
 
 
-def _decided_before_it_began(run: Run, step: Step, review: Review, event: Event) -> None:
+def _decided_before_it_began(run: RunState, step: Step, review: Review, event: Event) -> None:
     if review.decision not in ("approve", "modify"):
         for call in step.calls:
             calls.note_rejection(run, step, call, review, event.time)
@@ -228,6 +233,44 @@ def _decided_before_it_began(run: Run, step: Step, review: Review, event: Event)
         if step.agent:
             step.agent = agents.new_state(run, step, step.agent.definition)
         if step.team:
-            step.team.scheduler, step.team.code = None, step.team.code and python_state.new_state(run, step)
+            step.team.scheduler, step.team.code = None, step.team.code and teams.new_workflow_state(run, step)
         for call in step.calls:
             calls.change_arguments(run, step, call, review.value)
+
+
+def pack(run: RunState, event: Event, size: int) -> None:
+    """After `evolve`, given the size of the event's payload. No value that can be read from the run changes."""
+    run.largest = max(run.largest, size)
+    if run.largest > LARGE_BYTES:
+        for step in run.steps.values() if isinstance(event.data, RunForked) else [run.steps.get(event.step)]:
+            if step and step.parent:
+                _pack_step(run, step)
+        if isinstance(event.data, e.ReviewOpened | e.ReviewDecided | e.ReviewWithdrawn):
+            run.reviews.pack(event.data.id, lambda value: _packed(run, value))
+
+
+def _pack_step(run: RunState, step: Step) -> None:
+    """An open team reads its input for each member, and an open agent adds to its conversation."""
+    input = step.held_input
+    if step.ended or not step.team:
+        step.held_input = _packed(run, input)
+    for call in step.calls if step.is_call else ():
+        call.held_arguments = step.held_input if call.held_arguments is input else _packed(run, call.held_arguments)
+        if write := run.ledger.writes.get(call.effect):
+            write.held_call = _packed_contract(run, write.held_call)
+    if step.ended and step.agent:
+        step.agent.held_conversation = _packed(run, step.agent.held_conversation, pickle.dumps, pickle.loads)
+    if step.ended and step.team and step.team.code:
+        step.team.code.held_start = _packed_contract(run, step.team.code.held_start)
+
+
+def _packed_contract(run: RunState, held: Contract | Packed[Any]) -> Any:
+    return held if isinstance(held, Packed) else _packed(run, held, type(held).to_bytes, type(held).from_bytes)
+
+
+def _packed(
+    run: RunState, value: Any, encode: Callable[[Any], bytes] = encode, decode: Callable[[bytes], Any] = decode
+) -> Any:
+    if isinstance(value, Packed) or len(content := encode(value)) <= LARGE_BYTES:
+        return value
+    return Packed(tuple([run.pieces.setdefault(piece, piece) for piece in pieces_of(content)]), decode)

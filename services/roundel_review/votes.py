@@ -9,7 +9,7 @@ from roundel_contracts.policies import Policy
 from roundel_contracts.problems import Flaw, Refused
 from roundel_contracts.reviews import Ballot, Review, Verdict, Vote
 from roundel_core.error_messages import invalid
-from roundel_core.expressions.schemas import misfits
+from roundel_core.expressions.schemas import schema_errors
 from roundel_core.review_policies import policy_for, subject_key
 from roundel_values.json_values import digest
 
@@ -170,7 +170,7 @@ def _flaws(review: Review, ballot: Ballot) -> list[Flaw]:
     if ballot.value is None:
         return [Flaw.at(("value",), "`modify` needs the changed arguments or result. Add them.")]
     formats = "arguments" not in review.context  # A tool's own validation decides what its times may look like.
-    return [flaw.under("value") for flaw in misfits(ballot.value, review.value_schema or {}, formats=formats)]
+    return [flaw.under("value") for flaw in schema_errors(ballot.value, review.value_schema or {}, formats=formats)]
 
 
 def _grant(review: Review, ballot: Ballot, voter: Caller, now: Instant) -> GrantCreated | None:

@@ -7,28 +7,70 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import attrgetter
 
+from roundel_contracts.activations import WorkflowDecision, WorkflowHistory
 from roundel_contracts.base import Instant
 from roundel_contracts.conversation import Prompt
+from roundel_contracts.definitions import Agent, Team
 from roundel_contracts.events import Event, Payload
 from roundel_contracts.events import run as e
-from roundel_contracts.events.memory import MemoryOutcome
+from roundel_contracts.events.forks import RunForked
+from roundel_contracts.events.memory import MemoryCompleted, MemoryFailed, MemoryOutcome
 from roundel_contracts.events.waits import SignalReceived
 from roundel_contracts.models import BreakerState, Health, ModelCard, ModelConfig
 from roundel_contracts.problems import Refused
+from roundel_contracts.reviews import Verdict
+from roundel_contracts.tool_calls import Allowed, Answer, Errored, NeedsApproval, OutcomeUnknown, Returned
+from roundel_contracts.views import NewMessage
+from roundel_core.agent.conversation import History
 from roundel_core.effects import activation
 from roundel_core.effects.model import prompt
 from roundel_core.kernel import inputs
-from roundel_core.kernel.context import DecisionContext
-from roundel_core.kernel.ledger import NO_RELATIVES, Relatives, ending_of
-from roundel_core.kernel.run import Run
+from roundel_core.kernel.inputs import DecisionContext, WorkflowAnswer
+from roundel_core.kernel.ledger import NO_RELATIVES, Relatives, result_hash
+from roundel_core.kernel.run import CANCELLED, RunState, Step
+from roundel_core.kernel.workflow_state import WorkflowState
 from roundel_core.run import advance, evolve
 from roundel_core.strategies.custom import Activation
 from roundel_core.strategies.team import StrategyDecision
-from roundel_core.timeline.comparison import Recording
+from roundel_core.timeline.comparison import NewPrompts, Observation, Recording, alike, difference
 from roundel_core.timeline.differences import Difference, Subject
-from roundel_core.timeline.observations import Observation, Prompts, alike, difference
-from roundel_core.timeline.recorded_inputs import input_behind
-from roundel_core.timeline.workflow_replay import WorkflowReplay
+
+
+@dataclass(frozen=True)
+class WorkflowReplay:
+    activate: Callable[[WorkflowHistory, WorkflowState], WorkflowDecision]
+    """Is given the whole history, and the state that it is from, which is another object for each attempt."""
+    today: Mapping[str, Agent | Team]
+    """These take the place of the stored definitions that the workflow pinned as it went."""
+
+    def answer(
+        self, run: RunState, commit: Sequence[Event], step: Step, code: WorkflowState
+    ) -> WorkflowAnswer | Difference:
+        """As if the code were rebuilt just after the recorded answer. A `ctx.step` has its recorded result."""
+        said, then = commit[0].data, commit[1].data if commit[1:] else None
+        assert isinstance(said, e.StrategyAnswered)
+        if not said.heeded:
+            return WorkflowAnswer(
+                WorkflowDecision(**{key: getattr(then, key, None) for key in ("mistake", "output", "error")})
+            )
+        history = activation.history_of(code, slice(0, None), slice(0, code.requested), whole=True)
+        update = {"seen": code.requested, "patches": (*code.patches, *said.patches)}
+        decision = self.activate(history.model_copy(update=update), code)
+        pins = then if isinstance(then, e.RunPinned) else e.RunPinned()
+        known = {*run.start.tools, *run.start.definitions, *pins.tools, *pins.definitions}
+        new = [it.asked for it in decision.commands if it.needs_a_pin and it.name not in known]
+        if decision.mistake or new:
+            after = decision.mistake.cause.message if decision.mistake else f"{new[0].what}, at {new[0].where}"
+            briefs = (it.data.brief for it in commit if isinstance(it.data, e.StepStarted))
+            before = "\n".join(each.asked.what for each in briefs if each and each.asked) or None
+            return Difference(
+                what="decision", step=step.path, seq=commit[0].seq, other_seq=None, before=before, after=after
+            )
+        changed = {name: self.today[name] for name in pins.versions if name in self.today}
+        return WorkflowAnswer(
+            decision, pins.model_copy(update={"definitions": pins.definitions | changed}) if pins is then else None
+        )
+
 
 Evaluate = Callable[[str, int, Activation], StrategyDecision]
 AskModel = Callable[[Prompt, int], e.ModelCompleted]
@@ -83,7 +125,7 @@ class _Differs(Exception):
         self.difference = found
 
 
-class Rerun:
+class Replayer:
     """With `ask`, a real model answers, and prompts are not compared. `evaluate` runs the operator's strategies."""
 
     def __init__(
@@ -101,8 +143,8 @@ class Rerun:
         self._asked: list[e.ModelRequested] = []
         models = {name: RecordedModel(each.card, each.config, self._asked) for name, each in models.items()}
         self._context, self._evaluate, self._ask = replace(context, models=models), evaluate, ask
-        self._then, self._now = (Run(recording.run, history=recording.history) for _ in range(2))
-        self._prompts = Prompts(), Prompts()
+        self._then, self._now = (RunState(recording.run, history=recording.history) for _ in range(2))
+        self._prompts = NewPrompts(), NewPrompts()
         self._expected: dict[str, deque[Observation]] = defaultdict(deque)
         self._unexpected: dict[str, deque[Observation]] = defaultdict(deque)
         self._seqs: dict[int, int] = {}
@@ -112,7 +154,7 @@ class Rerun:
         with suppress(_Differs):
             if self._ask is None and self._gives_the_same_log():
                 return None
-        self._now = Run(self._then.id, history=self._then.history)
+        self._now = RunState(self._then.id, history=self._then.history)
         try:
             for time, group in groupby(self._events, _TIME):
                 self._commit(list(group), time)
@@ -211,7 +253,9 @@ class Rerun:
             calls = (it.call for it in self._now.effects.values() if it.call and it.call.effect == first.effect)
             cited += [call.earlier for call in calls if call.earlier]
         last = events[-1].data
-        endings = {ending_of(self._start, last): last.adopted} if isinstance(last, e.RunEnded) and last.adopted else {}
+        endings = (
+            {result_hash(self._start, last): last.adopted} if isinstance(last, e.RunEnded) and last.adopted else {}
+        )
         undone = any(isinstance(it.data, e.ToolFailed) and it.data.error.code == "write_compensated" for it in events)
         briefs = (it.data.brief for it in events if isinstance(it.data, e.StepStarted))
         shared = [brief.compensates for brief in briefs if brief and brief.asks_first]
@@ -221,7 +265,72 @@ class Rerun:
         self._asked[:] = [event.data for event in events if type(event.data) is e.ModelRequested]
 
     @staticmethod
-    def _observations(events: Sequence[Event], run: Run, prompts: Prompts) -> Iterator[Observation]:
+    def _observations(events: Sequence[Event], run: RunState, prompts: NewPrompts) -> Iterator[Observation]:
         for event in events:
             if what := _COMPARED.get(event.data.TYPE):
                 yield Observation(what, event, prompts.of(run, event.step) if what == "prompt" else None)
+
+
+_BY_TIME = ("timeout", "budget_exceeded", "too_many_events", "too_many_members")
+
+
+def input_behind(commit: Sequence[Event], start: e.RunStarted, history: History) -> inputs.Input:
+    """A beginning is given `start` in the place of the recorded one."""
+    first, second = commit[0], commit[1].data if len(commit) > 1 else None
+    match data := first.data:
+        case e.ModelFailed() if isinstance(second, e.RunPaused):
+            return inputs.Answered(data.request_seq, inputs.WorkflowAnswer(WorkflowDecision(mistake=second.mistake)))
+        case e.ModelCompleted() | e.ModelFailed():
+            return inputs.Answered(data.request_seq, data)
+        case e.ToolEvent() | e.ReviewOpened() if seq := getattr(data, "request_seq", None):
+            return inputs.Answered(seq, _recorded_answer(data))
+        case e.ReviewWithdrawn() if isinstance(second, e.ToolOutcome) and second.request_seq:
+            return inputs.Answered(second.request_seq, _recorded_answer(second))
+        case MemoryCompleted() | MemoryFailed() | SignalReceived():
+            return inputs.Answered(data.request_seq, data)
+        case e.RunStarted() if isinstance(second, RunForked):
+            then = (it.data for it in commit[2:] if isinstance(it.data, e.RunRestored | e.MessageReceived))
+            return inputs.Fork(start, second, first.actor, tuple(then))
+        case e.RunStarted():
+            return inputs.Start(start, first.actor, history if second else None)
+        case e.StepStarted(attempt=1) if "/" not in first.step:
+            return inputs.Begin()
+        case e.RunQueued() | e.RunAdmitted():
+            return inputs.Begin() if isinstance(data, e.RunQueued) else inputs.Admit()
+        case e.ReviewDecided():
+            return inputs.Answered(data.id, Verdict(**dict(data)))
+        case e.MessageReceived():
+            message = NewMessage(**data.model_dump(exclude={"id"}), step=first.step or None)
+            return inputs.Steer(data.id, message, first.actor)
+        case e.MessageWithdrawn():
+            return inputs.Withdraw(data.id, first.actor)
+        case e.RunPaused() | e.RunResumed():
+            return inputs.Pause(first.actor, isinstance(data, e.RunPaused))
+        case e.RunRestored():
+            return inputs.NoteRestore()
+        case e.StepInterrupted(cause=cause) if cause.code not in _BY_TIME:
+            return inputs.Cancel(first.actor) if cause.code == CANCELLED else inputs.Halt(cause)
+        case e.RunCancelled() | e.MessageRefused():
+            return inputs.Cancel(commit[-1].actor)
+        case _:
+            return inputs.Wake()
+
+
+def _recorded_answer(data: e.ToolEvent | e.ReviewOpened) -> Answer:
+    match data:
+        case e.ToolOutcome(adopted=str()):
+            return Allowed()
+        case e.ToolCompleted():
+            return Returned(result=data.result, excerpt=data.excerpt, stages=data.stages)
+        case e.ToolFailed():
+            return Errored(error=data.error, stages=data.stages)
+        case e.ToolHeld():
+            return Allowed(identity=data.identity, spellings=data.spellings)
+        case e.ReviewOpened(kind="tool_approval" | "repeat"):
+            asked = {key: value for key, value in data.context.items() if key in NeedsApproval.model_fields}
+            return NeedsApproval(**asked, policy=data.policy, rules=data.rules, stages=data.stages)
+        case e.ReviewOpened():
+            reason = data.message.partition("? ")[2].rpartition(" Approve if")[0]
+            return OutcomeUnknown(reason=reason, policy=data.policy, stages=data.stages)
+        case _:
+            return Allowed(stages=getattr(data, "stages", ()))

@@ -3,9 +3,8 @@
 import re
 
 from roundel_core.agent.answers import json_in
-from roundel_core.strategies.registry import built_in
 from roundel_core.strategies.tasks import MemberRef, Result, Task
-from roundel_core.strategies.team import AsyncTeam
+from roundel_core.strategies.team import AsyncTeam, built_in
 from roundel_values.json_values import as_text, shorten
 
 

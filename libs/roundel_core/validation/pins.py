@@ -12,7 +12,7 @@ from roundel_core.strategies.team import JUDGE
 from roundel_core.validation import ValidationContext, check, names_used
 
 
-def closure(root: Agent | Team, context: ValidationContext) -> list[Agent | Team]:
+def with_dependencies(root: Agent | Team, context: ValidationContext) -> list[Agent | Team]:
     """The root, and then every known definition that it uses, however indirectly.
 
     With `task` and no list of `agents`, that is each of the workspace's own agents that could run.

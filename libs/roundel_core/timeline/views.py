@@ -1,9 +1,12 @@
 """A run as a reader sees it, at any point of its log."""
 
 from collections.abc import Iterable, Iterator
+from heapq import nsmallest
+from operator import itemgetter
 
 from roundel_contracts.base import Failure
 from roundel_contracts.conversation import TotalUsage
+from roundel_contracts.events.waits import SignalAwaited
 from roundel_contracts.records import Record
 from roundel_contracts.views import (
     HandoffView,
@@ -14,14 +17,14 @@ from roundel_contracts.views import (
     SubagentStatus,
     SubagentView,
     Transition,
+    Wait,
 )
 from roundel_core.agent.answers import confidence_of
 from roundel_core.agent.conversation import History
-from roundel_core.kernel.progress import ENDINGS
-from roundel_core.kernel.run import Handoff, Run, Step
+from roundel_core.kernel.progress import ENDINGS, RunProgress
+from roundel_core.kernel.run import Handoff, RunState, Step
 from roundel_core.run import evolve, pack
 from roundel_core.steps.handoffs import shown_status
-from roundel_core.timeline.waits import signals_to_name, sleeping_for
 
 _SUBAGENT_STATUS: dict[str, SubagentStatus] = {
     "succeeded": "completed",
@@ -31,14 +34,14 @@ _SUBAGENT_STATUS: dict[str, SubagentStatus] = {
 }
 
 
-class Replay:
+class RunReader:
     """Folds a run for reading. Past an event that cannot be folded it takes only the run's ending.
 
-    The `CALLS` of a run that has ended may be left out.
+    The `CALL_EVENTS` of a run that has ended may be left out.
     """
 
     def __init__(self, id: str, history: History | None = None) -> None:
-        self.run = Run(id, history=history or History())
+        self.run = RunState(id, history=history or History())
         self.broken_at: int | None = None
 
     def take(self, records: Iterable[Record]) -> None:
@@ -54,9 +57,9 @@ class Replay:
             self.run.progress.seq = record.seq
 
 
-def view(run: Run) -> RunView:
+def view(run: RunState) -> RunView:
     """To be serialised: a step's input, and what a review shows, may be `Packed`."""
-    signals = ((run.effects[seq].step.path, run.awaited[seq]) for seq in signals_to_name(run.progress))
+    signals = ((run.effects[seq].step.path, run.awaited[seq]) for seq in listed_signals(run.progress))
     return RunView(
         id=run.id,
         target=run.start.target,
@@ -86,7 +89,7 @@ def view(run: Run) -> RunView:
     )
 
 
-def _queued_for(run: Run) -> Failure | None:
+def _queued_for(run: RunState) -> Failure | None:
     if run.progress.status != "queued":
         return None
     if run.progress.begun and run.start.queue:
@@ -112,7 +115,7 @@ def erased_summary(first: Record, last: Record, target: str, usage: TotalUsage) 
     )
 
 
-def _subagents(run: Run) -> Iterator[SubagentView]:
+def _subagents(run: RunState) -> Iterator[SubagentView]:
     for step in run.steps.values():
         if step.depth:
             timed_out = step.error is not None and step.error.code == "timeout"
@@ -124,14 +127,14 @@ def _subagents(run: Run) -> Iterator[SubagentView]:
                 yield SubagentView(agent=str(agent), parent=step.path, step=None, status="pending")
 
 
-def _status(run: Run, step: Step) -> StepStatus:
+def _status(run: RunState, step: Step) -> StepStatus:
     """A fork that is queued holds its parent's open steps, and if it ends there, no event ends them."""
     if step.ended or not run.progress.queued_at:
         return shown_status(run, step)
     return "cancelled" if run.ended else "waiting"
 
 
-def _step(run: Run, step: Step) -> StepView:
+def _step(run: RunState, step: Step) -> StepView:
     status, ended_at, until = _status(run, step), step.ended_at, step.ended_at
     if status == "cancelled" and not step.ended:
         ended_at, until = run.ended_at, run.progress.queued_at
@@ -155,9 +158,27 @@ def _step(run: Run, step: Step) -> StepView:
     )
 
 
-def handoff_view(run: Run, handoff: Handoff) -> HandoffView:
+def handoff_view(run: RunState, handoff: Handoff) -> HandoffView:
     history = tuple(Transition(status=status, at=at) for status, at in handoff.history)
     target = run.steps.get(handoff.created.target)
     if run.ended_at and run.progress.queued_at and target and not target.ended:
         history += (Transition(status="cancelled", at=run.ended_at),)
     return HandoffView(**dict(handoff.created), run=run.id, status=history[-1].status, history=history)
+
+
+_MOST_OF_A_KIND = 5
+
+
+def listed_signals(progress: RunProgress) -> list[int]:
+    """The `seq` of each `signal.awaited` that `sleeping_for` is to be given, with its step."""
+    return nsmallest(_MOST_OF_A_KIND, progress.signals) if progress.status == "sleeping" else []
+
+
+def sleeping_for(progress: RunProgress, signals: Iterable[tuple[str, SignalAwaited]]) -> tuple[Wait, ...]:
+    if progress.status != "sleeping":
+        return ()
+    timers = nsmallest(_MOST_OF_A_KIND, progress.timers.items(), key=itemgetter(1, 0))
+    return (
+        *(Wait(step=step, signal=awaited.name, key=awaited.key) for step, awaited in signals),
+        *(Wait(step=step, due=due) for step, due in timers),
+    )

@@ -1,13 +1,47 @@
-"""The values that reviewers have replaced inside Python workflows. The code's variables may hold them still."""
+"""What the step of a Python workflow keeps: all that a worker needs in order to run its code again from the top."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 
+from roundel_contracts.activations import RequestedStep, StepEnding, WorkflowStart
 from roundel_contracts.base import Json
 from roundel_contracts.earlier_calls import EarlierCall
+from roundel_core.packed import Packed, Unpacked
 from roundel_values.json_values import as_text
+
+
+@dataclass(slots=True)
+class WorkflowState:
+    """Its lists only grow, so whoever holds one with a length holds a moment of the history."""
+
+    held_start: WorkflowStart | Packed[WorkflowStart]
+    keys: list[str] = field(default_factory=list)
+    """Of its steps, by number."""
+    numbers: dict[str, int] = field(default_factory=dict)
+    asked: list[RequestedStep] = field(default_factory=list)
+    ended: list[StepEnding] = field(default_factory=list)
+    requested: int = 0
+    """How many endings the open activation tells of."""
+    seen: int = -1
+    """How many the code had been given when it last answered."""
+    patches: tuple[str, ...] = ()
+    sagas: tuple[int, ...] = ()
+    """The `ctx.saga()` blocks that were open then."""
+    waived: frozenset[str] = frozenset()
+    """The keys of the steps whose rejections the code has handled by name, on its way to success."""
+    again: list[str] = field(default_factory=list)
+    """The keys of the steps that a new attempt has yet to begin again."""
+    has_forgotten: bool = False
+    """True once a new attempt has dropped steps from the history. The code may ask for those again."""
+    start = Unpacked[WorkflowStart]()
+
+    def add(self, key: str, asked: RequestedStep) -> None:
+        self.numbers[key] = len(self.keys)
+        self.keys.append(key)
+        self.asked.append(asked)
+
 
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)?(?:e[+-]?\d{1,4})?(?!\w)")
 _WORD = re.compile(r"\w+")
