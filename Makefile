@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE  # The tests start hundreds of processes.
 .PHONY: browser docs demo refunds up down test test-api test-console test-containers test-deploy test-frameworks test-long test-llm test-parsers test-protocols test-sign-in test-stores chaos bench bench-retrieval lint format proto history pins clean
 
 demo: export DEMO_REPO := $(value REPO)
-demo: $(READY)  ## Review a Python repository for release: make demo [REPO=path]
+demo: $(READY)  ## Review a Python repository for release: make demo [REPO=path] [SUMMARY=yes]
 	@$(BIN)/python examples/demo/demo.py "$$DEMO_REPO"
 
 refunds: $(READY)  ## Two approvers, a kill -9 in the middle of a refund, and one payment

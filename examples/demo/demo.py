@@ -14,6 +14,7 @@ from rich.markdown import Markdown
 
 from roundel import Client
 from roundel_cli.terminal.output import safe
+from roundel_contracts.configuration import PROVIDER_KEY_VARIABLES
 
 ROUNDEL = [sys.executable, "-m", "roundel_cli"]
 SAMPLE = Path(__file__).resolve().with_name("parcels")
@@ -21,7 +22,7 @@ SANDBOX = {"timeout_seconds": 120, "memory_mb": 2048, "disk_mb": 1024}
 SHOWN_LINES = 80
 NEXT = """\
 Your own repository:      make demo REPO=path
-A prioritised summary:    set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, and run it again
+A prioritised summary:    make demo SUMMARY=yes, which sends code to the provider whose API key is set
 A Roundel that stays up:  . .venv/bin/activate; roundel init my-agents; cd my-agents; roundel dev
 The analyzers and gates:  docs/analyzers.md"""
 
@@ -31,6 +32,9 @@ def main(repository: Path) -> int:
         sys.exit(f"There is no folder {repository}. Name a Python repository: make demo REPO=path")
     for name in [name for name in os.environ if name.startswith("ROUNDEL_")]:
         del os.environ[name]  # The demo keeps to itself, whatever Roundel this shell is set up for.
+    if os.environ.get("SUMMARY") != "yes":  # With a key, agents would send the repository's code to its provider.
+        for name in PROVIDER_KEY_VARIABLES:
+            os.environ.pop(name, None)
     with tempfile.TemporaryDirectory(prefix="roundel-demo-") as temporary:
         project = Path(temporary)
         configuration = {"files": str(repository), "sandbox": SANDBOX}

@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import select
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -23,9 +25,9 @@ REPOSITORY = Path(__file__).parents[2]
 UV = Path(sys.executable).with_name("uv")
 
 
-def run(*command, cwd):
+def run(*command, cwd, **variables):
     done = subprocess.run(
-        command, cwd=cwd, env=clean_environment(), stdin=subprocess.DEVNULL, capture_output=True, text=True
+        command, cwd=cwd, env=clean_environment(**variables), stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
@@ -123,7 +125,10 @@ DEMO = [sys.executable, REPOSITORY / "examples/demo/demo.py"]
 
 
 def test_with_no_terminal_the_demo_reviews_its_sample_approves_as_its_reviewer_and_says_so(tmp_path):
-    printed = run(*DEMO, "", cwd=tmp_path)
+    with socket.create_server(("127.0.0.1", 0)) as provider:
+        address = f"http://127.0.0.1:{provider.getsockname()[1]}"
+        printed = run(*DEMO, "", cwd=tmp_path, ANTHROPIC_API_KEY="a-key-for-other-work", ANTHROPIC_BASE_URL=address)
+        assert not select.select([provider], [], [], 0)[0], "It called the model's provider unasked."
     assert re.search("approving as the demo's reviewer.*Verdict: fail.*── Next.*make demo REPO", printed, re.DOTALL)
     report = (tmp_path / "roundel-report.md").read_text()
     assert "6 of 7 gates passed" in report
