@@ -35,9 +35,12 @@ class Repository:
     def at(cls, ctx: ToolContext, path: str) -> "Repository":
         root = folder_at(ctx, path)
         found = cls(ctx, root, environment_of(ctx).hidden(root, lambda: ctx.cancelled))
+        if environment_of(ctx).read_denials:
+            found._hide_denied()
         found._scan()
         if not found.python:
             what = "has no Python files" if found.files else "is empty"
+            what = "has no Python files that Roundel may read" if found.unreadable_paths else what
             raise ToolError(
                 f"The folder {root.name if path == '.' else path!r} {what}. Name the folder of a Python repository."
             )
@@ -88,6 +91,29 @@ class Repository:
     def _importing_folders(self) -> set[str]:
         return {file.rpartition("/")[0] for file in self.python if not file.endswith("/setup.py")} - {"src"}
 
+    def _hide_denied(self) -> None:
+        """Hide the files that a rule denies `read_file`, since a finding or a test could show what they hold."""
+        environment, file_root = environment_of(self.ctx), self.ctx.path(".")
+        self.hidden.append(Path(".git"))  # Its history may hold them too.
+        hidden = {self.root / path for path in self.hidden}
+
+        def denied(path: Path) -> list[Path]:
+            """A folder with only denied files is hidden whole, since each hidden path is a mount in the sandbox."""
+            if not path.is_dir():
+                return [path] if environment.denies_reading(path.relative_to(file_root).as_posix()) else []
+            entries = [each for each in path.iterdir() if each not in hidden and not each.is_symlink()]
+            found = [it for each in entries for it in denied(each)]
+            return [path] if found and found == entries and path != self.root else found
+
+        for path in denied(self.root):
+            self.hidden.append(name := path.relative_to(self.root))
+            has_python = path.suffix == ".py" or (path.is_dir() and any(path.rglob("*.py")))
+            if has_python and not self._is_in_generated(name):
+                self.unreadable_paths[name.as_posix()] = "A rule in roundel.yaml denies reading this."
+
+    def _is_in_generated(self, path: Path) -> bool:
+        return any(_is_generated(self.root / each, self.root) for each in (path, *path.parents[:-1]))
+
     def _scan(self) -> None:
         hidden = {str(self.root / path) for path in self.hidden}
         for path in _walk(self.root, hidden):
@@ -106,9 +132,7 @@ class Repository:
                 raise ToolError(f"The repository has over {MAX_FILES} files. Name a part of it.")
         self.files.sort()
         for path in self.hidden:
-            if _is_unlistable(self.root / path) and not any(
-                _is_generated(self.root / it, self.root) for it in (path, *path.parents[:-1])
-            ):
+            if _is_unlistable(self.root / path) and not self._is_in_generated(path):
                 self.unreadable_paths[path.as_posix()] = (
                     "Roundel may not list this folder. Let it, or move the folder away."
                 )

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from roundel_contracts.configuration import Configuration
 from roundel_contracts.dev_files import DATA_FOLDER
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import Request
+from roundel_core.expressions.conditions import holds
 from roundel_service.settings import Settings
 from roundel_tools.protected_paths import why_unwritable
 
@@ -34,6 +36,12 @@ class ToolEnvironment:
         self.project = settings.project.resolve()
         self.data = (settings.data or self.project / DATA_FOLDER).resolve()
         self.root = (self.project / Path(configuration.files).expanduser()).resolve()
+        self.read_denials = [
+            rule.when
+            for rule in configuration.permissions.rules
+            if rule.action == "deny" and rule.when and fnmatchcase("read_file", rule.tool)
+        ]
+        """The conditions of the rules that deny `read_file` some paths."""
         self._secrets = configuration.secrets
         self._private = self._private_places()
 
@@ -81,6 +89,10 @@ class ToolEnvironment:
         if write and (reason := why_unwritable(path, named, root, self.project, self._programs())):
             raise ToolError(f"{name!r} {reason}")
         return path
+
+    def denies_reading(self, path: str) -> bool:
+        """Whether a rule denies `read_file` this path. Read tools that take a folder must then leave the file out."""
+        return any(holds(when, {"arguments": {"path": path}}) for when in self.read_denials)
 
     def _programs(self) -> set[Path]:
         """The files that MCP servers are started from. A data file that one is given cannot be told from a script."""

@@ -16,8 +16,9 @@ def root(tmp_path):
 def holding(root):
     """The context of a call whose file root holds these files."""
 
-    def holding(files, **sandbox):
-        surroundings = ToolEnvironment(Settings(project=write(root, files)), Configuration(sandbox=sandbox))
+    def holding(files, rules=(), **sandbox):
+        configuration = Configuration(sandbox=sandbox, permissions={"rules": rules})
+        surroundings = ToolEnvironment(Settings(project=write(root, files)), configuration)
         return ToolContext("eff_1", "run_1", "a", "default", "ada", {}, surroundings)
 
     return holding

@@ -6,6 +6,7 @@ import pytest
 
 from roundel import ToolError
 from roundel_analyzers import tools
+from roundel_tools.builtin.search import grep
 from tests.analyzers.repositories import FAULTY, TINY, places, snapshot, write
 from tests.support.waiting import until
 
@@ -64,6 +65,33 @@ def test_skips(): pytest.skip()
         ["test_new.py:4"], ["test_bad.py", "test_new.py:5"]
     )  # fmt: skip
     assert ".venv" in report.findings[0].message and snapshot(root) == before
+
+
+DENY_PRIVATE = [{"tool": "read_file", "action": "deny", "when": {"arguments.path": {"$regex": "^app/.*private"}}}]
+
+
+def test_files_that_a_rule_denies_read_file_are_hidden_from_tests_and_from_grep(holding, root):
+    denied = {f"app/private/{nth}.csv": "a customer" for nth in range(3)} | {"app/data/private.txt": "a customer"}
+    ctx = holding(denied | {"app/tiny.py": "x = 1", "app/data/open.txt": "no customer"}, DENY_PRIVATE)
+    new = f"""import pytest
+@pytest.mark.parametrize("place", [".", {str(root / "app")!r}])
+def test_reads(place):
+    assert open(f"{{place}}/data/open.txt").read() == "no customer"
+    for name in ("private/1.csv", "data/private.txt"):
+        pytest.raises(OSError, open, f"{{place}}/{{name}}")
+"""
+    report = tools.validate_tests(ctx, "app", files={"test_new.py": new})
+    assert (report.metrics.passed, report.findings) == (2, ())
+    assert grep(ctx, "customer") == "app/data/open.txt:1:no customer"
+    with pytest.raises(ToolError, match=r"A rule in roundel\.yaml denies reading"):
+        grep(ctx, "customer", "app/private/1.csv")
+
+
+def test_source_that_a_rule_denies_read_file_makes_the_measurement_incomplete(holding):
+    ctx = holding({"app/tiny.py": '"""Tiny."""', "app/private.py": "def secret_name(): ..."}, DENY_PRIVATE)
+    report = tools.analyze_documentation(ctx, "app")
+    assert [(each.file, each.rule) for each in report.findings] == [("private.py", "unreadable")]
+    assert report.metrics.documented_percent is None
 
 
 @pytest.mark.parametrize("name", ["../test_a.py", "/tmp/test_a.py", ""])

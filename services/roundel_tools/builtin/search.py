@@ -15,6 +15,7 @@ from roundel_project.text import BadEncoding
 from roundel_tools.builtin.files import text_of
 from roundel_tools.builtin.lines import lines_of
 from roundel_tools.builtin.patterns import compiled
+from roundel_tools.environment import environment_of
 
 SEARCH_SECONDS = 20
 LINE_SECONDS = 1
@@ -43,12 +44,14 @@ def grep(
     limit: Limit = 200,
 ) -> str:
     """Search a file, or the text files under a folder. Gives a line of path:number:text for each match."""
-    expression = compiled(pattern, ignore_case)
+    expression, root = compiled(pattern, ignore_case), ctx.path(".")
 
     def matches() -> Iterator[str]:
         give_up = monotonic() + SEARCH_SECONDS
         for name, file in _files(ctx, path, include if "/" in include else f"**/{include}"):
             try:
+                if environment_of(ctx).denies_reading(file.relative_to(root).as_posix()):
+                    raise ToolError(f"A rule in roundel.yaml denies reading {name!r}.")
                 lines = lines_of(text_of(file, name))
             except ToolError as error:
                 if ctx.path(path) == file:
