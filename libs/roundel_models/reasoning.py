@@ -8,12 +8,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+import regex
+
 from roundel_models.provider import OnText
 from roundel_values.json_values import BadValue, parse
 
 _NAMES = ("think", "thinking", "thought", "reasoning", "seed:think", "mm:think")
-_TAGS = {
-    **{f"<{name}>": f"</{name}>" for each in _NAMES for name in (each, each.title(), each.upper())},
+_TOKENS = {
     "[THINK]": "[/THINK]",
     "◁think▷": "◁/think▷",
     "<|begin_of_thought|>": "<|end_of_thought|>",
@@ -21,12 +22,21 @@ _TAGS = {
     "<|channel>thought": "<channel|>",
     "<|channel|>analysis<|message|>": "<|channel|>final<|message|>",
 }
+"""The special tokens that open reasoning, each with its closing one. A tokenizer writes each in only one way."""
+_TAGS = {f"<{name}>": f"</{name}>" for name in _NAMES} | _TOKENS
+"""Each opening tag with its closing one, as `_canonical` spells them."""
 _CLOSING = set(_TAGS.values())
-_MARKS = (*_TAGS, *_TAGS.values(), "```")
-_MARK = re.compile("|".join(map(re.escape, _MARKS)))
-_STARTS = {mark[:length] for mark in _MARKS for length in range(1, len(mark))}
-_MAY_START = re.compile(f"[{re.escape(''.join({mark[0] for mark in _MARKS}))}]")
-_LONGEST = max(map(len, _MARKS))
+_LITERALS = (*_TOKENS, *_TOKENS.values(), "```")
+_ATTRIBUTE = r"""\s++[\w:.-]++(?:\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|[^\s<>/]++))?"""
+_MARK = regex.compile(
+    "|".join(map(regex.escape, _LITERALS))
+    + rf"|<\s*+(?P<closes>/\s*+)?(?P<name>(?i:{'|'.join(_NAMES)}))"
+    + rf"(?:(?=[^<>=]*+=)(?:{_ATTRIBUTE})++)?\s*+(?P<empty>/\s*+)?>"
+)
+"""A tag or a code fence. With no `=` in it, `<think it over>` is a placeholder in prose, and no tag."""
+_MAY_START = re.compile(f"[{re.escape(''.join({mark[0] for mark in _LITERALS}))}]")
+_LONGEST = 1000
+"""How many characters a stream holds back while they may be the start of a tag."""
 _AROUND = 12
 """So many characters on each side of a tag tell whether it is only spoken of."""
 
@@ -56,7 +66,7 @@ class StrippedReply(NamedTuple):
 
 def strip_reasoning(text: str, instructions: str = "") -> StrippedReply:
     """The answer in a whole reply. A tag inside a JSON value is data."""
-    if not any(mark != "```" for mark in _MARK.findall(text)) or _is_json(text):
+    if not any(found[0] != "```" for found in _MARK.finditer(text)) or _is_json(text):
         return StrippedReply(text, False)
     for heeds_fences in (True, False):
         stream = ReasoningFilter(lambda piece: None, instructions, hold=True, heeds_fences=heeds_fences)
@@ -66,6 +76,13 @@ def strip_reasoning(text: str, instructions: str = "") -> StrippedReply:
             break
     answer = "".join(stream.answer)
     return StrippedReply(answer, stream.unmarked, stream.mid_sentence and len(answer.split()) > 1)
+
+
+def _canonical(found: regex.Match[str]) -> str:
+    """Spell a tag in lower case, without spaces or attributes: `</ Think >` is `</think>`."""
+    if not found["name"]:
+        return found[0]
+    return f"<{'/' * bool(found['closes'])}{found['name'].lower()}{'/' * bool(found['empty'])}>"
 
 
 def _is_json(text: str) -> bool:
@@ -143,16 +160,16 @@ class ReasoningFilter:
         for found in _MARK.finditer(text):
             self._keep(text[start : found.start()])
             start, following = found.end(), text[found.end() : found.end() + _AROUND]
-            if found[0] in _CLOSING and not self._closing and len(following) < _AROUND and not ended:
+            if _canonical(found) in _CLOSING and not self._closing and len(following) < _AROUND and not ended:
                 self._unread = text[found.start() :]
                 return
-            self._take_mark(found[0], following)
-        places = () if ended else range(max(start, len(text) - _LONGEST), len(text))
-        end = next((place for place in places if text[place:] in _STARTS), len(text))
+            self._take_mark(found[0], _canonical(found), following)
+        unfinished = None if ended else _MARK.search(text, max(start, len(text) - _LONGEST), partial=True)
+        end = unfinished.start() if unfinished else len(text)
         self._keep(text[start:end])
         self._unread = text[end:]
 
-    def _take_mark(self, mark: str, following: str) -> None:
+    def _take_mark(self, written: str, mark: str, following: str) -> None:
         if self._closing:
             if mark == self._closing:
                 self._closing, self._hold, self._after_reasoning = None, False, True
@@ -161,9 +178,10 @@ class ReasoningFilter:
             self.fenced = self._heeds_fences and starts_a_line and not self.fenced
             self._keep(mark)
         elif self._is_asked_for(mark) or self._is_quoted(mark, following):
-            self._keep(mark)
-        elif mark in _TAGS:
-            self._closing = _TAGS[mark]
+            self._keep(written)
+            self._quoted_opening |= mark in _TAGS and not (self._in_string or self.fenced)
+        elif mark not in _CLOSING:
+            self._closing, self._after_reasoning = _TAGS.get(mark), self._after_reasoning or mark not in _TAGS
             self.answer = self.answer if self._first else []
         else:
             if self._passed_on:
@@ -174,13 +192,13 @@ class ReasoningFilter:
             self._hold, self._after_reasoning = self.mid_sentence, True
 
     def _is_asked_for(self, tag: str) -> bool:
-        return tag.lower().endswith("reasoning>") and "<reasoning>" in self._instructions.lower()
+        return tag.strip("</>") == "reasoning" and "<reasoning>" in map(_canonical, _MARK.finditer(self._instructions))
 
     def _is_quoted(self, tag: str, following: str) -> bool:
         """Whether the answer only speaks of a tag: in code, in a string, in quotation marks or as a noun."""
         if self._in_string or self.fenced:
             return True
-        if tag in _TAGS:
+        if tag not in _CLOSING:
             return bool(_OPENS_A_QUOTE.search(self._before) or _IN_A_SENTENCE.search(self._before))
         if self._quoted_opening:
             self._quoted_opening = False
@@ -199,7 +217,6 @@ class ReasoningFilter:
             self._hold |= self._expects_json and first not in _JSON_STARTS and not self._after_reasoning
         if self._first in ("{", "["):
             self._follow_strings(text)
-        self._quoted_opening |= text in _TAGS and not (self._in_string or self.fenced)
         self._before = (self._before + text)[-_AROUND:]
         self.answer.append(text)
 

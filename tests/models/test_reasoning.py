@@ -13,6 +13,13 @@ MARKED = [
     ("<thought>5000</thought>50", "50"),
     ("[THINK]5000[/THINK]50", "50"),
     ("<THINK>5000</THINK>50", "50"),
+    ("<think >5000</think >50", "50"),
+    ("< think>5000< / think\n>50", "50"),
+    ("<tHink>5000</THINK>50", "50"),
+    ("""<Thinking type="a > b" effort='high' hidden step=1>5000</thinking>50""", "50"),
+    ('Let me see.\n<think id="1">5000</think>50', "Let me see.\n50"),
+    ('<think mode="deep">5000, or', ""),
+    ("<think />\n50", "50"),
     ("<reasoning>5000</reasoning>50", "50"),
     ("<|begin_of_thought|>5000<|end_of_thought|>50", "50"),
     ("<|channel>thought\n5000<channel|>50", "50"),
@@ -28,6 +35,7 @@ UNMARKED = [
     (f"{DRAFT}</think>\n\n50", "50"),
     ("Not billing</think>shipping", "shipping"),
     ("billing </think> shipping", "shipping"),
+    ("5000\n</ Think >\n50", "50"),
     ("It is 5000. </think> it is 50", "it is 50"),
     ('{"cents": 5000}</think>{"cents": 50}', '{"cents": 50}'),
     ('Say "5000"</think>"50"', '"50"'),
@@ -44,6 +52,8 @@ QUOTED = [
     "Wrap it in <think>these</think> tags.",
     "It writes:\n```\n<think>\nHm.\n</think>\n```\nThat is all.",
     "It ends so:\n```\n</think>\n```",
+    'Wrap it in <Think id="1">these</Think > tags.',
+    "<thinker>Plato</thinker>\n<thought of the day>\nBe kind.",
     "  Plain, with its spaces. \n",
 ]
 
@@ -72,6 +82,13 @@ def test_all_before_a_lone_closing_tag_is_reasoning(text, answer):
 def test_a_reasoning_section_that_the_instructions_ask_for_is_part_of_the_answer():
     text = "<reasoning>It is late.</reasoning><score>2</score>"
     assert strip_reasoning(text, "Answer with <reasoning> and <score>.").answer == text
+    assert strip_reasoning(text, 'Answer with <Reasoning lang="en">.').answer == text
+
+
+def test_text_that_can_no_longer_become_a_tag_is_passed_on_at_once():
+    pieces = []
+    ReasoningFilter(pieces.append, hold=False).add("1 < 2, and <thi")
+    assert pieces == ["1 < 2, and "]
 
 
 def test_a_fence_that_reasoning_leaves_open_hides_no_tag():
