@@ -189,6 +189,20 @@ def test_the_values_of_an_rtf_form_are_in_the_text():
     assert text("a.rtf", rf"{{\rtf1 Paid{box}{choice}}}") == "Paid [x] Blue"
 
 
+def test_text_that_is_struck_out_in_a_pdf_is_marked():
+    document = FPDF()
+    document.add_page()
+    document.set_font("helvetica", size=12)
+    for line in ("Was ~~40 EUR~~, now --30--", "Code ~~77~~88", "Crossed by a grid", "Total 12"):
+        document.cell(text=line, markdown=True, new_x="LMARGIN", new_y="NEXT", h=10)
+    document.line(0, 35, 200, 35)
+    with document.highlight("", type="StrikeOut"):
+        document.text(11, 70, "Void")
+    page = found("a.pdf", bytes(document.output()))
+    assert page.chunks[0].text == "Was ~~40~~ ~~EUR,~~ now 30\nCode 7788\nCrossed by a grid\nTotal 12\n~~Void~~"
+    assert page.note == "Left out: which parts of words are struck out, on pages 1."
+
+
 def test_the_values_of_a_pdf_form_are_in_the_text():
     widget = "<</Type/Annot/Subtype/Widget/Rect[0 0 99 20]"
     objects = [

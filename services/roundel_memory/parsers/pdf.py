@@ -2,7 +2,9 @@
 
 import ctypes
 import re
+from bisect import bisect
 from collections.abc import Callable, Iterator
+from functools import reduce
 from math import inf
 from typing import Any
 
@@ -23,6 +25,8 @@ _MAX_PATH_SEGMENTS = 20_000
 """A page with more holds a drawing, whose lines rule no table."""
 _LARGE_PICTURE = 0.05
 """Of the page's area. A smaller one is taken for a logo."""
+_PUNCTUATION_WIDTH = 0.3
+"""The width of a comma, with a margin, as a share of the text's height. A digit is wider."""
 _BUTTONS = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
 
 
@@ -31,6 +35,7 @@ def read_pdf(content: bytes) -> ParsedFile:
     scanned: list[int] = []
     illustrated: list[int] = []
     loose: list[int] = []
+    partly_struck: list[int] = []
     above: Table | None = None
     try:
         document = pypdfium2.PdfDocument(content)
@@ -39,8 +44,9 @@ def read_pdf(content: bytes) -> ParsedFile:
         if document.get_formtype() == raw.FORMTYPE_ACRO_FORM:
             document.init_forms()
         for number, page in enumerate(document, 1):
-            words = list(_words(page.get_textpage()))
-            tables = find_tables(words, list(_rules(page)), above)
+            words, rules = list(_words(page.get_textpage())), list(_rules(page))
+            partly_struck += [number] * _mark_struck_out(words, [*rules, *_strike_annotations(page)])
+            tables = find_tables(words, rules, above)
             above = tables[-1] if tables else None
             loose += [number] * has_loose_rows(words, tables)
             blocks = [*_blocks(words, tables), *(Block(line) for line in _filled_in(document, page))]
@@ -63,6 +69,7 @@ def read_pdf(content: bytes) -> ParsedFile:
         raise UnreadableFile("It is scanned: its pages are pictures with no text. Run it through OCR first.")
     missing += [f"pictures on pages {_listed(illustrated)}"] if illustrated else []
     missing += [f"which columns some numbers stand in, on pages {_listed(loose)}"] if loose else []
+    missing += [f"which parts of words are struck out, on pages {_listed(partly_struck)}"] if partly_struck else []
     note = f"Scanned pages were left out: {_listed(scanned)}. They need OCR. " if scanned else ""
     return ParsedFile(one_line(title), tuple(chunks), (note + left_out_note(missing)).strip())
 
@@ -167,6 +174,51 @@ def _rules(page: pypdfium2.PdfPage) -> Iterator[Box]:
             if raw.FPDFPathSegment_GetType(segment) == raw.FPDF_SEGMENT_LINETO:
                 yield Box(*map(min, last, point), *map(max, last, point))
             last = point
+
+
+def _strike_annotations(page: pypdfium2.PdfPage) -> Iterator[Box]:
+    """Yield the line through each stretch of text that somebody struck out in a PDF viewer."""
+    quad = raw.FS_QUADPOINTSF()
+    for nth in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, nth)
+        if raw.FPDFAnnot_GetSubtype(annotation) == raw.FPDF_ANNOT_STRIKEOUT:
+            for index in range(raw.FPDFAnnot_CountAttachmentPoints(annotation)):
+                raw.FPDFAnnot_GetAttachmentPoints(annotation, index, quad)
+                xs, middle = (quad.x1, quad.x2, quad.x3, quad.x4), (quad.y1 + quad.y3) / 2
+                yield Box(min(xs), middle, max(xs), middle)
+        raw.FPDFPage_CloseAnnot(annotation)
+
+
+def _mark_struck_out(words: list[Word], lines: list[Box]) -> bool:
+    """Write each word that a line strikes out as `~~word~~`. Return True if a line strikes out only part of a word.
+
+    A line that reaches well beyond the words that it crosses belongs to a chart or a table.
+    """
+    lines = [line for line in lines if line.height < 1]
+    ordered = sorted(words if lines else (), key=lambda word: word.box.bottom)
+    bottoms, tallest = [word.box.bottom for word in ordered], max((word.box.height for word in ordered), default=0)
+    struck, partly = {}, []
+    for line in lines:
+        near = ordered[bisect(bottoms, line.bottom - tallest) : bisect(bottoms, line.bottom)]
+        crossed = [word for word in near if _crosses(line, word.box)]
+        if crossed and _covers(reduce(Box.around, (word.box for word in crossed)), line, crossed[0].box.height):
+            for word in crossed:
+                if _covers(line, word.box, _PUNCTUATION_WIDTH * word.box.height):
+                    struck[id(word)] = word
+                else:
+                    partly.append(word)
+    for word in struck.values():
+        word.text = f"~~{word.text}~~"
+    return any(id(word) not in struck for word in partly)
+
+
+def _crosses(line: Box, word: Box) -> bool:
+    overlap = min(line.right, word.right) - max(line.left, word.left)
+    return 0.3 < (line.bottom - word.bottom) / word.height < 0.65 and overlap > _PUNCTUATION_WIDTH * word.height
+
+
+def _covers(outer: Box, inner: Box, slack: float) -> bool:
+    return outer.left - slack < inner.left and inner.right < outer.right + slack
 
 
 def _filled_in(document: pypdfium2.PdfDocument, page: pypdfium2.PdfPage) -> Iterator[str]:
