@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
+from functools import partial
 from secrets import token_hex
 from typing import TypeVar
 
@@ -18,6 +19,7 @@ from roundel_store import attachments as stored_files
 from roundel_store.database import Database
 from roundel_values.attachments import (
     PDF,
+    REFERENCE,
     SCHEME,
     AttachmentContent,
     AttachmentRef,
@@ -25,8 +27,12 @@ from roundel_values.attachments import (
     attachments_in,
     bare_urls_in,
     is_data_url,
+    references_as_urls,
+    strings_in,
+    with_data_urls,
     with_strings,
 )
+from roundel_values.binary import embedded_urls, with_references
 from roundel_values.json_values import is_larger_than
 from roundel_values.pieces import LARGE_BYTES
 from roundel_values.scrubber import Scrubber
@@ -65,8 +71,7 @@ class Attachments:
 
     async def store(self, workspace: str, holder: str, value: Json, scrubber: Scrubber | None = None) -> Json:
         """The value with references, whose attachments the stream `holder` now holds. Raises `BadAttachment`."""
-        inline = {url: {"type": "file", "url": url} for url in bare_urls_in(value) if is_data_url(url)}
-        inline |= {each["url"]: each for each in attachments_in(value) if _holds_its_bytes(each["url"])}
+        inline = await asyncio.to_thread(_inline_files, value)
         if not inline:
             return value
         if len(inline) > MAX_ATTACHMENTS:
@@ -79,7 +84,8 @@ class Attachments:
         await stored_files.put(
             self._database, workspace, holder, {it.sha256: contents[url].data for url, it in references.items()}
         )
-        return with_strings(value, lambda text: references[text].url if text in references else text)
+        urls = {url: reference.url for url, reference in references.items()}
+        return await asyncio.to_thread(with_strings, value, partial(with_references, reference_of=urls.get))
 
     @asynccontextmanager
     async def store_for_request(self, workspace: str, request: C, *fields: str, check: bool = True) -> AsyncIterator[C]:
@@ -114,14 +120,14 @@ class Attachments:
 
     async def inline(self, workspace: str, value: Json) -> Json:
         """The value with a `data:` URL for each reference whose file is still there, so that it is good anywhere."""
-        references = {url: found for url in bare_urls_in(value) if (found := AttachmentRef.from_url(url))}
+        references = {each.url: each for each in references_as_urls(value)}
         contents = await stored_files.get(self._database, workspace, {each.sha256 for each in references.values()})
         urls = {
             url: AttachmentContent(it.media_type, contents[it.sha256]).url
             for url, it in references.items()
             if it.sha256 in contents
         }
-        return with_strings(value, lambda text: urls.get(text, text))
+        return with_data_urls(value, urls)
 
     async def read(self, workspace: str, references: Collection[AttachmentRef], most_bytes: int) -> dict[str, bytes]:
         """By digest, without those that are gone. Raises `BadAttachment` if together they are too large."""
@@ -167,7 +173,16 @@ class Attachments:
 
 
 def _has_files(value: Json) -> bool:
-    return bool(bare_urls_in(value)) or any(not each["url"].startswith("https:") for each in attachments_in(value))
+    if any(REFERENCE.fullmatch(text) or ";base64," in text for text in strings_in(value)):
+        return True
+    return any(not each["url"].startswith("https:") for each in attachments_in(value))
+
+
+def _inline_files(value: Json) -> dict[str, dict[str, Json]]:
+    """Find the files whose bytes are in a value: each `data:` URL, with an attachment that has it."""
+    urls = [text[start:end] for text in strings_in(value) for start, end in embedded_urls(text)]
+    bare = {url: {"type": "file", "url": url} for url in (*urls, *filter(is_data_url, bare_urls_in(value)))}
+    return bare | {each["url"]: each for each in attachments_in(value) if _holds_its_bytes(each["url"])}
 
 
 def _holds_its_bytes(url: str) -> bool:

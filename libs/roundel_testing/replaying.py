@@ -53,6 +53,7 @@ from roundel_project.text import as_utf8
 from roundel_project.tools import MissingDependency, load_tools
 from roundel_project.workflows import add_workflows
 from roundel_values.attachments import REFERENCE, AttachmentContent, AttachmentRef, BadAttachment, with_strings
+from roundel_values.binary import with_references
 from roundel_values.digits import decode
 from roundel_values.scrubber import Scrubber
 
@@ -255,12 +256,13 @@ def _as_stored(definitions: Sequence[Agent | Team], start: e.RunStarted) -> Sequ
     if not (references := {found[4]: found[0] for found in pinned}):
         return definitions
 
-    def reference_for(text: str) -> str:
+    def reference_for(url: str) -> str | None:
         with suppress(BadAttachment):
-            return references.get(AttachmentRef.to(AttachmentContent.from_url(text)).sha256, text)
-        return text
+            return references.get(AttachmentRef.to(AttachmentContent.from_url(url)).sha256)
+        return None
 
-    return [type(it).model_validate(with_strings(decode(it.to_bytes()), reference_for)) for it in definitions]
+    stored = partial(with_references, reference_of=reference_for)
+    return [type(it).model_validate(with_strings(decode(it.to_bytes()), stored)) for it in definitions]
 
 
 def _as_pinned(start: e.RunStarted) -> dict[str, StrategyView]:

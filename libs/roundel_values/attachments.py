@@ -2,7 +2,8 @@
 
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from hashlib import sha256
 from typing import Any, NamedTuple, Self
 from urllib.parse import unquote_to_bytes
@@ -15,8 +16,12 @@ _MEDIA_TYPE = r"[a-z0-9.+_-]{1,60}/[a-z0-9.+_-]{1,120}"
 REFERENCE = re.compile(
     rf"{SCHEME}({_MEDIA_TYPE});size=([0-9]{{1,12}})(?:;pages=([0-9]{{1,7}}))?;sha256=([0-9a-f]{{64}})"
 )
-REFERENCE_AS_URL = re.compile(rf"""(?<![^"'(=]){REFERENCE.pattern}""")
-"""One that begins a string, or stands where HTML, Markdown or JSON has a URL. Any other is only spoken of."""
+_BEFORE_A_URL = "\"'(="
+REFERENCE_AS_URL = re.compile(rf"(?<![^{_BEFORE_A_URL}]){REFERENCE.pattern}|<{REFERENCE.pattern}>")
+"""A reference that stands for its `data:` URL, and is not only mentioned.
+
+It begins a string, is where HTML, Markdown or JSON has a URL, or is in angle brackets, which go with it.
+"""
 _REFERENCE_IN_BYTES = re.compile(REFERENCE.pattern.encode())
 _DATA_URL = re.compile(r"data:([^,;]{0,200})((?:;[^,;]{0,300}){0,10}),", re.IGNORECASE)
 _BARE = re.compile(
@@ -130,14 +135,18 @@ def attachments_in(value: Any) -> list[dict[str, Any]]:
 
 def bare_urls_in(value: Any) -> list[str]:
     """The strings at any depth that are a reference, or the `data:` URL of an image or a PDF, and nothing more."""
-    found, waiting = [], [value]
+    urls = (text for text in strings_in(value) if text.startswith(("data:", SCHEME)))
+    return [url for url in urls if REFERENCE.fullmatch(url) or _BARE.fullmatch(url)]
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    """Yield the strings at any depth of a value, in their order, without the keys."""
+    waiting = [value]
     while waiting:
         if isinstance(item := waiting.pop(), str):
-            if item.startswith(("data:", SCHEME)) and (REFERENCE.fullmatch(item) or _BARE.fullmatch(item)):
-                found.append(item)
+            yield item
         elif isinstance(item, dict | list | tuple):
             waiting += reversed(item.values() if isinstance(item, dict) else item)
-    return found
 
 
 def with_attachments(value: Any, change: Callable[[dict[str, Any]], Any]) -> Any:
@@ -156,6 +165,28 @@ def with_strings(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, list | tuple):
         return [with_strings(item, change) for item in value]
     return change(value) if isinstance(value, str) else value
+
+
+def reference_after(before: str, reference: str) -> str:
+    """Write a reference inside a longer text, so that it stands for its `data:` URL wherever that text is put."""
+    return reference if before.endswith(tuple(_BEFORE_A_URL)) else f"<{reference}>"
+
+
+def with_reference(text: str, url: str, reference: str) -> str:
+    """Replace a `data:` URL in a text by its reference. `with_data_urls` is the reverse."""
+    *before, rest = text.split(url)
+    return reference if text == url else "".join(it + reference_after(it, reference) for it in before) + rest
+
+
+def references_as_urls(value: Any) -> list[AttachmentRef]:
+    """Find the references that stand for a `data:` URL, in the strings at any depth of a value."""
+    urls = (found[0].strip("<>") for text in strings_in(value) for found in REFERENCE_AS_URL.finditer(text))
+    return list(filter(None, map(AttachmentRef.from_url, urls)))
+
+
+def with_data_urls(value: Any, urls: Mapping[str, str]) -> Any:
+    """Copy a value, replacing each reference that stands for a `data:` URL by its entry in `urls`."""
+    return with_strings(value, partial(REFERENCE_AS_URL.sub, lambda found: urls.get(found[0].strip("<>"), found[0])))
 
 
 def digests_in(payload: bytes) -> set[str]:

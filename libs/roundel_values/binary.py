@@ -2,11 +2,11 @@
 
 import re
 from base64 import b64decode
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from roundel_values.attachments import UNKNOWN_TYPE, AttachmentContent
+from roundel_values.attachments import UNKNOWN_TYPE, AttachmentContent, reference_after
 
 _STARTS = {
     "application/zip": rb"PK(?:\x03\x04|\x05\x06)",
@@ -76,6 +76,7 @@ _ESCAPE = re.compile(r"(?:%|\\u00)([23][BDFbdf])| ")
 _DEEP_IN_A_RUN = re.compile(rf"{_DIGIT}{{128}}\Z")
 _VALUE_FOLLOWS = r"""\\*["']\s?:\s?b?\\*["']"""
 _DATA_URL = re.compile(r"data:([\w.+-]{1,60}/[\w.+-]{1,120})(?:;[\w.%=-]{1,100}){0,5};base64,\Z")
+_EMBEDDED_URL_START = re.compile(r"data:(?:image/(?:png|jpeg|gif|webp)|application/pdf);base64,")
 _SAID_TO_BE = re.compile(rf"(?:[bB]ase64|b64|b64_json){_VALUE_FOLLOWS}\Z")
 _UNDER_A_DATA_KEY = re.compile(rf"(?i:data|blob|content|bytes|body|image|audio){_VALUE_FOLLOWS}\Z")
 _TYPE_NEARBY = re.compile(rf"(?i:(?:mime|media|content)[_-]?type{_VALUE_FOLLOWS}|encoding{_VALUE_FOLLOWS}base64)")
@@ -141,6 +142,29 @@ def without_base64(
     if not _may_hold_base64(text[: enough + _LOOK_AHEAD]):
         return text
     return _with_marks(text, enough, _RUN, partial(_binary_at, bare), taken)
+
+
+def embedded_urls(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of each `data:` URL of an image or a PDF in a text.
+
+    A URL counts only if its file encodes to the same characters again, so that storing the file loses nothing.
+    """
+    for header in _EMBEDDED_URL_START.finditer(text):
+        start, end, content = _file_at(text, header.end())
+        if content and content.url == text[start:end]:
+            yield start, end
+
+
+def with_references(text: str, reference_of: Callable[[str], str | None]) -> str:
+    """Replace a text that is a `data:` URL, or else those embedded in it, by the references that they have."""
+    if whole := reference_of(text):
+        return whole
+    pieces, done = [], 0
+    for start, end in embedded_urls(text):
+        if reference := reference_of(text[start:end]):
+            pieces += [text[done:start], reference_after(text[done:start], reference)]
+            done = end
+    return "".join([*pieces, text[done:]])
 
 
 class _Span(NamedTuple):

@@ -9,6 +9,7 @@ from roundel_memory.memories.handlers import MemoryHandlers
 from roundel_memory.memories.snapshots import SnapshotHandlers
 from roundel_memory.search.searcher import Searcher
 from roundel_service.runtime import Runtime
+from roundel_values.binary import without_base64
 
 
 class ContextHandlers:
@@ -46,7 +47,11 @@ class ContextHandlers:
         if recall.graph:
             parts.append((await self._knowledge.passages(workspace, asked.query, recall.limit), ""))
         found = Retrieved(
-            passages=tuple(passage for passages, _ in parts for passage in passages),
+            passages=tuple(
+                passage.model_copy(update={"text": without_base64(passage.text)})
+                for passages, _ in parts
+                for passage in passages
+            ),
             note=" ".join(dict.fromkeys(note for _, note in parts if note)),
         )
         found = Retrieved.model_validate(self._runtime.scrubber().value(found.model_dump()))

@@ -4,22 +4,12 @@ from functools import partial
 
 from pydantic_core import to_json
 
-from roundel_contracts.base import Json
 from roundel_contracts.tool_calls import Answer, CallTool, Returned
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import retry_while_unavailable
 from roundel_tools.invocation import ToolInvocation
 from roundel_tools.results import excerpt_for
-from roundel_values.attachments import (
-    REFERENCE_AS_URL,
-    SCHEME,
-    AttachmentContent,
-    AttachmentRef,
-    BadAttachment,
-    bare_urls_in,
-    is_data_url,
-    with_strings,
-)
+from roundel_values.attachments import SCHEME, AttachmentContent, BadAttachment, bare_urls_in, references_as_urls
 from roundel_values.json_values import as_text
 
 
@@ -29,7 +19,7 @@ def names_attachments(call: CallTool) -> bool:
 
 async def load_arguments(runtime: Runtime, invocation: ToolInvocation) -> None:
     """Give the invocation the `data:` URL for each reference in its arguments that stands as a URL does."""
-    call, references = invocation.call, _references_in(invocation.call.arguments)
+    call, references = invocation.call, references_as_urls(invocation.call.arguments)
     whole = bare_urls_in(call.arguments)
     if not references or (invocation.tool.spec.in_run if invocation.tool else not call.in_code):
         return
@@ -51,7 +41,8 @@ async def store_result(runtime: Runtime, invocation: ToolInvocation, answer: Ans
     """The answer with a reference for each file that the tool returned."""
     if not isinstance(answer, Returned):
         return answer
-    if not (is_data_url(answer.result) if isinstance(answer.result, str) else b'"data:' in to_json(answer.result)):
+    written = to_json(answer.result)
+    if b'"data:' not in written and b";base64," not in written:
         return answer
     call, scrubber = invocation.call, runtime.scrubber()
     try:
@@ -64,14 +55,3 @@ async def store_result(runtime: Runtime, invocation: ToolInvocation, answer: Ans
     if result is answer.result:
         return answer
     return answer.model_copy(update={"result": result, "excerpt": excerpt_for(result, as_text(result))})
-
-
-def _references_in(arguments: Json) -> list[AttachmentRef]:
-    found: list[AttachmentRef | None] = []
-
-    def note(text: str) -> str:
-        found.extend(AttachmentRef.from_url(each[0]) for each in REFERENCE_AS_URL.finditer(text))
-        return text
-
-    with_strings(arguments, note)
-    return list(filter(None, found))

@@ -10,8 +10,6 @@ from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from functools import partial
 from math import inf
-from operator import methodcaller
-from re import Match
 from time import perf_counter
 from typing import Any
 
@@ -34,7 +32,7 @@ from roundel_tools.executor import Execution, NotStarted, ToolExecutor
 from roundel_tools.identity import identity_of
 from roundel_tools.permissions import judge
 from roundel_tools.resource_leases import ResourceLease
-from roundel_values.attachments import REFERENCE_AS_URL, with_strings
+from roundel_values.attachments import with_data_urls, with_reference, with_strings
 from roundel_values.binary import without_base64
 from roundel_values.json_values import BadValue, clean_text, shorten
 from roundel_values.redaction import ValueRedactor, with_placeholders, with_values
@@ -242,7 +240,7 @@ class ToolInvocation:
         if self.bad_reference:
             return self.fail("validate", "invalid_arguments", self.bad_reference)
         if self.data_urls:
-            self._sent = with_strings(self.call.arguments, partial(REFERENCE_AS_URL.sub, self._data_url))
+            self._sent = with_data_urls(self.call.arguments, self.data_urls)
         try:
             self._arguments = self.tool.arguments.model_validate(self._sent)
             if self.revealed:
@@ -362,12 +360,9 @@ class ToolInvocation:
             zip(self.tool.parameter_names, vars(self._revealed_arguments or self._arguments).values(), strict=True)
         )
 
-    def _data_url(self, reference: Match[str]) -> str:
-        return self.data_urls.get(reference[0], reference[0])
-
     def _with_references(self, value: Json) -> Json:
         for reference, url in self.data_urls.items():
-            value = with_strings(value, methodcaller("replace", url, reference))
+            value = with_strings(value, partial(with_reference, url=url, reference=reference))
         return value
 
     def _scrubbed(self, text: str, limit: int = _MESSAGE_CHARS) -> str:

@@ -32,6 +32,16 @@ def embed(page: str, url: str):
     return {"in_page": url.startswith("data:") and url in page, "url": url}
 
 
+@tool(effect="read")
+def report(ctx: ToolContext, path: str):
+    return f"Chart: {File(ctx.path(path)).url} End."
+
+
+@tool
+def publish(text: str):
+    return sha256(text.encode()).hexdigest()
+
+
 @tool
 def archive(document: File, fail: bool = False):
     if fail:
@@ -142,7 +152,7 @@ def test_a_model_passes_one_to_a_tool_by_its_url_and_is_told_if_it_miscopies_tha
     roundel.client.reviews.decide(roundel.pending(run)[0].id, "approve")
     assert run.result(30) == "No."
     miscopied, failed = (turn.text for turn in stage.heard(cue)[-1].messages if turn.role == "tool")
-    assert ("This workspace has no attachment:" in miscopied, failed) == (True, f"Error: Cannot archive {url}")
+    assert ("This workspace has no attachment:" in miscopied, failed) == (True, f"Error: Cannot archive <{url}>")
 
 
 def test_a_secret_in_a_file_that_a_tool_returns_is_scrubbed(roundel):
@@ -190,12 +200,34 @@ def test_a_bare_data_url_is_stored_and_is_the_same_to_a_tool_and_a_model(roundel
     assert copies(roundel, scan) == 0
 
 
+def test_a_data_url_inside_text_is_stored_once_and_a_tool_gets_the_text_as_written(roundel, stage):
+    scan, receipt, cue = picture(), pdf(), stage.cue(Says("Seen."))
+    text = f'See {scan.url} and <img src="{scan.url}">, <{receipt.url}>, not data:image/png;base64,iVBORw0KGgo...'
+    run = roundel.run(team(call("publish", text="${input}")), text)
+    roundel.client.reviews.decide(roundel.pending(run)[0].id, "approve")
+    assert run.result(30) == sha256(text.encode()).hexdigest()
+    seen = roundel.run(agent("anthropic", []), f"{cue} {text}")
+    assert attached(stage.heard(cue)[0]) == [scan.url, receipt.url]
+    assert (inline_copies(roundel, scan), copies(roundel, scan), copies(roundel, receipt)) == (0, 1, 1)
+    for each in (run, seen):
+        each.erase()
+    assert (copies(roundel, scan), copies(roundel, receipt)) == (0, 0)
+
+
+def test_a_data_url_inside_a_result_is_stored_and_a_model_can_pass_it_on(roundel, stage):
+    (roundel.project / "plot.png").write_bytes((plot := picture()).read_bytes())
+    cue = stage.cue(Says(calls=[("report", {"path": "plot.png"})]), Says("Done."))
+    roundel.run(agent("openai", "report"), cue)
+    assert stage.heard(cue)[1].messages[-1].text == f"Chart: <{stored(plot)['url']}> End."
+    assert (inline_copies(roundel, plot), copies(roundel, plot)) == (0, 1)
+
+
 @pytest.mark.long
 def test_a_definition_holds_its_file_until_it_is_deleted_and_is_given_out_whole(roundel):
     scan, definitions = picture(), roundel.client.definitions
-    archivist = team({"tool": "embed", "args": {"page": "", "url": scan.url}}, name="archivist")
+    archivist = team({"tool": "embed", "args": {"page": f"See {scan.url}", "url": scan.url}}, name="archivist")
     assert [definitions.apply([archivist])[0].changed for _ in "12"] == [True, False]
-    assert definitions.get("archivist").definition.members[0].args["url"] == scan.url
+    assert definitions.get("archivist").definition.members[0].args == archivist["members"][0]["args"]
     runs = roundel.run("archivist"), roundel.run(archivist | {"name": "inline"})
     assert ({run.output["url"] for run in runs}, inline_copies(roundel, scan)) == ({stored(scan)["url"]}, 0)
     today = {"archivist": definitions.get("archivist").definition}

@@ -5,6 +5,8 @@ from types import SimpleNamespace
 from roundel_contracts.conversation import UserMessage
 from roundel_contracts.events.run import RunStarted
 from roundel_core.agent.conversation import History, history_before
+from roundel_core.agent.history import history_before
+from tests.attachments.samples import picture
 from tests.core.story import assert_valid
 
 THREAD = History((UserMessage(text="Earlier."),), failed_runs=("run_1",))
@@ -38,6 +40,12 @@ def test_a_greeting_is_not_the_first_message_and_a_blank_message_is_none():
         {"role": "user", "content": ""},
     )
     assert turns == [("user", "Begin."), ("assistant", "Hello.")]
+
+
+def test_a_result_that_a_client_kept_reaches_the_model_without_its_base64():
+    scan = picture()
+    turns = told({"role": "user", "content": "Pay."}, calls("pay"), result(f"Paid: {scan.url}"))
+    assert turns[2] == ("tool", f"Paid: [{len(scan.read_bytes())} bytes of image/png]")
 
 
 def test_each_call_is_followed_by_its_own_result_whatever_the_client_kept():

@@ -11,6 +11,7 @@ from roundel.errors import ApiError
 from roundel_memory.ranking import idf, term_weight
 from roundel_memory.stores.contract import Space
 from roundel_memory.terms import terms
+from tests.attachments.samples import picture
 from tests.support.deployment import KEY, agent, call, script, team
 from tests.support.fake_embeddings import by_words, fake_embeddings
 
@@ -289,6 +290,14 @@ def test_an_agent_is_given_context_and_can_search(roundel, library):
     assert "two years" in json.dumps(roundel.events(run, "tool.completed"))
     lost = roundel.run(agent("quiet", memory={"collections": ["nowhere"]}), "Anything")
     assert (lost.status, lost.error.code) == ("failed", "collection_not_found")
+
+
+def test_context_has_no_base64(roundel, library):
+    scan = picture()
+    add(library, "pictures", logo=f"Our logo is {scan.url}")
+    run = roundel.run(agent("quiet", memory={"collections": ["pictures"]}), "logo")
+    prompt = json.dumps(run.prompt(roundel.events(run, "model.requested")[0]["seq"]))
+    assert f"Our logo is [{len(scan.read_bytes())} bytes of image/png]" in prompt and scan.url[-60:] not in prompt
 
 
 def test_a_researcher_takes_a_snapshot_and_packets_carry_what_it_found(roundel, library):

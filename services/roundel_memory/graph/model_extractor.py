@@ -26,6 +26,7 @@ from roundel_models.pool import ModelExchange, ModelPool
 from roundel_service.model_slots import ModelSlots
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import retry_while_unavailable
+from roundel_values.binary import without_base64
 
 PART_CHARS = 8000
 MAX_PARTS = 8
@@ -84,7 +85,8 @@ class ModelExtractor:
             raise ExtractionFailed(f"memory.graph.model: {unknown('model', model, models)}")
         pool = self._pool = await asyncio.to_thread(ModelPool, {model: models[model]}, scrubber, self._pool)
         parts = min(MAX_PARTS, self._runtime.configuration.memory.graph.calls_per_day)  # Or no day could finish it.
-        facts, text = Facts(things={whole.key: whole}), scrubber.text(text)[: PART_CHARS * parts].strip()
+        facts = Facts(things={whole.key: whole})
+        text = without_base64(scrubber.text(text))[: PART_CHARS * parts].strip()
         for start in range(0, len(text), PART_CHARS):
             _add(facts, whole, await _ask(pool, model, text[start : start + PART_CHARS], call))
         return facts

@@ -31,7 +31,7 @@ MAX_DEFINITIONS = 10_000
 
 SQL = statements(__file__)
 _DEFINITION = TypeAdapter[Agent | Team](Definition)
-_SCHEME = f'"{SCHEME}'.encode()
+_SCHEME = SCHEME.encode()
 
 
 def stream_of(workspace: str) -> str:
@@ -164,7 +164,7 @@ def holder_of(workspace: str, name: str) -> str:
 
 
 async def with_references(attachments: Attachments, workspace: str, definition: Agent | Team) -> Agent | Team:
-    if b'"data:' not in (written := definition.to_bytes()) and _SCHEME not in written:
+    if b"data:" not in (written := definition.to_bytes()) and _SCHEME not in written:
         return definition
     value = await attachments.retain(workspace, holder_of(workspace, definition.name), decode(written))
     return type(definition).model_validate(value)
