@@ -5,7 +5,6 @@ from types import SimpleNamespace
 from roundel_contracts.conversation import UserMessage
 from roundel_contracts.events.run import RunStarted
 from roundel_core.agent.conversation import History, history_before
-from roundel_core.agent.history import history_before
 from tests.attachments.samples import picture
 from tests.core.story import assert_valid
 

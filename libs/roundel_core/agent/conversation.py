@@ -21,6 +21,7 @@ from roundel_contracts.events.run import RunStarted
 from roundel_contracts.models import ModelCard
 from roundel_core.agent import prompts
 from roundel_core.agent.parts import PAGE_BYTES, unseen_pages, weight_of
+from roundel_values.binary import without_base64
 from roundel_values.json_values import as_text
 
 BYTES_A_TOKEN = 4
@@ -254,5 +255,5 @@ def _results(turns: Sequence[Turn]) -> dict[tuple[int, str], str]:
     for nth, turn in enumerate(turns):
         made_in |= {call["id"]: nth for call in turn.get("tool_calls", ())}
         if "call_id" in turn and turn["call_id"] in made_in:
-            results[made_in[turn["call_id"]], turn["call_id"]] = as_text(turn["content"])
+            results[made_in[turn["call_id"]], turn["call_id"]] = without_base64(as_text(turn["content"]))
     return results
