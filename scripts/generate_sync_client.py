@@ -17,9 +17,8 @@ REWRITES = {
     r"\bawait ": "",
     r"\basync (def|for|with) ": r"\1 ",
     r"for (\w+) in ([^\n]+):\n +yield \1\n": r"yield from \2\n",
-    r"\b(__|)a(enter|exit|close|closing|read|iter_bytes)(__|)\b": r"\1\2\3",
+    r"\b(__|)a(enter|exit|close|closing|read)(__|)\b": r"\1\2\3",
     r"roundel\.resources\.(\w+) import Async": r"roundel.resources.sync.\1 import Async",
-    r"roundel\.async_client": "roundel.client",
     r"\basync_": "sync_",
     r"(?<!\| httpx2\.)\bAsync(?=[A-Z])": "",
 }

@@ -4,11 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from roundel.async_client import AsyncClient, AsyncRun
-    from roundel.building import Agent, Team
-    from roundel.client import Client, Run
+    from roundel.async_client import AsyncClient
+    from roundel.client import Client
+    from roundel.definitions import Agent, Team
     from roundel.errors import ApiError, OutputMismatch, RoundelError, RunFailed, Unreachable
     from roundel.files import File
+    from roundel.resources.runs import AsyncRun
+    from roundel.resources.sync.runs import Run
     from roundel.strategies import strategy
     from roundel.tools import NOT_DONE, UNKNOWN, ToolContext, ToolError, UnknownOutcome, tool
     from roundel.workflows import Rejected, StepFailed, WorkflowContext, WorkflowError, workflow
@@ -45,20 +47,25 @@ __all__ = [
 ]
 
 
+_MODULES = {
+    "roundel.async_client": ("AsyncClient",),
+    "roundel.client": ("Client",),
+    "roundel.definitions": ("Agent", "Team"),
+    "roundel.errors": ("ApiError", "OutputMismatch", "RoundelError", "RunFailed", "Unreachable"),
+    "roundel.files": ("File",),
+    "roundel.resources.runs": ("AsyncRun",),
+    "roundel.resources.sync.runs": ("Run",),
+    "roundel.strategies": ("strategy",),
+    "roundel.tools": ("NOT_DONE", "UNKNOWN", "ToolContext", "ToolError", "UnknownOutcome", "tool"),
+    "roundel.workflows": ("Rejected", "StepFailed", "WorkflowContext", "WorkflowError", "workflow"),
+    "roundel_contracts.conversation": ("Delta",),
+    "roundel_contracts.reviews": ("Ballot",),
+}
+
+
 def __getattr__(name: str) -> Any:
-    """Import on first use, so that a file of tools does not pay for an HTTP client."""
-    for module in (
-        (
-            "errors",
-            "building",
-            "tools",
-            "files",
-            "workflows",
-            *(["strategies"] if name == "strategy" else ["handling", "client", "async_client"]),
-        )
-        if name in __all__
-        else ()
-    ):
-        if (found := getattr(import_module(f"roundel.{module}"), name, None)) is not None:
-            return found
+    """Import an export on first use, so that a file of tools does not pay for an HTTP client."""
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(module), name)
     raise AttributeError(f"module 'roundel' has no attribute {name!r}")

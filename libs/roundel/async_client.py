@@ -1,73 +1,49 @@
-"""`AsyncClient`, with its runs, reviews, grants and definitions."""
+"""`AsyncClient`, which puts the resources together on one connection pool."""
 
-from asyncio import sleep
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import aclosing
-from datetime import date, datetime
+from datetime import date
 from pathlib import Path
-from time import monotonic
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Self
 
 import httpx2
-from pydantic import BaseModel
-from typing_extensions import TypeForm
+from pydantic import RootModel
 
-from roundel import calls, handling
-from roundel.building import UNTYPED, Built, In, Out, Typed
-from roundel.connecting import Patience, http_options
-from roundel.errors import ApiError, RunFailed
+from roundel.calls import ApiCall, DownloadCall, path
+from roundel.connection import http_options
+from roundel.event_follower import EventFollower
 from roundel.files import File
-from roundel.following import RECONNECT_SECONDS, Follower
-from roundel.resources import history
-from roundel.resources.access import AsyncKeys, AsyncMembers, AsyncTokens
-from roundel.resources.batches import AsyncBatches
-from roundel.resources.composing import AsyncPlans, AsyncSavedTeams, AsyncTemplates
-from roundel.resources.documents import AsyncDocuments
-from roundel.resources.graph import AsyncGraph
-from roundel.resources.marketplace import AsyncMarketplace
-from roundel.resources.memories import AsyncMemories
-from roundel.resources.plugins import AsyncPlugins
-from roundel.resources.schedules import AsyncSchedules
-from roundel.resources.signals import AsyncSignals
-from roundel.resources.snapshots import AsyncSnapshots
-from roundel.resources.webhooks import AsyncWebhooks
-from roundel.resources.workspaces import AsyncPresences, AsyncWorkspaces
+from roundel.resources.access import AsyncKeysResource, AsyncMembersResource, AsyncTokensResource
+from roundel.resources.batches import AsyncBatchesResource
+from roundel.resources.composer import AsyncPlansResource, AsyncSavedTeamsResource, AsyncTemplatesResource
+from roundel.resources.definitions import AsyncDefinitionsResource
+from roundel.resources.documents import AsyncDocumentsResource
+from roundel.resources.graph import AsyncGraphResource
+from roundel.resources.memories import AsyncMemoriesResource
+from roundel.resources.plugins import AsyncMarketplaceResource, AsyncPluginsResource
+from roundel.resources.reviews import AsyncGrantsResource, AsyncReviewsResource
+from roundel.resources.runs import AsyncRunsResource
+from roundel.resources.schedules import AsyncSchedulesResource
+from roundel.resources.signals import AsyncSignalsResource
+from roundel.resources.snapshots import AsyncSnapshotsResource
+from roundel.resources.transport import AsyncTransport
+from roundel.resources.webhooks import AsyncWebhooksResource
+from roundel.resources.workspaces import AsyncPresenceResource, AsyncWorkspacesResource
 from roundel_contracts.base import Json
-from roundel_contracts.conversation import Delta, ToolSpec
-from roundel_contracts.definitions import Definition
-from roundel_contracts.grants import Grant, Scope
-from roundel_contracts.history import Erasure, Grouping, UsageRow, Verification
+from roundel_contracts.conversation import ToolSpec
+from roundel_contracts.history import Grouping, UsageRow
 from roundel_contracts.models import ModelView
 from roundel_contracts.records import CloudEvent
-from roundel_contracts.reviews import Decision, Review
 from roundel_contracts.search import ThreadSummary
-from roundel_contracts.views import (
-    AT_REST,
-    ENDED,
-    Applied,
-    Frame,
-    HandoffView,
-    MessageView,
-    Page,
-    RunSummary,
-    RunView,
-    StoredDefinition,
-    StrategyView,
-    ThreadMessage,
-)
-
-T = TypeVar("T", bound=BaseModel)
-E = TypeVar("E", bound=CloudEvent | Delta)
+from roundel_contracts.views import HandoffView, Page, StrategyView, ThreadMessage
+from roundel_values.attachments import AttachmentRef
 
 
-class AsyncClient:
+class AsyncClient(AsyncTransport):
     """A client of the gateway. Arguments that are left out come from `ROUNDEL_*` variables.
 
     Without those, it uses the `roundel dev` of the project at `near`, by default this folder.
     A request that is safe to repeat is retried for `retry_seconds`.
     """
-
-    _run_class: "type[AsyncRun] | None" = None
 
     def __init__(
         self,
@@ -78,63 +54,70 @@ class AsyncClient:
         retry_seconds: float = 20,
         near: Path | None = None,
     ) -> None:
-        self._http = httpx2.AsyncClient(**http_options(url, api_key, workspace, near))
-        self._retry_seconds = retry_seconds
-        self.url = str(self._http.base_url).rstrip("/")
-        self.runs = AsyncRuns(self)
-        self.batches = AsyncBatches(self)
-        self.reviews = AsyncReviews(self)
-        self.grants = AsyncGrants(self)
-        self.schedules = AsyncSchedules(self)
-        self.signals = AsyncSignals(self)
-        self.templates = AsyncTemplates(self)
-        self.plans = AsyncPlans(self)
-        self.saved_teams = AsyncSavedTeams(self)
-        self.memories = AsyncMemories(self)
-        self.snapshots = AsyncSnapshots(self)
-        self.graph = AsyncGraph(self)
-        self.documents = AsyncDocuments(self)
-        self.plugins = AsyncPlugins(self)
-        self.marketplace = AsyncMarketplace(self)
-        self.definitions = AsyncDefinitions(self)
-        self.workspaces = AsyncWorkspaces(self)
-        self.members = AsyncMembers(self)
-        self.keys = AsyncKeys(self)
-        self.tokens = AsyncTokens(self)
-        self.presence = AsyncPresences(self)
-        self.webhooks = AsyncWebhooks(self)
+        super().__init__(httpx2.AsyncClient(**http_options(url, api_key, workspace, near)), retry_seconds)
+        reviews, runs = self._reviews_and_runs()
+        self.runs = runs
+        self.batches = AsyncBatchesResource(self)
+        self.reviews = reviews
+        self.grants = AsyncGrantsResource(self)
+        self.schedules = AsyncSchedulesResource(self)
+        self.signals = AsyncSignalsResource(self)
+        self.templates = AsyncTemplatesResource(self)
+        self.plans = AsyncPlansResource(self, runs)
+        self.saved_teams = AsyncSavedTeamsResource(self, runs)
+        self.memories = AsyncMemoriesResource(self)
+        self.snapshots = AsyncSnapshotsResource(self)
+        self.graph = AsyncGraphResource(self)
+        self.documents = AsyncDocumentsResource(self)
+        self.plugins = AsyncPluginsResource(self)
+        self.marketplace = AsyncMarketplaceResource(self)
+        self.definitions = AsyncDefinitionsResource(self)
+        self.workspaces = AsyncWorkspacesResource(self)
+        self.members = AsyncMembersResource(self)
+        self.keys = AsyncKeysResource(self)
+        self.tokens = AsyncTokensResource(self)
+        self.presence = AsyncPresenceResource(self)
+        self.webhooks = AsyncWebhooksResource(self)
+
+    def _reviews_and_runs(self) -> tuple[AsyncReviewsResource, AsyncRunsResource]:
+        """The pytest fixture's client overrides this, with resources that skip time."""
+        reviews = AsyncReviewsResource(self)
+        return reviews, AsyncRunsResource(self, reviews)
 
     def events(self, after: int | str = 0, *, type: str | None = None) -> AsyncIterator[CloudEvent]:
         """Follow the workspace's whole log after a position, and then live. `type` may be a glob."""
-        return self.follow(Follower("/v1/events", after, type, ends=False))
+        return self.follow(EventFollower("/v1/events", after, type, ends=False))
 
     def tools(self) -> AsyncIterator[ToolSpec]:
         """List the tools that runs can call."""
-        return self.pages(calls.list_tools())
+        return self.pages(ApiCall("GET", "/v1/tools", Page[ToolSpec]))
 
     def models(self) -> AsyncIterator[ModelView]:
         """List the models, with their windows, prices and health."""
-        return self.pages(calls.list_models())
+        return self.pages(ApiCall("GET", "/v1/models", Page[ModelView]))
 
     def strategies(self) -> AsyncIterator[StrategyView]:
         """List the strategies, with the members and keys that each takes."""
-        return self.pages(calls.list_strategies())
+        return self.pages(ApiCall("GET", "/v1/strategies", Page[StrategyView]))
 
     def handoffs(self, *, status: str | None = None, run: str | None = None) -> AsyncIterator[HandoffView]:
         """List handoffs, oldest first."""
-        return self.pages(calls.list_handoffs(status, run))
+        return self.pages(ApiCall("GET", "/v1/handoffs", Page[HandoffView], {"status": status, "run": run}))
 
     def threads(self, *, target: str | None = None) -> AsyncIterator[ThreadSummary]:
         """List threads, the latest first. With a `target`, only that definition's runs count."""
-        return self.pages(calls.list_threads(target))
+        return self.pages(ApiCall("GET", "/v1/threads", Page[ThreadSummary], {"target": target}))
 
     def thread(self, id: str) -> AsyncIterator[ThreadMessage]:
         """List the messages of a thread's conversation, oldest first."""
-        return self.pages(calls.thread_messages(id))
+        return self.pages(ApiCall("GET", path("threads", id, "/messages"), Page[ThreadMessage]))
 
     async def download(self, file: File | Mapping[str, Json] | str) -> bytes:
         """Fetch the bytes of an attachment in a run's input, output or events. Pass the attachment, or its url."""
-        return (await self.send(calls.get_attachment(file))).root
+        url = file if isinstance(file, str) else file.url if isinstance(file, File) else file["url"]
+        if not (reference := AttachmentRef.from_url(url)):
+            raise ValueError(f"{url[:100]!r} is not the url of a stored attachment, which begins with attachment:.")
+        return (await self.send(DownloadCall("GET", path("attachments", reference.sha256), RootModel[bytes]))).root
 
     def usage(
         self,
@@ -147,7 +130,9 @@ class AsyncClient:
         until: date | str | None = None,
     ) -> AsyncIterator[UsageRow]:
         """Add up model calls, tokens and cost, grouped `by` run, target, model or day."""
-        return self.pages(history.usage(by, run=run, target=target, model=model, since=since, until=until))
+        query = {"by": by if isinstance(by, str) else ",".join(by), "run": run, "target": target, "model": model}
+        days = {name: str(day) for name, day in (("since", since), ("until", until)) if day is not None}
+        return self.pages(ApiCall("GET", "/v1/usage", Page[UsageRow], query | days))
 
     async def close(self) -> None:
         """Close the client's connections. Leaving a `with` block does the same."""
@@ -158,329 +143,3 @@ class AsyncClient:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
-
-    async def send(self, call: calls.Call[T], after: str | None = None, retry_seconds: float | None = None) -> T:
-        patience = Patience(retry_seconds or self._retry_seconds, self.url)
-        while True:
-            try:
-                return call.read(await self._http.send(call.request(self._http, after)))
-            except (httpx2.TransportError, ApiError) as error:
-                await sleep(patience.delay_after(error, repeatable=call.repeatable))
-
-    async def pages(self, call: calls.Call[Page[T]]) -> AsyncIterator[T]:
-        page = await self.send(call)
-        for item in page.items:
-            yield item
-        while page.next:
-            page = await self.send(call, page.next)
-            for item in page.items:
-                yield item
-
-    async def follow(self, follower: Follower[E]) -> AsyncIterator[E]:
-        patience = Patience(RECONNECT_SECONDS, self.url)
-        while not follower.done:
-            try:
-                async with aclosing(await self._http.send(follower.request(self._http), stream=True)) as response:
-                    if not response.is_success:
-                        await response.aread()
-                    calls.check(response)
-                    follower.done = response.status_code == httpx2.codes.NO_CONTENT
-                    patience.reset()
-                    async for chunk in response.aiter_bytes():
-                        for event in follower.take(chunk):
-                            yield event
-            except (httpx2.TransportError, ApiError) as error:
-                await sleep(patience.delay_after(error))
-
-
-class AsyncRun(RunView, Generic[Out]):
-    """A run as it was when it was fetched, with methods to follow and control it."""
-
-    _client: AsyncClient
-    _output_type: Any = Any
-
-    def events(self, after: int = 0) -> AsyncIterator[CloudEvent]:
-        """Follow the run's events, stored and then live, until it ends. Reconnects with no gap and no repeat."""
-        return self._client.follow(Follower(calls.path("runs", self.id, "/events"), after, ends=True))
-
-    def stream(self, after: int = 0) -> AsyncIterator[CloudEvent | Delta]:
-        """Follow the run's events, with a `Delta` between them for each piece of an answer as it is written."""
-        return self._client.follow(Follower(calls.path("runs", self.id, "/events"), after, ends=True, deltas=True))
-
-    async def prompt(self, seq: int) -> dict[str, Json]:
-        """Fetch exactly what was sent to the model for the `model.requested` event at `seq`."""
-        return (await self._client.send(calls.get_prompt(self.id, seq))).root
-
-    def timeline(self, *, step: str | None = None, type: str | None = None) -> AsyncIterator[Frame]:
-        """List the run's events as readable frames, perhaps of one `step` or of one `type`."""
-        return self._client.pages(calls.timeline(self.id, step, type))
-
-    async def wait(self, timeout: float | None = None) -> "AsyncRun[Out]":
-        """Return the run once it has ended, is paused or waits for a person. Raises `TimeoutError`."""
-        return _run(self._client, await self._at_rest(timeout), self._output_type)
-
-    async def result(self, timeout: float | None = None) -> Out:
-        """Wait until the run has ended, also through its reviews, and return its output.
-
-        Raises `RunFailed`, `TimeoutError`, or `OutputMismatch` if the output does not fit the run's type.
-        """
-        give_up = None if timeout is None else monotonic() + timeout
-        exact = self._output_type is not Any
-        while (run := await self._at_rest(give_up and give_up - monotonic(), exact)).status not in ENDED:
-            if give_up and monotonic() >= give_up:
-                raise TimeoutError(f"The run {self.id} still waits for a person.")
-            await sleep(calls.REVIEW_POLL_SECONDS)
-        if run.status != "succeeded":
-            raise RunFailed(run)
-        output: Out = calls.output_of(run, self._output_type)
-        return output
-
-    async def _at_rest(self, timeout: float | None, exact: bool = False) -> RunView:
-        give_up = None if timeout is None else monotonic() + timeout
-        while True:
-            left = calls.LONGEST_WAIT_SECONDS if give_up is None else max(0, give_up - monotonic())
-            call = calls.get_run(self.id, wait=min(left, calls.LONGEST_WAIT_SECONDS), exact=exact)
-            view = await self._client.send(call, retry_seconds=min(left, RECONNECT_SECONDS))
-            if view.status in AT_REST:
-                return view
-            if not left:
-                raise TimeoutError(f"The run {self.id} is still {view.status}.")
-
-    async def handle(self, handler: handling.Handler) -> None:
-        """Pass each of the run's reviews to `handler`, until the run ends. See `client.reviews.handle`."""
-        await self._client.reviews.handle(handler, run=self.id)
-
-    async def cancel(self) -> "AsyncRun[Out]":
-        """Cancel the run. It stays `running` until its open writes are accounted for."""
-        return await self._tell("cancel")
-
-    async def pause(self) -> "AsyncRun[Out]":
-        """Pause the run. It stays `running` until its open calls end."""
-        return await self._tell("pause")
-
-    async def resume(self) -> "AsyncRun[Out]":
-        """Let a paused run go on."""
-        return await self._tell("resume")
-
-    async def _tell(self, verb: calls.Verb) -> "AsyncRun[Out]":
-        try:
-            return _run(self._client, await self._client.send(calls.tell_run(self.id, verb)), self._output_type)
-        except ApiError as error:
-            if ends := calls.ends_that_obey(verb, error):
-                view = await self._client.send(calls.get_run(self.id))
-                if view.status in ends:
-                    return _run(self._client, view, self._output_type)
-            raise
-
-    async def send(
-        self, content: Json, *, priority: int = 5, step: str | None = None, cancellable: bool = True
-    ) -> MessageView:
-        """Send the run a steering message, which an agent reads before it next asks its model."""
-        return await self._client.send(calls.send_message(self.id, content, priority, step, cancellable))
-
-    async def fork(
-        self,
-        at: int,
-        *,
-        input: Json = None,
-        message: Json = None,
-        model: str | None = None,
-        definitions: history.Definitions = (),
-        latest: bool = False,
-        tool_result: Json = None,
-        repeat_writes: bool = False,
-        metadata: Mapping[str, Json] | None = None,
-        idempotency_key: str | None = None,
-    ) -> "AsyncRun[Out]":
-        """Start a new run from this run's state after the event `at`. The fork repeats no write unasked."""
-        call = history.fork(
-            self.id, at, definitions, idempotency_key, input=input, message=message, model=model, latest=latest,
-            tool_result=tool_result, repeat_writes=repeat_writes, metadata=metadata,
-        )  # fmt: skip
-        return _run(self._client, await self._client.send(call), self._output_type)
-
-    async def retry(self, *, latest: bool = False, model: str | None = None) -> "AsyncRun[Out]":
-        """Go on from where this failed or cancelled run stopped, in a new run. Asked again, it gives that same run."""
-        return _run(self._client, await self._client.send(history.retry(self.id, latest, model)), self._output_type)
-
-    async def verify(self, head: str | None = None) -> Verification:
-        """Check the run's hash chain, and that the chain passes through a `head` that you kept elsewhere."""
-        return await self._client.send(history.verify(self.id, head))
-
-    async def export(self) -> bytes:
-        """Export the run as JSON Lines."""
-        return (await self._client.send(history.export(self.id))).root
-
-    async def erase(self) -> Erasure:
-        """Erase the run's payloads for good."""
-        return await self._client.send(history.erase(self.id))
-
-    async def withdraw(self, message: str) -> MessageView:
-        """Take a steering message back, by its id, if no agent has read it."""
-        return await self._client.send(calls.withdraw_message(self.id, message))
-
-
-def _run(client: AsyncClient, view: RunView, output_type: Any = Any) -> "AsyncRun[Any]":
-    run: AsyncRun = (client._run_class or AsyncRun).model_construct(**dict(view))
-    run._client, run._output_type = client, output_type
-    return run
-
-
-class AsyncRuns:
-    def __init__(self, client: AsyncClient) -> None:
-        self._client = client
-
-    async def start(
-        self,
-        target: Typed[In, Out] | str | Mapping[str, Json],
-        input: In | None = None,
-        *,
-        output: TypeForm[Out] = UNTYPED,
-        version: int | None = None,
-        thread: str | None = None,
-        on_busy: Literal["queue", "reject", "steer"] | None = None,
-        budget: Mapping[str, Json] | None = None,
-        breakpoints: bool | Sequence[str] | Mapping[str, Json] | None = None,
-        metadata: Mapping[str, Json] | None = None,
-        idempotency_key: str | None = None,
-    ) -> "AsyncRun[Out]":
-        """Start a workflow, a stored definition by name, or an `Agent`, a `Team` or a mapping for this run alone.
-
-        `output` is the type of its `result()`, for a target that does not know its own.
-        `version` is that of a stored definition, in place of its latest.
-        """
-        output_type = output or (target.output_type if isinstance(target, Typed) else Any)
-        call = calls.start_run(
-            target,
-            input,
-            idempotency_key,
-            version=version,
-            thread=thread,
-            on_busy=on_busy,
-            budget=budget,
-            breakpoints=breakpoints,
-            metadata=metadata,
-        )
-        return _run(self._client, await self._client.send(call), output_type)
-
-    async def import_(self, export: bytes) -> AsyncRun:
-        """Import an exported run that has ended."""
-        return _run(self._client, await self._client.send(history.import_(export)))
-
-    async def get(self, id: str, *, at: int | None = None, output: TypeForm[Out] = UNTYPED) -> "AsyncRun[Out]":
-        """Fetch a run as it is now, or as it was after the event `at`. `output` is the type of its `result()`."""
-        return _run(self._client, await self._client.send(calls.get_run(id, at)), output or Any)
-
-    def list(
-        self,
-        *,
-        status: str | None = None,
-        target: str | None = None,
-        thread: str | None = None,
-        q: str | None = None,
-        metadata: Mapping[str, str | float | bool | None] | None = None,
-        error: str | None = None,
-        started_by: str | None = None,
-        since: datetime | str | None = None,
-        until: datetime | str | None = None,
-    ) -> AsyncIterator[RunSummary]:
-        """List runs, newest first. `q` is words of the input, output or error; `error` is a glob of codes."""
-        filters = calls.RunFilters(
-            status=status, target=target, thread=thread, q=q, metadata=metadata, error=error, started_by=started_by,
-            since=since, until=until,
-        )  # fmt: skip
-        return self._client.pages(calls.list_runs(filters))
-
-
-class AsyncReviews:
-    def __init__(self, client: AsyncClient) -> None:
-        self._client = client
-
-    def list(
-        self, *, status: str | None = None, run: str | None = None, decidable_by: str | None = None
-    ) -> AsyncIterator[Review]:
-        """List reviews, oldest first. `decidable_by`, `me` or a member, keeps those that wait for their vote."""
-        return self._client.pages(calls.list_reviews(status, run, decidable_by))
-
-    async def get(self, id: str) -> Review:
-        """Fetch a review."""
-        return await self._client.send(calls.get_review(id))
-
-    async def decide(
-        self,
-        id: str,
-        decision: Decision,
-        *,
-        feedback: str | None = None,
-        value: Json = None,
-        remember: Scope | Mapping[str, Json] | None = None,
-        digest: str | None = None,
-        on_behalf_of: str | None = None,
-    ) -> Review:
-        """Vote on a review. The review stays pending if it needs more votes."""
-        ballot = {"decision": decision, "feedback": feedback, "value": value, "remember": remember, "digest": digest}
-        return await self._client.send(calls.decide(id, ballot, on_behalf_of))
-
-    async def handle(self, handler: handling.Handler, *, run: str | None = None) -> None:
-        """Pass each pending review to `handler`, sync or async: for ever, or until `run` ends.
-
-        The handler returns a decision, a `Ballot`, or None. If it raises, the review stays pending.
-        """
-        seen, after = handling.Seen(), (await self._client.send(calls.end_of_log())).next or 0
-        async for review in self.list(status="pending", run=run):
-            await self._hand_over(review, handler, seen)
-        if run:
-            now = await self._client.runs.get(run)
-            if now.status in ENDED:
-                return
-            run = now.id  # Which may have been short.
-        types = ",".join([*handling.TYPES, *(["run.*"] if run else [])])
-        async for event in self._client.events(after, type=types):
-            if id := handling.review_in(event, run):
-                await self._hand_over(await self.get(id), handler, seen)
-            elif event.stream == run and event.type.removeprefix("run.") in ENDED:
-                return
-
-    async def _hand_over(self, review: Review, handler: handling.Handler, seen: handling.Seen) -> None:
-        with handling.leaving_it_pending(review):
-            answer = handler(review) if seen.is_new(review) else None
-            if (answer := await handling.async_answer(answer)) is not None:
-                await self._client.send(handling.vote(review, answer))
-
-
-class AsyncGrants:
-    def __init__(self, client: AsyncClient) -> None:
-        self._client = client
-
-    def list(self) -> AsyncIterator[Grant]:
-        """List the grants that are in force."""
-        return self._client.pages(calls.list_grants())
-
-    async def revoke(self, id: str) -> Grant:
-        """End a grant, for every call that is not yet authorized."""
-        return await self._client.send(calls.revoke_grant(id))
-
-
-class AsyncDefinitions:
-    def __init__(self, client: AsyncClient) -> None:
-        self._client = client
-
-    def list(self) -> AsyncIterator[StoredDefinition]:
-        """List the workspace's stored definitions."""
-        return self._client.pages(calls.list_definitions())
-
-    async def built_in(self) -> Sequence[Definition]:
-        """List the definitions that come with Roundel. A stored one of the same name takes the place of one."""
-        return (await self._client.send(calls.list_built_in_definitions())).items
-
-    async def get(self, name: str) -> StoredDefinition:
-        """Fetch the latest version of a stored definition."""
-        return await self._client.send(calls.get_definition(name))
-
-    async def apply(self, definitions: Sequence[Built | Mapping[str, Json]]) -> Sequence[Applied]:
-        """Store these definitions: all or none."""
-        return (await self._client.send(calls.apply_definitions(definitions))).items
-
-    async def delete(self, name: str) -> None:
-        """Delete a definition. Refused while another definition uses it."""
-        await self._client.send(calls.delete_definition(name))

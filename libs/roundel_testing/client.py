@@ -7,28 +7,35 @@ from threading import Event, current_thread, main_thread
 from time import monotonic
 from typing import Any
 
-from roundel import handling
-from roundel.client import Client, Reviews, Run
+from roundel.resources.sync.reviews import ReviewsResource
+from roundel.resources.sync.runs import Run, RunsResource
+
+from roundel import review_handlers
+from roundel.client import Client
 from roundel_contracts.reviews import Review
 from roundel_contracts.views import AT_REST, ENDED
 from roundel_testing.clock import Clock
 
 
 class _SkippingRun(Run):
-    _client: "SkippingClient"
+    _transport: "SkippingClient"
 
     def wait(self, timeout: float | None = None) -> Run:
-        return super().wait(self._client.skip_until(self.id, AT_REST, timeout))
+        return super().wait(self._transport.skip_until(self.id, AT_REST, timeout))
 
     def result(self, timeout: float | None = None) -> Any:
-        return super().result(self._client.skip_until(self.id, ENDED, timeout))
+        return super().result(self._transport.skip_until(self.id, ENDED, timeout))
+
+
+class _SkippingRuns(RunsResource):
+    _run_class = _SkippingRun
 
 
 @dataclass(eq=False)
 class _Handler:
     """A function that reviews are being handed to, and those that it has had its say on."""
 
-    function: handling.Handler
+    function: review_handlers.Handler
     run: str | None
     answered: set[tuple[str, str]] = field(default_factory=set)
 
@@ -36,20 +43,20 @@ class _Handler:
         return self.function(review)
 
 
-class _SkippingReviews(Reviews):
-    _client: "SkippingClient"
+class _SkippingReviews(ReviewsResource):
+    _transport: "SkippingClient"
 
     def __init__(self, client: "SkippingClient") -> None:
         super().__init__(client)
         self._handlers: set[_Handler] = set()
 
-    def handle(self, handler: handling.Handler, *, run: str | None = None) -> None:
+    def handle(self, handler: review_handlers.Handler, *, run: str | None = None) -> None:
         """In another thread it skips no time, since the test goes on meanwhile."""
         self._handlers.add(tracked := _Handler(handler, run))
         over = Event()
         with ThreadPoolExecutor(1) as beside:
             if run and current_thread() is main_thread():
-                beside.submit(self._client.skip_until, run, ENDED, None, over.is_set)
+                beside.submit(self._transport.skip_until, run, ENDED, None, over.is_set)
             try:
                 super().handle(tracked, run=run)
             finally:
@@ -64,8 +71,10 @@ class _SkippingReviews(Reviews):
             for review in self.list(status="pending", run=handler.run)
         )
 
-    def _hand_over(self, review: Review, handler: handling.Handler, seen: handling.Seen) -> None:
-        super()._hand_over(review, handler, seen)
+    def _call_handler(
+        self, review: Review, handler: review_handlers.Handler, seen: review_handlers.SeenReviews
+    ) -> None:
+        super()._call_handler(review, handler, seen)
         if isinstance(handler, _Handler):
             handler.answered.add((review.id, review.digest))
 
@@ -73,13 +82,15 @@ class _SkippingReviews(Reviews):
 class SkippingClient(Client):
     """A `Client` whose runs' `wait`, `result` and `handle` skip time."""
 
-    _run_class = _SkippingRun
     reviews: _SkippingReviews
 
     def __init__(self, url: str, api_key: str, workspace: str, clock: Clock) -> None:
         super().__init__(url, api_key, workspace)
         self._clock = clock
-        self.reviews = _SkippingReviews(self)
+
+    def _reviews_and_runs(self) -> tuple[ReviewsResource, RunsResource]:
+        reviews = _SkippingReviews(self)
+        return reviews, _SkippingRuns(self, reviews)
 
     def skip_until(
         self, run: str, statuses: Collection[str], timeout: float | None, stop: Callable[[], bool] = bool

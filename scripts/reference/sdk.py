@@ -22,7 +22,7 @@ Import these from `roundel`. [Command line and SDK](../clients.md) shows the cli
 """
 FIRST = ("Client", "Run", "tool", "ToolContext", "workflow", "WorkflowContext", "Agent", "Team")
 """The other names follow in the order of the alphabet."""
-PLUMBING = ("client.send", "client.pages", "client.follow", "@my_tool.outran", "WorkflowError.of")
+PLUMBING = ("@my_tool.outran", "WorkflowError.of")
 """Methods that only Roundel's own code calls."""
 
 

@@ -3,7 +3,8 @@
 import json
 from itertools import count
 
-from roundel import Client, calls
+from roundel import Client
+from roundel.resources.definitions import apply_call
 from roundel_contracts.events import PAYLOADS
 from roundel_contracts.origins import ProjectFiles
 from roundel_formats import exports
@@ -119,7 +120,7 @@ def schedules_and_triggers(roundel):
     hooked = {"name": "hooked", "nodes": [{"id": "start", "type": "trigger", "trigger": "webhook"}]}
     for documents, file in (([hooked], "first.yaml"), ([hooked], "moved.yaml"), ([], None)):
         project = ProjectFiles(id="hooks", names={file: "hooked"} if file else {})
-        client.send(calls.apply_definitions(documents, project))
+        client.send(apply_call(documents, project))
     client.schedules.create("asking", "asks", cron="* * * * * *")
     happens("schedule.skipped")
     roundel.restart()

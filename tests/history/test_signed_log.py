@@ -7,9 +7,9 @@ from hashlib import sha256
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from roundel_cli.commands.log import CHECKPOINTS, LATEST_CHECKPOINT
 
 from roundel.audit import verify_log
-from roundel.resources import history
 from roundel_contracts.checkpoints import Proof, SignedHead
 from roundel_contracts.records import Record
 from roundel_formats import exports
@@ -38,11 +38,11 @@ def run(roundel):
 
 
 def checkpoint(roundel):
-    return roundel.client.send(history.latest_checkpoint())
+    return roundel.client.send(LATEST_CHECKPOINT)
 
 
 def flaws(roundel, kept=None, keys=(PUBLIC,)):
-    return verify_log(roundel.client.pages(history.checkpoints()), keys, kept).flaws
+    return verify_log(roundel.client.pages(CHECKPOINTS), keys, kept).flaws
 
 
 def reason(content, keys=(PUBLIC,)):

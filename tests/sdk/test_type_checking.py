@@ -16,7 +16,7 @@ from typing import Any, Literal, assert_type
 from pydantic import BaseModel
 
 from roundel import Agent, AsyncClient, Client, Team, ToolContext, WorkflowContext, events, tool, workflow
-from roundel.building import Typed
+from roundel.definitions import Typed
 
 class Case(BaseModel):
     id: str

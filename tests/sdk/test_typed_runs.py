@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
 from roundel import Agent, AsyncClient, OutputMismatch, Team, events
-from roundel.building import Typed
+from roundel.definitions import Typed
 
 ECHO = [{"tool": "echo", "args": {"value": "${input}"}}]
 

@@ -8,7 +8,8 @@ from dataclasses import replace
 import httpx2
 import pytest
 
-from roundel import ApiError, AsyncClient, Ballot, Client, calls
+from roundel import ApiError, AsyncClient, Ballot, Client
+from roundel.resources.reviews import vote_call
 from tests.support.deployment import KEY, ROUNDEL, agent, call, clean_environment, script, team
 from tests.support.refusals import refused
 from tests.support.terminal import Terminal
@@ -115,14 +116,14 @@ def test_an_edit_voids_the_votes_before_it_and_is_what_the_next_voter_sees(round
 
 def test_a_vote_that_is_sent_again_counts_once_and_never_for_what_was_edited_since(roundel, people, start, vote):
     run, review = start(refund(500))
-    edit = calls.decide(review.id, {"decision": "modify", "value": {"order": "a", "cents": 900}})
+    edit = vote_call(review.id, {"decision": "modify", "value": {"order": "a", "cents": 900}})
     with ThreadPoolExecutor() as twins:
         assert {len(each.votes) for each in twins.map(people["grace"].send, [edit] * 4)} == {1}
     assert vote("lin", review, "modify", value={"order": "a", "cents": 300}) == "pending"
     now = people["grace"].send(edit)
     assert (now.status, now.value["cents"], [each.principal for each in now.votes]) == ("pending", 300, ["lin"])
 
-    approval = calls.decide(review.id, {"decision": "approve", "digest": now.digest})
+    approval = vote_call(review.id, {"decision": "approve", "digest": now.digest})
     with refused(409, "idempotency_key_reused"):
         people["grace"].send(replace(approval, headers=edit.headers))
     assert [people["grace"].send(approval).status for _ in range(2)] == ["decided", "decided"]

@@ -1,38 +1,39 @@
 """`client.graph`. A node is named by its id, or by any of its names."""
 
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING
 
-from roundel.calls import Call
+from roundel.calls import ApiCall
+from roundel.resources.transport import AsyncTransport
 from roundel_contracts.graph import GraphNode, GraphSummary, NodeType, Subgraph
 from roundel_contracts.views import Page
 
-if TYPE_CHECKING:
-    from roundel.async_client import AsyncClient
 
-
-class AsyncGraph:
-    def __init__(self, client: "AsyncClient") -> None:
-        self._client = client
+class AsyncGraphResource:
+    def __init__(self, transport: AsyncTransport) -> None:
+        self._transport = transport
 
     async def summary(self) -> GraphSummary:
         """Fetch the knowledge graph's size and status."""
-        return await self._client.send(Call("GET", "/v1/graph", GraphSummary))
+        return await self._transport.send(ApiCall("GET", "/v1/graph", GraphSummary))
 
     def search(self, query: str = "", *, type: NodeType | None = None) -> AsyncIterator[GraphNode]:
         """Search the graph's nodes, the best first. With no query, the most mentioned come first."""
-        return self._client.pages(Call("GET", "/v1/graph/nodes", Page[GraphNode], {"query": query, "type": type}))
+        return self._transport.pages(ApiCall("GET", "/v1/graph/nodes", Page[GraphNode], {"query": query, "type": type}))
 
     async def neighbours(self, node: str, *, hops: int = 1, limit: int = 50) -> Subgraph:
         """Fetch the part of the graph that lies within `hops` of a node."""
-        return await self._client.send(
-            Call("GET", "/v1/graph/neighbours", Subgraph, {"node": node, "hops": hops, "limit": limit})
+        return await self._transport.send(
+            ApiCall("GET", "/v1/graph/neighbours", Subgraph, {"node": node, "hops": hops, "limit": limit})
         )
 
     async def context(self, query: str, *, limit: int = 50) -> Subgraph:
         """Fetch the part of the graph that lies within two hops of the nodes that a text names."""
-        return await self._client.send(Call("GET", "/v1/graph/context", Subgraph, {"query": query, "limit": limit}))
+        return await self._transport.send(
+            ApiCall("GET", "/v1/graph/context", Subgraph, {"query": query, "limit": limit})
+        )
 
     async def path(self, source: str, target: str) -> Subgraph:
         """Find a shortest path between two nodes, in order. The result is empty if there is no path."""
-        return await self._client.send(Call("GET", "/v1/graph/path", Subgraph, {"source": source, "target": target}))
+        return await self._transport.send(
+            ApiCall("GET", "/v1/graph/path", Subgraph, {"source": source, "target": target})
+        )

@@ -1,53 +1,70 @@
-"""`client.plugins`. What a plugin's own code imports is `roundel.plugin`."""
+"""`client.plugins` and `client.marketplace`. What a plugin's own code imports is `roundel.plugin`."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+from urllib.parse import quote
 
-from roundel.resources import bundle_calls as calls
+from pydantic import RootModel
+
+from roundel.calls import LONGEST_WAIT_SECONDS, ApiCall, DownloadCall, UploadCall, idempotency_header, path
+from roundel.resources.transport import AsyncTransport
 from roundel_contracts.base import Json
-from roundel_contracts.plugins import ActionResult, Dependents, Plugin
+from roundel_contracts.plugins import ActionResult, Bundle, BundleKind, Dependents, Installed, Plugin
+from roundel_contracts.views import Page
 
-if TYPE_CHECKING:
-    from roundel.async_client import AsyncClient
+Archive: TypeAlias = bytes | PathLike[str]
+"""A .tar.gz or a .zip: its bytes, or its path."""
 
 
-class AsyncPlugins:
-    def __init__(self, client: "AsyncClient") -> None:
-        self._client = client
+def _content(archive: Archive) -> bytes:
+    return archive if isinstance(archive, bytes) else Path(archive).read_bytes()
+
+
+class AsyncPluginsResource:
+    def __init__(self, transport: AsyncTransport) -> None:
+        self._transport = transport
 
     def list(self) -> AsyncIterator[Plugin]:
         """List the installed, available and invalid plugins, by id."""
-        return self._client.pages(calls.list_plugins())
+        return self._transport.pages(ApiCall("GET", "/v1/plugins", Page[Plugin]))
 
     async def get(self, id: str) -> Plugin:
         """Fetch a plugin's description and state."""
-        return await self._client.send(calls.get_plugin(id))
+        return await self._transport.send(ApiCall("GET", path("plugins", id), Plugin))
 
     async def dependents(self, id: str) -> Dependents:
         """Fetch the definitions, schedules and hooks that cannot run while a plugin is disabled or uninstalled."""
-        return await self._client.send(calls.get_dependents(id))
+        return await self._transport.send(ApiCall("GET", path("plugins", id, "/dependents"), Dependents))
 
     async def install(
-        self, source: str | calls.Archive, grants: Sequence[str] | None = None, *, digest: str | None = None
+        self, source: str | Archive, grants: Sequence[str] | None = None, *, digest: str | None = None
     ) -> Plugin:
         """Install or upgrade a plugin: an available one by its id, or an archive as bytes or a `Path`."""
-        return await self._client.send(calls.install_plugin(source, grants, digest))
+        if isinstance(source, str):
+            body = {"grants": grants, "digest": digest}
+            return await self._transport.send(ApiCall("POST", path("plugins", source, "/install"), Plugin, body=body))
+        query = {} if grants is None else {"grant": [*grants] or ""}
+        return await self._transport.send(UploadCall("POST", "/v1/plugins", Plugin, query, _content(source)))
 
     async def enable(self, id: str) -> Plugin:
         """Enable an installed plugin."""
-        return await self._client.send(calls.switch_plugin(id, "enable"))
+        return await self._transport.send(ApiCall("POST", path("plugins", id, "/enable"), Plugin))
 
     async def disable(self, id: str) -> Plugin:
         """Disable a plugin, and leave it installed."""
-        return await self._client.send(calls.switch_plugin(id, "disable"))
+        return await self._transport.send(ApiCall("POST", path("plugins", id, "/disable"), Plugin))
 
     async def grant(self, id: str, grants: Sequence[str]) -> Plugin:
         """Set all the permissions that a plugin has. Those that are not listed are revoked."""
-        return await self._client.send(calls.grant_plugin(id, grants))
+        return await self._transport.send(
+            ApiCall("PUT", path("plugins", id, "/grants"), Plugin, body={"grants": grants})
+        )
 
     async def uninstall(self, id: str) -> None:
         """Uninstall a plugin."""
-        await self._client.send(calls.uninstall_plugin(id))
+        await self._transport.send(ApiCall("DELETE", path("plugins", id), RootModel[None]))
 
     async def run(
         self,
@@ -59,4 +76,53 @@ class AsyncPlugins:
         idempotency_key: str | None = None,
     ) -> ActionResult:
         """Run a plugin's action. The result is `pending` if it needs a person or outlasts `wait`, at most 60 s."""
-        return await self._client.send(calls.run_action(id, action, args, wait, idempotency_key))
+        where = path("plugins", id, f"/actions/{quote(action, safe='')}")
+        query, body = {"wait": min(wait, LONGEST_WAIT_SECONDS)}, {"args": dict(args or {})}
+        return await self._transport.send(
+            ApiCall("POST", where, ActionResult, query, body, idempotency_header(idempotency_key))
+        )
+
+
+class AsyncMarketplaceResource:
+    def __init__(self, transport: AsyncTransport) -> None:
+        self._transport = transport
+
+    def list(self) -> AsyncIterator[Bundle]:
+        """List the marketplace's bundles."""
+        return self._transport.pages(ApiCall("GET", "/v1/marketplace", Page[Bundle]))
+
+    async def get(self, id: str) -> Bundle:
+        """Fetch a bundle's description."""
+        return await self._transport.send(ApiCall("GET", path("marketplace", id), Bundle))
+
+    async def export(self, id: str, kind: BundleKind | None = None) -> bytes:
+        """Export an installed plugin, a stored team or workflow, or a bundle, as a .tar.gz."""
+        call = DownloadCall("GET", path("marketplace", id, "/export"), RootModel[bytes], {"kind": kind})
+        return (await self._transport.send(call)).root
+
+    async def validate(self, archive: Archive) -> Bundle:
+        """Check an archive, and return what it holds and asks for, with its `errors`."""
+        return await self._transport.send(
+            UploadCall("POST", "/v1/marketplace/validate", Bundle, body=_content(archive))
+        )
+
+    async def import_(self, archive: Archive) -> Bundle:
+        """Add an archive to the marketplace, without installing it."""
+        return await self._transport.send(UploadCall("POST", "/v1/marketplace", Bundle, body=_content(archive)))
+
+    async def install(
+        self, id: str, grants: Sequence[str] | None = None, *, replace: bool = False, digest: str | None = None
+    ) -> Installed:
+        """Install a bundle in the workspace."""
+        body = {"grants": grants, "replace": replace, "digest": digest}
+        return await self._transport.send(ApiCall("POST", path("marketplace", id, "/install"), Installed, body=body))
+
+    async def clone(self, id: str, to: str) -> Installed:
+        """Copy a bundle under the name `to`."""
+        return await self._transport.send(
+            ApiCall("POST", path("marketplace", id, "/clone"), Installed, body={"id": to})
+        )
+
+    async def delete(self, id: str) -> None:
+        """Delete a bundle from the marketplace."""
+        await self._transport.send(ApiCall("DELETE", path("marketplace", id), RootModel[None]))

@@ -1,19 +1,21 @@
 """`client.schedules`."""
 
 from collections.abc import AsyncIterator, Mapping
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
-from roundel import calls
+from pydantic import RootModel
+
+from roundel.calls import ApiCall, idempotency_header, path, without_none
+from roundel.resources.options import ScheduleKeys
+from roundel.resources.transport import AsyncTransport
 from roundel_contracts.base import Json
 from roundel_contracts.schedules import Overlap, Schedule
-
-if TYPE_CHECKING:
-    from roundel.async_client import AsyncClient
+from roundel_contracts.views import Page
 
 
-class AsyncSchedules:
-    def __init__(self, client: "AsyncClient") -> None:
-        self._client = client
+class AsyncSchedulesResource:
+    def __init__(self, transport: AsyncTransport) -> None:
+        self._transport = transport
 
     async def create(
         self,
@@ -29,20 +31,22 @@ class AsyncSchedules:
     ) -> Schedule:
         """Start a stored definition at each tick of a cron line, by default in UTC."""
         timing = {"cron": cron, "timezone": timezone, "overlap": overlap, "catch_up_seconds": catch_up_seconds}
-        call = calls.create_schedule(name=name, target=target, input=input, budget=budget, **timing)
-        return await self._client.send(call)
+        body = without_none(name=name, target=target, input=input, budget=budget, **timing)
+        return await self._transport.send(
+            ApiCall("POST", "/v1/schedules", Schedule, body=body, headers=idempotency_header())
+        )
 
     def list(self) -> AsyncIterator[Schedule]:
         """List schedules, by name."""
-        return self._client.pages(calls.list_schedules())
+        return self._transport.pages(ApiCall("GET", "/v1/schedules", Page[Schedule]))
 
     async def get(self, name: str) -> Schedule:
         """Fetch a schedule, with its next tick and its last run."""
-        return await self._client.send(calls.get_schedule(name))
+        return await self._transport.send(ApiCall("GET", path("schedules", name), Schedule))
 
-    async def update(self, name: str, **keys: Unpack[calls.ScheduleKeys]) -> Schedule:
+    async def update(self, name: str, **keys: Unpack[ScheduleKeys]) -> Schedule:
         """Change these keys of a schedule, and keep the others. Its runs are then started in your name."""
-        return await self._client.send(calls.change_schedule(name, keys))
+        return await self._transport.send(ApiCall("PUT", path("schedules", name), Schedule, body=keys))
 
     async def pause(self, name: str) -> Schedule:
         """Stop a schedule's ticks until it is resumed. The runs that it started go on."""
@@ -54,4 +58,4 @@ class AsyncSchedules:
 
     async def delete(self, name: str) -> None:
         """Delete a schedule. The runs that it started go on."""
-        await self._client.send(calls.delete_schedule(name))
+        await self._transport.send(ApiCall("DELETE", path("schedules", name), RootModel[None]))

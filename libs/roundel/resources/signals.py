@@ -1,29 +1,28 @@
 """`client.signals`."""
 
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING
 
 from pydantic import RootModel
 
-from roundel.calls import Call, once, path
+from roundel.calls import ApiCall, idempotency_header, path
+from roundel.resources.transport import AsyncTransport
 from roundel_contracts.base import Json
 from roundel_contracts.signals import Signal
 from roundel_contracts.views import Page
 
-if TYPE_CHECKING:
-    from roundel.async_client import AsyncClient
-
-_LIST = Call("GET", "/v1/signals", Page[Signal])
+_LIST = ApiCall("GET", "/v1/signals", Page[Signal])
 
 
-def _send(name: str, data: Json, key: str | int | None, run: str | None, idempotency_key: str | None) -> Call[Signal]:
+def _send(
+    name: str, data: Json, key: str | int | None, run: str | None, idempotency_key: str | None
+) -> ApiCall[Signal]:
     body = {"name": name, "data": data, "key": key, "run": run}
-    return Call("POST", "/v1/signals", Signal, body=body, headers=once(idempotency_key))
+    return ApiCall("POST", "/v1/signals", Signal, body=body, headers=idempotency_header(idempotency_key))
 
 
-class AsyncSignals:
-    def __init__(self, client: "AsyncClient") -> None:
-        self._client = client
+class AsyncSignalsResource:
+    def __init__(self, transport: AsyncTransport) -> None:
+        self._transport = transport
 
     async def send(
         self,
@@ -35,12 +34,12 @@ class AsyncSignals:
         idempotency_key: str | None = None,
     ) -> Signal:
         """Give a signal to the run that waits for it, or have it kept until one does. Give `key`, `run` or both."""
-        return await self._client.send(_send(name, data, key, run, idempotency_key))
+        return await self._transport.send(_send(name, data, key, run, idempotency_key))
 
     def list(self) -> AsyncIterator[Signal]:
         """List the signals that no run has taken, oldest first."""
-        return self._client.pages(_LIST)
+        return self._transport.pages(_LIST)
 
     async def delete(self, id: str) -> None:
         """Drop a signal that no run has taken."""
-        await self._client.send(Call("DELETE", path("signals", id), RootModel[None]))
+        await self._transport.send(ApiCall("DELETE", path("signals", id), RootModel[None]))

@@ -27,7 +27,7 @@ from uuid import UUID
 from pydantic import PydanticUserError, ValidationError
 from typing_extensions import TypedDict, TypeForm
 
-from roundel.building import Typed
+from roundel.definitions import Typed
 from roundel.tools import Tool, ToolContext
 from roundel.typed_values import from_json_value, schema_of, to_json_value
 from roundel.workflows import source

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, get_type_hints, overl
 
 from pydantic import TypeAdapter
 
-from roundel.building import Typed
+from roundel.definitions import Typed
 from roundel.signatures import arguments_model, parameters_of
 from roundel_contracts.base import NAME_PATTERN, Json
 from roundel_contracts.definitions import PYTHON

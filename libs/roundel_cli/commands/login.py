@@ -10,7 +10,7 @@ from pydantic import RootModel
 
 from roundel import ApiError, Client
 from roundel.calls import Call
-from roundel.connecting import gateway_url, logins_file, saved_logins
+from roundel.connection import gateway_url, logins_file, saved_logins
 from roundel_cli.failing import Stop
 from roundel_cli.terminal.output import print_json, safe, say
 from roundel_contracts.sign_in import DEVICE_PATH, DeviceCode, Login

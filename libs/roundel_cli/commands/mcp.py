@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import httpx2
 
-from roundel.connecting import http_options
+from roundel.connection import http_options
 from roundel.errors import RoundelError
 from roundel_contracts.base import Json
 

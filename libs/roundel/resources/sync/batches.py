@@ -3,21 +3,20 @@
 
 from collections.abc import Iterator, Sequence
 from time import monotonic, sleep
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
-from roundel.calls import Call, Harmless, RunFilters, filter_of, once, path
+from roundel.calls import ApiCall, IdempotentCall, idempotency_header, path
+from roundel.resources.options import RunFilters, filter_query
+from roundel.resources.sync.transport import Transport
 from roundel_contracts.batches import Batch, BatchAction
 from roundel_contracts.views import Page
-
-if TYPE_CHECKING:
-    from roundel.client import Client
 
 _POLL_SECONDS = 0.25
 
 
-class Batches:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
+class BatchesResource:
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
 
     def create(
         self,
@@ -36,16 +35,22 @@ class Batches:
 
         To act on no more than was seen, give as `runs` those of a `dry_run` with `list_all`.
         """
-        body = {"action": action, "filter": filter_of(filters), "dry_run": dry_run, "latest": latest, "model": model}
+        body = {"action": action, "filter": filter_query(filters), "dry_run": dry_run, "latest": latest, "model": model}
         among = {"list_all": list_all, "runs": None if runs is None else [*runs]}
         rate = {} if per_second is None else {"per_second": per_second}
-        return self._client.send(
-            Call("POST", "/v1/batches", Batch, body={**body, **among, **rate}, headers=once(idempotency_key))
+        return self._transport.send(
+            ApiCall(
+                "POST",
+                "/v1/batches",
+                Batch,
+                body={**body, **among, **rate},
+                headers=idempotency_header(idempotency_key),
+            )
         )
 
     def get(self, id: str) -> Batch:
         """Fetch a batch, with its progress."""
-        return self._client.send(Call("GET", path("batches", id), Batch))
+        return self._transport.send(ApiCall("GET", path("batches", id), Batch))
 
     def wait(self, id: str, timeout: float | None = None) -> Batch:
         """Return the batch once it has ended. The retries that it started may still run. Raises `TimeoutError`."""
@@ -60,8 +65,8 @@ class Batches:
 
     def list(self) -> Iterator[Batch]:
         """List batches, newest first."""
-        return self._client.pages(Call("GET", "/v1/batches", Page[Batch]))
+        return self._transport.pages(ApiCall("GET", "/v1/batches", Page[Batch]))
 
     def cancel(self, id: str) -> Batch:
         """Stop a batch from acting on any more runs."""
-        return self._client.send(Harmless("POST", path("batches", id, "/cancel"), Batch))
+        return self._transport.send(IdempotentCall("POST", path("batches", id, "/cancel"), Batch))

@@ -1,10 +1,19 @@
 # Generated from libs/roundel/resources/documents.py by `make format`. Do not edit.
 """`client.documents`."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Unpack
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias, Unpack
 
-from roundel.resources import document_calls as calls
+import httpx2
+from pydantic import RootModel
+
+from roundel.calls import ApiCall, IdempotentCall, path
+from roundel.resources.options import SearchOptions
+from roundel.resources.sync.transport import Transport
 from roundel_contracts.base import Json
 from roundel_contracts.documents import (
     DEFAULT_COLLECTION,
@@ -14,48 +23,81 @@ from roundel_contracts.documents import (
     Ingested,
     NewDocument,
     WholeDocument,
+    seconds_to_ingest,
 )
+from roundel_contracts.views import Page
+from roundel_values.json_values import clean_text
 
-if TYPE_CHECKING:
-    from roundel.client import Client
+Files: TypeAlias = Mapping[str, bytes] | Iterable[str | PathLike[str]] | str | PathLike[str]
+"""Contents by name, or paths. The name tells the format, and is the document's id."""
 
 
-class Documents:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
+@dataclass(frozen=True)
+class _IngestCall(IdempotentCall[Ingested]):
+    """A call that adds documents, with a timeout that grows with their size."""
+
+    files: Sequence[tuple[str, tuple[str, bytes]]] = ()
+
+    def request(self, http: httpx2.Client | httpx2.AsyncClient, after: str | None = None) -> httpx2.Request:
+        if self.files:
+            request = http.build_request(self.method, self.path, data=self.body, files=self.files)
+        else:
+            request = super().request(http)
+        seconds = seconds_to_ingest(int(request.headers["content-length"]), len(self.files))
+        request.extensions["timeout"] = {**request.extensions["timeout"], "read": seconds + 10}
+        return request
+
+
+def _upload_call(files: Files, collection: str, metadata: Mapping[str, Json] | None) -> ApiCall[Ingested]:
+    """Build the multipart request. This blocks while it reads the files."""
+    paths: Any = [files] if isinstance(files, str | PathLike) else files
+    named = files.items() if isinstance(files, Mapping) else ((Path(it).name, Path(it).read_bytes()) for it in paths)
+    parts = [("file", (clean_text(name), content)) for name, content in named]
+    fields = {"collection": collection, "metadata": json.dumps(metadata or {}), "id": [name for _, (name, _) in parts]}
+    call = _IngestCall("POST", "/v1/documents", Ingested, body=fields, files=parts)
+    return call if parts else replace(call, body={"collection": collection, "documents": []})
+
+
+class DocumentsResource:
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
 
     def add(
         self, documents: Iterable[NewDocument | Mapping[str, Json]], collection: str = DEFAULT_COLLECTION
     ) -> Ingested:
         """Add documents, each with `text` and perhaps `id`, `title` and `metadata`. Check the answer's `failed`."""
-        return self._client.send(calls.add(documents, collection))
+        body = {"collection": collection, "documents": list(documents)}
+        return self._transport.send(_IngestCall("POST", "/v1/documents", Ingested, body=body))
 
     def upload(
-        self, files: calls.Files, collection: str = DEFAULT_COLLECTION, *, metadata: Mapping[str, Json] | None = None
+        self, files: Files, collection: str = DEFAULT_COLLECTION, *, metadata: Mapping[str, Json] | None = None
     ) -> Ingested:
         """Add files, as paths or as contents by name. Each file's name is its id. Check the answer's `failed`."""
-        return self._client.send(calls.upload(files, collection, metadata))
+        return self._transport.send(_upload_call(files, collection, metadata))
 
-    def search(self, query: str, **options: Unpack[calls.SearchOptions]) -> Hits:
+    def search(self, query: str, **options: Unpack[SearchOptions]) -> Hits:
         """Search documents: by default in all collections, by keyword and vector."""
-        return self._client.send(calls.search(query, options))
+        return self._transport.send(IdempotentCall("POST", "/v1/search", Hits, body={"query": query, **options}))
 
     def list(self, collection: str = DEFAULT_COLLECTION) -> Iterator[Document]:
         """List a collection's documents, by id."""
-        return self._client.pages(calls.list_documents(collection))
+        query = {"collection": collection, "limit": 1000}
+        return self._transport.pages(ApiCall("GET", "/v1/documents", Page[Document], query))
 
     def get(self, id: str, collection: str = DEFAULT_COLLECTION) -> WholeDocument:
         """Fetch a whole document."""
-        return self._client.send(calls.get_document(id, collection))
+        where = path("documents", clean_text(id))
+        return self._transport.send(ApiCall("GET", where, WholeDocument, {"collection": collection}))
 
     def delete(self, id: str, collection: str = DEFAULT_COLLECTION) -> None:
         """Delete a document."""
-        self._client.send(calls.delete_document(id, collection))
+        where = path("documents", clean_text(id))
+        self._transport.send(ApiCall("DELETE", where, RootModel[None], {"collection": collection}))
 
     def collections(self) -> Iterator[Collection]:
         """List the collections."""
-        return self._client.pages(calls.list_collections())
+        return self._transport.pages(ApiCall("GET", "/v1/collections", Page[Collection]))
 
     def delete_collection(self, name: str) -> None:
         """Delete a collection with all its documents."""
-        self._client.send(calls.delete_collection(name))
+        self._transport.send(ApiCall("DELETE", path("collections", name), RootModel[None]))

@@ -2,44 +2,40 @@
 """`client.memories`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
-from uuid import uuid4
 
 from pydantic import RootModel
 
-from roundel.calls import Call, Harmless, path
+from roundel.calls import ApiCall, IdempotentCall, idempotency_header, path, without_none
+from roundel.resources.sync.transport import Transport
 from roundel_contracts.base import Json
 from roundel_contracts.memories import Memory, MemoryKind, Recalled
 from roundel_contracts.views import Page
 
-if TYPE_CHECKING:
-    from roundel.client import Client
 
-
-def _several(names: Sequence[str]) -> list[str]:
+def _as_list(names: Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _remember(id: str | None, tags: Sequence[str], **keys: Json) -> Call[Memory]:
-    body = {"tags": _several(tags), **{name: value for name, value in keys.items() if value is not None}}
+def _remember(id: str | None, tags: Sequence[str], **keys: Json) -> ApiCall[Memory]:
+    body = {"tags": _as_list(tags), **without_none(**keys)}
     if id is not None:
-        return Call("PUT", path("memories", id), Memory, body=body)
-    return Call("POST", "/v1/memories", Memory, body=body, headers={"Idempotency-Key": uuid4().hex})
+        return ApiCall("PUT", path("memories", id), Memory, body=body)
+    return ApiCall("POST", "/v1/memories", Memory, body=body, headers=idempotency_header())
 
 
-def _recall(kinds: Sequence[str], tags: Sequence[str], **keys: Json) -> Call[Recalled]:
-    return Harmless(
-        "POST", "/v1/memories/recall", Recalled, body={"kinds": _several(kinds), "tags": _several(tags), **keys}
+def _recall(kinds: Sequence[str], tags: Sequence[str], **keys: Json) -> ApiCall[Recalled]:
+    return IdempotentCall(
+        "POST", "/v1/memories/recall", Recalled, body={"kinds": _as_list(kinds), "tags": _as_list(tags), **keys}
     )
 
 
-def _list(tags: Sequence[str], **keys: Json) -> Call[Page[Memory]]:
-    return Call("GET", "/v1/memories", Page[Memory], {"tag": _several(tags), **keys})
+def _list(tags: Sequence[str], **keys: Json) -> ApiCall[Page[Memory]]:
+    return ApiCall("GET", "/v1/memories", Page[Memory], {"tag": _as_list(tags), **keys})
 
 
-class Memories:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
+class MemoriesResource:
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
 
     def remember(
         self,
@@ -53,7 +49,7 @@ class Memories:
         id: str | None = None,
     ) -> Memory:
         """Store a memory. With an `id`, it replaces the memory of that id."""
-        return self._client.send(
+        return self._transport.send(
             _remember(id, tags, content=content, kind=kind, owner=owner, metadata=metadata, ttl_seconds=ttl_seconds)
         )
 
@@ -67,15 +63,15 @@ class Memories:
         limit: int = 5,
     ) -> Recalled:
         """Search memories. The answer's `items` are the best first."""
-        return self._client.send(_recall(kinds, tags, query=query, owner=owner, limit=limit))
+        return self._transport.send(_recall(kinds, tags, query=query, owner=owner, limit=limit))
 
     def get(self, id: str) -> Memory:
         """Fetch a memory."""
-        return self._client.send(Call("GET", path("memories", id), Memory))
+        return self._transport.send(ApiCall("GET", path("memories", id), Memory))
 
     def delete(self, id: str, *, purge: bool = False) -> None:
         """Delete a memory. With `purge`, delete it from the snapshots that people took too."""
-        self._client.send(Call("DELETE", path("memories", id), RootModel[None], {"purge": purge}))
+        self._transport.send(ApiCall("DELETE", path("memories", id), RootModel[None], {"purge": purge}))
 
     def list(
         self,
@@ -86,4 +82,4 @@ class Memories:
         run: str | None = None,
     ) -> Iterator[Memory]:
         """List memories, the last written first."""
-        return self._client.pages(_list(tags, kind=kind, owner=owner, run=run))
+        return self._transport.pages(_list(tags, kind=kind, owner=owner, run=run))

@@ -2,19 +2,21 @@
 """`client.schedules`."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
-from roundel import calls
+from pydantic import RootModel
+
+from roundel.calls import ApiCall, idempotency_header, path, without_none
+from roundel.resources.options import ScheduleKeys
+from roundel.resources.sync.transport import Transport
 from roundel_contracts.base import Json
 from roundel_contracts.schedules import Overlap, Schedule
-
-if TYPE_CHECKING:
-    from roundel.client import Client
+from roundel_contracts.views import Page
 
 
-class Schedules:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
+class SchedulesResource:
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
 
     def create(
         self,
@@ -30,20 +32,20 @@ class Schedules:
     ) -> Schedule:
         """Start a stored definition at each tick of a cron line, by default in UTC."""
         timing = {"cron": cron, "timezone": timezone, "overlap": overlap, "catch_up_seconds": catch_up_seconds}
-        call = calls.create_schedule(name=name, target=target, input=input, budget=budget, **timing)
-        return self._client.send(call)
+        body = without_none(name=name, target=target, input=input, budget=budget, **timing)
+        return self._transport.send(ApiCall("POST", "/v1/schedules", Schedule, body=body, headers=idempotency_header()))
 
     def list(self) -> Iterator[Schedule]:
         """List schedules, by name."""
-        return self._client.pages(calls.list_schedules())
+        return self._transport.pages(ApiCall("GET", "/v1/schedules", Page[Schedule]))
 
     def get(self, name: str) -> Schedule:
         """Fetch a schedule, with its next tick and its last run."""
-        return self._client.send(calls.get_schedule(name))
+        return self._transport.send(ApiCall("GET", path("schedules", name), Schedule))
 
-    def update(self, name: str, **keys: Unpack[calls.ScheduleKeys]) -> Schedule:
+    def update(self, name: str, **keys: Unpack[ScheduleKeys]) -> Schedule:
         """Change these keys of a schedule, and keep the others. Its runs are then started in your name."""
-        return self._client.send(calls.change_schedule(name, keys))
+        return self._transport.send(ApiCall("PUT", path("schedules", name), Schedule, body=keys))
 
     def pause(self, name: str) -> Schedule:
         """Stop a schedule's ticks until it is resumed. The runs that it started go on."""
@@ -55,4 +57,4 @@ class Schedules:
 
     def delete(self, name: str) -> None:
         """Delete a schedule. The runs that it started go on."""
-        self._client.send(calls.delete_schedule(name))
+        self._transport.send(ApiCall("DELETE", path("schedules", name), RootModel[None]))

@@ -2,35 +2,32 @@
 """`client.workspaces` and `client.presence`."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from pydantic import RootModel
 
-from roundel.calls import Call, path
+from roundel.calls import ApiCall, path
+from roundel.resources.sync.transport import Transport
 from roundel_contracts.access import Workspace, WorkspaceKind
 from roundel_contracts.presence import Presence
 from roundel_contracts.views import Page
 
-if TYPE_CHECKING:
-    from roundel.client import Client
 
-
-class Workspaces:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
+class WorkspacesResource:
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
 
     def create(self, id: str, *, kind: WorkspaceKind = "organization", owner: str | None = None) -> Workspace:
         """Make a workspace. Needs the admin key. A personal workspace needs its `owner`."""
         body = {"id": id, "kind": kind, "owner": owner}
-        return self._client.send(Call("POST", "/v1/workspaces", Workspace, body=body))
+        return self._transport.send(ApiCall("POST", "/v1/workspaces", Workspace, body=body))
 
     def list(self) -> Iterator[Workspace]:
         """List the workspaces that the key can reach."""
-        return self._client.pages(Call("GET", "/v1/workspaces", Page[Workspace]))
+        return self._transport.pages(ApiCall("GET", "/v1/workspaces", Page[Workspace]))
 
     def get(self, id: str) -> Workspace:
         """Fetch a workspace, with its limits."""
-        return self._client.send(Call("GET", path("workspaces", id), Workspace))
+        return self._transport.send(ApiCall("GET", path("workspaces", id), Workspace))
 
     def set_limits(
         self,
@@ -42,22 +39,22 @@ class Workspaces:
     ) -> Workspace:
         """Set a workspace's limits. Needs the admin key. A limit that is left out goes back to its default."""
         body = {"active_runs": active_runs, "open_requests": open_requests, "requests_per_second": requests_per_second}
-        return self._client.send(Call("PUT", path("workspaces", id, "/limits"), Workspace, body=body))
+        return self._transport.send(ApiCall("PUT", path("workspaces", id, "/limits"), Workspace, body=body))
 
 
-class Presences:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
+class PresenceResource:
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
 
     def announce(self, *, run: str | None = None, review: str | None = None, seconds: float = 30) -> Presence:
         """Say that you are looking at a run or a review. Say it again within `seconds`."""
         body = {"run": run, "review": review, "seconds": seconds}
-        return self._client.send(Call("POST", "/v1/presence", Presence, body=body))
+        return self._transport.send(ApiCall("POST", "/v1/presence", Presence, body=body))
 
     def list(self, *, run: str | None = None, review: str | None = None) -> Iterator[Presence]:
         """List who is looking at a run or a review. A run's list includes the people at its reviews."""
-        return self._client.pages(Call("GET", "/v1/presence", Page[Presence], {"run": run, "review": review}))
+        return self._transport.pages(ApiCall("GET", "/v1/presence", Page[Presence], {"run": run, "review": review}))
 
     def withdraw(self, *, run: str | None = None, review: str | None = None) -> None:
         """Say that you have left this run or review, or with neither, everything."""
-        self._client.send(Call("DELETE", "/v1/presence", RootModel[None], {"run": run, "review": review}))
+        self._transport.send(ApiCall("DELETE", "/v1/presence", RootModel[None], {"run": run, "review": review}))

@@ -1,4 +1,4 @@
-"""What both clients need to hand reviews to a function. Only a decision that it returns is ever a vote."""
+"""What both clients need to pass reviews to a handler function. Only a decision that it returns is ever a vote."""
 
 import asyncio
 import logging
@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
 
-from roundel import calls
+from roundel_contracts.base import Json
 from roundel_contracts.records import CloudEvent
 from roundel_contracts.reviews import Ballot, Decision, Review
 
@@ -20,12 +20,12 @@ _MAX_SEEN = 10_000
 logger = logging.getLogger("roundel")
 
 
-class Seen:
+class SeenReviews:
     def __init__(self) -> None:
         self._digests: dict[tuple[str, str], None] = {}
 
     def is_new(self, review: Review) -> bool:
-        """Whether it is pending, with content that the handler has not been given."""
+        """True if the review is pending, with content that the handler has not yet been given."""
         new = review.status == "pending" and (review.id, review.digest) not in self._digests
         self._digests[review.id, review.digest] = None
         if len(self._digests) > _MAX_SEEN:
@@ -37,14 +37,14 @@ def review_in(event: CloudEvent, run: str | None) -> str | None:
     return event.data["id"] if event.type in TYPES and run in (None, event.data["run"]) else None
 
 
-def vote(review: Review, answer: object) -> calls.Call[Review]:
-    """Bound to what the handler saw. Raises `ValueError` for what is no decision."""
+def ballot_for(review: Review, answer: object) -> dict[str, Json]:
+    """A handler's answer as a vote on the content that it saw. Raises `ValueError` if the answer is no decision."""
     ballot = answer if isinstance(answer, Ballot) else Ballot.model_validate({"decision": answer})
-    return calls.decide(review.id, {**dict(ballot), "digest": review.digest})
+    return {**dict(ballot), "digest": review.digest}
 
 
 @contextmanager
-def leaving_it_pending(review: Review) -> Iterator[None]:
+def log_handler_errors(review: Review) -> Iterator[None]:
     try:
         yield
     except Exception:
@@ -52,7 +52,7 @@ def leaving_it_pending(review: Review) -> Iterator[None]:
 
 
 async def async_answer(given: Answer | Awaitable[Answer]) -> Answer:
-    """A handler may be sync or async, whichever client calls it."""
+    """Await a handler's answer if need be: either client takes sync and async handlers."""
     return await given if isinstance(given, Awaitable) else given
 
 

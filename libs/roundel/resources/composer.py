@@ -1,14 +1,13 @@
 """`client.templates`, `client.plans` and `client.saved_teams`."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
-from typing import TYPE_CHECKING
-from urllib.parse import quote
-from uuid import uuid4
 
 from pydantic import RootModel
 
-from roundel.building import Built
-from roundel.calls import Call, Harmless, documents_of, path
+from roundel.calls import ApiCall, IdempotentCall, idempotency_header, path
+from roundel.definitions import Built, documents_of
+from roundel.resources.runs import AsyncRun, AsyncRunsResource
+from roundel.resources.transport import AsyncTransport
 from roundel_contracts.base import Json
 from roundel_contracts.models import Tier
 from roundel_contracts.plans import DEFAULT_MIN_CONFIDENCE, Plan, PlanStatus
@@ -17,64 +16,58 @@ from roundel_contracts.templates import Template
 from roundel_contracts.views import Applied, Page, RunView
 from roundel_values.json_values import clean_text
 
-if TYPE_CHECKING:
-    from roundel.async_client import AsyncClient, AsyncRun
-
 Document = Built | Mapping[str, Json]
 
 
-def _once(key: str | None) -> dict[str, str]:
-    return {"Idempotency-Key": quote(key or uuid4().hex)}
-
-
-def _register(agent: Document) -> Call[Template]:
+def _register(agent: Document) -> ApiCall[Template]:
     document = documents_of([agent])[0]
     if not isinstance(name := document.get("name"), str):
         raise ValueError("Give the template a `name`.")
-    return Call("PUT", path("templates", name), Template, body=document)
+    return ApiCall("PUT", path("templates", name), Template, body=document)
 
 
-def _edit(id: str, team: Document, digest: str | None) -> Call[Plan]:
+def _edit(id: str, team: Document, digest: str | None) -> ApiCall[Plan]:
     document, *others = documents_of([team])
     if others:
         raise ValueError(f"A plan names only stored definitions. Store {others[0]['name']!r} first, and give its name.")
-    return Call("PUT", path("plans", id), Plan, body={"definition": document, "digest": digest})
+    return ApiCall("PUT", path("plans", id), Plan, body={"definition": document, "digest": digest})
 
 
-def _store(id: str, name: str | None) -> Call[Page[Applied]]:
-    return Harmless("POST", path("saved-teams", id, "/store"), Page[Applied], body={"name": name})
+def _store(id: str, name: str | None) -> ApiCall[Page[Applied]]:
+    return IdempotentCall("POST", path("saved-teams", id, "/store"), Page[Applied], body={"name": name})
 
 
-def _rerun(id: str, key: str | None, **body: Json) -> Call[RunView]:
-    return Call("POST", path("saved-teams", id, "/runs"), RunView, body=body, headers=_once(key))
+def _rerun(id: str, key: str | None, **body: Json) -> ApiCall[RunView]:
+    return ApiCall("POST", path("saved-teams", id, "/runs"), RunView, body=body, headers=idempotency_header(key))
 
 
-class AsyncTemplates:
-    def __init__(self, client: "AsyncClient") -> None:
-        self._client = client
+class AsyncTemplatesResource:
+    def __init__(self, transport: AsyncTransport) -> None:
+        self._transport = transport
 
     def list(self, *, capability: str | None = None, tier: Tier | None = None) -> AsyncIterator[Template]:
         """List the built-in templates and your own, by name."""
-        return self._client.pages(
-            Call("GET", "/v1/templates", Page[Template], {"capability": capability, "tier": tier})
+        return self._transport.pages(
+            ApiCall("GET", "/v1/templates", Page[Template], {"capability": capability, "tier": tier})
         )
 
     async def get(self, name: str) -> Template:
         """Fetch a template."""
-        return await self._client.send(Call("GET", path("templates", name), Template))
+        return await self._transport.send(ApiCall("GET", path("templates", name), Template))
 
     async def register(self, agent: Document) -> Template:
         """Store an agent that has `capabilities`, as a template."""
-        return await self._client.send(_register(agent))
+        return await self._transport.send(_register(agent))
 
     async def remove(self, name: str) -> None:
         """Remove a template of your own."""
-        await self._client.send(Call("DELETE", path("templates", name), RootModel[None]))
+        await self._transport.send(ApiCall("DELETE", path("templates", name), RootModel[None]))
 
 
-class AsyncPlans:
-    def __init__(self, client: "AsyncClient") -> None:
-        self._client = client
+class AsyncPlansResource:
+    def __init__(self, transport: AsyncTransport, runs: AsyncRunsResource) -> None:
+        self._transport = transport
+        self._runs = runs
 
     async def create(
         self,
@@ -92,55 +85,56 @@ class AsyncPlans:
         """Compose a team for a task. With `start` it runs, unless it needs a person: then its `run` is None."""
         body = {"task": task, "path": path, "priority": priority, "budget": budget, "min_confidence": min_confidence}
         flags = {"start": start, "review": review, "rules": rules}
-        return await self._client.send(
-            Call("POST", "/v1/plans", Plan, body=body | flags, headers=_once(idempotency_key))
+        return await self._transport.send(
+            ApiCall("POST", "/v1/plans", Plan, body=body | flags, headers=idempotency_header(idempotency_key))
         )
 
     def list(self, *, status: PlanStatus | None = None) -> AsyncIterator[Plan]:
         """List plans, newest first."""
-        return self._client.pages(Call("GET", "/v1/plans", Page[Plan], {"status": status}))
+        return self._transport.pages(ApiCall("GET", "/v1/plans", Page[Plan], {"status": status}))
 
     async def get(self, id: str) -> Plan:
         """Fetch a plan."""
-        return await self._client.send(Call("GET", path("plans", id), Plan))
+        return await self._transport.send(ApiCall("GET", path("plans", id), Plan))
 
     async def edit(self, id: str, team: Document, *, digest: str | None = None) -> Plan:
         """Replace a plan's team. With the `digest` that you saw, refused if someone has edited the plan since."""
-        return await self._client.send(_edit(id, team, digest))
+        return await self._transport.send(_edit(id, team, digest))
 
-    async def accept(self, id: str, *, digest: str | None = None) -> "AsyncRun":
+    async def accept(self, id: str, *, digest: str | None = None) -> AsyncRun:
         """Start a plan's one run. With the `digest` that you saw, refused if someone has edited the plan since."""
-        plan = await self._client.send(Call("POST", path("plans", id, "/accept"), Plan, body={"digest": digest}))
-        return await self._client.runs.get(str(plan.run))
+        plan = await self._transport.send(ApiCall("POST", path("plans", id, "/accept"), Plan, body={"digest": digest}))
+        return await self._runs.get(str(plan.run))
 
     async def reject(self, id: str) -> Plan:
         """Reject a plan, so that it never runs."""
-        return await self._client.send(Call("POST", path("plans", id, "/reject"), Plan))
+        return await self._transport.send(ApiCall("POST", path("plans", id, "/reject"), Plan))
 
     def recommend(self, task_type: Domain = "general", **context: int | str) -> AsyncIterator[Recommendation]:
         """Recommend three strategies. `context` takes `team_size`, `conditions`, `nesting`, `priority`, `agents`."""
         query = {"task_type": task_type, **context}
-        return self._client.pages(Call("GET", "/v1/recommendations", Page[Recommendation], query))
+        return self._transport.pages(ApiCall("GET", "/v1/recommendations", Page[Recommendation], query))
 
 
-class AsyncSavedTeams:
-    def __init__(self, client: "AsyncClient") -> None:
-        self._client = client
+class AsyncSavedTeamsResource:
+    def __init__(self, transport: AsyncTransport, runs: AsyncRunsResource) -> None:
+        self._transport = transport
+        self._runs = runs
 
     def search(
         self, query: str = "", *, task_type: Domain | None = None, min_success_rate: float = 0
     ) -> AsyncIterator[SavedTeam]:
         """Search the teams that worked, the best match first."""
         filters = {"query": clean_text(query), "task_type": task_type, "min_success_rate": min_success_rate}
-        return self._client.pages(Call("GET", "/v1/saved-teams", Page[SavedTeam], filters))
+        return self._transport.pages(ApiCall("GET", "/v1/saved-teams", Page[SavedTeam], filters))
 
     async def get(self, id: str) -> SavedTeam:
         """Fetch a saved team."""
-        return await self._client.send(Call("GET", path("saved-teams", id), SavedTeam))
+        return await self._transport.send(ApiCall("GET", path("saved-teams", id), SavedTeam))
 
     async def store(self, id: str, name: str | None = None) -> Sequence[Applied]:
         """Store a saved team as a definition, with those that it names and the workspace lacks. Replaces none."""
-        return (await self._client.send(_store(id, name))).items
+        return (await self._transport.send(_store(id, name))).items
 
     async def run(
         self,
@@ -149,7 +143,7 @@ class AsyncSavedTeams:
         *,
         budget: Mapping[str, Json] | None = None,
         idempotency_key: str | None = None,
-    ) -> "AsyncRun":
+    ) -> AsyncRun:
         """Run a saved team again, as it was saved."""
-        started = await self._client.send(_rerun(id, idempotency_key, input=input, budget=budget))
-        return await self._client.runs.get(started.id)
+        started = await self._transport.send(_rerun(id, idempotency_key, input=input, budget=budget))
+        return await self._runs.get(started.id)

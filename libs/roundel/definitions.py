@@ -168,3 +168,9 @@ class Team(Built[In, Out]):
     ) -> None:
         document = {"kind": "team", "name": name, "strategy": strategy, "members": list(members)}
         super().__init__(document | {key.removesuffix("_"): value for key, value in keys.items()}, input, output)
+
+
+def documents_of(definitions: Sequence[Built | Mapping[str, Json]]) -> list[dict[str, Json]]:
+    """The documents of these definitions and of all that they contain, without duplicates."""
+    documents = [it for each in definitions for it in (each.documents() if isinstance(each, Built) else [dict(each)])]
+    return [each for nth, each in enumerate(documents) if each not in documents[:nth]]

@@ -17,7 +17,7 @@ DEFAULT_URL = "http://127.0.0.1:7420"
 
 
 def http_options(url: str | None, api_key: str | None, workspace: str | None, near: Path | None) -> dict[str, Any]:
-    """What is not given comes from the environment, from `roundel login`, or else from the nearest `roundel dev`."""
+    """The HTTP client's options. What is not given comes from the environment, `roundel login` or `roundel dev`."""
     dev, url = _dev_server(near), gateway_url(url, near)
     its_key = dev.get("key") if dev.get("url") == url.replace("//localhost:", "//127.0.0.1:") else None
     key = (api_key or os.environ.get("ROUNDEL_API_KEY") or saved_logins().get(url) or its_key or "").strip()
@@ -73,7 +73,7 @@ def _dev_server(near: Path | None) -> dict[str, str]:
     return {}
 
 
-class Patience:
+class RetryWindow:
     """Backs off through a spell of failures that may pass, for so many seconds."""
 
     def __init__(self, seconds: float, url: object) -> None:
@@ -90,19 +90,19 @@ class Patience:
         """How long to wait before trying again. Raises if that is no use."""
         self._since = self._since or monotonic()
         if isinstance(error, ApiError):
-            error.repeated, turned_away = self._in_doubt, error.status == 429
-            passing = turned_away or (repeatable and error.status in (502, 503, 504))
+            error.repeated, not_processed = self._in_doubt, error.status == 429
+            transient = not_processed or (repeatable and error.status in (502, 503, 504))
         else:
-            turned_away = isinstance(error, httpx2.ConnectError)
-            passing = turned_away or repeatable
-        self._in_doubt |= not turned_away
-        if passing and monotonic() - self._since < self._seconds:
+            not_processed = isinstance(error, httpx2.ConnectError)
+            transient = not_processed or repeatable
+        self._in_doubt |= not not_processed
+        if transient and monotonic() - self._since < self._seconds:
             return next(self._delays)
         if isinstance(error, ApiError):
             raise error
         remedy = (
             "Start it with `roundel dev`, or set ROUNDEL_URL."
-            if passing
+            if transient
             else "The request may have taken effect, so look before you send it again."
         )
         cause = str(error) or type(error).__name__

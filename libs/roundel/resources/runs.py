@@ -1,0 +1,275 @@
+"""`client.runs`, and the `AsyncRun` that its methods return."""
+
+from asyncio import sleep
+from collections.abc import AsyncIterator, Mapping, Sequence
+from datetime import datetime
+from time import monotonic
+from typing import Any, Generic, Literal
+from urllib.parse import quote
+
+from pydantic import RootModel, ValidationError
+from typing_extensions import TypeForm
+
+from roundel import review_handlers
+from roundel.calls import (
+    LONGEST_WAIT_SECONDS,
+    ApiCall,
+    DownloadCall,
+    ExactNumbersCall,
+    IdempotentCall,
+    UploadCall,
+    idempotency_header,
+    path,
+    without_none,
+)
+from roundel.definitions import UNTYPED, Built, In, Out, Typed, documents_of
+from roundel.errors import ApiError, OutputMismatch, RunFailed
+from roundel.event_follower import RECONNECT_SECONDS, EventFollower
+from roundel.resources.options import RunFilters, filter_query
+from roundel.resources.reviews import AsyncReviewsResource
+from roundel.resources.transport import AsyncTransport
+from roundel.typed_values import from_json_value, to_json_value
+from roundel_contracts.base import Json
+from roundel_contracts.conversation import Delta
+from roundel_contracts.history import Erasure, Verification
+from roundel_contracts.records import CloudEvent
+from roundel_contracts.views import AT_REST, ENDED, Frame, MessageView, Page, RunSummary, RunView
+
+_REVIEW_POLL_SECONDS = 0.5
+
+
+class _ImportCall(UploadCall[RunView]):
+    repeatable = True
+
+
+class AsyncRun(RunView, Generic[Out]):
+    """A run as it was when it was fetched, with methods to follow and control it."""
+
+    _transport: AsyncTransport
+    _runs: "AsyncRunsResource"
+    _output_type: Any = Any
+
+    def events(self, after: int = 0) -> AsyncIterator[CloudEvent]:
+        """Follow the run's events, stored and then live, until it ends. Reconnects with no gap and no repeat."""
+        return self._transport.follow(EventFollower(path("runs", self.id, "/events"), after, ends=True))
+
+    def stream(self, after: int = 0) -> AsyncIterator[CloudEvent | Delta]:
+        """Follow the run's events, with a `Delta` between them for each piece of an answer as it is written."""
+        return self._transport.follow(EventFollower(path("runs", self.id, "/events"), after, ends=True, deltas=True))
+
+    async def prompt(self, seq: int) -> dict[str, Json]:
+        """Fetch exactly what was sent to the model for the `model.requested` event at `seq`."""
+        call = ApiCall("GET", path("runs", self.id, f"/prompts/{seq:d}"), RootModel[dict[str, Json]])
+        return (await self._transport.send(call)).root
+
+    def timeline(self, *, step: str | None = None, type: str | None = None) -> AsyncIterator[Frame]:
+        """List the run's events as readable frames, perhaps of one `step` or of one `type`."""
+        query = {"step": step, "type": type, "limit": 5000}
+        return self._transport.pages(ApiCall("GET", path("runs", self.id, "/timeline"), Page[Frame], query))
+
+    async def wait(self, timeout: float | None = None) -> "AsyncRun[Out]":
+        """Return the run once it has ended, is paused or waits for a person. Raises `TimeoutError`."""
+        return self._runs._bind(await self._wait_until_at_rest(timeout), self._output_type)
+
+    async def result(self, timeout: float | None = None) -> Out:
+        """Wait until the run has ended, also through its reviews, and return its output.
+
+        Raises `RunFailed`, `TimeoutError`, or `OutputMismatch` if the output does not fit the run's type.
+        """
+        deadline = None if timeout is None else monotonic() + timeout
+        exact = self._output_type is not Any
+        while (run := await self._wait_until_at_rest(deadline and deadline - monotonic(), exact)).status not in ENDED:
+            if deadline and monotonic() >= deadline:
+                raise TimeoutError(f"The run {self.id} still waits for a person.")
+            await sleep(_REVIEW_POLL_SECONDS)
+        if run.status != "succeeded":
+            raise RunFailed(run)
+        output: Out = _typed_output(run, self._output_type)
+        return output
+
+    async def _wait_until_at_rest(self, timeout: float | None, exact: bool = False) -> RunView:
+        deadline = None if timeout is None else monotonic() + timeout
+        while True:
+            left = LONGEST_WAIT_SECONDS if deadline is None else max(0, deadline - monotonic())
+            query = {"wait": min(left, LONGEST_WAIT_SECONDS)}
+            call = (ExactNumbersCall if exact else ApiCall)("GET", path("runs", self.id), RunView, query)
+            view = await self._transport.send(call, retry_seconds=min(left, RECONNECT_SECONDS))
+            if view.status in AT_REST:
+                return view
+            if not left:
+                raise TimeoutError(f"The run {self.id} is still {view.status}.")
+
+    async def handle(self, handler: review_handlers.Handler) -> None:
+        """Pass each of the run's reviews to `handler`, until the run ends. See `client.reviews.handle`."""
+        await self._runs._reviews.handle(handler, run=self.id)
+
+    async def cancel(self) -> "AsyncRun[Out]":
+        """Cancel the run. It stays `running` until its open writes are accounted for."""
+        return await self._control("cancel")
+
+    async def pause(self) -> "AsyncRun[Out]":
+        """Pause the run. It stays `running` until its open calls end."""
+        return await self._control("pause")
+
+    async def resume(self) -> "AsyncRun[Out]":
+        """Let a paused run go on."""
+        return await self._control("resume")
+
+    async def _control(self, verb: Literal["cancel", "pause", "resume"]) -> "AsyncRun[Out]":
+        try:
+            return await self._run_from(IdempotentCall("POST", path("runs", self.id, f"/{verb}"), RunView))
+        except ApiError as error:
+            # An earlier attempt, whose response was lost, may be what ended the run.
+            if error.code == "run_ended" and error.repeated and verb != "pause":
+                run = await self._run_from(ApiCall("GET", path("runs", self.id), RunView))
+                if run.status in (ENDED if verb == "resume" else ("cancelled",)):
+                    return run
+            raise
+
+    async def _run_from(self, call: ApiCall[RunView]) -> "AsyncRun[Out]":
+        return self._runs._bind(await self._transport.send(call), self._output_type)
+
+    async def send(
+        self, content: Json, *, priority: int = 5, step: str | None = None, cancellable: bool = True
+    ) -> MessageView:
+        """Send the run a steering message, which an agent reads before it next asks its model."""
+        body = {"content": content, "priority": priority, "step": step, "cancellable": cancellable}
+        return await self._transport.send(
+            ApiCall("POST", path("runs", self.id, "/messages"), MessageView, body=body, headers=idempotency_header())
+        )
+
+    async def fork(
+        self,
+        at: int,
+        *,
+        input: Json = None,
+        message: Json = None,
+        model: str | None = None,
+        definitions: Sequence[Built | Mapping[str, Json]] = (),
+        latest: bool = False,
+        tool_result: Json = None,
+        repeat_writes: bool = False,
+        metadata: Mapping[str, Json] | None = None,
+        idempotency_key: str | None = None,
+    ) -> "AsyncRun[Out]":
+        """Start a new run from this run's state after the event `at`. The fork repeats no write unasked."""
+        body = without_none(
+            at=at, uses=documents_of(definitions), input=input, message=message, model=model, latest=latest,
+            tool_result=tool_result, repeat_writes=repeat_writes, metadata=metadata,
+        )  # fmt: skip
+        headers = idempotency_header(idempotency_key)
+        return await self._run_from(
+            ApiCall("POST", path("runs", self.id, "/fork"), RunView, body=body, headers=headers)
+        )
+
+    async def retry(self, *, latest: bool = False, model: str | None = None) -> "AsyncRun[Out]":
+        """Go on from where this failed or cancelled run stopped, in a new run. Asked again, it gives that same run."""
+        body = {"latest": latest, "model": model}
+        return await self._run_from(IdempotentCall("POST", path("runs", self.id, "/retry"), RunView, body=body))
+
+    async def verify(self, head: str | None = None) -> Verification:
+        """Check the run's hash chain, and that the chain passes through a `head` that you kept elsewhere."""
+        return await self._transport.send(
+            ApiCall("GET", path("runs", self.id, "/verify"), Verification, {"head": head})
+        )
+
+    async def export(self) -> bytes:
+        """Export the run as JSON Lines."""
+        return (
+            await self._transport.send(DownloadCall("GET", path("runs", self.id, "/export"), RootModel[bytes]))
+        ).root
+
+    async def erase(self) -> Erasure:
+        """Erase the run's payloads for good."""
+        return await self._transport.send(ApiCall("DELETE", path("runs", self.id), Erasure))
+
+    async def withdraw(self, message: str) -> MessageView:
+        """Take a steering message back, by its id, if no agent has read it."""
+        where = path("runs", self.id, f"/messages/{quote(message, safe='')}")
+        return await self._transport.send(ApiCall("DELETE", where, MessageView))
+
+
+class AsyncRunsResource:
+    _run_class: type[AsyncRun] = AsyncRun
+
+    def __init__(self, transport: AsyncTransport, reviews: AsyncReviewsResource) -> None:
+        self._transport = transport
+        self._reviews = reviews
+
+    def _bind(self, view: RunView, output_type: Any = Any) -> "AsyncRun[Any]":
+        run = self._run_class.model_construct(**dict(view))
+        run._transport, run._runs, run._output_type = self._transport, self, output_type
+        return run
+
+    async def start(
+        self,
+        target: Typed[In, Out] | str | Mapping[str, Json],
+        input: In | None = None,
+        *,
+        output: TypeForm[Out] = UNTYPED,
+        version: int | None = None,
+        thread: str | None = None,
+        on_busy: Literal["queue", "reject", "steer"] | None = None,
+        budget: Mapping[str, Json] | None = None,
+        breakpoints: bool | Sequence[str] | Mapping[str, Json] | None = None,
+        metadata: Mapping[str, Json] | None = None,
+        idempotency_key: str | None = None,
+    ) -> "AsyncRun[Out]":
+        """Start a workflow, a stored definition by name, or an `Agent`, a `Team` or a mapping for this run alone.
+
+        `output` is the type of its `result()`, for a target that does not know its own.
+        `version` is that of a stored definition, in place of its latest.
+        """
+        output_type = output or (target.output_type if isinstance(target, Typed) else Any)
+        if isinstance(target, Typed) and not isinstance(target, Built):
+            target = target.name
+        documents = [] if isinstance(target, str) else documents_of([target])
+        what = {"definition": documents[0], "uses": documents[1:]} if documents else {"target": target}
+        options = without_none(
+            version=version, thread=thread, on_busy=on_busy, budget=budget, breakpoints=breakpoints, metadata=metadata
+        )
+        body = {**what, "input": to_json_value(input), **options}
+        call = ApiCall("POST", "/v1/runs", RunView, body=body, headers=idempotency_header(idempotency_key))
+        return self._bind(await self._transport.send(call), output_type)
+
+    async def import_(self, export: bytes) -> AsyncRun:
+        """Import an exported run that has ended."""
+        call = _ImportCall("POST", "/v1/runs/import", RunView, body=export, content_type="application/jsonl")
+        return self._bind(await self._transport.send(call))
+
+    async def get(self, id: str, *, at: int | None = None, output: TypeForm[Out] = UNTYPED) -> "AsyncRun[Out]":
+        """Fetch a run as it is now, or as it was after the event `at`. `output` is the type of its `result()`."""
+        return self._bind(
+            await self._transport.send(ApiCall("GET", path("runs", id), RunView, {"at": at})), output or Any
+        )
+
+    def list(
+        self,
+        *,
+        status: str | None = None,
+        target: str | None = None,
+        thread: str | None = None,
+        q: str | None = None,
+        metadata: Mapping[str, str | float | bool | None] | None = None,
+        error: str | None = None,
+        started_by: str | None = None,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
+    ) -> AsyncIterator[RunSummary]:
+        """List runs, newest first. `q` is words of the input, output or error; `error` is a glob of codes."""
+        filters = RunFilters(
+            status=status, target=target, thread=thread, q=q, metadata=metadata, error=error, started_by=started_by,
+            since=since, until=until,
+        )  # fmt: skip
+        return self._transport.pages(ApiCall("GET", "/v1/runs", Page[RunSummary], filter_query(filters)))
+
+
+def _typed_output(run: RunView, type: Any) -> Any:
+    if type is Any:
+        return run.output
+    if run.erased:
+        raise OutputMismatch(run, "It has been erased.")
+    try:
+        return from_json_value(type, run.output)
+    except ValidationError as error:
+        raise OutputMismatch(run, str(error)) from error
