@@ -15,7 +15,7 @@ from threading import Event, Thread
 import httpx2
 from dotenv import dotenv_values
 
-from roundel_cli.failing import Stop
+from roundel_cli.errors import CommandError
 from roundel_stack import StackError
 from roundel_stack.conda import install_conda_packages
 from roundel_stack.waiting import wait_until
@@ -36,11 +36,11 @@ class Engine:
 
     def run(self, *arguments: str) -> None:
         if self.status_of(self.program, *arguments):
-            raise Stop(f"`{self.program} {' '.join(arguments)}` failed. Mend what it reports.")
+            raise CommandError(f"`{self.program} {' '.join(arguments)}` failed. Mend what it reports.")
 
     def compose(self, *arguments: str, remedy: str = _REMEDY) -> None:
         if self.status_of(*self.compose_command, *arguments):
-            raise Stop(f"`deploy/compose {' '.join(arguments)}` failed. {remedy}")
+            raise CommandError(f"`deploy/compose {' '.join(arguments)}` failed. {remedy}")
 
     def status_of(self, *command: str) -> int:
         return subprocess.run(command, cwd=self.root, env=self.environment, check=False).returncode
@@ -49,7 +49,7 @@ class Engine:
 def choose_engine(named: str | None) -> str:
     """The one that is named; else Docker, if its engine answers; else Podman."""
     if named not in (None, "", "docker", "podman"):
-        raise Stop("ENGINE: give docker or podman.")
+        raise CommandError("ENGINE: give docker or podman.")
     answers = ["docker", "info", "--format={{.ServerVersion}}"]
     if named != "podman" and shutil.which("docker") and not subprocess.run(answers, capture_output=True).returncode:
         return "docker"
@@ -57,7 +57,7 @@ def choose_engine(named: str | None) -> str:
         return "podman"
     lack = {"docker": "Docker does not answer", "podman": "Podman was not found"}
     causes = lack[named] if named else " and ".join(lack.values())
-    raise Stop(f"{causes}. Install or start it, or use `roundel dev`, which needs no containers.")
+    raise CommandError(f"{causes}. Install or start it, or use `roundel dev`, which needs no containers.")
 
 
 @contextmanager
@@ -87,7 +87,7 @@ def _podman_socket() -> Iterator[Path]:
             try:
                 wait_until(lambda: socket.exists() or service.poll() is not None, _START_SECONDS)
                 if not socket.exists():
-                    raise Stop("`podman system service` did not start. Mend what it or `podman info` reports.")
+                    raise CommandError("`podman system service` did not start. Mend what it or `podman info` reports.")
                 yield socket
             finally:
                 service.terminate()
@@ -119,7 +119,7 @@ if __name__ == "__main__":
     try:
         with open_engine(Path.cwd()) as engine:
             sys.exit(engine.status_of(*engine.compose_command, *sys.argv[1:]))
-    except (Stop, StackError) as error:
+    except (CommandError, StackError) as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit(130)

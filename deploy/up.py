@@ -18,7 +18,7 @@ from deploy.engine import choose_engine, open_engine
 from deploy.fitting import WIRING, fit
 from deploy.images import build_images, project_image
 from roundel_cli.commands.project import init
-from roundel_cli.failing import Stop, is_expected
+from roundel_cli.errors import CommandError, is_expected
 from roundel_contracts.configuration import PROVIDER_KEY_VARIABLES
 from roundel_project.configuration import load_configuration
 from roundel_project.definitions import read_definitions
@@ -110,9 +110,9 @@ def _project(root: Path, named: str | None, before: str | None) -> Path:
             os.chown(made, _USER, _USER)
         print(f"Made a starter project in {project}.")
     if not project.is_dir():
-        raise Stop(f"PROJECT: there is no folder {project}. `.venv/bin/roundel init FOLDER` makes one.")
+        raise CommandError(f"PROJECT: there is no folder {project}. `.venv/bin/roundel init FOLDER` makes one.")
     if root.resolve().is_relative_to(project):
-        raise Stop(f"PROJECT: tools would see the passwords in {root}. Give the project a folder of its own.")
+        raise CommandError(f"PROJECT: tools would see the passwords in {root}. Give the project a folder of its own.")
     return project
 
 
@@ -134,7 +134,7 @@ def _user(project: Path) -> str:
 def _switch(name: str, given: Mapping[str, str], before: bool) -> bool:
     word = given.get(name, "").strip().lower()
     if word not in ("", "yes", "true", "on", "1", "no", "false", "off", "0"):
-        raise Stop(f"{name}: give yes or no.")
+        raise CommandError(f"{name}: give yes or no.")
     return word in ("yes", "true", "on", "1") if word else before
 
 
@@ -142,7 +142,7 @@ def _variables(file: Path) -> dict[str, str]:
     try:
         text = read_text(file) if file.is_file() else ""
     except UnreadableFile as error:
-        raise Stop(f"{file}: {error}") from None
+        raise CommandError(f"{file}: {error}") from None
     found = dotenv_values(stream=StringIO(text), interpolate=False)
     return {name: value for name, value in found.items() if value is not None}
 

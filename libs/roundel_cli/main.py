@@ -1,16 +1,108 @@
-"""Every command and its options. Exit 0 for success, 1 for a failed run or invalid input, 2 for usage."""
+"""The root of the command line. Exit 0 for success, 1 for a failed run or invalid input, 2 for usage.
+
+A module in `commands/` is imported only when one of its commands is used, so that `roundel --help` is quick.
+"""
 
 import gc
+import inspect
 import sys
-from pathlib import Path
-from typing import Annotated
+from collections.abc import Iterator, Mapping
+from pkgutil import resolve_name
+from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Option
+from typer.core import TyperGroup
+from typer.main import get_command, get_group
 
-from roundel_cli.nouns import AsJson, Files, Metadata, OfRun, Target, all_nouns
+from roundel_cli.options import group
+
+_COMMANDS = {
+    "init": ("project:init", "Make a project that runs as it is."),
+    "dev": ("dev:dev", "Run all of Roundel here, and watch the project."),
+    "serve": ("deployment:serve", "Run one service, set up by ROUNDEL_* variables."),
+    "mcp": ("mcp:mcp", "Serve what roundel.yaml exposes to an MCP client, over standard input and output."),
+    "migrate": ("deployment:migrate", "Bring the database's schema up to date."),
+    "encrypt": ("deployment:encrypt", "Encrypt all that is stored with the first of ROUNDEL_ENCRYPTION_KEYS."),
+    "validate": ("project:validate", "Check a project."),
+    "apply": ("project:apply", "Store a project's definitions: all or none."),
+    "run": ("run:run", "Start a run, follow it, and print its output."),
+    "plan": ("plans:plan", "Compose a team for a task, and show it with its reasons and an estimate."),
+    "chat": ("run:chat", "Talk with an agent."),
+    "timeline": (
+        "timeline:timeline",
+        "Print all that happened in a run, as a tree of its steps with their durations and cost.",
+    ),
+    "replay": ("replay:replay", "Run today's definitions against recorded runs, and show what differs first."),
+    "diff": ("replay:diff", "Show where two runs part."),
+    "usage": ("usage:usage", "Add up model calls, tokens and cost."),
+    "graph": ("definitions:graph", "Print a stored definition as a Mermaid flowchart."),
+    "login": ("login:login", "Sign in with the identity provider of the gateway at ROUNDEL_URL."),
+    "logout": ("login:logout", "End the session that `roundel login` began."),
+    "doctor": ("doctor:doctor", "Check the project, the servers and the gateway."),
+    "batches": ("batches:app", "Retry, cancel, pause, resume or erase all the runs that a filter finds."),
+    "console": ("console:app", "Sign in to the web console."),
+    "definitions": ("definitions:app", "See, export, import and delete agents, skills, teams and workflows."),
+    "events": ("timeline:app", "Follow the workspace's log."),
+    "grants": ("reviews:grants_app", "See and revoke standing approvals."),
+    "handoffs": ("threads:handoffs_app", "See the work that members passed to each other."),
+    "keys": ("access:keys_app", "Make and revoke API keys."),
+    "log": ("log:log_app", "Take signed checkpoints of the whole log, and verify it against them."),
+    "marketplace": ("marketplace:app", "Share plugins, workflows and teams as bundles."),
+    "members": ("access:members_app", "Say who belongs to the workspace, and in which role."),
+    "memory": ("memory:app", "Documents and their search, long-term memories and the knowledge graph."),
+    "models": ("models:app", "See the configured models."),
+    "plans": ("plans:app", "See, edit, accept and reject what `roundel plan` composed."),
+    "plugins": ("plugins:app", "Write, install and run plugins."),
+    "presence": ("access:presence_app", "See who is looking at a run or a review."),
+    "projections": ("log:projections_app", "Rebuild what the services derive from the log."),
+    "reviews": ("reviews:reviews_app", "See and decide what waits for a person. Alone, on a terminal, it is an inbox."),
+    "runs": ("runs:app", "Find, show, steer, cancel, retry, fork, export, verify and erase runs."),
+    "schedules": ("schedules:app", "Start runs at set times."),
+    "signals": ("signals:app", "Send the signals that runs wait for."),
+    "strategies": ("teams:strategies_app", "See the ways in which a team can work."),
+    "teams": ("teams:teams_app", "Find the teams that worked, and run them again."),
+    "templates": ("templates:app", "See the agents that the composer makes teams of, and add your own."),
+    "threads": ("threads:threads_app", "List threads, and see their conversations."),
+    "tokens": ("access:tokens_app", "Let a browser read one run."),
+    "tools": ("tools:app", "See the tools, and call one."),
+    "webhooks": ("webhooks:app", "Send events to other systems."),
+    "workspaces": ("access:workspaces_app", "Make workspaces, and set their limits."),
+}
+"""Each top-level command's function or group in `commands/`, and its summary. A function's docstring adds details."""
+
+
+class _LazyCommands(Mapping[str, Any]):
+    def __getitem__(self, name: str) -> Any:
+        location, summary = _COMMANDS[name]
+        found = resolve_name(f"roundel_cli.commands.{location}")
+        if isinstance(found, typer.Typer):
+            command = get_group(found)
+            command.name, command.help = name, summary
+            return command
+        single = group()
+        single.command(help=f"{summary}\n\n{inspect.getdoc(found) or ''}".strip())(found)
+        return get_command(single)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_COMMANDS)
+
+    def __len__(self) -> int:
+        return len(_COMMANDS)
+
+
+class _LazyGroup(TyperGroup):
+    def __init__(self, **options: Any) -> None:
+        options["commands"] = _LazyCommands()
+        super().__init__(**options)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
+
 
 app = typer.Typer(
+    cls=_LazyGroup,
     help="Run teams of LLM agents, with approvals and a replayable log. Begin with `roundel init`.",
     no_args_is_help=True,
     add_completion=False,
@@ -18,12 +110,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for name, noun in all_nouns().items():
-    app.add_typer(noun, name=name)
-
-Folder = Annotated[Path, Argument(exists=True, file_okay=False, metavar="[DIR]", help="The project folder.")]
-Thread = Annotated[str | None, Option(help="Continue this conversation.")]
-Budget = Annotated[list[str] | None, Option(help="Such as usd=1.5,tokens=50000,steps=20,seconds=60,on_limit=ask.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -41,282 +127,15 @@ def _options(
     pass
 
 
-@app.command()
-def init(
-    folder: Annotated[Path, Argument(file_okay=False, metavar="[DIR]", help="The folder to make it in.")] = Path(),
-    as_json: AsJson = False,
-) -> None:
-    """Make a project that runs as it is. No file is overwritten."""
-    from roundel_cli.commands import project
-
-    project.init(folder, as_json)
-
-
-@app.command()
-def dev(
-    project: Annotated[Path | None, Option(exists=True, file_okay=False, help="By default, this folder.")] = None,
-    data: Annotated[Path | None, Option(file_okay=False, help="By default, .roundel in the project.")] = None,
-    port: Annotated[int | None, Option(min=0, max=65535, help="By default 7420; 0 for any free one.")] = None,
-    test_clock: Annotated[
-        int | None, Option(hidden=True, help="The descriptor of the pytest fixture's socket.")
-    ] = None,
-) -> None:
-    """Run all of Roundel here, and watch the project.
-
-    Starts a private Postgres and NATS, unless ROUNDEL_DATABASE_URL and ROUNDEL_NATS_URL name others.
-    """
-    from roundel_cli.commands import dev
-
-    dev.run(project, data, port, test_clock)
-
-
-@app.command()
-def serve(
-    service: Annotated[str, Argument(help="gateway, orchestrator, tools, memory, plugins or review.")],
-    pool: Annotated[str | None, Option(help="For tools: serve only this pool of roundel.yaml.")] = None,
-) -> None:
-    """Run one service, set up by ROUNDEL_* variables."""
-    from roundel_cli.commands import operating
-
-    operating.serve(service, pool)
-
-
-@app.command()
-def mcp(
-    project: Annotated[
-        Path | None, Option(exists=True, file_okay=False, help="Use the `roundel dev` of this folder.")
-    ] = None,
-) -> None:
-    """Serve what roundel.yaml exposes to an MCP client, over standard input and output.
-
-    It needs a running gateway, which it finds as the other commands do.
-    """
-    from roundel_cli.commands import mcp
-
-    mcp.run(project)
-
-
-@app.command()
-def migrate(
-    restored: Annotated[bool, Option("--restored", help="Postgres was just restored from a disk snapshot.")] = False,
-    wait: Annotated[float, Option(min=0, metavar="SECONDS", help="How long to wait for Postgres to answer.")] = 0,
-    as_json: AsJson = False,
-) -> None:
-    """Bring the database's schema up to date."""
-    from roundel_cli.commands import operating
-
-    operating.migrate(restored, wait, as_json)
-
-
-@app.command()
-def encrypt(as_json: AsJson = False) -> None:
-    """Encrypt all that is stored with the first of ROUNDEL_ENCRYPTION_KEYS. The services may be running."""
-    from roundel_cli.commands import encryption
-
-    encryption.encrypt(as_json)
-
-
-@app.command()
-def validate(folder: Folder = Path(), as_json: AsJson = False) -> None:
-    """Check a project. Needs no server, but reads its .env and imports its tools."""
-    from roundel_cli.commands import project
-
-    project.validate(folder, as_json)
-
-
-@app.command()
-def apply(
-    folder: Folder = Path(),
-    plugins: Annotated[bool, Option("--plugins", help="First install and enable its plugins, as an admin.")] = False,
-    yes: Annotated[bool, Option("--yes", "-y", help="With --plugins: grant what they newly ask for.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Store a project's definitions: all or none. Retires the triggers that have lost their files."""
-    from roundel_cli.commands import project
-
-    project.apply(folder, plugins, yes, as_json)
-
-
-@app.command()
-def run(
-    target: Annotated[str, Argument(help="An agent, a skill, a team or a workflow; with --auto, a task in words.")],
-    input: Annotated[str | None, Argument(help="Text, JSON, or - for standard input.")] = None,
-    text: Annotated[bool, Option("--text", help="Take the input as text, even if it is JSON.")] = False,
-    file: Files = None,
-    image: Annotated[
-        list[Path] | None, Option(exists=True, dir_okay=False, help="As --file, for images alone.")
-    ] = None,
-    thread: Thread = None,
-    budget: Budget = None,
-    metadata: Metadata = None,
-    detach: Annotated[bool, Option("--detach", help="Print the run's id, and do not wait.")] = False,
-    auto: Annotated[bool, Option("--auto", help="Compose a team for the task, as `roundel plan` does.")] = False,
-    review: Annotated[bool, Option("--review", help="With --auto: ask before the plan runs.")] = False,
-    path: Annotated[str | None, Option(help="With --auto: the folder that the task is about.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Start a run, follow it, and print its output.
-
-    On a terminal, approvals are asked for in place. Progress goes to standard error.
-    """
-    from roundel_cli.commands import running
-
-    if auto:
-        if input is not None or file or image or thread or metadata:
-            raise typer.BadParameter(
-                "--auto takes one task, in quotes, and no --file, --image, --thread or --metadata."
-            )
-        from roundel_cli.commands import plans
-
-        plans.run_auto(target, path, review, running.budget_of(budget or ()), detach, as_json)
-        return
-    if review or path:
-        raise typer.BadParameter("--review and --path go with --auto.")
-    running.run(
-        target,
-        input,
-        as_text=text,
-        files=file or (),
-        metadata=metadata or (),
-        images=image or (),
-        thread=thread,
-        budget=budget or (),
-        detach=detach,
-        as_json=as_json,
-    )
-
-
-@app.command()
-def plan(
-    task: Annotated[str, Argument(help="What you want done, in words; or - for standard input.")],
-    path: Annotated[str | None, Option(help="The folder that it is about, under the project's `files`.")] = None,
-    priority: Annotated[str, Option(help="low, normal or high.")] = "normal",
-    rules: Annotated[bool, Option("--rules", help="Plan by rules, and ask no model.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Compose a team for a task, and show it with its reasons and an estimate. The team does not run."""
-    from roundel_cli.commands import plans
-
-    plans.plan(task, path, priority, rules, as_json)
-
-
-@app.command()
-def chat(
-    agent: str,
-    thread: Thread = None,
-    budget: Budget = None,
-    as_json: Annotated[bool, Option("--json", help="Print each run as a line of JSON, once it has ended.")] = False,
-) -> None:
-    """Talk with an agent. Each line is a run on one thread, with a budget of its own. Ctrl-C cancels an answer."""
-    from roundel_cli.commands import running
-
-    running.chat(agent, thread, budget or (), as_json)
-
-
-@app.command()
-def timeline(
-    run: str,
-    step: Annotated[str | None, Option(help="Only this step, and those inside it.")] = None,
-    type: Annotated[str | None, Option(help="Only these event types, such as 'review.*'.")] = None,
-    at: Annotated[int | None, Option(min=1, help="As it was after this event.")] = None,
-    follow: Annotated[bool, Option("--follow", "-f", help="Go on until the run ends.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Print all that happened in a run, as a tree of its steps with their durations and cost."""
-    from roundel_cli.commands import timelines
-
-    if at and follow:
-        raise typer.BadParameter("give it or --at, and not both.", param_hint="--follow")
-    timelines.show(run, step, type, at, follow, as_json)
-
-
-@app.command()
-def replay(
-    runs: Annotated[
-        list[str] | None, Argument(metavar="RUN_OR_FILE…", help="Ids, exported runs, or folders of those.")
-    ] = None,
-    open: Annotated[
-        bool, Option("--open", help="The open runs of Python workflows, which a change may pause.")
-    ] = False,
-    project: Annotated[Path | None, Option(exists=True, file_okay=False, help="By default, this folder.")] = None,
-    live_model: Annotated[bool, Option("--live-model", help="Ask the real model. Tools stay recorded.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Run today's definitions against recorded runs, and show what differs first. No tool runs."""
-    from roundel_cli.commands import comparing
-
-    comparing.replay(runs or [], open, project, live_model, as_json)
-
-
-@app.command()
-def diff(
-    a: Annotated[str, Argument(help="A run's id, or an exported run.")],
-    b: Annotated[str, Argument(help="Another.")],
-    as_json: AsJson = False,
-) -> None:
-    """Show where two runs part. Exits 1 if they do."""
-    from roundel_cli.commands import comparing
-
-    comparing.diff(a, b, as_json)
-
-
-@app.command()
-def usage(
-    by: Annotated[str, Option(help="Of run, target, model and day, with commas between.")] = "day,model",
-    run: OfRun = None,
-    target: Target = None,
-    model: Annotated[str | None, Option(help="Only calls of this model.")] = None,
-    since: Annotated[str | None, Option(help="The first day, in UTC, such as 2030-01-31.")] = None,
-    until: Annotated[str | None, Option(help="The last day.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Add up model calls, tokens and cost."""
-    from roundel_cli.commands import history
-
-    history.usage(by, as_json, run=run, target=target, model=model, since=since, until=until)
-
-
-@app.command()
-def graph(name: str, as_json: AsJson = False) -> None:
-    """Print a stored definition as a Mermaid flowchart."""
-    from roundel_cli.commands import definitions
-
-    definitions.graph(name, as_json)
-
-
-@app.command()
-def login(as_json: AsJson = False) -> None:
-    """Sign in with the identity provider of the gateway at ROUNDEL_URL. Commands and the SDK then act as you."""
-    from roundel_cli.commands import login
-
-    login.login(as_json)
-
-
-@app.command()
-def logout(as_json: AsJson = False) -> None:
-    """End the session that `roundel login` began."""
-    from roundel_cli.commands import login
-
-    login.logout(as_json)
-
-
-@app.command()
-def doctor(as_json: AsJson = False) -> None:
-    """Check the project, the servers and the gateway."""
-    from roundel_cli.commands import doctor
-
-    doctor.run(as_json)
-
-
 def main() -> None:
     gc.set_threshold(100_000)  # Importing makes many objects and no garbage. A service sets its own once it is ready.
     try:
         app(prog_name="roundel")
     except Exception as error:
-        from roundel_cli.failing import is_expected, message_of
-        from roundel_cli.terminal.output import complain
+        from roundel_cli.errors import is_expected, message_of
+        from roundel_cli.terminal.output import print_error
 
         if not is_expected(error):
             raise
-        complain(message_of(error))
+        print_error(message_of(error))
         sys.exit(1)

@@ -1,4 +1,4 @@
-"""The time, as the services read it. Only `roundel_cli.commands.clock_control` moves it, for the pytest fixture."""
+"""The time, as the services read it. Only `roundel_cli.dev.clock` moves it, for the pytest fixture."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta

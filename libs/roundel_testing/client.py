@@ -7,11 +7,10 @@ from threading import Event, current_thread, main_thread
 from time import monotonic
 from typing import Any
 
-from roundel.resources.sync.reviews import ReviewsResource
-from roundel.resources.sync.runs import Run, RunsResource
-
 from roundel import review_handlers
 from roundel.client import Client
+from roundel.resources.sync.reviews import ReviewsResource
+from roundel.resources.sync.runs import Run, RunsResource
 from roundel_contracts.reviews import Review
 from roundel_contracts.views import AT_REST, ENDED
 from roundel_testing.clock import Clock

@@ -9,7 +9,7 @@ from dotenv import dotenv_values
 
 from deploy.engine import choose_engine
 from deploy.up import prepare, start
-from roundel_cli.failing import Stop
+from roundel_cli.errors import CommandError
 from roundel_service.settings import BadSettings
 from tests.deploy.queries import DEPLOY
 
@@ -90,7 +90,7 @@ def test_services_are_made_anew_when_their_code_changes_and_not_for_a_definition
 )
 def test_a_mistake_is_named_and_nothing_is_written(root, project, given, words):
     (project / ".env").write_text("ROUNDEL_TOOL_SLOTS=many")
-    with pytest.raises((Stop, BadSettings), match=words):
+    with pytest.raises((CommandError, BadSettings), match=words):
         prepare(root, given)
     assert [file.name for file in root.iterdir()] == ["docker-compose.yml"]
 
@@ -98,7 +98,7 @@ def test_a_mistake_is_named_and_nothing_is_written(root, project, given, words):
 def test_only_the_first_start_makes_a_starter_project(root):
     assert prepare(root, {})["PROJECT_FOLDER"] == str(root / "shop")
     assert (root / "shop/agents/support.md").stat().st_uid != 0
-    with pytest.raises(Stop, match="there is no folder"):
+    with pytest.raises(CommandError, match="there is no folder"):
         prepare(root, {"PROJECT": "shpo"})
 
 
@@ -150,7 +150,7 @@ def test_it_builds_migrates_starts_and_applies_and_a_failed_migration_replaces_n
         "compose run --rm cli apply --plugins",
     ]
     monkeypatch.setenv("FAILING", "migrate")
-    with pytest.raises(Stop, match="migrate` failed"):
+    with pytest.raises(CommandError, match="migrate` failed"):
         start(root, chosen)
     assert docker()[-1] == "compose run --rm -T migrate"
 
@@ -175,8 +175,8 @@ def test_the_images_have_the_extras_and_the_packages_that_the_project_needs(root
 def test_an_engine_that_is_missing_is_named_and_no_other_takes_its_place(root, docker):
     (root / "docker").rename(root / "podman")
     assert choose_engine(None) == "podman"
-    with pytest.raises(Stop, match="Docker does not answer"):
+    with pytest.raises(CommandError, match="Docker does not answer"):
         choose_engine("docker")
     (root / "podman").unlink()
-    with pytest.raises(Stop, match="and Podman was not found"):
+    with pytest.raises(CommandError, match="and Podman was not found"):
         choose_engine(None)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from roundel_cli.commands import timelines
+from roundel_cli.commands.timeline import timeline
 from roundel_core.timeline.comparison import first_difference
 from roundel_testing.replaying import Project, recording_of
 from tests.history.conftest import code_of, seq_of
@@ -170,9 +170,9 @@ def test_a_timeline_is_a_tree_with_durations_and_cost(roundel, monkeypatch, caps
     run = roundel.run(team({"agent": "shop"}, {"strategy": "parallel", "members": [call("echo", value=1)]}), "Go")
     monkeypatch.setenv("ROUNDEL_URL", roundel.url)
     monkeypatch.setenv("ROUNDEL_API_KEY", KEY)
-    timelines.show(run.id, None, None, None, False, False)
+    timeline(run.id)
     lines = capsys.readouterr().out.splitlines()
     (shop,), (echo,) = ([line for line in lines if f"─ {name} (" in line] for name in ("shop", "echo"))
     assert f"${run.usage.cost_usd:.4f}" in shop and "s · " in shop and echo.index("echo") > shop.index("shop")
-    timelines.show(run.id, None, None, seq_of(roundel, run, "model.requested"), False, False)
+    timeline(run.id, at=seq_of(roundel, run, "model.requested"))
     assert "shop (agent) running" in (then := capsys.readouterr().out) and "echo" not in then

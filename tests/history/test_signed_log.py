@@ -7,9 +7,9 @@ from hashlib import sha256
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from roundel_cli.commands.log import CHECKPOINTS, LATEST_CHECKPOINT
 
 from roundel.audit import verify_log
+from roundel_cli.commands.log import CHECKPOINTS, LATEST_CHECKPOINT
 from roundel_contracts.checkpoints import Proof, SignedHead
 from roundel_contracts.records import Record
 from roundel_formats import exports

@@ -38,6 +38,8 @@ for module in [each.name for each in pkgutil.iter_modules(roundel_contracts.__pa
 
 def test_help_imports_nothing_heavy():
     program = (
-        "import sys, roundel, roundel_cli.main; print({'pydantic', 'httpx2', 'asyncio', 'rich'} & set(sys.modules))"
+        "import sys, roundel, roundel_cli.main; roundel_cli.main.app(['--help'], standalone_mode=False);"
+        "print({'pydantic', 'httpx2', 'asyncio', 'rich', 'roundel_cli.commands'} & set(sys.modules))"
     )
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert "  workspaces  " in printed and printed.endswith("\nset()\n")

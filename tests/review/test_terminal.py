@@ -7,14 +7,14 @@ from datetime import datetime
 import pytest
 from rich.console import Console
 
-from roundel_cli.terminal.showing import show
+from roundel_cli.terminal.review_display import show
 from roundel_contracts.reviews import Review
 from tests.support.reviews import EARLIER, about_a_call, barring, ended_badly, offering_retry
 from tests.support.terminal import Terminal
 
 ASK = """
 import sys, types
-from roundel_cli.terminal.reviewing import ask
+from roundel_cli.terminal.review_prompt import ask
 from roundel_contracts.reviews import Review
 
 def decide(id, decision, **more):

@@ -9,7 +9,7 @@ import openai
 import pytest
 
 from roundel import Delta
-from roundel_cli.terminal.following import Voice
+from roundel_cli.terminal.progress import AnswerPrinter
 from roundel_contracts.conversation import WITHDRAWN
 from roundel_stack.ports import free_port
 from tests.support.acting_models import MODEL_KEY, staged
@@ -204,7 +204,7 @@ def test_a_chat_completion_marks_a_draft_and_ends_with_the_whole_answer(roundel,
 
 
 def test_the_terminal_ends_with_the_whole_answer_after_reasoning_that_was_streamed(capsys):
-    voice, message = Voice("a", aloud=True), {"text": "It is 50.", "tool_calls": []}
+    voice, message = AnswerPrinter("a", aloud=True), {"text": "It is 50.", "tool_calls": []}
     voice.hear(Delta(step="a", request_seq=1, offset=0, text="Perhaps it is 5000."))
     voice.finish(SimpleNamespace(type="model.completed", step="a", data={"request_seq": 1, "message": message}))
     assert capsys.readouterr().out == f"Perhaps it is 5000.\n{WITHDRAWN}\nIt is 50.\n"

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 from rich.console import Console
 
-from roundel_cli.terminal.showing import show
+from roundel_cli.terminal.review_display import show
 from roundel_testing.replaying import Project
 from tests.history.conftest import code_of
 from tests.support.deployment import team

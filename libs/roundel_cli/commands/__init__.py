@@ -1,1 +1,1 @@
-"""What the commands do. `main.py` and `nouns/` declare them, and import a module here only to run it."""
+"""The commands, each with its options and its implementation. `main.py` lists them."""

@@ -1,14 +1,17 @@
-"""The commands on stored definitions."""
+"""`roundel definitions` and `roundel graph`."""
 
 import sys
 from pathlib import Path
+from typing import Annotated
 
 import yaml
+from typer import Argument, Option
 
-from roundel_cli.commands.connecting import connect
-from roundel_cli.failing import Stop
+from roundel_cli.client import connect
+from roundel_cli.errors import CommandError
+from roundel_cli.options import AsJson, group
 from roundel_cli.terminal.mermaid import mermaid
-from roundel_cli.terminal.output import out, print_json, print_table, safe
+from roundel_cli.terminal.output import out, print_applied, print_json, print_table, safe
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import document_of
 from roundel_contracts.views import StoredDefinition
@@ -18,8 +21,20 @@ from roundel_project.sources import read_text
 from roundel_project.yaml_parser import read_yaml
 from roundel_values.json_values import shorten
 
+app = group()
 
-def list_all(as_json: bool) -> None:
+
+@app.command("list")
+def list_definitions(
+    built_in: Annotated[bool, Option("--built-in", help="List those that come with Roundel instead.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List the stored definitions, and where each comes from."""
+    if built_in:
+        found = list(connect().definitions.built_in())
+        built_ins = ((each.name, each.kind, shorten(each.description, 70)) for each in found)
+        print_json(found) if as_json else print_table(("NAME", "KIND", "DESCRIPTION"), built_ins, "")
+        return
     stored = list(connect().definitions.list())
     if as_json:
         print_json(stored)
@@ -38,24 +53,16 @@ def list_all(as_json: bool) -> None:
     print_table(heads, rows, "No definitions. Store some with `roundel apply`.")
 
 
-def list_built_in(as_json: bool) -> None:
-    found = list(connect().definitions.built_in())
-    rows = ((each.name, each.kind, shorten(each.description, 70)) for each in found)
-    print_json(found) if as_json else print_table(("NAME", "KIND", "DESCRIPTION"), rows, "")
-
-
-def show(name: str, as_json: bool) -> None:
+@app.command("show")
+def show_definition(name: str, as_json: AsJson = False) -> None:
+    """Show a definition's latest version."""
     stored = connect().definitions.get(name)
     print_json(stored) if as_json else print(safe(_yaml(document_of(stored.definition))), end="")
 
 
-def graph(name: str, as_json: bool) -> None:
-    chart = mermaid(connect().definitions.get(name).definition)
-    print_json({"mermaid": chart}) if as_json else print(chart)
-
-
-def export(name: str, as_json: bool) -> None:
-    """With all that it names, in the form that `import` and `PUT /v1/definitions` take."""
+@app.command("export")
+def export_definition(name: str, as_json: AsJson = False) -> None:
+    """Print a definition and all that it names, as one file."""
     client, names, documents = connect(), [name], []
     for each in names:
         definition = client.definitions.get(each).definition
@@ -66,28 +73,30 @@ def export(name: str, as_json: bool) -> None:
     )
 
 
-def take_in(file: Path, as_json: bool) -> None:
+@app.command("import")
+def import_definitions(file: Annotated[Path, Argument(exists=True, dir_okay=False)], as_json: AsJson = False) -> None:
+    """Store what `export` printed: all or none."""
     try:
         value = read_yaml(read_text(file)).value
     except UnreadableFile as error:
-        raise Stop(f"{file}:{error.line}: {error}") from None
+        raise CommandError(f"{file}:{error.line}: {error}") from None
     documents = value.get("definitions", [value]) if isinstance(value, dict) else None
     if not isinstance(documents, list) or not all(isinstance(each, dict) for each in documents):
-        raise Stop(f"{file} holds neither a definition nor a list of `definitions`.")
+        raise CommandError(f"{file} holds neither a definition nor a list of `definitions`.")
     applied = connect().definitions.apply(documents)
-    rows = ((each.name, each.version, "stored" if each.changed else "unchanged") for each in applied)
-    print_json(applied) if as_json else print_table(("NAME", "VERSION", ""), rows, "")
+    print_json(applied) if as_json else print_applied(applied)
 
 
-def delete(name: str, as_json: bool) -> None:
+@app.command("delete")
+def delete_definition(name: str, as_json: AsJson = False) -> None:
+    """Delete a definition that no other uses. Its runs go on, and its trigger ends."""
     connect().definitions.delete(name)
     print_json({"name": name, "deleted": True}) if as_json else out.print(f"{name} is deleted.")
 
 
-def list_strategies(as_json: bool) -> None:
-    found = list(connect().strategies())
-    rows = ((each.name, each.description) for each in found)
-    print_json(found) if as_json else print_table(("STRATEGY", "DOES"), rows, "")
+def graph(name: str, as_json: AsJson = False) -> None:
+    chart = mermaid(connect().definitions.get(name).definition)
+    print_json({"mermaid": chart}) if as_json else print(chart)
 
 
 def _source(stored: StoredDefinition) -> str:

@@ -1,4 +1,4 @@
-"""`roundel doctor`: looks at all that Roundel needs here, changes nothing, and says what to do."""
+"""`roundel doctor`: checks all that Roundel needs here, changes nothing, and says what to do."""
 
 import asyncio
 import os
@@ -12,8 +12,9 @@ import typer
 
 from roundel import Client, RoundelError
 from roundel_bus.credentials import NatsRefused, refusal
-from roundel_cli.commands.operating import load_settings
-from roundel_cli.failing import is_expected
+from roundel_cli.commands.deployment import load_settings
+from roundel_cli.errors import is_expected
+from roundel_cli.options import AsJson
 from roundel_cli.terminal.output import print_json, print_table
 from roundel_project.configuration import load_configuration
 from roundel_project.findings import BadProject
@@ -26,7 +27,7 @@ from roundel_stack import find_nats, find_postgres
 from roundel_store.database import Database
 from roundel_store.migrator import pending
 
-_SECONDS = 5
+_NATS_TIMEOUT_SECONDS = 5
 
 
 class Check(NamedTuple):
@@ -35,7 +36,7 @@ class Check(NamedTuple):
     detail: str
 
 
-def run(as_json: bool) -> None:
+def doctor(as_json: AsJson = False) -> None:
     settings = load_settings()
     checks = [*_project(settings), _postgres(settings), _nats(settings), _sandbox(), *_services(settings)]
     if as_json:
@@ -102,7 +103,9 @@ def _nats(settings: Settings) -> Check:
         found = find_nats()
         return Check("ok", "nats", f"Found at {found}") if found else _not_installed("nats")
     try:
-        return asyncio.run(asyncio.wait_for(_ask_nats(settings.nats_url.get_secret_value(), settings), _SECONDS))
+        return asyncio.run(
+            asyncio.wait_for(_ask_nats(settings.nats_url.get_secret_value(), settings), _NATS_TIMEOUT_SECONDS)
+        )
     except NatsRefused as error:
         return Check("problem", "nats", str(error))
     except Exception as error:
@@ -124,7 +127,7 @@ async def _ask_nats(url: str, settings: Settings) -> Check:
 
 
 def _sandbox() -> Check:
-    """Never a problem: a project that runs no code needs none."""
+    """Check bubblewrap. Its absence is only a note, since a project that runs no code needs no sandbox."""
     if (found := find_bubblewrap()) is None:
         return Check("note", "sandbox", "bubblewrap was not found. Its first use will install it into your cache.")
     try:

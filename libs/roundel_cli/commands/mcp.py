@@ -8,9 +8,11 @@ import json
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import Annotated
 from urllib.parse import quote
 
 import httpx2
+from typer import Option
 
 from roundel.connection import http_options
 from roundel.errors import RoundelError
@@ -21,7 +23,12 @@ _HEADERS = {"Content-Type": "application/json", "Accept": "application/json, tex
 _MAX_OPEN = 1000
 
 
-def run(project: Path | None) -> None:
+def mcp(
+    project: Annotated[
+        Path | None, Option(exists=True, file_okay=False, help="Use the `roundel dev` of this folder.")
+    ] = None,
+) -> None:
+    """It needs a running gateway, which it finds as the other commands do."""
     asyncio.run(_Bridge(http_options(None, None, None, project)).serve())
 
 
@@ -31,7 +38,7 @@ class _Bridge:
         self._negotiated: str | None = None
         """The revision that `initialize` settled on. Later revisions name theirs in each request."""
         self._open: dict[str, asyncio.Task[None]] = {}
-        """By the id of each request, as JSON."""
+        """The task of each open request, by the request's id as JSON."""
 
     async def serve(self) -> None:
         async with self._http, asyncio.TaskGroup() as requests:
@@ -45,13 +52,13 @@ class _Bridge:
                     case {"method": _, "id": id} if len(self._open) >= _MAX_OPEN:
                         _fail(id, f"{_MAX_OPEN} requests are open. Try again shortly.")
                     case {"method": _, "id": id}:
-                        self._open[json.dumps(id)] = requests.create_task(self._pass_on(line, message, id))
+                        self._open[json.dumps(id)] = requests.create_task(self._forward(line, message, id))
                     case {"method": _} | {"result": _} | {"error": _}:
                         pass  # A server with no sessions has no use for notifications, and asks nothing.
                     case _ if line.strip():
-                        await self._pass_on(line, {}, None)  # The gateway says what is wrong with it.
+                        await self._forward(line, {}, None)  # The gateway says what is wrong with it.
 
-    async def _pass_on(self, line: bytes, message: dict[str, Json], id: Json) -> None:
+    async def _forward(self, line: bytes, message: dict[str, Json], id: Json) -> None:
         try:
             async with self._http.stream("POST", "/mcp", content=line, headers=self._headers(message)) as response:
                 if response.headers.get("content-type", "").startswith("text/event-stream"):
@@ -74,18 +81,15 @@ class _Bridge:
         return _HEADERS | {name: quote(it, errors="replace") for name, it in named.items() if isinstance(it, str)}
 
     async def _relay_events(self, response: httpx2.Response, id: Json) -> bool:
-        """Splits bytes, since text would also be split at U+2028, which JSON may hold."""
-        answered, rest = False, b""
-        async for chunk in response.aiter_bytes():
-            *lines, rest = (rest + chunk).split(b"\n")
-            for line in lines:
-                answered |= line.startswith(b"data:") and self._relay(line.removeprefix(b"data:"), id)
+        answered = False
+        async for event in httpx2.EventSource(response, max_event_size=None):  # The gateway bounds a result's size.
+            answered |= self._relay(event.data.encode(), id)
         return answered
 
     def _relay(self, content: bytes, id: Json) -> bool:
-        """Gives whether it was the request's answer."""
+        """Write one message of the gateway to the client. Returns true if it was the request's response."""
         match message := _parsed(content):
-            case {"error": error}:  # The gateway's door refuses before it has read the id.
+            case {"error": error}:  # A refused key is answered before the id is read.
                 _write(json.dumps({"jsonrpc": "2.0", "id": id, "error": error}).encode())
                 return True
             case {"result": {"protocolVersion": str(version)}}:

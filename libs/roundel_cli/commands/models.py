@@ -1,10 +1,15 @@
-"""Lists the models, with their prices and health."""
+"""`roundel models`."""
 
-from roundel_cli.commands.connecting import connect
+from roundel_cli.client import connect
+from roundel_cli.options import AsJson, group
 from roundel_cli.terminal.output import print_json, print_table
 
+app = group()
 
-def list_models(as_json: bool) -> None:
+
+@app.command("list")
+def list_models(as_json: AsJson = False) -> None:
+    """List the models, with their windows, prices and health."""
     models = list(connect().models())
     if as_json:
         print_json(models)

@@ -1,20 +1,30 @@
-"""The commands on templates."""
+"""`roundel templates`."""
 
 from pathlib import Path
-from typing import cast
+from typing import Annotated, cast
 
 import yaml
+from typer import Argument, Option
 
-from roundel_cli.commands.connecting import connect
-from roundel_cli.failing import Stop
-from roundel_cli.terminal.output import out, print_json, print_table, safe, warn
+from roundel_cli.client import connect
+from roundel_cli.errors import CommandError
+from roundel_cli.options import AsJson, group
+from roundel_cli.terminal.output import out, print_json, print_table, print_warning, safe
 from roundel_contracts.models import Tier
 from roundel_project.findings import UnreadableFile
 from roundel_project.sources import YAML, read_agent, read_team
 from roundel_values.json_values import shorten
 
+app = group()
 
-def list_all(capability: str | None, tier: str | None, as_json: bool) -> None:
+
+@app.command("list")
+def list_templates(
+    capability: Annotated[str | None, Option(help="Such as security_audit.")] = None,
+    tier: Annotated[str | None, Option(help="cheap, capable or premium.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the built-in templates and your own."""
     found = list(connect().templates.list(capability=capability, tier=cast(Tier | None, tier)))
     if as_json:
         print_json(found)
@@ -31,10 +41,12 @@ def list_all(capability: str | None, tier: str | None, as_json: bool) -> None:
     )
     print_table(("NAME", "TIER", "CAPABILITIES", "FROM", "DESCRIPTION"), rows, "No such templates.")
     if broken := [each for each in found if each.problem]:
-        warn(f"{len(broken)} of these cannot run here. {broken[0].name}: {broken[0].problem}")
+        print_warning(f"{len(broken)} of these cannot run here. {broken[0].name}: {broken[0].problem}")
 
 
-def show(name: str, as_json: bool) -> None:
+@app.command("show")
+def show_template(name: str, as_json: AsJson = False) -> None:
+    """Print a template as an agent file, to read or to begin your own from."""
     template = connect().templates.get(name)
     if as_json:
         print_json(template)
@@ -45,17 +57,21 @@ def show(name: str, as_json: bool) -> None:
     print(safe(f"---\n{front_matter}---\n{template.definition.prompt}"))
 
 
-def register(file: Path, as_json: bool) -> None:
+@app.command("register")
+def register_template(file: Annotated[Path, Argument(exists=True, dir_okay=False)], as_json: AsJson = False) -> None:
+    """Store an agent file that has `capabilities`."""
     try:
         document = (read_team if file.suffix.lower() in (*YAML, ".json") else read_agent)(file, "agent")
     except UnreadableFile as error:
-        raise Stop(f"{file}:{error.line}: {error}") from None
+        raise CommandError(f"{file}:{error.line}: {error}") from None
     if document is None:
-        raise Stop(f"{file} is no agent: one begins with front matter, between two lines of ---.")
+        raise CommandError(f"{file} is no agent: one begins with front matter, between two lines of ---.")
     template = connect().templates.register(document.value | {"name": str(document.value["name"])})
     print_json(template) if as_json else out.print(f"{template.name} is registered.")
 
 
-def remove(name: str, as_json: bool) -> None:
+@app.command("remove")
+def remove_template(name: str, as_json: AsJson = False) -> None:
+    """Delete a template of your own."""
     connect().templates.remove(name)
     print_json({"name": name, "deleted": True}) if as_json else out.print(f"{name} is removed.")

@@ -1,22 +1,38 @@
-"""The commands on webhooks."""
+"""`roundel webhooks`."""
 
 from itertools import islice
+from typing import Annotated
 
-from roundel_cli.commands.connecting import connect
-from roundel_cli.terminal.output import out, print_json, print_table, say
+from typer import Option
+
+from roundel_cli.client import connect
+from roundel_cli.options import AsJson, Limit, group
+from roundel_cli.terminal.output import out, print_json, print_status, print_table
 from roundel_contracts.webhooks import Webhook
 
+app = group()
 
-def create(url: str, types: list[str], after: int | None, as_json: bool) -> None:
+
+@app.command("create")
+def create_webhook(
+    url: str,
+    type: Annotated[list[str] | None, Option(help="Such as 'review.*,run.failed'. By default, all.")] = None,
+    after: Annotated[int | None, Option(min=0, help="Begin after this position. By default, now.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send events to URL, and print the secret that signs them this once."""
+    types = [each.strip() for given in type or () for each in given.split(",")]
     webhook = connect().webhooks.create(url, types, after=after)
     if as_json:
         print_json(webhook)
         return
-    say(f"{webhook.id} is made. The secret that verifies its signatures is shown this once:")
+    print_status(f"{webhook.id} is made. The secret that verifies its signatures is shown this once:")
     print(webhook.secret)
 
 
-def list_all(as_json: bool) -> None:
+@app.command("list")
+def list_webhooks(as_json: AsJson = False) -> None:
+    """List the webhooks, and how far each has come."""
     webhooks = list(connect().webhooks.list())
     if as_json:
         print_json(webhooks)
@@ -25,8 +41,10 @@ def list_all(as_json: bool) -> None:
     print_table(("WEBHOOK", "URL", "TYPES", "BY", "POSITION", "TROUBLE"), rows, "No webhooks.")
 
 
-def deliveries(id: str, limit: int, as_json: bool) -> None:
-    found = list(islice(connect().webhooks.deliveries(id), limit))
+@app.command("deliveries")
+def list_deliveries(webhook: str, limit: Limit = 50, as_json: AsJson = False) -> None:
+    """List a webhook's attempts, newest first."""
+    found = list(islice(connect().webhooks.deliveries(webhook), limit))
     if as_json:
         print_json(found)
         return
@@ -36,9 +54,11 @@ def deliveries(id: str, limit: int, as_json: bool) -> None:
     print_table(("AT", "POSITION", "TYPE", "ATTEMPT", "MS", "OUTCOME"), rows, "Nothing has been sent yet.")
 
 
-def delete(id: str, as_json: bool) -> None:
-    connect().webhooks.delete(id)
-    print_json({"id": id, "deleted": True}) if as_json else out.print(f"{id} is deleted.")
+@app.command("delete")
+def delete_webhook(webhook: str, as_json: AsJson = False) -> None:
+    """End a webhook."""
+    connect().webhooks.delete(webhook)
+    print_json({"id": webhook, "deleted": True}) if as_json else out.print(f"{webhook} is deleted.")
 
 
 def _trouble(webhook: Webhook) -> str:

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from roundel_contracts.base import Instant, Json
+from roundel_contracts.views import Applied
 from roundel_values.digits import dumps
 
 out = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
@@ -53,14 +54,21 @@ def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]], empty: s
         out.print(line, style="bold" if row is heads else None)
 
 
-def say(message: str) -> None:
+def print_applied(applied: Iterable[Applied], empty: str = "") -> None:
+    rows = (
+        (it.name, it.version, "retired" if it.retired else "stored" if it.changed else "unchanged") for it in applied
+    )
+    print_table(("NAME", "VERSION", ""), rows, empty)
+
+
+def print_status(message: str) -> None:
     err.print(safe(message))
 
 
-def warn(message: str) -> None:
+def print_warning(message: str) -> None:
     err.print(Text.assemble(("warning: ", "yellow"), safe(message)))
 
 
-def complain(message: str) -> None:
+def print_error(message: str) -> None:
     for line in message.splitlines():
         err.print(Text.assemble(("error: ", "bold red"), safe(line)))

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from deploy.engine import choose_engine
-from roundel_cli.failing import Stop
+from roundel_cli.errors import CommandError
 from roundel_stack.cache import cache_folder
 from roundel_stack.files import try_lock
 from tests.deploy.containers import podman, stand_ins
@@ -16,7 +16,7 @@ _OWN_ADDRESS = "10.213.0.1"
 
 try:
     engine = choose_engine("docker")
-except Stop:
+except CommandError:
     engine = "podman"
     if os.geteuid():
         sys.exit("No Docker engine answers, and with Podman these tests need root. Try: sudo make test-containers")

@@ -1,0 +1,1 @@
+"""What `roundel dev` runs beside the services: the watcher of the project, and the pytest fixture's clock."""
