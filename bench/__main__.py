@@ -67,7 +67,7 @@ def main() -> None:
     chosen, parts = parser.parse_args().parts or PARTS, PARTS | LONG
     if unknown := set(chosen) - parts.keys():
         parser.error(f"there is no part {unknown.pop()!r}")
-    with tempfile.TemporaryDirectory() as folder, Stack(Path(folder), nats=False, say=print) as stack:
+    with tempfile.TemporaryDirectory() as folder, Stack(Path(folder), nats=False, on_progress=print) as stack:
         (server,) = sql(stack.postgres.url, "SELECT current_setting('server_version'), current_setting('fsync')")
         print(f"{os.cpu_count()} cores, Python {platform.python_version()}, Postgres {server[0]}, fsync {server[1]}")
         targets = [target for part in chosen for target in parts[part](stack.postgres)]

@@ -5,7 +5,7 @@ from statistics import median
 
 from bench.on_roundel import roundel
 from bench.targets import Target
-from roundel_testing.replaying import Project
+from roundel_testing.replay import Project
 
 
 def an_offline_replay(postgres, turns=2500, short_runs=100):

@@ -18,7 +18,7 @@ from dotenv import dotenv_values
 from roundel_cli.errors import CommandError
 from roundel_stack import StackError
 from roundel_stack.conda import install_conda_packages
-from roundel_stack.waiting import wait_until
+from roundel_stack.wait import wait_until
 
 _REMEDY = "Mend what it or `deploy/compose logs` reports."
 _START_SECONDS = 60

@@ -23,7 +23,10 @@ def main() -> None:
     data = Path(options.data or "")
     if options.only != "scale" and not all((data / name).is_file() for name in quality.FILES):
         parser.error(f"give DATA=folder, with {' and '.join(quality.FILES)} in it")
-    with tempfile.TemporaryDirectory() as folder, Stack(options.keep or Path(folder), nats=False, say=print) as stack:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Stack(options.keep or Path(folder), nats=False, on_progress=print) as stack,
+    ):
 
         @contextmanager
         def roundel(*, kept=False, **memory):

@@ -41,7 +41,7 @@ class UnknownOutcome(Exception):
     """Raise this in a write that cannot tell whether it took effect. `reconcile` is asked, and then a person."""
 
 
-class Surroundings(Protocol):
+class ToolAccess(Protocol):
     def secret(self, name: str) -> str: ...
     def path(self, workspace: str, name: str, *, write: bool) -> Path: ...
 
@@ -57,17 +57,17 @@ class ToolContext:
     workspace: str
     started_by: str
     metadata: Mapping[str, Any]
-    _surroundings: Surroundings = field(repr=False)
+    _access: ToolAccess = field(repr=False)
     cancelled: bool = False
     """Becomes true when the run is cancelled or the call's time is up. Long work should look at it."""
 
     def secret(self, name: str) -> str:
         """Read an environment variable that `secrets` in `roundel.yaml` lists."""
-        return self._surroundings.secret(name)
+        return self._access.secret(name)
 
     def path(self, name: str, *, write: bool = False) -> Path:
         """Resolve a path under the workspace's file root. Refuses what the built-in file tools would refuse."""
-        return self._surroundings.path(self.workspace, name, write=write)
+        return self._access.path(self.workspace, name, write=write)
 
 
 class Tool(Generic[P, R]):
@@ -185,7 +185,7 @@ class Tool(Generic[P, R]):
         self.previewer = function, _context_parameter(function)
         return function
 
-    def outran(self, ctx: ToolContext) -> None:
+    def on_timeout(self, ctx: ToolContext) -> None:
         """A call's time is up. For a kind of tool that keeps count of its failures."""
 
 

@@ -14,7 +14,7 @@ from roundel_sandbox.launcher import confine
 from roundel_sandbox.monitor import TICK_SECONDS
 from roundel_stack import StackError, unpack_debian_package
 from roundel_stack.cache import cache_folder
-from roundel_stack.commands import ask
+from roundel_stack.commands import try_run
 from roundel_stack.conda import install_conda_packages
 
 OLDEST = (0, 8)
@@ -80,7 +80,7 @@ def _install() -> Path:
 
 def _first_usable(programs: Iterable[Path]) -> Path | None:
     for program in filter(os.path.isfile, programs):
-        version = re.search(r"(\d+)\.(\d+)", ask([program, "--version"]) or "")
+        version = re.search(r"(\d+)\.(\d+)", try_run([program, "--version"]) or "")
         if version and (int(version[1]), int(version[2])) >= OLDEST:
             return program
     return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from roundel_stack.commands import ask
+from roundel_stack.commands import try_run
 from roundel_stack.errors import StackError
 
 # In a user namespace root goes by another number, and still owns its files.
@@ -15,7 +15,7 @@ _REMEDY = "Run Roundel as an ordinary user, or set ROUNDEL_DATABASE_URL to a ser
 
 
 @dataclass(frozen=True)
-class Account:
+class PostgresAccount:
     prefix: tuple[str, ...] = ()
     """What to put before a command."""
     other: pwd.struct_passwd | None = None
@@ -49,7 +49,7 @@ class Account:
         if self.other is None:
             return
         for path in paths:
-            if ask(["test", "-x", path], **self.options) is None:
+            if try_run(["test", "-x", path], **self.options) is None:
                 raise StackError(
                     "Postgres refuses to run as root, user namespaces are not available, and the user "
                     f"`nobody` cannot reach {path}. {_REMEDY} Or keep the data folder and XDG_CACHE_HOME "
@@ -57,12 +57,12 @@ class Account:
                 )
 
 
-def postgres_account() -> Account:
+def postgres_account() -> PostgresAccount:
     if os.geteuid() != 0:
-        return Account()
-    if ask([*_UNSHARE, "true"]) is not None:
-        return Account(prefix=_UNSHARE)
-    return Account(other=_nobody())
+        return PostgresAccount()
+    if try_run([*_UNSHARE, "true"]) is not None:
+        return PostgresAccount(prefix=_UNSHARE)
+    return PostgresAccount(other=_nobody())
 
 
 def _nobody() -> pwd.struct_passwd:

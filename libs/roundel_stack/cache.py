@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from roundel_stack.errors import StackError
-from roundel_stack.files import drafting, try_lock
-from roundel_stack.waiting import wait_until
+from roundel_stack.files import atomic_folder, try_lock
+from roundel_stack.wait import wait_until
 
 INSTALL_SECONDS = 900
 
@@ -37,6 +37,6 @@ def _make(entry: Path, fill: Callable[[Path], None]) -> None:
             raise StackError(f"Another process is stuck installing {entry}. End it and try again.")
         if entry.exists():
             return
-        with drafting(entry) as draft:
+        with atomic_folder(entry) as draft:
             fill(draft)
             draft.chmod(0o755)  # Postgres may run as another user

@@ -21,7 +21,7 @@ def run(command: Command, *, failure: str, timeout: float = 300, input: str = ""
     return str(done.stdout)
 
 
-def ask(command: Command, **options: Any) -> str | None:
+def try_run(command: Command, **options: Any) -> str | None:
     """Return what a quick `command` prints, or None if it is missing or fails."""
     try:
         return run(command, failure="", timeout=10, **options)

@@ -16,8 +16,8 @@ from typing import Any
 
 from roundel_stack.commands import Command
 from roundel_stack.errors import StackError, tail
-from roundel_stack.processes import Process, living
-from roundel_stack.waiting import wait_until
+from roundel_stack.processes import ProcessInfo, list_processes
+from roundel_stack.wait import wait_until
 
 START_SECONDS = 120  # recovery after a crash can be slow
 STOP_SECONDS = 30
@@ -77,7 +77,7 @@ class Daemon:
 
     def kill(self) -> None:
         if not self._end(signal.SIGKILL, KILL_SECONDS):
-            pids = " ".join(str(process.pid) for process in living() if self._owns(process))
+            pids = " ".join(str(process.pid) for process in list_processes() if self._owns(process))
             raise StackError(f"{self._name} could not be killed. End these processes yourself: {pids}")
 
     def _end(self, how: signal.Signals, seconds: float) -> bool:
@@ -87,7 +87,7 @@ class Daemon:
         signalled: set[int] = set()
 
         def has_ended() -> bool:
-            processes = living()
+            processes = list_processes()
             ours = {process.pid: process for process in processes if self._owns(process)}
             seen.update(ours)
             seen.intersection_update(process.pid for process in processes)
@@ -102,7 +102,7 @@ class Daemon:
 
         return wait_until(has_ended, seconds)
 
-    def _owns(self, process: Process) -> bool:
+    def _owns(self, process: ProcessInfo) -> bool:
         return process.pid == self.pid or self._pattern.search(process.command) is not None
 
     def _failure(self, what: str) -> StackError:

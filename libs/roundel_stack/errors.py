@@ -4,14 +4,14 @@ import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-Say = Callable[[str], None]
+OnProgress = Callable[[str], None]
 
 
 class StackError(Exception):
     """A server could not be found, installed, started or stopped. The message says why, and what to do."""
 
 
-def say_nothing(_: str) -> None:
+def no_progress(_: str) -> None:
     pass
 
 
@@ -21,7 +21,7 @@ def tail(output: str) -> str:
 
 
 @contextmanager
-def explaining(what: str) -> Iterator[None]:
+def as_stack_error(what: str) -> Iterator[None]:
     """Turn the system's refusals (a read-only folder, a full disk) into a StackError."""
     try:
         yield

@@ -36,7 +36,7 @@ def try_lock(file: IO[str]) -> bool:
 
 
 @contextmanager
-def drafting(target: Path) -> Iterator[Path]:
+def atomic_folder(target: Path) -> Iterator[Path]:
     """Yield an empty folder that becomes `target` if the block succeeds. One writer at a time."""
     prefix = f".{target.name}.draft-"
     for abandoned in target.parent.glob(f"{prefix}*"):

@@ -7,7 +7,7 @@ import socket
 from pathlib import Path
 
 from roundel_stack.daemon import Daemon, tag_of
-from roundel_stack.errors import Say, StackError, explaining, say_nothing
+from roundel_stack.errors import OnProgress, StackError, as_stack_error, no_progress
 from roundel_stack.files import make_private, write_private
 from roundel_stack.nats_program import obtain_nats
 from roundel_stack.ports import HOST, free_port, is_free
@@ -28,10 +28,10 @@ class Nats:
     `extra_config` is appended to the server's configuration: a `cluster` block, for instance.
     """
 
-    def __init__(self, folder: Path, *, extra_config: str = "", say: Say = say_nothing) -> None:
+    def __init__(self, folder: Path, *, extra_config: str = "", on_progress: OnProgress = no_progress) -> None:
         self.folder = folder.resolve()
         self._extra_config = extra_config
-        self._say = say
+        self._on_progress = on_progress
         self._tag = tag_of(self.folder)
         self._daemon = Daemon("NATS", self.folder, f"/nats-server --name={self._tag} ")
 
@@ -51,10 +51,10 @@ class Nats:
         """Return once the server accepts connections."""
         if self.pid is not None:
             return
-        with explaining(f"start NATS in {self.folder}"):
+        with as_stack_error(f"start NATS in {self.folder}"):
             self._daemon.stop()  # what a killed owner left running
             make_private(self.folder)
-            program = obtain_nats(self._say)
+            program = obtain_nats(self._on_progress)
             password, port = self._saved() or (secrets.token_hex(24), free_port())
             for attempt in range(1, _PORT_ATTEMPTS + 1):
                 port = port if is_free(port) else free_port()

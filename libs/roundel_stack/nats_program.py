@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from roundel_stack.cache import cache_folder
-from roundel_stack.commands import ask
+from roundel_stack.commands import try_run
 from roundel_stack.debian import unpack_debian_package
-from roundel_stack.errors import Say, StackError
+from roundel_stack.errors import OnProgress, StackError
 from roundel_stack.nats_release import RELEASES, install_release
 
 OLDEST = (2, 9)
@@ -28,10 +28,10 @@ def find_nats() -> Path | None:
     )
 
 
-def obtain_nats(say: Say, releases: str = RELEASES) -> Path:
+def obtain_nats(on_progress: OnProgress, releases: str = RELEASES) -> Path:
     if found := find_nats():
         return found
-    say("Installing nats-server …")
+    on_progress("Installing nats-server …")
     sources: dict[str, Callable[[], Iterable[Path]]] = {
         "The system's package": lambda: unpack_debian_package("nats-server").glob("usr/*bin/nats-server"),
         "The NATS project's release": lambda: [install_release(releases)],
@@ -50,7 +50,7 @@ def obtain_nats(say: Say, releases: str = RELEASES) -> Path:
 
 def _first_usable(programs: Iterable[Path]) -> Path | None:
     for program in filter(os.path.isfile, programs):
-        version = re.search(r"(\d+)\.(\d+)", ask([program, "--version"]) or "")
+        version = re.search(r"(\d+)\.(\d+)", try_run([program, "--version"]) or "")
         if version and (int(version[1]), int(version[2])) >= OLDEST:
             return program.absolute()
     return None

@@ -3,13 +3,13 @@
 import re
 from pathlib import Path
 
-from roundel_stack.account import Account, postgres_account
+from roundel_stack.account import PostgresAccount, postgres_account
 from roundel_stack.commands import Command, run
 from roundel_stack.daemon import Daemon, server_environment, tag_of
-from roundel_stack.errors import Say, StackError, explaining, say_nothing
-from roundel_stack.files import drafting, make_private
+from roundel_stack.errors import OnProgress, StackError, as_stack_error, no_progress
+from roundel_stack.files import atomic_folder, make_private
 from roundel_stack.postgres_programs import OLDEST, obtain_postgres
-from roundel_stack.processes import living
+from roundel_stack.processes import list_processes
 from roundel_stack.socket_path import make_link, remove_link, short_path
 
 _PORT = 5432  # only names the socket
@@ -27,10 +27,10 @@ _SETTINGS = (
 class Postgres:
     """The Postgres that lives in `folder`. It has one owner at a time, which `Stack` sees to."""
 
-    def __init__(self, folder: Path, *, say: Say = say_nothing) -> None:
+    def __init__(self, folder: Path, *, on_progress: OnProgress = no_progress) -> None:
         self.folder = folder.resolve()
         self._data = self.folder / "data"
-        self._say = say
+        self._on_progress = on_progress
         self._bin: Path | None = None
         self._tag = tag_of(self.folder)
         # The postmaster has the tag as an argument, and its children put it in their titles.
@@ -46,7 +46,7 @@ class Postgres:
     def bin(self) -> Path:
         """The folder of the programs, such as pg_dump, that match the data. Installs them if need be."""
         if self._bin is None:
-            self._bin = obtain_postgres(self._major(), self._say)
+            self._bin = obtain_postgres(self._major(), self._on_progress)
         return self._bin
 
     @property
@@ -58,7 +58,7 @@ class Postgres:
         """Return once the database `roundel` accepts connections."""
         if self.pid is not None:
             return
-        with explaining(f"start Postgres in {self.folder}"):
+        with as_stack_error(f"start Postgres in {self.folder}"):
             self._daemon.stop()  # what a killed owner left running
             self._bin = None  # the data may have been replaced by another version's
             account = postgres_account()
@@ -95,7 +95,7 @@ class Postgres:
             )
         return int(version)
 
-    def _create(self, account: Account) -> None:
+    def _create(self, account: PostgresAccount) -> None:
         def run_program(program: str, *arguments: str | Path, input: str = "") -> None:
             run(
                 [*account.prefix, self.bin / program, *arguments],
@@ -106,8 +106,8 @@ class Postgres:
                 **account.options,
             )
 
-        self._say("Creating the database …")
-        with drafting(self._data) as draft:
+        self._on_progress("Creating the database …")
+        with atomic_folder(self._data) as draft:
             account.take(draft)
             # Trust is safe: only this user can reach the socket.
             access = ("--username=roundel", "--auth-local=trust", "--auth-host=reject")
@@ -119,7 +119,7 @@ class Postgres:
     def _clear_stale_locks(self) -> None:
         """Postgres honours a lock file while its pid exists, even as a zombie or as a stranger."""
         holder = self._lock_lines()[:1]
-        for process in living():
+        for process in list_processes():
             if [str(process.pid)] == holder and re.search(r"(^|/)postgres( |$)", process.command):
                 return  # perhaps started on this data by hand: let Postgres judge
         for name in ("postmaster.pid", f".s.PGSQL.{_PORT}.lock"):

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from roundel_stack.cache import cache_folder
-from roundel_stack.commands import ask
+from roundel_stack.commands import try_run
 from roundel_stack.conda import install_conda_packages
-from roundel_stack.errors import Say, StackError
+from roundel_stack.errors import OnProgress, StackError
 
 OLDEST = 15
 # Packagers keep the server's programs off PATH, so that versions can live side by side.
@@ -26,7 +26,7 @@ def find_postgres(major: int | None = None) -> Path | None:
     return next((folder for folder in _candidates() if _is_usable(folder, major)), None)
 
 
-def obtain_postgres(major: int | None, say: Say) -> Path:
+def obtain_postgres(major: int | None, on_progress: OnProgress) -> Path:
     if found := find_postgres(major):
         return found
     wanted = f"Postgres {major}" if major else "Postgres"
@@ -34,7 +34,7 @@ def obtain_postgres(major: int | None, say: Say) -> Path:
     spec = f"postgresql={major}" if major else f"postgresql>={OLDEST}"
     remedy = f"Install {wanted} with pgvector yourself, or set ROUNDEL_DATABASE_URL to a server of your own."
 
-    say(f"Installing {wanted} …")
+    on_progress(f"Installing {wanted} …")
     failure = f"Could not install {wanted} from conda-forge. {remedy}"
     home = install_conda_packages(name, spec, "pgvector", failure=failure)
     if not _is_usable(home / "bin", major):
@@ -53,7 +53,7 @@ def _candidates() -> Iterator[Path]:
 def _is_usable(folder: Path, major: int | None) -> bool:
     if not all(os.access(folder / program, os.X_OK) for program in ("postgres", "initdb", "pg_config")):
         return False
-    answer = ask([folder / "pg_config", "--version", "--sharedir"]) or ""
+    answer = try_run([folder / "pg_config", "--version", "--sharedir"]) or ""
     described = re.fullmatch(r"PostgreSQL (\d+).*\n(.+)\n", answer)
     if not described or not Path(described[2], "extension/vector.control").exists():
         return False

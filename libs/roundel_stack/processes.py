@@ -11,18 +11,18 @@ from typing import NamedTuple
 from roundel_stack.commands import run
 
 
-class Process(NamedTuple):
+class ProcessInfo(NamedTuple):
     pid: int
     parent: int
     command: str
 
 
-def living() -> list[Process]:
+def list_processes() -> list[ProcessInfo]:
     # Slim Linux images have no ps, and macOS has no /proc.
     return list(read_proc() if Path("/proc/self/stat").exists() else read_ps())
 
 
-def read_proc() -> Iterator[Process]:
+def read_proc() -> Iterator[ProcessInfo]:
     for folder in Path("/proc").iterdir():
         if not folder.name.isdigit():
             continue
@@ -33,12 +33,12 @@ def read_proc() -> Iterator[Process]:
         except (OSError, ValueError):
             continue  # it ended meanwhile
         if state not in (b"Z", b"X"):
-            yield Process(int(folder.name), int(parent), os.fsdecode(command).replace("\0", " ").strip())
+            yield ProcessInfo(int(folder.name), int(parent), os.fsdecode(command).replace("\0", " ").strip())
 
 
-def read_ps() -> Iterator[Process]:
+def read_ps() -> Iterator[ProcessInfo]:
     columns = ["-o", "pid=", "-o", "ppid=", "-o", "state=", "-o", "args="]
     for line in run(["ps", "-A", "-ww", *columns], failure="Could not list processes:").splitlines():
         pid, parent, state, *command = line.split(maxsplit=3)
         if not state.startswith("Z"):
-            yield Process(int(pid), int(parent), "".join(command).strip())
+            yield ProcessInfo(int(pid), int(parent), "".join(command).strip())

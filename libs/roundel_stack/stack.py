@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from roundel_stack.account import postgres_account
-from roundel_stack.errors import Say, StackError, explaining, say_nothing
+from roundel_stack.errors import OnProgress, StackError, as_stack_error, no_progress
 from roundel_stack.files import make_private, try_lock
 from roundel_stack.nats import Nats
 from roundel_stack.postgres import Postgres
@@ -18,19 +18,21 @@ from roundel_stack.postgres import Postgres
 class Stack:
     """Runs the wanted servers for the length of a `with` block.
 
-    `say` is told of anything slow, such as an installation. It is called from other threads.
+    `on_progress` is told of anything slow, such as an installation. It is called from other threads.
     """
 
-    def __init__(self, folder: Path, *, postgres: bool = True, nats: bool = True, say: Say = say_nothing) -> None:
+    def __init__(
+        self, folder: Path, *, postgres: bool = True, nats: bool = True, on_progress: OnProgress = no_progress
+    ) -> None:
         self.folder = folder.resolve()
-        self.postgres = Postgres(self.folder / "postgres", say=say) if postgres else None
-        self.nats = Nats(self.folder / "nats", say=say) if nats else None
+        self.postgres = Postgres(self.folder / "postgres", on_progress=on_progress) if postgres else None
+        self.nats = Nats(self.folder / "nats", on_progress=on_progress) if nats else None
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
         servers = [server for server in (self.postgres, self.nats) if server]
         with ExitStack() as cleanup:
-            with explaining(f"use {self.folder}"):
+            with as_stack_error(f"use {self.folder}"):
                 cleanup.enter_context(_owning(self.folder))
                 make_private(self.folder)
                 if self.postgres:

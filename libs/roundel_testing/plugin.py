@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from roundel_testing.replaying import Project
-    from roundel_testing.running import Roundel
+    from roundel_testing.dev_server import Roundel
+    from roundel_testing.replay import Project
 
 _RUNS = "tests/runs"
 _PROJECT: "pytest.StashKey[Project]" = pytest.StashKey()
@@ -34,10 +34,10 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 class ExportedRun(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        yield Replay.from_parent(self, name="replay")
+        yield ReplayTest.from_parent(self, name="replay")
 
 
-class Replay(pytest.Item):
+class ReplayTest(pytest.Item):
     def runtest(self) -> None:
         if complaint := self._complaint():
             pytest.fail(complaint, pytrace=False)
@@ -48,7 +48,7 @@ class Replay(pytest.Item):
     def _complaint(self) -> str:
         from roundel_contracts.problems import Refused
         from roundel_project.findings import BadProject
-        from roundel_testing.replaying import Project
+        from roundel_testing.replay import Project
 
         stash, folder = self.config.stash, _project(self.config)
         try:
@@ -62,9 +62,9 @@ class Replay(pytest.Item):
 
 @pytest.fixture(scope="session")
 def _roundel_for_all(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory) -> Iterator["Roundel"]:
-    from roundel_testing.running import running
+    from roundel_testing.dev_server import run_project
 
-    with running(_project(pytestconfig), tmp_path_factory.mktemp("roundel")) as roundel:
+    with run_project(_project(pytestconfig), tmp_path_factory.mktemp("roundel")) as roundel:
         yield roundel
 
 

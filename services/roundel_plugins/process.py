@@ -13,7 +13,7 @@ from time import monotonic
 from pydantic_core import to_json
 
 import roundel
-from roundel.plugin.serving import OUT_OF_MEMORY, SOCKET
+from roundel.plugin.runner import OUT_OF_MEMORY, SOCKET
 from roundel_contracts.base import Json
 from roundel_contracts.manifests import MAX_CALL_SECONDS
 from roundel_contracts.problems import Unavailable
@@ -27,7 +27,7 @@ _LIFE_SECONDS = 3600
 _LIFE_CALLS = 2000
 """What it prints and leaks counts for its whole life, so it is replaced before that can add up to much."""
 _LIGHT_BYTES = 64 * 1024
-_PROGRAM = "import sys; sys.path.append('/roundel/sdk'); from roundel.plugin.serving import main; main()"
+_PROGRAM = "import sys; sys.path.append('/roundel/sdk'); from roundel.plugin.runner import main; main()"
 
 
 class ProcessLost(Exception):

@@ -134,8 +134,8 @@ class ToolEnvironment:
 
 def environment_of(ctx: ToolContext) -> ToolEnvironment:
     """For the built-in tools, which need more of the operator's configuration than a context offers."""
-    assert isinstance(ctx._surroundings, ToolEnvironment)
-    return ctx._surroundings
+    assert isinstance(ctx._access, ToolEnvironment)
+    return ctx._access
 
 
 def _is_hidden(name: str) -> bool:

@@ -177,7 +177,7 @@ class ToolInvocation:
         self.context.cancelled = True
         if self.tool and self.execution and outran:
             self.execution.forbid()
-            self.tool.outran(self.context)
+            self.tool.on_timeout(self.context)
             self._config.executor.loops.check()
         if self.execution and at_once:
             self.execution.cancel()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from math import inf
 
 from roundel.workflows.errors import WorkflowError
-from roundel.workflows.steps import OwnRequest
+from roundel.workflows.steps import DurableModelRequest
 from roundel_bus import subjects
 from roundel_bus.wire import Message
 from roundel_contracts.activations import FrameworkAnswer, WorkflowDecision
@@ -36,7 +36,7 @@ class OwnModels:
         for effect in self._under_way.keys() & CallsCancelled.from_bytes(message.data).effects:
             self._under_way[effect].cancel()
 
-    async def ask(self, request: AskFrameworkModel, own: OwnRequest) -> WorkflowDecision:
+    async def ask(self, request: AskFrameworkModel, own: DurableModelRequest) -> WorkflowDecision:
         home, offset, limit = asyncio.get_running_loop(), 0, request.max_output_tokens
         subject, scrubber = subjects.deltas(request.workspace, request.run), self._scrubber
         safe = StreamRedactor(request.redact)

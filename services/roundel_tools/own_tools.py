@@ -12,7 +12,7 @@ from pydantic import BaseModel, field_validator
 
 from roundel.tools import Tool
 from roundel.workflows.errors import WorkflowError
-from roundel.workflows.steps import OwnTool
+from roundel.workflows.steps import DurableToolCall
 from roundel_contracts.activations import WorkflowFault
 from roundel_contracts.base import Json
 from roundel_contracts.tool_calls import CallTool
@@ -25,7 +25,7 @@ _THREADS = ThreadPoolExecutor(256, "roundel-agent-tool")
 
 
 class _AgentsTool(Tool[..., Any]):
-    def __init__(self, own: OwnTool, call: CallTool) -> None:
+    def __init__(self, own: DurableToolCall, call: CallTool) -> None:
         """Its schema is the framework's, so none of what `Tool` works out from a signature applies."""
         self.spec, self.timeout_seconds, self.arguments = own.spec, None, _arguments_model(own)
         self.function, self.parameter_names, self.context_parameter = self._run, ["arguments"], None
@@ -41,9 +41,11 @@ class _AgentsTool(Tool[..., Any]):
             raise CallFailed(failed.code, str(failed), retryable=False) from None
 
 
-def invocation_of(call: CallTool, found: OwnTool | WorkflowFault | None, config: WorkerConfig) -> ToolInvocation:
+def invocation_of(
+    call: CallTool, found: DurableToolCall | WorkflowFault | None, config: WorkerConfig
+) -> ToolInvocation:
     """No tool of the project stands in for it, whatever its name."""
-    if not isinstance(found, OwnTool):
+    if not isinstance(found, DurableToolCall):
         missing = (
             None
             if found is None
@@ -57,7 +59,7 @@ def invocation_of(call: CallTool, found: OwnTool | WorkflowFault | None, config:
     return ToolInvocation(call, replace(config, tools={call.tool: _AgentsTool(found, call)}))
 
 
-def _arguments_model(own: OwnTool) -> type[BaseModel]:
+def _arguments_model(own: DurableToolCall) -> type[BaseModel]:
     return _typed_model(own.validate) if own.validate else _schema_model(encode(own.spec.parameters))
 
 

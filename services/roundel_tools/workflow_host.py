@@ -15,8 +15,8 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from roundel.workflows import Workflow
-from roundel.workflows.instance import Instance
-from roundel.workflows.steps import OwnRequest, OwnTool
+from roundel.workflows.instance import WorkflowInstance
+from roundel.workflows.steps import DurableModelRequest, DurableToolCall
 from roundel_contracts.activations import WorkflowDecision, WorkflowFault, WorkflowStepRef
 from roundel_contracts.base import Failure
 from roundel_contracts.problems import Refused
@@ -49,7 +49,7 @@ class _Timed(NamedTuple):
 
 @dataclass(slots=True)
 class _Live:
-    instance: Instance
+    instance: WorkflowInstance
     used_at: float = field(default_factory=monotonic)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     spoilt: bool = False
@@ -71,7 +71,7 @@ class WorkflowHost:
         self._live: OrderedDict[str, _Live] = OrderedDict()
         self._tasks = Tasks()
 
-    async def find_own(self, place: WorkflowStepRef) -> OwnTool | OwnRequest | WorkflowDecision | None:
+    async def find_own(self, place: WorkflowStepRef) -> DurableToolCall | DurableModelRequest | WorkflowDecision | None:
         """A `durable` agent's tool or request; the mistake that hides it; or None if that takes the whole history."""
         live, history = self._live.get(place.key), place.history
         is_current = live and live.instance.workflow is self._workflow(live.instance.start.workflow)
@@ -83,7 +83,7 @@ class WorkflowHost:
             return None
         name, cause = history.start.workflow, None
         if workflow := self._workflow(name):
-            instance = Instance(workflow, history.start, self._project)
+            instance = WorkflowInstance(workflow, history.start, self._project)
             mistake = (await self._run(instance, lambda: instance.activate(history))).mistake
             own, cause = instance.own_of(place.number, place.asked), mistake and mistake.cause
             if own and not mistake:  # It is kept, since its agent's toolsets close when it is dropped.
@@ -124,7 +124,7 @@ class WorkflowHost:
         if live is None:
             assert history.start
             workflow = self._registry.workflows[history.start.workflow]
-            live = self._keep(request.key, Instance(workflow, history.start, self._project))
+            live = self._keep(request.key, WorkflowInstance(workflow, history.start, self._project))
         live.used_at = monotonic()
         self._live.move_to_end(request.key)
         async with live.lock:
@@ -156,7 +156,7 @@ class WorkflowHost:
 
     async def ask_model(self, request: AskFrameworkModel) -> WorkflowDecision | None:
         found = await self.find_own(request.in_code)
-        if isinstance(found, OwnRequest):
+        if isinstance(found, DurableModelRequest):
             return await self.models.ask(request, found)
         if isinstance(found, WorkflowDecision) and (mistake := found.mistake):
             return self._mistake(mistake.cause.code, mistake.cause.message, f"{request.pool}:{mistake.code}")
@@ -165,7 +165,7 @@ class WorkflowHost:
     def _workflow(self, name: str) -> Workflow[Any, Any] | None:
         return self._registry.workflows.get(name)
 
-    async def _run(self, instance: Instance, work: Callable[[], Any]) -> WorkflowDecision:
+    async def _run(self, instance: WorkflowInstance, work: Callable[[], Any]) -> WorkflowDecision:
         def halt(frame: FrameType | None) -> str:
             instance.loop.stopped = True
             return instance.where(frame)
@@ -246,7 +246,7 @@ class WorkflowHost:
         message = shorten(self._registry.config_for("").scrubber.text(clean_text(message)), 2000)
         return WorkflowDecision(mistake=WorkflowFault(cause=Failure(code=code, message=message), code=version))
 
-    def _keep(self, key: str, instance: Instance) -> _Live:
+    def _keep(self, key: str, instance: WorkflowInstance) -> _Live:
         live = self._live[key] = _Live(instance)
         if len(self._live) > MAX_LIVE:
             self._drop(next(iter(self._live)))

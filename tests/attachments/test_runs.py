@@ -8,7 +8,7 @@ import pytest
 
 from roundel import ApiError, Client, File
 from roundel_formats import exports
-from roundel_testing.replaying import Project
+from roundel_testing.replay import Project
 from tests.attachments.samples import pdf, picture, stored
 from tests.support.acting_models import MODEL_KEY, staged
 from tests.support.deployment import KEY, agent, call, script, team

@@ -12,7 +12,7 @@ from roundel import ApiError, Client
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.events import decode
 from roundel_core.strategies import BUILT_IN
-from roundel_testing.replaying import Project
+from roundel_testing.replay import Project
 from tests.histories.answers import assert_it_answers_as_it_did
 from tests.histories.releases import VERSIONS, restored, saved
 from tests.support.deployment import KEY, ROUNDEL, clean_environment, new_database

@@ -4,7 +4,7 @@ import pytest
 
 from roundel_cli.commands.timeline import timeline
 from roundel_core.timeline.comparison import first_difference
-from roundel_testing.replaying import Project, recording_of
+from roundel_testing.replay import Project, recording_of
 from tests.history.conftest import code_of, seq_of
 from tests.support.deployment import KEY, call, team
 from tests.support.waiting import until

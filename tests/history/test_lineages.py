@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from roundel_testing.replaying import Project
+from roundel_testing.replay import Project
 from tests.support.deployment import agent, call, script, team
 from tests.support.waiting import until
 

@@ -10,7 +10,7 @@ import pytest
 
 from roundel import Client
 from roundel_formats import exports
-from roundel_testing.replaying import Project
+from roundel_testing.replay import Project
 from tests.history.conftest import CONFIGURATION, FILES, SHOP, code_of, seq_of
 from tests.support.deployment import KEY, agent, call, team
 from tests.support.waiting import until

@@ -3,7 +3,7 @@
 import json
 
 from roundel_core.timeline.comparison import first_difference
-from roundel_testing.replaying import Project, recording_of
+from roundel_testing.replay import Project, recording_of
 from tests.history.conftest import CONFIGURATION, code_of, seq_of
 from tests.history.test_imports import rewritten
 from tests.support.deployment import agent, call, team

@@ -9,7 +9,7 @@ import pytest
 from roundel_contracts.conversation import SharedTurns
 from roundel_contracts.events.run import RunStarted
 from roundel_service.client_histories import _joined, _split
-from roundel_testing.replaying import Project
+from roundel_testing.replay import Project
 from tests.protocols.shop import decide, done, review_about, unique
 from tests.protocols.test_chat_completions import PNG, text_of
 from tests.protocols.test_every_protocol import PROTOCOLS

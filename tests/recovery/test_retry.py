@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from roundel import Client
-from roundel_testing.replaying import Project
+from roundel_testing.replay import Project
 from tests.history.conftest import code_of
 from tests.recovery.conftest import Bank
 from tests.support.deployment import agent, call, team

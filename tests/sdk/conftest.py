@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from roundel_testing.running import running
+from roundel_testing.dev_server import run_project
 
 TOOLS = '''
 import time
@@ -41,6 +41,6 @@ def _roundel_for_all(tmp_path_factory):
     (project / "roundel.yaml").write_text(json.dumps({"hooks": HOOKS}))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("BANK_SECRET", "whsec_for_the_tests")
-        with running(project, tmp_path_factory.mktemp("roundel")) as roundel:
+        with run_project(project, tmp_path_factory.mktemp("roundel")) as roundel:
             patch.undo()
             yield roundel

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from roundel import Agent, building, events
+from roundel import Agent, definitions, events
 from roundel_contracts import definitions
 from roundel_contracts.events import PAYLOADS
 
@@ -87,7 +87,7 @@ def test_mypy_finds_each_mistake_and_nothing_else(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("keys", "contract"), [(building.AgentKeys, definitions.Agent), (building.TeamKeys, definitions.Team)]
+    ("keys", "contract"), [(definitions.AgentKeys, definitions.Agent), (definitions.TeamKeys, definitions.Team)]
 )
 def test_every_key_of_a_file_is_a_keyword(keys, contract):
     written = {field.alias or name for name, field in contract.model_fields.items()}

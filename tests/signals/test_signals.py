@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from roundel import Client
-from roundel_testing.replaying import Project
+from roundel_testing.replay import Project
 from tests.history.conftest import code_of
 from tests.support.deployment import KEY, call, team
 from tests.support.waiting import until

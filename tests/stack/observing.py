@@ -5,7 +5,7 @@ from pathlib import Path
 
 import asyncpg
 
-from roundel_stack.processes import living
+from roundel_stack.processes import list_processes
 
 
 async def query(postgres, sql):
@@ -18,11 +18,11 @@ async def query(postgres, sql):
 
 def family(pid):
     """A process and its children."""
-    return {process.pid for process in living() if pid in (process.pid, process.parent)}
+    return {process.pid for process in list_processes() if pid in (process.pid, process.parent)}
 
 
 def survivors(pids):
-    return set(pids) & {process.pid for process in living()}
+    return set(pids) & {process.pid for process in list_processes()}
 
 
 def mode(path):

@@ -18,7 +18,7 @@ from roundel_stack import (
     unpack_debian_package,
 )
 from roundel_stack.cache import cached
-from roundel_stack.errors import say_nothing
+from roundel_stack.errors import no_progress
 from roundel_stack.nats_program import obtain_nats
 from roundel_stack.nats_release import VERSION, release_name
 
@@ -113,7 +113,7 @@ def test_a_release_that_cannot_be_verified_is_not_installed(path, release, file,
     if content is not None:
         (folder / file).write_bytes(content)
     with pytest.raises(StackError, match=f"(?s)ROUNDEL_NATS_URL.*no apt.*{complaint}"):
-        obtain_nats(say_nothing, url)
+        obtain_nats(no_progress, url)
     assert find_nats() is None
 
 

@@ -5,7 +5,7 @@ import nats
 import pytest
 
 from roundel_stack import Nats, StackError
-from roundel_stack.processes import living
+from roundel_stack.processes import list_processes
 from tests.stack.cluster import nats_cluster, once_elected
 from tests.stack.observing import mode, survivors
 
@@ -45,7 +45,7 @@ def test_the_password_is_required_and_private(bus):
     with socket.create_connection((address.hostname, address.port), timeout=10) as client:
         client.sendall(b"CONNECT {}\r\nPING\r\n")
         assert b"Authorization Violation" in client.makefile("rb").read()
-    assert not any(address.password in process.command for process in living())
+    assert not any(address.password in process.command for process in list_processes())
     holders = [path for path in bus.folder.iterdir() if path.is_file() and address.password in path.read_text()]
     assert {mode(path) for path in holders} == {0o600}
 

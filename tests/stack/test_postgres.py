@@ -9,7 +9,7 @@ import asyncpg
 import pytest
 
 from roundel_stack import Postgres, StackError
-from roundel_stack.waiting import wait_until
+from roundel_stack.wait import wait_until
 from tests.stack.observing import family, mode, query, survivors
 
 

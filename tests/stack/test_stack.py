@@ -7,7 +7,7 @@ import pytest
 
 from roundel_stack import Stack, StackError
 from roundel_stack.daemon import tag_of
-from roundel_stack.processes import living, read_ps
+from roundel_stack.processes import list_processes, read_ps
 from tests.stack.observing import family, mode, query, survivors
 
 OWNER = """
@@ -20,7 +20,7 @@ with roundel_stack.Stack(pathlib.Path(sys.argv[1])) as stack:
 
 def test_the_servers_run_in_sessions_of_their_own_until_the_block_ends(tmp_path):
     said = []
-    with Stack(tmp_path / "new/stack", say=said.append) as stack:
+    with Stack(tmp_path / "new/stack", on_progress=said.append) as stack:
         pids = [stack.postgres.pid, stack.nats.pid]
         assert [os.getsid(pid) for pid in pids] == pids
         assert mode(stack.folder) == 0o700
@@ -89,7 +89,7 @@ def test_a_process_that_only_mentions_a_server_is_left_alone(postgres):
 @pytest.mark.skipif(not os.access("/bin/ps", os.X_OK), reason="needs ps")
 def test_ps_describes_a_server_as_proc_does(bus):
     bus.start()
-    [server] = [process for process in living() if process.pid == bus.pid]
+    [server] = [process for process in list_processes() if process.pid == bus.pid]
     assert server in list(read_ps())
 
 

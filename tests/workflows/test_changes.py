@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from roundel import workflow
-from roundel.workflows.instance import Instance
+from roundel.workflows.instance import WorkflowInstance
 from roundel_contracts.activations import WorkflowHistory, WorkflowStart
 
 ABOUT = dict.fromkeys(("workflow", "run", "step", "workspace", "started_by"), "it")
@@ -12,7 +12,7 @@ START = WorkflowStart(**ABOUT, input=None, at=datetime(2030, 1, 1, tzinfo=UTC), 
 
 
 def decision_of(function, asked=()):
-    instance = Instance(workflow(function), START, Path(__file__).parent)
+    instance = WorkflowInstance(workflow(function), START, Path(__file__).parent)
     decision = instance.activate(WorkflowHistory(asked=asked))
     instance.drop()
     return decision

@@ -6,7 +6,7 @@ import pytest
 from rich.console import Console
 
 from roundel_cli.terminal.review_display import show
-from roundel_testing.replaying import Project
+from roundel_testing.replay import Project
 from tests.history.conftest import code_of
 from tests.support.deployment import team
 from tests.support.waiting import until

@@ -3,7 +3,7 @@
 import pytest
 
 from roundel import ApiError
-from roundel_testing.replaying import Project
+from roundel_testing.replay import Project
 from tests.support.deployment import agent, team
 from tests.support.waiting import until
 from tests.workflows.conftest import FILES, decide, did

@@ -13,8 +13,8 @@ from roundel.integrations import deps
 from roundel.integrations.values import Unrecordable
 from roundel.workflows.context import to_json
 from roundel.workflows.errors import StepFailed, WorkflowError
-from roundel.workflows.instance import CURRENT, Instance
-from roundel.workflows.steps import OwnPrompt, OwnRequest, OwnTool
+from roundel.workflows.instance import CURRENT, WorkflowInstance
+from roundel.workflows.steps import DurableModelRequest, DurablePrompt, DurableToolCall
 from roundel_contracts.activations import FrameworkModel, PromptChange, StepEnding
 from roundel_contracts.base import NAME_PATTERN, Failure, Json
 from roundel_contracts.conversation import AssistantMessage, Effect, ToolSpec
@@ -79,15 +79,15 @@ class _Watch:
 _WATCH: ContextVar[_Watch | None] = ContextVar("watch", default=None)
 
 
-async def ask(agent: str, model: FrameworkModel, prompt: OwnPrompt, request: OwnRequest) -> Json:
+async def ask(agent: str, model: FrameworkModel, prompt: DurablePrompt, request: DurableModelRequest) -> Json:
     """The answer, in the form that `request` gave as `opaque`."""
     return await ask_with_change(agent, model, change_to(prompt, agent, workflow()), request)
 
 
-def change_to(prompt: OwnPrompt, agent: str, instance: Instance) -> PromptChange:
+def change_to(prompt: DurablePrompt, agent: str, instance: WorkflowInstance) -> PromptChange:
     """What is new since the conversation's latest request. A step records no more."""
     after = instance.conversations.get((agent, prompt.opening))
-    old = OwnPrompt("", (), ()) if after is None else instance.prompts[after]
+    old = DurablePrompt("", (), ()) if after is None else instance.prompts[after]
     pairs = enumerate(zip(old.messages, prompt.messages, strict=False))
     differing = (nth for nth, (then, now) in pairs if then is not now and then != now)
     kept = next(differing, min(len(old.messages), len(prompt.messages)))
@@ -100,14 +100,16 @@ def change_to(prompt: OwnPrompt, agent: str, instance: Instance) -> PromptChange
     )
 
 
-async def ask_with_change(agent: str, model: FrameworkModel, change: PromptChange, request: OwnRequest) -> Json:
+async def ask_with_change(
+    agent: str, model: FrameworkModel, change: PromptChange, request: DurableModelRequest
+) -> Json:
     instance, input = workflow(), to_json(change.model_dump(exclude_none=True))
     ending = await instance.own_step("model", step_name(agent), input, own=request, own_model=model)
     if ending.error:
         raise StepFailed.of(ending.error)
     answer = AssistantMessage.model_validate(ending.output)
-    old = instance.prompts.get(change.after, OwnPrompt("", (), ()))
-    instance.prompts[ending.number] = prompt = OwnPrompt(
+    old = instance.prompts.get(change.after, DurablePrompt("", (), ()))
+    instance.prompts[ending.number] = prompt = DurablePrompt(
         old.system if change.system is None else change.system,
         old.tools if change.tools is None else change.tools,
         (*old.messages[: change.kept], *change.messages, answer.model_copy(update={"opaque": None})),
@@ -117,7 +119,7 @@ async def ask_with_change(agent: str, model: FrameworkModel, change: PromptChang
     return to_json(answer.opaque.data)
 
 
-async def call(tool: OwnTool, arguments: Json, shared: object = None) -> StepEnding:
+async def call(tool: DurableToolCall, arguments: Json, shared: object = None) -> StepEnding:
     """Take a call through permissions, approval, the write gate and a claim.
 
     `shared` is the agent's `deps`, which get the tool's changes. The ending's output may be `Unfinished`.
@@ -141,7 +143,7 @@ async def call(tool: OwnTool, arguments: Json, shared: object = None) -> StepEnd
     try:
         for change in packed.get("changes", ()) if is_own else ():
             deps.apply(shared, change)
-    except deps.Conflict as path:
+    except deps.DepsConflict as path:
         what = f"The tool {name} ran, and changed `{path}` of the {type(shared).__name__} while other code did. That"
         raise not_durable(what, "Have the agent make one call at a time, or append to a list.") from None
     return ending.model_copy(update={"output": _unpacked(packed)})
@@ -222,7 +224,7 @@ async def record(name: str, read: Callable[[], Awaitable[object]]) -> Any:
     return _unpacked(output)
 
 
-def workflow() -> Instance:
+def workflow() -> WorkflowInstance:
     if instance := CURRENT.get():
         return instance
     if watch := _WATCH.get():

@@ -21,7 +21,7 @@ _DEPTH = 8
 _ABSENT = "$absent"
 
 
-class Conflict(ValueError):
+class DepsConflict(ValueError):
     """Another call has changed the same value meanwhile. The message is its path."""
 
 
@@ -64,7 +64,7 @@ def changes(before: Any, after: Any, path: tuple[Any, ...] = ()) -> Iterator[dic
 
 
 def apply(deps: Any, change: dict[str, Json]) -> None:
-    """Raises `Conflict`."""
+    """Raises `DepsConflict`."""
     path = Codec().load(change["path"])
     holder, now = (
         reduce(lambda it, key: (_parts_of(it) or {}).get(key, _ABSENT), to, deps) for to in (path[:-1], path)
@@ -73,7 +73,7 @@ def apply(deps: Any, change: dict[str, Json]) -> None:
     if "append" in change and isinstance(now, list):
         now.extend(Codec().load(change["append"]))
     elif holder is _ABSENT or change.get("old") != _digest(now):
-        raise Conflict(".".join(map(str, path)))
+        raise DepsConflict(".".join(map(str, path)))
     elif new == _ABSENT:
         holder.pop(path[-1]) if isinstance(holder, dict) else delattr(holder, path[-1])
     elif path:

@@ -29,12 +29,12 @@ from agents.tool_context import ToolContext
 from roundel.integrations import agent as steps
 from roundel.integrations import deps
 from roundel.integrations.agent import DurableAgent, Effects, Unfinished, not_durable
-from roundel.integrations.openai_agents_model import DurableModel
+from roundel.integrations.openai_agents_model import DurableOpenAIModel
 from roundel.integrations.openai_agents_tracing import guard_runs
 from roundel.integrations.sub_agents import reached_from
+from roundel.workflows.bugs import AGENT_ERRORS
 from roundel.workflows.errors import StepFailed
-from roundel.workflows.mistakes import AGENT_ERRORS
-from roundel.workflows.steps import OwnTool
+from roundel.workflows.steps import DurableToolCall
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Effect, ToolSpec
 from roundel_values.digits import encode
@@ -65,7 +65,7 @@ class _Family:
         if type(agent).get_all_tools is not Agent.get_all_tools or not _fields_of(agent) <= _fields_of(Agent):
             raise not_durable(f"The {type(agent).__name__} {agent.name}", "Use a plain Agent.")
         if id(agent) not in self.copies:
-            model = DurableModel(agent.model, agent.name, self.effects)
+            model = DurableOpenAIModel(agent.model, agent.name, self.effects)
             made = DurableOpenAIAgent[Any](**_values_of(agent, model=model, handoffs=[]), family=self)
             made.model_settings = agent.model_settings
             self.copies[id(agent)] = agent, made
@@ -117,7 +117,7 @@ class DurableOpenAIAgent(Agent[Context], DurableAgent):
     async def get_all_tools(self, run_context: RunContextWrapper[Context]) -> list[Tool]:
         steps.workflow()
         guard_runs()
-        if not isinstance(self.model, DurableModel):
+        if not isinstance(self.model, DurableOpenAIModel):
             raise not_durable(f"The model that was put into {self.name}", "Set it before calling `durable`.")
         return [self._durable_tool(each) for each in await super().get_all_tools(run_context)]
 
@@ -190,7 +190,7 @@ class DurableOpenAIAgent(Agent[Context], DurableAgent):
         if callable(asks):
             asks = asks(context, sent, context.tool_call_id) if isinstance(sent, dict) else True
             asks = await asks if inspect.isawaitable(asks) else asks
-        ending = await steps.call(OwnTool(spec, run, asks=bool(asks)), sent, context.context)
+        ending = await steps.call(DurableToolCall(spec, run, asks=bool(asks)), sent, context.context)
         if ending.error and ending.error.code in steps.RAISED:
             raise StepFailed.of(ending.error)
         if ending.error:

@@ -12,7 +12,7 @@ from agents import Usage as SdkUsage
 from openai.types.responses import Response, ResponseCompletedEvent
 
 from roundel.integrations.agent import Effects, ask, not_durable
-from roundel.workflows.steps import OwnPrompt, OwnRequest
+from roundel.workflows.steps import DurableModelRequest, DurablePrompt
 from roundel_contracts.activations import FrameworkAnswer, FrameworkModel
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import AssistantMessage, Message, Opaque, ToolCall, ToolMessage, Usage, UserMessage
@@ -22,7 +22,7 @@ _KEPT = {"id", "created_at", "model", "object", "output", "usage", "status"}
 """Of a response. The rest repeats its request."""
 
 
-class DurableModel(Model):
+class DurableOpenAIModel(Model):
     def __init__(self, given: str | Model | None, agent: str, effects: Effects) -> None:
         self._given, self._agent, self._effects = given, agent, effects
 
@@ -74,8 +74,8 @@ class DurableModel(Model):
         ]
         offered += [spec_of(it.tool_name, it.tool_description, it.input_json_schema) for it in handoffs]
         said = [UserMessage(text=input)] if isinstance(input, str) else list(_neutral(input))
-        prompt = OwnPrompt(system_instructions or "", tuple(offered), tuple(said))
-        return Response.construct(**await ask(self._agent, own, prompt, OwnRequest(run)))
+        prompt = DurablePrompt(system_instructions or "", tuple(offered), tuple(said))
+        return Response.construct(**await ask(self._agent, own, prompt, DurableModelRequest(run)))
 
 
 def _answer(response: Response) -> FrameworkAnswer:

@@ -21,12 +21,12 @@ from pydantic_core import to_jsonable_python
 from roundel.integrations import agent as steps
 from roundel.integrations import deps
 from roundel.integrations.agent import DurableAgent, Effects, Unfinished, not_durable
-from roundel.integrations.pydantic_ai_model import DurableModel
+from roundel.integrations.pydantic_ai_model import DurablePydanticModel
 from roundel.integrations.sub_agents import reached_from
+from roundel.workflows.bugs import AGENT_ERRORS
 from roundel.workflows.errors import StepFailed, WorkflowError
 from roundel.workflows.loop import InlineExecutor
-from roundel.workflows.mistakes import AGENT_ERRORS
-from roundel.workflows.steps import OwnTool
+from roundel.workflows.steps import DurableToolCall
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.conversation import Effect, ToolSpec
 from roundel_contracts.tool_calls import APPROVAL_REQUIRED
@@ -115,7 +115,7 @@ class _Durability(AbstractCapability[Any]):
         return type(self)(self.effects, (ctx.agent and ctx.agent.name) or "agent")
 
     def get_wrapper_model(self, model: Model) -> Model:
-        return DurableModel(model, self.agent_name, self.effects)
+        return DurablePydanticModel(model, self.agent_name, self.effects)
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         return _DurableTools(toolset.visit_and_replace(_recorded), self)
@@ -187,7 +187,7 @@ class _DurableTools(WrapperToolset[Any]):
             if is_typed
             else None
         )
-        ending = await steps.call(OwnTool(spec, run, as_seen, asks=ctx.tool_call_approved), sent, ctx.deps)
+        ending = await steps.call(DurableToolCall(spec, run, as_seen, asks=ctx.tool_call_approved), sent, ctx.deps)
         if error := ending.error:
             if error.code == APPROVAL_REQUIRED:
                 raise ApprovalRequired

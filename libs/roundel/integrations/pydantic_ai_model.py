@@ -13,7 +13,7 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
 from roundel.integrations.agent import Effects, address_of, ask, not_durable
-from roundel.workflows.steps import OwnPrompt, OwnRequest
+from roundel.workflows.steps import DurableModelRequest, DurablePrompt
 from roundel_contracts.activations import FrameworkAnswer, FrameworkModel
 from roundel_contracts.conversation import AssistantMessage, Message, Opaque, ToolCall, ToolMessage, Usage, UserMessage
 
@@ -22,7 +22,7 @@ _ENTERED = WeakValueDictionary[int, Model]()
 """The worker keeps each model entered. Otherwise each workflow's event loop would replace or close its HTTP client."""
 
 
-class DurableModel(WrapperModel):
+class DurablePydanticModel(WrapperModel):
     def __init__(self, wrapped: Model, agent: str, effects: Effects) -> None:
         if isinstance(wrapped, FallbackModel):
             raise not_durable("FallbackModel", "Catch StepFailed, and run the agent again with another `model`.")
@@ -63,8 +63,8 @@ class DurableModel(WrapperModel):
         offered = (*parameters.function_tools, *parameters.output_tools)
         tools = [self._effects.spec_of(it.name, it.description, it.parameters_json_schema) for it in offered]
         said = [each for message in messages for each in _neutral(message)]
-        prompt = OwnPrompt(system, tuple(tools), tuple(said))
-        return _RESPONSE.validate_python(await ask(self._agent, own, prompt, OwnRequest(run)))
+        prompt = DurablePrompt(system, tuple(tools), tuple(said))
+        return _RESPONSE.validate_python(await ask(self._agent, own, prompt, DurableModelRequest(run)))
 
     @asynccontextmanager
     async def request_stream(

@@ -39,7 +39,7 @@ class AsyncSnapshotsResource:
         return self._transport.pages(ApiCall("GET", path("snapshots", id, "/changes"), Page[Change], {"to": to}))
 
     async def export(self, id: str) -> bytes:
-        """Export a snapshot as JSON Lines, for `import_`."""
+        """Export a snapshot as JSON SourceLines, for `import_`."""
         return (
             await self._transport.send(DownloadCall("GET", path("snapshots", id, "/export"), RootModel[bytes]))
         ).root

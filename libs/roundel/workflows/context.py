@@ -41,7 +41,7 @@ from roundel_values.durations import LONGEST, due_of
 from roundel_values.json_values import clean, shorten
 
 if TYPE_CHECKING:
-    from roundel.workflows.instance import Instance
+    from roundel.workflows.instance import WorkflowInstance
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -67,7 +67,7 @@ class ReviewPolicy(TypedDict, total=False):
 class WorkflowContext:
     """A workflow's first parameter. Each `await ctx.…` is a step of the run, and is done only once."""
 
-    def __init__(self, instance: "Instance") -> None:
+    def __init__(self, instance: "WorkflowInstance") -> None:
         start = instance.start
         self.run_id: str = start.run
         """In a fork, that of the run in which the workflow began, so that the code asks for the same again."""

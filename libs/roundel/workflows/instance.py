@@ -14,16 +14,16 @@ from typing import Any
 from pydantic import ValidationError
 
 from roundel.workflows import source
+from roundel.workflows.bugs import SourceLines, WorkflowBug, bug, changed, failure_of
 from roundel.workflows.context import WorkflowContext, to_json
 from roundel.workflows.definition import Workflow
 from roundel.workflows.errors import SignalTimeout, StepFailed, StepRejected, WorkflowError
 from roundel.workflows.loop import BRANCHES, IN_A_GRAPH, Branch, WorkflowLoop, has_unseen_error
-from roundel.workflows.mistakes import CannotGoOn, Lines, bug, changed, failure_of
 from roundel.workflows.steps import (
+    DurableModelRequest,
+    DurablePrompt,
+    DurableToolCall,
     OpenStep,
-    OwnPrompt,
-    OwnRequest,
-    OwnTool,
     Refusal,
     StepCoroutine,
     StepFuture,
@@ -45,11 +45,11 @@ from roundel_values.durations import due_of
 from roundel_values.json_values import digest
 
 _SAGAS: ContextVar[tuple[int, ...]] = ContextVar("sagas", default=())
-CURRENT: ContextVar["Instance | None"] = ContextVar("instance", default=None)
+CURRENT: ContextVar["WorkflowInstance | None"] = ContextVar("instance", default=None)
 """The instance whose code is running."""
 
 
-class Instance:
+class WorkflowInstance:
     """Use it from one thread at a time. After a mistake it is of no more use."""
 
     def __init__(
@@ -58,14 +58,14 @@ class Instance:
         """A probe skips compensation, to learn whether the exception that led to it will be caught."""
         self.workflow, self.start, self.now = workflow, start, start.at
         self.loop = WorkflowLoop(self._start_timer, self.where)  # type: ignore[abstract]
-        self.prompts: dict[int | None, OwnPrompt] = {}
+        self.prompts: dict[int | None, DurablePrompt] = {}
         """By the number of a `durable` agent's model request: its prompt, with its answer as the last message."""
         self.conversations: dict[tuple[str, str], int] = {}
         """By `durable` agent and first message: the number of the latest request."""
         self.kept: dict[object, Any] = {}
         """What `durable` agents keep for the whole run, such as the tools that their MCP servers have listed."""
-        self._lines, self._unawaited = Lines(project, workflow.function.__code__), Unawaited()
-        self._mistake: CannotGoOn | None = None
+        self._lines, self._unawaited = SourceLines(project, workflow.function.__code__), Unawaited()
+        self._mistake: WorkflowBug | None = None
         """One that the code must not be able to catch."""
         self._probing = probing
         self._recorded: list[RequestedStep] = []
@@ -107,13 +107,13 @@ class Instance:
         try:
             self._catch_up(checked)
             return self._decision()
-        except CannotGoOn as mistake:
+        except WorkflowBug as mistake:
             return WorkflowDecision(mistake=WorkflowFault(cause=mistake.cause))
 
     def function_of(self, number: int) -> Callable[[], Any] | None:
         return self._open[number].function if number in self._open else None
 
-    def own_of(self, number: int, asked: RequestedStep) -> OwnTool | OwnRequest | None:
+    def own_of(self, number: int, asked: RequestedStep) -> DurableToolCall | DurableModelRequest | None:
         """What a `durable` agent has given to carry out an open step, if that is the step that was recorded."""
         step = self._open.get(number)
         return (
@@ -205,7 +205,7 @@ class Instance:
         input: Json,
         where: str,
         function: Callable[[], Any] | None = None,
-        own: OwnTool | OwnRequest | None = None,
+        own: DurableToolCall | DurableModelRequest | None = None,
         **more: Any,
     ) -> "asyncio.Future[Any]":
         if self._dropped or (kind != "undo" and self._undone.intersection(_SAGAS.get())):
@@ -361,14 +361,14 @@ class Instance:
     def _require_that_it_is_caught(self) -> None:
         """A bug inside a saga must only pause the run. Compensation is a write, and could not be taken back."""
         self._suspected = False
-        probe = Instance(self.workflow, self.start, self._lines.project, probing=True)
+        probe = WorkflowInstance(self.workflow, self.start, self._lines.project, probing=True)
         parts = {"asked": tuple(self._recorded), "ended": tuple(self._ended), "patches": tuple(self._patches)}
         mistake = probe.activate(WorkflowHistory(**parts, seen=self._seen)).mistake
         probe.drop()
         if mistake:
-            raise CannotGoOn(mistake.cause.code, mistake.cause.message)
+            raise WorkflowBug(mistake.cause.code, mistake.cause.message)
 
-    def _no_longer_asked(self) -> CannotGoOn:
+    def _no_longer_asked(self) -> WorkflowBug:
         assert self._main
         if (
             self._main.done()

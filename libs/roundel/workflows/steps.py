@@ -24,7 +24,7 @@ class StepFuture(asyncio.Future[Any]):
 
 
 @dataclass(frozen=True, slots=True)
-class OwnTool:
+class DurableToolCall:
     """One call of a `durable` agent's tool, as the worker carries it out."""
 
     spec: ToolSpec
@@ -38,7 +38,7 @@ class OwnTool:
     """True if nobody is asked unless the permissions say so: for a graph's node, which no model chose."""
 
 
-class OwnPrompt(NamedTuple):
+class DurablePrompt(NamedTuple):
     """What a `durable` agent gives its model, in Roundel's neutral form."""
 
     system: str
@@ -51,7 +51,7 @@ class OwnPrompt(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class OwnRequest:
+class DurableModelRequest:
     """One model request of a `durable` agent, as the worker carries it out."""
 
     run: Callable[[int | None, Callable[[str], None]], Awaitable[FrameworkAnswer]]
@@ -66,7 +66,7 @@ class OpenStep:
     future: StepFuture
     branches: tuple[Branch, ...]
     function: Callable[[], Any] | None = None
-    own: OwnTool | OwnRequest | None = None
+    own: DurableToolCall | DurableModelRequest | None = None
 
 
 @dataclass(slots=True)

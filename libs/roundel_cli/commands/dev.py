@@ -89,7 +89,9 @@ def dev(
         )
         await asyncio.gather(watching, link)
 
-    with Stack(folder, postgres=not settings.database_url, nats=not settings.nats_url, say=print_status) as stack:
+    with Stack(
+        folder, postgres=not settings.database_url, nats=not settings.nats_url, on_progress=print_status
+    ) as stack:
         if stack.postgres:
             settings.database_url = SecretStr(stack.postgres.url)
             _write_private(folder / "postgres.url", stack.postgres.url)

@@ -14,7 +14,7 @@ from roundel_cli.client import connect
 from roundel_cli.errors import CommandError
 from roundel_cli.options import AsJson, PublicKeys, group
 from roundel_cli.terminal.output import out, print_error, print_json, print_table
-from roundel_contracts.checkpoints import Checkpoint, CheckpointCover
+from roundel_contracts.checkpoints import Checkpoint, CheckpointContents
 from roundel_contracts.history import Rebuilt
 from roundel_contracts.views import Page
 from roundel_project.text import as_utf8
@@ -22,7 +22,7 @@ from roundel_project.text import as_utf8
 log_app = group()
 projections_app = group()
 
-CHECKPOINTS = ApiCall("GET", "/v1/checkpoints", Page[CheckpointCover])
+CHECKPOINTS = ApiCall("GET", "/v1/checkpoints", Page[CheckpointContents])
 LATEST_CHECKPOINT = ApiCall("GET", "/v1/checkpoints/latest", Checkpoint)
 
 

@@ -20,7 +20,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.definitions import code_of
 from roundel_contracts.problems import Refused
 from roundel_core.timeline.comparison import Recording, first_difference
-from roundel_testing.replaying import Project, recording_of
+from roundel_testing.replay import Project, recording_of
 
 _STYLES = {"+": "green", "-": "red", "@": "cyan"}
 

@@ -37,7 +37,7 @@ class McpTool(Tool[..., Any]):
         self._probes: dict[int, bool] = {}
         """For each call that the breaker has yet to hear of, by its context: whether it is the probe."""
 
-    def outran(self, ctx: ToolContext) -> None:
+    def on_timeout(self, ctx: ToolContext) -> None:
         self._count(ctx, worked=False)
 
     async def _run(self, arguments: dict[str, Json], ctx: ToolContext) -> object:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 import structlog
 import uvloop
 
-from roundel.workflows.steps import OwnRequest, OwnTool
+from roundel.workflows.steps import DurableModelRequest, DurableToolCall
 from roundel_bus.wire import Message
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import Effect, Stage
@@ -145,9 +145,9 @@ class Server:
         call = CallTool.from_bytes(opening.call)
         if call.in_code:
             found = await self.workflows.find_own(call.in_code)
-            if found is None or isinstance(found, OwnRequest):
+            if found is None or isinstance(found, DurableModelRequest):
                 raise NeedsHistory
-            own = found if isinstance(found, OwnTool) else found.mistake
+            own = found if isinstance(found, DurableToolCall) else found.mistake
             invocation = own_tools.invocation_of(call, own, self._project.config_for(""))
         else:
             invocation = ToolInvocation(call, self._project.config_for(call.tool))

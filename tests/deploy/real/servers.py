@@ -13,7 +13,7 @@ import trustme
 
 from roundel_stack import Postgres
 from roundel_stack.account import postgres_account
-from roundel_stack.errors import say_nothing
+from roundel_stack.errors import no_progress
 from roundel_stack.nats_program import obtain_nats
 from roundel_stack.ports import HOST, free_port
 from tests.deploy.programs import running
@@ -82,7 +82,7 @@ def nats(folder, config="", tls=None, nodes=1, jetstream="", host=HOST):
                 own += f'cluster {{ name: tests, listen: "{HOST}:{route}", routes: {peers} }}\n'
             (folder / f"{nth}.conf").write_text(own + config)
             cleanup.enter_context(
-                running(folder / f"{nth}.log", obtain_nats(say_nothing), "-c", folder / f"{nth}.conf")
+                running(folder / f"{nth}.log", obtain_nats(no_progress), "-c", folder / f"{nth}.conf")
             )
         for port in ports:
             until(lambda port=port: listens(port, host), what=f"the NATS in {folder} listens")

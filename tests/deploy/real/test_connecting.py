@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from roundel_stack.errors import say_nothing
+from roundel_stack.errors import no_progress
 from roundel_stack.nats_program import obtain_nats
 from roundel_stack.ports import HOST, free_port
 from tests.deploy.programs import running
@@ -111,7 +111,7 @@ def test_it_stops_and_names_the_setting_but_not_the_secret(around, given, words)
 
 
 def test_without_jetstream_an_orchestrator_waits_and_is_not_ready(around):
-    command = [obtain_nats(say_nothing), "--addr", HOST, "--port", port := free_port()]
+    command = [obtain_nats(no_progress), "--addr", HOST, "--port", port := free_port()]
     process = Process("orchestrator", around.folder, around.environment({"NATS_URL": f"nats://{HOST}:{port}"})).start()
     try:
         with running(around.folder / "bare.log", *command):

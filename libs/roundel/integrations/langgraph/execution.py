@@ -10,7 +10,7 @@ from uuid import UUID
 
 from langchain_core.outputs import LLMResult
 
-from roundel.integrations.langgraph.models import Listener, Request
+from roundel.integrations.langgraph.models import ChatRequest, ModelListener
 from roundel.workflows.errors import StepFailed
 from roundel_contracts.activations import FrameworkAnswer
 from roundel_contracts.base import Failure, Json
@@ -34,7 +34,7 @@ class _Ended:
     error: BaseException | None = None
 
 
-def take_reply(replies: Replies, request: Request) -> bool:
+def take_reply(replies: Replies, request: ChatRequest) -> bool:
     """Give a request the recorded answer or failure, if there is one that it can be given."""
     for nth, (key, reply) in enumerate(replies):
         if key == request.key and (isinstance(reply, Failure) or reply["asked_cache"]):
@@ -46,7 +46,7 @@ def take_reply(replies: Replies, request: Request) -> bool:
     return False
 
 
-class Execution(Listener):
+class NodeExecution(ModelListener):
     """Its requests take turns. Those in `replies` are not made again."""
 
     def __init__(
@@ -56,14 +56,14 @@ class Execution(Listener):
         self.loop, self.closed = asyncio.get_running_loop(), False
         self.on_close: Callable[[], object] = lambda: None
         self._replies, self._may_call_tools = list(replies), of_a_tool
-        self._stops: asyncio.Queue[Request | LLMResult | BaseException | _Ended] = asyncio.Queue()
+        self._stops: asyncio.Queue[ChatRequest | LLMResult | BaseException | _Ended] = asyncio.Queue()
         self._go, self._turn = asyncio.Event(), asyncio.Lock()
-        self._current: tuple[UUID, Request] | None = None
+        self._current: tuple[UUID, ChatRequest] | None = None
         self._publish: Callable[[str], None] = lambda text: None
         self._said, self._room = list[str](), inf
         self._task = asyncio.create_task(self._run(function))
 
-    async def advance(self) -> Request | object:
+    async def advance(self) -> ChatRequest | object:
         """Let the function go on, to its next request or its result. Raises what it raises."""
         stop = await self._next_stop()
         if isinstance(stop, _Ended) and stop.error:
@@ -103,7 +103,7 @@ class Execution(Listener):
         except BaseException as error:
             self._stops.put_nowait(_Ended(error=error))
 
-    async def _next_stop(self) -> Request | LLMResult | BaseException | _Ended:
+    async def _next_stop(self) -> ChatRequest | LLMResult | BaseException | _Ended:
         if self._stops.empty():
             self._go.set()
         try:
@@ -112,7 +112,7 @@ class Execution(Listener):
             self.close()
             raise
 
-    async def _stop_at(self, stop: Request | LLMResult | BaseException) -> None:
+    async def _stop_at(self, stop: ChatRequest | LLMResult | BaseException) -> None:
         if not self.closed:
             self._go.clear()
             self._stops.put_nowait(stop)
@@ -122,7 +122,7 @@ class Execution(Listener):
             finally:
                 timer.cancel()
 
-    async def _begin(self, id: UUID, request: Request) -> None:
+    async def _begin(self, id: UUID, request: ChatRequest) -> None:
         self._may_call_tools = False
         if self.closed or take_reply(self._replies, request):
             return
@@ -148,7 +148,7 @@ class Execution(Listener):
 
     # What the function's own thread or task calls
 
-    async def started(self, id: UUID, request: Request) -> None:
+    async def started(self, id: UUID, request: ChatRequest) -> None:
         await self._at_home(self._begin(id, request))
 
     async def ended(self, id: UUID, outcome: LLMResult | BaseException) -> None:

@@ -16,25 +16,25 @@ from langgraph.runtime import get_runtime
 from roundel.integrations import agent as steps
 from roundel.integrations import deps
 from roundel.integrations.agent import Effects, Unfinished, not_durable
-from roundel.integrations.langgraph.execution import Execution, Replies, take_reply
-from roundel.integrations.langgraph.interrupts import Question, answer_to, with_answers
-from roundel.integrations.langgraph.models import Listener, Request, messages_of
+from roundel.integrations.langgraph.execution import NodeExecution, Replies, take_reply
+from roundel.integrations.langgraph.interrupts import InterruptRequest, answer_to, with_answers
+from roundel.integrations.langgraph.models import ChatRequest, ModelListener, messages_of
 from roundel.integrations.langgraph.values import MessageCodec
 from roundel.integrations.values import Unrecordable
 from roundel.workflows.errors import StepFailed
-from roundel.workflows.steps import OwnRequest, OwnTool
+from roundel.workflows.steps import DurableModelRequest, DurableToolCall
 from roundel_contracts.activations import FrameworkAnswer, FrameworkModel, PromptChange, StepEnding
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.conversation import ToolSpec
 
 _LOST = Failure(code="node_lost", message="The node or the tool that was to make this request is gone.")
 _MAX_STARTS = 5
-_STOPPED: dict[str, Execution] = {}
+_STOPPED: dict[str, NodeExecution] = {}
 """The functions of this process that wait for their next step, by the ticket that the last one gave."""
 
 
 @dataclass
-class Function:
+class GraphFunction:
     """One run of a node or a tool."""
 
     name: str
@@ -74,17 +74,17 @@ def wait_for_graph(result: Callable[[], Awaitable[object]]) -> Any:
     return known
 
 
-class AsWorkflowCode(Listener):
+class AsWorkflowCode(ModelListener):
     """For a function that does no IO. The worker runs it once more, up to a model request, to make that request."""
 
-    def __init__(self, function: Function, run: Callable[[RunnableConfig], Awaitable[object]]) -> None:
+    def __init__(self, function: GraphFunction, run: Callable[[RunnableConfig], Awaitable[object]]) -> None:
         super().__init__(function.name)
         self._function, self._run = function, run
         self._own_tool = function.name if function.is_a_tool else None
         self._unused: Replies = []
         self._graphs: list[object] = []
 
-    async def result(self, answer: Callable[[Question], Awaitable[Json]] = answer_to) -> object:
+    async def result(self, answer: Callable[[InterruptRequest], Awaitable[Json]] = answer_to) -> object:
         function = self._function
         while True:
             self._unused, token = list(function.replies), _RESULTS.set(list(self._graphs))
@@ -97,7 +97,7 @@ class AsWorkflowCode(Listener):
                 _RESULTS.reset(token)
             if isinstance(outcome, _NeedsAGraph):
                 self._graphs += await asyncio.gather(outcome.result(), return_exceptions=True)
-            elif isinstance(outcome, Question):
+            elif isinstance(outcome, InterruptRequest):
                 function.answers.append(await answer(outcome))
             else:
                 return outcome
@@ -109,18 +109,18 @@ class AsWorkflowCode(Listener):
         if name != self._own_tool:
             super().tool_started(name)
 
-    async def started(self, id: UUID, request: Request) -> None:
+    async def started(self, id: UUID, request: ChatRequest) -> None:
         function = self._function
         if take_reply(self._unused, request):
             return
 
         async def run(limit: int | None, publish: Callable[[str], None]) -> FrameworkAnswer:
             config = function.config_in_a_worker
-            execution = Execution(
+            execution = NodeExecution(
                 self.name, lambda: self._attempt(config), function.replies, of_a_tool=function.is_a_tool
             )
             try:
-                if not (isinstance(stop := await execution.advance(), Request) and stop.key == request.key):
+                if not (isinstance(stop := await execution.advance(), ChatRequest) and stop.key == request.key):
                     what = f"A request of {self.name} that differs each time, or runs beside another,"
                     raise StepFailed.of(not_durable(what, "Make it in a node of its own.").failure)
                 return await execution.make_request(limit, publish)
@@ -128,7 +128,9 @@ class AsWorkflowCode(Listener):
                 execution.close()
 
         try:
-            answer = await steps.ask(function.agent, request.model, request.prompt(function.effects), OwnRequest(run))
+            answer = await steps.ask(
+                function.agent, request.model, request.prompt(function.effects), DurableModelRequest(run)
+            )
         except StepFailed as failed:
             function.replies.append((request.key, failed.failure))
             raise
@@ -140,10 +142,10 @@ class AsWorkflowCode(Listener):
 
 
 @dataclass
-class Recorded:
+class RecordedFunction:
     """A function that a worker runs. It is a call up to its first model request, and a `step` after each."""
 
-    function: Function
+    function: GraphFunction
     run: Callable[[dict[str, Json], RunnableConfig], Awaitable[object]]
     known: list[BaseMessage]
     """The messages that it is given."""
@@ -151,7 +153,7 @@ class Recorded:
     async def ending(self, spec: ToolSpec, arguments: Json, **options: Any) -> StepEnding:
         """Its output is the function's own value. Raises `Rejected` if an interrupt is."""
         self._instance, self._context = steps.workflow(), get_runtime().context
-        tool = first = OwnTool(spec, lambda given, approved: self._begin(spec, given), **options)
+        tool = first = DurableToolCall(spec, lambda given, approved: self._begin(spec, given), **options)
         note, losses = None, 0
         while True:
             ending = await steps.call(tool, arguments)
@@ -167,7 +169,7 @@ class Recorded:
                 return ending.model_copy(update={"output": await inline.result(), "note": note})
             # After a loss, the write gate asks before a write is begun again. After an answer, a person has said so.
             if answered := output.needs == "answer":
-                self.function.answers.append(await answer_to(Question(**output.data["question"])))
+                self.function.answers.append(await answer_to(InterruptRequest(**output.data["question"])))
             elif (losses := losses + 1) == _MAX_STARTS:
                 raise StepFailed.of(_LOST)
             tool = replace(
@@ -191,7 +193,7 @@ class Recorded:
         model, change = FrameworkModel.model_validate(told["model"]), PromptChange.model_validate(told["prompt"])
         reply: Json
         try:
-            reply = await steps.ask_with_change(self.function.agent, model, change, OwnRequest(request))
+            reply = await steps.ask_with_change(self.function.agent, model, change, DurableModelRequest(request))
         except StepFailed as failed:
             if failed.code == _LOST.code:
                 return Unfinished("restart")
@@ -215,19 +217,21 @@ class Recorded:
             if steps.with_changes(None, before, self._context):
                 what = f"{function.name} ran, and changed the graph's context. That"
                 raise not_durable(what, "Return an update of the state.")
-            return Unfinished("answer", {"question": result._asdict()}) if isinstance(result, Question) else result
+            return (
+                Unfinished("answer", {"question": result._asdict()}) if isinstance(result, InterruptRequest) else result
+            )
 
         def watched() -> Awaitable[object]:
             return steps.watched(spec, arguments, run)
 
-        execution = Execution(function.name, watched, function.replies, of_a_tool=function.is_a_tool)
+        execution = NodeExecution(function.name, watched, function.replies, of_a_tool=function.is_a_tool)
         return await self._advance(execution, {"arguments": arguments})
 
-    async def _advance(self, execution: Execution, told: dict[str, Json]) -> object:
+    async def _advance(self, execution: NodeExecution, told: dict[str, Json]) -> object:
         function = self.function
         try:
             stop = await execution.advance()
-            if isinstance(stop, Request):
+            if isinstance(stop, ChatRequest):
                 change = steps.change_to(stop.prompt(function.effects), function.agent, self._instance)
                 about = {"key": stop.key, "model": stop.model, "prompt": change.model_dump(exclude_none=True)}
                 return Unfinished("model", told | about | {"ticket": _keep(execution, token_hex(8))})
@@ -248,12 +252,12 @@ class Recorded:
         return MessageCodec([*self.known, *answers])
 
 
-def _keep(execution: Execution, ticket: str) -> str:
+def _keep(execution: NodeExecution, ticket: str) -> str:
     if not execution.closed:
         _STOPPED[ticket], execution.on_close = execution, lambda: _STOPPED.pop(ticket, None)
     return ticket
 
 
-def _taken(ticket: str) -> Execution | None:
+def _taken(ticket: str) -> NodeExecution | None:
     execution = _STOPPED.pop(ticket, None)
     return execution if execution and execution.loop is asyncio.get_running_loop() else None

@@ -19,14 +19,14 @@ from langsmith import tracing_context
 from roundel.integrations import agent as steps
 from roundel.integrations import deps
 from roundel.integrations.agent import DurableAgent, Effects, not_durable
-from roundel.integrations.langgraph.functions import AsWorkflowCode, Function, Recorded, wait_for_graph
-from roundel.integrations.langgraph.interrupts import Question, answer_to
-from roundel.integrations.langgraph.models import Listener, Request
+from roundel.integrations.langgraph.functions import AsWorkflowCode, GraphFunction, RecordedFunction, wait_for_graph
+from roundel.integrations.langgraph.interrupts import InterruptRequest, answer_to
+from roundel.integrations.langgraph.models import ChatRequest, ModelListener
 from roundel.integrations.langgraph.tools import TO_APPROVE, with_durable_tools
 from roundel.integrations.langgraph.values import digest_of, messages_in
+from roundel.workflows.bugs import AGENT_ERRORS
 from roundel.workflows.errors import StepFailed
 from roundel.workflows.loop import IN_A_GRAPH
-from roundel.workflows.mistakes import AGENT_ERRORS
 from roundel_contracts.base import Failure, Json
 from roundel_contracts.conversation import Effect, ToolSpec
 
@@ -124,8 +124,8 @@ class _Copies:
         return deepcopy(data[1])
 
 
-class _Edges(Listener):
-    async def started(self, id: UUID, request: Request) -> None:
+class _Edges(ModelListener):
+    async def started(self, id: UUID, request: ChatRequest) -> None:
         raise not_durable("A model request in an edge", "Make it in a node, and route by its result.")
 
     def block(self, telling: Any) -> None:
@@ -186,12 +186,12 @@ class _Node(Runnable[Any, Any]):
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
         if "before" in self._asks:
             await steps.workflow().step("review", "review", f"Run {self._name}?")
-        result = await self._run(input, Function(self._name, self._agent, ensure_config(config), self._effects))
+        result = await self._run(input, GraphFunction(self._name, self._agent, ensure_config(config), self._effects))
         if "after" in self._asks:
             await steps.workflow().step("review", "review", f"Go on after {self._name}?")
         return result
 
-    async def _run(self, state: Any, function: Function) -> Any:
+    async def _run(self, state: Any, function: GraphFunction) -> Any:
         if isinstance(self._bound, DurableGraph):
             return await self._bound.ainvoke(state, function.config)
         if self._is_code:
@@ -211,7 +211,7 @@ class _Node(Runnable[Any, Any]):
         place = [graphs, about["langgraph_step"], *(it for it in about["langgraph_path"] if type(it) is int)]
         execution = get_runtime().execution_info
         arguments = {"place": place, "attempt": execution and execution.node_attempt, "state": digest_of(state, known)}
-        ending = await Recorded(function, run, known).ending(self._spec, arguments, allowed=True)
+        ending = await RecordedFunction(function, run, known).ending(self._spec, arguments, allowed=True)
         if ending.error:
             raise StepFailed.of(ending.error)
         return ending.output
@@ -231,7 +231,7 @@ def _is_listed(name: str, names: Any) -> bool:
     return bool(names == "*" or name in names)
 
 
-async def _answer_to_middleware(question: Question, state: Any) -> Json:
+async def _answer_to_middleware(question: InterruptRequest, state: Any) -> Json:
     """The human-in-the-loop middleware's approvals are put off to each call's own step, where a person is asked."""
     match question.value:
         case {"action_requests": [*actions], "review_configs": [*terms]}:

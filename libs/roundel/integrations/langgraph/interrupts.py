@@ -19,12 +19,12 @@ from roundel_values.json_values import as_text
 _ANY_ANSWER = {"description": "What `interrupt()` is to return."}
 
 
-class Question(NamedTuple):
+class InterruptRequest(NamedTuple):
     value: Json
     schema: dict[str, Json] | None = None
 
 
-async def answer_to(question: Question) -> Json:
+async def answer_to(question: InterruptRequest) -> Json:
     """True if a person approves, or the value that they give. Raises `Rejected`."""
     terms = question.schema or _ANY_ANSWER
     return await workflow().step("review", "review", as_text(question.value), value=True, output_schema=terms)
@@ -32,7 +32,7 @@ async def answer_to(question: Question) -> Json:
 
 async def with_answers(
     name: str, function: Callable[[], Awaitable[object]], config: RunnableConfig, answers: list[Json]
-) -> object | Question:
+) -> object | InterruptRequest:
     """The function's result, or its first question that has no answer yet.
 
     Each function gets its answers from a graph of its own, so that no answer can reach another that runs beside it.
@@ -44,7 +44,7 @@ async def with_answers(
         var_child_runnable_config.reset(token)
 
 
-async def _to_a_question(name: str, function: Callable[[], Awaitable[object]]) -> object | Question:
+async def _to_a_question(name: str, function: Callable[[], Awaitable[object]]) -> object | InterruptRequest:
     try:
         return await function()
     except GraphInterrupt as raised:
@@ -53,7 +53,7 @@ async def _to_a_question(name: str, function: Callable[[], Awaitable[object]]) -
         interrupt(None)
     except GraphInterrupt as own:
         if own.args[0][0].id == asked.id:
-            return Question(to_json(asked.value), to_json(asked.response_schema))
+            return InterruptRequest(to_json(asked.value), to_json(asked.response_schema))
     raise not_durable(
         f"The interrupt of a graph that {name} runs", "Add that graph as a node, or wrap it in `durable`."
     )
@@ -61,7 +61,7 @@ async def _to_a_question(name: str, function: Callable[[], Awaitable[object]]) -
 
 async def _resumed(
     name: str, function: Callable[[], Awaitable[object]], config: RunnableConfig, answers: list[Json]
-) -> object | Question:
+) -> object | InterruptRequest:
     runtime, unused, outcome = get_runtime(), list(answers), list[object]()
 
     @entrypoint(checkpointer=InMemorySaver(), store=runtime.store)

@@ -19,7 +19,7 @@ from langchain_core.tracers.context import register_configure_hook
 
 from roundel.integrations.agent import Effects, address_of, not_durable
 from roundel.integrations.values import Codec
-from roundel.workflows.steps import OwnPrompt
+from roundel.workflows.steps import DurablePrompt
 from roundel_contracts.activations import FrameworkAnswer, FrameworkModel
 from roundel_contracts.base import Json
 from roundel_contracts.conversation import (
@@ -36,7 +36,7 @@ from roundel_values.json_values import digest
 
 
 @dataclass
-class Request:
+class ChatRequest:
     """One request of a chat model, before it is made."""
 
     serialized: dict[str, Any]
@@ -63,10 +63,10 @@ class Request:
         said = [[each.type, each.text, getattr(each, "tool_calls", None)] for each in self.messages]
         return digest([self.model.name, said])[:16]
 
-    def prompt(self, effects: Effects) -> OwnPrompt:
+    def prompt(self, effects: Effects) -> DurablePrompt:
         system = "\n\n".join(each.text for each in self.messages if isinstance(each, SystemMessage))
         tools = tuple(_spec(each, effects) for each in self.parameters.get("tools") or ())
-        return OwnPrompt(
+        return DurablePrompt(
             system, tools, tuple(_neutral(it) for it in self.messages if not isinstance(it, SystemMessage))
         )
 
@@ -117,7 +117,7 @@ def _neutral(message: BaseMessage) -> Message:
     return UserMessage(text=text)
 
 
-_REQUEST: ContextVar[Request | None] = ContextVar("request", default=None)
+_REQUEST: ContextVar[ChatRequest | None] = ContextVar("request", default=None)
 
 
 class _RecordedAnswers(BaseCache):
@@ -150,7 +150,7 @@ class _RecordedAnswers(BaseCache):
             self._other.clear(**options)
 
 
-class Listener(ABC):
+class ModelListener(ABC):
     """Is told of each model request and each tool call in the code that runs under `listening`."""
 
     def __init__(self, name: str) -> None:
@@ -158,7 +158,7 @@ class Listener(ABC):
         self.blocking_handler = _BlockingHandler(self)
 
     @abstractmethod
-    async def started(self, id: UUID, request: Request) -> None:
+    async def started(self, id: UUID, request: ChatRequest) -> None:
         """Return when the request may be made, or has been given its `answer`."""
 
     async def ended(self, id: UUID, outcome: LLMResult | BaseException) -> None:  # noqa: B027
@@ -194,7 +194,7 @@ class _Handler(BaseCallbackHandler):
     run_inline = raise_error = True
     ignore_chain = ignore_retriever = ignore_custom_event = ignore_retry = True
 
-    def __init__(self, listener: Listener) -> None:
+    def __init__(self, listener: ModelListener) -> None:
         self._listener = listener
 
     def _takes(self, id: UUID) -> bool:
@@ -203,7 +203,9 @@ class _Handler(BaseCallbackHandler):
     def _start(self, id: UUID, serialized: Any, prompts: Any, told: dict[str, Any]) -> Coroutine[Any, Any, None]:
         if len(prompts) != 1 or told.get("batch_size", 1) != 1:
             raise not_durable(f"`generate` with several prompts in {self._listener.name}", "Use `batch`.")
-        _REQUEST.set(request := Request(serialized, prompts[0], told["invocation_params"], told.get("metadata") or {}))
+        _REQUEST.set(
+            request := ChatRequest(serialized, prompts[0], told["invocation_params"], told.get("metadata") or {})
+        )
         return self._listener.started(id, request)
 
 
@@ -222,7 +224,7 @@ class _AwaitingHandler(_Handler):
 
 
 class _BlockingHandler(_Handler):
-    def __init__(self, listener: Listener) -> None:
+    def __init__(self, listener: ModelListener) -> None:
         super().__init__(listener)
         self.takers: dict[UUID, _Handler] = {}
 

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from roundel.integrations import agent as steps
 from roundel.integrations.agent import Effects, not_durable
-from roundel.integrations.langgraph.functions import Function, Recorded
+from roundel.integrations.langgraph.functions import GraphFunction, RecordedFunction
 from roundel.integrations.langgraph.values import messages_in
 from roundel.workflows.errors import Rejected, StepFailed
 from roundel_contracts.base import Failure, Json
@@ -86,7 +86,9 @@ class _Calls:
             return result.content if is_plain and isinstance(result.content, str) else result
 
         known = list(messages_in([it.state if isinstance(it, ToolRuntime) else it for it in injected.values()]))
-        recorded = Recorded(Function(self.spec.name, self.spec.name, config, self._effects, is_a_tool=True), run, known)
+        recorded = RecordedFunction(
+            GraphFunction(self.spec.name, self.spec.name, config, self._effects, is_a_tool=True), run, known
+        )
         validate, asks = self._validate if self._model else None, call["id"] in TO_APPROVE.get()
         try:
             ending = await recorded.ending(self.spec, sent, validate=validate, asks=asks)

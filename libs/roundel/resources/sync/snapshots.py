@@ -40,7 +40,7 @@ class SnapshotsResource:
         return self._transport.pages(ApiCall("GET", path("snapshots", id, "/changes"), Page[Change], {"to": to}))
 
     def export(self, id: str) -> bytes:
-        """Export a snapshot as JSON Lines, for `import_`."""
+        """Export a snapshot as JSON SourceLines, for `import_`."""
         return (self._transport.send(DownloadCall("GET", path("snapshots", id, "/export"), RootModel[bytes]))).root
 
     def import_(self, export: bytes) -> Snapshot:

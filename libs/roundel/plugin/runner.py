@@ -30,7 +30,7 @@ _FOLDER = Path("/tmp/plugin")
 _RAISED = {"blocked": Blocked, "error": HostError, "unknown": UnknownOutcome}
 
 
-class Channel:
+class HostChannel:
     def __init__(self) -> None:
         connection = socket.socket(socket.AF_UNIX)
         connection.connect(SOCKET)
@@ -64,7 +64,7 @@ def main() -> None:
             (_FOLDER / entry.name).write_bytes((archive.extractfile(entry) or io.BytesIO()).read())
     os.chdir(_FOLDER)
     os.nice(_NICENESS)  # Before any thread or code of the plugin's, which has no privilege to take it back.
-    channel = Channel()
+    channel = HostChannel()
     while line := channel.stream.readline():
         request = json.loads(line)
         ending = _ending(request, channel.host(request["context"]))

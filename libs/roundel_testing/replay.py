@@ -14,7 +14,7 @@ from threading import Thread
 from types import FrameType
 from typing import TypeVar
 
-from roundel.workflows.instance import Instance
+from roundel.workflows.instance import WorkflowInstance
 from roundel_contracts.activations import WorkflowDecision, WorkflowFault, WorkflowHistory
 from roundel_contracts.base import Contract, Failure, Json
 from roundel_contracts.configuration import PROVIDER_KEY_VARIABLES
@@ -167,7 +167,7 @@ class Project:
 
     def _activate(
         self,
-        live: dict[int, tuple[Instance, WorkflowState]],
+        live: dict[int, tuple[WorkflowInstance, WorkflowState]],
         stack: ExitStack,
         history: WorkflowHistory,
         code: WorkflowState,
@@ -179,7 +179,7 @@ class Project:
             )
             return WorkflowDecision(mistake=WorkflowFault(cause=cause))
         if id(code) not in live:
-            live[id(code)] = Instance(workflow, history.start, self._folder), code
+            live[id(code)] = WorkflowInstance(workflow, history.start, self._folder), code
             stack.callback(_in_time, live[id(code)][0].drop, self._seconds, lambda _: None)
         instance = live[id(code)][0]
 

@@ -25,20 +25,20 @@ _NOT_THE_USERS = (
 )
 
 
-class CannotGoOn(Exception):
+class WorkflowBug(Exception):
     """The run is to pause."""
 
     def __init__(self, code: str, message: str) -> None:
         self.cause = Failure(code=code, message=shorten(message, 2000))
 
 
-def bug(message: str) -> CannotGoOn:
-    return CannotGoOn("workflow_bug", message)
+def bug(message: str) -> WorkflowBug:
+    return WorkflowBug("workflow_bug", message)
 
 
-def changed(message: str) -> CannotGoOn:
+def changed(message: str) -> WorkflowBug:
     remedy = "Put the code back, or guard the change with ctx.patched. Take time and chance from ctx."
-    return CannotGoOn("workflow_changed", f"{message} {remedy}")
+    return WorkflowBug("workflow_changed", f"{message} {remedy}")
 
 
 def failure_of(error: BaseException) -> Failure | None:
@@ -56,7 +56,7 @@ def failure_of(error: BaseException) -> Failure | None:
 
 
 @dataclass(frozen=True, slots=True)
-class Lines:
+class SourceLines:
     """Names the innermost line that is the project's, or else the workflow's own first line."""
 
     project: Path
@@ -77,7 +77,7 @@ class Lines:
             coroutine = getattr(coroutine, "cr_await", None)
         return self._first_own(reversed(lines))
 
-    def bug_in(self, error: BaseException) -> CannotGoOn:
+    def bug_in(self, error: BaseException) -> WorkflowBug:
         while isinstance(error, BaseExceptionGroup):
             error = next(each for each in error.exceptions if not failure_of(each))
         lines = [(each.f_code.co_filename, line) for each, line in traceback.walk_tb(error.__traceback__)]

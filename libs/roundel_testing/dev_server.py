@@ -55,7 +55,7 @@ class Roundel:
 
 
 @contextmanager
-def running(project: Path, scratch: Path) -> Iterator[Roundel]:
+def run_project(project: Path, scratch: Path) -> Iterator[Roundel]:
     """The project's `.env` and any `ROUNDEL_*` variables are left out, so that no test reaches a real deployment."""
     ours, theirs = socket.socketpair()
     with (
