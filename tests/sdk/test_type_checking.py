@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from roundel import Agent, definitions, events
+from roundel import Agent, events
+from roundel.definitions import AgentKeys, TeamKeys
 from roundel_contracts import definitions
 from roundel_contracts.events import PAYLOADS
 
@@ -86,9 +87,7 @@ def test_mypy_finds_each_mistake_and_nothing_else(tmp_path):
     assert set(re.findall(r"(?m)^(.+): error", said)) == wrong, said
 
 
-@pytest.mark.parametrize(
-    ("keys", "contract"), [(definitions.AgentKeys, definitions.Agent), (definitions.TeamKeys, definitions.Team)]
-)
+@pytest.mark.parametrize(("keys", "contract"), [(AgentKeys, definitions.Agent), (TeamKeys, definitions.Team)])
 def test_every_key_of_a_file_is_a_keyword(keys, contract):
     written = {field.alias or name for name, field in contract.model_fields.items()}
     keywords = {key.removesuffix("_") for key in keys.__annotations__}
