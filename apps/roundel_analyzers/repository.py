@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from roundel.tools import ToolContext, ToolError
-from roundel_tools.environment import environment_of
+from roundel_tools.pipeline.environment import environment_of
 
 MAX_FILES = 100_000
 MAX_PYTHON_FILES = 10_000

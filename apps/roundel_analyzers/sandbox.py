@@ -17,7 +17,7 @@ from roundel_analyzers.environments import PythonEnvironment
 from roundel_analyzers.repository import Repository
 from roundel_sandbox import Bind, JobNotStarted, NoSandbox, SandboxJob, SandboxResult
 from roundel_tools.builtin.programs import limits_of, why_stopped
-from roundel_tools.environment import environment_of
+from roundel_tools.pipeline.environment import environment_of
 
 PYTHON = (sys.executable, "-I")
 """Roundel's Python in isolated mode, so that a repository's own `ruff.py` or `json.py` is not imported."""

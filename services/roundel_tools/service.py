@@ -21,18 +21,16 @@ from roundel_service.periodic import periodically
 from roundel_service.runtime import Runtime
 from roundel_service.services import Service
 from roundel_service.tasks import retry_while_unavailable
-from roundel_tools.call_handler import CallHandler
-from roundel_tools.claims import Claims
-from roundel_tools.executor import ToolExecutor
-from roundel_tools.grants import Grants
-from roundel_tools.pool_listings import PoolListings
-from roundel_tools.processes.child import TICK_SECONDS
-from roundel_tools.processes.startup import fork_first_child
+from roundel_tools.child.startup import fork_first_child
+from roundel_tools.pipeline.executor import ToolExecutor
+from roundel_tools.processes.child_process import TICK_SECONDS
 from roundel_tools.processes.workflows import WorkflowProcesses
-from roundel_tools.queues import PoolWorkers
-from roundel_tools.registry import ToolRegistry
-from roundel_tools.resource_leases import ResourceLeases
-from roundel_tools.resource_locks import ResourceLocks
+from roundel_tools.worker.call_handler import CallHandler
+from roundel_tools.worker.claims import Claims
+from roundel_tools.worker.grants import GrantStore
+from roundel_tools.worker.queues import PoolWorkers
+from roundel_tools.worker.registry import PoolListings, ToolRegistry
+from roundel_tools.worker.resource_locks import ResourceLeases, ResourceLocks
 
 
 @asynccontextmanager
@@ -43,7 +41,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
     claims = Claims(runtime.database, settings.lease_seconds)
     resources = ResourceLeases(runtime.database, settings.lease_seconds, claims.may_take_over)
     registry = ToolRegistry(runtime, executor)
-    grants = Grants(runtime)
+    grants = GrantStore(runtime)
     workflows = WorkflowProcesses(runtime, registry.processes)
     calls = CallHandler(runtime, registry, claims, ResourceLocks(runtime, resources), grants, workflows)
     listings, queues = PoolListings(runtime, registry), PoolWorkers(runtime, calls, workflows)

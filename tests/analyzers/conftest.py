@@ -3,7 +3,7 @@ import pytest
 from roundel import ToolContext
 from roundel_contracts.configuration import Configuration
 from roundel_service.settings import Settings
-from roundel_tools.environment import ToolEnvironment
+from roundel_tools.pipeline.environment import ToolEnvironment
 from tests.analyzers.repositories import write
 
 

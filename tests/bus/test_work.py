@@ -6,7 +6,7 @@ from collections import Counter
 from roundel_bus import subjects
 from roundel_bus.streams import Streams
 from roundel_bus.work import Worker
-from roundel_tools.tool_slots import ToolSlots
+from roundel_tools.worker.queues import ToolSlots
 from tests.bus.test_streams import connected
 
 

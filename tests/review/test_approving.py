@@ -22,7 +22,7 @@ from roundel_core.kernel.run import RunState
 from roundel_core.run import evolve
 from roundel_review import votes
 from roundel_review.inbox import InboxRow
-from roundel_tools.invocation import ToolInvocation, WorkerConfig
+from roundel_tools.pipeline.invocation import ToolInvocation, WorkerConfig
 from roundel_values.scrubber import Scrubber
 from tests.core.story import Story, agent, answer_of, model_calls, open_effects
 

@@ -5,9 +5,9 @@ from roundel_contracts.configuration import Configuration
 from roundel_contracts.tool_calls import CallTool
 from roundel_project.tools import load_tools
 from roundel_service.settings import Settings
-from roundel_tools.environment import ToolEnvironment
-from roundel_tools.executor import ToolExecutor
-from roundel_tools.invocation import ToolInvocation, WorkerConfig
+from roundel_tools.pipeline.environment import ToolEnvironment
+from roundel_tools.pipeline.executor import ToolExecutor
+from roundel_tools.pipeline.invocation import ToolInvocation, WorkerConfig
 from roundel_values.scrubber import Scrubber
 
 ALLOW_ALL = {"tools": {"*": "allow"}}

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from roundel import NOT_DONE
 from roundel.tools import UNKNOWN
 from roundel_tools.builtin.files import edit_file, write_file
-from roundel_tools.builtin.lines import plain, replaced
+from roundel_tools.builtin.line_endings import plain, replaced
 
 BEFORE = "name = “café”\nprice = 5 €\nend"
 AFTER = "name = “thé”\nsize = ½\nprice = 6 €\nend"

@@ -13,7 +13,7 @@ from roundel import ToolContext, UnknownOutcome, tool
 from roundel_contracts.configuration import Rule
 from roundel_contracts.reviews import Approval
 from roundel_core.tool_calls import call_digest
-from roundel_tools.executor import NotStarted, ToolExecutor
+from roundel_tools.pipeline.executor import CallNotStarted, ToolExecutor
 
 
 @tool
@@ -234,7 +234,7 @@ async def test_when_hung_tools_hold_every_thread_a_call_is_refused_and_not_queue
     hung = executor.start(let_go.wait, {}, float("inf"))
     refused = executor.start(lambda: ran.append(1), {}, float("inf"))
     let_go.set()
-    assert (await hung.wait(30), type(refused.error), ran) == (True, NotStarted, [])
+    assert (await hung.wait(30), type(refused.error), ran) == (True, CallNotStarted, [])
     executor.close()
 
 

@@ -35,7 +35,7 @@ from pydantic import BaseModel, ConfigDict, Field, HttpUrl, SecretStr, field_ser
 
 from roundel import ToolError
 from roundel_tools.mcp.content import result_of
-from roundel_tools.results import formatted
+from roundel_tools.pipeline.results import formatted
 from roundel_values.json_values import BadValue, as_text
 from roundel_values.scrubber import Scrubber
 

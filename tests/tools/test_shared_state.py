@@ -3,7 +3,7 @@
 import pytest
 
 from roundel_project.tools import load_tools
-from roundel_tools.processes.shared_state import state_groups
+from roundel_tools.child.shared_state import state_groups
 
 HEAD = """
 import dataclasses, functools, itertools, logging, os, pathlib, re, threading, typing

@@ -16,8 +16,8 @@ from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.policies import Policy
 from roundel_contracts.reviews import Approval
 from roundel_core.tool_calls import call_digest, call_identity
-from roundel_tools.mcp.schemas import arguments_model
-from roundel_tools.plugins import PluginTool
+from roundel_tools.pipeline.json_schema import arguments_model
+from roundel_tools.worker.plugins import PluginTool
 
 
 class Payee(BaseModel):

@@ -9,8 +9,8 @@ from pydantic import Field
 
 from roundel.tools import NOT_DONE, UNKNOWN, Reconciled, ToolContext, ToolError, tool
 from roundel_project.text import NotText, decode, encode_like
-from roundel_tools.builtin.differences import difference
-from roundel_tools.builtin.lines import ended_like, lines_of, plain, replaced
+from roundel_tools.builtin.diff import difference
+from roundel_tools.builtin.line_endings import ended_like, lines_of, plain, replaced
 
 MAX_FILE_BYTES = 32 * 1024 * 1024
 MAX_REPLACEMENTS = 100_000

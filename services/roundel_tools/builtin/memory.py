@@ -11,7 +11,7 @@ from roundel_contracts.documents import QueryText, Search
 from roundel_contracts.memories import MAX_CONTENT_CHARS, MemoryKind, MemorySearch, NewMemory, Tags, memory_id
 from roundel_contracts.requests.documents import SearchDocuments
 from roundel_contracts.requests.memories import RecallMemories, Remember
-from roundel_tools.environment import environment_of
+from roundel_tools.pipeline.environment import environment_of
 
 Limit = Annotated[int, Field(ge=1, le=20, description="The most to give.")]
 

@@ -16,7 +16,7 @@ from roundel.tools import ToolContext, ToolError, tool
 from roundel_contracts.built_in_tools import SandboxConfig
 from roundel_sandbox import Bind, JobNotStarted, NoSandbox, SandboxJob, SandboxLimits, SandboxResult
 from roundel_tools.builtin.files import save
-from roundel_tools.environment import environment_of
+from roundel_tools.pipeline.environment import environment_of
 from roundel_values.json_values import clean_text
 
 _WORKSPACE = "/workspace"

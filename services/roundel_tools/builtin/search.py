@@ -13,9 +13,9 @@ from pydantic import Field
 from roundel.tools import ToolContext, ToolError, tool
 from roundel_project.text import BadEncoding
 from roundel_tools.builtin.files import text_of
-from roundel_tools.builtin.lines import lines_of
+from roundel_tools.builtin.line_endings import lines_of
 from roundel_tools.builtin.patterns import compiled
-from roundel_tools.environment import environment_of
+from roundel_tools.pipeline.environment import environment_of
 
 SEARCH_SECONDS = 20
 LINE_SECONDS = 1

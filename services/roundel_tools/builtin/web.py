@@ -11,8 +11,8 @@ from pydantic import Field
 from roundel.tools import ToolContext, ToolError, UnknownOutcome, tool
 from roundel_outbound import AddressGuard, FetchResult, HostUnreachable, ResponseError, UrlForbidden, fetch
 from roundel_project.text import NotText, decode_with_note
-from roundel_tools.builtin.servers import unless_it_keeps_failing
-from roundel_tools.environment import environment_of
+from roundel_tools.builtin.breakers import unless_it_keeps_failing
+from roundel_tools.pipeline.environment import environment_of
 from roundel_values.digits import dumps
 
 _LOOK_SECONDS = 0.1

@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field, ValidationError
 from roundel.tools import ToolContext, ToolError, tool
 from roundel_contracts.built_in_tools import WebSearchConfig
 from roundel_outbound import AddressGuard, FetchResult, HostUnreachable, ResponseError, UrlForbidden, fetch
-from roundel_tools.builtin.servers import unless_it_keeps_failing
-from roundel_tools.environment import environment_of
+from roundel_tools.builtin.breakers import unless_it_keeps_failing
+from roundel_tools.pipeline.environment import environment_of
 
 BRAVE = "https://api.search.brave.com/res/v1"
 

@@ -7,7 +7,7 @@ import mcp_types as types
 
 from roundel.tools import ToolError
 from roundel_contracts.base import Json
-from roundel_tools.results import Binary, WithBinary
+from roundel_tools.pipeline.results import Binary, WithBinary
 from roundel_values import binary
 from roundel_values.attachments import UNKNOWN_TYPE
 from roundel_values.digits import holds_written

@@ -11,16 +11,16 @@ from roundel_contracts.base import Json
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.mcp_servers import tool_name
 from roundel_core.circuit_breaker import Breaker
+from roundel_tools.mcp.client import McpClient
 from roundel_tools.mcp.connection import NotReached
 from roundel_tools.mcp.content import result_of
-from roundel_tools.mcp.schemas import arguments_model
-from roundel_tools.mcp.server import Server
+from roundel_tools.pipeline.json_schema import arguments_model
 
 _BREAKER = Gauge("roundel_tool_breaker_open", "Whether an MCP tool's breaker is open on this worker", ["tool"])
 
 
 class McpTool(Tool[..., Any]):
-    def __init__(self, server: Server, listed: Json, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, server: McpClient, listed: Json, loop: asyncio.AbstractEventLoop) -> None:
         """Its schema is the server's, so none of what `Tool` works out from a signature applies."""
         self.listed = listed
         name = tool_name(server.name, listed["name"])

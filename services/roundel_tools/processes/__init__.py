@@ -1,1 +1,1 @@
-"""The child processes in which a worker runs its users' code."""
+"""The worker's side of its child processes: it starts them, sends them requests, and replaces those that fail."""

@@ -15,11 +15,12 @@ from roundel_project.findings import FileFinding
 from roundel_project.tools import import_timeout
 from roundel_service.fair_queue import FairQueue
 from roundel_service.runtime import Runtime
-from roundel_tools.processes.child import Child, ChildRequest, ProcessEnded, Role
-from roundel_tools.processes.fork_server import ForkServer
-from roundel_tools.processes.project import Catalog, ProjectSetup
-from roundel_tools.processes.startup import first_child
-from roundel_tools.protected_paths import OF_CHILDREN
+from roundel_tools.child.channel import ProcessRole
+from roundel_tools.child.fork_server import ForkServer
+from roundel_tools.child.project import Catalog, ProjectSetup
+from roundel_tools.child.startup import first_child
+from roundel_tools.pipeline.protected_paths import OF_CHILDREN
+from roundel_tools.processes.child_process import ChildProcess, ChildRequest, ProcessEnded
 
 _IDLE_SECONDS = 60
 _STARTING_AT_ONCE = 2
@@ -41,20 +42,20 @@ class ProcessPool:
         self._on_import = on_import
         self.troublesome: set[str] = set()
         """The tools that have ended or held up a process. They share none again, unless they have state."""
-        self.children: set[Child] = set()
+        self.children: set[ChildProcess] = set()
         self._runtime = runtime
         self._setup: ProjectSetup | None = None
         self._first: ForkServer | None = None
         self._server: ForkServer | None = None
         self._old_servers: list[ForkServer] = []
-        self._importer: Child | None = None
+        self._importer: ChildProcess | None = None
         """The process that imported the project, if threads or connections keep all state there."""
         self._importing = asyncio.Lock()
         self._failed_at = -inf
-        self._shared: dict[tuple[Role, str], Child] = {}
-        self._idle: list[Child] = []
-        self._starting: set[Child] = set()
-        self._waiting = FairQueue[asyncio.Future[Child | None]]()
+        self._shared: dict[tuple[ProcessRole, str], ChildProcess] = {}
+        self._idle: list[ChildProcess] = []
+        self._starting: set[ChildProcess] = set()
+        self._waiting = FairQueue[asyncio.Future[ChildProcess | None]]()
         _PROCESSES.set_function(lambda: len(self.children))
 
     async def load(self, setup: ProjectSetup) -> None:
@@ -64,24 +65,24 @@ class ProcessPool:
             self.troublesome.clear()
             await self._import()
 
-    async def shared(self, role: Role, name: str = "") -> Child:
+    async def shared(self, role: ProcessRole, name: str = "") -> ChildProcess:
         """Raises `ProcessEnded` if the project cannot be imported."""
         if (child := self._shared.get((role, name))) and child.usable and not child.retired:
             return child
-        keeps_state = role in (Role.STATE, Role.WORKFLOWS)
+        keeps_state = role in (ProcessRole.STATE, ProcessRole.WORKFLOWS)
         await self._import_if_lost(for_state=keeps_state)
         if not ((child := self._shared.get((role, name))) and child.usable and not child.retired):
             child = self._shared[role, name] = (keeps_state and self._importer) or self._fork(role)
         return child
 
-    async def alone(self, workspace: str, run: str) -> Child:
+    async def alone(self, workspace: str, run: str) -> ChildProcess:
         """A process for one caller, who must `release` it. Raises `ProcessEnded` if none can be started."""
         while self._idle:
             if (child := self._idle.pop()).usable and not child.retired:
                 child.holders += 1
                 return child
         await self._import_if_lost(for_state=False)
-        self._waiting.add(workspace, run, turn := asyncio.Future[Child | None]())
+        self._waiting.add(workspace, run, turn := asyncio.Future[ChildProcess | None]())
         if self._idle:  # It came free during an import.
             self._offer(self._idle.pop())
         self._grow()
@@ -90,9 +91,9 @@ class ProcessPool:
         finally:
             self._waiting.discard(turn)
 
-    def release(self, child: Child) -> None:
+    def release(self, child: ChildProcess) -> None:
         child.holders -= 1
-        if child.role is Role.ALONE:
+        if child.role is ProcessRole.ALONE:
             for request in child.requests.values():
                 request.once_stopped(lambda: self._offer(child))
             self._offer(child)
@@ -118,7 +119,7 @@ class ProcessPool:
         if "tools" in self._runtime.faults and monotonic() - self._failed_at > _RETRY_SECONDS:
             await self._import_if_lost(for_state=False, must=False)
             if self._server and self._server.alive and not self._starting:
-                self._starting.add(self._fork(Role.ALONE))
+                self._starting.add(self._fork(ProcessRole.ALONE))
 
     def close(self) -> None:
         for child in self.children:
@@ -155,19 +156,19 @@ class ProcessPool:
         self._runtime.faults.pop("tools", None)
         if self._importer and self._importer.usable:
             self.children.add(self._importer)
-            self._configure(self._importer, Role.STATE)
+            self._configure(self._importer, ProcessRole.STATE)
         return True
 
-    async def _try_import(self, setup: ProjectSetup) -> tuple[Catalog, ForkServer, Child | None] | FileFinding:
+    async def _try_import(self, setup: ProjectSetup) -> tuple[Catalog, ForkServer, ChildProcess | None] | FileFinding:
         if not (self._first and self._first.alive):
             self._first = ForkServer(first_child())
         notes, file, seconds = asyncio.Queue[tuple[str, Any]](), "", setup.settings.import_seconds
 
-        def notify(child: Child, what: str, value: Any) -> None:
+        def notify(child: ChildProcess, what: str, value: Any) -> None:
             self._notice(child, what, value) if child in self.children else notes.put_nowait((what, value))
 
         control, theirs = socket.socketpair()
-        server, importer = ForkServer(control), Child(self._first, notify, [theirs])
+        server, importer = ForkServer(control), ChildProcess(self._first, notify, [theirs])
         importer.channel.send(setup)
         while True:
             try:
@@ -197,13 +198,13 @@ class ProcessPool:
         logger.error("tool_processes_unavailable", problem=why)
         self._runtime.faults["tools"], self._failed_at = why, monotonic()
 
-    def _fork(self, role: Role) -> Child:
+    def _fork(self, role: ProcessRole) -> ChildProcess:
         assert self._server
-        self.children.add(child := Child(self._server, self._notice))
+        self.children.add(child := ChildProcess(self._server, self._notice))
         self._configure(child, role)
         return child
 
-    def _configure(self, child: Child, role: Role) -> None:
+    def _configure(self, child: ChildProcess, role: ProcessRole) -> None:
         child.role = role
         child.tell("configure", role)
         child.ping()
@@ -216,9 +217,9 @@ class ProcessPool:
         if not (self._server and self._server.alive):
             self._wake_all()
             return
-        alone = [child for child in self.children if child.role is Role.ALONE and child.usable]
+        alone = [child for child in self.children if child.role is ProcessRole.ALONE and child.usable]
         if len(alone) < 2 * self._setup.slots + 2:
-            self._starting.add(self._fork(Role.ALONE))
+            self._starting.add(self._fork(ProcessRole.ALONE))
         elif overdue := [child for child in alone if child.requests and not child.holders]:
             min(overdue, key=lambda child: child.used_at).kill("was ended to make room for other calls")
 
@@ -227,7 +228,7 @@ class ProcessPool:
             if not (turn := self._waiting.pop()).done():
                 turn.set_result(None)
 
-    def _offer(self, child: Child) -> None:
+    def _offer(self, child: ChildProcess) -> None:
         if child.usable and not (child.retired or child.requests or child.holders):
             child.used_at = monotonic()
             while self._waiting:
@@ -237,7 +238,7 @@ class ProcessPool:
                     return
             self._idle.append(child)
 
-    def _notice(self, child: Child, what: str, value: Any) -> None:
+    def _notice(self, child: ChildProcess, what: str, value: Any) -> None:
         if what == "publish":
             self._runtime.bus.tell(*value)
         elif what == "pong" and child in self._starting:
@@ -256,7 +257,7 @@ class ProcessPool:
         elif what == "ended":
             self._forget(child, value)
 
-    def _forget(self, child: Child, requests: list[ChildRequest]) -> None:
+    def _forget(self, child: ChildProcess, requests: list[ChildRequest]) -> None:
         self.children.discard(child)
         if cut_off := [each for each in requests if isinstance(each.error, ProcessEnded)]:
             _LOST.inc()

@@ -9,12 +9,12 @@ from typing import Any
 from roundel.tools import Tool
 from roundel_contracts.conversation import Effect, StageName
 from roundel_contracts.tool_calls import Answer, CallTool, OutcomeUnknown
-from roundel_tools.executor import Exited, NotStarted
-from roundel_tools.invocation import PREVIEW_SECONDS, ToolInvocation, WorkerConfig
-from roundel_tools.processes.child import Child, ChildRequest, ProcessEnded, Role
+from roundel_tools.child.channel import CallSetup, ChildInternalError, NeedsHistory, ProcessRole, StageReply
+from roundel_tools.child.project import ListedTool
+from roundel_tools.pipeline.executor import CallNotStarted, ExitCalled
+from roundel_tools.pipeline.invocation import PREVIEW_SECONDS, ToolInvocation, WorkerConfig
+from roundel_tools.processes.child_process import ChildProcess, ChildRequest, ProcessEnded
 from roundel_tools.processes.pool import ProcessPool
-from roundel_tools.processes.project import ListedTool
-from roundel_tools.processes.server import Fault, NeedsHistory, Opening, Progress
 from roundel_tools.processes.workflows import WorkflowProcesses
 
 LATE_SECONDS = 3600
@@ -47,9 +47,9 @@ class RemoteInvocation(ToolInvocation):
         self._pool = pool
         self._workflows = workflows
         self._session = next(_SESSIONS)
-        self._child: Child | None = None
+        self._child: ChildProcess | None = None
         """The one that has admitted the call."""
-        self._executing_in: Child | None = None
+        self._executing_in: ChildProcess | None = None
         self._is_open = False
         self._alone = False
 
@@ -71,7 +71,7 @@ class RemoteInvocation(ToolInvocation):
         request = await self._ask("read", self.seconds)
         if isinstance(request.error, NeedsHistory):
             raise request.error
-        if request.result is None and not isinstance(request.error, NotStarted):
+        if request.result is None and not isinstance(request.error, CallNotStarted):
             self.stages = [{"stage": stage, "status": "ok", "duration_ms": 0} for stage in _PASSED]
         if request.ended:
             return self.result()
@@ -101,11 +101,11 @@ class RemoteInvocation(ToolInvocation):
     def result(self) -> Answer:
         assert self.execution
         error = self.execution.error
-        if isinstance(error, ProcessEnded | Exited | Fault) and not self.repeatable:
+        if isinstance(error, ProcessEnded | ExitCalled | ChildInternalError) and not self.repeatable:
             return OutcomeUnknown(reason=self._crash(self.execution), stages=tuple(self.stages))
         if isinstance(error, NeedsHistory):
-            error = NotStarted("The call did not begin: the process of its workflow had ended.")
-        if isinstance(error, NotStarted | asyncio.CancelledError):
+            error = CallNotStarted("The call did not begin: the process of its workflow had ended.")
+        if isinstance(error, CallNotStarted | asyncio.CancelledError):
             return self._raised(error)
         answer: Answer = self._outcome(self.execution, "execute")
         return answer
@@ -135,7 +135,9 @@ class RemoteInvocation(ToolInvocation):
             self._child = None
             if self._is_open:
                 child.channel.send_with_next(0, "close_call", self._session)
-            child.retired |= bool(self.call.in_code) and child.role is Role.ALONE  # It holds a workflow's coroutine.
+            child.retired |= (
+                bool(self.call.in_code) and child.role is ProcessRole.ALONE
+            )  # It holds a workflow's coroutine.
             self._pool.release(child)
 
     async def _ask(self, stage: str, seconds: float, start_by: float = inf) -> ChildRequest:
@@ -147,7 +149,7 @@ class RemoteInvocation(ToolInvocation):
             self.release()
         while True:
             child, opening = self._child, None
-            if not (child and child.usable) or (child.role is Role.ALONE and child.requests):
+            if not (child and child.usable) or (child.role is ProcessRole.ALONE and child.requests):
                 self.release()
                 try:
                     child = self._child = await self._place()
@@ -162,35 +164,35 @@ class RemoteInvocation(ToolInvocation):
                 self.execution, self._executing_in = request, child
             if not await child.outwait(request, seconds) and not executes:
                 request.give_up()
-            if writes or child.role is Role.ALONE or not isinstance(request.error, ProcessEnded):
+            if writes or child.role is ProcessRole.ALONE or not isinstance(request.error, ProcessEnded):
                 return request
             if stage == "execute" and self.context.cancelled:  # To admit it again would say that it never began.
                 return request
             self._alone = True
 
-    async def _place(self) -> Child:
+    async def _place(self) -> ChildProcess:
         call, pool = self.call, self._pool
         if call.in_code:
             child = await self._workflows.place(call.in_code, call.workspace, alone=self._alone)
         else:
             listed = pool.catalog.tools.get(call.tool)
             if listed and listed.group and not self._alone:
-                child = await pool.shared(Role.STATE, listed.group)
+                child = await pool.shared(ProcessRole.STATE, listed.group)
             elif listed and call.pinned_effect == "read" and not self._alone and call.tool not in pool.troublesome:
-                child = await pool.shared(Role.ASYNC_READS if listed.is_async else Role.READS)
+                child = await pool.shared(ProcessRole.ASYNC_READS if listed.is_async else ProcessRole.READS)
             else:
                 child = await pool.alone(call.workspace, call.run)
-        child.holders += child.role is not Role.ALONE
+        child.holders += child.role is not ProcessRole.ALONE
         return child
 
-    def _opening(self) -> Opening:
-        return Opening(
+    def _opening(self) -> CallSetup:
+        return CallSetup(
             self._encoded, self.grant, self.data_urls, self.revealed, self.bad_reference, self.context.cancelled
         )
 
     def _not_started(self, why: str, executes: bool) -> ChildRequest:
         request = ChildRequest(0, self.call.tool, writes=False)
-        request.stop(None, NotStarted(why))
+        request.stop(None, CallNotStarted(why))
         self.execution = request if executes else self.execution
         return request
 
@@ -198,20 +200,20 @@ class RemoteInvocation(ToolInvocation):
         """The value of a request that was answered, or else the call's failure."""
         if not request.ended:
             return self.fail(stage, "tool_timeout", f"The call did not begin. {self.too_long}", retryable=True)
-        if isinstance(request.error, ProcessEnded | Exited | Fault):
+        if isinstance(request.error, ProcessEnded | ExitCalled | ChildInternalError):
             return self.fail(stage, "tool_crashed", self._crash(request), retryable=True)
-        if isinstance(request.error, NotStarted):
+        if isinstance(request.error, CallNotStarted):
             return self._raised(request.error)
         if request.error:
             raise request.error
         return self._take(request.result)
 
-    def _take(self, progress: Progress) -> Any:
+    def _take(self, progress: StageReply) -> Any:
         value, self.stages, self.policy, self.needs_person, self._effect = progress
         return value
 
     def _crash(self, request: ChildRequest) -> str:
-        if isinstance(request.error, Fault):
+        if isinstance(request.error, ChildInternalError):
             return "Roundel failed in the middle of this call. See the worker's log."
         shared = isinstance(request.error, ProcessEnded) and request.shared
         which = "that it shared with other calls" if shared else "that ran it"

@@ -2,23 +2,26 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from datetime import timedelta
+from functools import partial
 from secrets import token_hex
 from time import monotonic
-from typing import Any
+from typing import Any, TypeAlias
 
 from roundel_bus.wire import Message
 from roundel_contracts.activations import (
     ContinuationResult,
     FrameworkAnswer,
+    StepEnding,
     WorkflowDecision,
     WorkflowFault,
     WorkflowHistory,
     WorkflowStepRef,
 )
 from roundel_contracts.base import Failure, Json
-from roundel_contracts.problems import Unavailable
+from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.requests.workflows import (
     ActivateWorkflow,
     ActivationReply,
@@ -28,19 +31,22 @@ from roundel_contracts.requests.workflows import (
     GetCodeVersion,
     StrategyEvaluated,
 )
+from roundel_contracts.tool_calls import CallTool
 from roundel_core.strategies.custom import decision_to_json
 from roundel_project.strategies import no_answer, too_slow
 from roundel_service.runtime import Runtime
-from roundel_service.tasks import Tasks
-from roundel_tools.continuations import StepRequest, continue_after
-from roundel_tools.executor import Exited
-from roundel_tools.own_models import MODEL_SECONDS
-from roundel_tools.processes.child import Child, ProcessEnded, Role
+from roundel_service.tasks import Tasks, retry_while_unavailable
+from roundel_tools.child.channel import NeedsHistory, ProcessRole
+from roundel_tools.child.durable_models import MODEL_SECONDS
+from roundel_tools.child.workflow_host import IDLE_SECONDS
+from roundel_tools.pipeline.executor import ExitCalled
+from roundel_tools.processes.child_process import ChildProcess, ProcessEnded
 from roundel_tools.processes.pool import ProcessPool
-from roundel_tools.processes.server import NeedsHistory
-from roundel_tools.redaction import redact_decision, redact_own_answer
-from roundel_tools.workflow_host import IDLE_SECONDS
+from roundel_values.json_values import is_larger_than
+from roundel_values.pieces import LARGE_BYTES
 
+StepRequest: TypeAlias = CallTool | ActivateWorkflow | AskFrameworkModel
+RunAhead: TypeAlias = Callable[[ActivateWorkflow], Awaitable[WorkflowDecision | None]]
 _MAX_REMEMBERED = 20_000
 _MARGIN_SECONDS = 2
 """A child keeps the time of a workflow's code, and says where it ran out. The worker's is for when it cannot."""
@@ -88,13 +94,13 @@ class WorkflowProcesses:
             if any(each.tool == "model" for each in child.requests.values()):
                 child.tell("cancel_models", message)
 
-    async def place(self, step: WorkflowStepRef, workspace: str, *, alone: bool) -> Child:
+    async def place(self, step: WorkflowStepRef, workspace: str, *, alone: bool) -> ChildProcess:
         """The process for a `durable` agent's tool. Raises `NeedsHistory`."""
         if alone:
             self._suspects.add(step.key)
         return await self._place(step.key, step.history, workspace)
 
-    async def _place(self, key: str, history: WorkflowHistory | None, workspace: str) -> Child:
+    async def _place(self, key: str, history: WorkflowHistory | None, workspace: str) -> ChildProcess:
         start = history and history.start
         if start:
             self._names[key] = start.workflow
@@ -107,7 +113,7 @@ class WorkflowProcesses:
             self._suspects.remove(key)
             return await self._pool.alone(workspace, key)
         is_known = self._names[key] in self._pool.catalog.workflows.documents
-        return await self._pool.shared(Role.WORKFLOWS, self._names[key] if is_known else "")
+        return await self._pool.shared(ProcessRole.WORKFLOWS, self._names[key] if is_known else "")
 
     async def _soon(
         self,
@@ -131,7 +137,7 @@ class WorkflowProcesses:
             asked = (await self._place(request.key, None, "")).ask("run_ahead", request)
             if await asked.wait(_AHEAD_SECONDS) and asked.result:
                 code = f"{request.pool}:{self._pool.catalog.code_version}"
-                return await redact_decision(self._runtime, request, asked.result, code)
+                return await _redact_decision(self._runtime, request, asked.result, code)
         return None
 
     async def _activate_and_continue(self, request: ActivateWorkflow) -> ActivationReply:
@@ -153,7 +159,7 @@ class WorkflowProcesses:
         decision = await self._ask("activate", request, request.history, seconds)
         code = f"{request.pool}:{self._pool.catalog.code_version}"
         if not isinstance(decision, _Lost):
-            return decision and await redact_decision(self._runtime, request, decision, code)
+            return decision and await _redact_decision(self._runtime, request, decision, code)
         if not decision.is_to_blame:
             return None
         if request.function is not None:
@@ -167,7 +173,7 @@ class WorkflowProcesses:
     async def _ask_model(self, request: AskFrameworkModel) -> WorkflowDecision | None:
         decision = await self._ask("ask_model", request, request.in_code.history, MODEL_SECONDS)
         if not isinstance(decision, _Lost):
-            return decision and await redact_own_answer(self._runtime, request, decision)
+            return decision and await _redact_own_answer(self._runtime, request, decision)
         if not decision.is_to_blame:  # The request may have been made, so the budgets must count it.
             raise Unavailable(f"The model's request was cut off: {decision}.")
         return WorkflowDecision(done=True, error=Failure(code="model_error", message=f"It did not return: {decision}."))
@@ -189,10 +195,10 @@ class WorkflowProcesses:
         if not await child.outwait(asked, seconds + _MARGIN_SECONDS):
             asked.give_up()
             child.retired = True
-        if alone := child.role is Role.ALONE:
+        if alone := child.role is ProcessRole.ALONE:
             child.retired = True  # It holds a coroutine that nothing will come back to.
             self._pool.release(child)
-        if asked.ended and not isinstance(asked.error, ProcessEnded | Exited):
+        if asked.ended and not isinstance(asked.error, ProcessEnded | ExitCalled):
             if asked.error:
                 raise asked.error
             decision: WorkflowDecision | None = asked.result
@@ -227,3 +233,48 @@ class _Lost(Exception):
     def __init__(self, code: str, how: str, *, is_to_blame: bool) -> None:
         super().__init__(how)
         self.code, self.is_to_blame = code, is_to_blame
+
+
+async def _redact_own_answer(
+    runtime: Runtime, request: AskFrameworkModel, decision: WorkflowDecision
+) -> WorkflowDecision:
+    """What a `durable` agent's model said, before the agent or the log gets it."""
+    if not runtime.configuration.redact:
+        return decision
+    answer = decision.output and FrameworkAnswer.model_validate(decision.output)
+    said = decision.model_copy(update={"output": answer})
+    try:
+        hidden = await retry_while_unavailable(partial(runtime.redactor.redact, request.workspace, request.run, said))
+    except Refused as refused:
+        return WorkflowDecision(done=True, error=Failure(code=refused.code, message=str(refused)))
+    return hidden.model_copy(update={"output": hidden.output and hidden.output.model_dump()})
+
+
+async def _redact_decision(
+    runtime: Runtime, request: ActivateWorkflow, decision: WorkflowDecision, code: str
+) -> WorkflowDecision:
+    """All that a workflow's code asks for and returns, and the result of a `ctx.step`."""
+    try:
+        return await retry_while_unavailable(partial(runtime.redactor.redact, request.workspace, request.run, decision))
+    except Refused as refused:
+        return WorkflowDecision(
+            mistake=WorkflowFault(cause=Failure(code="workflow_bug", message=str(refused)), code=code)
+        )
+
+
+async def continue_after(
+    step: StepRequest, output: Json, seconds: float, run_ahead: RunAhead
+) -> ContinuationResult | None:
+    """For a step that took so many seconds here. None if it came with no `Continuation`, or its output is large."""
+    if (continuation := step.continuation) is None or is_larger_than(output, LARGE_BYTES):
+        return None
+    ending = StepEnding(number=continuation.number, at=continuation.sent_at + timedelta(seconds=seconds), output=output)
+    history = continuation.history.model_copy(update={"ended": (ending,)})
+    where = {"pool": continuation.pool, "key": continuation.key, "workspace": step.workspace, "run": step.run}
+    return ContinuationResult(
+        key=continuation.key,
+        ended_at=ending.at,
+        ending=ending.digest,
+        endings=history.ended_from + 1,
+        decision=await run_ahead(ActivateWorkflow(**where, request_seq=0, history=history)),
+    )

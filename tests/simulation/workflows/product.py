@@ -22,9 +22,9 @@ from roundel_core.validation import ValidationContext, check_all
 from roundel_core.validation.pins import pin, with_dependencies
 from roundel_orchestrator.effects import workflows
 from roundel_orchestrator.effects.dispatcher import Dispatch
-from roundel_tools import workflow_host
-from roundel_tools.continuations import continue_after
-from roundel_tools.executor import ToolExecutor
+from roundel_tools.child import workflow_host
+from roundel_tools.pipeline.executor import ToolExecutor
+from roundel_tools.processes.workflows import continue_after
 from roundel_values.backoff import Backoff
 from roundel_values.scrubber import Scrubber
 from tests.simulation.workflows.programs import READ, UNDOABLE, WRITES

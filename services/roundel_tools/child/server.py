@@ -1,0 +1,176 @@
+"""A child's side: it answers its worker's requests with the project's code."""
+
+import asyncio
+import os
+import signal
+import socket
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import structlog
+import uvloop
+
+from roundel.workflows.steps import DurableModelRequest, DurableToolCall
+from roundel_bus.wire import Message
+from roundel_contracts.base import Json
+from roundel_contracts.problems import Refused
+from roundel_contracts.requests.workflows import EvaluateStrategy
+from roundel_contracts.tool_calls import CallTool
+from roundel_core.strategies.custom import activation_from_json, decision_to_json
+from roundel_service import tracing
+from roundel_tools.child import durable_tools
+from roundel_tools.child.channel import (
+    CallSetup,
+    ChildChannel,
+    ChildInternalError,
+    NeedsHistory,
+    ProcessRole,
+    StageReply,
+)
+from roundel_tools.child.fork_server import how_it_ended, leads_other_processes
+from roundel_tools.child.project import ImportedProject
+from roundel_tools.child.workflow_host import WorkflowHost
+from roundel_tools.pipeline.executor import ExitCalled, StartDeadlinePassed, ToolExecutor
+from roundel_tools.pipeline.invocation import ToolInvocation
+
+logger = structlog.get_logger()
+
+
+def serve(project: ImportedProject, connection: socket.socket) -> None:
+    async def run() -> None:
+        server = ChildServer(project, connection)
+        while True:
+            await asyncio.sleep(5)
+            await server.workflows.drop_idle()
+
+    # This process ignores SIGTERM, but `multiprocessing` must be able to end those that a tool forks.
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    loop = uvloop.new_event_loop()
+    running = loop.create_task(run())
+    while not running.done():
+        with suppress(SystemExit, KeyboardInterrupt):  # In a task that a tool started. Whoever awaits it gets it too.
+            loop.run_until_complete(running)
+
+
+class ChildServer:
+    """A message is a number, the name of a method, and its arguments. One with the number 0 gets no reply."""
+
+    def __init__(self, project: ImportedProject, connection: socket.socket) -> None:
+        self._project = project
+        self._channel = ChildChannel(connection, self._take, lambda: os.killpg(0, signal.SIGKILL))
+        self._executor = ToolExecutor(max(8, project.setup.slots * 3), self._say_spent)
+        project.run_with(self._executor)
+        self.workflows = WorkflowHost(project, self._executor, self._publish, self._say_spent)
+        self.activate, self.ask_model = self.workflows.activate, self.workflows.ask_model
+        self.run_ahead = self.workflows.run_ahead
+        self._calls: dict[int, ToolInvocation] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def configure(self, role: ProcessRole) -> None:
+        self._executor.runs_async_here = role in (ProcessRole.ASYNC_READS, ProcessRole.WORKFLOWS)
+        if role in (ProcessRole.STATE, ProcessRole.WORKFLOWS):
+            _raise_in_place_of_exits()
+
+    def ping(self) -> None:
+        self._channel.send(0, "pong", None)
+
+    def say_if_idle(self) -> None:
+        """It is not while a thread, a task or a program that a call has left behind is at work."""
+        if not (self._executor.has_work_left_behind() or leads_other_processes()):
+            self._channel.send(0, "idle", None)
+
+    def stop_call(self, session: int, outran: bool, at_once: bool) -> None:
+        def stop() -> None:
+            if invocation := self._calls.get(session):
+                invocation.tell_to_stop(outran=outran, at_once=at_once)
+
+        asyncio.get_running_loop().call_soon(stop)  # After a request that came in the same read has begun.
+
+    def close_call(self, session: int) -> None:
+        asyncio.get_running_loop().call_soon(self._calls.pop, session, None)
+
+    def cancel_models(self, message: Message) -> None:
+        self.workflows.models.take_cancellation(message)
+
+    async def call(self, session: int, opening: CallSetup | None, stage: str, start_by: float) -> StageReply:
+        """With an `opening` the call is admitted first, and is not executed if that gives an answer."""
+        value: Any = None
+        invocation = self._calls[session] = await self._invocation(opening) if opening else self._calls[session]
+        call = invocation.call
+        tracing.set_context(call.traceparent, call.run, call.step)
+        if opening:
+            value = invocation.admit([call.effect] if opening.cancelled else ())
+        if stage in ("read", "execute") and value is None:
+            value = await self._execute(invocation, start_by)
+        elif stage in ("preview", "reconcile") or (stage == "resource" and value is None):
+            value = await getattr(invocation, stage)()
+        if stage == "read":
+            self._calls.pop(session, None)
+        effect = invocation.tool.spec.effect if invocation.tool else None
+        return StageReply(value, invocation.stages, invocation.policy, invocation.needs_person, effect)
+
+    async def evaluate(self, request: EvaluateStrategy) -> Json:
+        activation, scrub = activation_from_json(request.activation), self._project.setup.scrubber.value
+        evaluate = self._project.strategies.evaluate
+        return decision_to_json(await asyncio.to_thread(evaluate, request.strategy, request.version, activation, scrub))
+
+    async def _invocation(self, opening: CallSetup) -> ToolInvocation:
+        call = CallTool.from_bytes(opening.call)
+        if call.in_code:
+            found = await self.workflows.find_own(call.in_code)
+            if found is None or isinstance(found, DurableModelRequest):
+                raise NeedsHistory
+            own = found if isinstance(found, DurableToolCall) else found.mistake
+            invocation = durable_tools.invocation_for(call, own, self._project.config_for(""))
+        else:
+            invocation = ToolInvocation(call, self._project.config_for(call.tool))
+        invocation.grant, invocation.data_urls, invocation.revealed = opening.grant, opening.data_urls, opening.revealed
+        invocation.bad_reference, invocation.context.cancelled = opening.bad_reference, opening.cancelled
+        return invocation
+
+    async def _execute(self, invocation: ToolInvocation, start_by: float) -> object:
+        """The worker keeps the time. The reply says that the function has really stopped."""
+        execution = invocation.begin(start_by)
+        if not execution.stopped:
+            stopped = asyncio.get_running_loop().create_future()
+            execution.once_stopped(lambda: stopped.set_result(None))
+            await stopped
+        if isinstance(execution.error, StartDeadlinePassed | ExitCalled):
+            raise execution.error
+        return invocation.result()
+
+    def _take(self, number: int, method: str, *arguments: object) -> None:
+        work = getattr(self, method)(*arguments)
+        if number:
+            self._tasks.add(task := asyncio.create_task(self._reply(number, work)))
+            task.add_done_callback(self._tasks.discard)
+
+    async def _reply(self, number: int, work: Coroutine[Any, Any, object]) -> None:
+        try:
+            self._channel.send(number, await work, None)
+        except Refused as refused:
+            self._channel.send(number, None, refused.problem)
+        except (NeedsHistory, StartDeadlinePassed, ExitCalled) as error:
+            self._channel.send(number, None, error)
+        except Exception:
+            logger.exception("request_failed")
+            self._channel.send(number, None, ChildInternalError())
+
+    def _publish(self, subject: str, body: bytes) -> None:
+        self._channel.send(0, "publish", (subject, body))
+
+    def _say_spent(self) -> None:
+        self._channel.send(0, "spent", None)
+
+
+def _raise_in_place_of_exits() -> None:
+    """Other calls have their state or their writes in this process, so `os._exit` ends only the code that calls it."""
+    own, really_exit = os.getpid(), os._exit
+
+    def leave(code: int) -> NoReturn:
+        if os.getpid() != own:
+            really_exit(code)
+        raise ExitCalled(how_it_ended(code))
+
+    os._exit, os.abort = leave, lambda: leave(-signal.SIGABRT)  # type: ignore[assignment]
