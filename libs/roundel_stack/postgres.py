@@ -2,12 +2,13 @@
 
 import re
 from pathlib import Path
+from secrets import token_hex
 
 from roundel_stack.account import PostgresAccount, postgres_account
 from roundel_stack.commands import Command, run
 from roundel_stack.daemon import Daemon, server_environment, tag_of
 from roundel_stack.errors import OnProgress, StackError, as_stack_error, no_progress
-from roundel_stack.files import atomic_folder, make_private
+from roundel_stack.files import atomic_folder, make_private, write_private
 from roundel_stack.postgres_programs import OLDEST, obtain_postgres
 from roundel_stack.processes import list_processes
 from roundel_stack.socket_path import make_link, remove_link, short_path
@@ -21,6 +22,8 @@ _SETTINGS = (
     "--fsync=on",
     "--shared_buffers=512MB",  # taken only as it is used; it holds the indexes of some 100,000 chunks
     "--timezone=UTC",
+    "--restore_command=false",  # a recovery has no archive to read, and only begins a new WAL timeline
+    "--hot_standby=off",  # so that the server is not ready before a recovery has ended
 )
 
 
@@ -68,6 +71,7 @@ class Postgres:
             if not self._data.exists():
                 self._create(account)
             account.take(self._data)
+            self._recover_if_copied()
             self._clear_stale_locks()
             make_link(self._data)
             server: Command = [self.bin / "postgres", f"--cluster_name={self._tag}", "-D", self._data]
@@ -115,6 +119,18 @@ class Postgres:
             run_program("initdb", "-D", draft, "--encoding=UTF8", "--locale=C", segments, *access)
             alone = ("--single", "-D", draft, "--exit_on_error=on", "postgres")
             run_program("postgres", *alone, input="CREATE DATABASE roundel\n")
+
+    def _recover_if_copied(self) -> None:
+        """Start a copy of the data on a new WAL timeline, which the event store recognises as a restore.
+
+        No tool can copy a file's ctime. The marker is new at each start, so one that skips unchanged files copies it.
+        """
+        marker, recorded = self._data / "roundel.marker", self._data / "roundel.marker.ctime"
+        if marker.exists() and recorded.exists() and recorded.read_bytes() != b"%d" % marker.stat().st_ctime_ns:
+            self._on_progress("This data folder is a copy, so its open runs will ask before each write.")
+            write_private(self._data / "recovery.signal", "")
+        write_private(marker, token_hex())
+        write_private(recorded, str(marker.stat().st_ctime_ns))
 
     def _clear_stale_locks(self) -> None:
         """Postgres honours a lock file while its pid exists, even as a zombie or as a stranger."""

@@ -11,6 +11,7 @@ import pytest
 from roundel_stack import Postgres, StackError
 from roundel_stack.wait import wait_until
 from tests.stack.observing import family, mode, query, survivors
+from tests.store.logs import opened
 
 
 async def keep_busy(postgres):
@@ -35,6 +36,21 @@ async def test_the_database_is_durable_private_and_has_pgvector(postgres, monkey
     assert await query(postgres, "SELECT datcollate FROM pg_database WHERE datname = 'roundel'") == "C"
     await query(postgres, "CREATE EXTENSION vector")
     assert mode(postgres.folder) == mode(postgres.folder / "data") == 0o700
+
+
+async def test_a_copy_that_is_put_back_begins_a_new_epoch_and_a_restart_does_not(postgres, tmp_path):
+    async def epoch():
+        postgres.start()
+        async with opened(postgres.url) as log:
+            found = log.epoch
+        postgres.stop()
+        return found
+
+    assert await epoch() == 0
+    backup = shutil.copytree(postgres.folder, tmp_path / "backup")
+    assert await epoch() == 0
+    shutil.copytree(backup, postgres.folder, dirs_exist_ok=True)
+    assert await epoch() > 0
 
 
 async def test_a_deep_and_oddly_named_folder_works_for_asyncpg_and_libpq(tmp_path):
