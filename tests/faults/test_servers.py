@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import pytest
 
@@ -144,6 +145,25 @@ def test_what_a_restored_run_triggers_asks_before_it_writes_and_so_does_a_fork_o
     )
     roundel.run(team(call("echo", value="order")))
     until(lambda: len(roundel.ledger()) == 2)  # What begins after the restore is not in doubt.
+
+
+@pytest.mark.long
+def test_a_restore_ends_the_grants_that_it_may_have_revived(deploy):
+    def remembered():
+        (review,) = (run := roundel.run(team(call("send_email")))).reviews
+        roundel.client.reviews.decide(review.id, "approve", remember="workspace")
+        run.result(30)
+        assert roundel.run(team(call("send_email"))).status == "succeeded"
+        return next(roundel.client.grants.list())
+
+    roundel = deploy("dev")
+    (dev,), before = roundel.processes, remembered()
+    dev.kill()
+    subprocess.run([*ROUNDEL, "migrate", "--restored"], env=roundel.environment, check=True)
+    dev.start().ready()
+    (ended,) = roundel.http.get("/v1/grants?all=true").json()["items"]
+    assert (ended["id"], list(roundel.client.grants.list())) == (before.id, [])
+    assert before.created_at < datetime.fromisoformat(ended["revoked_at"]) < remembered().created_at
 
 
 @pytest.mark.long

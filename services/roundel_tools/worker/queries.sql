@@ -77,18 +77,18 @@ UPDATE roundel.grants SET confirmed = true WHERE id = ANY ($1) AND run = $2;
 UPDATE roundel.grants SET revoked_at = $2 WHERE id = $1;
 
 -- name: get_grant
-SELECT * FROM roundel.grants WHERE workspace = $1 AND id = $2;
+SELECT * FROM roundel.current_grants WHERE workspace = $1 AND id = $2;
 
 -- name: list_grants
 -- With $3, only those that are in force then.
-SELECT * FROM roundel.grants
+SELECT * FROM roundel.current_grants
 WHERE workspace = $1 AND position > $2 AND confirmed
   AND ($3::timestamptz IS NULL OR (revoked_at IS NULL AND expires_at > $3))
 ORDER BY position LIMIT $4;
 
 -- name: covering_grant
 -- One that was given under rules does not cover a call that asks by default, since those rules do not describe it.
-SELECT id FROM roundel.grants
+SELECT id FROM roundel.current_grants
 WHERE workspace = $1 AND tool = $2 AND (scope = 'workspace' OR run = $3)
   AND rules @> $4::text[] AND (cardinality(rules) = 0) = (cardinality($4::text[]) = 0)
   AND confirmed AND person <> ALL ($5::text[]) AND revoked_at IS NULL AND expires_at > $6
