@@ -4,7 +4,6 @@ A plan's run id is derived from the plan's id, and the acceptance is committed f
 """
 
 from dataclasses import replace
-from hashlib import sha256
 
 from roundel_composer.learner import Learner
 from roundel_composer.model_analysis import UnusableAnswer, analyze_with_model
@@ -17,7 +16,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.definitions import Team
 from roundel_contracts.events import Payload
 from roundel_contracts.events.plans import PlanAccepted, PlanEdited, PlanProposed, PlanRejected
-from roundel_contracts.ids import run_id
+from roundel_contracts.ids import run_of_plan
 from roundel_contracts.plans import NewPlan, Plan, Proposal
 from roundel_contracts.problems import Flaw, Refused
 from roundel_contracts.recommendations import Domain, Priority
@@ -106,7 +105,7 @@ class PlanCommands:
                 return [], (plan, plan.accepted)
             _require_open(plan)
             await self._checked(caller.workspace, plan.proposal.definition)  # What cannot start can still be edited.
-            run = _run_of(id, "run")
+            run = run_of_plan(id, "run")
             accepted = PlanAccepted(run=run, started_by=caller.principal, via=caller.via, automatic=automatic)
             return [accepted], (plan, accepted)
 
@@ -141,7 +140,7 @@ class PlanCommands:
         theirs = {each for it in available.usable.values() if it.definition.capabilities for each in it.capabilities}
         analysis, run = analyze_task(new.task, theirs - ours), None
         if available.usable and not new.rules and not {"capable", "default"}.isdisjoint(available.context.models):
-            run = _run_of(id, "composer")
+            run = run_of_plan(id, "composer")
             try:
                 analysis = await analyze_with_model(self._runtime, caller, run, id, new.task, available)
             except UnusableAnswer as error:
@@ -160,10 +159,6 @@ class PlanCommands:
         if not isinstance(team := start.definitions[start.target], Team):
             raise invalid("invalid_definition", [Flaw.at(("definition",), "A plan is a team. Give it `members`.")])
         return team
-
-
-def _run_of(plan: str, purpose: str) -> str:
-    return run_id(sha256(f"{purpose} {plan}".encode()).digest())
 
 
 def _require_open(plan: PlanState) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from roundel_contracts.base import Contract
 from roundel_contracts.checkpoints import ChainLink, Checkpoint, CheckpointContents, SignedHead
 from roundel_contracts.events.erasures import stream_of
-from roundel_contracts.ids import RUN_ID, derived_id
+from roundel_contracts.ids import RUN_ID, derived_id, run_of_plan
 from roundel_contracts.records import Head
 from roundel_formats.checkpoints import checkpoint_flaw, head_after, merkle_tree
 
@@ -77,8 +77,9 @@ class _Audit:
 
     def blanked(self) -> list[str]:
         """The streams whose data no erasure accounts for. An erasure takes a run, its reviews and its plans."""
-        runs = [it for it in self._erased if RUN_ID.fullmatch(it) and stream_of(it) in self.heads]
-        left = self._erased.keys() - runs - {it for it in self._erased if runs and it.startswith("plan_")}
+        runs = {it for it in self._erased if RUN_ID.fullmatch(it) and stream_of(it) in self.heads}
+        plans = {it for it in self._erased if run_of_plan(it, "run") in runs or run_of_plan(it, "composer") in runs}
+        left = self._erased.keys() - runs - plans
         for run in sorted(runs, key=self._forks.__contains__):
             for step, count in self._erased[run].items() if left else ():
                 most = count + (_INHERITED_REVIEWS if run in self._forks else 0)

@@ -2,6 +2,7 @@
 
 import re
 from hashlib import sha256
+from typing import Literal
 
 SHARDS = 64
 """Fixed for good: a run's id holds its shard."""
@@ -27,6 +28,11 @@ def thread_key(workspace: str, thread: str) -> bytes:
 def retry_id(run: str) -> str:
     """The id of a run's one retry, which is on the run's shard. Only one stream can ever begin under it."""
     return run_id(bytes([shard_of(run)]) + sha256(f"retry {run}".encode()).digest())
+
+
+def run_of_plan(plan: str, purpose: Literal["run", "composer"]) -> str:
+    """The id of the run that carries a plan out, or of the one in which a model composed it."""
+    return run_id(sha256(f"{purpose} {plan}".encode()).digest())
 
 
 def shard_of(run: str) -> int:

@@ -186,3 +186,15 @@ def test_votes_that_were_blanked_are_found_unless_their_run_was_erased(roundel, 
         blank = "digest = sha256(salt || payload), payload = NULL WHERE stream = $1 AND payload IS NOT NULL"
         roundel.sql(f"UPDATE roundel.events SET {blank}", review.id)
         assert [review.id in each for each in flaws(roundel)] == ([] if erased else [True])
+
+
+def test_a_plan_that_was_blanked_is_found_unless_its_own_run_was_erased(roundel):
+    erased, blanked = (roundel.client.plans.create("Find vulnerabilities", rules=True) for _ in range(2))
+    run = roundel.client.plans.accept(erased.id)
+    run.cancel()
+    run.wait(30).erase()
+    assert roundel.sql("SELECT FROM roundel.events WHERE stream = $1 AND payload IS NOT NULL", erased.id) == []
+    with forging(roundel):
+        blank = "digest = coalesce(nullif(digest, ''), sha256(salt || payload)), payload = NULL WHERE stream = $1"
+        roundel.sql(f"UPDATE roundel.events SET {blank}", blanked.id)
+        assert flaws(roundel) == (f"The data of {blanked.id} is gone, and no erasure is on record.",)
