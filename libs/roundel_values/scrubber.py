@@ -1,6 +1,7 @@
 """Removes the values of configured secrets from what is about to be stored, sent or logged."""
 
 import re
+from base64 import b64encode
 from collections.abc import Iterable
 from functools import lru_cache
 from html.entities import codepoint2name
@@ -10,6 +11,9 @@ from roundel_values.masking import MASK
 
 _SHORTEST = 4
 """Scrubbing anything shorter would wreck ordinary text."""
+_SHORTEST_IN_BASE64 = 8
+"""The base64 of a shorter secret could occur by chance in other data."""
+_BASE64_SIGNS = {"+": r"(?:[+-]|%2[Bb]|\\++u002[Bb])", "/": r"(?:\\*+/|_|%2[Ff])"}
 
 _PLAIN = re.compile(r"[A-Za-z0-9_.-]+")
 _BACKSLASH = r"(?:\\++(?:u005[cC])?|%(?:25)*5[cC])"
@@ -22,11 +26,15 @@ _OTHER_FORMS = {
 
 
 class Scrubber:
-    """Finds a secret as it is, and after any number of rounds of JSON's, Python's, a URL's or HTML's escaping."""
+    """Finds a secret as it is, and after any number of rounds of JSON's, Python's, a URL's or HTML's escaping.
+
+    It also finds one inside base64, as in an echoed `Authorization: Basic` header.
+    """
 
     def __init__(self, secrets: Iterable[str | None]) -> None:
         plain = {secret.strip() for secret in secrets if secret and len(secret.strip()) >= _SHORTEST}
         self._secrets = [(secret, _anchor(secret)) for secret in sorted(plain, key=len, reverse=True)]
+        self._in_base64 = [form for secret, _ in self._secrets for form in _base64_forms(secret)]
 
     def text(self, text: str) -> str:
         for secret, anchor in self._secrets:
@@ -34,6 +42,9 @@ class Scrubber:
                 text = text.replace(secret, MASK)
                 if anchor != secret and len(secret.lstrip("\\")) >= _SHORTEST:
                     text = _quoted(secret).sub(MASK, text)
+        for form, first, last in self._in_base64 if len(text) > _SHORTEST_IN_BASE64 else ():
+            if first in text or last in text:  # A line break may split one of the two.
+                text = _wrapped(form).sub(MASK, text)
         return text
 
     def value(self, value: Any) -> Any:
@@ -44,6 +55,23 @@ class Scrubber:
         if isinstance(value, list | tuple):
             return [self.value(item) for item in value]
         return self.text(value) if isinstance(value, str) else value
+
+
+@lru_cache(maxsize=1024)
+def _base64_forms(secret: str) -> list[tuple[str, str, str]]:
+    """For each of three alignments: the digits that the secret alone decides, and two parts to search for quickly."""
+    data, forms = secret.encode(errors="surrogatepass"), []
+    for shift, skipped in enumerate((0, 2, 3) if len(data) >= _SHORTEST_IN_BASE64 else ()):
+        form = b64encode(bytes(shift) + data).decode()[skipped : (shift + len(data)) * 4 // 3]
+        form, parts = form.lstrip("+/"), re.findall("[A-Za-z0-9]{6}", form) or [""]
+        forms.append((form, parts[0], parts[-1]))
+    return forms
+
+
+@lru_cache(maxsize=1024)
+def _wrapped(form: str) -> re.Pattern[str]:
+    """A pattern for base64 in either alphabet, with line breaks anywhere, and perhaps escaped for JSON or a URL."""
+    return re.compile(r"(?:\r?\n|(?:\\++r)?\\++n)?".join(_BASE64_SIGNS.get(digit, digit) for digit in form))
 
 
 def _anchor(secret: str) -> str:

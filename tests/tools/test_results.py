@@ -10,7 +10,7 @@ import shlex
 import sqlite3
 import textwrap
 from array import array
-from base64 import b64encode, encodebytes
+from base64 import b64encode, encodebytes, urlsafe_b64encode
 from collections import UserString, deque, namedtuple
 from dataclasses import dataclass
 from datetime import date
@@ -285,6 +285,16 @@ def test_a_secret_is_scrubbed_however_often_it_was_quoted(secret):
             text = quoting(text)
         scrubbed = scrubber.text(text)
         assert "tail" not in scrubbed and "before" in scrubbed and "after" in scrubbed, text
+
+
+@pytest.mark.parametrize("encode", [b64encode, urlsafe_b64encode, encodebytes])
+@pytest.mark.parametrize("secret", ["sk-" + "Zq?>~" * 20, "correct horse battery"])
+def test_a_secret_is_scrubbed_from_base64_wherever_it_begins(encode, secret):
+    for before, quoting in product(range(60), (str, json.dumps)):
+        text = quoting(encode(b"u" * before + secret.encode() + b" after").decode())
+        scrubbed = Scrubber([secret]).text(text)
+        assert scrubbed.count("***") == 1 and len(text) - len(scrubbed) > len(secret), text
+        assert Scrubber([secret.swapcase()]).text(text) == text
 
 
 @pytest.mark.parametrize("secret", ["'tail'x", "tail\\'x", "tail\\\\x"])
