@@ -54,6 +54,8 @@ class ExportHeader(Contract):
     history: ThreadHistory | None = omit_empty(None)
     """What the run had from its thread. That is in other runs' chains, and not in this one."""
     history_digest: str | None = omit_empty(None)
+    incomplete: str | None = omit_empty(None)
+    """Why `history` lacks turns that the run was given, such as that an earlier run has been erased since."""
     attachments: tuple[str, ...] = omit_empty(())
     """The digests of those that follow the events."""
     proof: Proof | None = omit_empty(None)
@@ -97,9 +99,10 @@ def first_line(
     history: ThreadHistory | None,
     files: Collection[str] = (),
     proof: Proof | None = None,
+    incomplete: str | None = None,
 ) -> bytes:
     about = {"run": run, "workspace": workspace, "events": head.seq, "head": head.hash.hex()}
-    about |= {"version": 2 if files else 1, "attachments": tuple(files)}
+    about |= {"version": 2 if files else 1, "attachments": tuple(files), "incomplete": incomplete}
     header = ExportHeader(format=FORMAT, history=history, history_digest=_digest(history), proof=proof, **about)
     return header.to_bytes() + b"\n"
 

@@ -99,7 +99,7 @@ def recording_of(content: bytes) -> Recording:
 
 
 def _recording(export: exports.Export) -> Recording:
-    return Recording(export.header.run, export.events(), History.of(export.header.history))
+    return Recording(export.header.run, export.events(), History.of(export.header.history), export.header.incomplete)
 
 
 class Project:

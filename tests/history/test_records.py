@@ -183,6 +183,8 @@ def test_a_prompt_that_held_an_erased_turn_is_not_passed_off_as_sent(roundel):
     assert ([each["text"] for each in left["messages"]], first.id in left["incomplete"]) == (["Second"], True)
     compared = roundel.http.get(f"/v1/runs/{third.id}/diff/{fork.id}").json()
     assert (compared["difference"], first.id in compared["incomplete"]) == (None, True)
+    diffed = roundel.cli("diff", third.id, fork.id)
+    assert (diffed.returncode, diffed.stdout, first.id in diffed.stderr) == (0, "same\n", True)
     for run, opening in ((fork, "Forget me"), (turn("Fourth"), "Second")):
         assert run.prompt(seq_of(roundel, run, "model.requested"))["messages"][0]["text"] == opening
 

@@ -15,7 +15,7 @@ from roundel_cli.commands.deployment import load_settings
 from roundel_cli.commands.runs import is_run_id, read_export
 from roundel_cli.errors import CommandError
 from roundel_cli.options import AsJson
-from roundel_cli.terminal.output import out, print_error, print_json, safe
+from roundel_cli.terminal.output import out, print_error, print_json, print_warning, safe
 from roundel_contracts.base import Json
 from roundel_contracts.definitions import code_of
 from roundel_contracts.problems import Refused
@@ -72,9 +72,12 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Exits 1 if they do."""
-    found = first_difference(_recording(a), _recording(b))
+    one, other = _recording(a), _recording(b)
+    found = first_difference(one, other)
+    if incomplete := one.incomplete or other.incomplete:
+        print_warning(f"Prompts were not compared. {incomplete}")
     if as_json:
-        print_json({"same": found is None, "difference": found})
+        print_json({"same": found is None, "difference": found, "incomplete": incomplete})
     elif found is None:
         out.print("same")
     else:

@@ -90,6 +90,8 @@ class Recording(NamedTuple):
     run: str
     events: Sequence[Event]
     history: History = History()
+    incomplete: str | None = None
+    """Why `history` lacks turns that the run was given. Its prompts then cannot be rebuilt, and are not compared."""
 
 
 @contextmanager
@@ -108,7 +110,8 @@ def report_unreadable(*recordings: Recording) -> Iterator[None]:
         raise
 
 
-def first_difference(one: Recording, other: Recording, without: Subject | None = None) -> Difference | None:
+def first_difference(one: Recording, other: Recording) -> Difference | None:
+    without = "prompt" if one.incomplete or other.incomplete else None
     with report_unreadable(one, other):
         return _first_difference(
             *((it for it in _observations(each) if it[1].what != without) for each in (one, other))

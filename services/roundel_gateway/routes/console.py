@@ -62,12 +62,8 @@ async def list_services(ctx: Viewer) -> Response:
 async def compare_runs(ctx: Viewer, id: str, other: str) -> Response:
     """Where two runs part, as `roundel diff` finds it."""
     one, another = [await _recording(ctx, checked_id("run", each)) for each in (id, other)]
-    reasons = [
-        await run_reader.missing_history_reason(ctx, each.history, each.events[0].time) for each in (one, another)
-    ]
-    gone = next(filter(None, reasons), None)
-    difference = await asyncio.to_thread(first_difference, one, another, "prompt" if gone else None)
-    return reply(Comparison(difference=difference, incomplete=gone))
+    difference = await asyncio.to_thread(first_difference, one, another)
+    return reply(Comparison(difference=difference, incomplete=one.incomplete or another.incomplete))
 
 
 async def _recording(ctx: RequestContext, id: str) -> Recording:
@@ -81,6 +77,7 @@ async def _recording(ctx: RequestContext, id: str) -> Recording:
         if any(record.payload is None for record in page):
             raise run_reader.RunErased(id)
     try:
-        return Recording(id, await asyncio.to_thread(lambda: [record.event() for record in records]), history)
+        events = await asyncio.to_thread(lambda: [record.event() for record in records])
     except (ValueError, UnknownEvent) as error:
         raise unreadable(id) from error
+    return Recording(id, events, history, await run_reader.missing_history_reason(ctx, history, events[0].time))

@@ -72,11 +72,12 @@ async def export_run(ctx: Viewer, id: str) -> Response:
     """The run so far as JSON Lines, with all that is needed to verify, replay or import it."""
     head, proof = await _signed_end(ctx, id)
     try:
-        history = (await run_reader.history_of(ctx, id)).kept()
+        whole, (first,) = await run_reader.history_of(ctx, id), await ctx.runtime.log.read_each([(id, 1)])
+        history, incomplete = whole.kept(), await run_reader.missing_history_reason(ctx, whole, first.time)
     except (Refused, ValueError) as error:  # An erased or damaged run must still be exported, to be looked into.
         if isinstance(error, Unavailable):
             raise
-        history = None
+        history = incomplete = None
     database = ctx.runtime.database
     digests = await attachments.held_by(database, ctx.workspace, id)
     async for records in ctx.runtime.log.pages(id, until=head.seq):
@@ -87,7 +88,7 @@ async def export_run(ctx: Viewer, id: str) -> Response:
         digests |= (await attachments.sizes(database, ctx.workspace, earlier)).keys()
 
     async def lines() -> AsyncIterator[bytes]:
-        yield exports.first_line(id, ctx.workspace, head, history, sorted(digests), proof)
+        yield exports.first_line(id, ctx.workspace, head, history, sorted(digests), proof, incomplete)
         async for records in ctx.runtime.log.pages(id, until=head.seq):
             yield b"".join(map(exports.line, records))
         for digest in sorted(digests):  # One that is damaged or gone is left empty, and so the export does not verify.
