@@ -1,8 +1,6 @@
 """What the web console needs besides the rest of the API."""
 
 from roundel_contracts.base import Contract, Instant
-from roundel_contracts.history import upkeep_address
-from roundel_contracts.requests import Request
 
 
 class SignInLink(Contract):
@@ -16,13 +14,3 @@ class ServiceHealth(Contract):
     up: bool
     instance: str | None = None
     """The replica that answered."""
-
-
-class CheckService(Request[ServiceHealth], name="upkeep.check"):
-    """Answered if the service has a replica."""
-
-    service: str
-
-    @property
-    def address(self) -> str:
-        return upkeep_address(self.service)

@@ -4,13 +4,11 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, StrictBool, model_validator
 
-from roundel_contracts.access import Caller
 from roundel_contracts.base import Contract, Instant, Json, Name, StrictContract, omit_empty
 from roundel_contracts.checkpoints import Checkpoint
 from roundel_contracts.conversation import TotalUsage
 from roundel_contracts.events.erasures import Derived
-from roundel_contracts.requests import Done, Request, RunCommand, Started
-from roundel_contracts.views import NewMessage, Page
+from roundel_contracts.views import NewMessage
 
 Grouping: TypeAlias = Literal["run", "target", "model", "day"]
 
@@ -97,55 +95,3 @@ class Rebuilt(Contract):
     service: str
     name: str
     events: int
-
-
-class ForkRun(RunCommand[Started], name="run.fork"):
-    """Start a run under this id, from the state of another."""
-
-    caller: Caller
-    parent: str
-    fork: NewFork
-    idempotency_key: str | None = None
-
-
-class RetryRun(RunCommand[Started], name="run.retry"):
-    """Start the retry of `parent`, whose id is `run`, unless that has begun."""
-
-    caller: Caller
-    parent: str
-    retry: NewRetry
-
-
-class EraseRun(Request[Done], name="orchestrator.erase_run"):
-    """Begin the erasure of a run that has ended."""
-
-    caller: Caller
-    run: str
-
-
-class SumUsage(Request[Page[UsageRow]], name="orchestrator.sum_usage"):
-    """Tokens and cost, in the order of what they are grouped by."""
-
-    workspace: str
-    by: tuple[Grouping, ...]
-    run: str | None = None
-    target: str | None = None
-    model: str | None = None
-    since: str | None = None
-    until: str | None = None
-    limit: int = 100
-    after: int = 0
-
-
-class RebuildProjections(Request[Page[Rebuilt]], name="upkeep.rebuild_projections"):
-    """Fill a service's projections again from the log."""
-
-    service: str
-
-    @property
-    def address(self) -> str:
-        return upkeep_address(self.service)
-
-
-def upkeep_address(service: str) -> str:
-    return f"upkeep-{service}"

@@ -2,21 +2,18 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
-from typing import Annotated, Self
+from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from roundel_contracts.base import NAME_PATTERN, Seconds, StrictContract
 from roundel_contracts.conversation import Effect
 from roundel_contracts.models import BreakerConfig
-from roundel_values.masking import MASK, mask
 
 SEPARATOR = "__"
 
-_VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
-_IN_A_URL_OR_OPTION = re.compile(r"://[^/:@\s]*:([^/@\s]+)@|(?:key|token|secret|password)=([^&\s]+)", re.IGNORECASE)
+VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 _NO_SECRETS = {"HOME", "LANG", "LOGNAME", "PATH", "PWD", "SHELL", "TERM", "TMPDIR", "TZ", "USER"}
 """Scrubbing these would wreck every path and name in a result."""
 _BY_CAUTION: tuple[Effect, ...] = ("write", "idempotent", "read")
@@ -64,38 +61,12 @@ class McpServer(StrictContract):
 
     def secret_names(self) -> set[str]:
         """The variables that it is passed."""
-        return {found[1] for text in self._passed() for found in _VARIABLE.finditer(text)} - _NO_SECRETS
+        return {found[1] for text in self.passed_texts() for found in VARIABLE.finditer(text)} - _NO_SECRETS
 
     def optional_names(self) -> set[str]:
-        return {found[1] for text in self._passed() for found in _VARIABLE.finditer(text) if found[2] is not None}
+        return {found[1] for text in self.passed_texts() for found in VARIABLE.finditer(text) if found[2] is not None}
 
-    def written_secrets(self) -> Iterator[str]:
-        """Keys that stand in the file itself, as they often do in one that was written for another client."""
-        for name, text in (*self.env.items(), *self.headers.items()):
-            if (mask({name: ""})[name] == MASK or name.upper().endswith("KEY")) and not _VARIABLE.search(text):
-                yield from (text, text.rpartition(" ")[2])  # With and without "Bearer".
-        for found in (found for text in self._passed() for found in _IN_A_URL_OR_OPTION.finditer(text)):
-            if "${" not in (secret := found[1] or found[2]):
-                yield secret
-
-    def expanded(self, variables: Mapping[str, str]) -> Self:
-        """Raises `KeyError` with the name of a variable that is not set and has no default."""
-
-        def fill(text: str) -> str:
-            return _VARIABLE.sub(lambda m: variables[m[1]] if m[2] is None else variables.get(m[1]) or m[2], text)
-
-        return self.model_copy(
-            update={
-                "command": self.command and fill(self.command),
-                "args": tuple(map(fill, self.args)),
-                "env": {name: fill(text) for name, text in self.env.items()},
-                "cwd": fill(self.cwd),
-                "url": self.url and fill(self.url),
-                "headers": {name: fill(text) for name, text in self.headers.items()},
-            }
-        )
-
-    def _passed(self) -> tuple[str, ...]:
+    def passed_texts(self) -> tuple[str, ...]:
         return (*self.args, *self.env.values(), self.url or "", *self.headers.values())
 
 

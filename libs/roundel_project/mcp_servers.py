@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import Agent
-from roundel_contracts.mcp_servers import SEPARATOR, McpServer, tool_name
+from roundel_contracts.mcp_servers import SEPARATOR, VARIABLE, McpServer, tool_name
 from roundel_contracts.problems import Flaw
 from roundel_core.error_messages import explain
 from roundel_core.members import walk_members
@@ -20,12 +20,14 @@ from roundel_core.validation import parse
 from roundel_project.findings import FileFinding, UnreadableFile
 from roundel_project.sources import Source, entries, read_text
 from roundel_project.yaml_parser import YamlDocument, read_yaml
+from roundel_values.masking import names_a_secret
 
 MCP_FILE = ".mcp.json"
 
 _STANDARD_KEYS = ("command", "args", "env", "cwd", "url", "headers")
 _TEXT_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _TEXT_OR_LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*")|,(?=\s*[]}])')
+_IN_A_URL_OR_OPTION = re.compile(r"://[^/:@\s]*:([^/@\s]+)@|(?:key|token|secret|password)=([^&\s]+)", re.IGNORECASE)
 _GLOB = re.compile(r"[*?[]")
 
 
@@ -98,6 +100,34 @@ def _flaws(server: McpServer) -> Iterator[Flaw]:
     for key in ("args", "env") if server.url else ("headers",):
         if getattr(server, key):
             yield Flaw.at((key,), f"This goes with `{'command' if server.url else 'url'}`. Remove it.")
+
+
+def written_secrets(server: McpServer) -> Iterator[str]:
+    """Keys that stand in the file itself, as they often do in one that was written for another client."""
+    for name, text in (*server.env.items(), *server.headers.items()):
+        if (names_a_secret(name) or name.upper().endswith("KEY")) and not VARIABLE.search(text):
+            yield from (text, text.rpartition(" ")[2])  # With and without "Bearer".
+    for found in (found for text in server.passed_texts() for found in _IN_A_URL_OR_OPTION.finditer(text)):
+        if "${" not in (secret := found[1] or found[2]):
+            yield secret
+
+
+def with_variables(server: McpServer, variables: Mapping[str, str]) -> McpServer:
+    """Raises `KeyError` with the name of a variable that is not set and has no default."""
+
+    def fill(text: str) -> str:
+        return VARIABLE.sub(lambda m: variables[m[1]] if m[2] is None else variables.get(m[1]) or m[2], text)
+
+    return server.model_copy(
+        update={
+            "command": server.command and fill(server.command),
+            "args": tuple(map(fill, server.args)),
+            "env": {name: fill(text) for name, text in server.env.items()},
+            "cwd": fill(server.cwd),
+            "url": server.url and fill(server.url),
+            "headers": {name: fill(text) for name, text in server.headers.items()},
+        }
+    )
 
 
 def may_match_server(servers: Collection[str], pattern: str) -> bool:

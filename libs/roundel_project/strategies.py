@@ -1,71 +1,37 @@
-"""Finds the functions marked `@strategy`, in installed packages and in `strategies/`, and evaluates them."""
+"""Finds the functions marked `@strategy`, in installed packages and in `strategies/`."""
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
 
-from roundel_contracts.base import Json
 from roundel_contracts.entry_points import EntryPointGroup
 from roundel_contracts.views import StrategyView
 from roundel_core.strategies import BUILT_IN
 from roundel_core.strategies.custom import (
-    Activation,
     Strategy,
-    decision_from_json,
-    decision_to_json,
-    evaluate,
-    unchanged,
 )
-from roundel_core.strategies.tasks import Result
-from roundel_core.strategies.team import StrategyDecision
+from roundel_core.strategies.evaluation import UserStrategies
 from roundel_project.findings import FileFinding, UnreadableFile
 from roundel_project.pools import is_discoverable
 from roundel_project.sources import files_in, read_text
 from roundel_project.tools import IMPORT_SECONDS, Importer, import_file, make_importable
-from roundel_values.digits import decode, encode
-from roundel_values.json_values import MAX_DEPTH, clean, clean_text, shorten
 
 _PACKAGE = "roundel_project_strategies"
-_WRAPPING = 4
-"""How deep a task's input lies in a decision."""
 
 
 @dataclass(frozen=True)
-class LoadedStrategies:
+class LoadedStrategies(UserStrategies):
     """The users' strategies that this process has imported, and what was wrong with the others."""
 
-    own: dict[str, Strategy] = field(default_factory=dict)
     findings: list[FileFinding] = field(default_factory=list)
 
     @property
     def known(self) -> dict[str, StrategyView]:
         """With those that are built in."""
         return BUILT_IN | {name: each.about for name, each in self.own.items()}
-
-    def evaluate(
-        self, name: str, version: int, activation: Activation, scrub: Callable[[Json], Json] = unchanged
-    ) -> StrategyDecision:
-        """Call a strategy in this thread. The decision holds only what the log can, whatever the strategy gives."""
-        if name not in self.own:
-            why = " ".join(
-                [f"The strategy {name} is no longer in strategies/, or installed.", *map(str, self.findings)]
-            )
-            return _failure("strategy_changed", scrub(why))
-        if self.own[name].about.version != version:
-            why = f"This run began on version {version} of the strategy {name}, which is gone. Start another."
-            return _failure("strategy_changed", why)
-
-        def as_logged(value: object) -> Json:
-            return scrub(clean(decode(encode(value)), MAX_DEPTH + _WRAPPING))
-
-        try:
-            decision = evaluate(self.own[name].function, activation, as_logged)
-            return decision_from_json(as_logged(decision_to_json(decision)))
-        except BaseException as error:
-            return no_answer(name, scrub(f"{type(error).__name__}: {error}"))
 
 
 def load_strategies(
@@ -79,18 +45,6 @@ def load_strategies(
         elif (name := found.about.name) in BUILT_IN or loaded.own.setdefault(name, found) is not found:
             loaded.findings.append(FileFinding(place, 1, "", f"Another strategy is called {name!r}. Rename this."))
     return loaded
-
-
-def no_answer(name: str, why: str) -> StrategyDecision:
-    return _failure("strategy_failed", f"The strategy {name} gave no answer. {why}")
-
-
-def too_slow(name: str, seconds: float) -> StrategyDecision:
-    return no_answer(name, f"It took over {seconds:g} s (ROUNDEL_STRATEGY_SECONDS).")
-
-
-def _failure(code: str, message: str) -> StrategyDecision:
-    return StrategyDecision(result=Result.failure(code, shorten(clean_text(message), 2000)))
 
 
 def _installed() -> Iterator[tuple[str, Strategy | FileFinding]]:

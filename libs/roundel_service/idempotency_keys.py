@@ -2,9 +2,9 @@
 
 from hashlib import sha256
 
-from roundel_contracts.history import ForkRun
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import StartRun
+from roundel_contracts.requests.history import ForkRun
 from roundel_service.thread_pool import run_in_thread
 from roundel_store.appender import StreamKey
 from roundel_store.log import Log

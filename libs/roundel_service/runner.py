@@ -14,8 +14,9 @@ import uvloop
 
 from roundel_contracts.base import Json
 from roundel_contracts.configuration import Configuration
-from roundel_contracts.console import CheckService, ServiceHealth
-from roundel_contracts.history import RebuildProjections, Rebuilt, upkeep_address
+from roundel_contracts.console import ServiceHealth
+from roundel_contracts.history import Rebuilt
+from roundel_contracts.requests.history import CheckService, RebuildProjections, upkeep_address
 from roundel_contracts.views import Page
 from roundel_service import logs, spans
 from roundel_service.garbage_collection import collect_periodically

@@ -20,6 +20,7 @@ from roundel_contracts.events import Event, Payload
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.records import Head
 from roundel_project.definitions import WorkflowListing
+from roundel_project.mcp_servers import written_secrets
 from roundel_service.attachments import Attachments
 from roundel_service.clock import TimerSource, now
 from roundel_service.periodic import periodically
@@ -153,7 +154,7 @@ class Runtime:
 
     def scrubber(self) -> Scrubber:
         named = [os.environ.get(name) for name in (*self.configuration.secret_names(), *PROVIDER_KEY_VARIABLES)]
-        written = [secret for server in self.configuration.mcp_servers.values() for secret in server.written_secrets()]
+        written = [secret for server in self.configuration.mcp_servers.values() for secret in written_secrets(server)]
         return Scrubber([*named, *written, *self._withheld, *self.settings.secrets()])
 
     async def transact(

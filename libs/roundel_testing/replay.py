@@ -31,6 +31,7 @@ from roundel_core.kernel.run import with_model
 from roundel_core.kernel.workflow_state import WorkflowState
 from roundel_core.strategies import FOR_EACH, STRATEGIES
 from roundel_core.strategies.custom import Activation
+from roundel_core.strategies.evaluation import strategy_timed_out
 from roundel_core.strategies.team import JUDGE, StrategyDecision
 from roundel_core.timeline.comparison import Recording, report_unreadable
 from roundel_core.timeline.differences import Difference
@@ -48,7 +49,7 @@ from roundel_project.contexts import decision_context, model_choices, validation
 from roundel_project.definitions import read_definitions
 from roundel_project.findings import BadProject
 from roundel_project.limits import LimitSettings
-from roundel_project.strategies import load_strategies, too_slow
+from roundel_project.strategies import load_strategies
 from roundel_project.text import as_utf8
 from roundel_project.tools import MissingDependency, load_tools
 from roundel_project.workflows import add_workflows
@@ -163,7 +164,7 @@ class Project:
 
     def _evaluate(self, name: str, version: int, activation: Activation) -> StrategyDecision:
         work = partial(self._strategies.evaluate, name, version, activation)
-        return _in_time(work, self._seconds, lambda _: too_slow(name, self._seconds))
+        return _in_time(work, self._seconds, lambda _: strategy_timed_out(name, self._seconds))
 
     def _activate(
         self,

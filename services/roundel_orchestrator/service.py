@@ -8,9 +8,10 @@ from prometheus_client import Gauge
 
 from roundel_bus import subjects
 from roundel_bus.responder import Handlers
-from roundel_contracts import history, requests
+from roundel_contracts import requests
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import batches as batch_requests
+from roundel_contracts.requests import history
 from roundel_contracts.requests import plugins as plugin_requests
 from roundel_contracts.requests import schedules as schedule_requests
 from roundel_contracts.requests import signals as signal_requests

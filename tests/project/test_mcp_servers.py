@@ -5,6 +5,7 @@ import pytest
 
 from roundel_contracts.mcp_servers import McpServer
 from roundel_project.configuration import load_configuration
+from roundel_project.mcp_servers import written_secrets
 from roundel_project.validation import validate
 
 FROM_AN_EDITOR = """{
@@ -59,5 +60,5 @@ def test_keys_that_are_written_in_an_entry_count_as_secrets():
         args=("--api-key=in-an-option", "postgresql://ada:in-a-url@db/shop", "--token=${NAMED}", "${HOME}/notes"),
         headers={"Authorization": "Bearer in-a-header", "Accept": "anything"},
     )
-    assert set(server.written_secrets()) == {"in-an-option", "in-a-url", "in-a-header", "Bearer in-a-header"}
+    assert set(written_secrets(server)) == {"in-an-option", "in-a-url", "in-a-header", "Bearer in-a-header"}
     assert server.secret_names() == {"NAMED"}

@@ -1,3 +1,4 @@
+import ast
 import subprocess
 import sys
 import tomllib
@@ -22,6 +23,16 @@ def test_import_linter_sees_every_package_and_folder():
     assert [folder for folder in folders if not (folder / "__init__.py").exists()] == []
     linted = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["tool"]["importlinter"]["root_packages"]
     assert set(linted) == {folder.name for folder in folders if folder.parents[1] == REPOSITORY}
+
+
+def test_the_contracts_hold_no_function_longer_than_a_validator():
+    long = [
+        f"{file.name}: {node.name}"
+        for file in (REPOSITORY / "libs/roundel_contracts").rglob("*.py")
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.FunctionDef) and node.end_lineno - node.body[0].lineno >= 15
+    ]
+    assert long == [], "Behaviour belongs in roundel_values, roundel_core or roundel_formats."
 
 
 @pytest.mark.long

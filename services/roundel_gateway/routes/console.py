@@ -5,10 +5,11 @@ import asyncio
 from fastapi import APIRouter, Request, Response
 
 from roundel_contracts.base import Contract, omit_empty
-from roundel_contracts.console import CheckService, ServiceHealth, SignInLink
+from roundel_contracts.console import ServiceHealth, SignInLink
 from roundel_contracts.events import UnknownEvent
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.records import Record
+from roundel_contracts.requests.history import CheckService
 from roundel_contracts.views import Page
 from roundel_core.error_messages import unreadable
 from roundel_core.timeline.comparison import Recording, first_difference

@@ -9,9 +9,10 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from roundel_contracts.checkpoints import Proof
-from roundel_contracts.history import EraseRun, Erasure, Verification
+from roundel_contracts.history import Erasure, Verification
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.records import Head
+from roundel_contracts.requests.history import EraseRun
 from roundel_contracts.views import RunView
 from roundel_formats import exports
 from roundel_formats.hash_chain import HEAD_PATTERN, ChainVerifier

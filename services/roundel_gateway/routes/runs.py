@@ -14,9 +14,10 @@ from pydantic import ValidationError
 from roundel_bus.requester import REPLY_SECONDS, NoResponders
 from roundel_contracts import ids
 from roundel_contracts.base import NAME_PATTERN, Principal
-from roundel_contracts.history import ForkRun, NewFork, NewRetry, RetryRun
+from roundel_contracts.history import NewFork, NewRetry
 from roundel_contracts.problems import Flaw, Unavailable
 from roundel_contracts.requests import ListRuns, SearchRuns, Started, StartRun
+from roundel_contracts.requests.history import ForkRun, RetryRun
 from roundel_contracts.search import METADATA, Codes, RunFilter, Time, Words
 from roundel_contracts.views import (
     RETRYABLE,

@@ -8,7 +8,8 @@ from fastapi import APIRouter, Query, Response
 from roundel_bus.requester import NoResponders
 from roundel_contracts import ids
 from roundel_contracts.base import NAME_PATTERN, with_hint
-from roundel_contracts.history import Grouping, RebuildProjections, Rebuilt, SumUsage, UsageRow
+from roundel_contracts.history import Grouping, Rebuilt, UsageRow
+from roundel_contracts.requests.history import RebuildProjections, SumUsage
 from roundel_contracts.views import Page
 from roundel_core.error_messages import not_found
 from roundel_gateway.dependencies import AdminKey, AfterSeq, Limit, Viewer, ask, reply

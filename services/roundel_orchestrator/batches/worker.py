@@ -9,10 +9,11 @@ from math import ceil
 
 from roundel_contracts.access import Caller
 from roundel_contracts.batches import BatchFailure
-from roundel_contracts.history import EraseRun, NewRetry, RetryRun
+from roundel_contracts.history import NewRetry
 from roundel_contracts.ids import retry_id, shard_of
 from roundel_contracts.problems import Refused
 from roundel_contracts.requests import CancelRun, PauseRun
+from roundel_contracts.requests.history import EraseRun, RetryRun
 from roundel_orchestrator.batches.store import SQL
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks

@@ -7,11 +7,11 @@ from roundel_contracts.requests.workflows import EvaluateStrategy
 from roundel_core.effects import activation
 from roundel_core.kernel.run import RunState
 from roundel_core.strategies.custom import Activation, activation_to_json, decision_from_json
+from roundel_core.strategies.evaluation import strategy_failed
 from roundel_core.strategies.team import StrategyDecision
 from roundel_orchestrator.catalogs import ModelCatalog
 from roundel_orchestrator.effects.dispatcher import Dispatch, Sender
 from roundel_orchestrator.effects.workflows import WorkflowActivations
-from roundel_project.strategies import no_answer
 from roundel_service.runtime import Runtime
 from roundel_values.backoff import Backoff
 
@@ -54,7 +54,7 @@ class ActivationSender(Sender):
                     reply = await self._runtime.asker.ask(addressed, timeout=_REPLY_SECONDS)
                 except Refused as refused:
                     if refused.status not in (429, 503):
-                        return no_answer(name, str(refused))
+                        return strategy_failed(name, str(refused))
                     worker = None
                     await asyncio.sleep(next(delays))
                     continue

@@ -6,7 +6,6 @@ from typing import NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
 from roundel_contracts.events.triggers import Cause
-from roundel_contracts.history import ForkRun, RetryRun
 from roundel_contracts.problems import Refused, Unavailable
 from roundel_contracts.requests import (
     ApplyVerdict,
@@ -18,6 +17,7 @@ from roundel_contracts.requests import (
     StartRun,
     WithdrawMessage,
 )
+from roundel_contracts.requests.history import ForkRun, RetryRun
 from roundel_contracts.views import MessageView
 from roundel_core.kernel import inputs
 from roundel_orchestrator.definitions.pins import DefinitionPinner, check_input

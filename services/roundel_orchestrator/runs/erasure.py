@@ -10,11 +10,11 @@ from roundel_contracts.events import Payload
 from roundel_contracts.events import run as e
 from roundel_contracts.events.erasures import Derived, ErasureRequested, stream_of
 from roundel_contracts.events.workspace import GrantCreated
-from roundel_contracts.history import EraseRun
 from roundel_contracts.ids import RUN_ID
 from roundel_contracts.problems import Refused
 from roundel_contracts.records import Head
 from roundel_contracts.requests import Done
+from roundel_contracts.requests.history import EraseRun
 from roundel_core.error_messages import not_found
 from roundel_core.kernel.progress import CALL_EVENTS, ENDINGS
 from roundel_orchestrator.runs.index import SQL

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from roundel_contracts.definitions import code_of
 from roundel_contracts.events import Event, UnknownEvent
 from roundel_contracts.events.run import RunPinned, RunStarted
-from roundel_contracts.history import ForkRun, NewFork, RetryRun
+from roundel_contracts.history import NewFork
 from roundel_contracts.ids import SHARDS, shard_of, thread_key
 from roundel_contracts.problems import Refused
+from roundel_contracts.requests.history import ForkRun, RetryRun
 from roundel_core.error_messages import not_found, unreadable
 from roundel_core.kernel import inputs
 from roundel_core.run import with_inherited

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from roundel_contracts.conversation import Spent
 from roundel_contracts.events.graph import GRAPH, GraphAsked, stream_of
-from roundel_contracts.history import SumUsage, UsageRow
+from roundel_contracts.history import UsageRow
 from roundel_contracts.records import Record
+from roundel_contracts.requests.history import SumUsage
 from roundel_contracts.views import Page
 from roundel_store.database import Connection, Database
 from roundel_store.projections import Projection

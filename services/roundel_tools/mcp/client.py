@@ -15,6 +15,7 @@ from prometheus_client import Gauge
 from roundel.tools import ToolContext, ToolError
 from roundel_contracts.base import Json
 from roundel_contracts.mcp_servers import McpServer
+from roundel_project.mcp_servers import with_variables
 from roundel_service.settings import Settings
 from roundel_tools.mcp.connection import McpConnection, NotReached, SessionLost
 from roundel_values.backoff import Backoff
@@ -138,7 +139,7 @@ class McpClient:
 
     def _expanded(self) -> McpServer:
         try:
-            return self.config.expanded(os.environ)
+            return with_variables(self.config, os.environ)
         except KeyError as missing:
             raise ValueError(f"The variable {missing.args[0]} is not set. Export it, or put it in .env.") from None
 

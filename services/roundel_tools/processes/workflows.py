@@ -33,7 +33,7 @@ from roundel_contracts.requests.workflows import (
 )
 from roundel_contracts.tool_calls import CallTool
 from roundel_core.strategies.custom import decision_to_json
-from roundel_project.strategies import no_answer, too_slow
+from roundel_core.strategies.evaluation import strategy_failed, strategy_timed_out
 from roundel_service.runtime import Runtime
 from roundel_service.tasks import Tasks, retry_while_unavailable
 from roundel_tools.child.channel import NeedsHistory, ProcessRole
@@ -219,9 +219,9 @@ class WorkflowProcesses:
             child.kill("took too long")
         self._pool.release(child)
         if not asked.ended:
-            return decision_to_json(too_slow(request.strategy, self._settings.strategy_seconds))
+            return decision_to_json(strategy_timed_out(request.strategy, self._settings.strategy_seconds))
         return (
-            decision_to_json(no_answer(request.strategy, f"Its process {asked.error}."))
+            decision_to_json(strategy_failed(request.strategy, f"Its process {asked.error}."))
             if asked.error
             else asked.result
         )
