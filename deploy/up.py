@@ -22,7 +22,7 @@ from roundel_cli.errors import CommandError, is_expected
 from roundel_contracts.configuration import PROVIDER_KEY_VARIABLES
 from roundel_project.configuration import load_configuration
 from roundel_project.definitions import read_definitions
-from roundel_project.findings import UnreadableFile
+from roundel_project.findings import UnreadableSource
 from roundel_project.plugins import project_plugins
 from roundel_project.sources import read_text
 from roundel_project.workflows import workflow_files
@@ -141,7 +141,7 @@ def _switch(name: str, given: Mapping[str, str], before: bool) -> bool:
 def _variables(file: Path) -> dict[str, str]:
     try:
         text = read_text(file) if file.is_file() else ""
-    except UnreadableFile as error:
+    except UnreadableSource as error:
         raise CommandError(f"{file}: {error}") from None
     found = dotenv_values(stream=StringIO(text), interpolate=False)
     return {name: value for name, value in found.items() if value is not None}

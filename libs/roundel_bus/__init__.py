@@ -1,1 +1,1 @@
-"""NATS: a fast carrier that may lose, repeat and reorder. Nothing here is the truth."""
+"""The NATS transport, which may lose, repeat and reorder messages. Postgres is the source of truth."""

@@ -14,7 +14,7 @@ from roundel_bus.wire import LARGE_MESSAGE, FastClient, Message, MessageHandler
 from roundel_contracts.problems import Unavailable
 
 MAX_INLINE_BYTES = 256 * 1024
-"""An oversized message closes the client for good, so stay far below the broker's usual 1 MiB."""
+"""The largest body sent over NATS. An oversized one closes the client, so this is far below the usual 1 MiB."""
 
 NATS_ERRORS = (errors.Error, OSError)
 
@@ -29,19 +29,19 @@ class LargeMessageStore(Protocol):
 
 
 class Connection:
-    def __init__(self, url: str, parcels: LargeMessageStore, credentials: Credentials) -> None:
+    def __init__(self, url: str, large_messages: LargeMessageStore, credentials: Credentials) -> None:
         self.client = FastClient()
         self.last_error = ""
         self.inline_bytes = MAX_INLINE_BYTES
         self._servers = [server.strip() for server in url.split(",")]
-        self._parcels = parcels
+        self._large_messages = large_messages
         self._options = credentials.options(url)
         self._admitted = False
         self._refusals = 0
         self._closing = False
 
     async def open(self, name: str, on_closed: Callable[[], None]) -> None:
-        """Waits for as long as it takes, but raises `NotAdmitted` if each server in turn refuses.
+        """Connect, retrying indefinitely. Raises `NatsRefused` if every server refuses the credentials.
 
         From then on, only an error that the server calls fatal ends it before `close` does.
         """
@@ -78,14 +78,14 @@ class Connection:
 
     def require(self) -> None:
         if not self.up:
-            raise _away()
+            raise _unavailable()
 
     async def send(self, subject: str, body: bytes, reply: str = "", headers: str = "") -> None:
         """Publish a body of any size. Raises `Unavailable` if it certainly was not sent."""
         if len(body) > self.inline_bytes:
-            body, headers = b"", f"{headers}{LARGE_MESSAGE}: {await self._parcels.put(body)}\r\n"
+            body, headers = b"", f"{headers}{LARGE_MESSAGE}: {await self._large_messages.put(body)}\r\n"
         if not self.client.post(subject, body, reply, headers):
-            raise _away()
+            raise _unavailable()
 
     def tell(self, subject: str, body: bytes = b"", reply: str = "") -> None:
         """Publish a small message that may be lost."""
@@ -94,7 +94,7 @@ class Connection:
 
     async def body_of(self, message: Message) -> bytes:
         key = message.headers and message.header(LARGE_MESSAGE)
-        return await self._parcels.get(key) if key else message.data
+        return await self._large_messages.get(key) if key else message.data
 
     async def listen(self, subject: str, take: MessageHandler, queue: str = "") -> Subscription:
         return await self.client.listen(subject, take, queue)
@@ -118,5 +118,5 @@ class Connection:
         logger.info("nats_reconnected")
 
 
-def _away() -> Unavailable:
+def _unavailable() -> Unavailable:
     return Unavailable("NATS is not answering. Try again shortly.", "bus_unavailable")

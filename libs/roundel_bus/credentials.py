@@ -1,4 +1,4 @@
-"""How NATS and its client know each other: a password or a token in the URL, certificates, or a user's JWT."""
+"""Authentication with NATS: a password or a token in the URL, TLS certificates, or a user's JWT."""
 
 import re
 import ssl
@@ -17,7 +17,7 @@ _SEED = re.compile(rb"BEGIN USER NKEY SEED-+\s+(SU[A-Z2-7]{56})\s")
 
 
 class NatsRefused(Unavailable):
-    """Waiting will not help: a setting must change."""
+    """NATS refuses the connection or a stream. Retrying cannot help until a setting changes."""
 
     def __init__(self, detail: str) -> None:
         super().__init__(detail, "bus_unavailable")
@@ -31,7 +31,7 @@ class Credentials:
     user: Path | None = None
 
     def options(self, url: str) -> dict[str, Any]:
-        """For nats-py's `connect`. With a CA or a certificate, no server is spoken to without TLS."""
+        """The options for nats-py's `connect`. A CA or a certificate makes TLS mandatory."""
         return {"tls": self._tls(), "user_credentials": self._user(), **_login(url)}
 
     def _tls(self) -> ssl.SSLContext | None:
@@ -45,14 +45,14 @@ class Credentials:
             raise NatsRefused(f"ROUNDEL_NATS_CA_FILE: give a readable certificate in PEM ({error}).") from None
         try:
             if self.certificate:
-                context.load_cert_chain(self.certificate, self.key, password="")  # Or OpenSSL would ask for one.
+                context.load_cert_chain(self.certificate, self.key, password="")  # Or OpenSSL would prompt.
         except OSError as error:
             names = "ROUNDEL_NATS_CERT_FILE and ROUNDEL_NATS_KEY_FILE"
             raise NatsRefused(f"{names}: give a certificate and its key, in PEM with no password ({error}).") from None
         return context
 
     def _user(self) -> RawCredentials | None:
-        """Read here, since nats-py never returns from a file that has no JWT, and misreads one with CRLF."""
+        """The `.creds` file, parsed here because nats-py hangs on a file without a JWT and misreads one with CRLF."""
         if self.user is None:
             return None
         try:
@@ -66,7 +66,7 @@ class Credentials:
 
 
 def _login(url: str) -> dict[str, str]:
-    """nats-py would send it still percent-encoded. Servers that each have their own are left to nats-py."""
+    """The login in the URL, decoded, which nats-py does not do. Servers with different logins are left to nats-py."""
     logins = {(parts.username, parts.password) for parts in map(urlsplit, url.split(",")) if parts.username}
     if len(logins) != 1:
         return {}
@@ -75,7 +75,7 @@ def _login(url: str) -> dict[str, str]:
 
 
 def refusal(error: Exception) -> NatsRefused | None:
-    """What to tell the operator, if a server answered and one of the two sides would not go on."""
+    """The error for the operator, if a connection failed on TLS or on credentials."""
     if isinstance(error, ssl.SSLCertVerificationError):
         return NatsRefused(
             f"NATS's certificate is not trusted: {error.verify_message.rstrip('.')}. "

@@ -22,7 +22,7 @@ class Publisher:
         await self._connection.listen(f"{self._inbox}.*", self._take_ack)
 
     def publish(self, records: Iterable[Record]) -> None:
-        """Never waits for the broker and never fails: the relay publishes whatever is not confirmed."""
+        """Publish events without waiting or failing. The relay publishes whatever JetStream does not confirm."""
         for record in records:
             self._connection.client.post(
                 subjects.events(record.workspace, record.stream, record.type),

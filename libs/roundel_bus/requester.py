@@ -16,7 +16,7 @@ from roundel_contracts.requests import Request
 R = TypeVar("R", bound=Contract)
 
 PROBLEM = "Roundel-Problem"
-"""The header of a reply that is a refusal."""
+"""The header that marks a reply as a problem document."""
 
 REPLY_SECONDS = 10.0
 
@@ -26,7 +26,7 @@ class Tracer(Protocol):
         """The `traceparent` to send with a request, if any."""
 
     def incoming(self, request: str, traceparent: str) -> AbstractContextManager[object]:
-        """Is entered while a request is answered."""
+        """A context manager that is entered while a request is handled."""
 
 
 class NoResponders(Unavailable):
@@ -45,7 +45,7 @@ class Requester:
         await self._connection.listen(f"{self._inbox}.*", self._take)
 
     async def ask(self, request: Request[R], *, timeout: float = REPLY_SECONDS, patience: float = 0) -> R:
-        """Raises what the service refused with. For `patience` seconds, waits for someone to listen."""
+        """Send a request, and return its reply or raise its refusal. Retry for `patience` seconds if nobody listens."""
         subject, body = subjects.requests(request.address, request.NAME), request.to_bytes()
         give_up = monotonic() + patience
         while True:

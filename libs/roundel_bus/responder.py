@@ -18,7 +18,7 @@ from roundel_contracts.requests import REQUESTS, Request
 
 Handlers = Mapping[type[Request[Any]], Callable[[Any], Awaitable[Contract]]]
 
-MAX_IN_HAND = 5000
+MAX_CONCURRENT_REQUESTS = 5000
 
 _BUSY = Refused(429, "overloaded", "The service is busy. Try again shortly.")
 _REFUSAL = f"{PROBLEM}: 1\r\n"
@@ -31,27 +31,27 @@ class Responder:
         self._tracer = tracer
         self._connection = connection
         self._handlers = handlers
-        self._in_hand: set[asyncio.Task[None]] = set()
+        self._running: set[asyncio.Task[None]] = set()
 
     async def listen(self, address: str, *, shared: bool = True) -> Subscription:
-        """Replicas that share an address take turns. Otherwise all get each request, so a frozen one hides none."""
+        """Serve requests at an address. `shared` balances them over replicas, and otherwise each replica gets all."""
         return await self._connection.listen(subjects.requests(address), self._take, address if shared else "")
 
     async def finish(self, seconds: float) -> None:
-        if self._in_hand:
-            await asyncio.wait(self._in_hand, timeout=seconds)
-        for task in self._in_hand:
+        if self._running:
+            await asyncio.wait(self._running, timeout=seconds)
+        for task in self._running:
             task.cancel()
 
     def _take(self, message: Message) -> None:
         if not message.reply:  # To answer it would be a protocol error, for which NATS closes the connection.
             return
-        if len(self._in_hand) >= MAX_IN_HAND:
+        if len(self._running) >= MAX_CONCURRENT_REQUESTS:
             self._connection.client.post(message.reply, _BUSY.problem.to_bytes(), headers=_REFUSAL)
             return
         task = asyncio.create_task(self._answer(message))
-        self._in_hand.add(task)
-        task.add_done_callback(self._in_hand.discard)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
 
     async def _answer(self, message: Message) -> None:
         name = message.subject.split(".", 3)[3]
@@ -69,5 +69,5 @@ class Responder:
             await self._refuse(message, Refused(500, "internal_error", f"{name} failed. See the service's log."))
 
     async def _refuse(self, message: Message, refused: Refused) -> None:
-        with suppress(Unavailable):  # The asker's timeout covers a reply that cannot be sent.
+        with suppress(Unavailable):  # The requester's timeout covers a reply that cannot be sent.
             await self._connection.send(message.reply, refused.problem.to_bytes(), headers=_REFUSAL)

@@ -34,8 +34,8 @@ class Streams:
     retention_bytes: int = 1024**3
 
     async def wait_for_both(self) -> None:
-        """For as long as it takes, as while a cluster elects. Raises `NatsRefused` if waiting will not help."""
-        said = ""
+        """Wait until both streams exist, as during a cluster's election. Raises `NatsRefused` if they cannot."""
+        last_error = ""
         while True:
             try:
                 await self.ensure_work()
@@ -44,13 +44,13 @@ class Streams:
             except NatsRefused:
                 raise
             except Unavailable as error:
-                if str(error) != said:
-                    logger.warning("waiting_for_jetstream", error=(said := str(error)))
+                if str(error) != last_error:
+                    logger.warning("waiting_for_jetstream", error=(last_error := str(error)))
                 await asyncio.sleep(0.25)
 
     async def ensure_events(self) -> str:
-        """Returns a tag that differs each time the stream is made anew."""
-        return await self._ensure(
+        """Create the stream of events if it is missing. Return a tag that changes whenever it is recreated."""
+        return await self._ensure_stream(
             StreamConfig(
                 name=EVENTS,
                 subjects=[f"{subjects.EVENTS}.>"],
@@ -61,8 +61,8 @@ class Streams:
         )
 
     async def ensure_work(self) -> str:
-        """A subject holds one message at most, so work can be sent again whenever it might have been lost."""
-        return await self._ensure(
+        """Create the work queue if it is missing. A subject holds one message at most, so resending work is safe."""
+        return await self._ensure_stream(
             StreamConfig(
                 name=WORK,
                 subjects=[f"{subjects.WORK}.>"],
@@ -75,7 +75,7 @@ class Streams:
             )
         )
 
-    async def _ensure(self, wanted: StreamConfig) -> str:
+    async def _ensure_stream(self, wanted: StreamConfig) -> str:
         assert wanted.name
         self.connection.require()
         jetstream = self.connection.client.jsm(timeout=API_SECONDS)
@@ -103,7 +103,7 @@ class Streams:
 
 
 async def _add(jetstream: JetStreamManager, stream: StreamConfig) -> StreamInfo:
-    """On disk, if it is wanted in memory and there is none: the official chart gives JetStream none by default."""
+    """Create a stream, on disk if JetStream has no memory for it. NATS's official chart gives it none by default."""
     try:
         return await jetstream.add_stream(stream)
     except APIError as error:

@@ -32,30 +32,30 @@ def owners_of_work(subject: str) -> tuple[str, str]:
 
 
 def backlog(queue: str) -> str:
-    """On core NATS alone: a worker says how many of its jobs wait, and one that has room replies."""
+    """The core NATS subject on which a worker announces its waiting jobs. A worker with room replies."""
     return f"roundel.signals.work.{queue}.backlog"
 
 
 def handed_work(queue: str, worker: str, key: str = "*") -> str:
-    """Jobs for one of a queue's workers, on core NATS alone."""
+    """The core NATS subject of jobs that bypass the queue and go to one worker."""
     return f"roundel.signals.work.{queue}.{worker}.{key}"
 
 
 def tool_answers(address: str) -> str:
-    """Batches of answers for one orchestrator, on core NATS alone."""
+    """The core NATS subject of batches of answers for one orchestrator."""
     return f"roundel.signals.tool-answers.{address}"
 
 
 def model_call(run: str, request_seq: int) -> str:
-    """Answered by an orchestrator that is still making this call for a shard that it gave away."""
+    """The subject answered by an orchestrator that is still making this call for a shard that it handed over."""
     return f"roundel.signals.model-call.{run}.{request_seq}"
 
 
 def deltas(workspace: str, run: str) -> str:
-    """On core NATS alone: nothing keeps them."""
+    """The core NATS subject of a run's streamed text, which is never stored."""
     return f"roundel.deltas.{workspace}.{run}"
 
 
 def deltas_wanted(run: str = "*") -> str:
-    """Asks whoever is making the run's model calls to send their text so far again."""
+    """The subject that asks whoever makes the run's model calls to resend their text so far."""
     return f"roundel.signals.deltas-wanted.{run}"

@@ -1,4 +1,4 @@
-"""nats-py's client, with a short way in and out.
+"""A subclass of nats-py's client with fast paths for publishing and receiving.
 
 Its own way gives each message a dictionary of headers, a queue and several coroutines, which was a fifth of all the
 time that a step took. Connecting, reconnecting and the rest of the protocol stay nats-py's. This is the only file that
@@ -30,16 +30,16 @@ class Message(NamedTuple):
     reply: str
     data: bytes
     headers: bytes
-    """As they came, or empty."""
+    """The raw header block, or empty."""
 
     @property
     def status(self) -> bytes:
-        """Of a message from the server itself, such as b"503" when nobody listens."""
+        """The status of a message from the server itself, such as b"503" when nobody listens."""
         return self.headers[9:12] if self.headers[8:9] == b" " else b""
 
     @property
-    def parcel_header(self) -> str:
-        """The line that stands for a large body, if there is one, for sending the message on."""
+    def large_message_header(self) -> str:
+        """The header line that refers to a large body in Postgres, if any, for forwarding the message."""
         return f"{LARGE_MESSAGE}: {key}\r\n" if (key := self.header(LARGE_MESSAGE)) else ""
 
     def header(self, name: str) -> str:
@@ -52,12 +52,12 @@ MessageHandler = Callable[[Message], None]
 class FastClient(Client):
     def __init__(self) -> None:
         super().__init__()
-        self._takers: dict[int, MessageHandler] = {}
+        self._handlers: dict[int, MessageHandler] = {}
         self._write_is_due = False
-        self._ps = _Reader(self, self._takers)
+        self._ps = _Reader(self, self._handlers)
 
     def post(self, subject: str, body: bytes, reply: str = "", headers: str = "") -> bool:
-        """Queue a message for sending, or say that it cannot be sent now. Each header line ends in CRLF."""
+        """Queue a message for sending. Return false if it cannot be sent now. Each header line ends in CRLF."""
         if self._status != Client.CONNECTED or self._pending_data_size > MAX_UNSENT_BYTES:
             return False
         if headers:
@@ -74,7 +74,7 @@ class FastClient(Client):
         return True
 
     def _write(self) -> None:
-        """Straight to a socket that is keeping up. Waiting for one that is not, and its errors, are nats-py's task."""
+        """Write directly to the socket if it is keeping up. Otherwise nats-py waits for it and handles its errors."""
         self._write_is_due = False
         writer = self._transport._io_writer if isinstance(self._transport, TcpTransport) else None
         socket = writer.transport if writer and self._status == Client.CONNECTED else None
@@ -85,46 +85,46 @@ class FastClient(Client):
             self._flush_queue.put_nowait(asyncio.Future())
 
     async def listen(self, subject: str, take: MessageHandler, queue: str = "") -> Subscription:
-        """`take` is called as each message is read, so nothing queues up, and it must not be slow."""
-        self._takers[self._sid + 1] = take
+        """Subscribe to a subject. `take` is called synchronously as each message is read, so it must be quick."""
+        self._handlers[self._sid + 1] = take
         return await self.subscribe(subject, queue)
 
     def _remove_sub(self, sid: int, max_msgs: int = 0) -> None:
-        self._takers.pop(sid, None)
+        self._handlers.pop(sid, None)
         super()._remove_sub(sid, max_msgs)
 
     async def _process_msg(self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes) -> None:
-        take = self._takers.get(sid)
+        take = self._handlers.get(sid)
         if take is None:
             await super()._process_msg(sid, subject, reply, data, headers)
         else:
-            _hand(take, subject, reply, data, headers or b"")
+            _deliver(take, subject, reply, data, headers or b"")
 
 
 class _Reader(Parser):
-    """Reads whole messages straight from what came in. From anything else on, nats-py's parser takes over."""
+    """Parses whole messages directly from the received bytes. At anything else, nats-py's parser takes over."""
 
-    def __init__(self, client: Client, takers: dict[int, MessageHandler]) -> None:
+    def __init__(self, client: Client, handlers: dict[int, MessageHandler]) -> None:
         super().__init__(client)
-        self._takers = takers
+        self._handlers = handlers
 
     async def parse(self, data: bytes = b"") -> None:
         at = 0
         if not self.buf and self.state == AWAITING_CONTROL_LINE:
             while head := _HEAD.match(data, at):
                 _, subject, sid, reply, header_size, size = head.groups(b"")
-                start, take = head.end(), self._takers.get(int(sid))
+                start, take = head.end(), self._handlers.get(int(sid))
                 body, end = start + int(header_size or 0), start + int(size)
                 if take is None or end + 2 > len(data):
                     break
-                _hand(take, subject, reply, data[body:end], data[start:body])
+                _deliver(take, subject, reply, data[body:end], data[start:body])
                 at = end + 2
         if at < len(data):
             await super().parse(data[at:])
 
 
-def _hand(take: MessageHandler, subject: bytes, reply: bytes, data: bytes, headers: bytes) -> None:
+def _deliver(take: MessageHandler, subject: bytes, reply: bytes, data: bytes, headers: bytes) -> None:
     try:
         take(Message(subject.decode(), reply.decode(), data, headers))
-    except Exception:  # It would end the loop that reads the connection.
+    except Exception:  # An exception would end the loop that reads the connection.
         logger.exception("message_failed", subject=subject.decode(errors="replace"))

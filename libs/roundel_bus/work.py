@@ -22,7 +22,7 @@ from roundel_bus.wire import Message
 from roundel_contracts.problems import Refused
 
 ROUND_SECONDS = 1.0
-"""All pulls of a round expire at its end. So credit is counted afresh, whatever the broker forgot."""
+"""The length of a round of pulls. All expire at its end, so credit is recounted even if the broker lost some."""
 OFFER_SECONDS = 0.05
 
 _BATCH = 128
@@ -38,11 +38,11 @@ class WorkItem(NamedTuple):
     queued_at: float
     """When the queue took the job, in seconds since 1970 on the broker's clock."""
     aside: Callable[[], AbstractContextManager[None]]
-    """For a job that only waits: meanwhile another may have its slot. The handler bounds how many do."""
+    """A context manager that frees the job's slot while it only waits. The handler bounds how many jobs do so."""
 
 
 class Slots(Protocol):
-    """Says which job runs next. A job is known by its subject."""
+    """The scheduler that chooses which job runs next. A job is identified by its subject."""
 
     size: int
 
@@ -55,7 +55,7 @@ class Slots(Protocol):
 
 
 class Worker:
-    """Keeps each job from being redelivered until `handle` has run. It is done with unless `handle` raises.
+    """Consumes a work queue. A job is not redelivered while `handle` runs, and is acknowledged unless that raises.
 
     Up to half of its slots also serve jobs that are handed to it by `name`, past the queue. It queues any more.
     """
@@ -78,10 +78,10 @@ class Worker:
         self._slots = slots
         self._redelivery_seconds = redelivery_seconds
         self._inbox, self._requests = self._connection.client.new_inbox(), self._connection.client.new_inbox()
-        self._in_hand: dict[asyncio.Task[None], str] = {}
+        self._running: dict[asyncio.Task[None], str] = {}
         self._handed: set[asyncio.Task[None]] = set()
         self._waiting: dict[str, Message] = {}
-        """By subject. The size of the stream bounds them."""
+        """The jobs that wait for a slot, by subject. The size of the stream bounds them."""
         self._has_backlog = asyncio.Event()
         self._credit = 0
         self._round_ends = 0.0
@@ -99,30 +99,30 @@ class Worker:
         self._loops = [asyncio.create_task(each) for each in (self._rounds(), self._heartbeats(), self._offers())]
 
     async def drain(self, seconds: float) -> None:
-        """Begin no more jobs, and give those in hand time to finish."""
+        """Start no more jobs, and give the running ones `seconds` to finish."""
         self._draining = True
         self._loops[0].cancel()
         await asyncio.sleep(max(0, self._round_ends - monotonic()))  # The last pulls may bring more.
         for subscription in self._subscriptions:
             await self._connection.stop(subscription)
-        await self._queue_afresh()
-        if jobs := {*self._in_hand, *self._handed}:
+        await self._requeue_waiting()
+        if jobs := {*self._running, *self._handed}:
             await asyncio.wait(jobs, timeout=seconds)
         for task in (*self._loops, *jobs):
             task.cancel()
 
-    async def _queue_afresh(self) -> None:
-        """To send back the jobs that wait would count as a delivery. Any that is lost here, its sender sends again."""
+    async def _requeue_waiting(self) -> None:
+        """Requeue the waiting jobs as new messages, since a NAK would count as a delivery. Senders resend lost ones."""
         waiting, self._waiting = self._waiting, {}
         for message in waiting.values():
             self._connection.tell(message.reply, b"+ACK")
         if waiting:
             await asyncio.sleep(OFFER_SECONDS)  # A subject takes a new message only once the old one has gone.
         for message in waiting.values():
-            self._connection.client.post(message.subject, message.data, headers=message.parcel_header)
+            self._connection.client.post(message.subject, message.data, headers=message.large_message_header)
 
     @contextmanager
-    def _step_aside(self, subject: str) -> Iterator[None]:
+    def _slot_released(self, subject: str) -> Iterator[None]:
         self._release(subject)
         try:
             yield
@@ -151,7 +151,7 @@ class Worker:
     async def _heartbeats(self) -> None:
         while True:
             await asyncio.sleep(self._redelivery_seconds / 4)
-            for nth, reply in enumerate([*self._in_hand.values(), *(each.reply for each in self._waiting.values())], 1):
+            for nth, reply in enumerate([*self._running.values(), *(each.reply for each in self._waiting.values())], 1):
                 self._connection.tell(reply, b"+WPI")
                 if nth % 1000 == 0:
                     await asyncio.sleep(0)
@@ -169,10 +169,10 @@ class Worker:
             self._connection.tell(offer.reply, b"%d" % room, self._inbox)
 
     def _pass_on(self, request: Message) -> None:
-        """A job that is lost on the way is delivered again, since nobody says any more that it is in progress."""
+        """Pass waiting jobs to a worker with room. A job lost on the way misses its heartbeats, and is redelivered."""
         for _ in range(min(int(request.data), len(self._waiting)) if request.reply else 0):
             message = self._waiting.pop(self._slots.pop(for_another=True) or "")
-            headers = f"{_PASSED}: {message.subject} {message.reply}\r\n{message.parcel_header}"
+            headers = f"{_PASSED}: {message.subject} {message.reply}\r\n{message.large_message_header}"
             self._connection.client.post(request.reply, message.data, headers=headers)
 
     def _take(self, message: Message) -> None:
@@ -196,7 +196,7 @@ class Worker:
 
     def _begin(self, message: Message) -> None:
         self._slots.hold(message.subject)
-        self._in_hand[asyncio.create_task(self._work(message))] = message.reply
+        self._running[asyncio.create_task(self._work(message))] = message.reply
 
     def _take_handed(self, message: Message) -> None:
         if not self._draining and len(self._handed) < self._slots.size // 2 and self._slots.admits(message.subject):
@@ -207,10 +207,10 @@ class Worker:
             self._connection.tell(subjects.work(self._queue, message.subject.rpartition(".")[2]), message.data)
 
     async def _work_handed(self, message: Message) -> None:
-        """If it fails, its sender finds that it is not here, and queues it."""
+        """Run a job that bypassed the queue. If this fails, its sender finds it missing and queues it."""
         try:
             with suppress(Refused):
-                await self._handle(WorkItem(message.data, 1, time(), partial(self._step_aside, message.subject)))
+                await self._handle(WorkItem(message.data, 1, time(), partial(self._slot_released, message.subject)))
         except Exception:
             logger.exception("job_failed", queue=self._queue)
         self._release(message.subject)
@@ -220,7 +220,7 @@ class Worker:
         try:
             tokens = message.reply.split(".")
             deliveries, _, _, nanoseconds = tokens[4:8] if len(tokens) == 9 else tokens[6:10]
-            body, aside = await self._connection.body_of(message), partial(self._step_aside, message.subject)
+            body, aside = await self._connection.body_of(message), partial(self._slot_released, message.subject)
             await self._handle(WorkItem(body, int(deliveries), int(nanoseconds) / 1e9, aside))
             verdict = b"+ACK"
         except Refused as refused:
@@ -231,7 +231,7 @@ class Worker:
         finally:
             task = asyncio.current_task()
             assert task
-            del self._in_hand[task]
+            del self._running[task]
         self._connection.tell(message.reply, verdict)
         self._release(message.subject)
 

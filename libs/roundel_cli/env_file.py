@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dotenv import load_dotenv
 
-from roundel_project.findings import BadProject, FileFinding, UnreadableFile
+from roundel_project.findings import BadProject, FileFinding, UnreadableSource
 from roundel_project.sources import read_text
 
 
@@ -13,5 +13,5 @@ def load_env_file(project: Path) -> None:
     try:
         if (file := project / ".env").is_file():
             load_dotenv(stream=StringIO(read_text(file)), interpolate=False)
-    except UnreadableFile as error:
+    except UnreadableSource as error:
         raise BadProject([FileFinding(".env", error.line, "", str(error))]) from None

@@ -1,1 +1,1 @@
-"""What Roundel's parts say to each other and to their users. `proto/` is generated from here."""
+"""The schemas of all that Roundel stores, sends and serves. `proto/` is generated from them."""

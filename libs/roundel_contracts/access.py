@@ -15,22 +15,22 @@ Role: TypeAlias = Literal["viewer", "reviewer", "member", "admin", "owner"]
 RANK = {role: rank for rank, role in enumerate(get_args(Role))}
 
 WorkspaceKind: TypeAlias = Literal["personal", "organization"]
-"""A personal workspace has one member, its owner."""
+"""The kind of a workspace. A personal one has a single member, its owner."""
 
 DEFAULT_WORKSPACE = "default"
 
 RUNTIME = "roundel"
-"""The actor of what no person or agent did."""
+"""The actor of events that Roundel itself caused."""
 ADMIN = "admin"
-"""The actor of what was done with the admin key."""
+"""The actor of requests made with the admin key."""
 AGENT = "agent:"
-"""With its name, the actor of what an agent did."""
+"""The prefix of an agent's name as an actor."""
 OIDC = "oidc:"
-"""With their name, the principal of a person who signed in with the identity provider. No key can have one."""
+"""The prefix of the principal of a person who signed in with the identity provider. No key can have it."""
 
 
 class Identity(Contract):
-    """A person, as the identity provider vouches for them."""
+    """A person as the identity provider has authenticated them."""
 
     issuer: str
     subject: str
@@ -38,16 +38,16 @@ class Identity(Contract):
 
 
 class Caller(Contract):
-    """Who is behind a request, as the gateway found from their key."""
+    """The authenticated sender of a request."""
 
     workspace: str
     principal: str
     traceparent: str = ""
     role: Role = "viewer"
     via: str | None = None
-    """The principal of the key, if that acts for `principal`."""
+    """The key's own principal, if the key acts on behalf of `principal`."""
     identity: Identity | None = omit_empty(None)
-    """Set only if the identity provider vouches for this very request."""
+    """The person's identity, if the identity provider authenticated this very request."""
 
     @property
     def actor(self) -> str:
@@ -59,7 +59,7 @@ def is_system_principal(principal: str) -> bool:
 
 
 def normalize_principal(principal: str) -> str:
-    """The same for every spelling of one name."""
+    """One form for all spellings of a name: without case, invisible characters or extra spaces."""
     visible = "".join(each for each in normalize("NFKC", principal) if category(each) != "Cf")
     return " ".join(visible.casefold().split())
 
@@ -69,17 +69,17 @@ def is_oidc_principal(principal: str) -> bool:
 
 
 def person_key(principal: str) -> str:
-    """The same for a person of the provider and a key in their name. Use it to bar or to count, never to admit."""
+    """A key that is equal for an OIDC user and an API key in their name. Use it to bar or count, never to admit."""
     found = re.fullmatch(rf"{OIDC}(.*?)(#[0-9a-f]{{12}})?", name := normalize_principal(principal))
     return found[1] if found else name
 
 
 def stream_of(workspace: str) -> str:
-    """Of its members, keys, limits and webhooks."""
+    """The name of the stream of a workspace's members, keys, limits and webhooks."""
     return f"workspace_{workspace}"
 
 
-def _somebody(principal: str) -> str:
+def _check_new_principal(principal: str) -> str:
     if not normalize_principal(principal):
         raise ValueError("This name is blank. Give a person's or a program's, such as ana@example.com.")
     if is_system_principal(principal):
@@ -91,30 +91,30 @@ def _somebody(principal: str) -> str:
     return principal
 
 
-NewPrincipal = Annotated[Principal, AfterValidator(_somebody)]
-_Most = Annotated[int, Field(gt=0, le=1_000_000, strict=True)]
+NewPrincipal = Annotated[Principal, AfterValidator(_check_new_principal)]
+_Limit = Annotated[int, Field(gt=0, le=1_000_000, strict=True)]
 
 
 class Limits(StrictContract):
-    """One that is left out is the operator's default, `ROUNDEL_WORKSPACE_` and its name."""
+    """A workspace's limits. An omitted limit takes the operator's default, `ROUNDEL_WORKSPACE_` plus its name."""
 
-    active_runs: _Most | None = None
-    """In the whole deployment, not counting those that are queued, paused, sleeping or waiting for a person."""
-    open_requests: _Most | None = None
-    """Requests and event streams that are open on one gateway."""
-    requests_per_second: _Most | None = None
-    """On one gateway. As many may come at once."""
+    active_runs: _Limit | None = None
+    """The most runs in the whole deployment that are not queued, paused, sleeping or waiting for a person."""
+    open_requests: _Limit | None = None
+    """The most requests and event streams that may be open on one gateway."""
+    requests_per_second: _Limit | None = None
+    """The rate limit on one gateway, and also the size of a burst."""
 
 
 class NewWorkspace(StrictContract):
     id: Name
     kind: WorkspaceKind = "organization"
     owner: NewPrincipal | None = None
-    """Its first member."""
+    """The workspace's first member."""
     limits: Limits = Limits()
 
     @model_validator(mode="after")
-    def _personal_is_somebodys(self) -> Self:
+    def _personal_has_an_owner(self) -> Self:
         if self.kind == "personal" and self.owner is None:
             raise ValueError("A personal workspace belongs to somebody. Name its `owner`.")
         return self
@@ -143,14 +143,14 @@ class Membership(Contract):
 
 class NewKey(StrictContract):
     principal: NewPrincipal
-    """Who the key stands for. It is the `actor` of what they do."""
+    """The person or program that the key belongs to, recorded as the `actor` of its requests."""
     workspace: Name | None = None
-    """By default, the request's."""
+    """The key's workspace. By default, that of the request."""
     role: Role | None = None
-    """By default the principal's own, or `member` for one who is new to the workspace."""
+    """The key's role. By default the member's own, or `member` for a new member."""
     expires_at: AwareDatetime | None = None
     can_delegate: StrictBool = False
-    """It may act for any person, with `Roundel-On-Behalf-Of`."""
+    """Whether the key may act for any person, with the header `Roundel-On-Behalf-Of`."""
     promote: StrictBool = True
     """Whether a `role` above the member's own raises the member to it. If false, such a key is refused."""
 
@@ -168,7 +168,7 @@ class Key(Contract):
     principal: str
     workspace: str
     role: Role
-    """As it is now. It changes with its member's."""
+    """The key's current role, which follows changes to its member's role."""
     can_delegate: bool = False
     created_at: Instant
     expires_at: Instant | None = None
@@ -177,18 +177,18 @@ class Key(Contract):
 
 class IssuedKey(Key):
     key: str
-    """Shown this once."""
+    """The secret key, which is shown only once."""
     promoted_from: Role | None = omit_empty(None)
-    """The role that its member had, if this request raised it."""
+    """The member's previous role, if this request raised it."""
 
 
 class NewToken(StrictContract):
     seconds: Annotated[float, Field(ge=1, le=3600, strict=True)] = 900
-    """How long it lasts, if its key lasts as long."""
+    """The token's lifetime. It also ends when its key does."""
 
 
 class RunToken(Contract):
     token: str
-    """Shown this once. Pass it as `?token=`."""
+    """The secret token, which is shown only once. Pass it as `?token=`."""
     run: str
     expires_at: Instant

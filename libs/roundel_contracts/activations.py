@@ -1,4 +1,4 @@
-"""Activations of a Python workflow: its code is told how its steps have ended, and says what it asks for next.
+"""Activations of a Python workflow: the code gets the results of its steps, and answers with its next commands.
 
 Steps are numbered from 0, in the order in which the code asked for them.
 """
@@ -15,73 +15,73 @@ CommandKind: TypeAlias = Literal["call", "run", "review", "sleep", "wait", "step
 
 
 class RequestedStep(Contract):
-    """A step that a workflow's code has asked for. The code must ask for the same whenever it is run again."""
+    """A step that a workflow's code requested. Each replay of the code must request the same step."""
 
     what: str
-    """Such as `call refund`."""
+    """The step's kind and name, such as `call refund`."""
     digest: str
-    """Of all that it was given."""
+    """A hash of the step's arguments."""
     where: str
-    """The file and the line."""
+    """The source file and line of the request."""
     sagas: tuple[int, ...] = omit_empty(())
-    """The `ctx.saga()` blocks around it."""
+    """The `ctx.saga()` blocks that enclose the step."""
     keeps_original: bool = omit_empty(False)
-    """Of a review: True if the code may go on to use the value that it shows, besides the one that it is given."""
+    """True for a review if the code may still use the value that it showed, besides the one that comes back."""
 
 
 class FrameworkModel(Contract):
     """The model object of a `durable` agent. The workflow's worker makes its requests."""
 
     name: str
-    """The provider's name for it."""
+    """The provider's name for the model."""
     provider: str
     base_url: str | None = omit_empty(None)
     max_output_tokens: int | None = omit_empty(None)
     card: ModelCard | None = omit_empty(None)
-    """What Roundel knows of it, such as its price."""
+    """What Roundel knows of the model, such as its price."""
 
 
 class PromptChange(Contract):
-    """The input of a `durable` agent's model request: how it differs from the one before, so no message is repeated."""
+    """A `durable` agent's model request, as its difference from an earlier one, so no message is stored twice."""
 
     after: int | None = None
-    """The number of that earlier step."""
+    """The number of the step that made the earlier request."""
     kept: int = 0
-    """How many it keeps of that step's messages, with its answer as the last."""
+    """How many of that step's messages are kept, counting its answer as the last."""
     messages: tuple[Message, ...] = ()
     system: str | None = None
     tools: tuple[ToolSpec, ...] | None = None
-    """This and `system` are None if they are as before."""
+    """The tools offered to the model. Like `system`, None if unchanged."""
 
 
 class FrameworkAnswer(Contract):
-    """What the model of a `durable` agent said. The framework's own form of it is the message's `opaque`."""
+    """The reply of a `durable` agent's model. The message's `opaque` holds the framework's own form of it."""
 
     message: AssistantMessage
     usage: Usage
 
 
 class Command(Contract):
-    """A step that is to begin."""
+    """A workflow's command to start a step."""
 
     kind: CommandKind
     name: str
     asked: RequestedStep
     input: Json = None
     value: Json = None
-    """What a review shows."""
+    """The value that a review shows."""
     policy: Policy | None = None
     timeout_seconds: float | None = None
     output_schema: dict[str, Json] | None = None
-    """What an agent must answer with, or a reviewer's edit must fit. A review with none cannot be edited."""
+    """The JSON Schema of an agent's answer or a reviewer's edit. A review without one cannot be edited."""
     documents: tuple[dict[str, Json], ...] = ()
     """The definitions of a target that was built in Python."""
     guarded_by: tuple[int, ...] = ()
-    """The steps before it that were not approved, or were cancelled, and that the code has not named."""
+    """Earlier steps that were rejected or cancelled, and whose error the code has not caught by name."""
     after_giving_up: bool = False
-    """True if the code has cancelled the same step before, which may have written all the same."""
+    """True if the code cancelled the same step earlier. That step may still have written."""
     own_tool: ToolSpec | None = omit_empty(None)
-    """Set if a `durable` agent's model chose the call, and the tool is that agent's."""
+    """The tool, if it belongs to a `durable` agent whose model chose the call."""
     own_model: FrameworkModel | None = omit_empty(None)
 
     @property
@@ -90,18 +90,18 @@ class Command(Contract):
 
 
 class StepEnding(Contract):
-    """How a step ended."""
+    """The result of a workflow's step."""
 
     number: int
     at: Instant
     output: Json = None
     error: Failure | None = omit_empty(None)
     rejected: bool = omit_empty(False)
-    """True if that is because a person did not approve something."""
+    """True if the step failed because a person did not approve something."""
     guards: bool = omit_empty(False)
-    """True if it is, or holds, a review that was not approved."""
+    """True if the step is or contains a review that was not approved."""
     note: str | None = omit_empty(None)
-    """What a `durable` agent's model is told besides, such as that a person changed the arguments."""
+    """An extra note for a `durable` agent's model, such as that a person changed the arguments."""
 
     @property
     def digest(self) -> str:
@@ -109,7 +109,7 @@ class StepEnding(Contract):
 
 
 class WorkflowStart(Contract):
-    """All that a workflow's code sees before its first step. It stays the same in a fork."""
+    """All that a workflow's code can see before its first step. A fork keeps it unchanged."""
 
     workflow: str
     input: Json
@@ -122,54 +122,54 @@ class WorkflowStart(Contract):
 
 
 class WorkflowHistory(Contract):
-    """What a workflow has asked for and been answered, from wherever its worker is thought to have come."""
+    """A workflow's requested steps and their results, from the point that its worker is believed to have reached."""
 
     start: WorkflowStart | None = None
-    """None if the history is not whole."""
+    """The workflow's start, or None if this is only the later part of the history."""
     asked_from: int = 0
     asked: tuple[RequestedStep, ...] = ()
     ended_from: int = 0
     ended: tuple[StepEnding, ...] = ()
     last_at: Instant | None = None
-    """The time of the ending before `ended_from`."""
+    """The time of the last ending before `ended_from`."""
     seen: int = -1
-    """How many endings the code had been given when it last answered."""
+    """How many endings the code had received when it last answered."""
     patches: tuple[str, ...] = ()
 
 
 class WorkflowStepRef(Contract):
-    """Where a worker finds the tool or the model that a `durable` agent has asked for: in its workflow's coroutine."""
+    """Locates a `durable` agent's tool or model, which lives in the coroutine of its workflow."""
 
     key: str
-    """Names the coroutine."""
+    """The key of the coroutine."""
     number: int
     asked: RequestedStep
     history: WorkflowHistory | None = None
-    """The whole of it, unless the worker is thought to have the coroutine."""
+    """The workflow's whole history, unless the worker is believed to have the coroutine."""
 
 
 class WorkflowFault(Contract):
-    """Why a workflow's code cannot go on. Its run pauses until the code changes."""
+    """The reason why a workflow's code cannot continue. The run pauses until the code changes."""
 
     cause: Failure
     code: str = ""
-    """The pool, and the version of the code that its worker had."""
+    """The pool, and the version of the code that its worker had loaded."""
 
 
 class WorkflowDecision(Contract):
-    """What a workflow's code does next."""
+    """The answer of a workflow's code to an activation."""
 
     first: int = 0
-    """The number of the first of `commands`."""
+    """The step number of the first of `commands`."""
     commands: tuple[Command, ...] = ()
     cancels: tuple[int, ...] = ()
     patches: tuple[str, ...] = ()
     sagas: tuple[int, ...] = ()
-    """The blocks that are open."""
+    """The `ctx.saga()` blocks that are open."""
     unread: tuple[int, ...] = omit_empty(())
-    """The waits that took a signal after the code had given up on them."""
+    """The waits that received a signal after the code had abandoned them."""
     waived: tuple[int, ...] = omit_empty(())
-    """If it has succeeded: the steps whose rejections the code has named."""
+    """The steps whose rejections the code caught by name, once the workflow has succeeded."""
     done: bool = False
     output: Json = None
     error: Failure | None = None
@@ -177,7 +177,7 @@ class WorkflowDecision(Contract):
 
 
 class Continuation(Contract):
-    """Goes with a run's only open request, if that is a step of a workflow whose coroutine the same worker has.
+    """Lets a worker resume a workflow's coroutine as soon as it has executed the run's only open step.
 
     The worker gives the code the step's output at once, and so has the answer to the next activation before that is
     requested. The code has no effects, so nothing comes of this unless the log then records that very ending.
@@ -186,21 +186,21 @@ class Continuation(Contract):
     key: str
     pool: str
     number: int
-    """Of the step."""
+    """The number of the step."""
     history: WorkflowHistory
-    """What the coroutine lacks, besides that step's ending."""
+    """The history that the coroutine lacks, apart from this step's ending."""
     sent_at: Instant
-    """The worker adds the time that it takes, so that its own clock plays no part."""
+    """The orchestrator's time. The worker adds only elapsed time to it, so clock skew does not matter."""
 
 
 class ContinuationResult(Contract):
-    """What came of a `Continuation`."""
+    """The outcome of a `Continuation`."""
 
     key: str
     ended_at: Instant
     ending: str
     """The `digest` of the ending that the code was given."""
     endings: int
-    """How many it has been given with that one."""
+    """How many endings the code has received, including that one."""
     decision: WorkflowDecision | None = None
-    """None if the code was slow, or is no longer there."""
+    """The code's next decision, or None if it was too slow or its coroutine is gone."""

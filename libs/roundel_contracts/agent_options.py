@@ -1,4 +1,4 @@
-"""The parts of an agent's definition that have keys of their own, and what its own tools take."""
+"""The nested sections of an agent's definition, and the arguments of its built-in tools."""
 
 from typing import Annotated, Literal
 
@@ -13,15 +13,15 @@ _Share = Annotated[float, Field(ge=0.1, le=0.99, strict=True)]
 
 class Compression(StrictContract):
     at: _Share = 0.92
-    """The share of the model's window at which older messages become a summary."""
+    """The fraction of the model's context window at which older messages are summarised."""
     remove: _Share = 0.75
-    """The share of the conversation that it aims to remove."""
+    """The fraction of the conversation that a compression aims to remove."""
     method: Name = "model"
     """`model`, `extractive`, or the name of an installed compressor."""
     tries: Annotated[int, Field(ge=1, le=10, strict=True)] = 3
-    """How often the model may fail at a summary before an extractive one is made."""
+    """How often the model may fail to summarise before an extractive summary is used."""
     keep: Annotated[int, Field(ge=0, le=10_000, strict=True)] = 20
-    """How many messages follow a summary that no model wrote, if they fit."""
+    """How many recent messages follow a summary that no model wrote, if they fit."""
     topics: Annotated[int, Field(ge=0, le=MAX_TOPICS, strict=True)] = 10
     """How many topics a summary lists at most."""
 

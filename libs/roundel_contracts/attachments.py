@@ -12,23 +12,23 @@ class Attachment(Contract):
 
     type: Literal["image", "file"]
     url: str
-    """An `attachment:` reference, an https URL or a `data:` URL. A provider is given no reference, but the data."""
+    """An `attachment:` reference, an https URL or a `data:` URL. Providers get a reference's data instead."""
     name: str = omit_empty("")
     at: int = omit_empty(0)
-    """How many characters of the message's text come before it."""
+    """The attachment's offset in the message's text, in characters."""
     label: str = omit_empty("")
-    """What a model reads just before it."""
+    """The text that a model reads just before the attachment."""
 
     @property
     def media_type(self) -> str:
-        """What an https URL holds is not known, so a file there is taken for a PDF."""
+        """The attachment's media type. A file at an https URL is assumed to be a PDF."""
         if self.url.startswith("https://"):
             return "image/*" if self.type == "image" else PDF
         return re.split("[;,]", self.url[:250].partition(":")[2], maxsplit=1)[0].lower()
 
     @property
     def form(self) -> Literal["image", "pdf", "text"] | None:
-        """How a model can be shown it, if at all."""
+        """The form in which a model can read the attachment, or None if there is none."""
         media_type = self.media_type
         if media_type.startswith("text/") or media_type.endswith(("json", "/xml", "+xml", "yaml")):
             return "text"

@@ -1,4 +1,4 @@
-"""The vocabulary that every contract is written in."""
+"""The base classes and field types of all schemas."""
 
 from datetime import datetime, timedelta
 from operator import not_
@@ -15,10 +15,11 @@ Json: TypeAlias = Any
 Instant: TypeAlias = datetime
 
 PATTERN_HINTS: dict[str, str] = {}
-"""By pattern, what a person is told whose text does not match it."""
+"""The error message for text that does not match, by regular expression."""
 
 
 def with_hint(pattern: str, remedy: str) -> str:
+    """Register the error message for a pattern, and return the pattern."""
     PATTERN_HINTS[pattern] = remedy
     return pattern
 
@@ -48,14 +49,14 @@ Count = Annotated[int, Field(gt=0, strict=True)]
 
 
 def omit_empty(empty: object) -> Any:
-    """The default of a field that is left out of the JSON for as long as it is empty."""
-    if empty == {}:  # Pydantic would make a deep copy of it for each instance.
+    """A field with the default `empty`, which is left out of the JSON while its value is empty."""
+    if empty == {}:  # Pydantic would make a deep copy of a dict default for each instance.
         return Field(default_factory=dict, exclude_if=not_)
     return Field(default=empty, exclude_if=not_)
 
 
 class Contract(BaseModel):
-    """Written by Roundel. A reader ignores keys that a later version added."""
+    """A frozen schema that Roundel writes. Readers ignore keys that a later version added."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -77,14 +78,14 @@ class Contract(BaseModel):
         return marks.resolve(content) if marks.found else content
 
     def to_value(self, *, exclude_defaults: bool = False) -> dict[str, Json]:
-        """As `model_dump(mode="json")` gives it, but numbers keep their digits."""
+        """Like `model_dump(mode="json")`, but numbers keep their exact digits."""
         marks = NumberMarkers()
         content = self.__pydantic_serializer__.to_json(self, context=marks, exclude_defaults=exclude_defaults)
         return dict(decode(marks.resolve(content)))
 
 
 class StrictContract(Contract):
-    """Written by a person. An unknown key is a mistake, and is refused."""
+    """A schema that users write, in which an unknown key is an error."""
 
     model_config = ConfigDict(extra="forbid", defer_build=False)
 
@@ -95,9 +96,9 @@ class Failure(Contract):
     code: str
     message: str
     step: str | None = None
-    """The step in which it began."""
+    """The path of the step in which the failure began."""
     retryable: bool = False
-    """Whether trying again could help. `retries` applies only if so."""
+    """Whether a retry could help. `retries` applies only to such failures."""
 
 
 def later(instant: Instant, seconds: float | None) -> Instant | None:

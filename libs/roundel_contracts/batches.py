@@ -12,20 +12,20 @@ from roundel_contracts.search import RunFilter
 BatchAction: TypeAlias = Literal["retry", "cancel", "pause", "resume", "erase"]
 
 MAX_RUNS = 100_000
-"""Of one batch."""
+"""The most runs in one batch."""
 
 
 class NewBatch(NewRetry):
     action: BatchAction
     filter: RunFilter
     dry_run: StrictBool = False
-    """Only say which runs it would act on."""
+    """If true, the batch only lists the runs that it would act on."""
     list_all: StrictBool = False
-    """Have a dry run give all its `runs`, and not only the first 100."""
+    """If true, a dry run lists all its `runs` instead of the first 100."""
     runs: Annotated[tuple[Name, ...], Field(max_length=MAX_RUNS)] | None = None
-    """Act on none but these, such as those of a dry run. They must still meet the filter."""
+    """Limits the batch to these runs, such as those of a dry run. They must still match the filter."""
     per_second: Annotated[float, Field(ge=0.1, le=200, strict=True)] = 50
-    """The most runs that it acts on in a second."""
+    """The most runs to act on in a second."""
 
     @model_validator(mode="after")
     def _fits_its_action(self) -> "NewBatch":
@@ -50,19 +50,19 @@ class BatchFailure(Contract):
 
 class Batch(Contract):
     id: str | None
-    """Null for a dry run, of which nothing is kept."""
+    """The batch's id. Null for a dry run, which is not stored."""
     action: BatchAction
     status: Literal["dry_run", "running", "done", "cancelled"]
     total: int
-    """The runs that the filter found when the batch was made, and that the action could apply to."""
+    """How many runs matched the filter when the batch was created, counting only those that the action suits."""
     done: int = 0
     skipped: int = 0
-    """Those that no longer needed it when their turn came."""
+    """How many runs no longer needed the action when their turn came."""
     failed: int = 0
     runs: tuple[str, ...]
-    """Oldest first. The first 100, unless a dry run was to `list_all`."""
+    """The ids of the first 100 runs, oldest first. A dry run with `list_all` has them all."""
     failures: tuple[BatchFailure, ...] = ()
-    """The first 100."""
+    """The first 100 failures."""
     created_by: str
     created_at: Instant
     ended_at: Instant | None = None

@@ -1,4 +1,4 @@
-"""Where a run stops for a person."""
+"""Breakpoints: the places where a run stops for a person."""
 
 from typing import Annotated, Literal, TypeAlias
 
@@ -17,13 +17,13 @@ class Stops(StrictContract):
     after_result: Literal["every", "final"] | None = omit_empty(None)
     on_failure: StrictBool = omit_empty(False)
     on_low_confidence: Annotated[float, Field(gt=0, le=1, strict=True)] | None = omit_empty(None)
-    """Below this."""
+    """Stops when an output's confidence is below this number."""
     manual: StrictBool | tuple[str, ...] = omit_empty(False)
-    """Before the step itself, or before those inside it that have these ids or paths."""
+    """Stops before the step itself if true, or before the inner steps with these ids or paths."""
     review: Policy | None = omit_empty(None)
 
 
-def _spelt_out(given: Json) -> Json:
+def _expand_shorthand(given: Json) -> Json:
     if isinstance(given, bool):
         given = ["on_failure", "on_low_confidence"] if given else []
     if isinstance(given, str):
@@ -36,6 +36,6 @@ def _spelt_out(given: Json) -> Json:
 
 
 Breakpoints: TypeAlias = Annotated[
-    Stops, BeforeValidator(_spelt_out, json_schema_input_type=bool | list[str] | dict[str, Json])
+    Stops, BeforeValidator(_expand_shorthand, json_schema_input_type=bool | list[str] | dict[str, Json])
 ]
 """`true`, a list of kinds, or each kind with its setting."""

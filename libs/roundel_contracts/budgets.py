@@ -1,4 +1,4 @@
-"""What a run, or one of its steps, may spend."""
+"""Budgets: limits on what a run or a step may spend."""
 
 from typing import Annotated, Literal, TypeAlias, get_args
 
@@ -8,17 +8,17 @@ from roundel_contracts.base import Contract, Seconds, StrictContract, omit_empty
 
 Measure: TypeAlias = Literal["usd", "tokens", "steps", "seconds"]
 
-_Many = Annotated[int, Field(gt=0, le=10**15, strict=True)]
+_Amount = Annotated[int, Field(gt=0, le=10**15, strict=True)]
 
 
 class BudgetAmounts(StrictContract):
     usd: Annotated[float, Field(gt=0, le=1e12, strict=True)] | None = omit_empty(None)
-    tokens: _Many | None = omit_empty(None)
-    """Read and written."""
-    steps: _Many | None = omit_empty(None)
-    """Model calls and tool calls."""
+    tokens: _Amount | None = omit_empty(None)
+    """The most input and output tokens together."""
+    steps: _Amount | None = omit_empty(None)
+    """The most model calls and tool calls together."""
     seconds: Seconds | None = omit_empty(None)
-    """Of work. Time that is spent paused, queued, sleeping or waiting for a person does not count."""
+    """The most working time. Time spent paused, queued, sleeping or waiting for a person does not count."""
 
     def by_measure(self) -> dict[Measure, float]:
         return {measure: amount for measure in get_args(Measure) if (amount := getattr(self, measure))}
@@ -32,11 +32,11 @@ class BudgetAmounts(StrictContract):
 
 class Budget(BudgetAmounts):
     on_limit: Literal["fail", "ask"] = "fail"
-    """With `ask`, a person may top it up."""
+    """What happens at the limit. With `ask`, a person may top the budget up."""
 
 
 class Reservation(Contract):
-    """The most that a model call can cost. It is set aside until the call ends."""
+    """The most that a model call can cost, which is reserved until the call ends."""
 
     tokens: int
     usd: float

@@ -39,22 +39,22 @@ def _a_destination(text: str) -> str:
 
 
 class HttpConfig(StrictContract):
-    """For `http_request`."""
+    """Settings of the `http_request` tool."""
 
     allow: tuple[Annotated[str, AfterValidator(_a_destination)], ...] = ()
-    """What may be reached though it is not public: hosts, addresses and networks, each with or without a port."""
+    """The private hosts, addresses and networks that may be reached, each with an optional port."""
     timeout_seconds: Seconds = 30
-    """For a whole request, with its redirects."""
+    """The timeout of a whole request, including its redirects."""
     max_bytes: Annotated[int, Field(gt=0, strict=True)] = 2 * 1024 * 1024
     """How much of a response's body is kept, after decompression."""
     breaker: BreakerConfig = Field(default_factory=BreakerConfig)
-    """Each workspace has one for each server."""
+    """The circuit breaker, of which each workspace has one for each server."""
 
 
 class WebSearchConfig(StrictContract):
     backend: Literal["searxng", "brave"]
     base_url: BaseUrl | None = None
-    """Where the back end is. It need not be listed under `http.allow`."""
+    """The back end's URL, which need not be listed under `http.allow`."""
     api_key_env: VariableName | None = None
     """The environment variable that holds the key."""
     breaker: BreakerConfig = Field(default_factory=BreakerConfig)
@@ -68,16 +68,16 @@ class WebSearchConfig(StrictContract):
 
 
 class SandboxConfig(StrictContract):
-    """For `shell` and `python_repl`."""
+    """Settings of the sandbox in which `shell` and `python_repl` run."""
 
     required: bool = True
     """If false, and no sandbox works on the machine, code runs unconfined, with all the rights of the tools service."""
     timeout_seconds: Seconds = 60
     memory_mb: Annotated[int, Field(ge=32, strict=True)] = 1024
-    """For all of a call's processes together."""
+    """The memory limit of all of a call's processes together."""
     processes: Annotated[int, Field(ge=4, strict=True)] = 128
-    """Threads count too."""
+    """The most processes and threads together."""
     disk_mb: Annotated[int, Field(gt=0, strict=True)] = 256
-    """The size of each of its temporary folders, which are kept in memory."""
+    """The size of each temporary folder. These are kept in memory."""
     output_bytes: Annotated[int, Field(ge=100, strict=True)] = 20_000
     """How much is kept of standard output, and of standard error: the start and the end."""

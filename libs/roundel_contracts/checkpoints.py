@@ -17,21 +17,21 @@ Hash = Annotated[str, Field(pattern=with_hint(r"^[0-9a-f]{64}$", "Give the 64 he
 
 class Checkpoint(Contract):
     number: int
-    """Counts from 1, with no holes."""
+    """The checkpoint's number, counting from 1 without gaps."""
     time: Instant
     after: int
     position: int
-    """It covers the events after the position `after`, up to this one."""
+    """The last position covered. The range begins after the position `after`."""
     root: Hash
     previous: Hash
-    """The `digest` of the checkpoint before it."""
+    """The `digest` of the previous checkpoint."""
     public_key: Annotated[str, Field(pattern=with_hint(r"^[A-Za-z0-9+/]{43}=$", "Give 32 bytes in base64."))]
     signature: Annotated[str, Field(pattern=with_hint(r"^([0-9a-f]{128})?$", "Give 128 hexadecimal digits."))] = ""
-    """Ed25519, of the `digest`."""
+    """The Ed25519 signature of the `digest`."""
 
     @property
     def digest(self) -> bytes:
-        """Changing this breaks every stored checkpoint."""
+        """The hash that is signed. Changing its formula breaks every stored checkpoint."""
         fields = self.number, stamp(self.time), self.after, self.position, self.root, self.previous, self.public_key
         return sha256("\0".join(map(str, ("roundel.checkpoint", *fields))).encode()).digest()
 
@@ -49,16 +49,16 @@ class SignedHead(Contract):
 
 
 class Proof(Contract):
-    """Shows that a checkpoint has signed one head, and nothing of any other stream."""
+    """A Merkle proof that a checkpoint signed one stream's head. It reveals nothing of other streams."""
 
     checkpoint: Checkpoint
     signed: SignedHead
     path: Annotated[tuple[Hash, ...], Field(max_length=64)]
-    """The hashes beside the way from the leaf to the root."""
+    """The sibling hashes on the path from the leaf to the root."""
 
 
 class ChainLink(Contract):
-    """All that an event's hash is made of. The `digest` stands for its payload, and tells nothing of it."""
+    """The inputs of an event's hash. The salted `digest` stands for the payload without revealing it."""
 
     workspace: str
     stream: str

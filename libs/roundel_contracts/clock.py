@@ -1,23 +1,23 @@
-"""What the pytest fixture and its own `roundel dev` say to each other about the time. None of it is on the bus."""
+"""The messages with which the pytest fixture reads and skips the clock of its `roundel dev`. They bypass NATS."""
 
 from roundel_contracts.base import Contract, Instant
 
 
 class ClockRequest(Contract):
-    """Asks for all that is due to be done, and for a reading."""
+    """Asks the server to do all work that is due, and to return a reading."""
 
     skip_to: Instant | None = None
     head: int | None = None
-    """That of a reading with nothing busy. Time is skipped only if the log still ends there."""
+    """The `head` of a reading with nothing busy. Time is skipped only if the log still ends there."""
 
 
 class ClockReading(Contract):
-    """How things stood at one moment."""
+    """The server's time and pending work at one moment."""
 
     now: Instant
     head: int
     """The log's last position."""
     busy: tuple[str, ...]
-    """What can go on with no time passing."""
+    """The work that can proceed without time passing."""
     due: Instant | None
     """When the next timer, timeout, retry or review's expiry is due."""

@@ -1,4 +1,4 @@
-"""A definition's limit on how many of its runs are under way at once."""
+"""A definition's limit on concurrent runs."""
 
 from typing import Annotated
 
@@ -9,14 +9,15 @@ from roundel_contracts.base import Contract, StrictContract, one_line
 MAX_LIMIT = 1000
 MAX_KEY_CHARS = 500
 KEY_ROOTS = ("input", "metadata")
-"""What the references in a key may begin with."""
+"""The names that references in a concurrency key may begin with."""
 
 
 class ConcurrencyLimit(StrictContract):
-    """A run holds its slot until it ends. Those beyond the limit are queued, and begin in the order of their coming."""
+    """A limit on concurrent runs. A run holds its slot until it ends, and further runs queue in order."""
 
     key: Annotated[str, Field(pattern=one_line(MAX_KEY_CHARS))] | None = None
-    """Such as `${input.customer}` or `${metadata.tenant}`: each value has slots of its own. Without it, all share."""
+    """A template, such as `${input.customer}`, each of whose values has its own slots. By default, all runs share them.
+    """
     limit: Annotated[int, Field(ge=1, le=MAX_LIMIT, strict=True)]
 
 
@@ -25,7 +26,7 @@ class RunQueue(Contract):
 
     target: str
     key: str | None = None
-    """With its references filled in."""
+    """The concurrency key, with its references resolved."""
     limit: int
 
     @property

@@ -1,4 +1,4 @@
-"""`roundel.yaml`. It is the operator's: services read it from disk, and nothing sets it over HTTP."""
+"""The schema of `roundel.yaml`. Services read that file from disk, and no HTTP request can change it."""
 
 from typing import Literal, TypeAlias
 
@@ -25,14 +25,14 @@ PROVIDER_KEY_VARIABLES = (
     "AZURE_OPENAI_API_KEY",
     "AWS_BEARER_TOKEN_BEDROCK",
 )
-"""Secrets wherever they are set, though nothing names them."""
+"""The variables that count as secrets even if the configuration does not name them."""
 
 
 class Rule(StrictContract):
     tool: str
-    """A name or a glob."""
+    """A tool's name, or a glob."""
     when: dict[str, Json] = Field(default_factory=dict)
-    """A condition on `arguments`, as validated and with their defaults."""
+    """A condition on the call's `arguments`, after validation and with defaults filled in."""
     action: Action
     review: Policy = Field(default_factory=Policy)
 
@@ -44,24 +44,24 @@ class Rule(StrictContract):
 
 
 class Permissions(StrictContract):
-    """A deny anywhere wins. Otherwise a matching rule beats `tools`, and ask beats allow."""
+    """Which tool calls are allowed. Any deny wins. Otherwise a matching rule beats `tools`, and ask beats allow."""
 
     tools: dict[str, Action] = Field(default_factory=dict)
-    """By name or glob. Of those not listed, read tools are allowed and all others ask."""
+    """The action for each tool's name or glob. An unlisted tool is allowed if it only reads, and otherwise asks."""
     rules: tuple[Rule, ...] = ()
     repeat_writes: tuple[str, ...] = ()
-    """Names or globs of the tools whose identical calls are meant, and so open no `repeat` review."""
+    """Names or globs of tools whose identical calls are intended, and so open no `repeat` review."""
 
 
 class Channel(StrictContract):
-    """A place where approvers are told of reviews, such as a Slack channel or a list of e-mail addresses."""
+    """A destination for notices of reviews, such as a Slack channel or a list of e-mail addresses."""
 
     url_env: VariableName
-    """The variable that holds its Apprise URL."""
+    """The environment variable that holds the channel's Apprise URL."""
     default: StrictBool = False
     """If true, the channel is told of each review whose policy names no channel."""
     workspaces: tuple[Name, ...] | None = None
-    """The workspaces whose reviews it may be told of. By default, all."""
+    """The workspaces whose reviews the channel may receive. By default, all."""
 
     def serves(self, workspace: str) -> bool:
         return self.workspaces is None or workspace in self.workspaces
@@ -69,15 +69,15 @@ class Channel(StrictContract):
 
 class Configuration(StrictContract):
     name: Name | None = None
-    """Tells this project's triggers from other projects' in a workspace. By default its folder's path does."""
+    """The project's name, which separates its triggers from other projects'. By default, its folder's path."""
     models: dict[Name, ModelConfig] = Field(default_factory=dict)
     permissions: Permissions = Field(default_factory=Permissions)
     mcp_servers: dict[ServerName, McpServer] = Field(default_factory=dict)
-    """Their tools are called `SERVER__TOOL`. Those of the project's `.mcp.json` are added."""
+    """MCP servers, besides those in `.mcp.json`. Their tools are named `SERVER__TOOL`."""
     pools: dict[Name, Pool] = Field(default_factory=dict)
-    """`roundel serve tools --pool NAME` imports and serves only what one lists."""
+    """Worker pools. `roundel serve tools --pool NAME` imports and serves only what that pool lists."""
     hooks: dict[Name, Hook] = Field(default_factory=dict)
-    """Each is `POST /v1/hooks/NAME`."""
+    """Incoming webhooks, each served at `POST /v1/hooks/NAME`."""
     expose: Exposure = Field(default_factory=Exposure)
     auth: AuthConfig = Field(default_factory=AuthConfig)
     notify: dict[Name, Channel] = Field(default_factory=dict)
@@ -86,7 +86,7 @@ class Configuration(StrictContract):
     secrets: tuple[VariableName, ...] = ()
     """Environment variables that tools may read. Their values are scrubbed from all that tools return."""
     files: str = "."
-    """The root of the file tools, from the project folder."""
+    """The root folder of the file tools, relative to the project."""
     http: HttpConfig = Field(default_factory=HttpConfig)
     web_search: WebSearchConfig | None = None
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
@@ -94,7 +94,7 @@ class Configuration(StrictContract):
 
     @property
     def shared_secrets(self) -> tuple[str, ...]:
-        """Those that every tool may read. One that a pool lists too is that pool's alone."""
+        """The secrets that every tool may read. A secret that a pool also lists belongs to that pool alone."""
         return tuple(name for name in self.secrets if not any(name in pool.secrets for pool in self.pools.values()))
 
     def secret_names(self) -> set[str]:

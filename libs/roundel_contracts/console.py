@@ -1,11 +1,11 @@
-"""What the web console needs besides the rest of the API."""
+"""The schemas that only the web console uses."""
 
 from roundel_contracts.base import Contract, Instant
 
 
 class SignInLink(Contract):
     path: str
-    """Put it after the gateway's address. It signs one browser in, as the key that asked for it."""
+    """A path on the gateway that signs one browser in, as the key that requested the link."""
     expires_at: Instant
 
 

@@ -1,4 +1,4 @@
-"""What passes between an agent, its model and its tools."""
+"""The messages between an agent, its model and its tools."""
 
 from typing import Annotated, Literal, NotRequired, TypeAlias
 
@@ -11,7 +11,7 @@ from roundel_contracts.models import ModelSettings
 
 Effect: TypeAlias = Literal["read", "idempotent", "write"]
 MessageSource: TypeAlias = Literal["reminder", "memory", "feedback", "steering", "edit", "template"]
-"""Where a message comes from, if it is neither a run's input as it was given, nor a model's or a tool's own."""
+"""The origin of a message that is not a run's input, a model's reply or a tool's result."""
 StageName: TypeAlias = Literal["discover", "validate", "authorize", "check_cancel", "execute", "format"]
 
 
@@ -22,21 +22,21 @@ class ToolSpec(Contract):
     """A JSON Schema of the arguments."""
     effect: Effect
     in_run: bool = omit_empty(False)
-    """A worker only authorizes its calls. The run itself carries them out."""
+    """True if the run itself executes the tool's calls, and a worker only authorizes them."""
     pool: str | None = omit_empty(None)
-    """Whose workers serve it, unless the default pool's do."""
+    """The pool that serves the tool, unless that is the default pool."""
     plugin: str | None = omit_empty(None)
-    """The plugin that provides it to a workspace."""
+    """The plugin that provides the tool."""
     repeat_writes: bool | dict[str, Json] = omit_empty(False)
-    """True if identical calls are meant; or a condition on `arguments`, for the calls of which that is so."""
+    """True if identical calls are intended, or a condition on `arguments` that says for which calls."""
     compensates: bool = omit_empty(False)
     """True for `NAME.compensate`, which undoes a call of the tool NAME. Only Roundel itself calls it."""
     reveals: tuple[str, ...] = omit_empty(())
-    """The parameters in which a placeholder turns back into its value. With a dot, a part of one."""
+    """The parameters, or dotted paths into them, in which redaction placeholders become their values again."""
 
     @property
     def is_action(self) -> bool:
-        """A plugin's action is called `PLUGIN.ACTION`. A member or a plan calls it, and no agent."""
+        """True for a plugin's action, `PLUGIN.ACTION`. Members and plans can call it, and agents cannot."""
         return "." in self.name and self.plugin is not None
 
 
@@ -48,7 +48,7 @@ def compensation_of(tool: str) -> str:
 
 
 class Stage(TypedDict):
-    """How one stage of the tool pipeline went."""
+    """The outcome of one stage of the tool pipeline."""
 
     stage: StageName
     status: Literal["ok", "failed", "ask", "skipped"]
@@ -61,27 +61,27 @@ class ToolCall(Contract):
     id: str
     name: str
     arguments: Json
-    """An object; or the model's own text, if that was not a JSON object."""
+    """The arguments as an object, or the model's raw text if that was not a JSON object."""
 
 
 class UserMessage(Contract):
     role: Literal["user"] = "user"
     text: str
     images: tuple[str, ...] = omit_empty(())
-    """Of a plain list of text and images that are not stored: their https or `data:` URLs. They have no place."""
+    """The https or `data:` URLs of images that are not stored, and have no position in the text."""
     replies: int = omit_empty(0)
-    """For a summary: how many of the model's replies it stands for."""
+    """How many of the model's replies this message replaces, if it is a summary."""
     attachments: tuple[Attachment, ...] = omit_empty(())
 
 
 class Opaque(Contract):
-    """What a provider wants back with a message, such as signed or encrypted reasoning. No other model gets it."""
+    """Data that a provider needs back with a message, such as signed reasoning. No other model receives it."""
 
     provider: str
     model: str | None
     data: Json
     bound: bool = False
-    """It is valid only after exactly the system prompt, tools and messages that came before it."""
+    """True if the data is valid only after exactly the same system prompt, tools and messages."""
 
 
 class AssistantMessage(Contract):
@@ -116,53 +116,53 @@ def parts_of(message: UserMessage | ToolMessage) -> list[Part]:
 
 
 class Prompt(Contract):
-    """All that one model call is given."""
+    """The complete input of one model call."""
 
     model: str
-    """Its name in `roundel.yaml`."""
+    """The model's name in `roundel.yaml`."""
     settings: ModelSettings
     system: str
-    messages: SkipValidation[tuple[Message, ...]]  # Which would walk every message again on every turn.
+    messages: SkipValidation[tuple[Message, ...]]  # Validation would walk every message on every turn.
     tools: SkipValidation[tuple[ToolSpec, ...]]
     output_schema: dict[str, Json] | None = None
-    """What an answer without tool calls must fit. The system prompt says so too."""
+    """The JSON Schema that an answer without tool calls must match. The system prompt states it too."""
     purpose: Literal["turn", "summary", "rewrite"] = "turn"
 
 
 WITHDRAWN = "[That was the model's reasoning. Its answer follows.]"
-"""What is written after a draft, where text cannot be taken back."""
+"""The note that follows a withdrawn draft, in outputs that cannot take text back."""
 
 
 class Delta(Contract):
-    """A piece of an answer that is still being written. It is never stored."""
+    """A streamed piece of a model's answer. Deltas are never stored."""
 
     step: str
     request_seq: int
-    """A new one replaces the step's partial text."""
+    """The `seq` of the model request. When it changes, discard the step's partial text."""
     offset: int
-    """How many code points of the answer come before it."""
+    """The piece's offset in the answer, in code points."""
     text: str
     revision: int = omit_empty(0)
-    """A higher one replaces the partial text too: that turned out to be reasoning. Its first delta may be empty."""
+    """Rises when the text so far turns out to be reasoning: discard it. A revision's first delta may be empty."""
 
 
 class Usage(Contract):
-    """What one model call used."""
+    """The tokens and cost of one model call."""
 
     input_tokens: int = 0
-    """With those that were read from the cache, or written to it."""
+    """Input tokens, including those read from the cache or written to it."""
     output_tokens: int = 0
-    """With reasoning."""
+    """Output tokens, including reasoning."""
     cached_tokens: int = 0
     cache_write_tokens: int = omit_empty(0)
     cost_usd: float | None = None
-    """Null when the model has no price."""
+    """The cost, or null if the model has no price."""
     estimated: bool = False
-    """The provider reported no counts, so they are worked out from the length of the text."""
+    """True if the provider reported no counts, so that they are estimated from the length of the text."""
 
 
 class TotalUsage(Contract):
-    """What a run has used."""
+    """The tokens and cost of a run."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -174,11 +174,11 @@ class Spent(TotalUsage):
 
     model: str
     day: str
-    """In UTC."""
+    """The date in UTC."""
     calls: int = 0
     cached_tokens: int = omit_empty(0)
     unpriced: int = omit_empty(0)
-    """The calls whose tokens had no price, and so are not in the cost."""
+    """How many calls had no price, and so are missing from the cost."""
 
 
 class TurnCall(TypedDict):
@@ -199,18 +199,18 @@ class Turn(TypedDict):
 
 
 class SharedTurns(Contract):
-    """The turns of a client's history that an earlier run has stored: as its history, its input and its answer."""
+    """The turns of a client's history that an earlier run already stores, as its history, input and answer."""
 
     run: str
     spans: tuple[tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt], ...]
-    """For each stretch: how many of the run's own turns come before it, and its start and stop in the earlier run's."""
+    """Each shared span: the count of this run's own turns before it, and its start and stop in the earlier run."""
 
 
 class ThreadHistory(Contract):
-    """The conversation that a run began with, and the system prompt and tools that it was held under."""
+    """The conversation that a run began with, and the system prompt and tools that it used."""
 
     messages: tuple[Message, ...]
     system: str
     tools: tuple[ToolSpec, ...]
     turns: tuple[Turn, ...] = omit_empty(())
-    """Its client's whole history, if it shares turns with an earlier run."""
+    """The client's whole history, if the run shares turns with an earlier run."""

@@ -19,7 +19,7 @@ from roundel_contracts.signals import SignalName
 MAX_MEMBERS = 1000
 MAX_NODES = 200
 PYTHON = "python-workflow"
-"""The `strategy` of a Python workflow. No function can have this name, so no user's strategy has it."""
+"""The `strategy` of a Python workflow. It is no valid function name, so no user's strategy can clash with it."""
 PLUGIN_PATTERN = with_hint(r"^[a-z0-9_-]{2,64}$", "Use 2 to 64 small letters, digits, '_' and '-'.")
 _EVENT_PATTERN = with_hint(
     r"^[a-z_.*]{1,100}$", "Give one type of event, such as run.failed, or a glob, such as review.*"
@@ -27,7 +27,7 @@ _EVENT_PATTERN = with_hint(
 
 StepKind: TypeAlias = Literal["agent", "skill", "tool", "plugin", "team", "review", "sleep", "wait", "function"]
 Condition: TypeAlias = dict[str, Json] | str
-"""Paths and what they must hold; or a sentence, for a model to judge."""
+"""A mapping of paths to expected values, or a sentence for a model to judge."""
 RoleName: TypeAlias = Literal["researcher", "planner", "executor", "reviewer", "release", "synthesizer"]
 
 _Count = Annotated[int, Field(ge=1, le=MAX_MEMBERS, strict=True)]
@@ -38,23 +38,23 @@ def _unless_none() -> Any:
 
 
 class StepOptions(StrictContract):
-    """What any agent, team or member may say about failing and spending."""
+    """The options on failures and spending that every agent, team and member accepts."""
 
     on_error: Literal["stop", "continue"] | None = omit_empty(None)
-    """Whether a team goes on after this fails. A team's own value is the default of its members."""
+    """Whether the team continues when this step fails. A team's value is the default for its members."""
     retries: Annotated[int, Field(ge=0, le=100, strict=True)] | None = _unless_none()
-    """How many more attempts a failure gets. Work that finished is not done again."""
+    """How many times a failed step is retried. Finished work is not repeated."""
     timeout_seconds: Seconds | None = omit_empty(None)
-    """How long one attempt may take."""
+    """The timeout of one attempt."""
     budget: Budget | None = omit_empty(None)
-    """For all its attempts, and all inside it. The run's own budget holds as well."""
+    """The budget for all of the step's attempts and inner steps. The run's budget also applies."""
     breakpoints: Breakpoints | None = omit_empty(None)
     gates: tuple[Gate, ...] = omit_empty(())
-    """On its own output; or, beside a `strategy`, on its members'."""
+    """Quality gates on the step's output, or on its members' outputs if it has a `strategy`."""
     repeat_writes: Annotated[bool, Field(strict=True)] = omit_empty(False)
-    """Identical writes inside it are meant, and a member that takes over after a write may write too."""
+    """If true, identical writes inside the step are intended, and a member that takes over may write too."""
     compensate: Annotated[bool, Field(strict=True)] = omit_empty(False)
-    """If a team fails or is stopped, the writes inside it are undone, the last first."""
+    """If true, a team that fails or is stopped undoes its writes in reverse order."""
 
 
 class Case(StrictContract):
@@ -63,7 +63,7 @@ class Case(StrictContract):
 
 
 class TeamOptions(StepOptions):
-    """What a strategy is given. Each takes some of these keys."""
+    """The options of a team. Each strategy accepts some of them."""
 
     model_config = ConfigDict(serialize_by_alias=True)
 
@@ -75,57 +75,59 @@ class TeamOptions(StepOptions):
     default: "Member | None" = omit_empty(None)
     roles: dict[RoleName, "Member"] = omit_empty({})
     max_retries: Annotated[int, Field(ge=0, le=100, strict=True)] | None = _unless_none()
-    """Of a pipeline's plan, and of its work. By default 2."""
+    """How often a pipeline may redo its plan, and its work. By default 2."""
     tools: tuple[str, ...] | None = _unless_none()
     workflows: tuple[Name, ...] | None = _unless_none()
-    """What a pipeline's plan may call. By default, what the pipeline's own members may call."""
+    """The workflows that a pipeline's plan may call. Like `tools`, it defaults to what its members may call."""
     rounds: Annotated[int, Field(ge=1, le=100, strict=True)] | None = omit_empty(None)
-    """Of a debate. By default 3."""
+    """The number of rounds in a debate. By default 3."""
     confidence: Annotated[float, Field(ge=0, le=1, strict=True)] | None = _unless_none()
-    """At which a junior's answer stands. By default 0.7."""
+    """The confidence at which a junior's answer is accepted. By default 0.7."""
     gather: _Count | None = omit_empty(None)
-    """How many of the members are the first of two phases. By default, all but the last."""
+    """How many members work in the first of two phases. By default, all but the last."""
     options: dict[str, Json] = omit_empty({})
-    """For a strategy of your own."""
+    """Options for a custom strategy."""
 
 
 class Member(TeamOptions):
-    """One of `agent`, `skill`, `tool`, `team`, `workflow`, `strategy`, `plugin`, `review`, `sleep` or `wait`."""
+    """A team's member: an `agent`, `skill`, `tool`, `team`, `workflow`, `strategy`, `plugin`, `review`, `sleep` or
+    `wait`.
+    """
 
     id: Name | None = omit_empty(None)
-    """Names the step, in paths and references. By default, the name of what it runs."""
+    """The step's name in paths and references. By default, the name of what it runs."""
     agent: Name | None = omit_empty(None)
     skill: Name | None = omit_empty(None)
     tool: Name | None = omit_empty(None)
     team: Name | None = omit_empty(None)
     workflow: Name | None = omit_empty(None)
     strategy: Name | None = omit_empty(None)
-    """A team written in place."""
+    """The strategy of an inline team."""
     plugin: Annotated[str, Field(pattern=PLUGIN_PATTERN)] | None = omit_empty(None)
     action: Name | None = omit_empty(None)
-    """Of that plugin."""
+    """The action of `plugin` to call."""
     review: Annotated[str, Field(min_length=1)] | None = omit_empty(None)
-    """What a person is asked."""
+    """The question to ask a person."""
     policy: Policy | None = omit_empty(None)
-    """Who must decide its `review`."""
+    """The policy that says who must decide the `review`."""
     sleep: Seconds | Annotated[str, Field(min_length=1)] | None = omit_empty(None)
-    """For how many seconds, or until what time. May be a reference."""
+    """The seconds to sleep, or the time to sleep until. May be a reference."""
     wait: SignalName | None = omit_empty(None)
-    """The name of the signal that it waits for, whose data is its output."""
+    """The name of the signal to wait for. The signal's data becomes the step's output."""
     key: str | Annotated[int, Field(strict=True)] | None = _unless_none()
-    """Of that signal. May hold references. With none, it takes only signals that are sent to its run."""
+    """The key of the awaited signal, which may hold references. Without one, only signals sent to this run match."""
     function: SkipJsonSchema[Name | None] = omit_empty(None)
-    """The function of a Python workflow's `ctx.step`. No definition can say this."""
+    """The function of a Python workflow's `ctx.step`. Definitions cannot set it."""
     input: Json = _unless_none()
-    """Replaces the team's input and the earlier outputs. May hold references."""
+    """The member's input, instead of the team's input and the earlier outputs. May hold references."""
     args: dict[str, Json] | None = _unless_none()
     """A tool's or an action's arguments. May hold references."""
     for_each: str | list[Json] | None = _unless_none()
     """A list, or a reference to one. The member runs once for each `${item}`."""
     concurrency: _Count | None = omit_empty(None)
-    """Items at once. By default 50."""
+    """How many `for_each` items run concurrently. By default 50."""
     max_failures: Annotated[int, Field(ge=0, strict=True)] | None = _unless_none()
-    """With more items failed than this, no more begin and the member fails. By default 0."""
+    """How many items may fail. After more, no further item starts and the member fails. By default 0."""
 
     @property
     def kind(self) -> StepKind:
@@ -138,7 +140,7 @@ class Member(TeamOptions):
 
     @property
     def called(self) -> str | None:
-        """The tool that it calls. An action is one too."""
+        """The name of the tool or the plugin's action that the member calls."""
         return f"{self.plugin}.{self.action}" if self.plugin else self.tool
 
     @property
@@ -153,39 +155,39 @@ class Agent(StepOptions):
     name: Name
     description: str = ""
     role: str = omit_empty("")
-    """Who it is, as its model is told."""
+    """The role that the model is told it has."""
     capabilities: tuple[str, ...] = omit_empty(())
-    """What it is good for. With any it is a template, which the composer may put in a team."""
+    """The agent's areas of skill. An agent with any is a template, which the composer may put in a team."""
     prompt: str = ""
     """The system prompt: in a Markdown file, the text below the front matter."""
     style: str = omit_empty("")
     boundaries: str = omit_empty("")
     tool_guidance: str = omit_empty("")
-    """These three follow the prompt, each under its own heading."""
+    """Advice on using the tools. Like `style` and `boundaries`, it follows the prompt under its own heading."""
     tools: tuple[str, ...] = ()
-    """A list, names with commas between them, or globs: "*" for all."""
+    """The tools that the agent may call: names or globs, as a list or separated by commas. "*" means all."""
     agents: tuple[Name, ...] = omit_empty(())
-    """Those that its `task` tool may start. By default, all of the workspace's."""
+    """The sub-agents that the `task` tool may start. By default, all of the workspace's agents."""
     model: str = "default"
-    """A model's name, a tier or an ability; or `inherit`, for that of the agent that started it."""
+    """A model's name, a tier or an ability. `inherit` means the model of the parent agent."""
     max_iterations: Annotated[int, Field(ge=1, le=100_000, strict=True)] = 50
     input_schema: dict[str, Json] | None = _unless_none()
-    """A JSON Schema. An input that does not fit it is refused before anything runs."""
+    """The JSON Schema of the input. Any other input is refused before the run starts."""
     output_schema: dict[str, Json] | None = _unless_none()
-    """A JSON Schema. With it, the agent's output is the value that it answers with, and not its text."""
+    """The JSON Schema of the answer. With one, the agent's output is the parsed value instead of text."""
     schema_retries: Annotated[int, Field(ge=0, le=100, strict=True)] | None = _unless_none()
-    """How often it is told that its answer does not fit. By default 2."""
+    """How often the model may correct an answer that does not match the schema. By default 2."""
     calls_at_once: Annotated[int, Field(ge=1, le=100, strict=True)] | None = omit_empty(None)
-    """Of a turn's reads and sub-agents. By default 10."""
+    """How many of a turn's reads and sub-agents run concurrently. By default 10."""
     reviews_at_once: Annotated[int, Field(ge=1, le=1000, strict=True)] | None = omit_empty(None)
-    """How many may be pending in a run that it is the target of. By default 5."""
+    """How many reviews may be pending in a run of this agent. By default 5."""
     concurrency_limit: ConcurrencyLimit | None = omit_empty(None)
-    """On the runs that it is the target of."""
+    """The limit on concurrent runs of this agent."""
     memory: MaybeRecall = omit_empty(None)
-    """With true, or settings, it is told what the workspace's documents, memories and graph hold on its task."""
+    """True, or settings, to give the agent relevant documents, memories and graph nodes along with its task."""
     compression: Compression | None = omit_empty(None)
     reminders: dict[Name, bool | dict[str, float]] = omit_empty({})
-    """By rule: false, true, or its settings."""
+    """The setting of each reminder rule: false, true, or its parameters."""
     color: str = omit_empty("")
 
     @field_validator(
@@ -204,7 +206,7 @@ class Agent(StepOptions):
         return "\n".join(f"- {line}" for line in text) if is_list else text
 
     def has_tool(self, name: str) -> bool:
-        """A name with a dot is a plugin's action, which is no agent's tool."""
+        """Whether the agent may call a tool. A name with a dot is a plugin's action, which no agent can call."""
         return "." not in name and any(fnmatchcase(name, it) if "*" in it else name == it for it in self.tools)
 
 
@@ -222,15 +224,15 @@ class Team(TeamOptions):
     description: str = ""
     strategy: Name
     input_schema: dict[str, Json] | None = _unless_none()
-    """A JSON Schema. An input that does not fit it is refused before anything runs."""
+    """The JSON Schema of the input. Any other input is refused before the run starts."""
     reviews_at_once: Annotated[int, Field(ge=1, le=1000, strict=True)] | None = omit_empty(None)
-    """How many may be pending in a run that it is the target of. By default 5."""
+    """How many reviews may be pending in a run of this team. By default 5."""
     concurrency_limit: ConcurrencyLimit | None = omit_empty(None)
-    """On the runs that it is the target of."""
+    """The limit on concurrent runs of this team."""
 
 
 class Node(Member):
-    """A member with a place in a graph; or the graph's trigger, a condition or an output."""
+    """A node of a workflow's graph: a member, the trigger, a condition or an output."""
 
     id: Name
     type: Literal[
@@ -248,13 +250,13 @@ class Node(Member):
         "output",
     ]
     trigger: Literal["manual", "cron", "webhook", "event"] | None = omit_empty(None)
-    """By default, what its other keys show. Any workflow can also be started by hand."""
+    """The kind of trigger, by default inferred from the other keys. Any workflow can also be started by hand."""
     cron: Annotated[str, Field(max_length=500)] | None = omit_empty(None)
     timezone: str | None = omit_empty(None)
     event: Annotated[str, Field(pattern=_EVENT_PATTERN)] | None = omit_empty(None)
     """A type of event, or a glob. The trigger's `when` narrows it."""
     value: Json = _unless_none()
-    """Of an output. May hold references. By default, what reaches it."""
+    """An output node's value, which may hold references. By default, the node's input."""
 
     @model_validator(mode="before")
     @classmethod
@@ -282,19 +284,19 @@ class Edge(StrictContract):
 
     @field_validator("when", mode="before")
     @classmethod
-    def _in_words(cls, when: Json) -> Json:
+    def _parse_boolean_words(cls, when: Json) -> Json:
         words = {"true": True, "yes": True, "false": False, "no": False}
         return words.get(when.lower(), when) if isinstance(when, str) else when
 
 
 class Code(StrictContract):
-    """Where a Python workflow's function is. It has the workflow's name."""
+    """The location of a Python workflow's function, which has the workflow's name."""
 
     file: str
     pool: Name = "default"
     output_schema: dict[str, Json] | None = _unless_none()
     names: tuple[str, ...] = omit_empty(())
-    """The names that its source gives to `ctx.call` and `ctx.run`. They only tell who needs a plugin."""
+    """The names that the source passes to `ctx.call` and `ctx.run`. They serve only to find a plugin's dependents."""
 
 
 class Workflow(Team):
@@ -307,7 +309,7 @@ class Workflow(Team):
     edges: Annotated[tuple[Edge, ...], Field(max_length=5 * MAX_NODES)] = omit_empty(())
     steps: Annotated[tuple[Member, ...], Field(max_length=MAX_MEMBERS)] = omit_empty(())
     max_nodes: _Count | None = omit_empty(None)
-    """How many it may go through, if it loops. By default 100."""
+    """The most node visits in a graph that loops. By default 100."""
 
 
 def code_of(definition: object) -> Code | None:
@@ -331,12 +333,12 @@ KINDS: dict[str, type[Agent] | type[Team]] = {"agent": Agent, "skill": Skill, "t
 
 
 def document_of(definition: Agent | Team) -> dict[str, Json]:
-    """As its author would write it: its kind, and no defaults."""
+    """A definition as its author would write it: with its kind, and without defaults."""
     return {"kind": definition.kind, **definition.to_value(exclude_defaults=True)}
 
 
 def model_of(document: Json) -> type[Agent] | type[Team]:
-    """What a document means to be. `kind` may be left out where the keys show it."""
+    """The definition class for a document. Without `kind`, the other keys decide."""
     keys = document if isinstance(document, dict) else {}
     if "kind" in keys:
         return KINDS.get(str(keys["kind"]), Agent)

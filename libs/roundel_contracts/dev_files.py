@@ -1,7 +1,7 @@
 """How a client on the same machine finds `roundel dev`."""
 
 DATA_FOLDER = ".roundel"
-"""In the project, unless `--data` or `ROUNDEL_DATA` names another."""
+"""The name of the data folder in a project, unless `--data` or `ROUNDEL_DATA` gives another."""
 
 CLIENT_FILE = "client.json"
-"""In the data folder: the gateway's `url`, and the admin `key` if `roundel dev` made it."""
+"""The file in the data folder with the gateway's `url`, and the admin `key` if `roundel dev` generated it."""

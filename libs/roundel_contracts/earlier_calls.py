@@ -1,4 +1,4 @@
-"""A call that was made or refused before, as the write gate knows it."""
+"""A call that was made or rejected earlier, as the write gate records it."""
 
 from typing import Literal, TypeAlias
 
@@ -19,16 +19,17 @@ class EarlierCall(Contract):
     step: str
     tool: str
     arguments: tuple[Json, ...]
-    """As they were first asked for, and as they were sent if a person changed them."""
+    """The arguments as first requested, and then as sent if a person changed them."""
     identities: tuple[str, ...] = omit_empty(())
-    """The `call_identity` of each of those, before and after validation."""
+    """The `call_identity` of each entry of `arguments`, before and after validation."""
     unvalidated: bool = omit_empty(False)
-    """True if it was rejected at a breakpoint, before a worker had validated its arguments."""
+    """True if the call was rejected at a breakpoint, before a worker had validated its arguments."""
     time: Instant | None = omit_empty(None)
     sent: bool
-    """True if it was under way at the point of a fork, which then takes its outcome unasked."""
+    """True if the call was in progress at a fork's starting point. The fork then reuses its outcome without asking."""
     outcome: CallOutcome
-    """`given` is a result that a fork was given in the place of the real one, for any call.
+    """The call's outcome. `given` is a result supplied to a fork instead of the real one. `edited` is a value that a
+    person replaced in a Python workflow, for which `arguments` has the old and the new value.
 
     `edited` is a value that a person replaced in a Python workflow. `arguments` has it before and after.
     """

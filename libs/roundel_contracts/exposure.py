@@ -9,9 +9,9 @@ from roundel_contracts.base import Name, StrictContract
 
 class Exposure(StrictContract):
     definitions: Annotated[tuple[Name, ...], Field(max_length=1000)] = ()
-    """Each is served in every workspace that has a definition of that name."""
+    """The definitions to expose. Each is served in every workspace that has one of that name."""
     tools: Annotated[tuple[Name, ...], Field(max_length=1000)] = ()
-    """These are served over MCP alone."""
+    """The tools to expose, which are served only over MCP."""
     wait_seconds: Annotated[float, Field(ge=0, le=3600, strict=True)] = 20
     """How long an MCP call stays open once its run waits for a person, a timer or a signal."""
 

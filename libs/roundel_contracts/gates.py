@@ -1,4 +1,4 @@
-"""Bounds that an output must keep."""
+"""Quality gates: bounds on a number in a step's output."""
 
 from typing import Annotated
 
@@ -11,15 +11,15 @@ _Bound = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 
 class Gate(StrictContract):
     name: str = omit_empty("")
-    """By default, its metric."""
+    """The gate's name. By default, its metric."""
     metric: Annotated[str, Field(min_length=1)]
     """A dotted path into the output, or into its `metrics`; `confidence`; or `input.` and a path into that."""
     min: _Bound | None = None
     max: _Bound | None = None
     member: Name | None = omit_empty(None)
-    """On a team: whose output. By default, each member's."""
+    """The member whose output a team's gate checks. By default, every member."""
     required: StrictBool = True
-    """Otherwise it is only recorded."""
+    """If false, a failed gate is recorded and the step goes on."""
 
     @model_validator(mode="after")
     def _bounds_something(self) -> "Gate":

@@ -1,4 +1,4 @@
-"""Standing approvals."""
+"""Grants: approvals that are remembered for later calls."""
 
 from typing import Annotated, Literal, TypeAlias
 
@@ -15,16 +15,16 @@ class Remember(StrictContract):
 
 
 class Grant(Contract):
-    """Lets calls of a tool go ahead that would have asked for the same reasons."""
+    """A remembered approval, which allows later calls of a tool that would ask under the same rules."""
 
     id: str
     tool: str
     scope: Scope
     run: str
-    """The run in which it was given."""
+    """The run in which the approval was given."""
     review: str
     rules: tuple[str, ...]
-    """The digests of the permission rules that had asked."""
+    """The hashes of the permission rules that asked for the approval."""
     granted_by: str
     created_at: Instant
     expires_at: Instant

@@ -11,12 +11,12 @@ NodeType: TypeAlias = Literal["document", "concept", "person", "task", "decision
 
 class GraphConfig(StrictContract):
     model: Name | None = None
-    """One of `models`, which adds to what the rules find. It costs a call for each run and each 8,000 characters."""
+    """A model from `models` that adds to what the rules extract, at one call for each run and 8,000 characters."""
     calls_per_day: Annotated[int, Field(ge=1, le=10**9, strict=True)] = 1000
-    """Of that model, for each workspace and day in UTC. What is left is read on the next."""
+    """The most model calls for each workspace and UTC day. Remaining work waits for the next day."""
     documents: StrictBool = True
     runs: Literal["using_memory", "all", "none"] = "using_memory"
-    """Which finished runs are taken in."""
+    """Which finished runs are added to the graph."""
 
 
 class GraphNode(Contract):
@@ -24,11 +24,11 @@ class GraphNode(Contract):
     type: NodeType
     name: str
     aliases: tuple[str, ...] = ()
-    """Its other names."""
+    """The node's other names."""
     weight: int
-    """How often it is mentioned."""
+    """How often the node is mentioned."""
     sources: int
-    """In how many documents and runs."""
+    """How many documents and runs mention the node."""
 
 
 class GraphEdge(Contract):
@@ -36,7 +36,7 @@ class GraphEdge(Contract):
     target: str
     relation: str
     weight: int
-    """How often it was found."""
+    """How often the relation was found."""
 
 
 class Subgraph(Contract):
@@ -50,7 +50,7 @@ class GraphSummary(Contract):
     pending: int
     """Documents and runs that the rules or the model have yet to read."""
     failed: int
-    """Those that the model could not read. What the rules found in them is in the graph."""
+    """How many documents and runs the model could not read. The graph has what the rules found in them."""
     capped: bool = False
-    """True if the model has had its `calls_per_day`, so that it reads no more until tomorrow."""
+    """True if the model has reached `calls_per_day`, and reads no more until tomorrow."""
     last_error: str | None = None

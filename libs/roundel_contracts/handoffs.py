@@ -1,4 +1,4 @@
-"""What goes with work when it passes to a member."""
+"""The directives and the context that a member receives with its work."""
 
 from pydantic import Field
 
@@ -9,67 +9,67 @@ from roundel_contracts.definitions import Member
 
 
 class StepDirectives(Contract):
-    """What a strategy asks of a member, besides its input."""
+    """A strategy's instructions for a member's step, besides its input."""
 
     note: str = omit_empty("")
-    """An agent is told this last."""
+    """A note that ends an agent's task."""
     ungated: bool = omit_empty(False)
-    """Its team's gates are not about this step."""
+    """True if the team's gates do not apply to this step."""
     may_delegate: bool = omit_empty(False)
-    """An answer that only hands work on is not held against any gate. The summing up that follows is."""
+    """True if gates skip an answer that only delegates work, and check the later summary instead."""
     all_tools: bool = omit_empty(False)
     reads_only: bool = omit_empty(False)
-    """Nothing in it may call a tool that is not a `read`. It takes over a task after a write."""
+    """True if the step may call only `read` tools, because it takes over a task after a write."""
     by_model: bool = omit_empty(False)
-    """A model chose this step, as a planner or a coordinator does, and no author spelt it out."""
+    """True if a model, such as a planner or a coordinator, chose this step."""
     past: tuple[str, ...] = omit_empty(())
-    """The reviews that were not approved, and whose edges for that case lead to this node of a workflow."""
+    """The unapproved reviews whose rejection edges lead to this node of a workflow."""
     retry_of: str = omit_empty("")
-    """The failed step whose call it makes again, and whose idempotency key it keeps."""
+    """The failed step whose call this step repeats, with the same idempotency key."""
     shared: bool = omit_empty(False)
-    """Its input is its system prompt, and so a prefix that all members share."""
+    """True if the input goes into the system prompt, as a prefix that all members share."""
     shown: Json = Field(default=None, exclude_if=lambda shown: shown is None)
-    """What a `review:` member with nothing before it shows, in place of the team's input."""
+    """The value that a `review:` member with no earlier step shows, instead of the team's input."""
     may_retry: bool = omit_empty(False)
-    """A `review:` member may send the step before it back. Only a strategy can know that it would be asked again."""
+    """True if a `review:` member may send the previous step back. Only the strategy knows if it would ask again."""
     researches: bool = omit_empty(False)
-    """Memory is looked up for it, and a snapshot taken, whatever kind of member it is."""
+    """True if the step gets a memory look-up and a snapshot, whatever kind of member it is."""
     guarded_by: tuple[str, ...] = omit_empty(())
-    """In a Python workflow, the earlier steps whose reviews guard it. Only the code knows what came before what."""
+    """The earlier steps of a Python workflow whose reviews guard this step. Only the code knows their order."""
     asks_first: bool = omit_empty(False)
-    """It undoes a write that it shares with another run of the lineage."""
+    """True if the step undoes a write that another run of the lineage shares, so that a person must approve."""
     asked: RequestedStep | None = omit_empty(None)
-    """How a Python workflow's code asked for it."""
+    """The request of the Python workflow that started the step."""
     own_tool: ToolSpec | None = omit_empty(None)
-    """The tool that it calls, if that is a `durable` agent's and so not pinned by name."""
+    """The tool to call, if it belongs to a `durable` agent and so is not pinned by name."""
     own_model: FrameworkModel | None = omit_empty(None)
-    """Set if it is a model request of a `durable` agent."""
+    """The model, if the step is a `durable` agent's model request."""
     output_schema: dict[str, Json] | None = Field(default=None, exclude_if=lambda schema: schema is None)
-    """What that code wants an agent to answer with, or a reviewer's edit to fit."""
+    """The JSON Schema that a Python workflow set for an agent's answer or a reviewer's edit."""
     undoes_saga: int | None = Field(default=None, exclude_if=lambda saga: saga is None)
-    """The `ctx.saga()` block whose writes it has compensated."""
+    """The `ctx.saga()` block whose writes the step compensates."""
     compensates: str = omit_empty("")
-    """The `effect` of the write that it undoes."""
+    """The `effect` of the write that the step undoes."""
     written: Member | None = omit_empty(None)
-    """A member that is not one of the team's own, such as a step of a plan."""
+    """An ad hoc member that is not in the team's definition, such as a step of a plan."""
 
 
 class Packet(Contract):
-    """What a member is handed, in short and with secrets masked."""
+    """A summary of the context that a member receives, with secrets masked."""
 
     objective: str
     summary: str
-    """Of the earlier outputs that it is given."""
+    """A summary of the earlier outputs that the member receives."""
     workspace: str
     workflow: dict[str, str]
-    """The `team` that it works in, and that team's `strategy`."""
+    """The member's `team`, and that team's `strategy`."""
     memory: tuple[str, ...] = omit_empty(())
     graph: tuple[str, ...] = omit_empty(())
-    """What was retrieved for the steps before it."""
+    """The graph passages retrieved for earlier steps, as `memory` has the other passages."""
     plugin_outputs: dict[str, str] = omit_empty({})
-    """Of the plugins' actions before it, by step."""
+    """The outputs of earlier plugin actions, by step."""
     constraints: dict[str, Json] = omit_empty({})
-    """Its own time, budget and gates."""
+    """The member's own timeout, budget and gates."""
     instructions: str = omit_empty("")
     reviewer_notes: str = omit_empty("")
     retry: int = omit_empty(0)

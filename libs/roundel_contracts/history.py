@@ -1,4 +1,4 @@
-"""What can be done with a run's log: fork or retry it, verify it, erase it, and add up what it cost."""
+"""Forks, retries, verification, erasure and usage, as the HTTP API takes and gives them."""
 
 from typing import Annotated, Literal, TypeAlias
 
@@ -15,28 +15,28 @@ Grouping: TypeAlias = Literal["run", "target", "model", "day"]
 
 class NewFork(StrictContract):
     at: Annotated[int, Field(ge=1, lt=2**31, strict=True)]
-    """The `seq` to go on from."""
+    """The `seq` of the event to fork from."""
     input: Json = None
-    """In the place of the run's. Only at a point where nothing has been answered yet."""
+    """An input that replaces the run's. It is accepted only before the first answer."""
     message: Json = None
-    """For the next agent that asks its model."""
+    """A message for the next agent that calls its model."""
     model: Name | None = None
-    """For every agent."""
+    """A model that replaces that of every agent."""
     definition: dict[str, Json] | None = None
-    """In the place of the pinned one of its name; with no name, of the target's."""
+    """A definition that replaces the pinned one of the same name, or the target if it has no name."""
     uses: Annotated[tuple[dict[str, Json], ...], Field(max_length=1000)] = ()
-    """More of those."""
+    """Further definitions that replace pinned ones."""
     latest: StrictBool = False
-    """Take the workspace's definitions as they are today."""
+    """If true, the fork uses the workspace's current definitions."""
     tool_result: Json = None
-    """For the call whose request or outcome is the event `at`. The tool does not run."""
+    """The result for the call whose request or outcome is the event `at`. The tool does not run."""
     repeat_writes: StrictBool = False
-    """Make the writes again that the parent made after `at`, or that other forks have made."""
+    """If true, the fork repeats the writes that the parent made after `at`, or that other forks made."""
     metadata: dict[str, Json] | None = None
-    """By default, the parent's."""
+    """The fork's metadata. By default, the parent's."""
 
     @model_validator(mode="after")
-    def _a_message_says_something(self) -> "NewFork":
+    def _message_is_not_blank(self) -> "NewFork":
         if self.message is not None and not (self.message.strip() if isinstance(self.message, str) else self.message):
             raise ValueError("Give the message's text.")
         return self
@@ -48,18 +48,18 @@ class NewFork(StrictContract):
 
 class NewRetry(StrictContract):
     latest: StrictBool = False
-    """Take the workspace's definitions as they are today."""
+    """If true, the retry uses the workspace's current definitions."""
     model: Name | None = None
-    """For every agent."""
+    """A model that replaces that of every agent."""
 
 
 class Verification(Contract):
     run: str
     valid: bool
     events: int
-    """How many were found sound."""
+    """How many events passed the check."""
     head: str
-    """The hash of the last of those. Keep it elsewhere, and it vouches for all of them."""
+    """The hash of the last valid event. A copy kept elsewhere proves that none of the events has changed."""
     erased: bool = False
     first_bad: int | None = None
     """The `seq` of the first event that is changed or missing."""
@@ -74,12 +74,12 @@ class Erasure(Contract):
     requested_by: str
     requested_at: Instant
     waiting_for: tuple[str, ...]
-    """The services that have yet to acknowledge it. They do so when they are back."""
+    """The services that have not acknowledged the erasure yet. A stopped one does so when it returns."""
     derived: tuple[Derived, ...]
 
 
 class UsageRow(TotalUsage):
-    """The keys that it is not grouped by are null."""
+    """The usage of one group of calls. Keys that the report is not grouped by are null."""
 
     run: str | None = None
     target: str | None = None
@@ -88,7 +88,7 @@ class UsageRow(TotalUsage):
     calls: int
     cached_tokens: int
     unpriced: int
-    """The calls whose tokens had no price, and so are not in the cost."""
+    """How many calls had no price, and so are missing from the cost."""
 
 
 class Rebuilt(Contract):

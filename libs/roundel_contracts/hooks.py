@@ -1,4 +1,4 @@
-"""The `hooks` of `roundel.yaml`: routes that a provider calls with its signature, in the place of a key."""
+"""The `hooks` section of `roundel.yaml`: incoming webhooks, which a signature authenticates instead of a key."""
 
 from typing import Annotated, Literal, Self, TypeAlias
 
@@ -11,23 +11,23 @@ from roundel_contracts.signals import SignalName
 Scheme: TypeAlias = Literal["stripe", "github", "slack", "standard-webhooks", "hmac-sha256"]
 
 HOOK_FACTS = ("body", "headers")
-"""What a hook's references and its `when` may look at."""
+"""The names that a hook's references and its `when` may begin with."""
 
 
 class Hook(StrictContract):
     verify: Scheme
     secret: VariableName
     header: Annotated[str, Field(pattern=with_hint(r"^[A-Za-z0-9-]{1,100}$", "Give a header's name."))] | None = None
-    """For `hmac-sha256`: the header that holds the signature. By default X-Signature."""
+    """The header that holds the signature, for `hmac-sha256`. By default X-Signature."""
     workspace: Name = DEFAULT_WORKSPACE
     when: dict[str, Json] = Field(default_factory=dict)
-    """A delivery of which this does not hold is acknowledged, and does nothing."""
+    """A condition on the delivery. One that does not match is acknowledged and ignored."""
     id: str | None = None
-    """What a redelivery has in common with the first. By default the provider's own id, or else the whole body."""
+    """The template that identifies redeliveries. By default the provider's own id, or else the whole body."""
     start: Name | None = None
     signal: SignalName | None = None
     key: str | None = None
-    """Of the signal."""
+    """The key of the signal to send."""
     input: Json = "${body}"
     """The run's input, or the signal's data."""
     metadata: dict[str, Json] = Field(default_factory=dict)

@@ -1,11 +1,11 @@
-"""How things are named, and which shard a run belongs to."""
+"""The formats of ids, and the shard that a run's id encodes."""
 
 import re
 from hashlib import sha256
 from typing import Literal
 
 SHARDS = 64
-"""Fixed for good: a run's id holds its shard."""
+"""The number of shards. It can never change, since a run's id holds its shard."""
 
 RUN_ID = re.compile(r"run_[0-3][0-9a-f][0-9a-f]{20}")
 SHORT_RUN_ID = re.compile(r"[0-9a-f]{8,22}")
@@ -21,7 +21,7 @@ def run_id(entropy: bytes) -> str:
 
 
 def thread_key(workspace: str, thread: str) -> bytes:
-    """Its first byte picks the shard of all the thread's runs."""
+    """A thread's hash, whose first byte picks the shard of all its runs."""
     return sha256(f"thread {workspace} {thread}".encode()).digest()
 
 
@@ -40,5 +40,5 @@ def shard_of(run: str) -> int:
 
 
 def derived_id(prefix: str, run: str, step: str, count: int) -> str:
-    """The id of a step's Nth effect, review or handoff. It is the same whoever works it out, and when."""
+    """The deterministic id of a step's Nth effect, review or handoff."""
     return f"{prefix}_{sha256(f'{prefix} {run} {step} {count}'.encode()).hexdigest()[:24]}"

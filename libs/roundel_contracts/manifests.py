@@ -57,12 +57,12 @@ _Text = Annotated[str, Field(max_length=4000)]
 _Names = Annotated[tuple[_Line, ...], Field(max_length=200)]
 
 
-class _Part(StrictContract):
+class _ManifestPart(StrictContract):
     model_config = ConfigDict(defer_build=True)
 
 
-class Function(_Part):
-    """A tool or an action: the entrypoint's function of this name, with `_` for `-`. A bare name will do."""
+class Function(_ManifestPart):
+    """A plugin's tool or action: the entrypoint's function of this name, with `_` for `-`. May be given as a name."""
 
     name: Name
     description: _Text = ""
@@ -77,25 +77,25 @@ class Function(_Part):
         return {"name": given} if isinstance(given, str) else given
 
 
-class Provides(_Part):
+class Provides(_ManifestPart):
     tools: Annotated[tuple[Function, ...], Field(max_length=200)] = ()
-    """Each is offered as `ID__NAME`."""
+    """The plugin's tools, each offered as `ID__NAME`."""
     actions: Annotated[tuple[Function, ...], Field(max_length=200)] = ()
     skills: _Names = ()
     agents: _Names = ()
     teams: _Names = ()
     workflows: _Names = ()
-    """These four name the definitions in its folders of the same names, or their files."""
+    """The names or files of the definitions in the plugin's `workflows` folder. The three lists above are alike."""
 
 
-class ManifestBase(_Part):
+class ManifestBase(_ManifestPart):
     version: Annotated[str, AfterValidator(_a_version)]
     name: _Line = ""
     description: _Text = ""
     author: _Line = ""
     homepage: Annotated[str, Field(max_length=2000)] = ""
     roundel_version: _Line = ""
-    """The versions of Roundel that it works with, such as `>=0.1,<1`. A bare version is the least."""
+    """The compatible versions of Roundel, such as `>=0.1,<1`. A bare version is a minimum."""
 
     @field_validator("homepage")
     @classmethod
@@ -114,7 +114,7 @@ class Manifest(ManifestBase):
     permissions: tuple[Permission, ...] = ()
 
     def functions(self) -> dict[str, Function]:
-        """By the name that the tool pipeline knows."""
+        """The plugin's tools and actions, by their names in the tool pipeline."""
         tools = {f"{self.id}__{each.name}": each for each in self.provides.tools}
         return tools | {f"{self.id}.{each.name}": each for each in self.provides.actions}
 
@@ -133,6 +133,6 @@ class BundleManifest(ManifestBase):
     """`bundle.json`, of a team or a workflow."""
 
     id: Name
-    """The name of that team or workflow."""
+    """The name of the bundle's team or workflow."""
     definitions: Annotated[tuple[dict[str, Json], ...], Field(max_length=1000)] = ()
-    """Besides those in its folders `agents`, `skills`, `teams` and `workflows`."""
+    """Inline definitions, besides those in the folders `agents`, `skills`, `teams` and `workflows`."""

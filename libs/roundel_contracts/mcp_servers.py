@@ -15,7 +15,7 @@ SEPARATOR = "__"
 
 VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 _NO_SECRETS = {"HOME", "LANG", "LOGNAME", "PATH", "PWD", "SHELL", "TERM", "TMPDIR", "TZ", "USER"}
-"""Scrubbing these would wreck every path and name in a result."""
+"""Variables that are never secrets. Scrubbing them would ruin every path and name in a result."""
 _BY_CAUTION: tuple[Effect, ...] = ("write", "idempotent", "read")
 
 
@@ -30,37 +30,37 @@ ServerName = Annotated[str, AfterValidator(_a_server_name)]
 
 
 class McpServer(StrictContract):
-    """Give `command` or `url`. Any text may hold `${VARIABLE}` or `${VARIABLE:-default}`."""
+    """An MCP server, with either `command` or `url`. Any text may hold `${VARIABLE}` or `${VARIABLE:-default}`."""
 
     command: str | None = None
     """The program of a server that speaks over standard input and output."""
     args: tuple[str, ...] = ()
     env: dict[str, str] = Field(default_factory=dict)
-    """Besides these it gets only HOME, LOGNAME, PATH, SHELL, TERM and USER."""
+    """The server's environment variables. It inherits only HOME, LOGNAME, PATH, SHELL, TERM and USER."""
     cwd: str = "."
-    """From the project folder."""
+    """The server's working folder, relative to the project."""
     url: str | None = None
-    """Of a server that speaks Streamable HTTP."""
+    """The URL of a server that speaks Streamable HTTP."""
     headers: dict[str, str] = Field(default_factory=dict)
     timeout_seconds: Seconds | None = None
-    """For one call. By default, ROUNDEL_TOOL_SECONDS."""
+    """The timeout of one call. By default, ROUNDEL_TOOL_SECONDS."""
     start_seconds: Seconds = 60
-    """To start and list its tools."""
+    """The timeout for starting the server and listing its tools."""
     check_seconds: Seconds = 30
-    """How often its tools are listed again, which also shows whether it hangs."""
+    """The interval at which the tools are listed again, which also detects a hung server."""
     effects: dict[str, Effect] = Field(default_factory=dict)
-    """By the tool's name or a glob. A tool that is not listed is a write, whatever the server says of it."""
+    """The effect of each tool, by name or glob. An unlisted tool is a write, whatever the server declares."""
     breaker: BreakerConfig = Field(default_factory=BreakerConfig)
-    """Each tool has its own."""
+    """The circuit breaker, of which each tool has its own."""
 
     def effect_of(self, *names: str) -> Effect:
-        """A tool's own name says more than a glob does. Of several globs, the most cautious counts."""
+        """The effect of the tool with these names. An exact name beats a glob, and the most cautious glob wins."""
         exact = {self.effects[name] for name in names if name in self.effects}
         found = exact or {effect for glob, effect in self.effects.items() if any(fnmatchcase(n, glob) for n in names)}
         return min(found, key=_BY_CAUTION.index, default="write")
 
     def secret_names(self) -> set[str]:
-        """The variables that it is passed."""
+        """The environment variables whose values are passed to the server."""
         return {found[1] for text in self.passed_texts() for found in VARIABLE.finditer(text)} - _NO_SECRETS
 
     def optional_names(self) -> set[str]:
@@ -71,7 +71,7 @@ class McpServer(StrictContract):
 
 
 def tool_name(server: str, own_name: str) -> str:
-    """`SERVER__TOOL`. One that has to be altered ends in a digest, so that it depends on no other tool's name."""
+    """The name `SERVER__TOOL`. A name that must be altered ends in a hash, so that it depends on no other tool."""
     name = f"{server}{SEPARATOR}{own_name}"
     if re.fullmatch(NAME_PATTERN, name):
         return name

@@ -12,7 +12,7 @@ MemoryKind: TypeAlias = Literal[
     "short_term", "long_term", "workspace", "preferences", "decisions", "working_style", "frequently_used_tools"
 ]
 PERSONAL_KINDS = ("preferences", "working_style", "frequently_used_tools")
-"""A run is given these only if their owner started it."""
+"""The kinds of memory that a run receives only if their owner started it."""
 
 SHORT_TERM_SECONDS = 24 * 3600
 MAX_CONTENT_CHARS = 16_000
@@ -24,11 +24,11 @@ Label = Annotated[str, Field(pattern=one_line(200, 0))]
 
 
 def memory_id(key: str) -> str:
-    """The same for the same idempotency key."""
+    """The id of the memory that an idempotency key creates."""
     return f"mem_{sha256(key.encode()).hexdigest()[:24]}"
 
 
-class _Said(Contract):
+class _MemoryFields(Contract):
     content: Annotated[str, Field(max_length=MAX_CONTENT_CHARS)]
     kind: MemoryKind = "long_term"
     tags: Tags = ()
@@ -36,7 +36,7 @@ class _Said(Contract):
 
     @field_validator("content")
     @classmethod
-    def _says_something(cls, content: str) -> str:
+    def _not_blank(cls, content: str) -> str:
         if not content.strip():
             raise ValueError("It is blank. Give the text to remember.")
         return content
@@ -49,11 +49,11 @@ class _Said(Contract):
         return metadata
 
 
-class NewMemory(_Said, StrictContract):
+class NewMemory(_MemoryFields, StrictContract):
     owner: Principal | None = None
-    """Whom it is about, or for. By default, the caller."""
+    """The person whom the memory is about or for. By default, the caller."""
     ttl_seconds: Seconds | None = None
-    """For `short_term`: how long it lasts. By default, a day."""
+    """The lifetime of a `short_term` memory. By default, a day."""
 
     @model_validator(mode="after")
     def _expires_only_if_short_term(self) -> Self:
@@ -62,13 +62,13 @@ class NewMemory(_Said, StrictContract):
         return self
 
 
-class Memory(_Said):
+class Memory(_MemoryFields):
     id: Name
     owner: Principal
     run: Name | None = None
-    """The run that remembered it. Erasing that run erases this."""
+    """The run that saved the memory. Erasing that run deletes it."""
     source: Label | None = None
-    """For a part of the project's notes file: the file, and the place in it."""
+    """The file and the place in it, if the memory is a part of the project's notes file."""
     created_at: Instant
     updated_at: Instant
     expires_at: Instant | None = None
@@ -76,11 +76,11 @@ class Memory(_Said):
 
 class MemorySearch(StrictContract):
     query: Annotated[str, Field(max_length=MAX_CONTENT_CHARS)] = ""
-    """Without one, the newest."""
+    """The text to search for. Without it, the newest memories are returned."""
     kinds: Annotated[tuple[MemoryKind, ...], Field(max_length=20)] = ()
-    """Any of these."""
+    """A memory must have one of these kinds."""
     tags: Tags = ()
-    """All of these."""
+    """A memory must have all of these tags."""
     owner: Principal | None = None
     limit: Annotated[int, Field(ge=1, le=100, strict=True)] = 5
 
@@ -93,12 +93,12 @@ class Recalled(Contract):
     items: tuple[ScoredMemory, ...]
     next: None = None
     note: str = ""
-    """What the reader should know of the search, such as that it was by keyword alone."""
+    """A caveat about the search, such as that it used keywords alone."""
 
 
 class NewSnapshot(StrictContract):
     id: Name | None = None
-    """If there is a snapshot of this id, that one is given, and none is taken."""
+    """The snapshot's id. If it exists already, that snapshot is returned and no new one is taken."""
     label: Label = ""
 
 
@@ -108,16 +108,16 @@ class Snapshot(Contract):
     id: str
     label: Label = ""
     memories: int
-    """How many it holds."""
+    """How many memories the snapshot holds."""
     run: str | None = None
-    """The run whose researcher took it."""
+    """The run whose researcher took the snapshot."""
     taken_by: str
     taken_at: Instant
 
 
 class Change(Contract):
     id: str
-    """The memory's."""
+    """The memory's id."""
     change: Literal["added", "removed", "changed"]
     before: Memory | None
     after: Memory | None
@@ -128,4 +128,4 @@ class Restored(Contract):
     removed: int
     changed: int
     undo: str | None
-    """A snapshot of what was there just before, unless nothing changed."""
+    """The id of a snapshot of the previous state, or null if nothing changed."""

@@ -17,11 +17,11 @@ class LocalModel(StrictContract):
     model: Annotated[str, Field(min_length=1)]
     """A repository on Hugging Face or a folder, with `tokenizer.json` and an ONNX file."""
     file: str | None = None
-    """The ONNX file in it. By default `onnx/model.onnx`, or else `model.onnx`."""
+    """The path of the model's ONNX file. By default `onnx/model.onnx`, or else `model.onnx`."""
     revision: str | None = None
-    """Of the repository."""
+    """The revision of the repository."""
     max_tokens: Annotated[int, Field(ge=16, strict=True)] = 512
-    """What lies beyond is not seen by the model."""
+    """The most tokens that the model reads of a text. The rest is truncated."""
 
 
 class EmbedderConfig(LocalModel):
@@ -30,15 +30,15 @@ class EmbedderConfig(LocalModel):
     max_tokens: Annotated[int, Field(ge=16, strict=True)] = 256
     pooling: Literal["mean", "cls"] = "mean"
     query_prefix: str = ""
-    """For models that were trained with one, such as `query: `."""
+    """The prefix of queries, such as `query: `, for a model that was trained with one."""
     document_prefix: str = ""
     base_url: BaseUrl | None = None
     api_key_env: VariableName | None = None
     dimensions: Count | None = None
-    """Asked of a server whose model can shorten its vectors."""
+    """The vector size to request from a server whose model can shorten its vectors."""
     timeout_seconds: Seconds = 30
     options: dict[str, Json] = Field(default_factory=dict)
-    """For an embedder of your own."""
+    """Options for a custom embedder."""
 
     @model_validator(mode="after")
     def _says_where_its_server_is(self) -> Self:
@@ -50,7 +50,7 @@ class EmbedderConfig(LocalModel):
 
     @property
     def identity(self) -> str:
-        """What a collection remembers. Vectors are comparable only if it is the same."""
+        """The description of the embedder that a collection stores. Vectors are comparable only if it is equal."""
         details = {"revision": self.revision, "dimensions": self.dimensions, "prefix": self.document_prefix}
         details |= {"file": self.file, "pooling": None if self.pooling == "mean" else self.pooling}
         return f"{self.provider}:{self.model}" + "".join(f" {key}={it!r}" for key, it in details.items() if it)
@@ -58,22 +58,22 @@ class EmbedderConfig(LocalModel):
 
 class StoreConfig(StrictContract):
     provider: Name = "pgvector"
-    """Or `qdrant`, `chroma`, `milvus`, `pinecone`, or another of the entry point group `roundel.vector_stores`."""
+    """`pgvector`, `qdrant`, `chroma`, `milvus`, `pinecone`, or a name from the group `roundel.vector_stores`."""
     url: str | None = None
     path: str | None = None
-    """A folder, from the project's, for a store's embedded mode. That serves one process."""
+    """The folder of a store in embedded mode, relative to the project. That mode serves only one process."""
     api_key_env: VariableName | None = None
     options: dict[str, Json] = Field(default_factory=dict)
 
 
 class MemoryConfig(StrictContract):
     embedder: EmbedderConfig | None = None
-    """Without one, search is by keyword alone."""
+    """The embedding model. Without one, search uses keywords alone."""
     reranker: LocalModel | None = None
     """A cross-encoder, for searches that ask for `rerank`."""
     store: StoreConfig = Field(default_factory=StoreConfig)
     graph: GraphConfig = Field(default_factory=GraphConfig)
     chunk_chars: Annotated[int, Field(ge=100, le=8000, strict=True)] = 1200
-    """About how long the passages are that a document is cut into, as it is taken in."""
+    """The approximate length of the chunks that documents are split into."""
     language: Language = "english"
-    """By whose rules words are stemmed. A collection keeps the one that it was made with."""
+    """The language for stemming. A collection keeps the language that it was created with."""

@@ -30,18 +30,18 @@ _PROJECT = with_hint(r"^[a-z0-9][a-z0-9.:-]{0,127}$", "Write the project's id, s
 
 
 class Price(StrictContract):
-    """USD for a million tokens."""
+    """A model's prices, in USD for a million tokens."""
 
     input: _Usd
     output: _Usd
     cached_input: _Usd | None = None
-    """For what is read from the provider's cache. By default, as `input`."""
+    """The price of tokens read from the provider's cache. By default, the same as `input`."""
     cache_write: _Usd | None = None
-    """For what is written to it. By default, as `input`."""
+    """The price of tokens written to the provider's cache. By default, the same as `input`."""
 
 
 class Retries(StrictContract):
-    """For a failure that may pass. Each wait is twice the last, with jitter, and at least what Retry-After asks."""
+    """Retries of transient failures. Each wait is twice the last, with jitter, and at least what Retry-After asks."""
 
     times: Annotated[int, Field(ge=0, le=1000, strict=True)] = 3
     first_seconds: Seconds = 1
@@ -50,20 +50,20 @@ class Retries(StrictContract):
 
 class BreakerConfig(StrictContract):
     failures: Count = 5
-    """So many in a row open it."""
+    """How many consecutive failures open the circuit breaker."""
     seconds: Seconds = 60
-    """After so long, it lets one call through at a time."""
+    """How long the breaker stays open, before it lets trial calls through one at a time."""
     successes: Count = 2
-    """So many of those in a row close it."""
+    """How many consecutive successful trial calls close the breaker."""
 
 
 class HealthConfig(StrictContract):
     calls: Annotated[int, Field(ge=1, le=10_000, strict=True)] = 100
-    """Health is judged by so many of the last calls."""
+    """How many recent calls the model's health is judged by."""
     healthy: Annotated[float, Field(ge=0, le=1, strict=True)] = 0.8
-    """The share of them that must have worked."""
+    """The success rate at which the model is healthy."""
     degraded: Annotated[float, Field(ge=0, le=1, strict=True)] = 0.5
-    """Below this share it is unhealthy."""
+    """The success rate below which the model is unhealthy."""
 
 
 class ScriptedCall(StrictContract):
@@ -85,33 +85,33 @@ class ReplyRule(ScriptedReply):
 class ModelConfig(StrictContract):
     provider: str
     model: str | None = None
-    """The provider's name for it. For `azure-openai`, the deployment's."""
+    """The provider's name for the model. For `azure-openai`, the name of the deployment."""
     base_url: BaseUrl | None = None
     api_key_env: VariableName | None = None
     """The environment variable that holds the key. For `openai` and `anthropic`, by default their usual one."""
     region: Annotated[str, Field(pattern=_REGION)] | None = None
-    """For `bedrock` and `vertex`, such as `eu-west-1` or `global`."""
+    """The region for `bedrock` and `vertex`, such as `eu-west-1` or `global`."""
     project: Annotated[str, Field(pattern=_PROJECT)] | None = None
-    """For `vertex`: the id of the Google Cloud project."""
+    """The id of the Google Cloud project, for `vertex`."""
     context_window: Annotated[int, Field(ge=256, strict=True)] | None = None
-    """In tokens. A known model needs none."""
+    """The context window in tokens. Models in the registry need none."""
     max_output_tokens: Count | None = None
     price: Price | None = None
-    """A known model needs none."""
+    """The model's prices. Models in the registry need none."""
     abilities: tuple[Ability, ...] | None = None
-    """By default what the registry knows, and for an unknown model all."""
+    """The model's abilities. By default those in the registry, or all for an unknown model."""
     tier: Tier | None = None
     priority: Annotated[int, Field(strict=True)] = 0
-    """Among models that are as healthy, the highest is tried first."""
+    """Among equally healthy models, the one with the highest priority is tried first."""
     fallback: tuple[Name, ...] = ()
     """The models that answer when this one cannot."""
     concurrency: Count | None = None
-    """Calls at once, in the whole deployment. Without it, each process makes up to 10."""
+    """The most concurrent calls in the whole deployment. Without it, each process makes up to 10."""
     requests_per_minute: Count | None = None
     tokens_per_minute: Count | None = None
-    """Read and written. Both rates hold for any 60 seconds, in the whole deployment."""
+    """The most input and output tokens. Both rate limits hold for any 60 seconds, in the whole deployment."""
     timeout_seconds: Seconds = 600
-    """For a whole answer."""
+    """The timeout of a whole answer."""
     silence_seconds: Seconds = 180
     """How long the server may send nothing."""
     retries: Retries = Field(default_factory=Retries)
@@ -120,15 +120,15 @@ class ModelConfig(StrictContract):
     caching: bool = True
     """Whether prompts are marked for the provider's cache."""
     max_tokens_key: Literal["max_tokens", "max_completion_tokens"] | None = None
-    """For `openai-compatible`: what the server calls the limit on an answer. By default, by the model's name."""
+    """The name of the output limit on an `openai-compatible` server. By default, chosen by the model's name."""
     options: dict[str, Json] = Field(default_factory=dict)
-    """Added to each request's body as they are, such as `reasoning` or `thinking`."""
+    """Extra keys for each request's body, such as `reasoning` or `thinking`."""
     script: tuple[ScriptedReply, ...] = ()
-    """For `scripted`: the Nth reply answers a conversation that has had N-1 replies."""
+    """The replies of a `scripted` model. The Nth answers a conversation that has had N-1 replies."""
     after_script: ScriptedReply | None = None
-    """For `scripted`: every reply once the script is used up. Without it, such a call fails."""
+    """The reply of a `scripted` model after its script has run out. Without it, such a call fails."""
     rules: tuple[ReplyRule, ...] = ()
-    """For `rules`: the first whose `when` holds gives the reply."""
+    """The rules of a `rules` model. The first whose `when` matches gives the reply."""
 
     @property
     def has_rates(self) -> bool:
@@ -136,13 +136,13 @@ class ModelConfig(StrictContract):
 
     @property
     def is_limited(self) -> bool:
-        """True if it has a limit that all processes must share."""
+        """True if the model has a limit that all processes must share."""
         return bool(self.concurrency) or self.has_rates
 
     @field_validator("options")
     @classmethod
     def _leave_the_limits_alone(cls, options: dict[str, Json]) -> dict[str, Json]:
-        """Budgets reserve for one answer of `max_output_tokens`."""
+        """Refuse options that change the output's size, since budgets reserve one `max_output_tokens`."""
         keys = [key for key in ("max_tokens", "max_completion_tokens", "max_output_tokens", "n") if key in options]
         if keys:
             raise ValueError(f"Take {keys[0]} out, and set the model's own max_output_tokens.")
@@ -158,12 +158,12 @@ class ModelSettings(Contract):
     max_tokens_key: str | None = omit_empty(None)
     caching: bool = omit_empty(False)
     json_mode: bool = omit_empty(False)
-    """The provider can be told to keep to a JSON Schema."""
+    """True if the provider can enforce a JSON Schema."""
     options: dict[str, Json] = omit_empty({})
 
 
 class ModelCard(Contract):
-    """What the configuration and the registry together know of a model."""
+    """A model's properties, from the configuration and the registry."""
 
     name: str
     provider: str
@@ -175,12 +175,12 @@ class ModelCard(Contract):
     output_limit: int | None = None
     """The most tokens that the model can write in one answer."""
     price: Price | None = None
-    """Where it depends on the size of the prompt or on the hour, the highest."""
+    """The model's prices. Where they vary with the prompt's size or the hour, the highest."""
     abilities: tuple[Ability, ...] = ("tools", "vision", "json", "streaming")
 
 
 class ModelView(ModelCard):
-    """With how its calls have gone, on the orchestrator that answered."""
+    """A model with its health, as the orchestrator that answered has observed it."""
 
     health: Health
     breaker: BreakerState

@@ -1,4 +1,4 @@
-"""Which project's file a definition came from, so that an edit can outlast the file, and a trigger cannot."""
+"""The project file that a definition came from. An edit may outlive that file, and a trigger may not."""
 
 from typing import Annotated
 
@@ -19,11 +19,11 @@ class Origin(Contract):
 
 
 class ProjectFiles(StrictContract):
-    """All the definition files that a project has now. The triggers that it stored from any others are retired."""
+    """A project's current definition files. Triggers that it stored from other files are retired."""
 
     id: _Path
     """The `name` in the project's `roundel.yaml`, or else the absolute path of its folder."""
     names: dict[_Path, str] = Field(max_length=10_000)
     """The name that each file defines, by the file's path."""
     broken: tuple[_Path, ...] = Field(default=(), max_length=10_000)
-    """The files that cannot be read or stored as they are. What each stored last stays in force."""
+    """The files that cannot be read or stored. The last version stored from each stays in force."""

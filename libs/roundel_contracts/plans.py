@@ -13,30 +13,30 @@ Complexity: TypeAlias = Literal["simple", "moderate", "complex"]
 PlanStatus: TypeAlias = Literal["proposed", "accepted", "rejected"]
 
 DEFAULT_MIN_CONFIDENCE = 0.8
-"""By default, below this confidence only a person starts a plan."""
+"""The confidence below which only a person starts a plan, by default."""
 COMPOSING_SECONDS = 60
-"""How long the model has for a plan, after which the rules make it."""
+"""The model's timeout for composing a plan, after which the rules compose it."""
 
 
 class NewPlan(StrictContract):
     task: Annotated[str, Field(max_length=20_000)]
     path: Annotated[str, Field(min_length=1, max_length=1000)] | None = None
-    """The folder that it is about. By default one that the task names, or else the root of the file tools."""
+    """The folder that the task is about. By default one that the task names, or else the file tools' root."""
     priority: Priority = "normal"
     budget: Budget | None = None
-    """For the plan's run."""
+    """The budget of the plan's run."""
     start: StrictBool = False
-    """Run it at once, unless it needs a person."""
+    """If true, the plan runs immediately unless it needs a person."""
     review: StrictBool = False
-    """It needs a person, however sure the composer is."""
+    """If true, the plan needs a person whatever its confidence."""
     min_confidence: Annotated[float, Field(ge=0, le=1, strict=True)] = DEFAULT_MIN_CONFIDENCE
-    """Below this, it needs a person."""
+    """The confidence below which the plan needs a person."""
     rules: StrictBool = False
-    """Plan by rules, and ask no model."""
+    """If true, rules compose the plan and no model is called."""
 
     @field_validator("task")
     @classmethod
-    def _says_something(cls, task: str) -> str:
+    def _not_blank(cls, task: str) -> str:
         if not any(map(str.isalnum, task)):
             raise ValueError("Say what you want done.")
         return task.strip()
@@ -46,20 +46,20 @@ class PlanEdit(StrictContract):
     definition: dict[str, Json]
     """The team to run in place of the plan's."""
     digest: str | None = None
-    """Of the plan as you saw it. If it has changed since, 409."""
+    """The plan's `digest` as you saw it. If the plan has changed since, the request gets 409."""
 
 
 class Acceptance(StrictContract):
     digest: str | None = None
-    """Of the plan as you saw it. If it has changed since, 409."""
+    """The plan's `digest` as you saw it. If the plan has changed since, the request gets 409."""
 
 
 class Estimate(Contract):
     seconds: float
     cost_usd: float | None
-    """Null if a model has no price."""
+    """The estimated cost, or null if a model has no price."""
     basis: Literal["history", "guess"]
-    """The learner's figures for like runs; or a rough figure for each member."""
+    """`history` for figures from similar runs, or `guess` for a rough figure for each member."""
 
 
 class Proposal(Contract):
@@ -69,17 +69,17 @@ class Proposal(Contract):
     templates: tuple[str, ...]
     strategy: str
     gates: tuple[Gate, ...]
-    """Those of the team's members, each with its `member`."""
+    """The gates of the team's members, each with its `member`."""
     estimate: Estimate
     confidence: float
     reasons: tuple[str, ...]
     recommendations: tuple[Recommendation, ...]
     definition: dict[str, Json]
     input: dict[str, Json]
-    """What the team is given: `task` and `path`."""
+    """The team's input: `task` and `path`."""
     composed_by: Literal["model", "rules"]
     composer_run: str | None
-    """The run in which a model was asked, whether or not its plan was of use."""
+    """The run in which a model was asked for a plan, even if its plan was not used."""
 
 
 class Plan(Proposal):
@@ -89,12 +89,12 @@ class Plan(Proposal):
     budget: Budget | None
     status: PlanStatus
     needs_person: bool
-    """It is unsure, a review was asked for, or it was edited: `start` does not start it."""
+    """True if `start` does not start the plan, due to low confidence, a requested review or an edit."""
     digest: str
     created_by: str
     created_at: Instant
     edited_by: str | None = None
     decided_by: str | None = None
-    """`roundel`, if it was sure enough to start by itself."""
+    """Who accepted or rejected the plan. `roundel` if it started automatically."""
     run: str | None = None
-    """Null for an accepted plan only if its start failed. Accept it again to start it."""
+    """The plan's run. If it is null for an accepted plan, the start failed: accept the plan again."""

@@ -13,14 +13,14 @@ BundleKind: TypeAlias = Literal["plugin", "workflow", "team"]
 Origin: TypeAlias = Literal["built_in", "project", "imported"]
 
 MAX_BUNDLE_BYTES = 32 * 1024 * 1024
-"""Packed, and unpacked."""
+"""The largest bundle, both packed and unpacked."""
 
 BLOCKED = "plugin_blocked"
 """The code of a call that lacked a permission, or whose plugin was not enabled."""
 
 
 class Bundle(Contract):
-    """What the marketplace offers."""
+    """A plugin, team or workflow in the marketplace."""
 
     id: str
     kind: BundleKind
@@ -30,58 +30,58 @@ class Bundle(Contract):
     author: str = ""
     origin: Origin = "imported"
     digest: str = ""
-    """Of its files."""
+    """The hash of the bundle's files."""
     manifest: Manifest | None = None
-    """Of a plugin."""
+    """The manifest, if the bundle is a plugin."""
     definitions: tuple[str, ...] = ()
     triggers: tuple[str, ...] = ()
-    """Its workflows that start by themselves, in the name of whoever installs or enables it."""
+    """The bundle's workflows that have triggers. They run in the name of whoever installs or enables it."""
     errors: tuple[Flaw, ...] = ()
-    """With any, it cannot be installed."""
+    """The bundle's problems. It cannot be installed while it has any."""
 
 
 class Plugin(Contract):
     id: str
     status: Literal["invalid", "available", "installed", "enabled", "disabled", "uninstalled"]
     manifest: Manifest | None = None
-    """Null if it is invalid."""
+    """The plugin's manifest, or null if it is invalid."""
     digest: str = ""
     grants: tuple[Permission, ...] = ()
     errors: tuple[Flaw, ...] = ()
     reason: str | None = None
-    """Why Roundel itself disabled it."""
+    """The reason why Roundel itself disabled the plugin."""
     changed_by: str | None = None
     changed_at: Instant | None = None
 
 
 class Dependents(Contract):
-    """What cannot run while a plugin is disabled or uninstalled. A name that Python code computes is not seen."""
+    """What cannot run while a plugin is disabled or uninstalled. Names that Python code computes are missed."""
 
     definitions: tuple[str, ...] = ()
-    """Those that name its tools, actions or definitions, and those that use such a one. Not its own."""
+    """Other definitions that use the plugin's tools, actions or definitions, directly or indirectly."""
     schedules: tuple[str, ...] = ()
-    """Those that start any of these, or one of its own."""
+    """The schedules that start one of `definitions`, or one of the plugin's own."""
     hooks: tuple[str, ...] = ()
-    """The incoming hooks that do."""
+    """The incoming hooks that start any such definition."""
 
 
 class Grants(StrictContract):
     grants: tuple[Permission, ...]
-    """All that it has from now on, of those that its manifest declares."""
+    """The plugin's complete new permissions, which its manifest must declare."""
 
 
 class Installing(StrictContract):
     grants: tuple[Permission, ...] | None = None
-    """For a plugin. By default none; an upgrade that asks for nothing new keeps those that it has."""
+    """The permissions to give a plugin. By default none, but an upgrade that needs no new ones keeps its own."""
     digest: str | None = None
-    """Refuse unless the bundle is still the one that was shown."""
+    """The bundle's `digest` as you saw it. The request is refused if the bundle has changed since."""
     replace: StrictBool = False
-    """For a team or a workflow: store over definitions that differ."""
+    """If true, a team or workflow overwrites stored definitions that differ from its own."""
 
 
 class Cloning(StrictContract):
     id: Name
-    """Of the copy."""
+    """The id of the copy."""
 
 
 class Installed(Contract):

@@ -1,4 +1,4 @@
-"""Who must decide a review, and by when."""
+"""Review policies: who must decide a review, and by when."""
 
 from typing import Annotated, Literal
 
@@ -13,22 +13,22 @@ GroupName = Principal
 
 class Policy(StrictContract):
     quorum: Annotated[int, Field(ge=1, le=100, strict=True)] = 1
-    """So many different people must approve. One rejection decides."""
+    """How many different people must approve. One rejection decides the review."""
     role: Literal["reviewer", "member", "admin", "owner"] = "reviewer"
-    """The least that a voter's key must have."""
+    """The lowest role that may vote."""
     approvers: Annotated[tuple[Principal, ...], Field(max_length=1000)] | None = None
-    """Only these may vote. `oidc:NAME` is a person of the identity provider, and any other name is a key's."""
+    """The only principals who may vote. `oidc:NAME` is a person who signed in, and any other name is a key's."""
     group: GroupName | Annotated[tuple[GroupName, ...], Field(min_length=1, max_length=100)] | None = omit_empty(None)
-    """Only people whom the identity provider places in this group may vote, and no key. Of a list, in every one."""
+    """The identity provider's group that voters must be in, which excludes keys. With a list, they must be in all."""
     exclude_requester: StrictBool = False
-    """Whoever started the run may not vote."""
+    """If true, whoever started the run may not vote."""
     timeout_seconds: Seconds | None = None
-    """Without it, the review waits for ever."""
+    """The review's timeout. By default, it waits indefinitely."""
     on_timeout: Literal["reject", "approve", "abort"] = "reject"
     notify: Annotated[tuple[Name, ...], Field(max_length=100)] = omit_empty(())
     """The channels of `roundel.yaml` that are told of the review."""
     remind_after_seconds: Seconds | None = omit_empty(None)
-    """The channels are told again after so long, for as long as the review is pending."""
+    """The interval at which the channels are reminded while the review is pending."""
 
     @model_validator(mode="after")
     def _can_be_met(self) -> "Policy":
@@ -47,7 +47,7 @@ class Policy(StrictContract):
         return (self.group,) if isinstance(self.group, str) else self.group or ()
 
     def covers(self, other: "Policy") -> bool:
-        """Whether what is approved under this has had all that the other asks for."""
+        """Whether an approval under this policy also satisfies `other`."""
         mine, theirs = self.people, other.people
         return (
             self.quorum >= other.quorum

@@ -1,4 +1,4 @@
-"""Pools: workers with their own tools, dependencies and secrets, and how a call finds its pool."""
+"""Pools: groups of workers with their own tools, dependencies and secrets."""
 
 from fnmatch import fnmatchcase
 from typing import Annotated
@@ -9,7 +9,7 @@ from roundel_contracts.base import StrictContract, VariableName
 from roundel_contracts.tool_calls import QUEUE
 
 DEFAULT_POOL = "default"
-"""Has the built-in tools, and all that no other pool lists."""
+"""The pool of the built-in tools, and of every tool that no other pool lists."""
 ALL_POOLS = "*"
 
 
@@ -24,16 +24,16 @@ class Pool(StrictContract):
     tools: tuple[Annotated[str, AfterValidator(_in_tools)], ...] = ()
     """Files, folders or globs in `tools/`. No other pool's workers import them."""
     mcp_servers: tuple[str, ...] = ()
-    """By name. No other pool's workers connect to them."""
+    """The names of the pool's MCP servers. No other pool's workers connect to them."""
     secrets: tuple[VariableName, ...] = ()
-    """Environment variables that only its tools may read."""
+    """Environment variables that only this pool's tools may read."""
 
     def has_file(self, name: str) -> bool:
         return any(names_file(pattern, name) for pattern in self.tools)
 
 
 def names_file(pattern: str, name: str) -> bool:
-    """`name` is a path from the project folder."""
+    """Whether a pool's pattern matches the file `name`, which is relative to the project."""
     pattern, name = pattern.lower(), name.lower()
     return name == pattern or fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*")
 

@@ -11,7 +11,7 @@ class Looking(StrictContract):
     run: str | None = None
     review: str | None = None
     seconds: Annotated[float, Field(ge=1, le=300, strict=True)] = 30
-    """How long this is believed. Say it again before then."""
+    """How long the presence lasts. Send it again before then."""
 
     @model_validator(mode="after")
     def _at_one_thing(self) -> Self:
@@ -23,7 +23,7 @@ class Looking(StrictContract):
 class Presence(Contract):
     principal: str
     run: str
-    """The run that they look at, or whose review they do."""
+    """The run being viewed, or the run of the review being viewed."""
     review: str | None = None
     since: Instant
     expires_at: Instant

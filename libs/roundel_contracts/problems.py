@@ -1,4 +1,4 @@
-"""Refusals, as RFC 9457 problem documents, and the flaws that they list."""
+"""Errors as RFC 9457 problem documents, and the validation flaws that they list."""
 
 from collections.abc import Sequence
 from http import HTTPStatus
@@ -13,11 +13,11 @@ class Flaw(Contract):
     """One thing that is wrong with a request or a definition."""
 
     field: str
-    """Where, as in `members[0].agent`."""
+    """The location of the flaw, such as `members[0].agent`."""
     message: str
     """What is wrong, and the remedy."""
     path: Path = ()
-    """The same place, as keys and indexes."""
+    """The same location as a list of keys and indexes."""
 
     @classmethod
     def at(cls, path: Path, message: str) -> "Flaw":
@@ -38,7 +38,7 @@ class Problem(Contract):
     title: str
     status: int
     code: str
-    """Stable: programs may branch on it."""
+    """A stable code that programs may branch on."""
     detail: str
     errors: tuple[Flaw, ...] = ()
 
@@ -61,7 +61,7 @@ class Refused(Exception):
 
 
 class Unavailable(Refused):
-    """Something that the request needs is away. The same request may work later."""
+    """A dependency of the request is unavailable. A retry may succeed."""
 
     def __init__(self, detail: str, code: str = "unavailable") -> None:
         super().__init__(503, code, detail)

@@ -1,4 +1,4 @@
-"""What a step is told from memory without asking for it."""
+"""The context that a step automatically receives from memory."""
 
 from typing import Annotated, Literal, TypeAlias
 
@@ -12,42 +12,42 @@ Pattern: TypeAlias = Literal["simple", "multi_query", "hierarchical"]
 
 
 def _never_null(schema: dict[str, Json]) -> None:
-    """For a field that is left out of the JSON while it is None."""
+    """Remove null from the JSON Schema of a field that is omitted while it is None."""
     del schema["default"]
     schema.update(schema.pop("anyOf")[0])
 
 
 class Recall(StrictContract):
-    """An agent's automatic context. It is looked up for its task, and again for each message that steers it."""
+    """Settings of an agent's automatic context, which is looked up for its task and for each steering message."""
 
     collections: Annotated[tuple[Name, ...], Field(max_length=20)] | None = Field(
         default=None, exclude_if=lambda names: names is None, json_schema_extra=_never_null
     )
-    """Of documents. By default, all of the workspace's. An empty list finds none."""
+    """The document collections to search. By default, all. An empty list searches none."""
     limit: Annotated[int, Field(ge=1, le=20, strict=True)] = 3
-    """Of each kind of passage."""
+    """The most passages of each kind."""
     pattern: Pattern = "simple"
     retriever: Name | None = omit_empty(None)
-    """One of the entry point group `roundel.retrievers`, in place of `pattern`."""
+    """A retriever from the entry point group `roundel.retrievers`, to use instead of `pattern`."""
     rewrites: Annotated[int, Field(ge=1, le=5, strict=True)] = 2
-    """For `multi_query`: how many other wordings the agent's model is asked for."""
+    """How many other wordings of the query the agent's model writes, for `multi_query`."""
     top_documents: Annotated[int, Field(ge=1, le=50, strict=True)] = 5
-    """For `hierarchical`: how many documents the passages come from."""
+    """How many documents a `hierarchical` search takes passages from."""
     filter: dict[str, Json] = omit_empty({})
-    """On the documents' metadata."""
+    """A condition on the documents' metadata."""
     rerank: StrictBool = omit_empty(False)
     documents: StrictBool = True
     memories: StrictBool = True
     graph: StrictBool = True
     required: StrictBool = True
-    """If the look-up fails, the step does. Otherwise the agent is told so, and goes on."""
+    """If true, a failed look-up fails the step. Otherwise the agent is told, and continues."""
 
 
-def _switched(value: Json) -> Json:
+def _from_bool(value: Json) -> Json:
     return {} if value is True else None if value is False else value
 
 
-MaybeRecall = Annotated[Recall | None, BeforeValidator(_switched, json_schema_input_type=Recall | bool | None)]
+MaybeRecall = Annotated[Recall | None, BeforeValidator(_from_bool, json_schema_input_type=Recall | bool | None)]
 
 
 class Passage(Contract):
@@ -55,6 +55,6 @@ class Passage(Contract):
     source: str
     """What to cite: a document, a memory's id or a notes file, or a node."""
     place: str = omit_empty("")
-    """Where in it: a page, a heading, or lines."""
+    """The passage's location in its source: a page, a heading, or lines."""
     text: str
     score: float = 0

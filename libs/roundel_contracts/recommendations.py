@@ -1,4 +1,4 @@
-"""What is learnt from finished runs: how strategies fare, and which teams worked."""
+"""What the composer learns from finished runs: scores of strategies, and teams that worked."""
 
 from typing import Annotated, Literal, TypeAlias
 
@@ -13,11 +13,11 @@ Domain: TypeAlias = Literal[
 Priority: TypeAlias = Literal["low", "normal", "high"]
 
 LARGEST_TEAM = 20
-"""Larger teams count as this large."""
+"""The team size that all larger teams are counted as."""
 
 
 class Signature(Contract):
-    """The context in which a strategy was used, or is to be."""
+    """The features of a task and its team, by which strategies are recommended."""
 
     task_type: Domain = "general"
     team_size: Annotated[int, Field(ge=1, le=LARGEST_TEAM)] = 2
@@ -31,40 +31,39 @@ class Signature(Contract):
 class Recommendation(Contract):
     strategy: str
     score: float
-    """The success rate that it very likely reaches: few runs, or unlike ones, give a low score."""
+    """A lower bound on the strategy's success rate. Few or dissimilar runs give a low score."""
     runs: int
     successes: int
-    """Both of this task type."""
+    """How many of the strategy's `runs` succeeded. Both count only this task type."""
     evidence: float
-    """Those runs, each weighed by how like this context its own was."""
+    """The number of those runs, each weighted by its similarity to this task."""
     seconds: float | None
     cost_usd: float | None
-    """Both for one run. Null where no run is comparable."""
+    """The expected cost of one run. Like `seconds`, null if no run is comparable."""
     reason: str
 
 
 class SavedTeam(Contract):
     id: str
-    """The same for the same definitions."""
+    """An id that is derived from the team's definitions."""
     name: str
     description: str
     strategy: str
     members: tuple[str, ...]
     task_type: Domain
-    """Of the run that it was saved from."""
+    """The task type of the run that the team was saved from."""
     uses: int
     success_rate: float
     quality: float | None
-    """From 0 to 1, over its runs that succeeded: the share of gates passed, and the confidence that the output states.
-    Null if they had neither."""
+    """A score from 0 to 1, from the gates passed and the stated confidence of successful runs. Null without either."""
     last_used_at: Instant
     run: str
-    """That it was saved from."""
+    """The run that the team was saved from."""
     definitions: tuple[dict[str, Json], ...] = ()
-    """The team, and then all that it names, as they were. Left out of lists."""
+    """The team and all definitions that it uses, as they were saved. Lists omit them."""
 
     def to_run(self, metadata: dict[str, Json]) -> dict[str, Json]:
-        """The keys of a new run that is to run it as it was saved."""
+        """The fields of a new run that executes the team as it was saved."""
         team, *uses = self.definitions
         metadata = {"saved_team": self.id, "task_type": self.task_type, **metadata}
         return {"target": None, "definition": team, "uses": tuple(uses), "metadata": metadata}
@@ -72,7 +71,7 @@ class SavedTeam(Contract):
 
 class Naming(StrictContract):
     name: Name | None = None
-    """By default, the one that the team had."""
+    """The name to store the team under. By default, its original name."""
 
 
 class Rerun(StrictContract):

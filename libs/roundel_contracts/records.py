@@ -38,7 +38,7 @@ class Record:
     hash: bytes
     payload: bytes | None
     left_out: int = 0
-    """The size of a payload that is stored, and that its writer has let go of. `payload` is then empty."""
+    """The size of a stored payload that its writer has dropped from memory. `payload` is then empty."""
 
     @classmethod
     def seal(
@@ -71,7 +71,7 @@ class Record:
 
     @property
     def id(self) -> str:
-        """The salt goes into it, so an event that is written anew after a restore has another id."""
+        """The event's id. It depends on the salt, so an event that is rewritten after a restore gets a new one."""
         return self.hash[:16].hex()
 
     @property
@@ -84,7 +84,7 @@ class Record:
         return Event(decode(self.type, self.version, self.payload), self.step, self.actor, self.seq, self.time)
 
     def cloudevent(self, *, by_reference: bool = False) -> bytes:
-        """As `CloudEvent` describes. The payload's bytes go in as they are stored."""
+        """The event as `CloudEvent` JSON, with the payload's exact stored bytes."""
         trace = f'"{self.traceparent}"' if self.traceparent else "null"
         # Names, ids and types hold nothing that JSON would escape.
         envelope = (
@@ -120,18 +120,18 @@ class CloudEvent(Contract):
     time: Instant
     workspace: str
     stream: str
-    """For a run's events, the run's id."""
+    """The event's stream. For a run's events, that is the run's id."""
     seq: int
-    """Counts the stream's events from 1, with no holes."""
+    """The event's number in its stream, counting from 1 without gaps."""
     position: str
-    """Its place in the whole log, as a decimal number. It rises in commit order, and may jump."""
+    """The event's position in the whole log, as a decimal number. It rises in commit order, and may jump."""
     step: str | None
     actor: str
     dataversion: int
     traceparent: str | None
     data: Json
     dataref: str | None = None
-    """On NATS, in place of `data` that is over 256 KiB: the gateway's route to the whole event."""
+    """The gateway's route to the whole event, which replaces `data` on NATS if that is over 256 KiB."""
     erased: bool = False
 
     @property

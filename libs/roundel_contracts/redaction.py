@@ -11,7 +11,7 @@ class Redaction(StrictContract):
     fields: tuple[str, ...] = ()
     """Names or globs of fields whose values are redacted, at any depth. Letter case does not matter."""
     patterns: tuple[Literal["card", "iban", "email"], ...] = ()
-    """The kinds of value that are redacted wherever they stand."""
+    """The kinds of value that are redacted wherever they appear."""
 
     @field_validator("fields", "patterns", mode="before")
     @classmethod

@@ -32,13 +32,13 @@ class Vote(Contract):
     at: Instant
     feedback: str | None = None
     via: str | None = None
-    """The key's own principal, if it voted for `principal`."""
+    """The key's own principal, if the key voted on behalf of `principal`."""
     issuer: str | None = omit_empty(None)
-    """The identity provider that vouched for the voter. A key's vote has none."""
+    """The identity provider that authenticated the voter. A key's vote has none."""
     subject: str | None = omit_empty(None)
     """The voter's id at that provider."""
     groups: tuple[str, ...] = omit_empty(())
-    """Those of the policy's groups in which the provider placed the voter."""
+    """The policy's groups that the provider reported the voter to be in."""
 
 
 class Review(Contract):
@@ -48,7 +48,11 @@ class Review(Contract):
     kind: ReviewKind
     message: str
     context: dict[str, Json]
-    """For a tool call: `tool`, `arguments`, `defaults`, `preview`, and any `earlier` call that it may repeat.
+    """The data under review.
+
+    A tool call has `tool`, `arguments`, `defaults`, `preview`, and any `earlier` call that it may repeat. A step has
+    `input`, `output` or `error`, and the `writes` so far if it can be retried. Either has `edit` if a reviewer changed
+    this value earlier in the run.
 
     For a step: `input`, `output` or `error`, and the `writes` so far if it can be retried.
     For both: the `edit`, if a reviewer has changed this value earlier in the run.
@@ -56,21 +60,21 @@ class Review(Contract):
     options: tuple[Decision, ...]
     policy: Policy
     digest: str
-    """Of what is being asked. A decision that names another digest is refused."""
+    """The hash of the content under review. A decision that names another digest is refused."""
     asked_digest: str | None = omit_empty(None)
-    """What `digest` was at first, once an edit has changed it."""
+    """The original `digest`, if an edit has changed it."""
     requested_by: str
     """Who started the run."""
     requested_via: str | None = omit_empty(None)
-    """The principal of the key that did so for them."""
+    """The principal of the key that started the run on behalf of `requested_by`."""
     barred: tuple[str, ...] = omit_empty(())
-    """Who started the other runs of its lineage. `exclude_requester` bars them too."""
+    """The people who started the other runs of the lineage. `exclude_requester` bars them too."""
     rules: tuple[str, ...] = omit_empty(())
-    """The digests of the permission rules that ask."""
+    """The hashes of the permission rules that require the review."""
     grant: str | None = None
-    """The one that its approval made."""
+    """The id of the grant that the approval created."""
     value_schema: dict[str, Json] | None = None
-    """What the `value` of a `modify` must fit."""
+    """The JSON Schema that the `value` of a `modify` must match."""
     status: ReviewStatus = "pending"
     decision: Decision | None = None
     value: Json = None
@@ -81,20 +85,20 @@ class Review(Contract):
 
 
 class Ballot(StrictContract):
-    """A person's answer to a review. Who they are comes from their key."""
+    """A person's answer to a review. Their key identifies them."""
 
     decision: Decision
     feedback: str | None = None
     value: Json = None
-    """For `modify`: all the changed arguments, or the changed result."""
+    """The complete edited arguments or result, for `modify`."""
     digest: str | None = None
     """The review's digest as the person saw it."""
     remember: Remember | None = None
-    """With `approve` of a tool call: `run` or `workspace`, or both keys. It makes a grant."""
+    """Turns the approval of a tool call into a grant: `run`, `workspace`, or an object with `scope` and `seconds`."""
 
     @field_validator("remember", mode="before", json_schema_input_type=bool | Scope | Remember | None)
     @classmethod
-    def _in_short(cls, remember: Json) -> Json:
+    def _expand_shorthand(cls, remember: Json) -> Json:
         if isinstance(remember, bool):
             return {} if remember else None
         return {"scope": remember} if isinstance(remember, str) else remember
@@ -104,22 +108,22 @@ class Verdict(Contract):
     """How a review ended."""
 
     id: str
-    """The review's."""
+    """The review's id."""
     digest: str
-    """As it was asked, before any edit."""
+    """The review's original digest, before any edit."""
     decision: Decision
     value: Json = None
     feedback: str | None = None
     votes: tuple[Vote, ...] = ()
     expired: bool = False
-    """Time ran out, and `decision` is the policy's `on_timeout`."""
+    """True if the review timed out, so that `decision` is the policy's `on_timeout`."""
     grant: str | None = omit_empty(None)
 
 
 class Approval(Contract):
-    """Lets one call run with exactly the arguments that a review settled on."""
+    """Permission for one call to run with exactly the arguments that a review approved."""
 
     review: str
     digest: str
     policy: Policy
-    """That it was given under. If the rules ask for more of these arguments, it is not enough."""
+    """The policy that it was approved under. It is void if the rules demand more for these arguments."""

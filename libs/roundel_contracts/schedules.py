@@ -11,7 +11,7 @@ from roundel_contracts.views import RunStatus
 MAX_INPUT_BYTES = 64 * 1024
 
 OF_WORKFLOW = "workflow:"
-"""With a workflow's name, that of the schedule of its cron trigger. No other name has a colon."""
+"""The prefix of the name of a cron trigger's schedule. No other schedule's name has a colon."""
 
 Overlap: TypeAlias = Literal["skip", "allow", "queue"]
 TickStatus: TypeAlias = Literal["starting", "queued", "delayed", "fired", "skipped", "missed", "failed"]
@@ -33,18 +33,19 @@ class NewSchedule(StrictContract):
     timezone: _Timezone = "UTC"
     """An IANA name, such as `Europe/Berlin`."""
     budget: Budget | None = None
-    """Of each run."""
+    """The budget of each run."""
     overlap: Overlap = "skip"
-    """If the last run is still open: drop the tick, start another run, or let one tick wait for it to end."""
+    """What a tick does while the last run is open: it is dropped, starts another run, or waits as the only one queued.
+    """
     catch_up_seconds: _CatchUp = 3600
     """How late a tick may still start its run, after downtime or overload."""
 
 
 class ScheduleChange(StrictContract):
-    """What is left out stays as it is. Null empties `input` and `budget`, and leaves the others alone."""
+    """A change to a schedule. Omitted keys are kept. Null clears `input` and `budget`, and is ignored elsewhere."""
 
     name: str | None = None
-    """It cannot change."""
+    """The schedule's name, which cannot change."""
     target: Name | None = None
     input: Json = None
     cron: _Cron | None = None
@@ -62,12 +63,12 @@ class ScheduleChange(StrictContract):
 
 class Tick(Contract):
     at: Instant
-    """When it was due. Of several that were missed, the first."""
+    """When the tick was due. For several missed ticks, the time of the first."""
     status: TickStatus
     run: str | None = None
-    """The run that it started."""
+    """The run that the tick started."""
     error: Failure | None = None
-    """Why it is delayed, or failed."""
+    """The reason why the tick is delayed or failed."""
 
 
 class LastRun(Contract):
@@ -85,10 +86,10 @@ class Schedule(Contract):
     overlap: Overlap
     catch_up_seconds: float
     created_by: str
-    """Who made it or last changed it, other than by a pause. The `started_by` of its runs."""
+    """Who created or last changed the schedule, not counting pauses. This is the `started_by` of its runs."""
     created_at: Instant
     paused: bool = False
     next_tick: Instant | None
     last_tick: Tick | None
-    """The tick that something last happened to."""
+    """The tick whose status changed most recently."""
     last_run: LastRun | None

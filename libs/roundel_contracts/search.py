@@ -1,4 +1,4 @@
-"""What runs are found by, and a thread as it is listed."""
+"""The filter for finding runs, and a thread's summary."""
 
 from datetime import UTC
 from typing import Annotated
@@ -10,7 +10,7 @@ from roundel_contracts.views import THREAD_PATTERN, RunStatus
 from roundel_values.masking import names_a_secret
 
 METADATA = "metadata."
-"""Before a key of the metadata, in the name of a filter."""
+"""The prefix of a filter on a key of the metadata."""
 
 Words = Annotated[str, Field(max_length=1000, pattern=with_hint(r"\S", "Give the words to look for."))]
 Codes = Annotated[
@@ -35,7 +35,7 @@ Time = Annotated[Instant, AfterValidator(_in_utc)]
 
 
 class RunFilter(StrictContract):
-    """A run must meet all that is given."""
+    """A filter for runs. A run must match every field that is given."""
 
     status: RunStatus | None = None
     target: Name | None = None
@@ -48,14 +48,14 @@ class RunFilter(StrictContract):
     """Codes of errors, or globs with `*`, with commas between."""
     started_by: Principal | None = None
     since: Time | None = None
-    """Started at or after this time. One with no zone is in UTC."""
+    """The earliest start time. A time without a zone is in UTC."""
     until: Time | None = None
-    """Started before this time."""
+    """The time before which the run started."""
 
     @model_validator(mode="before")
     @classmethod
     def _as_in_a_query(cls, given: Json) -> Json:
-        """`metadata.KEY` may stand beside the other filters."""
+        """Accept `metadata.KEY` beside the other filters, as in a query string."""
         if not isinstance(given, dict) or not isinstance(metadata := given.get("metadata", {}), dict):
             return given
         beside = {name.removeprefix(METADATA): it for name, it in given.items() if name.startswith(METADATA)}
@@ -78,13 +78,13 @@ class RunFilter(StrictContract):
 class ThreadSummary(Contract):
     id: str
     runs: int
-    """How many it has had."""
+    """How many runs the thread has had."""
     last_run: str
     target: str
-    """Of its last run."""
+    """The target of the last run."""
     status: RunStatus
-    """Of its last run."""
+    """The status of the last run."""
     updated_at: Instant
-    """When its last run started."""
+    """When the last run started."""
     first_input: Json = None
-    """The input of its first run."""
+    """The input of the first run."""

@@ -31,23 +31,23 @@ class OidcConfig(StrictContract):
     """The identity provider with which people sign in."""
 
     issuer: SecureUrl
-    """Exactly as its tokens have it in `iss`."""
+    """The issuer's URL, exactly as it appears in the `iss` claim."""
     client_id: _Text
     client_secret_env: VariableName | None = None
     """The variable that holds the client's secret. Leave it out for a public client."""
     groups_claim: _Text = "groups"
     """The claim that lists a person's groups, or a path to it with dots between."""
     name_claim: _Text | None = None
-    """The claim that names a person, which they must not be free to set. By default `email`, if it is verified."""
+    """The claim that names a person, which users must not be able to edit. By default `email`, if verified."""
     audience: _Text | None = None
     """What a bearer token's `aud` must hold. By default, `client_id`."""
     scopes: tuple[_Text, ...] | None = None
-    """Asked for besides `openid`. By default the usual ones, as far as the provider lists them."""
+    """The scopes to request besides `openid`. By default, the usual ones that the provider supports."""
     roles: Annotated[tuple[GroupRole, ...], Field(min_length=1, max_length=10_000)]
     recheck_seconds: Annotated[float, Field(ge=1, le=3600, strict=True)] = 60
-    """How long the provider's word on a session, and on its own signing keys, is trusted."""
+    """How long a session's groups, and the provider's signing keys, are cached."""
     max_token_age_seconds: Annotated[float, Field(ge=1, le=86400, strict=True)] = 300
-    """How long after it was issued a bearer token is accepted, since the groups in it cannot be asked about again."""
+    """The greatest age of an accepted bearer token, whose groups cannot be checked again."""
 
     def roles_of(self, groups: Collection[str]) -> dict[str, Role]:
         """The highest role that these groups give in each workspace, in the order of `roles`."""
@@ -60,7 +60,7 @@ class OidcConfig(StrictContract):
 
 class AuthConfig(StrictContract):
     oidc: OidcConfig | None = None
-    """Without it, only keys are accepted."""
+    """The identity provider. Without one, only API keys are accepted."""
 
 
 class DeviceCode(Contract):
@@ -82,5 +82,5 @@ class Login(Contract):
     """The session's secret, which is sent as a key is."""
     principal: str
     roles: dict[str, Role]
-    """By workspace."""
+    """The person's role in each workspace."""
     expires_at: Instant

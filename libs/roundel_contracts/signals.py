@@ -24,19 +24,19 @@ def _number_as_text(key: Json) -> Json:
 SignalKey = Annotated[
     str, Field(pattern=one_line(500)), BeforeValidator(_number_as_text, json_schema_input_type=str | int)
 ]
-"""Says which of many waits a signal is for, such as an order's number. 7 and "7" are one key."""
+"""The key that matches a signal to a wait, such as an order's number. 7 and "7" are the same key."""
 
 
 class NewSignal(StrictContract):
     name: SignalName
     data: Json = None
-    """Becomes the output of the step that takes the signal."""
+    """The data that becomes the output of the step that receives the signal."""
     key: SignalKey | None = None
     run: Annotated[str, Field(pattern=_RUN)] | None = None
     """The only run that may take the signal."""
 
     @model_validator(mode="after")
-    def _is_for_somebody(self) -> "NewSignal":
+    def _has_a_recipient(self) -> "NewSignal":
         if self.key is None and self.run is None:
             raise ValueError("Say whom the signal is for: give `key`, `run` or both.")
         return self
@@ -52,4 +52,4 @@ class Signal(Contract):
     sent_by: str
     sent_at: Instant
     taken_by: str | None = None
-    """The run that has taken it. Until one has, it is kept."""
+    """The run that received the signal. The signal is kept until one does."""

@@ -1,4 +1,4 @@
-"""Templates: the agents that say what they are good for."""
+"""Templates: agents that declare their capabilities, for the composer to choose from."""
 
 from roundel_contracts.base import Contract
 from roundel_contracts.definitions import Agent
@@ -11,9 +11,9 @@ class Template(Contract):
     role: str
     capabilities: tuple[str, ...]
     tier: Tier | None
-    """Null if it names a model that has none."""
+    """The tier of the template's model, or null if it has none."""
     built_in: bool
     problem: str | None
-    """Why it cannot run here as things stand, such as that no model is configured."""
+    """The reason why the template cannot run here, such as that no model is configured."""
     definition: Agent
-    """With its prompt, tools, gates and limits."""
+    """The whole agent, with its prompt, tools, gates and limits."""

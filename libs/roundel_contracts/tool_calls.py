@@ -29,26 +29,26 @@ class CallTool(Contract):
     step: str
     tool: str
     plugin: str | None = omit_empty(None)
-    """That provides the tool."""
+    """The plugin that provides the tool."""
     in_code: WorkflowStepRef | None = omit_empty(None)
-    """Set if the tool is a `durable` agent's."""
+    """The tool's location, if it belongs to a `durable` agent."""
     arguments: Json
     pinned_effect: Effect
-    """What kind of tool it was when the run started."""
+    """The tool's effect when the run started."""
     approval: Approval | None = None
     check_only: bool = False
     must_ask: bool = omit_empty(False)
-    """The write gate wants a person. Unless the call is refused, answer `NeedsApproval`, whatever allows it."""
+    """True if the write gate requires a person. The worker answers `NeedsApproval` unless it refuses the call."""
     identity: str | None = omit_empty(None)
     """The `call_identity` that the write gate judged. If validation gives another, answer with that and do not run."""
     rejected: dict[str, Json] = omit_empty({})
-    """By identity: arguments of this tool that were rejected. If any, answer with their `spellings` and do not run."""
+    """This tool's rejected arguments, by identity. If any, the worker returns their `spellings` and does not run."""
     doubtful: bool = False
-    """Postgres was restored under the run, so this write may have happened already."""
+    """True if Postgres was restored while the run was open, so that this write may have happened already."""
     started_by: str
     started_via: str | None = None
     barred: tuple[str, ...] = omit_empty(())
-    """Who started the other runs of its lineage. Under `exclude_requester`, their grants do not cover it."""
+    """The starters of the lineage's other runs. Under `exclude_requester`, their grants do not cover the call."""
     metadata: dict[str, Json]
     workspace: str
     traceparent: str
@@ -74,15 +74,15 @@ class Errored(Contract):
 class NeedsApproval(Contract):
     answer: Literal["ask"] = "ask"
     arguments: dict[str, Json]
-    """As validated: what the tool would be given."""
+    """The validated arguments, as the tool would receive them."""
     defaults: dict[str, Json] = Field(default_factory=dict)
-    """Of the parameters that the call left out."""
+    """The defaults of the parameters that the call omitted."""
     policy: Policy
     rules: tuple[str, ...] = ()
-    """The digests of those that ask."""
+    """The hashes of the permission rules that require approval."""
     preview: str | None = None
     identity: str | None = omit_empty(None)
-    """Of a write: the `call_identity` of its validated arguments."""
+    """The `call_identity` of a write's validated arguments."""
     stages: tuple[Stage, ...] = ()
 
 
@@ -91,9 +91,9 @@ class Allowed(Contract):
 
     answer: Literal["allowed"] = "allowed"
     identity: str | None = omit_empty(None)
-    """Of a write: the `call_identity` of its validated arguments."""
+    """The `call_identity` of a write's validated arguments."""
     spellings: dict[str, str] = omit_empty({})
-    """For the identity of each call in `rejected`, its identity once validated."""
+    """Maps the identity of each call in `rejected` to its identity after validation."""
     stages: tuple[Stage, ...] = ()
 
 
@@ -101,7 +101,7 @@ class OutcomeUnknown(Contract):
     answer: Literal["unknown"] = "unknown"
     reason: str
     policy: Policy | None = None
-    """What today's rules ask of this call, if they ask. A grant does not cover running it again."""
+    """The policy that the current rules set for this call, if they ask. No grant covers running it again."""
     stages: tuple[Stage, ...] = ()
 
 

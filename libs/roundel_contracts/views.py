@@ -1,4 +1,4 @@
-"""What the HTTP API takes and gives."""
+"""Runs, steps and definitions, as the HTTP API takes and gives them."""
 
 from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
 
@@ -43,7 +43,7 @@ WHAT_A_DEFINITION_HOLDS = "Give an agent's `prompt` and `tools`, or a team's `st
 ENDED = frozenset({"succeeded", "failed", "cancelled"})
 RETRYABLE = ENDED - {"succeeded"}
 AT_REST = ENDED | {"waiting", "paused"}
-"""Nothing more happens, unless a person acts."""
+"""The statuses in which a run does nothing more until a person acts."""
 
 
 class Page(Contract, Generic[T]):
@@ -59,9 +59,9 @@ class NewRun(StrictContract):
     target: Name | None = None
     """The name of a stored definition."""
     version: Annotated[int, Field(ge=1, lt=2**31, strict=True)] | None = omit_empty(None)
-    """Of the target. By default, the latest. The definitions that it names are always their latest."""
+    """The target's version. By default, the latest. Definitions that it uses are always the latest."""
     definition: dict[str, Json] | None = None
-    """In place of `target`: an agent or a team, for this run alone."""
+    """An inline agent or team for this run alone, instead of `target`."""
     uses: Annotated[tuple[dict[str, Json], ...], Field(max_length=1000)] = ()
     """More definitions for this run alone, which `definition` may name."""
     input: Json = None
@@ -69,9 +69,9 @@ class NewRun(StrictContract):
     budget: Budget | None = None
     breakpoints: Breakpoints | None = None
     thread: Annotated[str, Field(pattern=THREAD_PATTERN)] | None = None
-    """Runs that share one continue one conversation, one at a time."""
+    """The run's thread. Runs of one thread continue one conversation, one at a time."""
     on_busy: Literal["queue", "reject", "steer"] = "queue"
-    """If the thread has an open run: wait behind it, be refused, or give it `input` as a message."""
+    """What to do if the thread has an open run: wait behind it, be refused, or send it `input` as a message."""
 
     @model_validator(mode="after")
     def _one_thing_to_run(self) -> "NewRun":
@@ -90,17 +90,17 @@ class NewRun(StrictContract):
 
 class NewMessage(StrictContract):
     content: Json
-    """Text; or, as an input may be, any value, with attachments anywhere in it."""
+    """The message: text, or any JSON value, with attachments at any depth."""
     priority: Annotated[int, Field(ge=0, le=10, strict=True)] = 5
-    """The highest is delivered first."""
+    """Messages with a higher priority are delivered first."""
     step: Annotated[str, Field(pattern=STEP_PATTERN)] | None = None
-    """By default, the next agent that asks its model, sub-agents aside."""
+    """The step to deliver to. By default, the next agent that calls its model, not counting sub-agents."""
     cancellable: bool = True
-    """Whether it can be withdrawn until it is delivered."""
+    """Whether the message can be withdrawn until it is delivered."""
 
     @field_validator("content")
     @classmethod
-    def _says_something(cls, content: Json) -> Json:
+    def _not_blank(cls, content: Json) -> Json:
         if _is_blank(content):
             raise ValueError("Give the message's text.")
         return content
@@ -112,10 +112,10 @@ class MessageView(Contract):
     priority: int
     cancellable: bool
     step: str | None
-    """Whom it is for; once it is delivered, who got it."""
+    """The step that the message is for, or after delivery the step that received it."""
     status: MessageStatus = "pending"
     reason: str | None = None
-    """Why it was refused."""
+    """The reason why the message was refused."""
     sent_by: str
     at: Instant
 
@@ -124,7 +124,7 @@ class SubagentView(Contract):
     agent: str
     parent: str
     step: str | None
-    """Null while it is pending."""
+    """The sub-agent's step, or null while it is pending."""
     status: SubagentStatus
 
 
@@ -141,7 +141,7 @@ class ThreadMessage(Contract):
     call_id: str | None = None
     is_error: bool = False
     source: MessageSource | None = omit_empty(None)
-    """`role` is what the model was told. A `user` message with a source is not what the run's starter wrote."""
+    """The message's origin, if it has the role `user` and is not what the run's starter wrote."""
     sent_by: str | None = omit_empty(None)
     """Who sent a `steering` message."""
 
@@ -156,18 +156,18 @@ class StepView(Contract):
     input: Json
     output: Json
     success: bool | None
-    """Null until it has ended."""
+    """Whether the step succeeded, or null until it has ended."""
     confidence: float | None
-    """Only if its output states one."""
+    """The confidence that the step's output states, if any."""
     duration: float | None
-    """In seconds. In a fork or a retry, without the time since its parent was left."""
+    """The step's duration in seconds. A fork or a retry does not count the time between it and its parent."""
     error: Failure | None
     members: tuple[str, ...]
-    """The paths of the steps inside it."""
+    """The paths of the step's inner steps."""
     started_at: Instant
     ended_at: Instant | None
     source: str | None = None
-    """Where a Python workflow's code asked for it, such as `workflows/dispute.py:14`."""
+    """The place in a Python workflow that requested the step, such as `workflows/dispute.py:14`."""
 
 
 class Transition(Contract):
@@ -194,7 +194,7 @@ class RetryView(Contract):
     at: Instant
     due: Instant
     model: str | None = None
-    """Set if only a call of this model was tried again."""
+    """The model, if only its call was retried and not the whole step."""
 
 
 class AwaitedPool(Contract):
@@ -232,11 +232,11 @@ class RunSummary(Contract):
     forked_from: str | None = None
     retry_of: str | None = None
     retried_by: str | None = None
-    """As things stand now, so not in the answer to a `GET` with `at`."""
+    """The run that retried this one. A `GET` with `at` omits it, since it is not part of the run's log."""
     erased: bool = False
-    """Then only its target, status, usage and times are left."""
+    """True if the run is erased, so that only its target, status, usage and times remain."""
     sleeping_for: tuple[Wait, ...] = omit_empty(())
-    """While it is `sleeping`: its five oldest waits for signals, and its five next timers."""
+    """A sleeping run's five oldest waits for signals, and its next five timers."""
 
 
 class RunView(RunSummary):
@@ -247,17 +247,17 @@ class RunView(RunSummary):
     messages: tuple[MessageView, ...]
     subagents: tuple[SubagentView, ...]
     queued_for: Failure | None = None
-    """Set while it is queued: `concurrency_limit`, or `thread_busy` behind an earlier run of its thread."""
+    """Why the run is queued: `concurrency_limit`, or `thread_busy` behind an earlier run of its thread."""
     paused_for: Failure | None = None
-    """Set while a mistake in a Python workflow's code holds the run: `workflow_changed` or `workflow_bug`."""
+    """The fault in a Python workflow's code that paused the run: `workflow_changed` or `workflow_bug`."""
     compensated: tuple[str, ...] = ()
     """The steps whose writes have been undone, in that order."""
     waiting_for: tuple[AwaitedPool, ...] = ()
-    """As things stand now, so only in the answer to a `GET` without `at`."""
+    """The calls whose pools have no worker now. A `GET` with `at` omits them."""
 
 
 class Frame(Contract):
-    """One event, told for a reader. Fields that are named like secrets are masked."""
+    """One event, summarised for a timeline. Fields that are named like secrets are masked."""
 
     seq: int
     at: Instant
@@ -270,7 +270,7 @@ class Frame(Contract):
     output: Json = None
     decision: Decision | None = None
     usage: Usage | None = None
-    """Of a model's call."""
+    """The tokens and cost, if the event is a model call."""
 
 
 class StoredDefinition(Contract):
@@ -285,9 +285,9 @@ class StoredDefinition(Contract):
     retired: bool = omit_empty(False)
     """True if that file has gone, so that its trigger starts no runs."""
     edited_from: Origin | None = omit_empty(None)
-    """For a version with no `origin`: that of the last version before it that has one."""
+    """The `origin` of the last earlier version that has one, if this version has none."""
     plugin: str | None = omit_empty(None)
-    """The plugin that provides it. It can then be neither changed nor deleted."""
+    """The plugin that provides the definition, which can then be neither changed nor deleted."""
 
 
 class DefinitionSet(StrictContract):
@@ -295,7 +295,7 @@ class DefinitionSet(StrictContract):
 
     definitions: tuple[dict[str, Json], ...] = Field(max_length=1000)
     project: ProjectFiles | None = None
-    """The project that they are from, if the triggers that have lost their files in it are to be retired."""
+    """The definitions' project. If given, its triggers that have lost their files are retired."""
 
 
 class StrategyView(Contract):
@@ -305,10 +305,10 @@ class StrategyView(Contract):
     built_in: bool = True
     least: int = 0
     most: int | None = None
-    """How many `members` it takes."""
+    """The most `members` that the strategy accepts, as `least` is the fewest."""
     needs: tuple[str, ...] = ()
     takes: tuple[str, ...] = ()
-    """The other keys that it must, and may, be given."""
+    """The optional keys that the strategy accepts, as `needs` lists the required ones."""
 
 
 class Applied(Contract):
@@ -320,7 +320,7 @@ class Applied(Contract):
     replaced_edit: bool = omit_empty(False)
     """True if a project's file took the place of an edit, which is now the version before this one."""
     kept: Literal["edit", "deletion"] | None = omit_empty(None)
-    """What `roundel dev` left in force, since it is newer than the file."""
+    """The edit or deletion that `roundel dev` kept in force, because it is newer than the file."""
 
 
 class Validation(Contract):

@@ -1,4 +1,4 @@
-"""Endpoints that are sent a workspace's events, and what came of each attempt."""
+"""Outgoing webhooks, and their delivery attempts."""
 
 from typing import Annotated
 
@@ -12,7 +12,7 @@ class NewWebhook(StrictContract):
     types: Annotated[tuple[Annotated[str, Field(max_length=100)], ...], Field(max_length=100)] = ()
     """Event types or globs, such as `review.*`. With none, every event."""
     after: Annotated[int, Field(ge=0)] | None = None
-    """Begin after this `position`. By default, at the log's present end."""
+    """The `position` to start after. By default, the current end of the log."""
 
 
 class Webhook(Contract):
@@ -22,19 +22,19 @@ class Webhook(Contract):
     created_by: str
     created_at: Instant
     position: str
-    """All that it wants, up to here, has been delivered."""
+    """The position up to which all matching events have been delivered."""
     failures: int
-    """Of the event that is next, in a row."""
+    """How many attempts in a row have failed for the next event."""
     retry_at: Instant | None = None
 
 
 class IssuedWebhook(Webhook):
     secret: str
-    """Shown this once. It verifies the signatures."""
+    """The secret that verifies the signatures, which is shown only once."""
 
 
 class Delivery(Contract):
-    """One attempt. Neither the event's data nor the answer's body is kept."""
+    """One delivery attempt. Neither the event's data nor the response's body is kept."""
 
     event: str
     """The event's `id`, which is also the `webhook-id` header."""
@@ -45,5 +45,5 @@ class Delivery(Contract):
     duration_ms: int
     delivered: bool
     status: int | None = None
-    """Of the answer, if one came."""
+    """The response's HTTP status, if there was a response."""
     error: str | None = None

@@ -76,7 +76,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
 
 
 def unknown_type(glob: str) -> str | None:
-    """What to say if it matches no type. A misspelt one would otherwise look as if nothing had happened."""
+    """The error message for a glob that matches no event type. A misspelt one would silently match nothing."""
     if re.fullmatch(r"[a-z_.*]+", glob) and any(fnmatchcase(type, glob) for type in PAYLOADS):
         return None
     families = {f"{type.partition('.')[0]}.*" for type in PAYLOADS}
@@ -101,7 +101,9 @@ def explain(errors: Iterable[Mapping[str, Any]], model: type[BaseModel] | None) 
 
 
 def _without_unions(errors: Iterable[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
-    """Of a value that may have several shapes, pydantic reports on each, with a Python type in the path.
+    """Reduce Pydantic's errors for a union, of which it gives one for each alternative.
+
+    Only errors inside the alternative that has the value's shape are kept. If none has, one error lists the shapes.
 
     Only what is wrong within the shape that it has is of use; and if it has none of them, which they are.
     """

@@ -19,7 +19,7 @@ class MemberEntry(NamedTuple):
 
 
 def member_entries(holder: Agent | TeamOptions) -> list[MemberEntry]:
-    """The log refers to a member by its index here, so their order must never change."""
+    """The direct members of a definition. The log refers to them by index, so the order must never change."""
     if isinstance(holder, Agent):
         return []
     found: list[tuple[Path, Member | None]] = [(("members", nth), each) for nth, each in enumerate(holder.members)]
@@ -35,14 +35,14 @@ def member_entries(holder: Agent | TeamOptions) -> list[MemberEntry]:
 
 
 def walk_members(holder: Agent | TeamOptions, path: Path = ()) -> Iterator[tuple[Path, Member]]:
-    """Every member written in a definition, however deep, with its place."""
+    """Every member of a definition at any depth, with its path."""
     for place in member_entries(holder):
         yield (*path, *place.path), place.member
         yield from walk_members(place.member, (*path, *place.path)) if place.member.strategy else ()
 
 
 def _ids(wanted: Sequence[tuple[str | None, str]]) -> list[str]:
-    """Those that have none and share a name become `name`, `name-2` and so on."""
+    """The members' ids. Members without one that share a name become `name`, `name-2` and so on."""
     taken = {id for id, _ in wanted}
     counts: dict[str, int] = {}
     ids = []

@@ -11,7 +11,7 @@ _BY_CAUTION = ("abort", "reject", "approve")
 
 
 def strictest(policies: Sequence[Policy]) -> Policy | None:
-    """All that any of them demands. None if nobody could give that."""
+    """The policy that demands all that any of these does, or None if no set of voters could satisfy it."""
     if len(policies) <= 1:
         return policies[0] if policies else Policy()
     lists = [each.people for each in policies if each.people is not None]
@@ -40,7 +40,7 @@ def strictest(policies: Sequence[Policy]) -> Policy | None:
 
 
 def policy_for(review: Review, decision: Decision) -> Policy:
-    """Anyone may say what became of a call. Only those who had to approve it may have it run again."""
+    """The policy for one decision. Anyone may report a call's outcome, but only its approvers may retry it."""
     return Policy() if review.kind == "unknown_outcome" and decision != "retry" else review.policy
 
 

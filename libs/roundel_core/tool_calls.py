@@ -17,7 +17,7 @@ def call_digest(tool: str, arguments: Json) -> str:
 
 
 def call_identity(tool: ToolSpec, arguments: Json) -> str:
-    """Equal for two calls that differ only in the order of keys, in defaults that are spelt out, or as 5 and 5.0 do."""
+    """A hash of a call that ignores the order of keys, explicit defaults, and the difference of 5 and 5.0."""
     if isinstance(arguments, dict):
         defaults = defaults_of(tool)
         arguments = {key: it for key, it in arguments.items() if key not in defaults or defaults[key] != it}
@@ -40,7 +40,7 @@ def _with_whole_numbers(value: Json) -> Json:
 
 
 def excerpt_of(result: Json) -> str | None:
-    """What a model sees of a result, if that is not all of it."""
+    """The part of a result that a model sees, or None if it sees all of it."""
     text = as_text(result)
     shown = truncate(without_base64(text, EXCERPT_CHARS), EXCERPT_CHARS)
     return None if shown == text else shown
@@ -53,7 +53,7 @@ def truncate(text: str, limit: int) -> str:
 
 
 def pool_of(tool: str, today: Mapping[str, ToolSpec], pinned: Mapping[str, ToolSpec], pools: Collection[str]) -> str:
-    """Where the tool is today, so that moving it strands no run. If it is gone, some worker is there to say so."""
+    """The pool that serves a tool now, so moving it strands no run. For a removed tool, a pool that can report that."""
     if spec := today.get(tool):
         return spec.pool or DEFAULT_POOL
     spec = pinned.get(tool)
@@ -61,7 +61,7 @@ def pool_of(tool: str, today: Mapping[str, ToolSpec], pinned: Mapping[str, ToolS
 
 
 def run_of_one_call(member: Mapping[str, str], arguments: Mapping[str, Json]) -> NewRun:
-    """The values go in as input, so that none is taken for a reference."""
+    """A run that makes one call of a tool or an action. Arguments go in as input, so none is read as a reference."""
     args = {key: f"${{input[{nth}]}}" for nth, key in enumerate(arguments)}
     team = {"name": "call", "strategy": "sequential", "members": [{**member, "args": args}]}
     return NewRun(definition=team, input=[*arguments.values()])

@@ -1,4 +1,4 @@
-"""A bundle's files: from a folder or an archive, and back. Nothing is taken that could lead out of its folder."""
+"""Reads a bundle's files from a folder or an archive, and packs them. Paths that leave the folder are refused."""
 
 import gzip
 import io
@@ -19,7 +19,7 @@ from roundel_values.json_values import digest
 
 Files: TypeAlias = Mapping[str, bytes]
 _Entry: TypeAlias = tuple[str, Callable[[], IO[bytes] | None] | None]
-"""A name, and how to open it if it is a regular file."""
+"""A file's name, and a function that opens it if it is a regular file."""
 
 MAX_FILES = 2000
 
@@ -32,20 +32,20 @@ _DAMAGE = (
 
 
 class BadArchive(Exception):
-    """Says what is wrong with it, and what to do."""
+    """A bundle's files cannot be read. The message says why, and what to do."""
 
 
 def files_of_folder(folder: Path) -> dict[str, bytes]:
     try:
-        return _gathered(_walk(folder, ""))
+        return _read_entries(_walk(folder, ""))
     except OSError as error:
         raise BadArchive(f"{error.filename} cannot be read: {error.strerror}.") from None
 
 
 def files_of_archive(content: bytes) -> dict[str, bytes]:
-    """A zip, or a tar with or without gzip. One folder around everything is dropped."""
+    """The files of a zip, or of a tar with or without gzip. A single enclosing folder is stripped."""
     try:
-        files = _gathered(_zipped(content) if content.startswith(b"PK") else _tarred(content))
+        files = _read_entries(_zip_entries(content) if content.startswith(b"PK") else _tar_entries(content))
     except _DAMAGE:
         raise BadArchive("It is not a whole .tar.gz, .tar or .zip without a password. Pack it again.") from None
     if len({name.partition("/")[0] for name in files}) == 1 and all("/" in name for name in files):
@@ -54,7 +54,7 @@ def files_of_archive(content: bytes) -> dict[str, bytes]:
 
 
 def packed(files: Files) -> bytes:
-    """The same bytes for the same files."""
+    """The files as a reproducible .tar.gz."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         for name in sorted(files):
@@ -76,7 +76,7 @@ def write(files: Files, folder: Path) -> None:
 
 def _walk(folder: Path, above: str) -> Iterator[_Entry]:
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if _is_litter(entry.name):
+        if _is_ignored(entry.name):
             continue
         if entry.is_dir(follow_symlinks=False):
             yield from _walk(Path(entry), f"{above}{entry.name}/")
@@ -88,8 +88,8 @@ def _opened(file: Path) -> IO[bytes]:
     return file.open("rb")
 
 
-def _zipped(content: bytes) -> Iterator[_Entry]:
-    if content.count(b"PK\x01\x02") > _MAX_ENTRIES:  # Before its whole directory is read.
+def _zip_entries(content: bytes) -> Iterator[_Entry]:
+    if content.count(b"PK\x01\x02") > _MAX_ENTRIES:  # Checked before the directory is parsed.
         raise BadArchive(_TOO_MANY)
     archive = zipfile.ZipFile(io.BytesIO(content))
     for entry in archive.infolist():
@@ -100,9 +100,9 @@ def _zipped(content: bytes) -> Iterator[_Entry]:
             yield entry.orig_filename, partial(archive.open, entry) if regular else None
 
 
-def _tarred(content: bytes) -> Iterator[_Entry]:
+def _tar_entries(content: bytes) -> Iterator[_Entry]:
     if content.startswith(b"\x1f\x8b"):
-        most = MAX_BUNDLE_BYTES + 2048 * MAX_FILES  # With the headers.
+        most = MAX_BUNDLE_BYTES + 2048 * MAX_FILES  # Leaves room for tar's headers.
         if len(content := gzip.GzipFile(fileobj=io.BytesIO(content)).read(most + 1)) > most:
             raise BadArchive(_TOO_LARGE)
     with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as archive:
@@ -113,14 +113,14 @@ def _tarred(content: bytes) -> Iterator[_Entry]:
                 yield entry.name, partial(archive.extractfile, entry) if entry.isreg() else None
 
 
-def _gathered(entries: Iterator[_Entry]) -> dict[str, bytes]:
+def _read_entries(entries: Iterator[_Entry]) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     room = MAX_BUNDLE_BYTES
     for given, opener in entries:
         parts = _parts(given)
         if opener is None:
             raise BadArchive(f"{given[:200]!r} is a link or a device. A bundle holds only regular files.")
-        if any(map(_is_litter, parts)):
+        if any(map(_is_ignored, parts)):
             continue
         if (name := "/".join(parts)) in files:
             raise BadArchive(f"{name!r} is in it twice. Pack it again.")
@@ -142,6 +142,6 @@ def _parts(name: str) -> list[str]:
     return parts
 
 
-def _is_litter(name: str) -> bool:
-    """Hidden files too, so that a `.env` or a `.git` is never sent anywhere."""
+def _is_ignored(name: str) -> bool:
+    """Whether a file is left out of a bundle. Hidden files are, so that `.env` and `.git` are never sent."""
     return name.startswith(".") or name in ("__pycache__", "__MACOSX")

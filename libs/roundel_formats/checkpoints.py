@@ -9,7 +9,7 @@ from roundel_contracts.records import Head, Record
 
 
 def checkpoint_flaw(checkpoint: Checkpoint, trusted: Collection[str] | None) -> str | None:
-    """Why it vouches for nothing. With None, any public key will do."""
+    """The reason why a checkpoint is invalid, if any. If `trusted` is None, any public key is accepted."""
     from cryptography.exceptions import InvalidSignature
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
@@ -33,7 +33,7 @@ def proof_flaw(proof: Proof, stream: str, trusted: Collection[str] | None) -> st
 
 
 def link_of(record: Record) -> ChainLink:
-    """The digest is worked out anew, so that a payload which was changed shows."""
+    """An event's chain link. The digest is recomputed from the payload, so that a changed payload shows."""
     erased = record.payload is None
     digest = (record.digest or b"") if erased else sha256((record.salt or b"") + (record.payload or b"")).digest()
     envelope = {name: getattr(record, name) for name in ChainLink.model_fields.keys() - {"digest", "erased"}}
@@ -71,5 +71,5 @@ def _leaf(head: SignedHead) -> bytes:
 
 
 def _parent(one: bytes, other: bytes) -> bytes:
-    """A leaf's hash begins with a 0 and this with a 1, so that neither can pass for the other."""
+    """The hash of an inner node. It begins with a 1 and a leaf's with a 0, so neither can pass for the other."""
     return sha256(b"\1" + min(one, other) + max(one, other)).digest()

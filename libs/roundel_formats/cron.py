@@ -1,4 +1,4 @@
-"""When a cron line ticks. Pure: every instant is given, and is in UTC."""
+"""Computes the ticks of a cron line. All instants are passed in, and are in UTC."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -42,13 +42,13 @@ class Cron:
         self._zone = ZoneInfo(timezone)
 
     def ticks(self, after: Instant) -> Iterator[Instant]:
-        """Each one later than the one before. They end if there is none for 50 years."""
+        """The ticks after an instant, in order. They end if there is none for 50 years."""
         local = after.astimezone(self._zone)
         elapsing = CronSim(self._line, local)
         if len(elapsing.hours) == 24:
             times: Iterator[datetime] = elapsing
         else:
-            times = (_first_showing(wall, self._zone) for wall in CronSim(self._line, local.replace(tzinfo=None)))
+            times = (_first_occurrence(wall, self._zone) for wall in CronSim(self._line, local.replace(tzinfo=None)))
         for time in times:
             if (tick := time.astimezone(UTC)) > after:
                 yield (after := tick)
@@ -57,7 +57,7 @@ class Cron:
         return next(self.ticks(after), None)
 
     def latest(self, first: Instant, now: Instant) -> Instant:
-        """The last tick up to `now`, given that `first` is one. By halving, so a long gap costs little."""
+        """The last tick up to `now`, given that `first` is a tick. It uses binary search, so a long gap is cheap."""
 
         def none_follows(seconds: int) -> bool:
             tick = self.next(first + timedelta(seconds=seconds))
@@ -68,7 +68,7 @@ class Cron:
 
 
 def flaws(line: str, timezone: str, now: Instant) -> list[Flaw]:
-    """With none, the two make a `Cron` that has a next tick."""
+    """The errors in a cron line and its time zone. Without any, they make a `Cron` that has a next tick."""
     found = {"cron": _line_flaw(line, now), "timezone": _zone_flaw(timezone)}
     return [Flaw.at((key,), message) for key, message in found.items() if message]
 
@@ -78,7 +78,7 @@ def _six_fields(line: str) -> list[str]:
     return ["0", *fields] if len(fields) == 5 else fields
 
 
-def _first_showing(wall: datetime, zone: tzinfo) -> datetime:
+def _first_occurrence(wall: datetime, zone: tzinfo) -> datetime:
     """When the zone's clocks first show this time, or jump past it."""
     while (placed := wall.replace(tzinfo=zone, fold=0)).astimezone(UTC).astimezone(zone).replace(tzinfo=None) != wall:
         wall = wall.replace(second=0) + timedelta(minutes=1)
@@ -116,5 +116,5 @@ def _zone_flaw(timezone: str) -> str | None:
 
 @cache
 def _zones() -> dict[str, str]:
-    """By their names in lower case. `localtime` would mean something else on each machine."""
+    """The time zones by their lower-case names, without `localtime`, which differs between machines."""
     return {name.lower(): name for name in sorted(available_timezones() - {"localtime"})}

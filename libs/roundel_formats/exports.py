@@ -29,7 +29,7 @@ from roundel_formats.hash_chain import ChainVerifier
 
 FORMAT = "roundel.run"
 VERSION = 2
-"""The latest. An export with no attachments is in version 1, which earlier releases read."""
+"""The latest format version. An export without attachments uses version 1, which earlier releases read."""
 MEDIA_TYPE = "application/jsonl"
 
 _ATTACHMENT = b'{"attachment":"%b","base64":"%b"}'
@@ -41,7 +41,7 @@ _ENVELOPE = re.compile(
     rb'(?:"salt":"([0-9a-f]++)"|"erased":true,"digest":"([0-9a-f]{64})"),"hash":"([0-9a-f]{64})"%b'
     % (_TEXT, _TEXT, _TEXT, _DATA)
 )
-"""Exactly what `line` writes, so that no byte can change unnoticed."""
+"""Matches exactly what `line` writes, so that no byte can change unnoticed."""
 
 
 class ExportHeader(Contract):
@@ -52,27 +52,27 @@ class ExportHeader(Contract):
     events: Annotated[int, Field(ge=1)]
     head: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
     history: ThreadHistory | None = omit_empty(None)
-    """What the run had from its thread. That is in other runs' chains, and not in this one."""
+    """The conversation that the run had from its thread. Other runs' hash chains cover it, not this one's."""
     history_digest: str | None = omit_empty(None)
     incomplete: str | None = omit_empty(None)
     """Why `history` lacks turns that the run was given, such as that an earlier run has been erased since."""
     attachments: tuple[str, ...] = omit_empty(())
-    """The digests of those that follow the events."""
+    """The hashes of the attachments that follow the events."""
     proof: Proof | None = omit_empty(None)
-    """That a checkpoint has signed the head."""
+    """The proof that a checkpoint signed the head."""
 
 
 @dataclass(frozen=True)
 class Export:
     header: ExportHeader
     records: list[Record]
-    """As far as they are sound."""
+    """The events up to the first invalid one."""
     verification: Verification
     attachments: dict[str, bytes]
-    """By digest."""
+    """The bytes of each attachment, by hash."""
 
     def events(self) -> list[Event]:
-        """Refuses an export that cannot be trusted, or has nothing to read."""
+        """The decoded events. Raises `Refused` if the export is invalid or erased."""
         found = self.verification
         if not found.valid:
             cut = found.first_bad == len(self.records) + 1 and found.reason == _CUT
@@ -123,7 +123,10 @@ def attachment_line(digest: str, content: bytes) -> bytes:
 
 
 def read(content: bytes, kept_head: str | None = None, public_keys: Collection[str] | None = None) -> Export:
-    """From UTF-8. Refuses what is no export, or one of a later Roundel. Any other flaw is in the verification."""
+    """Parse and verify an export in UTF-8.
+
+    Raises `Refused` if it is no export, or is too new. Any other flaw is reported in the result's `verification`.
+    """
     lines = filter(None, map(bytes.strip, content.splitlines()))
     header = _header(next(lines, b""))
     verifier, records = ChainVerifier(header.run, kept_head), []
@@ -143,7 +146,7 @@ def read(content: bytes, kept_head: str | None = None, public_keys: Collection[s
 def _attachments(
     lines: Iterator[bytes], header: ExportHeader, records: list[Record], verifier: ChainVerifier
 ) -> dict[str, bytes]:
-    """A flaw is reported at the first event that names the attachment."""
+    """Read the attachments' lines. A flaw is reported at the first event that refers to the attachment."""
     files = {}
     for digest in header.attachments:
         text = next(lines, b"")
@@ -216,7 +219,7 @@ def _records(lines: Iterator[bytes], header: ExportHeader, verifier: ChainVerifi
 
 @lru_cache(maxsize=256)
 def _values(members: bytes) -> tuple[Json, ...]:
-    """Few of these differ within a run."""
+    """The values of JSON members. It is cached because few of them differ within a run."""
     return tuple(from_json(b"{%b}" % members).values())
 
 

@@ -13,7 +13,7 @@ HEAD_PATTERN = with_hint(r"^[0-9a-fA-F]{64}$", "Give the 64 hexadecimal digits o
 
 
 class ChainVerifier:
-    """`kept_head` is a hash that was noted elsewhere, at any time. The chain must pass through it."""
+    """Verifies a stream's events in order. The chain must pass through `kept_head`, a hash saved elsewhere."""
 
     def __init__(self, run: str, kept_head: str | None = None) -> None:
         self._seq, self._hash = Head()
@@ -28,7 +28,7 @@ class ChainVerifier:
         return Head(self._seq, self._hash)
 
     def take(self, record: Record, *, digested: bool = False) -> bool:
-        """Whether all is sound so far. `digested` says that its digest was just worked out from its payload."""
+        """Check the next event, and return whether all are valid so far. `digested` skips hashing its payload again."""
         payload = record.payload
         if self._flaw:
             return False
@@ -46,7 +46,7 @@ class ChainVerifier:
         return not self._flaw
 
     def fail(self, reason: str, seq: int | None = None) -> None:
-        """By default, at the next event. Only the first flaw counts."""
+        """Record a flaw, by default at the next event. Only the first flaw counts."""
         self._flaw = self._flaw or (seq or self.head.seq + 1, reason)
 
     def require_signed(self, proof: Proof | None, trusted: Collection[str] | None) -> None:

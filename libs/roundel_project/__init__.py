@@ -1,1 +1,1 @@
-"""Reads a project folder, and says of each problem in it the file, the line, the key and the remedy."""
+"""Reads a project folder, and reports each problem with its file, line, key and remedy."""

@@ -12,7 +12,7 @@ from roundel_project.definitions import read_definitions
 
 
 def real_models(models: Mapping[str, ModelConfig]) -> dict[str, ModelConfig]:
-    """A script was written for the project's own agents, and would recite the same to ours."""
+    """The models that are not scripted. A script is written for the project's agents, not for built-in ones."""
     return {name: model for name, model in models.items() if getattr(model, "provider", "") != "scripted"}
 
 

@@ -1,4 +1,4 @@
-"""Reads `roundel.yaml`."""
+"""Reads `roundel.yaml`, and finds the mistakes in it that its schema cannot."""
 
 import os
 from collections.abc import Collection, Iterator, Mapping
@@ -12,15 +12,16 @@ from roundel_contracts.base import Json
 from roundel_contracts.configuration import Configuration
 from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.entry_points import EntryPointGroup
+from roundel_contracts.hooks import HOOK_FACTS, Hook
 from roundel_contracts.models import ModelConfig
 from roundel_contracts.problems import Flaw
 from roundel_core.error_messages import explain, unknown
 from roundel_core.expressions import conditions
 from roundel_core.expressions.conditions import type_flaws
+from roundel_core.expressions.references import BadReference, ParsedReference, references_in
 from roundel_core.validation.teams import policy_flaws
 from roundel_project.default_models import default_models
-from roundel_project.findings import BadProject, FileFinding, UnreadableFile
-from roundel_project.hooks import hook_flaws
+from roundel_project.findings import BadProject, FileFinding, UnreadableSource
 from roundel_project.mcp_servers import may_match_server, with_mcp_file
 from roundel_project.pools import pool_flaws
 from roundel_project.sources import Source, entries, read_text
@@ -39,7 +40,7 @@ _NEEDS = {
 
 
 def load_configuration(project: Path) -> Configuration:
-    """Raises `BadProject`: half of a file of permissions must never be used."""
+    """Read `roundel.yaml`. Raises `BadProject` on any error, since partial permissions must never be used."""
     configuration, _, findings = read_configuration(project)
     if findings:
         raise BadProject(findings)
@@ -47,7 +48,7 @@ def load_configuration(project: Path) -> Configuration:
 
 
 def read_configuration(project: Path) -> tuple[Configuration, Source, list[FileFinding]]:
-    """With findings, the configuration holds only the models' names, so that other files can still be checked."""
+    """Read `roundel.yaml`. If it is invalid, only the models' names are kept, for checking other files."""
     files = entries(project, "roundel.yaml", "roundel.yml")
     source = Source(files[0].name if files else "roundel.yaml", YamlDocument())
     if len(files) > 1:
@@ -58,7 +59,7 @@ def read_configuration(project: Path) -> tuple[Configuration, Source, list[FileF
         )
     try:
         source = Source(source.file, read_yaml(read_text(files[0]))) if files else source
-    except UnreadableFile as error:
+    except UnreadableSource as error:
         return Configuration(), source, [FileFinding(source.file, error.line, "", str(error))]
     value = _without_empty_keys({} if source.document.value is None else source.document.value)
     try:
@@ -85,7 +86,7 @@ def project_name(project: Path) -> str | None:
 
 
 def _without_empty_keys(value: Json, levels: int = 2) -> Json:
-    """A section whose lines are all commented out is as good as none."""
+    """Drop null sections, such as one whose lines are all commented out."""
     if not isinstance(value, dict) or not levels:
         return value
     return {key: _without_empty_keys(item, levels - 1) for key, item in value.items() if item is not None}
@@ -108,7 +109,7 @@ def _flaws(configuration: Configuration, project: Path) -> Iterator[Flaw]:
         yield from conditions.flaws_in(rule.when, ("permissions", "rules", index, "when"))
         path = "permissions", "rules", index, "review"
         yield from policy_flaws(rule.review, path, configuration.notify, bool(configuration.auth.oidc))
-    yield from hook_flaws(configuration.hooks)
+    yield from _hook_flaws(configuration.hooks)
     yield from pool_flaws(configuration, project)
     if not (project / Path(configuration.files).expanduser()).is_dir():
         yield Flaw.at(("files",), f"There is no folder {configuration.files!r}. Make it, or name another.")
@@ -120,7 +121,7 @@ def permission_flaws(
     listed: Collection[str] = (),
     of_agents: Collection[str] = (),
 ) -> Iterator[Flaw]:
-    """A misspelt tool or argument makes a rule match nothing, and lets through what it was meant to stop.
+    """The unknown tools and arguments in `permissions`, which would make a rule silently match nothing.
 
     `listed` names the MCP servers whose tools are among `tools`. Any other may have any tool.
     `of_agents` are the tools of `durable` agents that are known only by a name or a glob.
@@ -147,3 +148,37 @@ def permission_flaws(
             yield Flaw.at((*here, "tool"), unknown("tool", rule.tool, tools))
             continue
         yield from type_flaws(rule.when, [spec.parameters for spec in matched], (*here, "when"))
+
+
+def _hook_flaws(hooks: Mapping[str, Hook]) -> Iterator[Flaw]:
+    for name, hook in hooks.items():
+        when = ("hooks", name, "when")
+        yield from (flaws := list(conditions.flaws_in(hook.when, when)))
+        for path, parts, _ in () if flaws else conditions.tests_in(hook.when, when):
+            if parts[0] not in HOOK_FACTS:
+                yield Flaw.at(path, "A hook's condition looks at `body…` or `headers…`, such as body.type.")
+        templates = {key: getattr(hook, key) for key in ("id", "key", "input", "metadata", "thread")}
+        for path, text in references_in(templates, ("hooks", name)):
+            try:
+                ParsedReference.parse(text, HOOK_FACTS)
+            except BadReference as error:
+                yield Flaw.at(path, str(error))
+        if hook.id is not None and not any(references_in(hook.id)):
+            message = "With no reference in it, every delivery would count as the first one again."
+            yield Flaw.at(("hooks", name, "id"), f"{message} Write, for example, ${{body.id}}.")
+
+
+def unknown_exposed_tools(configuration: Configuration, tools: Mapping[str, ToolSpec]) -> Iterator[Flaw]:
+    for index, name in enumerate(configuration.expose.tools):
+        if name in tools and tools[name].in_run:
+            yield Flaw.at(("expose", "tools", index), f"Only an agent can call {name}. Expose that agent.")
+        elif name not in tools and not may_match_server(configuration.mcp_servers, name):
+            yield Flaw.at(("expose", "tools", index), unknown("tool", name, tools))
+
+
+def unknown_exposed_definitions(configuration: Configuration, names: Collection[str]) -> Iterator[Flaw]:
+    """Warnings for exposed definitions that the project lacks. They may still be stored over HTTP."""
+    for index, name in enumerate(configuration.expose.definitions):
+        if name not in names:
+            message = f"{unknown('definition', name, names)} It is served only where one is stored."
+            yield Flaw.at(("expose", "definitions", index), message)

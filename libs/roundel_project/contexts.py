@@ -1,4 +1,4 @@
-"""All that a definition can name: among it models, and the reminder rules and compressors that are installed."""
+"""Builds the core's contexts for validation and decisions, from the configuration and installed extensions."""
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -69,7 +69,7 @@ def _cron_flaws(line: str, timezone: str) -> list[Flaw]:
 
 
 def model_choices(models: Mapping[str, ModelConfig]) -> list[str]:
-    """Names, and the tiers and abilities that some model has."""
+    """All that an agent's `model` may be: the models' names, and the tiers and abilities that some model has."""
     tiers = {getattr(model, "tier", None) for model in models.values()}
     abilities = {each for model in models.values() for each in getattr(model, "abilities", None) or get_args(Ability)}
     return [

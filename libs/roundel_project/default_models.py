@@ -1,4 +1,4 @@
-"""The models of a project that configures none: a provider's usual key variable is enough."""
+"""The default models of a project that configures none, chosen by which provider's API key is set."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -6,18 +6,18 @@ from typing import NamedTuple
 from roundel_contracts.models import ModelConfig, Tier
 
 
-class _Usual(NamedTuple):
+class _ProviderDefaults(NamedTuple):
     provider: str
     models: tuple[str, str, str]
-    """In the order of `_TIERS`. Each is one that the registry has a window and a price for."""
+    """The models in the order of `_TIERS`. The registry has a context window and a price for each."""
     base_url: str | None = None
 
 
 _TIERS: dict[str, Tier] = {"default": "capable", "cheap": "cheap", "premium": "premium"}
 _BY_VARIABLE = {
-    "ANTHROPIC_API_KEY": _Usual("anthropic", ("claude-sonnet-5-5", "claude-haiku-5-5", "claude-opus-5-5")),
-    "OPENAI_API_KEY": _Usual("openai", ("gpt-6.2-sol", "gpt-6-luna", "gpt-6.3-astra")),
-    "GEMINI_API_KEY": _Usual(
+    "ANTHROPIC_API_KEY": _ProviderDefaults("anthropic", ("claude-sonnet-5-5", "claude-haiku-5-5", "claude-opus-5-5")),
+    "OPENAI_API_KEY": _ProviderDefaults("openai", ("gpt-6.2-sol", "gpt-6-luna", "gpt-6.3-astra")),
+    "GEMINI_API_KEY": _ProviderDefaults(
         "openai-compatible",
         ("gemini-3.8-flash", "gemini-3.5-flash-lite", "gemini-4-carbon"),
         "https://generativelanguage.googleapis.com/v1beta/openai",
@@ -26,7 +26,7 @@ _BY_VARIABLE = {
 
 
 def default_models(environ: Mapping[str, str]) -> dict[str, ModelConfig]:
-    """Of the first provider whose key is set, so that no conversation goes to a second one unasked."""
+    """The models of the first provider whose key is set. Only one is used, so no data goes to a second unasked."""
     for variable, (provider, models, base_url) in _BY_VARIABLE.items():
         if environ.get(variable, "").strip():
             return {

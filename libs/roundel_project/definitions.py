@@ -8,7 +8,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.origins import ProjectFiles
 from roundel_contracts.problems import Flaw
 from roundel_project import foreign_agents
-from roundel_project.findings import FileFinding, UnreadableFile
+from roundel_project.findings import FileFinding, UnreadableSource
 from roundel_project.sources import MARKDOWN, YAML, Source, files_in, read_agent, read_team
 
 FOLDERS = (
@@ -25,7 +25,7 @@ class WorkflowListing:
     """A project's Python workflows, for a process that does not import them."""
 
     documents: dict[str, tuple[str, int, Json]] = field(default_factory=dict)
-    """By name, each after its file and its line."""
+    """The file, line and document of each workflow, by name."""
     findings: tuple[FileFinding, ...] = ()
 
 
@@ -33,7 +33,7 @@ class WorkflowListing:
 class ProjectDefinitions:
     sources: list[Source] = field(default_factory=list)
     errors: list[FileFinding] = field(default_factory=list)
-    """Of the files that are not among `sources`, such as those that could not be read at all."""
+    """The errors of files that are not in `sources`, such as those that could not be read."""
     warnings: list[FileFinding] = field(default_factory=list)
 
     @property
@@ -52,7 +52,7 @@ class ProjectDefinitions:
         return [source for source in agents if foreign_agents.is_foreign(source.file, source.document)]
 
     def adapt(self, tools: Collection[str], models: Collection[str]) -> None:
-        """Fit those to the tools and models that there are."""
+        """Convert the `foreign` agents to use the available tools and models."""
         for source in self.foreign:
             self.warnings += source.locate(foreign_agents.adapt(source.file, source.document, tools, models))
 
@@ -66,13 +66,15 @@ class ProjectDefinitions:
         )
 
     def locate(self, flaws: Iterable[Flaw]) -> list[FileFinding]:
-        """The flaws that a server found in `documents`, whose places begin with `definitions` and an index."""
+        """Find the files and lines of a server's flaws in `documents`, whose paths begin with `definitions` and an
+        index.
+        """
         inside = ((self.sources[int(flaw.path[1])], Flaw.at(flaw.path[2:], flaw.message)) for flaw in flaws)
         return [finding for source, flaw in inside for finding in source.locate([flaw])]
 
 
 def read_definitions(project: Path) -> ProjectDefinitions:
-    """Those that are data. `add_workflows` adds those that are Python."""
+    """Read the Markdown and YAML definitions. `add_workflows` adds those written in Python."""
     found = ProjectDefinitions()
     for folder, endings, kind in FOLDERS:
         for file in files_in(project, folder, MARKDOWN + YAML):
@@ -83,7 +85,7 @@ def read_definitions(project: Path) -> ProjectDefinitions:
                 continue
             try:
                 document = (read_agent if endings is MARKDOWN else read_team)(file, kind)
-            except UnreadableFile as error:
+            except UnreadableSource as error:
                 found.errors.append(FileFinding(name, error.line, "", str(error)))
                 continue
             if document:
@@ -95,5 +97,5 @@ def read_definitions(project: Path) -> ProjectDefinitions:
 
 
 def _printable(path: str) -> str:
-    """A path need not be UTF-8."""
+    """The path as valid text, even if it is not UTF-8."""
     return path.encode(errors="backslashreplace").decode()

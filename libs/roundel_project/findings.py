@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True, order=True)
 class FileFinding:
     file: str
-    """From the project folder."""
+    """The file's path, relative to the project."""
     line: int
     key: str
     message: str
@@ -15,7 +15,7 @@ class FileFinding:
         return f"{self.file}:{self.line}: {f'{self.key}: ' if self.key else ''}{self.message}"
 
 
-class UnreadableFile(Exception):
+class UnreadableSource(Exception):
     """A file cannot be read any further."""
 
     def __init__(self, message: str, line: int = 1) -> None:

@@ -1,4 +1,4 @@
-"""The limits that hold with no server too, so that `validate` and `replay` agree with the services."""
+"""The limits that also apply without a server, so that `validate` and `replay` agree with the services."""
 
 from typing import Annotated, Any, Self
 
@@ -11,7 +11,7 @@ from roundel_values.json_values import MAX_DEPTH
 
 MIB = 1024 * 1024
 DEEPEST_NESTING = 16
-"""Steps nest 64 deep at most, and a level of named teams may take several: a fan-out, or a team written in place."""
+"""The highest `max_nesting`. Steps nest at most 64 deep, and one level of named teams may use several."""
 
 
 class BadSettings(Exception):
@@ -50,7 +50,7 @@ class LimitSettings(BaseSettings):
 
     @classmethod
     def load(cls, **given: Any) -> Self:
-        """From the environment, with `given` values, where not None, in their place."""
+        """Read the settings from the environment. Values in `given` that are not None override it."""
         try:
             return cls(**{name: value for name, value in given.items() if value is not None})
         except ValidationError as error:

@@ -17,7 +17,7 @@ from roundel_contracts.problems import Flaw
 from roundel_core.error_messages import explain
 from roundel_core.members import walk_members
 from roundel_core.validation import parse
-from roundel_project.findings import FileFinding, UnreadableFile
+from roundel_project.findings import FileFinding, UnreadableSource
 from roundel_project.sources import Source, entries, read_text
 from roundel_project.yaml_parser import YamlDocument, read_yaml
 from roundel_values.masking import names_a_secret
@@ -34,7 +34,7 @@ _GLOB = re.compile(r"[*?[]")
 def with_mcp_file(
     configuration: Configuration, source: Source, project: Path
 ) -> tuple[Configuration, list[FileFinding]]:
-    """An entry of roundel.yaml with no `command` or `url` adds its keys to the file's server of that name."""
+    """Add the servers of `.mcp.json`. An entry in `roundel.yaml` without `command` or `url` extends its namesake."""
     servers, findings = _read_file(project)
     unreadable = bool(findings)
     for name, server in configuration.mcp_servers.items():
@@ -51,7 +51,7 @@ def _read_file(project: Path) -> tuple[dict[str, McpServer], list[FileFinding]]:
         return {}, []
     try:
         listed, document = _listed(read_text(files[0]))
-    except UnreadableFile as error:
+    except UnreadableSource as error:
         return {}, [FileFinding(files[0].name, error.line, "", str(error))]
     servers: dict[str, McpServer] = {}
     flaws: list[Flaw] = []
@@ -75,18 +75,18 @@ def _read_file(project: Path) -> tuple[dict[str, McpServer], list[FileFinding]]:
 
 
 def _listed(text: str) -> tuple[dict[str, Json], YamlDocument]:
-    """Editors allow comments and last commas in such files. The document is only for the keys' lines."""
+    """Parse `.mcp.json`, allowing comments and trailing commas. The YAML document only provides line numbers."""
     for pattern in (_TEXT_OR_COMMENT, _TEXT_OR_LAST_COMMA):
         text = pattern.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
     try:
         value = json.loads(text) if text.strip() else {}
     except (ValueError, RecursionError) as error:
         reason, line = getattr(error, "msg", "it is too deep or long"), getattr(error, "lineno", 1)
-        raise UnreadableFile(f"This is not JSON: {reason}.", line) from None
+        raise UnreadableSource(f"This is not JSON: {reason}.", line) from None
     listed = value.get("mcpServers", None if value else {}) if isinstance(value, dict) else None
     if not isinstance(listed, dict):
-        raise UnreadableFile('Put the servers under "mcpServers", each by its name.')
-    with suppress(UnreadableFile):
+        raise UnreadableSource('Put the servers under "mcpServers", each by its name.')
+    with suppress(UnreadableSource):
         return listed, read_yaml(text.replace("\t", " "))
     return listed, YamlDocument()
 
@@ -103,7 +103,7 @@ def _flaws(server: McpServer) -> Iterator[Flaw]:
 
 
 def written_secrets(server: McpServer) -> Iterator[str]:
-    """Keys that stand in the file itself, as they often do in one that was written for another client."""
+    """The keys that are written in a server's entry itself, as they often are in files for other clients."""
     for name, text in (*server.env.items(), *server.headers.items()):
         if (names_a_secret(name) or name.upper().endswith("KEY")) and not VARIABLE.search(text):
             yield from (text, text.rpartition(" ")[2])  # With and without "Bearer".
@@ -113,7 +113,7 @@ def written_secrets(server: McpServer) -> Iterator[str]:
 
 
 def with_variables(server: McpServer, variables: Mapping[str, str]) -> McpServer:
-    """Raises `KeyError` with the name of a variable that is not set and has no default."""
+    """The server with its variables expanded. Raises `KeyError` for one that is unset and has no default."""
 
     def fill(text: str) -> str:
         return VARIABLE.sub(lambda m: variables[m[1]] if m[2] is None else variables.get(m[1]) or m[2], text)
@@ -141,7 +141,7 @@ def may_match_server(servers: Collection[str], pattern: str) -> bool:
 
 
 def assumed_tool_specs(servers: Collection[str], documents: Iterable[Json]) -> dict[str, ToolSpec]:
-    """The servers' tools that these definitions name, as taking whatever arguments they are given."""
+    """Specs for the MCP tools that these definitions name, assumed to accept the arguments given to them."""
     given: dict[str, dict[str, Json]] = {}
     for definition, _ in map(parse, documents if servers else ()):
         for name in definition.tools if isinstance(definition, Agent) else ():

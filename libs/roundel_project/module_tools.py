@@ -14,7 +14,7 @@ def tools_in(module: ModuleType) -> list[Tool[..., Any]]:
 
 
 def unbound_in(module: ModuleType) -> list[Tool[..., Any]]:
-    """The methods of its classes, which can be served only from an instance."""
+    """The tools that are methods of a module's classes, and so need an instance to be served."""
     return [tool for tool in _marked(module) if tool.receiver]
 
 

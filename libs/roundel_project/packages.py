@@ -59,7 +59,7 @@ def package_of_archive(content: bytes) -> Package:
 
 
 def package_of(files: Files, called: str = "", origin: Origin = "imported") -> Package:
-    """`called` stands in for an id that cannot be read."""
+    """Read and validate a bundle's files. `called` is its id if the manifest's cannot be read."""
     files = {name.lower() if name.lower() in (PLUGIN_FILE, BUNDLE_FILE) else name: it for name, it in files.items()}
     is_plugin = PLUGIN_FILE in files or BUNDLE_FILE not in files
     flaws: list[Flaw] = []
@@ -140,7 +140,7 @@ def _version_flaws(wanted: Json) -> Iterator[Flaw]:
 
 
 def _plugin_flaws(given: dict[str, Json], files: Files, found: ProjectDefinitions) -> Iterator[Flaw]:
-    """Of the manifest as it was written, so that a mistake in one key hides none in another."""
+    """The flaws in a plugin's raw manifest. It is not parsed first, so one mistake cannot hide another."""
     provides = given["provides"] if isinstance(given.get("provides"), dict) else {}
     lists = {key: each for key, each in provides.items() if isinstance(each, list)}
     entrypoint, defined = given.get("entrypoint", "main.py"), None
@@ -167,7 +167,7 @@ def _plugin_flaws(given: dict[str, Json], files: Files, found: ProjectDefinition
 
 
 def _stray_actions(manifest: Manifest, definitions: dict[str, Agent | Team]) -> Iterator[Flaw]:
-    """All else that a definition names depends on the workspace, and is checked on enabling."""
+    """The plugin's own actions that its definitions name and it lacks. Other names are checked on enabling."""
     actions = [each.name for each in manifest.provides.actions]
     for name, definition in definitions.items():
         for path, member in walk_members(definition):
@@ -195,7 +195,7 @@ def _function_flaws(function: Function, prefix: str, defined: set[str] | None, s
 
 
 def _names_in(files: Files, entrypoint: str) -> set[str] | None:
-    """What a module defines or imports; None if that cannot be told. Raises `ValueError`."""
+    """The names that a module defines or imports, or None if it has a star import. Raises `ValueError`."""
     if entrypoint not in files or not entrypoint.endswith(".py"):
         raise ValueError(unknown("Python file", entrypoint, [name for name in files if name.endswith(".py")]))
     if len(files[entrypoint]) > _MAX_ENTRYPOINT_BYTES:

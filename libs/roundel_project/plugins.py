@@ -14,7 +14,7 @@ _BUNDLES = Path(__file__).with_name("bundles")
 
 
 def project_plugins(project: Path) -> dict[str, Package]:
-    """By their folders' paths from the project, the invalid ones too."""
+    """The project's plugins, including invalid ones, by the relative paths of their folders."""
     found: dict[str, Package] = {}
     for folder in (each for root in entries(project, "plugins") if root.is_dir() for each in _folders(root)):
         package = package_of_folder(folder)
@@ -32,7 +32,7 @@ def built_in_bundles() -> list[Package]:
 
 
 def specs_of(packages: Iterable[Package]) -> dict[str, ToolSpec]:
-    """The tools and actions of the valid plugins among them."""
+    """The tools and actions of the valid plugins among these packages."""
     manifests = (package.bundle.manifest for package in packages)
     return {name: spec for manifest in manifests if manifest for name, spec in manifest.specs().items()}
 

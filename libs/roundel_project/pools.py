@@ -1,4 +1,4 @@
-"""Which pool each file of tools and each MCP server belongs to, and the mistakes that can be made in saying so."""
+"""Assigns tool files and MCP servers to pools, and validates the `pools` section of `roundel.yaml`."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,7 +11,7 @@ from roundel_project.sources import files_in
 
 
 def tool_files(project: Path, pools: Mapping[str, Pool]) -> dict[Path, str]:
-    """Each with its pool."""
+    """The pool of each Python file in `tools/`."""
     return {
         file: next((name for name, pool in pools.items() if pool.has_file(_name(file, project))), DEFAULT_POOL)
         for file in files_in(project, "tools", (".py",))
@@ -50,7 +50,7 @@ def pool_flaws(configuration: Configuration, project: Path) -> Iterator[Flaw]:
 
 
 def missing_files(pools: Mapping[str, Pool], project: Path) -> Iterator[Flaw]:
-    """Apart from `pool_flaws`, because a pool's files need not be where other pools' workers run."""
+    """The pools' patterns that match no file. Only `validate` checks this: a worker may lack other pools' files."""
     names = [_name(file, project) for file in files_in(project, "tools", (".py",))]
     for name, pool in pools.items():
         for index, pattern in enumerate(pool.tools):

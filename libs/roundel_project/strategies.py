@@ -14,7 +14,7 @@ from roundel_core.strategies.custom import (
     Strategy,
 )
 from roundel_core.strategies.evaluation import UserStrategies
-from roundel_project.findings import FileFinding, UnreadableFile
+from roundel_project.findings import FileFinding, UnreadableSource
 from roundel_project.pools import is_discoverable
 from roundel_project.sources import files_in, read_text
 from roundel_project.tools import IMPORT_SECONDS, Importer, import_file, make_importable
@@ -30,14 +30,14 @@ class LoadedStrategies(UserStrategies):
 
     @property
     def known(self) -> dict[str, StrategyView]:
-        """With those that are built in."""
+        """The users' strategies together with the built-in ones."""
         return BUILT_IN | {name: each.about for name, each in self.own.items()}
 
 
 def load_strategies(
     project: Path, seconds: float = IMPORT_SECONDS, importer: Importer = import_file
 ) -> LoadedStrategies:
-    """A file that fails to import, or hangs, is reported, and the others serve."""
+    """Import the users' strategies. A file that fails to import, or hangs, is reported and skipped."""
     loaded = LoadedStrategies()
     for place, found in (*_installed(), *_in_files(project.resolve(), seconds, importer)):
         if isinstance(found, FileFinding):
@@ -60,7 +60,7 @@ def _installed() -> Iterator[tuple[str, Strategy | FileFinding]]:
 
 def _in_files(project: Path, seconds: float, importer: Importer) -> Iterator[tuple[str, Strategy | FileFinding]]:
     if files := files_in(project, "strategies", (".py",)):
-        make_importable(project, [*files_in(project, "tools", (".py",)), *files], afresh=files)
+        make_importable(project, [*files_in(project, "tools", (".py",)), *files], reloaded=files)
         if hidden := list(_hidden_imports(project, files)):
             yield from ((each.file, each) for each in hidden)
             return
@@ -78,7 +78,7 @@ def _hidden_imports(project: Path, files: list[Path]) -> Iterator[FileFinding]:
     """Imports of a module of `strategies/` that would get one of that name in `tools/` or `workflows/`."""
     others = {file.stem for folder in ("tools", "workflows") for file in files_in(project, folder, (".py",))}
     for file in files if (both := others & {each.stem for each in files}) else ():
-        with suppress(UnreadableFile, SyntaxError, ValueError, RecursionError):  # Its importer reports that.
+        with suppress(UnreadableSource, SyntaxError, ValueError, RecursionError):  # Its importer reports that.
             for node in ast.walk(ast.parse(read_text(file))):
                 if isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and not node.level):
                     names = {each.name for each in node.names} if isinstance(node, ast.Import) else {node.module}

@@ -1,4 +1,4 @@
-"""The tools of a file that may not or cannot be imported here, as far as its text shows them."""
+"""Reads tools' signatures from the source of a file that cannot be imported in this process."""
 
 import ast
 import re
@@ -7,7 +7,7 @@ from typing import get_args
 
 from roundel_contracts.base import NAME_PATTERN, Json
 from roundel_contracts.conversation import Effect, ToolSpec
-from roundel_project.findings import UnreadableFile
+from roundel_project.findings import UnreadableSource
 from roundel_project.sources import read_text
 
 _TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean", "dict": "object"}
@@ -16,7 +16,7 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def outline(file: Path, pool: str) -> dict[str, ToolSpec]:
-    """Those marked `@tool` at its top level or in a class. None if it cannot be parsed, which its importer reports."""
+    """The specs of a file's `@tool` functions and methods. Empty if it cannot be parsed, which its importer reports."""
     try:
         specs = [
             _spec(node, options, pool)
@@ -24,7 +24,7 @@ def outline(file: Path, pool: str) -> dict[str, ToolSpec]:
             for node in (top.body if isinstance(top, ast.ClassDef) else [top])
             if isinstance(node, _Function) and (options := _options(node)) is not None
         ]
-    except (UnreadableFile, SyntaxError, ValueError, RecursionError, MemoryError):
+    except (UnreadableSource, SyntaxError, ValueError, RecursionError, MemoryError):
         return {}
     return {spec.name: spec for spec in specs if re.fullmatch(NAME_PATTERN, spec.name)}
 
@@ -61,7 +61,7 @@ def _spec(function: _Function, options: dict[str | None, object], pool: str) -> 
 
 
 def _schema(hint: str) -> Json:
-    """Any value, unless the hint is a plain one."""
+    """The JSON Schema of a simple type hint. Any other hint accepts any value."""
     if inner := re.fullmatch(r"list(?:\[(.*)\])?", hint):
         return {"type": "array", "items": _schema(inner[1] or "")}
     return {"type": _TYPES[hint]} if hint in _TYPES else {}

@@ -17,7 +17,7 @@ from roundel.compensation import compensation_tool
 from roundel.tools import Tool
 from roundel_contracts.entry_points import EntryPointGroup
 from roundel_contracts.pools import DEFAULT_POOL, Pool
-from roundel_project.findings import FileFinding, UnreadableFile
+from roundel_project.findings import FileFinding, UnreadableSource
 from roundel_project.module_tools import code_of, is_same_tool, tools_in, unbound_in
 from roundel_project.pools import is_discoverable, tool_files
 from roundel_project.sources import read_text
@@ -40,8 +40,8 @@ class ImportTimeout(FileFinding):
     """A file's import has not ended in time."""
 
 
-class _Fence:
-    """First among the import system's finders, so that no file gets another pool's by importing it."""
+class _PoolImportGuard:
+    """An import finder that comes first, and stops a file from importing another pool's files."""
 
     def __init__(self) -> None:
         self.barred: dict[Path, str] = {}
@@ -54,13 +54,13 @@ class _Fence:
                 raise ImportError(f"{stem} belongs to the pool {pool}. Move what both need to a file in no pool")
 
 
-_FENCE = _Fence()
+_IMPORT_GUARD = _PoolImportGuard()
 _IMPORTABLE: dict[Path, list[str]] = {}
 """The project that was loaded last, with the folders that were put on the import path for it."""
 
 
 def installed_tools(*, built_in: bool) -> dict[str, Tool[..., Any]]:
-    """Roundel's own, or those of other packages."""
+    """The tools from entry points: either Roundel's own, or those of other packages."""
     entries = entry_points(group=EntryPointGroup.TOOLS)
     return {entry.name: entry.load() for entry in entries if (entry.module in _BUILT_IN_MODULES) == built_in}
 
@@ -74,7 +74,7 @@ def load_tools(
     *,
     built_in: bool = True,
 ) -> tuple[dict[str, Tool[..., Any]], list[FileFinding]]:
-    """Those of the `served` pools, or of all. A project's tool replaces a built-in.
+    """Import the tools of the `served` pools, or of all. A project's tool replaces a built-in one.
 
     A file that fails to import, or hangs, is reported, and the others serve.
     """
@@ -87,13 +87,13 @@ def load_tools(
     methods: dict[str, FileFinding] = {}
     clashes: set[str] = set()
     files = tool_files(project, pools)
-    make_importable(project, list(files), afresh=list(files))
-    # The default pool's come first, or they would find a pool's file imported already, and pass the fence.
+    make_importable(project, list(files), reloaded=list(files))
+    # The default pool's come first, or they would find a pool's file imported already, and get past the import guard.
     for file, pool in sorted(files.items(), key=lambda each: each[1] != DEFAULT_POOL):
         if pool not in served or not is_discoverable(file):
             continue
         name = file.relative_to(project).as_posix()
-        _bar_all_but((pool,), files)
+        _allow_only((pool,), files)
         module = (importer or import_file)(file, name, seconds, pools.get(pool), _PACKAGE)
         if isinstance(module, FileFinding):
             findings.append(module)
@@ -102,7 +102,7 @@ def load_tools(
         for tool in tools_in(module):
             origin = Path(code_of(tool).co_filename)
             if files.get(origin, pool) != pool and is_discoverable(origin):
-                continue  # It is served with its own file.
+                continue  # The tool is served by the pool of the file that defines it.
             if pool == DEFAULT_POOL and tool.function.__module__ in _BUILT_IN_MODULES:
                 continue
             first_pool, first = firsts.setdefault(key := tool.spec.name, (pool, tool))
@@ -112,7 +112,7 @@ def load_tools(
                 message = f"Another tool is called {key!r}. Rename one; until then, neither is served."
                 findings.append(FileFinding(name, code_of(tool).co_firstlineno, "", message))
                 clashes.add(key)
-    _bar_all_but(served, files)
+    _allow_only(served, files)
     findings += (finding for key, finding in methods.items() if key not in firsts)
     tools = {key: tool for key, tool in tools.items() if key not in clashes}
     undoing = [compensation_tool(tool, tool.compensator) for tool in tools.values() if tool.compensator]
@@ -127,18 +127,17 @@ def in_pool(tool: Tool[..., Any], pool: str) -> Tool[..., Any]:
     return tool
 
 
-def _bar_all_but(pools: Collection[str], files: Mapping[Path, str]) -> None:
-    _FENCE.barred = {file: pool for file, pool in files.items() if pool not in (DEFAULT_POOL, *pools)}
-    if _FENCE.barred and _FENCE not in sys.meta_path:
-        sys.meta_path.insert(0, _FENCE)
+def _allow_only(pools: Collection[str], files: Mapping[Path, str]) -> None:
+    _IMPORT_GUARD.barred = {file: pool for file, pool in files.items() if pool not in (DEFAULT_POOL, *pools)}
+    if _IMPORT_GUARD.barred and _IMPORT_GUARD not in sys.meta_path:
+        sys.meta_path.insert(0, _IMPORT_GUARD)
 
 
-def make_importable(project: Path, files: list[Path], afresh: list[Path]) -> None:
-    """Files may import their neighbours and the project's packages. Those that are `afresh` are read again."""
-    paths = set(map(str, afresh))
-    for other in [
-        each for each in _IMPORTABLE if each != project
-    ]:  # Its files would hide this one's of the same names.
+def make_importable(project: Path, files: list[Path], reloaded: list[Path]) -> None:
+    """Let `files` import their neighbours and the project's packages. Modules in `reloaded` are imported again."""
+    paths = set(map(str, reloaded))
+    # Another project's modules would hide this one's of the same names.
+    for other in [each for each in _IMPORTABLE if each != project]:
         added = _IMPORTABLE.pop(other)
         sys.path[:] = [each for each in sys.path if each not in added]
         paths |= {
@@ -150,19 +149,19 @@ def make_importable(project: Path, files: list[Path], afresh: list[Path]) -> Non
             _IMPORTABLE.setdefault(project, []).append(str(folder))
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
-        if file in paths or (name.partition(".")[0] == _PACKAGE and afresh == files):
+        if file in paths or (name.partition(".")[0] == _PACKAGE and reloaded == files):
             del sys.modules[name]
 
 
 def import_file(file: Path, name: str, seconds: float, pool: Pool | None, package: str) -> ModuleType | FileFinding:
-    """In a thread that can be left behind, since nothing can stop it."""
+    """Import a file with a timeout. It runs in a daemon thread, since nothing can interrupt an import."""
     outcome: Future[ModuleType | FileFinding] = Future()
 
     def run() -> None:
         try:
             outcome.set_result(_execute(file, package))
         except BaseException as error:
-            kind = MissingDependency if pool and _is_a_lack(error, pool) else FileFinding
+            kind = MissingDependency if pool and _is_missing_dependency(error, pool) else FileFinding
             outcome.set_result(kind(name, _line(error, file), "", _explain(error)))
 
     thread = Thread(target=run, name=IMPORT_THREAD, daemon=True)
@@ -182,16 +181,12 @@ def import_timeout(name: str, line: int, seconds: float) -> ImportTimeout:
 
 
 def _execute(file: Path, package: str) -> ModuleType:
-    """From its text, which may be in an encoding that Python itself refuses, and never from stale bytecode."""
+    """Run a module from its text, never from stale bytecode. The file may be in an encoding that Python refuses."""
     sys.modules.setdefault(package, ModuleType(package)).__path__ = [str(file.parent)]
     module = sys.modules[f"{package}.{file.stem}"] = ModuleType(f"{package}.{file.stem}")
     module.__file__, module.__package__, text = str(file), package, read_text(file)
-    linecache.cache[str(file)] = (
-        len(text),
-        None,
-        text.splitlines(True),
-        str(file),
-    )  # As it runs, whatever is saved later.
+    # Tracebacks must show the text that runs, even after the file is edited.
+    linecache.cache[str(file)] = len(text), None, text.splitlines(True), str(file)
     exec(compile(text, file, "exec", dont_inherit=True), vars(module))
     return module
 
@@ -208,7 +203,7 @@ def _unserved(method: Tool[..., Any], project: Path, found_in: str) -> FileFindi
     )
 
 
-def _is_a_lack(error: BaseException, pool: Pool) -> bool:
+def _is_missing_dependency(error: BaseException, pool: Pool) -> bool:
     no_secret = isinstance(error, KeyError) and any(error.args == (name,) for name in pool.secrets)
     return no_secret or isinstance(error, ModuleNotFoundError)
 
@@ -223,7 +218,7 @@ def _line(error: BaseException, file: Path) -> int:
 def _explain(error: BaseException) -> str:
     if isinstance(error, RuntimeError) and "__set_name__" in str(error):  # Python 3.11 wraps what that raises.
         error = error.__cause__ or error
-    if isinstance(error, UnreadableFile):
+    if isinstance(error, UnreadableSource):
         return str(error)
     remedy = " Install it where Roundel runs." if isinstance(error, ModuleNotFoundError) else ""
     return f"This file cannot be imported: {type(error).__name__}: {str(error).rstrip('.')}.{remedy}"

@@ -7,10 +7,14 @@ from roundel_contracts.pools import DEFAULT_POOL
 from roundel_contracts.problems import Flaw
 from roundel_core.error_messages import unknown
 from roundel_core.validation import check_all
-from roundel_project.configuration import permission_flaws, read_configuration
+from roundel_project.configuration import (
+    permission_flaws,
+    read_configuration,
+    unknown_exposed_definitions,
+    unknown_exposed_tools,
+)
 from roundel_project.contexts import model_choices, validation_context
 from roundel_project.definitions import read_definitions
-from roundel_project.exposure import unknown_exposed_definitions, unknown_exposed_tools
 from roundel_project.findings import FileFinding
 from roundel_project.mcp_servers import assumed_tool_specs
 from roundel_project.plugins import built_in_bundles, project_plugins, specs_of
@@ -30,7 +34,7 @@ class ValidationReport:
 
 
 def validate(project: Path, import_seconds: float = IMPORT_SECONDS) -> ValidationReport:
-    """Imports the files in `tools/`, as the tools service would. Starts no MCP server, and runs no plugin."""
+    """Validate a project. This imports `tools/` as a worker would, but starts no MCP server and runs no plugin."""
     configuration, source, errors = read_configuration(project)
     tools, problems = load_tools(project, import_seconds, configuration.pools)
     specs = {name: tool.spec for name, tool in tools.items()}

@@ -5,19 +5,19 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from roundel_project.findings import UnreadableFile
+from roundel_project.findings import UnreadableSource
 from roundel_project.sources import read_text
 
 _NAME = re.compile(r"[\w.*-]{1,130}", re.ASCII)
-"""Of a definition, a tool or a plugin's action, or a glob of tools."""
+"""The name of a definition, a tool or a plugin's action, or a glob of tools."""
 _Assignment = ast.Assign | ast.AnnAssign
 
 
 def names_in_code(file: Path, line: int) -> list[str]:
-    """What the function at `line` gives to `ctx.call` and `ctx.run`, also through its file's helpers and constants."""
+    """The names that the function at `line` passes to `ctx.call` and `ctx.run`, also via helpers and constants."""
     try:
         body = ast.parse(read_text(file)).body
-    except (UnreadableFile, SyntaxError, ValueError, RecursionError):
+    except (UnreadableSource, SyntaxError, ValueError, RecursionError):
         return []
     top = {name: node for node in body for name in _bound_by(node)}
     code = list(_reached([node for node in body if (node.end_lineno or 0) >= line][:1], top))

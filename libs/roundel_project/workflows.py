@@ -15,7 +15,7 @@ from roundel_contracts.conversation import ToolSpec
 from roundel_contracts.definitions import PYTHON
 from roundel_contracts.pools import DEFAULT_POOL, Pool
 from roundel_project.definitions import ProjectDefinitions, WorkflowListing
-from roundel_project.findings import FileFinding, UnreadableFile
+from roundel_project.findings import FileFinding, UnreadableSource
 from roundel_project.pools import is_discoverable
 from roundel_project.sources import Source, files_in, read_text
 from roundel_project.tools import IMPORT_SECONDS, Importer, MissingDependency, import_file, make_importable
@@ -35,11 +35,11 @@ def load_workflows(
     served: Collection[str] | None = None,
     importer: Importer = import_file,
 ) -> tuple[dict[str, Workflow[Any, Any]], list[FileFinding]]:
-    """Those of the `served` pools, or of all. Only the files that mark one of theirs are imported."""
+    """Import the workflows of the `served` pools, or of all. Files without one of theirs are not imported."""
     project = project.resolve()
     if not (files := workflow_files(project)):
         return {}, []
-    make_importable(project, [*files_in(project, "tools", (".py",)), *files], afresh=files)
+    make_importable(project, [*files_in(project, "tools", (".py",)), *files], reloaded=files)
     found: dict[str, Workflow[Any, Any]] = {}
     findings, clashes = list[FileFinding](), set[str]()
     for file in filter(is_discoverable, files):
@@ -121,7 +121,7 @@ def tools_of_agents(workflows: Iterable[Workflow[Any, Any]]) -> tuple[dict[str, 
 
 
 def code_version(project: Path) -> str:
-    """Changes with any of the project's Python files that are tools or workflows, or that those have imported."""
+    """A hash of the project's tool and workflow files, and of the project's modules that they have imported."""
     root, version = f"{project.resolve()}/", sha256()
     imported = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
     own = {
@@ -141,7 +141,7 @@ def _place(workflow: Workflow[Any, Any]) -> tuple[str, int]:
 
 def _marked_in(file: Path) -> Iterator[tuple[str, int, str, ast.expr | None]]:
     """Each workflow's name, line, pool and limit, as far as a file's text shows. Its importer reports what is wrong."""
-    with suppress(UnreadableFile, SyntaxError, ValueError, RecursionError):
+    with suppress(UnreadableSource, SyntaxError, ValueError, RecursionError):
         for node in (it for it in ast.parse(read_text(file)).body if isinstance(it, ast.AsyncFunctionDef)):
             for mark in node.decorator_list:
                 if ast.unparse(getattr(mark, "func", mark)).rpartition(".")[2] == "workflow":

@@ -13,7 +13,7 @@ import yaml
 
 from roundel_contracts.base import Json
 from roundel_contracts.problems import Path
-from roundel_project.findings import UnreadableFile
+from roundel_project.findings import UnreadableSource
 from roundel_project.limits import MIB, LimitSettings
 from roundel_values.digits import WrittenNumber, number
 from roundel_values.json_values import TooDeep, clean, clean_text
@@ -31,15 +31,15 @@ class YamlDocument:
     value: Json = None
     lines: dict[Path, int] = field(default_factory=dict)
     loose: bool = False
-    """Part of it was not YAML, and was taken as text."""
+    """True if a part of the file was not valid YAML, and was read as text."""
 
     def line_of(self, path: Path) -> int:
-        """Of the key at `path`, or else of the nearest one above it."""
+        """The line of the key at `path`, or else of its nearest ancestor."""
         return next((self.lines[path[:n]] for n in range(len(path), -1, -1) if path[:n] in self.lines), 1)
 
 
 def most_bytes() -> int:
-    """Of a file. A lower setting is for the server to apply, since it is not meant for `roundel.yaml`."""
+    """The size limit of a file. A setting below 1 MiB is left to the server, as it is not meant for `roundel.yaml`."""
     return max(MIB, LimitSettings.load().max_definition_bytes)
 
 
@@ -56,11 +56,11 @@ def read_yaml(text: str, first_line: int = 1) -> YamlDocument:
         return _Builder(yaml.parse(text, _LOADER), first_line).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        raise UnreadableFile(_advice(error, text.split("\n")[line:]), line + first_line) from None
-    except TooDeep:  # By its aliases.
-        raise UnreadableFile(_too_deep(), first_line) from None
+        raise UnreadableSource(_advice(error, text.split("\n")[line:]), line + first_line) from None
+    except TooDeep:  # Expanding its aliases made the document too deep.
+        raise UnreadableSource(_too_deep(), first_line) from None
     except yaml.YAMLError as error:
-        raise UnreadableFile(f"This is not YAML: {str(error).splitlines()[0]}.", first_line) from None
+        raise UnreadableSource(f"This is not YAML: {str(error).splitlines()[0]}.", first_line) from None
 
 
 def _advice(error: yaml.MarkedYAMLError, lines: list[str]) -> str:
@@ -89,18 +89,20 @@ class _Builder:
             if isinstance(event, yaml.NodeEvent) and (value := self._node(event, ())) is not None:
                 values.append(value)
                 if len(values) > 1:
-                    raise UnreadableFile("A second document begins here. Give it a file of its own.", self._line(event))
+                    raise UnreadableSource(
+                        "A second document begins here. Give it a file of its own.", self._line(event)
+                    )
         return YamlDocument(clean(values[0], self._deepest) if values else None, self._lines)
 
     def _node(self, event: yaml.Event, path: Path) -> Json:
         self._lines.setdefault(path, self._line(event))
         if len(path) >= self._deepest and isinstance(event, yaml.CollectionStartEvent):
-            raise UnreadableFile(_too_deep(), self._line(event))
+            raise UnreadableSource(_too_deep(), self._line(event))
         before = self._size
         self._size += 1
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise UnreadableFile(
+                raise UnreadableSource(
                     f"No &{event.anchor} comes before this. Quote it if it is text.", self._line(event)
                 )
             value, size = self._anchors[event.anchor]
@@ -111,7 +113,9 @@ class _Builder:
         else:
             value = self._list(path) if isinstance(event, yaml.SequenceStartEvent) else self._mapping(path)
         if self._size > self._most:
-            raise UnreadableFile(f"With its aliases expanded, this file is {too_large(self._most)}", self._line(event))
+            raise UnreadableSource(
+                f"With its aliases expanded, this file is {too_large(self._most)}", self._line(event)
+            )
         if isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent) and event.anchor:
             self._anchors[event.anchor] = value, self._size - before
         return value
@@ -126,18 +130,18 @@ class _Builder:
         members: dict[str, Json] = {}
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
-                raise UnreadableFile("A key must be text. Quote a value that begins with { or [.", self._line(event))
+                raise UnreadableSource("A key must be text. Quote a value that begins with { or [.", self._line(event))
             key = clean_text(event.value)
             if key in members:
                 message = f"The key {key!r} is also on line {self._lines[(*path, key)]}. Keep one of the two."
-                raise UnreadableFile(message, self._line(event))
+                raise UnreadableSource(message, self._line(event))
             self._lines[(*path, key)] = self._line(event)
             self._size += len(key)
             members[key] = self._node(next(self._events), (*path, key))
         merged = members.pop("<<", [])
         for other in merged if isinstance(merged, list) else [merged]:
             if not isinstance(other, dict):
-                raise UnreadableFile("`<<` takes an alias of keys with values.", self._lines[(*path, "<<")])
+                raise UnreadableSource("`<<` takes an alias of keys with values.", self._lines[(*path, "<<")])
             members = other | members
         return members
 
@@ -156,5 +160,5 @@ def _scalar(event: yaml.ScalarEvent) -> Json:
     if found := _FLOAT.fullmatch(text):
         sign, whole, fraction, exponent = found.groups("")
         with suppress(ValueError):
-            return number(f"{sign}{whole or 0}.{fraction or 0}{exponent}")  # As JSON spells it.
+            return number(f"{sign}{whole or 0}.{fraction or 0}{exponent}")  # In JSON's spelling.
     return text

@@ -1,1 +1,1 @@
-"""Postgres, the only truth: the event log, leases, migrations and projections."""
+"""Postgres, the source of truth: the event log, leases, migrations and projections."""

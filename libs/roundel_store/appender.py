@@ -24,7 +24,7 @@ GROUP_BYTES = 1024 * 1024
 GROUP_APPENDS = 256
 MAX_QUEUED = 20_000
 RESEND_SECONDS = 5
-"""How long an append whose outcome is unknown is sent again, before its writer is told so."""
+"""How long an append with an unknown outcome is resent, before its caller gets `outcome_unknown`."""
 
 _LINGER_SECONDS = 1.0
 _NONE = (None, None)
@@ -40,11 +40,11 @@ _COMMIT_SECONDS = Histogram("roundel_append_seconds", "Time of one grouped commi
 
 
 class StreamConflict(Exception):
-    """The stream has moved on. Read it again and decide again."""
+    """Another writer has appended to the stream. Read it again and decide again."""
 
 
 class LeaseLost(Exception):
-    """Someone else may write to this stream now."""
+    """The writer's lease has ended, so another process may write to the stream."""
 
 
 class KeyTaken(Exception):
@@ -52,7 +52,7 @@ class KeyTaken(Exception):
 
 
 class SeriesPositionTaken(Exception):
-    """Another stream has this place in the series."""
+    """Another stream has this position in the series."""
 
 
 _REFUSALS = {-1: StreamConflict, -2: LeaseLost, -3: KeyTaken, -4: SeriesPositionTaken}
@@ -85,7 +85,7 @@ class Appender:
         self._database = database
         self._queue: deque[_Append] = deque()
         self._arrived: asyncio.Future[None] | None = None
-        self._ringing = False
+        self._timer_set = False
         self._writer: asyncio.Task[None] | None = None
 
     async def append(
@@ -131,14 +131,14 @@ class Appender:
     async def _linger(self) -> bool:
         """Keep the connection for a moment, so that under a steady load no commit queues behind readers."""
         self._arrived = asyncio.Future()
-        if is_first := not self._ringing:  # One timer serves many waits, since setting one for each costs too much.
-            self._ringing = True
-            asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._ring)
+        if is_first := not self._timer_set:  # One timer serves many waits, since setting one for each costs too much.
+            self._timer_set = True
+            asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._timer_fired)
         await self._arrived
         return bool(self._queue) or not is_first
 
-    def _ring(self) -> None:
-        self._ringing = False
+    def _timer_fired(self) -> None:
+        self._timer_set = False
         self._wake()
 
     def _wake(self) -> None:
@@ -184,7 +184,7 @@ class Appender:
             _settle(append, outcomes[first])
 
     def _give_up(self, error: Exception, *, unsent_too: bool) -> None:
-        """What was never sent fails at once, and for certain. What was sent is tried for a while longer."""
+        """Fail the appends that were never sent, if `unsent_too`. Those that were sent get `RESEND_SECONDS` more."""
         for append in self._queue:
             if append.unknown_since is None and unsent_too:
                 _settle(append, error)
@@ -206,7 +206,7 @@ def _settle(append: _Append, outcome: int | Exception) -> None:
 
 
 def _arguments(group: list[_Append]) -> tuple[list[tuple[Any, ...]], list[tuple[Any, ...]], list[int]]:
-    """As the types `append_request` and `new_event` have them; and the index of each append's first request.
+    """The rows of `append_request` and `new_event` for a group, and the index of each append's first request.
 
     An append has a request for each time among its events. The later ones stand or fall with the first.
     """

@@ -17,8 +17,13 @@ SQL = statements(__file__, "attachments.sql")
 
 _SCHEME = SCHEME.encode()
 _ERASABLE = ("run_", "rev_", "plan_")
-_GIVING = {"run.started": "input", "message.received": "content", "review.decided": "value", "tool.completed": "result"}
-_GIVING["signal.received"] = "data"
+_FIELDS_WITH_UPLOADS = {
+    "run.started": "input",
+    "message.received": "content",
+    "review.decided": "value",
+    "tool.completed": "result",
+}
+_FIELDS_WITH_UPLOADS["signal.received"] = "data"
 
 
 async def put(database: Database, workspace: str, holder: str, contents: Mapping[str, bytes]) -> None:
@@ -27,17 +32,17 @@ async def put(database: Database, workspace: str, holder: str, contents: Mapping
 
 
 async def hold(database: Database, workspace: str, holder: str, digests: Collection[str]) -> set[str]:
-    """Gives those that the workspace has."""
+    """Keep these attachments for `holder`. Return the hashes of those that the workspace has."""
     return {row[0] for row in await database.rows(SQL["hold"], holder, workspace, list(digests))}
 
 
 async def keep(database: Database, holder: str) -> None:
-    """The holds of something that is no stream then last until they are released."""
+    """Make the holds of a holder that is not a stream last until they are released."""
     await database.rows(SQL["keep"], holder)
 
 
 def named_in(records: Sequence[Record]) -> set[str]:
-    """The attachments and redacted values that a stream's events must hold. One that no erasure reaches holds none."""
+    """The attachments and redacted values that these events must hold. A stream that is never erased holds none."""
     found = set()
     for record in records:
         if record.payload and (_SCHEME in record.payload or PREFIX in record.payload):
@@ -54,26 +59,26 @@ def given_in(records: Sequence[Record]) -> set[str]:
     """The digests of the files that people and tools gave a run. A reference that a model wrote may be miscopied."""
     given = []
     for record in records:
-        if record.type in _GIVING and record.payload and _SCHEME in record.payload:
+        if record.type in _FIELDS_WITH_UPLOADS and record.payload and _SCHEME in record.payload:
             with suppress(ValueError, AttributeError):  # The hash chain reports an event that is damaged.
-                given.append(decode(record.payload).get(_GIVING[record.type]))
+                given.append(decode(record.payload).get(_FIELDS_WITH_UPLOADS[record.type]))
     return {found.sha256 for each in attachments_in(given) if (found := AttachmentRef.from_url(each["url"]))}
 
 
 async def release(database: Database, holders: Sequence[str]) -> None:
-    """A stream that exists and is not erased keeps its holds."""
+    """Drop these holders' holds, and delete what nothing else holds. A stream that is not erased keeps its holds."""
     await database.rows(SQL["release"], list(holders))
 
 
 async def release_abandoned(database: Database) -> None:
-    """Drop the holds that a process took for a commit which it did not live to make."""
+    """Drop the holds that a process took for a commit and then died before making it."""
     while holders := [row[0] for row in await database.rows(SQL["unchecked"])]:
         await release(database, holders)
         await database.rows(SQL["checked"], holders)
 
 
 async def get(database: Database, workspace: str, digests: Collection[str]) -> dict[str, bytes]:
-    """Without those that are missing, or no longer match their digest."""
+    """The attachments by hash, without those that are missing or no longer match their hash."""
     return {digest: content for digest, content in await _read(database, workspace, digests) if content is not None}
 
 
@@ -90,7 +95,7 @@ async def damaged(database: Database, workspace: str, digests: Collection[str]) 
 
 
 async def _read(database: Database, workspace: str, digests: Collection[str]) -> list[tuple[str, bytes | None]]:
-    """With None for one that no longer matches its digest."""
+    """Each attachment's hash and bytes, with None for bytes that no longer match the hash."""
 
     def checked(digest: str, stored: bytes) -> tuple[str, bytes | None]:
         content = decrypt(stored)

@@ -29,7 +29,7 @@ class BlobWriter:
 
     def __init__(self, database: Database, stream: str) -> None:
         self.digests: list[bytes] = []
-        """Of all that it was given."""
+        """The digests of all the payloads that were added."""
         self._database = database
         self._stream = stream
         self._lists: list[tuple[bytes, int, int]] = []

@@ -1,4 +1,4 @@
-"""A pool of connections, on which every way for Postgres to be away is an `Unavailable`."""
+"""A pool of Postgres connections, which raises `Unavailable` for every kind of outage."""
 
 import asyncio
 import ssl
@@ -21,7 +21,7 @@ STATEMENT_SECONDS = 20
 
 _SPARE_SECONDS = 1.0
 
-_AWAY = (
+_OUTAGES = (
     OSError,  # TimeoutError too.
     asyncpg.InterfaceError,
     asyncpg.InternalClientError,
@@ -36,15 +36,15 @@ _AWAY = (
 
 
 class DatabaseUnreachable(Unavailable):
-    """No connection could be had, so nothing was sent."""
+    """No connection could be opened, so nothing was sent."""
 
 
 class StatementInterrupted(Unavailable):
-    """A statement was sent and no answer came. It may have committed, or may yet."""
+    """A statement was sent and no answer came. It may have committed, or may still commit."""
 
 
 class Database:
-    """Uses no session state, so it works through a pooler in transaction mode."""
+    """A connection pool that uses no session state, so it works through a pooler in transaction mode."""
 
     def __init__(self, url: str, *, connections: int = 10, statement_cache: bool = True) -> None:
         self.on_connect: Callable[[Connection], Awaitable[None]] | None = None
@@ -56,19 +56,19 @@ class Database:
             statement_cache_size=100 if statement_cache and not self._url.through_pgbouncer else 0,
             command_timeout=STATEMENT_SECONDS,
             init=self._init,
-            reset=_keep,
+            reset=_skip_reset,
         )
         self._spares: list[Connection] = []
-        """Kept for a moment after use, since the pool's own taking and giving back cost as much as a statement."""
+        """Connections kept briefly after use, since acquiring and releasing one costs as much as a statement."""
         self._waiting = 0
-        self._tidying: asyncio.Task[None] | None = None
+        self._release_task: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
         await self._pool
 
     def close(self) -> None:
-        if self._tidying:
-            self._tidying.cancel()
+        if self._release_task:
+            self._release_task.cancel()
         self._pool.terminate()
 
     @asynccontextmanager
@@ -77,7 +77,7 @@ class Database:
         try:
             yield connection
             sound = True
-        except _AWAY as error:
+        except _OUTAGES as error:
             if isinstance(error, ValueError):  # asyncpg's name for a bad argument is an InterfaceError too.
                 raise
             _drop(connection)
@@ -85,13 +85,13 @@ class Database:
         finally:
             if sound and not self._waiting:
                 self._spares.append(connection)
-                self._tidying = self._tidying or asyncio.create_task(self._give_spares_back())
+                self._release_task = self._release_task or asyncio.create_task(self._release_spares())
             else:
                 await self._pool.release(connection)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Connection]:
-        """Postgres ends it if this process stalls, so that a frozen replica holds no lock for long."""
+        """A transaction that Postgres aborts if this process stalls, so a frozen replica holds no lock for long."""
         async with self.connection() as connection:
             try:
                 await connection.execute("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '3s'")
@@ -102,7 +102,7 @@ class Database:
                 raise
 
     async def rows(self, statement: str, *arguments: Any) -> list[Row]:
-        """Run a statement that is safe to repeat: each idle connection may turn out to have been dropped."""
+        """Run a statement that is safe to repeat, and return its rows. It is retried on a dropped connection."""
         retries = None
         while True:
             try:
@@ -124,25 +124,25 @@ class Database:
         while self._spares:
             if not is_closed(connection := self._spares.pop()):
                 return connection
-            _drop(connection)  # Which frees its place in the pool.
+            _drop(connection)  # Frees its place in the pool.
         return None
 
     async def _acquire(self) -> Connection:
         self._waiting += 1
         try:
             return await self._pool.acquire(timeout=self._url.connect_seconds)
-        except ssl.SSLError as error:  # Some are a ValueError too.
+        except ssl.SSLError as error:  # Some TLS errors are also a ValueError.
             raise DatabaseUnreachable(_advice(error), "database_unavailable") from error
         except ValueError:  # A malformed URL, which asyncpg calls an InterfaceError too.
             raise
-        except _AWAY as error:
+        except _OUTAGES as error:
             raise DatabaseUnreachable(_advice(error), "database_unavailable") from error
         finally:
             self._waiting -= 1
 
-    async def _give_spares_back(self) -> None:
+    async def _release_spares(self) -> None:
         await asyncio.sleep(_SPARE_SECONDS)
-        spares, self._spares, self._tidying = self._spares, [], None
+        spares, self._spares, self._release_task = self._spares, [], None
         await asyncio.gather(*map(self._pool.release, spares), return_exceptions=True)
 
     async def _init(self, connection: Any) -> None:
@@ -150,8 +150,8 @@ class Database:
             await self.on_connect(connection)
 
 
-async def _keep(connection: object) -> None:
-    """There is no session state to reset, which saves a round trip on every use."""
+async def _skip_reset(connection: object) -> None:
+    """Skip asyncpg's reset of a connection, which has no session state. That saves a round trip on every use."""
 
 
 def is_closed(connection: Connection) -> bool:

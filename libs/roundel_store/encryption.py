@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 MARK = b"\xffROUNDL1"
-"""No UTF-8 text has its first byte. After it come the key's id, the length of the rest, a nonce and the ciphertext."""
+"""The prefix of an encrypted value, which no UTF-8 text can have. The key's id, a length, a nonce and the ciphertext
+follow.
+"""
 _ID_END, _LENGTH_END, _NONCE_END = 12, 16, 28
 OVERHEAD = _NONCE_END + 16
 
@@ -33,7 +35,7 @@ class _Keys:
 
 
 def use(keys: Sequence[bytes]) -> None:
-    """The first key encrypts, and any of them decrypts."""
+    """Set this process's keys. The first encrypts, and any of them decrypts."""
     _Keys.by_id, _Keys.for_hashes = {id_of(key): _cipher(key) for key in keys}, b""
     _Keys.writing = next(iter(_Keys.by_id), b"")
 
@@ -43,12 +45,12 @@ def id_of(key: bytes) -> bytes:
 
 
 def key_ids() -> list[bytes]:
-    """The first is that of the key which encrypts."""
+    """The ids of this process's keys, beginning with the one that encrypts."""
     return list(_Keys.by_id)
 
 
 def hash_key() -> bytes:
-    """For the hashes that data is looked up by, so that no guess can be checked against them without the keys."""
+    """The key of look-up hashes, so that nobody without the encryption keys can check a guess against them."""
     return _Keys.for_hashes
 
 
@@ -66,23 +68,23 @@ def encrypt(content: bytes) -> bytes:
 
 
 def decrypt(stored: bytes) -> bytes:
-    """What was never encrypted stays as it is. What was tampered with is empty, and so is damaged to its reader."""
-    return _opened(stored) if stored.startswith(MARK) else stored
+    """Decrypt a value. Plaintext is returned unchanged. Tampered data becomes empty, which readers report as damage."""
+    return _decrypt_value(stored) if stored.startswith(MARK) else stored
 
 
 def decrypt_pieces(stored: bytes) -> bytes:
-    """As `decrypt`, for text that may have been joined from pieces, of which any may be encrypted."""
+    """Like `decrypt`, for text joined from pieces, any of which may be encrypted."""
     if MARK not in stored:
         return stored
     parts, done = [], 0
     while (start := stored.find(MARK, done)) >= 0:
         end = start + _LENGTH_END + int.from_bytes(stored[start + _ID_END : start + _LENGTH_END])
-        parts += [stored[done:start], _opened(stored[start:end])]
+        parts += [stored[done:start], _decrypt_value(stored[start:end])]
         done = end
     return b"".join([*parts, stored[done:]])
 
 
-def _opened(value: bytes) -> bytes:
+def _decrypt_value(value: bytes) -> bytes:
     from cryptography.exceptions import InvalidTag
 
     if (cipher := _Keys.by_id.get(id := value[len(MARK) : _ID_END])) is None:
@@ -100,11 +102,11 @@ def _cipher(key: bytes) -> "AESGCM":
 
 
 def random_values(size: int) -> Iterator[bytes]:
-    """Drawn many at a time, since each call to the system hands the interpreter to another thread."""
+    """Random values of `size` bytes. They are drawn in bulk, since each system call releases the GIL."""
     while True:
         drawn = os.urandom(256 * size)
         yield from (drawn[start : start + size] for start in range(0, len(drawn), size))
 
 
 _NONCES = random_values(_NONCE_END - _LENGTH_END)
-"""Only for the thread of the event loop."""
+"""The source of nonces, which only the event loop's thread may use."""

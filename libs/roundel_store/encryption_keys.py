@@ -20,7 +20,7 @@ COLUMNS = (
     "parcels.content",
     "hash_key.content",
 )
-"""The store's own. Each service lists its others. The salt is among them, or a guess could be checked by its digest."""
+"""The store's encrypted columns. Each service lists its own. A readable salt would let a guess be checked."""
 
 ANNOUNCE_SECONDS = 1
 
@@ -38,7 +38,7 @@ async def require(database: Database) -> None:
 
 
 async def announce(database: Database) -> None:
-    """Note the key that this process writes with, before it does. Any process that lacks it then stops."""
+    """Record the key that this process is about to write with. Any process that lacks that key then stops."""
     if not encryption.hash_key():
         await database.rows(SQL["add_hash_key"], encrypt(os.urandom(32)))
         encryption.use_hash_key(decrypt(await database.value(SQL["hash_key"])))
@@ -69,7 +69,7 @@ async def needed(database: Database) -> list[bytes]:
 
 
 async def _encrypt_column(database: Database, table: str, column: str) -> int:
-    """A few pages at a time, so that no row is locked for long."""
+    """Encrypt one column with the current key, a few pages at a time so that no row is locked for long."""
     digest = SQL["keep_digest"] if table == "events" else ""
     find, read, write = (SQL[it].format(table=table, column=column, digest=digest) for it in ("find", "read", "write"))
     count, current = 0, MARK + encryption.key_ids()[0]

@@ -1,4 +1,4 @@
-"""Erasing payloads, and the list of what each service has yet to do about it."""
+"""Erases payloads, and tracks which services have yet to delete their copies."""
 
 from collections.abc import Sequence
 
@@ -7,17 +7,17 @@ from roundel_store.database import Connection, Database
 from roundel_store.statements import SQL
 
 COUNTER = "erasures"
-"""The cursor that moves with each, for caches to look at."""
+"""The name of the cursor that counts erasures, which caches watch."""
 
 
 async def erase(database: Database, streams: Sequence[str], spared_types: Sequence[str]) -> None:
-    """The salts go too, so that no guess at a payload can be checked against its digest."""
+    """Erase the streams' payloads. Their salts go too, so that no guess can be checked against a digest."""
     await database.rows(SQL["erase"], list(streams), list(spared_types))
     await attachments.release(database, streams)
 
 
 async def services(database: Database) -> list[str]:
-    """Those that have tables here."""
+    """The names of the services that have tables in this database."""
     return [row[0] for row in await database.rows(SQL["services"])]
 
 
@@ -26,7 +26,7 @@ async def assign(connection: Connection, services: Sequence[str], workspace: str
 
 
 async def pending_for(database: Database, service: str) -> list[tuple[str, str]]:
-    """Some, each as a workspace and a run."""
+    """Up to 100 erasures that a service has yet to carry out, each as a workspace and a run."""
     return [(row[0], row[1]) for row in await database.rows(SQL["duties"], service)]
 
 

@@ -1,4 +1,4 @@
-"""Takes in a stream that was written elsewhere: all of it, or none."""
+"""Imports a stream that was written elsewhere, atomically."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -12,7 +12,7 @@ from roundel_values.pieces import LARGE_BYTES
 
 
 async def import_stream(database: Database, records: Sequence[Record], files: Mapping[str, bytes]) -> None:
-    """Raises `StreamConflict` if the stream exists, under its name or another. The relay publishes its events.
+    """Store a whole stream, for the relay to publish. Raises `StreamConflict` if it exists under any name.
 
     `files` are attachments, by digest. Those that the events name are kept.
     """

@@ -1,4 +1,4 @@
-"""Holds messages that are too large for NATS, for an hour."""
+"""Stores messages that are too large for NATS, for an hour, in the table `parcels`."""
 
 import asyncio
 import re
@@ -12,16 +12,16 @@ from roundel_store.statements import SQL
 
 _ERASABLE = re.compile(rb"(?:run|rev|plan)_[0-9a-f]{22,24}")
 _PUT_AT_ONCE = 2
-"""Each is in memory three times over while it is put."""
+"""The most messages stored concurrently. Each takes three times its size in memory meanwhile."""
 
 
 class LargeMessages:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._turns = asyncio.Semaphore(_PUT_AT_ONCE)
+        self._slots = asyncio.Semaphore(_PUT_AT_ONCE)
 
     async def put(self, content: bytes) -> str:
-        async with self._turns:
+        async with self._slots:
             names, pieces = await named_pieces("", content)
             streams = list({id.decode() for id in _ERASABLE.findall(content)})
             key = sha256(b"".join(names)).hexdigest()

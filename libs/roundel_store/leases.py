@@ -19,12 +19,12 @@ class Leases:
         self.seconds = seconds
 
     async def take(self, names: Collection[str], wanted: int) -> list[Lease]:
-        """Up to `wanted` of those that are free, expired or left by this holder, each with a new token."""
+        """Take up to `wanted` of the leases that are free, expired or this holder's own, each with a new token."""
         rows = await self._database.rows(SQL["take_leases"], list(names), self.holder, wanted, self.seconds)
         return [Lease(*row) for row in rows]
 
     async def renew(self, leases: Collection[Lease]) -> set[Lease]:
-        """Those that are still held."""
+        """Extend the leases, and return those that are still held."""
         rows = await self._database.rows(SQL["renew_leases"], *_columns(leases), self.seconds)
         return {Lease(*row) for row in rows}
 

@@ -27,11 +27,11 @@ from roundel_values.pieces import HUGE_BYTES, LARGE_BYTES
 
 PAGE_EVENTS = 2000
 PAGE_BYTES = 8 * 1024 * 1024
-"""A page ends with the event that takes it past this."""
+"""The size of a page. The event that exceeds it is the page's last."""
 INNER_PAGE_BYTES = 2 * 1024 * 1024
-"""The same for replays and projections, which may be many at once, and which go on to the next page anyway."""
+"""The size of a page for replays and projections, many of which may be reading concurrently."""
 SLICE_EVENTS = 250
-"""So many are sealed, folded or published before other work has a turn."""
+"""How many events are sealed, folded or published before yielding to the event loop."""
 
 _BEGINNING_EVENTS, _BEGINNING_BYTES = 200, 64 * 1024
 _UNINDEXED = ("model.requested", "model.completed", "tool.requested", "tool.completed")
@@ -47,7 +47,7 @@ class Stream(NamedTuple):
 
 
 class SkipRule(NamedTuple):
-    """Leaves some types of event out of the streams that have ended."""
+    """Makes a read skip events of `types` in streams whose last event is one of `endings`."""
 
     types: Sequence[str] = ()
     endings: Sequence[str] = ()
@@ -63,7 +63,7 @@ class SeriesEntry(NamedTuple):
 
 
 class EventEntry(NamedTuple):
-    """As much of an event as a reader is shown."""
+    """The fields of an event that a timeline shows, without its hashes."""
 
     seq: int
     time: str
@@ -77,7 +77,7 @@ class EventEntry(NamedTuple):
 class RecordPage(NamedTuple):
     records: list[Record]
     more: bool
-    """The page is full, so there may be more."""
+    """True if the page is full, so that more events may follow."""
 
 
 class ReadModel(Protocol):
@@ -92,16 +92,16 @@ class Log:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.epoch = 0
-        """Changes when Postgres is found to have been restored. See `check_epoch`."""
+        """The current epoch, which changes when Postgres is found to have been restored. See `check_epoch`."""
         self.projections: dict[str, ReadModel] = {}
-        """Those that this process keeps, by name."""
+        """The projections that this process maintains, by name."""
         self._seen = 0
         self._salts = random_values(16)
         self._appender = Appender(database)
         self._beginnings = GroupedStatement(self._read_beginnings)
 
     async def open(self) -> None:
-        """Call once the schema is in place. A restore always breaks connections, so each new one checks."""
+        """Start watching the epoch, once the schema exists. A restore breaks connections, so each new one checks it."""
         self.database.on_connect = self._check_epoch_on
         await self.check_epoch()
 
@@ -161,18 +161,18 @@ class Log:
         self.epoch = max(self.epoch, await connection.fetchval(SQL["current_epoch"], self._seen, False))
 
     async def head(self) -> int:
-        """No event will ever be committed at or before this position that is not there now."""
+        """The log's last position. No event will later be committed at or before it."""
         position: int = await self.database.value(SQL["head"])
         self._seen = max(self._seen, position)
         return position
 
     async def last_known(self, position: int) -> int:
-        """The position itself, if this log has had it. Otherwise the last one before it: a restore lost the rest."""
+        """The position itself if this log has had it, or else the last one before it that survived a restore."""
         row = await self.database.row(SQL["position_is_known"], min(position, LAST_POSITION - 1))
         return position if row is None or row[0] else row[1]
 
     async def stream_head(self, stream: Stream) -> Head:
-        """An empty head if there is no such stream in that workspace."""
+        """The head of a stream, which is empty if the workspace has no such stream."""
         row = await self.database.row(SQL["stream_head"], stream.name)
         return Head(row["seq"], row["hash"]) if row and row["workspace"] == stream.workspace else Head()
 
@@ -182,7 +182,7 @@ class Log:
         return (row["stream"], row["digest"]) if row else None
 
     async def series(self, series: bytes, limit: int, start: int | None = None) -> list[SeriesEntry]:
-        """So many of its streams, in order: from the place `start`, or else the last ones."""
+        """Up to `limit` streams of a series, in order: from the position `start`, or else the last ones."""
         return [SeriesEntry(*row) for row in await self.database.rows(SQL["series"], series, limit, start)]
 
     async def read_stream(
@@ -199,7 +199,7 @@ class Log:
         return _batch(rows, limit, size)
 
     async def read_beginning(self, stream: str) -> RecordPage:
-        """A short page, after a check of the epoch. Streams that are wanted together share both round trips."""
+        """A stream's first short page, after a check of the epoch. Concurrent calls share both round trips."""
         rows = await self._beginnings.run((stream,))
         return RecordPage([_record(row[2:]) for row in rows], not rows or rows[-1]["seq"] < rows[-1]["last_seq"])
 
@@ -210,7 +210,7 @@ class Log:
     async def read_entries(
         self, stream: str, after: int, limit: int, types: Sequence[str] | None, step: str | None
     ) -> tuple[list[EventEntry], bool]:
-        """A page of entries, which cost half as much as records; and `more`."""
+        """A page of entries, which cost half as much as records, and whether more may follow."""
         rows = await self.database.rows(
             SQL["read_entries"], stream, after, LAST_SEQ, limit, PAGE_BYTES, _like(types), step
         )
@@ -221,7 +221,7 @@ class Log:
     async def pages(
         self, stream: str, after: int = 0, until: int = LAST_SEQ, skim: SkipRule = SKIP_NOTHING
     ) -> AsyncIterator[list[Record]]:
-        """All of a stream, a slice at a time. Other work has a turn between them."""
+        """All of a stream's events in slices, yielding to the event loop between them."""
         more = True
         while more:
             records, more = await self.read_stream(stream, after, until, skim=skim, size=INNER_PAGE_BYTES)
@@ -242,7 +242,7 @@ class Log:
         skim: SkipRule = SKIP_NOTHING,
         size: int = PAGE_BYTES,
     ) -> RecordPage:
-        """Of one workspace, or of all. Only that of all can be skimmed."""
+        """A page of one workspace's events, or of all. `skim` applies only when reading all workspaces."""
         arguments = (after, until, limit, _like(types), size)
         if workspace is None:
             return _batch(await self.database.rows(SQL["read_log"], *arguments, *skim), limit, size)
@@ -274,7 +274,7 @@ def _record(columns: Iterable[Any]) -> Record:
 
 
 def slices(records: list[Record], most: int) -> Iterator[list[Record]]:
-    """Each ends with its `most`th record, or with the one that makes it huge."""
+    """Split records into slices of at most `most`, each of which also ends once it exceeds `HUGE_BYTES`."""
     start = size = 0
     for end, record in enumerate(records, 1):
         size += len(record.payload or b"")
@@ -292,6 +292,6 @@ def _is_full(rows: list[Row], limit: int, size: int = PAGE_BYTES) -> bool:
 
 
 def _like(types: Sequence[str] | None) -> list[str] | None:
-    """`review.*` as a LIKE pattern."""
+    """Globs of event types, such as `review.*`, as LIKE patterns."""
     escapes = str.maketrans({"\\": "\\\\", "_": "\\_", "%": "\\%", "*": "%"})
     return [pattern.translate(escapes) for pattern in types] if types else None

@@ -16,8 +16,8 @@ _CHECK_TLS = (
     "With channel_binding=require, the server's certificate is checked as with sslmode=verify-full."
 )
 _LONGEST_SECONDS = 3600
-_ASKS_THE_WAL = "left(pg_walfile_name(pg_current_wal_lsn()), 8),"
-"""In the store's first migration, which would fail where that is refused. Its third asks in a way that cannot."""
+_WAL_QUERY = "left(pg_walfile_name(pg_current_wal_lsn()), 8),"
+"""A part of the first migration that some servers refuse, and so is left out. The third does it safely."""
 _PREPARE = """
     SELECT pg_advisory_xact_lock(8245937404618237186);
     DO $$ BEGIN  -- `IF NOT EXISTS` would need the right to create a schema, even where it exists.
@@ -33,11 +33,11 @@ _PREPARE = """
 
 
 class CannotMigrate(Exception):
-    """Waiting will not help: the database refuses this user, or a later Roundel has migrated it."""
+    """A migration failed for good: the database refuses this user, or a later Roundel has migrated it."""
 
 
 async def migrate(database: Database, owners: Mapping[str, Path], *, needs_keys: bool = False) -> list[str]:
-    """Apply what is pending, all or nothing, and name it. Any number of processes may do so at once.
+    """Apply all pending migrations atomically, and return their names. Processes may call this concurrently.
 
     With `needs_keys`, a process that cannot read what is stored gets `MissingKey` first.
     """
@@ -69,7 +69,7 @@ async def _migrate(database: Database, owners: Mapping[str, Path]) -> list[str]:
         for owner, file in todo:
             statements = file.read_text(encoding="utf-8")
             if (owner, _version(file)) == ("store", 1):
-                statements = statements.replace(_ASKS_THE_WAL, "")
+                statements = statements.replace(_WAL_QUERY, "")
             await connection.execute(statements, timeout=_LONGEST_SECONDS)
             await connection.execute("INSERT INTO roundel.migrations VALUES ($1, $2)", owner, _version(file))
     return [f"{owner}/{file.stem}" for owner, file in todo]

@@ -9,7 +9,7 @@ from roundel_store.log import INNER_PAGE_BYTES, SKIP_NOTHING, Log, SkipRule, sli
 from roundel_store.statements import SQL
 
 PAGE_EVENTS = 250
-"""Few, because the process does nothing else while it applies them."""
+"""The events in a page. They are few, because applying them blocks the process."""
 
 _SMALL_PAGE_EVENTS, _LARGE_PAGE_EVENTS = 100, 1000
 _PAGES_BEHIND = 50
@@ -20,7 +20,7 @@ Apply = Callable[[Connection, list[Record]], Awaitable[None]]
 
 
 class Projection:
-    """Gives `apply` each event of the wanted types (with none, of all) exactly once, in order, inside a transaction."""
+    """Passes each event of `types` (or of all, if empty) to `apply` exactly once, in order, inside a transaction."""
 
     def __init__(self, log: Log, name: str, types: Sequence[str], apply: Apply, skim: SkipRule = SKIP_NOTHING) -> None:
         self._log = log
@@ -28,37 +28,37 @@ class Projection:
         self._types = types
         self._apply = apply
         self._skim = skim
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._reached = self._trailing_to = 0
         log.projections[name] = self
 
     async def catch_up(self) -> None:
-        """Take in all that was committed before this call."""
+        """Apply all events that were committed before this call."""
         head = await self._log.head()
         if self._reached >= head:
             return
-        async with self._turn:
+        async with self._lock:
             if self._reached < head:
                 head = await self._log.head()  # Go further, for the callers that are queueing behind.
             while self._reached < head:
                 self._reached = await self._step(head)
 
     async def trail(self) -> None:
-        """Take in what was there at the last call. For a busy log that is followed in the background.
+        """Apply the events that existed at the previous call. Use it to follow a busy log in the background.
 
         The delay lets short streams end, and so be skimmed. The steps are small and have pauses between them, since one
         long effort would bunch up all the work behind it. They grow with the lag, or a steady load would outrun them.
         """
         head, self._trailing_to = self._trailing_to, await self._log.head()
         while self._reached < head:
-            async with self._turn:
+            async with self._lock:
                 page = (self._trailing_to - self._reached) // _PAGES_BEHIND
                 page = min(max(page, _SMALL_PAGE_EVENTS), _LARGE_PAGE_EVENTS)
                 self._reached = max(self._reached, await self._step(head, page))
             await asyncio.sleep(_PAUSE_SECONDS)
 
     async def rebuild(self, tables: Sequence[str]) -> int:
-        """Fill its tables anew, and count the events. It is one transaction, so nobody sees them half filled."""
+        """Refill the tables in one transaction, so nobody sees them half filled. Return the event count."""
         await self.catch_up()
         async with self._log.database.transaction() as connection:
             await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '60s'")

@@ -1,4 +1,4 @@
-"""The values behind placeholders. They are kept as attachments are, and so are held and erased alike."""
+"""The values behind redaction placeholders. They are stored as attachments, and so are held and erased alike."""
 
 from collections.abc import Sequence
 from hashlib import blake2b

@@ -8,7 +8,7 @@ from roundel_store.database import Row
 
 MAX_ROWS = 256
 MAX_ROW_BYTES = 16 * 1024
-"""A larger row goes alone, beside the groups, so that it holds none of them up."""
+"""A larger row is sent on its own, so that it delays no group."""
 
 Key = tuple[Any, ...]
 
@@ -20,7 +20,7 @@ class _Entry(NamedTuple):
 
 
 class GroupedStatement:
-    """Whatever arrives while the statement runs goes into its next run. Its callers bound how much that is."""
+    """Batches calls of one statement: those that arrive during a run go into the next. Callers bound their number."""
 
     def __init__(self, execute: Callable[..., Awaitable[list[Row]]]) -> None:
         """`execute` takes an array for each column. Its rows, like its columns, begin with a caller's key."""

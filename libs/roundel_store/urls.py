@@ -1,4 +1,4 @@
-"""A Postgres URL as managed services print it. asyncpg sends a parameter that it does not know to the server."""
+"""Parses a Postgres URL as managed services print it. asyncpg would send unknown parameters to the server."""
 
 import os
 import ssl
@@ -15,29 +15,29 @@ _FOR_OTHER_CLIENTS = {
     *("sslsni", "sslcompression", "load_balance_hosts", "uselibpqcompat"),  # libpq and node-postgres
     *("schema", "connection_limit", "pool_timeout", "supa", "workaround"),  # Prisma and Supabase
 }
-"""None of them bears on safety, or on which database is meant."""
+"""Other clients' parameters, which are ignored. None affects safety or the choice of database."""
 _READ_HERE = ("connect_timeout", "channel_binding", "gssencmode", "pgbouncer", "ssl")
 _MODES_OF_SSL = {"true": "require", "1": "require", "false": "disable", "0": "disable"}
 
 
 class DatabaseUrl(NamedTuple):
     dsn: str
-    """What is left for asyncpg."""
+    """The URL with only the parameters that asyncpg should see."""
     connect_seconds: float
     through_pgbouncer: bool
     by_system_roots: bool
     """True if the server's certificate is checked against those that this machine trusts."""
     client_certificate: tuple[str, str, str]
-    """Its file, its key's file and that key's password."""
+    """The paths of the client certificate and its key, and the key's password."""
 
     async def connect(self, *_: Any, **options: Any) -> Any:
-        """As asyncpg's pool calls it."""
+        """Open a connection. asyncpg's pool calls this."""
         context = _system_context(*self.client_certificate) if self.by_system_roots else None
         return await asyncpg.connect(self.dsn, timeout=self.connect_seconds, ssl=context, **options)
 
 
 def read_url(url: str) -> DatabaseUrl:
-    """Raises `ValueError`, which names the parameter and never quotes the URL."""
+    """Parse a database URL. Raises `ValueError`, which names the bad parameter and never quotes the URL."""
     place, _, query = url.partition("?")
     given = dict(parse_qsl(query))
     passed_over = {*_FOR_OTHER_CLIENTS, *_READ_HERE}
@@ -55,7 +55,7 @@ def read_url(url: str) -> DatabaseUrl:
     if "ssl" in given and "sslmode" not in given:
         kept.append(f"sslmode={_MODES_OF_SSL.get(given['ssl'], given['ssl'])}")
     roots = value("sslrootcert")
-    if binding == "require":  # asyncpg cannot bind. Checking the certificate keeps out the same impostor.
+    if binding == "require":  # asyncpg has no channel binding. Verifying the certificate stops the same attack.
         roots = roots or "system"
         kept.append("sslmode=verify-full")
     return DatabaseUrl(

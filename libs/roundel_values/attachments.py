@@ -43,14 +43,14 @@ class BadAttachment(ValueError):
 
 
 class AttachmentContent(NamedTuple):
-    """An attachment's bytes, and what they are."""
+    """An attachment's bytes and media type."""
 
     media_type: str
     data: bytes
 
     @classmethod
     def of(cls, data: bytes, declared: str = "") -> Self:
-        """A provider refuses an image under another image's type, so the bytes decide where they can."""
+        """The content with the media type that its bytes show, if any. Providers refuse a mislabelled image."""
         declared = declared.strip().lower().replace("image/jpg", "image/jpeg")
         declared = declared if re.fullmatch(_MEDIA_TYPE, declared) else UNKNOWN_TYPE
         for media_type, start in _IMAGES.items():
@@ -80,12 +80,12 @@ class AttachmentContent(NamedTuple):
 
 
 class AttachmentRef(NamedTuple):
-    """What stands for a stored attachment in the log. It holds all that deciding needs, so nothing is looked up."""
+    """The reference to a stored attachment in the log. It has all that the core needs, so nothing is looked up."""
 
     media_type: str
     size: int
     pages: int
-    """Of a PDF, and otherwise zero."""
+    """The number of pages of a PDF, and otherwise zero."""
     sha256: str
 
     @classmethod
@@ -104,7 +104,10 @@ class AttachmentRef(NamedTuple):
 
 
 def is_attachment(value: Any) -> bool:
-    """Other systems list their files as `type`, `url` and more, so one at an https URL has no other key but `name`."""
+    """Whether a value is an attachment.
+
+    Other systems also list files with `type` and `url`, so one with an https URL may have no other key but `name`.
+    """
     if not (isinstance(value, dict) and isinstance(url := value.get("url"), str)):
         return False
     if value.get("type") not in ("image", "file"):
@@ -150,7 +153,7 @@ def strings_in(value: Any) -> Iterator[str]:
 
 
 def with_attachments(value: Any, change: Callable[[dict[str, Any]], Any]) -> Any:
-    """A copy, in which each attachment is what `change` makes of it."""
+    """A copy of the value, with each attachment replaced by the result of `change`."""
     if isinstance(value, dict):
         if is_attachment(value):
             return change(value)
@@ -159,7 +162,7 @@ def with_attachments(value: Any, change: Callable[[dict[str, Any]], Any]) -> Any
 
 
 def with_strings(value: Any, change: Callable[[str], str]) -> Any:
-    """A copy, in which each string but the keys is what `change` makes of it."""
+    """A copy of the value, with each string except keys replaced by the result of `change`."""
     if isinstance(value, dict):
         return {key: with_strings(item, change) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -1,4 +1,4 @@
-"""Tells what binary data is, and keeps it out of the text that a model reads."""
+"""Detects binary data and its media type, and keeps its base64 out of the text that a model reads."""
 
 import re
 from base64 import b64decode
@@ -44,7 +44,7 @@ _IN_BASE64 = (
     *("Qk0", "Qk1", "Qk2", "Qk3", "SUkqA", "TU0AK", "U1FMa", "TVRoZ", "d09G", "Qlpo", "/Td6W", "_Td6W", "N3q8r"),
     *("KLUv", "UmFyI", "UEFSM", "AGFzb", "f0VMR", "k05VT", "0M8R4", "AAA...Z0eX", "AAABAA"),
 )
-"""How the base64 of each kind that `media_type_of` knows begins."""
+"""The first base64 characters of each file format that `media_type_of` knows."""
 _CURSORS_TOO = ("application/gzip", "application/zstd")
 
 _DIGIT = "[A-Za-z0-9+/_-]"
@@ -58,7 +58,7 @@ _RUN = re.compile(
     (?:{_USUAL_LINE})*+{_DIGIT}*+(?:\\++/{_DIGIT}*+)*+={{0,2}}""",
     re.VERBOSE,
 )
-"""What may be base64: in one piece or in lines of the usual lengths, perhaps with its slashes escaped."""
+"""Text that may be base64: unbroken or in lines of the usual lengths, perhaps with its slashes escaped."""
 _FILE_START = re.compile(
     rf"(?=[{''.join(each[0] for each in _IN_BASE64)}])"
     rf"(?:(?<![A-Za-z0-9+])|(?<=\\[nrt])|(?<=%[0-9A-F]{{2}})|(?<=\\u[0-9a-f]{{4}})){_SIGNATURE}"
@@ -71,7 +71,7 @@ _FILE = re.compile(
     )*+(?:{_DIGIT}++|\\++/|%2[BbFf]|\\u002[Bb])*+(?:=|%3[Dd]|\\u003[Dd]){{0,2}}""",
     re.VERBOSE,
 )
-"""The base64 of a file that has begun: in lines of any length, or escaped for a URL or for JSON."""
+"""The rest of a file's base64 after its signature: in lines of any length, or escaped for a URL or for JSON."""
 _ESCAPE = re.compile(r"(?:%|\\u00)([23][BDFbdf])| ")
 _DEEP_IN_A_RUN = re.compile(rf"{_DIGIT}{{128}}\Z")
 _VALUE_FOLLOWS = r"""\\*["']\s?:\s?b?\\*["']"""
@@ -85,14 +85,14 @@ _TO_BE_PASSED_ON = re.compile(
     r"|handle|etag|scroll|offset|resume|id\b)[^,{}]{0,30}\Z|[.%=?&]\Z",
     re.IGNORECASE,
 )
-"""What comes before a value that a model may have to repeat, or before a later part of a URL or a JWT."""
+"""The text before a value that a model may have to repeat, or before a later part of a URL or a JWT."""
 _WORDS = re.compile(r"(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+(?![a-z])|[0-9/_-])++")
 _NEARBY, _LONGEST_KEY = 200, 30
 _LOOK_AHEAD = 10_000
 _LONGEST_EXAMPLE = 200
-"""A shorter run that ends in dots only shows what base64 looks like."""
+"""A shorter run of base64 that ends in dots is only an example, and is kept."""
 _SHORTEST_FILE = 16
-"""A shorter run with no padding is a signature, which a program may test for."""
+"""A shorter run of base64 without padding is a file signature, which a program may test for."""
 LONGEST_ID, LONGEST_TOKEN = 128, 4096
 _SIGNS = ("ase64", "b64", "imeType", "ime_type")
 _SIGNS_OF_FILES = {each.rpartition(".")[2].strip("/_") for each in _IN_BASE64}
@@ -100,14 +100,14 @@ _AS_SHAPES = bytes(ord("x" if re.match(_DIGIT, chr(code)) or chr(code) == "\\" e
 
 
 def media_type_of(data: bytes) -> str | None:
-    """By its first bytes, for the kinds of file that tools commonly give."""
+    """The media type that the first bytes show, for the formats that tools commonly return."""
     if (shown := AttachmentContent.of(data).media_type) != UNKNOWN_TYPE:
         return shown
     return next((kind for kind, start in _STARTS.items() if re.match(start, data, re.DOTALL)), None)
 
 
 def as_plain_text(data: bytes) -> str | None:
-    """None if the bytes are binary data, and not text in UTF-8."""
+    """The bytes as UTF-8 text, or None if they are binary."""
     try:
         return None if b"\0" in data or media_type_of(data) else data.decode()
     except UnicodeDecodeError:
@@ -115,7 +115,7 @@ def as_plain_text(data: bytes) -> str | None:
 
 
 def from_base64(text: str) -> bytes | None:
-    """In either alphabet, with or without padding and line breaks. None if it is not base64."""
+    """Decode base64 in either alphabet, with or without padding and line breaks. Return None if it is invalid."""
     try:
         digits = re.sub(rf"{_BREAK}|\\++(?=/)", "", text).strip().rstrip("=").replace("-", "+").replace("_", "/")
         return b64decode(digits + "=" * (-len(digits) % 4), validate=True)
@@ -130,7 +130,7 @@ def mark_for(size: int, media_type: str) -> str:
 def without_base64(
     text: str, enough: int | None = None, *, bare: int = LONGEST_ID, taken: list[AttachmentContent] | None = None
 ) -> str:
-    """With the kind and size of any binary data in place of its base64. Past `enough` characters, it stays as it is.
+    """The text with the type and size of binary data instead of its base64, up to `enough` characters.
 
     Base64 that nothing names as a file counts if it has more than `bare` characters, and is no token or cursor.
     What is left out is added to `taken`.
@@ -195,13 +195,13 @@ def _with_marks(
 
 
 def _may_hold_base64(text: str) -> bool:
-    """Far quicker than a search. A UUID is too short to count by its length alone."""
+    """A quick test that spares most texts the search. A UUID is too short to pass by its length alone."""
     shapes = text.encode("ascii", "replace").translate(_AS_SHAPES)
     return b"x" * 44 in shapes or any(map(text.__contains__, _SIGNS))
 
 
 def _file_at(text: str, start: int) -> _Span:
-    """Base64 whose first bytes show a kind of file, however short it is and whatever stands before it."""
+    """The span of base64 at `start` if its first bytes show a file format, whatever its length and context."""
     before, head = text[max(0, start - _NEARBY) : start], _FILE.match(text, start, start + 48)
     kind = media_type_of(_bytes_in(head[0])) if head else None
     if not kind or (kind in _CURSORS_TOO and _TO_BE_PASSED_ON.search(before[-50:])):
@@ -215,7 +215,7 @@ def _file_at(text: str, start: int) -> _Span:
 
 
 def _binary_at(bare: int, text: str, start: int) -> _Span:
-    """Base64 of any other binary data, if the text around it or its length says so."""
+    """The span of other binary data at `start`, if its context or its length shows that it is base64."""
     if not (found := _RUN.match(text, start)) or _is_an_example(found):
         return _Span(start, found.end() if found else start)
     run, before = found[0], text[max(0, start - _NEARBY) : start]
@@ -231,7 +231,7 @@ def _binary_at(bare: int, text: str, start: int) -> _Span:
 
 
 def _bytes_in(run: str) -> bytes:
-    """One that was cut short may end with a digit that makes no byte."""
+    """Decode a run of base64. If it was truncated, its last digit may make no whole byte."""
     run = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else "", run)
     return from_base64(run) or from_base64(run.rstrip()[:-1]) or b""
 
@@ -241,7 +241,7 @@ def _is_an_example(found: re.Match[str]) -> bool:
 
 
 def _is_named(found: re.Match[str], before: str) -> bool:
-    """Whether its key or a key beside it says that it is a file."""
+    """Whether the key of a run of base64, or a nearby key, says that it is a file."""
     run, key = found[0], before[-_LONGEST_KEY:]
     if _SAID_TO_BE.search(key):
         return True
@@ -254,5 +254,5 @@ def _is_bare_data(run: str, before: str) -> bool:
 
 
 def _looks_encoded(run: str) -> bool:
-    """Hexadecimal, a sequence of DNA, a row of dashes and a long path are in the same alphabet."""
+    """Whether a run is varied enough for base64. Hex, DNA, a row of dashes and a long path use the same alphabet."""
     return len(set(run)) > 40 and sum(map(str.islower, run)) < 0.6 * len(run)

@@ -30,7 +30,7 @@ class NumberMarkers:
     found = False
 
     def __bool__(self) -> bool:
-        """To anybody else's serializer, this is no context."""
+        """False, so that other serializers see no context."""
         return False
 
     def resolve(self, content: bytes, lead: bytes = TAB) -> bytes:
@@ -110,18 +110,18 @@ def number(text: str) -> float:
     try:
         if math.isfinite(plain) and len(text) <= LONGEST_NUMBER:
             return plain if Decimal(text).as_tuple() == Decimal(repr(plain)).as_tuple() else WrittenNumber(text)
-    except InvalidOperation:  # Its exponent is vast.
+    except InvalidOperation:  # The exponent is too large for a Decimal.
         pass
     raise ValueError(f"{text[:40]} is not a number that JSON can hold")
 
 
 def plain_if_equal(value: float) -> float:
-    """For a user's code, since some libraries refuse a subclass of float: a plain one, unless that would round it."""
+    """A plain float, unless that would round the value. Some libraries in users' code refuse a float subclass."""
     return float(value) if isinstance(value, WrittenNumber) and value.fits_float else value
 
 
 def dumps(value: Any, **options: Any) -> str:
-    """`json.dumps`, keeping digits. It takes contracts too."""
+    """Like `json.dumps`, but it keeps numbers' digits and accepts Pydantic models."""
     marks = NumberMarkers()
 
     def marked(item: Any) -> Any:
@@ -159,7 +159,7 @@ def decode(content: bytes) -> Any:
 
 
 def decode_for_user(content: bytes) -> Any:
-    """As `decode`, with plain floats wherever they have the same value."""
+    """Like `decode`, but with plain floats wherever they have the same value."""
     if TAB not in content:
         return from_json(content)
     return json.loads(content, parse_float=lambda text: plain_if_equal(number(text)))

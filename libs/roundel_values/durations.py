@@ -1,4 +1,4 @@
-"""What `sleep` takes: a number of seconds, or a time."""
+"""The argument of `sleep`: a number of seconds, or a time."""
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -24,7 +24,7 @@ def due_of(sleep: Any, now: datetime) -> datetime:
 
 
 def flaw_in(sleep: Any) -> str | None:
-    """How far ahead a time lies is known only when its step begins."""
+    """The error in a `sleep` argument, if any. How far ahead a time lies can be checked only when its step begins."""
     try:
         due_of(sleep, datetime(9000, 1, 1, tzinfo=UTC))
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""The docstring under a field is its description in a JSON Schema.
+"""Uses the docstring under a field as its description in a JSON Schema.
 
 Pydantic can do that too, but reads the source as each class is made, which adds a third of a second to every command.
 """
@@ -25,7 +25,7 @@ def describe(model: type[BaseModel], schema: JsonSchemaValue) -> None:
 def _docstrings(module: str) -> dict[tuple[str, str], str]:
     try:
         tree = ast.parse(inspect.getsource(sys.modules[module]))
-    except (OSError, TypeError, KeyError):  # It has no source.
+    except (OSError, TypeError, KeyError):  # The module has no source.
         return {}
     found = {}
     for model in (node for node in tree.body if isinstance(node, ast.ClassDef)):

@@ -1,4 +1,4 @@
-"""JSON values from outside, made safe to store once, where they come in."""
+"""Parses, bounds, cleans and hashes JSON values, so that input is made safe to store where it enters."""
 
 import hashlib
 import json
@@ -46,7 +46,7 @@ def parse(text: bytes | str, max_depth: int = MAX_DEPTH, max_values: int | None 
 
 
 def limit_values(text: str, most: int) -> None:
-    """Raises `TooMany` for JSON of more values than that, without making any. Each takes memory, however short."""
+    """Raise `TooMany` if JSON text has over `most` values, without parsing it. Even short values take memory."""
     if len(text) <= most:
         return
     count, in_a_string, text = 1, False, text.replace("\\\\", "").replace('\\"', "")
@@ -60,7 +60,7 @@ def limit_values(text: str, most: int) -> None:
 
 
 def within_depth(value: Any, max_depth: int) -> Any:
-    """The value itself, or else `TooDeep`."""
+    """Return the value, or raise `TooDeep` if it is nested too deeply."""
     level = [value]
     for _ in range(max_depth + 1):
         if not (nested := [item for item in level if isinstance(item, (dict, list))]):
@@ -70,7 +70,7 @@ def within_depth(value: Any, max_depth: int) -> Any:
 
 
 def is_larger_than(value: Any, size: int) -> bool:
-    """Roughly, whether its JSON is longer than that. It takes no longer for a vast value."""
+    """Whether the value's JSON is roughly longer than `size`. The time that this takes is bounded by `size`."""
     waiting = [value]
     for item in waiting:
         if isinstance(item, str):
@@ -114,7 +114,7 @@ def clean_text(text: str) -> str:
 
 
 def as_text(value: Any) -> str:
-    """Text as it is, and anything else as JSON."""
+    """A string unchanged, and any other value as JSON."""
     return value if isinstance(value, str) else encode(value, lead=b"").decode()
 
 
@@ -125,7 +125,7 @@ def shorten(text: str, limit: int) -> str:
 
 
 def digest(value: Any) -> str:
-    """Equal for equal values, whatever the order of their keys and the spelling of their fractions."""
+    """A hash of a JSON value that ignores the order of keys and the spelling of fractions."""
     value = _with_exact_numbers(value) if holds_written(value) else value
     return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 

@@ -14,7 +14,7 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SECRET = re.compile(r"\b(secrets?|token|passwords?|passwd|credentials?|api ?keys?|authorization)\b")
 _STEMS = (b"secret", b"token", b"passw", b"credential", b"key", b"authorization")
 _KEY = re.compile(r"""(["'])([\w .:/-]{1,100}+)(\\{0,15}+)\1\s{0,20}+:\s{0,20}+""")
-"""Its quote, its name, and the backslashes before each quote if the JSON is itself within a string."""
+"""A key in JSON text: its quote, its name, and the backslashes before each quote if the JSON is inside a string."""
 _NUMBER = re.compile(r"-?[0-9][0-9.]*")
 _OPENING = re.compile(r"""b?\\*+["']|[\[{(]""")
 _MARK = re.compile(r"""(?<!\\)(\\*+)(["'\[\]{}()])""")
@@ -30,7 +30,7 @@ def mask(value: Any) -> Any:
 
 
 def masked_summary(value: Any, limit: int) -> str:
-    """The start of a value's text on one line, masked. What is not shown is not looked at."""
+    """The start of a value's text, masked and on one line. The rest of the value is never scanned."""
     room = most = 2 * limit + 1
 
     def start_of(item: Any) -> Any:
@@ -52,7 +52,7 @@ def masked_summary(value: Any, limit: int) -> str:
 def with_named_values(
     text: str, is_named: Callable[[str], bool], replace: Callable[[str], str], wanted: int = 0
 ) -> str:
-    """For JSON or a Python dictionary within text, as in an answer, an error or a filled-in reference.
+    """Replace the values of the keys that `is_named` accepts, in JSON or a Python dictionary inside text.
 
     With `wanted`, only so many characters of the result are sure to be masked.
     """
@@ -69,7 +69,7 @@ def with_named_values(
 
 
 def _end_of_value(text: str, start: int) -> int | None:
-    """None if no value begins there. One that is cut off, or is vast, takes the rest of the text."""
+    """The end of the value at `start`, or None if there is none. A truncated or huge value ends with the text."""
     if not _OPENING.match(text, start):
         return number.end() if (number := _NUMBER.match(text, start)) else None
     depth, open_quote, escapes = 0, "", 0
@@ -87,7 +87,7 @@ def _end_of_value(text: str, start: int) -> int | None:
 
 
 def may_name_a_secret(content: bytes) -> bool:
-    """A quick test of JSON. If it is false, there is nothing to mask."""
+    """A quick test of encoded JSON. If it is false, there is nothing to mask."""
     return any(map(content.lower().__contains__, _STEMS))
 
 

@@ -1,11 +1,11 @@
-"""Cuts bytes at places that their content decides, so that a text gives the same pieces wherever it is repeated."""
+"""Content-defined chunking, which gives the same pieces wherever a text is repeated."""
 
 from pyfastcdc import FastCDC
 
 LARGE_BYTES = 16 * 1024
-"""Anything larger is stored and held as pieces, each of them once."""
+"""A larger payload is stored and held in memory as deduplicated pieces."""
 HUGE_BYTES = 256 * 1024
-"""Work on anything larger is done on a thread, and such an event is published by reference."""
+"""A larger payload is processed on a thread, and its event is published by reference."""
 
 _CUTTER = FastCDC(4096)
 

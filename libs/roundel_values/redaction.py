@@ -1,4 +1,4 @@
-"""The `redact` of `roundel.yaml`: finds the values that it lists, and puts placeholders in their place."""
+"""Finds the values that `redact` in `roundel.yaml` lists, and swaps them with placeholders."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,27 +11,27 @@ from roundel_values.json_values import as_text
 from roundel_values.masking import MASK, with_named_values
 
 PLACEHOLDER = re.compile(r"redacted:[a-z]+:([0-9a-f]{16})")
-"""With the kind of value, and an id that is random."""
+"""A placeholder, which has the kind of value and a random id."""
 PREFIX = b"redacted:"
 _PLACEHOLDER_IN_BYTES = re.compile(PLACEHOLDER.pattern.encode())
 
 Substitute = Callable[[str, str], str]
-"""Takes a kind and a value, and gives what is to stand in the value's place."""
+"""A function from a value's kind and text to its replacement."""
 
 _SHORTEST = 4
-"""To look for a shorter value in a result would wreck ordinary text."""
+"""The shortest value to look for in a result. Replacing shorter ones would ruin ordinary text."""
 _BEGINS = r"(?:(?<![0-9A-Za-z%])(?<!\d\.)|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
-"""Not inside a hash or a fraction; but after a line break or a space that is escaped."""
+"""The start of a value: not inside a hash or a fraction, but possibly after an escaped line break or space."""
 _ENDS = r"(?![0-9A-Za-z])"
 _GAP = re.compile("[ \u00a0\u202f-]")
 _STANDS_IN = re.compile(r"(\$\{[^{}]*\}|redacted:[a-z]+:[0-9a-f]{16})")
 """A reference or a placeholder."""
 _UNFINISHED = re.compile(r"(?:[A-Za-z]{0,2}\d[\w \u00a0\u202f-]{0,45}|[\w.+%@-]*)\Z", re.A)
-"""The end of a text, from where more text could make a value of it."""
+"""The end of a text that could become a value if more text followed."""
 _LOOK_BACK = 200
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _HEX_ID = re.compile(r"(?!AD\d{10}.{12}$)[A-F]{2}\d+[A-F][\dA-F]*")
-"""Of the countries that hexadecimal digits can spell, only Andorra has letters in its accounts."""
+"""A hexadecimal id that looks like an IBAN. Of the countries that hex can spell, only Andorra's have letters."""
 
 
 def _card(text: str) -> str | None:
@@ -51,7 +51,7 @@ def _iban(text: str) -> str | None:
 class _Pattern(NamedTuple):
     shape: re.Pattern[str]
     checked: Callable[[str], str | None]
-    """Gives the one spelling of a value that passes its check."""
+    """Returns the canonical spelling of a value, or None if its checksum fails."""
     longest_first: bool = False
 
 
@@ -86,7 +86,7 @@ class ValueRedactor:
         self.fields, self.patterns = rules.fields, rules.patterns
 
     def redact(self, value: Any, substitute: Substitute, *, listed: bool = False) -> Any:
-        """A copy, with what `substitute` gives for each value. `listed` says that all of it is in a listed field."""
+        """A copy with each value replaced through `substitute`. `listed` means that it is all in a listed field."""
         if isinstance(value, dict):
             return {
                 self._in_text(key, substitute): self.redact(item, substitute, listed=listed or self._lists(key))
@@ -103,7 +103,7 @@ class ValueRedactor:
         return value if changed == text else changed
 
     def masked(self, text: str) -> str:
-        """For a line of a service's own log, which nothing needs to turn back."""
+        """The text with each value masked irreversibly, for a service's own log."""
         return self._in_text(text, lambda kind, value: MASK)
 
     @cached_property
@@ -114,7 +114,7 @@ class ValueRedactor:
         return bool(self.fields and self._field_names.fullmatch(name[:200]))
 
     def _whole(self, text: str, substitute: Substitute) -> str:
-        """A card is the same card in a listed field as in a sentence, and so has the same placeholder."""
+        """Replace a listed field's whole text. A card gets the same placeholder there as in a sentence."""
         if not text or _STANDS_IN.fullmatch(text):
             return text
         if len(parts := _STANDS_IN.split(text)) > 1:  # Inside a new placeholder, they would never be filled in.
@@ -138,7 +138,7 @@ class ValueRedactor:
 
 
 class StreamRedactor:
-    """Lets streamed text through, up to the first value. The rest comes with the whole answer, which is redacted."""
+    """Passes streamed text on until the first value to redact. The rest comes with the redacted whole answer."""
 
     def __init__(self, rules: RedactionRules) -> None:
         self._redactor = ValueRedactor(rules)
@@ -160,7 +160,7 @@ class StreamRedactor:
 
 
 def _found(pattern: _Pattern, text: str) -> Iterator[tuple[int, int, str]]:
-    """A shape may take in the numbers or words beside a value, so each part that ends at a gap is tried."""
+    """The start, end and canonical text of each value. A match may include nearby words, so each prefix is tried."""
     place = 0
     while match := pattern.shape.search(text, place):
         start = match.start()
@@ -186,7 +186,7 @@ def ids_in(payload: bytes) -> set[str]:
 
 
 def placeholders_in(arguments: Any, parameters: Sequence[str]) -> set[str]:
-    """Those in these parameters of a call."""
+    """The placeholders in these parameters of a call."""
     texts: dict[str, str] = {}
     _within(arguments, parameters, lambda text: texts.setdefault(text, text))
     return {found[0] for text in texts for found in PLACEHOLDER.finditer(text)}
@@ -198,7 +198,7 @@ def with_values(arguments: Any, parameters: Sequence[str], values: Mapping[str, 
 
 
 def with_placeholders(value: Any, values: Mapping[str, str]) -> Any:
-    """With its placeholder for each of these values, which a tool was given and may have given back."""
+    """The value with each of `values` replaced by its placeholder, since a tool may return what it was given."""
     if not (known := {text: each for each, text in values.items() if len(text) >= _SHORTEST}):
         return value
     either = re.compile("|".join([PLACEHOLDER.pattern, *map(re.escape, sorted(known, key=len, reverse=True))]))

@@ -10,7 +10,7 @@ from typing import Any
 from roundel_values.masking import MASK
 
 _SHORTEST = 4
-"""Scrubbing anything shorter would wreck ordinary text."""
+"""The shortest secret that is scrubbed. Replacing shorter ones would ruin ordinary text."""
 _SHORTEST_IN_BASE64 = 8
 """The base64 of a shorter secret could occur by chance in other data."""
 _BASE64_SIGNS = {"+": r"(?:[+-]|%2[Bb]|\\++u002[Bb])", "/": r"(?:\\*+/|_|%2[Ff])"}
@@ -59,7 +59,7 @@ class Scrubber:
 
 @lru_cache(maxsize=1024)
 def _base64_forms(secret: str) -> list[tuple[str, str, str]]:
-    """For each of three alignments: the digits that the secret alone decides, and two parts to search for quickly."""
+    """The base64 digits that the secret alone decides at each of three alignments, with two parts to search for."""
     data, forms = secret.encode(errors="surrogatepass"), []
     for shift, skipped in enumerate((0, 2, 3) if len(data) >= _SHORTEST_IN_BASE64 else ()):
         form = b64encode(bytes(shift) + data).decode()[skipped : (shift + len(data)) * 4 // 3]
@@ -75,13 +75,16 @@ def _wrapped(form: str) -> re.Pattern[str]:
 
 
 def _anchor(secret: str) -> str:
-    """Its longest stretch that no quoting changes. Text without that cannot hold the secret."""
+    """The secret's longest part that no escaping changes. Text without that part cannot hold the secret."""
     return max(_PLAIN.findall(secret), key=len, default="")
 
 
 @lru_cache(maxsize=1024)
 def _quoted(secret: str) -> re.Pattern[str]:
-    """Backslashes multiply and run together, so those of the secret count as one run with the escape that follows.
+    """A pattern for the secret after any escaping.
+
+    Backslashes multiply and merge, so the secret's own count as one run with the escape that follows. A match begins at
+    most once in such a run, or many backslashes would take quadratic time.
 
     A match begins at most once in such a run, or a flood of them would take quadratic time.
     """
@@ -96,7 +99,7 @@ def _quoted(secret: str) -> re.Pattern[str]:
 
 
 def _forms(character: str) -> str:
-    """A character that may be escaped, without the backslashes before it."""
+    """A pattern for each escaped form of a character, without the backslashes before it."""
     code, data = ord(character), character.encode(errors="surrogatepass")
     units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
     names = [f"#0*{code}", f"#x0*{code:x}", "apos" if character == "'" else codepoint2name.get(code, f"#{code}")]

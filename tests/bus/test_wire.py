@@ -25,7 +25,7 @@ def framed(message, sid=1):
 async def test_messages_are_read_the_same_wherever_the_stream_is_cut(cuts):
     for seed in range(100):
         chance, wire, taken = random.Random(seed), FastClient(), []
-        wire._takers[1] = taken.append
+        wire._handlers[1] = taken.append
         sent = chance.choices(SENT, k=12)
         others = [b"", b"", b"", b"+OK\r\n", framed(SENT[0], sid=2)]
         stream = b"".join(framed(message) + chance.choice(others) for message in sent)
@@ -37,6 +37,6 @@ async def test_messages_are_read_the_same_wherever_the_stream_is_cut(cuts):
 
 async def test_a_taker_that_raises_keeps_no_later_message_from_being_read():
     wire, taken = FastClient(), []
-    wire._takers.update({1: lambda message: 1 / 0, 2: taken.append})
+    wire._handlers.update({1: lambda message: 1 / 0, 2: taken.append})
     await wire._ps.parse(framed(SENT[0], sid=1) + framed(SENT[1], sid=2))
     assert taken == [SENT[1]]

@@ -16,7 +16,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.definitions import document_of
 from roundel_contracts.views import StoredDefinition
 from roundel_core.validation import names_used
-from roundel_project.findings import UnreadableFile
+from roundel_project.findings import UnreadableSource
 from roundel_project.sources import read_text
 from roundel_project.yaml_parser import read_yaml
 from roundel_values.json_values import shorten
@@ -78,7 +78,7 @@ def import_definitions(file: Annotated[Path, Argument(exists=True, dir_okay=Fals
     """Store what `export` printed: all or none."""
     try:
         value = read_yaml(read_text(file)).value
-    except UnreadableFile as error:
+    except UnreadableSource as error:
         raise CommandError(f"{file}:{error.line}: {error}") from None
     documents = value.get("definitions", [value]) if isinstance(value, dict) else None
     if not isinstance(documents, list) or not all(isinstance(each, dict) for each in documents):

@@ -27,7 +27,7 @@ from roundel_contracts.base import Json
 from roundel_contracts.gates import Gate
 from roundel_contracts.plans import DEFAULT_MIN_CONFIDENCE, Plan, PlanStatus
 from roundel_contracts.recommendations import Priority
-from roundel_project.findings import UnreadableFile
+from roundel_project.findings import UnreadableSource
 from roundel_project.sources import read_text
 from roundel_project.yaml_parser import read_yaml
 from roundel_values.json_values import shorten
@@ -166,7 +166,7 @@ def _edit_in_editor(client: Client, plan: Plan) -> Plan:
 def _read_team(file: Path) -> dict[str, Json]:
     try:
         team = read_yaml(read_text(file)).value
-    except UnreadableFile as error:
+    except UnreadableSource as error:
         raise CommandError(f"{file}:{error.line}: {error}") from None
     if not isinstance(team, dict):
         raise CommandError(f"{file} holds no team. Give `strategy` and `members`.")

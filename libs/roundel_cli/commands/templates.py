@@ -11,7 +11,7 @@ from roundel_cli.errors import CommandError
 from roundel_cli.options import AsJson, group
 from roundel_cli.terminal.output import out, print_json, print_table, print_warning, safe
 from roundel_contracts.models import Tier
-from roundel_project.findings import UnreadableFile
+from roundel_project.findings import UnreadableSource
 from roundel_project.sources import YAML, read_agent, read_team
 from roundel_values.json_values import shorten
 
@@ -62,7 +62,7 @@ def register_template(file: Annotated[Path, Argument(exists=True, dir_okay=False
     """Store an agent file that has `capabilities`."""
     try:
         document = (read_team if file.suffix.lower() in (*YAML, ".json") else read_agent)(file, "agent")
-    except UnreadableFile as error:
+    except UnreadableSource as error:
         raise CommandError(f"{file}:{error.line}: {error}") from None
     if document is None:
         raise CommandError(f"{file} is no agent: one begins with front matter, between two lines of ---.")

@@ -6,21 +6,21 @@ from roundel_contracts.events.payload import Payload
 
 class CompensationEvent(Payload):
     effect: str
-    """Of the write."""
+    """The effect id of the write that is undone."""
     tool: str
     of_step: str
     """The step that made the write."""
 
 
 class CompensationStarted(CompensationEvent, type="compensation.started"):
-    """A write is to be undone."""
+    """The undoing of a write began."""
 
 
 class CompensationCompleted(CompensationEvent, type="compensation.completed"):
-    """A write has been undone, and may be made again unasked."""
+    """A write was undone, so repeating it needs no review."""
 
 
 class CompensationFailed(CompensationEvent, type="compensation.failed"):
-    """A write was not undone, and a person has let that stand."""
+    """A write could not be undone, and a person accepted that."""
 
     error: Failure

@@ -1,4 +1,4 @@
-"""The events of an erasure, in a stream of its own. They hold nothing that anyone said."""
+"""The events of an erasure, which has its own stream. They hold no user data."""
 
 from roundel_contracts.base import Contract, omit_empty
 from roundel_contracts.conversation import Spent, TotalUsage
@@ -10,29 +10,29 @@ def stream_of(run: str) -> str:
 
 
 class Derived(Contract):
-    """Something that may hold what the run held, and that its erasure leaves alone."""
+    """An object that may hold a copy of the run's data, and that the erasure does not touch."""
 
     kind: str
     id: str
 
 
 class ErasureRequested(Payload, type="erasure.requested"):
-    """A run's payloads are to go. These figures are all that is kept of them."""
+    """The erasure of a run was requested. Only these facts about its payloads are kept."""
 
     run: str
     target: str
     usage: TotalUsage
     spent: tuple[Spent, ...] = omit_empty(())
     reviews: tuple[str, ...] = omit_empty(())
-    """Their votes go too."""
+    """The run's reviews, whose votes are erased too."""
     grants: tuple[str, ...] = omit_empty(())
-    """Those that its approvals made, which stay in force."""
+    """The grants that the run's approvals created, which stay in force."""
     services: tuple[str, ...]
-    """Each must acknowledge it."""
+    """The services that must acknowledge the erasure."""
 
 
 class ErasureAcknowledged(Payload, type="erasure.acknowledged"):
-    """A service holds nothing of the run any more. The orchestrator is first, and answers for the log."""
+    """A service deleted its copies of the run's data. The orchestrator goes first, and erases the log."""
 
     run: str
     service: str

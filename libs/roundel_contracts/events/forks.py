@@ -1,4 +1,4 @@
-"""How a fork begins. What it inherits is inside one event, so that nobody takes it for new work, or new cost."""
+"""The event that begins a fork. It wraps the inherited events, so that none is counted as new work or cost."""
 
 from roundel_contracts.base import Contract, Instant, Json, omit_empty
 from roundel_contracts.conversation import ThreadHistory
@@ -10,7 +10,7 @@ class Inherited(Contract):
     """An event of a run that the fork descends from."""
 
     run: str = omit_empty("")
-    """Given where it changes."""
+    """The id of the event's run, given only where it differs from the previous event's."""
     seq: int
     type: str
     version: int
@@ -29,23 +29,23 @@ class Inherited(Contract):
 
 
 class RunForked(Payload, type="run.forked"):
-    """The run goes on from another's state. What was open there is asked for anew, and no approval counts."""
+    """The run continues from another run's state. Open steps are requested again, and approvals are not inherited."""
 
     parent: str
     at: int
     time: Instant
-    """Of the event `at`. Timers have as long to go as they had then."""
+    """The time of the event `at`. Timers keep the remaining time that they had then."""
     inherited: tuple[Inherited, ...] = ()
-    """Up to the last input at or before `at`. What followed from that input is decided again."""
+    """The parent's events up to the last input at or before `at`. What followed from that input is decided again."""
     history: ThreadHistory | None = omit_empty(None)
-    """What the parent had from its thread."""
+    """The conversation that the parent had from its thread."""
     model: str | None = omit_empty(None)
-    """The one that all its agents were given."""
+    """The model that replaces that of every agent."""
     precedents: tuple[EarlierCall, ...] = omit_empty(())
     """The parent's writes that had no outcome yet at `at`, or came later."""
     repeat_writes: bool = omit_empty(False)
     """True if the fork is meant to make the writes of other runs again."""
     barred: tuple[str, ...] = omit_empty(())
-    """Who started the runs that it descends from."""
+    """The people who started the fork's ancestors."""
     queued: bool = omit_empty(False)
-    """True if it is a retry that waits for its turn in its thread."""
+    """True if the fork is a retry that waits for its turn in its thread."""

@@ -4,7 +4,7 @@ from roundel_contracts.conversation import Usage
 from roundel_contracts.events.payload import Payload
 
 GRAPH = "memory-graph"
-"""The `target` of its model calls in usage."""
+"""The `target` under which usage reports list the graph's model calls."""
 
 
 def stream_of(workspace: str) -> str:
@@ -12,7 +12,7 @@ def stream_of(workspace: str) -> str:
 
 
 class GraphAsked(Payload, type="graph.asked"):
-    """A model was asked what a document or a run holds."""
+    """A model was asked to extract entities from a document or a run."""
 
     model: str
     usage: Usage

@@ -20,34 +20,34 @@ class PluginInstalled(InstallationEvent, type="installation.installed"):
 
 
 class PluginGranted(InstallationEvent, type="installation.granted"):
-    """These are a plugin's grants from now on."""
+    """A plugin's permissions were replaced by these."""
 
     grants: tuple[Permission, ...]
 
 
 class PluginEnabled(InstallationEvent, type="installation.enabled"):
-    """A plugin can be used."""
+    """A plugin was enabled."""
 
 
 class PluginDisabled(InstallationEvent, type="installation.disabled"):
-    """A plugin can no longer be used. It keeps its grants and its values."""
+    """A plugin was disabled. It keeps its permissions and its stored values."""
 
     reason: str | None = omit_empty(None)
 
 
 class PluginUninstalled(InstallationEvent, type="installation.uninstalled"):
-    """A plugin is gone, with all that it provided and stored."""
+    """A plugin was removed, with all that it provided and stored."""
 
 
 class Provision(Contract):
-    """What a plugin adds to a workspace. It is empty unless the plugin is enabled."""
+    """The tools and definitions that a plugin adds to a workspace. A disabled plugin adds none."""
 
     plugin: str
     revision: int
-    """The `seq` of the installation's event that it follows from."""
+    """The `seq` of the installation event that this reflects."""
     tools: tuple[ToolSpec, ...] = ()
     definitions: tuple[str, ...] = ()
 
 
 class DefinitionsProvided(Payload, Provision, type="definition.provided"):
-    """These are a plugin's tools, actions and definitions from now on."""
+    """A plugin's tools, actions and definitions were replaced by these."""

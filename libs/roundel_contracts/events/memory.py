@@ -11,7 +11,7 @@ class MemoryRequested(Payload, type="memory.requested"):
     query: str
     rewrites: tuple[str, ...] = omit_empty(())
     snapshot: str | None = omit_empty(None)
-    """For a pipeline's researcher: the id of the snapshot that is taken with it."""
+    """The id of the snapshot that is taken with the look-up, for a pipeline's researcher."""
 
 
 class MemoryOutcome(Payload):
@@ -19,7 +19,7 @@ class MemoryOutcome(Payload):
 
 
 class MemoryCompleted(MemoryOutcome, type="memory.completed"):
-    """What was found. A replay reads it here, and never searches again."""
+    """A look-up returned these passages. A replay reads them here, and never searches again."""
 
     passages: tuple[Passage, ...]
     note: str = omit_empty("")

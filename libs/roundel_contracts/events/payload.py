@@ -1,4 +1,4 @@
-"""What all events share: a wire name, a version, and a way to read old versions."""
+"""The base of all events: a type name, a version, and the upcasting of old versions."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -34,7 +34,7 @@ class Payload(Contract):
 
 @dataclass(slots=True)
 class Event:
-    """An event as deciders see it. `seq` and `time` are set when it is put in order."""
+    """An event as the core sees it. `seq` and `time` are set when it is added to its stream."""
 
     data: Payload
     step: str = ""
@@ -54,7 +54,7 @@ def revive(type: str, version: int, data: Json) -> Payload:
 
 
 def upcast(type: str, version: int, data: Json) -> Json:
-    """The data as today's version has it."""
+    """An event's data, converted to the current version of its type."""
     model = _model(type, version)
     for old in range(version, model.VERSION):
         data = model.upcast(old, data)

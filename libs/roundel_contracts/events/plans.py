@@ -19,14 +19,14 @@ class PlanEdited(Payload, type="plan.edited"):
 
 
 class PlanAccepted(Payload, type="plan.accepted"):
-    """The plan is to run, under an id that is fixed here so that it cannot run twice."""
+    """The plan was accepted. Its run's id is fixed here, so that it cannot run twice."""
 
     run: str
     started_by: str
     via: str | None = omit_empty(None)
-    """The principal of the key, if that acted for `started_by`."""
+    """The key's own principal, if the key acted on behalf of `started_by`."""
     automatic: bool = omit_empty(False)
-    """It needed no person."""
+    """True if the plan started without a person's approval."""
 
 
 class PlanRejected(Payload, type="plan.rejected"):

@@ -1,4 +1,4 @@
-"""The events of a run's stream. In the commonest, fields that are seldom set are left out until they are."""
+"""The events of a run's stream. The commonest events omit empty fields, to keep the log small."""
 
 from typing import Literal, TypeAlias
 
@@ -36,33 +36,33 @@ class RunStarted(Payload, type="run.started"):
     metadata: dict[str, Json] = Field(default_factory=dict)
     definitions: dict[str, Definition]
     versions: dict[str, int] = omit_empty({})
-    """Of the stored definitions. One that was given inline has none."""
+    """The version of each stored definition. An inline definition has none."""
     strategies: dict[str, int] = omit_empty({})
     tools: dict[str, ToolSpec] = Field(default_factory=dict)
     attaches: bool = omit_empty(False)
-    """Its models get the files in values as attachments. In a run that began under 0.1 they get them as text."""
+    """True if models get the files in values as attachments. In a run that began under 0.1 they get text."""
     budget: Budget | None = omit_empty(None)
     breakpoints: Stops | None = omit_empty(None)
     workspace: str = omit_empty("")
-    """For its handoffs, if it can have any."""
+    """The run's workspace, recorded only if the run can have handoffs."""
     via: str | None = omit_empty(None)
-    """The key's own principal, if it acted for the actor."""
+    """The key's own principal, if the key acted on behalf of the actor."""
     thread: str | None = omit_empty(None)
     previous: str | None = omit_empty(None)
-    """The run before it in its thread, whose conversation it continues."""
+    """The previous run of the thread, whose conversation this run continues."""
     queue: RunQueue | None = omit_empty(None)
-    """If its target has a `concurrency_limit`."""
+    """The run's queue, if its target has a `concurrency_limit`."""
     cause: Cause | None = omit_empty(None)
-    """If an event trigger started it."""
+    """The chain of triggers that led to the run, if an event trigger started it."""
     forked_from: str | None = omit_empty(None)
     retry_of: str | None = omit_empty(None)
-    """The failed or cancelled run that it goes on from. A retry is a fork, so `forked_from` names that run too."""
+    """The failed or cancelled run that this one retries. A retry is a fork, so `forked_from` names it too."""
     history: tuple[Turn, ...] | None = Field(default=None, exclude_if=lambda turns: turns is None)
-    """The conversation so far, if its client keeps that. It takes the place of its thread's."""
+    """The conversation so far, if the client keeps it. It replaces the thread's conversation."""
     shares: SharedTurns | None = omit_empty(None)
     """The turns that are left out of `history`, since an earlier run has them."""
     follows: tuple[str, ...] = omit_empty(())
-    """Earlier runs of the very same request, over a protocol that has no idempotency key. They are in its lineage."""
+    """Earlier runs of an identical request over a protocol without idempotency keys. They join the lineage."""
 
 
 class RunQueued(RunQueue, Payload, type="run.queued"):
@@ -74,14 +74,14 @@ class RunAdmitted(Payload, type="run.admitted"):
 
 
 class RunPaused(Payload, type="run.paused"):
-    """Calls that are open will end, and no more begin."""
+    """The run was paused. Open calls finish, and no new ones start."""
 
     mistake: WorkflowFault | None = omit_empty(None)
-    """Set if a Python workflow's code cannot go on. The run resumes by itself when that code changes."""
+    """The fault, if a Python workflow's code cannot continue. The run resumes by itself when the code changes."""
 
 
 class RunPinned(Payload, type="run.pinned"):
-    """A Python workflow has named these for the first time. The run keeps them to its end, as those of its start."""
+    """A Python workflow used these definitions and tools for the first time. The run keeps them to its end."""
 
     definitions: dict[str, Definition] = omit_empty({})
     versions: dict[str, int] = omit_empty({})
@@ -101,25 +101,25 @@ class RunEnded(Payload):
     usage: TotalUsage
     spent: tuple[Spent, ...] = omit_empty(())
     writes: tuple[str, ...] = omit_empty(())
-    """Of a thread's run that gave no answer: its writes, in short, of which the next run is told."""
+    """A summary of the writes of a thread's run that gave no answer, for the thread's next run."""
     compensated: tuple[str, ...] = omit_empty(())
     """The steps whose writes were undone, in that order."""
     adopted: str | None = omit_empty(None)
-    """Another run of the same original that had ended just so, if this one wrote nothing. It sets off no trigger."""
+    """Another fork of the same original with the same ending, if this run wrote nothing. No trigger then fires."""
 
 
 class RunSucceeded(RunEnded, type="run.succeeded"):
-    """The run ended well."""
+    """The run succeeded."""
 
     output: Json = None
 
 
 class RunFailed(RunEnded, type="run.failed"):
-    """The run ended in a failure."""
+    """The run failed."""
 
     error: Failure
     output: Json = Field(default=None, exclude_if=lambda output: output is None)
-    """What its target had to show for it."""
+    """The target's partial output."""
 
 
 class RunCancelled(RunEnded, type="run.cancelled"):
@@ -134,20 +134,20 @@ class StepStarted(Payload, type="step.started"):
     kind: StepKind
     name: str
     member: int | None = Field(default=None, exclude_if=lambda index: index is None)
-    """Its index among its team's members. The root step has none."""
+    """The step's index among its team's members. The root step has none."""
     input: Json = None
-    """With references filled in. A tool's arguments; a review's message."""
+    """The step's input with references resolved: for a tool its arguments, and for a review its message."""
     given: tuple[str, ...] = omit_empty(())
-    """The steps whose outputs it sees."""
+    """The steps whose outputs this step receives."""
     attempt: int = 1
     deadline: Instant | None = omit_empty(None)
     effect: str | None = omit_empty(None)
-    """For a sub-agent, the call of `task` that it answers."""
+    """The `task` call that started the step, if it is a sub-agent."""
     brief: StepDirectives | None = omit_empty(None)
 
 
 class StepInterrupted(Payload, type="step.interrupted"):
-    """The step and all inside it were told to stop. They end once their open writes are accounted for."""
+    """The step and its inner steps were told to stop. They end once their open writes are accounted for."""
 
     cause: Failure
 
@@ -157,9 +157,9 @@ class StepSucceeded(Payload, type="step.succeeded"):
 
     output: Json = None
     adopted: str | None = omit_empty(None)
-    """Of a `tool:` member whose call did not run: the `effect` of the earlier call whose result this is."""
+    """The `effect` of the earlier call whose result was reused, if this `tool:` member's call did not run."""
     replaces: tuple[str, ...] = omit_empty(())
-    """After a person's edit: the earlier steps that held the original, and now pass on this output instead."""
+    """The earlier steps that held the value which a person edited, and which now pass on this output instead."""
 
 
 class StepFailed(Payload, type="step.failed"):
@@ -167,13 +167,13 @@ class StepFailed(Payload, type="step.failed"):
 
     error: Failure
     output: Json = Field(default=None, exclude_if=lambda output: output is None)
-    """What it had to show, such as an answer that missed a gate."""
+    """The step's partial output, such as an answer that failed a gate."""
     adopted: str | None = omit_empty(None)
-    """Of a `tool:` member whose call did not run: the `effect` of the earlier call whose failure this is."""
+    """The `effect` of the earlier call whose failure was reused, if this `tool:` member's call did not run."""
 
 
 class StepSkipped(Payload, type="step.skipped"):
-    """A person had the run go on without this step, or its result."""
+    """A person skipped the step, or discarded its result."""
 
     reason: str
 
@@ -189,20 +189,20 @@ class RetryScheduled(Payload, type="retry.scheduled"):
     due: Instant
     error: Failure
     model: str | None = omit_empty(None)
-    """Set if only a call of this model is tried again, and not the whole step."""
+    """The model, if only its call is retried and not the whole step."""
     review: str | None = omit_empty(None)
-    """Set if a person sent the step back."""
+    """The review in which a person sent the step back, if one did."""
     members: tuple[str, ...] = omit_empty(())
-    """Set if the team itself goes on, and has this work done again as new steps."""
+    """The members whose work is redone as new steps, if the team itself continues."""
 
 
 class GateEvaluated(Payload, type="gate.evaluated"):
-    """The step's output was held against a gate."""
+    """The step's output was checked against a quality gate."""
 
     name: str
     metric: str
     value: float | None
-    """Null if the output has no such number, which fails."""
+    """The measured value. Null if the output has no such number, which fails the gate."""
     min: float | None
     max: float | None
     required: bool
@@ -218,30 +218,30 @@ class PlanCreated(Payload, type="plan.created"):
 
 
 class StrategyRequested(Payload, type="strategy.requested"):
-    """A strategy of the operator's is asked what its team does next; or a Python workflow's code is run on."""
+    """A custom strategy, or a Python workflow's code, was asked for its next decision."""
 
     strategy: str
 
 
 class StrategyAnswered(Payload, type="strategy.answered"):
-    """It has answered. The events that follow are what it said."""
+    """The strategy or workflow answered. The following events carry out its decision."""
 
     request_seq: int
     heeded: bool = omit_empty(False)
-    """True if a Python workflow's answer is acted on. One that comes while the run is paused is asked for again."""
+    """True if a Python workflow's answer was applied. An answer during a pause is requested again."""
     patches: tuple[str, ...] = omit_empty(())
     """The `ctx.patched` ids that are true from now on."""
     waived: tuple[int, ...] = omit_empty(())
-    """If the workflow has succeeded: the numbers of the steps whose rejections its code caught by name."""
+    """The numbers of the steps whose rejections the code caught by name, once the workflow has succeeded."""
     sagas: tuple[int, ...] = omit_empty(())
-    """Its `ctx.saga()` blocks that are open."""
+    """The workflow's open `ctx.saga()` blocks."""
 
 
 class BudgetHeld(Payload, type="budget.held"):
-    """The step's next call waits: for other calls to give back what they reserved, or for a top-up."""
+    """The step's next call waits for a top-up, or for other calls to release their reservations."""
 
     budget: str
-    """The step whose budget it is; empty for the run's."""
+    """The path of the step that has the budget, or empty for the run's budget."""
     reason: str
 
 
@@ -250,18 +250,18 @@ class ModelRequested(Payload, type="model.requested"):
 
     model: str
     messages: int = omit_empty(0)
-    """For a summary, how many of the first messages it is of. Any other prompt holds the whole conversation."""
+    """How many leading messages to summarise. Any other request sends the whole conversation."""
     tokens: int
     """The prompt's estimated size."""
     settings: ModelSettings | None = omit_empty(None)
-    """Left out while they are those of the step's last request."""
+    """The model's settings, omitted if they equal those of the step's last request."""
     summary_bytes: int | None = omit_empty(None)
-    """Set if it asks for a summary of those messages, which it shows in at most so many bytes."""
+    """The most bytes in which the messages are shown, if the request is for a summary."""
     rewrites: int = omit_empty(0)
-    """Set if it asks for so many other wordings of what is about to be looked up in memory."""
+    """How many other wordings of a memory query are requested, if that is the request's purpose."""
     reserved: Reservation | None = omit_empty(None)
     instead_of: str | None = omit_empty(None)
-    """For a fallback, the model that would have been asked if it could answer."""
+    """The unavailable model that this one replaces, if it is a fallback."""
 
 
 class ModelOutcome(Payload):
@@ -282,9 +282,9 @@ class ModelFailed(ModelOutcome, type="model.failed"):
 
     error: Failure
     partial: str | None = omit_empty(None)
-    """The text that had come when the stream broke, or was stopped."""
+    """The text received before the stream broke or was stopped."""
     retry_after: float | None = omit_empty(None)
-    """The seconds that the provider asked to be left alone for."""
+    """The seconds that the provider asked to wait before a retry."""
 
 
 class ContextCompressed(Payload, type="context.compressed"):
@@ -296,11 +296,11 @@ class ContextCompressed(Payload, type="context.compressed"):
     topics: tuple[str, ...] = ()
     kept: int
     inherited: int = omit_empty(0)
-    """How many of its first messages are, or come before, those of the thread's earlier runs."""
+    """How many leading messages belong to the thread's earlier runs, or precede those that do."""
     clip_bytes: int | None = omit_empty(None)
-    """Results and arguments that it kept are cut to this."""
+    """The size to which the kept results and arguments are truncated."""
     task: bool = omit_empty(False)
-    """The agent's task goes before the summary, word for word."""
+    """True if the agent's task precedes the summary verbatim."""
     replies: int
     """How many of the model's replies the summary stands for."""
     messages_before: int
@@ -321,7 +321,7 @@ class ReminderIssued(Payload, type="reminder.issued"):
     severity: Severity
     text: str
     key: str
-    """What it is about. The rule says no more until that changes."""
+    """The reminder's subject. The rule stays silent until this key changes."""
 
 
 class MessageEvent(Payload):
@@ -362,11 +362,11 @@ class ToolRequested(ToolEvent, type="tool.requested"):
     arguments: Json
     approval: Approval | None = omit_empty(None)
     check_only: bool = omit_empty(False)
-    """Stop after the authorize stage: earlier calls of the turn must finish first, or a person must be asked."""
+    """If true, the call stops after the authorize stage, to wait for earlier calls or for a person."""
     earlier: EarlierCall | None = omit_empty(None)
-    """Set if the write gate has a person asked, because of this call."""
+    """The earlier call because of which the write gate asks a person."""
     rejected: dict[str, Json] = omit_empty({})
-    """By identity: arguments of this tool that were rejected at a breakpoint. The worker only validates them."""
+    """This tool's arguments that were rejected at a breakpoint, by identity. The worker only validates them."""
 
 
 class ToolHeld(ToolEvent, type="tool.held"):
@@ -374,9 +374,9 @@ class ToolHeld(ToolEvent, type="tool.held"):
 
     request_seq: int
     identity: str | None = omit_empty(None)
-    """Set if validation changed the arguments: the `call_identity` by which the write gate judges the call again."""
+    """The new `call_identity` for the write gate to judge, if validation changed the arguments."""
     spellings: dict[str, str] = omit_empty({})
-    """For the identity of each of the request's `rejected` arguments, their identity once validated."""
+    """Maps the identity of each of the request's `rejected` arguments to its identity after validation."""
 
 
 class ToolAdmitted(ToolEvent, type="tool.admitted"):
@@ -388,12 +388,12 @@ class ToolAdmitted(ToolEvent, type="tool.admitted"):
 
 class ToolOutcome(ToolEvent):
     request_seq: int | None = None
-    """Null if the call never went to a worker: it was cancelled first, or the agent has no such tool."""
+    """The `seq` of the request. Null if the call was cancelled first, or the agent has no such tool."""
     stages: tuple[Stage, ...] = ()
     note: str | None = omit_empty(None)
-    """What the agent is told besides, such as that a person changed the arguments."""
+    """An extra note for the agent, such as that a person changed the arguments."""
     adopted: str | None = omit_empty(None)
-    """Set if nothing ran, as in a fork or after a rejected repeat: the `effect` of the call whose outcome this is."""
+    """The `effect` of the call whose outcome was reused, if nothing ran, as in a fork or after a rejected repeat."""
 
 
 class ToolCompleted(ToolOutcome, type="tool.completed"):
@@ -401,7 +401,7 @@ class ToolCompleted(ToolOutcome, type="tool.completed"):
 
     result: Json = None
     excerpt: str | None = omit_empty(None)
-    """What the model sees of a result that is too long for it."""
+    """The shortened result that the model sees, if it does not see all of it."""
 
 
 class ToolFailed(ToolOutcome, type="tool.failed"):
@@ -421,7 +421,7 @@ class ReviewOpened(Payload, Review):
 
 
 class ReviewRequested(ReviewOpened, type="review.requested"):
-    """A person is asked."""
+    """A review was opened for a person."""
 
 
 class ReviewQueued(ReviewOpened, type="review.queued"):
@@ -429,7 +429,7 @@ class ReviewQueued(ReviewOpened, type="review.queued"):
 
 
 class ReviewDecided(Payload, Verdict, type="review.decided"):
-    """The run took a review's decision."""
+    """The run applied a review's decision."""
 
 
 class ReviewWithdrawn(Payload, type="review.withdrawn"):

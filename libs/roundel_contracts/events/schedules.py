@@ -10,15 +10,15 @@ class ScheduleEvent(Payload):
 
 
 class ScheduleCreated(ScheduleEvent, type="schedule.created"):
-    """A schedule was made; or that of a cron trigger was made anew, for a new version of its workflow."""
+    """A schedule was created, or a cron trigger's schedule was recreated for a new version of its workflow."""
 
     schedule: NewSchedule
     created_by: str
     via: str | None = None
-    """The principal of the key, if that acted for `created_by`."""
+    """The key's own principal, if the key acted on behalf of `created_by`."""
     next_tick: Instant
     version: int | None = omit_empty(None)
-    """Of the workflow whose cron trigger it is."""
+    """The workflow's version, if the schedule is its cron trigger."""
 
 
 class ScheduleChanged(ScheduleCreated, type="schedule.changed"):
@@ -45,12 +45,12 @@ class ScheduleTicked(ScheduleEvent, type="schedule.ticked"):
     tick: Instant
     run: str
     behind: str | None = None
-    """The open run that it waits for."""
+    """The open run that the tick waits for."""
     next_tick: Instant | None
 
 
 class ScheduleDelayed(ScheduleEvent, type="schedule.delayed"):
-    """A tick's run was refused for now, and is tried again each second. This is said once for a tick."""
+    """A tick's run was refused for now, and is retried each second. This is recorded once for each tick."""
 
     tick: Instant
     error: Failure
@@ -82,8 +82,8 @@ class ScheduleMissed(ScheduleEvent, type="schedule.missed"):
     """Ticks passed with no orchestrator to take them, and start no run."""
 
     tick: Instant
-    """The first of them."""
+    """The first missed tick."""
     count: int
-    """How many, counted up to 1,000."""
+    """How many ticks were missed, counted up to 1,000."""
     next_tick: Instant | None
-    """The first that was not missed."""
+    """The first tick that was not missed."""

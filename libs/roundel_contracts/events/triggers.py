@@ -5,7 +5,10 @@ from roundel_contracts.events.payload import Payload
 
 
 def starts_runs(type: str) -> bool:
-    """Were a trigger's own events to count, two triggers that fail would keep each other failing.
+    """Whether an event of this type can fire a trigger.
+
+    Triggers' own events cannot, or two failing triggers would fire each other. Nor can the graph's, since it reads
+    every run.
 
     Likewise the graph reads each run, so its events could start runs without end.
     """
@@ -13,31 +16,31 @@ def starts_runs(type: str) -> bool:
 
 
 class Cause(Contract):
-    """Where a chain of triggered runs began, and how it came here."""
+    """The origin and the path of a chain of triggered runs."""
 
     origin: str
-    """The id of the event that began it, which belongs to no triggered run."""
+    """The id of the event that began the chain, which belongs to no triggered run."""
     person: str | None = None
-    """Who was behind that event."""
+    """The person who caused that event."""
     barred: tuple[str, ...] = omit_empty(())
-    """Who started the runs that a run on the way was forked from. `exclude_requester` bars them too."""
+    """The starters of the runs that any run in the chain was forked from. `exclude_requester` bars them too."""
     workflows: tuple[str, ...] = ()
-    """Those that were triggered on the way, this run's being the last."""
+    """The workflows in the chain, ending with this run's."""
     plugins: tuple[str, ...] = omit_empty(())
-    """Those that started a run on the way."""
+    """The plugins that started a run in the chain."""
     restored: bool = omit_empty(False)
-    """A run on the way was open when Postgres was restored. All this may have happened before, so each write asks."""
+    """True if a run in the chain was open when Postgres was restored. Each write then asks, as it may be a repeat."""
 
 
 class TriggerEvent(Payload):
     workflow: str
     position: str
-    """Of the event that matched."""
+    """The position of the event that matched."""
     error: Failure
 
 
 class TriggerDelayed(TriggerEvent, type="trigger.delayed"):
-    """An event's run was refused for now. It is tried again, and later events wait. This is said once for an event."""
+    """An event's run was refused for now, and is retried while later events wait. This is recorded once."""
 
 
 class TriggerFailed(TriggerEvent, type="trigger.failed"):

@@ -39,7 +39,7 @@ class SignalReceived(Payload, type="signal.received"):
     name: str
     key: str | None = omit_empty(None)
     run: str | None = omit_empty(None)
-    """These two are as the sender gave them."""
+    """The run that the signal was addressed to. Like `key`, it is as the sender gave it."""
     data: Json = None
     sent_by: str
     sent_at: Instant

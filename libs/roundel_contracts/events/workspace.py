@@ -15,13 +15,13 @@ class DefinitionStored(Payload, type="definition.stored"):
     version: int
     definition: Definition
     via: str | None = omit_empty(None)
-    """The key's own principal, if it acted for someone."""
+    """The key's own principal, if the key acted on behalf of the actor."""
     origin: Origin | None = omit_empty(None)
-    """The project file that it came from."""
+    """The project file that the definition came from."""
 
 
 class DefinitionClaimed(Payload, type="definition.claimed"):
-    """A project's file holds a definition as it is stored already, and is now that version's origin."""
+    """A project's file matched a stored definition, and became that version's origin."""
 
     name: str
     origin: Origin
@@ -45,12 +45,12 @@ class ReviewVoted(Payload, Vote, type="review.voted"):
     id: str
     run: str
     digest: str
-    """Of the content that the vote is for. An edit gives it a new one."""
+    """The hash of the content that the vote is for. An edit changes it."""
     value: Json = None
 
 
 class InboxDecided(Payload, Verdict, type="inbox.decided"):
-    """Votes or time settled a review. The verdict is sent to the run until the run has recorded an end."""
+    """Votes or a timeout settled a review. The verdict is resent to the run until the run records the outcome."""
 
     run: str
 
@@ -60,7 +60,7 @@ class GrantCreated(Payload, Grant, type="grant.created"):
 
 
 class GrantRevoked(Payload, type="grant.revoked"):
-    """A grant stopped counting."""
+    """A grant was revoked."""
 
     id: str
 

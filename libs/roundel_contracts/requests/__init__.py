@@ -42,7 +42,7 @@ REQUESTS: dict[str, type["Request[Any]"]] = {}
 
 
 class Request(Contract, Generic[R]):
-    """Declare one as `class GetReview(Request[Review], name="review.get")`: the service, then the verb."""
+    """A request between services. Declare one as `class GetReview(Request[Review], name="review.get")`."""
 
     NAME: ClassVar[str]
 
@@ -54,7 +54,7 @@ class Request(Contract, Generic[R]):
 
     @property
     def address(self) -> str:
-        """Who listens for it."""
+        """The NATS address that serves the request. By default, the service that its name begins with."""
         return self.NAME.partition(".")[0]
 
     @classmethod
@@ -65,7 +65,7 @@ class Request(Contract, Generic[R]):
 
 
 class RunCommand(Request[R], Generic[R]):
-    """Goes to the orchestrator that holds the run's shard."""
+    """A request to the orchestrator that holds the run's shard."""
 
     run: str
 
@@ -85,7 +85,7 @@ class Done(Contract):
 class Started(Contract):
     run: str
     view: RunView | None = None
-    """Left out when `run` began earlier: the request was a repeat, or it steered that run."""
+    """The new run. Omitted if `run` existed already, because the request was a repeat or steered that run."""
 
 
 class StartRun(RunCommand[Started], name="run.start"):
@@ -98,16 +98,16 @@ class StartRun(RunCommand[Started], name="run.start"):
     """True if the key alone makes a repeat, as for a provider's redelivery, whose body may differ."""
     history: tuple[Turn, ...] | None = None
     follows: tuple[str, ...] = ()
-    """Both as in `run.started`."""
+    """Earlier runs of an identical request. This and `history` are recorded in `run.started`."""
     continues: str | None = None
     """A run that may have stored most of `history` already."""
 
 
 class RunAwaited(Contract):
     view: RunView | None = None
-    """Of a run that has ended."""
+    """The run, if it has ended."""
     running: bool = False
-    """True if the time has run out. With neither field, read the run from the log."""
+    """True if the wait timed out. If neither field is set, read the run from the log."""
 
 
 class AwaitRun(RunCommand[RunAwaited], name="run.await"):
@@ -161,14 +161,14 @@ class ToolAnswers(Contract):
 
 
 class RecordModelOutcome(RunCommand[Done], name="run.record_model_outcome"):
-    """From an orchestrator that gave the run's shard away during the call."""
+    """A model's answer, from an orchestrator that handed the run's shard over during the call."""
 
     epoch: int
     outcome: ModelCompleted | ModelFailed
 
 
 class ApplyVerdict(RunCommand[Done], name="run.apply_verdict"):
-    """How a review was decided. `changed` is false if the run had no use for it."""
+    """Apply a review's decision. The reply's `changed` is false if the run no longer needed it."""
 
     epoch: int
     verdict: Verdict
@@ -220,22 +220,22 @@ class ListModels(Request[Page[ModelView]], name="orchestrator.list_models"):
 
 
 class ApplyDefinitions(Request[Page[Applied]], name="orchestrator.apply_definitions"):
-    """Store all of these, or none."""
+    """Store all of these definitions, or none."""
 
     caller: Caller
     documents: tuple[dict[str, Json], ...]
     project: ProjectFiles | None = None
-    """The project that they are from. The triggers that have lost their files in it are retired in the same commit."""
+    """The definitions' project. Its triggers that have lost their files are retired in the same commit."""
     adopted: tuple[str, ...] = ()
     """The names of workflows that count as the project's, whatever their origin says."""
     keep_edits: bool = False
-    """Leave a definition that has been edited as it is, if its document is what its file stored last."""
+    """If true, an edited definition is kept as long as its file is unchanged."""
     keep_deletions: bool = False
-    """The same, for one that has been deleted."""
+    """If true, a deleted definition stays deleted as long as its file is unchanged."""
 
 
 class ValidateDefinitions(Request[Validation], name="orchestrator.validate_definitions"):
-    """Check them as if to store them."""
+    """Validate definitions without storing them."""
 
     workspace: str
     documents: tuple[dict[str, Json], ...]
@@ -275,7 +275,7 @@ class ListVersions(Request[Page[StoredDefinition]], PageRequest, name="orchestra
 
 class ToolListing(Page[ToolSpec]):
     strategies: tuple[StrategyView, ...] = ()
-    """Those of users, which the default pool evaluates."""
+    """The custom strategies, which the default pool evaluates."""
 
 
 class ListTools(Request[ToolListing], name="tools.list"):
@@ -286,7 +286,7 @@ class ListGrants(Request[Page[Grant]], PageRequest, name="tools.list_grants"):
     """Grants, oldest first."""
 
     all: bool = False
-    """Also those that have expired or are revoked."""
+    """If true, expired and revoked grants are listed too."""
 
 
 class RevokeGrant(Request[Grant], name="tools.revoke_grant"):
@@ -297,7 +297,7 @@ class RevokeGrant(Request[Grant], name="tools.revoke_grant"):
 
 
 class FindPool(Request[Done], name="tools.find_pool"):
-    """Answered if the pool has a worker."""
+    """Check that a pool has a worker. Any of its workers replies."""
 
     pool: str
 
@@ -316,7 +316,7 @@ class RevokeCall(Request[Revoked], name="tools.revoke"):
 
     call: CallTool
     pool: str | None = None
-    """Its workers have the tool's `reconcile` hook. Null for any worker, at the address `tools`."""
+    """The pool whose workers have the tool's `reconcile` hook. Null means any worker, at the address `tools`."""
 
     @property
     def address(self) -> str:
@@ -329,7 +329,7 @@ class ListReviews(Request[Page[Review]], PageRequest, name="review.list"):
     status: ReviewStatus | None = None
     run: str | None = None
     voter: Caller | None = None
-    """Only the pending ones that wait for a vote which this person could give."""
+    """Limits the list to pending reviews that this person can vote on."""
 
 
 class GetReview(Request[Review], name="review.get"):
@@ -349,12 +349,12 @@ class DecideReview(Request[Review], name="review.decide"):
 
 
 class CallsCancelled(Contract):
-    """Told to every worker, in case it is executing one of these effects."""
+    """A broadcast to all workers to cancel these effects."""
 
     effects: tuple[str, ...]
 
 
 class Published(Contract):
-    """Told to the relay: JetStream confirmed these ranges of positions."""
+    """A report to the relay of the positions that JetStream has confirmed."""
 
     ranges: tuple[tuple[int, int], ...] = Field(description="First and last, inclusive.")

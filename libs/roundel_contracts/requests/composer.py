@@ -1,4 +1,4 @@
-"""The commands and queries on templates, plans and what was learnt. Any orchestrator answers them."""
+"""The requests for templates, plans, recommendations and saved teams. Any orchestrator answers them."""
 
 from roundel_contracts.access import Caller
 from roundel_contracts.models import Tier
@@ -51,7 +51,7 @@ class AcceptPlan(Request[Plan], name="orchestrator.accept_plan"):
 
 
 class RejectPlan(Request[Plan], name="orchestrator.reject_plan"):
-    """See that a plan never runs."""
+    """Reject a plan, so that it never runs."""
 
     caller: Caller
     id: str

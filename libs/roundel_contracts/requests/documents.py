@@ -11,7 +11,7 @@ from roundel_contracts.views import Page
 class Retrieved(Contract):
     passages: tuple[Passage, ...] = ()
     note: str = ""
-    """What the reader should know of the search, such as that it was by keyword alone."""
+    """A caveat about the search, such as that it used keywords alone."""
 
 
 class Retrieve(Request[Retrieved], name="memory.retrieve"):
@@ -23,7 +23,7 @@ class Retrieve(Request[Retrieved], name="memory.retrieve"):
     """Who started the run."""
     query: str
     rewrites: tuple[str, ...] = ()
-    """Other wordings. For `multi_query` with none, the service makes them by rule."""
+    """Other wordings of the query. If `multi_query` has none, the service generates them by rules."""
     recall: Recall
     snapshot: str | None = None
     """Take a snapshot of the workspace's memories under this id, unless there is one."""
@@ -33,7 +33,7 @@ class Retrieve(Request[Retrieved], name="memory.retrieve"):
 class Upload(Contract):
     id: str
     name: str
-    """Of the file, which tells its format."""
+    """The file's name, from which its format is inferred."""
     base64: str
     metadata: dict[str, Json]
 

@@ -56,7 +56,7 @@ class RebuildProjections(Request[Page[Rebuilt]], name="upkeep.rebuild_projection
 
 
 class CheckService(Request[ServiceHealth], name="upkeep.check"):
-    """Answered if the service has a replica."""
+    """Check that a service has a replica. Any of its replicas replies."""
 
     service: str
 

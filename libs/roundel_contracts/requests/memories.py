@@ -24,7 +24,7 @@ class Remember(Request[Memory], name="memory.remember"):
     id: str | None = None
     """A memory of this id is replaced."""
     once: bool = False
-    """The id stands for an idempotency key, so other content under it is refused."""
+    """True if the id stands for an idempotency key, so that different content under it is refused."""
     run: str | None = None
 
 
@@ -60,7 +60,7 @@ class DeleteMemory(Request[Done], name="memory.delete_memory"):
     caller: Caller
     id: str
     purge: bool = False
-    """From those too."""
+    """If true, the memory is deleted from those snapshots too."""
 
 
 class TakeSnapshot(Request[Snapshot], name="memory.take_snapshot"):

@@ -14,7 +14,7 @@ from roundel_contracts.tool_calls import CallTool
 from roundel_contracts.views import NewRun, Page
 
 WAIT_SECONDS = 30
-"""How long a call may wait for a process, on top of its own time."""
+"""How long a call may wait for a process, in addition to its own timeout."""
 
 
 class PageByName(Contract):
@@ -33,7 +33,7 @@ class Archive(Contract):
 
 
 class ListPlugins(Request[Page[Plugin]], PageByName, name="plugins.list"):
-    """Those that are installed, available or invalid, by id."""
+    """The installed, available and invalid plugins, by id."""
 
 
 class GetPlugin(Request[Plugin], ById, name="plugins.get"):
@@ -41,7 +41,7 @@ class GetPlugin(Request[Plugin], ById, name="plugins.get"):
 
 
 class GetDependents(Request[Dependents], ById, name="plugins.get_dependents"):
-    """What needs an installed plugin."""
+    """The definitions, schedules and hooks that need an installed plugin."""
 
 
 class UploadPlugin(Request[Plugin], name="plugins.upload"):
@@ -96,7 +96,7 @@ class ExecuteFunction(Request[Executed], name="plugins.execute"):
 
     call: CallTool
     digest: str
-    """Of the plugin for which it was admitted."""
+    """The hash of the plugin's version for which the call was authorized."""
 
 
 class ListBundles(Request[Page[Bundle]], PageByName, name="plugins.list_bundles"):
@@ -139,7 +139,7 @@ class DeleteBundle(Request[Done], ById, name="plugins.delete_bundle"):
 
 
 class Provide(Request[Done], name="orchestrator.provide"):
-    """Make this all that a plugin provides to a workspace. An older `revision` than the last changes nothing."""
+    """Replace all that a plugin provides to a workspace. A `revision` older than the last is ignored."""
 
     caller: Caller
     provision: Provision
@@ -163,5 +163,5 @@ class StartForPlugin(RunCommand[Started], name="run.start_for_plugin"):
     plugin: str
     new: NewRun
     kinds: tuple[DefinitionKind, ...]
-    """What the target may be."""
+    """The kinds of definition that the target may be."""
     only_reading: bool

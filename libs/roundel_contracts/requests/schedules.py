@@ -20,7 +20,7 @@ class ChangeSchedule(Request[Schedule], name="orchestrator.change_schedule"):
     name: str
     change: ScheduleChange
     given: tuple[str, ...]
-    """The keys of `change` that count."""
+    """The keys of `change` that the caller set."""
 
 
 class DeleteSchedule(Request[Done], name="orchestrator.delete_schedule"):

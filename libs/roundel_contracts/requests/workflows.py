@@ -15,9 +15,9 @@ from roundel_contracts.requests import Request
 
 class ActivationReply(Contract):
     worker: str
-    """Where the coroutine now lives."""
+    """The worker that now has the coroutine."""
     decision: WorkflowDecision | None = None
-    """None if the worker needs the whole history, or is still at work."""
+    """The code's decision, or None if the worker needs the whole history or is still busy."""
     busy: bool = False
     continued: ContinuationResult | None = None
 
@@ -28,7 +28,7 @@ class ActivateWorkflow(Request[ActivationReply], name="tools.activate"):
     pool: str
     worker: str | None = None
     key: str
-    """Names the coroutine: the run, the step, its attempt and the log's epoch."""
+    """The coroutine's key: the run, the step, its attempt and the log's epoch."""
     request_seq: int
     workspace: str
     run: str
@@ -63,7 +63,7 @@ class AskFrameworkModel(Request[ActivationReply], name="tools.ask_own_model"):
 
     @property
     def effect(self) -> str:
-        """Its name in a `CallsCancelled`."""
+        """The request's name in a `CallsCancelled`."""
         return f"{self.key} {self.request_seq}"
 
     @property

@@ -33,7 +33,7 @@ from pydantic_settings import BaseSettings
 
 from roundel.tools import Tool
 from roundel_contracts.conversation import compensation_of
-from roundel_project.findings import UnreadableFile
+from roundel_project.findings import UnreadableSource
 from roundel_project.module_tools import code_of
 from roundel_project.sources import read_text
 
@@ -248,7 +248,7 @@ def _assigned_to(code: CodeType) -> Iterator[str]:
 
 def _rebound_in(file: Path) -> Iterator[str]:
     """The variables and attributes that a file's functions assign to, other than an object's own as it is made."""
-    with suppress(OSError, UnreadableFile, SyntaxError, ValueError, RecursionError):
+    with suppress(OSError, UnreadableSource, SyntaxError, ValueError, RecursionError):
         for function in ast.walk(ast.parse(read_text(file))):
             if isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef):
                 makes = function.name in ("__init__", "__post_init__")
