@@ -1,4 +1,4 @@
-"""Takes the attachments of a value into the store, and gives a prompt their bytes again."""
+"""Moves attachments between a value's `data:` URLs and the store, which keeps each file once for each workspace."""
 
 import asyncio
 from collections.abc import AsyncIterator, Collection
@@ -40,17 +40,18 @@ from roundel_values.scrubber import Scrubber
 C = TypeVar("C", bound=Contract)
 
 MAX_ATTACHMENTS = 1000
-"""In one value."""
-_COUNTERS = 4
+"""The most attachments in one value."""
+_CONCURRENT_PAGE_COUNTS = 4
 
 
 def upload_holder() -> str:
-    """Holds what a request brings, until its commit does."""
+    """Return a temporary holder id, which keeps a request's files until its commit holds them."""
     return f"upload_{token_hex(12)}"
 
 
 @asynccontextmanager
 async def released_after(database: Database, holder: str) -> AsyncIterator[None]:
+    """Release `holder`'s files after the block, unless the block's commit may still go through."""
     settled = True
     try:
         yield
@@ -63,21 +64,21 @@ async def released_after(database: Database, holder: str) -> AsyncIterator[None]
 
 
 class Attachments:
-    """A value goes into the log with a reference in the place of each attachment's bytes."""
+    """Replaces attachments' bytes by references before a value is logged, and loads the bytes again."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._counters = asyncio.Semaphore(_COUNTERS)
+        self._page_counters = asyncio.Semaphore(_CONCURRENT_PAGE_COUNTS)
 
     async def store(self, workspace: str, holder: str, value: Json, scrubber: Scrubber | None = None) -> Json:
-        """The value with references, whose attachments the stream `holder` now holds. Raises `BadAttachment`."""
+        """Store the value's files under the stream `holder`, and return it with references. Raises `BadAttachment`."""
         inline = await asyncio.to_thread(_inline_files, value)
         if not inline:
             return value
         if len(inline) > MAX_ATTACHMENTS:
             raise BadAttachment(f"there are {len(inline)} attachments, and the limit is {MAX_ATTACHMENTS}")
         contents = await asyncio.to_thread(lambda: {url: _content_of(each, scrubber) for url, each in inline.items()})
-        pages = await self._pages({url: it.data for url, it in contents.items() if it.media_type == PDF})
+        pages = await self._count_pages({url: it.data for url, it in contents.items() if it.media_type == PDF})
         references = await asyncio.to_thread(
             lambda: {url: AttachmentRef.to(content, pages.get(url, 0)) for url, content in contents.items()}
         )
@@ -89,7 +90,7 @@ class Attachments:
 
     @asynccontextmanager
     async def store_for_request(self, workspace: str, request: C, *fields: str, check: bool = True) -> AsyncIterator[C]:
-        """The request with references in these fields. They are good in the block, and after if it commits them.
+        """Yield the request with references in `fields`. The files outlast the block only if it commits them.
 
         With `check`, a reference that came with the request must be to an attachment that the workspace has.
         """
@@ -98,7 +99,7 @@ class Attachments:
             yield request
             return
         async with released_after(self._database, holder := upload_holder()):
-            values = await self._taken(workspace, holder, values, check=check)
+            values = await self._check_and_store(workspace, holder, values, check=check)
             changed = {
                 name: tuple(value) if isinstance(getattr(request, name), tuple) else value
                 for name, value in zip(fields, values, strict=True)
@@ -106,20 +107,20 @@ class Attachments:
             yield request.model_copy(update=changed)
 
     async def retain(self, workspace: str, holder: str, value: Json) -> Json:
-        """The value with references, for what outlives runs. They are good until `holder` is released."""
+        """Store the files of a definition or schedule until `holder` is released. Return the value with references."""
         if await run_in_thread(workspace, _has_files, value, only_if=is_larger_than(value, LARGE_BYTES)):
-            value = await self._taken(workspace, holder, value, check=True)
+            value = await self._check_and_store(workspace, holder, value, check=True)
         if named := stored_files.held_for(to_json(value)):
             await stored_files.hold(self._database, workspace, holder, named)
             await stored_files.keep(self._database, holder)
         return value
 
     async def release(self, *holders: str) -> None:
-        """Delete what was `kept` for these, unless something else holds it."""
+        """Delete the files that were retained for these holders, unless something else holds them."""
         await stored_files.release(self._database, holders)
 
     async def inline(self, workspace: str, value: Json) -> Json:
-        """The value with a `data:` URL for each reference whose file is still there, so that it is good anywhere."""
+        """Return the value with a `data:` URL for each reference whose file still exists, so that it is portable."""
         references = {each.url: each for each in references_as_urls(value)}
         contents = await stored_files.get(self._database, workspace, {each.sha256 for each in references.values()})
         urls = {
@@ -130,7 +131,7 @@ class Attachments:
         return with_data_urls(value, urls)
 
     async def read(self, workspace: str, references: Collection[AttachmentRef], most_bytes: int) -> dict[str, bytes]:
-        """By digest, without those that are gone. Raises `BadAttachment` if together they are too large."""
+        """Return the files that still exist, by hash. Raises `BadAttachment` if together they exceed `most_bytes`."""
         digests = {each.sha256 for each in references}
         sizes = await stored_files.sizes(self._database, workspace, digests)
         if (size := sum(sizes.get(each.sha256, 0) for each in references)) > most_bytes:
@@ -138,7 +139,7 @@ class Attachments:
         return await stored_files.get(self._database, workspace, digests)
 
     async def load_prompt(self, workspace: str, prompt: Prompt) -> Prompt:
-        """The prompt as a provider is given it. Raises `Refused`, with the code of a model call's failure."""
+        """Return the prompt with its files' bytes. Raises `Refused`, with the code of a model call's failure."""
         try:
             contents = await self.read(workspace, prompts.references_in(prompt), prompts.MAX_PROMPT_BYTES)
         except BadAttachment as error:
@@ -148,16 +149,16 @@ class Attachments:
     async def release_abandoned(self) -> None:
         await stored_files.release_abandoned(self._database)
 
-    async def _taken(self, workspace: str, holder: str, value: Json, *, check: bool) -> Json:
+    async def _check_and_store(self, workspace: str, holder: str, value: Json, *, check: bool) -> Json:
         try:
             if check:
                 urls = [each["url"] for each in attachments_in(value)]
-                await self._require(workspace, holder, [url for url in urls if url.startswith(SCHEME)])
+                await self._require_stored(workspace, holder, [url for url in urls if url.startswith(SCHEME)])
             return await self.store(workspace, holder, value)
         except BadAttachment as error:
             raise Refused(422, "bad_attachment", f"The request is refused: {error}.") from None
 
-    async def _require(self, workspace: str, holder: str, urls: list[str]) -> None:
+    async def _require_stored(self, workspace: str, holder: str, urls: list[str]) -> None:
         references = {url: AttachmentRef.from_url(url) for url in urls}
         digests = [each.sha256 for each in references.values() if each]
         held = await stored_files.hold(self._database, workspace, holder, digests) if digests else set()
@@ -165,10 +166,10 @@ class Attachments:
             if reference is None or reference.sha256 not in held:
                 raise BadAttachment(f"this workspace has no {url[:300]!r}. Send the file itself")
 
-    async def _pages(self, documents: dict[str, bytes]) -> dict[str, int]:
+    async def _count_pages(self, documents: dict[str, bytes]) -> dict[str, int]:
         if not documents:
             return {}
-        async with self._counters:
+        async with self._page_counters:
             return dict(zip(documents, await count_pages(list(documents.values())), strict=True))
 
 
@@ -186,7 +187,7 @@ def _inline_files(value: Json) -> dict[str, dict[str, Json]]:
 
 
 def _holds_its_bytes(url: str) -> bool:
-    """One in a definition may be a template."""
+    """Whether a URL is a `data:` URL, and not a definition's template for one."""
     return is_data_url(url) and "${" not in url
 
 

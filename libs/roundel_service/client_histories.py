@@ -15,10 +15,10 @@ from roundel_values.digits import encode
 from roundel_values.json_values import as_text
 
 _MAX_LINKS = 1000
-"""After so many runs one stores its whole history again, so that no more are ever read to load one."""
+"""The longest chain of runs that share turns. The next run stores its whole history, which bounds a load."""
 _MAX_TURNS = 20_000
-_MAX_REMEMBERED = 256
-_GONE = Turn(role="user", content="[Earlier messages of this conversation are no longer stored.]")
+_CACHE_SIZE = 256
+_ERASED_TURN = Turn(role="user", content="[Earlier messages of this conversation are no longer stored.]")
 
 
 class _Transcript(NamedTuple):
@@ -27,7 +27,7 @@ class _Transcript(NamedTuple):
     turns: tuple[Turn | None, ...] = ()
     links: int = 0
     missing: str = ""
-    """The run that had those."""
+    """The id of the run whose turns were erased."""
 
 
 class ClientHistories:
@@ -35,12 +35,12 @@ class ClientHistories:
 
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._remembered: OrderedDict[tuple[str, str], _Transcript] = OrderedDict()
+        self._cache: OrderedDict[tuple[str, str], _Transcript] = OrderedDict()
         self._valid_for = 0, 0
-        """The epoch and the count of erasures under which those were read."""
+        """The epoch and the count of erasures under which the cache was filled."""
 
     async def without_repeats(self, workspace: str, start: RunStarted, earlier: str | None) -> RunStarted:
-        """`earlier` is only a guess at the conversation's last run. Turns are shared where they are equal."""
+        """Return `start` without the turns that equal those of `earlier`, a guess at the conversation's last run."""
         if not (earlier and start.history) or len(start.history) > _MAX_TURNS:
             return start
         known = await self._transcript(workspace, earlier)
@@ -50,33 +50,36 @@ class ClientHistories:
         return start.model_copy(update={"history": own, "shares": SharedTurns(run=earlier, spans=spans)})
 
     async def whole(self, workspace: str, start: RunStarted) -> History:
-        """As its `turns`. Empty if `start` has all of it, and for a fork, whose second event has."""
+        """Return the client's whole history.
+
+        It is empty if `start` has all turns, or is a fork, which inherits them.
+        """
         if not start.shares or start.forked_from:
             return History()
         known = await self._transcript(workspace, start.shares.run)
-        turns = _joined(start, known.turns)
-        left = tuple(turn or _GONE for nth, turn in enumerate(turns) if turn or not nth or turns[nth - 1])
+        turns = _join(start, known.turns)
+        left = tuple(turn or _ERASED_TURN for nth, turn in enumerate(turns) if turn or not nth or turns[nth - 1])
         return History(turns=left, missing=None if all(turns) else known.missing or start.shares.run)
 
     async def _transcript(self, workspace: str, id: str) -> _Transcript:
         valid_for = self._log.epoch, (await self._log.cursor(eraser.COUNTER))[0]
         if valid_for != self._valid_for:
-            self._valid_for, self._remembered = valid_for, OrderedDict()
-        remembered, unread, link = self._remembered, list[tuple[RunStarted, list[Turn], bool]](), id
-        while (workspace, link) not in remembered and len(unread) < _MAX_LINKS:
+            self._valid_for, self._cache = valid_for, OrderedDict()
+        cache, unread, link = self._cache, list[tuple[RunStarted, list[Turn], bool]](), id
+        while (workspace, link) not in cache and len(unread) < _MAX_LINKS:
             if not (found := await self._read(workspace, link)):
                 break
             unread.append(found)
             link = found[0].shares.run if found[0].shares else ""
-        transcript = remembered.get((workspace, link), _Transcript(missing=link))
+        transcript = cache.get((workspace, link), _Transcript(missing=link))
         for start, added, _ in reversed(unread):
             transcript = transcript._replace(
-                turns=(*_joined(start, transcript.turns), *added), links=transcript.links + 1
+                turns=(*_join(start, transcript.turns), *added), links=transcript.links + 1
             )
         if unread and unread[0][2]:
-            remembered[workspace, id] = transcript
-            if len(remembered) > _MAX_REMEMBERED:
-                remembered.popitem(last=False)
+            cache[workspace, id] = transcript
+            if len(cache) > _CACHE_SIZE:
+                cache.popitem(last=False)
         return transcript
 
     async def _read(self, workspace: str, id: str) -> tuple[RunStarted, list[Turn], bool] | None:
@@ -96,7 +99,7 @@ class ClientHistories:
 def _split(
     turns: Sequence[Turn], known: Sequence[Turn | None]
 ) -> tuple[tuple[Turn, ...], tuple[tuple[int, int, int], ...]]:
-    """The turns that are not among the known ones, and the spans of the others, as `SharedTurns` has them."""
+    """Return the turns that are not among the known ones, and the `SharedTurns.spans` of the others."""
     places: dict[bytes, list[int]] = {}
     for nth, each in enumerate(known[:_MAX_TURNS]):
         places.setdefault(encode(each), []).append(nth)
@@ -112,8 +115,8 @@ def _split(
     return tuple(own), tuple(spans)
 
 
-def _joined(start: RunStarted, known: Sequence[Turn | None]) -> list[Turn | None]:
-    """An imported run's spans are anyone's word, so none may take a turn twice."""
+def _join(start: RunStarted, known: Sequence[Turn | None]) -> list[Turn | None]:
+    """Undo `_split`. An imported run's spans are untrusted, so none may take a turn twice."""
     own, turns, taken, cursor = start.history or (), list[Turn | None](), 0, 0
     for after, first, stop in start.shares.spans if start.shares else ():
         turns += own[taken:after]

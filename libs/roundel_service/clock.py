@@ -10,23 +10,23 @@ _skipped = timedelta()
 
 
 def now() -> Instant:
-    """The time of runs and of their timers, reviews, grants and signals."""
+    """Return the time used for runs, timers, reviews, grants and signals, which a test can skip forward."""
     return datetime.now(UTC) + _skipped
 
 
 def wall_time() -> Instant:
-    """The time that is never skipped: for schedules, and what is compared with Postgres's clock or an outsider's."""
+    """Return the real time: for schedules, and whatever is compared with Postgres's or another system's clock."""
     return datetime.now(UTC)
 
 
 def skip_to(instant: Instant) -> None:
-    """Time never goes back."""
+    """Move `now` forward to `instant`, if that is in the future."""
     global _skipped
     _skipped += max(instant - now(), timedelta())
 
 
 class PendingWork(NamedTuple):
-    """What a service is doing, and when it next has something to do."""
+    """What a service is doing now, and when its next timer is due."""
 
     busy: Sequence[str]
     """The runs and triggers that can go on with no time passing."""
@@ -37,7 +37,7 @@ class TimerSource(Protocol):
     """The part of a service that lets its timers be skipped."""
 
     async def catch_up(self) -> PendingWork:
-        """Do all that is due by now."""
+        """Fire every timer that is due, and report what is left."""
 
     def is_busy(self) -> bool:
-        """Whether something has begun that the log may not show yet."""
+        """Whether work has begun that the log may not show yet."""

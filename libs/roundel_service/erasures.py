@@ -1,4 +1,4 @@
-"""Each service's part in an erasure: forget the run, and say so in the erasure's stream."""
+"""Each service's part in an erasure: delete its copies of the run, and acknowledge that in the erasure's stream."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -18,16 +18,16 @@ from roundel_store import eraser
 from roundel_store.log import Log
 
 Forget = Callable[[str, str], Awaitable[Sequence[Derived] | None]]
-"""Takes a workspace and a run. It may be called again. It must first catch up whatever projects runs."""
+"""Deletes a service's copies, given a workspace and a run. It must be idempotent, and first catch up projections."""
 
 logger = structlog.get_logger()
 
 
 @asynccontextmanager
 async def forgetting(runtime: Runtime, service: str, forget: Forget | None = None) -> AsyncIterator[None]:
-    """A service that keeps nothing of runs gives no `forget`, and only acknowledges."""
+    """Carry out the service's pending erasures in the background. One that keeps nothing of runs passes no `forget`."""
 
-    async def see_to(workspace: str, run: str) -> None:
+    async def erase_run(workspace: str, run: str) -> None:
         derived = (await forget(workspace, run) if forget else None) or ()
 
         async def decide(head: Head) -> tuple[list[Payload], None]:
@@ -43,7 +43,7 @@ async def forgetting(runtime: Runtime, service: str, forget: Forget | None = Non
         while not failed and (duties := await eraser.pending_for(runtime.database, service)):
             for workspace, run in duties:
                 try:
-                    await see_to(workspace, run)
+                    await erase_run(workspace, run)
                 except Exception as error:
                     if isinstance(error, Refused) and error.status == 503:
                         raise
@@ -55,12 +55,13 @@ async def forgetting(runtime: Runtime, service: str, forget: Forget | None = Non
 
 
 async def erased_at(log: Log, workspace: str, run: str) -> Instant | None:
-    """By when the run's payloads had gone from the log, which the first acknowledgement says."""
+    """Return a time by which the run's payloads had left the log: that of the first acknowledgement."""
     records = (await log.read_stream(stream_of(run))).records
     return records[1].time if records[1:] and records[0].workspace == workspace else None
 
 
 async def read(log: Log, workspace: str, run: str) -> tuple[ErasureRequested, Erasure]:
+    """Return the request to erase a run, and how far the erasure has come."""
     records = (await log.read_stream(stream_of(run))).records
     if not records or records[0].workspace != workspace:
         raise Refused(404, "erasure_not_found", f"Nobody has asked for {run} to be erased.")

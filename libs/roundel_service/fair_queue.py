@@ -9,7 +9,7 @@ V = TypeVar("V")
 
 
 class _Rotation(Generic[V]):
-    """Those that wait, the next one first. A newcomer goes ahead of the one that has just had its turn."""
+    """A round-robin order of names, the next one first. A newcomer goes ahead of the one that was served last."""
 
     def __init__(self) -> None:
         self.waiting: OrderedDict[str, V] = OrderedDict()
@@ -28,7 +28,7 @@ class _Rotation(Generic[V]):
 
 
 class FairQueue(Generic[T]):
-    """One run's items keep their order. Its user bounds how many there are."""
+    """A round-robin queue over workspaces and their runs. One run's items keep their order. The caller bounds it."""
 
     def __init__(self) -> None:
         self._workspaces: _Rotation[_Rotation[OrderedDict[T, None]]] = _Rotation()
@@ -48,13 +48,13 @@ class FairQueue(Generic[T]):
         self.sizes[workspace] += 1
 
     def pop(self) -> T:
-        """The item whose turn it is. The queue must have one."""
+        """Remove and return the next item. The queue must not be empty."""
         item = next(self.in_order(next(iter(self._workspaces.waiting))))
         self.take(item)
         return item
 
     def take(self, item: T) -> None:
-        """Remove an item, as its workspace's and its run's turn."""
+        """Remove an item, and count that as its workspace's and its run's turn."""
         workspace, run = self._places[item]
         self._workspaces.note_turn(workspace)
         self._workspaces.waiting[workspace].note_turn(run)
@@ -74,7 +74,7 @@ class FairQueue(Generic[T]):
             del self._workspaces.waiting[workspace], self.sizes[workspace]
 
     def workspaces(self) -> Iterator[str]:
-        """Those that have items, in the order of their turns."""
+        """Iterate over the workspaces that have items, in the order of their turns."""
         return iter(self._workspaces.waiting)
 
     def firsts(self, workspace: str) -> Iterator[tuple[str, T]]:

@@ -17,7 +17,7 @@ _NEVER = 2**30
 
 
 def collect_periodically() -> AbstractAsyncContextManager[None]:
-    """Enter it once all is loaded. That lives for ever, and most of what follows is freed by its reference count."""
+    """Freeze all that is loaded, and collect on a timer from then on. Enter this once startup is over."""
     gc.freeze()
     gc.set_threshold(50_000, 1, _NEVER)  # For work that makes much garbage before it lets the clock have a turn.
     kept = sys.getallocatedblocks()
@@ -26,7 +26,7 @@ def collect_periodically() -> AbstractAsyncContextManager[None]:
         gc.collect(1)
 
     async def full() -> None:
-        """It walks every live run, so it waits until the heap has grown."""
+        """Collect all generations, but only once the heap has grown, since that walks every live run."""
         nonlocal kept
         if sys.getallocatedblocks() > kept * _GROWTH:
             gc.collect()

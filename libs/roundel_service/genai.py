@@ -1,4 +1,4 @@
-"""OpenTelemetry's names for generative AI. They are still changing, so all are here."""
+"""Span names and attributes in OpenTelemetry's conventions for generative AI, kept together as they still change."""
 
 from pydantic_core import to_json
 
@@ -15,7 +15,7 @@ _OPERATION = "gen_ai.operation.name"
 _CONVERSATION = "gen_ai.conversation.id"
 _MESSAGES = 20
 _TEXT_CHARS = 4000
-"""Content is for a glance. The log has all of it."""
+"""The most characters of one text in a span. The log has the whole text."""
 
 
 def step_span(kind: str, name: str, conversation: str) -> tuple[str, Attributes]:
@@ -87,12 +87,12 @@ def _message(message: Message) -> dict[str, Json]:
 
 
 def _json(value: Json) -> str:
-    return to_json(_cut(spans.scrubbed(mask(value)))).decode()
+    return to_json(_truncate(spans.scrubbed(mask(value)))).decode()
 
 
-def _cut(value: Json) -> Json:
+def _truncate(value: Json) -> Json:
     if isinstance(value, dict):
-        return {key: _cut(item) for key, item in value.items()}
+        return {key: _truncate(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_cut(item) for item in value[:100]]
+        return [_truncate(item) for item in value[:100]]
     return value[:_TEXT_CHARS] + "…" if isinstance(value, str) and len(value) > _TEXT_CHARS else value

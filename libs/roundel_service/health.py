@@ -21,7 +21,7 @@ def problem_response(refused: Refused) -> Response:
 
 
 class HealthMiddleware:
-    """Passes all other requests to `app`, if a service has given one."""
+    """Serves `/healthz`, `/readyz` and `/metrics`, and passes other requests to the service's `app`, if it has one."""
 
     def __init__(self, runtime: Runtime, metrics_port: int | None = None) -> None:
         self.app: ASGIApp | None = None

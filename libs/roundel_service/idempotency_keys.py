@@ -26,7 +26,7 @@ def _digest(command: StartRun | ForkRun) -> str:
 
 
 async def find_run(log: Log, key: StreamKey | None, command: StartRun | ForkRun) -> str | None:
-    """The run that the key has started, if any. Raises `Refused` unless that came of the same request."""
+    """Return the run that the key has started, if any. Raises `Refused` if a different request started it."""
     if key is None or not (holder := await log.key_holder(key.key)):
         return None
     run, body = holder

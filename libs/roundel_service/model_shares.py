@@ -1,4 +1,4 @@
-"""How the processes of a deployment share one model's limits. Pure: its record in Postgres, and the time, are given."""
+"""The pure arithmetic by which a deployment's processes share one model's limits on concurrency and rates."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from roundel_contracts.models import DEFAULT_CONCURRENCY, ModelConfig
 WINDOW_SECONDS = 61
 """A call is charged to the whole second in which it began, so this is at least a minute."""
 
-_LEAST_SPARE = 8
+_MIN_SPARE_SLOTS = 8
 _MAX_SERVED = 256
 
 
@@ -22,17 +22,19 @@ class Backlog(NamedTuple):
 
     calls: int
     tokens: int
-    """Of the first."""
+    """The tokens of the first waiting call."""
 
 
 class Charge(NamedTuple):
+    """The requests and tokens that count against a model's rates in one second."""
+
     second: int
     requests: int
     tokens: int
 
 
 class SlotLease(Contract):
-    """One process's part. If it is not renewed, it lapses."""
+    """One process's slots and waiting calls. The lease expires unless it is renewed."""
 
     slots: int
     waiting: dict[str, Backlog]
@@ -40,57 +42,59 @@ class SlotLease(Contract):
 
 
 class Shares(Contract):
-    """The record of one model."""
+    """One model's row in Postgres: who holds its slots, who waits, and what the last minute has used."""
 
     holders: dict[str, SlotLease] = Field(default_factory=dict)
     charges: tuple[Charge, ...] = ()
-    """Of the last minute, one for each second."""
+    """The last minute's charges, one for each second."""
     served: tuple[str, ...] = ()
-    """Workspaces, and each with a holder, in the order in which they last had a turn."""
+    """Workspaces, and pairs of a workspace and a process, in the order in which they were last served."""
 
 
 @dataclass(frozen=True)
 class Demand:
-    """What one process has and wants."""
+    """One process's running and waiting calls."""
 
     holder: str
     running: int
     waiting: Mapping[str, tuple[int, Iterator[int]]]
-    """By workspace: how many calls, and the tokens of each in their order."""
+    """Each workspace's number of waiting calls, and the tokens of each call in order."""
     corrections: Sequence[Charge] = ()
     expects_more: bool = True
 
 
 class Allocation(NamedTuple):
+    """What `allocate` gives one process, with the model's updated row."""
+
     shares: Shares
     calls: Mapping[str, int]
     """How many of each workspace's waiting calls may begin."""
     keeps_slots: bool
-    """The process may give its slots to further calls by itself, as nobody else waits and there is no rate to count."""
+    """True if the process may reuse its slots without Postgres: nobody else waits, and no rate is counted."""
 
 
 def allocate(shares: Shares, demand: Demand, config: ModelConfig, now: float, lease_seconds: float) -> Allocation:
-    """Deals out what is free, and gives one process its part. The others find theirs left for them."""
+    """Divide the free capacity fairly, and take this process's part. The other processes' parts are left free."""
     me, others = demand.holder, {name: it for name, it in shares.holders.items() if it.expires > now}
     before = others.pop(me, None)
-    charges = _summed((*shares.charges, *demand.corrections), now)
-    room = _Room(
+    charges = _sum_by_second((*shares.charges, *demand.corrections), now)
+    capacity = _Capacity(
         (config.concurrency or inf) - demand.running - sum(it.slots for it in others.values()),
         (config.requests_per_minute or inf) - sum(it.requests for it in charges),
         (config.tokens_per_minute or inf) - sum(it.tokens for it in charges),
         inf if config.concurrency else DEFAULT_CONCURRENCY - demand.running,
     )
-    taken, waiting = _deal(room, demand, others, shares.served)
+    taken, waiting = _choose_calls(capacity, demand, others, shares.served)
     served, calls = dict.fromkeys(shares.served), dict[str, int]()
     for workspace, _ in taken:
         calls[workspace] = calls.get(workspace, 0) + 1
         _note_turn(served, workspace, me)
     if config.has_rates:
-        charges = _summed((*charges, Charge(int(now), len(taken), sum(tokens for _, tokens in taken))), now)
+        charges = _sum_by_second((*charges, Charge(int(now), len(taken), sum(tokens for _, tokens in taken))), now)
     keeps_slots = not config.has_rates and not any(it.waiting for it in others.values())
     slots = demand.running + len(taken)
     if keeps_slots and demand.expects_more:
-        slots += int(max(0, min(room.slots, max(slots, _LEAST_SPARE))))
+        slots += int(max(0, min(capacity.slots, max(slots, _MIN_SPARE_SLOTS))))
     if slots or waiting:
         is_fresh = before and before.expires > now + lease_seconds * 2 / 3
         others[me] = SlotLease(
@@ -98,20 +102,20 @@ def allocate(shares: Shares, demand: Demand, config: ModelConfig, now: float, le
         )
     new = Shares(holders=dict(sorted(others.items())), charges=charges, served=tuple(served)[-_MAX_SERVED:])
     # A lower limit may leave it with more than there are. Then each call that ends must give its slot back.
-    return Allocation(new, calls, keeps_slots and room.slots >= 0)
+    return Allocation(new, calls, keeps_slots and capacity.slots >= 0)
 
 
 @dataclass
-class _Room:
+class _Capacity:
     slots: float
     requests: float
     tokens: float
     here: float
-    """Slots of this process, if the model has no `concurrency` for all."""
+    """The free slots of this process, if the model has no deployment-wide `concurrency`."""
 
 
-def _deal(
-    room: _Room, demand: Demand, others: Mapping[str, SlotLease], order: Sequence[str]
+def _choose_calls(
+    capacity: _Capacity, demand: Demand, others: Mapping[str, SlotLease], order: Sequence[str]
 ) -> tuple[list[tuple[str, int]], dict[str, Backlog]]:
     """The workspace and the tokens of each call that this process may begin, and those that still wait in it.
 
@@ -121,7 +125,7 @@ def _deal(
     me, served, taken = demand.holder, dict.fromkeys(order), list[tuple[str, int]]()
     ours = {workspace: Backlog(calls, next(tokens)) for workspace, (calls, tokens) in demand.waiting.items()}
     backlogs = {name: dict(it.waiting) for name, it in others.items()} | {me: ours}
-    while ours and min(room.slots, room.requests, room.here) > 0:
+    while ours and min(capacity.slots, capacity.requests, capacity.here) > 0:
         rank = {name: nth for nth, name in enumerate(served)}
         *_, workspace, holder = min(
             (rank.get(workspace, -1), workspace, rank.get(f"{workspace} {holder}", -1), workspace, holder)
@@ -129,18 +133,22 @@ def _deal(
             for workspace in waiting
         )
         calls, tokens = backlogs[holder][workspace]
-        if tokens > room.tokens:
+        if tokens > capacity.tokens:
             break
-        room.slots, room.requests, room.tokens = room.slots - 1, room.requests - 1, room.tokens - tokens
+        capacity.slots, capacity.requests, capacity.tokens = (
+            capacity.slots - 1,
+            capacity.requests - 1,
+            capacity.tokens - tokens,
+        )
         _note_turn(served, workspace, holder)
         del backlogs[holder][workspace]
         if holder == me:
-            room.here -= 1
+            capacity.here -= 1
             taken.append((workspace, tokens))
         if calls > 1:
             following = next(demand.waiting[workspace][1]) if holder == me else tokens
             backlogs[holder][workspace] = Backlog(calls - 1, following)
-    return taken, dict(sorted(ours.items())) if room.here > 0 else {}
+    return taken, dict(sorted(ours.items())) if capacity.here > 0 else {}
 
 
 def _note_turn(served: dict[str, None], workspace: str, holder: str) -> None:
@@ -148,7 +156,7 @@ def _note_turn(served: dict[str, None], workspace: str, holder: str) -> None:
         served[name] = served.pop(name, None)
 
 
-def _summed(charges: Sequence[Charge], now: float) -> tuple[Charge, ...]:
+def _sum_by_second(charges: Sequence[Charge], now: float) -> tuple[Charge, ...]:
     sums: dict[int, tuple[int, int]] = {}
     for second, requests, tokens in (it for it in charges if it.second + WINDOW_SECONDS > now):
         before = sums.get(second, (0, 0))

@@ -1,4 +1,4 @@
-"""What outsiders are told: which events set off event triggers and webhooks, and the link to a review."""
+"""Decides which events set off event triggers and webhooks, and builds the link to a review."""
 
 from collections.abc import Sequence
 
@@ -28,9 +28,10 @@ async def notifiable(database: Database, records: Sequence[Record], *, every_end
 
 
 def review_link(settings: Settings, workspace: str, review: str) -> str:
-    """Opens the review in the console, after signing in. It holds no credential, and decides nothing."""
+    """Return the URL that opens a review in the console, after sign-in. It holds no credential, and decides nothing."""
     return f"{settings.public_url}/console/inbox/{review}?workspace={workspace}"
 
 
 def is_adopted(type: str, payload: bytes) -> bool:
+    """Whether an event is an outcome that a fork or retry took over from another run."""
     return type in (*_OUTCOMES, *_ENDINGS) and b'"adopted"' in payload and bool(from_json(payload).get("adopted"))

@@ -20,8 +20,8 @@ from roundel_service.spans import Span
 _FLUSH_SECONDS = 3
 
 
-class _Chosen(IdGenerator):
-    """Gives the ids of the span that is being sent."""
+class _PresetIds(IdGenerator):
+    """Makes OpenTelemetry use the ids that Roundel chose for the span being sent."""
 
     traceparent = ""
 
@@ -33,7 +33,7 @@ class _Chosen(IdGenerator):
 
 
 class Exporter:
-    """Its queue is bounded, and sent from a thread. A collector that is slow or away costs spans, and never a run."""
+    """Sends spans from a thread, through a bounded queue, so that a slow or absent collector never delays a run."""
 
     def __init__(self, service: str, instance: str) -> None:
         protocol = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
@@ -44,7 +44,7 @@ class Exporter:
                 raise BadSettings(f"{name}: give a URL, such as http://collector:4318.")
         about = {"service.namespace": "roundel", "service.instance.id": instance, "service.version": version("roundel")}
         about["service.name"] = os.environ.get("OTEL_SERVICE_NAME") or f"roundel-{service}"
-        self._ids = _Chosen()
+        self._ids = _PresetIds()
         try:
             resource = Resource.create(about)
             self._provider = TracerProvider(resource=resource, id_generator=self._ids, shutdown_on_exit=False)
@@ -70,7 +70,7 @@ class Exporter:
         made.end(_nanoseconds(span.ended) if span.ended else None)
 
     def flush(self) -> None:
-        """In a thread that can be left behind, since the exporter keeps trying for a collector that is away."""
+        """Flush in a daemon thread with a timeout, since the exporter keeps retrying an absent collector."""
         flushing = Thread(target=self._provider.force_flush, daemon=True)
         flushing.start()
         flushing.join(_FLUSH_SECONDS)

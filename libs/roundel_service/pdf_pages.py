@@ -13,7 +13,7 @@ _MEMORY_BYTES = 2 * 1024**3
 
 
 async def count_pages(documents: Sequence[bytes]) -> list[int]:
-    """One that cannot be opened counts as one page. It may be meant for a tool, and a provider refuses it itself."""
+    """Count each PDF's pages. An unreadable one counts as 1: it may be for a tool, and a provider refuses it itself."""
     pipe = asyncio.subprocess.PIPE
     child = await asyncio.create_subprocess_exec(sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe)
     try:

@@ -1,4 +1,4 @@
-"""Chores that repeat for as long as a service runs."""
+"""Background jobs that repeat for as long as a service runs."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -17,9 +17,9 @@ logger = structlog.get_logger()
 
 
 @asynccontextmanager
-async def periodically(*chores: tuple[float, PeriodicJob]) -> AsyncIterator[None]:
-    """Do each chore now, and again so many seconds after each time. A failure is logged, and it goes on."""
-    tasks = [asyncio.create_task(_repeat(seconds, chore)) for seconds, chore in chores]
+async def periodically(*jobs: tuple[float, PeriodicJob]) -> AsyncIterator[None]:
+    """Run each job now, and again that many seconds after it ends. A failure is logged, and the job goes on."""
+    tasks = [asyncio.create_task(_repeat(seconds, job)) for seconds, job in jobs]
     try:
         yield
     finally:
@@ -29,17 +29,17 @@ async def periodically(*chores: tuple[float, PeriodicJob]) -> AsyncIterator[None
             tasks = list((await asyncio.wait(tasks, timeout=0.1))[1])
 
 
-async def _repeat(seconds: float, chore: PeriodicJob) -> None:
+async def _repeat(seconds: float, job: PeriodicJob) -> None:
     waiting = False
     while True:
         try:
-            await chore()
+            await job()
             waiting = False
         except Refused as refused:
             if not waiting:
-                logger.warning("chore_waiting", chore=chore.__qualname__, error=str(refused))
+                logger.warning("chore_waiting", chore=job.__qualname__, error=str(refused))
             waiting = True
         except Exception:
-            _FAULTS.labels(chore.__qualname__).inc()
-            logger.exception("chore_failed", chore=chore.__qualname__)
+            _FAULTS.labels(job.__qualname__).inc()
+            logger.exception("chore_failed", chore=job.__qualname__)
         await asyncio.sleep(seconds)

@@ -27,18 +27,18 @@ T = TypeVar("T")
 R = TypeVar("R", bound=Contract)
 
 MAX_VALUES = 100_000
-"""Different ones, in one request or result."""
+"""The most distinct values to redact in one request or result."""
 
-_OF_USERS = {
+_USER_FIELDS = {
     *("input", "metadata", "history", "content", "message", "tool_result", "value", "feedback", "data", "key", "task"),
     *("result", "output", "reason", "preview", "text", "q", "source", "place", "partial"),
 }
-"""The fields of requests and answers that hold what people and tools have said."""
-_DEFINITIONS = ("definition", "uses")
-_GIVEN = ("args", "input", "for_each")
-_WORDS = ("prompt", "review", "task", "key")
-"""These two are the keys of a definition that hold users' data."""
-_KEEP_NO_RUNS = ("memory.", "plugins.")
+"""The fields of requests and answers that hold data from people and tools."""
+_DEFINITION_FIELDS = ("definition", "uses")
+_VALUE_KEYS = ("args", "input", "for_each")
+_TEXT_KEYS = ("prompt", "review", "task", "key")
+"""The keys of a definition that hold users' text. `_VALUE_KEYS` are those that hold users' values."""
+_UNREDACTED_REQUESTS = ("memory.", "plugins.")
 """Documents and memories are stored as they are, and are redacted as a run reads them."""
 
 
@@ -51,36 +51,38 @@ class RedactingAsker(Requester):
 
     async def ask(self, request: Request[R], *, timeout: float = REPLY_SECONDS, patience: float = 0) -> R:
         caller = request if isinstance(request, SearchRuns) else request.__dict__.get("caller")
-        if caller is None or request.NAME.startswith(_KEEP_NO_RUNS):
+        if caller is None or request.NAME.startswith(_UNREDACTED_REQUESTS):
             return await super().ask(request, timeout=timeout, patience=patience)
         async with self._redactor.redact_request(caller.workspace, request) as hidden:
             return await super().ask(hidden, timeout=timeout, patience=patience)
 
 
 class Redactor:
+    """Replaces listed values by placeholders, stores the values, and looks them up again."""
+
     def __init__(self, database: Database, configured: Callable[[], Redaction]) -> None:
         self._database = database
         self._configured = configured
 
-    async def redact(self, workspace: str, holder: str, said: T, revealed: Mapping[str, str] | None = None) -> T:
-        """A request or an answer with placeholders, whose values the stream `holder` now holds.
+    async def redact(self, workspace: str, holder: str, message: T, revealed: Mapping[str, str] | None = None) -> T:
+        """Return a request or an answer with placeholders, and store their values under the stream `holder`.
 
-        `revealed` are the values, by placeholder, that whoever answers was given.
+        `revealed` are the values, by placeholder, that were given to the tool that answers.
         """
         if revealed:
-            said = _in_fields(said, partial(with_placeholders, values=revealed))
+            message = _in_fields(message, partial(with_placeholders, values=revealed))
         if not (redaction := self._configured()):
-            return said
-        found, is_large = dict[str, None](), len(to_json(said)) > LARGE_BYTES
+            return message
+        found, is_large = dict[str, None](), len(to_json(message)) > LARGE_BYTES
 
         async def replaced(substitute: Substitute) -> T:
-            work = partial(_in_fields, said, partial(ValueRedactor(redaction).redact, substitute=substitute))
+            work = partial(_in_fields, message, partial(ValueRedactor(redaction).redact, substitute=substitute))
             result: T = await asyncio.to_thread(work) if is_large else work()
             return result
 
         await replaced(lambda kind, value: found.setdefault(value) or "")
         if not found:
-            return said
+            return message
         if len(found) > MAX_VALUES:
             detail = f"It has {len(found)} values to redact, and the limit is {MAX_VALUES}. Send fewer at once."
             raise Refused(413, "too_much_to_redact", detail)
@@ -89,39 +91,39 @@ class Redactor:
 
     @asynccontextmanager
     async def redact_request(self, workspace: str, request: T) -> AsyncIterator[T]:
-        """The request with placeholders. Their values are kept in the block, and after it if it commits them."""
+        """Yield the request with placeholders. Their values outlast the block only if it commits them."""
         hidden = await self.redact(workspace, holder := upload_holder(), request)
         async with nullcontext() if hidden is request else released_after(self._database, holder):
             yield hidden
 
     async def values(self, workspace: str, placeholders: Collection[str]) -> dict[str, str]:
-        """By placeholder, without those that the workspace does not have."""
+        """Return the value of each placeholder that the workspace has."""
         ids = {each: each.rpartition(":")[2] for each in placeholders if PLACEHOLDER.fullmatch(each)}
         found = await redacted_values.get(self._database, workspace, list(ids.values()))
         return {each: found[id] for each, id in ids.items() if id in found}
 
 
-def _in_fields(said: Any, change: Callable[[Json], Json], of_users: bool = False) -> Any:
-    """Only the fields that hold users' data are looked at, so that no name or id is taken for a value."""
-    if isinstance(said, ToolCall):
-        return said.model_copy(update={"arguments": change(said.arguments)})
-    if isinstance(said, Opaque):
-        return said.model_copy(update={"data": _in_native_reply(said.data, change)})
-    if isinstance(said, BaseModel):
-        definitions = ("documents",) if isinstance(said, Command) else _DEFINITIONS
+def _in_fields(message: Any, change: Callable[[Json], Json], is_user_data: bool = False) -> Any:
+    """Apply `change` to the fields that hold users' data, and no others, so that no name or id is redacted."""
+    if isinstance(message, ToolCall):
+        return message.model_copy(update={"arguments": change(message.arguments)})
+    if isinstance(message, Opaque):
+        return message.model_copy(update={"data": _in_native_reply(message.data, change)})
+    if isinstance(message, BaseModel):
+        definitions = ("documents",) if isinstance(message, Command) else _DEFINITION_FIELDS
         changed = {}
-        for name, old in said:
-            new = _in_definition(old, change) if name in definitions else _in_fields(old, change, name in _OF_USERS)
+        for name, old in message:
+            new = _in_definition(old, change) if name in definitions else _in_fields(old, change, name in _USER_FIELDS)
             if new != old:  # A field that was not given must not come to count as given.
                 changed[name] = new
-        return said.model_copy(update=changed)
-    if isinstance(said, tuple) and any(isinstance(each, BaseModel) for each in said):
-        return tuple(_in_fields(each, change) for each in said)
-    return change(said) if of_users else said
+        return message.model_copy(update=changed)
+    if isinstance(message, tuple) and any(isinstance(each, BaseModel) for each in message):
+        return tuple(_in_fields(each, change) for each in message)
+    return change(message) if is_user_data else message
 
 
 def _in_native_reply(value: Json, change: Callable[[Json], Json]) -> Json:
-    """Of a reply in a provider's or a framework's own form. Its keys are not users' fields, except in arguments."""
+    """Apply `change` to a provider's or framework's own reply. Its keys are users' fields only inside arguments."""
     if isinstance(value, dict):
         return {
             key: change(item) if key in ("args", "arguments") else _in_native_reply(item, change)
@@ -133,14 +135,14 @@ def _in_native_reply(value: Json, change: Callable[[Json], Json]) -> Json:
 
 
 def _in_definition(value: Json, change: Callable[[Json], Json]) -> Json:
-    """Of a definition that comes with a run, the values and words that it spells out. Not its `approvers`."""
+    """Apply `change` to the literal values and text of an inline definition, but not to its `approvers`."""
     if isinstance(value, list | tuple):
         return type(value)(_in_definition(each, change) for each in value)
     if not isinstance(value, dict):
         return value
     return {
         key: change(item)
-        if key in _GIVEN or (key in _WORDS and isinstance(item, str))
+        if key in _VALUE_KEYS or (key in _TEXT_KEYS and isinstance(item, str))
         else _in_definition(item, change)
         for key, item in value.items()
     }

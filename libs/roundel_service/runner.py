@@ -33,7 +33,7 @@ logger = structlog.get_logger()
 
 
 def listen(address: str, chosen_by: str = "ROUNDEL_LISTEN or --port") -> socket.socket:
-    """Bound before anything else starts, so that a port in use is the first thing to be reported."""
+    """Bind the service's socket. Call this first, so that a port in use is reported before anything starts."""
     host, _, port = address.rpartition(":")
     host = host.strip("[]")
     try:
@@ -51,7 +51,7 @@ def run_services(
     listener: socket.socket,
     lifespan: Lifespan | None = None,
 ) -> None:
-    """`lifespan` is entered once the services work, and before they say that they are ready."""
+    """Run the services until a signal. `lifespan` is entered once they work, and before they report ready."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):  # Each event stream holds a socket.
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
@@ -82,30 +82,30 @@ async def _run_services(
     for variable, meant in misspelt().items():
         logger.warning("unknown_setting", variable=variable, did_you_mean=meant)
     flush_spans = _export_spans(name, settings, lambda content: scrubber.value(content))
-    apart = [listen(settings.metrics_listen, "ROUNDEL_METRICS_LISTEN")] if settings.metrics_listen else []
-    front = HealthMiddleware(runtime, apart[0].getsockname()[1] if apart else None)
-    _stop_on_signals(runtime, front)
+    metrics_listeners = [listen(settings.metrics_listen, "ROUNDEL_METRICS_LISTEN")] if settings.metrics_listen else []
+    health = HealthMiddleware(runtime, metrics_listeners[0].getsockname()[1] if metrics_listeners else None)
+    _stop_on_signals(runtime, health)
     server = _Server(
         uvicorn.Config(
-            front, lifespan="off", ws="none", log_config=None, access_log=False, proxy_headers=False,
+            health, lifespan="off", ws="none", log_config=None, access_log=False, proxy_headers=False,
             server_header=False, timeout_keep_alive=75, timeout_graceful_shutdown=5, backlog=4096,
         )
     )  # fmt: skip
-    serving = asyncio.create_task(server.serve([listener, *apart]))
+    serving = asyncio.create_task(server.serve([listener, *metrics_listeners]))
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(runtime.connected(name, {each.name: each.migrations for each in services}))
         for service in services:
-            front.app = await stack.enter_async_context(service.serve(runtime)) or front.app
-            await stack.enter_async_context(_kept_up(runtime, service))
+            health.app = await stack.enter_async_context(service.serve(runtime)) or health.app
+            await stack.enter_async_context(_serve_maintenance_requests(runtime, service))
         if lifespan:
             await stack.enter_async_context(lifespan(runtime))
         await stack.enter_async_context(collect_periodically())
-        front.started = True
+        health.started = True
         runtime.started.set()
         logger.info("ready", port=listener.getsockname()[1])
         await runtime.draining.wait()
         logger.info("draining")
-        if front.app:  # Requests in flight still need the services behind them.
+        if health.app:  # Requests in flight still need the services behind them.
             server.should_exit = True
             await serving
     server.should_exit = True
@@ -115,7 +115,7 @@ async def _run_services(
 
 
 def _export_spans(name: str, settings: Settings, scrub: Callable[[Json], Json]) -> Callable[[], None]:
-    """If a collector is named. Gives what sends the last of them, for a few seconds at most."""
+    """Start exporting spans if a collector is configured. Return a function that flushes them, with a timeout."""
     if not (os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")):
         return lambda: None
     from roundel_service.otlp import Exporter
@@ -125,7 +125,7 @@ def _export_spans(name: str, settings: Settings, scrub: Callable[[Json], Json]) 
     return exporter.flush
 
 
-def _kept_up(runtime: Runtime, service: Service) -> AbstractAsyncContextManager[None]:
+def _serve_maintenance_requests(runtime: Runtime, service: Service) -> AbstractAsyncContextManager[None]:
     async def rebuild(command: RebuildProjections) -> Page[Rebuilt]:
         done = [
             Rebuilt(service=service.name, name=name, events=await runtime.log.projections[name].rebuild(tables))
@@ -139,12 +139,12 @@ def _kept_up(runtime: Runtime, service: Service) -> AbstractAsyncContextManager[
     return runtime.answering(upkeep_address(service.name), {RebuildProjections: rebuild, CheckService: check})
 
 
-def _stop_on_signals(runtime: Runtime, front: HealthMiddleware) -> None:
+def _stop_on_signals(runtime: Runtime, health: HealthMiddleware) -> None:
     main = asyncio.current_task()
     assert main
 
     def stop() -> None:
-        if runtime.draining.is_set() or not front.started:
+        if runtime.draining.is_set() or not health.started:
             runtime.settings.drain_seconds = 0
             main.cancel()
         runtime.draining.set()
@@ -156,5 +156,5 @@ def _stop_on_signals(runtime: Runtime, front: HealthMiddleware) -> None:
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Signals are the host's to handle."""
+        """Leave signals to `_stop_on_signals`."""
         yield

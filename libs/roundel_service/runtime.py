@@ -51,6 +51,8 @@ def nats_credentials(settings: Settings) -> Credentials:
 
 
 class Runtime:
+    """The settings, configuration and connections that all services in one process share."""
+
     def __init__(self, settings: Settings, configuration: Configuration) -> None:
         assert settings.database_url and settings.nats_url
         self.settings = settings
@@ -63,10 +65,10 @@ class Runtime:
         """Set once the process is ready. Triggers wait for it, so `roundel dev` can first retire those with no file."""
         self.draining = asyncio.Event()
         self.faults: dict[str, str] = {}
-        """By service: why it cannot work now. The process is not ready while there is any."""
+        """The reason why each service cannot work now, by its name. The process is not ready while there is any."""
         self.workflows = WorkflowListing()
         """The Python workflows that the tools service has found, for `roundel dev` to store."""
-        self._withheld: list[str] = []
+        self._removed_secrets: list[str] = []
         self.database = Database(
             settings.database_url.get_secret_value(),
             connections=settings.database_connections,
@@ -89,13 +91,13 @@ class Runtime:
         """Waits for Postgres and NATS for as long as it takes, and brings the schema up to date."""
         await self.database.open()
         try:
-            await self._reach_database(migrations)
+            await self._wait_and_migrate(migrations)
             await self.bus.open(f"roundel-{name}-{self.settings.instance}", self.draining.set)
             await self.publisher.open()
             await self.asker.open()
             checks = (1, self.log.check_epoch), (encryption_keys.ANNOUNCE_SECONDS, self._check_keys)
-            tidying = (600, self._parcels.drop_old), (600, self.attachments.release_abandoned)
-            async with periodically((0.25, self.publisher.report), *checks, *tidying):
+            cleanup = (600, self._parcels.drop_old), (600, self.attachments.release_abandoned)
+            async with periodically((0.25, self.publisher.report), *checks, *cleanup):
                 yield
             await self.publisher.report()
         finally:
@@ -103,8 +105,8 @@ class Runtime:
             await self.bus.close()
             self.database.close()
 
-    async def _reach_database(self, migrations: Mapping[str, Path]) -> None:
-        said = ""
+    async def _wait_and_migrate(self, migrations: Mapping[str, Path]) -> None:
+        last_error = ""
         while True:
             try:
                 for name in await migrate(self.database, migrations, needs_keys=True):
@@ -115,12 +117,12 @@ class Runtime:
             except MissingKey as missing:
                 raise BadSettings(f"{missing} Nothing was changed.") from None
             except Unavailable as error:
-                if str(error) != said:
-                    logger.warning("waiting_for_postgres", error=(said := str(error)))
+                if str(error) != last_error:
+                    logger.warning("waiting_for_postgres", error=(last_error := str(error)))
                 await asyncio.sleep(0.5)
 
     async def _check_keys(self) -> None:
-        """Another process may have begun to write with a key that this one lacks."""
+        """Shut down if another process has begun to write with an encryption key that this one lacks."""
         try:
             await encryption_keys.require(self.database)
         except MissingKey as missing:
@@ -143,19 +145,19 @@ class Runtime:
             await answerer.finish(5)
 
     async def reload(self, configuration: Configuration) -> None:
-        """The operator's files have changed."""
+        """Take a new configuration after the operator's files have changed, and call the `on_reload` callbacks."""
         self.configuration = configuration
-        for react in self.on_reload:
-            await react()
+        for callback in self.on_reload:
+            await callback()
 
     def remove_from_environment(self, names: Iterable[str]) -> None:
         """Take these variables from this process and its children. Their values are still scrubbed."""
-        self._withheld += (os.environ.pop(name) for name in names if name in os.environ)
+        self._removed_secrets += (os.environ.pop(name) for name in names if name in os.environ)
 
     def scrubber(self) -> Scrubber:
         named = [os.environ.get(name) for name in (*self.configuration.secret_names(), *PROVIDER_KEY_VARIABLES)]
         written = [secret for server in self.configuration.mcp_servers.values() for secret in written_secrets(server)]
-        return Scrubber([*named, *written, *self._withheld, *self.settings.secrets()])
+        return Scrubber([*named, *written, *self._removed_secrets, *self.settings.secrets()])
 
     async def transact(
         self,

@@ -17,22 +17,24 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Service:
+    """A service, as an entry point declares it."""
+
     name: str
     port: int
-    """Its default."""
+    """The port that the service listens on by default."""
     order: int
-    """In one process, lower ones start first and drain last."""
+    """The start order within one process: lower numbers start first and drain last."""
     migrations: Path
     serve: "Callable[[Runtime], AbstractAsyncContextManager[ASGIApp | None]]"
-    """Works while it is entered, and drains as it is left. It may give an app to serve over HTTP."""
+    """A context manager that works while it is entered and drains as it is left. It may yield an ASGI app."""
     needs: tuple[str, ...] = ()
-    """Settings that it cannot do without, besides the two servers."""
+    """The settings that the service requires, besides the URLs of Postgres and NATS."""
     projections: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """The tables of each of its projections that can be emptied, and filled again from the log."""
+    """The tables of each projection that can be emptied and rebuilt from the log."""
     prepare: Callable[[], None] = lambda: None
-    """Called before the process has an event loop, a thread or a connection."""
+    """A function to call before the process has an event loop, a thread or a connection."""
     encrypted: tuple[str, ...] = ()
-    """The columns that it writes with `encrypt`, each as `table.column`."""
+    """The columns that the service writes with `encrypt`, each as `table.column`."""
 
 
 def service_names() -> list[str]:

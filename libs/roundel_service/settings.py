@@ -24,9 +24,9 @@ from roundel_values.json_values import MAX_VALUES
 
 __all__ = ["MIB", "BadSettings", "Settings", "load"]
 
-_MOST_SECONDS = 10**9
-"""Far more than is of use, and within what Postgres and NATS can hold."""
-Seconds = Annotated[float, Field(gt=0, le=_MOST_SECONDS)]
+_MAX_SECONDS = 10**9
+"""The upper bound of any duration: far more than is of use, and within what Postgres and NATS can hold."""
+Seconds = Annotated[float, Field(gt=0, le=_MAX_SECONDS)]
 
 
 class Settings(LimitSettings):
@@ -54,7 +54,7 @@ class Settings(LimitSettings):
     encryption_keys: SecretStr | None = None
     """Keys of 32 random bytes in base64, with commas between. The first encrypts what runs store."""
     signing_key: SecretStr | None = None
-    """For the gateway: 32 random bytes in base64, with which it signs checkpoints of the log."""
+    """The key with which the gateway signs checkpoints of the log: 32 random bytes in base64."""
     listen: str | None = None
     """The `host:port` to serve on. By default loopback, with 7420 for the gateway and 7421 to 7425 for the others."""
     public_url: str = "http://127.0.0.1:7420"
@@ -67,7 +67,7 @@ class Settings(LimitSettings):
     """The least level that is logged."""
     trace_content: bool = False
     """Whether spans hold prompts, answers, arguments and results. Erasure does not reach them there."""
-    drain_seconds: Annotated[float, Field(ge=0, le=_MOST_SECONDS)] = 130
+    drain_seconds: Annotated[float, Field(ge=0, le=_MAX_SECONDS)] = 130
     """How long calls in flight get to finish after SIGTERM."""
 
     database_connections: Annotated[int, Field(ge=3)] = 10
@@ -76,13 +76,13 @@ class Settings(LimitSettings):
     """Whether prepared statements are cached. Set it to false behind PgBouncer in transaction mode."""
     nats_replicas: Annotated[int, Field(ge=1, le=5)] = 1
     """Copies of each JetStream stream; 3 on a cluster. Used when a stream is made."""
-    nats_retention_seconds: Annotated[float, Field(ge=1, le=_MOST_SECONDS)] = 86400
+    nats_retention_seconds: Annotated[float, Field(ge=1, le=_MAX_SECONDS)] = 86400
     """How long the stream `ROUNDEL_EVENTS` keeps an event. Used when the stream is made."""
     nats_retention_bytes: Annotated[int, Field(gt=0, lt=2**63)] = 1024 * MIB
     """How much the stream `ROUNDEL_EVENTS` keeps. Used when the stream is made."""
-    lease_seconds: Annotated[float, Field(ge=1, le=_MOST_SECONDS)] = 8
+    lease_seconds: Annotated[float, Field(ge=1, le=_MAX_SECONDS)] = 8
     """How long an orchestrator's shards, and a worker's claims, outlast its silence."""
-    redelivery_seconds: Annotated[float, Field(ge=0.5, le=_MOST_SECONDS)] = 8
+    redelivery_seconds: Annotated[float, Field(ge=0.5, le=_MAX_SECONDS)] = 8
     """How long after a worker's silence its calls go to another."""
 
     retention_days: Annotated[float, Field(gt=0, le=100_000)] | None = None
@@ -143,7 +143,7 @@ class Settings(LimitSettings):
     tool_slots: PositiveInt = 100
     """The most tool calls that one worker executes at once."""
     tool_memory_mb: Annotated[int, Field(ge=16)] = 4096
-    """By how much a process that runs your tools or workflows may grow."""
+    """How much a process that runs your tools or workflows may grow."""
     tool_seconds: Seconds = 120
     """How long one tool call may take, unless its tool says otherwise."""
     resource_seconds: Seconds = 300
@@ -154,7 +154,7 @@ class Settings(LimitSettings):
     @field_validator("database_url", "nats_url", "admin_key", "encryption_keys", "signing_key", mode="before")
     @classmethod
     def _without_a_line_end(cls, secret: object) -> object:
-        """A secret that was made from a file often has one."""
+        """Strip whitespace, since a secret that was made from a file often ends in a newline."""
         return secret.strip() or None if isinstance(secret, str) else secret
 
     @field_validator("admin_key")
@@ -233,7 +233,7 @@ def _listed(keys: SecretStr | None) -> list[str]:
 
 
 def misspelt() -> dict[str, str]:
-    """Each variable that is no setting but is close to one, with that one. Others may be a project's own."""
+    """Map each variable that is nearly a setting's name to that name. Other variables may be a project's own."""
     known = [*Settings.model_fields, "url", "api_key", "workspace"]
     given = {name: name[8:].lower() for name in os.environ if name.upper().startswith("ROUNDEL_")}
     near = {name: get_close_matches(rest, known, n=1, cutoff=0.8) for name, rest in given.items() if rest not in known}

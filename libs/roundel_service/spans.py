@@ -1,4 +1,4 @@
-"""Spans. One is sent when it has ended, under an id that is chosen here, so a run that waits holds none open.
+"""Tracing spans. Each is sent once it has ended, under an id chosen here, so a waiting run holds none open.
 
 Until `export_to` is called, all of this does nothing, and OpenTelemetry is not even imported.
 """
@@ -20,55 +20,55 @@ Attributes: TypeAlias = dict[str, str | int | float | bool | None]
 class Span:
     name: str
     traceparent: str
-    """Its own."""
+    """The W3C trace context that identifies this span."""
     parent: str | None
     began: Instant
     ended: Instant | None = None
-    """By default, when it is sent."""
+    """The end time. None means the moment at which the span is sent."""
     attributes: Attributes = field(default_factory=dict)
-    """Those that are None are left out."""
+    """The span's attributes. Any whose value is None is left out."""
     kind: Literal["INTERNAL", "SERVER", "CLIENT", "CONSUMER"] = "INTERNAL"
     error: str | None = None
-    """A code. A message could hold content."""
+    """An error's code, and never its message, which could hold users' content."""
     link: str | None = None
 
 
-class _Outlet:
+class _Export:
     send: Callable[[Span], None] | None = None
     scrub: Callable[[Json], Json] | None = None
 
 
 def export_to(send: Callable[[Span], None], scrub: Callable[[Json], Json] | None) -> None:
-    """Only with `scrub`, which takes secrets out, do spans hold content."""
-    _Outlet.send, _Outlet.scrub = send, scrub
+    """Turn tracing on. Spans hold content only if `scrub` is given, which removes secrets from it."""
+    _Export.send, _Export.scrub = send, scrub
 
 
 def enabled() -> bool:
-    return _Outlet.send is not None
+    return _Export.send is not None
 
 
 def content_enabled() -> bool:
-    return _Outlet.scrub is not None
+    return _Export.scrub is not None
 
 
 def scrubbed(content: Json) -> Json:
-    assert _Outlet.scrub
-    return _Outlet.scrub(content)
+    assert _Export.scrub
+    return _Export.scrub(content)
 
 
 def send(span: Span) -> None:
-    if _Outlet.send and span.traceparent:
-        _Outlet.send(span)
+    if _Export.send and span.traceparent:
+        _Export.send(span)
 
 
 def send_instant(name: str, traceparent: str, parent: str | None = None) -> None:
-    """A span of no length, for what starts a run with no request."""
+    """Send a span of no duration, as the root of a run that no request started."""
     send(Span(name, traceparent, parent, datetime.now(UTC)))
 
 
 @contextmanager
 def start_span(name: str, parent: str) -> Iterator[Span]:
-    """What the block asks of other services is inside the span."""
+    """Make a child span of `parent` the current one for the block, and send it afterwards."""
     span = Span(name, tracing.new_traceparent(parent), parent, datetime.now(UTC))
     try:
         with tracing.use_span(span.traceparent):
@@ -81,13 +81,13 @@ def start_span(name: str, parent: str) -> Iterator[Span]:
 
 
 class BusTracer:
-    """Takes the current span along with a request, and makes one for answering it."""
+    """Propagates the current span with each NATS request, and opens a span for handling it."""
 
     def outgoing(self) -> str:
-        return tracing.current() if _Outlet.send else ""
+        return tracing.current() if _Export.send else ""
 
     def incoming(self, request: str, traceparent: str) -> AbstractContextManager[object]:
-        return self._answering(request, traceparent) if _Outlet.send and traceparent else nullcontext()
+        return self._answering(request, traceparent) if _Export.send and traceparent else nullcontext()
 
     @contextmanager
     def _answering(self, request: str, traceparent: str) -> Iterator[None]:

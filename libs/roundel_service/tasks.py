@@ -1,4 +1,4 @@
-"""Background tasks that are kept hold of, and whose failures are logged."""
+"""Background tasks whose failures are logged, and retries while Postgres or NATS is unavailable."""
 
 import asyncio
 import random
@@ -18,11 +18,13 @@ logger = structlog.get_logger()
 
 
 class Tasks:
+    """A set of background tasks, referenced until they end so that none is garbage collected."""
+
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()
 
     def start(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
-        """A refusal is not logged: whatever starts a task this way starts it again if it is still needed."""
+        """Start a task. `Refused` is not logged, since callers start such a task again if it is still needed."""
         task = asyncio.create_task(work)
         self._running.add(task)
         task.add_done_callback(self._finished)
@@ -42,7 +44,7 @@ def log_failure(task: "asyncio.Task[Any]") -> None:
 
 
 async def finish(tasks: Collection["asyncio.Task[Any]"], seconds: float) -> None:
-    """Give the tasks so long, and then cancel what is left."""
+    """Wait up to `seconds` for the tasks, and then cancel those that are left."""
     if tasks and seconds:
         await asyncio.wait(tasks, timeout=seconds)
     for task in list(tasks):
@@ -55,7 +57,7 @@ def redelivery_seconds(failures: int, retry_after: int = 0) -> float:
 
 
 async def retry_while_unavailable(attempt: Callable[[], Awaitable[T]]) -> T:
-    """Try for as long as what it needs is away or busy. For results in hand, which must not be dropped."""
+    """Retry `attempt` with backoff while it is refused with 429 or 503. For work whose result must not be dropped."""
     delays = Backoff(0.05, 1).delays()
     while True:
         try:

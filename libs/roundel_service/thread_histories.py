@@ -16,30 +16,32 @@ from roundel_service.clock import now
 from roundel_store import eraser, imports
 from roundel_store.log import PAGE_EVENTS, EventEntry, Log, Stream
 
-_MAX_REMEMBERED = 256
+_CACHE_SIZE = 256
 _MILESTONES = ["run.started", "context.compressed", "run.succeeded"]
 
 
 class ThreadHistories:
+    """Loads and caches the conversation with which a run begins."""
+
     def __init__(self, log: Log) -> None:
         self._log = log
         self.client_histories = ClientHistories(log)
-        self._remembered: OrderedDict[tuple[int, str], History] = OrderedDict()
+        self._cache: OrderedDict[tuple[int, str], History] = OrderedDict()
         self._erasures = 0
         self._erased_by: Instant | None = None
 
     def remember(self, run: RunState, epoch: int) -> None:
-        """Unless it may have read its thread before a run of that was erased, or is a retry, which has not read it."""
+        """Cache the conversation after an ended run, unless it may hold erased turns or is a retry, which lacks it."""
         if not run.start.retry_of and (self._erased_by is None or run.created_at > self._erased_by):
-            self._keep(epoch, run.id, history_after(run))
+            self._add_to_cache(epoch, run.id, history_after(run))
 
-    def _keep(self, epoch: int, id: str, history: History) -> None:
-        self._remembered[epoch, id] = history
-        if len(self._remembered) > _MAX_REMEMBERED:
-            self._remembered.popitem(last=False)
+    def _add_to_cache(self, epoch: int, id: str, history: History) -> None:
+        self._cache[epoch, id] = history
+        if len(self._cache) > _CACHE_SIZE:
+            self._cache.popitem(last=False)
 
     async def at_start(self, workspace: str, start: RunStarted) -> History:
-        """What a run begins with: its thread's conversation, and its client's."""
+        """Return the history that a run begins with: its thread's conversation, and its client's."""
         return await self._with_turns(await self.after(start.previous), workspace, start)
 
     async def _with_turns(self, history: History, workspace: str, start: RunStarted) -> History:
@@ -49,23 +51,23 @@ class ThreadHistories:
         return history._replace(turns=sent.turns, missing=sent.missing)
 
     async def at_untrusted_start(self, workspace: str, start: RunStarted) -> History:
-        """As `of`, for a run that may have been imported, whose `previous` is anyone's word."""
+        """Like `at_start`, for a run that may have been imported, so that its `previous` must be checked."""
         if start.previous and not await self._has_ended(workspace, start.previous):
             return await self._with_turns(History(missing=start.previous), workspace, start)
         return await self.at_start(workspace, start)
 
     async def after(self, id: str | None) -> History:
-        """Of a run that has ended, as all before it have.
+        """Return a thread's conversation after the run `id`, which must have ended.
 
-        It reads back to the last that was summarised or erased, or as far as a team remembers.
+        This reads back to the last run that was summarised or erased, or as far as a team remembers.
         """
         if id and (erasures := (await self._log.cursor(eraser.COUNTER))[0]) != self._erasures:
-            self._remembered.clear()
+            self._cache.clear()
             self._erasures, self._erased_by = erasures, now()
         epoch, seen = self._log.epoch, self._erasures
         unread: dict[str, None] = {}
         team_answers, missing = 0, None
-        while id and (epoch, id) not in self._remembered:
+        while id and (epoch, id) not in self._cache:
             rows, _ = await self._log.read_entries(id, 0, PAGE_EVENTS, _MILESTONES, None)
             readable = rows and rows[0].payload is not None
             unread |= {id: None} if readable else {}
@@ -76,7 +78,7 @@ class ThreadHistories:
                 id if not readable else previous if previous and not await self._may_follow(id, previous) else None
             )
             id = None if missing else previous
-        history = self._remembered[epoch, id] if id else History(missing=missing)
+        history = self._cache[epoch, id] if id else History(missing=missing)
         for each in reversed(unread):
             replay = RunReader(each, history)
             async for records in self._log.pages(each):
@@ -87,7 +89,7 @@ class ThreadHistories:
             replay.run.history = history  # A retry had its parent's, and the thread may have moved on since.
             history = history_after(replay.run)._replace(missing=history.missing)
         if unread and seen == self._erasures:
-            self._keep(epoch, next(iter(unread)), history)
+            self._add_to_cache(epoch, next(iter(unread)), history)
         return history
 
     async def _may_follow(self, id: str, previous: str) -> bool:
@@ -104,7 +106,7 @@ class ThreadHistories:
 
 
 def _team_answers(milestones: list[EventEntry], later: int) -> int:
-    """How many answers teams have given in a row, from this run on. Each leaves two messages."""
+    """Count the answers that teams have given in a row, from this run on. Each leaves two messages."""
     start = from_json(milestones[0].payload or b"")
     is_a_team = start["definitions"][start["target"]].get("kind") in ("team", "workflow")
     return later + (milestones[-1].type == "run.succeeded") if is_a_team else 0

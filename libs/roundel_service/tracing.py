@@ -17,7 +17,7 @@ def is_traceparent(text: str) -> bool:
 
 
 def new_traceparent(traceparent: str | None) -> str:
-    """A new span of the caller's trace, or of a new trace if they sent none that is valid."""
+    """Return the context of a new span in the caller's trace, or in a new trace if the caller's is not valid."""
     if traceparent and is_traceparent(traceparent):
         return f"{traceparent[:36]}{os.urandom(8).hex()}{traceparent[52:]}"
     ids = os.urandom(24).hex()
@@ -25,7 +25,7 @@ def new_traceparent(traceparent: str | None) -> str:
 
 
 def step_traceparent(traceparent: str, run: str, step: str = "") -> str:
-    """The span of a run, or of one of its steps. Every service works out the same, before and after a restart."""
+    """Return the context of a run's or a step's span. It is a hash, so every service computes the same one."""
     return traceparent and f"{traceparent[:36]}{sha256(f'{run} {step}'.encode()).hexdigest()[:16]}{traceparent[52:]}"
 
 
@@ -43,7 +43,7 @@ def use_span(traceparent: str) -> Iterator[None]:
 
 
 def set_context(traceparent: str, run: str = "", step: str = "") -> None:
-    """Say what the current task is working on."""
+    """Set the trace, run and step of the current task, for its logs and requests."""
     _current.set((traceparent, run, step))
 
 

@@ -1,4 +1,4 @@
-"""What a workspace's own stream says about work in it: how many runs at once, and in whose name no longer."""
+"""Reads from a workspace's stream its limit on active runs, and who may no longer have work done in their name."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -10,28 +10,30 @@ from roundel_contracts.events import Event
 from roundel_contracts.events.workspace import KeyIssued, KeyRevoked, LimitsSet, MemberRemoved, MemberSet
 from roundel_store.log import Log
 
-_MAX_REMEMBERED = 4096
+_CACHE_SIZE = 4096
 
 
 @dataclass
 class WorkspaceAccess:
+    """One workspace's members, keys and run limit, folded from its stream up to `seq`."""
+
     epoch: int
     seq: int = 0
     read_at: float = -inf
     active_runs: int | None = None
     barred: set[str] = field(default_factory=set)
-    """Those who were removed, or set below `member`."""
+    """The people who were removed, or given a role below `member`."""
     keys: dict[str, KeyIssued] = field(default_factory=dict)
-    """Those that are not revoked, by id."""
+    """The keys that are not revoked, by id."""
     locked_out: set[str] = field(default_factory=set)
-    """Whose last key to start runs with was revoked."""
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """The people whose last key that could start runs was revoked."""
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def first_barred(self, *principals: str | None) -> str | None:
         return next((each for each in principals if each and normalize_principal(each) in self.barred), None)
 
-    def take(self, event: Event) -> None:
-        self._take_keys(event)
+    def apply(self, event: Event) -> None:
+        self._apply_to_keys(event)
         match data := event.data:
             case LimitsSet():
                 self.active_runs = data.limits.active_runs
@@ -40,7 +42,7 @@ class WorkspaceAccess:
             case MemberSet() | MemberRemoved():
                 self.barred.add(normalize_principal(data.principal))
 
-    def _take_keys(self, event: Event) -> None:
+    def _apply_to_keys(self, event: Event) -> None:
         match data := event.data:
             case KeyIssued():
                 self.keys[data.id] = data
@@ -64,22 +66,22 @@ class WorkspaceAccess:
 class WorkspaceAccessCache:
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._known: dict[str, WorkspaceAccess] = {}
+        self._cache: dict[str, WorkspaceAccess] = {}
 
     async def of(self, workspace: str, fresh_seconds: float = 0) -> WorkspaceAccess:
-        """By default as they are now, so that a change counts at once on every replica."""
+        """Return a workspace's state, at most `fresh_seconds` old. With 0, a change counts at once on every replica."""
         log, asked_at = self._log, monotonic()
-        terms = self._known.get(workspace)
-        if terms is None or terms.epoch != log.epoch:
-            if len(self._known) >= _MAX_REMEMBERED:
-                del self._known[next(iter(self._known))]
-            terms = self._known[workspace] = WorkspaceAccess(log.epoch)
-        async with terms.turn:
-            if terms.read_at <= asked_at - fresh_seconds:
+        access = self._cache.get(workspace)
+        if access is None or access.epoch != log.epoch:
+            if len(self._cache) >= _CACHE_SIZE:
+                del self._cache[next(iter(self._cache))]
+            access = self._cache[workspace] = WorkspaceAccess(log.epoch)
+        async with access.lock:
+            if access.read_at <= asked_at - fresh_seconds:
                 began = monotonic()
-                async for records in log.pages(stream_of(workspace), terms.seq):
+                async for records in log.pages(stream_of(workspace), access.seq):
                     for record in records:
-                        terms.take(record.event())
-                        terms.seq = record.seq
-                terms.read_at = began
-        return terms
+                        access.apply(record.event())
+                        access.seq = record.seq
+                access.read_at = began
+        return access

@@ -48,16 +48,18 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
 
     async def load() -> None:
         await registry.load()
-        await retry_while_unavailable(listings.keep)
+        await retry_while_unavailable(listings.store)
         await queues.serve(registry.pools)
 
     async with AsyncExitStack() as stack:
         stack.callback(executor.close)
         stack.push_async_callback(registry.close)
-        await runtime.bus.listen(subjects.CALLS_CANCELLED, calls.take_cancellation)
-        await runtime.bus.listen(subjects.CALLS_CANCELLED, workflows.take_cancellation)
-        beat = settings.lease_seconds / 4
-        await stack.enter_async_context(periodically((beat, claims.keep_alive), (beat, resources.keep_alive)))
+        await runtime.bus.listen(subjects.CALLS_CANCELLED, calls.on_cancellation)
+        await runtime.bus.listen(subjects.CALLS_CANCELLED, workflows.on_cancellation)
+        renew_seconds = settings.lease_seconds / 4
+        await stack.enter_async_context(
+            periodically((renew_seconds, claims.keep_alive), (renew_seconds, resources.keep_alive))
+        )
         await load()
         await stack.enter_async_context(periodically((TICK_SECONDS, registry.processes.tick)))
         runtime.on_reload.append(load)
@@ -67,7 +69,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
             requests.ListGrants: grants.list,
             requests.RevokeGrant: grants.revoke,
         }
-        own: Handlers = {
+        worker_handlers: Handlers = {
             ActivateWorkflow: workflows.activate,
             EvaluateStrategy: workflows.evaluate,
             FindCall: calls.find,
@@ -75,8 +77,8 @@ async def serve(runtime: Runtime) -> AsyncIterator[None]:
         }
         async with (
             runtime.answering("tools", handlers),
-            runtime.answering(worker_address(workflows.worker), own),
-            periodically((0.5, listings.keep), (1, registry.processes.recover), (1, grants.projection.catch_up)),
+            runtime.answering(worker_address(workflows.worker), worker_handlers),
+            periodically((0.5, listings.store), (1, registry.processes.recover), (1, grants.projection.catch_up)),
             forgetting(runtime, "tools", claims.forget),
         ):
             yield

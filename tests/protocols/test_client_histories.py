@@ -8,7 +8,7 @@ import pytest
 
 from roundel_contracts.conversation import SharedTurns
 from roundel_contracts.events.run import RunStarted
-from roundel_service.client_histories import _joined, _split
+from roundel_service.client_histories import _join, _split
 from roundel_testing.replay import Project
 from tests.protocols.shop import decide, done, review_about, unique
 from tests.protocols.test_chat_completions import PNG, text_of
@@ -30,11 +30,11 @@ def test_any_history_is_the_same_once_it_is_split_and_joined():
     for _ in range(500):
         known, turns = ([user(random.choice([*"abcd", 1, True])) for _ in range(random.randrange(9))] for _ in "12")
         known = [turn if random.random() < 0.8 else None for turn in known]
-        assert json.dumps(_joined(start(*_split(turns, known)), known)) == json.dumps(turns)
+        assert json.dumps(_join(start(*_split(turns, known)), known)) == json.dumps(turns)
 
 
 def test_an_imported_runs_spans_cannot_multiply_what_is_stored():
-    assert len([*filter(None, _joined(start((), [(0, 0, 2**62)] * 1000), [user("a")]))]) == 1
+    assert len([*filter(None, _join(start((), [(0, 0, 2**62)] * 1000), [user("a")]))]) == 1
 
 
 class Chat:

@@ -1,4 +1,4 @@
-"""A breaker for each server that the web tools ask."""
+"""A circuit breaker for each server that the web tools call."""
 
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
@@ -10,7 +10,7 @@ from roundel_core.circuit_breaker import Breaker
 from roundel_outbound import FetchResult, HostUnreachable, ResponseError
 
 
-async def unless_it_keeps_failing(
+async def call_with_breaker(
     server: str, config: BreakerConfig, ask: Callable[[], Awaitable[FetchResult]]
 ) -> FetchResult:
     breaker = _breaker(server, config)

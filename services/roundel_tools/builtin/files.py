@@ -9,21 +9,21 @@ from pydantic import Field
 
 from roundel.tools import NOT_DONE, UNKNOWN, Reconciled, ToolContext, ToolError, tool
 from roundel_project.text import NotText, decode, encode_like
-from roundel_tools.builtin.diff import difference
+from roundel_tools.builtin.diff import unified_diff
 from roundel_tools.builtin.line_endings import ended_like, lines_of, plain, replaced
 
 MAX_FILE_BYTES = 32 * 1024 * 1024
 MAX_REPLACEMENTS = 100_000
 
 
-class Saved(NamedTuple):
+class TextFile(NamedTuple):
     content: bytes
     text: str
     encoding: str
 
 
 def text_of(file: Path, name: str) -> str:
-    """To show, and not to save again: a damaged character is replaced."""
+    """Read a file's text for display. Damaged characters are replaced, so the text must not be saved again."""
     return _read(file, name, "replace").text
 
 
@@ -55,12 +55,12 @@ def write_file(
 @write_file.preview
 def _what_would_be_written(ctx: ToolContext, path: str, content: str, verbatim: bool) -> str:
     file = ctx.path(path, write=True)
-    return difference(path, text_of(file, path) if file.exists() else None, content)
+    return unified_diff(path, text_of(file, path) if file.exists() else None, content)
 
 
 @write_file.reconcile
 def _was_it_written(ctx: ToolContext, path: str, content: str, verbatim: bool = False) -> str | Reconciled:
-    """The file is replaced in one move, so it is never half written."""
+    """Compare the file with the content. It is replaced atomically, so it is never half written."""
     file = ctx.path(path, write=True)
     if not file.exists():
         return NOT_DONE
@@ -88,10 +88,10 @@ def edit_file(
 @edit_file.preview
 def _what_would_be_edited(ctx: ToolContext, path: str, old_string: str, new_string: str, replace_all: bool) -> str:
     saved = _read(ctx.path(path, write=True), path)
-    return difference(path, saved.text, _edited(saved, path, old_string, new_string, replace_all)[0])
+    return unified_diff(path, saved.text, _edited(saved, path, old_string, new_string, replace_all)[0])
 
 
-def _edited(saved: Saved, path: str, old_string: str, new_string: str, replace_all: bool) -> tuple[str, int]:
+def _edited(saved: TextFile, path: str, old_string: str, new_string: str, replace_all: bool) -> tuple[str, int]:
     text, old, new = plain(saved.text), plain(old_string), plain(new_string)
     if old == new:
         raise ToolError("old_string and new_string are the same, so nothing would change.")
@@ -106,12 +106,12 @@ def _edited(saved: Saved, path: str, old_string: str, new_string: str, replace_a
 
 @edit_file.reconcile
 def _was_it_edited(ctx: ToolContext, path: str, old_string: str, new_string: str, replace_all: bool) -> Reconciled:
-    """An edit leaves its new text in the file. Finding that text proves nothing: it may have been there before."""
+    """Report "not done" if the new text is absent. Its presence proves nothing, as it may have been there before."""
     return UNKNOWN if plain(new_string) in plain(text_of(ctx.path(path, write=True), path)) else NOT_DONE
 
 
 def save(ctx: ToolContext, file: Path, name: str, content: bytes) -> None:
-    """Replaces the file in one move."""
+    """Replace the file atomically."""
     draft = file.with_name(f".{ctx.idempotency_key}")
     try:
         if file.exists() and not file.is_file():
@@ -131,14 +131,14 @@ def save(ctx: ToolContext, file: Path, name: str, content: bytes) -> None:
         raise ToolError(f"{name!r} cannot be written: {error.strerror}.") from None
 
 
-def _read(file: Path, name: str, errors: str = "strict") -> Saved:
+def _read(file: Path, name: str, errors: str = "strict") -> TextFile:
     try:
         if not file.is_file():  # A pipe or a device would never end.
             raise ToolError(f"{name!r} is a folder." if file.is_dir() else f"There is no file {name!r}.")
         if file.stat().st_size > MAX_FILE_BYTES:
             raise ToolError(f"{name!r} is over 32 MiB.")
         content = file.read_bytes()
-        return Saved(content, *decode(content, errors))
+        return TextFile(content, *decode(content, errors))
     except NotText as error:
         raise ToolError(f"{name!r} cannot be read. {error}") from error
     except OSError as error:
@@ -157,7 +157,7 @@ def _in_place_of(file: Path, name: str, text: str, verbatim: bool) -> bytes:
     return _encoded(saved, name, text)
 
 
-def _encoded(saved: Saved, name: str, text: str) -> bytes:
+def _encoded(saved: TextFile, name: str, text: str) -> bytes:
     try:
         return encode_like(saved.content, saved.encoding, text)
     except UnicodeEncodeError as error:

@@ -12,7 +12,7 @@ _Text = Annotated[str, Field(min_length=1)]
 
 
 def _in_run(signature: Callable[..., None]) -> Tool[..., Any]:
-    """As reads, they are allowed unless a rule says otherwise. A sub-agent's own calls are judged one by one."""
+    """Declare a tool as a read, so that it is allowed by default. A sub-agent's own calls are judged one by one."""
     made = tool(effect="read")(signature)
     made.spec = made.spec.model_copy(update={"in_run": True})
     return made

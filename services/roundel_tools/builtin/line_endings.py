@@ -9,7 +9,7 @@ _END = re.compile(r"\r\n|\r|\n")
 
 
 def lines_of(text: str) -> list[str]:
-    """With their ends. Unlike `str.splitlines`, a form feed ends no line."""
+    """Split a text into lines that keep their ends. Unlike in `str.splitlines`, a form feed ends no line."""
     return StringIO(text, newline="").readlines()
 
 
@@ -56,7 +56,7 @@ def replaced(text: str, old: str, new: str) -> str:
 
 
 def _joined(pieces: list[str]) -> str:
-    """Where a "\\r" meets a "\\n" they would read as one end, and a line would be lost."""
+    """Join pieces, keeping a carriage return and a newline that meet from reading as one line end."""
     pairs = pairwise(["", *filter(None, pieces)])
     return "".join(f"\r{piece}" if before.endswith("\r") and piece[0] == "\n" else piece for before, piece in pairs)
 

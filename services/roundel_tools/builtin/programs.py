@@ -74,10 +74,10 @@ def _run(ctx: ToolContext, command: Sequence[str], stdin: bytes) -> SandboxResul
     def cancelled() -> bool:
         return ctx.cancelled
 
-    around, root = environment_of(ctx), ctx.path(".")
-    config = around.configuration.sandbox
-    workspace = Bind(root, _WORKSPACE, hidden=around.hidden(root, cancelled))
-    private = [around.project, around.data, around.root]
+    environment, root = environment_of(ctx), ctx.path(".")
+    config = environment.configuration.sandbox
+    workspace = Bind(root, _WORKSPACE, hidden=environment.hidden(root, cancelled))
+    private = [environment.project, environment.data, environment.root]
     job = SandboxJob(command, [workspace], _WORKSPACE, stdin, private=private, limits=limits_of(config))
     try:
         try:

@@ -47,7 +47,7 @@ def grep(
     expression, root = compiled(pattern, ignore_case), ctx.path(".")
 
     def matches() -> Iterator[str]:
-        give_up = monotonic() + SEARCH_SECONDS
+        deadline = monotonic() + SEARCH_SECONDS
         for name, file in _files(ctx, path, include if "/" in include else f"**/{include}"):
             try:
                 if environment_of(ctx).denies_reading(file.relative_to(root).as_posix()):
@@ -62,7 +62,7 @@ def grep(
             for number, line in enumerate(lines, 1):
                 if expression.search(line.rstrip("\r\n"), timeout=LINE_SECONDS, concurrent=True):
                     yield f"{name}:{number}:{line.rstrip()[:_LINE_CHARS]}"
-                _keep_going(ctx, give_up)
+                _check_deadline(ctx, deadline)
 
     try:
         return "\n".join(_up_to(limit, matches()))
@@ -81,14 +81,14 @@ def _files(ctx: ToolContext, path: str, pattern: str) -> Iterator[tuple[str, Pat
     wanted = [part for part in pattern.split("/") if part not in ("", ".")]
     if pattern.startswith("/") or ".." in wanted:
         raise ToolError("A pattern stays under `path`. Name the folder in `path` instead.")
-    give_up = monotonic() + SEARCH_SECONDS
+    deadline = monotonic() + SEARCH_SECONDS
     for folder, folders, names in os.walk(start):
-        _keep_going(ctx, give_up)
+        _check_deadline(ctx, deadline)
         above = Path(folder).relative_to(start).parts
         deeper = "**" in wanted or len(above) + 1 < len(wanted)
         folders[:] = sorted(f for f in folders if deeper and (f in wanted or not (f[0] == "." or f in _NOT_SOURCE)))
         for name in sorted(names):
-            _keep_going(ctx, give_up)
+            _check_deadline(ctx, deadline)
             if _matches(wanted, (*above, name)):
                 shown = Path(folder, name).relative_to(root).as_posix()
                 try:
@@ -107,8 +107,8 @@ def _matches(pattern: list[str], parts: tuple[str, ...]) -> bool:
     return len(parts) in reached
 
 
-def _keep_going(ctx: ToolContext, give_up: float) -> None:
-    if ctx.cancelled or monotonic() > give_up:
+def _check_deadline(ctx: ToolContext, deadline: float) -> None:
+    if ctx.cancelled or monotonic() > deadline:
         raise ToolError(f"The search was stopped, or took over {SEARCH_SECONDS} s. Search a smaller folder.")
 
 

@@ -1,4 +1,4 @@
-"""Asks for a URL that a model chose."""
+"""The `http_request` tool, which fetches a URL that a model chose."""
 
 import asyncio
 import codecs
@@ -11,11 +11,11 @@ from pydantic import Field
 from roundel.tools import ToolContext, ToolError, UnknownOutcome, tool
 from roundel_outbound import AddressGuard, FetchResult, HostUnreachable, ResponseError, UrlForbidden, fetch
 from roundel_project.text import NotText, decode_with_note
-from roundel_tools.builtin.breakers import unless_it_keeps_failing
+from roundel_tools.builtin.breakers import call_with_breaker
 from roundel_tools.pipeline.environment import environment_of
 from roundel_values.digits import dumps
 
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 
@@ -46,7 +46,7 @@ async def http_request(
     )
     try:
         server = f"{ctx.workspace} {url.lower().partition('//')[2].partition('/')[0]}"
-        answer = await _unless_cancelled(ctx, unless_it_keeps_failing(server, config.breaker, request))
+        answer = await _unless_cancelled(ctx, call_with_breaker(server, config.breaker, request))
     except (UrlForbidden, HostUnreachable) as error:
         raise ToolError(f"Nothing was sent. {error}") from None
     except ResponseError as error:
@@ -62,10 +62,10 @@ http_request.spec = http_request.spec.model_copy(
 
 
 async def _unless_cancelled(ctx: ToolContext, request: Coroutine[Any, Any, FetchResult]) -> FetchResult:
-    """A write is only told that it is cancelled, so it has to look."""
+    """Await the request while polling `ctx.cancelled`, since a write's task is never cancelled for it."""
     task = asyncio.create_task(request)
     try:
-        while not (await asyncio.wait([task], timeout=_LOOK_SECONDS))[0]:
+        while not (await asyncio.wait([task], timeout=_POLL_SECONDS))[0]:
             if ctx.cancelled:
                 raise ResponseError("The call was cancelled before the answer came.")
         return task.result()

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 from roundel.tools import ToolContext, ToolError, tool
 from roundel_contracts.built_in_tools import WebSearchConfig
 from roundel_outbound import AddressGuard, FetchResult, HostUnreachable, ResponseError, UrlForbidden, fetch
-from roundel_tools.builtin.breakers import unless_it_keeps_failing
+from roundel_tools.builtin.breakers import call_with_breaker
 from roundel_tools.pipeline.environment import environment_of
 
 BRAVE = "https://api.search.brave.com/res/v1"
@@ -58,15 +58,14 @@ async def web_search(
         )
     url, headers = _request(config, query, limit)
     try:
-        guard = AddressGuard(
-            [server := urlsplit(url).netloc.rpartition("@")[2]]
-        )  # The operator named it: it may be private.
+        server = urlsplit(url).netloc.rpartition("@")[2]
+        guard = AddressGuard([server])  # The operator named it, so it may be private.
         ask = partial(fetch, guard, "GET", url, headers=headers, seconds=configuration.http.timeout_seconds)
-        answer = await unless_it_keeps_failing(server, config.breaker, ask)
+        answer = await call_with_breaker(server, config.breaker, ask)
     except (UrlForbidden, HostUnreachable, ResponseError, ValueError) as error:
         raise ToolError(f"The search failed. {error}") from None
     return [
-        {"title": _bare(hit.title), "url": hit.url, "snippet": _bare(hit.content or hit.description)}
+        {"title": _plain_text(hit.title), "url": hit.url, "snippet": _plain_text(hit.content or hit.description)}
         for hit in _hits(config, answer)
         if hit.url
     ][:limit]
@@ -85,7 +84,7 @@ def _request(config: WebSearchConfig, query: str, limit: int) -> tuple[str, dict
 
 
 def _hits(config: WebSearchConfig, answer: FetchResult) -> list[_Hit]:
-    """A failure is never "no results"."""
+    """Parse the back end's results. A failure raises, and is never reported as an empty list."""
     check = "The operator should check `web_search` in roundel.yaml, and its key."
     if answer.status != 200:
         advice = _ADVICE.get((config.backend, answer.status), "Try again later." if answer.status >= 500 else check)
@@ -101,5 +100,5 @@ def _hits(config: WebSearchConfig, answer: FetchResult) -> list[_Hit]:
     return found.results
 
 
-def _bare(text: str | None) -> str:
+def _plain_text(text: str | None) -> str:
     return html.unescape(_TAG.sub("", text or ""))[:_SNIPPET_CHARS]

@@ -1,4 +1,4 @@
-"""The socket between a worker and one of its children. Each message is a pickled tuple, after its length."""
+"""The socket between a worker and a child, and what crosses it. Each message is a pickled tuple after its length."""
 
 import asyncio
 import pickle
@@ -20,7 +20,7 @@ def framed(*message: object) -> bytes:
 
 
 def receive(connection: socket.socket) -> Any:
-    """One message, for a process that has no event loop yet."""
+    """Read one message, blocking. This is for a process that has no event loop yet."""
     with connection.makefile("rb", buffering=0) as stream:
         (size,), body = _LENGTH.unpack(connection.recv(_LENGTH.size, socket.MSG_WAITALL)), b""
         while len(body) < size and (more := stream.read(size - len(body))):
@@ -29,10 +29,12 @@ def receive(connection: socket.socket) -> Any:
 
 
 class ChildChannel(asyncio.Protocol):
-    """All that is sent in one turn of the event loop goes in one write."""
+    """One end of the socket. All that is sent in one turn of the event loop goes in one write."""
 
-    def __init__(self, connection: socket.socket, take: Callable[..., None], lost: Callable[[], None]) -> None:
-        self._take, self._lost = take, lost
+    def __init__(
+        self, connection: socket.socket, on_message: Callable[..., None], on_disconnect: Callable[[], None]
+    ) -> None:
+        self._on_message, self._on_disconnect = on_message, on_disconnect
         self._loop = asyncio.get_running_loop()
         self._transport: asyncio.Transport | None = None
         self._unread = bytearray()
@@ -73,15 +75,17 @@ class ChildChannel(asyncio.Protocol):
         while (start := at + _LENGTH.size) <= len(unread):
             if (end := start + _LENGTH.unpack_from(unread, at)[0]) > len(unread):
                 break
-            self._take(*pickle.loads(unread[start:end]))
+            self._on_message(*pickle.loads(unread[start:end]))
             at = end
         del unread[:at]
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._lost()
+        self._on_disconnect()
 
 
 class ProcessRole(Enum):
+    """The kind of work that a child process is given."""
+
     ALONE = "one call at a time"
     READS = "sync reads that have no state"
     ASYNC_READS = "async reads that have no state"
@@ -102,7 +106,7 @@ class CallSetup(NamedTuple):
 
 
 class StageReply(NamedTuple):
-    """What a request gave, and where its call stands by then."""
+    """The value that a stage gave, and the state of its call afterwards."""
 
     value: Any
     stages: list[Stage]

@@ -32,7 +32,7 @@ class DurableModelRequests:
         self._executor = executor
         self._under_way: dict[str, ToolExecution] = {}
 
-    def take_cancellation(self, message: Message) -> None:
+    def on_cancellation(self, message: Message) -> None:
         for effect in self._under_way.keys() & CallsCancelled.from_bytes(message.data).effects:
             self._under_way[effect].cancel()
 

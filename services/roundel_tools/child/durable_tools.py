@@ -1,4 +1,4 @@
-"""A `durable` agent's tool, as the pipeline takes any tool."""
+"""Adapts a `durable` agent's tool to the pipeline."""
 
 import asyncio
 from collections.abc import Callable
@@ -21,18 +21,21 @@ from roundel_tools.pipeline.invocation import CallFailed, ToolInvocation, Worker
 from roundel_values.digits import decode, encode
 
 _THREADS = ThreadPoolExecutor(256, "roundel-agent-tool")
-"""Frameworks give their sync tools to the loop's default executor, which by itself has only a few threads."""
+"""The default executor for frameworks' sync tools, since asyncio's own has only a few threads."""
 
 
-class _AgentsTool(Tool[..., Any]):
+class _FrameworkTool(Tool[..., Any]):
     def __init__(self, own: DurableToolCall, call: CallTool) -> None:
-        """Its schema is the framework's, so none of what `Tool` works out from a signature applies."""
+        """Skip `Tool.__init__`, since the schema comes from the framework and not from a signature."""
         self.spec, self.timeout_seconds, self.arguments = own.spec, None, _arguments_model(own)
         self.function, self.parameter_names, self.context_parameter = self._run, ["arguments"], None
         self._own, self._call = own, call
 
     async def _run(self, arguments: dict[str, Any]) -> object:
-        """A framework that validates is given what was sent, so that no validator is applied to its own result."""
+        """Run the tool.
+
+        A framework that validates gets the arguments as sent, so that no validator is applied twice.
+        """
         asyncio.get_running_loop().set_default_executor(_THREADS)
         try:
             sent = self._call.arguments if self._own.validate else arguments
@@ -44,7 +47,7 @@ class _AgentsTool(Tool[..., Any]):
 def invocation_for(
     call: CallTool, found: DurableToolCall | WorkflowFault | None, config: WorkerConfig
 ) -> ToolInvocation:
-    """No tool of the project stands in for it, whatever its name."""
+    """Return the invocation of an agent's tool. No tool of the project stands in for it, whatever its name."""
     if not isinstance(found, DurableToolCall):
         missing = (
             None
@@ -56,7 +59,7 @@ def invocation_for(
         call = call.model_copy(update={"must_ask": True})
     if found.allowed and not any(fnmatchcase(call.tool, glob) for glob in config.permissions.tools):
         config = replace(config, permissions=config.permissions.model_copy(update={"tools": {call.tool: "allow"}}))
-    return ToolInvocation(call, replace(config, tools={call.tool: _AgentsTool(found, call)}))
+    return ToolInvocation(call, replace(config, tools={call.tool: _FrameworkTool(found, call)}))
 
 
 def _arguments_model(own: DurableToolCall) -> type[BaseModel]:

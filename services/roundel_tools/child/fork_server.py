@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Protocol
 
 _REQUEST = struct.Struct("<q")
-"""0 for a fork, or the id of a child that is not to be killed."""
+"""A request to the server: 0 for a fork, or the id of a child that is not to be killed."""
 _REPORT = struct.Struct("<?qq")
 """Whether a child has ended, its process id, and its exit code. A fork that fails gives 0 and the error's number."""
 
@@ -36,25 +36,25 @@ class ForkServer:
         self.alive = True
         self.children: set[Forked] = set()
         self._control = control
-        self._unborn: deque[Forked] = deque()
+        self._awaiting_pid: deque[Forked] = deque()
         self._by_pid: dict[int, Forked] = {}
         self._unread = b""
         control.setblocking(False)
         asyncio.get_running_loop().add_reader(control.fileno(), self._read)
 
     def fork(self, child: Forked, sockets: Sequence[socket.socket]) -> None:
-        """The sockets go to the child, and are closed here."""
+        """Request a fork. The sockets go to the child, and are closed here."""
         self.children.add(child)
         try:
             socket.send_fds(self._control, [_REQUEST.pack(0)], [each.fileno() for each in sockets])
-            self._unborn.append(child)
+            self._awaiting_pid.append(child)
         except OSError as error:
             asyncio.get_running_loop().call_soon(self._end, child, f"could not be started: {error.strerror}")
         for each in sockets:
             each.close()
 
     def spare(self, child: Forked) -> None:
-        """For one that has become a fork server, and so must live to kill its own children."""
+        """Keep the server from killing a child that has become a fork server, and must kill its own children."""
         with suppress(OSError):
             self._control.send(_REQUEST.pack(child.pid))
 
@@ -80,10 +80,10 @@ class ForkServer:
                 if child := self._by_pid.pop(pid, None):
                     self._end(child, how_it_ended(code))
             elif pid:
-                self._by_pid[pid] = self._unborn.popleft()
+                self._by_pid[pid] = self._awaiting_pid.popleft()
                 self._by_pid[pid].pid = pid
             else:
-                self._end(self._unborn.popleft(), f"could not be started: {os.strerror(code)}")
+                self._end(self._awaiting_pid.popleft(), f"could not be started: {os.strerror(code)}")
 
     def _end(self, child: Forked, how: str) -> None:
         self.children.discard(child)
@@ -111,7 +111,7 @@ def leads_other_processes() -> bool:
 
 
 def fork_into(main: Callable[[], object]) -> int:
-    """The child leads a session of its own, so a terminal's Ctrl-C is the worker's alone. It never returns."""
+    """Fork a child that runs `main` and exits. It leads its own session, so a terminal's Ctrl-C misses it."""
     sys.stdout.flush()
     sys.stderr.flush()
     if pid := os.fork():
@@ -127,7 +127,7 @@ def fork_into(main: Callable[[], object]) -> int:
 
 
 def serve_forks(control: socket.socket, main: Callable[..., object]) -> None:
-    """Each child calls `main` with the sockets that came with its request."""
+    """Fork on request until `control` closes. Each child calls `main` with the sockets that came with its request."""
     woken, waker = socket.socketpair()
     waker.setblocking(False)
     signal.set_wakeup_fd(waker.fileno(), warn_on_full_buffer=False)

@@ -26,7 +26,7 @@ from roundel_values.scrubber import Scrubber
 
 @dataclass(frozen=True)
 class ProjectSetup:
-    """All that a child needs of its worker."""
+    """The settings, configuration and environment that a worker sends to the child that imports the project."""
 
     settings: Settings
     configuration: Configuration
@@ -34,7 +34,7 @@ class ProjectSetup:
     scrubber: Scrubber
     variables: dict[str, str]
     skipped: dict[str, FileFinding] = field(default_factory=dict)
-    """The files whose import has ended a process, or has not ended."""
+    """The files to leave out, because importing them has crashed or hung a process."""
 
     @property
     def slots(self) -> int:
@@ -48,12 +48,12 @@ class ListedTool:
     is_async: bool
     hooks: frozenset[str]
     group: str | None
-    """Names the tools with which it shares state in memory, if it has any."""
+    """The name of the group of tools with which this one shares in-memory state, if it has any."""
 
 
 @dataclass(frozen=True)
 class Catalog:
-    """What a worker knows of its users' code."""
+    """The description of a project's tools, workflows and strategies that a child sends to its worker."""
 
     tools: Mapping[str, ListedTool] = field(default_factory=dict)
     tool_findings: tuple[FileFinding, ...] = ()
@@ -96,7 +96,7 @@ class ImportedProject:
         self._configs: dict[str | None, WorkerConfig] = {}
 
     def run_with(self, executor: ToolExecutor) -> None:
-        """Threads do not outlive a fork, so each child has an executor of its own."""
+        """Set this process's executor. Threads do not survive a fork, so each child has its own."""
         setup = self.setup
         self._configs = {
             pool: WorkerConfig(
@@ -106,7 +106,7 @@ class ImportedProject:
         }
 
     def config_for(self, name: str) -> WorkerConfig:
-        """With the secrets of that tool's pool."""
+        """Return the configuration for a tool, with the secrets of its pool."""
         tool = self.tools.get(name)
         return self._configs[tool.spec.pool if tool else None]
 

@@ -1,4 +1,4 @@
-"""A child's side: it answers its worker's requests with the project's code."""
+"""A child's main loop, which answers its worker's requests with the project's code."""
 
 import asyncio
 import os
@@ -54,14 +54,14 @@ def serve(project: ImportedProject, connection: socket.socket) -> None:
 
 
 class ChildServer:
-    """A message is a number, the name of a method, and its arguments. One with the number 0 gets no reply."""
+    """Dispatches messages, each a number, a method's name and its arguments. The number 0 asks for no reply."""
 
     def __init__(self, project: ImportedProject, connection: socket.socket) -> None:
         self._project = project
-        self._channel = ChildChannel(connection, self._take, lambda: os.killpg(0, signal.SIGKILL))
-        self._executor = ToolExecutor(max(8, project.setup.slots * 3), self._say_spent)
+        self._channel = ChildChannel(connection, self._on_message, lambda: os.killpg(0, signal.SIGKILL))
+        self._executor = ToolExecutor(max(8, project.setup.slots * 3), self._report_exhausted)
         project.run_with(self._executor)
-        self.workflows = WorkflowHost(project, self._executor, self._publish, self._say_spent)
+        self.workflows = WorkflowHost(project, self._executor, self._publish, self._report_exhausted)
         self.activate, self.ask_model = self.workflows.activate, self.workflows.ask_model
         self.run_ahead = self.workflows.run_ahead
         self._calls: dict[int, ToolInvocation] = {}
@@ -76,14 +76,14 @@ class ChildServer:
         self._channel.send(0, "pong", None)
 
     def say_if_idle(self) -> None:
-        """It is not while a thread, a task or a program that a call has left behind is at work."""
+        """Report that this process is idle, unless a thread, task or program that a call left behind is running."""
         if not (self._executor.has_work_left_behind() or leads_other_processes()):
             self._channel.send(0, "idle", None)
 
-    def stop_call(self, session: int, outran: bool, at_once: bool) -> None:
+    def stop_call(self, session: int, timed_out: bool, at_once: bool) -> None:
         def stop() -> None:
             if invocation := self._calls.get(session):
-                invocation.tell_to_stop(outran=outran, at_once=at_once)
+                invocation.request_stop(timed_out=timed_out, at_once=at_once)
 
         asyncio.get_running_loop().call_soon(stop)  # After a request that came in the same read has begun.
 
@@ -91,16 +91,19 @@ class ChildServer:
         asyncio.get_running_loop().call_soon(self._calls.pop, session, None)
 
     def cancel_models(self, message: Message) -> None:
-        self.workflows.models.take_cancellation(message)
+        self.workflows.models.on_cancellation(message)
 
-    async def call(self, session: int, opening: CallSetup | None, stage: str, start_by: float) -> StageReply:
-        """With an `opening` the call is admitted first, and is not executed if that gives an answer."""
+    async def call(self, session: int, setup: CallSetup | None, stage: str, start_by: float) -> StageReply:
+        """Run one stage of a call.
+
+        With a `setup`, the call is admitted first, and not executed if that gives an answer.
+        """
         value: Any = None
-        invocation = self._calls[session] = await self._invocation(opening) if opening else self._calls[session]
+        invocation = self._calls[session] = await self._invocation(setup) if setup else self._calls[session]
         call = invocation.call
         tracing.set_context(call.traceparent, call.run, call.step)
-        if opening:
-            value = invocation.admit([call.effect] if opening.cancelled else ())
+        if setup:
+            value = invocation.admit([call.effect] if setup.cancelled else ())
         if stage in ("read", "execute") and value is None:
             value = await self._execute(invocation, start_by)
         elif stage in ("preview", "reconcile") or (stage == "resource" and value is None):
@@ -115,22 +118,22 @@ class ChildServer:
         evaluate = self._project.strategies.evaluate
         return decision_to_json(await asyncio.to_thread(evaluate, request.strategy, request.version, activation, scrub))
 
-    async def _invocation(self, opening: CallSetup) -> ToolInvocation:
-        call = CallTool.from_bytes(opening.call)
+    async def _invocation(self, setup: CallSetup) -> ToolInvocation:
+        call = CallTool.from_bytes(setup.call)
         if call.in_code:
-            found = await self.workflows.find_own(call.in_code)
+            found = await self.workflows.find_durable_step(call.in_code)
             if found is None or isinstance(found, DurableModelRequest):
                 raise NeedsHistory
             own = found if isinstance(found, DurableToolCall) else found.mistake
             invocation = durable_tools.invocation_for(call, own, self._project.config_for(""))
         else:
             invocation = ToolInvocation(call, self._project.config_for(call.tool))
-        invocation.grant, invocation.data_urls, invocation.revealed = opening.grant, opening.data_urls, opening.revealed
-        invocation.bad_reference, invocation.context.cancelled = opening.bad_reference, opening.cancelled
+        invocation.grant, invocation.data_urls, invocation.revealed = setup.grant, setup.data_urls, setup.revealed
+        invocation.bad_reference, invocation.context.cancelled = setup.bad_reference, setup.cancelled
         return invocation
 
     async def _execute(self, invocation: ToolInvocation, start_by: float) -> object:
-        """The worker keeps the time. The reply says that the function has really stopped."""
+        """Execute the call, and return only once the function has really stopped. The worker enforces the timeout."""
         execution = invocation.begin(start_by)
         if not execution.stopped:
             stopped = asyncio.get_running_loop().create_future()
@@ -140,7 +143,7 @@ class ChildServer:
             raise execution.error
         return invocation.result()
 
-    def _take(self, number: int, method: str, *arguments: object) -> None:
+    def _on_message(self, number: int, method: str, *arguments: object) -> None:
         work = getattr(self, method)(*arguments)
         if number:
             self._tasks.add(task := asyncio.create_task(self._reply(number, work)))
@@ -160,12 +163,12 @@ class ChildServer:
     def _publish(self, subject: str, body: bytes) -> None:
         self._channel.send(0, "publish", (subject, body))
 
-    def _say_spent(self) -> None:
+    def _report_exhausted(self) -> None:
         self._channel.send(0, "spent", None)
 
 
 def _raise_in_place_of_exits() -> None:
-    """Other calls have their state or their writes in this process, so `os._exit` ends only the code that calls it."""
+    """Make `os._exit` end only the code that calls it, since other calls have state or writes in this process."""
     own, really_exit = os.getpid(), os._exit
 
     def leave(code: int) -> NoReturn:

@@ -46,14 +46,14 @@ _PLAIN_BASES = (object, ABC, Generic, BaseModel, BaseSettings)
 _CLASS_RECORDS = ("model_config", "_abc_impl", "_field_defaults")
 _DYNAMIC = frozenset({"globals", "setattr"})
 _INSTALLED = re.compile(r"/(site-packages|lib/python3[^/]*|roundel|roundel_\w+)/")
-_MOST_MEMBERS = 1000
-"""Of one collection, in the search for the functions and objects that it holds."""
+_MAX_MEMBERS = 1000
+"""The most members of one collection that are searched for functions and objects."""
 
 Owner = Callable[[str | None], bool]
 
 
 def state_groups(tools: Mapping[str, Tool[..., Any]], project: Path, *, packages_too: bool = False) -> dict[str, str]:
-    """For each tool that uses state, the name of its group. All the state of one file is in one group.
+    """Map each tool that uses state to the name of its group. All the state of one file is in one group.
 
     With `packages_too`, installed packages and loggers are state, since any of them may need a thread or a connection.
     """
@@ -73,7 +73,7 @@ def state_groups(tools: Mapping[str, Tool[..., Any]], project: Path, *, packages
             holders.setdefault(id(value), set()).add(id(vars(module)))
     groups: list[tuple[set[object], list[str]]] = []
     for name, tool in tools.items():
-        if not tool.spec.compensates and (state := _Search(is_own, rebound, holders, packages_too).state_of(tool)):
+        if not tool.spec.compensates and (state := _StateSearch(is_own, rebound, holders, packages_too).state_of(tool)):
             joined = [group for group in groups if group[0] & state]
             groups = [group for group in groups if not group[0] & state]
             names = [name, compensation_of(name), *(each for group in joined for each in group[1])]
@@ -81,7 +81,7 @@ def state_groups(tools: Mapping[str, Tool[..., Any]], project: Path, *, packages
     return {name: min(names) for _, names in groups for name in names}
 
 
-class _Search:
+class _StateSearch:
     """The state that one tool can reach: its objects, and the files that hold them, by id."""
 
     def __init__(self, is_own: Owner, rebound: set[str], holders: Mapping[int, set[object]], packages: bool) -> None:
@@ -98,15 +98,15 @@ class _Search:
                 self._seen[id(value)] = value
                 home = min(self._holders.get(id(value), ()), default=home)  # type: ignore[type-var]
                 try:
-                    is_state = self._look_at(value, home) or (self._packages_too and _is_of_a_package(value))
+                    is_state = self._inspect(value, home) or (self._packages_too and _is_of_a_package(value))
                 except Exception:  # From a proxy of the user's.
                     is_state = True
                 if is_state:
                     self._state |= {id(value), home or id(value), *self._holders.get(id(value), ())}
         return self._state
 
-    def _look_at(self, value: Any, home: object) -> bool:
-        """Whether it is state itself. What it leads to is looked at later."""
+    def _inspect(self, value: Any, home: object) -> bool:
+        """Return whether a value is itself state, and queue the values that it leads to."""
         kind = type(value)
         if issubclass(kind, _CONSTANT) or kind.__module__.startswith(_CONSTANT_FROM) or value is random._inst:
             return False
@@ -122,7 +122,7 @@ class _Search:
             self._follow(_annotations_of(value) if own else (), home)
             return any([self._attributes(_members_of(base), home) for base in own])  # noqa: C419 - each is followed
         if issubclass(kind, dict | list | set | deque):
-            self._follow(islice(value.values() if isinstance(value, dict) else value, _MOST_MEMBERS), home)
+            self._follow(islice(value.values() if isinstance(value, dict) else value, _MAX_MEMBERS), home)
         self._follow([kind], home)
         attributes = getattr(value, "__dict__", None)
         if not self._is_own_class(kind):
@@ -137,7 +137,7 @@ class _Search:
         return self._attributes(attributes or {}, home) or not is_plain or has_hidden_parts or assigns
 
     def _assigns(self, function: FunctionType) -> bool:
-        """Whether it may give an attribute to something that is there already."""
+        """Whether a function may assign to an attribute of an existing object."""
         return self._is_own_code(function) and not self._rebound.isdisjoint(_operands(function.__code__, "STORE_ATTR"))
 
     def _function(self, function: FunctionType, home: object) -> bool:
@@ -180,20 +180,20 @@ class _Search:
 
 
 def _is_of_a_package(value: object) -> bool:
-    """Other than Roundel, and those that describe a tool's arguments."""
+    """Whether a value comes from an installed package, other than Roundel and those that describe arguments."""
     name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None) or ""
     is_installed = "-packages/" in (_file_of(sys.modules.get(name)) or "")
     return name == "logging" or (is_installed and not name.startswith(("roundel", "pydantic", "typing", "annotated")))
 
 
 def _parts_of(value: Any) -> Iterable[object] | None:
-    """What a value is made of, if it is of a kind that holds nothing else."""
+    """Return the parts of a value that holds nothing else, such as a tuple or a bound method. Otherwise None."""
     kind = type(value)
     if issubclass(kind, Tool):
         hooks = value.reconciler, value.compensator, value.previewer, value.resource
         return [value.function, *hooks, *_annotations_of(value.arguments)]
     if issubclass(kind, tuple | frozenset):
-        return islice(value, _MOST_MEMBERS)
+        return islice(value, _MAX_MEMBERS)
     if kind is MethodType:
         return value.__func__, value.__self__
     if kind in (BuiltinMethodType, MethodWrapperType):

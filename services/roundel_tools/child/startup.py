@@ -1,4 +1,4 @@
-"""How a worker's children come to be.
+"""Starts a worker's children.
 
 The first is forked before the worker has a thread or a connection, and is a fork server. For each import of the project
 it forks a child, which imports it once, and is then the fork server of all the processes that run that code.
@@ -30,14 +30,14 @@ from roundel_tools.child.project import ImportedProject, ProjectSetup
 from roundel_tools.child.server import serve
 from roundel_values.scrubber import Scrubber
 
-_ENDING_CHECKS = 30
-"""A thread that has imported a file takes a moment to end."""
+_THREAD_CHECKS = 30
+"""How often `_has_threads` looks again, since a thread that has imported a file takes a moment to end."""
 
 _forked: list[socket.socket] = []
 
 
 def fork_first_child() -> None:
-    """To call while the process has one thread. The child then has Roundel imported, at no cost."""
+    """Fork the first child, which inherits Roundel's imports at no cost. Call this while the process has one thread."""
     ours, theirs = socket.socketpair()
 
     def begin() -> None:
@@ -51,7 +51,10 @@ def fork_first_child() -> None:
 
 
 def first_child() -> socket.socket:
-    """The socket of the one that was forked. A successor is started afresh, since the worker has threads by then."""
+    """Return the first child's socket.
+
+    A replacement is spawned and not forked, since the worker has threads by then.
+    """
     if _forked:
         return _forked.pop()
     ours, theirs = socket.socketpair()
@@ -62,7 +65,7 @@ def first_child() -> socket.socket:
 
 
 def _first_child(control: socket.socket) -> None:
-    """A supervisor may signal all of a service's processes. It is for the worker to end these, once it has drained."""
+    """Serve forks, ignoring signals. A supervisor may signal every process, and the worker must drain first."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
     serve_forks(control, _import_project)
@@ -76,7 +79,9 @@ def _import_project(connection: socket.socket, control: socket.socket) -> None:
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]  # It may be killed at any moment.
     open_before = _connections()
 
-    def guarded(file: Path, name: str, seconds: float, pool: Pool | None, package: str) -> ModuleType | FileFinding:
+    def import_and_report(
+        file: Path, name: str, seconds: float, pool: Pool | None, package: str
+    ) -> ModuleType | FileFinding:
         if name in setup.skipped:
             return setup.skipped[name]
         connection.sendall(framed(0, "importing", name))
@@ -88,7 +93,7 @@ def _import_project(connection: socket.socket, control: socket.socket) -> None:
         return module
 
     scrub_printing(setup.scrubber)
-    project = ImportedProject(setup, guarded, lambda: bool(_connections() - open_before) or _has_threads())
+    project = ImportedProject(setup, import_and_report, lambda: bool(_connections() - open_before) or _has_threads())
     for answer in (Returned, Errored, NeedsApproval):  # Once, and not in each child.
         answer.model_rebuild()
     connections = _connections() - open_before
@@ -117,12 +122,12 @@ def _run_code(project: ImportedProject, connection: socket.socket) -> None:
 
 
 def _has_threads() -> bool:
-    """Native ones too, such as Polars' pool, for which a fork would wait for ever. Not those that prepare for forks."""
+    """Whether threads exist that a fork would lose, native ones such as Polars' too. Fork-aware ones do not count."""
     if any(each.name != IMPORT_THREAD for each in threading.enumerate() if each is not threading.current_thread()):
         return True
     with suppress(OSError):
         os.waitpid(fork_into(lambda: None), 0)  # OpenBLAS ends its own for this, and starts them again when it must.
-    for _ in range(_ENDING_CHECKS):
+    for _ in range(_THREAD_CHECKS):
         with suppress(OSError):
             if sum(not it.read_bytes().startswith(b"jemalloc") for it in Path("/proc/self/task").glob("*/comm")) < 2:
                 return False
@@ -147,7 +152,7 @@ def _connections() -> set[int]:
     return found
 
 
-class _Scrubbed:
+class _ScrubbedStream:
     def __init__(self, stream: TextIO, scrubber: Scrubber) -> None:
         self._stream = stream
         self._scrubber = scrubber
@@ -165,7 +170,8 @@ class _Scrubbed:
 
 
 def scrub_printing(scrubber: Scrubber) -> None:
-    sys.stdout, sys.stderr = (_Scrubbed(stream, scrubber) for stream in (sys.stdout, sys.stderr))
+    """Scrub secrets from what tools print, since that lands among the worker's logs."""
+    sys.stdout, sys.stderr = (_ScrubbedStream(stream, scrubber) for stream in (sys.stdout, sys.stderr))
 
 
 if __name__ == "__main__":

@@ -38,10 +38,10 @@ _GRACE_SECONDS = 1
 
 
 class _Overrun(BaseException):
-    """Is raised in the thread of a workflow that has not come to rest in time."""
+    """Raised in the thread of a workflow that has not reached its next step in time."""
 
 
-class _Timed(NamedTuple):
+class _TimedResult(NamedTuple):
     execution: ToolExecution
     in_time: bool
     where: str = ""
@@ -49,31 +49,36 @@ class _Timed(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Live:
+class _CachedInstance:
     instance: WorkflowInstance
     used_at: float = field(default_factory=monotonic)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    spoilt: bool = False
+    discarded: bool = False
 
 
 class WorkflowHost:
     def __init__(
-        self, project: ImportedProject, tools: ToolExecutor, publish: Publish, on_spent: Callable[[], None]
+        self, project: ImportedProject, tools: ToolExecutor, publish: Publish, on_exhausted: Callable[[], None]
     ) -> None:
-        """`on_spent` is called when code has been left running that only the end of this process can stop."""
+        """`on_exhausted` is called when code has been left running that only the end of this process can stop."""
         self.models = DurableModelRequests(project.setup.scrubber, tools, publish)
         self._settings = project.setup.settings
         self._project = project.setup.settings.project.resolve()
         self._registry = project
         self._tools = tools
-        self._on_spent = on_spent
+        self._on_exhausted = on_exhausted
         self._threads = ToolExecutor(_THREADS)
         self._slots = asyncio.Semaphore(_THREADS // 2)
-        self._live: OrderedDict[str, _Live] = OrderedDict()
+        self._live: OrderedDict[str, _CachedInstance] = OrderedDict()
         self._tasks = Tasks()
 
-    async def find_own(self, place: WorkflowStepRef) -> DurableToolCall | DurableModelRequest | WorkflowDecision | None:
-        """A `durable` agent's tool or request; the mistake that hides it; or None if that takes the whole history."""
+    async def find_durable_step(
+        self, place: WorkflowStepRef
+    ) -> DurableToolCall | DurableModelRequest | WorkflowDecision | None:
+        """Find a `durable` agent's tool or request, or the fault that hides it.
+
+        None means that the history is needed.
+        """
         live, history = self._live.get(place.key), place.history
         is_current = live and live.instance.workflow is self._workflow(live.instance.start.workflow)
         if live and is_current and (own := live.instance.own_of(place.number, place.asked)):
@@ -90,7 +95,7 @@ class WorkflowHost:
             if own and not mistake:  # It is kept, since its agent's toolsets close when it is dropped.
                 self._keep(f"{place.key} {token_hex(4)}" if place.key in self._live else place.key, instance)
                 return own
-            self._tasks.start(self._let_go(_Live(instance)))
+            self._tasks.start(self._close(_CachedInstance(instance)))
         cause = cause or Failure(code="workflow_changed", message=f"{name} no longer comes to `{place.asked.what}`.")
         return self._mistake(cause.code, cause.message, self._registry.code_version)
 
@@ -99,7 +104,7 @@ class WorkflowHost:
             self._drop(next(iter(self._live)))
 
     async def activate(self, request: ActivateWorkflow) -> WorkflowDecision | None:
-        """None if it takes the whole history."""
+        """Run a workflow's code to its next decision. Return None if this process needs the whole history."""
         code, history, live = (
             f"{request.pool}:{self._registry.code_version}",
             request.history,
@@ -129,7 +134,7 @@ class WorkflowHost:
         live.used_at = monotonic()
         self._live.move_to_end(request.key)
         async with live.lock:
-            if live.spoilt or not live.instance.can_take(history):
+            if live.discarded or not live.instance.can_take(history):
                 return None
             decision = await self._run(live.instance, lambda: live.instance.activate(history))
             decision = within_limits(decision, live.instance.start.workflow, self._settings)
@@ -139,7 +144,7 @@ class WorkflowHost:
                 or decision.mistake
                 or (decision.done and not decision.cancels and not function)
             ):
-                live.spoilt = True
+                live.discarded = True
                 if self._live.get(request.key) is live:
                     self._drop(request.key)
         if mistake := decision.mistake:  # Another worker may have asked for other steps than this coroutine did.
@@ -150,13 +155,13 @@ class WorkflowHost:
         return self._scrubbed(decision)
 
     async def run_ahead(self, request: ActivateWorkflow) -> WorkflowDecision | None:
-        """For a `Continuation`, which may be stale. A coroutine that is anywhere else by now is left as it is."""
+        """Activate for a `Continuation`, which may be stale. A coroutine that has moved on is left as it is."""
         live = self._live.get(request.key)
         fits = live and not live.lock.locked() and live.instance.can_take(request.history)
         return await self.activate(request) if fits else None
 
     async def ask_model(self, request: AskFrameworkModel) -> WorkflowDecision | None:
-        found = await self.find_own(request.in_code)
+        found = await self.find_durable_step(request.in_code)
         if isinstance(found, DurableModelRequest):
             return await self.models.ask(request, found)
         if isinstance(found, WorkflowDecision) and (mistake := found.mistake):
@@ -180,16 +185,18 @@ class WorkflowHost:
         why = f"{halt(None)} raised {execution.error!r}" if in_time else f"{where} {slow}"
         return self._mistake("workflow_bug", why, "")
 
-    async def _timed(self, work: Callable[[], Any], halt: Callable[[FrameType | None], str] = lambda _: "") -> _Timed:
-        """In a thread. Python code that does not return is stopped there, after `halt`, and holds up no other run."""
-        running, guard = list[int](), threading.Lock()
+    async def _timed(
+        self, work: Callable[[], Any], halt: Callable[[FrameType | None], str] = lambda _: ""
+    ) -> _TimedResult:
+        """Run `work` in a thread. At its timeout, call `halt` and interrupt it, so that it holds up no other run."""
+        running, lock = list[int](), threading.Lock()
 
         def watched() -> Any:
             running.append(threading.get_ident())
             try:
                 return work()
             finally:
-                with guard:
+                with lock:
                     running.clear()
 
         async with self._slots:
@@ -198,13 +205,13 @@ class WorkflowHost:
         if isinstance(execution.error, CallNotStarted):
             raise Refused(503, "worker_busy", "Workflows that never returned hold all of this worker's threads.")
         if ended:
-            return _Timed(execution, True)
-        with guard:
+            return _TimedResult(execution, True)
+        with lock:
             where = halt(sys._current_frames().get(running[0]) if running else None)
             for thread in running:
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(_Overrun))
-        asyncio.get_running_loop().call_later(_GRACE_SECONDS, lambda: execution.stopped or self._on_spent())
-        return _Timed(execution, False, where)
+        asyncio.get_running_loop().call_later(_GRACE_SECONDS, lambda: execution.stopped or self._on_exhausted())
+        return _TimedResult(execution, False, where)
 
     async def _call(self, function: Callable[[], Any] | None) -> WorkflowDecision:
         if function is None:
@@ -247,18 +254,18 @@ class WorkflowHost:
         message = shorten(self._registry.config_for("").scrubber.text(clean_text(message)), 2000)
         return WorkflowDecision(mistake=WorkflowFault(cause=Failure(code=code, message=message), code=version))
 
-    def _keep(self, key: str, instance: WorkflowInstance) -> _Live:
-        live = self._live[key] = _Live(instance)
+    def _keep(self, key: str, instance: WorkflowInstance) -> _CachedInstance:
+        live = self._live[key] = _CachedInstance(instance)
         if len(self._live) > MAX_LIVE:
             self._drop(next(iter(self._live)))
         return live
 
     def _drop(self, key: str) -> None:
-        self._tasks.start(self._let_go(self._live.pop(key)))
+        self._tasks.start(self._close(self._live.pop(key)))
 
-    async def _let_go(self, live: _Live) -> None:
+    async def _close(self, live: _CachedInstance) -> None:
         async with live.lock:
-            live.spoilt = True
+            live.discarded = True
             if live.instance.loop.tasks and not live.instance.loop.stopped:
                 await self._run(live.instance, live.instance.drop)
 
@@ -277,6 +284,7 @@ def _failed(code: str, message: str) -> WorkflowDecision:
 
 
 def within_limits(decision: WorkflowDecision, workflow: str, settings: Settings) -> WorkflowDecision:
+    """Replace a decision that asks for too much by a fault, so that the run pauses before any of it is recorded."""
     excess = _excess(decision, workflow, settings)
     return (
         WorkflowDecision(mistake=WorkflowFault(cause=Failure(code="workflow_bug", message=excess)))

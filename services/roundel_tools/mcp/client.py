@@ -22,7 +22,7 @@ from roundel_values.backoff import Backoff
 
 _RECONNECTS = Backoff(0.5, 30)
 _LATE_SECONDS = 3600
-_LOOK_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 
 _UP = Gauge("roundel_mcp_server_up", "Whether this worker is connected to an MCP server", ["server"])
 
@@ -30,7 +30,7 @@ logger = structlog.get_logger()
 
 
 class McpClient:
-    """All of it runs on the service's loop."""
+    """The client of one MCP server, across reconnections. All of it runs on the service's event loop."""
 
     def __init__(
         self, name: str, config: McpServer, settings: Settings, listed: Callable[[list[Json]], Awaitable[None]]
@@ -42,19 +42,19 @@ class McpClient:
         """Set, and replaced, when the attempt to connect that is under way or due has ended."""
         self._settings = settings
         self._listed = listed
-        self._link: McpConnection | None = None
+        self._connection: McpConnection | None = None
         self._problem = "It is still starting."
         self._wanted = asyncio.Event()
         self._deadlines: list[float] = []
         self._scope = anyio.CancelScope()
 
-    async def keep(self) -> None:
-        """Until `close`. The SDK needs a connection to be opened and closed by one task, which is this one."""
+    async def stay_connected(self) -> None:
+        """Stay connected until `close`. The SDK needs one task, this one, to open and close each connection."""
         delays = _RECONNECTS.delays()
         with self._scope:
             while True:
                 began, problem = monotonic(), await self._connect()
-                self._link = None
+                self._connection = None
                 _UP.labels(self.name).set(0)
                 if problem != self._problem:
                     logger.error("mcp_server_down", server=self.name, problem=problem)
@@ -63,14 +63,14 @@ class McpClient:
                     delays = _RECONNECTS.delays()
                 with anyio.move_on_after(next(delays)):
                     await self._wanted.wait()
-        self._link, self._problem = None, "It was taken out of the configuration, or changed."
+        self._connection, self._problem = None, "It was taken out of the configuration, or changed."
         self.attempted.set()
 
     def close(self) -> None:
         self._scope.cancel()
 
     async def retire(self) -> None:
-        """Calls in flight get the rest of their time."""
+        """Close the client once the calls in flight have ended or timed out."""
         while self._busy():
             await asyncio.sleep(0.1)
         self.close()
@@ -88,53 +88,55 @@ class McpClient:
             self._deadlines.remove(deadline)
 
     async def _connected(self, by: float, ctx: ToolContext) -> McpConnection:
-        if self._link is None or self._link.ended.is_set():
+        if self._connection is None or self._connection.ended.is_set():
             self._wanted.set()
             attempted = self.attempted
             while not (attempted.is_set() or ctx.cancelled) and (left := by - monotonic()) > 0:
-                with anyio.move_on_after(min(left, _LOOK_SECONDS)):
+                with anyio.move_on_after(min(left, _POLL_SECONDS)):
                     await attempted.wait()
         if ctx.cancelled:
             raise ToolError("The call was stopped before it was sent.")
-        if self._link is None or self._link.ended.is_set():
+        if self._connection is None or self._connection.ended.is_set():
             raise NotReached(f"The MCP server {self.name} is down, and the call was not sent. {self._problem}")
-        return self._link
+        return self._connection
 
     async def _connect(self) -> str:
-        """One connection, from its start to its end. Gives the reason for that."""
-        link, up = None, False
+        """Open one connection, and hold it until it ends. Return the reason why it ended."""
+        connection, up = None, False
         try:
-            link = McpConnection(self.name, self._expanded(), self._settings)
+            connection = McpConnection(self.name, self._expanded(), self._settings)
             with anyio.move_on_after(self.config.start_seconds) as starting:
-                async with link.opened():
-                    listing = await link.listing()
+                async with connection.opened():
+                    listing = await connection.listing()
                     starting.deadline = inf
                     await self._listed(listing)
-                    self._link, self._problem, up = link, "It is starting again.", True
+                    self._connection, self._problem, up = connection, "It is starting again.", True
                     _UP.labels(self.name).set(1)
                     logger.info("mcp_server_up", server=self.name, tools=len(listing))
                     self._end_attempt()
-                    return await self._watch(link)
+                    return await self._watch(connection)
             return f"It did not list its tools within {self.config.start_seconds:g} s (`start_seconds`)."
         except Exception as error:
-            return link.why(error) if link else str(error)
+            return connection.why(error) if connection else str(error)
         finally:
             if not up:
                 self._end_attempt()
 
-    async def _watch(self, link: McpConnection) -> str:
+    async def _watch(self, connection: McpConnection) -> str:
         seconds = min(self.config.start_seconds, self.seconds)
         while True:
             with anyio.move_on_after(self.config.check_seconds):
-                await link.ended.wait()
-                return link.why(None)
+                await connection.ended.wait()
+                return connection.why(None)
             try:
                 with anyio.fail_after(seconds):
-                    listing = await link.listing()
+                    listing = await connection.listing()
             except Exception as error:
                 if self._busy():  # Many a server does one thing at a time. A call that still has time is not cut off.
                     continue
-                return f"It did not answer within {seconds:g} s." if type(error) is TimeoutError else link.why(error)
+                return (
+                    f"It did not answer within {seconds:g} s." if type(error) is TimeoutError else connection.why(error)
+                )
             await self._listed(listing)
 
     def _expanded(self) -> McpServer:

@@ -40,7 +40,7 @@ class McpConnection:
         self._name = name
         self._config = config
         self._settings = settings
-        self._remarks = StderrLog(name, self.ended.set)
+        self._stderr = StderrLog(name, self.ended.set)
         self._opening = HttpExchange()
 
     @asynccontextmanager
@@ -50,7 +50,7 @@ class McpConnection:
             seconds = min(config.start_seconds, (config.timeout_seconds or self._settings.tool_seconds) / 4)
             transport = over_http(config, max_bytes, seconds)
         else:
-            transport = over_stdio(config, self._settings.project, max_bytes, self._remarks)
+            transport = over_stdio(config, self._settings.project, max_bytes, self._stderr)
         EXCHANGE.set(self._opening)
         lenient = partial(lenient_listing, self._name)
         # A result that breaks its own schema is still what a write returned, so it is not made into an error.
@@ -78,7 +78,7 @@ class McpConnection:
         raise ValueError(f"It lists more than {MAX_TOOLS} tools or {_MAX_PAGES} pages. Have it offer fewer.")
 
     async def call(self, tool: str, arguments: dict[str, Json]) -> CallToolResult:
-        """Raises `NotReached`, `ToolError` for a refusal, or else `UnknownOutcome`."""
+        """Call a tool. Raises `NotReached`, `ToolError` for a refusal, or else `UnknownOutcome`."""
         state = None
         for nth in range(_MAX_ROUNDS):
             try:
@@ -100,11 +100,11 @@ class McpConnection:
         raise UnknownOutcome(f"The MCP server {self._name} had not finished after {_MAX_ROUNDS} rounds.")
 
     def why(self, error: BaseException | None) -> str:
-        """That the connection ended, or could not be made."""
+        """Explain why the connection ended, or could not be made."""
         status = self._opening.status or 0
         if status >= 300:
             return f"It answered HTTP {status}. Check `url` and `headers`, and that it speaks Streamable HTTP."
-        return " ".join([_described(error) if error else "The connection ended.", *self._remarks.last])
+        return " ".join([_describe(error) if error else "The connection ended.", *self._stderr.last])
 
     async def _send(
         self, tool: str, arguments: dict[str, Json], state: str | None
@@ -116,7 +116,7 @@ class McpConnection:
         try:
             return await self._client.session.call_tool(tool, arguments, request_state=state, allow_input_required=True)
         except Exception as error:
-            status, said = exchange.status or 0, _described(error)
+            status, said = exchange.status or 0, _describe(error)
             if exchange.session_lost:
                 self.ended.set()
                 raise SessionLost(f"{server} has forgotten this connection, and did not run the call.") from None
@@ -128,11 +128,11 @@ class McpConnection:
                 raise NotReached(f"{server} refused the call with HTTP {status}: {said}") from None
             if isinstance(error, ConnectionClosedError) and self._config.command:
                 self.ended.set()
-                said = f"{said} {await self._remarks.last_words()}".rstrip()
+                said = f"{said} {await self._stderr.last_line()}".rstrip()
             raise UnknownOutcome(f"{server} failed during the call: {said}") from None
 
 
-def _described(error: BaseException) -> str:
+def _describe(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     cause = error.__cause__ if isinstance(error.__cause__, httpx2.RequestError) else error

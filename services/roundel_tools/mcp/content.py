@@ -14,7 +14,7 @@ from roundel_values.digits import holds_written
 from roundel_values.json_values import BadValue, as_text, parse
 
 _Parts = list[tuple[str, Binary]]
-"""Each with its base64, as it was sent."""
+"""A result's binary parts, each with its base64 as it was sent."""
 
 
 def result_of(result: types.CallToolResult) -> object:
@@ -60,7 +60,7 @@ def _set_aside(base64: str, kind: str, name: str, parts: _Parts) -> str:
 
 
 def _with_marks(value: Json, parts: dict[str, Binary]) -> Json:
-    """Structured content may hold a block's data again."""
+    """Replace a block's data by its mark wherever the structured content repeats it."""
     if isinstance(value, dict):
         return {key: _with_marks(item, parts) for key, item in value.items()}
     if isinstance(value, list):
@@ -70,7 +70,7 @@ def _with_marks(value: Json, parts: dict[str, Binary]) -> Json:
 
 
 def _with_digits(structured: Json, texts: list[str]) -> Json:
-    """The client library makes floats of numbers. The same value as text still has their digits."""
+    """Recover exact numbers from the text form of the same value, since the client library makes floats of them."""
     with suppress(BadValue):
         if texts and holds_written(exact := parse(texts[0])) and json.loads(texts[0]) == structured:
             return exact
@@ -78,7 +78,7 @@ def _with_digits(structured: Json, texts: list[str]) -> Json:
 
 
 def _repeats(text: str, structured: Json) -> bool:
-    """Servers send structured content as text too: whole, or without the one key that it is wrapped in, or by item."""
+    """Whether a text only repeats the structured content: whole, without its one wrapping key, or by item."""
     forms = [structured]
     if isinstance(structured, dict) and len(structured) == 1:
         forms += structured.values()

@@ -17,7 +17,7 @@ logger = structlog.get_logger()
 
 
 async def lenient_listing(server: str, message: MCPMessage, call_next: SendNext) -> Any:
-    """A client's middleware. A tool that cannot be used is reported, and the others serve."""
+    """Client middleware that logs and drops each unusable tool, so that the server's other tools still work."""
     result = await call_next(message)
     if message.method != "tools/list" or not isinstance(result, dict) or not isinstance(result.get("tools"), list):
         return result
@@ -25,7 +25,7 @@ async def lenient_listing(server: str, message: MCPMessage, call_next: SendNext)
 
 
 def _usable(server: str, listed: Json) -> dict[str, Json] | None:
-    """Only the keys that Roundel reads. Arguments are always an object, whether or not the schema says so."""
+    """Return a tool with only the keys that Roundel reads and an object's schema, or None if it is unusable."""
     listed = listed if isinstance(listed, dict) else {}
     tool = {key: listed[key] for key in ("name", "title", "description") if isinstance(listed.get(key), str)}
     schema = listed.get("inputSchema") or {}

@@ -22,7 +22,7 @@ from roundel_values.json_values import clean
 
 SQL = statements(__file__)
 
-_PATIENCE_SECONDS = 5
+_START_WAIT_SECONDS = 5
 """How long a worker's start, or a reload, waits for new servers. A slower one joins when it is ready."""
 _CLOSING_SECONDS = 10
 
@@ -41,11 +41,11 @@ class McpRegistry:
 
     @property
     def tools(self) -> Mapping[str, Mapping[str, McpTool]]:
-        """By server, of those whose tools are known."""
+        """The tools of each server that has listed any, now or before a restart."""
         return self._tools
 
     async def configure(self, configs: Mapping[str, McpServer]) -> None:
-        """A server whose entry is as it was keeps running."""
+        """Start new servers and retire removed or changed ones. One whose entry is unchanged keeps running."""
         for name in [name for name, server in self._servers.items() if configs.get(name) != server.config]:
             self._tasks.start(self._retire(self._servers.pop(name)))
             self._listings.pop(name, None)
@@ -53,14 +53,14 @@ class McpRegistry:
         attempts = []
         for name in configs.keys() - self._servers.keys():
             server = self._servers[name] = McpClient(
-                name, configs[name], self._runtime.settings, partial(self._listed, name, configs[name])
+                name, configs[name], self._runtime.settings, partial(self._on_listing, name, configs[name])
             )
             if known := await retry_while_unavailable(partial(self._runtime.database.value, SQL["mcp_listing"], name)):
                 await self._offer(server, json.loads(known))
             attempts.append((name, server.attempted))
-            self._tasks.start(server.keep())
+            self._tasks.start(server.stay_connected())
         with suppress(TimeoutError):
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(_START_WAIT_SECONDS):
                 for _, attempted in attempts:
                     await attempted.wait()
         for name in (name for name, attempted in attempts if not attempted.is_set()):
@@ -76,7 +76,7 @@ class McpRegistry:
         await server.retire()
         self._retiring.remove(server)
 
-    async def _listed(self, name: str, config: McpServer, listing: list[Json]) -> None:
+    async def _on_listing(self, name: str, config: McpServer, listing: list[Json]) -> None:
         listing = self._runtime.scrubber().value(clean(listing))  # It goes into prompts and into the log.
         server = self._servers.get(name)
         if server and server.config is config and listing != self._listings.get(name):
@@ -86,16 +86,16 @@ class McpRegistry:
 
     async def _offer(self, server: McpClient, listing: list[Json]) -> None:
         old = {tool.listed["name"]: tool for tool in self._tools.get(server.name, {}).values()}
-        tools = await asyncio.to_thread(_made, server, listing, old, asyncio.get_running_loop())
+        tools = await asyncio.to_thread(_build_tools, server, listing, old, asyncio.get_running_loop())
         if self._servers.get(server.name) is server:
             self._listings[server.name], self._tools[server.name] = listing, tools
             self._changed()
 
 
-def _made(
+def _build_tools(
     server: McpClient, listing: list[Json], old: Mapping[str, McpTool], loop: asyncio.AbstractEventLoop
 ) -> dict[str, McpTool]:
-    """A tool that is as it was keeps its breaker. One that cannot be used is reported, and the others serve."""
+    """Build a listing's tools. An unchanged one keeps its breaker, and an unusable one is logged and left out."""
     tools: dict[str, McpTool] = {}
     for listed in listing:
         try:

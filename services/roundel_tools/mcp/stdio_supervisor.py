@@ -15,7 +15,7 @@ from threading import Thread
 _GRACE_SECONDS = 1
 
 
-def keep(max_bytes: int, command: list[str]) -> None:
+def supervise(max_bytes: int, command: list[str]) -> None:
     worker = os.getppid()
     try:
         server = subprocess.Popen(command, stdout=subprocess.PIPE)
@@ -45,7 +45,7 @@ def _relay(server: "subprocess.Popen[bytes]", max_bytes: int) -> None:
 
 
 def _watch(server: "subprocess.Popen[bytes]", worker: int) -> None:
-    """For a server that ignores the end of its input, or whose children keep its output open."""
+    """Kill the group once the worker or the server has gone, even if pipes stay open or are ignored."""
     while os.getppid() == worker and server.poll() is None:
         time.sleep(0.2)
     time.sleep(_GRACE_SECONDS)
@@ -57,4 +57,4 @@ def _end() -> None:
 
 
 if __name__ == "__main__":
-    keep(int(sys.argv[1]), sys.argv[2:])
+    supervise(int(sys.argv[1]), sys.argv[2:])

@@ -1,4 +1,4 @@
-"""One tool of a server, as the pipeline takes any tool."""
+"""Adapts an MCP server's tool to the pipeline."""
 
 import asyncio
 from time import monotonic
@@ -21,7 +21,7 @@ _BREAKER = Gauge("roundel_tool_breaker_open", "Whether an MCP tool's breaker is 
 
 class McpTool(Tool[..., Any]):
     def __init__(self, server: McpClient, listed: Json, loop: asyncio.AbstractEventLoop) -> None:
-        """Its schema is the server's, so none of what `Tool` works out from a signature applies."""
+        """Skip `Tool.__init__`, since the schema comes from the server and not from a signature."""
         self.listed = listed
         name = tool_name(server.name, listed["name"])
         effect = server.config.effect_of(listed["name"], name)
@@ -35,13 +35,13 @@ class McpTool(Tool[..., Any]):
         self._breaker = Breaker(server.config.breaker)
         _BREAKER.labels(name).set_function(lambda: self._breaker.state(monotonic()) == "open")
         self._probes: dict[int, bool] = {}
-        """For each call that the breaker has yet to hear of, by its context: whether it is the probe."""
+        """The calls whose outcomes the breaker has yet to count, by their context's id. True marks a probe."""
 
     def on_timeout(self, ctx: ToolContext) -> None:
         self._count(ctx, worked=False)
 
     async def _run(self, arguments: dict[str, Json], ctx: ToolContext) -> object:
-        """On the tools' loop. Connections live on the service's, which no user's tool can block."""
+        """Pass the call to the service's event loop, which has the connections, and which no user's tool can block."""
         called = asyncio.run_coroutine_threadsafe(self._call(arguments, ctx), self._loop)
         return result_of(await asyncio.wrap_future(called))
 

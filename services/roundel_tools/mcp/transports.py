@@ -1,4 +1,7 @@
-"""The two ways to a server, each with a bound on what it may send, and with what it shows of a request's fate."""
+"""The stdio and HTTP transports to an MCP server.
+
+Each bounds what the server sends, and reports how a request fared.
+"""
 
 import asyncio
 import os
@@ -37,7 +40,7 @@ class HttpExchange:
 
 
 EXCHANGE: ContextVar[HttpExchange] = ContextVar("exchange")
-"""The SDK posts a request in its sender's context."""
+"""The current request's `HttpExchange`. The SDK posts a request in its sender's context, so hooks can find it."""
 
 
 class StderrLog(asyncio.Protocol):
@@ -68,15 +71,15 @@ class StderrLog(asyncio.Protocol):
         self._closed.set()
         self._ended()
 
-    async def last_words(self) -> str:
-        """Of a child that is ending, which usually say why."""
+    async def last_line(self) -> str:
+        """Return the last line that an exiting server printed, which usually says why it exited."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self._closed.wait(), _ENDING_SECONDS)
         return self.last[-1] if self.last else ""
 
 
 @asynccontextmanager
-async def over_stdio(server: McpServer, project: Path, max_bytes: int, remarks: StderrLog) -> AsyncIterator[Any]:
+async def over_stdio(server: McpServer, project: Path, max_bytes: int, stderr: StderrLog) -> AsyncIterator[Any]:
     assert server.command
     folder = project / Path(server.cwd).expanduser()  # noqa: ASYNC240
     if not folder.is_dir():
@@ -91,7 +94,7 @@ async def over_stdio(server: McpServer, project: Path, max_bytes: int, remarks: 
     )
     ours, theirs = os.pipe()
     with os.fdopen(theirs, "w") as errlog:
-        reader, _ = await asyncio.get_running_loop().connect_read_pipe(lambda: remarks, os.fdopen(ours, "rb", 0))
+        reader, _ = await asyncio.get_running_loop().connect_read_pipe(lambda: stderr, os.fdopen(ours, "rb", 0))
         with closing(reader):
             async with stdio_client(parameters, errlog) as streams:
                 errlog.close()
@@ -100,7 +103,7 @@ async def over_stdio(server: McpServer, project: Path, max_bytes: int, remarks: 
 
 @asynccontextmanager
 async def over_http(server: McpServer, max_bytes: int, seconds: float) -> AsyncIterator[Any]:
-    """`seconds` is for making a connection. The time for an answer is the caller's to bound."""
+    """Connect over HTTP. `seconds` is the timeout for connecting; the caller sets the one for an answer."""
     assert server.url
 
     async def note(response: httpx2.Response) -> None:

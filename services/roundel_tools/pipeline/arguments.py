@@ -1,4 +1,4 @@
-"""Validated arguments as rules and reviewers see them, and invalid ones as the model is told of them."""
+"""A call's validated arguments: as rules and reviewers see them, and as the write gate compares them."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -24,14 +24,14 @@ _MAX_PLAIN_DIGITS = 100
 
 
 def by_name(arguments: BaseModel) -> dict[str, Any]:
-    """The validated values, by the names that a call gives them."""
+    """Return the validated values, by the names that a call gives them."""
     if isinstance(arguments, RootModel):
         return dict(arguments.root)
     return {field.alias or key: vars(arguments)[key] for key, field in type(arguments).model_fields.items()}
 
 
 def as_json(arguments: BaseModel, only: set[str] | None = None) -> dict[str, Json]:
-    """What the tool would be given, defaults too, so that "500" and 500 are one amount. Raises `ValueError`."""
+    """Return the validated arguments with their defaults, so that "500" and 500 are equal. Raises `ValueError`."""
     return dict(clean(arguments.model_dump(mode="json", by_alias=True, warnings=False, include=only)))
 
 
@@ -80,7 +80,7 @@ def describe_errors(error: ValidationError, tool: Tool[..., Any], *, approved: b
 
 
 def _each_as_json(arguments: BaseModel) -> Iterator[tuple[str, Json]]:
-    """One argument at a time, so that one which JSON cannot hold hides no other."""
+    """Convert one argument at a time, so that one with no JSON form hides no other."""
     for key in [None] if isinstance(arguments, RootModel) else type(arguments).model_fields:
         with suppress(ValueError):
             yield from as_json(arguments, {key} if key else None).items()
@@ -111,7 +111,7 @@ class TypedArguments(RootModel[dict[str, Any]]):
 
 
 def identity_of(tool: ToolSpec, arguments: BaseModel, sent: dict[str, Json]) -> str:
-    """An argument that has no JSON form once it is validated counts as it was sent."""
+    """Hash the arguments in a canonical form, for the write gate. One with no JSON form counts as it was sent."""
     if isinstance(arguments, TypedArguments):
         return call_identity(tool, _canonical(arguments.root))
     if isinstance(arguments, RootModel):
@@ -168,7 +168,7 @@ def _given(model: BaseModel) -> Iterator[tuple[str, Any]]:
 
 
 def _given_to_dataclass(instance: Any) -> Iterator[tuple[str, Any]]:
-    """A dataclass does not say which of its fields were set."""
+    """Yield the fields that differ from their defaults, since a dataclass does not record which were set."""
     for field in fields(instance):
         default = field.default if field.default_factory is MISSING else field.default_factory()
         if (value := getattr(instance, field.name)) != default:
@@ -176,7 +176,7 @@ def _given_to_dataclass(instance: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _is_tag(field: FieldInfo) -> bool:
-    """A field with one possible value tells the members of a union apart, even where it is the default."""
+    """Whether a field has one possible value. Such a field tells a union's members apart, even as a default."""
     return get_origin(field.annotation) is Literal and len(get_args(field.annotation)) == 1
 
 
@@ -189,7 +189,7 @@ def _is_default(value: Any, field: FieldInfo, values: dict[str, Any]) -> bool:
 
 
 def _without_defaults(value: Json, schema: Json, root: dict[str, Json]) -> Json:
-    """For an MCP server's or a plugin's tool, whose defaults are known only from its JSON Schema."""
+    """Drop the values that equal their JSON Schema's defaults, which is all that MCP servers and plugins declare."""
     if isinstance(schema, dict) and isinstance(reference := schema.get("$ref"), str):
         section, _, name = reference.removeprefix("#/").partition("/")
         schema = root[section].get(name) if isinstance(root.get(section), dict) else None

@@ -19,11 +19,11 @@ from roundel_service.settings import Settings
 from roundel_tools.pipeline.protected_paths import why_unwritable
 
 WORKSPACES = ".roundel-workspaces"
-"""In the root. Holds the root of each workspace but the default one."""
+"""The folder, inside the file tools' root, that holds the root of each workspace but the default one."""
 
 _HIDDEN = (DATA_FOLDER, ".env", ".envrc", WORKSPACES)
-_MOST_ENTRIES = 500_000
-_MOST_HIDDEN = 500
+_MAX_ENTRIES = 500_000
+_MAX_HIDDEN = 500
 
 
 class ToolEnvironment:
@@ -43,7 +43,7 @@ class ToolEnvironment:
         ]
         """The conditions of the rules that deny `read_file` some paths."""
         self._secrets = configuration.secrets
-        self._private = self._private_places()
+        self._private = self._private_paths()
 
     @classmethod
     def of_pool(
@@ -60,12 +60,12 @@ class ToolEnvironment:
         return os.environ[name]
 
     async def ask(self, request: Request[R]) -> R:
-        """Another service, on the worker's own loop, to which the bus belongs."""
+        """Send a request to another service, on the worker's own event loop, which has the connection to NATS."""
         assert self._asker
-        asker, home = self._asker
+        asker, service_loop = self._asker
         asking = asker.ask(request, timeout=self._memory_seconds, patience=5)
         try:
-            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asking, home))
+            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asking, service_loop))
         except Refused as refused:
             raise ToolError(str(refused)) from None
 
@@ -101,15 +101,15 @@ class ToolEnvironment:
         return {Path(os.path.realpath(word)) for word in words if os.path.isfile(word)}  # noqa: PTH113 - never raises
 
     def hidden(self, root: Path, cancelled: Callable[[], bool]) -> list[Path]:
-        """All under `root` that `path` refuses to read, and the sockets and pipes, which lead to other programs."""
-        private = {str(place) for place in self._private_places()}
+        """List all under `root` that `path` refuses to read, and sockets and pipes, which lead to other programs."""
+        private = {str(place) for place in self._private_paths()}
         found: list[Path] = []
         folders, seen = [str(root)], 0
         while folders and not cancelled():
             folder = folders.pop()
             try:
                 with os.scandir(folder) as listing:
-                    entries = list(islice(listing, _MOST_ENTRIES + 1))
+                    entries = list(islice(listing, _MAX_ENTRIES + 1))
             except OSError:  # What cannot be listed may still be opened by name.
                 found.append(Path(folder))
                 continue
@@ -120,20 +120,20 @@ class ToolEnvironment:
                     found.append(Path(entry.path))
                 elif is_folder:
                     folders.append(entry.path)
-            if (seen := seen + len(entries)) > _MOST_ENTRIES or len(found) > _MOST_HIDDEN:
+            if (seen := seen + len(entries)) > _MAX_ENTRIES or len(found) > _MAX_HIDDEN:
                 raise ToolError("There are too many files to check for secrets. The operator can narrow `files`.")
         if folders or root in found:
             raise ToolError("The call was cancelled." if folders else "The folder of the file tools cannot be listed.")
         return [path.relative_to(root) for path in found]
 
-    def _private_places(self) -> list[Path]:
-        """Wherever they really are: `.env` is often a link."""
+    def _private_paths(self) -> list[Path]:
+        """Return the data folder, and the targets of the project's `.env` files, which are often links."""
         links = [file for file in self.project.glob(".env*") if _is_hidden(file.name) and file.is_symlink()]
         return [self.data, *(Path(os.path.realpath(link)) for link in links)]
 
 
 def environment_of(ctx: ToolContext) -> ToolEnvironment:
-    """For the built-in tools, which need more of the operator's configuration than a context offers."""
+    """Return a context's environment, for built-in tools, which need more configuration than a context offers."""
     assert isinstance(ctx._access, ToolEnvironment)
     return ctx._access
 

@@ -22,29 +22,29 @@ MAX_LOOPS = 8
 _ANSWER_SECONDS = 1.0
 _GRACE_SECONDS = 2
 _IDLE_CODE = _worker.__code__
-"""Where a thread of any `ThreadPoolExecutor` stands while it has nothing to do."""
-_LATER = object()
-"""In place of the result of a function that gave a coroutine."""
+"""The code that an idle thread of any `ThreadPoolExecutor` is in."""
+_PENDING = object()
+"""Stands for the result of a sync function that returned a coroutine, which has yet to be awaited."""
 
 logger = structlog.get_logger()
 
 
 class EventLoops:
-    """The event loops on which async tools run. Call its methods only from the service's own loop."""
+    """The event loop of async tools, with spares for while a tool blocks it. Use it only from the service's loop."""
 
-    def __init__(self, on_spent: Callable[[], None] | None = None) -> None:
-        self._on_spent = on_spent
+    def __init__(self, on_exhausted: Callable[[], None] | None = None) -> None:
+        self._on_exhausted = on_exhausted
         self._all: list[asyncio.AbstractEventLoop] = []
         self._blocked: set[asyncio.AbstractEventLoop] = set()
         self._checking = self._closed = False
         self.current = self._add()
-        """The oldest that is not blocked, since the clients that tools keep belong to the loop that made them."""
+        """The oldest loop that is not blocked, since the clients that tools keep belong to the loop that made them."""
 
     def check(self) -> None:
-        """A call has outrun its time. If that is because the loop is blocked, later calls get another."""
+        """After a timeout, check whether the current loop is blocked. If so, later calls get another."""
         if self._checking or self.current in self._blocked:
             return
-        home, loop, self._checking = asyncio.get_running_loop(), self.current, True
+        caller_loop, loop, self._checking = asyncio.get_running_loop(), self.current, True
 
         def silent() -> None:
             logger.error("async_tools_blocked", problem="An async tool blocks its loop. Make it a plain function.")
@@ -58,8 +58,8 @@ class EventLoops:
             self._blocked.discard(loop)
             self._choose()
 
-        timer = home.call_later(_ANSWER_SECONDS, silent)
-        loop.call_soon_threadsafe(home.call_soon_threadsafe, answered)
+        timer = caller_loop.call_later(_ANSWER_SECONDS, silent)
+        loop.call_soon_threadsafe(caller_loop.call_soon_threadsafe, answered)
 
     def close(self) -> None:
         self._closed = True
@@ -71,8 +71,8 @@ class EventLoops:
             self.current = free[0]
         elif len(self._all) < MAX_LOOPS:
             self.current = self._add()
-        if self._on_spent and len(self._blocked) >= MAX_LOOPS - 1:
-            self._on_spent()
+        if self._on_exhausted and len(self._blocked) >= MAX_LOOPS - 1:
+            self._on_exhausted()
 
     def _add(self) -> asyncio.AbstractEventLoop:
         self._all.append(loop := uvloop.new_event_loop())
@@ -92,35 +92,35 @@ class CallNotStarted(Exception):
 
 
 class StartDeadlinePassed(CallNotStarted):
-    """The start-by time had passed."""
+    """The function was not called, because its `start_by` time had passed."""
 
 
 class ExitCalled(BaseException):
-    """Is raised by `os._exit` in a process that must live on. Its text completes "The process …"."""
+    """Raised in place of `os._exit` in a process that must live on. The message completes "The process …"."""
 
 
 class TimeLimitExceeded(BaseException):
-    """Is raised in Python code that has run on after its time."""
+    """Raised inside Python code that is still running after its timeout."""
 
 
 class ToolExecution:
-    """Work that is under way. Whatever it raises is kept as `error`, `SystemExit` too, and stops no loop."""
+    """A running function. Whatever it raises is kept as `error`, `SystemExit` too, and stops no event loop."""
 
     def __init__(self) -> None:
         self.ended = False
         self.stopped = False
-        """True once it is really no longer running, which `cancel` does not wait for."""
+        """True once the function has really stopped running, which `cancel` does not wait for."""
         self.result: Any = None
         self.error: BaseException | None = None
-        self._home = asyncio.get_running_loop()
+        self._caller_loop = asyncio.get_running_loop()
         self._waiter: asyncio.Future[None] | None = None
         self._on_stop: list[Callable[[], None]] = []
 
     async def wait(self, seconds: float) -> bool:
-        """Whether it has ended within so many seconds."""
+        """Wait up to `seconds`, and return whether the execution has ended."""
         if not self.ended:
-            self._waiter = self._home.create_future()
-            timer = self._home.call_later(seconds, self._wake)
+            self._waiter = self._caller_loop.create_future()
+            timer = self._caller_loop.call_later(seconds, self._wake)
             await self._waiter
             timer.cancel()
         return self.ended
@@ -132,10 +132,10 @@ class ToolExecution:
             self._on_stop.append(callback)
 
     def forbid(self) -> None:
-        """If it has not begun, it will not."""
+        """Keep the function from starting, if it has not started yet."""
 
     def cancel(self) -> None:
-        """It counts as ended."""
+        """Mark the execution as ended, with `CancelledError`."""
         self._end(None, asyncio.CancelledError())
 
     def stop(self, result: Any, error: BaseException | None) -> None:
@@ -160,18 +160,18 @@ class _FunctionCall(ToolExecution):
         self._function, self._arguments, self._start_by, self._interrupts = function, arguments, start_by, stop
         self._task: asyncio.Task[None] | None = None
         self._thread = 0
-        self._guard = threading.Lock()
+        self._lock = threading.Lock()
 
     def forbid(self) -> None:
         self._start_by = 0
 
     def cancel(self) -> None:
-        """An async function is cancelled. A sync one runs on, unheard."""
+        """Cancel an async function. A sync one runs on, and its result is ignored."""
         self.forbid()
         if self._task:
             self._task.get_loop().call_soon_threadsafe(self._task.cancel)
         if self._interrupts:
-            self._home.call_later(_GRACE_SECONDS, self._interrupt)
+            self._caller_loop.call_later(_GRACE_SECONDS, self._interrupt)
         super().cancel()
 
     def run_here(self, executor: "ToolExecutor") -> None:
@@ -180,14 +180,14 @@ class _FunctionCall(ToolExecution):
                 self._thread = threading.get_ident()
                 result, error = self._call(), None
             finally:
-                with self._guard:
+                with self._lock:
                     self._thread = 0
             if inspect.iscoroutine(result):  # From an async function behind a sync decorator.
-                self._home.call_soon_threadsafe(executor.run_async, self, result)
-                result = _LATER
+                self._caller_loop.call_soon_threadsafe(executor.run_async, self, result)
+                result = _PENDING
         except BaseException as raised:
             result, error = None, raised
-        self._home.call_soon_threadsafe(executor.thread_ended, self, result, error)
+        self._caller_loop.call_soon_threadsafe(executor.thread_ended, self, result, error)
 
     def run_as_task(self, coroutine: Coroutine[Any, Any, Any] | None) -> None:
         self._task = asyncio.create_task(self._await(coroutine))
@@ -199,10 +199,10 @@ class _FunctionCall(ToolExecution):
         except BaseException as raised:
             result, error = None, raised
         self._thread = 0
-        if asyncio.get_running_loop() is self._home:
+        if asyncio.get_running_loop() is self._caller_loop:
             self.stop(result, error)
         else:
-            self._home.call_soon_threadsafe(self.stop, result, error)
+            self._caller_loop.call_soon_threadsafe(self.stop, result, error)
 
     def _call(self) -> Any:
         if monotonic() > self._start_by:
@@ -210,8 +210,8 @@ class _FunctionCall(ToolExecution):
         return self._function(**self._arguments)
 
     def _interrupt(self) -> None:
-        """An endless loop would slow all else in its process, or block the other async functions."""
-        with self._guard:
+        """Raise `TimeLimitExceeded` in the function's thread, since an endless loop would slow its whole process."""
+        with self._lock:
             if self._thread and (not self._task or asyncio.current_task(self._task.get_loop()) is self._task):
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(
                     ctypes.c_ulong(self._thread), ctypes.py_object(TimeLimitExceeded)
@@ -219,31 +219,31 @@ class _FunctionCall(ToolExecution):
 
 
 class ToolExecutor:
-    """Each sync function gets a thread. Async ones share a loop of their own."""
+    """Runs each sync function in a thread, and async ones on a shared event loop of their own."""
 
-    def __init__(self, threads: int, on_spent: Callable[[], None] | None = None) -> None:
-        """`on_spent` is for a process that can be replaced. It is called while some threads and a loop are left."""
+    def __init__(self, threads: int, on_exhausted: Callable[[], None] | None = None) -> None:
+        """`on_exhausted` asks for a new process, when stuck functions hold most of its threads or loops."""
         self.runs_async_here = False
         """True to run async functions on the caller's own loop, which is quicker."""
         self._threads = ThreadPoolExecutor(threads, "roundel-tool")
-        self._most, self._busy = threads, 0
-        self._on_spent = on_spent
+        self._max_threads, self._busy = threads, 0
+        self._on_exhausted = on_exhausted
         self._due: list[tuple[_FunctionCall, Coroutine[Any, Any, Any] | None, Context]] = []
 
     @cached_property
     def loops(self) -> EventLoops:
-        return EventLoops(self._on_spent)
+        return EventLoops(self._on_exhausted)
 
     def start(self, function: Callable[..., Any], arguments: dict[str, Any], start_by: float) -> ToolExecution:
         """`start_by` is on the monotonic clock, and is checked in the function's own thread, just before the call."""
-        execution = _FunctionCall(function, arguments, start_by, self._on_spent is not None)
+        execution = _FunctionCall(function, arguments, start_by, self._on_exhausted is not None)
         if inspect.iscoroutinefunction(function):
             self.run_async(execution, None)
-        elif self._busy < self._most:
+        elif self._busy < self._max_threads:
             self._busy += 1
             self._threads.submit(copy_context().run, execution.run_here, self)
-            if self._on_spent and self._busy > self._most * 2 // 3:
-                self._on_spent()
+            if self._on_exhausted and self._busy > self._max_threads * 2 // 3:
+                self._on_exhausted()
         else:
             logger.error("threads_exhausted")
             execution.stop(
@@ -256,16 +256,16 @@ class ToolExecutor:
             execution.run_as_task(coroutine)
             return
         if not self._due:
-            asyncio.get_running_loop().call_soon(self._hand_over)
+            asyncio.get_running_loop().call_soon(self._start_due_calls)
         self._due.append((execution, coroutine, copy_context()))
 
     def thread_ended(self, execution: ToolExecution, result: Any, error: BaseException | None) -> None:
         self._busy -= 1
-        if result is not _LATER:
+        if result is not _PENDING:
             execution.stop(result, error)
 
     def has_work_left_behind(self) -> bool:
-        """Threads or tasks that functions have started. For when none is under way itself."""
+        """Whether threads or tasks that functions started are still running. Call this while no function is."""
         idle = {id for id, frame in sys._current_frames().items() if frame.f_code is _IDLE_CODE}
         others = [it for it in threading.enumerate() if it.ident not in {*idle, threading.get_ident()}]
         threads = [it for it in others if not it.name.startswith("roundel-")]
@@ -276,7 +276,7 @@ class ToolExecutor:
         if "loops" in vars(self):
             self.loops.close()
 
-    def _hand_over(self) -> None:
-        """All that fell due in one turn of the service's loop, so that the other thread wakes once for them."""
+    def _start_due_calls(self) -> None:
+        """Start all the async calls of one turn of the service's loop together, so that the other thread wakes once."""
         due, self._due = self._due, []
         self.loops.current.call_soon_threadsafe(lambda: [context.run(it.run_as_task, own) for it, own, context in due])

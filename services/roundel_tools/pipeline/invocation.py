@@ -55,7 +55,7 @@ class CallFailed(Exception):
 
 @dataclass(frozen=True)
 class WorkerConfig:
-    """All that the operator's files and settings give a worker. It is replaced whole when they change."""
+    """The tools, permissions and settings under which calls run. It is replaced whole when the project changes."""
 
     tools: Mapping[str, Tool[..., Any]]
     permissions: Permissions
@@ -83,18 +83,18 @@ class ToolInvocation:
         """True if the call asks whatever a rule or a grant says: for the write gate, or for a default unseen."""
         self.stages: list[Stage] = []
         self.data_urls: dict[str, str] = {}
-        """What the tool is given for each reference to an attachment. Rules and reviewers see the reference."""
+        """The `data:` URL that the tool gets for each attachment. Rules and reviewers see the reference."""
         self.revealed: dict[str, str] = {}
         """The value of each placeholder that the tool takes. The gate, rules and reviewers see the placeholder."""
         self.bad_reference: str | None = None
-        """Why an attachment or a placeholder in the arguments cannot be had."""
+        """The reason why an attachment or a placeholder in the arguments cannot be loaded."""
         self._config = config
         self._sent = call.arguments
         self._missing = missing
         self._arguments: BaseModel | None = None
         self._revealed_arguments: BaseModel | None = None
         self._identity: str | None = None
-        self._mark = perf_counter()
+        self._stage_began = perf_counter()
 
     @property
     def repeatable(self) -> bool:
@@ -102,6 +102,7 @@ class ToolInvocation:
 
     @property
     def doubtful(self) -> bool:
+        """Whether this is a write that may have run already, in a part of the log that a restore has lost."""
         return self.call.doubtful and not self.repeatable
 
     @property
@@ -113,35 +114,35 @@ class ToolInvocation:
         return (self.tool and self.tool.timeout_seconds) or self._config.settings.tool_seconds
 
     @property
-    def too_long(self) -> str:
+    def timeout_message(self) -> str:
         limit = "its `timeout_seconds`" if self.tool and self.tool.timeout_seconds else "ROUNDEL_TOOL_SECONDS"
         return f"It took longer than {self.seconds:g} s ({limit})."
 
     def admit(self, cancelled: Container[str]) -> Answer | None:
-        """The four stages before execution. None means that the call may run."""
+        """Run the four stages before execution. Return the call's answer, or None if it may be executed."""
         return self._discover() or self._validate() or self._authorize() or self._check_cancel(cancelled)
 
     async def check(self, cancelled: Container[str]) -> Answer | None:
-        """As `admit`, wherever the tool is."""
+        """Run `admit` in the process that has the tool."""
         return self.admit(cancelled)
 
     async def read(self, cancelled: Container[str]) -> Answer:
-        """All the stages of a read."""
+        """Run all the stages of a read."""
         return self.admit(cancelled) or (self.result() if await self.execute() else self.timed_out())
 
     async def preview(self) -> str | None:
-        """What the tool shows a reviewer. That it cannot is no reason not to ask."""
+        """Return the text that the tool shows a reviewer. A preview that fails never stops the review."""
         if self.tool is None or self.tool.previewer is None:
             return None
-        making = self._start(*self.tool.previewer, inf)
-        if not await making.wait(PREVIEW_SECONDS):
-            making.cancel()
+        execution = self._start(*self.tool.previewer, inf)
+        if not await execution.wait(PREVIEW_SECONDS):
+            execution.cancel()
             return "No preview: it took too long."
-        text = f"No preview: {results.message_of(making.error)}" if making.error else making.result
+        text = f"No preview: {results.message_of(execution.error)}" if execution.error else execution.result
         return self._scrubbed(text, _PREVIEW_CHARS) if isinstance(text, str) else None
 
     async def resource(self) -> str | Answer | None:
-        """The name of what the call must have to itself, if anything. An answer if it cannot be worked out."""
+        """Return the name of the resource that the call must lock, if any, or the call's failure to name it."""
         assert self.tool and self.tool.resource
         find = self.tool.resource
 
@@ -152,27 +153,35 @@ class ToolInvocation:
                 raise TypeError("A resource function cannot be async. Use a plain function.")
             return None if found is None else str(found)
 
-        naming = self._config.executor.start(name, {}, inf)
-        if not await naming.wait(self.seconds):
-            return self.fail("execute", "tool_timeout", f"Its resource was not named. {self.too_long}", retryable=True)
-        return naming.result if naming.error is None else self._raised(naming.error)
+        execution = self._config.executor.start(name, {}, inf)
+        if not await execution.wait(self.seconds):
+            return self.fail(
+                "execute", "tool_timeout", f"Its resource was not named. {self.timeout_message}", retryable=True
+            )
+        return execution.result if execution.error is None else self._raised(execution.error)
 
     async def execute(self, start_by: float = inf) -> bool:
-        """Whether the function ended in time, or was cancelled. If not, it is told to stop, and may end yet."""
+        """Run the function, and return whether it ended before its timeout.
+
+        If not, it is told to stop, and may yet end.
+        """
         if not (ended := await self.begin(start_by).wait(self.seconds)):
-            self.tell_to_stop(outran=True, at_once=False)
+            self.request_stop(timed_out=True, at_once=False)
         return ended
 
     def begin(self, start_by: float) -> ToolExecution:
         assert self.tool
-        self._mark = perf_counter()
+        self._stage_began = perf_counter()
         self.execution = self._start(self.tool.function, self.tool.context_parameter, start_by)
         return self.execution
 
-    def tell_to_stop(self, *, outran: bool, at_once: bool) -> None:
-        """With `at_once`, the execution counts as ended, and an async function is cancelled."""
+    def request_stop(self, *, timed_out: bool, at_once: bool) -> None:
+        """Set `ctx.cancelled`.
+
+        With `at_once`, the execution also counts as ended, and an async function is cancelled.
+        """
         self.context.cancelled = True
-        if self.tool and self.execution and outran:
+        if self.tool and self.execution and timed_out:
             self.execution.forbid()
             self.tool.on_timeout(self.context)
             self._config.executor.loops.check()
@@ -180,8 +189,8 @@ class ToolInvocation:
             self.execution.cancel()
 
     def timed_out(self) -> Answer:
-        self.tell_to_stop(outran=False, at_once=True)
-        return self.fail("execute", "tool_timeout", self.too_long, retryable=True)
+        self.request_stop(timed_out=False, at_once=True)
+        return self.fail("execute", "tool_timeout", self.timeout_message, retryable=True)
 
     def release(self) -> None:
         """Give up the process that the call has, if any. It is given one again if it needs one."""
@@ -199,15 +208,18 @@ class ToolInvocation:
         return self._raised(error)
 
     async def reconcile(self) -> Answer | bool:
-        """What the tool's hook finds: the result; True if the call certainly had no effect; False if it cannot tell."""
+        """Run the `reconcile` hook.
+
+        Return the result, True if the call certainly had no effect, or False if unknown.
+        """
         if self.tool is None or self.tool.reconciler is None or self._arguments is None:
             return False
-        finding = self._start(self.tool.reconciler, self.tool.reconciler_context_parameter, inf)
-        if not await finding.wait(self.seconds):
-            finding.cancel()
-        if finding.error:
-            logger.warning("reconcile_failed", tool=self.call.tool, exception=self._trace_of(finding.error))
-        if (found := finding.result) is None or found is UNKNOWN or found is NOT_DONE:
+        execution = self._start(self.tool.reconciler, self.tool.reconciler_context_parameter, inf)
+        if not await execution.wait(self.seconds):
+            execution.cancel()
+        if execution.error:
+            logger.warning("reconcile_failed", tool=self.call.tool, exception=self._trace_of(execution.error))
+        if (found := execution.result) is None or found is UNKNOWN or found is NOT_DONE:
             return found is NOT_DONE  # A hook that forgot to return anything has confirmed nothing.
         self._record_stage("execute", "skipped")
         return self._format(found)
@@ -260,7 +272,7 @@ class ToolInvocation:
         return Allowed(identity=self._identity, spellings=spellings, stages=tuple(self.stages))
 
     def _identity_of(self, arguments: Json) -> str | None:
-        """Of another call of this tool. None if the tool would not take its arguments."""
+        """Return the identity of another call of this tool, or None if the tool would refuse its arguments."""
         assert self.tool
         try:
             return identity_of(self.tool.spec, self.tool.arguments.model_validate(arguments), arguments)
@@ -272,7 +284,7 @@ class ToolInvocation:
         call, permissions = self.call, self._config.permissions
         try:
             seen = self._with_references(as_json(self._arguments)) if permissions.rules else {}
-            action, policy, rules = judge(permissions, self.tool.spec, self._as_rules_see(seen))
+            action, policy, rules = judge(permissions, self.tool.spec, self._normalize_paths(seen))
             self.policy = policy if action == "ask" else None
         except ToolError as error:
             return self.fail("authorize", "tool_error", str(error))
@@ -301,8 +313,8 @@ class ToolInvocation:
         misjudged = None not in (call.identity, self._identity) and call.identity != self._identity
         return Allowed(identity=self._identity, stages=tuple(self.stages)) if call.check_only or misjudged else None
 
-    def _as_rules_see(self, arguments: dict[str, Json]) -> dict[str, Json]:
-        """A path has one spelling for them. One that would be refused is refused now, before anyone is asked."""
+    def _normalize_paths(self, arguments: dict[str, Json]) -> dict[str, Json]:
+        """Normalize path arguments for the rules. A forbidden path is refused now, before anyone is asked."""
         assert self.tool and self._arguments
         for name in self.tool.paths:
             path = self.context.path(self._named_arguments()[name], write=self.tool.spec.effect != "read")
@@ -363,7 +375,7 @@ class ToolInvocation:
         return value
 
     def _scrubbed(self, text: str, limit: int = _MESSAGE_CHARS) -> str:
-        """Scrubbed before it is cut, since half of a secret would not be found."""
+        """Remove secrets from a text, and only then truncate it, since half of a secret would not be found."""
         text = clean_text(self._config.scrubber.text(with_placeholders(self._with_references(text), self.revealed)))
         return truncate(
             ValueRedactor(self._config.environment.configuration.redact).masked(text) if len(text) > limit else text,
@@ -371,8 +383,8 @@ class ToolInvocation:
         )
 
     def _record_stage(self, stage: StageName, status: Any) -> Answer | None:
-        """Gives no answer, so that a stage that has passed can end with it."""
-        began, self._mark = self._mark, perf_counter()
-        took = int((self._mark - began) * 1e4) / 10 or 0
+        """Record a stage's status and duration. Return None, so that a stage that has passed can end with this."""
+        began, self._stage_began = self._stage_began, perf_counter()
+        took = int((self._stage_began - began) * 1e4) / 10 or 0
         self.stages.append({"stage": stage, "status": status, "duration_ms": took})
         return None

@@ -1,4 +1,4 @@
-"""A server's JSON Schema, as a model of arguments that the pipeline validates and judges like any other."""
+"""Makes a Pydantic model of arguments from a JSON Schema, for tools of MCP servers, plugins and frameworks."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -22,7 +22,7 @@ _PATTERN_SECONDS = 0.1
 
 
 def arguments_model(schema: dict[str, Json]) -> type[BaseModel]:
-    """A schema that mixes drafts, or has an invalid keyword, is applied as far as it makes sense."""
+    """Build the model. A schema that mixes drafts, or has an invalid keyword, is applied as far as it makes sense."""
     draft = validators.validator_for(schema, default=Draft202012Validator)
     try:
         # No formats: its patterns are JavaScript's, which `re` may refuse.
@@ -42,15 +42,15 @@ def arguments_model(schema: dict[str, Json]) -> type[BaseModel]:
     class Arguments(RootModel[dict[str, Any]]):
         @field_validator("root")
         @classmethod
-        def _fit(cls, given: dict[str, Json]) -> dict[str, Json]:
-            """With the defaults filled in, so that what rules and reviewers see is what the server gets."""
+        def _validate(cls, given: dict[str, Json]) -> dict[str, Json]:
+            """Validate, and fill in the defaults, so that rules and reviewers see what the server gets."""
             try:
                 if not (fits := validator.is_valid(given)):
                     given = decode_fields(given, schema)
                 if holds_written(given):
                     given, fits = numbers_for_server(given, schema), False
                 if not fits and (errors := list(islice(validator.iter_errors(given), 10))):
-                    raise ValueError(" ".join(map(_complaint, errors)))
+                    raise ValueError(" ".join(map(_describe_error, errors)))
                 for name, default in defaults.items():
                     if name not in given and validator.is_valid(given | {name: default}):
                         given = given | {name: default}
@@ -62,15 +62,15 @@ def arguments_model(schema: dict[str, Json]) -> type[BaseModel]:
     return Arguments
 
 
-def _complaint(error: ValidationError) -> str:
-    """A long value is left out, not cut: the message is scrubbed later, and half of a secret would be missed."""
+def _describe_error(error: ValidationError) -> str:
+    """Describe an error. A long value is left out, not cut, since scrubbing would miss half of a secret."""
     shown = repr(error.instance)
     message = error.message.replace(shown, "The value") if len(shown) > 100 else error.message
     return str(Flaw.at(tuple(error.absolute_path), f"{message}."))
 
 
 def _pattern(validator: object, pattern: str, instance: Json, schema: Json) -> Iterator[ValidationError]:
-    """The server's pattern meets the model's text on the service's own loop, so it has little time."""
+    """Apply the `pattern` keyword with a timeout, since it runs on the service's own event loop."""
     try:
         if isinstance(instance, str) and not regex.search(pattern, instance, timeout=_PATTERN_SECONDS):
             yield ValidationError(f"{instance!r} does not match {pattern!r}")

@@ -1,4 +1,4 @@
-"""Whether a call may run: allow, ask or deny."""
+"""Applies the `permissions` of roundel.yaml to a call: allow, ask or deny."""
 
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -16,11 +16,11 @@ class PermissionDecision(NamedTuple):
     action: Action
     policy: Policy = Policy()
     rules: tuple[str, ...] = ()
-    """The digests of those that ask."""
+    """The hashes of the rules that ask."""
 
 
 def judge(permissions: Permissions, tool: ToolSpec, arguments: dict[str, Json]) -> PermissionDecision:
-    """A deny anywhere wins. Otherwise a matching rule beats `tools`, and ask beats allow. Raises `ValueError`."""
+    """Decide on a call. Any deny wins; otherwise a rule beats `tools`, and ask beats allow. Raises `ValueError`."""
     listed = [action for pattern, action in permissions.tools.items() if fnmatchcase(tool.name, pattern)]
     rules = [
         rule for rule in permissions.rules if fnmatchcase(tool.name, rule.tool) and _matches(rule, tool, arguments)
@@ -43,7 +43,7 @@ def judge(permissions: Permissions, tool: ToolSpec, arguments: dict[str, Json]) 
 
 
 def _matches(rule: Rule, tool: ToolSpec, arguments: dict[str, Json]) -> bool:
-    """A rule that names this very tool, and could never hold for it, stops its calls and does not let them by."""
+    """Whether a rule's condition holds. Raises if one that asks or denies could never hold for the tool it names."""
     if rule.action != "allow" and rule.tool == tool.name:
         for flaw in type_flaws(rule.when, [tool.parameters], ()):
             raise ValueError(f"a rule for {tool.name} in roundel.yaml is wrong at {flaw}".removesuffix("."))

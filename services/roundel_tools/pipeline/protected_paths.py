@@ -1,4 +1,4 @@
-"""What no tool may write: whatever decides what tools may do, and whatever would be run outside the sandbox."""
+"""The paths that no tool may write: those that decide what tools may do, and code that runs outside the sandbox."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from roundel_stack.cache import cache_folder
 
-_IN_THE_PROJECT = (
+_PROJECT_ENTRIES = (
     "roundel.yaml",
     "roundel.yml",
     "agents",
@@ -27,7 +27,7 @@ _METADATA = (".dist-info", ".egg-info")
 
 @dataclass
 class Imports:
-    """Where a process looks for modules, and which it has."""
+    """The folders in which a process looks for modules, and the modules that it has imported."""
 
     folders: set[str] = field(default_factory=set)
     names: set[str] = field(default_factory=set)
@@ -45,14 +45,14 @@ class Imports:
         self.files = self.files | other.files
 
 
-OF_CHILDREN = Imports()
-"""A worker writes files, but only its children import the project."""
+CHILD_IMPORTS = Imports()
+"""The imports of a worker's children. The worker writes files, but only they import the project."""
 
 
 def why_unwritable(path: Path, named: Path, root: Path, project: Path, programs: Collection[Path]) -> str | None:
-    """The rest of a sentence about the file. `path` is where `named` leads once its links are followed."""
-    places = (place for place in (*_places(project), *programs) if not root.is_relative_to(place))
-    if any(_is_named_so(each, root, project) for each in (path, named)) or any(map(path.is_relative_to, places)):
+    """Return why a file is protected, as the rest of a sentence, or None. `path` is `named` with links resolved."""
+    places = (place for place in (*_protected_folders(project), *programs) if not root.is_relative_to(place))
+    if any(_has_protected_name(each, root, project) for each in (path, named)) or any(map(path.is_relative_to, places)):
         return "is the operator's configuration or code, which tools may not change."
     if _is_importable(path, root):
         return (
@@ -62,20 +62,20 @@ def why_unwritable(path: Path, named: Path, root: Path, project: Path, programs:
     return None
 
 
-def _is_named_so(path: Path, root: Path, project: Path) -> bool:
+def _has_protected_name(path: Path, root: Path, project: Path) -> bool:
     if path.is_relative_to(root) and any(part.lower() in _ANYWHERE for part in path.relative_to(root).parts):
         return True
     if any(os.path.lexists(above / "pyvenv.cfg") for above in path.parents if above.is_relative_to(root)):
         return True
     inside = path.relative_to(project).parts if path.is_relative_to(project) else ()
-    return bool(inside) and inside[0].lower() in _IN_THE_PROJECT
+    return bool(inside) and inside[0].lower() in _PROJECT_ENTRIES
 
 
-def _places(project: Path) -> Iterator[Path]:
+def _protected_folders(project: Path) -> Iterator[Path]:
     """The programs that Roundel runs, and wherever the links among the operator's files lead."""
     links: list[Path] = [cache_folder(), Path(sys.prefix), Path(sys.base_prefix)]
     for entry in project.iterdir():
-        if entry.name.lower() in (*_IN_THE_PROJECT, *_ANYWHERE):
+        if entry.name.lower() in (*_PROJECT_ENTRIES, *_ANYWHERE):
             links.append(entry)
             if entry.name != ".git":
                 links += filter(Path.is_symlink, entry.rglob("*"))
@@ -83,10 +83,10 @@ def _places(project: Path) -> Iterator[Path]:
 
 
 def _is_importable(path: Path, root: Path) -> bool:
-    """A module need not exist to be imported: libraries try for optional ones, and would find a new `brotli.py`."""
+    """Whether a file could be imported. It need not exist: a library's optional import would find a new `brotli.py`."""
     if path.suffix.lower() not in _MODULES and not any(part.lower().endswith(_METADATA) for part in path.parts):
         return False
-    (imports := Imports.here()).add(OF_CHILDREN)
+    (imports := Imports.here()).add(CHILD_IMPORTS)
     for folder in map(Path, imports.folders):
         if folder in path.parents:
             first, *_ = parts = path.relative_to(folder).parts

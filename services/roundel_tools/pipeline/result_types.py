@@ -20,7 +20,7 @@ from roundel_values.digits import number
 from roundel_values.json_values import BadValue
 
 _CONVERTERS = ("to_dicts", "to_pylist", "as_py", "to_list", "tolist")
-"""Of Polars, Arrow, pandas' indexes and arrays, and tensors."""
+"""The methods that give the data of Polars' and Arrow's objects, pandas' indexes and arrays, and tensors."""
 
 
 class UnknownType(BadValue):
@@ -30,7 +30,7 @@ class UnknownType(BadValue):
 
 
 def simplified(item: Any, most: int) -> object:
-    """One step nearer to JSON. It refuses what has over `most` items without making them. Raises `BadValue`."""
+    """Convert an object one step towards JSON. Raises `BadValue`, also for over `most` items, before making them."""
     if isinstance(item, Enum):
         return item.value
     if isinstance(item, str):
@@ -42,12 +42,12 @@ def simplified(item: Any, most: int) -> object:
     if isinstance(item, Iterator):
         raise BadValue(f"it holds an iterator ({type(item).__name__}), which may never end. Return a list")
     if (numpy := sys.modules.get("numpy")) and isinstance(item, numpy.ndarray | numpy.generic):
-        return _of_numpy(_bounded(item, item.size, most), numpy)
+        return _from_numpy(_bounded(item, item.size, most), numpy)
     if numpy and isinstance(item, numpy.dtype):
         return item.name
     if (pandas := sys.modules.get("pandas")) and type(item).__module__ != "builtins":
         if isinstance(item, pandas.DataFrame | pandas.Series):
-            return _of_pandas(_bounded(item, item.size, most), pandas)
+            return _from_pandas(_bounded(item, item.size, most), pandas)
         if isinstance(item, pandas.api.extensions.ExtensionArray):
             return pandas.Series(item)
         if item is pandas.NA or item is pandas.NaT:
@@ -70,7 +70,7 @@ def simplified(item: Any, most: int) -> object:
 
 
 def _row(columns: Iterable[object], values: Iterable[object]) -> dict[object, object]:
-    """A join may give two columns one name. The second is then called `name_2`."""
+    """Make a row's dictionary. If a join gave two columns one name, the second is called `name_2`."""
     row: dict[object, object] = {}
     for column, value in zip(columns, values, strict=True):
         name, count = column, 1
@@ -91,7 +91,7 @@ def _bounded(item: Any, size: int, most: int) -> Any:
 
 
 def _field_names(item: Any) -> Collection[str] | None:
-    """Of a dataclass, an attrs class, a msgspec struct or a namespace."""
+    """Return the field names of a dataclass, an attrs class, a msgspec struct or a namespace."""
     kind = type(item)
     if is_dataclass(kind):
         return [field.name for field in fields(kind)]
@@ -101,7 +101,7 @@ def _field_names(item: Any) -> Collection[str] | None:
 
 
 def _column_names(item: Any) -> list[str] | None:
-    """Of a named tuple, or a row of SQLAlchemy, pyodbc, sqlite3, asyncpg or psycopg2."""
+    """Return the column names of a named tuple, or of a row of SQLAlchemy, pyodbc, sqlite3, asyncpg or psycopg2."""
     kind = type(item)
     if not (hasattr(kind, "__len__") and hasattr(kind, "__getitem__")):
         return None
@@ -112,8 +112,8 @@ def _column_names(item: Any) -> list[str] | None:
     return list(item.keys()) if hasattr(kind, "keys") and kind.__name__.endswith(("Row", "Record")) else None
 
 
-def _of_numpy(item: Any, numpy: Any) -> object:
-    """`tolist` would give times as counts of nanoseconds, and records without their names."""
+def _from_numpy(item: Any, numpy: Any) -> object:
+    """Convert a NumPy value. `tolist` would give times as counts of nanoseconds, and records without their names."""
     if item is numpy.ma.masked:
         return None
     if item.dtype.char == "g":  # A long double, which a float may round.
@@ -134,8 +134,11 @@ def _of_numpy(item: Any, numpy: Any) -> object:
     return coarse.item() if coarse == item and isinstance(coarse.item(), timedelta) else str(item)
 
 
-def _of_pandas(item: Any, pandas: Any) -> object:
-    """A frame is a list of rows, with its index unless that only counts them. What is missing is null."""
+def _from_pandas(item: Any, pandas: Any) -> object:
+    """Convert a series, or a frame to a list of rows, with the index unless that only counts.
+
+    Missing values are null.
+    """
     counts = item.index.names == [None] and item.index.equals(pandas.RangeIndex(len(item)))
 
     def cells(values: Iterable[object]) -> list[object]:

@@ -19,13 +19,13 @@ from roundel_values.scrubber import Scrubber
 
 _LARGEST_INTEGER = 10 ** (LONGEST_NUMBER - 1)
 _MAX_CONVERSIONS = 8
-"""Of one object, on its way to a type of JSON's."""
-_HOLDERS = ("type", "data", "blob", "mimeType", "mime_type")
+"""The most conversions of one object on its way to a JSON type."""
+_BINARY_KEYS = ("type", "data", "blob", "mimeType", "mime_type")
 
 
 @dataclass(frozen=True)
 class Binary:
-    """Data whose source has said what it is."""
+    """Binary data, with the media type and name that its source declared."""
 
     data: bytes
     media_type: str = UNKNOWN_TYPE
@@ -61,7 +61,7 @@ def formatted(
 
 
 def excerpt_for(value: Json, whole: str) -> str | None:
-    """What the model sees of a result whose text is `whole`, if that is less. Of a `WithBinary`, the content."""
+    """Return what the model sees of a result, if that is less than its text `whole`: an excerpt, or its content."""
     match value:
         case {"content": content, "binary": [*parts], **others} if parts and not others and all(map(_is_part, parts)):
             return excerpt_of(content) or as_text(content)
@@ -76,18 +76,18 @@ def message_of(error: BaseException) -> str:
 
 
 class _Conversion:
-    """One result on its way to JSON without secrets.
+    """Converts one result to JSON without secrets.
 
-    It counts as it goes, since one string or list may be in a result a million times.
+    It counts bytes as it goes, since one string or list may be in a result a million times.
     """
 
     def __init__(self, scrubber: Scrubber, max_bytes: int) -> None:
         self._scrubber = scrubber
-        self._max_bytes = self._room = max_bytes
-        self._bytes_met = 0
+        self._max_bytes = self._bytes_left = max_bytes
+        self._binary_parts = 0
 
     def value(self, item: Any, depth: int, conversions: int = 0) -> Json:
-        """`depth` is how many more levels it may have."""
+        """Convert an item that may have `depth` more levels."""
         kind = type(item)
         if kind is str:
             self._spend(len(item))
@@ -117,7 +117,7 @@ class _Conversion:
         if "type" not in item and "blob" not in item:
             return self._members(item, depth)
         if part := _typed_binary(item):
-            others = {key: member for key, member in item.items() if key not in _HOLDERS}
+            others = {key: member for key, member in item.items() if key not in _BINARY_KEYS}
             return self._members(others, depth) | self._binary(part)
         if is_attachment(item) and is_data_url(item["url"]):  # Its bytes are scrubbed as they are stored.
             self._spend(len(item["url"]))
@@ -137,21 +137,24 @@ class _Conversion:
         return members
 
     def _model(self, item: Any, depth: int) -> Json:
-        """As the model writes its own JSON, unless it holds bytes. The first pass also finds iterators, and counts."""
-        dump, room, met = item.__pydantic_serializer__.to_python, self._room, self._bytes_met
+        """Convert a model to the JSON that it writes itself, unless it holds bytes.
+
+        A first pass finds those, and counts.
+        """
+        dump, room, met = item.__pydantic_serializer__.to_python, self._bytes_left, self._binary_parts
         try:
             value = self.value(dump(item, by_alias=True, warnings=False), depth)
-            if self._bytes_met > met:
+            if self._binary_parts > met:
                 return value
         except UnknownType:  # It may have a serializer that applies only to JSON.
             pass
-        self._room = room
+        self._bytes_left = room
         written = dump(item, mode="json", by_alias=True, warnings=False, fallback=lambda each: self.value(each, depth))
         return self.value(written, depth)
 
     def _binary(self, part: bytes | Binary) -> Json:
-        """Text is text. An image or a PDF is an attachment. Anything else is kept as base64, for other tools."""
-        self._bytes_met += 1
+        """Convert bytes to text if they are text, to an attachment if an image or a PDF, and otherwise to base64."""
+        self._binary_parts += 1
         if isinstance(part, bytes):
             if (text := binary.as_plain_text(part)) is not None:
                 return self.value(text, 0)
@@ -165,8 +168,8 @@ class _Conversion:
         return {"mime_type": kind or UNKNOWN_TYPE, "base64": b64encode(data).decode()} | name
 
     def _spend(self, size: int) -> None:
-        self._room -= size
-        if self._room < 0:
+        self._bytes_left -= size
+        if self._bytes_left < 0:
             raise too_large(self._max_bytes)
 
 

@@ -17,21 +17,21 @@ from roundel_tools.child.fork_server import ForkServer, kill_with_descendants
 from roundel_tools.pipeline.executor import ToolExecution
 
 TICK_SECONDS = 0.25
-"""Silence is counted in ticks, so a worker that was itself held up does not take it for the child's."""
+"""The interval of `tick`. Silence is counted in ticks, so a worker that stalls does not blame its child."""
 
 _SLOW_TICKS = 2
 _STALLED_TICKS = 4
-_HOPELESS_TICKS = 20
+_KILL_TICKS = 20
 _GRACE_SECONDS = 2
 _REPORT_SECONDS = 1
 
 
 class ProcessEnded(Exception):
-    """Its text completes "The process …"."""
+    """A child ended before it answered. The message completes "The process …"."""
 
 
 class ChildRequest(ToolExecution):
-    """A request that has yet to be answered. Its `error` is `ProcessEnded` if it never will be."""
+    """A request to a child. Its `error` is `ProcessEnded` if it will never be answered."""
 
     def __init__(self, number: int, tool: str, *, writes: bool) -> None:
         super().__init__()
@@ -40,7 +40,7 @@ class ChildRequest(ToolExecution):
         self.shared = False
         """True if its process ended, or stalled, with other requests open."""
         self.unwanted_from = inf
-        """When nobody waits for it any more, and it has had a moment to stop, on the monotonic clock."""
+        """The monotonic time from which nobody waits for the request, and it has had a moment to stop."""
 
     def give_up(self, after_seconds: float = _GRACE_SECONDS) -> None:
         self.unwanted_from = min(self.unwanted_from, monotonic() + after_seconds)
@@ -59,9 +59,9 @@ class ChildProcess:
         self.role = ProcessRole.ALONE
         self.requests: dict[int, ChildRequest] = {}
         self.holders = 0
-        """The calls that it has admitted, and that have more to ask of it."""
+        """The number of calls that this process has admitted, and that have more to ask of it."""
         self.retired = False
-        """It is given nothing new, and is ended once nobody needs it."""
+        """True if the process gets no new work, and is to be killed once nobody needs it."""
         self.ending: str | None = None
         self.used_at = monotonic()
         self.stalls = 0
@@ -71,10 +71,10 @@ class ChildProcess:
         self._last_before_ping: int | None = None
         self._was_busy = False
         self._killed_for: str | None = None
-        self._heard: asyncio.Future[None] | None = None
+        self._pong: asyncio.Future[None] | None = None
         self._bytes_at_start = 0
         ours, theirs = socket.socketpair()
-        self.channel = ChildChannel(ours, self._take, self._lost)
+        self.channel = ChildChannel(ours, self._on_message, self._on_disconnect)
         server.fork(self, [theirs, *more])
 
     @property
@@ -99,8 +99,11 @@ class ChildProcess:
             self._last_before_ping = max(self.requests, default=0)
             self.tell("ping")
 
-    async def outwait(self, request: ChildRequest, seconds: float) -> bool:
-        """Whether a request has ended in time. If another may have held this process up, its time begins anew, once."""
+    async def wait_for(self, request: ChildRequest, seconds: float) -> bool:
+        """Wait for a request, and return whether it ended.
+
+        The timeout restarts once if another request stalled the child.
+        """
         stalls = self.stalls
         if await request.wait(seconds):
             return True
@@ -109,8 +112,8 @@ class ChildProcess:
             return False
         self.ping()
         while self._last_before_ping is not None and not request.ended and len(self.requests) > 1:
-            self._heard = self._heard or asyncio.get_running_loop().create_future()
-            await asyncio.wait([self._heard], timeout=TICK_SECONDS)
+            self._pong = self._pong or asyncio.get_running_loop().create_future()
+            await asyncio.wait([self._pong], timeout=TICK_SECONDS)
         return request.ended or (self.stalls != stalls and not self.is_stalled and await request.wait(seconds))
 
     def tick(self, most_bytes: int) -> None:
@@ -130,7 +133,7 @@ class ChildProcess:
             self.kill(self._killed_for)  # Its id was not known yet.
         elif self.retired and not wanted and not self.holders:
             self.kill("was no longer needed")
-        elif self._silent_ticks >= _HOPELESS_TICKS and self._holds_up_others():
+        elif self._silent_ticks >= _KILL_TICKS and self._holds_up_others():
             self.kill("stopped answering, and was ended")
         elif (requests or self.role is not ProcessRole.ALONE) and self._grown_by() > most_bytes:
             self.kill(f"took over {most_bytes >> 20} MiB more memory (ROUNDEL_TOOL_MEMORY_MB), and was ended")
@@ -140,8 +143,8 @@ class ChildProcess:
         if self.pid and not self.ending:
             kill_with_descendants(self.pid)
 
-    def let_go(self) -> None:
-        """It has become a fork server, and ends with its own socket."""
+    def detach(self) -> None:
+        """Stop tracking a child that has become a fork server, which ends when its own socket closes."""
         self.ending = "became a fork server"
         self.channel.close()
 
@@ -157,7 +160,10 @@ class ChildProcess:
         self._notify(self, "ended", list(requests.values()))
 
     def _holds_up_others(self) -> bool:
-        """State and writes are given up only once a call that may be the cause has had all its time."""
+        """Whether to kill a silent child.
+
+        State and writes are given up only once a suspect call has had all its time.
+        """
         requests = self.requests.values()
         if self.role is ProcessRole.ALONE or (
             self.role is not ProcessRole.STATE and not any(each.writes for each in requests)
@@ -173,20 +179,20 @@ class ChildProcess:
             return resident - self._bytes_at_start
         return 0
 
-    def _take(self, number: int, value: Any, error: Any) -> None:
+    def _on_message(self, number: int, value: Any, error: Any) -> None:
         if not number:
             if value == "pong":
                 self._silent_ticks, self._last_before_ping = 0, None
-                if self._heard:
-                    self._heard.set_result(None)
-                    self._heard = None
+                if self._pong:
+                    self._pong.set_result(None)
+                    self._pong = None
                 self._grown_by()
             self._notify(self, value, error)
         elif request := self.requests.pop(number, None):
             request.stop(value, Refused.of(error) if isinstance(error, Problem) else error)
 
-    def _lost(self) -> None:
-        """Its fork server says how it ended, unless that has gone too, or the child only closed its socket."""
+    def _on_disconnect(self) -> None:
+        """Handle a closed socket. The fork server reports how the child ended; if no report comes, kill the child."""
 
         def give_up() -> None:
             self.kill("closed its connection to the worker")

@@ -19,7 +19,7 @@ from roundel_tools.child.channel import ProcessRole
 from roundel_tools.child.fork_server import ForkServer
 from roundel_tools.child.project import Catalog, ProjectSetup
 from roundel_tools.child.startup import first_child
-from roundel_tools.pipeline.protected_paths import OF_CHILDREN
+from roundel_tools.pipeline.protected_paths import CHILD_IMPORTS
 from roundel_tools.processes.child_process import ChildProcess, ChildRequest, ProcessEnded
 
 _IDLE_SECONDS = 60
@@ -34,14 +34,14 @@ logger = structlog.get_logger()
 
 
 class ProcessPool:
-    """A call that must not be run twice has a process to itself, unless its tool shares state in memory with others."""
+    """Starts and assigns children. A write has a process to itself, unless its tool shares in-memory state."""
 
     def __init__(self, runtime: Runtime, on_import: Callable[[], None]) -> None:
         """`on_import` is called when the project had to be imported again, since the catalog may have changed."""
         self.catalog = Catalog()
         self._on_import = on_import
-        self.troublesome: set[str] = set()
-        """The tools that have ended or held up a process. They share none again, unless they have state."""
+        self.isolated_tools: set[str] = set()
+        """The tools that have crashed or stalled a process. They share none again, unless they have state."""
         self.children: set[ChildProcess] = set()
         self._runtime = runtime
         self._setup: ProjectSetup | None = None
@@ -62,11 +62,11 @@ class ProcessPool:
         """Import the project afresh. What is under way finishes with the old code."""
         async with self._importing:
             self._setup = setup
-            self.troublesome.clear()
+            self.isolated_tools.clear()
             await self._import()
 
     async def shared(self, role: ProcessRole, name: str = "") -> ChildProcess:
-        """Raises `ProcessEnded` if the project cannot be imported."""
+        """Return the process that calls of this role and name share. Raises `ProcessEnded` if the import fails."""
         if (child := self._shared.get((role, name))) and child.usable and not child.retired:
             return child
         keeps_state = role in (ProcessRole.STATE, ProcessRole.WORKFLOWS)
@@ -76,20 +76,20 @@ class ProcessPool:
         return child
 
     async def alone(self, workspace: str, run: str) -> ChildProcess:
-        """A process for one caller, who must `release` it. Raises `ProcessEnded` if none can be started."""
+        """Return a process for one caller, who must `release` it. Raises `ProcessEnded` if none can be started."""
         while self._idle:
             if (child := self._idle.pop()).usable and not child.retired:
                 child.holders += 1
                 return child
         await self._import_if_lost(for_state=False)
-        self._waiting.add(workspace, run, turn := asyncio.Future[ChildProcess | None]())
+        self._waiting.add(workspace, run, waiter := asyncio.Future[ChildProcess | None]())
         if self._idle:  # It came free during an import.
             self._offer(self._idle.pop())
         self._grow()
         try:
-            return await turn or await self.alone(workspace, run)
+            return await waiter or await self.alone(workspace, run)
         finally:
-            self._waiting.discard(turn)
+            self._waiting.discard(waiter)
 
     def release(self, child: ChildProcess) -> None:
         child.holders -= 1
@@ -103,7 +103,7 @@ class ProcessPool:
         for child in list(self.children):
             child.tick(self._setup.settings.tool_memory_mb << 20)
             if child.is_stalled and len(child.requests) == 1:
-                self.troublesome.update(each.tool for each in child.requests.values())
+                self.isolated_tools.update(each.tool for each in child.requests.values())
         self._idle = [child for child in self._idle if child.usable]
         for child in self._idle[:-1]:
             if child.used_at < monotonic() - _IDLE_SECONDS:
@@ -115,7 +115,7 @@ class ProcessPool:
         self._grow()
 
     async def recover(self) -> None:
-        """A worker that is not ready may be given no call, so it tries for itself."""
+        """Retry a failed import or fork. No call would trigger that, since a worker that is not ready may get none."""
         if "tools" in self._runtime.faults and monotonic() - self._failed_at > _RETRY_SECONDS:
             await self._import_if_lost(for_state=False, must=False)
             if self._server and self._server.alive and not self._starting:
@@ -140,7 +140,10 @@ class ProcessPool:
                 raise ProcessEnded("could not be started, since the project cannot be imported")
 
     async def _import(self) -> bool:
-        """Each file that ends the importing process, or holds it up, is left out of the next attempt."""
+        """Import the project, and return whether that worked.
+
+        A file that crashes or hangs is skipped in the next try.
+        """
         assert self._setup
         while isinstance(outcome := await self._try_import(self._setup), FileFinding):
             if not outcome.file:
@@ -151,7 +154,7 @@ class ProcessPool:
             child.retired = True
         self._old_servers += filter(None, [self._server])
         self.catalog, self._server, self._importer = outcome
-        OF_CHILDREN.add(self.catalog.imports)
+        CHILD_IMPORTS.add(self.catalog.imports)
         self._shared.clear()
         self._runtime.faults.pop("tools", None)
         if self._importer and self._importer.usable:
@@ -165,7 +168,7 @@ class ProcessPool:
         notes, file, seconds = asyncio.Queue[tuple[str, Any]](), "", setup.settings.import_seconds
 
         def notify(child: ChildProcess, what: str, value: Any) -> None:
-            self._notice(child, what, value) if child in self.children else notes.put_nowait((what, value))
+            self._on_notification(child, what, value) if child in self.children else notes.put_nowait((what, value))
 
         control, theirs = socket.socketpair()
         server, importer = ForkServer(control), ChildProcess(self._first, notify, [theirs])
@@ -183,7 +186,7 @@ class ProcessPool:
                     while not importer.pid and self._first.alive:
                         await asyncio.sleep(0.01)
                     self._first.spare(importer)
-                    importer.let_go()
+                    importer.detach()
                 return catalog, server, importer if stays else None
             elif what in ("stuck", "ended"):
                 importer.kill("was given up")
@@ -200,7 +203,7 @@ class ProcessPool:
 
     def _fork(self, role: ProcessRole) -> ChildProcess:
         assert self._server
-        self.children.add(child := ChildProcess(self._server, self._notice))
+        self.children.add(child := ChildProcess(self._server, self._on_notification))
         self._configure(child, role)
         return child
 
@@ -210,7 +213,7 @@ class ProcessPool:
         child.ping()
 
     def _grow(self) -> None:
-        """A few at a time, since a process that comes free meanwhile serves as well."""
+        """Fork for waiting callers, a few at a time, since a process that comes free meanwhile serves as well."""
         assert self._setup
         if len(self._starting) >= min(len(self._waiting), _STARTING_AT_ONCE):
             return
@@ -225,20 +228,20 @@ class ProcessPool:
 
     def _wake_all(self) -> None:
         while self._waiting:
-            if not (turn := self._waiting.pop()).done():
-                turn.set_result(None)
+            if not (waiter := self._waiting.pop()).done():
+                waiter.set_result(None)
 
     def _offer(self, child: ChildProcess) -> None:
         if child.usable and not (child.retired or child.requests or child.holders):
             child.used_at = monotonic()
             while self._waiting:
-                if not (turn := self._waiting.pop()).done():
+                if not (waiter := self._waiting.pop()).done():
                     child.holders += 1
-                    turn.set_result(child)
+                    waiter.set_result(child)
                     return
             self._idle.append(child)
 
-    def _notice(self, child: ChildProcess, what: str, value: Any) -> None:
+    def _on_notification(self, child: ChildProcess, what: str, value: Any) -> None:
         if what == "publish":
             self._runtime.bus.tell(*value)
         elif what == "pong" and child in self._starting:
@@ -255,15 +258,15 @@ class ProcessPool:
         elif what == "lost":
             child.retired = True
         elif what == "ended":
-            self._forget(child, value)
+            self._on_ended(child, value)
 
-    def _forget(self, child: ChildProcess, requests: list[ChildRequest]) -> None:
+    def _on_ended(self, child: ChildProcess, requests: list[ChildRequest]) -> None:
         self.children.discard(child)
-        if cut_off := [each for each in requests if isinstance(each.error, ProcessEnded)]:
+        if interrupted := [each for each in requests if isinstance(each.error, ProcessEnded)]:
             _LOST.inc()
-            logger.warning("process_lost", how=child.ending, tools=sorted({each.tool for each in cut_off} - {""}))
-        if len(cut_off) == 1 and not cut_off[0].shared:
-            self.troublesome.add(cut_off[0].tool)
+            logger.warning("process_lost", how=child.ending, tools=sorted({each.tool for each in interrupted} - {""}))
+        if len(interrupted) == 1 and not interrupted[0].shared:
+            self.isolated_tools.add(interrupted[0].tool)
         if child in self._starting:
             self._starting.remove(child)
             if not child.pid and self._server and self._server.alive:

@@ -47,17 +47,20 @@ from roundel_values.pieces import LARGE_BYTES
 
 StepRequest: TypeAlias = CallTool | ActivateWorkflow | AskFrameworkModel
 RunAhead: TypeAlias = Callable[[ActivateWorkflow], Awaitable[WorkflowDecision | None]]
-_MAX_REMEMBERED = 20_000
+_MAX_COROUTINES = 20_000
 _MARGIN_SECONDS = 2
-"""A child keeps the time of a workflow's code, and says where it ran out. The worker's is for when it cannot."""
+"""Added to the timeout of workflow code. The child enforces that; the worker's is for when the child cannot."""
 _AHEAD_SECONDS = 0.1
-"""For how long a step's outcome is kept from the log, so that the code's next decision can go with it."""
+"""How long a step's outcome is held back from the log, so that the code's next decision can go with it."""
 _REPLY_SECONDS = 2
-"""After this long the asker is told to ask again, which is how it learns that the worker is alive."""
+"""How long until a request is answered with "busy, ask again", which shows that the worker is alive."""
 
 
 class WorkflowProcesses:
-    """The runs of one workflow share a process. If it ends, each that was at work there tries that again, alone."""
+    """Gives each workflow's runs one shared child.
+
+    If that dies, each run that was active there retries in isolation.
+    """
 
     def __init__(self, runtime: Runtime, pool: ProcessPool) -> None:
         self.worker = token_hex(8)
@@ -67,29 +70,29 @@ class WorkflowProcesses:
         self._names: OrderedDict[str, str] = OrderedDict()
         """The workflow of each coroutine, by its key."""
         self._suspects: set[str] = set()
-        self._under_way: dict[tuple[str, int], asyncio.Task[Any]] = {}
+        self._in_flight: dict[tuple[str, int], asyncio.Task[Any]] = {}
         self._tasks = Tasks()
 
     async def code_version(self, query: GetCodeVersion) -> CodeVersion:
         return CodeVersion(code=f"{query.pool}:{self._pool.catalog.code_version}")
 
     async def activate(self, request: ActivateWorkflow) -> ActivationReply:
-        task = await self._soon(request, self._activate_and_continue)
+        task = await self._answer_or_busy(request, self._activate_and_continue)
         return task.result() if task else ActivationReply(worker=self.worker, busy=True)
 
     async def ask_model(self, request: AskFrameworkModel) -> ActivationReply:
-        task = await self._soon(request, self._ask_model_and_continue)
+        task = await self._answer_or_busy(request, self._ask_model_and_continue)
         return task.result() if task else ActivationReply(worker=self.worker, busy=True)
 
     async def continued(self, step: StepRequest, output: Json, began: float) -> ContinuationResult | None:
-        """After a step that `began` here, on the monotonic clock."""
+        """Get the workflow's next decision after a step that `began` here, on the monotonic clock."""
         return await continue_after(step, output, monotonic() - began, self._run_ahead)
 
     async def evaluate(self, request: EvaluateStrategy) -> StrategyEvaluated:
-        task = await self._soon(request, self._evaluate)
+        task = await self._answer_or_busy(request, self._evaluate)
         return StrategyEvaluated(worker=self.worker, decision=task.result() if task else None)
 
-    def take_cancellation(self, message: Message) -> None:
+    def on_cancellation(self, message: Message) -> None:
         for child in self._pool.children:
             if any(each.tool == "model" for each in child.requests.values()):
                 child.tell("cancel_models", message)
@@ -104,7 +107,7 @@ class WorkflowProcesses:
         start = history and history.start
         if start:
             self._names[key] = start.workflow
-            if len(self._names) > _MAX_REMEMBERED:
+            if len(self._names) > _MAX_COROUTINES:
                 self._suspects.discard(self._names.popitem(last=False)[0])
         elif key in self._suspects or key not in self._names:
             raise NeedsHistory
@@ -115,21 +118,21 @@ class WorkflowProcesses:
         is_known = self._names[key] in self._pool.catalog.workflows.documents
         return await self._pool.shared(ProcessRole.WORKFLOWS, self._names[key] if is_known else "")
 
-    async def _soon(
+    async def _answer_or_busy(
         self,
         request: ActivateWorkflow | AskFrameworkModel | EvaluateStrategy,
         answer: Callable[[Any], Coroutine[Any, Any, Any]],
     ) -> asyncio.Task[Any] | None:
-        """The task that answered the request; or None while it is at work, and the same request finds it again."""
+        """Start or rejoin the task that answers a request. Return it once done, or None after `_REPLY_SECONDS`."""
         key = request.key, request.request_seq
-        if (task := self._under_way.get(key)) is None:
-            task = self._under_way[key] = self._tasks.start(answer(request))
+        if (task := self._in_flight.get(key)) is None:
+            task = self._in_flight[key] = self._tasks.start(answer(request))
         if not (await asyncio.wait([task], timeout=_REPLY_SECONDS))[0]:
             task.add_done_callback(
-                lambda _: asyncio.get_running_loop().call_later(IDLE_SECONDS, self._under_way.pop, key, None)
+                lambda _: asyncio.get_running_loop().call_later(IDLE_SECONDS, self._in_flight.pop, key, None)
             )
             return None
-        self._under_way.pop(key, None)
+        self._in_flight.pop(key, None)
         return task
 
     async def _run_ahead(self, request: ActivateWorkflow) -> WorkflowDecision | None:
@@ -154,11 +157,11 @@ class WorkflowProcesses:
         return ActivationReply(worker=self.worker, decision=decision, continued=continued)
 
     async def _activate(self, request: ActivateWorkflow) -> WorkflowDecision | None:
-        """None if it takes the whole history."""
+        """Run an activation in a child. Return None if the child needs the whole history."""
         seconds = self._settings.strategy_seconds + (0 if request.function is None else self._settings.tool_seconds)
         decision = await self._ask("activate", request, request.history, seconds)
         code = f"{request.pool}:{self._pool.catalog.code_version}"
-        if not isinstance(decision, _Lost):
+        if not isinstance(decision, _Unanswered):
             return decision and await _redact_decision(self._runtime, request, decision, code)
         if not decision.is_to_blame:
             return None
@@ -172,8 +175,8 @@ class WorkflowProcesses:
 
     async def _ask_model(self, request: AskFrameworkModel) -> WorkflowDecision | None:
         decision = await self._ask("ask_model", request, request.in_code.history, MODEL_SECONDS)
-        if not isinstance(decision, _Lost):
-            return decision and await _redact_own_answer(self._runtime, request, decision)
+        if not isinstance(decision, _Unanswered):
+            return decision and await _redact_model_answer(self._runtime, request, decision)
         if not decision.is_to_blame:  # The request may have been made, so the budgets must count it.
             raise Unavailable(f"The model's request was cut off: {decision}.")
         return WorkflowDecision(done=True, error=Failure(code="model_error", message=f"It did not return: {decision}."))
@@ -184,7 +187,7 @@ class WorkflowProcesses:
         request: ActivateWorkflow | AskFrameworkModel,
         history: WorkflowHistory | None,
         seconds: float,
-    ) -> "WorkflowDecision | _Lost | None":
+    ) -> "WorkflowDecision | _Unanswered | None":
         try:
             child = await self._place(request.key, history, "")
         except NeedsHistory:
@@ -192,7 +195,7 @@ class WorkflowProcesses:
         except ProcessEnded as error:
             raise Unavailable(f"A process for the workflow {error}.") from None
         asked = child.ask(method, request, tool="model" if method == "ask_model" else "")
-        if not await child.outwait(asked, seconds + _MARGIN_SECONDS):
+        if not await child.wait_for(asked, seconds + _MARGIN_SECONDS):
             asked.give_up()
             child.retired = True
         if alone := child.role is ProcessRole.ALONE:
@@ -206,8 +209,8 @@ class WorkflowProcesses:
         if not (alone := alone or not (asked.shared or len(child.requests) > 1)):
             self._suspects.add(request.key)
         if asked.ended:
-            return _Lost("tool_crashed", f"its process {asked.error}", is_to_blame=alone)
-        return _Lost("tool_timeout", f"it held its process for over {seconds:g} s", is_to_blame=alone)
+            return _Unanswered("tool_crashed", f"its process {asked.error}", is_to_blame=alone)
+        return _Unanswered("tool_timeout", f"it held its process for over {seconds:g} s", is_to_blame=alone)
 
     async def _evaluate(self, request: EvaluateStrategy) -> Json:
         try:
@@ -227,7 +230,7 @@ class WorkflowProcesses:
         )
 
 
-class _Lost(Exception):
+class _Unanswered(Exception):
     """A request was not answered. Only one that was alone in its process is surely the cause."""
 
     def __init__(self, code: str, how: str, *, is_to_blame: bool) -> None:
@@ -235,10 +238,10 @@ class _Lost(Exception):
         self.code, self.is_to_blame = code, is_to_blame
 
 
-async def _redact_own_answer(
+async def _redact_model_answer(
     runtime: Runtime, request: AskFrameworkModel, decision: WorkflowDecision
 ) -> WorkflowDecision:
-    """What a `durable` agent's model said, before the agent or the log gets it."""
+    """Redact what a `durable` agent's model said, before the agent or the log gets it."""
     if not runtime.configuration.redact:
         return decision
     answer = decision.output and FrameworkAnswer.model_validate(decision.output)
@@ -253,7 +256,7 @@ async def _redact_own_answer(
 async def _redact_decision(
     runtime: Runtime, request: ActivateWorkflow, decision: WorkflowDecision, code: str
 ) -> WorkflowDecision:
-    """All that a workflow's code asks for and returns, and the result of a `ctx.step`."""
+    """Redact all that a workflow's code asks for and returns, and the result of a `ctx.step`."""
     try:
         return await retry_while_unavailable(partial(runtime.redactor.redact, request.workspace, request.run, decision))
     except Refused as refused:
@@ -265,7 +268,10 @@ async def _redact_decision(
 async def continue_after(
     step: StepRequest, output: Json, seconds: float, run_ahead: RunAhead
 ) -> ContinuationResult | None:
-    """For a step that took so many seconds here. None if it came with no `Continuation`, or its output is large."""
+    """Give a workflow a step's output before the log has it, so that its next decision can share that commit.
+
+    `seconds` is how long the step took here. Returns None if it came with no `Continuation`, or its output is large.
+    """
     if (continuation := step.continuation) is None or is_larger_than(output, LARGE_BYTES):
         return None
     ending = StepEnding(number=continuation.number, at=continuation.sent_at + timedelta(seconds=seconds), output=output)

@@ -1,4 +1,4 @@
-"""Takes each request to its one answer. A read simply runs; anything else goes through its claim."""
+"""Takes each tool call from its queue to its one answer. A read simply runs; any other call is claimed first."""
 
 import asyncio
 import random
@@ -30,19 +30,19 @@ from roundel_tools.worker.references import load_arguments, load_values, names_a
 from roundel_tools.worker.registry import ToolRegistry
 from roundel_tools.worker.resource_locks import ResourceLocks
 
-FRESH_SECONDS = 0.75
-"""A call that was queued less long ago is cheap to repeat, and its orchestrator is not yet sending it again."""
+_BATCH_SECONDS = 0.75
+"""The age up to which a call's answer goes in a batch. Such a call is cheap to repeat, and not yet being resent."""
 
 _ENVELOPE = b'{"answers":[%b]}'
-"""A `ToolAnswers`, around answers that are encoded already."""
+"""The JSON of a `ToolAnswers`, to put around answers that are encoded already."""
 MAX_DELIVERIES = 8
-"""A call that has been handed out this often is taken to be what kills its workers."""
+"""The number of deliveries after which a call is taken to be what kills its workers."""
 
 _MAX_CANCELLED = 10_000
 _MAX_STARTS = 5
 _POLL_SECONDS = 0.5
 
-_IN_HAND = Gauge("roundel_tool_calls_in_hand", "Requests that this worker has taken and not yet answered")
+_IN_FLIGHT = Gauge("roundel_tool_calls_in_hand", "Requests that this worker has taken and not yet answered")
 _COUNTER = Counter("roundel_tool_answers", "Answers that this worker gave", ["answer"])
 _ANSWERS = {answer: _COUNTER.labels(answer) for answer in ("returned", "errored", "ask", "allowed", "unknown")}
 
@@ -60,7 +60,7 @@ class CallHandler:
         workflows: WorkflowProcesses,
     ) -> None:
         self.overdue_writes = Tasks()
-        """Wait for writes that have outrun their time."""
+        """The tasks that wait for writes which are still running after their timeout."""
         self._runtime = runtime
         self._registry = registry
         self._claims = claims
@@ -69,11 +69,12 @@ class CallHandler:
         self._workflows = workflows
         self._plugins = PluginTools(runtime)
         self._answers = AnswerSender(runtime)
-        self._in_hand: dict[tuple[str, int], ToolInvocation] = {}
+        self._in_flight: dict[tuple[str, int], ToolInvocation] = {}
         self._cancelled: dict[str, None] = {}
-        _IN_HAND.set_function(lambda: len(self._in_hand))
+        _IN_FLIGHT.set_function(lambda: len(self._in_flight))
 
     async def work(self, job: WorkItem) -> None:
+        """Handle one delivery of a call from the work queue."""
         call = CallTool.from_bytes(job.body)
         tracing.set_context(call.traceparent, call.run, call.step)
         if not spans.enabled():
@@ -88,11 +89,11 @@ class CallHandler:
 
     async def _handle(self, call: CallTool, job: WorkItem) -> Answer | None:
         key, began = (call.effect, call.request_seq), monotonic()
-        if key in self._in_hand:  # Sent again after the queue was lost. Keep its place until the first is done.
-            while key in self._in_hand:
+        if key in self._in_flight:  # Sent again after the queue was lost. Keep its place until the first is done.
+            while key in self._in_flight:
                 await asyncio.sleep(_POLL_SECONDS)
             return None
-        invocation = self._in_hand[key] = self._invocation(call, job.body)
+        invocation = self._in_flight[key] = self._invocation(call, job.body)
         try:
             if job.deliveries > 2:  # Calls that die together come back together. Let the innocent ones finish.
                 await asyncio.sleep(random.random())
@@ -101,7 +102,7 @@ class CallHandler:
                     if job.deliveries == 1 and (answer := await self._read_with_cached_tool(call)):
                         await self._deliver(call, answer, job.queued_at)
                         return answer
-                    invocation = self._in_hand[key] = await self._plugins.invocation(
+                    invocation = self._in_flight[key] = await self._plugins.invocation(
                         call, self._registry.config_for("")
                     )
                 answer = await self._answer(invocation, job)
@@ -113,11 +114,11 @@ class CallHandler:
                     await self._deliver(call, answer, job.queued_at, continued)
                     return answer
                 await asyncio.sleep(_POLL_SECONDS)  # A live worker holds the claim. Stand by in case it dies.
-                invocation = self._in_hand[key] = self._invocation(call, job.body)
+                invocation = self._in_flight[key] = self._invocation(call, job.body)
         except NeedsHistory:
             return None  # It is sent again, with the whole history.
         finally:
-            self._in_hand.pop(key).release()
+            self._in_flight.pop(key).release()
         return None
 
     def _invocation(self, call: CallTool, encoded: bytes) -> ToolInvocation:
@@ -127,9 +128,10 @@ class CallHandler:
         return ToolInvocation(call, config)
 
     async def find(self, query: FindCall) -> CallFound:
-        return CallFound(in_hand=(query.effect, query.request_seq) in self._in_hand)
+        return CallFound(in_hand=(query.effect, query.request_seq) in self._in_flight)
 
     async def revoke(self, command: RevokeCall) -> Revoked:
+        """Answer a cancelled call through its claim, so that it either never starts or reports what it did."""
         call, config = command.call, self._registry.config_for(command.call.tool)
         invocation = (
             durable_tools.invocation_for(call, None, config)
@@ -139,55 +141,60 @@ class CallHandler:
         refusal = invocation.fail("check_cancel", "cancelled", "The call was stopped before it began.")
         try:
             early = _RESTORED if invocation.doubtful else refusal
-            return Revoked(answer=await self._claimed(invocation, early, checked=False))
+            return Revoked(answer=await self._run_claimed(invocation, early, checked=False))
         finally:
             invocation.release()
 
-    def take_cancellation(self, message: Message) -> None:
-        """A read is stopped. A write is only told, since stopping it midway would leave its outcome unknown."""
+    def on_cancellation(self, message: Message) -> None:
+        """Stop cancelled reads. A write is only told, since stopping it midway would leave its outcome unknown."""
         effects = set(CallsCancelled.from_bytes(message.data).effects)
         self._cancelled.update(dict.fromkeys(effects))
         while len(self._cancelled) > _MAX_CANCELLED:
             del self._cancelled[next(iter(self._cancelled))]
-        for invocation in self._in_hand.values():
+        for invocation in self._in_flight.values():
             if invocation.call.effect in effects:
-                invocation.tell_to_stop(outran=False, at_once=invocation.call.pinned_effect == "read")
+                invocation.request_stop(timed_out=False, at_once=invocation.call.pinned_effect == "read")
 
     async def _answer(self, invocation: ToolInvocation, job: WorkItem) -> Answer | None:
+        """Take a call through the pipeline. Return None while another worker holds its claim."""
         call = invocation.call
-        await self._load(invocation)
+        await self._load_references(invocation)
         runs_at_once = call.pinned_effect == "read" and job.deliveries <= MAX_DELIVERIES
         early = await (invocation.read if runs_at_once else invocation.check)(self._cancelled)
         if isinstance(early, NeedsApproval):
-            early = await self._before_asking(invocation, early)
+            early = await self._grant_or_ask(invocation, early)
         if early is None and job.deliveries > MAX_DELIVERIES:
             early = invocation.fail("execute", "worker_lost", f"Workers died {MAX_DELIVERIES} times on this call.")
         if call.check_only or call.pinned_effect == "read":
             answer = early or (invocation.result() if await invocation.execute() else invocation.timed_out())
-            return await self._as_kept(invocation, answer)
+            return await self._for_storage(invocation, answer)
         early = early or (_RESTORED.model_copy(update={"policy": invocation.policy}) if invocation.doubtful else None)
         if early or not invocation.has_resource:
-            return await self._claimed(invocation, early)
+            return await self._run_claimed(invocation, early)
         try:
-            return await self._claimed(invocation, await self._locks.take(invocation, job))
+            return await self._run_claimed(invocation, await self._locks.take(invocation, job))
         finally:
             self._locks.release(invocation)
 
     async def _read_with_cached_tool(self, call: CallTool) -> Answer | None:
-        """Only an execution counts, since that alone is checked against the plugin as it is now."""
+        """Try a plugin's read without a look-up.
+
+        Only an execution counts, since that alone checks the current plugin.
+        """
         invocation = self._plugins.cached_invocation(call, self._registry.config_for(""))
         if invocation is None or names_attachments(call) or invocation.admit(self._cancelled):
             return None
-        self._in_hand[call.effect, call.request_seq] = invocation
+        self._in_flight[call.effect, call.request_seq] = invocation
         if not await invocation.execute():
             return invocation.timed_out()
         return (
             None
             if invocation.execution and isinstance(invocation.execution.error, PluginChanged)
-            else await self._as_kept(invocation, invocation.result())
+            else await self._for_storage(invocation, invocation.result())
         )
 
-    async def _before_asking(self, invocation: ToolInvocation, question: NeedsApproval) -> Answer | None:
+    async def _grant_or_ask(self, invocation: ToolInvocation, question: NeedsApproval) -> Answer | None:
+        """Let the call through if a grant covers it. Otherwise return the question, with the tool's preview."""
         if not invocation.needs_person:
             invocation.grant = await retry_while_unavailable(lambda: self._grants.covering(invocation.call, question))
         if invocation.grant is None:
@@ -195,8 +202,13 @@ class CallHandler:
         invocation.stages.clear()
         return await invocation.check(self._cancelled)
 
-    async def _claimed(self, invocation: ToolInvocation, early: Answer | None, checked: bool = True) -> Answer | None:
-        """With `early`, that is the answer unless an execution has begun. None while another worker is at it."""
+    async def _run_claimed(
+        self, invocation: ToolInvocation, early: Answer | None, checked: bool = True
+    ) -> Answer | None:
+        """Claim a write, execute it and store its answer. Return None while another worker holds the claim.
+
+        `early` is an answer from before execution, such as a refusal. It stands unless an execution has begun.
+        """
         early = early and await redact_answer(self._runtime, invocation, early)
         with self._claims.attempt(invocation.call) as claim:
             await self._claims.take(claim, early)
@@ -205,7 +217,7 @@ class CallHandler:
             answer = early
             if claim.inherited and (early or not invocation.repeatable):
                 if not checked:  # The hook needs its arguments, and a reviewer its policy.
-                    await self._load(invocation)
+                    await self._load_references(invocation)
                     await invocation.check(())
                 found = not invocation.doubtful and await invocation.reconcile()
                 # "Not done" lets it run under its own key. It cannot make it "never ran": its worker may yet thaw.
@@ -221,7 +233,7 @@ class CallHandler:
         repeated = False
         for _ in range(_MAX_STARTS):
             if not await invocation.execute(min(claim.start_by, self._locks.start_by(invocation))):
-                return invocation.timed_out() if invocation.repeatable else await self._outran(invocation)
+                return invocation.timed_out() if invocation.repeatable else await self._answer_overdue_write(invocation)
             assert invocation.execution
             if type(invocation.execution.error) is not StartDeadlinePassed:
                 if not isinstance(answer := invocation.result(), OutcomeUnknown):
@@ -237,31 +249,34 @@ class CallHandler:
                 return lost
         return invocation.result()
 
-    async def _outran(self, invocation: ToolInvocation) -> Answer:
-        """It is still running, so the hook's "not done" proves nothing. Its result counts whenever it comes."""
+    async def _answer_overdue_write(self, invocation: ToolInvocation) -> Answer:
+        """Answer a write that timed out.
+
+        It is still running, so "not done" proves nothing, and a late result counts.
+        """
         if isinstance(found := await invocation.reconcile(), Returned):
             return found
         self.overdue_writes.start(self._await_late(invocation))
-        return OutcomeUnknown(reason=invocation.too_long, stages=tuple(invocation.stages))
+        return OutcomeUnknown(reason=invocation.timeout_message, stages=tuple(invocation.stages))
 
     async def _await_late(self, invocation: ToolInvocation) -> None:
         assert invocation.execution
         if await invocation.execution.wait(LATE_SECONDS):
             await self._deliver(invocation.call, await self._settle(invocation, invocation.result()))
 
-    async def _load(self, invocation: ToolInvocation) -> None:
-        """What the references in a call's arguments stand for."""
+    async def _load_references(self, invocation: ToolInvocation) -> None:
+        """Load the files and redacted values that the call's arguments refer to."""
         if names_attachments(invocation.call):
             await load_arguments(self._runtime, invocation)
         if invocation.tool and invocation.tool.spec.reveals:
             await load_values(self._runtime, invocation, invocation.tool.spec.reveals)
 
-    async def _as_kept(self, invocation: ToolInvocation, answer: Answer) -> Answer:
-        """With references in the place of files, and placeholders in that of redacted values."""
+    async def _for_storage(self, invocation: ToolInvocation, answer: Answer) -> Answer:
+        """Return the answer as the log stores it: with references for files, and placeholders for redacted values."""
         return await redact_answer(self._runtime, invocation, await store_result(self._runtime, invocation, answer))
 
     async def _settle(self, invocation: ToolInvocation, answer: Answer) -> Answer:
-        return await self._claims.settle(invocation.call, await self._as_kept(invocation, answer))
+        return await self._claims.settle(invocation.call, await self._for_storage(invocation, answer))
 
     async def _deliver(
         self, call: CallTool, answer: Answer, queued_at: float = 0, continued: ContinuationResult | None = None
@@ -275,7 +290,7 @@ _RESTORED = OutcomeUnknown(reason="Postgres was restored to an earlier moment, a
 
 
 class AnswerSender:
-    """A quick call's answer goes in a batch, and any other is confirmed.
+    """Sends answers to their runs: a quick call's in a batch that gets no reply, and any other with a confirmation.
 
     If a batch is lost, its calls are sent again: a read runs again, and a write has its answer in its claim.
     """
@@ -283,17 +298,17 @@ class AnswerSender:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._batches: dict[str, list[bytes]] = {}
-        """By the address of their orchestrator. Each is sent in the next turn of the event loop."""
+        """The encoded answers for each orchestrator's address, to be sent in the next turn of the event loop."""
         self._bytes = 0
 
     async def send(
         self, call: CallTool, answer: Answer, queued_at: float, continued: ContinuationResult | None
     ) -> None:
-        """Returns once the call may leave its queue."""
+        """Send an answer, and return once the call may leave its queue."""
         command = RecordToolAnswer(
             run=call.run, request_seq=call.request_seq, epoch=call.epoch, answer=answer, continued=continued
         )
-        if time() - queued_at < FRESH_SECONDS and call.answer_to and self._add(call.answer_to, command.to_bytes()):
+        if time() - queued_at < _BATCH_SECONDS and call.answer_to and self._add(call.answer_to, command.to_bytes()):
             await asyncio.sleep(0)  # The batch goes first.
             return
         try:
@@ -303,7 +318,7 @@ class AnswerSender:
                 raise
 
     def _add(self, address: str, encoded: bytes) -> bool:
-        """False if the answer cannot go in a batch: it is too large for one, or NATS is away."""
+        """Add an answer to a batch. Return False if it is too large for one, or NATS is unavailable."""
         room = self._runtime.bus.inline_bytes - len(_ENVELOPE)
         if len(encoded) >= room or not self._runtime.bus.up:
             return False

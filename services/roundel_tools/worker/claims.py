@@ -1,4 +1,4 @@
-"""Claims: what is committed before a write starts, and its answer after."""
+"""Claims in Postgres, which let only one worker execute a write. Each is committed first, and then holds the answer."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,9 +32,9 @@ class Claim:
     token: str = field(default_factory=lambda: token_hex(12))
     held: bool = False
     inherited: bool = False
-    """An earlier holder went silent, and may have executed the call."""
+    """True if an earlier holder went silent, and may have executed the call."""
     start_by: float = 0.0
-    """On the monotonic clock. Nobody takes the claim over until well after this."""
+    """The monotonic time by which execution must start. Nobody takes the claim over until well after it."""
     answer: Answer | None = None
 
 
@@ -48,22 +48,22 @@ class Claims:
             lambda *columns: database.rows(SQL["claim"], *columns, seconds, self.may_take_over())
         )
         self._settling = GroupedStatement(partial(database.rows, SQL["settle"]))
-        self._mine: dict[str, Claim] = {}
-        self._in_touch = (0.0, 0.0)
-        """From when to when this worker has reached Postgres without a break."""
+        self._claims: dict[str, Claim] = {}
+        self._connected = (0.0, 0.0)
+        """The start and end of the latest period in which this worker reached Postgres without a break."""
 
     @contextmanager
     def attempt(self, call: CallTool) -> Iterator[Claim]:
-        """A claim, not yet taken, that is kept alive for as long as this is entered."""
+        """Yield a claim that is not yet taken. Once taken, it is renewed until the block ends."""
         claim = Claim(call)
-        self._mine[claim.token] = claim
+        self._claims[claim.token] = claim
         try:
             yield claim
         finally:
-            del self._mine[claim.token]
+            del self._claims[claim.token]
 
     async def take(self, claim: Claim, answer: Answer | None = None) -> None:
-        """Afterwards it is `held`, or has its `answer`, or neither, because a live worker holds it."""
+        """Try to take a claim. Afterwards it is `held`, or has its `answer`, or neither if a live worker holds it."""
         call = claim.call
 
         async def try_once() -> None:
@@ -79,7 +79,7 @@ class Claims:
         await retry_while_unavailable(try_once)
 
     async def settle(self, call: CallTool, answer: Answer) -> Answer:
-        """The answer that stands."""
+        """Store a write's answer, and return the one that stands, which may be another worker's."""
 
         async def try_once() -> Answer:
             won = await self._settling.run((call.run, call.request_seq), call.epoch, *_columns(answer))
@@ -88,19 +88,19 @@ class Claims:
         return await retry_while_unavailable(try_once)
 
     async def forget(self, workspace: str, run: str) -> None:
-        """Its rows stay, so that a late copy of a request still finds that it is answered."""
+        """Erase a run's answers. The rows stay, so that a late copy of a request still finds that it is answered."""
         await self._database.rows(SQL["forget_claims"], run, encrypt(_ERASED.to_bytes()))
 
     async def keep_alive(self) -> None:
-        mine = [claim for claim in self._mine.values() if claim.held]
+        mine = [claim for claim in self._claims.values() if claim.held]
         columns = [c.call.run for c in mine], [c.call.request_seq for c in mine], [c.token for c in mine]
-        since, last = self._in_touch
+        since, last = self._connected
         await self._database.rows(SQL["keep_alive"], *columns, self._seconds)
-        self._in_touch = since if monotonic() - last < self._seconds / 2 else monotonic(), monotonic()
+        self._connected = since if monotonic() - last < self._seconds / 2 else monotonic(), monotonic()
 
     def may_take_over(self) -> bool:
-        """While Postgres is away every claim expires. Their holders get a whole lease to show that they are alive."""
-        since, last = self._in_touch
+        """Whether this worker has reached Postgres for a whole lease, in which holders could renew after an outage."""
+        since, last = self._connected
         return last - since >= self._seconds and monotonic() - last < self._seconds / 2
 
     async def _stored(self, call: CallTool) -> Answer | None:

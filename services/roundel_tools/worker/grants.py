@@ -29,7 +29,7 @@ class GrantStore:
         self.projection = Projection(runtime.log, "grants", ["grant.*", "review.decided", "erasure.requested"], _apply)
 
     async def covering(self, call: CallTool, question: NeedsApproval) -> str | None:
-        """The id of a grant in force that was given under every rule that now asks."""
+        """Return the id of a grant in force that was given under every rule that now asks, if there is one."""
         if question.policy.quorum > 1:
             return None
         await self.projection.catch_up()

@@ -1,4 +1,4 @@
-"""A plugin's tool or action, as the pipeline takes any tool. The plugins service finds it, and executes it."""
+"""Adapts a plugin's tool or action to the pipeline. The plugins service looks it up and executes it."""
 
 import asyncio
 from dataclasses import replace
@@ -16,8 +16,8 @@ from roundel_tools.pipeline.invocation import CallFailed, ToolInvocation, Worker
 
 _PATIENCE_SECONDS = 5
 _MARGIN_SECONDS = 15
-"""The plugins service keeps a call's time. This is for when it has died."""
-_MAX_REMEMBERED = 1000
+"""Added to a call's timeout, which the plugins service enforces, in case that service has died."""
+_CACHE_SIZE = 1000
 
 
 class PluginChanged(CallFailed):
@@ -29,18 +29,18 @@ class PluginTools:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._last: dict[tuple[str, str], tuple[Found, Any]] = {}
-        """By workspace and name: how each was last found, and the model of its arguments."""
+        self._cache: dict[tuple[str, str], tuple[Found, Any]] = {}
+        """The last look-up of each tool and the model of its arguments, by workspace and name."""
 
     async def invocation(self, call: CallTool, config: WorkerConfig) -> ToolInvocation:
-        """With the tool as it is now."""
+        """Look the tool up in the plugins service, and return the call's invocation."""
         assert call.plugin
         query = FindFunction(workspace=call.workspace, plugin=call.plugin, tool=call.tool)
         try:
             found = await self._runtime.asker.ask(query, patience=_PATIENCE_SECONDS)
             tool = PluginTool(self._runtime, call, found, await self._model(call, found))
         except Refused as refused:
-            return ToolInvocation(call, replace(config, tools={}), _failed(refused))
+            return ToolInvocation(call, replace(config, tools={}), _call_failure(refused))
         except ValueError as error:
             return ToolInvocation(
                 call, replace(config, tools={}), CallFailed("plugin_error", str(error), retryable=False)
@@ -48,22 +48,25 @@ class PluginTools:
         return ToolInvocation(call, replace(config, tools={call.tool: tool}))
 
     def cached_invocation(self, call: CallTool, config: WorkerConfig) -> ToolInvocation | None:
-        """For a read, which is spared a round trip. If the plugin has changed since, its execution raises `Changed`."""
-        last = self._last.get((call.workspace, call.tool))
-        if last is None or call.pinned_effect != "read" or call.check_only or last[0].spec.plugin != call.plugin:
+        """Return a read's invocation with no look-up.
+
+        If the plugin has changed, executing it raises `PluginChanged`.
+        """
+        cached = self._cache.get((call.workspace, call.tool))
+        if cached is None or call.pinned_effect != "read" or call.check_only or cached[0].spec.plugin != call.plugin:
             return None
-        return ToolInvocation(call, replace(config, tools={call.tool: PluginTool(self._runtime, call, *last)}))
+        return ToolInvocation(call, replace(config, tools={call.tool: PluginTool(self._runtime, call, *cached)}))
 
     async def _model(self, call: CallTool, found: Found) -> Any:
         def make() -> Any:
             return import_module("roundel_tools.pipeline.json_schema").arguments_model(found.spec.parameters)
 
-        last = self._last.get(key := (call.workspace, call.tool))
-        if last is None or last[0] != found:
-            last = self._last[key] = found, await asyncio.to_thread(make)
-            if len(self._last) > _MAX_REMEMBERED:
-                del self._last[next(iter(self._last))]
-        return last[1]
+        cached = self._cache.get(key := (call.workspace, call.tool))
+        if cached is None or cached[0] != found:
+            cached = self._cache[key] = found, await asyncio.to_thread(make)
+            if len(self._cache) > _CACHE_SIZE:
+                del self._cache[next(iter(self._cache))]
+        return cached[1]
 
 
 class PluginTool(Tool[..., Any]):
@@ -76,7 +79,7 @@ class PluginTool(Tool[..., Any]):
         self._loop = asyncio.get_running_loop()
 
     async def _run(self, arguments: dict[str, Json]) -> Json:
-        """On the tools' loop. The connection lives on the service's."""
+        """Pass the call from the tools' event loop to the service's, which has the connection to NATS."""
         ended = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._execute(arguments), self._loop))
         match ended.status:
             case "ok":
@@ -97,10 +100,10 @@ class PluginTool(Tool[..., Any]):
             # A reply that was too large for NATS is read from Postgres, so that failing says nothing of the call.
             if refused.code in ("outcome_unknown", "internal_error", "database_unavailable"):
                 return Executed(status="unknown", reason=str(refused))
-            raise _failed(refused) from None
+            raise _call_failure(refused) from None
 
 
-def _failed(refused: Refused) -> CallFailed:
+def _call_failure(refused: Refused) -> CallFailed:
     if refused.status in (403, 404):
         return CallFailed(BLOCKED, str(refused), retryable=False)
     kind = PluginChanged if refused.code == "plugin_changed" else CallFailed

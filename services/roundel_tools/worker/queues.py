@@ -1,4 +1,4 @@
-"""Takes calls from the queue of each pool that this process serves, and answers at that pool's address."""
+"""Takes calls from the queue of each pool that this process serves, and shares its slots fairly between them."""
 
 import asyncio
 from collections import Counter
@@ -28,7 +28,10 @@ class PoolWorkers:
         self._answering = AsyncExitStack()
 
     async def serve(self, pools: Iterable[str]) -> None:
-        """A pool that has left the configuration is still served, so that the calls in its queue are answered."""
+        """Start a worker for each new pool.
+
+        One that has left the configuration goes on, so that its queue is answered.
+        """
         runtime, settings = self._runtime, self._runtime.settings
         for pool in (pool for pool in pools if pool not in self._workers):
             worker = Worker(
@@ -60,7 +63,7 @@ async def _found(query: FindPool) -> Done:
 
 
 class ToolSlots:
-    """A free slot goes to the workspace that holds the fewest, and to its run that holds the fewest.
+    """Gives a free slot to the workspace that holds the fewest, and to its run that holds the fewest.
 
     A newcomer need not wait for a slow call to end. The last tenth of the slots is kept for runs that hold none, and a
     workspace that holds few may borrow beyond the last slot, up to a tenth more for all workspaces together.
@@ -68,24 +71,24 @@ class ToolSlots:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._open = size - size // 10
-        self._most = size + max(1, size // 10)
-        self._few = max(1, size // 20)
+        self._unreserved = size - size // 10
+        self._with_borrowed = size + max(1, size // 10)
+        self._borrow_below = max(1, size // 20)
         self._used = 0
         self._workspaces = Counter[str]()
         self._runs = Counter[str]()
         self._waiting = FairQueue[str]()
 
     def room(self) -> int:
-        """How many more calls could begin, whosever they are."""
-        return self._open - self._used
+        """Return how many more calls could begin, whatever their runs."""
+        return self._unreserved - self._used
 
     def admits(self, job: str) -> bool:
-        if self._used < self._open:
+        if self._used < self._unreserved:
             return True
         workspace, run = owners_of_work(job)
         return (self._used < self.size and run not in self._runs) or (
-            self._used < self._most and self._workspaces[workspace] < self._few
+            self._used < self._with_borrowed and self._workspaces[workspace] < self._borrow_below
         )
 
     def hold(self, job: str) -> None:
@@ -104,7 +107,7 @@ class ToolSlots:
         self._waiting.add(*owners_of_work(job), job)
 
     def pop(self, *, for_another: bool = False) -> str | None:
-        """The waiting call whose turn it is, if it may begin here, or is for another worker."""
+        """Remove and return the next waiting call, if it may begin here or is to be passed to another worker."""
         for workspace in sorted(self._waiting.workspaces(), key=self._workspaces.__getitem__):
             job = self._first_of(workspace)
             if for_another or self.admits(job):
@@ -113,7 +116,7 @@ class ToolSlots:
         return None
 
     def _first_of(self, workspace: str) -> str:
-        """The search is short, since no more runs than there are slots hold any."""
+        """Return the oldest call of the run that holds the fewest slots. Few runs hold any, so the search is short."""
         chosen, fewest = "", 0
         for run, job in self._waiting.firsts(workspace):
             if (held := self._runs[run]) == 0:

@@ -1,4 +1,4 @@
-"""A tool deals in the bytes of files, and the log in references to them. This turns each into the other."""
+"""Converts between what a tool sees (files' bytes, real values) and what the log holds (references, placeholders)."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -41,7 +41,7 @@ async def load_arguments(runtime: Runtime, invocation: ToolInvocation) -> None:
 
 
 async def store_result(runtime: Runtime, invocation: ToolInvocation, answer: Answer) -> Answer:
-    """The answer with a reference for each file that the tool returned."""
+    """Store each file that the tool returned, and return the answer with references to them."""
     if not isinstance(answer, Returned):
         return answer
     written = to_json(answer.result)
@@ -61,6 +61,7 @@ async def store_result(runtime: Runtime, invocation: ToolInvocation, answer: Ans
 
 
 async def load_values(runtime: Runtime, invocation: ToolInvocation, parameters: Sequence[str]) -> None:
+    """Give the invocation the redacted values for those of its parameters that the tool reveals."""
     if wanted := placeholders_in(invocation.call.arguments, parameters):
         invocation.revealed = await retry_while_unavailable(
             partial(runtime.redactor.values, invocation.call.workspace, wanted)
@@ -70,7 +71,7 @@ async def load_values(runtime: Runtime, invocation: ToolInvocation, parameters: 
 
 
 async def redact_answer(runtime: Runtime, invocation: ToolInvocation, answer: Answer) -> Answer:
-    """What was cut from a longer text is cut anew, since half of a value would not be found."""
+    """Replace listed values in an answer. Excerpts are cut again afterwards, since half of a value would be missed."""
     if not (runtime.configuration.redact or invocation.revealed):
         return answer
     call = invocation.call

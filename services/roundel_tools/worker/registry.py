@@ -1,4 +1,4 @@
-"""The one place where a worker gets its pools' tools: installed packages, the project's files and MCP servers."""
+"""Loads a worker's tools, from packages, the project's files and MCP servers, and lists the tools of all pools."""
 
 import asyncio
 import fnmatch
@@ -43,24 +43,24 @@ class ToolRegistry:
 
     def __init__(self, runtime: Runtime, executor: ToolExecutor) -> None:
         self.pools: tuple[str, ...] = ()
-        """Those that this process serves."""
+        """The pools that this process serves."""
         self.tools: Mapping[str, Tool[..., Any]] = {}
-        """Replaced whole by `load`, and whenever an MCP server's tools change."""
+        """The tools by name. The mapping is replaced whole by `load`, and whenever an MCP server's tools change."""
         self.outlines: list[ToolSpec] = []
-        """Of the other pools' files."""
+        """The tools in other pools' files, as parsed without running those."""
         self.processes = ProcessPool(runtime, self._tools_changed)
         self._runtime = runtime
         self._executor = executor
         self._configuration = runtime.configuration
         self._configs: dict[str | None, WorkerConfig] = {}
         self._built_in: dict[str, Tool[..., Any]] = {}
-        self._of_plugins: dict[str, ToolSpec] = {}
-        """Of the project's and the built-in ones, which permissions may name."""
+        self._plugin_specs: dict[str, ToolSpec] = {}
+        """The tools of the project's plugins and the built-in ones, which permissions may name."""
         self._servers: McpRegistry | None = None
         self._loading = False
 
     def config_for(self, name: str) -> WorkerConfig:
-        """With the secrets of that tool's pool."""
+        """Return the configuration for a tool, with the secrets of its pool."""
         tool = self.tools.get(name)
         return self._configs[tool.spec.pool if tool else None]
 
@@ -100,7 +100,7 @@ class ToolRegistry:
         if not all(
             fnmatch.filter([*self._built_in, *catalog.tools], pattern) for pattern in named
         ):  # Most starts are spared it.
-            self._of_plugins = specs_of([*built_in_bundles(), *project_plugins(settings.project).values()])
+            self._plugin_specs = specs_of([*built_in_bundles(), *project_plugins(settings.project).values()])
         self.outlines = [
             spec
             for file, pool in tool_files(settings.project, pools).items()
@@ -128,7 +128,7 @@ class ToolRegistry:
             self._runtime.tools_changed.set()
 
     def _rebuild(self) -> None:
-        """A project's tool replaces a server's of the same name, as it does a built-in."""
+        """Merge the tools of all sources. A project's tool replaces an MCP server's or a built-in of the same name."""
         catalog = self.processes.catalog
         self._runtime.workflows = catalog.workflows
         configuration, offered = self._configuration, self._servers.tools if self._servers else {}
@@ -145,34 +145,34 @@ class ToolRegistry:
         if DEFAULT_POOL in self.pools:
             specs = {spec.name: spec for spec in (*self.outlines, *(tool.spec for tool in self.tools.values()))}
             of_agents, globs = catalog.tools_of_agents
-            for flaw in permission_flaws(configuration, self._of_plugins | specs | of_agents, offered, globs):
+            for flaw in permission_flaws(configuration, self._plugin_specs | specs | of_agents, offered, globs):
                 logger.warning("permission_matches_nothing", problem=str(flaw))
 
 
 class PoolListings:
-    """Stores the tool lists of this worker's pools, and lists the tools of all pools."""
+    """Lists the tools of all pools. Each pool's list is stored in Postgres, so that runs can start while it is down."""
 
     def __init__(self, runtime: Runtime, registry: ToolRegistry) -> None:
         self._runtime = runtime
         self._registry = registry
-        self._kept: tuple[int, object, object] | None = None
+        self._stored: tuple[int, object, object] | None = None
         self._lock = asyncio.Lock()
 
-    async def keep(self) -> None:
+    async def store(self) -> None:
         """Stores the lists of this worker's pools, if they have changed or Postgres was restored."""
         async with self._lock:
             tools, strategies = self._registry.tools, self._strategies()
-            if self._runtime.configuration.pools and self._kept != (
+            if self._runtime.configuration.pools and self._stored != (
                 basis := (self._runtime.log.epoch, tools, strategies)
             ):
                 for pool in self._registry.pools:
                     specs = tuple(tool.spec for tool in tools.values() if (tool.spec.pool or DEFAULT_POOL) == pool)
                     listing = ToolListing(items=specs, strategies=strategies if pool == DEFAULT_POOL else ()).to_bytes()
                     await self._runtime.database.rows(SQL["keep_pool_listing"], pool, listing)
-                self._kept = basis
+                self._stored = basis
 
     async def list(self, query: ListTools) -> ToolListing:
-        """Every worker gives the same. A pool's tool replaces one of the default pool, as it may a built-in."""
+        """List every pool's tools, the same on each worker. A pool's tool replaces the default pool's of that name."""
         registry, pools = self._registry, self._runtime.configuration.pools
         specs, strategies = [tool.spec for tool in registry.tools.values()], self._strategies()
         if others := [pool for pool in (DEFAULT_POOL, *pools) if pool not in registry.pools]:

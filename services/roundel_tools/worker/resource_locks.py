@@ -1,4 +1,8 @@
-"""A call's wait for its resource. It comes before the claim, so a call that waits can still be revoked."""
+"""Locks on tools' resources: of the calls that name one resource, one runs at a time, across all runs and workers.
+
+A lease is a row that its worker renews, so no connection is tied up, and a dead worker's leases expire. A call takes
+its lease before its claim, so one that waits can still be revoked.
+"""
 
 import asyncio
 import hashlib
@@ -19,14 +23,14 @@ from roundel_tools.worker.claims import SQL
 
 POLL_SECONDS = 0.05
 MAX_WAITING = 2000
-"""On one worker."""
+"""The most calls that wait for resources on one worker."""
 
-_LOOK_SECONDS = 0.2
+_CANCEL_POLL_SECONDS = 0.2
 
 
 @dataclass(slots=True)
 class _WaitQueue:
-    """This worker's calls for one resource, first come first. Only the one at its head asks Postgres."""
+    """This worker's calls for one resource, in order of arrival. Only the one at the head polls Postgres."""
 
     head: asyncio.Lock = field(default_factory=asyncio.Lock)
     length: int = 0
@@ -37,11 +41,11 @@ class ResourceLease:
     """One call's lease on a resource, or its place in the queue for one."""
 
     key: bytes
-    line: _WaitQueue
+    queue: _WaitQueue
     token: str = field(default_factory=lambda: token_hex(12))
     at_head: bool = False
     start_by: float = 0.0
-    """On the monotonic clock. Nobody takes the resource over until well after this."""
+    """The monotonic time by which execution must start. Nobody takes the resource over until well after it."""
 
 
 class ResourceLeases:
@@ -52,61 +56,61 @@ class ResourceLeases:
         self._database = database
         self._seconds = seconds
         self._may_take_over = may_take_over
-        self._lines: dict[bytes, _WaitQueue] = {}
+        self._queues: dict[bytes, _WaitQueue] = {}
         self._held: dict[str, bytes] = {}
 
     def join(self, name: str) -> ResourceLease:
-        """A place in the line, which must be given to `release` whatever comes of it."""
+        """Join the queue for a resource. The lease must be passed to `release`, whether or not it is ever held."""
         key = hashlib.sha256(name.encode(errors="replace")).digest()  # A name may be long, or a secret.
-        line = self._lines.setdefault(key, _WaitQueue())
-        line.length += 1
-        return ResourceLease(key, line)
+        queue = self._queues.setdefault(key, _WaitQueue())
+        queue.length += 1
+        return ResourceLease(key, queue)
 
-    async def take_if_free(self, hold: ResourceLease) -> bool:
-        if hold.line.length > 1 or hold.line.head.locked():
+    async def take_if_free(self, lease: ResourceLease) -> bool:
+        if lease.queue.length > 1 or lease.queue.head.locked():
             return False
-        hold.at_head = await hold.line.head.acquire()
-        return await self.take(hold)
+        lease.at_head = await lease.queue.head.acquire()
+        return await self.take(lease)
 
-    async def wait(self, hold: ResourceLease) -> None:
-        """Until it is held. The caller bounds this."""
-        hold.at_head = hold.at_head or await hold.line.head.acquire()
-        while not await self.take(hold):
-            await retry_while_unavailable(lambda: self._database.rows(SQL["want_resource"], hold.key))
+    async def wait(self, lease: ResourceLease) -> None:
+        """Wait until the lease is held. The caller sets the timeout."""
+        lease.at_head = lease.at_head or await lease.queue.head.acquire()
+        while not await self.take(lease):
+            await retry_while_unavailable(lambda: self._database.rows(SQL["want_resource"], lease.key))
             await asyncio.sleep(POLL_SECONDS)
 
-    async def take(self, hold: ResourceLease) -> bool:
-        """Take it, or make sure that it is still held."""
+    async def take(self, lease: ResourceLease) -> bool:
+        """Take or renew the lease, and return whether it is held."""
 
         async def try_once() -> bool:
-            hold.start_by = monotonic() + self._seconds / 2
-            arguments = (hold.key, hold.token, self._seconds, self._may_take_over())
+            lease.start_by = monotonic() + self._seconds / 2
+            arguments = (lease.key, lease.token, self._seconds, self._may_take_over())
             return bool(await self._database.value(SQL["take_resource"], *arguments))
 
         if taken := await retry_while_unavailable(try_once):
-            self._held[hold.token] = hold.key
+            self._held[lease.token] = lease.key
         return taken
 
-    def release(self, hold: ResourceLease) -> None:
-        self._held.pop(hold.token, None)
-        self.releases.start(self._release(hold))
+    def release(self, lease: ResourceLease) -> None:
+        self._held.pop(lease.token, None)
+        self.releases.start(self._release(lease))
 
     async def keep_alive(self) -> None:
         if held := self._held:
             await self._database.rows(SQL["keep_resources"], list(held.values()), list(held), self._seconds)
 
-    async def _release(self, hold: ResourceLease) -> None:
+    async def _release(self, lease: ResourceLease) -> None:
         try:
-            if hold.at_head and await retry_while_unavailable(
-                lambda: self._database.value(SQL["free_resource"], hold.key, hold.token)
+            if lease.at_head and await retry_while_unavailable(
+                lambda: self._database.value(SQL["free_resource"], lease.key, lease.token)
             ):
-                await asyncio.sleep(2 * POLL_SECONDS)  # Another worker wants it, and must not be starved by this line.
+                await asyncio.sleep(2 * POLL_SECONDS)  # Another worker wants it, and must not be starved by this queue.
         finally:
-            if hold.at_head:
-                hold.line.head.release()
-            hold.line.length -= 1
-            if not hold.line.length:
-                del self._lines[hold.key]
+            if lease.at_head:
+                lease.queue.head.release()
+            lease.queue.length -= 1
+            if not lease.queue.length:
+                del self._queues[lease.key]
 
 
 class ResourceLocks:
@@ -123,8 +127,8 @@ class ResourceLocks:
         name = await invocation.resource()
         if not isinstance(name, str):
             return name
-        hold = self._leases[invocation] = self._resources.join(name)
-        if await self._resources.take_if_free(hold):
+        lease = self._leases[invocation] = self._resources.join(name)
+        if await self._resources.take_if_free(lease):
             return None
         if self._waiting >= MAX_WAITING:
             return _busy(invocation, f"{MAX_WAITING} calls already wait for resources on this worker.")
@@ -132,7 +136,7 @@ class ResourceLocks:
         invocation.release()
         try:
             with job.aside():
-                return await self._wait(invocation, hold)
+                return await self._wait(invocation, lease)
         finally:
             self._waiting -= 1
 
@@ -141,33 +145,33 @@ class ResourceLocks:
         return self._leases[invocation].start_by if invocation in self._leases else inf
 
     async def confirm(self, invocation: ToolInvocation) -> Answer | None:
-        """After this worker has stalled. None if the call still has its resource, or needs none."""
+        """Renew the call's lease after this worker has stalled. Return the call's failure if the lease was lost."""
         if invocation not in self._leases or await self._resources.take(self._leases[invocation]):
             return None
         return _busy(invocation, "Its worker stalled, and another call took the resource.")
 
     def release(self, invocation: ToolInvocation) -> None:
-        """A function that has outrun its time keeps the resource until it really stops."""
-        if hold := self._leases.pop(invocation, None):
+        """Release the call's resource, but only once a function that has timed out has really stopped."""
+        if lease := self._leases.pop(invocation, None):
             if invocation.execution:
-                invocation.execution.once_stopped(lambda: self._resources.release(hold))
+                invocation.execution.once_stopped(lambda: self._resources.release(lease))
             else:
-                self._resources.release(hold)
+                self._resources.release(lease)
 
-    async def _wait(self, invocation: ToolInvocation, hold: ResourceLease) -> Answer | None:
+    async def _wait(self, invocation: ToolInvocation, lease: ResourceLease) -> Answer | None:
         seconds = self._runtime.settings.resource_seconds
-        give_up = monotonic() + seconds
-        waiting = asyncio.create_task(self._resources.wait(hold))
+        deadline = monotonic() + seconds
+        waiting = asyncio.create_task(self._resources.wait(lease))
         try:
             while True:
-                await asyncio.wait([waiting], timeout=_LOOK_SECONDS)
+                await asyncio.wait([waiting], timeout=_CANCEL_POLL_SECONDS)
                 if invocation.context.cancelled:
                     return invocation.fail("execute", "cancelled", "The call was stopped before it began.")
                 if waiting.done():
                     return waiting.result()
                 if self._runtime.draining.is_set():
                     raise Unavailable("The worker is shutting down.", "draining")  # Back to the queue.
-                if monotonic() > give_up:
+                if monotonic() > deadline:
                     return _busy(
                         invocation, f"Other calls held its resource for {seconds:g} s (ROUNDEL_RESOURCE_SECONDS)."
                     )
